@@ -1,0 +1,24 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -include config.h -I$(top_srcdir) $(OP_PACKAGE_CFLAGS) \
+	-DOP_PREFIX='"$(prefix)"' -DOP_BINDIR='"$(bindir)"' \
+	-DOP_DATADIR='"$(pkgdatadir)"' -DOP_LIBEXECDIR='"$(pkglibexecdir)"'
+AM_CFLAGS = $(OP_CFLAGS)
+AM_LDFLAGS = -Wl,--as-needed
+AM_DISTCHECK_CONFIGURE_FLAGS = --enable-werror
+
+bin_PROGRAMS =
+pkglibexec_PROGRAMS =
+check_PROGRAMS =
+noinst_LTLIBRARIES =
+dist_man_MANS =
+CLEANFILES =
+EXTRA_DIST = COPYING.LESSER .clang-format .clang-tidy docs scripts
+
+include libop/base/Makefile.inc
+include cli/Makefile.inc
+include tests/Makefile.inc
+
+dist-hook:
+	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +

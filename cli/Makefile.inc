@@ -1,0 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+noinst_LTLIBRARIES += cli/libcli.la
+cli_libcli_la_SOURCES = cli/message.c cli/message.h cli/options.c cli/options.h
+cli_libcli_la_LIBADD = $(POPT_LIBS)

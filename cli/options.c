@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "cli/options.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "libop/base/text.h"
+
+static struct op_error *handle_option(struct cli_options *options, const struct cli_syntax *syntax,
+				      int option, void *state)
+{
+	OP_AUTO_FREE char *given = poptGetOptArg(options->context);
+	const char *value = given ? op_arena_strdup(&options->values, given) : NULL;
+
+	if (given && !value)
+		return op_error_no_memory();
+	return syntax->handle(state, option, value);
+}
+
+struct op_error *cli_options_parse(struct cli_options *options, const struct cli_syntax *syntax,
+				   int argc, char **argv, void *state)
+{
+	static const char *no_arguments[] = { NULL };
+	unsigned int flags = syntax->takes_command ? POPT_CONTEXT_POSIXMEHARDER : 0;
+	int option;
+
+	options->arguments = no_arguments;
+	options->context = poptGetContext(NULL, argc, (const char **)argv, syntax->table,
+					  flags | POPT_CONTEXT_NO_EXEC);
+	if (!options->context)
+		return op_error_no_memory();
+	if (syntax->usage)
+		poptSetOtherOptionHelp(options->context, syntax->usage);
+	while ((option = poptGetNextOpt(options->context)) > 0)
+		OP_TRY(handle_option(options, syntax, option, state));
+	if (option < -1)
+		return op_error_create(OP_ERROR_INVALID, "%s: %s; see '%s --help'",
+				       poptBadOption(options->context, POPT_BADOPTION_NOALIAS),
+				       poptStrerror(option), program_invocation_short_name);
+
+	const char **arguments = poptGetArgs(options->context);
+
+	if (arguments)
+		options->arguments = arguments;
+	return NULL;
+}
+
+void cli_options_deinit(struct cli_options *options)
+{
+	poptFreeContext(options->context);
+	op_arena_deinit(&options->values);
+	*options = (struct cli_options){ 0 };
+}
+
+struct op_error *cli_parse_number(const char *what, const char *text, uint64_t least, uint64_t most,
+				  uint64_t *number)
+{
+	uint64_t parsed;
+
+	if (!op_text_to_u64(text, op_text_after(text, "0x") ? 16 : 10, &parsed) || parsed < least ||
+	    parsed > most)
+		return op_error_create(OP_ERROR_INVALID,
+				       "%s takes a whole number from %" PRIu64 " to %" PRIu64
+				       ", not '%s'",
+				       what, least, most, text);
+	*number = parsed;
+	return NULL;
+}
+
+void cli_print_version(void)
+{
+	printf("%s: %s\n", program_invocation_short_name, PACKAGE_STRING);
+}

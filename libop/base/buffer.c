@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "libop/base/buffer.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "libop/base/vector.h"
+
+void op_buffer_deinit(struct op_buffer *buffer)
+{
+	free(buffer->bytes);
+	*buffer = (struct op_buffer){ 0 };
+}
+
+struct op_error *op_buffer_check(const struct op_buffer *buffer)
+{
+	return buffer->failed ? op_error_no_memory() : NULL;
+}
+
+void op_buffer_truncate(struct op_buffer *buffer, size_t size)
+{
+	if (size < buffer->size) {
+		buffer->size = size;
+		buffer->bytes[size] = '\0';
+	}
+	if (!size)
+		buffer->failed = false;
+}
+
+void *op_buffer_extend(struct op_buffer *buffer, size_t size)
+{
+	if (size >= SIZE_MAX - buffer->size)
+		buffer->failed = true;
+	if (!buffer->failed && buffer->size + size >= buffer->capacity)
+		buffer->failed = !op_succeeds(op_vector_grow(&buffer->bytes, &buffer->capacity,
+							     buffer->size + size + 1, 1));
+	if (buffer->failed)
+		return NULL;
+	buffer->size += size;
+	buffer->bytes[buffer->size] = '\0';
+	return buffer->bytes + buffer->size - size;
+}
+
+void op_buffer_append(struct op_buffer *buffer, const void *bytes, size_t size)
+{
+	void *room = op_buffer_extend(buffer, size);
+
+	if (room && size)
+		memcpy(room, bytes, size);
+}
+
+void op_buffer_append_text(struct op_buffer *buffer, const char *text)
+{
+	op_buffer_append(buffer, text, strlen(text));
+}
+
+void op_buffer_vprintf(struct op_buffer *buffer, const char *format, va_list arguments)
+{
+	char *text;
+	int length = vasprintf(&text, format, arguments);
+
+	if (length < 0) {
+		buffer->failed = true;
+		return;
+	}
+	op_buffer_append(buffer, text, (size_t)length);
+	free(text);
+}
+
+void op_buffer_printf(struct op_buffer *buffer, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	op_buffer_vprintf(buffer, format, arguments);
+	va_end(arguments);
+}
+
+void op_buffer_append_hex(struct op_buffer *buffer, const void *bytes, size_t size)
+{
+	static const char digits[] = "0123456789abcdef";
+
+	for (const unsigned char *byte = bytes; size; size--, byte++)
+		op_buffer_append(buffer, (char[]){ digits[*byte >> 4], digits[*byte & 15] }, 2);
+}
+
+void op_buffer_append_varint(struct op_buffer *buffer, uint64_t value)
+{
+	unsigned char bytes[10];
+	size_t size = 0;
+
+	for (; value >= 0x80; value >>= 7)
+		bytes[size++] = (unsigned char)(value | 0x80);
+	bytes[size++] = (unsigned char)value;
+	op_buffer_append(buffer, bytes, size);
+}
+
+void op_buffer_append_string(struct op_buffer *buffer, const char *text)
+{
+	op_buffer_append(buffer, text, strlen(text) + 1);
+}

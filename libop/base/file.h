@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Files, read and written with bounds. `directory` is a descriptor or AT_FDCWD. */
+#ifndef OP_BASE_FILE_H
+#define OP_BASE_FILE_H
+
+#include <fcntl.h>
+#include <sys/types.h>
+
+#include "libop/base/buffer.h"
+
+/* Opens a regular file for reading. A FIFO or a device is refused without being opened. */
+OP_MUST_CHECK struct op_error *op_file_open_regular(int directory, const char *path, int *fd);
+
+/* Appends all that is left in `fd`; more than `limit` bytes is an error. `name` is for messages. */
+OP_MUST_CHECK struct op_error *op_file_read_fd(int fd, const char *name, size_t limit,
+					       struct op_buffer *content);
+
+/* Replaces `content` with a regular file's. Those of /proc and /sys are regular too. */
+OP_MUST_CHECK struct op_error *op_file_read(int directory, const char *path, size_t limit,
+					    struct op_buffer *content);
+
+/* The same for a short value, without the white space at its end. */
+OP_MUST_CHECK struct op_error *op_file_read_value(int directory, const char *path,
+						  struct op_buffer *value);
+OP_MUST_CHECK struct op_error *op_file_read_number(int directory, const char *path,
+						   int64_t *number);
+
+OP_MUST_CHECK struct op_error *op_file_write_fd(int fd, const char *name, const void *bytes,
+						size_t size);
+
+/* Replaces a file at once: a reader, or a crash, finds the old content or the new. */
+OP_MUST_CHECK struct op_error *op_file_replace(int directory, const char *path, mode_t mode,
+					       const void *bytes, size_t size);
+
+/* Makes a directory and its missing parents. */
+OP_MUST_CHECK struct op_error *op_file_make_directories(const char *path, mode_t mode);
+
+/* Removes a file or a tree without following links. An absent one is no error. */
+OP_MUST_CHECK struct op_error *op_file_remove_tree(int directory, const char *path);
+
+/* The path from the root, with links resolved as far as it exists. The caller frees it. */
+OP_MUST_CHECK struct op_error *op_file_absolute_path(const char *path, char **absolute);
+
+/* What follows the last slash. */
+const char *op_file_base_name(const char *path);
+
+/*
+ * Where `configured`, a path under the configured prefix, is for the running program, which may
+ * have been moved or staged with the rest of its installation. The caller frees it.
+ */
+OP_MUST_CHECK struct op_error *op_file_installed_path(const char *configured, char **path);
+
+#endif

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* A growing array. All zeros is an empty one. Growth moves the items. */
+#ifndef OP_BASE_VECTOR_H
+#define OP_BASE_VECTOR_H
+
+#include "libop/base/error.h"
+
+#define OP_VECTOR(type)          \
+	struct {                 \
+		type *items;     \
+		size_t count;    \
+		size_t capacity; \
+	}
+
+/* `items_pointer` is the address of the vector's `items`. */
+OP_MUST_CHECK struct op_error *op_vector_grow(void *items_pointer, size_t *capacity, size_t wanted,
+					      size_t item_size);
+
+/* Makes room for `wanted` items in all. */
+#define op_vector_reserve(vector, wanted)                                        \
+	((wanted) <= (vector)->capacity ?                                        \
+		 NULL :                                                          \
+		 op_vector_grow(&(vector)->items, &(vector)->capacity, (wanted), \
+				sizeof(__typeof__(*(vector)->items))))
+
+/* Returns an error, like op_vector_reserve(). */
+#define op_vector_push(vector, ...)                                                         \
+	__extension__({                                                                     \
+		struct op_error *no_room_ = op_vector_reserve(vector, (vector)->count + 1); \
+		if (!no_room_) {                                                            \
+			(vector)->items[(vector)->count] = (__VA_ARGS__);                   \
+			(vector)->count++;                                                  \
+		}                                                                           \
+		no_room_;                                                                   \
+	})
+
+/* Declares `item`, a pointer to each item in turn. */
+#define op_vector_for_each(item, vector)                          \
+	for (__typeof__((vector)->items)(item) = (vector)->items; \
+	     (item) && (item) < (vector)->items + (vector)->count; (item)++)
+
+#define op_vector_sort(vector, compare)                                       \
+	do {                                                                  \
+		if ((vector)->count > 1)                                      \
+			qsort((vector)->items, (vector)->count,               \
+			      sizeof(__typeof__(*(vector)->items)), compare); \
+	} while (0)
+
+/* Takes the address of any vector, so it also serves OP_SCOPED(). */
+void op_vector_deinit(void *vector);
+
+#endif

@@ -1,0 +1,50 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+# shellcheck shell=bash disable=SC2034
+# The Debian packages that the scripts need, and how they are installed.
+
+BUILD_PACKAGES=(
+	gcc libc6-dev make autoconf automake libtool pkg-config
+	libpopt-dev libsqlite3-dev libzstd-dev zlib1g-dev liblzma-dev
+	binutils-dev libiberty-dev libdw-dev libelf-dev libxml2-dev
+)
+
+LINT_PACKAGES=(clang-format clang-tidy shellcheck flake8 mypy groff-base)
+
+TEST_PACKAGES=(
+	python3 libcmocka-dev
+	clang linux-perf
+	gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
+)
+
+# Runs a command as root: directly, or through sudo.
+as_root() {
+	if ((EUID == 0)); then
+		"$@"
+	else
+		sudo "$@"
+	fi
+}
+
+# Installs those of the given packages that are missing. All that it prints goes to stderr.
+install_packages() {
+	local package missing=()
+	if ! command -v dpkg-query >/dev/null; then
+		echo "This is not Debian, so install the equivalents of these yourself: $*" >&2
+		return 0
+	fi
+	for package in "$@"; do
+		[[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) =~ (^|$'\n')installed ]] ||
+			missing+=("$package")
+	done
+	((${#missing[@]})) || return 0
+	if ((EUID != 0)) && ! command -v sudo >/dev/null; then
+		echo "Packages are missing and there is no sudo. As root, run:" >&2
+		echo "    apt-get install ${missing[*]}" >&2
+		return 1
+	fi
+	echo "Installing ${missing[*]}" >&2
+	# One unreachable source of someone else's need not stop us: the install says if it matters.
+	as_root apt-get update -qq >&2 || true
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+		-o DPkg::Lock::Timeout=600 "${missing[@]}" >&2
+}

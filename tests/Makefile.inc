@@ -1,0 +1,25 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+EXTRA_DIST += tests/run.py tests/unit/unit.h tests/cli tests/support tests/workloads
+
+# A unit test is a cmocka program, added to check_PROGRAMS beside the code that it tests.
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/base
+tests_unit_base_LDADD = libop/libbase.la $(CMOCKA_LIBS)
+endif
+
+# The tests use the commands as installed, from a staging folder.
+TEST_PREFIX = $(abs_builddir)/stage$(prefix)
+TEST_FLAGS = --suite=unit --suite=cli
+
+.PHONY: stage
+stage: all $(check_PROGRAMS)
+	$(AM_V_GEN)$(MAKE) $(AM_MAKEFLAGS) -s install DESTDIR=$(abs_builddir)/stage \
+		LIBTOOLFLAGS=--no-warnings
+
+check-local: stage
+	$(PYTHON) -B $(srcdir)/tests/run.py --prefix=$(TEST_PREFIX) \
+		$(addprefix --unit-program=$(abs_builddir)/,$(filter tests/unit/%,$(check_PROGRAMS))) \
+		$(TEST_FLAGS)
+
+clean-local:
+	rm -rf stage
