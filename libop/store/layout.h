@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Where things are in a session directory. */
+#ifndef OP_STORE_LAYOUT_H
+#define OP_STORE_LAYOUT_H
+
+#include "libop/base/error.h"
+
+#define OP_SYSTEM_SESSION_DIR "/var/lib/oprofile"
+#define OP_LOCAL_SESSION_DIR "oprofile_data"
+
+/* In a session directory. */
+#define OP_SAMPLES_FOLDER "samples"
+#define OP_IMAGES_FOLDER "images"
+#define OP_LOCK_FILE "lock"
+
+/* In the samples folder. */
+#define OP_CURRENT_SESSION "current"
+#define OP_PREVIOUS_SESSION "previous"
+
+/* In a session's folder. */
+#define OP_DATABASE_FILE "profile.db"
+
+/* Where the recorder's copy of an image is, if it kept one. The caller frees it. */
+OP_MUST_CHECK struct op_error *op_layout_cached_image(const char *session_dir, const char *identity,
+						      char **path);
+
+#endif

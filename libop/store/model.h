@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * What a session holds, for its writer and its readers. docs/store.md gives the format on disk.
+ * Runs, events, images, contexts, frames and stacks are each numbered from 0, and refer to one
+ * another by those numbers. No text is NULL; an unknown one is empty.
+ */
+#ifndef OP_STORE_MODEL_H
+#define OP_STORE_MODEL_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "libop/image/segments.h"
+
+/* A number that is absent, or was not separated. */
+#define OP_NONE UINT32_MAX
+
+enum op_separation {
+	/* These two only choose the default view: the application is always stored. */
+	OP_SEPARATE_LIB = 1,
+	OP_SEPARATE_KERNEL = 2,
+	OP_SEPARATE_THREAD = 4,
+	OP_SEPARATE_CPU = 8,
+};
+
+/* One stretch of sampling, from a start to a stop. */
+struct op_run {
+	const char *host;
+	const char *boot_id;
+	const char *kernel_release;
+	/* As `uname -m` prints it. */
+	const char *architecture;
+	/* Such as "arm/armv7-ca15", and "ARM Cortex-A15". */
+	const char *cpu_type;
+	const char *cpu_name;
+	/* "module", "perf" or "replay", and the module's back end. */
+	const char *source;
+	const char *backend;
+	/* What was profiled: a command line, "pid N", or empty for the whole system. */
+	const char *target;
+	/* The kernel image that the user named. */
+	const char *vmlinux;
+	/* Lines that say what the run could not see, such as the kernel's time. */
+	const char *notes;
+	uint32_t word_size;
+	bool big_endian;
+	uint32_t cpu_count;
+	uint32_t cpu_khz;
+	uint32_t separation;
+	uint32_t callgraph_depth;
+	int64_t wall_start_ns;
+	int64_t monotonic_start_ns;
+	/* Up to the last commit. */
+	int64_t duration_ns;
+	/* False while it records, and after a crash. */
+	bool finished;
+};
+
+struct op_stored_event {
+	const char *name;
+	const char *description;
+	const char *mask_description;
+	uint64_t unit_mask;
+	/* Events for each sample, or 0 when a rate was asked for: then the mean is what to print. */
+	uint64_t count;
+	uint32_t frequency;
+	uint32_t precise;
+	bool kernel;
+	bool user;
+	/* The weight is nanoseconds, not events. */
+	bool timed;
+};
+
+/* What an offset in the image means is noted for each kind. */
+enum op_image_kind {
+	OP_IMAGE_FILE, /* file offset */
+	OP_IMAGE_KERNEL, /* distance from _stext */
+	OP_IMAGE_MODULE, /* distance from the module's start; the path is its name */
+	OP_IMAGE_VDSO, /* file offset */
+	OP_IMAGE_ANONYMOUS, /* address in process `tgid`; the path is "anon", "[heap]", ... */
+	OP_IMAGE_HYPERVISOR, /* always 0 */
+	OP_IMAGE_UNKNOWN, /* always 0; the path says what is known, such as "/no-vmlinux" */
+};
+
+struct op_stored_image {
+	enum op_image_kind kind;
+	/* "build-id:HEX" or "sha1:HEX", or empty when the file could not be read. */
+	const char *identity;
+	/* Only a label: the file there may be another by now. */
+	const char *path;
+	uint64_t size;
+	int64_t mtime_ns;
+	/* Where in the file an embedded image starts. Offsets count from there. */
+	uint64_t embedded_offset;
+	uint32_t tgid;
+	/* Tells apart the code that one address of an anonymous image held over time. */
+	uint32_t generation;
+	/* Turn offsets into link-time addresses. Without any, an offset is its own address. */
+	const struct op_segment *segments;
+	uint32_t segment_count;
+};
+
+struct op_context {
+	/* The program's image; the kernel's for a kernel thread. */
+	uint32_t application;
+	const char *thread_name;
+	const char *cgroup;
+	/* OP_NONE unless separated. */
+	uint32_t tgid;
+	uint32_t tid;
+	uint32_t cpu;
+};
+
+/* A caller's offset lies inside its call instruction: it is the return address less one. */
+struct op_frame {
+	uint32_t image;
+	uint64_t offset;
+};
+
+/* Stacks form a tree. These three have no frame and no parent, and every other hangs below one. */
+enum {
+	OP_STACK_FLAT, /* no callers were asked for */
+	OP_STACK_COMPLETE, /* the outermost frame is the thread's entry point */
+	OP_STACK_CUT, /* there may be more callers */
+	OP_STACK_ROOTS,
+};
+
+/* The stack `parent` with one more frame, the innermost. A parent has the lower number. */
+struct op_stack {
+	uint32_t parent;
+	uint32_t frame;
+};
+
+/* A function's range of offsets. Ranges can nest; the one that starts last names an offset. */
+struct op_name {
+	uint32_t image;
+	uint64_t offset;
+	uint64_t size;
+	/* Not demangled. */
+	const char *text;
+};
+
+struct op_count {
+	uint32_t event;
+	uint32_t context;
+	uint32_t stack;
+	uint64_t samples;
+	/* The events, or nanoseconds, that those samples stand for. Shares follow this. */
+	uint64_t weight;
+};
+
+struct op_loss {
+	/* Or OP_NONE. */
+	uint32_t event;
+	/* A short name, which op_loss_explain() knows. */
+	const char *cause;
+	uint64_t samples;
+};
+
+#endif

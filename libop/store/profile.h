@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * A session's totals, loaded whole. Every number in it has been checked to be in range, and the
+ * database is closed again, so a report never holds up the recorder.
+ */
+#ifndef OP_STORE_PROFILE_H
+#define OP_STORE_PROFILE_H
+
+#include "libop/base/string_pool.h"
+#include "libop/base/vector.h"
+#include "libop/store/model.h"
+
+struct op_profile {
+	const char *uuid;
+	OP_VECTOR(struct op_run) runs;
+	OP_VECTOR(struct op_stored_event) events;
+	OP_VECTOR(struct op_stored_image) images;
+	OP_VECTOR(struct op_context) contexts;
+	OP_VECTOR(struct op_frame) frames;
+	OP_VECTOR(struct op_stack) stacks;
+	/* By image, then offset. */
+	OP_VECTOR(struct op_name) names;
+	/* For each frame, its index in `names`, or OP_NONE. */
+	OP_VECTOR(uint32_t) frame_names;
+	/* One for each distinct (event, context, stack). */
+	OP_VECTOR(struct op_count) counts;
+	/* One for each distinct (event, cause). */
+	OP_VECTOR(struct op_loss) losses;
+	/* Owns the texts and segments. */
+	struct op_arena arena;
+};
+
+/*
+ * `folder` is SESSION_DIR/samples/NAME. It may be recording, left by a crash, or read-only. The
+ * error is OP_ERROR_NOT_FOUND when no session is there.
+ */
+OP_MUST_CHECK struct op_error *op_profile_load(const char *folder, struct op_profile **profile);
+
+void op_profile_destroy(struct op_profile *profile);
+OP_DEFINE_AUTO(struct op_profile, op_profile_destroy)
+
+#endif
