@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The one place that calls perf_event_open, and says in plain words why the kernel refused. */
+#ifndef OP_COUNTERS_PERF_H
+#define OP_COUNTERS_PERF_H
+
+#include <linux/perf_event.h>
+#include <sys/types.h>
+
+#include "libop/events/catalog.h"
+
+#define OP_PRECISE_BEST (-1)
+
+struct op_perf_request {
+	const struct op_event *event;
+	/*
+	 * All but the type, the configs, the exclude bits and precise_ip, which come from the event.
+	 * It samples if sample_period or sample_freq is set.
+	 */
+	struct perf_event_attr attr;
+	/* 0 to 3, or OP_PRECISE_BEST for the highest that opens. Only sampled hardware has any. */
+	int precise;
+	/* Set by each open that succeeds: the precise_ip that it got. */
+	int precise_used;
+};
+
+/*
+ * Opens the event, close-on-exec, for a thread (0 is the caller, -1 all) on one CPU. `*fd` is -1,
+ * without an error, when the event is not on that CPU or the CPU is offline. A thread that has
+ * gone gives an error whose number is ESRCH. The soft limit on descriptors is raised as needed.
+ */
+OP_MUST_CHECK struct op_error *op_perf_open(struct op_perf_request *request, pid_t thread, int cpu,
+					    int *fd);
+
+/* The same for one of the event's encodings, where `cpu` may be -1 for any. */
+OP_MUST_CHECK struct op_error *op_perf_open_encoding(struct op_perf_request *request,
+						     const struct op_encoding *encoding,
+						     pid_t thread, int cpu, int *fd);
+
+/*
+ * Where the caller may measure user mode only and the spec did not ask for the kernel, clears
+ * `event->kernel` and returns true, so that the caller can say so.
+ */
+bool op_perf_drop_kernel_if_denied(struct op_event *event);
+
+/* The value of kernel.perf_event_paranoid, or 2 if it cannot be read. */
+int op_perf_paranoid(void);
+
+/* Whether the kernel lets the caller count, or sample, the event. It opens it and closes it. */
+OP_MUST_CHECK struct op_error *op_perf_try(const struct op_event *event, bool sampling);
+
+/*
+ * The name of the event to sample when the user named none: cycles if their counter really
+ * interrupts, which takes a fraction of a millisecond to see, and otherwise OP_CLOCK_EVENT.
+ */
+const char *op_perf_default_event(struct op_catalog *catalog);
+
+#endif

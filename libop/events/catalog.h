@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/*
+ * All events that can be named on one machine or CPU type. A name is looked for in the CPU type's
+ * files, then among the portable and software events, raw codes, sysfs, tracepoints and libpfm4.
+ * Each is read when first needed. A catalogue is for one thread at a time.
+ */
+#ifndef OP_EVENTS_CATALOG_H
+#define OP_EVENTS_CATALOG_H
+
+#include "libop/events/event.h"
+
+struct op_catalog;
+
+struct op_cpu_type {
+	/* Such as "arm/armv7-ca15". It is "generic" for a CPU that has no files. */
+	const char *name;
+	const char *display_name;
+	/* 0 when that is not known. */
+	unsigned int counters;
+};
+
+/*
+ * `cpu_type` is NULL for this machine, which never fails for being unknown. A named type that has
+ * no files gives OP_ERROR_NOT_FOUND.
+ */
+OP_MUST_CHECK struct op_error *op_catalog_create(const char *cpu_type, struct op_catalog **catalog);
+void op_catalog_destroy(struct op_catalog *catalog);
+OP_DEFINE_AUTO(struct op_catalog, op_catalog_destroy)
+
+const struct op_cpu_type *op_catalog_cpu_type(const struct op_catalog *catalog);
+
+/* Names to parse: the CPU type's event for cycles ("TIMER" for `timer`), and the clock. */
+const char *op_catalog_cycles_name(const struct op_catalog *catalog);
+#define OP_CLOCK_EVENT "CPU_CLOCK"
+#define OP_TIMER_EVENT "TIMER"
+
+enum op_spec_flags {
+	/* Call graphs are on, so the least count is 15 times the event's minimum. */
+	OP_SPEC_CALL_GRAPH = 1 << 0,
+	/* The spec is `name[:mask[:kernel[:user]]]`, for counting. */
+	OP_SPEC_COUNTING = 1 << 1,
+	/* A count is required, as no frequency can stand in for it. */
+	OP_SPEC_NEEDS_COUNT = 1 << 2,
+	/* Any count will do. */
+	OP_SPEC_ANY_COUNT = 1 << 3,
+	/*
+	 * The spec labels a recording made elsewhere. Any count will do, and a name that the CPU
+	 * type lacks is looked for in every type's files. One that is nowhere is taken as it is.
+	 */
+	OP_SPEC_FOREIGN = 1 << 4,
+};
+
+/*
+ * Parses `name[:count[:mask[:kernel[:user]]]]`. Unless it is for counting or foreign, the event
+ * must pass op_event_check_sampling().
+ */
+OP_MUST_CHECK struct op_error *op_catalog_parse(struct op_catalog *catalog, const char *spec,
+						unsigned int flags, struct op_event *event);
+
+/* Appends each event of a list. Commas part the specs, except between a PMU's slashes. */
+OP_MUST_CHECK struct op_error *op_catalog_parse_list(struct op_catalog *catalog, const char *specs,
+						     unsigned int flags, op_event_list *events);
+
+enum op_assignment {
+	/* The kernel places the events. Only those named from the files must fit the counters. */
+	OP_ASSIGN_FOR_PERF,
+	/* Every hardware event must be native, and gets a counter. */
+	OP_ASSIGN_FOR_MODULE,
+};
+
+/*
+ * Checks that the events can be sampled together, and sets each one's `counter`. Software events
+ * need none. A failure names the events that clash.
+ */
+OP_MUST_CHECK struct op_error *op_events_assign(const struct op_catalog *catalog,
+						enum op_assignment purpose, struct op_event *events,
+						size_t count);
+
+#endif

@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/*
+ * An event as a user asked for it, with all that a source needs to program it. It is a plain value
+ * that may be copied; what it points to lives as long as the catalogue that it came from.
+ */
+#ifndef OP_EVENTS_EVENT_H
+#define OP_EVENTS_EVENT_H
+
+#include "libop/base/vector.h"
+#include "libop/events/cpu_set.h"
+
+/* A performance monitoring unit, as the kernel lists it in sysfs. */
+struct op_pmu {
+	const char *name;
+	uint32_t type;
+	/* It belongs to the CPU cores. A hybrid machine has one for each kind of core. */
+	bool is_core;
+	/* It cannot follow a task, and is opened once on each of `cpus`. */
+	bool system_only;
+	/* It is known to have no overflow interrupt. */
+	bool count_only;
+	/* The CPUs from which it can be used, or NULL for all. */
+	const struct op_cpu_set *cpus;
+};
+
+#define OP_CONFIG_WORDS 4
+
+/* What perf_event_open is told. */
+struct op_encoding {
+	const struct op_pmu *pmu;
+	uint32_t type;
+	uint64_t config[OP_CONFIG_WORDS];
+};
+
+enum op_event_kind {
+	/* Counted by the CPU cores. */
+	OP_EVENT_HARDWARE,
+	OP_EVENT_SOFTWARE,
+	OP_EVENT_TRACEPOINT,
+	/* Counted by another PMU. */
+	OP_EVENT_DEVICE,
+};
+
+#define OP_NO_COUNTER (-1)
+
+/* The event as an events file describes it, which is how oprofilefs takes it. */
+struct op_native_event {
+	/* False when the CPU type's files do not have it; the rest is then zero. */
+	bool known;
+	uint32_t number;
+	uint32_t unit_mask;
+	uint32_t extra;
+	/* A bit for each counter that can count it. */
+	uint64_t counters;
+	/* The mechanism that samples it without a counter, such as "ibs_op", or NULL. */
+	const char *extension;
+	/* From event_mappings. */
+	bool has_mapping;
+	uint64_t mmcr0, mmcr1, mmcra;
+};
+
+struct op_event {
+	/* As the catalogue spells it. A tracepoint's holds a colon, and a PMU's holds slashes. */
+	const char *name;
+	const char *description;
+	enum op_event_kind kind;
+
+	uint64_t mask;
+	/* NULL for a mask that has no name. */
+	const char *mask_name;
+	const char *mask_description;
+
+	/* Events for each sample, or 0 when the spec gave none. */
+	uint64_t count;
+	/* The least count that is allowed, which allows for call graphs if they were asked for. */
+	uint64_t minimum;
+	bool kernel;
+	bool user;
+	/* The spec had a kernel field, so leaving the kernel out would go against it. */
+	bool levels_given;
+
+	/* Its count and weight are nanoseconds: CPU_CLOCK, task-clock and TIMER. */
+	bool nanoseconds;
+	/* A count times `scale` is in `unit`, which is "" for plain events. */
+	double scale;
+	const char *unit;
+
+	struct op_native_event native;
+	/* The oprofilefs directory that op_events_assign() chose, or OP_NO_COUNTER. */
+	int counter;
+
+	/* One for each PMU that counts it. None means that perf_event cannot. */
+	const struct op_encoding *encodings;
+	size_t encoding_count;
+	/* Some kind of core in this machine does not have it. */
+	bool partial;
+};
+
+typedef OP_VECTOR(struct op_event) op_event_list;
+
+/* `name:count:mask:kernel:user`, which parses to the same event. A count of 0 is left empty. */
+void op_event_append_spec(struct op_buffer *buffer, const struct op_event *event);
+
+/* Fails for a PMU that can only count, and points to ocount. It opens nothing. */
+OP_MUST_CHECK struct op_error *op_event_check_sampling(const struct op_event *event);
+
+#endif
