@@ -11,6 +11,8 @@ struct op_symbol {
 	uint64_t size;
 	/* Not demangled. Lives as long as the table. */
 	const char *name;
+	/* No symbol names it: the bounds are the unwind table's, the name is like "libz.so+0x1a0". */
+	bool synthetic;
 };
 
 struct op_symbols;
@@ -26,5 +28,11 @@ OP_DEFINE_AUTO(struct op_symbols, op_symbols_destroy)
 
 /* The innermost function that holds `offset`. Never the nearest one. */
 bool op_symbols_find(struct op_symbols *symbols, uint64_t offset, struct op_symbol *symbol);
+
+/*
+ * Trouble that cost only some names, such as a debug file of another build, or NULL. The caller
+ * owns it.
+ */
+struct op_error *op_symbols_take_warning(struct op_symbols *symbols);
 
 #endif
