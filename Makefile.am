@@ -17,6 +17,7 @@ CLEANFILES =
 EXTRA_DIST = COPYING.LESSER .clang-format .clang-tidy docs scripts
 
 include libop/base/Makefile.inc
+include libop/store/Makefile.inc
 include cli/Makefile.inc
 include tests/Makefile.inc
 

@@ -26,7 +26,7 @@ AM_CONDITIONAL([BUILD_PP], [test "$enable_pp" = yes])
 OP_COMPILER_FLAGS
 
 OP_REQUIRE_PACKAGE([POPT], [popt], [libpopt-dev])
-OP_REQUIRE_PACKAGE([SQLITE], [sqlite3 >= 3.24], [libsqlite3-dev])
+OP_REQUIRE_PACKAGE([SQLITE], [sqlite3 >= 3.31], [libsqlite3-dev])
 OP_REQUIRE_PACKAGE([ZSTD], [libzstd >= 1.4], [libzstd-dev])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])

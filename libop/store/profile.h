@@ -6,7 +6,7 @@
 #ifndef OP_STORE_PROFILE_H
 #define OP_STORE_PROFILE_H
 
-#include "libop/base/string_pool.h"
+#include "libop/base/arena.h"
 #include "libop/base/vector.h"
 #include "libop/store/model.h"
 
@@ -35,6 +35,9 @@ struct op_profile {
  * error is OP_ERROR_NOT_FOUND when no session is there.
  */
 OP_MUST_CHECK struct op_error *op_profile_load(const char *folder, struct op_profile **profile);
+
+/* Puts `names` in order and fills in `frame_names`, as is needed after names were added. */
+OP_MUST_CHECK struct op_error *op_profile_link_names(struct op_profile *profile);
 
 void op_profile_destroy(struct op_profile *profile);
 OP_DEFINE_AUTO(struct op_profile, op_profile_destroy)

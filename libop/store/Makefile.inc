@@ -1,0 +1,32 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+noinst_LTLIBRARIES += libop/libstore.la
+libop_libstore_la_LIBADD = $(SQLITE_LIBS) $(ZSTD_LIBS)
+libop_libstore_la_SOURCES = \
+	libop/store/blob.c \
+	libop/store/blob.h \
+	libop/store/counts.c \
+	libop/store/counts.h \
+	libop/store/database.c \
+	libop/store/database.h \
+	libop/store/layout.c \
+	libop/store/layout.h \
+	libop/store/logs.c \
+	libop/store/logs.h \
+	libop/store/loss.c \
+	libop/store/loss.h \
+	libop/store/model.h \
+	libop/store/profile.c \
+	libop/store/profile.h \
+	libop/store/rows.c \
+	libop/store/rows.h \
+	libop/store/sql.c \
+	libop/store/sql.h \
+	libop/store/timeline.c \
+	libop/store/timeline.h \
+	libop/store/writer.c \
+	libop/store/writer.h
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/store
+tests_unit_store_LDADD = libop/libstore.la libop/libbase.la $(CMOCKA_LIBS)
+endif

@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "libop/store/counts.h"
+
+#include "libop/base/cursor.h"
+#include "libop/store/blob.h"
+
+static uint64_t saturating_sum(uint64_t a, uint64_t b)
+{
+	return a + b < a ? UINT64_MAX : a + b;
+}
+
+struct op_error *op_counts_add(struct op_table *counts, const struct op_count *count)
+{
+	struct op_count *sum = op_table_insert(counts, count, NULL);
+
+	if (!sum)
+		return op_error_no_memory();
+	sum->samples = saturating_sum(sum->samples, count->samples);
+	sum->weight = saturating_sum(sum->weight, count->weight);
+	return NULL;
+}
+
+static int compare_groups(const struct op_count *a, const struct op_count *b)
+{
+	return a->event != b->event ? OP_COMPARE(a->event, b->event) :
+				      OP_COMPARE(a->context, b->context);
+}
+
+static int compare_counts(const void *left, const void *right)
+{
+	const struct op_count *a = left, *b = right;
+	int order = compare_groups(a, b);
+
+	return order ? order : OP_COMPARE(a->stack, b->stack);
+}
+
+/* Column by column, and weights as what exceeds the least period: both leave runs for zstd. */
+static void encode_group(struct op_buffer *plain, const struct op_count *counts, size_t length)
+{
+	uint64_t period = UINT64_MAX;
+
+	for (size_t i = 0; i < length; i++)
+		period = OP_MIN(period, counts[i].weight / OP_MAX(counts[i].samples, 1));
+	op_buffer_append_varint(plain, counts->event);
+	op_buffer_append_varint(plain, counts->context);
+	op_buffer_append_varint(plain, length);
+	op_buffer_append_varint(plain, period);
+	for (size_t i = 0; i < length; i++)
+		op_buffer_append_varint(plain, counts[i].stack - (i ? counts[i - 1].stack : 0));
+	for (size_t i = 0; i < length; i++)
+		op_buffer_append_varint(plain, counts[i].samples);
+	for (size_t i = 0; i < length; i++)
+		op_buffer_append_varint(plain, counts[i].weight - counts[i].samples * period);
+}
+
+struct op_error *op_counts_pack(const struct op_table *counts, struct op_buffer *packed)
+{
+	OP_AUTO_FREE struct op_count *sorted = calloc(counts->count + 1, sizeof(*sorted));
+	OP_AUTO_BUFFER struct op_buffer plain = { 0 };
+
+	if (!sorted)
+		return op_error_no_memory();
+	if (counts->count)
+		memcpy(sorted, counts->entries, counts->count * sizeof(*sorted));
+	qsort(sorted, counts->count, sizeof(*sorted), compare_counts);
+	for (size_t start = 0, end = 0; start < counts->count; start = end) {
+		while (end < counts->count && !compare_groups(&sorted[start], &sorted[end]))
+			end++;
+		encode_group(&plain, &sorted[start], end - start);
+	}
+	return op_blob_pack(&plain, packed);
+}
+
+static struct op_cursor take_column(struct op_cursor *cursor, uint64_t length)
+{
+	struct op_cursor column = *cursor;
+
+	for (; length && !cursor->failed; length--)
+		op_cursor_varint(cursor);
+	return column;
+}
+
+/* A number too large for an id becomes one that no session has. */
+static uint32_t as_id(uint64_t number)
+{
+	return (uint32_t)OP_MIN(number, OP_NONE);
+}
+
+static struct op_error *decode_group(struct op_cursor *cursor, struct op_table *counts)
+{
+	struct op_count count = { .event = as_id(op_cursor_varint(cursor)) };
+
+	count.context = as_id(op_cursor_varint(cursor));
+
+	uint64_t length = op_cursor_varint(cursor);
+	uint64_t period = op_cursor_varint(cursor);
+	struct op_cursor stacks = take_column(cursor, length);
+	struct op_cursor samples = take_column(cursor, length);
+	struct op_cursor weights = take_column(cursor, length);
+
+	if (cursor->failed)
+		return op_sql_damaged("counts are cut short");
+	for (; length; length--) {
+		count.stack = as_id(saturating_sum(count.stack, op_cursor_varint(&stacks)));
+		count.samples = op_cursor_varint(&samples);
+		count.weight = count.samples * period + op_cursor_varint(&weights);
+		OP_TRY(op_counts_add(counts, &count));
+	}
+	return NULL;
+}
+
+struct op_error *op_counts_add_packed(void *counts, struct op_sql_row *row)
+{
+	OP_AUTO_BUFFER struct op_buffer plain = { 0 };
+
+	OP_TRY(op_blob_unpack(row, &plain));
+	for (struct op_cursor cursor = op_cursor_over(plain.bytes, plain.size, false);
+	     op_cursor_left(&cursor);)
+		OP_TRY(decode_group(&cursor, counts));
+	return NULL;
+}

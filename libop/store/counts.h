@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Counts by (event, context, stack): their sums in memory, and their form in a blob. */
+#ifndef OP_STORE_COUNTS_H
+#define OP_STORE_COUNTS_H
+
+#include "libop/base/table.h"
+#include "libop/store/model.h"
+#include "libop/store/sql.h"
+
+/* An empty table of struct op_count. */
+#define OP_COUNTS_INIT                                             \
+	((struct op_table){ .entry_size = sizeof(struct op_count), \
+			    .key_size = 3 * sizeof(uint32_t) })
+
+OP_MUST_CHECK struct op_error *op_counts_add(struct op_table *counts, const struct op_count *count);
+
+OP_MUST_CHECK struct op_error *op_counts_pack(const struct op_table *counts,
+					      struct op_buffer *packed);
+
+/* An op_sql_visitor that adds the row's next column to the table `counts`. */
+OP_MUST_CHECK struct op_error *op_counts_add_packed(void *counts, struct op_sql_row *row);
+
+#endif

@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "libop/store/database.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "libop/base/file.h"
+#include "libop/base/text.h"
+#include "libop/store/layout.h"
+
+#define APPLICATION_ID 1869640547 /* "opsc" */
+#define FORMAT_VERSION 1
+#define BUSY_TIMEOUT_MS 10000
+
+#define QUOTED(number) #number
+#define AS_TEXT(number) QUOTED(number)
+
+/* docs/store.md explains each column. */
+static const char schema[] =
+	"PRAGMA journal_mode = OFF;"
+	"PRAGMA page_size = 1024;"
+	"PRAGMA auto_vacuum = INCREMENTAL;"
+	"BEGIN;"
+	"CREATE TABLE session (uuid TEXT NOT NULL);"
+	"INSERT INTO session VALUES (lower(printf('%s-%s-4%.3s-%s%.3s-%s', hex(randomblob(4)),"
+	" hex(randomblob(2)), hex(randomblob(2)), substr('89ab', 1 + (random() & 3), 1),"
+	" hex(randomblob(2)), hex(randomblob(6)))));"
+	"CREATE TABLE runs (id INTEGER PRIMARY KEY, host TEXT, boot_id TEXT, kernel_release TEXT,"
+	" architecture TEXT, cpu_type TEXT, cpu_name TEXT, source TEXT, backend TEXT, target TEXT,"
+	" vmlinux TEXT, notes TEXT, word_size INT, big_endian INT, cpu_count INT, cpu_khz INT,"
+	" separation INT, callgraph_depth INT, wall_start_ns INT, monotonic_start_ns INT,"
+	" duration_ns INT, finished INT);"
+	"CREATE TABLE events (id INTEGER PRIMARY KEY, name TEXT, description TEXT,"
+	" mask_description TEXT, unit_mask INT, count INT, frequency INT, precise INT, kernel INT,"
+	" user INT, timed INT);"
+	"CREATE TABLE run_events (run INT, event INT, PRIMARY KEY (run, event)) WITHOUT ROWID;"
+	"CREATE TABLE images (id INTEGER PRIMARY KEY, kind INT, identity TEXT, path TEXT, size INT,"
+	" mtime_ns INT, embedded_offset INT, tgid INT, generation INT, segments BLOB);"
+	"CREATE TABLE logs (id INTEGER PRIMARY KEY, kind TEXT, size INT, data BLOB);"
+	"CREATE TABLE slices (first_sequence INTEGER PRIMARY KEY, last_sequence INT, run INT,"
+	" start_ns INT, end_ns INT, grid_seconds INT, samples INT, data BLOB);"
+	"CREATE INDEX slices_by_age ON slices (grid_seconds, start_ns);"
+	"CREATE TABLE losses (sequence INT, event INT, cause TEXT, samples INT);"
+	"CREATE TABLE totals (through_sequence INT, data BLOB);"
+	"PRAGMA application_id = " AS_TEXT(APPLICATION_ID) ";"
+							   "PRAGMA user_version = " AS_TEXT(
+								   FORMAT_VERSION) ";"
+										   "COMMIT;";
+
+/* A URI, so that no folder's name can be taken for one. */
+static struct op_error *connect_to(const char *path, const char *parameters, int flags,
+				   sqlite3 **result)
+{
+	OP_AUTO_BUFFER struct op_buffer uri = { 0 };
+	OP_AUTO(sqlite3_close) sqlite3 *database = NULL;
+
+	op_buffer_append_text(&uri, "file:");
+	for (const char *next = path; *next; next++)
+		op_buffer_printf(&uri, "%%%02x", (unsigned char)*next);
+	op_buffer_append_text(&uri, parameters);
+	OP_TRY(op_buffer_check(&uri));
+	if (sqlite3_open_v2(uri.bytes, &database, flags | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX,
+			    NULL) != SQLITE_OK)
+		return op_sql_error(database);
+	sqlite3_busy_timeout(database, BUSY_TIMEOUT_MS);
+	/* A session may come from anyone, and none of ours has a view or a trigger. */
+	sqlite3_db_config(database, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+	sqlite3_db_config(database, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+	sqlite3_db_config(database, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+	/* A reader who cannot write can neither create the WAL's two files nor do without them. */
+	sqlite3_file_control(database, NULL, SQLITE_FCNTL_PERSIST_WAL, &(int){ 1 });
+	*result = op_steal(database);
+	return NULL;
+}
+
+static struct op_error *check_format(sqlite3 *database)
+{
+	int64_t application, version;
+
+	OP_TRY(op_sql_number(database, "PRAGMA application_id", OP_SQL_NO_VALUES, &application));
+	OP_TRY(op_sql_number(database, "PRAGMA user_version", OP_SQL_NO_VALUES, &version));
+	if (application != APPLICATION_ID || version < 1)
+		return op_sql_damaged("not an opscope database");
+	if (version > FORMAT_VERSION)
+		return op_error_create(
+			OP_ERROR_UNSUPPORTED,
+			"it has format version %lld, and this opscope knows up to %d; use a newer opscope",
+			(long long)version, FORMAT_VERSION);
+	return NULL;
+}
+
+static struct op_error *begin_with(const char *path, const char *parameters, const char *begin,
+				   sqlite3 **result)
+{
+	OP_AUTO(sqlite3_close) sqlite3 *database = NULL;
+
+	OP_TRY(connect_to(path, parameters, SQLITE_OPEN_READONLY, &database));
+	OP_TRY(op_sql_script(database, begin));
+	OP_TRY(check_format(database));
+	*result = op_steal(database);
+	return NULL;
+}
+
+/* Closing a descriptor would drop this process's locks on the file, so none is opened. */
+static struct op_error *check_readable(const char *path)
+{
+	struct stat status;
+
+	if (stat(path, &status) < 0 || faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) < 0)
+		return op_error_from_errno(errno, "cannot open %s", path);
+	return S_ISREG(status.st_mode) ? NULL : op_sql_damaged("not a regular file");
+}
+
+static struct op_error *check_companion(const char *path, const char *suffix, bool *exists)
+{
+	OP_AUTO_FREE char *companion = op_text_format("%s%s", path, suffix);
+
+	if (!companion)
+		return op_error_no_memory();
+
+	struct op_error *error = check_readable(companion);
+
+	*exists = !error;
+	if (error && error->kind != OP_ERROR_NOT_FOUND)
+		return error;
+	op_error_destroy(error);
+	return NULL;
+}
+
+struct op_error *op_database_begin_reading(const char *folder, sqlite3 **database)
+{
+	OP_AUTO_FREE char *path = op_text_format("%s/" OP_DATABASE_FILE, folder);
+	OP_AUTO(op_error_destroy) struct op_error *error = NULL;
+	bool has_wal, has_index;
+
+	if (!path)
+		return op_error_no_memory();
+	OP_TRY(check_readable(path));
+	/* A recorder that is starting or stopping passes through states that cannot be read. */
+	for (int attempt = 0; attempt < 5; attempt++) {
+		OP_TRY(check_companion(path, "-wal", &has_wal));
+		OP_TRY(check_companion(path, "-shm", &has_index));
+		op_error_destroy(error);
+		error = begin_with(path, "", "BEGIN", database);
+		if (!error || error->kind == OP_ERROR_INVALID ||
+		    error->kind == OP_ERROR_UNSUPPORTED || error->kind == OP_ERROR_BUSY)
+			return op_steal(error);
+		usleep(20000);
+	}
+	if (has_wal && has_index)
+		return op_steal(error);
+	/*
+	 * A copy that lacks one of the WAL's files, where they cannot be made. No recorder has it
+	 * open. Exclusive mode keeps the index in memory; "immutable" would ignore a WAL.
+	 */
+	if (has_wal)
+		return begin_with(path, "?vfs=unix-none", "PRAGMA locking_mode = EXCLUSIVE; BEGIN",
+				  database);
+	return begin_with(path, "?immutable=1", "BEGIN", database);
+}
+
+static struct op_error *remove_with_suffix(const char *path, const char *suffix)
+{
+	OP_AUTO_FREE char *doomed = op_text_format("%s%s", path, suffix);
+
+	return doomed ? op_file_remove_tree(AT_FDCWD, doomed) : op_error_no_memory();
+}
+
+/* Under another name first, so that a crash leaves no half-made session. */
+static struct op_error *create(const char *path)
+{
+	OP_AUTO_FREE char *draft = op_text_format("%s.new", path);
+	OP_AUTO(sqlite3_close) sqlite3 *database = NULL;
+
+	if (!draft)
+		return op_error_no_memory();
+	OP_TRY(remove_with_suffix(path, ".new"));
+	OP_TRY(remove_with_suffix(path, "-wal"));
+	OP_TRY(remove_with_suffix(path, "-shm"));
+	OP_TRY(connect_to(draft, "", SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, &database));
+	OP_TRY(op_sql_script(database, schema));
+	if (rename(draft, path) < 0)
+		return op_error_from_errno(errno, "cannot create %s", path);
+	return NULL;
+}
+
+static struct op_error *note_wal_mode(void *in_wal_mode, struct op_sql_row *row)
+{
+	*(bool *)in_wal_mode = sqlite3_stricmp(op_sql_text(row), "wal") == 0;
+	return NULL;
+}
+
+struct op_error *op_database_open_for_writing(const char *folder, sqlite3 **result)
+{
+	OP_AUTO_FREE char *path = op_text_format("%s/" OP_DATABASE_FILE, folder);
+	OP_AUTO(sqlite3_close) sqlite3 *database = NULL;
+	bool in_wal_mode = false;
+
+	if (!path)
+		return op_error_no_memory();
+	OP_TRY(op_file_make_directories(folder, 0755));
+	if (access(path, F_OK) < 0 && errno == ENOENT)
+		OP_TRY(create(path));
+	OP_TRY(connect_to(path, "", SQLITE_OPEN_READWRITE, &database));
+	OP_TRY(check_format(database));
+	OP_TRY(op_sql_query(database, "PRAGMA journal_mode", OP_SQL_NO_VALUES, note_wal_mode,
+			    &in_wal_mode));
+	/*
+	 * Changing the mode rewrites one page. With a journal file for that, a crash could leave a
+	 * hot journal, which a reader who cannot write is unable to get past.
+	 */
+	if (!in_wal_mode)
+		OP_TRY(op_sql_script(database,
+				     "PRAGMA journal_mode = MEMORY; PRAGMA journal_mode = WAL"));
+	OP_TRY(op_sql_script(database,
+			     "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 4194304"));
+	*result = op_steal(database);
+	return NULL;
+}
+
+void op_database_finish(sqlite3 *database)
+{
+	if (!database)
+		return;
+	sqlite3_busy_timeout(database, 200);
+	sqlite3_file_control(database, NULL, SQLITE_FCNTL_PERSIST_WAL, &(int){ 0 });
+	if (!op_succeeds(op_sql_script(database, "PRAGMA journal_mode = MEMORY")))
+		sqlite3_file_control(database, NULL, SQLITE_FCNTL_PERSIST_WAL, &(int){ 1 });
+	sqlite3_close(database);
+}

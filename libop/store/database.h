@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* A session's database file: its schema, and the journal modes that let anyone read it. */
+#ifndef OP_STORE_DATABASE_H
+#define OP_STORE_DATABASE_H
+
+#include "libop/store/sql.h"
+
+OP_DEFINE_AUTO(sqlite3, sqlite3_close)
+
+/* Returns inside a transaction, so that all queries see one commit. */
+OP_MUST_CHECK struct op_error *op_database_begin_reading(const char *folder, sqlite3 **database);
+
+/* Creates the session if there is none. One that is damaged or newer is left untouched. */
+OP_MUST_CHECK struct op_error *op_database_open_for_writing(const char *folder, sqlite3 **database);
+
+/* Closes a writer's database, leaving one self-contained file unless a reader prevents that. */
+void op_database_finish(sqlite3 *database);
+
+#endif

@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "libop/store/layout.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "libop/base/text.h"
+
+struct op_error *op_layout_cached_image(const char *session_dir, const char *identity, char **path)
+{
+	*path = op_text_format("%s/" OP_IMAGES_FOLDER "/%s", session_dir, identity);
+	if (!*path)
+		return op_error_no_memory();
+	/* An identity comes from a session or a reader, and must not lead out of the folder. */
+	for (char *next = *path + strlen(*path) - strlen(identity); *next; next++)
+		if (!isalnum((unsigned char)*next))
+			*next = '-';
+	return NULL;
+}

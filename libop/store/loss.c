@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "libop/store/loss.h"
+
+#include <string.h>
+
+#include "libop/base/macros.h"
+
+static const struct {
+	const char *cause;
+	const char *explanation;
+} explanations[] = {
+	{ OP_LOSS_RING_FULL,
+	  "the kernel's ring filled before it was read; lower the rate with --frequency, or raise --cpu-buffer-size or kernel.perf_event_mlock_kb" },
+	{ OP_LOSS_HARDWARE, "the PMU dropped them; lower the rate, or use --precise=0" },
+	{ OP_LOSS_NO_CONTEXT,
+	  "the stream did not say whether they were in the kernel or in user space; it has probably lost its beginning" },
+	{ OP_LOSS_UNKNOWN_COUNTER,
+	  "they came from a counter that has no event; give an --event for each counter" },
+	{ OP_LOSS_UNSUPPORTED_RECORD,
+	  "they came in records that opscope does not decode, such as AMD's instruction-based samples" },
+	{ OP_LOSS_STORE_BEHIND,
+	  "the session could not be written fast enough; use a faster disk or a lower rate" },
+	{ OP_LOSS_FILTERED, "--image left them out" },
+	{ "cpu-buffer-full",
+	  "a CPU's buffer in the module was full; raise --cpu-buffer-size or lower the rate" },
+	{ "event-buffer-full",
+	  "the module's event buffer was full; raise --buffer-size or lower the rate" },
+	{ "no-address-space", "their process had gone before its mappings could be read" },
+	{ "no-mapping", "their addresses lay in no mapping" },
+	{ "invalid-address", "the CPU reported an address that cannot be one" },
+	{ "no-memory", "the kernel was short of memory" },
+	{ "mapping-changed", "their mapping changed before it could be read" },
+};
+
+const char *op_loss_explain(const char *cause)
+{
+	for (size_t i = 0; i < OP_COUNT_OF(explanations); i++)
+		if (strcmp(explanations[i].cause, cause) == 0)
+			return explanations[i].explanation;
+	return "this opscope does not know that cause; a newer one may";
+}

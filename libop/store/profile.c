@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "libop/store/profile.h"
+
+#include "libop/store/counts.h"
+#include "libop/store/database.h"
+#include "libop/store/logs.h"
+#include "libop/store/rows.h"
+#include "libop/store/timeline.h"
+
+void op_profile_destroy(struct op_profile *profile)
+{
+	if (!profile)
+		return;
+	op_vector_deinit(&profile->runs);
+	op_vector_deinit(&profile->events);
+	op_vector_deinit(&profile->images);
+	op_vector_deinit(&profile->contexts);
+	op_vector_deinit(&profile->frames);
+	op_vector_deinit(&profile->stacks);
+	op_vector_deinit(&profile->names);
+	op_vector_deinit(&profile->frame_names);
+	op_vector_deinit(&profile->counts);
+	op_vector_deinit(&profile->losses);
+	op_arena_deinit(&profile->arena);
+	free(profile);
+}
+
+/* Of two ranges with one start the longer comes first, as it encloses the other. */
+static int compare_names(const void *left, const void *right)
+{
+	const struct op_name *a = left, *b = right;
+
+	if (a->image != b->image)
+		return OP_COMPARE(a->image, b->image);
+	return a->offset != b->offset ? OP_COMPARE(a->offset, b->offset) :
+					OP_COMPARE(b->size, a->size);
+}
+
+/* From the name `index`, outwards through those that enclose it, to one that holds the offset. */
+static uint32_t find_holder(const struct op_name *names, const uint32_t *enclosing, uint32_t index,
+			    uint32_t image, uint64_t offset)
+{
+	if (index == OP_NONE || names[index].image != image)
+		return OP_NONE;
+	while (index != OP_NONE && offset - names[index].offset >= names[index].size)
+		index = enclosing[index];
+	return index;
+}
+
+static uint32_t last_name_up_to(const struct op_profile *profile, const struct op_frame *frame)
+{
+	const struct op_name probe = { .image = frame->image, .offset = frame->offset };
+	size_t low = 0, high = profile->names.count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (compare_names(&profile->names.items[middle], &probe) <= 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return (uint32_t)low - 1;
+}
+
+struct op_error *op_profile_link_names(struct op_profile *profile)
+{
+	OP_AUTO_FREE uint32_t *enclosing = calloc(profile->names.count + 1, sizeof(*enclosing));
+	const struct op_name *names = profile->names.items;
+
+	if (!enclosing)
+		return op_error_no_memory();
+	op_vector_sort(&profile->names, compare_names);
+	for (uint32_t i = 0; i < profile->names.count; i++)
+		enclosing[i] =
+			find_holder(names, enclosing, i - 1, names[i].image, names[i].offset);
+	profile->frame_names.count = 0;
+	op_vector_for_each(frame, &profile->frames)
+		OP_TRY(op_vector_push(&profile->frame_names,
+				      find_holder(names, enclosing, last_name_up_to(profile, frame),
+						  frame->image, frame->offset)));
+	return NULL;
+}
+
+static struct op_error *load_counts(sqlite3 *database, struct op_profile *profile)
+{
+	OP_SCOPED(op_table_deinit) struct op_table counts = OP_COUNTS_INIT;
+
+	OP_TRY(op_timeline_sum(database, &counts));
+	op_table_for_each(struct op_count, count, &counts)
+		if (count->event >= profile->events.count || !profile->runs.count ||
+		    count->context >= profile->contexts.count || count->stack < OP_STACK_ROOTS ||
+		    count->stack >= profile->stacks.count)
+			return op_sql_damaged("a count refers to something that is missing");
+	profile->counts.count = counts.count;
+	profile->counts.capacity = counts.capacity;
+	profile->counts.items = (void *)op_steal(counts.entries);
+	return NULL;
+}
+
+static struct op_error *load_loss(void *state, struct op_sql_row *row)
+{
+	struct op_profile *profile = state;
+	struct op_loss loss = { .event = (uint32_t)op_sql_int(row) };
+
+	loss.cause = op_arena_strdup(&profile->arena, op_sql_text(row));
+	loss.samples = (uint64_t)op_sql_int(row);
+	if (loss.event != OP_NONE && loss.event >= profile->events.count)
+		return op_sql_damaged("losses");
+	return loss.cause ? op_vector_push(&profile->losses, loss) : op_error_no_memory();
+}
+
+static struct op_error *read_session(const char *folder, struct op_profile *profile)
+{
+	OP_AUTO(sqlite3_close) sqlite3 *database = NULL;
+
+	OP_TRY(op_database_begin_reading(folder, &database));
+	OP_TRY(op_rows_load(database, profile));
+	OP_TRY(op_logs_load(database, profile));
+	OP_TRY(load_counts(database, profile));
+	/* total() cannot overflow, and is exact up to 2^53. */
+	return op_sql_query(database,
+			    "SELECT coalesce(event, -1), cause, total(samples) FROM losses"
+			    " GROUP BY event, cause ORDER BY 3 DESC",
+			    OP_SQL_NO_VALUES, load_loss, profile);
+}
+
+struct op_error *op_profile_load(const char *folder, struct op_profile **result)
+{
+	OP_AUTO(op_profile_destroy) struct op_profile *profile = calloc(1, sizeof(*profile));
+
+	if (!profile)
+		return op_error_no_memory();
+
+	struct op_error *error = read_session(folder, profile);
+
+	if (error)
+		return op_error_prefix(error, "cannot read the session %s", folder);
+	OP_TRY(op_profile_link_names(profile));
+	*result = op_steal(profile);
+	return NULL;
+}

@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "libop/store/sql.h"
+
+#include <errno.h>
+
+OP_DEFINE_AUTO(sqlite3_stmt, sqlite3_finalize)
+
+struct op_error *op_sql_damaged(const char *what)
+{
+	return op_error_create(
+		OP_ERROR_INVALID,
+		"it is damaged (%s); restore it from a copy, or move it away and record again",
+		what);
+}
+
+struct op_error *op_sql_error(sqlite3 *database)
+{
+	const char *message = sqlite3_errmsg(database);
+
+	switch (sqlite3_errcode(database)) {
+	case SQLITE_NOMEM:
+		return op_error_no_memory();
+	case SQLITE_ERROR:
+	case SQLITE_CORRUPT:
+	case SQLITE_NOTADB:
+		return op_sql_damaged(message);
+	case SQLITE_FULL:
+		return op_error_from_errno(ENOSPC, "the disk is full");
+	case SQLITE_BUSY:
+		return op_error_create(OP_ERROR_BUSY, "another program keeps it locked; try again");
+	case SQLITE_READONLY:
+		return op_error_create(OP_ERROR_PERMISSION, "it is read-only");
+	default:
+		if (sqlite3_system_errno(database))
+			return op_error_from_errno(sqlite3_system_errno(database), "%s", message);
+		return op_error_create(OP_ERROR_SYSTEM, "%s", message);
+	}
+}
+
+int64_t op_sql_int(struct op_sql_row *row)
+{
+	return sqlite3_column_int64(row->statement, row->column++);
+}
+
+const char *op_sql_text(struct op_sql_row *row)
+{
+	const unsigned char *text = sqlite3_column_text(row->statement, row->column++);
+
+	return text ? (const char *)text : "";
+}
+
+const void *op_sql_blob(struct op_sql_row *row, size_t *size)
+{
+	const void *bytes = sqlite3_column_blob(row->statement, row->column);
+
+	*size = (size_t)sqlite3_column_bytes(row->statement, row->column++);
+	return bytes;
+}
+
+static int bind(sqlite3_stmt *statement, int position, const struct op_sql_value *value)
+{
+	if (value->text)
+		return sqlite3_bind_text(statement, position, value->text, -1, SQLITE_STATIC);
+	if (value->blob)
+		return sqlite3_bind_blob64(statement, position, op_buffer_text(value->blob),
+					   value->blob->size, SQLITE_STATIC);
+	return sqlite3_bind_int64(statement, position, value->number);
+}
+
+struct op_error *op_sql_query(sqlite3 *database, const char *sql, const struct op_sql_value *values,
+			      size_t count, op_sql_visitor *visit, void *state)
+{
+	OP_AUTO(sqlite3_finalize) sqlite3_stmt *statement = NULL;
+	int status = sqlite3_prepare_v2(database, sql, -1, &statement, NULL);
+
+	for (size_t i = 0; i < count && status == SQLITE_OK; i++)
+		status = bind(statement, (int)i + 1, &values[i]);
+	if (status != SQLITE_OK)
+		return op_sql_error(database);
+	while ((status = sqlite3_step(statement)) == SQLITE_ROW)
+		if (visit)
+			OP_TRY(visit(state, &(struct op_sql_row){ statement, 0 }));
+	return status == SQLITE_DONE ? NULL : op_sql_error(database);
+}
+
+struct op_error *op_sql_run(sqlite3 *database, const char *sql, const struct op_sql_value *values,
+			    size_t count)
+{
+	return op_sql_query(database, sql, values, count, NULL, NULL);
+}
+
+static struct op_error *take_number(void *number, struct op_sql_row *row)
+{
+	*(int64_t *)number = op_sql_int(row);
+	return NULL;
+}
+
+struct op_error *op_sql_number(sqlite3 *database, const char *sql,
+			       const struct op_sql_value *values, size_t count, int64_t *number)
+{
+	*number = 0;
+	return op_sql_query(database, sql, values, count, take_number, number);
+}
+
+struct op_error *op_sql_script(sqlite3 *database, const char *sql)
+{
+	return sqlite3_exec(database, sql, NULL, NULL, NULL) == SQLITE_OK ? NULL :
+									    op_sql_error(database);
+}
+
+struct op_error *op_sql_end(sqlite3 *database, struct op_error *error)
+{
+	if (!error)
+		error = op_sql_script(database, "COMMIT");
+	if (error && !sqlite3_get_autocommit(database))
+		op_error_destroy(op_sql_script(database, "ROLLBACK"));
+	return error;
+}

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * The slices of a session and its totals. A commit writes its counts once, as a slice. The totals
+ * are a checkpoint: the sum of the slices up to some sequence number.
+ */
+#ifndef OP_STORE_TIMELINE_H
+#define OP_STORE_TIMELINE_H
+
+#include "libop/base/table.h"
+#include "libop/store/model.h"
+#include "libop/store/sql.h"
+
+struct op_slice {
+	uint32_t run;
+	/* On the wall clock as it stood at the run's start. */
+	int64_t start_ns;
+	int64_t end_ns;
+	const struct op_table *counts;
+	const struct op_loss *losses;
+	size_t loss_count;
+};
+
+OP_MUST_CHECK struct op_error *op_timeline_append(sqlite3 *database, const struct op_slice *slice);
+
+/* Adds the whole session to `counts`. */
+OP_MUST_CHECK struct op_error *op_timeline_sum(sqlite3 *database, struct op_table *counts);
+
+/*
+ * Brings the totals up to date, if `always` or when they have fallen behind by their own size, and
+ * merges the slices that are old at `now_ns`.
+ */
+OP_MUST_CHECK struct op_error *op_timeline_compact(sqlite3 *database, int64_t now_ns, bool always);
+
+#endif

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Adds runs to a session. Describing a thing gives its number, the same one each time, also in a
+ * later run. Nothing reaches the disk before a commit, and a commit that fails keeps all that it
+ * would have written for the next one. The caller makes sure that a session has one writer.
+ */
+#ifndef OP_STORE_WRITER_H
+#define OP_STORE_WRITER_H
+
+#include <stddef.h>
+
+#include "libop/base/error.h"
+#include "libop/store/model.h"
+
+struct op_store;
+
+/* `folder` is SESSION_DIR/samples/NAME, which is created if need be. */
+OP_MUST_CHECK struct op_error *op_store_open(const char *folder, struct op_store **store);
+
+/* Drops what was not committed. */
+void op_store_close(struct op_store *store);
+OP_DEFINE_AUTO(struct op_store, op_store_close)
+
+/* NULL texts are stored as empty, here and in images. `event_ids` gets one number an event. */
+OP_MUST_CHECK struct op_error *op_store_begin_run(struct op_store *store, const struct op_run *run,
+						  const struct op_stored_event *events,
+						  size_t event_count, uint32_t *event_ids);
+
+/* Adds a line to the run's notes, unless it is there. */
+OP_MUST_CHECK struct op_error *op_store_note(struct op_store *store, const char *line);
+
+OP_MUST_CHECK struct op_error *op_store_image(struct op_store *store,
+					      const struct op_stored_image *image, uint32_t *id);
+OP_MUST_CHECK struct op_error *op_store_context(struct op_store *store,
+						const struct op_context *context, uint32_t *id);
+/* `is_new`, which may be NULL, tells the caller to look for the frame's name. */
+OP_MUST_CHECK struct op_error *op_store_frame(struct op_store *store, struct op_frame frame,
+					      uint32_t *id, bool *is_new);
+OP_MUST_CHECK struct op_error *op_store_stack(struct op_store *store, struct op_stack stack,
+					      uint32_t *id);
+OP_MUST_CHECK struct op_error *op_store_name(struct op_store *store, const struct op_name *name);
+
+OP_MUST_CHECK struct op_error *op_store_count(struct op_store *store, const struct op_count *count);
+OP_MUST_CHECK struct op_error *op_store_loss(struct op_store *store, const struct op_loss *loss);
+
+/* One transaction, whose slice lies between these two times since the run's start. */
+OP_MUST_CHECK struct op_error *op_store_commit(struct op_store *store, int64_t start_ns,
+					       int64_t end_ns);
+
+/* Commits what is left, marks the run finished at that time since its start, and compacts. */
+OP_MUST_CHECK struct op_error *op_store_end_run(struct op_store *store, int64_t end_ns);
+
+#endif
