@@ -35,8 +35,8 @@ OP_MUST_CHECK struct op_error *op_vector_grow(void *items_pointer, size_t *capac
 	})
 
 /* Declares `item`, a pointer to each item in turn. */
-#define op_vector_for_each(item, vector)                          \
-	for (__typeof__((vector)->items)(item) = (vector)->items; \
+#define op_vector_for_each(item, vector)                             \
+	for (__typeof__(*(vector)->items) *(item) = (vector)->items; \
 	     (item) && (item) < (vector)->items + (vector)->count; (item)++)
 
 #define op_vector_sort(vector, compare)                                       \

@@ -18,8 +18,6 @@ static const struct {
 	  "they came from a counter that has no event; give an --event for each counter" },
 	{ OP_LOSS_UNSUPPORTED_RECORD,
 	  "they came in records that opscope does not decode, such as AMD's instruction-based samples" },
-	{ OP_LOSS_STORE_BEHIND,
-	  "the session could not be written fast enough; use a faster disk or a lower rate" },
 	{ OP_LOSS_FILTERED, "--image left them out" },
 	{ "cpu-buffer-full",
 	  "a CPU's buffer in the module was full; raise --cpu-buffer-size or lower the rate" },

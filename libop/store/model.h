@@ -61,7 +61,8 @@ struct op_stored_event {
 	const char *description;
 	const char *mask_description;
 	uint64_t unit_mask;
-	/* Events for each sample, or 0 when a rate was asked for: then the mean is what to print. */
+	/* Events for each sample, or 0 when a rate was asked for: then the mean is what to print.
+	 */
 	uint64_t count;
 	uint32_t frequency;
 	uint32_t precise;
@@ -71,15 +72,15 @@ struct op_stored_event {
 	bool timed;
 };
 
-/* What an offset in the image means is noted for each kind. */
+/* What an offset means is noted for each kind. Sessions store these numbers: add at the end. */
 enum op_image_kind {
-	OP_IMAGE_FILE, /* file offset */
-	OP_IMAGE_KERNEL, /* distance from _stext */
-	OP_IMAGE_MODULE, /* distance from the module's start; the path is its name */
-	OP_IMAGE_VDSO, /* file offset */
-	OP_IMAGE_ANONYMOUS, /* address in process `tgid`; the path is "anon", "[heap]", ... */
+	OP_IMAGE_FILE,	     /* file offset */
+	OP_IMAGE_KERNEL,     /* distance from _stext */
+	OP_IMAGE_MODULE,     /* distance from the module's start; the path is its name */
+	OP_IMAGE_VDSO,	     /* file offset */
+	OP_IMAGE_ANONYMOUS,  /* address in process `tgid`; the path is "anon", "[heap]", ... */
 	OP_IMAGE_HYPERVISOR, /* always 0 */
-	OP_IMAGE_UNKNOWN, /* always 0; the path says what is known, such as "/no-vmlinux" */
+	OP_IMAGE_UNKNOWN,    /* always 0; the path says what is known, such as "/no-vmlinux" */
 };
 
 struct op_stored_image {
@@ -119,9 +120,9 @@ struct op_frame {
 
 /* Stacks form a tree. These three have no frame and no parent, and every other hangs below one. */
 enum {
-	OP_STACK_FLAT, /* no callers were asked for */
+	OP_STACK_FLAT,	   /* no callers were asked for */
 	OP_STACK_COMPLETE, /* the outermost frame is the thread's entry point */
-	OP_STACK_CUT, /* there may be more callers */
+	OP_STACK_CUT,	   /* there may be more callers */
 	OP_STACK_ROOTS,
 };
 
