@@ -13,11 +13,15 @@ pkglibexec_PROGRAMS =
 check_PROGRAMS =
 noinst_LTLIBRARIES =
 dist_man_MANS =
+nobase_dist_pkgdata_DATA =
 CLEANFILES =
 EXTRA_DIST = COPYING.LESSER .clang-format .clang-tidy docs scripts
 
 include libop/base/Makefile.inc
 include libop/store/Makefile.inc
+include libop/events/Makefile.inc
+include libop/counters/Makefile.inc
+include events/Makefile.inc
 include cli/Makefile.inc
 include tests/Makefile.inc
 

@@ -28,6 +28,7 @@ OP_COMPILER_FLAGS
 OP_REQUIRE_PACKAGE([POPT], [popt], [libpopt-dev])
 OP_REQUIRE_PACKAGE([SQLITE], [sqlite3 >= 3.31], [libsqlite3-dev])
 OP_REQUIRE_PACKAGE([ZSTD], [libzstd >= 1.4], [libzstd-dev])
+OP_LIBPFM
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])

@@ -13,8 +13,8 @@
 struct op_perf_request {
 	const struct op_event *event;
 	/*
-	 * All but the type, the configs, the exclude bits and precise_ip, which come from the event.
-	 * It samples if sample_period or sample_freq is set.
+	 * All but the type, the configs, the exclude bits and precise_ip, which come from the
+	 * event. It samples if sample_period or sample_freq is set.
 	 */
 	struct perf_event_attr attr;
 	/* 0 to 3, or OP_PRECISE_BEST for the highest that opens. Only sampled hardware has any. */
@@ -31,7 +31,10 @@ struct op_perf_request {
 OP_MUST_CHECK struct op_error *op_perf_open(struct op_perf_request *request, pid_t thread, int cpu,
 					    int *fd);
 
-/* The same for one of the event's encodings, where `cpu` may be -1 for any. */
+/* Fails, with the reason, for an event that has no encodings. */
+OP_MUST_CHECK struct op_error *op_perf_check_encoded(const struct op_event *event);
+
+/* Like op_perf_open() for one of the event's encodings, where `cpu` may be -1 for any. */
 OP_MUST_CHECK struct op_error *op_perf_open_encoding(struct op_perf_request *request,
 						     const struct op_encoding *encoding,
 						     pid_t thread, int cpu, int *fd);

@@ -68,6 +68,7 @@ struct op_event {
 	uint64_t mask;
 	/* NULL for a mask that has no name. */
 	const char *mask_name;
+	bool mask_by_name;
 	const char *mask_description;
 
 	/* Events for each sample, or 0 when the spec gave none. */
@@ -103,5 +104,9 @@ void op_event_append_spec(struct op_buffer *buffer, const struct op_event *event
 
 /* Fails for a PMU that can only count, and points to ocount. It opens nothing. */
 OP_MUST_CHECK struct op_error *op_event_check_sampling(const struct op_event *event);
+
+/* That same error, for a PMU that turned out so when it was opened. */
+OP_NEW_ERROR struct op_error *op_event_count_only_error(const struct op_event *event,
+							const struct op_pmu *pmu);
 
 #endif

@@ -5,7 +5,7 @@
 BUILD_PACKAGES=(
 	gcc libc6-dev make autoconf automake libtool pkg-config
 	libpopt-dev libsqlite3-dev libzstd-dev zlib1g-dev liblzma-dev
-	binutils-dev libiberty-dev libdw-dev libelf-dev libxml2-dev
+	binutils-dev libiberty-dev libdw-dev libelf-dev libxml2-dev libpfm4-dev
 )
 
 LINT_PACKAGES=(clang-format clang-tidy shellcheck flake8 mypy groff-base)

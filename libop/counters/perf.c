@@ -1,0 +1,396 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "libop/counters/perf.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "libop/base/clock.h"
+#include "libop/base/file.h"
+
+#define MAX_PRECISE 3
+#define DEFAULT_PARANOID 2
+#define SYSCTL_DIRECTORY "/proc/sys/kernel/"
+
+/* config3 came with Linux 6.3, straight after the 128 bytes that older headers know. */
+#define CONFIG3_OFFSET 128
+
+#define PROBE_PERIOD 50000
+/* CPU time in which a working counter overflows many times, even in an emulator. */
+#define PROBE_PATIENCE_NS (20 * OP_NS_PER_MS)
+
+union attribute {
+	struct perf_event_attr attr;
+	uint64_t words[CONFIG3_OFFSET / sizeof(uint64_t) + 1];
+};
+
+struct attempt {
+	const struct op_event *event;
+	const struct op_encoding *encoding;
+	union attribute with;
+	pid_t thread;
+	int cpu;
+};
+
+static int64_t read_setting(const char *path, int64_t otherwise)
+{
+	int64_t value;
+
+	return op_succeeds(op_file_read_number(AT_FDCWD, path, &value)) ? value : otherwise;
+}
+
+int op_perf_paranoid(void)
+{
+	return (int)read_setting(SYSCTL_DIRECTORY "perf_event_paranoid", DEFAULT_PARANOID);
+}
+
+static bool raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_cur >= limit.rlim_max)
+		return false;
+	limit.rlim_cur = limit.rlim_max;
+	return setrlimit(RLIMIT_NOFILE, &limit) == 0;
+}
+
+/* A descriptor, or minus the errno. */
+static int try_open(const struct attempt *attempt)
+{
+	for (;;) {
+		/* The kernel writes to it when it is too big. */
+		union attribute with = attempt->with;
+		long fd = syscall(SYS_perf_event_open, &with.attr, attempt->thread, attempt->cpu,
+				  -1, PERF_FLAG_FD_CLOEXEC);
+		int number = errno;
+
+		if (fd >= 0)
+			return (int)fd;
+		if (number != EMFILE || !raise_descriptor_limit())
+			return -number;
+	}
+}
+
+static bool opens(const struct attempt *attempt)
+{
+	OP_AUTO_CLOSE int fd = try_open(attempt);
+
+	return fd >= 0;
+}
+
+static struct attempt prepare(const struct op_event *event, const struct op_encoding *encoding,
+			      const struct perf_event_attr *model, pid_t thread, int cpu)
+{
+	struct attempt attempt = {
+		.event = event, .encoding = encoding, .thread = thread, .cpu = cpu
+	};
+	struct perf_event_attr *attr = &attempt.with.attr;
+
+	memset(&attempt.with, 0, sizeof(attempt.with));
+	memcpy(attr, model, sizeof(*attr));
+	attr->size = sizeof(attempt.with);
+	attr->type = encoding->type;
+	attr->config = encoding->config[0];
+	attr->config1 = encoding->config[1];
+	attr->config2 = encoding->config[2];
+	attempt.with.words[CONFIG3_OFFSET / sizeof(uint64_t)] = encoding->config[3];
+	attr->exclude_kernel = !event->kernel;
+	attr->exclude_hv = !event->kernel;
+	attr->exclude_user = !event->user;
+	attr->precise_ip = 0;
+	return attempt;
+}
+
+static struct op_error *permission_error(const struct attempt *attempt)
+{
+	const char *name = attempt->event->name;
+	bool all_tasks = attempt->thread == -1;
+	int needed = all_tasks ? 0 : attempt->with.attr.exclude_kernel ? 2 : 1;
+	int paranoid = op_perf_paranoid();
+
+	if (geteuid() != 0 && paranoid > needed)
+		return op_error_create(
+			OP_ERROR_PERMISSION,
+			"no permission to measure %s%s: kernel.perf_event_paranoid is %d; run this with sudo, or allow it with 'sudo sysctl kernel.perf_event_paranoid=%d'",
+			name,
+			all_tasks   ? " system-wide" :
+			needed == 1 ? " in the kernel" :
+				      "",
+			paranoid, needed);
+	if (geteuid() != 0 && attempt->thread > 0)
+		return op_error_create(
+			OP_ERROR_PERMISSION,
+			"no permission to measure %s in process %d, which is another user's or is protected; run this with sudo",
+			name, attempt->thread);
+	return op_error_create(
+		OP_ERROR_PERMISSION,
+		"no permission to measure %s, although kernel.perf_event_paranoid (%d) allows it; a container or a security policy forbids perf_event_open, so run this with CAP_PERFMON",
+		name, paranoid);
+}
+
+static bool has_hardware_counters(const struct attempt *failed)
+{
+	static const struct perf_event_attr plain = { .disabled = 1 };
+	struct op_encoding cycles = { .type = PERF_TYPE_HARDWARE,
+				      .config = { PERF_COUNT_HW_CPU_CYCLES } };
+	struct attempt attempt =
+		prepare(failed->event, &cycles, &plain, failed->thread, failed->cpu);
+
+	return failed->encoding->pmu->cpus || opens(&attempt);
+}
+
+/* The kernel gives one errno for many causes, so this finds which simpler request it takes. */
+static struct op_error *diagnose(const struct attempt *failed)
+{
+	static const struct perf_event_attr counting = { .disabled = 1 };
+	const struct perf_event_attr *attr = &failed->with.attr;
+	const struct op_event *event = failed->event;
+	const struct op_pmu *pmu = failed->encoding->pmu;
+	struct attempt simpler = *failed;
+	int64_t most = read_setting(SYSCTL_DIRECTORY "perf_event_max_sample_rate", INT64_MAX);
+
+	if (attr->freq && attr->sample_freq > (uint64_t)most)
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"%" PRIu64
+			" Hz is above kernel.perf_event_max_sample_rate, which is %" PRId64
+			"; choose a lower frequency, or raise that with sysctl",
+			(uint64_t)attr->sample_freq, most);
+	simpler.with.attr.precise_ip = 0;
+	if (attr->precise_ip && opens(&simpler))
+		return op_error_create(
+			OP_ERROR_UNSUPPORTED,
+			"%s cannot be sampled with precision %d here; choose a lower one",
+			event->name, (int)attr->precise_ip);
+	simpler.with.attr.exclude_kernel = simpler.with.attr.exclude_hv = 0;
+	simpler.with.attr.exclude_user = 0;
+	if (!(event->kernel && event->user) && opens(&simpler))
+		return op_error_create(
+			OP_ERROR_UNSUPPORTED,
+			"the PMU %s cannot tell kernel from user mode; measure %s in both",
+			pmu->name, event->name);
+
+	simpler = prepare(event, failed->encoding, &counting, failed->thread, failed->cpu);
+	if (opens(&simpler)) {
+		simpler.with.attr.sample_period = PROBE_PERIOD;
+		return attr->sample_period && !opens(&simpler) ?
+			       op_event_count_only_error(event, pmu) :
+			       NULL;
+	}
+	if (event->kind == OP_EVENT_HARDWARE && !has_hardware_counters(failed))
+		return op_error_create(
+			OP_ERROR_UNSUPPORTED,
+			"%s needs hardware counters, and the kernel has none here, as in many virtual machines; " OP_CLOCK_EVENT
+			" and the other software events work",
+			event->name);
+	return op_error_create(
+		OP_ERROR_UNSUPPORTED,
+		"the PMU %s of this machine cannot count %s; 'ophelp --available' lists what it can",
+		pmu->name, event->name);
+}
+
+static struct op_error *explain(const struct attempt *attempt, int number)
+{
+	const char *name = attempt->event->name;
+
+	switch (number) {
+	case EACCES:
+	case EPERM:
+		return permission_error(attempt);
+	case ESRCH:
+		return op_error_from_errno(number, "cannot measure process %d", attempt->thread);
+	case EMFILE:
+		return op_error_create(
+			OP_ERROR_SYSTEM,
+			"too many open files to measure %s, which takes one for each thread and CPU; raise the hard limit that 'ulimit -Hn' shows",
+			name);
+	case ENOSYS:
+		return op_error_create(
+			OP_ERROR_UNSUPPORTED,
+			"this kernel has no perf_event; it needs CONFIG_PERF_EVENTS");
+	case EBUSY:
+		return op_error_create(
+			OP_ERROR_BUSY,
+			"cannot measure %s: another program has the PMU %s to itself", name,
+			attempt->encoding->pmu->name);
+	case ENOENT:
+	case ENODEV:
+	case ENXIO:
+	case EINVAL:
+	case EOPNOTSUPP:
+		OP_TRY(diagnose(attempt));
+		break;
+	default:
+		break;
+	}
+	return op_error_from_errno(number, "the kernel refuses to measure %s with these settings",
+				   name);
+}
+
+static bool is_offline(int cpu)
+{
+	struct op_cpu_set online;
+
+	return cpu >= 0 && op_succeeds(op_cpu_set_online(&online)) && !op_cpu_set_has(&online, cpu);
+}
+
+struct op_error *op_perf_open_encoding(struct op_perf_request *request,
+				       const struct op_encoding *encoding, pid_t thread, int cpu,
+				       int *fd)
+{
+	const struct op_event *event = request->event;
+	struct attempt attempt = prepare(event, encoding, &request->attr, thread, cpu);
+	bool has_precision = event->kind == OP_EVENT_HARDWARE && request->attr.sample_period;
+	bool best = request->precise == OP_PRECISE_BEST;
+	int precise = !has_precision ? 0 : best ? MAX_PRECISE : request->precise;
+	int result;
+
+	if (request->attr.sample_period)
+		OP_TRY(op_event_check_sampling(event));
+	if (encoding->pmu->system_only && thread != -1)
+		return op_error_create(
+			OP_ERROR_UNSUPPORTED,
+			"the PMU %s cannot follow a process or a thread, so %s can only be counted system-wide",
+			encoding->pmu->name, event->name);
+		/* Only x86's drivers heed precise_ip. The others take any value and would seem
+		 * exact. */
+#if !defined(__x86_64__) && !defined(__i386__)
+	if (best)
+		precise = 0;
+#endif
+	do {
+		attempt.with.attr.precise_ip = precise & MAX_PRECISE;
+		result = try_open(&attempt);
+	} while (result < 0 && best && precise-- > 0);
+
+	if (result < 0 && !(result == -ENODEV && is_offline(cpu)))
+		return explain(&attempt, -result);
+	if (result >= 0)
+		request->precise_used = precise;
+	*fd = result < 0 ? -1 : result;
+	return NULL;
+}
+
+struct op_error *op_perf_check_encoded(const struct op_event *event)
+{
+	if (event->encoding_count)
+		return NULL;
+	if (event->native.extension)
+		return op_error_create(OP_ERROR_UNSUPPORTED,
+				       "perf_event cannot single out %s; sample %s// as a whole",
+				       event->name, event->native.extension);
+	return op_error_create(OP_ERROR_UNSUPPORTED,
+			       "perf_event has no code for %s on this machine", event->name);
+}
+
+struct op_error *op_perf_open(struct op_perf_request *request, pid_t thread, int cpu, int *fd)
+{
+	const struct op_event *event = request->event;
+
+	OP_TRY(op_perf_check_encoded(event));
+	for (size_t i = 0; i < event->encoding_count; i++) {
+		const struct op_cpu_set *cpus = event->encodings[i].pmu->cpus;
+
+		if (cpu < 0 || !cpus || op_cpu_set_has(cpus, cpu))
+			return op_perf_open_encoding(request, &event->encodings[i], thread, cpu,
+						     fd);
+	}
+	*fd = -1;
+	return NULL;
+}
+
+bool op_perf_drop_kernel_if_denied(struct op_event *event)
+{
+	static const struct perf_event_attr plain = { .disabled = 1 };
+	static const struct op_encoding clock = { .type = PERF_TYPE_SOFTWARE,
+						  .config = { PERF_COUNT_SW_CPU_CLOCK } };
+
+	if (!event->kernel || !event->user || event->levels_given ||
+	    event->kind == OP_EVENT_DEVICE || event->kind == OP_EVENT_TRACEPOINT)
+		return false;
+
+	struct attempt attempt = prepare(event, &clock, &plain, 0, -1);
+	OP_AUTO_CLOSE int fd = try_open(&attempt);
+
+	if (fd != -EACCES && fd != -EPERM)
+		return false;
+	/* Even where this is denied too, the error then names the least setting that would do. */
+	event->kernel = false;
+	return true;
+}
+
+struct op_error *op_perf_try(const struct op_event *event, bool sampling)
+{
+	struct op_perf_request request = {
+		.event = event,
+		.attr = { .disabled = 1, .sample_period = sampling ? PROBE_PERIOD : 0 },
+	};
+
+	OP_TRY(op_perf_check_encoded(event));
+	for (size_t i = 0; i < event->encoding_count; i++) {
+		const struct op_pmu *pmu = event->encodings[i].pmu;
+		OP_AUTO_CLOSE int fd = -1;
+
+		OP_TRY(op_perf_open_encoding(
+			&request, &event->encodings[i], pmu->system_only ? -1 : 0,
+			pmu->system_only ? op_cpu_set_next(pmu->cpus, -1) : -1, &fd));
+	}
+	return NULL;
+}
+
+/* Runs until the counter's ring gets a sample. Some hypervisors and boards never send one. */
+static bool interrupts_soon(int fd)
+{
+	size_t size = 2 * (size_t)sysconf(_SC_PAGESIZE);
+	struct perf_event_mmap_page *ring =
+		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	int64_t end = op_clock_ns(CLOCK_THREAD_CPUTIME_ID) + PROBE_PATIENCE_NS;
+	bool sampled = false;
+
+	if (ring == MAP_FAILED)
+		return false;
+	ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
+	while (!sampled && op_clock_ns(CLOCK_THREAD_CPUTIME_ID) < end)
+		for (int spin = 0; spin < PROBE_PERIOD && !sampled; spin++)
+			sampled = __atomic_load_n(&ring->data_head, __ATOMIC_RELAXED) != 0;
+	ioctl(fd, PERF_EVENT_IOC_DISABLE, 0);
+	munmap(ring, size);
+	return sampled;
+}
+
+const char *op_perf_default_event(struct op_catalog *catalog)
+{
+	static const struct perf_event_attr sampling = { .disabled = 1,
+							 .sample_period = PROBE_PERIOD,
+							 .sample_type = PERF_SAMPLE_IP };
+	const char *name = op_catalog_cycles_name(catalog);
+	struct op_event cycles;
+
+	if (!op_succeeds(op_catalog_parse(catalog, name, 0, &cycles)) ||
+	    cycles.kind != OP_EVENT_HARDWARE)
+		return OP_CLOCK_EVENT;
+	if (cycles.partial) {
+		name = "cycles";
+		if (!op_succeeds(op_catalog_parse(catalog, name, 0, &cycles)))
+			return OP_CLOCK_EVENT;
+	}
+	op_perf_drop_kernel_if_denied(&cycles);
+	for (size_t i = 0; i < cycles.encoding_count; i++) {
+		const struct op_cpu_set *cpus = cycles.encodings[i].pmu->cpus;
+
+		if (cpus && !op_cpu_set_has(cpus, sched_getcpu()))
+			continue;
+
+		struct attempt attempt = prepare(&cycles, &cycles.encodings[i], &sampling, 0, -1);
+		OP_AUTO_CLOSE int fd = try_open(&attempt);
+
+		if (fd >= 0 && interrupts_soon(fd))
+			return name;
+	}
+	return OP_CLOCK_EVENT;
+}

@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "libop/events/cpu_types.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "libop/events/event_file.h"
+
+struct type_parser {
+	struct op_data_reader reader;
+	struct op_cpu_types *types;
+	bool in_type;
+};
+
+static struct op_error *parse_type(struct type_parser *parser, char *line)
+{
+	enum {
+		TYPE,
+		COUNTERS,
+		CYCLES,
+		TAGS
+	};
+	static const char *const tags[] = { "type", "counters", "cycles", NULL };
+	struct op_cpu_type_entry entry = { 0 };
+	char *values[TAGS] = { 0 };
+	uint64_t counters = 0;
+
+	OP_TRY(op_data_split_tags(line, tags, values, &entry.type.display_name));
+	if (!values[TYPE])
+		return op_error_create(OP_ERROR_INVALID, "a CPU type needs 'type:'");
+	if (values[COUNTERS])
+		OP_TRY(op_data_decimal("'counters:'", values[COUNTERS], OP_MAX_COUNTERS,
+				       &counters));
+	entry.type.name = values[TYPE];
+	entry.type.counters = (unsigned int)counters;
+	entry.cycles = values[CYCLES];
+	if (!*entry.type.display_name)
+		entry.type.display_name = entry.type.name;
+	OP_TRY(op_vector_push(&parser->types->entries, entry));
+	parser->in_type = true;
+	return NULL;
+}
+
+static struct op_error *parse_rule(struct type_parser *parser, const char *conditions)
+{
+	if (!parser->in_type)
+		return op_error_create(OP_ERROR_INVALID, "a 'type:' line comes before 'match'");
+	for (const char *at = conditions; at; at = strchr(at + 1, ';')) {
+		const char *field = at + strspn(at, "; \t");
+		size_t length = strcspn(field, "=;");
+
+		if (!length || field[length] != '=')
+			return op_error_create(
+				OP_ERROR_INVALID,
+				"'match' takes FIELD=VALUE, with ';' between several");
+	}
+
+	struct op_cpu_rule rule = { parser->types->entries.count - 1, conditions };
+
+	return op_vector_push(&parser->types->rules, rule);
+}
+
+static struct op_error *parse_line(struct op_data_reader *reader, char *line)
+{
+	struct type_parser *parser = OP_CONTAINER_OF(reader, struct type_parser, reader);
+
+	if (!op_text_after(line, "match ") && !op_text_after(line, "match\t"))
+		return parse_type(parser, line);
+	op_data_next_word(&line);
+	return parse_rule(parser, line);
+}
+
+struct op_error *op_cpu_types_read(const struct op_search_path *path, struct op_arena *arena,
+				   struct op_reviewer *reviewer, struct op_cpu_types *types)
+{
+	for (size_t i = 0; i < path->count; i++) {
+		struct type_parser parser = {
+			.reader = { .arena = arena,
+				    .reviewer = reviewer,
+				    .parse_line = parse_line },
+			.types = types,
+		};
+		OP_AUTO_FREE char *file = op_text_format("%s/cpu_types", path->directories[i]);
+
+		if (!file)
+			return op_error_no_memory();
+		if (access(file, F_OK) == 0)
+			OP_TRY(op_data_read_path(&parser.reader, file));
+	}
+	return NULL;
+}
+
+void op_cpu_types_deinit(struct op_cpu_types *types)
+{
+	op_vector_deinit(&types->entries);
+	op_vector_deinit(&types->rules);
+}
+
+const struct op_cpu_type_entry *op_cpu_types_find(const struct op_cpu_types *types,
+						  const char *name)
+{
+	op_vector_for_each(entry, &types->entries)
+		if (strcmp(entry->type.name, name) == 0)
+			return entry;
+	return NULL;
+}
+
+/* What follows "FIELD :" if the line is that field's. */
+static const char *value_on_line(const char *line, const char *field)
+{
+	size_t length = strlen(field);
+
+	if (strncasecmp(line, field, length) != 0)
+		return NULL;
+	line += length + strspn(line + length, " \t");
+	return *line == ':' ? line + 1 + strspn(line + 1, " \t") : NULL;
+}
+
+bool op_cpuinfo_field(const char *cpuinfo, int cpu, const char *field, struct op_buffer *value)
+{
+	const char *found = NULL;
+	long current = -1;
+
+	for (const char *line = cpuinfo; *line; line = strchrnul(line, '\n'), line += *line != 0) {
+		const char *number = value_on_line(line, "processor");
+		const char *text = value_on_line(line, field);
+
+		if (number)
+			current = strtol(number, NULL, 10);
+		if (text && (!found || current == cpu))
+			found = text;
+		if (text && current == cpu)
+			break;
+	}
+	op_buffer_truncate(value, 0);
+	if (found)
+		op_buffer_append(value, found, strcspn(found, "\n"));
+	return found != NULL;
+}
+
+static bool matches_any(char *patterns, const char *value)
+{
+	for (char *pattern; (pattern = strsep(&patterns, "|"));) {
+		uint64_t wanted, actual;
+
+		pattern = op_text_trim(pattern);
+		if (op_text_to_u64(pattern, 0, &wanted) && op_text_to_u64(value, 0, &actual) ?
+			    wanted == actual :
+			    fnmatch(pattern, value, FNM_CASEFOLD) == 0)
+			return true;
+	}
+	return false;
+}
+
+static bool rule_holds(const struct op_cpu_rule *rule, const char *cpuinfo, int cpu)
+{
+	OP_AUTO_BUFFER struct op_buffer value = { 0 };
+	OP_AUTO_FREE char *copy = strdup(rule->conditions);
+	char *rest = copy;
+
+	for (char *condition; (condition = strsep(&rest, ";"));) {
+		const char *field = op_text_trim(strsep(&condition, "="));
+
+		if (condition && (!op_cpuinfo_field(cpuinfo, cpu, field, &value) ||
+				  !matches_any(condition, op_buffer_text(&value))))
+			return false;
+	}
+	return copy != NULL;
+}
+
+const char *op_cpu_types_detect(const struct op_cpu_types *types, const struct op_search_path *path,
+				const char *cpuinfo, int cpu)
+{
+	op_vector_for_each(rule, &types->rules) {
+		const char *name = types->entries.items[rule->entry].type.name;
+
+		if (rule_holds(rule, cpuinfo, cpu) && op_search_path_has(path, name, "events"))
+			return name;
+	}
+	return NULL;
+}

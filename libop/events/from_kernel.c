@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/* The events that every kernel knows by number: portable hardware events and software events. */
+#include <linux/perf_event.h>
+#include <string.h>
+
+#include "libop/events/internal.h"
+
+/* The kernel's clock events fire no more often than this. */
+#define LEAST_CLOCK_PERIOD_NS 10000
+/* On a hybrid machine, the upper half of a portable event's config names the PMU. */
+#define PMU_TYPE_SHIFT 32
+
+struct portable_event {
+	const char *name;
+	const char *alias;
+	const char *description;
+	uint32_t type;
+	uint64_t config;
+	/* What the events files of ARM, Intel, AMD and POWER call the same thing. */
+	const char *native_names[4];
+};
+
+#define HARDWARE(what) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##what
+#define CACHE(cache, operation, result)                                       \
+	PERF_TYPE_HW_CACHE, PERF_COUNT_HW_CACHE_##cache |                     \
+				    PERF_COUNT_HW_CACHE_OP_##operation << 8 | \
+				    PERF_COUNT_HW_CACHE_RESULT_##result << 16
+
+/* clang-format off */
+static const struct portable_event portable_events[] = {
+	{ "cycles", "cpu-cycles", "Clock cycles while the core is not halted", HARDWARE(CPU_CYCLES),
+	  { "CPU_CYCLES", "CPU_CLK_UNHALTED", "cpu_clk_unhalted", "CYCLES" } },
+	{ "instructions", NULL, "Instructions completed", HARDWARE(INSTRUCTIONS),
+	  { "INST_RETIRED", "RETIRED_INSTRUCTIONS", "PM_RUN_INST_CMPL" } },
+	{ "cache-references", NULL, "Cache accesses: last level on x86, level 1 data on ARM",
+	  HARDWARE(CACHE_REFERENCES), { "L1D_CACHE", "LLC_REFS" } },
+	{ "cache-misses", NULL, "Cache misses: last level on x86, level 1 data on ARM",
+	  HARDWARE(CACHE_MISSES), { "L1D_CACHE_REFILL", "LLC_MISSES", "PM_LD_MISS_L1" } },
+	{ "branches", "branch-instructions", "Branches completed", HARDWARE(BRANCH_INSTRUCTIONS),
+	  { "PC_WRITE_RETIRED", "BR_INST_RETIRED", "RETIRED_BRANCH_INSTRUCTIONS" } },
+	{ "branch-misses", NULL, "Branches that were predicted wrongly", HARDWARE(BRANCH_MISSES),
+	  { "BR_MIS_PRED", "BR_MISS_PRED_RETIRED", "RETIRED_MISPREDICTED_BRANCH_INSTRUCTIONS",
+	    "PM_BR_MPRED_CMPL" } },
+	{ "bus-cycles", NULL, "Cycles of the bus clock", HARDWARE(BUS_CYCLES),
+	  { "BUS_CYCLES", "UNHALTED_REFERENCE_CYCLES" } },
+	{ "ref-cycles", NULL, "Cycles at a fixed rate, whatever the core's speed",
+	  HARDWARE(REF_CPU_CYCLES), { 0 } },
+	{ "stalled-cycles-frontend", NULL, "Cycles with no instruction ready to issue",
+	  HARDWARE(STALLED_CYCLES_FRONTEND), { 0 } },
+	{ "stalled-cycles-backend", NULL, "Cycles in which execution could take no more work",
+	  HARDWARE(STALLED_CYCLES_BACKEND), { 0 } },
+	{ "L1-dcache-loads", NULL, "Level 1 data cache reads", CACHE(L1D, READ, ACCESS), { 0 } },
+	{ "L1-dcache-load-misses", NULL, "Level 1 data cache read misses", CACHE(L1D, READ, MISS), { 0 } },
+	{ "L1-dcache-stores", NULL, "Level 1 data cache writes", CACHE(L1D, WRITE, ACCESS), { 0 } },
+	{ "L1-dcache-store-misses", NULL, "Level 1 data cache write misses", CACHE(L1D, WRITE, MISS), { 0 } },
+	{ "L1-icache-loads", NULL, "Level 1 instruction cache reads", CACHE(L1I, READ, ACCESS), { 0 } },
+	{ "L1-icache-load-misses", NULL, "Level 1 instruction cache misses", CACHE(L1I, READ, MISS), { 0 } },
+	{ "LLC-loads", NULL, "Last-level cache reads", CACHE(LL, READ, ACCESS), { 0 } },
+	{ "LLC-load-misses", NULL, "Last-level cache read misses", CACHE(LL, READ, MISS), { 0 } },
+	{ "LLC-stores", NULL, "Last-level cache writes", CACHE(LL, WRITE, ACCESS), { 0 } },
+	{ "LLC-store-misses", NULL, "Last-level cache write misses", CACHE(LL, WRITE, MISS), { 0 } },
+	{ "dTLB-loads", NULL, "Data TLB look-ups for reads", CACHE(DTLB, READ, ACCESS), { 0 } },
+	{ "dTLB-load-misses", NULL, "Data TLB misses for reads", CACHE(DTLB, READ, MISS), { 0 } },
+	{ "dTLB-stores", NULL, "Data TLB look-ups for writes", CACHE(DTLB, WRITE, ACCESS), { 0 } },
+	{ "dTLB-store-misses", NULL, "Data TLB misses for writes", CACHE(DTLB, WRITE, MISS), { 0 } },
+	{ "iTLB-loads", NULL, "Instruction TLB look-ups", CACHE(ITLB, READ, ACCESS), { 0 } },
+	{ "iTLB-load-misses", NULL, "Instruction TLB misses", CACHE(ITLB, READ, MISS), { 0 } },
+};
+
+static const struct software_event {
+	const char *name;
+	const char *alias;
+	const char *description;
+	uint64_t config;
+} software_events[] = {
+	{ OP_CLOCK_EVENT, "cpu-clock", "Nanoseconds of CPU time, from a timer", PERF_COUNT_SW_CPU_CLOCK },
+	{ OP_TIMER_EVENT, NULL, "Timer interrupts", PERF_COUNT_SW_CPU_CLOCK },
+	{ "task-clock", NULL, "Nanoseconds for which the task ran", PERF_COUNT_SW_TASK_CLOCK },
+	{ "page-faults", "faults", "Page faults", PERF_COUNT_SW_PAGE_FAULTS },
+	{ "minor-faults", NULL, "Page faults that needed no I/O", PERF_COUNT_SW_PAGE_FAULTS_MIN },
+	{ "major-faults", NULL, "Page faults that waited for I/O", PERF_COUNT_SW_PAGE_FAULTS_MAJ },
+	{ "context-switches", "cs", "Switches from one task to another", PERF_COUNT_SW_CONTEXT_SWITCHES },
+	{ "cpu-migrations", "migrations", "Moves of a task to another CPU", PERF_COUNT_SW_CPU_MIGRATIONS },
+	{ "alignment-faults", NULL, "Unaligned accesses that the kernel carried out",
+	  PERF_COUNT_SW_ALIGNMENT_FAULTS },
+	{ "emulation-faults", NULL, "Instructions that the kernel carried out",
+	  PERF_COUNT_SW_EMULATION_FAULTS },
+};
+/* clang-format on */
+
+static const struct op_pmu software_pmu = { .name = "software", .type = PERF_TYPE_SOFTWARE };
+
+static bool is_called(const char *wanted, const char *name, const char *alias)
+{
+	return strcmp(wanted, name) == 0 || (alias && strcmp(wanted, alias) == 0);
+}
+
+static struct op_error *find_native_twin(struct op_catalog *catalog,
+					 const struct portable_event *portable,
+					 struct op_event *twin)
+{
+	for (size_t i = 0; i < OP_COUNT_OF(portable->native_names) && !twin->name; i++) {
+		struct op_lookup lookup = { catalog, portable->native_names[i], "", twin };
+
+		if (lookup.name)
+			OP_TRY(op_files_find(&lookup));
+	}
+	return NULL;
+}
+
+static struct op_error *encode_portable(const struct op_lookup *lookup,
+					const struct portable_event *portable)
+{
+	struct op_catalog *catalog = lookup->catalog;
+	struct op_event *event = lookup->event;
+	bool hybrid = catalog->cores.count > 1;
+	struct op_event twin = { 0 };
+
+	OP_TRY(op_lookup_refuse_mask(lookup));
+	OP_TRY(find_native_twin(catalog, portable, &twin));
+	event->name = portable->name;
+	event->description = portable->description;
+	event->native = twin.native;
+	event->minimum = OP_MAX(twin.minimum, 1);
+	/* ARM's drivers take no PMU in the config before Linux 6.6, but all take their own codes.
+	 */
+	if (hybrid && twin.encoding_count == catalog->cores.count &&
+	    op_text_after(op_catalog_cpu_type(catalog)->name, "arm/")) {
+		event->encodings = twin.encodings;
+		event->encoding_count = twin.encoding_count;
+		return NULL;
+	}
+	op_vector_for_each(core, &catalog->cores) {
+		uint64_t which = hybrid ? (uint64_t)core->pmu->type << PMU_TYPE_SHIFT : 0;
+		struct op_encoding encoding = { core->pmu,
+						portable->type,
+						{ portable->config | which } };
+
+		OP_TRY(op_lookup_add_encoding(lookup, encoding));
+	}
+	return NULL;
+}
+
+struct op_error *op_portable_find(const struct op_lookup *lookup)
+{
+	for (size_t i = 0; i < OP_COUNT_OF(portable_events); i++)
+		if (is_called(lookup->name, portable_events[i].name, portable_events[i].alias))
+			return encode_portable(lookup, &portable_events[i]);
+	return NULL;
+}
+
+struct op_error *op_portable_list(struct op_catalog *catalog, op_entries *entries)
+{
+	for (size_t i = 0; i < OP_COUNT_OF(portable_events); i++) {
+		const struct portable_event *portable = &portable_events[i];
+		struct op_entry entry =
+			op_entry_plain(OP_FROM_PORTABLE, portable->name, portable->description);
+		struct op_event twin = { 0 };
+
+		OP_TRY(find_native_twin(catalog, portable, &twin));
+		entry.alias = portable->alias;
+		entry.definition.minimum = OP_MAX(twin.minimum, 1);
+		OP_TRY(op_vector_push(entries, entry));
+	}
+	return NULL;
+}
+
+static bool is_clock(const struct software_event *software)
+{
+	return software->config == PERF_COUNT_SW_CPU_CLOCK ||
+	       software->config == PERF_COUNT_SW_TASK_CLOCK;
+}
+
+struct op_error *op_software_find(const struct op_lookup *lookup)
+{
+	struct op_event *event = lookup->event;
+
+	for (size_t i = 0; i < OP_COUNT_OF(software_events); i++) {
+		const struct software_event *software = &software_events[i];
+
+		if (!is_called(lookup->name, software->name, software->alias))
+			continue;
+		OP_TRY(op_lookup_refuse_mask(lookup));
+		event->name = software->name;
+		event->description = software->description;
+		event->kind = OP_EVENT_SOFTWARE;
+		if (is_clock(software)) {
+			event->nanoseconds = true;
+			event->unit = "ns";
+			event->minimum = LEAST_CLOCK_PERIOD_NS;
+		}
+		return op_lookup_add_encoding(lookup, (struct op_encoding){ &software_pmu,
+									    PERF_TYPE_SOFTWARE,
+									    { software->config } });
+	}
+	return NULL;
+}
+
+struct op_error *op_software_list(struct op_catalog *catalog OP_UNUSED, op_entries *entries)
+{
+	for (size_t i = 0; i < OP_COUNT_OF(software_events); i++) {
+		const struct software_event *software = &software_events[i];
+		struct op_entry entry =
+			op_entry_plain(OP_FROM_SOFTWARE, software->name, software->description);
+
+		entry.alias = software->alias;
+		if (is_clock(software))
+			entry.definition.minimum = LEAST_CLOCK_PERIOD_NS;
+		OP_TRY(op_vector_push(entries, entry));
+	}
+	return NULL;
+}

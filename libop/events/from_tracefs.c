@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/* Tracepoints, named `SUBSYSTEM:EVENT`. */
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <string.h>
+
+#include "libop/base/file.h"
+#include "libop/events/directory.h"
+#include "libop/events/internal.h"
+
+static const struct op_pmu tracepoint_pmu = { .name = "tracepoint", .type = PERF_TYPE_TRACEPOINT };
+
+static struct op_error *find_directory(const struct op_catalog *catalog, char **directory)
+{
+	static const char *const mounts[] = { "/sys/kernel/tracing", "/sys/kernel/debug/tracing" };
+	bool denied = false;
+
+	for (size_t i = 0; i < OP_COUNT_OF(mounts); i++) {
+		OP_AUTO_FREE char *path = op_text_format("%s%s/events", catalog->root, mounts[i]);
+
+		if (!path)
+			return op_error_no_memory();
+		if (access(path, R_OK | X_OK) == 0) {
+			*directory = op_steal(path);
+			return NULL;
+		}
+		denied |= errno == EACCES;
+	}
+	if (denied)
+		return op_error_create(
+			OP_ERROR_PERMISSION,
+			"only root may read the tracepoints in %s; run this with sudo", mounts[0]);
+	return op_error_create(OP_ERROR_NOT_FOUND,
+			       "tracepoints need tracefs; as root, run 'mount -t tracefs nodev %s'",
+			       mounts[0]);
+}
+
+struct op_error *op_tracepoint_check_access(const struct op_catalog *catalog)
+{
+	OP_AUTO_FREE char *directory = NULL;
+
+	return find_directory(catalog, &directory);
+}
+
+struct op_error *op_tracepoint_find(const struct op_lookup *lookup)
+{
+	const char *colon = strchr(lookup->name, ':');
+	OP_AUTO_FREE char *directory = NULL;
+	struct op_event *event = lookup->event;
+	int64_t id;
+
+	if (!colon || colon[1] == ':' || strpbrk(lookup->name, "/.") ||
+	    !op_succeeds(find_directory(lookup->catalog, &directory)))
+		return NULL;
+
+	OP_AUTO_FREE char *path = op_text_format(
+		"%s/%.*s/%s/id", directory, (int)(colon - lookup->name), lookup->name, colon + 1);
+
+	if (!path)
+		return op_error_no_memory();
+	if (access(path, F_OK) < 0 && errno != EACCES)
+		return NULL;
+	OP_TRY(op_file_read_number(AT_FDCWD, path, &id));
+	OP_TRY(op_lookup_refuse_mask(lookup));
+	event->kind = OP_EVENT_TRACEPOINT;
+	event->description = "Kernel tracepoint";
+	event->name = op_catalog_format(lookup->catalog, "%s", lookup->name);
+	if (!event->name)
+		return op_error_no_memory();
+	return op_lookup_add_encoding(
+		lookup,
+		(struct op_encoding){ &tracepoint_pmu, PERF_TYPE_TRACEPOINT, { (uint64_t)id } });
+}
+
+static struct op_error *list_subsystem(struct op_catalog *catalog, const char *directory,
+				       const char *subsystem, op_entries *entries)
+{
+	OP_SCOPED(op_vector_deinit) op_names names = { 0 };
+	OP_AUTO_FREE char *path = op_text_format("%s/%s", directory, subsystem);
+
+	OP_TRY(path ? op_directory_names(path, &catalog->arena, &names) : op_error_no_memory());
+	op_vector_for_each(name, &names) {
+		if (strcmp(*name, "enable") == 0 || strcmp(*name, "filter") == 0)
+			continue;
+
+		const char *full = op_catalog_format(catalog, "%s:%s", subsystem, *name);
+
+		if (!full)
+			return op_error_no_memory();
+		OP_TRY(op_vector_push(
+			entries, op_entry_plain(OP_FROM_TRACEPOINTS, full, "Kernel tracepoint")));
+	}
+	return NULL;
+}
+
+struct op_error *op_tracepoint_list(struct op_catalog *catalog, op_entries *entries)
+{
+	OP_SCOPED(op_vector_deinit) op_names subsystems = { 0 };
+	OP_AUTO_FREE char *directory = NULL;
+
+	if (!op_succeeds(find_directory(catalog, &directory)))
+		return NULL;
+	OP_TRY(op_directory_names(directory, &catalog->arena, &subsystems));
+	op_vector_for_each(subsystem, &subsystems)
+		OP_TRY(list_subsystem(catalog, directory, *subsystem, entries));
+	return NULL;
+}

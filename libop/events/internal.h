@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The catalogue, as its origins of names see it. */
+#ifndef OP_EVENTS_INTERNAL_H
+#define OP_EVENTS_INTERNAL_H
+
+#include "libop/events/cpu_types.h"
+#include "libop/events/listing.h"
+
+struct op_model {
+	struct op_cpu_type type;
+	const char *cycles;
+	op_definitions definitions;
+};
+
+/* One kind of core in the machine. */
+struct op_core {
+	const struct op_pmu *pmu;
+	const struct op_model *model;
+};
+
+struct op_catalog {
+	struct op_arena arena;
+	/* What stands before /proc and /sys. */
+	const char *root;
+	struct op_search_path path;
+	struct op_cpu_types types;
+	op_pmus pmus;
+	/* Neither is empty. The first model is the catalogue's CPU type. */
+	OP_VECTOR(struct op_model *) models;
+	OP_VECTOR(struct op_core) cores;
+	bool is_local;
+};
+
+/* A name being looked up. */
+struct op_lookup {
+	struct op_catalog *catalog;
+	const char *name;
+	/* As the user wrote it, or "". */
+	const char *mask;
+	/* Starts with its defaults. It is found once it has a name. */
+	struct op_event *event;
+};
+
+/*
+ * Each origin's `find` fills in the event if it has the name exactly. It fails only when the name
+ * is its own and the rest is wrong.
+ */
+typedef struct op_error *op_finder(const struct op_lookup *lookup);
+typedef struct op_error *op_lister(struct op_catalog *catalog, op_entries *entries);
+
+op_finder op_files_find, op_portable_find, op_software_find, op_raw_find, op_sysfs_find,
+	op_tracepoint_find, op_libpfm_find;
+op_lister op_files_list, op_portable_list, op_software_list, op_sysfs_list, op_tracepoint_list,
+	op_libpfm_list;
+
+/* Looks in the files of every CPU type. What it finds has no encodings. */
+op_finder op_files_find_anywhere;
+
+/* Why tracepoints cannot be listed, or NULL. */
+OP_MUST_CHECK struct op_error *op_tracepoint_check_access(const struct op_catalog *catalog);
+
+/* Looks a name up everywhere, in any letter case. Failure to find it is no error. */
+op_finder op_names_find;
+
+/* The error for a name that is nowhere, or NULL if `needs_suggestion` and nothing is like it. */
+OP_MUST_CHECK struct op_error *op_names_unknown(struct op_catalog *catalog, const char *name,
+						bool needs_suggestion);
+
+/* The type's entry in `cpu_types`, or what stands in for one. */
+struct op_cpu_type_entry op_catalog_describe_type(const struct op_catalog *catalog,
+						  const char *name);
+
+/* A text that lives as long as the catalogue, or NULL when memory runs out. */
+OP_PRINTF(2, 3) const char *op_catalog_format(struct op_catalog *catalog, const char *format, ...);
+
+OP_MUST_CHECK struct op_error *op_lookup_add_encoding(const struct op_lookup *lookup,
+						      struct op_encoding encoding);
+
+/* For an event without unit masks: fails unless the mask is absent or 0. */
+OP_MUST_CHECK struct op_error *op_lookup_refuse_mask(const struct op_lookup *lookup);
+
+/* An entry with no masks and no counters of its own. */
+struct op_entry op_entry_plain(enum op_origin origin, const char *name, const char *description);
+
+/* A bit for each of the type's counters. */
+static inline uint64_t op_all_counters(const struct op_cpu_type *type)
+{
+	return type->counters && type->counters < OP_MAX_COUNTERS ?
+		       (UINT64_C(1) << type->counters) - 1 :
+		       OP_ANY_COUNTER;
+}
+
+#endif

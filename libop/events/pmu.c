@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "libop/events/pmu.h"
+
+#include <string.h>
+
+#include "libop/base/file.h"
+#include "libop/events/directory.h"
+
+bool op_pmu_read(const char *root, const char *pmu, const char *folder, const char *name,
+		 const char *suffix, struct op_buffer *value)
+{
+	OP_AUTO_FREE char *path =
+		op_text_format("%s" OP_PMU_DIRECTORY "/%s/%s%s%s", root, pmu, folder, name, suffix);
+
+	return path && op_succeeds(op_file_read_value(AT_FDCWD, path, value));
+}
+
+static bool read_cpus(const char *root, const char *pmu, const char *file, struct op_cpu_set *cpus)
+{
+	OP_AUTO_BUFFER struct op_buffer text = { 0 };
+
+	return op_pmu_read(root, pmu, "", file, "", &text) &&
+	       op_succeeds(op_cpu_set_parse(op_buffer_text(&text), cpus));
+}
+
+/* Sysfs does not say what a PMU can do, so this goes by what the kernel's drivers have in common.
+ */
+static struct op_error *describe(const char *root, struct op_arena *arena, struct op_pmu *pmu)
+{
+	struct op_cpu_set cpus = { .words = { 1 } };
+	bool of_some_cores = read_cpus(root, pmu->name, "cpus", &cpus);
+	bool has_cpumask = !of_some_cores && read_cpus(root, pmu->name, "cpumask", &cpus);
+	/* Before Linux 5.10 these had no cpumask, and any one CPU would do. */
+	bool of_hypervisor = op_text_after(pmu->name, "hv_") != NULL;
+	bool follows_tasks =
+		op_text_after(pmu->name, "arm_spe") || op_text_after(pmu->name, "ibs_");
+
+	pmu->is_core =
+		of_some_cores || strcmp(pmu->name, "cpu") == 0 || strcmp(pmu->name, "cpum_cf") == 0;
+	pmu->system_only = of_hypervisor || (has_cpumask && !follows_tasks && !pmu->is_core);
+	pmu->count_only = pmu->system_only || strcmp(pmu->name, "msr") == 0;
+	if (!of_some_cores && !has_cpumask && !of_hypervisor)
+		return NULL;
+	pmu->cpus = op_arena_copy(arena, &cpus, sizeof(cpus));
+	return pmu->cpus ? NULL : op_error_no_memory();
+}
+
+struct op_error *op_pmus_read(const char *root, struct op_arena *arena, op_pmus *pmus)
+{
+	OP_SCOPED(op_vector_deinit) op_names names = { 0 };
+	OP_AUTO_BUFFER struct op_buffer text = { 0 };
+	OP_AUTO_FREE char *directory = op_text_format("%s" OP_PMU_DIRECTORY, root);
+
+	OP_TRY(directory ? op_directory_names(directory, arena, &names) : op_error_no_memory());
+	op_vector_for_each(name, &names) {
+		uint64_t type;
+
+		if (!op_pmu_read(root, *name, "", "type", "", &text) ||
+		    !op_text_to_u64(op_buffer_text(&text), 10, &type))
+			continue;
+
+		struct op_pmu *pmu = op_arena_allocate(arena, sizeof(*pmu));
+
+		if (!pmu)
+			return op_error_no_memory();
+		*pmu = (struct op_pmu){ .name = *name, .type = (uint32_t)type };
+		OP_TRY(describe(root, arena, pmu));
+		OP_TRY(op_vector_push(pmus, pmu));
+	}
+	return NULL;
+}
+
+const struct op_pmu *op_pmus_find_type(const op_pmus *pmus, uint32_t type)
+{
+	op_vector_for_each(pmu, pmus)
+		if ((*pmu)->type == type)
+			return *pmu;
+	return NULL;
+}

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The PMUs that the kernel lists in sysfs. */
+#ifndef OP_EVENTS_PMU_H
+#define OP_EVENTS_PMU_H
+
+#include "libop/base/arena.h"
+#include "libop/events/event.h"
+
+#define OP_PMU_DIRECTORY "/sys/bus/event_source/devices"
+
+typedef OP_VECTOR(const struct op_pmu *) op_pmus;
+
+/* `root` is what stands before /sys, usually "". Without sysfs there are none. */
+OP_MUST_CHECK struct op_error *op_pmus_read(const char *root, struct op_arena *arena,
+					    op_pmus *pmus);
+
+const struct op_pmu *op_pmus_find_type(const op_pmus *pmus, uint32_t type);
+
+/* Reads the file `folder` + `name` + `suffix` of a PMU. False when it cannot be read. */
+bool op_pmu_read(const char *root, const char *pmu, const char *folder, const char *name,
+		 const char *suffix, struct op_buffer *value);
+
+#endif

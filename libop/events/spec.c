@@ -1,0 +1,280 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/* Event specifications: `name:count:mask:kernel:user`, and the same without a count. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "libop/events/internal.h"
+
+#define CALL_GRAPH_FACTOR 15
+#define MAX_SPEC_BYTES 1024
+
+struct fields {
+	const char *name;
+	const char *count;
+	const char *mask;
+	const char *kernel;
+	const char *user;
+};
+
+static const struct op_event blank_event = {
+	.description = "",
+	.mask_description = "No unit mask",
+	.minimum = 1,
+	.kernel = true,
+	.user = true,
+	.scale = 1,
+	.unit = "",
+	.counter = OP_NO_COUNTER,
+};
+
+static const char *next_field(char **rest)
+{
+	return *rest ? op_text_trim(strsep(rest, ":")) : "";
+}
+
+/* Cuts `text` into fields. The name ends at the first colon from `name_end` on. */
+static struct fields split(char *text, size_t name_end, unsigned int flags)
+{
+	char *rest = text + name_end;
+	struct fields fields = { .count = "" };
+
+	strsep(&rest, ":");
+	fields.name = op_text_trim(text);
+	if (!(flags & OP_SPEC_COUNTING))
+		fields.count = next_field(&rest);
+	fields.mask = next_field(&rest);
+	fields.kernel = next_field(&rest);
+	fields.user = next_field(&rest);
+	return fields;
+}
+
+/* Where the name ends if it holds colons itself, as `sched:sched_switch` and `skl::NAME`, or 0. */
+static size_t long_name_end(const char *spec)
+{
+	size_t start = strcspn(spec, ":/");
+
+	if (spec[start] != ':')
+		return 0;
+	start += spec[start + 1] == ':' ? 2 : 1;
+
+	size_t length = strcspn(spec + start, ":");
+	OP_AUTO_FREE char *word = strndup(spec + start, length);
+	uint64_t number;
+
+	return length && word && !op_text_to_u64(word, 0, &number) ? start + length : 0;
+}
+
+static struct op_error *parse_level(const char *what, const char *text, bool *level)
+{
+	uint64_t value = 1;
+
+	if (*text && (!op_text_to_u64(text, 0, &value) || value > 1))
+		return op_error_create(OP_ERROR_INVALID, "the %s field must be 0 or 1, not '%s'",
+				       what, text);
+	*level = value;
+	return NULL;
+}
+
+static struct op_error *parse_levels(const struct fields *fields, struct op_event *event)
+{
+	OP_TRY(parse_level("kernel", fields->kernel, &event->kernel));
+	OP_TRY(parse_level("user", fields->user, &event->user));
+	event->levels_given = *fields->kernel;
+	for (size_t i = 0; i < event->encoding_count; i++)
+		if (event->encodings[i].pmu->count_only && !(event->kernel && event->user))
+			return op_error_create(
+				OP_ERROR_INVALID,
+				"the PMU %s cannot tell kernel from user mode; leave those fields out",
+				event->encodings[i].pmu->name);
+	return NULL;
+}
+
+static struct op_error *parse_count(const char *text, unsigned int flags, struct op_event *event)
+{
+	bool any = flags & (OP_SPEC_ANY_COUNT | OP_SPEC_FOREIGN);
+	bool is_timer = strcmp(event->name, OP_TIMER_EVENT) == 0;
+	bool raised = (flags & OP_SPEC_CALL_GRAPH) && event->native.known && event->minimum > 1;
+
+	if (raised)
+		event->minimum *= CALL_GRAPH_FACTOR;
+	if (!*text && (flags & OP_SPEC_NEEDS_COUNT) && !is_timer)
+		return op_error_create(OP_ERROR_INVALID,
+				       "a count of at least %" PRIu64 " must follow the name",
+				       event->minimum);
+	if (!*text)
+		return NULL;
+	if (!op_text_to_u64(text, 0, &event->count) || event->count > INT64_MAX)
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"the count must be a whole number below 2^63, not '%s'; the form is name:count:mask:kernel:user",
+			text);
+	if (event->count < event->minimum && !any && !(is_timer && !event->count))
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"the count %" PRIu64 " is below the minimum of %" PRIu64 "%s", event->count,
+			event->minimum,
+			raised ? ", which is 15 times the usual with call graphs" : "");
+	return NULL;
+}
+
+/* A name that nobody knows here still labels a recording from elsewhere. */
+static struct op_error *find_foreign(const struct op_lookup *lookup)
+{
+	struct op_event *event = lookup->event;
+
+	if (op_succeeds(op_files_find(lookup)) && event->name)
+		return NULL;
+	*event = blank_event;
+	OP_TRY(op_files_find_anywhere(lookup));
+	if (event->name || (op_succeeds(op_names_find(lookup)) && event->name))
+		return NULL;
+	*event = blank_event;
+	if (*lookup->mask && !op_text_to_u64(lookup->mask, 0, &event->mask)) {
+		event->mask_name = op_catalog_format(lookup->catalog, "%s", lookup->mask);
+		if (!event->mask_name)
+			return op_error_no_memory();
+	}
+	if (event->mask || event->mask_name)
+		event->mask_description = "";
+	event->name = op_catalog_format(lookup->catalog, "%s", lookup->name);
+	return event->name ? NULL : op_error_no_memory();
+}
+
+/* Leaves the event without a name if there is no such event. */
+static struct op_error *parse_as(struct op_catalog *catalog, const char *spec, size_t name_end,
+				 unsigned int flags, struct op_event *event)
+{
+	OP_AUTO_FREE char *text = strdup(spec);
+
+	if (!text)
+		return op_error_no_memory();
+
+	struct fields fields = split(text, name_end, flags);
+	struct op_lookup lookup = { catalog, fields.name, fields.mask, event };
+
+	*event = blank_event;
+	if (!*fields.name)
+		return op_error_create(OP_ERROR_INVALID, "it has no name");
+	OP_TRY(flags & OP_SPEC_FOREIGN ? find_foreign(&lookup) : op_names_find(&lookup));
+	if (!event->name)
+		return NULL;
+	OP_TRY(parse_count(fields.count, flags, event));
+	return parse_levels(&fields, event);
+}
+
+static struct op_error *unknown_event(struct op_catalog *catalog, const char *spec, size_t long_end)
+{
+	OP_AUTO_FREE char *name = strndup(spec, strcspn(spec, ":"));
+	OP_AUTO_FREE char *long_name = strndup(spec, long_end);
+
+	if (!name || !long_name)
+		return op_error_no_memory();
+	if (!long_end)
+		return op_names_unknown(catalog, name, false);
+	OP_TRY(op_names_unknown(catalog, long_name, true));
+	OP_TRY(op_names_unknown(catalog, name, true));
+
+	struct op_error *no_access =
+		strstr(long_name, "::") ? NULL : op_tracepoint_check_access(catalog);
+
+	if (no_access)
+		return op_error_prefix(no_access, "'%s' is no event, unless it is a tracepoint",
+				       long_name);
+	return op_names_unknown(catalog, long_name, false);
+}
+
+/* perf's `cycles:u` is a common slip. */
+static struct op_error *explain(struct op_error *error, const char *spec, unsigned int flags)
+{
+	const char *gap = flags & OP_SPEC_COUNTING ? "" : ":";
+	bool user = op_text_ends_with(spec, ":u");
+
+	error = op_error_prefix(error, "event '%s'", spec);
+	if (!user && !op_text_ends_with(spec, ":k"))
+		return error;
+	return op_error_advise(error, "for %s mode alone, write %.*s%s:%s",
+			       user ? "user" : "kernel", (int)strlen(spec) - 1, spec, gap,
+			       user ? "0:1" : "1:0");
+}
+
+struct op_error *op_catalog_parse(struct op_catalog *catalog, const char *spec, unsigned int flags,
+				  struct op_event *event)
+{
+	struct op_event parsed = blank_event;
+
+	if (strlen(spec) > MAX_SPEC_BYTES)
+		return op_error_create(OP_ERROR_INVALID, "an event spec is longer than %d bytes",
+				       MAX_SPEC_BYTES);
+
+	size_t long_end = long_name_end(spec);
+	/* Any name is a foreign event, so there only a count that is no number makes a long one. */
+	bool long_only = (flags & OP_SPEC_FOREIGN) && long_end && !strstr(spec, "::");
+	struct op_error *error = parse_as(catalog, spec, long_only ? long_end : 0, flags, &parsed);
+
+	if (!error && !parsed.name && long_end)
+		error = parse_as(catalog, spec, long_end, flags, &parsed);
+	if (error)
+		return explain(error, spec, flags);
+	if (!parsed.name)
+		return unknown_event(catalog, spec, long_end);
+	if (!(flags & (OP_SPEC_COUNTING | OP_SPEC_FOREIGN)))
+		OP_TRY(op_event_check_sampling(&parsed));
+	*event = parsed;
+	return NULL;
+}
+
+static size_t spec_length(const char *specs)
+{
+	bool between_slashes = false;
+	size_t length = 0;
+
+	for (; specs[length] && (specs[length] != ',' || between_slashes); length++)
+		between_slashes ^= specs[length] == '/';
+	return length;
+}
+
+struct op_error *op_catalog_parse_list(struct op_catalog *catalog, const char *specs,
+				       unsigned int flags, op_event_list *events)
+{
+	for (const char *at = specs;; at++) {
+		size_t length = spec_length(at);
+		OP_AUTO_FREE char *spec = strndup(at, length);
+		struct op_event event;
+
+		if (!spec)
+			return op_error_no_memory();
+		OP_TRY(op_catalog_parse(catalog, op_text_trim(spec), flags, &event));
+		OP_TRY(op_vector_push(events, event));
+		at += length;
+		if (!*at)
+			return NULL;
+	}
+}
+
+void op_event_append_spec(struct op_buffer *buffer, const struct op_event *event)
+{
+	op_buffer_printf(buffer, "%s:", event->name);
+	if (event->count)
+		op_buffer_printf(buffer, "%" PRIu64, event->count);
+	if (event->mask_name)
+		op_buffer_printf(buffer, ":%s", event->mask_name);
+	else
+		op_buffer_printf(buffer, ":%#" PRIx64, event->mask);
+	op_buffer_printf(buffer, ":%d:%d", event->kernel, event->user);
+}
+
+struct op_error *op_event_count_only_error(const struct op_event *event, const struct op_pmu *pmu)
+{
+	return op_error_create(
+		OP_ERROR_UNSUPPORTED,
+		"%s cannot be sampled: the PMU %s has no overflow interrupt, so it can only count; use 'ocount %s-e %s'",
+		event->name, pmu->name, pmu->system_only ? "--system-wide " : "", event->name);
+}
+
+struct op_error *op_event_check_sampling(const struct op_event *event)
+{
+	for (size_t i = 0; i < event->encoding_count; i++)
+		if (event->encodings[i].pmu->count_only)
+			return op_event_count_only_error(event, event->encodings[i].pmu);
+	return NULL;
+}
