@@ -23,6 +23,7 @@ include libop/events/Makefile.inc
 include libop/counters/Makefile.inc
 include events/Makefile.inc
 include cli/Makefile.inc
+include module/Makefile.inc
 include tests/Makefile.inc
 
 dist-hook:

@@ -24,6 +24,7 @@ AC_ARG_ENABLE([pp],
 AM_CONDITIONAL([BUILD_PP], [test "$enable_pp" = yes])
 
 OP_COMPILER_FLAGS
+OP_KERNEL_MODULE
 
 OP_REQUIRE_PACKAGE([POPT], [popt], [libpopt-dev])
 OP_REQUIRE_PACKAGE([SQLITE], [sqlite3 >= 3.31], [libsqlite3-dev])

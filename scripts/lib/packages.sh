@@ -16,6 +16,9 @@ TEST_PACKAGES=(
 	gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
 )
 
+# For the guest tests. scripts/vm itself installs what its target needs.
+VM_PACKAGES=(sparse clang)
+
 # Runs a command as root: directly, or through sudo.
 as_root() {
 	if ((EUID == 0)); then

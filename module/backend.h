@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * A back end is a way to get interrupts. Its handler calls op_log_sample(), and the core does the
+ * rest. The core calls the operations in this order, and never two at once:
+ *
+ *	load		probe
+ *	mount		  create_files
+ *	open buffer	    sync_start, setup, cpu_setup on each CPU
+ *	enable = 1	      start, cpu_start on each CPU
+ *	enable = 0	      cpu_stop on each CPU, stop
+ *	close buffer	    cpu_shutdown on each CPU, shutdown, sync_stop
+ *	unload		remove
+ *
+ * The cpu_ operations run on that CPU and may sleep; they also follow CPUs that come and go. A step
+ * that fails returns an errno and leaves nothing behind, and the core undoes the steps before it.
+ * Every operation but probe is optional.
+ */
+#ifndef OP_BACKEND_H
+#define OP_BACKEND_H
+
+#include <linux/types.h>
+
+struct dentry;
+struct pt_regs;
+
+#define OP_MAX_COUNTERS 16
+
+/* The event files' number for cycles on ARM. */
+#define OP_ARM_CYCLES 0xff
+
+struct op_pmu {
+	const char *cpu_type;
+	/* None for a timer, whose samples are all counter 0's. */
+	unsigned int counters;
+	unsigned long cycles_event;
+};
+
+/* The files of one counter directory. */
+struct op_counter {
+	unsigned long enabled;
+	unsigned long event;
+	unsigned long count;
+	unsigned long unit_mask;
+	unsigned long kernel;
+	unsigned long user;
+	unsigned long extra;
+};
+
+/* Room in op_trace.callers, beyond its limit, for the frames of the interrupt itself. */
+#define OP_TRACE_SLACK 32
+
+struct op_trace {
+	/* Innermost first: the kernel's frames, then user space's. */
+	unsigned long *callers;
+	unsigned int limit;
+	unsigned int length;
+	unsigned int kernel_length;
+	bool complete;
+};
+
+/* What sync_start returns, unless it fails. */
+enum op_sync_mode {
+	/* The back end fills the event buffer itself, and the CPU buffers are not drained. */
+	OP_SYNC_HANDLED,
+	OP_SYNC_GENERIC,
+};
+
+struct op_backend {
+	const char *name;
+	int (*probe)(struct op_pmu *pmu);
+	void (*remove)(void);
+	int (*create_files)(struct dentry *root);
+	int (*sync_start)(void);
+	void (*sync_stop)(void);
+	/* The counters stay as they are until shutdown. */
+	int (*setup)(const struct op_counter *counters);
+	void (*shutdown)(void);
+	int (*cpu_setup)(unsigned int cpu);
+	void (*cpu_shutdown)(unsigned int cpu);
+	int (*start)(void);
+	void (*stop)(void);
+	int (*cpu_start)(unsigned int cpu);
+	void (*cpu_stop)(unsigned int cpu);
+	/* Called from op_log_sample(). */
+	void (*backtrace)(struct pt_regs *regs, struct op_trace *trace);
+};
+
+extern const struct op_backend op_armv7_backend;
+extern const struct op_backend op_perf_backend;
+extern const struct op_backend op_timer_backend;
+
+/*
+ * Records a sample of the interrupted code. For interrupt handlers, NMIs included. `period` is the
+ * number of events that the sample stands for, or 0 if that is the counter's `count`.
+ */
+void op_log_sample(struct pt_regs *regs, unsigned int counter, u32 period);
+
+/* Notes that this CPU samples more slowly than was asked, to stay usable. Any context. */
+void op_log_throttle(void);
+
+/* The period, moved at random by up to an eighth either way. Needs interrupts off. */
+u32 op_jitter(u32 period);
+
+/* Walks the kernel's stack, and then user space's frame pointers. NMI-safe. */
+void op_backtrace(struct pt_regs *regs, struct op_trace *trace);
+
+#endif

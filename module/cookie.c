@@ -1,0 +1,251 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include <linux/file.h>
+#include <linux/hashtable.h>
+#include <linux/slab.h>
+
+#include "cookie.h"
+#include "event_buffer.h"
+#include "oprofile_abi.h"
+
+/* Past this, the file that was sampled longest ago is forgotten, and gets a new cookie if seen. */
+#define MAX_COOKIES 16384
+#define HASH_BITS_OF_TABLES 10
+
+struct identity {
+	s64 ctime_nanoseconds;
+	u64 inode;
+	dev_t device;
+	u32 generation;
+};
+
+struct op_cookie {
+	struct identity identity;
+	unsigned long value;
+	unsigned int users;
+	bool defined;
+	/* The name that the process knew; held until the cookie is defined. */
+	struct path label;
+	/* Held until the reader opens it. */
+	struct path file;
+	struct hlist_node by_identity;
+	struct hlist_node by_value;
+	struct list_head by_age;
+};
+
+/* The sync lock covers all else; this is for what op_cookie_open() touches: by_value and `file`. */
+static DEFINE_SPINLOCK(open_lock);
+static DEFINE_HASHTABLE(by_value, HASH_BITS_OF_TABLES);
+
+static DEFINE_HASHTABLE(by_identity, HASH_BITS_OF_TABLES);
+static LIST_HEAD(by_age);
+static unsigned int cookie_count;
+static unsigned long last_value;
+
+static void release_path(struct path *path)
+{
+	path_put(path);
+	*path = (struct path){};
+}
+
+static void destroy(struct op_cookie *cookie)
+{
+	spin_lock(&open_lock);
+	hash_del(&cookie->by_value);
+	spin_unlock(&open_lock);
+	hash_del(&cookie->by_identity);
+	list_del(&cookie->by_age);
+	cookie_count--;
+	release_path(&cookie->label);
+	release_path(&cookie->file);
+	kfree(cookie);
+}
+
+static void forget_oldest(void)
+{
+	struct op_cookie *cookie;
+
+	list_for_each_entry(cookie, &by_age, by_age) {
+		if (!cookie->users) {
+			destroy(cookie);
+			return;
+		}
+	}
+}
+
+static u32 hash_of(const struct identity *identity)
+{
+	return identity->inode ^ identity->device ^ identity->ctime_nanoseconds;
+}
+
+static struct op_cookie *create(const struct identity *identity, struct file *file)
+{
+	struct op_cookie *cookie;
+
+	/* Values are never used twice, even where a word has only 32 bits. */
+	if (last_value + 1 == OPROFILE_INVALID_COOKIE)
+		return NULL;
+	cookie = kzalloc(sizeof(*cookie), GFP_KERNEL);
+	if (!cookie)
+		return NULL;
+	if (cookie_count >= MAX_COOKIES)
+		forget_oldest();
+	cookie->identity = *identity;
+	cookie->value = ++last_value;
+	cookie->label = *file_user_path(file);
+	path_get(&cookie->label);
+	cookie->file = file->f_path;
+	path_get(&cookie->file);
+
+	cookie_count++;
+	list_add_tail(&cookie->by_age, &by_age);
+	hash_add(by_identity, &cookie->by_identity, hash_of(identity));
+	spin_lock(&open_lock);
+	hash_add(by_value, &cookie->by_value, cookie->value);
+	spin_unlock(&open_lock);
+	return cookie;
+}
+
+static struct op_cookie *find(const struct identity *wanted)
+{
+	struct op_cookie *cookie;
+
+	hash_for_each_possible(by_identity, cookie, by_identity, hash_of(wanted)) {
+		const struct identity *identity = &cookie->identity;
+
+		if (identity->inode == wanted->inode && identity->device == wanted->device &&
+		    identity->generation == wanted->generation &&
+		    identity->ctime_nanoseconds == wanted->ctime_nanoseconds) {
+			list_move_tail(&cookie->by_age, &by_age);
+			return cookie;
+		}
+	}
+	return NULL;
+}
+
+struct op_cookie *op_cookie_get(const struct op_file_version *version)
+{
+	const struct inode *inode;
+	struct identity identity;
+	struct op_cookie *cookie;
+
+	if (!version->file)
+		return NULL;
+	inode = file_inode(version->file);
+	identity = (struct identity){
+		.ctime_nanoseconds = version->ctime_nanoseconds,
+		.inode = inode->i_ino,
+		.device = inode->i_sb->s_dev,
+		.generation = inode->i_generation,
+	};
+	cookie = find(&identity) ?: create(&identity, version->file);
+	if (cookie)
+		cookie->users++;
+	fput(version->file);
+	return cookie;
+}
+
+/* The reader will never ask for a cookie that it has not heard of, so that must not keep its file.
+ */
+void op_cookie_put(struct op_cookie *cookie)
+{
+	if (cookie && !--cookie->users && !cookie->defined)
+		destroy(cookie);
+}
+
+unsigned long op_cookie_value(const struct op_cookie *cookie)
+{
+	return cookie ? cookie->value : OPROFILE_NO_COOKIE;
+}
+
+static const char *format_label(const struct path *path, size_t *length)
+{
+	static const char deleted[] = " (deleted)";
+	static char space[PATH_MAX + sizeof(deleted)];
+	const size_t suffix_length = strlen(deleted);
+	const char *label = d_path(path, space, sizeof(space));
+
+	if (IS_ERR(label))
+		label = "(path too long)";
+	*length = strlen(label);
+	if (d_unhashed(path->dentry) && *length > suffix_length &&
+	    !strcmp(label + *length - suffix_length, deleted))
+		*length -= suffix_length;
+	return label;
+}
+
+static bool write_definition(const struct op_cookie *cookie)
+{
+	struct timespec64 ctime = ns_to_timespec64(cookie->identity.ctime_nanoseconds);
+	struct oprofile_cookie_def definition = {
+		.cookie = cookie->value,
+		.inode = cookie->identity.inode,
+		.ctime_seconds = ctime.tv_sec,
+		.ctime_nanoseconds = ctime.tv_nsec,
+		.generation = cookie->identity.generation,
+		.device_major = MAJOR(cookie->identity.device),
+		.device_minor = MINOR(cookie->identity.device),
+	};
+	size_t length;
+	const char *label = format_label(&cookie->label, &length);
+
+	op_event_buffer_add_extended(OPROFILE_COOKIE_DEF, &definition, sizeof(definition), label,
+				     length);
+	return op_event_buffer_commit();
+}
+
+bool op_cookie_define(struct op_cookie *cookie)
+{
+	if (!cookie || cookie->defined)
+		return true;
+	if (!write_definition(cookie))
+		return false;
+	cookie->defined = true;
+	release_path(&cookie->label);
+	return true;
+}
+
+void op_cookies_clear(void)
+{
+	struct op_cookie *cookie, *next;
+
+	list_for_each_entry_safe(cookie, next, &by_age, by_age) {
+		WARN_ON_ONCE(cookie->users);
+		destroy(cookie);
+	}
+	last_value = 0;
+}
+
+static struct path take_file(u64 value)
+{
+	struct op_cookie *cookie;
+	struct path path = {};
+
+	spin_lock(&open_lock);
+	hash_for_each_possible(by_value, cookie, by_value, (unsigned long)value)
+		if (cookie->value == value)
+			swap(path, cookie->file);
+	spin_unlock(&open_lock);
+	return path;
+}
+
+int op_cookie_open(u64 value, const struct cred *credentials)
+{
+	/* O_NONBLOCK, so that the owner of a lease cannot hold the reader up. */
+	const int flags = O_RDONLY | O_LARGEFILE | O_NONBLOCK;
+	/* First, so that a reader who is out of descriptors can try again. */
+	int descriptor = get_unused_fd_flags(O_CLOEXEC);
+	struct file *file;
+	struct path path;
+
+	if (descriptor < 0)
+		return descriptor;
+	path = take_file(value);
+	file = path.dentry ? dentry_open(&path, flags, credentials) : ERR_PTR(-ENOENT);
+	path_put(&path);
+	if (IS_ERR(file)) {
+		put_unused_fd(descriptor);
+		return PTR_ERR(file);
+	}
+	fd_install(descriptor, file);
+	return descriptor;
+}

@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include <linux/slab.h>
+#include <linux/uaccess.h>
+
+#include "event_buffer.h"
+
+#define WORD sizeof(unsigned long)
+#define PAYLOAD_ALIGNMENT 8
+
+#define DEFINE_LENGTH(name, code, words) [code] = (words),
+static const u8 classic_payload_words[] = { OPROFILE_CLASSIC_RECORDS(DEFINE_LENGTH) };
+
+static struct {
+	unsigned long *words;
+	unsigned long size;
+	unsigned long watershed;
+	/* Committed words that have not been read. Each side changes it when done with its words.
+	 */
+	atomic_long_t held;
+
+	/* The writer's. */
+	unsigned long head;
+	unsigned long uncommitted;
+	unsigned long known_room;
+	bool overflowed;
+
+	/* The reader's, under read_lock. */
+	unsigned long tail;
+} ring;
+
+static DEFINE_MUTEX(read_lock);
+static DECLARE_WAIT_QUEUE_HEAD(reader_queue);
+static atomic_t woken;
+
+int op_event_buffer_init(unsigned long size, unsigned long watershed)
+{
+	if (watershed >= size) {
+		pr_err("buffer_watershed (%lu) must be below buffer_size (%lu)\n", watershed, size);
+		return -EINVAL;
+	}
+	memset(&ring, 0, sizeof(ring));
+	ring.words = kvmalloc_array(size, WORD, GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
+	ring.size = size;
+	ring.watershed = watershed;
+	atomic_set(&woken, 0);
+	return ring.words ? 0 : -ENOMEM;
+}
+
+void op_event_buffer_deinit(void)
+{
+	kvfree(ring.words);
+	ring.words = NULL;
+}
+
+static unsigned long advance(unsigned long index, unsigned long words)
+{
+	index += words;
+	return index < ring.size ? index : index - ring.size;
+}
+
+/* Pairs with the other side's change of `held`, in op_event_buffer_commit() or read_locked(). */
+static unsigned long words_held(void)
+{
+	return atomic_long_read_acquire(&ring.held);
+}
+
+void op_event_buffer_add(unsigned long word)
+{
+	if (unlikely(ring.uncommitted == ring.known_room)) {
+		ring.known_room = ring.size - words_held();
+		if (ring.uncommitted == ring.known_room) {
+			ring.overflowed = true;
+			return;
+		}
+	}
+	ring.words[advance(ring.head, ring.uncommitted++)] = word;
+}
+
+void op_event_buffer_add_code(enum oprofile_code code)
+{
+	op_event_buffer_add(OPROFILE_ESCAPE);
+	op_event_buffer_add(code);
+}
+
+/* Pads with zeros to a multiple of PAYLOAD_ALIGNMENT. */
+static void add_bytes(const void *bytes, size_t size)
+{
+	size_t offset;
+
+	for (offset = 0; offset < ALIGN(size, PAYLOAD_ALIGNMENT); offset += WORD) {
+		unsigned long word = 0;
+
+		if (offset + WORD <= size)
+			__builtin_memcpy(&word, bytes + offset, WORD);
+		else if (offset < size)
+			memcpy(&word, bytes + offset, size - offset);
+		op_event_buffer_add(word);
+	}
+}
+
+void op_event_buffer_add_extended(enum oprofile_code code, const void *payload, size_t size,
+				  const char *text, size_t text_length)
+{
+	text_length = min(text_length, OPROFILE_MAX_PAYLOAD_BYTES - size);
+	op_event_buffer_add_code(code);
+	op_event_buffer_add((size + ALIGN(text_length, PAYLOAD_ALIGNMENT)) / WORD);
+	add_bytes(payload, size);
+	add_bytes(text, text_length);
+}
+
+void op_event_buffer_wake(void)
+{
+	if (!atomic_xchg(&woken, 1))
+		wake_up_interruptible(&reader_queue);
+}
+
+bool op_event_buffer_commit(void)
+{
+	unsigned long words = ring.uncommitted;
+	unsigned long held;
+
+	ring.uncommitted = 0;
+	if (ring.overflowed) {
+		ring.overflowed = false;
+		op_event_buffer_wake();
+		return false;
+	}
+	ring.head = advance(ring.head, words);
+	/* Pairs with words_held() in the reader. */
+	held = atomic_long_add_return(words, &ring.held);
+	ring.known_room = ring.size - held;
+	if (ring.known_room <= ring.watershed)
+		op_event_buffer_wake();
+	return true;
+}
+
+bool op_event_buffer_is_empty(void)
+{
+	return !words_held();
+}
+
+static unsigned long peek(unsigned long offset)
+{
+	return ring.words[advance(ring.tail, offset)];
+}
+
+static unsigned long record_length(unsigned long offset)
+{
+	unsigned long code = peek(offset + 1);
+
+	if (peek(offset) != OPROFILE_ESCAPE)
+		return 2;
+	if (code >= OPROFILE_FIRST_EXTENDED_CODE)
+		return 3 + peek(offset + 2);
+	/* Readers expect these two together. */
+	if (code == OPROFILE_CTX_SWITCH)
+		return 2 + OPROFILE_CTX_SWITCH_WORDS + 2 + OPROFILE_CTX_TGID_WORDS;
+	return 2 + classic_payload_words[code];
+}
+
+/* How many of the held words make whole records within the limit. */
+static unsigned long whole_records(unsigned long held, unsigned long limit)
+{
+	unsigned long words = 0;
+
+	if (held <= limit)
+		return held;
+	while (words + record_length(words) <= limit)
+		words += record_length(words);
+	return words;
+}
+
+static ssize_t read_locked(char __user *data, size_t size)
+{
+	unsigned long held = words_held();
+	unsigned long words = whole_records(held, size / WORD);
+	unsigned long before_end = min(words, ring.size - ring.tail);
+
+	if (held && !words)
+		return -EINVAL;
+	if (copy_to_user(data, &ring.words[ring.tail], before_end * WORD) ||
+	    copy_to_user(data + before_end * WORD, ring.words, (words - before_end) * WORD))
+		return -EFAULT;
+	ring.tail = advance(ring.tail, words);
+	/* Pairs with words_held() in the writer. */
+	atomic_long_sub_return(words, &ring.held);
+	return words * WORD;
+}
+
+ssize_t op_event_buffer_read(char __user *data, size_t size, bool may_block)
+{
+	ssize_t result;
+	bool was_woken;
+
+	if (!size)
+		return 0;
+	if (may_block && wait_event_interruptible(reader_queue, atomic_read(&woken)))
+		return -ERESTARTSYS;
+	if (mutex_lock_interruptible(&read_lock))
+		return -ERESTARTSYS;
+	/* Cleared before looking, so that a wake-up for later words is not missed. */
+	was_woken = atomic_xchg(&woken, 0);
+	result = read_locked(data, size);
+	if (was_woken && words_held())
+		op_event_buffer_wake();
+	mutex_unlock(&read_lock);
+	return result || was_woken || may_block ? result : -EAGAIN;
+}
+
+__poll_t op_event_buffer_poll(struct file *file, struct poll_table_struct *table)
+{
+	poll_wait(file, &reader_queue, table);
+	/* Orders the wait queue before `woken`; pairs with the exchange in op_event_buffer_wake().
+	 */
+	smp_mb();
+	return atomic_read(&woken) ? EPOLLIN | EPOLLRDNORM : 0;
+}

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * The ring of words that the reader of `buffer` gets.
+ *
+ * The one writer, which holds the sync lock, adds any number of records and then commits them. If
+ * they did not all fit, none of them is kept, so the reader never sees part of a record.
+ */
+#ifndef OP_EVENT_BUFFER_H
+#define OP_EVENT_BUFFER_H
+
+#include <linux/poll.h>
+
+#include "oprofile_abi.h"
+
+int op_event_buffer_init(unsigned long size, unsigned long watershed);
+void op_event_buffer_deinit(void);
+
+void op_event_buffer_add(unsigned long word);
+/* The start of a classic record; its payload words follow. */
+void op_event_buffer_add_code(enum oprofile_code code);
+void op_event_buffer_add_extended(enum oprofile_code code, const void *payload, size_t size,
+				  const char *text, size_t text_length);
+bool op_event_buffer_commit(void);
+
+bool op_event_buffer_is_empty(void);
+
+/* Ends the reader's wait, however little there is to read. */
+void op_event_buffer_wake(void);
+
+ssize_t op_event_buffer_read(char __user *data, size_t size, bool may_block);
+__poll_t op_event_buffer_poll(struct file *file, struct poll_table_struct *table);
+
+#endif

@@ -1,0 +1,321 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/*
+ * An address must be looked up before its mapping changes, and a process may be gone a millisecond
+ * after its sample. So the handler does it at once, if it can have the mmap lock without waiting.
+ *
+ * If it cannot, because a writer has the lock or because this is an NMI, the sample stays pending.
+ * Whoever comes first then looks it up: the sync step, or the watch. The watch is a probe that runs
+ * in each writer after it has taken the lock and before it changes anything, which covers munmap,
+ * mremap, exec and exit.
+ *
+ * The probe's tracepoint slows every use of the lock, page faults too, so the watch is only on
+ * while samples need it. A sample that needs it while it is off is counted as lost, never guessed
+ * at.
+ *
+ * A pending sample has its address space in `pending`. Swapping that for CLAIMED gives the right to
+ * change its locations, and clearing it hands them to the sync step. The reference in `held_mm` is
+ * the sync step's to drop, so the address space cannot vanish while it waits for the lock.
+ */
+#include <linux/delay.h>
+#include <linux/hash.h>
+#include <linux/mm.h>
+#include <linux/sched/mm.h>
+#include <trace/events/mmap_lock.h>
+
+#include "cpu_buffer.h"
+#include "mapping.h"
+#include "sync.h"
+
+#define CLAIMED ((struct mm_struct *)1)
+#define PENDING_HASH_BITS 10
+
+/* This bounds the share of samples that are lost because the watch was off. */
+#define QUIET_SAMPLES_TO_STOP_WATCH 4096
+
+enum watch_policy {
+	WATCH_AUTO,
+	WATCH_ALWAYS,
+	WATCH_NEVER,
+};
+
+static enum watch_policy watch_policy;
+static bool watching;
+static bool watch_needed;
+static unsigned long quiet_samples;
+
+/* Lets nearly every writer see at a glance that nothing of its own is pending. */
+static atomic_t pending_by_hash[1 << PENDING_HASH_BITS];
+
+static atomic_t *pending_count(const struct mm_struct *mm)
+{
+	return &pending_by_hash[hash_ptr(mm, PENDING_HASH_BITS)];
+}
+
+static void lose(struct op_location *location, enum oprofile_loss_cause cause)
+{
+	location->place = OP_PLACE_LOST;
+	location->cause = cause;
+}
+
+/* Shared anonymous memory has a private inode, and a device is nothing to open. */
+static bool maps_regular_file(const struct vm_area_struct *vma)
+{
+	const struct inode *inode = vma->vm_file ? file_inode(vma->vm_file) : NULL;
+
+	return inode && S_ISREG(inode->i_mode) && !IS_PRIVATE(inode);
+}
+
+static void locate(struct op_location *location, struct vm_area_struct *vma)
+{
+	if (!maps_regular_file(vma)) {
+		location->place = OP_PLACE_ANONYMOUS;
+		location->anonymous = (struct op_anonymous){
+			.start = vma->vm_start,
+			.end = vma->vm_end,
+			.name = vma->vm_ops && vma->vm_ops->name ? vma->vm_ops->name(vma) : NULL,
+		};
+		return;
+	}
+	location->address += (vma->vm_pgoff << PAGE_SHIFT) - vma->vm_start;
+	if (location->address == OPROFILE_ESCAPE) {
+		lose(location, OPROFILE_LOST_INVALID_ADDRESS);
+		return;
+	}
+	location->place = OP_PLACE_FILE;
+	location->file = op_file_version_of(get_file(vma->vm_file));
+}
+
+/* With the mmap lock held. The backtrace ends at the first caller that is not code. */
+static void look_up_locked(struct op_cpu_buffer *buffer, unsigned long position,
+			   struct mm_struct *mm)
+{
+	unsigned int callers = op_cpu_buffer_at(buffer, position)->callers;
+	struct vm_area_struct *vma = NULL;
+	unsigned int i;
+
+	for (i = 0; i <= callers; i++) {
+		struct op_location *location = &op_cpu_buffer_at(buffer, position + i)->location;
+		unsigned long address = location->address;
+
+		if (location->place != OP_PLACE_USER)
+			continue;
+		if (!vma || address < vma->vm_start || address >= vma->vm_end)
+			vma = vma_lookup(mm, address);
+		if (!vma || (i && !(vma->vm_flags & VM_EXEC))) {
+			lose(location, OPROFILE_LOST_NO_MAPPING);
+			return;
+		}
+		locate(location, vma);
+	}
+}
+
+/* A sample in the kernel keeps its kernel frames; the encoder stops at the first user address. */
+static void give_up(struct op_entry *sample)
+{
+	if (sample->location.place == OP_PLACE_USER)
+		lose(&sample->location, OPROFILE_LOST_MAPPING_CHANGED);
+}
+
+/*
+ * Releasing the lock may wake a waiter, which takes a spinlock that an NMI could have interrupted.
+ * On PREEMPT_RT, the lock is built on one that sleeps.
+ */
+static bool may_try_lock(void)
+{
+	return !in_nmi() && !IS_ENABLED(CONFIG_PREEMPT_RT);
+}
+
+void op_mapping_look_up(struct op_cpu_buffer *buffer, unsigned long position)
+{
+	struct op_entry *sample = op_cpu_buffer_at(buffer, position);
+	struct mm_struct *mm = current->mm;
+
+	/* Not mmap_read_trylock(), whose tracepoints would cost more than the whole sample. */
+	if (may_try_lock() && down_read_trylock(&mm->mmap_lock)) {
+		look_up_locked(buffer, position, mm);
+		up_read(&mm->mmap_lock);
+		return;
+	}
+
+	if (!READ_ONCE(watch_needed))
+		WRITE_ONCE(watch_needed, true);
+	if (!READ_ONCE(watching)) {
+		give_up(sample);
+		if (watch_policy != WATCH_NEVER)
+			op_sync_hurry();
+		return;
+	}
+	mmgrab(mm);
+	sample->held_mm = mm;
+	atomic_inc(&buffer->held_mms);
+	atomic_inc(pending_count(mm));
+	/* Pairs with claim(). */
+	smp_store_release(&sample->pending, mm);
+}
+
+static bool claim(struct op_entry *entry, struct mm_struct *mm)
+{
+	return READ_ONCE(entry->pending) == mm && cmpxchg(&entry->pending, mm, CLAIMED) == mm;
+}
+
+static void finish_claim(struct op_entry *entry, struct mm_struct *mm)
+{
+	atomic_dec(pending_count(mm));
+	/* Pairs with the acquire in settle_sample(). */
+	smp_store_release(&entry->pending, NULL);
+}
+
+static void look_up_if_pending(struct op_cpu_buffer *buffer, unsigned long position,
+			       struct mm_struct *mm)
+{
+	struct op_entry *entry = op_cpu_buffer_at(buffer, position);
+
+	if (claim(entry, mm)) {
+		look_up_locked(buffer, position, mm);
+		finish_claim(entry, mm);
+	}
+}
+
+/* Never sleeps on the lock itself: any user can keep that for as long as they like. */
+static void settle_sample(struct op_cpu_buffer *buffer, unsigned long position,
+			  unsigned long deadline)
+{
+	struct op_entry *sample = op_cpu_buffer_at(buffer, position);
+	struct mm_struct *mm = sample->held_mm;
+
+	/* Pairs with finish_claim(). */
+	while (smp_load_acquire(&sample->pending)) {
+		if (down_read_trylock(&mm->mmap_lock)) {
+			look_up_if_pending(buffer, position, mm);
+			up_read(&mm->mmap_lock);
+		} else if (time_after(jiffies, deadline) && claim(sample, mm)) {
+			give_up(sample);
+			finish_claim(sample, mm);
+		} else {
+			usleep_range(100, 1000);
+		}
+	}
+	sample->held_mm = NULL;
+	atomic_dec(&buffer->held_mms);
+	mmdrop(mm);
+}
+
+void op_mapping_settle(struct op_cpu_buffer *buffer, unsigned long head, unsigned long deadline)
+{
+	unsigned long position;
+
+	for (position = buffer->tail; position != head && atomic_read(&buffer->held_mms);
+	     position++) {
+		const struct op_entry *entry = op_cpu_buffer_at(buffer, position);
+
+		if (entry->kind == OP_ENTRY_SAMPLE && entry->held_mm)
+			settle_sample(buffer, position, deadline);
+	}
+}
+
+#ifdef CONFIG_TRACING
+/*
+ * Newest first, since the samples are recent. The ring moves on meanwhile, but claim() only takes
+ * what is a whole pending sample of this address space at that moment.
+ */
+static void look_up_all_pending(struct op_cpu_buffer *buffer, struct mm_struct *mm)
+{
+	unsigned long position = op_cpu_buffer_head(buffer);
+	long left = position - READ_ONCE(buffer->tail);
+
+	while (left-- > 0 && atomic_read(pending_count(mm)))
+		look_up_if_pending(buffer, --position, mm);
+}
+
+static void mmap_lock_taken(void *unused, MMAP_LOCK_PROBE_ARGUMENTS)
+{
+	unsigned int cpu;
+
+	if (!write || !success || !atomic_read(pending_count(mm)))
+		return;
+	for_each_possible_cpu(cpu) {
+		struct op_cpu_buffer *buffer = op_cpu_buffer_of(cpu);
+
+		if (buffer && atomic_read(&buffer->held_mms))
+			look_up_all_pending(buffer, mm);
+	}
+}
+
+static int add_probe(void)
+{
+	return register_trace_mmap_lock_acquire_returned(mmap_lock_taken, NULL);
+}
+
+static void remove_probe(void)
+{
+	unregister_trace_mmap_lock_acquire_returned(mmap_lock_taken, NULL);
+	tracepoint_synchronize_unregister();
+}
+#else
+static int add_probe(void)
+{
+	return -EOPNOTSUPP;
+}
+
+static void remove_probe(void)
+{
+}
+#endif
+
+int op_mapping_choose_watch(const char *policy)
+{
+	static const char *const names[] = {
+		[WATCH_AUTO] = "auto",
+		[WATCH_ALWAYS] = "always",
+		[WATCH_NEVER] = "never",
+	};
+	int index = sysfs_match_string(names, policy);
+
+	if (index < 0) {
+		pr_err("watch_mappings must be auto, always or never\n");
+		return -EINVAL;
+	}
+	watch_policy = IS_ENABLED(CONFIG_TRACING) ? index : WATCH_NEVER;
+	if (watch_policy != index)
+		pr_info("without CONFIG_TRACING, samples that meet a changing mapping are lost\n");
+	return 0;
+}
+
+void op_mapping_start_watch(void)
+{
+	quiet_samples = 0;
+	if (!watching && watch_policy != WATCH_NEVER && !add_probe())
+		WRITE_ONCE(watching, true);
+}
+
+void op_mapping_adapt_watch(unsigned long samples)
+{
+	if (READ_ONCE(watch_needed)) {
+		WRITE_ONCE(watch_needed, false);
+		op_mapping_start_watch();
+		return;
+	}
+	quiet_samples += samples;
+	if (watch_policy == WATCH_AUTO && quiet_samples >= QUIET_SAMPLES_TO_STOP_WATCH)
+		op_mapping_stop_watch();
+}
+
+void op_mapping_stop_watch(void)
+{
+	unsigned long deadline;
+	unsigned int cpu;
+
+	if (!watching)
+		return;
+	WRITE_ONCE(watching, false);
+	/* After this, no handler still takes the watch to be on. */
+	synchronize_rcu();
+	deadline = jiffies + OP_SYNC_PATIENCE;
+	for_each_possible_cpu(cpu) {
+		struct op_cpu_buffer *buffer = op_cpu_buffer_of(cpu);
+
+		if (buffer)
+			op_mapping_settle(buffer, op_cpu_buffer_head(buffer), deadline);
+	}
+	remove_probe();
+}

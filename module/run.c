@@ -1,0 +1,389 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include <linux/cpu.h>
+#include <linux/delay.h>
+#include <linux/smp.h>
+
+#include "cpu_buffer.h"
+#include "run.h"
+#include "stats.h"
+#include "sync.h"
+
+#define CHECK_PERIOD_CYCLES 1000000
+#define CHECK_STEP_MICROSECONDS 100
+#define CHECK_STEPS 5000
+
+/* Calls an optional operation of the back end. */
+#define CALL(operation, ...) \
+	(op_run.backend->operation ? op_run.backend->operation(__VA_ARGS__) : 0)
+
+/* A state that every online CPU is in, or none. */
+struct cpu_stage {
+	int (*enter)(unsigned int cpu);
+	void (*leave)(unsigned int cpu);
+	/* These two change with CPU hotplug locked out, or from its callbacks. */
+	bool active;
+	struct cpumask entered;
+};
+
+struct op_settings op_settings;
+struct op_run op_run __read_mostly;
+
+static DEFINE_MUTEX(run_lock);
+static bool is_open;
+static struct cpu_stage set_up;
+static struct cpu_stage started;
+static int hotplug_state;
+
+static int stage_enter_here(void *argument)
+{
+	struct cpu_stage *stage = argument;
+	unsigned int cpu = smp_processor_id();
+	int error = stage->enter ? stage->enter(cpu) : 0;
+
+	if (!error)
+		cpumask_set_cpu(cpu, &stage->entered);
+	return error;
+}
+
+static int stage_leave_here(void *argument)
+{
+	struct cpu_stage *stage = argument;
+	unsigned int cpu = smp_processor_id();
+
+	if (cpumask_test_and_clear_cpu(cpu, &stage->entered) && stage->leave)
+		stage->leave(cpu);
+	return 0;
+}
+
+static void stage_leave(struct cpu_stage *stage)
+{
+	unsigned int cpu;
+
+	cpus_read_lock();
+	WRITE_ONCE(stage->active, false);
+	for_each_cpu(cpu, &stage->entered)
+		smp_call_on_cpu(cpu, stage_leave_here, stage, false);
+	cpus_read_unlock();
+}
+
+static int stage_enter(struct cpu_stage *stage)
+{
+	unsigned int cpu;
+	int error = 0;
+
+	cpus_read_lock();
+	for_each_online_cpu(cpu) {
+		error = smp_call_on_cpu(cpu, stage_enter_here, stage, false);
+		if (error)
+			break;
+	}
+	WRITE_ONCE(stage->active, !error);
+	cpus_read_unlock();
+	if (error)
+		stage_leave(stage);
+	return error;
+}
+
+/* A profiler's failure is no reason to keep a CPU offline. */
+static int cpu_comes(unsigned int cpu)
+{
+	int error = 0;
+
+	if (set_up.active)
+		error = stage_enter_here(&set_up);
+	if (!error && started.active)
+		error = stage_enter_here(&started);
+	if (error)
+		pr_err("CPU %u came online, but is not sampled (%pe)\n", cpu, ERR_PTR(error));
+	return 0;
+}
+
+static int cpu_goes(unsigned int cpu)
+{
+	stage_leave_here(&started);
+	return stage_leave_here(&set_up);
+}
+
+static int set_up_cpu(unsigned int cpu)
+{
+	return op_cpu_buffer_allocate(cpu) ?: CALL(cpu_setup, cpu);
+}
+
+static int start_cpu(unsigned int cpu)
+{
+	if (!cpumask_test_cpu(cpu, &set_up.entered))
+		return -ENODEV;
+	return CALL(cpu_start, cpu);
+}
+
+static int backend_setup(void)
+{
+	int error = CALL(setup, op_run.counters);
+
+	if (error)
+		return error;
+	error = stage_enter(&set_up);
+	if (error)
+		CALL(shutdown);
+	return error;
+}
+
+static void backend_shutdown(void)
+{
+	stage_leave(&set_up);
+	CALL(shutdown);
+}
+
+/* Handlers run with interrupts off, so the grace period waits for the last of them. */
+static void backend_stop(void)
+{
+	stage_leave(&started);
+	CALL(stop);
+	synchronize_rcu_expedited();
+}
+
+static int backend_start(void)
+{
+	int error = CALL(start);
+
+	if (error)
+		return error;
+	error = stage_enter(&started);
+	if (error)
+		backend_stop();
+	return error;
+}
+
+/* Counting steps, not time, keeps a guest that the host held up from failing the check. */
+static int await_sample(void *unused)
+{
+	atomic_long_t *received = &per_cpu(op_cpu_stats, smp_processor_id()).received;
+	unsigned int step;
+
+	for (step = 0; step < CHECK_STEPS; step++) {
+		if (atomic_long_read(received))
+			return 0;
+		udelay(CHECK_STEP_MICROSECONDS);
+		cond_resched();
+	}
+	pr_warn("%s: the PMU counts but never interrupts on CPU %u; check its interrupt line\n",
+		op_run.backend->name, smp_processor_id());
+	return -ENXIO;
+}
+
+static int await_sample_on_each_cpu(void)
+{
+	unsigned int cpu;
+	int error = 0;
+
+	cpus_read_lock();
+	for_each_online_cpu(cpu) {
+		error = smp_call_on_cpu(cpu, await_sample, NULL, false);
+		if (error)
+			break;
+	}
+	cpus_read_unlock();
+	return error;
+}
+
+/* A short run on cycles. There are no buffers, so its samples are only counted. */
+static int check_interrupts(void)
+{
+	int error;
+
+	op_run.counters[0] = (struct op_counter){
+		.enabled = 1,
+		.event = op_run.pmu.cycles_event,
+		.count = CHECK_PERIOD_CYCLES,
+		.kernel = 1,
+		.user = 1,
+	};
+	error = backend_setup();
+	if (error)
+		return error;
+	error = backend_start();
+	if (!error) {
+		error = await_sample_on_each_cpu();
+		backend_stop();
+	}
+	backend_shutdown();
+	op_stats_reset();
+	return error;
+}
+
+int op_run_init(const struct op_backend *backend)
+{
+	int error;
+
+	op_run = (struct op_run){ .backend = backend };
+	set_up = (struct cpu_stage){ .enter = set_up_cpu, .leave = backend->cpu_shutdown };
+	started = (struct cpu_stage){ .enter = start_cpu, .leave = backend->cpu_stop };
+
+	error = backend->probe(&op_run.pmu);
+	if (error)
+		return error;
+	hotplug_state = cpuhp_setup_state_nocalls(CPUHP_AP_ONLINE_DYN, "oprofile:online", cpu_comes,
+						  cpu_goes);
+	if (hotplug_state < 0) {
+		CALL(remove);
+		return hotplug_state;
+	}
+	error = op_run.pmu.counters ? check_interrupts() : 0;
+	if (error)
+		op_run_deinit();
+	return error;
+}
+
+void op_run_deinit(void)
+{
+	cpuhp_remove_state_nocalls(hotplug_state);
+	CALL(remove);
+}
+
+static int apply_counter_settings(void)
+{
+	unsigned int i;
+
+	if (!op_run.pmu.counters) {
+		op_run.counters[0] = (struct op_counter){ .enabled = 1, .kernel = 1, .user = 1 };
+		return 0;
+	}
+	memcpy(op_run.counters, op_settings.counters, sizeof(op_run.counters));
+	for (i = 0; i < op_run.pmu.counters; i++) {
+		const struct op_counter *counter = &op_run.counters[i];
+
+		if (counter->enabled && !(counter->count && (counter->kernel || counter->user))) {
+			pr_err("counter %u needs a count, and kernel or user set to 1\n", i);
+			return -EINVAL;
+		}
+	}
+	return 0;
+}
+
+static int open_locked(void)
+{
+	int error;
+	int mode;
+
+	if (is_open)
+		return -EBUSY;
+	error = apply_counter_settings();
+	if (error)
+		return error;
+	error = op_sync_init(&op_settings);
+	if (error)
+		return error;
+	mode = op_run.backend->sync_start ? op_run.backend->sync_start() : OP_SYNC_GENERIC;
+	if (mode < 0) {
+		error = mode;
+		goto deinit_sync;
+	}
+	op_sync_set_mode(mode);
+	error = backend_setup();
+	if (error)
+		goto stop_backend_sync;
+	is_open = true;
+	return 0;
+
+stop_backend_sync:
+	CALL(sync_stop);
+deinit_sync:
+	op_sync_deinit();
+	return error;
+}
+
+int op_run_open(void)
+{
+	int error;
+
+	mutex_lock(&run_lock);
+	error = open_locked();
+	mutex_unlock(&run_lock);
+	return error;
+}
+
+static void stop_locked(void)
+{
+	if (!started.active)
+		return;
+	backend_stop();
+	op_sync_stop();
+	op_stats_report_throttling();
+}
+
+void op_run_close(void)
+{
+	mutex_lock(&run_lock);
+	stop_locked();
+	backend_shutdown();
+	CALL(sync_stop);
+	op_sync_deinit();
+	is_open = false;
+	mutex_unlock(&run_lock);
+}
+
+static bool any_counter_is_enabled(void)
+{
+	unsigned int i;
+
+	for (i = 0; i < OP_MAX_COUNTERS; i++)
+		if (op_run.counters[i].enabled)
+			return true;
+	return false;
+}
+
+static int start_locked(void)
+{
+	int error;
+
+	if (!is_open)
+		return -EINVAL;
+	if (started.active)
+		return 0;
+	if (!any_counter_is_enabled()) {
+		pr_err("no counter was enabled when the buffer was opened\n");
+		return -EINVAL;
+	}
+	op_run.backtrace_depth = op_settings.backtrace_depth;
+	op_stats_reset();
+	op_sync_start();
+	error = backend_start();
+	if (error)
+		op_sync_stop();
+	return error;
+}
+
+int op_run_start(void)
+{
+	int error;
+
+	mutex_lock(&run_lock);
+	error = start_locked();
+	mutex_unlock(&run_lock);
+	return error;
+}
+
+void op_run_stop(void)
+{
+	mutex_lock(&run_lock);
+	stop_locked();
+	mutex_unlock(&run_lock);
+}
+
+bool op_run_is_started(void)
+{
+	return READ_ONCE(started.active);
+}
+
+int op_run_change_setting(unsigned long *setting, unsigned long value)
+{
+	int error = 0;
+
+	mutex_lock(&run_lock);
+	if (started.active)
+		error = -EBUSY;
+	else
+		WRITE_ONCE(*setting, value);
+	mutex_unlock(&run_lock);
+	return error;
+}
