@@ -22,6 +22,7 @@ include libop/store/Makefile.inc
 include libop/events/Makefile.inc
 include libop/counters/Makefile.inc
 include events/Makefile.inc
+include libop/image/Makefile.inc
 include cli/Makefile.inc
 include module/Makefile.inc
 include tests/Makefile.inc

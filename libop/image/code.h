@@ -30,7 +30,8 @@ void op_listing_deinit(struct op_listing *listing);
 struct op_listing_options {
 	/* For the names of branch targets. */
 	enum op_demangling demangling;
-	/* Or NULL: more words for objdump, ended by NULL. With any, objdump does native code too. */
+	/* Or NULL: more words for objdump, ended by NULL. With any, objdump does native code too.
+	 */
 	const char *const *objdump_words;
 };
 

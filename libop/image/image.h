@@ -10,7 +10,7 @@
 #include "libop/image/symbols.h"
 
 enum op_image_origin {
-	OP_ORIGIN_FILE, /* offsets are file offsets */
+	OP_ORIGIN_FILE,	  /* offsets are file offsets */
 	OP_ORIGIN_KERNEL, /* distances from _stext, and the file is a vmlinux */
 	OP_ORIGIN_MODULE, /* distances from the module's start; the file is a .ko or .ko.xz */
 };
@@ -26,6 +26,9 @@ struct op_image_source {
 	const char *identity;
 	enum op_image_origin origin;
 	uint64_t embedded_offset;
+	/* The stored ones, if any. A debug file that stands in for the image needs them. */
+	const struct op_segment *segments;
+	size_t segment_count;
 	/* Or NULL: sysroots to search for debug files before `/`. NULL ends the list. */
 	const char *const *roots;
 	/* Lets debuginfod be asked, which still needs DEBUGINFOD_URLS. */

@@ -11,7 +11,8 @@ struct op_symbol {
 	uint64_t size;
 	/* Not demangled. Lives as long as the table. */
 	const char *name;
-	/* No symbol names it: the bounds are the unwind table's, the name is like "libz.so+0x1a0". */
+	/* No symbol names it: the bounds are the unwind table's, the name is like "libz.so+0x1a0".
+	 */
 	bool synthetic;
 };
 

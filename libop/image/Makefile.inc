@@ -1,0 +1,39 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+# Three layers, so that the recorder links no object-file library and its image reader no
+# disassembler.
+noinst_LTLIBRARIES += libop/libimage_base.la libop/libsymbols.la
+
+libop_libimage_base_la_SOURCES = \
+	libop/image/identity.h \
+	libop/image/notes.c \
+	libop/image/notes.h \
+	libop/image/segments.h
+
+libop_libsymbols_la_SOURCES = \
+	libop/image/debug_file.c \
+	libop/image/debug_file.h \
+	libop/image/digest.h \
+	libop/image/elf_file.c \
+	libop/image/elf_file.h \
+	libop/image/identity.c \
+	libop/image/layout.c \
+	libop/image/layout.h \
+	libop/image/leb128.h \
+	libop/image/memory_file.c \
+	libop/image/memory_file.h \
+	libop/image/plt.c \
+	libop/image/plt.h \
+	libop/image/sorted.h \
+	libop/image/spans.c \
+	libop/image/spans.h \
+	libop/image/symbol_reader.c \
+	libop/image/symbol_reader.h \
+	libop/image/symbol_table.c \
+	libop/image/symbol_table.h \
+	libop/image/symbols.c \
+	libop/image/symbols.h \
+	libop/image/unwind_bounds.c \
+	libop/image/unwind_bounds.h \
+	libop/image/warning.h
+libop_libsymbols_la_LIBADD = libop/libimage_base.la libop/libbase.la \
+	$(BFD_LIBS) $(ELFUTILS_LIBS) $(COMPRESSION_LIBS)

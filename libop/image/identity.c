@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "libop/image/identity.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "libop/image/digest.h"
+#include "libop/image/elf_file.h"
+#include "libop/image/notes.h"
+
+static void hash_content(const void *bytes, size_t size, char text[OP_IDENTITY_SIZE])
+{
+	uint32_t digest[OP_SHA1_SIZE / sizeof(uint32_t)];
+
+	sha1_buffer(bytes, size, digest);
+	op_identity_format("sha1:", digest, sizeof(digest), text);
+}
+
+void op_elf_identity(const struct op_elf *elf, struct op_identity *identity)
+{
+	memset(identity, 0, sizeof(*identity));
+	if (!op_elf_build_id(elf, identity->text))
+		hash_content(elf->bytes, elf->size, identity->text);
+	identity->segment_count = op_elf_code_segments(elf, identity->segments);
+}
+
+static struct op_error *identify_other(int fd, const char *path, size_t size,
+				       struct op_identity *identity)
+{
+	void *bytes = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0) : NULL;
+
+	if (bytes == MAP_FAILED)
+		return op_error_from_errno(errno, "cannot map %s", path);
+	memset(identity, 0, sizeof(*identity));
+	hash_content(bytes ? bytes : "", size, identity->text);
+	if (bytes)
+		munmap(bytes, size);
+	return NULL;
+}
+
+struct op_error *op_identity_read(int fd, const char *path, struct op_identity *identity)
+{
+	OP_AUTO(op_elf_destroy) struct op_elf *elf = NULL;
+	struct stat status;
+
+	if (fstat(fd, &status) < 0)
+		return op_error_from_errno(errno, "cannot read %s", path);
+	if (!S_ISREG(status.st_mode))
+		return op_error_create(OP_ERROR_INVALID, "%s is not a regular file", path);
+
+	OP_AUTO(op_error_destroy) struct op_error *error = op_elf_open(fd, path, 0, &elf);
+
+	if (error && error->kind != OP_ERROR_INVALID)
+		return op_steal(error);
+	if (error)
+		return identify_other(fd, path, (size_t)OP_MIN((uint64_t)status.st_size, SIZE_MAX),
+				      identity);
+	op_elf_identity(elf, identity);
+	return NULL;
+}

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#ifndef OP_IMAGE_NOTES_H
+#define OP_IMAGE_NOTES_H
+
+#include "libop/base/cursor.h"
+#include "libop/image/identity.h"
+
+#define OP_BUILD_ID_PREFIX "build-id:"
+
+/* Writes PREFIX and the bytes in hex. False when there are none, or too many. */
+bool op_identity_format(const char *prefix, const void *bytes, size_t size,
+			char text[OP_IDENTITY_SIZE]);
+
+/* Finds the build id among notes that are padded to `alignment`, which is 4 or 8. */
+bool op_notes_identity(struct op_cursor notes, size_t alignment, char text[OP_IDENTITY_SIZE]);
+
+#endif

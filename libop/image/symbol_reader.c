@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "libop/image/symbol_reader.h"
+
+#include <bfd.h>
+#include <stdarg.h>
+#include <sys/stat.h>
+
+/*
+ * BFD has no public way to an ELF symbol's size. This is how its elf_symbol_type has started since
+ * the 1990s; looks_like_elf() notices if that ever changes.
+ */
+struct elf_symbol {
+	asymbol symbol;
+	bfd_vma value;
+	bfd_vma size;
+};
+
+static bool looks_like_elf(const struct elf_symbol *entry)
+{
+	bfd_vma relative = entry->symbol.value;
+
+	return entry->value == relative || entry->value == relative + entry->symbol.section->vma;
+}
+
+static void *open_stream(bfd *file OP_UNUSED, void *elf)
+{
+	return elf;
+}
+
+static file_ptr read_stream(bfd *file OP_UNUSED, void *stream, void *bytes, file_ptr size,
+			    file_ptr offset)
+{
+	const struct op_elf *elf = stream;
+
+	if (offset < 0 || size < 0 || (uint64_t)offset >= elf->size)
+		return 0;
+	size = OP_MIN(size, (file_ptr)elf->size - offset);
+	memcpy(bytes, elf->bytes + offset, (size_t)size);
+	return size;
+}
+
+/* With the size known, BFD refuses tables that claim more than the file holds. */
+static int stat_stream(bfd *file OP_UNUSED, void *stream, struct stat *status)
+{
+	status->st_size = (off_t)((const struct op_elf *)stream)->size;
+	return 0;
+}
+
+static void stay_silent(const char *format OP_UNUSED, va_list arguments OP_UNUSED)
+{
+}
+
+static void close_file(bfd *file)
+{
+	bfd_close(file);
+}
+OP_DEFINE_AUTO(bfd, close_file)
+
+static struct op_error *failure(const struct op_elf *elf)
+{
+	return op_error_create(OP_ERROR_INVALID, "cannot read the symbols of %s: %s", elf->path,
+			       bfd_errmsg(bfd_get_error()));
+}
+
+static struct op_error *visit_table(const struct op_elf *elf, bfd *file, bool dynamic,
+				    op_symbol_visitor *visit, void *context)
+{
+	long size = dynamic ? bfd_get_dynamic_symtab_upper_bound(file) :
+			      bfd_get_symtab_upper_bound(file);
+
+	if (size <= 0)
+		return dynamic && bfd_get_error() != bfd_error_file_truncated ? NULL : failure(elf);
+
+	OP_AUTO_FREE asymbol **table = malloc((size_t)size);
+
+	if (!table)
+		return op_error_no_memory();
+
+	long count = dynamic ? bfd_canonicalize_dynamic_symtab(file, table) :
+			       bfd_canonicalize_symtab(file, table);
+
+	for (long i = 0; i < count; i++) {
+		const struct elf_symbol *entry = (const struct elf_symbol *)table[i];
+		const asection *section = table[i]->section;
+		flagword flags = table[i]->flags;
+
+		if (!(section->flags & SEC_ALLOC) || !table[i]->name || !*table[i]->name ||
+		    flags & (BSF_SECTION_SYM | BSF_FILE | BSF_THREAD_LOCAL))
+			continue;
+		if (!looks_like_elf(entry))
+			return op_error_create(OP_ERROR_UNSUPPORTED,
+					       "this libbfd gives no sizes for the symbols of %s",
+					       elf->path);
+		OP_TRY(visit(context,
+			     &(struct op_raw_symbol){
+				     .name = table[i]->name,
+				     .section = section->name,
+				     .address = entry->value,
+				     .size = entry->size,
+				     .in_code = section->flags & SEC_CODE,
+				     .function = flags & (BSF_FUNCTION | BSF_GNU_INDIRECT_FUNCTION),
+				     .object = flags & BSF_OBJECT,
+				     .local = flags & BSF_LOCAL,
+				     .weak = flags & BSF_WEAK,
+				     .dynamic = dynamic,
+			     }));
+	}
+	return count < 0 ? failure(elf) : NULL;
+}
+
+struct op_error *op_symbol_reader_run(const struct op_elf *elf, op_symbol_visitor *visit,
+				      void *context)
+{
+	/* The generic targets read every machine alike on every host, and load no plug-ins. */
+	static const char *const targets[2][2] = { { "elf32-little", "elf32-big" },
+						   { "elf64-little", "elf64-big" } };
+
+	if (!elf->header.e_shoff)
+		return NULL;
+	bfd_init();
+	bfd_set_error_handler(stay_silent);
+
+	OP_AUTO(close_file)
+	bfd *file = bfd_openr_iovec(elf->path,
+				    targets[op_elf_word_size(elf) == 8][op_elf_big_endian(elf)],
+				    open_stream, (void *)elf, read_stream, NULL, stat_stream);
+
+	if (!file || !bfd_check_format(file, bfd_object))
+		return failure(elf);
+	OP_TRY(visit_table(elf, file, false, visit, context));
+	return visit_table(elf, file, true, visit, context);
+}

@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The inside of struct op_symbols, for the files that build it and disassemble with it. */
+#ifndef OP_IMAGE_SYMBOL_TABLE_H
+#define OP_IMAGE_SYMBOL_TABLE_H
+
+#include "libop/base/arena.h"
+#include "libop/image/layout.h"
+#include "libop/image/spans.h"
+#include "libop/image/symbols.h"
+#include "libop/image/warning.h"
+
+/* What follows in ARM code, by the letter of its mapping symbol. */
+enum op_content {
+	OP_CONTENT_ARM = 'a',
+	OP_CONTENT_THUMB = 't',
+	OP_CONTENT_AARCH64 = 'x',
+	OP_CONTENT_DATA = 'd',
+};
+
+struct op_mark {
+	uint64_t offset;
+	enum op_content content;
+};
+
+struct op_function {
+	/* A synthetic one is made when first asked for. */
+	const char *name;
+	bool synthetic;
+};
+
+struct op_symbols {
+	/* By offset. */
+	op_spans spans;
+	OP_VECTOR(struct op_function) functions;
+	/* A synthetic name is `label` and the address less `base`, which `segments` gives. */
+	const char *label;
+	uint64_t base;
+	OP_VECTOR(struct op_segment) segments;
+	/* Only for disassembly: marks in order, and variables by address. */
+	OP_VECTOR(struct op_mark) marks;
+	op_spans variables;
+	OP_VECTOR(const char *) variable_names;
+	struct op_arena texts;
+	struct op_warning warning;
+};
+
+struct op_symbol_sources {
+	const struct op_elf *image;
+	/* Or NULL. */
+	const struct op_elf *debug;
+	const struct op_layout *layout;
+	bool for_disassembly;
+};
+
+/* A table that cannot be read costs only its own names, and leaves a warning in the result. */
+OP_MUST_CHECK struct op_error *op_symbols_build(const struct op_symbol_sources *sources,
+						struct op_symbols **symbols);
+
+#endif
