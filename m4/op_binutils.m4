@@ -36,8 +36,8 @@ AC_DEFUN([OP_OPCODES], [
 	OPCODES_LIBS=-l:libopcodes.a
 	AC_MSG_CHECKING([for libopcodes])
 	OP_TRY_LINK_WITH([$OPCODES_LIBS $BFD_LIBS], [#include <dis-asm.h>],
-		[return !disassembler(bfd_arch_unknown, 0, 0, 0);], [AC_MSG_RESULT([yes])],
-		[AC_MSG_ERROR([libopcodes.a 2.29 or later is missing; on Debian, install binutils-dev])])
+		[disassemble_free_target(0); return !disassembler(bfd_arch_unknown, 0, 0, 0);], [AC_MSG_RESULT([yes])],
+		[AC_MSG_ERROR([libopcodes.a 2.34 or later is missing; on Debian, install binutils-dev])])
 	AC_SUBST([OPCODES_LIBS])
 
 	AC_MSG_CHECKING([whether libopcodes prints styled text, as it does from 2.39])

@@ -37,3 +37,38 @@ libop_libsymbols_la_SOURCES = \
 	libop/image/warning.h
 libop_libsymbols_la_LIBADD = libop/libimage_base.la libop/libbase.la \
 	$(BFD_LIBS) $(ELFUTILS_LIBS) $(COMPRESSION_LIBS)
+
+if BUILD_PP
+noinst_LTLIBRARIES += libop/libimage.la
+libop_libimage_la_SOURCES = \
+	libop/image/code.c \
+	libop/image/code.h \
+	libop/image/debuginfod.c \
+	libop/image/debuginfod.h \
+	libop/image/demangle.c \
+	libop/image/demangle.h \
+	libop/image/disassembler.h \
+	libop/image/dwarf_file.c \
+	libop/image/dwarf_file.h \
+	libop/image/image.c \
+	libop/image/image.h \
+	libop/image/image_state.h \
+	libop/image/line_header.c \
+	libop/image/line_table.c \
+	libop/image/line_table.h \
+	libop/image/lines.c \
+	libop/image/lines.h \
+	libop/image/objdump.c \
+	libop/image/opcodes.c \
+	libop/image/scopes.c \
+	libop/image/scopes.h \
+	libop/image/short_names.c \
+	libop/image/short_names.h \
+	libop/image/units.c \
+	libop/image/units.h
+libop_libimage_la_LIBADD = $(OPCODES_LIBS) libop/libsymbols.la
+
+# Lets the tests ask this library directly. It is not installed.
+check_PROGRAMS += tests/tools/image_query
+tests_tools_image_query_LDADD = libop/libimage.la
+endif

@@ -9,27 +9,48 @@
 #include "libop/image/memory_file.h"
 #include "libop/image/notes.h"
 
-/* Mappings are private and writable because libelf edits headers when it unpacks a section. */
-static struct op_error *map_embedded(struct op_elf *elf)
+static struct op_error *map_image(const struct op_elf *elf, int protection, char **bytes)
 {
-	uint64_t slack = elf->start % (uint64_t)sysconf(_SC_PAGESIZE);
-	struct stat status;
-
-	if (fstat(elf->fd, &status) < 0)
-		return op_error_from_errno(errno, "cannot read %s", elf->path);
-	if (elf->start >= (uint64_t)status.st_size)
-		return op_error_create(OP_ERROR_INVALID, "%s ends before its embedded image starts",
-				       elf->path);
-
-	size_t size = (size_t)OP_MIN((uint64_t)status.st_size - elf->start + slack, SIZE_MAX);
-	char *mapping = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
+	size_t slack = (size_t)(elf->start % (uint64_t)sysconf(_SC_PAGESIZE));
+	char *mapping = mmap(NULL, elf->size + slack, protection, MAP_PRIVATE | MAP_NORESERVE,
 			     elf->fd, (off_t)(elf->start - slack));
 
 	if (mapping == MAP_FAILED)
 		return op_error_from_errno(errno, "cannot map %s", elf->path);
-	elf->mapping = mapping;
-	elf->mapping_size = size;
-	elf->handle = elf_memory(mapping + slack, size - slack);
+	*bytes = mapping + slack;
+	return NULL;
+}
+
+static void unmap_image(const struct op_elf *elf, const void *bytes)
+{
+	size_t slack = (size_t)(elf->start % (uint64_t)sysconf(_SC_PAGESIZE));
+
+	if (bytes)
+		munmap((char *)bytes - slack, elf->size + slack);
+}
+
+/* libelf gets a mapping of its own, because it edits the headers when it unpacks a section. */
+static struct op_error *map(struct op_elf *elf)
+{
+	struct stat status;
+	char *bytes = NULL;
+
+	if (fstat(elf->fd, &status) < 0)
+		return op_error_from_errno(errno, "cannot read %s", elf->path);
+	if (elf->start >= (uint64_t)status.st_size)
+		return op_error_create(OP_ERROR_INVALID, "%s %s", elf->path,
+				       elf->start ? "ends before its embedded image starts" :
+						    "is empty");
+	elf->size = (size_t)OP_MIN((uint64_t)status.st_size - elf->start, SIZE_MAX / 2);
+	OP_TRY(map_image(elf, PROT_READ, &bytes));
+	elf->bytes = (const unsigned char *)bytes;
+	elf_version(EV_CURRENT);
+	if (!elf->start) {
+		elf->handle = elf_begin(elf->fd, ELF_C_READ_MMAP_PRIVATE, NULL);
+		return NULL;
+	}
+	OP_TRY(map_image(elf, PROT_READ | PROT_WRITE, &elf->editable));
+	elf->handle = elf_memory(elf->editable, elf->size);
 	return NULL;
 }
 
@@ -47,17 +68,11 @@ struct op_error *op_elf_open(int fd, const char *path, uint64_t start, struct op
 	if (!opened->path)
 		return op_error_no_memory();
 
-	elf_version(EV_CURRENT);
-	if (start)
-		OP_TRY(map_embedded(opened));
-	else
-		opened->handle = elf_begin(opened->fd, ELF_C_READ_MMAP_PRIVATE, NULL);
+	OP_TRY(map(opened));
 	if (!opened->handle || elf_kind(opened->handle) != ELF_K_ELF ||
 	    !gelf_getehdr(opened->handle, &opened->header))
 		return op_error_create(OP_ERROR_INVALID, "%s is not an ELF file", path);
-
-	opened->bytes = (const unsigned char *)elf_rawfile(opened->handle, &opened->size);
-	if (!opened->bytes || elf_getphdrnum(opened->handle, &opened->segment_count) < 0)
+	if (elf_getphdrnum(opened->handle, &opened->segment_count) < 0)
 		return op_error_create(OP_ERROR_INVALID, "%s is damaged: %s", path, elf_errmsg(-1));
 	*elf = op_steal(opened);
 	return NULL;
@@ -77,8 +92,8 @@ void op_elf_destroy(struct op_elf *elf)
 	if (!elf)
 		return;
 	elf_end(elf->handle);
-	if (elf->mapping)
-		munmap(elf->mapping, elf->mapping_size);
+	unmap_image(elf, elf->editable);
+	unmap_image(elf, elf->bytes);
 	op_close(&elf->fd);
 	free(elf->path);
 	free(elf);

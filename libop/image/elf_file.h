@@ -18,9 +18,8 @@ struct op_elf {
 	const unsigned char *bytes;
 	size_t size;
 	size_t segment_count;
-	/* Only for an embedded image; libelf maps the others. */
-	void *mapping;
-	size_t mapping_size;
+	/* libelf's view of an embedded image. It maps the others itself. */
+	char *editable;
 };
 
 struct op_section {

@@ -56,6 +56,16 @@ static void close_file(bfd *file)
 }
 OP_DEFINE_AUTO(bfd, close_file)
 
+/* bfd_check_format() would write its complaints to stderr itself, past the error handler. */
+static bool recognize(bfd *file)
+{
+	file->format = bfd_object;
+	if (BFD_SEND_FMT(file, _bfd_check_format, (file)))
+		return true;
+	file->format = bfd_unknown;
+	return false;
+}
+
 static struct op_error *failure(const struct op_elf *elf)
 {
 	return op_error_create(OP_ERROR_INVALID, "cannot read the symbols of %s: %s", elf->path,
@@ -125,7 +135,7 @@ struct op_error *op_symbol_reader_run(const struct op_elf *elf, op_symbol_visito
 				    targets[op_elf_word_size(elf) == 8][op_elf_big_endian(elf)],
 				    open_stream, (void *)elf, read_stream, NULL, stat_stream);
 
-	if (!file || !bfd_check_format(file, bfd_object))
+	if (!file || !recognize(file))
 		return failure(elf);
 	OP_TRY(visit_table(elf, file, false, visit, context));
 	return visit_table(elf, file, true, visit, context);

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The functions and inlined calls of a unit. Only those that are hit get their insides indexed. */
+#ifndef OP_IMAGE_SCOPES_H
+#define OP_IMAGE_SCOPES_H
+
+#include "libop/image/units.h"
+
+void op_scope_deinit(struct op_scope *scope);
+
+/* The function at `address` and the inlined calls in it, outermost first. Returns their number. */
+size_t op_scopes_find(struct op_units *units, struct op_unit *unit, uint64_t address,
+		      Dwarf_Die *chain[OP_MAX_INLINE_DEPTH]);
+
+#endif
