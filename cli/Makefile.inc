@@ -2,3 +2,4 @@
 noinst_LTLIBRARIES += cli/libcli.la
 cli_libcli_la_SOURCES = cli/message.c cli/message.h cli/options.c cli/options.h
 cli_libcli_la_LIBADD = $(POPT_LIBS)
+cli_libcli_la_SOURCES += cli/launch.c cli/launch.h cli/quote.c cli/quote.h
