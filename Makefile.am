@@ -24,6 +24,7 @@ include libop/counters/Makefile.inc
 include events/Makefile.inc
 include libop/image/Makefile.inc
 include cli/Makefile.inc
+include pp/reports.inc
 include module/Makefile.inc
 include tests/Makefile.inc
 

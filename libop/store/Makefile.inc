@@ -4,6 +4,8 @@ libop_libstore_la_LIBADD = $(SQLITE_LIBS) $(ZSTD_LIBS)
 libop_libstore_la_SOURCES = \
 	libop/store/blob.c \
 	libop/store/blob.h \
+	libop/store/copy.c \
+	libop/store/copy.h \
 	libop/store/counts.c \
 	libop/store/counts.h \
 	libop/store/database.c \

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * New sessions made from others. `folder` is SESSION_DIR/samples/NAME. It gets its database at
+ * once or not at all, and that replaces any that it had.
+ */
+#ifndef OP_STORE_COPY_H
+#define OP_STORE_COPY_H
+
+#include "libop/store/profile.h"
+
+/* All of a session, with its time line, as of one commit. It may be recording. */
+OP_MUST_CHECK struct op_error *op_store_snapshot(const char *source, const char *folder);
+
+/*
+ * A profile's totals, with only the images and names that they need. `kept` has a flag for each
+ * count, or is NULL for all.
+ */
+OP_MUST_CHECK struct op_error *op_store_save(const struct op_profile *profile, const bool *kept,
+					     const char *folder);
+
+#endif

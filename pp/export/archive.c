@@ -1,0 +1,282 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "pp/export/archive.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/sendfile.h>
+
+#include "cli/message.h"
+#include "libop/base/file.h"
+#include "libop/base/text.h"
+#include "libop/store/copy.h"
+#include "libop/store/layout.h"
+#include "pp/images/details.h"
+#include "pp/images/locate.h"
+#include "pp/images/reader.h"
+#include "pp/model/select.h"
+#include "pp/path.h"
+#include "pp/progress.h"
+
+#define SAMPLES_PATH OP_SYSTEM_SESSION_DIR "/" OP_SAMPLES_FOLDER
+#define DEBUG_PATH "/usr/lib/debug"
+#define BUILD_ID_FOLDER "/.build-id/"
+#define COPY_STEP ((size_t)64 << 20)
+
+struct writer {
+	const struct pp_archive *archive;
+	int tree;
+};
+
+static void list_file(const char *path)
+{
+	OP_AUTO_BUFFER struct op_buffer text = { 0 };
+
+	op_text_append_inert(&text, path);
+	puts(op_buffer_text(&text));
+}
+
+/* The copy keeps the time, by which stale sources are told, and is no more readable. */
+static struct op_error *copy_bytes(int from, const struct stat *status, int folder,
+				   const char *name)
+{
+	OP_AUTO_FREE char *draft = op_text_format(".oparchive.%d", (int)getpid());
+
+	if (!draft)
+		return op_error_no_memory();
+
+	OP_AUTO_CLOSE int to = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+				      (status->st_mode & 0755) | S_IRUSR | S_IWUSR);
+	ssize_t sent = to < 0 ? -1 : 1;
+
+	while (sent > 0)
+		sent = TEMP_FAILURE_RETRY(sendfile(to, from, NULL, COPY_STEP));
+	if (!sent && futimens(to, (struct timespec[]){ status->st_atim, status->st_mtim }) == 0 &&
+	    renameat(folder, draft, folder, name) == 0)
+		return NULL;
+
+	int number = errno;
+
+	unlinkat(folder, draft, 0);
+	return op_error_from_errno(number, "cannot write it");
+}
+
+/* Never replaces a file: another one at `inside` is OP_ERROR_BUSY. */
+static struct op_error *copy_in(const struct writer *writer, const char *path, const char *inside)
+{
+	OP_AUTO_BUFFER struct op_buffer name = { 0 };
+	OP_AUTO_CLOSE int folder = -1;
+	OP_AUTO_CLOSE int from = -1;
+	struct stat status;
+	struct stat present;
+
+	OP_TRY(op_file_open_regular(AT_FDCWD, path, &from));
+	if (fstat(from, &status) < 0)
+		return op_error_from_errno(errno, "cannot read it");
+	OP_TRY(pp_tree_enter(writer->tree, inside, &folder, &name));
+	if (fstatat(folder, name.bytes, &present, AT_SYMLINK_NOFOLLOW) < 0)
+		return copy_bytes(from, &status, folder, name.bytes);
+	if (present.st_size == status.st_size && present.st_mtime == status.st_mtime &&
+	    present.st_mtim.tv_nsec == status.st_mtim.tv_nsec)
+		return NULL;
+	return op_error_create(OP_ERROR_BUSY, "the archive has another file at %s", inside);
+}
+
+static struct op_error *add_file(const struct writer *writer, const char *path, const char *inside)
+{
+	if (!writer->archive->directory) {
+		list_file(path);
+		return NULL;
+	}
+	pp_progress_begin("copying", path);
+
+	struct op_error *error = copy_in(writer, path, inside);
+
+	pp_progress_end();
+	return error ? op_error_prefix(error, "cannot archive %s", path) : NULL;
+}
+
+static struct op_error *warn_if_busy(struct op_error *error)
+{
+	if (!error || error->kind != OP_ERROR_BUSY)
+		return error;
+	cli_warn_of(op_error_advise(error, "use a new directory to keep both"));
+	return NULL;
+}
+
+/* Under its path. A second build of that path, or an image without one, goes by its identity. */
+static struct op_error *add_image_file(const struct writer *writer,
+				       const struct op_stored_image *image, const char *path)
+{
+	OP_AUTO_FREE char *inside = NULL;
+
+	if (image->path[0] == '/') {
+		struct op_error *error = add_file(writer, path, image->path);
+
+		if (!error || error->kind != OP_ERROR_BUSY || !*image->identity)
+			return warn_if_busy(error);
+		op_error_destroy(error);
+	}
+	if (*image->identity)
+		OP_TRY(op_layout_cached_image(OP_SYSTEM_SESSION_DIR, image->identity, &inside));
+	else
+		inside = op_text_format(PP_ARCHIVED_MODULES "/%s", op_file_base_name(path));
+	OP_TRY(inside ? NULL : op_error_no_memory());
+
+	struct op_error *error = add_file(writer, path, inside);
+
+	/* One identity is one content, whatever the time of its copy. */
+	if (error && error->kind == OP_ERROR_BUSY && *image->identity) {
+		op_error_destroy(error);
+		return NULL;
+	}
+	return warn_if_busy(error);
+}
+
+static struct op_error *add_debug_file(const struct writer *writer,
+				       const struct op_stored_image *image, const char *path)
+{
+	const char *build = op_text_after(image->identity, "build-id:");
+	OP_AUTO_BUFFER struct op_buffer inside = { 0 };
+
+	if (build && strlen(build) > 2) {
+		op_buffer_printf(&inside, DEBUG_PATH BUILD_ID_FOLDER "%.2s/%s.debug", build,
+				 build + 2);
+	} else if (strstr(path, BUILD_ID_FOLDER)) {
+		op_buffer_printf(&inside, DEBUG_PATH "%s", strstr(path, BUILD_ID_FOLDER));
+	} else {
+		op_buffer_append_text(&inside, DEBUG_PATH "/");
+		pp_path_folder(image->path, &inside);
+		op_buffer_printf(&inside, "/%s", op_file_base_name(path));
+	}
+	OP_TRY(op_buffer_check(&inside));
+	return warn_if_busy(add_file(writer, path, inside.bytes));
+}
+
+static struct op_error *add_image(const struct writer *writer, const struct pp_image *image)
+{
+	OP_SCOPED(pp_answer_deinit) struct pp_answer answer = { 0 };
+	struct pp_reading reading = { .search = &writer->archive->model->query->search,
+				      .session = image->session,
+				      .image = image->stored };
+	struct op_error *error = pp_read_image(&reading, &answer);
+
+	if (error) {
+		if (image->stored->kind == OP_IMAGE_VDSO)
+			op_error_destroy(error);
+		else
+			pp_warn_once(error);
+		return NULL;
+	}
+	OP_TRY(add_image_file(writer, image->stored, answer.path));
+	return *answer.debug_path ? add_debug_file(writer, image->stored, answer.debug_path) : NULL;
+}
+
+static struct op_error *note_source(struct pp_sources *sources, struct pp_position position)
+{
+	struct pp_source *source;
+
+	return position.file ? pp_sources_get(sources, position.file, &source) : NULL;
+}
+
+static struct op_error *add_sources(const struct writer *writer)
+{
+	struct pp_sources *sources = writer->archive->sources;
+	OP_AUTO(pp_report_destroy) struct pp_report *report = NULL;
+
+	OP_TRY(pp_report_create(writer->archive->model, PP_BY_ADDRESS, false, &report));
+	OP_TRY(pp_lines_resolve(report));
+	op_vector_for_each(row, &report->rows.all) {
+		OP_TRY(note_source(sources, (*row)->symbol->position));
+		op_vector_for_each(address, &(*row)->below[PP_PARTS].all)
+			OP_TRY(note_source(sources, (*address)->place->position));
+	}
+	op_vector_for_each(source, &sources->all) {
+		OP_TRY(pp_source_read(sources, *source));
+		if ((*source)->found)
+			OP_TRY(warn_if_busy(
+				add_file(writer, (*source)->found, (*source)->file->path)));
+	}
+	return NULL;
+}
+
+/* An archive may be brought up to date, but one profile never takes the place of another. */
+static struct op_error *require_room(const struct pp_session *session, const char *folder)
+{
+	OP_AUTO(op_profile_destroy) struct op_profile *present = NULL;
+	OP_AUTO_FREE char *resolved = NULL;
+
+	OP_TRY(op_file_absolute_path(folder, &resolved));
+	if (!strcmp(resolved, session->folder))
+		return op_error_create(OP_ERROR_INVALID,
+				       "%s would be archived onto itself; choose another directory",
+				       folder);
+
+	OP_AUTO(op_error_destroy) struct op_error *error = op_profile_load(folder, &present);
+
+	if (error ? error->kind == OP_ERROR_NOT_FOUND :
+		    !strcmp(present->uuid, session->profile->uuid))
+		return NULL;
+	return op_error_create(OP_ERROR_BUSY,
+			       "%s holds a session already; remove it, or choose another directory",
+			       folder);
+}
+
+static struct op_error *save_session(const struct pp_archive *archive,
+				     const struct pp_session *session, const char *folder)
+{
+	const struct op_profile *profile = session->profile;
+	OP_SCOPED(pp_selector_deinit) struct pp_selector selector = { 0 };
+	OP_AUTO_FREE bool *kept = calloc(profile->counts.count + 1, sizeof(*kept));
+	bool whole = !session->legacy;
+
+	if (!kept)
+		return op_error_no_memory();
+	OP_TRY(pp_selector_init(&selector, profile, archive->model->query, archive->spec));
+	for (size_t i = 0; i < profile->counts.count; i++) {
+		OP_TRY(pp_selector_test(&selector, &profile->counts.items[i], &kept[i]));
+		whole = whole && kept[i];
+	}
+	return whole ? op_store_snapshot(session->folder, folder) :
+		       op_store_save(profile, kept, folder);
+}
+
+static struct op_error *add_session(const struct writer *writer, const struct pp_session *session)
+{
+	const char *directory = writer->archive->directory;
+	OP_AUTO_BUFFER struct op_buffer inside = { 0 };
+	OP_AUTO_BUFFER struct op_buffer folder = { 0 };
+	OP_AUTO_BUFFER struct op_buffer name = { 0 };
+	OP_AUTO_CLOSE int entered = -1;
+
+	if (!directory) {
+		list_file(session->folder);
+		return NULL;
+	}
+	op_buffer_printf(&inside, SAMPLES_PATH "/%s/" OP_DATABASE_FILE,
+			 op_file_base_name(session->folder));
+	op_buffer_printf(&folder, "%s" SAMPLES_PATH "/%s", directory,
+			 op_file_base_name(session->folder));
+	OP_TRY(op_buffer_check(&inside));
+	OP_TRY(op_buffer_check(&folder));
+	OP_TRY(pp_tree_enter(writer->tree, inside.bytes, &entered, &name));
+	OP_TRY(require_room(session, folder.bytes));
+	return save_session(writer->archive, session, folder.bytes);
+}
+
+struct op_error *pp_archive_write(const struct pp_archive *archive)
+{
+	OP_AUTO_CLOSE int tree = -1;
+
+	if (archive->directory)
+		OP_TRY(pp_tree_open(archive->directory, &tree));
+
+	struct writer writer = { archive, tree };
+
+	op_vector_for_each(session, &archive->model->sessions.all)
+		OP_TRY(add_session(&writer, session));
+	op_vector_for_each(image, &archive->model->images) {
+		if (pp_image_has_file((*image)->stored))
+			OP_TRY(add_image(&writer, *image));
+	}
+	return archive->sources ? add_sources(&writer) : NULL;
+}

@@ -1,0 +1,281 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "pp/images/details.h"
+
+#include "libop/image/code.h"
+#include "pp/images/locate.h"
+#include "pp/images/position.h"
+
+/* A symbol, or one of its places. */
+struct item {
+	struct pp_symbol *symbol;
+	struct pp_place *place;
+};
+
+struct items {
+	OP_VECTOR(struct item) all;
+};
+
+/* One image's items, and what is wanted of them. */
+struct batch {
+	const struct item *items;
+	size_t count;
+	struct pp_report *report;
+	const struct pp_code_request *request;
+	struct pp_code *code;
+};
+
+typedef struct op_error *answer_taker(const struct batch *batch, struct pp_position_reader *reader);
+
+static uint64_t offset_of(const struct item *item)
+{
+	return item->place ? item->place->offset : item->symbol->offset;
+}
+
+/* The two sides of a differential number their images alike, so pointers tell them apart. */
+static int compare_items(const void *left, const void *right)
+{
+	const struct item *a = left;
+	const struct item *b = right;
+
+	if (a->symbol->image->id != b->symbol->image->id)
+		return OP_COMPARE(a->symbol->image->id, b->symbol->image->id);
+	if (a->symbol->image != b->symbol->image)
+		return OP_COMPARE((uintptr_t)a->symbol->image, (uintptr_t)b->symbol->image);
+	if (offset_of(a) != offset_of(b))
+		return OP_COMPARE(offset_of(a), offset_of(b));
+	return a->symbol != b->symbol ? OP_COMPARE(a->symbol->id, b->symbol->id) :
+					OP_COMPARE((uintptr_t)a->place, (uintptr_t)b->place);
+}
+
+static struct op_error *add_item(struct items *items, const struct pp_row *row)
+{
+	if (!row->symbol || (row->symbol->unknown && !row->place) ||
+	    !pp_image_has_file(row->image->stored))
+		return NULL;
+	return op_vector_push(&items->all, (struct item){ row->symbol, row->place });
+}
+
+static struct op_error *collect(const struct pp_report *report, bool nested, struct items *items)
+{
+	size_t kept = 0;
+
+	op_vector_for_each(row, &report->rows.all) {
+		OP_TRY(add_item(items, *row));
+		for (size_t role = 0; nested && role < PP_ROLES; role++) {
+			op_vector_for_each(part, &(*row)->below[role].all)
+				OP_TRY(add_item(items, *part));
+		}
+	}
+	op_vector_sort(&items->all, compare_items);
+	op_vector_for_each(item, &items->all) {
+		if (!kept || compare_items(item, &items->all.items[kept - 1]))
+			items->all.items[kept++] = *item;
+	}
+	items->all.count = kept;
+	return NULL;
+}
+
+static struct op_error *run_batch(const struct batch *batch, pp_image_job *job, answer_taker *take)
+{
+	struct pp_model *model = batch->report->model;
+	const struct pp_image *image = batch->items->symbol->image;
+	OP_SCOPED(pp_answer_deinit) struct pp_answer answer = { 0 };
+	OP_SCOPED(pp_position_reader_deinit)
+	struct pp_position_reader reader = { .cursor = &answer.cursor,
+					     .image = image,
+					     .arena = &model->arena };
+	struct pp_reading reading = { .search = &model->query->search,
+				      .session = image->session,
+				      .image = image->stored,
+				      .job = job,
+				      .request = batch };
+	struct op_error *error = pp_read_image(&reading, &answer);
+
+	if (!error)
+		return take(batch, &reader);
+	/* Nobody has the vdso as a file, and a parser of quiet output wants no such remarks. */
+	if (image->stored->kind == OP_IMAGE_VDSO ||
+	    (model->query->quiet && image->stored->kind != OP_IMAGE_FILE))
+		op_error_destroy(error);
+	else
+		pp_warn_once(error);
+	return NULL;
+}
+
+static struct op_error *run_batches(struct batch batch, bool nested, pp_image_job *job,
+				    answer_taker *take)
+{
+	OP_SCOPED(op_vector_deinit) struct items items = { 0 };
+
+	OP_TRY(collect(batch.report, nested, &items));
+	for (size_t first = 0; first < items.all.count; first += batch.count) {
+		batch.items = &items.all.items[first];
+		for (batch.count = 1; first + batch.count < items.all.count; batch.count++) {
+			if (batch.items[batch.count].symbol->image != batch.items->symbol->image)
+				break;
+		}
+		OP_TRY(run_batch(&batch, job, take));
+	}
+	return NULL;
+}
+
+static struct op_error *find_lines(struct op_image *image, const void *request,
+				   struct op_buffer *answer)
+{
+	const struct batch *batch = request;
+	OP_SCOPED(pp_position_writer_deinit)
+	struct pp_position_writer writer = pp_position_writer_to(answer);
+
+	for (const struct item *item = batch->items; item < batch->items + batch->count; item++)
+		OP_TRY(item->place ? pp_position_write(&writer, image, offset_of(item)) :
+				     pp_position_write_outermost(&writer, image, offset_of(item)));
+	return NULL;
+}
+
+static struct op_error *take_lines(const struct batch *batch, struct pp_position_reader *reader)
+{
+	for (const struct item *item = batch->items; item < batch->items + batch->count; item++)
+		OP_TRY(pp_position_read(reader, item->place ? &item->place->position :
+							      &item->symbol->position));
+	return NULL;
+}
+
+struct op_error *pp_lines_resolve(struct pp_report *report)
+{
+	return run_batches((struct batch){ .report = report }, true, find_lines, take_lines);
+}
+
+static struct op_error *find_bytes(struct op_image *image, const void *request,
+				   struct op_buffer *answer)
+{
+	const struct batch *batch = request;
+
+	for (size_t i = 0; i < batch->count; i++) {
+		const struct pp_symbol *symbol = batch->items[i].symbol;
+		const unsigned char *bytes = op_image_code(image, symbol->offset, symbol->size);
+
+		op_buffer_append_varint(answer, bytes ? symbol->size : 0);
+		if (bytes)
+			op_buffer_append(answer, bytes, (size_t)symbol->size);
+	}
+	return NULL;
+}
+
+static struct op_error *take_bytes(const struct batch *batch, struct pp_position_reader *reader)
+{
+	for (size_t i = 0; i < batch->count; i++) {
+		struct pp_code *code = &batch->code[batch->items[i].symbol->id];
+		uint64_t size = op_cursor_varint(reader->cursor);
+		const void *bytes = op_cursor_take(reader->cursor, size);
+
+		if (!bytes || !size)
+			continue;
+		code->size = (size_t)size;
+		code->bytes = op_arena_copy(reader->arena, bytes, code->size);
+		if (!code->bytes)
+			return op_error_no_memory();
+	}
+	return NULL;
+}
+
+/* For each symbol: an error, or an empty text and its listing. */
+static struct op_error *disassemble(struct op_image *image, const void *request,
+				    struct op_buffer *answer)
+{
+	const struct batch *batch = request;
+	struct op_listing_options options = { batch->report->model->query->demangling,
+					      batch->request->objdump_words };
+	OP_SCOPED(op_listing_deinit) struct op_listing listing = { 0 };
+	OP_SCOPED(pp_position_writer_deinit)
+	struct pp_position_writer writer = pp_position_writer_to(answer);
+
+	for (size_t i = 0; i < batch->count; i++) {
+		const struct pp_symbol *symbol = batch->items[i].symbol;
+		OP_AUTO(op_error_destroy)
+		struct op_error *error = op_image_disassemble(image, symbol->offset, symbol->size,
+							      &options, &listing);
+
+		if (error && error->kind == OP_ERROR_UNSUPPORTED)
+			return op_steal(error);
+		op_buffer_append_string(answer, error ? error->message : "");
+		if (error)
+			continue;
+		op_buffer_append_string(answer, listing.format);
+		op_buffer_append_string(answer, listing.section);
+		op_buffer_append_varint(answer, listing.instructions.count);
+		op_vector_for_each(instruction, &listing.instructions) {
+			op_buffer_append_varint(answer, instruction->offset);
+			op_buffer_append_varint(answer, instruction->address);
+			op_buffer_append_string(answer, instruction->text);
+			if (batch->request->positions)
+				OP_TRY(pp_position_write(&writer, image, instruction->offset));
+		}
+	}
+	return NULL;
+}
+
+static struct op_error *take_listing(const struct batch *batch, struct pp_position_reader *reader,
+				     struct pp_code *code)
+{
+	struct op_cursor *cursor = reader->cursor;
+
+	code->format = op_arena_strdup(reader->arena, op_cursor_string(cursor));
+	code->section = op_arena_strdup(reader->arena, op_cursor_string(cursor));
+
+	uint64_t claimed = op_cursor_varint(cursor);
+	size_t count = (size_t)OP_MIN(claimed, op_cursor_left(cursor));
+	struct pp_instruction *instructions =
+		count < SIZE_MAX / sizeof(*instructions) ?
+			op_arena_allocate(reader->arena, (count + 1) * sizeof(*instructions)) :
+			NULL;
+
+	if (!code->format || !code->section || !instructions)
+		return op_error_no_memory();
+	for (struct pp_instruction *next = instructions; next < instructions + count; next++) {
+		next->offset = op_cursor_varint(cursor);
+		next->address = op_cursor_varint(cursor);
+		next->text = op_arena_strdup(reader->arena, op_cursor_string(cursor));
+		if (!next->text)
+			return op_error_no_memory();
+		if (batch->request->positions)
+			OP_TRY(pp_position_read(reader, &next->position));
+	}
+	code->instructions = instructions;
+	code->instruction_count = count;
+	return NULL;
+}
+
+static struct op_error *take_listings(const struct batch *batch, struct pp_position_reader *reader)
+{
+	bool warned = false;
+
+	for (size_t i = 0; i < batch->count; i++) {
+		const char *failure = op_cursor_string(reader->cursor);
+
+		if (!*failure)
+			OP_TRY(take_listing(batch, reader,
+					    &batch->code[batch->items[i].symbol->id]));
+		else if (!warned)
+			pp_warn_once(op_error_create(OP_ERROR_INVALID, "%s", failure));
+		warned = warned || *failure;
+	}
+	return NULL;
+}
+
+struct op_error *pp_code_load(struct pp_report *report, const struct pp_code_request *request,
+			      const struct pp_code **code)
+{
+	struct batch batch = {
+		.report = report,
+		.request = request,
+		.code = op_arena_allocate(&report->arena,
+					  report->model->symbols.count * sizeof(struct pp_code)),
+	};
+
+	if (!batch.code)
+		return op_error_no_memory();
+	OP_TRY(request->bytes ? run_batches(batch, false, find_bytes, take_bytes) :
+				run_batches(batch, false, disassemble, take_listings));
+	*code = batch.code;
+	return NULL;
+}

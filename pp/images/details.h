@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * What only an image itself can tell about a report's rows. An image that cannot be found or read
+ * costs one warning, and its rows stay as they are.
+ */
+#ifndef OP_PP_IMAGES_DETAILS_H
+#define OP_PP_IMAGES_DETAILS_H
+
+#include "pp/model/report.h"
+
+/* Fills in `position` for the symbols and places of all rows that are not hidden. */
+OP_MUST_CHECK struct op_error *pp_lines_resolve(struct pp_report *report);
+
+struct pp_instruction {
+	uint64_t offset;
+	uint64_t address;
+	/* Has tabs, and is not escaped. */
+	const char *text;
+	struct pp_position position;
+};
+
+/* All zeros where the code could not be had. */
+struct pp_code {
+	/* Such as "elf64-x86-64" and ".text". */
+	const char *format;
+	const char *section;
+	const struct pp_instruction *instructions;
+	size_t instruction_count;
+	const unsigned char *bytes;
+	size_t size;
+};
+
+struct pp_code_request {
+	/* Bytes instead of instructions. */
+	bool bytes;
+	bool positions;
+	/* Or NULL: more words for objdump, ended by NULL. */
+	const char *const *objdump_words;
+};
+
+/* Gives the code of the rows' symbols, by symbol id. It lives as long as the report. */
+OP_MUST_CHECK struct op_error *pp_code_load(struct pp_report *report,
+					    const struct pp_code_request *request,
+					    const struct pp_code **code);
+
+#endif

@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "pp/images/locate.h"
+
+#include <fts.h>
+#include <string.h>
+
+#include "libop/base/file.h"
+#include "libop/base/text.h"
+#include "libop/store/layout.h"
+
+OP_DEFINE_AUTO(FTS, fts_close)
+
+bool pp_image_has_file(const struct op_stored_image *image)
+{
+	return image->kind == OP_IMAGE_FILE || image->kind == OP_IMAGE_KERNEL ||
+	       image->kind == OP_IMAGE_MODULE || image->kind == OP_IMAGE_VDSO;
+}
+
+const char *pp_locate_remedy(const struct op_stored_image *image)
+{
+	if (image->kind == OP_IMAGE_KERNEL)
+		return "install the kernel's debug package, or name the directory of its vmlinux with --image-path";
+	if (image->kind == OP_IMAGE_MODULE)
+		return "name the modules' directory with --image-path";
+	return "name its directory with --image-path, or its sysroot with --root";
+}
+
+/* Takes over `path`, which may be NULL for lack of memory. */
+static struct op_error *add(struct pp_list *paths, char *path)
+{
+	OP_AUTO_FREE char *owned = path;
+
+	if (!owned)
+		return op_error_no_memory();
+	return pp_list_has(paths, owned) ? NULL : pp_list_add(paths, owned);
+}
+
+/* Without an identity to check, this machine's file must not stand in for a sysroot's. */
+static struct op_error *add_rooted(const struct pp_search *search, const struct pp_session *session,
+				   const struct op_stored_image *image, const char *path,
+				   struct pp_list *paths)
+{
+	if (session->archive)
+		OP_TRY(add(paths, op_text_format("%s%s", session->archive, path)));
+	if (search->root)
+		OP_TRY(add(paths, op_text_format("%s%s", search->root, path)));
+	if (*image->identity || (!session->archive && !search->root))
+		OP_TRY(add(paths, strdup(path)));
+	return NULL;
+}
+
+/* The kernel spells a module's dashes as underscores. */
+static bool is_module_file(const char *file, const char *module)
+{
+	for (; *module && strcmp(module, ".ko") != 0; module++, file++) {
+		if (*file != *module && !(*file && strchr("-_", *file) && strchr("-_", *module)))
+			return false;
+	}
+	return !strcmp(file, ".ko") || op_text_after(file, ".ko.");
+}
+
+static struct op_error *add_modules_below(const char *directory, const char *module,
+					  struct pp_list *paths)
+{
+	char *starts[] = { (char *)directory, NULL };
+	OP_AUTO(fts_close)
+	FTS *walk = fts_open(starts, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_NOSTAT, NULL);
+
+	for (const FTSENT *entry; walk && (entry = fts_read(walk));) {
+		if (is_module_file(entry->fts_name, module))
+			OP_TRY(add(paths, strdup(entry->fts_path)));
+	}
+	return NULL;
+}
+
+static struct op_error *add_kernel_files(const struct pp_search *search,
+					 const struct pp_session *session,
+					 const struct op_stored_image *image,
+					 const struct op_run *run, struct pp_list *paths)
+{
+	static const char *const kernels[][2] = {
+		{ "/usr/lib/debug/boot/vmlinux-", "" },
+		{ "/usr/lib/debug/lib/modules/", "/vmlinux" },
+		{ "/boot/vmlinux-", "" },
+		{ "/lib/modules/", "/build/vmlinux" },
+	};
+	OP_SCOPED(pp_list_deinit) struct pp_list folders = { 0 };
+	bool kernel = image->kind == OP_IMAGE_KERNEL;
+
+	if (kernel && *run->vmlinux) {
+		OP_TRY(add_rooted(search, session, image, run->vmlinux, paths));
+		op_vector_for_each(directory, &search->image_path.words)
+			OP_TRY(add(paths, op_text_format("%s/%s", *directory,
+							 op_file_base_name(run->vmlinux))));
+	}
+	if (!*run->kernel_release)
+		return NULL;
+	for (size_t i = 0; i < (kernel ? OP_COUNT_OF(kernels) : 1); i++) {
+		OP_AUTO_FREE char *path =
+			op_text_format("%s%s%s", kernel ? kernels[i][0] : "/lib/modules/",
+				       run->kernel_release, kernels[i][1]);
+
+		OP_TRY(path ? add_rooted(search, session, image, path, kernel ? paths : &folders) :
+			      op_error_no_memory());
+	}
+	op_vector_for_each(folder, &folders.words)
+		OP_TRY(add_modules_below(*folder, image->path, paths));
+	return NULL;
+}
+
+struct op_error *pp_locate(const struct pp_search *search, const struct pp_session *session,
+			   const struct op_stored_image *image, struct pp_list *paths)
+{
+	bool named = image->path[0] == '/';
+
+	if (named)
+		OP_TRY(add_rooted(search, session, image, image->path, paths));
+	op_vector_for_each(directory, &search->image_path.words) {
+		if (image->kind == OP_IMAGE_MODULE && !named)
+			OP_TRY(add_modules_below(*directory, image->path, paths));
+		else if (image->kind == OP_IMAGE_KERNEL && !named)
+			OP_TRY(add(paths, op_text_format("%s/vmlinux", *directory)));
+		else
+			OP_TRY(add(paths, op_text_format("%s/%s", *directory,
+							 op_file_base_name(image->path))));
+	}
+	if (image->kind == OP_IMAGE_MODULE && !named && session->archive) {
+		OP_AUTO_FREE char *modules =
+			op_text_format("%s" PP_ARCHIVED_MODULES, session->archive);
+
+		OP_TRY(modules ? add_modules_below(modules, image->path, paths) :
+				 op_error_no_memory());
+	}
+	if (image->kind == OP_IMAGE_KERNEL || image->kind == OP_IMAGE_MODULE) {
+		op_vector_for_each(run, &session->profile->runs)
+			OP_TRY(add_kernel_files(search, session, image, run, paths));
+	}
+
+	char *cached;
+
+	/* Last, since debug links lead on from the other places only. */
+	if (*image->identity &&
+	    op_succeeds(op_layout_cached_image(session->directory, image->identity, &cached)))
+		OP_TRY(add(paths, cached));
+	return NULL;
+}

@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "pp/images/names.h"
+
+#include "libop/base/text.h"
+#include "pp/images/locate.h"
+#include "pp/images/reader.h"
+
+struct wanted_frame {
+	uint64_t offset;
+	uint32_t number;
+};
+
+struct request {
+	OP_VECTOR(struct wanted_frame) frames;
+	/* The recorder named what it could, so only a debug file can do better. */
+	bool recorded;
+};
+
+static void request_deinit(struct request *request)
+{
+	op_vector_deinit(&request->frames);
+}
+
+/* For each frame: its address, and its function's name, offset and size. */
+static struct op_error *look_up(struct op_image *image, const void *state, struct op_buffer *answer)
+{
+	const struct request *request = state;
+
+	if (request->recorded && !op_image_debug_path(image))
+		return op_error_create(OP_ERROR_NOT_FOUND, "there is no debug file");
+
+	struct op_symbols *symbols = op_image_symbols(image);
+
+	op_vector_for_each(frame, &request->frames) {
+		struct op_symbol symbol;
+		uint64_t address = frame->offset;
+
+		if (!symbols || !op_symbols_find(symbols, frame->offset, &symbol) ||
+		    (request->recorded && symbol.synthetic))
+			symbol = (struct op_symbol){ .name = "" };
+		op_image_address(image, frame->offset, &address);
+		op_buffer_append_varint(answer, address);
+		op_buffer_append_string(answer, symbol.name);
+		op_buffer_append_varint(answer, symbol.offset);
+		op_buffer_append_varint(answer, symbol.size);
+	}
+	return NULL;
+}
+
+static bool lacks_name(const struct op_profile *profile, uint32_t frame)
+{
+	uint32_t name = profile->frame_names.items[frame];
+
+	if (name == OP_NONE)
+		return true;
+
+	/* The recorder's name for a function that only the unwind table knows: "libz.so+0x1a0". */
+	const char *plus = strrchr(profile->names.items[name].text, '+');
+
+	return plus && op_text_after(plus, "+0x");
+}
+
+static int compare_frames(const void *left, const void *right)
+{
+	return OP_COMPARE(((const struct wanted_frame *)left)->offset,
+			  ((const struct wanted_frame *)right)->offset);
+}
+
+static struct op_error *add_name(struct op_profile *profile, uint32_t frame, struct op_name name)
+{
+	const struct op_name *last =
+		profile->names.count ? &profile->names.items[profile->names.count - 1] : NULL;
+
+	if (!last || last->image != name.image || last->offset != name.offset ||
+	    last->size != name.size || strcmp(last->text, name.text) != 0) {
+		name.text = op_arena_strdup(&profile->arena, name.text);
+		OP_TRY(name.text ? op_vector_push(&profile->names, name) : op_error_no_memory());
+	}
+	profile->frame_names.items[frame] = (uint32_t)profile->names.count - 1;
+	return NULL;
+}
+
+static struct op_error *take_answer(struct op_profile *profile, uint32_t image,
+				    const struct request *request, struct op_cursor *cursor)
+{
+	struct op_stored_image *stored = &profile->images.items[image];
+	struct op_segment segments[64];
+	uint32_t count = 0;
+
+	op_vector_for_each(frame, &request->frames) {
+		uint64_t address = op_cursor_varint(cursor);
+		struct op_name name = { .image = image, .text = op_cursor_string(cursor) };
+		struct op_segment *last = count ? &segments[count - 1] : NULL;
+
+		name.offset = op_cursor_varint(cursor);
+		name.size = op_cursor_varint(cursor);
+		if (*name.text && frame->offset - name.offset < name.size)
+			OP_TRY(add_name(profile, frame->number, name));
+		if (last && last->address - last->offset == address - frame->offset)
+			last->size = frame->offset - last->offset + 1;
+		else if (count < OP_COUNT_OF(segments))
+			segments[count++] = (struct op_segment){ frame->offset, 1, address };
+	}
+	if (request->recorded)
+		return NULL;
+	stored->segments = op_arena_copy(&profile->arena, segments, count * sizeof(*segments));
+	stored->segment_count = stored->segments ? count : 0;
+	return stored->segments ? NULL : op_error_no_memory();
+}
+
+struct op_error *pp_names_complete(const struct pp_search *search, struct pp_session *session,
+				   uint32_t image)
+{
+	struct op_profile *profile = session->profile;
+	const struct op_stored_image *stored = &profile->images.items[image];
+	OP_SCOPED(request_deinit) struct request request = { .recorded = !session->legacy };
+	OP_SCOPED(pp_answer_deinit) struct pp_answer answer = { 0 };
+	struct pp_reading reading = {
+		search, session, stored, look_up, &request, request.recorded
+	};
+
+	if (session->legacy ? !pp_image_has_file(stored) :
+			      stored->kind != OP_IMAGE_FILE || !*stored->identity)
+		return NULL;
+	for (uint32_t i = 0; i < profile->frames.count; i++) {
+		const struct op_frame *frame = &profile->frames.items[i];
+
+		if (frame->image == image && lacks_name(profile, i))
+			OP_TRY(op_vector_push(&request.frames,
+					      (struct wanted_frame){ frame->offset, i }));
+	}
+	if (!request.frames.count)
+		return NULL;
+	op_vector_sort(&request.frames, compare_frames);
+
+	struct op_error *error = pp_read_image(&reading, &answer);
+
+	if (!error)
+		return take_answer(profile, image, &request, &answer.cursor);
+	if (request.recorded)
+		op_error_destroy(error);
+	else
+		pp_warn_once(error);
+	return NULL;
+}

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Images may have been crafted by anyone, so only a child process without privilege parses them.
+ * The report opens the files, which keeps those under /root within reach, and gets back bytes that
+ * it reads through a cursor. A file that crashes the child costs only that file's details.
+ */
+#ifndef OP_PP_IMAGES_READER_H
+#define OP_PP_IMAGES_READER_H
+
+#include "libop/base/cursor.h"
+#include "libop/image/image.h"
+#include "pp/model/model.h"
+
+/* Runs in the child, so it can read all of the report's memory but change none. */
+typedef struct op_error *pp_image_job(struct op_image *image, const void *request,
+				      struct op_buffer *answer);
+
+struct pp_reading {
+	const struct pp_search *search;
+	const struct pp_session *session;
+	const struct op_stored_image *image;
+	/* NULL only finds the image. */
+	pp_image_job *job;
+	const void *request;
+	/* For a job that only may improve things: no warnings, and nothing is downloaded. */
+	bool optional;
+};
+
+/* All zeros before pp_read_image(). The texts lie in `bytes`. */
+struct pp_answer {
+	struct op_buffer bytes;
+	/* The file that was the image, and its separate debug file or "". */
+	const char *path;
+	const char *debug_path;
+	/* Over what the job wrote. */
+	struct op_cursor cursor;
+};
+
+void pp_answer_deinit(struct pp_answer *answer);
+
+/* Finds the image by its identity and runs the job on it. An error names the remedy. */
+OP_MUST_CHECK struct op_error *pp_read_image(const struct pp_reading *reading,
+					     struct pp_answer *answer);
+
+/* Prints a warning and destroys it, unless this program has printed the same one before. */
+void pp_warn_once(struct op_error *error);
+
+#endif

@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/* Differentials. Rows pair by names, since a rebuild changes identities and addresses. */
+#include <string.h>
+
+#include "pp/model/columns.h"
+#include "pp/model/report.h"
+
+/* Where each side has one application, those two are the same whatever their paths. */
+struct pairing {
+	const struct pp_image *old_application;
+	const struct pp_image *new_application;
+};
+
+static const struct pp_image *sole_application(const struct pp_report *report)
+{
+	const struct pp_image *sole = NULL;
+
+	op_vector_for_each(row, &report->rows.all) {
+		if (sole && sole != (*row)->application)
+			return NULL;
+		sole = (*row)->application;
+	}
+	return sole;
+}
+
+static const char *path_of(const struct pairing *pairing, const struct pp_image *image)
+{
+	return image == pairing->old_application || image == pairing->new_application ?
+		       "" :
+		       image->stored->path;
+}
+
+static int compare_names(const struct pairing *pairing, const struct pp_row *a,
+			 const struct pp_row *b)
+{
+	int order = strcmp(a->symbol->raw_name, b->symbol->raw_name);
+
+	if (!order)
+		order = strcmp(path_of(pairing, a->image), path_of(pairing, b->image));
+	if (!order)
+		order = strcmp(path_of(pairing, a->application), path_of(pairing, b->application));
+	return order ? order : a->self - b->self;
+}
+
+/* Functions of one name pair in the order of their addresses. */
+static int compare_rows(const void *left, const void *right, void *pairing)
+{
+	const struct pp_row *a = *(struct pp_row *const *)left;
+	const struct pp_row *b = *(struct pp_row *const *)right;
+	int order = compare_names(pairing, a, b);
+
+	return order ? order : OP_COMPARE(a->symbol->address, b->symbol->address);
+}
+
+static void sort_by_name(struct pairing *pairing, struct pp_rows *rows)
+{
+	if (rows->all.count > 1)
+		qsort_r(rows->all.items, rows->all.count, sizeof(struct pp_row *), compare_rows,
+			pairing);
+}
+
+static void mark_gone(struct pp_row *row)
+{
+	row->gone = true;
+	for (size_t role = 0; role < PP_ROLES; role++) {
+		op_vector_for_each(nested, &row->below[role].all)
+			(*nested)->gone = true;
+	}
+}
+
+static struct op_error *pair_rows(struct pairing *pairing, struct pp_rows *rows,
+				  struct pp_rows *old)
+{
+	size_t count = rows->all.count;
+	size_t next = 0;
+
+	sort_by_name(pairing, rows);
+	sort_by_name(pairing, old);
+	op_vector_for_each(before, &old->all) {
+		while (next < count && compare_names(pairing, rows->all.items[next], *before) < 0)
+			next++;
+		if (next < count && !compare_names(pairing, rows->all.items[next], *before)) {
+			rows->all.items[next++]->before = *before;
+		} else {
+			mark_gone(*before);
+			OP_TRY(op_vector_push(&rows->all, *before));
+		}
+	}
+	return NULL;
+}
+
+struct op_error *pp_report_compare(struct pp_report *report, struct pp_report *old)
+{
+	struct pairing pairing = { sole_application(old), sole_application(report) };
+
+	OP_TRY(pp_columns_require_alike(old->model, report->model));
+	if (!pairing.old_application || !pairing.new_application)
+		pairing = (struct pairing){ NULL, NULL };
+	report->old = old;
+	OP_TRY(pair_rows(&pairing, &report->rows, &old->rows));
+	op_vector_for_each(row, &report->rows.all) {
+		for (size_t role = 0; (*row)->before && role < PP_ROLES; role++)
+			OP_TRY(pair_rows(&pairing, &(*row)->below[role],
+					 &(*row)->before->below[role]));
+	}
+	return NULL;
+}
+
+bool pp_row_change(const struct pp_row *row, size_t column, double *change)
+{
+	double was = row->before ? pp_row_share(row->before, column) : 0;
+	double is = pp_row_share(row, column);
+
+	if (was > 0)
+		*change = 100 * (is - was) / was;
+	else if (row->before && is <= 0)
+		*change = 0;
+	else
+		return false;
+	return true;
+}

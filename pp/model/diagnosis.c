@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/* What a reader must be told about sessions: what they lost, and why they are empty. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "cli/message.h"
+#include "libop/base/clock.h"
+#include "libop/store/loss.h"
+#include "pp/model/session.h"
+
+/* Below this, even a busy program may have had no sample. */
+#define SHORT_RUN_NS (100 * OP_NS_PER_MS)
+
+/* Of one event, or of all for OP_NONE. */
+static uint64_t count_samples(const struct op_profile *profile, uint32_t event)
+{
+	uint64_t samples = 0;
+
+	op_vector_for_each(count, &profile->counts) {
+		if (event == OP_NONE || count->event == event)
+			samples += count->samples;
+	}
+	return samples;
+}
+
+static uint64_t count_losses(const struct op_profile *profile, bool filtered)
+{
+	uint64_t samples = 0;
+
+	op_vector_for_each(loss, &profile->losses) {
+		if (!strcmp(loss->cause, OP_LOSS_FILTERED) == filtered)
+			samples += loss->samples;
+	}
+	return samples;
+}
+
+static void warn_of_losses(const struct op_profile *profile, const char *where)
+{
+	double all = (double)count_samples(profile, OP_NONE) + (double)count_losses(profile, false);
+
+	op_vector_for_each(loss, &profile->losses) {
+		bool one_event = loss->event != OP_NONE && profile->events.count > 1;
+
+		if (!loss->samples || !strcmp(loss->cause, OP_LOSS_FILTERED))
+			continue;
+		cli_warn("%s%" PRIu64 " %s%s%s lost (%.2g%% of all; %s): %s", where, loss->samples,
+			 one_event ? profile->events.items[loss->event].name : "",
+			 one_event ? " " : "", loss->samples == 1 ? "sample was" : "samples were",
+			 OP_MIN(99.0, 100.0 * (double)loss->samples / all), loss->cause,
+			 op_loss_explain(loss->cause));
+	}
+}
+
+static void pass_on_notes(const struct op_profile *profile, const char *where)
+{
+	OP_SCOPED(pp_list_deinit) struct pp_list said = { 0 };
+
+	op_vector_for_each(run, &profile->runs) {
+		for (const char *rest = run->notes; *rest;) {
+			size_t length = strcspn(rest, "\n");
+			OP_AUTO_FREE char *line = strndup(rest, length);
+
+			rest += length + (rest[length] != '\0');
+			if (!line || !*line || pp_list_has(&said, line))
+				continue;
+			cli_note("%s%s", where, line);
+			cli_warn_of(pp_list_add(&said, line));
+		}
+	}
+}
+
+void pp_sessions_warn(const struct pp_sessions *sessions)
+{
+	op_vector_for_each(session, &sessions->all) {
+		OP_AUTO_BUFFER struct op_buffer where = { 0 };
+
+		if (sessions->all.count > 1)
+			op_buffer_printf(&where, "%s: ", session->folder);
+		warn_of_losses(session->profile, op_buffer_text(&where));
+		pass_on_notes(session->profile, op_buffer_text(&where));
+	}
+}
+
+static void explain_emptiness(const struct op_profile *profile, struct op_buffer *why)
+{
+	int64_t duration = 0;
+	bool user_only = profile->events.count > 0;
+
+	op_vector_for_each(run, &profile->runs)
+		duration += OP_MIN(OP_MAX(run->duration_ns, 0), INT64_MAX - duration);
+	op_vector_for_each(event, &profile->events)
+		user_only = user_only && !event->kernel;
+
+	if (count_losses(profile, false)) {
+		op_buffer_append_text(why, "all that were taken were lost, for the causes above");
+	} else if (count_losses(profile, true)) {
+		op_buffer_printf(
+			why,
+			"all %" PRIu64
+			" were filtered out; record with 'opcontrol --image=all' to keep every program",
+			count_losses(profile, true));
+	} else if (!profile->runs.count) {
+		op_buffer_append_text(why, "sampling has not started; run 'opcontrol --start'");
+	} else if (!profile->runs.items[profile->runs.count - 1].finished) {
+		op_buffer_append_text(
+			why,
+			"it is still recording, or its recorder was killed; let some work run, then 'opcontrol --dump' and try again");
+	} else if (duration < SHORT_RUN_NS) {
+		op_buffer_printf(
+			why,
+			"the run was too short (%.1f ms); profile more work, or raise --frequency",
+			(double)duration / (double)OP_NS_PER_MS);
+	} else {
+		op_buffer_printf(why, "in %.1f s, ", (double)duration / (double)OP_NS_PER_SECOND);
+		op_vector_for_each(event, &profile->events)
+			op_buffer_printf(why, "%s%s", event == profile->events.items ? "" : " and ",
+					 event->name);
+		op_buffer_printf(
+			why,
+			" never fired%s: the work was too short or mostly waited; profile more work, or raise --frequency or lower the event's count",
+			user_only ? " in user code, and the kernel was not sampled" : "");
+	}
+}
+
+struct op_error *pp_sessions_require_samples(const struct pp_sessions *sessions)
+{
+	OP_AUTO_BUFFER struct op_buffer text = { 0 };
+
+	op_vector_for_each(session, &sessions->all) {
+		if (count_samples(session->profile, OP_NONE))
+			return NULL;
+		op_buffer_printf(&text, "%s%s has no samples: ", text.size ? "; " : "",
+				 session->folder);
+		explain_emptiness(session->profile, &text);
+	}
+	return op_error_create(OP_ERROR_NOT_FOUND, "%s", op_buffer_text(&text));
+}
+
+struct op_error *pp_sessions_require_events(const struct pp_sessions *sessions,
+					    const struct pp_spec *spec)
+{
+	const char *silent = NULL;
+
+	op_vector_for_each(value, &spec->terms[PP_TAG_EVENT].values) {
+		if (value->matched)
+			return NULL;
+		op_vector_for_each(session, &sessions->all) {
+			const struct op_profile *profile = session->profile;
+
+			for (uint32_t i = 0; i < profile->events.count; i++) {
+				if (!strcmp(profile->events.items[i].name, value->text) &&
+				    !count_samples(profile, i))
+					silent = value->text;
+			}
+		}
+	}
+	if (!silent)
+		return NULL;
+	return op_error_create(
+		OP_ERROR_NOT_FOUND,
+		"'event:%s' matches nothing: it was counted but never fired; record with a lower count",
+		silent);
+}

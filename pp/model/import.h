@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Brings a session's numbered images, frames and stacks into the model, each when first needed. */
+#ifndef OP_PP_MODEL_IMPORT_H
+#define OP_PP_MODEL_IMPORT_H
+
+#include "pp/model/model.h"
+
+struct pp_import {
+	struct pp_model *model;
+	/* What all sessions share. */
+	struct op_string_pool image_keys;
+	struct op_table symbols;
+	struct op_table places;
+	struct op_table stacks;
+	/* The present session, and what its numbers became. */
+	struct pp_session *session;
+	struct pp_image **image_of;
+	const struct pp_stack **stack_of;
+	bool *named;
+	OP_VECTOR(uint32_t) pending;
+};
+
+struct pp_import pp_import_into(struct pp_model *model);
+void pp_import_deinit(struct pp_import *import);
+
+OP_MUST_CHECK struct op_error *pp_import_begin_session(struct pp_import *import,
+						       struct pp_session *session);
+OP_MUST_CHECK struct op_error *pp_import_image(struct pp_import *import, uint32_t number,
+					       struct pp_image **image);
+/* `number` is not one of the roots. */
+OP_MUST_CHECK struct op_error *pp_import_stack(struct pp_import *import, uint32_t number,
+					       const struct pp_stack **stack);
+
+/* After the last sample: gives images and unknown symbols their names. */
+OP_MUST_CHECK struct op_error *pp_import_finish(struct pp_import *import);
+
+#endif

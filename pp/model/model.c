@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "pp/model/model.h"
+
+#include <string.h>
+
+#include "cli/message.h"
+#include "pp/model/columns.h"
+#include "pp/model/import.h"
+#include "pp/model/select.h"
+
+/* In a sample's separation: not even anonymous memory is filed under its program. */
+#define ALL_MERGED UINT32_MAX
+
+void pp_model_destroy(struct pp_model *model)
+{
+	if (!model)
+		return;
+	op_vector_for_each(image, &model->images)
+		op_vector_deinit(&(*image)->symbols);
+	pp_sessions_deinit(&model->sessions);
+	op_vector_deinit(&model->events);
+	op_vector_deinit(&model->columns);
+	op_vector_deinit(&model->images);
+	op_vector_deinit(&model->symbols);
+	op_vector_deinit(&model->samples);
+	op_vector_deinit(&model->calls);
+	op_arena_deinit(&model->arena);
+	free(model);
+}
+
+const struct pp_image *pp_sample_application(const struct pp_sample *sample,
+					     const struct pp_image *image)
+{
+	if (sample->separation == ALL_MERGED ||
+	    !pp_is_filed_under_program(image->stored->kind, sample->separation))
+		return image;
+	return sample->program;
+}
+
+static bool is_same_event(const struct op_stored_event *a, const struct op_stored_event *b,
+			  unsigned int merge)
+{
+	return !strcmp(a->name, b->name) && a->count == b->count && a->frequency == b->frequency &&
+	       a->kernel == b->kernel && a->user == b->user && a->timed == b->timed &&
+	       (a->unit_mask == b->unit_mask || (merge & PP_MERGE_UNIT_MASK));
+}
+
+static struct op_error *add_event(struct pp_model *model, const struct op_stored_event *stored,
+				  struct pp_tally recorded, uint32_t *id)
+{
+	for (*id = 0; *id < model->events.count; ++*id) {
+		if (is_same_event(model->events.items[*id]->stored, stored, model->query->merge))
+			break;
+	}
+	if (*id == model->events.count) {
+		struct pp_event fresh = { .id = *id, .stored = stored };
+		struct pp_event *copy = op_arena_copy(&model->arena, &fresh, sizeof(fresh));
+
+		OP_TRY(copy ? op_vector_push(&model->events, copy) : op_error_no_memory());
+	}
+
+	struct pp_event *event = model->events.items[*id];
+
+	pp_tally_add(&event->recorded, recorded);
+	event->count = pp_event_count(stored, event->recorded);
+	event->merged_masks |= event->stored->unit_mask != stored->unit_mask;
+	return NULL;
+}
+
+/* Until pp_columns_assign(), a sample's column is its event. */
+static struct op_error *add_count(struct pp_import *import, const struct pp_selector *selector,
+				  const struct op_count *count, uint32_t event)
+{
+	struct pp_model *model = import->model;
+	struct pp_image *program;
+	struct pp_sample sample = {
+		.column = event,
+		.separation =
+			model->query->merge & PP_MERGE_LIB ? ALL_MERGED : selector->separation,
+		.context = &selector->profile->contexts.items[count->context],
+		.tally = { count->samples, count->weight },
+	};
+
+	if (!count->samples && model->query->depth < PP_DEPTH_STACKS)
+		return NULL;
+	OP_TRY(pp_import_image(import, sample.context->application, &program));
+	OP_TRY(pp_import_stack(import, count->stack, &sample.stack));
+	sample.program = program;
+	if (count->samples)
+		return op_vector_push(&model->samples, sample);
+	sample.tally.samples = count->weight / OP_MAX(model->events.items[event]->stored->count, 1);
+	return op_vector_push(&model->calls, sample);
+}
+
+static struct op_error *add_session(struct pp_import *import, struct pp_session *session,
+				    struct pp_spec *spec)
+{
+	struct pp_model *model = import->model;
+	const struct op_profile *profile = session->profile;
+	OP_SCOPED(pp_selector_deinit) struct pp_selector selector = { 0 };
+	OP_AUTO_FREE uint32_t *event_of = calloc(profile->events.count + 1, sizeof(*event_of));
+	size_t before = model->samples.count;
+
+	if (!event_of)
+		return op_error_no_memory();
+	OP_TRY(pp_selector_init(&selector, profile, model->query, spec));
+	OP_TRY(pp_import_begin_session(import, session));
+	for (size_t i = 0; i < profile->events.count; i++)
+		OP_TRY(add_event(model, &profile->events.items[i], selector.recorded[i],
+				 &event_of[i]));
+	op_vector_for_each(count, &profile->counts) {
+		bool selected;
+
+		OP_TRY(pp_selector_test(&selector, count, &selected));
+		if (selected)
+			OP_TRY(add_count(import, &selector, count, event_of[count->event]));
+	}
+	if (!model->run && profile->runs.count)
+		model->run = &profile->runs.items[profile->runs.count - 1];
+	if (model->query->verbose)
+		cli_note(
+			"%s: %zu runs, %zu events, %zu images, %zu counts, of which %zu are selected",
+			session->folder, profile->runs.count, profile->events.count,
+			profile->images.count, profile->counts.count,
+			model->samples.count - before);
+	return NULL;
+}
+
+static bool is_listed(const struct pp_list *names, const struct pp_symbol *symbol)
+{
+	return pp_list_has(names, symbol->name) || pp_list_has(names, symbol->raw_name);
+}
+
+static void warn_of_absent_symbols(const struct pp_model *model, const struct pp_list *names)
+{
+	op_vector_for_each(name, &names->words) {
+		bool found = false;
+
+		op_vector_for_each(symbol, &model->symbols)
+			found = found || !strcmp((*symbol)->name, *name) ||
+				!strcmp((*symbol)->raw_name, *name);
+		if (!found)
+			cli_warn(
+				"no sampled symbol is named '%s'; 'opreport -l' lists the exact names",
+				*name);
+	}
+}
+
+/* With stacks, an excluded symbol's samples still count for the calls that led to them. */
+static struct op_error *filter_symbols(struct pp_model *model)
+{
+	const struct pp_query *query = model->query;
+	bool any_left = false;
+	size_t kept = 0;
+
+	warn_of_absent_symbols(model, &query->include_symbols);
+	warn_of_absent_symbols(model, &query->exclude_symbols);
+	op_vector_for_each(entry, &model->symbols) {
+		struct pp_symbol *symbol = *entry;
+
+		symbol->excluded = is_listed(&query->exclude_symbols, symbol) ||
+				   (query->include_symbols.words.count &&
+				    !is_listed(&query->include_symbols, symbol));
+		any_left |= !symbol->excluded;
+	}
+	op_vector_for_each(sample, &model->samples) {
+		if (query->depth == PP_DEPTH_STACKS || !sample->stack->place->symbol->excluded)
+			model->samples.items[kept++] = *sample;
+	}
+	model->samples.count = kept;
+	if (!any_left || !kept)
+		return op_error_create(OP_ERROR_NOT_FOUND,
+				       "--include-symbols and --exclude-symbols leave no symbol");
+	return NULL;
+}
+
+static struct op_error *fill(struct pp_model *model, struct pp_spec *spec)
+{
+	const struct pp_query *query = model->query;
+	OP_SCOPED(pp_import_deinit) struct pp_import import = pp_import_into(model);
+
+	OP_TRY(pp_sessions_load(&model->sessions, query->session_dir, spec, !query->quiet));
+	pp_sessions_warn(&model->sessions);
+	OP_TRY(pp_sessions_require_samples(&model->sessions));
+	op_vector_for_each(session, &model->sessions.all)
+		OP_TRY(add_session(&import, session, spec));
+	OP_TRY(pp_sessions_require_events(&model->sessions, spec));
+	OP_TRY(pp_spec_check(spec));
+	if (!model->samples.count)
+		return op_error_create(
+			OP_ERROR_NOT_FOUND,
+			"no sample is left by all the terms%s together; try with fewer of them",
+			query->exclude_dependent ? " and --exclude-dependent" : "");
+	if (!model->run)
+		return op_error_create(OP_ERROR_INVALID,
+				       "the session is damaged: it has samples but no run");
+	OP_TRY(pp_import_finish(&import));
+	OP_TRY(filter_symbols(model));
+	return pp_columns_assign(model);
+}
+
+struct op_error *pp_model_load(const struct pp_query *query, struct pp_spec *spec,
+			       struct pp_model **model)
+{
+	OP_AUTO(pp_model_destroy) struct pp_model *fresh = calloc(1, sizeof(*fresh));
+
+	if (!fresh)
+		return op_error_no_memory();
+	fresh->query = query;
+	OP_TRY(fill(fresh, spec));
+	*model = op_steal(fresh);
+	return NULL;
+}

@@ -1,0 +1,204 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * The samples that a specification selects, from any number of sessions, in one vocabulary: a
+ * sample has a column, an application and a stack of places; a place lies in a symbol, and a
+ * symbol in an image. Each of these exists once, so pointers compare, and lives as long as the
+ * model. Reports aggregate this (report.h), and exports can walk it as it is.
+ */
+#ifndef OP_PP_MODEL_MODEL_H
+#define OP_PP_MODEL_MODEL_H
+
+#include "libop/image/demangle.h"
+#include "pp/model/session.h"
+
+enum pp_merge {
+	PP_MERGE_CPU = 1,
+	PP_MERGE_LIB = 2,
+	PP_MERGE_TID = 4,
+	PP_MERGE_TGID = 8,
+	PP_MERGE_UNIT_MASK = 16,
+	PP_MERGE_ALL = 31,
+};
+
+/* Where to look for images, beyond the session and their recorded paths. */
+struct pp_search {
+	/* Or NULL. */
+	const char *root;
+	struct pp_list image_path;
+	/* Tells each file that is tried. */
+	bool verbose;
+};
+
+/* How much of each sample a report needs. Each costs more than the one before. */
+enum pp_depth {
+	PP_DEPTH_IMAGES,
+	PP_DEPTH_SYMBOLS,
+	PP_DEPTH_STACKS,
+};
+
+struct pp_query {
+	/* Or NULL. */
+	const char *session_dir;
+	struct pp_search search;
+	enum pp_depth depth;
+	unsigned int merge;
+	/* OP_SEPARATE_LIB and OP_SEPARATE_KERNEL, in place of the runs' own. */
+	bool overrides_separation;
+	uint32_t separation;
+	bool exclude_dependent;
+	struct pp_list include_symbols;
+	struct pp_list exclude_symbols;
+	enum op_demangling demangling;
+	/* Threads stay in the samples instead of making columns. */
+	bool threads_in_samples;
+	/* Leaves out the remarks that are no warnings. */
+	bool quiet;
+	/* Tells what each session held. */
+	bool verbose;
+};
+
+struct pp_tally {
+	uint64_t samples;
+	uint64_t weight;
+};
+
+static inline void pp_tally_add(struct pp_tally *sum, struct pp_tally part)
+{
+	sum->samples += part.samples;
+	sum->weight += part.weight;
+}
+
+/* In percent, by weight. */
+static inline double pp_share(struct pp_tally part, struct pp_tally whole)
+{
+	return whole.weight ? 100.0 * (double)part.weight / (double)whole.weight : 0;
+}
+
+struct pp_source_file {
+	/* Without "." and "..", and as the compiler wrote it. */
+	const char *path;
+	const char *spelling;
+	const char *compilation_folder;
+	/* Or NULL. */
+	const unsigned char *md5;
+	/* Whose debug information says so. */
+	const struct pp_image *image;
+};
+
+/* Filled by pp_lines_resolve(). `file` is NULL where nothing is known. */
+struct pp_position {
+	const struct pp_source_file *file;
+	uint32_t line;
+};
+
+struct pp_image {
+	uint32_t id;
+	const struct op_stored_image *stored;
+	/* The first that has it. */
+	const struct pp_session *session;
+	/* For people: with the directory, and without. Two builds of one path differ in both. */
+	const char *long_name;
+	const char *short_name;
+	/* Those that the selected samples touch. */
+	OP_VECTOR(struct pp_symbol *) symbols;
+};
+
+struct pp_symbol {
+	uint32_t id;
+	const struct pp_image *image;
+	/* As the image has it, and as it is shown. */
+	const char *raw_name;
+	const char *name;
+	/* It stands for all of the image that no function holds, and has no size. */
+	bool unknown;
+	/* By --include-symbols or --exclude-symbols. Only stacks still lead through it. */
+	bool excluded;
+	uint64_t offset;
+	uint64_t size;
+	uint64_t address;
+	struct pp_position position;
+};
+
+struct pp_place {
+	struct pp_symbol *symbol;
+	uint64_t offset;
+	uint64_t address;
+	struct pp_position position;
+};
+
+struct pp_stack {
+	/* NULL for the outermost frame, and for all below PP_DEPTH_STACKS. */
+	const struct pp_stack *caller;
+	struct pp_place *place;
+	/* OP_STACK_FLAT, OP_STACK_COMPLETE or OP_STACK_CUT. */
+	uint32_t root;
+};
+
+struct pp_event {
+	uint32_t id;
+	const struct op_stored_event *stored;
+	/* Its count, or the mean period over the whole of the sessions where it had a rate. */
+	uint64_t count;
+	/* Several unit masks were merged into it. */
+	bool merged_masks;
+	struct pp_tally recorded;
+};
+
+/* OP_NONE stands for all threads or CPUs. */
+struct pp_column {
+	const struct pp_event *event;
+	uint32_t tgid;
+	uint32_t tid;
+	uint32_t cpu;
+	struct pp_tally total;
+};
+
+/* What the columns differ in. */
+enum pp_axis {
+	PP_AXIS_EVENT = 1,
+	PP_AXIS_TGID = 2,
+	PP_AXIS_TID = 4,
+	PP_AXIS_CPU = 8,
+};
+
+struct pp_sample {
+	uint32_t column;
+	/* OP_NONE without `threads_in_samples`. */
+	uint32_t tgid;
+	uint32_t tid;
+	/* Which images are filed under `program`; see pp_sample_application(). */
+	uint32_t separation;
+	const struct pp_image *program;
+	const struct op_context *context;
+	const struct pp_stack *stack;
+	struct pp_tally tally;
+};
+
+struct pp_model {
+	const struct pp_query *query;
+	struct pp_sessions sessions;
+	/* The latest of the first session, which speaks for the machine. Never NULL. */
+	const struct op_run *run;
+	OP_VECTOR(struct pp_event *) events;
+	OP_VECTOR(struct pp_column) columns;
+	unsigned int axes;
+	OP_VECTOR(struct pp_image *) images;
+	OP_VECTOR(struct pp_symbol *) symbols;
+	OP_VECTOR(struct pp_sample) samples;
+	/* From OProfile's files, which know calls but no stacks: two frames each, and in no total.
+	 */
+	OP_VECTOR(struct pp_sample) calls;
+	struct op_arena arena;
+};
+
+/* Says on stderr what the user must know. An empty selection is an error that tells why. */
+OP_MUST_CHECK struct op_error *pp_model_load(const struct pp_query *query, struct pp_spec *spec,
+					     struct pp_model **model);
+void pp_model_destroy(struct pp_model *model);
+OP_DEFINE_AUTO(struct pp_model, pp_model_destroy)
+
+/* What `image`, somewhere in the sample's stack, is filed under: the program, or itself. */
+const struct pp_image *pp_sample_application(const struct pp_sample *sample,
+					     const struct pp_image *image);
+
+#endif

@@ -1,0 +1,235 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "pp/model/report.h"
+
+struct row_key {
+	/* The list that the row is in. */
+	struct pp_rows *list;
+	const struct pp_image *application;
+	const struct pp_image *image;
+	struct pp_symbol *symbol;
+	struct pp_place *place;
+	uintptr_t tgid;
+	uintptr_t tid;
+	uintptr_t self;
+};
+
+struct row_entry {
+	struct row_key key;
+	struct pp_row *row;
+};
+
+struct builder {
+	struct pp_report *report;
+	bool global;
+	const struct pp_sample *sample;
+};
+
+void pp_report_destroy(struct pp_report *report)
+{
+	if (!report)
+		return;
+	op_table_for_each(struct row_entry, entry, &report->index) {
+		for (size_t role = 0; entry->row && role < PP_ROLES; role++)
+			op_vector_deinit(&entry->row->below[role].all);
+	}
+	op_vector_deinit(&report->rows.all);
+	op_table_deinit(&report->index);
+	op_arena_deinit(&report->arena);
+	free(report);
+}
+
+static struct pp_tally *new_tallies(struct pp_report *report)
+{
+	return op_arena_allocate(&report->arena, report->columns * sizeof(struct pp_tally));
+}
+
+static struct op_error *find_row(struct builder *builder, const struct row_key *key,
+				 struct pp_row **row)
+{
+	struct pp_report *report = builder->report;
+	struct row_entry *entry = op_table_insert(&report->index, key, NULL);
+
+	if (entry && !entry->row) {
+		if (!key->list->totals)
+			key->list->totals = new_tallies(report);
+
+		struct pp_row fresh = {
+			.application = key->application,
+			.image = key->image,
+			.symbol = key->symbol,
+			.place = key->place,
+			.tgid = (uint32_t)key->tgid,
+			.tid = (uint32_t)key->tid,
+			.self = key->self,
+			.tallies = new_tallies(report),
+			.whole = builder->global ? report->rows.totals : key->list->totals,
+		};
+
+		if (fresh.tallies && key->list->totals)
+			entry->row = op_arena_copy(&report->arena, &fresh, sizeof(fresh));
+		if (entry->row)
+			OP_TRY(op_vector_push(&key->list->all, entry->row));
+	}
+	if (!entry || !entry->row)
+		return op_error_no_memory();
+	*row = entry->row;
+	return NULL;
+}
+
+static struct op_error *count_in(struct builder *builder, const struct row_key *key,
+				 struct pp_row **result)
+{
+	const struct pp_sample *sample = builder->sample;
+	struct pp_row *row;
+
+	OP_TRY(find_row(builder, key, &row));
+	if (row->last != sample) {
+		row->last = sample;
+		pp_tally_add(&row->tallies[sample->column], sample->tally);
+		pp_tally_add(&key->list->totals[sample->column], sample->tally);
+	}
+	if (result)
+		*result = row;
+	return NULL;
+}
+
+static struct row_key symbol_key(const struct builder *builder, struct pp_rows *list,
+				 const struct pp_stack *frame)
+{
+	struct pp_symbol *symbol = frame->place->symbol;
+
+	return (struct row_key){
+		.list = list,
+		.application = pp_sample_application(builder->sample, symbol->image),
+		.image = symbol->image,
+		.symbol = symbol,
+		.tgid = builder->sample->tgid,
+		.tid = builder->sample->tid,
+	};
+}
+
+static struct op_error *add_by_image(struct builder *builder)
+{
+	struct row_key key = symbol_key(builder, &builder->report->rows, builder->sample->stack);
+	const struct pp_image *image = key.image;
+	struct pp_row *application;
+
+	key.symbol = NULL;
+	key.image = NULL;
+	OP_TRY(count_in(builder, &key, &application));
+	key.list = &application->below[PP_PARTS];
+	key.image = image;
+	return count_in(builder, &key, NULL);
+}
+
+/* The block of `frame`'s function, which always has a row for the function's own samples. */
+static struct op_error *find_block(struct builder *builder, const struct pp_stack *frame,
+				   struct pp_row **block)
+{
+	struct row_key key = symbol_key(builder, &builder->report->rows, frame);
+	struct pp_row *self;
+
+	OP_TRY(find_row(builder, &key, block));
+	if ((*block)->below[PP_CALLEES].all.count)
+		return NULL;
+	key.list = &(*block)->below[PP_CALLEES];
+	key.self = true;
+	return find_row(builder, &key, &self);
+}
+
+static struct op_error *add_calls(struct builder *builder)
+{
+	const struct pp_stack *callee = NULL;
+
+	for (const struct pp_stack *frame = builder->sample->stack; frame;
+	     callee = frame, frame = frame->caller) {
+		struct pp_row *block;
+		struct row_key key;
+
+		if (frame->place->symbol->excluded)
+			continue;
+		OP_TRY(find_block(builder, frame, &block));
+		if (callee) {
+			key = symbol_key(builder, &block->below[PP_CALLEES], callee);
+			OP_TRY(count_in(builder, &key, NULL));
+		}
+		if (frame->caller) {
+			key = symbol_key(builder, &block->below[PP_CALLERS], frame->caller);
+			OP_TRY(count_in(builder, &key, NULL));
+		}
+	}
+	return NULL;
+}
+
+static struct op_error *add_by_symbol(struct builder *builder)
+{
+	const struct pp_stack *stack = builder->sample->stack;
+	enum pp_grouping grouping = builder->report->grouping;
+	struct row_key key = symbol_key(builder, &builder->report->rows, stack);
+	struct pp_row *row;
+
+	if (grouping == PP_BY_CALL)
+		OP_TRY(add_calls(builder));
+	if (key.symbol->excluded)
+		return NULL;
+	OP_TRY(count_in(builder, &key, &row));
+	if (grouping == PP_BY_SYMBOL)
+		return NULL;
+	key.list = &row->below[grouping == PP_BY_CALL ? PP_CALLEES : PP_PARTS];
+	key.self = grouping == PP_BY_CALL;
+	key.place = grouping == PP_BY_CALL ? NULL : stack->place;
+	return count_in(builder, &key, NULL);
+}
+
+struct op_error *pp_report_create(struct pp_model *model, enum pp_grouping grouping, bool global,
+				  struct pp_report **report)
+{
+	OP_AUTO(pp_report_destroy) struct pp_report *fresh = calloc(1, sizeof(*fresh));
+	struct builder builder = { fresh, global, NULL };
+
+	if (!fresh)
+		return op_error_no_memory();
+	fresh->model = model;
+	fresh->grouping = grouping;
+	fresh->columns = model->columns.count;
+	fresh->index = OP_TABLE_INIT(struct row_entry, row);
+	fresh->rows.totals = new_tallies(fresh);
+	if (!fresh->rows.totals)
+		return op_error_no_memory();
+	op_vector_for_each(sample, &model->samples) {
+		builder.sample = sample;
+		OP_TRY(grouping == PP_BY_IMAGE ? add_by_image(&builder) : add_by_symbol(&builder));
+	}
+	for (size_t i = 0; grouping == PP_BY_CALL && i < model->calls.count; i++) {
+		builder.sample = &model->calls.items[i];
+		OP_TRY(add_calls(&builder));
+	}
+	*report = op_steal(fresh);
+	return NULL;
+}
+
+static void hide_below(struct pp_rows *rows, double percent)
+{
+	size_t kept = 0;
+
+	op_vector_for_each(entry, &rows->all) {
+		const struct pp_row *row = *entry;
+
+		/* What shrank below the threshold is news too. */
+		if (row->self || pp_row_share(row, 0) >= percent ||
+		    (row->before && pp_row_share(row->before, 0) >= percent))
+			rows->all.items[kept++] = *entry;
+	}
+	rows->all.count = kept;
+}
+
+void pp_report_apply_threshold(struct pp_report *report, double percent)
+{
+	hide_below(&report->rows, percent);
+	if (report->grouping == PP_BY_ADDRESS)
+		return;
+	op_vector_for_each(row, &report->rows.all) {
+		for (size_t role = 0; role < PP_ROLES; role++)
+			hide_below(&(*row)->below[role], percent);
+	}
+}

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "pp/model/select.h"
+
+struct verdict {
+	uint32_t event;
+	uint32_t context;
+	uint32_t image;
+	bool selected;
+};
+
+struct op_error *pp_selector_init(struct pp_selector *selector, const struct op_profile *profile,
+				  const struct pp_query *query, struct pp_spec *spec)
+{
+	*selector = (struct pp_selector){
+		.profile = profile,
+		.query = query,
+		.spec = spec,
+		.recorded = calloc(profile->events.count + 1, sizeof(struct pp_tally)),
+		.verdicts = OP_TABLE_INIT(struct verdict, selected),
+	};
+	if (!selector->recorded)
+		return op_error_no_memory();
+	op_vector_for_each(run, &profile->runs)
+		selector->separation |= run->separation;
+	if (query->overrides_separation)
+		selector->separation = query->separation;
+	op_vector_for_each(count, &profile->counts) {
+		if (count->samples)
+			pp_tally_add(&selector->recorded[count->event],
+				     (struct pp_tally){ count->samples, count->weight });
+	}
+	return NULL;
+}
+
+void pp_selector_deinit(struct pp_selector *selector)
+{
+	free(selector->recorded);
+	op_table_deinit(&selector->verdicts);
+}
+
+bool pp_is_filed_under_program(enum op_image_kind kind, uint32_t separation)
+{
+	if (kind == OP_IMAGE_ANONYMOUS || kind == OP_IMAGE_VDSO)
+		return true;
+	if (kind == OP_IMAGE_FILE)
+		return separation & (OP_SEPARATE_LIB | OP_SEPARATE_KERNEL);
+	return separation & OP_SEPARATE_KERNEL;
+}
+
+uint64_t pp_event_count(const struct op_stored_event *event, struct pp_tally recorded)
+{
+	if (event->count || !recorded.samples)
+		return event->count;
+	return recorded.weight / recorded.samples +
+	       (recorded.weight % recorded.samples > (recorded.samples - 1) / 2);
+}
+
+static struct op_error *judge(struct pp_selector *selector, struct verdict *verdict)
+{
+	const struct op_profile *profile = selector->profile;
+	const struct op_stored_event *event = &profile->events.items[verdict->event];
+	const struct op_context *context = &profile->contexts.items[verdict->context];
+	const struct op_stored_image *image = &profile->images.items[verdict->image];
+	const struct op_stored_image *application =
+		pp_is_filed_under_program(image->kind, selector->separation) ?
+			&profile->images.items[context->application] :
+			image;
+	struct pp_facts facts = {
+		.event = event,
+		.count = pp_event_count(event, selector->recorded[verdict->event]),
+		.context = context,
+		.application = application->path,
+		.image = image->path,
+	};
+
+	OP_TRY(pp_spec_match(selector->spec, &facts, &verdict->selected));
+	if (selector->query->exclude_dependent && application != image)
+		verdict->selected = false;
+	return NULL;
+}
+
+struct op_error *pp_selector_test(struct pp_selector *selector, const struct op_count *count,
+				  bool *selected)
+{
+	const struct op_profile *profile = selector->profile;
+
+	if (count->stack < OP_STACK_ROOTS)
+		return op_error_create(OP_ERROR_INVALID,
+				       "the session is damaged: a sample has no address");
+
+	const struct op_frame *frame =
+		&profile->frames.items[profile->stacks.items[count->stack].frame];
+	struct verdict key = { count->event, count->context, frame->image, false };
+	bool added;
+	struct verdict *verdict = op_table_insert(&selector->verdicts, &key, &added);
+
+	if (!verdict)
+		return op_error_no_memory();
+	if (added)
+		OP_TRY(judge(selector, verdict));
+	*selected = verdict->selected;
+	return NULL;
+}

@@ -1,0 +1,272 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "pp/model/session.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "cli/message.h"
+#include "libop/base/file.h"
+#include "libop/base/text.h"
+#include "libop/store/layout.h"
+#include "libop/store/legacy.h"
+#include "pp/progress.h"
+
+#define MOST_LISTED 20
+
+OP_DEFINE_AUTO(DIR, closedir)
+
+void pp_sessions_deinit(struct pp_sessions *sessions)
+{
+	op_vector_for_each(session, &sessions->all) {
+		free(session->folder);
+		free(session->directory);
+		op_profile_destroy(session->profile);
+	}
+	op_vector_deinit(&sessions->all);
+}
+
+static bool is_directory(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static struct op_error *advise_on_permission(struct op_error *error, const char *path)
+{
+	if (!error || error->kind != OP_ERROR_PERMISSION)
+		return error;
+	return op_error_advise(
+		error,
+		"the mode of %s keeps you out, so run this with sudo, or have its owner run 'chmod -R a+rX' on it",
+		path);
+}
+
+/* An archive has its sessions where they were, or in the system's place. */
+static struct op_error *directory_in_archive(const char *archive, const char *given, char **path)
+{
+	OP_AUTO_FREE char *original = NULL;
+
+	if (!is_directory(archive))
+		return op_error_create(OP_ERROR_NOT_FOUND,
+				       "'archive:%s' matches nothing; that is no directory",
+				       archive);
+	OP_TRY(op_file_absolute_path(given ? given : OP_LOCAL_SESSION_DIR, &original));
+
+	OP_AUTO_FREE char *inside = op_text_format("%s%s", archive, original);
+
+	if (inside && is_directory(inside))
+		*path = op_steal(inside);
+	else
+		*path = op_text_format("%s%s", archive, OP_SYSTEM_SESSION_DIR);
+	return *path ? NULL : op_error_no_memory();
+}
+
+static struct op_error *choose_directory(const char *given, const char *archive, bool announce,
+					 char **path)
+{
+	if (archive)
+		return directory_in_archive(archive, given, path);
+	if (given)
+		return op_file_absolute_path(given, path);
+	OP_TRY(op_file_absolute_path(is_directory(OP_LOCAL_SESSION_DIR) ? OP_LOCAL_SESSION_DIR :
+									  OP_SYSTEM_SESSION_DIR,
+				     path));
+	if (announce)
+		cli_note("using the session directory %s", *path);
+	return NULL;
+}
+
+static struct op_error *list_sessions(const char *directory, struct pp_list *names)
+{
+	OP_AUTO_FREE char *samples = op_text_format("%s/%s", directory, OP_SAMPLES_FOLDER);
+
+	if (!samples)
+		return op_error_no_memory();
+
+	OP_AUTO(closedir) DIR *folder = opendir(samples);
+
+	if (!folder && (errno == ENOENT || errno == ENOTDIR))
+		return op_error_create(
+			OP_ERROR_NOT_FOUND,
+			"there is no profile in %s, which %s; name the right directory with --session-dir, or record one with 'operf COMMAND' or 'opcontrol --start'",
+			directory,
+			access(directory, F_OK) ? "does not exist" : "has no folder 'samples'");
+	if (!folder)
+		return advise_on_permission(op_error_from_errno(errno, "cannot read %s", samples),
+					    directory);
+	for (const struct dirent *entry; (entry = readdir(folder));) {
+		struct stat status;
+
+		if (entry->d_name[0] != '.' &&
+		    (fstatat(dirfd(folder), entry->d_name, &status, 0) < 0 ||
+		     S_ISDIR(status.st_mode)))
+			OP_TRY(pp_list_add(names, entry->d_name));
+	}
+	pp_list_sort(names);
+	return NULL;
+}
+
+static struct op_error *no_such_session(const char *directory, const char *name,
+					const struct pp_list *names)
+{
+	OP_AUTO_BUFFER struct op_buffer known = { 0 };
+
+	if (!names->words.count)
+		return op_error_create(
+			OP_ERROR_NOT_FOUND,
+			"%s holds no session; name another directory with --session-dir, or record one with 'operf COMMAND' or 'opcontrol --start'",
+			directory);
+	pp_list_join(names, ", ", MOST_LISTED, &known);
+	return op_error_create(OP_ERROR_NOT_FOUND,
+			       "'session:%s' matches nothing; the sessions in %s are %s", name,
+			       directory, op_buffer_text(&known));
+}
+
+static bool is_path(const char *name)
+{
+	return name[0] == '.' || name[0] == '/';
+}
+
+static bool is_excluded(const struct pp_spec *spec, const char *folder)
+{
+	op_vector_for_each(value, &spec->terms[PP_TAG_SESSION_EXCLUDE].values) {
+		OP_AUTO_FREE char *path = is_path(value->text) ? realpath(value->text, NULL) : NULL;
+
+		if (path ? !strcmp(path, folder) :
+			   pp_pattern_matches(value->text, op_file_base_name(folder)))
+			return true;
+	}
+	return false;
+}
+
+static char *grandparent(const char *folder)
+{
+	char *path = strdup(folder);
+
+	for (int i = 0; path && i < 2; i++) {
+		char *slash = strrchr(path, '/');
+
+		if (slash)
+			*slash = '\0';
+	}
+	return path;
+}
+
+static struct op_error *read_profile(struct pp_session *session)
+{
+	struct op_error *error = op_profile_load(session->folder, &session->profile);
+	bool old_files = op_legacy_is_session(session->folder);
+
+	if (!error && old_files)
+		cli_warn(
+			"%s also holds OProfile's sample files, which are not read beside a newer profile; 'opimport -o DIR' makes a session of them",
+			session->folder);
+	if (!error || error->kind != OP_ERROR_NOT_FOUND)
+		return advise_on_permission(error, session->folder);
+	op_error_destroy(error);
+	if (!old_files)
+		return op_error_create(
+			OP_ERROR_NOT_FOUND,
+			"there is no profile in %s: nothing was recorded there, or it was reset; record with 'operf COMMAND' or 'opcontrol --start', or name another directory with --session-dir",
+			session->folder);
+	session->legacy = true;
+	return advise_on_permission(op_legacy_load(session->folder, &session->profile),
+				    session->folder);
+}
+
+/* `directory` is NULL for a session that was named by its path. */
+static struct op_error *add_session(struct pp_sessions *sessions, const struct pp_spec *spec,
+				    const char *archive, const char *directory, const char *path)
+{
+	OP_AUTO_FREE char *folder = NULL;
+
+	OP_TRY(op_file_absolute_path(path, &folder));
+	if (is_excluded(spec, folder))
+		return NULL;
+	op_vector_for_each(session, &sessions->all) {
+		if (!strcmp(session->folder, folder))
+			return NULL;
+	}
+	OP_TRY(op_vector_push(&sessions->all, (struct pp_session){ .archive = archive }));
+
+	struct pp_session *session = &sessions->all.items[sessions->all.count - 1];
+
+	session->directory = directory ? strdup(directory) : grandparent(folder);
+	session->folder = op_steal(folder);
+	if (!session->directory)
+		return op_error_no_memory();
+	pp_progress_begin("loading", session->folder);
+
+	struct op_error *error = read_profile(session);
+
+	pp_progress_end();
+	return error;
+}
+
+static struct op_error *add_named(struct pp_sessions *sessions, const struct pp_spec *spec,
+				  const char *archive, const char *directory, const char *pattern)
+{
+	OP_SCOPED(pp_list_deinit) struct pp_list names = { 0 };
+	bool found = false;
+
+	OP_TRY(list_sessions(directory, &names));
+
+	bool exact = pp_list_has(&names, pattern);
+
+	op_vector_for_each(name, &names.words) {
+		if (exact ? strcmp(pattern, *name) != 0 : !pp_pattern_matches(pattern, *name))
+			continue;
+
+		OP_AUTO_FREE char *path =
+			op_text_format("%s/%s/%s", directory, OP_SAMPLES_FOLDER, *name);
+
+		found = true;
+		OP_TRY(path ? add_session(sessions, spec, archive, directory, path) :
+			      op_error_no_memory());
+	}
+	return found ? NULL : no_such_session(directory, pattern, &names);
+}
+
+/* A whole session directory stands for its current session. */
+static struct op_error *add_path(struct pp_sessions *sessions, const struct pp_spec *spec,
+				 const char *archive, const char *path)
+{
+	OP_AUTO_FREE char *inside = op_text_format("%s/%s", archive ? archive : "", path);
+	const char *found = archive && inside && is_directory(inside) ? inside : path;
+	OP_AUTO_FREE char *current =
+		op_text_format("%s/%s/%s", found, OP_SAMPLES_FOLDER, OP_CURRENT_SESSION);
+
+	if (!inside || !current)
+		return op_error_no_memory();
+	return add_session(sessions, spec, archive, NULL, is_directory(current) ? current : found);
+}
+
+struct op_error *pp_sessions_load(struct pp_sessions *sessions, const char *directory,
+				  const struct pp_spec *spec, bool announce)
+{
+	const struct pp_term *named = &spec->terms[PP_TAG_SESSION];
+	const struct pp_term *archives = &spec->terms[PP_TAG_ARCHIVE];
+	const char *archive = archives->values.count ? archives->values.items[0].text : NULL;
+	OP_AUTO_FREE char *chosen = NULL;
+
+	for (size_t i = 0; i < OP_MAX(named->values.count, 1); i++) {
+		const char *name =
+			named->values.count ? named->values.items[i].text : OP_CURRENT_SESSION;
+
+		if (is_path(name)) {
+			OP_TRY(add_path(sessions, spec, archive, name));
+			continue;
+		}
+		if (!chosen)
+			OP_TRY(choose_directory(directory, archive, announce, &chosen));
+		OP_TRY(add_named(sessions, spec, archive, chosen, name));
+	}
+	if (!sessions->all.count)
+		return op_error_create(
+			OP_ERROR_NOT_FOUND,
+			"session-exclude: leaves no session; name more with session:, such as 'session:*'");
+	return NULL;
+}

@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* A profile specification: the words of a command line that say which samples to report on. */
+#ifndef OP_PP_MODEL_SPEC_H
+#define OP_PP_MODEL_SPEC_H
+
+#include "libop/base/string_pool.h"
+#include "libop/store/model.h"
+#include "pp/list.h"
+
+enum pp_tag {
+	/* These choose sessions. */
+	PP_TAG_ARCHIVE,
+	PP_TAG_SESSION,
+	PP_TAG_SESSION_EXCLUDE,
+	/* The rest choose among their samples. */
+	PP_TAG_IMAGE,
+	PP_TAG_LIB_IMAGE,
+	PP_TAG_IMAGE_EXCLUDE,
+	/* A word without a tag. */
+	PP_TAG_PATH,
+	PP_TAG_EVENT,
+	PP_TAG_COUNT,
+	PP_TAG_UNIT_MASK,
+	PP_TAG_TGID,
+	PP_TAG_TID,
+	PP_TAG_CPU,
+	PP_TAG_COMM,
+	PP_TAG_CGROUP,
+	PP_TAGS,
+};
+
+struct pp_value {
+	const char *text;
+	/* For an image: the text as a path from the root, and whether a file is there. */
+	const char *absolute;
+	bool exists;
+	/* For a number: in decimal. */
+	const char *decimal;
+	bool matched;
+};
+
+struct pp_term {
+	OP_VECTOR(struct pp_value) values;
+	/* All that the term was compared with, for telling the user what there is. */
+	struct op_string_pool offered;
+};
+
+struct pp_spec {
+	struct pp_term terms[PP_TAGS];
+	struct op_arena texts;
+};
+
+/* All zeros before pp_specs_parse(). */
+struct pp_specs {
+	struct pp_spec current;
+	/* What `current` is compared with. */
+	struct pp_spec old;
+	bool differential;
+};
+
+/* `words` ends in NULL. */
+OP_MUST_CHECK struct op_error *pp_specs_parse(struct pp_specs *specs, const char *const *words);
+void pp_specs_deinit(struct pp_specs *specs);
+
+/* What a specification can ask about a sample. */
+struct pp_facts {
+	const struct op_stored_event *event;
+	/* The event's count as reports print it. */
+	uint64_t count;
+	const struct op_context *context;
+	const char *application;
+	const char *image;
+};
+
+/* Also remembers which values matched, for pp_spec_check(). */
+OP_MUST_CHECK struct op_error *pp_spec_match(struct pp_spec *spec, const struct pp_facts *facts,
+					     bool *matches);
+
+/* After all samples: fails for a term that matched nothing, and warns of such a single value. */
+OP_MUST_CHECK struct op_error *pp_spec_check(const struct pp_spec *spec);
+
+#endif

@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+if BUILD_PP
+noinst_LTLIBRARIES += libop/liblegacy.la pp/libpp.la
+
+libop_liblegacy_la_SOURCES = \
+	libop/store/legacy.c \
+	libop/store/legacy.h \
+	libop/store/legacy_cpus.c \
+	libop/store/legacy_file.c \
+	libop/store/legacy_file.h \
+	libop/store/legacy_name.c \
+	libop/store/legacy_name.h
+
+pp_libpp_la_SOURCES = \
+	pp/annotate/annotate.c \
+	pp/annotate/annotate.h \
+	pp/annotate/assembly.c \
+	pp/annotate/source.c \
+	pp/annotate/sources.c \
+	pp/annotate/sources.h \
+	pp/command.c \
+	pp/command.h \
+	pp/export/archive.c \
+	pp/export/archive.h \
+	pp/export/gmon.c \
+	pp/export/gmon.h \
+	pp/images/details.c \
+	pp/images/details.h \
+	pp/images/locate.c \
+	pp/images/locate.h \
+	pp/images/names.c \
+	pp/images/names.h \
+	pp/images/position.c \
+	pp/images/position.h \
+	pp/images/reader.c \
+	pp/images/reader.h \
+	pp/list.c \
+	pp/list.h \
+	pp/model/columns.c \
+	pp/model/columns.h \
+	pp/model/compare.c \
+	pp/model/diagnosis.c \
+	pp/model/import.c \
+	pp/model/import.h \
+	pp/model/model.c \
+	pp/model/model.h \
+	pp/model/order.c \
+	pp/model/report.c \
+	pp/model/report.h \
+	pp/model/select.c \
+	pp/model/select.h \
+	pp/model/session.c \
+	pp/model/session.h \
+	pp/model/spec.c \
+	pp/model/spec.h \
+	pp/output.c \
+	pp/output.h \
+	pp/path.c \
+	pp/path.h \
+	pp/progress.c \
+	pp/progress.h \
+	pp/view/images.c \
+	pp/view/json.c \
+	pp/view/line.c \
+	pp/view/line.h \
+	pp/view/preamble.c \
+	pp/view/preamble.h \
+	pp/view/symbols.c \
+	pp/view/views.h
+pp_libpp_la_LIBADD = cli/libcli.la libop/liblegacy.la libop/libstore.la libop/libevents.la \
+	libop/libimage.la
+
+bin_PROGRAMS += pp/opannotate pp/oparchive pp/opgprof pp/opimport pp/opreport
+pp_opannotate_LDADD = pp/libpp.la
+pp_oparchive_LDADD = pp/libpp.la
+pp_opgprof_LDADD = pp/libpp.la
+pp_opimport_LDADD = pp/libpp.la
+pp_opreport_LDADD = pp/libpp.la $(XML_LIBS)
+pp_opreport_SOURCES = \
+	pp/opreport.c \
+	pp/view/xml.c \
+	pp/view/xml_setup.c \
+	pp/view/xml_setup.h \
+	pp/view/xml_writer.c \
+	pp/view/xml_writer.h
+endif

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/* The summary by application and image. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "libop/base/text.h"
+#include "pp/view/line.h"
+#include "pp/view/preamble.h"
+#include "pp/view/views.h"
+
+#define TITLE_WIDTH 17
+#define ELLIPSIS "..."
+
+static void print_titles(const struct pp_model *model, const char *indent, struct pp_line *line)
+{
+	OP_AUTO_BUFFER struct op_buffer title = { 0 };
+	OP_AUTO_BUFFER struct op_buffer shown = { 0 };
+
+	pp_line_printf(line, "%s", indent);
+	op_vector_for_each(column, &model->columns) {
+		pp_column_title(model, column, &title);
+		op_buffer_truncate(&shown, 0);
+		op_text_append_inert(&shown, op_buffer_text(&title));
+		if (shown.size > TITLE_WIDTH) {
+			op_buffer_truncate(&shown, TITLE_WIDTH - strlen(ELLIPSIS));
+			op_buffer_append_text(&shown, ELLIPSIS);
+		}
+		pp_line_printf(line, "%*s|", TITLE_WIDTH, op_buffer_text(&shown));
+	}
+	pp_line_print(line);
+	pp_line_printf(line, "%s", indent);
+	for (size_t i = 0; i < model->columns.count; i++)
+		pp_line_printf(line, "  samples|      %%|");
+	pp_line_print(line);
+	pp_line_printf(line, "%s", indent);
+	for (size_t i = 0; i < model->columns.count; i++)
+		pp_line_printf(line, "------------------");
+	pp_line_print(line);
+}
+
+static void print_row(const struct pp_report *report, const struct pp_style *style,
+		      const struct pp_row *row, struct pp_line *line)
+{
+	const struct pp_image *image = row->image ? row->image : row->application;
+
+	pp_line_printf(line, "%s", row->image ? "\t" : "");
+	for (size_t i = 0; i < report->columns; i++) {
+		pp_line_printf(line, "%9" PRIu64 " ", row->tallies[i].samples);
+		pp_line_percent(line, pp_row_share(row, i));
+		pp_line_printf(line, " ");
+	}
+	pp_line_name(line, style->long_names ? image->long_name : image->short_name);
+	pp_line_print(line);
+}
+
+/* An application that is all of its own samples needs no breakdown. */
+static bool has_breakdown(const struct pp_report *report, const struct pp_row *row)
+{
+	const struct pp_rows *parts = &row->below[PP_PARTS];
+
+	if (parts->all.count != 1)
+		return parts->all.count > 1;
+	return parts->all.items[0]->image != row->application ||
+	       memcmp(parts->all.items[0]->tallies, row->tallies,
+		      report->columns * sizeof(*row->tallies)) != 0;
+}
+
+struct op_error *pp_view_images(const struct pp_report *report, const struct pp_style *style)
+{
+	OP_SCOPED(pp_line_deinit) struct pp_line line = { .coloured = style->coloured };
+
+	if (style->header)
+		print_titles(report->model, "", &line);
+	op_vector_for_each(row, &report->rows.all) {
+		print_row(report, style, *row, &line);
+		if (!has_breakdown(report, *row))
+			continue;
+		if (style->header)
+			print_titles(report->model, "\t", &line);
+		op_vector_for_each(part, &(*row)->below[PP_PARTS].all)
+			print_row(report, style, *part, &line);
+	}
+	return pp_line_check(&line);
+}

@@ -1,0 +1,253 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/* opreport --json. docs/report-formats.md promises its shape. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/quote.h"
+#include "libop/store/loss.h"
+#include "pp/view/views.h"
+
+#define FORMAT_VERSION 1
+
+struct json {
+	const struct pp_report *report;
+	struct op_buffer quoted;
+	/* Nothing stands in the open object or array yet. */
+	bool empty;
+	bool failed;
+};
+
+static void json_deinit(struct json *json)
+{
+	op_buffer_deinit(&json->quoted);
+}
+
+/* `key` is NULL in an array. */
+static void begin_value(struct json *json, const char *key)
+{
+	if (!json->empty)
+		fputs(key ? ", " : ",\n", stdout);
+	json->empty = false;
+	if (key)
+		printf("\"%s\": ", key);
+}
+
+static void open_with(struct json *json, const char *key, char bracket)
+{
+	begin_value(json, key);
+	putchar(bracket);
+	json->empty = true;
+}
+
+static void close_with(struct json *json, char bracket)
+{
+	putchar(bracket);
+	json->empty = false;
+}
+
+static void put_text(struct json *json, const char *key, const char *text)
+{
+	begin_value(json, key);
+	op_buffer_truncate(&json->quoted, 0);
+	cli_quote_json(&json->quoted, text);
+	json->failed |= json->quoted.failed;
+	fputs(op_buffer_text(&json->quoted), stdout);
+}
+
+OP_PRINTF(3, 4) static void put(struct json *json, const char *key, const char *format, ...)
+{
+	va_list arguments;
+
+	begin_value(json, key);
+	va_start(arguments, format);
+	vprintf(format, arguments);
+	va_end(arguments);
+}
+
+static void put_flag(struct json *json, const char *key, bool value)
+{
+	put(json, key, "%s", value ? "true" : "false");
+}
+
+static void put_id(struct json *json, const char *key, uint32_t id)
+{
+	if (id == OP_NONE)
+		put(json, key, "null");
+	else
+		put(json, key, "%" PRIu32, id);
+}
+
+static void put_run(struct json *json, const struct op_run *run)
+{
+	open_with(json, NULL, '{');
+	put_text(json, "host", run->host);
+	put_text(json, "kernel", run->kernel_release);
+	put_text(json, "architecture", run->architecture);
+	put_text(json, "cpu_type", run->cpu_type);
+	put_text(json, "cpu_name", run->cpu_name);
+	put_text(json, "source", run->source);
+	put_text(json, "target", run->target);
+	put(json, "start_ns", "%" PRId64, run->wall_start_ns);
+	put(json, "duration_ns", "%" PRId64, run->duration_ns);
+	put_flag(json, "finished", run->finished);
+	close_with(json, '}');
+}
+
+static void put_session(struct json *json, const struct pp_session *session)
+{
+	const struct op_profile *profile = session->profile;
+
+	open_with(json, NULL, '{');
+	put_text(json, "folder", session->folder);
+	put_text(json, "uuid", profile->uuid);
+	open_with(json, "runs", '[');
+	op_vector_for_each(run, &profile->runs)
+		put_run(json, run);
+	close_with(json, ']');
+	open_with(json, "losses", '[');
+	op_vector_for_each(loss, &profile->losses) {
+		open_with(json, NULL, '{');
+		if (loss->event != OP_NONE)
+			put_text(json, "event", profile->events.items[loss->event].name);
+		put_text(json, "cause", loss->cause);
+		put_text(json, "explanation", op_loss_explain(loss->cause));
+		put(json, "samples", "%" PRIu64, loss->samples);
+		close_with(json, '}');
+	}
+	close_with(json, ']');
+	close_with(json, '}');
+}
+
+static void put_tally(struct json *json, struct pp_tally tally)
+{
+	put(json, "samples", "%" PRIu64, tally.samples);
+	put(json, "weight", "%" PRIu64, tally.weight);
+}
+
+static void put_column(struct json *json, const struct pp_column *column)
+{
+	const struct op_stored_event *event = column->event->stored;
+
+	open_with(json, NULL, '{');
+	put_text(json, "event", event->name);
+	put(json, "count", "%" PRIu64, column->event->count);
+	put(json, "frequency", "%" PRIu32, event->frequency);
+	if (!column->event->merged_masks)
+		put(json, "unit_mask", "%" PRIu64, event->unit_mask);
+	put(json, "precision", "%" PRIu32, event->precise);
+	put_flag(json, "kernel", event->kernel);
+	put_flag(json, "user", event->user);
+	put_text(json, "weight_unit", event->timed ? "nanoseconds" : "events");
+	put_id(json, "tgid", column->tgid);
+	put_id(json, "tid", column->tid);
+	put_id(json, "cpu", column->cpu);
+	put_tally(json, column->total);
+	close_with(json, '}');
+}
+
+static void put_profile(struct json *json, const struct pp_model *model)
+{
+	open_with(json, "sessions", '[');
+	op_vector_for_each(session, &model->sessions.all)
+		put_session(json, session);
+	close_with(json, ']');
+	open_with(json, "columns", '[');
+	op_vector_for_each(column, &model->columns)
+		put_column(json, column);
+	close_with(json, ']');
+}
+
+static void put_counts(struct json *json, const char *key, const struct pp_row *row)
+{
+	open_with(json, key, '[');
+	for (size_t i = 0; row && i < json->report->columns; i++) {
+		double change;
+
+		open_with(json, NULL, '{');
+		put_tally(json, row->tallies[i]);
+		put(json, "percent", "%.10g", pp_row_share(row, i));
+		if (pp_row_change(row, i, &change))
+			put(json, "change", "%.10g", change);
+		close_with(json, '}');
+	}
+	close_with(json, ']');
+}
+
+static void put_location(struct json *json, uint64_t address, struct pp_position position)
+{
+	put(json, "address", "\"0x%" PRIx64 "\"", address);
+	if (position.file) {
+		put_text(json, "file", position.file->path);
+		put(json, "line", "%" PRIu32, position.line);
+	}
+}
+
+/* Leaves the row's object open. */
+static void begin_row(struct json *json, const struct pp_row *row)
+{
+	const struct pp_image *image = row->image ? row->image : row->application;
+
+	open_with(json, NULL, '{');
+	if (row->place) {
+		put_location(json, row->place->address, row->place->position);
+	} else {
+		put_text(json, "application", row->application->long_name);
+		if (row->image)
+			put_text(json, "image", image->long_name);
+		put_text(json, "identity", image->stored->identity);
+	}
+	if (row->symbol && !row->place) {
+		put_text(json, "symbol", row->symbol->name);
+		put_flag(json, "unknown", row->symbol->unknown);
+		put_location(json, row->symbol->address, row->symbol->position);
+	}
+	if (row->self)
+		put_flag(json, "self", true);
+	put_counts(json, "counts", row->gone ? NULL : row);
+	if (json->report->old)
+		put_counts(json, "old_counts", row->gone ? row : row->before);
+}
+
+static void put_nested(struct json *json, const char *key, const struct pp_rows *rows)
+{
+	open_with(json, key, '[');
+	op_vector_for_each(row, &rows->all) {
+		begin_row(json, *row);
+		close_with(json, '}');
+	}
+	close_with(json, ']');
+}
+
+struct op_error *pp_view_json(const struct pp_report *report)
+{
+	static const char *const views[] = { [PP_BY_IMAGE] = "images",
+					     [PP_BY_SYMBOL] = "symbols",
+					     [PP_BY_ADDRESS] = "details",
+					     [PP_BY_CALL] = "callgraph" };
+	OP_SCOPED(json_deinit) struct json json = { .report = report, .empty = true };
+
+	open_with(&json, NULL, '{');
+	put_text(&json, "format", "opscope-report");
+	put(&json, "version", "%d", FORMAT_VERSION);
+	put_text(&json, "view", views[report->grouping]);
+	put_profile(&json, report->model);
+	if (report->old) {
+		open_with(&json, "old", '{');
+		put_profile(&json, report->old->model);
+		close_with(&json, '}');
+	}
+	open_with(&json, "rows", '[');
+	op_vector_for_each(row, &report->rows.all) {
+		begin_row(&json, *row);
+		if (report->grouping == PP_BY_CALL) {
+			put_nested(&json, "callers", &(*row)->below[PP_CALLERS]);
+			put_nested(&json, "callees", &(*row)->below[PP_CALLEES]);
+		} else if (report->grouping != PP_BY_SYMBOL) {
+			put_nested(&json, views[report->grouping], &(*row)->below[PP_PARTS]);
+		}
+		close_with(&json, '}');
+	}
+	puts("]}");
+	return json.failed ? op_error_no_memory() : NULL;
+}

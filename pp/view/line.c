@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "pp/view/line.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "libop/base/text.h"
+
+#define RED "\033[31m"
+#define YELLOW "\033[33m"
+#define GREEN "\033[32m"
+#define PLAIN "\033[0m"
+#define HOT_PERCENT 5.0
+#define WARM_PERCENT 0.5
+/* Up to here, four decimals would say too little. */
+#define TINY_PERCENT 0.001
+
+void pp_line_deinit(struct pp_line *line)
+{
+	op_buffer_deinit(&line->text);
+}
+
+struct op_error *pp_line_check(const struct pp_line *line)
+{
+	return line->failed ? op_error_no_memory() : NULL;
+}
+
+static void pad(struct pp_line *line)
+{
+	if (!line->padding)
+		return;
+	op_buffer_printf(&line->text, "%*s", (int)line->padding, "");
+	line->padding = 0;
+	line->field_start = line->text.size;
+}
+
+void pp_line_printf(struct pp_line *line, const char *format, ...)
+{
+	va_list arguments;
+
+	pad(line);
+	va_start(arguments, format);
+	op_buffer_vprintf(&line->text, format, arguments);
+	va_end(arguments);
+}
+
+void pp_line_name(struct pp_line *line, const char *name)
+{
+	pad(line);
+	op_text_append_inert(&line->text, name);
+}
+
+void pp_line_code(struct pp_line *line, const char *code, size_t size)
+{
+	OP_AUTO_BUFFER struct op_buffer piece = { 0 };
+
+	for (size_t start = 0, end = 0; start < size; start = ++end) {
+		while (end < size && code[end] && code[end] != '\t')
+			end++;
+		op_buffer_truncate(&piece, 0);
+		op_buffer_append(&piece, code + start, end - start);
+		line->failed |= piece.failed;
+		pp_line_name(line, op_buffer_text(&piece));
+		if (end < size)
+			op_buffer_append_text(&line->text, code[end] ? "\t" : "\\x00");
+	}
+}
+
+static void append_number(struct pp_line *line, double percent, bool sign, const char *colour)
+{
+	char text[400];
+
+	if (percent == 0)
+		snprintf(text, sizeof(text), "%*d", PP_PERCENT_WIDTH, 0);
+	else if (percent <= TINY_PERCENT && percent >= -TINY_PERCENT)
+		snprintf(text, sizeof(text), sign ? "%+7.1e" : "%7.1e", percent);
+	else
+		snprintf(text, sizeof(text), sign ? "%+7.4f" : "%7.4f", percent);
+	if (!strcmp(text, "100.0000"))
+		text[PP_PERCENT_WIDTH] = '\0';
+	if (!line->coloured || !colour) {
+		pp_line_printf(line, "%s", text);
+		return;
+	}
+	pp_line_printf(line, "%s%s" PLAIN, colour, text);
+}
+
+void pp_line_percent(struct pp_line *line, double percent)
+{
+	append_number(line, percent, false,
+		      percent >= HOT_PERCENT ? RED : (percent >= WARM_PERCENT ? YELLOW : NULL));
+}
+
+void pp_line_change(struct pp_line *line, double percent)
+{
+	append_number(line, percent, true, percent > 0 ? RED : (percent < 0 ? GREEN : NULL));
+}
+
+void pp_line_end_field(struct pp_line *line, size_t width)
+{
+	size_t used = 0;
+
+	pad(line);
+	for (const char *next = op_buffer_text(&line->text) + line->field_start; *next; next++) {
+		/* Only our own colours start with an escape. */
+		if (*next == '\033' && strchr(next, 'm'))
+			next = strchr(next, 'm');
+		else
+			used += ((unsigned char)*next & 0xc0) != 0x80;
+	}
+	line->padding = used < width ? width - used : 1;
+}
+
+static void restart(struct pp_line *line)
+{
+	line->failed |= line->text.failed;
+	op_buffer_truncate(&line->text, 0);
+	line->field_start = 0;
+	line->padding = 0;
+}
+
+void pp_line_print(struct pp_line *line)
+{
+	puts(op_buffer_text(&line->text));
+	restart(line);
+}
+
+void pp_line_move(struct pp_line *line, struct op_buffer *page)
+{
+	op_buffer_printf(page, "%s\n", op_buffer_text(&line->text));
+	restart(line);
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* One line of a text report being put together. Users' text enters it only inert. */
+#ifndef OP_PP_VIEW_LINE_H
+#define OP_PP_VIEW_LINE_H
+
+#include "libop/base/buffer.h"
+
+#define PP_PERCENT_WIDTH 7
+
+struct pp_line {
+	struct op_buffer text;
+	bool coloured;
+	/* Where the open field began, and the spaces that the one before it is owed. */
+	size_t field_start;
+	size_t padding;
+	/* Memory ran out in some line. */
+	bool failed;
+};
+
+void pp_line_deinit(struct pp_line *line);
+OP_MUST_CHECK struct op_error *pp_line_check(const struct pp_line *line);
+
+/* For the program's own text. */
+OP_PRINTF(2, 3) void pp_line_printf(struct pp_line *line, const char *format, ...);
+
+void pp_line_name(struct pp_line *line, const char *name);
+
+/* Source or assembly, which keeps its tabs and may hold zero bytes. */
+void pp_line_code(struct pp_line *line, const char *code, size_t size);
+
+/* PP_PERCENT_WIDTH wide, and coloured by its heat. */
+void pp_line_percent(struct pp_line *line, double percent);
+/* With a sign. */
+void pp_line_change(struct pp_line *line, double percent);
+
+/* Closes a left-aligned field. It is padded only if more follows, and by at least one space. */
+void pp_line_end_field(struct pp_line *line, size_t width);
+
+/* Writes the line to stdout, and starts the next. */
+void pp_line_print(struct pp_line *line);
+
+/* The same, but appends it to `page`. */
+void pp_line_move(struct pp_line *line, struct op_buffer *page);
+
+#endif

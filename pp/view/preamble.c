@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "pp/view/preamble.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "libop/base/text.h"
+
+bool pp_event_has_column(const struct pp_model *model, const struct pp_event *event)
+{
+	op_vector_for_each(column, &model->columns) {
+		if (column->event == event)
+			return true;
+	}
+	return false;
+}
+
+bool pp_event_is_timer(const struct pp_event *event)
+{
+	return !strcmp(event->stored->name, "TIMER");
+}
+
+static void describe_sources(const struct pp_model *model, struct op_buffer *text)
+{
+	OP_SCOPED(pp_list_deinit) struct pp_list sources = { 0 };
+
+	op_vector_for_each(session, &model->sessions.all) {
+		op_vector_for_each(run, &session->profile->runs) {
+			OP_AUTO_FREE char *source = op_text_format(
+				"%s%s%s", run->source, *run->backend ? "/" : "", run->backend);
+
+			if (!source || (*source && !pp_list_has(&sources, source) &&
+					!op_succeeds(pp_list_add(&sources, source))))
+				text->failed = true;
+		}
+	}
+	if (sources.words.count)
+		op_buffer_append_text(text, ", source ");
+	pp_list_join(&sources, " and ", SIZE_MAX, text);
+}
+
+/* Source and precision join OProfile's lines, since scripts count those. */
+static void describe_machine(const struct pp_model *model, struct op_buffer *text)
+{
+	const struct op_run *run = model->run;
+	const char *name = *run->cpu_name ? run->cpu_name : run->architecture;
+
+	op_buffer_printf(text, "CPU: %s", *name ? name : "unknown");
+	if (run->cpu_khz)
+		op_buffer_printf(text, ", speed %g MHz (estimated)", run->cpu_khz / 1000.0);
+	describe_sources(model, text);
+}
+
+static void describe_event(const struct pp_model *model, const struct pp_event *event,
+			   struct op_buffer *text)
+{
+	const struct op_stored_event *stored = event->stored;
+
+	if (pp_event_is_timer(event)) {
+		op_buffer_append_text(text, "Profiling through timer interrupt");
+		return;
+	}
+	op_buffer_printf(text, "Counted %s events (%s", stored->name,
+			 *stored->description ? stored->description : stored->name);
+	if (stored->frequency)
+		op_buffer_printf(text, "; %" PRIu32 " Hz", stored->frequency);
+	if (stored->kernel != stored->user)
+		op_buffer_printf(text, "; %s only", stored->kernel ? "kernel" : "user");
+	/* OProfile's sample files have no source, and know no precision. */
+	if (*model->run->source)
+		op_buffer_printf(text, "; precision %" PRIu32, stored->precise);
+	if (event->merged_masks)
+		op_buffer_append_text(text, ") with multiple unit masks");
+	else
+		op_buffer_printf(text, ") with a unit mask of 0x%02" PRIx64 " (%s)",
+				 stored->unit_mask,
+				 *stored->mask_description ?
+					 stored->mask_description :
+					 (stored->unit_mask ? "no description" : "No unit mask"));
+	op_buffer_printf(text, " count %" PRIu64, event->count);
+}
+
+static void append_id(struct op_buffer *text, const char *before, uint32_t id)
+{
+	if (id == OP_NONE)
+		op_buffer_printf(text, "%sall", before);
+	else
+		op_buffer_printf(text, "%s%" PRIu32, before, id);
+}
+
+static void describe_column(const struct pp_model *model, const struct pp_column *column,
+			    struct op_buffer *text)
+{
+	if (model->axes & PP_AXIS_TID)
+		append_id(text, "Processes with a thread ID of ", column->tid);
+	if (model->axes & PP_AXIS_TGID)
+		append_id(text, "Processes with a thread group ID of ", column->tgid);
+	if (model->axes & PP_AXIS_CPU)
+		append_id(text, text->size ? " on CPU " : "Samples on CPU ", column->cpu);
+	if (model->axes & PP_AXIS_EVENT)
+		op_buffer_printf(text, ", event %s:%" PRIu64, column->event->stored->name,
+				 column->event->count);
+}
+
+static void move_line(struct op_buffer *text, const char *prefix, struct op_buffer *page)
+{
+	op_buffer_append_text(page, prefix);
+	op_text_append_inert(page, op_buffer_text(text));
+	op_buffer_append_text(page, "\n");
+	page->failed |= text->failed;
+	op_buffer_truncate(text, 0);
+}
+
+void pp_preamble_append(const struct pp_model *model, const char *prefix, struct op_buffer *page)
+{
+	OP_AUTO_BUFFER struct op_buffer text = { 0 };
+
+	describe_machine(model, &text);
+	move_line(&text, prefix, page);
+	op_vector_for_each(event, &model->events) {
+		if (!pp_event_has_column(model, *event))
+			continue;
+		describe_event(model, *event, &text);
+		move_line(&text, prefix, page);
+	}
+	if (!(model->axes & ~(unsigned int)PP_AXIS_EVENT))
+		return;
+	op_vector_for_each(column, &model->columns) {
+		describe_column(model, column, &text);
+		move_line(&text, prefix, page);
+	}
+}
+
+/* The event comes last, as a long title is cut. */
+void pp_column_title(const struct pp_model *model, const struct pp_column *column,
+		     struct op_buffer *title)
+{
+	const struct pp_event *event = column->event;
+
+	op_buffer_truncate(title, 0);
+	if (model->axes & PP_AXIS_TID)
+		append_id(title, "tid:", column->tid);
+	if (model->axes & PP_AXIS_TGID)
+		append_id(title, "tgid:", column->tgid);
+	if (model->axes & PP_AXIS_CPU)
+		append_id(title, title->size ? " cpu:" : "cpu:", column->cpu);
+	if (!title->size || (model->axes & PP_AXIS_EVENT))
+		op_buffer_printf(title, "%s%s:%" PRIu64, title->size ? " " : "",
+				 event->stored->name, event->count);
+}

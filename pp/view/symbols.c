@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/* The table of symbols, with their addresses or with their callers and callees. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "libop/base/file.h"
+#include "pp/view/line.h"
+#include "pp/view/views.h"
+
+#define RULE "-------------------------------------------------------------------------------"
+#define INDENT "  "
+
+enum field {
+	ADDRESS,
+	SAMPLES,
+	SAMPLES_SO_FAR,
+	SHARE,
+	SHARE_SO_FAR,
+	CHANGE,
+	POSITION,
+	IMAGE,
+	APPLICATION,
+	SYMBOL,
+	FIELDS,
+};
+
+static const struct {
+	const char *title;
+	size_t width;
+} fields[FIELDS] = {
+	[ADDRESS] = { "vma", 9 },
+	[SAMPLES] = { "samples", 9 },
+	[SAMPLES_SO_FAR] = { "cum. samples", 14 },
+	[SHARE] = { "%", 9 },
+	[SHARE_SO_FAR] = { "cum. %", 11 },
+	[CHANGE] = { "diff %", 10 },
+	[POSITION] = { "linenr info", 28 },
+	[IMAGE] = { "image name", 25 },
+	[APPLICATION] = { "app name", 25 },
+	[SYMBOL] = { "symbol name", 0 },
+};
+
+struct table {
+	const struct pp_report *report;
+	const struct pp_style *style;
+	bool shown[FIELDS];
+	int address_digits;
+	struct pp_line line;
+	/* For each column: the running totals of the table, then those of a nested list. */
+	struct pp_tally *sums;
+};
+
+static void table_deinit(struct table *table)
+{
+	pp_line_deinit(&table->line);
+	free(table->sums);
+}
+
+static void note_row(struct table *table, const struct pp_row *row, const struct pp_row *first)
+{
+	/* The two sides of a differential have images of their own. */
+	if (row->application != first->application &&
+	    strcmp(row->application->long_name, first->application->long_name) != 0)
+		table->shown[APPLICATION] = true;
+	if (row->image != row->application)
+		table->shown[IMAGE] = true;
+	if ((row->place ? row->place->address : row->symbol->address) > UINT32_MAX)
+		table->address_digits = 16;
+}
+
+static void choose_fields(struct table *table)
+{
+	const struct pp_report *report = table->report;
+	const struct pp_style *style = table->style;
+
+	table->shown[SAMPLES] = table->shown[SHARE] = table->shown[SYMBOL] = true;
+	table->shown[ADDRESS] = style->addresses;
+	table->shown[SAMPLES_SO_FAR] = table->shown[SHARE_SO_FAR] = style->accumulated;
+	table->shown[CHANGE] = report->old != NULL;
+	table->shown[POSITION] = style->lines;
+	table->address_digits = 8;
+	op_vector_for_each(row, &report->rows.all) {
+		note_row(table, *row, report->rows.all.items[0]);
+		for (size_t role = 0; role < PP_ROLES; role++) {
+			op_vector_for_each(nested, &(*row)->below[role].all)
+				note_row(table, *nested, report->rows.all.items[0]);
+		}
+	}
+}
+
+static void put_position(struct table *table, struct pp_position position)
+{
+	if (!position.file) {
+		pp_line_printf(&table->line, "(no location information)");
+		return;
+	}
+	pp_line_name(&table->line, table->style->long_names ?
+					   position.file->path :
+					   op_file_base_name(position.file->path));
+	pp_line_printf(&table->line, ":%" PRIu32, position.line);
+}
+
+static void put_number(struct pp_line *line, enum field field, const struct pp_row *row,
+		       size_t column, struct pp_tally sum)
+{
+	double change;
+
+	if (field == SAMPLES)
+		pp_line_printf(line, "%" PRIu64, row->tallies[column].samples);
+	else if (row->gone)
+		pp_line_printf(line, "---");
+	else if (field == SAMPLES_SO_FAR)
+		pp_line_printf(line, "%" PRIu64, sum.samples);
+	else if (field == SHARE)
+		pp_line_percent(line, pp_row_share(row, column));
+	else if (field == SHARE_SO_FAR)
+		pp_line_percent(line, pp_share(sum, row->whole[column]));
+	else if (pp_row_change(row, column, &change))
+		pp_line_change(line, change);
+	else
+		pp_line_printf(line, "+++");
+}
+
+static void put_name(struct table *table, enum field field, const struct pp_row *row)
+{
+	const struct pp_image *image = field == IMAGE ? row->image : row->application;
+	struct pp_line *line = &table->line;
+
+	if (field == ADDRESS) {
+		pp_line_printf(line, "%0*" PRIx64, table->address_digits,
+			       row->place ? row->place->address : row->symbol->address);
+	} else if (field == POSITION) {
+		put_position(table, row->place ? row->place->position : row->symbol->position);
+	} else if (field == SYMBOL) {
+		pp_line_name(line, row->symbol->name);
+		pp_line_printf(line, "%s", row->self ? " [self]" : "");
+	} else {
+		pp_line_name(line, table->style->long_names ? image->long_name : image->short_name);
+	}
+}
+
+/* Without a row, the field's title. */
+static void put_field(struct table *table, enum field field, const struct pp_row *row,
+		      size_t column, const struct pp_tally *sums)
+{
+	if (!table->shown[field] || (row && row->place && field >= IMAGE))
+		return;
+	if (!row)
+		pp_line_printf(&table->line, "%s", fields[field].title);
+	else if (field >= SAMPLES && field <= CHANGE)
+		put_number(&table->line, field, row, column, sums[column]);
+	else
+		put_name(table, field, row);
+	pp_line_end_field(&table->line, fields[field].width);
+}
+
+static void print_row(struct table *table, const struct pp_row *row, struct pp_tally *sums)
+{
+	put_field(table, ADDRESS, row, 0, sums);
+	for (size_t column = 0; column < table->report->columns; column++) {
+		if (row && !row->gone)
+			pp_tally_add(&sums[column], row->tallies[column]);
+		for (enum field field = SAMPLES; field <= CHANGE; field++)
+			put_field(table, field, row, column, sums);
+	}
+	for (enum field field = POSITION; field < FIELDS; field++)
+		put_field(table, field, row, 0, sums);
+	pp_line_print(&table->line);
+}
+
+static void print_nested(struct table *table, const struct pp_rows *rows)
+{
+	struct pp_tally *sums = table->sums + table->report->columns;
+
+	memset(sums, 0, table->report->columns * sizeof(*sums));
+	op_vector_for_each(row, &rows->all) {
+		fputs(INDENT, stdout);
+		print_row(table, *row, sums);
+	}
+}
+
+struct op_error *pp_view_symbols(const struct pp_report *report, const struct pp_style *style)
+{
+	OP_SCOPED(table_deinit)
+	struct table table = { .report = report,
+			       .style = style,
+			       .line.coloured = style->coloured,
+			       .sums = calloc(2 * report->columns, sizeof(struct pp_tally)) };
+	bool blocks = report->grouping == PP_BY_CALL;
+
+	if (!table.sums)
+		return op_error_no_memory();
+	choose_fields(&table);
+	if (style->header)
+		print_row(&table, NULL, table.sums);
+	if (blocks)
+		puts(RULE);
+	op_vector_for_each(row, &report->rows.all) {
+		print_nested(&table, &(*row)->below[PP_CALLERS]);
+		print_row(&table, *row, table.sums);
+		print_nested(&table, &(*row)->below[blocks ? PP_CALLEES : PP_PARTS]);
+		if (blocks)
+			puts(RULE);
+	}
+	return pp_line_check(&table.line);
+}

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "pp/view/xml_writer.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <libxml/xmlwriter.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "libop/base/text.h"
+
+/* stdout keeps a failed write for the program's end, so libxml2 need not hear of it. */
+static int write_out(void *context OP_UNUSED, const char *bytes, int size)
+{
+	fwrite(bytes, 1, (size_t)size, stdout);
+	return size;
+}
+
+static void check(struct pp_xml *xml, int result)
+{
+	xml->failed |= result < 0 || xml->inert.failed;
+}
+
+struct op_error *pp_xml_init(struct pp_xml *xml)
+{
+	xmlOutputBufferPtr output = xmlOutputBufferCreateIO(write_out, NULL, NULL, NULL);
+
+	xml->writer = output ? xmlNewTextWriter(output) : NULL;
+	if (!xml->writer) {
+		xmlOutputBufferClose(output);
+		return op_error_no_memory();
+	}
+	check(xml, xmlTextWriterSetIndent(xml->writer, 1));
+	check(xml, xmlTextWriterSetIndentString(xml->writer, BAD_CAST ""));
+	puts("<?xml version=\"1.0\" ?>");
+	return NULL;
+}
+
+void pp_xml_deinit(struct pp_xml *xml)
+{
+	xmlFreeTextWriter(xml->writer);
+	op_buffer_deinit(&xml->inert);
+}
+
+struct op_error *pp_xml_finish(struct pp_xml *xml)
+{
+	check(xml, xmlTextWriterFlush(xml->writer));
+	return xml->failed ? op_error_no_memory() : NULL;
+}
+
+void pp_xml_open(struct pp_xml *xml, const char *element)
+{
+	check(xml, xmlTextWriterStartElement(xml->writer, BAD_CAST element));
+}
+
+void pp_xml_close(struct pp_xml *xml)
+{
+	check(xml, xmlTextWriterEndElement(xml->writer));
+}
+
+static void write_attribute(struct pp_xml *xml, const char *name)
+{
+	check(xml, xmlTextWriterWriteAttribute(xml->writer, BAD_CAST name,
+					       BAD_CAST op_buffer_text(&xml->inert)));
+	op_buffer_truncate(&xml->inert, 0);
+}
+
+void pp_xml_attribute(struct pp_xml *xml, const char *name, const char *value)
+{
+	op_text_append_inert(&xml->inert, value);
+	/* U+FFFE and U+FFFF are UTF-8 but no XML, and become U+FFFD. */
+	for (char *next = xml->inert.bytes; next && (next = strstr(next, "\xef\xbf")); next += 2) {
+		if (next[2] == '\xbe' || next[2] == '\xbf')
+			next[2] = '\xbd';
+	}
+	write_attribute(xml, name);
+}
+
+void pp_xml_number(struct pp_xml *xml, const char *name, uint64_t value)
+{
+	op_buffer_printf(&xml->inert, "%" PRIu64, value);
+	write_attribute(xml, name);
+}
+
+void pp_xml_token(struct pp_xml *xml, const char *name, const char *value, size_t length,
+		  bool allows_colon)
+{
+	if (!length || !(isalpha((unsigned char)*value) || *value == '_'))
+		op_buffer_append_text(&xml->inert, "_");
+	for (size_t i = 0; i < length; i++) {
+		bool allowed = isalnum((unsigned char)value[i]) ||
+			       strchr(allows_colon ? "-._:" : "-._", value[i]);
+
+		op_buffer_append(&xml->inert, allowed ? &value[i] : "_", 1);
+	}
+	write_attribute(xml, name);
+}
+
+void pp_xml_content(struct pp_xml *xml, const char *text)
+{
+	check(xml, xmlTextWriterWriteString(xml->writer, BAD_CAST "\n"));
+	check(xml, xmlTextWriterWriteString(xml->writer, BAD_CAST text));
+}
