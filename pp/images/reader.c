@@ -170,7 +170,10 @@ static struct op_error *open_image(const struct pp_reading *reading, struct open
 							    OP_ORIGIN_FILE,
 		.embedded_offset = stored->embedded_offset,
 		.segments = stored->segments,
-		.segment_count = stored->kind == OP_IMAGE_FILE ? stored->segment_count : 0,
+		/* Those of OProfile's sessions, which have no identity, span the samples only. */
+		.segment_count = stored->kind == OP_IMAGE_FILE && *stored->identity ?
+					 stored->segment_count :
+					 0,
 		.roots = roots,
 		.use_debuginfod = !reading->optional,
 	};
