@@ -21,13 +21,14 @@ AC_DEFUN([OP_BFD], [
 			void *sha1_buffer(const char *, size_t, void *);
 			void *md5_buffer(const char *, size_t, void *);], [
 			bfd_init();
+			bfd_get_symbol_version_string(bfd_openr("", 0), 0, 0, 0);
 			return bfd_check_format(bfd_openr("", 0), bfd_object) ||
 				sha1_buffer("", 0, 0) || md5_buffer("", 0, 0);],
 			[BFD_LIBS=$op_libs; break], [])
 	done
 	AC_MSG_RESULT([${BFD_LIBS:-no way found}])
 	AS_IF([test -z "$BFD_LIBS"], [AC_MSG_ERROR(
-		[libbfd.a or libiberty.a is missing; on Debian, install binutils-dev and libiberty-dev])])
+		[libbfd.a (2.35 or later) or libiberty.a is missing; on Debian, install binutils-dev and libiberty-dev])])
 	AC_SUBST([BFD_LIBS])
 ])
 
@@ -37,7 +38,7 @@ AC_DEFUN([OP_OPCODES], [
 	AC_MSG_CHECKING([for libopcodes])
 	OP_TRY_LINK_WITH([$OPCODES_LIBS $BFD_LIBS], [#include <dis-asm.h>],
 		[disassemble_free_target(0); return !disassembler(bfd_arch_unknown, 0, 0, 0);], [AC_MSG_RESULT([yes])],
-		[AC_MSG_ERROR([libopcodes.a 2.34 or later is missing; on Debian, install binutils-dev])])
+		[AC_MSG_ERROR([libopcodes.a is missing; on Debian, install binutils-dev])])
 	AC_SUBST([OPCODES_LIBS])
 
 	AC_MSG_CHECKING([whether libopcodes prints styled text, as it does from 2.39])

@@ -93,12 +93,14 @@ def run_python_suite(name, wanted, tally):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--prefix", required=True, help="where the commands are installed")
+    parser.add_argument("--build", default=".", help="where the tests' own tools were built")
     parser.add_argument("--unit-program", action="append", default=[])
     parser.add_argument("--suite", action="append", required=True, choices=["unit", "cli", "vm"])
     parser.add_argument("--slow", action="store_true", help="also run the slow tests")
     parser.add_argument("patterns", nargs="*", help="run the tests whose name holds one of these")
     options = parser.parse_args()
     os.environ["OPSCOPE_TEST_PREFIX"] = options.prefix
+    os.environ["OPSCOPE_TEST_BUILD"] = str(Path(options.build).resolve())
     os.environ["OPSCOPE_TEST_SLOW"] = "1" if options.slow else ""
 
     def wanted(name):

@@ -38,6 +38,8 @@ libop_libsymbols_la_SOURCES = \
 libop_libsymbols_la_LIBADD = libop/libimage_base.la libop/libbase.la \
 	$(BFD_LIBS) $(ELFUTILS_LIBS) $(COMPRESSION_LIBS)
 
+EXTRA_DIST += tests/bench/symbolizer.py
+
 if BUILD_PP
 noinst_LTLIBRARIES += libop/libimage.la
 libop_libimage_la_SOURCES = \

@@ -5,6 +5,9 @@
 #include <stdarg.h>
 #include <sys/stat.h>
 
+/* bfd_boolean was an int until binutils 2.37. */
+typedef __typeof__(bfd_close(NULL)) op_bfd_bool;
+
 /*
  * BFD has no public way to an ELF symbol's size. This is how its elf_symbol_type has started since
  * the 1990s; looks_like_elf() notices if that ever changes.
@@ -72,6 +75,17 @@ static struct op_error *failure(const struct op_elf *elf)
 			       bfd_errmsg(bfd_get_error()));
 }
 
+/* The full table spells versions out in the names; the dynamic one keeps them apart. */
+static bool is_superseded(bfd *file, asymbol *symbol, bool dynamic)
+{
+	const char *at = strchr(symbol->name, '@');
+	op_bfd_bool hidden = false;
+
+	if (dynamic)
+		bfd_get_symbol_version_string(file, symbol, false, &hidden);
+	return hidden || (at && at[1] != '@');
+}
+
 static struct op_error *visit_table(const struct op_elf *elf, bfd *file, bool dynamic,
 				    op_symbol_visitor *visit, void *context)
 {
@@ -109,6 +123,8 @@ static struct op_error *visit_table(const struct op_elf *elf, bfd *file, bool dy
 				     .size = entry->size,
 				     .in_code = section->flags & SEC_CODE,
 				     .function = flags & (BSF_FUNCTION | BSF_GNU_INDIRECT_FUNCTION),
+				     .indirect = flags & BSF_GNU_INDIRECT_FUNCTION,
+				     .superseded = is_superseded(file, table[i], dynamic),
 				     .object = flags & BSF_OBJECT,
 				     .local = flags & BSF_LOCAL,
 				     .weak = flags & BSF_WEAK,

@@ -51,13 +51,12 @@ static const char *find_version(const char *name)
 }
 
 /* People know the name that they call: exported, current, with the fewest underscores, short. */
-static uint32_t rank_name(const struct op_raw_symbol *symbol, const char *name, const char *version)
+static uint32_t rank_name(const struct op_raw_symbol *symbol, const char *name)
 {
-	bool superseded = version[0] && version[1] != '@';
-
-	return (uint32_t)!symbol->function << 30 | (uint32_t)symbol->local << 29 |
-	       (uint32_t)OP_MIN(strspn(name, "_"), 7) << 26 | (uint32_t)superseded << 25 |
-	       (uint32_t)symbol->weak << 24 | (uint32_t)OP_MIN(version - name, 0xffffff);
+	return (uint32_t)!symbol->indirect << 31 | (uint32_t)!symbol->function << 30 |
+	       (uint32_t)symbol->local << 29 | (uint32_t)OP_MIN(strspn(name, "_"), 7) << 26 |
+	       (uint32_t)symbol->superseded << 25 | (uint32_t)symbol->weak << 24 |
+	       (uint32_t)strnlen(name, 0xffffff);
 }
 
 static bool is_mapping_symbol(uint16_t machine, const char *name)
@@ -153,7 +152,7 @@ static struct op_error *add_candidate(void *context, const struct op_raw_symbol 
 				      .offset = offset,
 				      .size = OP_MIN(symbol->size, op_region_left(region, offset)),
 				      .name = copy,
-				      .rank = rank_name(symbol, name, version),
+				      .rank = rank_name(symbol, copy),
 				      .dynamic = symbol->dynamic,
 			      });
 }

@@ -14,6 +14,8 @@ TEST_PACKAGES=(
 	python3 libcmocka-dev
 	clang linux-perf
 	gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
+	gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-powerpc64le-linux-gnu libc6-dev-ppc64el-cross
+	g++ lld llvm dwz debuginfod xz-utils libc6-dbg
 )
 
 # For the guest tests. scripts/vm itself installs what its target needs.

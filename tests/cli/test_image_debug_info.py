@@ -2,13 +2,26 @@
 """Lines and inline chains, wherever the debug information lives."""
 import os
 import shutil
+import sys
 
 from support.debuginfod import serve
-from support.harness import needs, needs_root
-from support.images import ImageTest, build_id, output_of, section, symbol
+from support.harness import SOURCE, needs, needs_root
+from support.images import ImageTest, build_id, output_of, query_tool, section, symbol
 
 DEAD = "volatile int dead_sink;\nvoid dead(void)\n{\n" + "    dead_sink++;\n" * 2000 + "}\n"
 LOOP = "int main(int n, char **w) { volatile int s = 0; for (; n; n--) s += n; return s; }\n"
+TEMPLATES = """\
+#include <algorithm>
+#include <map>
+#include <vector>
+int main(int count, char **words)
+{
+    std::vector<char *> all(words, words + count);
+    std::map<int, int> seen;
+    std::sort(all.begin(), all.end(), [&](char *a, char *b) { return seen[*a]++ < seen[*b]; });
+    return seen.size();
+}
+"""
 
 
 class Formats(ImageTest):
@@ -98,6 +111,27 @@ class Formats(ImageTest):
         self.assertEqual(self.ask(program, request), [True])
         self.write("include/leaf.h", "edited\n")
         self.assertEqual(self.ask(program, request), [False])
+
+
+@needs("llvm-symbolizer")
+class Peer(ImageTest):
+    def compare(self, path):
+        return self.run_command(sys.executable, "-B", SOURCE / "tests/bench/symbolizer.py",
+                                query_tool(), path).stdout
+
+    def test_libc(self):
+        libc = os.path.realpath(output_of("gcc", "-print-file-name=libc.so.6").strip())
+        if not self.ask(libc, ("debug",))[0]:
+            self.skipTest("needs libc6-dbg")
+        self.assertRegex(self.compare(libc), r"\d{3} frames: same, with inlined frames")
+
+    @needs("g++", "clang++")
+    def test_optimized_templates(self):
+        self.write("t.cc", TEMPLATES)
+        for compiler in ("g++", "clang++"):
+            with self.subTest(compiler):
+                self.assertRegex(self.compare(self.compile("t.cc", "-O2", compiler=compiler)),
+                                 r"\d{4} frames: same, with inlined frames")
 
 
 class DebugFiles(ImageTest):

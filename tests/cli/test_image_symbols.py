@@ -165,12 +165,12 @@ class Translation(ImageTest):
         module = self.build("first.s", "-r", "-nostdlib", "-ffunction-sections",
                             "-falign-functions=64", output="module.ko")
         self.run_command("xz", "--keep", module)
-        # .text has 100 bytes and .text.twin fewer than 64, so .text.work lies at 192.
-        distance = 192 + symbol(module, "mark").address
+        # With everything aligned to 64: 100 bytes of .text, both twins, then .text.work.
+        distance = 256 + symbol(module, "mark").address
         for path in (module, f"{module}.xz"):
             self.assert_chain(path, distance, flags=["-m"])
             [found] = self.ask(path, ("symbol", distance), flags=["-m"])
-            self.assertEqual((found["name"], found["offset"]), ("work", 192))
+            self.assertEqual((found["name"], found["offset"]), ("work", 256))
 
 
 class Names(ImageTest):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A real debuginfod server, reached on loopback."""
+"""A real debuginfod server, reached on loopback. It has no option to listen only there."""
 import http.client
 import socket
 
