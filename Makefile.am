@@ -18,12 +18,14 @@ CLEANFILES =
 EXTRA_DIST = COPYING.LESSER .clang-format .clang-tidy docs scripts
 
 include libop/base/Makefile.inc
+include libop/stream/Makefile.inc
 include libop/store/Makefile.inc
 include libop/events/Makefile.inc
 include libop/counters/Makefile.inc
 include events/Makefile.inc
 include libop/image/Makefile.inc
 include cli/Makefile.inc
+include daemon/Makefile.inc
 include pp/reports.inc
 include module/Makefile.inc
 include tests/Makefile.inc

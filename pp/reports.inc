@@ -1,15 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 if BUILD_PP
-noinst_LTLIBRARIES += libop/liblegacy.la pp/libpp.la
-
-libop_liblegacy_la_SOURCES = \
-	libop/store/legacy.c \
-	libop/store/legacy.h \
-	libop/store/legacy_cpus.c \
-	libop/store/legacy_file.c \
-	libop/store/legacy_file.h \
-	libop/store/legacy_name.c \
-	libop/store/legacy_name.h
+noinst_LTLIBRARIES += pp/libpp.la
 
 pp_libpp_la_SOURCES = \
 	pp/annotate/annotate.c \
@@ -67,7 +58,7 @@ pp_libpp_la_SOURCES = \
 	pp/view/preamble.h \
 	pp/view/symbols.c \
 	pp/view/views.h
-pp_libpp_la_LIBADD = cli/libcli.la libop/liblegacy.la libop/libstore.la libop/libevents.la \
+pp_libpp_la_LIBADD = cli/libcli.la libop/libstore.la libop/libevents.la \
 	libop/libimage.la
 
 bin_PROGRAMS += pp/opannotate pp/oparchive pp/opgprof pp/opimport pp/opreport

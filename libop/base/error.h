@@ -60,6 +60,15 @@ static inline _Bool op_succeeds(struct op_error *error)
 	return 0;
 }
 
+/* For a step that must follow even a failure: keeps the earlier error, if there is one. */
+static inline struct op_error *op_error_first(struct op_error *earlier, struct op_error *later)
+{
+	if (!earlier)
+		return later;
+	op_error_destroy(later);
+	return earlier;
+}
+
 /* Returns from the calling function when `call` fails. */
 #define OP_TRY(call)                                \
 	do {                                        \

@@ -12,6 +12,13 @@ libop_libstore_la_SOURCES = \
 	libop/store/database.h \
 	libop/store/layout.c \
 	libop/store/layout.h \
+	libop/store/legacy.c \
+	libop/store/legacy.h \
+	libop/store/legacy_cpus.c \
+	libop/store/legacy_file.c \
+	libop/store/legacy_file.h \
+	libop/store/legacy_name.c \
+	libop/store/legacy_name.h \
 	libop/store/logs.c \
 	libop/store/logs.h \
 	libop/store/loss.c \

@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+noinst_LTLIBRARIES += daemon/librecorder.la
+daemon_librecorder_la_SOURCES = \
+	daemon/attribute/address_space.c \
+	daemon/attribute/address_space.h \
+	daemon/attribute/image.c \
+	daemon/attribute/image.h \
+	daemon/attribute/image_set.c \
+	daemon/attribute/image_set.h \
+	daemon/attribute/processes.c \
+	daemon/attribute/processes.h \
+	daemon/attribute/procfs.c \
+	daemon/attribute/procfs.h \
+	daemon/attribute/sample.h \
+	daemon/commit/committer.c \
+	daemon/commit/committer.h \
+	daemon/commit/image_cache.c \
+	daemon/commit/image_cache.h \
+	daemon/commit/kernel_frames.c \
+	daemon/commit/kernel_frames.h \
+	daemon/commit/kernel_map.c \
+	daemon/commit/kernel_map.h \
+	daemon/commit/session.c \
+	daemon/commit/session.h \
+	daemon/control/actions.c \
+	daemon/control/actions.h \
+	daemon/control/channel.c \
+	daemon/control/channel.h \
+	daemon/control/daemonrc.c \
+	daemon/control/daemonrc.h \
+	daemon/control/server.c \
+	daemon/control/server.h \
+	daemon/opener.c \
+	daemon/opener.h \
+	daemon/reader/client.c \
+	daemon/reader/client.h \
+	daemon/reader/protocol.c \
+	daemon/reader/protocol.h \
+	daemon/recorder.c \
+	daemon/recorder.h \
+	daemon/session_dir.c \
+	daemon/session_dir.h \
+	daemon/settings.c \
+	daemon/settings.h \
+	daemon/slice.c \
+	daemon/slice.h \
+	daemon/source/capture.c \
+	daemon/source/capture.h \
+	daemon/source/manifest.c \
+	daemon/source/manifest.h \
+	daemon/source/module.c \
+	daemon/source/module.h \
+	daemon/source/module_setup.c \
+	daemon/source/module_setup.h \
+	daemon/source/oprofilefs.c \
+	daemon/source/oprofilefs.h \
+	daemon/source/perf.c \
+	daemon/source/perf.h \
+	daemon/source/perf_counters.c \
+	daemon/source/perf_counters.h \
+	daemon/source/perf_records.c \
+	daemon/source/perf_records.h \
+	daemon/source/perf_ring.c \
+	daemon/source/perf_ring.h \
+	daemon/source/replay.c \
+	daemon/source/replay.h \
+	daemon/source/source.c \
+	daemon/source/source.h \
+	daemon/source/stream.c \
+	daemon/source/stream.h \
+	daemon/tally.c \
+	daemon/tally.h
+
+# None of these links an object-file library: only the image reader does.
+RECORDER_LINK = daemon/librecorder.la cli/libcli.la libop/libstore.la libop/libstream.la \
+	libop/libperf.la libop/libevents.la libop/libimage_base.la libop/libbase.la
+
+bin_PROGRAMS += daemon/opcontrol daemon/operf daemon/oprofiled
+daemon_opcontrol_LDADD = $(RECORDER_LINK)
+daemon_operf_LDADD = $(RECORDER_LINK)
+daemon_oprofiled_LDADD = $(RECORDER_LINK)
+
+pkglibexec_PROGRAMS += daemon/opscope-reader
+daemon_opscope_reader_SOURCES = daemon/reader/main.c
+daemon_opscope_reader_LDADD = daemon/librecorder.la cli/libcli.la libop/libsymbols.la \
+	libop/libbase.la

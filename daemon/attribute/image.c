@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/attribute/image.h"
+
+#include <string.h>
+
+#include "libop/base/clock.h"
+
+struct op_error *image_create(enum op_image_kind kind, const char *path, struct image **result)
+{
+	OP_AUTO_FREE struct image *image = calloc(1, sizeof(*image));
+
+	if (!image || !(image->path = strdup(path)))
+		return op_error_no_memory();
+	image->references = 1;
+	image->kind = kind;
+	image->tgid = OP_NONE;
+	image->fd = -1;
+	*result = op_steal(image);
+	return NULL;
+}
+
+void image_attach_file(struct image *image, int fd, const struct stat *status)
+{
+	image->fd = fd;
+	image->size = (uint64_t)status->st_size;
+	image->mtime_ns = op_timespec_ns(status->st_mtim);
+}
+
+struct image *image_hold(struct image *image)
+{
+	if (image)
+		image->references++;
+	return image;
+}
+
+void image_release(struct image *image)
+{
+	if (!image || --image->references)
+		return;
+	op_close(&image->fd);
+	op_error_destroy(image->trouble);
+	free(image->segments);
+	free(image->snapshot);
+	free(image->path);
+	free(image);
+}
+
+void image_assign(struct image **holder, struct image *image)
+{
+	struct image *former = *holder;
+
+	*holder = image_hold(image);
+	image_release(former);
+}

@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Something that holds code, as the sampling side knows it: one version of a file, the kernel, or a
+ * process's anonymous memory. Working out what it really is, its identity and its names, is slow,
+ * and is left to the committing thread.
+ */
+#ifndef OP_DAEMON_ATTRIBUTE_IMAGE_H
+#define OP_DAEMON_ATTRIBUTE_IMAGE_H
+
+#include <stdatomic.h>
+#include <sys/stat.h>
+
+#include "libop/base/error.h"
+#include "libop/image/identity.h"
+#include "libop/store/model.h"
+
+#define KERNEL_LABEL "vmlinux"
+#define HYPERVISOR_LABEL "[hypervisor]"
+#define UNKNOWN_LABEL "[unknown]"
+#define IDLE_LABEL "[idle]"
+
+struct image {
+	atomic_uint references;
+
+	/* Fixed before the image is first counted. */
+
+	/* The addresses in an OP_IMAGE_KERNEL are absolute, and take in the modules. */
+	enum op_image_kind kind;
+	char *path;
+	/* Of the file, when it was opened. */
+	uint64_t size;
+	int64_t mtime_ns;
+	uint32_t tgid;
+	/* Why a file that should have been opened was not. */
+	struct op_error *trouble;
+	/* For the kernel: the snapshot of its symbols, or NULL for the running kernel's. */
+	char *snapshot;
+	/* For the kernel: its source makes another image each time a module is loaded. */
+	bool announced;
+
+	/* The sampling thread's. */
+
+	/* Its number in the slice with that serial number. */
+	uint64_t slice_serial;
+	uint32_t slice_index;
+	enum {
+		IMAGE_UNDECIDED,
+		IMAGE_WANTED,
+		IMAGE_UNWANTED
+	} filter;
+
+	/* The committing thread's, once the image has been counted. */
+
+	/* Open until the image is prepared, so that profiling keeps no mount busy. */
+	int fd;
+	bool prepared;
+	/* Set beforehand where a replay's manifest knows it. */
+	char identity[OP_IDENTITY_SIZE];
+	struct op_segment *segments;
+	uint32_t segment_count;
+	bool has_names;
+	/* Its number in the store with that serial number. */
+	uint64_t store_serial;
+	uint32_t store_id;
+};
+
+OP_MUST_CHECK struct op_error *image_create(enum op_image_kind kind, const char *path,
+					    struct image **image);
+
+/* Takes over `fd`. */
+void image_attach_file(struct image *image, int fd, const struct stat *status);
+
+/* Both accept NULL. */
+struct image *image_hold(struct image *image);
+void image_release(struct image *image);
+OP_DEFINE_AUTO(struct image, image_release)
+
+/* Makes `*holder` hold `image` in place of what it held. */
+void image_assign(struct image **holder, struct image *image);
+
+#endif

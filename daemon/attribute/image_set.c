@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/attribute/image_set.h"
+
+#include <string.h>
+#include <sys/auxv.h>
+
+#include "libop/base/clock.h"
+
+struct key {
+	uint64_t kind;
+	uint64_t path_hash;
+	/* A file's device, inode, size and times, or whatever else tells two of a kind apart. */
+	uint64_t details[5];
+};
+
+struct entry {
+	struct key key;
+	struct image *image;
+};
+
+void image_set_init(struct image_set *set)
+{
+	set->images = OP_TABLE_INIT_KEYED(struct entry, key);
+}
+
+void image_set_deinit(struct image_set *set)
+{
+	op_table_for_each(struct entry, entry, &set->images)
+		image_release(entry->image);
+	op_table_deinit(&set->images);
+}
+
+static struct op_error *intern(struct image_set *set, struct key key, const char *path,
+			       struct image **image, bool *is_new)
+{
+	key.path_hash = op_hash_bytes(path, strlen(path));
+
+	struct entry *entry = op_table_insert(&set->images, &key, is_new);
+
+	if (!entry)
+		return op_error_no_memory();
+	if (!entry->image) {
+		struct op_error *error =
+			image_create((enum op_image_kind)key.kind, path, &entry->image);
+
+		if (error) {
+			op_table_remove(&set->images, entry);
+			return error;
+		}
+	}
+	*image = entry->image;
+	return NULL;
+}
+
+struct op_error *image_set_file(struct image_set *set, const struct mapped_file *file,
+				struct image **image)
+{
+	OP_AUTO_CLOSE int fd = -1;
+	struct stat status;
+	OP_AUTO(op_error_destroy) struct op_error *trouble = opener_mapped_file(file, &fd, &status);
+	struct key key = { OP_IMAGE_FILE, 0, { file->device, file->inode, file->generation } };
+	bool is_new;
+
+	if (!trouble) {
+		key.details[2] = (uint64_t)status.st_size;
+		key.details[3] = (uint64_t)op_timespec_ns(status.st_mtim);
+		key.details[4] = (uint64_t)op_timespec_ns(status.st_ctim);
+	}
+	OP_TRY(intern(set, key, file->path, image, &is_new));
+	if (is_new && trouble)
+		(*image)->trouble = op_steal(trouble);
+	else if (is_new)
+		image_attach_file(*image, op_steal_fd(&fd), &status);
+	return NULL;
+}
+
+struct op_error *image_set_anonymous(struct image_set *set, const char *label, uint32_t tgid,
+				     int64_t birth_ns, struct image **image)
+{
+	bool is_new;
+
+	OP_TRY(intern(set, (struct key){ OP_IMAGE_ANONYMOUS, 0, { tgid, (uint64_t)birth_ns } },
+		      *label ? label : "anon", image, &is_new));
+	if (is_new) {
+		(*image)->tgid = tgid;
+		(*image)->mtime_ns = birth_ns;
+	}
+	return NULL;
+}
+
+struct op_error *image_set_vdso(struct image_set *set, uint64_t start, bool live,
+				struct image **image)
+{
+	/* 32-bit programs on a 64-bit kernel have another vdso. */
+	uint64_t own_start = getauxval(AT_SYSINFO_EHDR);
+	bool is_ours = live && (start >> 32 != 0) == (own_start >> 32 != 0);
+	struct stat status;
+	bool is_new;
+	int fd;
+
+	OP_TRY(intern(set, (struct key){ OP_IMAGE_VDSO, 0, { is_ours } }, "[vdso]", image,
+		      &is_new));
+	if (is_new && is_ours && op_succeeds(opener_own_vdso(&fd, &status)))
+		image_attach_file(*image, fd, &status);
+	return NULL;
+}
+
+struct op_error *image_set_label(struct image_set *set, enum op_image_kind kind, const char *label,
+				 struct image **image)
+{
+	return intern(set, (struct key){ .kind = kind }, label, image, NULL);
+}
+
+void image_set_sweep(struct image_set *set)
+{
+	for (size_t i = set->images.count; i-- > 0;) {
+		struct entry *entry = op_table_at(&set->images, i);
+
+		if (entry->image->references == 1) {
+			image_release(entry->image);
+			op_table_remove(&set->images, entry);
+		}
+	}
+}

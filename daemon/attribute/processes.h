@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Follows the system's processes and threads from a time-ordered account of their forks, execs,
+ * mappings and exits, and so places an address in the image that held it at that time.
+ */
+#ifndef OP_DAEMON_ATTRIBUTE_PROCESSES_H
+#define OP_DAEMON_ATTRIBUTE_PROCESSES_H
+
+#include "daemon/attribute/image_set.h"
+#include "daemon/tally.h"
+
+struct processes;
+
+/* Who did something, and when on CLOCK_MONOTONIC. */
+struct actor {
+	uint32_t tgid;
+	uint32_t tid;
+	int64_t time_ns;
+};
+
+/* An address as a CPU saw it. */
+struct raw_frame {
+	uint64_t address;
+	enum {
+		IN_USER_SPACE,
+		IN_KERNEL,
+		IN_HYPERVISOR,
+		IN_GUEST
+	} where;
+};
+
+OP_MUST_CHECK struct op_error *processes_create(struct tally *tally, struct processes **processes);
+void processes_destroy(struct processes *processes);
+
+/* Takes a running process's present state from /proc. What it did earlier is then ignored. */
+OP_MUST_CHECK struct op_error *processes_scan(struct processes *processes, uint32_t tgid);
+OP_MUST_CHECK struct op_error *processes_scan_all(struct processes *processes);
+
+/* After a gap in the account: each process is read from /proc again when it is next sampled. */
+void processes_doubt(struct processes *processes);
+
+OP_MUST_CHECK struct op_error *processes_fork(struct processes *processes, struct actor parent,
+					      struct actor child);
+OP_MUST_CHECK struct op_error *processes_exec(struct processes *processes, struct actor actor);
+OP_MUST_CHECK struct op_error *processes_rename(struct processes *processes, struct actor actor,
+						const char *name);
+/* The file's path may also be the kernel's name for anonymous memory. */
+OP_MUST_CHECK struct op_error *processes_map(struct processes *processes, struct actor actor,
+					     const struct mapped_file *file);
+void processes_exit(struct processes *processes, struct actor actor);
+
+/* Counts the sample, filling in its task and, from `depth` raw ones, its frames. */
+OP_MUST_CHECK struct op_error *processes_sample(struct processes *processes, struct actor actor,
+						const struct raw_frame *frames,
+						struct sample *sample);
+
+/* Lets go of what has exited. Call it often: it works only now and then. */
+void processes_sweep(struct processes *processes, int64_t now_ns);
+
+#endif

@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/attribute/procfs.h"
+
+#include <dirent.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+
+#include "libop/base/text.h"
+
+#define PF_KTHREAD 0x00200000
+#define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
+
+OP_DEFINE_AUTO(DIR, closedir)
+
+/* Field `number` of /proc/PID/stat, counted as proc(5) does. The name before them can be anything.
+ */
+static const char *stat_field(const char *stat, int number)
+{
+	const char *field = strrchr(stat, ')');
+
+	for (int i = 2; field && i < number; i++)
+		field = strchr(field + 1, ' ');
+	return field ? field + 1 : "";
+}
+
+enum procfs_state procfs_process_state(uint32_t tgid)
+{
+	OP_AUTO_BUFFER struct op_buffer stat = { 0 };
+
+	if (!op_succeeds(opener_read_proc(&stat, "%u/stat", tgid)))
+		return PROCFS_GONE;
+
+	const char *text = op_buffer_text(&stat);
+
+	if (strtoul(stat_field(text, 9), NULL, 10) & PF_KTHREAD)
+		return PROCFS_KERNEL_THREAD;
+	if (strchr("ZX", *stat_field(text, 3)) && strtoul(stat_field(text, 20), NULL, 10) <= 1)
+		return PROCFS_GONE;
+	return PROCFS_RUNNING;
+}
+
+bool procfs_thread_name(uint32_t tgid, uint32_t tid, char name[THREAD_NAME_SIZE])
+{
+	OP_AUTO_BUFFER struct op_buffer comm = { 0 };
+
+	if (!op_succeeds(opener_read_proc(&comm, "%u/task/%u/comm", tgid, tid)) || !comm.size)
+		return false;
+	snprintf(name, THREAD_NAME_SIZE, "%.*s", (int)comm.size - 1, comm.bytes);
+	return true;
+}
+
+struct op_error *procfs_tgid_of(uint32_t tid, uint32_t *tgid)
+{
+	OP_AUTO_BUFFER struct op_buffer status = { 0 };
+	const char *line = op_succeeds(opener_read_proc(&status, "%u/status", tid)) ?
+				   strstr(op_buffer_text(&status), "\nTgid:") :
+				   NULL;
+
+	*tgid = line ? (uint32_t)strtoul(line + strlen("\nTgid:"), NULL, 10) : 0;
+	if (!line || procfs_process_state(*tgid) == PROCFS_GONE)
+		return op_error_create(OP_ERROR_NOT_FOUND,
+				       "no running process has the id %u; 'ps ax' lists them", tid);
+	return NULL;
+}
+
+static struct op_error *each_number_in(const char *folder, procfs_id_visitor *visit, void *state)
+{
+	OP_AUTO(closedir) DIR *listing = opendir(folder);
+	uint64_t id;
+
+	for (struct dirent *entry; listing && (entry = readdir(listing));)
+		if (op_text_to_u64(entry->d_name, 10, &id))
+			OP_TRY(visit(state, (uint32_t)id));
+	return NULL;
+}
+
+struct op_error *procfs_each_process(procfs_id_visitor *visit, void *state)
+{
+	return each_number_in("/proc", visit, state);
+}
+
+struct op_error *procfs_each_thread(uint32_t tgid, procfs_id_visitor *visit, void *state)
+{
+	char folder[32];
+
+	snprintf(folder, sizeof(folder), "/proc/%u/task", tgid);
+	return each_number_in(folder, visit, state);
+}
+
+/* The maps file writes a newline in a path as an octal escape. */
+static void restore_newlines(char *path)
+{
+	for (char *escape; (escape = strstr(path, "\\012")); path = escape + 1) {
+		*escape = '\n';
+		memmove(escape + 1, escape + 4, strlen(escape + 4) + 1);
+	}
+}
+
+static bool parse_executable_mapping(char *line, struct mapped_file *file)
+{
+	unsigned int major_number, minor_number;
+	char access[5];
+	int path_at = 0;
+
+	if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
+		   &file->start, &file->end, access, &file->offset, &major_number, &minor_number,
+		   &file->inode, &path_at) < 7 ||
+	    !strchr(access, 'x'))
+		return false;
+	file->device = makedev(major_number, minor_number);
+	file->path = line + path_at;
+	restore_newlines(line + path_at);
+	return true;
+}
+
+struct maps {
+	struct op_buffer text;
+	uint32_t tid;
+};
+
+/* A leader that has exited has no mappings, but its threads have. */
+static struct op_error *read_maps_of_any(void *state, uint32_t tid)
+{
+	struct maps *maps = state;
+
+	if (!maps->text.size && op_succeeds(opener_read_proc(&maps->text, "%u/maps", tid)))
+		maps->tid = tid;
+	return NULL;
+}
+
+struct op_error *procfs_each_mapping(uint32_t tgid, procfs_mapping_visitor *visit, void *state)
+{
+	struct maps maps = { 0 };
+	char program[PATH_MAX];
+
+	OP_TRY(procfs_each_thread(tgid, read_maps_of_any, &maps));
+
+	OP_AUTO_FREE char *text = maps.text.bytes;
+
+	opener_program_path(maps.tid, program, sizeof(program));
+	for (char *rest = text; rest;) {
+		struct mapped_file file = { .tid = maps.tid };
+
+		if (!parse_executable_mapping(strsep(&rest, "\n"), &file))
+			continue;
+
+		bool is_program = *program && strcmp(file.path, program) == 0;
+
+		opener_trim_deleted_mark((char *)file.path);
+		OP_TRY(visit(state, &file, is_program));
+	}
+	return NULL;
+}
+
+const char *procfs_label_of_pid_zero(void)
+{
+	struct stat status;
+
+	if (stat("/proc/self/ns/pid", &status) == 0 && status.st_ino != INITIAL_PID_NAMESPACE_INODE)
+		return "[idle or outside this pid namespace]";
+	return IDLE_LABEL;
+}

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What /proc says of running processes. One that has gone, or is closed to us, has nothing. */
+#ifndef OP_DAEMON_ATTRIBUTE_PROCFS_H
+#define OP_DAEMON_ATTRIBUTE_PROCFS_H
+
+#include "daemon/attribute/sample.h"
+#include "daemon/opener.h"
+
+enum procfs_state {
+	PROCFS_GONE,
+	PROCFS_KERNEL_THREAD,
+	PROCFS_RUNNING
+};
+
+/* A process whose threads have all exited has gone, whether or not it has been waited for. */
+enum procfs_state procfs_process_state(uint32_t tgid);
+
+bool procfs_thread_name(uint32_t tgid, uint32_t tid, char name[THREAD_NAME_SIZE]);
+
+/* The process that a thread belongs to. */
+OP_MUST_CHECK struct op_error *procfs_tgid_of(uint32_t tid, uint32_t *tgid);
+
+typedef struct op_error *procfs_id_visitor(void *state, uint32_t id);
+typedef struct op_error *procfs_mapping_visitor(void *state, const struct mapped_file *file,
+						bool is_program);
+
+OP_MUST_CHECK struct op_error *procfs_each_process(procfs_id_visitor *visit, void *state);
+OP_MUST_CHECK struct op_error *procfs_each_thread(uint32_t tgid, procfs_id_visitor *visit,
+						  void *state);
+/* The executable ones. */
+OP_MUST_CHECK struct op_error *procfs_each_mapping(uint32_t tgid, procfs_mapping_visitor *visit,
+						   void *state);
+
+/* The idle task has the number 0, but so has every task outside our pid namespace. */
+const char *procfs_label_of_pid_zero(void);
+
+#endif

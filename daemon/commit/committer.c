@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/commit/committer.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/queue.h>
+
+#include "cli/message.h"
+
+/* Has an image or a slice. */
+struct job {
+	STAILQ_ENTRY(job) link;
+	struct image *image;
+	struct slice *slice;
+};
+
+struct committer {
+	struct session *session;
+	pthread_t thread;
+	/* Of the last commit. The thread's while there are jobs. */
+	struct op_error *failure;
+
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	/* A job stays at the head until it is done. */
+	STAILQ_HEAD(, job) jobs;
+	unsigned int backlog;
+	bool closing;
+};
+
+static void commit(struct committer *committer, const struct slice *slice)
+{
+	struct op_error *error = session_commit(committer->session, slice);
+
+	if (error && !committer->failure)
+		cli_warn("%s; counting goes on in memory until it can be written", error->message);
+	if (!error && committer->failure)
+		cli_note("the session is being written again");
+	op_error_destroy(committer->failure);
+	committer->failure = error;
+}
+
+static void *work(void *state)
+{
+	struct committer *committer = state;
+
+	pthread_mutex_lock(&committer->lock);
+	while (!STAILQ_EMPTY(&committer->jobs) || !committer->closing) {
+		struct job *job = STAILQ_FIRST(&committer->jobs);
+
+		if (!job) {
+			pthread_cond_wait(&committer->changed, &committer->lock);
+			continue;
+		}
+		pthread_mutex_unlock(&committer->lock);
+		if (job->slice)
+			commit(committer, job->slice);
+		else
+			session_prepare_image(committer->session, job->image);
+		slice_destroy(job->slice);
+		image_release(job->image);
+
+		pthread_mutex_lock(&committer->lock);
+		STAILQ_REMOVE_HEAD(&committer->jobs, link);
+		committer->backlog -= job->slice != NULL;
+		free(job);
+		pthread_cond_broadcast(&committer->changed);
+	}
+	pthread_mutex_unlock(&committer->lock);
+	return NULL;
+}
+
+struct op_error *committer_create(struct session *session, struct committer **result)
+{
+	OP_AUTO_FREE struct committer *committer = malloc(sizeof(*committer));
+	sigset_t all, usual;
+
+	if (!committer)
+		return op_error_no_memory();
+	*committer = (struct committer){ .session = session,
+					 .lock = PTHREAD_MUTEX_INITIALIZER,
+					 .changed = PTHREAD_COND_INITIALIZER };
+	STAILQ_INIT(&committer->jobs);
+
+	/* Signals are the main thread's business. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &usual);
+
+	int failure = pthread_create(&committer->thread, NULL, work, committer);
+
+	pthread_sigmask(SIG_SETMASK, &usual, NULL);
+	if (failure)
+		return op_error_from_errno(failure, "cannot start a thread");
+	*result = op_steal(committer);
+	return NULL;
+}
+
+void committer_destroy(struct committer *committer)
+{
+	if (!committer)
+		return;
+	pthread_mutex_lock(&committer->lock);
+	committer->closing = true;
+	pthread_cond_broadcast(&committer->changed);
+	pthread_mutex_unlock(&committer->lock);
+	pthread_join(committer->thread, NULL);
+	op_error_destroy(committer->failure);
+	free(committer);
+}
+
+static struct op_error *enqueue(struct committer *committer, struct image *image,
+				struct slice *slice)
+{
+	struct job *job = malloc(sizeof(*job));
+
+	if (!job) {
+		slice_destroy(slice);
+		return op_error_no_memory();
+	}
+	*job = (struct job){ .image = image_hold(image), .slice = slice };
+	pthread_mutex_lock(&committer->lock);
+	STAILQ_INSERT_TAIL(&committer->jobs, job, link);
+	committer->backlog += slice != NULL;
+	pthread_cond_broadcast(&committer->changed);
+	pthread_mutex_unlock(&committer->lock);
+	return NULL;
+}
+
+struct op_error *committer_prepare(struct committer *committer, struct image *image)
+{
+	return enqueue(committer, image, NULL);
+}
+
+struct op_error *committer_submit(struct committer *committer, struct slice *slice)
+{
+	return enqueue(committer, NULL, slice);
+}
+
+unsigned int committer_backlog(struct committer *committer)
+{
+	pthread_mutex_lock(&committer->lock);
+
+	unsigned int backlog = committer->backlog;
+
+	pthread_mutex_unlock(&committer->lock);
+	return backlog;
+}
+
+void committer_wait(struct committer *committer)
+{
+	pthread_mutex_lock(&committer->lock);
+	while (!STAILQ_EMPTY(&committer->jobs))
+		pthread_cond_wait(&committer->changed, &committer->lock);
+	pthread_mutex_unlock(&committer->lock);
+}
+
+struct op_error *committer_sync(struct committer *committer)
+{
+	committer_wait(committer);
+	if (!committer->failure)
+		return NULL;
+	return op_error_create(committer->failure->kind, "%s", committer->failure->message);
+}

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * The thread that does the session's slow work, so that a large image or a busy disk never keeps
+ * the kernel's buffers from being read. After committer_wait(), and until more is handed over, the
+ * caller may use the session itself.
+ */
+#ifndef OP_DAEMON_COMMIT_COMMITTER_H
+#define OP_DAEMON_COMMIT_COMMITTER_H
+
+#include "daemon/commit/session.h"
+
+struct committer;
+
+OP_MUST_CHECK struct op_error *committer_create(struct session *session,
+						struct committer **committer);
+/* Finishes what it was given first. */
+void committer_destroy(struct committer *committer);
+
+OP_MUST_CHECK struct op_error *committer_prepare(struct committer *committer, struct image *image);
+
+/* Takes over the slice, even on failure. */
+OP_MUST_CHECK struct op_error *committer_submit(struct committer *committer, struct slice *slice);
+
+/* The slices that are not committed yet. */
+unsigned int committer_backlog(struct committer *committer);
+
+void committer_wait(struct committer *committer);
+
+/* Waits, and fails unless the last commit went through. */
+OP_MUST_CHECK struct op_error *committer_sync(struct committer *committer);
+
+#endif

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Where the kernel's and its modules' functions lie at one moment. */
+#ifndef OP_DAEMON_COMMIT_KERNEL_MAP_H
+#define OP_DAEMON_COMMIT_KERNEL_MAP_H
+
+#include "libop/base/buffer.h"
+#include "libop/image/identity.h"
+
+struct kernel_map;
+
+/* The kernel proper, or a module. */
+struct kernel_part {
+	const char *name;
+	bool is_module;
+	uint64_t start;
+	uint64_t end;
+	char identity[OP_IDENTITY_SIZE];
+};
+
+struct kernel_place {
+	const struct kernel_part *part;
+	/* The function, which is NULL where there is none, and its range as offsets in the part. */
+	const char *name;
+	uint64_t name_offset;
+	uint64_t name_size;
+};
+
+/* `snapshot` is a file that kernel_map_snapshot() filled, or NULL for the running kernel. */
+OP_MUST_CHECK struct op_error *kernel_map_load(const char *snapshot, struct kernel_map **map);
+void kernel_map_destroy(struct kernel_map *map);
+OP_DEFINE_AUTO(struct kernel_map, kernel_map_destroy)
+
+/* The running kernel's parts and symbols, as text. */
+OP_MUST_CHECK struct op_error *kernel_map_snapshot(struct op_buffer *text);
+
+/* Whether the running kernel's modules are others by now. */
+bool kernel_map_is_stale(const struct kernel_map *map);
+
+const struct kernel_part *kernel_map_core(const struct kernel_map *map);
+
+bool kernel_map_find(const struct kernel_map *map, uint64_t address, struct kernel_place *place);
+
+#endif

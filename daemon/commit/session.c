@@ -1,0 +1,355 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/commit/session.h"
+
+#include <string.h>
+
+#include "cli/message.h"
+#include "daemon/commit/image_cache.h"
+#include "daemon/commit/kernel_frames.h"
+#include "daemon/reader/client.h"
+#include "libop/base/clock.h"
+#include "libop/base/file.h"
+#include "libop/base/text.h"
+#include "libop/store/layout.h"
+
+/* A system that keeps replacing its programs must not bury a report in notes. */
+#define MOST_NOTES 20
+
+struct session {
+	const struct settings *settings;
+	struct reader reader;
+	struct image_cache cache, capture_cache;
+	struct kernel_frames kernel;
+
+	struct op_store *store;
+	uint64_t store_serial;
+	/* The store's number for each of the source's events. */
+	uint32_t *event_ids;
+	struct op_string_pool notes;
+};
+
+struct op_error *session_create(const struct settings *settings, struct session **result)
+{
+	struct session *session = calloc(1, sizeof(*session));
+
+	if (!session)
+		return op_error_no_memory();
+	session->settings = settings;
+	session->cache.parent = settings->no_image_cache ? NULL : settings_session_dir(settings);
+	/* File times run up to a tick behind the clock. */
+	session->cache.opened_ns = op_clock_ns(CLOCK_REALTIME) - OP_NS_PER_SECOND;
+	session->capture_cache =
+		(struct image_cache){ settings->capture, .keeps_everything = true };
+	*result = session;
+	return NULL;
+}
+
+static void close_store(struct session *session)
+{
+	op_store_close(op_steal(session->store));
+	free(op_steal(session->event_ids));
+	op_string_pool_deinit(&session->notes);
+}
+
+void session_destroy(struct session *session)
+{
+	if (!session)
+		return;
+	close_store(session);
+	kernel_frames_deinit(&session->kernel);
+	reader_deinit(&session->reader);
+	free(session);
+}
+
+struct op_error *session_begin_run(struct session *session, const struct op_run *run,
+				   const struct op_stored_event *events, size_t count)
+{
+	OP_AUTO_FREE char *folder = op_text_format("%s/" OP_SAMPLES_FOLDER "/" OP_CURRENT_SESSION,
+						   settings_session_dir(session->settings));
+
+	close_store(session);
+	session->store_serial++;
+	session->cache.measured = false;
+	session->event_ids = calloc(count + 1, sizeof(*session->event_ids));
+	if (!folder || !session->event_ids)
+		return op_error_no_memory();
+	OP_TRY(op_store_open(folder, &session->store));
+	OP_TRY(op_store_begin_run(session->store, run, events, count, session->event_ids));
+	return op_store_commit(session->store, 0, 0);
+}
+
+struct op_error *session_end_run(struct session *session, int64_t duration_ns)
+{
+	struct op_error *error = op_store_end_run(session->store, duration_ns);
+
+	close_store(session);
+	return error;
+}
+
+static void note(struct session *session, const char *line)
+{
+	size_t count = op_string_pool_count(&session->notes);
+	uint32_t id;
+
+	if (count > MOST_NOTES) {
+		cli_log("%s", line);
+		return;
+	}
+	if (op_succeeds(op_string_pool_add(&session->notes, line, &id)) && id < count)
+		return;
+	cli_warn("%s", line);
+	cli_warn_of(op_store_note(session->store,
+				  count < MOST_NOTES ? line :
+						       "more warnings are in the session's log"));
+}
+
+static void note_trouble(struct session *session, const struct image *image, struct op_error *error)
+{
+	OP_AUTO_BUFFER struct op_buffer line = { 0 };
+
+	if (!error)
+		return;
+	if (!image->has_names)
+		error = op_error_prefix(error, "samples in %s stay unnamed",
+					image->kind == OP_IMAGE_KERNEL ? "the kernel" :
+									 image->path);
+	/* A path can hold a newline, and notes are lines. */
+	op_text_append_inert(&line, error->message);
+	op_error_destroy(error);
+	note(session, op_buffer_text(&line));
+}
+
+static bool is_unchanged(const struct image *image)
+{
+	struct stat status;
+
+	return fstat(image->fd, &status) == 0 && (uint64_t)status.st_size == image->size &&
+	       op_timespec_ns(status.st_mtim) == image->mtime_ns;
+}
+
+static struct op_error *read_file(struct session *session, struct image *image)
+{
+	struct op_error *error = NULL;
+
+	if (image->fd < 0)
+		return op_steal(image->trouble);
+	if (is_unchanged(image))
+		error = reader_load(&session->reader, image, image->fd);
+	if (is_unchanged(image))
+		return error;
+	op_error_destroy(error);
+	*image->identity = '\0';
+	image->segment_count = 0;
+	image->has_names = false;
+	return op_error_create(OP_ERROR_INVALID, "it was overwritten before it could be read");
+}
+
+static void keep_copy(struct image_cache *cache, const struct image *image)
+{
+	struct op_error *error = image_cache_keep(cache, image);
+
+	if (error)
+		cli_warn_of(op_error_prefix(error, "no copy of %s is kept", image->path));
+}
+
+void session_prepare_image(struct session *session, struct image *image)
+{
+	if (image->prepared)
+		return;
+	image->prepared = true;
+	if (image->kind == OP_IMAGE_KERNEL) {
+		note_trouble(session, image, kernel_frames_prepare(&session->kernel, image));
+		return;
+	}
+	note_trouble(session, image, read_file(session, image));
+	keep_copy(&session->cache, image);
+	keep_copy(&session->capture_cache, image);
+	op_close(&image->fd);
+	if (session->settings->verbose)
+		cli_log("image %s: %s", image->path,
+			*image->identity ? image->identity : "no identity");
+}
+
+static struct op_error *store_image(struct session *session, struct image *image)
+{
+	session_prepare_image(session, image);
+	if (image->store_serial == session->store_serial)
+		return NULL;
+
+	/* The vdso's time is only that of our copy. */
+	struct op_stored_image stored = { .kind = image->kind,
+					  .identity = image->identity,
+					  .path = image->path,
+					  .size = image->size,
+					  .mtime_ns = image->kind == OP_IMAGE_VDSO ?
+							      0 :
+							      image->mtime_ns,
+					  .tgid = image->tgid,
+					  .segments = image->segments,
+					  .segment_count = image->segment_count };
+
+	OP_TRY(image->kind == OP_IMAGE_KERNEL ?
+		       kernel_frames_store_core(&session->kernel, session->store,
+						&image->store_id) :
+		       op_store_image(session->store, &stored, &image->store_id));
+	image->store_serial = session->store_serial;
+	return NULL;
+}
+
+struct naming {
+	struct op_store *store;
+	uint32_t image_id;
+};
+
+static struct op_error *store_name(void *state, const struct op_name *name)
+{
+	const struct naming *naming = state;
+
+	return op_store_name(naming->store, &(struct op_name){ naming->image_id, name->offset,
+							       name->size, name->text });
+}
+
+/* For a reader that has let go of the image, or is a new one. It checks the identity. */
+static struct op_error *load_again(struct session *session, struct image *image)
+{
+	OP_AUTO_CLOSE int fd = -1;
+	struct stat status;
+
+	if (!op_succeeds(image_cache_open(settings_session_dir(session->settings), image->identity,
+					  &fd)))
+		OP_TRY(op_file_open_regular(AT_FDCWD, image->path, &fd));
+	if (fstat(fd, &status) == 0)
+		image->size = (uint64_t)status.st_size;
+
+	struct op_error *error = reader_load(&session->reader, image, fd);
+
+	if (!image->has_names)
+		return error;
+	op_error_destroy(error);
+	return NULL;
+}
+
+static struct op_error *name_offsets(struct session *session, struct image *image,
+				     const uint64_t *offsets, size_t count)
+{
+	struct naming naming = { session->store, image->store_id };
+	struct op_error *error =
+		reader_name(&session->reader, image, offsets, count, store_name, &naming);
+
+	if (!error || error->kind != OP_ERROR_NOT_FOUND)
+		return error;
+	op_error_destroy(error);
+	OP_TRY(load_again(session, image));
+	return reader_name(&session->reader, image, offsets, count, store_name, &naming);
+}
+
+static int compare_frames(const void *left, const void *right)
+{
+	const struct op_frame *a = left, *b = right;
+
+	return a->image != b->image ? OP_COMPARE(a->image, b->image) :
+				      OP_COMPARE(a->offset, b->offset);
+}
+
+typedef OP_VECTOR(struct op_frame) frame_list;
+
+/* One question for each image. The frames have the slice's image numbers. */
+static struct op_error *name_frames(struct session *session, const struct slice *slice,
+				    frame_list *frames)
+{
+	OP_SCOPED(op_vector_deinit) OP_VECTOR(uint64_t) offsets = { 0 };
+
+	op_vector_sort(frames, compare_frames);
+	for (size_t i = 0; i < frames->count; i++) {
+		struct image *image = slice->images.items[frames->items[i].image];
+
+		OP_TRY(op_vector_push(&offsets, frames->items[i].offset));
+		if (i + 1 < frames->count && frames->items[i + 1].image == frames->items[i].image)
+			continue;
+
+		struct op_error *error = name_offsets(session, image, offsets.items, offsets.count);
+
+		if (error)
+			image->has_names = false;
+		note_trouble(session, image, error);
+		offsets.count = 0;
+	}
+	return NULL;
+}
+
+/* `ids` gets the store's number for each of the slice's stacks. */
+static struct op_error *store_stacks(struct session *session, const struct slice *slice,
+				     uint32_t *ids)
+{
+	OP_SCOPED(op_vector_deinit) frame_list unnamed = { 0 };
+	uint32_t next = 0;
+
+	for (; next < OP_STACK_ROOTS; next++)
+		ids[next] = next;
+	op_table_for_each(struct slice_stack, stack, &slice->stacks) {
+		const struct image *image = slice->images.items[stack->image];
+		struct op_stack stored = { .parent = ids[stack->parent] };
+		bool is_new = false;
+
+		if (image->kind == OP_IMAGE_KERNEL)
+			OP_TRY(kernel_frames_store(&session->kernel, session->store, image,
+						   stack->offset, &stored.frame));
+		else
+			OP_TRY(op_store_frame(session->store,
+					      (struct op_frame){ image->store_id, stack->offset },
+					      &stored.frame, &is_new));
+		if (is_new && image->has_names)
+			OP_TRY(op_vector_push(&unnamed,
+					      (struct op_frame){ stack->image, stack->offset }));
+		OP_TRY(op_store_stack(session->store, stored, &ids[next++]));
+	}
+	kernel_frames_end_slice(&session->kernel);
+	return name_frames(session, slice, &unnamed);
+}
+
+static struct op_error *store_contexts(struct session *session, const struct slice *slice,
+				       uint32_t *ids)
+{
+	op_table_for_each(struct slice_context, context, &slice->contexts) {
+		struct op_context stored = { slice->images.items[context->application]->store_id,
+					     op_string_pool_text(&slice->texts,
+								 context->thread_name),
+					     op_string_pool_text(&slice->texts, context->cgroup),
+					     context->tgid,
+					     context->tid,
+					     context->cpu };
+
+		OP_TRY(op_store_context(session->store, &stored, ids++));
+	}
+	return NULL;
+}
+
+struct op_error *session_commit(struct session *session, const struct slice *slice)
+{
+	OP_AUTO_FREE uint32_t *stack_ids =
+		calloc(slice->stacks.count + OP_STACK_ROOTS, sizeof(uint32_t));
+	OP_AUTO_FREE uint32_t *context_ids = calloc(slice->contexts.count + 1, sizeof(uint32_t));
+
+	if (!stack_ids || !context_ids)
+		return op_error_no_memory();
+	for (uint32_t i = 0; i < op_string_pool_count(&slice->notes); i++)
+		note(session, op_string_pool_text(&slice->notes, i));
+	op_vector_for_each(image, &slice->images)
+		OP_TRY(store_image(session, *image));
+	OP_TRY(store_contexts(session, slice, context_ids));
+	OP_TRY(store_stacks(session, slice, stack_ids));
+	op_table_for_each(struct op_count, count, &slice->counts)
+		OP_TRY(op_store_count(session->store,
+				      &(struct op_count){ session->event_ids[count->event],
+							  context_ids[count->context],
+							  stack_ids[count->stack], count->samples,
+							  count->weight }));
+	op_vector_for_each(loss, &slice->losses) {
+		struct op_loss stored = *loss;
+
+		if (loss->event != OP_NONE)
+			stored.event = session->event_ids[loss->event];
+		OP_TRY(op_store_loss(session->store, &stored));
+	}
+	return op_store_commit(session->store, slice->start_ns, slice->end_ns);
+}

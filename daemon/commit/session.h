@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Writes slices into the store, finding out on the way what their images are and naming them. */
+#ifndef OP_DAEMON_COMMIT_SESSION_H
+#define OP_DAEMON_COMMIT_SESSION_H
+
+#include "daemon/settings.h"
+#include "daemon/slice.h"
+
+struct session;
+
+/* `settings` must outlive it. Nothing is opened before the first run. */
+OP_MUST_CHECK struct op_error *session_create(const struct settings *settings,
+					      struct session **session);
+void session_destroy(struct session *session);
+
+OP_MUST_CHECK struct op_error *session_begin_run(struct session *session, const struct op_run *run,
+						 const struct op_stored_event *events,
+						 size_t count);
+
+/* Closes the store too, so that it is one file that can be copied or renamed. */
+OP_MUST_CHECK struct op_error *session_end_run(struct session *session, int64_t duration_ns);
+
+/* Identifies, loads and copies an image. Trouble with it costs a warning and its own names. */
+void session_prepare_image(struct session *session, struct image *image);
+
+/* If this fails for want of room, the counts are kept for the next commit. */
+OP_MUST_CHECK struct op_error *session_commit(struct session *session, const struct slice *slice);
+
+#endif

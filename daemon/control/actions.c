@@ -1,0 +1,327 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/control/actions.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "cli/message.h"
+#include "daemon/attribute/procfs.h"
+#include "daemon/control/channel.h"
+#include "daemon/control/daemonrc.h"
+#include "daemon/session_dir.h"
+#include "daemon/source/oprofilefs.h"
+#include "libop/base/file.h"
+#include "libop/base/text.h"
+
+#define SHUTDOWN_PATIENCE_MS 15000
+
+/* In the order of stderr's lines, also through a pipe. */
+static void say(const char *label, const char *text)
+{
+	OP_AUTO_BUFFER struct op_buffer inert = { 0 };
+
+	op_text_append_inert(&inert, text);
+	printf("%s%s\n", label, op_buffer_text(&inert));
+	fflush(stdout);
+}
+
+static struct op_error *commit_settings(const struct control *control)
+{
+	OP_TRY(daemonrc_write(control->config, &control->settings));
+	unlink(control->pending_config);
+	return NULL;
+}
+
+struct op_error *control_setup(struct control *control)
+{
+	if (!channel_daemon_pid(control->former_session_dir))
+		return commit_settings(control);
+	OP_TRY(daemonrc_write(control->pending_config, &control->settings));
+	cli_note(
+		"the daemon is running, so the new settings take effect at the next 'opcontrol --start'");
+	return NULL;
+}
+
+struct op_error *control_init(struct control *control)
+{
+	bool loaded_now;
+
+	if (control->settings.source == SOURCE_PERF)
+		return NULL;
+
+	struct op_error *error = oprofilefs_init(false, &loaded_now);
+
+	if (!error || control->settings.source == SOURCE_MODULE)
+		return error;
+	cli_note("perf_event will be used, not the module: %s", error->message);
+	op_error_destroy(error);
+	return NULL;
+}
+
+static bool wait_for_exit(pid_t pid, int milliseconds)
+{
+	for (; procfs_process_state((uint32_t)pid) != PROCFS_GONE; milliseconds -= 5) {
+		if (milliseconds <= 0)
+			return false;
+		usleep(5000);
+	}
+	return true;
+}
+
+static struct op_error *end_daemon(const char *session_dir, pid_t pid)
+{
+	struct op_error *error = channel_ask(session_dir, "shutdown", NULL);
+
+	if (!wait_for_exit(pid, SHUTDOWN_PATIENCE_MS)) {
+		cli_warn("the daemon does not end, so it is killed; its last second may be lost");
+		kill(pid, SIGKILL);
+		wait_for_exit(pid, SHUTDOWN_PATIENCE_MS);
+	}
+	return error;
+}
+
+struct op_error *control_shutdown(struct control *control)
+{
+	pid_t pid = channel_daemon_pid(control->session_dir);
+
+	if (!pid) {
+		fputs("Daemon not running\n", stderr);
+		return NULL;
+	}
+	say("", "Stopping profiling.");
+	say("", "Killing daemon.");
+	OP_TRY(end_daemon(control->session_dir, pid));
+	if (!channel_daemon_pid(control->former_session_dir))
+		rename(control->pending_config, control->config);
+	return NULL;
+}
+
+struct op_error *control_deinit(struct control *control)
+{
+	if (channel_daemon_pid(control->session_dir))
+		OP_TRY(control_shutdown(control));
+	return oprofilefs_deinit();
+}
+
+static struct op_error *spawn_daemon(const struct control *control, const char *config)
+{
+	const struct settings *settings = &control->settings;
+	OP_AUTO_FREE char *program = NULL;
+	const char *words[8] = { "oprofiled", "--paused", "--config", config };
+	size_t count = 4;
+	int status = 0;
+	pid_t pid;
+
+	if (settings->verbose)
+		words[count++] = "--verbose=all";
+	if (settings->capture) {
+		words[count++] = "--capture";
+		words[count++] = settings->capture;
+	}
+	OP_TRY(op_file_installed_path(OP_BINDIR "/oprofiled", &program));
+	signal(SIGCHLD, SIG_DFL);
+
+	int failure = posix_spawn(&pid, program, NULL, NULL, (char *const *)words, environ);
+
+	if (failure)
+		return op_error_advise(op_error_from_errno(failure, "cannot run %s", program),
+				       "is opscope installed?");
+	if (waitpid(pid, &status, 0) < 0 || status)
+		return op_error_create(OP_ERROR_SYSTEM, "the daemon did not start");
+	return NULL;
+}
+
+/* Settings that the daemon refuses are not saved, so the next plain start still works. */
+static struct op_error *launch(struct control *control)
+{
+	OP_AUTO_BUFFER struct op_buffer text = { 0 };
+	const char *draft = CONTROL_FOLDER "/starting";
+
+	OP_TRY(daemonrc_format(&control->settings, &text));
+	OP_TRY(op_file_replace(AT_FDCWD, draft, 0600, text.bytes, text.size));
+
+	struct op_error *error = spawn_daemon(control, draft);
+
+	unlink(draft);
+	OP_TRY(error);
+	op_buffer_truncate(&text, 0);
+	OP_TRY(channel_ask(control->session_dir, "events", &text));
+	say(control->settings.events.count ? "Using event: " : "Using default event: ",
+	    op_buffer_text(&text));
+	op_buffer_truncate(&text, 0);
+	OP_TRY(channel_ask(control->session_dir, "source", &text));
+	say("Using source: ", op_buffer_text(&text));
+	say("", "Daemon started.");
+	return NULL;
+}
+
+static struct op_error *end_if_outdated(const struct control *control, const char *session_dir)
+{
+	OP_AUTO_BUFFER struct op_buffer wanted = { 0 };
+	OP_AUTO_BUFFER struct op_buffer running = { 0 };
+	pid_t pid = channel_daemon_pid(session_dir);
+
+	if (!pid || (!control->changed && !control->settings.capture))
+		return NULL;
+	OP_TRY(daemonrc_format(&control->settings, &wanted));
+	OP_TRY(channel_ask(session_dir, "settings", &running));
+	if (!control->settings.capture &&
+	    strcmp(op_buffer_text(&wanted), op_buffer_text(&running)) == 0)
+		return NULL;
+	cli_note("restarting the daemon with the new settings; its samples are kept");
+	return end_daemon(session_dir, pid);
+}
+
+struct op_error *control_start_daemon(struct control *control)
+{
+	OP_TRY(end_if_outdated(control, control->former_session_dir));
+	OP_TRY(end_if_outdated(control, control->session_dir));
+	if (!channel_daemon_pid(control->session_dir))
+		OP_TRY(launch(control));
+	/* A board's root file system may be read-only, which is no reason not to profile. */
+	if (control->changed)
+		cli_warn_of(commit_settings(control));
+	return NULL;
+}
+
+struct op_error *control_start(struct control *control)
+{
+	OP_TRY(control_start_daemon(control));
+	OP_TRY(channel_ask(control->session_dir, "start", NULL));
+	say("", "Profiler running.");
+	return NULL;
+}
+
+struct op_error *control_dump(struct control *control)
+{
+	if (!channel_daemon_pid(control->session_dir))
+		return op_error_create(
+			OP_ERROR_NOT_FOUND,
+			"no daemon is running for %s; 'opcontrol --start' starts one",
+			control->session_dir);
+	return channel_ask(control->session_dir, "dump", NULL);
+}
+
+struct op_error *control_stop(struct control *control)
+{
+	if (!channel_daemon_pid(control->session_dir)) {
+		fputs("Daemon not running\n", stderr);
+		return NULL;
+	}
+	say("", "Stopping profiling.");
+	return channel_ask(control->session_dir, "stop", NULL);
+}
+
+struct op_error *control_reset(struct control *control)
+{
+	OP_SCOPED(session_dir_unlock) int lock = -1;
+
+	if (channel_daemon_pid(control->session_dir))
+		return channel_ask(control->session_dir, "reset", NULL);
+	if (access(control->session_dir, F_OK) < 0 && errno == ENOENT)
+		return NULL;
+	OP_TRY(session_dir_lock(control->session_dir, &lock));
+	return session_dir_reset(control->session_dir);
+}
+
+struct op_error *control_save(struct control *control)
+{
+	OP_AUTO_FREE char *request = op_text_format("save %s", control->argument);
+	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
+	OP_SCOPED(session_dir_unlock) int lock = -1;
+	bool saved = false;
+
+	if (!request)
+		return op_error_no_memory();
+	if (channel_daemon_pid(control->session_dir)) {
+		OP_TRY(channel_ask(control->session_dir, request, &answer));
+		saved = answer.size;
+	} else if (access(control->session_dir, F_OK) == 0) {
+		OP_TRY(session_dir_lock(control->session_dir, &lock));
+		OP_TRY(session_dir_save(control->session_dir, control->argument, &saved));
+	}
+	if (!saved)
+		cli_note("there is nothing to save: the current session in %s has no samples",
+			 control->session_dir);
+	return NULL;
+}
+
+struct op_error *control_list_events(struct control *control OP_UNUSED)
+{
+	OP_AUTO_FREE char *program = NULL;
+
+	OP_TRY(op_file_installed_path(OP_BINDIR "/ophelp", &program));
+	execl(program, "ophelp", NULL);
+	return op_error_advise(
+		op_error_from_errno(errno, "cannot run %s", program),
+		"a build with --disable-pp has none, so run 'ophelp --cpu-type=TYPE' on a workstation");
+}
+
+static void print_number(const char *label, uint32_t number)
+{
+	if (number)
+		printf("%s%u\n", label, number);
+}
+
+static void print_settings(const struct settings *settings)
+{
+	uint32_t separation = settings->separation;
+
+	say("Session-dir: ", settings_session_dir(settings));
+	for (size_t i = 0; i < settings->events.count; i++) {
+		printf("Event %zu", i);
+		say(": ", settings->events.items[i]);
+	}
+	printf("Separate options:%s%s%s%s%s\n", separation & OP_SEPARATE_LIB ? " library" : "",
+	       separation & OP_SEPARATE_KERNEL ? " kernel" : "",
+	       separation & OP_SEPARATE_THREAD ? " thread" : "",
+	       separation & OP_SEPARATE_CPU ? " cpu" : "", separation ? "" : " none");
+	say("vmlinux file: ", settings->vmlinux ? settings->vmlinux : "none");
+	say("Image filter: ", settings->image_filter ? settings->image_filter : "none");
+	printf("Call-graph depth: %u\n", settings->callgraph);
+	print_number("Buffer size: ", settings->buffer_size);
+	print_number("CPU buffer watershed: ", settings->buffer_watershed);
+	print_number("CPU buffer size: ", settings->cpu_buffer_size);
+	print_number("Frequency: ", settings->frequency);
+	if (settings->precise)
+		say("Precise: ", settings->precise);
+	if (settings->no_image_cache)
+		say("Image cache: ", "off");
+}
+
+static struct op_error *say_answer(const struct control *control, const char *label,
+				   const char *request)
+{
+	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
+
+	OP_TRY(channel_ask(control->session_dir, request, &answer));
+	say(label, op_buffer_text(&answer));
+	return NULL;
+}
+
+struct op_error *control_status(struct control *control)
+{
+	OP_SCOPED(settings_deinit) struct settings running = { 0 };
+	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
+	pid_t pid = channel_daemon_pid(control->session_dir);
+
+	if (!pid) {
+		say("", "Daemon not running");
+		print_settings(&control->settings);
+		if (control->settings.source != SOURCE_AUTO)
+			say("Source: ", settings_source_name(control->settings.source));
+		return NULL;
+	}
+	OP_TRY(channel_ask(control->session_dir, "state", &answer));
+	printf("Daemon %s: pid %d\n", op_buffer_text(&answer), pid);
+	op_buffer_truncate(&answer, 0);
+	OP_TRY(channel_ask(control->session_dir, "settings", &answer));
+	OP_TRY(daemonrc_parse(&answer, "the daemon's settings", &running));
+	print_settings(&running);
+	OP_TRY(say_answer(control, "Source: ", "source"));
+	return say_answer(control, "Sampling: ", "events");
+}

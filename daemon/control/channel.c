@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/control/channel.h"
+
+#include <errno.h>
+#include <glob.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "libop/base/file.h"
+
+#define LARGEST_PACKET 65536
+#define DAEMON_PATIENCE_SECONDS 120
+#define CLIENT_PATIENCE_MICROSECONDS 200000
+
+/* FNV-1a, since the name must be the same for every version of opcontrol. */
+static struct sockaddr_un address_of(const char *session_dir)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	uint64_t hash = 0xcbf29ce484222325U;
+
+	for (; *session_dir; session_dir++)
+		hash = (hash ^ (unsigned char)*session_dir) * 0x100000001b3U;
+	snprintf(address.sun_path, sizeof(address.sun_path),
+		 CONTROL_FOLDER "/%016" PRIx64 ".socket", hash);
+	return address;
+}
+
+static void set_patience(int fd, struct timeval patience)
+{
+	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+}
+
+static struct ucred peer_of(int fd)
+{
+	struct ucred peer = { .uid = (uid_t)-1 };
+
+	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
+	return peer;
+}
+
+static ssize_t receive(int fd, struct op_buffer *packet)
+{
+	op_buffer_truncate(packet, 0);
+
+	char *room = op_buffer_extend(packet, LARGEST_PACKET);
+	ssize_t size = room ? TEMP_FAILURE_RETRY(recv(fd, room, LARGEST_PACKET, 0)) : -1;
+
+	op_buffer_truncate(packet, (size_t)OP_MAX(size, 0));
+	return size;
+}
+
+struct op_error *channel_listen(const char *session_dir, int *listener)
+{
+	struct sockaddr_un address = address_of(session_dir);
+	OP_AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+	OP_TRY(op_file_make_directories(CONTROL_FOLDER, 0755));
+	unlink(address.sun_path);
+	/* Anyone may connect: the daemon decides by who asks. */
+	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+	    chmod(address.sun_path, 0666) < 0 || listen(fd, 64) < 0)
+		return op_error_from_errno(errno, "cannot listen on %s", address.sun_path);
+	*listener = op_steal_fd(&fd);
+	return NULL;
+}
+
+void channel_remove(const char *session_dir)
+{
+	unlink(address_of(session_dir).sun_path);
+}
+
+bool channel_accept(int listener, int *client, uid_t *user, struct op_buffer *request)
+{
+	*client = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+	if (*client < 0)
+		return false;
+	*user = peer_of(*client).uid;
+	/* Sampling waits for this, so only the daemon's owner may take long over it. */
+	set_patience(*client, *user == geteuid() ?
+				      (struct timeval){ .tv_sec = 5 } :
+				      (struct timeval){ .tv_usec = CLIENT_PATIENCE_MICROSECONDS });
+	return receive(*client, request) > 0;
+}
+
+void channel_answer(int client, const struct op_error *error, const struct op_buffer *text)
+{
+	OP_AUTO_BUFFER struct op_buffer packet = { 0 };
+
+	op_buffer_printf(&packet, "%c%s", error ? '-' : '+',
+			 error ? error->message : op_buffer_text(text));
+	send(client, packet.bytes, OP_MIN(packet.size, LARGEST_PACKET), MSG_NOSIGNAL);
+}
+
+static int connect_to(const struct sockaddr_un *address)
+{
+	OP_AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+
+	set_patience(fd, (struct timeval){ .tv_sec = DAEMON_PATIENCE_SECONDS });
+	if (connect(fd, (const struct sockaddr *)address, sizeof(*address)) < 0)
+		return -1;
+	return op_steal_fd(&fd);
+}
+
+pid_t channel_daemon_pid(const char *session_dir)
+{
+	struct sockaddr_un address = address_of(session_dir);
+	OP_AUTO_CLOSE int fd = connect_to(&address);
+
+	return fd < 0 ? 0 : peer_of(fd).pid;
+}
+
+static struct op_error *ask_at(const struct sockaddr_un *address, const char *request,
+			       struct op_buffer *answer)
+{
+	OP_AUTO_BUFFER struct op_buffer packet = { 0 };
+	OP_AUTO_CLOSE int fd = connect_to(address);
+
+	if (fd < 0 || send(fd, request, strlen(request), MSG_NOSIGNAL) < 0)
+		return op_error_from_errno(errno, "cannot reach the daemon");
+
+	ssize_t size = receive(fd, &packet);
+
+	if (size < 0 && errno == EAGAIN)
+		return op_error_create(
+			OP_ERROR_BUSY,
+			"the daemon, pid %d, has not answered in %d s; if it hangs, 'opcontrol --shutdown' ends it",
+			peer_of(fd).pid, DAEMON_PATIENCE_SECONDS);
+	if (size <= 0)
+		return op_error_create(
+			OP_ERROR_SYSTEM,
+			"the daemon ended before it answered; see samples/oprofiled.log in the session directory");
+	if (*packet.bytes != '+')
+		return op_error_create(OP_ERROR_SYSTEM, "%s", packet.bytes + 1);
+	if (answer)
+		op_buffer_append_text(answer, packet.bytes + 1);
+	return NULL;
+}
+
+struct op_error *channel_ask(const char *session_dir, const char *request, struct op_buffer *answer)
+{
+	struct sockaddr_un address = address_of(session_dir);
+
+	return ask_at(&address, request, answer);
+}
+
+bool channel_find_only_daemon(struct op_buffer *session_dir)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	glob_t sockets = { 0 };
+	int daemons = 0;
+
+	glob(CONTROL_FOLDER "/*.socket", 0, NULL, &sockets);
+	for (size_t i = 0; i < sockets.gl_pathc; i++) {
+		snprintf(address.sun_path, sizeof(address.sun_path), "%s", sockets.gl_pathv[i]);
+		daemons += op_succeeds(ask_at(&address, "session-dir", session_dir));
+	}
+	globfree(&sockets);
+	return daemons == 1;
+}

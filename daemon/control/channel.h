@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * The daemon's control socket. There is one daemon for each session directory, and its socket's
+ * name follows from that directory. A request is one packet, "COMMAND" or "COMMAND ARGUMENT". The
+ * answer is one packet, sent once the work is done: '+' and any text, or '-' and an error.
+ */
+#ifndef OP_DAEMON_CONTROL_CHANNEL_H
+#define OP_DAEMON_CONTROL_CHANNEL_H
+
+#include <sys/types.h>
+
+#include "libop/base/buffer.h"
+
+#define CONTROL_FOLDER "/run/opscope"
+
+/* The caller holds the session directory's lock, so a socket that is there is a dead daemon's. */
+OP_MUST_CHECK struct op_error *channel_listen(const char *session_dir, int *listener);
+void channel_remove(const char *session_dir);
+
+/* False when the client has sent nothing. The caller closes `*client` either way. */
+bool channel_accept(int listener, int *client, uid_t *user, struct op_buffer *request);
+void channel_answer(int client, const struct op_error *error, const struct op_buffer *text);
+
+/* The daemon's pid, or 0 when none listens for that directory. */
+pid_t channel_daemon_pid(const char *session_dir);
+
+/* `answer` may be NULL. */
+OP_MUST_CHECK struct op_error *channel_ask(const char *session_dir, const char *request,
+					   struct op_buffer *answer);
+
+/* The session directory of the machine's only daemon. False if there is none, or there are more. */
+bool channel_find_only_daemon(struct op_buffer *session_dir);
+
+#endif

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/control/server.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/signalfd.h>
+
+#include "cli/message.h"
+#include "daemon/control/channel.h"
+#include "daemon/control/daemonrc.h"
+#include "daemon/session_dir.h"
+#include "libop/base/clock.h"
+#include "libop/base/text.h"
+
+struct server {
+	struct recorder *recorder;
+	int64_t last_dump_ns;
+	bool ending;
+};
+
+struct request {
+	const char *argument;
+	bool from_owner;
+	struct op_buffer answer;
+};
+
+static struct op_error *tell_session_dir(struct server *server, struct request *request)
+{
+	op_buffer_append_text(&request->answer, settings_session_dir(server->recorder->settings));
+	return NULL;
+}
+
+static struct op_error *tell_settings(struct server *server, struct request *request)
+{
+	return daemonrc_format(server->recorder->settings, &request->answer);
+}
+
+static struct op_error *tell_state(struct server *server, struct request *request)
+{
+	op_buffer_append_text(&request->answer, server->recorder->sampling ? "running" : "paused");
+	return NULL;
+}
+
+static struct op_error *tell_source(struct server *server, struct request *request)
+{
+	source_describe(server->recorder->source, &request->answer);
+	return NULL;
+}
+
+static struct op_error *tell_events(struct server *server, struct request *request)
+{
+	source_describe_events(server->recorder->source, &request->answer);
+	return NULL;
+}
+
+static struct op_error *start(struct server *server, struct request *request OP_UNUSED)
+{
+	return recorder_start(server->recorder);
+}
+
+static struct op_error *stop(struct server *server, struct request *request OP_UNUSED)
+{
+	return recorder_stop(server->recorder);
+}
+
+/* Each dump is a commit, so other users wait for the one that comes every second anyway. */
+static struct op_error *dump(struct server *server, struct request *request)
+{
+	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+
+	if (!request->from_owner) {
+		if (now_ns - server->last_dump_ns < OP_NS_PER_SECOND / 10)
+			return op_error_create(
+				OP_ERROR_BUSY,
+				"other users may dump ten times a second at most; try again");
+		server->last_dump_ns = now_ns;
+	}
+	return recorder_dump(server->recorder);
+}
+
+/* Sampling goes on meanwhile, into the kernel's buffers. */
+static struct op_error *reset(struct server *server, struct request *request OP_UNUSED)
+{
+	cli_warn_of(recorder_close_session(server->recorder));
+
+	struct op_error *error =
+		session_dir_reset(settings_session_dir(server->recorder->settings));
+
+	return op_error_first(error, recorder_reopen_session(server->recorder));
+}
+
+static struct op_error *save(struct server *server, struct request *request)
+{
+	const char *session_dir = settings_session_dir(server->recorder->settings);
+	bool saved = false;
+	struct op_error *error = recorder_close_session(server->recorder);
+
+	if (!error)
+		error = session_dir_save(session_dir, request->argument, &saved);
+	op_buffer_append_text(&request->answer, saved ? "saved" : "");
+	return op_error_first(error, recorder_reopen_session(server->recorder));
+}
+
+static struct op_error *shut_down(struct server *server, struct request *request OP_UNUSED)
+{
+	server->ending = true;
+	return recorder_stop(server->recorder);
+}
+
+static const struct command {
+	const char *name;
+	struct op_error *(*carry_out)(struct server *server, struct request *request);
+	bool for_anyone;
+} commands[] = {
+	{ "session-dir", tell_session_dir, true },
+	{ "settings", tell_settings, true },
+	{ "state", tell_state, true },
+	{ "source", tell_source, true },
+	{ "events", tell_events, true },
+	{ "dump", dump, true },
+	{ "start", start, false },
+	{ "stop", stop, false },
+	{ "reset", reset, false },
+	{ "save", save, false },
+	{ "shutdown", shut_down, false },
+};
+
+static struct op_error *dispatch(struct server *server, char *text, struct request *request)
+{
+	const char *name = strsep(&text, " ");
+
+	request->argument = text ? text : "";
+	for (const struct command *each = commands; each < commands + OP_COUNT_OF(commands);
+	     each++) {
+		if (strcmp(each->name, name) != 0)
+			continue;
+		if (!each->for_anyone && !request->from_owner)
+			return op_error_create(OP_ERROR_PERMISSION,
+					       "only the daemon's owner can %s it; use sudo", name);
+		if (!each->for_anyone)
+			cli_log("%s %s", name, request->argument);
+		return each->carry_out(server, request);
+	}
+	return op_error_create(
+		OP_ERROR_UNSUPPORTED,
+		"the running daemon does not know '%s'; shut it down and start it again", name);
+}
+
+static void serve_client(struct server *server, int listener)
+{
+	OP_AUTO_BUFFER struct op_buffer text = { 0 };
+	OP_AUTO_CLOSE int client = -1;
+	uid_t user;
+
+	if (!channel_accept(listener, &client, &user, &text))
+		return;
+
+	struct request request = { .from_owner = user == geteuid() || user == 0 };
+	OP_AUTO(op_error_destroy) struct op_error *error = dispatch(server, text.bytes, &request);
+
+	channel_answer(client, error, &request.answer);
+	op_buffer_deinit(&request.answer);
+}
+
+static struct op_error *take_signal(struct server *server, int signals)
+{
+	struct signalfd_siginfo signal;
+
+	if (read(signals, &signal, sizeof(signal)) != sizeof(signal))
+		return NULL;
+	cli_log("signal: %s", strsignal((int)signal.ssi_signo));
+	if (signal.ssi_signo != SIGHUP) {
+		server->ending = true;
+		return NULL;
+	}
+	cli_warn_of(recorder_close_session(server->recorder));
+	return recorder_reopen_session(server->recorder);
+}
+
+struct op_error *server_run(struct recorder *recorder, int listener, int signals)
+{
+	struct server server = { .recorder = recorder };
+	struct op_error *error = NULL;
+
+	while (!error && !server.ending) {
+		struct pollfd others[] = { { listener, POLLIN, 0 }, { signals, POLLIN, 0 } };
+
+		error = recorder_wait(recorder, others, OP_COUNT_OF(others));
+		if (!error && others[0].revents)
+			serve_client(&server, listener);
+		if (!error && others[1].revents)
+			error = take_signal(&server, signals);
+	}
+	return op_error_first(error, recorder_stop(recorder));
+}

@@ -1,0 +1,329 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/* operf: profiles one command, one process or the whole system, with no daemon. */
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/signalfd.h>
+
+#include "cli/launch.h"
+#include "cli/message.h"
+#include "cli/options.h"
+#include "daemon/attribute/procfs.h"
+#include "daemon/recorder.h"
+#include "daemon/session_dir.h"
+#include "daemon/source/perf.h"
+#include "libop/base/file.h"
+#include "libop/base/text.h"
+#include "libop/store/layout.h"
+
+enum {
+	OPTION_PID = SETTING_COUNT,
+	OPTION_SYSTEM_WIDE,
+	OPTION_CALLGRAPH,
+	OPTION_THREAD,
+	OPTION_CPU,
+	OPTION_APPEND,
+	OPTION_LAZY,
+	OPTION_VERSION,
+	OPTION_HELP,
+	OPTION_USAGE,
+};
+
+static const struct poptOption options_table[] = {
+	{ "pid", 'p', POPT_ARG_STRING, NULL, OPTION_PID,
+	  "profile this running process until it ends, or until Ctrl-C", "PID" },
+	{ "system-wide", 's', POPT_ARG_NONE, NULL, OPTION_SYSTEM_WIDE,
+	  "profile everything until Ctrl-C, or while COMMAND runs", NULL },
+	{ "events", 'e', POPT_ARG_STRING, NULL, SET_EVENT,
+	  "the events to sample; ophelp lists them", "NAME[:COUNT[:MASK[:KERNEL[:USER]]]],..." },
+	{ "event", '\0', POPT_ARG_STRING | POPT_ARGFLAG_DOC_HIDDEN, NULL, SET_EVENT, NULL, NULL },
+	{ "frequency", 'F', POPT_ARG_STRING, NULL, SET_FREQUENCY,
+	  "samples a second for events without a count (997)", "HZ" },
+	{ "precise", '\0', POPT_ARG_STRING, NULL, SET_PRECISE, "perf_event's precise_ip",
+	  "best|0|1|2|3" },
+	{ "callgraph", 'g', POPT_ARG_NONE, NULL, OPTION_CALLGRAPH, "record call stacks", NULL },
+	{ "separate-thread", 't', POPT_ARG_NONE, NULL, OPTION_THREAD, "count each thread apart",
+	  NULL },
+	{ "separate-cpu", 'c', POPT_ARG_NONE, NULL, OPTION_CPU, "count each CPU apart", NULL },
+	{ "vmlinux", 'k', POPT_ARG_STRING, NULL, SET_VMLINUX,
+	  "the kernel's image, for its lines and code", "FILE" },
+	{ "session-dir", 'd', POPT_ARG_STRING, NULL, SET_SESSION_DIR,
+	  "in place of ./" OP_LOCAL_SESSION_DIR, "DIR" },
+	{ "append", 'a', POPT_ARG_NONE, NULL, OPTION_APPEND,
+	  "add to the current session, instead of making it the previous one", NULL },
+	{ "cpu-buffer-size", '\0', POPT_ARG_STRING, NULL, SET_CPU_BUFFER_SIZE, "each CPU's ring",
+	  "SAMPLES" },
+	{ "no-image-cache", '\0', POPT_ARG_NONE, NULL, SET_NO_IMAGE_CACHE,
+	  "keep no copies of sampled images", NULL },
+	{ "lazy-conversion", 'l', POPT_ARG_NONE, NULL, OPTION_LAZY,
+	  "accepted; there is nothing to convert", NULL },
+	{ "verbose", 'V', POPT_ARG_STRING, NULL, SET_VERBOSE, "write more to the log", "LIST" },
+	{ "version", 'v', POPT_ARG_NONE, NULL, OPTION_VERSION, "show the version", NULL },
+	{ "help", 'h', POPT_ARG_NONE, NULL, OPTION_HELP, "show this", NULL },
+	{ "usage", 'u', POPT_ARG_NONE, NULL, OPTION_USAGE, "show the options in brief", NULL },
+	POPT_TABLEEND,
+};
+
+struct invocation {
+	struct settings settings;
+	uint32_t pid;
+	bool system_wide;
+	bool append;
+	/* OPTION_VERSION, OPTION_HELP or OPTION_USAGE. */
+	int question;
+
+	const char *const *words;
+	struct cli_launch command;
+	bool cannot_run;
+	bool was_signalled;
+};
+
+static struct op_error *handle_option(void *state, int option, const char *value)
+{
+	struct invocation *invocation = state;
+	uint64_t pid;
+
+	if (option < SETTING_COUNT)
+		return settings_apply(&invocation->settings, option, value);
+	if (option == OPTION_PID) {
+		OP_TRY(cli_parse_number("--pid", value, 1, INT32_MAX, &pid));
+		return procfs_tgid_of((uint32_t)pid, &invocation->pid);
+	}
+	invocation->system_wide |= option == OPTION_SYSTEM_WIDE;
+	invocation->append |= option == OPTION_APPEND;
+	invocation->settings.separation |= option == OPTION_THREAD ? OP_SEPARATE_THREAD :
+					   option == OPTION_CPU	   ? OP_SEPARATE_CPU :
+								     0;
+	if (option == OPTION_CALLGRAPH)
+		invocation->settings.callgraph = DEEPEST_CALL_GRAPH;
+	if (option >= OPTION_VERSION)
+		invocation->question = option;
+	return NULL;
+}
+
+static struct op_error *complete_settings(struct invocation *invocation)
+{
+	struct settings *settings = &invocation->settings;
+
+	if (invocation->pid && (invocation->system_wide || *invocation->words))
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"--pid goes with neither a command nor --system-wide; give one of the three");
+	if (!invocation->pid && !invocation->system_wide && !*invocation->words)
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"nothing to profile; give a command, --pid=PID or --system-wide, or see 'operf --help'");
+	if (settings->vmlinux && access(settings->vmlinux, R_OK) < 0)
+		return op_error_from_errno(errno, "cannot read %s", settings->vmlinux);
+	settings->separation |= OP_SEPARATE_LIB | OP_SEPARATE_KERNEL;
+	return settings->session_dir ?
+		       NULL :
+		       settings_apply(settings, SET_SESSION_DIR, OP_LOCAL_SESSION_DIR);
+}
+
+/* So that it can be pasted into a shell. */
+static void append_quoted(struct op_buffer *text, const char *word)
+{
+	static const char plain[] =
+		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%";
+
+	if (*word && !word[strspn(word, plain)]) {
+		op_buffer_append_text(text, word);
+		return;
+	}
+	op_buffer_append_text(text, "'");
+	for (; *word; word++)
+		op_buffer_append(text, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
+	op_buffer_append_text(text, "'");
+}
+
+static struct op_error *open_source(const struct invocation *invocation, struct recorder *recorder)
+{
+	OP_AUTO_BUFFER struct op_buffer description = { 0 };
+	struct perf_target target = { .kind = PERF_TARGET_SYSTEM };
+
+	if (invocation->pid) {
+		target = (struct perf_target){ PERF_TARGET_PROCESS, .pid = (pid_t)invocation->pid };
+		op_buffer_printf(&description, "pid %u", invocation->pid);
+	} else if (!invocation->system_wide) {
+		target =
+			(struct perf_target){ PERF_TARGET_COMMAND, .pid = invocation->command.pid };
+		for (const char *const *word = invocation->words; *word; word++) {
+			op_buffer_append_text(&description, description.size ? " " : "");
+			append_quoted(&description, *word);
+		}
+	}
+	target.description = description.bytes;
+	return perf_source_open(&recorder->tally, &target, &recorder->source);
+}
+
+static struct op_error *catch_signals(int *signals)
+{
+	static const int caught[] = { SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM };
+	sigset_t set;
+
+	sigemptyset(&set);
+	for (size_t i = 0; i < OP_COUNT_OF(caught); i++) {
+		struct sigaction inherited;
+
+		/* Under nohup, a hang-up is to be ignored. */
+		if (caught[i] != SIGHUP || sigaction(SIGHUP, NULL, &inherited) < 0 ||
+		    inherited.sa_handler != SIG_IGN)
+			sigaddset(&set, caught[i]);
+	}
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	*signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+	return *signals < 0 ? op_error_from_errno(errno, "cannot catch signals") : NULL;
+}
+
+/* True when the profiling is to end without waiting for the command. */
+static bool take_signal(struct invocation *invocation, const struct signalfd_siginfo *received)
+{
+	int number = (int)received->ssi_signo;
+	struct sigaction inherited;
+
+	if (number == SIGCHLD)
+		return false;
+	if (!invocation->command.pid)
+		return true;
+	/* The terminal has told the command too, which decides for itself. */
+	if (received->ssi_code == SI_KERNEL)
+		return false;
+	if (invocation->was_signalled) {
+		cli_warn("the command, pid %d, is left running", invocation->command.pid);
+		invocation->command.status = 128 + number;
+		return true;
+	}
+	invocation->was_signalled = true;
+	/* A script's background job ignores SIGINT, and so does the command that it starts. */
+	if (sigaction(number, NULL, &inherited) == 0 && inherited.sa_handler == SIG_IGN)
+		number = SIGTERM;
+	kill(invocation->command.pid, number);
+	return false;
+}
+
+static struct op_error *follow(struct invocation *invocation, struct recorder *recorder,
+			       int signals)
+{
+	for (;;) {
+		struct signalfd_siginfo received;
+
+		OP_TRY(recorder_wait(recorder, &(struct pollfd){ signals, POLLIN, 0 }, 1));
+		if (invocation->command.pid && cli_launch_reap(&invocation->command, false))
+			return NULL;
+		if (invocation->pid && procfs_process_state(invocation->pid) == PROCFS_GONE)
+			return NULL;
+		if (read(signals, &received, sizeof(received)) == sizeof(received) &&
+		    take_signal(invocation, &received))
+			return NULL;
+	}
+}
+
+static void summarise(const struct recorder *recorder)
+{
+	const char *session_dir = recorder->settings->session_dir;
+	OP_AUTO_BUFFER struct op_buffer events = { 0 };
+	OP_AUTO_BUFFER struct op_buffer option = { 0 };
+	OP_AUTO_FREE char *usual = NULL;
+
+	source_describe_events(recorder->source, &events);
+	if (op_succeeds(op_file_absolute_path(OP_LOCAL_SESSION_DIR, &usual)) &&
+	    strcmp(usual, session_dir) == 0) {
+		session_dir = "./" OP_LOCAL_SESSION_DIR;
+	} else {
+		op_buffer_append_text(&option, " --session-dir=");
+		append_quoted(&option, session_dir);
+	}
+	cli_note("Profiling done. %" PRIu64 " samples (%s, through perf_event), %" PRIu64
+		 " lost, in %s; next: opreport -l%s",
+		 recorder->tally.counted, op_buffer_text(&events), recorder->tally.lost,
+		 session_dir, op_buffer_text(&option));
+}
+
+static struct op_error *release_command(struct invocation *invocation)
+{
+	struct op_error *error = cli_launch_release(&invocation->command);
+
+	invocation->cannot_run = error && !invocation->command.pid;
+	return error;
+}
+
+static struct op_error *begin(struct invocation *invocation, struct recorder *recorder)
+{
+	bool starts_at_exec = *invocation->words && !invocation->system_wide;
+
+	cli_note("Profiler started");
+	/* Where it can, the command goes first: a mistyped name then costs no earlier profile. */
+	if (starts_at_exec)
+		OP_TRY(release_command(invocation));
+	if (!invocation->append)
+		OP_TRY(session_dir_rotate(invocation->settings.session_dir));
+	OP_TRY(recorder_start(recorder));
+	if (*invocation->words && !starts_at_exec)
+		OP_TRY(release_command(invocation));
+	return NULL;
+}
+
+static struct op_error *profile(struct invocation *invocation)
+{
+	OP_AUTO(recorder_destroy) struct recorder *recorder = NULL;
+	OP_AUTO_CLOSE int signals = -1;
+	sigset_t mask;
+
+	/* First, so that it inherits our signals and limits as we found them. */
+	sigprocmask(SIG_BLOCK, NULL, &mask);
+	if (*invocation->words)
+		OP_TRY(cli_launch_prepare(&invocation->command, invocation->words, &mask));
+	OP_TRY(catch_signals(&signals));
+	OP_TRY(recorder_create(&invocation->settings, "operf.log", &recorder));
+	OP_TRY(open_source(invocation, recorder));
+
+	struct op_error *error = begin(invocation, recorder);
+
+	if (!error)
+		error = follow(invocation, recorder, signals);
+	OP_TRY(op_error_first(error, recorder_stop(recorder)));
+	summarise(recorder);
+	return NULL;
+}
+
+static struct op_error *run(struct invocation *invocation, struct cli_options *options, int argc,
+			    char **argv)
+{
+	const struct cli_syntax syntax = {
+		options_table, "[OPTION...] (COMMAND [ARGUMENT...] | --pid=PID | --system-wide)",
+		true, handle_option
+	};
+
+	OP_TRY(cli_options_parse(options, &syntax, argc, argv, invocation));
+	invocation->words = options->arguments;
+	if (invocation->question == OPTION_VERSION)
+		cli_print_version();
+	else if (invocation->question == OPTION_HELP)
+		poptPrintHelp(options->context, stdout, 0);
+	else if (invocation->question == OPTION_USAGE)
+		poptPrintUsage(options->context, stdout, 0);
+	if (invocation->question)
+		return NULL;
+	OP_TRY(complete_settings(invocation));
+	return profile(invocation);
+}
+
+int main(int argc, char **argv)
+{
+	struct invocation invocation = { 0 };
+	struct cli_options options = { 0 };
+	struct op_error *error = run(&invocation, &options, argc, argv);
+	int failure = cli_finish(error, invocation.cannot_run ? invocation.command.status :
+								CLI_OWN_FAILURE);
+
+	cli_launch_deinit(&invocation.command);
+	/* Our failure is no reason to cut short a command that has started. */
+	if (failure)
+		cli_launch_reap(&invocation.command, true);
+	settings_deinit(&invocation.settings);
+	cli_options_deinit(&options);
+	return failure ? failure : invocation.command.status;
+}

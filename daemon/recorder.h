@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The pipeline from a source to the session store, which oprofiled, operf and replay all run. */
+#ifndef OP_DAEMON_RECORDER_H
+#define OP_DAEMON_RECORDER_H
+
+#include <poll.h>
+
+#include "daemon/source/source.h"
+
+struct recorder {
+	const struct settings *settings;
+	/* Owned. Set it before the first start. */
+	struct source *source;
+	bool sampling;
+	struct tally tally;
+
+	/* The rest is private. */
+	const char *log_name;
+	int lock;
+	int log;
+	struct session *session;
+	bool in_run;
+	int64_t last_read_ns;
+};
+
+/* Takes the session directory's lock. `settings` and `log_name` must outlive the recorder. */
+OP_MUST_CHECK struct op_error *recorder_create(const struct settings *settings,
+					       const char *log_name, struct recorder **recorder);
+void recorder_destroy(struct recorder *recorder);
+OP_DEFINE_AUTO(struct recorder, recorder_destroy)
+
+/* Begins a run. Starting or stopping twice is harmless. */
+OP_MUST_CHECK struct op_error *recorder_start(struct recorder *recorder);
+
+/* After these two, every earlier sample is in the store. */
+OP_MUST_CHECK struct op_error *recorder_stop(struct recorder *recorder);
+OP_MUST_CHECK struct op_error *recorder_dump(struct recorder *recorder);
+
+/* Between these two the session can be renamed or removed, while the kernel goes on sampling. */
+OP_MUST_CHECK struct op_error *recorder_close_session(struct recorder *recorder);
+OP_MUST_CHECK struct op_error *recorder_reopen_session(struct recorder *recorder);
+
+#define MOST_OTHER_DESCRIPTORS 3
+
+/* One turn of a main loop: waits a little for the source or for `others`, and reads the source. */
+OP_MUST_CHECK struct op_error *recorder_wait(struct recorder *recorder, struct pollfd *others,
+					     size_t count);
+
+#endif

@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/source/perf.h"
+
+#include <stdio.h>
+#include <sys/epoll.h>
+
+#include "daemon/source/perf_records.h"
+#include "libop/base/clock.h"
+#include "libop/counters/perf.h"
+
+/* A ring with a record that is due, and that record's time. */
+struct pending {
+	int64_t time_ns;
+	struct perf_ring *ring;
+	size_t size;
+};
+
+struct perf_source {
+	struct source source;
+	struct perf_target target;
+	struct perf_counters counters;
+	struct perf_records records;
+	bool kernel_left_out;
+	/* A heap, earliest first. */
+	OP_VECTOR(struct pending) due;
+	uint64_t scratch[LARGEST_PERF_RECORD / sizeof(uint64_t)];
+};
+
+static struct perf_source *perf_of(struct source *source)
+{
+	return OP_CONTAINER_OF(source, struct perf_source, source);
+}
+
+static struct op_error *perf_start(struct source *source)
+{
+	struct perf_source *perf = perf_of(source);
+
+	/* Nothing was followed during a pause. */
+	processes_destroy(op_steal(perf->records.processes));
+	OP_TRY(processes_create(source->tally, &perf->records.processes));
+	if (perf->target.kind == PERF_TARGET_COMMAND)
+		return NULL;
+	/* In this order, no change to a process falls between the scan and the first sample. */
+	OP_TRY(perf_counters_enable(&perf->counters, PERF_ACCOUNT, true));
+	OP_TRY(perf->target.kind == PERF_TARGET_SYSTEM ?
+		       processes_scan_all(perf->records.processes) :
+		       processes_scan(perf->records.processes, (uint32_t)perf->target.pid));
+	return perf_counters_enable(&perf->counters, PERF_SAMPLING, true);
+}
+
+static struct op_error *perf_stop(struct source *source)
+{
+	const struct perf_counters *counters = &perf_of(source)->counters;
+
+	OP_TRY(perf_counters_enable(counters, PERF_SAMPLING, false));
+	return perf_counters_enable(counters, PERF_ACCOUNT, false);
+}
+
+static bool find_due(struct pending *pending, int64_t until_ns)
+{
+	struct perf_event_header header;
+
+	if (!perf_ring_peek(pending->ring, &header))
+		return false;
+	pending->size = header.size;
+	pending->time_ns = perf_records_time(pending->ring, &header);
+	return pending->time_ns <= until_ns;
+}
+
+static void sift_down(struct pending *heap, size_t count, size_t index)
+{
+	for (size_t child; (child = 2 * index + 1) < count; index = child) {
+		struct pending parent = heap[index];
+
+		child += child + 1 < count && heap[child + 1].time_ns < heap[child].time_ns;
+		if (parent.time_ns <= heap[child].time_ns)
+			break;
+		heap[index] = heap[child];
+		heap[child] = parent;
+	}
+}
+
+/*
+ * Merges the rings up to a time that was read before looking at them. No record needs holding back
+ * for longer: the kernel has published a fork or a mapping before any thread can run in it.
+ */
+static struct op_error *take_until(struct perf_source *perf, int64_t until_ns)
+{
+	perf->due.count = 0;
+	op_vector_for_each(ring, &perf->counters.rings) {
+		struct pending pending = { .ring = ring };
+
+		perf_ring_look(ring);
+		if (find_due(&pending, until_ns))
+			OP_TRY(op_vector_push(&perf->due, pending));
+	}
+
+	struct pending *heap = perf->due.items;
+
+	for (size_t i = perf->due.count / 2; i-- > 0;)
+		sift_down(heap, perf->due.count, i);
+	while (perf->due.count) {
+		OP_TRY(perf_records_take(&perf->records, heap->ring,
+					 perf_ring_record(heap->ring, heap->size, perf->scratch)));
+		perf_ring_consume(heap->ring, heap->size);
+		if (!find_due(heap, until_ns))
+			*heap = heap[--perf->due.count];
+		sift_down(heap, perf->due.count, 0);
+	}
+	return NULL;
+}
+
+/* A ring tells of a loss only with its next record, which may never come. */
+static struct op_error *collect_losses(struct perf_source *perf)
+{
+	perf->records.saw_loss = false;
+	if (!perf->counters.counts_losses)
+		return NULL;
+	op_table_for_each(struct perf_counter, counter, &perf->counters.by_id)
+		OP_TRY(perf_records_lost(&perf->records, counter->event,
+					 perf_counter_take_losses(counter)));
+	return NULL;
+}
+
+static struct op_error *note_missing_kernel(struct tally *tally)
+{
+	char line[256];
+
+	snprintf(
+		line, sizeof(line),
+		"time in the kernel is left out, since kernel.perf_event_paranoid is %d; to include it, use sudo or 'sudo sysctl kernel.perf_event_paranoid=1'",
+		op_perf_paranoid());
+	return tally_note(tally, line);
+}
+
+static struct op_error *perf_read(struct source *source, enum read_extent extent)
+{
+	struct perf_source *perf = perf_of(source);
+	struct epoll_event woken[64];
+
+	while (epoll_wait(source->poll_fd, woken, OP_COUNT_OF(woken), 0) == OP_COUNT_OF(woken))
+		;
+
+	/* In this order the offset errs towards later, so that a new file never seems rewritten. */
+	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+
+	perf->records.wall_offset_ns = op_clock_ns(CLOCK_REALTIME) - now_ns;
+	if (perf->kernel_left_out) {
+		perf->kernel_left_out = false;
+		OP_TRY(note_missing_kernel(source->tally));
+	}
+	OP_TRY(take_until(perf, now_ns));
+	if (perf->records.saw_loss || extent == READ_EVERYTHING)
+		OP_TRY(collect_losses(perf));
+	processes_sweep(perf->records.processes, now_ns);
+	return tally_advance(source->tally, now_ns);
+}
+
+static void perf_destroy(struct source *source)
+{
+	struct perf_source *perf = perf_of(source);
+
+	perf_counters_close(&perf->counters);
+	processes_destroy(perf->records.processes);
+	op_vector_deinit(&perf->due);
+	free(perf);
+}
+
+static const struct source_ops perf_ops = {
+	.start = perf_start,
+	.stop = perf_stop,
+	.read = perf_read,
+	.destroy = perf_destroy,
+};
+
+struct op_error *perf_source_open(struct tally *tally, const struct perf_target *target,
+				  struct source **result)
+{
+	OP_AUTO(source_destroy)
+	struct source *source = source_allocate(sizeof(struct perf_source), &perf_ops, tally);
+
+	if (!source)
+		return op_error_no_memory();
+
+	struct perf_source *perf = perf_of(source);
+
+	perf->target = *target;
+	perf->records.source = source;
+	perf->records.counters = &perf->counters;
+	OP_TRY(op_catalog_create(NULL, &source->catalog));
+	OP_TRY(source_parse_events(
+		source, tally->settings->events.count ? "" : op_perf_default_event(source->catalog),
+		0));
+	OP_TRY(op_events_assign(source->catalog, OP_ASSIGN_FOR_PERF, source->requested.items,
+				source->requested.count));
+	op_vector_for_each(event, &source->requested)
+		perf->kernel_left_out |= op_perf_drop_kernel_if_denied(event);
+	OP_TRY(source_store_events(source));
+	OP_TRY(source_describe_machine(source));
+	source->run.source = "perf";
+	if (target->description)
+		OP_TRY(source_keep(source, target->description, &source->run.target));
+	OP_TRY(perf_counters_open(&perf->counters, source, target));
+	source->poll_fd = perf->counters.epoll;
+	*result = op_steal(source);
+	return NULL;
+}

@@ -1,0 +1,282 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/source/perf_counters.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <time.h>
+
+#include "daemon/attribute/procfs.h"
+#include "libop/base/file.h"
+#include "libop/counters/perf.h"
+
+/* PERF_FORMAT_LOST, of Linux 6.0, which older headers lack. */
+#define FORMAT_LOST (1U << 4)
+
+#define ACCOUNT_RING_SIZE ((size_t)128 << 10)
+#define SAMPLE_RING_SIZE ((size_t)256 << 10)
+#define FLAT_SAMPLE_SIZE 48
+#define USUAL_STACK_SIZE 320
+
+struct plan {
+	struct perf_counters *counters;
+	struct source *source;
+	const struct perf_target *target;
+	struct op_cpu_set cpus;
+	/* The size of each ring is halved this often. */
+	unsigned int halvings;
+	bool out_of_locked_memory;
+	bool has_thread;
+	struct op_event account_event;
+};
+
+static const struct op_pmu software = { .name = "software", .type = PERF_TYPE_SOFTWARE };
+static const struct op_encoding dummy = { &software, PERF_TYPE_SOFTWARE, { PERF_COUNT_SW_DUMMY } };
+
+static size_t ring_size(const struct plan *plan, enum perf_counter_kind kind)
+{
+	const struct settings *settings = plan->source->settings;
+	size_t sample_size = settings->callgraph ? USUAL_STACK_SIZE : FLAT_SAMPLE_SIZE;
+	size_t size = (size_t)getpagesize();
+	uint64_t wanted = (uint64_t)settings->cpu_buffer_size * sample_size;
+
+	/* Unless told: a second's worth, and more for a fork storm where the memory is ours to
+	 * take. */
+	if (kind == PERF_ACCOUNT)
+		wanted = plan->target->kind == PERF_TARGET_SYSTEM ? 4 * ACCOUNT_RING_SIZE :
+								    ACCOUNT_RING_SIZE;
+	else if (!wanted)
+		wanted = OP_MAX(SAMPLE_RING_SIZE, (uint64_t)settings_frequency(settings) *
+							  sample_size *
+							  plan->source->requested.count);
+	while (size < OP_MIN(wanted, 1U << 28) >> plan->halvings)
+		size *= 2;
+	return size;
+}
+
+static struct op_perf_request request_for(const struct plan *plan, uint32_t index)
+{
+	const struct settings *settings = plan->source->settings;
+	struct op_perf_request request = {
+		.event = index == OP_NONE ? &plan->account_event :
+					    &plan->source->requested.items[index],
+		.precise = settings->precise ? *settings->precise - '0' : OP_PRECISE_BEST,
+		.attr = { .sample_type = PERF_COMMON_FIELDS,
+			  .read_format = plan->counters->counts_losses ? FORMAT_LOST : 0,
+			  .disabled = 1,
+			  .inherit = plan->target->kind != PERF_TARGET_SYSTEM,
+			  .enable_on_exec = plan->target->kind == PERF_TARGET_COMMAND,
+			  .sample_id_all = 1,
+			  .use_clockid = 1,
+			  .clockid = CLOCK_MONOTONIC,
+			  .watermark = 1 },
+	};
+	struct perf_event_attr *attr = &request.attr;
+
+	if (index == OP_NONE) {
+		attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = 1;
+		/* A mapped file is best opened while its process still lives. */
+		attr->wakeup_watermark = 1;
+		request.precise = 0;
+		return request;
+	}
+	attr->wakeup_watermark = (uint32_t)(ring_size(plan, PERF_SAMPLING) / 4);
+	if (request.event->count) {
+		/* Asking for the period too would make a software event sample every time. */
+		attr->sample_period = request.event->count;
+	} else {
+		attr->freq = 1;
+		attr->sample_freq = settings_frequency(settings);
+		attr->sample_type |= PERF_SAMPLE_PERIOD;
+	}
+	if (settings->callgraph) {
+		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+		attr->sample_max_stack = (uint16_t)plan->counters->stack_limit;
+		attr->exclude_callchain_kernel = !request.event->kernel;
+	}
+	return request;
+}
+
+static struct op_error *route_to_ring(struct plan *plan, enum perf_counter_kind kind, int fd,
+				      uint32_t cpu)
+{
+	struct perf_counters *counters = plan->counters;
+	size_t first = kind == PERF_ACCOUNT ? 0 : counters->account_rings;
+	size_t end = kind == PERF_ACCOUNT ? counters->account_rings : counters->rings.count;
+	struct perf_ring ring;
+
+	for (size_t i = first; i < end; i++) {
+		if (counters->rings.items[i].cpu != cpu)
+			continue;
+		if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, counters->rings.items[i].fd) < 0)
+			return op_error_from_errno(
+				errno, "cannot share CPU %u's ring between events", cpu);
+		return NULL;
+	}
+	OP_TRY(op_vector_reserve(&counters->rings, counters->rings.count + 1));
+
+	struct op_error *error = perf_ring_map(&ring, fd, cpu, ring_size(plan, kind));
+
+	plan->out_of_locked_memory = error && (error->number == EPERM || error->number == ENOMEM);
+	OP_TRY(error);
+	counters->rings.items[counters->rings.count++] = ring;
+	if (kind == PERF_ACCOUNT) {
+		counters->rings.items[counters->rings.count - 1] =
+			counters->rings.items[counters->account_rings];
+		counters->rings.items[counters->account_rings++] = ring;
+	}
+	/* By edges, since an event whose thread has exited stays readable. */
+	if (epoll_ctl(counters->epoll, EPOLL_CTL_ADD, fd,
+		      &(struct epoll_event){ .events = EPOLLIN | EPOLLET }) < 0)
+		return op_error_from_errno(errno, "cannot watch CPU %u's ring", cpu);
+	return NULL;
+}
+
+static struct op_error *open_event(struct plan *plan, uint32_t index, pid_t thread)
+{
+	struct op_perf_request request = request_for(plan, index);
+
+	op_cpu_set_for_each(cpu, &plan->cpus) {
+		OP_AUTO_CLOSE int fd = -1;
+		uint64_t id;
+
+		OP_TRY(op_perf_open(&request, thread, cpu, &fd));
+		if (fd < 0)
+			continue;
+		if (ioctl(fd, PERF_EVENT_IOC_ID, &id) < 0)
+			return op_error_from_errno(errno, "cannot get an event's id");
+
+		struct perf_counter *counter = op_table_insert(&plan->counters->by_id, &id, NULL);
+
+		if (!counter)
+			return op_error_no_memory();
+		counter->fd = op_steal_fd(&fd);
+		counter->event = index;
+		if (index != OP_NONE)
+			plan->source->events.items[index].precise = (uint32_t)request.precise_used;
+		OP_TRY(route_to_ring(plan, index == OP_NONE ? PERF_ACCOUNT : PERF_SAMPLING,
+				     counter->fd, (uint32_t)cpu));
+	}
+	return NULL;
+}
+
+static struct op_error *open_for_thread(void *state, uint32_t thread)
+{
+	struct plan *plan = state;
+	struct op_error *error = NULL;
+
+	for (uint32_t i = 0; !error && i < plan->source->requested.count; i++)
+		error = open_event(plan, i, (pid_t)thread);
+	if (!error)
+		error = open_event(plan, OP_NONE, (pid_t)thread);
+	plan->has_thread |= !error;
+	if (!error || error->number != ESRCH)
+		return error;
+	op_error_destroy(error);
+	return NULL;
+}
+
+/* One try with what newer kernels offer, since an older one refuses the whole request. */
+static bool kernel_accepts(const struct plan *plan, struct perf_event_attr attr)
+{
+	struct op_perf_request request = { .event = &plan->account_event, .attr = attr };
+	OP_AUTO_CLOSE int fd = -1;
+
+	request.attr.disabled = 1;
+	return op_succeeds(op_perf_open_encoding(&request, &dummy, 0, -1, &fd));
+}
+
+static struct op_error *open_all(struct plan *plan)
+{
+	const struct perf_target *target = plan->target;
+	struct perf_counters *counters = plan->counters;
+	int64_t most_frames = PERF_MAX_STACK_DEPTH;
+
+	op_error_destroy(op_file_read_number(AT_FDCWD, "/proc/sys/kernel/perf_event_max_stack",
+					     &most_frames));
+	*counters = (struct perf_counters){
+		.by_id = OP_TABLE_INIT_KEYED(struct perf_counter, id),
+		.epoll = epoll_create1(EPOLL_CLOEXEC),
+		.counts_losses = kernel_accepts(
+			plan, (struct perf_event_attr){ .read_format = FORMAT_LOST }),
+		.stack_limit = (uint32_t)OP_MIN(most_frames, plan->source->settings->callgraph + 1),
+	};
+	if (counters->epoll < 0)
+		return op_error_from_errno(errno, "cannot watch the rings");
+	plan->has_thread = plan->out_of_locked_memory = false;
+	if (target->kind == PERF_TARGET_PROCESS)
+		OP_TRY(procfs_each_thread((uint32_t)target->pid, open_for_thread, plan));
+	else
+		OP_TRY(open_for_thread(plan, target->kind == PERF_TARGET_SYSTEM ?
+						     OP_NONE :
+						     (uint32_t)target->pid));
+	if (!plan->has_thread)
+		return op_error_create(OP_ERROR_NOT_FOUND, "process %d has exited", target->pid);
+	return NULL;
+}
+
+struct op_error *perf_counters_open(struct perf_counters *counters, struct source *source,
+				    const struct perf_target *target)
+{
+	struct plan plan = { .counters = counters,
+			     .source = source,
+			     .target = target,
+			     .account_event = { .name = "the record of processes",
+						.kind = OP_EVENT_SOFTWARE,
+						.user = true,
+						.encodings = &dummy,
+						.encoding_count = 1 } };
+
+	OP_TRY(op_cpu_set_online(&plan.cpus));
+	for (;; plan.halvings++) {
+		struct op_error *error = open_all(&plan);
+
+		if (!error)
+			return NULL;
+		perf_counters_close(counters);
+		if (!plan.out_of_locked_memory)
+			return error;
+		if (ring_size(&plan, PERF_SAMPLING) <= 4 * (size_t)getpagesize())
+			return op_error_advise(
+				error,
+				"raise kernel.perf_event_mlock_kb or 'ulimit -l', or end other recordings");
+		op_error_destroy(error);
+	}
+}
+
+void perf_counters_close(struct perf_counters *counters)
+{
+	if (!counters->by_id.entry_size)
+		return;
+	op_vector_for_each(ring, &counters->rings)
+		perf_ring_unmap(ring);
+	op_table_for_each(struct perf_counter, counter, &counters->by_id)
+		close(counter->fd);
+	op_vector_deinit(&counters->rings);
+	op_table_deinit(&counters->by_id);
+	op_close(&counters->epoll);
+	*counters = (struct perf_counters){ 0 };
+}
+
+struct op_error *perf_counters_enable(const struct perf_counters *counters,
+				      enum perf_counter_kind kind, bool on)
+{
+	op_table_for_each(struct perf_counter, counter, &counters->by_id)
+		if ((counter->event == OP_NONE) == (kind == PERF_ACCOUNT) &&
+		    ioctl(counter->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0) < 0)
+			return op_error_from_errno(errno, "cannot %s sampling",
+						   on ? "start" : "stop");
+	return NULL;
+}
+
+uint64_t perf_counter_take_losses(struct perf_counter *counter)
+{
+	struct {
+		uint64_t value, lost;
+	} reading;
+	uint64_t before = counter->reported_lost;
+
+	if (read(counter->fd, &reading, sizeof(reading)) == sizeof(reading))
+		counter->reported_lost = OP_MAX(reading.lost, before);
+	return counter->reported_lost - before;
+}

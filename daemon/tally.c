@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/tally.h"
+
+#include <string.h>
+
+#include "libop/base/clock.h"
+#include "libop/store/counts.h"
+#include "libop/store/loss.h"
+
+#define MOST_SLICES_WAITING 8
+/* Keeps sums of times in range, whatever a replayed stream says. About 36 years. */
+#define LONGEST_RUN_NS (INT64_C(1) << 60)
+
+void tally_deinit(struct tally *tally)
+{
+	slice_destroy(op_steal(tally->slice));
+}
+
+/* Slices end on whole seconds of the wall clock, so that those of different machines line up. */
+static int64_t start_of_second(const struct tally *tally, int64_t run_ns)
+{
+	return run_ns - (tally->wall_start_ns + run_ns) % OP_NS_PER_SECOND;
+}
+
+static struct op_error *open_slice(struct tally *tally, int64_t start_ns)
+{
+	tally->serial++;
+	tally->slice_limit_ns = start_of_second(tally, start_ns) + OP_NS_PER_SECOND;
+	return slice_create(start_ns, &tally->slice);
+}
+
+struct op_error *tally_begin_run(struct tally *tally, const struct op_run *run)
+{
+	tally_deinit(tally);
+	tally->wall_start_ns = run->wall_start_ns;
+	tally->monotonic_start_ns = run->monotonic_start_ns;
+	tally->latest_ns = 0;
+	return open_slice(tally, 0);
+}
+
+static struct op_error *close_slice(struct tally *tally, int64_t end_ns, int64_t next_start_ns)
+{
+	struct slice *closed = tally->slice;
+
+	OP_TRY(open_slice(tally, next_start_ns));
+	closed->end_ns = end_ns;
+	if (!slice_is_empty(closed))
+		return committer_submit(tally->committer, closed);
+	slice_destroy(closed);
+	return NULL;
+}
+
+struct op_error *tally_cut(struct tally *tally)
+{
+	return close_slice(tally, tally->latest_ns, tally->latest_ns);
+}
+
+struct op_error *tally_advance(struct tally *tally, int64_t time_ns)
+{
+	if (time_ns <= tally->monotonic_start_ns + tally->latest_ns)
+		return NULL;
+	tally->latest_ns = OP_MIN(time_ns - tally->monotonic_start_ns, LONGEST_RUN_NS);
+	if (tally->latest_ns < tally->slice_limit_ns)
+		return NULL;
+
+	int64_t second_ns = start_of_second(tally, tally->latest_ns);
+
+	if (committer_backlog(tally->committer) >= MOST_SLICES_WAITING) {
+		if (!tally->may_wait) {
+			tally->slice_limit_ns = second_ns + OP_NS_PER_SECOND;
+			return NULL;
+		}
+		committer_wait(tally->committer);
+	}
+	return close_slice(tally, tally->slice_limit_ns, second_ns);
+}
+
+static struct op_error *number_image(struct tally *tally, struct image *image, uint32_t *index)
+{
+	if (image->slice_serial != tally->serial) {
+		/* The sooner a file is read, the less chance that it has been overwritten. */
+		if (!image->slice_serial)
+			OP_TRY(committer_prepare(tally->committer, image));
+		OP_TRY(op_vector_push(&tally->slice->images, image));
+		image_hold(image);
+		image->slice_serial = tally->serial;
+		image->slice_index = (uint32_t)tally->slice->images.count - 1;
+	}
+	*index = image->slice_index;
+	return NULL;
+}
+
+void tally_replace_image(struct tally *tally, struct image *stand_in, struct image *image)
+{
+	if (stand_in->slice_serial != tally->serial)
+		return;
+	stand_in->slice_serial--;
+	image_assign(&tally->slice->images.items[stand_in->slice_index], image);
+}
+
+static struct op_error *number_context(struct tally *tally, struct task *task, uint32_t cpu)
+{
+	uint32_t separation = tally->settings->separation;
+	bool by_thread = separation & OP_SEPARATE_THREAD;
+
+	if (!(separation & OP_SEPARATE_CPU))
+		cpu = OP_NONE;
+	if (task->slice_serial == tally->serial && task->slice_cpu == cpu)
+		return NULL;
+
+	struct slice *slice = tally->slice;
+	struct slice_context context = { .tgid = by_thread ? task->tgid : OP_NONE,
+					 .tid = by_thread ? task->tid : OP_NONE,
+					 .cpu = cpu };
+
+	OP_TRY(number_image(tally, task->application, &context.application));
+	OP_TRY(op_string_pool_add(&slice->texts, task->name, &context.thread_name));
+	OP_TRY(op_string_pool_add(&slice->texts, task->cgroup ? task->cgroup : "",
+				  &context.cgroup));
+
+	const void *entry = op_table_insert(&slice->contexts, &context, NULL);
+
+	if (!entry)
+		return op_error_no_memory();
+	task->slice_serial = tally->serial;
+	task->slice_cpu = cpu;
+	task->slice_context = op_table_index(&slice->contexts, entry);
+	return NULL;
+}
+
+static bool is_listed(const struct tally *tally, struct image *image)
+{
+	if (image->filter == IMAGE_UNDECIDED) {
+		const char *vmlinux = tally->settings->vmlinux;
+		bool listed = settings_list_image(tally->settings, image->path) ||
+			      (image->kind == OP_IMAGE_KERNEL && vmlinux &&
+			       settings_list_image(tally->settings, vmlinux));
+
+		image->filter = listed ? IMAGE_WANTED : IMAGE_UNWANTED;
+	}
+	return image->filter == IMAGE_WANTED;
+}
+
+/* A listed application brings its libraries and the kernel only where they are filed under it. */
+static bool passes_filter(const struct tally *tally, const struct sample *sample)
+{
+	struct image *image = sample->frames[0].image;
+	uint32_t needed = image->kind == OP_IMAGE_KERNEL ? OP_SEPARATE_KERNEL : OP_SEPARATE_LIB;
+	bool under_application =
+		(tally->settings->separation & needed) || image->kind == OP_IMAGE_ANONYMOUS;
+
+	return !tally->settings->image_filter || is_listed(tally, image) ||
+	       (under_application && is_listed(tally, sample->task->application));
+}
+
+struct op_error *tally_sample(struct tally *tally, const struct sample *sample)
+{
+	OP_TRY(tally_advance(tally, sample->time_ns));
+	if (!passes_filter(tally, sample))
+		return tally_loss(tally, sample->event, OP_LOSS_FILTERED, 1);
+	OP_TRY(number_context(tally, sample->task, sample->cpu));
+
+	struct op_count count = { sample->event, sample->task->slice_context, sample->root, 1,
+				  sample->weight };
+
+	for (size_t i = sample->depth; i-- > 0;) {
+		struct slice_stack stack = { .offset = sample->frames[i].offset,
+					     .parent = count.stack };
+
+		OP_TRY(number_image(tally, sample->frames[i].image, &stack.image));
+
+		const void *entry = op_table_insert(&tally->slice->stacks, &stack, NULL);
+
+		if (!entry)
+			return op_error_no_memory();
+		count.stack = OP_STACK_ROOTS + op_table_index(&tally->slice->stacks, entry);
+	}
+	tally->counted++;
+	return op_counts_add(&tally->slice->counts, &count);
+}
+
+struct op_error *tally_loss(struct tally *tally, uint32_t event, const char *cause,
+			    uint64_t samples)
+{
+	if (!samples)
+		return NULL;
+	if (strcmp(cause, OP_LOSS_FILTERED) != 0)
+		tally->lost += samples;
+	op_vector_for_each(loss, &tally->slice->losses) {
+		if (loss->event == event && strcmp(loss->cause, cause) == 0) {
+			loss->samples += samples;
+			return NULL;
+		}
+	}
+	return op_vector_push(&tally->slice->losses, (struct op_loss){ event, cause, samples });
+}
+
+struct op_error *tally_note(struct tally *tally, const char *line)
+{
+	uint32_t id;
+
+	return op_string_pool_add(&tally->slice->notes, line, &id);
+}

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Counts samples and losses in memory, and hands each second's slice to the committer. */
+#ifndef OP_DAEMON_TALLY_H
+#define OP_DAEMON_TALLY_H
+
+#include "daemon/attribute/sample.h"
+#include "daemon/commit/committer.h"
+#include "daemon/settings.h"
+#include "daemon/slice.h"
+
+struct tally {
+	const struct settings *settings;
+	struct committer *committer;
+	/* The source can wait, so a slow store holds it up instead of making slices longer. */
+	bool may_wait;
+
+	struct slice *slice;
+	uint64_t serial;
+	int64_t wall_start_ns;
+	int64_t monotonic_start_ns;
+	/* These two count from the run's start. */
+	int64_t latest_ns;
+	int64_t slice_limit_ns;
+
+	/* Over all runs. */
+	uint64_t counted;
+	uint64_t lost;
+};
+
+void tally_deinit(struct tally *tally);
+
+OP_MUST_CHECK struct op_error *tally_begin_run(struct tally *tally, const struct op_run *run);
+
+OP_MUST_CHECK struct op_error *tally_sample(struct tally *tally, const struct sample *sample);
+
+/* `event` may be OP_NONE. `cause` is a constant. */
+OP_MUST_CHECK struct op_error *tally_loss(struct tally *tally, uint32_t event, const char *cause,
+					  uint64_t samples);
+
+/* Says what the run cannot see, once, to the user now and in every report. */
+OP_MUST_CHECK struct op_error *tally_note(struct tally *tally, const char *line);
+
+/* Gives the samples that the open slice has for a stand-in to the image that it stood for. */
+void tally_replace_image(struct tally *tally, struct image *stand_in, struct image *image);
+
+/* Time has passed, on CLOCK_MONOTONIC: closes the slice if its second is over. */
+OP_MUST_CHECK struct op_error *tally_advance(struct tally *tally, int64_t time_ns);
+
+/* Closes the slice now. */
+OP_MUST_CHECK struct op_error *tally_cut(struct tally *tally);
+
+#endif
