@@ -44,11 +44,11 @@ def _parser() -> argparse.ArgumentParser:
     add_list("--kernel-module", "NAME", "load one of the kernel's own modules")
     add_list("--append", "ARGUMENT", "add to the kernel's command line")
     add("--cpu", metavar="MODEL", help="QEMU's name of the CPU, such as cortex-a7")
-    add("--cpus", type=int, choices=range(1, 9), default=2, metavar="N", help="default: 2")
+    add("--cpus", type=int, choices=range(1, 9), metavar="N", help="default: 2")
     add("--memory", type=int, default=1024, metavar="MIB", help="default: %(default)s")
     add("--pmu-interrupt", choices=("ppi", "spi"), default="ppi",
         help="armv7: with spi, each CPU gets a line that the PMU never raises")
-    add("--icount", action="store_true", help="run one instruction in each nanosecond of the guest")
+    add("--icount", action="store_true", help="one CPU, which runs one instruction a nanosecond")
     add("--timeout", type=float, default=300, metavar="SECONDS",
         help="for the guest, not the build (default: %(default)s)")
     add("--console", type=Path, metavar="FILE", help="save the kernel's console output")
@@ -68,6 +68,8 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
             parser.error(f"--add: {file} does not exist")
     if options.target != "armv7" and (options.backend == "armv7" or options.pmu_interrupt != "ppi"):
         parser.error("--backend=armv7 and --pmu-interrupt are for the armv7 target")
+    if options.icount and options.cpus not in (None, 1):
+        parser.error("--icount needs --cpus=1: QEMU hangs when one CPU waits for another")
     return options
 
 
@@ -86,7 +88,7 @@ def _prepare(options: argparse.Namespace) -> Guest:
         backend=options.backend,
         pmu_interrupt=options.pmu_interrupt,
         cpu=options.cpu or target.cpu,
-        cpus=options.cpus,
+        cpus=options.cpus or (1 if options.icount else 2),
         memory_mib=options.memory,
         icount=options.icount,
         kernel_arguments=options.append,

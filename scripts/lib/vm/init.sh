@@ -21,11 +21,6 @@ done </etc/modules
 # Emulated interrupts are slow, and perf_event would throttle itself to a few hundred a second.
 echo 0 2>/dev/null >/proc/sys/kernel/perf_cpu_time_max_percent
 
-# With -icount, only the first CPU can be brought up during boot.
-for online in /sys/devices/system/cpu/cpu*/online; do
-	[ "$(cat "$online")" = 0 ] && echo 1 >"$online"
-done 2>/dev/null
-
 port() {
 	until name=$(grep -lx "$1" /sys/class/virtio-ports/*/name 2>/dev/null); do
 		sleep 0.05

@@ -13,8 +13,9 @@ from .guest import Guest
 _PORTS = ("stdout", "stderr", "out", "status")
 _POLL_SECONDS = 0.1
 
+# A pseries guest always finds its NVRAM blank.
 _COMPLAINT = re.compile(
-    r"WARNING:|BUG[: ]|Oops|Kernel panic|Internal error|cut here|Unable to handle|"
+    r"WARNING:(?! nvram)|BUG[: ]|Oops|Kernel panic|Internal error|cut here|Unable to handle|"
     r"INFO: (task|possible|trying)|nobody cared"
 )
 # Bad page, oops, warning and soft lockup, in /proc/sys/kernel/tainted.
@@ -58,7 +59,6 @@ def _command_line(guest: Guest, initramfs: Path, scratch: Path) -> list[str]:
         arguments.append("initcall_blacklist=armv7_pmu_driver_init")
     if guest.icount:
         command += ["-icount", "shift=0,sleep=off"]
-        arguments.append("maxcpus=1")
     bus = "device" if guest.target.virtio_bus == "mmio" else "pci"
     command += ["-device", f"virtio-serial-{bus}"]
     for port in _PORTS:

@@ -1,0 +1,153 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""A strict reader of the module's stream, which shares no code with the daemon's.
+
+It raises on anything that docs/stream.md does not allow.
+"""
+import re
+import struct
+from collections import Counter, namedtuple
+
+from support.harness import SOURCE
+
+_ABI = (SOURCE / "module" / "oprofile_abi.h").read_text()
+_CLASSIC = {int(code): (name, int(words))
+            for name, code, words in re.findall(r"X\((\w+), (\d+), (\d+)\)", _ABI)}
+_EXTENDED = {int(code): name for name, code in re.findall(r"X\((\w+), (\d+), struct", _ABI)}
+_CAUSES = {int(number): text for number, text in re.findall(r'X\(\w+, (\d+), "(.*?)"', _ABI)}
+
+KERNEL = "[kernel]"
+
+Cookie = namedtuple("Cookie", "value inode path")
+Anonymous = namedtuple("Anonymous", "start end name")
+# The place is KERNEL, a Cookie or an Anonymous.
+Frame = namedtuple("Frame", "place address")
+
+
+class Sample:
+    def __init__(self, state, frame, counter):
+        self.frames = [frame]
+        self.counter = counter
+        self.complete = False
+        self.cpu = state["cpu"]
+        self.time = state["time"]
+        self.tid = state["tid"]
+        self.tgid = state["tgid"]
+        self.name = state["name"]
+        self.application = state["application"]
+        self.cgroup = state.get("cgroup")
+
+    @property
+    def place(self):
+        return self.frames[0].place
+
+
+def _require(condition, what):
+    if not condition:
+        raise AssertionError(f"malformed stream: {what}")
+
+
+def _text(data):
+    return data.rstrip(b"\0").decode(errors="surrogateescape")
+
+
+class Stream:
+    def __init__(self, data, word_size):
+        self.samples = []
+        self.losses = Counter()
+        self.cookies = {}
+        self.periods = []
+        # For each MODULE_LOADED, the number of samples before it.
+        self.module_loads = []
+        self._state = {}
+        self._trace = None
+        self._decode(data, word_size)
+
+    def _decode(self, data, size):
+        _require(len(data) % size == 0, "part of a word")
+        words = memoryview(data).cast("I" if size == 4 else "Q")
+        escape = (1 << 8 * size) - 1
+        at = 0
+        while at < len(words):
+            first, code = words[at:at + 2]
+            at += 2
+            if first != escape:
+                self._address(first, code)
+            elif code in _EXTENDED:
+                start, at = at + 1, at + 1 + words[at]
+                _require((at - start) * size % 8 == 0, "an unpadded payload")
+                getattr(self, f"_{_EXTENDED[code].lower()}")(data[start * size:at * size])
+            else:
+                name, length = _CLASSIC[code]
+                getattr(self, f"_{name.lower()}")(*words[at:at + length])
+                at += length
+        _require(at == len(words), "a cut record")
+
+    def _address(self, address, counter):
+        place = KERNEL if self._state["kernel"] else self._state["cookie"] or self._state["map"]
+        if isinstance(place, Anonymous):
+            _require(place.start <= address < place.end, "an address outside its ANON_MAP")
+        if self._trace:
+            _require(counter == 0, "a caller with a counter")
+            self._trace[0].frames.append(Frame(place, address))
+            return
+        self.samples.append(Sample(self._state, Frame(place, address), counter))
+        if self._trace is not None:
+            self._trace.append(self.samples[-1])
+
+    def _cookie(self, value):
+        return self.cookies[value] if value else None
+
+    def _cpu_switch(self, cpu):
+        self._state = {"cpu": cpu}
+        self._trace = None
+
+    def _ctx_switch(self, tid, application):
+        for forgotten in ("tgid", "name", "cgroup", "map"):
+            self._state.pop(forgotten, None)
+        self._state.update(tid=tid, application=self._cookie(application))
+
+    def _ctx_tgid(self, tgid):
+        self._state["tgid"] = tgid
+
+    def _cookie_switch(self, value):
+        self._state["cookie"] = self._cookie(value)
+
+    def _kernel_enter(self):
+        self._state["kernel"] = True
+
+    def _kernel_exit(self):
+        self._state["kernel"] = False
+
+    def _module_loaded(self):
+        self.module_loads.append(len(self.samples))
+
+    def _trace_begin(self):
+        self._trace = []
+
+    def _trace_status(self, payload):
+        self._trace[0].complete = bool(struct.unpack("<II", payload)[0] & 1)
+        self._trace = None
+
+    def _time(self, payload):
+        self._state["time"], = struct.unpack("<Q", payload)
+
+    def _cookie_def(self, payload):
+        value, inode = struct.unpack_from("<QQ", payload)
+        _require(value not in self.cookies, "a cookie defined twice")
+        self.cookies[value] = Cookie(value, inode, _text(payload[40:]))
+
+    def _anon_map(self, payload):
+        self._state["map"] = Anonymous(*struct.unpack_from("<QQ", payload), _text(payload[16:]))
+
+    def _thread_name(self, payload):
+        self._state["name"] = _text(payload)
+
+    def _cgroup(self, payload):
+        self._state["cgroup"] = _text(payload[8:])
+
+    def _loss(self, payload):
+        samples, cause, _ = struct.unpack("<QII", payload)
+        self.losses[_CAUSES[cause]] += samples
+
+    def _period(self, payload):
+        self.periods.append(struct.unpack("<QII", payload)[0])

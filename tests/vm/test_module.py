@@ -1,0 +1,195 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The module on each target, seen through tests/vm/programs/reader.c."""
+import re
+import statistics
+
+from . import checks
+from .guest import GuestTest, in_guest, slow_guest
+
+ARMV7_PMU = ("--no-commands", "--backend=armv7")
+
+
+class Armv7Registers(checks.Sampling, checks.Counters, checks.Hotplug, checks.Attribution,
+                     checks.Buffers, GuestTest):
+    backend = "armv7"
+    options = ARMV7_PMU
+
+    @in_guest("""
+        load
+        cat $FS/backend $FS/cpu_type
+        ls $FS >$OUT/files
+        counter 0 0xff 1000000
+        counter 3 0x08 5000 0 1
+        record run -- cp $FS/pmu_registers $OUT/running
+        cp $FS/pmu_registers $OUT/stopped
+        fails su user -c "cat $FS/pmu_registers"
+    """)
+    def test_counters_and_their_registers(self):
+        self.assertEqual(self.text("stdout"), "armv7\narm/armv7-ca15")
+        self.assertEqual(re.findall(r"^\d+$", self.text("files"), re.M), list("0123456"))
+        for cpu in ("cpu0", "cpu1"):
+            running, stopped = ({name: int(value, 16) for name, value
+                                 in re.findall(rf"{cpu} (\w+) (\w+)", self.text(file))}
+                                for file in ("running", "stopped"))
+            self.assertEqual(len(running), 7 + 2 * 6)
+            self.assertEqual((running["control"] & 1, stopped["control"] & 1), (1, 0))
+            for register in ("enable", "interrupt_enable"):
+                self.assertEqual((running[register], stopped[register]), (0x80000004, 0))
+            self.assertEqual(running["counter3_event"], 0x80000008)
+            self.assertEqual(running["counter3_value"], 2**32 - 5000)
+
+    @in_guest("""
+        load backend=armv7
+        counter 1 0 1000
+        counter 6 0 7
+        record run -- sh -ec '. functions.sh
+            optest increment 20500 0; optest power_down 1 0; optest increment 500 0
+            optest increment 4999 1'
+    """)
+    def test_software_increments_are_exact_even_across_a_power_down(self):
+        samples = self.recording().samples
+        for counter, period in ((1, 1000), (6, 7)):
+            for cpu, increments in ((0, 21000), (1, 4999)):
+                self.assertEqual(sum((s.counter, s.cpu) == (counter, cpu) for s in samples),
+                                 increments // period)
+
+    @in_guest(checks.UPSET.format("optest power_down 1 1"))
+    def test_the_rate_is_kept_after_a_power_down(self):
+        self.assert_rate_is_kept()
+
+    @in_guest(checks.UPSET.format("optest power_down 0 1"))
+    def test_without_the_restore_a_power_down_ends_sampling(self):
+        self.assertRaisesRegex(AssertionError, "samples in after", self.assert_rate_is_kept)
+
+    @in_guest("load backend=armv7; counter 0 0xff 100; record run -- true")
+    def test_a_period_that_would_hang_the_cpu_is_stretched_and_reported(self):
+        recording = self.recording()
+        self.assertGreater(recording.stat("throttled"), 0)
+        self.assertGreater(max(recording.periods), 100)
+        self.assertIn("use a larger count", self.text("dmesg"))
+
+    @in_guest("load backend=armv7; counter 0 0x08 100000; fails reader /dev/null true")
+    def test_counter_0_takes_only_cycles(self):
+        self.assertIn("counter 0 counts only cycles", self.text("dmesg"))
+
+
+class Armv7Perf(checks.Sampling, checks.TimerToo, checks.Counters, checks.KernelsPmu, GuestTest):
+    backend = "perf"
+
+    @in_guest("fails load backend=armv7; load; cat $FS/backend")
+    def test_armv7_gives_way_to_the_kernels_driver(self):
+        self.assertIn("Device or resource busy", self.text("stderr"))
+        self.assertIn("the kernel's own driver has the PMU", self.text("dmesg"))
+        self.assertEqual(self.text("stdout"), "perf\n")
+
+
+class Armv7Spi(GuestTest):
+    """A Cortex-A7 whose device tree lists an interrupt for each CPU, which nothing raises."""
+
+    options = (*ARMV7_PMU, "--cpu=cortex-a7", "--pmu-interrupt=spi")
+
+    @in_guest("fails load backend=armv7; load; cat $FS/backend")
+    def test_1_a_silent_pmu_is_reported_and_the_timer_used(self):
+        self.assertIn("No such device or address", self.text("stderr"))
+        self.assertIn("armv7: the PMU counts but never interrupts", self.text("dmesg"))
+        self.assertEqual(self.text("stdout"), "timer\n")
+
+    @in_guest("""
+        optest wire 0 0
+        fails load backend=armv7
+        optest wire 1 1
+        load_ready
+        cat $FS/backend $FS/cpu_type
+        [ -d $FS/4 ] && [ ! -d $FS/5 ]
+    """ + checks.THREE_TO_ONE)
+    def test_2_once_wired_each_cpu_gets_its_own(self):
+        self.assertIn("never interrupts on CPU 1", self.text("dmesg"))
+        self.assertEqual(self.text("stdout"), "armv7\narm/armv7-ca7")
+        recording = self.recording()
+        self.assert_three_to_one(recording)
+        self.assertEqual({sample.cpu for sample in recording.samples}, {0, 1})
+
+
+class Arm64(checks.Sampling, checks.TimerToo, checks.Hotplug, GuestTest):
+    target = "arm64"
+    series = "6.12"
+    backend = "perf"
+
+
+class NoPmuInterrupt:
+    complaint = ""
+
+    @in_guest("fails load backend=perf; load; cat $FS/backend")
+    def test_the_timer_is_the_fallback(self):
+        self.assertIn(self.complaint, self.text("dmesg"))
+        self.assertEqual(self.text("stdout"), "timer\n")
+
+
+class X86(checks.Sampling, NoPmuInterrupt, GuestTest):
+    target = "x86_64"
+    complaint = "the kernel has no PMU"
+
+
+class Ppc64(checks.Sampling, NoPmuInterrupt, GuestTest):
+    target = "ppc64le"
+    complaint = "perf: the PMU counts but never interrupts"
+
+
+class Jitter(GuestTest):
+    """With -icount the guest's time is exact, so the gaps between samples show the jitter."""
+
+    options = (*ARMV7_PMU, "--icount")
+
+    SCRIPT = """
+        for jitter in 0 1; do
+            load backend={} jitter=$jitter
+            {}
+            record jitter$jitter -- sleep 4
+            unload
+        done
+    """
+
+    def check_jitter(self):
+        for name, least, most in (("jitter0", 0, 0.005), ("jitter1", 0.05, 0.1)):
+            times = [sample.time for sample in self.recording(name).samples]
+            gaps = [(last - first) / 20e6 for first, last in zip(times, times[1:])]
+            self.assertAlmostEqual(statistics.mean(gaps), 1, delta=0.03)
+            self.assertTrue(least <= statistics.stdev(gaps) <= most, statistics.stdev(gaps))
+
+    @in_guest(SCRIPT.format("armv7", "counter 0 0xff 20000000"))
+    def test_armv7(self):
+        self.check_jitter()
+
+    @in_guest(SCRIPT.format("timer", "put timer_period 20000000"))
+    def test_the_timer(self):
+        self.check_jitter()
+
+
+@slow_guest
+class Armv7RegistersOn612(Armv7Registers):
+    series = "6.12"
+
+
+@slow_guest
+class Armv7RegistersWithLockdep(Armv7Registers):
+    debug_kernel = True
+
+
+@slow_guest
+class Armv7PerfOn612(checks.Attribution, checks.Hotplug, Armv7Perf):
+    series = "6.12"
+
+
+@slow_guest
+class Arm64On61(checks.Counters, checks.KernelsPmu, checks.Attribution, checks.Buffers, Arm64):
+    series = "6.1"
+
+
+@slow_guest
+class X86On612(checks.Attribution, checks.Hotplug, checks.Buffers, X86):
+    series = "6.12"
+
+
+@slow_guest
+class Ppc64On612(checks.Attribution, checks.Buffers, Ppc64):
+    series = "6.12"
