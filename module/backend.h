@@ -98,9 +98,6 @@ void op_log_sample(struct pt_regs *regs, unsigned int counter, u32 period);
 /* Notes that this CPU samples more slowly than was asked, to stay usable. Any context. */
 void op_log_throttle(void);
 
-/* The period, moved at random by up to an eighth either way. Needs interrupts off. */
-u32 op_jitter(u32 period);
-
 /* Walks the kernel's stack, and then user space's frame pointers. NMI-safe. */
 void op_backtrace(struct pt_regs *regs, struct op_trace *trace);
 

@@ -12,8 +12,9 @@
 #define HASH_BITS_OF_TABLES 10
 
 struct identity {
-	s64 ctime_nanoseconds;
-	u64 inode;
+	s64 ctime_seconds;
+	u32 ctime_nanoseconds;
+	unsigned long inode;
 	dev_t device;
 	u32 generation;
 };
@@ -114,8 +115,10 @@ static struct op_cookie *find(const struct identity *wanted)
 
 		if (identity->inode == wanted->inode && identity->device == wanted->device &&
 		    identity->generation == wanted->generation &&
+		    identity->ctime_seconds == wanted->ctime_seconds &&
 		    identity->ctime_nanoseconds == wanted->ctime_nanoseconds) {
-			list_move_tail(&cookie->by_age, &by_age);
+			if (!list_is_last(&cookie->by_age, &by_age))
+				list_move_tail(&cookie->by_age, &by_age);
 			return cookie;
 		}
 	}
@@ -132,6 +135,7 @@ struct op_cookie *op_cookie_get(const struct op_file_version *version)
 		return NULL;
 	inode = file_inode(version->file);
 	identity = (struct identity){
+		.ctime_seconds = version->ctime_seconds,
 		.ctime_nanoseconds = version->ctime_nanoseconds,
 		.inode = inode->i_ino,
 		.device = inode->i_sb->s_dev,
@@ -173,14 +177,13 @@ static const char *format_label(const struct path *path, size_t *length)
 	return label;
 }
 
-static bool write_definition(const struct op_cookie *cookie)
+static noinline bool write_definition(const struct op_cookie *cookie)
 {
-	struct timespec64 ctime = ns_to_timespec64(cookie->identity.ctime_nanoseconds);
 	struct oprofile_cookie_def definition = {
 		.cookie = cookie->value,
 		.inode = cookie->identity.inode,
-		.ctime_seconds = ctime.tv_sec,
-		.ctime_nanoseconds = ctime.tv_nsec,
+		.ctime_seconds = cookie->identity.ctime_seconds,
+		.ctime_nanoseconds = cookie->identity.ctime_nanoseconds,
 		.generation = cookie->identity.generation,
 		.device_major = MAJOR(cookie->identity.device),
 		.device_minor = MINOR(cookie->identity.device),

@@ -13,7 +13,8 @@ struct op_cookie;
 /* A file as it was when the sample was taken: it may be overwritten before the sync step. */
 struct op_file_version {
 	struct file *file;
-	s64 ctime_nanoseconds;
+	u32 ctime_nanoseconds;
+	s64 ctime_seconds;
 };
 
 /* Takes over the reference. The file may be NULL. Any context. */
@@ -24,7 +25,8 @@ static inline struct op_file_version op_file_version_of(struct file *file)
 	if (file) {
 		struct timespec64 ctime = inode_get_ctime(file_inode(file));
 
-		version.ctime_nanoseconds = ctime.tv_sec * NSEC_PER_SEC + ctime.tv_nsec;
+		version.ctime_seconds = ctime.tv_sec;
+		version.ctime_nanoseconds = ctime.tv_nsec;
 	}
 	return version;
 }

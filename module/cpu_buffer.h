@@ -84,8 +84,9 @@ struct op_entry {
 /* What the handler last put into the ring. It is only compared, so it holds no references. */
 struct op_last_logged {
 	unsigned long jiffies;
-	u64 task_start_time;
-	u64 task_exec_id;
+	/* The low word of each is enough to notice a change. */
+	unsigned long task_start_time;
+	unsigned long task_exec_id;
 	struct op_task task;
 };
 

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* Loading and unloading: the parameters, and the choice of a back end. */
 #include <linux/module.h>
-#include <linux/random.h>
 
 #include "backend.h"
+#include "backend/jitter.h"
 #include "mapping.h"
 #include "oprofilefs.h"
 #include "run.h"
@@ -16,8 +16,8 @@ static bool timer;
 module_param(timer, bool, 0444);
 MODULE_PARM_DESC(timer, "the same as backend=timer");
 
-static bool jitter = true;
-module_param(jitter, bool, 0644);
+bool op_jitter_is_on __read_mostly = true;
+module_param_named(jitter, op_jitter_is_on, bool, 0644);
 MODULE_PARM_DESC(jitter, "vary the period of the armv7 and timer back ends (default: 1)");
 
 static char *watch_mappings = "auto";
@@ -34,19 +34,6 @@ static const struct op_backend *const backends[] = {
 #endif
 	&op_timer_backend,
 };
-
-static DEFINE_PER_CPU(u32, jitter_state);
-
-u32 op_jitter(u32 period)
-{
-	u32 reach = period / 8;
-	u32 *state = this_cpu_ptr(&jitter_state);
-
-	if (!READ_ONCE(jitter))
-		return period;
-	*state = next_pseudo_random32(*state);
-	return period - reach + reciprocal_scale(*state, 2 * reach + 1);
-}
 
 static int __init choose_backend(void)
 {
@@ -77,11 +64,7 @@ static int __init choose_backend(void)
 
 static int __init oprofile_init(void)
 {
-	unsigned int cpu;
 	int error;
-
-	for_each_possible_cpu(cpu)
-		per_cpu(jitter_state, cpu) = get_random_u32();
 
 	error = op_mapping_choose_watch(watch_mappings);
 	if (error)

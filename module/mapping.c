@@ -65,7 +65,7 @@ static bool maps_regular_file(const struct vm_area_struct *vma)
 	return inode && S_ISREG(inode->i_mode) && !IS_PRIVATE(inode);
 }
 
-static void locate(struct op_location *location, struct vm_area_struct *vma)
+static __always_inline void locate(struct op_location *location, struct vm_area_struct *vma)
 {
 	if (!maps_regular_file(vma)) {
 		location->place = OP_PLACE_ANONYMOUS;
@@ -85,15 +85,14 @@ static void locate(struct op_location *location, struct vm_area_struct *vma)
 	location->file = op_file_version_of(get_file(vma->vm_file));
 }
 
-/* With the mmap lock held. The backtrace ends at the first caller that is not code. */
-static void look_up_locked(struct op_cpu_buffer *buffer, unsigned long position,
-			   struct mm_struct *mm)
+/* The backtrace ends at the first caller that is not code. */
+static noinline void look_up_callers(struct op_cpu_buffer *buffer, struct op_entry *sample,
+				     struct mm_struct *mm, struct vm_area_struct *vma)
 {
-	unsigned int callers = op_cpu_buffer_at(buffer, position)->callers;
-	struct vm_area_struct *vma = NULL;
+	unsigned long position = sample - buffer->entries;
 	unsigned int i;
 
-	for (i = 0; i <= callers; i++) {
+	for (i = 1; i <= sample->callers; i++) {
 		struct op_location *location = &op_cpu_buffer_at(buffer, position + i)->location;
 		unsigned long address = location->address;
 
@@ -101,12 +100,30 @@ static void look_up_locked(struct op_cpu_buffer *buffer, unsigned long position,
 			continue;
 		if (!vma || address < vma->vm_start || address >= vma->vm_end)
 			vma = vma_lookup(mm, address);
-		if (!vma || (i && !(vma->vm_flags & VM_EXEC))) {
+		if (!vma || !(vma->vm_flags & VM_EXEC)) {
 			lose(location, OPROFILE_LOST_NO_MAPPING);
 			return;
 		}
 		locate(location, vma);
 	}
+}
+
+/* With the mmap lock held. */
+static __always_inline void look_up_locked(struct op_cpu_buffer *buffer, struct op_entry *sample,
+					   struct mm_struct *mm)
+{
+	struct vm_area_struct *vma = NULL;
+
+	if (sample->location.place == OP_PLACE_USER) {
+		vma = vma_lookup(mm, sample->location.address);
+		if (!vma) {
+			lose(&sample->location, OPROFILE_LOST_NO_MAPPING);
+			return;
+		}
+		locate(&sample->location, vma);
+	}
+	if (sample->callers)
+		look_up_callers(buffer, sample, mm, vma);
 }
 
 /* A sample in the kernel keeps its kernel frames; the encoder stops at the first user address. */
@@ -125,14 +142,13 @@ static bool may_try_lock(void)
 	return !in_nmi() && !IS_ENABLED(CONFIG_PREEMPT_RT);
 }
 
-void op_mapping_look_up(struct op_cpu_buffer *buffer, unsigned long position)
+void op_mapping_look_up(struct op_cpu_buffer *buffer, struct op_entry *sample)
 {
-	struct op_entry *sample = op_cpu_buffer_at(buffer, position);
 	struct mm_struct *mm = current->mm;
 
 	/* Not mmap_read_trylock(), whose tracepoints would cost more than the whole sample. */
 	if (may_try_lock() && down_read_trylock(&mm->mmap_lock)) {
-		look_up_locked(buffer, position, mm);
+		look_up_locked(buffer, sample, mm);
 		up_read(&mm->mmap_lock);
 		return;
 	}
@@ -171,7 +187,7 @@ static void look_up_if_pending(struct op_cpu_buffer *buffer, unsigned long posit
 	struct op_entry *entry = op_cpu_buffer_at(buffer, position);
 
 	if (claim(entry, mm)) {
-		look_up_locked(buffer, position, mm);
+		look_up_locked(buffer, entry, mm);
 		finish_claim(entry, mm);
 	}
 }

@@ -4,15 +4,16 @@
 #define OP_MAPPING_H
 
 struct op_cpu_buffer;
+struct op_entry;
 
 /* Takes the module parameter watch_mappings. */
 int op_mapping_choose_watch(const char *policy);
 
 /*
- * Looks up the user addresses of the current task's sample at `position`, or leaves them pending.
+ * Looks up the user addresses of the current task's sample, or leaves them pending.
  * For the handler; NMI-safe.
  */
-void op_mapping_look_up(struct op_cpu_buffer *buffer, unsigned long position);
+void op_mapping_look_up(struct op_cpu_buffer *buffer, struct op_entry *sample);
 
 /* The rest is for the sync step, under its lock. */
 

@@ -50,25 +50,25 @@ static struct cgroup *try_to_hold(struct cgroup *cgroup)
 	return NULL;
 }
 
+/* Word by word: several architectures have only a bytewise memcmp(). */
 static bool has_name(const struct op_task *task)
 {
-	unsigned long ours[sizeof(task->name) / sizeof(long)];
-	unsigned long theirs[ARRAY_SIZE(ours)];
-	unsigned long difference = 0;
-	unsigned int i;
+	const unsigned long *ours = (const void *)task->name;
+	const unsigned long *theirs = (const void *)current->comm;
 
-	/* Word by word: several architectures have only a bytewise memcmp(). */
-	__builtin_memcpy(ours, task->name, sizeof(ours));
-	__builtin_memcpy(theirs, current->comm, sizeof(theirs));
-	for (i = 0; i < ARRAY_SIZE(ours); i++)
-		difference |= ours[i] ^ theirs[i];
-	return !difference;
+	BUILD_BUG_ON(offsetof(struct op_task, name) % sizeof(long) ||
+		     offsetof(struct task_struct, comm) % sizeof(long));
+	if (ours[0] != theirs[0] || ours[1] != theirs[1])
+		return false;
+	return sizeof(task->name) == 2 * sizeof(long) ||
+	       (ours[2] == theirs[2] && ours[3] == theirs[3]);
 }
 
 static bool is_current(const struct op_last_logged *last)
 {
-	return last->task.tid == current->pid && last->task_start_time == current->start_time &&
-	       last->task_exec_id == current->self_exec_id &&
+	return last->task.tid == current->pid &&
+	       last->task_start_time == (unsigned long)current->start_time &&
+	       last->task_exec_id == (unsigned long)current->self_exec_id &&
 	       last->task.cgroup == current_cgroup() && has_name(&last->task);
 }
 
@@ -81,11 +81,12 @@ static struct mm_struct *own_address_space(void)
 static void log_task(struct op_cpu_buffer *buffer, unsigned long *head)
 {
 	struct op_last_logged *last = &buffer->last;
-	struct mm_struct *mm = own_address_space();
 	struct op_entry *entry;
+	struct mm_struct *mm;
 
 	if (is_current(last))
 		return;
+	mm = own_address_space();
 	last->task_start_time = current->start_time;
 	last->task_exec_id = current->self_exec_id;
 	last->task.tid = current->pid;
@@ -104,9 +105,12 @@ static void set_address(struct op_entry *entry, unsigned long address, bool in_k
 	entry->location.place = in_kernel ? OP_PLACE_KERNEL : OP_PLACE_USER;
 }
 
-/* Returns whether any of the callers is in user space. */
-static bool log_callers(struct op_cpu_buffer *buffer, unsigned long *head, unsigned long room,
-			struct op_entry *sample, struct pt_regs *regs)
+/*
+ * Fills the entries from `head` on, and returns whether any caller is in user space. Not inlined,
+ * so that a flat sample does not pay for its stack frame.
+ */
+static noinline bool log_callers(struct op_cpu_buffer *buffer, unsigned long head,
+				 unsigned long room, struct op_entry *sample, struct pt_regs *regs)
 {
 	struct op_trace trace = {
 		.callers = buffer->trace,
@@ -118,7 +122,7 @@ static bool log_callers(struct op_cpu_buffer *buffer, unsigned long *head, unsig
 	if (!trace.complete && trace.length == room && room < op_run.backtrace_depth)
 		atomic_long_inc(&this_cpu_ptr(&op_cpu_stats)->backtrace_aborted);
 	for (i = 0; i < trace.length; i++)
-		set_address(append(buffer, head, OP_ENTRY_CALLER), trace.callers[i],
+		set_address(append(buffer, &head, OP_ENTRY_CALLER), trace.callers[i],
 			    i < trace.kernel_length);
 	sample->callers = trace.length;
 	sample->trace_complete = trace.complete;
@@ -136,7 +140,6 @@ static int log_entries(struct op_cpu_buffer *buffer, struct pt_regs *regs, unsig
 	unsigned long used = head - tail;
 	bool has_user_address = user_mode(regs);
 	struct op_entry *sample;
-	unsigned long position;
 
 	if (buffer->capacity - used < MAX_ENTRIES_BEFORE_CALLERS)
 		return OPROFILE_LOST_CPU_BUFFER_FULL;
@@ -150,7 +153,6 @@ static int log_entries(struct op_cpu_buffer *buffer, struct pt_regs *regs, unsig
 	log_task(buffer, &head);
 	rcu_read_unlock();
 
-	position = head;
 	sample = append(buffer, &head, OP_ENTRY_SAMPLE);
 	sample->counter = counter;
 	sample->period = period;
@@ -158,11 +160,13 @@ static int log_entries(struct op_cpu_buffer *buffer, struct pt_regs *regs, unsig
 	sample->held_mm = NULL;
 	sample->traced = op_run.backtrace_depth && op_run.backend->backtrace;
 	set_address(sample, instruction_pointer(regs), !has_user_address);
-	if (sample->traced)
+	if (sample->traced) {
 		has_user_address |=
-			log_callers(buffer, &head, buffer->capacity - (head - tail), sample, regs);
+			log_callers(buffer, head, buffer->capacity - (head - tail), sample, regs);
+		head += sample->callers;
+	}
 	if (has_user_address)
-		op_mapping_look_up(buffer, position);
+		op_mapping_look_up(buffer, sample);
 
 	/* Pairs with op_cpu_buffer_head(). */
 	smp_store_release(&buffer->head, head);

@@ -14,7 +14,8 @@ static bool read_image(void *context, __u64 address, unsigned int size, __u64 *v
 			continue;
 		*value = 0;
 		for (unsigned int n = 0; n < size; n++)
-			*value = *value << 8 | bytes[offset + (image->big_endian ? n : size - 1 - n)];
+			*value = *value << 8 |
+				 bytes[offset + (image->big_endian ? n : size - 1 - n)];
 		return true;
 	}
 	return false;

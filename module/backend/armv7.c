@@ -9,6 +9,7 @@
 
 #include "armv7.h"
 #include "cpu_model.h"
+#include "jitter.h"
 
 #define EVENT_SOFTWARE_INCREMENT 0x00
 #define EVENT_CYCLES 0x11
@@ -29,6 +30,7 @@ struct counter_state {
 	/* More than the count that was asked for, after a storm. */
 	u32 period;
 	u32 late_overflows;
+	u32 jitter;
 	/* While the CPU is powered down. */
 	u32 saved_value;
 };
@@ -103,8 +105,7 @@ static void load_pmu(const struct cpu_state *state)
 	unsigned int counter;
 
 	reset_pmu();
-	for_each_used_counter(counter)
-	{
+	for_each_used_counter(counter) {
 		program_event(counter);
 		pmu_write_counter(counter, state->counters[counter].saved_value);
 	}
@@ -121,8 +122,9 @@ static void save_pmu(struct cpu_state *state)
 
 	set_control(0);
 	overflowed = pmu_read(PMOVSR);
-	for_each_used_counter(counter) state->counters[counter].saved_value =
-		overflowed & pmu_counter_bit(counter) ? U32_MAX : pmu_read_counter(counter);
+	for_each_used_counter(counter)
+		state->counters[counter].saved_value =
+			overflowed & pmu_counter_bit(counter) ? U32_MAX : pmu_read_counter(counter);
 	state->saved_user_enable = pmu_read(PMUSERENR);
 	reset_pmu();
 }
@@ -139,9 +141,10 @@ static void calm_storm(struct counter_state *state, u32 lateness)
 }
 
 /* What was counted since the overflow goes toward the next period, so that none of it is lost. */
-static void handle_overflow(struct pt_regs *regs, unsigned int counter)
+static __always_inline void handle_overflow(struct cpu_state *cpu, struct pt_regs *regs,
+					    unsigned int counter)
 {
-	struct counter_state *state = &this_cpu_ptr(&cpu_states)->counters[counter];
+	struct counter_state *state = &cpu->counters[counter];
 	u32 lateness = pmu_read_counter(counter);
 	u32 period = state->period;
 
@@ -151,7 +154,7 @@ static void handle_overflow(struct pt_regs *regs, unsigned int counter)
 			op_log_sample(regs, counter, 0);
 	} else {
 		calm_storm(state, lateness);
-		period = op_jitter(state->period);
+		period = op_jitter(&state->jitter, state->period);
 	}
 	pmu_write_counter(counter, (lateness < period ? lateness : 0) - period);
 }
@@ -159,21 +162,22 @@ static void handle_overflow(struct pt_regs *regs, unsigned int counter)
 /* The counters stand still meanwhile, so that the handler is not part of the profile. */
 static irqreturn_t pmu_interrupt(int irq, void *unused)
 {
+	struct cpu_state *cpu = this_cpu_ptr(&cpu_states);
 	struct pt_regs *regs = get_irq_regs();
 	u32 overflowed = pmu_read(PMOVSR);
 
 	if (!overflowed)
 		return IRQ_NONE;
 	pmu_write(PMOVSR, overflowed);
-	if (!__this_cpu_read(cpu_states.running))
+	if (!cpu->running)
 		return IRQ_HANDLED;
 
 	set_control(0);
 	overflowed &= used_bits;
 	if (overflowed & CYCLE_COUNTER_BIT)
-		handle_overflow(regs, CYCLE_COUNTER);
+		handle_overflow(cpu, regs, CYCLE_COUNTER);
 	for (overflowed &= ~CYCLE_COUNTER_BIT; overflowed; overflowed &= overflowed - 1)
-		handle_overflow(regs, __ffs(overflowed) + 1);
+		handle_overflow(cpu, regs, __ffs(overflowed) + 1);
 	set_control(PMCR_ENABLE);
 	return IRQ_HANDLED;
 }
@@ -269,10 +273,12 @@ static int armv7_cpu_start(unsigned int cpu)
 	struct cpu_state *state = per_cpu_ptr(&cpu_states, cpu);
 	unsigned int counter;
 
-	for_each_used_counter(counter) state->counters[counter] = (struct counter_state){
-		.period = settings[counter].count,
-		.saved_value = -settings[counter].count,
-	};
+	for_each_used_counter(counter)
+		state->counters[counter] = (struct counter_state){
+			.period = settings[counter].count,
+			.jitter = get_random_u32(),
+			.saved_value = -settings[counter].count,
+		};
 	local_irq_disable();
 	load_pmu(state);
 	state->running = true;

@@ -17,6 +17,7 @@
 
 /* The implementer and the part number, in the main ID register. */
 #define MODEL_MASK 0xff00fff0
+#define FAMILY_MASK 0xff00f000
 #define MODEL(implementer, part) ((implementer) << 24 | (part) << 4)
 
 static const struct {
@@ -57,6 +58,9 @@ int op_cpu_model_describe(struct op_pmu *pmu)
 {
 	unsigned int cpu;
 
+	/* A kernel may be built for ARM11 too, whose PMU has other registers. */
+	if ((read_cpuid_id() & FAMILY_MASK) == MODEL(0x41, 0xb00))
+		return -ENODEV;
 	*pmu = (struct op_pmu){ .counters = OP_MAX_COUNTERS, .cycles_event = OP_ARM_CYCLES };
 	cpus_read_lock();
 	for_each_online_cpu(cpu)

@@ -4,6 +4,7 @@
 #include <linux/hrtimer.h>
 
 #include "backend.h"
+#include "jitter.h"
 #include "oprofilefs.h"
 
 #define TIMER_MODE HRTIMER_MODE_REL_PINNED_HARD
@@ -16,6 +17,7 @@ static const struct op_fs_setting period_setting = { "timer_period", 10 * NSEC_P
 static unsigned long period = NSEC_PER_SEC / DEFAULT_RATE_HZ;
 
 static DEFINE_PER_CPU(struct hrtimer, timers);
+static DEFINE_PER_CPU(u32, jitter_states);
 
 static enum hrtimer_restart timer_fired(struct hrtimer *timer)
 {
@@ -24,7 +26,7 @@ static enum hrtimer_restart timer_fired(struct hrtimer *timer)
 	/* There are none when a CPU that is going offline runs its timers itself. */
 	if (regs)
 		op_log_sample(regs, 0, 0);
-	hrtimer_forward_now(timer, ns_to_ktime(op_jitter(period)));
+	hrtimer_forward_now(timer, ns_to_ktime(op_jitter(this_cpu_ptr(&jitter_states), period)));
 	return HRTIMER_RESTART;
 }
 
@@ -51,6 +53,7 @@ static int timer_cpu_start(unsigned int cpu)
 {
 	struct hrtimer *timer = per_cpu_ptr(&timers, cpu);
 
+	per_cpu(jitter_states, cpu) = get_random_u32();
 	hrtimer_setup(timer, timer_fired, CLOCK_MONOTONIC, TIMER_MODE);
 	hrtimer_start(timer, ns_to_ktime(period), TIMER_MODE);
 	return 0;

@@ -127,6 +127,18 @@ class Counters:
 class KernelsPmu:
     @in_guest("""
         load_ready backend=perf
+        cd /proc/sys/kernel
+        trap 'echo 100000 >perf_event_max_sample_rate; echo 0 >perf_cpu_time_max_percent' EXIT
+        echo 99 >perf_cpu_time_max_percent
+        echo 1 >perf_event_max_sample_rate
+        record run -- three_to_one 0.3
+    """)
+    def test_the_kernels_throttling_is_reported(self):
+        self.assertGreater(self.recording().stat("throttled"), 0)
+        self.assertIn("use a larger count", self.text("dmesg"))
+
+    @in_guest("""
+        load_ready backend=perf
         optest hog 7 0
         fails reader /dev/null true
         cat $FS/enable

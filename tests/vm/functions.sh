@@ -4,6 +4,8 @@
 
 FS=/dev/oprofile
 PATH=/work:$PATH
+CYCLES=0xff
+if [ "$(uname -m)" = ppc64le ]; then CYCLES=0x100f0; fi
 
 load() {
 	insmod "/lib/modules/$(uname -r)/oprofile.ko" "$@" &&
@@ -33,7 +35,7 @@ counter() {
 # Loads the module with these parameters, set to about a thousand samples a second.
 load_ready() {
 	load "$@"
-	if [ -d $FS/0 ]; then counter 0 0xff 1000000; fi
+	if [ -d $FS/0 ]; then counter 0 "$CYCLES" 1000000; fi
 }
 
 # record NAME [READER OPTION]... -- COMMAND...

@@ -137,7 +137,7 @@ def run_vm(*words, **options):
                           errors="replace", check=False, **options)
 
 
-def boot(target_name, steps, options=(), series="6.1", debug=False, variables=""):
+def boot(target_name, steps, options=(), series="6.1", debug=False, backend="auto"):
     """Runs the steps, a dictionary of scripts, and returns the folder with a folder for each."""
     folder = new_folder()
     (folder / "steps").mkdir()
@@ -148,7 +148,7 @@ def boot(target_name, steps, options=(), series="6.1", debug=False, variables=""
     guest_kernel = get_kernel(targets.TARGETS[target_name], series)
     (folder / "optest.ko").write_bytes(build.module(guest_kernel, HERE / "kernel", "optest"))
 
-    command = f"export {variables} TARGET={target_name}; . ./functions.sh; " + "".join(
+    command = f"export BACKEND={backend}; . ./functions.sh; " + "".join(
         f"step {name}; " for name in steps)
     done = run_vm(target_name, f"--kernel={series}", *["--debug-kernel"] * debug, "--timeout=240",
                   *options, *(f"--add={path}" for path in [*added, folder / "optest.ko"]),
@@ -176,7 +176,7 @@ class GuestTest(CommandTest):
         steps = {name: getattr(cls, name).guest_script for name in dir(cls)
                  if hasattr(getattr(cls, name), "guest_script")}
         cls.results = boot(cls.target, steps, cls.options, cls.series, cls.debug_kernel,
-                           f"BACKEND={cls.backend}")
+                           cls.backend)
 
     def setUp(self):
         super().setUp()

@@ -2,9 +2,10 @@
 """The module on each target, seen through tests/vm/programs/reader.c."""
 import re
 import statistics
+import unittest
 
 from . import checks
-from .guest import GuestTest, in_guest, slow_guest
+from .guest import GuestTest, host, in_guest, slow_guest
 
 ARMV7_PMU = ("--no-commands", "--backend=armv7")
 
@@ -130,9 +131,20 @@ class X86(checks.Sampling, NoPmuInterrupt, GuestTest):
     complaint = "the kernel has no PMU"
 
 
+def emulates_power_pmu_interrupts():
+    host.require_packages(["qemu-system-ppc"])
+    version = host.run(["qemu-system-ppc64", "--version"])
+    return int(re.search(r"version (\d+)", version)[1]) >= 10
+
+
 class Ppc64(checks.Sampling, NoPmuInterrupt, GuestTest):
     target = "ppc64le"
     complaint = "perf: the PMU counts but never interrupts"
+
+    def setUp(self):
+        if "fallback" in self.id() and emulates_power_pmu_interrupts():
+            self.skipTest("this QEMU's PMU does interrupt")
+        super().setUp()
 
 
 class Jitter(GuestTest):
@@ -193,3 +205,17 @@ class X86On612(checks.Attribution, checks.Hotplug, checks.Buffers, X86):
 @slow_guest
 class Ppc64On612(checks.Attribution, checks.Buffers, Ppc64):
     series = "6.12"
+
+
+@slow_guest
+class Ppc64Perf(checks.Sampling, checks.Attribution, GuestTest):
+    """The only guest with NMIs: samples are such while the kernel has interrupts off."""
+
+    target = "ppc64le"
+    backend = "perf"
+
+    @classmethod
+    def setUpClass(cls):
+        if not emulates_power_pmu_interrupts():
+            raise unittest.SkipTest("needs QEMU 10, whose POWER PMU interrupts")
+        super().setUpClass()

@@ -44,7 +44,7 @@ def module(kernel: Kernel, source: Path, name: str, settings: Sequence[str] = ()
         return (folder / f"{name}.ko").read_bytes()
 
 
-def _configure(target: Target, folder: Path) -> None:
+def configure(target: Target, folder: Path, *options: str) -> None:
     root = sysroot(target)
     searched = (f"usr/lib/{target.triplet}/pkgconfig", "usr/lib/pkgconfig", "usr/share/pkgconfig")
     # Without this the linker cannot find the libraries that our libraries need.
@@ -64,6 +64,7 @@ def _configure(target: Target, folder: Path) -> None:
             "PKG_CONFIG=pkg-config",
             "PKG_CONFIG_LIBDIR=" + ":".join(str(root / path) for path in searched),
             f"PKG_CONFIG_SYSROOT_DIR={root}",
+            *options,
         ],
         cwd=folder,
     )
@@ -78,7 +79,7 @@ def install_commands(target: Target, root: Path) -> None:
         if not (folder / "Makefile").exists():
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
-            _configure(target, folder)
+            configure(target, folder)
         with host.locked(_GENERATED_SOURCES):
             host.run(["make", "am--refresh"], cwd=folder)
         host.run(["make", host.JOBS], cwd=folder)

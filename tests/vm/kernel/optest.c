@@ -34,6 +34,13 @@ static noinline int optest_spin(unsigned int milliseconds)
 }
 ACTION(spin);
 
+static noinline int optest_warn(unsigned int really)
+{
+	WARN_ON(really);
+	return 0;
+}
+ACTION(warn);
+
 #ifdef CONFIG_ARM
 #define PMCR "c12, 0"
 #define PMCNTENCLR "c12, 2"
@@ -128,7 +135,8 @@ ACTION(wire);
 
 static struct perf_event *hogs[32];
 
-/* Takes that many hardware counters of the last CPU, as another profiler might. 0 gives them back. */
+/* Takes that many hardware counters of the last CPU, as another profiler might. 0 gives them back.
+ */
 static int optest_hog(unsigned int count)
 {
 	struct perf_event_attr attr = {

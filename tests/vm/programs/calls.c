@@ -50,7 +50,8 @@ FRAME static void enter_kernel(long file)
 	__asm__ volatile("sc"
 			 : "+r"(first), "+r"(second), "+r"(third), "+r"(number)
 			 :
-			 : "r6", "r7", "r8", "r9", "r10", "r11", "r12", "cr0", "ctr", "xer", "memory");
+			 : "r6", "r7", "r8", "r9", "r10", "r11", "r12", "cr0", "ctr", "xer",
+			   "memory");
 #else
 	__asm__ volatile("svc 0" : "+r"(first) : "r"(second), "r"(third), "r"(number) : "memory");
 #endif

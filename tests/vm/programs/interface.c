@@ -56,7 +56,14 @@ static void check_defaults(void)
 static void check_numbers(void)
 {
 	static const char *const refused[] = {
-		"many", "12x", "-1", "1 2", "\n", "2047", "67108865", "99999999999999999999999",
+		"many",
+		"12x",
+		"-1",
+		"1 2",
+		"\n",
+		"2047",
+		"67108865",
+		"99999999999999999999999",
 		"00000000000000000000000000000000000000000000010000",
 	};
 	int file = open("buffer_size", O_WRONLY);

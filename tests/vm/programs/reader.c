@@ -2,9 +2,9 @@
 /*
  * Usage: reader [-s] [-n BYTES] STREAM COMMAND...
  *
- * Samples while the command runs, and saves the raw stream. For each cookie it prints the value, and
- * the inode and size of the file that the module opened. With -s it stalls until the command has
- * ended. With -n it reads at most that much at a time.
+ * Samples while the command runs, and saves the raw stream. For each cookie it prints the value,
+ * and the inode and size of the file that the module opened. With -s it stalls until the command
+ * has ended. With -n it reads at most that much at a time.
  */
 #include <errno.h>
 #include <poll.h>

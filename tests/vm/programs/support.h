@@ -10,9 +10,9 @@
 
 #define OPROFILEFS "/dev/oprofile/"
 
-#define CHECK(condition)                                               \
-	do {                                                           \
-		if (!(condition))                                      \
+#define CHECK(condition)                                             \
+	do {                                                         \
+		if (!(condition))                                    \
 			err(1, "line %d: %s", __LINE__, #condition); \
 	} while (0)
 
@@ -37,7 +37,7 @@ static inline long long nanoseconds(clockid_t clock)
 }
 
 /* A function, not a macro, would hide from the profile whose loop this is. */
-#define BURN(turns)                                                      \
+#define BURN(turns)                                         \
 	for (unsigned long turn_ = (turns); turn_; turn_--) \
 	__asm__ volatile("" : "+r"(turn_))
 

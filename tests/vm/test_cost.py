@@ -1,0 +1,15 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Instruction counts, which unlike times are the same on every host."""
+import unittest
+
+from support.harness import slow
+
+from . import cost
+
+
+class Cost(unittest.TestCase):
+    @slow
+    def test_a_sample_costs_half_of_perfs_and_page_faults_next_to_nothing(self):
+        table = cost.measure()
+        self.assertLessEqual(table["armv7"][0], table["perf_record"][0] / 2, table)
+        self.assertLess(table["faults_auto"][1], table["bare_faults"][1] / 100, table)
