@@ -89,7 +89,8 @@ class Builds(CommandTest):
     @slow
     def test_configure_builds_and_installs_it_cross(self):
         target, guest_kernel = targets.TARGETS["armv7"], debian_kernel()
-        build.configure(target, self.folder, f"--with-kernel={guest_kernel.headers}", "--disable-pp")
+        build.configure(target, self.folder, f"--with-kernel={guest_kernel.headers}",
+                        "--disable-pp")
         host.run(["make", host.JOBS, "install", f"DESTDIR={self.folder}/root"], cwd=self.folder)
         module = self.folder / f"root/lib/modules/{guest_kernel.release}/extra/oprofile.ko"
         done = run_vm(*SMALL_GUEST, "--add", module, "--", "insmod oprofile.ko")

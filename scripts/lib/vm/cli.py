@@ -59,7 +59,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = _parser()
     split = arguments.index("--") if "--" in arguments else len(arguments)
     options = parser.parse_args(arguments[:split])
-    words = arguments[split + 1 :]
+    words = arguments[split + 1:]
     if not words:
         parser.error("give the command to run after --")
     options.command = words[0] if len(words) == 1 else shlex.join(words)

@@ -89,7 +89,7 @@ def _exit_status(guest: Guest, scratch: Path, finished: bool) -> int:
     console = _read_lines(scratch / "console")
     for number, line in enumerate(console):
         if _COMPLAINT.search(line):
-            excerpt = console[max(number - 5, 0) : number + 150]
+            excerpt = console[max(number - 5, 0):number + 150]
             raise host.Failure("\n".join(["the guest's kernel complained:", *excerpt]))
     ending = console[-20:]
     if not finished:
