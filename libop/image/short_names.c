@@ -91,8 +91,8 @@ static bool ends_with_default(const char *text, const struct template *template)
 /* std::basic_string<char is std::string, and likewise the streams and their wide forms. */
 static bool use_type_name(struct op_buffer *text, const struct template *template)
 {
-	const char *name = op_text_after(text->bytes + template->name, "std::basic_");
-	const char *argument = text->bytes + template->first_argument;
+	const char *name = op_text_after(op_buffer_text(text) + template->name, "std::basic_");
+	const char *argument = op_buffer_text(text) + template->first_argument;
 	bool wide = !strcmp(argument, "wchar_t");
 	char kind[32];
 

@@ -118,6 +118,25 @@ static const struct op_region *locate(const struct builder *builder,
 						 op_layout_at_address(layout, NULL, *address);
 }
 
+/* The name as people know it. NULL means no memory. */
+static const char *keep_name(struct op_symbols *table, uint16_t machine, const char *name)
+{
+	/* PowerPC's PLT stubs lie among the functions, as "00000017.plt_call.puts". */
+	const char *callee = NULL;
+
+	if (machine == EM_PPC64) {
+		callee = op_text_after(name + strspn(name, "0123456789abcdef"), ".plt_call.");
+		name = callee ? callee : name + (name[0] == '.' && name[1]);
+	}
+
+	size_t length = (size_t)(find_version(name) - name);
+	char *copy = op_arena_allocate(&table->texts, length + sizeof("@plt"));
+
+	if (copy)
+		stpcpy(mempcpy(copy, name, length), callee ? "@plt" : "");
+	return copy;
+}
+
 static struct op_error *add_candidate(void *context, const struct op_raw_symbol *symbol)
 {
 	struct builder *builder = context;
@@ -138,12 +157,8 @@ static struct op_error *add_candidate(void *context, const struct op_raw_symbol 
 	if (machine == EM_ARM && symbol->function)
 		OP_TRY(add_mark(builder, offset,
 				symbol->address & 1 ? OP_CONTENT_THUMB : OP_CONTENT_ARM));
-	if (machine == EM_PPC64 && name[0] == '.' && name[1])
-		name++;
 
-	const char *version = find_version(name);
-	const char *copy =
-		op_arena_copy_text(&builder->table->texts, name, (size_t)(version - name));
+	const char *copy = keep_name(builder->table, machine, name);
 
 	if (!copy)
 		return op_error_no_memory();

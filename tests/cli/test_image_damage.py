@@ -43,6 +43,15 @@ class Damage(ImageTest):
         _, warning = self.ask(program, ("symbol", offset), ("warning",), flags=["-r"])
         self.assertIn(str(program), warning["error"])
 
+    def test_any_bytes_disassemble(self):
+        (self.folder / "noise").write_bytes(random.Random(1).randbytes(300000))
+        for mode in ("-m64", "-m32"):
+            library = self.compile(self.write("a.s", '.incbin "noise"\n'), mode, "-shared",
+                                   "-nostdlib")
+            text = section(library, ".text")
+            [code] = self.ask(library, ("code", text.offset, text.size))
+            self.assertGreater(code["lines"][-1][0], text.address + text.size - 16)
+
     def mutate(self, program, rounds, flags=(), disassemble=True):
         """Changes a few bytes of one section, or of the headers, at a time."""
         original = program.read_bytes()

@@ -248,6 +248,10 @@ class Stubs(ImageTest):
             self.check(self.build(*flags, compiler=f"{AARCH64}-gcc"), "puts@plt",
                        f"{AARCH64}-objdump")
 
+    @needs(f"{POWER}-gcc")
+    def test_powerpc(self):
+        self.check(self.build(compiler=f"{POWER}-gcc"), "puts@plt", f"{POWER}-objdump")
+
 
 class Stripped(ImageTest):
     def check(self, original, stripped, label, base=0):
