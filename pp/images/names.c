@@ -25,11 +25,8 @@ static void request_deinit(struct request *request)
 static struct op_error *look_up(struct op_image *image, const void *state, struct op_buffer *answer)
 {
 	const struct request *request = state;
-
-	if (request->recorded && !op_image_debug_path(image))
-		return op_error_create(OP_ERROR_NOT_FOUND, "there is no debug file");
-
-	struct op_symbols *symbols = op_image_symbols(image);
+	bool can_improve = !request->recorded || op_image_debug_path(image);
+	struct op_symbols *symbols = can_improve ? op_image_symbols(image) : NULL;
 
 	op_vector_for_each(frame, &request->frames) {
 		struct op_symbol symbol;

@@ -175,7 +175,7 @@ static struct op_error *open_image(const struct pp_reading *reading, struct open
 					 stored->segment_count :
 					 0,
 		.roots = roots,
-		.use_debuginfod = !reading->optional,
+		.use_debuginfod = true,
 	};
 
 	for (size_t i = 0; i < opened->root_count; i++)
@@ -319,10 +319,9 @@ struct op_error *pp_read_image(const struct pp_reading *reading, struct pp_answe
 
 	const char *warning = op_cursor_string(cursor);
 
-	if (reading->optional)
-		return NULL;
 	if (*warning)
 		pp_warn_once(op_error_create(OP_ERROR_INVALID, "%s", warning));
-	check_time(reading->image, answer->path);
+	if (!reading->optional)
+		check_time(reading->image, answer->path);
 	return NULL;
 }

@@ -22,7 +22,7 @@ struct pp_reading {
 	/* NULL only finds the image. */
 	pp_image_job *job;
 	const void *request;
-	/* For a job that only may improve things: no warnings, and nothing is downloaded. */
+	/* For a job that only may improve things, and so does not mind the image's age. */
 	bool optional;
 };
 

@@ -1,0 +1,107 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Names from files, all the way from operf to opreport and opannotate."""
+import json
+import shutil
+
+from support.debuginfod import serve
+from support.harness import needs
+from support.images import ImageTest, build_id, symbol
+
+# All its time goes to line 3, in the static function spin().
+SPIN = """\
+static __attribute__((noinline)) void spin(void)
+{
+    for (volatile unsigned i = 0; i < 150000000; i++) continue;
+}
+int main(void) { spin(); return 0; }
+"""
+
+
+class Recorded(ImageTest):
+    def program(self, *flags):
+        return self.compile(self.write("spin.c", SPIN), *flags)
+
+    def record(self, program):
+        return self.run_command("operf", "-F", "4000", program)
+
+    def hottest(self, *flags, **options):
+        """The name of the row that has most of the program's samples, and what was said."""
+        done = self.run_command("opreport", "-l", "--json", *flags, "image:program", **options)
+        rows = json.loads(done.stdout)["rows"]
+        samples = [row["counts"][0]["samples"] for row in rows]
+        self.assertGreater(samples[0], 0.9 * sum(samples))
+        return rows[0]["symbol"], done.stderr
+
+    def assert_located(self, **options):
+        self.assertRegex(self.run_command("opreport", "-lg", **options).stdout, r"spin.c:\d .*spin")
+        self.assertRegex(self.run_command("opannotate", "--source", **options).stdout,
+                         r"(?m)^ *\d+ +[\d.]+ :    for \(volatile")
+
+    def record_stripped(self, link):
+        """Returns the debug file, which was nowhere to be found during the recording."""
+        program = self.program()
+        self.unnamed = f"program+{symbol(program, 'spin').address:#x}"
+        debug = self.split_off_debug_file(program, link)
+        (self.folder / "away").mkdir()
+        debug = debug.rename(self.folder / "away" / debug.name)
+        self.record(program)
+        self.assertEqual(self.hottest()[0], self.unnamed)
+        return debug
+
+    @needs("ld.gold", "ld.lld")
+    def test_every_linker(self):
+        for flags in (["-no-pie"], ["-static"], ["-Wl,-z,noseparate-code"], ["-fuse-ld=gold"],
+                      ["-fuse-ld=lld"], ["-fuse-ld=lld", "-no-pie"]):
+            with self.subTest(flags):
+                self.record(self.program(*flags))
+                self.assertEqual(self.hottest()[0], "spin")
+                self.assert_located()
+
+    def test_32_bit_program(self):
+        self.write("start.s", ".globl _start\n_start: call main\nmov %eax,%ebx\nmov $1,%eax\n"
+                   "int $0x80\n")
+        program = self.program("-m32", "-static", "-nostdlib", "start.s")
+        try:
+            self.run_command(program)
+        except OSError:
+            self.skipTest("this kernel runs no i386 programs")
+        self.record(program)
+        self.assertEqual(self.hottest()[0], "spin")
+        self.assert_located()
+        self.assertIn("elf32-i386", self.run_command("opannotate", "--assembly").stdout)
+
+    def test_a_debug_file_installed_later_improves_the_report(self):
+        shutil.copy(self.record_stripped(link=True), self.folder)
+        self.assertEqual(self.hottest()[0], "spin")
+        self.assert_located()
+
+    def test_a_debug_file_in_a_sysroot_serves_when_the_program_is_gone(self):
+        debug = self.record_stripped(link=False)
+        digits = build_id(debug)
+        place = self.write(f"root/usr/lib/debug/.build-id/{digits[:2]}/{digits[2:]}.debug", "")
+        shutil.copy(debug, place)
+        (self.folder / "program").unlink()
+        shutil.rmtree(next(self.folder.glob("*/images")))
+        self.assertEqual(self.hottest("--root=root")[0], "spin")
+
+    def test_a_debug_file_of_another_build_is_refused_with_a_message(self):
+        self.record_stripped(link=True)
+        self.compile("spin.c", "-O0", output="program.debug")
+        name, said = self.hottest()
+        self.assertEqual(name, self.unnamed)
+        self.assertEqual(said.count("program.debug is ignored: it is for another build"), 1, said)
+
+    @needs("debuginfod")
+    def test_debuginfod(self):
+        debug = self.record_stripped(link=False)
+        shutil.copy(self.folder / "program", debug.parent)
+        env = serve(self, debug.parent, build_id(debug))
+        self.assertEqual(self.hottest(env=env)[0], "spin")
+        self.assert_located(env=env)
+
+    def test_a_broken_symbol_table_costs_one_warning(self):
+        program = self.program()
+        program.write_bytes(program.read_bytes()[:-100])
+        said = self.record(program).stderr
+        self.assertEqual(said.count(f"cannot read the symbols of {program}"), 1, said)
+        self.assertRegex(self.hottest()[0], r"^program\+0x")
