@@ -163,6 +163,11 @@ struct op_elf *op_image_debug_file(struct op_image *image)
 	return image->debug;
 }
 
+bool op_image_has_debug_info(struct op_image *image)
+{
+	return op_image_debug_file(image) || op_elf_has_dwarf(image->elf);
+}
+
 const char *op_image_debug_path(struct op_image *image)
 {
 	return op_image_debug_file(image) ? image->debug->path : NULL;

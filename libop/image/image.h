@@ -58,6 +58,9 @@ bool op_image_address(const struct op_image *image, uint64_t offset, uint64_t *a
  */
 struct op_symbols *op_image_symbols(struct op_image *image);
 
+/* Whether it has a debug file or is one, as a file that stands in for the image may be. Cheap. */
+bool op_image_has_debug_info(struct op_image *image);
+
 /* The separate debug file in use, or NULL. */
 const char *op_image_debug_path(struct op_image *image);
 

@@ -25,7 +25,7 @@ static void request_deinit(struct request *request)
 static struct op_error *look_up(struct op_image *image, const void *state, struct op_buffer *answer)
 {
 	const struct request *request = state;
-	bool can_improve = !request->recorded || op_image_debug_path(image);
+	bool can_improve = !request->recorded || op_image_has_debug_info(image);
 	struct op_symbols *symbols = can_improve ? op_image_symbols(image) : NULL;
 
 	op_vector_for_each(frame, &request->frames) {
