@@ -28,6 +28,8 @@ include cli/Makefile.inc
 include daemon/Makefile.inc
 include pp/reports.inc
 include libop/unwind/Makefile.inc
+include daemon/ocount.inc
+include pp/ophelp.inc
 include module/Makefile.inc
 include tests/Makefile.inc
 

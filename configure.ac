@@ -31,6 +31,7 @@ OP_REQUIRE_PACKAGE([SQLITE], [sqlite3 >= 3.31], [libsqlite3-dev])
 OP_REQUIRE_PACKAGE([ZSTD], [libzstd >= 1.4], [libzstd-dev])
 AS_IF([test "$enable_pp" = yes], [OP_REQUIRE_PACKAGE([XML], [libxml-2.0], [libxml2-dev])])
 OP_LIBPFM
+AS_IF([test "$enable_pp" = yes], [OP_REQUIRE_PACKAGE([XML], [libxml-2.0], [libxml2-dev])])
 OP_REQUIRE_PACKAGE([ELFUTILS], [libdw >= 0.176 libelf], [libdw-dev and libelf-dev])
 OP_REQUIRE_PACKAGE([COMPRESSION], [liblzma zlib], [liblzma-dev and zlib1g-dev])
 OP_BFD
@@ -39,5 +40,5 @@ AS_IF([test "$enable_pp" = yes], [OP_OPCODES])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile libop/counters/opscope.pc])
 AC_OUTPUT

@@ -45,7 +45,8 @@ struct op_error *cli_launch_prepare(struct cli_launch *launch, const char *const
 		signal(SIGCHLD, inherited);
 		run_when_released(theirs, words, mask);
 	}
-	*launch = (struct cli_launch){ .name = words[0], .pid = pid, .channel = op_steal_fd(&ours) };
+	*launch =
+		(struct cli_launch){ .name = words[0], .pid = pid, .channel = op_steal_fd(&ours) };
 	return NULL;
 }
 

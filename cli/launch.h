@@ -18,7 +18,8 @@ struct cli_launch {
 	/* 0 once it has been waited for. */
 	pid_t pid;
 	int channel;
-	/* As a shell gives it: the exit code, 128 and the signal, or 126 or 127 if it cannot run. */
+	/* As a shell gives it: the exit code, 128 and the signal, or 126 or 127 if it cannot run.
+	 */
 	int status;
 };
 

@@ -12,6 +12,7 @@ libop_libevents_la_SOURCES = \
 	libop/events/data_file.h \
 	libop/events/directory.c \
 	libop/events/directory.h \
+	libop/events/event.c \
 	libop/events/event.h \
 	libop/events/event_file.c \
 	libop/events/event_file.h \
@@ -31,3 +32,9 @@ libop_libevents_la_SOURCES = \
 	libop/events/unit_masks.c \
 	libop/events/unit_masks.h
 libop_libevents_la_LIBADD = $(DLOPEN_LIBS)
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/events
+tests_unit_events_CPPFLAGS = $(AM_CPPFLAGS) -DSOURCE_EVENTS='"$(abs_top_srcdir)/events"'
+tests_unit_events_LDADD = libop/libevents.la libop/libbase.la $(CMOCKA_LIBS)
+endif

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /* Which events can be sampled together, and on which counters. */
-#include <inttypes.h>
 #include <string.h>
 
 #include "libop/events/internal.h"
@@ -12,23 +11,15 @@ struct matching {
 	uint64_t visited;
 };
 
-static bool same_event(const struct op_event *a, const struct op_event *b)
-{
-	return strcmp(a->name, b->name) == 0 && a->count == b->count && a->mask == b->mask &&
-	       strcmp(a->mask_name ? a->mask_name : "", b->mask_name ? b->mask_name : "") == 0 &&
-	       a->kernel == b->kernel && a->user == b->user;
-}
-
-static struct op_error *check_pair(const struct op_event *a, const struct op_event *b)
+static struct op_error *check_pair(const struct op_cpu_type *type, const struct op_event *a,
+				   const struct op_event *b)
 {
 	const struct op_native_event *x = &a->native, *y = &b->native;
 
-	if (same_event(a, b))
-		return op_error_create(OP_ERROR_INVALID, "the event %s is given twice", a->name);
 	if (strcmp(a->name, OP_TIMER_EVENT) == 0 || strcmp(b->name, OP_TIMER_EVENT) == 0)
 		return op_error_create(OP_ERROR_INVALID, OP_TIMER_EVENT
 				       " cannot go with another event; " OP_CLOCK_EVENT " can");
-	if (!x->has_mapping || !y->has_mapping)
+	if (!x->known || !y->known || !(x->has_mapping || op_text_after(type->name, "ppc64/")))
 		return NULL;
 	/* On these CPUs one set of control registers programs all the counters. */
 	if (x->mmcr0 != y->mmcr0 || x->mmcr1 != y->mmcr1 || x->mmcra != y->mmcra)
@@ -104,10 +95,11 @@ struct op_error *op_events_assign(const struct op_catalog *catalog, enum op_assi
 	const struct op_cpu_type *type = op_catalog_cpu_type(catalog);
 	struct matching matching = { 0 };
 
+	OP_TRY(op_events_check_distinct(events, count));
 	for (size_t i = 0; i < count; i++) {
 		events[i].counter = OP_NO_COUNTER;
 		for (size_t j = 0; j < i; j++)
-			OP_TRY(check_pair(&events[j], &events[i]));
+			OP_TRY(check_pair(type, &events[j], &events[i]));
 	}
 	for (struct op_event *event = events; event < events + count; event++) {
 		if (event->kind != OP_EVENT_HARDWARE || event->native.extension ||

@@ -238,14 +238,6 @@ bool op_catalog_is_local(const struct op_catalog *catalog)
 	return catalog->is_local;
 }
 
-unsigned int op_catalog_counters(const struct op_catalog *catalog, const struct op_pmu *pmu)
-{
-	op_vector_for_each(core, &catalog->cores)
-		if (core->pmu == pmu)
-			return core->model->type.counters;
-	return 0;
-}
-
 struct op_error *op_catalog_list(struct op_catalog *catalog, enum op_origin origin,
 				 op_entries *entries)
 {

@@ -69,6 +69,8 @@ struct op_event {
 	/* NULL for a mask that has no name. */
 	const char *mask_name;
 	bool mask_by_name;
+	/* The spec had a mask, rather than taking the default. */
+	bool mask_given;
 	const char *mask_description;
 
 	/* Events for each sample, or 0 when the spec gave none. */
@@ -101,6 +103,16 @@ typedef OP_VECTOR(struct op_event) op_event_list;
 
 /* `name:count:mask:kernel:user`, which parses to the same event. A count of 0 is left empty. */
 void op_event_append_spec(struct op_buffer *buffer, const struct op_event *event);
+
+/* `pmu=NAME type=N config=0xN`, then the other configs and the CPUs where there are any. */
+void op_encoding_append_text(struct op_buffer *buffer, const struct op_encoding *encoding);
+
+/* Fails if kernel or user mode is left out on a PMU that cannot tell them apart. */
+OP_MUST_CHECK struct op_error *op_event_check_levels(const struct op_event *event);
+
+/* Fails if two of the events are the same in every field. */
+OP_MUST_CHECK struct op_error *op_events_check_distinct(const struct op_event *events,
+							size_t count);
 
 /* Fails for a PMU that can only count, and points to ocount. It opens nothing. */
 OP_MUST_CHECK struct op_error *op_event_check_sampling(const struct op_event *event);

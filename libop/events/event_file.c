@@ -57,7 +57,9 @@ static struct op_error *parse_numbers(char **values, struct op_definition *defin
 static void warn_if_hidden(struct event_parser *parser, const struct op_definition *added)
 {
 	op_vector_for_each(earlier, parser->definitions) {
-		if (earlier->masks == added->masks && strcmp(earlier->name, added->name) == 0) {
+		if (earlier->masks == added->masks &&
+		    earlier->native.counters == added->native.counters &&
+		    strcmp(earlier->name, added->name) == 0) {
 			op_data_warn(
 				&parser->reader, parser->reader.place,
 				"%s is defined again with the same masks; the first one counts",

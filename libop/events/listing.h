@@ -44,7 +44,4 @@ const op_pmus *op_catalog_pmus(const struct op_catalog *catalog);
 /* Whether the CPU type is the one that this machine was found to be. */
 bool op_catalog_is_local(const struct op_catalog *catalog);
 
-/* How many of a PMU's counters the CPU type declares: 0 for one that is not a core's. */
-unsigned int op_catalog_counters(const struct op_catalog *catalog, const struct op_pmu *pmu);
-
 #endif

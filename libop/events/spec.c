@@ -80,13 +80,7 @@ static struct op_error *parse_levels(const struct fields *fields, struct op_even
 	OP_TRY(parse_level("kernel", fields->kernel, &event->kernel));
 	OP_TRY(parse_level("user", fields->user, &event->user));
 	event->levels_given = *fields->kernel;
-	for (size_t i = 0; i < event->encoding_count; i++)
-		if (event->encodings[i].pmu->count_only && !(event->kernel && event->user))
-			return op_error_create(
-				OP_ERROR_INVALID,
-				"the PMU %s cannot tell kernel from user mode; leave those fields out",
-				event->encodings[i].pmu->name);
-	return NULL;
+	return op_event_check_levels(event);
 }
 
 static struct op_error *parse_count(const char *text, unsigned int flags, struct op_event *event)
@@ -158,6 +152,7 @@ static struct op_error *parse_as(struct op_catalog *catalog, const char *spec, s
 	OP_TRY(flags & OP_SPEC_FOREIGN ? find_foreign(&lookup) : op_names_find(&lookup));
 	if (!event->name)
 		return NULL;
+	event->mask_given = *fields.mask;
 	OP_TRY(parse_count(fields.count, flags, event));
 	return parse_levels(&fields, event);
 }
@@ -249,32 +244,4 @@ struct op_error *op_catalog_parse_list(struct op_catalog *catalog, const char *s
 		if (!*at)
 			return NULL;
 	}
-}
-
-void op_event_append_spec(struct op_buffer *buffer, const struct op_event *event)
-{
-	op_buffer_printf(buffer, "%s:", event->name);
-	if (event->count)
-		op_buffer_printf(buffer, "%" PRIu64, event->count);
-	if (event->mask_name)
-		op_buffer_printf(buffer, ":%s", event->mask_name);
-	else
-		op_buffer_printf(buffer, ":%#" PRIx64, event->mask);
-	op_buffer_printf(buffer, ":%d:%d", event->kernel, event->user);
-}
-
-struct op_error *op_event_count_only_error(const struct op_event *event, const struct op_pmu *pmu)
-{
-	return op_error_create(
-		OP_ERROR_UNSUPPORTED,
-		"%s cannot be sampled: the PMU %s has no overflow interrupt, so it can only count; use 'ocount %s-e %s'",
-		event->name, pmu->name, pmu->system_only ? "--system-wide " : "", event->name);
-}
-
-struct op_error *op_event_check_sampling(const struct op_event *event)
-{
-	for (size_t i = 0; i < event->encoding_count; i++)
-		if (event->encodings[i].pmu->count_only)
-			return op_event_count_only_error(event, event->encodings[i].pmu);
-	return NULL;
 }

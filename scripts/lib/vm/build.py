@@ -24,6 +24,7 @@ _LIBRARIES = (
     "libpopt-dev",
     "libsqlite3-dev",
     "libxml2-dev",
+    "libpfm4-dev",
     "libzstd-dev",
     "zlib1g-dev",
 )

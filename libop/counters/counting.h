@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* One event counted by the kernel over one scope, through as many descriptors as that takes. */
+#ifndef OP_COUNTERS_COUNTING_H
+#define OP_COUNTERS_COUNTING_H
+
+#include "libop/counters/opscope/counters.h"
+#include "libop/events/event.h"
+
+struct op_counting;
+
+/* The event is needed only during the call. */
+OP_MUST_CHECK struct op_error *op_counting_create(const struct op_event *event,
+						  const struct opscope_request *request,
+						  struct op_counting **counting);
+void op_counting_destroy(struct op_counting *counting);
+
+OP_MUST_CHECK struct op_error *op_counting_enable(struct op_counting *counting, bool enable);
+OP_MUST_CHECK struct op_error *op_counting_read(struct op_counting *counting,
+						struct opscope_reading *reading);
+
+/* A descriptor that becomes readable at each threshold, or -1 if the count has to be polled. */
+int op_counting_overflow_fd(const struct op_counting *counting);
+
+/* The estimate of what would have been counted had the counter been there all the time. */
+uint64_t op_reading_scale(const struct opscope_reading *reading);
+
+/* The threads of a process, in order. One that has gone has none. */
+typedef OP_VECTOR(pid_t) op_thread_ids;
+OP_MUST_CHECK struct op_error *op_process_threads(pid_t process, op_thread_ids *threads);
+
+#endif

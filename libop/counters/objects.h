@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The objects behind the public interface. All but a configuration are constant once made. */
+#ifndef OP_COUNTERS_OBJECTS_H
+#define OP_COUNTERS_OBJECTS_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "libop/base/arena.h"
+#include "libop/counters/opscope/counters.h"
+#include "libop/events/catalog.h"
+
+struct opscope_monitor {
+	atomic_uint references;
+	const char *name;
+	unsigned int flags;
+	/* For one of the kernel's; NULL for a registered one, which has the rest instead. */
+	const struct op_pmu *pmu;
+
+	struct opscope_monitor_methods methods;
+	void *data;
+	const char **counter_names;
+	atomic_bool unregistered;
+	struct op_arena arena;
+};
+
+struct opscope_counter {
+	atomic_uint references;
+	struct opscope_monitor *monitor;
+	const char *name;
+	const char *description;
+	/* Among a registered monitor's names. */
+	size_t index;
+	/* For one of the kernel's: the spec, without a count, that is parsed when it is reserved.
+	 */
+	const char *spec;
+	/* It keeps to its monitor, even if other kinds of core have the event too. */
+	bool confined;
+	/* Or NULL for all. */
+	const struct op_cpu_set *cpus;
+	/* The spec already parsed, or NULL. */
+	const struct op_event *event;
+	struct op_arena arena;
+};
+
+struct op_config_value {
+	const char *key;
+	uint64_t value;
+};
+
+struct opscope_config {
+	atomic_uint references;
+	pthread_mutex_t lock;
+	OP_VECTOR(struct op_config_value) values;
+	struct op_arena keys;
+	uint64_t threshold;
+	opscope_overflow_fn *callback;
+	void *callback_data;
+};
+
+OP_DEFINE_AUTO(struct opscope_monitor, opscope_monitor_unref)
+OP_DEFINE_AUTO(struct opscope_counter, opscope_counter_unref)
+OP_DEFINE_AUTO(struct opscope_config, opscope_config_unref)
+
+static inline void op_unlock_at_exit(pthread_mutex_t **held)
+{
+	pthread_mutex_unlock(*held);
+}
+
+/* Holds a mutex until the end of the scope. */
+#define OP_HOLD(mutex)               \
+	OP_SCOPED(op_unlock_at_exit) \
+	OP_UNUSED pthread_mutex_t *held_ = (pthread_mutex_lock(mutex), mutex)
+
+/* Turns an error into the public form: keeps its message, destroys it, and returns minus an errno.
+ */
+int op_counters_result(struct op_error *error);
+
+/* The kernel's monitor for a PMU. */
+OP_MUST_CHECK struct op_error *op_monitor_for_pmu(const struct op_pmu *pmu,
+						  struct opscope_monitor **monitor);
+
+/* A counter for a parsed event, which with its catalogue must outlive it. */
+OP_MUST_CHECK struct op_error *op_counter_for_event(const struct op_event *event,
+						    struct opscope_counter **counter);
+
+/* `config` may be NULL, for an empty one. */
+OP_MUST_CHECK struct op_error *op_config_copy(const struct opscope_config *config,
+					      struct opscope_config **copy);
+
+/* A kernel counter's event with a configuration applied. `*catalog` may be set, to back it. */
+OP_MUST_CHECK struct op_error *op_counter_resolve(const struct opscope_counter *counter,
+						  const struct opscope_config *config,
+						  struct op_catalog **catalog,
+						  struct op_event *event);
+
+#endif
