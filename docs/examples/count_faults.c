@@ -41,7 +41,8 @@ int main(void)
 	/* User mode alone needs no privilege. */
 	check(opscope_config_set(config, "kernel", 0));
 	check(opscope_config_set_threshold(config, 100, on_overflow, NULL));
-	check(opscope_reserve(counter, config, OPSCOPE_SCOPE_THREAD, OPSCOPE_SELF, 0, &reservation));
+	check(opscope_reserve(counter, config, OPSCOPE_SCOPE_THREAD, OPSCOPE_SELF, 0,
+			      &reservation));
 
 	check(opscope_reservation_start(reservation));
 	for (size_t i = 0; i < PAGES; i++)

@@ -15,7 +15,6 @@
 #define LIBPFM_FUNCTIONS(X)        \
 	X(pfm_initialize)          \
 	X(pfm_strerror)            \
-	X(pfm_find_event)          \
 	X(pfm_get_pmu_info)        \
 	X(pfm_get_event_next)      \
 	X(pfm_get_event_info)      \
@@ -162,28 +161,34 @@ static bool has_encoding_for_every_core(const struct op_lookup *lookup)
 	       (lookup->event->kind == OP_EVENT_HARDWARE ? lookup->catalog->cores.count : 1);
 }
 
+/* libpfm4's own search would answer an alias with another event, and read a dot as a mask. */
+static bool find_event(const pfm_pmu_info_t *source, const char *name, pfm_event_info_t *info)
+{
+	for (int i = source->first_event; describe_event(i, info);
+	     i = library.pfm_get_event_next(i))
+		if (strcasecmp(info->name, name) == 0)
+			return true;
+	return false;
+}
+
 struct op_error *op_libpfm_find(const struct op_lookup *lookup)
 {
 	const char *separator = strstr(lookup->name, "::");
 	const char *name = separator ? separator + 2 : lookup->name;
+	size_t prefix = separator ? (size_t)(separator - lookup->name) : 0;
 
-	if (strpbrk(name, ":,") || !is_available(lookup->catalog))
+	if (strchr(name, ':') || !is_available(lookup->catalog))
 		return NULL;
-	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {
+	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX && !has_encoding_for_every_core(lookup);
+	     id++) {
 		pfm_pmu_info_t source;
 		pfm_event_info_t info;
 
-		if (!describe_pmu(id, &source) || has_encoding_for_every_core(lookup))
+		if (!describe_pmu(id, &source) ||
+		    (separator &&
+		     (strncasecmp(source.name, lookup->name, prefix) != 0 || source.name[prefix])))
 			continue;
-
-		OP_AUTO_FREE char *full = op_text_format("%s::%s", source.name, name);
-
-		if (!full)
-			return op_error_no_memory();
-		/* libpfm4 would read what follows a dot as a mask, which has a field of its own. */
-		if ((!separator || strcasecmp(full, lookup->name) == 0) &&
-		    describe_event(library.pfm_find_event(full), &info) &&
-		    strcasecmp(info.name, name) == 0)
+		if (find_event(&source, name, &info))
 			OP_TRY(take_event(lookup, &source, &info, separator != NULL));
 	}
 	return NULL;

@@ -202,10 +202,15 @@ struct op_error *op_catalog_parse(struct op_catalog *catalog, const char *spec, 
 				       MAX_SPEC_BYTES);
 
 	size_t long_end = long_name_end(spec);
-	/* Any name is a foreign event, so there only a count that is no number makes a long one. */
-	bool long_only = (flags & OP_SPEC_FOREIGN) && long_end && !strstr(spec, "::");
-	struct op_error *error = parse_as(catalog, spec, long_only ? long_end : 0, flags, &parsed);
+	struct op_error *error = parse_as(catalog, spec, 0, flags, &parsed);
 
+	/* Any name is a foreign event, so a tracepoint shows by its count coming one field later.
+	 */
+	if (error && (flags & OP_SPEC_FOREIGN) && long_end && spec[long_end] &&
+	    !parsed.native.known) {
+		op_error_destroy(op_steal(error));
+		parsed.name = NULL;
+	}
 	if (!error && !parsed.name && long_end)
 		error = parse_as(catalog, spec, long_end, flags, &parsed);
 	if (error)

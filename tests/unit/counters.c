@@ -179,8 +179,9 @@ UNIT_TEST(two_names_for_one_event_conflict)
 	snprintf(expected, sizeof(expected), "exclusively reserved for process %d", getpid());
 	assert_done(reserve_faults("page-faults", OPSCOPE_SCOPE_PROCESS, OPSCOPE_SELF,
 				   OPSCOPE_RESERVE_EXCLUSIVE, &holder));
-	assert_refused(reserve_faults("software/config=2/", OPSCOPE_SCOPE_THREAD, OPSCOPE_SELF, 0, &other),
-		       EBUSY, expected);
+	assert_refused(
+		reserve_faults("software/config=2/", OPSCOPE_SCOPE_THREAD, OPSCOPE_SELF, 0, &other),
+		EBUSY, expected);
 	assert_done(reserve_faults("minor-faults", OPSCOPE_SCOPE_THREAD, OPSCOPE_SELF, 0, &other));
 }
 
@@ -208,7 +209,8 @@ UNIT_TEST(monitors_and_their_counters)
 	assert_done(opscope_counter_find(software, "cs", &counter));
 	assert_ptr_equal(opscope_counter_monitor(counter), software);
 	assert_true(opscope_counter_usable_on(counter, sched_getcpu()));
-	assert_false(opscope_monitor_usable_on(software, 8191) || opscope_monitor_usable_on(software, -1));
+	assert_false(opscope_monitor_usable_on(software, 8191) ||
+		     opscope_monitor_usable_on(software, -1));
 	assert_refused(opscope_monitor_unregister(software), EINVAL, "the kernel's");
 }
 
@@ -252,8 +254,8 @@ UNIT_TEST(a_pmu_that_only_counts_takes_no_threshold)
 	assert_done(opscope_counter_find(NULL, "msr/tsc/", &counter));
 	assert_done(opscope_config_create(&config));
 	assert_done(opscope_config_set_threshold(config, 5, note_call, NULL));
-	assert_refused(opscope_reserve(counter, config, OPSCOPE_SCOPE_THREAD, 0, 0, &own), EOPNOTSUPP,
-		       "can only count");
+	assert_refused(opscope_reserve(counter, config, OPSCOPE_SCOPE_THREAD, 0, 0, &own),
+		       EOPNOTSUPP, "can only count");
 }
 
 int main(void)

@@ -20,11 +20,11 @@ OP_DEFINE_AUTO(struct opscope_reservation, opscope_reservation_unref)
 		}                                             \
 	} while (0)
 
-#define assert_refused(call, number, words)                           \
-	do {                                                          \
-		assert_int_equal(-(call), number);                    \
-		if (!strstr(opscope_last_error(), words))             \
-			fail_msg("got '%s'", opscope_last_error());   \
+#define assert_refused(call, number, words)                         \
+	do {                                                        \
+		assert_int_equal(-(call), number);                  \
+		if (!strstr(opscope_last_error(), words))           \
+			fail_msg("got '%s'", opscope_last_error()); \
 	} while (0)
 
 static inline uint64_t value_of(struct opscope_reservation *reservation)

@@ -29,11 +29,11 @@ UNIT_TEST(assignment_is_found_whenever_one_exists)
 		uint64_t taken = 0;
 
 		for (size_t i = 0; i < count; i++)
-			events[i] = (struct op_event){
-				.name = "E",
-				.count = i,
-				.native = { .known = true, .counters = rand_r(&seed) % (1 << COUNTERS) }
-			};
+			events[i] = (struct op_event){ .name = "E",
+						       .count = i,
+						       .native = { .known = true,
+								   .counters = rand_r(&seed) %
+									       (1 << COUNTERS) } };
 
 		bool assigned =
 			op_succeeds(op_events_assign(catalog, OP_ASSIGN_FOR_MODULE, events, count));
@@ -109,7 +109,8 @@ UNIT_TEST(a_foreign_event_is_named_from_any_type_or_taken_as_it_is)
 	assert_ok(op_catalog_parse(catalog, "NEVER_SEEN:7:0x41:0:1", OP_SPEC_FOREIGN, &event));
 	assert_string_equal(event.name, "NEVER_SEEN");
 	assert_true(event.count == 7 && event.mask == 0x41 && !event.kernel && event.user);
-	assert_fails(op_catalog_parse(catalog, "CPU_CYCLES:many", OP_SPEC_FOREIGN, &event), "'many'");
+	assert_fails(op_catalog_parse(catalog, "CPU_CYCLES:many", OP_SPEC_FOREIGN, &event),
+		     "'many'");
 	assert_ok(op_catalog_parse(catalog, "fs:open:1:0:1:1", OP_SPEC_FOREIGN, &event));
 	assert_string_equal(event.name, "fs:open");
 }

@@ -106,7 +106,16 @@ static void *report_id_and_wait(void *argument)
 
 UNIT_TEST(exclusive_reservations_conflict_just_when_scopes_can_overlap)
 {
-	enum { ALL, CPU, ME, THREAD, SIBLING, PARENT, FAMILY, SCOPES };
+	enum {
+		ALL,
+		CPU,
+		ME,
+		THREAD,
+		SIBLING,
+		PARENT,
+		FAMILY,
+		SCOPES
+	};
 	/* A row for each holder, and an x under each scope that it shuts out. */
 	static const char *const overlaps[SCOPES] = { "xxxxxxx", "xxxxxxx", "xxxxx.x", "xxxx..x",
 						      "xxx.x.x", "xx...xx", "xxxxxxx" };
@@ -129,7 +138,8 @@ UNIT_TEST(exclusive_reservations_conflict_just_when_scopes_can_overlap)
 			     [THREAD] = { OPSCOPE_SCOPE_THREAD, gettid(), 0 },
 			     [SIBLING] = { OPSCOPE_SCOPE_THREAD, (int)rendezvous[0].count, 0 },
 			     [PARENT] = { OPSCOPE_SCOPE_PROCESS, getppid(), 0 },
-			     [FAMILY] = { OPSCOPE_SCOPE_PROCESS, getppid(), OPSCOPE_RESERVE_CHILDREN } };
+			     [FAMILY] = { OPSCOPE_SCOPE_PROCESS, getppid(),
+					  OPSCOPE_RESERVE_CHILDREN } };
 
 	for (unsigned int i = 0; i < SCOPES * SCOPES * 4; i++) {
 		unsigned int a = i / 4 / SCOPES, b = i / 4 % SCOPES, exclusive = i % 4;
@@ -137,11 +147,14 @@ UNIT_TEST(exclusive_reservations_conflict_just_when_scopes_can_overlap)
 		SCOPED_RESERVATION other = NULL;
 		char id[16] = "the system";
 
-		assert_done(reserve(scopes[a].scope, scopes[a].id,
-				    scopes[a].flags | (exclusive & 1 ? OPSCOPE_RESERVE_EXCLUSIVE : 0), &holder));
+		assert_done(
+			reserve(scopes[a].scope, scopes[a].id,
+				scopes[a].flags | (exclusive & 1 ? OPSCOPE_RESERVE_EXCLUSIVE : 0),
+				&holder));
 
-		int result = reserve(scopes[b].scope, scopes[b].id,
-				     scopes[b].flags | (exclusive & 2 ? OPSCOPE_RESERVE_EXCLUSIVE : 0), &other);
+		int result = reserve(
+			scopes[b].scope, scopes[b].id,
+			scopes[b].flags | (exclusive & 2 ? OPSCOPE_RESERVE_EXCLUSIVE : 0), &other);
 
 		if (a > CPU)
 			snprintf(id, sizeof(id), " %d", scopes[a].id);
@@ -161,8 +174,8 @@ UNIT_TEST(a_monitor_refuses_what_it_cannot_do)
 	struct opscope_monitor *twin;
 
 	plug_in(0);
-	assert_refused(opscope_monitor_register("device", names, 0, &methods, &device, &twin), EEXIST,
-		       "device");
+	assert_refused(opscope_monitor_register("device", names, 0, &methods, &device, &twin),
+		       EEXIST, "device");
 	assert_int_equal(device.destroyed, 0);
 	assert_refused(reserve(OPSCOPE_SCOPE_THREAD, 0, 0, &own), EOPNOTSUPP, "context switches");
 	assert_refused(reserve(OPSCOPE_SCOPE_PROCESS, 0, 0, &own), EOPNOTSUPP, "context switches");
@@ -265,11 +278,13 @@ UNIT_TEST(objects_are_shared_between_threads)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_teardown(exclusive_reservations_conflict_just_when_scopes_can_overlap, unplug),
+		cmocka_unit_test_teardown(
+			exclusive_reservations_conflict_just_when_scopes_can_overlap, unplug),
 		cmocka_unit_test_teardown(a_monitor_refuses_what_it_cannot_do, unplug),
 		cmocka_unit_test(a_reservation_outlives_its_monitors_registration),
 		cmocka_unit_test_teardown(objects_are_shared_between_threads, unplug),
-		/* Last, as the library's thread may still be letting go of the monitor afterwards. */
+		/* Last, as the library's thread may still be letting go of the monitor afterwards.
+		 */
 		cmocka_unit_test_teardown(a_callback_may_stop_and_free_its_reservation, unplug),
 	};
 
