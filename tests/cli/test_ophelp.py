@@ -118,13 +118,15 @@ class Encodings(EventsTest):
     def test_x86_numbers_against_libpfm(self):
         intel = {"CPU_CLK_UNHALTED": "UNHALTED_CORE_CYCLES", "INST_RETIRED": "INSTRUCTION_RETIRED",
                  "LLC_REFS": "LLC_REFERENCES", "BR_INST_RETIRED": "BRANCH_INSTRUCTIONS_RETIRED",
-                 "BR_MISS_PRED_RETIRED": "MISPREDICTED_BRANCH_RETIRED",
-                 "UNHALTED_REFERENCE_CYCLES": "CPU_CLK_UNHALTED:REF_P"}
-        for cpu_type, pmu, renamed in [("i386/arch_perfmon", "nhm", intel),
+                 "BR_MISS_PRED_RETIRED": "MISPREDICTED_BRANCH_RETIRED"}
+        for cpu_type, pmu, renamed in [("i386/arch_perfmon", "ix86arch", intel),
                                        ("x86-64/generic", "amd64_fam10h_barcelona", {})]:
             for name in self.listed("-c", cpu_type):
-                theirs = self.config(f"{pmu}::{renamed.get(name, name)}",
-                                     env={"LIBPFM_FORCE_PMU": pmu})
+                spec = f"{pmu}::{renamed.get(name, name)}"
+                # libpfm4 puts the architectural name on a fixed counter, which has its own code.
+                if name == "UNHALTED_REFERENCE_CYCLES":
+                    spec = "nhm::CPU_CLK_UNHALTED:REF_P"
+                theirs = self.config(spec, env={"LIBPFM_FORCE_PMU": spec.split(":")[0]})
                 self.assertEqual(self.config("-c", cpu_type, name), theirs & 0xffff, name)
 
     @unittest.skipUnless(platform.machine() == "x86_64" and ctypes.util.find_library("pfm"),
