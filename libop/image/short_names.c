@@ -118,7 +118,7 @@ static void close_template(struct op_buffer *text)
 	while (find_open_template(text, &template)) {
 		if (use_type_name(text, &template))
 			return;
-		if (!ends_with_default(text->bytes, &template))
+		if (!ends_with_default(op_buffer_text(text), &template))
 			break;
 		op_buffer_truncate(text, template.last_argument - 2);
 	}
