@@ -30,6 +30,7 @@ include pp/reports.inc
 include libop/unwind/Makefile.inc
 include daemon/ocount.inc
 include pp/ophelp.inc
+include completions/Makefile.inc
 include module/Makefile.inc
 include tests/Makefile.inc
 

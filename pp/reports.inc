@@ -21,6 +21,8 @@ pp_libpp_la_SOURCES = \
 	pp/images/locate.h \
 	pp/images/names.c \
 	pp/images/names.h \
+	pp/images/opener.c \
+	pp/images/opener.h \
 	pp/images/position.c \
 	pp/images/position.h \
 	pp/images/reader.c \
@@ -74,4 +76,8 @@ pp_opreport_SOURCES = \
 	pp/view/xml_setup.h \
 	pp/view/xml_writer.c \
 	pp/view/xml_writer.h
+
+# Writes the sessions that the tests report on. It is not installed.
+check_PROGRAMS += tests/tools/make_session
+tests_tools_make_session_LDADD = cli/libcli.la libop/libstore.la libop/libbase.la
 endif

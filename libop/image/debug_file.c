@@ -50,8 +50,10 @@ static void try_file(struct hunt *hunt, int folder, const char *name, const char
 {
 	OP_AUTO_CLOSE int fd = -1;
 	struct op_elf *candidate = NULL;
+	struct op_error *(*open_file)(int, const char *, int *) =
+		hunt->search->open_file ? hunt->search->open_file : op_file_open_regular;
 
-	if (!hunt->found && op_succeeds(op_file_open_regular(folder, name, &fd)) &&
+	if (!hunt->found && op_succeeds(open_file(folder, name, &fd)) &&
 	    op_warning_check(&hunt->refusal, op_elf_open(fd, label, 0, &candidate)))
 		consider(hunt, candidate);
 }

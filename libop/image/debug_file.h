@@ -12,6 +12,8 @@ struct op_debug_search {
 	int folder;
 	/* Or NULL. */
 	const char *const *roots;
+	/* Or NULL: stands in for op_file_open_regular(). */
+	struct op_error *(*open_file)(int folder, const char *name, int *fd);
 	/* Or NULL: the last resort, which downloads the debug file of a build id in hex. */
 	struct op_error *(*fetch)(const char *build_id, struct op_elf **elf);
 	struct op_warning *warning;

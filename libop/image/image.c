@@ -66,6 +66,7 @@ static struct op_error *keep_search(struct op_image *image, const struct op_imag
 		.path = image->elf->path,
 		.folder = source->folder ? fcntl(*source->folder, F_DUPFD_CLOEXEC, 0) : -1,
 		.roots = roots,
+		.open_file = source->open_file,
 		.fetch = source->use_debuginfod ? op_debuginfod_debug_file : NULL,
 		.warning = &image->warning,
 	};
@@ -196,6 +197,7 @@ struct op_error *op_image_find_by_identity(const struct op_image_source *source,
 		.path = source->path,
 		.folder = -1,
 		.roots = source->roots,
+		.open_file = source->open_file,
 		.fetch = source->use_debuginfod ? op_debuginfod_debug_file : NULL,
 		.warning = &warning,
 	};

@@ -31,6 +31,8 @@ struct op_image_source {
 	size_t segment_count;
 	/* Or NULL: sysroots to search for debug files before `/`. NULL ends the list. */
 	const char *const *roots;
+	/* Or NULL: opens debug files in place of op_file_open_regular(). */
+	struct op_error *(*open_file)(int folder, const char *name, int *fd);
 	/* Lets debuginfod be asked, which still needs DEBUGINFOD_URLS. */
 	bool use_debuginfod;
 };

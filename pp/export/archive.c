@@ -8,6 +8,7 @@
 #include "cli/message.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
+#include "libop/image/lines.h"
 #include "libop/store/copy.h"
 #include "libop/store/layout.h"
 #include "pp/images/details.h"
@@ -18,8 +19,7 @@
 #include "pp/progress.h"
 
 #define SAMPLES_PATH OP_SYSTEM_SESSION_DIR "/" OP_SAMPLES_FOLDER
-#define DEBUG_PATH "/usr/lib/debug"
-#define BUILD_ID_FOLDER "/.build-id/"
+#define BUILD_ID_PATH "/usr/lib/debug/.build-id"
 #define COPY_STEP ((size_t)64 << 20)
 
 struct writer {
@@ -132,24 +132,54 @@ static struct op_error *add_image_file(const struct writer *writer,
 	return warn_if_busy(error);
 }
 
-static struct op_error *add_debug_file(const struct writer *writer,
-				       const struct op_stored_image *image, const char *path)
+/* Where the archive must have a file that was asked for as `name` for it to be found again. */
+static void place_debug_file(const struct pp_reading *reading, const char *path, const char *name,
+			     struct op_buffer *inside)
 {
-	const char *build = op_text_after(image->identity, "build-id:");
+	const char *roots[] = { reading->session->archive, reading->search->root };
+
+	if (strcmp(path, name) != 0) {
+		pp_path_folder(reading->image->path, inside);
+		op_buffer_printf(inside, "/%s", name);
+		return;
+	}
+	for (size_t i = 0; i < OP_COUNT_OF(roots); i++) {
+		const char *rest = roots[i] ? op_text_after(path, roots[i]) : NULL;
+
+		if (rest && *rest == '/')
+			name = rest;
+	}
+	op_buffer_append_text(inside, name);
+}
+
+/* A second build's debug file of the same name goes by its build id. */
+static struct op_error *add_debug_file(const struct writer *writer,
+				       const struct pp_reading *reading, const char *path,
+				       const char *name)
+{
+	const char *build = op_text_after(reading->image->identity, "build-id:");
 	OP_AUTO_BUFFER struct op_buffer inside = { 0 };
 
-	if (build && strlen(build) > 2) {
-		op_buffer_printf(&inside, DEBUG_PATH BUILD_ID_FOLDER "%.2s/%s.debug", build,
-				 build + 2);
-	} else if (strstr(path, BUILD_ID_FOLDER)) {
-		op_buffer_printf(&inside, DEBUG_PATH "%s", strstr(path, BUILD_ID_FOLDER));
-	} else {
-		op_buffer_append_text(&inside, DEBUG_PATH "/");
-		pp_path_folder(image->path, &inside);
-		op_buffer_printf(&inside, "/%s", op_file_base_name(path));
-	}
+	place_debug_file(reading, path, name, &inside);
 	OP_TRY(op_buffer_check(&inside));
-	return warn_if_busy(add_file(writer, path, inside.bytes));
+
+	struct op_error *error = add_file(writer, path, inside.bytes);
+
+	if (error && error->kind == OP_ERROR_BUSY && build && strlen(build) > 2) {
+		op_error_destroy(error);
+		op_buffer_truncate(&inside, 0);
+		op_buffer_printf(&inside, BUILD_ID_PATH "/%.2s/%s.debug", build, build + 2);
+		error = add_file(writer, path, op_buffer_text(&inside));
+	}
+	return warn_if_busy(error);
+}
+
+static struct op_error *touch_debug_files(struct op_image *image, const void *request OP_UNUSED,
+					  struct op_buffer *answer OP_UNUSED)
+{
+	op_image_debug_path(image);
+	op_image_has_lines(image);
+	return NULL;
 }
 
 static struct op_error *add_image(const struct writer *writer, const struct pp_image *image)
@@ -157,7 +187,8 @@ static struct op_error *add_image(const struct writer *writer, const struct pp_i
 	OP_SCOPED(pp_answer_deinit) struct pp_answer answer = { 0 };
 	struct pp_reading reading = { .search = &writer->archive->model->query->search,
 				      .session = image->session,
-				      .image = image->stored };
+				      .image = image->stored,
+				      .job = touch_debug_files };
 	struct op_error *error = pp_read_image(&reading, &answer);
 
 	if (error) {
@@ -168,7 +199,10 @@ static struct op_error *add_image(const struct writer *writer, const struct pp_i
 		return NULL;
 	}
 	OP_TRY(add_image_file(writer, image->stored, answer.path));
-	return *answer.debug_path ? add_debug_file(writer, image->stored, answer.debug_path) : NULL;
+	for (size_t i = 0; i < answer.debug_files.names.words.count; i++)
+		OP_TRY(add_debug_file(writer, &reading, answer.debug_files.paths.words.items[i],
+				      answer.debug_files.names.words.items[i]));
+	return NULL;
 }
 
 static struct op_error *note_source(struct pp_sources *sources, struct pp_position position)

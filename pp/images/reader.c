@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -21,35 +22,30 @@
 
 #define MOST_ANSWER_BYTES ((size_t)1 << 30)
 #define MOST_CPU_SECONDS 600
-#define FD_PATH_SIZE 32
-/* An archive and --root. */
-#define MOST_ROOTS 2
 
 struct candidate {
 	const char *path;
 	int fd;
-	int folder;
-};
-
-/* A folder that the child reaches through a descriptor, as it may lack the right to walk there. */
-struct root {
-	const char *path;
-	int fd;
-	char alias[FD_PATH_SIZE];
 };
 
 struct opened {
 	struct pp_list paths;
 	OP_VECTOR(struct candidate) candidates;
-	struct root roots[MOST_ROOTS];
-	size_t root_count;
+	/* One for each candidate. */
+	OP_VECTOR(struct pp_opener_folder) folders;
+	struct op_arena texts;
 	/* Why the best of the paths could not be opened. */
 	struct op_error *refusal;
 };
 
+/* In the child: its way to the opener, and the candidate that it is reading. */
+static int opener_socket;
+static int32_t present_candidate;
+
 void pp_answer_deinit(struct pp_answer *answer)
 {
 	op_buffer_deinit(&answer->bytes);
+	pp_grants_deinit(&answer->debug_files);
 }
 
 void pp_warn_once(struct op_error *error)
@@ -66,38 +62,34 @@ void pp_warn_once(struct op_error *error)
 
 static void opened_deinit(struct opened *opened)
 {
-	op_vector_for_each(candidate, &opened->candidates) {
+	op_vector_for_each(candidate, &opened->candidates)
 		op_close(&candidate->fd);
-		op_close(&candidate->folder);
-	}
-	for (size_t i = 0; i < opened->root_count; i++)
-		op_close(&opened->roots[i].fd);
+	op_vector_for_each(folder, &opened->folders)
+		op_close(&folder->fd);
 	op_vector_deinit(&opened->candidates);
+	op_vector_deinit(&opened->folders);
+	op_arena_deinit(&opened->texts);
 	pp_list_deinit(&opened->paths);
 	op_error_destroy(opened->refusal);
 }
 
-static void open_root(struct opened *opened, const char *path)
-{
-	int fd = path ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-
-	if (fd >= 0) {
-		struct root *root = &opened->roots[opened->root_count++];
-
-		*root = (struct root){ .path = path, .fd = fd };
-		snprintf(root->alias, sizeof(root->alias), "/proc/self/fd/%d", fd);
-	}
-}
-
 /* A cached copy's debug links lead on from where the image once was. */
-static int open_folder(const struct pp_reading *reading, const char *path)
+static struct op_error *open_folder(const struct pp_reading *reading, const char *path,
+				    struct opened *opened)
 {
-	OP_AUTO_BUFFER struct op_buffer folder = { 0 };
+	OP_AUTO_BUFFER struct op_buffer text = { 0 };
 	const char *inside = op_text_after(path, reading->session->directory);
 	bool cached = inside && op_text_after(inside, "/" OP_IMAGES_FOLDER "/");
 
-	pp_path_folder(cached ? reading->image->path : path, &folder);
-	return open(op_buffer_text(&folder), O_PATH | O_DIRECTORY | O_CLOEXEC);
+	pp_path_folder(cached ? reading->image->path : path, &text);
+
+	const char *folder = op_arena_strdup(&opened->texts, op_buffer_text(&text));
+
+	if (!folder)
+		return op_error_no_memory();
+	return op_vector_push(&opened->folders,
+			      (struct pp_opener_folder){
+				      open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC), folder });
 }
 
 static struct op_error *open_files(const struct pp_reading *reading, struct opened *opened)
@@ -112,47 +104,35 @@ static struct op_error *open_files(const struct pp_reading *reading, struct open
 			cli_note("looking for %s: %s", reading->image->path,
 				 error ? error->message : *path);
 		if (!error) {
-			candidate.folder = open_folder(reading, *path);
 			OP_TRY(op_vector_push(&opened->candidates, candidate));
+			OP_TRY(open_folder(reading, *path, opened));
 		} else if (!opened->refusal && error->kind != OP_ERROR_NOT_FOUND) {
 			opened->refusal = error;
 		} else {
 			op_error_destroy(error);
 		}
 	}
-	open_root(opened, reading->session->archive);
-	open_root(opened, reading->search->root);
 	return NULL;
 }
 
-/* Appends, as a string, a path that means the same outside the child. */
-static void append_real_path(const char *path, struct op_buffer *out)
+static struct op_error *open_through_report(int folder, const char *name, int *fd)
 {
-	const char *rest = path ? op_text_after(path, "/proc/self/fd/") : NULL;
-
-	if (rest) {
-		OP_AUTO_FREE char *link = NULL;
-		char target[PATH_MAX];
-
-		rest += strcspn(rest, "/");
-		link = strndup(path, (size_t)(rest - path));
-
-		ssize_t size = link ? readlink(link, target, sizeof(target)) : -1;
-
-		if (size > 0) {
-			op_buffer_append(out, target, (size_t)size);
-			path = rest;
-		}
-	}
-	op_buffer_append_string(out, path ? path : "");
+	return pp_opener_ask(opener_socket, folder == AT_FDCWD ? -1 : present_candidate, name, fd);
 }
 
 static struct op_error *open_installed(struct op_image_source *source, struct op_buffer *path,
 				       struct op_image **image)
 {
+	char target[PATH_MAX];
+
 	source->folder = NULL;
 	OP_TRY(op_image_find_by_identity(source, &source->fd));
-	op_buffer_printf(path, "/proc/self/fd/%d", source->fd);
+
+	OP_AUTO_FREE char *link = op_text_format("/proc/self/fd/%d", source->fd);
+	ssize_t size = link ? readlink(link, target, sizeof(target)) : -1;
+
+	if (size > 0)
+		op_buffer_append(path, target, (size_t)size);
 	return op_image_open(source, image);
 }
 
@@ -160,7 +140,8 @@ static struct op_error *open_image(const struct pp_reading *reading, struct open
 				   struct op_buffer *path, struct op_image **image)
 {
 	const struct op_stored_image *stored = reading->image;
-	const char *roots[MOST_ROOTS + 1] = { NULL };
+	const char *archive = reading->session->archive;
+	const char *roots[] = { archive, reading->search->root, NULL };
 	OP_AUTO(op_error_destroy) struct op_error *refusal = NULL;
 	struct op_image_source source = {
 		.path = stored->path,
@@ -174,16 +155,15 @@ static struct op_error *open_image(const struct pp_reading *reading, struct open
 		.segment_count = stored->kind == OP_IMAGE_FILE && *stored->identity ?
 					 stored->segment_count :
 					 0,
-		.roots = roots,
 		.use_debuginfod = true,
+		.roots = roots + !archive,
+		.open_file = open_through_report,
 	};
 
-	for (size_t i = 0; i < opened->root_count; i++)
-		roots[i] = access(opened->roots[i].path, X_OK) ? opened->roots[i].alias :
-								 opened->roots[i].path;
 	op_vector_for_each(candidate, &opened->candidates) {
 		source.fd = candidate->fd;
-		source.folder = &candidate->folder;
+		present_candidate = (int32_t)(candidate - opened->candidates.items);
+		source.folder = &opened->folders.items[present_candidate].fd;
 
 		struct op_error *error = op_image_open(&source, image);
 
@@ -208,7 +188,7 @@ static struct op_error *open_image(const struct pp_reading *reading, struct open
 	return op_error_advise(op_steal(refusal), "%s", pp_locate_remedy(stored));
 }
 
-/* The answer: an empty error, the path, the debug file's path, a warning, and the job's bytes. */
+/* The answer: an empty error, the path, a warning, and the job's bytes. */
 static struct op_error *answer_job(const struct pp_reading *reading, struct opened *opened,
 				   struct op_buffer *out)
 {
@@ -223,8 +203,7 @@ static struct op_error *answer_job(const struct pp_reading *reading, struct open
 		OP_TRY(reading->job(image, reading->request, &result));
 	OP_TRY(op_buffer_check(&result));
 	op_buffer_append_string(out, "");
-	append_real_path(op_buffer_text(&path), out);
-	append_real_path(op_image_debug_path(image), out);
+	op_buffer_append_string(out, op_buffer_text(&path));
 
 	OP_AUTO(op_error_destroy) struct op_error *warning = op_image_take_warning(image);
 
@@ -244,6 +223,7 @@ static _Noreturn void run_child(const struct pp_reading *reading, struct opened 
 
 	struct op_error *error = answer_job(reading, opened, &out);
 
+	op_close(&opener_socket);
 	if (error) {
 		op_buffer_truncate(&out, 0);
 		op_buffer_append_string(&out, error->message);
@@ -252,7 +232,7 @@ static _Noreturn void run_child(const struct pp_reading *reading, struct opened 
 }
 
 static struct op_error *ask_child(const struct pp_reading *reading, struct opened *opened,
-				  struct op_buffer *bytes)
+				  struct pp_answer *answer)
 {
 	const char *path = reading->image->path;
 	int ends[2];
@@ -263,19 +243,32 @@ static struct op_error *ask_child(const struct pp_reading *reading, struct opene
 
 	OP_AUTO_CLOSE int from_child = ends[0];
 	OP_AUTO_CLOSE int to_parent = ends[1];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return op_error_from_errno(errno, "cannot make a socket to read %s", path);
+
+	OP_AUTO_CLOSE int serving = ends[0];
+	OP_AUTO_CLOSE int asking = ends[1];
 	pid_t child = fork();
 
 	if (child < 0)
 		return op_error_from_errno(errno, "cannot start a process to read %s", path);
 	if (!child) {
 		op_close(&from_child);
+		op_close(&serving);
+		opener_socket = asking;
 		run_child(reading, opened, to_parent);
 	}
 	op_close(&to_parent);
+	op_close(&asking);
 	pp_progress_begin("reading", path);
 
-	struct op_error *error = op_file_read_fd(from_child, path, MOST_ANSWER_BYTES, bytes);
+	struct op_error *error = pp_opener_serve(serving, opened->folders.items,
+						 opened->folders.count, &answer->debug_files);
 
+	op_close(&serving);
+	if (!error)
+		error = op_file_read_fd(from_child, path, MOST_ANSWER_BYTES, &answer->bytes);
 	pp_progress_end();
 	if (error)
 		kill(child, SIGKILL);
@@ -307,7 +300,7 @@ struct op_error *pp_read_image(const struct pp_reading *reading, struct pp_answe
 	struct op_cursor *cursor = &answer->cursor;
 
 	OP_TRY(open_files(reading, &opened));
-	OP_TRY(ask_child(reading, &opened, &answer->bytes));
+	OP_TRY(ask_child(reading, &opened, answer));
 	*cursor = op_cursor_over(answer->bytes.bytes, answer->bytes.size, false);
 
 	const char *failure = op_cursor_string(cursor);
@@ -315,7 +308,6 @@ struct op_error *pp_read_image(const struct pp_reading *reading, struct pp_answe
 	if (*failure)
 		return op_error_create(OP_ERROR_NOT_FOUND, "%s", failure);
 	answer->path = op_cursor_string(cursor);
-	answer->debug_path = op_cursor_string(cursor);
 
 	const char *warning = op_cursor_string(cursor);
 

@@ -9,6 +9,7 @@
 
 #include "libop/base/cursor.h"
 #include "libop/image/image.h"
+#include "pp/images/opener.h"
 #include "pp/model/model.h"
 
 /* Runs in the child, so it can read all of the report's memory but change none. */
@@ -29,9 +30,9 @@ struct pp_reading {
 /* All zeros before pp_read_image(). The texts lie in `bytes`. */
 struct pp_answer {
 	struct op_buffer bytes;
-	/* The file that was the image, and its separate debug file or "". */
+	/* The file that was the image, and the debug files that the job led to. */
 	const char *path;
-	const char *debug_path;
+	struct pp_grants debug_files;
 	/* Over what the job wrote. */
 	struct op_cursor cursor;
 };

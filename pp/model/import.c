@@ -19,11 +19,13 @@ struct symbol_entry {
 	uint64_t image;
 	uint64_t offset;
 	uint64_t size;
+	/* JIT code of several generations can have one range. */
+	uint64_t name_hash;
 	struct pp_symbol *symbol;
 };
 
 struct place_entry {
-	uint64_t image;
+	uint64_t symbol;
 	uint64_t offset;
 	struct pp_place *place;
 };
@@ -46,6 +48,7 @@ struct pp_import pp_import_into(struct pp_model *model)
 static void end_session(struct pp_import *import)
 {
 	free(import->image_of);
+	free(import->place_of);
 	free(import->stack_of);
 	free(import->named);
 }
@@ -67,20 +70,23 @@ struct op_error *pp_import_begin_session(struct pp_import *import, struct pp_ses
 	end_session(import);
 	import->session = session;
 	import->image_of = calloc(profile->images.count + 1, sizeof(struct pp_image *));
+	import->place_of = calloc(profile->frames.count + 1, sizeof(struct pp_place *));
 	import->stack_of = calloc(profile->stacks.count + 1, sizeof(struct pp_stack *));
 	import->named = calloc(profile->images.count + 1, sizeof(bool));
-	return import->image_of && import->stack_of && import->named ? NULL : op_error_no_memory();
+	return import->image_of && import->place_of && import->stack_of && import->named ?
+		       NULL :
+		       op_error_no_memory();
 }
 
+/* The generations of a process's anonymous memory are one image. */
 static struct op_error *intern_image(struct pp_import *import, const struct op_stored_image *stored,
 				     struct pp_image **image)
 {
 	struct pp_model *model = import->model;
 	bool anonymous = stored->kind == OP_IMAGE_ANONYMOUS && stored->segment_count;
 	OP_AUTO_FREE char *key = op_text_format(
-		"%u %" PRIx64 " %x %x %" PRIx64 " %" PRIx64 " %s %s", stored->kind,
-		stored->embedded_offset, stored->tgid, stored->generation,
-		anonymous ? stored->segments[0].address : 0,
+		"%u %" PRIx64 " %x %" PRIx64 " %" PRIx64 " %s %s", stored->kind,
+		stored->embedded_offset, stored->tgid, anonymous ? stored->segments[0].address : 0,
 		*stored->identity ? 0 : (uint64_t)stored->mtime_ns, stored->identity, stored->path);
 	uint32_t id;
 
@@ -134,7 +140,9 @@ static struct op_error *intern_symbol(struct pp_import *import, struct pp_image 
 {
 	struct pp_model *model = import->model;
 	struct symbol_entry key = { image->id, name ? name->offset : 0,
-				    name ? OP_MAX(name->size, 1) : 0, NULL };
+				    name ? OP_MAX(name->size, 1) : 0,
+				    name ? op_hash_bytes(name->text, strlen(name->text)) : 0,
+				    NULL };
 	struct symbol_entry *entry = op_table_insert(&import->symbols, &key, NULL);
 
 	if (!entry)
@@ -165,29 +173,31 @@ static struct op_error *import_place(struct pp_import *import, uint32_t number,
 	struct op_frame frame = profile->frames.items[number];
 	struct pp_image *image;
 
+	*result = import->place_of[number];
+	if (*result)
+		return NULL;
 	OP_TRY(pp_import_image(import, frame.image, &image));
 	if (query->depth > PP_DEPTH_IMAGES && !import->named[frame.image]) {
 		import->named[frame.image] = true;
 		OP_TRY(pp_names_complete(&query->search, import->session, frame.image));
 	}
 
-	struct place_entry key = { image->id, frame.offset, NULL };
+	uint32_t name =
+		query->depth > PP_DEPTH_IMAGES ? profile->frame_names.items[number] : OP_NONE;
+	struct pp_place place = {
+		.offset = frame.offset,
+		.address = address_of(&profile->images.items[frame.image], frame.offset),
+	};
+
+	OP_TRY(intern_symbol(import, image, name == OP_NONE ? NULL : &profile->names.items[name],
+			     &place.symbol));
+
+	struct place_entry key = { place.symbol->id, frame.offset, NULL };
 	struct place_entry *entry = op_table_insert(&import->places, &key, NULL);
 
 	if (!entry)
 		return op_error_no_memory();
 	if (!entry->place) {
-		uint32_t name = query->depth > PP_DEPTH_IMAGES ?
-					profile->frame_names.items[number] :
-					OP_NONE;
-		struct pp_place place = {
-			.offset = frame.offset,
-			.address = address_of(&profile->images.items[frame.image], frame.offset),
-		};
-
-		OP_TRY(intern_symbol(import, image,
-				     name == OP_NONE ? NULL : &profile->names.items[name],
-				     &place.symbol));
 		if (place.symbol->unknown)
 			place.symbol->offset = OP_MIN(place.symbol->offset, place.offset);
 		if (!place.symbol->unknown || place.symbol->offset == place.offset)
@@ -195,7 +205,7 @@ static struct op_error *import_place(struct pp_import *import, uint32_t number,
 				place.address - (place.offset - place.symbol->offset);
 		entry->place = op_arena_copy(&import->model->arena, &place, sizeof(place));
 	}
-	*result = entry->place;
+	*result = import->place_of[number] = entry->place;
 	return entry->place ? NULL : op_error_no_memory();
 }
 
@@ -320,9 +330,19 @@ static int compare_paths(const void *left, const void *right)
 struct op_error *pp_import_finish(struct pp_import *import)
 {
 	OP_SCOPED(op_vector_deinit) OP_VECTOR(struct pp_image *) by_path = { 0 };
+	struct pp_model *model = import->model;
+	OP_AUTO_FREE bool *is_application = calloc(model->images.count, sizeof(bool));
 
-	op_vector_for_each(image, &import->model->images)
-		OP_TRY(op_vector_push(&by_path, *image));
+	if (!is_application)
+		return op_error_no_memory();
+	op_vector_for_each(sample, &model->samples)
+		is_application[pp_sample_application(sample, sample->stack->place->symbol->image)
+				       ->id] = true;
+	/* Only an image that shows can be taken for another build. */
+	op_vector_for_each(image, &model->images)
+		OP_TRY((*image)->symbols.count || is_application[(*image)->id] ?
+			       op_vector_push(&by_path, *image) :
+			       name_image(model, *image, false));
 	op_vector_sort(&by_path, compare_paths);
 	for (size_t i = 0; i < by_path.count; i++) {
 		struct pp_image **image = &by_path.items[i];
@@ -330,7 +350,7 @@ struct op_error *pp_import_finish(struct pp_import *import)
 				 (i + 1 < by_path.count &&
 				  is_other_build(image[0]->stored, image[1]->stored));
 
-		OP_TRY(name_image(import->model, *image, ambiguous));
+		OP_TRY(name_image(model, *image, ambiguous));
 	}
 	return NULL;
 }

@@ -15,6 +15,7 @@ struct pp_import {
 	/* The present session, and what its numbers became. */
 	struct pp_session *session;
 	struct pp_image **image_of;
+	struct pp_place **place_of;
 	const struct pp_stack **stack_of;
 	bool *named;
 	OP_VECTOR(uint32_t) pending;

@@ -73,11 +73,13 @@ static struct op_error *add_count(struct pp_import *import, const struct pp_sele
 {
 	struct pp_model *model = import->model;
 	struct pp_image *program;
+	const struct op_context *context = &selector->profile->contexts.items[count->context];
 	struct pp_sample sample = {
 		.column = event,
-		.separation =
-			model->query->merge & PP_MERGE_LIB ? ALL_MERGED : selector->separation,
-		.context = &selector->profile->contexts.items[count->context],
+		.separation = model->query->merge & PP_MERGE_LIB ?
+				      ALL_MERGED :
+				      pp_selector_separation(selector, context),
+		.context = context,
 		.tally = { count->samples, count->weight },
 	};
 
@@ -174,6 +176,23 @@ static struct op_error *filter_symbols(struct pp_model *model)
 	return NULL;
 }
 
+static void hint_at_jit_names(const struct pp_model *model)
+{
+	if (model->query->quiet || model->query->depth == PP_DEPTH_IMAGES)
+		return;
+	op_vector_for_each(sample, &model->samples) {
+		const struct pp_symbol *symbol = sample->stack->place->symbol;
+		const struct pp_image *image = symbol->image;
+
+		if (symbol->unknown && image->stored->kind == OP_IMAGE_ANONYMOUS &&
+		    !image->session->legacy) {
+			cli_note(
+				"some samples are in code that was made at run time and has no names; record 'node --perf-basic-prof', 'java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit' or 'python -X perf' to get them");
+			return;
+		}
+	}
+}
+
 static struct op_error *fill(struct pp_model *model, struct pp_spec *spec)
 {
 	const struct pp_query *query = model->query;
@@ -196,6 +215,7 @@ static struct op_error *fill(struct pp_model *model, struct pp_spec *spec)
 				       "the session is damaged: it has samples but no run");
 	OP_TRY(pp_import_finish(&import));
 	OP_TRY(filter_symbols(model));
+	hint_at_jit_names(model);
 	return pp_columns_assign(model);
 }
 

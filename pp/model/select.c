@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "pp/model/select.h"
 
+#include <string.h>
+
+#define IDLE_PROGRAM "[idle]"
+
 struct verdict {
 	uint32_t event;
 	uint32_t context;
@@ -47,6 +51,14 @@ bool pp_is_filed_under_program(enum op_image_kind kind, uint32_t separation)
 	return separation & OP_SEPARATE_KERNEL;
 }
 
+uint32_t pp_selector_separation(const struct pp_selector *selector,
+				const struct op_context *context)
+{
+	const char *program = selector->profile->images.items[context->application].path;
+
+	return strcmp(program, IDLE_PROGRAM) != 0 ? selector->separation : OP_SEPARATE_KERNEL;
+}
+
 uint64_t pp_event_count(const struct op_stored_event *event, struct pp_tally recorded)
 {
 	if (event->count || !recorded.samples)
@@ -62,7 +74,7 @@ static struct op_error *judge(struct pp_selector *selector, struct verdict *verd
 	const struct op_context *context = &profile->contexts.items[verdict->context];
 	const struct op_stored_image *image = &profile->images.items[verdict->image];
 	const struct op_stored_image *application =
-		pp_is_filed_under_program(image->kind, selector->separation) ?
+		pp_is_filed_under_program(image->kind, pp_selector_separation(selector, context)) ?
 			&profile->images.items[context->application] :
 			image;
 	struct pp_facts facts = {

@@ -25,6 +25,10 @@ void pp_selector_deinit(struct pp_selector *selector);
 OP_MUST_CHECK struct op_error *pp_selector_test(struct pp_selector *selector,
 						const struct op_count *count, bool *selected);
 
+/* For one context. Idle time stays apart from the kernel's work in every view. */
+uint32_t pp_selector_separation(const struct pp_selector *selector,
+				const struct op_context *context);
+
 /* Whether a view with this separation files such an image under the program that ran it. */
 bool pp_is_filed_under_program(enum op_image_kind kind, uint32_t separation);
 

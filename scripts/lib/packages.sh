@@ -13,6 +13,7 @@ LINT_PACKAGES=(clang-format clang-tidy shellcheck flake8 mypy groff-base)
 TEST_PACKAGES=(
 	python3 libcmocka-dev
 	clang linux-perf strace
+	binutils-multiarch kcachegrind-converters
 	gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
 	gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-powerpc64le-linux-gnu libc6-dev-ppc64el-cross
 	g++ lld llvm dwz debuginfod xz-utils libc6-dbg

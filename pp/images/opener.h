@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Only an image says which debug files it has, and the child that reads it may have no right to
+ * them. So it asks the report, which hands out regular ELF files for reading and nothing else.
+ */
+#ifndef OP_PP_IMAGES_OPENER_H
+#define OP_PP_IMAGES_OPENER_H
+
+#include "pp/list.h"
+
+/* Each is asked for below one of these. */
+struct pp_opener_folder {
+	int fd;
+	const char *path;
+};
+
+/* The files that were handed out: where each is, and what it was asked for as. */
+struct pp_grants {
+	struct pp_list paths;
+	struct pp_list names;
+};
+
+void pp_grants_deinit(struct pp_grants *grants);
+
+/* In the child. `folder` is an index into the report's folders, or -1 for a whole path. */
+OP_MUST_CHECK struct op_error *pp_opener_ask(int socket, int32_t folder, const char *name, int *fd);
+
+/* In the report. Returns when the child has closed its end. */
+OP_MUST_CHECK struct op_error *pp_opener_serve(int socket, const struct pp_opener_folder *folders,
+					       size_t folder_count, struct pp_grants *grants);
+
+#endif
