@@ -64,6 +64,8 @@ pp_libpp_la_LIBADD = cli/libcli.la libop/libstore.la libop/libevents.la \
 	libop/libimage.la
 
 bin_PROGRAMS += pp/opannotate pp/oparchive pp/opgprof pp/opimport pp/opreport
+dist_man_MANS += docs/man/opannotate.1 docs/man/oparchive.1 docs/man/opgprof.1 \
+	docs/man/opimport.1 docs/man/opreport.1
 pp_opannotate_LDADD = pp/libpp.la
 pp_oparchive_LDADD = pp/libpp.la
 pp_opgprof_LDADD = pp/libpp.la
