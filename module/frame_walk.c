@@ -261,24 +261,24 @@ static bool nds32_saves_gp(const struct op_frame_walk *walk)
 /* clang-format off */
 
 static const struct layout link_then_return[] = {
-	{ 0,			0,	1,	RETURN_IN_FRAME },
+	{ NULL,			0,	1,	RETURN_IN_FRAME },
 };
 
 static const struct layout ppc64_layouts[] = {
-	{ 0,			0,	2,	RETURN_IN_CALLERS_FRAME },
+	{ NULL,			0,	2,	RETURN_IN_CALLERS_FRAME },
 };
 
 static const struct layout arm_layouts[] = {
 	{ arm_is_apcs,		-3,	-1,	RETURN_IN_FRAME },
 	{ arm_is_gcc_leaf,	0,	0,	RETURN_IN_REGISTER },
 	{ arm_is_clang,		0,	1,	RETURN_IN_FRAME },
-	{ 0, /* GCC */		-1,	0,	RETURN_IN_FRAME },
+	{ NULL, /* GCC */	-1,	0,	RETURN_IN_FRAME },
 };
 
 static const struct layout nds32_layouts[] = {
 	{ nds32_is_leaf,	-1,	-1,	RETURN_IN_REGISTER },
 	{ nds32_saves_gp,	-3,	-1,	RETURN_IN_FRAME },
-	{ 0,			-2,	-1,	RETURN_IN_FRAME },
+	{ NULL,			-2,	-1,	RETURN_IN_FRAME },
 };
 
 static const struct instructions aarch64_instructions = {
@@ -331,12 +331,12 @@ static const struct instructions arm_instructions = {
 
 static const struct machine machines[] = {
 	/*			word, alignment, tag bits, Thumb, layouts, instructions */
-	[OP_FRAME_X86_64] =	{ 8, 8,  0, false, link_then_return, 0 },
-	[OP_FRAME_I386] =	{ 4, 4,  0, false, link_then_return, 0 },
+	[OP_FRAME_X86_64] =	{ 8, 8,  0, false, link_then_return, NULL },
+	[OP_FRAME_I386] =	{ 4, 4,  0, false, link_then_return, NULL },
 	[OP_FRAME_AARCH64] =	{ 8, 8,  ~0ULL << 48, false, link_then_return, &aarch64_instructions },
 	[OP_FRAME_PPC64] =	{ 8, 16, 0, false, ppc64_layouts, &ppc64_instructions },
 	[OP_FRAME_ARM] =	{ 4, 4,  0, true, arm_layouts, &arm_instructions },
-	[OP_FRAME_NDS32] =	{ 4, 8,  0, false, nds32_layouts, 0 },
+	[OP_FRAME_NDS32] =	{ 4, 8,  0, false, nds32_layouts, NULL },
 };
 
 /* clang-format on */

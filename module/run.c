@@ -12,9 +12,10 @@
 #define CHECK_STEP_MICROSECONDS 100
 #define CHECK_STEPS 5000
 
-/* Calls an optional operation of the back end. */
+/* These call an optional operation of the back end. */
 #define CALL(operation, ...) \
 	(op_run.backend->operation ? op_run.backend->operation(__VA_ARGS__) : 0)
+#define UNDO(operation) (op_run.backend->operation ? op_run.backend->operation() : (void)0)
 
 /* A state that every online CPU is in, or none. */
 struct cpu_stage {
@@ -124,21 +125,21 @@ static int backend_setup(void)
 		return error;
 	error = stage_enter(&set_up);
 	if (error)
-		CALL(shutdown);
+		UNDO(shutdown);
 	return error;
 }
 
 static void backend_shutdown(void)
 {
 	stage_leave(&set_up);
-	CALL(shutdown);
+	UNDO(shutdown);
 }
 
 /* Handlers run with interrupts off, so the grace period waits for the last of them. */
 static void backend_stop(void)
 {
 	stage_leave(&started);
-	CALL(stop);
+	UNDO(stop);
 	synchronize_rcu_expedited();
 }
 
@@ -225,7 +226,7 @@ int op_run_init(const struct op_backend *backend)
 	hotplug_state = cpuhp_setup_state_nocalls(CPUHP_AP_ONLINE_DYN, "oprofile:online", cpu_comes,
 						  cpu_goes);
 	if (hotplug_state < 0) {
-		CALL(remove);
+		UNDO(remove);
 		return hotplug_state;
 	}
 	error = op_run.pmu.counters ? check_interrupts() : 0;
@@ -237,7 +238,7 @@ int op_run_init(const struct op_backend *backend)
 void op_run_deinit(void)
 {
 	cpuhp_remove_state_nocalls(hotplug_state);
-	CALL(remove);
+	UNDO(remove);
 }
 
 static int apply_counter_settings(void)
@@ -286,7 +287,7 @@ static int open_locked(void)
 	return 0;
 
 stop_backend_sync:
-	CALL(sync_stop);
+	UNDO(sync_stop);
 deinit_sync:
 	op_sync_deinit();
 	return error;
@@ -316,7 +317,7 @@ void op_run_close(void)
 	mutex_lock(&run_lock);
 	stop_locked();
 	backend_shutdown();
-	CALL(sync_stop);
+	UNDO(sync_stop);
 	op_sync_deinit();
 	is_open = false;
 	mutex_unlock(&run_lock);

@@ -213,13 +213,13 @@ class Attribution:
 
     @in_guest("""
         load_ready backend=$BACKEND
-        record run -- churn mappings
+        record run -- churn mappings 2000
         record rearmed -- sh -c '
             until [ $(cat /dev/oprofile/stats/cpu0/sample_received) -gt 4500 ]; do sleep 0.2; done
-            churn mappings'
+            churn mappings 2000'
         unload
         load_ready backend=$BACKEND watch_mappings=never
-        record unwatched -- churn mappings
+        record unwatched -- churn mappings 2000
     """)
     def test_thread_that_maps_and_unmaps(self):
         self.assert_attributed(self.recording())

@@ -70,6 +70,15 @@ fails() {
 	fi
 }
 
+# For what the kernel finishes in the background, such as the last close of a file.
+eventually() {
+	for _ in $(seq 100); do
+		if "$@" 2>/dev/null; then return; fi
+		sleep 0.1
+	done
+	"$@"
+}
+
 # Runs /work/steps/NAME, and keeps its output, status and kernel messages.
 step() {
 	export OUT="/work/out/$1"
@@ -79,5 +88,7 @@ step() {
 	echo $? >"$OUT/status"
 	dmesg >"$OUT/dmesg"
 	if [ -d /sys/module/optest ]; then rmmod optest 2>/dev/null; fi
+	if [ -d /var/lib/oprofile ]; then opcontrol --shutdown >/dev/null 2>&1; fi
+	rm -rf /var/lib/oprofile /root/.oprofile
 	unload
 }

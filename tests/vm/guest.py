@@ -143,15 +143,17 @@ def boot(target_name, steps, options=(), series="6.1", debug=False, backend="aut
     (folder / "steps").mkdir()
     for name, script in steps.items():
         (folder / "steps" / name).write_text(script)
-    added = [*programs(target_name).iterdir(), HERE / "functions.sh", folder / "steps"]
+    added = [*programs(target_name).iterdir(), *HERE.glob("*.sh"), folder / "steps",
+             WORKLOADS / "three_to_one.c"]
     get_kernel = kernel.debug_kernel if debug else kernel.debian_kernel
     guest_kernel = get_kernel(targets.TARGETS[target_name], series)
     (folder / "optest.ko").write_bytes(build.module(guest_kernel, HERE / "kernel", "optest"))
 
     command = f"export BACKEND={backend}; . ./functions.sh; " + "".join(
         f"step {name}; " for name in steps)
-    done = run_vm(target_name, f"--kernel={series}", *["--debug-kernel"] * debug, "--timeout=240",
-                  *options, *(f"--add={path}" for path in [*added, folder / "optest.ko"]),
+    done = run_vm(target_name, f"--kernel={series}", *["--debug-kernel"] * debug,
+                  "--timeout=900", *options,
+                  *(f"--add={path}" for path in [*added, folder / "optest.ko"]),
                   "--out", folder / "out", "--", command)
     if done.returncode:
         raise AssertionError(f"scripts/vm ended with {done.returncode}:\n{done.stderr}")

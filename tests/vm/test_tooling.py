@@ -56,7 +56,7 @@ class Builds(CommandTest):
                                 *guest_kernel.make_settings, timeout=900)
         ours = [line for line in done.stderr.splitlines()
                 if re.match(rf"{self.folder}\S+ (warning|error)", line)]
-        self.assertEqual(ours, [])
+        self.assertFalse(ours, "\n".join(ours))
 
     @needs("sparse")
     def test_sparse_has_no_complaint(self):
@@ -75,7 +75,7 @@ class Builds(CommandTest):
 
     @slow
     def test_dkms_builds_it(self):
-        host.require_packages(["dkms"])
+        host.require_packages(["dkms", "pahole"])
         guest_kernel = debian_kernel("x86_64", "6.12")
         version = re.search("PACKAGE_VERSION=(.*)", (SOURCE / "module/dkms.conf").read_text())[1]
         shutil.copytree(SOURCE / "module", self.folder / f"opscope-{version}")

@@ -3,7 +3,7 @@
  * Address spaces that do not stand still.
  *
  *	churn processes COUNT	runs that many processes of a few milliseconds
- *	churn mappings		burns time while a second thread maps and unmaps
+ *	churn mappings MS	burns that much time while a second thread maps and unmaps
  *	churn libraries A B	likewise, in two libraries that take turns at one address
  *	churn anonymous		burns time in code that it has put into anonymous memory
  */
@@ -98,7 +98,7 @@ int main(int argc, char **argv)
 		run_processes(argv[0], strtol(argv[2], NULL, 0));
 	} else if (!strcmp(argv[1], "mappings")) {
 		start_mapping_thread();
-		repeat(own_loop, 2000);
+		repeat(own_loop, strtol(argv[2], NULL, 0));
 	} else if (!strcmp(argv[1], "libraries")) {
 		start_mapping_thread();
 		for (int round = 0; round < 100; round++) {

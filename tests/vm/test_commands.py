@@ -1,0 +1,144 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The installed commands on the module, as a user of an ARMv7 board would run them."""
+import json
+import re
+from collections import Counter
+
+from .guest import GuestTest, in_guest, slow_guest
+
+# A busy host delays the guest's interrupts, so this runs until there are samples enough.
+THREE_TO_ONE = """
+    start=$(cat $FS/stats/cpu1/sample_received)
+    until [ $(cat $FS/stats/cpu1/sample_received) -gt $((start + ${SAMPLES:-3500})) ]; do
+        taskset -c 1 three_to_one 1
+    done
+"""
+
+
+class CommandsTest(GuestTest):
+    options = ()
+
+    def report(self, name="report"):
+        return json.loads(self.text(name))
+
+    @staticmethod
+    def samples_by(report, key, column=0):
+        counts = Counter()
+        for row in report["rows"]:
+            counts[row[key]] += row["counts"][column]["samples"]
+        return counts
+
+    def assert_report_is_three_to_one(self, report, column=0):
+        counts = self.samples_by(report, "symbol", column)
+        self.assert_share(counts["heavy"], counts["heavy"] + counts["light"], 0.75)
+
+    def assert_samples_are_on_the_loops(self, annotated):
+        lines = [(int(samples), text) for samples, text
+                 in re.findall(r"^ *(\d+) +[\d.]+ +:(.*)$", annotated, re.M)]
+        heavy, light = (sum(samples for samples, text in lines if f"{name} loop" in text)
+                        for name in ("heavy", "light"))
+        self.assert_share(heavy, heavy + light, 0.75)
+        self.assertGreater(heavy + light, 0.95 * sum(samples for samples, _ in lines))
+
+
+class NoSettings:
+    @in_guest("opcontrol --start" + THREE_TO_ONE + """
+        opcontrol --stop
+        opcontrol --status >$OUT/state
+        opreport -l --json >$OUT/report
+        opannotate --source --search-dirs=/work image:/work/three_to_one >$OUT/annotated
+        cp -r /var/lib/oprofile $OUT/session
+    """)
+    def test_main_job_in_the_guest_and_from_its_copy_on_the_host(self):
+        self.assertIn(f"module ({self.backend} back end)", self.text("state"))
+        self.assert_report_is_three_to_one(self.report())
+        self.assert_samples_are_on_the_loops(self.text("annotated"))
+
+        session = f"--session-dir={self.out}/session"
+        on_host = json.loads(self.run_command("opreport", session, "-l", "--json").stdout)
+        self.assertEqual(on_host["rows"], self.report()["rows"])
+        annotated = self.run_command("opannotate", session, "--source", "image:/work/three_to_one")
+        self.assert_samples_are_on_the_loops(annotated.stdout)
+
+
+class Armv7(NoSettings, CommandsTest):
+    backend = "perf"
+
+    @in_guest("""
+        opcontrol --start --capture=$OUT/capture
+        /work/churn processes 500
+        optest spin 300 0
+        opcontrol --shutdown
+        opreport -l --json >$OUT/report
+        grep -r . $FS/stats >$OUT/stats
+    """)
+    def test_short_processes_and_a_late_module_live_and_replayed(self):
+        report = self.report()
+        symbols = self.samples_by(report, "symbol")
+        received = sum(map(int, re.findall(r"sample_received:(\d+)", self.text("stats"))))
+        lost = sum(loss["samples"] for loss in report["sessions"][0]["losses"])
+        self.assertEqual(received, symbols.total() + lost)
+        self.assertGreater(symbols["own_loop"], 300)
+        self.assertLessEqual(lost + self.samples_by(report, "image")["[unknown]"],
+                             0.005 * symbols["own_loop"])
+        self.assertGreater(symbols["optest_spin"], 20)
+
+        self.run_command("oprofiled", f"--replay={self.out}/capture", "--session-dir=again")
+        replayed = json.loads(
+            self.run_command("opreport", "--session-dir=again", "-l", "--json").stdout)
+        self.assertEqual(self.samples_by(replayed, "image"), self.samples_by(report, "image"))
+        for symbol in ("optest_spin", "vector_swi"):
+            self.assertEqual(self.samples_by(replayed, "symbol")[symbol], symbols[symbol])
+
+    @in_guest("""
+        opcontrol --start --source=module --callgraph=16
+        calls
+        opcontrol --stop
+        opexport --format=folded >$OUT/folded
+    """)
+    def test_call_stacks_cross_from_user_space_into_the_kernel(self):
+        self.assertRegex(self.text("folded"), r"main;outer;middle;leaf \d+")
+        self.assertRegex(self.text("folded"), r"main;outer;middle;enter_kernel;.*vfs_read")
+
+    @in_guest("""
+        trap 'echo 2 >/proc/sys/kernel/perf_event_paranoid' EXIT
+        echo 3 >/proc/sys/kernel/perf_event_paranoid
+        su user -c 'cd; operf true' || echo "status $?"
+    """)
+    def test_operf_names_the_setting_that_stops_a_user(self):
+        self.assertEqual(self.text("stdout"), "status 125\n")
+        self.assertRegex(self.text("stderr"), "perf_event_paranoid is 3.*sudo")
+
+
+@slow_guest
+class Armv7Registers(NoSettings, CommandsTest):
+    backend = "armv7"
+    options = ("--backend=armv7",)
+
+    @in_guest("""
+        opcontrol --start --event=CPU_CYCLES:1000000 --event=SW_INCR:1000
+        optest increment 50000 0
+        opcontrol --stop
+        opreport -l --json >$OUT/report
+    """)
+    def test_two_events(self):
+        report = self.report()
+        samples = {column["event"]: column["samples"] for column in report["columns"]}
+        self.assertEqual(samples["SW_INCR"], 50)
+        self.assertGreater(samples["CPU_CYCLES"], 50)
+
+
+@slow_guest
+class Arm64(NoSettings, CommandsTest):
+    target = "arm64"
+    backend = "perf"
+
+
+@slow_guest
+class X86(NoSettings, CommandsTest):
+    target = "x86_64"
+
+
+@slow_guest
+class Ppc64(NoSettings, CommandsTest):
+    target = "ppc64le"

@@ -1,0 +1,39 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Runs rounds.sh. A warning from slub_debug or lockdep fails the boot; this looks for leaks."""
+import re
+
+from .guest import GuestTest, in_guest, slow_guest
+
+# Other processes come and go, and some objects are freed late.
+SLACK = 20
+
+
+class Rounds:
+    options = ("--backend=armv7", "--append=slub_debug=FZPU", "--append=page_poison=1",
+               "--timeout=5400")
+
+    def assert_no_leak(self):
+        self.assertGreater(int(self.text("allocations_during")), 0)
+        self.assertEqual(int(self.text("allocations_after")), 0)
+        before, after = (dict(re.findall(r"^(\S+) +(\d+)", self.text(name), re.M))
+                         for name in ("objects_before", "objects_after"))
+        for kind in ("filp", "mm_struct"):
+            self.assertLessEqual(int(after[kind]), int(before[kind]) + SLACK, kind)
+
+
+class Few(Rounds, GuestTest):
+    @in_guest(". ./rounds.sh; rounds 5")
+    def test_no_leak(self):
+        self.assert_no_leak()
+
+
+@slow_guest
+class Many(Rounds, GuestTest):
+    @in_guest(". ./rounds.sh; rounds 200")
+    def test_no_leak(self):
+        self.assert_no_leak()
+
+
+@slow_guest
+class ManyWithLockdep(Many):
+    debug_kernel = True
