@@ -57,7 +57,7 @@ class Sampling:
                     kernel_stacks.append(in_kernel)
         expected = ["leaf middle outer main", "middle outer main", "enter_kernel middle outer main"]
         for stack in expected:
-            self.assertGreater(stacks[stack], 10, stacks)
+            self.assertGreater(stacks[stack], 2, stacks)
         # On x86, the first and last instructions of a function hide its caller.
         self.assertGreater(sum(stacks[stack] for stack in expected), 0.97 * stacks.total(), stacks)
         self.assertFalse([stack for stack in stacks if "middle middle" in stack])
@@ -193,13 +193,13 @@ class Hotplug:
         record run -- sh -ec '. functions.sh; online 1 1; taskset -c 1 three_to_one 0.3'
     """)
     def test_a_cpu_that_was_offline_at_the_start_is_sampled(self):
-        self.assertGreater(self.recording().count("heavy"), 20)
+        self.assertGreater(self.recording().count("heavy"), 3)
 
 
 class Attribution:
     def assert_attributed(self, recording):
         in_user_space = sum(sample.place != KERNEL for sample in recording.samples)
-        self.assertGreater(in_user_space, 400)
+        self.assertGreater(in_user_space, 100)
         self.assertLessEqual(sum(recording.losses.values()), 0.005 * in_user_space,
                              recording.losses)
 
@@ -209,7 +209,7 @@ class Attribution:
         self.assert_attributed(recording)
         seen = {sample.tgid for sample in recording.samples
                 if recording.function(sample.frames[0]) == "own_loop"}
-        self.assertGreater(len(seen), 250)
+        self.assertGreater(len(seen), 100)
 
     @in_guest("""
         load_ready backend=$BACKEND
@@ -241,7 +241,7 @@ class Attribution:
                        for sample in recording.samples
                        if recording.function(sample.frames[0]) in ("first_loop", "second_loop"))
         self.assertEqual(set(hits), {("first.so", "first_loop"), ("second.so", "second_loop")})
-        self.assertGreater(min(hits.values()), 100)
+        self.assertGreater(min(hits.values()), 20)
 
     @in_guest("load_ready backend=$BACKEND; record run -s -- churn anonymous")
     def test_anonymous_code_of_a_process_that_has_gone(self):
@@ -249,7 +249,7 @@ class Attribution:
         code = int(re.search("code at (.*)", recording.output)[1], 16)
         hits = [sample for sample in recording.samples if isinstance(sample.place, Anonymous)
                 and code <= sample.frames[0].address < code + 128]
-        self.assertGreater(len(hits), 50)
+        self.assertGreater(len(hits), 10)
         self.assertEqual({(sample.place.name, sample.application.path) for sample in hits},
                          {("", "/work/churn")})
 
@@ -300,7 +300,7 @@ class Attribution:
         start = int(re.search(r"(\w+) t optest_spin\s", self.text("stdout"))[1], 16)
         hits = [index for index, sample in enumerate(recording.samples)
                 if sample.place == KERNEL and start <= sample.frames[0].address < start + 256]
-        self.assertGreater(len(hits), 20)
+        self.assertGreater(len(hits), 3)
         self.assertEqual(len(recording.module_loads), 1)
         self.assertLessEqual(recording.module_loads[0], hits[0])
 

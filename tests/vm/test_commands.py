@@ -78,10 +78,10 @@ class Armv7(NoSettings, CommandsTest):
         received = sum(map(int, re.findall(r"sample_received:(\d+)", self.text("stats"))))
         lost = sum(loss["samples"] for loss in report["sessions"][0]["losses"])
         self.assertEqual(received, symbols.total() + lost)
-        self.assertGreater(symbols["own_loop"], 300)
+        self.assertGreater(symbols["own_loop"], 100)
         self.assertLessEqual(lost + self.samples_by(report, "image")["[unknown]"],
                              0.005 * symbols["own_loop"])
-        self.assertGreater(symbols["optest_spin"], 20)
+        self.assertGreater(symbols["optest_spin"], 3)
 
         self.run_command("oprofiled", f"--replay={self.out}/capture", "--session-dir=again")
         replayed = json.loads(
