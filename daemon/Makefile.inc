@@ -3,6 +3,8 @@ noinst_LTLIBRARIES += daemon/librecorder.la
 daemon_librecorder_la_SOURCES = \
 	daemon/attribute/address_space.c \
 	daemon/attribute/address_space.h \
+	daemon/attribute/cgroups.c \
+	daemon/attribute/cgroups.h \
 	daemon/attribute/image.c \
 	daemon/attribute/image.h \
 	daemon/attribute/image_set.c \
@@ -12,6 +14,8 @@ daemon_librecorder_la_SOURCES = \
 	daemon/attribute/procfs.c \
 	daemon/attribute/procfs.h \
 	daemon/attribute/sample.h \
+	daemon/commit/bpf_programs.c \
+	daemon/commit/bpf_programs.h \
 	daemon/commit/committer.c \
 	daemon/commit/committer.h \
 	daemon/commit/image_cache.c \
@@ -30,6 +34,14 @@ daemon_librecorder_la_SOURCES = \
 	daemon/control/daemonrc.h \
 	daemon/control/server.c \
 	daemon/control/server.h \
+	daemon/jit/code_file.c \
+	daemon/jit/code_file.h \
+	daemon/jit/code_map.c \
+	daemon/jit/code_map.h \
+	daemon/jit/jits.c \
+	daemon/jit/jits.h \
+	daemon/jit/runtime.c \
+	daemon/jit/runtime.h \
 	daemon/opener.c \
 	daemon/opener.h \
 	daemon/reader/client.c \

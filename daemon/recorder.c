@@ -95,10 +95,18 @@ static struct op_error *begin_run(struct recorder *recorder)
 	return NULL;
 }
 
+static struct op_error *read_source(struct recorder *recorder, enum read_extent extent)
+{
+	struct jits *jits = recorder->tally.jits;
+
+	OP_TRY(recorder->source->ops->read(recorder->source, extent));
+	return jits ? jits_follow(jits, extent == READ_EVERYTHING) : NULL;
+}
+
 static struct op_error *flush(struct recorder *recorder)
 {
 	struct source *source = recorder->source;
-	struct op_error *error = source->ops->read(source, READ_EVERYTHING);
+	struct op_error *error = read_source(recorder, READ_EVERYTHING);
 
 	error = op_error_first(error, tally_cut(&recorder->tally));
 	committer_wait(recorder->tally.committer);
@@ -179,5 +187,5 @@ struct op_error *recorder_wait(struct recorder *recorder, struct pollfd *others,
 		return NULL;
 	if (all[count].revents)
 		recorder->last_read_ns = op_clock_ns(CLOCK_MONOTONIC);
-	return recorder->source->ops->read(recorder->source, READ_AT_HAND);
+	return read_source(recorder, READ_AT_HAND);
 }

@@ -29,11 +29,13 @@ void slice_destroy(struct slice *slice)
 	op_table_deinit(&slice->stacks);
 	op_table_deinit(&slice->counts);
 	op_vector_deinit(&slice->losses);
+	op_vector_deinit(&slice->names);
 	op_string_pool_deinit(&slice->notes);
 	free(slice);
 }
 
 bool slice_is_empty(const struct slice *slice)
 {
-	return !slice->counts.count && !slice->losses.count && !op_string_pool_count(&slice->notes);
+	return !slice->counts.count && !slice->losses.count && !slice->names.count &&
+	       !op_string_pool_count(&slice->notes);
 }

@@ -26,6 +26,13 @@ struct slice_context {
 	uint32_t cpu;
 };
 
+/* What one address of generated code is called from now on. */
+struct slice_name {
+	uint64_t offset;
+	uint32_t image;
+	uint32_t text;
+};
+
 struct slice {
 	/* Since the run's start. */
 	int64_t start_ns;
@@ -38,6 +45,7 @@ struct slice {
 	 */
 	struct op_table counts;
 	OP_VECTOR(struct op_loss) losses;
+	OP_VECTOR(struct slice_name) names;
 	/* Lines for the run's notes. */
 	struct op_string_pool notes;
 };

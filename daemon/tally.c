@@ -14,6 +14,7 @@
 void tally_deinit(struct tally *tally)
 {
 	slice_destroy(op_steal(tally->slice));
+	jits_destroy(op_steal(tally->jits));
 }
 
 /* Slices end on whole seconds of the wall clock, so that those of different machines line up. */
@@ -35,6 +36,8 @@ struct op_error *tally_begin_run(struct tally *tally, const struct op_run *run)
 	tally->wall_start_ns = run->wall_start_ns;
 	tally->monotonic_start_ns = run->monotonic_start_ns;
 	tally->latest_ns = 0;
+	if (!tally->replays)
+		OP_TRY(jits_create(tally, &tally->jits));
 	return open_slice(tally, 0);
 }
 
@@ -66,7 +69,7 @@ struct op_error *tally_advance(struct tally *tally, int64_t time_ns)
 	int64_t second_ns = start_of_second(tally, tally->latest_ns);
 
 	if (committer_backlog(tally->committer) >= MOST_SLICES_WAITING) {
-		if (!tally->may_wait) {
+		if (!tally->replays) {
 			tally->slice_limit_ns = second_ns + OP_NS_PER_SECOND;
 			return NULL;
 		}
@@ -164,10 +167,12 @@ struct op_error *tally_sample(struct tally *tally, const struct sample *sample)
 				  sample->weight };
 
 	for (size_t i = sample->depth; i-- > 0;) {
-		struct slice_stack stack = { .offset = sample->frames[i].offset,
-					     .parent = count.stack };
+		struct location location = sample->frames[i];
+		struct slice_stack stack = { .offset = location.offset, .parent = count.stack };
 
-		OP_TRY(number_image(tally, sample->frames[i].image, &stack.image));
+		if (location.image->may_be_jit && tally->jits)
+			OP_TRY(jits_place(tally->jits, sample->time_ns, &location));
+		OP_TRY(number_image(tally, location.image, &stack.image));
 
 		const void *entry = op_table_insert(&tally->slice->stacks, &stack, NULL);
 
@@ -193,6 +198,15 @@ struct op_error *tally_loss(struct tally *tally, uint32_t event, const char *cau
 		}
 	}
 	return op_vector_push(&tally->slice->losses, (struct op_loss){ event, cause, samples });
+}
+
+struct op_error *tally_name(struct tally *tally, struct location location, const char *text)
+{
+	struct slice_name name = { .offset = location.offset };
+
+	OP_TRY(number_image(tally, location.image, &name.image));
+	OP_TRY(op_string_pool_add(&tally->slice->texts, text, &name.text));
+	return op_vector_push(&tally->slice->names, name);
 }
 
 struct op_error *tally_note(struct tally *tally, const char *line)

@@ -5,14 +5,20 @@
 
 #include "daemon/attribute/sample.h"
 #include "daemon/commit/committer.h"
+#include "daemon/jit/jits.h"
 #include "daemon/settings.h"
 #include "daemon/slice.h"
 
 struct tally {
 	const struct settings *settings;
 	struct committer *committer;
-	/* The source can wait, so a slow store holds it up instead of making slices longer. */
-	bool may_wait;
+	/*
+	 * The samples are not of processes that run here and now. A slow store then holds the
+	 * source up, instead of making slices longer.
+	 */
+	bool replays;
+	/* NULL in a replay. */
+	struct jits *jits;
 
 	struct slice *slice;
 	uint64_t serial;
@@ -36,6 +42,10 @@ OP_MUST_CHECK struct op_error *tally_sample(struct tally *tally, const struct sa
 /* `event` may be OP_NONE. `cause` is a constant. */
 OP_MUST_CHECK struct op_error *tally_loss(struct tally *tally, uint32_t event, const char *cause,
 					  uint64_t samples);
+
+/* Names one address of generated code, in place of any earlier name. An empty one withdraws it. */
+OP_MUST_CHECK struct op_error *tally_name(struct tally *tally, struct location location,
+					  const char *text);
 
 /* Says what the run cannot see, once, to the user now and in every report. */
 OP_MUST_CHECK struct op_error *tally_note(struct tally *tally, const char *line);

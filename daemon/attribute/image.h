@@ -31,6 +31,9 @@ struct image {
 	uint64_t size;
 	int64_t mtime_ns;
 	uint32_t tgid;
+	uint32_t generation;
+	/* It is memory that a runtime may have generated code in. */
+	bool may_be_jit;
 	/* Why a file that should have been opened was not. */
 	struct op_error *trouble;
 	/* For the kernel: the snapshot of its symbols, or NULL for the running kernel's. */

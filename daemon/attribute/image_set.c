@@ -5,6 +5,7 @@
 #include <sys/auxv.h>
 
 #include "libop/base/clock.h"
+#include "libop/base/text.h"
 
 struct key {
 	uint64_t kind;
@@ -83,6 +84,7 @@ struct op_error *image_set_anonymous(struct image_set *set, const char *label, u
 		      *label ? label : "anon", image, &is_new));
 	if (is_new) {
 		(*image)->tgid = tgid;
+		(*image)->may_be_jit = *label != '[' || op_text_after(label, "[anon");
 		(*image)->mtime_ns = birth_ns;
 	}
 	return NULL;

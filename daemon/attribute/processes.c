@@ -403,14 +403,17 @@ static struct op_error *find_sampled_thread(struct processes *processes, struct 
 }
 
 struct op_error *processes_sample(struct processes *processes, struct actor actor,
-				  const struct raw_frame *frames, struct sample *sample)
+				  const char *cgroup, const struct raw_frame *frames,
+				  struct sample *sample)
 {
 	struct thread *thread;
 
 	OP_TRY(find_sampled_thread(processes, actor, &thread));
 	if (!thread->process->application)
 		OP_TRY(stand_in_for_program(thread));
-	if (thread->task.application != thread->process->application) {
+	if (thread->task.application != thread->process->application ||
+	    thread->task.cgroup != cgroup) {
+		thread->task.cgroup = cgroup;
 		thread->task.application = thread->process->application;
 		thread->task.slice_serial = 0;
 	}

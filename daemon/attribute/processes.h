@@ -49,9 +49,12 @@ OP_MUST_CHECK struct op_error *processes_map(struct processes *processes, struct
 					     const struct mapped_file *file);
 void processes_exit(struct processes *processes, struct actor actor);
 
-/* Counts the sample, filling in its task and, from `depth` raw ones, its frames. */
+/*
+ * Counts the sample, filling in its task and, from `depth` raw ones, its frames. `cgroup` is NULL,
+ * or outlives `processes`.
+ */
 OP_MUST_CHECK struct op_error *processes_sample(struct processes *processes, struct actor actor,
-						const struct raw_frame *frames,
+						const char *cgroup, const struct raw_frame *frames,
 						struct sample *sample);
 
 /* Lets go of what has exited. Call it often: it works only now and then. */

@@ -52,15 +52,37 @@ bool procfs_thread_name(uint32_t tgid, uint32_t tid, char name[THREAD_NAME_SIZE]
 	return true;
 }
 
+/* The last number on the line of /proc/PID/status that starts with `label`, or `fallback`. */
+static uint32_t status_number(const struct op_buffer *status, const char *label, uint32_t fallback)
+{
+	const char *line = strstr(op_buffer_text(status), label);
+	const char *tab = line ? memrchr(line, '\t', strcspn(line + 1, "\n")) : NULL;
+
+	return tab ? (uint32_t)strtoul(tab + 1, NULL, 10) : fallback;
+}
+
+bool procfs_identity_of(uint32_t tgid, struct procfs_identity *identity)
+{
+	OP_AUTO_BUFFER struct op_buffer text = { 0 };
+
+	if (procfs_process_state(tgid) == PROCFS_GONE ||
+	    !op_succeeds(opener_read_proc(&text, "%u/status", tgid)))
+		return false;
+	identity->own_pid = status_number(&text, "\nNStgid:", tgid);
+	identity->user = status_number(&text, "\nUid:", 0);
+	if (!op_succeeds(opener_read_proc(&text, "%u/stat", tgid)))
+		return false;
+	identity->start_ticks = strtoull(stat_field(op_buffer_text(&text), 22), NULL, 10);
+	return true;
+}
+
 struct op_error *procfs_tgid_of(uint32_t tid, uint32_t *tgid)
 {
 	OP_AUTO_BUFFER struct op_buffer status = { 0 };
-	const char *line = op_succeeds(opener_read_proc(&status, "%u/status", tid)) ?
-				   strstr(op_buffer_text(&status), "\nTgid:") :
-				   NULL;
 
-	*tgid = line ? (uint32_t)strtoul(line + strlen("\nTgid:"), NULL, 10) : 0;
-	if (!line || procfs_process_state(*tgid) == PROCFS_GONE)
+	op_error_destroy(opener_read_proc(&status, "%u/status", tid));
+	*tgid = status_number(&status, "\nTgid:", 0);
+	if (!*tgid || procfs_process_state(*tgid) == PROCFS_GONE)
 		return op_error_create(OP_ERROR_NOT_FOUND,
 				       "no running process has the id %u; 'ps ax' lists them", tid);
 	return NULL;

@@ -17,6 +17,18 @@ enum procfs_state procfs_process_state(uint32_t tgid);
 
 bool procfs_thread_name(uint32_t tgid, uint32_t tid, char name[THREAD_NAME_SIZE]);
 
+struct procfs_identity {
+	/* Its number in its own pid namespace. */
+	uint32_t own_pid;
+	/* Who owns the files that it creates. */
+	uid_t user;
+	/* Since boot. No later process with its number has the same. */
+	uint64_t start_ticks;
+};
+
+/* False when it has gone. */
+bool procfs_identity_of(uint32_t tgid, struct procfs_identity *identity);
+
 /* The process that a thread belongs to. */
 OP_MUST_CHECK struct op_error *procfs_tgid_of(uint32_t tid, uint32_t *tgid);
 

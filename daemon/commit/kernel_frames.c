@@ -98,7 +98,8 @@ static bool find_place(struct kernel_frames *frames, const struct image *image, 
 		return true;
 	}
 	/* Otherwise, where one module took another's place, there is no telling which one ran. */
-	return image->announced || strcmp(before.part->name, place->part->name) == 0;
+	return (image->announced && *place->part->identity) ||
+	       strcmp(before.part->name, place->part->name) == 0;
 }
 
 struct op_error *kernel_frames_store(struct kernel_frames *frames, struct op_store *store,

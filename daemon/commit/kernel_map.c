@@ -2,20 +2,23 @@
 #include "daemon/commit/kernel_map.h"
 
 /*
- * A snapshot is a line "part NAME START SIZE IDENTITY" for the kernel and then for each module,
- * followed by /proc/kallsyms.
+ * A snapshot is a line "part NAME START SIZE IDENTITY" for the kernel, then for each module
+ * and each BPF function, followed by /proc/kallsyms.
  */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "daemon/attribute/image.h"
+#include "daemon/commit/bpf_programs.h"
 #include "daemon/opener.h"
 #include "libop/base/file.h"
 #include "libop/base/table.h"
 #include "libop/base/text.h"
 #include "libop/base/vector.h"
 
+/* A BPF function is a part of its own, which takes its name from kallsyms. */
+#define BPF_TAG "[bpf]"
 #define LARGEST_SNAPSHOT ((size_t)256 << 20)
 
 struct kernel_symbol {
@@ -47,6 +50,11 @@ static void append_part(struct op_buffer *text, const char *name, uint64_t start
 			 known ? identity : "-");
 }
 
+static void append_bpf_function(void *text, uint64_t address, uint32_t size)
+{
+	append_part(text, BPF_TAG, address, size, NULL);
+}
+
 /* Returns a hash of the modules' names and places, and describes them if `text` is not NULL. */
 static uint64_t list_modules(struct op_buffer *text)
 {
@@ -68,7 +76,7 @@ static uint64_t list_modules(struct op_buffer *text)
 			append_part(text, name, start, size, notes);
 		}
 	}
-	return hash;
+	return hash + bpf_programs_list(text ? append_bpf_function : NULL, text);
 }
 
 static struct op_error *take_snapshot(struct op_buffer *text, uint64_t *modules_hash)
@@ -121,6 +129,17 @@ static uint32_t find_module(const struct kernel_map *map, char *tag, uint32_t *l
 	return OP_NONE;
 }
 
+static uint32_t adopt_bpf_function(struct kernel_map *map, const struct kernel_symbol *symbol)
+{
+	op_vector_for_each(part, &map->parts) {
+		if (part->start == symbol->address && strcmp(part->name, BPF_TAG) == 0) {
+			part->name = symbol->name;
+			return (uint32_t)(part - map->parts.items);
+		}
+	}
+	return OP_NONE;
+}
+
 /* "ADDRESS TYPE NAME", and for a module a tab and "[MODULE]". */
 static struct op_error *parse_symbol(struct kernel_map *map, char *line, uint32_t *last_module)
 {
@@ -135,7 +154,9 @@ static struct op_error *parse_symbol(struct kernel_map *map, char *line, uint32_
 	rest += 3;
 	symbol.name = strsep(&rest, "\t");
 	symbol.is_global = type == 'T';
-	symbol.part = rest ? find_module(map, rest, last_module) : 0;
+	if (rest)
+		symbol.part = strcmp(rest, BPF_TAG) == 0 ? adopt_bpf_function(map, &symbol) :
+							   find_module(map, rest, last_module);
 	/* ARM's mapping symbols and assemblers' local labels are no functions. */
 	if (*symbol.name == '$' || op_text_after(symbol.name, ".L"))
 		return NULL;

@@ -8,7 +8,7 @@
 
 struct kernel_map;
 
-/* The kernel proper, or a module. */
+/* The kernel proper, or a module. A BPF function counts as a module. */
 struct kernel_part {
 	const char *name;
 	bool is_module;

@@ -185,6 +185,7 @@ static struct op_error *store_image(struct session *session, struct image *image
 							      0 :
 							      image->mtime_ns,
 					  .tgid = image->tgid,
+					  .generation = image->generation,
 					  .segments = image->segments,
 					  .segment_count = image->segment_count };
 
@@ -338,6 +339,11 @@ struct op_error *session_commit(struct session *session, const struct slice *sli
 		OP_TRY(store_image(session, *image));
 	OP_TRY(store_contexts(session, slice, context_ids));
 	OP_TRY(store_stacks(session, slice, stack_ids));
+	op_vector_for_each(name, &slice->names)
+		OP_TRY(op_store_name(
+			session->store,
+			&(struct op_name){ slice->images.items[name->image]->store_id, name->offset,
+					   1, op_string_pool_text(&slice->texts, name->text) }));
 	op_table_for_each(struct op_count, count, &slice->counts)
 		OP_TRY(op_store_count(session->store,
 				      &(struct op_count){ session->event_ids[count->event],

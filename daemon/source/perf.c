@@ -162,6 +162,7 @@ static void perf_destroy(struct source *source)
 
 	perf_counters_close(&perf->counters);
 	processes_destroy(perf->records.processes);
+	cgroups_deinit(&perf->records.cgroups);
 	op_vector_deinit(&perf->due);
 	free(perf);
 }

@@ -15,7 +15,7 @@
 
 #define ACCOUNT_RING_SIZE ((size_t)128 << 10)
 #define SAMPLE_RING_SIZE ((size_t)256 << 10)
-#define FLAT_SAMPLE_SIZE 48
+#define FLAT_SAMPLE_SIZE 56
 #define USUAL_STACK_SIZE 320
 
 struct plan {
@@ -75,12 +75,15 @@ static struct op_perf_request request_for(const struct plan *plan, uint32_t inde
 
 	if (index == OP_NONE) {
 		attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = 1;
+		attr->cgroup = plan->counters->has_cgroups;
 		/* A mapped file is best opened while its process still lives. */
 		attr->wakeup_watermark = 1;
 		request.precise = 0;
 		return request;
 	}
 	attr->wakeup_watermark = (uint32_t)(ring_size(plan, PERF_SAMPLING) / 4);
+	if (plan->counters->has_cgroups)
+		attr->sample_type |= PERF_SAMPLE_CGROUP;
 	if (request.event->count) {
 		/* Asking for the period too would make a software event sample every time. */
 		attr->sample_period = request.event->count;
@@ -199,6 +202,8 @@ static struct op_error *open_all(struct plan *plan)
 		.epoll = epoll_create1(EPOLL_CLOEXEC),
 		.counts_losses = kernel_accepts(
 			plan, (struct perf_event_attr){ .read_format = FORMAT_LOST }),
+		.has_cgroups = kernel_accepts(
+			plan, (struct perf_event_attr){ .sample_type = PERF_SAMPLE_CGROUP }),
 		.stack_limit = (uint32_t)OP_MIN(most_frames, plan->source->settings->callgraph + 1),
 	};
 	if (counters->epoll < 0)

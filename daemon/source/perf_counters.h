@@ -31,6 +31,8 @@ struct perf_counters {
 	int epoll;
 	/* The kernel can tell at any time how many records an event has lost. */
 	bool counts_losses;
+	/* Each sample ends with the id of its cgroup. */
+	bool has_cgroups;
 	/* The most frames that the kernel walks. */
 	uint32_t stack_limit;
 };

@@ -98,7 +98,14 @@ static struct op_error *take_sample(struct perf_records *records, const struct p
 		sample.root = OP_STACK_CUT;
 		sample.depth = take_callers(fields, records->frames);
 	}
-	return processes_sample(records->processes, actor, records->frames, &sample);
+
+	const char *cgroup = NULL;
+
+	if (records->counters->has_cgroups) {
+		op_cursor_seek(fields, fields->size - sizeof(uint64_t));
+		OP_TRY(cgroups_find(&records->cgroups, op_cursor_u64(fields), &cgroup));
+	}
+	return processes_sample(records->processes, actor, cgroup, records->frames, &sample);
 }
 
 static struct op_error *take_mapping(struct perf_records *records, struct op_cursor *fields,
@@ -151,6 +158,13 @@ static struct op_error *take_task(struct perf_records *records, uint32_t type,
 	return NULL;
 }
 
+static struct op_error *take_cgroup(struct perf_records *records, struct op_cursor *fields)
+{
+	uint64_t id = op_cursor_u64(fields);
+
+	return cgroups_add(&records->cgroups, id, op_cursor_string(fields));
+}
+
 struct op_error *perf_records_lost(struct perf_records *records, uint32_t event, uint64_t count)
 {
 	struct tally *tally = records->source->tally;
@@ -201,6 +215,8 @@ struct op_error *perf_records_take(struct perf_records *records, const struct pe
 	case PERF_RECORD_FORK:
 	case PERF_RECORD_EXIT:
 		return take_task(records, header->type, &fields, time_ns);
+	case PERF_RECORD_CGROUP:
+		return take_cgroup(records, &fields);
 	case PERF_RECORD_LOST:
 	case PERF_RECORD_LOST_SAMPLES:
 		return take_loss(records, header->type, &fields);

@@ -3,6 +3,7 @@
 #ifndef OP_DAEMON_SOURCE_PERF_RECORDS_H
 #define OP_DAEMON_SOURCE_PERF_RECORDS_H
 
+#include "daemon/attribute/cgroups.h"
 #include "daemon/attribute/processes.h"
 #include "daemon/source/perf_counters.h"
 
@@ -10,6 +11,7 @@ struct perf_records {
 	struct source *source;
 	struct perf_counters *counters;
 	struct processes *processes;
+	struct cgroups cgroups;
 	/* The wall clock less the monotonic one. */
 	int64_t wall_offset_ns;
 	/* A ring has said that it lost something. */

@@ -338,7 +338,7 @@ struct op_error *replay_source_open(struct tally *tally, const struct replay_req
 
 	replay->fd = -1;
 	replay->cookies = OP_TABLE_INIT_KEYED(struct known_cookie, value);
-	tally->may_wait = true;
+	tally->replays = true;
 	OP_TRY(open_files(replay, request));
 	OP_TRY(describe_run(replay, request, &origin));
 	OP_TRY(label_counters(replay, &origin));

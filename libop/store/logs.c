@@ -2,6 +2,7 @@
 #include "libop/store/logs.h"
 
 #include "libop/base/cursor.h"
+#include "libop/base/table.h"
 #include "libop/store/blob.h"
 
 /* A blob that holds this much is never rewritten, which bounds the cost of compaction. */
@@ -163,6 +164,30 @@ struct op_error *op_logs_compact(sqlite3 *database, int64_t least)
 	return NULL;
 }
 
+/* Of the names of one range the last holds, and an empty one is none. */
+static struct op_error *drop_replaced_names(struct op_profile *profile)
+{
+	OP_SCOPED(op_table_deinit) struct op_table seen = OP_TABLE_INIT_SET(uint64_t[3]);
+	struct op_name *names = profile->names.items;
+	size_t kept = 0;
+
+	for (size_t i = profile->names.count; i-- > 0;) {
+		bool is_last;
+
+		if (!op_table_insert(&seen,
+				     (uint64_t[]){ names[i].image, names[i].offset, names[i].size },
+				     &is_last))
+			return op_error_no_memory();
+		if (!is_last)
+			names[i].text = "";
+	}
+	op_vector_for_each(name, &profile->names)
+		if (*name->text)
+			names[kept++] = *name;
+	profile->names.count = kept;
+	return NULL;
+}
+
 struct op_error *op_logs_load(sqlite3 *database, struct op_profile *profile)
 {
 	for (int root = 0; root < OP_STACK_ROOTS; root++)
@@ -179,5 +204,5 @@ struct op_error *op_logs_load(sqlite3 *database, struct op_profile *profile)
 		if (cursor.failed)
 			return op_sql_damaged(kinds[kind].name);
 	}
-	return NULL;
+	return drop_replaced_names(profile);
 }

@@ -22,8 +22,9 @@ struct frame_key {
 	uint64_t image, offset;
 };
 
-struct name_key {
+struct known_name {
 	uint64_t image, offset, size;
+	uint64_t text_hash;
 };
 
 struct op_store {
@@ -136,13 +137,16 @@ struct op_error *op_store_stack(struct op_store *store, struct op_stack stack, u
 
 struct op_error *op_store_name(struct op_store *store, const struct op_name *name)
 {
-	struct name_key key = { name->image, name->offset, name->size };
-	uint32_t id;
+	struct known_name wanted = { name->image, name->offset, name->size,
+				     op_hash_bytes(name->text, strlen(name->text)) };
 	bool is_new;
+	struct known_name *known = op_table_insert(&store->names, &wanted, &is_new);
 
-	OP_TRY(intern(&store->names, &key, &id, &is_new));
-	if (is_new)
+	if (!known)
+		return op_error_no_memory();
+	if (is_new || known->text_hash != wanted.text_hash)
 		op_logs_encode_name(&store->logs[OP_LOG_NAMES], name);
+	*known = wanted;
 	return NULL;
 }
 
@@ -246,7 +250,7 @@ struct op_error *op_store_open(const char *folder, struct op_store **result)
 	store->contexts = OP_TABLE_INIT_SET(struct context_key);
 	store->frames = OP_TABLE_INIT_SET(struct frame_key);
 	store->stacks = OP_TABLE_INIT_SET(struct op_stack);
-	store->names = OP_TABLE_INIT_SET(struct name_key);
+	store->names = OP_TABLE_INIT(struct known_name, text_hash);
 	store->counts = OP_COUNTS_INIT;
 	store->folder = strdup(folder);
 	store->rows = calloc(1, sizeof(*store->rows));

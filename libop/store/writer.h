@@ -38,6 +38,7 @@ OP_MUST_CHECK struct op_error *op_store_frame(struct op_store *store, struct op_
 					      uint32_t *id, bool *is_new);
 OP_MUST_CHECK struct op_error *op_store_stack(struct op_store *store, struct op_stack stack,
 					      uint32_t *id);
+/* Replaces any name of exactly that range. An empty text withdraws it. */
 OP_MUST_CHECK struct op_error *op_store_name(struct op_store *store, const struct op_name *name);
 
 OP_MUST_CHECK struct op_error *op_store_count(struct op_store *store, const struct op_count *count);

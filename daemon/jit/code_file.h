@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Follows a perf map or a jitdump while its runtime writes it. */
+#ifndef OP_DAEMON_JIT_CODE_FILE_H
+#define OP_DAEMON_JIT_CODE_FILE_H
+
+#include "daemon/jit/code_map.h"
+
+struct code_file {
+	/* -1 until there is one. */
+	int fd;
+	bool is_jitdump;
+
+	uint64_t offset;
+	/* Of the bytes just before `offset`, which show whether the file was written anew. */
+	uint64_t tail_hash;
+	int64_t read_ns;
+	bool has_own_clock;
+	/* A jitdump names moved code only by its index. */
+	struct op_table names_by_index;
+};
+
+void code_file_init(struct code_file *file);
+void code_file_deinit(struct code_file *file);
+
+/* Adds what has been written since the last call. An unfinished line or record waits. */
+OP_MUST_CHECK struct op_error *code_file_read(struct code_file *file, struct code_map *map);
+
+#endif
