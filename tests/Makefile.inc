@@ -11,12 +11,15 @@ endif
 TEST_PREFIX = $(abs_builddir)/stage$(prefix)
 TEST_FLAGS = --suite=unit --suite=cli
 
+# `all` runs a second make, which must be done before this one builds the same libraries.
 .PHONY: stage
-stage: all $(check_PROGRAMS)
+stage: all
+	$(AM_V_at)$(MAKE) $(AM_MAKEFLAGS) -s $(check_PROGRAMS)
 	$(AM_V_GEN)$(MAKE) $(AM_MAKEFLAGS) -s install DESTDIR=$(abs_builddir)/stage \
 		LIBTOOLFLAGS=--no-warnings
 
-check-local: stage
+check-local:
+	$(AM_V_at)$(MAKE) $(AM_MAKEFLAGS) -s stage
 	$(PYTHON) -B $(srcdir)/tests/run.py --prefix=$(TEST_PREFIX) \
 		$(addprefix --unit-program=$(abs_builddir)/,$(filter tests/unit/%,$(check_PROGRAMS))) \
 		$(TEST_FLAGS)
