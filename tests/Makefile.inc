@@ -12,7 +12,7 @@ TEST_PREFIX = $(abs_builddir)/stage$(prefix)
 TEST_FLAGS = --suite=unit --suite=cli
 
 # `all` runs a second make, which must be done before this one builds the same libraries.
-.PHONY: stage
+.PHONY: stage run-tests
 stage: all
 	$(AM_V_at)$(MAKE) $(AM_MAKEFLAGS) -s $(check_PROGRAMS)
 	$(AM_V_GEN)$(MAKE) $(AM_MAKEFLAGS) -s install DESTDIR=$(abs_builddir)/stage \
@@ -20,9 +20,18 @@ stage: all
 
 check-local:
 	$(AM_V_at)$(MAKE) $(AM_MAKEFLAGS) -s stage
+	$(AM_V_at)$(MAKE) $(AM_MAKEFLAGS) run-tests
+
+run-tests:
 	$(PYTHON) -B $(srcdir)/tests/run.py --prefix=$(TEST_PREFIX) \
 		$(addprefix --unit-program=$(abs_builddir)/,$(filter tests/unit/%,$(check_PROGRAMS))) \
 		$(TEST_FLAGS)
+
+# For clang-tidy and clangd.
+CLEANFILES += compile_flags.txt
+compile_flags.txt: Makefile $(BUILT_SOURCES)
+	$(AM_V_GEN)printf '%s\n' -std=gnu11 -I$(abs_builddir) -I$(abs_top_srcdir) \
+		-I$(abs_top_srcdir)/libop/counters $(AM_CPPFLAGS) -DSOURCE_EVENTS='""' >$@
 
 clean-local:
 	rm -rf stage

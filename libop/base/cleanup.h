@@ -7,12 +7,14 @@
 #include <unistd.h>
 
 /* Lets a `type *` be declared OP_AUTO(destroy). */
+// NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses.
 #define OP_DEFINE_AUTO(type, destroy)                      \
 	static inline void destroy##_at_exit(type **owned) \
 	{                                                  \
 		if (*owned)                                \
 			destroy(*owned);                   \
 	}
+// NOLINTEND(bugprone-macro-parentheses)
 
 #define OP_AUTO(destroy) __attribute__((cleanup(destroy##_at_exit)))
 

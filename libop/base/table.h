@@ -53,9 +53,11 @@ static inline uint32_t op_table_index(const struct op_table *table, const void *
 }
 
 /* Declares `entry`, a pointer to each entry in turn. */
+// NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses.
 #define op_table_for_each(type, entry, table)                   \
 	for (type * (entry) = (type *)(void *)(table)->entries; \
 	     (entry) && (entry) < (type *)(void *)(table)->entries + (table)->count; (entry)++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 uint64_t op_hash_bytes(const void *bytes, size_t size);
 

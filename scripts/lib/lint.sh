@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+# shellcheck shell=bash
+# The linters. Each lint_NAME takes any files, checks those of its kind, and fails on any finding.
+# They run at the top of the source tree, and BUILD names a configured build.
+
+# shellcheck disable=SC2034
+LINTERS=(format shell python types manual tidy)
+
+all_sources() {
+	if [[ -e .git ]]; then
+		git ls-files --cached --others --exclude-standard
+	else
+		find . \( -name build -o -name build-aux -o -name autom4te.cache \) -prune -o \
+			-type f ! -name configure -printf '%P\n'
+	fi
+}
+
+# Prints those of the files whose name matches $1 or whose interpreter matches $2.
+of_kind() {
+	local name=$1 interpreter=$2 file first
+	for file in "${@:3}"; do
+		[[ -f $file ]] || continue
+		first=
+		[[ -z $interpreter || ${file##*/} == *.* ]] || read -r first <"$file" || true
+		if [[ $file =~ $name || $first =~ ^#!.*[/\ ]($interpreter)$ ]]; then
+			echo "$file"
+		fi
+	done
+}
+
+for_each_batch() {
+	xargs --delimiter='\n' --no-run-if-empty "$@"
+}
+
+lint_format() {
+	of_kind '\.[ch]$' '' "$@" | for_each_batch clang-format --dry-run --Werror
+}
+
+lint_shell() {
+	of_kind '\.(sh|bash)$' 'sh|bash' "$@" | for_each_batch shellcheck --external-sources \
+		--source-path=SCRIPTDIR
+}
+
+lint_python() {
+	of_kind '\.py$' python3 "$@" | for_each_batch flake8
+}
+
+lint_types() {
+	of_kind '\.py$' python3 "$@" | sed '/^tests\//d' |
+		MYPYPATH=scripts/lib for_each_batch --max-args=1000 mypy --strict \
+			--cache-dir="$BUILD/mypy" --config-file= --no-error-summary
+}
+
+lint_manual() {
+	local findings
+	findings=$(of_kind '^docs/man/' '' "$@" | for_each_batch --max-args=1 groff -t -man -ww -z 2>&1) &&
+		[[ -z $findings ]] && return
+	echo "$findings"
+	return 1
+}
+
+# Kernel code cannot be parsed without a kernel's own flags. sparse checks it, in the guest suite.
+lint_tidy() {
+	make -s -C "$BUILD" compile_flags.txt || return
+	of_kind '\.c$' '' "$@" | sed -E '/^(module|tests\/vm\/kernel)\//d' |
+		for_each_batch --max-args=8 --max-procs="$(nproc)" clang-tidy --quiet -p "$BUILD" 2>&1 |
+		sed '/^[0-9]* warnings\? generated/d'
+}
