@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "cli/message.h"
+#include "pp/model/labels.h"
 #include "pp/view/preamble.h"
 #include "pp/view/views.h"
 
@@ -20,6 +21,7 @@ enum option {
 	XML,
 	JSON,
 	GLOBAL_PERCENT,
+	INLINE,
 	OPTIONS,
 };
 
@@ -27,6 +29,7 @@ static const struct poptOption options[] = {
 	{ "symbols", 'l', POPT_ARG_NONE, NULL, SYMBOLS, "list symbols, not images", NULL },
 	{ "details", 'd', POPT_ARG_NONE, NULL, DETAILS, "list each symbol's addresses", NULL },
 	{ "callgraph", 'c', POPT_ARG_NONE, NULL, CALL_GRAPH, "list callers and callees", NULL },
+	{ "inline", 0, POPT_ARG_NONE, NULL, INLINE, "show inlined calls as functions", NULL },
 	{ "debug-info", 'g', POPT_ARG_NONE, NULL, DEBUG_INFO, "add source file and line", NULL },
 	{ "show-address", 'w', POPT_ARG_NONE, NULL, SHOW_ADDRESS, "add the address", NULL },
 	{ "accumulated", 'a', POPT_ARG_NONE, NULL, ACCUMULATED, "add running totals", NULL },
@@ -111,6 +114,8 @@ static struct op_error *check_options(const struct opreport *tool)
 		{ given[XML] && given[JSON], "--xml does not go with --json" },
 		{ given[XML] && given[ACCUMULATED], "--xml does not go with --accumulated" },
 		{ given[XML] && given[GLOBAL_PERCENT], "--xml does not go with --global-percent" },
+		{ given[XML] && given[INLINE], "--xml does not go with --inline" },
+		{ by_image && given[INLINE], "--inline needs --symbols" },
 		{ differential && given[XML], "a differential has no XML form; use --json" },
 		{ differential && given[DETAILS],
 		  "a differential does not go with --details, as addresses change between builds" },
@@ -148,6 +153,7 @@ static void settle_options(struct opreport *tool)
 		tool->grouping = PP_BY_IMAGE;
 		query->depth = PP_DEPTH_IMAGES;
 	}
+	query->inlined = given[INLINE];
 	/* Eclipse logs whatever is on stderr as an error. */
 	query->quiet = query->threads_in_samples = given[XML];
 	tool->order.reverse = given[REVERSE_SORT];
@@ -159,7 +165,7 @@ static void settle_options(struct opreport *tool)
 static void warn_without_calls(const struct pp_model *model)
 {
 	op_vector_for_each(sample, &model->samples) {
-		if (sample->stack->caller)
+		if (sample->stack->root != OP_STACK_FLAT)
 			return;
 	}
 	if (!model->calls.count)
@@ -198,6 +204,7 @@ static struct op_error *build(struct opreport *tool)
 	if (tool->given[DEBUG_INFO] || sorts_by(&tool->order, PP_SORT_DEBUG))
 		OP_TRY(pp_lines_resolve(report));
 	pp_report_sort(report, &tool->order);
+	pp_labels_explain(report);
 	return NULL;
 }
 

@@ -17,6 +17,8 @@ pp_libpp_la_SOURCES = \
 	pp/export/gmon.h \
 	pp/images/details.c \
 	pp/images/details.h \
+	pp/images/inlined.c \
+	pp/images/inlined.h \
 	pp/images/locate.c \
 	pp/images/locate.h \
 	pp/images/names.c \
@@ -35,6 +37,8 @@ pp_libpp_la_SOURCES = \
 	pp/model/diagnosis.c \
 	pp/model/import.c \
 	pp/model/import.h \
+	pp/model/labels.c \
+	pp/model/labels.h \
 	pp/model/model.c \
 	pp/model/model.h \
 	pp/model/order.c \

@@ -17,7 +17,8 @@ void pp_annotation_counts(struct pp_annotation *annotation, const struct pp_tall
 	for (size_t i = 0; i < report->columns; i++) {
 		/* A later column keeps a space before it even when its number is long. */
 		pp_line_printf(&annotation->line, "%s%*" PRIu64 " ", i ? " " : "",
-			       SAMPLES_WIDTH - (i > 0), tallies[i].samples);
+			       SAMPLES_WIDTH - (i > 0),
+			       pp_column_amount(&report->model->columns.items[i], tallies[i]));
 		pp_line_percent(&annotation->line, pp_share(tallies[i], report->rows.totals[i]));
 	}
 }

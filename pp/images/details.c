@@ -49,7 +49,7 @@ static int compare_items(const void *left, const void *right)
 
 static struct op_error *add_item(struct items *items, const struct pp_row *row)
 {
-	if (!row->symbol || (row->symbol->unknown && !row->place) ||
+	if (!row->symbol || ((row->symbol->unknown || row->symbol->inlined) && !row->place) ||
 	    !pp_image_has_file(row->image->stored))
 		return NULL;
 	return op_vector_push(&items->all, (struct item){ row->symbol, row->place });
@@ -84,22 +84,8 @@ static struct op_error *run_batch(const struct batch *batch, pp_image_job *job, 
 	struct pp_position_reader reader = { .cursor = &answer.cursor,
 					     .image = image,
 					     .arena = &model->arena };
-	struct pp_reading reading = { .search = &model->query->search,
-				      .session = image->session,
-				      .image = image->stored,
-				      .job = job,
-				      .request = batch };
-	struct op_error *error = pp_read_image(&reading, &answer);
 
-	if (!error)
-		return take(batch, &reader);
-	/* Nobody has the vdso as a file, and a parser of quiet output wants no such remarks. */
-	if (image->stored->kind == OP_IMAGE_VDSO ||
-	    (model->query->quiet && image->stored->kind != OP_IMAGE_FILE))
-		op_error_destroy(error);
-	else
-		pp_warn_once(error);
-	return NULL;
+	return pp_ask_image(model->query, image, job, batch, &answer) ? take(batch, &reader) : NULL;
 }
 
 static struct op_error *run_batches(struct batch batch, bool nested, pp_image_job *job,

@@ -14,8 +14,8 @@ void pp_position_writer_deinit(struct pp_position_writer *writer)
 	op_table_deinit(&writer->files);
 }
 
-static struct op_error *write_line(struct pp_position_writer *writer,
-				   const struct op_source_line *line)
+struct op_error *pp_position_write_line(struct pp_position_writer *writer,
+					const struct op_source_line *line)
 {
 	if (!line || !*line->file->path) {
 		op_buffer_append_varint(writer->answer, 0);
@@ -46,7 +46,8 @@ struct op_error *pp_position_write(struct pp_position_writer *writer, struct op_
 {
 	struct op_source_line line;
 
-	return write_line(writer, op_image_find_line(image, offset, &line) ? &line : NULL);
+	return pp_position_write_line(writer,
+				      op_image_find_line(image, offset, &line) ? &line : NULL);
 }
 
 struct op_error *pp_position_write_outermost(struct pp_position_writer *writer,
@@ -55,7 +56,7 @@ struct op_error *pp_position_write_outermost(struct pp_position_writer *writer,
 	struct op_source_frame frames[OP_MAX_INLINE_DEPTH];
 	size_t count = op_image_find_frames(image, offset, frames);
 
-	return count > 1 ? write_line(writer, &frames[count - 1].position) :
+	return count > 1 ? pp_position_write_line(writer, &frames[count - 1].position) :
 			   pp_position_write(writer, image, offset);
 }
 

@@ -14,6 +14,9 @@ struct pp_position_writer {
 struct pp_position_writer pp_position_writer_to(struct op_buffer *answer);
 void pp_position_writer_deinit(struct pp_position_writer *writer);
 
+/* `line` may be NULL. */
+OP_MUST_CHECK struct op_error *pp_position_write_line(struct pp_position_writer *writer,
+						      const struct op_source_line *line);
 /* The innermost position of the code at `offset`. */
 OP_MUST_CHECK struct op_error *pp_position_write(struct pp_position_writer *writer,
 						 struct op_image *image, uint64_t offset);

@@ -317,3 +317,24 @@ struct op_error *pp_read_image(const struct pp_reading *reading, struct pp_answe
 		check_time(reading->image, answer->path);
 	return NULL;
 }
+
+bool pp_ask_image(const struct pp_query *query, const struct pp_image *image, pp_image_job *job,
+		  const void *request, struct pp_answer *answer)
+{
+	struct pp_reading reading = { .search = &query->search,
+				      .session = image->session,
+				      .image = image->stored,
+				      .job = job,
+				      .request = request };
+	struct op_error *error = pp_read_image(&reading, answer);
+
+	if (!error)
+		return true;
+	/* Nobody has the vdso as a file, and a parser of quiet output wants no such remarks. */
+	if (image->stored->kind == OP_IMAGE_VDSO ||
+	    (query->quiet && image->stored->kind != OP_IMAGE_FILE))
+		op_error_destroy(error);
+	else
+		pp_warn_once(error);
+	return false;
+}

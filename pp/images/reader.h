@@ -43,6 +43,10 @@ void pp_answer_deinit(struct pp_answer *answer);
 OP_MUST_CHECK struct op_error *pp_read_image(const struct pp_reading *reading,
 					     struct pp_answer *answer);
 
+/* The same for an image of the model. One that cannot be read costs a warning, and gives false. */
+bool pp_ask_image(const struct pp_query *query, const struct pp_image *image, pp_image_job *job,
+		  const void *request, struct pp_answer *answer);
+
 /* Prints a warning and destroys it, unless this program has printed the same one before. */
 void pp_warn_once(struct op_error *error);
 

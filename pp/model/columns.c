@@ -54,6 +54,15 @@ static unsigned int find_axes(const struct pp_model *model)
 	return axes;
 }
 
+static void count_sample(struct pp_column *column, const struct pp_sample *sample)
+{
+	pp_tally_add(&column->total, sample->tally);
+	if (sample->stack->root != OP_STACK_FLAT)
+		column->stacks += sample->tally.samples;
+	if (sample->stack->root == OP_STACK_COMPLETE)
+		column->complete_stacks += sample->tally.samples;
+}
+
 struct op_error *pp_columns_assign(struct pp_model *model)
 {
 	OP_SCOPED(op_table_deinit)
@@ -86,7 +95,7 @@ struct op_error *pp_columns_assign(struct pp_model *model)
 
 		sample->column = ((struct column_entry *)op_table_find(&table, &key))->index;
 		if (!sample->stack->place->symbol->excluded)
-			pp_tally_add(&model->columns.items[sample->column].total, sample->tally);
+			count_sample(&model->columns.items[sample->column], sample);
 	}
 	op_vector_for_each(call, &model->calls) {
 		struct column_entry key = key_of(model->query, call);

@@ -5,6 +5,8 @@
 
 #include "pp/model/model.h"
 
+#define PP_UNKNOWN_SYMBOL "(unknown)"
+
 struct pp_import {
 	struct pp_model *model;
 	/* What all sessions share. */
@@ -18,6 +20,8 @@ struct pp_import {
 	struct pp_place **place_of;
 	const struct pp_stack **stack_of;
 	bool *named;
+	/* What each of its stacks hangs below. */
+	uint8_t *root_of;
 	OP_VECTOR(uint32_t) pending;
 };
 
@@ -28,11 +32,18 @@ OP_MUST_CHECK struct op_error *pp_import_begin_session(struct pp_import *import,
 						       struct pp_session *session);
 OP_MUST_CHECK struct op_error *pp_import_image(struct pp_import *import, uint32_t number,
 					       struct pp_image **image);
-/* `number` is not one of the roots. */
-OP_MUST_CHECK struct op_error *pp_import_stack(struct pp_import *import, uint32_t number,
+/* The count's stack is not one of the roots. */
+OP_MUST_CHECK struct op_error *pp_import_stack(struct pp_import *import,
+					       const struct op_count *count,
 					       const struct pp_stack **stack);
 
-/* After the last sample: gives images and unknown symbols their names. */
-OP_MUST_CHECK struct op_error *pp_import_finish(struct pp_import *import);
+/* Each adds a copy to the model, and gives it its id. A symbol also gets its image and `name`. */
+OP_MUST_CHECK struct op_error *pp_import_add_symbol(struct pp_model *model, struct pp_image *image,
+						    struct pp_symbol symbol,
+						    struct pp_symbol **result);
+OP_MUST_CHECK struct op_error *pp_import_add_place(struct pp_model *model, struct pp_place place,
+						   struct pp_place **result);
+OP_MUST_CHECK struct op_error *pp_import_add_stack(struct pp_model *model, struct pp_stack stack,
+						   const struct pp_stack **result);
 
 #endif

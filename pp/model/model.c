@@ -4,8 +4,12 @@
 #include <string.h>
 
 #include "cli/message.h"
+#include "libop/base/clock.h"
+#include "libop/base/text.h"
+#include "pp/images/inlined.h"
 #include "pp/model/columns.h"
 #include "pp/model/import.h"
+#include "pp/model/labels.h"
 #include "pp/model/select.h"
 
 /* In a sample's separation: not even anonymous memory is filed under its program. */
@@ -22,6 +26,8 @@ void pp_model_destroy(struct pp_model *model)
 	op_vector_deinit(&model->columns);
 	op_vector_deinit(&model->images);
 	op_vector_deinit(&model->symbols);
+	op_vector_deinit(&model->places);
+	op_vector_deinit(&model->stacks);
 	op_vector_deinit(&model->samples);
 	op_vector_deinit(&model->calls);
 	op_arena_deinit(&model->arena);
@@ -35,6 +41,18 @@ const struct pp_image *pp_sample_application(const struct pp_sample *sample,
 	    !pp_is_filed_under_program(image->stored->kind, sample->separation))
 		return image;
 	return sample->program;
+}
+
+bool pp_event_is_waiting(const struct pp_event *event)
+{
+	return event->stored->timed && op_text_after(event->stored->name, "OFF_CPU");
+}
+
+uint64_t pp_column_amount(const struct pp_column *column, struct pp_tally tally)
+{
+	if (!pp_event_is_waiting(column->event))
+		return tally.samples;
+	return tally.weight / OP_NS_PER_MS + (tally.weight % OP_NS_PER_MS >= OP_NS_PER_MS / 2);
 }
 
 static bool is_same_event(const struct op_stored_event *a, const struct op_stored_event *b,
@@ -86,7 +104,7 @@ static struct op_error *add_count(struct pp_import *import, const struct pp_sele
 	if (!count->samples && model->query->depth < PP_DEPTH_STACKS)
 		return NULL;
 	OP_TRY(pp_import_image(import, sample.context->application, &program));
-	OP_TRY(pp_import_stack(import, count->stack, &sample.stack));
+	OP_TRY(pp_import_stack(import, count, &sample.stack));
 	sample.program = program;
 	if (count->samples)
 		return op_vector_push(&model->samples, sample);
@@ -176,23 +194,6 @@ static struct op_error *filter_symbols(struct pp_model *model)
 	return NULL;
 }
 
-static void hint_at_jit_names(const struct pp_model *model)
-{
-	if (model->query->quiet || model->query->depth == PP_DEPTH_IMAGES)
-		return;
-	op_vector_for_each(sample, &model->samples) {
-		const struct pp_symbol *symbol = sample->stack->place->symbol;
-		const struct pp_image *image = symbol->image;
-
-		if (symbol->unknown && image->stored->kind == OP_IMAGE_ANONYMOUS &&
-		    !image->session->legacy) {
-			cli_note(
-				"some samples are in code that was made at run time and has no names; record 'node --perf-basic-prof', 'java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit' or 'python -X perf' to get them");
-			return;
-		}
-	}
-}
-
 static struct op_error *fill(struct pp_model *model, struct pp_spec *spec)
 {
 	const struct pp_query *query = model->query;
@@ -213,9 +214,10 @@ static struct op_error *fill(struct pp_model *model, struct pp_spec *spec)
 	if (!model->run)
 		return op_error_create(OP_ERROR_INVALID,
 				       "the session is damaged: it has samples but no run");
-	OP_TRY(pp_import_finish(&import));
+	if (query->inlined)
+		OP_TRY(pp_inlined_expand(model));
+	OP_TRY(pp_labels_assign(model));
 	OP_TRY(filter_symbols(model));
-	hint_at_jit_names(model);
 	return pp_columns_assign(model);
 }
 

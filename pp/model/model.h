@@ -3,7 +3,8 @@
  * The samples that a specification selects, from any number of sessions, in one vocabulary: a
  * sample has a column, an application and a stack of places; a place lies in a symbol, and a
  * symbol in an image. Each of these exists once, so pointers compare, and lives as long as the
- * model. Reports aggregate this (report.h), and exports can walk it as it is.
+ * model. Each has a dense `id`, its index in the model's list. Reports aggregate this (report.h),
+ * and exports can walk it as it is.
  */
 #ifndef OP_PP_MODEL_MODEL_H
 #define OP_PP_MODEL_MODEL_H
@@ -41,6 +42,8 @@ struct pp_query {
 	const char *session_dir;
 	struct pp_search search;
 	enum pp_depth depth;
+	/* Inlined calls become frames, and all places get positions. This reads the images. */
+	bool inlined;
 	unsigned int merge;
 	/* OP_SEPARATE_LIB and OP_SEPARATE_KERNEL, in place of the runs' own. */
 	bool overrides_separation;
@@ -85,7 +88,7 @@ struct pp_source_file {
 	const struct pp_image *image;
 };
 
-/* Filled by pp_lines_resolve(). `file` is NULL where nothing is known. */
+/* Filled by pp_lines_resolve(), or for `inlined`. `file` is NULL where nothing is known. */
 struct pp_position {
 	const struct pp_source_file *file;
 	uint32_t line;
@@ -99,6 +102,8 @@ struct pp_image {
 	/* For people: with the directory, and without. Two builds of one path differ in both. */
 	const char *long_name;
 	const char *short_name;
+	/* Another build of its path was sampled too. */
+	bool one_of_several;
 	/* Those that the selected samples touch. */
 	OP_VECTOR(struct pp_symbol *) symbols;
 };
@@ -111,27 +116,38 @@ struct pp_symbol {
 	const char *name;
 	/* It stands for all of the image that no function holds, and has no size. */
 	bool unknown;
+	/* All inlined copies of one function. It has no size, and starts at the first one sampled.
+	 */
+	bool inlined;
 	/* By --include-symbols or --exclude-symbols. Only stacks still lead through it. */
 	bool excluded;
 	uint64_t offset;
 	uint64_t size;
 	uint64_t address;
+	/* Of its first instruction, and with `inlined` of its name in the source. */
 	struct pp_position position;
+	struct pp_position declaration;
 };
 
+/* An inlined function's place has the address of its caller's, whose position is the call. */
 struct pp_place {
+	uint32_t id;
+	uint32_t discriminator;
 	struct pp_symbol *symbol;
 	uint64_t offset;
 	uint64_t address;
 	struct pp_position position;
 };
 
+/* The outermost frame of a cut stack is the model's `truncated`. */
 struct pp_stack {
-	/* NULL for the outermost frame, and for all below PP_DEPTH_STACKS. */
+	/* NULL for the outermost frame. Below PP_DEPTH_STACKS, only inlined frames have one. */
 	const struct pp_stack *caller;
 	struct pp_place *place;
 	/* OP_STACK_FLAT, OP_STACK_COMPLETE or OP_STACK_CUT. */
 	uint32_t root;
+	/* Higher than its caller's. */
+	uint32_t id;
 };
 
 struct pp_event {
@@ -151,6 +167,9 @@ struct pp_column {
 	uint32_t tid;
 	uint32_t cpu;
 	struct pp_tally total;
+	/* The samples that were taken with callers, and those whose stack is complete. */
+	uint64_t stacks;
+	uint64_t complete_stacks;
 };
 
 /* What the columns differ in. */
@@ -184,6 +203,10 @@ struct pp_model {
 	unsigned int axes;
 	OP_VECTOR(struct pp_image *) images;
 	OP_VECTOR(struct pp_symbol *) symbols;
+	OP_VECTOR(struct pp_place *) places;
+	OP_VECTOR(struct pp_stack *) stacks;
+	/* "[truncated]", in an image of that name. NULL unless a stack has it. */
+	const struct pp_stack *truncated;
 	OP_VECTOR(struct pp_sample) samples;
 	/* From OProfile's files, which know calls but no stacks: two frames each, and in no total.
 	 */
@@ -200,5 +223,11 @@ OP_DEFINE_AUTO(struct pp_model, pp_model_destroy)
 /* What `image`, somewhere in the sample's stack, is filed under: the program, or itself. */
 const struct pp_image *pp_sample_application(const struct pp_sample *sample,
 					     const struct pp_image *image);
+
+/* Whether its samples are waits of any length, whose number says little. */
+bool pp_event_is_waiting(const struct pp_event *event);
+
+/* What text reports print for a tally: its samples, or the milliseconds of waiting. */
+uint64_t pp_column_amount(const struct pp_column *column, struct pp_tally tally);
 
 #endif

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "pp/model/select.h"
 
-#include <string.h>
+#include "libop/base/text.h"
 
-#define IDLE_PROGRAM "[idle]"
+/* In a pid namespace the name goes on, since the idle task cannot be told from outsiders. */
+#define IDLE_PROGRAM "[idle"
 
 struct verdict {
 	uint32_t event;
@@ -56,7 +57,7 @@ uint32_t pp_selector_separation(const struct pp_selector *selector,
 {
 	const char *program = selector->profile->images.items[context->application].path;
 
-	return strcmp(program, IDLE_PROGRAM) != 0 ? selector->separation : OP_SEPARATE_KERNEL;
+	return op_text_after(program, IDLE_PROGRAM) ? OP_SEPARATE_KERNEL : selector->separation;
 }
 
 uint64_t pp_event_count(const struct op_stored_event *event, struct pp_tally recorded)

@@ -29,8 +29,8 @@ static void print_titles(const struct pp_model *model, const char *indent, struc
 	}
 	pp_line_print(line);
 	pp_line_printf(line, "%s", indent);
-	for (size_t i = 0; i < model->columns.count; i++)
-		pp_line_printf(line, "  samples|      %%|");
+	op_vector_for_each(column, &model->columns)
+		pp_line_printf(line, "%9s|      %%|", pp_column_unit(column));
 	pp_line_print(line);
 	pp_line_printf(line, "%s", indent);
 	for (size_t i = 0; i < model->columns.count; i++)
@@ -45,7 +45,8 @@ static void print_row(const struct pp_report *report, const struct pp_style *sty
 
 	pp_line_printf(line, "%s", row->image ? "\t" : "");
 	for (size_t i = 0; i < report->columns; i++) {
-		pp_line_printf(line, "%9" PRIu64 " ", row->tallies[i].samples);
+		pp_line_printf(line, "%9" PRIu64 " ",
+			       pp_column_amount(&report->model->columns.items[i], row->tallies[i]));
 		pp_line_percent(line, pp_row_share(row, i));
 		pp_line_printf(line, " ");
 	}

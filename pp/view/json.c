@@ -143,6 +143,8 @@ static void put_column(struct json *json, const struct pp_column *column)
 	put_id(json, "tid", column->tid);
 	put_id(json, "cpu", column->cpu);
 	put_tally(json, column->total);
+	put(json, "stacks", "%" PRIu64, column->stacks);
+	put(json, "complete_stacks", "%" PRIu64, column->complete_stacks);
 	close_with(json, '}');
 }
 
@@ -200,6 +202,8 @@ static void begin_row(struct json *json, const struct pp_row *row)
 	if (row->symbol && !row->place) {
 		put_text(json, "symbol", row->symbol->name);
 		put_flag(json, "unknown", row->symbol->unknown);
+		if (row->symbol->inlined)
+			put_flag(json, "inlined", true);
 		put_location(json, row->symbol->address, row->symbol->position);
 	}
 	if (row->self)

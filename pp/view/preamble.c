@@ -51,6 +51,23 @@ static void describe_machine(const struct pp_model *model, struct op_buffer *tex
 	describe_sources(model, text);
 }
 
+/* Rounded down, so that 100% means all. */
+static void describe_stacks(const struct pp_model *model, const struct pp_event *event,
+			    struct op_buffer *text)
+{
+	double stacks = 0, complete = 0;
+
+	op_vector_for_each(column, &model->columns) {
+		if (column->event == event) {
+			stacks += (double)column->stacks;
+			complete += (double)column->complete_stacks;
+		}
+	}
+	if (stacks > 0)
+		op_buffer_printf(text, "; %.1f%% of stacks complete",
+				 (int)(1000 * complete / stacks) / 10.0);
+}
+
 static void describe_event(const struct pp_model *model, const struct pp_event *event,
 			   struct op_buffer *text)
 {
@@ -58,10 +75,13 @@ static void describe_event(const struct pp_model *model, const struct pp_event *
 
 	if (pp_event_is_timer(event)) {
 		op_buffer_append_text(text, "Profiling through timer interrupt");
+		describe_stacks(model, event, text);
 		return;
 	}
 	op_buffer_printf(text, "Counted %s events (%s", stored->name,
 			 *stored->description ? stored->description : stored->name);
+	if (pp_event_is_waiting(event))
+		op_buffer_append_text(text, "; shown in ms");
 	if (stored->frequency)
 		op_buffer_printf(text, "; %" PRIu32 " Hz", stored->frequency);
 	if (stored->kernel != stored->user)
@@ -69,6 +89,7 @@ static void describe_event(const struct pp_model *model, const struct pp_event *
 	/* OProfile's sample files have no source, and know no precision. */
 	if (*model->run->source)
 		op_buffer_printf(text, "; precision %" PRIu32, stored->precise);
+	describe_stacks(model, event, text);
 	if (event->merged_masks)
 		op_buffer_append_text(text, ") with multiple unit masks");
 	else
@@ -131,6 +152,11 @@ void pp_preamble_append(const struct pp_model *model, const char *prefix, struct
 	}
 }
 
+const char *pp_column_unit(const struct pp_column *column)
+{
+	return pp_event_is_waiting(column->event) ? "ms" : "samples";
+}
+
 /* The event comes last, as a long title is cut. */
 void pp_column_title(const struct pp_model *model, const struct pp_column *column,
 		     struct op_buffer *title)
@@ -144,7 +170,9 @@ void pp_column_title(const struct pp_model *model, const struct pp_column *colum
 		append_id(title, "tgid:", column->tgid);
 	if (model->axes & PP_AXIS_CPU)
 		append_id(title, title->size ? " cpu:" : "cpu:", column->cpu);
-	if (!title->size || (model->axes & PP_AXIS_EVENT))
-		op_buffer_printf(title, "%s%s:%" PRIu64, title->size ? " " : "",
-				 event->stored->name, event->count);
+	if (title->size && !(model->axes & PP_AXIS_EVENT))
+		return;
+	op_buffer_printf(title, "%s%s", title->size ? " " : "", event->stored->name);
+	if (!pp_event_is_waiting(event))
+		op_buffer_printf(title, ":%" PRIu64, event->count);
 }

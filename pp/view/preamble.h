@@ -12,6 +12,9 @@ void pp_preamble_append(const struct pp_model *model, const char *prefix, struct
 void pp_column_title(const struct pp_model *model, const struct pp_column *column,
 		     struct op_buffer *title);
 
+/* The title of what pp_column_amount() gives: "samples" or "ms". */
+const char *pp_column_unit(const struct pp_column *column);
+
 bool pp_event_has_column(const struct pp_model *model, const struct pp_event *event);
 
 /* OProfile's timer mode, which has no count. */

@@ -6,6 +6,7 @@
 
 #include "libop/base/file.h"
 #include "pp/view/line.h"
+#include "pp/view/preamble.h"
 #include "pp/view/views.h"
 
 #define RULE "-------------------------------------------------------------------------------"
@@ -29,16 +30,11 @@ static const struct {
 	const char *title;
 	size_t width;
 } fields[FIELDS] = {
-	[ADDRESS] = { "vma", 9 },
-	[SAMPLES] = { "samples", 9 },
-	[SAMPLES_SO_FAR] = { "cum. samples", 14 },
-	[SHARE] = { "%", 9 },
-	[SHARE_SO_FAR] = { "cum. %", 11 },
-	[CHANGE] = { "diff %", 10 },
-	[POSITION] = { "linenr info", 28 },
-	[IMAGE] = { "image name", 25 },
-	[APPLICATION] = { "app name", 25 },
-	[SYMBOL] = { "symbol name", 0 },
+	[ADDRESS] = { "vma", 9 },	    [SAMPLES] = { "", 9 },
+	[SAMPLES_SO_FAR] = { "cum. ", 14 }, [SHARE] = { "%", 9 },
+	[SHARE_SO_FAR] = { "cum. %", 11 },  [CHANGE] = { "diff %", 10 },
+	[POSITION] = { "linenr info", 28 }, [IMAGE] = { "image name", 25 },
+	[APPLICATION] = { "app name", 25 }, [SYMBOL] = { "symbol name", 0 },
 };
 
 struct table {
@@ -101,17 +97,28 @@ static void put_position(struct table *table, struct pp_position position)
 	pp_line_printf(&table->line, ":%" PRIu32, position.line);
 }
 
-static void put_number(struct pp_line *line, enum field field, const struct pp_row *row,
+static void put_title(struct table *table, enum field field, size_t column)
+{
+	bool has_unit = field == SAMPLES || field == SAMPLES_SO_FAR;
+
+	pp_line_printf(&table->line, "%s%s", fields[field].title,
+		       has_unit ? pp_column_unit(&table->report->model->columns.items[column]) :
+				  "");
+}
+
+static void put_number(struct table *table, enum field field, const struct pp_row *row,
 		       size_t column, struct pp_tally sum)
 {
+	const struct pp_column *counted = &table->report->model->columns.items[column];
+	struct pp_line *line = &table->line;
 	double change;
 
 	if (field == SAMPLES)
-		pp_line_printf(line, "%" PRIu64, row->tallies[column].samples);
+		pp_line_printf(line, "%" PRIu64, pp_column_amount(counted, row->tallies[column]));
 	else if (row->gone)
 		pp_line_printf(line, "---");
 	else if (field == SAMPLES_SO_FAR)
-		pp_line_printf(line, "%" PRIu64, sum.samples);
+		pp_line_printf(line, "%" PRIu64, pp_column_amount(counted, sum));
 	else if (field == SHARE)
 		pp_line_percent(line, pp_row_share(row, column));
 	else if (field == SHARE_SO_FAR)
@@ -134,7 +141,8 @@ static void put_name(struct table *table, enum field field, const struct pp_row 
 		put_position(table, row->place ? row->place->position : row->symbol->position);
 	} else if (field == SYMBOL) {
 		pp_line_name(line, row->symbol->name);
-		pp_line_printf(line, "%s", row->self ? " [self]" : "");
+		pp_line_printf(line, "%s%s", row->symbol->inlined ? " [inlined]" : "",
+			       row->self ? " [self]" : "");
 	} else {
 		pp_line_name(line, table->style->long_names ? image->long_name : image->short_name);
 	}
@@ -147,9 +155,9 @@ static void put_field(struct table *table, enum field field, const struct pp_row
 	if (!table->shown[field] || (row && row->place && field >= IMAGE))
 		return;
 	if (!row)
-		pp_line_printf(&table->line, "%s", fields[field].title);
+		put_title(table, field, column);
 	else if (field >= SAMPLES && field <= CHANGE)
-		put_number(&table->line, field, row, column, sums[column]);
+		put_number(table, field, row, column, sums[column]);
 	else
 		put_name(table, field, row);
 	pp_line_end_field(&table->line, fields[field].width);

@@ -142,7 +142,41 @@ class Rows(ReportTest):
         session.write(self.data)
         self.assertEqual(self.counts("-l"), [("first", 4), ("second", 3), ("(unknown)", 2)])
         self.assertEqual(self.counts("-m", "lib", key="application"), [("anon (tgid:7)", 9)])
-        self.assertEqual(self.run_command("opreport", "-l").stderr.count("--perf-basic-prof"), 1)
+        self.assertNotIn("--perf-basic-prof", self.run_command("opreport", "-l").stderr)
+
+    def test_a_process_has_one_anonymous_image_and_one_row_for_each_name(self):
+        session = Session(APP)
+        for label, start, birth in ("anon", 0x1000, 5), ("[heap]", 0x8000, 5), ("anon", 0x1000, 6):
+            code = Image(label, {"hot": (start + 8, 1)}, kind=ANONYMOUS, tgid=7,
+                         segments=[(start, 0x1000, start)])
+            code.mtime_ns = birth
+            session.add(birth, code.at("hot"))
+        session.write(self.data)
+        self.assertEqual(self.counts("-l"), [("hot", 10), ("hot", 6)])
+        self.assertEqual(self.counts("-l", key="address"), [("0x1008", 10), ("0x1008", 6)])
+        self.assertEqual(self.counts("-m", "lib", key="application"),
+                         [("anon (tgid:7)", 10), ("anon (tgid:7)", 6)])
+
+    def test_unnamed_jit_code_is_one_row_a_process_with_one_hint(self):
+        session = Session(Image("/usr/bin/java"))
+        for tgid, generation in (7, 0), (7, 1), (8, 0):
+            code = Image("anon", kind=ANONYMOUS, tgid=tgid)
+            code.generation = generation
+            session.add(1, (code, 0x1000)).add(1, (code, 0x2000))
+        session.write(self.data)
+        self.assertEqual(self.counts("-l"), [("anon (tgid:7)", 4), ("anon (tgid:8)", 2)])
+        said = self.run_command("opreport", "-l", "{", "session:current", "}", "{}").stderr
+        self.assertEqual((said.count("DumpPerfMapAtExit"), said.count("node")), (1, 0))
+
+    def test_only_builds_that_are_shown_are_explained(self):
+        session = Session(APP).add(90, APP.at("work"))
+        for samples, digit in (9, "1"), (1, "2"):
+            build = Image("/lib/libz.so", {"f": (0, 8)}, identity="build-id:" + digit * 10)
+            session.add(samples, build.at("f"))
+        session.write(self.data)
+        for words, notes in ([], 2), (["-t", "5"], 1), (["-e", "f"], 0), (["lib-image:app"], 0):
+            said = self.run_command("opreport", "-l", *words).stderr
+            self.assertEqual(said.count("several builds"), notes, words)
 
     def test_idle_time_shows_without_separation(self):
         (Session(APP, separation=0).add(1, VMLINUX.at("schedule"))

@@ -103,7 +103,7 @@ class Json(ReportTest):
         self.assertEqual(report["columns"], [{
             "event": "CPU_CYCLES", "count": 100000, "frequency": 0, "unit_mask": 0, "precision": 0,
             "kernel": True, "user": True, "weight_unit": "events", "tgid": None, "tid": None,
-            "cpu": None, "samples": 100, "weight": 10000000}])
+            "cpu": None, "samples": 100, "weight": 10000000, "stacks": 0, "complete_stacks": 0}])
         row, = report["rows"]
         self.assertEqual([detail["line"] for detail in row.pop("details")], [5, 7])
         self.assertEqual(row, {
