@@ -70,10 +70,18 @@ daemon_librecorder_la_SOURCES = \
 	daemon/source/perf.h \
 	daemon/source/perf_counters.c \
 	daemon/source/perf_counters.h \
+	daemon/source/perf_off_cpu.c \
+	daemon/source/perf_off_cpu.h \
 	daemon/source/perf_records.c \
 	daemon/source/perf_records.h \
+	daemon/source/perf_relay.c \
+	daemon/source/perf_relay.h \
 	daemon/source/perf_ring.c \
 	daemon/source/perf_ring.h \
+	daemon/source/perf_sizes.c \
+	daemon/source/perf_sizes.h \
+	daemon/source/perf_stacks.c \
+	daemon/source/perf_stacks.h \
 	daemon/source/replay.c \
 	daemon/source/replay.h \
 	daemon/source/source.c \
@@ -81,11 +89,17 @@ daemon_librecorder_la_SOURCES = \
 	daemon/source/stream.c \
 	daemon/source/stream.h \
 	daemon/tally.c \
-	daemon/tally.h
+	daemon/tally.h \
+	daemon/unwind/rule_cache.c \
+	daemon/unwind/rule_cache.h \
+	daemon/unwind/unwinder.c \
+	daemon/unwind/unwinder.h \
+	daemon/unwind/waits.c \
+	daemon/unwind/waits.h
 
 # None of these links an object-file library: only the image reader does.
 RECORDER_LINK = daemon/librecorder.la cli/libcli.la libop/libstore.la libop/libstream.la \
-	libop/libperf.la libop/libevents.la libop/libimage_base.la libop/libbase.la
+	libop/libframes.la libop/libperf.la libop/libevents.la libop/libimage_base.la libop/libbase.la
 
 bin_PROGRAMS += daemon/opcontrol daemon/operf daemon/oprofiled
 daemon_opcontrol_LDADD = $(RECORDER_LINK)
@@ -93,6 +107,6 @@ daemon_operf_LDADD = $(RECORDER_LINK)
 daemon_oprofiled_LDADD = $(RECORDER_LINK)
 
 pkglibexec_PROGRAMS += daemon/opscope-reader
-daemon_opscope_reader_SOURCES = daemon/reader/main.c
-daemon_opscope_reader_LDADD = daemon/librecorder.la cli/libcli.la libop/libsymbols.la \
-	libop/libbase.la
+daemon_opscope_reader_SOURCES = daemon/reader/main.c daemon/reader/rules.c daemon/reader/rules.h
+daemon_opscope_reader_LDADD = daemon/librecorder.la cli/libcli.la libop/librules.la \
+	libop/libsymbols.la libop/libframes.la libop/libbase.la

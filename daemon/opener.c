@@ -16,6 +16,7 @@
 #include "libop/base/text.h"
 
 #define LARGEST_PROC_FILE ((size_t)256 << 20)
+#define LARGEST_VDSO 65536
 #define DELETED_MARK " (deleted)"
 
 struct op_error *opener_read_proc(struct op_buffer *content, const char *format, ...)
@@ -86,6 +87,17 @@ struct op_error *opener_mapped_file(const struct mapped_file *file, int *fd, str
 	return open_if_same(file, file->path, fd, status);
 }
 
+static struct op_error *copy_vdso(const void *bytes, size_t size, int *result, struct stat *status)
+{
+	OP_AUTO_CLOSE int fd = memfd_create("vdso", MFD_CLOEXEC);
+
+	OP_TRY(op_file_write_fd(fd, "a copy of the vdso", bytes, size));
+	if (fstat(fd, status) < 0)
+		return op_error_from_errno(errno, "cannot copy the vdso");
+	*result = op_steal_fd(&fd);
+	return NULL;
+}
+
 struct op_error *opener_own_vdso(int *result, struct stat *status)
 {
 	OP_AUTO_BUFFER struct op_buffer maps = { 0 };
@@ -101,14 +113,37 @@ struct op_error *opener_own_vdso(int *result, struct stat *status)
 		return op_error_create(OP_ERROR_NOT_FOUND, "this kernel has no vdso");
 
 	unsigned long end = strtoul(line + strlen(range), NULL, 16);
-	OP_AUTO_CLOSE int fd = memfd_create("vdso", MFD_CLOEXEC);
 
 	// NOLINTNEXTLINE(performance-no-int-to-ptr): the auxiliary vector holds numbers.
-	OP_TRY(op_file_write_fd(fd, "a copy of the vdso", (const void *)start, end - start));
-	if (fstat(fd, status) < 0)
-		return op_error_from_errno(errno, "cannot copy the vdso");
-	*result = op_steal_fd(&fd);
-	return NULL;
+	return copy_vdso((const void *)start, end - start, result, status);
+}
+
+struct op_error *opener_vdso_of(uint32_t tid, int *result, struct stat *status)
+{
+	OP_AUTO_BUFFER struct op_buffer maps = { 0 };
+	OP_AUTO_FREE char *path = op_text_format("/proc/%u/mem", tid);
+	/* First, since it stays with this address space even if the process execs. */
+	OP_AUTO_CLOSE int memory = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	char bytes[LARGEST_VDSO];
+	uint64_t start = 0, end = 0;
+
+	OP_TRY(opener_read_proc(&maps, "%u/maps", tid));
+	for (char *rest = maps.size ? maps.bytes : NULL; rest && !end;) {
+		char *line = strsep(&rest, "\n");
+
+		if (!op_text_ends_with(line, " [vdso]") || strchr(line, '/'))
+			continue;
+		start = strtoull(line, &line, 16);
+		end = strtoull(line + 1, NULL, 16);
+	}
+
+	ssize_t size =
+		pread(memory, bytes, (size_t)OP_MIN(end - start, sizeof(bytes)), (off_t)start);
+
+	if (size <= 0)
+		return op_error_create(OP_ERROR_NOT_FOUND, "cannot read the vdso of thread %u",
+				       tid);
+	return copy_vdso(bytes, (size_t)size, result, status);
 }
 
 void opener_program_path(uint32_t tid, char *path, size_t size)

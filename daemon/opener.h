@@ -37,6 +37,9 @@ bool opener_was_rewritten(const struct stat *status, int64_t since_ns);
 /* A file with the vdso that this process has. */
 OP_MUST_CHECK struct op_error *opener_own_vdso(int *fd, struct stat *status);
 
+/* The same for another process, whose word size may not be ours. */
+OP_MUST_CHECK struct op_error *opener_vdso_of(uint32_t tid, int *fd, struct stat *status);
+
 /* Reads a file under /proc. */
 OP_MUST_CHECK OP_PRINTF(2, 3) struct op_error *opener_read_proc(struct op_buffer *content,
 								const char *format, ...);

@@ -44,6 +44,12 @@ static const struct poptOption options_table[] = {
 	{ "precise", '\0', POPT_ARG_STRING, NULL, SET_PRECISE, "perf_event's precise_ip",
 	  "best|0|1|2|3" },
 	{ "callgraph", 'g', POPT_ARG_NONE, NULL, OPTION_CALLGRAPH, "record call stacks", NULL },
+	{ "unwind", '\0', POPT_ARG_STRING, NULL, SET_UNWIND,
+	  "fp is cheaper, and needs frame pointers", "auto|fp" },
+	{ "stack-size", '\0', POPT_ARG_STRING, NULL, SET_STACK_SIZE,
+	  "copy less of each stack than the most (65528)", "BYTES" },
+	{ "off-cpu", '\0', POPT_ARG_NONE, NULL, SET_OFF_CPU,
+	  "also record where threads block, as OFF_CPU", NULL },
 	{ "separate-thread", 't', POPT_ARG_NONE, NULL, OPTION_THREAD, "count each thread apart",
 	  NULL },
 	{ "separate-cpu", 'c', POPT_ARG_NONE, NULL, OPTION_CPU, "count each CPU apart", NULL },
@@ -117,6 +123,9 @@ static struct op_error *complete_settings(struct invocation *invocation)
 			"nothing to profile; give a command, --pid=PID or --system-wide, or see 'operf --help'");
 	if (settings->vmlinux && access(settings->vmlinux, R_OK) < 0)
 		return op_error_from_errno(errno, "cannot read %s", settings->vmlinux);
+	/* Whoever says how to take stacks wants them. */
+	if (settings->trusts_frame_pointers || settings->stack_size)
+		settings->callgraph = DEEPEST_CALL_GRAPH;
 	settings->separation |= OP_SEPARATE_LIB | OP_SEPARATE_KERNEL;
 	return settings->session_dir ?
 		       NULL :

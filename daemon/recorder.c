@@ -76,7 +76,7 @@ static struct op_error *begin_run(struct recorder *recorder)
 
 	run.vmlinux = recorder->settings->vmlinux;
 	run.separation = recorder->settings->separation;
-	run.callgraph_depth = recorder->settings->callgraph;
+	run.callgraph_depth = settings_callgraph(recorder->settings);
 	if (!run.wall_start_ns) {
 		run.wall_start_ns = op_clock_ns(CLOCK_REALTIME);
 		run.monotonic_start_ns = op_clock_ns(CLOCK_MONOTONIC);

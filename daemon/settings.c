@@ -29,6 +29,11 @@ struct poptOption settings_options[] = {
 	VALUE("precise", '\0', SET_PRECISE, "perf_event's precise_ip", "best|0|1|2|3"),
 	VALUE("separate", 'p', SET_SEPARATE, "of none, lib, kernel, thread, cpu and all", "LIST"),
 	VALUE("callgraph", 'c', SET_CALLGRAPH, "the most callers to record; 0 is off", "DEPTH"),
+	VALUE("unwind", '\0', SET_UNWIND, "fp is cheaper, and needs frame pointers", "auto|fp"),
+	VALUE("stack-size", '\0', SET_STACK_SIZE, "copy less of each stack; 0 is the most",
+	      "BYTES"),
+	FLAG("off-cpu", SET_OFF_CPU, "also record where threads block, as OFF_CPU"),
+	FLAG("no-off-cpu", SET_NO_OFF_CPU, "do not, which is the default"),
 	VALUE("image", 'i', SET_IMAGE, "record only these images, or 'all'", "PATH,..."),
 	VALUE("session-dir", '\0', SET_SESSION_DIR, "in place of " OP_SYSTEM_SESSION_DIR, "DIR"),
 	VALUE("vmlinux", 'k', SET_VMLINUX, "the kernel's image, for its lines and code", "FILE"),
@@ -213,6 +218,15 @@ static struct op_error *set_precise(struct settings *settings, const char *level
 	return settings_keep(settings, level, &settings->precise);
 }
 
+static struct op_error *set_unwind(struct settings *settings, const char *mode)
+{
+	if (strcmp(mode, "auto") != 0 && strcmp(mode, "fp") != 0)
+		return op_error_create(OP_ERROR_INVALID, "--unwind takes auto or fp, not '%s'",
+				       mode);
+	settings->trusts_frame_pointers = strcmp(mode, "fp") == 0;
+	return NULL;
+}
+
 struct op_error *settings_apply(struct settings *settings, enum setting setting, const char *value)
 {
 	switch (setting) {
@@ -222,6 +236,14 @@ struct op_error *settings_apply(struct settings *settings, enum setting setting,
 		return parse_words("--separate", value, separations, &settings->separation);
 	case SET_CALLGRAPH:
 		return set_number("--callgraph", value, DEEPEST_CALL_GRAPH, &settings->callgraph);
+	case SET_UNWIND:
+		return set_unwind(settings, value);
+	case SET_STACK_SIZE:
+		return set_number("--stack-size", value, 1 << 16, &settings->stack_size);
+	case SET_OFF_CPU:
+	case SET_NO_OFF_CPU:
+		settings->off_cpu = setting == SET_OFF_CPU;
+		return NULL;
 	case SET_FREQUENCY:
 		return set_number("--frequency", value, 100000, &settings->frequency);
 	case SET_PRECISE:

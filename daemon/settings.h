@@ -10,7 +10,9 @@
 #include "libop/store/model.h"
 
 #define DEFAULT_FREQUENCY 997
-#define DEEPEST_CALL_GRAPH 1024
+#define DEEPEST_CALL_GRAPH 4095
+/* A sample's size has 16 bits, and the kernel takes its other fields out of this. */
+#define LARGEST_STACK_COPY 65528
 
 enum source_choice {
 	SOURCE_AUTO,
@@ -23,6 +25,10 @@ struct settings {
 	OP_VECTOR(const char *) events;
 	uint32_t separation;
 	uint32_t callgraph;
+	/* --unwind=fp */
+	bool trusts_frame_pointers;
+	uint32_t stack_size;
+	bool off_cpu;
 	uint32_t frequency;
 	/* "0" to "3". */
 	const char *precise;
@@ -51,6 +57,10 @@ enum setting {
 	SET_EVENT = 1,
 	SET_SEPARATE,
 	SET_CALLGRAPH,
+	SET_UNWIND,
+	SET_STACK_SIZE,
+	SET_OFF_CPU,
+	SET_NO_OFF_CPU,
 	SET_FREQUENCY,
 	SET_PRECISE,
 	SET_SOURCE,
@@ -90,6 +100,12 @@ OP_MUST_CHECK struct op_error *settings_check(const struct settings *settings);
 const char *settings_session_dir(const struct settings *settings);
 const char *settings_source_name(enum source_choice source);
 bool settings_list_image(const struct settings *settings, const char *path);
+
+/* Without its callers, every wait would be in the scheduler. */
+static inline uint32_t settings_callgraph(const struct settings *settings)
+{
+	return settings->callgraph || !settings->off_cpu ? settings->callgraph : DEEPEST_CALL_GRAPH;
+}
 
 static inline uint32_t settings_frequency(const struct settings *settings)
 {

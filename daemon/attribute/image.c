@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/attribute/image.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 #include "libop/base/clock.h"
+#include "libop/base/table.h"
 
 struct op_error *image_create(enum op_image_kind kind, const char *path, struct image **result)
 {
@@ -14,7 +16,7 @@ struct op_error *image_create(enum op_image_kind kind, const char *path, struct 
 	image->references = 1;
 	image->kind = kind;
 	image->tgid = OP_NONE;
-	image->fd = -1;
+	image->fd = image->code_fd = -1;
 	*result = op_steal(image);
 	return NULL;
 }
@@ -24,6 +26,17 @@ void image_attach_file(struct image *image, int fd, const struct stat *status)
 	image->fd = fd;
 	image->size = (uint64_t)status->st_size;
 	image->mtime_ns = op_timespec_ns(status->st_mtim);
+}
+
+void image_keep_code(struct image *image, int fd, const struct stat *status)
+{
+	const uint64_t version[] = { status->st_dev, status->st_ino, (uint64_t)status->st_size,
+				     (uint64_t)op_timespec_ns(status->st_mtim),
+				     (uint64_t)op_timespec_ns(status->st_ctim) };
+
+	image->code_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	/* Never 0, which marks a cache's empty slots. */
+	image->code_key = op_hash_bytes(version, sizeof(version)) | 1;
 }
 
 struct image *image_hold(struct image *image)
@@ -38,6 +51,7 @@ void image_release(struct image *image)
 	if (!image || --image->references)
 		return;
 	op_close(&image->fd);
+	op_close(&image->code_fd);
 	op_error_destroy(image->trouble);
 	free(image->segments);
 	free(image->snapshot);

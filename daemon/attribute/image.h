@@ -43,6 +43,9 @@ struct image {
 
 	/* The sampling thread's. */
 
+	/* Where stacks are unwound: the file, or -1, and a number for this version of it. */
+	int code_fd;
+	uint64_t code_key;
 	/* Its number in the slice with that serial number. */
 	uint64_t slice_serial;
 	uint32_t slice_index;
@@ -72,6 +75,9 @@ OP_MUST_CHECK struct op_error *image_create(enum op_image_kind kind, const char 
 
 /* Takes over `fd`. */
 void image_attach_file(struct image *image, int fd, const struct stat *status);
+
+/* Keeps a duplicate of `fd` as `code_fd`, if there is one to spare. */
+void image_keep_code(struct image *image, int fd, const struct stat *status);
 
 /* Both accept NULL. */
 struct image *image_hold(struct image *image);

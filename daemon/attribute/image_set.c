@@ -53,6 +53,14 @@ static struct op_error *intern(struct image_set *set, struct key key, const char
 	return NULL;
 }
 
+static void attach(const struct image_set *set, struct image *image, int fd,
+		   const struct stat *status)
+{
+	image_attach_file(image, fd, status);
+	if (set->keeps_code)
+		image_keep_code(image, fd, status);
+}
+
 struct op_error *image_set_file(struct image_set *set, const struct mapped_file *file,
 				struct image **image)
 {
@@ -71,7 +79,7 @@ struct op_error *image_set_file(struct image_set *set, const struct mapped_file 
 	if (is_new && trouble)
 		(*image)->trouble = op_steal(trouble);
 	else if (is_new)
-		image_attach_file(*image, op_steal_fd(&fd), &status);
+		attach(set, *image, op_steal_fd(&fd), &status);
 	return NULL;
 }
 
@@ -103,7 +111,7 @@ struct op_error *image_set_vdso(struct image_set *set, uint64_t start, bool live
 	OP_TRY(intern(set, (struct key){ OP_IMAGE_VDSO, 0, { is_ours } }, "[vdso]", image,
 		      &is_new));
 	if (is_new && is_ours && op_succeeds(opener_own_vdso(&fd, &status)))
-		image_attach_file(*image, fd, &status);
+		attach(set, *image, fd, &status);
 	return NULL;
 }
 

@@ -12,6 +12,8 @@
 
 struct image_set {
 	struct op_table images;
+	/* Images get a `code_fd`. */
+	bool keeps_code;
 };
 
 void image_set_init(struct image_set *set);

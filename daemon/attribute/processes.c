@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "daemon/attribute/address_space.h"
 #include "daemon/attribute/procfs.h"
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
@@ -140,6 +139,7 @@ struct op_error *processes_create(struct tally *tally, struct processes **result
 	processes->tally = tally;
 	processes->by_tgid = processes->by_tid = OP_TABLE_INIT_KEYED(struct slot, id);
 	image_set_init(&processes->images);
+	processes->images.keeps_code = settings_callgraph(tally->settings);
 	OP_TRY(image_create(OP_IMAGE_KERNEL, KERNEL_LABEL, &processes->kernel));
 	*result = op_steal(processes);
 	return NULL;
@@ -345,6 +345,13 @@ void processes_exit(struct processes *processes, struct actor actor)
 		thread->exit_ns = actor.time_ns;
 }
 
+bool processes_has_exited(const struct processes *processes, struct actor actor)
+{
+	const struct thread *thread = look_up(&processes->by_tid, actor.tid);
+
+	return thread && thread->exit_ns;
+}
+
 static struct op_error *locate(struct processes *processes, struct process *process,
 			       struct raw_frame frame, struct location *location)
 {
@@ -400,6 +407,16 @@ static struct op_error *find_sampled_thread(struct processes *processes, struct 
 	process->scanned_ns = processes->doubted_ns;
 	OP_TRY(processes_scan(processes, actor.tgid));
 	return find_thread(processes, actor, thread);
+}
+
+struct op_error *processes_address_space(struct processes *processes, struct actor actor,
+					 const struct address_space **space)
+{
+	struct thread *thread;
+
+	OP_TRY(find_sampled_thread(processes, actor, &thread));
+	*space = &thread->process->space;
+	return NULL;
 }
 
 struct op_error *processes_sample(struct processes *processes, struct actor actor,

@@ -6,6 +6,7 @@
 #ifndef OP_DAEMON_ATTRIBUTE_PROCESSES_H
 #define OP_DAEMON_ATTRIBUTE_PROCESSES_H
 
+#include "daemon/attribute/address_space.h"
 #include "daemon/attribute/image_set.h"
 #include "daemon/tally.h"
 
@@ -48,6 +49,12 @@ OP_MUST_CHECK struct op_error *processes_rename(struct processes *processes, str
 OP_MUST_CHECK struct op_error *processes_map(struct processes *processes, struct actor actor,
 					     const struct mapped_file *file);
 void processes_exit(struct processes *processes, struct actor actor);
+bool processes_has_exited(const struct processes *processes, struct actor actor);
+
+/* What a sampled thread has mapped, until the next call that takes a record. */
+OP_MUST_CHECK struct op_error *processes_address_space(struct processes *processes,
+						       struct actor actor,
+						       const struct address_space **space);
 
 /*
  * Counts the sample, filling in its task and, from `depth` raw ones, its frames. `cgroup` is NULL,

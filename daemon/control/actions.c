@@ -282,7 +282,12 @@ static void print_settings(const struct settings *settings)
 	       separation & OP_SEPARATE_CPU ? " cpu" : "", separation ? "" : " none");
 	say("vmlinux file: ", settings->vmlinux ? settings->vmlinux : "none");
 	say("Image filter: ", settings->image_filter ? settings->image_filter : "none");
-	printf("Call-graph depth: %u\n", settings->callgraph);
+	printf("Call-graph depth: %u\n", settings_callgraph(settings));
+	if (settings->trusts_frame_pointers)
+		say("Unwind: ", "fp");
+	print_number("Stack size: ", settings->stack_size);
+	if (settings->off_cpu)
+		say("Off-CPU time: ", "on");
 	print_number("Buffer size: ", settings->buffer_size);
 	print_number("CPU buffer watershed: ", settings->buffer_watershed);
 	print_number("CPU buffer size: ", settings->cpu_buffer_size);

@@ -25,6 +25,8 @@ static const struct {
 } plain_keys[] = {
 	{ "SESSION_DIR", SET_SESSION_DIR, NULL },
 	{ "CALLGRAPH", SET_CALLGRAPH, "0" },
+	{ "UNWIND", SET_UNWIND, "auto" },
+	{ "STACK_SIZE", SET_STACK_SIZE, "0" },
 	{ "IMAGE_FILTER", SET_IMAGE, "all" },
 	{ "VMLINUX", SET_VMLINUX, NULL },
 	{ "KERNEL_RANGE", SET_KERNEL_RANGE, NULL },
@@ -109,6 +111,8 @@ static struct op_error *apply_key(struct parse *parse, const char *key, const ch
 		parse->has_chosen = *value;
 		return *value ? cli_parse_number(key, value, 0, MOST_EVENTS, &parse->chosen) : NULL;
 	}
+	if (strcmp(key, "OFF_CPU") == 0)
+		return parse_flag(key, *value ? value : "0", &settings->off_cpu);
 	if (strcmp(key, "IMAGE_CACHE") == 0) {
 		OP_TRY(parse_flag(key, *value ? value : "1", &flag));
 		settings->no_image_cache = !flag;
@@ -254,6 +258,9 @@ struct op_error *daemonrc_format(const struct settings *settings, struct op_buff
 	OP_TRY(format_text(text, "IMAGE_FILTER",
 			   settings->image_filter ? settings->image_filter : ""));
 	op_buffer_printf(text, "CALLGRAPH=%u\n", settings->callgraph);
+	OP_TRY(format_text(text, "UNWIND", settings->trusts_frame_pointers ? "fp" : NULL));
+	format_number(text, "STACK_SIZE", settings->stack_size);
+	format_number(text, "OFF_CPU", settings->off_cpu);
 	OP_TRY(format_text(text, "KERNEL_RANGE", settings->kernel_range));
 	format_number(text, "BUF_SIZE", settings->buffer_size);
 	format_number(text, "BUF_WATERSHED", settings->buffer_watershed);

@@ -48,7 +48,9 @@ static int spawn(char *program, int socket, pid_t *pid)
 
 static struct op_error *start(struct reader *reader)
 {
-	const struct timeval patience = { .tv_sec = PATIENCE_SECONDS };
+	const struct timeval patience = { .tv_sec = reader->patience_seconds ?
+							    reader->patience_seconds :
+							    PATIENCE_SECONDS };
 	OP_AUTO_FREE char *program = NULL;
 	int ends[2];
 
@@ -66,7 +68,8 @@ static struct op_error *start(struct reader *reader)
 				       program, strerror(failure));
 	setsockopt(ours, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
 	setsockopt(ours, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
-	*reader = (struct reader){ pid, op_steal_fd(&ours) };
+	reader->pid = pid;
+	reader->socket = op_steal_fd(&ours);
 	return NULL;
 }
 
@@ -160,6 +163,39 @@ struct op_error *reader_name(struct reader *reader, const struct image *image,
 		if (answer.failed)
 			return garbled();
 		OP_TRY(visit(state, &name));
+	}
+	return NULL;
+}
+
+struct op_error *reader_rules(struct reader *reader, const struct image *image, uint64_t offset,
+			      reader_rule_visitor *visit, void *state)
+{
+	OP_AUTO_BUFFER struct op_buffer message = { 0 };
+
+	op_buffer_append_varint(&message, READER_RULES);
+	op_buffer_append_varint(&message, image->code_key);
+	op_buffer_append_varint(&message, offset);
+	op_buffer_append_string(&message, image->path);
+	OP_TRY(ask(reader, &message, image->code_fd));
+
+	struct op_cursor answer = op_cursor_over(message.bytes, message.size, false);
+	const char *complaint = op_cursor_string(&answer);
+
+	if (*complaint)
+		return op_error_create(OP_ERROR_INVALID, "%s", complaint);
+	for (uint32_t end = 0; end < READER_RULE_BLOCK;) {
+		struct op_unwind_rule rule = { 0 };
+		uint64_t length = op_cursor_varint(&answer);
+		uint64_t size = op_cursor_varint(&answer);
+		const void *bytes = op_cursor_take(&answer, size);
+
+		if (!bytes || size > sizeof(rule) || !length || length > READER_RULE_BLOCK - end)
+			return garbled();
+		memcpy(&rule, bytes, (size_t)size);
+		if (!op_unwind_rule_is_sound(&rule))
+			return garbled();
+		end += (uint32_t)length;
+		OP_TRY(visit(state, end, &rule));
 	}
 	return NULL;
 }

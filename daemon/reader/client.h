@@ -6,11 +6,14 @@
 #include <sys/types.h>
 
 #include "daemon/attribute/image.h"
+#include "libop/unwind/rule.h"
 
 /* All zeros is a reader that has not been started. */
 struct reader {
 	pid_t pid;
 	int socket;
+	/* For an answer, or 0 for the usual. */
+	int patience_seconds;
 };
 
 void reader_deinit(struct reader *reader);
@@ -30,5 +33,14 @@ typedef struct op_error *reader_name_visitor(void *state, const struct op_name *
 OP_MUST_CHECK struct op_error *reader_name(struct reader *reader, const struct image *image,
 					   const uint64_t *offsets, size_t count,
 					   reader_name_visitor *visit, void *state);
+
+/* `end` counts from the block's start. */
+typedef struct op_error *reader_rule_visitor(void *state, uint32_t end,
+					     const struct op_unwind_rule *rule);
+
+/* Visits the rules that cover the block at `offset` of an image that has a `code_fd`, in order. */
+OP_MUST_CHECK struct op_error *reader_rules(struct reader *reader, const struct image *image,
+					    uint64_t offset, reader_rule_visitor *visit,
+					    void *state);
 
 #endif

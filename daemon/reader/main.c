@@ -7,6 +7,7 @@
 
 #include "cli/message.h"
 #include "daemon/reader/protocol.h"
+#include "daemon/reader/rules.h"
 #include "libop/base/clock.h"
 #include "libop/base/cursor.h"
 #include "libop/base/privilege.h"
@@ -124,13 +125,17 @@ static bool serve_request(void)
 	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
 	OP_AUTO_CLOSE int fd = -1;
 
+	rules_await_request();
 	if (!op_succeeds(reader_message_receive(READER_SOCKET, &message, &fd)))
 		return false;
 
 	struct op_cursor request = op_cursor_over(message.bytes, message.size, false);
+	uint64_t kind = op_cursor_varint(&request);
 
-	if (op_cursor_varint(&request) == READER_LOAD)
+	if (kind == READER_LOAD)
 		answer_load(&request, fd, &answer);
+	else if (kind == READER_RULES)
+		rules_answer(&request, fd, &answer);
 	else
 		answer_name(&request, &answer);
 	op_close(&fd);

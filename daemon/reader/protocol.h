@@ -5,6 +5,8 @@
  *   READER_LOAD path, with a descriptor  ->  outcome, message, identity, segment count, segments
  *   READER_NAME identity, size, offsets  ->  outcome, then (offset, size, name) of each function
  * hit
+ *   READER_RULES key, offset, path, with a descriptor  ->  complaint, then (bytes of code, size,
+ * rule) for each stretch of the block at that offset
  */
 #ifndef OP_DAEMON_READER_PROTOCOL_H
 #define OP_DAEMON_READER_PROTOCOL_H
@@ -14,9 +16,13 @@
 /* The reader's end of the socket. */
 #define READER_SOCKET 0
 
+/* Unwind rules come for this many bytes of code at once. */
+#define READER_RULE_BLOCK 512
+
 enum reader_request {
 	READER_LOAD,
-	READER_NAME
+	READER_NAME,
+	READER_RULES,
 };
 
 enum reader_outcome {

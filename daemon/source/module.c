@@ -185,6 +185,10 @@ struct op_error *module_source_open(struct tally *tally, bool insists, struct so
 		return op_error_create(
 			OP_ERROR_UNSUPPORTED,
 			"--precise is for perf_event, and the module has no such mode");
+	if (settings->off_cpu)
+		return op_error_create(
+			OP_ERROR_UNSUPPORTED,
+			"--off-cpu is for perf_event, since the module does not see threads block");
 	if (!insists && settings->callgraph)
 		return op_error_create(
 			OP_ERROR_UNSUPPORTED,

@@ -20,6 +20,8 @@
 #define CALIBRATION_NS (100 * OP_NS_PER_MS)
 #define CALIBRATION_SAMPLES 40
 
+#define DEEPEST_BACKTRACE 1024
+
 static bool is_timer(const char *name)
 {
 	return strcmp(name, OP_CLOCK_EVENT) == 0 || strcmp(name, OP_TIMER_EVENT) == 0;
@@ -216,7 +218,7 @@ static struct op_error *set_up_buffers(const struct settings *settings)
 	OP_TRY(oprofilefs_write(settings->cpu_buffer_size ? settings->cpu_buffer_size :
 							    DEFAULT_CPU_BUFFER_SIZE,
 				"cpu_buffer_size"));
-	return oprofilefs_write(settings->callgraph, "backtrace_depth");
+	return oprofilefs_write(OP_MIN(settings->callgraph, DEEPEST_BACKTRACE), "backtrace_depth");
 }
 
 struct op_error *module_setup(struct source *source, bool insists, struct stream_origin *origin)

@@ -4,9 +4,14 @@
 #include <stdio.h>
 #include <sys/epoll.h>
 
+#include "daemon/source/perf_off_cpu.h"
 #include "daemon/source/perf_records.h"
+#include "daemon/source/perf_relay.h"
 #include "libop/base/clock.h"
 #include "libop/counters/perf.h"
+
+/* Rings of smaller copies hold out long enough without a relay. */
+#define SMALLEST_RELAYED_COPY 1024
 
 /* A ring with a record that is due, and that record's time. */
 struct pending {
@@ -20,7 +25,11 @@ struct perf_source {
 	struct perf_target target;
 	struct perf_counters counters;
 	struct perf_records records;
+	/* NULL unless samples bring large copies. */
+	struct perf_relay *relay;
 	bool kernel_left_out;
+	/* When sampling was stopped, or 0. */
+	int64_t stopped_ns;
 	/* A heap, earliest first. */
 	OP_VECTOR(struct pending) due;
 	uint64_t scratch[LARGEST_PERF_RECORD / sizeof(uint64_t)];
@@ -31,11 +40,31 @@ static struct perf_source *perf_of(struct source *source)
 	return OP_CONTAINER_OF(source, struct perf_source, source);
 }
 
+static struct op_error *note_smaller_copy(struct perf_source *perf)
+{
+	uint32_t copy = perf->counters.sizes.copy;
+	char line[256];
+
+	if (copy == perf_sizes_wanted_copy(perf->source.settings))
+		return NULL;
+	snprintf(
+		line, sizeof(line),
+		"the limit on locked memory allows copies of only %u bytes of each stack, so deep ones are truncated; raise 'ulimit -l' or kernel.perf_event_mlock_kb, or lower the rate",
+		copy);
+	return tally_note(perf->source.tally, line);
+}
+
 static struct op_error *perf_start(struct source *source)
 {
 	struct perf_source *perf = perf_of(source);
 
+	/* Not before now, since no thread may start while we still have privilege. */
+	if (!perf->relay && perf->counters.sizes.copy >= SMALLEST_RELAYED_COPY)
+		OP_TRY(perf_relay_create(&perf->counters, &perf->relay));
+	OP_TRY(note_smaller_copy(perf));
+	perf->stopped_ns = 0;
 	/* Nothing was followed during a pause. */
+	waits_deinit(&perf->records.waits);
 	processes_destroy(op_steal(perf->records.processes));
 	OP_TRY(processes_create(source->tally, &perf->records.processes));
 	if (perf->target.kind == PERF_TARGET_COMMAND)
@@ -52,6 +81,7 @@ static struct op_error *perf_stop(struct source *source)
 {
 	const struct perf_counters *counters = &perf_of(source)->counters;
 
+	perf_of(source)->stopped_ns = op_clock_ns(CLOCK_MONOTONIC);
 	OP_TRY(perf_counters_enable(counters, PERF_SAMPLING, false));
 	return perf_counters_enable(counters, PERF_ACCOUNT, false);
 }
@@ -149,7 +179,16 @@ static struct op_error *perf_read(struct source *source, enum read_extent extent
 		perf->kernel_left_out = false;
 		OP_TRY(note_missing_kernel(source->tally));
 	}
+	if (perf->relay && perf_relay_catch_up(perf->relay))
+		OP_TRY(tally_note(
+			source->tally,
+			"the recorder fell behind, and kept some samples without their callers; lower the rate with --frequency, or --stack-size"));
 	OP_TRY(take_until(perf, now_ns));
+	if (perf->relay)
+		perf_relay_rewind(perf->relay);
+	OP_TRY(waits_settle(&perf->records.waits, perf->records.processes,
+			    perf->stopped_ns ? perf->stopped_ns : now_ns,
+			    extent == READ_EVERYTHING));
 	if (perf->records.saw_loss || extent == READ_EVERYTHING)
 		OP_TRY(collect_losses(perf));
 	processes_sweep(perf->records.processes, now_ns);
@@ -160,7 +199,10 @@ static void perf_destroy(struct source *source)
 {
 	struct perf_source *perf = perf_of(source);
 
+	perf_relay_destroy(perf->relay);
 	perf_counters_close(&perf->counters);
+	waits_deinit(&perf->records.waits);
+	rule_cache_destroy(perf->records.stacks.rules);
 	processes_destroy(perf->records.processes);
 	cgroups_deinit(&perf->records.cgroups);
 	op_vector_deinit(&perf->due);
@@ -173,6 +215,18 @@ static const struct source_ops perf_ops = {
 	.read = perf_read,
 	.destroy = perf_destroy,
 };
+
+static struct op_error *prepare_stacks(struct perf_source *perf)
+{
+	struct perf_stacks *stacks = &perf->records.stacks;
+
+	stacks->most_callers = settings_callgraph(perf->source.settings);
+	stacks->chain_limit = perf->counters.stack_limit;
+	stacks->has_copies = perf->counters.sizes.copy;
+	if (stacks->most_callers && perf_stacks_register_mask())
+		OP_TRY(rule_cache_create(perf->source.tally, &stacks->rules));
+	return NULL;
+}
 
 struct op_error *perf_source_open(struct tally *tally, const struct perf_target *target,
 				  struct source **result)
@@ -188,6 +242,7 @@ struct op_error *perf_source_open(struct tally *tally, const struct perf_target 
 	perf->target = *target;
 	perf->records.source = source;
 	perf->records.counters = &perf->counters;
+	waits_init(&perf->records.waits);
 	OP_TRY(op_catalog_create(NULL, &source->catalog));
 	OP_TRY(source_parse_events(
 		source, tally->settings->events.count ? "" : op_perf_default_event(source->catalog),
@@ -197,11 +252,14 @@ struct op_error *perf_source_open(struct tally *tally, const struct perf_target 
 	op_vector_for_each(event, &source->requested)
 		perf->kernel_left_out |= op_perf_drop_kernel_if_denied(event);
 	OP_TRY(source_store_events(source));
+	if (tally->settings->off_cpu)
+		OP_TRY(perf_off_cpu_add_event(source));
 	OP_TRY(source_describe_machine(source));
 	source->run.source = "perf";
 	if (target->description)
 		OP_TRY(source_keep(source, target->description, &source->run.target));
 	OP_TRY(perf_counters_open(&perf->counters, source, target));
+	OP_TRY(prepare_stacks(perf));
 	source->poll_fd = perf->counters.epoll;
 	*result = op_steal(source);
 	return NULL;

@@ -7,16 +7,13 @@
 #include <time.h>
 
 #include "daemon/attribute/procfs.h"
+#include "daemon/source/perf_off_cpu.h"
+#include "daemon/source/perf_stacks.h"
 #include "libop/base/file.h"
 #include "libop/counters/perf.h"
 
 /* PERF_FORMAT_LOST, of Linux 6.0, which older headers lack. */
 #define FORMAT_LOST (1U << 4)
-
-#define ACCOUNT_RING_SIZE ((size_t)128 << 10)
-#define SAMPLE_RING_SIZE ((size_t)256 << 10)
-#define FLAT_SAMPLE_SIZE 56
-#define USUAL_STACK_SIZE 320
 
 struct plan {
 	struct perf_counters *counters;
@@ -32,27 +29,6 @@ struct plan {
 
 static const struct op_pmu software = { .name = "software", .type = PERF_TYPE_SOFTWARE };
 static const struct op_encoding dummy = { &software, PERF_TYPE_SOFTWARE, { PERF_COUNT_SW_DUMMY } };
-
-static size_t ring_size(const struct plan *plan, enum perf_counter_kind kind)
-{
-	const struct settings *settings = plan->source->settings;
-	size_t sample_size = settings->callgraph ? USUAL_STACK_SIZE : FLAT_SAMPLE_SIZE;
-	size_t size = (size_t)getpagesize();
-	uint64_t wanted = (uint64_t)settings->cpu_buffer_size * sample_size;
-
-	/* Unless told: a second's worth, and more for a fork storm where the memory is ours to
-	 * take. */
-	if (kind == PERF_ACCOUNT)
-		wanted = plan->target->kind == PERF_TARGET_SYSTEM ? 4 * ACCOUNT_RING_SIZE :
-								    ACCOUNT_RING_SIZE;
-	else if (!wanted)
-		wanted = OP_MAX(SAMPLE_RING_SIZE, (uint64_t)settings_frequency(settings) *
-							  sample_size *
-							  plan->source->requested.count);
-	while (size < OP_MIN(wanted, 1U << 28) >> plan->halvings)
-		size *= 2;
-	return size;
-}
 
 static struct op_perf_request request_for(const struct plan *plan, uint32_t index)
 {
@@ -81,7 +57,7 @@ static struct op_perf_request request_for(const struct plan *plan, uint32_t inde
 		request.precise = 0;
 		return request;
 	}
-	attr->wakeup_watermark = (uint32_t)(ring_size(plan, PERF_SAMPLING) / 4);
+	attr->wakeup_watermark = (uint32_t)(plan->counters->sizes.sample_ring / 4);
 	if (plan->counters->has_cgroups)
 		attr->sample_type |= PERF_SAMPLE_CGROUP;
 	if (request.event->count) {
@@ -92,11 +68,14 @@ static struct op_perf_request request_for(const struct plan *plan, uint32_t inde
 		attr->sample_freq = settings_frequency(settings);
 		attr->sample_type |= PERF_SAMPLE_PERIOD;
 	}
-	if (settings->callgraph) {
+	attr->context_switch = index == perf_off_cpu_event(plan->source);
+	if (settings_callgraph(settings)) {
 		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
 		attr->sample_max_stack = (uint16_t)plan->counters->stack_limit;
 		attr->exclude_callchain_kernel = !request.event->kernel;
 	}
+	if (plan->counters->sizes.copy)
+		perf_stacks_request_copy(attr, plan->counters->sizes.copy);
 	return request;
 }
 
@@ -118,7 +97,9 @@ static struct op_error *route_to_ring(struct plan *plan, enum perf_counter_kind 
 	}
 	OP_TRY(op_vector_reserve(&counters->rings, counters->rings.count + 1));
 
-	struct op_error *error = perf_ring_map(&ring, fd, cpu, ring_size(plan, kind));
+	struct op_error *error = perf_ring_map(&ring, fd, cpu,
+					       kind == PERF_ACCOUNT ? counters->sizes.account_ring :
+								      counters->sizes.sample_ring);
 
 	plan->out_of_locked_memory = error && (error->number == EPERM || error->number == ENOMEM);
 	OP_TRY(error);
@@ -155,6 +136,7 @@ static struct op_error *open_event(struct plan *plan, uint32_t index, pid_t thre
 			return op_error_no_memory();
 		counter->fd = op_steal_fd(&fd);
 		counter->event = index;
+		counter->gives_period = request.attr.sample_type & PERF_SAMPLE_PERIOD;
 		if (index != OP_NONE)
 			plan->source->events.items[index].precise = (uint32_t)request.precise_used;
 		OP_TRY(route_to_ring(plan, index == OP_NONE ? PERF_ACCOUNT : PERF_SAMPLING,
@@ -204,7 +186,9 @@ static struct op_error *open_all(struct plan *plan)
 			plan, (struct perf_event_attr){ .read_format = FORMAT_LOST }),
 		.has_cgroups = kernel_accepts(
 			plan, (struct perf_event_attr){ .sample_type = PERF_SAMPLE_CGROUP }),
-		.stack_limit = (uint32_t)OP_MIN(most_frames, plan->source->settings->callgraph + 1),
+		.stack_limit = (uint32_t)OP_MIN(most_frames,
+						settings_callgraph(plan->source->settings) + 1),
+		.sizes = perf_sizes_choose(plan->source, target, plan->halvings),
 	};
 	if (counters->epoll < 0)
 		return op_error_from_errno(errno, "cannot watch the rings");
@@ -235,13 +219,14 @@ struct op_error *perf_counters_open(struct perf_counters *counters, struct sourc
 	OP_TRY(op_cpu_set_online(&plan.cpus));
 	for (;; plan.halvings++) {
 		struct op_error *error = open_all(&plan);
+		size_t ring_size = counters->sizes.sample_ring;
 
 		if (!error)
 			return NULL;
 		perf_counters_close(counters);
 		if (!plan.out_of_locked_memory)
 			return error;
-		if (ring_size(&plan, PERF_SAMPLING) <= 4 * (size_t)getpagesize())
+		if (ring_size <= 4 * (size_t)getpagesize())
 			return op_error_advise(
 				error,
 				"raise kernel.perf_event_mlock_kb or 'ulimit -l', or end other recordings");

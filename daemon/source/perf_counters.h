@@ -7,18 +7,22 @@
 #ifndef OP_DAEMON_SOURCE_PERF_COUNTERS_H
 #define OP_DAEMON_SOURCE_PERF_COUNTERS_H
 
-#include "daemon/source/perf.h"
 #include "daemon/source/perf_ring.h"
+#include "daemon/source/perf_sizes.h"
 
 /* In every sample and, but for the address, at the end of every other record. */
 #define PERF_COMMON_FIELDS \
 	(PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME)
+
+/* A sample's header and those fields. */
+#define PERF_COMMON_SIZE 40
 
 struct perf_counter {
 	uint64_t id;
 	int fd;
 	/* Its place in the source's list, or OP_NONE for the account of processes. */
 	uint32_t event;
+	bool gives_period;
 	uint64_t reported_lost;
 };
 
@@ -35,6 +39,7 @@ struct perf_counters {
 	bool has_cgroups;
 	/* The most frames that the kernel walks. */
 	uint32_t stack_limit;
+	struct perf_sizes sizes;
 };
 
 /* Opens the source's requested events, disabled, and sets each one's precision. */

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/sysmacros.h>
 
+#include "daemon/source/perf_off_cpu.h"
 #include "libop/base/cursor.h"
 #include "libop/store/loss.h"
 
@@ -12,6 +13,7 @@
  */
 #define SAMPLE_TIME_OFFSET 32
 #define TRAILER_TIME_DISTANCE 16
+#define TRAILER_SIZE 24
 
 int64_t perf_records_time(const struct perf_ring *ring, const struct perf_event_header *header)
 {
@@ -43,34 +45,42 @@ static struct raw_frame sampled_frame(uint16_t misc, uint64_t address)
 	}
 }
 
-/*
- * The chain has a part for each side, behind a marker. A part starts with where that side was
- * interrupted, which for the first is the sample itself, and goes on with return addresses.
- */
-static size_t take_callers(struct op_cursor *fields, struct raw_frame *frames)
+static bool is_preemption(const struct perf_event_header *header)
 {
-	struct raw_frame frame = frames[0];
-	bool starts_part = true, is_first = true;
-	size_t depth = 1;
+	return (header->type == PERF_RECORD_SWITCH ||
+		header->type == PERF_RECORD_SWITCH_CPU_WIDE) &&
+	       (header->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT);
+}
 
-	for (uint64_t left = op_cursor_u64(fields); left && depth < MAX_STACK_DEPTH; left--) {
-		frame.address = op_cursor_u64(fields);
-		if (!frame.address)
-			break;
-		if (frame.address >= PERF_CONTEXT_MAX) {
-			frame.where = frame.address == PERF_CONTEXT_KERNEL ? IN_KERNEL :
-				      frame.address == PERF_CONTEXT_USER   ? IN_USER_SPACE :
-				      frame.address == PERF_CONTEXT_HV	   ? IN_HYPERVISOR :
-									     IN_GUEST;
-			starts_part = true;
-			continue;
-		}
-		frame.address -= !starts_part;
-		if (!is_first || frame.where != frames[0].where)
-			frames[depth++] = frame;
-		starts_part = is_first = false;
-	}
-	return depth;
+/* Whether a thread that is sampled as it leaves its CPU may come back after a wait. */
+static bool may_block(const struct perf_records *records, const struct perf_ring *ring,
+		      struct actor actor)
+{
+	struct perf_ring ahead = *ring;
+	struct perf_event_header header;
+
+	/* The next record has mostly come already, and then saves the unwinding. */
+	if (perf_ring_peek(&ahead, &header))
+		ahead.tail += header.size;
+	if (perf_ring_peek(&ahead, &header) && is_preemption(&header))
+		return false;
+	return actor.tid && actor.tid != OP_NONE &&
+	       !processes_has_exited(records->processes, actor);
+}
+
+static struct op_error *take_switch(struct perf_records *records,
+				    const struct perf_event_header *header,
+				    struct op_cursor *fields, int64_t time_ns)
+{
+	op_cursor_seek(fields, fields->size - TRAILER_SIZE);
+
+	struct actor actor = take_actor(fields, time_ns);
+
+	if (!(header->misc & PERF_RECORD_MISC_SWITCH_OUT))
+		return waits_end(&records->waits, records->processes, actor);
+	if (is_preemption(header))
+		waits_cancel(&records->waits, actor.tid);
+	return NULL;
 }
 
 static struct op_error *take_sample(struct perf_records *records, const struct perf_ring *ring,
@@ -90,13 +100,17 @@ static struct op_error *take_sample(struct perf_records *records, const struct p
 				 .weight = source->events.items[counter->event].count,
 				 .cpu = ring->cpu,
 				 .depth = 1 };
+	bool begins_wait = counter->event == perf_off_cpu_event(source);
 
-	if (!sample.weight)
+	if (begins_wait && !may_block(records, ring, actor))
+		return NULL;
+	if (counter->gives_period)
 		sample.weight = op_cursor_u64(fields);
-	if (source->settings->callgraph) {
-		/* A walk of frame pointers cannot show that it has reached the entry point. */
-		sample.root = OP_STACK_CUT;
-		sample.depth = take_callers(fields, records->frames);
+	if (records->stacks.most_callers) {
+		struct unwinder unwinder = { .rules = records->stacks.rules, .tid = actor.tid };
+
+		OP_TRY(processes_address_space(records->processes, actor, &unwinder.space));
+		perf_stacks_take(&records->stacks, fields, &unwinder, records->frames, &sample);
 	}
 
 	const char *cgroup = NULL;
@@ -105,6 +119,8 @@ static struct op_error *take_sample(struct perf_records *records, const struct p
 		op_cursor_seek(fields, fields->size - sizeof(uint64_t));
 		OP_TRY(cgroups_find(&records->cgroups, op_cursor_u64(fields), &cgroup));
 	}
+	if (begins_wait)
+		return waits_begin(&records->waits, actor, cgroup, records->frames, &sample);
 	return processes_sample(records->processes, actor, cgroup, records->frames, &sample);
 }
 
@@ -154,6 +170,7 @@ static struct op_error *take_task(struct perf_records *records, uint32_t type,
 	parent.tid = op_cursor_u32(fields);
 	if (type == PERF_RECORD_FORK)
 		return processes_fork(records->processes, parent, child);
+	waits_cancel(&records->waits, child.tid);
 	processes_exit(records->processes, child);
 	return NULL;
 }
@@ -215,6 +232,9 @@ struct op_error *perf_records_take(struct perf_records *records, const struct pe
 	case PERF_RECORD_FORK:
 	case PERF_RECORD_EXIT:
 		return take_task(records, header->type, &fields, time_ns);
+	case PERF_RECORD_SWITCH:
+	case PERF_RECORD_SWITCH_CPU_WIDE:
+		return take_switch(records, header, &fields, time_ns);
 	case PERF_RECORD_CGROUP:
 		return take_cgroup(records, &fields);
 	case PERF_RECORD_LOST:

@@ -6,12 +6,16 @@
 #include "daemon/attribute/cgroups.h"
 #include "daemon/attribute/processes.h"
 #include "daemon/source/perf_counters.h"
+#include "daemon/source/perf_stacks.h"
+#include "daemon/unwind/waits.h"
 
 struct perf_records {
 	struct source *source;
 	struct perf_counters *counters;
 	struct processes *processes;
 	struct cgroups cgroups;
+	struct perf_stacks stacks;
+	struct waits waits;
 	/* The wall clock less the monotonic one. */
 	int64_t wall_offset_ns;
 	/* A ring has said that it lost something. */

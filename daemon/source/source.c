@@ -68,6 +68,8 @@ void source_describe_events(const struct source *source, struct op_buffer *text)
 		op_buffer_append_text(text, i ? ", " : "");
 		if (event->frequency)
 			op_buffer_printf(text, "%s at %u Hz", event->name, event->frequency);
+		else if (!event->count)
+			op_buffer_append_text(text, event->name);
 		else
 			op_event_append_spec(text, &source->requested.items[i]);
 		if (event->precise)
@@ -80,7 +82,7 @@ struct op_error *source_parse_events(struct source *source, const char *fallback
 {
 	const struct settings *settings = source->settings;
 
-	if (settings->callgraph)
+	if (settings_callgraph(settings))
 		flags |= OP_SPEC_CALL_GRAPH;
 	if (!settings->events.count)
 		return op_catalog_parse_list(source->catalog, fallback, flags, &source->requested);

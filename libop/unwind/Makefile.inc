@@ -1,10 +1,28 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-noinst_LTLIBRARIES += libop/libframes.la
+# The first only follows rules. The second makes them, and so parses files.
+noinst_LTLIBRARIES += libop/libframes.la libop/librules.la
 libop_libframes_la_SOURCES = \
 	libop/unwind/frame_pointer.c \
 	libop/unwind/frame_pointer.h \
+	libop/unwind/machine.c \
+	libop/unwind/machine.h \
+	libop/unwind/rule.h \
+	libop/unwind/walk.c \
+	libop/unwind/walk.h \
 	module/frame_walk.c \
 	module/frame_walk.h
+libop_librules_la_SOURCES = \
+	libop/unwind/arm.c \
+	libop/unwind/arm.h \
+	libop/unwind/arm_exidx.c \
+	libop/unwind/arm_frame.c \
+	libop/unwind/arm_frame.h \
+	libop/unwind/cfi.c \
+	libop/unwind/cfi.h \
+	libop/unwind/idioms.c \
+	libop/unwind/idioms.h \
+	libop/unwind/tables.c \
+	libop/unwind/tables.h
 
 if HAVE_CMOCKA
 check_PROGRAMS += tests/unit/frame_walk

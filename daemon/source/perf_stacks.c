@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/source/perf_stacks.h"
+
+#include <elf.h>
+
+#define MOST_REGISTERS 33
+#define NONE OP_NO_REGISTER
+
+/* The DWARF number of each register in a sample, in the kernel's order. */
+struct register_layout {
+	unsigned int elf_machine;
+	uint8_t numbers[MOST_REGISTERS];
+};
+
+/* clang-format off */
+#if defined(__x86_64__) || defined(__i386__)
+/* ax, bx, cx, dx, si, di, bp, sp and ip; then r8 to r15. */
+#define REGISTER_MASK (sizeof(long) == 8 ? 0xff01ff : 0x1ff)
+static const struct register_layout narrow = { EM_386,
+	{ 0, 3, 1, 2, 6, 7, 5, 4, 8, NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE } };
+static const struct register_layout wide = { EM_X86_64,
+	{ 0, 3, 2, 1, 4, 5, 6, 7, 16, 8, 9, 10, 11, 12, 13, 14, 15 } };
+#else
+#if defined(__aarch64__) || defined(__arm__)
+#define REGISTER_MASK (sizeof(long) == 8 ? UINT64_C(0x1ffffffff) : 0xffff)
+#else
+#define REGISTER_MASK 0
+#endif
+/* A 64-bit kernel gives a 32-bit program's PC last. */
+static const struct register_layout narrow = { EM_ARM,
+	{ 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, NONE, NONE, NONE, NONE, NONE, NONE,
+	  NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE, 15 } };
+static const struct register_layout wide = { EM_AARCH64,
+	{ 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24,
+	  25, 26, 27, 28, 29, 30, 31, 32 } };
+#endif
+/* clang-format on */
+
+uint64_t perf_stacks_register_mask(void)
+{
+	return REGISTER_MASK;
+}
+
+void perf_stacks_request_copy(struct perf_event_attr *attr, uint32_t size)
+{
+	attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+	attr->sample_regs_user = REGISTER_MASK;
+	attr->sample_stack_user = size;
+}
+
+/* The user side of the kernel's chain: where it was interrupted, then return addresses. */
+struct user_chain {
+	const uint64_t *addresses;
+	size_t count;
+	/* The kernel did not stop for want of room. */
+	bool is_whole;
+};
+
+/*
+ * The chain has a part for each side, behind a marker. A part starts with where that side was
+ * interrupted, which for the first is the sample itself, and goes on with return addresses.
+ */
+static struct user_chain take_kernel_frames(const struct perf_stacks *stacks,
+					    struct op_cursor *fields, struct raw_frame *frames,
+					    size_t *depth)
+{
+	uint64_t claimed = op_cursor_u64(fields);
+	size_t count = (size_t)OP_MIN(claimed, op_cursor_left(fields) / sizeof(uint64_t));
+	const uint64_t *chain = op_cursor_take(fields, count * sizeof(uint64_t));
+	struct user_chain user = { .is_whole = count <= stacks->chain_limit };
+	struct raw_frame frame = frames[0];
+	bool starts_part = true, is_first = true;
+
+	for (size_t i = 0; chain && i < count; i++) {
+		if (chain[i] == PERF_CONTEXT_USER) {
+			user.addresses = chain + i + 1;
+			user.count = count - i - 1;
+			break;
+		}
+		if (chain[i] >= PERF_CONTEXT_MAX) {
+			frame.where = chain[i] == PERF_CONTEXT_KERNEL ? IN_KERNEL :
+				      chain[i] == PERF_CONTEXT_HV     ? IN_HYPERVISOR :
+									IN_GUEST;
+			starts_part = true;
+			continue;
+		}
+		frame.address = chain[i] - !starts_part;
+		if (chain[i] && *depth <= stacks->most_callers &&
+		    (!is_first || frame.where != frames[0].where))
+			frames[(*depth)++] = frame;
+		starts_part = is_first = false;
+	}
+	return user;
+}
+
+/* False for a thread that has no user side, or one that we cannot read. */
+static bool take_snapshot(struct op_cursor *fields, struct op_unwind_snapshot *snapshot)
+{
+	uint64_t abi = op_cursor_u64(fields);
+	const struct register_layout *layout = abi == PERF_SAMPLE_REGS_ABI_64 ? &wide : &narrow;
+	const struct op_unwind_machine *machine = op_unwind_machine(layout->elf_machine);
+
+	if (abi == PERF_SAMPLE_REGS_ABI_NONE || machine->word > sizeof(long))
+		return false;
+	snapshot->machine = machine;
+	for (int i = 0; i < __builtin_popcountll(REGISTER_MASK); i++) {
+		uint64_t value = op_cursor_u64(fields);
+
+		if (machine->word == sizeof(uint32_t))
+			value = (uint32_t)value;
+		if (layout->numbers[i] == machine->pc)
+			snapshot->pc = value;
+		else if (layout->numbers[i] != NONE)
+			snapshot->registers[layout->numbers[i]] = value;
+	}
+
+	uint64_t room = op_cursor_u64(fields);
+
+	snapshot->stack = op_cursor_take(fields, room);
+
+	uint64_t used = room ? op_cursor_u64(fields) : 0;
+
+	snapshot->stack_size = (size_t)OP_MIN(used, room);
+	return !fields->failed && snapshot->pc;
+}
+
+static void copy_chain(struct user_chain user, struct op_unwind_stack *stack)
+{
+	for (size_t i = 0; i < OP_MIN(user.count, stack->capacity) && user.addresses[i]; i++)
+		stack->addresses[stack->depth++] = user.addresses[i] - (i > 0);
+}
+
+void perf_stacks_take(struct perf_stacks *stacks, struct op_cursor *fields,
+		      struct unwinder *unwinder, struct raw_frame *frames, struct sample *sample)
+{
+	struct user_chain user = take_kernel_frames(stacks, fields, frames, &sample->depth);
+	/* The user side brings its own first frame, which is sure to go with its callers. */
+	size_t first = frames[0].where == IN_USER_SPACE ? 0 : sample->depth;
+	struct op_unwind_stack stack = { .addresses = stacks->addresses,
+					 .capacity = stacks->most_callers + 1 - first };
+	struct op_unwind_snapshot snapshot = { 0 };
+
+	sample->root = OP_STACK_CUT;
+	if (!stack.capacity || frames[0].where == IN_GUEST)
+		return;
+	if (stacks->has_copies && take_snapshot(fields, &snapshot)) {
+		snapshot.chain = user.count ? user.addresses + 1 : NULL;
+		snapshot.chain_length = user.count ? user.count - 1 : 0;
+		unwinder_walk(unwinder, &snapshot, &stack);
+	} else {
+		copy_chain(user, &stack);
+		if (stack.depth)
+			unwinder_judge(unwinder, &stack);
+		else /* A kernel thread. */
+			stack.complete =
+				first > 1 && user.is_whole && !unwinder->space->mappings.count;
+	}
+	for (size_t i = 0; i < stack.depth; i++)
+		frames[first + i] = (struct raw_frame){ stack.addresses[i], IN_USER_SPACE };
+	sample->depth = OP_MAX(sample->depth, first + stack.depth);
+	if (stack.complete)
+		sample->root = OP_STACK_COMPLETE;
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The part of a perf_event sample that gives its callers: asking for it, and reading it. */
+#ifndef OP_DAEMON_SOURCE_PERF_STACKS_H
+#define OP_DAEMON_SOURCE_PERF_STACKS_H
+
+#include <linux/perf_event.h>
+
+#include "daemon/attribute/processes.h"
+#include "daemon/unwind/unwinder.h"
+#include "libop/base/cursor.h"
+
+struct perf_stacks {
+	struct rule_cache *rules;
+	/* The most callers that the user wants, and the most frames that the kernel walks. */
+	uint32_t most_callers;
+	uint32_t chain_limit;
+	/* Samples bring the registers and a copy of the stack. */
+	bool has_copies;
+	uint64_t addresses[DEEPEST_CALL_GRAPH + 1];
+};
+
+/* The registers to ask for, or 0 on a machine whose stacks we cannot unwind. */
+uint64_t perf_stacks_register_mask(void);
+
+/* Makes `attr`, which asks for a call chain already, ask for `size` bytes of stack too. */
+void perf_stacks_request_copy(struct perf_event_attr *attr, uint32_t size);
+
+/* The kernel's walk of ARM's frame pointers is for a layout that compilers no longer use. */
+#ifdef __arm__
+#define PERF_CHAIN_CONTINUES_COPY false
+#else
+#define PERF_CHAIN_CONTINUES_COPY true
+#endif
+
+/* `fields` is at the call chain. Adds the callers behind `frames[0]`, and sets depth and root. */
+void perf_stacks_take(struct perf_stacks *stacks, struct op_cursor *fields,
+		      struct unwinder *unwinder, struct raw_frame *frames, struct sample *sample);
+
+#endif

@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/unwind/unwinder.h"
+
+#include "daemon/opener.h"
+
+static const struct op_unwind_rule generated_code = { .kind = OP_RULE_FRAME_POINTER };
+static const struct op_unwind_rule lost_file = { .kind = OP_RULE_CUT };
+
+/* The vdso of a 32-bit program is not ours, and all its system calls pass through there. */
+static void borrow_vdso(const struct unwinder *unwinder, const struct mapping *mapping)
+{
+	OP_AUTO_CLOSE int fd = -1;
+	struct stat status;
+
+	if (!mapping->offset && op_succeeds(opener_vdso_of(unwinder->tid, &fd, &status)))
+		image_keep_code(mapping->image, fd, &status);
+}
+
+static const struct mapping *find_mapping(struct unwinder *unwinder, uint64_t address)
+{
+	const struct mapping *mapping = unwinder->latest;
+
+	if (mapping && address >= mapping->start && address < mapping->end)
+		return mapping;
+	mapping = address_space_find(unwinder->space, address);
+	if (!mapping)
+		return NULL;
+	if (unwinder->rules && mapping->image->kind == OP_IMAGE_VDSO && mapping->image->code_fd < 0)
+		borrow_vdso(unwinder, mapping);
+	return unwinder->latest = mapping;
+}
+
+static const struct op_unwind_rule *rule_at(void *context, uint64_t address)
+{
+	struct unwinder *unwinder = context;
+	const struct mapping *mapping = find_mapping(unwinder, address);
+
+	if (!mapping)
+		return NULL;
+	if (mapping->image->code_fd < 0)
+		return mapping->image->kind == OP_IMAGE_ANONYMOUS ? &generated_code : &lost_file;
+	return rule_cache_find(unwinder->rules, mapping->image,
+			       address - mapping->start + mapping->offset);
+}
+
+static bool read_code(void *context, uint64_t address, void *bytes, size_t size)
+{
+	struct unwinder *unwinder = context;
+	const struct mapping *mapping = find_mapping(unwinder, address);
+
+	return mapping && mapping->image->code_fd >= 0 &&
+	       rule_cache_read_code(unwinder->rules, mapping->image,
+				    address - mapping->start + mapping->offset, bytes, size);
+}
+
+void unwinder_walk(struct unwinder *unwinder, const struct op_unwind_snapshot *snapshot,
+		   struct op_unwind_stack *stack)
+{
+	rule_cache_trim(unwinder->rules);
+	op_unwind(snapshot, &(struct op_unwind_code){ rule_at, read_code, unwinder }, stack);
+}
+
+void unwinder_judge(struct unwinder *unwinder, struct op_unwind_stack *stack)
+{
+	size_t depth = 1;
+
+	while (depth < stack->depth && find_mapping(unwinder, stack->addresses[depth]))
+		depth++;
+	stack->depth = depth;
+	if (!unwinder->rules)
+		return;
+	rule_cache_trim(unwinder->rules);
+
+	const struct op_unwind_rule *outermost = rule_at(unwinder, stack->addresses[depth - 1]);
+
+	stack->complete = outermost && outermost->kind == OP_RULE_ROOT;
+}

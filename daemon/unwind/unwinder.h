@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Unwinds a sample's user stack through the code that its process had mapped at the time. */
+#ifndef OP_DAEMON_UNWIND_UNWINDER_H
+#define OP_DAEMON_UNWIND_UNWINDER_H
+
+#include "daemon/attribute/address_space.h"
+#include "daemon/unwind/rule_cache.h"
+#include "libop/unwind/walk.h"
+
+/* One sample's process. */
+struct unwinder {
+	/* NULL on a machine that has no rules, where stacks can only be judged. */
+	struct rule_cache *rules;
+	const struct address_space *space;
+	uint32_t tid;
+	/* Starts as NULL. The next frame is likely to be in the same mapping. */
+	const struct mapping *latest;
+};
+
+void unwinder_walk(struct unwinder *unwinder, const struct op_unwind_snapshot *snapshot,
+		   struct op_unwind_stack *stack);
+
+/* For a stack that the kernel has walked: cuts it where it leaves the code, and sets `complete`. */
+void unwinder_judge(struct unwinder *unwinder, struct op_unwind_stack *stack);
+
+#endif

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Counts the time from a thread's blocking until it runs again, under the stack that it left. */
+#ifndef OP_DAEMON_UNWIND_WAITS_H
+#define OP_DAEMON_UNWIND_WAITS_H
+
+#include "daemon/attribute/processes.h"
+
+struct waits {
+	struct op_table by_tid;
+	int64_t settled_ns;
+};
+
+void waits_init(struct waits *waits);
+/* Forgets the waits that are open, and can be used on. */
+void waits_deinit(struct waits *waits);
+
+/* The thread is leaving its CPU, with this sample. */
+OP_MUST_CHECK struct op_error *waits_begin(struct waits *waits, struct actor actor,
+					   const char *cgroup, const struct raw_frame *frames,
+					   const struct sample *sample);
+
+/* It was only preempted, or it runs and we have missed since when. */
+void waits_cancel(struct waits *waits, uint32_t tid);
+
+OP_MUST_CHECK struct op_error *waits_end(struct waits *waits, struct processes *processes,
+					 struct actor actor);
+
+/* Counts the open waits up to now: once a second, or at once if `forced`. */
+OP_MUST_CHECK struct op_error *waits_settle(struct waits *waits, struct processes *processes,
+					    int64_t now_ns, bool forced);
+
+#endif

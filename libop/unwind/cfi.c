@@ -1,0 +1,321 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "libop/unwind/cfi.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <sys/mman.h>
+
+#include "libop/image/debug_file.h"
+
+#define CONSTANT OP_NO_REGISTER
+#define DEEPEST_EXPRESSION 8
+
+struct op_cfi {
+	const struct op_elf *elf;
+	const struct op_unwind_machine *machine;
+	/* A private view of the file that seems to have no sections, or NULL. */
+	char *view;
+	Elf *sectionless;
+	Dwarf_CFI *eh_frame;
+
+	bool has_sought_debug_frame;
+	struct op_elf *debug_file;
+	Dwarf *dwarf;
+	Dwarf_CFI *debug_frame;
+};
+
+/*
+ * Given sections, libdw misses the search table when it lies behind .eh_frame, and then reads the
+ * whole of that for one address. Given none, it finds the table through the program header.
+ */
+static Elf *hide_sections(struct op_cfi *cfi)
+{
+	const struct op_elf *elf = cfi->elf;
+	size_t index = 0;
+	GElf_Phdr segment;
+
+	if (!op_elf_next_segment(elf, PT_GNU_EH_FRAME, &index, &segment))
+		return NULL;
+
+	void *view = mmap(NULL, elf->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
+			  elf->fd, 0);
+
+	if (view == MAP_FAILED)
+		return NULL;
+	cfi->view = view;
+	if (op_elf_word_size(elf) == 8) {
+		Elf64_Ehdr *header = view;
+
+		header->e_shoff = header->e_shnum = header->e_shstrndx = 0;
+	} else {
+		Elf32_Ehdr *header = view;
+
+		header->e_shoff = header->e_shnum = header->e_shstrndx = 0;
+	}
+	return elf_memory(view, elf->size);
+}
+
+struct op_error *op_cfi_open(const struct op_elf *elf, const struct op_unwind_machine *machine,
+			     struct op_cfi **result)
+{
+	struct op_cfi *cfi = calloc(1, sizeof(*cfi));
+
+	if (!cfi)
+		return op_error_no_memory();
+	cfi->elf = elf;
+	cfi->machine = machine;
+	cfi->sectionless = hide_sections(cfi);
+	if (cfi->sectionless)
+		cfi->eh_frame = dwarf_getcfi_elf(cfi->sectionless);
+	if (!cfi->eh_frame)
+		cfi->eh_frame = dwarf_getcfi_elf(elf->handle);
+	*result = cfi;
+	return NULL;
+}
+
+void op_cfi_destroy(struct op_cfi *cfi)
+{
+	if (!cfi)
+		return;
+	dwarf_end(cfi->dwarf);
+	op_elf_destroy(cfi->debug_file);
+	dwarf_cfi_end(cfi->eh_frame);
+	elf_end(cfi->sectionless);
+	if (cfi->view)
+		munmap(cfi->view, cfi->elf->size);
+	free(cfi);
+}
+
+static bool has_debug_frame(const struct op_elf *elf)
+{
+	struct op_section section;
+
+	return elf && (op_elf_find_section(elf, ".debug_frame", &section) ||
+		       op_elf_find_section(elf, ".zdebug_frame", &section));
+}
+
+/* Opening DWARF unpacks all of it, so that is done only for a file that has the section. */
+static Dwarf_CFI *debug_frame(struct op_cfi *cfi)
+{
+	const struct op_elf *holder = cfi->elf;
+	struct op_warning warning = { 0 };
+
+	if (cfi->has_sought_debug_frame)
+		return cfi->debug_frame;
+	cfi->has_sought_debug_frame = true;
+	if (!has_debug_frame(holder)) {
+		struct op_debug_search search = { .path = holder->path,
+						  .folder = -1,
+						  .warning = &warning };
+
+		holder = cfi->debug_file = op_debug_file_find(&search, holder);
+		/* Naming the frames meets the same trouble, and tells of it. */
+		op_error_destroy(warning.first);
+	}
+	if (has_debug_frame(holder))
+		cfi->dwarf = dwarf_begin_elf(holder->handle, DWARF_C_READ, NULL);
+	cfi->debug_frame = dwarf_getcfi(cfi->dwarf);
+	return cfi->debug_frame;
+}
+
+/* An expression is worked out here as far as it can be without the registers. */
+struct term {
+	uint8_t base;
+	bool loads;
+	uint64_t offset;
+	uint64_t addend;
+};
+
+struct reduction {
+	const struct op_unwind_machine *machine;
+	uint64_t address;
+	/* As in a PLT, where it looks at the low bits, which loading does not change. */
+	bool uses_pc;
+	struct term terms[DEEPEST_EXPRESSION];
+	size_t depth;
+};
+
+static bool push(struct reduction *reduction, uint64_t base, uint64_t offset)
+{
+	if (reduction->depth == DEEPEST_EXPRESSION)
+		return false;
+	reduction->terms[reduction->depth++] = (struct term){ (uint8_t)base, .offset = offset };
+	return true;
+}
+
+static bool push_register(struct reduction *reduction, uint64_t number, uint64_t offset)
+{
+	if (number != reduction->machine->pc)
+		return number < OP_UNWIND_REGISTERS && push(reduction, number, offset);
+	reduction->uses_pc = true;
+	return push(reduction, CONSTANT, reduction->address + offset);
+}
+
+static bool load(struct reduction *reduction)
+{
+	if (!reduction->depth)
+		return false;
+
+	struct term *top = &reduction->terms[reduction->depth - 1];
+
+	if (top->loads || top->base == CONSTANT)
+		return false;
+	top->loads = true;
+	return true;
+}
+
+static bool combine(struct reduction *reduction, uint8_t operation)
+{
+	if (reduction->depth < 2)
+		return false;
+
+	struct term right = reduction->terms[--reduction->depth];
+	struct term *left = &reduction->terms[reduction->depth - 1];
+
+	if (right.base != CONSTANT)
+		return false;
+	if (operation == DW_OP_plus || operation == DW_OP_minus) {
+		*(left->loads ? &left->addend : &left->offset) +=
+			operation == DW_OP_plus ? right.offset : -right.offset;
+		return true;
+	}
+	if (operation == DW_OP_and)
+		left->offset &= right.offset;
+	else if (operation == DW_OP_ge)
+		left->offset = left->offset >= right.offset;
+	else if (operation == DW_OP_shl && right.offset < 64)
+		left->offset <<= right.offset;
+	else
+		return false;
+	return left->base == CONSTANT;
+}
+
+static bool apply(struct reduction *reduction, const Dwarf_Op *op)
+{
+	if (op->atom >= DW_OP_lit0 && op->atom <= DW_OP_lit31)
+		return push(reduction, CONSTANT, op->atom - DW_OP_lit0);
+	if (op->atom >= DW_OP_const1u && op->atom <= DW_OP_consts)
+		return push(reduction, CONSTANT, op->number);
+	if (op->atom >= DW_OP_breg0 && op->atom <= DW_OP_breg31)
+		return push_register(reduction, op->atom - DW_OP_breg0, op->number);
+	switch (op->atom) {
+	case DW_OP_bregx:
+		return push_register(reduction, op->number, op->number2);
+	case DW_OP_regx:
+		return push_register(reduction, op->number, 0);
+	case DW_OP_call_frame_cfa:
+		return push(reduction, OP_UNWIND_CFA, 0);
+	case DW_OP_plus_uconst:
+		return push(reduction, CONSTANT, op->number) && combine(reduction, DW_OP_plus);
+	case DW_OP_deref:
+		return load(reduction);
+	case DW_OP_stack_value:
+		return true;
+	default:
+		return combine(reduction, op->atom);
+	}
+}
+
+/* With `is_location`, the expression says where the value is, unless it ends by saying otherwise.
+ */
+static bool reduce(struct reduction *reduction, const Dwarf_Op *ops, size_t count, bool is_location,
+		   struct op_unwind_value *value)
+{
+	reduction->depth = 0;
+	for (size_t i = 0; i < count; i++)
+		if (!apply(reduction, &ops[i]))
+			return false;
+	if (!reduction->depth || (is_location && ops[count - 1].atom != DW_OP_stack_value &&
+				  ops[count - 1].atom != DW_OP_regx && !load(reduction)))
+		return false;
+
+	struct term top = reduction->terms[reduction->depth - 1];
+
+	*value = (struct op_unwind_value){ (int32_t)top.offset, (int16_t)top.addend, top.base,
+					   top.loads };
+	return top.base != CONSTANT && (uint64_t)value->addend == top.addend &&
+	       (reduction->machine->word == 4 || (uint64_t)value->offset == top.offset);
+}
+
+enum whereabouts {
+	UNDEFINED,
+	UNCHANGED,
+	MOVED,
+	OUT_OF_REACH,
+};
+
+static enum whereabouts find_register(struct reduction *reduction, Dwarf_Frame *frame, int number,
+				      struct op_unwind_value *value)
+{
+	Dwarf_Op room[3], *ops;
+	size_t count;
+
+	if (dwarf_frame_register(frame, number, room, &ops, &count) != 0)
+		return OUT_OF_REACH;
+	if (!count)
+		return ops ? UNDEFINED : UNCHANGED;
+	return reduce(reduction, ops, count, true, value) ? MOVED : OUT_OF_REACH;
+}
+
+static enum op_rule_kind translate(struct reduction *reduction, Dwarf_Frame *frame, int link,
+				   struct op_unwind_rule *rule)
+{
+	const struct op_unwind_machine *machine = reduction->machine;
+	uint32_t wanted = rule->flags & OP_RULE_SIGNAL ? machine->general : machine->preserved;
+	enum whereabouts whereabouts = find_register(reduction, frame, link, &rule->return_address);
+	struct op_unwind_value value;
+	Dwarf_Op *ops;
+	size_t count;
+
+	if (whereabouts == UNDEFINED)
+		return OP_RULE_ROOT;
+	if (whereabouts == UNCHANGED && link == machine->link)
+		rule->return_address = (struct op_unwind_value){ .base = machine->link };
+	else if (whereabouts != MOVED)
+		return OP_RULE_CUT;
+	if (dwarf_frame_cfa(frame, &ops, &count) != 0 ||
+	    !reduce(reduction, ops, count, false, &rule->cfa) || rule->cfa.base == OP_UNWIND_CFA)
+		return OP_RULE_CUT;
+	/* From the top, since those are the ones that matter if there is no room for all. */
+	for (int number = OP_UNWIND_REGISTERS - 1; number >= 0; number--) {
+		if (!(wanted >> number & 1) || number == machine->sp)
+			continue;
+		if (find_register(reduction, frame, number, &value) == MOVED)
+			op_unwind_rule_save(rule, (uint32_t)number, value);
+	}
+	/* longjmp and its like go on with a stack pointer that is not the CFA. */
+	if (!(rule->flags & OP_RULE_SIGNAL) &&
+	    find_register(reduction, frame, machine->sp, &value) == MOVED &&
+	    value.base != OP_UNWIND_CFA)
+		return OP_RULE_CUT;
+	return OP_RULE_STEP;
+}
+
+static Dwarf_Frame *find_frame(Dwarf_CFI *table, uint64_t address)
+{
+	Dwarf_Frame *frame = NULL;
+
+	return table && dwarf_cfi_addrframe(table, address, &frame) == 0 ? frame : NULL;
+}
+
+bool op_cfi_find(struct op_cfi *cfi, uint64_t address, struct op_unwind_rule *rule, uint64_t *end)
+{
+	struct reduction reduction = { .machine = cfi->machine, .address = address };
+	OP_AUTO_FREE Dwarf_Frame *frame = find_frame(cfi->eh_frame, address);
+	Dwarf_Addr row_end = 0;
+	bool is_signal = false;
+
+	if (!frame)
+		frame = find_frame(debug_frame(cfi), address);
+	if (!frame)
+		return false;
+
+	int link = dwarf_frame_info(frame, NULL, &row_end, &is_signal);
+
+	*rule = (struct op_unwind_rule){ .flags = is_signal ? OP_RULE_SIGNAL : 0 };
+	rule->kind = (uint8_t)translate(&reduction, frame, link, rule);
+	if (rule->kind != OP_RULE_STEP)
+		*rule = (struct op_unwind_rule){ .kind = rule->kind };
+	*end = reduction.uses_pc ? address + 1 : OP_MAX(row_end, address + 1);
+	return true;
+}

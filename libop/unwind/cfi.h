@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Rules from DWARF's call-frame information, .eh_frame and .debug_frame, through libdw. */
+#ifndef OP_UNWIND_CFI_H
+#define OP_UNWIND_CFI_H
+
+#include "libop/image/elf_file.h"
+#include "libop/unwind/machine.h"
+#include "libop/unwind/rule.h"
+
+struct op_cfi;
+
+/* `elf` must outlive it. An image without any table is no error. */
+OP_MUST_CHECK struct op_error *
+op_cfi_open(const struct op_elf *elf, const struct op_unwind_machine *machine, struct op_cfi **cfi);
+void op_cfi_destroy(struct op_cfi *cfi);
+
+/* False where no table has the link-time address. The rule holds up to `*end`. */
+bool op_cfi_find(struct op_cfi *cfi, uint64_t address, struct op_unwind_rule *rule, uint64_t *end);
+
+#endif

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * An image's rules, from whichever of its tables has them, and for the well-known code that has
+ * none from its instructions. This parses the file, so it belongs in the image reader.
+ */
+#ifndef OP_UNWIND_TABLES_H
+#define OP_UNWIND_TABLES_H
+
+#include "libop/base/error.h"
+#include "libop/unwind/rule.h"
+
+struct op_unwind_tables;
+
+/* `fd` stays the caller's. The file is held open and mapped. */
+OP_MUST_CHECK struct op_error *op_unwind_tables_open(int fd, const char *path,
+						     struct op_unwind_tables **tables);
+void op_unwind_tables_destroy(struct op_unwind_tables *tables);
+OP_DEFINE_AUTO(struct op_unwind_tables, op_unwind_tables_destroy)
+
+/* The rule at a file offset. Returns for how many bytes it holds, which is at least 1. */
+uint64_t op_unwind_tables_find(struct op_unwind_tables *tables, uint64_t offset,
+			       struct op_unwind_rule *rule);
+
+#endif

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Unwinds one copied stack. Each frame is left by its rule where it has one, and otherwise by its
+ * frame pointer. Where neither is sure the stack is cut: no caller is ever guessed. It allocates
+ * nothing, and needs no object-file library.
+ */
+#ifndef OP_UNWIND_WALK_H
+#define OP_UNWIND_WALK_H
+
+#include "libop/unwind/machine.h"
+#include "libop/unwind/rule.h"
+
+/* A thread's user side, as it was interrupted. */
+struct op_unwind_snapshot {
+	const struct op_unwind_machine *machine;
+	uint64_t pc;
+	uint64_t registers[OP_UNWIND_REGISTERS];
+	/* From the stack pointer up. */
+	const void *stack;
+	size_t stack_size;
+	/* The return addresses that the kernel found by following frame pointers at that time. */
+	const uint64_t *chain;
+	size_t chain_length;
+};
+
+/* The process's code. */
+struct op_unwind_code {
+	/* NULL where there is no code. A rule stays valid during the walk. */
+	const struct op_unwind_rule *(*rule_at)(void *context, uint64_t address);
+	/* Fails for code that is in no file. */
+	bool (*read)(void *context, uint64_t address, void *bytes, size_t size);
+	void *context;
+};
+
+struct op_unwind_stack {
+	/* Innermost first. A caller's address lies in its call instruction. */
+	uint64_t *addresses;
+	/* At least 1. */
+	size_t capacity;
+	size_t depth;
+	/* The outermost frame is the thread's entry point. */
+	bool complete;
+};
+
+/* Sets `depth`, to at least 1, and `complete`. */
+void op_unwind(const struct op_unwind_snapshot *snapshot, const struct op_unwind_code *code,
+	       struct op_unwind_stack *stack);
+
+#endif
