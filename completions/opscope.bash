@@ -67,8 +67,10 @@ _opscope_value() {
 		;;
 	opreport:--sort | opreport:-s) _opscope_choices "$typed" sample image app-name symbol debug vma ;;
 	*:--merge | opreport:-m | opannotate:-m) _opscope_choices "$typed" cpu lib tid tgid unitmask all ;;
-	*:--demangle | opreport:-D | opannotate:-D) _opscope_choices "$typed" none normal smart ;;
+	*:--demangle | opreport:-D | opannotate:-D | opexport:-D) _opscope_choices "$typed" none normal smart ;;
 	*:--color) _opscope_choices "$typed" auto always never ;;
+	opexport:--format | opexport:-f) _opscope_choices "$typed" folded pprof callgrind llvm-sample ;;
+	opexport:--value) _opscope_choices "$typed" samples weight ;;
 	*:--source) [[ $command != opannotate ]] && _opscope_choices "$typed" auto module perf ;;
 	opcontrol:--separate) _opscope_choices "$typed" none lib kernel thread cpu all ;;
 	*:--separate) _opscope_choices "$typed" none lib kernel ;;
@@ -104,7 +106,7 @@ _opscope() {
 		_opscope_offer "$word" < <(_opscope_options "$command")
 	elif ! _opscope_value "$command" "$previous" "$word"; then
 		case $command in
-		opreport | opannotate | oparchive | opgprof) _opscope_term "$word" ;;
+		opreport | opannotate | oparchive | opexport | opgprof) _opscope_term "$word" ;;
 		ophelp) _opscope_offer "$word" < <(_opscope_known_events) ;;
 		operf | ocount) [[ $word ]] && _opscope_offer "$word" < <(compgen -c -- "$word") ;;
 		esac
@@ -114,4 +116,4 @@ _opscope() {
 }
 
 complete -o default -F _opscope \
-	opannotate oparchive opcontrol ocount operf opgprof ophelp opimport oprofiled opreport
+	opannotate oparchive opcontrol ocount operf opexport opgprof ophelp opimport oprofiled opreport
