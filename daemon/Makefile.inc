@@ -42,14 +42,34 @@ daemon_librecorder_la_SOURCES = \
 	daemon/jit/jits.h \
 	daemon/jit/runtime.c \
 	daemon/jit/runtime.h \
+	daemon/link.c \
+	daemon/link.h \
 	daemon/opener.c \
 	daemon/opener.h \
+	daemon/privilege/access.c \
+	daemon/privilege/access.h \
+	daemon/privilege/accounts.c \
+	daemon/privilege/accounts.h \
+	daemon/privilege/requests.c \
+	daemon/privilege/requests.h \
+	daemon/privilege/sandbox.h \
+	daemon/privilege/sandbox_calls.c \
+	daemon/privilege/sandbox_files.c \
+	daemon/privilege/serve_processes.c \
+	daemon/privilege/serve_readers.c \
+	daemon/privilege/serve_session.c \
+	daemon/privilege/split.c \
+	daemon/privilege/split.h \
 	daemon/reader/client.c \
 	daemon/reader/client.h \
+	daemon/reader/confine.c \
+	daemon/reader/confine.h \
 	daemon/reader/protocol.c \
 	daemon/reader/protocol.h \
 	daemon/recorder.c \
 	daemon/recorder.h \
+	daemon/safe_path.c \
+	daemon/safe_path.h \
 	daemon/session_dir.c \
 	daemon/session_dir.h \
 	daemon/settings.c \

@@ -2,49 +2,79 @@
 #include "daemon/opener.h"
 
 #include <errno.h>
-#include <inttypes.h>
-#include <linux/fs.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include "daemon/privilege/requests.h"
+#include "daemon/privilege/split.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 
-#define LARGEST_PROC_FILE ((size_t)256 << 20)
-#define LARGEST_VDSO 65536
 #define DELETED_MARK " (deleted)"
+/* For what another user can make hang, such as a file on their own FUSE mount, and for the rest. */
+#define SHORT_PATIENCE_SECONDS 10
+#define LONG_PATIENCE_SECONDS 120
+#define MOST_HUNG_DEVICES 16
+
+struct call {
+	enum request_kind kind;
+	const uint64_t *numbers;
+	size_t number_count;
+	const char *text;
+	const int *given_fd;
+	bool is_slow;
+	/* Either may be NULL. */
+	struct op_buffer *answer;
+	int *result_fd;
+};
+
+#define NUMBERS(...)                                  \
+	.numbers = (const uint64_t[]){ __VA_ARGS__ }, \
+	.number_count = OP_COUNT_OF(((const uint64_t[]){ __VA_ARGS__ }))
+
+static struct op_error *ask(const struct call *call)
+{
+	OP_AUTO_BUFFER struct op_buffer request = { 0 };
+	OP_AUTO_BUFFER struct op_buffer unwanted = { 0 };
+
+	op_buffer_append_varint(&request, call->kind);
+	for (size_t i = 0; i < call->number_count; i++)
+		op_buffer_append_varint(&request, call->numbers[i]);
+	if (call->text)
+		op_buffer_append_string(&request, call->text);
+	return split_ask(&request, call->given_fd ? *call->given_fd : -1,
+			 call->is_slow ? LONG_PATIENCE_SECONDS : SHORT_PATIENCE_SECONDS,
+			 call->answer ? call->answer : &unwanted, call->result_fd);
+}
+
+#define ASK(...) ask(&(struct call){ .kind = __VA_ARGS__ })
+
+static void take_status(const struct op_buffer *answer, struct stat *status)
+{
+	*status = (struct stat){ 0 };
+	if (answer->size == sizeof(*status))
+		memcpy(status, answer->bytes, sizeof(*status));
+}
 
 struct op_error *opener_read_proc(struct op_buffer *content, const char *format, ...)
 {
-	OP_AUTO_BUFFER struct op_buffer path = { 0 };
+	char name[64];
 	va_list arguments;
 
-	op_buffer_append_text(&path, "/proc/");
 	va_start(arguments, format);
-	op_buffer_vprintf(&path, format, arguments);
+	vsnprintf(name, sizeof(name), format, arguments);
 	va_end(arguments);
-	OP_TRY(op_buffer_check(&path));
-	return op_file_read(AT_FDCWD, path.bytes, LARGEST_PROC_FILE, content);
+	return ASK(REQUEST_READ_PROC, .text = name, .is_slow = !strchr(name, '/'),
+		   .answer = content);
 }
 
-/*
- * Devices are not compared, since overlayfs and btrfs report another in stat() than in a mapping.
- * A file system reuses an inode's number at once, but not its generation.
- */
-static bool is_same_inode(const struct mapped_file *file, int fd, const struct stat *status)
+struct op_error *opener_list_tasks(uint32_t tgid, struct op_buffer *ids)
 {
-	/* File systems write an int here, although the request's number says long. */
-	unsigned int generation[2] = { 0 };
-
-	if (status->st_ino != file->inode)
-		return false;
-	return !file->generation || ioctl(fd, FS_IOC_GETVERSION, generation) < 0 ||
-	       generation[0] == (uint32_t)file->generation;
+	return ASK(REQUEST_LIST_TASKS, NUMBERS(tgid), .answer = ids);
 }
 
 /* A time in the future is a wrong clock, not a change. */
@@ -56,35 +86,45 @@ bool opener_was_rewritten(const struct stat *status, int64_t since_ns)
 	       modified_ns <= op_clock_ns(CLOCK_REALTIME);
 }
 
-static struct op_error *open_if_same(const struct mapped_file *file, const char *path, int *result,
-				     struct stat *status)
-{
-	OP_AUTO_CLOSE int fd = -1;
-
-	if (!path)
-		return op_error_no_memory();
-	OP_TRY(op_file_open_regular(AT_FDCWD, path, &fd));
-	if (fstat(fd, status) < 0 || !is_same_inode(file, fd, status) ||
-	    opener_was_rewritten(status, file->mapped_ns))
-		return op_error_create(OP_ERROR_NOT_FOUND,
-				       "it was replaced before it could be read");
-	*result = op_steal_fd(&fd);
-	return NULL;
-}
+/* A file system that has hung is left alone for a minute, so that sampling can go on. */
+static _Thread_local struct hung_device {
+	uint64_t device;
+	int64_t until_ns;
+} hung_devices[MOST_HUNG_DEVICES];
 
 struct op_error *opener_mapped_file(const struct mapped_file *file, int *fd, struct stat *status)
 {
-	/* The first needs privilege. The last finds a deleted program without. */
-	OP_AUTO_FREE char *by_range = op_text_format("/proc/%u/map_files/%" PRIx64 "-%" PRIx64,
-						     file->tid, file->start, file->end);
-	OP_AUTO_FREE char *by_root = op_text_format("/proc/%u/root%s", file->tid, file->path);
-	OP_AUTO_FREE char *program = op_text_format("/proc/%u/exe", file->tid);
+	struct hung_device *hung = &hung_devices[file->device % MOST_HUNG_DEVICES];
+	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
 
-	if (op_succeeds(open_if_same(file, by_range, fd, status)) ||
-	    op_succeeds(open_if_same(file, by_root, fd, status)) ||
-	    op_succeeds(open_if_same(file, program, fd, status)))
-		return NULL;
-	return open_if_same(file, file->path, fd, status);
+	if (hung->device == file->device && op_clock_ns(CLOCK_MONOTONIC) < hung->until_ns)
+		return op_error_create(OP_ERROR_BUSY, "its file system does not answer");
+
+	struct op_error *error = ASK(REQUEST_MAPPED_FILE,
+				     NUMBERS(file->tid, file->start, file->end, file->inode,
+					     file->generation, (uint64_t)file->mapped_ns),
+				     .text = file->path, .answer = &answer, .result_fd = fd);
+
+	if (error && error->number == ETIMEDOUT)
+		*hung = (struct hung_device){ file->device, op_clock_ns(CLOCK_MONOTONIC) +
+								    60 * OP_NS_PER_SECOND };
+	take_status(&answer, status);
+	return error;
+}
+
+/* The opener has left our working directory. */
+struct op_error *opener_image(const char *path, int *fd)
+{
+	OP_AUTO_FREE char *absolute = NULL;
+
+	if (*path != '/')
+		OP_TRY(op_file_absolute_path(path, &absolute));
+	return ASK(REQUEST_IMAGE, .text = absolute ? absolute : path, .result_fd = fd);
+}
+
+bool opener_guest_can_read(const char *path, int fd)
+{
+	return op_succeeds(ASK(REQUEST_GUEST_CAN_READ, .text = path, .given_fd = &fd));
 }
 
 static struct op_error *copy_vdso(const void *bytes, size_t size, int *result, struct stat *status)
@@ -104,7 +144,7 @@ struct op_error *opener_own_vdso(int *result, struct stat *status)
 	unsigned long start = getauxval(AT_SYSINFO_EHDR);
 	char range[32];
 
-	OP_TRY(opener_read_proc(&maps, "self/maps"));
+	OP_TRY(op_file_read(AT_FDCWD, "/proc/self/maps", SIZE_MAX / 2, &maps));
 	snprintf(range, sizeof(range), "\n%08lx-", start);
 
 	const char *line = strstr(op_buffer_text(&maps), range);
@@ -118,49 +158,102 @@ struct op_error *opener_own_vdso(int *result, struct stat *status)
 	return copy_vdso((const void *)start, end - start, result, status);
 }
 
-struct op_error *opener_vdso_of(uint32_t tid, int *result, struct stat *status)
+struct op_error *opener_vdso_of(uint32_t tid, int *fd, struct stat *status)
 {
-	OP_AUTO_BUFFER struct op_buffer maps = { 0 };
-	OP_AUTO_FREE char *path = op_text_format("/proc/%u/mem", tid);
-	/* First, since it stays with this address space even if the process execs. */
-	OP_AUTO_CLOSE int memory = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-	char bytes[LARGEST_VDSO];
-	uint64_t start = 0, end = 0;
+	OP_AUTO_BUFFER struct op_buffer vdso = { 0 };
 
-	OP_TRY(opener_read_proc(&maps, "%u/maps", tid));
-	for (char *rest = maps.size ? maps.bytes : NULL; rest && !end;) {
-		char *line = strsep(&rest, "\n");
-
-		if (!op_text_ends_with(line, " [vdso]") || strchr(line, '/'))
-			continue;
-		start = strtoull(line, &line, 16);
-		end = strtoull(line + 1, NULL, 16);
-	}
-
-	ssize_t size =
-		pread(memory, bytes, (size_t)OP_MIN(end - start, sizeof(bytes)), (off_t)start);
-
-	if (size <= 0)
-		return op_error_create(OP_ERROR_NOT_FOUND, "cannot read the vdso of thread %u",
-				       tid);
-	return copy_vdso(bytes, (size_t)size, result, status);
+	OP_TRY(ASK(REQUEST_VDSO, NUMBERS(tid), .answer = &vdso));
+	return copy_vdso(vdso.bytes, vdso.size, fd, status);
 }
 
 void opener_program_path(uint32_t tid, char *path, size_t size)
 {
-	char link[32];
+	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
 
-	snprintf(link, sizeof(link), "/proc/%u/exe", tid);
-
-	ssize_t length = readlink(link, path, size - 1);
-
-	path[OP_MAX(length, 0)] = '\0';
+	op_error_destroy(ASK(REQUEST_PROGRAM_PATH, NUMBERS(tid), .answer = &answer));
+	snprintf(path, size, "%s", op_buffer_text(&answer));
 }
 
 void opener_trim_deleted_mark(char *path)
 {
 	if (op_text_ends_with(path, DELETED_MARK))
 		path[strlen(path) - strlen(DELETED_MARK)] = '\0';
+}
+
+int opener_temporary_folder(uint32_t tgid)
+{
+	int fd = -1;
+
+	op_error_destroy(ASK(REQUEST_TEMPORARY_FOLDER, NUMBERS(tgid), .result_fd = &fd));
+	return fd;
+}
+
+bool opener_perf_map(int folder, uint32_t pid, int *fd, struct stat *status)
+{
+	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
+	bool is_there = op_succeeds(ASK(REQUEST_PERF_MAP, NUMBERS(pid), .given_fd = &folder,
+					.answer = &answer, .result_fd = fd));
+
+	take_status(&answer, status);
+	return is_there;
+}
+
+uint64_t opener_list_bpf_functions(bpf_function_visitor *visit, void *state)
+{
+	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
+
+	op_error_destroy(ASK(REQUEST_BPF_FUNCTIONS, NUMBERS(visit != NULL), .is_slow = true,
+			     .answer = &answer));
+	for (struct op_cursor list = op_cursor_over(answer.bytes, answer.size, false);;) {
+		uint64_t address = op_cursor_varint(&list);
+		uint32_t size = (uint32_t)op_cursor_varint(&list);
+
+		if (!address || !visit)
+			return op_cursor_varint(&list);
+		visit(state, address, size);
+	}
+}
+
+struct op_error *opener_drive_module(enum module_order order)
+{
+	return ASK(REQUEST_DRIVE_MODULE, NUMBERS(order), .is_slow = true);
+}
+
+struct op_error *opener_session_part(enum session_part part, int *fd)
+{
+	return ASK(REQUEST_SESSION_PART, NUMBERS(part), .is_slow = true, .result_fd = fd);
+}
+
+struct op_error *opener_capture_kernel(unsigned int number, int *fd)
+{
+	return ASK(REQUEST_CAPTURE_KERNEL, NUMBERS(number), .is_slow = true, .result_fd = fd);
+}
+
+struct op_error *opener_start_reader(pid_t *pid, int *socket)
+{
+	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
+
+	OP_TRY(ASK(REQUEST_START_READER, .is_slow = true, .answer = &answer, .result_fd = socket));
+
+	struct op_cursor fields = op_cursor_over(answer.bytes, answer.size, false);
+
+	*pid = (pid_t)op_cursor_varint(&fields);
+	return NULL;
+}
+
+void opener_end_reader(pid_t pid)
+{
+	op_error_destroy(ASK(REQUEST_END_READER, NUMBERS((uint64_t)pid)));
+}
+
+void opener_signal_command(int number)
+{
+	op_error_destroy(ASK(REQUEST_SIGNAL_COMMAND, NUMBERS((uint64_t)number)));
+}
+
+void opener_remove_socket(void)
+{
+	op_error_destroy(ASK(REQUEST_REMOVE_SOCKET));
 }
 
 void opener_raise_descriptor_limit(void)

@@ -1,14 +1,36 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Opens, with the recorder's privilege, what belongs to other users' processes. All that it hands
- * on is a descriptor or the kernel's own text: images are parsed by the image reader alone.
+ * Opens what belongs to other users, or to the kernel. After split_privilege(), each of these is a
+ * request to the privileged opener process, which hands on descriptors and the kernel's own text
+ * and parses no image. Before that, and for a user without privilege, they act in this process.
  */
 #ifndef OP_DAEMON_OPENER_H
 #define OP_DAEMON_OPENER_H
 
 #include <sys/stat.h>
 
+#include "daemon/commit/bpf_programs.h"
+#include "daemon/privilege/access.h"
 #include "libop/base/buffer.h"
+
+/* What the recorder may ask for besides. The opener keeps its own copy from the split on. */
+extern struct opener_grants {
+	/* Borrowed descriptors, or -1. */
+	int session_dir;
+	int capture;
+	bool writes_capture;
+	struct access access;
+	bool drives_module;
+	/* The command that operf runs, or 0. */
+	pid_t command;
+	/* The session directory whose control socket is ours, or NULL. */
+	const char *listens_for;
+
+	/* Set by the split. */
+	bool is_apart;
+	bool knows_guest;
+	gid_t guest_group;
+} opener_grants;
 
 /* A mapping as the kernel describes it. */
 struct mapped_file {
@@ -31,8 +53,14 @@ struct mapped_file {
 OP_MUST_CHECK struct op_error *opener_mapped_file(const struct mapped_file *file, int *fd,
 						  struct stat *status);
 
+/* Whichever ELF image is at that path. */
+OP_MUST_CHECK struct op_error *opener_image(const char *path, int *fd);
+
 /* Whether the file has been written to after that time on the wall clock, unless it is 0. */
 bool opener_was_rewritten(const struct stat *status, int64_t since_ns);
+
+/* Whether the user who ran sudo can read the open file by that path. */
+bool opener_guest_can_read(const char *path, int fd);
 
 /* A file with the vdso that this process has. */
 OP_MUST_CHECK struct op_error *opener_own_vdso(int *fd, struct stat *status);
@@ -40,15 +68,59 @@ OP_MUST_CHECK struct op_error *opener_own_vdso(int *fd, struct stat *status);
 /* The same for another process, whose word size may not be ours. */
 OP_MUST_CHECK struct op_error *opener_vdso_of(uint32_t tid, int *fd, struct stat *status);
 
-/* Reads a file under /proc. */
+/* Reads kallsyms, modules, or a task's stat, status, maps, comm or syscall, under /proc. */
 OP_MUST_CHECK OP_PRINTF(2, 3) struct op_error *opener_read_proc(struct op_buffer *content,
 								const char *format, ...);
+
+#define OPENER_ALL_PROCESSES UINT32_MAX
+
+/* The ids of a process's threads, or of all processes, as varints. */
+OP_MUST_CHECK struct op_error *opener_list_tasks(uint32_t tgid, struct op_buffer *ids);
 
 /* Empty when it is not known. */
 void opener_program_path(uint32_t tid, char *path, size_t size);
 
 /* Takes off the " (deleted)" that the kernel puts behind the path of a file that has none. */
 void opener_trim_deleted_mark(char *path);
+
+/* The /tmp of a process, or ours for 0, as a place to look in. Or -1. */
+int opener_temporary_folder(uint32_t tgid);
+
+/* Looks for perf-PID.map there. Unless that is a plain file, `*fd` cannot be read from. */
+bool opener_perf_map(int folder, uint32_t pid, int *fd, struct stat *status);
+
+/* As bpf_programs_list(). */
+uint64_t opener_list_bpf_functions(bpf_function_visitor *visit, void *state);
+
+enum module_order {
+	MODULE_STOP,
+	MODULE_START,
+	MODULE_DUMP
+};
+
+OP_MUST_CHECK struct op_error *opener_drive_module(enum module_order order);
+
+enum session_part {
+	SESSION_LOCK,
+	SESSION_DUMP_MARK,
+	SESSION_SAMPLES,
+	SESSION_IMAGES,
+	SESSION_CAPTURED_IMAGES,
+};
+
+/* Creates it if need be, with the granted access. */
+OP_MUST_CHECK struct op_error *opener_session_part(enum session_part part, int *fd);
+
+/* A capture's file of kernel symbols: a new one to write, or for a replay one to read. */
+OP_MUST_CHECK struct op_error *opener_capture_kernel(unsigned int number, int *fd);
+
+OP_MUST_CHECK struct op_error *opener_start_reader(pid_t *pid, int *socket);
+void opener_end_reader(pid_t pid);
+
+/* One of the signals that ask a program to end. */
+void opener_signal_command(int number);
+
+void opener_remove_socket(void);
 
 /* Every mapped file takes a descriptor until it is sampled. */
 void opener_raise_descriptor_limit(void);

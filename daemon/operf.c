@@ -209,7 +209,7 @@ static bool take_signal(struct invocation *invocation, const struct signalfd_sig
 	/* A script's background job ignores SIGINT, and so does the command that it starts. */
 	if (sigaction(number, NULL, &inherited) == 0 && inherited.sa_handler == SIG_IGN)
 		number = SIGTERM;
-	kill(invocation->command.pid, number);
+	opener_signal_command(number);
 	return false;
 }
 
@@ -268,7 +268,7 @@ static struct op_error *begin(struct invocation *invocation, struct recorder *re
 	if (starts_at_exec)
 		OP_TRY(release_command(invocation));
 	if (!invocation->append)
-		OP_TRY(session_dir_rotate(invocation->settings.session_dir));
+		OP_TRY(session_dir_rotate(&recorder->directory));
 	OP_TRY(recorder_start(recorder));
 	if (*invocation->words && !starts_at_exec)
 		OP_TRY(release_command(invocation));
@@ -286,8 +286,11 @@ static struct op_error *profile(struct invocation *invocation)
 	if (*invocation->words)
 		OP_TRY(cli_launch_prepare(&invocation->command, invocation->words, &mask));
 	OP_TRY(catch_signals(&signals));
-	OP_TRY(recorder_create(&invocation->settings, "operf.log", &recorder));
+	OP_TRY(recorder_create(&invocation->settings, "operf.log", invocation->system_wide,
+			       &recorder));
 	OP_TRY(open_source(invocation, recorder));
+	opener_grants.command = invocation->command.pid;
+	OP_TRY(recorder_confine(recorder));
 
 	struct op_error *error = begin(invocation, recorder);
 

@@ -13,6 +13,7 @@
 #include "daemon/control/channel.h"
 #include "daemon/control/daemonrc.h"
 #include "daemon/control/server.h"
+#include "daemon/opener.h"
 #include "daemon/source/replay.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
@@ -177,8 +178,9 @@ static struct op_error *replay(const struct invocation *invocation)
 		return op_error_create(
 			OP_ERROR_INVALID,
 			"--capture saves a live stream, so it does not go with --replay");
-	OP_TRY(recorder_create(&invocation->settings, LOG_NAME, &recorder));
+	OP_TRY(recorder_create(&invocation->settings, LOG_NAME, false, &recorder));
 	OP_TRY(replay_source_open(&recorder->tally, &invocation->replay, &recorder->source));
+	OP_TRY(recorder_confine(recorder));
 	OP_TRY(recorder_start(recorder));
 
 	struct op_error *error = recorder_stop(recorder);
@@ -248,17 +250,20 @@ static struct op_error *serve(const struct invocation *invocation)
 	if (!invocation->foreground)
 		OP_TRY(fork_away(&ready));
 	OP_TRY(catch_signals(&signals));
-	OP_TRY(recorder_create(&invocation->settings, LOG_NAME, &recorder));
+	OP_TRY(recorder_create(&invocation->settings, LOG_NAME, true, &recorder));
 	OP_TRY(source_open_system_wide(&recorder->tally, &recorder->source));
 	OP_TRY(channel_listen(session_dir, &listener));
+	opener_grants.listens_for = session_dir;
 
-	struct op_error *error = invocation->paused ? NULL : recorder_start(recorder);
+	struct op_error *error = recorder_confine(recorder);
 
+	if (!error && !invocation->paused)
+		error = recorder_start(recorder);
 	if (!error && !invocation->foreground)
 		error = detach(ready);
 	if (!error)
 		error = server_run(recorder, listener, signals);
-	channel_remove(session_dir);
+	opener_remove_socket();
 	cli_log("ending: %s", error ? error->message : "as asked");
 	return error;
 }

@@ -8,7 +8,7 @@
 
 #include "cli/message.h"
 #include "daemon/opener.h"
-#include "daemon/session_dir.h"
+#include "daemon/privilege/split.h"
 #include "libop/base/clock.h"
 #include "libop/store/layout.h"
 
@@ -19,11 +19,10 @@
 
 static struct op_error *claim_directory(struct recorder *recorder)
 {
-	const char *session_dir = settings_session_dir(recorder->settings);
 	int log;
 
-	OP_TRY(session_dir_lock(session_dir, &recorder->lock));
-	OP_TRY(session_dir_open_log(session_dir, recorder->log_name, &log));
+	OP_TRY(session_dir_restore(&recorder->directory));
+	OP_TRY(session_dir_open_log(&recorder->directory, recorder->log_name, &log));
 	cli_copy_to_log(log);
 	op_close(&recorder->log);
 	recorder->log = log;
@@ -31,27 +30,40 @@ static struct op_error *claim_directory(struct recorder *recorder)
 }
 
 struct op_error *recorder_create(const struct settings *settings, const char *log_name,
-				 struct recorder **result)
+				 bool system_wide, struct recorder **result)
 {
 	OP_AUTO(recorder_destroy) struct recorder *recorder = malloc(sizeof(*recorder));
 
 	if (!recorder)
 		return op_error_no_memory();
 	*recorder = (struct recorder){ .settings = settings,
-				       .tally = { .settings = settings },
+				       .tally = { .settings = settings,
+						  .directory = &recorder->directory },
+				       .directory = SESSION_DIR_INIT,
 				       .log_name = log_name,
-				       .lock = -1,
 				       .log = -1 };
 	/* A closed terminal or a file size limit is a failed write, not the end of the recording.
 	 */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	opener_raise_descriptor_limit();
+	OP_TRY(session_dir_lock(&recorder->directory, settings_session_dir(settings)));
+	OP_TRY(session_dir_prepare(&recorder->directory, system_wide, !settings->no_image_cache));
 	OP_TRY(claim_directory(recorder));
-	OP_TRY(session_create(settings, &recorder->session));
+	if (recorder->directory.access.group_reads &&
+	    fchown(recorder->log, recorder->directory.access.owner.user,
+		   recorder->directory.access.owner.group) < 0)
+		return op_error_from_errno(errno, "cannot give the log to the recorder");
+	OP_TRY(session_create(settings, &recorder->directory, &recorder->session));
 	OP_TRY(committer_create(recorder->session, &recorder->tally.committer));
 	*result = op_steal(recorder);
 	return NULL;
+}
+
+struct op_error *recorder_confine(struct recorder *recorder)
+{
+	OP_TRY(split_privilege());
+	return committer_start(recorder->tally.committer);
 }
 
 void recorder_destroy(struct recorder *recorder)
@@ -64,7 +76,8 @@ void recorder_destroy(struct recorder *recorder)
 	session_destroy(recorder->session);
 	cli_copy_to_log(-1);
 	op_close(&recorder->log);
-	session_dir_unlock(&recorder->lock);
+	session_dir_close(&recorder->directory);
+	split_end();
 	free(recorder);
 }
 
@@ -82,8 +95,7 @@ static struct op_error *begin_run(struct recorder *recorder)
 		run.monotonic_start_ns = op_clock_ns(CLOCK_MONOTONIC);
 	}
 	OP_TRY(claim_directory(recorder));
-	OP_TRY(session_dir_spare_old_samples(settings_session_dir(recorder->settings),
-					     OP_CURRENT_SESSION));
+	OP_TRY(session_dir_spare_old_samples(&recorder->directory, OP_CURRENT_SESSION));
 	OP_TRY(session_begin_run(recorder->session, &run, source->events.items,
 				 source->events.count));
 	OP_TRY(tally_begin_run(&recorder->tally, &run));
@@ -121,7 +133,7 @@ struct op_error *recorder_dump(struct recorder *recorder)
 		OP_TRY(flush(recorder));
 		OP_TRY(committer_sync(recorder->tally.committer));
 	}
-	session_dir_mark_dump(settings_session_dir(recorder->settings));
+	session_dir_mark_dump();
 	return NULL;
 }
 
@@ -173,15 +185,20 @@ struct op_error *recorder_stop(struct recorder *recorder)
 
 struct op_error *recorder_wait(struct recorder *recorder, struct pollfd *others, size_t count)
 {
-	struct pollfd all[MOST_OTHER_DESCRIPTORS + 1];
+	struct pollfd all[MOST_OTHER_DESCRIPTORS + 2];
 	bool rests = op_clock_ns(CLOCK_MONOTONIC) - recorder->last_read_ns < REST_MS * OP_NS_PER_MS;
 	int timeout_ms = !recorder->sampling ? -1 : rests ? REST_MS : TICK_MS;
 
 	memcpy(all, others, count * sizeof(*all));
 	all[count] = (struct pollfd){ timeout_ms == TICK_MS ? recorder->source->poll_fd : -1,
 				      POLLIN, 0 };
-	if (poll(all, count + 1, timeout_ms) < 0 && errno != EINTR)
+	all[count + 1] = (struct pollfd){ split_watch_fd(), POLLIN, 0 };
+	if (poll(all, count + 2, timeout_ms) < 0 && errno != EINTR)
 		return op_error_from_errno(errno, "cannot wait for samples");
+	if (all[count + 1].revents)
+		return op_error_create(
+			OP_ERROR_SYSTEM,
+			"the opener, opscope's privileged process, was killed; what was recorded is kept, so start again");
 	memcpy(others, all, count * sizeof(*all));
 	if (!recorder->sampling || rests)
 		return NULL;

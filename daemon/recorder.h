@@ -13,10 +13,10 @@ struct recorder {
 	struct source *source;
 	bool sampling;
 	struct tally tally;
+	struct session_dir directory;
 
 	/* The rest is private. */
 	const char *log_name;
-	int lock;
 	int log;
 	struct session *session;
 	bool in_run;
@@ -25,9 +25,13 @@ struct recorder {
 
 /* Takes the session directory's lock. `settings` and `log_name` must outlive the recorder. */
 OP_MUST_CHECK struct op_error *recorder_create(const struct settings *settings,
-					       const char *log_name, struct recorder **recorder);
+					       const char *log_name, bool system_wide,
+					       struct recorder **recorder);
 void recorder_destroy(struct recorder *recorder);
 OP_DEFINE_AUTO(struct recorder, recorder_destroy)
+
+/* Once the source is open, and before anything is read from it: gives up all privilege. */
+OP_MUST_CHECK struct op_error *recorder_confine(struct recorder *recorder);
 
 /* Begins a run. Starting or stopping twice is harmless. */
 OP_MUST_CHECK struct op_error *recorder_start(struct recorder *recorder);

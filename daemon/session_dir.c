@@ -2,13 +2,15 @@
 #include "daemon/session_dir.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 
 #include "cli/message.h"
 #include "daemon/commit/image_cache.h"
+#include "daemon/opener.h"
+#include "daemon/safe_path.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 #include "libop/store/layout.h"
@@ -18,191 +20,260 @@
 #define LOCK_ATTEMPTS 50
 #define LOCK_PAUSE_MICROSECONDS 20000
 
-static char *in_samples(const char *session_dir, const char *name)
-{
-	return op_text_format("%s/" OP_SAMPLES_FOLDER "/%s", session_dir, name);
-}
-
 static struct op_error *advise_on_writing(struct op_error *error)
 {
+	if (!error || error->kind == OP_ERROR_INVALID)
+		return error;
 	return op_error_advise(error,
 			       "choose a directory that you can write to with --session-dir=DIR%s",
-			       geteuid() ? ", or use sudo" : "");
+			       geteuid() && !opener_grants.is_apart ? ", or use sudo" : "");
 }
 
-/* Root may be writing where another user can put links. */
-static struct op_error *open_own_file(const char *path, int flags, int *result)
+static struct op_error *in_directory(const struct session_dir *dir, struct op_error *error)
 {
-	struct stat status;
-
-	if (!path)
-		return op_error_no_memory();
-
-	OP_AUTO_CLOSE int fd =
-		open(path, flags | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644);
-
-	if (fd < 0 || fstat(fd, &status) < 0)
-		return advise_on_writing(op_error_from_errno(errno, "cannot write %s", path));
-	if (!S_ISREG(status.st_mode) || status.st_nlink > 1)
-		return op_error_create(OP_ERROR_INVALID, "%s is not a plain file; remove it", path);
-	*result = op_steal_fd(&fd);
-	return NULL;
+	return error ? advise_on_writing(op_error_prefix(error, "%s", dir->path)) : NULL;
 }
 
-static bool is_same_file(int one, int other)
+static struct op_error *in_samples(const struct session_dir *dir, struct op_error *error)
 {
-	struct stat a, b;
-
-	return fstat(one, &a) == 0 && fstat(other, &b) == 0 && a.st_dev == b.st_dev &&
-	       a.st_ino == b.st_ino;
+	return error ? op_error_prefix(error, "%s/" OP_SAMPLES_FOLDER, dir->path) : NULL;
 }
 
-static struct op_error *name_holder(const char *session_dir, const char *lock_path)
+static struct op_error *name_holder(const struct session_dir *dir, int lock)
 {
-	int64_t pid = 0;
+	char pid[16] = "";
 
-	op_error_destroy(op_file_read_number(AT_FDCWD, lock_path, &pid));
+	if (pread(lock, pid, sizeof(pid) - 1, 0) <= 0)
+		*pid = '\0';
 	return op_error_create(
 		OP_ERROR_BUSY,
-		"pid %lld is recording into %s; end it ('opcontrol --shutdown', if it is the daemon), or choose another --session-dir",
-		(long long)pid, session_dir);
+		"pid %ld is recording into %s; end it ('opcontrol --shutdown', if it is the daemon), or choose another --session-dir",
+		strtol(pid, NULL, 10), dir->path);
 }
 
-struct op_error *session_dir_lock(const char *session_dir, int *lock)
+static struct op_error *take_lock(struct session_dir *dir)
 {
-	OP_AUTO_FREE char *samples = in_samples(session_dir, "");
-	OP_AUTO_FREE char *path = op_text_format("%s/" OP_LOCK_FILE, session_dir);
-	struct op_error *error =
-		samples ? op_file_make_directories(samples, 0755) : op_error_no_memory();
 	OP_AUTO_CLOSE int fd = -1;
 
-	if (error)
-		return advise_on_writing(error);
-	OP_TRY(open_own_file(path, O_RDWR, &fd));
-	if (is_same_file(fd, *lock))
-		return NULL;
+	OP_TRY(in_directory(dir, opener_session_part(SESSION_LOCK, &fd)));
 	for (int attempt = 1; flock(fd, LOCK_EX | LOCK_NB) < 0; attempt++) {
 		if (errno != EWOULDBLOCK)
-			return op_error_from_errno(errno, "cannot lock %s", path);
+			return op_error_from_errno(errno, "cannot lock %s/" OP_LOCK_FILE,
+						   dir->path);
 		if (attempt == LOCK_ATTEMPTS)
-			return name_holder(session_dir, path);
+			return name_holder(dir, fd);
 		usleep(LOCK_PAUSE_MICROSECONDS);
 	}
 	/* The number is only a courtesy, and --reset has to work on a full disk. */
 	if (ftruncate(fd, 0) == 0)
 		dprintf(fd, "%d", (int)getpid());
-	op_close(lock);
-	*lock = op_steal_fd(&fd);
+	op_close(&dir->lock);
+	dir->lock = op_steal_fd(&fd);
 	return NULL;
 }
 
-void session_dir_unlock(int *lock)
+struct op_error *session_dir_lock(struct session_dir *dir, const char *path)
 {
-	if (*lock >= 0 && ftruncate(*lock, 0) == 0)
-		flock(*lock, LOCK_UN);
-	op_close(lock);
+	dir->path = path;
+	OP_TRY(advise_on_writing(safe_path_open_directory(path, true, &dir->top)));
+	opener_grants.session_dir = dir->top;
+	return take_lock(dir);
 }
 
-struct op_error *session_dir_open_log(const char *session_dir, const char *name, int *fd)
+void session_dir_close(struct session_dir *dir)
 {
-	OP_AUTO_FREE char *path = in_samples(session_dir, name);
-
-	return open_own_file(path, O_WRONLY | O_APPEND, fd);
+	if (dir->lock >= 0 && ftruncate(dir->lock, 0) == 0)
+		flock(dir->lock, LOCK_UN);
+	op_close(&dir->lock);
+	op_close(&dir->samples);
+	op_close(&dir->images);
+	op_close(&dir->top);
 }
 
-struct op_error *session_dir_reset(const char *session_dir)
+static bool is_gone(int fd)
 {
-	OP_AUTO_FREE char *current = in_samples(session_dir, OP_CURRENT_SESSION);
+	struct stat status;
 
-	OP_TRY(current ? op_file_remove_tree(AT_FDCWD, current) : op_error_no_memory());
+	return fd < 0 || (fstat(fd, &status) == 0 && !status.st_nlink);
+}
+
+bool session_dir_is_gone(const struct session_dir *dir)
+{
+	return is_gone(dir->top);
+}
+
+struct op_error *session_dir_restore(struct session_dir *dir)
+{
+	if (session_dir_is_gone(dir))
+		return op_error_create(
+			OP_ERROR_NOT_FOUND,
+			"%s has been removed under the daemon; 'opcontrol --start' begins afresh",
+			dir->path);
+	if (is_gone(dir->lock))
+		OP_TRY(take_lock(dir));
+	if (is_gone(dir->samples)) {
+		op_close(&dir->samples);
+		OP_TRY(in_directory(dir, opener_session_part(SESSION_SAMPLES, &dir->samples)));
+	}
+	if (!dir->wants_images || !is_gone(dir->images))
+		return NULL;
+	op_close(&dir->images);
+
+	struct op_error *error = opener_session_part(SESSION_IMAGES, &dir->images);
+
+	dir->wants_images = !error;
+	if (error)
+		cli_warn_of(
+			op_error_prefix(error, "no copies of images are kept in %s", dir->path));
+	return NULL;
+}
+
+struct op_error *session_dir_prepare(struct session_dir *dir, bool system_wide, bool wants_images)
+{
+	opener_grants.access = dir->access = access_choose(dir->top, system_wide);
+	if (dir->access.is_private)
+		umask(dir->access.group_reads ? 027 : 077);
+	/* Copies from earlier recordings are still ours to prune. */
+	dir->wants_images = wants_images || faccessat(dir->top, OP_IMAGES_FOLDER, F_OK, 0) == 0;
+	return session_dir_restore(dir);
+}
+
+struct op_error *session_dir_enter(struct session_dir *dir)
+{
+	struct stat status;
+
+	OP_TRY(in_directory(
+		dir, safe_path_open_folder(dir->top, OP_SAMPLES_FOLDER, true, &dir->samples)));
+	op_error_destroy(safe_path_open_folder(dir->top, OP_IMAGES_FOLDER, false, &dir->images));
+	if (fstat(dir->samples, &status) < 0)
+		return op_error_from_errno(errno, "cannot open %s", dir->path);
+	/* Sessions that root has put into another's folder are still root's to remove. */
+	struct stat current = status;
+
+	fstatat(dir->samples, OP_CURRENT_SESSION, &current, AT_SYMLINK_NOFOLLOW);
+	if (!status.st_uid || !current.st_uid)
+		return NULL;
+	return op_privilege_become((struct op_account){ status.st_uid, status.st_gid });
+}
+
+struct op_error *session_dir_open_log(const struct session_dir *dir, const char *name, int *fd)
+{
+	return advise_on_writing(in_samples(
+		dir, safe_path_open_own(dir->samples, name, O_WRONLY | O_APPEND, 0644, fd)));
+}
+
+struct op_error *session_dir_open_current(const struct session_dir *dir, int *fd)
+{
+	return in_samples(dir, safe_path_open_folder(dir->samples, OP_CURRENT_SESSION, true, fd));
+}
+
+struct op_error *session_dir_reset(const struct session_dir *dir)
+{
+	OP_TRY(in_samples(dir, op_file_remove_tree(dir->samples, OP_CURRENT_SESSION)));
 	/* If a saved session cannot be read, there is no telling which copies it needs. */
-	op_error_destroy(image_cache_prune(session_dir, INT64_MAX));
+	op_error_destroy(image_cache_prune(dir, INT64_MAX));
 	return NULL;
+}
+
+static bool is_old_session(const struct session_dir *dir, const char *name)
+{
+	OP_AUTO_CLOSE int folder = -1;
+
+	return op_succeeds(safe_path_open_folder(dir->samples, name, false, &folder)) &&
+	       op_legacy_is_session(op_layout_open_folder(folder).path);
 }
 
 /* A session that we cannot read may be worth keeping. */
-static bool has_content(const char *folder)
+static bool has_content(const struct session_dir *dir)
 {
 	OP_AUTO(op_profile_destroy) struct op_profile *profile = NULL;
+	OP_AUTO_CLOSE int folder = -1;
+	OP_AUTO(op_error_destroy)
+	struct op_error *error =
+		safe_path_open_folder(dir->samples, OP_CURRENT_SESSION, false, &folder);
 
-	if (op_legacy_is_session(folder))
+	if (!error && is_old_session(dir, OP_CURRENT_SESSION))
 		return true;
-
-	OP_AUTO(op_error_destroy) struct op_error *error = op_profile_load(folder, &profile);
-
+	if (!error)
+		error = op_profile_load(op_layout_open_folder(folder).path, &profile);
 	return error ? error->kind != OP_ERROR_NOT_FOUND :
 		       profile->counts.count || profile->losses.count;
 }
 
-struct op_error *session_dir_save(const char *session_dir, const char *name, bool *saved)
+static bool exists(const struct session_dir *dir, const char *name)
 {
-	OP_AUTO_FREE char *current = in_samples(session_dir, OP_CURRENT_SESSION);
-	OP_AUTO_FREE char *target = in_samples(session_dir, name);
 	struct stat status;
 
-	if (!current || !target)
-		return op_error_no_memory();
-	if (!*name || *name == '.' || strchr(name, '/') || strcmp(name, OP_CURRENT_SESSION) == 0)
-		return op_error_create(
-			OP_ERROR_INVALID,
-			"a session cannot be called '%s'; choose a name that has no slash, does not start with a dot and is not '" OP_CURRENT_SESSION
-			"'",
-			name);
-	if (lstat(target, &status) == 0)
-		return op_error_create(OP_ERROR_INVALID,
-				       "%s exists already; choose another name, or remove it",
-				       target);
-	*saved = has_content(current);
-	if (*saved && rename(current, target) < 0)
-		return op_error_from_errno(errno, "cannot save the session as %s", target);
+	return fstatat(dir->samples, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+/* A power cut must not bring back the old name for a session that has been written to since. */
+static struct op_error *move(const struct session_dir *dir, const char *from, const char *to)
+{
+	if (renameat(dir->samples, from, dir->samples, to) < 0)
+		return in_samples(dir,
+				  op_error_from_errno(errno, "cannot rename %s to %s", from, to));
+	fsync(dir->samples);
 	return NULL;
 }
 
-struct op_error *session_dir_spare_old_samples(const char *session_dir, const char *name)
+struct op_error *session_dir_check_name(const char *name)
 {
-	OP_AUTO_FREE char *folder = in_samples(session_dir, name);
+	OP_AUTO_BUFFER struct op_buffer shown = { 0 };
 
-	if (!folder)
-		return op_error_no_memory();
-	for (unsigned int number = 1; op_legacy_is_session(folder); number++) {
-		OP_AUTO_FREE char *target =
-			op_text_format("%s/" OP_SAMPLES_FOLDER "/oprofile-%u", session_dir, number);
+	op_text_append_inert(&shown, name);
+	if (*name && *name != '.' && !strpbrk(name, "/,") && strlen(name) <= NAME_MAX &&
+	    strcmp(name, op_buffer_text(&shown)) == 0 && strcmp(name, OP_CURRENT_SESSION) != 0 &&
+	    !op_text_ends_with(name, ".log") && !op_text_ends_with(name, ".log.old"))
+		return NULL;
+	return op_error_create(
+		OP_ERROR_INVALID,
+		"a session cannot be called '%.300s'; choose a plain name of up to %d bytes that has no slash, comma or control character, does not start with a dot or end in .log, and is not '" OP_CURRENT_SESSION
+		"'",
+		name, NAME_MAX);
+}
 
-		if (!target)
-			return op_error_no_memory();
-		if (access(target, F_OK) == 0)
+struct op_error *session_dir_save(const struct session_dir *dir, const char *name, bool *saved)
+{
+	OP_TRY(session_dir_check_name(name));
+	if (exists(dir, name))
+		return op_error_create(OP_ERROR_INVALID,
+				       "%s/" OP_SAMPLES_FOLDER
+				       "/%s exists already; choose another name, or remove it",
+				       dir->path, name);
+	*saved = has_content(dir);
+	return *saved ? move(dir, OP_CURRENT_SESSION, name) : NULL;
+}
+
+struct op_error *session_dir_spare_old_samples(const struct session_dir *dir, const char *name)
+{
+	char target[32];
+
+	for (unsigned int number = 1; is_old_session(dir, name); number++) {
+		snprintf(target, sizeof(target), "oprofile-%u", number);
+		if (exists(dir, target))
 			continue;
-		if (rename(folder, target) < 0)
-			return advise_on_writing(
-				op_error_from_errno(errno, "cannot rename %s", folder));
-		cli_note("OProfile's samples in %s are kept as session:%s", folder,
-			 op_file_base_name(target));
+		OP_TRY(advise_on_writing(move(dir, name, target)));
+		cli_note("OProfile's samples in %s/" OP_SAMPLES_FOLDER "/%s are kept as session:%s",
+			 dir->path, name, target);
 	}
 	return NULL;
 }
 
-struct op_error *session_dir_rotate(const char *session_dir)
+struct op_error *session_dir_rotate(const struct session_dir *dir)
 {
-	OP_AUTO_FREE char *current = in_samples(session_dir, OP_CURRENT_SESSION);
-	OP_AUTO_FREE char *previous = in_samples(session_dir, OP_PREVIOUS_SESSION);
-
-	if (!current || !previous)
-		return op_error_no_memory();
-	OP_TRY(session_dir_spare_old_samples(session_dir, OP_CURRENT_SESSION));
-	if (access(current, F_OK) < 0)
+	OP_TRY(session_dir_spare_old_samples(dir, OP_CURRENT_SESSION));
+	if (!exists(dir, OP_CURRENT_SESSION))
 		return NULL;
-	OP_TRY(session_dir_spare_old_samples(session_dir, OP_PREVIOUS_SESSION));
-	OP_TRY(op_file_remove_tree(AT_FDCWD, previous));
-	if (rename(current, previous) < 0)
-		return advise_on_writing(op_error_from_errno(errno, "cannot rename %s", current));
-	return NULL;
+	OP_TRY(session_dir_spare_old_samples(dir, OP_PREVIOUS_SESSION));
+	OP_TRY(in_samples(dir, op_file_remove_tree(dir->samples, OP_PREVIOUS_SESSION)));
+	return advise_on_writing(move(dir, OP_CURRENT_SESSION, OP_PREVIOUS_SESSION));
 }
 
-void session_dir_mark_dump(const char *session_dir)
+void session_dir_mark_dump(void)
 {
-	OP_AUTO_FREE char *path = op_text_format("%s/complete_dump", session_dir);
 	OP_AUTO_CLOSE int fd = -1;
 
-	if (op_succeeds(open_own_file(path, O_WRONLY, &fd)))
+	if (op_succeeds(opener_session_part(SESSION_DUMP_MARK, &fd)))
 		dprintf(fd, "1\n");
 }

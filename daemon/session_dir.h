@@ -1,39 +1,74 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* A session directory as a whole: who may write to it, its log, and its named sessions. */
+/*
+ * A session directory as a whole: who may write to it, its log, and its named sessions. All of it
+ * is reached from descriptors, since the recorder may not be allowed along the directory's path.
+ */
 #ifndef OP_DAEMON_SESSION_DIR_H
 #define OP_DAEMON_SESSION_DIR_H
 
 #include <stdbool.h>
 
-#include "libop/base/error.h"
+#include "daemon/privilege/access.h"
+
+struct session_dir {
+	/* For messages. Borrowed. */
+	const char *path;
+	int top, lock, samples;
+	/* -1 where no copies are kept. */
+	int images;
+	bool wants_images;
+	struct access access;
+};
+
+#define SESSION_DIR_INIT \
+	((struct session_dir){ .top = -1, .lock = -1, .samples = -1, .images = -1 })
 
 /*
- * Creates the directory if need be, and becomes its only writer for as long as `*lock` is open. The
- * kernel holds the lock, so it cannot go stale. A lock that `*lock` already has is kept if it is
- * still this directory's.
+ * Creates the directory if need be, and becomes its only writer until session_dir_close(). The
+ * kernel holds the lock, so it cannot go stale. A process can have one of these open.
  */
-OP_MUST_CHECK struct op_error *session_dir_lock(const char *session_dir, int *lock);
-void session_dir_unlock(int *lock);
+OP_MUST_CHECK struct op_error *session_dir_lock(struct session_dir *dir, const char *path);
+void session_dir_close(struct session_dir *dir);
 
-OP_MUST_CHECK struct op_error *session_dir_open_log(const char *session_dir, const char *name,
+/* One of these two comes next. */
+
+/* Makes its folders the recorder's, and closes them to those who may not read the recording. */
+OP_MUST_CHECK struct op_error *session_dir_prepare(struct session_dir *dir, bool system_wide,
+						   bool wants_images);
+
+/* For upkeep without a recorder. Root becomes the folders' owner for good. */
+OP_MUST_CHECK struct op_error *session_dir_enter(struct session_dir *dir);
+
+/* Makes again what has been removed from the directory since. */
+OP_MUST_CHECK struct op_error *session_dir_restore(struct session_dir *dir);
+
+/* The directory itself has been removed, which a confined recorder cannot get over. */
+bool session_dir_is_gone(const struct session_dir *dir);
+
+OP_MUST_CHECK struct op_error *session_dir_open_log(const struct session_dir *dir, const char *name,
 						    int *fd);
 
-/* The rest need the lock, and the current session closed. */
+/* The current session's folder, which is created if need be. */
+OP_MUST_CHECK struct op_error *session_dir_open_current(const struct session_dir *dir, int *fd);
 
-OP_MUST_CHECK struct op_error *session_dir_reset(const char *session_dir);
+/* The rest need the current session closed. */
+
+OP_MUST_CHECK struct op_error *session_dir_reset(const struct session_dir *dir);
+
+OP_MUST_CHECK struct op_error *session_dir_check_name(const char *name);
 
 /* `*saved` is false when the current session has nothing in it. */
-OP_MUST_CHECK struct op_error *session_dir_save(const char *session_dir, const char *name,
+OP_MUST_CHECK struct op_error *session_dir_save(const struct session_dir *dir, const char *name,
 						bool *saved);
 
 /* Moves a session that OProfile wrote out of the way, under a name of its own. */
-OP_MUST_CHECK struct op_error *session_dir_spare_old_samples(const char *session_dir,
+OP_MUST_CHECK struct op_error *session_dir_spare_old_samples(const struct session_dir *dir,
 							     const char *name);
 
 /* Makes the current session the previous one. */
-OP_MUST_CHECK struct op_error *session_dir_rotate(const char *session_dir);
+OP_MUST_CHECK struct op_error *session_dir_rotate(const struct session_dir *dir);
 
 /* For scripts that wait for OProfile's sign of a dump. */
-void session_dir_mark_dump(const char *session_dir);
+void session_dir_mark_dump(void);
 
 #endif

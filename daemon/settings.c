@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/options.h"
+#include "daemon/safe_path.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 #include "libop/store/layout.h"
@@ -157,6 +158,18 @@ static struct op_error *set_path(struct settings *settings, const char *option, 
 	return settings_keep(settings, absolute, result);
 }
 
+/* Once its links are resolved, a path no longer shows whose they were. */
+static struct op_error *check_links(const char *option, const char *path)
+{
+	OP_AUTO_CLOSE int fd = -1;
+	OP_AUTO(op_error_destroy)
+	struct op_error *error = safe_path_open_directory(path, false, &fd);
+
+	if (geteuid() != 0 || !error || error->kind != OP_ERROR_INVALID)
+		return NULL;
+	return op_error_prefix(op_steal(error), "%s", option);
+}
+
 static struct op_error *set_image_filter(struct settings *settings, const char *list)
 {
 	OP_AUTO_BUFFER struct op_buffer paths = { 0 };
@@ -262,6 +275,7 @@ struct op_error *settings_apply(struct settings *settings, enum setting setting,
 	case SET_KERNEL_RANGE:
 		return set_kernel_range(settings, value);
 	case SET_SESSION_DIR:
+		OP_TRY(check_links("--session-dir", value));
 		return set_path(settings, "--session-dir", value, &settings->session_dir);
 	case SET_BUFFER_SIZE:
 		return set_number("--buffer-size", value, INT32_MAX, &settings->buffer_size);
@@ -278,6 +292,7 @@ struct op_error *settings_apply(struct settings *settings, enum setting setting,
 		settings->verbose = true;
 		return parse_words("--verbose", value ? value : "", log_topics, &(uint32_t){ 0 });
 	case SET_CAPTURE:
+		OP_TRY(check_links("--capture", value));
 		return set_path(settings, "--capture", value, &settings->capture);
 	case SET_XEN:
 		return op_error_create(

@@ -11,6 +11,7 @@
 
 struct tally {
 	const struct settings *settings;
+	const struct session_dir *directory;
 	struct committer *committer;
 	/*
 	 * The samples are not of processes that run here and now. A slow store then holds the

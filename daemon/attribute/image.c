@@ -54,7 +54,6 @@ void image_release(struct image *image)
 	op_close(&image->code_fd);
 	op_error_destroy(image->trouble);
 	free(image->segments);
-	free(image->snapshot);
 	free(image->path);
 	free(image);
 }

@@ -36,8 +36,6 @@ struct image {
 	bool may_be_jit;
 	/* Why a file that should have been opened was not. */
 	struct op_error *trouble;
-	/* For the kernel: the snapshot of its symbols, or NULL for the running kernel's. */
-	char *snapshot;
 	/* For the kernel: its source makes another image each time a module is loaded. */
 	bool announced;
 
@@ -57,7 +55,10 @@ struct image {
 
 	/* The committing thread's, once the image has been counted. */
 
-	/* Open until the image is prepared, so that profiling keeps no mount busy. */
+	/*
+	 * Open until the image is prepared, so that profiling keeps no mount busy. For the kernel
+	 * it is a snapshot of its symbols, or -1 for the running kernel's.
+	 */
 	int fd;
 	bool prepared;
 	/* Set beforehand where a replay's manifest knows it. */

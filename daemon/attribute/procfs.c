@@ -1,19 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/attribute/procfs.h"
 
-#include <dirent.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/sysmacros.h>
 
+#include "libop/base/cursor.h"
 #include "libop/base/text.h"
 
 #define PF_KTHREAD 0x00200000
 #define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
-
-OP_DEFINE_AUTO(DIR, closedir)
 
 /* Field `number` of /proc/PID/stat, counted as proc(5) does. The name before them can be anything.
  */
@@ -88,28 +86,20 @@ struct op_error *procfs_tgid_of(uint32_t tid, uint32_t *tgid)
 	return NULL;
 }
 
-static struct op_error *each_number_in(const char *folder, procfs_id_visitor *visit, void *state)
+struct op_error *procfs_each_thread(uint32_t tgid, procfs_id_visitor *visit, void *state)
 {
-	OP_AUTO(closedir) DIR *listing = opendir(folder);
-	uint64_t id;
+	OP_AUTO_BUFFER struct op_buffer ids = { 0 };
 
-	for (struct dirent *entry; listing && (entry = readdir(listing));)
-		if (op_text_to_u64(entry->d_name, 10, &id))
-			OP_TRY(visit(state, (uint32_t)id));
+	op_error_destroy(opener_list_tasks(tgid, &ids));
+	for (struct op_cursor list = op_cursor_over(ids.bytes, ids.size, false);
+	     op_cursor_left(&list);)
+		OP_TRY(visit(state, (uint32_t)op_cursor_varint(&list)));
 	return NULL;
 }
 
 struct op_error *procfs_each_process(procfs_id_visitor *visit, void *state)
 {
-	return each_number_in("/proc", visit, state);
-}
-
-struct op_error *procfs_each_thread(uint32_t tgid, procfs_id_visitor *visit, void *state)
-{
-	char folder[32];
-
-	snprintf(folder, sizeof(folder), "/proc/%u/task", tgid);
-	return each_number_in(folder, visit, state);
+	return procfs_each_thread(OPENER_ALL_PROCESSES, visit, state);
 }
 
 /* The maps file writes a newline in a path as an octal escape. */

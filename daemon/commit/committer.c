@@ -17,6 +17,7 @@ struct job {
 struct committer {
 	struct session *session;
 	pthread_t thread;
+	bool has_thread;
 	/* Of the last commit. The thread's while there are jobs. */
 	struct op_error *failure;
 
@@ -72,8 +73,7 @@ static void *work(void *state)
 
 struct op_error *committer_create(struct session *session, struct committer **result)
 {
-	OP_AUTO_FREE struct committer *committer = malloc(sizeof(*committer));
-	sigset_t all, usual;
+	struct committer *committer = malloc(sizeof(*committer));
 
 	if (!committer)
 		return op_error_no_memory();
@@ -81,6 +81,13 @@ struct op_error *committer_create(struct session *session, struct committer **re
 					 .lock = PTHREAD_MUTEX_INITIALIZER,
 					 .changed = PTHREAD_COND_INITIALIZER };
 	STAILQ_INIT(&committer->jobs);
+	*result = committer;
+	return NULL;
+}
+
+struct op_error *committer_start(struct committer *committer)
+{
+	sigset_t all, usual;
 
 	/* Signals are the main thread's business. */
 	sigfillset(&all);
@@ -89,10 +96,8 @@ struct op_error *committer_create(struct session *session, struct committer **re
 	int failure = pthread_create(&committer->thread, NULL, work, committer);
 
 	pthread_sigmask(SIG_SETMASK, &usual, NULL);
-	if (failure)
-		return op_error_from_errno(failure, "cannot start a thread");
-	*result = op_steal(committer);
-	return NULL;
+	committer->has_thread = !failure;
+	return failure ? op_error_from_errno(failure, "cannot start a thread") : NULL;
 }
 
 void committer_destroy(struct committer *committer)
@@ -103,7 +108,13 @@ void committer_destroy(struct committer *committer)
 	committer->closing = true;
 	pthread_cond_broadcast(&committer->changed);
 	pthread_mutex_unlock(&committer->lock);
-	pthread_join(committer->thread, NULL);
+	if (committer->has_thread)
+		pthread_join(committer->thread, NULL);
+	for (struct job *job; (job = STAILQ_FIRST(&committer->jobs)); free(job)) {
+		STAILQ_REMOVE_HEAD(&committer->jobs, link);
+		slice_destroy(job->slice);
+		image_release(job->image);
+	}
 	op_error_destroy(committer->failure);
 	free(committer);
 }

@@ -13,7 +13,9 @@ struct committer;
 
 OP_MUST_CHECK struct op_error *committer_create(struct session *session,
 						struct committer **committer);
-/* Finishes what it was given first. */
+/* Until then, what it is given only waits. */
+OP_MUST_CHECK struct op_error *committer_start(struct committer *committer);
+/* Once started, it finishes what it was given first. */
 void committer_destroy(struct committer *committer);
 
 OP_MUST_CHECK struct op_error *committer_prepare(struct committer *committer, struct image *image);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/commit/image_cache.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <linux/fs.h>
 #include <stdio.h>
@@ -11,6 +10,8 @@
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
 
+#include "daemon/opener.h"
+#include "daemon/safe_path.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/string_pool.h"
@@ -23,27 +24,18 @@
 
 OP_DEFINE_AUTO(DIR, closedir)
 
-static DIR *list(const char *parent, const char *name)
-{
-	OP_AUTO_FREE char *folder = op_text_format("%s/%s", parent, name);
-
-	return folder ? opendir(folder) : NULL;
-}
-
 static bool next_file(DIR *listing, const char **name, struct stat *status)
 {
-	for (struct dirent *entry; listing && (entry = readdir(listing));) {
-		*name = entry->d_name;
+	while ((*name = safe_path_next(listing)))
 		if (fstatat(dirfd(listing), *name, status, AT_SYMLINK_NOFOLLOW) == 0 &&
 		    S_ISREG(status->st_mode))
 			return true;
-	}
 	return false;
 }
 
 static void measure(struct image_cache *cache)
 {
-	OP_AUTO(closedir) DIR *copies = list(cache->parent, OP_IMAGES_FOLDER);
+	OP_AUTO(closedir) DIR *copies = safe_path_list(cache->dir->images);
 	struct stat status;
 
 	cache->bytes = 0;
@@ -52,47 +44,55 @@ static void measure(struct image_cache *cache)
 	cache->measured = true;
 }
 
-static struct op_error *add_copies_of(const char *session_dir, const char *session,
+static struct op_error *add_copies_of(const struct session_dir *dir, const char *session,
 				      struct op_string_pool *needed)
 {
-	OP_AUTO_FREE char *folder =
-		op_text_format("%s/" OP_SAMPLES_FOLDER "/%s", session_dir, session);
-	OP_AUTO_FREE char *database = op_text_format("%s/" OP_DATABASE_FILE, folder);
 	OP_AUTO(op_profile_destroy) struct op_profile *profile = NULL;
+	struct stat status;
 	uint32_t id;
 
-	if (!folder || !database)
-		return op_error_no_memory();
-	if (access(database, F_OK) < 0 && (errno == ENOENT || errno == ENOTDIR))
+	/* A session that is only linked here needs its copies too. */
+	OP_AUTO_CLOSE int folder = openat(dir->samples, session, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if ((folder < 0 || fstatat(folder, OP_DATABASE_FILE, &status, AT_SYMLINK_NOFOLLOW) < 0) &&
+	    (errno == ENOENT || errno == ENOTDIR))
 		return NULL;
-	OP_TRY(op_profile_load(folder, &profile));
+	OP_TRY(op_profile_load(op_layout_open_folder(folder).path, &profile));
 	op_vector_for_each(image, &profile->images) {
 		OP_AUTO_FREE char *path = NULL;
 
-		OP_TRY(op_layout_cached_image(session_dir, image->identity, &path));
+		OP_TRY(op_layout_cached_image(dir->path, image->identity, &path));
 		OP_TRY(op_string_pool_add(needed, op_file_base_name(path), &id));
 	}
 	return NULL;
 }
 
-struct op_error *image_cache_prune(const char *session_dir, int64_t before_ns)
+bool image_cache_owns(const char *name)
+{
+	return op_text_after(name, "build-id-") || op_text_after(name, "sha1-");
+}
+
+struct op_error *image_cache_prune(const struct session_dir *dir, int64_t before_ns)
 {
 	OP_SCOPED(op_string_pool_deinit) struct op_string_pool needed = { 0 };
-	OP_AUTO(closedir) DIR *sessions = list(session_dir, OP_SAMPLES_FOLDER);
-	OP_AUTO(closedir) DIR *copies = list(session_dir, OP_IMAGES_FOLDER);
+	OP_AUTO(closedir) DIR *sessions = safe_path_list(dir->samples);
+	OP_AUTO(closedir) DIR *copies = safe_path_list(dir->images);
 	struct stat status;
 	uint32_t id;
 
-	for (struct dirent *entry; sessions && (entry = readdir(sessions));)
-		OP_TRY(add_copies_of(session_dir, entry->d_name, &needed));
+	for (const char *name; (name = safe_path_next(sessions));) {
+		struct op_error *error = add_copies_of(dir, name, &needed);
+
+		if (error)
+			return op_error_prefix(error, "session:%s", name);
+	}
 
 	size_t needed_count = op_string_pool_count(&needed);
 
-	for (const char *name; next_file(copies, &name, &status);) {
-		bool is_ours = op_text_after(name, "build-id-") || op_text_after(name, "sha1-");
-
+	for (const char *name; sessions && next_file(copies, &name, &status);) {
 		OP_TRY(op_string_pool_add(&needed, name, &id));
-		if (is_ours && id >= needed_count && op_timespec_ns(status.st_ctim) < before_ns)
+		if (image_cache_owns(name) && id >= needed_count &&
+		    op_timespec_ns(status.st_ctim) < before_ns)
 			unlinkat(dirfd(copies), name, 0);
 	}
 	return NULL;
@@ -156,49 +156,65 @@ static struct op_error *copy_content(int from, int to, uint64_t size)
 	return NULL;
 }
 
-static struct op_error *copy(const struct image *image, const struct stat *status, const char *path)
+/* Never to someone who could not read the original. */
+static void share(const struct access *access, const struct image *image, const struct stat *status,
+		  int copy)
 {
-	OP_AUTO_FREE char *draft = op_text_format("%s.new", path);
+	if (anyone_can_read(image, status))
+		access_share(access, copy);
+	else if (access->guest != NO_USER && opener_guest_can_read(image->path, image->fd))
+		access_share_with_guest(access, copy);
+}
+
+static struct op_error *copy(const struct session_dir *dir, const struct image *image,
+			     const struct stat *status, const char *name)
+{
+	OP_AUTO_FREE char *draft = op_text_format("%s.new", name);
+	bool is_public = !dir->access.is_private && anyone_can_read(image, status);
 	struct stat after;
 
 	if (!draft)
 		return op_error_no_memory();
-	unlink(draft);
+	unlinkat(dir->images, draft, 0);
 
-	OP_AUTO_CLOSE int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-				    anyone_can_read(image, status) ? 0644 : 0600);
+	OP_AUTO_CLOSE int fd = openat(dir->images, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+				      is_public ? 0644 : 0600);
 
 	if (fd < 0)
-		return op_error_from_errno(errno, "cannot create %s", draft);
+		return op_error_from_errno(errno, "cannot write to %s/" OP_IMAGES_FOLDER,
+					   dir->path);
 
 	struct op_error *error = copy_content(image->fd, fd, image->size);
 
 	if (!error &&
 	    (fstat(image->fd, &after) < 0 || op_timespec_ns(after.st_mtim) != image->mtime_ns))
 		error = op_error_create(OP_ERROR_INVALID, "it was overwritten while being copied");
-	if (!error && rename(draft, path) < 0)
-		error = op_error_from_errno(errno, "cannot create %s", path);
+	if (!error && dir->access.is_private)
+		share(&dir->access, image, status, fd);
+	if (!error && renameat(dir->images, draft, dir->images, name) < 0)
+		error = op_error_from_errno(errno, "cannot write to %s/" OP_IMAGES_FOLDER,
+					    dir->path);
 	if (error)
-		unlink(draft);
+		unlinkat(dir->images, draft, 0);
 	return error;
 }
 
-static struct op_error *make_room(struct image_cache *cache, const char *folder, uint64_t size)
+static struct op_error *make_room(struct image_cache *cache, uint64_t size)
 {
 	struct statvfs disk;
 
 	if (cache->bytes + size > IMAGE_CACHE_LIMIT && !cache->pruned && !cache->keeps_everything) {
 		cache->pruned = true;
-		OP_TRY(image_cache_prune(cache->parent, cache->opened_ns));
+		OP_TRY(image_cache_prune(cache->dir, cache->opened_ns));
 		measure(cache);
 	}
 	if (cache->bytes + size > IMAGE_CACHE_LIMIT)
 		return op_error_create(
 			OP_ERROR_SYSTEM,
-			"%s would pass its limit of 1 GiB; remove the sessions that you no longer need",
-			folder);
-	OP_TRY(op_file_make_directories(folder, 0755));
-	if (statvfs(folder, &disk) == 0 && disk.f_blocks &&
+			"%s/" OP_IMAGES_FOLDER
+			" would pass its limit of 1 GiB; remove the sessions that you no longer need",
+			cache->dir->path);
+	if (fstatvfs(cache->dir->images, &disk) == 0 && disk.f_blocks &&
 	    (uint64_t)disk.f_bavail * disk.f_frsize < size + ROOM_FOR_SAMPLES)
 		return op_error_create(OP_ERROR_SYSTEM, "the disk is nearly full");
 	return NULL;
@@ -206,15 +222,22 @@ static struct op_error *make_room(struct image_cache *cache, const char *folder,
 
 struct op_error *image_cache_keep(struct image_cache *cache, const struct image *image)
 {
+	const struct session_dir *dir = cache->dir;
 	OP_AUTO_FREE char *path = NULL;
 	struct stat status, kept;
 
-	if (!cache->parent || !image->segment_count || fstat(image->fd, &status) < 0)
+	if (!dir || dir->images < 0 || !image->segment_count || fstat(image->fd, &status) < 0)
 		return NULL;
-	OP_TRY(op_layout_cached_image(cache->parent, image->identity, &path));
+	OP_TRY(op_layout_cached_image(dir->path, image->identity, &path));
+
+	const char *name = op_file_base_name(path);
+
+	if (!image_cache_owns(name))
+		return NULL;
 	/* Of two files with one build id, the larger is the one that was not stripped. */
-	if (lstat(path, &kept) == 0 && (uint64_t)kept.st_size >= image->size) {
-		utimensat(AT_FDCWD, path, NULL, AT_SYMLINK_NOFOLLOW);
+	if (fstatat(dir->images, name, &kept, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(kept.st_mode) &&
+	    (uint64_t)kept.st_size >= image->size) {
+		utimensat(dir->images, name, NULL, AT_SYMLINK_NOFOLLOW);
 		return NULL;
 	}
 	if (!cache->measured)
@@ -223,13 +246,8 @@ struct op_error *image_cache_keep(struct image_cache *cache, const struct image 
 	    is_at_its_path(image, &status) &&
 	    (image->size > LARGEST_SYSTEM_COPY || cache->bytes > IMAGE_CACHE_LIMIT / 4))
 		return NULL;
-
-	OP_AUTO_FREE char *folder = op_text_format("%s/" OP_IMAGES_FOLDER, cache->parent);
-
-	if (!folder)
-		return op_error_no_memory();
-	OP_TRY(make_room(cache, folder, image->size));
-	OP_TRY(copy(image, &status, path));
+	OP_TRY(make_room(cache, image->size));
+	OP_TRY(copy(dir, image, &status, name));
 	cache->bytes += image->size;
 	return NULL;
 }
@@ -239,5 +257,5 @@ struct op_error *image_cache_open(const char *parent, const char *identity, int 
 	OP_AUTO_FREE char *path = NULL;
 
 	OP_TRY(op_layout_cached_image(parent, identity, &path));
-	return op_file_open_regular(AT_FDCWD, path, fd);
+	return opener_image(path, fd);
 }

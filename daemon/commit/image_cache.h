@@ -4,12 +4,13 @@
 #define OP_DAEMON_COMMIT_IMAGE_CACHE_H
 
 #include "daemon/attribute/image.h"
+#include "daemon/session_dir.h"
 
 #define IMAGE_CACHE_LIMIT (UINT64_C(1) << 30)
 
 struct image_cache {
-	/* The folder that holds `images`, or NULL for no cache. Borrowed. */
-	const char *parent;
+	/* NULL for no cache. Borrowed. */
+	const struct session_dir *dir;
 	/* The folder is a capture, which is to be read on another machine. */
 	bool keeps_everything;
 
@@ -26,7 +27,10 @@ OP_MUST_CHECK struct op_error *image_cache_keep(struct image_cache *cache,
 
 OP_MUST_CHECK struct op_error *image_cache_open(const char *parent, const char *identity, int *fd);
 
-/* Removes the copies that no session under `session_dir` needs, if last used before `before_ns`. */
-OP_MUST_CHECK struct op_error *image_cache_prune(const char *session_dir, int64_t before_ns);
+/* Whether a copy could have that name. */
+bool image_cache_owns(const char *name);
+
+/* Removes the copies that no session in the directory needs, if last used before `before_ns`. */
+OP_MUST_CHECK struct op_error *image_cache_prune(const struct session_dir *dir, int64_t before_ns);
 
 #endif

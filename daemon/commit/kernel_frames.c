@@ -18,7 +18,7 @@ static struct op_error *reload(struct kernel_frames *frames)
 {
 	struct kernel_map *map;
 
-	OP_TRY(kernel_map_load(frames->image->snapshot, &map));
+	OP_TRY(kernel_map_load(frames->image->fd, &map));
 	kernel_map_destroy(frames->former);
 	frames->former = frames->map;
 	frames->map = map;
@@ -31,7 +31,7 @@ struct op_error *kernel_frames_prepare(struct kernel_frames *frames, struct imag
 	image_assign(&frames->image, image);
 	if (image->trouble)
 		return op_steal(image->trouble);
-	if (frames->map && !image->snapshot && !kernel_map_is_stale(frames->map))
+	if (frames->map && image->fd < 0 && !kernel_map_is_stale(frames->map))
 		return NULL;
 	return reload(frames);
 }

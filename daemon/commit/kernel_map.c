@@ -10,7 +10,6 @@
 #include <string.h>
 
 #include "daemon/attribute/image.h"
-#include "daemon/commit/bpf_programs.h"
 #include "daemon/opener.h"
 #include "libop/base/file.h"
 #include "libop/base/table.h"
@@ -76,17 +75,18 @@ static uint64_t list_modules(struct op_buffer *text)
 			append_part(text, name, start, size, notes);
 		}
 	}
-	return hash + bpf_programs_list(text ? append_bpf_function : NULL, text);
+	return hash + opener_list_bpf_functions(text ? append_bpf_function : NULL, text);
 }
 
 static struct op_error *take_snapshot(struct op_buffer *text, uint64_t *modules_hash)
 {
-	OP_AUTO_CLOSE int kallsyms = -1;
+	OP_AUTO_BUFFER struct op_buffer kallsyms = { 0 };
 
 	append_part(text, KERNEL_LABEL, 0, 0, "/sys/kernel/notes");
 	*modules_hash = list_modules(text);
-	OP_TRY(op_file_open_regular(AT_FDCWD, "/proc/kallsyms", &kallsyms));
-	return op_file_read_fd(kallsyms, "/proc/kallsyms", LARGEST_SNAPSHOT, text);
+	OP_TRY(opener_read_proc(&kallsyms, "kallsyms"));
+	op_buffer_append(text, op_buffer_text(&kallsyms), kallsyms.size);
+	return op_buffer_check(text);
 }
 
 struct op_error *kernel_map_snapshot(struct op_buffer *text)
@@ -213,15 +213,16 @@ static struct op_error *parse(struct kernel_map *map)
 	return NULL;
 }
 
-struct op_error *kernel_map_load(const char *snapshot, struct kernel_map **result)
+struct op_error *kernel_map_load(int snapshot, struct kernel_map **result)
 {
 	OP_AUTO(kernel_map_destroy) struct kernel_map *map = calloc(1, sizeof(*map));
 
 	if (!map)
 		return op_error_no_memory();
-	map->is_live = !snapshot;
-	OP_TRY(snapshot ? op_file_read(AT_FDCWD, snapshot, LARGEST_SNAPSHOT, &map->text) :
-			  take_snapshot(&map->text, &map->modules_hash));
+	map->is_live = snapshot < 0;
+	OP_TRY(snapshot >= 0 ? op_file_read_fd(snapshot, "the kernel's symbols", LARGEST_SNAPSHOT,
+					       &map->text) :
+			       take_snapshot(&map->text, &map->modules_hash));
 	OP_TRY(parse(map));
 	*result = op_steal(map);
 	return NULL;

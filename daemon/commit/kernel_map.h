@@ -25,8 +25,8 @@ struct kernel_place {
 	uint64_t name_size;
 };
 
-/* `snapshot` is a file that kernel_map_snapshot() filled, or NULL for the running kernel. */
-OP_MUST_CHECK struct op_error *kernel_map_load(const char *snapshot, struct kernel_map **map);
+/* `snapshot` is a file that kernel_map_snapshot() filled, or -1 for the running kernel. */
+OP_MUST_CHECK struct op_error *kernel_map_load(int snapshot, struct kernel_map **map);
 void kernel_map_destroy(struct kernel_map *map);
 OP_DEFINE_AUTO(struct kernel_map, kernel_map_destroy)
 

@@ -6,6 +6,7 @@
 #include "cli/message.h"
 #include "daemon/commit/image_cache.h"
 #include "daemon/commit/kernel_frames.h"
+#include "daemon/opener.h"
 #include "daemon/reader/client.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
@@ -17,10 +18,14 @@
 
 struct session {
 	const struct settings *settings;
+	const struct session_dir *dir;
+	/* Only its images are used. */
+	struct session_dir capture;
 	struct reader reader;
 	struct image_cache cache, capture_cache;
 	struct kernel_frames kernel;
 
+	int folder;
 	struct op_store *store;
 	uint64_t store_serial;
 	/* The store's number for each of the source's events. */
@@ -28,18 +33,22 @@ struct session {
 	struct op_string_pool notes;
 };
 
-struct op_error *session_create(const struct settings *settings, struct session **result)
+struct op_error *session_create(const struct settings *settings, const struct session_dir *dir,
+				struct session **result)
 {
 	struct session *session = calloc(1, sizeof(*session));
 
 	if (!session)
 		return op_error_no_memory();
 	session->settings = settings;
-	session->cache.parent = settings->no_image_cache ? NULL : settings_session_dir(settings);
+	session->dir = dir;
+	session->folder = -1;
+	session->cache.dir = settings->no_image_cache ? NULL : dir;
 	/* File times run up to a tick behind the clock. */
 	session->cache.opened_ns = op_clock_ns(CLOCK_REALTIME) - OP_NS_PER_SECOND;
+	session->capture = SESSION_DIR_INIT;
 	session->capture_cache =
-		(struct image_cache){ settings->capture, .keeps_everything = true };
+		(struct image_cache){ &session->capture, .keeps_everything = true };
 	*result = session;
 	return NULL;
 }
@@ -47,6 +56,7 @@ struct op_error *session_create(const struct settings *settings, struct session 
 static void close_store(struct session *session)
 {
 	op_store_close(op_steal(session->store));
+	op_close(&session->folder);
 	free(op_steal(session->event_ids));
 	op_string_pool_deinit(&session->notes);
 }
@@ -58,14 +68,15 @@ void session_destroy(struct session *session)
 	close_store(session);
 	kernel_frames_deinit(&session->kernel);
 	reader_deinit(&session->reader);
+	op_close(&session->capture.images);
 	free(session);
 }
 
 struct op_error *session_begin_run(struct session *session, const struct op_run *run,
 				   const struct op_stored_event *events, size_t count)
 {
-	OP_AUTO_FREE char *folder = op_text_format("%s/" OP_SAMPLES_FOLDER "/" OP_CURRENT_SESSION,
-						   settings_session_dir(session->settings));
+	OP_AUTO_FREE char *folder =
+		op_text_format("%s/" OP_SAMPLES_FOLDER "/" OP_CURRENT_SESSION, session->dir->path);
 
 	close_store(session);
 	session->store_serial++;
@@ -73,7 +84,13 @@ struct op_error *session_begin_run(struct session *session, const struct op_run 
 	session->event_ids = calloc(count + 1, sizeof(*session->event_ids));
 	if (!folder || !session->event_ids)
 		return op_error_no_memory();
-	OP_TRY(op_store_open(folder, &session->store));
+	if (session->settings->capture && session->capture.images < 0) {
+		session->capture.path = session->settings->capture;
+		session->capture.access = session->dir->access;
+		OP_TRY(opener_session_part(SESSION_CAPTURED_IMAGES, &session->capture.images));
+	}
+	OP_TRY(session_dir_open_current(session->dir, &session->folder));
+	OP_TRY(op_store_open_at(session->folder, folder, &session->store));
 	OP_TRY(op_store_begin_run(session->store, run, events, count, session->event_ids));
 	return op_store_commit(session->store, 0, 0);
 }
@@ -216,9 +233,8 @@ static struct op_error *load_again(struct session *session, struct image *image)
 	OP_AUTO_CLOSE int fd = -1;
 	struct stat status;
 
-	if (!op_succeeds(image_cache_open(settings_session_dir(session->settings), image->identity,
-					  &fd)))
-		OP_TRY(op_file_open_regular(AT_FDCWD, image->path, &fd));
+	if (!op_succeeds(image_cache_open(session->dir->path, image->identity, &fd)))
+		OP_TRY(opener_image(image->path, &fd));
 	if (fstat(fd, &status) == 0)
 		image->size = (uint64_t)status.st_size;
 

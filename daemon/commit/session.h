@@ -3,13 +3,15 @@
 #ifndef OP_DAEMON_COMMIT_SESSION_H
 #define OP_DAEMON_COMMIT_SESSION_H
 
+#include "daemon/session_dir.h"
 #include "daemon/settings.h"
 #include "daemon/slice.h"
 
 struct session;
 
-/* `settings` must outlive it. Nothing is opened before the first run. */
+/* `settings` and `dir` must outlive it. Nothing is opened before the first run. */
 OP_MUST_CHECK struct op_error *session_create(const struct settings *settings,
+					      const struct session_dir *dir,
 					      struct session **session);
 void session_destroy(struct session *session);
 

@@ -176,8 +176,21 @@ static struct op_error *end_if_outdated(const struct control *control, const cha
 	return end_daemon(session_dir, pid);
 }
 
+/* A daemon is confined to the very directory that it started with. */
+static void end_if_homeless(const char *session_dir)
+{
+	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
+	pid_t pid = channel_daemon_pid(session_dir);
+
+	if (!pid || !op_succeeds(channel_ask(session_dir, "homeless", &answer)) || !answer.size)
+		return;
+	cli_note("restarting the daemon, since %s was removed", session_dir);
+	op_error_destroy(end_daemon(session_dir, pid));
+}
+
 struct op_error *control_start_daemon(struct control *control)
 {
+	end_if_homeless(control->session_dir);
 	OP_TRY(end_if_outdated(control, control->former_session_dir));
 	OP_TRY(end_if_outdated(control, control->session_dir));
 	if (!channel_daemon_pid(control->session_dir))
@@ -218,21 +231,22 @@ struct op_error *control_stop(struct control *control)
 
 struct op_error *control_reset(struct control *control)
 {
-	OP_SCOPED(session_dir_unlock) int lock = -1;
+	OP_SCOPED(session_dir_close) struct session_dir dir = SESSION_DIR_INIT;
 
 	if (channel_daemon_pid(control->session_dir))
 		return channel_ask(control->session_dir, "reset", NULL);
 	if (access(control->session_dir, F_OK) < 0 && errno == ENOENT)
 		return NULL;
-	OP_TRY(session_dir_lock(control->session_dir, &lock));
-	return session_dir_reset(control->session_dir);
+	OP_TRY(session_dir_lock(&dir, control->session_dir));
+	OP_TRY(session_dir_enter(&dir));
+	return session_dir_reset(&dir);
 }
 
 struct op_error *control_save(struct control *control)
 {
 	OP_AUTO_FREE char *request = op_text_format("save %s", control->argument);
 	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
-	OP_SCOPED(session_dir_unlock) int lock = -1;
+	OP_SCOPED(session_dir_close) struct session_dir dir = SESSION_DIR_INIT;
 	bool saved = false;
 
 	if (!request)
@@ -241,8 +255,9 @@ struct op_error *control_save(struct control *control)
 		OP_TRY(channel_ask(control->session_dir, request, &answer));
 		saved = answer.size;
 	} else if (access(control->session_dir, F_OK) == 0) {
-		OP_TRY(session_dir_lock(control->session_dir, &lock));
-		OP_TRY(session_dir_save(control->session_dir, control->argument, &saved));
+		OP_TRY(session_dir_lock(&dir, control->session_dir));
+		OP_TRY(session_dir_enter(&dir));
+		OP_TRY(session_dir_save(&dir, control->argument, &saved));
 	}
 	if (!saved)
 		cli_note("there is nothing to save: the current session in %s has no samples",

@@ -81,7 +81,7 @@ bool channel_accept(int listener, int *client, uid_t *user, struct op_buffer *re
 		return false;
 	*user = peer_of(*client).uid;
 	/* Sampling waits for this, so only the daemon's owner may take long over it. */
-	set_patience(*client, *user == geteuid() ?
+	set_patience(*client, *user == 0 ?
 				      (struct timeval){ .tv_sec = 5 } :
 				      (struct timeval){ .tv_usec = CLIENT_PATIENCE_MICROSECONDS });
 	return receive(*client, request) > 0;

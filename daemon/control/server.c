@@ -41,6 +41,13 @@ static struct op_error *tell_state(struct server *server, struct request *reques
 	return NULL;
 }
 
+static struct op_error *tell_if_homeless(struct server *server, struct request *request)
+{
+	op_buffer_append_text(&request->answer,
+			      session_dir_is_gone(&server->recorder->directory) ? "yes" : "");
+	return NULL;
+}
+
 static struct op_error *tell_source(struct server *server, struct request *request)
 {
 	source_describe(server->recorder->source, &request->answer);
@@ -83,20 +90,24 @@ static struct op_error *reset(struct server *server, struct request *request OP_
 {
 	cli_warn_of(recorder_close_session(server->recorder));
 
-	struct op_error *error =
-		session_dir_reset(settings_session_dir(server->recorder->settings));
+	struct op_error *error = session_dir_restore(&server->recorder->directory);
+
+	if (!error)
+		error = session_dir_reset(&server->recorder->directory);
 
 	return op_error_first(error, recorder_reopen_session(server->recorder));
 }
 
 static struct op_error *save(struct server *server, struct request *request)
 {
-	const char *session_dir = settings_session_dir(server->recorder->settings);
 	bool saved = false;
+
+	OP_TRY(session_dir_check_name(request->argument));
+
 	struct op_error *error = recorder_close_session(server->recorder);
 
 	if (!error)
-		error = session_dir_save(session_dir, request->argument, &saved);
+		error = session_dir_save(&server->recorder->directory, request->argument, &saved);
 	op_buffer_append_text(&request->answer, saved ? "saved" : "");
 	return op_error_first(error, recorder_reopen_session(server->recorder));
 }
@@ -115,6 +126,7 @@ static const struct command {
 	{ "session-dir", tell_session_dir, true },
 	{ "settings", tell_settings, true },
 	{ "state", tell_state, true },
+	{ "homeless", tell_if_homeless, true },
 	{ "source", tell_source, true },
 	{ "events", tell_events, true },
 	{ "dump", dump, true },
@@ -155,7 +167,7 @@ static void serve_client(struct server *server, int listener)
 	if (!channel_accept(listener, &client, &user, &text))
 		return;
 
-	struct request request = { .from_owner = user == geteuid() || user == 0 };
+	struct request request = { .from_owner = user == 0 };
 	OP_AUTO(op_error_destroy) struct op_error *error = dispatch(server, text.bytes, &request);
 
 	channel_answer(client, error, &request.answer);

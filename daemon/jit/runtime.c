@@ -14,11 +14,11 @@
 void runtime_init(struct runtime *runtime, uint32_t tgid, int64_t known_since_ns)
 {
 	struct procfs_identity identity;
-	char folder[48] = "/tmp";
+	bool is_alive = procfs_identity_of(tgid, &identity);
 
 	/* Of one that has gone already, only a file that is ours or root's can be trusted. */
 	*runtime = (struct runtime){ tgid, tgid, geteuid(), known_since_ns, 0, -1 };
-	if (procfs_identity_of(tgid, &identity)) {
+	if (is_alive) {
 		int64_t age_ns =
 			op_clock_ns(CLOCK_BOOTTIME) -
 			(int64_t)identity.start_ticks * (OP_NS_PER_SECOND / sysconf(_SC_CLK_TCK));
@@ -29,9 +29,8 @@ void runtime_init(struct runtime *runtime, uint32_t tgid, int64_t known_since_ns
 					     op_clock_ns(CLOCK_REALTIME) - age_ns,
 					     identity.start_ticks,
 					     -1 };
-		snprintf(folder, sizeof(folder), "/proc/%u/root/tmp", tgid);
 	}
-	runtime->temporary_folder = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	runtime->temporary_folder = opener_temporary_folder(is_alive ? tgid : 0);
 }
 
 void runtime_deinit(struct runtime *runtime)
@@ -87,18 +86,15 @@ static struct op_error *try_mapping(void *state, const struct mapped_file *mappe
 static struct op_error *try_perf_map(const struct runtime *runtime, struct code_file *file)
 {
 	OP_AUTO_CLOSE int fd = -1;
-	struct stat named, opened;
+	struct stat named;
 	char name[32];
 
 	snprintf(name, sizeof(name), "perf-%u.map", runtime->own_pid);
-	if (fstatat(runtime->temporary_folder, name, &named, AT_SYMLINK_NOFOLLOW) < 0 ||
+	if (!opener_perf_map(runtime->temporary_folder, runtime->own_pid, &fd, &named) ||
 	    op_timespec_ns(named.st_mtim) < runtime->started_ns - CLOCK_SLACK_NS)
 		return NULL;
 	OP_TRY(check_owner(runtime, name, &named));
-	OP_TRY(op_file_open_regular(runtime->temporary_folder, name, &fd));
-	if (fstat(fd, &opened) == 0 && opened.st_dev == named.st_dev &&
-	    opened.st_ino == named.st_ino)
-		file->fd = op_steal_fd(&fd);
+	file->fd = op_steal_fd(&fd);
 	return NULL;
 }
 

@@ -1,94 +1,90 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/reader/client.h"
 
-#include <errno.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 
+#include "daemon/link.h"
+#include "daemon/opener.h"
 #include "daemon/reader/protocol.h"
+#include "libop/base/clock.h"
 #include "libop/base/cursor.h"
-#include "libop/base/file.h"
-
-#define READER_PROGRAM OP_LIBEXECDIR "/opscope-reader"
-#define PATIENCE_SECONDS 20
+#include "libop/base/table.h"
 
 void reader_deinit(struct reader *reader)
 {
 	if (!reader->pid)
 		return;
 	close(reader->socket);
-	kill(reader->pid, SIGKILL);
-	TEMP_FAILURE_RETRY(waitpid(reader->pid, NULL, 0));
+	opener_end_reader(reader->pid);
 	reader->pid = 0;
-}
-
-static int spawn(char *program, int socket, pid_t *pid)
-{
-	posix_spawn_file_actions_t actions;
-	posix_spawnattr_t attributes;
-
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, socket, READER_SOCKET);
-	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-	posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-	posix_spawnattr_init(&attributes);
-	/* Out of reach of the terminal, and of its Ctrl-C. */
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-
-	int failure = posix_spawn(pid, program, &actions, &attributes, (char *[]){ program, NULL },
-				  environ);
-
-	posix_spawnattr_destroy(&attributes);
-	posix_spawn_file_actions_destroy(&actions);
-	return failure;
 }
 
 static struct op_error *start(struct reader *reader)
 {
-	const struct timeval patience = { .tv_sec = reader->patience_seconds ?
-							    reader->patience_seconds :
-							    PATIENCE_SECONDS };
-	OP_AUTO_FREE char *program = NULL;
-	int ends[2];
-
-	OP_TRY(op_file_installed_path(READER_PROGRAM, &program));
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-		return op_error_from_errno(errno, "cannot connect to the image reader");
-
-	OP_AUTO_CLOSE int ours = ends[0];
-	OP_AUTO_CLOSE int theirs = ends[1];
-	pid_t pid;
-	int failure = spawn(program, theirs, &pid);
-
-	if (failure)
-		return op_error_create(OP_ERROR_SYSTEM, "cannot run %s: %s; is opscope installed?",
-				       program, strerror(failure));
-	setsockopt(ours, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
-	setsockopt(ours, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
-	reader->pid = pid;
-	reader->socket = op_steal_fd(&ours);
+	OP_TRY(opener_start_reader(&reader->pid, &reader->socket));
+	link_set_patience(reader->socket, reader->patience_seconds ? reader->patience_seconds :
+								     READER_PATIENCE_SECONDS);
 	return NULL;
+}
+
+static struct op_error *converse(struct reader *reader, const struct op_buffer *request, int fd,
+				 struct op_buffer *answer)
+{
+	struct op_error *error = reader_message_send(reader->socket, request, fd);
+
+	if (!error)
+		error = reader_message_receive(reader->socket, answer, NULL);
+	if (error)
+		reader_deinit(reader);
+	return error;
+}
+
+/* Tells one version of a file from all others. Never 0. */
+static uint64_t version_of(int fd)
+{
+	struct stat status = { 0 };
+
+	fstat(fd, &status);
+
+	const uint64_t version[] = { status.st_dev, status.st_ino,
+				     (uint64_t)op_timespec_ns(status.st_ctim) };
+
+	return op_hash_bytes(version, sizeof(version)) | 1;
+}
+
+static bool has_offended(const struct reader *reader, int fd)
+{
+	uint64_t version = fd >= 0 && reader->offences ? version_of(fd) : 0;
+
+	for (size_t i = 0; version && i < OP_COUNT_OF(reader->offenders); i++)
+		if (reader->offenders[i] == version)
+			return true;
+	return false;
 }
 
 /* Replaces `message` with the answer. */
 static struct op_error *ask(struct reader *reader, struct op_buffer *message, int fd)
 {
-	/* One that died while idle is no file's fault. */
-	if (reader->pid && recv(reader->socket, &(char){ 0 }, 1, MSG_DONTWAIT) == 0)
-		reader_deinit(reader);
-	if (!reader->pid)
-		OP_TRY(start(reader));
+	OP_AUTO_BUFFER struct op_buffer request = *message;
+	OP_AUTO(op_error_destroy) struct op_error *error = NULL;
 
-	struct op_error *error = reader_message_send(reader->socket, message, fd);
-
-	if (!error)
-		error = reader_message_receive(reader->socket, message, NULL);
-	if (error)
-		reader_deinit(reader);
-	return error;
+	*message = (struct op_buffer){ 0 };
+	if (has_offended(reader, fd))
+		return op_error_create(OP_ERROR_INVALID,
+				       "it has crashed or stalled the image reader before");
+	/* A reader may have been killed, or filled up by other files, so this one has two tries. */
+	for (int tries = 0; tries < 2 && (!error || error->kind != OP_ERROR_BUSY); tries++) {
+		if (!reader->pid)
+			OP_TRY(start(reader));
+		op_error_destroy(error);
+		error = converse(reader, &request, fd, message);
+		if (!error)
+			return NULL;
+	}
+	if (fd >= 0)
+		reader->offenders[reader->offences++ % OP_COUNT_OF(reader->offenders)] =
+			version_of(fd);
+	return op_steal(error);
 }
 
 static struct op_error *garbled(void)

@@ -14,6 +14,9 @@ struct reader {
 	int socket;
 	/* For an answer, or 0 for the usual. */
 	int patience_seconds;
+	/* The last files that crashed or stalled it, which it is not given again. */
+	uint64_t offenders[64];
+	unsigned int offences;
 };
 
 void reader_deinit(struct reader *reader);

@@ -6,11 +6,11 @@
 #include <sys/stat.h>
 
 #include "cli/message.h"
+#include "daemon/reader/confine.h"
 #include "daemon/reader/protocol.h"
 #include "daemon/reader/rules.h"
 #include "libop/base/clock.h"
 #include "libop/base/cursor.h"
-#include "libop/base/privilege.h"
 #include "libop/image/identity.h"
 #include "libop/image/symbols.h"
 
@@ -132,6 +132,8 @@ static bool serve_request(void)
 	struct op_cursor request = op_cursor_over(message.bytes, message.size, false);
 	uint64_t kind = op_cursor_varint(&request);
 
+	/* In case those who would end us have been killed. */
+	alarm(2 * READER_PATIENCE_SECONDS);
 	if (kind == READER_LOAD)
 		answer_load(&request, fd, &answer);
 	else if (kind == READER_RULES)
@@ -139,14 +141,16 @@ static bool serve_request(void)
 	else
 		answer_name(&request, &answer);
 	op_close(&fd);
+	alarm(0);
 	return op_succeeds(reader_message_send(READER_SOCKET, &answer, -1));
 }
 
 int main(void)
 {
-	struct op_error *error = op_privilege_drop();
+	struct op_error *error = reader_confine();
 
 	while (!error && serve_request())
 		;
-	return cli_finish(error, 1);
+	/* There is nothing to tidy up, and a sanitizer's search for leaks would be refused. */
+	_exit(cli_finish(error, 1));
 }

@@ -16,6 +16,9 @@
 /* The reader's end of the socket. */
 #define READER_SOCKET 0
 
+/* For one request. After that the recorder ends the reader. */
+#define READER_PATIENCE_SECONDS 20
+
 /* Unwind rules come for this many bytes of code at once. */
 #define READER_RULE_BLOCK 512
 

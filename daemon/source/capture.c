@@ -8,6 +8,8 @@
 
 #include "cli/message.h"
 #include "daemon/commit/kernel_map.h"
+#include "daemon/opener.h"
+#include "daemon/safe_path.h"
 #include "daemon/source/manifest.h"
 #include "libop/base/file.h"
 
@@ -53,8 +55,9 @@ struct op_error *capture_create(const struct stream_origin *origin, struct captu
 		return op_error_no_memory();
 	*capture =
 		(struct capture){ origin->source->settings->capture, -1, -1, -1, .manifest = -1 };
-	OP_TRY(op_file_make_directories(capture->path, 0755));
-	capture->folder = open(capture->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	OP_TRY(safe_path_open_directory(capture->path, true, &capture->folder));
+	opener_grants.capture = capture->folder;
+	opener_grants.writes_capture = true;
 	OP_TRY(create_file(capture, CAPTURE_STREAM, &capture->stream));
 	OP_TRY(create_file(capture, CAPTURE_COOKIES, &capture->cookies));
 	OP_TRY(create_file(capture, CAPTURE_MANIFEST, &capture->manifest));
@@ -120,12 +123,11 @@ static struct op_error *save_kernel(struct capture *capture)
 {
 	OP_AUTO_BUFFER struct op_buffer snapshot = { 0 };
 	OP_AUTO_CLOSE int fd = -1;
-	char name[32];
+	unsigned int number = capture->kernels++;
 
-	snprintf(name, sizeof(name), CAPTURE_KERNEL, capture->kernels++);
 	OP_TRY(kernel_map_snapshot(&snapshot));
-	OP_TRY(create_file(capture, name, &fd));
-	return append(fd, name, &snapshot);
+	OP_TRY(opener_capture_kernel(number, &fd));
+	return append(fd, "the kernel's symbols", &snapshot);
 }
 
 void capture_kernel(struct capture *capture)

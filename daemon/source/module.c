@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 
 #include "daemon/opener.h"
+#include "daemon/session_dir.h"
 #include "daemon/source/capture.h"
 #include "daemon/source/module_setup.h"
 #include "daemon/source/oprofilefs.h"
@@ -12,7 +13,6 @@
 #include "libop/base/cursor.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
-#include "libop/store/layout.h"
 #include "module/oprofile_abi.h"
 
 /* A CPU's buffer is drained every 100 ms, so a second's samples are all here this much later. */
@@ -63,14 +63,14 @@ static struct op_error *describe_kernel(struct source *source, struct image *ima
 
 static struct op_error *module_start(struct source *source OP_UNUSED)
 {
-	struct op_error *error = oprofilefs_write(1, "enable");
+	struct op_error *error = opener_drive_module(MODULE_START);
 
 	return error ? op_error_advise(error, "'dmesg' may say why") : NULL;
 }
 
 static struct op_error *module_stop(struct source *source OP_UNUSED)
 {
-	return oprofilefs_write(0, "enable");
+	return opener_drive_module(MODULE_STOP);
 }
 
 /* The module hands over whole records and whole backtraces. */
@@ -97,7 +97,7 @@ static struct op_error *read_held(struct module_source *module, size_t *size)
 /* A dump that finds too little room goes on with each read. */
 static struct op_error *read_everything(struct module_source *module)
 {
-	OP_TRY(oprofilefs_write(1, "dump"));
+	OP_TRY(opener_drive_module(MODULE_DUMP));
 	for (size_t size = 1; size;)
 		OP_TRY(read_held(module, &size));
 	return NULL;
@@ -117,11 +117,11 @@ static struct op_error *module_read(struct source *source, enum read_extent exte
 
 static struct op_error *module_flushed(struct source *source)
 {
-	OP_AUTO_FREE char *folder = op_text_format("%s/" OP_SAMPLES_FOLDER "/" OP_CURRENT_SESSION,
-						   settings_session_dir(source->settings));
+	OP_AUTO_CLOSE int folder = -1;
 
 	OP_TRY(capture_flush(module_of(source)->capture));
-	return folder ? oprofilefs_copy_statistics(folder) : op_error_no_memory();
+	OP_TRY(session_dir_open_current(source->tally->directory, &folder));
+	return oprofilefs_copy_statistics(folder);
 }
 
 static void module_destroy(struct source *source)
@@ -172,6 +172,7 @@ static struct op_error *connect_module(struct tally *tally, bool insists, struct
 	if (source->settings->capture)
 		OP_TRY(capture_create(&origin, &module->capture));
 	OP_TRY(stream_create(&origin, &module->stream));
+	opener_grants.drives_module = true;
 	*result = op_steal(source);
 	return NULL;
 }

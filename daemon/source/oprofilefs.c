@@ -2,7 +2,6 @@
 #include "daemon/source/oprofilefs.h"
 
 #include <errno.h>
-#include <glob.h>
 #include <inttypes.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -12,6 +11,7 @@
 #include <sys/vfs.h>
 #include <sys/wait.h>
 
+#include "daemon/safe_path.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 #include "module/oprofile_abi.h"
@@ -117,31 +117,36 @@ struct op_error *oprofilefs_write(uint64_t value, const char *name_format, ...)
 	return NULL;
 }
 
-static struct op_error *copy_statistic(const char *path, const char *folder)
+OP_DEFINE_AUTO(DIR, closedir)
+
+static struct op_error *copy_file(int from, int to, const char *name)
 {
-	OP_AUTO_FREE char *copy = op_text_format("%s%s", folder, path + strlen(OPROFILEFS));
 	OP_AUTO_BUFFER struct op_buffer value = { 0 };
+	OP_AUTO_CLOSE int fd = -1;
 
-	if (!copy)
-		return op_error_no_memory();
-	if (op_text_ends_with(path, "/"))
-		return op_file_make_directories(copy, 0755);
-	OP_TRY(op_file_read(AT_FDCWD, path, 4096, &value));
-	unlink(copy);
-
-	OP_AUTO_CLOSE int fd = open(copy, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-
-	if (fd < 0)
-		return op_error_from_errno(errno, "cannot write %s", copy);
-	return op_file_write_fd(fd, copy, value.bytes, value.size);
+	OP_TRY(op_file_read(from, name, 4096, &value));
+	OP_TRY(safe_path_open_own(to, name, O_WRONLY | O_TRUNC, 0644, &fd));
+	return op_file_write_fd(fd, name, value.bytes, value.size);
 }
 
-struct op_error *oprofilefs_copy_statistics(const char *folder)
+// NOLINTNEXTLINE(misc-no-recursion): the module's folders are two deep.
+static struct op_error *copy_entry(int from, int to, const char *name)
 {
-	OP_SCOPED(globfree) glob_t found = { 0 };
+	OP_AUTO_CLOSE int original = openat(from, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	OP_AUTO(closedir) DIR *listing = safe_path_list(original);
+	OP_AUTO_CLOSE int copy = -1;
 
-	glob(OPROFILEFS "/stats{,/*,/*/*}", GLOB_BRACE | GLOB_MARK, NULL, &found);
-	for (size_t i = 0; i < found.gl_pathc; i++)
-		OP_TRY(copy_statistic(found.gl_pathv[i], folder));
+	if (original < 0)
+		return copy_file(from, to, name);
+	OP_TRY(safe_path_open_folder(to, name, true, &copy));
+	for (const char *inner; (inner = safe_path_next(listing));)
+		OP_TRY(copy_entry(original, copy, inner));
 	return NULL;
+}
+
+struct op_error *oprofilefs_copy_statistics(int folder)
+{
+	OP_AUTO_CLOSE int top = open(OPROFILEFS, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	return copy_entry(top, folder, "stats");
 }

@@ -22,6 +22,6 @@ OP_MUST_CHECK OP_PRINTF(2, 3) struct op_error *oprofilefs_write(uint64_t value,
 								const char *name_format, ...);
 
 /* Copies `stats` to a folder of that name in `folder`. */
-OP_MUST_CHECK struct op_error *oprofilefs_copy_statistics(const char *folder);
+OP_MUST_CHECK struct op_error *oprofilefs_copy_statistics(int folder);
 
 #endif

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "daemon/commit/image_cache.h"
+#include "daemon/opener.h"
 #include "daemon/source/manifest.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
@@ -47,7 +48,7 @@ static struct op_error *open_image(const struct replay_source *replay, struct im
 
 	if (!*image->identity ||
 	    !op_succeeds(image_cache_open(replay->folder, image->identity, &fd)))
-		OP_TRY(op_file_open_regular(AT_FDCWD, image->path, &fd));
+		OP_TRY(opener_image(image->path, &fd));
 	if (fstat(fd, &status) < 0)
 		return op_error_from_errno(errno, "cannot open %s", image->path);
 	image_attach_file(image, op_steal_fd(&fd), &status);
@@ -87,8 +88,8 @@ static struct op_error *describe_kernel(struct source *source, struct image *ima
 			"the stream has no manifest with its symbols; --capture writes one");
 		return NULL;
 	}
-	image->snapshot = op_text_format("%s/" CAPTURE_KERNEL, replay->folder, replay->kernels++);
-	return image->snapshot ? NULL : op_error_no_memory();
+	image->trouble = opener_capture_kernel(replay->kernels++, &image->fd);
+	return NULL;
 }
 
 static struct op_error *do_nothing(struct source *source OP_UNUSED)
@@ -142,6 +143,7 @@ static void replay_destroy(struct source *source)
 	struct replay_source *replay = replay_of(source);
 
 	op_close(&replay->fd);
+	op_close(&opener_grants.capture);
 	stream_destroy(replay->stream);
 	manifest_deinit(&replay->manifest);
 	op_buffer_deinit(&replay->cookie_text);
@@ -236,6 +238,7 @@ static struct op_error *find_manifest(struct replay_source *replay)
 			return op_error_no_memory();
 		cookie->identity = image->identity;
 	}
+	opener_grants.capture = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	return source_keep(&replay->source, folder, &replay->folder);
 }
 

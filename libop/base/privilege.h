@@ -3,6 +3,7 @@
 #ifndef OP_BASE_PRIVILEGE_H
 #define OP_BASE_PRIVILEGE_H
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "libop/base/error.h"
@@ -12,10 +13,16 @@ struct op_account {
 	gid_t group;
 };
 
-/* `oprofile` where it exists, else `nobody`, else the kernel's overflow id. */
-struct op_account op_privilege_account(void);
+/* Whether this process is root, or has a capability. */
+bool op_privilege_is_held(void);
 
-/* Becomes that account for good, with no other groups. Anyone but root stays who they are. */
+/*
+ * Gives up all capabilities, and gaining any. Root also becomes that account for good, with no
+ * other groups; anyone else stays who they are. The process must have a single thread.
+ */
+OP_MUST_CHECK struct op_error *op_privilege_become(struct op_account account);
+
+/* The same for `nobody`, or for the kernel's overflow id where there is no such account. */
 OP_MUST_CHECK struct op_error *op_privilege_drop(void);
 
 #endif

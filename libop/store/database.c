@@ -2,6 +2,7 @@
 #include "libop/store/database.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -48,6 +49,37 @@ static const char schema[] =
 								   FORMAT_VERSION) ";"
 										   "COMMIT;";
 
+#define LITERAL_VFS "opscope-literal"
+
+static int keep_path(sqlite3_vfs *vfs OP_UNUSED, const char *path, int size, char *kept)
+{
+	return snprintf(kept, (size_t)size, "%s", path) < size ? SQLITE_OK : SQLITE_CANTOPEN;
+}
+
+/* SQLite would resolve an open folder's path to one along which we may not be allowed. */
+static void register_literal_vfs(void)
+{
+	static sqlite3_vfs literal;
+	const sqlite3_vfs *usual = sqlite3_vfs_find("unix");
+
+	if (!usual)
+		return;
+	literal = *usual;
+	literal.zName = LITERAL_VFS;
+	literal.xFullPathname = keep_path;
+	sqlite3_vfs_register(&literal, false);
+}
+
+static const char *choose_vfs(const char *path)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	if (!op_text_after(path, OP_OPEN_FOLDER_PREFIX))
+		return NULL;
+	pthread_once(&once, register_literal_vfs);
+	return LITERAL_VFS;
+}
+
 /* A URI, so that no folder's name can be taken for one. */
 static struct op_error *connect_to(const char *path, const char *parameters, int flags,
 				   sqlite3 **result)
@@ -61,7 +93,7 @@ static struct op_error *connect_to(const char *path, const char *parameters, int
 	op_buffer_append_text(&uri, parameters);
 	OP_TRY(op_buffer_check(&uri));
 	if (sqlite3_open_v2(uri.bytes, &database, flags | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX,
-			    NULL) != SQLITE_OK)
+			    choose_vfs(path)) != SQLITE_OK)
 		return op_sql_error(database);
 	sqlite3_busy_timeout(database, BUSY_TIMEOUT_MS);
 	/* A session may come from anyone, and none of ours has a view or a trigger. */
@@ -105,10 +137,13 @@ static struct op_error *begin_with(const char *path, const char *parameters, con
 /* Closing a descriptor would drop this process's locks on the file, so none is opened. */
 static struct op_error *check_readable(const char *path)
 {
+	bool is_in_open_folder = op_text_after(path, OP_OPEN_FOLDER_PREFIX);
 	struct stat status;
 
-	if (stat(path, &status) < 0 || faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) < 0)
-		return op_error_from_errno(errno, "cannot open %s", path);
+	if (fstatat(AT_FDCWD, path, &status, is_in_open_folder ? AT_SYMLINK_NOFOLLOW : 0) < 0 ||
+	    (S_ISREG(status.st_mode) && faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) < 0))
+		return op_error_from_errno(errno, "cannot open %s",
+					   is_in_open_folder ? op_file_base_name(path) : path);
 	return S_ISREG(status.st_mode) ? NULL : op_sql_damaged("not a regular file");
 }
 
@@ -137,6 +172,8 @@ struct op_error *op_database_begin_reading(const char *folder, sqlite3 **databas
 	if (!path)
 		return op_error_no_memory();
 	OP_TRY(check_readable(path));
+	/* We never write one, but SQLite would open it, and wait on a FIFO. */
+	OP_TRY(check_companion(path, "-journal", &(bool){ false }));
 	/* A recorder that is starting or stopping passes through states that cannot be read. */
 	for (int attempt = 0; attempt < 5; attempt++) {
 		OP_TRY(check_companion(path, "-wal", &has_wal));
@@ -195,13 +232,17 @@ struct op_error *op_database_open_for_writing(const char *folder, sqlite3 **resu
 {
 	OP_AUTO_FREE char *path = op_text_format("%s/" OP_DATABASE_FILE, folder);
 	OP_AUTO(sqlite3_close) sqlite3 *database = NULL;
-	bool in_wal_mode = false;
+	bool exists, in_wal_mode = false;
 
 	if (!path)
 		return op_error_no_memory();
 	OP_TRY(op_file_make_directories(folder, 0755));
-	if (access(path, F_OK) < 0 && errno == ENOENT)
+	OP_TRY(check_companion(path, "", &exists));
+	if (!exists)
 		OP_TRY(create(path));
+	OP_TRY(check_companion(path, "-journal", &exists));
+	OP_TRY(check_companion(path, "-wal", &exists));
+	OP_TRY(check_companion(path, "-shm", &exists));
 	OP_TRY(connect_to(path, "", SQLITE_OPEN_READWRITE, &database));
 	OP_TRY(check_format(database));
 	OP_TRY(op_sql_query(database, "PRAGMA journal_mode", OP_SQL_NO_VALUES, note_wal_mode,
@@ -213,8 +254,8 @@ struct op_error *op_database_open_for_writing(const char *folder, sqlite3 **resu
 	if (!in_wal_mode)
 		OP_TRY(op_sql_script(database,
 				     "PRAGMA journal_mode = MEMORY; PRAGMA journal_mode = WAL"));
-	OP_TRY(op_sql_script(database,
-			     "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 4194304"));
+	OP_TRY(op_sql_script(database, "PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
+				       "PRAGMA journal_size_limit = 4194304"));
 	*result = op_steal(database);
 	return NULL;
 }

@@ -2,9 +2,18 @@
 #include "libop/store/layout.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "libop/base/text.h"
+
+struct op_open_folder op_layout_open_folder(int fd)
+{
+	struct op_open_folder folder;
+
+	snprintf(folder.path, sizeof(folder.path), OP_OPEN_FOLDER_PREFIX "%d/.", fd);
+	return folder;
+}
 
 struct op_error *op_layout_cached_image(const char *session_dir, const char *identity, char **path)
 {

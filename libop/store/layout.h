@@ -20,6 +20,15 @@
 /* In a session's folder. */
 #define OP_DATABASE_FILE "profile.db"
 
+#define OP_OPEN_FOLDER_PREFIX "/proc/self/fd/"
+
+/* A path to an open folder that passes through none of its parents. The store keeps to it. */
+struct op_open_folder {
+	char path[32];
+};
+
+struct op_open_folder op_layout_open_folder(int fd);
+
 /* Where the recorder's copy of an image is, if it kept one. The caller frees it. */
 OP_MUST_CHECK struct op_error *op_layout_cached_image(const char *session_dir, const char *identity,
 						      char **path);

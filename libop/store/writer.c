@@ -7,6 +7,7 @@
 #include "libop/base/string_pool.h"
 #include "libop/store/counts.h"
 #include "libop/store/database.h"
+#include "libop/store/layout.h"
 #include "libop/store/logs.h"
 #include "libop/store/rows.h"
 #include "libop/store/timeline.h"
@@ -29,6 +30,7 @@ struct known_name {
 
 struct op_store {
 	sqlite3 *database;
+	/* For messages. */
 	char *folder;
 	/* Only its runs, events and images are used. The last run is the one being written. */
 	struct op_profile *rows;
@@ -222,13 +224,13 @@ static void forget_pending(struct op_store *store)
 	store->slice_start_ns = NO_TIME;
 }
 
-static struct op_error *resume(struct op_store *store)
+static struct op_error *resume(struct op_store *store, const char *folder)
 {
 	OP_AUTO(op_profile_destroy) struct op_profile *old = calloc(1, sizeof(*old));
 
 	if (!old)
 		return op_error_no_memory();
-	OP_TRY(op_database_open_for_writing(store->folder, &store->database));
+	OP_TRY(op_database_open_for_writing(folder, &store->database));
 	OP_TRY(op_rows_load(store->database, old));
 	OP_TRY(op_logs_load(store->database, old));
 	OP_TRY(relearn(store, old));
@@ -241,7 +243,7 @@ static struct op_error *name_session(const struct op_store *store, struct op_err
 	return error ? op_error_prefix(error, "cannot write the session %s", store->folder) : NULL;
 }
 
-struct op_error *op_store_open(const char *folder, struct op_store **result)
+static struct op_error *open_store(const char *folder, const char *label, struct op_store **result)
 {
 	OP_AUTO(op_store_close) struct op_store *store = calloc(1, sizeof(*store));
 
@@ -252,13 +254,23 @@ struct op_error *op_store_open(const char *folder, struct op_store **result)
 	store->stacks = OP_TABLE_INIT_SET(struct op_stack);
 	store->names = OP_TABLE_INIT(struct known_name, text_hash);
 	store->counts = OP_COUNTS_INIT;
-	store->folder = strdup(folder);
+	store->folder = strdup(label);
 	store->rows = calloc(1, sizeof(*store->rows));
 	if (!store->folder || !store->rows)
 		return op_error_no_memory();
-	OP_TRY(name_session(store, resume(store)));
+	OP_TRY(name_session(store, resume(store, folder)));
 	*result = op_steal(store);
 	return NULL;
+}
+
+struct op_error *op_store_open(const char *folder, struct op_store **store)
+{
+	return open_store(folder, folder, store);
+}
+
+struct op_error *op_store_open_at(int folder, const char *label, struct op_store **store)
+{
+	return open_store(op_layout_open_folder(folder).path, label, store);
 }
 
 void op_store_close(struct op_store *store)

@@ -17,6 +17,10 @@ struct op_store;
 /* `folder` is SESSION_DIR/samples/NAME, which is created if need be. */
 OP_MUST_CHECK struct op_error *op_store_open(const char *folder, struct op_store **store);
 
+/* The same in an open folder, which must stay open, and whose path `label` is only for messages. */
+OP_MUST_CHECK struct op_error *op_store_open_at(int folder, const char *label,
+						struct op_store **store);
+
 /* Drops what was not committed. */
 void op_store_close(struct op_store *store);
 OP_DEFINE_AUTO(struct op_store, op_store_close)

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Messages on a stream socket between two of our processes: a 32-bit length and that many bytes,
+ * with at most one descriptor. `peer` names the other process in errors, which are OP_ERROR_BUSY
+ * if it was too slow. After an error the socket is of no more use.
+ */
+#ifndef OP_DAEMON_LINK_H
+#define OP_DAEMON_LINK_H
+
+#include "libop/base/buffer.h"
+
+/* How long the peer may keep a message waiting. */
+void link_set_patience(int socket, int seconds);
+
+/* `fd` is -1, or a descriptor to pass along. */
+OP_MUST_CHECK struct op_error *link_send(int socket, const char *peer,
+					 const struct op_buffer *message, int fd);
+
+/*
+ * `fd` may be NULL. Otherwise it gets a descriptor that the caller closes, or -1: none was sent, or
+ * this process has too many.
+ */
+OP_MUST_CHECK struct op_error *link_receive(int socket, const char *peer, struct op_buffer *message,
+					    int *fd);
+
+#endif

@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/privilege/access.h"
+
+#include <dirent.h>
+#include <endian.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/posix_acl.h>
+#include <linux/posix_acl_xattr.h>
+#include <string.h>
+#include <sys/xattr.h>
+
+#include "cli/message.h"
+#include "daemon/safe_path.h"
+#include "libop/base/text.h"
+#include "libop/store/layout.h"
+
+#define ACCESS_LIST "system.posix_acl_access"
+#define DEFAULT_LIST "system.posix_acl_default"
+/* OProfile's sessions repeat two or three whole paths. */
+#define DEEPEST_SESSION 100
+
+#define READ_AND_ENTER (ACL_READ | ACL_EXECUTE)
+#define EVERYTHING (ACL_READ | ACL_WRITE | ACL_EXECUTE)
+
+struct rights {
+	unsigned int owner, guest, group;
+};
+
+/* An access control list with one named user, in the order that the kernel wants. */
+struct list {
+	struct posix_acl_xattr_header header;
+	struct posix_acl_xattr_entry owner, guest, group, mask, others;
+};
+
+OP_DEFINE_AUTO(DIR, closedir)
+
+/* Some file systems, such as FAT, have no owners, and a user namespace may have only root. */
+static bool can_give_away(int folder, struct op_account account)
+{
+	OP_AUTO_CLOSE int samples = -1;
+	struct stat status;
+
+	if (!op_succeeds(safe_path_open_folder(folder, OP_SAMPLES_FOLDER, true, &samples)) ||
+	    fstat(samples, &status) < 0 || status.st_uid == account.user)
+		return true;
+
+	bool can = fchown(samples, account.user, (gid_t)-1) == 0;
+	uid_t former = status.st_uid;
+
+	can = can && fstat(samples, &status) == 0 && status.st_uid == account.user;
+	return fchown(samples, former, (gid_t)-1) == 0 && can;
+}
+
+struct access access_choose(int folder, bool system_wide)
+{
+	struct access access = { .is_private = system_wide || geteuid() == 0,
+				 .owner = { geteuid(), getegid() },
+				 .guest = accounts_sudo_user() };
+	struct op_account account = geteuid() == 0 ? accounts_recorder() : access.owner;
+	struct stat status = { 0 };
+
+	if (geteuid() != 0)
+		return access;
+	fstat(folder, &status);
+	access.guest_removes = status.st_uid == access.guest;
+	access.group_reads = can_give_away(folder, account);
+	if (access.group_reads)
+		access.owner = account;
+	else
+		cli_warn(
+			"the session's files cannot be given to user %u here, so the recorder keeps root's id, without its capabilities",
+			account.user);
+	return access;
+}
+
+static struct posix_acl_xattr_entry entry(uint16_t tag, unsigned int rights, uint32_t id)
+{
+	return (struct posix_acl_xattr_entry){ htole16(tag), htole16((uint16_t)rights),
+					       htole32(id) };
+}
+
+static bool set_list(int fd, const char *name, uid_t guest, struct rights rights)
+{
+	const uint32_t nobody = (uint32_t)ACL_UNDEFINED_ID;
+	const struct list list = { { htole32(POSIX_ACL_XATTR_VERSION) },
+				   entry(ACL_USER_OBJ, rights.owner, nobody),
+				   entry(ACL_USER, rights.guest, guest),
+				   entry(ACL_GROUP_OBJ, rights.group, nobody),
+				   entry(ACL_MASK, rights.guest | rights.group, nobody),
+				   entry(ACL_OTHER, 0, nobody) };
+
+	if (guest != NO_USER && fsetxattr(fd, name, &list, sizeof(list), 0) == 0)
+		return true;
+	fremovexattr(fd, name);
+	return false;
+}
+
+static void set_rights(const struct access *access, int fd, struct rights rights)
+{
+	if (!set_list(fd, ACCESS_LIST, access->guest, rights))
+		fchmod(fd, rights.owner << 6 | rights.group << 3);
+}
+
+void access_share_with_guest(const struct access *access, int fd)
+{
+	set_rights(access, fd, (struct rights){ ACL_READ | ACL_WRITE, ACL_READ, 0 });
+}
+
+void access_share(const struct access *access, int fd)
+{
+	struct rights rights = { EVERYTHING, access->guest_removes ? EVERYTHING : READ_AND_ENTER,
+				 access->group_reads ? READ_AND_ENTER : 0 };
+	struct stat status;
+
+	if (fstat(fd, &status) == 0 && S_ISDIR(status.st_mode))
+		set_list(fd, DEFAULT_LIST, access->guest, rights);
+	else
+		rights = (struct rights){ ACL_READ | ACL_WRITE, ACL_READ, rights.group & ACL_READ };
+	set_rights(access, fd, rights);
+}
+
+/* With a list, the mode's bits for the group show its mask instead. */
+static bool is_shared_copy(int fd, const struct stat *status)
+{
+	struct list list;
+	ssize_t size = fgetxattr(fd, ACCESS_LIST, &list, sizeof(list));
+
+	if (size < 0 && errno != ERANGE)
+		return status->st_mode & S_IRGRP;
+	return size == sizeof(list) && le16toh(list.group.e_tag) == ACL_GROUP_OBJ &&
+	       (le16toh(list.group.e_perm) & ACL_READ) && (status->st_mode & S_IRGRP);
+}
+
+static bool is_session(int folder, const char *name)
+{
+	return strcmp(name, OP_CURRENT_SESSION) == 0 || strcmp(name, OP_PREVIOUS_SESSION) == 0 ||
+	       faccessat(folder, OP_DATABASE_FILE, F_OK, 0) == 0;
+}
+
+/* Whoever can write to a folder could have put another name for one of root's files there. */
+static bool belongs_there(const struct access *access, const struct stat *file, uid_t folder_owner)
+{
+	return S_ISREG(file->st_mode) && file->st_nlink == 1 &&
+	       (file->st_uid == folder_owner || file->st_uid == access->owner.user ||
+		file->st_uid == access->guest);
+}
+
+static bool take(const struct access *access, int fd)
+{
+	if (fchown(fd, access->owner.user, access->group_reads ? access->owner.group : (gid_t)-1) <
+	    0)
+		return false;
+	access_share(access, fd);
+	return true;
+}
+
+enum place {
+	IN_IMAGES,
+	IN_SAMPLES,
+	IN_SESSION
+};
+
+/* `place` goes on counting with the depth. */
+// NOLINTNEXTLINE(misc-no-recursion): no deeper than DEEPEST_SESSION.
+static void take_content(const struct access *access, int folder, uid_t folder_owner, int place)
+{
+	OP_AUTO(closedir) DIR *listing = safe_path_list(folder);
+
+	for (const char *name; (name = safe_path_next(listing));) {
+		OP_AUTO_CLOSE int fd = -1;
+		struct stat status;
+
+		if (!op_succeeds(safe_path_open_plain(folder, name, &fd, &status)))
+			continue;
+		if (S_ISDIR(status.st_mode)) {
+			if (place != IN_IMAGES && place < DEEPEST_SESSION &&
+			    (place != IN_SAMPLES || is_session(fd, name)) && take(access, fd))
+				take_content(access, fd, status.st_uid, place + 1);
+		} else if (belongs_there(access, &status, folder_owner) &&
+			   (place != IN_IMAGES || is_shared_copy(fd, &status)) &&
+			   (place != IN_SAMPLES || strstr(name, ".log"))) {
+			take(access, fd);
+		}
+	}
+}
+
+struct op_error *access_take_over(const struct access *access, int folder, const char *name)
+{
+	bool is_cache = strcmp(name, OP_IMAGES_FOLDER) == 0;
+	struct stat status;
+
+	if (!access->is_private)
+		return NULL;
+	if (fstat(folder, &status) < 0 || (!take(access, folder) && access->group_reads))
+		return op_error_from_errno(errno, "cannot give %s to user %u", name,
+					   access->owner.user);
+	if (!is_cache && access->guest != NO_USER && fgetxattr(folder, ACCESS_LIST, NULL, 0) < 0)
+		cli_warn(
+			"this file system has no access control lists, so user %u needs sudo, or the group " ACCOUNT_NAME
+			", to read the session",
+			access->guest);
+	take_content(access, folder, status.st_uid, is_cache ? IN_IMAGES : IN_SAMPLES);
+	return NULL;
+}

@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/privilege/accounts.h"
+
+#include <grp.h>
+#include <pwd.h>
+
+#include "libop/base/text.h"
+
+/* Debian and systemd hand out no ids here, and a container with 65,536 of them has these. */
+#define RECORDER_SPARE_ID 65530
+#define READER_SPARE_ID 65529
+
+/* In steps of two, so that the recorder and the reader never meet. */
+static struct op_account find_spare(uid_t id)
+{
+	while (id > 2 && (getpwuid(id) || getgrgid(id)))
+		id -= 2;
+	return (struct op_account){ id, id };
+}
+
+struct op_account accounts_recorder(void)
+{
+	const struct passwd *user = getpwnam(ACCOUNT_NAME);
+	struct op_account account = user && user->pw_uid ? (struct op_account){ user->pw_uid, 0 } :
+							   find_spare(RECORDER_SPARE_ID);
+	const struct group *group = getgrnam(ACCOUNT_NAME);
+
+	/* The user's own group could be one that everybody is in. */
+	account.group = group ? group->gr_gid : find_spare(RECORDER_SPARE_ID).group;
+	return account;
+}
+
+struct op_account accounts_reader(void)
+{
+	return find_spare(READER_SPARE_ID);
+}
+
+uid_t accounts_sudo_user(void)
+{
+	const char *text = getuid() == 0 ? getenv("SUDO_UID") : NULL;
+	uint64_t id;
+
+	return text && op_text_to_u64(text, 10, &id) && id && id < NO_USER ? (uid_t)id : NO_USER;
+}

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Who the unprivileged processes of a recording are, when root starts it. */
+#ifndef OP_DAEMON_PRIVILEGE_ACCOUNTS_H
+#define OP_DAEMON_PRIVILEGE_ACCOUNTS_H
+
+#include "libop/base/privilege.h"
+
+#define ACCOUNT_NAME "oprofile"
+#define NO_USER ((uid_t)-1)
+
+/*
+ * The user and the group `oprofile`, each as far as it exists, or else an id that no account has.
+ * Never `nobody`, which other programs share, and which would then own the session.
+ */
+struct op_account accounts_recorder(void);
+
+/* Another id that no account has, so that an image reader can touch nothing of the recorder's. */
+struct op_account accounts_reader(void);
+
+/* Who ran sudo, or NO_USER. */
+uid_t accounts_sudo_user(void);
+
+#endif

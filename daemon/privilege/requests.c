@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/privilege/requests.h"
+
+#include <signal.h>
+
+#include "daemon/commit/bpf_programs.h"
+#include "daemon/control/channel.h"
+#include "daemon/source/oprofilefs.h"
+
+struct opener_grants opener_grants = { .session_dir = -1, .capture = -1 };
+
+struct op_error *request_refused(void)
+{
+	return op_error_create(OP_ERROR_PERMISSION, "the opener does not serve that request");
+}
+
+static void append_function(void *answer, uint64_t address, uint32_t size)
+{
+	op_buffer_append_varint(answer, address);
+	op_buffer_append_varint(answer, size);
+}
+
+static struct op_error *serve_bpf_functions(struct exchange *exchange)
+{
+	bool describes = op_cursor_varint(&exchange->request);
+	uint64_t hash = bpf_programs_list(describes ? append_function : NULL, exchange->answer);
+
+	append_function(exchange->answer, 0, 0);
+	op_buffer_append_varint(exchange->answer, hash);
+	return NULL;
+}
+
+static struct op_error *serve_drive_module(struct exchange *exchange)
+{
+	uint64_t order = op_cursor_varint(&exchange->request);
+
+	if (!opener_grants.drives_module)
+		return request_refused();
+	return order == MODULE_DUMP ? oprofilefs_write(1, "dump") :
+				      oprofilefs_write(order == MODULE_START, "enable");
+}
+
+static struct op_error *serve_signal_command(struct exchange *exchange)
+{
+	uint64_t number = op_cursor_varint(&exchange->request);
+
+	if (opener_grants.command <= 0 ||
+	    (number != SIGHUP && number != SIGINT && number != SIGQUIT && number != SIGTERM))
+		return request_refused();
+	kill(opener_grants.command, (int)number);
+	return NULL;
+}
+
+static struct op_error *serve_remove_socket(struct exchange *exchange OP_UNUSED)
+{
+	if (!opener_grants.listens_for)
+		return request_refused();
+	channel_remove(opener_grants.listens_for);
+	return NULL;
+}
+
+struct op_error *requests_serve(struct exchange *exchange)
+{
+	static request_handler *const handlers[REQUEST_COUNT] = {
+		[REQUEST_READ_PROC] = serve_read_proc,
+		[REQUEST_LIST_TASKS] = serve_list_tasks,
+		[REQUEST_PROGRAM_PATH] = serve_program_path,
+		[REQUEST_MAPPED_FILE] = serve_mapped_file,
+		[REQUEST_IMAGE] = serve_image,
+		[REQUEST_VDSO] = serve_vdso,
+		[REQUEST_TEMPORARY_FOLDER] = serve_temporary_folder,
+		[REQUEST_PERF_MAP] = serve_perf_map,
+		[REQUEST_GUEST_CAN_READ] = serve_guest_can_read,
+		[REQUEST_BPF_FUNCTIONS] = serve_bpf_functions,
+		[REQUEST_DRIVE_MODULE] = serve_drive_module,
+		[REQUEST_SESSION_PART] = serve_session_part,
+		[REQUEST_CAPTURE_KERNEL] = serve_capture_kernel,
+		[REQUEST_START_READER] = serve_start_reader,
+		[REQUEST_END_READER] = serve_end_reader,
+		[REQUEST_SIGNAL_COMMAND] = serve_signal_command,
+		[REQUEST_REMOVE_SOCKET] = serve_remove_socket,
+	};
+	uint64_t kind = op_cursor_varint(&exchange->request);
+	struct op_error *error = kind < REQUEST_COUNT && !exchange->request.failed ?
+					 handlers[kind](exchange) :
+					 request_refused();
+
+	if (!error)
+		error = op_buffer_check(exchange->answer);
+	if (error)
+		op_close(&exchange->result_fd);
+	return error;
+}

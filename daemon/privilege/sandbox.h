@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * What the kernel forbids the recorder and the image reader, beyond what their accounts lack. Each
+ * call binds the calling thread and those that it starts later, and needs op_privilege_become()
+ * first. A kernel without Landlock or seccomp leaves that part out.
+ */
+#ifndef OP_DAEMON_PRIVILEGE_SANDBOX_H
+#define OP_DAEMON_PRIVILEGE_SANDBOX_H
+
+#include "libop/base/error.h"
+
+enum sandbox_role {
+	/* No network, no new namespaces, no typing into the terminal. */
+	SANDBOX_LONE_RECORDER,
+	/* Nor programs or counters, for which it has the opener. */
+	SANDBOX_RECORDER,
+	/* Nor signals or debugging. */
+	SANDBOX_READER,
+};
+
+OP_MUST_CHECK struct op_error *sandbox_limit_calls(enum sandbox_role role);
+
+/* For root, before it gives that up: takes the network away where seccomp cannot. */
+void sandbox_leave_network(void);
+
+/* Reading the kernel's own files, and writing below these folders, of which any may be -1. */
+OP_MUST_CHECK struct op_error *sandbox_confine_to(const int *folders, size_t count);
+
+OP_MUST_CHECK struct op_error *sandbox_forbid_writing(void);
+
+#endif

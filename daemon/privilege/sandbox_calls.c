@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/privilege/sandbox.h"
+
+#include <errno.h>
+#include <linux/audit.h>
+#include <linux/filter.h>
+#include <linux/net.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "libop/base/cursor.h"
+
+#if defined(__x86_64__) && !defined(__ILP32__)
+#define OWN_ARCHITECTURE AUDIT_ARCH_X86_64
+#elif defined(__i386__)
+#define OWN_ARCHITECTURE AUDIT_ARCH_I386
+#elif defined(__aarch64__)
+#define OWN_ARCHITECTURE AUDIT_ARCH_AARCH64
+#elif defined(__arm__) && defined(__ARMEL__)
+#define OWN_ARCHITECTURE AUDIT_ARCH_ARM
+#elif defined(__powerpc64__)
+#define OWN_ARCHITECTURE (OP_HOST_BIG_ENDIAN ? AUDIT_ARCH_PPC64 : AUDIT_ARCH_PPC64LE)
+#elif defined(__powerpc__)
+#define OWN_ARCHITECTURE AUDIT_ARCH_PPC
+#elif defined(__s390x__)
+#define OWN_ARCHITECTURE AUDIT_ARCH_S390X
+#elif defined(__riscv) && __riscv_xlen == 64
+#define OWN_ARCHITECTURE AUDIT_ARCH_RISCV64
+#else
+#define OWN_ARCHITECTURE 0
+#endif
+
+/* x86-64 has a second table of calls from here, and ARM its few private ones below. */
+#define FIRST_FOREIGN_CALL 0x40000000
+
+static const struct rule {
+	enum sandbox_role from;
+	long call;
+	enum {
+		ALWAYS,
+		IF_EQUAL,
+		UNLESS_EQUAL
+	} when;
+	unsigned int argument;
+	uint32_t value;
+} rules[] = {
+	{ .call = SYS_socket },
+	{ .call = SYS_connect },
+	/* One end of a datagram pair could send to any local address. */
+	{ .call = SYS_socketpair, UNLESS_EQUAL, 1, SOCK_STREAM | SOCK_CLOEXEC },
+#ifdef SYS_socketcall
+	{ .call = SYS_socketcall, IF_EQUAL, 0, SYS_SOCKET },
+	{ .call = SYS_socketcall, IF_EQUAL, 0, SYS_CONNECT },
+#endif
+#ifdef SYS_io_uring_setup
+	{ .call = SYS_io_uring_setup },
+#endif
+	{ .call = SYS_unshare },
+	{ .call = SYS_setns },
+	{ .call = SYS_mount },
+	{ .call = SYS_keyctl },
+	{ .call = SYS_add_key },
+	{ .call = SYS_userfaultfd },
+	{ .call = SYS_ioctl, IF_EQUAL, 1, TIOCSTI },
+	{ .call = SYS_ioctl, IF_EQUAL, 1, TIOCLINUX },
+	{ SANDBOX_RECORDER, .call = SYS_execve },
+	{ SANDBOX_RECORDER, .call = SYS_execveat },
+	{ SANDBOX_RECORDER, .call = SYS_bpf },
+	{ SANDBOX_RECORDER, .call = SYS_perf_event_open },
+	{ SANDBOX_READER, .call = SYS_kill },
+	{ SANDBOX_READER, .call = SYS_tkill },
+	{ SANDBOX_READER, .call = SYS_tgkill },
+	{ SANDBOX_READER, .call = SYS_rt_sigqueueinfo },
+	{ SANDBOX_READER, .call = SYS_rt_tgsigqueueinfo },
+#ifdef SYS_pidfd_send_signal
+	{ SANDBOX_READER, .call = SYS_pidfd_send_signal },
+#endif
+	{ SANDBOX_READER, .call = SYS_ptrace },
+	{ SANDBOX_READER, .call = SYS_process_vm_readv },
+	{ SANDBOX_READER, .call = SYS_process_vm_writev },
+};
+
+#define LOAD(offset) ((struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset))
+#define SKIP(test, value, if_so, if_not) \
+	((struct sock_filter)BPF_JUMP(BPF_JMP | (test) | BPF_K, value, if_so, if_not))
+#define RETURN(verdict) ((struct sock_filter)BPF_STMT(BPF_RET | BPF_K, verdict))
+#define REFUSE RETURN(SECCOMP_RET_ERRNO | EPERM)
+#define LOAD_CALL LOAD(offsetof(struct seccomp_data, nr))
+#define LONGEST_RULE 5
+#define FRAME_LENGTH 7
+
+/* The call's number is loaded before and after. */
+static struct sock_filter *compile(const struct rule *rule, struct sock_filter *next)
+{
+	uint32_t low_half = (uint32_t)offsetof(struct seccomp_data, args) + 8 * rule->argument +
+			    (OP_HOST_BIG_ENDIAN ? 4 : 0);
+
+	*next++ = SKIP(BPF_JEQ, (uint32_t)rule->call, 0, rule->when == ALWAYS ? 1 : 4);
+	if (rule->when == ALWAYS) {
+		*next++ = REFUSE;
+		return next;
+	}
+	*next++ = LOAD(low_half);
+	*next++ = SKIP(BPF_JEQ, rule->value, rule->when != IF_EQUAL, rule->when == IF_EQUAL);
+	*next++ = REFUSE;
+	*next++ = LOAD_CALL;
+	return next;
+}
+
+/* A kernel that has filters says that this one's address is bad. */
+static bool can_filter(void)
+{
+	return OWN_ARCHITECTURE != 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, NULL) < 0 &&
+	       errno == EFAULT;
+}
+
+struct op_error *sandbox_limit_calls(enum sandbox_role role)
+{
+	struct sock_filter code[FRAME_LENGTH + LONGEST_RULE * OP_COUNT_OF(rules)], *next = code;
+
+	if (!can_filter())
+		return NULL;
+	*next++ = LOAD(offsetof(struct seccomp_data, arch));
+	*next++ = SKIP(BPF_JEQ, OWN_ARCHITECTURE, 1, 0);
+	*next++ = REFUSE;
+	*next++ = LOAD_CALL;
+	*next++ = SKIP(BPF_JGE, FIRST_FOREIGN_CALL, 0, 1);
+	*next++ = REFUSE;
+	for (const struct rule *rule = rules; rule < rules + OP_COUNT_OF(rules); rule++)
+		if (role >= rule->from)
+			next = compile(rule, next);
+	*next++ = RETURN(SECCOMP_RET_ALLOW);
+	if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+		  &(struct sock_fprog){ (unsigned short)(next - code), code }) < 0)
+		return op_error_from_errno(errno, "cannot limit this process's system calls");
+	return NULL;
+}
+
+void sandbox_leave_network(void)
+{
+	if (!can_filter())
+		unshare(CLONE_NEWNET);
+}
