@@ -67,6 +67,9 @@ static struct op_error *directory_in_archive(const char *archive, const char *gi
 static struct op_error *choose_directory(const char *given, const char *archive, bool announce,
 					 char **path)
 {
+	/* Both sides of a differential come here. */
+	static bool announced;
+
 	if (archive)
 		return directory_in_archive(archive, given, path);
 	if (given)
@@ -74,8 +77,9 @@ static struct op_error *choose_directory(const char *given, const char *archive,
 	OP_TRY(op_file_absolute_path(is_directory(OP_LOCAL_SESSION_DIR) ? OP_LOCAL_SESSION_DIR :
 									  OP_SYSTEM_SESSION_DIR,
 				     path));
-	if (announce)
+	if (announce && !announced)
 		cli_note("using the session directory %s", *path);
+	announced |= announce;
 	return NULL;
 }
 

@@ -5,7 +5,7 @@ import os
 import shutil
 import struct
 
-from support.harness import needs
+from support.harness import needs, needs_root
 from support.sessions import (LEGACY_HEADERS, ReportTest, Session, build_demo, output_of,
                               shared_demo, usual_session, write_legacy_file)
 
@@ -126,6 +126,30 @@ class OldSessions(ReportTest):
                     self.assertIn("CPU: ARM Cortex-A9, speed 800 MHz (estimated)\n", done.stdout)
                     self.assertIn(f"\n{demo.program.address('spin'):08x} 60 ", done.stdout)
                     self.assertEqual(snapshot(self.data), before)
+
+    def assert_old_samples_are_kept(self, *recorder):
+        self.write_usual(shared_demo())
+        before = sorted(snapshot(self.data / "samples/current").values())
+        self.run_command(*recorder)
+        self.assertIn("kept as session:oprofile-1",
+                      next(self.data.glob("samples/*.log")).read_text())
+        self.assertEqual(sorted(snapshot(self.data / "samples/oprofile-1").values()), before)
+        self.assertEqual(self.counts("-l", "session:oprofile-1"), USUAL)
+
+    def test_operf_keeps_old_samples_however_often_it_runs(self):
+        self.assert_old_samples_are_kept("operf", "true")
+        for _ in range(2):
+            self.run_command("operf", "true")
+        compared = self.run_command("opreport", "-l", "{", "session:oprofile-1", "}",
+                                    "{", "session:oprofile-1", "}")
+        self.assertRegex(compared.stdout, r"\n60 .* spin\n")
+        self.assertEqual(compared.stderr.count("using the session directory"), 1)
+
+    @needs_root
+    def test_the_daemon_keeps_old_samples(self):
+        opcontrol = ("opcontrol", "--config=rc", f"--session-dir={self.data}")
+        self.addCleanup(self.run_command, *opcontrol, "--shutdown")
+        self.assert_old_samples_are_kept(*opcontrol, "--source=perf", "--start")
 
     def test_a_changed_or_missing_image_is_a_warning(self):
         demo = build_demo(self.folder / "src")
