@@ -10,6 +10,9 @@
 #define PIECE_SIZE ((size_t)256 << 10)
 #define TAIL_SIZE 64
 #define LONGEST_NAME 4096
+#define NAME_OVERHEAD 32
+#define MOST_NAME_BYTES ((size_t)256 << 20)
+#define MOST_INDEXES ((size_t)8 << 20)
 #define LARGEST_FILE (INT64_C(4) << 30)
 
 /* From tools/perf/Documentation/jitdump-specification.txt in the kernel's source. */
@@ -52,8 +55,14 @@ static struct op_error *add_name(struct code_map *map, const char *text, size_t 
 				 uint32_t *name)
 {
 	OP_AUTO_FREE char *copy = strndup(text, OP_MIN(length, LONGEST_NAME));
+	uint32_t known = op_string_pool_count(&map->names);
 
-	return copy ? op_string_pool_add(&map->names, copy, name) : op_error_no_memory();
+	OP_TRY(copy ? op_string_pool_add(&map->names, copy, name) : op_error_no_memory());
+	if (*name == known)
+		map->name_bytes += strlen(copy) + NAME_OVERHEAD;
+	if (map->name_bytes > MOST_NAME_BYTES)
+		return op_error_create(OP_ERROR_INVALID, "it has more than 256 MiB of names");
+	return NULL;
 }
 
 /* All that is known of a range without a time is that it came since the last reading. */
@@ -126,6 +135,8 @@ static struct op_error *take_load(const struct reading *reading, struct op_curso
 
 	if (fields->failed)
 		return NULL;
+	if (reading->file->names_by_index.count >= MOST_INDEXES)
+		return op_error_create(OP_ERROR_INVALID, "it loads more code than opscope follows");
 	OP_TRY(add_name(reading->map, text, strlen(text), &range.name));
 
 	struct indexed_name *indexed =

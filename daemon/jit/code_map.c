@@ -5,6 +5,9 @@
 
 #define LARGEST_RANGE (UINT64_C(64) << 20)
 #define MOST_LINKS (UINT32_C(8) << 20)
+/* A few lines must not be able to cost what millions of real ones do. */
+#define FREE_LINKS (2 * (LARGEST_RANGE >> CODE_BLOCK_BITS))
+#define LINKS_FOR_EACH_RANGE 64
 /* Some runtimes announce code just after it has begun to run. */
 #define LATE_ANNOUNCEMENT_NS (100 * OP_NS_PER_MS)
 
@@ -33,7 +36,8 @@ struct op_error *code_map_add(struct code_map *map, struct code_range range)
 {
 	if (!range.size || range.size > LARGEST_RANGE || range.start + range.size < range.start)
 		return NULL;
-	if (map->links.count > MOST_LINKS)
+	if (map->links.count >
+	    OP_MIN(MOST_LINKS, FREE_LINKS + (uint64_t)map->ranges.count * LINKS_FOR_EACH_RANGE))
 		return op_error_create(OP_ERROR_INVALID,
 				       "it describes more code than opscope follows");
 	OP_TRY(op_vector_push(&map->ranges, range));

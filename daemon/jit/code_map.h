@@ -30,6 +30,7 @@ struct code_link {
 
 struct code_map {
 	struct op_string_pool names;
+	size_t name_bytes;
 	/* The blocks that have gained a range since the owner last emptied this set. */
 	struct op_table changed_blocks;
 

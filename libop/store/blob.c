@@ -4,6 +4,10 @@
 #include <zstd.h>
 
 #define LARGEST_PLAIN_SIZE (1U << 30)
+/* Of one list, over all its blobs. */
+#define LARGEST_JOINED_SIZE UINT32_MAX
+/* zstd's best is a block of 128 KiB in four bytes. */
+#define BEST_RATIO 32768ULL
 
 OP_DEFINE_AUTO(ZSTD_CCtx, ZSTD_freeCCtx)
 
@@ -38,8 +42,10 @@ struct op_error *op_blob_unpack(struct op_sql_row *row, struct op_buffer *plain)
 	unsigned long long size = ZSTD_getFrameContentSize(packed, packed_size);
 
 	/* The values for "unknown" and "error" are larger still. */
-	if (size > LARGEST_PLAIN_SIZE)
+	if (size > LARGEST_PLAIN_SIZE || size > packed_size * BEST_RATIO)
 		return op_sql_damaged("a blob has no valid size");
+	if (size > LARGEST_JOINED_SIZE - plain->size)
+		return op_sql_damaged("a list is larger than 4 GiB");
 
 	void *room = op_buffer_extend(plain, (size_t)size);
 

@@ -7,6 +7,8 @@
 
 /* A blob that holds this much is never rewritten, which bounds the cost of compaction. */
 #define SEALED_SIZE (1 << 20)
+/* Twice what the recorder writes. Reports walk a stack for each of its counts. */
+#define DEEPEST_STACK 8192
 
 /* Adding one turns OP_NONE into 0, which takes a single byte. */
 static void encode_optional(struct op_buffer *log, uint32_t number)
@@ -185,6 +187,20 @@ static struct op_error *drop_replaced_names(struct op_profile *profile)
 		if (*name->text)
 			names[kept++] = *name;
 	profile->names.count = kept;
+	return NULL;
+}
+
+static struct op_error *check_depths(const struct op_profile *profile)
+{
+	OP_AUTO_FREE uint16_t *depths = calloc(profile->stacks.count, sizeof(*depths));
+
+	if (!depths)
+		return op_error_no_memory();
+	for (size_t id = OP_STACK_ROOTS; id < profile->stacks.count; id++) {
+		depths[id] = depths[profile->stacks.items[id].parent] + 1;
+		if (depths[id] > DEEPEST_STACK)
+			return op_sql_damaged("a stack is deeper than any that is recorded");
+	}
 	return NULL;
 }
 
