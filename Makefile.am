@@ -34,6 +34,7 @@ include pp/ophelp.inc
 include completions/Makefile.inc
 include module/Makefile.inc
 include tests/Makefile.inc
+include tests/fuzz/Makefile.inc
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +

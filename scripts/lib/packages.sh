@@ -25,6 +25,8 @@ SLOW_PACKAGES=(default-jdk-headless)
 # For the guest tests. scripts/vm itself installs what its target needs.
 VM_PACKAGES=(sparse clang)
 
+FUZZ_PACKAGES=(clang libclang-rt-dev python3)
+
 # Runs a command as root: directly, or through sudo.
 as_root() {
 	if ((EUID == 0)); then

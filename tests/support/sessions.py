@@ -175,16 +175,20 @@ LEGACY_HEADERS = {
 }
 
 
-def write_legacy_file(path, counts, mtime=0, version=0x12, layout="64", order="<", cpu_type=60,
-                      is_kernel=0):
+def legacy_file(counts, mtime=0, version=0x12, layout="64", order="<", cpu_type=60, is_kernel=0,
+                nodes=128):
     """One of OProfile's sample files. `counts` has (key, samples) pairs."""
     rest = LEGACY_HEADERS[version, layout]
     header = b"DAE\n" + struct.pack(order + "6I", version, cpu_type, 0xff, 0, 100000, is_kernel)
     header += struct.pack(order + rest, 800.0, mtime, *[0] * (len(re.findall("[IQ]", rest)) - 1))
-    nodes = b"".join(struct.pack(order + "QII", *count, 0) for count in [(7, 7), *counts])
+    used = b"".join(struct.pack(order + "QII", *count, 0) for count in [(7, 7), *counts])
+    return (header + struct.pack(order + "II24x", nodes, len(counts) + 1) +
+            used.ljust(nodes * 20, b"\0"))
+
+
+def write_legacy_file(path, counts, **header):
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(header + struct.pack(order + "II24x", 128, len(counts) + 1) +
-                     nodes.ljust(128 * 20, b"\0"))
+    path.write_bytes(legacy_file(counts, **header))
 
 
 class ReportTest(CommandTest):

@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/*
+ * Usage: replay TARGET ABSOLUTE_PATH...
+ * Runs a target without libFuzzer, on each file and on some cuts of it, and prints its verdict.
+ */
+#include <stdio.h>
+
+#include "libop/base/file.h"
+#include "tests/fuzz/fuzz.h"
+
+#define CUTS 24
+#define LARGEST_INPUT ((size_t)64 << 20)
+
+/* On a copy of just that size, so that ASan sees a read past its end. */
+static bool run(fuzz_target *target, const struct op_buffer *content, size_t size)
+{
+	OP_AUTO_FREE void *copy = malloc(OP_MAX(size, 1));
+
+	FUZZ_ASSERT(copy);
+	memcpy(copy, op_buffer_text(content), size);
+	return target(op_cursor_over(copy, size, false));
+}
+
+int main(int argc, char **argv)
+{
+	fuzz_target *target = fuzz_find_target(argc > 1 ? argv[1] : NULL);
+
+	for (int i = 2; i < argc; i++) {
+		OP_AUTO_BUFFER struct op_buffer content = { 0 };
+
+		FUZZ_MUST(op_file_read(AT_FDCWD, argv[i], LARGEST_INPUT, &content));
+		for (size_t cut = 0; cut < CUTS; cut++)
+			run(target, &content, content.size * cut / CUTS);
+		printf("%s %s\n", op_file_base_name(argv[i]),
+		       run(target, &content, content.size) ? "accepted" : "refused");
+	}
+	return 0;
+}
