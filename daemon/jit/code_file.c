@@ -55,7 +55,7 @@ static struct op_error *add_name(struct code_map *map, const char *text, size_t 
 				 uint32_t *name)
 {
 	OP_AUTO_FREE char *copy = strndup(text, OP_MIN(length, LONGEST_NAME));
-	uint32_t known = op_string_pool_count(&map->names);
+	size_t known = op_string_pool_count(&map->names);
 
 	OP_TRY(copy ? op_string_pool_add(&map->names, copy, name) : op_error_no_memory());
 	if (*name == known)

@@ -220,5 +220,6 @@ struct op_error *op_logs_load(sqlite3 *database, struct op_profile *profile)
 		if (cursor.failed)
 			return op_sql_damaged(kinds[kind].name);
 	}
+	OP_TRY(check_depths(profile));
 	return drop_replaced_names(profile);
 }
