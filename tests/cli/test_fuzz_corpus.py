@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from fuzz import seeds
-from support.harness import SOURCE, CommandTest, needs, slow
+from support.harness import SANITIZER_STATUS, SOURCE, CommandTest, needs, slow
 
 CORPUS = SOURCE / "tests/fuzz/corpus"
 
@@ -12,7 +12,10 @@ CORPUS = SOURCE / "tests/fuzz/corpus"
 class Corpus(CommandTest):
     def replay(self, target, paths, status=0):
         program = Path(os.environ["OPSCOPE_TEST_BUILD"]) / "tests/fuzz/replay"
-        return self.run_command(program, target, *paths, status=status)
+        # As in scripts/fuzz, no small input may ask for much memory.
+        bounded = f"exitcode={SANITIZER_STATUS}:max_allocation_size_mb=256"
+        return self.run_command(program, target, *paths, status=status,
+                                env={"ASAN_OPTIONS": bounded})
 
     def test_every_target_has_seeds(self):
         targets = self.replay("none", [], status=2).stderr.split(":")[1].split()
