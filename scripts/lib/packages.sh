@@ -13,14 +13,14 @@ LINT_PACKAGES=(clang-format clang-tidy shellcheck flake8 mypy groff-base)
 TEST_PACKAGES=(
 	python3 libcmocka-dev nodejs
 	clang linux-perf strace
-	binutils-multiarch kcachegrind-converters
+	binutils-multiarch kcachegrind-converters valgrind
 	gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
 	gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-powerpc64le-linux-gnu libc6-dev-ppc64el-cross
 	g++ lld llvm dwz debuginfod xz-utils libc6-dbg
 )
 
 # Only for scripts/check --slow.
-SLOW_PACKAGES=(default-jdk-headless)
+SLOW_PACKAGES=(default-jdk-headless golang-go golang-github-google-pprof-dev)
 
 # For the guest tests. scripts/vm itself installs what its target needs.
 VM_PACKAGES=(sparse clang)
