@@ -68,6 +68,7 @@ _opscope_value() {
 	opreport:--sort | opreport:-s) _opscope_choices "$typed" sample image app-name symbol debug vma ;;
 	*:--merge | opreport:-m | opannotate:-m) _opscope_choices "$typed" cpu lib tid tgid unitmask all ;;
 	*:--demangle | opreport:-D | opannotate:-D | opexport:-D) _opscope_choices "$typed" none normal smart ;;
+	opreport:--tree) _opscope_choices "$typed" callees callers ;;
 	*:--color) _opscope_choices "$typed" auto always never ;;
 	opexport:--format | opexport:-f) _opscope_choices "$typed" folded pprof callgrind llvm-sample ;;
 	opexport:--value) _opscope_choices "$typed" samples weight ;;
@@ -85,7 +86,7 @@ _opscope_term() {
 	*:* | '') ;;
 	*)
 		_opscope_offer "$1" < <(printf '%s:\n' archive session session-exclude image lib-image \
-			image-exclude event count unit-mask tgid tid cpu comm cgroup)
+			image-exclude time event count unit-mask tgid tid cpu comm cgroup)
 		((${#COMPREPLY[@]})) && _opscope_offer "$1" < <(compgen -f -- "$1")
 		;;
 	esac

@@ -161,6 +161,7 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	case PP_OPTION_EXCLUDE_SYMBOLS:
 		return pp_list_split(&query->exclude_symbols, value);
 	case PP_OPTION_THRESHOLD:
+		command->has_threshold = true;
 		return parse_threshold(value, &command->threshold);
 	case PP_OPTION_MERGE:
 		return parse_merge(command, value);

@@ -42,6 +42,7 @@ struct pp_command {
 	struct pp_specs specs;
 	struct pp_output output;
 	double threshold;
+	bool has_threshold;
 	/* As typed, for the reports that repeat them. */
 	struct op_buffer line;
 	struct pp_list merged;

@@ -84,17 +84,22 @@ static bool start_pager(void)
 	       (flags && strpbrk(flags, "Rr"));
 }
 
-struct op_error *pp_output_begin(const struct pp_output *output, bool *coloured)
+bool pp_output_is_terminal(void)
 {
 	const char *kind = getenv("TERM");
+
+	return isatty(STDOUT_FILENO) && kind && strcmp(kind, "dumb") != 0;
+}
+
+struct op_error *pp_output_begin(const struct pp_output *output, bool *coloured)
+{
 	const char *no_colour = getenv("NO_COLOR");
 
 	pp_progress_disable();
 	if (output->path && !freopen(output->path, "w", stdout))
 		return op_error_from_errno(errno, "cannot write %s", output->path);
 
-	bool terminal = isatty(STDOUT_FILENO) && kind && strcmp(kind, "dumb") != 0;
-	bool shows_colour = terminal && (output->no_pager || start_pager());
+	bool shows_colour = pp_output_is_terminal() && (output->no_pager || start_pager());
 
 	*coloured =
 		output->colour == PP_COLOUR_ALWAYS ||

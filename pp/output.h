@@ -26,6 +26,9 @@ void pp_output_prepare(void);
 /* Call it once the report is ready, so that a failure leaves an older file alone. */
 OP_MUST_CHECK struct op_error *pp_output_begin(const struct pp_output *output, bool *coloured);
 
+/* Whether stdout is a terminal that knows escape sequences. */
+bool pp_output_is_terminal(void);
+
 /* The last call of main(): as cli_finish(), and then waits for the pager. */
 int pp_output_finish(struct op_error *error);
 

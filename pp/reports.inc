@@ -41,7 +41,13 @@ pp_libpp_la_SOURCES = \
 	pp/model/labels.h \
 	pp/model/model.c \
 	pp/model/model.h \
+	pp/model/noise.c \
+	pp/model/noise.h \
 	pp/model/order.c \
+	pp/model/paths.c \
+	pp/model/paths.h \
+	pp/model/periods.c \
+	pp/model/periods.h \
 	pp/model/report.c \
 	pp/model/report.h \
 	pp/model/select.c \
@@ -50,6 +56,10 @@ pp_libpp_la_SOURCES = \
 	pp/model/session.h \
 	pp/model/spec.c \
 	pp/model/spec.h \
+	pp/model/time_range.c \
+	pp/model/time_range.h \
+	pp/model/tree.c \
+	pp/model/tree.h \
 	pp/output.c \
 	pp/output.h \
 	pp/path.c \
@@ -65,7 +75,7 @@ pp_libpp_la_SOURCES = \
 	pp/view/symbols.c \
 	pp/view/views.h
 pp_libpp_la_LIBADD = cli/libcli.la libop/libstore.la libop/libevents.la \
-	libop/libimage.la
+	libop/libimage.la -lm
 
 bin_PROGRAMS += pp/opannotate pp/oparchive pp/opgprof pp/opimport pp/opreport
 dist_man_MANS += docs/man/opannotate.1 docs/man/oparchive.1 docs/man/opgprof.1 \
@@ -76,7 +86,13 @@ pp_opgprof_LDADD = pp/libpp.la
 pp_opimport_LDADD = pp/libpp.la
 pp_opreport_LDADD = pp/libpp.la $(XML_LIBS)
 pp_opreport_SOURCES = \
+	pp/gate.c \
+	pp/gate.h \
+	pp/live.c \
+	pp/live.h \
 	pp/opreport.c \
+	pp/terminal.c \
+	pp/terminal.h \
 	pp/view/xml.c \
 	pp/view/xml_setup.c \
 	pp/view/xml_setup.h \

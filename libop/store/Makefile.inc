@@ -24,6 +24,8 @@ libop_libstore_la_SOURCES = \
 	libop/store/loss.c \
 	libop/store/loss.h \
 	libop/store/model.h \
+	libop/store/periods.c \
+	libop/store/periods.h \
 	libop/store/profile.c \
 	libop/store/profile.h \
 	libop/store/rows.c \

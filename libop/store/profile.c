@@ -4,6 +4,7 @@
 #include "libop/store/counts.h"
 #include "libop/store/database.h"
 #include "libop/store/logs.h"
+#include "libop/store/periods.h"
 #include "libop/store/rows.h"
 #include "libop/store/timeline.h"
 
@@ -19,6 +20,7 @@ void op_profile_destroy(struct op_profile *profile)
 	op_vector_deinit(&profile->stacks);
 	op_vector_deinit(&profile->names);
 	op_vector_deinit(&profile->frame_names);
+	op_vector_deinit(&profile->periods);
 	op_vector_deinit(&profile->counts);
 	op_vector_deinit(&profile->losses);
 	op_arena_deinit(&profile->arena);
@@ -82,22 +84,6 @@ struct op_error *op_profile_link_names(struct op_profile *profile)
 	return NULL;
 }
 
-static struct op_error *load_counts(sqlite3 *database, struct op_profile *profile)
-{
-	OP_SCOPED(op_table_deinit) struct op_table counts = OP_COUNTS_INIT;
-
-	OP_TRY(op_timeline_sum(database, &counts));
-	op_table_for_each(struct op_count, count, &counts)
-		if (count->event >= profile->events.count || !profile->runs.count ||
-		    count->context >= profile->contexts.count || count->stack < OP_STACK_ROOTS ||
-		    count->stack >= profile->stacks.count)
-			return op_sql_damaged("a count refers to something that is missing");
-	profile->counts.count = counts.count;
-	profile->counts.capacity = counts.capacity;
-	profile->counts.items = (void *)op_steal(counts.entries);
-	return NULL;
-}
-
 static struct op_error *load_loss(void *state, struct op_sql_row *row)
 {
 	struct op_profile *profile = state;
@@ -105,19 +91,17 @@ static struct op_error *load_loss(void *state, struct op_sql_row *row)
 
 	loss.cause = op_arena_strdup(&profile->arena, op_sql_text(row));
 	loss.samples = (uint64_t)op_sql_int(row);
-	if (loss.event != OP_NONE && loss.event >= profile->events.count)
-		return op_sql_damaged("losses");
 	return loss.cause ? op_vector_push(&profile->losses, loss) : op_error_no_memory();
 }
 
-static struct op_error *read_session(const char *folder, struct op_profile *profile)
+static struct op_error *load_totals(sqlite3 *database, struct op_profile *profile)
 {
-	OP_AUTO(sqlite3_close) sqlite3 *database = NULL;
+	OP_SCOPED(op_table_deinit) struct op_table counts = OP_COUNTS_INIT;
 
-	OP_TRY(op_database_begin_reading(folder, &database));
-	OP_TRY(op_rows_load(database, profile));
-	OP_TRY(op_logs_load(database, profile));
-	OP_TRY(load_counts(database, profile));
+	OP_TRY(op_timeline_sum(database, &counts));
+	profile->counts.count = counts.count;
+	profile->counts.capacity = counts.capacity;
+	profile->counts.items = (void *)op_steal(counts.entries);
 	/* total() cannot overflow, and is exact up to 2^53. */
 	return op_sql_query(database,
 			    "SELECT coalesce(event, -1), cause, total(samples) FROM losses"
@@ -125,14 +109,47 @@ static struct op_error *read_session(const char *folder, struct op_profile *prof
 			    OP_SQL_NO_VALUES, load_loss, profile);
 }
 
-struct op_error *op_profile_load(const char *folder, struct op_profile **result)
+static struct op_error *check_counts(const struct op_profile *profile)
+{
+	op_vector_for_each(count, &profile->counts) {
+		if (count->event >= profile->events.count || !profile->runs.count ||
+		    count->context >= profile->contexts.count || count->stack < OP_STACK_ROOTS ||
+		    count->stack >= profile->stacks.count)
+			return op_sql_damaged("a count refers to something that is missing");
+	}
+	op_vector_for_each(loss, &profile->losses) {
+		if (loss->event != OP_NONE && loss->event >= profile->events.count)
+			return op_sql_damaged("losses");
+	}
+	return NULL;
+}
+
+static struct op_error *read_session(const char *folder, const struct op_period_plan *plan,
+				     struct op_profile *profile)
+{
+	OP_AUTO(sqlite3_close) sqlite3 *database = NULL;
+
+	OP_TRY(op_database_begin_reading(folder, &database));
+	OP_TRY(op_rows_load(database, profile));
+	OP_TRY(op_logs_load(database, profile));
+	OP_TRY(plan ? op_periods_load(database, plan, profile) : load_totals(database, profile));
+	return check_counts(profile);
+}
+
+struct op_error *op_profile_load(const char *folder, struct op_profile **profile)
+{
+	return op_profile_load_periods(folder, NULL, profile);
+}
+
+struct op_error *op_profile_load_periods(const char *folder, const struct op_period_plan *plan,
+					 struct op_profile **result)
 {
 	OP_AUTO(op_profile_destroy) struct op_profile *profile = calloc(1, sizeof(*profile));
 
 	if (!profile)
 		return op_error_no_memory();
 
-	struct op_error *error = read_session(folder, profile);
+	struct op_error *error = read_session(folder, plan, profile);
 
 	if (error)
 		return op_error_prefix(error, "cannot read the session %s", folder);

@@ -10,6 +10,15 @@
 #include "libop/base/vector.h"
 #include "libop/store/model.h"
 
+/* A stretch of the time line, in nanoseconds since 1970. */
+struct op_period {
+	uint32_t run;
+	int64_t start_ns;
+	int64_t end_ns;
+	/* Its counts start where those of the period before end. */
+	size_t counts_end;
+};
+
 struct op_profile {
 	const char *uuid;
 	OP_VECTOR(struct op_run) runs;
@@ -22,7 +31,9 @@ struct op_profile {
 	OP_VECTOR(struct op_name) names;
 	/* For each frame, its index in `names`, or OP_NONE. */
 	OP_VECTOR(uint32_t) frame_names;
-	/* One for each distinct (event, context, stack). */
+	/* Only with a plan. */
+	OP_VECTOR(struct op_period) periods;
+	/* One for each distinct (event, context, stack), in each period. */
 	OP_VECTOR(struct op_count) counts;
 	/* One for each distinct (event, cause). */
 	OP_VECTOR(struct op_loss) losses;
@@ -35,6 +46,30 @@ struct op_profile {
  * error is OP_ERROR_NOT_FOUND when no session is there.
  */
 OP_MUST_CHECK struct op_error *op_profile_load(const char *folder, struct op_profile **profile);
+
+struct op_slice_span {
+	uint32_t run;
+	int64_t start_ns;
+	int64_t end_ns;
+	/* Neighbours with the same number are summed. OP_NONE, as it starts, leaves the slice out.
+	 */
+	uint32_t period;
+};
+
+/* `profile` has no counts yet. */
+typedef struct op_error *op_period_assigner(void *state, const struct op_profile *profile,
+					    struct op_slice_span *slices, size_t count);
+
+struct op_period_plan {
+	op_period_assigner *assign;
+	void *state;
+};
+
+/* The same, with the counts and losses of only those slices that the plan takes. NULL takes totals.
+ */
+OP_MUST_CHECK struct op_error *op_profile_load_periods(const char *folder,
+						       const struct op_period_plan *plan,
+						       struct op_profile **profile);
 
 /* Puts `names` in order and fills in `frame_names`, as is needed after names were added. */
 OP_MUST_CHECK struct op_error *op_profile_link_names(struct op_profile *profile);

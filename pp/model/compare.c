@@ -9,6 +9,7 @@
 struct pairing {
 	const struct pp_image *old_application;
 	const struct pp_image *new_application;
+	const struct pp_report *report;
 };
 
 static const struct pp_image *sole_application(const struct pp_report *report)
@@ -16,6 +17,8 @@ static const struct pp_image *sole_application(const struct pp_report *report)
 	const struct pp_image *sole = NULL;
 
 	op_vector_for_each(row, &report->rows.all) {
+		if ((*row)->symbol->truncated)
+			continue;
 		if (sole && sole != (*row)->application)
 			return NULL;
 		sole = (*row)->application;
@@ -71,12 +74,16 @@ static void mark_gone(struct pp_row *row)
 static struct op_error *pair_rows(struct pairing *pairing, struct pp_rows *rows,
 				  struct pp_rows *old)
 {
+	const struct pp_report *report = pairing->report;
 	size_t count = rows->all.count;
 	size_t next = 0;
 
 	sort_by_name(pairing, rows);
 	sort_by_name(pairing, old);
+	op_vector_for_each(row, &rows->all)
+		(*row)->other_whole = report->global ? report->old->rows.totals : old->totals;
 	op_vector_for_each(before, &old->all) {
+		(*before)->other_whole = report->global ? report->rows.totals : rows->totals;
 		while (next < count && compare_names(pairing, rows->all.items[next], *before) < 0)
 			next++;
 		if (next < count && !compare_names(pairing, rows->all.items[next], *before)) {
@@ -91,11 +98,11 @@ static struct op_error *pair_rows(struct pairing *pairing, struct pp_rows *rows,
 
 struct op_error *pp_report_compare(struct pp_report *report, struct pp_report *old)
 {
-	struct pairing pairing = { sole_application(old), sole_application(report) };
+	struct pairing pairing = { sole_application(old), sole_application(report), report };
 
 	OP_TRY(pp_columns_require_alike(old->model, report->model));
 	if (!pairing.old_application || !pairing.new_application)
-		pairing = (struct pairing){ NULL, NULL };
+		pairing = (struct pairing){ NULL, NULL, report };
 	report->old = old;
 	OP_TRY(pair_rows(&pairing, &report->rows, &old->rows));
 	op_vector_for_each(row, &report->rows.all) {

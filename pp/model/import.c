@@ -219,7 +219,7 @@ static struct op_error *import_place(struct pp_import *import, uint32_t number,
 	if (*result)
 		return NULL;
 	OP_TRY(pp_import_image(import, frame.image, &image));
-	if (query->depth > PP_DEPTH_IMAGES && !import->named[frame.image]) {
+	if (query->depth > PP_DEPTH_IMAGES && !query->glance && !import->named[frame.image]) {
 		import->named[frame.image] = true;
 		OP_TRY(pp_names_complete(&query->search, import->session, frame.image));
 	}
@@ -282,9 +282,10 @@ static struct op_error *add_truncated(struct pp_import *import)
 	struct pp_image *image;
 
 	OP_TRY(intern_image(import, &stored, &image));
-	OP_TRY(pp_import_add_symbol(model, image,
-				    (struct pp_symbol){ .raw_name = TRUNCATED, .unknown = true },
-				    &place.symbol));
+	OP_TRY(pp_import_add_symbol(
+		model, image,
+		(struct pp_symbol){ .raw_name = TRUNCATED, .unknown = true, .truncated = true },
+		&place.symbol));
 	OP_TRY(pp_import_add_place(model, place, &stack.place));
 	return pp_import_add_stack(model, stack, &model->truncated);
 }

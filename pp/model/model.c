@@ -10,6 +10,7 @@
 #include "pp/model/columns.h"
 #include "pp/model/import.h"
 #include "pp/model/labels.h"
+#include "pp/model/periods.h"
 #include "pp/model/select.h"
 
 /* In a sample's separation: not even anonymous memory is filed under its program. */
@@ -24,6 +25,7 @@ void pp_model_destroy(struct pp_model *model)
 	pp_sessions_deinit(&model->sessions);
 	op_vector_deinit(&model->events);
 	op_vector_deinit(&model->columns);
+	op_vector_deinit(&model->periods);
 	op_vector_deinit(&model->images);
 	op_vector_deinit(&model->symbols);
 	op_vector_deinit(&model->places);
@@ -41,6 +43,16 @@ const struct pp_image *pp_sample_application(const struct pp_sample *sample,
 	    !pp_is_filed_under_program(image->stored->kind, sample->separation))
 		return image;
 	return sample->program;
+}
+
+void pp_tallies_add(const struct pp_model *model, struct pp_tally *tallies,
+		    const struct pp_sample *sample)
+{
+	size_t batch = model->periods.items[sample->period].batch;
+
+	pp_tally_add(&tallies[sample->column], sample->tally);
+	if (model->batches)
+		pp_tally_add(&tallies[pp_batch_index(model, batch, sample->column)], sample->tally);
 }
 
 bool pp_event_is_waiting(const struct pp_event *event)
@@ -94,6 +106,7 @@ static struct op_error *add_count(struct pp_import *import, const struct pp_sele
 	const struct op_context *context = &selector->profile->contexts.items[count->context];
 	struct pp_sample sample = {
 		.column = event,
+		.period = (uint32_t)model->periods.count - 1,
 		.separation = model->query->merge & PP_MERGE_LIB ?
 				      ALL_MERGED :
 				      pp_selector_separation(selector, context),
@@ -112,6 +125,37 @@ static struct op_error *add_count(struct pp_import *import, const struct pp_sele
 	return op_vector_push(&model->calls, sample);
 }
 
+static struct op_error *add_period(struct pp_import *import, struct pp_selector *selector,
+				   const uint32_t *event_of, size_t first, struct op_period period)
+{
+	const struct op_count *counts = selector->profile->counts.items;
+
+	OP_TRY(op_vector_push(&import->model->periods,
+			      (struct pp_period){ import->session, period, 0 }));
+	for (size_t i = first; i < period.counts_end; i++) {
+		bool selected;
+
+		OP_TRY(pp_selector_test(selector, &counts[i], &selected));
+		if (selected)
+			OP_TRY(add_count(import, selector, &counts[i], event_of[counts[i].event]));
+	}
+	return NULL;
+}
+
+static void assign_batches(struct pp_model *model)
+{
+	size_t sessions = model->sessions.all.count;
+	size_t parts = sessions > 1 ? sessions : model->periods.count;
+
+	model->batches = OP_MIN(parts, PP_MOST_BATCHES);
+	op_vector_for_each(period, &model->periods) {
+		ptrdiff_t part = sessions > 1 ? period->session - model->sessions.all.items :
+						period - model->periods.items;
+
+		period->batch = (uint32_t)((size_t)part * model->batches / parts);
+	}
+}
+
 static struct op_error *add_session(struct pp_import *import, struct pp_session *session,
 				    struct pp_spec *spec)
 {
@@ -128,12 +172,16 @@ static struct op_error *add_session(struct pp_import *import, struct pp_session 
 	for (size_t i = 0; i < profile->events.count; i++)
 		OP_TRY(add_event(model, &profile->events.items[i], selector.recorded[i],
 				 &event_of[i]));
-	op_vector_for_each(count, &profile->counts) {
-		bool selected;
+	op_vector_for_each(period, &profile->periods)
+		OP_TRY(add_period(import, &selector, event_of,
+				  period == profile->periods.items ? 0 : period[-1].counts_end,
+				  *period));
+	if (!profile->periods.count) {
+		struct pp_time_span span = pp_recorded_span(profile);
 
-		OP_TRY(pp_selector_test(&selector, count, &selected));
-		if (selected)
-			OP_TRY(add_count(import, &selector, count, event_of[count->event]));
+		OP_TRY(add_period(import, &selector, event_of, 0,
+				  (struct op_period){ OP_NONE, span.start_ns, span.end_ns,
+						      profile->counts.count }));
 	}
 	if (!model->run && profile->runs.count)
 		model->run = &profile->runs.items[profile->runs.count - 1];
@@ -199,8 +247,9 @@ static struct op_error *fill(struct pp_model *model, struct pp_spec *spec)
 	const struct pp_query *query = model->query;
 	OP_SCOPED(pp_import_deinit) struct pp_import import = pp_import_into(model);
 
-	OP_TRY(pp_sessions_load(&model->sessions, query->session_dir, spec, !query->quiet));
-	pp_sessions_warn(&model->sessions);
+	OP_TRY(pp_sessions_load(&model->sessions, query, spec));
+	if (!query->glance)
+		pp_sessions_warn(&model->sessions);
 	OP_TRY(pp_sessions_require_samples(&model->sessions));
 	op_vector_for_each(session, &model->sessions.all)
 		OP_TRY(add_session(&import, session, spec));
@@ -214,6 +263,8 @@ static struct op_error *fill(struct pp_model *model, struct pp_spec *spec)
 	if (!model->run)
 		return op_error_create(OP_ERROR_INVALID,
 				       "the session is damaged: it has samples but no run");
+	if (query->timeline)
+		assign_batches(model);
 	if (query->inlined)
 		OP_TRY(pp_inlined_expand(model));
 	OP_TRY(pp_labels_assign(model));

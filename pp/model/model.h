@@ -54,6 +54,13 @@ struct pp_query {
 	enum op_demangling demangling;
 	/* Threads stay in the samples instead of making columns. */
 	bool threads_in_samples;
+	/* Keeps samples apart by time, and so gives the model periods and batches. */
+	bool timeline;
+	/* Unless 0, takes only so much of each session's end. */
+	int64_t last_ns;
+	/* For a report that is made each second: opens no image, and leaves losses to the caller.
+	 */
+	bool glance;
 	/* Leaves out the remarks that are no warnings. */
 	bool quiet;
 	/* Tells what each session held. */
@@ -119,6 +126,10 @@ struct pp_symbol {
 	/* All inlined copies of one function. It has no size, and starts at the first one sampled.
 	 */
 	bool inlined;
+	/* These are no code: the root of cut stacks, and that of a program's tree, which has no id.
+	 */
+	bool truncated;
+	bool program;
 	/* By --include-symbols or --exclude-symbols. Only stacks still lead through it. */
 	bool excluded;
 	uint64_t offset;
@@ -180,8 +191,20 @@ enum pp_axis {
 	PP_AXIS_CPU = 8,
 };
 
+/* Part of a session's time line, or all of a session that has none. */
+struct pp_period {
+	const struct pp_session *session;
+	/* Its run may be OP_NONE. */
+	struct op_period time;
+	uint32_t batch;
+};
+
+/* Few and long batches are nearly independent, where single seconds are not. */
+#define PP_MOST_BATCHES 12
+
 struct pp_sample {
 	uint32_t column;
+	uint32_t period;
 	/* OP_NONE without `threads_in_samples`. */
 	uint32_t tgid;
 	uint32_t tid;
@@ -201,6 +224,9 @@ struct pp_model {
 	OP_VECTOR(struct pp_event *) events;
 	OP_VECTOR(struct pp_column) columns;
 	unsigned int axes;
+	OP_VECTOR(struct pp_period) periods;
+	/* The sessions, or the periods of a single one, in groups. 0 without `timeline`. */
+	size_t batches;
 	OP_VECTOR(struct pp_image *) images;
 	OP_VECTOR(struct pp_symbol *) symbols;
 	OP_VECTOR(struct pp_place *) places;
@@ -223,6 +249,21 @@ OP_DEFINE_AUTO(struct pp_model, pp_model_destroy)
 /* What `image`, somewhere in the sample's stack, is filed under: the program, or itself. */
 const struct pp_image *pp_sample_application(const struct pp_sample *sample,
 					     const struct pp_image *image);
+
+/* A row's tallies are one for each column, and then the same again for each batch. */
+static inline size_t pp_batch_index(const struct pp_model *model, size_t batch, size_t column)
+{
+	return (batch + 1) * model->columns.count + column;
+}
+
+/* In bytes. */
+static inline size_t pp_tallies_size(const struct pp_model *model)
+{
+	return pp_batch_index(model, model->batches, 0) * sizeof(struct pp_tally);
+}
+
+void pp_tallies_add(const struct pp_model *model, struct pp_tally *tallies,
+		    const struct pp_sample *sample);
 
 /* Whether its samples are waits of any length, whose number says little. */
 bool pp_event_is_waiting(const struct pp_event *event);

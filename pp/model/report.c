@@ -20,7 +20,6 @@ struct row_entry {
 
 struct builder {
 	struct pp_report *report;
-	bool global;
 	const struct pp_sample *sample;
 };
 
@@ -40,13 +39,12 @@ void pp_report_destroy(struct pp_report *report)
 
 static struct pp_tally *new_tallies(struct pp_report *report)
 {
-	return op_arena_allocate(&report->arena, report->columns * sizeof(struct pp_tally));
+	return op_arena_allocate(&report->arena, pp_tallies_size(report->model));
 }
 
-static struct op_error *find_row(struct builder *builder, const struct row_key *key,
+static struct op_error *find_row(struct pp_report *report, const struct row_key *key,
 				 struct pp_row **row)
 {
-	struct pp_report *report = builder->report;
 	struct row_entry *entry = op_table_insert(&report->index, key, NULL);
 
 	if (entry && !entry->row) {
@@ -54,6 +52,7 @@ static struct op_error *find_row(struct builder *builder, const struct row_key *
 			key->list->totals = new_tallies(report);
 
 		struct pp_row fresh = {
+			.id = op_table_index(&report->index, entry),
 			.application = key->application,
 			.image = key->image,
 			.symbol = key->symbol,
@@ -62,7 +61,7 @@ static struct op_error *find_row(struct builder *builder, const struct row_key *
 			.tid = (uint32_t)key->tid,
 			.self = key->self,
 			.tallies = new_tallies(report),
-			.whole = builder->global ? report->rows.totals : key->list->totals,
+			.whole = report->global ? report->rows.totals : key->list->totals,
 		};
 
 		if (fresh.tallies && key->list->totals)
@@ -76,18 +75,32 @@ static struct op_error *find_row(struct builder *builder, const struct row_key *
 	return NULL;
 }
 
+struct op_error *pp_report_row(struct pp_report *report, const struct pp_image *application,
+			       struct pp_symbol *symbol, struct pp_row **row)
+{
+	struct row_key key = { .list = &report->rows,
+			       .application = application,
+			       .image = symbol->image,
+			       .symbol = symbol,
+			       .tgid = OP_NONE,
+			       .tid = OP_NONE };
+
+	return find_row(report, &key, row);
+}
+
 static struct op_error *count_in(struct builder *builder, const struct row_key *key,
 				 struct pp_row **result)
 {
 	const struct pp_sample *sample = builder->sample;
 	struct pp_row *row;
 
-	OP_TRY(find_row(builder, key, &row));
-	if (row->last != sample) {
-		row->last = sample;
-		pp_tally_add(&row->tallies[sample->column], sample->tally);
-		pp_tally_add(&key->list->totals[sample->column], sample->tally);
-	}
+	OP_TRY(find_row(builder->report, key, &row));
+	/* However often recursion brings a sample by, it counts once for a row and for its list. */
+	if (row->last != sample)
+		pp_tallies_add(builder->report->model, row->tallies, sample);
+	if (key->list->last != sample)
+		pp_tallies_add(builder->report->model, key->list->totals, sample);
+	row->last = key->list->last = sample;
 	if (result)
 		*result = row;
 	return NULL;
@@ -129,12 +142,12 @@ static struct op_error *find_block(struct builder *builder, const struct pp_stac
 	struct row_key key = symbol_key(builder, &builder->report->rows, frame);
 	struct pp_row *self;
 
-	OP_TRY(find_row(builder, &key, block));
+	OP_TRY(find_row(builder->report, &key, block));
 	if ((*block)->below[PP_CALLEES].all.count)
 		return NULL;
 	key.list = &(*block)->below[PP_CALLEES];
 	key.self = true;
-	return find_row(builder, &key, &self);
+	return find_row(builder->report, &key, &self);
 }
 
 static struct op_error *add_calls(struct builder *builder)
@@ -185,12 +198,13 @@ struct op_error *pp_report_create(struct pp_model *model, enum pp_grouping group
 				  struct pp_report **report)
 {
 	OP_AUTO(pp_report_destroy) struct pp_report *fresh = calloc(1, sizeof(*fresh));
-	struct builder builder = { fresh, global, NULL };
+	struct builder builder = { fresh, NULL };
 
 	if (!fresh)
 		return op_error_no_memory();
 	fresh->model = model;
 	fresh->grouping = grouping;
+	fresh->global = global;
 	fresh->columns = model->columns.count;
 	fresh->index = OP_TABLE_INIT(struct row_entry, row);
 	fresh->rows.totals = new_tallies(fresh);

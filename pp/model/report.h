@@ -13,6 +13,9 @@ enum pp_grouping {
 	PP_BY_ADDRESS,
 	/* Symbols, with callers and callees. Needs PP_DEPTH_STACKS. */
 	PP_BY_CALL,
+	/* Only pp_tree_grow() makes these. */
+	PP_BY_CALLEE_TREE,
+	PP_BY_CALLER_TREE,
 };
 
 enum pp_role {
@@ -26,9 +29,12 @@ struct pp_rows {
 	OP_VECTOR(struct pp_row *) all;
 	/* For each column, the sum that shares are of. Hidden rows stay in it. */
 	struct pp_tally *totals;
+	const struct pp_sample *last;
 };
 
 struct pp_row {
+	/* Dense among the rows of the report that made it. */
+	uint32_t id;
 	const struct pp_image *application;
 	/* Each is NULL in a row that is coarser. */
 	const struct pp_image *image;
@@ -39,7 +45,7 @@ struct pp_row {
 	uint32_t tid;
 	/* Among callees, the function's own samples. */
 	bool self;
-	/* One for each column, as are the others. */
+	/* One for each column and then for each batch, as are the others. */
 	struct pp_tally *tallies;
 	/* What its shares are of. */
 	const struct pp_tally *whole;
@@ -48,6 +54,10 @@ struct pp_row {
 	 */
 	struct pp_row *before;
 	bool gone;
+	/* What its shares would be of on the other side, or NULL where that has no such list. */
+	const struct pp_tally *other_whole;
+	/* In a tree. */
+	struct pp_branch *branch;
 	/* The last sample that was added, so that recursion counts once. */
 	const struct pp_sample *last;
 };
@@ -75,10 +85,13 @@ struct pp_order {
 struct pp_report {
 	struct pp_model *model;
 	enum pp_grouping grouping;
+	bool global;
 	size_t columns;
 	struct pp_rows rows;
 	/* In a differential, the old profile's report, which must outlive this one. */
 	const struct pp_report *old;
+	/* Set by pp_report_count_comparisons(). */
+	size_t comparisons;
 	struct op_table index;
 	struct op_arena arena;
 };
@@ -88,6 +101,27 @@ OP_MUST_CHECK struct op_error *pp_report_create(struct pp_model *model, enum pp_
 						bool global, struct pp_report **report);
 void pp_report_destroy(struct pp_report *report);
 OP_DEFINE_AUTO(struct pp_report, pp_report_destroy)
+
+enum {
+	PP_CURRENT,
+	PP_OLD,
+	PP_SIDES,
+};
+
+static inline size_t pp_report_sides(const struct pp_report *report)
+{
+	return report->old ? PP_SIDES : 1;
+}
+
+static inline const struct pp_report *pp_report_side(const struct pp_report *report, size_t side)
+{
+	return side == PP_OLD ? report->old : report;
+}
+
+/* Finds the symbol's row, or adds it without samples. */
+OP_MUST_CHECK struct op_error *pp_report_row(struct pp_report *report,
+					     const struct pp_image *application,
+					     struct pp_symbol *symbol, struct pp_row **row);
 
 static inline double pp_row_share(const struct pp_row *row, size_t column)
 {

@@ -11,6 +11,7 @@
 #include "libop/base/text.h"
 #include "libop/store/layout.h"
 #include "libop/store/legacy.h"
+#include "pp/model/periods.h"
 #include "pp/progress.h"
 
 #define MOST_LISTED 20
@@ -159,9 +160,11 @@ static char *grandparent(const char *folder)
 	return path;
 }
 
-static struct op_error *read_profile(struct pp_session *session)
+static struct op_error *read_profile(struct pp_session *session, struct pp_period_request *request)
 {
-	struct op_error *error = op_profile_load(session->folder, &session->profile);
+	struct op_period_plan plan = { pp_periods_assign, request };
+	struct op_error *error = op_profile_load_periods(
+		session->folder, pp_periods_are_needed(request) ? &plan : NULL, &session->profile);
 	bool old_files = op_legacy_is_session(session->folder);
 
 	if (!error && old_files)
@@ -176,19 +179,24 @@ static struct op_error *read_profile(struct pp_session *session)
 			OP_ERROR_NOT_FOUND,
 			"there is no profile in %s: nothing was recorded there, or it was reset; record with 'operf COMMAND' or 'opcontrol --start', or name another directory with --session-dir",
 			session->folder);
+	if (request->spec->terms[PP_TAG_TIME].values.count)
+		return op_error_create(
+			OP_ERROR_UNSUPPORTED,
+			"%s holds OProfile's sample files, which have no times; leave out time:",
+			session->folder);
 	session->legacy = true;
 	return advise_on_permission(op_legacy_load(session->folder, &session->profile),
 				    session->folder);
 }
 
 /* `directory` is NULL for a session that was named by its path. */
-static struct op_error *add_session(struct pp_sessions *sessions, const struct pp_spec *spec,
+static struct op_error *add_session(struct pp_sessions *sessions, struct pp_period_request *request,
 				    const char *archive, const char *directory, const char *path)
 {
 	OP_AUTO_FREE char *folder = NULL;
 
 	OP_TRY(op_file_absolute_path(path, &folder));
-	if (is_excluded(spec, folder))
+	if (is_excluded(request->spec, folder))
 		return NULL;
 	op_vector_for_each(session, &sessions->all) {
 		if (!strcmp(session->folder, folder))
@@ -204,13 +212,13 @@ static struct op_error *add_session(struct pp_sessions *sessions, const struct p
 		return op_error_no_memory();
 	pp_progress_begin("loading", session->folder);
 
-	struct op_error *error = read_profile(session);
+	struct op_error *error = read_profile(session, request);
 
 	pp_progress_end();
 	return error;
 }
 
-static struct op_error *add_named(struct pp_sessions *sessions, const struct pp_spec *spec,
+static struct op_error *add_named(struct pp_sessions *sessions, struct pp_period_request *request,
 				  const char *archive, const char *directory, const char *pattern)
 {
 	OP_SCOPED(pp_list_deinit) struct pp_list names = { 0 };
@@ -228,14 +236,14 @@ static struct op_error *add_named(struct pp_sessions *sessions, const struct pp_
 			op_text_format("%s/%s/%s", directory, OP_SAMPLES_FOLDER, *name);
 
 		found = true;
-		OP_TRY(path ? add_session(sessions, spec, archive, directory, path) :
+		OP_TRY(path ? add_session(sessions, request, archive, directory, path) :
 			      op_error_no_memory());
 	}
 	return found ? NULL : no_such_session(directory, pattern, &names);
 }
 
 /* A whole session directory stands for its current session. */
-static struct op_error *add_path(struct pp_sessions *sessions, const struct pp_spec *spec,
+static struct op_error *add_path(struct pp_sessions *sessions, struct pp_period_request *request,
 				 const char *archive, const char *path)
 {
 	OP_AUTO_FREE char *inside = op_text_format("%s/%s", archive ? archive : "", path);
@@ -245,12 +253,14 @@ static struct op_error *add_path(struct pp_sessions *sessions, const struct pp_s
 
 	if (!inside || !current)
 		return op_error_no_memory();
-	return add_session(sessions, spec, archive, NULL, is_directory(current) ? current : found);
+	return add_session(sessions, request, archive, NULL,
+			   is_directory(current) ? current : found);
 }
 
-struct op_error *pp_sessions_load(struct pp_sessions *sessions, const char *directory,
-				  const struct pp_spec *spec, bool announce)
+struct op_error *pp_sessions_load(struct pp_sessions *sessions, const struct pp_query *query,
+				  struct pp_spec *spec)
 {
+	struct pp_period_request *request = &(struct pp_period_request){ query, spec };
 	const struct pp_term *named = &spec->terms[PP_TAG_SESSION];
 	const struct pp_term *archives = &spec->terms[PP_TAG_ARCHIVE];
 	const char *archive = archives->values.count ? archives->values.items[0].text : NULL;
@@ -261,16 +271,17 @@ struct op_error *pp_sessions_load(struct pp_sessions *sessions, const char *dire
 			named->values.count ? named->values.items[i].text : OP_CURRENT_SESSION;
 
 		if (is_path(name)) {
-			OP_TRY(add_path(sessions, spec, archive, name));
+			OP_TRY(add_path(sessions, request, archive, name));
 			continue;
 		}
 		if (!chosen)
-			OP_TRY(choose_directory(directory, archive, announce, &chosen));
-		OP_TRY(add_named(sessions, spec, archive, chosen, name));
+			OP_TRY(choose_directory(query->session_dir, archive, !query->quiet,
+						&chosen));
+		OP_TRY(add_named(sessions, request, archive, chosen, name));
 	}
 	if (!sessions->all.count)
 		return op_error_create(
 			OP_ERROR_NOT_FOUND,
 			"session-exclude: leaves no session; name more with session:, such as 'session:*'");
-	return NULL;
+	return pp_periods_check(sessions, spec);
 }

@@ -24,12 +24,11 @@ struct pp_sessions {
 
 void pp_sessions_deinit(struct pp_sessions *sessions);
 
-/*
- * `directory` is the user's --session-dir, or NULL. With `announce`, a directory that was not named
- * is told on stderr.
- */
-OP_MUST_CHECK struct op_error *pp_sessions_load(struct pp_sessions *sessions, const char *directory,
-						const struct pp_spec *spec, bool announce);
+struct pp_query;
+
+/* A directory that the query does not name is told on stderr, unless it is quiet. */
+OP_MUST_CHECK struct op_error *pp_sessions_load(struct pp_sessions *sessions,
+						const struct pp_query *query, struct pp_spec *spec);
 
 /* Passes on each session's losses and notes. */
 void pp_sessions_warn(const struct pp_sessions *sessions);

@@ -31,6 +31,7 @@ static const struct {
 	[PP_TAG_ARCHIVE] = { "archive:", PLACE, NULL, NULL },
 	[PP_TAG_SESSION] = { "session:", PLACE, NULL, NULL },
 	[PP_TAG_SESSION_EXCLUDE] = { "session-exclude:", PLACE, NULL, NULL },
+	[PP_TAG_TIME] = { "time:", PLACE, NULL, NULL },
 	[PP_TAG_IMAGE] = { "image:", IMAGE, "applications", NULL },
 	[PP_TAG_LIB_IMAGE] = { "lib-image:", IMAGE, "images", NULL },
 	[PP_TAG_IMAGE_EXCLUDE] = { "image-exclude:", IMAGE, "images", NULL },
@@ -79,6 +80,8 @@ static struct op_error *add_value(struct pp_spec *spec, enum pp_tag tag, const c
 	if (tags[tag].kind == IMAGE) {
 		OP_TRY(op_file_absolute_path(text, &absolute));
 		value.exists = access(text, F_OK) == 0;
+	} else if (tag == PP_TAG_TIME) {
+		OP_TRY(pp_time_range_parse(text, &value.time));
 	} else if (tags[tag].kind == NUMBER && strcmp(text, "all") != 0) {
 		OP_TRY(cli_parse_number(tags[tag].prefix, text, 0, UINT64_MAX, &number));
 		snprintf(decimal, sizeof(decimal), "%" PRIu64, number);
@@ -244,6 +247,14 @@ struct op_error *pp_spec_match(struct pp_spec *spec, const struct pp_facts *fact
 			*matches = false;
 	}
 	return NULL;
+}
+
+void pp_spec_forget_matches(struct pp_spec *spec)
+{
+	for (size_t tag = 0; tag < PP_TAGS; tag++) {
+		op_vector_for_each(value, &spec->terms[tag].values)
+			value->matched = false;
+	}
 }
 
 static struct op_error *describe_offer(const struct pp_term *term, enum pp_tag tag,

@@ -6,12 +6,15 @@
 #include "libop/base/string_pool.h"
 #include "libop/store/model.h"
 #include "pp/list.h"
+#include "pp/model/time_range.h"
 
 enum pp_tag {
 	/* These choose sessions. */
 	PP_TAG_ARCHIVE,
 	PP_TAG_SESSION,
 	PP_TAG_SESSION_EXCLUDE,
+	/* This chooses among their slices. */
+	PP_TAG_TIME,
 	/* The rest choose among their samples. */
 	PP_TAG_IMAGE,
 	PP_TAG_LIB_IMAGE,
@@ -36,6 +39,7 @@ struct pp_value {
 	bool exists;
 	/* For a number: in decimal. */
 	const char *decimal;
+	struct pp_time_range time;
 	bool matched;
 };
 
@@ -75,6 +79,9 @@ struct pp_facts {
 /* Also remembers which values matched, for pp_spec_check(). */
 OP_MUST_CHECK struct op_error *pp_spec_match(struct pp_spec *spec, const struct pp_facts *facts,
 					     bool *matches);
+
+/* For using the specification again. */
+void pp_spec_forget_matches(struct pp_spec *spec);
 
 /* After all samples: fails for a term that matched nothing, and warns of such a single value. */
 OP_MUST_CHECK struct op_error *pp_spec_check(const struct pp_spec *spec);

@@ -11,8 +11,10 @@
 #define TITLE_WIDTH 17
 #define ELLIPSIS "..."
 
-static void print_titles(const struct pp_model *model, const char *indent, struct pp_line *line)
+static void print_titles(const struct pp_model *model, const struct pp_style *style,
+			 const char *indent, struct pp_line *line)
 {
+	int width = TITLE_WIDTH + (style->confidence ? PP_INTERVAL_WIDTH + 1 : 0);
 	OP_AUTO_BUFFER struct op_buffer title = { 0 };
 	OP_AUTO_BUFFER struct op_buffer shown = { 0 };
 
@@ -21,20 +23,21 @@ static void print_titles(const struct pp_model *model, const char *indent, struc
 		pp_column_title(model, column, &title);
 		op_buffer_truncate(&shown, 0);
 		op_text_append_inert(&shown, op_buffer_text(&title));
-		if (shown.size > TITLE_WIDTH) {
-			op_buffer_truncate(&shown, TITLE_WIDTH - strlen(ELLIPSIS));
+		if (shown.size > (size_t)width) {
+			op_buffer_truncate(&shown, (size_t)width - strlen(ELLIPSIS));
 			op_buffer_append_text(&shown, ELLIPSIS);
 		}
-		pp_line_printf(line, "%*s|", TITLE_WIDTH, op_buffer_text(&shown));
+		pp_line_printf(line, "%*s|", width, op_buffer_text(&shown));
 	}
 	pp_line_print(line);
 	pp_line_printf(line, "%s", indent);
 	op_vector_for_each(column, &model->columns)
-		pp_line_printf(line, "%9s|      %%|", pp_column_unit(column));
+		pp_line_printf(line, "%9s|      %%|%s", pp_column_unit(column),
+			       style->confidence ? " " PP_INTERVAL_TITLE "|" : "");
 	pp_line_print(line);
 	pp_line_printf(line, "%s", indent);
-	for (size_t i = 0; i < model->columns.count; i++)
-		pp_line_printf(line, "------------------");
+	for (size_t i = 0; i < model->columns.count * ((size_t)width + 1); i++)
+		pp_line_printf(line, "-");
 	pp_line_print(line);
 }
 
@@ -49,6 +52,11 @@ static void print_row(const struct pp_report *report, const struct pp_style *sty
 			       pp_column_amount(&report->model->columns.items[i], row->tallies[i]));
 		pp_line_percent(line, pp_row_share(row, i));
 		pp_line_printf(line, " ");
+		if (style->confidence) {
+			pp_line_interval(line, pp_share_interval(report->model, row->tallies,
+								 row->whole, i));
+			pp_line_printf(line, " ");
+		}
 	}
 	pp_line_name(line, style->long_names ? image->long_name : image->short_name);
 	pp_line_print(line);
@@ -71,13 +79,13 @@ struct op_error *pp_view_images(const struct pp_report *report, const struct pp_
 	OP_SCOPED(pp_line_deinit) struct pp_line line = { .coloured = style->coloured };
 
 	if (style->header)
-		print_titles(report->model, "", &line);
+		print_titles(report->model, style, "", &line);
 	op_vector_for_each(row, &report->rows.all) {
 		print_row(report, style, *row, &line);
 		if (!has_breakdown(report, *row))
 			continue;
 		if (style->header)
-			print_titles(report->model, "\t", &line);
+			print_titles(report->model, style, "\t", &line);
 		op_vector_for_each(part, &(*row)->below[PP_PARTS].all)
 			print_row(report, style, *part, &line);
 	}

@@ -6,12 +6,15 @@
 
 #include "cli/quote.h"
 #include "libop/store/loss.h"
+#include "pp/model/noise.h"
+#include "pp/model/tree.h"
 #include "pp/view/views.h"
 
 #define FORMAT_VERSION 1
 
 struct json {
 	const struct pp_report *report;
+	bool confidence;
 	struct op_buffer quoted;
 	/* Nothing stands in the open object or array yet. */
 	bool empty;
@@ -160,17 +163,47 @@ static void put_profile(struct json *json, const struct pp_model *model)
 	close_with(json, ']');
 }
 
-static void put_counts(struct json *json, const char *key, const struct pp_row *row)
+/* With `own`, of the samples that ended on a tree's branch. */
+static void put_counts(struct json *json, const char *key, size_t side, const struct pp_row *row,
+		       bool own)
 {
+	const struct pp_model *model = pp_report_side(json->report, side)->model;
+
 	open_with(json, key, '[');
 	for (size_t i = 0; row && i < json->report->columns; i++) {
+		const struct pp_tally *tallies = own ? row->branch->own : row->tallies;
 		double change;
 
 		open_with(json, NULL, '{');
-		put_tally(json, row->tallies[i]);
-		put(json, "percent", "%.10g", pp_row_share(row, i));
-		if (pp_row_change(row, i, &change))
+		put_tally(json, tallies[i]);
+		put(json, "percent", "%.10g", pp_share(tallies[i], row->whole[i]));
+		if (json->confidence) {
+			struct pp_interval interval =
+				pp_share_interval(model, tallies, row->whole, i);
+
+			put(json, "interval", "[%.10g, %.10g]", interval.low, interval.high);
+		}
+		if (!own && pp_row_change(row, i, &change))
 			put(json, "change", "%.10g", change);
+		close_with(json, '}');
+	}
+	close_with(json, ']');
+}
+
+static void put_differences(struct json *json, const struct pp_row *row)
+{
+	open_with(json, "differences", '[');
+	for (size_t i = 0; i < json->report->columns; i++) {
+		struct pp_difference difference;
+
+		if (!pp_row_difference(json->report, row, i, 1, &difference)) {
+			put(json, NULL, "null");
+			continue;
+		}
+		open_with(json, NULL, '{');
+		put(json, "points", "%.10g", difference.after - difference.before);
+		put(json, "noise", "%.10g", difference.noise);
+		put_flag(json, "significant", difference.significant);
 		close_with(json, '}');
 	}
 	close_with(json, ']');
@@ -199,7 +232,7 @@ static void begin_row(struct json *json, const struct pp_row *row)
 			put_text(json, "image", image->long_name);
 		put_text(json, "identity", image->stored->identity);
 	}
-	if (row->symbol && !row->place) {
+	if (row->symbol && !row->symbol->program && !row->place) {
 		put_text(json, "symbol", row->symbol->name);
 		put_flag(json, "unknown", row->symbol->unknown);
 		if (row->symbol->inlined)
@@ -208,9 +241,15 @@ static void begin_row(struct json *json, const struct pp_row *row)
 	}
 	if (row->self)
 		put_flag(json, "self", true);
-	put_counts(json, "counts", row->gone ? NULL : row);
+	if (row->branch)
+		put(json, "depth", "%" PRIu32, row->branch->depth);
+	put_counts(json, "counts", PP_CURRENT, row->gone ? NULL : row, false);
+	if (row->branch && row->branch->own)
+		put_counts(json, "self_counts", PP_CURRENT, row->gone ? NULL : row, true);
 	if (json->report->old)
-		put_counts(json, "old_counts", row->gone ? row : row->before);
+		put_counts(json, "old_counts", PP_OLD, row->gone ? row : row->before, false);
+	if (json->report->old && json->confidence)
+		put_differences(json, row);
 }
 
 static void put_nested(struct json *json, const char *key, const struct pp_rows *rows)
@@ -223,13 +262,15 @@ static void put_nested(struct json *json, const char *key, const struct pp_rows 
 	close_with(json, ']');
 }
 
-struct op_error *pp_view_json(const struct pp_report *report)
+struct op_error *pp_view_json(const struct pp_report *report, const struct pp_style *style)
 {
-	static const char *const views[] = { [PP_BY_IMAGE] = "images",
-					     [PP_BY_SYMBOL] = "symbols",
-					     [PP_BY_ADDRESS] = "details",
-					     [PP_BY_CALL] = "callgraph" };
-	OP_SCOPED(json_deinit) struct json json = { .report = report, .empty = true };
+	static const char *const views[] = {
+		[PP_BY_IMAGE] = "images",     [PP_BY_SYMBOL] = "symbols",
+		[PP_BY_ADDRESS] = "details",  [PP_BY_CALL] = "callgraph",
+		[PP_BY_CALLEE_TREE] = "tree", [PP_BY_CALLER_TREE] = "caller-tree"
+	};
+	OP_SCOPED(json_deinit)
+	struct json json = { .report = report, .confidence = style->confidence, .empty = true };
 
 	open_with(&json, NULL, '{');
 	put_text(&json, "format", "opscope-report");
@@ -247,7 +288,7 @@ struct op_error *pp_view_json(const struct pp_report *report)
 		if (report->grouping == PP_BY_CALL) {
 			put_nested(&json, "callers", &(*row)->below[PP_CALLERS]);
 			put_nested(&json, "callees", &(*row)->below[PP_CALLEES]);
-		} else if (report->grouping != PP_BY_SYMBOL) {
+		} else if (report->grouping == PP_BY_IMAGE || report->grouping == PP_BY_ADDRESS) {
 			put_nested(&json, views[report->grouping], &(*row)->below[PP_PARTS]);
 		}
 		close_with(&json, '}');

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "pp/view/line.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -94,6 +95,12 @@ void pp_line_percent(struct pp_line *line, double percent)
 void pp_line_change(struct pp_line *line, double percent)
 {
 	append_number(line, percent, true, percent > 0 ? RED : (percent < 0 ? GREEN : NULL));
+}
+
+void pp_line_interval(struct pp_line *line, struct pp_interval interval)
+{
+	pp_line_printf(line, "%6.2f-%-6.2f", floor(100 * interval.low) / 100,
+		       ceil(100 * interval.high) / 100);
 }
 
 void pp_line_end_field(struct pp_line *line, size_t width)

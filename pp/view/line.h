@@ -4,8 +4,11 @@
 #define OP_PP_VIEW_LINE_H
 
 #include "libop/base/buffer.h"
+#include "pp/model/noise.h"
 
 #define PP_PERCENT_WIDTH 7
+#define PP_INTERVAL_WIDTH 13
+#define PP_INTERVAL_TITLE "95% interval"
 
 struct pp_line {
 	struct op_buffer text;
@@ -32,6 +35,9 @@ void pp_line_code(struct pp_line *line, const char *code, size_t size);
 void pp_line_percent(struct pp_line *line, double percent);
 /* With a sign. */
 void pp_line_change(struct pp_line *line, double percent);
+
+/* PP_INTERVAL_WIDTH wide, and rounded outwards. */
+void pp_line_interval(struct pp_line *line, struct pp_interval interval);
 
 /* Closes a left-aligned field. It is padded only if more follows, and by at least one space. */
 void pp_line_end_field(struct pp_line *line, size_t width);

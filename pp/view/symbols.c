@@ -1,24 +1,33 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* The table of symbols, with their addresses or with their callers and callees. */
+/* The table of symbols, with their addresses, with their callers and callees, or as a tree. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "libop/base/file.h"
+#include "pp/model/tree.h"
 #include "pp/view/line.h"
 #include "pp/view/preamble.h"
 #include "pp/view/views.h"
 
 #define RULE "-------------------------------------------------------------------------------"
 #define INDENT "  "
+#define FORK "|- "
+#define LAST_FORK "`- "
+#define GUIDE "|  "
+#define NO_GUIDE "   "
 
 enum field {
 	ADDRESS,
 	SAMPLES,
 	SAMPLES_SO_FAR,
 	SHARE,
+	INTERVAL,
 	SHARE_SO_FAR,
 	CHANGE,
+	OWN_SAMPLES,
+	OWN_SHARE,
+	OWN_INTERVAL,
 	POSITION,
 	IMAGE,
 	APPLICATION,
@@ -30,11 +39,20 @@ static const struct {
 	const char *title;
 	size_t width;
 } fields[FIELDS] = {
-	[ADDRESS] = { "vma", 9 },	    [SAMPLES] = { "", 9 },
-	[SAMPLES_SO_FAR] = { "cum. ", 14 }, [SHARE] = { "%", 9 },
-	[SHARE_SO_FAR] = { "cum. %", 11 },  [CHANGE] = { "diff %", 10 },
-	[POSITION] = { "linenr info", 28 }, [IMAGE] = { "image name", 25 },
-	[APPLICATION] = { "app name", 25 }, [SYMBOL] = { "symbol name", 0 },
+	[ADDRESS] = { "vma", 9 },
+	[SAMPLES] = { "", 9 },
+	[SAMPLES_SO_FAR] = { "cum. ", 14 },
+	[SHARE] = { "%", 9 },
+	[INTERVAL] = { PP_INTERVAL_TITLE, PP_INTERVAL_WIDTH + 2 },
+	[SHARE_SO_FAR] = { "cum. %", 11 },
+	[CHANGE] = { "diff %", 10 },
+	[OWN_SAMPLES] = { "", 9 },
+	[OWN_SHARE] = { "%", 9 },
+	[OWN_INTERVAL] = { PP_INTERVAL_TITLE, PP_INTERVAL_WIDTH + 2 },
+	[POSITION] = { "linenr info", 28 },
+	[IMAGE] = { "image name", 25 },
+	[APPLICATION] = { "app name", 25 },
+	[SYMBOL] = { "symbol name", 0 },
 };
 
 struct table {
@@ -43,6 +61,8 @@ struct table {
 	bool shown[FIELDS];
 	int address_digits;
 	struct pp_line line;
+	/* In a tree, the lines that lead past the present row. */
+	struct op_buffer guides;
 	/* For each column: the running totals of the table, then those of a nested list. */
 	struct pp_tally *sums;
 };
@@ -50,11 +70,14 @@ struct table {
 static void table_deinit(struct table *table)
 {
 	pp_line_deinit(&table->line);
+	op_buffer_deinit(&table->guides);
 	free(table->sums);
 }
 
 static void note_row(struct table *table, const struct pp_row *row, const struct pp_row *first)
 {
+	if (row->symbol->truncated)
+		return;
 	/* The two sides of a differential have images of their own. */
 	if (row->application != first->application &&
 	    strcmp(row->application->long_name, first->application->long_name) != 0)
@@ -74,6 +97,9 @@ static void choose_fields(struct table *table)
 	table->shown[ADDRESS] = style->addresses;
 	table->shown[SAMPLES_SO_FAR] = table->shown[SHARE_SO_FAR] = style->accumulated;
 	table->shown[CHANGE] = report->old != NULL;
+	table->shown[INTERVAL] = style->confidence;
+	table->shown[OWN_SAMPLES] = table->shown[OWN_SHARE] = report->grouping == PP_BY_CALLEE_TREE;
+	table->shown[OWN_INTERVAL] = table->shown[OWN_SHARE] && style->confidence;
 	table->shown[POSITION] = style->lines;
 	table->address_digits = 8;
 	op_vector_for_each(row, &report->rows.all) {
@@ -82,6 +108,11 @@ static void choose_fields(struct table *table)
 			op_vector_for_each(nested, &(*row)->below[role].all)
 				note_row(table, *nested, report->rows.all.items[0]);
 		}
+	}
+	/* A tree has the programs as rows. */
+	if (report->grouping == PP_BY_CALLEE_TREE || report->grouping == PP_BY_CALLER_TREE) {
+		table->shown[IMAGE] |= table->shown[APPLICATION];
+		table->shown[APPLICATION] = false;
 	}
 }
 
@@ -99,34 +130,75 @@ static void put_position(struct table *table, struct pp_position position)
 
 static void put_title(struct table *table, enum field field, size_t column)
 {
-	bool has_unit = field == SAMPLES || field == SAMPLES_SO_FAR;
+	const struct pp_column *counted = &table->report->model->columns.items[column];
+	bool waiting = pp_event_is_waiting(counted->event);
 
-	pp_line_printf(&table->line, "%s%s", fields[field].title,
-		       has_unit ? pp_column_unit(&table->report->model->columns.items[column]) :
-				  "");
+	if (table->shown[OWN_SAMPLES] && (field == SAMPLES || field == OWN_SAMPLES))
+		pp_line_printf(&table->line, "%s%s", field == SAMPLES ? "total" : "self",
+			       waiting ? " ms" : "");
+	else
+		pp_line_printf(
+			&table->line, "%s%s", fields[field].title,
+			field == SAMPLES || field == SAMPLES_SO_FAR ? pp_column_unit(counted) : "");
+}
+
+static void put_change(struct table *table, const struct pp_row *row, size_t column)
+{
+	double change;
+
+	if (table->style->confidence && !pp_row_changed(table->report, row, column))
+		pp_line_printf(&table->line, "~");
+	else if (row->gone)
+		pp_line_printf(&table->line, "---");
+	else if (pp_row_change(row, column, &change))
+		pp_line_change(&table->line, change);
+	else
+		pp_line_printf(&table->line, "+++");
 }
 
 static void put_number(struct table *table, enum field field, const struct pp_row *row,
 		       size_t column, struct pp_tally sum)
 {
-	const struct pp_column *counted = &table->report->model->columns.items[column];
+	const struct pp_model *model = table->report->model;
+	const struct pp_tally *tallies = field >= OWN_SAMPLES ? row->branch->own : row->tallies;
 	struct pp_line *line = &table->line;
-	double change;
 
-	if (field == SAMPLES)
-		pp_line_printf(line, "%" PRIu64, pp_column_amount(counted, row->tallies[column]));
-	else if (row->gone)
+	if (field == CHANGE)
+		put_change(table, row, column);
+	else if (row->gone && field != SAMPLES)
 		pp_line_printf(line, "---");
-	else if (field == SAMPLES_SO_FAR)
-		pp_line_printf(line, "%" PRIu64, pp_column_amount(counted, sum));
-	else if (field == SHARE)
-		pp_line_percent(line, pp_row_share(row, column));
-	else if (field == SHARE_SO_FAR)
-		pp_line_percent(line, pp_share(sum, row->whole[column]));
-	else if (pp_row_change(row, column, &change))
-		pp_line_change(line, change);
+	else if (field == SAMPLES || field == OWN_SAMPLES || field == SAMPLES_SO_FAR)
+		pp_line_printf(line, "%" PRIu64,
+			       pp_column_amount(&model->columns.items[column],
+						field == SAMPLES_SO_FAR ? sum : tallies[column]));
+	else if (field == INTERVAL || field == OWN_INTERVAL)
+		pp_line_interval(line, pp_share_interval(model, tallies, row->whole, column));
 	else
-		pp_line_printf(line, "+++");
+		pp_line_percent(line, pp_share(field == SHARE_SO_FAR ? sum : tallies[column],
+					       row->whole[column]));
+}
+
+/* Only a root's children and forks are indented, or a deep stack would run off the screen. */
+static bool is_indented(const struct pp_row *row)
+{
+	const struct pp_row *parent = row->branch->parent;
+
+	return parent &&
+	       (!parent->branch->parent || parent->branch->first_child->branch->next_sibling);
+}
+
+static void put_guides(struct table *table, const struct pp_row *row)
+{
+	size_t levels = 0;
+
+	for (const struct pp_row *up = row->branch->parent; up; up = up->branch->parent)
+		levels += is_indented(up);
+	op_buffer_truncate(&table->guides, levels * strlen(GUIDE));
+	pp_line_printf(&table->line, "%s", op_buffer_text(&table->guides));
+	if (!is_indented(row))
+		return;
+	pp_line_printf(&table->line, "%s", row->branch->next_sibling ? FORK : LAST_FORK);
+	op_buffer_append_text(&table->guides, row->branch->next_sibling ? GUIDE : NO_GUIDE);
 }
 
 static void put_name(struct table *table, enum field field, const struct pp_row *row)
@@ -140,7 +212,11 @@ static void put_name(struct table *table, enum field field, const struct pp_row 
 	} else if (field == POSITION) {
 		put_position(table, row->place ? row->place->position : row->symbol->position);
 	} else if (field == SYMBOL) {
-		pp_line_name(line, row->symbol->name);
+		if (row->branch)
+			put_guides(table, row);
+		pp_line_name(line, row->symbol->program && table->style->long_names ?
+					   row->image->long_name :
+					   row->symbol->name);
 		pp_line_printf(line, "%s%s", row->symbol->inlined ? " [inlined]" : "",
 			       row->self ? " [self]" : "");
 	} else {
@@ -156,7 +232,7 @@ static void put_field(struct table *table, enum field field, const struct pp_row
 		return;
 	if (!row)
 		put_title(table, field, column);
-	else if (field >= SAMPLES && field <= CHANGE)
+	else if (field >= SAMPLES && field < POSITION)
 		put_number(table, field, row, column, sums[column]);
 	else
 		put_name(table, field, row);
@@ -169,7 +245,7 @@ static void print_row(struct table *table, const struct pp_row *row, struct pp_t
 	for (size_t column = 0; column < table->report->columns; column++) {
 		if (row && !row->gone)
 			pp_tally_add(&sums[column], row->tallies[column]);
-		for (enum field field = SAMPLES; field <= CHANGE; field++)
+		for (enum field field = SAMPLES; field < POSITION; field++)
 			put_field(table, field, row, column, sums);
 	}
 	for (enum field field = POSITION; field < FIELDS; field++)
@@ -211,5 +287,6 @@ struct op_error *pp_view_symbols(const struct pp_report *report, const struct pp
 		if (blocks)
 			puts(RULE);
 	}
+	OP_TRY(op_buffer_check(&table.guides));
 	return pp_line_check(&table.line);
 }

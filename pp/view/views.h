@@ -13,6 +13,8 @@ struct pp_style {
 	bool addresses;
 	bool accumulated;
 	bool lines;
+	/* Intervals, and in a differential only the changes beyond the noise. */
+	bool confidence;
 	bool coloured;
 };
 
@@ -32,6 +34,7 @@ OP_MUST_CHECK struct op_error *pp_view_xml(const struct pp_report *report,
 					   const struct pp_command *command, bool lines,
 					   const struct pp_code *code);
 
-OP_MUST_CHECK struct op_error *pp_view_json(const struct pp_report *report);
+OP_MUST_CHECK struct op_error *pp_view_json(const struct pp_report *report,
+					    const struct pp_style *style);
 
 #endif

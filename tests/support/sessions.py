@@ -15,7 +15,7 @@ from .harness import CommandTest, run_folder
 NONE = 0xffffffff
 FILE, KERNEL, MODULE, VDSO, ANONYMOUS = range(5)
 LIB, WITH_KERNEL, THREAD, CPU = 1, 2, 4, 8
-FLAT, COMPLETE = 0, 1
+FLAT, COMPLETE, CUT = range(3)
 
 SOURCES = {
     "demo.c": """\
@@ -114,18 +114,19 @@ def shared_demo():
     return build_demo(folder)
 
 
-def event(name="CPU_CYCLES", count=100000, mask=0, frequency=0, precise=0):
-    return name, "Ticks", count, mask, frequency, precise
+def event(name="CPU_CYCLES", count=100000, mask=0, frequency=0, precise=0, timed=0):
+    return name, "Ticks", count, mask, frequency, precise, timed
 
 
 class Session:
     """Collects samples, and writes them through the store's own writer."""
 
     def __init__(self, application=None, events=(event(),), separation=LIB | WITH_KERNEL,
-                 notes="", vmlinux="", word_size=8):
+                 notes="", vmlinux="", word_size=8, start=0):
         self.application, self.events, self.images = application, events, []
         self.records = [("event", *each) for each in events]
-        self.records.append(("run", word_size, separation, notes, vmlinux))
+        self.records.append(("run", word_size, separation, notes, vmlinux, int(start * 10 ** 9)))
+        self.elapsed_ns = 0
 
     def number(self, image):
         if image not in self.images:
@@ -138,13 +139,20 @@ class Session:
         return self.images.index(image)
 
     def add(self, samples, *stack, event=0, weight=None, application=None, comm="demo", cgroup="",
-            tgid=NONE, tid=NONE, cpu=NONE):
+            tgid=NONE, tid=NONE, cpu=NONE, root=None):
         """`stack` has the outermost frame first."""
         frames = [(self.number(image), image.offset(address)) for image, address in stack]
         owner = self.number(application or self.application or stack[0][0])
         self.records.append(("count", event, owner, comm, cgroup, tgid, tid, cpu, samples,
                              weight or samples * self.events[event][2],
-                             COMPLETE if len(stack) > 1 else FLAT, len(stack), *sum(frames, ())))
+                             root or (COMPLETE if len(stack) > 1 else FLAT), len(stack),
+                             *sum(frames, ())))
+        return self
+
+    def tick(self, seconds=1):
+        """Ends a slice of the time line."""
+        start, self.elapsed_ns = self.elapsed_ns, self.elapsed_ns + int(seconds * 1e9)
+        self.records.append(("slice", start, self.elapsed_ns))
         return self
 
     def lose(self, cause, samples):
@@ -153,7 +161,7 @@ class Session:
 
     def write(self, directory, name="current", seconds=1.0, finished=True):
         fields = [field for record in self.records for field in record]
-        fields += ["end", int(seconds * 1e9), int(finished)]
+        fields += ["end", max(int(seconds * 1e9), self.elapsed_ns), int(finished)]
         tool = Path(os.environ["OPSCOPE_TEST_BUILD"]) / "tests" / "tools" / "make_session"
         subprocess.run([tool, directory / "samples" / name], check=True,
                        input=b"".join(os.fsencode(str(field)) + b"\0" for field in fields))

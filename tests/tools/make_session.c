@@ -47,6 +47,7 @@ static struct op_error *add_event(struct maker *maker)
 	event->unit_mask = wide(maker);
 	event->frequency = number(maker);
 	event->precise = number(maker);
+	event->timed = number(maker);
 	event->kernel = event->user = true;
 	return NULL;
 }
@@ -62,6 +63,7 @@ static struct op_error *begin_run(struct maker *maker)
 	run.separation = number(maker);
 	run.notes = text(maker);
 	run.vmlinux = text(maker);
+	run.wall_start_ns = (int64_t)wide(maker);
 	return op_store_begin_run(maker->store, &run, maker->events, maker->event_count,
 				  maker->event_ids);
 }
@@ -129,6 +131,13 @@ static struct op_error *add_loss(struct maker *maker)
 	return op_store_loss(maker->store, &loss);
 }
 
+static struct op_error *end_slice(struct maker *maker)
+{
+	int64_t start_ns = (int64_t)wide(maker);
+
+	return op_store_commit(maker->store, start_ns, (int64_t)wide(maker));
+}
+
 static struct op_error *end_run(struct maker *maker)
 {
 	int64_t duration_ns = (int64_t)wide(maker);
@@ -144,7 +153,7 @@ static struct op_error *read_record(struct maker *maker)
 		struct op_error *(*read)(struct maker *maker);
 	} records[] = { { "event", add_event }, { "run", begin_run },	{ "image", add_image },
 			{ "name", add_name },	{ "count", add_count }, { "loss", add_loss },
-			{ "end", end_run } };
+			{ "slice", end_slice }, { "end", end_run } };
 	const char *name = text(maker);
 
 	for (size_t i = 0; i < OP_COUNT_OF(records); i++) {

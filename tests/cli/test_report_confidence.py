@@ -1,0 +1,138 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Intervals, differentials beyond the noise, and the gate."""
+import json
+import re
+from random import Random
+
+from support.harness import slow
+from support.sessions import Image, ReportTest, Session
+from support.simulation import APP, Process, binomial, coverage, session_of
+
+SIDES = "{", "session:old", "}", "{", "session:new", "}"
+MANY = Image("/opt/many", {f"f{i}": (0x100 * (i + 1), 16) for i in range(200)})
+
+
+def steady(hot, seconds=10, rate=1000):
+    session = Session(APP)
+    for _ in range(seconds):
+        session.add(hot, APP.at("hot")).add(rate - hot, APP.at("rest")).tick()
+    return session
+
+
+class Intervals(ReportTest):
+    def interval(self, *words):
+        rows = json.loads(self.report("-l", "--json", "--confidence", *words))["rows"]
+        return next(row for row in rows if row["symbol"] == "hot")["counts"][0]["interval"]
+
+    def check_coverage(self, processes, runs):
+        for seed, process in enumerate(processes):
+            random = Random(seed)
+            session_of([list(process.counts(random)) for _ in range(runs)]) \
+                .write(self.data, str(seed))
+            covered = coverage(self.report("-l", "--json", "--confidence", f"session:{seed}"),
+                               process.truth())
+            print(f"{process}: {covered:.1f}% covered")
+            self.assertTrue(93 <= covered <= 99, f"{process} is covered {covered}% of the time")
+
+    def test_coverage(self):
+        self.check_coverage([Process(10, 1, 1, .05, .05), Process(30, 1, 1, .2, .02)], 600)
+
+    @slow
+    def test_coverage_of_many_kinds(self):
+        self.check_coverage([
+            Process(1, 1, 1, .2, .2), Process(10, 1, 1, .2, .2), Process(10, 1, 1, .001, .001),
+            Process(10, .3, .3, .22, .18), Process(10, .3, .3, .6, .1), Process(30, 1, 1, .6, .1),
+            Process(60, 3, 3, .6, .1), Process(60, .5, 4, .8, .05), Process(300, 10, 10, .3, .05),
+        ], 2000)
+
+    def test_steady_samples_get_the_binomial_interval(self):
+        # Wilson's interval for 81 of 263, from Newcombe, Statistics in Medicine 17 (1998).
+        steady(81, 1, 263).write(self.data)
+        self.assertEqual([round(end, 2) for end in self.interval()], [25.53, 36.62])
+        steady(200).write(self.data, "long")
+        self.assertEqual([round(end, 1) for end in self.interval("session:long")], [19.2, 20.8])
+
+    def test_sessions_are_the_batches_when_there_are_several(self):
+        for name, hot in ("a", 100), ("b", 200), ("c", 300):
+            steady(hot).write(self.data, name)
+        low, high = self.interval("session:a,b,c")
+        self.assertTrue(low < 10 and high > 40, (low, high))
+
+    def test_layouts(self):
+        steady(200).write(self.data)
+        self.assertEqual(self.table("-l", "--confidence"),
+                         "samples  %        95% interval   symbol name\n"
+                         "8000     80.0000   79.20-80.78   rest\n"
+                         "2000     20.0000   19.22-20.80   hot\n")
+        self.assertIn("|      %| 95% interval|\n" + "-" * 32 + "\n    10000 100.000  99.96-100.00 app",
+                      self.table("--confidence"))
+        for view, shares in ("-d", 2), ("-c", 1), ("--tree", 2), ("--tree=callers", 2):
+            shown = self.table("--confidence", *{"-d": ["-%"]}.get(view, []), view)
+            self.assertEqual(shown.count("19.22-20.80"), shares, shown)
+
+    def test_a_short_recording_is_said_to_be_one(self):
+        steady(200, 2).write(self.data)
+        self.assertIn("too few seconds", self.run_command("opreport", "--confidence").stderr)
+
+
+class Changes(ReportTest):
+    def gate(self, points, status, *words):
+        return self.run_command("opreport", "-l", f"--fail-on-regression={points}", *words, *SIDES,
+                                status=status)
+
+    def test_only_changes_beyond_the_noise_are_marked(self):
+        for name, counts in ("old", (2000, 3000, 5000, 0, 2)), ("new", (2600, 3040, 4300, 60, 0)):
+            session = Session(MANY)
+            for number, samples in enumerate(counts):
+                if samples:
+                    session.add(samples, MANY.at(f"f{number}"))
+            session.write(self.data, name)
+        for view in "-l", "-c", "--tree=callers":
+            marks = re.findall(r"(?m)^\d.* (\S+) +(f\d)$",
+                               self.table(view, "--confidence", "-t0", *SIDES))
+            self.assertEqual({name: mark[:3] for mark, name in marks},
+                             {"f0": "+30", "f1": "~", "f2": "-13", "f3": "+++", "f4": "~"})
+
+    def test_many_symbols_do_not_make_false_alarms(self):
+        random, alarms = Random(1), 0
+        for pair in range(20):
+            session = Session(MANY)
+            for _ in "old", "new":
+                for name in MANY.symbols:
+                    session.add(binomial(random, 10000, .005), MANY.at(name))
+                session.tick()
+            session.write(self.data, str(pair))
+            report = self.report("-l", "--json", "--confidence", f"session:{pair}",
+                                 "{", "time:0-1", "}", "{", "time:1-2", "}")
+            alarms += '"significant": true' in report
+        self.assertLessEqual(alarms, 2)
+
+    def test_the_gate_names_a_regression_whatever_is_shown(self):
+        steady(200).write(self.data, "old")
+        steady(260).write(self.data, "new")
+        said = self.gate(2, 2, "-t", "50").stderr
+        self.assertIn("regression: hot in app grew from 20.00% to 26.00%", said)
+        self.assertNotIn("rest", said)
+        self.assertIn("+30.0000", self.gate(5, 2).stdout)
+        self.gate(7, 0)
+
+    def test_too_few_samples_says_how_many_would_do(self):
+        for name in "old", "new":
+            steady(20, rate=100).write(self.data, name)
+        needed = int(re.search(r"takes about (\d+) ", self.gate(2, 3).stderr)[1])
+        for factor, status in (1, 0), (.8, 3):
+            rate = int(factor * needed / 10)
+            for name in "old", "new":
+                steady(rate // 5, rate=rate).write(self.folder / str(factor), name)
+            self.gate(2, status, f"--session-dir={self.folder / str(factor)}")
+
+    def test_a_handful_of_samples_decides_nothing(self):
+        Session(APP).add(3, APP.at("rest")).write(self.data, "old")
+        Session(APP).add(3, APP.at("hot")).write(self.data, "new")
+        self.gate(5, 3)
+
+    def test_refusals(self):
+        for points in "0", "-1", "nan", "two", "", "101":
+            self.assertIn("percentage points", self.gate(points, 1).stderr)
+        self.assertIn("needs a differential", self.refusal("opreport", "--fail-on-regression=1"))
+        self.assertIn("no profile", self.gate(1, 1, "--session-dir=.").stderr)
