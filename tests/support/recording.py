@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Recording on this machine, and reading the result as rows."""
+import json
+import os
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from .harness import workload
+from .sessions import ReportTest
+
+
+class Row(NamedTuple):
+    application: str
+    image: str
+    symbol: str
+    samples: int
+
+
+def spinner(name, *flags):
+    """A program, or with -shared a library, that spends its time in a function of that name."""
+    return workload("spinner", f"-DNAME={name}", "-fPIC", *flags)
+
+
+class RecordingTest(ReportTest):
+    """Whatever records, it records into self.data."""
+
+    def record(self, *words, rate=4000, **options):
+        return self.run_command("operf", "-F", rate, *words, **options)
+
+    def await_start(self, operf):
+        self.assertTrue(any("Profiler started" in line for line in operf.stderr))
+
+    def opcontrol(self, *words, **options):
+        if not getattr(self, "may_have_daemon", False):
+            self.may_have_daemon = True
+            self.addCleanup(self.opcontrol, "--shutdown", status=None)
+        return self.run_command("opcontrol", f"--config={self.folder}/daemonrc",
+                                f"--session-dir={self.data}", *words, **options)
+
+    def daemon_pid(self):
+        return int(re.match(r"Daemon \w+: pid (\d+)", self.opcontrol("--status").stdout)[1])
+
+    def document(self, *words, **options):
+        return json.loads(self.report("--json", *words, **options))
+
+    def rows(self, *words, **options):
+        """Paths are cut to their last part."""
+        return [Row(os.path.basename(row.get("application", "")), os.path.basename(row["image"]),
+                    row["symbol"], sum(count["samples"] for count in row["counts"]))
+                for row in self.document("-l", "--threshold=0", *words, **options)["rows"]]
+
+    def samples_by(self, *fields, spec=(), **options):
+        """A Counter. Its keys are tuples if there are several fields."""
+        found = Counter()
+        for row in self.rows(*spec, **options):
+            key = tuple(getattr(row, field) for field in fields)
+            found[key if len(key) > 1 else key[0]] += row.samples
+        return found
+
+    def losses(self, *words):
+        found = Counter()
+        for loss in self.document(*words)["sessions"][0]["losses"]:
+            found[loss["cause"]] += loss["samples"]
+        return found
+
+    def assert_three_to_one(self, three, one, points=5):
+        self.assert_share(three, three + one, 0.75, points)

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Work that takes a known CPU time, however busy the machine is. */
+#ifndef OP_TESTS_WORKLOADS_SPIN_H
+#define OP_TESTS_WORKLOADS_SPIN_H
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define REQUIRE(condition)                  \
+	do {                                \
+		if (!(condition)) {         \
+			perror(#condition); \
+			exit(3);            \
+		}                           \
+	} while (0)
+
+static inline double used_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+	return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+/* The time is the calling function's own. */
+static inline __attribute__((always_inline)) void spin_for(double milliseconds)
+{
+	for (double end = used_ms() + milliseconds; used_ms() < end;)
+		for (volatile int turn = 0; turn < 20000; turn++)
+			continue;
+}
+
+#endif
