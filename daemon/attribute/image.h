@@ -24,7 +24,10 @@ struct image {
 
 	/* Fixed before the image is first counted. */
 
-	/* The addresses in an OP_IMAGE_KERNEL are absolute, and take in the modules. */
+	/*
+	 * The addresses in an OP_IMAGE_KERNEL are absolute, and take in the modules. An
+	 * OP_IMAGE_MODULE is one function that the kernel generated, and its path is the name.
+	 */
 	enum op_image_kind kind;
 	char *path;
 	/* Of the file, when it was opened. */
@@ -34,6 +37,8 @@ struct image {
 	uint32_t generation;
 	/* It is memory that a runtime may have generated code in. */
 	bool may_be_jit;
+	bool is_elf;
+	bool is_missing;
 	/* Why a file that should have been opened was not. */
 	struct op_error *trouble;
 	/* For the kernel: its source makes another image each time a module is loaded. */

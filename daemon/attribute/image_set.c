@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/attribute/image_set.h"
 
+#include <elf.h>
 #include <string.h>
 #include <sys/auxv.h>
 
@@ -61,6 +62,13 @@ static void attach(const struct image_set *set, struct image *image, int fd,
 		image_keep_code(image, fd, status);
 }
 
+static bool starts_as_elf(int fd)
+{
+	char magic[SELFMAG];
+
+	return pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
 struct op_error *image_set_file(struct image_set *set, const struct mapped_file *file,
 				struct image **image)
 {
@@ -76,9 +84,13 @@ struct op_error *image_set_file(struct image_set *set, const struct mapped_file 
 		key.details[4] = (uint64_t)op_timespec_ns(status.st_ctim);
 	}
 	OP_TRY(intern(set, key, file->path, image, &is_new));
-	if (is_new && trouble)
+	if (!is_new)
+		return NULL;
+	(*image)->is_missing = trouble;
+	(*image)->is_elf = !trouble && starts_as_elf(fd);
+	if (trouble)
 		(*image)->trouble = op_steal(trouble);
-	else if (is_new)
+	else
 		attach(set, *image, op_steal_fd(&fd), &status);
 	return NULL;
 }

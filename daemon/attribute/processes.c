@@ -10,10 +10,13 @@
 
 /* A thread goes on running in the kernel, and being sampled, after its exit is announced. */
 #define LINGER_NS (2 * OP_NS_PER_SECOND)
+#define ANCESTORS_TO_ASK 4
 
 /* One program's life in a process: an exec starts another. */
 struct process {
 	uint32_t tgid;
+	/* Or 0. */
+	uint32_t parent_tgid;
 	unsigned int threads;
 	int64_t birth_ns;
 	/* What happened before this is in `space` already. */
@@ -41,6 +44,8 @@ struct processes {
 	struct tally *tally;
 	struct image_set images;
 	struct image *kernel;
+	/* What the kernel has generated while we listened, such as BPF programs. */
+	struct address_space kernel_code;
 	/* Of struct slot. Threads own their processes. */
 	struct op_table by_tgid, by_tid;
 	int64_t doubted_ns;
@@ -155,6 +160,7 @@ void processes_destroy(struct processes *processes)
 	op_table_deinit(&processes->by_tid);
 	op_table_deinit(&processes->by_tgid);
 	image_set_deinit(&processes->images);
+	address_space_deinit(&processes->kernel_code);
 	image_release(processes->kernel);
 	free(processes);
 }
@@ -165,6 +171,21 @@ static bool is_plain_memory(const char *path)
 	       op_text_after(path, "/anon_hugepage") || op_text_after(path, "/SYSV");
 }
 
+/* A process in a container can be gone before we look. Its ancestors have the same files. */
+static struct op_error *find_file(struct processes *processes, const struct process *process,
+				  struct mapped_file file, struct image **image)
+{
+	OP_TRY(image_set_file(&processes->images, &file, image));
+	for (int i = 0; (*image)->is_missing && i < ANCESTORS_TO_ASK; i++) {
+		process = look_up(&processes->by_tgid, process->parent_tgid);
+		if (!process || !process->tgid)
+			break;
+		file.tid = process->tgid;
+		OP_TRY(image_set_file(&processes->images, &file, image));
+	}
+	return NULL;
+}
+
 static struct op_error *add_mapping(struct processes *processes, struct process *process,
 				    const struct mapped_file *file, struct image **image)
 {
@@ -172,13 +193,19 @@ static struct op_error *add_mapping(struct processes *processes, struct process 
 
 	if (strcmp(file->path, "[vdso]") == 0) {
 		OP_TRY(image_set_vdso(&processes->images, file->start, true, &mapping.image));
-	} else if (is_plain_memory(file->path) || *file->path == '[') {
+	} else if (!is_plain_memory(file->path) && *file->path != '[') {
+		mapping.offset = file->offset;
+		OP_TRY(find_file(processes, process, *file, &mapping.image));
+		/* Some runtimes generate code in a memfd, to map it once to write and once to run.
+		 */
+		if (op_text_after(file->path, "/memfd:") && !mapping.image->is_elf &&
+		    !process->awaits_program)
+			mapping.image = NULL;
+	}
+	if (!mapping.image) {
 		mapping.offset = file->start;
 		OP_TRY(image_set_anonymous(&processes->images, *file->path == '[' ? file->path : "",
 					   process->tgid, process->birth_ns, &mapping.image));
-	} else {
-		mapping.offset = file->offset;
-		OP_TRY(image_set_file(&processes->images, file, &mapping.image));
 	}
 	*image = mapping.image;
 	return address_space_map(&process->space, mapping);
@@ -289,17 +316,21 @@ struct op_error *processes_fork(struct processes *processes, struct actor parent
 		return add_thread(processes, creator->process, child.tid, creator->task.name,
 				  &thread);
 	OP_TRY(add_process(processes, child, creator->task.name, &thread));
+	thread->process->parent_tgid = parent.tgid;
 	image_assign(&thread->process->application, creator->process->application);
 	return address_space_copy(&creator->process->space, &thread->process->space);
 }
 
 struct op_error *processes_exec(struct processes *processes, struct actor actor)
 {
+	const struct process *former = look_up(&processes->by_tgid, actor.tgid);
+	uint32_t parent_tgid = former ? former->parent_tgid : 0;
 	struct thread *thread;
 
 	if (is_known_already(processes, actor))
 		return NULL;
 	OP_TRY(add_process(processes, actor, "", &thread));
+	thread->process->parent_tgid = parent_tgid;
 	thread->process->awaits_program = true;
 	return NULL;
 }
@@ -337,6 +368,21 @@ struct op_error *processes_map(struct processes *processes, struct actor actor,
 	return NULL;
 }
 
+struct op_error *processes_kernel_code(struct processes *processes, uint64_t start, uint32_t size,
+				       const char *name)
+{
+	OP_AUTO(image_release) struct image *image = NULL;
+	struct mapping mapping = { start, start + size, start, processes->kernel };
+
+	if (name) {
+		OP_TRY(image_create(OP_IMAGE_MODULE, name, &image));
+		image->size = size;
+		mapping.offset = 0;
+		mapping.image = image;
+	}
+	return address_space_map(&processes->kernel_code, mapping);
+}
+
 void processes_exit(struct processes *processes, struct actor actor)
 {
 	struct thread *thread = look_up(&processes->by_tid, actor.tid);
@@ -362,7 +408,10 @@ static struct op_error *locate(struct processes *processes, struct process *proc
 	switch (frame.where) {
 	case IN_KERNEL:
 		*location = (struct location){ processes->kernel, frame.address };
-		return NULL;
+		mapping = address_space_find(&processes->kernel_code, frame.address);
+		if (!mapping)
+			return NULL;
+		break;
 	case IN_HYPERVISOR:
 		return image_set_label(images, OP_IMAGE_HYPERVISOR, HYPERVISOR_LABEL,
 				       &location->image);

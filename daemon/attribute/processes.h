@@ -48,6 +48,9 @@ OP_MUST_CHECK struct op_error *processes_rename(struct processes *processes, str
 /* The file's path may also be the kernel's name for anonymous memory. */
 OP_MUST_CHECK struct op_error *processes_map(struct processes *processes, struct actor actor,
 					     const struct mapped_file *file);
+/* A function that the kernel has generated, or with a NULL name, freed. */
+OP_MUST_CHECK struct op_error *processes_kernel_code(struct processes *processes, uint64_t start,
+						     uint32_t size, const char *name);
 void processes_exit(struct processes *processes, struct actor actor);
 bool processes_has_exited(const struct processes *processes, struct actor actor);
 

@@ -210,6 +210,10 @@ static struct op_error *store_image(struct session *session, struct image *image
 		       kernel_frames_store_core(&session->kernel, session->store,
 						&image->store_id) :
 		       op_store_image(session->store, &stored, &image->store_id));
+	if (image->kind == OP_IMAGE_MODULE)
+		OP_TRY(op_store_name(
+			session->store,
+			&(struct op_name){ image->store_id, 0, image->size, image->path }));
 	image->store_serial = session->store_serial;
 	return NULL;
 }

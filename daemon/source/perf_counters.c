@@ -51,7 +51,8 @@ static struct op_perf_request request_for(const struct plan *plan, uint32_t inde
 
 	if (index == OP_NONE) {
 		attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = 1;
-		attr->cgroup = plan->counters->has_cgroups;
+		/* The second came with Linux 5.7, and the first before it. */
+		attr->ksymbol = attr->cgroup = plan->counters->has_cgroups;
 		/* A mapped file is best opened while its process still lives. */
 		attr->wakeup_watermark = 1;
 		request.precise = 0;

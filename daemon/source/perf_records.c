@@ -182,6 +182,22 @@ static struct op_error *take_cgroup(struct perf_records *records, struct op_curs
 	return cgroups_add(&records->cgroups, id, op_cursor_string(fields));
 }
 
+static struct op_error *take_kernel_symbol(struct perf_records *records, struct op_cursor *fields)
+{
+	uint64_t start = op_cursor_u64(fields);
+	uint32_t size = op_cursor_u32(fields);
+
+	/* Its type. */
+	op_cursor_u16(fields);
+
+	bool is_freed = op_cursor_u16(fields) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
+	const char *name = op_cursor_string(fields);
+
+	if (fields->failed || start + size <= start)
+		return NULL;
+	return processes_kernel_code(records->processes, start, size, is_freed ? NULL : name);
+}
+
 struct op_error *perf_records_lost(struct perf_records *records, uint32_t event, uint64_t count)
 {
 	struct tally *tally = records->source->tally;
@@ -235,6 +251,8 @@ struct op_error *perf_records_take(struct perf_records *records, const struct pe
 	case PERF_RECORD_SWITCH:
 	case PERF_RECORD_SWITCH_CPU_WIDE:
 		return take_switch(records, header, &fields, time_ns);
+	case PERF_RECORD_KSYMBOL:
+		return take_kernel_symbol(records, &fields);
 	case PERF_RECORD_CGROUP:
 		return take_cgroup(records, &fields);
 	case PERF_RECORD_LOST:

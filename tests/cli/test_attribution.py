@@ -2,6 +2,7 @@
 """Which image a sample belongs to, while processes, files and namespaces come and go."""
 import os
 import shutil
+from collections import Counter
 from pathlib import Path
 
 from support.harness import NOBODY, needs, needs_root, slow, workload
@@ -212,7 +213,7 @@ class Kernel(AttributionTest):
     @needs_root
     def test_kernel_functions_are_those_of_kallsyms(self):
         self.work("zero")
-        found = self.samples_by("symbol", spec=[f"image:*{KERNEL}"])
+        found = Counter({row.symbol: row.samples for row in self.rows() if row.image == KERNEL})
         known = {line.split()[2] for line in Path("/proc/kallsyms").read_text().splitlines()}
         self.assertGreater(sum(found.values()), 1000)
         self.assertLessEqual(set(found), known)
@@ -248,8 +249,8 @@ class Kernel(AttributionTest):
         hidden.write_text("0000000000000000 T _text\n0000000000000000 T read_zero\n")
         self.run_command("unshare", "--mount", "sh", "-ec", "mount --bind kallsyms /proc/kallsyms; "
                          f"operf {workload('kernel_work')} zero")
-        self.assertEqual([row.symbol for row in self.rows() if row.image == KERNEL],
-                         ["(no symbols)"])
+        self.assertEqual([row.symbol for row in self.rows() if KERNEL in row.image],
+                         ["/no-vmlinux"])
         self.assertIn("kptr_restrict", self.run_command("opreport", "-l").stderr)
 
 

@@ -1,11 +1,32 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A real debuginfod server, reached on loopback. It has no option to listen only there."""
+"""A real debuginfod server on loopback."""
+import ctypes
+import fcntl
 import http.client
+import os
 import socket
+import struct
+
+CLONE_NEWNET = 0x40000000
+SIOCSIFFLAGS = 0x8914
+IFF_UP = 1
+
+
+def isolate_network(test):
+    """Until the test ends, this thread and its children have loopback and nothing else."""
+    libc = ctypes.CDLL(None)
+    former = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
+    test.addCleanup(os.close, former)
+    if libc.unshare(CLONE_NEWNET):
+        test.skipTest("debuginfod listens on every interface, and only root can confine it")
+    test.addCleanup(lambda: test.assertEqual(libc.setns(former, CLONE_NEWNET), 0))
+    with socket.socket() as handle:
+        fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
 
 
 def serve(test, folder, build_id):
     """Serves `folder` until the test ends. Returns a client's environment once it has the build."""
+    isolate_network(test)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     server = test.start_command("debuginfod", "-d", ":memory:", "-c", "1", "-p", port, "-F", folder)

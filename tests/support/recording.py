@@ -17,6 +17,10 @@ class Row(NamedTuple):
     samples: int
 
 
+def _short(path):
+    return re.sub(r"@[0-9a-f]{8}$", "", os.path.basename(path))
+
+
 def spinner(name, *flags):
     """A program, or with -shared a library, that spends its time in a function of that name."""
     return workload("spinner", f"-DNAME={name}", "-fPIC", *flags)
@@ -45,9 +49,9 @@ class RecordingTest(ReportTest):
         return json.loads(self.report("--json", *words, **options))
 
     def rows(self, *words, **options):
-        """Paths are cut to their last part."""
-        return [Row(os.path.basename(row.get("application", "")), os.path.basename(row["image"]),
-                    row["symbol"], sum(count["samples"] for count in row["counts"]))
+        """Paths are cut to their last part, without the mark that tells builds apart."""
+        return [Row(_short(row.get("application", "")), _short(row["image"]), row["symbol"],
+                    sum(count["samples"] for count in row["counts"]))
                 for row in self.document("-l", "--threshold=0", *words, **options)["rows"]]
 
     def samples_by(self, *fields, spec=(), **options):

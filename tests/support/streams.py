@@ -4,6 +4,7 @@ import struct
 
 CTX_SWITCH, CPU_SWITCH, COOKIE_SWITCH, KERNEL_ENTER, KERNEL_EXIT, MODULE_LOADED = range(1, 7)
 CTX_TGID, TRACE_BEGIN, TRACE_END, XEN_ENTER = range(7, 11)
+IBS_FETCH, IBS_OP = 13, 14
 TIME, COOKIE_DEF, ANON_MAP, THREAD_NAME, CGROUP, LOSS, PERIOD, TRACE_STATUS = range(32, 40)
 
 
@@ -12,6 +13,7 @@ class StreamWriter:
         self.word_size, self.order = word_size, ">" if big_endian else "<"
         self.escape = 2 ** (8 * word_size) - 1
         self.bytes = bytearray()
+        self.options = [f"--word-size={word_size}", *["--big-endian"] * big_endian]
 
     def words(self, *words):
         self.bytes += struct.pack(self.order + "IQ"[self.word_size == 8] * len(words), *words)
@@ -29,6 +31,12 @@ class StreamWriter:
 
     def task(self, tid, tgid, application):
         return self.record(CTX_SWITCH, tid, application).record(CTX_TGID, tgid)
+
+    def image(self, cookie):
+        return self.record(KERNEL_EXIT).record(COOKIE_SWITCH, cookie)
+
+    def samples(self, count, address, counter=0):
+        return self.words(*(address, counter) * count)
 
     def define(self, cookie, path):
         return self.extended(COOKIE_DEF, "QQq4I", cookie, 1, 0, 0, 0, 0, 0, text=path.encode())

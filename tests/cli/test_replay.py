@@ -1,0 +1,116 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""oprofiled --replay, on streams whose counts are known exactly."""
+import shutil
+
+from support.harness import NOBODY, needs_root
+from support.recording import RecordingTest
+from support.sessions import shared_demo
+from support.streams import (COOKIE_SWITCH, CPU_SWITCH, CTX_SWITCH, IBS_FETCH, IBS_OP, KERNEL_ENTER,
+                             PERIOD, TIME, TRACE_BEGIN, TRACE_END, XEN_ENTER, StreamWriter)
+
+PROGRAM, LIBRARY = 0x1a, 0x2b
+# Word sizes, and whether they are big-endian.
+FORMS = [(4, False), (4, True), (8, False), (8, True)]
+
+
+class Replay(RecordingTest):
+    def setUp(self):
+        super().setUp()
+        self.demo = shared_demo()
+        self.cookies = self.folder / "cookies"
+        self.cookies.write_text(f"1a {self.demo.program.path}\n2b {self.demo.library.path}\n")
+
+    def offset(self, symbol):
+        image = self.demo.library if symbol == "mix" else self.demo.program
+        return image.offset(image.address(symbol))
+
+    def begin(self, *form):
+        return StreamWriter(*form).record(CPU_SWITCH, 0).task(7, 7, PROGRAM).image(PROGRAM)
+
+    def replay(self, stream, *words, **options):
+        shutil.rmtree(self.data, ignore_errors=True)
+        (self.folder / "raw").write_bytes(stream.bytes)
+        return self.run_command("oprofiled", "--replay=raw", "--cookies=cookies", *stream.options,
+                                f"--session-dir={self.data}", *words, **options)
+
+    def test_exact_counts_in_each_word_size_and_byte_order(self):
+        for form in FORMS:
+            with self.subTest(form):
+                stream = self.begin(*form).samples(70, self.offset("spin"))
+                stream.image(LIBRARY).samples(20, self.offset("mix"))
+                stream.record(KERNEL_ENTER).samples(7, 0xc0001000)
+                stream.record(CPU_SWITCH, 1).task(8, 8, PROGRAM).image(PROGRAM)
+                self.replay(stream.samples(3, self.offset("idle")))
+                self.assertEqual(self.samples_by("image", "symbol"), {
+                    ("demo", "spin"): 70, ("libmix.so", "mix"): 20, ("demo", "idle"): 3,
+                    ("no-vmlinux", "/no-vmlinux"): 7})
+
+    def test_percentages_follow_weight(self):
+        stream = self.begin().extended(PERIOD, "QII", 1000, 0, 0)
+        stream.samples(30, self.offset("spin")).extended(PERIOD, "QII", 9000, 0, 0)
+        self.replay(stream.samples(10, self.offset("idle")), "--event=CPU_CYCLES:100000")
+        self.assertRegex(self.table("-l"), r"\n10 +75.0000 .*idle\n30 +25.0000 .*spin\n")
+
+    def test_each_counter_has_its_event(self):
+        stream = self.begin().samples(5, self.offset("spin")).samples(2, self.offset("spin"), 1)
+        self.replay(stream.samples(1, 0, 2), "--event=cycles:100000", "--event=instructions:50000")
+        self.assertEqual(self.counts("-l"), [("spin", 5, 2)])
+        self.assertEqual(sum(self.losses().values()), 1)
+
+    def test_threads_and_cpus_can_be_kept_apart(self):
+        stream = self.begin().samples(5, self.offset("spin")).record(CPU_SWITCH, 3)
+        stream.task(9, 7, PROGRAM).image(PROGRAM).samples(2, self.offset("idle"))
+        self.replay(stream, "--separate=thread,cpu")
+        self.assertEqual(self.samples_by("symbol", spec=["tid:9", "tgid:7", "cpu:3"]), {"idle": 2})
+
+    def test_traces_the_hypervisor_and_skipped_records(self):
+        for form in FORMS:
+            with self.subTest(form):
+                stream = self.begin(*form).record(TRACE_BEGIN).samples(1, self.offset("spin"))
+                stream.samples(1, self.offset("main") + 8).record(TRACE_END)
+                stream.record(IBS_FETCH, *range(7)).record(IBS_OP, *range(13))
+                stream.extended(900, "QQ", 2**64 - 1, 2**64 - 1).samples(2, self.offset("idle"))
+                self.replay(stream.record(XEN_ENTER).samples(4, 0x8000))
+                self.assertEqual(self.samples_by("image", "symbol"), {
+                    ("demo", "spin"): 1, ("demo", "idle"): 2, ("[hypervisor]", "[hypervisor]"): 4})
+                self.assertEqual(sum(self.losses().values()), 2)
+
+    def test_a_bad_stream_keeps_what_came_before_and_names_the_offset(self):
+        for form in FORMS:
+            for name, spoil in (("half a word", lambda s: s.bytes + b"\1"),
+                                ("half a sample", lambda s: s.words(1).bytes),
+                                ("a cut record", lambda s: s.record(CTX_SWITCH, 1).bytes),
+                                ("no such code", lambda s: s.record(20, 0, 0).bytes),
+                                ("too long", lambda s: s.record(TIME, s.escape - 1).bytes)):
+                with self.subTest(name, form=form):
+                    stream = self.begin(*form).samples(9, self.offset("spin"))
+                    good = len(stream.bytes)
+                    stream.bytes = spoil(stream)
+                    self.assertIn(f"offset {good}:", self.replay(stream, status=1).stderr)
+                    self.assertEqual(self.samples_by("symbol"), {"spin": 9})
+
+    def test_a_stream_longer_than_one_read(self):
+        self.replay(self.begin(4).record(TRACE_END).words(self.offset("spin"), 0)
+                    .record(COOKIE_SWITCH, PROGRAM).samples(300000, self.offset("spin")))
+        self.assertEqual(self.samples_by("symbol"), {"spin": 300001})
+
+    def test_an_unknown_cookie_keeps_its_samples(self):
+        self.replay(self.begin().image(0x99).samples(6, 0x1000))
+        self.assertEqual(self.samples_by("image"), {"[cookie 99]": 6})
+
+    def test_cookie_files_as_people_save_them(self):
+        path = shutil.copy(self.demo.program.path, self.folder / "my program")
+        self.cookies.write_text(f"\ufeff# mine\r\n\r\n0x1A\t{path} ", newline="")
+        self.replay(self.begin().samples(6, self.offset("spin")))
+        self.assertEqual(self.samples_by("image", "symbol"), {("my program", "spin"): 6})
+
+    def test_a_bad_cookie_file_is_refused_with_its_line(self):
+        for text in ("1a /a\nxyz /b\n", "1a /a\n1a /b\n", "1a /a\n2b\n"):
+            self.cookies.write_text(text)
+            self.assertIn("cookies:2:", self.replay(self.begin(), status=1).stderr)
+
+    @needs_root
+    def test_it_needs_no_root(self):
+        self.folder.chmod(0o777)
+        self.replay(self.begin().samples(6, self.offset("spin")), user=NOBODY)
+        self.assertEqual(self.samples_by("symbol", user=NOBODY), {"spin": 6})
