@@ -122,6 +122,7 @@ RECORDER_LINK = daemon/librecorder.la cli/libcli.la libop/libstore.la libop/libs
 	libop/libframes.la libop/libperf.la libop/libevents.la libop/libimage_base.la libop/libbase.la
 
 bin_PROGRAMS += daemon/opcontrol daemon/operf daemon/oprofiled
+dist_man_MANS += docs/man/opcontrol.1 docs/man/operf.1 docs/man/oprofiled.1
 daemon_opcontrol_LDADD = $(RECORDER_LINK)
 daemon_operf_LDADD = $(RECORDER_LINK)
 daemon_oprofiled_LDADD = $(RECORDER_LINK)

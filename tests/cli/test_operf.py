@@ -90,7 +90,8 @@ class Peer(RecordingTest):
         (self.folder / "big.cc").write_text('#include <regex>\nstd::regex pattern("a*");\n')
         # Both watch the same run, so that they differ by sampling alone.
         self.record("perf", "record", "-q", "-e", "cpu-clock:u", "-F", "3701", "-N",
-                    "--no-bpf-event", "clang++", "-O1", "-c", "big.cc", timeout=600)
+                    "--no-bpf-event", "-o", "perf.data", "clang++", "-O1", "-c", "big.cc",
+                    timeout=600)
         listing = self.run_command("perf", "report", "--stdio", "-n", "--no-demangle", "-q",
                                    "--sort=symbol", "--input=perf.data").stdout
         theirs = [(name, int(samples)) for samples, name in
