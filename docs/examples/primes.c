@@ -3,7 +3,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#define LIMIT 6000000
+#define LIMIT 3000000
 #define SIEVE_ROUNDS 10
 
 static bool is_crossed_out[LIMIT];

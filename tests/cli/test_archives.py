@@ -173,7 +173,8 @@ class OldSessions(ReportTest):
         done = self.run_command("opreport", "-d", "tid:8", "cpu:1")
         self.assertIn("12 samples were lost", done.stderr)
         self.assertRegex(done.stdout, r"(?s)\nProfiling through timer interrupt\n.* 6 +66.6667 "
-                         r".* /no-vmlinux\n.*\[vdso\] \(tgid:7 range:0x7000-0x8000\)\n  00007010 3 ")
+                         r".* /no-vmlinux\n"
+                         r".*\[vdso\] \(tgid:7 range:0x7000-0x8000\)\n  00007010 3 ")
         self.assertIn("<timersetup", self.report("-X"))
 
     def test_a_damaged_file_costs_only_itself(self):

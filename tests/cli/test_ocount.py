@@ -104,7 +104,8 @@ class Command(Counting):
         self.write("kept", "earlier")
         for words, cause in [
                 (["-e", "page-fault"], "did you mean page-faults?"),
-                (["-e", "faults,page-faults"], "given twice"), (["-e", "faults:3"], "no unit masks"),
+                (["-e", "faults,page-faults"], "given twice"),
+                             (["-e", "faults:3"], "no unit masks"),
                 (["-e", "faults,"], "it has no name"), (["-c"], "needs --system-wide"),
                 (["-t"], "needs --process-list"), (["-s", "-p", "1"], "only one of"),
                 (["-b", "--json"], "only one of"), (["-i", "0"], "milliseconds"),
@@ -145,7 +146,8 @@ class Attached(Counting):
 
     def test_one_thread(self):
         process, threads = self.waiting_threads(3000, 1000)
-        self.assertIn("is a thread of process", self.refused("ocount", "-p", threads[1], status=125))
+        self.assertIn("is a thread of process",
+                      self.refused("ocount", "-p", threads[1], status=125))
         (_, count, _), = self.count_while(process, "-r", threads[1])
         self.assertAlmostEqual(int(count), 1000, delta=SLACK)
 

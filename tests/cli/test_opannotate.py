@@ -60,7 +60,8 @@ class Listings(AnnotateTest):
          .add(1, self.demo.program.at("idle"), event=1).write(self.data, "two"))
         listing, _ = self.annotate("-s", "session:two")
         self.assertIn("\n     3 100.000     0       0   :\treturn n * n ^ 5;\n", listing)
-        self.assertIn("\n" + " " * 31 + ":{ /* turn total:      3 100.000     0       0 */", listing)
+        self.assertIn("\n" + " " * 31 + ":{ /* turn total:      3 100.000     0       0 */",
+                      listing)
 
     def test_context(self):
         listing, _ = self.annotate("-s", "--context=1", "-t", "50")
@@ -73,7 +74,8 @@ class Listings(AnnotateTest):
     def test_filters(self):
         for mode in "-s", "-a":
             for words, total in [("--include-file=*/mix.c", 35), ("--exclude-file=mix.c", 65),
-                                 ("-e spin", 40), ("-x", 65), ("-t 36", 65 if mode == "-s" else 60)]:
+                                 ("-e spin", 40), ("-x", 65),
+                                 ("-t 36", 65 if mode == "-s" else 60)]:
                 with self.subTest(mode=mode, words=words):
                     self.assertEqual(margin_total(self.annotate(mode, *words.split())[0]), total)
 
@@ -100,7 +102,8 @@ class Listings(AnnotateTest):
         listing, warnings = self.annotate("-a", "session:more")
         self.assertEqual(margin_total(listing), 109)
         self.assertRegex(warnings, r"\A.*/nowhere/lib.so.*--image-path.*\n\Z")
-        self.assertIn("9 of 109 samples have no source line", self.annotate("-s", "session:more")[1])
+        self.assertIn("9 of 109 samples have no source line",
+                      self.annotate("-s", "session:more")[1])
 
     def test_refusals(self):
         for words in ["", "-a -o x", "-s -b /x", "-s --objdump-params=-l", "-s --context=-1",

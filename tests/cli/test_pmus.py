@@ -71,7 +71,8 @@ class Hypervisor(EventsTest):
 
 class Sysfs(EventsTest):
     def test_split_fields_flags_and_later_configs(self):
-        self.pmu("unit", 40, {"event": "config:0-7,32-35", "edge": "config:18", "far": "config3:4-7"})
+        self.pmu("unit", 40,
+                 {"event": "config:0-7,32-35", "edge": "config:18", "far": "config3:4-7"})
         found, = self.encodings("unit/event=0x1c2,edge,far=3,config2=7/")
         self.assertEqual(found, {"name": "unit/event=0x1c2,edge,far=3,config2=7/", "pmu": "unit",
                                  "type": "40", "config": "0x1000400c2", "config2": "0x7",
@@ -151,7 +152,8 @@ class Hybrid(EventsTest):
         for cpu, name in enumerate(("big", "little")):
             self.pmu(name, SOFTWARE, events={"touches": f"config={PAGE_FAULTS}"}, cpus=cpu)
         script = 'taskset -c 0 "$0" 20000; taskset -c 1 "$0" 30000'
-        rows = self.run_command("ocount", "-b", "-C", "0,1", "-e", "touches,page-faults", "sh", "-c",
+        rows = self.run_command("ocount", "-b", "-C", "0,1", "-e", "touches,page-faults", "sh",
+                                "-c",
                                 script, workload("touch_pages")).stdout.split()
         merged, plain = (int(row.split(",")[1]) for row in rows)
         self.assertGreaterEqual(merged, 50000)

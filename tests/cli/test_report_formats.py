@@ -38,7 +38,8 @@ class Xml(ReportTest):
         demo = shared_demo()
         usual_session(demo).write(self.data)
         root = self.document("-dg", "event:CPU_CYCLES")
-        self.assertEqual([child.tag for child in root], ["options", "setup", "binary", "symboltable",
+        self.assertEqual([child.tag for child in root],
+                         ["options", "setup", "binary", "symboltable",
                                                          "detailtable", "bytestable"])
         self.assertEqual(root.find("setup/eventsetup").attrib, {
             "id": "0", "eventname": "CPU_CYCLES", "unitmask": "0", "setupcount": "100000"})
@@ -121,7 +122,8 @@ class Json(ReportTest):
         rows = {row["symbol"]: row for row in report["rows"]}
         self.assertEqual(rows["spin"]["counts"][0]["change"], 20)
         self.assertEqual(rows["spin"]["callers"][0]["old_counts"], [])
-        self.assertEqual((rows["turn"]["counts"], rows["turn"]["old_counts"][0]["samples"]), ([], 1))
+        self.assertEqual((rows["turn"]["counts"], rows["turn"]["old_counts"][0]["samples"]),
+                         ([], 1))
         self.assertEqual(report["old"]["columns"][0]["samples"], 2)
 
 
@@ -180,7 +182,8 @@ class Converters(ReportTest):
         root = ElementTree.fromstring(self.report("-Xdg"))
         self.assertEqual(counts_of(root.find("binary/symbol")), {None: samples["heavy"]})
         self.run_command("opgprof", program)
-        self.assertRegex(self.run_command("gprof", "-bp", program).stdout, r"(?s) heavy\n.* light\n")
+        self.assertRegex(self.run_command("gprof", "-bp", program).stdout,
+                         r"(?s) heavy\n.* light\n")
 
     def converted_samples(self):
         costs = "".join(path.read_text() for path in self.folder.glob("oprof.out*"))

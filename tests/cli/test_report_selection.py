@@ -66,7 +66,8 @@ class Specifications(ReportTest):
         for words, cause in [("tid:x", "whole number"), ("image:", "needs a value"),
                              ("{ a", "COMMON"), ("{} {}", "COMMON"), ("{ a } { b } c", "COMMON"),
                              ("}", "COMMON"), ("archive:a archive:b", "once"),
-                             ("archive:nowhere", "no directory"), ("image:app comm:demo", "together"),
+                             ("archive:nowhere", "no directory"),
+                             ("image:app comm:demo", "together"),
                              ("session-exclude:current", "leaves no session")]:
             with self.subTest(words):
                 self.assertIn(cause, self.refusal("opreport", "-l", *words.split()))
@@ -79,7 +80,8 @@ class Diagnoses(ReportTest):
         done = self.run_command("opreport", "-n")
         self.assertEqual(done.stdout, "       75 100.000 app\n")
         self.assertRegex(done.stderr, f"^opreport: using the session directory {self.data}\n"
-                         r"opreport: warning: 25 samples were lost \(25% .*ring-full.*--frequency.*\n"
+                         r"opreport: warning: 25 samples were lost \(25% "
+                         r".*ring-full.*--frequency.*\n"
                          "opreport: the kernel was left out\n$")
 
     def test_an_empty_profile_says_why(self):
