@@ -26,6 +26,8 @@ daemon_librecorder_la_SOURCES = \
 	daemon/commit/kernel_map.h \
 	daemon/commit/session.c \
 	daemon/commit/session.h \
+	daemon/commit/upkeep.c \
+	daemon/commit/upkeep.h \
 	daemon/control/actions.c \
 	daemon/control/actions.h \
 	daemon/control/channel.c \
@@ -34,6 +36,8 @@ daemon_librecorder_la_SOURCES = \
 	daemon/control/daemonrc.h \
 	daemon/control/server.c \
 	daemon/control/server.h \
+	daemon/control/server_clients.c \
+	daemon/control/server_clients.h \
 	daemon/jit/code_file.c \
 	daemon/jit/code_file.h \
 	daemon/jit/code_map.c \
@@ -68,6 +72,8 @@ daemon_librecorder_la_SOURCES = \
 	daemon/reader/protocol.h \
 	daemon/recorder.c \
 	daemon/recorder.h \
+	daemon/retention.c \
+	daemon/retention.h \
 	daemon/safe_path.c \
 	daemon/safe_path.h \
 	daemon/session_dir.c \
@@ -90,6 +96,8 @@ daemon_librecorder_la_SOURCES = \
 	daemon/source/perf.h \
 	daemon/source/perf_counters.c \
 	daemon/source/perf_counters.h \
+	daemon/source/perf_hotplug.c \
+	daemon/source/perf_hotplug.h \
 	daemon/source/perf_off_cpu.c \
 	daemon/source/perf_off_cpu.h \
 	daemon/source/perf_records.c \

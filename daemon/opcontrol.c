@@ -15,12 +15,17 @@
 #include "libop/base/text.h"
 #include "libop/events/catalog.h"
 
+/* Longer than one call waits for a daemon that hangs. */
+#define TURN_PATIENCE_SECONDS 150
+
 enum action_trait {
 	NEEDS_ROOT = 1,
 	TAKES_SETTINGS = 2,
 	STARTS = 4,
 	/* Without a daemon of its own, it means the machine's only one. */
 	SEEKS_DAEMON = 8,
+	/* It takes the session directory's lock unless a daemon has that. */
+	LOCKS = 16,
 };
 
 static const struct action {
@@ -38,9 +43,9 @@ static const struct action {
 	{ "dump", 'd', NULL, "store every sample taken so far", control_dump, SEEKS_DAEMON },
 	{ "shutdown", 'h', NULL, "stop sampling and end the daemon", control_shutdown,
 	  NEEDS_ROOT | SEEKS_DAEMON },
-	{ "reset", '\0', NULL, "delete the current session", control_reset, 0 },
+	{ "reset", '\0', NULL, "delete the current session", control_reset, LOCKS },
 	{ "save", '\0', "NAME", "keep the current session under a name, and begin another",
-	  control_save, 0 },
+	  control_save, LOCKS },
 	{ "setup", '\0', NULL, "only save the settings", control_setup,
 	  NEEDS_ROOT | TAKES_SETTINGS },
 	{ "start-daemon", '\0', NULL, "start the daemon, but no sampling", control_start_daemon,
@@ -304,8 +309,17 @@ static struct op_error *take_turn(int *turn)
 		chmod(CONTROL_FOLDER, 0755);
 	OP_TRY(op_file_make_directories(CONTROL_FOLDER, 0755));
 	*turn = open(CONTROL_FOLDER "/opcontrol.lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-	if (*turn < 0 || TEMP_FAILURE_RETRY(flock(*turn, LOCK_EX)) < 0)
-		return op_error_from_errno(errno, "cannot lock " CONTROL_FOLDER "/opcontrol.lock");
+	for (int waited_ms = 0; *turn < 0 || flock(*turn, LOCK_EX | LOCK_NB) < 0; waited_ms += 10) {
+		if (errno != EWOULDBLOCK)
+			return op_error_from_errno(errno,
+						   "cannot lock " CONTROL_FOLDER "/opcontrol.lock");
+		if (waited_ms >= TURN_PATIENCE_SECONDS * 1000)
+			return op_error_create(
+				OP_ERROR_BUSY,
+				"another opcontrol has been at work for %d s; end it, and try again",
+				TURN_PATIENCE_SECONDS);
+		usleep(10000);
+	}
 	return NULL;
 }
 
@@ -343,6 +357,8 @@ static struct op_error *run(struct invocation *invocation, struct cli_options *o
 	OP_TRY(choose_action(invocation));
 	if (invocation->action->traits & NEEDS_ROOT)
 		OP_TRY(take_turn(&turn));
+	else if ((invocation->action->traits & LOCKS) && geteuid() == 0)
+		op_error_destroy(take_turn(&turn));
 	OP_TRY(load_settings(invocation));
 	OP_TRY(apply_changes(invocation));
 	OP_TRY(seek_daemon(invocation));

@@ -19,6 +19,9 @@
 #define SHORT_PATIENCE_SECONDS 10
 #define LONG_PATIENCE_SECONDS 120
 #define MOST_HUNG_DEVICES 16
+#define AMPLE_DESCRIPTORS 65536
+/* For the store, the readers and the control socket. */
+#define RESERVED_DESCRIPTORS 32
 
 struct call {
 	enum request_kind kind;
@@ -86,6 +89,21 @@ bool opener_was_rewritten(const struct stat *status, int64_t since_ns)
 	       modified_ns <= op_clock_ns(CLOCK_REALTIME);
 }
 
+/* A new descriptor has the lowest free number, so its number tells how many are in use. */
+static struct op_error *spare_descriptors(int *fd)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
+	    (rlim_t)*fd + OP_MIN(RESERVED_DESCRIPTORS, limit.rlim_cur / 3) < limit.rlim_cur)
+		return NULL;
+	op_close(fd);
+	return op_error_create(
+		OP_ERROR_SYSTEM,
+		"too many files are open; raise the limit of %llu that 'ulimit -Hn' shows",
+		(unsigned long long)limit.rlim_cur);
+}
+
 /* A file system that has hung is left alone for a minute, so that sampling can go on. */
 static _Thread_local struct hung_device {
 	uint64_t device;
@@ -100,16 +118,17 @@ struct op_error *opener_mapped_file(const struct mapped_file *file, int *fd, str
 	if (hung->device == file->device && op_clock_ns(CLOCK_MONOTONIC) < hung->until_ns)
 		return op_error_create(OP_ERROR_BUSY, "its file system does not answer");
 
-	struct op_error *error = ASK(REQUEST_MAPPED_FILE,
-				     NUMBERS(file->tid, file->start, file->end, file->inode,
-					     file->generation, (uint64_t)file->mapped_ns),
-				     .text = file->path, .answer = &answer, .result_fd = fd);
+	struct op_error *error =
+		ASK(REQUEST_MAPPED_FILE,
+		    NUMBERS(file->tid, file->start, file->end, file->device, file->inode,
+			    file->generation, (uint64_t)file->mapped_ns),
+		    .text = file->path, .answer = &answer, .result_fd = fd);
 
 	if (error && error->number == ETIMEDOUT)
 		*hung = (struct hung_device){ file->device, op_clock_ns(CLOCK_MONOTONIC) +
 								    60 * OP_NS_PER_SECOND };
 	take_status(&answer, status);
-	return error;
+	return error ? error : spare_descriptors(fd);
 }
 
 /* The opener has left our working directory. */
@@ -219,6 +238,16 @@ struct op_error *opener_drive_module(enum module_order order)
 	return ASK(REQUEST_DRIVE_MODULE, NUMBERS(order), .is_slow = true);
 }
 
+struct op_error *opener_counter(uint32_t event, uint32_t cpu, int *fd)
+{
+	return ASK(REQUEST_COUNTER, NUMBERS(event, cpu), .result_fd = fd);
+}
+
+bool opener_hurry_thread(void)
+{
+	return op_succeeds(ASK(REQUEST_HURRY_THREAD, NUMBERS((uint64_t)gettid())));
+}
+
 struct op_error *opener_session_part(enum session_part part, int *fd)
 {
 	return ASK(REQUEST_SESSION_PART, NUMBERS(part), .is_slow = true, .result_fd = fd);
@@ -260,8 +289,10 @@ void opener_raise_descriptor_limit(void)
 {
 	struct rlimit limit;
 
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	if (limit.rlim_max >= AMPLE_DESCRIPTORS ||
+	    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ AMPLE_DESCRIPTORS, AMPLE_DESCRIPTORS }) < 0)
 		setrlimit(RLIMIT_NOFILE, &limit);
-	}
 }

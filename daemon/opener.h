@@ -25,6 +25,8 @@ extern struct opener_grants {
 	pid_t command;
 	/* The session directory whose control socket is ours, or NULL. */
 	const char *listens_for;
+	/* Opens one of the source's own system-wide events on another CPU. Or NULL. */
+	struct op_error *(*open_counter)(uint32_t event, uint32_t cpu, int *fd);
 
 	/* Set by the split. */
 	bool is_apart;
@@ -99,6 +101,12 @@ enum module_order {
 };
 
 OP_MUST_CHECK struct op_error *opener_drive_module(enum module_order order);
+
+/* Through the granted function. */
+OP_MUST_CHECK struct op_error *opener_counter(uint32_t event, uint32_t cpu, int *fd);
+
+/* Gives the calling thread the lowest real-time priority, if that is to be had. */
+bool opener_hurry_thread(void);
 
 enum session_part {
 	SESSION_LOCK,

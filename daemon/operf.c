@@ -63,6 +63,10 @@ static const struct poptOption options_table[] = {
 	  "SAMPLES" },
 	{ "no-image-cache", '\0', POPT_ARG_NONE, NULL, SET_NO_IMAGE_CACHE,
 	  "keep no copies of sampled images", NULL },
+	{ "max-size", '\0', POPT_ARG_STRING, NULL, SET_MAX_SIZE,
+	  "merge and then drop old samples, to stay within this", "SIZE" },
+	{ "keep", '\0', POPT_ARG_STRING, NULL, SET_KEEP,
+	  "drop samples that are older, such as 10min", "TIME" },
 	{ "lazy-conversion", 'l', POPT_ARG_NONE, NULL, OPTION_LAZY,
 	  "accepted; there is nothing to convert", NULL },
 	{ "verbose", 'V', POPT_ARG_STRING, NULL, SET_VERBOSE, "write more to the log", "LIST" },
@@ -263,6 +267,8 @@ static struct op_error *begin(struct invocation *invocation, struct recorder *re
 {
 	bool starts_at_exec = *invocation->words && !invocation->system_wide;
 
+	if (!invocation->append)
+		OP_TRY(session_dir_spare_unreadable(&recorder->directory));
 	cli_note("Profiler started");
 	/* Where it can, the command goes first: a mistyped name then costs no earlier profile. */
 	if (starts_at_exec)
@@ -296,7 +302,8 @@ static struct op_error *profile(struct invocation *invocation)
 
 	if (!error)
 		error = follow(invocation, recorder, signals);
-	OP_TRY(op_error_first(error, recorder_stop(recorder)));
+	OP_TRY(op_error_first(error, recorder_finish(recorder)));
+	OP_TRY(recorder_check_whole(recorder));
 	summarise(recorder);
 	return NULL;
 }

@@ -183,7 +183,9 @@ static struct op_error *replay(const struct invocation *invocation)
 	OP_TRY(recorder_confine(recorder));
 	OP_TRY(recorder_start(recorder));
 
-	struct op_error *error = recorder_stop(recorder);
+	struct op_error *error = recorder_finish(recorder);
+
+	error = op_error_first(error, recorder_check_whole(recorder));
 
 	cli_note("replayed %" PRIu64 " samples, %" PRIu64 " lost, into %s", recorder->tally.counted,
 		 recorder->tally.lost, settings_session_dir(&invocation->settings));

@@ -2,8 +2,10 @@
 #include "daemon/recorder.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "cli/message.h"
@@ -11,22 +13,34 @@
 #include "daemon/privilege/split.h"
 #include "libop/base/clock.h"
 #include "libop/store/layout.h"
+#include "libop/store/loss.h"
 
 /* How soon a second's slice is committed once the second is over. */
 #define TICK_MS 100
 /* A source that wakes us for every mapping is read at most this often. */
 #define REST_MS 4
+#define CHORES_MS 1000
+#define COMMIT_PATIENCE_SECONDS 90
+#define SMALLEST_STEP_NS (OP_NS_PER_SECOND / 2)
+
+static struct op_error *open_log(struct recorder *recorder)
+{
+	OP_AUTO_CLOSE int log = -1;
+
+	OP_TRY(session_dir_open_log(&recorder->directory, recorder->log_name, &log));
+	/* Under the same number, since another thread may be writing to it. */
+	if (recorder->log < 0)
+		recorder->log = op_steal_fd(&log);
+	else
+		dup3(log, recorder->log, O_CLOEXEC);
+	cli_copy_to_log(recorder->log);
+	return NULL;
+}
 
 static struct op_error *claim_directory(struct recorder *recorder)
 {
-	int log;
-
 	OP_TRY(session_dir_restore(&recorder->directory));
-	OP_TRY(session_dir_open_log(&recorder->directory, recorder->log_name, &log));
-	cli_copy_to_log(log);
-	op_close(&recorder->log);
-	recorder->log = log;
-	return NULL;
+	return open_log(recorder);
 }
 
 struct op_error *recorder_create(const struct settings *settings, const char *log_name,
@@ -115,23 +129,50 @@ static struct op_error *read_source(struct recorder *recorder, enum read_extent 
 	return jits ? jits_follow(jits, extent == READ_EVERYTHING) : NULL;
 }
 
-static struct op_error *flush(struct recorder *recorder)
+static struct op_error *tell_source_of_flush(struct recorder *recorder, struct op_error *error)
 {
 	struct source *source = recorder->source;
+
+	/* On a full disk this would only say the same again. */
+	if (source->ops->flushed && !committer_is_failing(recorder->tally.committer))
+		cli_warn_of(source->ops->flushed(source));
+	return error;
+}
+
+static struct op_error *flush(struct recorder *recorder)
+{
 	struct op_error *error = read_source(recorder, READ_EVERYTHING);
 
 	error = op_error_first(error, tally_cut(&recorder->tally));
 	committer_wait(recorder->tally.committer);
-	if (source->ops->flushed)
-		cli_warn_of(source->ops->flushed(source));
-	return error;
+	return tell_source_of_flush(recorder, error);
+}
+
+/* A large image or a slow disk must not cost the samples that are taken meanwhile. */
+static struct op_error *read_until_committed(struct recorder *recorder)
+{
+	int64_t start_ns = op_clock_ns(CLOCK_MONOTONIC);
+
+	while (!committer_wait_briefly(recorder->tally.committer)) {
+		if (op_clock_ns(CLOCK_MONOTONIC) - start_ns >
+		    COMMIT_PATIENCE_SECONDS * OP_NS_PER_SECOND)
+			return op_error_create(
+				OP_ERROR_BUSY,
+				"the session has been busy for %d s; see 'dmesg' for a disk that does not answer, and try again",
+				COMMIT_PATIENCE_SECONDS);
+		if (recorder->sampling)
+			OP_TRY(read_source(recorder, READ_AT_HAND));
+	}
+	return NULL;
 }
 
 struct op_error *recorder_dump(struct recorder *recorder)
 {
 	if (recorder->in_run) {
-		OP_TRY(flush(recorder));
-		OP_TRY(committer_sync(recorder->tally.committer));
+		OP_TRY(read_source(recorder, READ_EVERYTHING));
+		OP_TRY(tally_cut(&recorder->tally));
+		OP_TRY(read_until_committed(recorder));
+		OP_TRY(tell_source_of_flush(recorder, committer_sync(recorder->tally.committer)));
 	}
 	session_dir_mark_dump();
 	return NULL;
@@ -141,30 +182,46 @@ struct op_error *recorder_close_session(struct recorder *recorder)
 {
 	if (!recorder->in_run)
 		return NULL;
-	recorder->in_run = false;
+	if (recorder->sampling)
+		OP_TRY(read_until_committed(recorder));
 
 	struct op_error *error = flush(recorder);
+	struct op_error *unwritten = session_end_run(recorder->session, recorder->tally.latest_ns);
 
+	if (unwritten)
+		return op_error_first(error, unwritten);
+	recorder->in_run = false;
 	cli_log("Nr. samples counted: %" PRIu64, recorder->tally.counted);
-	cli_log("Nr. samples lost: %" PRIu64, recorder->tally.lost);
-	return op_error_first(error, session_end_run(recorder->session, recorder->tally.latest_ns));
+	cli_log("Nr. samples lost: %" PRIu64,
+		recorder->tally.lost + session_lost_to_disk(recorder->session));
+	return error;
+}
+
+uint64_t recorder_abandon_session(struct recorder *recorder)
+{
+	committer_wait(recorder->tally.committer);
+	recorder->in_run = false;
+	return session_abandon_run(recorder->session);
 }
 
 struct op_error *recorder_reopen_session(struct recorder *recorder)
 {
-	if (!recorder->sampling)
+	if (!recorder->sampling || recorder->in_run)
 		return claim_directory(recorder);
 
 	struct op_error *error = begin_run(recorder);
 
-	return error ? op_error_first(error, recorder_stop(recorder)) : NULL;
+	return error ? op_error_first(op_error_advise(error, "sampling has stopped"),
+				      recorder_stop(recorder)) :
+		       NULL;
 }
 
 struct op_error *recorder_start(struct recorder *recorder)
 {
 	if (recorder->sampling)
 		return NULL;
-	OP_TRY(begin_run(recorder));
+	if (!recorder->in_run)
+		OP_TRY(begin_run(recorder));
 
 	struct op_error *error = recorder->source->ops->start(recorder->source);
 
@@ -174,20 +231,97 @@ struct op_error *recorder_start(struct recorder *recorder)
 
 struct op_error *recorder_stop(struct recorder *recorder)
 {
-	if (!recorder->sampling)
-		return NULL;
+	struct op_error *error = NULL;
+
+	if (recorder->sampling)
+		error = recorder->source->ops->stop(recorder->source);
 	recorder->sampling = false;
-
-	struct op_error *error = recorder->source->ops->stop(recorder->source);
-
 	return op_error_first(error, recorder_close_session(recorder));
+}
+
+struct op_error *recorder_finish(struct recorder *recorder)
+{
+	struct op_error *error = recorder_stop(recorder);
+
+	if (!recorder->in_run)
+		return error;
+
+	uint64_t lost = recorder_abandon_session(recorder);
+
+	if (lost || session_lost_to_disk(recorder->session))
+		return op_error_advise(error,
+				       "the last %" PRIu64
+				       " samples are lost, and the earlier ones are stored",
+				       lost + session_lost_to_disk(recorder->session));
+	cli_warn_of(op_error_advise(error, "all samples are stored"));
+	return NULL;
+}
+
+struct op_error *recorder_check_whole(const struct recorder *recorder)
+{
+	uint64_t lost = session_lost_to_disk(recorder->session);
+
+	return lost ? op_error_create(OP_ERROR_SYSTEM, "%" PRIu64 " samples were lost: %s", lost,
+				      op_loss_explain(OP_LOSS_DISK)) :
+		      NULL;
+}
+
+/* A run's times count from its start, so they are on the new clock only in another run. */
+static struct op_error *follow_wall_clock(struct recorder *recorder)
+{
+	struct tally *tally = &recorder->tally;
+	int64_t before_ns = op_clock_ns(CLOCK_MONOTONIC);
+	int64_t step_ns = op_clock_ns(CLOCK_REALTIME) - before_ns -
+			  (tally->wall_start_ns - tally->monotonic_start_ns);
+	char line[256];
+
+	/* We may have been held up between the two clocks. */
+	if (llabs(step_ns) < SMALLEST_STEP_NS + op_clock_ns(CLOCK_MONOTONIC) - before_ns ||
+	    committer_is_failing(tally->committer))
+		return NULL;
+	cli_warn_of(recorder_close_session(recorder));
+	if (recorder->in_run)
+		return NULL;
+	OP_TRY(recorder_reopen_session(recorder));
+	snprintf(
+		line, sizeof(line),
+		"the wall clock was %s by %.0f s while recording; earlier samples keep the times of the old clock",
+		step_ns < 0 ? "set back" : "set ahead, or the machine slept,",
+		(double)llabs(step_ns) / (double)OP_NS_PER_SECOND);
+	return tally_note(tally, line);
+}
+
+static void bound_log(struct recorder *recorder)
+{
+	uint64_t most = retention_log_bytes(recorder->settings->limits);
+	struct stat status;
+
+	if (most && fstat(recorder->log, &status) == 0 && (uint64_t)status.st_size > most &&
+	    op_succeeds(session_dir_retire_log(&recorder->directory, recorder->log_name)))
+		op_error_destroy(open_log(recorder));
+}
+
+static struct op_error *do_chores(struct recorder *recorder)
+{
+	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+
+	if (now_ns - recorder->last_chores_ns < CHORES_MS * OP_NS_PER_MS)
+		return NULL;
+	recorder->last_chores_ns = now_ns;
+	bound_log(recorder);
+	if (recorder->sampling)
+		return follow_wall_clock(recorder);
+	/* It was stopped on a full disk. */
+	op_error_destroy(recorder_close_session(recorder));
+	return NULL;
 }
 
 struct op_error *recorder_wait(struct recorder *recorder, struct pollfd *others, size_t count)
 {
 	struct pollfd all[MOST_OTHER_DESCRIPTORS + 2];
 	bool rests = op_clock_ns(CLOCK_MONOTONIC) - recorder->last_read_ns < REST_MS * OP_NS_PER_MS;
-	int timeout_ms = !recorder->sampling ? -1 : rests ? REST_MS : TICK_MS;
+	int paused_ms = recorder->in_run ? CHORES_MS : -1;
+	int timeout_ms = !recorder->sampling ? paused_ms : rests ? REST_MS : TICK_MS;
 
 	memcpy(all, others, count * sizeof(*all));
 	all[count] = (struct pollfd){ timeout_ms == TICK_MS ? recorder->source->poll_fd : -1,
@@ -200,6 +334,7 @@ struct op_error *recorder_wait(struct recorder *recorder, struct pollfd *others,
 			OP_ERROR_SYSTEM,
 			"the opener, opscope's privileged process, was killed; what was recorded is kept, so start again");
 	memcpy(others, all, count * sizeof(*all));
+	OP_TRY(do_chores(recorder));
 	if (!recorder->sampling || rests)
 		return NULL;
 	if (all[count].revents)

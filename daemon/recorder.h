@@ -21,6 +21,7 @@ struct recorder {
 	struct session *session;
 	bool in_run;
 	int64_t last_read_ns;
+	int64_t last_chores_ns;
 };
 
 /* Takes the session directory's lock. `settings` and `log_name` must outlive the recorder. */
@@ -36,12 +37,23 @@ OP_MUST_CHECK struct op_error *recorder_confine(struct recorder *recorder);
 /* Begins a run. Starting or stopping twice is harmless. */
 OP_MUST_CHECK struct op_error *recorder_start(struct recorder *recorder);
 
-/* After these two, every earlier sample is in the store. */
+/* After these two, every earlier sample is in the store. What is not goes there once it can. */
 OP_MUST_CHECK struct op_error *recorder_stop(struct recorder *recorder);
 OP_MUST_CHECK struct op_error *recorder_dump(struct recorder *recorder);
 
-/* Between these two the session can be renamed or removed, while the kernel goes on sampling. */
+/* The last stop: what cannot be stored now is lost, and the error says how much. */
+OP_MUST_CHECK struct op_error *recorder_finish(struct recorder *recorder);
+
+/* Fails if a full disk has cost samples at any time. */
+OP_MUST_CHECK struct op_error *recorder_check_whole(const struct recorder *recorder);
+
+/*
+ * Between closing and reopening, the session can be renamed or removed, while the kernel goes on
+ * sampling. One that cannot be written stays open unless it is abandoned, which costs the samples
+ * that it returns.
+ */
 OP_MUST_CHECK struct op_error *recorder_close_session(struct recorder *recorder);
+uint64_t recorder_abandon_session(struct recorder *recorder);
 OP_MUST_CHECK struct op_error *recorder_reopen_session(struct recorder *recorder);
 
 #define MOST_OTHER_DESCRIPTORS 3

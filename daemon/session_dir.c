@@ -162,9 +162,23 @@ struct op_error *session_dir_open_log(const struct session_dir *dir, const char 
 		dir, safe_path_open_own(dir->samples, name, O_WRONLY | O_APPEND, 0644, fd)));
 }
 
+struct op_error *session_dir_retire_log(const struct session_dir *dir, const char *name)
+{
+	OP_AUTO_FREE char *former = op_text_format("%s.old", name);
+
+	if (former && renameat(dir->samples, name, dir->samples, former) == 0)
+		return NULL;
+	return in_samples(dir, op_error_from_errno(errno, "cannot rename %s", name));
+}
+
 struct op_error *session_dir_open_current(const struct session_dir *dir, int *fd)
 {
-	return in_samples(dir, safe_path_open_folder(dir->samples, OP_CURRENT_SESSION, true, fd));
+	if (op_succeeds(safe_path_open_folder(dir->samples, OP_CURRENT_SESSION, false, fd)))
+		return NULL;
+	OP_TRY(in_samples(dir, safe_path_open_folder(dir->samples, OP_CURRENT_SESSION, true, fd)));
+	/* SQLite makes only the folder's content last through a power cut. */
+	fsync(dir->samples);
+	return NULL;
 }
 
 struct op_error *session_dir_reset(const struct session_dir *dir)
@@ -258,6 +272,36 @@ struct op_error *session_dir_spare_old_samples(const struct session_dir *dir, co
 			 dir->path, name, target);
 	}
 	return NULL;
+}
+
+static struct op_error *spare_if_unreadable(const struct session_dir *dir, const char *name)
+{
+	OP_AUTO_FREE char *label = op_text_format("%s/" OP_SAMPLES_FOLDER "/%s", dir->path, name);
+	OP_AUTO(op_profile_destroy) struct op_profile *profile = NULL;
+	OP_AUTO_CLOSE int folder = -1;
+	char target[32];
+
+	if (!label || !op_succeeds(safe_path_open_folder(dir->samples, name, false, &folder)))
+		return label ? NULL : op_error_no_memory();
+
+	OP_AUTO(op_error_destroy)
+	struct op_error *error =
+		op_profile_load_as(op_layout_open_folder(folder).path, label, &profile);
+
+	if (!error || (error->kind != OP_ERROR_INVALID && error->kind != OP_ERROR_UNSUPPORTED))
+		return NULL;
+	for (unsigned int number = 1; number == 1 || exists(dir, target); number++)
+		snprintf(target, sizeof(target), "unreadable-%u", number);
+	OP_TRY(advise_on_writing(move(dir, name, target)));
+	cli_warn("%s. It is kept, as %s", error->message, target);
+	return NULL;
+}
+
+struct op_error *session_dir_spare_unreadable(const struct session_dir *dir)
+{
+	OP_TRY(spare_if_unreadable(dir, OP_CURRENT_SESSION));
+	return exists(dir, OP_CURRENT_SESSION) ? spare_if_unreadable(dir, OP_PREVIOUS_SESSION) :
+						 NULL;
 }
 
 struct op_error *session_dir_rotate(const struct session_dir *dir)

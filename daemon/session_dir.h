@@ -48,6 +48,10 @@ bool session_dir_is_gone(const struct session_dir *dir);
 OP_MUST_CHECK struct op_error *session_dir_open_log(const struct session_dir *dir, const char *name,
 						    int *fd);
 
+/* Makes it NAME.old, in place of the last such. */
+OP_MUST_CHECK struct op_error *session_dir_retire_log(const struct session_dir *dir,
+						      const char *name);
+
 /* The current session's folder, which is created if need be. */
 OP_MUST_CHECK struct op_error *session_dir_open_current(const struct session_dir *dir, int *fd);
 
@@ -64,6 +68,9 @@ OP_MUST_CHECK struct op_error *session_dir_save(const struct session_dir *dir, c
 /* Moves a session that OProfile wrote out of the way, under a name of its own. */
 OP_MUST_CHECK struct op_error *session_dir_spare_old_samples(const struct session_dir *dir,
 							     const char *name);
+
+/* Before a rotation: gives a session that is damaged, or of a newer opscope, a name of its own. */
+OP_MUST_CHECK struct op_error *session_dir_spare_unreadable(const struct session_dir *dir);
 
 /* Makes the current session the previous one. */
 OP_MUST_CHECK struct op_error *session_dir_rotate(const struct session_dir *dir);

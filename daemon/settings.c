@@ -46,6 +46,9 @@ struct poptOption settings_options[] = {
 	VALUE("cpu-buffer-size", '\0', SET_CPU_BUFFER_SIZE, "each CPU's buffer", "SAMPLES"),
 	FLAG("no-image-cache", SET_NO_IMAGE_CACHE, "keep no copies of sampled images"),
 	FLAG("image-cache", SET_IMAGE_CACHE, "keep them, which is the default"),
+	VALUE("max-size", '\0', SET_MAX_SIZE,
+	      "merge and then drop old samples, to stay within this", "SIZE|none"),
+	VALUE("keep", '\0', SET_KEEP, "drop samples that are older, such as 30d", "TIME|none"),
 	VALUE("capture", '\0', SET_CAPTURE, "also save the module's raw stream there", "DIR"),
 	{ "verbose", 'V', POPT_ARG_STRING | POPT_ARGFLAG_OPTIONAL, NULL, SET_VERBOSE,
 	  "write more to the log", "LIST" },
@@ -288,6 +291,10 @@ struct op_error *settings_apply(struct settings *settings, enum setting setting,
 	case SET_NO_IMAGE_CACHE:
 		settings->no_image_cache = setting == SET_NO_IMAGE_CACHE;
 		return NULL;
+	case SET_MAX_SIZE:
+		return retention_parse_size(value, &settings->limits.bytes);
+	case SET_KEEP:
+		return retention_parse_age(value, &settings->limits.seconds);
 	case SET_VERBOSE:
 		settings->verbose = true;
 		return parse_words("--verbose", value ? value : "", log_topics, &(uint32_t){ 0 });

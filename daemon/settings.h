@@ -5,6 +5,7 @@
 
 #include <popt.h>
 
+#include "daemon/retention.h"
 #include "libop/base/arena.h"
 #include "libop/base/vector.h"
 #include "libop/store/model.h"
@@ -42,6 +43,7 @@ struct settings {
 	uint32_t buffer_watershed;
 	uint32_t cpu_buffer_size;
 	bool no_image_cache;
+	struct op_store_limits limits;
 
 	/* These two are never saved. */
 	bool verbose;
@@ -74,6 +76,8 @@ enum setting {
 	SET_CPU_BUFFER_SIZE,
 	SET_IMAGE_CACHE,
 	SET_NO_IMAGE_CACHE,
+	SET_MAX_SIZE,
+	SET_KEEP,
 	SET_VERBOSE,
 	SET_CAPTURE,
 	SET_XEN,

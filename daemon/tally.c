@@ -8,6 +8,8 @@
 #include "libop/store/loss.h"
 
 #define MOST_SLICES_WAITING 8
+/* Only a slice that a hung disk keeps open comes near this. */
+#define MOST_STACKS_IN_SLICE (1 << 22)
 /* Keeps sums of times in range, whatever a replayed stream says. About 36 years. */
 #define LONGEST_RUN_NS (INT64_C(1) << 60)
 
@@ -47,7 +49,7 @@ static struct op_error *close_slice(struct tally *tally, int64_t end_ns, int64_t
 
 	OP_TRY(open_slice(tally, next_start_ns));
 	closed->end_ns = end_ns;
-	if (!slice_is_empty(closed))
+	if (!slice_is_empty(closed) || committer_is_failing(tally->committer))
 		return committer_submit(tally->committer, closed);
 	slice_destroy(closed);
 	return NULL;
@@ -161,6 +163,8 @@ struct op_error *tally_sample(struct tally *tally, const struct sample *sample)
 	OP_TRY(tally_advance(tally, sample->time_ns));
 	if (!passes_filter(tally, sample))
 		return tally_loss(tally, sample->event, OP_LOSS_FILTERED, 1);
+	if (tally->slice->stacks.count > MOST_STACKS_IN_SLICE)
+		return tally_loss(tally, sample->event, OP_LOSS_STALLED, 1);
 	OP_TRY(number_context(tally, sample->task, sample->cpu));
 
 	struct op_count count = { sample->event, sample->task->slice_context, sample->root, 1,

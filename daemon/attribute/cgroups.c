@@ -19,6 +19,11 @@ void cgroups_deinit(struct cgroups *cgroups)
 	op_arena_deinit(&cgroups->paths);
 }
 
+bool cgroups_are_stale(const struct cgroups *cgroups)
+{
+	return cgroups->by_id.count > 2 * cgroups->listed + 1024;
+}
+
 struct op_error *cgroups_add(struct cgroups *cgroups, uint64_t id, const char *path)
 {
 	if (!cgroups->by_id.entry_size)
@@ -66,6 +71,7 @@ static int visit(const char *path, const struct stat *status, int type, struct F
 {
 	if (type != FTW_D && type != FTW_DNR)
 		return 0;
+	walk.cgroups->listed++;
 	return !op_succeeds(cgroups_add(walk.cgroups, status->st_ino,
 					position->level ? path + walk.mount_length : "/"));
 }
@@ -78,6 +84,7 @@ struct op_error *cgroups_find(struct cgroups *cgroups, uint64_t id, const char *
 		OP_AUTO_FREE char *mount = id > ROOT_ID ? find_mount() : NULL;
 
 		if (mount) {
+			cgroups->listed = 0;
 			walk.cgroups = cgroups;
 			walk.mount_length = strlen(mount);
 			nftw(mount, visit, 16, FTW_PHYS | FTW_MOUNT);

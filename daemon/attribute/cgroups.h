@@ -9,9 +9,14 @@
 struct cgroups {
 	struct op_table by_id;
 	struct op_arena paths;
+	/* How many there were when they were last listed. */
+	size_t listed;
 };
 
 void cgroups_deinit(struct cgroups *cgroups);
+
+/* Most of them have gone, so it is time to start over. */
+bool cgroups_are_stale(const struct cgroups *cgroups);
 
 OP_MUST_CHECK struct op_error *cgroups_add(struct cgroups *cgroups, uint64_t id, const char *path);
 

@@ -61,7 +61,7 @@ OP_MUST_CHECK struct op_error *processes_address_space(struct processes *process
 
 /*
  * Counts the sample, filling in its task and, from `depth` raw ones, its frames. `cgroup` is NULL,
- * or outlives `processes`.
+ * or stays as it is until the slice ends.
  */
 OP_MUST_CHECK struct op_error *processes_sample(struct processes *processes, struct actor actor,
 						const char *cgroup, const struct raw_frame *frames,

@@ -40,6 +40,14 @@ enum procfs_state procfs_process_state(uint32_t tgid)
 	return PROCFS_RUNNING;
 }
 
+bool procfs_is_stopped(uint32_t tgid)
+{
+	OP_AUTO_BUFFER struct op_buffer stat = { 0 };
+
+	return op_succeeds(opener_read_proc(&stat, "%u/stat", tgid)) &&
+	       (*stat_field(op_buffer_text(&stat), 3) | ' ') == 't';
+}
+
 bool procfs_thread_name(uint32_t tgid, uint32_t tid, char name[THREAD_NAME_SIZE])
 {
 	OP_AUTO_BUFFER struct op_buffer comm = { 0 };

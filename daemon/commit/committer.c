@@ -6,6 +6,9 @@
 #include <sys/queue.h>
 
 #include "cli/message.h"
+#include "libop/base/clock.h"
+
+#define BRIEFLY_NS (20 * OP_NS_PER_MS)
 
 /* Has an image or a slice. */
 struct job {
@@ -20,6 +23,7 @@ struct committer {
 	bool has_thread;
 	/* Of the last commit. The thread's while there are jobs. */
 	struct op_error *failure;
+	atomic_bool is_failing;
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
@@ -39,6 +43,7 @@ static void commit(struct committer *committer, const struct slice *slice)
 		cli_note("the session is being written again");
 	op_error_destroy(committer->failure);
 	committer->failure = error;
+	committer->is_failing = error != NULL;
 }
 
 static void *work(void *state)
@@ -155,6 +160,29 @@ unsigned int committer_backlog(struct committer *committer)
 
 	pthread_mutex_unlock(&committer->lock);
 	return backlog;
+}
+
+bool committer_is_failing(const struct committer *committer)
+{
+	return committer->is_failing;
+}
+
+bool committer_wait_briefly(struct committer *committer)
+{
+	int64_t until_ns = op_clock_ns(CLOCK_MONOTONIC) + BRIEFLY_NS;
+	const struct timespec until = { (time_t)(until_ns / OP_NS_PER_SECOND),
+					(long)(until_ns % OP_NS_PER_SECOND) };
+
+	pthread_mutex_lock(&committer->lock);
+	while (!STAILQ_EMPTY(&committer->jobs) &&
+	       pthread_cond_clockwait(&committer->changed, &committer->lock, CLOCK_MONOTONIC,
+				      &until) == 0)
+		;
+
+	bool is_idle = STAILQ_EMPTY(&committer->jobs);
+
+	pthread_mutex_unlock(&committer->lock);
+	return is_idle;
 }
 
 void committer_wait(struct committer *committer)

@@ -26,7 +26,12 @@ OP_MUST_CHECK struct op_error *committer_submit(struct committer *committer, str
 /* The slices that are not committed yet. */
 unsigned int committer_backlog(struct committer *committer);
 
+/* The last commit failed. Any slice, also an empty one, makes it try again. */
+bool committer_is_failing(const struct committer *committer);
+
 void committer_wait(struct committer *committer);
+/* Whether it was done before the kernel's buffers need reading again. */
+bool committer_wait_briefly(struct committer *committer);
 
 /* Waits, and fails unless the last commit went through. */
 OP_MUST_CHECK struct op_error *committer_sync(struct committer *committer);

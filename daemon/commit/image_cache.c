@@ -2,6 +2,7 @@
 #include "daemon/commit/image_cache.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <linux/fs.h>
 #include <stdio.h>
 #include <string.h>
@@ -10,7 +11,9 @@
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
 
+#include "cli/message.h"
 #include "daemon/opener.h"
+#include "daemon/retention.h"
 #include "daemon/safe_path.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
@@ -21,6 +24,8 @@
 
 #define LARGEST_SYSTEM_COPY (UINT64_C(4) << 20)
 #define ROOM_FOR_SAMPLES (UINT64_C(16) << 20)
+/* A copy is made before the session knows of its image. */
+#define UNCOMMITTED_NS (60 * OP_NS_PER_SECOND)
 
 OP_DEFINE_AUTO(DIR, closedir)
 
@@ -41,7 +46,6 @@ static void measure(struct image_cache *cache)
 	cache->bytes = 0;
 	for (const char *name; next_file(copies, &name, &status);)
 		cache->bytes += (uint64_t)status.st_size;
-	cache->measured = true;
 }
 
 static struct op_error *add_copies_of(const struct session_dir *dir, const char *session,
@@ -72,7 +76,9 @@ bool image_cache_owns(const char *name)
 	return op_text_after(name, "build-id-") || op_text_after(name, "sha1-");
 }
 
-struct op_error *image_cache_prune(const struct session_dir *dir, int64_t before_ns)
+/* The needs of the session `passed_over`, if any, do not count. Then only `bytes` are removed. */
+static struct op_error *prune(const struct session_dir *dir, int64_t before_ns,
+			      const char *passed_over, uint64_t bytes)
 {
 	OP_SCOPED(op_string_pool_deinit) struct op_string_pool needed = { 0 };
 	OP_AUTO(closedir) DIR *sessions = safe_path_list(dir->samples);
@@ -81,7 +87,9 @@ struct op_error *image_cache_prune(const struct session_dir *dir, int64_t before
 	uint32_t id;
 
 	for (const char *name; (name = safe_path_next(sessions));) {
-		struct op_error *error = add_copies_of(dir, name, &needed);
+		struct op_error *error = passed_over && strcmp(name, passed_over) == 0 ?
+						 NULL :
+						 add_copies_of(dir, name, &needed);
 
 		if (error)
 			return op_error_prefix(error, "session:%s", name);
@@ -89,13 +97,20 @@ struct op_error *image_cache_prune(const struct session_dir *dir, int64_t before
 
 	size_t needed_count = op_string_pool_count(&needed);
 
-	for (const char *name; sessions && next_file(copies, &name, &status);) {
+	for (const char *name;
+	     sessions && (!passed_over || bytes) && next_file(copies, &name, &status);) {
 		OP_TRY(op_string_pool_add(&needed, name, &id));
 		if (image_cache_owns(name) && id >= needed_count &&
-		    op_timespec_ns(status.st_ctim) < before_ns)
-			unlinkat(dirfd(copies), name, 0);
+		    op_timespec_ns(status.st_ctim) < before_ns &&
+		    unlinkat(dirfd(copies), name, 0) == 0)
+			bytes -= OP_MIN(bytes, (uint64_t)status.st_size);
 	}
 	return NULL;
+}
+
+struct op_error *image_cache_prune(const struct session_dir *dir, int64_t before_ns)
+{
+	return prune(dir, before_ns, NULL, 0);
 }
 
 static bool is_at_its_path(const struct image *image, const struct stat *status)
@@ -203,24 +218,25 @@ static struct op_error *make_room(struct image_cache *cache, uint64_t size)
 {
 	struct statvfs disk;
 
-	if (cache->bytes + size > IMAGE_CACHE_LIMIT && !cache->pruned && !cache->keeps_everything) {
+	if (cache->bytes + size > cache->limit && !cache->pruned && !cache->keeps_everything) {
 		cache->pruned = true;
 		OP_TRY(image_cache_prune(cache->dir, cache->opened_ns));
 		measure(cache);
 	}
-	if (cache->bytes + size > IMAGE_CACHE_LIMIT)
+	if (cache->bytes + size > cache->limit)
 		return op_error_create(
 			OP_ERROR_SYSTEM,
 			"%s/" OP_IMAGES_FOLDER
-			" would pass its limit of 1 GiB; remove the sessions that you no longer need",
-			cache->dir->path);
+			" would pass its limit of %s; %sremove the sessions that you no longer need",
+			cache->dir->path, retention_size_text(cache->limit).text,
+			cache->may_evict ? "raise --max-size, or " : "");
 	if (fstatvfs(cache->dir->images, &disk) == 0 && disk.f_blocks &&
 	    (uint64_t)disk.f_bavail * disk.f_frsize < size + ROOM_FOR_SAMPLES)
 		return op_error_create(OP_ERROR_SYSTEM, "the disk is nearly full");
 	return NULL;
 }
 
-struct op_error *image_cache_keep(struct image_cache *cache, const struct image *image)
+static struct op_error *keep(struct image_cache *cache, const struct image *image)
 {
 	const struct session_dir *dir = cache->dir;
 	OP_AUTO_FREE char *path = NULL;
@@ -240,16 +256,57 @@ struct op_error *image_cache_keep(struct image_cache *cache, const struct image 
 		utimensat(dir->images, name, NULL, AT_SYMLINK_NOFOLLOW);
 		return NULL;
 	}
-	if (!cache->measured)
-		measure(cache);
 	if (!cache->keeps_everything && is_system_file(image->path) &&
 	    is_at_its_path(image, &status) &&
-	    (image->size > LARGEST_SYSTEM_COPY || cache->bytes > IMAGE_CACHE_LIMIT / 4))
+	    (image->size > LARGEST_SYSTEM_COPY || cache->bytes > cache->limit / 4))
 		return NULL;
 	OP_TRY(make_room(cache, image->size));
 	OP_TRY(copy(dir, image, &status, name));
 	cache->bytes += image->size;
 	return NULL;
+}
+
+void image_cache_keep(struct image_cache *cache, const struct image *image)
+{
+	OP_AUTO(op_error_destroy) struct op_error *error = keep(cache, image);
+
+	if (error && !cache->has_warned)
+		cli_warn("no copy of %s is kept, and others may be missing too: %s", image->path,
+			 error->message);
+	cache->has_warned |= error != NULL;
+}
+
+void image_cache_let_go(struct image_cache *cache)
+{
+	if (!cache->dir)
+		return;
+	op_error_destroy(
+		image_cache_prune(cache->dir, op_clock_ns(CLOCK_REALTIME) - UNCOMMITTED_NS));
+	measure(cache);
+	cache->has_warned = false;
+}
+
+void image_cache_take_stock(struct image_cache *cache)
+{
+	if (!cache->dir)
+		return;
+	measure(cache);
+
+	uint64_t before = cache->bytes;
+
+	if (!cache->may_evict || before <= cache->limit)
+		return;
+	op_error_destroy(prune(cache->dir, INT64_MAX, NULL, 0));
+	measure(cache);
+	if (cache->bytes > cache->limit)
+		op_error_destroy(prune(cache->dir, INT64_MAX, OP_CURRENT_SESSION,
+				       cache->bytes - cache->limit));
+	measure(cache);
+	if (cache->bytes < before)
+		cli_note(
+			"%" PRIu64
+			" KB of copied images were dropped, as --max-size asked; raise it to keep more",
+			(before - cache->bytes) >> 10);
 }
 
 struct op_error *image_cache_open(const char *parent, const char *identity, int *fd)

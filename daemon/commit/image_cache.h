@@ -6,24 +6,33 @@
 #include "daemon/attribute/image.h"
 #include "daemon/session_dir.h"
 
-#define IMAGE_CACHE_LIMIT (UINT64_C(1) << 30)
-
 struct image_cache {
 	/* NULL for no cache. Borrowed. */
 	const struct session_dir *dir;
+	uint64_t limit;
+	/* The user has set the limit, so older copies give way to it. */
+	bool may_evict;
 	/* The folder is a capture, which is to be read on another machine. */
 	bool keeps_everything;
 
-	bool measured;
 	bool pruned;
+	bool has_warned;
 	uint64_t bytes;
 	/* Copies that were used since then belong to this recording. */
 	int64_t opened_ns;
 };
 
-/* Copies the image's open file, unless it is there already or is not worth the room. */
-OP_MUST_CHECK struct op_error *image_cache_keep(struct image_cache *cache,
-						const struct image *image);
+/* At the start of a run. */
+void image_cache_take_stock(struct image_cache *cache);
+
+/* The current session has given up images: removes the copies that were kept only for it. */
+void image_cache_let_go(struct image_cache *cache);
+
+/*
+ * Copies the image's open file, unless it is there already or is not worth the room. A run of
+ * failures costs one warning.
+ */
+void image_cache_keep(struct image_cache *cache, const struct image *image);
 
 OP_MUST_CHECK struct op_error *image_cache_open(const char *parent, const char *identity, int *fd);
 

@@ -6,15 +6,19 @@
 #include "cli/message.h"
 #include "daemon/commit/image_cache.h"
 #include "daemon/commit/kernel_frames.h"
+#include "daemon/commit/upkeep.h"
 #include "daemon/opener.h"
 #include "daemon/reader/client.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 #include "libop/store/layout.h"
+#include "libop/store/loss.h"
 
 /* A system that keeps replacing its programs must not bury a report in notes. */
 #define MOST_NOTES 20
+/* While the disk takes nothing. The tables that find all this take about as much again. */
+#define MOST_UNWRITTEN_BYTES ((size_t)8 << 20)
 
 struct session {
 	const struct settings *settings;
@@ -31,6 +35,8 @@ struct session {
 	/* The store's number for each of the source's events. */
 	uint32_t *event_ids;
 	struct op_string_pool notes;
+	struct upkeep upkeep;
+	uint64_t lost_to_disk;
 };
 
 struct op_error *session_create(const struct settings *settings, const struct session_dir *dir,
@@ -44,17 +50,22 @@ struct op_error *session_create(const struct settings *settings, const struct se
 	session->dir = dir;
 	session->folder = -1;
 	session->cache.dir = settings->no_image_cache ? NULL : dir;
+	session->cache.limit = retention_cache_bytes(settings->limits);
+	session->cache.may_evict = settings->limits.bytes;
 	/* File times run up to a tick behind the clock. */
 	session->cache.opened_ns = op_clock_ns(CLOCK_REALTIME) - OP_NS_PER_SECOND;
 	session->capture = SESSION_DIR_INIT;
 	session->capture_cache =
-		(struct image_cache){ &session->capture, .keeps_everything = true };
+		(struct image_cache){ &session->capture,
+				      retention_cache_bytes((struct op_store_limits){ 0 }),
+				      .keeps_everything = true };
 	*result = session;
 	return NULL;
 }
 
 static void close_store(struct session *session)
 {
+	upkeep_flush(&session->upkeep);
 	op_store_close(op_steal(session->store));
 	op_close(&session->folder);
 	free(op_steal(session->event_ids));
@@ -80,7 +91,7 @@ struct op_error *session_begin_run(struct session *session, const struct op_run 
 
 	close_store(session);
 	session->store_serial++;
-	session->cache.measured = false;
+	image_cache_take_stock(&session->cache);
 	session->event_ids = calloc(count + 1, sizeof(*session->event_ids));
 	if (!folder || !session->event_ids)
 		return op_error_no_memory();
@@ -89,18 +100,40 @@ struct op_error *session_begin_run(struct session *session, const struct op_run 
 		session->capture.access = session->dir->access;
 		OP_TRY(opener_session_part(SESSION_CAPTURED_IMAGES, &session->capture.images));
 	}
+	image_cache_take_stock(&session->capture_cache);
 	OP_TRY(session_dir_open_current(session->dir, &session->folder));
 	OP_TRY(op_store_open_at(session->folder, folder, &session->store));
 	OP_TRY(op_store_begin_run(session->store, run, events, count, session->event_ids));
 	return op_store_commit(session->store, 0, 0);
 }
 
+static void keep_within_limits(struct session *session)
+{
+	if (!upkeep_run(&session->upkeep, session->store, session->settings))
+		return;
+	session->store_serial++;
+	image_cache_let_go(&session->cache);
+}
+
 struct op_error *session_end_run(struct session *session, int64_t duration_ns)
 {
-	struct op_error *error = op_store_end_run(session->store, duration_ns);
+	OP_TRY(op_store_end_run(session->store, duration_ns));
+	keep_within_limits(session);
+	close_store(session);
+	return NULL;
+}
+
+uint64_t session_abandon_run(struct session *session)
+{
+	uint64_t samples = session->store ? op_store_unwritten(session->store).samples : 0;
 
 	close_store(session);
-	return error;
+	return samples;
+}
+
+uint64_t session_lost_to_disk(const struct session *session)
+{
+	return session->lost_to_disk;
 }
 
 static void note(struct session *session, const char *line)
@@ -161,14 +194,6 @@ static struct op_error *read_file(struct session *session, struct image *image)
 	return op_error_create(OP_ERROR_INVALID, "it was overwritten before it could be read");
 }
 
-static void keep_copy(struct image_cache *cache, const struct image *image)
-{
-	struct op_error *error = image_cache_keep(cache, image);
-
-	if (error)
-		cli_warn_of(op_error_prefix(error, "no copy of %s is kept", image->path));
-}
-
 void session_prepare_image(struct session *session, struct image *image)
 {
 	if (image->prepared)
@@ -179,8 +204,8 @@ void session_prepare_image(struct session *session, struct image *image)
 		return;
 	}
 	note_trouble(session, image, read_file(session, image));
-	keep_copy(&session->cache, image);
-	keep_copy(&session->capture_cache, image);
+	image_cache_keep(&session->cache, image);
+	image_cache_keep(&session->capture_cache, image);
 	op_close(&image->fd);
 	if (session->settings->verbose)
 		cli_log("image %s: %s", image->path,
@@ -345,7 +370,7 @@ static struct op_error *store_contexts(struct session *session, const struct sli
 	return NULL;
 }
 
-struct op_error *session_commit(struct session *session, const struct slice *slice)
+static struct op_error *store_samples(struct session *session, const struct slice *slice)
 {
 	OP_AUTO_FREE uint32_t *stack_ids =
 		calloc(slice->stacks.count + OP_STACK_ROOTS, sizeof(uint32_t));
@@ -353,8 +378,6 @@ struct op_error *session_commit(struct session *session, const struct slice *sli
 
 	if (!stack_ids || !context_ids)
 		return op_error_no_memory();
-	for (uint32_t i = 0; i < op_string_pool_count(&slice->notes); i++)
-		note(session, op_string_pool_text(&slice->notes, i));
 	op_vector_for_each(image, &slice->images)
 		OP_TRY(store_image(session, *image));
 	OP_TRY(store_contexts(session, slice, context_ids));
@@ -370,6 +393,33 @@ struct op_error *session_commit(struct session *session, const struct slice *sli
 							  context_ids[count->context],
 							  stack_ids[count->stack], count->samples,
 							  count->weight }));
+	return NULL;
+}
+
+static struct op_error *give_up_samples(struct session *session, const struct slice *slice)
+{
+	op_table_for_each(struct op_count, count, &slice->counts) {
+		session->lost_to_disk += count->samples;
+		OP_TRY(op_store_loss(session->store,
+				     &(struct op_loss){ session->event_ids[count->event],
+							OP_LOSS_DISK, count->samples }));
+	}
+	return NULL;
+}
+
+/* Whether the slice can be taken in. Where too much waits already, that goes to the disk first. */
+static bool has_room_for(struct session *session, const struct slice *slice)
+{
+	return op_store_unwritten(session->store).bytes < MOST_UNWRITTEN_BYTES ||
+	       op_succeeds(op_store_commit(session->store, slice->start_ns, slice->start_ns));
+}
+
+struct op_error *session_commit(struct session *session, const struct slice *slice)
+{
+	for (uint32_t i = 0; i < op_string_pool_count(&slice->notes); i++)
+		note(session, op_string_pool_text(&slice->notes, i));
+	OP_TRY(has_room_for(session, slice) ? store_samples(session, slice) :
+					      give_up_samples(session, slice));
 	op_vector_for_each(loss, &slice->losses) {
 		struct op_loss stored = *loss;
 
@@ -377,5 +427,7 @@ struct op_error *session_commit(struct session *session, const struct slice *sli
 			stored.event = session->event_ids[loss->event];
 		OP_TRY(op_store_loss(session->store, &stored));
 	}
-	return op_store_commit(session->store, slice->start_ns, slice->end_ns);
+	OP_TRY(op_store_commit(session->store, slice->start_ns, slice->end_ns));
+	keep_within_limits(session);
+	return NULL;
 }

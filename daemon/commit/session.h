@@ -19,8 +19,17 @@ OP_MUST_CHECK struct op_error *session_begin_run(struct session *session, const 
 						 const struct op_stored_event *events,
 						 size_t count);
 
-/* Closes the store too, so that it is one file that can be copied or renamed. */
+/*
+ * Closes the store too, so that it is one file that can be copied or renamed. After an error the
+ * run goes on, with all that could not be written.
+ */
 OP_MUST_CHECK struct op_error *session_end_run(struct session *session, int64_t duration_ns);
+
+/* Closes the store as it is. Returns the samples that this costs. */
+uint64_t session_abandon_run(struct session *session);
+
+/* The samples that found no room in memory while the store could not be written. */
+uint64_t session_lost_to_disk(const struct session *session);
 
 /* Identifies, loads and copies an image. Trouble with it costs a warning and its own names. */
 void session_prepare_image(struct session *session, struct image *image);

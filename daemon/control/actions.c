@@ -74,12 +74,17 @@ static bool wait_for_exit(pid_t pid, int milliseconds)
 
 static struct op_error *end_daemon(const char *session_dir, pid_t pid)
 {
+	/* One that was stopped can still store its last second. */
+	kill(pid, SIGCONT);
+
 	struct op_error *error = channel_ask(session_dir, "shutdown", NULL);
 
-	if (!wait_for_exit(pid, SHUTDOWN_PATIENCE_MS)) {
+	if (!wait_for_exit(pid, error && error->kind == OP_ERROR_BUSY ? 0 : SHUTDOWN_PATIENCE_MS)) {
 		cli_warn("the daemon does not end, so it is killed; its last second may be lost");
 		kill(pid, SIGKILL);
-		wait_for_exit(pid, SHUTDOWN_PATIENCE_MS);
+		if (wait_for_exit(pid, SHUTDOWN_PATIENCE_MS) && error &&
+		    error->kind == OP_ERROR_BUSY)
+			op_error_destroy(op_steal(error));
 	}
 	return error;
 }
@@ -251,6 +256,7 @@ struct op_error *control_save(struct control *control)
 
 	if (!request)
 		return op_error_no_memory();
+	OP_TRY(session_dir_check_name(control->argument));
 	if (channel_daemon_pid(control->session_dir)) {
 		OP_TRY(channel_ask(control->session_dir, request, &answer));
 		saved = answer.size;
@@ -309,6 +315,10 @@ static void print_settings(const struct settings *settings)
 	print_number("Frequency: ", settings->frequency);
 	if (settings->precise)
 		say("Precise: ", settings->precise);
+	if (settings->limits.bytes)
+		say("Max size: ", retention_size_text(settings->limits.bytes).text);
+	if (settings->limits.seconds)
+		say("Keep: ", retention_age_text(settings->limits.seconds).text);
 	if (settings->no_image_cache)
 		say("Image cache: ", "off");
 }

@@ -4,17 +4,21 @@
 #include <errno.h>
 #include <glob.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include "daemon/attribute/procfs.h"
 #include "libop/base/file.h"
 
 #define LARGEST_PACKET 65536
-#define DAEMON_PATIENCE_SECONDS 120
-#define CLIENT_PATIENCE_MICROSECONDS 200000
+#define CONNECTION_PATIENCE_SECONDS 10
+/* For a daemon that is at work, and for one that has been stopped by a signal or a debugger. */
+#define WORK_PATIENCE_SECONDS 120
+#define STOPPED_PATIENCE_SECONDS 3
 
 /* FNV-1a, since the name must be the same for every version of opcontrol. */
 static struct sockaddr_un address_of(const char *session_dir)
@@ -63,7 +67,7 @@ struct op_error *channel_listen(const char *session_dir, int *listener)
 	unlink(address.sun_path);
 	/* Anyone may connect: the daemon decides by who asks. */
 	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    chmod(address.sun_path, 0666) < 0 || listen(fd, 64) < 0)
+	    chmod(address.sun_path, 0666) < 0 || listen(fd, SOMAXCONN) < 0)
 		return op_error_from_errno(errno, "cannot listen on %s", address.sun_path);
 	*listener = op_steal_fd(&fd);
 	return NULL;
@@ -74,17 +78,17 @@ void channel_remove(const char *session_dir)
 	unlink(address_of(session_dir).sun_path);
 }
 
-bool channel_accept(int listener, int *client, uid_t *user, struct op_buffer *request)
+int channel_accept(int listener, uid_t *user)
 {
-	*client = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-	if (*client < 0)
-		return false;
-	*user = peer_of(*client).uid;
-	/* Sampling waits for this, so only the daemon's owner may take long over it. */
-	set_patience(*client, *user == 0 ?
-				      (struct timeval){ .tv_sec = 5 } :
-				      (struct timeval){ .tv_usec = CLIENT_PATIENCE_MICROSECONDS });
-	return receive(*client, request) > 0;
+	int client = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+	*user = peer_of(client).uid;
+	return client;
+}
+
+bool channel_receive(int client, struct op_buffer *request)
+{
+	return receive(client, request) > 0;
 }
 
 void channel_answer(int client, const struct op_error *error, const struct op_buffer *text)
@@ -100,10 +104,30 @@ static int connect_to(const struct sockaddr_un *address)
 {
 	OP_AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 
-	set_patience(fd, (struct timeval){ .tv_sec = DAEMON_PATIENCE_SECONDS });
+	set_patience(fd, (struct timeval){ .tv_sec = CONNECTION_PATIENCE_SECONDS });
 	if (connect(fd, (const struct sockaddr *)address, sizeof(*address)) < 0)
 		return -1;
-	return op_steal_fd(&fd);
+	/* Only root can have put a daemon there, unless the folder's rights have been changed. */
+	errno = EPERM;
+	return peer_of(fd).uid == 0 ? op_steal_fd(&fd) : -1;
+}
+
+static struct op_error *await_answer(int fd)
+{
+	pid_t pid = peer_of(fd).pid;
+	int waited = 0, stopped = 0;
+
+	while (poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, 1000) <= 0) {
+		stopped = procfs_is_stopped((uint32_t)pid) ? stopped + 1 : 0;
+		if (++waited == WORK_PATIENCE_SECONDS || stopped == STOPPED_PATIENCE_SECONDS)
+			return op_error_create(
+				OP_ERROR_BUSY,
+				"the daemon, pid %d, has not answered in %d s; %s 'opcontrol --shutdown' ends it",
+				pid, waited,
+				stopped ? "it is stopped, so 'kill -CONT' wakes it and" :
+					  "if it hangs,");
+	}
+	return NULL;
 }
 
 pid_t channel_daemon_pid(const char *session_dir)
@@ -122,14 +146,10 @@ static struct op_error *ask_at(const struct sockaddr_un *address, const char *re
 
 	if (fd < 0 || send(fd, request, strlen(request), MSG_NOSIGNAL) < 0)
 		return op_error_from_errno(errno, "cannot reach the daemon");
+	OP_TRY(await_answer(fd));
 
 	ssize_t size = receive(fd, &packet);
 
-	if (size < 0 && errno == EAGAIN)
-		return op_error_create(
-			OP_ERROR_BUSY,
-			"the daemon, pid %d, has not answered in %d s; if it hangs, 'opcontrol --shutdown' ends it",
-			peer_of(fd).pid, DAEMON_PATIENCE_SECONDS);
 	if (size <= 0)
 		return op_error_create(
 			OP_ERROR_SYSTEM,

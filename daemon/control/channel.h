@@ -17,8 +17,10 @@
 OP_MUST_CHECK struct op_error *channel_listen(const char *session_dir, int *listener);
 void channel_remove(const char *session_dir);
 
-/* False when the client has sent nothing. The caller closes `*client` either way. */
-bool channel_accept(int listener, int *client, uid_t *user, struct op_buffer *request);
+/* A client that never blocks, and who it is, as the kernel says. Or -1. */
+int channel_accept(int listener, uid_t *user);
+/* False when the client has sent nothing. */
+bool channel_receive(int client, struct op_buffer *request);
 void channel_answer(int client, const struct op_error *error, const struct op_buffer *text);
 
 /* The daemon's pid, or 0 when none listens for that directory. */

@@ -36,6 +36,8 @@ static const struct {
 	{ "SOURCE", SET_SOURCE, "auto" },
 	{ "FREQUENCY", SET_FREQUENCY, "0" },
 	{ "PRECISE", SET_PRECISE, "best" },
+	{ "MAX_SIZE", SET_MAX_SIZE, "none" },
+	{ "KEEP", SET_KEEP, "none" },
 };
 
 static const struct {
@@ -269,6 +271,12 @@ struct op_error *daemonrc_format(const struct settings *settings, struct op_buff
 	OP_TRY(format_text(text, "PRECISE", settings->precise));
 	if (settings->source != SOURCE_AUTO)
 		OP_TRY(format_text(text, "SOURCE", settings_source_name(settings->source)));
+	if (settings->limits.bytes)
+		OP_TRY(format_text(text, "MAX_SIZE",
+				   retention_size_text(settings->limits.bytes).text));
+	if (settings->limits.seconds)
+		OP_TRY(format_text(text, "KEEP",
+				   retention_age_text(settings->limits.seconds).text));
 	if (settings->no_image_cache)
 		op_buffer_append_text(text, "IMAGE_CACHE=0\n");
 	return op_buffer_check(text);

@@ -8,19 +8,21 @@
 #include "cli/message.h"
 #include "daemon/control/channel.h"
 #include "daemon/control/daemonrc.h"
+#include "daemon/control/server_clients.h"
 #include "daemon/session_dir.h"
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
 
 struct server {
 	struct recorder *recorder;
+	struct clients clients;
 	int64_t last_dump_ns;
 	bool ending;
 };
 
 struct request {
 	const char *argument;
-	bool from_owner;
+	bool from_root;
 	struct op_buffer answer;
 };
 
@@ -70,25 +72,31 @@ static struct op_error *stop(struct server *server, struct request *request OP_U
 	return recorder_stop(server->recorder);
 }
 
-/* Each dump is a commit, so other users wait for the one that comes every second anyway. */
+/* Each dump is a commit, which other users must not be able to flood the disk with. */
 static struct op_error *dump(struct server *server, struct request *request)
 {
-	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+	if (request->from_root)
+		return recorder_dump(server->recorder);
+	if (op_clock_ns(CLOCK_MONOTONIC) - server->last_dump_ns < OP_NS_PER_SECOND / 10)
+		return op_error_create(
+			OP_ERROR_BUSY,
+			"other users may dump ten times a second at most; try again");
 
-	if (!request->from_owner) {
-		if (now_ns - server->last_dump_ns < OP_NS_PER_SECOND / 10)
-			return op_error_create(
-				OP_ERROR_BUSY,
-				"other users may dump ten times a second at most; try again");
-		server->last_dump_ns = now_ns;
-	}
-	return recorder_dump(server->recorder);
+	struct op_error *error = recorder_dump(server->recorder);
+
+	server->last_dump_ns = op_clock_ns(CLOCK_MONOTONIC);
+	return error;
 }
 
 /* Sampling goes on meanwhile, into the kernel's buffers. */
 static struct op_error *reset(struct server *server, struct request *request OP_UNUSED)
 {
-	cli_warn_of(recorder_close_session(server->recorder));
+	OP_AUTO(op_error_destroy)
+	struct op_error *unclosed = recorder_close_session(server->recorder);
+
+	if (unclosed && unclosed->kind == OP_ERROR_BUSY)
+		return op_steal(unclosed);
+	recorder_abandon_session(server->recorder);
 
 	struct op_error *error = session_dir_restore(&server->recorder->directory);
 
@@ -115,7 +123,7 @@ static struct op_error *save(struct server *server, struct request *request)
 static struct op_error *shut_down(struct server *server, struct request *request OP_UNUSED)
 {
 	server->ending = true;
-	return recorder_stop(server->recorder);
+	return recorder_finish(server->recorder);
 }
 
 static const struct command {
@@ -146,9 +154,10 @@ static struct op_error *dispatch(struct server *server, char *text, struct reque
 	     each++) {
 		if (strcmp(each->name, name) != 0)
 			continue;
-		if (!each->for_anyone && !request->from_owner)
+		if (!each->for_anyone && !request->from_root)
 			return op_error_create(OP_ERROR_PERMISSION,
-					       "only the daemon's owner can %s it; use sudo", name);
+					       "--%s needs root while the daemon runs; use sudo",
+					       name);
 		if (!each->for_anyone)
 			cli_log("%s %s", name, request->argument);
 		return each->carry_out(server, request);
@@ -158,16 +167,16 @@ static struct op_error *dispatch(struct server *server, char *text, struct reque
 		"the running daemon does not know '%s'; shut it down and start it again", name);
 }
 
-static void serve_client(struct server *server, int listener)
+static void serve_client(struct server *server)
 {
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
-	OP_AUTO_CLOSE int client = -1;
-	uid_t user;
+	struct request request = { 0 };
+	OP_AUTO_CLOSE int client =
+		clients_take_request(&server->clients, &request.from_root, &text);
 
-	if (!channel_accept(listener, &client, &user, &text))
+	if (client < 0)
 		return;
 
-	struct request request = { .from_owner = user == 0 };
 	OP_AUTO(op_error_destroy) struct op_error *error = dispatch(server, text.bytes, &request);
 
 	channel_answer(client, error, &request.answer);
@@ -192,16 +201,18 @@ static struct op_error *take_signal(struct server *server, int signals)
 struct op_error *server_run(struct recorder *recorder, int listener, int signals)
 {
 	struct server server = { .recorder = recorder };
-	struct op_error *error = NULL;
+	struct op_error *error = clients_init(&server.clients, listener);
 
 	while (!error && !server.ending) {
-		struct pollfd others[] = { { listener, POLLIN, 0 }, { signals, POLLIN, 0 } };
+		struct pollfd others[] = { { server.clients.epoll, POLLIN, 0 },
+					   { signals, POLLIN, 0 } };
 
 		error = recorder_wait(recorder, others, OP_COUNT_OF(others));
 		if (!error && others[0].revents)
-			serve_client(&server, listener);
+			serve_client(&server);
 		if (!error && others[1].revents)
 			error = take_signal(&server, signals);
 	}
-	return op_error_first(error, recorder_stop(recorder));
+	clients_deinit(&server.clients);
+	return op_error_first(error, recorder_finish(recorder));
 }

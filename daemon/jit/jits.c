@@ -24,6 +24,8 @@ struct frame {
 	int64_t last_ns;
 	uint32_t generation;
 	uint32_t name;
+	/* The last slice that was told its name. */
+	uint32_t told_serial;
 	/* The index plus one of the frame before it in its block, or 0. */
 	uint32_t older;
 };
@@ -209,8 +211,9 @@ static struct op_error *add_frame(struct jit *jit, const struct location *locati
 		return op_error_no_memory();
 	if (generation == jit->generations.count)
 		OP_TRY(add_generation(jit, location->image));
-	OP_TRY(op_vector_push(&jit->frames, (struct frame){ location->offset, time_ns, time_ns,
-							    generation, OP_NONE, block->frame }));
+	OP_TRY(op_vector_push(&jit->frames,
+			      (struct frame){ location->offset, time_ns, time_ns, generation,
+					      OP_NONE, 0, block->frame }));
 	at_address->frame = block->frame = (uint32_t)jit->frames.count;
 	return NULL;
 }
@@ -254,6 +257,10 @@ struct op_error *jits_place(struct jits *jits, int64_t time_ns, struct location 
 	frame->first_ns = OP_MIN(frame->first_ns, time_ns);
 	frame->last_ns = OP_MAX(frame->last_ns, time_ns);
 	location->image = jit->generations.items[frame->generation];
+	/* Each slice brings its names, since a session that drops old samples drops theirs. */
+	if (name != OP_NONE && frame->told_serial != (uint32_t)jits->tally->serial)
+		frame->name = OP_NONE;
+	frame->told_serial = (uint32_t)jits->tally->serial;
 	return set_name(jits, jit, frame, name);
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/privilege/requests.h"
 
+#include <sched.h>
 #include <signal.h>
 
 #include "daemon/commit/bpf_programs.h"
@@ -40,6 +41,28 @@ static struct op_error *serve_drive_module(struct exchange *exchange)
 				      oprofilefs_write(order == MODULE_START, "enable");
 }
 
+static struct op_error *serve_counter(struct exchange *exchange)
+{
+	uint32_t event = (uint32_t)op_cursor_varint(&exchange->request);
+	uint32_t cpu = (uint32_t)op_cursor_varint(&exchange->request);
+
+	return opener_grants.open_counter ?
+		       opener_grants.open_counter(event, cpu, &exchange->result_fd) :
+		       request_refused();
+}
+
+static struct op_error *serve_hurry_thread(struct exchange *exchange)
+{
+	pid_t thread = (pid_t)op_cursor_varint(&exchange->request);
+
+	/* The null signal only tells whether the thread is the recorder's. */
+	if (tgkill(opener_grants.is_apart ? getppid() : getpid(), thread, 0) < 0 ||
+	    sched_setscheduler(thread, SCHED_FIFO, &(struct sched_param){ .sched_priority = 1 }) <
+		    0)
+		return request_refused();
+	return NULL;
+}
+
 static struct op_error *serve_signal_command(struct exchange *exchange)
 {
 	uint64_t number = op_cursor_varint(&exchange->request);
@@ -73,6 +96,8 @@ struct op_error *requests_serve(struct exchange *exchange)
 		[REQUEST_GUEST_CAN_READ] = serve_guest_can_read,
 		[REQUEST_BPF_FUNCTIONS] = serve_bpf_functions,
 		[REQUEST_DRIVE_MODULE] = serve_drive_module,
+		[REQUEST_COUNTER] = serve_counter,
+		[REQUEST_HURRY_THREAD] = serve_hurry_thread,
 		[REQUEST_SESSION_PART] = serve_session_part,
 		[REQUEST_CAPTURE_KERNEL] = serve_capture_kernel,
 		[REQUEST_START_READER] = serve_start_reader,

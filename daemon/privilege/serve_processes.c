@@ -7,9 +7,11 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <linux/fs.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <sys/fsuid.h>
 #include <sys/ioctl.h>
+#include <sys/vfs.h>
 
 #include "daemon/safe_path.h"
 #include "libop/base/file.h"
@@ -145,14 +147,19 @@ static bool is_mapped_as_code(const struct mapped_file *file)
 }
 
 /*
- * Devices are not compared, since overlayfs and btrfs report another in stat() than in a mapping.
- * A file system reuses an inode's number at once, but not its generation.
+ * Devices are compared only on tmpfs, where each mount numbers its inodes from 1: overlayfs and
+ * btrfs report another in stat() than in a mapping. Elsewhere a file system reuses an inode's
+ * number at once, but not its generation.
  */
-static bool is_same_generation(const struct mapped_file *file, int fd)
+static bool is_same_inode(const struct mapped_file *file, int fd, const struct stat *status)
 {
+	struct statfs system;
 	/* File systems write an int here, although the request's number says long. */
 	unsigned int generation[2] = { 0 };
 
+	if (file->device != status->st_dev && fstatfs(fd, &system) == 0 &&
+	    system.f_type == TMPFS_MAGIC)
+		return false;
 	return !file->generation || ioctl(fd, FS_IOC_GETVERSION, generation) < 0 ||
 	       generation[0] == (uint32_t)file->generation;
 }
@@ -167,7 +174,7 @@ static struct op_error *open_if_same(struct exchange *exchange, const struct map
 	if (!path)
 		return op_error_no_memory();
 	OP_TRY(open_regular(path, file, &fd, &status));
-	if (!is_same_generation(file, fd) || opener_was_rewritten(&status, file->mapped_ns))
+	if (!is_same_inode(file, fd, &status) || opener_was_rewritten(&status, file->mapped_ns))
 		return op_error_create(OP_ERROR_NOT_FOUND,
 				       "it was replaced before it could be read");
 	if (opener_grants.is_apart && !is_elf_image(fd, &status) &&
@@ -185,6 +192,7 @@ struct op_error *serve_mapped_file(struct exchange *exchange)
 
 	file.start = op_cursor_varint(request);
 	file.end = op_cursor_varint(request);
+	file.device = op_cursor_varint(request);
 	file.inode = op_cursor_varint(request);
 	file.generation = op_cursor_varint(request);
 	file.mapped_ns = (int64_t)op_cursor_varint(request);

@@ -12,6 +12,7 @@
 
 #include "daemon/reader/protocol.h"
 #include "libop/base/file.h"
+#include "libop/base/text.h"
 
 #define READER_PROGRAM OP_LIBEXECDIR "/opscope-reader"
 #define MOST_READERS 16
@@ -36,9 +37,16 @@ static int spawn(char *program, int socket, pid_t *pid)
 	/* Out of reach of the terminal, and of its Ctrl-C. */
 	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
 
-	/* Root's environment may hold secrets, and the reader needs none of it. */
+	/* Root's environment may hold secrets, and the reader needs only its libraries. */
+	char **libraries = environ;
+
+	while (libraries && *libraries && !op_text_after(*libraries, "LD_LIBRARY_PATH="))
+		libraries++;
+
 	int failure = posix_spawn(pid, program, &actions, &attributes, (char *[]){ program, NULL },
-				  opener_grants.is_apart ? (char *[]){ NULL } : environ);
+				  opener_grants.is_apart ?
+					  (char *[]){ libraries ? *libraries : NULL, NULL } :
+					  environ);
 
 	posix_spawnattr_destroy(&attributes);
 	posix_spawn_file_actions_destroy(&actions);

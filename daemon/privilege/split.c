@@ -9,7 +9,6 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -155,16 +154,6 @@ static struct op_error *fork_opener(void)
 	return NULL;
 }
 
-/* What the capabilities allowed so far: rings for a CPU that comes later, and prompt turns. */
-static void keep_allowances(void)
-{
-	struct rlimit limit;
-
-	setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ RLIM_INFINITY, RLIM_INFINITY });
-	if (getrlimit(RLIMIT_RTPRIO, &limit) == 0 && !limit.rlim_cur)
-		setrlimit(RLIMIT_RTPRIO, &(struct rlimit){ 1, OP_MAX(limit.rlim_max, 1) });
-}
-
 struct op_error *split_privilege(void)
 {
 	const int folders[] = { opener_grants.session_dir,
@@ -175,7 +164,6 @@ struct op_error *split_privilege(void)
 		return sandbox_limit_calls(SANDBOX_LONE_RECORDER);
 	}
 	OP_TRY(fork_opener());
-	keep_allowances();
 	sandbox_leave_network();
 	OP_TRY(op_privilege_become(opener_grants.access.owner));
 	OP_TRY(sandbox_confine_to(folders, OP_COUNT_OF(folders)));

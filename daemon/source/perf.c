@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/epoll.h>
 
+#include "daemon/source/perf_hotplug.h"
 #include "daemon/source/perf_off_cpu.h"
 #include "daemon/source/perf_records.h"
 #include "daemon/source/perf_relay.h"
@@ -25,6 +26,7 @@ struct perf_source {
 	struct perf_target target;
 	struct perf_counters counters;
 	struct perf_records records;
+	struct perf_hotplug hotplug;
 	/* NULL unless samples bring large copies. */
 	struct perf_relay *relay;
 	bool kernel_left_out;
@@ -163,6 +165,15 @@ static struct op_error *note_missing_kernel(struct tally *tally)
 	return tally_note(tally, line);
 }
 
+/* A thread tells its cgroup by the path's address within a slice, and a wait holds on to it. */
+static struct op_error *forget_cgroups(struct perf_source *perf)
+{
+	if (!cgroups_are_stale(&perf->records.cgroups) || perf->source.settings->off_cpu)
+		return NULL;
+	cgroups_deinit(&perf->records.cgroups);
+	return tally_cut(perf->source.tally);
+}
+
 static struct op_error *perf_read(struct source *source, enum read_extent extent)
 {
 	struct perf_source *perf = perf_of(source);
@@ -191,8 +202,12 @@ static struct op_error *perf_read(struct source *source, enum read_extent extent
 			    extent == READ_EVERYTHING));
 	if (perf->records.saw_loss || extent == READ_EVERYTHING)
 		OP_TRY(collect_losses(perf));
+	if (!perf->stopped_ns)
+		OP_TRY(perf_hotplug_check(&perf->hotplug, &perf->records, &perf->counters,
+					  perf->relay, perf->target.kind == PERF_TARGET_SYSTEM));
 	processes_sweep(perf->records.processes, now_ns);
-	return tally_advance(source->tally, now_ns);
+	OP_TRY(tally_advance(source->tally, now_ns));
+	return forget_cgroups(perf);
 }
 
 static void perf_destroy(struct source *source)
@@ -201,6 +216,7 @@ static void perf_destroy(struct source *source)
 
 	perf_relay_destroy(perf->relay);
 	perf_counters_close(&perf->counters);
+	perf_hotplug_deinit(&perf->hotplug);
 	waits_deinit(&perf->records.waits);
 	rule_cache_destroy(perf->records.stacks.rules);
 	processes_destroy(perf->records.processes);
@@ -258,7 +274,8 @@ struct op_error *perf_source_open(struct tally *tally, const struct perf_target 
 	source->run.source = "perf";
 	if (target->description)
 		OP_TRY(source_keep(source, target->description, &source->run.target));
-	OP_TRY(perf_counters_open(&perf->counters, source, target));
+	OP_TRY(perf_hotplug_init(&perf->hotplug));
+	OP_TRY(perf_counters_open(&perf->counters, source, &perf->target));
 	OP_TRY(prepare_stacks(perf));
 	source->poll_fd = perf->counters.epoll;
 	*result = op_steal(source);

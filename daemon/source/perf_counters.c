@@ -137,6 +137,7 @@ static struct op_error *open_event(struct plan *plan, uint32_t index, pid_t thre
 			return op_error_no_memory();
 		counter->fd = op_steal_fd(&fd);
 		counter->event = index;
+		counter->cpu = (uint32_t)cpu;
 		counter->gives_period = request.attr.sample_type & PERF_SAMPLE_PERIOD;
 		if (index != OP_NONE)
 			plan->source->events.items[index].precise = (uint32_t)request.precise_used;
@@ -205,6 +206,22 @@ static struct op_error *open_all(struct plan *plan)
 	return NULL;
 }
 
+/* The opener has its own copy of this and of all that it points to, which the recorder cannot
+ * change. */
+static struct plan granted_plan;
+
+static struct op_error *open_granted(uint32_t index, uint32_t cpu, int *fd)
+{
+	if ((index != OP_NONE && index >= granted_plan.source->requested.count) ||
+	    cpu >= OP_MAX_CPUS)
+		return op_error_create(OP_ERROR_INVALID, "there is no such event or CPU");
+
+	struct op_perf_request request = request_for(&granted_plan, index);
+
+	OP_TRY(op_perf_open(&request, -1, (int)cpu, fd));
+	return *fd < 0 ? op_error_create(OP_ERROR_NOT_FOUND, "it has gone offline again") : NULL;
+}
+
 struct op_error *perf_counters_open(struct perf_counters *counters, struct source *source,
 				    const struct perf_target *target)
 {
@@ -222,6 +239,10 @@ struct op_error *perf_counters_open(struct perf_counters *counters, struct sourc
 		struct op_error *error = open_all(&plan);
 		size_t ring_size = counters->sizes.sample_ring;
 
+		if (!error && target->kind == PERF_TARGET_SYSTEM) {
+			granted_plan = plan;
+			opener_grants.open_counter = open_granted;
+		}
 		if (!error)
 			return NULL;
 		perf_counters_close(counters);
@@ -249,11 +270,58 @@ void perf_counters_close(struct perf_counters *counters)
 	*counters = (struct perf_counters){ 0 };
 }
 
+static struct op_error *replace(struct perf_counters *counters, struct perf_counter old)
+{
+	size_t first = old.event == OP_NONE ? 0 : counters->account_rings;
+	const struct perf_ring *ring = &counters->rings.items[first];
+	OP_AUTO_CLOSE int fd = -1;
+	uint64_t id;
+
+	while (ring->cpu != old.cpu)
+		ring++;
+	OP_TRY(opener_counter(old.event, old.cpu, &fd));
+	if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0 ||
+	    ioctl(fd, PERF_EVENT_IOC_ID, &id) < 0)
+		return op_error_from_errno(errno, "cannot give it its ring back");
+
+	struct perf_counter *counter = op_table_insert(&counters->by_id, &id, NULL);
+
+	if (!counter)
+		return op_error_no_memory();
+	*counter = old;
+	counter->id = id;
+	counter->fd = op_steal_fd(&fd);
+	counter->reported_lost = 0;
+	ioctl(old.fd, PERF_EVENT_IOC_DISABLE, 0);
+	ioctl(counter->fd, PERF_EVENT_IOC_ENABLE, 0);
+	/* A ring lives as long as the event that it was mapped from. */
+	counter = op_table_find(&counters->by_id, &old.id);
+	counter->cpu = OP_NONE;
+	if (old.fd != ring->fd) {
+		close(old.fd);
+		op_table_remove(&counters->by_id, counter);
+	}
+	return NULL;
+}
+
+struct op_error *perf_counters_revive(struct perf_counters *counters, uint32_t cpu)
+{
+	/* Backwards, since only entries that are new or done with move. */
+	for (size_t i = counters->by_id.count; i-- > 0;) {
+		const struct perf_counter *counter = op_table_at(&counters->by_id, i);
+
+		if (counter->cpu == cpu)
+			OP_TRY(replace(counters, *counter));
+	}
+	return NULL;
+}
+
 struct op_error *perf_counters_enable(const struct perf_counters *counters,
 				      enum perf_counter_kind kind, bool on)
 {
 	op_table_for_each(struct perf_counter, counter, &counters->by_id)
-		if ((counter->event == OP_NONE) == (kind == PERF_ACCOUNT) &&
+		if (counter->cpu != OP_NONE &&
+		    (counter->event == OP_NONE) == (kind == PERF_ACCOUNT) &&
 		    ioctl(counter->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0) < 0)
 			return op_error_from_errno(errno, "cannot %s sampling",
 						   on ? "start" : "stop");

@@ -22,6 +22,8 @@ struct perf_counter {
 	int fd;
 	/* Its place in the source's list, or OP_NONE for the account of processes. */
 	uint32_t event;
+	/* OP_NONE once another has taken its place. */
+	uint32_t cpu;
 	bool gives_period;
 	uint64_t reported_lost;
 };
@@ -47,6 +49,10 @@ OP_MUST_CHECK struct op_error *perf_counters_open(struct perf_counters *counters
 						  struct source *source,
 						  const struct perf_target *target);
 void perf_counters_close(struct perf_counters *counters);
+
+/* Replaces the system-wide events of a CPU that has been offline, enabled and with the old rings.
+ */
+OP_MUST_CHECK struct op_error *perf_counters_revive(struct perf_counters *counters, uint32_t cpu);
 
 enum perf_counter_kind {
 	PERF_ACCOUNT,

@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include "daemon/opener.h"
 #include "daemon/source/perf_stacks.h"
 
 #define WORD sizeof(uint64_t)
@@ -141,6 +142,14 @@ bool perf_relay_catch_up(struct perf_relay *relay)
 	return left_out_copies;
 }
 
+void perf_relay_hold(struct perf_relay *relay, bool holds)
+{
+	if (relay && holds)
+		pthread_mutex_lock(&relay->lock);
+	else if (relay)
+		pthread_mutex_unlock(&relay->lock);
+}
+
 void perf_relay_rewind(struct perf_relay *relay)
 {
 	pthread_mutex_lock(&relay->lock);
@@ -169,8 +178,7 @@ static void ask_for_prompt_turns(void)
 		uint64_t runtime, deadline, period;
 	} wish = { .size = sizeof(wish), .nice = nice(0), .runtime = SHORTEST_SLICE_NS };
 
-	if (pthread_setschedparam(pthread_self(), SCHED_FIFO,
-				  &(struct sched_param){ .sched_priority = 1 }) != 0)
+	if (!opener_hurry_thread())
 		syscall(SYS_sched_setattr, 0, &wish, 0);
 }
 

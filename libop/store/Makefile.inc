@@ -4,6 +4,8 @@ libop_libstore_la_LIBADD = $(SQLITE_LIBS) $(ZSTD_LIBS)
 libop_libstore_la_SOURCES = \
 	libop/store/blob.c \
 	libop/store/blob.h \
+	libop/store/collect.c \
+	libop/store/collect.h \
 	libop/store/copy.c \
 	libop/store/copy.h \
 	libop/store/counts.c \
@@ -23,6 +25,8 @@ libop_libstore_la_SOURCES = \
 	libop/store/logs.h \
 	libop/store/loss.c \
 	libop/store/loss.h \
+	libop/store/memo.c \
+	libop/store/memo.h \
 	libop/store/model.h \
 	libop/store/periods.c \
 	libop/store/periods.h \
@@ -32,10 +36,14 @@ libop_libstore_la_SOURCES = \
 	libop/store/rows.h \
 	libop/store/sql.c \
 	libop/store/sql.h \
+	libop/store/things.c \
 	libop/store/timeline.c \
 	libop/store/timeline.h \
+	libop/store/trim.c \
+	libop/store/trim.h \
 	libop/store/writer.c \
-	libop/store/writer.h
+	libop/store/writer.h \
+	libop/store/writer_state.h
 
 if HAVE_CMOCKA
 check_PROGRAMS += tests/unit/store

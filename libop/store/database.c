@@ -43,6 +43,9 @@ static const char schema[] =
 	" start_ns INT, end_ns INT, grid_seconds INT, samples INT, data BLOB);"
 	"CREATE INDEX slices_by_age ON slices (grid_seconds, start_ns);"
 	"CREATE TABLE losses (sequence INT, event INT, cause TEXT, samples INT);"
+	"CREATE INDEX losses_by_sequence ON losses (sequence);"
+	"CREATE TABLE dropped (option TEXT PRIMARY KEY, samples INT, lost INT, start_ns INT,"
+	" end_ns INT) WITHOUT ROWID;"
 	"CREATE TABLE totals (through_sequence INT, data BLOB);"
 	"PRAGMA application_id = " AS_TEXT(APPLICATION_ID) ";"
 							   "PRAGMA user_version = " AS_TEXT(

@@ -8,6 +8,8 @@
 #define OP_LOSS_NO_CONTEXT "no-context"
 #define OP_LOSS_UNKNOWN_COUNTER "unknown-counter"
 #define OP_LOSS_UNSUPPORTED_RECORD "unsupported-record"
+#define OP_LOSS_DISK "disk"
+#define OP_LOSS_STALLED "stalled"
 #define OP_LOSS_OTHER "other"
 /* Left out at the user's wish, so no reason for a warning. */
 #define OP_LOSS_FILTERED "filtered"

@@ -2,7 +2,8 @@
 /*
  * What a session holds, for its writer and its readers. docs/store.md gives the format on disk.
  * Runs, events, images, contexts, frames and stacks are each numbered from 0, and refer to one
- * another by those numbers. No text is NULL; an unknown one is empty.
+ * another by those numbers. An image, context, frame or stack can be there twice. No text is NULL;
+ * an unknown one is empty.
  */
 #ifndef OP_STORE_MODEL_H
 #define OP_STORE_MODEL_H
@@ -156,6 +157,17 @@ struct op_loss {
 	/* A short name, which op_loss_explain() knows. */
 	const char *cause;
 	uint64_t samples;
+};
+
+/* The oldest part of a session, which a limit has made it give up. */
+struct op_dropped {
+	/* "--keep" or "--max-size". */
+	const char *option;
+	uint64_t samples;
+	uint64_t lost;
+	/* On the wall clock. */
+	int64_t start_ns;
+	int64_t end_ns;
 };
 
 #endif

@@ -23,6 +23,7 @@ void op_profile_destroy(struct op_profile *profile)
 	op_vector_deinit(&profile->periods);
 	op_vector_deinit(&profile->counts);
 	op_vector_deinit(&profile->losses);
+	op_vector_deinit(&profile->dropped);
 	op_arena_deinit(&profile->arena);
 	free(profile);
 }
@@ -136,13 +137,8 @@ static struct op_error *read_session(const char *folder, const struct op_period_
 	return check_counts(profile);
 }
 
-struct op_error *op_profile_load(const char *folder, struct op_profile **profile)
-{
-	return op_profile_load_periods(folder, NULL, profile);
-}
-
-struct op_error *op_profile_load_periods(const char *folder, const struct op_period_plan *plan,
-					 struct op_profile **result)
+static struct op_error *load(const char *folder, const char *label,
+			     const struct op_period_plan *plan, struct op_profile **result)
 {
 	OP_AUTO(op_profile_destroy) struct op_profile *profile = calloc(1, sizeof(*profile));
 
@@ -152,8 +148,25 @@ struct op_error *op_profile_load_periods(const char *folder, const struct op_per
 	struct op_error *error = read_session(folder, plan, profile);
 
 	if (error)
-		return op_error_prefix(error, "cannot read the session %s", folder);
+		return op_error_prefix(error, "cannot read the session %s", label);
 	OP_TRY(op_profile_link_names(profile));
 	*result = op_steal(profile);
 	return NULL;
+}
+
+struct op_error *op_profile_load(const char *folder, struct op_profile **profile)
+{
+	return load(folder, folder, NULL, profile);
+}
+
+struct op_error *op_profile_load_as(const char *folder, const char *label,
+				    struct op_profile **profile)
+{
+	return load(folder, label, NULL, profile);
+}
+
+struct op_error *op_profile_load_periods(const char *folder, const struct op_period_plan *plan,
+					 struct op_profile **profile)
+{
+	return load(folder, folder, plan, profile);
 }

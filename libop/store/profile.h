@@ -37,6 +37,8 @@ struct op_profile {
 	OP_VECTOR(struct op_count) counts;
 	/* One for each distinct (event, cause). */
 	OP_VECTOR(struct op_loss) losses;
+	/* One for each limit that has cost samples. */
+	OP_VECTOR(struct op_dropped) dropped;
 	/* Owns the texts and segments. */
 	struct op_arena arena;
 };
@@ -70,6 +72,10 @@ struct op_period_plan {
 OP_MUST_CHECK struct op_error *op_profile_load_periods(const char *folder,
 						       const struct op_period_plan *plan,
 						       struct op_profile **profile);
+
+/* The same for a folder that messages are to call `label`. */
+OP_MUST_CHECK struct op_error *op_profile_load_as(const char *folder, const char *label,
+						  struct op_profile **profile);
 
 /* Puts `names` in order and fills in `frame_names`, as is needed after names were added. */
 OP_MUST_CHECK struct op_error *op_profile_link_names(struct op_profile *profile);

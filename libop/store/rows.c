@@ -95,14 +95,20 @@ static struct op_error *write_image(sqlite3 *database, size_t id,
 }
 
 struct op_error *op_rows_write(sqlite3 *database, const struct op_profile *profile,
-			       size_t first_run, size_t first_event, size_t first_image)
+			       size_t first_run, size_t first_event)
 {
 	for (size_t id = first_run; id < profile->runs.count; id++)
 		OP_TRY(write_run(database, id, &profile->runs.items[id]));
 	for (size_t id = first_event; id < profile->events.count; id++)
 		OP_TRY(write_event(database, id, &profile->events.items[id]));
-	for (size_t id = first_image; id < profile->images.count; id++)
-		OP_TRY(write_image(database, id, &profile->images.items[id]));
+	return NULL;
+}
+
+struct op_error *op_rows_write_images(sqlite3 *database, const struct op_profile *profile,
+				      size_t first_id)
+{
+	for (size_t i = 0; i < profile->images.count; i++)
+		OP_TRY(write_image(database, first_id + i, &profile->images.items[i]));
 	return NULL;
 }
 
@@ -166,9 +172,27 @@ static struct op_error *load_uuid(void *state, struct op_sql_row *row)
 	return keep_text(profile, &profile->uuid);
 }
 
+static struct op_error *load_dropped(void *state, struct op_sql_row *row)
+{
+	struct op_profile *profile = state;
+	struct op_dropped item;
+
+	READ_TEXT(option);
+	READ_INT(samples);
+	READ_INT(lost);
+	READ_INT(start_ns);
+	READ_INT(end_ns);
+	OP_TRY(keep_text(profile, &item.option));
+	return op_vector_push(&profile->dropped, item);
+}
+
 struct op_error *op_rows_load(sqlite3 *database, struct op_profile *profile)
 {
 	profile->uuid = "";
+	OP_TRY(op_sql_query(
+		database,
+		"SELECT option, samples, lost, start_ns, end_ns FROM dropped ORDER BY start_ns",
+		OP_SQL_NO_VALUES, load_dropped, profile));
 	OP_TRY(op_sql_query(database, "SELECT uuid FROM session", OP_SQL_NO_VALUES, load_uuid,
 			    profile));
 	OP_TRY(op_sql_query(database, "SELECT id" RUN_COLUMNS(NAME, NAME) " FROM runs ORDER BY id",

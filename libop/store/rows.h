@@ -13,10 +13,13 @@ OP_MUST_CHECK struct op_error *op_rows_keep_event(struct op_profile *profile,
 OP_MUST_CHECK struct op_error *op_rows_keep_image(struct op_profile *profile,
 						  struct op_stored_image image);
 
-/* Writes the profile's runs, events and images from the given numbers on. */
+/* Writes the profile's runs and events from the given numbers on. */
 OP_MUST_CHECK struct op_error *op_rows_write(sqlite3 *database, const struct op_profile *profile,
-					     size_t first_run, size_t first_event,
-					     size_t first_image);
+					     size_t first_run, size_t first_event);
+
+/* Writes all of its images, the first under that number. */
+OP_MUST_CHECK struct op_error *
+op_rows_write_images(sqlite3 *database, const struct op_profile *profile, size_t first_id);
 
 OP_MUST_CHECK struct op_error *op_rows_load(sqlite3 *database, struct op_profile *profile);
 

@@ -15,9 +15,11 @@ static const struct tier {
 	int64_t from_seconds;
 	int64_t to_seconds;
 	int64_t age_seconds;
+	/* When room is short. */
+	int64_t early_age_seconds;
 } tiers[] = {
-	{ 1, 60, 2 * DAY_SECONDS },
-	{ 60, 3600, 30 * DAY_SECONDS },
+	{ 1, 60, 2 * DAY_SECONDS, 300 },
+	{ 60, 3600, 30 * DAY_SECONDS, 3600 },
 };
 
 struct op_error *op_timeline_append(sqlite3 *database, const struct op_slice *slice)
@@ -54,10 +56,19 @@ struct op_error *op_timeline_sum(sqlite3 *database, struct op_table *counts)
 			    OP_SQL_NO_VALUES, op_counts_add_packed, counts);
 }
 
+static struct op_error *write_totals(sqlite3 *database, const struct op_table *counts)
+{
+	OP_AUTO_BUFFER struct op_buffer packed = { 0 };
+
+	OP_TRY(op_counts_pack(counts, &packed));
+	OP_TRY(op_sql_script(database, "DELETE FROM totals"));
+	return op_sql_run(database, "INSERT INTO totals VALUES ((" LAST_SEQUENCE "), ?)",
+			  OP_SQL_WITH(OP_SQL_BLOB(&packed)));
+}
+
 static struct op_error *update_totals(sqlite3 *database, bool always)
 {
 	OP_SCOPED(op_table_deinit) struct op_table counts = OP_COUNTS_INIT;
-	OP_AUTO_BUFFER struct op_buffer packed = { 0 };
 	int64_t behind, size;
 
 	OP_TRY(op_sql_number(
@@ -67,10 +78,7 @@ static struct op_error *update_totals(sqlite3 *database, bool always)
 	if (!behind || (!always && behind < size))
 		return NULL;
 	OP_TRY(op_timeline_sum(database, &counts));
-	OP_TRY(op_counts_pack(&counts, &packed));
-	OP_TRY(op_sql_script(database, "DELETE FROM totals"));
-	return op_sql_run(database, "INSERT INTO totals VALUES ((" LAST_SEQUENCE "), ?)",
-			  OP_SQL_WITH(OP_SQL_BLOB(&packed)));
+	return write_totals(database, &counts);
 }
 
 /* The slices of one run that start in one cell of a grid. Their sequence numbers are adjacent. */
@@ -89,7 +97,7 @@ static struct op_error *take_cell(void *state, struct op_sql_row *row)
 }
 
 /* Leaves `cell` zero unless the oldest one is wholly old enough, and wholly in the totals. */
-static struct op_error *find_old_cell(sqlite3 *database, const struct tier *tier, int64_t now_ns,
+static struct op_error *find_old_cell(sqlite3 *database, const struct tier *tier, int64_t before_ns,
 				      struct cell *cell)
 {
 	return op_sql_query(
@@ -101,9 +109,24 @@ static struct op_error *find_old_cell(sqlite3 *database, const struct tier *tier
 		"  AND slices.run = oldest.run AND start + ?2 <= ?3"
 		" GROUP BY start HAVING max(last_sequence) <= " TOTALLED,
 		OP_SQL_WITH(OP_SQL_INT(tier->from_seconds),
-			    OP_SQL_INT(tier->to_seconds * OP_NS_PER_SECOND),
-			    OP_SQL_INT(now_ns - tier->age_seconds * OP_NS_PER_SECOND)),
+			    OP_SQL_INT(tier->to_seconds * OP_NS_PER_SECOND), OP_SQL_INT(before_ns)),
 		take_cell, cell);
+}
+
+static struct op_error *merge_losses(sqlite3 *database, struct op_sql_value first,
+				     struct op_sql_value last)
+{
+	int64_t newest_row;
+
+	OP_TRY(op_sql_number(database, "SELECT max(rowid) FROM losses", OP_SQL_NO_VALUES,
+			     &newest_row));
+	OP_TRY(op_sql_run(database,
+			  "INSERT INTO losses SELECT ?1, event, cause, CAST(total(samples) AS INT)"
+			  " FROM losses WHERE sequence BETWEEN ?1 AND ?2 GROUP BY event, cause",
+			  OP_SQL_WITH(first, last)));
+	return op_sql_run(database,
+			  "DELETE FROM losses WHERE sequence BETWEEN ? AND ? AND +rowid <= ?",
+			  OP_SQL_WITH(first, last, OP_SQL_INT(newest_row)));
 }
 
 static struct op_error *merge_cell(sqlite3 *database, const struct tier *tier, struct cell cell)
@@ -123,26 +146,140 @@ static struct op_error *merge_cell(sqlite3 *database, const struct tier *tier, s
 		" SELECT ?1, ?2, min(run), min(start_ns), max(end_ns), ?3, sum(samples), ?4"
 		" FROM slices WHERE first_sequence BETWEEN ?1 AND ?2",
 		OP_SQL_WITH(first, last, OP_SQL_INT(tier->to_seconds), OP_SQL_BLOB(&packed))));
+	OP_TRY(merge_losses(database, first, last));
 	return op_sql_run(database,
 			  "DELETE FROM slices WHERE first_sequence > ? AND first_sequence <= ?",
 			  OP_SQL_WITH(first, last));
 }
 
-struct op_error *op_timeline_compact(sqlite3 *database, int64_t now_ns, bool always)
+/* A coarser tier waits until the finer one has caught up. */
+static struct op_error *merge_tiers(sqlite3 *database, const int64_t *before_ns, int *merges)
 {
-	OP_TRY(update_totals(database, always));
-	for (const struct tier *tier = tiers; tier < tiers + OP_COUNT_OF(tiers); tier++) {
-		for (int merges = 0;; merges++) {
-			struct cell cell = { 0 };
+	*merges = 0;
+	for (size_t i = 0; i < OP_COUNT_OF(tiers) && *merges < MOST_MERGES_AT_ONCE;) {
+		struct cell cell = { 0 };
 
-			/* A coarser tier waits until this one has caught up. */
-			if (merges == MOST_MERGES_AT_ONCE)
-				return NULL;
-			OP_TRY(find_old_cell(database, tier, now_ns, &cell));
-			if (!cell.first_sequence)
-				break;
-			OP_TRY(merge_cell(database, tier, cell));
+		OP_TRY(find_old_cell(database, &tiers[i], before_ns[i], &cell));
+		if (cell.first_sequence) {
+			OP_TRY(merge_cell(database, &tiers[i], cell));
+			++*merges;
+		} else {
+			i++;
 		}
 	}
 	return NULL;
+}
+
+struct op_error *op_timeline_compact(sqlite3 *database, int64_t now_ns, bool always)
+{
+	int64_t before_ns[OP_COUNT_OF(tiers)];
+
+	for (size_t i = 0; i < OP_COUNT_OF(tiers); i++)
+		before_ns[i] = now_ns - tiers[i].age_seconds * OP_NS_PER_SECOND;
+	OP_TRY(update_totals(database, always));
+	return merge_tiers(database, before_ns, &(int){ 0 });
+}
+
+struct op_error *op_timeline_squeeze(sqlite3 *database, int64_t now_ns, int64_t recent_bytes,
+				     bool *merged)
+{
+	int64_t before_ns[OP_COUNT_OF(tiers)], bytes;
+	int merges = 0;
+
+	for (size_t i = 0; i < OP_COUNT_OF(tiers); i++) {
+		int64_t spared_ns = now_ns - tiers[i].early_age_seconds * OP_NS_PER_SECOND;
+
+		OP_TRY(op_sql_number(
+			database,
+			"SELECT sum(length(data)) FROM slices WHERE grid_seconds = ? AND start_ns >= ?",
+			OP_SQL_WITH(OP_SQL_INT(tiers[i].from_seconds), OP_SQL_INT(spared_ns)),
+			&bytes));
+		before_ns[i] = bytes <= recent_bytes ? spared_ns : i ? before_ns[i - 1] : now_ns;
+	}
+	OP_TRY(update_totals(database, true));
+	OP_TRY(merge_tiers(database, before_ns, &merges));
+	*merged = merges;
+	return NULL;
+}
+
+static struct op_error *take_span(void *state, struct op_sql_row *row)
+{
+	struct op_dropped *dropped = state;
+
+	dropped->start_ns = op_sql_int(row);
+	dropped->end_ns = op_sql_int(row);
+	dropped->lost = (uint64_t)op_sql_int(row);
+	return NULL;
+}
+
+struct op_error *op_timeline_drop(sqlite3 *database, int64_t sequence, struct op_dropped *dropped)
+{
+	OP_SCOPED(op_table_deinit) struct op_table kept = OP_COUNTS_INIT;
+	OP_SCOPED(op_table_deinit) struct op_table gone = OP_COUNTS_INIT;
+	struct op_sql_value last = OP_SQL_INT(sequence);
+
+	OP_TRY(op_timeline_sum(database, &kept));
+	OP_TRY(op_sql_query(database, "SELECT data FROM slices WHERE first_sequence <= ?",
+			    OP_SQL_WITH(last), op_counts_add_packed, &gone));
+	op_table_for_each(struct op_count, count, &gone) {
+		struct op_count *sum = op_table_find(&kept, count);
+
+		if (!sum || sum->samples < count->samples || sum->weight < count->weight)
+			return op_sql_damaged("its slices exceed its totals");
+		dropped->samples += count->samples;
+		sum->samples -= count->samples;
+		sum->weight -= count->weight;
+		if (!sum->samples && !sum->weight)
+			op_table_remove(&kept, sum);
+	}
+	OP_TRY(write_totals(database, &kept));
+	OP_TRY(op_sql_query(database,
+			    "SELECT min(start_ns), max(end_ns),"
+			    " (SELECT total(samples) FROM losses WHERE sequence <= ?1)"
+			    " FROM slices WHERE first_sequence <= ?1",
+			    OP_SQL_WITH(last), take_span, dropped));
+	OP_TRY(op_sql_run(database, "DELETE FROM slices WHERE first_sequence <= ?",
+			  OP_SQL_WITH(last)));
+	OP_TRY(op_sql_run(database, "DELETE FROM losses WHERE sequence <= ?", OP_SQL_WITH(last)));
+	return op_sql_run(database,
+			  "INSERT INTO dropped VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (option) DO"
+			  " UPDATE SET samples = samples + ?2, lost = lost + ?3, end_ns = ?5",
+			  OP_SQL_WITH(OP_SQL_TEXT(dropped->option), OP_SQL_INT(dropped->samples),
+				      OP_SQL_INT(dropped->lost), OP_SQL_INT(dropped->start_ns),
+				      OP_SQL_INT(dropped->end_ns)));
+}
+
+static struct op_error *change_all(const struct op_table *counts, op_count_changer *change,
+				   void *state)
+{
+	op_table_for_each(struct op_count, count, counts)
+		OP_TRY(change(state, count));
+	return NULL;
+}
+
+/* The tables here are only packed afterwards, so their keys may change in place. */
+struct op_error *op_timeline_rewrite(sqlite3 *database, op_count_changer *change, void *state)
+{
+	OP_SCOPED(op_table_deinit) struct op_table totals = OP_COUNTS_INIT;
+
+	OP_TRY(op_timeline_sum(database, &totals));
+	OP_TRY(change_all(&totals, change, state));
+	OP_TRY(write_totals(database, &totals));
+	for (int64_t sequence = 0;;) {
+		OP_SCOPED(op_table_deinit) struct op_table counts = OP_COUNTS_INIT;
+		OP_AUTO_BUFFER struct op_buffer packed = { 0 };
+
+		OP_TRY(op_sql_number(
+			database, "SELECT min(first_sequence) FROM slices WHERE first_sequence > ?",
+			OP_SQL_WITH(OP_SQL_INT(sequence)), &sequence));
+		if (!sequence)
+			return NULL;
+		OP_TRY(op_sql_query(database, "SELECT data FROM slices WHERE first_sequence = ?",
+				    OP_SQL_WITH(OP_SQL_INT(sequence)), op_counts_add_packed,
+				    &counts));
+		OP_TRY(change_all(&counts, change, state));
+		OP_TRY(op_counts_pack(&counts, &packed));
+		OP_TRY(op_sql_run(database, "UPDATE slices SET data = ? WHERE first_sequence = ?",
+				  OP_SQL_WITH(OP_SQL_BLOB(&packed), OP_SQL_INT(sequence))));
+	}
 }

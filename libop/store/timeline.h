@@ -31,4 +31,21 @@ OP_MUST_CHECK struct op_error *op_timeline_sum(sqlite3 *database, struct op_tabl
  */
 OP_MUST_CHECK struct op_error *op_timeline_compact(sqlite3 *database, int64_t now_ns, bool always);
 
+/*
+ * Merges some slices before their time, to save room. The last minutes stay in seconds, and the
+ * last hour in minutes, while they take no more than `recent_bytes` each.
+ */
+OP_MUST_CHECK struct op_error *op_timeline_squeeze(sqlite3 *database, int64_t now_ns,
+						   int64_t recent_bytes, bool *merged);
+
+/* Takes the slices up to `sequence` out of the session, and fills in and records `dropped`. */
+OP_MUST_CHECK struct op_error *op_timeline_drop(sqlite3 *database, int64_t sequence,
+						struct op_dropped *dropped);
+
+typedef struct op_error *op_count_changer(void *state, struct op_count *count);
+
+/* Changes each count of each slice, and of the totals. */
+OP_MUST_CHECK struct op_error *op_timeline_rewrite(sqlite3 *database, op_count_changer *change,
+						   void *state);
+
 #endif

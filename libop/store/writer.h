@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Adds runs to a session. Describing a thing gives its number, the same one each time, also in a
- * later run. Nothing reaches the disk before a commit, and a commit that fails keeps all that it
- * would have written for the next one. The caller makes sure that a session has one writer.
+ * Adds runs to a session. Describing a thing gives its number: the same one each time, also in a
+ * later run, unless so many others came between that the thing was forgotten and gets a second one.
+ * Nothing reaches the disk before a commit, and a commit that fails keeps all that it would have
+ * written for the next one. The caller makes sure that a session has one writer.
  */
 #ifndef OP_STORE_WRITER_H
 #define OP_STORE_WRITER_H
@@ -52,7 +53,18 @@ OP_MUST_CHECK struct op_error *op_store_loss(struct op_store *store, const struc
 OP_MUST_CHECK struct op_error *op_store_commit(struct op_store *store, int64_t start_ns,
 					       int64_t end_ns);
 
-/* Commits what is left, marks the run finished at that time since its start, and compacts. */
+/* What waits for a commit. */
+struct op_unwritten {
+	size_t bytes;
+	uint64_t samples;
+};
+
+struct op_unwritten op_store_unwritten(const struct op_store *store);
+
+/*
+ * Commits what is left, marks the run finished at that time since its start, and compacts. After
+ * an error the run goes on.
+ */
 OP_MUST_CHECK struct op_error *op_store_end_run(struct op_store *store, int64_t end_ns);
 
 #endif

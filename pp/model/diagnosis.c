@@ -6,6 +6,7 @@
 #include "cli/message.h"
 #include "libop/base/clock.h"
 #include "libop/store/loss.h"
+#include "libop/store/trim.h"
 #include "pp/model/session.h"
 
 /* Below this, even a busy program may have had no sample. */
@@ -69,6 +70,16 @@ static void pass_on_notes(const struct op_profile *profile, const char *where)
 	}
 }
 
+static void tell_of_dropped(const struct op_profile *profile, const char *where)
+{
+	op_vector_for_each(dropped, &profile->dropped) {
+		OP_AUTO_BUFFER struct op_buffer text = { 0 };
+
+		op_dropped_describe(dropped, &text);
+		cli_note("%s%s", where, op_buffer_text(&text));
+	}
+}
+
 void pp_sessions_warn(const struct pp_sessions *sessions)
 {
 	op_vector_for_each(session, &sessions->all) {
@@ -78,6 +89,7 @@ void pp_sessions_warn(const struct pp_sessions *sessions)
 			op_buffer_printf(&where, "%s: ", session->folder);
 		warn_of_losses(session->profile, op_buffer_text(&where));
 		pass_on_notes(session->profile, op_buffer_text(&where));
+		tell_of_dropped(session->profile, op_buffer_text(&where));
 	}
 }
 

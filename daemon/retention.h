@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* --max-size and --keep: how they are written, and how the size is shared out. 0 is no limit. */
+#ifndef OP_DAEMON_RETENTION_H
+#define OP_DAEMON_RETENTION_H
+
+#include "libop/store/trim.h"
+
+OP_MUST_CHECK struct op_error *retention_parse_size(const char *text, uint64_t *bytes);
+OP_MUST_CHECK struct op_error *retention_parse_age(const char *text, uint64_t *seconds);
+
+/* In the largest unit that is exact. */
+struct retention_text {
+	char text[24];
+};
+
+struct retention_text retention_size_text(uint64_t bytes);
+struct retention_text retention_age_text(uint64_t seconds);
+
+/* The most for the copies of images. Never 0. */
+uint64_t retention_cache_bytes(struct op_store_limits whole);
+
+/* The most for the log, and as much again for the one before it. */
+uint64_t retention_log_bytes(struct op_store_limits whole);
+
+/* What is left for the current session. */
+struct op_store_limits retention_of_session(struct op_store_limits whole, bool has_cache);
+
+#endif
