@@ -40,11 +40,22 @@ struct op_error *op_file_open_regular(int directory, const char *path, int *fd)
 	return NULL;
 }
 
+/* Every file of /sys claims to be a page long, whatever it holds. */
+static bool is_known_to_exceed(int fd, size_t limit)
+{
+	struct stat status;
+
+	return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+	       status.st_size > getpagesize() && (uint64_t)status.st_size > limit &&
+	       lseek(fd, 0, SEEK_CUR) == 0;
+}
+
 struct op_error *op_file_read_fd(int fd, const char *name, size_t limit, struct op_buffer *content)
 {
 	size_t start = content->size;
 
-	for (;;) {
+	for (bool exceeds = is_known_to_exceed(fd, limit); !exceeds;
+	     exceeds = content->size - start > limit) {
 		size_t size = content->size;
 		size_t wanted = OP_MIN(READ_SIZE - 1, limit - (size - start)) + 1;
 		char *room = op_buffer_extend(content, wanted);
@@ -59,11 +70,9 @@ struct op_error *op_file_read_fd(int fd, const char *name, size_t limit, struct 
 			return op_error_from_errno(errno, "cannot read %s", name);
 		if (!got)
 			return NULL;
-		if (content->size - start > limit)
-			return op_error_create(OP_ERROR_INVALID,
-					       "%s is larger than the limit of %zu bytes", name,
-					       limit);
 	}
+	return op_error_create(OP_ERROR_INVALID, "%s is larger than the limit of %zu bytes", name,
+			       limit);
 }
 
 struct op_error *op_file_read(int directory, const char *path, size_t limit,

@@ -9,6 +9,7 @@ struct event_parser {
 	struct op_data_reader reader;
 	op_mask_sets sets;
 	op_definitions *definitions;
+	unsigned int mappings;
 };
 
 enum {
@@ -116,6 +117,9 @@ static struct op_error *parse_mapping(struct op_data_reader *reader, char *line)
 	uint64_t numbers[TAGS];
 	const char *ignored;
 
+	if (++parser->mappings > MAX_EVENTS)
+		return op_error_create(OP_ERROR_INVALID, "there are more than %d mappings",
+				       MAX_EVENTS);
 	OP_TRY(op_data_split_tags(line, tags, values, &ignored));
 	for (size_t i = 0; i < TAGS; i++) {
 		if (!values[i])

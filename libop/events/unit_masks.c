@@ -7,6 +7,7 @@
 
 #define MAX_ENTRIES 64
 #define MAX_SETS 4096
+#define MAX_MERGED_SETS 8
 #define MAX_MERGED_ENTRIES 256
 
 static const char *const type_names[] = { "mandatory", "exclusive", "bitmask" };
@@ -189,8 +190,14 @@ static struct op_error *merge(const struct op_mask_set *first, const struct op_m
 struct op_error *op_mask_sets_find(const op_mask_sets *sets, char *names, struct op_arena *arena,
 				   const struct op_mask_set **found)
 {
+	unsigned int count = 0;
+
 	*found = NULL;
 	for (const char *name; (name = strsep(&names, ","));) {
+		if (++count > MAX_MERGED_SETS)
+			return op_error_create(OP_ERROR_INVALID, "'um:' merges at most %d sets",
+					       MAX_MERGED_SETS);
+
 		struct op_mask_set *defined = find_set(sets, name);
 		const struct op_mask_set *set = defined ? defined : &op_no_masks;
 

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /*
- * Usage: replay TARGET ABSOLUTE_PATH...
- * Runs a target without libFuzzer, on each file and on some cuts of it, and prints its verdict.
+ * Usage: replay [--whole] TARGET ABSOLUTE_PATH...
+ * Runs a target on each file without libFuzzer, and prints its verdict. Unless told to keep them
+ * whole, it first tries each file cut short at several places.
  */
 #include <stdio.h>
 
@@ -23,13 +24,14 @@ static bool run(fuzz_target *target, const struct op_buffer *content, size_t siz
 
 int main(int argc, char **argv)
 {
-	fuzz_target *target = fuzz_find_target(argc > 1 ? argv[1] : NULL);
+	bool whole = argc > 1 && strcmp(argv[1], "--whole") == 0;
+	fuzz_target *target = fuzz_find_target(argv[1 + whole]);
 
-	for (int i = 2; i < argc; i++) {
+	for (int i = 2 + whole; i < argc; i++) {
 		OP_AUTO_BUFFER struct op_buffer content = { 0 };
 
 		FUZZ_MUST(op_file_read(AT_FDCWD, argv[i], LARGEST_INPUT, &content));
-		for (size_t cut = 0; cut < CUTS; cut++)
+		for (size_t cut = 0; !whole && cut < CUTS; cut++)
 			run(target, &content, content.size * cut / CUTS);
 		printf("%s %s\n", op_file_base_name(argv[i]),
 		       run(target, &content, content.size) ? "accepted" : "refused");
