@@ -25,7 +25,9 @@ SLOW_PACKAGES=(default-jdk-headless golang-go golang-github-google-pprof-dev)
 # For the guest tests. scripts/vm itself installs what its target needs.
 VM_PACKAGES=(sparse clang)
 
+# For scripts/fuzz and scripts/check-install.
 FUZZ_PACKAGES=(clang libclang-rt-dev python3)
+INSTALL_PACKAGES=(debootstrap lintian git)
 
 # Runs a command as root: directly, or through sudo.
 as_root() {
