@@ -13,7 +13,7 @@ FUZZ_FILES = \
 FUZZ_LINK = libop/librules.la pp/libpp.la $(RECORDER_LINK)
 # tests/fuzz/sources.c stands in for these.
 FUZZ_WRAPS = $(addprefix -Wl$(comma)--wrap=,committer_prepare committer_submit committer_backlog \
-	opener_read_proc opener_mapped_file setmntent)
+	committer_is_failing opener_read_proc opener_mapped_file setmntent)
 comma = ,
 
 check_PROGRAMS += tests/fuzz/replay

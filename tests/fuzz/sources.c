@@ -18,6 +18,7 @@ static uint64_t committed;
 __typeof__(committer_prepare) __wrap_committer_prepare;
 __typeof__(committer_submit) __wrap_committer_submit;
 __typeof__(committer_backlog) __wrap_committer_backlog;
+__typeof__(committer_is_failing) __wrap_committer_is_failing;
 __typeof__(opener_read_proc) __wrap_opener_read_proc;
 __typeof__(opener_mapped_file) __wrap_opener_mapped_file;
 FILE *__wrap_setmntent(const char *path, const char *mode);
@@ -49,6 +50,11 @@ struct op_error *__wrap_committer_submit(struct committer *committer OP_UNUSED, 
 unsigned int __wrap_committer_backlog(struct committer *committer OP_UNUSED)
 {
 	return 0;
+}
+
+bool __wrap_committer_is_failing(struct committer *committer OP_UNUSED)
+{
+	return false;
 }
 
 struct op_error *__wrap_opener_read_proc(struct op_buffer *content OP_UNUSED,
