@@ -52,7 +52,7 @@ unsigned int __wrap_committer_backlog(struct committer *committer OP_UNUSED)
 	return 0;
 }
 
-bool __wrap_committer_is_failing(struct committer *committer OP_UNUSED)
+bool __wrap_committer_is_failing(const struct committer *committer OP_UNUSED)
 {
 	return false;
 }
