@@ -158,6 +158,42 @@ static bool passes_filter(const struct tally *tally, const struct sample *sample
 	       (under_application && is_listed(tally, sample->task->application));
 }
 
+/* A CPU's next stack mostly starts like its last, and a guess is checked faster than a hash. */
+static struct op_error *number_stack(struct tally *tally, const struct sample *sample,
+				     uint32_t *number)
+{
+	struct op_table *stacks = &tally->slice->stacks;
+	uint32_t *trail = tally->trails[sample->cpu % TRAILS];
+	uint32_t parent = sample->root;
+
+	for (size_t level = 0; level < sample->depth; level++) {
+		struct location location = sample->frames[sample->depth - 1 - level];
+		struct slice_stack stack = { .offset = location.offset, .parent = parent };
+		uint32_t *index = &trail[level % TRAIL_LENGTH];
+
+		if (location.image->may_be_jit && tally->jits)
+			OP_TRY(jits_place(tally->jits, sample->time_ns, &location));
+		if (location.image->slice_serial == tally->serial)
+			stack.image = location.image->slice_index;
+		else
+			OP_TRY(number_image(tally, location.image, &stack.image));
+
+		const struct slice_stack *entry =
+			*index < stacks->count ? op_table_at(stacks, *index) : NULL;
+
+		if (!entry || entry->offset != stack.offset || entry->image != stack.image ||
+		    entry->parent != parent) {
+			entry = op_table_insert(stacks, &stack, NULL);
+			if (!entry)
+				return op_error_no_memory();
+			*index = op_table_index(stacks, entry);
+		}
+		parent = OP_STACK_ROOTS + *index;
+	}
+	*number = parent;
+	return NULL;
+}
+
 struct op_error *tally_sample(struct tally *tally, const struct sample *sample)
 {
 	OP_TRY(tally_advance(tally, sample->time_ns));
@@ -167,23 +203,10 @@ struct op_error *tally_sample(struct tally *tally, const struct sample *sample)
 		return tally_loss(tally, sample->event, OP_LOSS_STALLED, 1);
 	OP_TRY(number_context(tally, sample->task, sample->cpu));
 
-	struct op_count count = { sample->event, sample->task->slice_context, sample->root, 1,
+	struct op_count count = { sample->event, sample->task->slice_context, OP_NONE, 1,
 				  sample->weight };
 
-	for (size_t i = sample->depth; i-- > 0;) {
-		struct location location = sample->frames[i];
-		struct slice_stack stack = { .offset = location.offset, .parent = count.stack };
-
-		if (location.image->may_be_jit && tally->jits)
-			OP_TRY(jits_place(tally->jits, sample->time_ns, &location));
-		OP_TRY(number_image(tally, location.image, &stack.image));
-
-		const void *entry = op_table_insert(&tally->slice->stacks, &stack, NULL);
-
-		if (!entry)
-			return op_error_no_memory();
-		count.stack = OP_STACK_ROOTS + op_table_index(&tally->slice->stacks, entry);
-	}
+	OP_TRY(number_stack(tally, sample, &count.stack));
 	tally->counted++;
 	return op_counts_add(&tally->slice->counts, &count);
 }

@@ -9,6 +9,9 @@
 #include "daemon/settings.h"
 #include "daemon/slice.h"
 
+#define TRAILS 64
+#define TRAIL_LENGTH 128
+
 struct tally {
 	const struct settings *settings;
 	const struct session_dir *directory;
@@ -28,6 +31,9 @@ struct tally {
 	/* These two count from the run's start. */
 	int64_t latest_ns;
 	int64_t slice_limit_ns;
+
+	/* By CPU and level from the root: the place in the slice's stacks that was last used. */
+	uint32_t trails[TRAILS][TRAIL_LENGTH];
 
 	/* Over all runs. */
 	uint64_t counted;

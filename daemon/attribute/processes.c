@@ -399,7 +399,8 @@ bool processes_has_exited(const struct processes *processes, struct actor actor)
 }
 
 static struct op_error *locate(struct processes *processes, struct process *process,
-			       struct raw_frame frame, struct location *location)
+			       struct raw_frame frame, struct mapping **latest,
+			       struct location *location)
 {
 	struct image_set *images = &processes->images;
 	struct mapping *mapping = NULL;
@@ -418,7 +419,7 @@ static struct op_error *locate(struct processes *processes, struct process *proc
 	case IN_GUEST:
 		return image_set_label(images, OP_IMAGE_UNKNOWN, "[guest]", &location->image);
 	case IN_USER_SPACE:
-		mapping = address_space_find(&process->space, frame.address);
+		mapping = *latest = address_space_find(&process->space, frame.address);
 	}
 	if (!mapping)
 		return image_set_label(images, OP_IMAGE_UNKNOWN, UNKNOWN_LABEL, &location->image);
@@ -429,6 +430,27 @@ static struct op_error *locate(struct processes *processes, struct process *proc
 		OP_TRY(image_set_anonymous(images, mapping->image->path, process->tgid,
 					   process->birth_ns, &location->image));
 		image_assign(&mapping->image, location->image);
+	}
+	return NULL;
+}
+
+/* A caller is mostly in the same mapping. */
+static struct op_error *locate_all(struct processes *processes, struct process *process,
+				   const struct raw_frame *frames, size_t depth)
+{
+	struct mapping *latest = NULL;
+
+	for (size_t i = 0; i < depth; i++) {
+		uint64_t address = frames[i].address;
+
+		if (latest && frames[i].where == IN_USER_SPACE && address >= latest->start &&
+		    address < latest->end)
+			processes->frames[i] =
+				(struct location){ latest->image,
+						   address - latest->start + latest->offset };
+		else
+			OP_TRY(locate(processes, process, frames[i], &latest,
+				      &processes->frames[i]));
 	}
 	return NULL;
 }
@@ -483,8 +505,7 @@ struct op_error *processes_sample(struct processes *processes, struct actor acto
 		thread->task.application = thread->process->application;
 		thread->task.slice_serial = 0;
 	}
-	for (size_t i = 0; i < sample->depth; i++)
-		OP_TRY(locate(processes, thread->process, frames[i], &processes->frames[i]));
+	OP_TRY(locate_all(processes, thread->process, frames, sample->depth));
 	sample->task = &thread->task;
 	sample->frames = processes->frames;
 	return tally_sample(processes->tally, sample);

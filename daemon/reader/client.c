@@ -163,15 +163,17 @@ struct op_error *reader_name(struct reader *reader, const struct image *image,
 	return NULL;
 }
 
-struct op_error *reader_rules(struct reader *reader, const struct image *image, uint64_t offset,
-			      reader_rule_visitor *visit, void *state)
+struct op_error *reader_rules(struct reader *reader, const struct image *image,
+			      const uint64_t *offsets, size_t count, reader_rule_visitor *visit,
+			      void *state)
 {
 	OP_AUTO_BUFFER struct op_buffer message = { 0 };
 
 	op_buffer_append_varint(&message, READER_RULES);
 	op_buffer_append_varint(&message, image->code_key);
-	op_buffer_append_varint(&message, offset);
 	op_buffer_append_string(&message, image->path);
+	for (size_t i = 0; i < count; i++)
+		op_buffer_append_varint(&message, offsets[i]);
 	OP_TRY(ask(reader, &message, image->code_fd));
 
 	struct op_cursor answer = op_cursor_over(message.bytes, message.size, false);
@@ -179,19 +181,17 @@ struct op_error *reader_rules(struct reader *reader, const struct image *image, 
 
 	if (*complaint)
 		return op_error_create(OP_ERROR_INVALID, "%s", complaint);
-	for (uint32_t end = 0; end < READER_RULE_BLOCK;) {
+	for (size_t i = 0; i < count; i++) {
 		struct op_unwind_rule rule = { 0 };
-		uint64_t length = op_cursor_varint(&answer);
 		uint64_t size = op_cursor_varint(&answer);
 		const void *bytes = op_cursor_take(&answer, size);
 
-		if (!bytes || size > sizeof(rule) || !length || length > READER_RULE_BLOCK - end)
+		if (!bytes || size > sizeof(rule))
 			return garbled();
 		memcpy(&rule, bytes, (size_t)size);
 		if (!op_unwind_rule_is_sound(&rule))
 			return garbled();
-		end += (uint32_t)length;
-		OP_TRY(visit(state, end, &rule));
+		OP_TRY(visit(state, offsets[i], &rule));
 	}
 	return NULL;
 }

@@ -37,13 +37,12 @@ OP_MUST_CHECK struct op_error *reader_name(struct reader *reader, const struct i
 					   const uint64_t *offsets, size_t count,
 					   reader_name_visitor *visit, void *state);
 
-/* `end` counts from the block's start. */
-typedef struct op_error *reader_rule_visitor(void *state, uint32_t end,
+typedef struct op_error *reader_rule_visitor(void *state, uint64_t offset,
 					     const struct op_unwind_rule *rule);
 
-/* Visits the rules that cover the block at `offset` of an image that has a `code_fd`, in order. */
+/* Visits the unwind rule at each offset of an image that has a `code_fd`. */
 OP_MUST_CHECK struct op_error *reader_rules(struct reader *reader, const struct image *image,
-					    uint64_t offset, reader_rule_visitor *visit,
-					    void *state);
+					    const uint64_t *offsets, size_t count,
+					    reader_rule_visitor *visit, void *state);
 
 #endif

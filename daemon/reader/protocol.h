@@ -5,8 +5,7 @@
  *   READER_LOAD path, with a descriptor  ->  outcome, message, identity, segment count, segments
  *   READER_NAME identity, size, offsets  ->  outcome, then (offset, size, name) of each function
  * hit
- *   READER_RULES key, offset, path, with a descriptor  ->  complaint, then (bytes of code, size,
- * rule) for each stretch of the block at that offset
+ *   READER_RULES key, path, offsets, with a descriptor  ->  complaint, then (size, rule) of each
  */
 #ifndef OP_DAEMON_READER_PROTOCOL_H
 #define OP_DAEMON_READER_PROTOCOL_H
@@ -18,9 +17,6 @@
 
 /* For one request. After that the recorder ends the reader. */
 #define READER_PATIENCE_SECONDS 20
-
-/* Unwind rules come for this many bytes of code at once. */
-#define READER_RULE_BLOCK 512
 
 enum reader_request {
 	READER_LOAD,

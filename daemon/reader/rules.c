@@ -37,35 +37,9 @@ static struct op_error *find_file(uint64_t key, int fd, const char *path, struct
 	return NULL;
 }
 
-static void append_row(struct op_buffer *answer, uint64_t size, const struct op_unwind_rule *rule)
-{
-	op_buffer_append_varint(answer, size);
-	op_buffer_append_varint(answer, op_unwind_rule_size(rule->saved_count));
-	op_buffer_append(answer, rule, op_unwind_rule_size(rule->saved_count));
-}
-
-static void append_block(struct op_unwind_tables *tables, uint64_t offset, struct op_buffer *answer)
-{
-	struct op_unwind_rule rule, next;
-	uint64_t start = 0, end = op_unwind_tables_find(tables, offset, &rule);
-
-	while (end < READER_RULE_BLOCK) {
-		uint64_t size = op_unwind_tables_find(tables, offset + end, &next);
-
-		if (memcmp(&rule, &next, op_unwind_rule_size(rule.saved_count)) != 0) {
-			append_row(answer, end - start, &rule);
-			rule = next;
-			start = end;
-		}
-		end += OP_MIN(size, READER_RULE_BLOCK);
-	}
-	append_row(answer, READER_RULE_BLOCK - start, &rule);
-}
-
 void rules_answer(struct op_cursor *request, int fd, struct op_buffer *answer)
 {
 	uint64_t key = op_cursor_varint(request);
-	uint64_t offset = op_cursor_varint(request);
 	struct open_file *file = NULL;
 	OP_AUTO(op_error_destroy)
 	struct op_error *error = find_file(key, fd, op_cursor_string(request), &file);
@@ -73,7 +47,13 @@ void rules_answer(struct op_cursor *request, int fd, struct op_buffer *answer)
 	op_buffer_append_string(answer, error ? error->message : "");
 	if (error)
 		return;
-	append_block(file->tables, offset, answer);
+	while (op_cursor_left(request)) {
+		struct op_unwind_rule rule;
+
+		op_unwind_tables_find(file->tables, op_cursor_varint(request), &rule);
+		op_buffer_append_varint(answer, op_unwind_rule_size(rule.saved_count));
+		op_buffer_append(answer, &rule, op_unwind_rule_size(rule.saved_count));
+	}
 	file->used_ns = op_clock_ns(CLOCK_MONOTONIC);
 }
 

@@ -238,6 +238,7 @@ static struct op_error *prepare_stacks(struct perf_source *perf)
 
 	stacks->most_callers = settings_callgraph(perf->source.settings);
 	stacks->chain_limit = perf->counters.stack_limit;
+	stacks->counters = &perf->counters.by_id;
 	stacks->has_copies = perf->counters.sizes.copy;
 	if (stacks->most_callers && perf_stacks_register_mask())
 		OP_TRY(rule_cache_create(perf->source.tally, &stacks->rules));

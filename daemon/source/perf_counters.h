@@ -16,6 +16,7 @@
 
 /* A sample's header and those fields. */
 #define PERF_COMMON_SIZE 40
+#define PERF_TGID_OFFSET 24
 
 struct perf_counter {
 	uint64_t id;

@@ -83,7 +83,7 @@ static struct op_error *take_switch(struct perf_records *records,
 	return NULL;
 }
 
-static struct op_error *take_sample(struct perf_records *records, const struct perf_ring *ring,
+static struct op_error *take_sample(struct perf_records *records, struct perf_ring *ring,
 				    uint16_t misc, struct op_cursor *fields, int64_t time_ns)
 {
 	const struct source *source = records->source;
@@ -110,6 +110,8 @@ static struct op_error *take_sample(struct perf_records *records, const struct p
 		struct unwinder unwinder = { .rules = records->stacks.rules, .tid = actor.tid };
 
 		OP_TRY(processes_address_space(records->processes, actor, &unwinder.space));
+		records->stacks.ring = ring;
+		records->stacks.tgid = actor.tgid;
 		perf_stacks_take(&records->stacks, fields, &unwinder, records->frames, &sample);
 	}
 
@@ -230,7 +232,7 @@ static struct op_error *take_loss(struct perf_records *records, uint32_t type,
 	return tally_loss(records->source->tally, OP_NONE, OP_LOSS_RING_FULL, count);
 }
 
-struct op_error *perf_records_take(struct perf_records *records, const struct perf_ring *ring,
+struct op_error *perf_records_take(struct perf_records *records, struct perf_ring *ring,
 				   const void *record)
 {
 	const struct perf_event_header *header = record;

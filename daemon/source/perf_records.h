@@ -27,7 +27,7 @@ struct perf_records {
 int64_t perf_records_time(const struct perf_ring *ring, const struct perf_event_header *header);
 
 OP_MUST_CHECK struct op_error *perf_records_take(struct perf_records *records,
-						 const struct perf_ring *ring, const void *record);
+						 struct perf_ring *ring, const void *record);
 
 /* Accounts for `count` records that the ring of `event`, or OP_NONE for the account, had no room
  * for. */

@@ -16,8 +16,8 @@
 /* Address space: it is touched only as far as the recorder falls behind. */
 #define ALL_BACKLOGS ((size_t)(sizeof(long) == 8 ? 64 : 32) << 20)
 #define SMALLEST_BACKLOG ((size_t)4 << 20)
-#define WAKING_BACKLOG ((size_t)256 << 10)
-#define RESIDENT_BACKLOG ((size_t)2 << 20)
+#define WAKING_BACKLOG ((size_t)1 << 20)
+#define RESIDENT_BACKLOG ((size_t)3 << 20)
 #define SHORTEST_SLICE_NS 100000
 
 struct lane {
@@ -65,15 +65,8 @@ static void put_part(struct lane *lane, size_t offset, size_t size)
 /* Where a sample's copy starts, or 0 if it has none. */
 static size_t find_copy(const struct perf_relay *relay, const struct perf_ring *ring)
 {
-	uint64_t id = perf_ring_word(ring, WORD);
-	const struct perf_counter *counter = op_table_find(relay->counters, &id);
+	size_t offset = perf_stacks_registers_offset(relay->counters, ring);
 
-	if (!counter)
-		return 0;
-
-	size_t offset = PERF_COMMON_SIZE + (counter->gives_period ? WORD : 0);
-
-	offset += WORD * (1 + (size_t)perf_ring_word(ring, offset));
 	if (perf_ring_word(ring, offset) == PERF_SAMPLE_REGS_ABI_NONE)
 		return 0;
 	offset += WORD * (1 + (size_t)__builtin_popcountll(perf_stacks_register_mask()));
@@ -162,7 +155,7 @@ void perf_relay_rewind(struct perf_relay *relay)
 			madvise((char *)ring->data + RESIDENT_BACKLOG,
 				ring->size - RESIDENT_BACKLOG, MADV_DONTNEED);
 		ring->control->data_head = ring->control->data_tail = 0;
-		ring->head = ring->tail = lane->written = 0;
+		ring->head = ring->tail = ring->foreseen = lane->written = 0;
 	}
 	pthread_mutex_unlock(&relay->lock);
 }

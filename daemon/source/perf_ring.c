@@ -13,7 +13,7 @@ struct op_error *perf_ring_map(struct perf_ring *ring, int fd, uint32_t cpu, siz
 	if (memory == MAP_FAILED)
 		return op_error_from_errno(errno, "cannot map a ring of %zu KB for CPU %u",
 					   size / 1024, cpu);
-	*ring = (struct perf_ring){ fd, cpu, (void *)memory, memory + page, size, 0, 0 };
+	*ring = (struct perf_ring){ fd, cpu, (void *)memory, memory + page, size, 0, 0, 0 };
 	return NULL;
 }
 
@@ -59,6 +59,8 @@ const void *perf_ring_record(const struct perf_ring *ring, size_t size, void *sc
 
 	if (size <= before_wrap)
 		return start;
+	if (!scratch)
+		return NULL;
 	memcpy(scratch, start, before_wrap);
 	memcpy((char *)scratch + before_wrap, ring->data, size - before_wrap);
 	return scratch;

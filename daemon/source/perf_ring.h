@@ -21,6 +21,8 @@ struct perf_ring {
 	/* What perf_ring_look() saw, and how far we have come. */
 	uint64_t head;
 	uint64_t tail;
+	/* How far the reader has looked ahead. */
+	uint64_t foreseen;
 };
 
 /* `size` is a power of two, and at least a page. */
@@ -37,7 +39,7 @@ bool perf_ring_peek(const struct perf_ring *ring, struct perf_event_header *head
 /* The aligned word at `offset` in the next record. */
 uint64_t perf_ring_word(const struct perf_ring *ring, size_t offset);
 
-/* The next record: in place, or copied to `scratch` when it wraps around. */
+/* The next record: in place, or copied to `scratch` when it wraps around. That may be NULL. */
 const void *perf_ring_record(const struct perf_ring *ring, size_t size, void *scratch);
 
 /* Gives the next record's room back to the kernel. */

@@ -3,8 +3,13 @@
 
 #include <elf.h>
 
+#include "daemon/source/perf_counters.h"
+
 #define MOST_REGISTERS 33
 #define NONE OP_NO_REGISTER
+/* How many records, and how much of each one's stack, to look through for missing rules. */
+#define LOOK_AHEAD 128
+#define LOOK_AHEAD_BYTES 512
 
 /* The DWARF number of each register in a sample, in the kernel's order. */
 struct register_layout {
@@ -46,6 +51,15 @@ void perf_stacks_request_copy(struct perf_event_attr *attr, uint32_t size)
 	attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 	attr->sample_regs_user = REGISTER_MASK;
 	attr->sample_stack_user = size;
+}
+
+size_t perf_stacks_registers_offset(const struct op_table *counters, const struct perf_ring *ring)
+{
+	uint64_t id = perf_ring_word(ring, sizeof(struct perf_event_header));
+	const struct perf_counter *counter = op_table_find(counters, &id);
+	size_t chain = PERF_COMMON_SIZE + (counter && counter->gives_period ? sizeof(uint64_t) : 0);
+
+	return chain + sizeof(uint64_t) * (1 + (size_t)perf_ring_word(ring, chain));
 }
 
 /* The user side of the kernel's chain: where it was interrupted, then return addresses. */
@@ -124,6 +138,39 @@ static bool take_snapshot(struct op_cursor *fields, struct op_unwind_snapshot *s
 	return !fields->failed && snapshot->pc;
 }
 
+/* Of the ring's next record, if that is a sample of the process and does not wrap around. */
+static bool peek_snapshot(const struct perf_stacks *stacks, const struct perf_ring *ring,
+			  struct perf_event_header header, struct op_unwind_snapshot *snapshot)
+{
+	const void *record = perf_ring_record(ring, header.size, NULL);
+	struct op_cursor fields = op_cursor_over(record, header.size, OP_HOST_BIG_ENDIAN);
+
+	if (!record || header.type != PERF_RECORD_SAMPLE)
+		return false;
+	op_cursor_seek(&fields, PERF_TGID_OFFSET);
+	if (op_cursor_u32(&fields) != stacks->tgid)
+		return false;
+	op_cursor_seek(&fields, perf_stacks_registers_offset(stacks->counters, ring));
+	return take_snapshot(&fields, snapshot);
+}
+
+static void look_ahead(struct unwinder *unwinder, void *state)
+{
+	const struct perf_stacks *stacks = state;
+	struct perf_ring ahead = *stacks->ring;
+	struct op_unwind_snapshot snapshot = { 0 };
+	struct perf_event_header header;
+
+	if (ahead.tail < ahead.foreseen)
+		return;
+	for (int i = 0; i < LOOK_AHEAD && perf_ring_peek(&ahead, &header); i++) {
+		if (peek_snapshot(stacks, &ahead, header, &snapshot))
+			unwinder_expect(unwinder, &snapshot, LOOK_AHEAD_BYTES);
+		ahead.tail += header.size;
+	}
+	stacks->ring->foreseen = ahead.tail;
+}
+
 static void copy_chain(struct user_chain user, struct op_unwind_stack *stack)
 {
 	for (size_t i = 0; i < OP_MIN(user.count, stack->capacity) && user.addresses[i]; i++)
@@ -146,6 +193,8 @@ void perf_stacks_take(struct perf_stacks *stacks, struct op_cursor *fields,
 	if (stacks->has_copies && take_snapshot(fields, &snapshot)) {
 		snapshot.chain = user.count ? user.addresses + 1 : NULL;
 		snapshot.chain_length = user.count ? user.count - 1 : 0;
+		unwinder->look_ahead = look_ahead;
+		unwinder->state = stacks;
 		unwinder_walk(unwinder, &snapshot, &stack);
 	} else {
 		copy_chain(user, &stack);

@@ -6,6 +6,7 @@
 #include <linux/perf_event.h>
 
 #include "daemon/attribute/processes.h"
+#include "daemon/source/perf_ring.h"
 #include "daemon/unwind/unwinder.h"
 #include "libop/base/cursor.h"
 
@@ -16,6 +17,11 @@ struct perf_stacks {
 	uint32_t chain_limit;
 	/* Samples bring the registers and a copy of the stack. */
 	bool has_copies;
+	/* Of struct perf_counter. */
+	const struct op_table *counters;
+	/* The sample being taken is this ring's next record, and of this process. */
+	struct perf_ring *ring;
+	uint32_t tgid;
 	uint64_t addresses[DEEPEST_CALL_GRAPH + 1];
 };
 
@@ -24,6 +30,9 @@ uint64_t perf_stacks_register_mask(void);
 
 /* Makes `attr`, which asks for a call chain already, ask for `size` bytes of stack too. */
 void perf_stacks_request_copy(struct perf_event_attr *attr, uint32_t size);
+
+/* Where the registers start in the ring's next record, which is such a sample. */
+size_t perf_stacks_registers_offset(const struct op_table *counters, const struct perf_ring *ring);
 
 /* The kernel's walk of ARM's frame pointers is for a layout that compilers no longer use. */
 #ifdef __arm__

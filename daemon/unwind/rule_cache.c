@@ -4,39 +4,31 @@
 #include <string.h>
 
 #include "daemon/reader/client.h"
-#include "daemon/reader/protocol.h"
+#include "libop/base/text.h"
 
-#define PATIENCE_SECONDS 3
-#define RECENT_BITS 13
+#define PATIENCE_SECONDS 5
+#define RECENT_BITS 14
 #define LINE_BITS 12
 #define LINE_SIZE 32
-#define MOST_BYTES ((size_t)64 << 20)
+#define MOST_EXPECTED 2048
+/* These come to about 24 MB and 8 MB. */
+#define MOST_PLACES (1 << 20)
+#define MOST_RULES (1 << 14)
 
-struct key {
-	uint64_t file;
-	uint64_t offset;
-};
-
-struct recent {
-	struct key key;
+/* A place is an image's `code_key` plus an offset. Keys are hashes, and so lie far apart. */
+struct known {
+	uint64_t place;
 	const struct op_unwind_rule *rule;
 };
 
 struct line {
-	struct key key;
+	uint64_t place;
 	char bytes[LINE_SIZE];
 };
 
-struct row {
-	/* Within the block. */
-	uint32_t end;
-	uint32_t rule;
-};
-
-struct block {
-	struct key key;
-	/* The last ends where the block does. */
-	size_t first_row;
+struct expected {
+	uint64_t file;
+	uint64_t offset;
 };
 
 struct distinct_rule {
@@ -48,13 +40,14 @@ struct distinct_rule {
 struct rule_cache {
 	struct tally *tally;
 	struct reader reader;
-	struct op_table blocks;
-	OP_VECTOR(struct row) rows;
+	struct op_table places;
 	struct op_table rules;
 	struct op_arena fixed_rules;
 	/* The keys of the files that have no rules to give. */
 	struct op_table failed;
-	struct recent recent[1 << RECENT_BITS];
+	struct op_table expected;
+	uint64_t asked[MOST_EXPECTED + 1];
+	struct known recent[1 << RECENT_BITS];
 	struct line lines[1 << LINE_BITS];
 };
 
@@ -68,17 +61,17 @@ struct op_error *rule_cache_create(struct tally *tally, struct rule_cache **resu
 		return op_error_no_memory();
 	cache->tally = tally;
 	cache->reader.patience_seconds = PATIENCE_SECONDS;
-	cache->blocks = OP_TABLE_INIT(struct block, first_row);
+	cache->places = OP_TABLE_INIT_KEYED(struct known, place);
 	cache->rules = OP_TABLE_INIT_KEYED(struct distinct_rule, content);
 	cache->failed = OP_TABLE_INIT_SET(uint64_t);
+	cache->expected = OP_TABLE_INIT_SET(struct expected);
 	*result = cache;
 	return NULL;
 }
 
 static void forget_rules(struct rule_cache *cache)
 {
-	op_table_deinit(&cache->blocks);
-	op_vector_deinit(&cache->rows);
+	op_table_deinit(&cache->places);
 	op_table_deinit(&cache->rules);
 	op_arena_deinit(&cache->fixed_rules);
 }
@@ -90,95 +83,111 @@ void rule_cache_destroy(struct rule_cache *cache)
 	reader_deinit(&cache->reader);
 	forget_rules(cache);
 	op_table_deinit(&cache->failed);
+	op_table_deinit(&cache->expected);
 	free(cache);
 }
 
 void rule_cache_trim(struct rule_cache *cache)
 {
-	size_t size = cache->blocks.count * sizeof(struct block) +
-		      cache->rows.count * sizeof(struct row) +
-		      cache->rules.count * 2 * sizeof(struct distinct_rule);
-
-	if (size < MOST_BYTES)
+	if (cache->places.count < MOST_PLACES && cache->rules.count < MOST_RULES)
 		return;
 	forget_rules(cache);
 	memset(cache->recent, 0, sizeof(cache->recent));
 }
 
-static struct op_error *add_row(void *state, uint32_t end, const struct op_unwind_rule *rule)
+static size_t slot_of(uint64_t place, unsigned int bits)
 {
-	struct rule_cache *cache = state;
-	struct distinct_rule *distinct = op_table_insert(&cache->rules, rule, NULL);
-
-	if (distinct && !distinct->fixed)
-		distinct->fixed = op_arena_copy(&cache->fixed_rules, rule, sizeof(*rule));
-	if (!distinct || !distinct->fixed)
-		return op_error_no_memory();
-	return op_vector_push(&cache->rows,
-			      (struct row){ end, op_table_index(&cache->rules, distinct) });
-}
-
-static void give_up_on(struct rule_cache *cache, const struct image *image, struct op_error *cause)
-{
-	OP_AUTO(op_error_destroy)
-	struct op_error *error = op_error_prefix(cause, "stacks are cut at %s", image->path);
-
-	if (op_table_insert(&cache->failed, &image->code_key, NULL))
-		op_error_destroy(tally_note(cache->tally, error->message));
-}
-
-static const struct block *find_block(struct rule_cache *cache, const struct image *image,
-				      uint64_t start)
-{
-	struct key key = { image->code_key, start };
-	struct block *block = op_table_find(&cache->blocks, &key);
-	size_t first_row = cache->rows.count;
-
-	if (block || op_table_find(&cache->failed, &key.file))
-		return block;
-
-	struct op_error *error = reader_rules(&cache->reader, image, start, add_row, cache);
-
-	if (error) {
-		give_up_on(cache, image, error);
-		return NULL;
-	}
-	block = op_table_insert(&cache->blocks, &key, NULL);
-	if (block)
-		block->first_row = first_row;
-	return block;
-}
-
-static const struct op_unwind_rule *find_in_blocks(struct rule_cache *cache,
-						   const struct image *image, uint64_t offset)
-{
-	uint32_t within = offset % READER_RULE_BLOCK;
-	const struct block *block = find_block(cache, image, offset - within);
-
-	if (!block)
-		return &dead_end;
-
-	const struct row *row = &cache->rows.items[block->first_row];
-
-	while (row->end <= within)
-		row++;
-	return ((const struct distinct_rule *)op_table_at(&cache->rules, row->rule))->fixed;
-}
-
-static size_t slot_of(struct key key, unsigned int bits)
-{
-	return (size_t)((key.file + key.offset) * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits));
+	return (size_t)(place * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits));
 }
 
 const struct op_unwind_rule *rule_cache_find(struct rule_cache *cache, const struct image *image,
 					     uint64_t offset)
 {
-	struct key key = { image->code_key, offset };
-	struct recent *recent = &cache->recent[slot_of(key, RECENT_BITS)];
+	uint64_t place = image->code_key + offset;
+	struct known *recent = &cache->recent[slot_of(place, RECENT_BITS)];
 
-	if (recent->key.file != key.file || recent->key.offset != offset)
-		*recent = (struct recent){ key, find_in_blocks(cache, image, offset) };
-	return recent->rule;
+	if (recent->place == place)
+		return recent->rule;
+
+	const struct known *known = op_table_find(&cache->places, &place);
+
+	if (!known)
+		return op_table_find(&cache->failed, &image->code_key) ? &dead_end : NULL;
+	*recent = *known;
+	return known->rule;
+}
+
+void rule_cache_expect(struct rule_cache *cache, const struct image *image, uint64_t offset)
+{
+	if (rule_cache_find(cache, image, offset))
+		return;
+	/* What is left over is for images that turned out not to need it. */
+	if (cache->expected.count == MOST_EXPECTED ||
+	    !op_table_insert(&cache->expected, &(struct expected){ image->code_key, offset }, NULL))
+		op_table_deinit(&cache->expected);
+}
+
+struct fetch {
+	struct rule_cache *cache;
+	uint64_t file;
+};
+
+static struct op_error *add_rule(void *state, uint64_t offset, const struct op_unwind_rule *rule)
+{
+	const struct fetch *fetch = state;
+	struct rule_cache *cache = fetch->cache;
+	struct distinct_rule *distinct = op_table_insert(&cache->rules, rule, NULL);
+	uint64_t place = fetch->file + offset;
+
+	if (distinct && !distinct->fixed)
+		distinct->fixed = op_arena_copy(&cache->fixed_rules, rule, sizeof(*rule));
+	if (!distinct || !distinct->fixed)
+		return op_error_no_memory();
+
+	struct known *known = op_table_insert(&cache->places, &place, NULL);
+
+	if (!known)
+		return op_error_no_memory();
+	known->rule = distinct->fixed;
+	return NULL;
+}
+
+static void give_up_on(struct rule_cache *cache, const struct image *image, struct op_error *cause)
+{
+	OP_AUTO(op_error_destroy)
+	struct op_error *error = op_error_prefix(cause, "stacks are truncated at %s", image->path);
+	OP_AUTO_BUFFER struct op_buffer line = { 0 };
+
+	/* A path can hold a newline, and notes are lines. */
+	op_text_append_inert(&line, error->message);
+	if (op_table_insert(&cache->failed, &image->code_key, NULL))
+		op_error_destroy(tally_note(cache->tally, op_buffer_text(&line)));
+}
+
+const struct op_unwind_rule *rule_cache_fetch(struct rule_cache *cache, const struct image *image,
+					      uint64_t offset)
+{
+	struct fetch fetch = { cache, image->code_key };
+	size_t count = 0;
+
+	cache->asked[count++] = offset;
+	for (size_t i = cache->expected.count; i-- > 0;) {
+		struct expected *expected = op_table_at(&cache->expected, i);
+
+		if (expected->file != fetch.file)
+			continue;
+		if (expected->offset != offset)
+			cache->asked[count++] = expected->offset;
+		op_table_remove(&cache->expected, expected);
+	}
+
+	struct op_error *error =
+		reader_rules(&cache->reader, image, cache->asked, count, add_rule, &fetch);
+
+	if (!error)
+		return rule_cache_find(cache, image, offset);
+	give_up_on(cache, image, error);
+	return &dead_end;
 }
 
 bool rule_cache_read_code(struct rule_cache *cache, const struct image *image, uint64_t offset,
@@ -186,14 +195,14 @@ bool rule_cache_read_code(struct rule_cache *cache, const struct image *image, u
 {
 	for (size_t done = 0, part; done < size; done += part) {
 		size_t within = (offset + done) % LINE_SIZE;
-		struct key key = { image->code_key, offset + done - within };
-		struct line *line = &cache->lines[slot_of(key, LINE_BITS)];
+		uint64_t start = offset + done - within, place = image->code_key + start;
+		struct line *line = &cache->lines[slot_of(place, LINE_BITS)];
 
-		if (line->key.file != key.file || line->key.offset != key.offset) {
+		if (line->place != place) {
 			*line = (struct line){ 0 };
-			if (pread(image->code_fd, line->bytes, LINE_SIZE, (off_t)key.offset) <= 0)
+			if (pread(image->code_fd, line->bytes, LINE_SIZE, (off_t)start) <= 0)
 				return false;
-			line->key = key;
+			line->place = place;
 		}
 		part = OP_MIN(size - done, LINE_SIZE - within);
 		memcpy((char *)bytes + done, line->bytes + within, part);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Unwind rules and bytes of code, by image and offset. What is missing is fetched from an image
- * reader of the cache's own, a block of code at a time. Entries belong to a version of a file and
- * not to a process, so a build's thousandth compiler is unwound without asking anything.
+ * Unwind rules and bytes of code, by image and offset. Missing rules come from an image reader of
+ * the cache's own. Entries belong to a version of a file and not to a process, so a build's
+ * thousandth compiler is unwound without asking anything. Every image here has a `code_fd`.
  */
 #ifndef OP_DAEMON_UNWIND_RULE_CACHE_H
 #define OP_DAEMON_UNWIND_RULE_CACHE_H
@@ -16,9 +16,16 @@ struct rule_cache;
 OP_MUST_CHECK struct op_error *rule_cache_create(struct tally *tally, struct rule_cache **cache);
 void rule_cache_destroy(struct rule_cache *cache);
 
-/* For an image with a `code_fd`. Never NULL, and valid until the next trim. */
+/* NULL for a rule that has to be fetched. Rules are valid until the next trim. */
 const struct op_unwind_rule *rule_cache_find(struct rule_cache *cache, const struct image *image,
 					     uint64_t offset);
+
+/* Asking costs ten times what a rule does, so the image's next fetch is to bring this one too. */
+void rule_cache_expect(struct rule_cache *cache, const struct image *image, uint64_t offset);
+
+/* Never NULL. */
+const struct op_unwind_rule *rule_cache_fetch(struct rule_cache *cache, const struct image *image,
+					      uint64_t offset);
 
 bool rule_cache_read_code(struct rule_cache *cache, const struct image *image, uint64_t offset,
 			  void *bytes, size_t size);

@@ -2,6 +2,9 @@
 #include "daemon/unwind/unwinder.h"
 
 #include "daemon/opener.h"
+#include "libop/base/cursor.h"
+
+#define EXPECTED_BYTES 4096
 
 static const struct op_unwind_rule generated_code = { .kind = OP_RULE_FRAME_POINTER };
 static const struct op_unwind_rule lost_file = { .kind = OP_RULE_CUT };
@@ -16,18 +19,61 @@ static void borrow_vdso(const struct unwinder *unwinder, const struct mapping *m
 		image_keep_code(mapping->image, fd, &status);
 }
 
-static const struct mapping *find_mapping(struct unwinder *unwinder, uint64_t address)
+static const struct mapping *change_mapping(struct unwinder *unwinder, uint64_t address)
 {
-	const struct mapping *mapping = unwinder->latest;
+	const struct mapping *mapping = address_space_find(unwinder->space, address);
 
-	if (mapping && address >= mapping->start && address < mapping->end)
-		return mapping;
-	mapping = address_space_find(unwinder->space, address);
 	if (!mapping)
 		return NULL;
 	if (unwinder->rules && mapping->image->kind == OP_IMAGE_VDSO && mapping->image->code_fd < 0)
 		borrow_vdso(unwinder, mapping);
 	return unwinder->latest = mapping;
+}
+
+static inline const struct mapping *find_mapping(struct unwinder *unwinder, uint64_t address)
+{
+	const struct mapping *mapping = unwinder->latest;
+
+	return mapping && address >= mapping->start && address < mapping->end ?
+		       mapping :
+		       change_mapping(unwinder, address);
+}
+
+static void expect(struct unwinder *unwinder, uint64_t address)
+{
+	const struct mapping *mapping = find_mapping(unwinder, address);
+
+	if (mapping && mapping->image->code_fd >= 0)
+		rule_cache_expect(unwinder->rules, mapping->image,
+				  address - mapping->start + mapping->offset);
+}
+
+void unwinder_expect(struct unwinder *unwinder, const struct op_unwind_snapshot *snapshot,
+		     size_t size)
+{
+	const struct op_unwind_machine *machine = snapshot->machine;
+	struct op_cursor words = op_cursor_over(snapshot->stack, OP_MIN(size, snapshot->stack_size),
+						OP_HOST_BIG_ENDIAN);
+	uint64_t lowest = unwinder->space->mappings.items[0].start;
+
+	expect(unwinder, snapshot->pc);
+	while (op_cursor_left(&words) >= machine->word) {
+		uint64_t word = machine->word == 8 ? op_cursor_u64(&words) : op_cursor_u32(&words);
+
+		if (word > lowest)
+			expect(unwinder, (word & machine->address_bits) - 1);
+	}
+}
+
+static const struct op_unwind_rule *fetch(struct unwinder *unwinder, const struct image *image,
+					  uint64_t offset)
+{
+	if (unwinder->look_ahead)
+		unwinder->look_ahead(unwinder, unwinder->state);
+	/* A stack that is new in one place is likely to be so in others. */
+	if (unwinder->snapshot)
+		unwinder_expect(unwinder, op_steal(unwinder->snapshot), EXPECTED_BYTES);
+	return rule_cache_fetch(unwinder->rules, image, offset);
 }
 
 static const struct op_unwind_rule *rule_at(void *context, uint64_t address)
@@ -39,8 +85,12 @@ static const struct op_unwind_rule *rule_at(void *context, uint64_t address)
 		return NULL;
 	if (mapping->image->code_fd < 0)
 		return mapping->image->kind == OP_IMAGE_ANONYMOUS ? &generated_code : &lost_file;
-	return rule_cache_find(unwinder->rules, mapping->image,
-			       address - mapping->start + mapping->offset);
+
+	uint64_t offset = address - mapping->start + mapping->offset;
+	const struct op_unwind_rule *rule =
+		rule_cache_find(unwinder->rules, mapping->image, offset);
+
+	return rule ? rule : fetch(unwinder, mapping->image, offset);
 }
 
 static bool read_code(void *context, uint64_t address, void *bytes, size_t size)
@@ -57,6 +107,7 @@ void unwinder_walk(struct unwinder *unwinder, const struct op_unwind_snapshot *s
 		   struct op_unwind_stack *stack)
 {
 	rule_cache_trim(unwinder->rules);
+	unwinder->snapshot = snapshot;
 	op_unwind(snapshot, &(struct op_unwind_code){ rule_at, read_code, unwinder }, stack);
 }
 

@@ -15,10 +15,20 @@ struct unwinder {
 	uint32_t tid;
 	/* Starts as NULL. The next frame is likely to be in the same mapping. */
 	const struct mapping *latest;
+	/* Optional. Is called before a rule is fetched, to call unwinder_expect() for later
+	 * samples. */
+	void (*look_ahead)(struct unwinder *unwinder, void *state);
+	void *state;
+	/* The one being walked, until its words have been looked through. */
+	const struct op_unwind_snapshot *snapshot;
 };
 
 void unwinder_walk(struct unwinder *unwinder, const struct op_unwind_snapshot *snapshot,
 		   struct op_unwind_stack *stack);
+
+/* Has the rules fetched, in passing, that the top `size` bytes of this stack may call for. */
+void unwinder_expect(struct unwinder *unwinder, const struct op_unwind_snapshot *snapshot,
+		     size_t size);
 
 /* For a stack that the kernel has walked: cuts it where it leaves the code, and sets `complete`. */
 void unwinder_judge(struct unwinder *unwinder, struct op_unwind_stack *stack);

@@ -11,7 +11,7 @@ static inline uint64_t mix(uint64_t hash, uint64_t word)
 	return hash ^ (hash >> 32);
 }
 
-uint64_t op_hash_bytes(const void *bytes, size_t size)
+static inline uint64_t hash_bytes(const void *bytes, size_t size)
 {
 	const unsigned char *next = bytes;
 	uint64_t hash = size;
@@ -26,6 +26,11 @@ uint64_t op_hash_bytes(const void *bytes, size_t size)
 	return mix(hash, word);
 }
 
+uint64_t op_hash_bytes(const void *bytes, size_t size)
+{
+	return hash_bytes(bytes, size);
+}
+
 void op_table_deinit(struct op_table *table)
 {
 	free(table->entries);
@@ -38,15 +43,33 @@ static size_t home_slot(const struct op_table *table, const void *key)
 	return (size_t)op_hash_bytes(key, table->key_size) & (table->slot_count - 1);
 }
 
+static inline __attribute__((always_inline)) size_t probe_sized(const struct op_table *table,
+								const void *key, size_t key_size)
+{
+	size_t mask = table->slot_count - 1, slot = (size_t)hash_bytes(key, key_size) & mask;
+
+	while (table->slots[slot] &&
+	       memcmp(op_table_at(table, table->slots[slot] - 1), key, key_size) != 0)
+		slot = (slot + 1) & mask;
+	return slot;
+}
+
 /* The slot that holds the key, or the empty one where it belongs. */
 static size_t probe(const struct op_table *table, const void *key)
 {
-	size_t slot = home_slot(table, key);
-
-	while (table->slots[slot] &&
-	       memcmp(op_table_at(table, table->slots[slot] - 1), key, table->key_size) != 0)
-		slot = (slot + 1) & (table->slot_count - 1);
-	return slot;
+	/* With a constant size, hashing and comparing take a few instructions and no call. */
+	switch (table->key_size) {
+	case 4:
+		return probe_sized(table, key, 4);
+	case 8:
+		return probe_sized(table, key, 8);
+	case 12:
+		return probe_sized(table, key, 12);
+	case 16:
+		return probe_sized(table, key, 16);
+	default:
+		return probe_sized(table, key, table->key_size);
+	}
 }
 
 void *op_table_find(const struct op_table *table, const void *key)
@@ -66,8 +89,13 @@ static bool double_slots(struct op_table *table)
 	free(table->slots);
 	table->slots = slots;
 	table->slot_count = slot_count;
-	for (size_t i = 0; i < table->count; i++)
-		slots[probe(table, op_table_at(table, i))] = (uint32_t)i + 1;
+	for (size_t i = 0; i < table->count; i++) {
+		size_t slot = home_slot(table, op_table_at(table, i));
+
+		while (slots[slot])
+			slot = (slot + 1) & (slot_count - 1);
+		slots[slot] = (uint32_t)i + 1;
+	}
 	return true;
 }
 

@@ -129,8 +129,6 @@ struct term {
 struct reduction {
 	const struct op_unwind_machine *machine;
 	uint64_t address;
-	/* As in a PLT, where it looks at the low bits, which loading does not change. */
-	bool uses_pc;
 	struct term terms[DEEPEST_EXPRESSION];
 	size_t depth;
 };
@@ -147,7 +145,7 @@ static bool push_register(struct reduction *reduction, uint64_t number, uint64_t
 {
 	if (number != reduction->machine->pc)
 		return number < OP_UNWIND_REGISTERS && push(reduction, number, offset);
-	reduction->uses_pc = true;
+	/* As in a PLT, where only the low bits count, which loading does not change. */
 	return push(reduction, CONSTANT, reduction->address + offset);
 }
 
@@ -298,11 +296,10 @@ static Dwarf_Frame *find_frame(Dwarf_CFI *table, uint64_t address)
 	return table && dwarf_cfi_addrframe(table, address, &frame) == 0 ? frame : NULL;
 }
 
-bool op_cfi_find(struct op_cfi *cfi, uint64_t address, struct op_unwind_rule *rule, uint64_t *end)
+bool op_cfi_find(struct op_cfi *cfi, uint64_t address, struct op_unwind_rule *rule)
 {
 	struct reduction reduction = { .machine = cfi->machine, .address = address };
 	OP_AUTO_FREE Dwarf_Frame *frame = find_frame(cfi->eh_frame, address);
-	Dwarf_Addr row_end = 0;
 	bool is_signal = false;
 
 	if (!frame)
@@ -310,12 +307,11 @@ bool op_cfi_find(struct op_cfi *cfi, uint64_t address, struct op_unwind_rule *ru
 	if (!frame)
 		return false;
 
-	int link = dwarf_frame_info(frame, NULL, &row_end, &is_signal);
+	int link = dwarf_frame_info(frame, NULL, NULL, &is_signal);
 
 	*rule = (struct op_unwind_rule){ .flags = is_signal ? OP_RULE_SIGNAL : 0 };
 	rule->kind = (uint8_t)translate(&reduction, frame, link, rule);
 	if (rule->kind != OP_RULE_STEP)
 		*rule = (struct op_unwind_rule){ .kind = rule->kind };
-	*end = reduction.uses_pc ? address + 1 : OP_MAX(row_end, address + 1);
 	return true;
 }

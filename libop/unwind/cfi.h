@@ -14,7 +14,7 @@ OP_MUST_CHECK struct op_error *
 op_cfi_open(const struct op_elf *elf, const struct op_unwind_machine *machine, struct op_cfi **cfi);
 void op_cfi_destroy(struct op_cfi *cfi);
 
-/* False where no table has the link-time address. The rule holds up to `*end`. */
-bool op_cfi_find(struct op_cfi *cfi, uint64_t address, struct op_unwind_rule *rule, uint64_t *end);
+/* False where no table has the link-time address. */
+bool op_cfi_find(struct op_cfi *cfi, uint64_t address, struct op_unwind_rule *rule);
 
 #endif

@@ -4,9 +4,12 @@
 #include <elf.h>
 #include <string.h>
 
+#include "libop/base/macros.h"
+
 #define HAS(place, distance, literal) has_bytes(place, distance, literal, sizeof(literal) - 1)
 
 #define X86_STUB_SIZE 16
+#define LARGEST_FUNCTION 65536
 /* In the kernel's struct rt_sigframe: x0 to x30, then the SP and the PC. */
 #define AARCH64_SIGNAL_REGISTERS 312
 
@@ -81,6 +84,34 @@ bool op_idiom_ends_thread(const struct op_unwind_machine *machine, struct op_cod
 	return machine->elf_machine == EM_ARM && place.address % 2 &&
 	       (HAS(place, 1, "\x4f\xf0\x01\x07\x00\xdf") || HAS(place, 1, "\x01\x27\x00\xdf") ||
 		HAS(place, 1, "\x01\x70\xa0\xe3\0\0\0\xef"));
+}
+
+bool op_idiom_follows_system_call(const struct op_unwind_machine *machine,
+				  struct op_code_place place)
+{
+	return machine->link == OP_NO_REGISTER &&
+	       (HAS(place, -2, "\x0f\x05") || HAS(place, -2, "\xcd\x80"));
+}
+
+bool op_idiom_find_prologue(const struct op_unwind_machine *machine, struct op_code_place place,
+			    uint64_t *distance)
+{
+	/* mov %rsp, %rbp, in both its encodings. i386 leaves out the first byte. */
+	static const char moves[][3] = { { 0x48, (char)0x89, (char)0xe5 },
+					 { 0x48, (char)0x8b, (char)0xec } };
+	size_t size = machine->word == 8 ? 3 : 2;
+
+	*distance = 0;
+	if (machine->link != OP_NO_REGISTER)
+		return true;
+	for (*distance = size; *distance <= OP_MIN(place.offset, LARGEST_FUNCTION); ++*distance) {
+		const uint8_t *code = place.file + place.offset - *distance;
+		const char *move = moves[code[size - 1] == 0xec] + sizeof(*moves) - size;
+
+		if (code[size - 1] == (uint8_t)move[size - 1] && memcmp(code, move, size) == 0)
+			return true;
+	}
+	return false;
 }
 
 /* glibc ends the table before the system call, since parent and child then differ. */

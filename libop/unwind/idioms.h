@@ -38,6 +38,13 @@ bool op_idiom_signal_return(const struct op_unwind_machine *machine, struct op_c
 /* Whether this is the call in ARM's clone() that runs a thread, which then exits. */
 bool op_idiom_ends_thread(const struct op_unwind_machine *machine, struct op_code_place place);
 
+bool op_idiom_follows_system_call(const struct op_unwind_machine *machine,
+				  struct op_code_place place);
+
+/* How far back the frame pointer was last set, or 0 where we cannot tell. False if it was not. */
+bool op_idiom_find_prologue(const struct op_unwind_machine *machine, struct op_code_place place,
+			    uint64_t *distance);
+
 /* clone(), and the edges of a function, where its frame pointer is not set. May leave `rule`. */
 void op_idiom_find(const struct op_unwind_machine *machine, struct op_code_place place,
 		   struct op_unwind_rule *rule);

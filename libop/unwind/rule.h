@@ -47,6 +47,8 @@ enum op_rule_flag {
 	OP_RULE_AT_PC = 16,
 	/* All the image's code keeps frame pointers, so one of 0 marks the root. */
 	OP_RULE_CHAINED = 32,
+	/* The code has no table, and is seen not to set the frame pointer either. */
+	OP_RULE_FRAMELESS = 64,
 };
 
 /* Has no padding, and is zero where unused, so rules compare as bytes. */
@@ -56,7 +58,8 @@ struct op_unwind_rule {
 	uint16_t saved_count;
 	struct op_unwind_value cfa;
 	struct op_unwind_value return_address;
-	/* The registers that the caller had other values in. */
+	/* The registers that the caller had other values in: first the frame pointer, if it is one.
+	 */
 	struct op_unwind_saved {
 		uint32_t number;
 		struct op_unwind_value value;
@@ -80,6 +83,11 @@ static inline void op_unwind_rule_save(struct op_unwind_rule *rule, uint32_t num
 static inline struct op_unwind_value op_unwind_word_at(uint8_t base, int32_t offset)
 {
 	return (struct op_unwind_value){ .offset = offset, .base = base, .loads = true };
+}
+
+static inline bool op_unwind_is_slot(struct op_unwind_value value)
+{
+	return value.base == OP_UNWIND_CFA && value.loads && !value.addend;
 }
 
 /* Whether a rule from another process is safe to follow. */

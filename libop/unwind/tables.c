@@ -22,11 +22,15 @@ struct op_unwind_tables {
 	struct op_cfi *cfi;
 	struct op_segment segments[OP_MAX_SEGMENTS];
 	uint32_t segment_count;
+	/* From the first section of code to the last. A segment can hold data too. */
+	uint64_t code_start, code_end;
 	struct range entry;
 	struct range stubs[MOST_STUB_SECTIONS];
 	size_t stub_count;
 	/* The one whose stubs push a number for the dynamic loader. */
 	struct range lazy_stubs;
+	/* Where these two start, which is where their pages are faulted in. */
+	uint64_t init, fini;
 	bool is_go;
 };
 
@@ -40,8 +44,17 @@ static void survey_sections(struct op_unwind_tables *tables)
 	for (struct op_section section = { 0 }; op_elf_next_section(tables->elf, &section);) {
 		struct range range = { section.header.sh_addr, section.header.sh_size };
 
+		if (section.header.sh_flags & SHF_EXECINSTR) {
+			if (!tables->code_end || range.start < tables->code_start)
+				tables->code_start = range.start;
+			tables->code_end = OP_MAX(tables->code_end, range.start + range.size);
+		}
 		if (strcmp(section.name, ".note.go.buildid") == 0)
 			tables->is_go = true;
+		if (strcmp(section.name, ".init") == 0)
+			tables->init = range.start;
+		if (strcmp(section.name, ".fini") == 0)
+			tables->fini = range.start;
 		if (strcmp(section.name, ".plt") == 0)
 			tables->lazy_stubs = range;
 		if ((op_text_after(section.name, ".plt") || strcmp(section.name, ".iplt") == 0) &&
@@ -59,7 +72,6 @@ static void find_entry(struct op_unwind_tables *tables)
 	struct op_unwind_rule rule;
 	GElf_Phdr segment;
 	size_t index = 0, most = 0;
-	uint64_t end;
 
 	if (soname && op_text_after(soname, "ld-"))
 		most = LOADER_ENTRY_SIZE;
@@ -68,9 +80,8 @@ static void find_entry(struct op_unwind_tables *tables)
 		most = PROGRAM_ENTRY_SIZE;
 	entry->start = elf->header.e_entry & tables->machine->address_bits;
 	/* ARM's tables cannot say that a frame is the outermost. */
-	while (entry->size < most &&
-	       (elf->header.e_machine == EM_ARM ||
-		!op_cfi_find(tables->cfi, entry->start + entry->size, &rule, &end)))
+	while (entry->size < most && (elf->header.e_machine == EM_ARM ||
+				      !op_cfi_find(tables->cfi, entry->start + entry->size, &rule)))
 		entry->size++;
 }
 
@@ -124,43 +135,82 @@ static void adapt_to_go(const struct op_unwind_machine *machine, struct op_unwin
 	rule->flags = OP_RULE_CHAINED;
 }
 
+/* A thread in the kernel is just past its system call, which may be past the table's end. */
+static bool find_before_system_call(const struct op_unwind_tables *tables,
+				    struct op_code_place place, struct op_unwind_rule *rule)
+{
+	if (!op_idiom_follows_system_call(tables->machine, place) ||
+	    !op_cfi_find(tables->cfi, place.address - 1, rule))
+		return false;
+	rule->flags |= OP_RULE_AT_PC;
+	return true;
+}
+
+/* Bare code is taken to keep a frame pointer only if it sets one before any table takes over. */
+static bool may_set_frame_pointer(const struct op_unwind_tables *tables, struct op_code_place place)
+{
+	struct op_unwind_rule rule;
+	uint64_t distance;
+
+	return op_idiom_find_prologue(tables->machine, place, &distance) &&
+	       (!distance || !op_cfi_find(tables->cfi, place.address - distance, &rule));
+}
+
 static void find_without_cfi(const struct op_unwind_tables *tables, struct op_code_place place,
 			     struct op_unwind_rule *rule)
 {
 	const struct op_unwind_machine *machine = tables->machine;
 
-	if (holds(tables->lazy_stubs, place.address))
+	if (holds(tables->lazy_stubs, place.address)) {
 		op_idiom_lazy_stub(machine, place.address - tables->lazy_stubs.start, rule);
-	else if (is_stub(tables, place.address))
+	} else if (is_stub(tables, place.address) || place.address == tables->init ||
+		   place.address == tables->fini) {
 		op_idiom_leaf(machine, 0, rule);
-	else if (machine->elf_machine == EM_ARM)
+	} else if (machine->elf_machine == EM_ARM) {
 		op_arm_rule(&(struct op_arm_image){ tables->elf, is_stub, tables }, place, rule);
-	else
+	} else if (!find_before_system_call(tables, place, rule)) {
 		op_idiom_find(machine, place, rule);
+		if (rule->kind == OP_RULE_FRAME_POINTER && !tables->is_go &&
+		    !may_set_frame_pointer(tables, place))
+			rule->flags |= OP_RULE_FRAMELESS;
+	}
 }
 
-uint64_t op_unwind_tables_find(struct op_unwind_tables *tables, uint64_t offset,
-			       struct op_unwind_rule *rule)
+static void put_frame_pointer_first(const struct op_unwind_machine *machine,
+				    struct op_unwind_rule *rule)
+{
+	for (size_t i = 1; i < rule->saved_count; i++) {
+		struct op_unwind_saved saved = rule->saved[i];
+
+		if (saved.number != machine->fp)
+			continue;
+		rule->saved[i] = rule->saved[0];
+		rule->saved[0] = saved;
+	}
+}
+
+void op_unwind_tables_find(struct op_unwind_tables *tables, uint64_t offset,
+			   struct op_unwind_rule *rule)
 {
 	const struct op_elf *elf = tables->elf;
 	struct op_code_place place = { elf->bytes, elf->size, offset, 0 };
 
-	*rule = (struct op_unwind_rule){ .kind = OP_RULE_FRAME_POINTER };
+	*rule = (struct op_unwind_rule){ .kind = OP_RULE_CUT };
 	if (offset >= elf->size ||
 	    !op_segments_address(tables->segments, tables->segment_count, offset, &place.address))
-		return 1;
-
-	uint64_t end = place.address + 1;
-
+		return;
+	if (tables->code_end &&
+	    (place.address < tables->code_start || place.address >= tables->code_end))
+		return;
+	rule->kind = OP_RULE_FRAME_POINTER;
 	if (holds(tables->entry, place.address) || op_idiom_ends_thread(tables->machine, place))
 		rule->kind = OP_RULE_ROOT;
 	else if (!op_idiom_signal_return(tables->machine, place, rule) &&
-		 !op_cfi_find(tables->cfi, place.address, rule, &end))
+		 !op_cfi_find(tables->cfi, place.address, rule))
 		find_without_cfi(tables, place, rule);
 	if (tables->is_go)
 		adapt_to_go(tables->machine, rule);
 	if (is_stub(tables, place.address))
 		rule->flags |= OP_RULE_STUB;
-	/* On ARM, the end of a thread can lie in the middle of a table's row. */
-	return tables->machine->elf_machine == EM_ARM ? 1 : end - place.address;
+	put_frame_pointer_first(tables->machine, rule);
 }

@@ -17,8 +17,8 @@ OP_MUST_CHECK struct op_error *op_unwind_tables_open(int fd, const char *path,
 void op_unwind_tables_destroy(struct op_unwind_tables *tables);
 OP_DEFINE_AUTO(struct op_unwind_tables, op_unwind_tables_destroy)
 
-/* The rule at a file offset. Returns for how many bytes it holds, which is at least 1. */
-uint64_t op_unwind_tables_find(struct op_unwind_tables *tables, uint64_t offset,
-			       struct op_unwind_rule *rule);
+/* The rule at a file offset. */
+void op_unwind_tables_find(struct op_unwind_tables *tables, uint64_t offset,
+			   struct op_unwind_rule *rule);
 
 #endif

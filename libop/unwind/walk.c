@@ -258,7 +258,8 @@ static bool step_by_frame_pointer(struct walk *walk)
 
 	if (frame->interrupted && machine->link != OP_NO_REGISTER)
 		walker.registers.lr = frame->registers[machine->link];
-	if (!(frame->known & BIT(machine->fp)) || op_frame_walk_next(&walker) != OP_FRAME_CALLER)
+	if ((frame->rule->flags & OP_RULE_FRAMELESS) || !(frame->known & BIT(machine->fp)) ||
+	    op_frame_walk_next(&walker) != OP_FRAME_CALLER)
 		return false;
 
 	const struct op_unwind_rule *next = rule_for(walk, walker.registers.pc, false);
@@ -323,7 +324,7 @@ static bool keeps_frame_pointer(const struct walk *walk)
 	int32_t record;
 
 	if (rule->kind == OP_RULE_FRAME_POINTER)
-		return !walk->frame.interrupted;
+		return !walk->frame.interrupted && !(rule->flags & OP_RULE_FRAMELESS);
 	if (!find_record(walk, rule, &record))
 		return false;
 	if (rule->cfa.base == walk->machine->fp)
@@ -380,32 +381,112 @@ static bool step(struct walk *walk)
 	return walk->frame.rule->kind == OP_RULE_STEP && step_by_rule(walk);
 }
 
+/* A frame at a call, which the stack and frame pointers alone suffice to leave. */
+static inline bool is_plain(const struct op_unwind_rule *rule, uint8_t sp, uint8_t fp)
+{
+	return rule->kind == OP_RULE_STEP && !rule->flags && !rule->cfa.loads &&
+	       (rule->cfa.base == sp || rule->cfa.base == fp) &&
+	       op_unwind_is_slot(rule->return_address) &&
+	       (!rule->saved_count || rule->saved[0].number != fp ||
+		op_unwind_is_slot(rule->saved[0].value));
+}
+
+/*
+ * Nearly all frames are plain. This does for a run of them what add_frame() and step() would, but
+ * forgets the other registers. It leaves to those the first frame that it is unsure of.
+ */
+static void run_through_plain_frames(struct walk *walk)
+{
+	const struct op_unwind_machine machine = *walk->machine;
+	struct op_unwind_stack *stack = walk->stack;
+	struct frame *frame = &walk->frame;
+	const struct op_unwind_rule *rule = frame->rule;
+	uint64_t pc = frame->pc, sp = frame->registers[machine.sp],
+		 fp = frame->registers[machine.fp];
+	size_t depth = stack->depth;
+
+	if (frame->interrupted || frame->sp_is_vague || !(frame->known & BIT(machine.fp)))
+		return;
+	while (depth < stack->capacity && is_plain(rule, machine.sp, machine.fp)) {
+		uint64_t cfa =
+			(rule->cfa.base == machine.sp ? sp : fp) + (uint64_t)rule->cfa.offset;
+		uint64_t caller, callers_fp = fp;
+
+		if (cfa <= sp ||
+		    !read_stack(walk, cfa + (uint64_t)rule->return_address.offset, &caller) ||
+		    (rule->saved_count && rule->saved[0].number == machine.fp &&
+		     !read_stack(walk, cfa + (uint64_t)rule->saved[0].value.offset, &callers_fp)))
+			break;
+
+		const struct op_unwind_rule *next = rule_for(walk, caller, false);
+
+		if (!next)
+			break;
+		stack->addresses[depth++] = (pc & machine.address_bits) - 1;
+		pc = caller;
+		sp = cfa;
+		fp = callers_fp;
+		rule = next;
+	}
+	if (depth == stack->depth)
+		return;
+	stack->depth = depth;
+	frame->registers[machine.fp] = fp;
+	enter_caller(walk, pc, sp, rule);
+	frame->sp_is_vague = false;
+}
+
+static bool lacks_register(const struct frame *frame)
+{
+	const struct op_unwind_rule *rule = frame->rule;
+
+	return rule->kind == OP_RULE_STEP &&
+	       (~frame->known & ~BIT(OP_UNWIND_CFA) &
+		(BIT(rule->cfa.base) | BIT(rule->return_address.base)));
+}
+
+/* False if it has been too hasty, and forgotten a register that it then needed. */
+static bool walk_from_top(struct walk *walk, bool hastily)
+{
+	const struct op_unwind_snapshot *snapshot = walk->snapshot;
+	struct frame *frame = &walk->frame;
+
+	memcpy(frame->registers, snapshot->registers, sizeof(snapshot->registers));
+	frame->pc = snapshot->pc;
+	frame->known = walk->machine->general & ~snapshot->unknown;
+	frame->interrupted = true;
+	frame->sp_is_vague = false;
+	frame->rule = rule_for(walk, snapshot->pc, true);
+	walk->stack->depth = 0;
+	walk->stack->complete = false;
+	if (!frame->rule) {
+		walk->stack->addresses[walk->stack->depth++] = snapshot->pc;
+		return true;
+	}
+	while (add_frame(walk)) {
+		if (!step(walk)) {
+			if (hastily && lacks_register(frame))
+				return false;
+			follow_chain(walk);
+			break;
+		}
+		if (hastily)
+			run_through_plain_frames(walk);
+	}
+	return true;
+}
+
 void op_unwind(const struct op_unwind_snapshot *snapshot, const struct op_unwind_code *code,
 	       struct op_unwind_stack *stack)
 {
-	const struct op_unwind_machine *machine = snapshot->machine;
-	struct walk walk = {
-		.snapshot = snapshot,
-		.machine = machine,
-		.code = code,
-		.stack = stack,
-		.stack_start = snapshot->registers[machine->sp],
-		.word_bits = machine->word == sizeof(uint64_t) ? UINT64_MAX : UINT32_MAX,
-		.frame = { .pc = snapshot->pc, .known = machine->general, .interrupted = true },
-	};
+	struct walk walk;
 
-	memcpy(walk.frame.registers, snapshot->registers, sizeof(snapshot->registers));
-	walk.frame.rule = rule_for(&walk, snapshot->pc, true);
-	stack->depth = 0;
-	stack->complete = false;
-	if (!walk.frame.rule) {
-		stack->addresses[stack->depth++] = snapshot->pc;
-		return;
-	}
-	while (add_frame(&walk)) {
-		if (!step(&walk)) {
-			follow_chain(&walk);
-			return;
-		}
-	}
+	walk.snapshot = snapshot;
+	walk.machine = snapshot->machine;
+	walk.code = code;
+	walk.stack = stack;
+	walk.stack_start = snapshot->registers[walk.machine->sp];
+	walk.word_bits = walk.machine->word == sizeof(uint64_t) ? UINT64_MAX : UINT32_MAX;
+	if (!walk_from_top(&walk, true))
+		walk_from_top(&walk, false);
 }

@@ -15,6 +15,8 @@ struct op_unwind_snapshot {
 	const struct op_unwind_machine *machine;
 	uint64_t pc;
 	uint64_t registers[OP_UNWIND_REGISTERS];
+	/* A bit for each of those that could not be had. */
+	uint32_t unknown;
 	/* From the stack pointer up. */
 	const void *stack;
 	size_t stack_size;

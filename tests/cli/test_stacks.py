@@ -1,0 +1,259 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Recording whole call stacks, of programs whose call tree is known and of real ones."""
+import json
+import os
+import platform
+import re
+import shutil
+import signal
+import unittest
+from pathlib import Path
+
+from support.harness import NOBODY, SOURCE, WORKLOADS, CommandTest, needs, needs_root, slow, workload
+from support.stacks import BUILD_FLAGS, PARTS, StackAssertions, Stacks
+
+FRAME_POINTERS = "-fno-omit-frame-pointer"
+NO_EH_FRAME = "-fno-asynchronous-unwind-tables"
+PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+
+on_x86 = unittest.skipUnless(platform.machine() == "x86_64", "needs x86-64")
+as_user = unittest.skipUnless(os.geteuid() == 0 and PARANOID == 2,
+                              "needs root, and kernel.perf_event_paranoid=2")
+
+
+def call_tree(*flags, **options):
+    return workload("call_tree", *BUILD_FLAGS, *flags, **options)
+
+
+class StackTest(StackAssertions, CommandTest):
+    def folded(self, *words):
+        return Stacks.parse(self.run_command("opexport", "--format=folded", *words).stdout)
+
+    def record(self, *words, rate=2000, **options):
+        self.run_command("operf", "-g", f"--frequency={rate}", *words, **options)
+        return self.folded("--value=samples")
+
+
+class KnownTree(StackTest):
+    def test_without_frame_pointers(self):
+        stacks = self.record(call_tree(), 100, *PARTS)
+        self.assert_call_tree(stacks)
+        self.assertTrue(stacks.matching(r"^_start;.*;before_main;spin"))
+        main = stacks.complete().matching(";main;")
+        self.assertEqual(main, main.matching("^_start;"))
+
+    @needs("clang")
+    def test_from_clang_and_from_debug_frame_alone(self):
+        self.assert_call_tree(self.record(call_tree(NO_EH_FRAME, compiler="clang"), 50, *PARTS))
+
+    def test_statically_linked(self):
+        self.assert_call_tree(self.record(call_tree("-static"), 50, *PARTS))
+
+    @on_x86
+    @unittest.skipUnless(Path("/usr/lib32/crt1.o").exists(), "needs libc6-dev-i386")
+    def test_i386(self):
+        program = call_tree("-m32", "-idirafter", "/usr/include/x86_64-linux-gnu")
+        self.assert_call_tree(self.record(program, 50, *PARTS), share=0.97)
+
+    @on_x86
+    def test_frame_pointers_take_over_where_tables_end_and_hand_back(self):
+        program = call_tree("-O0", "-g0", NO_EH_FRAME, "-fno-unwind-tables")
+        self.assert_call_tree(self.record(program, 50, *PARTS))
+
+    @on_x86
+    def test_code_with_neither_is_cut_and_not_guessed_at(self):
+        program = call_tree("-g0", NO_EH_FRAME, "-fno-unwind-tables")
+        stacks = self.record(program, 50, *PARTS)
+        self.assert_none_invented(stacks)
+        self.assertLess(stacks.complete_share(), 0.1)
+
+    def test_through_generated_code(self):
+        stacks = self.record(call_tree(), 200, "generated").matching("called_back")
+        self.assert_complete(stacks, 1)
+        self.assertEqual(stacks, stacks.matching(r"^_start;.*;main;generated;[^;]+;called_back"))
+
+    def test_a_stack_beyond_the_copy_is_cut_and_twins_are_not_confused(self):
+        stacks = self.record(call_tree(), 200, "twins", "huge_twins")
+        self.assert_none_invented(stacks)
+        for leaf in ("left_leaf", "right_leaf"):
+            self.assertGreater(stacks.cut().matching(f"(descend;){{14}}{leaf}").total(), 100)
+        self.assertFalse(stacks.matching("huge_twins.*_leaf"))
+
+    def test_frame_pointers_lead_on_past_the_copy(self):
+        stacks = self.record(call_tree(FRAME_POINTERS), 200, "huge_twins")
+        self.assert_none_invented(stacks)
+        leaves = stacks.matching("_leaf;spin")
+        self.assertGreater(leaves.total(), 300)
+        self.assertEqual(leaves, leaves.matching(";main;huge_twins;"))
+
+    def test_a_handler_on_another_stack_leads_to_the_interrupted_function(self):
+        stacks = self.record(call_tree(), 200, "other_stack")
+        self.assert_none_invented(stacks)
+        handled = stacks.matching("other_handler;spin")
+        self.assertGreater(handled.total(), 300)
+        self.assertEqual(handled, handled.matching(r"^\[truncated\];[^;]+;[^;]+;other_handler"))
+
+    def test_the_dynamic_loader(self):
+        stacks = self.record("sh", "-c", "for i in $(seq 150); do sleep 0; done", rate=4000)
+        self.assert_complete(stacks.matching(r"ld-linux|(^|;)_?dl_"), 0.95, least=30)
+
+    @needs_root
+    def test_kernel_frames_are_on_top(self):
+        stacks = self.record(call_tree(), 200, "system_calls")
+        self.assertTrue(stacks.complete().matching(r";main;system_calls;\w*getppid;\w+;.*sys"))
+
+
+class Settings(StackTest):
+    def test_unwind_fp_keeps_the_callers_of_leaves(self):
+        stacks = self.record("--unwind=fp", call_tree(FRAME_POINTERS), 100, "twins", "edges")
+        self.assert_none_invented(stacks)
+        for leaf, path in (("_leaf;spin", ";main;twins;"), ("tiny", ";main;edges;tiny")):
+            self.assertGreater(stacks.matching(leaf).total(), 50)
+            self.assertEqual(stacks.matching(leaf), stacks.matching(leaf).matching(path))
+
+    def test_unwind_fp_without_frame_pointers_invents_nothing(self):
+        stacks = self.record("--unwind=fp", call_tree(), 50, *PARTS)
+        self.assert_none_invented(stacks)
+        self.assertGreater(stacks.cut().matching("recurse").total(), 50)
+
+    def test_stack_size(self):
+        stacks = self.record("--stack-size=8192", call_tree(), 100, "twins", "deep")
+        self.assertFalse(stacks.cut().matching("_leaf"))
+        self.assertGreater(stacks.cut().matching(";recurse;spin").total(), 100)
+        self.assertFalse(stacks.matching("(recurse;){513}"))
+
+    def test_bad_values(self):
+        for option, words in (("--unwind=dwarf", "auto or fp"), ("--stack-size=70000", "65536")):
+            self.assertIn(words, self.run_command("operf", option, "true", status=125).stderr)
+
+    @needs_root
+    def test_the_daemon_keeps_the_settings_and_the_depth(self):
+        control = ("opcontrol", f"--config={self.folder}/rc", f"--session-dir={self.folder}/s")
+        self.run_command(*control, "--callgraph=5", "--stack-size=4096", "--source=perf")
+        self.addCleanup(self.run_command, *control, "--shutdown")
+        self.run_command(*control, "--start")
+        self.assertIn("Stack size: 4096", self.run_command(*control, "--status").stdout)
+        self.run_command(call_tree(), 200, "twins")
+        self.run_command(*control, "--stop")
+        stacks = self.folded("--session-dir=s")
+        self.assertTrue(stacks.matching(r"^\[truncated\];(descend;){4}left_leaf;spin$"))
+        self.assertFalse(stacks.matching("(;[^;]+){7}").matching("descend"))
+
+
+class Rings(StackTest):
+    def losses(self):
+        return json.loads(self.run_command("opreport", "--json").stdout)["sessions"][0]["losses"]
+
+    @needs_root
+    def test_no_loss_at_4_khz_with_two_cpus_busy(self):
+        program = call_tree()
+        stacks = self.record("sh", "-c", f"{program} 700 huge_twins & {program} 700 twins; wait",
+                             rate=4000)
+        self.assertEqual(self.losses(), [])
+        self.assertGreater(stacks.total(), 5000)
+
+    @as_user
+    def test_a_tight_limit_on_locked_memory_shrinks_the_copy_and_says_so(self):
+        os.chown(self.folder, NOBODY, NOBODY)
+        said = self.run_command("sh", "-c", f"ulimit -l 0; operf -g -F 4000 {call_tree()} 200 twins",
+                                user=NOBODY).stderr
+        self.assertRegex(said, r"locked memory allows copies of only \d+ bytes.*ulimit -l")
+        self.assert_complete(self.folded("--value=samples").matching("_leaf"), least=100)
+
+    @needs_root
+    def test_a_recorder_that_falls_behind_keeps_flat_samples_and_says_so(self):
+        command = f"echo; read go; {call_tree()} 700 huge_twins; echo; read go"
+        operf = self.start_command("operf", "-g", "-F", "4000", "sh", "-c",
+                                   f"{call_tree()} 50 twins; {command}")
+        operf.stdout.readline()
+
+        def readers():
+            # Only the sampling thread's reader is this thread's child.
+            children = Path(f"/proc/{operf.pid}/task/{operf.pid}/children").read_text().split()
+            return [int(pid) for pid in children
+                    if "reader" in Path(f"/proc/{pid}/comm").read_text()]
+
+        self.wait_until(readers, "the image reader")
+        stalled = readers()
+        for pid in stalled:
+            os.kill(pid, signal.SIGSTOP)
+        print(file=operf.stdin, flush=True)
+        operf.stdout.readline()
+        for pid in set(stalled) & set(readers()):
+            os.kill(pid, signal.SIGCONT)
+        said = operf.communicate("\n")[1]
+        self.assertIn("fell behind, and kept some samples without their callers", said)
+        self.assertEqual(self.losses(), [])
+        self.assertGreater(self.folded("--value=samples").matching("spin$").total(), 2500)
+
+
+class OffCpu(StackTest):
+    @needs_root
+    def test_sleeps_count_in_full_and_preemption_does_not(self):
+        done = self.run_command("operf", "--off-cpu", workload("sleeper", *BUILD_FLAGS))
+        took = {name: int(ns) for name, ns in map(str.split, done.stdout.splitlines())}
+        stacks = self.folded("event:OFF_CPU")
+        for nap, asked in (("long_nap", 300e6), ("short_nap", 100e6)):
+            waited = stacks.matching(f"^_start;.*;main;timed;{nap};.*schedule").total()
+            self.assertGreater(waited, 0.95 * asked)
+            self.assertAlmostEqual(waited / took[nap], 1, delta=0.05)
+        self.assertGreater(took["compute"], 150e6)
+        self.assertLess(stacks.matching(";compute").total(), 10e6)
+        self.assertGreater(stacks.matching(";never_wakes;").total(), 0.9 * sum(took.values()))
+        self.assertLess(self.folded("event:CPU_CLOCK").matching("_nap").total(), 20e6)
+
+    @needs_root
+    def test_threads_that_sleep_from_start_to_end(self):
+        sleeper = self.start_command(workload("sleeper", *BUILD_FLAGS), "forever")
+        tasks = Path(f"/proc/{sleeper.pid}/task")
+        self.wait_until(lambda: [(task / "stat").read_text().split()[2]
+                                 for task in tasks.iterdir()] == ["S", "S"], "both to sleep")
+        self.run_command("operf", "--off-cpu", "--system-wide", "sleep", "1.2")
+        stacks = self.folded("event:OFF_CPU")
+        self.assertGreater(stacks.complete().matching(";never_wakes;").total(), 1.2e9)
+        self.assertFalse(stacks.matching("do_task_dead"))
+
+    @as_user
+    def test_without_privilege_it_says_what_is_needed(self):
+        os.chown(self.folder, NOBODY, NOBODY)
+        said = self.run_command("operf", "--off-cpu", "true", user=NOBODY, status=125).stderr
+        self.assertRegex(said, "--off-cpu.*sudo.*perf_event_paranoid=1")
+
+
+class RealPrograms(StackTest):
+    """As their makers ship them."""
+
+    @needs("xz")
+    def test_xz(self):
+        (self.folder / "data").write_bytes(os.urandom(400000).hex().encode() * 2)
+        self.assert_complete(self.record("xz", "-T2", "--block-size=800000", "data"))
+
+    @needs("/usr/bin/python3")
+    def test_python(self):
+        self.assert_complete(self.record("/usr/bin/python3", WORKLOADS / "mixed.py", 60))
+
+    @slow
+    @needs("clang++")
+    def test_clang(self):
+        self.assert_complete(self.record("clang++", "-O2", "-c", WORKLOADS / "containers.cpp"))
+
+    @slow
+    @needs("node")
+    def test_node(self):
+        self.assert_complete(self.record("node", WORKLOADS / "mixed.js"))
+
+    @slow
+    def test_gcc_build(self):
+        objects = [f"{name}.o" for name in ("table", "text", "buffer", "error", "arena")]
+        self.assert_complete(self.record("make", "-j2", f"VPATH={SOURCE}/libop/base",
+                                         f"CFLAGS=-O2 -g -D_GNU_SOURCE -I{SOURCE}", "CC=gcc",
+                                         *objects), 0.98)
+
+    @slow
+    @needs("go")
+    def test_go(self):
+        shutil.copy(WORKLOADS / "mixed.go", self.folder)
+        self.run_command("go", "build", "mixed.go", env={"GOCACHE": f"{self.folder}/cache"})
+        stacks = self.record("./mixed").matching(re.escape("main.fibonacci"))
+        self.assert_complete(stacks.matching(r"main\.fibonacci$"))
+        self.assertEqual(stacks.complete(), stacks.complete().matching(r"main\.main;main\.fib"))
