@@ -185,6 +185,20 @@ struct op_error *opener_vdso_of(uint32_t tid, int *fd, struct stat *status)
 	return copy_vdso(vdso.bytes, vdso.size, fd, status);
 }
 
+struct op_error *opener_blocked_stack(uint32_t tid, struct op_buffer *buffer,
+				      struct blocked_stack *stack)
+{
+	OP_TRY(ASK(REQUEST_BLOCKED_STACK, NUMBERS(tid), .answer = buffer));
+
+	struct op_cursor answer = op_cursor_over(buffer->bytes, buffer->size, false);
+
+	stack->pc = op_cursor_varint(&answer);
+	stack->sp = op_cursor_varint(&answer);
+	stack->size = op_cursor_left(&answer);
+	stack->bytes = op_cursor_take(&answer, stack->size);
+	return NULL;
+}
+
 void opener_program_path(uint32_t tid, char *path, size_t size)
 {
 	OP_AUTO_BUFFER struct op_buffer answer = { 0 };

@@ -21,6 +21,8 @@ extern struct opener_grants {
 	bool writes_capture;
 	struct access access;
 	bool drives_module;
+	/* It gets the stacks of the threads that block in any case, with their samples. */
+	bool reads_blocked_stacks;
 	/* The command that operf runs, or 0. */
 	pid_t command;
 	/* The session directory whose control socket is ours, or NULL. */
@@ -70,7 +72,19 @@ OP_MUST_CHECK struct op_error *opener_own_vdso(int *fd, struct stat *status);
 /* The same for another process, whose word size may not be ours. */
 OP_MUST_CHECK struct op_error *opener_vdso_of(uint32_t tid, int *fd, struct stat *status);
 
-/* Reads kallsyms, modules, or a task's stat, status, maps, comm or syscall, under /proc. */
+struct blocked_stack {
+	uint64_t pc;
+	uint64_t sp;
+	/* From there up, in the buffer. None if the thread moved meanwhile. */
+	const void *bytes;
+	size_t size;
+};
+
+/* Where a thread that is not running has left user space. */
+OP_MUST_CHECK struct op_error *opener_blocked_stack(uint32_t tid, struct op_buffer *buffer,
+						    struct blocked_stack *stack);
+
+/* Reads kallsyms, modules, or a task's stat, status, maps or comm, under /proc. */
 OP_MUST_CHECK OP_PRINTF(2, 3) struct op_error *opener_read_proc(struct op_buffer *content,
 								const char *format, ...);
 

@@ -77,6 +77,8 @@ struct op_error *recorder_create(const struct settings *settings, const char *lo
 struct op_error *recorder_confine(struct recorder *recorder)
 {
 	OP_TRY(split_privilege());
+	if (recorder->source->ops->confined)
+		OP_TRY(recorder->source->ops->confined(recorder->source));
 	return committer_start(recorder->tally.committer);
 }
 

@@ -17,6 +17,7 @@ enum procfs_state procfs_process_state(uint32_t tgid);
 
 /* By a signal or by a debugger. */
 bool procfs_is_stopped(uint32_t tgid);
+bool procfs_thread_is_blocked(uint32_t tgid, uint32_t tid);
 
 bool procfs_thread_name(uint32_t tgid, uint32_t tid, char name[THREAD_NAME_SIZE]);
 

@@ -91,6 +91,7 @@ struct op_error *requests_serve(struct exchange *exchange)
 		[REQUEST_MAPPED_FILE] = serve_mapped_file,
 		[REQUEST_IMAGE] = serve_image,
 		[REQUEST_VDSO] = serve_vdso,
+		[REQUEST_BLOCKED_STACK] = serve_blocked_stack,
 		[REQUEST_TEMPORARY_FOLDER] = serve_temporary_folder,
 		[REQUEST_PERF_MAP] = serve_perf_map,
 		[REQUEST_GUEST_CAN_READ] = serve_guest_can_read,

@@ -16,6 +16,7 @@ enum request_kind {
 	REQUEST_MAPPED_FILE,
 	REQUEST_IMAGE,
 	REQUEST_VDSO,
+	REQUEST_BLOCKED_STACK,
 	REQUEST_TEMPORARY_FOLDER,
 	REQUEST_PERF_MAP,
 	REQUEST_GUEST_CAN_READ,
@@ -48,7 +49,8 @@ OP_MUST_CHECK request_handler requests_serve;
 
 /* Those about other users' processes and files. */
 request_handler serve_read_proc, serve_list_tasks, serve_program_path, serve_mapped_file,
-	serve_image, serve_vdso, serve_temporary_folder, serve_perf_map, serve_guest_can_read;
+	serve_image, serve_vdso, serve_blocked_stack, serve_temporary_folder, serve_perf_map,
+	serve_guest_can_read;
 
 request_handler serve_session_part, serve_capture_kernel;
 request_handler serve_start_reader, serve_end_reader;

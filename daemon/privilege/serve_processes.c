@@ -19,6 +19,7 @@
 
 #define LARGEST_PROC_FILE ((size_t)256 << 20)
 #define LARGEST_VDSO 65536
+#define LARGEST_STACK 65536
 
 OP_DEFINE_AUTO(DIR, closedir)
 
@@ -32,7 +33,7 @@ static const char *after_number(const char *path)
 /* Never a process's memory, environment or open files. */
 static bool is_listed(const char *path)
 {
-	static const char *const of_a_task[] = { "stat", "status", "maps", "comm", "syscall" };
+	static const char *const of_a_task[] = { "stat", "status", "maps", "comm" };
 	const char *name = after_number(path);
 
 	if (!name)
@@ -249,6 +250,51 @@ struct op_error *serve_vdso(struct exchange *exchange)
 		return op_error_create(OP_ERROR_NOT_FOUND, "cannot read the vdso of thread %u",
 				       tid);
 	op_buffer_truncate(exchange->answer, (size_t)size);
+	return NULL;
+}
+
+/* The system call and its arguments, then SP and PC; and how often the thread has run. */
+static struct op_error *read_blocked_state(uint32_t tid, struct op_buffer *call,
+					   struct op_buffer *runs)
+{
+	char name[32];
+
+	snprintf(name, sizeof(name), "%u/schedstat", tid);
+	op_error_destroy(read_proc(name, runs));
+	snprintf(name, sizeof(name), "%u/syscall", tid);
+	return read_proc(name, call);
+}
+
+struct op_error *serve_blocked_stack(struct exchange *exchange)
+{
+	uint32_t tid = (uint32_t)op_cursor_varint(&exchange->request);
+	OP_AUTO_BUFFER struct op_buffer call = { 0 }, runs = { 0 };
+	OP_AUTO_BUFFER struct op_buffer later_call = { 0 }, later_runs = { 0 };
+	OP_AUTO_FREE char *path = op_text_format("/proc/%u/mem", tid);
+	uint64_t sp = 0, pc = 0;
+
+	if (!opener_grants.reads_blocked_stacks)
+		return request_refused();
+	OP_TRY(read_blocked_state(tid, &call, &runs));
+	for (const char *field = op_buffer_text(&call); (field = strstr(field, " 0x")); field++) {
+		sp = pc;
+		pc = strtoull(field, NULL, 16);
+	}
+	op_buffer_append_varint(exchange->answer, pc);
+	op_buffer_append_varint(exchange->answer, sp);
+
+	OP_AUTO_CLOSE int memory = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	size_t start = exchange->answer->size;
+	char *room = op_buffer_extend(exchange->answer, LARGEST_STACK);
+	ssize_t size = room ? pread(memory, room, LARGEST_STACK, (off_t)sp) : 0;
+
+	/* The stack of a thread that has run since would show callers that it never had. */
+	if (size < 0 || !op_succeeds(read_blocked_state(tid, &later_call, &later_runs)) ||
+	    strcmp(op_buffer_text(&call), op_buffer_text(&later_call)) != 0 ||
+	    strcmp(op_buffer_text(&runs), op_buffer_text(&later_runs)) != 0)
+		size = 0;
+	if (room)
+		op_buffer_truncate(exchange->answer, start + (size_t)size);
 	return NULL;
 }
 

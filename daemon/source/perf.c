@@ -56,13 +56,19 @@ static struct op_error *note_smaller_copy(struct perf_source *perf)
 	return tally_note(perf->source.tally, line);
 }
 
+static struct op_error *perf_confined(struct source *source)
+{
+	struct perf_source *perf = perf_of(source);
+
+	if (perf->counters.sizes.copy < SMALLEST_RELAYED_COPY)
+		return NULL;
+	return perf_relay_create(&perf->counters, &perf->relay);
+}
+
 static struct op_error *perf_start(struct source *source)
 {
 	struct perf_source *perf = perf_of(source);
 
-	/* Not before now, since no thread may start while we still have privilege. */
-	if (!perf->relay && perf->counters.sizes.copy >= SMALLEST_RELAYED_COPY)
-		OP_TRY(perf_relay_create(&perf->counters, &perf->relay));
 	OP_TRY(note_smaller_copy(perf));
 	perf->stopped_ns = 0;
 	/* Nothing was followed during a pause. */
@@ -76,7 +82,8 @@ static struct op_error *perf_start(struct source *source)
 	OP_TRY(perf->target.kind == PERF_TARGET_SYSTEM ?
 		       processes_scan_all(perf->records.processes) :
 		       processes_scan(perf->records.processes, (uint32_t)perf->target.pid));
-	return perf_counters_enable(&perf->counters, PERF_SAMPLING, true);
+	OP_TRY(perf_counters_enable(&perf->counters, PERF_SAMPLING, true));
+	return perf_off_cpu_find_sleepers(&perf->records, &perf->target);
 }
 
 static struct op_error *perf_stop(struct source *source)
@@ -226,6 +233,7 @@ static void perf_destroy(struct source *source)
 }
 
 static const struct source_ops perf_ops = {
+	.confined = perf_confined,
 	.start = perf_start,
 	.stop = perf_stop,
 	.read = perf_read,

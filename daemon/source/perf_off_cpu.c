@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/source/perf_off_cpu.h"
 
+#include "daemon/attribute/procfs.h"
+#include "libop/base/clock.h"
 #include "libop/counters/perf.h"
 
 static const struct op_pmu software = { .name = "software", .type = PERF_TYPE_SOFTWARE };
@@ -24,6 +26,7 @@ struct op_error *perf_off_cpu_add_event(struct source *source)
 
 	if (error)
 		return op_error_prefix(error, "--off-cpu has to watch the kernel's scheduler");
+	opener_grants.reads_blocked_stacks = true;
 	OP_TRY(op_vector_push(&source->requested, event));
 	return op_vector_push(&source->events,
 			      (struct op_stored_event){ .name = event.name,
@@ -32,4 +35,44 @@ struct op_error *perf_off_cpu_add_event(struct source *source)
 							.kernel = true,
 							.user = true,
 							.timed = true });
+}
+
+struct search {
+	struct perf_records *records;
+	uint32_t tgid;
+};
+
+static struct op_error *begin_if_blocked(void *state, uint32_t tid)
+{
+	const struct search *search = state;
+	struct perf_records *records = search->records;
+	struct actor actor = { search->tgid, tid, op_clock_ns(CLOCK_MONOTONIC) };
+	struct sample sample = { .event = perf_off_cpu_event(records->source), .cpu = OP_NONE };
+	struct unwinder unwinder = { .rules = records->stacks.rules, .tid = tid };
+	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
+	struct blocked_stack blocked = { 0 };
+
+	if (!procfs_thread_is_blocked(actor.tgid, tid))
+		return NULL;
+	/* Where we may not look, it has waited all the same. */
+	op_error_destroy(opener_blocked_stack(tid, &answer, &blocked));
+	OP_TRY(processes_address_space(records->processes, actor, &unwinder.space));
+	perf_stacks_take_blocked(&records->stacks, &blocked, &unwinder, records->frames, &sample);
+	return waits_begin(&records->waits, actor, NULL, records->frames, &sample);
+}
+
+static struct op_error *search_process(void *records, uint32_t tgid)
+{
+	if (procfs_process_state(tgid) != PROCFS_RUNNING)
+		return NULL;
+	return procfs_each_thread(tgid, begin_if_blocked, &(struct search){ records, tgid });
+}
+
+struct op_error *perf_off_cpu_find_sleepers(struct perf_records *records,
+					    const struct perf_target *target)
+{
+	if (!records->source->settings->off_cpu)
+		return NULL;
+	return target->kind == PERF_TARGET_SYSTEM ? procfs_each_process(search_process, records) :
+						    search_process(records, (uint32_t)target->pid);
 }

@@ -6,10 +6,14 @@
 #ifndef OP_DAEMON_SOURCE_PERF_OFF_CPU_H
 #define OP_DAEMON_SOURCE_PERF_OFF_CPU_H
 
-#include "daemon/source/source.h"
+#include "daemon/source/perf_records.h"
 
 /* Adds it as the last of the source's events, or says which privilege is missing. */
 OP_MUST_CHECK struct op_error *perf_off_cpu_add_event(struct source *source);
+
+/* Begins the waits of the threads that are blocked already, which no record will tell of. */
+OP_MUST_CHECK struct op_error *perf_off_cpu_find_sleepers(struct perf_records *records,
+							  const struct perf_target *target);
 
 /* Its place in the source's list, or OP_NONE. */
 static inline uint32_t perf_off_cpu_event(const struct source *source)

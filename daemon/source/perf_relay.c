@@ -38,6 +38,8 @@ struct perf_relay {
 	int stop;
 	pthread_t thread;
 	bool has_thread;
+	/* Passed once the thread is sure of prompt turns. */
+	pthread_barrier_t ready;
 };
 
 static void put(struct lane *lane, const void *bytes, size_t size)
@@ -182,6 +184,7 @@ static void *run(void *state)
 
 	pthread_setname_np(pthread_self(), "opscope-relay");
 	ask_for_prompt_turns();
+	pthread_barrier_wait(&relay->ready);
 	for (;;) {
 		if (epoll_wait(relay->epoll, &woken, 1, -1) != 1)
 			continue;
@@ -251,6 +254,8 @@ static struct op_error *start(struct perf_relay *relay, struct perf_counters *co
 
 	pthread_sigmask(SIG_SETMASK, &former, NULL);
 	relay->has_thread = !failure;
+	if (relay->has_thread)
+		pthread_barrier_wait(&relay->ready);
 	return failure ? op_error_from_errno(failure, "cannot start a thread") : NULL;
 }
 
@@ -266,6 +271,7 @@ struct op_error *perf_relay_create(struct perf_counters *counters, struct perf_r
 	if (pthread_mutex_init(&relay->lock, &inherits) != 0)
 		pthread_mutex_init(&relay->lock, NULL);
 	pthread_mutexattr_destroy(&inherits);
+	pthread_barrier_init(&relay->ready, NULL, 2);
 	relay->counters = &counters->by_id;
 	relay->epoll = epoll_create1(EPOLL_CLOEXEC);
 	relay->wake_reader = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -294,6 +300,7 @@ void perf_relay_destroy(struct perf_relay *relay)
 	op_close(&relay->epoll);
 	op_close(&relay->wake_reader);
 	op_close(&relay->stop);
+	pthread_barrier_destroy(&relay->ready);
 	pthread_mutex_destroy(&relay->lock);
 	free(relay);
 }

@@ -177,6 +177,15 @@ static void copy_chain(struct user_chain user, struct op_unwind_stack *stack)
 		stack->addresses[stack->depth++] = user.addresses[i] - (i > 0);
 }
 
+static void add_user_frames(const struct op_unwind_stack *stack, size_t first,
+			    struct raw_frame *frames, struct sample *sample)
+{
+	for (size_t i = 0; i < stack->depth; i++)
+		frames[first + i] = (struct raw_frame){ stack->addresses[i], IN_USER_SPACE };
+	sample->depth = OP_MAX(sample->depth, first + stack->depth);
+	sample->root = stack->complete ? OP_STACK_COMPLETE : OP_STACK_CUT;
+}
+
 void perf_stacks_take(struct perf_stacks *stacks, struct op_cursor *fields,
 		      struct unwinder *unwinder, struct raw_frame *frames, struct sample *sample)
 {
@@ -204,9 +213,27 @@ void perf_stacks_take(struct perf_stacks *stacks, struct op_cursor *fields,
 			stack.complete =
 				first > 1 && user.is_whole && !unwinder->space->mappings.count;
 	}
-	for (size_t i = 0; i < stack.depth; i++)
-		frames[first + i] = (struct raw_frame){ stack.addresses[i], IN_USER_SPACE };
-	sample->depth = OP_MAX(sample->depth, first + stack.depth);
-	if (stack.complete)
-		sample->root = OP_STACK_COMPLETE;
+	add_user_frames(&stack, first, frames, sample);
+}
+
+void perf_stacks_take_blocked(struct perf_stacks *stacks, const struct blocked_stack *blocked,
+			      struct unwinder *unwinder, struct raw_frame *frames,
+			      struct sample *sample)
+{
+	const struct register_layout *layout = blocked->sp >> 32 ? &wide : &narrow;
+	const struct op_unwind_machine *machine = op_unwind_machine(layout->elf_machine);
+	struct op_unwind_snapshot snapshot = { .machine = machine,
+					       .pc = blocked->pc,
+					       .unknown = ~(UINT32_C(1) << machine->sp),
+					       .stack = blocked->bytes,
+					       .stack_size = blocked->size };
+	struct op_unwind_stack stack = { .addresses = stacks->addresses,
+					 .capacity = stacks->most_callers + 1,
+					 .depth = 1 };
+
+	snapshot.registers[machine->sp] = blocked->sp;
+	stack.addresses[0] = blocked->pc;
+	if (stacks->rules)
+		unwinder_walk(unwinder, &snapshot, &stack);
+	add_user_frames(&stack, 0, frames, sample);
 }

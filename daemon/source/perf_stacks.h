@@ -41,6 +41,11 @@ size_t perf_stacks_registers_offset(const struct op_table *counters, const struc
 #define PERF_CHAIN_CONTINUES_COPY true
 #endif
 
+/* Sets all the frames, depth and root, for a thread that was found blocked. */
+void perf_stacks_take_blocked(struct perf_stacks *stacks, const struct blocked_stack *blocked,
+			      struct unwinder *unwinder, struct raw_frame *frames,
+			      struct sample *sample);
+
 /* `fields` is at the call chain. Adds the callers behind `frames[0]`, and sets depth and root. */
 void perf_stacks_take(struct perf_stacks *stacks, struct op_cursor *fields,
 		      struct unwinder *unwinder, struct raw_frame *frames, struct sample *sample);

@@ -15,6 +15,8 @@ enum read_extent {
 };
 
 struct source_ops {
+	/* Optional. Privilege is gone, so threads may start. A command has not been let go yet. */
+	struct op_error *(*confined)(struct source *source);
 	struct op_error *(*start)(struct source *source);
 	/* What was sampled until then can still be read. */
 	struct op_error *(*stop)(struct source *source);

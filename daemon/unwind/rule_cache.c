@@ -6,7 +6,7 @@
 #include "daemon/reader/client.h"
 #include "libop/base/text.h"
 
-#define PATIENCE_SECONDS 5
+#define PATIENCE_SECONDS 10
 #define RECENT_BITS 14
 #define LINE_BITS 12
 #define LINE_SIZE 32

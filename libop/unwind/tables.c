@@ -2,6 +2,7 @@
 #include "libop/unwind/tables.h"
 
 #include "libop/base/text.h"
+#include "libop/image/symbols.h"
 #include "libop/unwind/arm.h"
 #include "libop/unwind/cfi.h"
 #include "libop/unwind/idioms.h"
@@ -32,6 +33,8 @@ struct op_unwind_tables {
 	/* Where these two start, which is where their pages are faulted in. */
 	uint64_t init, fini;
 	bool is_go;
+	bool has_sought_symbols;
+	struct op_symbols *symbols;
 };
 
 static bool holds(struct range range, uint64_t address)
@@ -108,6 +111,7 @@ void op_unwind_tables_destroy(struct op_unwind_tables *tables)
 {
 	if (!tables)
 		return;
+	op_symbols_destroy(tables->symbols);
 	op_cfi_destroy(tables->cfi);
 	op_elf_destroy(tables->elf);
 	free(tables);
@@ -146,17 +150,28 @@ static bool find_before_system_call(const struct op_unwind_tables *tables,
 	return true;
 }
 
-/* Bare code is taken to keep a frame pointer only if it sets one before any table takes over. */
-static bool may_set_frame_pointer(const struct op_unwind_tables *tables, struct op_code_place place)
+/* Bare code keeps a frame pointer only if it sets one, as far as we can tell where it starts. */
+static bool may_set_frame_pointer(struct op_unwind_tables *tables, struct op_code_place place)
 {
 	struct op_unwind_rule rule;
+	struct op_symbol function;
 	uint64_t distance;
 
-	return op_idiom_find_prologue(tables->machine, place, &distance) &&
-	       (!distance || !op_cfi_find(tables->cfi, place.address - distance, &rule));
+	if (!op_idiom_find_prologue(tables->machine, place, &distance) ||
+	    (distance && op_cfi_find(tables->cfi, place.address - distance, &rule)))
+		return false;
+	if (distance && !tables->has_sought_symbols) {
+		tables->has_sought_symbols = true;
+		op_error_destroy(
+			op_symbols_load(tables->elf->fd, tables->elf->path, &tables->symbols));
+	}
+	/* V8's built-in functions run in the frame of whichever one has jumped to them. */
+	return !tables->symbols || !op_symbols_find(tables->symbols, place.offset, &function) ||
+	       function.offset <= place.offset - distance ||
+	       op_text_after(function.name, "Builtins_");
 }
 
-static void find_without_cfi(const struct op_unwind_tables *tables, struct op_code_place place,
+static void find_without_cfi(struct op_unwind_tables *tables, struct op_code_place place,
 			     struct op_unwind_rule *rule)
 {
 	const struct op_unwind_machine *machine = tables->machine;

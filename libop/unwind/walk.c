@@ -218,7 +218,8 @@ static bool can_call_bare_code(const struct walk *walk, uint64_t pc,
 {
 	uint64_t callee;
 
-	if (rule->kind == OP_RULE_FRAME_POINTER || is_planted(rule))
+	if (rule->kind == OP_RULE_FRAME_POINTER || (rule->flags & OP_RULE_CHAINED) ||
+	    is_planted(rule))
 		return true;
 	if (!follows_call(walk, pc, &callee))
 		return false;
@@ -297,7 +298,7 @@ static bool is_root(const struct walk *walk)
 	uint8_t fp = walk->machine->fp;
 
 	if (frame->rule->flags & OP_RULE_CLONE)
-		return frame->interrupted && !frame->registers[0];
+		return frame->interrupted && (frame->known & BIT(0)) && !frame->registers[0];
 	if (frame->rule->flags & OP_RULE_CHAINED)
 		return !frame->interrupted && (frame->known & BIT(fp)) && !frame->registers[fp];
 	return frame->rule->kind == OP_RULE_ROOT;

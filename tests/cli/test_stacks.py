@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Recording whole call stacks, of programs whose call tree is known and of real ones."""
+import contextlib
 import json
 import os
 import platform
@@ -23,6 +24,14 @@ as_user = unittest.skipUnless(os.geteuid() == 0 and PARANOID == 2,
 
 def call_tree(*flags, **options):
     return workload("call_tree", *BUILD_FLAGS, *flags, **options)
+
+
+def descendants(pid):
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            for child in listing.read_text().split():
+                yield int(child), Path(f"/proc/{child}/comm").read_text().strip()
+                yield from descendants(child)
 
 
 class StackTest(StackAssertions, CommandTest):
@@ -168,12 +177,9 @@ class Rings(StackTest):
         operf.stdout.readline()
 
         def readers():
-            # Only the sampling thread's reader is this thread's child.
-            children = Path(f"/proc/{operf.pid}/task/{operf.pid}/children").read_text().split()
-            return [int(pid) for pid in children
-                    if "reader" in Path(f"/proc/{pid}/comm").read_text()]
+            return [pid for pid, name in descendants(operf.pid) if name == "opscope-reader"]
 
-        self.wait_until(readers, "the image reader")
+        self.wait_until(lambda: len(readers()) == 2, "the readers of names and of rules")
         stalled = readers()
         for pid in stalled:
             os.kill(pid, signal.SIGSTOP)
@@ -198,17 +204,32 @@ class OffCpu(StackTest):
             self.assertGreater(waited, 0.95 * asked)
             self.assertAlmostEqual(waited / took[nap], 1, delta=0.05)
         self.assertGreater(took["compute"], 150e6)
-        self.assertLess(stacks.matching(";compute").total(), 10e6)
+        self.assertFalse(stacks.matching(";compute(?!.*fault)"))
         self.assertGreater(stacks.matching(";never_wakes;").total(), 0.9 * sum(took.values()))
         self.assertLess(self.folded("event:CPU_CLOCK").matching("_nap").total(), 20e6)
 
-    @needs_root
-    def test_threads_that_sleep_from_start_to_end(self):
+    def start_sleeper(self):
         sleeper = self.start_command(workload("sleeper", *BUILD_FLAGS), "forever")
         tasks = Path(f"/proc/{sleeper.pid}/task")
         self.wait_until(lambda: [(task / "stat").read_text().split()[2]
                                  for task in tasks.iterdir()] == ["S", "S"], "both to sleep")
-        self.run_command("operf", "--off-cpu", "--system-wide", "sleep", "1.2")
+        return sleeper.pid
+
+    @needs_root
+    def test_a_thread_that_was_asleep_at_the_start_shows_while_it_sleeps_on(self):
+        self.start_command("operf", "--off-cpu", f"--pid={self.start_sleeper()}")
+
+        def has_waited():
+            folded = self.run_command("opexport", "--format=folded", "event:OFF_CPU", status=None)
+            return Stacks.parse(folded.stdout).complete().matching(";never_wakes;").total() > 1e8
+
+        self.wait_until(has_waited, "its whole stack")
+
+    @slow
+    @needs_root
+    def test_system_wide_sleepers_count_and_the_dead_do_not(self):
+        self.start_sleeper()
+        self.run_command("operf", "--off-cpu", "--system-wide", "sh", "-c", "sleep 0; sleep 1.2")
         stacks = self.folded("event:OFF_CPU")
         self.assertGreater(stacks.complete().matching(";never_wakes;").total(), 1.2e9)
         self.assertFalse(stacks.matching("do_task_dead"))
@@ -234,20 +255,29 @@ class RealPrograms(StackTest):
 
     @slow
     @needs("clang++")
-    def test_clang(self):
-        self.assert_complete(self.record("clang++", "-O2", "-c", WORKLOADS / "containers.cpp"))
+    def test_clang_on_templates_that_nest_deeper_than_the_copy(self):
+        stacks = self.record("clang++", "-O2", "-c", WORKLOADS / "containers.cpp")
+        self.assert_complete(stacks, 0.97)
+        self.assert_complete(Stacks(stacks - stacks.matching("Instantiat")))
 
     @slow
     @needs("node")
     def test_node(self):
         self.assert_complete(self.record("node", WORKLOADS / "mixed.js"))
 
+    def build(self, compiler):
+        objects = [f"{name}.o" for name in ("table", "text", "buffer", "error", "arena")]
+        return self.record("make", "-j2", f"VPATH={SOURCE}/libop/base", f"CC={compiler}",
+                           f"CFLAGS=-O2 -g -D_GNU_SOURCE -I{SOURCE}", *objects)
+
+    @slow
+    @needs("clang")
+    def test_clang(self):
+        self.assert_complete(self.build("clang"))
+
     @slow
     def test_gcc_build(self):
-        objects = [f"{name}.o" for name in ("table", "text", "buffer", "error", "arena")]
-        self.assert_complete(self.record("make", "-j2", f"VPATH={SOURCE}/libop/base",
-                                         f"CFLAGS=-O2 -g -D_GNU_SOURCE -I{SOURCE}", "CC=gcc",
-                                         *objects), 0.98)
+        self.assert_complete(self.build("gcc"), 0.98)
 
     @slow
     @needs("go")
