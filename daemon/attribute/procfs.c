@@ -53,7 +53,7 @@ bool procfs_thread_is_blocked(uint32_t tgid, uint32_t tid)
 	OP_AUTO_BUFFER struct op_buffer stat = { 0 };
 
 	return op_succeeds(opener_read_proc(&stat, "%u/task/%u/stat", tgid, tid)) &&
-	       strspn(stat_field(op_buffer_text(&stat), 3), "SDTt");
+	       strspn(stat_field(op_buffer_text(&stat), 3), "SDITt");
 }
 
 bool procfs_thread_name(uint32_t tgid, uint32_t tid, char name[THREAD_NAME_SIZE])

@@ -46,11 +46,11 @@ static bool is_listed(const char *path)
 	return false;
 }
 
-static struct op_error *read_proc(const char *name, struct op_buffer *content)
+static struct op_error *read_any_in_proc(const char *name, struct op_buffer *content)
 {
 	char path[64];
 
-	if (!is_listed(name) || snprintf(path, sizeof(path), "/proc/%s", name) >= (int)sizeof(path))
+	if (snprintf(path, sizeof(path), "/proc/%s", name) >= (int)sizeof(path))
 		return request_refused();
 
 	OP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -58,6 +58,11 @@ static struct op_error *read_proc(const char *name, struct op_buffer *content)
 	if (fd < 0)
 		return op_error_from_errno(errno, "cannot open %s", path);
 	return op_file_read_fd(fd, path, LARGEST_PROC_FILE, content);
+}
+
+static struct op_error *read_proc(const char *name, struct op_buffer *content)
+{
+	return is_listed(name) ? read_any_in_proc(name, content) : request_refused();
 }
 
 static struct op_error *read_maps(uint32_t tid, struct op_buffer *maps)
@@ -260,9 +265,9 @@ static struct op_error *read_blocked_state(uint32_t tid, struct op_buffer *call,
 	char name[32];
 
 	snprintf(name, sizeof(name), "%u/schedstat", tid);
-	op_error_destroy(read_proc(name, runs));
+	op_error_destroy(read_any_in_proc(name, runs));
 	snprintf(name, sizeof(name), "%u/syscall", tid);
-	return read_proc(name, call);
+	return read_any_in_proc(name, call);
 }
 
 struct op_error *serve_blocked_stack(struct exchange *exchange)

@@ -204,11 +204,11 @@ static struct op_error *perf_read(struct source *source, enum read_extent extent
 	OP_TRY(take_until(perf, now_ns));
 	if (perf->relay)
 		perf_relay_rewind(perf->relay);
+	if (perf->records.saw_loss || extent == READ_EVERYTHING)
+		OP_TRY(collect_losses(perf));
 	OP_TRY(waits_settle(&perf->records.waits, perf->records.processes,
 			    perf->stopped_ns ? perf->stopped_ns : now_ns,
 			    extent == READ_EVERYTHING));
-	if (perf->records.saw_loss || extent == READ_EVERYTHING)
-		OP_TRY(collect_losses(perf));
 	if (!perf->stopped_ns)
 		OP_TRY(perf_hotplug_check(&perf->hotplug, &perf->records, &perf->counters,
 					  perf->relay, perf->target.kind == PERF_TARGET_SYSTEM));
@@ -267,6 +267,7 @@ struct op_error *perf_source_open(struct tally *tally, const struct perf_target 
 	perf->target = *target;
 	perf->records.source = source;
 	perf->records.counters = &perf->counters;
+	perf->records.own_pid = (uint32_t)getpid();
 	waits_init(&perf->records.waits);
 	OP_TRY(op_catalog_create(NULL, &source->catalog));
 	OP_TRY(source_parse_events(

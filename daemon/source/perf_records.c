@@ -64,7 +64,8 @@ static bool may_block(const struct perf_records *records, const struct perf_ring
 		ahead.tail += header.size;
 	if (perf_ring_peek(&ahead, &header) && is_preemption(&header))
 		return false;
-	return actor.tid && actor.tid != OP_NONE &&
+	/* Unwinding our own waits would cause more of them. */
+	return actor.tid && actor.tid != OP_NONE && actor.tgid != records->own_pid &&
 	       !processes_has_exited(records->processes, actor);
 }
 
@@ -204,6 +205,7 @@ struct op_error *perf_records_lost(struct perf_records *records, uint32_t event,
 {
 	struct tally *tally = records->source->tally;
 
+	records->waits.in_doubt |= count > 0;
 	if (event != OP_NONE || !count)
 		return tally_loss(tally, event, OP_LOSS_RING_FULL, count);
 	processes_doubt(records->processes);
@@ -219,7 +221,7 @@ static struct op_error *take_loss(struct perf_records *records, uint32_t type,
 
 	if (type == PERF_RECORD_LOST_SAMPLES)
 		return tally_loss(records->source->tally, OP_NONE, OP_LOSS_HARDWARE, first);
-	records->saw_loss = true;
+	records->saw_loss = records->waits.in_doubt = true;
 	if (records->counters->counts_losses)
 		return NULL;
 

@@ -16,6 +16,7 @@ struct perf_records {
 	struct cgroups cgroups;
 	struct perf_stacks stacks;
 	struct waits waits;
+	uint32_t own_pid;
 	/* The wall clock less the monotonic one. */
 	int64_t wall_offset_ns;
 	/* A ring has said that it lost something. */

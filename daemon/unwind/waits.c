@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "daemon/attribute/procfs.h"
 #include "libop/base/clock.h"
 
 struct wait {
@@ -69,12 +70,25 @@ struct op_error *waits_end(struct waits *waits, struct processes *processes, str
 	return NULL;
 }
 
+static void cancel_those_not_blocked(struct waits *waits)
+{
+	waits->in_doubt = false;
+	for (size_t i = waits->by_tid.count; i-- > 0;) {
+		const struct wait *wait = op_table_at(&waits->by_tid, i);
+
+		if (!procfs_thread_is_blocked(wait->actor.tgid, wait->tid))
+			waits_cancel(waits, wait->tid);
+	}
+}
+
 struct op_error *waits_settle(struct waits *waits, struct processes *processes, int64_t now_ns,
 			      bool forced)
 {
 	if (!forced && now_ns - waits->settled_ns < OP_NS_PER_SECOND)
 		return NULL;
 	waits->settled_ns = now_ns;
+	if (waits->in_doubt)
+		cancel_those_not_blocked(waits);
 	op_table_for_each(struct wait, wait, &waits->by_tid)
 		OP_TRY(count_until(wait, processes, now_ns));
 	return NULL;

@@ -8,6 +8,8 @@
 struct waits {
 	struct op_table by_tid;
 	int64_t settled_ns;
+	/* Records were lost, and with them maybe a thread's waking or its exit. */
+	bool in_doubt;
 };
 
 void waits_init(struct waits *waits);
