@@ -30,6 +30,7 @@ OP_REQUIRE_PACKAGE([POPT], [popt], [libpopt-dev])
 OP_REQUIRE_PACKAGE([SQLITE], [sqlite3 >= 3.31], [libsqlite3-dev])
 OP_REQUIRE_PACKAGE([ZSTD], [libzstd >= 1.4], [libzstd-dev])
 OP_LIBPFM
+AS_IF([test "$enable_pp" = yes], [OP_LIBCURL])
 AS_IF([test "$enable_pp" = yes], [OP_REQUIRE_PACKAGE([XML], [libxml-2.0], [libxml2-dev])])
 OP_REQUIRE_PACKAGE([ELFUTILS], [libdw >= 0.176 libelf], [libdw-dev and libelf-dev])
 OP_REQUIRE_PACKAGE([COMPRESSION], [liblzma zlib], [liblzma-dev and zlib1g-dev])

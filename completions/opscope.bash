@@ -86,7 +86,7 @@ _opscope_term() {
 	*:* | '') ;;
 	*)
 		_opscope_offer "$1" < <(printf '%s:\n' archive session session-exclude image lib-image \
-			image-exclude time event count unit-mask tgid tid cpu comm cgroup)
+			image-exclude time event count unit-mask tgid tid cpu comm cgroup host label)
 		((${#COMPREPLY[@]})) && _opscope_offer "$1" < <(compgen -f -- "$1")
 		;;
 	esac

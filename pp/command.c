@@ -40,6 +40,16 @@ const struct poptOption pp_view_options[] = {
 	POPT_TABLEEND
 };
 
+const struct poptOption pp_fleet_options[] = {
+	{ "fleet", 0, POPT_ARG_STRING, NULL, PP_OPTION_FLEET,
+	  "take the samples from this ClickHouse server", "URL" },
+	{ "credentials", 0, POPT_ARG_STRING, NULL, PP_OPTION_CREDENTIALS,
+	  "log in with the lines user=NAME and password=TEXT in this file", "FILE" },
+	{ "ca-file", 0, POPT_ARG_STRING, NULL, PP_OPTION_CA_FILE,
+	  "trust the certificates in this file", "FILE" },
+	POPT_TABLEEND
+};
+
 void pp_command_deinit(struct pp_command *command)
 {
 	pp_list_deinit(&command->query.search.image_path);
@@ -180,6 +190,15 @@ static struct op_error *handle_option(void *state, int option, const char *value
 		return NULL;
 	case PP_OPTION_NO_PAGER:
 		command->output.no_pager = true;
+		return NULL;
+	case PP_OPTION_FLEET:
+		query->fleet.url = value;
+		return NULL;
+	case PP_OPTION_CREDENTIALS:
+		query->fleet.credentials = value;
+		return NULL;
+	case PP_OPTION_CA_FILE:
+		query->fleet.ca_file = value;
 		return NULL;
 	default:
 		return command->handle(command->state, option, value);

@@ -22,6 +22,9 @@ enum pp_option {
 	PP_OPTION_DEMANGLE,
 	PP_OPTION_COLOUR,
 	PP_OPTION_NO_PAGER,
+	PP_OPTION_FLEET,
+	PP_OPTION_CREDENTIALS,
+	PP_OPTION_CA_FILE,
 	/* A tool numbers its own from here. */
 	PP_OPTION_OWN,
 };
@@ -29,6 +32,7 @@ enum pp_option {
 /* For every tool, and for those that print a report. */
 extern const struct poptOption pp_session_options[];
 extern const struct poptOption pp_view_options[];
+extern const struct poptOption pp_fleet_options[];
 
 #define PP_INCLUDE_OPTIONS(table, heading)                                         \
 	{                                                                          \

@@ -4,12 +4,25 @@
 
 #include "pp/command.h"
 #include "pp/export/formats.h"
+#include "pp/fleet/push.h"
+#include "pp/fleet/schema.h"
+
+#define DEFAULT_INTERVAL_SECONDS 10
+#define DEFAULT_RETRY_SECONDS 60
+#define MOST_SECONDS 86400
 
 enum option {
 	FORMAT = PP_OPTION_OWN,
 	OUTPUT_FILE,
 	INLINE,
 	VALUE,
+	PUSH,
+	LABEL,
+	FOLLOW,
+	INTERVAL,
+	RETRY_FOR,
+	INIT_FLEET,
+	CLUSTER,
 	OPTIONS,
 };
 
@@ -45,8 +58,26 @@ static const struct poptOption format_options[] = {
 	POPT_TABLEEND
 };
 
+static const struct poptOption sending_options[] = {
+	{ "push", 0, POPT_ARG_STRING, NULL, PUSH, "send what the server does not have yet", "URL" },
+	{ "label", 0, POPT_ARG_STRING, NULL, LABEL, "attach this to what is sent; may be repeated",
+	  "KEY=VALUE" },
+	{ "follow", 0, POPT_ARG_NONE, NULL, FOLLOW, "keep sending as the session grows", NULL },
+	{ "interval", 0, POPT_ARG_STRING, NULL, INTERVAL, "how often --follow sends (10)",
+	  "SECONDS" },
+	{ "retry-for", 0, POPT_ARG_STRING, NULL, RETRY_FOR,
+	  "how long a single push waits for a server that fails (60)", "SECONDS" },
+	{ "init-fleet", 0, POPT_ARG_STRING, NULL, INIT_FLEET, "create the tables on this server",
+	  "URL" },
+	{ "cluster", 0, POPT_ARG_STRING, NULL, CLUSTER, "also create Distributed tables over it",
+	  "NAME" },
+	POPT_TABLEEND
+};
+
 static const struct poptOption options[] = {
 	PP_INCLUDE_OPTIONS(format_options, "Writing a file for another tool:"),
+	PP_INCLUDE_OPTIONS(sending_options, "Sending to ClickHouse:"),
+	PP_INCLUDE_OPTIONS(pp_fleet_options, "Many machines:"),
 	PP_INCLUDE_OPTIONS(pp_session_options, "Where to look:"), POPT_AUTOHELP POPT_TABLEEND
 };
 
@@ -55,10 +86,15 @@ struct opexport {
 	bool given[OPTIONS];
 	unsigned int format;
 	unsigned int by_weight;
+	/* Of --push or --init-fleet. */
+	const char *url;
+	const char *cluster;
+	struct pp_push push;
 };
 
 static void opexport_deinit(struct opexport *tool)
 {
+	pp_list_deinit(&tool->push.labels);
 	pp_command_deinit(&tool->command);
 }
 
@@ -67,6 +103,10 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	static const char *const values[] = { "samples", "weight", NULL };
 	struct opexport *tool = state;
 
+	if ((option == PUSH || option == INIT_FLEET) && tool->given[option])
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"give one URL, and run the command again for another server");
 	tool->given[option] = true;
 	switch (option) {
 	case FORMAT:
@@ -76,6 +116,21 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	case OUTPUT_FILE:
 		tool->command.output.path = value;
 		return NULL;
+	case PUSH:
+	case INIT_FLEET:
+		tool->url = value;
+		return NULL;
+	case CLUSTER:
+		tool->cluster = value;
+		return NULL;
+	case LABEL:
+		return pp_push_add_label(&tool->push, value);
+	case INTERVAL:
+		return cli_parse_number("--interval", value, 1, MOST_SECONDS,
+					&tool->push.interval_seconds);
+	case RETRY_FOR:
+		return cli_parse_number("--retry-for", value, 0, MOST_SECONDS,
+					&tool->push.retry_seconds);
 	default:
 		return NULL;
 	}
@@ -90,8 +145,20 @@ static struct op_error *check_options(const struct opexport *tool)
 {
 	const bool *given = tool->given;
 	const struct pp_rule rules[] = {
-		{ !given[FORMAT],
-		  "say what to write: --format=folded, pprof, callgrind or llvm-sample" },
+		{ given[FORMAT] + given[PUSH] + given[INIT_FLEET] != 1,
+		  "give one of --format=folded|pprof|callgrind|llvm-sample, --push=URL and --init-fleet=URL" },
+		{ !given[FORMAT] && (given[OUTPUT_FILE] || given[INLINE] || given[VALUE] ||
+				     tool->command.query.fleet.url),
+		  "--output-file, --inline, --value and --fleet need --format" },
+		{ !given[PUSH] && (given[LABEL] || given[FOLLOW] || given[RETRY_FOR]),
+		  "--label, --follow and --retry-for need --push; a report chooses with label:KEY=VALUE" },
+		{ given[INTERVAL] && !given[FOLLOW], "--interval needs --follow" },
+		{ given[RETRY_FOR] && given[FOLLOW],
+		  "--follow never gives up; leave out --retry-for" },
+		{ given[CLUSTER] && !given[INIT_FLEET],
+		  "--cluster needs --init-fleet; the server remembers it for all else" },
+		{ given[INIT_FLEET] && *tool->command.options.arguments,
+		  "--init-fleet takes no specification" },
 		{ given[VALUE] && !has_one_value(tool),
 		  "--value is for folded and llvm-sample; this format holds both samples and weight" },
 		{ tool->format == PPROF && !given[OUTPUT_FILE] && isatty(STDOUT_FILENO),
@@ -141,6 +208,7 @@ static struct op_error *write_format(struct opexport *tool)
 	command->output.no_pager = true;
 	command->query.depth = tool->format == LLVM_SAMPLE ? PP_DEPTH_SYMBOLS : PP_DEPTH_STACKS;
 	command->query.inlined = tool->format != FOLDED || tool->given[INLINE];
+	command->query.contexts = tool->format == PPROF;
 	command->query.merge = PP_MERGE_CPU | PP_MERGE_TID | PP_MERGE_TGID;
 	OP_TRY(pp_model_load(&command->query, &command->specs.current, &model));
 	if (has_one_value(tool))
@@ -153,19 +221,40 @@ static struct op_error *write_format(struct opexport *tool)
 							  .inlined = tool->given[INLINE] });
 }
 
+/* How far a run has come is all that the server remembers, so a part of one cannot be sent. */
+static struct op_error *push(struct opexport *tool)
+{
+	for (enum pp_tag tag = PP_TAG_SESSION_EXCLUDE + 1; tag < PP_TAGS; tag++) {
+		if (tool->command.specs.current.terms[tag].values.count)
+			return op_error_create(
+				OP_ERROR_INVALID,
+				"--push sends whole sessions, so it takes only session:, session-exclude: and archive:; choose among the samples in the report");
+	}
+	tool->push.query = &tool->command.query;
+	tool->push.spec = &tool->command.specs.current;
+	tool->push.follow = tool->given[FOLLOW];
+	return pp_push_run(&tool->push);
+}
+
 static struct op_error *run(int argc, char **argv)
 {
 	static const struct cli_syntax syntax = { .table = options,
 						  .usage = "[OPTION...] [SPECIFICATION]",
 						  .handle = handle_option };
-	OP_SCOPED(opexport_deinit) struct opexport tool = { 0 };
+	OP_SCOPED(opexport_deinit)
+	struct opexport tool = { .push = { .interval_seconds = DEFAULT_INTERVAL_SECONDS,
+					   .retry_seconds = DEFAULT_RETRY_SECONDS } };
 
 	OP_TRY(pp_command_parse(&tool.command, &syntax, argc, argv, &tool));
 	if (tool.command.done)
 		return NULL;
 	OP_TRY(check_options(&tool));
 	OP_TRY(pp_command_parse_one_spec(&tool.command));
-	return write_format(&tool);
+	if (tool.given[FORMAT])
+		return write_format(&tool);
+	tool.command.query.fleet.url = tool.url;
+	return tool.given[PUSH] ? push(&tool) :
+				  pp_fleet_create(&tool.command.query.fleet, tool.cluster);
 }
 
 int main(int argc, char **argv)

@@ -68,6 +68,7 @@ static const struct poptOption options[] = {
 	{ "json", 0, POPT_ARG_NONE, NULL, JSON, "write JSON", NULL },
 	PP_INCLUDE_OPTIONS(pp_view_options, "What to show:"),
 	PP_INCLUDE_OPTIONS(pp_session_options, "Where to look:"),
+	PP_INCLUDE_OPTIONS(pp_fleet_options, "Many machines:"),
 	POPT_AUTOHELP POPT_TABLEEND
 };
 

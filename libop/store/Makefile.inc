@@ -2,6 +2,8 @@
 noinst_LTLIBRARIES += libop/libstore.la
 libop_libstore_la_LIBADD = $(SQLITE_LIBS) $(ZSTD_LIBS)
 libop_libstore_la_SOURCES = \
+	libop/store/backlog.c \
+	libop/store/backlog.h \
 	libop/store/blob.c \
 	libop/store/blob.h \
 	libop/store/collect.c \

@@ -85,7 +85,7 @@ struct op_error *op_profile_link_names(struct op_profile *profile)
 	return NULL;
 }
 
-static struct op_error *load_loss(void *state, struct op_sql_row *row)
+struct op_error *op_profile_take_loss(void *state, struct op_sql_row *row)
 {
 	struct op_profile *profile = state;
 	struct op_loss loss = { .event = (uint32_t)op_sql_int(row) };
@@ -107,10 +107,10 @@ static struct op_error *load_totals(sqlite3 *database, struct op_profile *profil
 	return op_sql_query(database,
 			    "SELECT coalesce(event, -1), cause, total(samples) FROM losses"
 			    " GROUP BY event, cause ORDER BY 3 DESC",
-			    OP_SQL_NO_VALUES, load_loss, profile);
+			    OP_SQL_NO_VALUES, op_profile_take_loss, profile);
 }
 
-static struct op_error *check_counts(const struct op_profile *profile)
+struct op_error *op_profile_check_counts(const struct op_profile *profile)
 {
 	op_vector_for_each(count, &profile->counts) {
 		if (count->event >= profile->events.count || !profile->runs.count ||
@@ -134,7 +134,7 @@ static struct op_error *read_session(const char *folder, const struct op_period_
 	OP_TRY(op_rows_load(database, profile));
 	OP_TRY(op_logs_load(database, profile));
 	OP_TRY(plan ? op_periods_load(database, plan, profile) : load_totals(database, profile));
-	return check_counts(profile);
+	return op_profile_check_counts(profile);
 }
 
 static struct op_error *load(const char *folder, const char *label,

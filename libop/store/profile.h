@@ -80,6 +80,11 @@ OP_MUST_CHECK struct op_error *op_profile_load_as(const char *folder, const char
 /* Puts `names` in order and fills in `frame_names`, as is needed after names were added. */
 OP_MUST_CHECK struct op_error *op_profile_link_names(struct op_profile *profile);
 
+/* For the store's own readers: an op_sql_visitor of (event, cause, samples), and the last check. */
+struct op_sql_row;
+OP_MUST_CHECK struct op_error *op_profile_take_loss(void *profile, struct op_sql_row *row);
+OP_MUST_CHECK struct op_error *op_profile_check_counts(const struct op_profile *profile);
+
 void op_profile_destroy(struct op_profile *profile);
 OP_DEFINE_AUTO(struct op_profile, op_profile_destroy)
 

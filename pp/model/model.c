@@ -6,6 +6,7 @@
 #include "cli/message.h"
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
+#include "pp/fleet/load.h"
 #include "pp/images/inlined.h"
 #include "pp/model/columns.h"
 #include "pp/model/import.h"
@@ -247,7 +248,8 @@ static struct op_error *fill(struct pp_model *model, struct pp_spec *spec)
 	const struct pp_query *query = model->query;
 	OP_SCOPED(pp_import_deinit) struct pp_import import = pp_import_into(model);
 
-	OP_TRY(pp_sessions_load(&model->sessions, query, spec));
+	OP_TRY(query->fleet.url ? pp_fleet_load(&model->sessions, query, spec) :
+				  pp_sessions_load(&model->sessions, query, spec));
 	if (!query->glance)
 		pp_sessions_warn(&model->sessions);
 	OP_TRY(pp_sessions_require_samples(&model->sessions));

@@ -10,6 +10,7 @@
 #define OP_PP_MODEL_MODEL_H
 
 #include "libop/image/demangle.h"
+#include "pp/fleet/access.h"
 #include "pp/model/session.h"
 
 enum pp_merge {
@@ -40,6 +41,8 @@ enum pp_depth {
 struct pp_query {
 	/* Or NULL. */
 	const char *session_dir;
+	/* With a URL, the samples come from there. */
+	struct pp_fleet_options fleet;
 	struct pp_search search;
 	enum pp_depth depth;
 	/* Inlined calls become frames, and all places get positions. This reads the images. */
@@ -54,6 +57,8 @@ struct pp_query {
 	enum op_demangling demangling;
 	/* Threads stay in the samples instead of making columns. */
 	bool threads_in_samples;
+	/* The samples' contexts are shown, so a fleet must not sum over them. */
+	bool contexts;
 	/* Keeps samples apart by time, and so gives the model periods and batches. */
 	bool timeline;
 	/* Unless 0, takes only so much of each session's end. */

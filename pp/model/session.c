@@ -210,6 +210,8 @@ static struct op_error *add_session(struct pp_sessions *sessions, struct pp_peri
 	session->folder = op_steal(folder);
 	if (!session->directory)
 		return op_error_no_memory();
+	if (sessions->folders_only)
+		return NULL;
 	pp_progress_begin("loading", session->folder);
 
 	struct op_error *error = read_profile(session, request);
@@ -266,6 +268,10 @@ struct op_error *pp_sessions_load(struct pp_sessions *sessions, const struct pp_
 	const char *archive = archives->values.count ? archives->values.items[0].text : NULL;
 	OP_AUTO_FREE char *chosen = NULL;
 
+	if (spec->terms[PP_TAG_HOST].values.count || spec->terms[PP_TAG_LABEL].values.count)
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"host: and label: choose among many machines, so they need --fleet=URL");
 	for (size_t i = 0; i < OP_MAX(named->values.count, 1); i++) {
 		const char *name =
 			named->values.count ? named->values.items[i].text : OP_CURRENT_SESSION;
@@ -283,5 +289,5 @@ struct op_error *pp_sessions_load(struct pp_sessions *sessions, const struct pp_
 		return op_error_create(
 			OP_ERROR_NOT_FOUND,
 			"session-exclude: leaves no session; name more with session:, such as 'session:*'");
-	return pp_periods_check(sessions, spec);
+	return sessions->folders_only ? NULL : pp_periods_check(sessions, spec);
 }

@@ -20,6 +20,8 @@ struct pp_session {
 /* All zeros is none. */
 struct pp_sessions {
 	OP_VECTOR(struct pp_session) all;
+	/* Set beforehand, it leaves each profile NULL. */
+	bool folders_only;
 };
 
 void pp_sessions_deinit(struct pp_sessions *sessions);

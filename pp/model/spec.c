@@ -29,8 +29,10 @@ static const struct {
 	const char *separation;
 } tags[PP_TAGS] = {
 	[PP_TAG_ARCHIVE] = { "archive:", PLACE, NULL, NULL },
-	[PP_TAG_SESSION] = { "session:", PLACE, NULL, NULL },
-	[PP_TAG_SESSION_EXCLUDE] = { "session-exclude:", PLACE, NULL, NULL },
+	[PP_TAG_SESSION] = { "session:", PATTERN, "sessions", NULL },
+	[PP_TAG_SESSION_EXCLUDE] = { "session-exclude:", PATTERN, "sessions", NULL },
+	[PP_TAG_HOST] = { "host:", PATTERN, "hosts", NULL },
+	[PP_TAG_LABEL] = { "label:", PATTERN, "labels", NULL },
 	[PP_TAG_TIME] = { "time:", PLACE, NULL, NULL },
 	[PP_TAG_IMAGE] = { "image:", IMAGE, "applications", NULL },
 	[PP_TAG_LIB_IMAGE] = { "lib-image:", IMAGE, "images", NULL },
@@ -80,6 +82,8 @@ static struct op_error *add_value(struct pp_spec *spec, enum pp_tag tag, const c
 	if (tags[tag].kind == IMAGE) {
 		OP_TRY(op_file_absolute_path(text, &absolute));
 		value.exists = access(text, F_OK) == 0;
+	} else if (tag == PP_TAG_LABEL && !strchr(text, '=')) {
+		return op_error_create(OP_ERROR_INVALID, "label: takes KEY=VALUE, not '%s'", text);
 	} else if (tag == PP_TAG_TIME) {
 		OP_TRY(pp_time_range_parse(text, &value.time));
 	} else if (tags[tag].kind == NUMBER && strcmp(text, "all") != 0) {
@@ -113,17 +117,26 @@ struct span {
 	size_t count;
 };
 
-/* A side's own term replaces the common one of the same tag. */
-static struct op_error *fill(struct pp_spec *spec, struct span common, struct span own)
+/* A side's own term replaces the common one of the same tag, and a label that of the same key. */
+static bool is_replaced(const char *common, struct span own)
 {
-	bool replaced[PP_TAGS] = { false };
+	enum pp_tag tag = tag_of(common);
 
 	for (size_t i = 0; i < own.count; i++) {
-		replaced[tag_of(own.words[i])] = true;
-		OP_TRY(add_word(spec, own.words[i]));
+		if (tag_of(own.words[i]) == tag &&
+		    (tag != PP_TAG_LABEL ||
+		     !strncmp(own.words[i], common, strcspn(common, "=") + 1)))
+			return true;
 	}
+	return false;
+}
+
+static struct op_error *fill(struct pp_spec *spec, struct span common, struct span own)
+{
+	for (size_t i = 0; i < own.count; i++)
+		OP_TRY(add_word(spec, own.words[i]));
 	for (size_t i = 0; i < common.count; i++) {
-		if (!replaced[tag_of(common.words[i])])
+		if (!is_replaced(common.words[i], own))
 			OP_TRY(add_word(spec, common.words[i]));
 	}
 	if (spec->terms[PP_TAG_ARCHIVE].values.count > 1)
@@ -198,7 +211,7 @@ static bool value_matches(enum kind kind, const struct pp_value *value, const ch
 }
 
 /* An empty fact is one that was not recorded. */
-static struct op_error *offer(struct pp_spec *spec, enum pp_tag tag, const char *fact, bool *found)
+struct op_error *pp_spec_offer(struct pp_spec *spec, enum pp_tag tag, const char *fact, bool *found)
 {
 	struct pp_term *term = &spec->terms[tag];
 	uint32_t id;
@@ -219,27 +232,27 @@ static struct op_error *offer_number(struct pp_spec *spec, enum pp_tag tag, uint
 
 	if (!tags[tag].separation || fact != OP_NONE)
 		snprintf(decimal, sizeof(decimal), "%" PRIu64, fact);
-	return offer(spec, tag, decimal, found);
+	return pp_spec_offer(spec, tag, decimal, found);
 }
 
 struct op_error *pp_spec_match(struct pp_spec *spec, const struct pp_facts *facts, bool *matches)
 {
 	bool found[PP_TAGS] = { false };
 
-	OP_TRY(offer(spec, PP_TAG_IMAGE, facts->application, found));
-	OP_TRY(offer(spec, PP_TAG_LIB_IMAGE, facts->image, found));
-	OP_TRY(offer(spec, PP_TAG_IMAGE_EXCLUDE, facts->application, found));
-	OP_TRY(offer(spec, PP_TAG_IMAGE_EXCLUDE, facts->image, found));
-	OP_TRY(offer(spec, PP_TAG_PATH, facts->application, found));
-	OP_TRY(offer(spec, PP_TAG_PATH, facts->image, found));
-	OP_TRY(offer(spec, PP_TAG_EVENT, facts->event->name, found));
+	OP_TRY(pp_spec_offer(spec, PP_TAG_IMAGE, facts->application, found));
+	OP_TRY(pp_spec_offer(spec, PP_TAG_LIB_IMAGE, facts->image, found));
+	OP_TRY(pp_spec_offer(spec, PP_TAG_IMAGE_EXCLUDE, facts->application, found));
+	OP_TRY(pp_spec_offer(spec, PP_TAG_IMAGE_EXCLUDE, facts->image, found));
+	OP_TRY(pp_spec_offer(spec, PP_TAG_PATH, facts->application, found));
+	OP_TRY(pp_spec_offer(spec, PP_TAG_PATH, facts->image, found));
+	OP_TRY(pp_spec_offer(spec, PP_TAG_EVENT, facts->event->name, found));
 	OP_TRY(offer_number(spec, PP_TAG_COUNT, facts->count, found));
 	OP_TRY(offer_number(spec, PP_TAG_UNIT_MASK, facts->event->unit_mask, found));
 	OP_TRY(offer_number(spec, PP_TAG_TGID, facts->context->tgid, found));
 	OP_TRY(offer_number(spec, PP_TAG_TID, facts->context->tid, found));
 	OP_TRY(offer_number(spec, PP_TAG_CPU, facts->context->cpu, found));
-	OP_TRY(offer(spec, PP_TAG_COMM, facts->context->thread_name, found));
-	OP_TRY(offer(spec, PP_TAG_CGROUP, facts->context->cgroup, found));
+	OP_TRY(pp_spec_offer(spec, PP_TAG_COMM, facts->context->thread_name, found));
+	OP_TRY(pp_spec_offer(spec, PP_TAG_CGROUP, facts->context->cgroup, found));
 
 	*matches = true;
 	for (enum pp_tag tag = PP_TAG_IMAGE; tag < PP_TAGS; tag++) {
@@ -279,8 +292,9 @@ static struct op_error *describe_offer(const struct pp_term *term, enum pp_tag t
 	return op_buffer_check(text);
 }
 
-static struct op_error *check_term(const struct pp_term *term, enum pp_tag tag)
+struct op_error *pp_spec_check_term(const struct pp_spec *spec, enum pp_tag tag)
 {
+	const struct pp_term *term = &spec->terms[tag];
 	OP_SCOPED(pp_list_deinit) struct pp_list idle = { 0 };
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
 
@@ -306,6 +320,6 @@ static struct op_error *check_term(const struct pp_term *term, enum pp_tag tag)
 struct op_error *pp_spec_check(const struct pp_spec *spec)
 {
 	for (enum pp_tag tag = PP_TAG_IMAGE; tag < PP_TAGS; tag++)
-		OP_TRY(check_term(&spec->terms[tag], tag));
+		OP_TRY(pp_spec_check_term(spec, tag));
 	return NULL;
 }

@@ -13,6 +13,9 @@ enum pp_tag {
 	PP_TAG_ARCHIVE,
 	PP_TAG_SESSION,
 	PP_TAG_SESSION_EXCLUDE,
+	/* These choose among a fleet's. */
+	PP_TAG_HOST,
+	PP_TAG_LABEL,
 	/* This chooses among their slices. */
 	PP_TAG_TIME,
 	/* The rest choose among their samples. */
@@ -79,6 +82,11 @@ struct pp_facts {
 /* Also remembers which values matched, for pp_spec_check(). */
 OP_MUST_CHECK struct op_error *pp_spec_match(struct pp_spec *spec, const struct pp_facts *facts,
 					     bool *matches);
+
+/* For a tag that pp_spec_match() leaves out: sets `found[tag]` if a value matches `fact`. */
+OP_MUST_CHECK struct op_error *pp_spec_offer(struct pp_spec *spec, enum pp_tag tag,
+					     const char *fact, bool *found);
+OP_MUST_CHECK struct op_error *pp_spec_check_term(const struct pp_spec *spec, enum pp_tag tag);
 
 /* For using the specification again. */
 void pp_spec_forget_matches(struct pp_spec *spec);

@@ -6,6 +6,7 @@ BUILD_PACKAGES=(
 	gcc libc6-dev make autoconf automake libtool pkg-config
 	libpopt-dev libsqlite3-dev libzstd-dev zlib1g-dev liblzma-dev
 	binutils-dev libiberty-dev libdw-dev libelf-dev libxml2-dev libpfm4-dev
+	libcurl4-openssl-dev
 )
 
 LINT_PACKAGES=(clang-format clang-tidy shellcheck flake8 mypy groff-base)
@@ -16,7 +17,7 @@ TEST_PACKAGES=(
 	binutils-multiarch kcachegrind-converters valgrind
 	gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
 	gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-powerpc64le-linux-gnu libc6-dev-ppc64el-cross
-	g++ lld llvm dwz debuginfod xz-utils libc6-dbg
+	g++ lld llvm dwz debuginfod xz-utils libc6-dbg clickhouse-server openssl
 )
 
 # Only for scripts/check --slow.

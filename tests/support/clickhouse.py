@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """ClickHouse servers of our own, on 127.0.0.1, which together are the cluster "fleet"."""
+import concurrent.futures
 import http.client
 import os
 import shutil
@@ -34,6 +35,9 @@ USERS = f"""<yandex>
 {USER.format("reader", PASSWORD, "reading")}</users>
 </yandex>"""
 
+# A server dies with the thread that started it, so one that lasts starts them all.
+launcher = concurrent.futures.ThreadPoolExecutor(1)
+
 
 def reserve_port():
     """A bound socket, which keeps others off its port also while the server is down."""
@@ -60,11 +64,11 @@ class Server:
             shards="".join(f"<shard>{replica}</shard>" for replica in replicas)))
 
     def start(self):
-        """The server dies with this process, however that ends."""
         with open(self.folder / "output", "ab") as output:
-            self.process = subprocess.Popen(
+            self.process = launcher.submit(
+                subprocess.Popen,
                 ["setpriv", "--pdeathsig=KILL", PROGRAM, f"--config-file={self.folder}/config.xml"],
-                cwd=self.folder, stdout=output, stderr=output)
+                cwd=self.folder, stdout=output, stderr=output).result()
 
     def wait(self):
         deadline = time.monotonic() + 120

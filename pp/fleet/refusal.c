@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "pp/fleet/refusal.h"
+
+#include <string.h>
+
+#include "libop/base/text.h"
+
+#define MOST_QUOTED 300
+
+enum {
+	HTTP_UNAUTHORIZED = 401,
+	HTTP_FORBIDDEN = 403,
+	HTTP_TIMEOUT = 408,
+	HTTP_TOO_MANY_REQUESTS = 429,
+	HTTP_SERVER_ERROR = 500,
+};
+
+/* By ClickHouse's error codes. Its own text is left out where it would name the user. */
+static const struct cause {
+	long codes[5];
+	enum op_error_kind kind;
+	bool quoted;
+	const char *meaning;
+	const char *remedy;
+} causes[] = {
+	{ { 192, 193, 194, 195, 516 },
+	  OP_ERROR_PERMISSION,
+	  false,
+	  "does not accept the credentials",
+	  "give the right ones in a file for --credentials, or in OPSCOPE_FLEET_USER and OPSCOPE_FLEET_PASSWORD" },
+	{ { 164, 291, 497 },
+	  OP_ERROR_PERMISSION,
+	  false,
+	  "does not let this account do that",
+	  "use one that may read the fleet's database, and write it for --push and --init-fleet" },
+	{ { 60, 81 },
+	  OP_ERROR_NOT_FOUND,
+	  true,
+	  "lacks a table",
+	  "run 'opexport --init-fleet' for each server of the cluster" },
+	{ { 32, 209, 210, 279, 519 },
+	  OP_ERROR_BUSY,
+	  true,
+	  "cannot reach one of its shards",
+	  "start that shard, and check that 'opexport --init-fleet' was run for it" },
+	{ { 158, 159, 241, 307, 396 },
+	  OP_ERROR_BUSY,
+	  true,
+	  "ran into one of its limits",
+	  "raise it, or ask for less with time:, host: or label:" },
+	{ { 201, 202, 252 },
+	  OP_ERROR_BUSY,
+	  false,
+	  "is overloaded",
+	  "try again later, and let machines push less often with --interval" },
+	{ { 243 }, OP_ERROR_BUSY, true, "has no room left", "drop the oldest days, or add a disk" },
+};
+
+static const struct cause other_cause = {
+	{ 0 }, OP_ERROR_BUSY, true, "failed", "its log may tell more"
+};
+
+static const struct cause *find_cause(long code)
+{
+	for (const struct cause *cause = causes; cause < causes + OP_COUNT_OF(causes); cause++) {
+		for (size_t i = 0; code && i < OP_COUNT_OF(cause->codes); i++) {
+			if (cause->codes[i] == code)
+				return cause;
+		}
+	}
+	return &other_cause;
+}
+
+static const char *after_secret(const char *text, const char *secret)
+{
+	return secret && *secret ? op_text_after(text, secret) : NULL;
+}
+
+/* The first sentence of the innermost exception, without the names of C++ classes. */
+static void quote(const struct pp_access *access, const char *answer, struct op_buffer *text)
+{
+	static const char marker[] = "Exception: ";
+	static const char *const ends[] = { ", e.what()", "Stack trace", " (version ", ": Insertion status" };
+	const char *end = answer + strlen(answer);
+
+	for (size_t i = 0; i < OP_COUNT_OF(ends); i++) {
+		const char *found = strstr(answer, ends[i]);
+
+		if (found && found < end)
+			end = found;
+	}
+	for (const char *next; (next = strstr(answer, marker)) && next < end;)
+		answer = next + strlen(marker);
+	if (memchr(answer, '\n', (size_t)(end - answer)))
+		end = strchr(answer, '\n');
+	while (end > answer && strchr(" .,:", end[-1]))
+		end--;
+	while (answer < end && text->size < MOST_QUOTED && !text->failed) {
+		const char *rest = after_secret(answer, access->password);
+
+		if (!rest)
+			rest = after_secret(answer, access->user);
+		op_buffer_append(text, rest ? "***" : answer, rest ? strlen("***") : 1);
+		answer = rest ? rest : answer + 1;
+	}
+}
+
+struct op_error *pp_refusal_explain(const struct pp_access *access, long status, const char *answer)
+{
+	const char *code = op_text_after(answer, "Code: ");
+	const struct cause *cause = code ? find_cause(strtol(code, NULL, 10)) : NULL;
+	OP_AUTO_BUFFER struct op_buffer words = { 0 };
+
+	if ((!cause || cause == &other_cause) &&
+	    (status == HTTP_UNAUTHORIZED || status == HTTP_FORBIDDEN))
+		cause = &causes[0];
+	/* A proxy's page may repeat our request, so none of it is shown. */
+	if (!cause)
+		return op_error_create(
+			status >= HTTP_SERVER_ERROR || status == HTTP_TIMEOUT ||
+					status == HTTP_TOO_MANY_REQUESTS ?
+				OP_ERROR_BUSY :
+				OP_ERROR_UNSUPPORTED,
+			"%s answers with HTTP status %ld; check that the URL leads to ClickHouse's HTTP port, without a redirect",
+			access->url, status);
+	if (!cause->quoted)
+		return op_error_create(cause->kind, "%s %s; %s", access->url, cause->meaning,
+				       cause->remedy);
+	quote(access, answer, &words);
+	return op_error_create(cause->kind, "%s %s (%s); %s", access->url, cause->meaning,
+			       op_buffer_text(&words), cause->remedy);
+}

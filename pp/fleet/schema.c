@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "pp/fleet/schema.h"
+
+#include "cli/message.h"
+#include "libop/base/text.h"
+#include "pp/fleet/server.h"
+#include "pp/list.h"
+
+#define MOST_LISTED 20
+
+struct member {
+	const char *cluster;
+	const char *host;
+	uint32_t replica;
+};
+
+struct survey {
+	const char *wanted;
+	struct pp_list clusters;
+	struct pp_list hosts;
+	bool has_replicas;
+	struct op_arena arena;
+};
+
+static void survey_deinit(struct survey *survey)
+{
+	pp_list_deinit(&survey->clusters);
+	pp_list_deinit(&survey->hosts);
+	op_arena_deinit(&survey->arena);
+}
+
+static struct op_error *take_member(void *state, void *row)
+{
+	struct survey *survey = state;
+	const struct member *member = row;
+
+	if (!pp_list_has(&survey->clusters, member->cluster))
+		OP_TRY(pp_list_add(&survey->clusters, member->cluster));
+	if (strcmp(member->cluster, survey->wanted) != 0)
+		return NULL;
+	survey->has_replicas |= member->replica > 1;
+	return pp_list_add(&survey->hosts, member->host);
+}
+
+static struct op_error *find_cluster(struct pp_server *server, struct survey *survey)
+{
+	static const struct pp_field fields[] = { PP_FIELD(member, cluster, TEXT),
+						  PP_FIELD(member, host, TEXT),
+						  PP_FIELD(member, replica, U32),
+						  { 0 } };
+	struct pp_selection selection = { .fields = fields,
+					  .row = &(struct member){ 0 },
+					  .arena = &survey->arena,
+					  .visit = take_member,
+					  .state = survey };
+	OP_AUTO_BUFFER struct op_buffer known = { 0 };
+
+	OP_TRY(pp_server_select(
+		server, &selection,
+		"SELECT cluster, host_name, toUInt32(replica_num) FROM system.clusters"));
+	pp_list_join(&survey->clusters, ", ", MOST_LISTED, &known);
+	if (!survey->hosts.words.count)
+		return op_error_create(
+			OP_ERROR_NOT_FOUND,
+			"%s knows no cluster '%s'; add it to remote_servers in each server's configuration%s%s",
+			server->access.url, survey->wanted, known.size ? ", or choose from " : "",
+			op_buffer_text(&known));
+	if (survey->has_replicas)
+		return op_error_create(
+			OP_ERROR_UNSUPPORTED,
+			"the cluster '%s' has replicas, which would drift apart, as the fleet's tables are not replicated; add a cluster with one server for each shard",
+			survey->wanted);
+	return NULL;
+}
+
+static struct op_error *create_local(struct pp_server *server, const char *name,
+				     const struct pp_field *fields, const char *engine,
+				     const char *order)
+{
+	OP_AUTO_BUFFER struct op_buffer columns = { 0 };
+
+	pp_record_describe(fields, true, &columns);
+	OP_TRY(op_buffer_check(&columns));
+	return pp_server_execute(server,
+				 "CREATE TABLE IF NOT EXISTS `%s`.%s (%s) ENGINE = %s ORDER BY %s",
+				 server->access.database, name, columns.bytes, engine, order);
+}
+
+static struct op_error *create_distributed(struct pp_server *server, const char *cluster,
+					   const char *name, const char *sharding)
+{
+	const char *database = server->access.database;
+	OP_AUTO_BUFFER struct op_buffer literal = { 0 };
+
+	for (const char *next = cluster; *next; next++)
+		op_buffer_printf(&literal, "\\x%02x", (unsigned char)*next);
+	OP_TRY(op_buffer_check(&literal));
+	return pp_server_execute(server,
+				 "CREATE TABLE IF NOT EXISTS `%s`.%s" PP_CLUSTER_SUFFIX
+				 " AS `%s`.%s ENGINE = Distributed('%s', '%s', '%s', %s)",
+				 database, name, database, name, op_buffer_text(&literal), database,
+				 name, sharding);
+}
+
+/* All of a run lies on one shard, which can then tell by itself which of its slices count. */
+static struct op_error *create_tables(struct pp_server *server, const char *cluster)
+{
+	OP_TRY(pp_server_execute(server, "CREATE DATABASE IF NOT EXISTS `%s`",
+				 server->access.database));
+	for (enum pp_table table = 0; table < PP_TABLES; table++) {
+		const struct pp_table_layout *layout = &pp_tables[table];
+		bool dictionary = table < PP_DICTIONARIES;
+
+		OP_TRY(create_local(server, layout->name, layout->fields,
+				    dictionary ? "ReplacingMergeTree(day)" :
+						 "MergeTree() PARTITION BY day",
+				    layout->order));
+		if (cluster)
+			OP_TRY(create_distributed(server, cluster, layout->name,
+						  dictionary ? "key" : "run"));
+	}
+	return create_local(server, "version", pp_version_fields, "MergeTree()", "version");
+}
+
+/* Without ZooKeeper no server can create tables on another, so each needs its own call. */
+static void report_on_cluster(struct pp_server *server, const struct survey *survey)
+{
+	static const struct pp_field fields[] = { PP_FIELD(pp_entry, key, U64), { 0 } };
+	struct pp_selection selection = { .fields = fields, .row = &(struct pp_entry){ 0 } };
+	OP_AUTO_BUFFER struct op_buffer hosts = { 0 };
+
+	pp_list_join(&survey->hosts, ", ", MOST_LISTED, &hosts);
+	if (op_succeeds(pp_server_select(server, &selection,
+					 "SELECT count() FROM `%s`.slices" PP_CLUSTER_SUFFIX,
+					 server->access.database)))
+		cli_note("all %zu shards of %s are ready", survey->hosts.words.count,
+			 survey->wanted);
+	else
+		cli_note("%s is ready, but not all of %s yet; run the same for each of %s",
+			 server->access.url, survey->wanted, op_buffer_text(&hosts));
+}
+
+struct op_error *pp_fleet_create(const struct pp_fleet_options *options, const char *cluster)
+{
+	OP_SCOPED(pp_server_deinit) struct pp_server server = { 0 };
+	OP_SCOPED(survey_deinit) struct survey survey = { .wanted = cluster };
+	OP_AUTO_BUFFER struct op_buffer row = { 0 };
+	struct pp_version_row present;
+	struct pp_version_row wanted = { PP_FLEET_VERSION, cluster ? cluster : "" };
+
+	OP_TRY(pp_server_init(&server, options));
+	OP_TRY(pp_server_read_version(&server, &survey.arena, &present));
+	if (cluster)
+		OP_TRY(find_cluster(&server, &survey));
+	if (present.version && strcmp(present.cluster, wanted.cluster) != 0)
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"the database %s at %s was made %s%s; give the same, or another database with ?database=NAME",
+			server.access.database, server.access.url,
+			*present.cluster ? "with --cluster=" : "without --cluster",
+			present.cluster);
+	OP_TRY(create_tables(&server, cluster));
+	/* Last, so that nobody uses a schema that is half made. */
+	pp_record_encode(pp_version_fields, &wanted, &row);
+	if (!present.version)
+		OP_TRY(pp_server_insert(&server, "version", "", pp_version_fields, &row));
+	if (cluster)
+		report_on_cluster(&server, &survey);
+	else
+		cli_note("%s is ready", server.access.url);
+	return NULL;
+}

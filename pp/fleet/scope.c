@@ -1,0 +1,272 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "pp/fleet/scope.h"
+
+#include <inttypes.h>
+
+#include "cli/message.h"
+#include "libop/base/clock.h"
+
+/* A slice is filed under the day of its start, which for a range's first may be the one before. */
+#define LONGEST_SLICE_SECONDS PP_SECONDS_PER_DAY
+/* The same midpoint as decides for a local session. */
+#define MIDDLE "start_ns + intDiv(end_ns - start_ns, 2)"
+
+struct bounds {
+	int64_t first_second;
+	int64_t last_second;
+};
+
+/* An origin's slices in the scope. */
+struct extent {
+	uint64_t origin;
+	int64_t start_ns;
+	int64_t end_ns;
+	/* For each time: value, and one more, whether it took any. */
+	struct pp_words matches;
+};
+
+struct survey {
+	struct pp_scope *scope;
+	struct pp_term *times;
+	struct op_profile *profile;
+	OP_VECTOR(struct pp_time_span) spans;
+	/* All that the origins have recorded, once it is known. */
+	struct pp_time_span recorded;
+	struct op_buffer matches;
+};
+
+static void survey_deinit(struct survey *survey)
+{
+	op_vector_deinit(&survey->spans);
+	op_buffer_deinit(&survey->matches);
+}
+
+void pp_scope_deinit(struct pp_scope *scope)
+{
+	pp_origins_deinit(&scope->origins);
+	op_buffer_deinit(&scope->condition);
+}
+
+struct pp_selection pp_scope_selection(const struct pp_scope *scope, struct pp_key_set more)
+{
+	if (scope->origins.all)
+		return (struct pp_selection){ .sets = { more } };
+	return (struct pp_selection){
+		.sets = { { "chosen_origins", "key UInt64", &scope->origins.chosen },
+			  { "chosen_runs", "key UInt64", &scope->origins.runs },
+			  more },
+	};
+}
+
+static struct op_error *find_recorded(struct survey *survey)
+{
+	static const struct pp_field fields[] = { PP_FIELD(pp_time_span, start_ns, I64),
+						  PP_FIELD(pp_time_span, end_ns, I64),
+						  { 0 } };
+	const struct pp_scope *scope = survey->scope;
+	struct pp_selection selection = pp_scope_selection(scope, (struct pp_key_set){ 0 });
+
+	if (survey->recorded.end_ns)
+		return NULL;
+	selection.fields = fields;
+	selection.row = &survey->recorded;
+	return pp_server_select(
+		scope->server, &selection, "SELECT min(start_ns), max(end_ns) FROM `%s`.slices%s%s",
+		scope->server->access.database, scope->server->suffix,
+		scope->origins.all ? "" : " WHERE run IN chosen_runs AND origin IN chosen_origins");
+}
+
+static struct op_error *resolve_times(struct survey *survey)
+{
+	op_vector_for_each(value, &survey->times->values) {
+		/* This reads every day, which two dates have no need of. */
+		if (value->time.from.kind != PP_MOMENT_DATE ||
+		    value->time.to.kind != PP_MOMENT_DATE)
+			OP_TRY(find_recorded(survey));
+		OP_TRY(op_vector_push(&survey->spans,
+				      pp_time_range_resolve(&value->time, survey->recorded)));
+	}
+	return NULL;
+}
+
+static struct bounds bounds_of(const struct survey *survey)
+{
+	struct bounds bounds = { survey->spans.count ? INT64_MAX : 0,
+				 survey->spans.count ? 0 : UINT32_MAX };
+
+	op_vector_for_each(span, &survey->spans) {
+		bounds.first_second =
+			OP_MIN(bounds.first_second,
+			       span->start_ns / OP_NS_PER_SECOND - LONGEST_SLICE_SECONDS);
+		bounds.last_second = OP_MAX(bounds.last_second, span->end_ns / OP_NS_PER_SECOND);
+	}
+	return (struct bounds){ OP_MIN(OP_MAX(bounds.first_second, 0), UINT32_MAX),
+				OP_MIN(bounds.last_second, UINT32_MAX) };
+}
+
+static void append_span(struct op_buffer *sql, const char *time, const struct pp_time_span *span)
+{
+	op_buffer_printf(sql, "(%s >= %" PRId64 " AND %s < %" PRId64 ")", time, span->start_ns,
+			 time, span->end_ns);
+}
+
+/* What lets the server skip whole days and runs. */
+static void append_bounds(struct op_buffer *sql, const struct pp_scope *scope, struct bounds bounds)
+{
+	op_buffer_printf(sql,
+			 "day >= toDate(%" PRId64 ") AND day <= toDate(%" PRId64
+			 ") AND second >= %" PRId64 " AND second <= %" PRId64 "%s",
+			 bounds.first_second / PP_SECONDS_PER_DAY,
+			 bounds.last_second / PP_SECONDS_PER_DAY, bounds.first_second,
+			 bounds.last_second, scope->origins.all ? "" : " AND run IN chosen_runs");
+}
+
+/*
+ * This is where no sample counts twice. Two slices of a run are either apart, or one holds the
+ * other: it is the same one sent again, or the recorder has merged it with its neighbours. So a
+ * slice that starts inside another is dropped, and of those with one start the longest is taken,
+ * or any one. Each shard evaluates this on its own tables. Merging stays within an hour, so a slice
+ * that is alone in its hour need not be spelled out.
+ */
+static struct op_error *build_condition(struct survey *survey, struct bounds rows)
+{
+	struct pp_scope *scope = survey->scope;
+	const char *database = scope->server->access.database;
+	struct op_buffer *sql = &scope->condition;
+	OP_AUTO_BUFFER struct op_buffer slices = { 0 };
+
+	op_buffer_printf(&slices, "FROM `%s`.slices WHERE ", database);
+	append_bounds(&slices, scope, bounds_of(survey));
+	OP_TRY(op_buffer_check(&slices));
+	op_buffer_truncate(sql, 0);
+	append_bounds(sql, scope, rows);
+	op_buffer_printf(
+		sql,
+		" AND slice IN (SELECT argMax(slice, (last_sequence, slice)) %s"
+		" AND (run, first_sequence) NOT IN (SELECT run,"
+		" first_sequence + 1 + arrayJoin(range(toUInt64(last_sequence - first_sequence))) %s"
+		" AND last_sequence > first_sequence AND (run, intDiv(second, 3600)) IN"
+		" (SELECT run, intDiv(second, 3600) AS hour %s GROUP BY run, hour HAVING count() > 1))"
+		" GROUP BY run, first_sequence HAVING count() > 0",
+		slices.bytes, slices.bytes, slices.bytes);
+	if (!scope->origins.all)
+		op_buffer_append_text(
+			sql, " AND argMax(origin, (last_sequence, slice)) IN chosen_origins");
+	op_vector_for_each(span, &survey->spans) {
+		op_buffer_append_text(sql, span == survey->spans.items ? " AND (" : " OR ");
+		append_span(sql, "argMax(" MIDDLE ", (last_sequence, slice))", span);
+	}
+	op_buffer_append_text(sql, survey->spans.count ? "))" : ")");
+	return op_buffer_check(sql);
+}
+
+static struct op_error *take_extent(void *state, void *row)
+{
+	struct survey *survey = state;
+	const struct extent *extent = row;
+	const struct pp_origin_row *origin =
+		op_table_find(&survey->scope->origins.chosen, &extent->origin);
+
+	/* It has sent its first slices since we asked for the origins. */
+	if (!origin || extent->start_ns < 0 || extent->end_ns < extent->start_ns)
+		return NULL;
+
+	struct op_run run = origin->run;
+
+	run.wall_start_ns = extent->start_ns;
+	run.duration_ns = extent->end_ns - extent->start_ns;
+	for (size_t i = 0; i < extent->matches.count && i < survey->times->values.count; i++)
+		survey->times->values.items[i].matched |= extent->matches.items[i] != 0;
+	return op_vector_push(&survey->profile->runs, run);
+}
+
+static int compare_runs(const void *left, const void *right)
+{
+	const struct op_run *a = left, *b = right;
+
+	return a->wall_start_ns != b->wall_start_ns ?
+		       OP_COMPARE(a->wall_start_ns, b->wall_start_ns) :
+		       strcmp(a->host, b->host);
+}
+
+static struct op_error *find_runs(struct survey *survey)
+{
+	static const struct pp_field fields[] = { PP_FIELD(extent, origin, U64),
+						  PP_FIELD(extent, start_ns, I64),
+						  PP_FIELD(extent, end_ns, I64),
+						  PP_FIELD(extent, matches, WORDS),
+						  { 0 } };
+	const struct pp_scope *scope = survey->scope;
+	struct pp_selection selection = pp_scope_selection(scope, (struct pp_key_set){ 0 });
+
+	op_vector_for_each(span, &survey->spans) {
+		op_buffer_append_text(&survey->matches, "countIf");
+		append_span(&survey->matches, MIDDLE, span);
+		op_buffer_append_text(&survey->matches, ", ");
+	}
+	OP_TRY(op_buffer_check(&survey->matches));
+	selection.fields = fields;
+	selection.row = &(struct extent){ 0 };
+	selection.arena = &survey->profile->arena;
+	selection.visit = take_extent;
+	selection.state = survey;
+	OP_TRY(pp_server_select(scope->server, &selection,
+				"SELECT origin, min(start_ns), max(end_ns), [%scount()]"
+				" FROM `%s`.slices%s WHERE %s GROUP BY origin",
+				op_buffer_text(&survey->matches), scope->server->access.database,
+				scope->server->suffix, scope->condition.bytes));
+	op_vector_sort(&survey->profile->runs, compare_runs);
+	return NULL;
+}
+
+static struct op_error *check_matches(struct survey *survey)
+{
+	const char *url = survey->scope->server->access.url;
+
+	op_vector_for_each(value, &survey->times->values) {
+		OP_AUTO_BUFFER struct op_buffer when = { 0 };
+
+		if (value->matched)
+			continue;
+		OP_TRY(find_recorded(survey));
+		if (!survey->recorded.end_ns)
+			break;
+		pp_time_span_describe(survey->recorded, &when);
+
+		struct op_error *error = op_error_create(
+			OP_ERROR_NOT_FOUND, "'time:%s' matches nothing; %s has these hosts from %s",
+			value->text, url, op_buffer_text(&when));
+
+		if (!survey->profile->runs.count)
+			return error;
+		cli_warn_of(error);
+	}
+	if (!survey->profile->runs.count)
+		return op_error_create(
+			OP_ERROR_NOT_FOUND,
+			"%s has no samples of these hosts: they were dropped for their age, or their first push is not complete",
+			url);
+	return NULL;
+}
+
+struct op_error *pp_scope_init(struct pp_scope *scope, struct pp_server *server,
+			       struct pp_spec *spec, struct op_profile *profile)
+{
+	OP_SCOPED(survey_deinit)
+	struct survey survey = { .scope = scope,
+				 .times = &spec->terms[PP_TAG_TIME],
+				 .profile = profile };
+
+	scope->server = server;
+	OP_TRY(pp_origins_choose(&scope->origins, server, spec, &profile->arena));
+	OP_TRY(resolve_times(&survey));
+
+	struct bounds bounds = bounds_of(&survey);
+
+	OP_TRY(build_condition(&survey, bounds));
+	OP_TRY(find_runs(&survey));
+	OP_TRY(check_matches(&survey));
+	/* Now that the first slice is known, the day of slack before it can go. */
+	bounds.first_second = profile->runs.items->wall_start_ns / OP_NS_PER_SECOND;
+	return build_condition(&survey, bounds);
+}

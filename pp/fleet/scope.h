@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Which of the fleet's slices a report takes, as a condition for the server. */
+#ifndef OP_PP_FLEET_SCOPE_H
+#define OP_PP_FLEET_SCOPE_H
+
+#include "libop/store/profile.h"
+#include "pp/fleet/origins.h"
+
+struct pp_scope {
+	struct pp_server *server;
+	struct pp_origins origins;
+	/* For the tables `samples`, `losses` and `slices`. It needs pp_scope_selection(). */
+	struct op_buffer condition;
+};
+
+void pp_scope_deinit(struct pp_scope *scope);
+
+/*
+ * `scope` starts as zeros. Gives the profile a run for each origin that has slices in it, which
+ * lasts from the first of those to the last. An empty scope is an error that tells why.
+ */
+OP_MUST_CHECK struct op_error *pp_scope_init(struct pp_scope *scope, struct pp_server *server,
+					     struct pp_spec *spec, struct op_profile *profile);
+
+/* With the sets that the condition refers to, and `more`, whose name may be NULL. */
+struct pp_selection pp_scope_selection(const struct pp_scope *scope, struct pp_key_set more);
+
+#endif

@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Statements for a ClickHouse server. Their text holds only our own words, numbers and the
+ * database's checked name. All else travels as rows, or as a set of keys beside the statement.
+ */
+#ifndef OP_PP_FLEET_SERVER_H
+#define OP_PP_FLEET_SERVER_H
+
+#include "libop/base/table.h"
+#include "pp/fleet/http.h"
+#include "pp/fleet/tables.h"
+
+/* All zeros before pp_server_init(), and needs pp_server_deinit() even after a failure. */
+struct pp_server {
+	struct pp_access access;
+	struct pp_http *http;
+	/* As in struct pp_http_request. */
+	long patience;
+	/* After pp_server_check(): what a table's name needs to stand for the whole fleet. */
+	const char *suffix;
+	/* Whether the last request failed. */
+	bool failed;
+};
+
+/* Sends nothing yet. */
+OP_MUST_CHECK struct op_error *pp_server_init(struct pp_server *server,
+					      const struct pp_fleet_options *options);
+void pp_server_deinit(struct pp_server *server);
+
+/* A table for one statement, whose columns are all UInt64. */
+struct pp_key_set {
+	const char *name;
+	/* Such as "key UInt64". */
+	const char *columns;
+	/* The keys of its entries are the rows. */
+	const struct op_table *keys;
+};
+
+/* An empty table of single keys. */
+#define PP_KEYS_INIT OP_TABLE_INIT_SET(uint64_t)
+
+struct pp_selection {
+	/* Up to one without a name. */
+	struct pp_key_set sets[4];
+	const struct pp_field *fields;
+	/* Gets each row in turn, and then `visit` is called. */
+	void *row;
+	/* Gets the rows' texts and arrays. */
+	struct op_arena *arena;
+	/* Or NULL. */
+	struct op_error *(*visit)(void *state, void *row);
+	void *state;
+};
+
+/* An error that may pass by itself is OP_ERROR_BUSY, and a missing table OP_ERROR_NOT_FOUND. */
+OP_MUST_CHECK OP_PRINTF(3,
+			4) struct op_error *pp_server_select(struct pp_server *server,
+							     const struct pp_selection *selection,
+							     const char *format, ...);
+
+/* A table's whole rows: those with one of `keys`, or all for NULL. Fills in `sets` and `fields`. */
+OP_MUST_CHECK struct op_error *pp_server_read(struct pp_server *server, enum pp_table table,
+					      const struct op_table *keys,
+					      struct pp_selection selection);
+
+OP_MUST_CHECK OP_PRINTF(2, 3) struct op_error *pp_server_execute(struct pp_server *server,
+								 const char *format, ...);
+
+/* Returns once every shard has the rows. After a failure, it may have any of them. */
+OP_MUST_CHECK struct op_error *pp_server_insert(struct pp_server *server, const char *table,
+						const char *suffix, const struct pp_field *fields,
+						const struct op_buffer *rows);
+
+/* The version is 0 where there is no schema. Another version than ours is an error. */
+OP_MUST_CHECK struct op_error *pp_server_read_version(struct pp_server *server,
+						      struct op_arena *arena,
+						      struct pp_version_row *row);
+
+/* Requires the schema, and sets `suffix`. */
+OP_MUST_CHECK struct op_error *pp_server_check(struct pp_server *server);
+
+OP_MUST_CHECK struct op_error *pp_random_key(uint64_t *key);
+
+#endif

@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * The fleet's tables, which docs/fleet.md explains. All but the last three are dictionaries, whose
+ * keys are hashes of content: every machine arrives at the same ones, and the server keeps one row.
+ */
+#ifndef OP_PP_FLEET_TABLES_H
+#define OP_PP_FLEET_TABLES_H
+
+#include "libop/store/model.h"
+#include "pp/fleet/record.h"
+
+/* Any change to a table, or to how a key is made, needs a new one. */
+#define PP_FLEET_VERSION 1
+
+/* Added to a table's name, it gives the Distributed table over the cluster. */
+#define PP_CLUSTER_SUFFIX "_all"
+
+#define PP_SECONDS_PER_DAY 86400
+
+/* A batch fills them in this order, so a row is there before any that refers to it. */
+enum pp_table {
+	PP_TABLE_IMAGES,
+	PP_TABLE_SYMBOLS,
+	PP_TABLE_FRAMES,
+	PP_TABLE_STACKS,
+	PP_TABLE_EVENTS,
+	PP_TABLE_PROGRAMS,
+	PP_TABLE_THREADS,
+	PP_TABLE_ORIGINS,
+	PP_TABLE_SAMPLES,
+	PP_TABLE_LOSSES,
+	PP_TABLE_SLICES,
+	PP_TABLES,
+	PP_DICTIONARIES = PP_TABLE_SAMPLES,
+};
+
+/* How each row of a dictionary starts. These are its first two fields. */
+struct pp_entry {
+	uint64_t key;
+	/* The last on which samples referred to it. */
+	uint16_t day;
+};
+
+struct pp_image_row {
+	struct pp_entry entry;
+	uint32_t kind;
+	struct op_stored_image image;
+	/* Three for each: offset, size and address. */
+	struct pp_words segments;
+};
+
+struct pp_symbol_row {
+	struct pp_entry entry;
+	struct op_name name;
+};
+
+/* The key leaves out `symbol`, so a name that comes late also serves the earlier samples. */
+struct pp_frame_row {
+	struct pp_entry entry;
+	uint64_t image;
+	uint64_t offset;
+	uint64_t symbol;
+};
+
+/* The callers of a sampled frame, outermost first. */
+struct pp_stack_row {
+	struct pp_entry entry;
+	struct pp_words frames;
+};
+
+struct pp_event_row {
+	struct pp_entry entry;
+	struct op_stored_event event;
+};
+
+/* What every report tells samples apart by, beside their frame. */
+struct pp_program_row {
+	struct pp_entry entry;
+	uint64_t event;
+	uint64_t application;
+	/* OP_STACK_FLAT, OP_STACK_COMPLETE or OP_STACK_CUT. */
+	uint32_t root;
+};
+
+/* What only some reports tell them apart by. */
+struct pp_thread_row {
+	struct pp_entry entry;
+	struct op_context context;
+};
+
+/* A run with the labels that it was sent under. The key leaves out what changes as it goes on. */
+struct pp_origin_row {
+	struct pp_entry entry;
+	uint64_t run_key;
+	const char *session;
+	const char *uuid;
+	/* "KEY=VALUE", sorted. */
+	struct pp_texts labels;
+	struct op_run run;
+};
+
+/* How each row of the other tables starts. */
+struct pp_stamp {
+	uint16_t day;
+	/* The start of the slice. */
+	uint32_t second;
+	uint64_t run;
+	/* Random, and new with each attempt to send the slice. */
+	uint64_t slice;
+};
+
+struct pp_sample_row {
+	struct pp_stamp stamp;
+	uint64_t program;
+	uint64_t thread;
+	uint64_t frame;
+	uint64_t callers;
+	uint64_t samples;
+	uint64_t weight;
+};
+
+struct pp_loss_row {
+	struct pp_stamp stamp;
+	uint64_t event;
+	const char *cause;
+	uint64_t samples;
+};
+
+/* Written last. Samples and losses count only once this vouches for them. */
+struct pp_slice_row {
+	struct pp_stamp stamp;
+	uint64_t origin;
+	int64_t first_sequence;
+	int64_t last_sequence;
+	int64_t start_ns;
+	int64_t end_ns;
+};
+
+struct pp_table_layout {
+	const char *name;
+	const struct pp_field *fields;
+	size_t row_size;
+	const char *order;
+};
+
+extern const struct pp_table_layout pp_tables[PP_TABLES];
+
+/* The one row of the table `version`. The cluster is empty for a single server. */
+struct pp_version_row {
+	uint32_t version;
+	const char *cluster;
+};
+
+extern const struct pp_field pp_version_fields[];
+
+#endif

@@ -1,0 +1,111 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""A report on the fleet is the report on its machines' sessions."""
+import gzip
+import json
+
+from support.fleet import DAY, NOON, SERVER, FleetTest, serving
+from support.relay import Relay
+from support.sessions import CPU, LIB, THREAD, Image, Session
+
+HOSTS = {"web1": ("eu", 1), "web2": ("us", 1), "web3": ("eu", 2), "db1": ("eu", 2)}
+
+
+class ViewsTest(FleetTest):
+    def fill(self, **options):
+        for seed, (host, (zone, release)) in enumerate(HOSTS.items()):
+            serving(seed, seconds=6, **options).write(self.data, host)
+            self.push(f"session:{host}", f"--label=host={host}", f"--label=zone={zone}",
+                      f"--label=release={release}")
+
+    def test_each_view_equals_the_local_one(self):
+        self.fill(separation=LIB | THREAD | CPU)
+        for words in (["-mall"], ["-l"], ["-d", "-mtid"], ["-c", "-mall"], ["--tree", "-mall"],
+                      ["--tree=callers", "comm:worker"], ["-c", "-mall", "lib-image:libz.so"],
+                      ["-l", "cpu:1", "cgroup:/web", "time:1-4"]):
+            with self.subTest(words):
+                self.assertEqual(self.report(f"--fleet={self.url}", *words),
+                                 self.report("session:*", *words))
+        self.run_command("opexport", f"--fleet={self.url}", "-f", "pprof", "-o", "fleet.pb.gz")
+        self.assertIn(b"worker", gzip.decompress((self.folder / "fleet.pb.gz").read_bytes()))
+        self.assertIn("/lib/libz.so", self.refusal("opreport", f"--fleet={self.url}", "-c",
+                                                   "lib-image:absent"))
+
+    def test_hosts_labels_and_times_choose(self):
+        self.fill()
+        for fleet, local in [
+            ("host:web*", "session:web*"), ("host:db1,web2", "session:db1,web2"),
+            ("label:zone=eu label:release=2", "session:web3,db1"),
+            ("label:zone=eu,zone=us label:release=1", "session:web1,web2"),
+            ("session:w* session-exclude:web1 label:zone=e*", "session:web3"),
+            ("time:2024-03-10T12:00:02-2024-03-10T12:00:05", "session:* time:2-5"),
+            ("host:db1 time:0-1,4-", "session:db1 time:0-1,4-"),
+        ]:
+            with self.subTest(fleet):
+                self.assertEqual(self.fleet_stacks(*fleet.split()), self.stacks(*local.split()))
+        for term, hint in [("host:mail*", "db1, web1"), ("label:zone=asia", "zone=us"),
+                           ("label:zone", "KEY=VALUE"), ("time:100-200", "2024-03-10T12:00:00"),
+                           ("host:db1 label:zone=us", "together"), ("archive:.", "--fleet")]:
+            self.assertIn(hint, self.refusal("opreport", f"--fleet={self.url}", *term.split()))
+        self.assertIn("--fleet", self.refusal("opreport", "host:web1", "session:web1"))
+
+    def test_a_release_is_compared_with_confidence(self):
+        for name, zone, release, parse in [("a", "eu", 1, 200), ("b", "eu", 2, 300),
+                                           ("c", "us", 2, 5000)]:
+            session = Session(SERVER, start=NOON + release * DAY)
+            for second in range(70):
+                session.add(parse + second % 3, SERVER.at("parse")).add(100, SERVER.at("copy"))
+                session.add(900 - parse % 1000, SERVER.at("hash")).tick()
+            session.write(self.data, name)
+            self.push(f"session:{name}", f"--label=zone={zone}", f"--label=release={release}")
+        relay = Relay(self, self.shards[0])
+        sides = "label:zone=eu { label:release=1 } { label:release=2 }".split()
+        done = self.run_command("opreport", f"--fleet={self.address(relay)}", "-l",
+                                "--fail-on-regression=5", *sides, status=2)
+        self.assertIn("parse", done.stderr)
+        self.assertNotIn("copy", done.stderr)
+        rows = json.loads(self.report(f"--fleet={self.url}", "-l", "--json", "--confidence",
+                                      *sides))["rows"]
+        self.assertEqual({row["symbol"]: row["counts"][0]["samples"] for row in rows},
+                         {"parse": 70 * 301 - 1, "copy": 7000, "hash": 42000})
+
+    def test_the_answer_does_not_grow_with_the_samples(self):
+        sizes = []
+
+        def measure(request):
+            answer = request.forward()
+            sizes.append(len(answer[1]))
+            return answer
+
+        serving(1, seconds=500).write(self.data)
+        self.push()
+        self.report("-c", f"--fleet={self.address(Relay(self, self.shards[0], measure))}")
+        self.assertEqual(sum(self.rows("samples")), 2000)
+        self.assertLess(sum(sizes), 2000)
+
+    def test_labels_and_names_stay_data(self):
+        text = "x'); DROP TABLE samples; -- `%s\t\n\"\udcff"
+        image = Image(f"/{text}", {text: (0x10, 0x10)})
+        Session().add(3, image.at(text), comm=text).write(self.data, "it's")
+        relay = Relay(self, self.shards[0])
+        self.push("session:it's", f"--label=host={text}", f"--label={text}={text}", to=relay)
+        self.assertEqual(
+            self.stacks(f"--fleet={self.address(relay)}", f"host:{text}", f"label:{text}={text}",
+                        f"comm:{text}", "session:it's"), self.stacks("session:it's"))
+        self.assertEqual([request.sql for request in relay.requests if "DROP" in request.sql], [])
+        self.assertEqual({request.headers.get("Content-Encoding") for request in relay.requests
+                          if request.table}, {"gzip"})
+
+    def test_old_days_can_be_dropped(self):
+        old = Image("/old", {"gone": (0x10, 0x10)})
+        serving(1).add(5, old.at("gone")).write(self.data, "old")
+        serving(1, start=NOON + 2 * DAY).write(self.data, "new")
+        self.push("session:*")
+        for shard in self.shards:
+            for table in "slices", "samples", "losses":
+                shard.query(f"ALTER TABLE {self.database}.{table} DROP PARTITION '2024-03-10'")
+            for table in "origins threads programs events stacks frames symbols images".split():
+                shard.query(f"ALTER TABLE {self.database}.{table} DELETE WHERE day <= '2024-03-10'")
+        self.wait_until(lambda: sum(self.rows("images")) == 2 and not any(
+            shard.number("SELECT count() FROM system.mutations WHERE NOT is_done")
+            for shard in self.shards), "the deletion")
+        self.assertEqual(self.fleet_stacks(), self.stacks("session:new"))
