@@ -18,6 +18,7 @@ struct survey {
 	const char *wanted;
 	struct pp_list clusters;
 	struct pp_list hosts;
+	size_t shards;
 	bool has_replicas;
 	struct op_arena arena;
 };
@@ -39,7 +40,8 @@ static struct op_error *take_member(void *state, void *row)
 	if (strcmp(member->cluster, survey->wanted) != 0)
 		return NULL;
 	survey->has_replicas |= member->replica > 1;
-	return pp_list_add(&survey->hosts, member->host);
+	survey->shards++;
+	return pp_list_has(&survey->hosts, member->host) ? NULL : pp_list_add(&survey->hosts, member->host);
 }
 
 static struct op_error *find_cluster(struct pp_server *server, struct survey *survey)
@@ -133,10 +135,10 @@ static void report_on_cluster(struct pp_server *server, const struct survey *sur
 	if (op_succeeds(pp_server_select(server, &selection,
 					 "SELECT count() FROM `%s`.slices" PP_CLUSTER_SUFFIX,
 					 server->access.database)))
-		cli_note("all %zu shards of %s are ready", survey->hosts.words.count,
+		cli_note("all %zu shards of %s are ready", survey->shards,
 			 survey->wanted);
 	else
-		cli_note("%s is ready, but not all of %s yet; run the same for each of %s",
+		cli_note("%s is ready, but not all of %s yet; run the same for each server on %s",
 			 server->access.url, survey->wanted, op_buffer_text(&hosts));
 }
 

@@ -3,7 +3,7 @@
 """Measures a fleet on two ClickHouse shards of its own. Needs opexport and opreport on PATH.
 
 The session is pushed as it is, for the bytes that one machine costs. Then each simulated host gets
-a copy of it with a random choice of its slices, and opexport pushes those.
+a random choice of its slices, whose rows the servers copy, and reports are timed on them all.
 """
 import argparse
 import contextlib
@@ -11,20 +11,17 @@ import json
 import os
 import random
 import resource
-import shutil
-import sqlite3
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-import uuid
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from support import clickhouse  # noqa: E402
 
-HOSTS_AT_ONCE = 100
+HOSTS_AT_ONCE = 20
 FACT_TABLES = "('samples', 'slices', 'losses')"
 
 
@@ -42,11 +39,13 @@ def create(shards, database):
     return f"{shards[0].url}?database={database}"
 
 
+def wait_for_merges(shards):
+    while any(shard.number("SELECT count() FROM system.merges") for shard in shards):
+        time.sleep(1)
+
+
 def print_bytes(shards, database, samples):
-    """Of the tables that grow with time, and of the dictionaries, once the server has merged."""
-    for shard in shards:
-        for table in shard.query(f"SHOW TABLES FROM {database} NOT LIKE '%\\\\_all'").split():
-            shard.query(f"OPTIMIZE TABLE {database}.{table} FINAL")
+    """Of the tables that grow with time, and of the dictionaries."""
     facts, dictionaries = (
         sum(shard.number(f"SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND database ="
                          f" '{database}' AND table {test} {FACT_TABLES}") for shard in shards)
@@ -56,27 +55,32 @@ def print_bytes(shards, database, samples):
           f" dictionaries {dictionaries:,} bytes", flush=True)
 
 
-def make_host(session, folder, slices):
-    shutil.copytree(session, folder)
-    with contextlib.closing(sqlite3.connect(folder / "profile.db")) as database, database:
-        database.execute("PRAGMA synchronous = OFF")
-        database.execute("UPDATE session SET uuid = ?", [str(uuid.uuid4())])
-        database.execute("UPDATE runs SET host = ?", [folder.name])
-        database.execute(f"DELETE FROM slices WHERE first_sequence NOT IN ({str(slices)[1:-1]})")
+def copy_for(shard, table, hosts, changes):
+    """Rows of the real host, with `changes` to some columns, for hosts and their seconds."""
+    columns = [line.split()[0] for line in shard.query(f"DESCRIBE opscope.{table}").splitlines()]
+    selects = []
+    for host, seconds in hosts.items():
+        values = ", ".join(changes.get(name, name).format(host) for name in columns)
+        chosen = "LIMIT 1" if table == "origins" else f"WHERE second IN ({str(seconds)[1:-1]})"
+        selects.append(f"SELECT {values} FROM one.{table}_all {chosen}")
+    shard.query(f"INSERT INTO opscope.{table} {' UNION ALL '.join(selects)}")
 
 
-def fill(url, options, sizes, directory):
-    generator, total = random.Random(1), 0
-    for host in range(options.hosts):
-        waiting, taken = generator.sample(list(sizes), len(sizes)), []
-        while waiting and sum(map(sizes.get, taken)) * options.hosts < options.samples:
-            taken.append(waiting.pop())
-        total += sum(map(sizes.get, taken))
-        make_host(options.session, directory / "samples" / f"host{host}", taken)
-        if (host + 1) % HOSTS_AT_ONCE == 0 or host + 1 == options.hosts:
-            run("opexport", f"--push={url}", f"--session-dir={directory}", "session:*")
-            shutil.rmtree(directory)
-    return total
+def simulate(shards, options, sizes):
+    generator, hosts = random.Random(1), {}
+    for host in range(1, options.hosts + 1):
+        waiting, hosts[host] = generator.sample(list(sizes), len(sizes)), []
+        while waiting and sum(map(sizes.get, hosts[host])) * options.hosts < options.samples:
+            hosts[host].append(waiting.pop())
+    changes = {"run": "toUInt64({0})", "slice": "cityHash64(slice, {0})", "key": "{0} + toUInt64(0)",
+               "origin": "toUInt64(0) + {0}", "host": "'host{0}'", "labels": "['host=host{0}']"}
+    for number, shard in enumerate(shards):
+        own = [host for host in hosts if host % len(shards) == number]
+        for start in range(0, len(own), HOSTS_AT_ONCE):
+            for table in "origins", "samples", "slices":
+                copy_for(shard, table, {host: hosts[host] for host in own[start:][:HOSTS_AT_ONCE]},
+                         changes)
+    return sum(sizes[second] for seconds in hosts.values() for second in seconds)
 
 
 def cpu_seconds(shards):
@@ -106,17 +110,21 @@ def main():
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     with contextlib.ExitStack() as stack:
-        with contextlib.closing(sqlite3.connect(options.session / "profile.db")) as database:
-            sizes = dict(database.execute("SELECT first_sequence, samples FROM slices"))
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         shards = clickhouse.start_cluster(folder, stack.callback)
-        run("opexport", f"--push={create(shards, 'one')}", f"session:{options.session.resolve()}")
+        session = f"session:{options.session.resolve()}"
+        run("opexport", f"--push={create(shards, 'one')}", session)
+        sizes = dict(map(int, line.split()) for line in shards[0].query(
+            "SELECT second, sum(samples) FROM one.samples_all GROUP BY second ORDER BY second"
+        ).splitlines())
         print_bytes(shards, "one", sum(sizes.values()))
         if not options.hosts:
             return
-        url = create(shards, "many")
-        total = fill(url, options, sizes, folder / "hosts")
-        print_bytes(shards, "many", total)
+        url = create(shards, "opscope")
+        run("opexport", f"--push={url}", session)
+        total = sum(sizes.values()) + simulate(shards, options, sizes)
+        wait_for_merges(shards)
+        print_bytes(shards, "opscope", total)
         report = json.loads(run("opreport", f"--fleet={url}", "-l", "--json"))
         if sum(column["samples"] for column in report["columns"]) != total:
             raise SystemExit("the fleet's total is not the sum of its hosts'")
