@@ -35,4 +35,4 @@ class Packaging(CommandTest):
         if not (SOURCE / ".git").exists():
             self.skipTest("needs a git checkout")
         self.run_command("env", "-u", "MAKEFLAGS", SOURCE / "scripts/check-install", "packages",
-                         "service", "tarball", "clone", "demo", timeout=7200)
+                         "apt", "service", "tarball", "clone", "demo", timeout=7200)
