@@ -208,7 +208,13 @@ static struct op_error *load_settings(struct invocation *invocation)
 	control->pending_config = op_text_format("%s_new", control->config);
 	if (!control->pending_config)
 		return op_error_no_memory();
-	OP_TRY(read_if_there(control->pending_config, &control->settings, &control->changed));
+	if (daemonrc_is_newer(control->config, control->pending_config))
+		cli_warn(
+			"%s was edited after the changes that wait in %s, so those are ignored; make them again, or remove that file",
+			control->config, control->pending_config);
+	else
+		OP_TRY(read_if_there(control->pending_config, &control->settings,
+				     &control->changed));
 	OP_TRY(read_if_there(control->config, control->changed ? &saved : &control->settings,
 			     &was_there));
 	return settings_keep(&control->settings,

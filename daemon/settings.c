@@ -153,10 +153,11 @@ static struct op_error *set_path(struct settings *settings, const char *option, 
 
 	if (!*path)
 		return op_error_create(OP_ERROR_INVALID, "%s needs a path", option);
-	if (op_text_after(path, "~/"))
-		return op_error_create(OP_ERROR_INVALID,
-				       "%s: nothing has expanded the ~ in %s; write the whole path",
-				       option, path);
+	if (op_text_after(path, "~/") || *path == '$')
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"%s: nothing has expanded the %c in %s; write the whole path", option,
+			*path, path);
 	OP_TRY(op_file_absolute_path(path, &absolute));
 	return settings_keep(settings, absolute, result);
 }

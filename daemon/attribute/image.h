@@ -37,6 +37,8 @@ struct image {
 	uint32_t generation;
 	/* It is memory that a runtime may have generated code in. */
 	bool may_be_jit;
+	/* Then its `mtime_ns` is when its process began, and not just when we found it. */
+	bool saw_birth;
 	bool is_elf;
 	bool is_missing;
 	/* Why a file that should have been opened was not. */
@@ -68,6 +70,7 @@ struct image {
 	bool prepared;
 	/* Set beforehand where a replay's manifest knows it. */
 	char identity[OP_IDENTITY_SIZE];
+	uint32_t names_hash;
 	struct op_segment *segments;
 	uint32_t segment_count;
 	bool has_names;

@@ -110,19 +110,21 @@ struct op_error *image_set_anonymous(struct image_set *set, const char *label, u
 	return NULL;
 }
 
-struct op_error *image_set_vdso(struct image_set *set, uint64_t start, bool live,
+struct op_error *image_set_vdso(struct image_set *set, uint64_t start, uint32_t tid,
 				struct image **image)
 {
 	/* 32-bit programs on a 64-bit kernel have another vdso. */
 	uint64_t own_start = getauxval(AT_SYSINFO_EHDR);
-	bool is_ours = live && (start >> 32 != 0) == (own_start >> 32 != 0);
+	bool is_ours = tid && (start >> 32 != 0) == (own_start >> 32 != 0);
 	struct stat status;
 	bool is_new;
 	int fd;
 
 	OP_TRY(intern(set, (struct key){ OP_IMAGE_VDSO, 0, { is_ours } }, "[vdso]", image,
 		      &is_new));
-	if (is_new && is_ours && op_succeeds(opener_own_vdso(&fd, &status)))
+	if (is_new && tid &&
+	    op_succeeds(is_ours ? opener_own_vdso(&fd, &status) :
+				  opener_vdso_of(tid, &fd, &status)))
 		attach(set, *image, fd, &status);
 	return NULL;
 }

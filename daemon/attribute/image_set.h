@@ -28,8 +28,8 @@ OP_MUST_CHECK struct op_error *image_set_anonymous(struct image_set *set, const 
 						   uint32_t tgid, int64_t birth_ns,
 						   struct image **image);
 
-/* The vdso that is mapped at `start`. It has names if it is `live` and of our own kind. */
-OP_MUST_CHECK struct op_error *image_set_vdso(struct image_set *set, uint64_t start, bool live,
+/* The vdso that a thread has at `start`. In a replay `tid` is 0, and it has no names. */
+OP_MUST_CHECK struct op_error *image_set_vdso(struct image_set *set, uint64_t start, uint32_t tid,
 					      struct image **image);
 
 /* An image that is only a label, such as "[idle]". */

@@ -192,7 +192,7 @@ static struct op_error *add_mapping(struct processes *processes, struct process 
 	struct mapping mapping = { .start = file->start, .end = file->end };
 
 	if (strcmp(file->path, "[vdso]") == 0) {
-		OP_TRY(image_set_vdso(&processes->images, file->start, true, &mapping.image));
+		OP_TRY(image_set_vdso(&processes->images, file->start, file->tid, &mapping.image));
 	} else if (!is_plain_memory(file->path) && *file->path != '[') {
 		mapping.offset = file->offset;
 		OP_TRY(find_file(processes, process, *file, &mapping.image));
@@ -206,6 +206,7 @@ static struct op_error *add_mapping(struct processes *processes, struct process 
 		mapping.offset = file->start;
 		OP_TRY(image_set_anonymous(&processes->images, *file->path == '[' ? file->path : "",
 					   process->tgid, process->birth_ns, &mapping.image));
+		mapping.image->saw_birth = !process->scanned_ns;
 	}
 	*image = mapping.image;
 	return address_space_map(&process->space, mapping);
@@ -357,6 +358,8 @@ struct op_error *processes_map(struct processes *processes, struct actor actor,
 
 	struct process *process = thread->process;
 
+	if (process->awaits_program)
+		thread->exit_ns = 0;
 	OP_TRY(add_mapping(processes, process, file, &image));
 	if (image->kind == OP_IMAGE_FILE && (process->awaits_program || !process->application)) {
 		/* The kernel's work on the exec so far was for this program. */
@@ -383,12 +386,14 @@ struct op_error *processes_kernel_code(struct processes *processes, uint64_t sta
 	return address_space_map(&processes->kernel_code, mapping);
 }
 
-void processes_exit(struct processes *processes, struct actor actor)
+const char *processes_exit(struct processes *processes, struct actor actor)
 {
 	struct thread *thread = look_up(&processes->by_tid, actor.tid);
 
-	if (thread)
-		thread->exit_ns = actor.time_ns;
+	if (!thread)
+		return NULL;
+	thread->exit_ns = actor.time_ns;
+	return thread->process->awaits_program ? thread->task.name : NULL;
 }
 
 bool processes_has_exited(const struct processes *processes, struct actor actor)

@@ -51,7 +51,11 @@ OP_MUST_CHECK struct op_error *processes_map(struct processes *processes, struct
 /* A function that the kernel has generated, or with a NULL name, freed. */
 OP_MUST_CHECK struct op_error *processes_kernel_code(struct processes *processes, uint64_t start,
 						     uint32_t size, const char *name);
-void processes_exit(struct processes *processes, struct actor actor);
+/*
+ * The kernel also announces an exit when it takes a process's own events away, in the exec of a
+ * setuid or unreadable program. Then this returns the program's name, and otherwise NULL.
+ */
+const char *processes_exit(struct processes *processes, struct actor actor);
 bool processes_has_exited(const struct processes *processes, struct actor actor);
 
 /* What a sampled thread has mapped, until the next call that takes a record. */

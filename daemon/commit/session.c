@@ -219,17 +219,17 @@ static struct op_error *store_image(struct session *session, struct image *image
 		return NULL;
 
 	/* The vdso's time is only that of our copy. */
-	struct op_stored_image stored = { .kind = image->kind,
-					  .identity = image->identity,
-					  .path = image->path,
-					  .size = image->size,
-					  .mtime_ns = image->kind == OP_IMAGE_VDSO ?
-							      0 :
-							      image->mtime_ns,
-					  .tgid = image->tgid,
-					  .generation = image->generation,
-					  .segments = image->segments,
-					  .segment_count = image->segment_count };
+	struct op_stored_image stored = {
+		.kind = image->kind,
+		.identity = image->identity,
+		.path = image->path,
+		.size = image->size,
+		.mtime_ns = image->kind == OP_IMAGE_VDSO ? 0 : image->mtime_ns,
+		.tgid = image->tgid,
+		.generation = image->kind == OP_IMAGE_FILE ? image->names_hash : image->generation,
+		.segments = image->segments,
+		.segment_count = image->segment_count
+	};
 
 	OP_TRY(image->kind == OP_IMAGE_KERNEL ?
 		       kernel_frames_store_core(&session->kernel, session->store,

@@ -100,7 +100,8 @@ struct op_error *control_shutdown(struct control *control)
 	say("", "Stopping profiling.");
 	say("", "Killing daemon.");
 	OP_TRY(end_daemon(control->session_dir, pid));
-	if (!channel_daemon_pid(control->former_session_dir))
+	if (!channel_daemon_pid(control->former_session_dir) &&
+	    !daemonrc_is_newer(control->config, control->pending_config))
 		rename(control->pending_config, control->config);
 	return NULL;
 }
@@ -112,9 +113,8 @@ struct op_error *control_deinit(struct control *control)
 	return oprofilefs_deinit();
 }
 
-static struct op_error *spawn_daemon(const struct control *control, const char *config)
+static struct op_error *spawn_daemon(const struct settings *settings, const char *config)
 {
-	const struct settings *settings = &control->settings;
 	OP_AUTO_FREE char *program = NULL;
 	const char *words[8] = { "oprofiled", "--paused", "--config", config };
 	size_t count = 4;
@@ -140,19 +140,25 @@ static struct op_error *spawn_daemon(const struct control *control, const char *
 	return NULL;
 }
 
+static struct op_error *spawn_with(const struct settings *unsaved, const struct op_buffer *daemonrc)
+{
+	const char *draft = CONTROL_FOLDER "/starting";
+
+	OP_TRY(op_file_replace(AT_FDCWD, draft, 0600, daemonrc->bytes, daemonrc->size));
+
+	struct op_error *error = spawn_daemon(unsaved, draft);
+
+	unlink(draft);
+	return error;
+}
+
 /* Settings that the daemon refuses are not saved, so the next plain start still works. */
 static struct op_error *launch(struct control *control)
 {
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
-	const char *draft = CONTROL_FOLDER "/starting";
 
 	OP_TRY(daemonrc_format(&control->settings, &text));
-	OP_TRY(op_file_replace(AT_FDCWD, draft, 0600, text.bytes, text.size));
-
-	struct op_error *error = spawn_daemon(control, draft);
-
-	unlink(draft);
-	OP_TRY(error);
+	OP_TRY(spawn_with(&control->settings, &text));
 	op_buffer_truncate(&text, 0);
 	OP_TRY(channel_ask(control->session_dir, "events", &text));
 	say(control->settings.events.count ? "Using event: " : "Using default event: ",
@@ -164,21 +170,56 @@ static struct op_error *launch(struct control *control)
 	return NULL;
 }
 
-static struct op_error *end_if_outdated(const struct control *control, const char *session_dir)
+/* A daemon that was ended to make way for one with other settings. */
+struct predecessor {
+	const char *session_dir;
+	struct op_buffer daemonrc;
+	struct op_buffer state;
+};
+
+static void predecessor_deinit(struct predecessor *predecessor)
+{
+	op_buffer_deinit(&predecessor->daemonrc);
+	op_buffer_deinit(&predecessor->state);
+}
+
+/* A daemon that took its settings from elsewhere is left alone until ours change. */
+static bool may_be_outdated(const struct control *control, const char *session_dir)
+{
+	OP_AUTO_FREE char *lock = op_text_format("%s/lock", session_dir);
+
+	return control->changed || control->settings.capture ||
+	       (lock && daemonrc_is_newer(control->config, lock));
+}
+
+static struct op_error *end_if_outdated(const struct control *control, const char *session_dir,
+					struct predecessor *ended)
 {
 	OP_AUTO_BUFFER struct op_buffer wanted = { 0 };
-	OP_AUTO_BUFFER struct op_buffer running = { 0 };
 	pid_t pid = channel_daemon_pid(session_dir);
 
-	if (!pid || (!control->changed && !control->settings.capture))
+	if (!pid || !may_be_outdated(control, session_dir))
 		return NULL;
+	predecessor_deinit(ended);
+	*ended = (struct predecessor){ 0 };
 	OP_TRY(daemonrc_format(&control->settings, &wanted));
-	OP_TRY(channel_ask(session_dir, "settings", &running));
+	OP_TRY(channel_ask(session_dir, "settings", &ended->daemonrc));
 	if (!control->settings.capture &&
-	    strcmp(op_buffer_text(&wanted), op_buffer_text(&running)) == 0)
+	    strcmp(op_buffer_text(&wanted), op_buffer_text(&ended->daemonrc)) == 0)
 		return NULL;
+	OP_TRY(channel_ask(session_dir, "state", &ended->state));
 	cli_note("restarting the daemon with the new settings; its samples are kept");
+	ended->session_dir = session_dir;
 	return end_daemon(session_dir, pid);
+}
+
+static struct op_error *bring_back(const struct predecessor *ended)
+{
+	OP_TRY(spawn_with(&(struct settings){ 0 }, &ended->daemonrc));
+	if (strcmp(op_buffer_text(&ended->state), "running") == 0)
+		OP_TRY(channel_ask(ended->session_dir, "start", NULL));
+	cli_note("the daemon goes on with its former settings");
+	return NULL;
 }
 
 /* A daemon is confined to the very directory that it started with. */
@@ -195,11 +236,17 @@ static void end_if_homeless(const char *session_dir)
 
 struct op_error *control_start_daemon(struct control *control)
 {
+	OP_SCOPED(predecessor_deinit) struct predecessor ended = { 0 };
+
 	end_if_homeless(control->session_dir);
-	OP_TRY(end_if_outdated(control, control->former_session_dir));
-	OP_TRY(end_if_outdated(control, control->session_dir));
-	if (!channel_daemon_pid(control->session_dir))
-		OP_TRY(launch(control));
+	OP_TRY(end_if_outdated(control, control->former_session_dir, &ended));
+	OP_TRY(end_if_outdated(control, control->session_dir, &ended));
+
+	struct op_error *error = channel_daemon_pid(control->session_dir) ? NULL : launch(control);
+
+	if (error && ended.session_dir)
+		cli_warn_of(bring_back(&ended));
+	OP_TRY(error);
 	/* A board's root file system may be read-only, which is no reason not to profile. */
 	if (control->changed)
 		cli_warn_of(commit_settings(control));

@@ -10,6 +10,7 @@
 
 #include "cli/message.h"
 #include "cli/options.h"
+#include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 
@@ -74,6 +75,14 @@ struct op_error *daemonrc_default_path(char **path)
 	return *path ? NULL : op_error_no_memory();
 }
 
+bool daemonrc_is_newer(const char *path, const char *other)
+{
+	struct stat ours, theirs;
+
+	return stat(path, &ours) == 0 && stat(other, &theirs) == 0 &&
+	       op_timespec_ns(ours.st_mtim) > op_timespec_ns(theirs.st_mtim);
+}
+
 static struct op_error *parse_flag(const char *key, const char *value, bool *flag)
 {
 	if (strcmp(value, "0") != 0 && strcmp(value, "1") != 0)
@@ -129,15 +138,26 @@ static struct op_error *apply_key(struct parse *parse, const char *key, const ch
 			       key);
 }
 
-/* The file was once a shell script, so people quote in it. Nothing is expanded. */
+static bool is_comment(const char *text)
+{
+	size_t gap = strspn(text, " \t");
+
+	return gap && text[gap] == '#';
+}
+
+/* The file was once a shell script, so people quote and comment in it. Nothing is expanded. */
 static char *unquote(char *value)
 {
-	size_t length = strlen(value);
+	char *end = *value && strchr("\"'", *value) ? strrchr(value + 1, *value) : NULL;
 
-	if (length < 2 || !strchr("\"'", *value) || value[length - 1] != *value)
-		return value;
-	value[length - 1] = '\0';
-	return value + 1;
+	if (end && (!end[1] || is_comment(end + 1))) {
+		*end = '\0';
+		return value + 1;
+	}
+	for (end = value; *end && !is_comment(end);)
+		end++;
+	*end = '\0';
+	return value;
 }
 
 static struct op_error *parse_line(struct parse *parse, char *line)

@@ -22,4 +22,7 @@ OP_MUST_CHECK struct op_error *daemonrc_format(const struct settings *settings,
 
 OP_MUST_CHECK struct op_error *daemonrc_write(const char *path, const struct settings *settings);
 
+/* Whether both files exist, and the first was written later. */
+bool daemonrc_is_newer(const char *path, const char *other);
+
 #endif

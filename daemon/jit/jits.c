@@ -90,7 +90,7 @@ static struct jit *jit_create(const struct image *memory, int64_t time_ns)
 	if (!jit)
 		return NULL;
 	runtime_init(&jit->runtime, memory->tgid,
-		     op_clock_ns(CLOCK_REALTIME) - (now_ns - known_since_ns));
+		     op_clock_ns(CLOCK_REALTIME) - (now_ns - known_since_ns), memory->saw_birth);
 	code_file_init(&jit->file);
 	code_map_init(&jit->map);
 	jit->created_ns = jit->checked_ns = now_ns;

@@ -11,7 +11,7 @@
 /* Start times come in clock ticks, and file times lag by one. */
 #define CLOCK_SLACK_NS (50 * OP_NS_PER_MS)
 
-void runtime_init(struct runtime *runtime, uint32_t tgid, int64_t known_since_ns)
+void runtime_init(struct runtime *runtime, uint32_t tgid, int64_t known_since_ns, bool saw_birth)
 {
 	struct procfs_identity identity;
 	bool is_alive = procfs_identity_of(tgid, &identity);
@@ -26,7 +26,8 @@ void runtime_init(struct runtime *runtime, uint32_t tgid, int64_t known_since_ns
 		*runtime = (struct runtime){ tgid,
 					     identity.own_pid,
 					     identity.user,
-					     op_clock_ns(CLOCK_REALTIME) - age_ns,
+					     saw_birth ? known_since_ns :
+							 op_clock_ns(CLOCK_REALTIME) - age_ns,
 					     identity.start_ticks,
 					     -1 };
 	}
@@ -49,7 +50,14 @@ bool runtime_is_alive(const struct runtime *runtime)
 static struct op_error *check_owner(const struct runtime *runtime, const char *name,
 				    const struct stat *status)
 {
-	if (status->st_uid != runtime->user && status->st_uid != 0)
+	bool is_foreign = status->st_uid != runtime->user && status->st_uid != 0;
+
+	if (is_foreign && !runtime->start_ticks)
+		return op_error_create(
+			OP_ERROR_PERMISSION,
+			"the process ended before %s could be shown to be its user's; record as that user, or let it run longer",
+			name);
+	if (is_foreign)
 		return op_error_create(
 			OP_ERROR_PERMISSION,
 			"%s belongs to user %u, not to the process's user %u; remove it before the program starts",

@@ -17,8 +17,11 @@ struct runtime {
 	int temporary_folder;
 };
 
-/* `known_since_ns` is when, on the wall clock, we first heard of the process. */
-void runtime_init(struct runtime *runtime, uint32_t tgid, int64_t known_since_ns);
+/*
+ * `known_since_ns` is when, on the wall clock, we first heard of the process. With `saw_birth`,
+ * that was its fork or its latest exec.
+ */
+void runtime_init(struct runtime *runtime, uint32_t tgid, int64_t known_since_ns, bool saw_birth);
 void runtime_deinit(struct runtime *runtime);
 
 bool runtime_is_alive(const struct runtime *runtime);

@@ -95,6 +95,7 @@ static struct op_error *garbled(void)
 static struct op_error *take_identity(struct op_cursor *answer, struct image *image)
 {
 	const char *identity = op_cursor_string(answer);
+	uint32_t names_hash = (uint32_t)op_cursor_varint(answer);
 	uint64_t count = op_cursor_varint(answer);
 	size_t size = (size_t)OP_MIN(count, OP_MAX_SEGMENTS) * sizeof(struct op_segment);
 	const void *segments = op_cursor_take(answer, size);
@@ -105,6 +106,10 @@ static struct op_error *take_identity(struct op_cursor *answer, struct image *im
 		return op_error_create(OP_ERROR_INVALID,
 				       "the file there is another build (%s, not %s)", identity,
 				       image->identity);
+	if (image->names_hash && names_hash && image->names_hash != names_hash)
+		return op_error_create(OP_ERROR_INVALID,
+				       "the file there has the same code under other names");
+	image->names_hash = names_hash;
 	snprintf(image->identity, sizeof(image->identity), "%s", identity);
 	free(image->segments);
 	image->segments = malloc(size + 1);
@@ -143,6 +148,7 @@ struct op_error *reader_name(struct reader *reader, const struct image *image,
 	op_buffer_append_varint(&message, READER_NAME);
 	op_buffer_append_string(&message, image->identity);
 	op_buffer_append_varint(&message, image->size);
+	op_buffer_append_varint(&message, image->names_hash);
 	for (size_t i = 0; i < count; i++)
 		op_buffer_append_varint(&message, offsets[i]);
 	OP_TRY(ask(reader, &message, -1));

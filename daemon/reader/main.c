@@ -20,6 +20,7 @@ struct loaded {
 	struct op_identity identity;
 	/* A stripped copy has the same identity, and another size. */
 	struct stat status;
+	uint32_t names_hash;
 	struct op_symbols *symbols;
 	uint64_t last_use;
 };
@@ -33,11 +34,11 @@ static struct loaded *use(struct loaded *loaded)
 	return loaded;
 }
 
-static struct loaded *find_by_identity(const char *identity, uint64_t size)
+static struct loaded *find_by_identity(const char *identity, uint64_t size, uint64_t names_hash)
 {
 	for (struct loaded *each = shelf; each < shelf + MOST_LOADED; each++)
 		if (each->last_use && (uint64_t)each->status.st_size == size &&
-		    strcmp(each->identity.text, identity) == 0)
+		    each->names_hash == names_hash && strcmp(each->identity.text, identity) == 0)
 			return use(each);
 	return NULL;
 }
@@ -74,11 +75,15 @@ static struct op_error *load(int fd, const char *path, struct loaded **loaded)
 	if (fstat(fd, &status) == 0 && (*loaded = find_by_version(&status)))
 		return NULL;
 	OP_TRY(op_identity_read(fd, path, &identity));
-	if ((*loaded = find_by_identity(identity.text, (uint64_t)status.st_size)))
+
+	uint32_t names_hash = op_identity_hash_names(fd);
+
+	if ((*loaded = find_by_identity(identity.text, (uint64_t)status.st_size, names_hash)))
 		return NULL;
 	*loaded = vacate_coldest();
 	(*loaded)->identity = identity;
 	(*loaded)->status = status;
+	(*loaded)->names_hash = names_hash;
 	OP_TRY(op_symbols_load(fd, path, &(*loaded)->symbols));
 	return op_symbols_take_warning((*loaded)->symbols);
 }
@@ -96,6 +101,7 @@ static void answer_load(struct op_cursor *request, int fd, struct op_buffer *ans
 	if (!loaded)
 		return;
 	op_buffer_append_string(answer, loaded->identity.text);
+	op_buffer_append_varint(answer, loaded->names_hash);
 	op_buffer_append_varint(answer, loaded->identity.segment_count);
 	op_buffer_append(answer, loaded->identity.segments,
 			 loaded->identity.segment_count * sizeof(struct op_segment));
@@ -104,7 +110,8 @@ static void answer_load(struct op_cursor *request, int fd, struct op_buffer *ans
 static void answer_name(struct op_cursor *request, struct op_buffer *answer)
 {
 	const char *identity = op_cursor_string(request);
-	struct loaded *loaded = find_by_identity(identity, op_cursor_varint(request));
+	uint64_t size = op_cursor_varint(request);
+	struct loaded *loaded = find_by_identity(identity, size, op_cursor_varint(request));
 	struct op_symbol symbol, last = { 0 };
 
 	op_buffer_append_varint(answer, loaded ? READER_DONE : READER_NOT_LOADED);

@@ -2,10 +2,12 @@
 /*
  * Messages between the recorder and the image reader: a 32-bit length, then varints and texts.
  *
- *   READER_LOAD path, with a descriptor  ->  outcome, message, identity, segment count, segments
- *   READER_NAME identity, size, offsets  ->  outcome, then (offset, size, name) of each function
- * hit
- *   READER_RULES key, path, offsets, with a descriptor  ->  complaint, then (size, rule) of each
+ *   READER_LOAD path, with a descriptor
+ *     ->  outcome, message, identity, hash of its names, segment count, segments
+ *   READER_NAME identity, size, hash of its names, offsets
+ *     ->  outcome, then (offset, size, name) of each function hit
+ *   READER_RULES key, offset, path, with a descriptor
+ *     ->  complaint, then (bytes of code, size, rule) for each stretch of the block at that offset
  */
 #ifndef OP_DAEMON_READER_PROTOCOL_H
 #define OP_DAEMON_READER_PROTOCOL_H

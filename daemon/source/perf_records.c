@@ -7,6 +7,7 @@
 
 #include "daemon/source/perf_off_cpu.h"
 #include "libop/base/cursor.h"
+#include "libop/base/text.h"
 #include "libop/store/loss.h"
 
 /* A sample starts with its header, id, address and thread. Any other record ends with time and id.
@@ -162,6 +163,17 @@ static struct op_error *take_name(struct perf_records *records, uint16_t misc,
 	return processes_rename(records->processes, actor, op_cursor_string(fields));
 }
 
+static struct op_error *note_escape(struct tally *tally, const char *program)
+{
+	OP_AUTO_BUFFER struct op_buffer line = { 0 };
+
+	op_text_append_inert(&line, program);
+	op_buffer_append_text(
+		&line,
+		" and its children are left out, since the kernel lets no one follow a setuid or unreadable program; to include them, use 'sudo operf --system-wide'");
+	return tally_note(tally, op_buffer_text(&line));
+}
+
 static struct op_error *take_task(struct perf_records *records, uint32_t type,
 				  struct op_cursor *fields, int64_t time_ns)
 {
@@ -174,8 +186,11 @@ static struct op_error *take_task(struct perf_records *records, uint32_t type,
 	if (type == PERF_RECORD_FORK)
 		return processes_fork(records->processes, parent, child);
 	waits_cancel(&records->waits, child.tid);
-	processes_exit(records->processes, child);
-	return NULL;
+
+	const char *escaped = processes_exit(records->processes, child);
+	const char *target = records->source->run.target;
+
+	return escaped && target && *target ? note_escape(records->source->tally, escaped) : NULL;
 }
 
 static struct op_error *take_cgroup(struct perf_records *records, struct op_cursor *fields)

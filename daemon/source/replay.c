@@ -101,6 +101,7 @@ static struct op_error *feed_all(struct replay_source *replay, int fd, uint64_t 
 {
 	OP_AUTO_FREE char *piece = malloc(PIECE_SIZE);
 	size_t held = 0, used;
+	bool has_escape = false;
 	ssize_t got;
 
 	if (!piece)
@@ -109,6 +110,8 @@ static struct op_error *feed_all(struct replay_source *replay, int fd, uint64_t 
 		struct op_error *error =
 			stream_feed(replay->stream, piece, held + (size_t)got, &used);
 
+		has_escape = has_escape || memmem(piece, used, &(uint64_t){ UINT64_MAX },
+						  replay->source.run.word_size);
 		*offset += used;
 		OP_TRY(error);
 		held += (size_t)got - used;
@@ -116,8 +119,12 @@ static struct op_error *feed_all(struct replay_source *replay, int fd, uint64_t 
 	}
 	if (got < 0)
 		return op_error_from_errno(errno, "cannot read on");
-	return held ? op_error_create(OP_ERROR_INVALID, "the stream is cut off inside a record") :
-		      NULL;
+	if (held)
+		return op_error_create(OP_ERROR_INVALID, "the stream is cut off inside a record");
+	if (*offset && !has_escape)
+		return op_error_create(OP_ERROR_INVALID,
+				       "it ends without one escape code, so it is no event stream");
+	return NULL;
 }
 
 static struct op_error *replay_read(struct source *source, enum read_extent extent OP_UNUSED)

@@ -171,8 +171,8 @@ static struct op_error *locate(struct stream *stream, uint64_t address, struct l
 		return image_set_anonymous(&stream->images, name, stream->task.tgid, 0,
 					   &location->image);
 	location->offset -= stream->anonymous.start;
-	return image_set_vdso(&stream->images, stream->anonymous.start, stream->origin.is_live,
-			      &location->image);
+	return image_set_vdso(&stream->images, stream->anonymous.start,
+			      stream->origin.is_live ? stream->task.tid : 0, &location->image);
 }
 
 struct op_error *stream_end_trace(struct stream *stream)

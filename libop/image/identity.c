@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "libop/base/table.h"
 #include "libop/image/digest.h"
 #include "libop/image/elf_file.h"
 #include "libop/image/notes.h"
@@ -58,4 +59,18 @@ struct op_error *op_identity_read(int fd, const char *path, struct op_identity *
 				      identity);
 	op_elf_identity(elf, identity);
 	return NULL;
+}
+
+uint32_t op_identity_hash_names(int fd)
+{
+	OP_AUTO(op_elf_destroy) struct op_elf *elf = NULL;
+	struct op_section names;
+
+	if (!op_succeeds(op_elf_open(fd, "", 0, &elf)) ||
+	    !op_elf_find_section(elf, ".strtab", &names))
+		return 0;
+
+	struct op_cursor content = op_elf_content(elf, &names);
+
+	return content.failed ? 0 : (uint32_t)op_hash_bytes(content.bytes, content.size) >> 1 | 1;
 }

@@ -23,6 +23,12 @@ OP_MUST_CHECK struct op_error *op_identity_read(int fd, const char *path,
 						struct op_identity *identity);
 
 /*
+ * A build id leaves the symbol table out, so builds that differ only in a function's name can
+ * share one. This tells them apart. It is 0 for a stripped file.
+ */
+uint32_t op_identity_hash_names(int fd);
+
+/*
  * From native ELF notes, as in /sys/kernel/notes. False when they hold no build id. Needs none of
  * the object-file libraries.
  */

@@ -95,7 +95,10 @@ struct op_stored_image {
 	/* Where in the file an embedded image starts. Offsets count from there. */
 	uint64_t embedded_offset;
 	uint32_t tgid;
-	/* Tells apart the code that one address of an anonymous image held over time. */
+	/*
+	 * Tells apart the code that one address of an anonymous image held over time, or files that
+	 * have one identity and different symbol tables.
+	 */
 	uint32_t generation;
 	/* Turn offsets into link-time addresses. Without any, an offset is its own address. */
 	const struct op_segment *segments;

@@ -40,14 +40,15 @@ static void warn_of_losses(const struct op_profile *profile, const char *where)
 	double all = (double)count_samples(profile, OP_NONE) + (double)count_losses(profile, false);
 
 	op_vector_for_each(loss, &profile->losses) {
+		double percent = 100.0 * (double)loss->samples / all;
 		bool one_event = loss->event != OP_NONE && profile->events.count > 1;
 
 		if (!loss->samples || !strcmp(loss->cause, OP_LOSS_FILTERED))
 			continue;
-		cli_warn("%s%" PRIu64 " %s%s%s lost (%.2g%% of all; %s): %s", where, loss->samples,
+		cli_warn("%s%" PRIu64 " %s%s%s lost (%.*g%% of all; %s): %s", where, loss->samples,
 			 one_event ? profile->events.items[loss->event].name : "",
 			 one_event ? " " : "", loss->samples == 1 ? "sample was" : "samples were",
-			 OP_MIN(99.0, 100.0 * (double)loss->samples / all), loss->cause,
+			 percent < 99.5 ? 2 : 3, percent, loss->cause,
 			 op_loss_explain(loss->cause));
 	}
 }
@@ -117,6 +118,8 @@ static void explain_emptiness(const struct op_profile *profile, struct op_buffer
 		op_buffer_append_text(
 			why,
 			"it is still recording, or its recorder was killed; let some work run, then 'opcontrol --dump' and try again");
+	} else if (!strcmp(profile->runs.items[0].source, "replay")) {
+		op_buffer_append_text(why, "the stream that was replayed held none");
 	} else if (duration < SHORT_RUN_NS) {
 		op_buffer_printf(
 			why,

@@ -30,7 +30,8 @@ static void tag_build(const struct op_stored_image *stored, struct op_buffer *na
 	if (digits)
 		op_buffer_printf(name, "@%.*s", BUILD_TAG_DIGITS, digits + 1);
 	else
-		op_buffer_printf(name, "@%" PRId64, stored->mtime_ns / OP_NS_PER_SECOND);
+		op_buffer_printf(name, "@%.3f",
+				 (double)stored->mtime_ns / (double)OP_NS_PER_SECOND);
 }
 
 static void describe_memory(const struct pp_image *image, struct op_buffer *name)

@@ -7,10 +7,10 @@
 LINTERS=(format shell python types manual tidy)
 
 all_sources() {
-	if [[ -e .git ]]; then
+	if [[ -e .git ]] && git rev-parse 2>/dev/null; then
 		git ls-files --cached --others --exclude-standard
 	else
-		find . \( -name build -o -name build-aux -o -name autom4te.cache \) -prune -o \
+		find . \( -name .git -o -name build -o -name build-aux -o -name autom4te.cache \) -prune -o \
 			-type f ! -name configure -printf '%P\n'
 	fi
 }

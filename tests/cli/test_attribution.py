@@ -74,6 +74,15 @@ class Mappings(AttributionTest):
         self.assertEqual(status, 0)
         self.assert_told_apart(("spinner", "alpha"), ("lives", "second"))
 
+    @needs_root
+    def test_a_program_that_the_kernel_will_not_let_us_follow_is_named(self):
+        self.folder.chmod(0o777)
+        self.put(spinner("omega"), "secret").chmod(0o711)
+        self.record("sh", "-c", f"{spinner('alpha')}; ./secret", user=NOBODY)
+        said = self.run_command("opreport").stderr
+        self.assertRegex(said, "secret and its children are left out.*--system-wide")
+        self.assertNotIn("spinner and", said)
+
     def start_waiting_program(self):
         copy = self.put(workload("lives"), "waiting")
         program = self.start_command(copy, "attach", spinner("omega"))
@@ -129,6 +138,11 @@ class Versions(AttributionTest):
                 self.record("sh", "-ec",
                             f"cp a program; ./program 300; {how}; ./program 100; rm a z program")
                 self.assert_two_versions()
+
+    def test_builds_that_differ_only_in_a_name_and_share_a_build_id(self):
+        self.pair("-g0", "-Wl,--build-id=0x0123456789abcdef")
+        self.record("sh", "-ec", "cp a program; ./program 300; mv z program; ./program 100")
+        self.assert_two_versions()
 
     def test_source_is_annotated_after_the_program_is_overwritten(self):
         program = self.put(workload("three_to_one"), "program")

@@ -69,6 +69,13 @@ class MadeUpRuntime(JitTest):
         self.run_runtime("jitdump")
         self.assert_named()
 
+    def test_code_is_not_named_by_a_map_that_was_replaced_or_is_from_before_an_exec(self):
+        for story in ("new-map", "exec"):
+            with self.subTest(story):
+                self.run_runtime(story)
+                first = sum(row.samples for row in self.generated() if row.symbol == "first")
+                self.assertTrue(600 < first <= 300 * 4 * 1.05, first)
+
     def test_code_in_a_memfd(self):
         self.run_runtime("map", "memfd")
         self.assert_named()

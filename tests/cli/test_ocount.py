@@ -105,7 +105,7 @@ class Command(Counting):
         for words, cause in [
                 (["-e", "page-fault"], "did you mean page-faults?"),
                 (["-e", "faults,page-faults"], "given twice"),
-                             (["-e", "faults:3"], "no unit masks"),
+                (["-e", "faults:3"], "no unit masks"),
                 (["-e", "faults,"], "it has no name"), (["-c"], "needs --system-wide"),
                 (["-t"], "needs --process-list"), (["-s", "-p", "1"], "only one of"),
                 (["-b", "--json"], "only one of"), (["-i", "0"], "milliseconds"),

@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 
 from support.harness import NOBODY, needs_root, workload
 from support.recording import RecordingTest, spinner
@@ -84,6 +85,20 @@ class Actions(DaemonTest):
         self.assertNotEqual(self.daemon_pid(), pid)
         self.assertIn("Separate options: library\n", self.opcontrol("--status").stdout)
         self.assertEqual(self.names(), {"alpha"})
+
+    def test_a_start_that_is_refused_leaves_the_former_daemon_sampling(self):
+        self.opcontrol("--start", "--frequency=2000")
+        self.opcontrol("--start", "--source=module", "--off-cpu", status=1)
+        self.assertRegex(self.opcontrol("--status").stdout, "(?s)^Daemon running.*at 2000 Hz")
+
+    def test_an_edited_daemonrc_counts_at_the_next_start_and_is_never_overwritten(self):
+        self.opcontrol("--start")
+        self.opcontrol("--frequency=300")
+        for action, rate in (("--start", 100), ("--shutdown", 200)):
+            time.sleep(0.05)
+            (self.folder / "daemonrc").write_text(f"FREQUENCY={rate}  # mine\n")
+            self.assertIn("daemonrc_new", self.opcontrol(action).stderr)
+            self.assertIn(f"Frequency: {rate}\n", self.opcontrol("--status").stdout)
 
     def test_with_no_daemon(self):
         for action in ("--stop", "--shutdown"):
@@ -193,6 +208,8 @@ CPU buffer size: 4096
         (self.folder / "daemonrc").write_text("IMAGE_FILTER=/$(touch ran)\nMINE=`touch ran`\n")
         self.opcontrol("--callgraph=2")
         self.assertIn("/$(touch ran)", self.opcontrol("--status").stdout)
+        self.opcontrol("--image=/a #b")
+        self.assertIn("Image filter: /a #b\n", self.opcontrol("--status").stdout)
         self.assertIn("MINE=`touch ran`", (self.folder / "daemonrc").read_text())
         self.assertFalse((self.folder / "ran").exists())
 
@@ -208,6 +225,8 @@ CPU buffer size: 4096
                               (["--callgraph=-1"], "--callgraph"), (["--source=x"], "perf"),
                               (["--frequency=many"], "--frequency"), (["--vmlinux=no"], "/no"),
                               (["--buffer-size=9", "--buffer-watershed=9"], "below"),
+                              (["-e", "CPU_CLOCK:1000000:0:0:0"], "nothing"),
+                              (["--image=$HOME/a"], "expanded"),
                               (["--start", "--stop"], "one at a time"), (["start"], "--help"),
                               (["--dump", "--callgraph=1"], "--start"), (["-V"], "--start")):
             with self.subTest(words):

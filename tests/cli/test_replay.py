@@ -89,6 +89,9 @@ class Replay(RecordingTest):
                     self.assertIn(f"offset {good}:", self.replay(stream, status=1).stderr)
                     self.assertEqual(self.samples_by("symbol"), {"spin": 9})
 
+    def test_a_file_that_is_no_stream(self):
+        self.assertIn("no event stream", self.replay(StreamWriter().words(1, 2), status=1).stderr)
+
     def test_a_stream_longer_than_one_read(self):
         self.replay(self.begin(4).record(TRACE_END).words(self.offset("spin"), 0)
                     .record(COOKIE_SWITCH, PROGRAM).samples(300000, self.offset("spin")))

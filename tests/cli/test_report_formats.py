@@ -39,8 +39,7 @@ class Xml(ReportTest):
         usual_session(demo).write(self.data)
         root = self.document("-dg", "event:CPU_CYCLES")
         self.assertEqual([child.tag for child in root],
-                         ["options", "setup", "binary", "symboltable",
-                                                         "detailtable", "bytestable"])
+                         ["options", "setup", "binary", "symboltable", "detailtable", "bytestable"])
         self.assertEqual(root.find("setup/eventsetup").attrib, {
             "id": "0", "eventname": "CPU_CYCLES", "unitmask": "0", "setupcount": "100000"})
         self.assertEqual(counts_of(root.find("binary")), {None: 65})

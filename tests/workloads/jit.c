@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /*
- * Usage: jit map|late-map|jitdump|silent [memfd]. A runtime in small: it runs generated code
- * called "first" for 300 ms, and then other code at the same address, "second", for 100 ms. With a
- * jitdump, "first" moves there half way. A late map is written at exit and has only "first". It
+ * Usage: jit map|new-map|late-map|jitdump|silent|exec [memfd]. A runtime in small: it runs
+ * generated code called "first" for 300 ms, and then other code at the same address, "second", for
+ * 100 ms. With a jitdump, "first" moves there half way. A late map is written at exit and has only
+ * "first". A new map replaces the file for "second". `exec` runs `silent` in place of "second". It
  * prints its pid, and waits for a line.
  */
 #include <fcntl.h>
@@ -46,6 +47,8 @@ static void open_map(void)
 	char path[64];
 
 	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
+	if (map)
+		unlink(path);
 	REQUIRE((map = fopen(path, "a")));
 }
 
@@ -102,14 +105,16 @@ int main(int argc, char **argv)
 
 	REQUIRE(argc > 1 && (memory < 0 || ftruncate(memory, MEMORY_SIZE) == 0));
 
-	char *code = mmap(NULL, MEMORY_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC,
+	// NOLINTNEXTLINE(performance-no-int-to-ptr): the same address before and after an exec.
+	char *code = mmap((void *)0x70000000, MEMORY_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC,
 			  memory < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, memory, 0);
 
 	REQUIRE(code != MAP_FAILED);
 	printf("%d\n", getpid());
 	fflush(stdout);
 	getchar();
-	if (strcmp(argv[1], "map") == 0)
+	if (strcmp(argv[1], "map") == 0 || strcmp(argv[1], "new-map") == 0 ||
+	    strcmp(argv[1], "exec") == 0)
 		open_map();
 	if (strcmp(argv[1], "jitdump") == 0)
 		open_dump();
@@ -126,6 +131,10 @@ int main(int argc, char **argv)
 		announce(code, 1, "first");
 		return 0;
 	}
+	if (strcmp(argv[1], "exec") == 0)
+		execl(argv[0], argv[0], "silent", NULL);
+	if (strcmp(argv[1], "new-map") == 0)
+		open_map();
 	announce(code, 2, "second");
 	run_at(code, 100);
 	return 0;
