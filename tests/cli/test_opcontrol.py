@@ -93,11 +93,14 @@ class Actions(DaemonTest):
 
     def test_an_edited_daemonrc_counts_at_the_next_start_and_is_never_overwritten(self):
         self.opcontrol("--start")
-        self.opcontrol("--frequency=300")
         for action, rate in (("--start", 100), ("--shutdown", 200)):
+            self.opcontrol("--frequency=300")
+            # File times move in ticks.
             time.sleep(0.05)
-            (self.folder / "daemonrc").write_text(f"FREQUENCY={rate}  # mine\n")
-            self.assertIn("daemonrc_new", self.opcontrol(action).stderr)
+            (self.folder / "daemonrc").write_text(
+                f"SESSION_DIR={self.data}\nFREQUENCY={rate}  # mine\n")
+            done = self.run_command("opcontrol", "--config=daemonrc", action)
+            self.assertIn("daemonrc_new", done.stderr)
             self.assertIn(f"Frequency: {rate}\n", self.opcontrol("--status").stdout)
 
     def test_with_no_daemon(self):
