@@ -64,7 +64,8 @@ class RandomRun:
         kind = self.random.choice([*CAUSES, "no-mapping", "unknown-counter"])
         if kind in CAUSES:
             samples = self.random.randrange(1, 2**33)
-            self.out.extended(streams.LOSS, "QII", samples, kind, self.random.choice([1, 2**32 - 1]))
+            counter = self.random.choice([1, 2**32 - 1])
+            self.out.extended(streams.LOSS, "QII", samples, kind, counter)
             self.losses[CAUSES[kind]] += samples
         else:
             unmapped = kind == "no-mapping"
@@ -119,7 +120,8 @@ class Properties(ReportTest):
 
         folded = self.run_command("opexport", session, "--format=folded", "--value=samples",
                                   "event:FIRST", "lib-image:demo,libmix.so").stdout
-        self.assertEqual({stack: int(count) for stack, count in map(str.split, folded.splitlines())},
+        stacks = {stack: int(count) for stack, count in map(str.split, folded.splitlines())}
+        self.assertEqual(stacks,
                          Counter(";".join(["demo", *(frame[1] for frame in sample.frames[::-1])])
                                  for sample in run.samples
                                  if sample.event == "FIRST" and sample.frames[0][1]))

@@ -17,11 +17,11 @@ fails() {
 
 # heavy() has three quarters of the two functions' samples, to within four sigmas.
 check_report() {
-	opreport -l "$@" /steps/three_to_one | tee /tmp/report
+	opreport -l /steps/three_to_one | tee /tmp/report
 	awk '$NF == "heavy" { heavy = $1 } $NF == "light" { light = $1 }
 		END { all = heavy + light
 		      exit !(all >= 500 && (heavy / all - 0.75) ^ 2 < 16 * 0.75 * 0.25 / all) }' /tmp/report
-	opannotate --source "$@" /steps/three_to_one >/tmp/annotated
+	opannotate --source /steps/three_to_one >/tmp/annotated
 	grep -E '^ +[0-9]+ +[0-9.]+ +:.*heavy loop' /tmp/annotated
 }
 
