@@ -168,8 +168,19 @@ static struct op_error *read_until_committed(struct recorder *recorder)
 	return NULL;
 }
 
+static struct op_error *check_still_there(const struct recorder *recorder)
+{
+	if (!session_is_removed(recorder->session))
+		return NULL;
+	return op_error_create(
+		OP_ERROR_NOT_FOUND,
+		"the session in %s was removed while it was recorded, and its samples with it; use a --session-dir that nothing cleans",
+		recorder->directory.path);
+}
+
 struct op_error *recorder_dump(struct recorder *recorder)
 {
+	OP_TRY(check_still_there(recorder));
 	if (recorder->in_run) {
 		OP_TRY(read_source(recorder, READ_EVERYTHING));
 		OP_TRY(tally_cut(&recorder->tally));
@@ -233,10 +244,10 @@ struct op_error *recorder_start(struct recorder *recorder)
 
 struct op_error *recorder_stop(struct recorder *recorder)
 {
-	struct op_error *error = NULL;
+	struct op_error *error = check_still_there(recorder);
 
 	if (recorder->sampling)
-		error = recorder->source->ops->stop(recorder->source);
+		error = op_error_first(error, recorder->source->ops->stop(recorder->source));
 	recorder->sampling = false;
 	return op_error_first(error, recorder_close_session(recorder));
 }
@@ -293,6 +304,17 @@ static struct op_error *follow_wall_clock(struct recorder *recorder)
 	return tally_note(tally, line);
 }
 
+static struct op_error *replace_removed_session(struct recorder *recorder)
+{
+	op_error_destroy(recorder_close_session(recorder));
+	if (recorder->in_run)
+		recorder_abandon_session(recorder);
+	OP_TRY(recorder_reopen_session(recorder));
+	return tally_note(
+		&recorder->tally,
+		"the session was removed while it was recorded; this one holds only what came after");
+}
+
 static void bound_log(struct recorder *recorder)
 {
 	uint64_t most = retention_log_bytes(recorder->settings->limits);
@@ -311,6 +333,9 @@ static struct op_error *do_chores(struct recorder *recorder)
 		return NULL;
 	recorder->last_chores_ns = now_ns;
 	bound_log(recorder);
+	if (recorder->sampling && session_is_removed(recorder->session) &&
+	    !session_dir_is_gone(&recorder->directory))
+		return replace_removed_session(recorder);
 	if (recorder->sampling)
 		return follow_wall_clock(recorder);
 	/* It was stopped on a full disk. */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/commit/session.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "cli/message.h"
@@ -70,6 +71,12 @@ static void close_store(struct session *session)
 	op_close(&session->folder);
 	free(op_steal(session->event_ids));
 	op_string_pool_deinit(&session->notes);
+}
+
+bool session_is_removed(const struct session *session)
+{
+	return session->folder >= 0 && faccessat(session->folder, OP_DATABASE_FILE, F_OK, 0) < 0 &&
+	       errno == ENOENT;
 }
 
 void session_destroy(struct session *session)

@@ -37,4 +37,7 @@ void session_prepare_image(struct session *session, struct image *image);
 /* If this fails for want of room, the counts are kept for the next commit. */
 OP_MUST_CHECK struct op_error *session_commit(struct session *session, const struct slice *slice);
 
+/* Someone has deleted the open database, so what is written to it is lost. */
+bool session_is_removed(const struct session *session);
+
 #endif

@@ -121,6 +121,15 @@ class Actions(DaemonTest):
         self.opcontrol("--stop")
         self.assertEqual(self.names(), {"alpha", "omega"})
 
+    def test_a_session_that_is_removed_is_begun_again(self):
+        self.opcontrol("--start")
+        shutil.rmtree(self.data / "samples/current")
+        self.wait_until((self.data / "samples/current/profile.db").exists, "another session")
+        self.work("omega")
+        self.opcontrol("--stop")
+        self.assertEqual(self.names(), {"omega"})
+        self.assertIn("was removed", self.run_command("opreport").stderr)
+
     def test_save_and_reset(self):
         self.opcontrol("--start")
         self.work("alpha")

@@ -53,6 +53,10 @@ class Operf(RecordingTest):
         self.record("--append", spinner("alpha"))
         self.assertLessEqual({"alpha", "omega"}, set(self.samples_by("symbol")))
 
+    def test_a_command_that_removes_the_session_is_told_of(self):
+        self.assertIn("was removed", self.record("sh", "-c", "sleep 0.5; rm -r oprofile_data",
+                                                 status=125).stderr)
+
     def test_threads_can_be_counted_apart(self):
         self.record("--separate-thread", workload("lives"), "leader-exit",
                     spinner("omega", "-shared"))
