@@ -41,7 +41,7 @@ static struct op_error *advise_on_permission(struct op_error *error, const char 
 		return error;
 	return op_error_advise(
 		error,
-		"the mode of %s keeps you out, so run this with sudo, or have its owner run 'chmod -R a+rX' on it",
+		"the mode of %s keeps you out, so run this with sudo; a system-wide session is also open to the group oprofile, and any other after its owner's 'chmod -R a+rX'",
 		path);
 }
 
@@ -63,25 +63,6 @@ static struct op_error *directory_in_archive(const char *archive, const char *gi
 	else
 		*path = op_text_format("%s%s", archive, OP_SYSTEM_SESSION_DIR);
 	return *path ? NULL : op_error_no_memory();
-}
-
-static struct op_error *choose_directory(const char *given, const char *archive, bool announce,
-					 char **path)
-{
-	/* Both sides of a differential come here. */
-	static bool announced;
-
-	if (archive)
-		return directory_in_archive(archive, given, path);
-	if (given)
-		return op_file_absolute_path(given, path);
-	OP_TRY(op_file_absolute_path(is_directory(OP_LOCAL_SESSION_DIR) ? OP_LOCAL_SESSION_DIR :
-									  OP_SYSTEM_SESSION_DIR,
-				     path));
-	if (announce && !announced)
-		cli_note("using the session directory %s", *path);
-	announced |= announce;
-	return NULL;
 }
 
 static struct op_error *list_sessions(const char *directory, struct pp_list *names)
@@ -111,6 +92,37 @@ static struct op_error *list_sessions(const char *directory, struct pp_list *nam
 			OP_TRY(pp_list_add(names, entry->d_name));
 	}
 	pp_list_sort(names);
+	return NULL;
+}
+
+/* An operf that refused its options leaves a directory with no session in it. */
+static bool holds_no_session(const char *directory)
+{
+	OP_SCOPED(pp_list_deinit) struct pp_list names = { 0 };
+
+	return op_succeeds(list_sessions(directory, &names)) && !names.words.count;
+}
+
+static struct op_error *choose_directory(const char *given, const char *archive, bool announce,
+					 char **path)
+{
+	/* Both sides of a differential come here. */
+	static bool announced;
+
+	if (archive)
+		return directory_in_archive(archive, given, path);
+	if (given)
+		return op_file_absolute_path(given, path);
+
+	bool is_local =
+		is_directory(OP_LOCAL_SESSION_DIR) &&
+		!(holds_no_session(OP_LOCAL_SESSION_DIR) && is_directory(OP_SYSTEM_SESSION_DIR));
+
+	OP_TRY(op_file_absolute_path(is_local ? OP_LOCAL_SESSION_DIR : OP_SYSTEM_SESSION_DIR,
+				     path));
+	if (announce && !announced)
+		cli_note("using the session directory %s", *path);
+	announced |= announce;
 	return NULL;
 }
 

@@ -38,6 +38,15 @@ class Operf(RecordingTest):
                 self.assertFalse((self.folder / "ran").exists())
         self.assertIn("nothing to profile", self.run_command("operf", status=125).stderr)
 
+    @needs_root
+    @needs("unshare")
+    def test_a_refusal_does_not_hide_the_systems_profile(self):
+        self.record("-d", "system", spinner("alpha"))
+        self.record("-e", "NO_SUCH", "true", status=125)
+        done = self.run_command("unshare", "--mount", "sh", "-ec", "mount -t tmpfs none /var/lib; "
+                                "cp -a system /var/lib/oprofile; opreport -l")
+        self.assertIn("alpha", done.stdout)
+
     def test_a_command_that_cannot_run_costs_no_earlier_profile(self):
         self.record(spinner("alpha"))
         (self.folder / "text").touch()
