@@ -27,6 +27,7 @@ include libop/image/Makefile.inc
 include cli/Makefile.inc
 include daemon/Makefile.inc
 include pp/reports.inc
+include pp/html/Makefile.inc
 include pp/opexport.inc
 include libop/unwind/Makefile.inc
 include daemon/ocount.inc

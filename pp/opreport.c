@@ -5,6 +5,7 @@
 #include "cli/message.h"
 #include "libop/base/clock.h"
 #include "pp/gate.h"
+#include "pp/html/html.h"
 #include "pp/live.h"
 #include "pp/model/labels.h"
 #include "pp/model/noise.h"
@@ -35,6 +36,9 @@ enum option {
 	LIVE,
 	CONFIDENCE,
 	FAIL_ON_REGRESSION,
+	HTML,
+	SEARCH_DIRS,
+	NO_CODE,
 	OPTIONS,
 };
 
@@ -66,6 +70,12 @@ static const struct poptOption options[] = {
 	{ "output-file", 'o', POPT_ARG_STRING, NULL, OUTPUT_FILE, "write to a file", "FILE" },
 	{ "xml", 'X', POPT_ARG_NONE, NULL, XML, "write XML", NULL },
 	{ "json", 0, POPT_ARG_NONE, NULL, JSON, "write JSON", NULL },
+	{ "html", 0, POPT_ARG_NONE, NULL, HTML,
+	  "write a page with a flame graph, code and a time line", NULL },
+	{ "search-dirs", 0, POPT_ARG_STRING, NULL, SEARCH_DIRS,
+	  "also look for the page's sources here", "DIRS" },
+	{ "no-code", 0, POPT_ARG_NONE, NULL, NO_CODE, "leave source and assembly out of the page",
+	  NULL },
 	PP_INCLUDE_OPTIONS(pp_view_options, "What to show:"),
 	PP_INCLUDE_OPTIONS(pp_session_options, "Where to look:"),
 	PP_INCLUDE_OPTIONS(pp_fleet_options, "Many machines:"),
@@ -80,6 +90,7 @@ struct opreport {
 	bool inverts_tree;
 	double most_growth;
 	enum pp_verdict verdict;
+	struct pp_sources sources;
 	struct pp_model *models[PP_SIDES];
 	struct pp_report *reports[PP_SIDES];
 	struct pp_paths *paths[PP_SIDES];
@@ -92,6 +103,7 @@ static void opreport_deinit(struct opreport *tool)
 		pp_report_destroy(tool->reports[i]);
 		pp_model_destroy(tool->models[i]);
 	}
+	pp_sources_deinit(&tool->sources);
 	pp_command_deinit(&tool->command);
 }
 
@@ -144,6 +156,8 @@ static struct op_error *handle_option(void *state, int option, const char *value
 					&seconds));
 		tool->command.query.last_ns = (int64_t)seconds * OP_NS_PER_SECOND;
 		return NULL;
+	case SEARCH_DIRS:
+		return pp_list_split(&tool->sources.search_dirs, value);
 	case FAIL_ON_REGRESSION:
 		return pp_gate_parse(value, &tool->most_growth);
 	default:
@@ -159,6 +173,8 @@ static struct op_error *check_conflicts(const bool *given)
 		{ XML, JSON, ACCUMULATED, GLOBAL_PERCENT, INLINE, TREE, CONFIDENCE },
 		{ TREE, CALL_GRAPH, DETAILS, ACCUMULATED, GLOBAL_PERCENT },
 		{ FAIL_ON_REGRESSION, CALL_GRAPH, TREE },
+		{ HTML, XML, JSON, LIVE, TREE, DETAILS, ACCUMULATED, GLOBAL_PERCENT, SORT,
+		  REVERSE_SORT },
 		{ LIVE, CALL_GRAPH, DETAILS, TREE, XML, JSON, DEBUG_INFO, INLINE },
 	};
 	const char *names[OPTIONS] = { NULL };
@@ -186,6 +202,12 @@ static struct op_error *check_options(const struct opreport *tool)
 	const struct pp_rule rules[] = {
 		{ given[FAIL_ON_REGRESSION] && !differential,
 		  "--fail-on-regression needs a differential, such as '{ session:old } { session:new }'" },
+		{ given[HTML] && !given[OUTPUT_FILE] && isatty(STDOUT_FILENO),
+		  "--html writes a page; name its file with -o" },
+		{ given[HTML] && tool->command.has_threshold,
+		  "--html does not go with --threshold" },
+		{ !given[HTML] && given[SEARCH_DIRS], "--search-dirs needs --html" },
+		{ !given[HTML] && given[NO_CODE], "--no-code needs --html" },
 		{ given[LIVE] && differential, "--live does not go with a differential" },
 		{ given[LIVE] && tool->command.specs.current.terms[PP_TAG_TIME].values.count,
 		  "--live does not go with time:; its own value is how many seconds it shows" },
@@ -217,14 +239,14 @@ static void settle_options(struct opreport *tool)
 	struct pp_query *query = &tool->command.query;
 
 	query->depth = PP_DEPTH_SYMBOLS;
-	if (given[CALL_GRAPH]) {
+	if (given[TREE] || given[HTML]) {
+		tool->grouping = PP_BY_SYMBOL;
+		query->depth = PP_DEPTH_STACKS;
+	} else if (given[CALL_GRAPH]) {
 		tool->grouping = PP_BY_CALL;
 		query->depth = PP_DEPTH_STACKS;
 	} else if (given[DETAILS]) {
 		tool->grouping = PP_BY_ADDRESS;
-	} else if (given[TREE]) {
-		tool->grouping = PP_BY_SYMBOL;
-		query->depth = PP_DEPTH_STACKS;
 	} else if (given[SYMBOLS] || given[XML] || given[LIVE] || given[FAIL_ON_REGRESSION]) {
 		tool->grouping = PP_BY_SYMBOL;
 	} else {
@@ -232,11 +254,11 @@ static void settle_options(struct opreport *tool)
 		query->depth = PP_DEPTH_IMAGES;
 	}
 	query->inlined = given[INLINE];
-	query->timeline = given[CONFIDENCE] || given[FAIL_ON_REGRESSION];
+	query->timeline = given[HTML] || given[CONFIDENCE] || given[FAIL_ON_REGRESSION];
 	if (given[TREE] && !tool->command.has_threshold)
 		tool->command.threshold = TREE_THRESHOLD;
 	/* A screen has no room for a column a thread. */
-	if (given[LIVE])
+	if (given[LIVE] || given[HTML])
 		query->merge |= PP_MERGE_CPU | PP_MERGE_TGID;
 	/* Eclipse logs whatever is on stderr as an error. */
 	query->quiet = query->threads_in_samples = given[XML];
@@ -268,7 +290,9 @@ static struct op_error *build_side(struct opreport *tool, size_t side, struct pp
 		pp_noise_explain(tool->models[side]);
 	OP_TRY(pp_report_create(tool->models[side], tool->grouping, tool->given[GLOBAL_PERCENT],
 				&tool->reports[side]));
-	return tool->given[TREE] ? pp_paths_create(tool->reports[side], &tool->paths[side]) : NULL;
+	return tool->given[TREE] || tool->given[HTML] ?
+		       pp_paths_create(tool->reports[side], &tool->paths[side]) :
+		       NULL;
 }
 
 static struct op_error *compare_with_old(struct opreport *tool)
@@ -346,6 +370,11 @@ static struct op_error *show(struct opreport *tool)
 	const struct pp_code *code = NULL;
 	struct pp_style style = style_of(given);
 
+	tool->sources.search = &tool->command.query.search;
+	if (given[HTML])
+		return pp_page_write(&(struct pp_page){ &tool->command, report,
+							tool->paths[PP_CURRENT],
+							given[NO_CODE] ? NULL : &tool->sources });
 	if (given[XML] && given[DETAILS])
 		OP_TRY(pp_code_load(report, &(struct pp_code_request){ .bytes = true }, &code));
 	OP_TRY(pp_output_begin(&tool->command.output, &style.coloured));

@@ -15,6 +15,8 @@ pp_libpp_la_SOURCES = \
 	pp/export/archive.h \
 	pp/export/gmon.c \
 	pp/export/gmon.h \
+	pp/export/gzip.c \
+	pp/export/gzip.h \
 	pp/images/details.c \
 	pp/images/details.h \
 	pp/images/inlined.c \
@@ -75,7 +77,7 @@ pp_libpp_la_SOURCES = \
 	pp/view/symbols.c \
 	pp/view/views.h
 pp_libpp_la_LIBADD = cli/libcli.la libop/libstore.la libop/libevents.la \
-	libop/libimage.la -lm
+	libop/libimage.la $(COMPRESSION_LIBS) -lm
 
 bin_PROGRAMS += pp/opannotate pp/oparchive pp/opgprof pp/opimport pp/opreport
 dist_man_MANS += docs/man/opannotate.1 docs/man/oparchive.1 docs/man/opgprof.1 \
@@ -84,7 +86,7 @@ pp_opannotate_LDADD = pp/libpp.la
 pp_oparchive_LDADD = pp/libpp.la
 pp_opgprof_LDADD = pp/libpp.la
 pp_opimport_LDADD = pp/libpp.la
-pp_opreport_LDADD = pp/libpp.la $(XML_LIBS)
+pp_opreport_LDADD = pp/libhtml.la pp/libpp.la $(XML_LIBS)
 pp_opreport_SOURCES = \
 	pp/gate.c \
 	pp/gate.h \

@@ -214,7 +214,7 @@ static struct op_error *split_lines(struct pp_source *source)
 	return NULL;
 }
 
-static void warn_if_changed(const struct pp_source *source)
+static bool warn_if_changed(const struct pp_source *source)
 {
 	const struct pp_source_file *file = source->file;
 	const struct op_stored_image *image = file->image->stored;
@@ -230,6 +230,9 @@ static void warn_if_changed(const struct pp_source *source)
 		 op_timespec_ns(source->status.st_mtim) - slack_ns > image->mtime_ns)
 		cli_warn("%s is newer than %s, so samples may stand on the wrong lines",
 			 source->found, image->path);
+	else
+		return false;
+	return true;
 }
 
 struct op_error *pp_source_read(const struct pp_sources *sources, struct pp_source *source)
@@ -243,11 +246,13 @@ struct op_error *pp_source_read(const struct pp_sources *sources, struct pp_sour
 	OP_TRY(list_places(sources, source->file, &places));
 	OP_TRY(choose_place(sources, &places, source, &refusal));
 	if (!source->found) {
-		cli_warn("cannot find the source %s%s%s%s; name its directory with --search-dirs",
-			 source->file->path, refusal ? " (" : "", refusal ? refusal->message : "",
-			 refusal ? ")" : "");
+		if (!sources->quiet)
+			cli_warn(
+				"cannot find the source %s%s%s%s; name its directory with --search-dirs",
+				source->file->path, refusal ? " (" : "",
+				refusal ? refusal->message : "", refusal ? ")" : "");
 		return NULL;
 	}
-	warn_if_changed(source);
+	source->changed = warn_if_changed(source);
 	return split_lines(source);
 }

@@ -23,6 +23,8 @@ struct pp_source {
 	struct op_buffer content;
 	OP_VECTOR(struct pp_source_line) lines;
 	bool sought;
+	/* It is not what was compiled, or may not be. */
+	bool changed;
 };
 
 /* All zeros is none. The lists and `search` are the caller's to fill. */
@@ -32,6 +34,8 @@ struct pp_sources {
 	struct pp_list include_files;
 	struct pp_list exclude_files;
 	const struct pp_search *search;
+	/* Leaves it to the caller to name missing sources. */
+	bool quiet;
 	struct op_string_pool paths;
 	OP_VECTOR(struct pp_source *) all;
 };

@@ -19,7 +19,7 @@ struct items {
 struct batch {
 	const struct item *items;
 	size_t count;
-	struct pp_report *report;
+	struct pp_model *model;
 	const struct pp_code_request *request;
 	struct pp_code *code;
 };
@@ -47,37 +47,45 @@ static int compare_items(const void *left, const void *right)
 					OP_COMPARE((uintptr_t)a->place, (uintptr_t)b->place);
 }
 
-static struct op_error *add_item(struct items *items, const struct pp_row *row)
+static struct op_error *add_item(struct items *items, struct pp_symbol *symbol,
+				 struct pp_place *place)
 {
-	if (!row->symbol || ((row->symbol->unknown || row->symbol->inlined) && !row->place) ||
-	    !pp_image_has_file(row->image->stored))
+	/* Where inlined calls are frames, a place has the position of its own frame already. */
+	if (place && place->position.file)
 		return NULL;
-	return op_vector_push(&items->all, (struct item){ row->symbol, row->place });
+	if (!symbol || ((symbol->unknown || symbol->inlined) && !place) ||
+	    !pp_image_has_file(symbol->image->stored))
+		return NULL;
+	return op_vector_push(&items->all, (struct item){ symbol, place });
 }
 
 static struct op_error *collect(const struct pp_report *report, bool nested, struct items *items)
 {
-	size_t kept = 0;
-
 	op_vector_for_each(row, &report->rows.all) {
-		OP_TRY(add_item(items, *row));
+		OP_TRY(add_item(items, (*row)->symbol, (*row)->place));
 		for (size_t role = 0; nested && role < PP_ROLES; role++) {
 			op_vector_for_each(part, &(*row)->below[role].all)
-				OP_TRY(add_item(items, *part));
+				OP_TRY(add_item(items, (*part)->symbol, (*part)->place));
 		}
 	}
+	return NULL;
+}
+
+static void sort_distinct(struct items *items)
+{
+	size_t kept = 0;
+
 	op_vector_sort(&items->all, compare_items);
 	op_vector_for_each(item, &items->all) {
 		if (!kept || compare_items(item, &items->all.items[kept - 1]))
 			items->all.items[kept++] = *item;
 	}
 	items->all.count = kept;
-	return NULL;
 }
 
 static struct op_error *run_batch(const struct batch *batch, pp_image_job *job, answer_taker *take)
 {
-	struct pp_model *model = batch->report->model;
+	struct pp_model *model = batch->model;
 	const struct pp_image *image = batch->items->symbol->image;
 	OP_SCOPED(pp_answer_deinit) struct pp_answer answer = { 0 };
 	OP_SCOPED(pp_position_reader_deinit)
@@ -88,15 +96,13 @@ static struct op_error *run_batch(const struct batch *batch, pp_image_job *job, 
 	return pp_ask_image(model->query, image, job, batch, &answer) ? take(batch, &reader) : NULL;
 }
 
-static struct op_error *run_batches(struct batch batch, bool nested, pp_image_job *job,
+static struct op_error *run_batches(struct batch batch, struct items *items, pp_image_job *job,
 				    answer_taker *take)
 {
-	OP_SCOPED(op_vector_deinit) struct items items = { 0 };
-
-	OP_TRY(collect(batch.report, nested, &items));
-	for (size_t first = 0; first < items.all.count; first += batch.count) {
-		batch.items = &items.all.items[first];
-		for (batch.count = 1; first + batch.count < items.all.count; batch.count++) {
+	sort_distinct(items);
+	for (size_t first = 0; first < items->all.count; first += batch.count) {
+		batch.items = &items->all.items[first];
+		for (batch.count = 1; first + batch.count < items->all.count; batch.count++) {
 			if (batch.items[batch.count].symbol->image != batch.items->symbol->image)
 				break;
 		}
@@ -128,7 +134,22 @@ static struct op_error *take_lines(const struct batch *batch, struct pp_position
 
 struct op_error *pp_lines_resolve(struct pp_report *report)
 {
-	return run_batches((struct batch){ .report = report }, true, find_lines, take_lines);
+	OP_SCOPED(op_vector_deinit) struct items items = { 0 };
+
+	OP_TRY(collect(report, true, &items));
+	return run_batches((struct batch){ .model = report->model }, &items, find_lines,
+			   take_lines);
+}
+
+struct op_error *pp_lines_resolve_all(struct pp_model *model)
+{
+	OP_SCOPED(op_vector_deinit) struct items items = { 0 };
+
+	op_vector_for_each(symbol, &model->symbols)
+		OP_TRY(add_item(&items, *symbol, NULL));
+	op_vector_for_each(place, &model->places)
+		OP_TRY(add_item(&items, (*place)->symbol, *place));
+	return run_batches((struct batch){ .model = model }, &items, find_lines, take_lines);
 }
 
 static struct op_error *find_bytes(struct op_image *image, const void *request,
@@ -169,7 +190,7 @@ static struct op_error *disassemble(struct op_image *image, const void *request,
 				    struct op_buffer *answer)
 {
 	const struct batch *batch = request;
-	struct op_listing_options options = { batch->report->model->query->demangling,
+	struct op_listing_options options = { batch->model->query->demangling,
 					      batch->request->objdump_words };
 	OP_SCOPED(op_listing_deinit) struct op_listing listing = { 0 };
 	OP_SCOPED(pp_position_writer_deinit)
@@ -248,20 +269,41 @@ static struct op_error *take_listings(const struct batch *batch, struct pp_posit
 	return NULL;
 }
 
-struct op_error *pp_code_load(struct pp_report *report, const struct pp_code_request *request,
-			      const struct pp_code **code)
+static struct op_error *load_code(struct pp_model *model, struct items *items,
+				  const struct pp_code_request *request,
+				  const struct pp_code **code)
 {
 	struct batch batch = {
-		.report = report,
+		.model = model,
 		.request = request,
-		.code = op_arena_allocate(&report->arena,
-					  report->model->symbols.count * sizeof(struct pp_code)),
+		.code = op_arena_allocate(&model->arena,
+					  model->symbols.count * sizeof(struct pp_code)),
 	};
 
 	if (!batch.code)
 		return op_error_no_memory();
-	OP_TRY(request->bytes ? run_batches(batch, false, find_bytes, take_bytes) :
-				run_batches(batch, false, disassemble, take_listings));
+	OP_TRY(request->bytes ? run_batches(batch, items, find_bytes, take_bytes) :
+				run_batches(batch, items, disassemble, take_listings));
 	*code = batch.code;
 	return NULL;
+}
+
+struct op_error *pp_code_load(struct pp_report *report, const struct pp_code_request *request,
+			      const struct pp_code **code)
+{
+	OP_SCOPED(op_vector_deinit) struct items items = { 0 };
+
+	OP_TRY(collect(report, false, &items));
+	return load_code(report->model, &items, request, code);
+}
+
+struct op_error *pp_code_load_symbols(struct pp_model *model, struct pp_symbol *const *symbols,
+				      size_t count, const struct pp_code_request *request,
+				      const struct pp_code **code)
+{
+	OP_SCOPED(op_vector_deinit) struct items items = { 0 };
+
+	for (size_t i = 0; i < count; i++)
+		OP_TRY(add_item(&items, symbols[i], NULL));
+	return load_code(model, &items, request, code);
 }

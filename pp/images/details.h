@@ -11,6 +11,9 @@
 /* Fills in `position` for the symbols and places of all rows that are not hidden. */
 OP_MUST_CHECK struct op_error *pp_lines_resolve(struct pp_report *report);
 
+/* The same for all that the model has. */
+OP_MUST_CHECK struct op_error *pp_lines_resolve_all(struct pp_model *model);
+
 struct pp_instruction {
 	uint64_t offset;
 	uint64_t address;
@@ -38,9 +41,13 @@ struct pp_code_request {
 	const char *const *objdump_words;
 };
 
-/* Gives the code of the rows' symbols, by symbol id. It lives as long as the report. */
+/* Gives the code of the rows' symbols, by symbol id. It lives as long as the model. */
 OP_MUST_CHECK struct op_error *pp_code_load(struct pp_report *report,
 					    const struct pp_code_request *request,
 					    const struct pp_code **code);
+OP_MUST_CHECK struct op_error *pp_code_load_symbols(struct pp_model *model,
+						    struct pp_symbol *const *symbols, size_t count,
+						    const struct pp_code_request *request,
+						    const struct pp_code **code);
 
 #endif

@@ -120,6 +120,7 @@ static struct op_error *add_count(struct pp_import *import, const struct pp_sele
 	OP_TRY(pp_import_image(import, sample.context->application, &program));
 	OP_TRY(pp_import_stack(import, count, &sample.stack));
 	sample.program = program;
+	program->is_program = true;
 	if (count->samples)
 		return op_vector_push(&model->samples, sample);
 	sample.tally.samples = count->weight / OP_MAX(model->events.items[event]->stored->count, 1);

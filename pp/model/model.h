@@ -116,6 +116,8 @@ struct pp_image {
 	const char *short_name;
 	/* Another build of its path was sampled too. */
 	bool one_of_several;
+	/* Some sample's `program`. */
+	bool is_program;
 	/* Those that the selected samples touch. */
 	OP_VECTOR(struct pp_symbol *) symbols;
 };

@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* pp/html/noise.js makes the same intervals for a range that is chosen on the page. */
+/* pp/html/page/noise.js makes the same intervals for a range that is chosen on the page. */
 #include "pp/model/noise.h"
 
 #include <math.h>
 
 #include "cli/message.h"
 
-#define CHANCE 0.05
 /* Fewer batches tell nothing of how one follows another. */
 #define LEAST_FOR_CORRELATION 4
 #define MOST_CORRELATION 0.8
@@ -134,7 +133,7 @@ struct pp_interval pp_share_interval(const struct pp_model *model, const struct 
 	add_noise(&noise, spread, share);
 
 	/* Wilson's interval, for as many independent samples as would have this variance. */
-	double limit = limit_for(noise, CHANCE);
+	double limit = limit_for(noise, PP_CHANCE);
 	double independent =
 		share > 0 && share < 1 ? share * (1 - share) / noise.variance : spread.samples;
 	double pull = limit * limit / independent;
@@ -201,7 +200,7 @@ bool pp_row_difference(const struct pp_report *report, const struct pp_row *row,
 	/* One sample more of each kind keeps a share of 0 or 100% from seeming exact. */
 	double pooled = (was.share * was.samples + is.share * is.samples + 1) /
 			(was.samples + is.samples + 2);
-	double chance = CHANCE / (double)OP_MAX(report->comparisons, 1);
+	double chance = PP_CHANCE / (double)OP_MAX(report->comparisons, 1);
 
 	add_noise(&noise, was, pooled);
 	add_noise(&noise, is, pooled);

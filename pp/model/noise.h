@@ -5,6 +5,8 @@
 
 #include "pp/model/report.h"
 
+/* Of an interval that misses, and of any false alarm in one report. */
+#define PP_CHANCE 0.05
 /* From here on Student's distribution is taken for the normal one. */
 #define PP_NORMAL_FREEDOM 128
 

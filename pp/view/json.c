@@ -14,6 +14,7 @@
 
 struct json {
 	const struct pp_report *report;
+	FILE *out;
 	bool confidence;
 	struct op_buffer quoted;
 	/* Nothing stands in the open object or array yet. */
@@ -30,22 +31,22 @@ static void json_deinit(struct json *json)
 static void begin_value(struct json *json, const char *key)
 {
 	if (!json->empty)
-		fputs(key ? ", " : ",\n", stdout);
+		fputs(key ? ", " : ",\n", json->out);
 	json->empty = false;
 	if (key)
-		printf("\"%s\": ", key);
+		fprintf(json->out, "\"%s\": ", key);
 }
 
 static void open_with(struct json *json, const char *key, char bracket)
 {
 	begin_value(json, key);
-	putchar(bracket);
+	fputc(bracket, json->out);
 	json->empty = true;
 }
 
 static void close_with(struct json *json, char bracket)
 {
-	putchar(bracket);
+	fputc(bracket, json->out);
 	json->empty = false;
 }
 
@@ -55,7 +56,7 @@ static void put_text(struct json *json, const char *key, const char *text)
 	op_buffer_truncate(&json->quoted, 0);
 	cli_quote_json(&json->quoted, text);
 	json->failed |= json->quoted.failed;
-	fputs(op_buffer_text(&json->quoted), stdout);
+	fputs(op_buffer_text(&json->quoted), json->out);
 }
 
 OP_PRINTF(3, 4) static void put(struct json *json, const char *key, const char *format, ...)
@@ -64,7 +65,7 @@ OP_PRINTF(3, 4) static void put(struct json *json, const char *key, const char *
 
 	begin_value(json, key);
 	va_start(arguments, format);
-	vprintf(format, arguments);
+	vfprintf(json->out, format, arguments);
 	va_end(arguments);
 }
 
@@ -91,6 +92,7 @@ static void put_run(struct json *json, const struct op_run *run)
 	put_text(json, "cpu_name", run->cpu_name);
 	put_text(json, "source", run->source);
 	put_text(json, "target", run->target);
+	put_text(json, "notes", run->notes);
 	put(json, "start_ns", "%" PRId64, run->wall_start_ns);
 	put(json, "duration_ns", "%" PRId64, run->duration_ns);
 	put_flag(json, "finished", run->finished);
@@ -270,7 +272,9 @@ struct op_error *pp_view_json(const struct pp_report *report, const struct pp_st
 		[PP_BY_CALLEE_TREE] = "tree", [PP_BY_CALLER_TREE] = "caller-tree"
 	};
 	OP_SCOPED(json_deinit)
-	struct json json = { .report = report, .confidence = style->confidence, .empty = true };
+	struct json json = {
+		.report = report, .out = stdout, .confidence = style->confidence, .empty = true
+	};
 
 	open_with(&json, NULL, '{');
 	put_text(&json, "format", "opscope-report");
@@ -295,4 +299,22 @@ struct op_error *pp_view_json(const struct pp_report *report, const struct pp_st
 	}
 	puts("]}");
 	return json.failed ? op_error_no_memory() : NULL;
+}
+
+struct op_error *pp_json_describe_model(const struct pp_model *model, struct op_buffer *text)
+{
+	OP_AUTO_FREE char *written = NULL;
+	size_t size = 0;
+	OP_SCOPED(json_deinit)
+	struct json json = { .out = open_memstream(&written, &size), .empty = true };
+
+	if (!json.out)
+		return op_error_no_memory();
+	open_with(&json, NULL, '{');
+	put_profile(&json, model);
+	close_with(&json, '}');
+	if (fclose(json.out) != 0 || json.failed)
+		return op_error_no_memory();
+	op_buffer_append(text, written, size);
+	return NULL;
 }

@@ -37,4 +37,8 @@ OP_MUST_CHECK struct op_error *pp_view_xml(const struct pp_report *report,
 OP_MUST_CHECK struct op_error *pp_view_json(const struct pp_report *report,
 					    const struct pp_style *style);
 
+/* Appends an object with the `sessions` and `columns` of that JSON. */
+OP_MUST_CHECK struct op_error *pp_json_describe_model(const struct pp_model *model,
+						      struct op_buffer *text);
+
 #endif

@@ -4,7 +4,7 @@
 # They run at the top of the source tree, and BUILD names a configured build.
 
 # shellcheck disable=SC2034
-LINTERS=(format shell python types manual tidy)
+LINTERS=(format shell python types script manual tidy)
 
 all_sources() {
 	if [[ -e .git ]] && git rev-parse 2>/dev/null; then
@@ -49,6 +49,12 @@ lint_types() {
 	of_kind '\.py$' python3 "$@" | sed '/^tests\//d' |
 		MYPYPATH=scripts/lib for_each_batch --max-args=1000 mypy --strict \
 			--cache-dir="$BUILD/mypy" --config-file= --no-error-summary
+}
+
+# A Node.js that is not Debian's own does not look where Debian keeps eslint's modules.
+lint_script() {
+	of_kind '\.js$' '' "$@" | NODE_PATH=/usr/share/nodejs for_each_batch eslint --format=unix \
+		--max-warnings=0
 }
 
 lint_manual() {

@@ -9,7 +9,7 @@ BUILD_PACKAGES=(
 	libcurl4-openssl-dev
 )
 
-LINT_PACKAGES=(clang-format clang-tidy shellcheck flake8 mypy groff-base)
+LINT_PACKAGES=(clang-format clang-tidy shellcheck flake8 mypy groff-base eslint)
 
 TEST_PACKAGES=(
 	python3 libcmocka-dev nodejs
@@ -18,6 +18,7 @@ TEST_PACKAGES=(
 	gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
 	gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-powerpc64le-linux-gnu libc6-dev-ppc64el-cross
 	g++ lld llvm dwz debuginfod xz-utils libc6-dbg clickhouse-server openssl
+	chromium
 )
 
 # Only for scripts/check --slow.

@@ -2,9 +2,10 @@
 """Intervals, differentials beyond the noise, and the gate."""
 import json
 import re
+from collections import Counter
 from random import Random
 
-from support.harness import slow
+from support.harness import slow, workload
 from support.sessions import Image, ReportTest, Session
 from support.simulation import APP, Process, binomial, coverage, session_of
 
@@ -136,3 +137,26 @@ class Changes(ReportTest):
             self.assertIn("percentage points", self.gate(points, 1).stderr)
         self.assertIn("needs a differential", self.refusal("opreport", "--fail-on-regression=1"))
         self.assertIn("no profile", self.gate(1, 1, "--session-dir=.").stderr)
+
+
+class Recordings(ReportTest):
+    def record(self, name, percent):
+        """10,000 samples."""
+        self.run_command("operf", f"--session-dir={self.folder / name}", "--frequency=10000",
+                         workload("growing"), percent, 1000, timeout=600)
+        return "{", f"session:{self.folder / name}", "}"
+
+    @slow
+    def test_false_alarms_are_rare_and_growth_is_caught(self):
+        seen = Counter()
+        for pair in range(20):
+            old, same, grown = (self.record(f"{pair}-{name}", percent) for name, percent in
+                                (("old", 20), ("same", 20), ("grown", 26)))
+            calm, alarm = (self.run_command("opreport", "--json", "--fail-on-regression=3", *old,
+                                            *new, status=None) for new in (same, grown))
+            seen[f"the same program exits {calm.returncode}"] += 1
+            seen["false alarms"] += '"significant": true' in calm.stdout
+            seen["caught"] += alarm.returncode == 2 and "regression: suspect " in alarm.stderr
+        print(dict(seen))
+        self.assertLessEqual(seen["false alarms"], 1)
+        self.assertGreaterEqual(seen["caught"], 19)

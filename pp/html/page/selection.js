@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/* global shareInterval */
+/* exported Selected */
+
+// One side's samples of one event, in the periods from `from` up to `to`.
+class Selected {
+	constructor(profile, side, columnIndex, [from, to]) {
+		Object.assign(this, { profile, side, from, to, column: side.about.columns[columnIndex] });
+		this.isWhole = to - from === side.periods.length;
+		this.sumNodes();
+		this.sumFunctions();
+		this.all = this.tally([0, profile.tree.size]);
+		this.wholeBatches = this.batch(this.all.periods);
+	}
+
+	sumNodes() {
+		const { first, period, weight } = this.column.records;
+		const { from, to } = this;
+		const before = this.before = new Float64Array(first.length);
+		for (let node = 1, record = 0, sum = 0; node < first.length; node++) {
+			for (; record < first[node]; record++)
+				sum += period[record] >= from && period[record] < to ? weight[record] : 0;
+			before[node] = sum;
+		}
+		this.weight = before[first.length - 1];
+	}
+
+	sumFunctions() {
+		const { tree, functions } = this.profile;
+		const before = this.before;
+		const covered = new Int32Array(functions.length);
+		const self = this.self = new Float64Array(functions.length);
+		const total = this.total = new Float64Array(functions.length);
+		for (let node = 1; node < tree.size; node++) {
+			const id = tree.function[node];
+			self[id] += before[node + 1] - before[node];
+			if (node >= covered[id]) {
+				covered[id] = tree.end[node];
+				total[id] += before[covered[id]] - before[node];
+			}
+		}
+	}
+
+	share(weight) {
+		return this.weight ? weight / this.weight : 0;
+	}
+
+	weightOf(spans) {
+		let weight = 0;
+		for (let i = 0; i < spans.length; i += 2)
+			weight += this.before[spans[i + 1]] - this.before[spans[i]];
+		return weight;
+	}
+
+	// `periods` has the weight of every period, also of those outside the range.
+	tally(spans) {
+		const { first, period, samples, weight } = this.column.records;
+		const { from, to } = this;
+		const periods = new Float64Array(this.side.periods.length);
+		let count = 0;
+		for (let i = 0; i < spans.length; i += 2) {
+			for (let record = first[spans[i]], end = first[spans[i + 1]]; record < end; record++) {
+				periods[period[record]] += weight[record];
+				count += period[record] >= from && period[record] < to ? samples[record] : 0;
+			}
+		}
+		return { periods, samples: count, weight: this.weightOf(spans) };
+	}
+
+	get sessionCount() {
+		if (this.isWhole)
+			return this.side.about.sessions.length;
+		return this.side.periods[this.to - 1].session - this.side.periods[this.from].session + 1;
+	}
+
+	batch(weights) {
+		const { periods } = this.side;
+		const bySession = this.sessionCount > 1;
+		const firstSession = this.isWhole ? 0 : periods[this.from].session;
+		const parts = bySession ? this.sessionCount : this.to - this.from;
+		const batches = new Array(Math.min(parts, this.profile.mostBatches)).fill(0);
+		for (let i = this.from; i < this.to; i++) {
+			const part = bySession ? periods[i].session - firstSession : i - this.from;
+			batches[Math.floor(part * batches.length / parts)] += weights[i];
+		}
+		return batches;
+	}
+
+	// A tally, with its share and the two ends of its interval.
+	measure(spans) {
+		const tally = this.tally(spans);
+		const share = this.share(tally.weight);
+		const residuals = this.batch(tally.periods)
+			.map((weight, i) => (weight - share * this.wholeBatches[i]) / this.weight)
+			.filter((_, i) => this.wholeBatches[i] > 0);
+		const ends = shareInterval(share, this.all.samples, residuals, this.sessionCount === 1,
+			this.profile.limits);
+		return { ...tally, share, ...ends };
+	}
+}

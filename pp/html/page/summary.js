@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+// What was recorded: in short above the graphs, and in full under Help.
+/* global byId, make, whole, percent, duration, amount */
+/* exported showSummary */
+
+const sum = (items, pick) => items.reduce((total, item) => total + pick(item), 0);
+const distinct = texts => [...new Set(texts.filter(Boolean))];
+const runsOf = about => about.sessions.flatMap(session => session.runs);
+const lossesOf = about =>
+	about.sessions.flatMap(session => session.losses).filter(loss => loss.cause !== "filtered");
+const notesOf = about => distinct(runsOf(about).flatMap(run => run.notes.split("\n")));
+
+function someOf(texts) {
+	const all = distinct(texts);
+	return all.length > 2 ? `${all[0]} and ${all.length - 1} more` : all.join("; ") || "unknown";
+}
+
+function describeEvent({ event, frequency, count, waiting, kernel, user }) {
+	if (waiting)
+		return event;
+	const rate = frequency ? `at ${whole(frequency)} Hz` : `every ${whole(count)}`;
+	return `${event} ${rate}${kernel === user ? "" : `, ${user ? "user" : "kernel"} only`}`;
+}
+
+function describeLosses(about) {
+	const lost = sum(lossesOf(about), loss => loss.samples);
+	const kept = sum(about.columns, column => column.samples);
+	return lost ? `${whole(lost)} (${percent(lost / (lost + kept))})` : "none";
+}
+
+function describeStacks({ stacks, complete_stacks: complete }) {
+	return stacks ? `${(Math.floor(1000 * complete / stacks) / 10).toFixed(1)}%` :
+		"not recorded; use operf -g";
+}
+
+function describeStart({ periods }) {
+	const start = periods[0].origin + periods[0].start;
+	return periods[0].origin ? new Date(1000 * start).toLocaleString("en",
+		{ dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" }) : "unknown";
+}
+
+function showParticulars(profile) {
+	const entries = [["Made by", `${profile.version}: ${profile.command}`]];
+	for (const { about } of [...profile.sides].reverse()) {
+		entries.push(
+			...about.sessions.map(session => ["Session", session.folder]),
+			...distinct(runsOf(about).map(run => run.target)).map(target => ["Target", target]),
+			["Source", someOf(runsOf(about).map(run => run.source))],
+			...about.columns.map(
+				column => ["Event", `${describeEvent(column)}, precision ${column.precision}`]),
+			...lossesOf(about).map(loss => ["Lost", `${whole(loss.samples)}: ${loss.explanation}`]),
+			...notesOf(about).map(note => ["Note", note]));
+	}
+	byId("particulars").replaceChildren(
+		...entries.flatMap(([name, text]) => [make("dt", {}, name), make("dd", {}, text)]));
+}
+
+function showSummary(profile, columnIndex) {
+	const sides = [...profile.sides].reverse();
+	const compared = describe => distinct(sides.map(describe)).join(" → ");
+	const ofRuns = describe => compared(({ about }) => someOf(runsOf(about).map(describe)));
+	const columnOf = side => side.about.columns[columnIndex];
+	const notes = distinct(sides.flatMap(side => notesOf(side.about)));
+	const entries = [
+		["Machine", ofRuns(run => distinct([run.host, run.cpu_name]).join(", "))],
+		["Kernel", ofRuns(run => distinct([run.kernel, run.architecture]).join(" "))],
+		["Events", compared(side => side.about.columns.map(describeEvent).join("; "))],
+		["Start", compared(describeStart)],
+		["Duration", compared(side => duration(sum(side.periods, period => period.seconds)))],
+		["Recorded", compared(side => amount(columnOf(side), columnOf(side)))],
+		["Lost", compared(side => describeLosses(side.about)),
+			sides.some(side => lossesOf(side.about).length)],
+		["Whole stacks", compared(side => describeStacks(columnOf(side)))],
+		...(notes.length ? [["Note", someOf(notes), true]] : []),
+	];
+	byId("summary").replaceChildren(...entries.map(([name, text, warns]) => make("div", {},
+		make("dt", {}, name),
+		make("dd", { className: warns ? "warning" : "", title: text }, text))));
+
+	const title = ofRuns(run => run.target || "The whole system");
+	byId("title").textContent = title;
+	document.title = `${title} · opscope`;
+	showParticulars(profile);
+}
