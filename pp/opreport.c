@@ -208,6 +208,7 @@ static struct op_error *check_options(const struct opreport *tool)
 		  "--html does not go with --threshold" },
 		{ !given[HTML] && given[SEARCH_DIRS], "--search-dirs needs --html" },
 		{ !given[HTML] && given[NO_CODE], "--no-code needs --html" },
+		{ given[LIVE] && query->fleet.url, "--live does not go with --fleet" },
 		{ given[LIVE] && differential, "--live does not go with a differential" },
 		{ given[LIVE] && tool->command.specs.current.terms[PP_TAG_TIME].values.count,
 		  "--live does not go with time:; its own value is how many seconds it shows" },
