@@ -323,7 +323,8 @@ static struct op_error *count_to_the_end(struct counting_run *run)
 			return NULL;
 		}
 		/* After a stall, keep to the grid without a burst of empty intervals. */
-		deadline += ((run->reported_at - deadline) / interval + 1) * interval;
+		if (interval)
+			deadline += ((run->reported_at - deadline) / interval + 1) * interval;
 	}
 	op_vector_for_each(meter, &run->meters)
 		OP_TRY(library_result(opscope_reservation_stop(meter->reservation)));

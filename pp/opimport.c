@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
+#include <assert.h>
 #include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -232,6 +233,7 @@ static struct op_error *run(int argc, char **argv)
 	};
 
 	OP_TRY(pp_check_rules(rules, OP_COUNT_OF(rules)));
+	assert(inputs[0] && tool.output);
 	if (stat(inputs[0], &status) < 0)
 		return op_error_from_errno(errno, "cannot read %s", inputs[0]);
 	return S_ISDIR(status.st_mode) ? convert_directory(&tool, inputs[0]) :

@@ -28,6 +28,7 @@ static void wait_for_pager(void)
 	if (pager <= 0)
 		return;
 	close(STDOUT_FILENO);
+	// NOLINTNEXTLINE(bugprone-signal-handler): POSIX allows errno there, and we then exit.
 	TEMP_FAILURE_RETRY(waitpid(pager, NULL, 0));
 	pager = 0;
 }

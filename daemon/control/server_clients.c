@@ -34,7 +34,8 @@ void clients_deinit(struct clients *clients)
 /* Where all places are taken, a newcomer gets that of one of its own kind. */
 static uint32_t choose_place(struct clients *clients, bool is_root)
 {
-	uint32_t first = is_root ? 0 : ROOT_PLACES, count = is_root ? ROOT_PLACES : OTHERS_PLACES;
+	uint32_t first = is_root ? 0 : ROOT_PLACES;
+	uint32_t count = (is_root ? ROOT_PLACES : LISTENER) - first;
 
 	for (uint32_t place = first; place < first + count; place++)
 		if (clients->waiting[place] < 0)

@@ -340,7 +340,7 @@ struct op_error *serve_guest_can_read(struct exchange *exchange)
 	const char *path = op_cursor_string(&exchange->request);
 	uid_t guest = opener_grants.access.guest;
 	OP_AUTO_CLOSE int fd = -1;
-	struct stat wanted, found;
+	struct stat wanted, found = { 0 };
 
 	if (!opener_grants.knows_guest || fstat(exchange->given_fd, &wanted) < 0)
 		return request_refused();

@@ -36,7 +36,7 @@ static struct op_error *open_cookie(struct source *source, const struct stream_c
 				    struct image **image)
 {
 	OP_AUTO_CLOSE int fd = ioctl(source->poll_fd, OPROFILE_IOC_OPEN_COOKIE, &cookie->value);
-	struct stat status;
+	struct stat status = { 0 };
 	int failure = fd < 0 || fstat(fd, &status) < 0 ? errno : 0;
 
 	OP_TRY(image_create(OP_IMAGE_FILE, cookie->path ? cookie->path : UNKNOWN_LABEL, image));

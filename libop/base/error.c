@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
+#define OP_DEFINES_ERRORS
 #include "libop/base/error.h"
 
 #include <errno.h>

@@ -48,6 +48,23 @@ OP_NEW_ERROR OP_PRINTF(2, 3) struct op_error *op_error_prefix(struct op_error *c
 OP_NEW_ERROR OP_PRINTF(2, 3) struct op_error *op_error_advise(struct op_error *cause,
 							      const char *format, ...);
 
+/* Clang's analyser ignores returns_nonnull, and would follow each failure as if it were a success.
+ */
+#if defined(__clang_analyzer__) && !defined(OP_DEFINES_ERRORS)
+#define OP_NEVER_NULL(call)                      \
+	__extension__({                          \
+		struct op_error *made_ = (call); \
+		if (!made_)                      \
+			__builtin_unreachable(); \
+		made_;                           \
+	})
+#define op_error_no_memory() OP_NEVER_NULL(op_error_no_memory())
+#define op_error_create(...) OP_NEVER_NULL(op_error_create(__VA_ARGS__))
+#define op_error_from_errno(...) OP_NEVER_NULL(op_error_from_errno(__VA_ARGS__))
+#define op_error_prefix(...) OP_NEVER_NULL(op_error_prefix(__VA_ARGS__))
+#define op_error_advise(...) OP_NEVER_NULL(op_error_advise(__VA_ARGS__))
+#endif
+
 void op_error_destroy(struct op_error *error);
 OP_DEFINE_AUTO(struct op_error, op_error_destroy)
 

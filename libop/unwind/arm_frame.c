@@ -8,8 +8,8 @@ static const struct op_unwind_value unknown = { .base = OP_NO_REGISTER };
 
 void op_arm_frame_init(struct op_arm_frame *frame)
 {
-	for (uint8_t number = 0; number < OP_ARM_PC; number++)
-		frame->registers[number] = (struct op_unwind_value){ .base = number };
+	for (unsigned int number = 0; number < OP_ARM_PC; number++)
+		frame->registers[number] = (struct op_unwind_value){ .base = (uint8_t)number };
 	frame->registers[OP_ARM_PC] = unknown;
 	frame->store_count = 0;
 }
@@ -98,7 +98,7 @@ bool op_arm_frame_rule(const struct op_arm_frame *frame, struct op_unwind_rule *
 					.return_address =
 						registers[has_pc ? OP_ARM_PC : OP_ARM_LR] };
 
-	for (uint8_t number = FIRST_PRESERVED; number <= (is_signal ? OP_ARM_LR : OP_ARM_FP);
+	for (unsigned int number = FIRST_PRESERVED; number <= (is_signal ? OP_ARM_LR : OP_ARM_FP);
 	     number++)
 		if (number != OP_ARM_SP && registers[number].loads &&
 		    registers[number].base != OP_NO_REGISTER)

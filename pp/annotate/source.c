@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* opannotate --source: each file with its lines' samples in the margin. */
+#include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
@@ -67,6 +68,7 @@ static struct op_error *add_mark(struct book *book, const struct pp_row *row,
 	OP_TRY(pp_sources_get(&annotation->sources, position.file, &source));
 	if (source->id == book->sheets.count)
 		OP_TRY(op_vector_push(&book->sheets, (struct sheet){ .source = source }));
+	assert(book->sheets.items);
 
 	struct sheet *sheet = &book->sheets.items[source->id];
 

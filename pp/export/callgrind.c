@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* Callgrind's profile format, version 1, with an address and a line for each cost. */
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -141,6 +142,8 @@ static struct op_error *print_path(struct writer *writer, const char *key, enum 
 
 static const char *file_of(const struct writer *writer, const struct pp_symbol *symbol)
 {
+	assert(symbol);
+
 	const struct pp_source_file *file = pp_export_file(writer->functions[symbol->id].place);
 
 	return file ? file->path : NO_FILE;
@@ -216,7 +219,8 @@ struct op_error *pp_export_callgrind(const struct pp_export *export)
 		return op_error_no_memory();
 	op_vector_for_each(sample, &export->model->samples)
 		OP_TRY(add_sample(&writer, sample));
-	qsort(writer.costs.entries, writer.costs.count, sizeof(struct cost), compare_costs);
+	if (writer.costs.count)
+		qsort(writer.costs.entries, writer.costs.count, sizeof(struct cost), compare_costs);
 	OP_TRY(print_header(&writer));
 	op_table_for_each(struct cost, cost, &writer.costs) {
 		if (cost->place->symbol != current) {

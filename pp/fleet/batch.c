@@ -127,7 +127,7 @@ static struct op_error *add_image(struct encoder *encoder, uint32_t number, uint
 	if (*key)
 		return NULL;
 
-	OP_AUTO_FREE uint64_t *words = calloc(image->segment_count + 1, sizeof(struct op_segment));
+	OP_AUTO_FREE uint64_t *words = calloc((size_t)3 * image->segment_count + 1, sizeof(*words));
 
 	if (!words)
 		return op_error_no_memory();

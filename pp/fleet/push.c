@@ -112,7 +112,7 @@ static struct op_error *drain(struct pusher *pusher, struct source *source)
 	OP_AUTO_FREE char *link = op_text_format("/proc/self/fd/%d", source->folder);
 	OP_AUTO_FREE char *folder = link ? realpath(link, NULL) : NULL;
 
-	if (!folder && errno == ENOENT && !access(link, F_OK))
+	if (link && !folder && errno == ENOENT && !access(link, F_OK))
 		return NULL;
 	if (!folder)
 		return op_error_from_errno(errno, "cannot find a session through /proc");

@@ -80,7 +80,8 @@ static const char *after_secret(const char *text, const char *secret)
 static void quote(const struct pp_access *access, const char *answer, struct op_buffer *text)
 {
 	static const char marker[] = "Exception: ";
-	static const char *const ends[] = { ", e.what()", "Stack trace", " (version ", ": Insertion status" };
+	static const char *const ends[] = { ", e.what()", "Stack trace", " (version ",
+					    ": Insertion status" };
 	const char *end = answer + strlen(answer);
 
 	for (size_t i = 0; i < OP_COUNT_OF(ends); i++) {

@@ -41,7 +41,9 @@ static struct op_error *take_member(void *state, void *row)
 		return NULL;
 	survey->has_replicas |= member->replica > 1;
 	survey->shards++;
-	return pp_list_has(&survey->hosts, member->host) ? NULL : pp_list_add(&survey->hosts, member->host);
+	return pp_list_has(&survey->hosts, member->host) ?
+		       NULL :
+		       pp_list_add(&survey->hosts, member->host);
 }
 
 static struct op_error *find_cluster(struct pp_server *server, struct survey *survey)
@@ -135,8 +137,7 @@ static void report_on_cluster(struct pp_server *server, const struct survey *sur
 	if (op_succeeds(pp_server_select(server, &selection,
 					 "SELECT count() FROM `%s`.slices" PP_CLUSTER_SUFFIX,
 					 server->access.database)))
-		cli_note("all %zu shards of %s are ready", survey->shards,
-			 survey->wanted);
+		cli_note("all %zu shards of %s are ready", survey->shards, survey->wanted);
 	else
 		cli_note("%s is ready, but not all of %s yet; run the same for each server on %s",
 			 server->access.url, survey->wanted, op_buffer_text(&hosts));

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "pp/images/inlined.h"
 
+#include <assert.h>
+
 #include "libop/base/text.h"
 #include "pp/images/locate.h"
 #include "pp/images/position.h"
@@ -161,6 +163,7 @@ static struct op_error *insert_frames(struct expansion *expansion)
 	size_t count = model->stacks.count;
 	OP_AUTO_FREE struct pp_stack **frames = op_steal(model->stacks.items);
 
+	assert(!count || expansion->inner.items);
 	model->stacks.count = model->stacks.capacity = 0;
 	for (size_t i = 0; i < count; i++) {
 		struct pp_stack *frame = frames[i];

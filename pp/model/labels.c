@@ -123,8 +123,9 @@ static void explain_build(const struct pp_image *image)
 /* A process that has some names was run with the flag already. */
 static bool wants_jit_names(const struct pp_row *row)
 {
-	return row->symbol && row->symbol->unknown && row->image->symbols.count == 1 &&
-	       row->image->stored->kind == OP_IMAGE_ANONYMOUS && !row->image->session->legacy;
+	return row->symbol && row->symbol->unknown && row->image && row->application &&
+	       row->image->symbols.count == 1 && row->image->stored->kind == OP_IMAGE_ANONYMOUS &&
+	       !row->image->session->legacy;
 }
 
 static const char *jit_flag(const struct pp_image *application)

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "pp/model/paths.h"
 
+#include <assert.h>
+
 /* What a frame of the model became, when last met. Most frames belong to one program. */
 struct memo {
 	const struct pp_image *program;
@@ -47,6 +49,8 @@ static struct op_error *extend(struct pp_paths *paths, struct pp_row *row, uint3
 static struct op_error *start_at_program(struct builder *builder, const struct pp_image *program,
 					 uint32_t *index)
 {
+	assert(program);
+
 	struct pp_symbol **symbol = &builder->programs[program->id];
 	struct pp_symbol fresh = { .id = OP_NONE,
 				   .image = program,

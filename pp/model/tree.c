@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "pp/model/tree.h"
 
+#include <assert.h>
+
 /* So that a sum of shares which is exactly the threshold is not lost to rounding. */
 #define SLACK 1e-9
 
@@ -93,6 +95,7 @@ static struct op_error *add_branch(struct grower *grower, const struct pp_row *f
 	if (!row || (grower->report->old && !row->before))
 		return op_error_no_memory();
 	if (*index != OP_NONE) {
+		assert(grower->branches.items);
 		row->branch->parent = grower->branches.items[*index];
 		row->branch->depth = row->branch->parent->branch->depth + 1;
 	}

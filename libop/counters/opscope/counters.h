@@ -134,7 +134,7 @@ struct opscope_reading {
 /* It starts stopped, at 0. `config` may be NULL. A conflict gives -EBUSY and names the holder. */
 int opscope_reserve(struct opscope_counter *counter, const struct opscope_config *config,
 		    enum opscope_scope scope, int id, unsigned int flags,
-		    struct opscope_reservation **reservation);
+		    struct opscope_reservation **reserved);
 struct opscope_reservation *opscope_reservation_ref(struct opscope_reservation *reservation);
 
 /* Dropping the last reference frees the counter. No callback starts after that. */
