@@ -15,7 +15,7 @@ PAGE_JS = \
 	pp/html/page/summary.js \
 	pp/html/page/main.js
 PAGE_FILES = pp/html/page/page.html pp/html/page/page.css $(PAGE_JS)
-EXTRA_DIST += $(PAGE_FILES) pp/html/page/.eslintrc.json
+EXTRA_DIST += $(PAGE_FILES) pp/html/page/.eslintrc.json tests/bench/page_load.py
 
 if BUILD_PP
 noinst_LTLIBRARIES += pp/libhtml.la
