@@ -65,8 +65,8 @@ class Intervals(ReportTest):
                          "samples  %        95% interval   symbol name\n"
                          "8000     80.0000   79.20-80.78   rest\n"
                          "2000     20.0000   19.22-20.80   hot\n")
-        self.assertIn("|      %| 95% interval|\n" + "-" * 32 + "\n    10000 100.000  99.96-100.00 app",
-                      self.table("--confidence"))
+        self.assertEqual(self.table("--confidence").splitlines()[1:], [
+            "  samples|      %| 95% interval|", "-" * 32, "    10000 100.000  99.96-100.00 app"])
         for view, shares in ("-d", 2), ("-c", 1), ("--tree", 2), ("--tree=callers", 2):
             shown = self.table("--confidence", *{"-d": ["-%"]}.get(view, []), view)
             self.assertEqual(shown.count("19.22-20.80"), shares, shown)
@@ -142,8 +142,8 @@ class Changes(ReportTest):
 class Recordings(ReportTest):
     def record(self, name, percent):
         """10,000 samples."""
-        self.run_command("operf", f"--session-dir={self.folder / name}", "--frequency=10000",
-                         workload("growing"), percent, 1000, timeout=600)
+        self.run_command("operf", f"--session-dir={self.folder / name}", "--frequency=20000",
+                         workload("growing"), percent, 500, timeout=600)
         return "{", f"session:{self.folder / name}", "}"
 
     @slow

@@ -62,9 +62,9 @@ class Page(ReportTest):
         phases().lose("ring-full", 10).write(self.data)
         page = self.show()
         summary = dict(page.of_all("#summary div", "entry => entry.innerText.split('\\n')"))
-        self.assertEqual([summary[name] for name in
-                          ("Machine", "Events", "Duration", "Lost", "Whole stacks")],
-                         ["ARM Cortex-A15", "CPU_CYCLES every 100,000", "4 s", "10 (0.99%)", "90.0%"])
+        names = "Machine", "Events", "Duration", "Lost", "Whole stacks"
+        self.assertEqual([summary[name] for name in names], [
+            "ARM Cortex-A15", "CPU_CYCLES every 100,000", "4 s", "10 (0.99%)", "90.0%"])
         self.assertEqual(list(self.functions().items()), [
             ("leaf", ("50.00%", "50.00%")), ("alpha", ("40.00%", "60.00%")),
             ("beta", ("10.00%", "40.00%")), ("main", ("0.00%", "90.00%"))])
@@ -159,7 +159,8 @@ class Page(ReportTest):
             return [row for row in page.rows(selector) if len(row) > 1 and row[1]]
 
         self.click_frame(0.3, 3)
-        self.assertEqual(heated("#source"), [["20.00%", "70.00%", "7", "\twhile (n--) s += mix(n);"]])
+        self.assertEqual(heated("#source"),
+                         [["20.00%", "70.00%", "7", "\twhile (n--) s += mix(n);"]])
         self.assertEqual([row[:3] for row in heated("#assembly")],
                          [["20.00%", "70.00%", f"{program.on_line('spin', 'demo.c:7')[1]:x}"]])
         self.assertIn("ret", page.text("#assembly"))
