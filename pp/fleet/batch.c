@@ -25,17 +25,23 @@ struct program_keys {
 	uint64_t thread;
 };
 
+struct pending {
+	OP_VECTOR(struct pp_sample_row) rows;
+};
+
 struct encoder {
 	struct pp_batch *batch;
 	const struct op_profile *profile;
 	uint16_t day;
 	uint64_t *images;
 	uint64_t *frames;
+	uint64_t *names;
 	struct stack_keys *stacks;
 	struct op_table programs;
 	OP_VECTOR(uint32_t) path;
 	OP_VECTOR(uint64_t) words;
-	OP_VECTOR(struct pp_sample_row) samples;
+	struct pending samples;
+	struct pending functions;
 	struct op_buffer bytes;
 };
 
@@ -43,11 +49,13 @@ static void encoder_deinit(struct encoder *encoder)
 {
 	free(encoder->images);
 	free(encoder->frames);
+	free(encoder->names);
 	free(encoder->stacks);
 	op_table_deinit(&encoder->programs);
 	op_vector_deinit(&encoder->path);
 	op_vector_deinit(&encoder->words);
-	op_vector_deinit(&encoder->samples);
+	op_vector_deinit(&encoder->samples.rows);
+	op_vector_deinit(&encoder->functions.rows);
 	op_buffer_deinit(&encoder->bytes);
 }
 
@@ -166,6 +174,25 @@ static struct op_error *add_frame(struct encoder *encoder, uint32_t number)
 	return add_entry(encoder, PP_TABLE_FRAMES, &row.entry);
 }
 
+/* Replaces a frame's key with that of a frame for all of its function, if it has a name yet. */
+static struct op_error *add_function(struct encoder *encoder, uint32_t frame, uint64_t *key)
+{
+	uint32_t name = encoder->profile->frame_names.items[frame];
+
+	if (name == OP_NONE)
+		return NULL;
+	if (!encoder->names[name]) {
+		struct pp_symbol_row symbol = { .name = encoder->profile->names.items[name] };
+		struct pp_frame_row row = { .offset = symbol.name.offset };
+
+		OP_TRY(add_image(encoder, symbol.name.image, &row.image));
+		OP_TRY(add_whole(encoder, PP_TABLE_SYMBOLS, &symbol.entry, &row.symbol));
+		OP_TRY(add_whole(encoder, PP_TABLE_FRAMES, &row.entry, &encoder->names[name]));
+	}
+	*key = encoder->names[name];
+	return NULL;
+}
+
 /* A stack's key chains its caller's with its own frame's. The roots have the key 0. */
 static struct op_error *add_callers(struct encoder *encoder, uint32_t number)
 {
@@ -231,11 +258,19 @@ static struct op_error *add_count(struct encoder *encoder, struct pp_stamp stamp
 		return op_error_no_memory();
 	if (!keys->program)
 		OP_TRY(add_program(encoder, keys));
-	return op_vector_push(&encoder->samples,
-			      (struct pp_sample_row){ stamp, keys->program, keys->thread,
-						      encoder->frames[stack.frame],
-						      encoder->stacks[stack.parent].key,
-						      count->samples, count->weight });
+
+	struct pp_sample_row row = { stamp,
+				     keys->program,
+				     keys->thread,
+				     encoder->frames[stack.frame],
+				     encoder->stacks[stack.parent].key,
+				     count->samples,
+				     count->weight };
+
+	OP_TRY(op_vector_push(&encoder->samples.rows, row));
+	row.callers = 0;
+	OP_TRY(add_function(encoder, stack.frame, &row.frame));
+	return op_vector_push(&encoder->functions.rows, row);
 }
 
 static struct op_error *add_loss(struct encoder *encoder, struct pp_stamp stamp,
@@ -293,6 +328,21 @@ static int compare_samples(const void *left, const void *right)
 					  OP_COMPARE(a->frame, b->frame);
 }
 
+static void flush(struct pending *pending, enum pp_table table, struct op_buffer rows[PP_TABLES])
+{
+	op_vector_sort(&pending->rows, compare_samples);
+	op_vector_for_each(row, &pending->rows) {
+		if (row + 1 < pending->rows.items + pending->rows.count &&
+		    !compare_samples(row, row + 1)) {
+			row[1].samples += row->samples;
+			row[1].weight += row->weight;
+		} else {
+			pp_record_encode(pp_tables[table].fields, row, &rows[table]);
+		}
+	}
+	pending->rows.count = 0;
+}
+
 static struct op_error *add_slice(struct encoder *encoder, const struct op_backlog_slice *slice,
 				  const struct op_backlog_slice *previous)
 {
@@ -308,13 +358,10 @@ static struct op_error *add_slice(struct encoder *encoder, const struct op_backl
 
 	OP_TRY(pp_random_key(&row.stamp.slice));
 	OP_TRY(add_origin(encoder, slice->run, &row));
-	encoder->samples.count = 0;
 	for (size_t i = previous->counts_end; i < slice->counts_end; i++)
 		OP_TRY(add_count(encoder, row.stamp, &encoder->profile->counts.items[i]));
-	op_vector_sort(&encoder->samples, compare_samples);
-	op_vector_for_each(sample, &encoder->samples)
-		pp_record_encode(pp_tables[PP_TABLE_SAMPLES].fields, sample,
-				 &rows[PP_TABLE_SAMPLES]);
+	flush(&encoder->samples, PP_TABLE_SAMPLES, rows);
+	flush(&encoder->functions, PP_TABLE_FUNCTIONS, rows);
 	for (size_t i = previous->losses_end; i < slice->losses_end; i++)
 		OP_TRY(add_loss(encoder, row.stamp, &encoder->profile->losses.items[i]));
 	pp_record_encode(pp_tables[PP_TABLE_SLICES].fields, &row, &rows[PP_TABLE_SLICES]);
@@ -348,11 +395,12 @@ struct op_error *pp_batch_encode(struct pp_batch *batch)
 							 op_clock_ns(CLOCK_REALTIME)),
 		.images = calloc(profile->images.count + 1, sizeof(uint64_t)),
 		.frames = calloc(profile->frames.count + 1, sizeof(uint64_t)),
+		.names = calloc(profile->names.count + 1, sizeof(uint64_t)),
 		.stacks = calloc(profile->stacks.count + OP_STACK_ROOTS, sizeof(struct stack_keys)),
 		.programs = OP_TABLE_INIT(struct program_keys, program),
 	};
 
-	if (!encoder.images || !encoder.frames || !encoder.stacks)
+	if (!encoder.images || !encoder.frames || !encoder.names || !encoder.stacks)
 		return op_error_no_memory();
 	for (uint32_t root = 0; root < OP_STACK_ROOTS; root++)
 		encoder.stacks[root].root = root;

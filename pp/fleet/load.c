@@ -83,6 +83,8 @@ static struct op_error *fetch_sums(struct loader *loader, struct grouping groupi
 	struct pp_field fields[8] = { PP_FIELD(pp_sum, program, U64),
 				      PP_FIELD(pp_sum, frame, U64) };
 	struct pp_field *next = &fields[2];
+	enum pp_table table =
+		loader->query->whole_functions ? PP_TABLE_FUNCTIONS : PP_TABLE_SAMPLES;
 	struct pp_key_set addresses = { 0 };
 	OP_AUTO_BUFFER struct op_buffer columns = { 0 };
 	OP_AUTO_BUFFER struct op_buffer rest = { 0 };
@@ -118,7 +120,7 @@ static struct op_error *fetch_sums(struct loader *loader, struct grouping groupi
 	selection.row = &(struct pp_sum){ 0 };
 	selection.visit = take_sum;
 	loader->sums.count = 0;
-	OP_TRY(ask(loader, &selection, columns.bytes, PP_TABLE_SAMPLES, rest.bytes));
+	OP_TRY(ask(loader, &selection, columns.bytes, table, rest.bytes));
 	return pp_resolver_fetch(&loader->resolver);
 }
 

@@ -10,6 +10,7 @@
 #define LONGEST_SLICE_SECONDS PP_SECONDS_PER_DAY
 /* The same midpoint as decides for a local session. */
 #define MIDDLE "start_ns + intDiv(end_ns - start_ns, 2)"
+#define MOST_NOTED_RUNS 3
 
 struct bounds {
 	int64_t first_second;
@@ -219,6 +220,28 @@ static struct op_error *find_runs(struct survey *survey)
 	return NULL;
 }
 
+/* Each machine has its own notes, and a thousand would bury the report. */
+static struct op_error *limit_notes(struct op_profile *profile)
+{
+	OP_SCOPED(op_string_pool_deinit) struct op_string_pool notes = { 0 };
+	size_t hidden = 0;
+
+	op_vector_for_each(run, &profile->runs) {
+		uint32_t id = 0;
+
+		if (*run->notes)
+			OP_TRY(op_string_pool_add(&notes, run->notes, &id));
+		if (id >= MOST_NOTED_RUNS) {
+			run->notes = "";
+			hidden++;
+		}
+	}
+	if (hidden)
+		cli_note("the notes of %zu more runs are not shown; choose fewer with host:",
+			 hidden);
+	return NULL;
+}
+
 static struct op_error *check_matches(struct survey *survey)
 {
 	const char *url = survey->scope->server->access.url;
@@ -266,6 +289,7 @@ struct op_error *pp_scope_init(struct pp_scope *scope, struct pp_server *server,
 	OP_TRY(build_condition(&survey, bounds));
 	OP_TRY(find_runs(&survey));
 	OP_TRY(check_matches(&survey));
+	OP_TRY(limit_notes(profile));
 	/* Now that the first slice is known, the day of slack before it can go. */
 	bounds.first_second = profile->runs.items->wall_start_ns / OP_NS_PER_SECOND;
 	return build_condition(&survey, bounds);

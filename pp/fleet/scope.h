@@ -9,7 +9,8 @@
 struct pp_scope {
 	struct pp_server *server;
 	struct pp_origins origins;
-	/* For the tables `samples`, `losses` and `slices`. It needs pp_scope_selection(). */
+	/* For the tables `samples`, `functions`, `losses` and `slices`. It needs
+	 * pp_scope_selection(). */
 	struct op_buffer condition;
 };
 

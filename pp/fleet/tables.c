@@ -114,6 +114,16 @@ static const struct pp_field samples[] = {
 	{ 0 },
 };
 
+static const struct pp_field functions[] = {
+	STAMP,
+	PP_FIELD(pp_sample_row, program, U64),
+	PP_FIELD(pp_sample_row, thread, U64),
+	PP_FIELD(pp_sample_row, frame, U64),
+	PP_FIELD(pp_sample_row, samples, U64),
+	PP_FIELD(pp_sample_row, weight, U64),
+	{ 0 },
+};
+
 static const struct pp_field losses[] = {
 	STAMP,
 	PP_FIELD(pp_loss_row, event, U64),
@@ -148,6 +158,7 @@ const struct pp_table_layout pp_tables[PP_TABLES] = {
 	[PP_TABLE_THREADS] = TABLE(threads, pp_thread_row, "key"),
 	[PP_TABLE_ORIGINS] = TABLE(origins, pp_origin_row, "key"),
 	[PP_TABLE_SAMPLES] = TABLE(samples, pp_sample_row, "(run, second)"),
+	[PP_TABLE_FUNCTIONS] = TABLE(functions, pp_sample_row, "(run, second)"),
 	[PP_TABLE_LOSSES] = TABLE(losses, pp_loss_row, "(run, second)"),
 	[PP_TABLE_SLICES] = TABLE(slices, pp_slice_row, "(run, second)"),
 };

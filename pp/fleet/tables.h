@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The fleet's tables, which docs/fleet.md explains. All but the last three are dictionaries, whose
+ * The fleet's tables, which docs/fleet.md explains. All but the last four are dictionaries, whose
  * keys are hashes of content: every machine arrives at the same ones, and the server keeps one row.
  */
 #ifndef OP_PP_FLEET_TABLES_H
@@ -28,6 +28,7 @@ enum pp_table {
 	PP_TABLE_THREADS,
 	PP_TABLE_ORIGINS,
 	PP_TABLE_SAMPLES,
+	PP_TABLE_FUNCTIONS,
 	PP_TABLE_LOSSES,
 	PP_TABLE_SLICES,
 	PP_TABLES,
@@ -109,6 +110,7 @@ struct pp_stamp {
 	uint64_t slice;
 };
 
+/* `functions` has the same samples again without callers, each under its function's own frame. */
 struct pp_sample_row {
 	struct pp_stamp stamp;
 	uint64_t program;

@@ -207,6 +207,19 @@ static struct op_error *intern_symbol(struct pp_import *import, struct pp_image 
 	return NULL;
 }
 
+/* This machine seldom has a fleet's files, so they are looked for only where the user points. */
+static bool improves_names(const struct pp_query *query)
+{
+	if (query->depth == PP_DEPTH_IMAGES || query->glance)
+		return false;
+	if (!query->fleet.url || query->search.root || query->search.image_path.words.count)
+		return true;
+
+	const char *servers = getenv("DEBUGINFOD_URLS");
+
+	return servers && *servers;
+}
+
 static struct op_error *import_place(struct pp_import *import, uint32_t number,
 				     struct pp_place **result)
 {
@@ -219,7 +232,7 @@ static struct op_error *import_place(struct pp_import *import, uint32_t number,
 	if (*result)
 		return NULL;
 	OP_TRY(pp_import_image(import, frame.image, &image));
-	if (query->depth > PP_DEPTH_IMAGES && !query->glance && !import->named[frame.image]) {
+	if (!import->named[frame.image] && improves_names(query)) {
 		import->named[frame.image] = true;
 		OP_TRY(pp_names_complete(&query->search, import->session, frame.image));
 	}

@@ -59,6 +59,8 @@ struct pp_query {
 	bool threads_in_samples;
 	/* The samples' contexts are shown, so a fleet must not sum over them. */
 	bool contexts;
+	/* Neither callers nor addresses are shown, so a fleet may sum over those. */
+	bool whole_functions;
 	/* Keeps samples apart by time, and so gives the model periods and batches. */
 	bool timeline;
 	/* Unless 0, takes only so much of each session's end. */

@@ -22,7 +22,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from support import clickhouse  # noqa: E402
 
 HOSTS_AT_ONCE = 20
-FACT_TABLES = "('samples', 'slices', 'losses')"
+FACT_TABLES = "('samples', 'functions', 'slices', 'losses')"
 
 
 def run(*words):
@@ -72,12 +72,13 @@ def simulate(shards, options, sizes):
         waiting, hosts[host] = generator.sample(list(sizes), len(sizes)), []
         while waiting and sum(map(sizes.get, hosts[host])) * options.hosts < options.samples:
             hosts[host].append(waiting.pop())
-    changes = {"run": "toUInt64({0})", "slice": "cityHash64(slice, {0})", "key": "{0} + toUInt64(0)",
-               "origin": "toUInt64(0) + {0}", "host": "'host{0}'", "labels": "['host=host{0}']"}
+    changes = {"run": "toUInt64({0})", "slice": "cityHash64(slice, {0})",
+               "key": "{0} + toUInt64(0)", "origin": "toUInt64(0) + {0}",
+               "host": "'host{0}'", "labels": "['host=host{0}']"}
     for number, shard in enumerate(shards):
         own = [host for host in hosts if host % len(shards) == number]
         for start in range(0, len(own), HOSTS_AT_ONCE):
-            for table in "origins", "samples", "slices":
+            for table in "origins", "samples", "functions", "slices":
                 copy_for(shard, table, {host: hosts[host] for host in own[start:][:HOSTS_AT_ONCE]},
                          changes)
     return sum(sizes[second] for seconds in hosts.values() for second in seconds)

@@ -43,12 +43,6 @@ class AccessTest(FleetTest):
         self.run_command("opexport", f"--init-fleet={self.url}")
         self.push()
         self.assert_fleet_has_all()
-        self.assertIn(socket.gethostname(), self.recorded_host())
-
-    def recorded_host(self):
-        self.run_command("operf", "sh", "-c", "i=0; while [ $((i += 1)) -lt 50000 ]; do :; done")
-        self.push()
-        return self.refusal("opreport", f"--fleet={self.url}", "label:host=none")
 
     def test_credentials_come_from_a_file_or_the_environment(self):
         account = {"OPSCOPE_FLEET_USER": "reader", "OPSCOPE_FLEET_PASSWORD": PASSWORD}

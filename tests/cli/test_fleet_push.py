@@ -2,6 +2,7 @@
 """Whatever befalls a push, the fleet ends up with each sample once."""
 import contextlib
 import shutil
+import socket
 import sqlite3
 import threading
 
@@ -145,7 +146,7 @@ class ExactlyOnceTest(FleetTest):
                 for shard in self.shards:
                     shard.query(f"OPTIMIZE TABLE {self.database}.{table} FINAL")
                 stored.append(sum(self.rows(table)))
-        self.assertEqual(stored, [3, 8, 6, 2] * 2)
+        self.assertEqual(stored, [3, 11, 6, 2] * 2)
         code = Image("anon", kind=ANONYMOUS, tgid=5)
         Session(SERVER).add(4, (code, 0x7010)).write(self.data, "jit")
         self.push("session:jit")
@@ -155,6 +156,7 @@ class ExactlyOnceTest(FleetTest):
         naming.write(self.data, "jit")
         self.push("session:jit")
         self.assertEqual(self.fleet_stacks("session:jit"), {"server;compiled": 400000})
+        self.assertEqual(self.counts("-l", f"--fleet={self.url}", "session:jit"), [("compiled", 4)])
 
 
 class FollowTest(FleetTest):
@@ -187,6 +189,7 @@ class FollowTest(FleetTest):
         resumed.set()
         self.run_command("operf", workload("three_to_one"), "0.1")
         self.wait_for(sum(self.stacks("session:*").values()))
-        self.assert_fleet_has_all()
+        self.assertEqual(self.fleet_stacks(f"label:host={socket.gethostname()}"),
+                         self.stacks("session:*"))
         follower.terminate()
         self.assertRegex(follower.communicate()[1], r"(?s)status 503.*trying again")

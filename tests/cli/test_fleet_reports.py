@@ -82,6 +82,15 @@ class ViewsTest(FleetTest):
         self.assertEqual(sum(self.rows("samples")), 2000)
         self.assertLess(sum(sizes), 2000)
 
+    def test_notes_of_many_machines_are_cut_short(self):
+        for host in range(5):
+            serving(1, start=NOON + host, notes=f"remark {host}").write(self.data, f"h{host}")
+        self.push("session:*")
+        self.assertRegex(self.run_command("opreport", f"--fleet={self.url}").stderr,
+                         r"(?s)notes of 2 more runs.*remark 2\n$")
+        self.assertIn("remark 4", self.run_command("opreport", f"--fleet={self.url}",
+                                                   "session:h4").stderr)
+
     def test_labels_and_names_stay_data(self):
         text = "x'); DROP TABLE samples; -- `%s\t\n\"\udcff"
         image = Image(f"/{text}", {text: (0x10, 0x10)})
@@ -101,7 +110,7 @@ class ViewsTest(FleetTest):
         serving(1, start=NOON + 2 * DAY).write(self.data, "new")
         self.push("session:*")
         for shard in self.shards:
-            for table in "slices", "samples", "losses":
+            for table in "slices", "samples", "functions", "losses":
                 shard.query(f"ALTER TABLE {self.database}.{table} DROP PARTITION '2024-03-10'")
             for table in "origins threads programs events stacks frames symbols images".split():
                 shard.query(f"ALTER TABLE {self.database}.{table} DELETE WHERE day <= '2024-03-10'")

@@ -83,3 +83,5 @@ class FleetTest(ReportTest):
 
     def assert_fleet_has_all(self):
         self.assertEqual(self.fleet_stacks(), self.stacks("session:*"))
+        self.assertEqual(self.counts("-l", f"--fleet={self.url}", "-mall"),
+                         self.counts("-l", "session:*", "-mall"))
