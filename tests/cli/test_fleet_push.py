@@ -7,7 +7,7 @@ import sqlite3
 import threading
 
 from support.fleet import DAY, NOON, SERVER, FleetTest, serving
-from support.harness import workload
+from support.harness import slow, workload
 from support.relay import Relay
 from support.sessions import ANONYMOUS, Image, Session
 
@@ -33,6 +33,7 @@ class ExactlyOnceTest(FleetTest):
         self.assertIn("9 samples were lost",
                       self.run_command("opreport", f"--fleet={self.url}").stderr)
 
+    @slow
     def test_answers_that_get_lost_and_requests_that_are_cut(self):
         serving(1, seconds=4, scale=BUSY).lose("ring-full", 9).write(self.data)
         faults = ["stacks", "cut", "samples", "slices", "losses"]
@@ -128,6 +129,7 @@ class ExactlyOnceTest(FleetTest):
                                                 to=Relay(self, self.shards[0], overtake)))
         self.assert_fleet_has_all()
 
+    @slow
     def test_copies_of_one_session_that_each_go_on(self):
         serving(1).write(self.data, "one")
         shared = self.stacks("session:one")

@@ -4,6 +4,7 @@ import gzip
 import json
 
 from support.fleet import DAY, NOON, SERVER, FleetTest, serving
+from support.harness import slow
 from support.relay import Relay
 from support.sessions import CPU, LIB, THREAD, Image, Session
 
@@ -48,6 +49,7 @@ class ViewsTest(FleetTest):
             self.assertIn(hint, self.refusal("opreport", f"--fleet={self.url}", *term.split()))
         self.assertIn("--fleet", self.refusal("opreport", "host:web1", "session:web1"))
 
+    @slow
     def test_a_release_is_compared_with_confidence(self):
         for name, zone, release, parse in [("a", "eu", 1, 200), ("b", "eu", 2, 300),
                                            ("c", "us", 2, 5000)]:
@@ -68,6 +70,7 @@ class ViewsTest(FleetTest):
         self.assertEqual({row["symbol"]: row["counts"][0]["samples"] for row in rows},
                          {"parse": 70 * 301 - 1, "copy": 7000, "hash": 42000})
 
+    @slow
     def test_the_answer_does_not_grow_with_the_samples(self):
         sizes = []
 
@@ -82,6 +85,7 @@ class ViewsTest(FleetTest):
         self.assertEqual(sum(self.rows("samples")), 2000)
         self.assertLess(sum(sizes), 2000)
 
+    @slow
     def test_notes_of_many_machines_are_cut_short(self):
         for host in range(5):
             serving(1, start=NOON + host, notes=f"remark {host}").write(self.data, f"h{host}")
@@ -104,6 +108,7 @@ class ViewsTest(FleetTest):
         self.assertEqual({request.headers.get("Content-Encoding") for request in relay.requests
                           if request.table}, {"gzip"})
 
+    @slow
     def test_old_days_can_be_dropped(self):
         old = Image("/old", {"gone": (0x10, 0x10)})
         serving(1).add(5, old.at("gone")).write(self.data, "old")
