@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 EXTRA_DIST += tests/run.py tests/unit/unit.h tests/cli tests/support tests/vm tests/workloads
-EXTRA_DIST += tests/install
+EXTRA_DIST += tests/formats tests/install
 
 # A unit test is a cmocka program, added to check_PROGRAMS beside the code that it tests.
 if HAVE_CMOCKA

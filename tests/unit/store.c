@@ -220,6 +220,33 @@ UNIT_TEST(newer_and_damaged_sessions_are_refused)
 	assert_fails(op_store_open(folder, &store), "format version 2");
 }
 
+UNIT_TEST(only_what_has_not_been_seen_lately_is_forgotten)
+{
+	struct op_context hot = { image, "hot", "", 1, 1, 0 },
+			  cold = { image, "cold", "", 2, 2, 0 };
+	uint32_t stack = push(OP_STACK_FLAT, 1), first_hot, first_cold;
+
+	assert_ok(op_store_context(store, &hot, &first_hot));
+	assert_ok(op_store_context(store, &cold, &first_cold));
+	for (uint32_t tid = 10; tid < 30010; tid++) {
+		assert_ok(op_store_context(
+			store, &(struct op_context){ image, "", "", tid, tid, 0 }, &context));
+		count(stack, 1, 1);
+		if (tid % 1000)
+			continue;
+		assert_ok(op_store_context(store, &hot, &context));
+		assert_int_equal(context, first_hot);
+		commit(tid / 1000);
+	}
+	assert_ok(op_store_context(store, &cold, &context));
+	assert_int_not_equal(context, first_cold);
+	assert_ok(op_store_end_run(store, 31 * OP_NS_PER_SECOND));
+	assert_int_equal(load(), 30000);
+	assert_string_equal(profile->contexts.items[context].thread_name, "cold");
+	op_store_close(op_steal(store));
+	begin_run();
+}
+
 #define STORE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -230,6 +257,7 @@ int main(void)
 		STORE_TEST(a_second_run_adds_to_the_first),
 		STORE_TEST(slices_merge_on_a_grid_and_keep_their_sum),
 		STORE_TEST(a_failed_commit_is_made_up_for),
+		STORE_TEST(only_what_has_not_been_seen_lately_is_forgotten),
 		STORE_TEST(newer_and_damaged_sessions_are_refused),
 	};
 
