@@ -139,3 +139,8 @@ pkglibexec_PROGRAMS += daemon/opscope-reader
 daemon_opscope_reader_SOURCES = daemon/reader/main.c daemon/reader/rules.c daemon/reader/rules.h
 daemon_opscope_reader_LDADD = daemon/librecorder.la cli/libcli.la libop/librules.la \
 	libop/libsymbols.la libop/libframes.la libop/libbase.la
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/privilege
+tests_unit_privilege_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
+endif
