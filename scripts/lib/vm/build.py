@@ -61,6 +61,8 @@ def configure(target: Target, folder: Path, *options: str) -> None:
             "--sysconfdir=/etc",
             "--localstatedir=/var",
             f"CC={target.compiler} --sysroot={root}",
+            # Half the compiler's time of the usual -O2 -g, and fast enough under emulation.
+            "CFLAGS=-O1",
             f"LDFLAGS=-Wl,-rpath-link={indirect}",
             "PKG_CONFIG=pkg-config",
             "PKG_CONFIG_LIBDIR=" + ":".join(str(root / path) for path in searched),

@@ -4,12 +4,16 @@
 import hashlib
 import os
 import re
-import tempfile
+import shutil
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from . import host
+
+# Fetching the lists costs more than most downloads do, but old ones name files that are gone.
+_LIST_LIFETIME_SECONDS = 3600
 
 
 class Archive:
@@ -17,9 +21,11 @@ class Archive:
 
     def __init__(self, architecture: str, state: Path) -> None:
         self._state = state
+        shutil.rmtree(state / "archives", ignore_errors=True)
         for folder in ("lists/partial", "archives/partial"):
-            (state / folder).mkdir(parents=True)
-        (state / "status").touch()
+            (state / folder).mkdir(parents=True, exist_ok=True)
+        if not (state / "status").exists():
+            (state / "status").touch()
         settings = {
             "Dir::State": state,
             "Dir::State::status": state / "status",
@@ -30,10 +36,14 @@ class Archive:
             "APT::Sandbox::User": "root",
             "Acquire::Languages": "none",
             "Acquire::Retries": 3,
+            "Acquire::GzipIndexes": "false",
             "Debug::NoLocking": "true",
         }
         self._options = [f"-o{key}={value}" for key, value in settings.items()]
-        self._apt("apt-get", "update")
+        updated = state / "updated"
+        if not updated.exists() or time.time() - updated.stat().st_mtime > _LIST_LIFETIME_SECONDS:
+            self._apt("apt-get", "update")
+            updated.touch()
 
     def _apt(self, tool: str, *arguments: str) -> str:
         return host.run([tool, *self._options, *arguments], cwd=self._state / "archives")
@@ -62,8 +72,13 @@ class Archive:
 
 @contextmanager
 def archive(architecture: str) -> Iterator[Archive]:
-    with tempfile.TemporaryDirectory(prefix="opscope-apt-") as state:
-        yield Archive(architecture, Path(state))
+    state = host.CACHE / f"apt-{architecture}"
+    with host.locked(state):
+        try:
+            yield Archive(architecture, state)
+        except host.Failure:
+            (state / "updated").unlink(missing_ok=True)
+            raise
 
 
 def _make_links_relative(root: Path) -> None:

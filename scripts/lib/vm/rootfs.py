@@ -24,6 +24,10 @@ _NOT_COPIED = frozenset(
 _BASIC_LIBRARIES = ("libc.so.6", "libm.so.6", "libgcc_s.so.1")
 
 
+def _basic_tree(guest: Guest) -> Path:
+    return debian.tree(guest.target.architecture, ["busybox-static", "libc6", "libgcc-s1"])
+
+
 def _is_elf(path: Path) -> bool:
     if path.is_symlink() or not path.is_file():
         return False
@@ -41,7 +45,7 @@ def _needed_libraries(guest: Guest, programs: list[Path]) -> set[str]:
 
 def _add_libraries(archive: cpio.Writer, guest: Guest, programs: list[Path]) -> None:
     """Most of the sysroot is headers and archives, so only what gets loaded is taken from it."""
-    sysroot = build.sysroot(guest.target)
+    sysroot = build.sysroot(guest.target) if guest.with_commands else _basic_tree(guest)
     folders = [Path(prefix) / guest.target.triplet for prefix in ("lib", "usr/lib")]
     wanted = _needed_libraries(guest, programs) | set(_BASIC_LIBRARIES)
     seen: set[str] = set()
@@ -105,8 +109,7 @@ def _add_skeleton(archive: cpio.Writer, guest: Guest) -> None:
     archive.file("/etc/hosts", b"127.0.0.1 localhost guest\n")
     archive.file("/etc/command", os.fsencode(guest.command))
     archive.file("/init", Path(__file__).with_name("init.sh").read_bytes(), 0o755)
-    busybox = debian.tree(guest.target.architecture, ["busybox-static"])
-    archive.copy(next(busybox.glob("**/bin/busybox")), "/bin/busybox")
+    archive.copy(next(_basic_tree(guest).glob("**/bin/busybox")), "/bin/busybox")
 
 
 def write(guest: Guest, scratch: Path) -> Path:
