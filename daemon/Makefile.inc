@@ -84,6 +84,8 @@ daemon_librecorder_la_SOURCES = \
 	daemon/slice.h \
 	daemon/source/capture.c \
 	daemon/source/capture.h \
+	daemon/source/coprocessor.c \
+	daemon/source/coprocessor.h \
 	daemon/source/manifest.c \
 	daemon/source/manifest.h \
 	daemon/source/module.c \
@@ -116,6 +118,8 @@ daemon_librecorder_la_SOURCES = \
 	daemon/source/source.h \
 	daemon/source/stream.c \
 	daemon/source/stream.h \
+	daemon/source/stream_units.c \
+	daemon/source/stream_units.h \
 	daemon/tally.c \
 	daemon/tally.h \
 	daemon/unwind/rule_cache.c \

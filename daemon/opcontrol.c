@@ -11,6 +11,7 @@
 #include "daemon/control/actions.h"
 #include "daemon/control/channel.h"
 #include "daemon/control/daemonrc.h"
+#include "daemon/source/coprocessor.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 #include "libop/events/catalog.h"
@@ -227,8 +228,10 @@ static struct op_error *normalise_events(struct settings *settings)
 {
 	OP_AUTO(op_catalog_destroy) struct op_catalog *catalog = NULL;
 	OP_SCOPED(op_vector_deinit) op_event_list events = { 0 };
+	const char *unit_event;
 
 	OP_TRY(op_catalog_create(NULL, &catalog));
+	OP_TRY(coprocessor_offer_event(catalog, &unit_event));
 	op_vector_for_each(specs, &settings->events)
 		OP_TRY(op_catalog_parse_list(
 			catalog, *specs, settings->callgraph ? OP_SPEC_CALL_GRAPH : 0, &events));

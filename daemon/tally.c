@@ -103,13 +103,13 @@ void tally_replace_image(struct tally *tally, struct image *stand_in, struct ima
 	image_assign(&tally->slice->images.items[stand_in->slice_index], image);
 }
 
-static struct op_error *number_context(struct tally *tally, struct task *task, uint32_t cpu)
+static struct op_error *number_context(struct tally *tally, const struct sample *sample)
 {
+	struct task *task = sample->task;
 	uint32_t separation = tally->settings->separation;
 	bool by_thread = separation & OP_SEPARATE_THREAD;
+	uint32_t cpu = (separation & OP_SEPARATE_CPU) || sample->is_on_unit ? sample->cpu : OP_NONE;
 
-	if (!(separation & OP_SEPARATE_CPU))
-		cpu = OP_NONE;
 	if (task->slice_serial == tally->serial && task->slice_cpu == cpu)
 		return NULL;
 
@@ -201,7 +201,7 @@ struct op_error *tally_sample(struct tally *tally, const struct sample *sample)
 		return tally_loss(tally, sample->event, OP_LOSS_FILTERED, 1);
 	if (tally->slice->stacks.count > MOST_STACKS_IN_SLICE)
 		return tally_loss(tally, sample->event, OP_LOSS_STALLED, 1);
-	OP_TRY(number_context(tally, sample->task, sample->cpu));
+	OP_TRY(number_context(tally, sample));
 
 	struct op_count count = { sample->event, sample->task->slice_context, OP_NONE, 1,
 				  sample->weight };

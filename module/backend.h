@@ -18,7 +18,7 @@
 #ifndef OP_BACKEND_H
 #define OP_BACKEND_H
 
-#include <linux/types.h>
+#include "oprofile_coprocessor.h"
 
 struct dentry;
 struct pt_regs;
@@ -58,18 +58,12 @@ struct op_trace {
 	bool complete;
 };
 
-/* What sync_start returns, unless it fails. */
-enum op_sync_mode {
-	/* The back end fills the event buffer itself, and the CPU buffers are not drained. */
-	OP_SYNC_HANDLED,
-	OP_SYNC_GENERIC,
-};
-
 struct op_backend {
 	const char *name;
 	int (*probe)(struct op_pmu *pmu);
 	void (*remove)(void);
 	int (*create_files)(struct dentry *root);
+	/* Answers like a co-processor's. If it is handled, the CPU buffers are not drained. */
 	int (*sync_start)(void);
 	void (*sync_stop)(void);
 	/* The counters stay as they are until shutdown. */

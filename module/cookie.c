@@ -11,7 +11,11 @@
 #define MAX_COOKIES 16384
 #define HASH_BITS_OF_TABLES 10
 
+/* In place of the offset of a co-processor's image. */
+#define WHOLE_FILE U64_MAX
+
 struct identity {
+	u64 image_offset;
 	s64 ctime_seconds;
 	u32 ctime_nanoseconds;
 	unsigned long inode;
@@ -115,6 +119,7 @@ static struct op_cookie *find(const struct identity *wanted)
 
 		if (identity->inode == wanted->inode && identity->device == wanted->device &&
 		    identity->generation == wanted->generation &&
+		    identity->image_offset == wanted->image_offset &&
 		    identity->ctime_seconds == wanted->ctime_seconds &&
 		    identity->ctime_nanoseconds == wanted->ctime_nanoseconds) {
 			if (!list_is_last(&cookie->by_age, &by_age))
@@ -125,7 +130,7 @@ static struct op_cookie *find(const struct identity *wanted)
 	return NULL;
 }
 
-struct op_cookie *op_cookie_get(const struct op_file_version *version)
+struct op_cookie *op_cookie_get_unit_image(const struct op_file_version *version, u64 offset)
 {
 	const struct inode *inode;
 	struct identity identity;
@@ -135,6 +140,7 @@ struct op_cookie *op_cookie_get(const struct op_file_version *version)
 		return NULL;
 	inode = file_inode(version->file);
 	identity = (struct identity){
+		.image_offset = offset,
 		.ctime_seconds = version->ctime_seconds,
 		.ctime_nanoseconds = version->ctime_nanoseconds,
 		.inode = inode->i_ino,
@@ -148,8 +154,12 @@ struct op_cookie *op_cookie_get(const struct op_file_version *version)
 	return cookie;
 }
 
-/* The reader will never ask for a cookie that it has not heard of, so that must not keep its file.
- */
+struct op_cookie *op_cookie_get(const struct op_file_version *version)
+{
+	return op_cookie_get_unit_image(version, WHOLE_FILE);
+}
+
+/* The reader never asks for a cookie that it has not heard of, so that must not keep its file. */
 void op_cookie_put(struct op_cookie *cookie)
 {
 	if (cookie && !--cookie->users && !cookie->defined)
@@ -179,7 +189,7 @@ static const char *format_label(const struct path *path, size_t *length)
 
 static noinline bool write_definition(const struct op_cookie *cookie)
 {
-	struct oprofile_cookie_def definition = {
+	struct oprofile_cookie_def file = {
 		.cookie = cookie->value,
 		.inode = cookie->identity.inode,
 		.ctime_seconds = cookie->identity.ctime_seconds,
@@ -188,11 +198,16 @@ static noinline bool write_definition(const struct op_cookie *cookie)
 		.device_major = MAJOR(cookie->identity.device),
 		.device_minor = MINOR(cookie->identity.device),
 	};
+	struct oprofile_unit_image_def image = { file, cookie->identity.image_offset };
 	size_t length;
 	const char *label = format_label(&cookie->label, &length);
 
-	op_event_buffer_add_extended(OPROFILE_COOKIE_DEF, &definition, sizeof(definition), label,
-				     length);
+	if (image.offset == WHOLE_FILE)
+		op_event_buffer_add_extended(OPROFILE_COOKIE_DEF, &file, sizeof(file), label,
+					     length);
+	else
+		op_event_buffer_add_extended(OPROFILE_UNIT_IMAGE_DEF, &image, sizeof(image), label,
+					     length);
 	return op_event_buffer_commit();
 }
 

@@ -35,6 +35,8 @@ static inline struct op_file_version op_file_version_of(struct file *file)
 
 /* Releases the version's file. Returns NULL if there is no file, or no memory. */
 struct op_cookie *op_cookie_get(const struct op_file_version *version);
+/* The same for a co-processor's image, which starts at `offset` in the file. */
+struct op_cookie *op_cookie_get_unit_image(const struct op_file_version *version, u64 offset);
 /* Accepts NULL. */
 void op_cookie_put(struct op_cookie *cookie);
 /* OPROFILE_NO_COOKIE for NULL. */

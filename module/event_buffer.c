@@ -14,8 +14,7 @@ static struct {
 	unsigned long *words;
 	unsigned long size;
 	unsigned long watershed;
-	/* Committed words that have not been read. Each side changes it when done with its words.
-	 */
+	/* Committed words that are unread. Each side changes it when done with its words. */
 	atomic_long_t held;
 
 	/* The writer's. */
@@ -99,13 +98,13 @@ static void add_bytes(const void *bytes, size_t size)
 }
 
 void op_event_buffer_add_extended(enum oprofile_code code, const void *payload, size_t size,
-				  const char *text, size_t text_length)
+				  const void *tail, size_t tail_size)
 {
-	text_length = min(text_length, OPROFILE_MAX_PAYLOAD_BYTES - size);
+	tail_size = min(tail_size, OPROFILE_MAX_PAYLOAD_BYTES - size);
 	op_event_buffer_add_code(code);
-	op_event_buffer_add((size + ALIGN(text_length, PAYLOAD_ALIGNMENT)) / WORD);
+	op_event_buffer_add((size + ALIGN(tail_size, PAYLOAD_ALIGNMENT)) / WORD);
 	add_bytes(payload, size);
-	add_bytes(text, text_length);
+	add_bytes(tail, tail_size);
 }
 
 void op_event_buffer_wake(void)
@@ -132,6 +131,52 @@ bool op_event_buffer_commit(void)
 	if (ring.known_room <= ring.watershed)
 		op_event_buffer_wake();
 	return true;
+}
+
+/* Returns 0 unless the words start with a whole record that another driver may write. */
+static size_t foreign_record_length(const unsigned long *words, size_t count)
+{
+	const size_t tgid_at = 2 + OPROFILE_CTX_SWITCH_WORDS;
+	unsigned long code;
+	size_t length;
+
+	if (count < 2)
+		return 0;
+	if (words[0] != OPROFILE_ESCAPE)
+		return 2;
+	code = words[1];
+	if (code >= OPROFILE_FIRST_DRIVER_CODE) {
+		if (count < 3 || words[2] > OPROFILE_MAX_PAYLOAD_BYTES / WORD ||
+		    words[2] * WORD % PAYLOAD_ALIGNMENT)
+			return 0;
+		length = 3 + words[2];
+	} else if (code == OPROFILE_CTX_SWITCH) {
+		length = tgid_at + 2 + OPROFILE_CTX_TGID_WORDS;
+		if (count < length || words[tgid_at] != OPROFILE_ESCAPE ||
+		    words[tgid_at + 1] != OPROFILE_CTX_TGID)
+			return 0;
+	} else if (!code || code >= ARRAY_SIZE(classic_payload_words) ||
+		   code == OPROFILE_CTX_TGID || code == OPROFILE_SPU_PROFILING ||
+		   code == OPROFILE_SPU_CTX_SWITCH) {
+		return 0;
+	} else {
+		length = 2 + classic_payload_words[code];
+	}
+	return length <= count ? length : 0;
+}
+
+int op_event_buffer_add_foreign(const unsigned long *words, size_t count)
+{
+	size_t at, length;
+
+	for (at = 0; at < count; at += length) {
+		length = foreign_record_length(words + at, count - at);
+		if (!length)
+			return -EINVAL;
+	}
+	for (at = 0; at < count; at++)
+		op_event_buffer_add(words[at]);
+	return op_event_buffer_commit() ? 0 : -ENOSPC;
 }
 
 bool op_event_buffer_is_empty(void)
@@ -210,8 +255,7 @@ ssize_t op_event_buffer_read(char __user *data, size_t size, bool may_block)
 __poll_t op_event_buffer_poll(struct file *file, struct poll_table_struct *table)
 {
 	poll_wait(file, &reader_queue, table);
-	/* Orders the wait queue before `woken`; pairs with the exchange in op_event_buffer_wake().
-	 */
+	/* Orders the wait queue before `woken`; pairs with op_event_buffer_wake(). */
 	smp_mb();
 	return atomic_read(&woken) ? EPOLLIN | EPOLLRDNORM : 0;
 }

@@ -19,8 +19,11 @@ void op_event_buffer_add(unsigned long word);
 /* The start of a classic record; its payload words follow. */
 void op_event_buffer_add_code(enum oprofile_code code);
 void op_event_buffer_add_extended(enum oprofile_code code, const void *payload, size_t size,
-				  const char *text, size_t text_length);
+				  const void *tail, size_t tail_size);
 bool op_event_buffer_commit(void);
+
+/* Checks, adds and commits another driver's words, as oprofile_add_records() describes. */
+int op_event_buffer_add_foreign(const unsigned long *words, size_t count);
 
 bool op_event_buffer_is_empty(void);
 

@@ -6,6 +6,7 @@
 #include <linux/sizes.h>
 
 #include "cookie.h"
+#include "coprocessor/driver.h"
 #include "event_buffer.h"
 #include "oprofilefs.h"
 #include "run.h"
@@ -100,10 +101,7 @@ static ssize_t enable_write(struct file *file, const char __user *text, size_t s
 
 	if (result <= 0)
 		return result;
-	if (value)
-		return op_run_start() ?: result;
-	op_run_stop();
-	return result;
+	return (value ? op_run_start() : op_run_stop()) ?: result;
 }
 
 static const struct file_operations enable_operations = {
@@ -114,7 +112,7 @@ static const struct file_operations enable_operations = {
 
 static ssize_t dump_write(struct file *file, const char __user *text, size_t size, loff_t *offset)
 {
-	op_sync_dump();
+	op_run_dump();
 	return size;
 }
 
@@ -179,6 +177,8 @@ int op_fs_populate(struct dentry *root)
 		error = op_fs_create_file(root, "dump", 0200, &dump_operations, NULL);
 	if (!error)
 		error = create_counter_folders(root);
+	if (!error)
+		error = op_coprocessor_create_files(root);
 	if (!error)
 		error = op_stats_create_files(root);
 	if (!error && op_run.backend->create_files)

@@ -53,7 +53,10 @@
 	X(CGROUP, 36, struct oprofile_cgroup)			\
 	X(LOSS, 37, struct oprofile_loss)			\
 	X(PERIOD, 38, struct oprofile_period)			\
-	X(TRACE_STATUS, 39, struct oprofile_trace_status)
+	X(TRACE_STATUS, 39, struct oprofile_trace_status)	\
+	X(UNIT_FORM, 40, struct oprofile_unit_form)		\
+	X(UNIT_SAMPLES, 41, struct oprofile_unit_samples)	\
+	X(UNIT_IMAGE_DEF, 42, struct oprofile_unit_image_def)
 
 /* X(name, number, the name that a session stores) */
 #define OPROFILE_LOSS_CAUSES(X)				\
@@ -63,11 +66,18 @@
 	X(NO_MAPPING, 4, "no-mapping")			\
 	X(INVALID_ADDRESS, 5, "invalid-address")	\
 	X(NO_MEMORY, 6, "no-memory")			\
-	X(MAPPING_CHANGED, 7, "mapping-changed")
+	X(MAPPING_CHANGED, 7, "mapping-changed")	\
+	X(OVERLAY_CHANGED, 8, "overlay-changed")	\
+	X(OVERLAY_UNKNOWN, 9, "overlay-unknown")	\
+	X(BAD_IMAGE, 10, "bad-image")			\
+	X(BAD_UNIT, 11, "bad-unit")			\
+	X(EMPTY_UNIT, 12, "empty-unit")
 
 /* clang-format on */
 
 #define OPROFILE_FIRST_EXTENDED_CODE 32
+/* Codes from here on are left to co-processor drivers. */
+#define OPROFILE_FIRST_DRIVER_CODE 1024
 #define OPROFILE_MAX_PAYLOAD_BYTES 8192
 
 #define OPROFILE_DEFINE_CODE(name, code, payload) OPROFILE_##name = (code),
@@ -148,6 +158,36 @@ struct oprofile_trace_status {
 	__u32 reserved;
 };
 
+#define OPROFILE_MAX_UNITS 1024
+/* The counter that the module credits a co-processor's samples to. No CPU counter has it. */
+#define OPROFILE_UNIT_COUNTER 32
+/* A unit's PC that is not in its image is given as this plus the PC. */
+#define OPROFILE_OUTSIDE_IMAGE 0x10000000U
+
+/*
+ * Precedes SPU_PROFILING, and says that the units' samples come in UNIT_SAMPLES records, between
+ * the CPUs'. Without it, each sample after SPU_PROFILING is one word: unit << 32 | offset.
+ */
+struct oprofile_unit_form {
+	__u32 counter;
+	__u32 reserved;
+};
+
+/* `count` 32-bit offsets follow, in the image of the unit's last SPU_CTX_SWITCH. */
+struct oprofile_unit_samples {
+	__u32 unit;
+	__u32 count;
+};
+
+/*
+ * COOKIE_DEF for the image that starts at `offset` in a file. It has a cookie of its own, so that
+ * the reader can open the file once for each image in it. The file's path follows.
+ */
+struct oprofile_unit_image_def {
+	struct oprofile_cookie_def file;
+	__u64 offset;
+};
+
 #define OPROFILE_CHECK_SIZE(type, bytes) _Static_assert(sizeof(struct type) == (bytes), #type)
 #define OPROFILE_CHECK_OFFSET(type, field, offset) \
 	_Static_assert(__builtin_offsetof(struct type, field) == (offset), #type "." #field)
@@ -170,6 +210,11 @@ OPROFILE_CHECK_OFFSET(oprofile_loss, counter, 12);
 OPROFILE_CHECK_SIZE(oprofile_period, 16);
 OPROFILE_CHECK_OFFSET(oprofile_period, counter, 8);
 OPROFILE_CHECK_SIZE(oprofile_trace_status, 8);
+OPROFILE_CHECK_SIZE(oprofile_unit_form, 8);
+OPROFILE_CHECK_SIZE(oprofile_unit_samples, 8);
+OPROFILE_CHECK_OFFSET(oprofile_unit_samples, count, 4);
+OPROFILE_CHECK_SIZE(oprofile_unit_image_def, 48);
+OPROFILE_CHECK_OFFSET(oprofile_unit_image_def, offset, 40);
 
 /*
  * On the open `buffer` file. The argument points to a cookie. Returns a read-only, close-on-exec

@@ -3,6 +3,7 @@
 #include <linux/delay.h>
 #include <linux/smp.h>
 
+#include "coprocessor/driver.h"
 #include "cpu_buffer.h"
 #include "run.h"
 #include "stats.h"
@@ -29,8 +30,9 @@ struct cpu_stage {
 struct op_settings op_settings;
 struct op_run op_run __read_mostly;
 
-static DEFINE_MUTEX(run_lock);
+DEFINE_MUTEX(op_run_lock);
 static bool is_open;
+static bool is_started;
 static struct cpu_stage set_up;
 static struct cpu_stage started;
 static int hotplug_state;
@@ -274,7 +276,7 @@ static int open_locked(void)
 	error = op_sync_init(&op_settings);
 	if (error)
 		return error;
-	mode = op_run.backend->sync_start ? op_run.backend->sync_start() : OP_SYNC_GENERIC;
+	mode = op_run.backend->sync_start ? op_run.backend->sync_start() : OPROFILE_SYNC_GENERIC;
 	if (mode < 0) {
 		error = mode;
 		goto deinit_sync;
@@ -283,9 +285,14 @@ static int open_locked(void)
 	error = backend_setup();
 	if (error)
 		goto stop_backend_sync;
+	error = op_coprocessor_open();
+	if (error)
+		goto shut_backend_down;
 	is_open = true;
 	return 0;
 
+shut_backend_down:
+	backend_shutdown();
 stop_backend_sync:
 	UNDO(sync_stop);
 deinit_sync:
@@ -297,30 +304,37 @@ int op_run_open(void)
 {
 	int error;
 
-	mutex_lock(&run_lock);
+	mutex_lock(&op_run_lock);
 	error = open_locked();
-	mutex_unlock(&run_lock);
+	mutex_unlock(&op_run_lock);
 	return error;
 }
 
-static void stop_locked(void)
+static int stop_locked(void)
 {
-	if (!started.active)
-		return;
-	backend_stop();
+	int error;
+
+	if (!is_started)
+		return 0;
+	WRITE_ONCE(is_started, false);
+	if (started.active)
+		backend_stop();
+	error = op_coprocessor_stop();
 	op_sync_stop();
 	op_stats_report_throttling();
+	return error;
 }
 
 void op_run_close(void)
 {
-	mutex_lock(&run_lock);
+	mutex_lock(&op_run_lock);
 	stop_locked();
+	op_coprocessor_close();
 	backend_shutdown();
 	UNDO(sync_stop);
 	op_sync_deinit();
 	is_open = false;
-	mutex_unlock(&run_lock);
+	mutex_unlock(&op_run_lock);
 }
 
 static bool any_counter_is_enabled(void)
@@ -335,22 +349,26 @@ static bool any_counter_is_enabled(void)
 
 static int start_locked(void)
 {
+	bool wants_cpus;
 	int error;
 
 	if (!is_open)
 		return -EINVAL;
-	if (started.active)
+	if (is_started)
 		return 0;
-	if (!any_counter_is_enabled()) {
+	if (!any_counter_is_enabled() && !op_coprocessor_takes_part()) {
 		pr_err("no counter was enabled when the buffer was opened\n");
 		return -EINVAL;
 	}
 	op_run.backtrace_depth = op_settings.backtrace_depth;
 	op_stats_reset();
 	op_sync_start();
-	error = backend_start();
+	WRITE_ONCE(is_started, true);
+	error = op_coprocessor_start(&wants_cpus);
+	if (!error && wants_cpus && any_counter_is_enabled())
+		error = backend_start();
 	if (error)
-		op_sync_stop();
+		stop_locked();
 	return error;
 }
 
@@ -358,33 +376,44 @@ int op_run_start(void)
 {
 	int error;
 
-	mutex_lock(&run_lock);
+	mutex_lock(&op_run_lock);
 	error = start_locked();
-	mutex_unlock(&run_lock);
+	mutex_unlock(&op_run_lock);
 	return error;
 }
 
-void op_run_stop(void)
+int op_run_stop(void)
 {
-	mutex_lock(&run_lock);
-	stop_locked();
-	mutex_unlock(&run_lock);
+	int error;
+
+	mutex_lock(&op_run_lock);
+	error = stop_locked();
+	mutex_unlock(&op_run_lock);
+	return error;
+}
+
+void op_run_dump(void)
+{
+	mutex_lock(&op_run_lock);
+	op_coprocessor_flush();
+	mutex_unlock(&op_run_lock);
+	op_sync_dump();
 }
 
 bool op_run_is_started(void)
 {
-	return READ_ONCE(started.active);
+	return READ_ONCE(is_started);
 }
 
 int op_run_change_setting(unsigned long *setting, unsigned long value)
 {
 	int error = 0;
 
-	mutex_lock(&run_lock);
-	if (started.active)
+	mutex_lock(&op_run_lock);
+	if (is_started)
 		error = -EBUSY;
 	else
 		WRITE_ONCE(*setting, value);
-	mutex_unlock(&run_lock);
+	mutex_unlock(&op_run_lock);
 	return error;
 }

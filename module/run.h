@@ -3,6 +3,8 @@
 #ifndef OP_RUN_H
 #define OP_RUN_H
 
+#include <linux/mutex.h>
+
 #include "backend.h"
 
 #define OP_MAX_BACKTRACE_DEPTH 1024
@@ -24,6 +26,8 @@ struct op_run {
 	unsigned int backtrace_depth;
 };
 
+/* Held for each step of a run's life. It is taken before the sync lock. */
+extern struct mutex op_run_lock;
 extern struct op_settings op_settings;
 extern struct op_run op_run;
 
@@ -35,7 +39,10 @@ int op_run_open(void);
 void op_run_close(void);
 
 int op_run_start(void);
-void op_run_stop(void);
+/* Stops even if it returns an error. */
+int op_run_stop(void);
+/* Makes all earlier samples readable. */
+void op_run_dump(void);
 bool op_run_is_started(void);
 
 /* Stores a setting, or returns -EBUSY while sampling. */

@@ -5,6 +5,7 @@
 
 DEFINE_PER_CPU(struct op_cpu_stats, op_cpu_stats);
 struct op_stats op_stats;
+struct op_unit_stats op_unit_stats;
 
 struct statistic {
 	const char *name;
@@ -13,6 +14,7 @@ struct statistic {
 
 #define OF_ALL(field) offsetof(struct op_stats, field)
 #define OF_CPU(field) offsetof(struct op_cpu_stats, field)
+#define OF_UNITS(field) offsetof(struct op_unit_stats, field)
 
 static const struct statistic overall[] = {
 	{ "event_lost_overflow", OF_ALL(lost[OPROFILE_LOST_EVENT_BUFFER_FULL]) },
@@ -31,6 +33,25 @@ static const struct statistic of_each_cpu[] = {
 	{ "backtrace_aborted", OF_CPU(backtrace_aborted) },
 	{ "interrupt_filtered", OF_CPU(filtered) },
 	{ "throttled", OF_CPU(throttled) },
+	{},
+};
+
+static const struct statistic of_units[] = {
+	{ "sample_received", OF_UNITS(received) },
+	{ "sample_lost_overflow", OF_UNITS(lost[OPROFILE_LOST_CPU_BUFFER_FULL]) },
+	{ "event_lost_overflow", OF_UNITS(lost[OPROFILE_LOST_EVENT_BUFFER_FULL]) },
+	{ "sample_lost_no_memory", OF_UNITS(lost[OPROFILE_LOST_NO_MEMORY]) },
+	{ "sample_lost_overlay_changed", OF_UNITS(lost[OPROFILE_LOST_OVERLAY_CHANGED]) },
+	{ "sample_lost_overlay_unknown", OF_UNITS(lost[OPROFILE_LOST_OVERLAY_UNKNOWN]) },
+	{ "sample_lost_bad_image", OF_UNITS(lost[OPROFILE_LOST_BAD_IMAGE]) },
+	{ "sample_lost_bad_unit", OF_UNITS(lost[OPROFILE_LOST_BAD_UNIT]) },
+	{ "sample_lost_empty_unit", OF_UNITS(lost[OPROFILE_LOST_EMPTY_UNIT]) },
+	{},
+};
+
+static const struct statistic of_maps[] = {
+	{ "maps_built", OF_UNITS(maps_built) },
+	{ "maps_freed", OF_UNITS(maps_freed) },
 	{},
 };
 
@@ -62,6 +83,7 @@ void op_stats_reset(void)
 	unsigned int cpu;
 
 	reset(overall, &op_stats);
+	reset(of_units, &op_unit_stats);
 	for_each_possible_cpu(cpu)
 		reset(of_each_cpu, per_cpu_ptr(&op_cpu_stats, cpu));
 }
@@ -86,10 +108,18 @@ static int create_files(struct dentry *folder, const struct statistic *statistic
 	return error;
 }
 
+static int create_unit_files(struct dentry *parent)
+{
+	struct dentry *folder = op_fs_create_folder(parent, "coprocessor");
+	int error = create_files(folder, of_units, &op_unit_stats);
+
+	return error ?: create_files(folder, of_maps, &op_unit_stats);
+}
+
 int op_stats_create_files(struct dentry *root)
 {
 	struct dentry *folder = op_fs_create_folder(root, "stats");
-	int error = create_files(folder, overall, &op_stats);
+	int error = create_files(folder, overall, &op_stats) ?: create_unit_files(folder);
 	unsigned int cpu;
 	char name[16];
 

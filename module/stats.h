@@ -29,8 +29,17 @@ struct op_stats {
 	atomic_long_t backtrace_unmapped;
 };
 
+struct op_unit_stats {
+	atomic_long_t received;
+	atomic_long_t lost[OP_LOSS_CAUSE_LIMIT];
+	/* Since the module was loaded: a context can outlast a run. */
+	atomic_long_t maps_built;
+	atomic_long_t maps_freed;
+};
+
 DECLARE_PER_CPU(struct op_cpu_stats, op_cpu_stats);
 extern struct op_stats op_stats;
+extern struct op_unit_stats op_unit_stats;
 
 void op_stats_count_loss(unsigned int cpu, enum oprofile_loss_cause cause);
 void op_stats_reset(void);

@@ -4,6 +4,7 @@
 #include <linux/module.h>
 #include <linux/workqueue.h>
 
+#include "coprocessor/units.h"
 #include "encoder.h"
 #include "event_buffer.h"
 #include "mapping.h"
@@ -14,13 +15,14 @@
 static void sync_periodically(struct work_struct *work);
 static void hurry(struct irq_work *work);
 
-/* Covers these variables, the tails of the CPU buffers, cookies, and the event buffer's writer. */
-static DEFINE_MUTEX(sync_lock);
+DEFINE_MUTEX(op_sync_lock);
+
+/* Under that lock. */
 static bool has_reader;
 static bool is_sampling;
 static bool has_backlog;
 static bool module_was_loaded;
-static enum op_sync_mode sync_mode;
+static enum oprofile_sync_answer sync_mode;
 static unsigned long samples_taken;
 
 static struct workqueue_struct *queue;
@@ -172,28 +174,29 @@ static void drain(bool may_drop)
 	bool finished = true;
 	unsigned int cpu;
 
-	lockdep_assert_held(&sync_lock);
+	lockdep_assert_held(&op_sync_lock);
 	if (module_was_loaded)
 		module_was_loaded = !op_encoder_write_module_loaded();
 	for_each_possible_cpu(cpu) {
 		struct op_cpu_buffer *buffer = op_cpu_buffer_of(cpu);
 
-		if (buffer && sync_mode == OP_SYNC_GENERIC)
+		if (buffer && sync_mode == OPROFILE_SYNC_GENERIC)
 			finished &= drain_cpu(buffer, may_drop, deadline);
 	}
+	finished &= op_units_drain(may_drop);
 	WRITE_ONCE(has_backlog, !finished || module_was_loaded);
 }
 
 static void sync_periodically(struct work_struct *work)
 {
-	mutex_lock(&sync_lock);
+	mutex_lock(&op_sync_lock);
 	if (is_sampling) {
 		op_mapping_adapt_watch(samples_taken);
 		samples_taken = 0;
 		drain(true);
 		queue_delayed_work(queue, &sync_work, SYNC_INTERVAL);
 	}
-	mutex_unlock(&sync_lock);
+	mutex_unlock(&op_sync_lock);
 }
 
 static void hurry(struct irq_work *work)
@@ -208,12 +211,12 @@ void op_sync_hurry(void)
 
 void op_sync_dump(void)
 {
-	mutex_lock(&sync_lock);
+	mutex_lock(&op_sync_lock);
 	if (has_reader) {
 		drain(false);
 		op_event_buffer_wake();
 	}
-	mutex_unlock(&sync_lock);
+	mutex_unlock(&op_sync_lock);
 }
 
 void op_sync_catch_up(void)
@@ -230,14 +233,14 @@ static int module_changes(struct notifier_block *block, unsigned long state, voi
 {
 	if (state != MODULE_STATE_COMING && state != MODULE_STATE_GOING)
 		return NOTIFY_DONE;
-	mutex_lock(&sync_lock);
+	mutex_lock(&op_sync_lock);
 	drain(false);
 	if (state == MODULE_STATE_COMING) {
 		module_was_loaded = true;
 		drain(false);
 	}
 	op_event_buffer_wake();
-	mutex_unlock(&sync_lock);
+	mutex_unlock(&op_sync_lock);
 	return NOTIFY_OK;
 }
 
@@ -245,30 +248,30 @@ static struct notifier_block module_notifier = { .notifier_call = module_changes
 
 void op_sync_start(void)
 {
-	mutex_lock(&sync_lock);
+	mutex_lock(&op_sync_lock);
 	is_sampling = true;
 	samples_taken = 0;
 	op_mapping_start_watch();
 	queue_delayed_work(queue, &sync_work, SYNC_INTERVAL);
-	mutex_unlock(&sync_lock);
+	mutex_unlock(&op_sync_lock);
 }
 
 void op_sync_stop(void)
 {
-	mutex_lock(&sync_lock);
+	mutex_lock(&op_sync_lock);
 	is_sampling = false;
 	op_mapping_stop_watch();
-	mutex_unlock(&sync_lock);
+	mutex_unlock(&op_sync_lock);
 	irq_work_sync(&hurry_work);
 	cancel_delayed_work_sync(&sync_work);
 	op_sync_dump();
 }
 
-void op_sync_set_mode(enum op_sync_mode mode)
+void op_sync_set_mode(enum oprofile_sync_answer mode)
 {
-	mutex_lock(&sync_lock);
+	mutex_lock(&op_sync_lock);
 	sync_mode = mode;
-	mutex_unlock(&sync_lock);
+	mutex_unlock(&op_sync_lock);
 }
 
 int op_sync_init(const struct op_settings *settings)
@@ -284,12 +287,13 @@ int op_sync_init(const struct op_settings *settings)
 	}
 	op_cpu_buffers_init(settings->cpu_buffer_size);
 	op_encoder_init();
+	op_units_forget_losses();
 	error = register_module_notifier(&module_notifier);
 	if (error)
 		goto destroy_queue;
-	mutex_lock(&sync_lock);
+	mutex_lock(&op_sync_lock);
 	has_reader = true;
-	mutex_unlock(&sync_lock);
+	mutex_unlock(&op_sync_lock);
 	return 0;
 
 destroy_queue:
@@ -305,7 +309,7 @@ void op_sync_deinit(void)
 	unsigned int cpu;
 
 	unregister_module_notifier(&module_notifier);
-	mutex_lock(&sync_lock);
+	mutex_lock(&op_sync_lock);
 	has_reader = false;
 	has_backlog = false;
 	module_was_loaded = false;
@@ -318,7 +322,7 @@ void op_sync_deinit(void)
 		}
 	}
 	op_cookies_clear();
-	mutex_unlock(&sync_lock);
+	mutex_unlock(&op_sync_lock);
 	op_cpu_buffers_deinit();
 	destroy_workqueue(queue);
 	op_event_buffer_deinit();

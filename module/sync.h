@@ -8,10 +8,13 @@
 /* How long one sync waits, in all, for address spaces that are being changed. */
 #define OP_SYNC_PATIENCE HZ
 
+/* Covers the tails of the CPUs' and units' buffers, cookies, and the event buffer's writer. */
+extern struct mutex op_sync_lock;
+
 int op_sync_init(const struct op_settings *settings);
 /* No handler may run any more. */
 void op_sync_deinit(void);
-void op_sync_set_mode(enum op_sync_mode mode);
+void op_sync_set_mode(enum oprofile_sync_answer mode);
 
 void op_sync_start(void);
 /* Drains what is left, and wakes the reader. No handler may run any more. */

@@ -35,6 +35,9 @@ struct image {
 	int64_t mtime_ns;
 	uint32_t tgid;
 	uint32_t generation;
+	/* It is a co-processor's, and starts at that offset in the file. */
+	bool is_for_unit;
+	uint64_t embedded_offset;
 	/* It is memory that a runtime may have generated code in. */
 	bool may_be_jit;
 	/* Then its `mtime_ns` is when its process began, and not just when we found it. */
@@ -71,6 +74,8 @@ struct image {
 	/* Set beforehand where a replay's manifest knows it. */
 	char identity[OP_IDENTITY_SIZE];
 	uint32_t names_hash;
+	/* What a co-processor's image calls itself. */
+	char name[OP_IMAGE_NAME_SIZE];
 	struct op_segment *segments;
 	uint32_t segment_count;
 	bool has_names;

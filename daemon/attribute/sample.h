@@ -34,6 +34,8 @@ struct sample {
 	uint32_t event;
 	uint64_t weight;
 	uint32_t cpu;
+	/* `cpu` is a co-processor's unit. Those are always kept apart. */
+	bool is_on_unit;
 	struct task *task;
 	/* Innermost first; at least one. */
 	const struct location *frames;

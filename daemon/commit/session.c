@@ -15,6 +15,7 @@
 #include "libop/base/text.h"
 #include "libop/store/layout.h"
 #include "libop/store/loss.h"
+#include "module/oprofile_abi.h"
 
 /* A system that keeps replacing its programs must not bury a report in notes. */
 #define MOST_NOTES 20
@@ -232,6 +233,8 @@ static struct op_error *store_image(struct session *session, struct image *image
 		.path = image->path,
 		.size = image->size,
 		.mtime_ns = image->kind == OP_IMAGE_VDSO ? 0 : image->mtime_ns,
+		.embedded_offset = image->embedded_offset,
+		.name = image->name,
 		.tgid = image->tgid,
 		.generation = image->kind == OP_IMAGE_FILE ? image->names_hash : image->generation,
 		.segments = image->segments,
@@ -246,6 +249,12 @@ static struct op_error *store_image(struct session *session, struct image *image
 		OP_TRY(op_store_name(
 			session->store,
 			&(struct op_name){ image->store_id, 0, image->size, image->path }));
+	if (image->is_for_unit)
+		OP_TRY(op_store_name(
+			session->store,
+			&(struct op_name){ image->store_id, OPROFILE_OUTSIDE_IMAGE,
+					   (UINT64_C(1) << 32) - OPROFILE_OUTSIDE_IMAGE,
+					   "(outside the image)" }));
 	image->store_serial = session->store_serial;
 	return NULL;
 }

@@ -96,6 +96,7 @@ static struct op_error *take_identity(struct op_cursor *answer, struct image *im
 {
 	const char *identity = op_cursor_string(answer);
 	uint32_t names_hash = (uint32_t)op_cursor_varint(answer);
+	const char *name = op_cursor_string(answer);
 	uint64_t count = op_cursor_varint(answer);
 	size_t size = (size_t)OP_MIN(count, OP_MAX_SEGMENTS) * sizeof(struct op_segment);
 	const void *segments = op_cursor_take(answer, size);
@@ -111,6 +112,7 @@ static struct op_error *take_identity(struct op_cursor *answer, struct image *im
 				       "the file there has the same code under other names");
 	image->names_hash = names_hash;
 	snprintf(image->identity, sizeof(image->identity), "%s", identity);
+	snprintf(image->name, sizeof(image->name), "%s", name);
 	free(image->segments);
 	image->segments = malloc(size + 1);
 	image->segment_count = image->segments ? (uint32_t)count : 0;
@@ -126,6 +128,7 @@ struct op_error *reader_load(struct reader *reader, struct image *image, int fd)
 
 	image->has_names = false;
 	op_buffer_append_varint(&message, READER_LOAD);
+	op_buffer_append_varint(&message, image->embedded_offset);
 	op_buffer_append_string(&message, image->path);
 	OP_TRY(ask(reader, &message, fd));
 
@@ -149,6 +152,7 @@ struct op_error *reader_name(struct reader *reader, const struct image *image,
 	op_buffer_append_string(&message, image->identity);
 	op_buffer_append_varint(&message, image->size);
 	op_buffer_append_varint(&message, image->names_hash);
+	op_buffer_append_varint(&message, image->embedded_offset);
 	for (size_t i = 0; i < count; i++)
 		op_buffer_append_varint(&message, offsets[i]);
 	OP_TRY(ask(reader, &message, -1));

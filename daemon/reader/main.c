@@ -21,6 +21,7 @@ struct loaded {
 	/* A stripped copy has the same identity, and another size. */
 	struct stat status;
 	uint32_t names_hash;
+	uint64_t embedded_offset;
 	struct op_symbols *symbols;
 	uint64_t last_use;
 };
@@ -34,21 +35,23 @@ static struct loaded *use(struct loaded *loaded)
 	return loaded;
 }
 
-static struct loaded *find_by_identity(const char *identity, uint64_t size, uint64_t names_hash)
+static struct loaded *find_by_identity(const char *identity, uint64_t size, uint64_t names_hash,
+				       uint64_t offset)
 {
 	for (struct loaded *each = shelf; each < shelf + MOST_LOADED; each++)
 		if (each->last_use && (uint64_t)each->status.st_size == size &&
-		    each->names_hash == names_hash && strcmp(each->identity.text, identity) == 0)
+		    each->names_hash == names_hash && each->embedded_offset == offset &&
+		    strcmp(each->identity.text, identity) == 0)
 			return use(each);
 	return NULL;
 }
 
 /* Saves hashing a file that has no build id again. */
-static struct loaded *find_by_version(const struct stat *status)
+static struct loaded *find_by_version(const struct stat *status, uint64_t offset)
 {
 	for (struct loaded *each = shelf; each < shelf + MOST_LOADED; each++)
 		if (each->last_use && each->status.st_dev == status->st_dev &&
-		    each->status.st_ino == status->st_ino &&
+		    each->status.st_ino == status->st_ino && each->embedded_offset == offset &&
 		    each->status.st_size == status->st_size &&
 		    op_timespec_ns(each->status.st_ctim) == op_timespec_ns(status->st_ctim))
 			return use(each);
@@ -67,32 +70,35 @@ static struct loaded *vacate_coldest(void)
 }
 
 /* Can give both an image and an error, which then concerns its symbols. */
-static struct op_error *load(int fd, const char *path, struct loaded **loaded)
+static struct op_error *load(int fd, const char *path, uint64_t offset, struct loaded **loaded)
 {
 	struct op_identity identity;
 	struct stat status = { 0 };
 
-	if (fstat(fd, &status) == 0 && (*loaded = find_by_version(&status)))
+	if (fstat(fd, &status) == 0 && (*loaded = find_by_version(&status, offset)))
 		return NULL;
-	OP_TRY(op_identity_read(fd, path, &identity));
+	OP_TRY(op_identity_read_at(fd, path, offset, &identity));
 
 	uint32_t names_hash = op_identity_hash_names(fd);
 
-	if ((*loaded = find_by_identity(identity.text, (uint64_t)status.st_size, names_hash)))
+	if ((*loaded =
+		     find_by_identity(identity.text, (uint64_t)status.st_size, names_hash, offset)))
 		return NULL;
 	*loaded = vacate_coldest();
 	(*loaded)->identity = identity;
 	(*loaded)->status = status;
 	(*loaded)->names_hash = names_hash;
-	OP_TRY(op_symbols_load(fd, path, &(*loaded)->symbols));
+	(*loaded)->embedded_offset = offset;
+	OP_TRY(op_symbols_load(fd, path, offset, &(*loaded)->symbols));
 	return op_symbols_take_warning((*loaded)->symbols);
 }
 
 static void answer_load(struct op_cursor *request, int fd, struct op_buffer *answer)
 {
+	uint64_t offset = op_cursor_varint(request);
 	struct loaded *loaded = NULL;
 	OP_AUTO(op_error_destroy)
-	struct op_error *error = load(fd, op_cursor_string(request), &loaded);
+	struct op_error *error = load(fd, op_cursor_string(request), offset, &loaded);
 
 	op_buffer_append_varint(answer, !loaded		? READER_UNREADABLE :
 					loaded->symbols ? READER_DONE :
@@ -102,6 +108,7 @@ static void answer_load(struct op_cursor *request, int fd, struct op_buffer *ans
 		return;
 	op_buffer_append_string(answer, loaded->identity.text);
 	op_buffer_append_varint(answer, loaded->names_hash);
+	op_buffer_append_string(answer, loaded->identity.name);
 	op_buffer_append_varint(answer, loaded->identity.segment_count);
 	op_buffer_append(answer, loaded->identity.segments,
 			 loaded->identity.segment_count * sizeof(struct op_segment));
@@ -111,7 +118,9 @@ static void answer_name(struct op_cursor *request, struct op_buffer *answer)
 {
 	const char *identity = op_cursor_string(request);
 	uint64_t size = op_cursor_varint(request);
-	struct loaded *loaded = find_by_identity(identity, size, op_cursor_varint(request));
+	uint64_t names_hash = op_cursor_varint(request);
+	struct loaded *loaded =
+		find_by_identity(identity, size, names_hash, op_cursor_varint(request));
 	struct op_symbol symbol, last = { 0 };
 
 	op_buffer_append_varint(answer, loaded ? READER_DONE : READER_NOT_LOADED);

@@ -2,9 +2,9 @@
 /*
  * Messages between the recorder and the image reader: a 32-bit length, then varints and texts.
  *
- *   READER_LOAD path, with a descriptor
- *     ->  outcome, message, identity, hash of its names, segment count, segments
- *   READER_NAME identity, size, hash of its names, offsets
+ *   READER_LOAD embedded offset, path, with a descriptor
+ *     ->  outcome, message, identity, hash of its names, name, segment count, segments
+ *   READER_NAME identity, size, hash of its names, embedded offset, offsets
  *     ->  outcome, then (offset, size, name) of each function hit
  *   READER_RULES key, offset, path, with a descriptor
  *     ->  complaint, then (bytes of code, size, rule) for each stretch of the block at that offset

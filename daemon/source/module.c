@@ -7,6 +7,7 @@
 #include "daemon/opener.h"
 #include "daemon/session_dir.h"
 #include "daemon/source/capture.h"
+#include "daemon/source/coprocessor.h"
 #include "daemon/source/module_setup.h"
 #include "daemon/source/oprofilefs.h"
 #include "libop/base/clock.h"
@@ -39,7 +40,8 @@ static struct op_error *open_cookie(struct source *source, const struct stream_c
 	struct stat status = { 0 };
 	int failure = fd < 0 || fstat(fd, &status) < 0 ? errno : 0;
 
-	OP_TRY(image_create(OP_IMAGE_FILE, cookie->path ? cookie->path : UNKNOWN_LABEL, image));
+	OP_TRY(stream_cookie_create_image(cookie, cookie->path ? cookie->path : UNKNOWN_LABEL,
+					  image));
 	if (failure)
 		(*image)->trouble = op_error_from_errno(failure, "the module cannot open it");
 	else if (!S_ISREG(status.st_mode))
@@ -61,11 +63,12 @@ static struct op_error *describe_kernel(struct source *source, struct image *ima
 	return NULL;
 }
 
-static struct op_error *module_start(struct source *source OP_UNUSED)
+static struct op_error *module_start(struct source *source)
 {
 	struct op_error *error = opener_drive_module(MODULE_START);
 
-	return error ? op_error_advise(error, "'dmesg' may say why") : NULL;
+	return error ? op_error_advise(error, "'dmesg' may say why") :
+		       coprocessor_check_start(source);
 }
 
 static struct op_error *module_stop(struct source *source OP_UNUSED)

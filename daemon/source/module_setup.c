@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "cli/message.h"
+#include "daemon/source/coprocessor.h"
 #include "daemon/source/oprofilefs.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
@@ -225,6 +226,8 @@ struct op_error *module_setup(struct source *source, bool insists, struct stream
 {
 	OP_AUTO_BUFFER struct op_buffer value = { 0 };
 	int64_t word_size, enabled;
+	const char *unit_name;
+	struct op_event unit_event;
 
 	OP_TRY(op_file_read_number(AT_FDCWD, OPROFILEFS "/enable", &enabled));
 	if (enabled)
@@ -240,11 +243,17 @@ struct op_error *module_setup(struct source *source, bool insists, struct stream
 
 	OP_TRY(op_file_read_value(AT_FDCWD, OPROFILEFS "/cpu_type", &value));
 	OP_TRY(op_catalog_create(has_timer ? NULL : op_buffer_text(&value), &source->catalog));
+	OP_TRY(coprocessor_offer_event(source->catalog, &unit_name));
 	OP_TRY(source_parse_events(
 		source, has_timer ? OP_CLOCK_EVENT : op_catalog_cycles_name(source->catalog), 0));
+	OP_TRY(coprocessor_take_event(source, unit_name, &unit_event));
 	OP_TRY(set_up_buffers(source->settings));
 	stream_origin_clear_counters(origin);
-	OP_TRY(has_timer ? set_up_timer(source, insists, origin) : set_up_counters(source, origin));
+	if (!has_timer)
+		OP_TRY(set_up_counters(source, origin));
+	else if (source->requested.count)
+		OP_TRY(set_up_timer(source, insists || unit_event.name, origin));
+	OP_TRY(coprocessor_set_up(source, unit_event, origin));
 	if (source->settings->callgraph)
 		cli_note(
 			"the module's call graphs need frame pointers: build with -fno-omit-frame-pointer, and on ARM with -marm too");

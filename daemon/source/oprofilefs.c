@@ -85,6 +85,13 @@ struct op_error *oprofilefs_init(bool wants_timer, bool *loaded_now)
 	return NULL;
 }
 
+bool oprofilefs_is_at_hand(void)
+{
+	bool loaded_now;
+
+	return is_loaded() && op_succeeds(oprofilefs_init(false, &loaded_now));
+}
+
 struct op_error *oprofilefs_deinit(void)
 {
 	if (oprofilefs_is_mounted() && umount(OPROFILEFS) < 0)
@@ -92,8 +99,9 @@ struct op_error *oprofilefs_deinit(void)
 			op_error_from_errno(errno, "cannot unmount " OPROFILEFS),
 			"end what is using it, such as a daemon for another session directory");
 	if (is_loaded() && syscall(SYS_delete_module, "oprofile", O_NONBLOCK) < 0)
-		return op_error_advise(op_error_from_errno(errno, "cannot unload the module"),
-				       "unmount oprofilefs wherever else it is mounted");
+		return op_error_advise(
+			op_error_from_errno(errno, "cannot unload the module"),
+			"unmount oprofilefs wherever else it is mounted, and unload any co-processor driver");
 	return NULL;
 }
 

@@ -18,6 +18,9 @@ OP_MUST_CHECK struct op_error *oprofilefs_deinit(void);
 
 bool oprofilefs_is_mounted(void);
 
+/* Whether the module is loaded already and oprofilefs is mounted, which this does if it may. */
+bool oprofilefs_is_at_hand(void);
+
 OP_MUST_CHECK OP_PRINTF(2, 3) struct op_error *oprofilefs_write(uint64_t value,
 								const char *name_format, ...);
 

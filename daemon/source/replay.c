@@ -65,12 +65,12 @@ static struct op_error *open_cookie(struct source *source, const struct stream_c
 
 	if (!path) {
 		snprintf(label, sizeof(label), "[cookie %" PRIx64 "]", cookie->value);
-		OP_TRY(image_create(OP_IMAGE_FILE, label, image));
+		OP_TRY(stream_cookie_create_image(cookie, label, image));
 		(*image)->trouble = op_error_create(OP_ERROR_NOT_FOUND,
 						    "no line of a --cookies file gives its path");
 		return NULL;
 	}
-	OP_TRY(image_create(OP_IMAGE_FILE, path, image));
+	OP_TRY(stream_cookie_create_image(cookie, path, image));
 	if (known && known->identity)
 		snprintf((*image)->identity, sizeof((*image)->identity), "%s", known->identity);
 	(*image)->trouble = open_image(replay, *image);

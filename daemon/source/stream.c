@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "daemon/attribute/image_set.h"
+#include "daemon/source/stream_units.h"
 #include "libop/base/clock.h"
 #include "libop/store/loss.h"
 #include "libop/stream/decoder.h"
@@ -24,8 +25,14 @@ enum trace {
 	TRACE_SKIPS_CALLERS,
 };
 
-struct cookie {
+struct cookie_key {
 	uint64_t value;
+	uint64_t is_for_unit;
+	uint64_t embedded_offset;
+};
+
+struct cookie {
+	struct cookie_key key;
 	struct image *image;
 };
 
@@ -35,6 +42,7 @@ struct stream {
 	struct image_set images;
 	struct op_table cookies;
 	struct image *kernel;
+	struct stream_units units;
 
 	/* What the last switches said. */
 	enum mode mode;
@@ -64,6 +72,20 @@ void stream_origin_clear_counters(struct stream_origin *origin)
 		origin->counters[i].event = OP_NONE;
 }
 
+uint32_t stream_origin_event(const struct stream_origin *origin, uint64_t counter)
+{
+	return counter < MOST_COUNTERS ? origin->counters[counter].event : OP_NONE;
+}
+
+struct op_error *stream_cookie_create_image(const struct stream_cookie *cookie, const char *path,
+					    struct image **image)
+{
+	OP_TRY(image_create(OP_IMAGE_FILE, path, image));
+	(*image)->is_for_unit = cookie->is_for_unit;
+	(*image)->embedded_offset = cookie->embedded_offset;
+	return NULL;
+}
+
 static struct op_error *renew_kernel(struct stream *stream)
 {
 	OP_AUTO(image_release) struct image *kernel = NULL;
@@ -85,7 +107,8 @@ struct op_error *stream_create(const struct stream_origin *origin, struct stream
 		return op_error_no_memory();
 	stream->origin = *origin;
 	stream->tally = origin->source->tally;
-	stream->cookies = OP_TABLE_INIT_KEYED(struct cookie, value);
+	stream->cookies = OP_TABLE_INIT_KEYED(struct cookie, key);
+	stream->units.origin = &stream->origin;
 	stream->application_cookie = op_stream_all_ones(origin->word_size);
 	image_set_init(&stream->images);
 
@@ -102,6 +125,7 @@ void stream_destroy(struct stream *stream)
 {
 	if (!stream)
 		return;
+	stream_units_deinit(&stream->units);
 	op_table_for_each(struct cookie, cookie, &stream->cookies)
 		image_release(cookie->image);
 	op_table_deinit(&stream->cookies);
@@ -122,7 +146,8 @@ static struct op_error *find_cookie(struct stream *stream, struct stream_cookie 
 	if (wanted.value == op_stream_all_ones(stream->origin.word_size))
 		return image_set_label(&stream->images, OP_IMAGE_UNKNOWN, UNKNOWN_LABEL, image);
 
-	struct cookie *cookie = op_table_insert(&stream->cookies, &wanted.value, NULL);
+	struct cookie_key key = { wanted.value, wanted.is_for_unit, wanted.embedded_offset };
+	struct cookie *cookie = op_table_insert(&stream->cookies, &key, NULL);
 
 	if (!cookie)
 		return op_error_no_memory();
@@ -208,15 +233,10 @@ static struct op_error *take_caller(struct stream *stream, uint64_t address)
 	return NULL;
 }
 
-static uint32_t event_of(const struct stream *stream, uint64_t counter)
-{
-	return counter < MOST_COUNTERS ? stream->origin.counters[counter].event : OP_NONE;
-}
-
 static struct op_error *take_sample(struct stream *stream, uint64_t address, uint64_t counter)
 {
 	bool is_traced = stream->trace == TRACE_AWAITS_SAMPLE;
-	uint32_t event = event_of(stream, counter);
+	uint32_t event = stream_origin_event(&stream->origin, counter);
 	const char *loss = event == OP_NONE		? OP_LOSS_UNKNOWN_COUNTER :
 			   stream->mode == MODE_UNKNOWN ? OP_LOSS_NO_CONTEXT :
 			   is_unmapped(stream) ? op_stream_loss_cause(OPROFILE_LOST_NO_MAPPING) :
@@ -252,10 +272,41 @@ static struct op_error *switch_task(struct stream *stream, const uint64_t *words
 	return NULL;
 }
 
+static bool names_file(const struct stream *stream, uint64_t cookie)
+{
+	return cookie != OPROFILE_NO_COOKIE &&
+	       cookie != op_stream_all_ones(stream->origin.word_size);
+}
+
+/* The samples of a unit that was never announced are counted as lost when they come. */
+static struct op_error *switch_unit(struct stream *stream, const uint64_t *words)
+{
+	struct unit *unit = stream_units_find(&stream->units, words[0]);
+	struct task task = { .tid = (uint32_t)words[1], .tgid = (uint32_t)words[2] };
+	struct stream_cookie application = { .value = words[3] };
+	struct stream_cookie code = { .value = words[4],
+				      .is_for_unit = true,
+				      .embedded_offset = words[5] };
+	struct image *image = NULL;
+
+	if (!unit)
+		return NULL;
+	OP_TRY(names_file(stream, application.value) ?
+		       find_cookie(stream, application, &task.application) :
+		       image_set_label(&stream->images, OP_IMAGE_UNKNOWN, UNKNOWN_LABEL,
+				       &task.application));
+	if (names_file(stream, code.value))
+		OP_TRY(find_cookie(stream, code, &image));
+	unit_switch(unit, task, image);
+	return NULL;
+}
+
 static struct op_error *take_classic(struct stream *stream, const struct op_stream_record *record)
 {
 	switch (record->code) {
 	case OP_STREAM_SAMPLE:
+		if (stream->units.has_word_samples)
+			return stream_units_count(&stream->units, stream->time_ns, record);
 		if (stream->trace == TRACE_TAKES_CALLERS)
 			return take_caller(stream, record->words[0]);
 		return stream->trace == TRACE_SKIPS_CALLERS ?
@@ -288,13 +339,12 @@ static struct op_error *take_classic(struct stream *stream, const struct op_stre
 		return NULL;
 	case OPROFILE_TRACE_END:
 		return stream_end_trace(stream);
-	case OPROFILE_IBS_FETCH:
-	case OPROFILE_IBS_OP:
-		return tally_loss(stream->tally, OP_NONE, OP_LOSS_UNSUPPORTED_RECORD, 1);
+	case OPROFILE_SPU_PROFILING:
+		return stream_units_describe(&stream->units, record);
+	case OPROFILE_SPU_CTX_SWITCH:
+		return switch_unit(stream, record->words);
 	default:
-		return op_error_create(
-			OP_ERROR_UNSUPPORTED,
-			"it has Cell SPU records, which this opscope does not decode");
+		return tally_loss(stream->tally, OP_NONE, OP_LOSS_UNSUPPORTED_RECORD, 1);
 	}
 }
 
@@ -311,9 +361,11 @@ static struct op_error *take_loss(struct stream *stream, const struct op_stream_
 {
 	const char *cause = op_stream_loss_cause(OP_STREAM_FIELD(record, oprofile_loss, cause));
 
-	return tally_loss(
-		stream->tally, event_of(stream, OP_STREAM_FIELD(record, oprofile_loss, counter)),
-		cause ? cause : OP_LOSS_OTHER, OP_STREAM_FIELD(record, oprofile_loss, samples));
+	return tally_loss(stream->tally,
+			  stream_origin_event(&stream->origin,
+					      OP_STREAM_FIELD(record, oprofile_loss, counter)),
+			  cause ? cause : OP_LOSS_OTHER,
+			  OP_STREAM_FIELD(record, oprofile_loss, samples));
 }
 
 static struct op_error *define_cookie(struct stream *stream, const struct op_stream_record *record)
@@ -322,11 +374,19 @@ static struct op_error *define_cookie(struct stream *stream, const struct op_str
 	uint64_t changed_ns =
 		OP_STREAM_FIELD(record, oprofile_cookie_def, ctime_seconds) * OP_NS_PER_SECOND +
 		OP_STREAM_FIELD(record, oprofile_cookie_def, ctime_nanoseconds);
-	struct stream_cookie cookie = { OP_STREAM_FIELD(record, oprofile_cookie_def, cookie), path,
-					(int64_t)changed_ns };
+	struct stream_cookie cookie = { .value = OP_STREAM_FIELD(record, oprofile_cookie_def,
+								 cookie),
+					.is_for_unit = record->code == OPROFILE_UNIT_IMAGE_DEF,
+					.path = path,
+					.changed_ns = (int64_t)changed_ns };
+	size_t path_at = sizeof(struct oprofile_cookie_def);
 	struct image *image;
 
-	op_stream_text_at(record, sizeof(struct oprofile_cookie_def), path, sizeof(path));
+	if (cookie.is_for_unit) {
+		cookie.embedded_offset = OP_STREAM_FIELD(record, oprofile_unit_image_def, offset);
+		path_at = sizeof(struct oprofile_unit_image_def);
+	}
+	op_stream_text_at(record, path_at, path, sizeof(path));
 	opener_trim_deleted_mark(path);
 	return find_cookie(stream, cookie, &image);
 }
@@ -354,7 +414,12 @@ static struct op_error *take_extended(struct stream *stream, const struct op_str
 	case OPROFILE_TIME:
 		return take_time(stream, OP_STREAM_FIELD(record, oprofile_time, nanoseconds));
 	case OPROFILE_COOKIE_DEF:
+	case OPROFILE_UNIT_IMAGE_DEF:
 		return define_cookie(stream, record);
+	case OPROFILE_UNIT_FORM:
+		return stream_units_describe(&stream->units, record);
+	case OPROFILE_UNIT_SAMPLES:
+		return stream_units_count(&stream->units, stream->time_ns, record);
 	case OPROFILE_ANON_MAP:
 		stream->anonymous.start = OP_STREAM_FIELD(record, oprofile_anon_map, start);
 		stream->anonymous.end = OP_STREAM_FIELD(record, oprofile_anon_map, end);
@@ -387,10 +452,12 @@ struct op_error *stream_feed(struct stream *stream, const void *bytes, size_t si
 {
 	struct op_cursor cursor = op_cursor_over(bytes, size, stream->origin.big_endian);
 	struct op_stream_record record;
-	bool whole;
+	bool whole = true;
 
 	for (*used = 0;; *used = cursor.offset) {
-		OP_TRY(op_stream_next(&cursor, stream->origin.word_size, &record, &whole));
+		if (!stream->units.has_word_samples ||
+		    !op_stream_next_word_sample(&cursor, &record))
+			OP_TRY(op_stream_next(&cursor, stream->origin.word_size, &record, &whole));
 		if (!whole)
 			return NULL;
 		OP_TRY(record.code < OPROFILE_FIRST_EXTENDED_CODE ? take_classic(stream, &record) :

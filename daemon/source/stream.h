@@ -11,6 +11,9 @@ struct stream;
 
 struct stream_cookie {
 	uint64_t value;
+	/* It stands for a co-processor's image, which starts at that offset in the file. */
+	bool is_for_unit;
+	uint64_t embedded_offset;
 	/* The file's path and change time, where the stream has defined the cookie. */
 	const char *path;
 	int64_t changed_ns;
@@ -31,7 +34,7 @@ struct stream_origin {
 		uint64_t period;
 	} counters[MOST_COUNTERS];
 
-	/* Makes a cookie's image. */
+	/* Makes a cookie's image, starting with stream_cookie_create_image(). */
 	struct op_error *(*open_cookie)(struct source *source, const struct stream_cookie *cookie,
 					struct image **image);
 	/* Optional. Sets up a kernel image: one at first, and another after each module load. */
@@ -40,6 +43,12 @@ struct stream_origin {
 
 /* Leaves no counter with an event. */
 void stream_origin_clear_counters(struct stream_origin *origin);
+
+/* Any number will do; the answer may be OP_NONE. */
+uint32_t stream_origin_event(const struct stream_origin *origin, uint64_t counter);
+
+OP_MUST_CHECK struct op_error *stream_cookie_create_image(const struct stream_cookie *cookie,
+							  const char *path, struct image **image);
 
 OP_MUST_CHECK struct op_error *stream_create(const struct stream_origin *origin,
 					     struct stream **stream);

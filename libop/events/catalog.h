@@ -34,6 +34,15 @@ const char *op_catalog_cycles_name(const struct op_catalog *catalog);
 #define OP_CLOCK_EVENT "CPU_CLOCK"
 #define OP_TIMER_EVENT "TIMER"
 
+/*
+ * Adds the one event that only a device's own driver can sample. `kept` is the catalogue's copy of
+ * the name, which such events will have.
+ */
+OP_MUST_CHECK struct op_error *op_catalog_add_device_event(struct op_catalog *catalog,
+							   const char *name,
+							   const char *description,
+							   const char **kept);
+
 enum op_spec_flags {
 	/* Call graphs are on, so the least count is 15 times the event's minimum. */
 	OP_SPEC_CALL_GRAPH = 1 << 0,

@@ -29,6 +29,9 @@ struct op_catalog {
 	OP_VECTOR(struct op_model *) models;
 	OP_VECTOR(struct op_core) cores;
 	bool is_local;
+	/* From op_catalog_add_device_event(), or NULL. */
+	const char *device_event;
+	const char *device_description;
 };
 
 /* A name being looked up. */

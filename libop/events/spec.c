@@ -138,6 +138,28 @@ static struct op_error *find_foreign(const struct op_lookup *lookup)
 	return event->name ? NULL : op_error_no_memory();
 }
 
+struct op_error *op_catalog_add_device_event(struct op_catalog *catalog, const char *name,
+					     const char *description, const char **kept)
+{
+	catalog->device_description = op_catalog_format(catalog, "%s", description);
+	catalog->device_event = *kept = op_catalog_format(catalog, "%s", name);
+	return catalog->device_description && *kept ? NULL : op_error_no_memory();
+}
+
+static struct op_error *find_local(const struct op_lookup *lookup)
+{
+	const struct op_catalog *catalog = lookup->catalog;
+
+	if (!catalog->device_event || strcasecmp(lookup->name, catalog->device_event) != 0)
+		return op_names_find(lookup);
+	if (*lookup->mask && strcmp(lookup->mask, "0") != 0)
+		return op_error_create(OP_ERROR_INVALID, "it has no unit mask");
+	lookup->event->name = catalog->device_event;
+	lookup->event->description = catalog->device_description;
+	lookup->event->kind = OP_EVENT_DEVICE;
+	return NULL;
+}
+
 /* Leaves the event without a name if there is no such event. */
 static struct op_error *parse_as(struct op_catalog *catalog, const char *spec, size_t name_end,
 				 unsigned int flags, struct op_event *event)
@@ -153,7 +175,7 @@ static struct op_error *parse_as(struct op_catalog *catalog, const char *spec, s
 	*event = blank_event;
 	if (!*fields.name)
 		return op_error_create(OP_ERROR_INVALID, "it has no name");
-	OP_TRY(flags & OP_SPEC_FOREIGN ? find_foreign(&lookup) : op_names_find(&lookup));
+	OP_TRY(flags & OP_SPEC_FOREIGN ? find_foreign(&lookup) : find_local(&lookup));
 	if (!event->name)
 		return NULL;
 	event->mask_given = *fields.mask;

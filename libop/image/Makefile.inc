@@ -60,6 +60,8 @@ libop_libimage_la_SOURCES = \
 	libop/image/line_table.h \
 	libop/image/lines.c \
 	libop/image/lines.h \
+	libop/image/overlays.c \
+	libop/image/overlays.h \
 	libop/image/objdump.c \
 	libop/image/opcodes.c \
 	libop/image/scopes.c \

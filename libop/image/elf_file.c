@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -29,6 +30,14 @@ static void unmap_image(const struct op_elf *elf, const void *bytes)
 		munmap((char *)bytes - slack, elf->size + slack);
 }
 
+static struct op_error *no_image(const struct op_elf *elf, const char *otherwise)
+{
+	if (!elf->start)
+		return op_error_create(OP_ERROR_INVALID, "%s %s", elf->path, otherwise);
+	return op_error_create(OP_ERROR_INVALID, "%s has no ELF image at offset 0x%" PRIx64,
+			       elf->path, elf->start);
+}
+
 /* libelf gets a mapping of its own, because it edits the headers when it unpacks a section. */
 static struct op_error *map(struct op_elf *elf)
 {
@@ -38,9 +47,7 @@ static struct op_error *map(struct op_elf *elf)
 	if (fstat(elf->fd, &status) < 0)
 		return op_error_from_errno(errno, "cannot read %s", elf->path);
 	if (elf->start >= (uint64_t)status.st_size)
-		return op_error_create(OP_ERROR_INVALID, "%s %s", elf->path,
-				       elf->start ? "ends before its embedded image starts" :
-						    "is empty");
+		return no_image(elf, "is empty");
 	elf->size = (size_t)OP_MIN((uint64_t)status.st_size - elf->start, SIZE_MAX / 2);
 	OP_TRY(map_image(elf, PROT_READ, &bytes));
 	elf->bytes = (const unsigned char *)bytes;
@@ -71,7 +78,7 @@ struct op_error *op_elf_open(int fd, const char *path, uint64_t start, struct op
 	OP_TRY(map(opened));
 	if (!opened->handle || elf_kind(opened->handle) != ELF_K_ELF ||
 	    !gelf_getehdr(opened->handle, &opened->header))
-		return op_error_create(OP_ERROR_INVALID, "%s is not an ELF file", path);
+		return no_image(opened, "is not an ELF file");
 	if (elf_getphdrnum(opened->handle, &opened->segment_count) < 0)
 		return op_error_create(OP_ERROR_INVALID, "%s is damaged: %s", path, elf_errmsg(-1));
 	*elf = op_steal(opened);

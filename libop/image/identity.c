@@ -18,12 +18,22 @@ static void hash_content(const void *bytes, size_t size, char text[OP_IDENTITY_S
 	op_identity_format("sha1:", digest, sizeof(digest), text);
 }
 
+static void describe(const struct op_elf *elf, struct op_identity *identity)
+{
+	struct op_section section;
+
+	*identity->name = '\0';
+	if (op_elf_find_section(elf, ".note.spu_name", &section))
+		op_notes_image_name(op_elf_content(elf, &section), identity->name);
+	identity->segment_count = op_elf_code_segments(elf, identity->segments);
+}
+
 void op_elf_identity(const struct op_elf *elf, struct op_identity *identity)
 {
 	memset(identity, 0, sizeof(*identity));
 	if (!op_elf_build_id(elf, identity->text))
 		hash_content(elf->bytes, elf->size, identity->text);
-	identity->segment_count = op_elf_code_segments(elf, identity->segments);
+	describe(elf, identity);
 }
 
 static struct op_error *identify_other(int fd, const char *path, size_t size,
@@ -73,4 +83,17 @@ uint32_t op_identity_hash_names(int fd)
 	struct op_cursor content = op_elf_content(elf, &names);
 
 	return content.failed ? 0 : (uint32_t)op_hash_bytes(content.bytes, content.size) >> 1 | 1;
+}
+
+struct op_error *op_identity_read_at(int fd, const char *path, uint64_t offset,
+				     struct op_identity *identity)
+{
+	OP_AUTO(op_elf_destroy) struct op_elf *elf = NULL;
+
+	OP_TRY(op_identity_read(fd, path, identity));
+	if (!offset)
+		return NULL;
+	OP_TRY(op_elf_open(fd, path, offset, &elf));
+	describe(elf, identity);
+	return NULL;
 }

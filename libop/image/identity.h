@@ -7,12 +7,16 @@
 #include "libop/image/segments.h"
 
 #define OP_IDENTITY_SIZE 144
-#define OP_MAX_SEGMENTS 64
+#define OP_IMAGE_NAME_SIZE 128
+/* Each overlay is one. */
+#define OP_MAX_SEGMENTS 256
 
 /* Plain data, so that it can be sent to another process. */
 struct op_identity {
 	/* "build-id:HEX" or "sha1:HEX". */
 	char text[OP_IDENTITY_SIZE];
+	/* What a co-processor's image calls itself, or empty. */
+	char name[OP_IMAGE_NAME_SIZE];
 	/* The executable ones. A file that is no ELF file has none. */
 	struct op_segment segments[OP_MAX_SEGMENTS];
 	uint32_t segment_count;
@@ -27,6 +31,13 @@ OP_MUST_CHECK struct op_error *op_identity_read(int fd, const char *path,
  * share one. This tells them apart. It is 0 for a stripped file.
  */
 uint32_t op_identity_hash_names(int fd);
+
+/*
+ * The same for the image that starts at that offset in the file. Its `text` is the whole file's,
+ * since that is what has to be found again.
+ */
+OP_MUST_CHECK struct op_error *op_identity_read_at(int fd, const char *path, uint64_t offset,
+						   struct op_identity *identity);
 
 /*
  * From native ELF notes, as in /sys/kernel/notes. False when they hold no build id. Needs none of

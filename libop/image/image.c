@@ -38,7 +38,10 @@ static struct op_error *check_identity(const struct op_image *image, const char 
 
 	if (!wanted || !*wanted)
 		return NULL;
-	op_elf_identity(image->elf, &actual);
+	if (image->elf->start)
+		OP_TRY(op_identity_read(image->elf->fd, image->elf->path, &actual));
+	else
+		op_elf_identity(image->elf, &actual);
 	if (!strcmp(actual.text, wanted))
 		return NULL;
 	return op_error_create(OP_ERROR_INVALID,

@@ -146,10 +146,9 @@ struct op_error *op_line_table_read_rows(struct op_line_table *table, const op_l
 	return error;
 }
 
-const struct op_line_row *op_line_table_find(const struct op_line_table *table, uint64_t address)
+const struct op_line_row *op_line_table_find(const struct op_line_table *table,
+					     const struct op_span *span, uint64_t address)
 {
-	const struct op_span *span = op_spans_find(&table->spans, address);
-
 	if (!span)
 		return NULL;
 

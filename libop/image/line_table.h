@@ -57,7 +57,9 @@ OP_MUST_CHECK struct op_error *op_line_table_read_files(struct op_line_table *ta
 OP_MUST_CHECK struct op_error *op_line_table_read_rows(struct op_line_table *table,
 						       const op_live_code *code);
 
-const struct op_line_row *op_line_table_find(const struct op_line_table *table, uint64_t address);
+/* `span` is one of the table's that holds the address, or NULL. */
+const struct op_line_row *op_line_table_find(const struct op_line_table *table,
+					     const struct op_span *span, uint64_t address);
 
 /* Never NULL: a number that the table lacks gives a file with an empty path. */
 const struct op_source_file *op_line_table_file(const struct op_line_table *table, uint64_t number);

@@ -15,10 +15,12 @@ bool op_image_has_lines(struct op_image *image)
 }
 
 /* Leaves an unknown position when the table has none. */
-static bool find_position(const struct op_unit *unit, uint64_t address, struct op_source_line *line)
+static bool find_position(const struct op_code_place *place, struct op_source_line *line)
 {
 	static const struct op_line_row unknown = { .file = UINT32_MAX };
-	const struct op_line_row *found = op_line_table_find(&unit->lines, address);
+	const struct op_unit *unit = place->unit;
+	const struct op_line_row *found =
+		op_line_table_find(&unit->lines, place->sequence, place->address);
 	const struct op_line_row *row = found ? found : &unknown;
 
 	*line = (struct op_source_line){ op_line_table_file(&unit->lines, row->file), row->line,
@@ -28,39 +30,9 @@ static bool find_position(const struct op_unit *unit, uint64_t address, struct o
 
 bool op_image_find_line(struct op_image *image, uint64_t offset, struct op_source_line *line)
 {
-	struct op_units *units = op_image_units(image);
-	uint64_t address;
-	struct op_unit *unit = units ? op_units_find(units, offset, &address) : NULL;
+	struct op_code_place place;
 
-	return unit && find_position(unit, address, line);
-}
-
-static uint32_t number_of(Dwarf_Attribute *attribute)
-{
-	Dwarf_Word value;
-
-	return dwarf_formudata(attribute, &value) ? 0 : (uint32_t)value;
-}
-
-static const char *function_name(Dwarf_Die *die)
-{
-	const char *name = op_die_text(die, DW_AT_linkage_name);
-
-	if (!*name)
-		name = op_die_text(die, DW_AT_MIPS_linkage_name);
-	return *name ? name : op_die_text(die, DW_AT_name);
-}
-
-static struct op_source_line declaration_of(struct op_units *units, struct op_unit *unit,
-					    Dwarf_Die *die)
-{
-	Dwarf_Attribute file, line;
-
-	return (struct op_source_line){
-		.file = op_units_file(units, unit,
-				      dwarf_attr_integrate(die, DW_AT_decl_file, &file)),
-		.line = number_of(dwarf_attr_integrate(die, DW_AT_decl_line, &line)),
-	};
+	return op_units_find(image, offset, &place) && find_position(&place, line);
 }
 
 static struct op_source_line call_of(struct op_units *units, struct op_unit *unit, Dwarf_Die *die)
@@ -69,27 +41,28 @@ static struct op_source_line call_of(struct op_units *units, struct op_unit *uni
 
 	return (struct op_source_line){
 		.file = op_units_file(units, unit, dwarf_attr(die, DW_AT_call_file, &file)),
-		.line = number_of(dwarf_attr(die, DW_AT_call_line, &line)),
-		.column = number_of(dwarf_attr(die, DW_AT_call_column, &column)),
-		.discriminator = number_of(dwarf_attr(die, CALL_DISCRIMINATOR, &discriminator)),
+		.line = op_attribute_number(dwarf_attr(die, DW_AT_call_line, &line)),
+		.column = op_attribute_number(dwarf_attr(die, DW_AT_call_column, &column)),
+		.discriminator =
+			op_attribute_number(dwarf_attr(die, CALL_DISCRIMINATOR, &discriminator)),
 	};
 }
 
 size_t op_image_find_frames(struct op_image *image, uint64_t offset,
 			    struct op_source_frame frames[OP_MAX_INLINE_DEPTH])
 {
-	struct op_units *units = op_image_units(image);
-	uint64_t address;
-	struct op_unit *unit = units ? op_units_find(units, offset, &address) : NULL;
+	struct op_code_place place;
 
-	if (!unit)
+	if (!op_units_find(image, offset, &place))
 		return 0;
 
+	struct op_units *units = op_image_units(image);
+	struct op_unit *unit = place.unit;
 	Dwarf_Die *chain[OP_MAX_INLINE_DEPTH];
-	size_t depth = op_scopes_find(units, unit, address, chain);
+	size_t depth = op_scopes_find(units, &place, chain);
 	struct op_source_line position;
 
-	if (find_position(unit, address, &position) && !depth) {
+	if (find_position(&place, &position) && !depth) {
 		frames[0] = (struct op_source_frame){
 			"", position, { .file = op_line_table_file(&unit->lines, UINT64_MAX) }
 		};
@@ -98,8 +71,8 @@ size_t op_image_find_frames(struct op_image *image, uint64_t offset,
 	for (size_t i = 0; i < depth; i++) {
 		Dwarf_Die *die = chain[depth - 1 - i];
 
-		frames[i] = (struct op_source_frame){ function_name(die), position,
-						      declaration_of(units, unit, die) };
+		frames[i] = (struct op_source_frame){ op_die_function_name(die), position,
+						      op_die_declaration(units, unit, die) };
 		position = call_of(units, unit, die);
 	}
 	return depth;

@@ -4,6 +4,11 @@
 #include <elf.h>
 #include <stdio.h>
 
+#include "libop/base/macros.h"
+
+#define SPU_NAME_OWNER "SPUNAME"
+#define SPU_NAME_TYPE 1
+
 bool op_identity_format(const char *prefix, const void *bytes, size_t size,
 			char text[OP_IDENTITY_SIZE])
 {
@@ -22,24 +27,53 @@ static void skip_padding(struct op_cursor *notes, size_t alignment)
 	op_cursor_take(notes, -notes->offset & (alignment - 1));
 }
 
-bool op_notes_identity(struct op_cursor notes, size_t alignment, char text[OP_IDENTITY_SIZE])
+/* The content of the first such note, or NULL. */
+static const char *find_note(struct op_cursor notes, size_t alignment, const char *wanted_owner,
+			     uint32_t wanted_type, uint32_t *size)
 {
 	while (op_cursor_left(&notes)) {
 		uint32_t owner_size = op_cursor_u32(&notes);
-		uint32_t size = op_cursor_u32(&notes);
+
+		*size = op_cursor_u32(&notes);
+
 		uint32_t type = op_cursor_u32(&notes);
 		const char *owner = op_cursor_take(&notes, owner_size);
 
 		skip_padding(&notes, alignment);
 
-		const void *bytes = op_cursor_take(&notes, size);
+		const char *bytes = op_cursor_take(&notes, *size);
 
-		if (owner && bytes && type == NT_GNU_BUILD_ID &&
-		    owner_size == sizeof(ELF_NOTE_GNU) && !memcmp(owner, ELF_NOTE_GNU, owner_size))
-			return op_identity_format(OP_BUILD_ID_PREFIX, bytes, size, text);
+		if (owner && bytes && type == wanted_type &&
+		    owner_size == strlen(wanted_owner) + 1 &&
+		    !memcmp(owner, wanted_owner, owner_size))
+			return bytes;
 		skip_padding(&notes, alignment);
 	}
-	return false;
+	return NULL;
+}
+
+bool op_notes_identity(struct op_cursor notes, size_t alignment, char text[OP_IDENTITY_SIZE])
+{
+	uint32_t size;
+	const char *bytes = find_note(notes, alignment, ELF_NOTE_GNU, NT_GNU_BUILD_ID, &size);
+
+	return bytes && op_identity_format(OP_BUILD_ID_PREFIX, bytes, size, text);
+}
+
+bool op_notes_image_name(struct op_cursor notes, char name[OP_IMAGE_NAME_SIZE])
+{
+	uint32_t size;
+	const char *text = find_note(notes, 4, SPU_NAME_OWNER, SPU_NAME_TYPE, &size);
+
+	if (!text)
+		return false;
+
+	size_t length = strnlen(text, size);
+	size_t kept = OP_MIN(length, OP_IMAGE_NAME_SIZE - 1);
+
+	memcpy(name, text + length - kept, kept);
+	name[kept] = '\0';
+	return true;
 }
 
 bool op_identity_from_notes(const void *notes, size_t size, char text[OP_IDENTITY_SIZE])

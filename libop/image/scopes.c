@@ -123,29 +123,41 @@ static struct op_error *find_root(struct op_units *units, struct op_unit *unit)
 	return NULL;
 }
 
-size_t op_scopes_find(struct op_units *units, struct op_unit *unit, uint64_t address,
+static void index_scope(struct op_units *units, struct op_scope *scope, int wanted)
+{
+	if (scope->indexed)
+		return;
+	scope->indexed = true;
+	op_units_check(units, collect(units, scope, wanted));
+	op_spans_index(&scope->spans);
+}
+
+struct op_scope *op_scopes_root(struct op_units *units, struct op_unit *unit)
+{
+	if (!unit->root.indexed)
+		op_units_check(units, find_root(units, unit));
+	index_scope(units, &unit->root, DW_TAG_subprogram);
+	return &unit->root;
+}
+
+static struct op_scope *child_at(struct op_scope *scope, uint64_t address)
+{
+	const struct op_span *span = op_spans_find(&scope->spans, address);
+
+	return span ? &scope->children.items[span->item] : NULL;
+}
+
+size_t op_scopes_find(struct op_units *units, const struct op_code_place *place,
 		      Dwarf_Die *chain[OP_MAX_INLINE_DEPTH])
 {
-	struct op_scope *scope = &unit->root;
+	struct op_scope *scope = place->function;
 	size_t depth = 0;
 
-	if (!scope->indexed)
-		op_units_check(units, find_root(units, unit));
-	while (depth < OP_MAX_INLINE_DEPTH) {
-		if (!scope->indexed) {
-			scope->indexed = true;
-			op_units_check(units, collect(units, scope,
-						      depth ? DW_TAG_inlined_subroutine :
-							      DW_TAG_subprogram));
-			op_spans_index(&scope->spans);
-		}
-
-		const struct op_span *span = op_spans_find(&scope->spans, address);
-
-		if (!span)
-			break;
-		scope = &scope->children.items[span->item];
+	if (!scope)
+		scope = child_at(op_scopes_root(units, place->unit), place->address);
+	for (; scope && depth < OP_MAX_INLINE_DEPTH; scope = child_at(scope, place->address)) {
 		chain[depth++] = &scope->die;
+		index_scope(units, scope, DW_TAG_inlined_subroutine);
 	}
 	return depth;
 }

@@ -7,8 +7,11 @@
 
 void op_scope_deinit(struct op_scope *scope);
 
-/* The function at `address` and the inlined calls in it, outermost first. Returns their number. */
-size_t op_scopes_find(struct op_units *units, struct op_unit *unit, uint64_t address,
+/* The unit's own scope, whose children are its functions. */
+struct op_scope *op_scopes_root(struct op_units *units, struct op_unit *unit);
+
+/* The function at the place and the inlined calls in it, outermost first. Returns their number. */
+size_t op_scopes_find(struct op_units *units, const struct op_code_place *place,
 		      Dwarf_Die *chain[OP_MAX_INLINE_DEPTH]);
 
 #endif

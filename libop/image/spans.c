@@ -31,3 +31,11 @@ const struct op_span *op_spans_find(const op_spans *spans, uint64_t position)
 
 	return found ? &spans->items[found - 1] : NULL;
 }
+
+const struct op_span *op_spans_find_next(const op_spans *spans, const struct op_span *span,
+					 uint64_t position)
+{
+	size_t found = last_open(spans, span->outer, position);
+
+	return found ? &spans->items[found - 1] : NULL;
+}

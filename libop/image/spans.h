@@ -28,4 +28,12 @@ void op_spans_index(op_spans *spans);
 
 const struct op_span *op_spans_find(const op_spans *spans, uint64_t position);
 
+/* The next span further out that holds `position` too, or NULL. */
+const struct op_span *op_spans_find_next(const op_spans *spans, const struct op_span *span,
+					 uint64_t position);
+
+#define op_spans_for_each_at(span, spans, position)                               \
+	for (const struct op_span *span = op_spans_find(spans, position); (span); \
+	     (span) = op_spans_find_next(spans, span, position))
+
 #endif

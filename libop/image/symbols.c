@@ -7,13 +7,14 @@
 #include "libop/image/debug_file.h"
 #include "libop/image/symbol_table.h"
 
-struct op_error *op_symbols_load(int fd, const char *path, struct op_symbols **symbols)
+struct op_error *op_symbols_load(int fd, const char *path, uint64_t embedded_offset,
+				 struct op_symbols **symbols)
 {
 	OP_AUTO(op_elf_destroy) struct op_elf *image = NULL;
 	OP_SCOPED(op_layout_deinit) struct op_layout layout = { 0 };
 	struct op_segment segments[OP_MAX_SEGMENTS];
 
-	OP_TRY(op_elf_open(fd, path, 0, &image));
+	OP_TRY(op_elf_open(fd, path, embedded_offset, &image));
 	OP_TRY(op_layout_of_file(&layout, image, segments, op_elf_code_segments(image, segments)));
 
 	struct op_warning warning = { 0 };

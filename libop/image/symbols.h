@@ -20,9 +20,10 @@ struct op_symbols;
 
 /*
  * Reads the ELF file `fd`, which stays the caller's and may be one that this process could not
- * open itself. `path` is its label, and where to look for separate debug files.
+ * open itself. `path` is its label, and where to look for separate debug files. Offsets count
+ * from `embedded_offset`, where the image starts.
  */
-OP_MUST_CHECK struct op_error *op_symbols_load(int fd, const char *path,
+OP_MUST_CHECK struct op_error *op_symbols_load(int fd, const char *path, uint64_t embedded_offset,
 					       struct op_symbols **symbols);
 void op_symbols_destroy(struct op_symbols *symbols);
 OP_DEFINE_AUTO(struct op_symbols, op_symbols_destroy)

@@ -6,6 +6,7 @@
 
 #include "libop/image/image_state.h"
 #include "libop/image/notes.h"
+#include "libop/image/overlays.h"
 #include "libop/image/scopes.h"
 
 struct known_unit {
@@ -32,6 +33,34 @@ const char *op_die_text(Dwarf_Die *die, unsigned int attribute)
 	const char *text = dwarf_formstring(dwarf_attr_integrate(die, attribute, &value));
 
 	return text ? text : "";
+}
+
+uint32_t op_attribute_number(Dwarf_Attribute *attribute)
+{
+	Dwarf_Word value;
+
+	return dwarf_formudata(attribute, &value) ? 0 : (uint32_t)value;
+}
+
+const char *op_die_function_name(Dwarf_Die *die)
+{
+	const char *name = op_die_text(die, DW_AT_linkage_name);
+
+	if (!*name)
+		name = op_die_text(die, DW_AT_MIPS_linkage_name);
+	return *name ? name : op_die_text(die, DW_AT_name);
+}
+
+struct op_source_line op_die_declaration(struct op_units *units, struct op_unit *unit,
+					 Dwarf_Die *die)
+{
+	Dwarf_Attribute file, line;
+
+	return (struct op_source_line){
+		.file = op_units_file(units, unit,
+				      dwarf_attr_integrate(die, DW_AT_decl_file, &file)),
+		.line = op_attribute_number(dwarf_attr_integrate(die, DW_AT_decl_line, &line)),
+	};
 }
 
 struct op_error *op_units_add_ranges(struct op_units *units, Dwarf_Die *die, size_t item,
@@ -214,14 +243,28 @@ void op_units_destroy(struct op_units *units)
 	free(units);
 }
 
-struct op_unit *op_units_find(struct op_units *units, uint64_t offset, uint64_t *address)
+struct op_unit *op_units_at(struct op_units *units, const struct op_span *span)
 {
-	if (!op_segments_address(units->code.items, units->code.count, offset, address))
-		return NULL;
+	return open_with_rows(units, op_table_at(&units->known, span->item));
+}
 
-	const struct op_span *span = op_spans_find(&units->spans, *address);
+bool op_units_find(struct op_image *image, uint64_t offset, struct op_code_place *place)
+{
+	struct op_units *units = op_image_units(image);
 
-	return span ? open_with_rows(units, op_table_at(&units->known, span->item)) : NULL;
+	*place = (struct op_code_place){ 0 };
+	if (!units ||
+	    !op_segments_address(units->code.items, units->code.count, offset, &place->address))
+		return false;
+	if (op_code_is_overlaid(&units->code, place->address))
+		return op_overlay_find(image, units, offset, place);
+
+	const struct op_span *span = op_spans_find(&units->spans, place->address);
+
+	place->unit = span ? op_units_at(units, span) : NULL;
+	if (place->unit)
+		place->sequence = op_spans_find(&place->unit->lines.spans, place->address);
+	return place->unit;
 }
 
 const struct op_source_file *op_units_file(struct op_units *units, struct op_unit *unit,

@@ -42,8 +42,21 @@ struct op_units *op_image_units(struct op_image *image);
 void op_units_destroy(struct op_units *units);
 OP_DEFINE_AUTO(struct op_units, op_units_destroy)
 
-/* The unit that holds a stored offset, with its rows read, and DWARF's address for the offset. */
-struct op_unit *op_units_find(struct op_units *units, uint64_t offset, uint64_t *address);
+/* What DWARF has for one address. The last two may be NULL. */
+struct op_code_place {
+	uint64_t address;
+	struct op_unit *unit;
+	/* One of the spans of the unit's line table. */
+	const struct op_span *sequence;
+	/* Set only in an overlay, where the address does not tell the function. */
+	struct op_scope *function;
+};
+
+/* Looks a stored offset up. False when no unit is known to hold it. */
+bool op_units_find(struct op_image *image, uint64_t offset, struct op_code_place *place);
+
+/* The unit of one of `spans`, with its rows read, or NULL. */
+struct op_unit *op_units_at(struct op_units *units, const struct op_span *span);
 
 /* The file that an attribute numbers. It may be of another unit than `unit`, the one being read. */
 const struct op_source_file *op_units_file(struct op_units *units, struct op_unit *unit,
@@ -61,5 +74,12 @@ OP_NEW_ERROR struct op_error *op_dwarf_error(void);
 
 /* Never NULL. */
 const char *op_die_text(Dwarf_Die *die, unsigned int attribute);
+const char *op_die_function_name(Dwarf_Die *die);
+
+struct op_source_line op_die_declaration(struct op_units *units, struct op_unit *unit,
+					 Dwarf_Die *die);
+
+/* 0 for NULL and for what is no number. */
+uint32_t op_attribute_number(Dwarf_Attribute *attribute);
 
 #endif

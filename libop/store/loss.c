@@ -24,7 +24,7 @@ static const struct {
 	  "writing the session hung until memory for samples ran out; see 'dmesg' for a disk or a network file system that does not answer" },
 	{ OP_LOSS_FILTERED, "--image left them out" },
 	{ "cpu-buffer-full",
-	  "a CPU's buffer in the module was full; raise --cpu-buffer-size or lower the rate" },
+	  "a CPU's or unit's buffer in the module was full; raise --cpu-buffer-size or lower the rate" },
 	{ "event-buffer-full",
 	  "the module's event buffer was full; raise --buffer-size or lower the rate" },
 	{ "no-address-space", "their process had gone before its mappings could be read" },
@@ -32,6 +32,13 @@ static const struct {
 	{ "invalid-address", "the CPU reported an address that cannot be one" },
 	{ "no-memory", "the kernel was short of memory" },
 	{ "mapping-changed", "their mapping changed before it could be read" },
+	{ "overlay-changed",
+	  "a co-processor loaded another overlay during their batch; smaller batches lose fewer" },
+	{ "overlay-unknown",
+	  "they were in a co-processor's overlay that is not known to be resident; keep the image's _ovly symbols when stripping it" },
+	{ "bad-image", "their co-processor image could not be read; 'dmesg' may say why" },
+	{ "bad-unit", "they came from a co-processor unit that was never announced" },
+	{ "empty-unit", "their co-processor unit had no known context" },
 };
 
 const char *op_loss_explain(const char *cause)

@@ -94,6 +94,8 @@ struct op_stored_image {
 	int64_t mtime_ns;
 	/* Where in the file an embedded image starts. Offsets count from there. */
 	uint64_t embedded_offset;
+	/* What a co-processor's image calls itself. */
+	const char *name;
 	uint32_t tgid;
 	/*
 	 * Tells apart the code that one address of an anonymous image held over time, or files that

@@ -16,7 +16,7 @@
 	INT(frequency) INT(precise) INT(kernel) INT(user) INT(timed)
 #define IMAGE_COLUMNS(TEXT, INT)							\
 	INT(kind) TEXT(identity) TEXT(path) INT(size) INT(mtime_ns) INT(embedded_offset)	\
-	INT(tgid) INT(generation)
+	TEXT(name) INT(tgid) INT(generation)
 /* clang-format on */
 
 /* These act on a structure named `item`. */

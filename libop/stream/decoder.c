@@ -95,6 +95,18 @@ struct op_error *op_stream_next(struct op_cursor *stream, unsigned int word_size
 	return NULL;
 }
 
+bool op_stream_next_word_sample(struct op_cursor *stream, struct op_stream_record *record)
+{
+	struct op_cursor at = *stream;
+
+	record->code = OP_STREAM_SAMPLE;
+	record->words[0] = op_cursor_u64(&at);
+	if (at.failed || record->words[0] == UINT64_MAX)
+		return false;
+	*stream = at;
+	return true;
+}
+
 uint64_t op_stream_number_at(const struct op_stream_record *record, size_t offset, size_t size)
 {
 	struct op_cursor payload = record->payload;

@@ -27,6 +27,12 @@ struct op_stream_record {
 OP_MUST_CHECK struct op_error *op_stream_next(struct op_cursor *stream, unsigned int word_size,
 					      struct op_stream_record *record, bool *whole);
 
+/*
+ * For the classic SPU form, where a sample is one word, which goes into words[0]. Returns false,
+ * and leaves the cursor, unless such a word is next.
+ */
+bool op_stream_next_word_sample(struct op_cursor *stream, struct op_stream_record *record);
+
 uint64_t op_stream_number_at(const struct op_stream_record *record, size_t offset, size_t size);
 
 /* A member of an extended record's structure. */

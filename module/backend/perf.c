@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* The back end that borrows counters from the kernel's own PMU driver. Its handler may be an NMI.
- */
+/* The back end that borrows counters from the kernel's PMU driver. Its handler may be an NMI. */
 #include <linux/perf_event.h>
 
 #include "backend.h"

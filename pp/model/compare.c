@@ -40,6 +40,8 @@ static int compare_names(const struct pairing *pairing, const struct pp_row *a,
 
 	if (!order)
 		order = strcmp(path_of(pairing, a->image), path_of(pairing, b->image));
+	if (!order && a->image->stored->name && b->image->stored->name)
+		order = strcmp(a->image->stored->name, b->image->stored->name);
 	if (!order)
 		order = strcmp(path_of(pairing, a->application), path_of(pairing, b->application));
 	return order ? order : a->self - b->self;

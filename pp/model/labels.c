@@ -50,12 +50,26 @@ static void describe_memory(const struct pp_image *image, struct op_buffer *name
 	op_buffer_append_text(name, ")");
 }
 
+/* A co-processor's image is HOST/NAME, as if its host file were a folder. */
+static void describe_embedded(const struct op_stored_image *stored, struct op_buffer *name)
+{
+	const char *own = op_file_base_name(stored->name ? stored->name : "");
+
+	if (*own && (stored->embedded_offset || strcmp(own, op_file_base_name(stored->path)) != 0))
+		op_buffer_printf(name, "/%s", own);
+	else if (stored->embedded_offset)
+		op_buffer_printf(name, "+0x%" PRIx64, stored->embedded_offset);
+}
+
 static struct op_error *name_image(struct pp_model *model, struct pp_image *image, bool ambiguous)
 {
 	OP_AUTO_BUFFER struct op_buffer name = { 0 };
-	const char *path = image->stored->path;
 
-	op_buffer_append_text(&name, path);
+	op_buffer_append_text(&name, image->stored->path);
+	describe_embedded(image->stored, &name);
+
+	ptrdiff_t folder_length = op_file_base_name(op_buffer_text(&name)) - op_buffer_text(&name);
+
 	if (image->stored->kind == OP_IMAGE_ANONYMOUS)
 		describe_memory(image, &name);
 	if (ambiguous)
@@ -65,7 +79,7 @@ static struct op_error *name_image(struct pp_model *model, struct pp_image *imag
 	image->long_name = op_arena_strdup(&model->arena, op_buffer_text(&name));
 	if (!image->long_name)
 		return op_error_no_memory();
-	image->short_name = image->long_name + (op_file_base_name(path) - path);
+	image->short_name = image->long_name + folder_length;
 	/* An image without any symbol is one row that bears its name. */
 	if (image->symbols.count == 1 && image->symbols.items[0]->unknown)
 		image->symbols.items[0]->name = image->long_name;

@@ -84,6 +84,8 @@ static struct op_error *judge(struct pp_selector *selector, struct verdict *verd
 		.context = context,
 		.application = application->path,
 		.image = image->path,
+		.application_name = application->name,
+		.image_name = image->name,
 	};
 
 	OP_TRY(pp_spec_match(selector->spec, &facts, &verdict->selected));

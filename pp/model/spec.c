@@ -225,6 +225,14 @@ struct op_error *pp_spec_offer(struct pp_spec *spec, enum pp_tag tag, const char
 	return NULL;
 }
 
+static struct op_error *offer_image(struct pp_spec *spec, enum pp_tag tag, const char *fact,
+				    bool *found)
+{
+	OP_TRY(pp_spec_offer(spec, tag, fact, found));
+	OP_TRY(pp_spec_offer(spec, PP_TAG_IMAGE_EXCLUDE, fact, found));
+	return pp_spec_offer(spec, PP_TAG_PATH, fact, found);
+}
+
 static struct op_error *offer_number(struct pp_spec *spec, enum pp_tag tag, uint64_t fact,
 				     bool *found)
 {
@@ -239,12 +247,12 @@ struct op_error *pp_spec_match(struct pp_spec *spec, const struct pp_facts *fact
 {
 	bool found[PP_TAGS] = { false };
 
-	OP_TRY(pp_spec_offer(spec, PP_TAG_IMAGE, facts->application, found));
-	OP_TRY(pp_spec_offer(spec, PP_TAG_LIB_IMAGE, facts->image, found));
-	OP_TRY(pp_spec_offer(spec, PP_TAG_IMAGE_EXCLUDE, facts->application, found));
-	OP_TRY(pp_spec_offer(spec, PP_TAG_IMAGE_EXCLUDE, facts->image, found));
-	OP_TRY(pp_spec_offer(spec, PP_TAG_PATH, facts->application, found));
-	OP_TRY(pp_spec_offer(spec, PP_TAG_PATH, facts->image, found));
+	OP_TRY(offer_image(spec, PP_TAG_IMAGE, facts->application, found));
+	OP_TRY(offer_image(spec, PP_TAG_LIB_IMAGE, facts->image, found));
+	if (facts->application_name && *facts->application_name)
+		OP_TRY(offer_image(spec, PP_TAG_IMAGE, facts->application_name, found));
+	if (facts->image_name && *facts->image_name)
+		OP_TRY(offer_image(spec, PP_TAG_LIB_IMAGE, facts->image_name, found));
 	OP_TRY(pp_spec_offer(spec, PP_TAG_EVENT, facts->event->name, found));
 	OP_TRY(offer_number(spec, PP_TAG_COUNT, facts->count, found));
 	OP_TRY(offer_number(spec, PP_TAG_UNIT_MASK, facts->event->unit_mask, found));

@@ -77,6 +77,9 @@ struct pp_facts {
 	const struct op_context *context;
 	const char *application;
 	const char *image;
+	/* Those of a co-processor's image, or empty. */
+	const char *application_name;
+	const char *image_name;
 };
 
 /* Also remembers which values matched, for pp_spec_check(). */

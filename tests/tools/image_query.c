@@ -211,7 +211,8 @@ static struct op_error *open_image(struct query *query)
 	if (query->drop_privilege)
 		OP_TRY(op_privilege_drop());
 	if (query->as_recorder)
-		return op_symbols_load(source->fd, source->path, &query->recorded);
+		return op_symbols_load(source->fd, source->path, source->embedded_offset,
+				       &query->recorded);
 
 	struct op_image_source with_folder = *source;
 

@@ -8,17 +8,13 @@ from pathlib import Path
 from .guest import in_guest, programs
 from .stream import KERNEL, Anonymous, Cookie
 
-# A busy host delays the guest's interrupts, so this runs until there are samples enough.
 THREE_TO_ONE = """
-    record run -- sh -c '
-        until [ $(cat /dev/oprofile/stats/cpu1/sample_received) -gt ${SAMPLES:-3500} ]; do
-            taskset -c 1 three_to_one 1
-        done'
+    record run -- sh -ec '. functions.sh; three_to_one_for ${SAMPLES:-3500}'
 """
 
 
 class Sampling:
-    @in_guest("load_ready backend=$BACKEND; cat $FS/backend" + THREE_TO_ONE)
+    @in_guest("load backend=$BACKEND; rate 1000; cat $FS/backend" + THREE_TO_ONE)
     def test_three_to_one(self):
         self.assertEqual(self.text("stdout"), self.backend + "\n")
         recording = self.recording()
@@ -30,7 +26,8 @@ class Sampling:
                                  (1, "three_to_one", sample.place, sample.tgid))
 
     @in_guest("""
-        load_ready backend=$BACKEND
+        load backend=$BACKEND
+        rate 1000
         put backtrace_depth 64
         for program in /work/calls*; do record ${program##*/} -- $program; done
         put backtrace_depth 2
@@ -71,7 +68,7 @@ class Sampling:
 
 
 class TimerToo:
-    @in_guest("load timer=1; cat $FS/cpu_type; put timer_period 500000" + THREE_TO_ONE)
+    @in_guest("load timer=1; cat $FS/cpu_type; rate 1000" + THREE_TO_ONE)
     def test_timer_three_to_one(self):
         self.assertEqual(self.text("stdout"), "timer")
         self.assert_three_to_one(self.recording())
@@ -82,7 +79,7 @@ class Counters:
         load backend=$BACKEND
         counter 0 0xff 1000000
         counter 2 0x11 1500000
-        export SAMPLES=7000
+        export SAMPLES=8000
     """ + THREE_TO_ONE)
     def test_two_events_have_a_profile_each(self):
         recording = self.recording()
@@ -212,13 +209,15 @@ class Attribution:
         self.assertGreater(len(seen), 100)
 
     @in_guest("""
-        load_ready backend=$BACKEND
+        load backend=$BACKEND
+        rate 1000
         record run -- churn mappings 2000
         record rearmed -- sh -c '
             until [ $(cat /dev/oprofile/stats/cpu0/sample_received) -gt 4500 ]; do sleep 0.2; done
             churn mappings 2000'
         unload
-        load_ready backend=$BACKEND watch_mappings=never
+        load backend=$BACKEND watch_mappings=never
+        rate 1000
         record unwatched -- churn mappings 2000
     """)
     def test_thread_that_maps_and_unmaps(self):
@@ -311,7 +310,8 @@ class Buffers:
         self.assertEqual(self.text("stdout"), "all as documented\n")
 
     @in_guest("""
-        load_ready backend=$BACKEND
+        load backend=$BACKEND
+        rate 1000
         put buffer_size 2048
         put buffer_watershed 512
         put cpu_buffer_size 16
@@ -328,7 +328,8 @@ class Buffers:
             self.assertEqual(recording.losses[cause], recording.stat(statistic))
 
     @in_guest("""
-        load_ready backend=$BACKEND
+        load backend=$BACKEND
+        rate 1000
         put buffer_size 2048
         put buffer_watershed 512
         put cpu_buffer_size 65536

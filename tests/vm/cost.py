@@ -15,7 +15,8 @@ PERIOD = 1000000
 
 # The work is put off so that the profiler's start is not measured.
 _MODULE = """
-    load_ready backend={backend} watch_mappings={watch}
+    load backend={backend} watch_mappings={watch}
+    rate 1000
     put backtrace_depth {depth}
     record run -- sh -c 'sleep {sleep}; cost {work}'
     cat $OUT/run.output

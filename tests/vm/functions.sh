@@ -32,10 +32,35 @@ counter() {
 	put "$1/enabled" 1
 }
 
-# Loads the module with these parameters, set to about a thousand samples a second.
+# rate SAMPLES_A_SECOND. An emulated cycle is a nanosecond.
+rate() {
+	if [ -d $FS/0 ]; then
+		counter 0 "$CYCLES" $((1000000000 / $1))
+	else
+		put timer_period $((1000000000 / $1))
+	fi
+}
+
+# Loads the module with these parameters. Interrupts follow the host's clock, so at a higher rate
+# they would be all that a guest on a busy host has time for.
 load_ready() {
 	load "$@"
-	if [ -d $FS/0 ]; then counter 0 "$CYCLES" 1000000; fi
+	rate 250
+}
+
+# The same, with the test driver's units enabled.
+load_units() {
+	load_ready "$@"
+	insmod /work/optest_units.ko
+	put coprocessor/enabled 1
+}
+
+play() {
+	echo "$*" >/sys/module/optest_units/parameters/play
+}
+
+play_file() {
+	while read -r line; do play "$line"; done <"/work/$1"
 }
 
 # record NAME [READER OPTION]... -- COMMAND...
@@ -50,6 +75,17 @@ record() {
 	# shellcheck disable=SC2086
 	reader $options "$OUT/$name.stream" "$@" >"$OUT/$name.output"
 	grep -r . $FS/stats >"$OUT/$name.stats"
+}
+
+# Runs three_to_one on CPU 1 for that many samples, however much a busy host delays them.
+three_to_one_for() {
+	local count=$FS/stats/cpu1/sample_received goal
+	taskset -c 1 three_to_one 100000 &
+	eventually grep -q libc /proc/$!/maps
+	goal=$(($(cat $count) + $1))
+	while [ "$(cat $count)" -lt $goal ]; do sleep 0.3; done
+	kill $!
+	wait $! 2>/dev/null || :
 }
 
 # optest ACTION ARGUMENT CPU
@@ -87,8 +123,10 @@ step() {
 	sh -ec ". /work/functions.sh; . /work/steps/$1" >"$OUT/stdout" 2>"$OUT/stderr"
 	echo $? >"$OUT/status"
 	dmesg >"$OUT/dmesg"
+	cut -d ' ' -f 1 /proc/uptime >"$OUT/uptime"
 	if [ -d /sys/module/optest ]; then rmmod optest 2>/dev/null; fi
 	if [ -d /var/lib/oprofile ]; then opcontrol --shutdown >/dev/null 2>&1; fi
+	if [ -d /sys/module/optest_units ]; then rmmod optest_units; fi
 	rm -rf /var/lib/oprofile /root/.oprofile
 	unload
 }

@@ -137,7 +137,8 @@ def run_vm(*words, **options):
                           errors="replace", check=False, **options)
 
 
-def boot(target_name, steps, options=(), series="6.1", debug=False, backend="auto"):
+def boot(target_name, steps, options=(), series="6.1", debug=False, backend="auto",
+         extra_files=lambda kernel: []):
     """Runs the steps, a dictionary of scripts, and returns the folder with a folder for each."""
     folder = new_folder()
     (folder / "steps").mkdir()
@@ -148,6 +149,7 @@ def boot(target_name, steps, options=(), series="6.1", debug=False, backend="aut
     get_kernel = kernel.debug_kernel if debug else kernel.debian_kernel
     guest_kernel = get_kernel(targets.TARGETS[target_name], series)
     (folder / "optest.ko").write_bytes(build.module(guest_kernel, HERE / "kernel", "optest"))
+    added += extra_files(guest_kernel)
 
     command = f"export BACKEND={backend}; . ./functions.sh; " + "".join(
         f"step {name}; " for name in steps)
@@ -168,17 +170,24 @@ class GuestTest(CommandTest):
     # What the steps load, as $BACKEND.
     backend = "timer"
     options = ("--no-commands",)
+    # Random addresses and write-protected modules make QEMU slow at each exec and each insmod.
+    hardened = False
 
     def __init__(self, name="runTest"):
         super().__init__(name)
         self.out = None
 
     @classmethod
+    def extra_files(cls, _kernel):
+        return []
+
+    @classmethod
     def setUpClass(cls):
         steps = {name: getattr(cls, name).guest_script for name in dir(cls)
                  if hasattr(getattr(cls, name), "guest_script")}
-        cls.results = boot(cls.target, steps, cls.options, cls.series, cls.debug_kernel,
-                           cls.backend)
+        options = [*cls.options, "--append=rodata=on" if cls.hardened else "--append=norandmaps"]
+        cls.results = boot(cls.target, steps, options, cls.series, cls.debug_kernel, cls.backend,
+                           cls.extra_files)
 
     def setUp(self):
         super().setUp()
@@ -193,7 +202,8 @@ class GuestTest(CommandTest):
         """Every recording must account for each sample that the module received."""
         recording = Recording(self.out, name, self.target)
         self.assertEqual(recording.stat("sample_received"),
-                         len(recording.samples) + sum(recording.losses.values()))
+                         len(recording.samples) + len(recording.unit_samples)
+                         + recording.losses.total())
         return recording
 
     def assert_three_to_one(self, recording, counter=0):

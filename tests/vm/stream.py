@@ -21,6 +21,10 @@ Cookie = namedtuple("Cookie", "value inode path")
 Anonymous = namedtuple("Anonymous", "start end name")
 # The place is KERNEL, a Cookie or an Anonymous.
 Frame = namedtuple("Frame", "place address")
+UnitContext = namedtuple("UnitContext", "tid tgid application image offset")
+UnitSample = namedtuple("UnitSample", "unit context offset")
+
+_FIRST_DRIVER_CODE = int(re.search(r"OPROFILE_FIRST_DRIVER_CODE (\d+)", _ABI)[1])
 
 
 class Sample:
@@ -58,6 +62,12 @@ class Stream:
         self.periods = []
         # For each MODULE_LOADED, the number of samples before it.
         self.module_loads = []
+        self.unit_samples = []
+        self.unit_contexts = []
+        self.driver_records = []
+        self._unit_counter = None
+        self._units = []
+        self._image_offsets = {}
         self._state = {}
         self._trace = None
         self._decode(data, word_size)
@@ -72,6 +82,9 @@ class Stream:
             at += 2
             if first != escape:
                 self._address(first, code)
+            elif code >= _FIRST_DRIVER_CODE:
+                start, at = at + 1, at + 1 + words[at]
+                self.driver_records.append((code, list(words[start:at])))
             elif code in _EXTENDED:
                 start, at = at + 1, at + 1 + words[at]
                 _require((at - start) * size % 8 == 0, "an unpadded payload")
@@ -151,3 +164,27 @@ class Stream:
 
     def _period(self, payload):
         self.periods.append(struct.unpack("<QII", payload)[0])
+
+    def _unit_form(self, payload):
+        self._unit_counter, _ = struct.unpack("<II", payload)
+
+    def _spu_profiling(self, units):
+        _require(self._unit_counter is not None, "units in the classic form")
+        self._units = [None] * units
+
+    def _unit_image_def(self, payload):
+        self._cookie_def(payload[:40] + payload[48:])
+        value, offset = struct.unpack_from("<Q32xQ", payload)
+        self._image_offsets[value] = offset
+
+    def _spu_ctx_switch(self, unit, tid, tgid, application, image, offset):
+        _require(self._image_offsets[image] == offset, "the cookie of another image")
+        self._units[unit] = UnitContext(tid, tgid, self._cookie(application), self.cookies[image],
+                                        offset)
+        self.unit_contexts.append(self._units[unit])
+
+    def _unit_samples(self, payload):
+        unit, count = struct.unpack_from("<II", payload)
+        _require(self._units[unit], "a unit's sample before its first context")
+        self.unit_samples += [UnitSample(unit, self._units[unit], offset)
+                              for offset in struct.unpack_from(f"<{count}I", payload, 8)]

@@ -4,15 +4,10 @@ import json
 import re
 from collections import Counter
 
-from .guest import GuestTest, in_guest, slow_guest
+from support.harness import SOURCE
 
-# A busy host delays the guest's interrupts, so this runs until there are samples enough.
-THREE_TO_ONE = """
-    start=$(cat $FS/stats/cpu1/sample_received)
-    until [ $(cat $FS/stats/cpu1/sample_received) -gt $((start + ${SAMPLES:-3500})) ]; do
-        taskset -c 1 three_to_one 1
-    done
-"""
+from . import coprocessors
+from .guest import GuestTest, in_guest, slow_guest
 
 
 class CommandsTest(GuestTest):
@@ -42,7 +37,9 @@ class CommandsTest(GuestTest):
 
 
 class NoSettings:
-    @in_guest("opcontrol --start" + THREE_TO_ONE + """
+    @in_guest("""
+        opcontrol --start
+        three_to_one_for 3500
         opcontrol --stop
         opcontrol --status >$OUT/state
         opreport -l --json >$OUT/report
@@ -61,8 +58,9 @@ class NoSettings:
         self.assert_samples_are_on_the_loops(annotated.stdout)
 
 
-class Armv7(NoSettings, CommandsTest):
+class Armv7(NoSettings, coprocessors.WithCommands, CommandsTest):
     backend = "perf"
+    options = ("--package=bash", f"--add={SOURCE / 'scripts'}")
 
     @in_guest("""
         opcontrol --start --capture=$OUT/capture
@@ -104,10 +102,12 @@ class Armv7(NoSettings, CommandsTest):
         trap 'echo 2 >/proc/sys/kernel/perf_event_paranoid' EXIT
         echo 3 >/proc/sys/kernel/perf_event_paranoid
         su user -c 'cd; operf true' || echo "status $?"
+        su user -c 'bash scripts/demo' 2>$OUT/demo || echo "status $?"
     """)
-    def test_operf_names_the_setting_that_stops_a_user(self):
-        self.assertEqual(self.text("stdout"), "status 125\n")
-        self.assertRegex(self.text("stderr"), "perf_event_paranoid is 3.*sudo")
+    def test_operf_and_the_demo_name_the_setting_that_stops_a_user(self):
+        self.assertEqual(self.text("stdout"), "status 125\nstatus 1\n")
+        for name in ("stderr", "demo"):
+            self.assertRegex(self.text(name), "(?s)perf_event_paranoid is 3.*sudo")
 
 
 @slow_guest

@@ -4,14 +4,14 @@ import re
 import statistics
 import unittest
 
-from . import checks
+from . import checks, coprocessors
 from .guest import GuestTest, host, in_guest, slow_guest
 
 ARMV7_PMU = ("--no-commands", "--backend=armv7")
 
 
 class Armv7Registers(checks.Sampling, checks.Counters, checks.Hotplug, checks.Attribution,
-                     checks.Buffers, GuestTest):
+                     checks.Buffers, coprocessors.Interface, GuestTest):
     backend = "armv7"
     options = ARMV7_PMU
 
@@ -99,7 +99,8 @@ class Armv7Spi(GuestTest):
         optest wire 0 0
         fails load backend=armv7
         optest wire 1 1
-        load_ready
+        load
+        rate 1000
         cat $FS/backend $FS/cpu_type
         [ -d $FS/4 ] && [ ! -d $FS/5 ]
     """ + checks.THREE_TO_ONE)
@@ -198,8 +199,9 @@ class Arm64On61(checks.Counters, checks.KernelsPmu, checks.Attribution, checks.B
 
 
 @slow_guest
-class X86On612(checks.Attribution, checks.Hotplug, checks.Buffers, X86):
+class X86On612(checks.Attribution, checks.Hotplug, checks.Buffers, coprocessors.Interface, X86):
     series = "6.12"
+    hardened = True
 
 
 @slow_guest

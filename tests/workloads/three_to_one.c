@@ -30,9 +30,11 @@ MEASURED static void light(unsigned long turns)
 int main(int argc, char **argv)
 {
 	double seconds = argc > 1 ? strtod(argv[1], NULL) : 3;
+	/* Under emulation, getting here can take longer than was asked for. */
+	clock_t start = clock();
 	unsigned int seed = 1;
 
-	while ((double)clock() < seconds * CLOCKS_PER_SEC) {
+	while ((double)(clock() - start) < seconds * CLOCKS_PER_SEC) {
 		/* Rounds of varying length cannot fall in step with the sampling. */
 		unsigned long turns = 100000 + (unsigned long)rand_r(&seed) % 100000;
 

@@ -34,9 +34,13 @@ def sysroot(target: Target) -> Path:
     return debian.tree(target.architecture, _LIBRARIES)
 
 
+def module_folder(kernel: Kernel, name: str) -> Path:
+    return host.BUILD / f"{name}-{kernel.release}"
+
+
 def module(kernel: Kernel, source: Path, name: str, settings: Sequence[str] = ()) -> bytes:
     """Builds NAME.ko from a folder that has a Kbuild file."""
-    folder = host.BUILD / f"{name}-{kernel.release}"
+    folder = module_folder(kernel, name)
     with host.locked(folder):
         host.progress(f"building {name}.ko for Linux {kernel.release}")
         make = ["make", host.JOBS, "-f", str(host.SOURCE / "module/Makefile")]

@@ -6,12 +6,13 @@
 /bin/busybox mount -t proc proc /proc
 /bin/busybox --install -s 2>/dev/null
 export PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root USER=root
-export LD_LIBRARY_PATH=/usr/local/lib
 mount -t devtmpfs dev /dev
 mount -t sysfs sys /sys
 mount -t cgroup2 cgroup /sys/fs/cgroup
 ln -s /proc/self/fd /dev/fd
 hostname guest
+# There is no ld.so.cache, and a library path would cost each program dozens of failed opens.
+[ ! -d /usr/local/lib ] || ln -s /usr/local/lib/*.so* /lib
 chmod 755 /
 chown user:user /home/user
 while read -r module; do

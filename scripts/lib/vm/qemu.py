@@ -55,6 +55,9 @@ def _command_line(guest: Guest, initramfs: Path, scratch: Path) -> list[str]:
     command += ["-kernel", str(guest.kernel.image), "-initrd", str(initramfs)]
     if guest.target.name == "armv7":
         command += ["-dtb", str(_armv7_device_tree(guest, scratch))]
+        # Otherwise each module that comes or goes has the TLB flushed, a page at a time, from the
+        # modules' area up to vmalloc's. That takes QEMU seconds, or minutes on a busy host.
+        arguments.append("rodata=off")
     if guest.backend == "armv7":
         arguments.append("initcall_blacklist=armv7_pmu_driver_init")
     if guest.icount:

@@ -60,7 +60,9 @@ static void read_all(int buffer, int stream)
 		size_t i;
 
 		for (i = 0; i < count; i += record_length(&words[i]))
-			if (words[i] == OPROFILE_ESCAPE && words[i + 1] == OPROFILE_COOKIE_DEF)
+			if (words[i] == OPROFILE_ESCAPE &&
+			    (words[i + 1] == OPROFILE_COOKIE_DEF ||
+			     words[i + 1] == OPROFILE_UNIT_IMAGE_DEF))
 				open_cookie(buffer, &words[i + 3]);
 		CHECK(i * sizeof(*words) == (size_t)size);
 		CHECK(write(stream, words, (size_t)size) == size);
