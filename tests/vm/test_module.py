@@ -74,6 +74,7 @@ class Armv7Registers(checks.Sampling, checks.Counters, checks.Hotplug, checks.At
         self.assertIn("counter 0 counts only cycles", self.text("dmesg"))
 
 
+@slow_guest
 class Armv7Perf(checks.Sampling, checks.TimerToo, checks.Counters, checks.KernelsPmu, GuestTest):
     backend = "perf"
 
@@ -84,6 +85,7 @@ class Armv7Perf(checks.Sampling, checks.TimerToo, checks.Counters, checks.Kernel
         self.assertEqual(self.text("stdout"), "perf\n")
 
 
+@slow_guest
 class Armv7Spi(GuestTest):
     """A Cortex-A7 whose device tree lists an interrupt for each CPU, which nothing raises."""
 
@@ -112,6 +114,7 @@ class Armv7Spi(GuestTest):
         self.assertEqual({sample.cpu for sample in recording.samples}, {0, 1})
 
 
+@slow_guest
 class Arm64(checks.Sampling, checks.TimerToo, checks.Hotplug, GuestTest):
     target = "arm64"
     series = "6.12"
@@ -127,6 +130,7 @@ class NoPmuInterrupt:
         self.assertEqual(self.text("stdout"), "timer\n")
 
 
+@slow_guest
 class X86(checks.Sampling, NoPmuInterrupt, GuestTest):
     target = "x86_64"
     complaint = "the kernel has no PMU"
@@ -138,6 +142,7 @@ def emulates_power_pmu_interrupts():
     return int(re.search(r"version (\d+)", version)[1]) >= 10
 
 
+@slow_guest
 class Ppc64(checks.Sampling, NoPmuInterrupt, GuestTest):
     target = "ppc64le"
     complaint = "perf: the PMU counts but never interrupts"
@@ -148,6 +153,7 @@ class Ppc64(checks.Sampling, NoPmuInterrupt, GuestTest):
         super().setUp()
 
 
+@slow_guest
 class Jitter(GuestTest):
     """With -icount the guest's time is exact, so the gaps between samples show the jitter."""
 

@@ -21,6 +21,7 @@ class Rounds:
             self.assertLessEqual(int(after[kind]), int(before[kind]) + SLACK, kind)
 
 
+@slow_guest
 class Few(Rounds, GuestTest):
     @in_guest(". ./rounds.sh; rounds 5")
     def test_no_leak(self):
