@@ -163,7 +163,7 @@ static bool may_set_frame_pointer(struct op_unwind_tables *tables, struct op_cod
 	if (distance && !tables->has_sought_symbols) {
 		tables->has_sought_symbols = true;
 		op_error_destroy(
-			op_symbols_load(tables->elf->fd, tables->elf->path, &tables->symbols));
+			op_symbols_load(tables->elf->fd, tables->elf->path, 0, &tables->symbols));
 	}
 	/* V8's built-in functions run in the frame of whichever one has jumped to them. */
 	return !tables->symbols || !op_symbols_find(tables->symbols, place.offset, &function) ||
