@@ -159,7 +159,7 @@ struct op_error *session_dir_enter(struct session_dir *dir)
 struct op_error *session_dir_open_log(const struct session_dir *dir, const char *name, int *fd)
 {
 	return advise_on_writing(in_samples(
-		dir, safe_path_open_own(dir->samples, name, O_WRONLY | O_APPEND, 0644, fd)));
+		dir, safe_path_open_own(dir->samples, name, O_WRONLY | O_APPEND, 0664, fd)));
 }
 
 struct op_error *session_dir_retire_log(const struct session_dir *dir, const char *name)

@@ -116,7 +116,8 @@ void access_share(const struct access *access, int fd)
 	if (fstat(fd, &status) == 0 && S_ISDIR(status.st_mode))
 		set_list(fd, DEFAULT_LIST, access->guest, rights);
 	else
-		rights = (struct rights){ ACL_READ | ACL_WRITE, ACL_READ, rights.group & ACL_READ };
+		rights = (struct rights){ ACL_READ | ACL_WRITE, rights.guest & ~ACL_EXECUTE,
+					  rights.group & ACL_READ };
 	set_rights(access, fd, rights);
 }
 

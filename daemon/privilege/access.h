@@ -15,7 +15,7 @@ struct access {
 	bool group_reads;
 	/* Who ran sudo, or NO_USER. */
 	uid_t guest;
-	/* The session directory is the guest's own, so they can also remove what is in it. */
+	/* The session directory is the guest's own, so they can also change what is in it. */
 	bool guest_removes;
 };
 

@@ -196,6 +196,19 @@ class Files(RecordingTest):
                     [self.can_read(path, NOBODY), self.can_read(path, STRANGER, group)], readers)
                 self.assertFalse(self.can_read(path, STRANGER))
         self.assertEqual([path for path in self.data.rglob("*") if path.stat().st_mode & 7], [])
+        self.assertRegex(self.refusal("opreport", user=STRANGER), "denied.*group oprofile")
+
+        # The next recording is not theirs, and opens up no copy.
+        self.record("--append", "true")
+        self.assertFalse(self.can_read(database, NOBODY))
+        self.assertFalse(self.can_read(self.copy_of(programs["guests"]), STRANGER, group))
+
+    def test_sudo_in_ones_own_directory_locks_nothing(self):
+        os.chown(self.folder, NOBODY, NOBODY)
+        for options in ({"env": BY_SUDO}, {"user": NOBODY}, {"env": BY_SUDO}, {"user": NOBODY}):
+            self.record(spinner("alpha"), 30, **options)
+            self.assertIn("alpha", self.samples_by("symbol", user=NOBODY))
+        self.run_command("rm", "-r", self.data, user=NOBODY)
 
     def test_links_and_fifos_in_the_session_directory_are_refused(self):
         victim = self.folder / "victim"
