@@ -14,6 +14,8 @@ libop_libframes_la_SOURCES = \
 libop_librules_la_SOURCES = \
 	libop/unwind/arm.c \
 	libop/unwind/arm.h \
+	libop/unwind/arm_code.c \
+	libop/unwind/arm_code.h \
 	libop/unwind/arm_exidx.c \
 	libop/unwind/arm_frame.c \
 	libop/unwind/arm_frame.h \
@@ -28,3 +30,7 @@ if HAVE_CMOCKA
 check_PROGRAMS += tests/unit/frame_walk
 tests_unit_frame_walk_LDADD = libop/libframes.la $(CMOCKA_LIBS)
 endif
+
+check_PROGRAMS += tests/tools/unwind_rules
+tests_tools_unwind_rules_LDADD = libop/librules.la libop/libframes.la libop/libsymbols.la \
+	cli/libcli.la libop/libbase.la

@@ -108,3 +108,35 @@ bool op_arm_frame_rule(const struct op_arm_frame *frame, struct op_unwind_rule *
 	*rule = found;
 	return true;
 }
+
+bool op_arm_frame_rule_from_entry(const struct op_arm_frame *frame, struct op_unwind_rule *rule)
+{
+	static const uint8_t bases[] = { OP_ARM_SP, OP_ARM_THUMB_FP, OP_ARM_FP };
+	struct op_unwind_rule found = { .kind = OP_RULE_STEP,
+					.flags = OP_RULE_INFERRED,
+					.cfa = unknown,
+					.return_address = { .base = OP_ARM_LR } };
+
+	for (size_t i = OP_COUNT_OF(bases); i-- > 0;) {
+		struct op_unwind_value value = frame->registers[bases[i]];
+
+		if (value.base == OP_ARM_SP && !value.loads && value.offset != INT32_MIN)
+			found.cfa = (struct op_unwind_value){ -value.offset, .base = bases[i] };
+	}
+	/* Backwards, so that of two stores of a register the prologue's counts. */
+	for (size_t i = frame->store_count; i-- > 0;) {
+		const struct op_arm_store *store = &frame->stores[i];
+		struct op_unwind_value slot = op_unwind_word_at(OP_UNWIND_CFA, store->place.offset);
+
+		if (store->place.base != OP_ARM_SP || store->value.loads || store->value.offset)
+			continue;
+		if (store->value.base == OP_ARM_LR)
+			found.return_address = slot;
+		else if (store->value.base <= OP_ARM_FP)
+			op_unwind_rule_save(&found, store->value.base, slot);
+	}
+	if (!op_unwind_rule_is_sound(&found))
+		return false;
+	*rule = found;
+	return true;
+}

@@ -44,6 +44,9 @@ void op_arm_frame_pop(struct op_arm_frame *frame, uint32_t mask);
 /* The rule of a frame that has been left, to the PC if that was loaded and else to the LR. */
 bool op_arm_frame_rule(const struct op_arm_frame *frame, struct op_unwind_rule *rule);
 
+/* The rule of a frame that has been built, counting from its function's first instruction. */
+bool op_arm_frame_rule_from_entry(const struct op_arm_frame *frame, struct op_unwind_rule *rule);
+
 /* Leaves the frame as .ARM.exidx says for a call at `address`. False if it does not say. */
 bool op_arm_exidx_apply(const struct op_elf *elf, uint32_t address, struct op_arm_frame *frame);
 

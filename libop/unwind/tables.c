@@ -191,6 +191,19 @@ static void find_without_cfi(struct op_unwind_tables *tables, struct op_code_pla
 	}
 }
 
+/* glibc's table for AArch64's lazy binding leaves out the two words that the PLT has pushed. */
+static void mend_lazy_binding(const struct op_unwind_machine *machine, struct op_unwind_rule *rule)
+{
+	const int32_t pushed = 16;
+
+	if (machine->elf_machine != EM_AARCH64 || !op_unwind_is_slot(rule->return_address) ||
+	    rule->return_address.offset != pushed / 2 || rule->saved_count ||
+	    rule->cfa.offset > INT32_MAX - pushed)
+		return;
+	rule->cfa.offset += pushed;
+	rule->return_address.offset -= pushed;
+}
+
 static void put_frame_pointer_first(const struct op_unwind_machine *machine,
 				    struct op_unwind_rule *rule)
 {
@@ -227,5 +240,6 @@ void op_unwind_tables_find(struct op_unwind_tables *tables, uint64_t offset,
 		adapt_to_go(tables->machine, rule);
 	if (is_stub(tables, place.address))
 		rule->flags |= OP_RULE_STUB;
+	mend_lazy_binding(tables->machine, rule);
 	put_frame_pointer_first(tables->machine, rule);
 }

@@ -18,6 +18,7 @@ TEST_PACKAGES=(
 	gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
 	gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-powerpc64le-linux-gnu libc6-dev-ppc64el-cross
 	g++ lld llvm dwz debuginfod xz-utils libc6-dbg clickhouse-server openssl
+	libc6-dev-i386 lib32gcc-12-dev
 	chromium
 )
 

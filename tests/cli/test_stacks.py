@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Recording whole call stacks, of programs whose call tree is known and of real ones."""
 import contextlib
-import json
 import os
 import platform
 import re
@@ -10,7 +9,8 @@ import signal
 import unittest
 from pathlib import Path
 
-from support.harness import NOBODY, SOURCE, WORKLOADS, CommandTest, needs, needs_root, slow, workload
+from support.harness import NOBODY, SOURCE, WORKLOADS, needs, needs_root, slow, workload
+from support.recording import RecordingTest
 from support.stacks import BUILD_FLAGS, PARTS, StackAssertions, Stacks
 
 FRAME_POINTERS = "-fno-omit-frame-pointer"
@@ -34,12 +34,12 @@ def descendants(pid):
                 yield from descendants(child)
 
 
-class StackTest(StackAssertions, CommandTest):
+class StackTest(StackAssertions, RecordingTest):
     def folded(self, *words):
         return Stacks.parse(self.run_command("opexport", "--format=folded", *words).stdout)
 
     def record(self, *words, rate=2000, **options):
-        self.run_command("operf", "-g", f"--frequency={rate}", *words, **options)
+        super().record("-g", *words, rate=rate, **options)
         return self.folded("--value=samples")
 
 
@@ -137,35 +137,30 @@ class Settings(StackTest):
 
     @needs_root
     def test_the_daemon_keeps_the_settings_and_the_depth(self):
-        control = ("opcontrol", f"--config={self.folder}/rc", f"--session-dir={self.folder}/s")
-        self.run_command(*control, "--callgraph=5", "--stack-size=4096", "--source=perf")
-        self.addCleanup(self.run_command, *control, "--shutdown")
-        self.run_command(*control, "--start")
-        self.assertIn("Stack size: 4096", self.run_command(*control, "--status").stdout)
+        self.opcontrol("--callgraph=5", "--stack-size=4096", "--source=perf")
+        self.opcontrol("--start")
+        self.assertIn("Stack size: 4096", self.opcontrol("--status").stdout)
         self.run_command(call_tree(), 200, "twins")
-        self.run_command(*control, "--stop")
-        stacks = self.folded("--session-dir=s")
+        self.opcontrol("--stop")
+        stacks = self.folded()
         self.assertTrue(stacks.matching(r"^\[truncated\];(descend;){4}left_leaf;spin$"))
         self.assertFalse(stacks.matching("(;[^;]+){7}").matching("descend"))
 
 
 class Rings(StackTest):
-    def losses(self):
-        return json.loads(self.run_command("opreport", "--json").stdout)["sessions"][0]["losses"]
-
     @needs_root
     def test_no_loss_at_4_khz_with_two_cpus_busy(self):
         program = call_tree()
         stacks = self.record("sh", "-c", f"{program} 700 huge_twins & {program} 700 twins; wait",
                              rate=4000)
-        self.assertEqual(self.losses(), [])
+        self.assertFalse(self.losses())
         self.assertGreater(stacks.total(), 5000)
 
     @as_user
     def test_a_tight_limit_on_locked_memory_shrinks_the_copy_and_says_so(self):
         os.chown(self.folder, NOBODY, NOBODY)
-        said = self.run_command("sh", "-c", f"ulimit -l 0; operf -g -F 4000 {call_tree()} 200 twins",
-                                user=NOBODY).stderr
+        command = f"ulimit -l 0; operf -g -F 4000 {call_tree()} 200 twins"
+        said = self.run_command("sh", "-c", command, user=NOBODY).stderr
         self.assertRegex(said, r"locked memory allows copies of only \d+ bytes.*ulimit -l")
         self.assert_complete(self.folded("--value=samples").matching("_leaf"), least=100)
 
@@ -189,7 +184,7 @@ class Rings(StackTest):
             os.kill(pid, signal.SIGCONT)
         said = operf.communicate("\n")[1]
         self.assertIn("fell behind, and kept some samples without their callers", said)
-        self.assertEqual(self.losses(), [])
+        self.assertFalse(self.losses())
         self.assertGreater(self.folded("--value=samples").matching("spin$").total(), 2500)
 
 

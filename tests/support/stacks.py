@@ -31,7 +31,7 @@ _TRUTH = ["".join(f";{name}" * int(times or 1)
           for path in _PATHS]
 _OWN = {step.partition("*")[0] for path in _PATHS for step in path}
 
-# The parts that run on any machine and fit in the copy, and the frames that show each has been seen.
+# The parts that run on any machine and fit in the copy, and frames that show each was seen.
 PARTS = {
     "twins": r"main;twins;right;(descend;){21}right_leaf;spin",
     "deep": r"main;deep;(recurse;){1501}spin",

@@ -14,6 +14,7 @@ import textwrap
 from pathlib import Path
 
 from support.harness import SOURCE, WORKLOADS, CommandTest, run_folder, slow
+from support.stacks import BUILD_FLAGS
 
 from .stream import Cookie, Stream
 
@@ -63,9 +64,14 @@ def programs(target_name):
 
     for name, (source, flags) in _PROGRAMS.items():
         compile_program(name, source, *flags)
+    # As a distribution builds it: on ARMv7, Thumb code with no frame pointers and no tables.
+    compile_program("call_tree", WORKLOADS / "call_tree.c", *BUILD_FLAGS, "-g0",
+                    *["-mbranch-protection=pac-ret"] * (target_name == "arm64"))
     calls = HERE / "programs/calls.c"
     if target_name == "armv7":
         compile_program("calls", calls, "-marm", *FRAME_POINTERS)
+        compile_program("call_tree_exidx", WORKLOADS / "call_tree.c", *BUILD_FLAGS, "-g0",
+                        "-funwind-tables")
         compile_program("calls_apcs", calls, "-marm", "-mapcs-frame", *FRAME_POINTERS)
         compile_program("calls_clang", calls, "-marm", *FRAME_POINTERS,
                         compiler=("clang", f"--target={target.triplet}"))
