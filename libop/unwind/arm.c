@@ -91,8 +91,9 @@ static bool pushes_link(const struct search *search, uint32_t address)
 	uint32_t code = word_at(search, address);
 
 	if (search->is_thumb)
-		return (code & 0xff00) == 0xb500 || (code & 0xe000ffff) == 0x4000e92d;
-	return (code & 0xffff4000) == 0xe92d4000;
+		return (code & 0xff00) == 0xb500 || (code & 0xe000ffff) == 0x4000e92d ||
+		       code == 0xed04f84d;
+	return (code & 0xffff4000) == 0xe92d4000 || code == 0xe52de004;
 }
 
 /* Whether a path leads from the entry to the origin, or to a jump through a table before it. */
@@ -164,26 +165,32 @@ static bool find_prologue(struct search *search, bool at_call, struct op_unwind_
 	return false;
 }
 
+/* By its top byte: arithmetic, a load, a store or a branch. */
+static bool may_be_conditional_arm(uint8_t top)
+{
+	return top < 0xe0 && ((top & 0x0f) <= 5 || (top & 0x0f) == 0x0a);
+}
+
 /*
  * Neither perf_event nor a stripped file tells the instruction set. Most ARM instructions are
  * unconditional arithmetic, loads and stores, and few words of Thumb start like those. Calls,
- * floating point and constants look alike in both.
+ * floating point and constants look alike in both, so this looks outwards until it has seen enough.
  */
 static bool is_thumb(struct op_code_place place)
 {
-	const size_t words = 16;
-	const uint8_t *code = op_code_near(place, -24, 4 * words);
-	size_t like_arm = 0, telling = 0;
+	const int enough = 12, furthest = 128;
+	int for_arm = 0;
 
-	if (place.address % 4 || !code)
-		return true;
-	for (size_t i = 0; i < words; i++) {
-		uint8_t top = code[4 * i + 3];
+	for (int i = 0; place.address % 4 == 0 && i < furthest && abs(for_arm) < enough; i++) {
+		const uint8_t *code = op_code_near(place, i % 2 ? -2 * (i + 1) : 2 * i, 4);
+		uint8_t top = code ? code[3] : 0;
 
-		like_arm += top >= 0xe0 && top <= 0xe5;
-		telling += top && (top < 0xe8 || (top >= 0xf0 && top < 0xff));
+		if (top >= 0xe0 && top <= 0xe5)
+			for_arm += 2;
+		else if (top && top < 0xff && (top < 0xe8 || top >= 0xf0))
+			for_arm -= may_be_conditional_arm(top) ? 1 : 3;
 	}
-	return 3 * like_arm < telling || !like_arm;
+	return for_arm <= 0;
 }
 
 static bool is_after_call(struct op_code_place place)

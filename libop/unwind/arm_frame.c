@@ -103,6 +103,11 @@ bool op_arm_frame_rule(const struct op_arm_frame *frame, struct op_unwind_rule *
 		if (number != OP_ARM_SP && registers[number].loads &&
 		    registers[number].base != OP_NO_REGISTER)
 			op_unwind_rule_save(&found, number, registers[number]);
+	/* No frame keeps its return address outside itself, so this was not the code it seemed. */
+	if (!is_signal && found.return_address.loads &&
+	    found.return_address.base == found.cfa.base &&
+	    found.return_address.offset >= found.cfa.offset)
+		return false;
 	if (!op_unwind_rule_is_sound(&found))
 		return false;
 	*rule = found;
