@@ -59,7 +59,8 @@ static bool follow_to_return(struct search *search, struct op_arm_path path, enu
 		}
 		if (flow == OP_ARM_RETURNS ||
 		    (flow == OP_ARM_JUMPS && image->is_stub(image->state, path.target)))
-			return op_arm_frame_rule(&path.frame, rule);
+			return !path.frame.registers[OP_ARM_SP].loads &&
+			       op_arm_frame_rule(&path.frame, rule);
 		if (flow == OP_ARM_JUMPS || flow == OP_ARM_MAY_JUMP)
 			open_path(search, &path);
 		if (flow == OP_ARM_JUMPS || flow == OP_ARM_IS_LOST)

@@ -135,6 +135,8 @@ bool op_arm_frame_rule_from_entry(const struct op_arm_frame *frame, struct op_un
 
 		if (store->place.base != OP_ARM_SP || store->value.loads || store->value.offset)
 			continue;
+		if (store->place.offset >= 0)
+			return false;
 		if (store->value.base == OP_ARM_LR)
 			found.return_address = slot;
 		else if (store->value.base <= OP_ARM_FP)
