@@ -57,7 +57,9 @@ static bool follow_to_return(struct search *search, struct op_arm_path path, enu
 			if (op_arm_exidx_apply(image->elf, path.address - 1, &path.frame))
 				flow = OP_ARM_RETURNS;
 		}
+		/* A jump through a register is a tail call once the link register is back. */
 		if (flow == OP_ARM_RETURNS ||
+		    (flow == OP_ARM_IS_LOST && path.frame.registers[OP_ARM_LR].loads) ||
 		    (flow == OP_ARM_JUMPS && image->is_stub(image->state, path.target)))
 			return !path.frame.registers[OP_ARM_SP].loads &&
 			       op_arm_frame_rule(&path.frame, rule);
@@ -175,20 +177,25 @@ static bool may_be_conditional_arm(uint8_t top)
 /*
  * Neither perf_event nor a stripped file tells the instruction set. Most ARM instructions are
  * unconditional arithmetic, loads and stores, and few words of Thumb start like those. Calls,
- * floating point and constants look alike in both, so this looks outwards until it has seen enough.
+ * floating point, vectors and constants look alike in both, so this looks outwards until it has
+ * seen enough.
  */
-static bool is_thumb(struct op_code_place place)
+static bool is_thumb(const struct op_arm_image *image, struct op_code_place place)
 {
-	const int enough = 12, furthest = 128;
+	const int enough = 9, furthest = 128;
 	int for_arm = 0;
 
 	for (int i = 0; place.address % 4 == 0 && i < furthest && abs(for_arm) < enough; i++) {
-		const uint8_t *code = op_code_near(place, i % 2 ? -2 * (i + 1) : 2 * i, 4);
-		uint8_t top = code ? code[3] : 0;
+		int distance = i % 2 ? -2 * (i + 1) : 2 * i;
+		const uint8_t *code = op_code_near(place, distance, 4);
+		/* The PLT is ARM code, whatever lies next to it. */
+		bool counts =
+			code && !image->is_stub(image->state, place.address + (uint64_t)distance);
+		uint8_t top = counts ? code[3] : 0;
 
 		if (top >= 0xe0 && top <= 0xe5)
-			for_arm += 2;
-		else if (top && top < 0xff && (top < 0xe8 || top >= 0xf0))
+			for_arm += 3;
+		else if (top && top < 0xe8)
 			for_arm -= may_be_conditional_arm(top) ? 1 : 3;
 	}
 	return for_arm <= 0;
@@ -200,6 +207,17 @@ static bool is_after_call(struct op_code_place place)
 	uint64_t callee;
 
 	return code && op_unwind_machine(EM_ARM)->ends_in_call(code, place.address, &callee);
+}
+
+/* The call that ends at the place mostly tells, since few look like one in both sets. */
+static bool is_thumb_call(const struct op_arm_image *image, struct op_code_place place)
+{
+	uint32_t call = op_instruction_at(op_code_near(place, -4, 4), 4);
+	bool as_thumb = (call & 0xc000f800) == 0xc000f000 || (call & 0xff870000) == 0x47800000;
+
+	if (!as_thumb)
+		return false;
+	return (call >> 24 != 0xeb && call >> 25 != 0x7d) || is_thumb(image, place);
 }
 
 static bool find_in_exidx(const struct op_arm_image *image, uint32_t address,
@@ -218,7 +236,7 @@ static bool is_in_sigreturn(const struct op_arm_image *image, struct op_code_pla
 	const uint8_t *code = op_code_near(place, -2, 2);
 	struct op_unwind_rule before;
 
-	if (!code || op_instruction_at(code, 2) != 0xdf00 ||
+	if (!code || place.address % 2 || op_instruction_at(code, 2) != 0xdf00 ||
 	    !find_in_exidx(image, (uint32_t)place.address - 2, &before) ||
 	    !(before.flags & OP_RULE_SIGNAL))
 		return false;
@@ -232,9 +250,9 @@ void op_arm_rule(const struct op_arm_image *image, struct op_code_place place,
 	bool at_call = place.address % 2;
 	struct search search;
 
-	if ((find_in_exidx(image, (uint32_t)place.address, rule) &&
-	     (at_call || (rule->flags & OP_RULE_SIGNAL))) ||
-	    is_in_sigreturn(image, place, rule))
+	if (is_in_sigreturn(image, place, rule) ||
+	    (find_in_exidx(image, (uint32_t)place.address, rule) &&
+	     (at_call || (rule->flags & OP_RULE_SIGNAL))))
 		return;
 	place.address += at_call;
 	place.offset += at_call;
@@ -242,7 +260,7 @@ void op_arm_rule(const struct op_arm_image *image, struct op_code_place place,
 		return;
 	search.image = image;
 	search.origin = place;
-	search.is_thumb = is_thumb(place);
+	search.is_thumb = at_call ? is_thumb_call(image, place) : is_thumb(image, place);
 	if (find_return(&search, at_call, rule) || find_prologue(&search, at_call, rule))
 		return;
 	/* Thumb code keeps no frames that could be walked. */

@@ -86,6 +86,18 @@ bool op_idiom_ends_thread(const struct op_unwind_machine *machine, struct op_cod
 		HAS(place, 1, "\x01\x70\xa0\xe3\0\0\0\xef"));
 }
 
+/* The number of clone goes to r7 or x8, and then come svc #0 and a comparison. */
+bool op_idiom_follows_clone(const struct op_unwind_machine *machine, struct op_code_place place)
+{
+	static const char thumb[] = "\x4f\xf0\x78\x07\x00\xdf";
+	static const char aarch64[] = "\x88\x1b\x80\xd2\x01\0\0\xd4";
+
+	if (machine->elf_machine == EM_ARM)
+		return HAS(place, -6, thumb) || HAS(place, -8, thumb);
+	return machine->elf_machine == EM_AARCH64 &&
+	       (HAS(place, -8, aarch64) || HAS(place, -12, aarch64));
+}
+
 bool op_idiom_follows_system_call(const struct op_unwind_machine *machine,
 				  struct op_code_place place)
 {

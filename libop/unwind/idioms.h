@@ -38,6 +38,9 @@ bool op_idiom_signal_return(const struct op_unwind_machine *machine, struct op_c
 /* Whether this is the call in ARM's clone() that runs a thread, which then exits. */
 bool op_idiom_ends_thread(const struct op_unwind_machine *machine, struct op_code_place place);
 
+/* On ARM and AArch64, between that system call and the branch that parts parent and child. */
+bool op_idiom_follows_clone(const struct op_unwind_machine *machine, struct op_code_place place);
+
 bool op_idiom_follows_system_call(const struct op_unwind_machine *machine,
 				  struct op_code_place place);
 

@@ -240,6 +240,8 @@ void op_unwind_tables_find(struct op_unwind_tables *tables, uint64_t offset,
 		adapt_to_go(tables->machine, rule);
 	if (is_stub(tables, place.address))
 		rule->flags |= OP_RULE_STUB;
+	if (op_idiom_follows_clone(tables->machine, place))
+		rule->flags |= OP_RULE_CLONE;
 	mend_lazy_binding(tables->machine, rule);
 	put_frame_pointer_first(tables->machine, rule);
 }

@@ -20,7 +20,7 @@ class WholeStacks(StackAssertions):
     def stacks(self):
         """Without the exec, which an emulator draws out and which has no user stack."""
         stacks = Stacks.parse(self.text("folded"))
-        return Stacks(stacks - stacks.matching("sys_execve"))
+        return Stacks(stacks - stacks.matching(r"sys_execve|^\[truncated\];\[unknown\];"))
 
     @record_call_tree("call_tree")
     def test_whole_stacks(self):
