@@ -5,7 +5,6 @@ import re
 from collections import Counter
 
 from .guest import GuestTest, in_guest, slow_guest
-from .stacks import WholeStacks
 
 # A busy host delays the guest's interrupts, so this runs until there are samples enough.
 THREE_TO_ONE = """
@@ -62,7 +61,7 @@ class NoSettings:
         self.assert_samples_are_on_the_loops(annotated.stdout)
 
 
-class Armv7(NoSettings, WholeStacks, CommandsTest):
+class Armv7(NoSettings, CommandsTest):
     backend = "perf"
 
     @in_guest("""
