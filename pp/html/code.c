@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* The page's third part: each function's heat, its instructions, and the source around them. */
+/*
+ * The page's third part: each function's heat, its instructions, and the source around them. A line
+ * is a symbol's id or "sources", a space, and JSON, so that the page parses only what it shows.
+ */
 #include <inttypes.h>
 #include <string.h>
 
@@ -182,9 +185,8 @@ static struct op_error *put_function(struct writer *writer, struct pp_place *con
 	struct op_buffer *json = writer->json;
 
 	op_buffer_printf(
-		json,
-		"%s\"%" PRIu32 "\":{\"address\":\"0x%" PRIx64 "\",\"host\":%" PRIu32 ",\"start\":[",
-		pp_page_comma(json), symbol->id, symbol->address, host ? host->id : symbol->id);
+		json, "%" PRIu32 " {\"address\":\"0x%" PRIx64 "\",\"host\":%" PRIu32 ",\"start\":[",
+		symbol->id, symbol->address, host ? host->id : symbol->id);
 	OP_TRY(put_position(writer, symbol->position, true));
 	op_buffer_append_text(json, "],\"places\":[");
 	for (size_t i = 0; i < count; i++) {
@@ -203,7 +205,7 @@ static struct op_error *put_function(struct writer *writer, struct pp_place *con
 	}
 	OP_TRY(put_excerpts(writer));
 	OP_TRY(put_instructions(writer, symbol));
-	op_buffer_append_text(json, "]}");
+	op_buffer_append_text(json, "]}\n");
 	return NULL;
 }
 
@@ -287,17 +289,14 @@ struct op_error *pp_page_describe_code(const struct pp_page *page, struct op_buf
 				 .sources = page->sources,
 				 .json = json };
 
-	if (!page->sources) {
-		op_buffer_append_text(json, "null");
+	if (!page->sources)
 		return NULL;
-	}
 	OP_TRY(pp_lines_resolve_all(writer.model));
 	OP_TRY(pp_heat_map_init(&writer.heat, writer.model));
 	OP_TRY(load_code(&writer));
-	op_buffer_append_text(json, "{\"functions\":{");
 	OP_TRY(put_functions(&writer));
-	op_buffer_append_text(json, "},\"sources\":[");
+	op_buffer_append_text(json, "sources [");
 	OP_TRY(put_sources(&writer));
-	op_buffer_append_text(json, "]}");
+	op_buffer_append_text(json, "]\n");
 	return NULL;
 }

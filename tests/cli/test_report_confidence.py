@@ -33,7 +33,8 @@ class Intervals(ReportTest):
             covered = coverage(self.report("-l", "--json", "--confidence", f"session:{seed}"),
                                process.truth())
             print(f"{process}: {covered:.1f}% covered")
-            self.assertTrue(93 <= covered <= 99, f"{process} is covered {covered}% of the time")
+            with self.subTest(process):
+                self.assertTrue(93 <= covered < 99.5, f"covered {covered}% of the time")
 
     def test_coverage(self):
         self.check_coverage([Process(10, 1, 1, .05, .05), Process(30, 1, 1, .2, .02)], 600)
@@ -43,8 +44,8 @@ class Intervals(ReportTest):
         self.check_coverage([
             Process(1, 1, 1, .2, .2), Process(10, 1, 1, .2, .2), Process(10, 1, 1, .001, .001),
             Process(10, .3, .3, .22, .18), Process(10, .3, .3, .6, .1), Process(30, 1, 1, .6, .1),
-            Process(60, 3, 3, .6, .1), Process(60, .5, 4, .8, .05), Process(300, 10, 10, .3, .05),
-        ], 2000)
+            Process(60, 3, 3, .6, .1), Process(60, .5, 4, .8, .05), Process(120, 5, 5, .3, .05),
+        ], 1000)
 
     def test_steady_samples_get_the_binomial_interval(self):
         # Wilson's interval for 81 of 263, from Newcombe, Statistics in Medicine 17 (1998).

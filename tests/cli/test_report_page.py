@@ -116,9 +116,10 @@ class Page(ReportTest):
         brightness = []
         for _ in range(2):
             background = page.value("getComputedStyle(document.body).backgroundColor")
-            brightness.append((int(re.findall(r"\d+", background)[1]), self.colour(0.5, 2)[1]))
+            brightness.append((int(re.findall(r"\d+", background)[1]), self.colour(0.5, 0)[1]))
             page.press("t")
-        self.assertTrue(max(brightness[0]) < 128 < min(brightness[1]), brightness)
+        (dark_page, dark_frame), (light_page, light_frame) = brightness
+        self.assertTrue(dark_page < 128 < light_page and dark_frame < light_frame, brightness)
 
     def check_intervals(self, *words):
         def shown(count):

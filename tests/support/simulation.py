@@ -40,7 +40,10 @@ class Process(NamedTuple):
 
 
 def binomial(random, trials, chance):
-    """Exact, by skipping from one success to the next."""
+    """Normal where that is close, and else exact, by skipping from one success to the next."""
+    variance = trials * chance * (1 - chance)
+    if variance > 40:
+        return round(random.gauss(trials * chance, math.sqrt(variance)))
     successes = position = 0
     while (position := position + 1 + int(math.log(1 - random.random()) /
                                           math.log(1 - chance))) <= trials:

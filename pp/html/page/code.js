@@ -4,8 +4,10 @@
 /* exported CodeView */
 
 // A longer listing shows only the rows around those with samples.
-const MOST_CODE_ROWS = 1500;
+const MOST_CODE_ROWS = 600;
 const CONTEXT_ROWS = 6;
+const NEWLINE = 10;
+const SPACE = 32;
 
 const baseName = path => path.slice(path.lastIndexOf("/") + 1);
 
@@ -23,6 +25,25 @@ function abridge(rows) {
 	});
 }
 
+class CodeEntries {
+	constructor(buffer) {
+		const bytes = new Uint8Array(buffer);
+		this.decoder = new TextDecoder();
+		this.unparsed = new Map();
+		for (let start = 0, end; (end = bytes.indexOf(NEWLINE, start)) >= 0; start = end + 1) {
+			const space = bytes.indexOf(SPACE, start);
+			const key = String.fromCharCode(...bytes.subarray(start, space));
+			this.unparsed.set(key, bytes.subarray(space, end));
+		}
+		this.sources = this.get("sources");
+	}
+
+	get(key) {
+		const bytes = this.unparsed.get(String(key));
+		return bytes && JSON.parse(this.decoder.decode(bytes));
+	}
+}
+
 class CodeView {
 	constructor(app) {
 		this.app = app;
@@ -32,10 +53,10 @@ class CodeView {
 	// This is the largest part, so the rest of the page does not wait for it.
 	async show() {
 		if (!this.loading)
-			this.loading = unpack("code").json();
+			this.loading = unpack("code").arrayBuffer().then(buffer => new CodeEntries(buffer));
 		this.code = await this.loading;
 		const { chosen, columnIndex } = this.app;
-		const entry = this.code && this.code.functions[chosen.code];
+		const entry = this.code.get(chosen.code);
 		this.heatAt = 2 * columnIndex;
 		if (entry) {
 			this.showSource(entry);
@@ -43,7 +64,7 @@ class CodeView {
 			return;
 		}
 		let reason = "Left out of this page.";
-		if (this.code)
+		if (this.code.sources)
 			reason = chosen.isCode ? "Only the new profile's code is here." : "Not a function.";
 		this.fill("source", [], reason);
 		this.fill("assembly", [], reason);
@@ -76,13 +97,15 @@ class CodeView {
 				]),
 			];
 		});
-		this.fill("source", rows, rows.length ? baseName(sources[used[0]].path) :
+		const main = sources[used[0]];
+		const hint = main && !main.found ? " was not found; try --search-dirs" : "";
+		this.fill("source", rows, main ? baseName(main.path) + hint :
 			"No debug information. Build with -g, or install the debug package.");
 	}
 
 	showAssembly(entry) {
-		const { sources, functions } = this.code;
-		const { address, places, instructions } = functions[entry.host] || entry;
+		const { sources } = this.code;
+		const { address, places, instructions } = this.code.get(entry.host) || entry;
 		const label = offset => (BigInt(address) + BigInt(offset)).toString(16);
 		const rows = instructions.length ?
 			instructions.map(([offset, source, line, text]) => ({

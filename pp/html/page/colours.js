@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 // What a frame's colour says: the kind of its code, or in a differential its change.
-/* exported KINDS, kindColour, frameColour, changeColour, matchColour */
+/* exported KINDS, FRAME_INK, kindColour, frameColour, changeColour, MATCH_COLOUR */
 
 // The hue, and the name in the legend.
 const KINDS = {
@@ -10,15 +10,18 @@ const KINDS = {
 	jit: [112, "JIT"],
 };
 
+// Warm colours turn muddy when they are dark, so frames stay light in both themes.
+const FRAME_INK = "#16191f";
+
 const isDark = () => document.documentElement.classList.contains("dark");
 
 // `shade`, from -1 to 1, tells neighbours apart.
 function kindColour(kind, shade = 0) {
 	if (!KINDS[kind])
-		return isDark() ? "#39414e" : "#d9dde4";
+		return isDark() ? "#949dab" : "#d9dde4";
 	const hue = KINDS[kind][0] + 7 * shade;
 	const vivid = kind === "application" || kind === "library";
-	return isDark() ? `hsl(${hue} ${vivid ? 58 : 38}% ${32 + 3 * shade}%)` :
+	return isDark() ? `hsl(${hue} ${vivid ? 66 : 36}% ${61 + 3 * shade}%)` :
 		`hsl(${hue} ${vivid ? 90 : 45}% ${73 + 3 * shade}%)`;
 }
 
@@ -43,4 +46,4 @@ function changeColour(change) {
 	return `rgb(${plain.map((value, i) => Math.round(value + depth * (full[i] - value)))})`;
 }
 
-const matchColour = () => (isDark() ? "#8445c9" : "#cda0fa");
+const MATCH_COLOUR = "#cda0fa";

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* global byId, make, styleValue, fitCanvas, percent, interval, points, amount, rootFrame */
-/* global KINDS, kindColour, frameColour, changeColour, matchColour */
+/* global KINDS, FRAME_INK, kindColour, frameColour, changeColour, MATCH_COLOUR */
 /* exported FlameGraph */
 
 const ROW_HEIGHT = 18;
@@ -21,7 +21,12 @@ class FlameGraph {
 		this.canvas.addEventListener("pointermove", event => this.hover(this.frameAt(event)));
 		this.canvas.addEventListener("pointerleave", () => this.hover(null));
 		this.canvas.addEventListener("click", event => this.onClick(this.frameAt(event)));
-		new ResizeObserver(() => this.update()).observe(this.element);
+		new ResizeObserver(() => {
+			if (this.element.clientWidth === this.width)
+				this.draw();
+			else
+				this.update();
+		}).observe(this.element);
 	}
 
 	plant(inverted) {
@@ -81,9 +86,15 @@ class FlameGraph {
 		if (this.inverted)
 			boxes.sort((a, b) => b.width - a.width);
 		let x = parent.x;
+		// Frames that are too narrow to show must not pass for the parent's own time.
+		parent.dust = [{ x, width: 0 }];
 		for (const box of boxes) {
 			box.x = x;
 			x += box.width;
+			if (box.width < LEAST_BOX_WIDTH)
+				parent.dust[parent.dust.length - 1].width += box.width;
+			else
+				parent.dust.push({ x, width: 0 });
 		}
 		return boxes.filter(box => box.width >= LEAST_BOX_WIDTH);
 	}
@@ -96,7 +107,7 @@ class FlameGraph {
 		Object.assign(this.canvas.style, { width: `${this.width}px`, height: `${height}px` });
 		context.font = "12px system-ui, sans-serif";
 		context.translate(0, -top);
-		const first = Math.floor(top / ROW_HEIGHT);
+		const first = Math.max(Math.floor(top / ROW_HEIGHT) - 1, 0);
 		for (const row of this.rows.slice(first, Math.ceil((top + height) / ROW_HEIGHT))) {
 			for (const box of row)
 				this.drawBox(context, box, ink);
@@ -111,16 +122,20 @@ class FlameGraph {
 		}
 	}
 
-	drawBox(context, { frame, x, width, change }, ink) {
+	drawBox(context, { frame, x, width, change, dust = [] }, ink) {
 		const { matches } = this.app;
 		const y = frame.depth * ROW_HEIGHT;
 		const isMatch = matches && frame.fn && matches[frame.fn.id];
 		const isFaint = matches ? !isMatch : frame.depth < this.zoomed.depth;
+		context.globalAlpha = 0.4;
+		context.fillStyle = kindColour("unknown");
+		for (const run of dust.filter(each => each.width >= LEAST_BOX_WIDTH))
+			context.fillRect(run.x, y + ROW_HEIGHT, run.width, ROW_HEIGHT - 1);
 		context.globalAlpha = isFaint ? 0.4 : 1;
 		if (this.app.old)
 			context.fillStyle = changeColour(change / this.fullChange);
 		else
-			context.fillStyle = isMatch ? matchColour() : frameColour(frame.fn);
+			context.fillStyle = isMatch ? MATCH_COLOUR : frameColour(frame.fn);
 		context.fillRect(x, y, width > 3 ? width - 1 : width, ROW_HEIGHT - 1);
 		if (frame.fn === this.app.chosen) {
 			context.fillStyle = styleValue("--accent");
@@ -129,7 +144,7 @@ class FlameGraph {
 		if (width < LEAST_LABEL_WIDTH)
 			return;
 		context.globalAlpha = isFaint ? 0.65 : 1;
-		context.fillStyle = ink;
+		context.fillStyle = this.app.old || isFaint ? ink : FRAME_INK;
 		context.fillText(this.label(context, frame, width - 8), x + 4, y + ROW_HEIGHT / 2);
 	}
 
@@ -146,7 +161,7 @@ class FlameGraph {
 			else
 				high = middle;
 		}
-		return `${name.slice(0, low)}…`;
+		return low ? `${name.slice(0, low)}…` : "";
 	}
 
 	showLegend() {

@@ -3,12 +3,19 @@
 /* global byId, DecompressionStream */
 /* exported unpack, loadProfile */
 
-function unpack(part) {
-	const text = atob(byId(`${part}-part`).textContent);
+function decodeBase64(encoded) {
+	if (Uint8Array.fromBase64)
+		return Uint8Array.fromBase64(encoded);
+	const text = atob(encoded);
 	const bytes = new Uint8Array(text.length);
 	for (let i = 0; i < bytes.length; i++)
 		bytes[i] = text.charCodeAt(i);
-	return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")));
+	return bytes;
+}
+
+function unpack(part) {
+	const packed = new Response(decodeBase64(byId(`${part}-part`).textContent));
+	return new Response(packed.body.pipeThrough(new DecompressionStream("gzip")));
 }
 
 class Numbers {
@@ -22,9 +29,12 @@ class Numbers {
 		const bytes = this.bytes;
 		let at = this.at;
 		for (let i = start; i < array.length; i++) {
-			let value = bytes[at] & 127;
-			for (let scale = 128; bytes[at++] & 128; scale *= 128)
-				value += (bytes[at] & 127) * scale;
+			let byte = bytes[at++];
+			let value = byte & 127;
+			for (let scale = 128; byte > 127; scale *= 128) {
+				byte = bytes[at++];
+				value += (byte & 127) * scale;
+			}
 			array[i] = value;
 		}
 		this.at = at;
@@ -32,37 +42,43 @@ class Numbers {
 	}
 
 	next() {
-		return this.fill([0])[0];
+		return this.fill(new Int32Array(1))[0];
 	}
 }
 
 // All stacks, by function. Node N's descendants are the nodes after it, up to `end[N]`.
 class Tree {
 	constructor(numbers, functionCount) {
-		this.size = numbers.next() + 1;
-		const depth = numbers.fill(new Int32Array(this.size), 1);
-		this.function = numbers.fill(new Int32Array(this.size), 1);
-		this.parent = new Int32Array(this.size);
-		this.end = new Int32Array(this.size).fill(this.size);
-		for (let node = 1; node < this.size; node++) {
-			let open = node - 1;
-			for (; depth[open] >= depth[node]; open = this.parent[open])
-				this.end[open] = node;
-			this.parent[node] = open;
-		}
+		const size = this.size = numbers.next() + 1;
+		const depth = numbers.fill(new Int32Array(size), 1);
+		this.function = numbers.fill(new Int32Array(size), 1);
+		this.link(depth);
 		this.index(functionCount);
 	}
 
+	link(depth) {
+		const { size } = this;
+		const parent = this.parent = new Int32Array(size);
+		const end = this.end = new Int32Array(size).fill(size);
+		for (let node = 1; node < size; node++) {
+			let open = node - 1;
+			for (; depth[open] >= depth[node]; open = parent[open])
+				end[open] = node;
+			parent[node] = open;
+		}
+	}
+
 	index(functionCount) {
-		this.firstOf = new Int32Array(functionCount + 1);
-		for (let node = 1; node < this.size; node++)
-			this.firstOf[this.function[node] + 1]++;
+		const { size, function: ids } = this;
+		const firstOf = this.firstOf = new Int32Array(functionCount + 1);
+		const byFunction = this.byFunction = new Int32Array(size);
+		for (let node = 1; node < size; node++)
+			firstOf[ids[node] + 1]++;
 		for (let i = 0; i < functionCount; i++)
-			this.firstOf[i + 1] += this.firstOf[i];
-		const next = this.firstOf.slice();
-		this.byFunction = new Int32Array(this.size);
-		for (let node = 1; node < this.size; node++)
-			this.byFunction[next[this.function[node]]++] = node;
+			firstOf[i + 1] += firstOf[i];
+		const next = firstOf.slice();
+		for (let node = 1; node < size; node++)
+			byFunction[next[ids[node]]++] = node;
 	}
 
 	// In ascending order.
@@ -73,21 +89,25 @@ class Tree {
 	// A set of samples is a flat list of starts and ends of nodes. This one is of those that ended
 	// on the given nodes.
 	endingAt(nodes) {
-		const spans = [];
-		for (const node of nodes)
-			spans.push(node, node + 1);
+		const spans = new Int32Array(2 * nodes.length);
+		for (let i = 0; i < nodes.length; i++) {
+			spans[2 * i] = nodes[i];
+			spans[2 * i + 1] = nodes[i] + 1;
+		}
 		return spans;
 	}
 
 	// And this of those that passed through any of them, each once. `nodes` ascend.
 	passingThrough(nodes) {
-		const spans = [];
-		let covered = 0;
-		for (const node of nodes) {
-			if (node >= covered)
-				spans.push(node, covered = this.end[node]);
+		const spans = new Int32Array(2 * nodes.length);
+		let count = 0;
+		for (let i = 0, covered = 0; i < nodes.length; i++) {
+			if (nodes[i] >= covered) {
+				spans[count++] = nodes[i];
+				spans[count++] = covered = this.end[nodes[i]];
+			}
 		}
-		return spans;
+		return spans.subarray(0, count);
 	}
 }
 

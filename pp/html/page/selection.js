@@ -26,16 +26,16 @@ class Selected {
 	}
 
 	sumFunctions() {
-		const { tree, functions } = this.profile;
+		const { tree: { size, end, function: ids }, functions } = this.profile;
 		const before = this.before;
 		const covered = new Int32Array(functions.length);
 		const self = this.self = new Float64Array(functions.length);
 		const total = this.total = new Float64Array(functions.length);
-		for (let node = 1; node < tree.size; node++) {
-			const id = tree.function[node];
+		for (let node = 1; node < size; node++) {
+			const id = ids[node];
 			self[id] += before[node + 1] - before[node];
 			if (node >= covered[id]) {
-				covered[id] = tree.end[node];
+				covered[id] = end[node];
 				total[id] += before[covered[id]] - before[node];
 			}
 		}
@@ -52,8 +52,11 @@ class Selected {
 		return weight;
 	}
 
-	// `periods` has the weight of every period, also of those outside the range.
+	// `periods` has the weight of every period, also of those outside the range. Only the set of
+	// all samples starts at the root.
 	tally(spans) {
+		if (this.all && spans[0] === 0)
+			return this.all;
 		const { first, period, samples, weight } = this.column.records;
 		const { from, to } = this;
 		const periods = new Float64Array(this.side.periods.length);

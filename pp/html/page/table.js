@@ -3,7 +3,7 @@
 /* exported FunctionTable, shareCells, nameCell, functionRow */
 
 // Each row costs a pass over its samples, so more are made only as they are scrolled to.
-const ROWS_AT_ONCE = 40;
+const ROWS_AT_ONCE = 24;
 
 function shareCells(measured) {
 	return [
