@@ -8,6 +8,7 @@ from support.harness import SOURCE
 
 from . import coprocessors
 from .guest import GuestTest, in_guest, slow_guest
+from .test_events import OnCortexA15
 
 
 class CommandsTest(GuestTest):
@@ -58,7 +59,7 @@ class NoSettings:
         self.assert_samples_are_on_the_loops(annotated.stdout)
 
 
-class Armv7(NoSettings, coprocessors.WithCommands, CommandsTest):
+class Armv7(NoSettings, coprocessors.WithCommands, OnCortexA15, CommandsTest):
     backend = "perf"
     options = ("--package=bash", f"--add={SOURCE / 'scripts'}")
 

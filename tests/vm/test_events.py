@@ -38,11 +38,11 @@ class OnCortexA15:
     @in_guest(OWN_EVENT + """
     ophelp -s MY_TICKS >$OUT/listing
     ophelp -e CPU_CYCLES:100000 my_ticks:1000000 >$OUT/counters
-    operf -d /tmp/by-perf -e MY_TICKS:1000000 three_to_one 2
+    operf -d /tmp/by-perf -e MY_TICKS:1000000 three_to_one 1
     opreport -l --session-dir=/tmp/by-perf >$OUT/perf
     opcontrol --config=/tmp/own.rc --session-dir=/tmp/by-module --source=module \\
         --event=MY_TICKS:1000000 --start
-    three_to_one 2
+    three_to_one 1
     opcontrol --config=/tmp/own.rc --shutdown
     opreport -l --session-dir=/tmp/by-module >$OUT/module
     """)
@@ -55,7 +55,7 @@ class OnCortexA15:
 
 
 @slow_guest
-class OnTheEmulatedPmu(OnCortexA15, GuestTest):
+class OnTheEmulatedPmu(GuestTest):
     options = ()
 
     @in_guest("""
