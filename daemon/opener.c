@@ -252,6 +252,11 @@ struct op_error *opener_drive_module(enum module_order order)
 	return ASK(REQUEST_DRIVE_MODULE, NUMBERS(order), .is_slow = true);
 }
 
+struct op_error *opener_cookie(int buffer, uint64_t cookie, int *fd)
+{
+	return ASK(REQUEST_COOKIE, NUMBERS(cookie), .given_fd = &buffer, .result_fd = fd);
+}
+
 struct op_error *opener_counter(uint32_t event, uint32_t cpu, int *fd)
 {
 	return ASK(REQUEST_COUNTER, NUMBERS(event, cpu), .result_fd = fd);

@@ -116,6 +116,9 @@ enum module_order {
 
 OP_MUST_CHECK struct op_error *opener_drive_module(enum module_order order);
 
+/* The file that the module, whose open buffer that is, knows by the cookie. */
+OP_MUST_CHECK struct op_error *opener_cookie(int buffer, uint64_t cookie, int *fd);
+
 /* Through the granted function. */
 OP_MUST_CHECK struct op_error *opener_counter(uint32_t event, uint32_t cpu, int *fd);
 

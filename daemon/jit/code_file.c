@@ -261,10 +261,6 @@ struct op_error *code_file_read(struct code_file *file, struct code_map *map)
 		OP_TRY(take_rest(&(struct reading){ file, map, op_clock_ns(CLOCK_MONOTONIC),
 						    (uint64_t)status.st_size }));
 	file->read_ns = began_ns;
-	/* Its runtime may write another in its place. */
-	if (!file->is_jitdump && !status.st_nlink) {
-		op_close(&file->fd);
-		file->offset = 0;
-	}
+	file->is_removed = !status.st_nlink;
 	return NULL;
 }

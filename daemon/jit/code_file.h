@@ -9,6 +9,8 @@ struct code_file {
 	/* -1 until there is one. */
 	int fd;
 	bool is_jitdump;
+	/* At the last reading, it had no name any more. */
+	bool is_removed;
 
 	uint64_t offset;
 	/* Of the bytes just before `offset`, which show whether the file was written anew. */

@@ -183,6 +183,11 @@ static struct op_error *catch_up(struct jits *jits, struct jit *jit, int64_t now
 		error = code_file_read(&jit->file, &jit->map);
 	if (error)
 		OP_TRY(give_up(jits, jit, error));
+	/* Its runtime may write another map in its place. */
+	if (jit->file.is_removed && !jit->file.is_jitdump) {
+		op_close(&jit->file.fd);
+		jit->file.offset = 0;
+	}
 	return rename_changed(jits, jit);
 }
 

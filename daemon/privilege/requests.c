@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/privilege/requests.h"
 
+#include <errno.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/vfs.h>
 
 #include "daemon/commit/bpf_programs.h"
 #include "daemon/control/channel.h"
 #include "daemon/source/oprofilefs.h"
+#include "module/oprofile_abi.h"
 
 struct opener_grants opener_grants = { .session_dir = -1, .capture = -1 };
 
@@ -39,6 +43,20 @@ static struct op_error *serve_drive_module(struct exchange *exchange)
 		return request_refused();
 	return order == MODULE_DUMP ? oprofilefs_write(1, "dump") :
 				      oprofilefs_write(order == MODULE_START, "enable");
+}
+
+/* The module opens the file in the caller's sandbox, and the recorder's would refuse it. */
+static struct op_error *serve_cookie(struct exchange *exchange)
+{
+	uint64_t cookie = op_cursor_varint(&exchange->request);
+	struct statfs system;
+
+	if (!opener_grants.drives_module || fstatfs(exchange->given_fd, &system) < 0 ||
+	    system.f_type != OPROFILEFS_MAGIC)
+		return request_refused();
+	exchange->result_fd = ioctl(exchange->given_fd, OPROFILE_IOC_OPEN_COOKIE, &cookie);
+	return exchange->result_fd < 0 ? op_error_from_errno(errno, "the module cannot open it") :
+					 NULL;
 }
 
 static struct op_error *serve_counter(struct exchange *exchange)
@@ -97,6 +115,7 @@ struct op_error *requests_serve(struct exchange *exchange)
 		[REQUEST_GUEST_CAN_READ] = serve_guest_can_read,
 		[REQUEST_BPF_FUNCTIONS] = serve_bpf_functions,
 		[REQUEST_DRIVE_MODULE] = serve_drive_module,
+		[REQUEST_COOKIE] = serve_cookie,
 		[REQUEST_COUNTER] = serve_counter,
 		[REQUEST_HURRY_THREAD] = serve_hurry_thread,
 		[REQUEST_SESSION_PART] = serve_session_part,

@@ -36,15 +36,16 @@ static struct module_source *module_of(struct source *source)
 static struct op_error *open_cookie(struct source *source, const struct stream_cookie *cookie,
 				    struct image **image)
 {
-	OP_AUTO_CLOSE int fd = ioctl(source->poll_fd, OPROFILE_IOC_OPEN_COOKIE, &cookie->value);
-	struct stat status = { 0 };
-	int failure = fd < 0 || fstat(fd, &status) < 0 ? errno : 0;
+	OP_AUTO_CLOSE int fd = -1;
+	OP_AUTO(op_error_destroy)
+	struct op_error *failure = opener_cookie(source->poll_fd, cookie->value, &fd);
+	struct stat status;
 
 	OP_TRY(stream_cookie_create_image(cookie, cookie->path ? cookie->path : UNKNOWN_LABEL,
 					  image));
 	if (failure)
-		(*image)->trouble = op_error_from_errno(failure, "the module cannot open it");
-	else if (!S_ISREG(status.st_mode))
+		(*image)->trouble = op_steal(failure);
+	else if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
 		(*image)->trouble = op_error_create(OP_ERROR_INVALID, "it is not a regular file");
 	else if (opener_was_rewritten(&status, cookie->changed_ns))
 		(*image)->trouble = op_error_create(OP_ERROR_INVALID,

@@ -108,6 +108,11 @@ struct op_error *source_store_events(struct source *source)
 			.timed = event->nanoseconds,
 		};
 
+		if (!event->kernel && !event->user)
+			return op_error_create(
+				OP_ERROR_INVALID,
+				"with kernel and user both 0, %s would sample nothing; set one of them to 1",
+				event->name);
 		uses_frequency |= !event->count;
 		OP_TRY(op_vector_push(&source->events, stored));
 	}

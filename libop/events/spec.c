@@ -79,10 +79,6 @@ static struct op_error *parse_levels(const struct fields *fields, struct op_even
 {
 	OP_TRY(parse_level("kernel", fields->kernel, &event->kernel));
 	OP_TRY(parse_level("user", fields->user, &event->user));
-	if (!event->kernel && !event->user)
-		return op_error_create(
-			OP_ERROR_INVALID,
-			"with kernel and user both 0 it would count nothing; set one of them to 1");
 	event->levels_given = *fields->kernel;
 	return op_event_check_levels(event);
 }

@@ -130,9 +130,12 @@ class Versions(AttributionTest):
         self.assert_three_to_one(found[image, "alpha"], found[image, "omega"])
 
     def test_each_way_to_put_another_build_in_place(self):
-        for how, flags in (("cp z program", ()), ("cp z new; mv new program", ()),
+        # What is overwritten in place is gone, so the recorder must have had its turn.
+        overwrite = ("until find oprofile_data/images -type f -exec cmp -s a {} ';' -print | "
+                     "grep -q .; do sleep 0.1; done; cp z program")
+        for how, flags in ((overwrite, ()), ("cp z new; mv new program", ()),
                            ("rm program; cp z program", ("-Wl,--build-id=none",)),
-                           ("cp z program", ("-Wl,--build-id=none",))):
+                           (overwrite, ("-Wl,--build-id=none",))):
             with self.subTest(how, flags=flags):
                 self.pair(*flags)
                 self.record("sh", "-ec",

@@ -39,7 +39,7 @@ class Formats(RecordingTest):
         self.record("true")
         (version,), = query(self.data, "PRAGMA user_version")
         shutil.copytree(FORMATS / str(version), self.folder / "fixture")
-        schema = "SELECT sql FROM sqlite_master"
+        schema = "SELECT sql FROM sqlite_master ORDER BY name"
         self.assertEqual(query(self.data, schema), query(self.folder / "fixture", schema),
                          "a change to the schema needs a new version")
 

@@ -237,7 +237,6 @@ CPU buffer size: 4096
                               (["--callgraph=-1"], "--callgraph"), (["--source=x"], "perf"),
                               (["--frequency=many"], "--frequency"), (["--vmlinux=no"], "/no"),
                               (["--buffer-size=9", "--buffer-watershed=9"], "below"),
-                              (["-e", "CPU_CLOCK:1000000:0:0:0"], "nothing"),
                               (["--image=$HOME/a"], "expanded"),
                               (["--start", "--stop"], "one at a time"), (["start"], "--help"),
                               (["--dump", "--callgraph=1"], "--start"), (["-V"], "--start")):

@@ -31,6 +31,7 @@ class Operf(RecordingTest):
     def test_its_own_failures_are_125_and_run_nothing(self):
         (self.folder / "file").touch()
         for words, reason in ((["-e", "NO_SUCH"], "NO_SUCH"), (["--bad"], "--bad"),
+                              (["-e", "CPU_CLOCK:1000000:0:0:0"], "nothing"),
                               (["-d", "file/below"], "file"), (["--pid=1"], "one of the three")):
             with self.subTest(words):
                 done = self.run_command("operf", *words, "touch", "ran", status=125)
