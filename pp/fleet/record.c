@@ -157,7 +157,7 @@ struct op_error *pp_record_decode(const struct pp_field *fields, struct op_curso
 
 uint64_t pp_content_key(const void *bytes, size_t size)
 {
-	uint32_t digest[OP_SHA1_SIZE / sizeof(uint32_t)];
+	uint32_t digest[OP_SHA1_SIZE / sizeof(uint32_t)] = { 0 };
 	struct op_cursor cursor = op_cursor_over(digest, sizeof(digest), false);
 
 	sha1_buffer(bytes, size, digest);

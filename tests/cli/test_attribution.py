@@ -137,6 +137,7 @@ class Versions(AttributionTest):
                            ("rm program; cp z program", ("-Wl,--build-id=none",)),
                            (overwrite, ("-Wl,--build-id=none",))):
             with self.subTest(how, flags=flags):
+                shutil.rmtree(self.data, ignore_errors=True)
                 self.pair(*flags)
                 self.record("sh", "-ec",
                             f"cp a program; ./program 300; {how}; ./program 100; rm a z program")

@@ -99,8 +99,9 @@ class Completion(TerminalTest):
     def test_options_values_events_and_sessions(self):
         for folder in "old/samples/monday", "old/samples/$(touch${IFS}ran)":
             (self.folder / folder).mkdir(parents=True)
-        for line, expected in [("opreport --s", "--separate= --session-dir= --show-address "
-                                "--sort= --symbols"), ("opannotate --con", "--context="),
+        for line, expected in [("opreport --s", "--search-dirs= --separate= --session-dir= "
+                                "--show-address --sort= --symbols"),
+                               ("opannotate --con", "--context="),
                                ("opreport --merge=cpu,t", "cpu,tid cpu,tgid"),
                                ("opreport -D s", "smart"), ("opreport lib", "lib-image:"),
                                ("opreport event:", "CPU_CYCLES"), ("opgprof session:", "current"),
