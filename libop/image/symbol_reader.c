@@ -134,6 +134,50 @@ static struct op_error *visit_table(const struct op_elf *elf, bfd *file, bool dy
 	return count < 0 ? failure(elf) : NULL;
 }
 
+static bool describe_entry(const struct op_elf *elf, const struct op_section *table,
+			   const GElf_Sym *entry, struct op_raw_symbol *symbol)
+{
+	int type = GELF_ST_TYPE(entry->st_info), binding = GELF_ST_BIND(entry->st_info);
+	GElf_Shdr section;
+	size_t section_names;
+
+	if (entry->st_shndx >= SHN_LORESERVE || type == STT_SECTION || type == STT_TLS ||
+	    !gelf_getshdr(elf_getscn(elf->handle, entry->st_shndx), &section) ||
+	    !(section.sh_flags & SHF_ALLOC) || elf_getshdrstrndx(elf->handle, &section_names) < 0)
+		return false;
+	*symbol = (struct op_raw_symbol){
+		.name = elf_strptr(elf->handle, table->header.sh_link, entry->st_name),
+		.section = elf_strptr(elf->handle, section_names, section.sh_name),
+		.address = entry->st_value,
+		.size = entry->st_size,
+		.in_code = section.sh_flags & SHF_EXECINSTR,
+		.function = type == STT_FUNC || type == STT_GNU_IFUNC,
+		.indirect = type == STT_GNU_IFUNC,
+		.object = type == STT_OBJECT,
+		.local = binding == STB_LOCAL,
+		.weak = binding == STB_WEAK,
+		.dynamic = table->header.sh_type == SHT_DYNSYM,
+	};
+	return symbol->name && *symbol->name && symbol->section;
+}
+
+/* A 32-bit host's libbfd may know no 64-bit ELF, which a co-processor's image can be. */
+static struct op_error *visit_without_bfd(const struct op_elf *elf, uint32_t table_type,
+					  op_symbol_visitor *visit, void *context)
+{
+	for (struct op_section table = { 0 }; op_elf_next_section(elf, &table);) {
+		Elf_Data *data =
+			table.header.sh_type == table_type ? elf_getdata(table.handle, NULL) : NULL;
+		struct op_raw_symbol symbol;
+		GElf_Sym entry;
+
+		for (int i = 0; data && gelf_getsym(data, i, &entry); i++)
+			if (describe_entry(elf, &table, &entry, &symbol))
+				OP_TRY(visit(context, &symbol));
+	}
+	return NULL;
+}
+
 struct op_error *op_symbol_reader_run(const struct op_elf *elf, op_symbol_visitor *visit,
 				      void *context)
 {
@@ -151,6 +195,10 @@ struct op_error *op_symbol_reader_run(const struct op_elf *elf, op_symbol_visito
 				    targets[op_elf_word_size(elf) == 8][op_elf_big_endian(elf)],
 				    open_stream, (void *)elf, read_stream, NULL, stat_stream);
 
+	if (!file && bfd_get_error() == bfd_error_invalid_target) {
+		OP_TRY(visit_without_bfd(elf, SHT_SYMTAB, visit, context));
+		return visit_without_bfd(elf, SHT_DYNSYM, visit, context);
+	}
 	if (!file || !recognize(file))
 		return failure(elf);
 	OP_TRY(visit_table(elf, file, false, visit, context));
