@@ -56,8 +56,8 @@ static void explain_doubt(const struct pp_report *report, const struct doubt *do
 
 	cli_note(
 		"too few samples to tell: the share of %s has a noise of %.2f points, which could hide a growth of %g; that takes about %.0f %s samples on each side, from longer runs or more sessions, and there are %.0f and %.0f",
-		doubt->row->symbol->name, doubt->noise, points, ceil(needed / unit) * unit,
-		event_of(report, doubt->column), old, current);
+		doubt->row->symbol->name, fmin(doubt->noise, 100), points,
+		ceil(needed / unit) * unit, event_of(report, doubt->column), old, current);
 }
 
 /* Returns whether it is a regression. */

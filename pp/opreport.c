@@ -202,6 +202,8 @@ static struct op_error *check_options(const struct opreport *tool)
 	const struct pp_rule rules[] = {
 		{ given[FAIL_ON_REGRESSION] && !differential,
 		  "--fail-on-regression needs a differential, such as '{ session:old } { session:new }'" },
+		{ given[FAIL_ON_REGRESSION] && query->include_symbols.words.count,
+		  "--fail-on-regression does not go with --include-symbols, whose shares are of those symbols alone; leave it out" },
 		{ given[HTML] && !given[OUTPUT_FILE] && isatty(STDOUT_FILENO),
 		  "--html writes a page; name its file with -o" },
 		{ given[HTML] && tool->command.has_threshold,

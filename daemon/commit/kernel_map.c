@@ -186,6 +186,9 @@ static int compare_symbols(const void *left, const void *right)
 		return a->part == OP_NONE ? -1 : 1;
 	if (is_section_mark(a->name) != is_section_mark(b->name))
 		return is_section_mark(a->name) ? -1 : 1;
+	/* A system call without arguments has one body for both of x86's tables. */
+	if (!op_text_after(a->name, "__ia32_") != !op_text_after(b->name, "__ia32_"))
+		return op_text_after(a->name, "__ia32_") ? -1 : 1;
 	if (a->is_global != b->is_global)
 		return a->is_global ? 1 : -1;
 	if (strspn(a->name, "_") != strspn(b->name, "_"))

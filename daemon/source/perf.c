@@ -269,6 +269,7 @@ struct op_error *perf_source_open(struct tally *tally, const struct perf_target 
 	perf->records.counters = &perf->counters;
 	perf->records.own_pid = (uint32_t)getpid();
 	waits_init(&perf->records.waits);
+	perf->records.waits.look_again = perf_off_cpu_look_again;
 	OP_TRY(op_catalog_create(NULL, &source->catalog));
 	OP_TRY(source_parse_events(
 		source, tally->settings->events.count ? "" : op_perf_default_event(source->catalog),

@@ -58,7 +58,17 @@ static struct op_error *begin_if_blocked(void *state, uint32_t tid)
 	op_error_destroy(opener_blocked_stack(tid, &answer, &blocked));
 	OP_TRY(processes_address_space(records->processes, actor, &unwinder.space));
 	perf_stacks_take_blocked(&records->stacks, &blocked, &unwinder, records->frames, &sample);
-	return waits_begin(&records->waits, actor, NULL, records->frames, &sample);
+	return waits_found(&records->waits, actor, records->frames, &sample);
+}
+
+struct op_error *perf_off_cpu_look_again(struct waits *waits, struct actor actor)
+{
+	struct search search = { OP_CONTAINER_OF(waits, struct perf_records, waits), actor.tgid };
+
+	OP_TRY(tally_note(
+		search.records->source->tally,
+		"records were lost, so waits that began or ended meanwhile may be short or missing; lower --stack-size, or raise --cpu-buffer-size"));
+	return begin_if_blocked(&search, actor.tid);
 }
 
 static struct op_error *search_process(void *records, uint32_t tgid)

@@ -15,6 +15,9 @@ OP_MUST_CHECK struct op_error *perf_off_cpu_add_event(struct source *source);
 OP_MUST_CHECK struct op_error *perf_off_cpu_find_sleepers(struct perf_records *records,
 							  const struct perf_target *target);
 
+/* For the waits of a struct perf_records. */
+OP_MUST_CHECK struct op_error *perf_off_cpu_look_again(struct waits *waits, struct actor actor);
+
 /* Its place in the source's list, or OP_NONE. */
 static inline uint32_t perf_off_cpu_event(const struct source *source)
 {

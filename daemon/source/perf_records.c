@@ -220,7 +220,8 @@ struct op_error *perf_records_lost(struct perf_records *records, uint32_t event,
 {
 	struct tally *tally = records->source->tally;
 
-	records->waits.in_doubt |= count > 0;
+	if (count)
+		waits_doubt(&records->waits);
 	if (event != OP_NONE || !count)
 		return tally_loss(tally, event, OP_LOSS_RING_FULL, count);
 	processes_doubt(records->processes);
@@ -236,7 +237,8 @@ static struct op_error *take_loss(struct perf_records *records, uint32_t type,
 
 	if (type == PERF_RECORD_LOST_SAMPLES)
 		return tally_loss(records->source->tally, OP_NONE, OP_LOSS_HARDWARE, first);
-	records->saw_loss = records->waits.in_doubt = true;
+	records->saw_loss = true;
+	waits_doubt(&records->waits);
 	if (records->counters->counts_losses)
 		return NULL;
 

@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "daemon/attribute/procfs.h"
 #include "libop/base/clock.h"
 
 struct wait {
@@ -13,6 +12,8 @@ struct wait {
 	const char *cgroup;
 	struct sample sample;
 	struct raw_frame *frames;
+	/* Its thread's waking may have been lost. */
+	bool in_doubt;
 };
 
 void waits_init(struct waits *waits)
@@ -37,7 +38,7 @@ struct op_error *waits_begin(struct waits *waits, struct actor actor, const char
 		return op_error_no_memory();
 	memcpy(copy, frames, sample->depth * sizeof(*copy));
 	free(wait->frames);
-	*wait = (struct wait){ actor.tid, actor, cgroup, *sample, op_steal(copy) };
+	*wait = (struct wait){ actor.tid, actor, cgroup, *sample, op_steal(copy), false };
 	return NULL;
 }
 
@@ -64,21 +65,41 @@ struct op_error *waits_end(struct waits *waits, struct processes *processes, str
 {
 	struct wait *wait = op_table_find(&waits->by_tid, &actor.tid);
 
-	if (wait)
+	if (wait && !wait->in_doubt)
 		OP_TRY(count_until(wait, processes, actor.time_ns));
 	waits_cancel(waits, actor.tid);
 	return NULL;
 }
 
-static void cancel_those_not_blocked(struct waits *waits)
+void waits_doubt(struct waits *waits)
 {
-	waits->in_doubt = false;
-	for (size_t i = waits->by_tid.count; i-- > 0;) {
-		const struct wait *wait = op_table_at(&waits->by_tid, i);
+	op_table_for_each(struct wait, wait, &waits->by_tid)
+		wait->in_doubt = true;
+}
 
-		if (!procfs_thread_is_blocked(wait->actor.tgid, wait->tid))
-			waits_cancel(waits, wait->tid);
-	}
+static bool has_user_frames(const struct wait *wait, const struct raw_frame *frames, size_t depth)
+{
+	size_t first = 0;
+
+	while (first < wait->sample.depth && wait->frames[first].where != IN_USER_SPACE)
+		first++;
+	if (wait->sample.depth - first != depth)
+		return false;
+	for (size_t i = 0; i < depth; i++)
+		if (wait->frames[first + i].address != frames[i].address)
+			return false;
+	return true;
+}
+
+struct op_error *waits_found(struct waits *waits, struct actor actor,
+			     const struct raw_frame *frames, const struct sample *sample)
+{
+	struct wait *wait = op_table_find(&waits->by_tid, &actor.tid);
+
+	if (!wait || !has_user_frames(wait, frames, sample->depth))
+		return waits_begin(waits, actor, wait ? wait->cgroup : NULL, frames, sample);
+	wait->in_doubt = false;
+	return NULL;
 }
 
 struct op_error *waits_settle(struct waits *waits, struct processes *processes, int64_t now_ns,
@@ -87,9 +108,16 @@ struct op_error *waits_settle(struct waits *waits, struct processes *processes, 
 	if (!forced && now_ns - waits->settled_ns < OP_NS_PER_SECOND)
 		return NULL;
 	waits->settled_ns = now_ns;
-	if (waits->in_doubt)
-		cancel_those_not_blocked(waits);
-	op_table_for_each(struct wait, wait, &waits->by_tid)
-		OP_TRY(count_until(wait, processes, now_ns));
+	for (size_t i = waits->by_tid.count; i-- > 0;) {
+		struct wait *wait = op_table_at(&waits->by_tid, i);
+
+		if (wait->in_doubt && waits->look_again)
+			OP_TRY(waits->look_again(waits, wait->actor));
+		wait = op_table_at(&waits->by_tid, i);
+		if (wait->in_doubt)
+			waits_cancel(waits, wait->tid);
+		else
+			OP_TRY(count_until(wait, processes, now_ns));
+	}
 	return NULL;
 }

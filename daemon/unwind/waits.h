@@ -8,8 +8,8 @@
 struct waits {
 	struct op_table by_tid;
 	int64_t settled_ns;
-	/* Records were lost, and with them maybe a thread's waking or its exit. */
-	bool in_doubt;
+	/* Calls waits_found() if the thread of a doubted wait is blocked now. Or NULL. */
+	struct op_error *(*look_again)(struct waits *waits, struct actor actor);
 };
 
 void waits_init(struct waits *waits);
@@ -26,6 +26,14 @@ void waits_cancel(struct waits *waits, uint32_t tid);
 
 OP_MUST_CHECK struct op_error *waits_end(struct waits *waits, struct processes *processes,
 					 struct actor actor);
+
+/* Records were lost. An open wait counts on only once its thread is found in the same place. */
+void waits_doubt(struct waits *waits);
+
+/* The thread is blocked, with these user frames, since a time that no record has told of. */
+OP_MUST_CHECK struct op_error *waits_found(struct waits *waits, struct actor actor,
+					   const struct raw_frame *frames,
+					   const struct sample *sample);
 
 /* Counts the open waits up to now: once a second, or at once if `forced`. */
 OP_MUST_CHECK struct op_error *waits_settle(struct waits *waits, struct processes *processes,

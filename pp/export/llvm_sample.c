@@ -205,9 +205,10 @@ struct op_error *pp_export_check_llvm_sample(const struct pp_model *model)
 		return op_error_create(OP_ERROR_NOT_FOUND,
 				       "no sampled function has debug information; " ADVICE);
 	if (usable < all)
-		cli_note("%" PRIu64 " of %" PRIu64
-			 " samples are left out, as their code has no debug information",
-			 all - usable, all);
+		cli_note(
+			"%" PRIu64 " of %" PRIu64
+			" samples are left out, as their code has no debug information, or a name that the format cannot hold",
+			all - usable, all);
 	if (second)
 		cli_warn("functions of one name in %s and %s are summed; choose one with image:",
 			 program->long_name, second->long_name);

@@ -148,6 +148,13 @@ static void put_times(struct encoder *encoder)
 	uint64_t duration = 0;
 
 	op_vector_for_each(session, &encoder->model->sessions.all) {
+		/* A `time:` term leaves only its own periods. */
+		op_vector_for_each(period, &session->profile->periods) {
+			start = OP_MIN(start, (uint64_t)period->start_ns);
+			duration += (uint64_t)(period->end_ns - period->start_ns);
+		}
+		if (session->profile->periods.count)
+			continue;
 		op_vector_for_each(run, &session->profile->runs) {
 			start = OP_MIN(start, (uint64_t)run->wall_start_ns);
 			duration += (uint64_t)run->duration_ns;

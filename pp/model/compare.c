@@ -2,6 +2,7 @@
 /* Differentials. Rows pair by names, since a rebuild changes identities and addresses. */
 #include <string.h>
 
+#include "libop/base/file.h"
 #include "pp/model/columns.h"
 #include "pp/model/report.h"
 
@@ -10,7 +11,44 @@ struct pairing {
 	const struct pp_image *old_application;
 	const struct pp_image *new_application;
 	const struct pp_report *report;
+	/* Of struct file_name. */
+	struct op_table file_names;
 };
+
+/* Builds in two folders pair by the last part of their paths, unless one side has it twice. */
+struct file_name {
+	uint64_t hash;
+	const char *paths[2];
+	bool is_ambiguous;
+};
+
+static uint64_t hash_file_name(const char *path)
+{
+	const char *name = op_file_base_name(path);
+
+	return op_hash_bytes(name, strlen(name));
+}
+
+static struct op_error *note_file_names(struct pairing *pairing, const struct pp_model *model,
+					size_t side)
+{
+	op_vector_for_each(image, &model->images) {
+		const char *path = (*image)->stored->path;
+		struct file_name *name = op_table_insert(&pairing->file_names,
+							 &(uint64_t){ hash_file_name(path) }, NULL);
+
+		if (!name)
+			return op_error_no_memory();
+		name->is_ambiguous |= name->paths[side] && strcmp(name->paths[side], path) != 0;
+		name->paths[side] = path;
+	}
+	return NULL;
+}
+
+static void pairing_deinit(struct pairing *pairing)
+{
+	op_table_deinit(&pairing->file_names);
+}
 
 static const struct pp_image *sole_application(const struct pp_report *report)
 {
@@ -28,9 +66,14 @@ static const struct pp_image *sole_application(const struct pp_report *report)
 
 static const char *path_of(const struct pairing *pairing, const struct pp_image *image)
 {
-	return image == pairing->old_application || image == pairing->new_application ?
-		       "" :
-		       image->stored->path;
+	if (image == pairing->old_application || image == pairing->new_application)
+		return "";
+
+	const char *path = image->stored->path;
+	const struct file_name *name =
+		op_table_find(&pairing->file_names, &(uint64_t){ hash_file_name(path) });
+
+	return name && !name->is_ambiguous ? op_file_base_name(path) : path;
 }
 
 static int compare_names(const struct pairing *pairing, const struct pp_row *a,
@@ -100,11 +143,15 @@ static struct op_error *pair_rows(struct pairing *pairing, struct pp_rows *rows,
 
 struct op_error *pp_report_compare(struct pp_report *report, struct pp_report *old)
 {
-	struct pairing pairing = { sole_application(old), sole_application(report), report };
+	OP_SCOPED(pairing_deinit)
+	struct pairing pairing = { sole_application(old), sole_application(report), report,
+				   OP_TABLE_INIT_KEYED(struct file_name, hash) };
 
 	OP_TRY(pp_columns_require_alike(old->model, report->model));
 	if (!pairing.old_application || !pairing.new_application)
-		pairing = (struct pairing){ NULL, NULL, report };
+		pairing.old_application = pairing.new_application = NULL;
+	OP_TRY(note_file_names(&pairing, old->model, 0));
+	OP_TRY(note_file_names(&pairing, report->model, 1));
 	report->old = old;
 	OP_TRY(pair_rows(&pairing, &report->rows, &old->rows));
 	op_vector_for_each(row, &report->rows.all) {

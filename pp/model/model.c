@@ -144,17 +144,25 @@ static struct op_error *add_period(struct pp_import *import, struct pp_selector 
 	return NULL;
 }
 
+static bool starts_session(const struct pp_model *model, const struct pp_period *period)
+{
+	return period == model->periods.items || period->session != period[-1].session;
+}
+
 static void assign_batches(struct pp_model *model)
 {
-	size_t sessions = model->sessions.all.count;
-	size_t parts = sessions > 1 ? sessions : model->periods.count;
+	size_t part = SIZE_MAX;
+
+	op_vector_for_each(period, &model->periods)
+		model->sampled_sessions += starts_session(model, period);
+
+	bool by_session = model->sampled_sessions > 1;
+	size_t parts = by_session ? model->sampled_sessions : model->periods.count;
 
 	model->batches = OP_MIN(parts, PP_MOST_BATCHES);
 	op_vector_for_each(period, &model->periods) {
-		ptrdiff_t part = sessions > 1 ? period->session - model->sessions.all.items :
-						period - model->periods.items;
-
-		period->batch = (uint32_t)((size_t)part * model->batches / parts);
+		part += !by_session || starts_session(model, period);
+		period->batch = (uint32_t)(part * model->batches / OP_MAX(parts, 1));
 	}
 }
 
@@ -165,7 +173,8 @@ static struct op_error *add_session(struct pp_import *import, struct pp_session 
 	const struct op_profile *profile = session->profile;
 	OP_SCOPED(pp_selector_deinit) struct pp_selector selector = { 0 };
 	OP_AUTO_FREE uint32_t *event_of = calloc(profile->events.count + 1, sizeof(*event_of));
-	size_t before = model->samples.count;
+	size_t before = model->samples.count, calls_before = model->calls.count;
+	size_t periods_before = model->periods.count;
 
 	if (!event_of)
 		return op_error_no_memory();
@@ -185,6 +194,9 @@ static struct op_error *add_session(struct pp_import *import, struct pp_session 
 				  (struct op_period){ OP_NONE, span.start_ns, span.end_ns,
 						      profile->counts.count }));
 	}
+	/* As a batch it would say nothing, and would keep the others' slices from being used. */
+	if (model->samples.count == before && model->calls.count == calls_before)
+		model->periods.count = periods_before;
 	if (!model->run && profile->runs.count)
 		model->run = &profile->runs.items[profile->runs.count - 1];
 	if (model->query->verbose)

@@ -234,6 +234,8 @@ struct pp_model {
 	OP_VECTOR(struct pp_column) columns;
 	unsigned int axes;
 	OP_VECTOR(struct pp_period) periods;
+	/* Those with a selected sample. The others have no periods. 0 without `timeline`. */
+	size_t sampled_sessions;
 	/* The sessions, or the periods of a single one, in groups. 0 without `timeline`. */
 	size_t batches;
 	OP_VECTOR(struct pp_image *) images;

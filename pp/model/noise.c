@@ -92,7 +92,7 @@ static struct spread measure(const struct pp_model *model, const struct pp_tally
 		return spread;
 	spread.variance = squares * batches / (batches - 1);
 	spread.freedom = batches - 1;
-	if (batches >= LEAST_FOR_CORRELATION && model->sessions.all.count == 1) {
+	if (batches >= LEAST_FOR_CORRELATION && model->sampled_sessions == 1) {
 		/* Without the added term, independent batches would seem to alternate. */
 		double correlation =
 			fmin(fmax(products / squares + 1 / batches, 0), MOST_CORRELATION);
@@ -223,9 +223,10 @@ bool pp_row_changed(const struct pp_report *report, const struct pp_row *row, si
 
 void pp_noise_explain(const struct pp_model *model)
 {
-	if (model->sessions.all.count == 1 && model->batches < LEAST_FOR_CORRELATION)
+	if (model->sampled_sessions == 1 && model->batches < LEAST_FOR_CORRELATION)
 		cli_note(
 			"%s has %s to show how its shares vary, so the noise may be larger than stated; record for 10 seconds or more, or name several sessions",
-			model->sessions.all.items[0].folder,
-			model->sessions.all.items[0].legacy ? "no time line" : "too few seconds");
+			model->periods.items[0].session->folder,
+			model->periods.items[0].session->legacy ? "no time line" :
+								  "too few seconds");
 }

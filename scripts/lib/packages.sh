@@ -12,7 +12,7 @@ BUILD_PACKAGES=(
 LINT_PACKAGES=(clang-format clang-tidy shellcheck flake8 mypy groff-base eslint)
 
 TEST_PACKAGES=(
-	python3 libcmocka-dev nodejs
+	python3 libcmocka-dev nodejs libdevel-nytprof-perl
 	clang linux-perf strace
 	binutils-multiarch kcachegrind-converters valgrind
 	gcc-arm-linux-gnueabihf libc6-dev-armhf-cross

@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+from collections import Counter
 from pathlib import Path
 
 from support.harness import WORKLOADS, needs, run_folder, workload
@@ -10,6 +11,7 @@ from support.sessions import (Binary, Image, ReportTest, Session, build_demo, ev
                               shared_demo)
 
 GO_SOURCES = Path("/usr/share/gocode")
+FLAME_GRAPH = Path("/usr/share/perl5/Devel/NYTProf/flamegraph.pl")
 ODD_NAMES = {"a;b c": (0x10, 16), "two\nlines\x1b[2J": (0x20, 16), "(1) \udcff": (0x30, 16)}
 
 
@@ -55,6 +57,18 @@ class FoldedTest(ExportTest):
             "demo;main;turn 25"])
         self.assertEqual(self.folded("--inline")[-1], "demo;main;turn;twist 25")
         self.assertEqual(self.folded("comm:worker", "--value=weight"), ["demo;main;spin 2500000"])
+
+    def test_flamegraph_pl_draws_the_same_totals(self):
+        if not FLAME_GRAPH.exists():
+            self.skipTest("needs libdevel-nytprof-perl")
+        self.calls().write(self.data)
+        drawn = Counter()
+        for name, samples in re.findall(r"<title>(\w+) \((\d+) samples", self.run_command(
+                "perl", FLAME_GRAPH, self.export("folded")).stdout):
+            drawn[name] += int(samples)
+        own = dict(self.counts("-l", "--merge=all"))
+        self.assertEqual((drawn["all"], drawn["mix"], drawn["turn"]),
+                         (sum(own.values()), own["mix"], own["turn"]))
 
     def test_names_cannot_break_a_line(self):
         odd = Image("/x;y", ODD_NAMES)
@@ -120,6 +134,14 @@ class PprofTest(ExportTest):
                       self.read("-raw"))
         self.assertRegex(self.read("-sample_index=samples", "-disasm=spin"),
                          rf"15 +15 +{self.demo.program.address('spin'):x}: ")
+
+    def test_the_duration_is_that_of_the_chosen_time(self):
+        session = Session(self.demo.program)
+        for _ in range(5):
+            session.add(1, self.demo.program.at("spin")).tick()
+        session.write(self.data)
+        self.export("pprof", "time:1-3")
+        self.assertIn("Duration: 2s,", self.read("-top"))
 
     def test_events_and_odd_names(self):
         odd = Image("/odd", {**ODD_NAMES, "_ZN1a1bEi": (0x40, 16)})

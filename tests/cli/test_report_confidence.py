@@ -60,6 +60,15 @@ class Intervals(ReportTest):
         low, high = self.interval("session:a,b,c")
         self.assertTrue(low < 10 and high > 40, (low, high))
 
+    def test_a_session_without_selected_samples_changes_nothing(self):
+        session = Session(APP)
+        for hot in (900, 900, 100, 900, 100, 100):
+            session.add(hot, APP.at("hot")).add(1000 - hot, APP.at("rest")).tick()
+        session.write(self.data, "phases")
+        Session(MANY).add(9, MANY.at("f1")).write(self.data, "other")
+        self.assertEqual(self.interval("session:other,phases", "image:app"),
+                         self.interval("session:phases"))
+
     def test_layouts(self):
         steady(200).write(self.data)
         self.assertEqual(self.table("-l", "--confidence"),
@@ -133,7 +142,15 @@ class Changes(ReportTest):
         Session(APP).add(3, APP.at("hot")).write(self.data, "new")
         self.gate(5, 3)
 
+    def test_builds_in_two_folders_pair_by_file_name(self):
+        for name in "old", "new":
+            library = Image(f"/{name}/libwork.so", {"work": (0x100, 16)})
+            Session(APP).add(9000, library.at("work")).add(1000, APP.at("rest")) \
+                .write(self.data, name)
+        self.gate(5, 0)
+
     def test_refusals(self):
+        self.assertIn("--include-symbols", self.gate(1, 1, "-i", "hot").stderr)
         for points in "0", "-1", "nan", "two", "", "101":
             self.assertIn("percentage points", self.gate(points, 1).stderr)
         self.assertIn("needs a differential", self.refusal("opreport", "--fail-on-regression=1"))

@@ -203,6 +203,24 @@ class OffCpu(StackTest):
         self.assertGreater(stacks.matching(";never_wakes;").total(), 0.9 * sum(took.values()))
         self.assertLess(self.folded("event:CPU_CLOCK").matching("_nap").total(), 20e6)
 
+    @needs_root
+    def test_a_wait_whose_waking_was_lost_does_not_take_the_next_ones_time(self):
+        operf = self.start_command("operf", "--off-cpu", "--cpu-buffer-size=32",
+                                   workload("two_naps", *BUILD_FLAGS))
+
+        def waited(nap):
+            folded = self.run_command("opexport", "--format=folded", "event:OFF_CPU", status=None)
+            return Stacks.parse(folded.stdout).matching(f";{nap};").total()
+
+        operf.stdout.readline()
+        self.wait_until(lambda: waited("first_nap"), "the first wait")
+        operf.send_signal(signal.SIGSTOP)
+        print(file=operf.stdin, flush=True)
+        operf.stdout.readline()
+        operf.send_signal(signal.SIGCONT)
+        self.wait_until(lambda: waited("second_nap"), "the second wait")
+        self.assertIn("may be short or missing", operf.communicate("\n")[1])
+
     def start_sleeper(self):
         sleeper = self.start_command(workload("sleeper", *BUILD_FLAGS), "forever")
         tasks = Path(f"/proc/{sleeper.pid}/task")

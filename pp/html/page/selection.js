@@ -70,20 +70,19 @@ class Selected {
 		return { periods, samples: count, weight: this.weightOf(spans) };
 	}
 
-	get sessionCount() {
-		if (this.isWhole)
-			return this.side.about.sessions.length;
-		return this.side.periods[this.to - 1].session - this.side.periods[this.from].session + 1;
+	// A session without a selected sample has no periods.
+	get sessions() {
+		return [...new Set(this.side.periods.slice(this.from, this.to).map(period => period.session))];
 	}
 
 	batch(weights) {
 		const { periods } = this.side;
-		const bySession = this.sessionCount > 1;
-		const firstSession = this.isWhole ? 0 : periods[this.from].session;
-		const parts = bySession ? this.sessionCount : this.to - this.from;
+		const { sessions } = this;
+		const bySession = sessions.length > 1;
+		const parts = bySession ? sessions.length : this.to - this.from;
 		const batches = new Array(Math.min(parts, this.profile.mostBatches)).fill(0);
 		for (let i = this.from; i < this.to; i++) {
-			const part = bySession ? periods[i].session - firstSession : i - this.from;
+			const part = bySession ? sessions.indexOf(periods[i].session) : i - this.from;
 			batches[Math.floor(part * batches.length / parts)] += weights[i];
 		}
 		return batches;
@@ -96,7 +95,7 @@ class Selected {
 		const residuals = this.batch(tally.periods)
 			.map((weight, i) => (weight - share * this.wholeBatches[i]) / this.weight)
 			.filter((_, i) => this.wholeBatches[i] > 0);
-		const ends = shareInterval(share, this.all.samples, residuals, this.sessionCount === 1,
+		const ends = shareInterval(share, this.all.samples, residuals, this.sessions.length === 1,
 			this.profile.limits);
 		return { ...tally, share, ...ends };
 	}

@@ -10,6 +10,15 @@ const lossesOf = about =>
 	about.sessions.flatMap(session => session.losses).filter(loss => loss.cause !== "filtered");
 const notesOf = about => distinct(runsOf(about).flatMap(run => run.notes.split("\n")));
 
+// A second without samples has no period, so the gaps within a run count too.
+function secondsOf(periods) {
+	return periods.reduce((seconds, period, i) => {
+		const before = periods[i - 1];
+		const goesOn = before?.session === period.session && before?.run === period.run;
+		return seconds + period.end - (goesOn ? before.end : period.start);
+	}, 0);
+}
+
 function someOf(texts) {
 	const all = distinct(texts);
 	return all.length > 2 ? `${all[0]} and ${all.length - 1} more` : all.join("; ") || "unknown";
@@ -66,7 +75,7 @@ function showSummary(profile, columnIndex) {
 		["Kernel", ofRuns(run => distinct([run.kernel, run.architecture]).join(" "))],
 		["Events", compared(side => side.about.columns.map(describeEvent).join("; "))],
 		["Start", compared(describeStart)],
-		["Duration", compared(side => duration(sum(side.periods, period => period.seconds)))],
+		["Duration", compared(side => duration(secondsOf(side.periods)))],
 		["Recorded", compared(side => amount(columnOf(side), columnOf(side)))],
 		["Lost", compared(side => describeLosses(side.about)),
 			sides.some(side => lossesOf(side.about).length)],
