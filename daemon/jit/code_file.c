@@ -260,7 +260,9 @@ struct op_error *code_file_read(struct code_file *file, struct code_map *map)
 	if (file->offset < (uint64_t)status.st_size)
 		OP_TRY(take_rest(&(struct reading){ file, map, op_clock_ns(CLOCK_MONOTONIC),
 						    (uint64_t)status.st_size }));
-	file->read_ns = began_ns;
 	file->is_removed = !status.st_nlink;
+	/* A map that takes its place may have been there since the last reading. */
+	if (!file->is_removed || file->is_jitdump)
+		file->read_ns = began_ns;
 	return NULL;
 }

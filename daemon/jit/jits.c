@@ -169,25 +169,31 @@ static bool is_time_to_search(const struct jit *jit, int64_t now_ns)
 	return now_ns - jit->searched_ns >= pause_ns;
 }
 
+static struct op_error *read_on(struct jit *jit, int64_t now_ns, bool insist)
+{
+	struct code_file *file = &jit->file;
+
+	if (file->fd >= 0) {
+		OP_TRY(code_file_read(file, &jit->map));
+		if (!file->is_removed || file->is_jitdump)
+			return NULL;
+		/* Its runtime may have written another map in its place. */
+		op_close(&file->fd);
+		file->offset = 0;
+	} else if (!insist && !is_time_to_search(jit, now_ns)) {
+		return NULL;
+	}
+	jit->searched_ns = now_ns;
+	OP_TRY(runtime_find_file(&jit->runtime, file));
+	return file->fd < 0 ? NULL : code_file_read(file, &jit->map);
+}
+
 static struct op_error *catch_up(struct jits *jits, struct jit *jit, int64_t now_ns, bool insist)
 {
-	struct op_error *error = NULL;
+	struct op_error *error = jit->given_up ? NULL : read_on(jit, now_ns, insist);
 
-	if (jit->given_up)
-		return NULL;
-	if (jit->file.fd < 0 && (insist || is_time_to_search(jit, now_ns))) {
-		jit->searched_ns = now_ns;
-		error = runtime_find_file(&jit->runtime, &jit->file);
-	}
-	if (!error && jit->file.fd >= 0)
-		error = code_file_read(&jit->file, &jit->map);
 	if (error)
 		OP_TRY(give_up(jits, jit, error));
-	/* Its runtime may write another map in its place. */
-	if (jit->file.is_removed && !jit->file.is_jitdump) {
-		op_close(&jit->file.fd);
-		jit->file.offset = 0;
-	}
 	return rename_changed(jits, jit);
 }
 

@@ -21,8 +21,8 @@
 #define CONFIG3_OFFSET 128
 
 #define PROBE_PERIOD 50000
-/* CPU time in which a working counter overflows many times, even in an emulator. */
-#define PROBE_PATIENCE_NS (20 * OP_NS_PER_MS)
+/* An emulator on a busy host can be this late. Only a PMU that never interrupts costs all of it. */
+#define PROBE_PATIENCE_NS (300 * OP_NS_PER_MS)
 
 union attribute {
 	struct perf_event_attr attr;
