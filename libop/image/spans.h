@@ -32,8 +32,8 @@ const struct op_span *op_spans_find(const op_spans *spans, uint64_t position);
 const struct op_span *op_spans_find_next(const op_spans *spans, const struct op_span *span,
 					 uint64_t position);
 
-#define op_spans_for_each_at(span, spans, position)                               \
-	for (const struct op_span *span = op_spans_find(spans, position); (span); \
+#define op_spans_for_each_at(span, spans, position)                                 \
+	for (const struct op_span *(span) = op_spans_find(spans, position); (span); \
 	     (span) = op_spans_find_next(spans, span, position))
 
 #endif

@@ -68,7 +68,7 @@ lint_manual() {
 # Kernel code cannot be parsed without a kernel's own flags. sparse checks it, in the guest suite.
 lint_tidy() {
 	make -s -C "$BUILD" compile_flags.txt || return
-	of_kind '\.c$' '' "$@" | sed -E '/^(module|tests\/vm\/kernel)\//d' |
+	of_kind '\.c$' '' "$@" | sed -E '/^(module|tests\/vm\/(kernel|units))\//d' |
 		for_each_batch --max-args=8 --max-procs="$(nproc)" clang-tidy --quiet -p "$BUILD" 2>&1 |
 		sed '/^[0-9]* warnings\? generated/d'
 }

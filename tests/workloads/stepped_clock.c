@@ -18,6 +18,7 @@ __attribute__((constructor)) static void map_step(void)
 	close(fd);
 }
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc has reserved ones.
 int clock_gettime(clockid_t clock, struct timespec *time)
 {
 	int result = (int)syscall(SYS_clock_gettime, clock, time);

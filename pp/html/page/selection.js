@@ -72,7 +72,8 @@ class Selected {
 
 	// A session without a selected sample has no periods.
 	get sessions() {
-		return [...new Set(this.side.periods.slice(this.from, this.to).map(period => period.session))];
+		const periods = this.side.periods.slice(this.from, this.to);
+		return [...new Set(periods.map(period => period.session))];
 	}
 
 	batch(weights) {

@@ -49,10 +49,10 @@ class Timeline {
 
 	// `spans` are the samples to set off, and `name` says what they are.
 	update(spans, name) {
-		const { isWhole, from, to, column, all } = this.selection;
+		const { isWhole, from, to, column, all, sessions } = this.selection;
 		const seconds = value => Number(value.toFixed(2));
 		const [start, end] = [seconds(this.periods[from].start), seconds(this.periods[to - 1].end)];
-		const range = this.selection.sessions.length > 1 ? "Several sessions" : `time:${start}-${end}`;
+		const range = sessions.length > 1 ? "Several sessions" : `time:${start}-${end}`;
 		this.part = this.selection.tally(spans).periods;
 		this.note.replaceChildren(
 			isWhole ? "Drag to select a range" : `${range}, ${amount(column, all)}`,
