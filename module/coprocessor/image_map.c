@@ -121,7 +121,7 @@ static bool read_header(struct parser *parser)
 	return true;
 }
 
-static bool add_range(struct parser *parser, u64 address, u64 size, u64 offset, u16 overlay,
+static bool put_range(struct parser *parser, u64 address, u64 size, u64 offset, u16 overlay,
 		      u16 buffer)
 {
 	if (!size)
@@ -152,7 +152,7 @@ static bool read_segments(struct parser *parser)
 			continue;
 		is_overlay = FIELD(parser, &segment, Phdr, p_flags) & PF_OVERLAY;
 		parser->has_overlays |= is_overlay;
-		if (!add_range(parser, FIELD(parser, &segment, Phdr, p_vaddr),
+		if (!put_range(parser, FIELD(parser, &segment, Phdr, p_vaddr),
 			       FIELD(parser, &segment, Phdr, p_filesz),
 			       FIELD(parser, &segment, Phdr, p_offset), is_overlay, 0))
 			return false;
@@ -245,7 +245,7 @@ static bool read_overlay(struct parser *parser, u64 table, unsigned int index)
 	if (!buffer || buffer > OP_MAX_OVERLAY_BUFFERS)
 		return refuse(parser, "an overlay's buffer number is out of bounds");
 	map->buffer_count = max(map->buffer_count, buffer);
-	return add_range(parser, FIELD_OF(parser, &entry, struct overlay_entry, address),
+	return put_range(parser, FIELD_OF(parser, &entry, struct overlay_entry, address),
 			 FIELD_OF(parser, &entry, struct overlay_entry, size),
 			 FIELD_OF(parser, &entry, struct overlay_entry, offset), index + 1, buffer);
 }
