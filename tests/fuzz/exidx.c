@@ -22,6 +22,7 @@ struct library {
 		unsigned char bytes[CODE_START + MOST_CODE];
 	};
 	uint32_t size;
+	struct op_unwind_tables *tables;
 	struct op_unwind_rule rules[MOST_CODE];
 };
 
@@ -58,9 +59,14 @@ static const struct op_unwind_rule *rule_at(void *context, uint64_t address)
 {
 	struct library *library = context;
 
-	return address >= CODE_START && address < library->size ?
-		       &library->rules[address - CODE_START] :
-		       NULL;
+	if (address < CODE_START || address >= library->size)
+		return NULL;
+
+	struct op_unwind_rule *rule = &library->rules[address - CODE_START];
+
+	op_unwind_tables_find(library->tables, address, rule);
+	FUZZ_ASSERT(op_unwind_rule_is_sound(rule));
+	return rule;
 }
 
 static bool read_code(void *context, uint64_t address, void *bytes, size_t size)
@@ -83,12 +89,7 @@ bool fuzz_exidx(struct op_cursor input)
 	lay_out(library, index, fuzz_take_sized(&input));
 	FUZZ_MUST(op_file_write_fd(fd, "the library", library->bytes, library->size));
 	FUZZ_MUST(op_unwind_tables_open(fd, "library", &tables));
-	for (uint32_t offset = CODE_START; offset < library->size; offset++) {
-		struct op_unwind_rule *rule = &library->rules[offset - CODE_START];
-
-		op_unwind_tables_find(tables, offset, rule);
-		FUZZ_ASSERT(op_unwind_rule_is_sound(rule));
-	}
+	library->tables = tables;
 
 	uint64_t addresses[16];
 	struct op_unwind_stack stack = { .addresses = addresses,
