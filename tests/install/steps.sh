@@ -11,6 +11,11 @@ install() {
 	apt-get install -y -qq --no-install-recommends "$@"
 }
 
+# The roots share it, and the demo's user writes to it too.
+use_compiler_cache() {
+	export PATH=/usr/lib/ccache:$PATH CCACHE_DIR=/ccache CCACHE_UMASK=0
+}
+
 fails() {
 	if "$@"; then return 1; fi
 }
@@ -50,6 +55,7 @@ build_packages() {
 	cd /source
 	apt-get update -qq
 	apt-get build-dep -y -qq --no-install-recommends ./
+	use_compiler_cache
 	dpkg-buildpackage -b --no-sign
 }
 
@@ -82,11 +88,12 @@ purge_packages() {
 	test -d /var/lib/oprofile/samples/current
 }
 
-# Without optimisation, which the packages and the demo have, this takes a third of the time.
+# It builds where the demo does, so that one compilation serves both.
 install_and_remove_source() {
-	mkdir /source/build
-	cd /source/build
-	../configure CFLAGS=-O0
+	use_compiler_cache
+	mkdir -p /source/build/demo/objects
+	cd /source/build/demo/objects
+	/source/configure
 	make -j"$(nproc)"
 	make install
 	ldconfig
@@ -120,6 +127,7 @@ run_demo() {
 	echo 'user ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/user
 	chown -R user: /source
 	cd /source
+	use_compiler_cache
 	# Where the kernel lets only root profile, the demo would stop to ask.
 	if (($(</proc/sys/kernel/perf_event_paranoid) > 2)); then
 		scripts/demo
