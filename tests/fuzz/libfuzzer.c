@@ -10,7 +10,7 @@
 
 #include "tests/fuzz/fuzz.h"
 
-enum { MAX_CPU_SECONDS_PER_INPUT = 5 };
+#define MAX_CPU_SECONDS_PER_INPUT 5
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
