@@ -8,6 +8,7 @@
 #include <sys/file.h>
 
 #include "cli/message.h"
+#include "daemon/attribute/procfs.h"
 #include "daemon/commit/image_cache.h"
 #include "daemon/opener.h"
 #include "daemon/safe_path.h"
@@ -16,9 +17,11 @@
 #include "libop/store/layout.h"
 #include "libop/store/legacy.h"
 
-/* A recorder that was just killed holds its lock until the kernel has cleared it away. */
 #define LOCK_ATTEMPTS 50
+/* A recorder that was killed holds its lock while the kernel closes its events, CPU by CPU. */
+#define LOCK_ATTEMPTS_WHILE_EXITING 3000
 #define LOCK_PAUSE_MICROSECONDS 20000
+#define REMOVAL_ATTEMPTS 10
 
 static struct op_error *advise_on_writing(struct op_error *error)
 {
@@ -39,16 +42,31 @@ static struct op_error *in_samples(const struct session_dir *dir, struct op_erro
 	return error ? op_error_prefix(error, "%s/" OP_SAMPLES_FOLDER, dir->path) : NULL;
 }
 
-static struct op_error *name_holder(const struct session_dir *dir, int lock)
+static uint32_t holder_of(int lock)
 {
 	char pid[16] = "";
 
-	if (pread(lock, pid, sizeof(pid) - 1, 0) <= 0)
-		*pid = '\0';
-	return op_error_create(
-		OP_ERROR_BUSY,
-		"pid %ld is recording into %s; end it ('opcontrol --shutdown', if it is the daemon), or choose another --session-dir",
-		strtol(pid, NULL, 10), dir->path);
+	return pread(lock, pid, sizeof(pid) - 1, 0) > 0 ? (uint32_t)strtoul(pid, NULL, 10) : 0;
+}
+
+static struct op_error *wait_for_lock(const struct session_dir *dir, int lock)
+{
+	int most_attempts = LOCK_ATTEMPTS;
+
+	for (int attempt = 1; flock(lock, LOCK_EX | LOCK_NB) < 0; attempt++) {
+		if (errno != EWOULDBLOCK)
+			return op_error_from_errno(errno, "cannot lock %s/" OP_LOCK_FILE,
+						   dir->path);
+		if (attempt == most_attempts)
+			return op_error_create(
+				OP_ERROR_BUSY,
+				"pid %u is recording into %s; end it ('opcontrol --shutdown', if it is the daemon), or choose another --session-dir",
+				holder_of(lock), dir->path);
+		if (procfs_is_exiting(holder_of(lock)))
+			most_attempts = LOCK_ATTEMPTS_WHILE_EXITING;
+		usleep(LOCK_PAUSE_MICROSECONDS);
+	}
+	return NULL;
 }
 
 static struct op_error *take_lock(struct session_dir *dir)
@@ -56,14 +74,7 @@ static struct op_error *take_lock(struct session_dir *dir)
 	OP_AUTO_CLOSE int fd = -1;
 
 	OP_TRY(in_directory(dir, opener_session_part(SESSION_LOCK, &fd)));
-	for (int attempt = 1; flock(fd, LOCK_EX | LOCK_NB) < 0; attempt++) {
-		if (errno != EWOULDBLOCK)
-			return op_error_from_errno(errno, "cannot lock %s/" OP_LOCK_FILE,
-						   dir->path);
-		if (attempt == LOCK_ATTEMPTS)
-			return name_holder(dir, fd);
-		usleep(LOCK_PAUSE_MICROSECONDS);
-	}
+	OP_TRY(wait_for_lock(dir, fd));
 	/* The number is only a courtesy, and --reset has to work on a full disk. */
 	if (ftruncate(fd, 0) == 0)
 		dprintf(fd, "%d", (int)getpid());
@@ -181,9 +192,23 @@ struct op_error *session_dir_open_current(const struct session_dir *dir, int *fd
 	return NULL;
 }
 
+/* The database goes first: a report, or a start after a crash, must not find it without its WAL. */
+static struct op_error *remove_session(const struct session_dir *dir, const char *name)
+{
+	OP_AUTO_CLOSE int folder = -1;
+
+	if (op_succeeds(safe_path_open_folder(dir->samples, name, false, &folder)))
+		OP_TRY(in_samples(dir, op_file_remove_tree(folder, OP_DATABASE_FILE)));
+	/* A report that had just opened it makes the WAL's files again. */
+	for (int attempt = 1; attempt < REMOVAL_ATTEMPTS; attempt++)
+		if (op_succeeds(op_file_remove_tree(dir->samples, name)))
+			return NULL;
+	return in_samples(dir, op_file_remove_tree(dir->samples, name));
+}
+
 struct op_error *session_dir_reset(const struct session_dir *dir)
 {
-	OP_TRY(in_samples(dir, op_file_remove_tree(dir->samples, OP_CURRENT_SESSION)));
+	OP_TRY(remove_session(dir, OP_CURRENT_SESSION));
 	/* If a saved session cannot be read, there is no telling which copies it needs. */
 	op_error_destroy(image_cache_prune(dir, INT64_MAX));
 	return NULL;
@@ -310,7 +335,7 @@ struct op_error *session_dir_rotate(const struct session_dir *dir)
 	if (!exists(dir, OP_CURRENT_SESSION))
 		return NULL;
 	OP_TRY(session_dir_spare_old_samples(dir, OP_PREVIOUS_SESSION));
-	OP_TRY(in_samples(dir, op_file_remove_tree(dir->samples, OP_PREVIOUS_SESSION)));
+	OP_TRY(remove_session(dir, OP_PREVIOUS_SESSION));
 	return advise_on_writing(move(dir, OP_CURRENT_SESSION, OP_PREVIOUS_SESSION));
 }
 

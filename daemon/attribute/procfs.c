@@ -10,6 +10,7 @@
 #include "libop/base/cursor.h"
 #include "libop/base/text.h"
 
+#define PF_EXITING 0x00000004
 #define PF_KTHREAD 0x00200000
 #define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
 
@@ -38,6 +39,14 @@ enum procfs_state procfs_process_state(uint32_t tgid)
 	if (strchr("ZX", *stat_field(text, 3)) && strtoul(stat_field(text, 20), NULL, 10) <= 1)
 		return PROCFS_GONE;
 	return PROCFS_RUNNING;
+}
+
+bool procfs_is_exiting(uint32_t tgid)
+{
+	OP_AUTO_BUFFER struct op_buffer stat = { 0 };
+
+	return op_succeeds(opener_read_proc(&stat, "%u/stat", tgid)) &&
+	       (strtoul(stat_field(op_buffer_text(&stat), 9), NULL, 10) & PF_EXITING);
 }
 
 bool procfs_is_stopped(uint32_t tgid)

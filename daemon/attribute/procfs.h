@@ -15,6 +15,9 @@ enum procfs_state {
 /* A process whose threads have all exited has gone, whether or not it has been waited for. */
 enum procfs_state procfs_process_state(uint32_t tgid);
 
+/* It is past running its own code, but may still hold its files. */
+bool procfs_is_exiting(uint32_t tgid);
+
 /* By a signal or by a debugger. */
 bool procfs_is_stopped(uint32_t tgid);
 bool procfs_thread_is_blocked(uint32_t tgid, uint32_t tid);

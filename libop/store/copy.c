@@ -65,10 +65,8 @@ static struct op_error *write_whole(draft_writer *write_draft, const void *sourc
 
 static struct op_error *write_snapshot(const void *source, const char *draft)
 {
-	OP_AUTO(sqlite3_close) sqlite3 *from = NULL;
-	sqlite3 *to;
+	sqlite3 *from = *(sqlite3 *const *)source, *to;
 
-	OP_TRY(op_database_begin_reading(source, &from));
 	OP_TRY(op_database_open_for_writing(draft, &to));
 
 	sqlite3_backup *backup = sqlite3_backup_init(to, "main", from, "main");
@@ -79,12 +77,17 @@ static struct op_error *write_snapshot(const void *source, const char *draft)
 	if (!error)
 		error = op_sql_script(to, "PRAGMA wal_checkpoint(TRUNCATE)");
 	op_database_finish(to);
-	return error ? op_error_prefix(error, "cannot copy %s", (const char *)source) : NULL;
+	return error;
 }
 
-struct op_error *op_store_snapshot(const char *source, const char *folder)
+struct op_error *op_store_snapshot(const char *source, const char *uuid, const char *folder)
 {
-	return write_whole(write_snapshot, source, folder);
+	OP_AUTO(sqlite3_close) sqlite3 *from = NULL;
+	struct op_error *error = op_database_begin_again(source, uuid, &from);
+
+	if (!error)
+		error = write_whole(write_snapshot, &from, folder);
+	return error ? op_error_prefix(error, "cannot copy %s", source) : NULL;
 }
 
 static struct op_error *save_image(struct saver *saver, uint32_t *image)

@@ -8,8 +8,9 @@
 
 #include "libop/store/profile.h"
 
-/* All of a session, with its time line, as of one commit. It may be recording. */
-OP_MUST_CHECK struct op_error *op_store_snapshot(const char *source, const char *folder);
+/* All of the session `uuid`, with its time line, as of one commit. It may be recording. */
+OP_MUST_CHECK struct op_error *op_store_snapshot(const char *source, const char *uuid,
+						 const char *folder);
 
 /*
  * A profile's totals, with only the images and names that they need. `kept` has a flag for each

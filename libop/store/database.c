@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "libop/base/file.h"
@@ -13,6 +14,9 @@
 #define APPLICATION_ID 1869640547 /* "opsc" */
 #define FORMAT_VERSION 1
 #define BUSY_TIMEOUT_MS 10000
+#define PAUSE_MICROSECONDS 20000
+#define TRIES_WITHOUT_WAL 5
+#define TRIES_WITH_WAL 100
 
 #define QUOTED(number) #number
 #define AS_TEXT(number) QUOTED(number)
@@ -167,19 +171,16 @@ static struct op_error *check_companion(const char *path, const char *suffix, bo
 	return NULL;
 }
 
-struct op_error *op_database_begin_reading(const char *folder, sqlite3 **database)
+static struct op_error *begin_in_any_state(const char *path, sqlite3 **database)
 {
-	OP_AUTO_FREE char *path = op_text_format("%s/" OP_DATABASE_FILE, folder);
 	OP_AUTO(op_error_destroy) struct op_error *error = NULL;
-	bool has_wal, has_index;
+	bool has_wal = false, has_index = false;
 
-	if (!path)
-		return op_error_no_memory();
-	OP_TRY(check_readable(path));
 	/* We never write one, but SQLite would open it, and wait on a FIFO. */
 	OP_TRY(check_companion(path, "-journal", &(bool){ false }));
 	/* A recorder that is starting or stopping passes through states that cannot be read. */
-	for (int attempt = 0; attempt < 5; attempt++) {
+	for (int tries = 0; tries < (has_wal && has_index ? TRIES_WITH_WAL : TRIES_WITHOUT_WAL);
+	     tries++) {
 		OP_TRY(check_companion(path, "-wal", &has_wal));
 		OP_TRY(check_companion(path, "-shm", &has_index));
 		op_error_destroy(error);
@@ -187,7 +188,7 @@ struct op_error *op_database_begin_reading(const char *folder, sqlite3 **databas
 		if (!error || error->kind == OP_ERROR_INVALID ||
 		    error->kind == OP_ERROR_UNSUPPORTED || error->kind == OP_ERROR_BUSY)
 			return op_steal(error);
-		usleep(20000);
+		usleep(PAUSE_MICROSECONDS);
 	}
 	if (has_wal && has_index)
 		return op_steal(error);
@@ -199,6 +200,84 @@ struct op_error *op_database_begin_reading(const char *folder, sqlite3 **databas
 		return begin_with(path, "?vfs=unix-none", "PRAGMA locking_mode = EXCLUSIVE; BEGIN",
 				  database);
 	return begin_with(path, "?immutable=1", "BEGIN", database);
+}
+
+/*
+ * SQLite opens its three files one by one, by path, and a session can be renamed in between. So the
+ * path is made to lead through the open folder, unless there is no /proc.
+ */
+static struct op_error *pin_folder(char **path, int *pinned)
+{
+	if (op_text_after(*path, OP_OPEN_FOLDER_PREFIX))
+		return NULL;
+
+	/* Where the database is a link, the WAL is beside what it leads to. */
+	OP_AUTO_FREE char *folder = realpath(*path, NULL);
+
+	if (!folder)
+		return op_error_from_errno(errno, "cannot open %s", *path);
+
+	char *name = strrchr(folder, '/');
+
+	*name++ = '\0';
+	*pinned = open(*folder ? folder : "/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (*pinned < 0)
+		return op_error_from_errno(errno, "cannot open %s", *path);
+	if (access(op_layout_open_folder(*pinned).path, F_OK) < 0)
+		return NULL;
+	free(*path);
+	*path = op_text_format("%s/%s", op_layout_open_folder(*pinned).path, name);
+	return *path ? NULL : op_error_no_memory();
+}
+
+static struct op_error *gone(void)
+{
+	return op_error_create(OP_ERROR_NOT_FOUND,
+			       "it was saved or reset while it was being read; try again");
+}
+
+struct op_error *op_database_begin_reading(const char *folder, sqlite3 **result)
+{
+	OP_AUTO_FREE char *path = op_text_format("%s/" OP_DATABASE_FILE, folder);
+	OP_AUTO_CLOSE int pinned = -1;
+	OP_AUTO(sqlite3_close) sqlite3 *database = NULL;
+	struct stat before, after;
+
+	if (!path)
+		return op_error_no_memory();
+	OP_TRY(pin_folder(&path, &pinned));
+	OP_TRY(check_readable(path));
+	if (stat(path, &before) < 0)
+		return gone();
+
+	OP_AUTO(op_error_destroy) struct op_error *error = begin_in_any_state(path, &database);
+
+	/* A removal takes the database first. While that is there, the WAL was its own. */
+	if (stat(path, &after) < 0 || after.st_ino != before.st_ino)
+		return gone();
+	*result = op_steal(database);
+	return op_steal(error);
+}
+
+static struct op_error *check_uuid(void *wanted, struct op_sql_row *row)
+{
+	return strcmp(op_sql_text(row), *(const char **)wanted) == 0 ? NULL : gone();
+}
+
+struct op_error *op_database_begin_again(const char *folder, const char *uuid, sqlite3 **result)
+{
+	OP_AUTO(sqlite3_close) sqlite3 *database = NULL;
+	struct op_error *error = op_database_begin_reading(folder, &database);
+
+	if (error && error->kind == OP_ERROR_NOT_FOUND) {
+		op_error_destroy(error);
+		return gone();
+	}
+	OP_TRY(error);
+	OP_TRY(op_sql_query(database, "SELECT uuid FROM session", OP_SQL_NO_VALUES, check_uuid,
+			    &uuid));
+	*result = op_steal(database);
+	return NULL;
 }
 
 static struct op_error *remove_with_suffix(const char *path, const char *suffix)
@@ -226,6 +305,29 @@ static struct op_error *create(const char *path)
 	return NULL;
 }
 
+/* If root's report made it first, the file would be closed to us for a moment. */
+static struct op_error *make_companion(const char *path, const char *suffix)
+{
+	OP_AUTO_FREE char *companion = op_text_format("%s%s", path, suffix);
+
+	if (!companion)
+		return op_error_no_memory();
+	/* SQLite gives an empty one the database's mode, and says why if it cannot have one. */
+	mknod(companion, S_IFREG | 0644, 0);
+	return NULL;
+}
+
+static struct op_error *enter_wal_mode(sqlite3 *database, const char *path)
+{
+	OP_TRY(make_companion(path, "-wal"));
+	OP_TRY(make_companion(path, "-shm"));
+	/*
+	 * Changing the mode rewrites one page. With a journal file for that, a crash could leave a
+	 * hot journal, which a reader who cannot write is unable to get past.
+	 */
+	return op_sql_script(database, "PRAGMA journal_mode = MEMORY; PRAGMA journal_mode = WAL");
+}
+
 static struct op_error *note_wal_mode(void *in_wal_mode, struct op_sql_row *row)
 {
 	*(bool *)in_wal_mode = sqlite3_stricmp(op_sql_text(row), "wal") == 0;
@@ -251,13 +353,8 @@ struct op_error *op_database_open_for_writing(const char *folder, sqlite3 **resu
 	OP_TRY(check_format(database));
 	OP_TRY(op_sql_query(database, "PRAGMA journal_mode", OP_SQL_NO_VALUES, note_wal_mode,
 			    &in_wal_mode));
-	/*
-	 * Changing the mode rewrites one page. With a journal file for that, a crash could leave a
-	 * hot journal, which a reader who cannot write is unable to get past.
-	 */
 	if (!in_wal_mode)
-		OP_TRY(op_sql_script(database,
-				     "PRAGMA journal_mode = MEMORY; PRAGMA journal_mode = WAL"));
+		OP_TRY(enter_wal_mode(database, path));
 	OP_TRY(op_sql_script(database, "PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
 				       "PRAGMA journal_size_limit = 4194304"));
 	*result = op_steal(database);

@@ -10,6 +10,10 @@ OP_DEFINE_AUTO(sqlite3, sqlite3_close)
 /* Returns inside a transaction, so that all queries see one commit. */
 OP_MUST_CHECK struct op_error *op_database_begin_reading(const char *folder, sqlite3 **database);
 
+/* The same, but OP_ERROR_NOT_FOUND unless the folder still holds the session with that uuid. */
+OP_MUST_CHECK struct op_error *op_database_begin_again(const char *folder, const char *uuid,
+						       sqlite3 **database);
+
 /* Creates the session if there is none. One that is damaged or newer is left untouched. */
 OP_MUST_CHECK struct op_error *op_database_open_for_writing(const char *folder, sqlite3 **database);
 

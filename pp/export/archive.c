@@ -270,7 +270,7 @@ static struct op_error *save_session(const struct pp_archive *archive,
 		OP_TRY(pp_selector_test(&selector, &profile->counts.items[i], &kept[i]));
 		whole = whole && kept[i];
 	}
-	return whole ? op_store_snapshot(session->folder, folder) :
+	return whole ? op_store_snapshot(session->folder, profile->uuid, folder) :
 		       op_store_save(profile, kept, folder);
 }
 

@@ -9,6 +9,7 @@
 #include "cli/message.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
+#include "libop/store/database.h"
 #include "libop/store/layout.h"
 #include "libop/store/legacy.h"
 #include "pp/model/periods.h"
@@ -18,13 +19,17 @@
 
 OP_DEFINE_AUTO(DIR, closedir)
 
+static void session_deinit(struct pp_session *session)
+{
+	free(session->folder);
+	free(session->directory);
+	op_profile_destroy(session->profile);
+}
+
 void pp_sessions_deinit(struct pp_sessions *sessions)
 {
-	op_vector_for_each(session, &sessions->all) {
-		free(session->folder);
-		free(session->directory);
-		op_profile_destroy(session->profile);
-	}
+	op_vector_for_each(session, &sessions->all)
+		session_deinit(session);
 	op_vector_deinit(&sessions->all);
 }
 
@@ -134,9 +139,16 @@ static struct op_error *no_such_session(const char *directory, const char *name,
 	if (!names->words.count)
 		return op_error_create(
 			OP_ERROR_NOT_FOUND,
-			"%s holds no session; name another directory with --session-dir, or record one with 'operf COMMAND' or 'opcontrol --start'",
+			"there is no profile in %s, which holds no session; name another directory with --session-dir, or record one with 'operf COMMAND' or 'opcontrol --start'",
 			directory);
 	pp_list_join(names, ", ", MOST_LISTED, &known);
+	/* These two come and go with --save, --reset and each operf. */
+	if (!strcmp(name, OP_CURRENT_SESSION) || !strcmp(name, OP_PREVIOUS_SESSION))
+		return op_error_create(
+			OP_ERROR_NOT_FOUND,
+			"there is no profile in %s/" OP_SAMPLES_FOLDER
+			"/%s yet; record with 'operf COMMAND' or 'opcontrol --start', or choose with session:NAME among %s",
+			directory, name, op_buffer_text(&known));
 	return op_error_create(OP_ERROR_NOT_FOUND,
 			       "'session:%s' matches nothing; the sessions in %s are %s", name,
 			       directory, op_buffer_text(&known));
@@ -201,6 +213,22 @@ static struct op_error *read_profile(struct pp_session *session, struct pp_perio
 				    session->folder);
 }
 
+/* A session that is renamed meanwhile can be found under both names. A copy of one stays put. */
+static bool was_read_under_former_name(const struct pp_sessions *sessions,
+				       const struct pp_session *last)
+{
+	const char *uuid = last->profile->uuid;
+
+	for (const struct pp_session *earlier = sessions->all.items; earlier < last; earlier++) {
+		OP_AUTO(sqlite3_close) sqlite3 *database = NULL;
+
+		if (*uuid && !strcmp(earlier->profile->uuid, uuid) &&
+		    !op_succeeds(op_database_begin_again(earlier->folder, uuid, &database)))
+			return true;
+	}
+	return false;
+}
+
 /* `directory` is NULL for a session that was named by its path. */
 static struct op_error *add_session(struct pp_sessions *sessions, struct pp_period_request *request,
 				    const char *archive, const char *directory, const char *path)
@@ -229,6 +257,8 @@ static struct op_error *add_session(struct pp_sessions *sessions, struct pp_peri
 	struct op_error *error = read_profile(session, request);
 
 	pp_progress_end();
+	if (!error && was_read_under_former_name(sessions, session))
+		session_deinit(&sessions->all.items[--sessions->all.count]);
 	return error;
 }
 

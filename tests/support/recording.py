@@ -9,6 +9,11 @@ from typing import NamedTuple
 from .harness import workload
 from .sessions import ReportTest
 
+# All that a report may say while a session is saved, reset or begun under it.
+NOTHING_YET = re.compile(
+    r"^opreport: (there is no profile in \S+(, which holds no session;| yet;|: nothing was)"
+    r"|\S+ has no samples: )", re.MULTILINE)
+
 
 class Row(NamedTuple):
     application: str
