@@ -335,8 +335,6 @@ static struct op_error *take_turn(int *turn)
 static struct op_error *run(struct invocation *invocation, struct cli_options *options, int argc,
 			    char **argv)
 {
-	OP_AUTO_CLOSE int turn = -1;
-
 	for (int i = 0; i < (int)OP_COUNT_OF(actions); i++)
 		action_options[i] =
 			(struct poptOption){ actions[i].name,
@@ -365,9 +363,9 @@ static struct op_error *run(struct invocation *invocation, struct cli_options *o
 				       *options->arguments);
 	OP_TRY(choose_action(invocation));
 	if (invocation->action->traits & NEEDS_ROOT)
-		OP_TRY(take_turn(&turn));
+		OP_TRY(take_turn(&invocation->control.turn));
 	else if ((invocation->action->traits & LOCKS) && geteuid() == 0)
-		op_error_destroy(take_turn(&turn));
+		op_error_destroy(take_turn(&invocation->control.turn));
 	OP_TRY(load_settings(invocation));
 	OP_TRY(apply_changes(invocation));
 	OP_TRY(seek_daemon(invocation));
@@ -376,10 +374,11 @@ static struct op_error *run(struct invocation *invocation, struct cli_options *o
 
 int main(int argc, char **argv)
 {
-	struct invocation invocation = { 0 };
+	struct invocation invocation = { .control.turn = -1 };
 	struct cli_options options = { 0 };
 	struct op_error *error = run(&invocation, &options, argc, argv);
 
+	op_close(&invocation.control.turn);
 	free(invocation.control.config);
 	free(invocation.control.pending_config);
 	settings_deinit(&invocation.control.settings);

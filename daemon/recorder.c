@@ -21,7 +21,18 @@
 #define REST_MS 4
 #define CHORES_MS 1000
 #define COMMIT_PATIENCE_SECONDS 90
+#define LOG_RESERVE_BYTES 8192
 #define SMALLEST_STEP_NS (OP_NS_PER_SECOND / 2)
+
+/* So that the log can still say that the disk is full. Not every file system can do it. */
+static void reserve_room_in_log(const struct recorder *recorder)
+{
+	struct stat status;
+
+	if (fstat(recorder->log, &status) == 0 &&
+	    status.st_blocks * S_BLKSIZE < status.st_size + LOG_RESERVE_BYTES)
+		fallocate(recorder->log, FALLOC_FL_KEEP_SIZE, status.st_size, LOG_RESERVE_BYTES);
+}
 
 static struct op_error *open_log(struct recorder *recorder)
 {
@@ -34,6 +45,7 @@ static struct op_error *open_log(struct recorder *recorder)
 	else
 		dup3(log, recorder->log, O_CLOEXEC);
 	cli_copy_to_log(recorder->log);
+	reserve_room_in_log(recorder);
 	return NULL;
 }
 
@@ -333,6 +345,7 @@ static struct op_error *do_chores(struct recorder *recorder)
 		return NULL;
 	recorder->last_chores_ns = now_ns;
 	bound_log(recorder);
+	reserve_room_in_log(recorder);
 	if (recorder->sampling && session_is_removed(recorder->session) &&
 	    !session_dir_is_gone(&recorder->directory))
 		return replace_removed_session(recorder);

@@ -140,9 +140,15 @@ static struct op_error *spawn_daemon(const struct settings *settings, const char
 	return NULL;
 }
 
-static struct op_error *spawn_with(const struct settings *unsaved, const struct op_buffer *daemonrc)
+static struct op_error *spawn_with(const struct control *control, const struct settings *unsaved,
+				   const struct op_buffer *daemonrc)
 {
 	const char *draft = CONTROL_FOLDER "/starting";
+	/*
+	 * The process that waits for the daemon to be ready shares our turn, so that the next call
+	 * finds that daemon even if we are killed. The daemon itself closes what it inherits.
+	 */
+	OP_AUTO_CLOSE int inherited = fcntl(control->turn, F_DUPFD, STDERR_FILENO + 1);
 
 	OP_TRY(op_file_replace(AT_FDCWD, draft, 0600, daemonrc->bytes, daemonrc->size));
 
@@ -158,7 +164,7 @@ static struct op_error *launch(struct control *control)
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
 
 	OP_TRY(daemonrc_format(&control->settings, &text));
-	OP_TRY(spawn_with(&control->settings, &text));
+	OP_TRY(spawn_with(control, &control->settings, &text));
 	op_buffer_truncate(&text, 0);
 	OP_TRY(channel_ask(control->session_dir, "events", &text));
 	say(control->settings.events.count ? "Using event: " : "Using default event: ",
@@ -213,9 +219,9 @@ static struct op_error *end_if_outdated(const struct control *control, const cha
 	return end_daemon(session_dir, pid);
 }
 
-static struct op_error *bring_back(const struct predecessor *ended)
+static struct op_error *bring_back(const struct control *control, const struct predecessor *ended)
 {
-	OP_TRY(spawn_with(&(struct settings){ 0 }, &ended->daemonrc));
+	OP_TRY(spawn_with(control, &(struct settings){ 0 }, &ended->daemonrc));
 	if (strcmp(op_buffer_text(&ended->state), "running") == 0)
 		OP_TRY(channel_ask(ended->session_dir, "start", NULL));
 	cli_note("the daemon goes on with its former settings");
@@ -245,7 +251,7 @@ struct op_error *control_start_daemon(struct control *control)
 	struct op_error *error = channel_daemon_pid(control->session_dir) ? NULL : launch(control);
 
 	if (error && ended.session_dir)
-		cli_warn_of(bring_back(&ended));
+		cli_warn_of(bring_back(control, &ended));
 	OP_TRY(error);
 	/* A board's root file system may be read-only, which is no reason not to profile. */
 	if (control->changed)

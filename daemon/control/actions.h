@@ -19,6 +19,8 @@ struct control {
 	const char *former_session_dir;
 	/* The action's value. */
 	const char *argument;
+	/* The lock that keeps other calls of opcontrol waiting, or -1. */
+	int turn;
 };
 
 typedef struct op_error *control_action(struct control *control);

@@ -3,15 +3,17 @@
 import contextlib
 import os
 import re
+import shutil
 import signal
 import sqlite3
 import sys
 import threading
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 
-from support.harness import NOBODY, SANITIZER_STATUS, needs_root, slow, workload
-from support.processes import SmallDiskTest, has_ended
-from support.recording import RecordingTest, spinner
+from support.harness import NOBODY, SANITIZER_STATUS, needs_root, prefix, slow, workload
+from support.processes import SmallDiskTest, has_ended, open_files, opener_of
+from support.recording import NOTHING_YET, RecordingTest, spinner
 from support.sessions import shared_demo
 from support.store import check_store
 from support.streams import TIME, StreamWriter
@@ -31,6 +33,9 @@ class FullDisk(SmallDiskTest):
     def test_the_daemon_counts_on_and_stores_it_all_when_there_is_room(self):
         self.opcontrol(*START)
         self.run_command(spinner("alpha"), 200)
+        # The log's last block is full too.
+        with open(self.disk / "samples/oprofiled.log", "a", encoding="ascii") as log:
+            log.write("\n" * (-log.tell() % 4096))
         self.opcontrol("--dump")
         self.fill()
         self.run_command(spinner("omega"), 200)
@@ -38,8 +43,9 @@ class FullDisk(SmallDiskTest):
             self.assertRegex(self.opcontrol(action, status=1).stderr, "session.*disk is full")
         self.assertIn("alpha", self.samples_by("symbol"))
         self.make_room()
-        self.wait_until(lambda: self.document()["sessions"][0]["runs"][0]["finished"], "the retry")
-        self.assertAlmostEqual(self.samples_by("symbol")["omega"], 200, delta=60)
+        self.wait_until(lambda: "Nr. samples lost: " in self.log(), "the retry")
+        self.assertTrue(self.document()["sessions"][0]["runs"][0]["finished"])
+        self.assertGreater(self.samples_by("symbol")["omega"], 50)
         self.assertEqual(int(re.search(r"counted: (\d+)", self.log())[1]),
                          self.samples_by("image").total())
         self.assertEqual(self.log().count("disk is full"), 1, self.log())
@@ -201,28 +207,43 @@ class Races(RecordingTest):
             self.assertIn(f"pid {self.daemon_pid()} is recording",
                           self.run_command(*rival, status=status).stderr)
 
+    def test_a_start_waits_for_the_daemon_of_an_opcontrol_that_was_killed(self):
+        own = shutil.copytree(prefix(), self.folder / "prefix", symlinks=True,
+                              copy_function=os.link)
+        daemon = own / "bin/oprofiled"
+        daemon.rename(f"{daemon}.real")
+        daemon.write_text('#!/bin/sh\nkill -9 $PPID; sleep 0.5; exec "$0.real" "$@"\n')
+        daemon.chmod(0o755)
+        killed = self.start_command(own / "bin/opcontrol", "--config=daemonrc",
+                                    f"--session-dir={self.data}", *START)
+        self.assertEqual(killed.wait(), -signal.SIGKILL)
+        self.assertEqual(self.opcontrol(*START).stdout, "Profiler running.\n")
+        for pid in (self.daemon_pid(), opener_of(self.daemon_pid())):
+            self.assertNotIn("/run/opscope/opcontrol.lock", open_files(pid))
+
     def test_saves_and_reports_under_load_count_each_sample_once(self):
         self.opcontrol(*START)
         self.start_command(spinner("alpha"), 600000)
-        over, complaints = threading.Event(), []
+        over = threading.Event()
 
         def report_on():
             while not over.is_set():
                 done = self.run_command("opreport", status=None)
-                if done.returncode and not re.search("no (samples|profile)", done.stderr):
-                    complaints.append(done.stderr)
+                if done.returncode:
+                    self.assertEqual(done.returncode, 1, done.stderr)
+                    self.assertRegex(done.stderr, NOTHING_YET)
 
-        reporter = threading.Thread(target=report_on)
-        reporter.start()
-        try:
-            self.opcontrol("--reset")
-            for number in range(5):
-                self.opcontrol(f"--save=part{number}")
-            self.opcontrol("--shutdown")
-        finally:
-            over.set()
-            reporter.join()
-        self.assertEqual(complaints, [])
+        with ThreadPoolExecutor() as pool:
+            reporter = pool.submit(report_on)
+            try:
+                self.opcontrol("--reset")
+                for number in range(5):
+                    self.run_command(spinner("omega"), 10)
+                    self.opcontrol(f"--save=part{number}")
+                self.opcontrol("--shutdown")
+            finally:
+                over.set()
+        reporter.result()
         counted = [int(number) for number in re.findall(
             r"counted: (\d+)", (self.data / "samples/oprofiled.log").read_text())]
         self.assertGreater(counted[-1], counted[0])

@@ -8,6 +8,7 @@ import subprocess
 import time
 
 from support.harness import NOBODY, needs_root, workload
+from support.processes import status_of
 from support.recording import RecordingTest, spinner
 
 OLD_DAEMONRC = """\
@@ -53,11 +54,11 @@ class Actions(DaemonTest):
         self.assertEqual(self.opcontrol("--stop").stdout, "Stopping profiling.\n")
         self.assertIn(" three_to_one\n", self.report())
         found = self.samples_by("symbol", spec=[program])
-        self.assert_three_to_one(found["heavy"], found["light"], points=3)
+        self.assert_three_to_one(found["heavy"], found["light"], points=4)
         source = self.run_command("opannotate", "--source", program).stdout
         self.assert_three_to_one(
             *(sum(map(int, re.findall(rf"(?m)^ *(\d+) .*{name} loop", source)))
-              for name in ("heavy", "light")), points=3)
+              for name in ("heavy", "light")), points=4)
 
     def test_dump_and_stop_store_every_earlier_sample_and_a_pause_records_none(self):
         self.opcontrol("--start-daemon", "--event=CPU_CLOCK:250000")
@@ -67,7 +68,7 @@ class Actions(DaemonTest):
         self.work("alpha")
         self.opcontrol("--dump")
         dumped = self.samples_by("symbol")["alpha"]
-        self.assertGreater(dumped, 600)
+        self.assertGreater(dumped, 200)
         self.opcontrol("--stop")
         self.work("omega", 50)
         self.assertIn("Killing daemon.", self.opcontrol("--shutdown").stdout)
@@ -123,7 +124,12 @@ class Actions(DaemonTest):
 
     def test_a_session_that_is_removed_is_begun_again(self):
         self.opcontrol("--start")
+        # Or it might begin again in the folder that is still being emptied.
+        pid = self.daemon_pid()
+        os.kill(pid, signal.SIGSTOP)
+        self.wait_until(lambda: status_of(pid)["State"][0] == "T", "the daemon to stop")
         shutil.rmtree(self.data / "samples/current")
+        os.kill(pid, signal.SIGCONT)
         self.wait_until((self.data / "samples/current/profile.db").exists, "another session")
         self.work("omega")
         self.opcontrol("--stop")

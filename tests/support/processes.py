@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A recording's processes, and a small disk for it."""
+import contextlib
 import os
 import subprocess
 from pathlib import Path
@@ -32,6 +33,14 @@ def opener_of(recorder):
 
 def readers_of(recorder):
     return children(opener_of(recorder) or recorder, "opscope-reader")
+
+
+def open_files(pid):
+    found = []
+    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            found.append(os.readlink(descriptor))
+    return found
 
 
 def has_ended(pid):
