@@ -14,7 +14,7 @@ enum sandbox_role {
 	SANDBOX_LONE_RECORDER,
 	/* Nor programs or counters, for which it has the opener. */
 	SANDBOX_RECORDER,
-	/* Nor signals or debugging. */
+	/* Nor signals, debugging, or changes to the rights of files. */
 	SANDBOX_READER,
 };
 

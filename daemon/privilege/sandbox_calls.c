@@ -37,16 +37,31 @@
 /* x86-64 has a second table of calls from here, and ARM its few private ones below. */
 #define FIRST_FOREIGN_CALL 0x40000000
 
+/* Newer than the headers that we may be built with. Their numbers are the same everywhere. */
+#define CALL_CLONE3 435
+#define CALL_FCHMODAT2 452
+#define CALL_SETXATTRAT 463
+#define CALL_REMOVEXATTRAT 466
+
+#ifdef __s390x__
+#define CLONE_FLAGS_ARGUMENT 1
+#else
+#define CLONE_FLAGS_ARGUMENT 0
+#endif
+
 static const struct rule {
 	enum sandbox_role from;
 	long call;
 	enum {
 		ALWAYS,
 		IF_EQUAL,
-		UNLESS_EQUAL
+		UNLESS_EQUAL,
+		IF_ANY_BIT
 	} when;
 	unsigned int argument;
 	uint32_t value;
+	/* EPERM if 0. */
+	uint32_t error;
 } rules[] = {
 	{ .call = SYS_socket },
 	{ .call = SYS_connect },
@@ -60,6 +75,9 @@ static const struct rule {
 	{ .call = SYS_io_uring_setup },
 #endif
 	{ .call = SYS_unshare },
+	{ .call = SYS_clone, IF_ANY_BIT, CLONE_FLAGS_ARGUMENT, CLONE_NEWUSER },
+	/* A filter cannot see its flags. On this error, the C library falls back to clone(). */
+	{ .call = CALL_CLONE3, .error = ENOSYS },
 	{ .call = SYS_setns },
 	{ .call = SYS_mount },
 	{ .call = SYS_keyctl },
@@ -82,13 +100,37 @@ static const struct rule {
 	{ SANDBOX_READER, .call = SYS_ptrace },
 	{ SANDBOX_READER, .call = SYS_process_vm_readv },
 	{ SANDBOX_READER, .call = SYS_process_vm_writev },
+	/*
+	 * Without root, the reader has its user's id. Landlock would still let it change that
+	 * user's limits, and the modes and lists that guard their files.
+	 */
+	{ SANDBOX_READER, .call = SYS_prlimit64, UNLESS_EQUAL, 0, 0 },
+#ifdef SYS_chmod
+	{ SANDBOX_READER, .call = SYS_chmod },
+#endif
+	{ SANDBOX_READER, .call = SYS_fchmod },
+	{ SANDBOX_READER, .call = SYS_fchmodat },
+	{ SANDBOX_READER, .call = CALL_FCHMODAT2 },
+	{ SANDBOX_READER, .call = SYS_setxattr },
+	{ SANDBOX_READER, .call = SYS_lsetxattr },
+	{ SANDBOX_READER, .call = SYS_fsetxattr },
+	{ SANDBOX_READER, .call = CALL_SETXATTRAT },
+	{ SANDBOX_READER, .call = SYS_removexattr },
+	{ SANDBOX_READER, .call = SYS_lremovexattr },
+	{ SANDBOX_READER, .call = SYS_fremovexattr },
+	{ SANDBOX_READER, .call = CALL_REMOVEXATTRAT },
+	/* Landlock refuses these only from Linux 6.2 on. */
+	{ SANDBOX_READER, .call = SYS_truncate },
+#ifdef SYS_truncate64
+	{ SANDBOX_READER, .call = SYS_truncate64 },
+#endif
 };
 
 #define LOAD(offset) ((struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset))
 #define SKIP(test, value, if_so, if_not) \
 	((struct sock_filter)BPF_JUMP(BPF_JMP | (test) | BPF_K, value, if_so, if_not))
 #define RETURN(verdict) ((struct sock_filter)BPF_STMT(BPF_RET | BPF_K, verdict))
-#define REFUSE RETURN(SECCOMP_RET_ERRNO | EPERM)
+#define REFUSE(error) RETURN(SECCOMP_RET_ERRNO | (error))
 #define LOAD_CALL LOAD(offsetof(struct seccomp_data, nr))
 #define LONGEST_RULE 5
 #define FRAME_LENGTH 7
@@ -98,15 +140,17 @@ static struct sock_filter *compile(const struct rule *rule, struct sock_filter *
 {
 	uint32_t low_half = (uint32_t)offsetof(struct seccomp_data, args) + 8 * rule->argument +
 			    (OP_HOST_BIG_ENDIAN ? 4 : 0);
+	struct sock_filter refusal = REFUSE(rule->error ? rule->error : EPERM);
 
 	*next++ = SKIP(BPF_JEQ, (uint32_t)rule->call, 0, rule->when == ALWAYS ? 1 : 4);
 	if (rule->when == ALWAYS) {
-		*next++ = REFUSE;
+		*next++ = refusal;
 		return next;
 	}
 	*next++ = LOAD(low_half);
-	*next++ = SKIP(BPF_JEQ, rule->value, rule->when != IF_EQUAL, rule->when == IF_EQUAL);
-	*next++ = REFUSE;
+	*next++ = SKIP(rule->when == IF_ANY_BIT ? BPF_JSET : BPF_JEQ, rule->value,
+		       rule->when == UNLESS_EQUAL, rule->when != UNLESS_EQUAL);
+	*next++ = refusal;
 	*next++ = LOAD_CALL;
 	return next;
 }
@@ -126,10 +170,10 @@ struct op_error *sandbox_limit_calls(enum sandbox_role role)
 		return NULL;
 	*next++ = LOAD(offsetof(struct seccomp_data, arch));
 	*next++ = SKIP(BPF_JEQ, OWN_ARCHITECTURE, 1, 0);
-	*next++ = REFUSE;
+	*next++ = REFUSE(EPERM);
 	*next++ = LOAD_CALL;
 	*next++ = SKIP(BPF_JGE, FIRST_FOREIGN_CALL, 0, 1);
-	*next++ = REFUSE;
+	*next++ = REFUSE(EPERM);
 	for (const struct rule *rule = rules; rule < rules + OP_COUNT_OF(rules); rule++)
 		if (role >= rule->from)
 			next = compile(rule, next);

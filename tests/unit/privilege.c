@@ -2,13 +2,16 @@
 /* What a confined process is refused. Each test runs in a child, since there is no way back. */
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 
 #include "daemon/opener.h"
 #include "daemon/privilege/split.h"
@@ -92,6 +95,8 @@ static void recorder_acts(void)
 	EXPECT(open("secret", O_RDONLY) < 0);
 	EXPECT(execl("/bin/false", "false", NULL) < 0);
 	EXPECT(setuid(0) < 0);
+	/* The kernel itself would call these flags invalid. */
+	EXPECT(syscall(SYS_clone, CLONE_NEWUSER | CLONE_FS, 0, 0, 0, 0) < 0 && errno == EPERM);
 	EXPECT(!has_landlock() || !can_create(AT_FDCWD, "outside"));
 	EXPECT(!has_landlock() || symlinkat("/", dir.samples, "link") < 0);
 }
@@ -137,6 +142,20 @@ static void reader_acts(void)
 		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) == MAP_FAILED);
 }
 
+static void lone_reader_acts(void)
+{
+	struct rlimit limit;
+
+	EXPECT(op_succeeds(op_privilege_drop()) && can_create(AT_FDCWD, "own"));
+	EXPECT(chmod("own", 0600) == 0 && truncate("own", 1) == 0);
+	EXPECT(op_succeeds(reader_confine()));
+	EXPECT(chmod("own", 0666) < 0 && errno == EPERM);
+	EXPECT(setxattr("own", "user.a", "b", 1, 0) < 0 && errno == EPERM);
+	EXPECT(truncate("own", 0) < 0 && errno == EPERM);
+	EXPECT(prlimit(getpid(), RLIMIT_CPU, NULL, &limit) < 0 && errno == EPERM);
+	EXPECT(getrlimit(RLIMIT_CPU, &limit) == 0);
+}
+
 UNIT_TEST(the_recorder_writes_only_its_session_and_has_no_network)
 {
 	run_in_child(recorder_acts);
@@ -152,12 +171,18 @@ UNIT_TEST(the_reader_writes_nothing_and_has_bounded_memory)
 	run_in_child(reader_acts);
 }
 
+UNIT_TEST(a_reader_with_its_users_id_cannot_open_up_their_files)
+{
+	run_in_child(lone_reader_acts);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_recorder_writes_only_its_session_and_has_no_network),
 		cmocka_unit_test(the_opener_hands_over_only_what_is_on_its_list),
 		cmocka_unit_test(the_reader_writes_nothing_and_has_bounded_memory),
+		cmocka_unit_test(a_reader_with_its_users_id_cannot_open_up_their_files),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
