@@ -146,8 +146,11 @@ static bool anyone_can_read(const struct image *image, const struct stat *status
 		return true;
 
 	OP_AUTO_FREE char *path = realpath(image->path, NULL);
+	/* The file is judged by its descriptor, since its name can be swapped between two looks. */
+	char own[32];
 
-	if (!path || !is_at_its_path(image, status) || !lets_everyone(path, S_IRGRP | S_IROTH))
+	snprintf(own, sizeof(own), "/proc/self/fd/%d", image->fd);
+	if (!path || !is_at_its_path(image, status) || !lets_everyone(own, S_IRGRP | S_IROTH))
 		return false;
 	for (char *slash; (slash = strrchr(path, '/')) != path;) {
 		*slash = '\0';

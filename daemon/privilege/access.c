@@ -186,6 +186,18 @@ static void take_content(const struct access *access, int folder, uid_t folder_o
 	}
 }
 
+/* Its owner may hold its files open, and would go on reading them whoever they are given to. */
+static struct op_error *check_owner(const struct access *access, uid_t owner, const char *name)
+{
+	if (!access->group_reads || owner == 0 || owner == access->owner.user ||
+	    owner == access->guest || accounts_is_spare_recorder(owner))
+		return NULL;
+	return op_error_create(
+		OP_ERROR_INVALID,
+		"%s belongs to user %u, who could read what root records there; run this through that user's sudo, or choose another --session-dir",
+		name, owner);
+}
+
 struct op_error *access_take_over(const struct access *access, int folder, const char *name)
 {
 	bool is_cache = strcmp(name, OP_IMAGES_FOLDER) == 0;
@@ -193,7 +205,10 @@ struct op_error *access_take_over(const struct access *access, int folder, const
 
 	if (!access->is_private)
 		return NULL;
-	if (fstat(folder, &status) < 0 || (!take(access, folder) && access->group_reads))
+	if (fstat(folder, &status) < 0)
+		return op_error_from_errno(errno, "cannot open %s", name);
+	OP_TRY(check_owner(access, status.st_uid, name));
+	if (!take(access, folder) && access->group_reads)
 		return op_error_from_errno(errno, "cannot give %s to user %u", name,
 					   access->owner.user);
 	if (!is_cache && access->guest != NO_USER && fgetxattr(folder, ACCESS_LIST, NULL, 0) < 0)

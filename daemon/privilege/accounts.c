@@ -30,6 +30,11 @@ struct op_account accounts_recorder(void)
 	return account;
 }
 
+bool accounts_is_spare_recorder(uid_t user)
+{
+	return user == find_spare(RECORDER_SPARE_ID).user;
+}
+
 struct op_account accounts_reader(void)
 {
 	return find_spare(READER_SPARE_ID);

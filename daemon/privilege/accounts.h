@@ -13,6 +13,8 @@
  * Never `nobody`, which other programs share, and which would then own the session.
  */
 struct op_account accounts_recorder(void);
+/* Whether the recorder had this id before its account was made. */
+bool accounts_is_spare_recorder(uid_t user);
 
 /* Another id that no account has, so that an image reader can touch nothing of the recorder's. */
 struct op_account accounts_reader(void);

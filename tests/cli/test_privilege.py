@@ -154,6 +154,18 @@ class Control(RecordingTest):
         waiting.send(b"state")
         self.assertEqual(waiting.recv(100), b"+running")
 
+    def test_other_users_reach_the_first_daemon_after_a_boot(self):
+        if self.run_command("unshare", "--mount", "true", status=None).returncode:
+            self.skipTest("needs a mount namespace")
+        script = f"""mount -t tmpfs -o mode=755 run /run
+                     "$@" {" ".join(START)} --no-image-cache
+                     setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups opcontrol "$3" --dump
+                     echo "dump $?"
+                     "$@" --shutdown"""
+        done = self.run_command("unshare", "--mount", "sh", "-c", script, "sh", "opcontrol",
+                                f"--config={self.folder}/daemonrc", f"--session-dir={self.data}")
+        self.assertIn("dump 0\n", done.stdout, done.stderr)
+
     def test_session_names_are_plain(self):
         self.record(spinner("alpha"), 20)
         for name in ("", ".", "..", "../out", "a/b", ".hidden", "current", "a\nb", "\x1b[2J", "a,b",
@@ -211,6 +223,14 @@ class Files(RecordingTest):
             self.record(spinner("alpha"), 30, **options)
             self.assertIn("alpha", self.samples_by("symbol", user=NOBODY))
         self.run_command("rm", "-r", self.data, user=NOBODY)
+
+    def test_root_does_not_record_into_files_that_a_stranger_may_hold_open(self):
+        samples = self.data / "samples"
+        samples.mkdir(parents=True)
+        os.chown(samples, STRANGER, STRANGER)
+        self.assertIn(f"samples belongs to user {STRANGER}",
+                      self.record("--append", "true", status=125, env=BY_SUDO).stderr)
+        self.assertEqual((samples.stat().st_uid, list(samples.iterdir())), (STRANGER, []))
 
     def test_links_and_fifos_in_the_session_directory_are_refused(self):
         victim = self.folder / "victim"
