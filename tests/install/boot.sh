@@ -13,8 +13,9 @@ FailureAction=exit-force
 [Service]
 Type=oneshot
 ExecStart=bash /steps/steps.sh use_service
+ExecStart=bash /steps/steps.sh use_push_service
 ExecStart=touch /passed
-ExecStopPost=journalctl --no-pager --unit=opscope
+ExecStopPost=journalctl --no-pager --unit=opscope --unit=opscope-push
 StandardOutput=append:/log
 END
 mount --rbind /dev /mnt/dev

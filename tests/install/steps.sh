@@ -78,6 +78,8 @@ use_packages() {
 		test "$(systemctl is-enabled "${unit##*/}")" = disabled
 	done
 	systemd-analyze security --offline=yes /lib/systemd/system/opscope.service
+	# For the guest.
+	install clickhouse-server libcurl4
 }
 
 # Profiles are the user's data, and stay.
@@ -161,8 +163,27 @@ use_service() {
 		systemctl stop opscope
 		test "$(systemctl show --property=Result --value opscope)" = success
 		check_report
-		opcontrol --reset
+		opcontrol --save="$source"
 	done
+}
+
+# It sends the sessions that use_service saved, to a server in the same guest.
+use_push_service() {
+	local url=http://127.0.0.1:8123
+	systemctl start clickhouse-server
+	until opexport --init-fleet=$url; do
+		systemctl is-active clickhouse-server
+		sleep 2
+	done
+	printf '%s\n' OPSCOPE_FLEET_URL=$url 'OPSCOPE_FLEET_OPTIONS=--label zone=eu' >/etc/opscope/fleet
+	chmod 600 /etc/opscope/fleet
+	systemctl start opscope-push
+	until opreport --fleet=$url -l label:zone=eu >/tmp/report && grep -w heavy /tmp/report; do
+		systemctl is-active opscope-push
+		sleep 2
+	done
+	systemctl stop opscope-push
+	test "$(systemctl show --property=Result --value opscope-push)" = success
 }
 
 "$@"
