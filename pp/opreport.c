@@ -258,6 +258,7 @@ static void settle_options(struct opreport *tool)
 	}
 	query->inlined = given[INLINE];
 	query->timeline = given[HTML] || given[CONFIDENCE] || given[FAIL_ON_REGRESSION];
+	query->shows_time = given[HTML];
 	if (given[TREE] && !tool->command.has_threshold)
 		tool->command.threshold = TREE_THRESHOLD;
 	/* A screen has no room for a column a thread. */

@@ -8,6 +8,9 @@
 #include "pp/fleet/server.h"
 
 #define HOST_LABEL "host="
+/* An hour has far fewer. Every report spells a slice's range out, so a wild one would stop them
+ * all. */
+#define MOST_MERGED 1000000
 
 /* What the session's numbers became. A key is 0 until it is needed. */
 struct stack_keys {
@@ -33,6 +36,8 @@ struct encoder {
 	struct pp_batch *batch;
 	const struct op_profile *profile;
 	uint16_t day;
+	/* Of the batch's sums. */
+	struct pp_stamp stamp;
 	uint64_t *images;
 	uint64_t *frames;
 	uint64_t *names;
@@ -42,6 +47,7 @@ struct encoder {
 	OP_VECTOR(uint64_t) words;
 	struct pending samples;
 	struct pending functions;
+	struct pending sums;
 	struct op_buffer bytes;
 };
 
@@ -56,6 +62,7 @@ static void encoder_deinit(struct encoder *encoder)
 	op_vector_deinit(&encoder->words);
 	op_vector_deinit(&encoder->samples.rows);
 	op_vector_deinit(&encoder->functions.rows);
+	op_vector_deinit(&encoder->sums.rows);
 	op_buffer_deinit(&encoder->bytes);
 }
 
@@ -259,18 +266,23 @@ static struct op_error *add_count(struct encoder *encoder, struct pp_stamp stamp
 	if (!keys->program)
 		OP_TRY(add_program(encoder, keys));
 
-	struct pp_sample_row row = { stamp,
-				     keys->program,
-				     keys->thread,
-				     encoder->frames[stack.frame],
-				     encoder->stacks[stack.parent].key,
-				     count->samples,
-				     count->weight };
+	struct pp_sample_row row = { .stamp = stamp,
+				     .program = keys->program,
+				     .thread = keys->thread,
+				     .frame = encoder->frames[stack.frame],
+				     .callers = encoder->stacks[stack.parent].key,
+				     .samples = count->samples,
+				     .weight = count->weight };
 
 	OP_TRY(op_vector_push(&encoder->samples.rows, row));
 	row.callers = 0;
 	OP_TRY(add_function(encoder, stack.frame, &row.frame));
-	return op_vector_push(&encoder->functions.rows, row);
+	OP_TRY(op_vector_push(&encoder->functions.rows, row));
+	if (stamp.slice == encoder->stamp.slice)
+		return NULL;
+	row.stamp = encoder->stamp;
+	row.summed = true;
+	return op_vector_push(&encoder->sums.rows, row);
 }
 
 static struct op_error *add_loss(struct encoder *encoder, struct pp_stamp stamp,
@@ -285,13 +297,13 @@ static struct op_error *add_loss(struct encoder *encoder, struct pp_stamp stamp,
 	return NULL;
 }
 
-static struct op_error *add_origin(struct encoder *encoder, uint32_t run,
-				   struct pp_slice_row *slice)
+static struct op_error *add_origin(struct encoder *encoder, uint32_t run, uint64_t *key)
 {
 	const struct op_run *stored = &encoder->profile->runs.items[run];
 	OP_SCOPED(pp_list_deinit) struct pp_list labels = { 0 };
 	OP_AUTO_FREE char *own_host = op_text_format(HOST_LABEL "%s", stored->host);
-	struct pp_origin_row row = { .session = encoder->batch->name,
+	struct pp_origin_row row = { .run_key = encoder->stamp.run,
+				     .session = encoder->batch->name,
 				     .uuid = encoder->profile->uuid,
 				     .run = *stored };
 
@@ -304,14 +316,12 @@ static struct op_error *add_origin(struct encoder *encoder, uint32_t run,
 		OP_TRY(own_host ? pp_list_add(&labels, own_host) : op_error_no_memory());
 	pp_list_sort(&labels);
 	row.labels = (struct pp_texts){ labels.words.items, labels.words.count };
-	OP_TRY(pp_run_key(encoder->profile, run, &row.run_key));
 	row.run.notes = "";
 	row.run.finished = false;
 	OP_TRY(derive_key(encoder, PP_TABLE_ORIGINS, &row.entry, ""));
 	row.run.notes = stored->notes;
 	row.run.finished = stored->finished;
-	slice->origin = row.entry.key;
-	slice->stamp.run = row.run_key;
+	*key = row.entry.key;
 	return add_entry(encoder, PP_TABLE_ORIGINS, &row.entry);
 }
 
@@ -343,21 +353,23 @@ static void flush(struct pending *pending, enum pp_table table, struct op_buffer
 	pending->rows.count = 0;
 }
 
-static struct op_error *add_slice(struct encoder *encoder, const struct op_backlog_slice *slice,
+static struct op_error *add_slice(struct encoder *encoder, struct pp_slice_row row,
+				  const struct op_backlog_slice *slice,
 				  const struct op_backlog_slice *previous)
 {
 	struct op_buffer *rows = encoder->batch->rows;
-	struct pp_slice_row row = {
-		.stamp = { pp_day_of(slice->start_ns),
-			   (uint32_t)(slice->start_ns / OP_NS_PER_SECOND), 0, 0 },
-		.first_sequence = slice->first_sequence,
-		.last_sequence = slice->last_sequence,
-		.start_ns = slice->start_ns,
-		.end_ns = slice->end_ns,
-	};
 
-	OP_TRY(pp_random_key(&row.stamp.slice));
-	OP_TRY(add_origin(encoder, slice->run, &row));
+	if (slice->last_sequence - slice->first_sequence >= MOST_MERGED)
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"the session %s is damaged: a slice claims to be merged from %" PRId64
+			" others; leave it out with session-exclude:",
+			encoder->batch->name, slice->last_sequence - slice->first_sequence + 1);
+	row.stamp.second = (uint32_t)(slice->start_ns / OP_NS_PER_SECOND);
+	row.first_sequence = slice->first_sequence;
+	row.last_sequence = slice->last_sequence;
+	row.start_ns = slice->start_ns;
+	row.end_ns = slice->end_ns;
 	for (size_t i = previous->counts_end; i < slice->counts_end; i++)
 		OP_TRY(add_count(encoder, row.stamp, &encoder->profile->counts.items[i]));
 	flush(&encoder->samples, PP_TABLE_SAMPLES, rows);
@@ -365,6 +377,31 @@ static struct op_error *add_slice(struct encoder *encoder, const struct op_backl
 	for (size_t i = previous->losses_end; i < slice->losses_end; i++)
 		OP_TRY(add_loss(encoder, row.stamp, &encoder->profile->losses.items[i]));
 	pp_record_encode(pp_tables[PP_TABLE_SLICES].fields, &row, &rows[PP_TABLE_SLICES]);
+	return NULL;
+}
+
+static struct op_error *add_slices(struct encoder *encoder, const struct op_backlog *backlog)
+{
+	const struct op_backlog_slice *first = backlog->slices.items;
+	const struct op_backlog_slice *previous = &(struct op_backlog_slice){ 0 };
+	struct pp_stamp *stamp = &encoder->stamp;
+
+	stamp->day = encoder->day;
+	stamp->second = (uint32_t)(first->start_ns / OP_NS_PER_SECOND);
+	OP_TRY(pp_run_key(encoder->profile, first->run, &stamp->run));
+	OP_TRY(pp_random_key(&stamp->slice));
+
+	struct pp_slice_row row = { .stamp = *stamp,
+				    .batch = stamp->slice,
+				    .batch_size = (uint32_t)backlog->slices.count };
+
+	OP_TRY(add_origin(encoder, first->run, &row.origin));
+	op_vector_for_each(slice, &backlog->slices) {
+		row.stamp.slice += row.batch_size > 1;
+		OP_TRY(add_slice(encoder, row, slice, previous));
+		previous = slice;
+	}
+	flush(&encoder->sums, PP_TABLE_FUNCTIONS, encoder->batch->rows);
 	return NULL;
 }
 
@@ -386,7 +423,6 @@ struct op_error *pp_batch_encode(struct pp_batch *batch)
 {
 	const struct op_backlog *backlog = batch->backlog;
 	const struct op_profile *profile = backlog->profile;
-	const struct op_backlog_slice *previous = &(struct op_backlog_slice){ 0 };
 	OP_SCOPED(encoder_deinit)
 	struct encoder encoder = {
 		.batch = batch,
@@ -404,9 +440,7 @@ struct op_error *pp_batch_encode(struct pp_batch *batch)
 		return op_error_no_memory();
 	for (uint32_t root = 0; root < OP_STACK_ROOTS; root++)
 		encoder.stacks[root].root = root;
-	op_vector_for_each(slice, &backlog->slices) {
-		OP_TRY(add_slice(&encoder, slice, previous));
-		previous = slice;
-	}
+	if (backlog->slices.count)
+		OP_TRY(add_slices(&encoder, backlog));
 	return add_late_names(&encoder);
 }

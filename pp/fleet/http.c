@@ -150,6 +150,10 @@ struct op_error *pp_http_post(struct pp_http *http, const struct pp_http_request
 	    curl.set(handle, CURLOPT_LOW_SPEED_TIME, request->patience) ||
 	    curl.set(handle, CURLOPT_WRITEDATA, answer))
 		return op_error_no_memory();
+	/* If a connection that it has used before ends without an answer, libcurl sends again. */
+	if (curl.set(handle, CURLOPT_FRESH_CONNECT, (long)request->once) ||
+	    curl.set(handle, CURLOPT_FORBID_REUSE, (long)request->once))
+		return op_error_no_memory();
 
 	CURLcode code = curl.perform(handle);
 

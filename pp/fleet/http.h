@@ -16,6 +16,8 @@ struct pp_http_request {
 	const struct op_buffer *body;
 	/* Gives up after so many seconds in which nothing moved, or never for 0. */
 	long patience;
+	/* It does harm if it arrives twice. */
+	bool once;
 };
 
 /* `access` must outlive the connection. */

@@ -6,6 +6,7 @@
 #include "libop/store/layout.h"
 #include "pp/fleet/resolver.h"
 #include "pp/fleet/scope.h"
+#include "pp/model/periods.h"
 #include "pp/model/select.h"
 #include "pp/progress.h"
 
@@ -18,6 +19,8 @@ struct grouping {
 	bool callers;
 	/* The length of a period, or 0 for none. */
 	uint64_t seconds;
+	/* Or the periods are made of runs. */
+	bool runs;
 };
 
 /* All the slices that start in one second. */
@@ -27,16 +30,10 @@ struct moment {
 	int64_t end_ns;
 };
 
-/* A sampled address that the specification selects. */
-struct address {
-	uint64_t program;
-	uint64_t frame;
-	uint64_t thread;
-};
-
 struct loader {
 	const struct pp_query *query;
 	struct pp_spec *spec;
+	struct pp_session *session;
 	struct op_profile *profile;
 	struct pp_server server;
 	struct pp_scope scope;
@@ -44,6 +41,8 @@ struct loader {
 	OP_VECTOR(struct pp_sum) sums;
 	OP_VECTOR(struct pp_loss_row) losses;
 	OP_VECTOR(struct moment) moments;
+	/* What the specification selects: each is the sum of a program's, frame's and thread's key.
+	 */
 	struct op_table addresses;
 };
 
@@ -60,13 +59,14 @@ static void loader_deinit(struct loader *loader)
 
 /* "SELECT COLUMNS FROM TABLE WHERE the scope REST". */
 static struct op_error *ask(struct loader *loader, struct pp_selection *selection,
-			    const char *columns, enum pp_table table, const char *rest)
+			    const char *columns, enum pp_table table, const struct op_buffer *scope,
+			    const char *rest)
 {
 	selection->arena = &loader->profile->arena;
 	selection->state = loader;
 	return pp_server_select(&loader->server, selection, "SELECT %s FROM `%s`.%s%s WHERE %s %s",
 				columns, loader->server.access.database, pp_tables[table].name,
-				loader->server.suffix, loader->scope.condition.bytes, rest);
+				loader->server.suffix, scope->bytes, rest);
 }
 
 static struct op_error *take_sum(void *state, void *row)
@@ -77,50 +77,103 @@ static struct op_error *take_sum(void *state, void *row)
 	return op_vector_push(&loader->sums, *(struct pp_sum *)row);
 }
 
-/* Replaces `sums`, with those of `addresses` if there are any. */
+/* The columns of a statement that sums. */
+struct sum_columns {
+	struct pp_field fields[8];
+	size_t count;
+	struct op_buffer selected;
+	/* All that tell rows apart, as one number. */
+	struct op_buffer key;
+};
+
+static void sum_columns_deinit(struct sum_columns *columns)
+{
+	op_buffer_deinit(&columns->selected);
+	op_buffer_deinit(&columns->key);
+}
+
+static void add_column(struct sum_columns *columns, struct pp_field field, const char *function,
+		       const char *argument)
+{
+	op_buffer_printf(&columns->selected, "%s%s(%s)", columns->count ? ", " : "", function,
+			 argument);
+	columns->fields[columns->count++] = field;
+}
+
+/*
+ * ClickHouse groups by one number several times as fast as by two. The keys are hashes, so their
+ * sums are as unlikely to collide as they are.
+ */
+static void add_key(struct sum_columns *columns, struct pp_field field, const char *value)
+{
+	op_buffer_printf(&columns->key, "%s%s", columns->count ? " + " : "", value);
+	add_column(columns, field, "any", value);
+}
+
+#define SUM_FIELD(member) ((struct pp_field)PP_FIELD(pp_sum, member, U64))
+
+static struct op_error *choose_columns(const struct loader *loader, struct grouping grouping,
+				       struct sum_columns *columns)
+{
+	OP_AUTO_BUFFER struct op_buffer period = { 0 };
+
+	add_key(columns, SUM_FIELD(program), "program");
+	add_key(columns, SUM_FIELD(frame), "frame");
+	if (grouping.threads)
+		add_key(columns, SUM_FIELD(thread), "thread");
+	if (grouping.callers)
+		add_key(columns, SUM_FIELD(callers), "callers");
+	if (grouping.seconds)
+		op_buffer_printf(&period, "toUInt64(intDiv(second, %" PRIu64 "))",
+				 grouping.seconds);
+	else if (grouping.runs && loader->profile->runs.count > MOST_PERIODS)
+		op_buffer_printf(&period, "toUInt64(run %% %d)", PP_MOST_BATCHES);
+	else if (grouping.runs)
+		op_buffer_append_text(&period, "run");
+	if (period.size)
+		add_key(columns, SUM_FIELD(period), period.bytes);
+	add_column(columns, SUM_FIELD(samples), "sum", "samples");
+	add_column(columns, SUM_FIELD(weight), "sum", "weight");
+	OP_TRY(op_buffer_check(&period));
+	OP_TRY(op_buffer_check(&columns->key));
+	return op_buffer_check(&columns->selected);
+}
+
+static int compare_sums(const void *left, const void *right)
+{
+	return OP_COMPARE(((const struct pp_sum *)left)->period,
+			  ((const struct pp_sum *)right)->period);
+}
+
+/* Replaces `sums`, with those of `addresses` if there are any, in the order of their periods. */
 static struct op_error *fetch_sums(struct loader *loader, struct grouping grouping)
 {
-	struct pp_field fields[8] = { PP_FIELD(pp_sum, program, U64),
-				      PP_FIELD(pp_sum, frame, U64) };
-	struct pp_field *next = &fields[2];
-	enum pp_table table =
-		loader->query->whole_functions ? PP_TABLE_FUNCTIONS : PP_TABLE_SAMPLES;
+	bool functions = loader->query->whole_functions;
 	struct pp_key_set addresses = { 0 };
-	OP_AUTO_BUFFER struct op_buffer columns = { 0 };
+	OP_SCOPED(sum_columns_deinit) struct sum_columns columns = { 0 };
 	OP_AUTO_BUFFER struct op_buffer rest = { 0 };
 
-	if (grouping.threads)
-		*next++ = (struct pp_field)PP_FIELD(pp_sum, thread, U64);
+	OP_TRY(choose_columns(loader, grouping, &columns));
 	if (loader->addresses.count) {
-		addresses = (struct pp_key_set){ "addresses",
-						 grouping.threads ? "a UInt64, b UInt64, c UInt64" :
-								    "a UInt64, b UInt64",
-						 &loader->addresses };
-		op_buffer_printf(&rest, "AND (program, frame%s) IN addresses ",
-				 grouping.threads ? ", thread" : "");
+		addresses = (struct pp_key_set){ "addresses", &loader->addresses };
+		op_buffer_printf(&rest, "AND program + frame%s IN addresses ",
+				 grouping.threads ? " + thread" : "");
 	}
-	if (grouping.callers)
-		*next++ = (struct pp_field)PP_FIELD(pp_sum, callers, U64);
-	pp_record_describe(fields, false, &columns);
-	op_buffer_printf(&rest, "GROUP BY %s", op_buffer_text(&columns));
-	if (grouping.seconds) {
-		*next++ = (struct pp_field)PP_FIELD(pp_sum, period, U64);
-		op_buffer_printf(&columns, ", toUInt64(intDiv(second, %" PRIu64 ")) AS period",
-				 grouping.seconds);
-		op_buffer_append_text(&rest, ", period");
-	}
-	*next++ = (struct pp_field)PP_FIELD(pp_sum, samples, U64);
-	*next = (struct pp_field)PP_FIELD(pp_sum, weight, U64);
-	op_buffer_append_text(&columns, ", sum(samples), sum(weight)");
-	OP_TRY(op_error_first(op_buffer_check(&columns), op_buffer_check(&rest)));
+	op_buffer_printf(&rest, "GROUP BY %s", columns.key.bytes);
+	OP_TRY(op_buffer_check(&rest));
 
 	struct pp_selection selection = pp_scope_selection(&loader->scope, addresses);
 
-	selection.fields = fields;
+	selection.fields = columns.fields;
 	selection.row = &(struct pp_sum){ 0 };
 	selection.visit = take_sum;
 	loader->sums.count = 0;
-	OP_TRY(ask(loader, &selection, columns.bytes, table, rest.bytes));
+	OP_TRY(ask(loader, &selection, columns.selected.bytes,
+		   functions ? PP_TABLE_FUNCTIONS : PP_TABLE_SAMPLES,
+		   functions && !grouping.seconds ? &loader->scope.by_batch :
+						    &loader->scope.by_slice,
+		   rest.bytes));
+	op_vector_sort(&loader->sums, compare_sums);
 	return pp_resolver_fetch(&loader->resolver);
 }
 
@@ -146,7 +199,7 @@ static struct op_error *load_losses(struct loader *loader)
 	selection.row = &(struct pp_loss_row){ 0 };
 	selection.visit = take_loss;
 	OP_TRY(ask(loader, &selection, "event, cause, sum(samples) AS lost", PP_TABLE_LOSSES,
-		   "GROUP BY event, cause ORDER BY lost DESC"));
+		   &loader->scope.by_slice, "GROUP BY event, cause ORDER BY lost DESC"));
 	OP_TRY(pp_resolver_fetch(&loader->resolver));
 	op_vector_for_each(row, &loader->losses) {
 		struct op_loss loss = { OP_NONE, row->cause, row->samples };
@@ -187,16 +240,10 @@ static struct op_error *choose_periods(struct loader *loader, uint64_t *seconds)
 	selection.row = &(struct moment){ 0 };
 	selection.visit = take_moment;
 	OP_TRY(ask(loader, &selection, "second, min(start_ns), max(end_ns)", PP_TABLE_SLICES,
-		   "GROUP BY second ORDER BY second"));
+		   &loader->scope.by_slice, "GROUP BY second ORDER BY second"));
 	for (*seconds = 1; count_periods(loader, *seconds) > MOST_PERIODS;)
 		*seconds += *seconds / 4 + 1;
 	return NULL;
-}
-
-static int compare_sums(const void *left, const void *right)
-{
-	return OP_COMPARE(((const struct pp_sum *)left)->period,
-			  ((const struct pp_sum *)right)->period);
 }
 
 static struct op_error *add_count(struct loader *loader, const struct pp_sum *sum)
@@ -214,7 +261,6 @@ static struct op_error *add_periods(struct loader *loader, uint64_t seconds)
 	struct op_period period = { OP_NONE, INT64_MAX, 0, 0 };
 	size_t next = 0;
 
-	op_vector_sort(&loader->sums, compare_sums);
 	op_vector_for_each(moment, &loader->moments) {
 		bool last = moment + 1 == loader->moments.items + loader->moments.count;
 		uint64_t number = moment->second / seconds;
@@ -229,6 +275,24 @@ static struct op_error *add_periods(struct loader *loader, uint64_t seconds)
 		period.counts_end = profile->counts.count;
 		OP_TRY(op_vector_push(&profile->periods, period));
 		period = (struct op_period){ OP_NONE, INT64_MAX, 0, 0 };
+	}
+	return NULL;
+}
+
+static struct op_error *add_periods_of_runs(struct loader *loader)
+{
+	struct op_profile *profile = loader->profile;
+	struct pp_time_span span = pp_recorded_span(profile);
+
+	loader->session->periods_are_sessions = true;
+	op_vector_for_each(sum, &loader->sums) {
+		OP_TRY(add_count(loader, sum));
+		if (sum + 1 == loader->sums.items + loader->sums.count ||
+		    sum[1].period != sum->period)
+			OP_TRY(op_vector_push(&profile->periods,
+					      (struct op_period){ OP_NONE, span.start_ns,
+								  span.end_ns,
+								  profile->counts.count }));
 	}
 	return NULL;
 }
@@ -253,8 +317,7 @@ static struct op_error *select_addresses(struct loader *loader, bool threads)
 	OP_TRY(fetch_sums(loader, (struct grouping){ .threads = threads }));
 	OP_TRY(add_counts(loader));
 	OP_TRY(pp_selector_init(&selector, profile, loader->query, loader->spec));
-	loader->addresses =
-		threads ? OP_TABLE_INIT_SET(struct address) : OP_TABLE_INIT(struct address, thread);
+	loader->addresses = PP_KEYS_INIT;
 	for (size_t i = 0; i < loader->sums.count; i++) {
 		const struct pp_sum *sum = &loader->sums.items[i];
 		bool selected;
@@ -262,9 +325,9 @@ static struct op_error *select_addresses(struct loader *loader, bool threads)
 		OP_TRY(pp_selector_test(&selector, &profile->counts.items[i], &selected));
 		if (!selected)
 			profile->counts.items[kept++] = profile->counts.items[i];
-		else if (!op_table_insert(
-				 &loader->addresses,
-				 &(struct address){ sum->program, sum->frame, sum->thread }, NULL))
+		else if (!op_table_insert(&loader->addresses,
+					  &(uint64_t){ sum->program + sum->frame + sum->thread },
+					  NULL))
 			return op_error_no_memory();
 	}
 	profile->counts.count = kept;
@@ -290,21 +353,37 @@ static bool needs_threads(const struct loader *loader)
 	       ((separation & OP_SEPARATE_CPU) && !(merge & PP_MERGE_CPU));
 }
 
+/* As on one machine, noise is what differs between sessions, or over time if only one is selected.
+ */
+static struct op_error *load_periods(struct loader *loader, struct grouping grouping)
+{
+	if (loader->scope.many_sessions && !loader->query->shows_time) {
+		grouping.runs = true;
+		OP_TRY(fetch_sums(loader, grouping));
+		if (loader->sums.count &&
+		    loader->sums.items->period != loader->sums.items[loader->sums.count - 1].period)
+			return add_periods_of_runs(loader);
+	}
+	OP_TRY(choose_periods(loader, &grouping.seconds));
+	OP_TRY(fetch_sums(loader, grouping));
+	return add_periods(loader, grouping.seconds);
+}
+
 static struct op_error *load_counts(struct loader *loader)
 {
-	struct grouping grouping = { needs_threads(loader), loader->query->depth == PP_DEPTH_STACKS,
-				     0 };
+	struct grouping grouping = { .threads = needs_threads(loader),
+				     .callers = loader->query->depth == PP_DEPTH_STACKS };
 
-	if (loader->query->timeline)
-		OP_TRY(choose_periods(loader, &grouping.seconds));
-	if ((grouping.callers || grouping.seconds) &&
+	if ((grouping.callers || loader->query->timeline) &&
 	    has_terms(loader->spec, PP_TAG_IMAGE, PP_TAGS)) {
 		OP_TRY(select_addresses(loader, grouping.threads));
 		if (!loader->addresses.count)
 			return NULL;
 	}
+	if (loader->query->timeline)
+		return load_periods(loader, grouping);
 	OP_TRY(fetch_sums(loader, grouping));
-	return grouping.seconds ? add_periods(loader, grouping.seconds) : add_counts(loader);
+	return add_counts(loader);
 }
 
 static struct op_error *load(struct loader *loader)
@@ -328,7 +407,7 @@ struct op_error *pp_fleet_load(struct pp_sessions *sessions, const struct pp_que
 	OP_TRY(pp_server_init(&loader.server, &query->fleet));
 	OP_TRY(op_vector_push(&sessions->all, (struct pp_session){ 0 }));
 
-	struct pp_session *session = sessions->all.items;
+	struct pp_session *session = loader.session = sessions->all.items;
 
 	session->folder = strdup(loader.server.access.url);
 	/* Its copies of images serve for lines and code, if it has those of the same builds. */

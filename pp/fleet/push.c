@@ -140,8 +140,11 @@ static struct op_error *drain_all(struct pusher *pusher)
 
 		if (server->failed)
 			return op_error_first(error, first);
+
+		bool may_have_more = error && error->kind == OP_ERROR_BUSY;
+
 		first = op_error_first(first, error);
-		if (!source->named) {
+		if (!source->named && !may_have_more) {
 			source_deinit(source);
 			*source = pusher->sources.items[--pusher->sources.count];
 			i--;

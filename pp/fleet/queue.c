@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "pp/fleet/queue.h"
 
+#include <inttypes.h>
+
+#include "cli/message.h"
 #include "libop/base/file.h"
 #include "pp/fleet/batch.h"
+#include "pp/model/spec.h"
 
 /* A batch ends with the slice that reaches either. */
 #define BATCH_SAMPLES 250000
@@ -38,7 +42,7 @@ static struct op_error *ask_about_new_runs(struct pp_queue *queue, struct pp_ser
 						  PP_FIELD(run_entry, reached, I64),
 						  { 0 } };
 	OP_SCOPED(op_table_deinit) struct op_table runs = OP_TABLE_INIT(struct run_entry, reached);
-	struct pp_selection selection = { .sets = { { "runs", "key UInt64", &runs } },
+	struct pp_selection selection = { .sets = { { "runs", &runs } },
 					  .fields = fields,
 					  .row = &(struct run_entry){ 0 },
 					  .visit = take_run,
@@ -62,6 +66,12 @@ static struct op_error *ask_about_new_runs(struct pp_queue *queue, struct pp_ser
 	return NULL;
 }
 
+/* A second copy of any other table's row changes nothing. */
+static bool is_summed(enum pp_table table)
+{
+	return table >= PP_DICTIONARIES && table != PP_TABLE_SLICES;
+}
+
 static struct op_error *insert_all(struct pp_server *server, struct pp_batch *batch)
 {
 	OP_TRY(pp_batch_encode(batch));
@@ -70,8 +80,8 @@ static struct op_error *insert_all(struct pp_server *server, struct pp_batch *ba
 
 		OP_TRY(op_buffer_check(rows));
 		if (rows->size)
-			OP_TRY(pp_server_insert(server, pp_tables[table].name, server->suffix,
-						pp_tables[table].fields, rows));
+			OP_TRY(pp_server_insert(server, pp_tables[table].name,
+						pp_tables[table].fields, rows, is_summed(table)));
 	}
 	return NULL;
 }
@@ -141,6 +151,24 @@ static struct op_error *send_late_names(struct pp_queue *queue, struct pp_sender
 	return NULL;
 }
 
+/* Sequence numbers have no gaps, and the recorder drops only the oldest slices. */
+static void warn_of_gap(const struct pp_queue *queue, const char *folder,
+			const struct op_backlog_slice *oldest)
+{
+	OP_AUTO_BUFFER struct op_buffer when = { 0 };
+	int64_t sent = queue->done;
+
+	op_vector_for_each(reached, &queue->reached)
+		sent = OP_MAX(sent, *reached);
+	if (oldest->first_sequence - 1 <= sent)
+		return;
+	pp_time_span_describe((struct pp_time_span){ oldest->start_ns, oldest->end_ns }, &when);
+	cli_warn(
+		"the fleet lacks the %" PRId64
+		" slices of %s before that of %s, as --keep or --max-size dropped them before they were sent; raise that limit, or push more often",
+		oldest->first_sequence - 1 - sent, folder, op_buffer_text(&when));
+}
+
 struct op_error *pp_queue_drain(struct pp_queue *queue, struct pp_sender *sender,
 				const char *folder)
 {
@@ -156,6 +184,8 @@ struct op_error *pp_queue_drain(struct pp_queue *queue, struct pp_sender *sender
 	if (!queue->uuid && !(queue->uuid = strdup(list.profile->uuid)))
 		return op_error_no_memory();
 	OP_TRY(ask_about_new_runs(queue, &sender->server, list.profile));
+	if (list.slices.count)
+		warn_of_gap(queue, folder, list.slices.items);
 	for (size_t at = 0; at < list.slices.count;) {
 		const struct op_backlog_slice *first = &list.slices.items[at];
 		const struct op_backlog_slice *last = first;

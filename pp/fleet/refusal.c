@@ -56,6 +56,14 @@ static const struct cause {
 	{ { 243 }, OP_ERROR_BUSY, true, "has no room left", "drop the oldest days, or add a disk" },
 };
 
+static const struct cause shard_login = {
+	{ 0 },
+	OP_ERROR_PERMISSION,
+	false,
+	"cannot log in to one of its shards",
+	"give each shard's user and password in the server's remote_servers"
+};
+
 static const struct cause other_cause = {
 	{ 0 }, OP_ERROR_BUSY, true, "failed", "its log may tell more"
 };
@@ -112,6 +120,8 @@ struct op_error *pp_refusal_explain(const struct pp_access *access, long status,
 	const struct cause *cause = code ? find_cause(strtol(code, NULL, 10)) : NULL;
 	OP_AUTO_BUFFER struct op_buffer words = { 0 };
 
+	if (cause == &causes[0] && strstr(answer, "Received from "))
+		cause = &shard_login;
 	if ((!cause || cause == &other_cause) &&
 	    (status == HTTP_UNAUTHORIZED || status == HTTP_FORBIDDEN))
 		cause = &causes[0];

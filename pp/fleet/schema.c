@@ -127,20 +127,27 @@ static struct op_error *create_tables(struct pp_server *server, const char *clus
 }
 
 /* Without ZooKeeper no server can create tables on another, so each needs its own call. */
-static void report_on_cluster(struct pp_server *server, const struct survey *survey)
+static struct op_error *report_on_cluster(struct pp_server *server, const struct survey *survey)
 {
 	static const struct pp_field fields[] = { PP_FIELD(pp_entry, key, U64), { 0 } };
 	struct pp_selection selection = { .fields = fields, .row = &(struct pp_entry){ 0 } };
 	OP_AUTO_BUFFER struct op_buffer hosts = { 0 };
 
 	pp_list_join(&survey->hosts, ", ", MOST_LISTED, &hosts);
-	if (op_succeeds(pp_server_select(server, &selection,
-					 "SELECT count() FROM `%s`.slices" PP_CLUSTER_SUFFIX,
-					 server->access.database)))
-		cli_note("all %zu shards of %s are ready", survey->shards, survey->wanted);
-	else
+
+	struct op_error *error = pp_server_select(
+		server, &selection, "SELECT count() FROM `%s`.slices" PP_CLUSTER_SUFFIX,
+		server->access.database);
+
+	if (error && error->kind == OP_ERROR_PERMISSION)
+		return error;
+	if (error)
 		cli_note("%s is ready, but not all of %s yet; run the same for each server on %s",
 			 server->access.url, survey->wanted, op_buffer_text(&hosts));
+	else
+		cli_note("all %zu shards of %s are ready", survey->shards, survey->wanted);
+	op_error_destroy(error);
+	return NULL;
 }
 
 struct op_error *pp_fleet_create(const struct pp_fleet_options *options, const char *cluster)
@@ -166,10 +173,9 @@ struct op_error *pp_fleet_create(const struct pp_fleet_options *options, const c
 	/* Last, so that nobody uses a schema that is half made. */
 	pp_record_encode(pp_version_fields, &wanted, &row);
 	if (!present.version)
-		OP_TRY(pp_server_insert(&server, "version", "", pp_version_fields, &row));
+		OP_TRY(pp_server_insert(&server, "version", pp_version_fields, &row, false));
 	if (cluster)
-		report_on_cluster(&server, &survey);
-	else
-		cli_note("%s is ready", server.access.url);
+		return report_on_cluster(&server, &survey);
+	cli_note("%s is ready", server.access.url);
 	return NULL;
 }

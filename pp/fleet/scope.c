@@ -5,6 +5,7 @@
 
 #include "cli/message.h"
 #include "libop/base/clock.h"
+#include "pp/model/periods.h"
 
 /* A slice is filed under the day of its start, which for a range's first may be the one before. */
 #define LONGEST_SLICE_SECONDS PP_SECONDS_PER_DAY
@@ -34,6 +35,8 @@ struct survey {
 	/* All that the origins have recorded, once it is known. */
 	struct pp_time_span recorded;
 	struct op_buffer matches;
+	/* Of the first session that has slices in the scope. */
+	const char *uuid;
 };
 
 static void survey_deinit(struct survey *survey)
@@ -45,7 +48,8 @@ static void survey_deinit(struct survey *survey)
 void pp_scope_deinit(struct pp_scope *scope)
 {
 	pp_origins_deinit(&scope->origins);
-	op_buffer_deinit(&scope->condition);
+	op_buffer_deinit(&scope->by_slice);
+	op_buffer_deinit(&scope->by_batch);
 }
 
 struct pp_selection pp_scope_selection(const struct pp_scope *scope, struct pp_key_set more)
@@ -53,24 +57,31 @@ struct pp_selection pp_scope_selection(const struct pp_scope *scope, struct pp_k
 	if (scope->origins.all)
 		return (struct pp_selection){ .sets = { more } };
 	return (struct pp_selection){
-		.sets = { { "chosen_origins", "key UInt64", &scope->origins.chosen },
-			  { "chosen_runs", "key UInt64", &scope->origins.runs },
+		.sets = { { "chosen_origins", &scope->origins.chosen },
+			  { "chosen_runs", &scope->origins.runs },
 			  more },
 	};
 }
 
-static struct op_error *find_recorded(struct survey *survey)
+static struct pp_selection select_span(const struct pp_scope *scope, struct pp_time_span *span)
 {
 	static const struct pp_field fields[] = { PP_FIELD(pp_time_span, start_ns, I64),
 						  PP_FIELD(pp_time_span, end_ns, I64),
 						  { 0 } };
-	const struct pp_scope *scope = survey->scope;
 	struct pp_selection selection = pp_scope_selection(scope, (struct pp_key_set){ 0 });
+
+	selection.fields = fields;
+	selection.row = span;
+	return selection;
+}
+
+static struct op_error *find_recorded(struct survey *survey)
+{
+	const struct pp_scope *scope = survey->scope;
+	struct pp_selection selection = select_span(scope, &survey->recorded);
 
 	if (survey->recorded.end_ns)
 		return NULL;
-	selection.fields = fields;
-	selection.row = &survey->recorded;
 	return pp_server_select(
 		scope->server, &selection, "SELECT min(start_ns), max(end_ns) FROM `%s`.slices%s%s",
 		scope->server->access.database, scope->server->suffix,
@@ -124,41 +135,56 @@ static void append_bounds(struct op_buffer *sql, const struct pp_scope *scope, s
 
 /*
  * This is where no sample counts twice. Two slices of a run are either apart, or one holds the
- * other: it is the same one sent again, or the recorder has merged it with its neighbours. So a
- * slice that starts inside another is dropped, and of those with one start the longest is taken,
- * or any one. Each shard evaluates this on its own tables. Merging stays within an hour, so a slice
- * that is alone in its hour need not be spelled out.
+ * other: it is the same one sent again, or the recorder has merged it with its neighbours. So each
+ * sequence number goes to the widest slice that has it, and a slice counts if it gets its own
+ * first. The batch's number settles ties, so that a batch which was sent twice wins or loses whole.
+ *
+ * Each shard evaluates this on its own table, and reads that only once: a slice that arrived
+ * between two readings could count beside those that it holds.
  */
-static struct op_error *build_condition(struct survey *survey, struct bounds rows)
+static void append_winners(struct op_buffer *sql, const struct survey *survey, bool with_batches)
 {
-	struct pp_scope *scope = survey->scope;
-	const char *database = scope->server->access.database;
-	struct op_buffer *sql = &scope->condition;
-	OP_AUTO_BUFFER struct op_buffer slices = { 0 };
+	const struct pp_scope *scope = survey->scope;
 
-	op_buffer_printf(&slices, "FROM `%s`.slices WHERE ", database);
-	append_bounds(&slices, scope, bounds_of(survey));
-	OP_TRY(op_buffer_check(&slices));
-	op_buffer_truncate(sql, 0);
-	append_bounds(sql, scope, rows);
 	op_buffer_printf(
 		sql,
-		" AND slice IN (SELECT argMax(slice, (last_sequence, slice)) %s"
-		" AND (run, first_sequence) NOT IN (SELECT run,"
-		" first_sequence + 1 + arrayJoin(range(toUInt64(last_sequence - first_sequence))) %s"
-		" AND last_sequence > first_sequence AND (run, intDiv(second, 3600)) IN"
-		" (SELECT run, intDiv(second, 3600) AS hour %s GROUP BY run, hour HAVING count() > 1))"
-		" GROUP BY run, first_sequence HAVING count() > 0",
-		slices.bytes, slices.bytes, slices.bytes);
-	if (!scope->origins.all)
-		op_buffer_append_text(
-			sql, " AND argMax(origin, (last_sequence, slice)) IN chosen_origins");
+		"SELECT argMax(slice, standing) AS winner%s FROM (SELECT run, slice, batch, batch_size,"
+		" toUInt64(last_sequence - first_sequence) AS width,"
+		" bitOr(bitShiftLeft(width, 40), bitShiftRight(batch, 24)) AS standing,"
+		" arrayJoin(range(width + 1)) AS step, first_sequence + toInt64(step) AS number,"
+		" step = 0%s",
+		with_batches ?
+			", argMax(batch, standing) AS home, argMax(batch_size, standing) AS size" :
+			"",
+		scope->origins.all ? "" : " AND origin IN chosen_origins");
 	op_vector_for_each(span, &survey->spans) {
 		op_buffer_append_text(sql, span == survey->spans.items ? " AND (" : " OR ");
-		append_span(sql, "argMax(" MIDDLE ", (last_sequence, slice))", span);
+		append_span(sql, MIDDLE, span);
 	}
-	op_buffer_append_text(sql, survey->spans.count ? "))" : ")");
-	return op_buffer_check(sql);
+	op_buffer_printf(sql, "%s AS wanted FROM `%s`.slices WHERE ",
+			 survey->spans.count ? ")" : "", scope->server->access.database);
+	append_bounds(sql, scope, bounds_of(survey));
+	op_buffer_append_text(sql, ") GROUP BY run, number HAVING argMax(wanted, standing) = 1");
+}
+
+static struct op_error *build_conditions(struct survey *survey, struct bounds rows)
+{
+	struct op_buffer *by_slice = &survey->scope->by_slice;
+	struct op_buffer *by_batch = &survey->scope->by_batch;
+
+	op_buffer_truncate(by_slice, 0);
+	append_bounds(by_slice, survey->scope, rows);
+	op_buffer_append_text(by_slice, " AND slice IN (");
+	op_buffer_truncate(by_batch, 0);
+	op_buffer_printf(
+		by_batch,
+		"%sSELECT arrayJoin(if(count() = any(size), [home], groupArray(winner))) FROM (",
+		op_buffer_text(by_slice));
+	append_winners(by_slice, survey, false);
+	op_buffer_append_text(by_slice, ")");
+	append_winners(by_batch, survey, true);
+	op_buffer_append_text(by_batch, ") GROUP BY home)");
+	return op_error_first(op_buffer_check(by_slice), op_buffer_check(by_batch));
 }
 
 static struct op_error *take_extent(void *state, void *row)
@@ -174,6 +200,9 @@ static struct op_error *take_extent(void *state, void *row)
 
 	struct op_run run = origin->run;
 
+	if (!survey->uuid)
+		survey->uuid = origin->uuid;
+	survey->scope->many_sessions |= strcmp(survey->uuid, origin->uuid) != 0;
 	run.wall_start_ns = extent->start_ns;
 	run.duration_ns = extent->end_ns - extent->start_ns;
 	for (size_t i = 0; i < extent->matches.count && i < survey->times->values.count; i++)
@@ -215,7 +244,7 @@ static struct op_error *find_runs(struct survey *survey)
 				"SELECT origin, min(start_ns), max(end_ns), [%scount()]"
 				" FROM `%s`.slices%s WHERE %s GROUP BY origin",
 				op_buffer_text(&survey->matches), scope->server->access.database,
-				scope->server->suffix, scope->condition.bytes));
+				scope->server->suffix, scope->by_slice.bytes));
 	op_vector_sort(&survey->profile->runs, compare_runs);
 	return NULL;
 }
@@ -242,6 +271,34 @@ static struct op_error *limit_notes(struct op_profile *profile)
 	return NULL;
 }
 
+static struct op_error *note_coarse_cut(const struct survey *survey, const char *term,
+					struct pp_time_span span)
+{
+	const struct pp_scope *scope = survey->scope;
+	struct pp_time_span cut = { 0 };
+	struct pp_selection selection = select_span(scope, &cut);
+	OP_AUTO_BUFFER struct op_buffer text = { 0 };
+
+	append_bounds(&text, scope, bounds_of(survey));
+	OP_TRY(op_buffer_check(&text));
+	OP_TRY(pp_server_select(
+		scope->server, &selection,
+		"SELECT min(start_ns), max(end_ns) FROM `%s`.slices%s WHERE %s%s"
+		" AND end_ns - start_ns > %" PRId64 " AND ((start_ns < %" PRId64
+		" AND end_ns > %" PRId64 ") OR (start_ns < %" PRId64 " AND end_ns > %" PRId64 "))",
+		scope->server->access.database, scope->server->suffix, text.bytes,
+		scope->origins.all ? "" : " AND origin IN chosen_origins", PP_NOTABLE_OVERHANG_NS,
+		span.start_ns, span.start_ns, span.end_ns, span.end_ns));
+	if (!cut.end_ns)
+		return NULL;
+	op_buffer_truncate(&text, 0);
+	pp_time_span_describe(cut, &text);
+	cli_note(
+		"some samples from %s are stored in long slices, each of which 'time:%s' takes or leaves out whole",
+		op_buffer_text(&text), term);
+	return NULL;
+}
+
 static struct op_error *check_matches(struct survey *survey)
 {
 	const char *url = survey->scope->server->access.url;
@@ -249,6 +306,8 @@ static struct op_error *check_matches(struct survey *survey)
 	op_vector_for_each(value, &survey->times->values) {
 		OP_AUTO_BUFFER struct op_buffer when = { 0 };
 
+		OP_TRY(note_coarse_cut(survey, value->text,
+				       survey->spans.items[value - survey->times->values.items]));
 		if (value->matched)
 			continue;
 		OP_TRY(find_recorded(survey));
@@ -286,11 +345,11 @@ struct op_error *pp_scope_init(struct pp_scope *scope, struct pp_server *server,
 
 	struct bounds bounds = bounds_of(&survey);
 
-	OP_TRY(build_condition(&survey, bounds));
+	OP_TRY(build_conditions(&survey, bounds));
 	OP_TRY(find_runs(&survey));
 	OP_TRY(check_matches(&survey));
 	OP_TRY(limit_notes(profile));
 	/* Now that the first slice is known, the day of slack before it can go. */
 	bounds.first_second = profile->runs.items->wall_start_ns / OP_NS_PER_SECOND;
-	return build_condition(&survey, bounds);
+	return build_conditions(&survey, bounds);
 }

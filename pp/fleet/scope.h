@@ -9,9 +9,12 @@
 struct pp_scope {
 	struct pp_server *server;
 	struct pp_origins origins;
-	/* For the tables `samples`, `functions`, `losses` and `slices`. It needs
-	 * pp_scope_selection(). */
-	struct op_buffer condition;
+	/* A condition for each table but the dictionaries. It needs pp_scope_selection(). */
+	struct op_buffer by_slice;
+	/* The same samples in fewer rows of `functions`, which have only the time of their batch.
+	 */
+	struct op_buffer by_batch;
+	bool many_sessions;
 };
 
 void pp_scope_deinit(struct pp_scope *scope);
@@ -23,7 +26,7 @@ void pp_scope_deinit(struct pp_scope *scope);
 OP_MUST_CHECK struct op_error *pp_scope_init(struct pp_scope *scope, struct pp_server *server,
 					     struct pp_spec *spec, struct op_profile *profile);
 
-/* With the sets that the condition refers to, and `more`, whose name may be NULL. */
+/* With the sets that the conditions refer to, and `more`, whose name may be NULL. */
 struct pp_selection pp_scope_selection(const struct pp_scope *scope, struct pp_key_set more);
 
 #endif

@@ -47,17 +47,15 @@ static void add_parameter(struct op_buffer *parameters, const char *name, const 
 }
 
 static struct op_error *post(struct pp_server *server, struct op_buffer *parameters,
-			     const char *header, const struct op_buffer *body,
-			     struct op_buffer *answer)
+			     struct pp_http_request request, struct op_buffer *answer)
 {
 	long status;
 
 	/* Or an error could follow half a result, under the status of a success. */
 	op_buffer_append_text(parameters, "wait_end_of_query=1");
 	OP_TRY(op_buffer_check(parameters));
-
-	struct pp_http_request request = { parameters->bytes, header, body, server->patience };
-
+	request.parameters = parameters->bytes;
+	request.patience = server->patience;
 	server->failed = true;
 	OP_TRY(pp_http_post(server->http, &request, &status, answer));
 	if (status != HTTP_OK)
@@ -77,29 +75,27 @@ static struct op_error *not_understood(struct pp_server *server)
 
 /* The answer to all but a SELECT is empty, so any other is no proof that it was done. */
 static struct op_error *command(struct pp_server *server, struct op_buffer *parameters,
-				const char *header, const struct op_buffer *body)
+				struct pp_http_request request)
 {
 	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
 
-	OP_TRY(post(server, parameters, header, body, &answer));
+	OP_TRY(post(server, parameters, request, &answer));
 	return answer.size ? not_understood(server) : NULL;
 }
 
 static void add_set(const struct pp_key_set *set, const char *boundary,
 		    struct op_buffer *parameters, struct op_buffer *body)
 {
-	add_parameter(parameters, set->name, "_structure", set->columns);
+	add_parameter(parameters, set->name, "_structure", "key UInt64");
 	add_parameter(parameters, set->name, "_format", "RowBinary");
 	op_buffer_printf(
 		body,
 		"--%s\r\nContent-Disposition: form-data; name=\"%s\"; filename=\"%s\"\r\n\r\n",
 		boundary, set->name, set->name);
 	for (size_t i = 0; i < set->keys->count; i++) {
-		const uint64_t *words = op_table_at(set->keys, i);
+		const uint64_t *key = op_table_at(set->keys, i);
 
-		for (size_t column = 0; column < set->keys->key_size / sizeof(*words); column++)
-			op_buffer_append(body, &(uint64_t){ htole64(words[column]) },
-					 sizeof(*words));
+		op_buffer_append(body, &(uint64_t){ htole64(*key) }, sizeof(*key));
 	}
 	op_buffer_append_text(body, "\r\n");
 }
@@ -112,7 +108,7 @@ static struct op_error *ask(struct pp_server *server, const struct pp_key_set *s
 	uint64_t random;
 
 	if (!sets->name)
-		return post(server, &parameters, NULL, sql, answer);
+		return post(server, &parameters, (struct pp_http_request){ .body = sql }, answer);
 	OP_TRY(op_buffer_check(sql));
 	OP_TRY(pp_random_key(&random));
 
@@ -128,7 +124,8 @@ static struct op_error *ask(struct pp_server *server, const struct pp_key_set *s
 	for (; sets->name; sets++)
 		add_set(sets, boundary, &parameters, &body);
 	op_buffer_printf(&body, "--%s--\r\n", boundary);
-	return post(server, &parameters, header, &body, answer);
+	return post(server, &parameters,
+		    (struct pp_http_request){ .header = header, .body = &body }, answer);
 }
 
 struct op_error *pp_server_select(struct pp_server *server, const struct pp_selection *selection,
@@ -164,7 +161,7 @@ struct op_error *pp_server_read(struct pp_server *server, enum pp_table table,
 
 	selection.fields = pp_tables[table].fields;
 	if (keys)
-		selection.sets[0] = (struct pp_key_set){ "wanted", "key UInt64", keys };
+		selection.sets[0] = (struct pp_key_set){ "wanted", keys };
 	pp_record_describe(selection.fields, false, &columns);
 	OP_TRY(op_buffer_check(&columns));
 	return pp_server_select(server, &selection, "SELECT %s FROM `%s`.%s%s%s", columns.bytes,
@@ -181,24 +178,28 @@ struct op_error *pp_server_execute(struct pp_server *server, const char *format,
 	va_start(arguments, format);
 	op_buffer_vprintf(&sql, format, arguments);
 	va_end(arguments);
-	return command(server, &parameters, NULL, &sql);
+	return command(server, &parameters, (struct pp_http_request){ .body = &sql });
 }
 
-struct op_error *pp_server_insert(struct pp_server *server, const char *table, const char *suffix,
-				  const struct pp_field *fields, const struct op_buffer *rows)
+struct op_error *pp_server_insert(struct pp_server *server, const char *table,
+				  const struct pp_field *fields, const struct op_buffer *rows,
+				  bool once)
 {
 	OP_AUTO_BUFFER struct op_buffer parameters = { 0 };
 	OP_AUTO_BUFFER struct op_buffer sql = { 0 };
 	OP_AUTO_BUFFER struct op_buffer packed = { 0 };
 
-	op_buffer_printf(&sql, "INSERT INTO `%s`.%s%s (", server->access.database, table, suffix);
+	op_buffer_printf(&sql, "INSERT INTO `%s`.%s%s (", server->access.database, table,
+			 server->suffix);
 	pp_record_describe(fields, false, &sql);
 	op_buffer_append_text(&sql, ") FORMAT RowBinary");
 	OP_TRY(op_buffer_check(&sql));
 	add_parameter(&parameters, "query", "", sql.bytes);
 	add_parameter(&parameters, "insert_distributed_sync", "", "1");
 	OP_TRY(pp_gzip(rows, &packed));
-	return command(server, &parameters, "Content-Encoding: gzip", &packed);
+	return command(server, &parameters,
+		       (struct pp_http_request){
+			       .header = "Content-Encoding: gzip", .body = &packed, .once = once });
 }
 
 struct op_error *pp_server_read_version(struct pp_server *server, struct op_arena *arena,

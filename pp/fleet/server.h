@@ -27,11 +27,9 @@ OP_MUST_CHECK struct op_error *pp_server_init(struct pp_server *server,
 					      const struct pp_fleet_options *options);
 void pp_server_deinit(struct pp_server *server);
 
-/* A table for one statement, whose columns are all UInt64. */
+/* A table for one statement, with one column of UInt64. */
 struct pp_key_set {
 	const char *name;
-	/* Such as "key UInt64". */
-	const char *columns;
 	/* The keys of its entries are the rows. */
 	const struct op_table *keys;
 };
@@ -66,10 +64,13 @@ OP_MUST_CHECK struct op_error *pp_server_read(struct pp_server *server, enum pp_
 OP_MUST_CHECK OP_PRINTF(2, 3) struct op_error *pp_server_execute(struct pp_server *server,
 								 const char *format, ...);
 
-/* Returns once every shard has the rows. After a failure, it may have any of them. */
+/*
+ * Returns when every shard has the rows. After a failure, it may have any of them. Without `once`,
+ * which costs a new connection, it may get them twice.
+ */
 OP_MUST_CHECK struct op_error *pp_server_insert(struct pp_server *server, const char *table,
-						const char *suffix, const struct pp_field *fields,
-						const struct op_buffer *rows);
+						const struct pp_field *fields,
+						const struct op_buffer *rows, bool once);
 
 /* The version is 0 where there is no schema. Another version than ours is an error. */
 OP_MUST_CHECK struct op_error *pp_server_read_version(struct pp_server *server,

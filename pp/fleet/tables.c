@@ -18,6 +18,7 @@ static const struct pp_field images[] = {
 	IMAGE(size, U64),
 	IMAGE(mtime_ns, I64),
 	IMAGE(embedded_offset, U64),
+	IMAGE(name, TEXT),
 	IMAGE(tgid, U32),
 	IMAGE(generation, U32),
 	PP_FIELD(pp_image_row, segments, WORDS),
@@ -116,6 +117,7 @@ static const struct pp_field samples[] = {
 
 static const struct pp_field functions[] = {
 	STAMP,
+	PP_FIELD(pp_sample_row, summed, FLAG),
 	PP_FIELD(pp_sample_row, program, U64),
 	PP_FIELD(pp_sample_row, thread, U64),
 	PP_FIELD(pp_sample_row, frame, U64),
@@ -134,6 +136,8 @@ static const struct pp_field losses[] = {
 
 static const struct pp_field slices[] = {
 	STAMP,
+	PP_FIELD(pp_slice_row, batch, U64),
+	PP_FIELD(pp_slice_row, batch_size, U32),
 	PP_FIELD(pp_slice_row, origin, U64),
 	PP_FIELD(pp_slice_row, first_sequence, I64),
 	PP_FIELD(pp_slice_row, last_sequence, I64),
@@ -142,9 +146,10 @@ static const struct pp_field slices[] = {
 	{ 0 },
 };
 
-#define TABLE(name, row, order)                        \
-	{                                              \
-#name, name, sizeof(struct row), order \
+#define TABLE(table, row, sorting)                                                 \
+	{                                                                          \
+		.name = #table, .fields = (table), .row_size = sizeof(struct row), \
+		.order = (sorting)                                                 \
 	}
 
 /* Of the rows that are alike in their order's columns, a dictionary keeps one. */
@@ -158,7 +163,7 @@ const struct pp_table_layout pp_tables[PP_TABLES] = {
 	[PP_TABLE_THREADS] = TABLE(threads, pp_thread_row, "key"),
 	[PP_TABLE_ORIGINS] = TABLE(origins, pp_origin_row, "key"),
 	[PP_TABLE_SAMPLES] = TABLE(samples, pp_sample_row, "(run, second)"),
-	[PP_TABLE_FUNCTIONS] = TABLE(functions, pp_sample_row, "(run, second)"),
+	[PP_TABLE_FUNCTIONS] = TABLE(functions, pp_sample_row, "(summed, slice)"),
 	[PP_TABLE_LOSSES] = TABLE(losses, pp_loss_row, "(run, second)"),
 	[PP_TABLE_SLICES] = TABLE(slices, pp_slice_row, "(run, second)"),
 };

@@ -106,11 +106,14 @@ struct pp_stamp {
 	/* The start of the slice. */
 	uint32_t second;
 	uint64_t run;
-	/* Random, and new with each attempt to send the slice. */
+	/* New with each attempt to send the slice. Those of a batch follow the batch's number. */
 	uint64_t slice;
 };
 
-/* `functions` has the same samples again without callers, each under its function's own frame. */
+/*
+ * `functions` has the same samples again without callers, each under its function's own frame: once
+ * by slice, and once `summed` over the batch, with the batch's number in place of a slice's.
+ */
 struct pp_sample_row {
 	struct pp_stamp stamp;
 	uint64_t program;
@@ -119,6 +122,7 @@ struct pp_sample_row {
 	uint64_t callers;
 	uint64_t samples;
 	uint64_t weight;
+	bool summed;
 };
 
 struct pp_loss_row {
@@ -131,6 +135,9 @@ struct pp_loss_row {
 /* Written last. Samples and losses count only once this vouches for them. */
 struct pp_slice_row {
 	struct pp_stamp stamp;
+	/* Random. A batch of one slice has no sums, and has that slice's number. */
+	uint64_t batch;
+	uint32_t batch_size;
 	uint64_t origin;
 	int64_t first_sequence;
 	int64_t last_sequence;

@@ -146,7 +146,8 @@ static struct op_error *add_period(struct pp_import *import, struct pp_selector 
 
 static bool starts_session(const struct pp_model *model, const struct pp_period *period)
 {
-	return period == model->periods.items || period->session != period[-1].session;
+	return period == model->periods.items || period->session != period[-1].session ||
+	       period->session->periods_are_sessions;
 }
 
 static void assign_batches(struct pp_model *model)

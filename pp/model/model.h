@@ -63,6 +63,8 @@ struct pp_query {
 	bool whole_functions;
 	/* Keeps samples apart by time, and so gives the model periods and batches. */
 	bool timeline;
+	/* The periods are shown, so a fleet must not make them of its sessions. */
+	bool shows_time;
 	/* Unless 0, takes only so much of each session's end. */
 	int64_t last_ns;
 	/* For a report that is made each second: opens no image, and leaves losses to the caller.

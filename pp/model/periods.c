@@ -6,8 +6,6 @@
 
 /* About as many as a time line can show. */
 #define MOST_PERIODS 240
-/* Slices of a second are expected to overhang a range by less than this. */
-#define NOTABLE_OVERHANG_NS (2 * OP_NS_PER_SECOND)
 
 bool pp_periods_are_needed(const struct pp_period_request *request)
 {
@@ -41,7 +39,7 @@ static bool holds(struct pp_time_span span, const struct op_slice_span *slice)
 
 static bool is_cut_coarsely(struct pp_time_span span, const struct op_slice_span *slice)
 {
-	return slice->end_ns - slice->start_ns > NOTABLE_OVERHANG_NS &&
+	return slice->end_ns - slice->start_ns > PP_NOTABLE_OVERHANG_NS &&
 	       ((slice->start_ns < span.start_ns && span.start_ns < slice->end_ns) ||
 		(slice->start_ns < span.end_ns && span.end_ns < slice->end_ns));
 }

@@ -3,7 +3,11 @@
 #ifndef OP_PP_MODEL_PERIODS_H
 #define OP_PP_MODEL_PERIODS_H
 
+#include "libop/base/clock.h"
 #include "pp/model/model.h"
+
+/* Slices of a second are expected to overhang a range by less than this. */
+#define PP_NOTABLE_OVERHANG_NS (2 * OP_NS_PER_SECOND)
 
 struct pp_period_request {
 	const struct pp_query *query;

@@ -14,6 +14,8 @@ struct pp_session {
 	const char *archive;
 	/* Read from OProfile's sample files, which hold no names. */
 	bool legacy;
+	/* It is a fleet, and each of its periods holds other sessions instead of another time. */
+	bool periods_are_sessions;
 	struct op_profile *profile;
 };
 

@@ -38,6 +38,10 @@ class AccessTest(FleetTest):
                       ["opexport", f"--init-fleet={first}", "--cluster=fleet"]):
             self.assertIn("has version 2", self.refusal(*words))
 
+    def test_a_shard_that_refuses_its_server_is_not_blamed_on_the_user(self):
+        self.assertIn("cannot log in to one of its shards",
+                      self.refusal("opexport", f"--init-fleet={self.url}b", "--cluster=shut"))
+
     def test_one_server_needs_no_cluster(self):
         self.url += "b"
         self.run_command("opexport", f"--init-fleet={self.url}")

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Whatever befalls a push, the fleet ends up with each sample once."""
 import contextlib
+import re
 import shutil
 import socket
 import sqlite3
@@ -32,6 +33,73 @@ class ExactlyOnceTest(FleetTest):
         self.assert_fleet_has_all()
         self.assertIn("9 samples were lost",
                       self.run_command("opreport", f"--fleet={self.url}").stderr)
+
+    def test_a_request_whose_answer_is_lost_is_not_repeated_as_it_was(self):
+        """libcurl does that unasked, on a connection that it has used before."""
+        serving(1).lose("ring-full", 9).write(self.data)
+        faults = ["samples", "functions", "losses"]
+
+        def step(request):
+            answer = request.forward()
+            return faults.pop(0) and None if faults[:1] == [request.table] else answer
+
+        self.push("--retry-for=600", to=Relay(self, self.shards[0], step))
+        self.assertEqual(faults, [])
+        self.assert_fleet_has_all()
+        self.assertIn(": 9 samples were lost",
+                      self.run_command("opreport", f"--fleet={self.url}").stderr)
+
+    def test_batches_that_overlap_in_part(self):
+        """Their sums must give way to their slices. A row of `slices` may also come twice."""
+        serving(1, seconds=9).write(self.data)
+        held = []
+
+        def hold(request):
+            if request.table != "slices":
+                return request.forward()
+            held.append(request)
+            return 200, b""
+
+        for first, last in (1, 4), (3, 7), (5, 9), (8, 9):
+            part = shutil.copytree(self.data / "samples" / "current", self.folder / f"{first}")
+            edit(part, f"DELETE FROM slices WHERE first_sequence NOT BETWEEN {first} AND {last}")
+            self.push(f"session:{part}", to=Relay(self, self.shards[0], hold))
+        for request in held + held[:1]:
+            self.assertEqual(request.forward(), (200, b""))
+        self.assertEqual(sum(self.rows("slices")), 4 + 5 + 5 + 2 + 4)
+        self.assert_fleet_has_all()
+
+    def test_slices_that_were_dropped_before_they_were_sent_are_told_of(self):
+        serving(1, seconds=9).write(self.data)
+        said = []
+        for first, last in (1, 2), (3, 4), (8, 9):
+            part = shutil.copytree(self.data / "samples" / "current", self.folder / f"{first}")
+            edit(part, f"DELETE FROM slices WHERE first_sequence NOT BETWEEN {first} AND {last}")
+            said.append(re.findall(r"lacks the (\d+) slices", self.push(f"session:{part}")))
+        self.assertEqual(said, [[], [], ["3"]])
+
+    def test_a_damaged_session_holds_up_no_other_and_no_report(self):
+        for name in "bad", "good":
+            serving(1).write(self.data, name)
+        edit(self.data / "samples" / "bad", "UPDATE slices SET last_sequence = 1 << 40"
+             " WHERE first_sequence = 3")
+        self.assertIn("bad is damaged", self.push("session:*", status=1))
+        self.assertEqual(self.fleet_stacks(), self.stacks("session:good"))
+
+    def test_each_column_of_a_session_has_its_place(self):
+        serving(1).write(self.data)
+        current = self.data / "samples" / "current"
+        renamed = {"count": "period", "kernel": "in_kernel", "user": "in_user"}
+        for local, table, unsent in [("images", "images", {"id"}), ("events", "events", {"id"}),
+                                     ("runs", "origins", {"id", "monotonic_start_ns",
+                                                          "duration_ns"})]:
+            here = {renamed.get(row[1], row[1])
+                    for row in edit(current, f"PRAGMA table_info({local})")}
+            there = self.shards[0].query(f"DESCRIBE {self.database}.{table}").splitlines()
+            self.assertEqual(here - {line.split()[0] for line in there}, unsent)
+        edit(current, "UPDATE images SET name = 'codec', embedded_offset = 64 WHERE id = 1")
+        self.push()
+        self.assertIn("libz.so/codec", self.report("-f", f"--fleet={self.url}"))
 
     @slow
     def test_answers_that_get_lost_and_requests_that_are_cut(self):
@@ -95,7 +163,7 @@ class ExactlyOnceTest(FleetTest):
                 victim.wait()
             return answer
 
-        said = self.push("session:*", to=Relay(self, self.shards[0], step))
+        said = self.push("session:*", "--retry-for=600", to=Relay(self, self.shards[0], step))
         if victim.process.poll() is not None:
             victim.start()
             victim.wait()
@@ -115,6 +183,8 @@ class ExactlyOnceTest(FleetTest):
         edit(minutes, "DELETE FROM slices WHERE first_sequence > 120")
         self.assertIn("in 1 slice ", self.push("session:./minutes"))
         self.assertEqual(self.fleet_stacks(), self.stacks("session:./late", "time:0-120"))
+        self.assertIn("'time:0-100' takes or leaves out whole",
+                      self.run_command("opreport", f"--fleet={self.url}", "time:0-100").stderr)
         serving(3, start=NOON + 40 * DAY).write(self.data)
         self.assertEqual(edit(current, "SELECT last_sequence, grid_seconds FROM slices LIMIT 1"),
                          [(150, 3600)])

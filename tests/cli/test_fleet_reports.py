@@ -49,6 +49,48 @@ class ViewsTest(FleetTest):
             self.assertIn(hint, self.refusal("opreport", f"--fleet={self.url}", *term.split()))
         self.assertIn("--fleet", self.refusal("opreport", "host:web1", "session:web1"))
 
+    def test_a_whole_batch_is_read_from_its_sums(self):
+        """Doubling the slices' rows shows which were read."""
+        serving(1, seconds=6).write(self.data)
+        self.push()
+        for shard in self.shards:
+            shard.query(f"INSERT INTO {self.database}.functions SELECT * FROM"
+                        f" {self.database}.functions WHERE NOT summed")
+        self.assertEqual(self.counts("-l", f"--fleet={self.url}"), self.counts("-l", "-mall"))
+        self.assertEqual(self.counts("-l", f"--fleet={self.url}", "time:1-"),
+                         [(name, 2 * samples)
+                          for name, samples in self.counts("-l", "-mall", "time:1-")])
+
+    def test_noise_is_what_differs_between_sessions_as_on_one_machine(self):
+        for number, parse in enumerate([1000, 3000, 1500, 3500]):
+            session = Session(SERVER, start=NOON)
+            for second in range(8):
+                session.add(parse, SERVER.at("parse")).add(5000 - parse, SERVER.at("hash"))
+                if not number:
+                    session.add(100 + second % 4 * 300, SERVER.at("copy"), comm="lone")
+                    session.add(500, SERVER.at("main"), comm="lone")
+                session.tick()
+            session.write(self.data, f"host{number}")
+        self.push("session:*")
+        for words in (["session:*"], ["session:host0"], ["session:*", "comm:lone"],
+                      "{ session:host0,host1 } { session:host2,host3 }".split()):
+            with self.subTest(words):
+                self.assertEqual(self.report("-l", "--confidence", f"--fleet={self.url}", *words),
+                                 self.report("-l", "--confidence", *words))
+
+    @slow
+    def test_many_sessions_fall_into_groups(self):
+        for host in range(70):
+            Session(SERVER, start=NOON).add(1000 + 8000 * (host % 2), SERVER.at("parse")).add(
+                9000 - 8000 * (host % 2), SERVER.at("hash")).write(self.data, f"h{host}")
+        self.push("session:*")
+        line = self.table("-l", "--confidence", f"--fleet={self.url}").splitlines()[1]
+        samples, _, interval = line.split()[:3]
+        low, high = map(float, interval.split("-"))
+        self.assertEqual(int(samples), 350000)
+        # By the number of samples alone, it would be 0.23 points wide.
+        self.assertGreater(high - low, 2)
+
     @slow
     def test_a_release_is_compared_with_confidence(self):
         for name, zone, release, parse in [("a", "eu", 1, 200), ("b", "eu", 2, 300),

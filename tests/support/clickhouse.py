@@ -20,16 +20,18 @@ CONFIG = """<yandex>
 <users_config>{folder}/users.xml</users_config>
 <mark_cache_size>268435456</mark_cache_size>
 <remote_servers>
-<fleet>{shards}</fleet><mirrored><shard>{replicas}</shard></mirrored>
+<fleet>{shards}</fleet><mirrored><shard>{replicas}</shard></mirrored><shut>{shut}</shut>
 </remote_servers>
 </yandex>"""
 
 USER = """<{0}><password>{1}</password><networks><ip>127.0.0.1</ip></networks>
 <profile>{2}</profile><quota>default</quota></{0}>"""
 
+# By default a shard has 50 ms to accept a connection, which a loaded machine may miss.
 USERS = f"""<yandex>
-<profiles><default><background_pool_size>2</background_pool_size></default>
-<reading><readonly>1</readonly></reading></profiles>
+<profiles><default><background_pool_size>2</background_pool_size>
+<connect_timeout_with_failover_ms>60000</connect_timeout_with_failover_ms></default>
+<reading><profile>default</profile><readonly>1</readonly></reading></profiles>
 <quotas><default/></quotas>
 <users>{USER.format("default", "", "default")}{USER.format("writer", PASSWORD, "default")}
 {USER.format("reader", PASSWORD, "reading")}</users>
@@ -57,11 +59,12 @@ class Server:
     def configure(self, servers):
         replicas = [f"<replica><host>127.0.0.1</host><port>{server.tcp}</port></replica>"
                     for server in servers]
+        shards = "".join(f"<shard>{replica}</shard>" for replica in replicas)
         self.folder.mkdir(parents=True)
         (self.folder / "users.xml").write_text(USERS, encoding="utf-8")
         (self.folder / "config.xml").write_text(CONFIG.format(
             folder=self.folder, http=self.http, tcp=self.tcp, replicas="".join(replicas),
-            shards="".join(f"<shard>{replica}</shard>" for replica in replicas)))
+            shards=shards, shut=shards.replace("</port>", "</port><user>writer</user>")))
 
     def start(self):
         with open(self.folder / "output", "ab") as output:

@@ -25,6 +25,10 @@ class Relay(http.server.ThreadingHTTPServer):
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
+    # Keeps connections open, as ClickHouse and proxies do.
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         sql = urllib.parse.parse_qs(self.path.partition("?")[2]).get("query", [None])[0]
@@ -36,6 +40,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
             forward=lambda body=body: self.server.behind.post(self.path, body, headers))
         self.server.requests.append(request)
         answer = self.server.step(request)
+        self.close_connection = not answer
         if answer:
             self.send_response(answer[0])
             self.send_header("Content-Length", str(len(answer[1])))
