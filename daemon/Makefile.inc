@@ -9,6 +9,10 @@ daemon_librecorder_la_SOURCES = \
 	daemon/attribute/image.h \
 	daemon/attribute/image_set.c \
 	daemon/attribute/image_set.h \
+	daemon/attribute/locator.c \
+	daemon/attribute/locator.h \
+	daemon/attribute/process_table.c \
+	daemon/attribute/process_table.h \
 	daemon/attribute/processes.c \
 	daemon/attribute/processes.h \
 	daemon/attribute/procfs.c \
