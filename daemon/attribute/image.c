@@ -28,15 +28,19 @@ void image_attach_file(struct image *image, int fd, const struct stat *status)
 	image->mtime_ns = op_timespec_ns(status->st_mtim);
 }
 
-void image_keep_code(struct image *image, int fd, const struct stat *status)
+uint64_t image_file_version(const struct stat *status)
 {
 	const uint64_t version[] = { status->st_dev, status->st_ino, (uint64_t)status->st_size,
 				     (uint64_t)op_timespec_ns(status->st_mtim),
 				     (uint64_t)op_timespec_ns(status->st_ctim) };
 
+	return op_hash_bytes(version, sizeof(version)) | 1;
+}
+
+void image_keep_code(struct image *image, int fd, const struct stat *status)
+{
 	image->code_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-	/* Never 0, which marks a cache's empty slots. */
-	image->code_key = op_hash_bytes(version, sizeof(version)) | 1;
+	image->code_key = image_file_version(status);
 }
 
 struct image *image_hold(struct image *image)

@@ -90,6 +90,9 @@ OP_MUST_CHECK struct op_error *image_create(enum op_image_kind kind, const char 
 /* Takes over `fd`. */
 void image_attach_file(struct image *image, int fd, const struct stat *status);
 
+/* Tells one version of a file from all others. Never 0, which can mark an empty slot. */
+uint64_t image_file_version(const struct stat *status);
+
 /* Keeps a duplicate of `fd` as `code_fd`, if there is one to spare. */
 void image_keep_code(struct image *image, int fd, const struct stat *status);
 

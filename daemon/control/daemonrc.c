@@ -146,18 +146,17 @@ static bool is_comment(const char *text)
 }
 
 /* The file was once a shell script, so people quote and comment in it. Nothing is expanded. */
-static char *unquote(char *value)
+static char *value_in(char *text)
 {
+	char *value = op_text_trim(text);
 	char *end = *value && strchr("\"'", *value) ? strrchr(value + 1, *value) : NULL;
 
-	if (end && (!end[1] || is_comment(end + 1))) {
-		*end = '\0';
-		return value + 1;
-	}
-	for (end = value; *end && !is_comment(end);)
+	if (!end || (end[1] && !is_comment(end + 1)))
+		end = value;
+	while (*end && !is_comment(end))
 		end++;
 	*end = '\0';
-	return value;
+	return op_text_unquote(value);
 }
 
 static struct op_error *parse_line(struct parse *parse, char *line)
@@ -172,7 +171,7 @@ static struct op_error *parse_line(struct parse *parse, char *line)
 		key = op_text_trim(key + strlen("export "));
 	for (char *letter = key; *letter; letter++)
 		*letter = (char)toupper((unsigned char)*letter);
-	return apply_key(parse, key, unquote(op_text_trim(value)));
+	return apply_key(parse, key, value_in(value));
 }
 
 static struct op_error *take_events(const struct parse *parse, const char *name)
@@ -250,7 +249,7 @@ static struct op_error *format_text(struct op_buffer *text, const char *key, con
 			value);
 
 	OP_AUTO_FREE char *copy = strdup(value);
-	const char *quote = copy && strcmp(unquote(op_text_trim(copy)), value) != 0 ? "\"" : "";
+	const char *quote = copy && strcmp(value_in(copy), value) != 0 ? "\"" : "";
 
 	op_buffer_printf(text, "%s=%s%s%s\n", key, quote, value, quote);
 	return NULL;

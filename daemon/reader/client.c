@@ -6,9 +6,7 @@
 #include "daemon/link.h"
 #include "daemon/opener.h"
 #include "daemon/reader/protocol.h"
-#include "libop/base/clock.h"
 #include "libop/base/cursor.h"
-#include "libop/base/table.h"
 
 void reader_deinit(struct reader *reader)
 {
@@ -39,17 +37,12 @@ static struct op_error *converse(struct reader *reader, const struct op_buffer *
 	return error;
 }
 
-/* Tells one version of a file from all others. Never 0. */
 static uint64_t version_of(int fd)
 {
 	struct stat status = { 0 };
 
 	fstat(fd, &status);
-
-	const uint64_t version[] = { status.st_dev, status.st_ino,
-				     (uint64_t)op_timespec_ns(status.st_ctim) };
-
-	return op_hash_bytes(version, sizeof(version)) | 1;
+	return image_file_version(&status);
 }
 
 static bool has_offended(const struct reader *reader, int fd)

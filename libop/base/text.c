@@ -67,6 +67,16 @@ char *op_text_trim(char *text)
 	return text;
 }
 
+char *op_text_unquote(char *text)
+{
+	size_t length = strlen(text);
+
+	if (length < 2 || !strchr("\"'", *text) || text[length - 1] != *text)
+		return text;
+	text[length - 1] = '\0';
+	return text + 1;
+}
+
 size_t op_text_character_size(const char *text, uint32_t *character)
 {
 	static const uint32_t least_of_size[] = { 0, 0, 0x80, 0x800, 0x10000 };

@@ -18,6 +18,9 @@ bool op_text_ends_with(const char *text, const char *suffix);
 /* Cuts the white space off both ends, in place. No-break spaces count. */
 char *op_text_trim(char *text);
 
+/* Cuts off a pair of single or double quotes around the whole text, in place. */
+char *op_text_unquote(char *text);
+
 /* The length of the valid UTF-8 character at `text`, or 0. */
 size_t op_text_character_size(const char *text, uint32_t *character);
 

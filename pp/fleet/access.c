@@ -62,16 +62,6 @@ static struct op_error *parse_url(struct pp_access *access, const char *url)
 	return access->url ? NULL : op_error_no_memory();
 }
 
-static char *unquote(char *value)
-{
-	size_t length = strlen(value);
-
-	if (length < 2 || !strchr("\"'", *value) || value[length - 1] != *value)
-		return value;
-	value[length - 1] = '\0';
-	return value + 1;
-}
-
 /* The variables' own names work too, so that one file can serve a shell or systemd as well. */
 static const char **field_named(struct pp_access *access, const char *key)
 {
@@ -105,7 +95,7 @@ static struct op_error *read_credentials(struct pp_access *access, const char *p
 				OP_ERROR_INVALID,
 				"%s:%u: expected one line 'user=NAME' and one 'password=TEXT'",
 				path, lines.number);
-		*field = op_arena_strdup(&access->texts, unquote(op_text_trim(line)));
+		*field = op_arena_strdup(&access->texts, op_text_unquote(op_text_trim(line)));
 		if (!*field)
 			return op_error_no_memory();
 	}
