@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -21,6 +22,7 @@
 #define REST_MS 4
 #define CHORES_MS 1000
 #define COMMIT_PATIENCE_SECONDS 90
+#define LARGE_BLOCK_BYTES (512 << 10)
 #define LOG_RESERVE_BYTES 8192
 #define SMALLEST_STEP_NS (OP_NS_PER_SECOND / 2)
 
@@ -55,6 +57,15 @@ static struct op_error *claim_directory(struct recorder *recorder)
 	return open_log(recorder);
 }
 
+/* Left alone, glibc raises these with each large block that is freed, and then keeps the next. */
+static void return_large_blocks_when_freed(void)
+{
+#ifdef __GLIBC__
+	mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES);
+	mallopt(M_TRIM_THRESHOLD, LARGE_BLOCK_BYTES);
+#endif
+}
+
 struct op_error *recorder_create(const struct settings *settings, const char *log_name,
 				 bool system_wide, struct recorder **result)
 {
@@ -72,6 +83,7 @@ struct op_error *recorder_create(const struct settings *settings, const char *lo
 	 */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
+	return_large_blocks_when_freed();
 	opener_raise_descriptor_limit();
 	OP_TRY(session_dir_lock(&recorder->directory, settings_session_dir(settings)));
 	OP_TRY(session_dir_prepare(&recorder->directory, system_wide, !settings->no_image_cache));

@@ -41,6 +41,8 @@ libop_libstore_la_SOURCES = \
 	libop/store/things.c \
 	libop/store/timeline.c \
 	libop/store/timeline.h \
+	libop/store/totals.c \
+	libop/store/totals.h \
 	libop/store/trim.c \
 	libop/store/trim.h \
 	libop/store/writer.c \

@@ -5,6 +5,7 @@
 #include "libop/store/logs.h"
 #include "libop/store/rows.h"
 #include "libop/store/timeline.h"
+#include "libop/store/totals.h"
 
 /* Roughly their bytes on disk. */
 enum weight {
@@ -88,7 +89,7 @@ static struct op_error *choose_numbers(sqlite3 *database, const struct op_profil
 	if (!numbers->images || !numbers->contexts || !numbers->frames || !numbers->stacks ||
 	    !numbers->names)
 		return op_error_no_memory();
-	OP_TRY(op_timeline_sum(database, &counts));
+	OP_TRY(op_totals_sum(database, &counts));
 	OP_TRY(mark(profile, &counts, numbers));
 	count_off(numbers, numbers->images, profile->images.count, IMAGE_WEIGHT);
 	count_off(numbers, numbers->contexts, profile->contexts.count, CONTEXT_WEIGHT);

@@ -356,7 +356,9 @@ struct op_error *op_database_open_for_writing(const char *folder, sqlite3 **resu
 	if (!in_wal_mode)
 		OP_TRY(enter_wal_mode(database, path));
 	OP_TRY(op_sql_script(database, "PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
-				       "PRAGMA journal_size_limit = 4194304"));
+				       "PRAGMA journal_size_limit = 4194304;"
+				       /* A writer hardly reads a page twice. */
+				       "PRAGMA cache_size = -128"));
 	*result = op_steal(database);
 	return NULL;
 }

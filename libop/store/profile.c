@@ -6,7 +6,7 @@
 #include "libop/store/logs.h"
 #include "libop/store/periods.h"
 #include "libop/store/rows.h"
-#include "libop/store/timeline.h"
+#include "libop/store/totals.h"
 
 void op_profile_destroy(struct op_profile *profile)
 {
@@ -99,7 +99,7 @@ static struct op_error *load_totals(sqlite3 *database, struct op_profile *profil
 {
 	OP_SCOPED(op_table_deinit) struct op_table counts = OP_COUNTS_INIT;
 
-	OP_TRY(op_timeline_sum(database, &counts));
+	OP_TRY(op_totals_sum(database, &counts));
 	profile->counts.count = counts.count;
 	profile->counts.capacity = counts.capacity;
 	profile->counts.items = (void *)op_steal(counts.entries);

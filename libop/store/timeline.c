@@ -3,13 +3,11 @@
 
 #include "libop/base/clock.h"
 #include "libop/store/counts.h"
+#include "libop/store/totals.h"
 
 #define DAY_SECONDS INT64_C(86400)
 /* Bounds the work of one compaction after a long pause. */
 #define MOST_MERGES_AT_ONCE 64
-
-#define TOTALLED "(SELECT coalesce(max(through_sequence), 0) FROM totals)"
-#define LAST_SEQUENCE "SELECT last_sequence FROM slices ORDER BY first_sequence DESC LIMIT 1"
 
 static const struct tier {
 	int64_t from_seconds;
@@ -31,7 +29,7 @@ struct op_error *op_timeline_append(sqlite3 *database, const struct op_slice *sl
 	op_table_for_each(struct op_count, count, slice->counts)
 		samples += count->samples;
 	OP_TRY(op_counts_pack(slice->counts, &packed));
-	OP_TRY(op_sql_number(database, LAST_SEQUENCE, OP_SQL_NO_VALUES, &sequence));
+	OP_TRY(op_sql_number(database, OP_SQL_LAST_SEQUENCE, OP_SQL_NO_VALUES, &sequence));
 	sequence++;
 	OP_TRY(op_sql_run(database, "INSERT INTO slices VALUES (?1, ?1, ?2, ?3, ?4, 1, ?5, ?6)",
 			  OP_SQL_WITH(OP_SQL_INT(sequence), OP_SQL_INT(slice->run),
@@ -46,39 +44,6 @@ struct op_error *op_timeline_append(sqlite3 *database, const struct op_slice *sl
 					      OP_SQL_INT(OP_MIN(loss->samples, INT64_MAX)))));
 	}
 	return NULL;
-}
-
-struct op_error *op_timeline_sum(sqlite3 *database, struct op_table *counts)
-{
-	return op_sql_query(database,
-			    "SELECT data FROM totals UNION ALL "
-			    "SELECT data FROM slices WHERE first_sequence > " TOTALLED,
-			    OP_SQL_NO_VALUES, op_counts_add_packed, counts);
-}
-
-static struct op_error *write_totals(sqlite3 *database, const struct op_table *counts)
-{
-	OP_AUTO_BUFFER struct op_buffer packed = { 0 };
-
-	OP_TRY(op_counts_pack(counts, &packed));
-	OP_TRY(op_sql_script(database, "DELETE FROM totals"));
-	return op_sql_run(database, "INSERT INTO totals VALUES ((" LAST_SEQUENCE "), ?)",
-			  OP_SQL_WITH(OP_SQL_BLOB(&packed)));
-}
-
-static struct op_error *update_totals(sqlite3 *database, bool always)
-{
-	OP_SCOPED(op_table_deinit) struct op_table counts = OP_COUNTS_INIT;
-	int64_t behind, size;
-
-	OP_TRY(op_sql_number(
-		database, "SELECT sum(length(data)) FROM slices WHERE first_sequence > " TOTALLED,
-		OP_SQL_NO_VALUES, &behind));
-	OP_TRY(op_sql_number(database, "SELECT length(data) FROM totals", OP_SQL_NO_VALUES, &size));
-	if (!behind || (!always && behind < size))
-		return NULL;
-	OP_TRY(op_timeline_sum(database, &counts));
-	return write_totals(database, &counts);
 }
 
 /* The slices of one run that start in one cell of a grid. Their sequence numbers are adjacent. */
@@ -107,7 +72,7 @@ static struct op_error *find_old_cell(sqlite3 *database, const struct tier *tier
 		" SELECT min(first_sequence), max(last_sequence) FROM oldest CROSS JOIN slices"
 		" WHERE grid_seconds = ?1 AND start_ns >= start AND start_ns < start + ?2"
 		"  AND slices.run = oldest.run AND start + ?2 <= ?3"
-		" GROUP BY start HAVING max(last_sequence) <= " TOTALLED,
+		" GROUP BY start HAVING max(last_sequence) <= " OP_SQL_TOTALLED,
 		OP_SQL_WITH(OP_SQL_INT(tier->from_seconds),
 			    OP_SQL_INT(tier->to_seconds * OP_NS_PER_SECOND), OP_SQL_INT(before_ns)),
 		take_cell, cell);
@@ -176,7 +141,7 @@ struct op_error *op_timeline_compact(sqlite3 *database, int64_t now_ns, bool alw
 
 	for (size_t i = 0; i < OP_COUNT_OF(tiers); i++)
 		before_ns[i] = now_ns - tiers[i].age_seconds * OP_NS_PER_SECOND;
-	OP_TRY(update_totals(database, always));
+	OP_TRY(op_totals_update(database, always));
 	return merge_tiers(database, before_ns, &(int){ 0 });
 }
 
@@ -196,7 +161,7 @@ struct op_error *op_timeline_squeeze(sqlite3 *database, int64_t now_ns, int64_t 
 			&bytes));
 		before_ns[i] = bytes <= recent_bytes ? spared_ns : i ? before_ns[i - 1] : now_ns;
 	}
-	OP_TRY(update_totals(database, true));
+	OP_TRY(op_totals_update(database, true));
 	OP_TRY(merge_tiers(database, before_ns, &merges));
 	*merged = merges;
 	return NULL;
@@ -218,7 +183,7 @@ struct op_error *op_timeline_drop(sqlite3 *database, int64_t sequence, struct op
 	OP_SCOPED(op_table_deinit) struct op_table gone = OP_COUNTS_INIT;
 	struct op_sql_value last = OP_SQL_INT(sequence);
 
-	OP_TRY(op_timeline_sum(database, &kept));
+	OP_TRY(op_totals_sum(database, &kept));
 	OP_TRY(op_sql_query(database, "SELECT data FROM slices WHERE first_sequence <= ?",
 			    OP_SQL_WITH(last), op_counts_add_packed, &gone));
 	op_table_for_each(struct op_count, count, &gone) {
@@ -232,7 +197,7 @@ struct op_error *op_timeline_drop(sqlite3 *database, int64_t sequence, struct op
 		if (!sum->samples && !sum->weight)
 			op_table_remove(&kept, sum);
 	}
-	OP_TRY(write_totals(database, &kept));
+	OP_TRY(op_totals_replace(database, &kept));
 	OP_TRY(op_sql_query(database,
 			    "SELECT min(start_ns), max(end_ns),"
 			    " (SELECT total(samples) FROM losses WHERE sequence <= ?1)"
@@ -262,9 +227,9 @@ struct op_error *op_timeline_rewrite(sqlite3 *database, op_count_changer *change
 {
 	OP_SCOPED(op_table_deinit) struct op_table totals = OP_COUNTS_INIT;
 
-	OP_TRY(op_timeline_sum(database, &totals));
+	OP_TRY(op_totals_sum(database, &totals));
 	OP_TRY(change_all(&totals, change, state));
-	OP_TRY(write_totals(database, &totals));
+	OP_TRY(op_totals_replace(database, &totals));
 	for (int64_t sequence = 0;;) {
 		OP_SCOPED(op_table_deinit) struct op_table counts = OP_COUNTS_INIT;
 		OP_AUTO_BUFFER struct op_buffer packed = { 0 };

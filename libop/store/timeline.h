@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/*
- * The slices of a session and its totals. A commit writes its counts once, as a slice. The totals
- * are a checkpoint: the sum of the slices up to some sequence number.
- */
+/* The slices of a session. A commit writes its counts once, as a slice. */
 #ifndef OP_STORE_TIMELINE_H
 #define OP_STORE_TIMELINE_H
 
@@ -21,9 +18,6 @@ struct op_slice {
 };
 
 OP_MUST_CHECK struct op_error *op_timeline_append(sqlite3 *database, const struct op_slice *slice);
-
-/* Adds the whole session to `counts`. */
-OP_MUST_CHECK struct op_error *op_timeline_sum(sqlite3 *database, struct op_table *counts);
 
 /*
  * Brings the totals up to date, if `always` or when they have fallen behind by their own size, and

@@ -247,6 +247,39 @@ UNIT_TEST(only_what_has_not_been_seen_lately_is_forgotten)
 	begin_run();
 }
 
+UNIT_TEST(totals_in_pieces_hold_each_count_once)
+{
+	const uint32_t threads = 40000, per_slice = 400, lasting = context;
+	uint32_t stack = push(OP_STACK_FLAT, 1);
+
+	for (uint32_t tid = 1; tid <= threads; tid++) {
+		assert_ok(op_store_context(
+			store, &(struct op_context){ image, "", "", tid, tid, 0 }, &context));
+		count(stack, tid, tid);
+		context = lasting;
+		count(stack, 1, 1);
+		if (tid % per_slice == 0)
+			commit(tid / per_slice);
+	}
+	assert_int_equal(query("SELECT max(through_sequence) FROM totals"), 64);
+	for (int round = 0; round < 2; round++) {
+		load();
+		assert_int_equal(profile->counts.count, threads + 1);
+		op_vector_for_each(each, &profile->counts)
+			assert_int_equal(each->samples,
+					 each->context == lasting ?
+						 threads :
+						 profile->contexts.items[each->context].tid);
+		assert_ok(op_store_end_run(store, 101 * OP_NS_PER_SECOND));
+	}
+	/* The threads that had gone by the first update were not read or written again. */
+	assert_int_equal(query("SELECT count(*) FROM totals WHERE through_sequence = 64"),
+			 64 * per_slice / 256 - 1);
+	assert_ok(op_store_loss(store, &(struct op_loss){ OP_NONE, "ring-full", 3 }));
+	assert_ok(op_store_end_run(store, 102 * OP_NS_PER_SECOND));
+	assert_int_equal(query("SELECT max(through_sequence) FROM totals"), 101);
+}
+
 #define STORE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -258,6 +291,7 @@ int main(void)
 		STORE_TEST(slices_merge_on_a_grid_and_keep_their_sum),
 		STORE_TEST(a_failed_commit_is_made_up_for),
 		STORE_TEST(only_what_has_not_been_seen_lately_is_forgotten),
+		STORE_TEST(totals_in_pieces_hold_each_count_once),
 		STORE_TEST(newer_and_damaged_sessions_are_refused),
 	};
 
