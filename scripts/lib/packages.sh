@@ -26,7 +26,7 @@ TEST_PACKAGES=(
 SLOW_PACKAGES=(default-jdk-headless golang-go golang-github-google-pprof-dev)
 
 # For the guest tests. scripts/vm itself installs what its target needs.
-VM_PACKAGES=(sparse clang)
+VM_PACKAGES=(sparse clang e2fsprogs)
 
 # For scripts/fuzz and scripts/check-install.
 FUZZ_PACKAGES=(clang libclang-rt-dev python3)

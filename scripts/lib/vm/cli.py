@@ -35,6 +35,7 @@ def _parser() -> argparse.ArgumentParser:
     add("target", choices=TARGETS, metavar="TARGET", help=", ".join(TARGETS))
     add_list("--add", "FILE", "copy a file or folder into the working directory")
     add("--out", type=Path, metavar="DIR", help="receives what the command leaves in out/")
+    add("--disk", type=Path, metavar="FILE", help="a raw image, which becomes /dev/vda")
     add_list("--package", "NAME", "unpack a Debian package and its dependencies in the guest")
     add("--no-commands", action="store_true", help="build and install only the module")
     add("--backend", choices=("auto", "armv7", "perf", "timer"), default="auto",
@@ -66,6 +67,8 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     for file in options.add:
         if not Path(file).exists():
             parser.error(f"--add: {file} does not exist")
+    if options.disk and not options.disk.is_file():
+        parser.error(f"--disk: {options.disk} is no file; make one with 'mkfs.ext4 FILE 64M'")
     if options.target != "armv7" and (options.backend == "armv7" or options.pmu_interrupt != "ppi"):
         parser.error("--backend=armv7 and --pmu-interrupt are for the armv7 target")
     if options.icount and options.cpus not in (None, 1):
@@ -82,6 +85,7 @@ def _prepare(options: argparse.Namespace) -> Guest:
         kernel=get_kernel(target, options.kernel),
         command=options.command,
         files=[Path(file) for file in options.add],
+        disk=options.disk and options.disk.resolve(),
         packages=options.package,
         kernel_modules=options.kernel_module,
         with_commands=not options.no_commands,

@@ -14,6 +14,7 @@ class Guest:
     kernel: Kernel
     command: str
     files: list[Path]
+    disk: Path | None
     packages: list[str]
     kernel_modules: list[str]
     with_commands: bool

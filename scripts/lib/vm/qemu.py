@@ -64,6 +64,11 @@ def _command_line(guest: Guest, initramfs: Path, scratch: Path) -> list[str]:
         command += ["-icount", "shift=0,sleep=off"]
     bus = "device" if guest.target.virtio_bus == "mmio" else "pci"
     command += ["-device", f"virtio-serial-{bus}"]
+    if guest.disk:
+        # QEMU's options take a comma only doubled.
+        file = str(guest.disk).replace(",", ",,")
+        command += ["-drive", f"if=none,id=disk,format=raw,file={file}"]
+        command += ["-device", f"virtio-blk-{bus},drive=disk"]
     for port in _PORTS:
         command += ["-chardev", f"file,id={port},path={port}"]
         command += ["-device", f"virtserialport,chardev={port},name={port}"]

@@ -130,6 +130,9 @@ def write(guest: Guest, scratch: Path) -> Path:
             archive.copy(file.resolve(), f"{WORKING_DIRECTORY}/{Path(os.path.abspath(file)).name}")
         _add_libraries(archive, guest, list(filter(_is_elf, installed.rglob("*"))))
         transport = [f"virtio_{guest.target.virtio_bus}", "virtio_console"]
+        if guest.disk:
+            # ext4 asks for its checksum by name, and not as a dependency.
+            transport += ["virtio_blk", "crc32c_generic", "ext4"]
         _add_kernel_modules(archive, guest, transport + guest.kernel_modules)
         archive.finish()
     return path
