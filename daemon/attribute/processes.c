@@ -208,6 +208,9 @@ const char *processes_exit(struct processes *processes, struct actor actor)
 	if (!thread)
 		return NULL;
 	thread->exit_ns = actor.time_ns;
+	/* Its mappings may just have been lost. */
+	if (thread->process->birth_ns < processes->doubted_ns)
+		return NULL;
 	return thread->process->awaits_program ? thread->task.name : NULL;
 }
 
