@@ -2,6 +2,7 @@
 """--max-size and --keep over simulated weeks."""
 import random
 import re
+import sys
 
 from support.harness import needs_root, slow
 from support.processes import SmallDiskTest
@@ -47,6 +48,19 @@ class Limits(SmallDiskTest):
         self.mount("1m")
         store = self.simulate(30, HOUR, 200, "--max-size=1M")
         self.assertEqual(list(store.dropped), ["--max-size"])
+        self.assertGreater(store.dropped["--max-size"], store.samples, "too little was fed in")
+        self.assertGreater(len(store.slices), 3 * 24, "too little was kept")
+
+    @slow
+    def test_30_busier_days_are_merged_and_dropped_under_both_limits(self):
+        self.mount("2m")
+        store = self.simulate(30, 300, 30, "--max-size=2M", "--keep=20d")
+        self.assertGreater(store.dropped["--max-size"], store.samples)
+        self.assertEqual({each.grid_seconds for each in store.slices} - {1, 60}, {3600})
+        days = (store.slices[-1].end_ns - store.slices[0].start_ns) / 1e9 / DAY
+        print(f"of {store.samples + sum(store.dropped.values())} samples, {store.samples} from "
+              f"the last {days:.1f} days are kept", file=sys.stderr)
+        self.assertGreater(days, 3)
 
     @slow
     def test_slices_are_merged_before_any_is_dropped(self):
@@ -58,7 +72,7 @@ class Limits(SmallDiskTest):
     @slow
     def test_keep_drops_only_what_is_older(self):
         self.mount("16m")
-        store = self.simulate(10, HOUR, 20, "--keep=2d")
+        store = self.simulate(30, HOUR, 20, "--keep=2d")
         self.assertEqual(len(store.slices), 48 + 1)
 
     @slow

@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""A recording's memory, while short processes come and go."""
+import sys
+from pathlib import Path
+
+from support.harness import needs_root, slow, workload
+from support.processes import opener_of, readers_of, status_of
+from support.recording import RecordingTest
+
+FIRST, ALL = 10_000, 100_000
+
+
+@needs_root
+class Churn(RecordingTest):
+    def resident_after(self, operf, processes):
+        """Kilobytes, of the recorder, the opener and the readers together."""
+        print(processes, file=operf.stdin, flush=True)
+        self.assertEqual(operf.stdout.readline(), "done\n")
+        return sum(int(status_of(pid)["VmRSS"][0])
+                   for pid in (operf.pid, opener_of(operf.pid), *readers_of(operf.pid)))
+
+    def check_flat(self, *options):
+        operf = self.start_command("operf", *options, workload("churn"))
+        self.await_start(operf)
+        if "libasan" in Path(f"/proc/{operf.pid}/maps").read_text(encoding="utf-8"):
+            self.skipTest("AddressSanitizer holds on to what is freed")
+        early, late = self.resident_after(operf, FIRST), self.resident_after(operf, ALL - FIRST)
+        errors = operf.communicate()[1]
+        self.assertEqual(operf.returncode, 0, errors)
+        print(f"resident: {early} KiB after {FIRST} processes, {late} KiB after {ALL}",
+              file=sys.stderr)
+        self.assertLess(late, 1.1 * early)
+
+    @slow
+    def test_with_the_default_settings(self):
+        self.check_flat()
+        self.assertGreater(self.samples_by("symbol")["main"], ALL // 20)
+
+    @slow
+    def test_with_a_profile_for_each_thread(self):
+        self.check_flat("--separate-thread", "--frequency=4000")
+        self.assertGreater(self.samples_by("symbol", spec=["--merge=all"])["main"], ALL // 5)
