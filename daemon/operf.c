@@ -330,6 +330,16 @@ static struct op_error *run(struct invocation *invocation, struct cli_options *o
 	return profile(invocation);
 }
 
+/* Our failure is no reason to cut short a command that has started. A signal ends the wait. */
+static void outlast_command(struct cli_launch *command)
+{
+	sigset_t none;
+
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	cli_launch_reap(command, true);
+}
+
 int main(int argc, char **argv)
 {
 	struct invocation invocation = { 0 };
@@ -339,9 +349,8 @@ int main(int argc, char **argv)
 								CLI_OWN_FAILURE);
 
 	cli_launch_deinit(&invocation.command);
-	/* Our failure is no reason to cut short a command that has started. */
-	if (failure)
-		cli_launch_reap(&invocation.command, true);
+	if (failure && invocation.command.pid)
+		outlast_command(&invocation.command);
 	settings_deinit(&invocation.settings);
 	cli_options_deinit(&options);
 	return failure ? failure : invocation.command.status;

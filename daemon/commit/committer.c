@@ -21,12 +21,12 @@ struct committer {
 	struct session *session;
 	pthread_t thread;
 	bool has_thread;
-	/* Of the last commit. The thread's while there are jobs. */
-	struct op_error *failure;
 	atomic_bool is_failing;
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
+	/* Of the last commit. Only the thread changes it. */
+	struct op_error *failure;
 	/* A job stays at the head until it is done. */
 	STAILQ_HEAD(, job) jobs;
 	unsigned int backlog;
@@ -41,9 +41,11 @@ static void commit(struct committer *committer, const struct slice *slice)
 		cli_warn("%s; counting goes on in memory until it can be written", error->message);
 	if (!error && committer->failure)
 		cli_note("the session is being written again");
+	pthread_mutex_lock(&committer->lock);
 	op_error_destroy(committer->failure);
 	committer->failure = error;
 	committer->is_failing = error != NULL;
+	pthread_mutex_unlock(&committer->lock);
 }
 
 static void *work(void *state)
@@ -193,10 +195,19 @@ void committer_wait(struct committer *committer)
 	pthread_mutex_unlock(&committer->lock);
 }
 
+struct op_error *committer_last_failure(struct committer *committer)
+{
+	struct op_error *copy = NULL;
+
+	pthread_mutex_lock(&committer->lock);
+	if (committer->failure)
+		copy = op_error_create(committer->failure->kind, "%s", committer->failure->message);
+	pthread_mutex_unlock(&committer->lock);
+	return copy;
+}
+
 struct op_error *committer_sync(struct committer *committer)
 {
 	committer_wait(committer);
-	if (!committer->failure)
-		return NULL;
-	return op_error_create(committer->failure->kind, "%s", committer->failure->message);
+	return committer_last_failure(committer);
 }

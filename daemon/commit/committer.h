@@ -29,6 +29,9 @@ unsigned int committer_backlog(struct committer *committer);
 /* The last commit failed. Any slice, also an empty one, makes it try again. */
 bool committer_is_failing(const struct committer *committer);
 
+/* Why, or NULL. It does not wait. */
+OP_MUST_CHECK struct op_error *committer_last_failure(struct committer *committer);
+
 void committer_wait(struct committer *committer);
 /* Whether it was done before the kernel's buffers need reading again. */
 bool committer_wait_briefly(struct committer *committer);

@@ -207,8 +207,11 @@ static struct op_error *copy(const struct session_dir *dir, const struct image *
 	if (!error &&
 	    (fstat(image->fd, &after) < 0 || op_timespec_ns(after.st_mtim) != image->mtime_ns))
 		error = op_error_create(OP_ERROR_INVALID, "it was overwritten while being copied");
-	if (!error && dir->access.is_private)
+	if (!error && dir->access.is_private) {
 		share(&dir->access, image, status, fd);
+		/* A recording of the whole system may last until the power fails. */
+		fsync(fd);
+	}
 	if (!error && renameat(dir->images, draft, dir->images, name) < 0)
 		error = op_error_from_errno(errno, "cannot write to %s/" OP_IMAGES_FOLDER,
 					    dir->path);

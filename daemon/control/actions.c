@@ -386,6 +386,17 @@ static struct op_error *say_answer(const struct control *control, const char *la
 	return NULL;
 }
 
+/* A disk that is read-only does not take the log's warning either. */
+static void warn_of_trouble(const struct control *control)
+{
+	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
+
+	if (op_succeeds(channel_ask(control->session_dir, "trouble", &answer)) && answer.size)
+		cli_warn(
+			"%s; the daemon keeps what it has counted in memory until it can be written",
+			op_buffer_text(&answer));
+}
+
 struct op_error *control_status(struct control *control)
 {
 	OP_SCOPED(settings_deinit) struct settings running = { 0 };
@@ -399,6 +410,7 @@ struct op_error *control_status(struct control *control)
 			say("Source: ", settings_source_name(control->settings.source));
 		return NULL;
 	}
+	warn_of_trouble(control);
 	OP_TRY(channel_ask(control->session_dir, "state", &answer));
 	printf("Daemon %s: pid %d\n", op_buffer_text(&answer), pid);
 	op_buffer_truncate(&answer, 0);

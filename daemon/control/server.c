@@ -50,6 +50,16 @@ static struct op_error *tell_if_homeless(struct server *server, struct request *
 	return NULL;
 }
 
+static struct op_error *tell_trouble(struct server *server, struct request *request)
+{
+	OP_AUTO(op_error_destroy)
+	struct op_error *failure = committer_last_failure(server->recorder->tally.committer);
+
+	if (failure && server->recorder->in_run)
+		op_buffer_append_text(&request->answer, failure->message);
+	return NULL;
+}
+
 static struct op_error *tell_source(struct server *server, struct request *request)
 {
 	source_describe(server->recorder->source, &request->answer);
@@ -135,6 +145,7 @@ static const struct command {
 	{ "settings", tell_settings, true },
 	{ "state", tell_state, true },
 	{ "homeless", tell_if_homeless, true },
+	{ "trouble", tell_trouble, true },
 	{ "source", tell_source, true },
 	{ "events", tell_events, true },
 	{ "dump", dump, true },

@@ -13,8 +13,25 @@ struct op_error *op_sql_damaged(const char *what)
 		what);
 }
 
+/* After a failed commit, only the file that failed knows why. */
+static int system_errno(sqlite3 *database)
+{
+	int number = sqlite3_system_errno(database);
+	sqlite3_file *wal = NULL;
+
+	if (number || sqlite3_errcode(database) != SQLITE_IOERR)
+		return number;
+	sqlite3_file_control(database, NULL, SQLITE_FCNTL_JOURNAL_POINTER, (void *)&wal);
+	if (wal && wal->pMethods)
+		wal->pMethods->xFileControl(wal, SQLITE_FCNTL_LAST_ERRNO, &number);
+	if (!number)
+		sqlite3_file_control(database, NULL, SQLITE_FCNTL_LAST_ERRNO, &number);
+	return number;
+}
+
 struct op_error *op_sql_error(sqlite3 *database)
 {
+	int number = system_errno(database);
 	const char *message = sqlite3_errmsg(database);
 
 	switch (sqlite3_errcode(database)) {
@@ -31,8 +48,8 @@ struct op_error *op_sql_error(sqlite3 *database)
 	case SQLITE_READONLY:
 		return op_error_create(OP_ERROR_PERMISSION, "it is read-only");
 	default:
-		if (sqlite3_system_errno(database))
-			return op_error_from_errno(sqlite3_system_errno(database), "%s", message);
+		if (number)
+			return op_error_from_errno(number, "%s", message);
 		return op_error_create(OP_ERROR_SYSTEM, "%s", message);
 	}
 }

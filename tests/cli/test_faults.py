@@ -11,7 +11,7 @@ import threading
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
-from support.harness import NOBODY, SANITIZER_STATUS, needs_root, prefix, slow, workload
+from support.harness import NOBODY, needs_root, prefix, preloading, slow, workload
 from support.processes import SmallDiskTest, has_ended, open_files, opener_of
 from support.recording import NOTHING_YET, RecordingTest, spinner
 from support.sessions import shared_demo
@@ -41,6 +41,7 @@ class FullDisk(SmallDiskTest):
         self.run_command(spinner("omega"), 200)
         for action in ("--dump", "--save=later", "--stop"):
             self.assertRegex(self.opcontrol(action, status=1).stderr, "session.*disk is full")
+        self.assertRegex(self.opcontrol("--status").stderr, "disk is full.*in memory")
         self.assertIn("alpha", self.samples_by("symbol"))
         self.make_room()
         self.wait_until(lambda: "Nr. samples lost: " in self.log(), "the retry")
@@ -49,6 +50,7 @@ class FullDisk(SmallDiskTest):
         self.assertEqual(int(re.search(r"counted: (\d+)", self.log())[1]),
                          self.samples_by("image").total())
         self.assertEqual(self.log().count("disk is full"), 1, self.log())
+        self.assertEqual(self.opcontrol("--status").stderr, "")
 
     @slow
     def test_reset_makes_room(self):
@@ -142,15 +144,52 @@ class Hotplug(SmallDiskTest):
         self.work_on_cpu_1()
 
 
+class ReadOnlyDisk(RecordingTest):
+    """The C library is made to say so. The guest tests have a real one, which never recovers."""
+
+    def start_operf(self, state):
+        (self.folder / "read-only").write_bytes(state)
+        return self.start_command("operf", "-e", "page-faults:1:0:0:1", "sh", "-c",
+                                  'read -r _; "$0" 300; read -r _; "$0" 200',
+                                  workload("touch_pages"), env=preloading("read_only"))
+
+    def switch(self, state):
+        with open(self.folder / "read-only", "r+b") as file:
+            file.write(state)
+
+    def await_message(self, operf, words):
+        """Returns all that operf has said up to there."""
+        said = []
+        while not said or words not in said[-1]:
+            said.append(operf.stderr.readline())
+            self.assertTrue(said[-1], said)
+        return "".join(said)
+
+    def test_it_is_said_once_and_nothing_is_lost_if_it_recovers(self):
+        operf = self.start_operf(b"0")
+        self.wait_until(lambda: self.report(status=None), "the first commit")
+        self.switch(b"1")
+        print(file=operf.stdin, flush=True)
+        self.assertIn("Read-only", self.await_message(operf, "counting goes on"))
+        self.switch(b"0")
+        self.assertNotIn("Read-only", self.await_message(operf, "written again"))
+        operf.communicate("\n")
+        self.assertEqual((operf.returncode, self.samples_by("symbol")["touch"]), (0, 500))
+
+    def test_an_operf_that_only_waits_for_its_command_can_be_ended(self):
+        operf = self.start_operf(b"1")
+        self.await_message(operf, "cannot write the session")
+        operf.terminate()
+        self.assertIn(operf.wait(60), (-signal.SIGTERM, 125))
+
+
 class Clock(RecordingTest):
     @slow
     def test_a_step_starts_a_run_and_expires_nothing(self):
         (self.folder / "step").write_bytes(bytes(8))
         operf = self.start_command(
             "operf", "--keep=1d", "sh", "-c", '"$0" 100; echo; read -r _; "$1" 100',
-            spinner("alpha"), spinner("omega"),
-            env={"LD_PRELOAD": workload("stepped_clock", "-shared", "-fPIC"),
-                 "ASAN_OPTIONS": f"exitcode={SANITIZER_STATUS}:verify_asan_link_order=0"})
+            spinner("alpha"), spinner("omega"), env=preloading("stepped_clock"))
         operf.stdout.readline()
         self.wait_until(lambda: "alpha" in self.report("-l", status=None), "the first commit")
         for seconds, words in ((864000, "set ahead.* by 864000 s"), (0, "set back by 864000 s")):

@@ -7,7 +7,7 @@ import shutil
 import signal
 from collections import Counter
 
-from support.harness import SANITIZER_STATUS, needs_root, slow, workload
+from support.harness import needs_root, preloading, slow
 from support.recording import NOTHING_YET, RecordingTest, spinner
 
 REPORT = ("opreport", "-l", "--json", "--threshold=0", "--merge=all")
@@ -44,9 +44,7 @@ class Interleavings(RecordingTest):
             shutil.copytree(self.folder / name / "samples/current", self.samples / place)
 
     def start_stepping(self, *words):
-        return self.start_command(*words, env={
-            "LD_PRELOAD": workload("stepper", "-shared", "-fPIC"),
-            "ASAN_OPTIONS": f"exitcode={SANITIZER_STATUS}:verify_asan_link_order=0"})
+        return self.start_command(*words, env=preloading("stepper"))
 
     @staticmethod
     def stops(process):

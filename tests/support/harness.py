@@ -60,6 +60,12 @@ def workload(name, *flags, compiler="cc"):
     return program
 
 
+def preloading(name):
+    """The environment in which a command runs with that workload in front of the C library."""
+    return {"LD_PRELOAD": workload(name, "-shared", "-fPIC"),
+            "ASAN_OPTIONS": f"exitcode={SANITIZER_STATUS}:verify_asan_link_order=0"}
+
+
 class CommandTest(unittest.TestCase):
     """Each test runs in a scratch folder of its own, self.folder."""
 
