@@ -10,6 +10,7 @@
 #include "libop/base/text.h"
 
 #define CONNECT_SECONDS 10L
+#define MOST_ANSWER_GIB 1
 
 static struct {
 	__typeof__(curl_easy_init) *init;
@@ -47,6 +48,8 @@ static size_t receive(char *bytes, size_t size, size_t count, void *state)
 {
 	struct op_buffer *answer = state;
 
+	if (size * count > ((size_t)MOST_ANSWER_GIB << 30) - answer->size)
+		return 0;
 	op_buffer_append(answer, bytes, size * count);
 	return answer->failed ? 0 : size * count;
 }
@@ -120,6 +123,11 @@ static struct op_error *explain(const struct pp_http *http, CURLcode code)
 		return op_error_create(OP_ERROR_BUSY,
 				       "no TLS connection with %s (%s); is that its https port?",
 				       url, detail);
+	case CURLE_WRITE_ERROR:
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"the answer of %s is larger than %d GiB; ask for less with time:, host: or image:, or for a view without stacks",
+			url, MOST_ANSWER_GIB);
 	case CURLE_URL_MALFORMAT:
 		return op_error_create(OP_ERROR_INVALID, "the fleet's URL is malformed: %s",
 				       detail);

@@ -69,12 +69,15 @@ static struct op_error *ask(struct loader *loader, struct pp_selection *selectio
 				loader->server.suffix, scope->bytes, rest);
 }
 
+/* `frame` comes as the row's whole key, which spares the server a column. */
 static struct op_error *take_sum(void *state, void *row)
 {
 	struct loader *loader = state;
+	struct pp_sum sum = *(struct pp_sum *)row;
 
-	OP_TRY(pp_resolver_want_sum(&loader->resolver, row));
-	return op_vector_push(&loader->sums, *(struct pp_sum *)row);
+	sum.frame -= sum.program + sum.thread + sum.callers + sum.period;
+	OP_TRY(pp_resolver_want_sum(&loader->resolver, &sum));
+	return op_vector_push(&loader->sums, sum);
 }
 
 /* The columns of a statement that sums. */
@@ -106,7 +109,7 @@ static void add_column(struct sum_columns *columns, struct pp_field field, const
  */
 static void add_key(struct sum_columns *columns, struct pp_field field, const char *value)
 {
-	op_buffer_printf(&columns->key, "%s%s", columns->count ? " + " : "", value);
+	op_buffer_printf(&columns->key, " + %s", value);
 	add_column(columns, field, "any", value);
 }
 
@@ -117,8 +120,8 @@ static struct op_error *choose_columns(const struct loader *loader, struct group
 {
 	OP_AUTO_BUFFER struct op_buffer period = { 0 };
 
+	op_buffer_append_text(&columns->key, "frame");
 	add_key(columns, SUM_FIELD(program), "program");
-	add_key(columns, SUM_FIELD(frame), "frame");
 	if (grouping.threads)
 		add_key(columns, SUM_FIELD(thread), "thread");
 	if (grouping.callers)
@@ -132,6 +135,7 @@ static struct op_error *choose_columns(const struct loader *loader, struct group
 		op_buffer_append_text(&period, "run");
 	if (period.size)
 		add_key(columns, SUM_FIELD(period), period.bytes);
+	add_column(columns, SUM_FIELD(frame), "", op_buffer_text(&columns->key));
 	add_column(columns, SUM_FIELD(samples), "sum", "samples");
 	add_column(columns, SUM_FIELD(weight), "sum", "weight");
 	OP_TRY(op_buffer_check(&period));

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 from support.clickhouse import PASSWORD
 from support.fleet import FleetTest, serving
-from support.harness import needs, prefix
+from support.harness import needs, prefix, slow
 from support.relay import Relay
 from support.sessions import output_of
 
@@ -102,6 +102,11 @@ class AccessTest(FleetTest):
             self.assertRegex(self.push(to=nobody, status=1), "no answer.*nothing is lost")
         self.push()
         self.assert_fleet_has_all()
+
+    @slow
+    def test_an_answer_has_a_limit(self):
+        endless = Relay(self, None, lambda request: (200, bytes((1 << 30) + 1)))
+        self.assertIn("larger than 1 GiB", self.refusal("opreport", f"--fleet={endless.url}"))
 
     def test_bad_command_lines(self):
         for words, reason in [(["--label=release"], "KEY=VALUE"), (["image:x"], "whole sessions"),

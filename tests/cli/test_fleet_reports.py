@@ -3,8 +3,9 @@
 import gzip
 import json
 
+from support.browser import Browser
 from support.fleet import DAY, NOON, SERVER, FleetTest, serving
-from support.harness import slow
+from support.harness import needs, slow
 from support.relay import Relay
 from support.sessions import CPU, LIB, THREAD, Image, Session
 
@@ -30,6 +31,23 @@ class ViewsTest(FleetTest):
         self.assertIn(b"worker", gzip.decompress((self.folder / "fleet.pb.gz").read_bytes()))
         self.assertIn("/lib/libz.so", self.refusal("opreport", f"--fleet={self.url}", "-c",
                                                    "lib-image:absent"))
+
+    @slow
+    @needs("chromium")
+    def test_the_page_has_the_local_shares(self):
+        self.fill()
+        browser = Browser()
+        self.addCleanup(browser.close)
+
+        def shares(*words):
+            self.report("--html", "-o", "page.html", *words)
+            browser.open(self.folder / "page.html", "light")
+            return {row[5]: (row[0], row[3]) for row in browser.rows("#functions")}
+
+        local = shares("session:web*")
+        self.assertIn("parse", local)
+        self.assertEqual(shares(f"--fleet={self.url}", "host:web*"), local)
+        self.assertEqual(browser.problems, [])
 
     def test_hosts_labels_and_times_choose(self):
         self.fill()
