@@ -114,6 +114,15 @@ static void quote(const struct pp_access *access, const char *answer, struct op_
 	}
 }
 
+static const char *what_is_missing(const struct pp_access *access)
+{
+	bool has_password = access->password && *access->password;
+
+	if (access->user && *access->user)
+		return has_password ? "" : ", which have no password";
+	return has_password ? ", which name no user" : " of its default user";
+}
+
 struct op_error *pp_refusal_explain(const struct pp_access *access, long status, const char *answer)
 {
 	const char *code = op_text_after(answer, "Code: ");
@@ -135,7 +144,8 @@ struct op_error *pp_refusal_explain(const struct pp_access *access, long status,
 			"%s answers with HTTP status %ld; check that the URL leads to ClickHouse's HTTP port, without a redirect",
 			access->url, status);
 	if (!cause->quoted)
-		return op_error_create(cause->kind, "%s %s; %s", access->url, cause->meaning,
+		return op_error_create(cause->kind, "%s %s%s; %s", access->url, cause->meaning,
+				       cause == &causes[0] ? what_is_missing(access) : "",
 				       cause->remedy);
 	quote(access, answer, &words);
 	return op_error_create(cause->kind, "%s %s (%s); %s", access->url, cause->meaning,

@@ -76,6 +76,8 @@ class AccessTest(FleetTest):
             self.assertIn(reason, said)
             self.assertNotRegex(said, f"{secret}|agent7")
         self.assertIn("does not accept", self.push(right, "--follow", status=1))
+        for content, reason in ("user=writer", "no password"), (f"password={secret}", "no user"):
+            self.assertIn(reason, self.push(self.credentials(content), status=1))
         for content in secret, f"pasword={secret}", f"password=a\npassword={secret}":
             said = self.push(self.credentials(content), status=1)
             self.assertRegex(said, r"credentials:\d: expected")
