@@ -152,8 +152,8 @@ static struct op_error *send_late_names(struct pp_queue *queue, struct pp_sender
 }
 
 /* Sequence numbers have no gaps, and the recorder drops only the oldest slices. */
-static void warn_of_gap(const struct pp_queue *queue, const char *folder,
-			const struct op_backlog_slice *oldest)
+static void pass_over_gap(struct pp_queue *queue, const char *folder,
+			  const struct op_backlog_slice *oldest)
 {
 	OP_AUTO_BUFFER struct op_buffer when = { 0 };
 	int64_t sent = queue->done;
@@ -167,6 +167,7 @@ static void warn_of_gap(const struct pp_queue *queue, const char *folder,
 		"the fleet lacks the %" PRId64
 		" slices of %s before that of %s, as --keep or --max-size dropped them before they were sent; raise that limit, or push more often",
 		oldest->first_sequence - 1 - sent, folder, op_buffer_text(&when));
+	queue->done = oldest->first_sequence - 1;
 }
 
 struct op_error *pp_queue_drain(struct pp_queue *queue, struct pp_sender *sender,
@@ -185,7 +186,7 @@ struct op_error *pp_queue_drain(struct pp_queue *queue, struct pp_sender *sender
 		return op_error_no_memory();
 	OP_TRY(ask_about_new_runs(queue, &sender->server, list.profile));
 	if (list.slices.count)
-		warn_of_gap(queue, folder, list.slices.items);
+		pass_over_gap(queue, folder, list.slices.items);
 	for (size_t at = 0; at < list.slices.count;) {
 		const struct op_backlog_slice *first = &list.slices.items[at];
 		const struct op_backlog_slice *last = first;
