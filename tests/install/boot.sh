@@ -14,6 +14,7 @@ FailureAction=exit-force
 Type=oneshot
 ExecStart=bash /steps/steps.sh use_service
 ExecStart=bash /steps/steps.sh use_push_service
+ExecStart=bash /steps/steps.sh upgrade_and_remove_service
 ExecStart=touch /passed
 ExecStopPost=journalctl --no-pager --unit=opscope --unit=opscope-push
 StandardOutput=append:/log

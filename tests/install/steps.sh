@@ -70,7 +70,7 @@ use_packages() {
 	done
 
 	install /steps/libopscope{0,-dev}_*.deb /steps/opscope-dkms_*.deb systemd pkg-config \
-		libc6-dev "linux-headers-$(dpkg --print-architecture)"
+		gcc libc6-dev "linux-headers-$(dpkg --print-architecture)"
 	use_library
 	dkms status opscope | grep ': installed'
 	for unit in /lib/systemd/system/opscope*.service; do
@@ -184,6 +184,21 @@ use_push_service() {
 	done
 	systemctl stop opscope-push
 	test "$(systemctl show --property=Result --value opscope-push)" = success
+}
+
+# A running daemon must not be left with another version's image reader, or with none.
+upgrade_and_remove_service() {
+	local before
+	dpkg --force-confold --install /steps/opscope_*.deb
+	fails systemctl is-active opscope
+	fails systemctl is-active opscope-push
+	systemctl start opscope
+	before=$(systemctl show --property=MainPID --value opscope)
+	dpkg --force-confold --install /steps/opscope_*.deb
+	systemctl is-active opscope
+	test "$(systemctl show --property=MainPID --value opscope)" != "$before"
+	dpkg --remove opscope
+	fails systemctl is-active opscope
 }
 
 "$@"
