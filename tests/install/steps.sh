@@ -154,7 +154,9 @@ use_service() {
 			systemctl is-active opscope
 			sleep 1
 		done
-		/steps/three_to_one 6
+		/steps/three_to_one 3
+		systemctl reload opscope
+		/steps/three_to_one 3
 		opcontrol --dump
 		check_report
 		grep "source $source" /tmp/report
