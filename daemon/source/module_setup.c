@@ -73,8 +73,7 @@ static struct op_error *set_up_timer(struct source *source, bool insists,
 				      "cannot leave out the kernel or user space");
 		origin->counters[0].event = 0;
 		origin->counters[0].period =
-			event->count ? event->count :
-				       OP_NS_PER_SECOND / settings_frequency(source->settings);
+			event->count ? event->count : OP_NS_PER_SECOND / source->frequency;
 	}
 	return oprofilefs_write(origin->counters[0].period, "timer_period");
 }
@@ -201,7 +200,7 @@ static struct op_error *set_up_counters(struct source *source, struct stream_ori
 		origin->counters[event->counter].event = i;
 		origin->counters[event->counter].period = event->count;
 		if (!event->count)
-			OP_TRY(calibrate(event, settings_frequency(source->settings),
+			OP_TRY(calibrate(event, source->frequency,
 					 &origin->counters[event->counter].period));
 	}
 	op_vector_for_each(event, &source->requested)

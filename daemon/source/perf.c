@@ -9,6 +9,7 @@
 #include "daemon/source/perf_records.h"
 #include "daemon/source/perf_relay.h"
 #include "libop/base/clock.h"
+#include "libop/base/file.h"
 #include "libop/counters/perf.h"
 
 /* Rings of smaller copies hold out long enough without a relay. */
@@ -253,6 +254,18 @@ static struct op_error *prepare_stacks(struct perf_source *perf)
 	return NULL;
 }
 
+/* Where interrupts are slow, the kernel lowers its limit by itself, down to its tick rate. */
+static void fit_default_frequency(struct source *source)
+{
+	int64_t most;
+
+	if (!source->settings->frequency &&
+	    op_succeeds(op_file_read_number(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate",
+					    &most)) &&
+	    most > 0 && most < source->frequency)
+		source->frequency = (uint32_t)most;
+}
+
 struct op_error *perf_source_open(struct tally *tally, const struct perf_target *target,
 				  struct source **result)
 {
@@ -278,6 +291,7 @@ struct op_error *perf_source_open(struct tally *tally, const struct perf_target 
 				source->requested.count));
 	op_vector_for_each(event, &source->requested)
 		perf->kernel_left_out |= op_perf_drop_kernel_if_denied(event);
+	fit_default_frequency(source);
 	OP_TRY(source_store_events(source));
 	if (tally->settings->off_cpu)
 		OP_TRY(perf_off_cpu_add_event(source));

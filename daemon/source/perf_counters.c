@@ -66,7 +66,7 @@ static struct op_perf_request request_for(const struct plan *plan, uint32_t inde
 		attr->sample_period = request.event->count;
 	} else {
 		attr->freq = 1;
-		attr->sample_freq = settings_frequency(settings);
+		attr->sample_freq = plan->source->frequency;
 		attr->sample_type |= PERF_SAMPLE_PERIOD;
 	}
 	attr->context_switch = index == perf_off_cpu_event(plan->source);

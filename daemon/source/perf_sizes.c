@@ -23,7 +23,7 @@ static uint64_t samples_a_second(const struct source *source)
 	uint64_t rate = 0;
 
 	op_vector_for_each(event, &source->requested)
-		rate += !event->count	   ? settings_frequency(source->settings) :
+		rate += !event->count	   ? source->frequency :
 			event->nanoseconds ? OP_NS_PER_SECOND / event->count + 1 :
 					     ASSUMED_HZ;
 	return rate;

@@ -33,9 +33,11 @@ void *source_allocate(size_t size, const struct source_ops *ops, struct tally *t
 	struct source *source = calloc(1, size);
 
 	if (source)
-		*source = (struct source){
-			.ops = ops, .tally = tally, .settings = tally->settings, .poll_fd = -1
-		};
+		*source = (struct source){ .ops = ops,
+					   .tally = tally,
+					   .settings = tally->settings,
+					   .frequency = settings_frequency(tally->settings),
+					   .poll_fd = -1 };
 	return source;
 }
 
@@ -102,7 +104,7 @@ struct op_error *source_store_events(struct source *source)
 			.mask_description = event->mask_description,
 			.unit_mask = event->mask,
 			.count = event->count,
-			.frequency = event->count ? 0 : settings_frequency(source->settings),
+			.frequency = event->count ? 0 : source->frequency,
 			.kernel = event->kernel,
 			.user = event->user,
 			.timed = event->nanoseconds,

@@ -33,6 +33,8 @@ struct source {
 	const struct source_ops *ops;
 	struct tally *tally;
 	const struct settings *settings;
+	/* Of the events without a count. */
+	uint32_t frequency;
 	/* Readable when there is something to read soon, or -1. */
 	int poll_fd;
 
@@ -65,7 +67,7 @@ void *source_allocate(size_t size, const struct source_ops *ops, struct tally *t
 OP_MUST_CHECK struct op_error *source_parse_events(struct source *source, const char *fallback,
 						   unsigned int flags);
 
-/* Fills `events` from `requested`. An event without a count has the settings' frequency. */
+/* Fills `events` from `requested`. An event without a count has `frequency`. */
 OP_MUST_CHECK struct op_error *source_store_events(struct source *source);
 
 OP_MUST_CHECK struct op_error *source_keep(struct source *source, const char *text,
