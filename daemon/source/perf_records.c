@@ -15,12 +15,17 @@
 #define SAMPLE_TIME_OFFSET 32
 #define TRAILER_TIME_DISTANCE 16
 #define TRAILER_SIZE 24
+/* 146 years. Sums and differences of such times cannot overflow. */
+#define LATEST_TIME_NS (UINT64_C(1) << 62)
 
 int64_t perf_records_time(const struct perf_ring *ring, const struct perf_event_header *header)
 {
-	return (int64_t)perf_ring_word(ring, header->type == PERF_RECORD_SAMPLE ?
-						     SAMPLE_TIME_OFFSET :
-						     (size_t)header->size - TRAILER_TIME_DISTANCE);
+	uint64_t time_ns =
+		perf_ring_word(ring, header->type == PERF_RECORD_SAMPLE ?
+					     SAMPLE_TIME_OFFSET :
+					     (size_t)header->size - TRAILER_TIME_DISTANCE);
+
+	return (int64_t)OP_MIN(time_ns, LATEST_TIME_NS);
 }
 
 static struct actor take_actor(struct op_cursor *fields, int64_t time_ns)
@@ -97,7 +102,7 @@ static struct op_error *take_sample(struct perf_records *records, struct perf_ri
 	records->frames[0] = sampled_frame(misc, op_cursor_u64(fields));
 
 	struct actor actor = take_actor(fields, time_ns);
-	struct sample sample = { .time_ns = (int64_t)op_cursor_u64(fields),
+	struct sample sample = { .time_ns = time_ns,
 				 .event = counter->event,
 				 .weight = source->events.items[counter->event].count,
 				 .cpu = ring->cpu,
@@ -106,6 +111,8 @@ static struct op_error *take_sample(struct perf_records *records, struct perf_ri
 
 	if (begins_wait && !may_block(records, ring, actor))
 		return NULL;
+	/* The time, which is known. */
+	op_cursor_u64(fields);
 	if (counter->gives_period)
 		sample.weight = op_cursor_u64(fields);
 	if (records->stacks.most_callers) {
