@@ -56,9 +56,19 @@ void op_buffer_append_text(struct op_buffer *buffer, const char *text)
 
 void op_buffer_vprintf(struct op_buffer *buffer, const char *format, va_list arguments)
 {
-	char *text;
-	int length = vasprintf(&text, format, arguments);
+	char short_text[256], *text;
+	va_list again;
 
+	va_copy(again, arguments);
+
+	int length = vsnprintf(short_text, sizeof(short_text), format, again);
+
+	va_end(again);
+	if (length >= 0 && (size_t)length < sizeof(short_text)) {
+		op_buffer_append(buffer, short_text, (size_t)length);
+		return;
+	}
+	length = vasprintf(&text, format, arguments);
 	if (length < 0) {
 		buffer->failed = true;
 		return;
@@ -86,13 +96,24 @@ void op_buffer_append_hex(struct op_buffer *buffer, const void *bytes, size_t si
 
 void op_buffer_append_varint(struct op_buffer *buffer, uint64_t value)
 {
-	unsigned char bytes[10];
-	size_t size = 0;
+	size_t significant_bits = 64 - (size_t)__builtin_clzll(value | 1);
+	unsigned char *byte = op_buffer_extend(buffer, (significant_bits + 6) / 7);
 
+	if (!byte)
+		return;
 	for (; value >= 0x80; value >>= 7)
-		bytes[size++] = (unsigned char)(value | 0x80);
-	bytes[size++] = (unsigned char)value;
-	op_buffer_append(buffer, bytes, size);
+		*byte++ = (unsigned char)(value | 0x80);
+	*byte = (unsigned char)value;
+}
+
+void op_buffer_append_decimal(struct op_buffer *buffer, uint64_t value, size_t least_digits)
+{
+	char digits[20];
+	size_t count = 0;
+
+	for (; value || count < OP_MIN(least_digits, sizeof(digits)); value /= 10)
+		digits[sizeof(digits) - ++count] = (char)('0' + value % 10);
+	op_buffer_append(buffer, digits + sizeof(digits) - count, count);
 }
 
 void op_buffer_append_string(struct op_buffer *buffer, const char *text)

@@ -85,14 +85,17 @@ static inline uint64_t op_cursor_u64(struct op_cursor *cursor)
 /* Unsigned LEB128. */
 static inline uint64_t op_cursor_varint(struct op_cursor *cursor)
 {
+	size_t left = cursor->bytes ? op_cursor_left(cursor) : 0;
 	uint64_t value = 0;
 
-	for (unsigned int shift = 0; shift < 64; shift += 7) {
-		uint8_t byte = op_cursor_u8(cursor);
+	for (size_t size = 0; size < left && 7 * size < 64; size++) {
+		uint8_t byte = cursor->bytes[cursor->offset + size];
 
-		value |= (uint64_t)(byte & 0x7f) << shift;
-		if (!(byte & 0x80))
-			return cursor->failed ? 0 : value;
+		value |= (uint64_t)(byte & 0x7f) << 7 * size;
+		if (!(byte & 0x80)) {
+			cursor->offset += size + 1;
+			return value;
+		}
 	}
 	cursor->failed = true;
 	return 0;

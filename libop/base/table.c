@@ -38,24 +38,44 @@ void op_table_deinit(struct op_table *table)
 	*table = (struct op_table){ .entry_size = table->entry_size, .key_size = table->key_size };
 }
 
-static size_t home_slot(const struct op_table *table, const void *key)
+/* The bits of a slot that number its entry. The others save reading entries that cannot match. */
+static inline uint32_t mask_of(const struct op_table *table)
 {
-	return (size_t)op_hash_bytes(key, table->key_size) & (table->slot_count - 1);
+	return (uint32_t)table->slot_count - 1;
 }
 
-static inline __attribute__((always_inline)) size_t probe_sized(const struct op_table *table,
-								const void *key, size_t key_size)
+static inline void *entry_in(const struct op_table *table, uint32_t slot)
 {
-	size_t mask = table->slot_count - 1, slot = (size_t)hash_bytes(key, key_size) & mask;
+	return op_table_at(table, (table->slots[slot] & mask_of(table)) - 1);
+}
 
-	while (table->slots[slot] &&
-	       memcmp(op_table_at(table, table->slots[slot] - 1), key, key_size) != 0)
-		slot = (slot + 1) & mask;
-	return slot;
+struct position {
+	uint32_t slot;
+	uint32_t tag;
+};
+
+static inline struct position home_of(const struct op_table *table, const void *key,
+				      size_t key_size)
+{
+	uint32_t hash = (uint32_t)hash_bytes(key, key_size);
+
+	return (struct position){ hash & mask_of(table), hash & ~mask_of(table) };
+}
+
+static inline __attribute__((always_inline)) struct position
+probe_sized(const struct op_table *table, const void *key, size_t key_size)
+{
+	struct position at = home_of(table, key, key_size);
+	uint32_t mask = mask_of(table);
+
+	while (table->slots[at.slot] && ((table->slots[at.slot] & ~mask) != at.tag ||
+					 memcmp(entry_in(table, at.slot), key, key_size) != 0))
+		at.slot = (at.slot + 1) & mask;
+	return at;
 }
 
 /* The slot that holds the key, or the empty one where it belongs. */
-static size_t probe(const struct op_table *table, const void *key)
+static struct position probe(const struct op_table *table, const void *key)
 {
 	/* With a constant size, hashing and comparing take a few instructions and no call. */
 	switch (table->key_size) {
@@ -74,15 +94,24 @@ static size_t probe(const struct op_table *table, const void *key)
 
 void *op_table_find(const struct op_table *table, const void *key)
 {
-	uint32_t number = table->count ? table->slots[probe(table, key)] : 0;
+	if (!table->count)
+		return NULL;
 
-	return number ? op_table_at(table, number - 1) : NULL;
+	uint32_t slot = probe(table, key).slot;
+
+	return table->slots[slot] ? entry_in(table, slot) : NULL;
 }
 
-static bool double_slots(struct op_table *table)
+static bool make_slots_for(struct op_table *table, size_t count)
 {
-	size_t slot_count = table->slot_count ? table->slot_count * 2 : 16;
-	uint32_t *slots = slot_count <= UINT32_MAX / 2 ? calloc(slot_count, sizeof(*slots)) : NULL;
+	size_t slot_count = 16;
+
+	if (count > UINT32_MAX / 8)
+		return false;
+	while (slot_count < 2 * count)
+		slot_count *= 2;
+
+	uint32_t *slots = calloc(slot_count, sizeof(*slots));
 
 	if (!slots)
 		return false;
@@ -90,26 +119,32 @@ static bool double_slots(struct op_table *table)
 	table->slots = slots;
 	table->slot_count = slot_count;
 	for (size_t i = 0; i < table->count; i++) {
-		size_t slot = home_slot(table, op_table_at(table, i));
+		struct position at = home_of(table, op_table_at(table, i), table->key_size);
 
-		while (slots[slot])
-			slot = (slot + 1) & (slot_count - 1);
-		slots[slot] = (uint32_t)i + 1;
+		while (slots[at.slot])
+			at.slot = (at.slot + 1) & mask_of(table);
+		slots[at.slot] = at.tag | ((uint32_t)i + 1);
 	}
 	return true;
 }
 
+void op_table_expect(struct op_table *table, size_t count)
+{
+	if (count > table->slot_count / 2)
+		make_slots_for(table, count);
+}
+
 void *op_table_insert(struct op_table *table, const void *key, bool *added)
 {
-	if (table->count >= table->slot_count / 2 && !double_slots(table))
+	if (table->count >= table->slot_count / 2 && !make_slots_for(table, table->count + 1))
 		return NULL;
 
-	uint32_t *slot = &table->slots[probe(table, key)];
+	struct position at = probe(table, key);
 
 	if (added)
-		*added = !*slot;
-	if (*slot)
-		return op_table_at(table, *slot - 1);
+		*added = !table->slots[at.slot];
+	if (table->slots[at.slot])
+		return entry_in(table, at.slot);
 	if (table->count == table->capacity &&
 	    !op_succeeds(op_vector_grow(&table->entries, &table->capacity, table->count + 1,
 					table->entry_size)))
@@ -119,17 +154,17 @@ void *op_table_insert(struct op_table *table, const void *key, bool *added)
 
 	memcpy(entry, key, table->key_size);
 	memset(entry + table->key_size, 0, table->entry_size - table->key_size);
-	*slot = (uint32_t)table->count;
+	table->slots[at.slot] = at.tag | (uint32_t)table->count;
 	return entry;
 }
 
 /* Pulls later members of the probe sequence back, so that no tombstone is needed. */
-static void vacate(struct op_table *table, size_t gap)
+static void vacate(struct op_table *table, uint32_t gap)
 {
-	size_t mask = table->slot_count - 1;
+	uint32_t mask = mask_of(table);
 
-	for (size_t slot = (gap + 1) & mask; table->slots[slot]; slot = (slot + 1) & mask) {
-		size_t home = home_slot(table, op_table_at(table, table->slots[slot] - 1));
+	for (uint32_t slot = (gap + 1) & mask; table->slots[slot]; slot = (slot + 1) & mask) {
+		uint32_t home = home_of(table, entry_in(table, slot), table->key_size).slot;
 
 		if (((slot - home) & mask) >= ((slot - gap) & mask)) {
 			table->slots[gap] = table->slots[slot];
@@ -143,9 +178,11 @@ void op_table_remove(struct op_table *table, void *entry)
 {
 	void *last = op_table_at(table, table->count - 1);
 
-	vacate(table, probe(table, entry));
+	vacate(table, probe(table, entry).slot);
 	if (entry != last) {
-		table->slots[probe(table, last)] = op_table_index(table, entry) + 1;
+		struct position at = probe(table, last);
+
+		table->slots[at.slot] = at.tag | (op_table_index(table, entry) + 1);
 		memcpy(entry, last, table->entry_size);
 	}
 	table->count--;

@@ -18,7 +18,7 @@ struct op_table {
 	char *entries;
 	size_t count;
 	size_t capacity;
-	/* An entry's index plus one, or 0. */
+	/* 0, or an entry's index plus one, below as much of its hash as fits. */
 	uint32_t *slots;
 	size_t slot_count;
 };
@@ -34,6 +34,9 @@ struct op_table {
 
 /* Leaves an empty table of the same type. */
 void op_table_deinit(struct op_table *table);
+
+/* Saves growing step by step, if there is the memory. */
+void op_table_expect(struct op_table *table, size_t count);
 
 void *op_table_find(const struct op_table *table, const void *key);
 

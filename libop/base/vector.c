@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "libop/base/vector.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -18,6 +19,44 @@ struct op_error *op_vector_grow(void *items_pointer, size_t *capacity, size_t wa
 	memcpy(items_pointer, &items, sizeof(items));
 	*capacity = grown;
 	return NULL;
+}
+
+/* Merges from the back, so only the second run needs room. False if there is none. */
+static bool merge(char *items, size_t first, size_t second, size_t size,
+		  int (*compare)(const void *, const void *))
+{
+	OP_AUTO_FREE char *aside = malloc(second * size);
+
+	if (!aside)
+		return false;
+	memcpy(aside, items + first * size, second * size);
+	while (second) {
+		char *place = items + (first + second - 1) * size;
+		bool first_is_later = first && compare(items + (first - 1) * size,
+						       aside + (second - 1) * size) > 0;
+
+		memcpy(place, first_is_later ? items + --first * size : aside + --second * size,
+		       size);
+	}
+	return true;
+}
+
+void op_sort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *))
+{
+	char *bytes = items;
+	size_t ordered = 1;
+
+	while (ordered < count &&
+	       compare(bytes + (ordered - 1) * size, bytes + ordered * size) <= 0)
+		ordered++;
+	if (ordered >= count)
+		return;
+	if (ordered >= count / 8) {
+		qsort(bytes + ordered * size, count - ordered, size, compare);
+		if (merge(bytes, ordered, count - ordered, size, compare))
+			return;
+	}
+	qsort(items, count, size, compare);
 }
 
 void op_vector_deinit(void *vector)

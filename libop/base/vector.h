@@ -39,12 +39,11 @@ OP_MUST_CHECK struct op_error *op_vector_grow(void *items_pointer, size_t *capac
 	for (__typeof__(*(vector)->items) *(item) = (vector)->items; \
 	     (item) && (item) < (vector)->items + (vector)->count; (item)++)
 
-#define op_vector_sort(vector, compare)                                       \
-	do {                                                                  \
-		if ((vector)->count > 1)                                      \
-			qsort((vector)->items, (vector)->count,               \
-			      sizeof(__typeof__(*(vector)->items)), compare); \
-	} while (0)
+/* As qsort(), but tables often come in order, or in order with some more at the end. */
+void op_sort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *));
+
+#define op_vector_sort(vector, compare) \
+	op_sort((vector)->items, (vector)->count, sizeof(__typeof__(*(vector)->items)), compare)
 
 /* Takes the address of any vector, so it also serves OP_SCOPED(). */
 void op_vector_deinit(void *vector);

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "libop/base/cursor.h"
 #include "libop/base/file.h"
 #include "libop/base/string_pool.h"
 #include "libop/base/text.h"
+#include "libop/base/vector.h"
 #include "tests/unit/unit.h"
 
 UNIT_TEST(errors_keep_their_kind_through_context)
@@ -141,6 +144,65 @@ UNIT_TEST(files_are_bounded_and_regular)
 	assert_int_equal(access(folder, F_OK), -1);
 }
 
+static int compare_tens(const void *left, const void *right)
+{
+	return OP_COMPARE(*(const int *)left / 10, *(const int *)right / 10);
+}
+
+UNIT_TEST(sorting_takes_any_ordered_beginning)
+{
+	unsigned int seed = 3;
+
+	for (size_t ordered = 0; ordered <= 100; ordered++) {
+		int items[100], sum = 0;
+
+		for (size_t i = 0; i < OP_COUNT_OF(items); i++)
+			sum += items[i] = i < ordered ? 5 * (int)i : rand_r(&seed) % 500;
+		op_sort(items, OP_COUNT_OF(items), sizeof(*items), compare_tens);
+		for (size_t i = 0; i < OP_COUNT_OF(items); i++) {
+			sum -= items[i];
+			assert_true(!i || items[i - 1] / 10 <= items[i] / 10);
+		}
+		assert_int_equal(sum, 0);
+	}
+}
+
+UNIT_TEST(decimals_and_long_texts_are_as_printf_has_them)
+{
+	OP_AUTO_BUFFER struct op_buffer ours = { 0 };
+	char wanted[600];
+
+	for (uint64_t value = UINT64_MAX, width = 1;; value /= 3, width = width % 6 + 1) {
+		int spaces = (int)(value % 8) + 252;
+
+		op_buffer_truncate(&ours, 0);
+		op_buffer_append_decimal(&ours, value, (size_t)width);
+		op_buffer_printf(&ours, "%*s", spaces, "x");
+		snprintf(wanted, sizeof(wanted), "%0*" PRIu64 "%*s", (int)width, value, spaces,
+			 "x");
+		assert_string_equal(op_buffer_text(&ours), wanted);
+		if (!value)
+			break;
+	}
+}
+
+UNIT_TEST(inert_text_finds_any_byte_at_any_place)
+{
+	OP_AUTO_BUFFER struct op_buffer shown = { 0 };
+
+	for (int byte = 1; byte < 256; byte++) {
+		for (size_t place = 0; place < 20; place++) {
+			char text[] = "~ ~ a plain name ~ ~";
+
+			text[place] = (char)byte;
+			op_buffer_truncate(&shown, 0);
+			op_text_append_inert(&shown, text);
+			assert_int_equal(shown.size,
+					 strlen(text) + (byte < ' ' || byte > '~' ? 3 : 0));
+		}
+	}
+}
+
 UNIT_TEST(absolute_paths_need_not_exist)
 {
 	OP_AUTO_FREE char *path = NULL;
@@ -158,6 +220,9 @@ int main(void)
 		cmocka_unit_test(cursor_reads_both_orders_and_stops_at_the_end),
 		cmocka_unit_test(varints_round_trip),
 		cmocka_unit_test(inert_text_keeps_letters_and_shows_controls),
+		cmocka_unit_test(inert_text_finds_any_byte_at_any_place),
+		cmocka_unit_test(decimals_and_long_texts_are_as_printf_has_them),
+		cmocka_unit_test(sorting_takes_any_ordered_beginning),
 		cmocka_unit_test(lines_end_in_any_way),
 		cmocka_unit_test(numbers_are_whole_or_refused),
 		cmocka_unit_test(files_are_bounded_and_regular),
