@@ -208,6 +208,7 @@ static struct op_error *write_format(struct opexport *tool)
 	command->output.no_pager = true;
 	command->query.depth = tool->format == LLVM_SAMPLE ? PP_DEPTH_SYMBOLS : PP_DEPTH_STACKS;
 	command->query.inlined = tool->format != FOLDED || tool->given[INLINE];
+	command->query.without_addresses = !command->query.inlined;
 	command->query.contexts = tool->format == PPROF;
 	command->query.merge = PP_MERGE_CPU | PP_MERGE_TID | PP_MERGE_TGID;
 	OP_TRY(pp_model_load(&command->query, &command->specs.current, &model));

@@ -264,8 +264,9 @@ static void settle_options(struct opreport *tool)
 	/* A screen has no room for a column a thread. */
 	if (given[LIVE] || given[HTML])
 		query->merge |= PP_MERGE_CPU | PP_MERGE_TGID;
-	query->whole_functions = query->depth < PP_DEPTH_STACKS && !query->inlined &&
-				 tool->grouping != PP_BY_ADDRESS;
+	query->without_addresses = !query->inlined && tool->grouping != PP_BY_ADDRESS &&
+				   (!given[HTML] || given[NO_CODE]);
+	query->whole_functions = query->depth < PP_DEPTH_STACKS && query->without_addresses;
 	/* Eclipse logs whatever is on stderr as an error. */
 	query->quiet = query->threads_in_samples = given[XML];
 	tool->order.reverse = given[REVERSE_SORT];

@@ -100,6 +100,11 @@ struct op_error *pp_output_begin(const struct pp_output *output, bool *coloured)
 	if (output->path && !freopen(output->path, "w", stdout))
 		return op_error_from_errno(errno, "cannot write %s", output->path);
 
+	static char large_buffer[1 << 16];
+
+	if (!isatty(STDOUT_FILENO))
+		setvbuf(stdout, large_buffer, _IOFBF, sizeof(large_buffer));
+
 	bool shows_colour = pp_output_is_terminal() && (output->no_pager || start_pager());
 
 	*coloured =

@@ -50,38 +50,44 @@ static uint32_t find_holder(const struct op_name *names, const uint32_t *enclosi
 	return index;
 }
 
-static uint32_t last_name_up_to(const struct op_profile *profile, const struct op_frame *frame)
+/* The last of the names from `first` up to `end` that starts by the offset, or the one before. */
+static uint32_t last_name_up_to(const uint64_t *starts, uint32_t first, uint32_t end,
+				uint64_t offset)
 {
-	const struct op_name probe = { .image = frame->image, .offset = frame->offset };
-	size_t low = 0, high = profile->names.count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (compare_names(&profile->names.items[middle], &probe) <= 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return (uint32_t)low - 1;
+	/* Without a branch on the comparison, which could not be predicted. */
+	for (uint32_t count = end - first; count; count /= 2)
+		first += starts[first + count / 2] <= offset ? count - count / 2 : 0;
+	return first - 1;
 }
 
 struct op_error *op_profile_link_names(struct op_profile *profile)
 {
 	OP_AUTO_FREE uint32_t *enclosing = calloc(profile->names.count + 1, sizeof(*enclosing));
+	OP_AUTO_FREE uint64_t *starts = calloc(profile->names.count + 1, sizeof(*starts));
+	/* By image, where its names begin. */
+	OP_AUTO_FREE uint32_t *firsts = calloc(profile->images.count + 1, sizeof(*firsts));
 	const struct op_name *names = profile->names.items;
 
-	if (!enclosing)
+	if (!enclosing || !starts || !firsts)
 		return op_error_no_memory();
 	op_vector_sort(&profile->names, compare_names);
-	for (uint32_t i = 0; i < profile->names.count; i++)
+	for (uint32_t i = 0; i < profile->names.count; i++) {
 		enclosing[i] =
 			find_holder(names, enclosing, i - 1, names[i].image, names[i].offset);
+		starts[i] = names[i].offset;
+		firsts[names[i].image + 1]++;
+	}
+	for (size_t i = 0; i < profile->images.count; i++)
+		firsts[i + 1] += firsts[i];
 	profile->frame_names.count = 0;
-	op_vector_for_each(frame, &profile->frames)
-		OP_TRY(op_vector_push(&profile->frame_names,
-				      find_holder(names, enclosing, last_name_up_to(profile, frame),
-						  frame->image, frame->offset)));
+	op_vector_for_each(frame, &profile->frames) {
+		uint32_t last = last_name_up_to(starts, firsts[frame->image],
+						firsts[frame->image + 1], frame->offset);
+
+		OP_TRY(op_vector_push(
+			&profile->frame_names,
+			find_holder(names, enclosing, last, frame->image, frame->offset)));
+	}
 	return NULL;
 }
 

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* Stacks that read alike are summed in a tree of names, since their text can take gigabytes. */
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -11,13 +10,20 @@
 struct node {
 	uint32_t caller;
 	uint32_t name;
-	uint32_t depth;
+	/* Each is 0 if there is none. */
+	uint32_t first_callee;
+	uint32_t next_sibling;
+	uint32_t descendants;
+	uint32_t rank;
+	/* Of the last line that led through it, up to here. */
+	uint32_t text_size;
 };
 
 struct line {
 	uint32_t application;
 	uint32_t node;
 	uint64_t value;
+	uint32_t rank;
 };
 
 struct folding {
@@ -73,29 +79,29 @@ static struct op_error *name_all(struct folding *folding, const struct pp_model 
 	return NULL;
 }
 
-static const struct node *node_at(const struct folding *folding, uint32_t index)
+static struct node *node_at(const struct folding *folding, uint32_t index)
 {
 	return op_table_at(&folding->nodes, index);
 }
 
 static struct op_error *fold(struct folding *folding, const struct pp_export *export)
 {
-	if (!op_table_insert(&folding->nodes, &(struct node){ OP_NONE, OP_NONE, 0 }, NULL))
+	op_table_expect(&folding->nodes, export->model->stacks.count + 1);
+	if (!op_table_insert(&folding->nodes, (uint32_t[]){ OP_NONE, OP_NONE }, NULL))
 		return op_error_no_memory();
 	op_vector_for_each(entry, &export->model->stacks) {
 		const struct pp_stack *stack = *entry;
-		struct node key = { stack->caller ? folding->node_of.items[stack->caller->id] : 0,
-				    folding->symbol_names.items[stack->place->symbol->id], 0 };
-		struct node *node = op_table_insert(&folding->nodes, &key, NULL);
+		uint32_t key[] = { stack->caller ? folding->node_of.items[stack->caller->id] : 0,
+				   folding->symbol_names.items[stack->place->symbol->id] };
+		struct node *node = op_table_insert(&folding->nodes, key, NULL);
 
 		if (!node)
 			return op_error_no_memory();
-		node->depth = node_at(folding, key.caller)->depth + 1;
 		OP_TRY(op_vector_push(&folding->node_of, op_table_index(&folding->nodes, node)));
 	}
 	op_vector_for_each(sample, &export->model->samples) {
 		struct line key = { folding->image_names.items[sample->program->id],
-				    folding->node_of.items[sample->stack->id], 0 };
+				    folding->node_of.items[sample->stack->id], .value = 0 };
 		struct line *line = op_table_insert(&folding->lines, &key, NULL);
 
 		if (!line)
@@ -111,53 +117,101 @@ static int compare_names(const struct folding *folding, uint32_t a, uint32_t b)
 		      op_string_pool_text(&folding->names, b));
 }
 
-/* Frame by frame from the root. */
-static int compare_lines(const void *left, const void *right, void *state)
+static int compare_siblings(const void *left, const void *right, void *folding)
 {
-	const struct folding *folding = state;
-	const struct line *one = left, *other = right;
-	const struct node *a = node_at(folding, one->node), *b = node_at(folding, other->node);
-	int deeper = OP_COMPARE(a->depth, b->depth);
-
-	if (one->application != other->application)
-		return compare_names(folding, one->application, other->application);
-	while (a->depth > b->depth)
-		a = node_at(folding, a->caller);
-	while (b->depth > a->depth)
-		b = node_at(folding, b->caller);
-	while (a->caller != b->caller) {
-		a = node_at(folding, a->caller);
-		b = node_at(folding, b->caller);
-	}
-	return a == b ? deeper : compare_names(folding, a->name, b->name);
+	return compare_names(folding, node_at(folding, *(const uint32_t *)left)->name,
+			     node_at(folding, *(const uint32_t *)right)->name);
 }
 
-static struct op_error *print_line(struct folding *folding, const struct line *line)
+/* Ranks the nodes as their text sorts, frame by frame. A caller comes before its callees. */
+static struct op_error *rank_nodes(struct folding *folding)
 {
-	for (uint32_t at = line->node; at; at = node_at(folding, at)->caller)
-		OP_TRY(op_vector_push(&folding->path, node_at(folding, at)->name));
-	fputs(op_string_pool_text(&folding->names, line->application), stdout);
-	while (folding->path.count) {
-		uint32_t name = folding->path.items[--folding->path.count];
+	OP_SCOPED(op_vector_deinit) OP_VECTOR(uint32_t) callees = { 0 };
 
-		putchar(';');
-		fputs(op_string_pool_text(&folding->names, name), stdout);
+	for (uint32_t index = (uint32_t)folding->nodes.count; index-- > 1;) {
+		struct node *node = node_at(folding, index),
+			    *caller = node_at(folding, node->caller);
+
+		caller->descendants += node->descendants + 1;
+		node->next_sibling = caller->first_callee;
+		caller->first_callee = index;
 	}
-	printf(" %" PRIu64 "\n", line->value);
+	op_table_for_each(struct node, node, &folding->nodes) {
+		uint32_t rank = node->rank + 1;
+
+		callees.count = 0;
+		for (uint32_t at = node->first_callee; at; at = node_at(folding, at)->next_sibling)
+			OP_TRY(op_vector_push(&callees, at));
+		if (callees.count > 1)
+			qsort_r(callees.items, callees.count, sizeof(uint32_t), compare_siblings,
+				folding);
+		op_vector_for_each(callee, &callees) {
+			node_at(folding, *callee)->rank = rank;
+			rank += node_at(folding, *callee)->descendants + 1;
+		}
+	}
+	op_table_for_each(struct line, line, &folding->lines)
+		line->rank = node_at(folding, line->node)->rank;
+	return NULL;
+}
+
+static int compare_lines(const void *left, const void *right, void *folding)
+{
+	const struct line *a = left, *b = right;
+
+	return a->application != b->application ?
+		       compare_names(folding, a->application, b->application) :
+		       OP_COMPARE(a->rank, b->rank);
+}
+
+static bool is_below(const struct node *node, const struct node *ancestor)
+{
+	return node->rank - ancestor->rank <= ancestor->descendants;
+}
+
+/* A line mostly starts like the one before it, whose text is still there. */
+static struct op_error *print_line(struct folding *folding, const struct line *line, bool is_first)
+{
+	struct op_buffer *text = &folding->text;
+	const struct node *last = is_first ? NULL : node_at(folding, line[-1].node);
+	uint32_t at = line->node;
+
+	if (last && line->application != line[-1].application)
+		last = NULL;
+	for (; at && !(last && is_below(last, node_at(folding, at)));
+	     at = node_at(folding, at)->caller)
+		OP_TRY(op_vector_push(&folding->path, at));
+	op_buffer_truncate(text, at ? node_at(folding, at)->text_size : 0);
+	if (!at)
+		op_buffer_append_text(text,
+				      op_string_pool_text(&folding->names, line->application));
+	while (folding->path.count) {
+		struct node *node = node_at(folding, folding->path.items[--folding->path.count]);
+
+		op_buffer_append(text, ";", 1);
+		op_buffer_append_text(text, op_string_pool_text(&folding->names, node->name));
+		node->text_size = (uint32_t)text->size;
+	}
+	op_buffer_append(text, " ", 1);
+	op_buffer_append_decimal(text, line->value, 1);
+	op_buffer_append(text, "\n", 1);
+	OP_TRY(op_buffer_check(text));
+	fwrite(text->bytes, 1, text->size, stdout);
 	return NULL;
 }
 
 struct op_error *pp_export_folded(const struct pp_export *export)
 {
 	OP_SCOPED(folding_deinit)
-	struct folding folding = { .nodes = OP_TABLE_INIT(struct node, depth),
+	struct folding folding = { .nodes = OP_TABLE_INIT(struct node, first_callee),
 				   .lines = OP_TABLE_INIT(struct line, value) };
 
 	OP_TRY(name_all(&folding, export->model));
 	OP_TRY(fold(&folding, export));
+	OP_TRY(rank_nodes(&folding));
 	qsort_r(folding.lines.entries, folding.lines.count, sizeof(struct line), compare_lines,
 		&folding);
-	op_table_for_each(struct line, line, &folding.lines)
-		OP_TRY(print_line(&folding, line));
+	for (size_t i = 0; i < folding.lines.count; i++)
+		OP_TRY(print_line(&folding, op_table_at(&folding.lines, i), !i));
 	return NULL;
 }

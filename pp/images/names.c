@@ -2,6 +2,7 @@
 #include "pp/images/names.h"
 
 #include "libop/base/text.h"
+#include "libop/image/sorted.h"
 #include "pp/images/locate.h"
 #include "pp/images/reader.h"
 
@@ -11,38 +12,11 @@ struct wanted_frame {
 };
 
 struct request {
-	OP_VECTOR(struct wanted_frame) frames;
+	const struct op_profile *profile;
+	uint32_t image;
 	/* The recorder named what it could, so only a debug file can do better. */
 	bool recorded;
 };
-
-static void request_deinit(struct request *request)
-{
-	op_vector_deinit(&request->frames);
-}
-
-/* For each frame: its address, and its function's name, offset and size. */
-static struct op_error *look_up(struct op_image *image, const void *state, struct op_buffer *answer)
-{
-	const struct request *request = state;
-	bool can_improve = !request->recorded || op_image_has_debug_info(image);
-	struct op_symbols *symbols = can_improve ? op_image_symbols(image) : NULL;
-
-	op_vector_for_each(frame, &request->frames) {
-		struct op_symbol symbol;
-		uint64_t address = frame->offset;
-
-		if (!symbols || !op_symbols_find(symbols, frame->offset, &symbol) ||
-		    (request->recorded && symbol.synthetic))
-			symbol = (struct op_symbol){ .name = "" };
-		op_image_address(image, frame->offset, &address);
-		op_buffer_append_varint(answer, address);
-		op_buffer_append_string(answer, symbol.name);
-		op_buffer_append_varint(answer, symbol.offset);
-		op_buffer_append_varint(answer, symbol.size);
-	}
-	return NULL;
-}
 
 static bool lacks_name(const struct op_profile *profile, uint32_t frame)
 {
@@ -57,10 +31,57 @@ static bool lacks_name(const struct op_profile *profile, uint32_t frame)
 	return plus && op_text_after(plus, "+0x");
 }
 
-static int compare_frames(const void *left, const void *right)
+void pp_names_find_lacking(const struct op_profile *profile, bool *images)
 {
-	return OP_COMPARE(((const struct wanted_frame *)left)->offset,
-			  ((const struct wanted_frame *)right)->offset);
+	/* Saves reading a name again for each of its frames. */
+	OP_AUTO_FREE bool *is_judged = calloc(profile->names.count + 1, sizeof(bool));
+
+	for (uint32_t i = 0; i < profile->frames.count; i++) {
+		uint32_t image = profile->frames.items[i].image;
+		uint32_t name = profile->frame_names.items[i];
+
+		if (images[image] || (is_judged && name != OP_NONE && is_judged[name]))
+			continue;
+		images[image] = lacks_name(profile, i);
+		if (is_judged && name != OP_NONE)
+			is_judged[name] = true;
+	}
+}
+
+/* For each frame, by offset: its number and address, and its function's name, offset and size. */
+static struct op_error *look_up(struct op_image *image, const void *state, struct op_buffer *answer)
+{
+	const struct request *request = state;
+	const struct op_profile *profile = request->profile;
+	OP_SCOPED(op_vector_deinit) OP_VECTOR(struct wanted_frame) frames = { 0 };
+
+	if (request->recorded && !op_image_has_debug_info(image))
+		return NULL;
+
+	struct op_symbols *symbols = op_image_symbols(image);
+
+	for (uint32_t i = 0; i < profile->frames.count; i++) {
+		const struct op_frame *frame = &profile->frames.items[i];
+
+		if (frame->image == request->image && lacks_name(profile, i))
+			OP_TRY(op_vector_push(&frames, (struct wanted_frame){ frame->offset, i }));
+	}
+	op_vector_sort(&frames, op_compare_keys);
+	op_vector_for_each(frame, &frames) {
+		struct op_symbol symbol;
+		uint64_t address = frame->offset;
+
+		if (!symbols || !op_symbols_find(symbols, frame->offset, &symbol) ||
+		    (request->recorded && symbol.synthetic))
+			symbol = (struct op_symbol){ .name = "" };
+		op_image_address(image, frame->offset, &address);
+		op_buffer_append_varint(answer, frame->number);
+		op_buffer_append_varint(answer, address);
+		op_buffer_append_string(answer, symbol.name);
+		op_buffer_append_varint(answer, symbol.offset);
+		op_buffer_append_varint(answer, symbol.size);
+	}
+	return NULL;
 }
 
 static struct op_error *add_name(struct op_profile *profile, uint32_t frame, struct op_name name)
@@ -84,15 +105,20 @@ static struct op_error *take_answer(struct op_profile *profile, uint32_t image,
 	struct op_segment segments[64];
 	uint32_t count = 0;
 
-	op_vector_for_each(frame, &request->frames) {
-		uint64_t address = op_cursor_varint(cursor);
+	while (op_cursor_left(cursor)) {
+		uint64_t number = op_cursor_varint(cursor), address = op_cursor_varint(cursor);
+
+		if (number >= profile->frames.count || profile->frames.items[number].image != image)
+			break;
+
+		const struct op_frame *frame = &profile->frames.items[number];
 		struct op_name name = { .image = image, .text = op_cursor_string(cursor) };
 		struct op_segment *last = count ? &segments[count - 1] : NULL;
 
 		name.offset = op_cursor_varint(cursor);
 		name.size = op_cursor_varint(cursor);
 		if (*name.text && frame->offset - name.offset < name.size)
-			OP_TRY(add_name(profile, frame->number, name));
+			OP_TRY(add_name(profile, (uint32_t)number, name));
 		if (last && last->address - last->offset == address - frame->offset)
 			last->size = frame->offset - last->offset + 1;
 		else if (count < OP_COUNT_OF(segments))
@@ -110,7 +136,7 @@ struct op_error *pp_names_complete(const struct pp_search *search, struct pp_ses
 {
 	struct op_profile *profile = session->profile;
 	const struct op_stored_image *stored = &profile->images.items[image];
-	OP_SCOPED(request_deinit) struct request request = { .recorded = !session->legacy };
+	struct request request = { profile, image, !session->legacy };
 	OP_SCOPED(pp_answer_deinit) struct pp_answer answer = { 0 };
 	struct pp_reading reading = {
 		search, session, stored, look_up, &request, request.recorded
@@ -119,16 +145,6 @@ struct op_error *pp_names_complete(const struct pp_search *search, struct pp_ses
 	if (session->legacy ? !pp_image_has_file(stored) :
 			      stored->kind != OP_IMAGE_FILE || !*stored->identity)
 		return NULL;
-	for (uint32_t i = 0; i < profile->frames.count; i++) {
-		const struct op_frame *frame = &profile->frames.items[i];
-
-		if (frame->image == image && lacks_name(profile, i))
-			OP_TRY(op_vector_push(&request.frames,
-					      (struct wanted_frame){ frame->offset, i }));
-	}
-	if (!request.frames.count)
-		return NULL;
-	op_vector_sort(&request.frames, compare_frames);
 
 	struct op_error *error = pp_read_image(&reading, &answer);
 

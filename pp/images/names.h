@@ -10,4 +10,7 @@
 OP_MUST_CHECK struct op_error *pp_names_complete(const struct pp_search *search,
 						 struct pp_session *session, uint32_t image);
 
+/* Sets the flag of each image for which that could do any good. */
+void pp_names_find_lacking(const struct op_profile *profile, bool *images);
+
 #endif

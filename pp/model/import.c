@@ -25,10 +25,10 @@ struct place_entry {
 };
 
 struct stack_entry {
-	const struct pp_stack *caller;
-	struct pp_place *place;
-	uintptr_t root;
-	const struct pp_stack *stack;
+	/* A root, or OP_STACK_ROOTS more than the caller's id. */
+	uint32_t caller;
+	uint32_t place;
+	uint32_t id;
 };
 
 struct pp_import pp_import_into(struct pp_model *model)
@@ -36,7 +36,7 @@ struct pp_import pp_import_into(struct pp_model *model)
 	return (struct pp_import){ .model = model,
 				   .symbols = OP_TABLE_INIT(struct symbol_entry, symbol),
 				   .places = OP_TABLE_INIT(struct place_entry, place),
-				   .stacks = OP_TABLE_INIT(struct stack_entry, stack) };
+				   .stacks = OP_TABLE_INIT(struct stack_entry, id) };
 }
 
 static void end_session(struct pp_import *import)
@@ -44,7 +44,8 @@ static void end_session(struct pp_import *import)
 	free(import->image_of);
 	free(import->place_of);
 	free(import->stack_of);
-	free(import->named);
+	free(import->lacks_names);
+	op_vector_deinit(&import->name_of);
 	free(import->root_of);
 }
 
@@ -56,6 +57,20 @@ void pp_import_deinit(struct pp_import *import)
 	op_table_deinit(&import->places);
 	op_table_deinit(&import->stacks);
 	op_vector_deinit(&import->pending);
+	op_vector_deinit(&import->latest_sample);
+}
+
+/* This machine seldom has a fleet's files, so they are looked for only where the user points. */
+static bool improves_names(const struct pp_query *query)
+{
+	if (query->depth == PP_DEPTH_IMAGES || query->glance)
+		return false;
+	if (!query->fleet.url || query->search.root || query->search.image_path.words.count)
+		return true;
+
+	const char *servers = getenv("DEBUGINFOD_URLS");
+
+	return servers && *servers;
 }
 
 struct op_error *pp_import_begin_session(struct pp_import *import, struct pp_session *session)
@@ -67,15 +82,17 @@ struct op_error *pp_import_begin_session(struct pp_import *import, struct pp_ses
 	import->image_of = calloc(profile->images.count + 1, sizeof(struct pp_image *));
 	import->place_of = calloc(profile->frames.count + 1, sizeof(struct pp_place *));
 	import->stack_of = calloc(profile->stacks.count + 1, sizeof(struct pp_stack *));
-	import->named = calloc(profile->images.count + 1, sizeof(bool));
+	import->lacks_names = calloc(profile->images.count + 1, sizeof(bool));
 	import->root_of = calloc(profile->stacks.count + 1, sizeof(uint8_t));
-	if (!import->image_of || !import->place_of || !import->stack_of || !import->named ||
+	if (!import->image_of || !import->place_of || !import->stack_of || !import->lacks_names ||
 	    !import->root_of)
 		return op_error_no_memory();
 	for (size_t i = 0; i < profile->stacks.count; i++)
 		import->root_of[i] = i < OP_STACK_ROOTS ?
 					     (uint8_t)i :
 					     import->root_of[profile->stacks.items[i].parent];
+	if (improves_names(import->model->query))
+		pp_names_find_lacking(profile, import->lacks_names);
 	return NULL;
 }
 
@@ -207,17 +224,16 @@ static struct op_error *intern_symbol(struct pp_import *import, struct pp_image 
 	return NULL;
 }
 
-/* This machine seldom has a fleet's files, so they are looked for only where the user points. */
-static bool improves_names(const struct pp_query *query)
+static struct op_error *import_name(struct pp_import *import, struct pp_image *image,
+				    uint32_t number, struct pp_import_name **result)
 {
-	if (query->depth == PP_DEPTH_IMAGES || query->glance)
-		return false;
-	if (!query->fleet.url || query->search.root || query->search.image_path.words.count)
-		return true;
-
-	const char *servers = getenv("DEBUGINFOD_URLS");
-
-	return servers && *servers;
+	while (import->name_of.count <= number)
+		OP_TRY(op_vector_push(&import->name_of, (struct pp_import_name){ 0 }));
+	*result = &import->name_of.items[number];
+	if ((*result)->symbol)
+		return NULL;
+	return intern_symbol(import, image, &import->session->profile->names.items[number],
+			     &(*result)->symbol);
 }
 
 static struct op_error *import_place(struct pp_import *import, uint32_t number,
@@ -226,61 +242,78 @@ static struct op_error *import_place(struct pp_import *import, uint32_t number,
 	const struct pp_query *query = import->model->query;
 	const struct op_profile *profile = import->session->profile;
 	struct op_frame frame = profile->frames.items[number];
+	struct pp_place place = { .offset = frame.offset };
 	struct pp_image *image;
 
-	*result = import->place_of[number];
-	if (*result)
-		return NULL;
 	OP_TRY(pp_import_image(import, frame.image, &image));
-	if (!import->named[frame.image] && improves_names(query)) {
-		import->named[frame.image] = true;
+	if (import->lacks_names[frame.image]) {
+		import->lacks_names[frame.image] = false;
 		OP_TRY(pp_names_complete(&query->search, import->session, frame.image));
 	}
 
-	uint32_t named =
+	uint32_t name =
 		query->depth > PP_DEPTH_IMAGES ? profile->frame_names.items[number] : OP_NONE;
-	const struct op_name *name = named == OP_NONE ? NULL : &profile->names.items[named];
-	struct pp_place place = {
-		.offset = frame.offset,
-		.address = address_of(&profile->images.items[frame.image], frame.offset),
-	};
 
-	OP_TRY(intern_symbol(import, image, name, &place.symbol));
+	struct pp_import_name *known = NULL;
 
-	struct place_entry key = { place.symbol->id, frame.offset, NULL };
+	if (name == OP_NONE)
+		OP_TRY(intern_symbol(import, image, NULL, &place.symbol));
+	else
+		OP_TRY(import_name(import, image, name, &known));
+	if (known && known->whole) {
+		*result = known->whole;
+		return NULL;
+	}
+	if (known)
+		place.symbol = known->symbol;
+
+	struct place_entry key = { place.symbol->id, query->without_addresses ? 0 : frame.offset,
+				   NULL };
 	struct place_entry *entry = op_table_insert(&import->places, &key, NULL);
+	bool ranged = has_range(image, name == OP_NONE ? NULL : &profile->names.items[name]);
 
 	if (!entry)
 		return op_error_no_memory();
-	if (!entry->place) {
-		/* A symbol without a range starts at its lowest place. */
-		if (has_range(image, name) || place.offset <= place.symbol->offset) {
-			place.symbol->offset = OP_MIN(place.symbol->offset, place.offset);
-			place.symbol->address =
-				place.address - (place.offset - place.symbol->offset);
-		}
-		OP_TRY(pp_import_add_place(import->model, place, &entry->place));
+	if (!entry->place || !ranged)
+		place.address = address_of(&profile->images.items[frame.image], frame.offset);
+	/* A symbol without a range starts at its lowest place. */
+	if (ranged ? !entry->place : place.offset <= place.symbol->offset) {
+		place.symbol->offset = OP_MIN(place.symbol->offset, place.offset);
+		place.symbol->address = place.address - (place.offset - place.symbol->offset);
 	}
-	*result = import->place_of[number] = entry->place;
+	if (!entry->place)
+		OP_TRY(pp_import_add_place(import->model, place, &entry->place));
+	if (known && ranged && query->without_addresses)
+		known->whole = entry->place;
+	*result = entry->place;
 	return NULL;
 }
 
 static struct op_error *import_frame(struct pp_import *import, uint32_t number,
 				     const struct pp_stack *caller)
 {
+	uint32_t frame = import->session->profile->stacks.items[number].frame;
 	struct pp_stack stack = { .caller = caller, .root = import->root_of[number] };
+	bool added;
 
-	OP_TRY(import_place(import, import->session->profile->stacks.items[number].frame,
-			    &stack.place));
+	if (!import->place_of[frame])
+		OP_TRY(import_place(import, frame, &import->place_of[frame]));
+	stack.place = import->place_of[frame];
+	/* One session has few stacks twice, and searching for them is half of a report's work. */
+	if (caller && import->model->sessions.all.count == 1)
+		return pp_import_add_stack(import->model, stack, &import->stack_of[number]);
 
-	struct stack_entry key = { caller, stack.place, stack.root, NULL };
-	struct stack_entry *entry = op_table_insert(&import->stacks, &key, NULL);
+	struct stack_entry key = { caller ? OP_STACK_ROOTS + caller->id : stack.root,
+				   stack.place->id, 0 };
+	struct stack_entry *entry = op_table_insert(&import->stacks, &key, &added);
 
 	if (!entry)
 		return op_error_no_memory();
-	if (!entry->stack)
-		OP_TRY(pp_import_add_stack(import->model, stack, &entry->stack));
-	import->stack_of[number] = entry->stack;
+	if (added) {
+		entry->id = (uint32_t)import->model->stacks.count;
+		return pp_import_add_stack(import->model, stack, &import->stack_of[number]);
+	}
+	import->stack_of[number] = import->model->stacks.items[entry->id];
 	return NULL;
 }
 
@@ -332,4 +365,25 @@ struct op_error *pp_import_stack(struct pp_import *import, const struct op_count
 	}
 	*stack = caller;
 	return NULL;
+}
+
+struct op_error *pp_import_add_sample(struct pp_import *import, const struct pp_sample *sample)
+{
+	struct pp_model *model = import->model;
+
+	if (model->query->depth == PP_DEPTH_STACKS)
+		return op_vector_push(&model->samples, *sample);
+	while (import->latest_sample.count <= sample->stack->id)
+		OP_TRY(op_vector_push(&import->latest_sample, SIZE_MAX));
+
+	size_t *latest = &import->latest_sample.items[sample->stack->id];
+	struct pp_sample *alike = *latest == SIZE_MAX ? NULL : &model->samples.items[*latest];
+
+	if (alike && alike->context == sample->context && alike->column == sample->column &&
+	    alike->period == sample->period) {
+		pp_tally_add(&alike->tally, sample->tally);
+		return NULL;
+	}
+	*latest = model->samples.count;
+	return op_vector_push(&model->samples, *sample);
 }

@@ -7,6 +7,12 @@
 
 #define PP_UNKNOWN_SYMBOL "(unknown)"
 
+struct pp_import_name {
+	struct pp_symbol *symbol;
+	/* The place that stands for all of it, or NULL. */
+	struct pp_place *whole;
+};
+
 struct pp_import {
 	struct pp_model *model;
 	/* What all sessions share. */
@@ -14,12 +20,16 @@ struct pp_import {
 	struct op_table symbols;
 	struct op_table places;
 	struct op_table stacks;
+	/* By a stack's id, the index of the last sample that has it, or SIZE_MAX. */
+	OP_VECTOR(size_t) latest_sample;
 	/* The present session, and what its numbers became. */
 	struct pp_session *session;
 	struct pp_image **image_of;
 	struct pp_place **place_of;
 	const struct pp_stack **stack_of;
-	bool *named;
+	OP_VECTOR(struct pp_import_name) name_of;
+	/* For each of its images, until a debug file has been asked. */
+	bool *lacks_names;
 	/* What each of its stacks hangs below. */
 	uint8_t *root_of;
 	OP_VECTOR(uint32_t) pending;
@@ -36,6 +46,10 @@ OP_MUST_CHECK struct op_error *pp_import_image(struct pp_import *import, uint32_
 OP_MUST_CHECK struct op_error *pp_import_stack(struct pp_import *import,
 					       const struct op_count *count,
 					       const struct pp_stack **stack);
+
+/* Adds it to an earlier one, where the two differ in nothing that the model keeps. */
+OP_MUST_CHECK struct op_error *pp_import_add_sample(struct pp_import *import,
+						    const struct pp_sample *sample);
 
 /* Each adds a copy to the model, and gives it its id. A symbol also gets its image and `name`. */
 OP_MUST_CHECK struct op_error *pp_import_add_symbol(struct pp_model *model, struct pp_image *image,

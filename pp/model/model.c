@@ -122,7 +122,7 @@ static struct op_error *add_count(struct pp_import *import, const struct pp_sele
 	sample.program = program;
 	program->is_program = true;
 	if (count->samples)
-		return op_vector_push(&model->samples, sample);
+		return pp_import_add_sample(import, &sample);
 	sample.tally.samples = count->weight / OP_MAX(model->events.items[event]->stored->count, 1);
 	return op_vector_push(&model->calls, sample);
 }
@@ -202,7 +202,7 @@ static struct op_error *add_session(struct pp_import *import, struct pp_session 
 		model->run = &profile->runs.items[profile->runs.count - 1];
 	if (model->query->verbose)
 		cli_note(
-			"%s: %zu runs, %zu events, %zu images, %zu counts, of which %zu are selected",
+			"%s: %zu runs, %zu events, %zu images, %zu counts, which come to %zu entries",
 			session->folder, profile->runs.count, profile->events.count,
 			profile->images.count, profile->counts.count,
 			model->samples.count - before);

@@ -2,7 +2,7 @@
 /*
  * The samples that a specification selects, from any number of sessions, in one vocabulary: a
  * sample has a column, an application and a stack of places; a place lies in a symbol, and a
- * symbol in an image. Each of these exists once, so pointers compare, and lives as long as the
+ * symbol in an image. All but stacks exist once, so pointers compare. Each lives as long as the
  * model. Each has a dense `id`, its index in the model's list. Reports aggregate this (report.h),
  * and exports can walk it as it is.
  */
@@ -61,6 +61,8 @@ struct pp_query {
 	bool contexts;
 	/* Neither callers nor addresses are shown, so a fleet may sum over those. */
 	bool whole_functions;
+	/* No address is shown, so one place stands for all of a function. */
+	bool without_addresses;
 	/* Keeps samples apart by time, and so gives the model periods and batches. */
 	bool timeline;
 	/* The periods are shown, so a fleet must not make them of its sessions. */

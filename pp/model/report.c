@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "pp/model/report.h"
 
+#include "pp/model/calls.h"
+
 struct row_key {
 	/* The list that the row is in. */
 	struct pp_rows *list;
@@ -95,35 +97,40 @@ static struct op_error *count_in(struct builder *builder, const struct row_key *
 	struct pp_row *row;
 
 	OP_TRY(find_row(builder->report, key, &row));
-	/* However often recursion brings a sample by, it counts once for a row and for its list. */
-	if (row->last != sample)
-		pp_tallies_add(builder->report->model, row->tallies, sample);
-	if (key->list->last != sample)
-		pp_tallies_add(builder->report->model, key->list->totals, sample);
-	row->last = key->list->last = sample;
+	pp_tallies_add(builder->report->model, row->tallies, sample);
+	pp_tallies_add(builder->report->model, key->list->totals, sample);
 	if (result)
 		*result = row;
 	return NULL;
 }
 
-static struct row_key symbol_key(const struct builder *builder, struct pp_rows *list,
-				 const struct pp_stack *frame)
+static struct row_key symbol_key(const struct pp_sample *sample, struct pp_rows *list,
+				 struct pp_symbol *symbol)
 {
-	struct pp_symbol *symbol = frame->place->symbol;
-
 	return (struct row_key){
 		.list = list,
-		.application = pp_sample_application(builder->sample, symbol->image),
+		.application = pp_sample_application(sample, symbol->image),
 		.image = symbol->image,
 		.symbol = symbol,
-		.tgid = builder->sample->tgid,
-		.tid = builder->sample->tid,
+		.tgid = sample->tgid,
+		.tid = sample->tid,
 	};
+}
+
+struct op_error *pp_report_row_in(struct pp_report *report, struct pp_rows *list,
+				  const struct pp_sample *sample, struct pp_symbol *symbol,
+				  bool self, struct pp_row **row)
+{
+	struct row_key key = symbol_key(sample, list, symbol);
+
+	key.self = self;
+	return find_row(report, &key, row);
 }
 
 static struct op_error *add_by_image(struct builder *builder)
 {
-	struct row_key key = symbol_key(builder, &builder->report->rows, builder->sample->stack);
+	struct row_key key = symbol_key(builder->sample, &builder->report->rows,
+					builder->sample->stack->place->symbol);
 	const struct pp_image *image = key.image;
 	struct pp_row *application;
 
@@ -135,62 +142,20 @@ static struct op_error *add_by_image(struct builder *builder)
 	return count_in(builder, &key, NULL);
 }
 
-/* The block of `frame`'s function, which always has a row for the function's own samples. */
-static struct op_error *find_block(struct builder *builder, const struct pp_stack *frame,
-				   struct pp_row **block)
-{
-	struct row_key key = symbol_key(builder, &builder->report->rows, frame);
-	struct pp_row *self;
-
-	OP_TRY(find_row(builder->report, &key, block));
-	if ((*block)->below[PP_CALLEES].all.count)
-		return NULL;
-	key.list = &(*block)->below[PP_CALLEES];
-	key.self = true;
-	return find_row(builder->report, &key, &self);
-}
-
-static struct op_error *add_calls(struct builder *builder)
-{
-	const struct pp_stack *callee = NULL;
-
-	for (const struct pp_stack *frame = builder->sample->stack; frame;
-	     callee = frame, frame = frame->caller) {
-		struct pp_row *block;
-		struct row_key key;
-
-		if (frame->place->symbol->excluded)
-			continue;
-		OP_TRY(find_block(builder, frame, &block));
-		if (callee) {
-			key = symbol_key(builder, &block->below[PP_CALLEES], callee);
-			OP_TRY(count_in(builder, &key, NULL));
-		}
-		if (frame->caller) {
-			key = symbol_key(builder, &block->below[PP_CALLERS], frame->caller);
-			OP_TRY(count_in(builder, &key, NULL));
-		}
-	}
-	return NULL;
-}
-
 static struct op_error *add_by_symbol(struct builder *builder)
 {
 	const struct pp_stack *stack = builder->sample->stack;
-	enum pp_grouping grouping = builder->report->grouping;
-	struct row_key key = symbol_key(builder, &builder->report->rows, stack);
+	struct row_key key =
+		symbol_key(builder->sample, &builder->report->rows, stack->place->symbol);
 	struct pp_row *row;
 
-	if (grouping == PP_BY_CALL)
-		OP_TRY(add_calls(builder));
 	if (key.symbol->excluded)
 		return NULL;
 	OP_TRY(count_in(builder, &key, &row));
-	if (grouping == PP_BY_SYMBOL)
+	if (builder->report->grouping != PP_BY_ADDRESS)
 		return NULL;
-	key.list = &row->below[grouping == PP_BY_CALL ? PP_CALLEES : PP_PARTS];
-	key.self = grouping == PP_BY_CALL;
-	key.place = grouping == PP_BY_CALL ? NULL : stack->place;
+	key.list = &row->below[PP_PARTS];
+	key.place = stack->place;
 	return count_in(builder, &key, NULL);
 }
 
@@ -214,10 +179,8 @@ struct op_error *pp_report_create(struct pp_model *model, enum pp_grouping group
 		builder.sample = sample;
 		OP_TRY(grouping == PP_BY_IMAGE ? add_by_image(&builder) : add_by_symbol(&builder));
 	}
-	for (size_t i = 0; grouping == PP_BY_CALL && i < model->calls.count; i++) {
-		builder.sample = &model->calls.items[i];
-		OP_TRY(add_calls(&builder));
-	}
+	if (grouping == PP_BY_CALL)
+		OP_TRY(pp_calls_count(fresh));
 	*report = op_steal(fresh);
 	return NULL;
 }

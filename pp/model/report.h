@@ -29,7 +29,8 @@ struct pp_rows {
 	OP_VECTOR(struct pp_row *) all;
 	/* For each column, the sum that shares are of. Hidden rows stay in it. */
 	struct pp_tally *totals;
-	const struct pp_sample *last;
+	/* While calls are counted: how many frames of the present stack add to the totals. */
+	uint32_t open_frames;
 };
 
 struct pp_row {
@@ -58,8 +59,6 @@ struct pp_row {
 	const struct pp_tally *other_whole;
 	/* In a tree. */
 	struct pp_branch *branch;
-	/* The last sample that was added, so that recursion counts once. */
-	const struct pp_sample *last;
 };
 
 enum pp_sort_key {
@@ -122,6 +121,12 @@ static inline const struct pp_report *pp_report_side(const struct pp_report *rep
 OP_MUST_CHECK struct op_error *pp_report_row(struct pp_report *report,
 					     const struct pp_image *application,
 					     struct pp_symbol *symbol, struct pp_row **row);
+
+/* The same in any list, for the application and the thread that `sample` gives it. */
+OP_MUST_CHECK struct op_error *pp_report_row_in(struct pp_report *report, struct pp_rows *list,
+						const struct pp_sample *sample,
+						struct pp_symbol *symbol, bool self,
+						struct pp_row **row);
 
 static inline double pp_row_share(const struct pp_row *row, size_t column)
 {

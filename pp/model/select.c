@@ -56,8 +56,9 @@ uint32_t pp_selector_separation(const struct pp_selector *selector,
 				const struct op_context *context)
 {
 	const char *program = selector->profile->images.items[context->application].path;
+	bool is_idle = *program == *IDLE_PROGRAM && op_text_after(program, IDLE_PROGRAM);
 
-	return op_text_after(program, IDLE_PROGRAM) ? OP_SEPARATE_KERNEL : selector->separation;
+	return is_idle ? OP_SEPARATE_KERNEL : selector->separation;
 }
 
 uint64_t pp_event_count(const struct op_stored_event *event, struct pp_tally recorded)

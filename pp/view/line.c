@@ -26,12 +26,32 @@ struct op_error *pp_line_check(const struct pp_line *line)
 	return line->failed ? op_error_no_memory() : NULL;
 }
 
+static size_t field_width(const struct pp_line *line)
+{
+	size_t width = 0;
+
+	for (const char *next = op_buffer_text(&line->text) + line->field_start; *next; next++) {
+		/* Only our own colours start with an escape. */
+		if (*next == '\033' && strchr(next, 'm'))
+			next = strchr(next, 'm');
+		else
+			width += ((unsigned char)*next & 0xc0) != 0x80;
+	}
+	return width;
+}
+
 static void pad(struct pp_line *line)
 {
-	if (!line->padding)
+	if (!line->is_field_closed)
 		return;
-	op_buffer_printf(&line->text, "%*s", (int)line->padding, "");
-	line->padding = 0;
+
+	size_t used = field_width(line);
+	size_t padding = used < line->closed_width ? line->closed_width - used : 1;
+	char *spaces = op_buffer_extend(&line->text, padding);
+
+	if (spaces)
+		memset(spaces, ' ', padding);
+	line->is_field_closed = false;
 	line->field_start = line->text.size;
 }
 
@@ -43,6 +63,12 @@ void pp_line_printf(struct pp_line *line, const char *format, ...)
 	va_start(arguments, format);
 	op_buffer_vprintf(&line->text, format, arguments);
 	va_end(arguments);
+}
+
+void pp_line_count(struct pp_line *line, uint64_t count)
+{
+	pad(line);
+	op_buffer_append_decimal(&line->text, count, 1);
 }
 
 void pp_line_name(struct pp_line *line, const char *name)
@@ -67,10 +93,27 @@ void pp_line_code(struct pp_line *line, const char *code, size_t size)
 	}
 }
 
+/* As "%7.4f" would. False for a share that lies so near a tie that only printf can round it. */
+static bool append_usual_share(struct pp_line *line, double percent)
+{
+	double scaled = percent * 10000, rounded = round(scaled);
+
+	if (!(percent > TINY_PERCENT && percent < 99) || fabs(scaled - rounded) > 0.499)
+		return false;
+	pad(line);
+	op_buffer_append(&line->text, " ", rounded < 100000);
+	op_buffer_append_decimal(&line->text, (uint64_t)rounded / 10000, 1);
+	op_buffer_append(&line->text, ".", 1);
+	op_buffer_append_decimal(&line->text, (uint64_t)rounded % 10000, 4);
+	return true;
+}
+
 static void append_number(struct pp_line *line, double percent, bool sign, const char *colour)
 {
 	char text[400];
 
+	if (!sign && !(line->coloured && colour) && append_usual_share(line, percent))
+		return;
 	if (percent == 0)
 		snprintf(text, sizeof(text), "%*d", PP_PERCENT_WIDTH, 0);
 	else if (percent <= TINY_PERCENT && percent >= -TINY_PERCENT)
@@ -105,17 +148,9 @@ void pp_line_interval(struct pp_line *line, struct pp_interval interval)
 
 void pp_line_end_field(struct pp_line *line, size_t width)
 {
-	size_t used = 0;
-
 	pad(line);
-	for (const char *next = op_buffer_text(&line->text) + line->field_start; *next; next++) {
-		/* Only our own colours start with an escape. */
-		if (*next == '\033' && strchr(next, 'm'))
-			next = strchr(next, 'm');
-		else
-			used += ((unsigned char)*next & 0xc0) != 0x80;
-	}
-	line->padding = used < width ? width - used : 1;
+	line->is_field_closed = true;
+	line->closed_width = width;
 }
 
 static void restart(struct pp_line *line)
@@ -123,7 +158,7 @@ static void restart(struct pp_line *line)
 	line->failed |= line->text.failed;
 	op_buffer_truncate(&line->text, 0);
 	line->field_start = 0;
-	line->padding = 0;
+	line->is_field_closed = false;
 }
 
 void pp_line_print(struct pp_line *line)

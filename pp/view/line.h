@@ -13,9 +13,10 @@
 struct pp_line {
 	struct op_buffer text;
 	bool coloured;
-	/* Where the open field began, and the spaces that the one before it is owed. */
+	/* Of the last field. One that is closed is padded once more follows. */
 	size_t field_start;
-	size_t padding;
+	bool is_field_closed;
+	size_t closed_width;
 	/* Memory ran out in some line. */
 	bool failed;
 };
@@ -26,6 +27,7 @@ OP_MUST_CHECK struct op_error *pp_line_check(const struct pp_line *line);
 /* For the program's own text. */
 OP_PRINTF(2, 3) void pp_line_printf(struct pp_line *line, const char *format, ...);
 
+void pp_line_count(struct pp_line *line, uint64_t count);
 void pp_line_name(struct pp_line *line, const char *name);
 
 /* Source or assembly, which keeps its tabs and may hold zero bytes. */

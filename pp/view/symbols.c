@@ -168,9 +168,9 @@ static void put_number(struct table *table, enum field field, const struct pp_ro
 	else if (row->gone && field != SAMPLES)
 		pp_line_printf(line, "---");
 	else if (field == SAMPLES || field == OWN_SAMPLES || field == SAMPLES_SO_FAR)
-		pp_line_printf(line, "%" PRIu64,
-			       pp_column_amount(&model->columns.items[column],
-						field == SAMPLES_SO_FAR ? sum : tallies[column]));
+		pp_line_count(line,
+			      pp_column_amount(&model->columns.items[column],
+					       field == SAMPLES_SO_FAR ? sum : tallies[column]));
 	else if (field == INTERVAL || field == OWN_INTERVAL)
 		pp_line_interval(line, pp_share_interval(model, tallies, row->whole, column));
 	else
@@ -217,8 +217,10 @@ static void put_name(struct table *table, enum field field, const struct pp_row 
 		pp_line_name(line, row->symbol->program && table->style->long_names ?
 					   row->image->long_name :
 					   row->symbol->name);
-		pp_line_printf(line, "%s%s", row->symbol->inlined ? " [inlined]" : "",
-			       row->self ? " [self]" : "");
+		if (row->symbol->inlined)
+			pp_line_name(line, " [inlined]");
+		if (row->self)
+			pp_line_name(line, " [self]");
 	} else {
 		pp_line_name(line, table->style->long_names ? image->long_name : image->short_name);
 	}
