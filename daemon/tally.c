@@ -48,6 +48,8 @@ static struct op_error *close_slice(struct tally *tally, int64_t end_ns, int64_t
 	struct slice *closed = tally->slice;
 
 	OP_TRY(open_slice(tally, next_start_ns));
+	op_table_expect(&tally->slice->stacks, closed->stacks.count);
+	op_table_expect(&tally->slice->counts, closed->counts.count);
 	closed->end_ns = end_ns;
 	if (!slice_is_empty(closed) || committer_is_failing(tally->committer))
 		return committer_submit(tally->committer, closed);

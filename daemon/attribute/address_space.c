@@ -34,6 +34,16 @@ struct mapping *address_space_find(const struct address_space *space, uint64_t a
 	return &space->mappings.items[index];
 }
 
+struct address_gap address_space_gap(const struct address_space *space, uint64_t address)
+{
+	size_t above = first_ending_above(space, address);
+	uint64_t start = above ? space->mappings.items[above - 1].end : 0;
+	uint64_t end =
+		above < space->mappings.count ? space->mappings.items[above].start : UINT64_MAX;
+
+	return (struct address_gap){ start, end - start };
+}
+
 struct op_error *address_space_map(struct address_space *space, struct mapping mapping)
 {
 	size_t count = space->mappings.count;

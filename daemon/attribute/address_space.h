@@ -31,4 +31,12 @@ OP_MUST_CHECK struct op_error *address_space_copy(const struct address_space *sp
 
 struct mapping *address_space_find(const struct address_space *space, uint64_t address);
 
+struct address_gap {
+	uint64_t start;
+	uint64_t size;
+};
+
+/* What lies between the mappings on either side of an address that is in none. */
+struct address_gap address_space_gap(const struct address_space *space, uint64_t address);
+
 #endif

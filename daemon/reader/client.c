@@ -184,17 +184,23 @@ struct op_error *reader_rules(struct reader *reader, const struct image *image,
 
 	if (*complaint)
 		return op_error_create(OP_ERROR_INVALID, "%s", complaint);
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; !i || (i < count && op_cursor_left(&answer)); i++) {
 		struct op_unwind_rule rule = { 0 };
+		struct op_unwind_stretch stretch = { .start = op_cursor_varint(&answer) };
+
+		stretch.size = op_cursor_varint(&answer);
+
 		uint64_t size = op_cursor_varint(&answer);
 		const void *bytes = op_cursor_take(&answer, size);
 
-		if (!bytes || size > sizeof(rule))
+		if (!bytes || size > sizeof(rule) ||
+		    stretch.size - 1 >= OP_UNWIND_LONGEST_STRETCH || stretch.start > INT64_MAX ||
+		    (!i && *offsets - stretch.start >= stretch.size))
 			return garbled();
 		memcpy(&rule, bytes, (size_t)size);
 		if (!op_unwind_rule_is_sound(&rule))
 			return garbled();
-		OP_TRY(visit(state, offsets[i], &rule));
+		OP_TRY(visit(state, stretch, &rule));
 	}
 	return NULL;
 }

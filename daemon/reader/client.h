@@ -37,10 +37,10 @@ OP_MUST_CHECK struct op_error *reader_name(struct reader *reader, const struct i
 					   const uint64_t *offsets, size_t count,
 					   reader_name_visitor *visit, void *state);
 
-typedef struct op_error *reader_rule_visitor(void *state, uint64_t offset,
+typedef struct op_error *reader_rule_visitor(void *state, struct op_unwind_stretch stretch,
 					     const struct op_unwind_rule *rule);
 
-/* Visits the unwind rule at each offset of an image that has a `code_fd`. */
+/* Visits the unwind rule at the first offset, and any at the others. The image has a `code_fd`. */
 OP_MUST_CHECK struct op_error *reader_rules(struct reader *reader, const struct image *image,
 					    const uint64_t *offsets, size_t count,
 					    reader_rule_visitor *visit, void *state);

@@ -11,6 +11,7 @@
 #include "daemon/reader/rules.h"
 #include "libop/base/clock.h"
 #include "libop/base/cursor.h"
+#include "libop/base/memory.h"
 #include "libop/image/identity.h"
 #include "libop/image/symbols.h"
 
@@ -165,6 +166,7 @@ int main(void)
 {
 	struct op_error *error = reader_confine();
 
+	op_memory_return_large_blocks();
 	while (!error && serve_request())
 		;
 	/* There is nothing to tidy up, and a sanitizer's search for leaks would be refused. */

@@ -6,8 +6,8 @@
  *     ->  outcome, message, identity, hash of its names, name, segment count, segments
  *   READER_NAME identity, size, hash of its names, embedded offset, offsets
  *     ->  outcome, then (offset, size, name) of each function hit
- *   READER_RULES key, offset, path, with a descriptor
- *     ->  complaint, then (bytes of code, size, rule) for each stretch of the block at that offset
+ *   READER_RULES key, path, an offset, then guesses in order, with a descriptor
+ *     ->  complaint, then (offset, bytes of code, size, rule) for that and for some of those
  */
 #ifndef OP_DAEMON_READER_PROTOCOL_H
 #define OP_DAEMON_READER_PROTOCOL_H

@@ -37,6 +37,15 @@ static struct op_error *find_file(uint64_t key, int fd, const char *path, struct
 	return NULL;
 }
 
+static void append_rule(struct op_buffer *answer, struct op_unwind_stretch stretch,
+			const struct op_unwind_rule *rule)
+{
+	op_buffer_append_varint(answer, stretch.start);
+	op_buffer_append_varint(answer, stretch.size);
+	op_buffer_append_varint(answer, op_unwind_rule_size(rule->saved_count));
+	op_buffer_append(answer, rule, op_unwind_rule_size(rule->saved_count));
+}
+
 void rules_answer(struct op_cursor *request, int fd, struct op_buffer *answer)
 {
 	uint64_t key = op_cursor_varint(request);
@@ -47,12 +56,21 @@ void rules_answer(struct op_cursor *request, int fd, struct op_buffer *answer)
 	op_buffer_append_string(answer, error ? error->message : "");
 	if (error)
 		return;
-	while (op_cursor_left(request)) {
-		struct op_unwind_rule rule;
 
+	struct op_unwind_rule rule;
+	struct op_unwind_stretch needed =
 		op_unwind_tables_find(file->tables, op_cursor_varint(request), &rule);
-		op_buffer_append_varint(answer, op_unwind_rule_size(rule.saved_count));
-		op_buffer_append(answer, &rule, op_unwind_rule_size(rule.saved_count));
+	struct op_unwind_stretch last = needed;
+
+	append_rule(answer, needed, &rule);
+	while (op_cursor_left(request)) {
+		uint64_t guess = op_cursor_varint(request);
+
+		if (guess - needed.start < needed.size || guess - last.start < last.size)
+			continue;
+		last = op_unwind_tables_try(file->tables, guess, &rule);
+		if (last.size)
+			append_rule(answer, last, &rule);
 	}
 	file->used_ns = op_clock_ns(CLOCK_MONOTONIC);
 }

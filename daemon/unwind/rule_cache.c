@@ -5,20 +5,37 @@
 
 #include "daemon/reader/client.h"
 #include "libop/base/text.h"
+#include "libop/image/sorted.h"
 
 #define PATIENCE_SECONDS 10
-#define RECENT_BITS 14
+#define RECENT_BITS 13
+#define BLOCK_SIZE 1024
 #define LINE_BITS 12
 #define LINE_SIZE 32
 #define MOST_EXPECTED 2048
-/* These come to about 24 MB and 8 MB. */
-#define MOST_PLACES (1 << 20)
+/* These come to about 16 MB and 8 MB. */
+#define MOST_PLACES (1 << 19)
 #define MOST_RULES (1 << 14)
 
 /* A place is an image's `code_key` plus an offset. Keys are hashes, and so lie far apart. */
 struct known {
 	uint64_t place;
 	const struct op_unwind_rule *rule;
+};
+
+/* The part of a stretch that lies in one block of code. */
+struct piece {
+	const struct op_unwind_rule *rule;
+	uint16_t first;
+	uint16_t last;
+	/* One more than the index of the block's next piece, or 0. */
+	uint32_t next;
+};
+
+struct block {
+	/* An image's `code_key` plus the block's number. */
+	uint64_t key;
+	struct piece newest;
 };
 
 struct line {
@@ -40,6 +57,9 @@ struct distinct_rule {
 struct rule_cache {
 	struct tally *tally;
 	struct reader reader;
+	/* A rule holds for a stretch, or else for one place. */
+	struct op_table blocks;
+	OP_VECTOR(struct piece) pieces;
 	struct op_table places;
 	struct op_table rules;
 	struct op_arena fixed_rules;
@@ -61,6 +81,7 @@ struct op_error *rule_cache_create(struct tally *tally, struct rule_cache **resu
 		return op_error_no_memory();
 	cache->tally = tally;
 	cache->reader.patience_seconds = PATIENCE_SECONDS;
+	cache->blocks = OP_TABLE_INIT_KEYED(struct block, key);
 	cache->places = OP_TABLE_INIT_KEYED(struct known, place);
 	cache->rules = OP_TABLE_INIT_KEYED(struct distinct_rule, content);
 	cache->failed = OP_TABLE_INIT_SET(uint64_t);
@@ -71,6 +92,8 @@ struct op_error *rule_cache_create(struct tally *tally, struct rule_cache **resu
 
 static void forget_rules(struct rule_cache *cache)
 {
+	op_table_deinit(&cache->blocks);
+	op_vector_deinit(&cache->pieces);
 	op_table_deinit(&cache->places);
 	op_table_deinit(&cache->rules);
 	op_arena_deinit(&cache->fixed_rules);
@@ -89,7 +112,8 @@ void rule_cache_destroy(struct rule_cache *cache)
 
 void rule_cache_trim(struct rule_cache *cache)
 {
-	if (cache->places.count < MOST_PLACES && cache->rules.count < MOST_RULES)
+	if (cache->blocks.count + cache->pieces.count + cache->places.count < MOST_PLACES &&
+	    cache->rules.count < MOST_RULES)
 		return;
 	forget_rules(cache);
 	memset(cache->recent, 0, sizeof(cache->recent));
@@ -98,6 +122,25 @@ void rule_cache_trim(struct rule_cache *cache)
 static size_t slot_of(uint64_t place, unsigned int bits)
 {
 	return (size_t)(place * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits));
+}
+
+static const struct op_unwind_rule *search(const struct rule_cache *cache, uint64_t file,
+					   uint64_t offset)
+{
+	const struct block *block =
+		op_table_find(&cache->blocks, &(uint64_t){ file + offset / BLOCK_SIZE });
+	uint64_t within = offset % BLOCK_SIZE;
+
+	for (const struct piece *piece = block ? &block->newest : NULL; piece;
+	     piece = piece->next ? &cache->pieces.items[piece->next - 1] : NULL)
+		if (within >= piece->first && within <= piece->last)
+			return piece->rule;
+
+	const struct known *known = op_table_find(&cache->places, &(uint64_t){ file + offset });
+
+	if (known)
+		return known->rule;
+	return op_table_find(&cache->failed, &file) ? &dead_end : NULL;
 }
 
 const struct op_unwind_rule *rule_cache_find(struct rule_cache *cache, const struct image *image,
@@ -109,12 +152,11 @@ const struct op_unwind_rule *rule_cache_find(struct rule_cache *cache, const str
 	if (recent->place == place)
 		return recent->rule;
 
-	const struct known *known = op_table_find(&cache->places, &place);
+	const struct op_unwind_rule *rule = search(cache, image->code_key, offset);
 
-	if (!known)
-		return op_table_find(&cache->failed, &image->code_key) ? &dead_end : NULL;
-	*recent = *known;
-	return known->rule;
+	if (rule)
+		*recent = (struct known){ place, rule };
+	return rule;
 }
 
 void rule_cache_expect(struct rule_cache *cache, const struct image *image, uint64_t offset)
@@ -132,17 +174,42 @@ struct fetch {
 	uint64_t file;
 };
 
-static struct op_error *add_rule(void *state, uint64_t offset, const struct op_unwind_rule *rule)
+static struct op_error *add_pieces(struct rule_cache *cache, uint64_t file,
+				   struct op_unwind_stretch stretch,
+				   const struct op_unwind_rule *rule)
+{
+	uint64_t end = stretch.start + stretch.size;
+
+	for (uint64_t at = stretch.start, stop; at < end; at = stop) {
+		struct block *block = op_table_insert(&cache->blocks,
+						      &(uint64_t){ file + at / BLOCK_SIZE }, NULL);
+
+		if (!block)
+			return op_error_no_memory();
+		if (block->newest.rule)
+			OP_TRY(op_vector_push(&cache->pieces, block->newest));
+		stop = OP_MIN(end, at - at % BLOCK_SIZE + BLOCK_SIZE);
+		block->newest =
+			(struct piece){ rule, at % BLOCK_SIZE, (stop - 1) % BLOCK_SIZE,
+					block->newest.rule ? (uint32_t)cache->pieces.count : 0 };
+	}
+	return NULL;
+}
+
+static struct op_error *add_rule(void *state, struct op_unwind_stretch stretch,
+				 const struct op_unwind_rule *rule)
 {
 	const struct fetch *fetch = state;
 	struct rule_cache *cache = fetch->cache;
 	struct distinct_rule *distinct = op_table_insert(&cache->rules, rule, NULL);
-	uint64_t place = fetch->file + offset;
+	uint64_t place = fetch->file + stretch.start;
 
 	if (distinct && !distinct->fixed)
 		distinct->fixed = op_arena_copy(&cache->fixed_rules, rule, sizeof(*rule));
 	if (!distinct || !distinct->fixed)
 		return op_error_no_memory();
+	if (stretch.size > 1)
+		return add_pieces(cache, fetch->file, stretch, distinct->fixed);
 
 	struct known *known = op_table_insert(&cache->places, &place, NULL);
 
@@ -180,6 +247,7 @@ const struct op_unwind_rule *rule_cache_fetch(struct rule_cache *cache, const st
 			cache->asked[count++] = expected->offset;
 		op_table_remove(&cache->expected, expected);
 	}
+	op_sort(cache->asked + 1, count - 1, sizeof(*cache->asked), op_compare_keys);
 
 	struct op_error *error =
 		reader_rules(&cache->reader, image, cache->asked, count, add_rule, &fetch);

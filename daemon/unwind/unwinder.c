@@ -5,6 +5,7 @@
 #include "libop/base/cursor.h"
 
 #define EXPECTED_BYTES 4096
+#define GAPS 4
 
 static const struct op_unwind_rule generated_code = { .kind = OP_RULE_FRAME_POINTER };
 static const struct op_unwind_rule lost_file = { .kind = OP_RULE_CUT };
@@ -39,13 +40,15 @@ static inline const struct mapping *find_mapping(struct unwinder *unwinder, uint
 		       change_mapping(unwinder, address);
 }
 
-static void expect(struct unwinder *unwinder, uint64_t address)
+/* False where there is no code. */
+static bool expect(struct unwinder *unwinder, uint64_t address)
 {
 	const struct mapping *mapping = find_mapping(unwinder, address);
 
 	if (mapping && mapping->image->code_fd >= 0)
 		rule_cache_expect(unwinder->rules, mapping->image,
 				  address - mapping->start + mapping->offset);
+	return mapping;
 }
 
 void unwinder_expect(struct unwinder *unwinder, const struct op_unwind_snapshot *snapshot,
@@ -54,14 +57,21 @@ void unwinder_expect(struct unwinder *unwinder, const struct op_unwind_snapshot 
 	const struct op_unwind_machine *machine = snapshot->machine;
 	struct op_cursor words = op_cursor_over(snapshot->stack, OP_MIN(size, snapshot->stack_size),
 						OP_HOST_BIG_ENDIAN);
-	uint64_t lowest = unwinder->space->mappings.items[0].start;
+	/* Most words are small numbers, or point into the stack or the heap. */
+	struct address_gap gaps[GAPS] = { { 0, unwinder->space->mappings.items[0].start } };
+	size_t gap_count = 1;
 
 	expect(unwinder, snapshot->pc);
 	while (op_cursor_left(&words) >= machine->word) {
 		uint64_t word = machine->word == 8 ? op_cursor_u64(&words) : op_cursor_u32(&words);
+		uint64_t address = (word & machine->address_bits) - 1;
+		bool is_in_gap = !word;
 
-		if (word > lowest)
-			expect(unwinder, (word & machine->address_bits) - 1);
+		for (size_t i = 0; i < GAPS; i++)
+			is_in_gap |= address - gaps[i].start < gaps[i].size;
+		if (!is_in_gap && !expect(unwinder, address))
+			gaps[1 + gap_count++ % (GAPS - 1)] =
+				address_space_gap(unwinder->space, address);
 	}
 }
 

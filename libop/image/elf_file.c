@@ -30,6 +30,13 @@ static void unmap_image(const struct op_elf *elf, const void *bytes)
 		munmap((char *)bytes - slack, elf->size + slack);
 }
 
+void op_elf_release_pages(const struct op_elf *elf)
+{
+	size_t slack = (size_t)(elf->start % (uint64_t)sysconf(_SC_PAGESIZE));
+
+	madvise((char *)elf->bytes - slack, elf->size + slack, MADV_DONTNEED);
+}
+
 static struct op_error *no_image(const struct op_elf *elf, const char *otherwise)
 {
 	if (!elf->start)

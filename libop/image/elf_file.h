@@ -37,6 +37,9 @@ OP_MUST_CHECK struct op_error *op_elf_open_copy(const void *bytes, size_t size, 
 void op_elf_destroy(struct op_elf *elf);
 OP_DEFINE_AUTO(struct op_elf, op_elf_destroy)
 
+/* What has been read through `bytes` leaves this process's memory, until it is read again. */
+void op_elf_release_pages(const struct op_elf *elf);
+
 static inline size_t op_elf_word_size(const struct op_elf *elf)
 {
 	return elf->header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "libop/image/plt.h"
 
+#include <limits.h>
+
 #include "libop/base/table.h"
 #include "libop/base/text.h"
 
@@ -18,6 +20,7 @@ struct slot {
 	uint64_t address;
 	const char *target;
 	uint64_t resolver;
+	bool is_relocated;
 };
 
 struct decoder {
@@ -140,9 +143,12 @@ static bool read_relocation(const struct op_section *section, Elf_Data *data, in
 	return true;
 }
 
-/* Fills in those of `slots` that the section relocates. */
+/*
+ * Fills in those of `slots` that the section relocates, until none is `left`. From its end, since
+ * linkers put first the relative ones, which can be megabytes.
+ */
 static void name_slots(const struct op_elf *elf, const struct machine *machine,
-		       const struct op_section *section, struct op_table *slots)
+		       const struct op_section *section, struct op_table *slots, size_t *left)
 {
 	Elf_Data *data = elf_getdata(section->handle, NULL);
 	Elf_Scn *table = elf_getscn(elf->handle, section->header.sh_link);
@@ -152,12 +158,18 @@ static void name_slots(const struct op_elf *elf, const struct machine *machine,
 	GElf_Sym symbol;
 
 	gelf_getshdr(table, &table_header);
-	for (int i = 0; read_relocation(section, data, i, &relocation); i++) {
+
+	size_t entry_size = op_elf_word_size(elf) * (section->header.sh_type == SHT_RELA ? 3 : 2);
+	int count = data ? (int)OP_MIN(data->d_size / entry_size, INT_MAX) : 0;
+
+	while (*left && count && read_relocation(section, data, --count, &relocation)) {
 		struct slot *slot = op_table_find(slots, &relocation.r_offset);
 		int index = (int)GELF_R_SYM(relocation.r_info);
 
-		if (!slot)
+		if (!slot || slot->is_relocated)
 			continue;
+		slot->is_relocated = true;
+		--*left;
 		if (GELF_R_TYPE(relocation.r_info) == machine->indirect_relocation) {
 			struct op_cursor stored = op_elf_loaded(elf, slot->address);
 
@@ -216,11 +228,18 @@ static struct op_error *name_stubs(const struct op_elf *elf, const struct machin
 		if (!op_table_insert(&slots, &stub->resolver, NULL))
 			return op_error_no_memory();
 	}
-	for (struct op_section section = { 0 };
-	     slots.count && op_elf_next_section(elf, &section);) {
-		if ((section.header.sh_type == SHT_RELA || section.header.sh_type == SHT_REL) &&
-		    section.header.sh_flags & SHF_ALLOC)
-			name_slots(elf, machine, &section, &slots);
+
+	size_t left = slots.count;
+
+	for (int is_for_plt = 1; is_for_plt >= 0; is_for_plt--) {
+		for (struct op_section section = { 0 };
+		     left && op_elf_next_section(elf, &section);) {
+			if ((section.header.sh_type == SHT_RELA ||
+			     section.header.sh_type == SHT_REL) &&
+			    (section.header.sh_flags & SHF_ALLOC) &&
+			    op_text_ends_with(section.name, "plt") == is_for_plt)
+				name_slots(elf, machine, &section, &slots, &left);
+		}
 	}
 	op_vector_for_each(stub, stubs) {
 		const struct slot *slot = op_table_find(&slots, &stub->resolver);

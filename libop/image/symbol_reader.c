@@ -38,8 +38,8 @@ static file_ptr read_stream(bfd *file OP_UNUSED, void *stream, void *bytes, file
 	if (offset < 0 || size < 0 || (uint64_t)offset >= elf->size)
 		return 0;
 	size = OP_MIN(size, (file_ptr)elf->size - offset);
-	memcpy(bytes, elf->bytes + offset, (size_t)size);
-	return size;
+	/* Through the mapping, each table would be in our memory twice. */
+	return pread(elf->fd, bytes, (size_t)size, (off_t)elf->start + offset);
 }
 
 /* With the size known, BFD refuses tables that claim more than the file holds. */

@@ -42,6 +42,10 @@ static void builder_deinit(struct builder *builder)
 static const char *find_version(const char *name)
 {
 	const char *at = strchrnul(name, '@');
+
+	if (!*at)
+		return at;
+
 	const char *version = at + strspn(at, "@");
 
 	if (at == name || version[strspn(version, VERSION_CHARACTERS)] ||
@@ -53,8 +57,12 @@ static const char *find_version(const char *name)
 /* People know the name that they call: exported, current, with the fewest underscores, short. */
 static uint32_t rank_name(const struct op_raw_symbol *symbol, const char *name)
 {
+	uint32_t underscores = 0;
+
+	while (underscores < 7 && name[underscores] == '_')
+		underscores++;
 	return (uint32_t)!symbol->indirect << 31 | (uint32_t)!symbol->function << 30 |
-	       (uint32_t)symbol->local << 29 | (uint32_t)OP_MIN(strspn(name, "_"), 7) << 26 |
+	       (uint32_t)symbol->local << 29 | underscores << 26 |
 	       (uint32_t)symbol->superseded << 25 | (uint32_t)symbol->weak << 24 |
 	       (uint32_t)strnlen(name, 0xffffff);
 }
@@ -311,23 +319,33 @@ static struct op_error *add_candidates(struct builder *builder)
 	return NULL;
 }
 
-/* Adds the parts of `bound` that the first `known` spans, which are indexed, leave open. */
-static struct op_error *fill_gaps(struct op_symbols *table, size_t known, struct op_bound bound,
-				  const char *name)
+/* A pass through the first `known` spans, which are in order. */
+struct sweep {
+	size_t known;
+	size_t next;
+	/* Where those before `next` end. */
+	uint64_t covered;
+};
+
+/* Adds the parts of `bound` that the spans leave open. One sweep takes its bounds in order. */
+static struct op_error *fill_gaps(struct op_symbols *table, struct sweep *sweep,
+				  struct op_bound bound, const char *name)
 {
 	uint64_t end = bound.offset + bound.size;
 
 	for (uint64_t at = bound.offset; at < end;) {
-		op_spans spans = { table->spans.items, known, known };
-		const struct op_span *holder = op_spans_find(&spans, at);
+		const struct op_span *spans = table->spans.items;
 
-		if (holder) {
-			at = holder->start + holder->size;
+		for (; sweep->next < sweep->known && spans[sweep->next].start <= at; sweep->next++)
+			sweep->covered = OP_MAX(sweep->covered,
+						spans[sweep->next].start + spans[sweep->next].size);
+		if (at < sweep->covered) {
+			at = sweep->covered;
 			continue;
 		}
 
-		size_t next = op_vector_count_up_to(&spans, at);
-		uint64_t stop = next < known ? OP_MIN(end, spans.items[next].start) : end;
+		uint64_t stop =
+			sweep->next < sweep->known ? OP_MIN(end, spans[sweep->next].start) : end;
 
 		OP_TRY(add_function(table, at, stop - at, name));
 		at = stop;
@@ -339,7 +357,7 @@ static struct op_error *add_unnamed(struct builder *builder)
 {
 	const struct op_layout *layout = builder->sources->layout;
 	struct op_symbols *table = builder->table;
-	size_t known = table->spans.count;
+	struct sweep sweep = { .known = table->spans.count };
 
 	op_spans_index(&table->spans);
 	op_vector_for_each(region, &layout->regions) {
@@ -350,13 +368,13 @@ static struct op_error *add_unnamed(struct builder *builder)
 
 		if (!name)
 			return op_error_no_memory();
-		OP_TRY(fill_gaps(table, known,
+		OP_TRY(fill_gaps(table, &(struct sweep){ .known = sweep.known },
 				 (struct op_bound){ region->place.offset, region->place.size },
 				 name));
 	}
 	op_vector_for_each(bound, &builder->bounds) {
 		if (!op_region_is_plt(op_layout_at_offset(layout, bound->offset)))
-			OP_TRY(fill_gaps(table, known, *bound, NULL));
+			OP_TRY(fill_gaps(table, &sweep, *bound, NULL));
 	}
 	op_spans_index(&table->spans);
 	return NULL;
@@ -391,10 +409,13 @@ struct op_error *op_symbols_build(const struct op_symbol_sources *sources,
 	if (!builder.table)
 		return op_error_no_memory();
 	OP_TRY(prepare_synthetic_names(&builder));
-	OP_TRY(op_unwind_bounds_read(sources->image, sources->layout, &builder.bounds));
 	read_candidates(&builder);
+	OP_TRY(op_unwind_bounds_read(sources->image, sources->layout, &builder.bounds));
+	op_elf_release_pages(sources->image);
 	OP_TRY(add_candidates(&builder));
 	OP_TRY(add_stubs(&builder));
+	op_vector_deinit(&builder.candidates);
+	op_elf_release_pages(sources->image);
 	OP_TRY(add_unnamed(&builder));
 	op_vector_sort(&builder.table->marks, op_compare_keys);
 	op_spans_index(&builder.table->variables);

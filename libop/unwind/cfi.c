@@ -131,6 +131,7 @@ struct reduction {
 	uint64_t address;
 	struct term terms[DEEPEST_EXPRESSION];
 	size_t depth;
+	bool has_used_address;
 };
 
 static bool push(struct reduction *reduction, uint64_t base, uint64_t offset)
@@ -145,6 +146,7 @@ static bool push_register(struct reduction *reduction, uint64_t number, uint64_t
 {
 	if (number != reduction->machine->pc)
 		return number < OP_UNWIND_REGISTERS && push(reduction, number, offset);
+	reduction->has_used_address = true;
 	/* As in a PLT, where only the low bits count, which loading does not change. */
 	return push(reduction, CONSTANT, reduction->address + offset);
 }
@@ -296,14 +298,36 @@ static Dwarf_Frame *find_frame(Dwarf_CFI *table, uint64_t address)
 	return table && dwarf_cfi_addrframe(table, address, &frame) == 0 ? frame : NULL;
 }
 
-bool op_cfi_find(struct op_cfi *cfi, uint64_t address, struct op_unwind_rule *rule)
+/* libdw's start of a row is that of an earlier one, where a state has been restored in between. */
+static struct op_unwind_stretch measure_row(Dwarf_CFI *table, Dwarf_Frame *frame, uint64_t address)
+{
+	Dwarf_Addr start = 0, end = 0, end_of_first = 0;
+
+	dwarf_frame_info(frame, &start, &end, NULL);
+	if (end <= address)
+		return (struct op_unwind_stretch){ address, 1 };
+
+	OP_AUTO_FREE Dwarf_Frame *first = start < address ? find_frame(table, start) : NULL;
+
+	if (first)
+		dwarf_frame_info(first, NULL, &end_of_first, NULL);
+	if (end_of_first != end)
+		start = address;
+	return (struct op_unwind_stretch){ start, end - start };
+}
+
+bool op_cfi_find_stretch(struct op_cfi *cfi, uint64_t address, struct op_unwind_rule *rule,
+			 struct op_unwind_stretch *stretch)
 {
 	struct reduction reduction = { .machine = cfi->machine, .address = address };
-	OP_AUTO_FREE Dwarf_Frame *frame = find_frame(cfi->eh_frame, address);
+	Dwarf_CFI *table = cfi->eh_frame;
+	OP_AUTO_FREE Dwarf_Frame *frame = find_frame(table, address);
 	bool is_signal = false;
 
-	if (!frame)
-		frame = find_frame(debug_frame(cfi), address);
+	if (!frame) {
+		table = debug_frame(cfi);
+		frame = find_frame(table, address);
+	}
 	if (!frame)
 		return false;
 
@@ -313,5 +337,13 @@ bool op_cfi_find(struct op_cfi *cfi, uint64_t address, struct op_unwind_rule *ru
 	rule->kind = (uint8_t)translate(&reduction, frame, link, rule);
 	if (rule->kind != OP_RULE_STEP)
 		*rule = (struct op_unwind_rule){ .kind = rule->kind };
+	if (stretch)
+		*stretch = reduction.has_used_address ? (struct op_unwind_stretch){ address, 1 } :
+							measure_row(table, frame, address);
 	return true;
+}
+
+bool op_cfi_find(struct op_cfi *cfi, uint64_t address, struct op_unwind_rule *rule)
+{
+	return op_cfi_find_stretch(cfi, address, rule, NULL);
 }

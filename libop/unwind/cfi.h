@@ -17,4 +17,8 @@ void op_cfi_destroy(struct op_cfi *cfi);
 /* False where no table has the link-time address. */
 bool op_cfi_find(struct op_cfi *cfi, uint64_t address, struct op_unwind_rule *rule);
 
+/* The same, with addresses around that one that have the same rule. They may not be all. */
+bool op_cfi_find_stretch(struct op_cfi *cfi, uint64_t address, struct op_unwind_rule *rule,
+			 struct op_unwind_stretch *stretch);
+
 #endif

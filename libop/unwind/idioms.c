@@ -98,6 +98,21 @@ bool op_idiom_follows_clone(const struct op_unwind_machine *machine, struct op_c
 	       (HAS(place, -8, aarch64) || HAS(place, -12, aarch64));
 }
 
+/* Each has a system call within a few instructions. */
+bool op_idiom_may_overrule(const struct op_unwind_machine *machine, struct op_code_place place,
+			   uint64_t size)
+{
+	const size_t margin = 16;
+
+	if (machine->link == OP_NO_REGISTER)
+		return false;
+
+	const uint8_t *code = op_code_near(place, -(int64_t)margin, (size_t)size + 2 * margin);
+
+	return machine->elf_machine != EM_AARCH64 || !code ||
+	       memmem(code, (size_t)size + 2 * margin, "\x01\0\0\xd4", 4);
+}
+
 bool op_idiom_follows_system_call(const struct op_unwind_machine *machine,
 				  struct op_code_place place)
 {

@@ -41,6 +41,10 @@ bool op_idiom_ends_thread(const struct op_unwind_machine *machine, struct op_cod
 /* On ARM and AArch64, between that system call and the branch that parts parent and child. */
 bool op_idiom_follows_clone(const struct op_unwind_machine *machine, struct op_code_place place);
 
+/* Whether any of those three could be at the `size` bytes from the place on. */
+bool op_idiom_may_overrule(const struct op_unwind_machine *machine, struct op_code_place place,
+			   uint64_t size);
+
 bool op_idiom_follows_system_call(const struct op_unwind_machine *machine,
 				  struct op_code_place place);
 

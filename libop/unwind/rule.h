@@ -15,6 +15,8 @@
 /* As a base: the canonical frame address, which is the caller's stack pointer. */
 #define OP_UNWIND_CFA OP_UNWIND_REGISTERS
 #define OP_UNWIND_MOST_SAVED 16
+/* Most of a long function is never sampled. */
+#define OP_UNWIND_LONGEST_STRETCH 4096
 
 /* base + offset, or with `loads` the word there plus `addend`. */
 struct op_unwind_value {
@@ -64,6 +66,12 @@ struct op_unwind_rule {
 		uint32_t number;
 		struct op_unwind_value value;
 	} saved[OP_UNWIND_MOST_SAVED];
+};
+
+/* The bytes of code for which a rule holds. */
+struct op_unwind_stretch {
+	uint64_t start;
+	uint64_t size;
 };
 
 /* How many of a rule's bytes are in use. */

@@ -8,6 +8,7 @@
 #include "libop/unwind/idioms.h"
 
 #define MOST_STUB_SECTIONS 8
+#define STRETCH_REACH (OP_UNWIND_LONGEST_STRETCH / 2)
 /* Entry code without a table has no known end. These hold the calls that it makes. */
 #define PROGRAM_ENTRY_SIZE 48
 #define LOADER_ENTRY_SIZE 96
@@ -217,25 +218,59 @@ static void put_frame_pointer_first(const struct op_unwind_machine *machine,
 	}
 }
 
-void op_unwind_tables_find(struct op_unwind_tables *tables, uint64_t offset,
-			   struct op_unwind_rule *rule)
+static bool overlaps(struct op_unwind_stretch stretch, struct range range)
+{
+	return range.size &&
+	       (range.start - stretch.start < stretch.size || holds(range, stretch.start));
+}
+
+/* From a row of a table to the offsets around the place, if nothing else has a say there. */
+static struct op_unwind_stretch trust_row(const struct op_unwind_tables *tables,
+					  struct op_code_place place, struct op_unwind_stretch row)
+{
+	uint64_t before = OP_MIN(place.address - row.start, STRETCH_REACH), address;
+	uint64_t size = before + OP_MIN(row.start + row.size - place.address, STRETCH_REACH);
+	struct op_code_place first = { place.file, place.file_size, place.offset - before,
+				       place.address - before };
+
+	row = (struct op_unwind_stretch){ first.address, size };
+
+	bool is_plain = !overlaps(row, tables->entry) &&
+			!op_idiom_may_overrule(tables->machine, first, size);
+
+	for (size_t i = 0; i < tables->stub_count; i++)
+		is_plain &= !overlaps(row, tables->stubs[i]);
+	for (uint64_t end = 0; end < size; end += OP_MAX(size - 1, 1))
+		is_plain &= op_segments_address(tables->segments, tables->segment_count,
+						first.offset + end, &address) &&
+			    address == first.address + end;
+	return is_plain ? (struct op_unwind_stretch){ first.offset, size } :
+			  (struct op_unwind_stretch){ place.offset, 1 };
+}
+
+static struct op_unwind_stretch find(struct op_unwind_tables *tables, uint64_t offset,
+				     bool needs_table, struct op_unwind_rule *rule)
 {
 	const struct op_elf *elf = tables->elf;
 	struct op_code_place place = { elf->bytes, elf->size, offset, 0 };
+	struct op_unwind_stretch alone = { offset, 1 }, row = { 0 };
 
 	*rule = (struct op_unwind_rule){ .kind = OP_RULE_CUT };
 	if (offset >= elf->size ||
 	    !op_segments_address(tables->segments, tables->segment_count, offset, &place.address))
-		return;
+		return alone;
 	if (tables->code_end &&
 	    (place.address < tables->code_start || place.address >= tables->code_end))
-		return;
+		return alone;
 	rule->kind = OP_RULE_FRAME_POINTER;
-	if (holds(tables->entry, place.address) || op_idiom_ends_thread(tables->machine, place))
+	if (holds(tables->entry, place.address) || op_idiom_ends_thread(tables->machine, place)) {
 		rule->kind = OP_RULE_ROOT;
-	else if (!op_idiom_signal_return(tables->machine, place, rule) &&
-		 !op_cfi_find(tables->cfi, place.address, rule))
+	} else if (!op_idiom_signal_return(tables->machine, place, rule) &&
+		   !op_cfi_find_stretch(tables->cfi, place.address, rule, &row)) {
+		if (needs_table)
+			return (struct op_unwind_stretch){ 0 };
 		find_without_cfi(tables, place, rule);
+	}
 	if (tables->is_go)
 		adapt_to_go(tables->machine, rule);
 	if (is_stub(tables, place.address))
@@ -244,4 +279,19 @@ void op_unwind_tables_find(struct op_unwind_tables *tables, uint64_t offset,
 		rule->flags |= OP_RULE_CLONE;
 	mend_lazy_binding(tables->machine, rule);
 	put_frame_pointer_first(tables->machine, rule);
+	return row.size > 1 ? trust_row(tables, place, row) : alone;
+}
+
+struct op_unwind_stretch op_unwind_tables_find(struct op_unwind_tables *tables, uint64_t offset,
+					       struct op_unwind_rule *rule)
+{
+	return find(tables, offset, false, rule);
+}
+
+/* Judging x86's bare code takes the symbols, and a pointer to a function leads to padding. */
+struct op_unwind_stretch op_unwind_tables_try(struct op_unwind_tables *tables, uint64_t offset,
+					      struct op_unwind_rule *rule)
+{
+	return find(tables, offset,
+		    tables->machine->link == OP_NO_REGISTER && !tables->has_sought_symbols, rule);
 }

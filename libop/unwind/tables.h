@@ -17,8 +17,12 @@ OP_MUST_CHECK struct op_error *op_unwind_tables_open(int fd, const char *path,
 void op_unwind_tables_destroy(struct op_unwind_tables *tables);
 OP_DEFINE_AUTO(struct op_unwind_tables, op_unwind_tables_destroy)
 
-/* The rule at a file offset. */
-void op_unwind_tables_find(struct op_unwind_tables *tables, uint64_t offset,
-			   struct op_unwind_rule *rule);
+/* The rule at a file offset. Returns offsets around that one, at least itself, that share it. */
+struct op_unwind_stretch op_unwind_tables_find(struct op_unwind_tables *tables, uint64_t offset,
+					       struct op_unwind_rule *rule);
+
+/* The same for an offset that may be no frame's. Where a rule would be dear, the size is 0. */
+struct op_unwind_stretch op_unwind_tables_try(struct op_unwind_tables *tables, uint64_t offset,
+					      struct op_unwind_rule *rule);
 
 #endif

@@ -392,6 +392,25 @@ static inline bool is_plain(const struct op_unwind_rule *rule, uint8_t sp, uint8
 		op_unwind_is_slot(rule->saved[0].value));
 }
 
+static inline void mark_trail(struct op_unwind_trail *trail, uint64_t address)
+{
+	if (trail)
+		trail->addresses[trail->count++ % OP_UNWIND_TRAIL_LENGTH] = (uint32_t)address;
+}
+
+static void fetch_trail(const struct walk *walk)
+{
+	struct op_unwind_trail *trail = walk->snapshot->trail;
+
+	for (uint32_t i = 0; i < OP_MIN(trail->count, OP_UNWIND_TRAIL_LENGTH); i++) {
+		uint32_t offset = trail->addresses[i] - (uint32_t)walk->stack_start;
+
+		if (offset < walk->snapshot->stack_size)
+			__builtin_prefetch((const char *)walk->snapshot->stack + offset);
+	}
+	trail->count = 0;
+}
+
 /*
  * Nearly all frames are plain. This does for a run of them what add_frame() and step() would, but
  * forgets the other registers. It leaves to those the first frame that it is unsure of.
@@ -423,6 +442,7 @@ static void run_through_plain_frames(struct walk *walk)
 
 		if (!next)
 			break;
+		mark_trail(walk->snapshot->trail, cfa - machine.word);
 		stack->addresses[depth++] = (pc & machine.address_bits) - 1;
 		pc = caller;
 		sp = cfa;
@@ -488,6 +508,8 @@ void op_unwind(const struct op_unwind_snapshot *snapshot, const struct op_unwind
 	walk.stack = stack;
 	walk.stack_start = snapshot->registers[walk.machine->sp];
 	walk.word_bits = walk.machine->word == sizeof(uint64_t) ? UINT64_MAX : UINT32_MAX;
+	if (snapshot->trail)
+		fetch_trail(&walk);
 	if (!walk_from_top(&walk, true))
 		walk_from_top(&walk, false);
 }
