@@ -24,6 +24,8 @@ daemon_librecorder_la_SOURCES = \
 	daemon/commit/committer.h \
 	daemon/commit/image_cache.c \
 	daemon/commit/image_cache.h \
+	daemon/commit/kallsyms.c \
+	daemon/commit/kallsyms.h \
 	daemon/commit/kernel_frames.c \
 	daemon/commit/kernel_frames.h \
 	daemon/commit/kernel_map.c \
@@ -63,6 +65,7 @@ daemon_librecorder_la_SOURCES = \
 	daemon/privilege/sandbox.h \
 	daemon/privilege/sandbox_calls.c \
 	daemon/privilege/sandbox_files.c \
+	daemon/privilege/serve_kernel_symbols.c \
 	daemon/privilege/serve_processes.c \
 	daemon/privilege/serve_readers.c \
 	daemon/privilege/serve_session.c \
@@ -150,6 +153,7 @@ daemon_opscope_reader_LDADD = daemon/librecorder.la cli/libcli.la libop/librules
 	libop/libsymbols.la libop/libframes.la libop/libbase.la
 
 if HAVE_CMOCKA
-check_PROGRAMS += tests/unit/privilege
+check_PROGRAMS += tests/unit/kernel_map tests/unit/privilege
+tests_unit_kernel_map_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
 tests_unit_privilege_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
 endif

@@ -75,6 +75,11 @@ struct op_error *opener_read_proc(struct op_buffer *content, const char *format,
 		   .answer = content);
 }
 
+struct op_error *opener_kernel_symbols(uint64_t version, int *fd)
+{
+	return ASK(REQUEST_KERNEL_SYMBOLS, NUMBERS(version), .is_slow = true, .result_fd = fd);
+}
+
 struct op_error *opener_list_tasks(uint32_t tgid, struct op_buffer *ids)
 {
 	return ASK(REQUEST_LIST_TASKS, NUMBERS(tgid), .answer = ids);

@@ -90,6 +90,9 @@ OP_MUST_CHECK OP_PRINTF(2, 3) struct op_error *opener_read_proc(struct op_buffer
 
 #define OPENER_ALL_PROCESSES UINT32_MAX
 
+/* One line, and then kallsyms. It is read anew only if `version` or the boot is another. */
+OP_MUST_CHECK struct op_error *opener_kernel_symbols(uint64_t version, int *fd);
+
 /* The ids of a process's threads, or of all processes, as varints. */
 OP_MUST_CHECK struct op_error *opener_list_tasks(uint32_t tgid, struct op_buffer *ids);
 

@@ -8,33 +8,46 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "daemon/attribute/image.h"
+#include "daemon/commit/kallsyms.h"
 #include "daemon/opener.h"
 #include "libop/base/file.h"
-#include "libop/base/table.h"
+#include "libop/base/string_pool.h"
 #include "libop/base/text.h"
 #include "libop/base/vector.h"
+#include "libop/image/sorted.h"
 
 /* A BPF function is a part of its own, which takes its name from kallsyms. */
 #define BPF_TAG "[bpf]"
 #define LARGEST_SNAPSHOT ((size_t)256 << 20)
+#define RECENT_COUNT 4096
 
-struct kernel_symbol {
-	uint64_t address;
-	const char *name;
-	/* OP_NONE for a symbol that only ends the one before it. */
+struct module_symbol {
+	struct kallsyms_symbol symbol;
 	uint32_t part;
-	bool is_global;
+};
+
+struct recent {
+	uint64_t address;
+	struct kernel_place place;
 };
 
 struct kernel_map {
-	/* Holds the names. */
+	/* The lines of the parts. Those of the symbols follow, or are in one of the next two. */
 	struct op_buffer text;
+	struct op_buffer own_symbols;
+	void *mapping;
+	size_t mapping_size;
+	/* The modules' lines become `symbols` when the first is needed. */
+	struct kallsyms_text core, modules;
 	OP_VECTOR(struct kernel_part) parts;
-	OP_VECTOR(struct kernel_symbol) symbols;
+	OP_VECTOR(struct module_symbol) symbols;
+	struct op_string_pool names;
 	bool is_live;
 	uint64_t modules_hash;
+	struct recent recent[RECENT_COUNT];
 };
 
 static void append_part(struct op_buffer *text, const char *name, uint64_t start, uint64_t size,
@@ -78,20 +91,20 @@ static uint64_t list_modules(struct op_buffer *text)
 	return hash + opener_list_bpf_functions(text ? append_bpf_function : NULL, text);
 }
 
-static struct op_error *take_snapshot(struct op_buffer *text, uint64_t *modules_hash)
+static uint64_t list_parts(struct op_buffer *text)
 {
-	OP_AUTO_BUFFER struct op_buffer kallsyms = { 0 };
-
 	append_part(text, KERNEL_LABEL, 0, 0, "/sys/kernel/notes");
-	*modules_hash = list_modules(text);
-	OP_TRY(opener_read_proc(&kallsyms, "kallsyms"));
-	op_buffer_append(text, op_buffer_text(&kallsyms), kallsyms.size);
-	return op_buffer_check(text);
+	return list_modules(text);
 }
 
 struct op_error *kernel_map_snapshot(struct op_buffer *text)
 {
-	return take_snapshot(text, &(uint64_t){ 0 });
+	OP_AUTO_BUFFER struct op_buffer kallsyms = { 0 };
+
+	list_parts(text);
+	OP_TRY(opener_read_proc(&kallsyms, "kallsyms"));
+	op_buffer_append(text, op_buffer_text(&kallsyms), kallsyms.size);
+	return op_buffer_check(text);
 }
 
 bool kernel_map_is_stale(const struct kernel_map *map)
@@ -114,106 +127,69 @@ static struct op_error *parse_part(struct kernel_map *map, char *fields)
 	return op_vector_push(&map->parts, part);
 }
 
-/* A module's symbols are listed together, so the last answer is nearly always the next. */
-static uint32_t find_module(const struct kernel_map *map, char *tag, uint32_t *last)
+/* Leaves what follows them in `core`. */
+static struct op_error *parse_parts(struct kernel_map *map)
 {
-	const char *name = tag + strspn(tag, "[");
+	char *rest = map->text.bytes;
 
-	tag[strcspn(tag, "]")] = '\0';
-	for (size_t i = 0; i < map->parts.count; i++) {
-		uint32_t part = (uint32_t)((*last + i) % map->parts.count);
-
-		if (part && strcmp(map->parts.items[part].name, name) == 0)
-			return *last = part;
-	}
-	return OP_NONE;
-}
-
-static uint32_t adopt_bpf_function(struct kernel_map *map, const struct kernel_symbol *symbol)
-{
-	op_vector_for_each(part, &map->parts) {
-		if (part->start == symbol->address && strcmp(part->name, BPF_TAG) == 0) {
-			part->name = symbol->name;
-			return (uint32_t)(part - map->parts.items);
-		}
-	}
-	return OP_NONE;
-}
-
-/* "ADDRESS TYPE NAME", and for a module a tab and "[MODULE]". */
-static struct op_error *parse_symbol(struct kernel_map *map, char *line, uint32_t *last_module)
-{
-	char *rest;
-	struct kernel_symbol symbol = { .address = strtoull(line, &rest, 16) };
-
-	if (!map->parts.count || strnlen(rest, 4) < 4 || rest[1] == 'a' || rest[1] == 'A')
-		return NULL;
-
-	char type = rest[1];
-
-	rest += 3;
-	symbol.name = strsep(&rest, "\t");
-	symbol.is_global = type == 'T';
+	while (rest && op_text_after(rest, "part "))
+		OP_TRY(parse_part(map, strsep(&rest, "\n") + strlen("part ")));
+	map->core.start = map->core.end = op_buffer_text(&map->text) + map->text.size;
 	if (rest)
-		symbol.part = strcmp(rest, BPF_TAG) == 0 ? adopt_bpf_function(map, &symbol) :
-							   find_module(map, rest, last_module);
-	/* ARM's mapping symbols and assemblers' local labels are no functions. */
-	if (*symbol.name == '$' || op_text_after(symbol.name, ".L"))
-		return NULL;
-	if (!rest && strcmp(symbol.name, "_stext") == 0)
-		map->parts.items[0].start = symbol.address;
-	if (!rest && strcmp(symbol.name, "_etext") == 0)
-		map->parts.items[0].end = symbol.address;
-	if (!strchr("tTwW", type))
-		symbol.part = OP_NONE;
-	return op_vector_push(&map->symbols, symbol);
-}
-
-static bool is_section_mark(const char *name)
-{
-	return strcmp(name, "_stext") == 0 || strcmp(name, "_text") == 0 ||
-	       op_text_ends_with(name, "_text_start") || op_text_ends_with(name, "_text_end");
-}
-
-/* Of the names for one address, the one that people know comes last. */
-static int compare_symbols(const void *left, const void *right)
-{
-	const struct kernel_symbol *a = left, *b = right;
-
-	if (a->address != b->address)
-		return OP_COMPARE(a->address, b->address);
-	if ((a->part == OP_NONE) != (b->part == OP_NONE))
-		return a->part == OP_NONE ? -1 : 1;
-	if (is_section_mark(a->name) != is_section_mark(b->name))
-		return is_section_mark(a->name) ? -1 : 1;
-	/* A system call without arguments has one body for both of x86's tables. */
-	if (!op_text_after(a->name, "__ia32_") != !op_text_after(b->name, "__ia32_"))
-		return op_text_after(a->name, "__ia32_") ? -1 : 1;
-	if (a->is_global != b->is_global)
-		return a->is_global ? 1 : -1;
-	if (strspn(a->name, "_") != strspn(b->name, "_"))
-		return OP_COMPARE(strspn(b->name, "_"), strspn(a->name, "_"));
-	return strcmp(b->name, a->name);
-}
-
-static struct op_error *parse(struct kernel_map *map)
-{
-	uint32_t last_module = 0;
-
-	for (char *rest = map->text.bytes; rest;) {
-		char *line = strsep(&rest, "\n");
-
-		if (op_text_after(line, "part "))
-			OP_TRY(parse_part(map, line + strlen("part ")));
-		else
-			OP_TRY(parse_symbol(map, line, &last_module));
-	}
-	if (!map->parts.count || map->parts.items[0].start >= map->parts.items[0].end)
-		return op_error_create(
-			OP_ERROR_PERMISSION,
-			"the kernel hides its addresses; record as root, with kernel.kptr_restrict at 1 or less");
-	op_vector_sort(&map->symbols, compare_symbols);
+		map->core.start = rest;
 	return NULL;
+}
+
+/* Without an identity, a module that was built again and loaded in its old place looks the same. */
+static bool are_modules_known(const struct kernel_map *map)
+{
+	op_vector_for_each(part, &map->parts)
+		if (part->is_module && !*part->identity && strcmp(part->name, BPF_TAG) != 0)
+			return false;
+	return true;
+}
+
+static bool map_kept_symbols(struct kernel_map *map, uint64_t version)
+{
+	OP_AUTO_CLOSE int fd = -1;
+	struct stat status;
+
+	if (!op_succeeds(opener_kernel_symbols(version, &fd)) || fstat(fd, &status) < 0)
+		return false;
+
+	char *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_SHARED, fd, 0);
+
+	if (bytes == MAP_FAILED)
+		return false;
+	map->mapping = bytes;
+	map->mapping_size = (size_t)status.st_size;
+
+	const char *newline = memchr(bytes, '\n', map->mapping_size);
+
+	map->core = (struct kallsyms_text){ newline ? newline + 1 : bytes, bytes + status.st_size };
+	return true;
+}
+
+static struct op_error *read_running_kernel(struct kernel_map *map)
+{
+	map->modules_hash = list_parts(&map->text);
+	OP_TRY(op_buffer_check(&map->text));
+
+	uint64_t version = map->modules_hash + op_hash_bytes(map->text.bytes, map->text.size);
+
+	OP_TRY(parse_parts(map));
+	if (are_modules_known(map) && map_kept_symbols(map, version))
+		return NULL;
+	OP_TRY(opener_read_proc(&map->own_symbols, "kallsyms"));
+	map->core.start = op_buffer_text(&map->own_symbols);
+	map->core.end = map->core.start + map->own_symbols.size;
+	return NULL;
+}
+
+static struct op_error *read_snapshot(struct kernel_map *map, int snapshot)
+{
+	OP_TRY(op_file_read_fd(snapshot, "the kernel's symbols", LARGEST_SNAPSHOT, &map->text));
+	return parse_parts(map);
 }
 
 struct op_error *kernel_map_load(int snapshot, struct kernel_map **result)
@@ -223,10 +199,18 @@ struct op_error *kernel_map_load(int snapshot, struct kernel_map **result)
 	if (!map)
 		return op_error_no_memory();
 	map->is_live = snapshot < 0;
-	OP_TRY(snapshot >= 0 ? op_file_read_fd(snapshot, "the kernel's symbols", LARGEST_SNAPSHOT,
-					       &map->text) :
-			       take_snapshot(&map->text, &map->modules_hash));
-	OP_TRY(parse(map));
+	OP_TRY(map->is_live ? read_running_kernel(map) : read_snapshot(map, snapshot));
+	map->modules = kallsyms_split(&map->core);
+
+	uint64_t start = kallsyms_address_of(map->core, "_stext");
+	uint64_t end = kallsyms_address_of(map->core, "_etext");
+
+	if (!map->parts.count || start >= end)
+		return op_error_create(
+			OP_ERROR_PERMISSION,
+			"the kernel hides its addresses; record as root, with kernel.kptr_restrict at 1 or less");
+	map->parts.items[0].start = start;
+	map->parts.items[0].end = end;
 	*result = op_steal(map);
 	return NULL;
 }
@@ -236,6 +220,10 @@ void kernel_map_destroy(struct kernel_map *map)
 	if (!map)
 		return;
 	op_buffer_deinit(&map->text);
+	op_buffer_deinit(&map->own_symbols);
+	if (map->mapping)
+		munmap(map->mapping, map->mapping_size);
+	op_string_pool_deinit(&map->names);
 	op_vector_deinit(&map->parts);
 	op_vector_deinit(&map->symbols);
 	free(map);
@@ -246,32 +234,109 @@ const struct kernel_part *kernel_map_core(const struct kernel_map *map)
 	return map->parts.items;
 }
 
-/* kallsyms has no sizes: a function reaches to the next symbol, or to the end of its part. */
-bool kernel_map_find(const struct kernel_map *map, uint64_t address, struct kernel_place *place)
+/* NULL means no memory. */
+static const char *keep_name(struct kernel_map *map, const char *name)
 {
-	const struct kernel_symbol *symbols = map->symbols.items;
-	size_t low = 0, high = map->symbols.count;
+	uint32_t id;
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
+	return op_succeeds(op_string_pool_add(&map->names, name, &id)) ?
+		       op_string_pool_text(&map->names, id) :
+		       NULL;
+}
 
-		if (symbols[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
+/* A module's symbols are listed together, so the last answer is nearly always the next. */
+static uint32_t find_module(const struct kernel_map *map, const char *tag, uint32_t *last)
+{
+	for (size_t i = 0; i < map->parts.count; i++) {
+		uint32_t part = (uint32_t)((*last + i) % map->parts.count);
+		const char *rest =
+			op_text_after(tag + strspn(tag, "["), map->parts.items[part].name);
+
+		if (part && rest && *rest == ']')
+			return *last = part;
 	}
-	if (!low)
-		return false;
+	return OP_NONE;
+}
 
-	const struct kernel_symbol *symbol = &symbols[low - 1];
-	const struct kernel_part *part =
-		&map->parts.items[symbol->part == OP_NONE ? 0 : symbol->part];
-	uint64_t end =
-		low < map->symbols.count ? OP_MIN(symbols[low].address, part->end) : part->end;
+static uint32_t adopt_bpf_function(struct kernel_map *map, const struct kallsyms_symbol *symbol)
+{
+	op_vector_for_each(part, &map->parts) {
+		if (part->start == symbol->address && strcmp(part->name, BPF_TAG) == 0) {
+			part->name = symbol->name;
+			return (uint32_t)(part - map->parts.items);
+		}
+	}
+	return OP_NONE;
+}
 
-	if (symbol->address < part->start || address >= end)
+/* Without memory for all of them there are none, since a gap would lengthen the one before it. */
+static void read_modules(struct kernel_map *map)
+{
+	struct kallsyms_line line;
+	uint32_t last_module = 0;
+
+	while (kallsyms_next(&map->modules, &line)) {
+		struct module_symbol entry = { line.symbol, OP_NONE };
+
+		entry.symbol.name = keep_name(map, line.symbol.name);
+		if (entry.symbol.name && line.tag)
+			entry.part = strcmp(line.tag, BPF_TAG) == 0 ?
+					     adopt_bpf_function(map, &entry.symbol) :
+					     find_module(map, line.tag, &last_module);
+		entry.symbol.is_function &= entry.part != OP_NONE;
+		if (!entry.symbol.name || !op_succeeds(op_vector_push(&map->symbols, entry))) {
+			map->symbols.count = 0;
+			map->modules.start = map->modules.end;
+		}
+	}
+	op_vector_sort(&map->symbols, kallsyms_compare);
+}
+
+/* kallsyms has no sizes: a function reaches to the next symbol, or to the end of its part. */
+static bool place_in(const struct kernel_part *part, struct kallsyms_symbol symbol, uint64_t next,
+		     uint64_t address, struct kernel_place *place)
+{
+	uint64_t end = OP_MIN(next, part->end);
+
+	if (symbol.address < part->start || address >= end)
 		return false;
-	*place = (struct kernel_place){ part, symbol->part == OP_NONE ? NULL : symbol->name,
-					symbol->address - part->start, end - symbol->address };
+	*place = (struct kernel_place){ part, symbol.is_function ? symbol.name : NULL,
+					symbol.address - part->start, end - symbol.address };
+	return true;
+}
+
+static bool find_in_modules(struct kernel_map *map, uint64_t address, struct kernel_place *place)
+{
+	if (map->modules.start < map->modules.end)
+		read_modules(map);
+
+	const struct module_symbol *symbols = map->symbols.items;
+	size_t above = op_vector_count_up_to(&map->symbols, address);
+
+	return above && symbols[above - 1].symbol.is_function &&
+	       place_in(&map->parts.items[symbols[above - 1].part], symbols[above - 1].symbol,
+			above < map->symbols.count ? symbols[above].symbol.address : UINT64_MAX,
+			address, place);
+}
+
+bool kernel_map_find(struct kernel_map *map, uint64_t address, struct kernel_place *place)
+{
+	const struct kernel_part *core = kernel_map_core(map);
+	struct recent *recent =
+		&map->recent[op_hash_bytes(&address, sizeof(address)) % RECENT_COUNT];
+	struct kallsyms_line line;
+	uint64_t next;
+
+	if (address < core->start || address >= core->end)
+		return find_in_modules(map, address, place);
+	if (recent->address != address) {
+		if (!kallsyms_find(map->core, address, &line, &next))
+			return false;
+		line.symbol.name = keep_name(map, line.symbol.name);
+		if (!place_in(core, line.symbol, next, address, &recent->place))
+			return false;
+		recent->address = address;
+	}
+	*place = recent->place;
 	return true;
 }

@@ -38,6 +38,6 @@ bool kernel_map_is_stale(const struct kernel_map *map);
 
 const struct kernel_part *kernel_map_core(const struct kernel_map *map);
 
-bool kernel_map_find(const struct kernel_map *map, uint64_t address, struct kernel_place *place);
+bool kernel_map_find(struct kernel_map *map, uint64_t address, struct kernel_place *place);
 
 #endif

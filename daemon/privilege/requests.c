@@ -114,6 +114,7 @@ struct op_error *requests_serve(struct exchange *exchange)
 		[REQUEST_PERF_MAP] = serve_perf_map,
 		[REQUEST_GUEST_CAN_READ] = serve_guest_can_read,
 		[REQUEST_BPF_FUNCTIONS] = serve_bpf_functions,
+		[REQUEST_KERNEL_SYMBOLS] = serve_kernel_symbols,
 		[REQUEST_DRIVE_MODULE] = serve_drive_module,
 		[REQUEST_COOKIE] = serve_cookie,
 		[REQUEST_COUNTER] = serve_counter,

@@ -21,6 +21,7 @@ enum request_kind {
 	REQUEST_PERF_MAP,
 	REQUEST_GUEST_CAN_READ,
 	REQUEST_BPF_FUNCTIONS,
+	REQUEST_KERNEL_SYMBOLS,
 	REQUEST_DRIVE_MODULE,
 	REQUEST_COOKIE,
 	REQUEST_COUNTER,
@@ -53,6 +54,7 @@ request_handler serve_read_proc, serve_list_tasks, serve_program_path, serve_map
 	serve_image, serve_vdso, serve_blocked_stack, serve_temporary_folder, serve_perf_map,
 	serve_guest_can_read;
 
+request_handler serve_kernel_symbols;
 request_handler serve_session_part, serve_capture_kernel;
 request_handler serve_start_reader, serve_end_reader;
 

@@ -237,6 +237,26 @@ class Kernel(AttributionTest):
         self.assertLessEqual(set(found), known)
         self.assertRegex(found.most_common(1)[0][0], "zero|clear|stos|memset")
 
+    @needs_root
+    @needs("unshare")
+    def test_the_kept_copy_of_kallsyms_is_roots_and_never_stale(self):
+        done = self.run_command("unshare", "--mount", "sh", "-ec", """
+            mount -t tmpfs none /run
+            operf -d first "$0" zero
+            stat -c %a /run/opscope/kallsyms
+            head -n 1 /run/opscope/kallsyms
+            sed -i '100,$s/ \\([tT]\\) \\([a-z]\\)/ \\1 kept_\\2/' /run/opscope/kallsyms
+            operf -d second "$0" zero
+            head -n 1 /run/opscope/kallsyms
+            sed -i '1s/^./x/' /run/opscope/kallsyms
+            operf -d third "$0" zero""", workload("kernel_work"))
+        mode, version, later_version = done.stdout.splitlines()
+        self.assertEqual(mode, "400")
+        used = ["kept_" in self.run_command("opreport", "-l", f"--session-dir={name}").stdout
+                for name in ("first", "second", "third")]
+        # Someone else may load a BPF program in between.
+        self.assertEqual(used, [False, later_version == version, False])
+
     def test_the_vdso_has_names(self):
         self.work("vdso")
         rows = [row for row in self.rows() if row.image.startswith("[vdso]")]

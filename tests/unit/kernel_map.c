@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include <sys/mman.h>
+
+#include "daemon/commit/kernel_map.h"
+#include "libop/base/file.h"
+#include "tests/unit/unit.h"
+
+static const char snapshot[] = "part vmlinux 0 0 -\n"
+			       "part disk a000 100 -\n"
+			       "part [bpf] b000 20 -\n"
+			       "part disk2 c000 100 -\n"
+			       "0000 A per_cpu\n"
+			       "1000 T _text\n"
+			       "1000 t start\n"
+			       "1000 T _stext\n"
+			       "1100 T read\n"
+			       "1100 T __read\n"
+			       "1100 t read_local\n"
+			       "1180 t $d\n"
+			       "1190 t .Llabel\n"
+			       "1200 R table\n"
+			       "1300 W last\n"
+			       "1400 T _etext\n"
+			       "2000 T start_up\n"
+			       "c000 t other\t[disk2]\n"
+			       "a080 t second\t[disk]\n"
+			       "a0c0 d data\t[disk]\n"
+			       "a010 t first\t[disk]\n"
+			       "d000 t orphan\t[gone]\n"
+			       "b000 t bpf_prog_1\t[bpf]";
+
+static struct op_error *load(size_t size, struct kernel_map **map)
+{
+	OP_AUTO_CLOSE int fd = memfd_create("snapshot", MFD_CLOEXEC);
+
+	OP_TRY(op_file_write_fd(fd, "the snapshot", snapshot, size));
+	lseek(fd, 0, SEEK_SET);
+	return kernel_map_load(fd, map);
+}
+
+UNIT_TEST(each_address_has_its_function_or_none)
+{
+	static const struct {
+		uint64_t start, end;
+		const char *part, *name;
+	} truth[] = {
+		{ 0x1000, 0x1100, "vmlinux", "start" },
+		{ 0x1100, 0x1200, "vmlinux", "read" },
+		{ 0x1200, 0x1300, "vmlinux", NULL },
+		{ 0x1300, 0x1400, "vmlinux", "last" },
+		{ 0xa010, 0xa080, "disk", "first" },
+		{ 0xa080, 0xa0c0, "disk", "second" },
+		{ 0xb000, 0xb020, "bpf_prog_1", "bpf_prog_1" },
+		{ 0xc000, 0xc100, "disk2", "other" },
+	};
+	OP_AUTO(kernel_map_destroy) struct kernel_map *map = NULL;
+	struct kernel_place place;
+
+	assert_ok(load(strlen(snapshot), &map));
+	/* The second time, the answer is remembered. */
+	for (uint64_t turn = 0, row = 0; turn < UINT64_C(2) * 0xe000; turn++) {
+		uint64_t address = turn / 2;
+
+		row += row + 1 < OP_COUNT_OF(truth) && address >= truth[row].end;
+
+		bool is_known = address >= truth[row].start && address < truth[row].end;
+
+		assert_int_equal(kernel_map_find(map, address, &place), is_known);
+		if (!is_known)
+			continue;
+		assert_string_equal(place.part->name, truth[row].part);
+		assert_string_equal(place.name ? place.name : "",
+				    truth[row].name ? truth[row].name : "");
+		assert_int_equal(place.part->start + place.name_offset, truth[row].start);
+		assert_int_equal(place.name_size, truth[row].end - truth[row].start);
+	}
+}
+
+UNIT_TEST(a_snapshot_may_be_cut_anywhere)
+{
+	size_t needed = (size_t)(strstr(snapshot, "2000 T") - snapshot);
+
+	for (size_t size = 0; size < sizeof(snapshot); size++) {
+		OP_AUTO(kernel_map_destroy) struct kernel_map *map = NULL;
+		struct kernel_place place;
+
+		assert_int_equal(op_succeeds(load(size, &map)), size >= needed);
+		if (!map)
+			continue;
+		kernel_map_find(map, 0xb000, &place);
+		assert_true(kernel_map_find(map, 0x13ff, &place));
+		assert_string_equal(place.name, "last");
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(each_address_has_its_function_or_none),
+		cmocka_unit_test(a_snapshot_may_be_cut_anywhere),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
