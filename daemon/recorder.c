@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,6 +12,7 @@
 #include "daemon/opener.h"
 #include "daemon/privilege/split.h"
 #include "libop/base/clock.h"
+#include "libop/base/memory.h"
 #include "libop/store/layout.h"
 #include "libop/store/loss.h"
 
@@ -22,7 +22,6 @@
 #define REST_MS 4
 #define CHORES_MS 1000
 #define COMMIT_PATIENCE_SECONDS 90
-#define LARGE_BLOCK_BYTES (512 << 10)
 #define LOG_RESERVE_BYTES 8192
 #define SMALLEST_STEP_NS (OP_NS_PER_SECOND / 2)
 
@@ -57,15 +56,6 @@ static struct op_error *claim_directory(struct recorder *recorder)
 	return open_log(recorder);
 }
 
-/* Left alone, glibc raises these with each large block that is freed, and then keeps the next. */
-static void return_large_blocks_when_freed(void)
-{
-#ifdef __GLIBC__
-	mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES);
-	mallopt(M_TRIM_THRESHOLD, LARGE_BLOCK_BYTES);
-#endif
-}
-
 struct op_error *recorder_create(const struct settings *settings, const char *log_name,
 				 bool system_wide, struct recorder **result)
 {
@@ -83,7 +73,7 @@ struct op_error *recorder_create(const struct settings *settings, const char *lo
 	 */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
-	return_large_blocks_when_freed();
+	op_memory_return_large_blocks();
 	opener_raise_descriptor_limit();
 	OP_TRY(session_dir_lock(&recorder->directory, settings_session_dir(settings)));
 	OP_TRY(session_dir_prepare(&recorder->directory, system_wide, !settings->no_image_cache));
@@ -119,32 +109,6 @@ void recorder_destroy(struct recorder *recorder)
 	session_dir_close(&recorder->directory);
 	split_end();
 	free(recorder);
-}
-
-static struct op_error *begin_run(struct recorder *recorder)
-{
-	const struct source *source = recorder->source;
-	OP_AUTO_BUFFER struct op_buffer text = { 0 };
-	struct op_run run = source->run;
-
-	run.vmlinux = recorder->settings->vmlinux;
-	run.separation = recorder->settings->separation;
-	run.callgraph_depth = settings_callgraph(recorder->settings);
-	if (!run.wall_start_ns) {
-		run.wall_start_ns = op_clock_ns(CLOCK_REALTIME);
-		run.monotonic_start_ns = op_clock_ns(CLOCK_MONOTONIC);
-	}
-	OP_TRY(claim_directory(recorder));
-	OP_TRY(session_dir_spare_old_samples(&recorder->directory, OP_CURRENT_SESSION));
-	OP_TRY(session_begin_run(recorder->session, &run, source->events.items,
-				 source->events.count));
-	OP_TRY(tally_begin_run(&recorder->tally, &run));
-	recorder->in_run = true;
-	source_describe_events(source, &text);
-	op_buffer_append_text(&text, " through ");
-	source_describe(source, &text);
-	cli_log("sampling %s", op_buffer_text(&text));
-	return NULL;
 }
 
 static struct op_error *read_source(struct recorder *recorder, enum read_extent extent)
@@ -189,6 +153,53 @@ static struct op_error *read_until_committed(struct recorder *recorder)
 		if (recorder->sampling)
 			OP_TRY(read_source(recorder, READ_AT_HAND));
 	}
+	return NULL;
+}
+
+static struct op_error *start_source(struct recorder *recorder)
+{
+	recorder->sampling = true;
+	return recorder->source->ops->start(recorder->source);
+}
+
+/* Making a session waits for the disk several times, and samples may be coming already. */
+static struct op_error *open_session(struct recorder *recorder, const struct run_plan *plan)
+{
+	struct op_error *error = NULL;
+
+	OP_TRY(committer_begin_run(recorder->tally.committer, plan));
+	if (!recorder->sampling && recorder->source->starts_by_itself)
+		error = start_source(recorder);
+	if (!error && recorder->sampling)
+		error = read_until_committed(recorder);
+
+	struct op_error *refusal = committer_await_run(recorder->tally.committer);
+
+	recorder->in_run = !refusal;
+	return op_error_first(refusal, error);
+}
+
+static struct op_error *begin_run(struct recorder *recorder)
+{
+	const struct source *source = recorder->source;
+	OP_AUTO_BUFFER struct op_buffer text = { 0 };
+	struct run_plan plan = { source->run, source->events.items, source->events.count };
+
+	plan.run.vmlinux = recorder->settings->vmlinux;
+	plan.run.separation = recorder->settings->separation;
+	plan.run.callgraph_depth = settings_callgraph(recorder->settings);
+	if (!plan.run.wall_start_ns) {
+		plan.run.wall_start_ns = op_clock_ns(CLOCK_REALTIME);
+		plan.run.monotonic_start_ns = op_clock_ns(CLOCK_MONOTONIC);
+	}
+	OP_TRY(claim_directory(recorder));
+	OP_TRY(session_dir_spare_old_samples(&recorder->directory, OP_CURRENT_SESSION));
+	OP_TRY(tally_begin_run(&recorder->tally, &plan.run));
+	OP_TRY(open_session(recorder, &plan));
+	source_describe_events(source, &text);
+	op_buffer_append_text(&text, " through ");
+	source_describe(source, &text);
+	cli_log("sampling %s", op_buffer_text(&text));
 	return NULL;
 }
 
@@ -257,13 +268,12 @@ struct op_error *recorder_start(struct recorder *recorder)
 {
 	if (recorder->sampling)
 		return NULL;
-	if (!recorder->in_run)
-		OP_TRY(begin_run(recorder));
 
-	struct op_error *error = recorder->source->ops->start(recorder->source);
+	struct op_error *error = recorder->in_run ? NULL : begin_run(recorder);
 
-	recorder->sampling = true;
-	return error ? op_error_first(error, recorder_stop(recorder)) : NULL;
+	if (!error && !recorder->sampling)
+		error = start_source(recorder);
+	return error && recorder->sampling ? op_error_first(error, recorder_stop(recorder)) : error;
 }
 
 struct op_error *recorder_stop(struct recorder *recorder)

@@ -10,9 +10,10 @@
 
 #define BRIEFLY_NS (20 * OP_NS_PER_MS)
 
-/* Has an image or a slice. */
+/* Has a run, an image or a slice. */
 struct job {
 	STAILQ_ENTRY(job) link;
+	const struct run_plan *run;
 	struct image *image;
 	struct slice *slice;
 };
@@ -22,6 +23,8 @@ struct committer {
 	pthread_t thread;
 	bool has_thread;
 	atomic_bool is_failing;
+	/* Why the run could not begin. Likewise. Until it is taken, no job is done. */
+	struct op_error *refusal;
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
@@ -48,6 +51,19 @@ static void commit(struct committer *committer, const struct slice *slice)
 	pthread_mutex_unlock(&committer->lock);
 }
 
+static void carry_out(struct committer *committer, const struct job *job)
+{
+	if (committer->refusal)
+		return;
+	if (job->run)
+		committer->refusal = session_begin_run(committer->session, &job->run->run,
+						       job->run->events, job->run->event_count);
+	else if (job->slice)
+		commit(committer, job->slice);
+	else
+		session_prepare_image(committer->session, job->image);
+}
+
 static void *work(void *state)
 {
 	struct committer *committer = state;
@@ -61,10 +77,7 @@ static void *work(void *state)
 			continue;
 		}
 		pthread_mutex_unlock(&committer->lock);
-		if (job->slice)
-			commit(committer, job->slice);
-		else
-			session_prepare_image(committer->session, job->image);
+		carry_out(committer, job);
 		slice_destroy(job->slice);
 		image_release(job->image);
 
@@ -126,8 +139,8 @@ void committer_destroy(struct committer *committer)
 	free(committer);
 }
 
-static struct op_error *enqueue(struct committer *committer, struct image *image,
-				struct slice *slice)
+static struct op_error *enqueue(struct committer *committer, const struct run_plan *run,
+				struct image *image, struct slice *slice)
 {
 	struct job *job = malloc(sizeof(*job));
 
@@ -135,7 +148,7 @@ static struct op_error *enqueue(struct committer *committer, struct image *image
 		slice_destroy(slice);
 		return op_error_no_memory();
 	}
-	*job = (struct job){ .image = image_hold(image), .slice = slice };
+	*job = (struct job){ .run = run, .image = image_hold(image), .slice = slice };
 	pthread_mutex_lock(&committer->lock);
 	STAILQ_INSERT_TAIL(&committer->jobs, job, link);
 	committer->backlog += slice != NULL;
@@ -144,14 +157,25 @@ static struct op_error *enqueue(struct committer *committer, struct image *image
 	return NULL;
 }
 
+struct op_error *committer_begin_run(struct committer *committer, const struct run_plan *run)
+{
+	return enqueue(committer, run, NULL, NULL);
+}
+
+struct op_error *committer_await_run(struct committer *committer)
+{
+	committer_wait(committer);
+	return op_steal(committer->refusal);
+}
+
 struct op_error *committer_prepare(struct committer *committer, struct image *image)
 {
-	return enqueue(committer, image, NULL);
+	return enqueue(committer, NULL, image, NULL);
 }
 
 struct op_error *committer_submit(struct committer *committer, struct slice *slice)
 {
-	return enqueue(committer, NULL, slice);
+	return enqueue(committer, NULL, NULL, slice);
 }
 
 unsigned int committer_backlog(struct committer *committer)

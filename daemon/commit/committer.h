@@ -18,6 +18,17 @@ OP_MUST_CHECK struct op_error *committer_start(struct committer *committer);
 /* Once started, it finishes what it was given first. */
 void committer_destroy(struct committer *committer);
 
+struct run_plan {
+	struct op_run run;
+	const struct op_stored_event *events;
+	size_t event_count;
+};
+
+/* `run` must last until the second has returned. If that fails, what came after is dropped. */
+OP_MUST_CHECK struct op_error *committer_begin_run(struct committer *committer,
+						   const struct run_plan *run);
+OP_MUST_CHECK struct op_error *committer_await_run(struct committer *committer);
+
 OP_MUST_CHECK struct op_error *committer_prepare(struct committer *committer, struct image *image);
 
 /* Takes over the slice, even on failure. */

@@ -11,6 +11,7 @@
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/counters/perf.h"
+#include "libop/store/loss.h"
 
 /* Rings of smaller copies hold out long enough without a relay. */
 #define SMALLEST_RELAYED_COPY 1024
@@ -153,12 +154,25 @@ static struct op_error *take_until(struct perf_source *perf, int64_t until_ns)
 /* A ring tells of a loss only with its next record, which may never come. */
 static struct op_error *collect_losses(struct perf_source *perf)
 {
+	bool were_crowded = perf->records.saw_loss;
+
 	perf->records.saw_loss = false;
 	if (!perf->counters.counts_losses)
 		return NULL;
-	op_table_for_each(struct perf_counter, counter, &perf->counters.by_id)
-		OP_TRY(perf_records_lost(&perf->records, counter->event,
-					 perf_counter_take_losses(counter)));
+	op_vector_for_each(ring, &perf->counters.rings) {
+		perf_ring_look(ring);
+		were_crowded |= ring->was_crowded;
+	}
+	op_table_for_each(struct perf_counter, counter, &perf->counters.by_id) {
+		uint64_t lost = perf_counter_take_losses(counter);
+
+		/* Some kernels count here the periods that their timer skipped, too. */
+		if (were_crowded || counter->event == OP_NONE)
+			OP_TRY(perf_records_lost(&perf->records, counter->event, lost));
+		else
+			OP_TRY(tally_loss(perf->source.tally, counter->event, OP_LOSS_SKIPPED,
+					  lost));
+	}
 	return NULL;
 }
 
@@ -303,6 +317,7 @@ struct op_error *perf_source_open(struct tally *tally, const struct perf_target 
 	OP_TRY(perf_counters_open(&perf->counters, source, &perf->target));
 	OP_TRY(prepare_stacks(perf));
 	source->poll_fd = perf->counters.epoll;
+	source->starts_by_itself = target->kind == PERF_TARGET_COMMAND;
 	*result = op_steal(source);
 	return NULL;
 }

@@ -127,8 +127,10 @@ static uint64_t move_records(struct perf_relay *relay, struct lane *lane)
 bool perf_relay_catch_up(struct perf_relay *relay)
 {
 	pthread_mutex_lock(&relay->lock);
-	op_vector_for_each(lane, &relay->lanes)
+	op_vector_for_each(lane, &relay->lanes) {
 		move_records(relay, lane);
+		lane->backlog->was_crowded |= lane->kernel.was_crowded;
+	}
 
 	bool left_out_copies = relay->left_out_copies;
 

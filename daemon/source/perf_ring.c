@@ -13,7 +13,7 @@ struct op_error *perf_ring_map(struct perf_ring *ring, int fd, uint32_t cpu, siz
 	if (memory == MAP_FAILED)
 		return op_error_from_errno(errno, "cannot map a ring of %zu KB for CPU %u",
 					   size / 1024, cpu);
-	*ring = (struct perf_ring){ fd, cpu, (void *)memory, memory + page, size, 0, 0, 0 };
+	*ring = (struct perf_ring){ fd, cpu, (void *)memory, memory + page, .size = size };
 	return NULL;
 }
 
@@ -28,6 +28,7 @@ void perf_ring_look(struct perf_ring *ring)
 {
 	/* Pairs with the kernel's write barrier before it publishes the head. */
 	ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+	ring->was_crowded |= ring->head - ring->tail > ring->size / 2;
 }
 
 static const char *at(const struct perf_ring *ring, size_t offset)

@@ -23,6 +23,8 @@ struct perf_ring {
 	uint64_t tail;
 	/* How far the reader has looked ahead. */
 	uint64_t foreseen;
+	/* It has been seen more than half full. */
+	bool was_crowded;
 };
 
 /* `size` is a power of two, and at least a page. */

@@ -37,6 +37,8 @@ struct source {
 	uint32_t frequency;
 	/* Readable when there is something to read soon, or -1. */
 	int poll_fd;
+	/* Samples come from the moment that a command runs, and do not wait for `start`. */
+	bool starts_by_itself;
 
 	struct op_catalog *catalog;
 	/* The events as they were asked for, and as the session describes them. */

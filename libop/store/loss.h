@@ -4,6 +4,7 @@
 #define OP_STORE_LOSS_H
 
 #define OP_LOSS_RING_FULL "ring-full"
+#define OP_LOSS_SKIPPED "skipped"
 #define OP_LOSS_HARDWARE "hardware"
 #define OP_LOSS_NO_CONTEXT "no-context"
 #define OP_LOSS_UNKNOWN_COUNTER "unknown-counter"

@@ -8,6 +8,7 @@ import signal
 import sqlite3
 import sys
 import threading
+import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
@@ -181,6 +182,19 @@ class ReadOnlyDisk(RecordingTest):
         self.await_message(operf, "cannot write the session")
         operf.terminate()
         self.assertIn(operf.wait(60), (-signal.SIGTERM, 125))
+
+
+class Pace(RecordingTest):
+    @slow
+    def test_a_disk_that_is_slow_to_make_the_session_costs_no_sample(self):
+        started = time.monotonic()
+        self.record(spinner("alpha"), 3000, env=preloading("slow_disk"))
+        self.assertGreater(time.monotonic() - started, 4, "the disk was not waited for")
+        self.assertNotIn("ring-full", self.losses())
+
+    def test_a_ring_with_room_is_not_blamed_for_a_rate_that_the_kernel_cannot_keep(self):
+        self.record("--cpu-buffer-size=100000", "--event=CPU_CLOCK:20000", spinner("alpha"), 20)
+        self.assertLessEqual(set(self.losses()), {"skipped"})
 
 
 class Clock(RecordingTest):

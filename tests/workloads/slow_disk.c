@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/* To be preloaded: the first wait for the disk takes four seconds. */
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc has reserved ones.
+int fdatasync(int fd)
+{
+	static int calls;
+
+	if (!calls++)
+		sleep(4);
+	return (int)syscall(SYS_fdatasync, fd);
+}
