@@ -36,6 +36,7 @@ include completions/Makefile.inc
 include module/Makefile.inc
 include tests/Makefile.inc
 include tests/fuzz/Makefile.inc
+include tests/bench/Makefile.inc
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +

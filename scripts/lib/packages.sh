@@ -28,6 +28,9 @@ SLOW_PACKAGES=(default-jdk-headless golang-go golang-github-google-pprof-dev)
 # For the guest tests. scripts/vm itself installs what its target needs.
 VM_PACKAGES=(sparse clang e2fsprogs)
 
+# For scripts/bench.
+BENCH_PACKAGES=(linux-perf clang g++ xz-utils python3 python3-dbg)
+
 # For scripts/fuzz and scripts/check-install.
 FUZZ_PACKAGES=(clang libclang-rt-dev python3)
 INSTALL_PACKAGES=(debootstrap lintian git)

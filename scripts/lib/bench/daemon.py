@@ -1,0 +1,103 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""What the daemon itself costs: when left on, for each sample, and on a large machine."""
+
+import os
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench import workloads
+from bench.meter import BIN, TOOLS, WORK, Job, Metered, Words, output_of
+from bench.processes import cpu_seconds
+from bench.profilers import ours
+from bench.table import Target, bound, figure, print_heading, print_row
+
+DEFAULT_HZ = 997
+CAPTURE_HZ = 10000
+WARM_UP_SECONDS = 5
+WATCHED_SECONDS = 15
+LARGE_MACHINE_CPUS = 128
+
+
+def left_on(rounds: int) -> None:
+    shutil.rmtree(WORK / "system", ignore_errors=True)
+    control: Words = [BIN / "opcontrol", f"--config={WORK / 'daemonrc'}",
+                      f"--session-dir={WORK / 'system'}"]
+    seconds = WARM_UP_SECONDS + rounds * WATCHED_SECONDS + 2
+    programs = [workloads.lasting(seconds, job) for job in (workloads.CLANG, workloads.PYTHON)]
+    # The meter outlives opcontrol, and adopts the daemon.
+    daemon = Job([*control, "--source=perf", "--event=CPU_CLOCK", "--frequency=99",
+                  "--callgraph=1000", "--start"])
+    busy = [Job(Metered(programs[place % 2], cpu).words)
+            for place, cpu in enumerate(sorted(os.sched_getaffinity(0)))]
+    shares = []
+    try:
+        time.sleep(WARM_UP_SECONDS)
+        for _ in range(rounds):
+            before = cpu_seconds(daemon.process.pid)
+            time.sleep(WATCHED_SECONDS)
+            shares.append(100 * (cpu_seconds(daemon.process.pid) - before) / WATCHED_SECONDS)
+    finally:
+        Job([*control, "--shutdown"]).finish()
+    for job in (daemon, *busy):
+        job.finish()
+    bound("the daemon, system-wide at 99 Hz with stacks, all CPUs busy", "% of a CPU", shares,
+          Target(1, 0.2))
+
+
+@dataclass
+class _Fed:
+    """Microseconds of CPU for each sample, of all our threads and processes."""
+
+    cold: float
+    warm: list[float]
+    frames: float
+
+
+def _capture(mode: str, workload: Words) -> Path:
+    shutil.rmtree(WORK / "captured", ignore_errors=True)
+    Job([TOOLS / "ring_capture", "-d", WORK / "captured", "-F", str(CAPTURE_HZ), "-e", "CPU_CLOCK",
+         *(["-g"] if mode == "stacks" else []), "--", *workload], WORK / "capture").finish()
+    return WORK / "capture"
+
+
+def _mean_frames() -> float:
+    frames = samples = 0
+    for line in output_of(ours("opexport", "captured", "--format=folded")).splitlines():
+        count = int(line.rpartition(" ")[2])
+        frames += count * line.count(";")
+        samples += count
+    return frames / samples
+
+
+def _feed(mode: str, capture: Path, cpus: int, rounds: int) -> _Fed:
+    shutil.rmtree(WORK / "fed", ignore_errors=True)
+    whole = Job([TOOLS / "ring_feed", mode, str(cpus), str(1 + rounds), capture, WORK / "fed"],
+                WORK / "passes").finish()
+    before, first, *later, after = (
+        list(map(int, line.split())) for line in (WORK / "passes").read_text().splitlines())
+    # The opener and the readers have work only in the first pass.
+    elsewhere = sum(sum(times) for _, *times in (before, *later, after)) + first[1]
+    return _Fed((1e9 * whole.cpu - elsewhere) / 1000 / first[0],
+                [(own + others) / 1000 / samples for samples, _, own, others in later],
+                _mean_frames())
+
+
+def each_sample(rounds: int) -> None:
+    print_heading(f"rings of {LARGE_MACHINE_CPUS} CPUs", "mean frames", "µs a warm sample",
+                  "must; aim", "reached", "µs a sample from a cold start",
+                  f"CPUs at {DEFAULT_HZ} Hz on one core: warm; cold")
+    for name, mode, workload, target in (
+            ("clang, flat", "flat", workloads.lasting(20, workloads.CLANG), Target(0.5, 0.1)),
+            ("a build, stacks", "stacks", workloads.lasting(10, workloads.BUILD_JOB), None),
+            ("python3, stacks", "stacks", workloads.lasting(10, workloads.PYTHON), Target(5, 1.5)),
+            ("clang, stacks", "stacks", workloads.lasting(10, workloads.CLANG), None)):
+        capture = _capture(mode, workload)
+        fed = _feed(mode, capture, LARGE_MACHINE_CPUS, rounds)
+        capture.unlink()
+        warm = sorted(fed.warm)[len(fed.warm) // 2]
+        print_row(name, f"{fed.frames:.0f}", figure(fed.warm, ""),
+                  f"{target.must:g}; {target.aim:g}" if target else "",
+                  target.verdict(warm) if target else "", figure([fed.cold], ""),
+                  "; ".join(f"{1e6 / cost / DEFAULT_HZ:,.0f}" for cost in (warm, fed.cold)))

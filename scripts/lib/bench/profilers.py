@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The two profilers' commands, at the same event and rate, and what a recording cost."""
+
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.meter import BIN, WORK, Job, Metered, Usage, Words
+from vm.host import Failure
+
+# perf would otherwise fill ~/.debug.
+PERF: Words = ["perf", "--buildid-dir", WORK / "perf-images"]
+
+
+def folder_bytes(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+
+
+def operf(name: str, hz: int, *options: str) -> Words:
+    shutil.rmtree(WORK / name, ignore_errors=True)
+    return [BIN / "operf", "-d", WORK / name, "-e", f"CPU_CLOCK:{10**9 // hz}", *options, "--"]
+
+
+def perf_record(name: str, hz: int, *options: str) -> Words:
+    (WORK / name).unlink(missing_ok=True)
+    return [*PERF, "record", "--no-bpf-event", "-o", WORK / name, "-e", "cpu-clock", "-c",
+            str(10**9 // hz), *options, "--"]
+
+
+def ours(command: str, name: str, *options: str) -> Words:
+    return [BIN / command, f"--session-dir={WORK / name}", *options]
+
+
+def theirs(command: str, name: str, *options: str) -> Words:
+    return [*PERF, command, "-i", WORK / name, *options]
+
+
+@dataclass
+class Recording:
+    """`usage` is the profiler's own, without the workload's."""
+
+    usage: Usage
+    samples: int
+    stored_bytes: int
+
+
+def record(recorder: Words, name: str, workload: Words) -> Recording:
+    metered = Metered(workload)
+    job = Job([*recorder, *metered.words])
+    peak = job.watch_memory()
+    whole, work = job.finish(), metered.usage()
+    samples = re.search(r"(\d+) samples", job.errors)
+    lost = re.search(r"([1-9]\d*) lost|lost ([1-9]\d*) chunks", job.errors)
+    if lost:
+        print(f"bench: {name}: {lost[0]}", flush=True)
+    if not samples and "-z" not in recorder:
+        raise Failure(f"{recorder[0]} took no samples:\n{job.errors}")
+    data = WORK / name
+    return Recording(Usage(whole.cpu - work.cpu, whole.wall, peak),
+                     int(samples[1]) if samples else 0,
+                     folder_bytes(data / "samples") if data.is_dir() else data.stat().st_size)

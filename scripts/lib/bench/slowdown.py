@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""What sampling costs the workload.
+
+Runs of one program that follow each other differ by more than a profiler adds. So all the twins run
+at the same time on one CPU, where they meet the same noise, and their CPU times are compared.
+"""
+
+import os
+from statistics import median
+
+from bench import workloads
+from bench.meter import Job, Metered, Words, measure
+from bench.profilers import operf, perf_record
+from bench.table import figure, print_heading, print_row
+
+HZ = 4000
+
+
+def _slowdowns(workload: Words) -> list[float]:
+    """In percent: a second bare twin, the bare timer, perf and we flat, and both with stacks."""
+    cpu = max(os.sched_getaffinity(0))
+    tools: list[Words] = [
+        [], [], [], perf_record("twin.data", HZ), operf("twin", HZ),
+        perf_record("twin-stacks.data", HZ, "--call-graph=dwarf"), operf("twin-stacks", HZ, "-g")]
+    twins = [Metered(workload, cpu, HZ if place == 2 else 0) for place in range(len(tools))]
+    for job in [Job([*tool, *twin.words]) for tool, twin in zip(tools, twins)]:
+        job.finish()
+    bare, *others = (twin.usage().cpu for twin in twins)
+    return [100 * (seconds / bare - 1) for seconds in others]
+
+
+def run(rounds: int) -> None:
+    print_heading(f"slowdown at {HZ} Hz, %", "no profiler", "timer only", "perf", "opscope",
+                  "perf, DWARF", "opscope, stacks", "points over perf; must be 1 and 2 at most")
+    for name, workload in workloads.ALL.items():
+        measure(workload)
+        results = [_slowdowns(workload) for _ in range(rounds)]
+        flat = median(result[3] - result[2] for result in results)
+        stacks = median(result[5] - result[4] for result in results)
+        print_row(name, *(figure([round(value, 1) for value in column], "")
+                          for column in zip(*results)),
+                  f"{flat:+.1f}; {stacks:+.1f}" + (" **missed**" * (flat > 1 or stacks > 2)))

@@ -1,0 +1,39 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The real programs that are profiled. Each takes a few seconds."""
+
+import math
+
+from bench.meter import BUILD, Words, measure
+from vm.host import SOURCE
+
+FOLDER = SOURCE / "tests" / "bench" / "workloads"
+PYTHON_WITH_DWARF = "/usr/bin/python3-dbg"
+
+
+def repeat(times: int, words: Words) -> Words:
+    return ["sh", "-c", 'n=$0; while [ $((n -= 1)) -ge 0 ]; do "$@" || exit; done', str(times),
+            *words]
+
+
+def lasting(seconds: float, words: Words) -> Words:
+    """The command, as often as it takes to use that much CPU."""
+    return repeat(math.ceil(seconds / measure(words).cpu), words)
+
+
+def interpreter(python: str, rounds: int) -> Words:
+    return [python, FOLDER / "interpreter.py", str(rounds)]
+
+
+CLANG: Words = ["clang++", "-std=c++17", "-O2", "-c", "-o", "/dev/null", FOLDER / "library.cpp"]
+PYTHON = interpreter("/usr/bin/python3", 100)
+BUILD_JOB: Words = [
+    "sh", "-c", 'printf "%s\\0" "$0"/libop/base/*.c "$0"/libop/store/*.c | '
+    'xargs -0 -P4 -n1 gcc -O2 -I"$0" -include "$1"/config.h -c -o /dev/null', SOURCE, BUILD]
+
+ALL: dict[str, Words] = {
+    "xz": ["xz", "-6", "-T1", "-c", "/usr/bin/python3", "--force"],
+    "clang": CLANG,
+    "a parallel build": BUILD_JOB,
+    "python3": PYTHON,
+    "find, mostly in the kernel": repeat(5, ["find", "/usr", "-xdev", "-size", "+100G"]),
+}
