@@ -6,6 +6,7 @@ import shutil
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 from bench import workloads
 from bench.meter import BIN, TOOLS, WORK, Job, Metered, Words, output_of
@@ -48,10 +49,12 @@ def left_on(rounds: int) -> None:
 
 @dataclass
 class _Fed:
-    """Microseconds of CPU for each sample, of all our threads and processes."""
+    """Microseconds of CPU for each sample: of all our processes, and of the busiest thread."""
 
     cold: float
+    cold_busiest: float
     warm: list[float]
+    warm_busiest: float
     frames: float
 
 
@@ -79,15 +82,18 @@ def _feed(mode: str, capture: Path, cpus: int, rounds: int) -> _Fed:
         list(map(int, line.split())) for line in (WORK / "passes").read_text().splitlines())
     # The opener and the readers have work only in the first pass.
     elsewhere = sum(sum(times) for _, *times in (before, *later, after)) + first[1]
-    return _Fed((1e9 * whole.cpu - elsewhere) / 1000 / first[0],
+    cold = 1e9 * whole.cpu - elsewhere
+    # The sampling thread waits for the reader, whose time therefore counts as its own.
+    return _Fed(cold / 1000 / first[0], max(cold - first[3], first[3]) / 1000 / first[0],
                 [(own + others) / 1000 / samples for samples, _, own, others in later],
+                median(max(own, others) / 1000 / samples for samples, _, own, others in later),
                 _mean_frames())
 
 
 def each_sample(rounds: int) -> None:
     print_heading(f"rings of {LARGE_MACHINE_CPUS} CPUs", "mean frames", "µs a warm sample",
                   "must; aim", "reached", "µs a sample from a cold start",
-                  f"CPUs at {DEFAULT_HZ} Hz on one core: warm; cold")
+                  f"CPUs at {DEFAULT_HZ} Hz that it keeps up with: warm; cold")
     for name, mode, workload, target in (
             ("clang, flat", "flat", workloads.lasting(20, workloads.CLANG), Target(0.5, 0.1)),
             ("a build, stacks", "stacks", workloads.lasting(10, workloads.BUILD_JOB), None),
@@ -96,8 +102,8 @@ def each_sample(rounds: int) -> None:
         capture = _capture(mode, workload)
         fed = _feed(mode, capture, LARGE_MACHINE_CPUS, rounds)
         capture.unlink()
-        warm = sorted(fed.warm)[len(fed.warm) // 2]
         print_row(name, f"{fed.frames:.0f}", figure(fed.warm, ""),
                   f"{target.must:g}; {target.aim:g}" if target else "",
-                  target.verdict(warm) if target else "", figure([fed.cold], ""),
-                  "; ".join(f"{1e6 / cost / DEFAULT_HZ:,.0f}" for cost in (warm, fed.cold)))
+                  target.verdict(median(fed.warm)) if target else "", figure([fed.cold], ""),
+                  "; ".join(f"{1e6 / cost / DEFAULT_HZ:,.0f}"
+                            for cost in (fed.warm_busiest, fed.cold_busiest)))

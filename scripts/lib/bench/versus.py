@@ -64,9 +64,9 @@ def start_up(rounds: int) -> None:
 def flat(rounds: int) -> None:
     results = _Results()
     long = _giving(1_000_000, FAST_HZ, workloads.CLANG)
-    usual = workloads.repeat(2, workloads.CLANG)
     for _ in range(rounds):
-        results.add_usage("usual", *(each.usage for each in _record_both("flat", HZ, usual)))
+        results.add_usage("usual",
+                          *(each.usage for each in _record_both("flat", HZ, workloads.CLANG)))
         results.add_recordings(*_record_both("flat", FAST_HZ, long))
         results.add_usage("report", measure(ours("opreport", "flat", "-l")),
                           measure(theirs("report", "flat.data", *PERF_REPORT)))
@@ -90,15 +90,16 @@ def _stacks_round(results: _Results, workload: Words) -> None:
                                                  "comm,ip,sym")).cpu)
     results.add_usage("graph", measure(ours("opreport", "stacks", "--callgraph")),
                       measure(theirs("report", "stacks.data", *PERF_REPORT)))
-    complete = re.search(r"([\d.]+)% .*complete",
-                         output_of(ours("opreport", "stacks", "--callgraph", "--threshold=50")))
-    if complete:
-        results.add("complete", float(complete[1]))
-    packed = record(perf_record("stacks.data", HZ, "--call-graph=dwarf", "-z"), "stacks.data",
-                    workload)
-    statistics = output_of(theirs("report", "stacks.data", "--stats"))
-    results.add("packed", our.stored_bytes / our.samples,
-                packed.stored_bytes / int(re.findall(r"SAMPLE events: +(\d+)", statistics)[0]))
+    heading = output_of(ours("opreport", "stacks"))
+    results.add("complete", float(re.findall(r"([\d.]+)% of stacks complete", heading)[0]))
+
+
+def _perfs_packed_bytes() -> float:
+    """It packs each sample much like the next, so a short run tells as much as a long one."""
+    packed = record(perf_record("packed.data", HZ, "--call-graph=dwarf", "-z"), "packed.data",
+                    workloads.CLANG)
+    statistics = output_of(theirs("report", "packed.data", "--stats"))
+    return packed.stored_bytes / int(re.findall(r"SAMPLE events: +(\d+)", statistics)[0])
 
 
 def stacks(rounds: int) -> None:
@@ -115,7 +116,8 @@ def stacks(rounds: int) -> None:
     compare("call-graph report, CPU", "s", *results["graph"], Target(1 / 20, 1 / 100))
     compare("call-graph report, memory", "MB", *results["graph memory"], Target(1 / 20, 1 / 100))
     compare("bytes a sample", "", *results["bytes"], Target(1 / 200, 1 / 700))
-    compare("bytes a sample, against `-z`", "", *results["packed"], Target(1 / 10, 1 / 10))
+    compare("bytes a sample, against `-z`", "", results["bytes"][0], [_perfs_packed_bytes()],
+            Target(1 / 10, 1 / 10))
     state("the image cache, apart", "MB", *results["cache"])
 
 
