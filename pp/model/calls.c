@@ -185,6 +185,7 @@ static struct op_error *walk(struct counter *counter, uint32_t root)
 static void plant(struct counter *counter, const struct pp_sample *sample, uint32_t *roots)
 {
 	const struct pp_stack *stack = sample->stack;
+	struct frame *innermost = &counter->frames[stack->id];
 	uint32_t callee = OP_NONE;
 
 	for (; stack && counter->frames[stack->id].group != counter->group; stack = stack->caller) {
@@ -201,7 +202,7 @@ static void plant(struct counter *counter, const struct pp_sample *sample, uint3
 		counter->frames[callee].next_sibling = *siblings;
 		*siblings = callee;
 	}
-	pp_tally_add(&counter->frames[sample->stack->id].own, sample->tally);
+	pp_tally_add(&innermost->own, sample->tally);
 }
 
 static bool are_alike(const struct pp_sample *a, const struct pp_sample *b)

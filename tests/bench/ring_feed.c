@@ -65,11 +65,13 @@ static struct op_error *add_ring(struct perf_counters *counters, size_t index)
 		return op_error_from_errno(errno, "cannot make a ring");
 	rings[index] = (struct fed_ring){ (void *)memory, memory + page, size, wake,
 					  .watermark = is_account ? 1 : size / 4 };
-	return op_vector_push(&counters->rings, (struct perf_ring){ .fd = wake,
-								    .cpu = (uint32_t)(index % cpus),
-								    .control = (void *)memory,
-								    .data = memory + page,
-								    .size = size });
+	return op_vector_push(
+		&counters->rings,
+		(struct perf_ring){ .fd = wake,
+				    .cpu = (uint32_t)(is_account ? index : index - cpus),
+				    .control = (void *)memory,
+				    .data = memory + page,
+				    .size = size });
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names. */
