@@ -257,6 +257,24 @@ static enum whereabouts find_register(struct reduction *reduction, Dwarf_Frame *
 	return reduce(reduction, ops, count, true, value) ? MOVED : OUT_OF_REACH;
 }
 
+static void count_from_register(struct op_unwind_value *value, struct op_unwind_value cfa)
+{
+	if (value->base != OP_UNWIND_CFA)
+		return;
+	value->base = cfa.base;
+	value->offset = (int32_t)((uint32_t)value->offset + (uint32_t)cfa.offset);
+}
+
+/* Some trampolines' tables call the saved context the CFA. Ours is always the stack pointer. */
+static void make_cfa_of(struct op_unwind_rule *rule, struct op_unwind_value sp)
+{
+	count_from_register(&sp, rule->cfa);
+	count_from_register(&rule->return_address, rule->cfa);
+	for (size_t i = 0; i < rule->saved_count; i++)
+		count_from_register(&rule->saved[i].value, rule->cfa);
+	rule->cfa = sp;
+}
+
 static enum op_rule_kind translate(struct reduction *reduction, Dwarf_Frame *frame, int link,
 				   struct op_unwind_rule *rule)
 {
@@ -283,11 +301,13 @@ static enum op_rule_kind translate(struct reduction *reduction, Dwarf_Frame *fra
 		if (find_register(reduction, frame, number, &value) == MOVED)
 			op_unwind_rule_save(rule, (uint32_t)number, value);
 	}
+	if (find_register(reduction, frame, machine->sp, &value) != MOVED)
+		return OP_RULE_STEP;
 	/* longjmp and its like go on with a stack pointer that is not the CFA. */
-	if (!(rule->flags & OP_RULE_SIGNAL) &&
-	    find_register(reduction, frame, machine->sp, &value) == MOVED &&
-	    value.base != OP_UNWIND_CFA)
-		return OP_RULE_CUT;
+	if (!(rule->flags & OP_RULE_SIGNAL))
+		return value.base == OP_UNWIND_CFA ? OP_RULE_STEP : OP_RULE_CUT;
+	if (op_unwind_is_slot(value) && !rule->cfa.loads)
+		make_cfa_of(rule, value);
 	return OP_RULE_STEP;
 }
 

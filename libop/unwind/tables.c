@@ -151,6 +151,18 @@ static bool find_before_system_call(const struct op_unwind_tables *tables,
 	return true;
 }
 
+/* A handler returns to the trampoline's first byte, and not every table starts before that. */
+static bool find_before_trampoline(const struct op_unwind_tables *tables,
+				   struct op_code_place place, struct op_unwind_rule *rule)
+{
+	struct op_unwind_rule next;
+
+	if (!op_cfi_find(tables->cfi, place.address + 1, &next) || !(next.flags & OP_RULE_SIGNAL))
+		return false;
+	*rule = next;
+	return true;
+}
+
 /* Bare code keeps a frame pointer only if it sets one, as far as we can tell where it starts. */
 static bool may_set_frame_pointer(struct op_unwind_tables *tables, struct op_code_place place)
 {
@@ -184,7 +196,8 @@ static void find_without_cfi(struct op_unwind_tables *tables, struct op_code_pla
 		op_idiom_leaf(machine, 0, rule);
 	} else if (machine->elf_machine == EM_ARM) {
 		op_arm_rule(&(struct op_arm_image){ tables->elf, is_stub, tables }, place, rule);
-	} else if (!find_before_system_call(tables, place, rule)) {
+	} else if (!find_before_trampoline(tables, place, rule) &&
+		   !find_before_system_call(tables, place, rule)) {
 		op_idiom_find(machine, place, rule);
 		if (rule->kind == OP_RULE_FRAME_POINTER && !tables->is_go &&
 		    !may_set_frame_pointer(tables, place))

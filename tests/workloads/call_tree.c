@@ -221,9 +221,15 @@ OWN_FRAME static void vforked(void)
 	wait(NULL);
 }
 
+/* A thread that lives for less than a period may never be sampled, so some live longer. */
 OWN_FRAME static void *thread_main(void *argument)
 {
-	spin();
+	static unsigned int started;
+	double end = started++ % 64 ? 0 : part_seconds / 5;
+
+	do
+		spin();
+	while (seconds(CLOCK_THREAD_CPUTIME_ID) < end);
 	return argument;
 }
 
