@@ -13,6 +13,7 @@ from bench.meter import BIN, TOOLS, WORK, Job, Metered, Words, output_of
 from bench.processes import cpu_seconds
 from bench.profilers import ours
 from bench.table import Target, bound, figure, print_heading, print_row
+from vm.host import Failure
 
 DEFAULT_HZ = 997
 CAPTURE_HZ = 10000
@@ -65,9 +66,9 @@ def _capture(mode: str, workload: Words) -> Path:
     return WORK / "capture"
 
 
-def _mean_frames() -> float:
+def _mean_frames(session: str) -> float:
     frames = samples = 0
-    for line in output_of(ours("opexport", "captured", "--format=folded")).splitlines():
+    for line in output_of(ours("opexport", session, "--format=folded")).splitlines():
         count = int(line.rpartition(" ")[2])
         frames += count * line.count(";")
         samples += count
@@ -83,11 +84,14 @@ def _feed(mode: str, capture: Path, cpus: int, rounds: int) -> _Fed:
     # The opener and the readers have work only in the first pass.
     elsewhere = sum(sum(times) for _, *times in (before, *later, after)) + first[1]
     cold = 1e9 * whole.cpu - elsewhere
+    frames, captured_frames = _mean_frames("fed"), _mean_frames("captured")
+    if frames < 0.98 * captured_frames:
+        raise Failure(f"fed samples have {frames:.1f} frames, and had {captured_frames:.1f}")
     # The sampling thread waits for the reader, whose time therefore counts as its own.
     return _Fed(cold / 1000 / first[0], max(cold - first[3], first[3]) / 1000 / first[0],
                 [(own + others) / 1000 / samples for samples, _, own, others in later],
                 median(max(own, others) / 1000 / samples for samples, _, own, others in later),
-                _mean_frames())
+                frames)
 
 
 def each_sample(rounds: int) -> None:
@@ -102,8 +106,10 @@ def each_sample(rounds: int) -> None:
         capture = _capture(mode, workload)
         fed = _feed(mode, capture, LARGE_MACHINE_CPUS, rounds)
         capture.unlink()
+        warm_cpus, cold_cpus = (1e6 / cost / DEFAULT_HZ
+                                for cost in (fed.warm_busiest, fed.cold_busiest))
         print_row(name, f"{fed.frames:.0f}", figure(fed.warm, ""),
                   f"{target.must:g}; {target.aim:g}" if target else "",
                   target.verdict(median(fed.warm)) if target else "", figure([fed.cold], ""),
-                  "; ".join(f"{1e6 / cost / DEFAULT_HZ:,.0f}"
-                            for cost in (fed.warm_busiest, fed.cold_busiest)))
+                  f"{warm_cpus:,.0f}; {cold_cpus:,.0f}"
+                  + " **missed**" * (warm_cpus < LARGE_MACHINE_CPUS))

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """How costs grow when one thing at a time is ten times as large. The workload is made up."""
 
+import re
 from statistics import median
 
 from bench import workloads
@@ -17,7 +18,11 @@ def _costs(sizes: dict[str, int]) -> list[float]:
     recording = record(operf("growth", HZ, "-g", "--separate-thread"), "growth",
                        [WORK / "spread", *map(str, sizes.values())])
     report = measure(ours("opreport", "growth", "--callgraph", "--merge=all"))
-    return [recording.samples, 1000 * recording.usage.cpu, recording.usage.memory / MB,
+    verbose = Job(ours("opreport", "growth", "--verbose=all", "--merge=all"))
+    verbose.finish()
+    distinct = int(re.findall(r"(\d+) counts", verbose.errors)[0])
+    return [recording.samples, distinct, 1000 * recording.usage.cpu,
+            recording.usage.memory / MB,
             recording.stored_bytes / 1024, 1000 * report.cpu, report.memory / MB]
 
 
@@ -28,12 +33,12 @@ def _median_costs(sizes: dict[str, int], rounds: int) -> list[float]:
 def run(rounds: int) -> None:
     Job(["gcc", "-D_GNU_SOURCE", "-pthread", "-o", "spread",
          workloads.FOLDER / "spread.c"]).finish()
-    print_heading("growth", "samples", "recording, CPU", "its memory", "session",
-                  "call-graph report, CPU", "its memory")
+    print_heading("growth", "samples", "distinct threads and stacks", "recording, CPU",
+                  "its memory", "session", "call-graph report, CPU", "its memory")
     base = _median_costs(BASE, rounds)
     print_row("{processes} processes of {threads} threads, {functions} functions".format(**BASE),
               *(figure([value], unit)
-                for value, unit in zip(base, ("", "ms", "MB", "KB", "ms", "MB"))))
+                for value, unit in zip(base, ("", "", "ms", "MB", "KB", "ms", "MB"))))
     for thing, size in BASE.items():
         grown = _median_costs({**BASE, thing: 10 * size}, rounds)
         print_row(f"10 × the {'samples' if thing == 'milliseconds' else thing}",

@@ -55,22 +55,26 @@ def _distinct_kilobytes(pids: list[int]) -> int:
 
 
 class PeakMemory:
-    """A close look is slow, so one is taken only when the plain sum has grown."""
+    """A close look is slow, so one is taken only when there may be a new peak."""
 
     def __init__(self, root: int) -> None:
         self.root = root
         self.bytes = 0
         self.plain_sum = 0
+        self.marks: dict[int, int] = {}
 
     def look(self) -> None:
         statuses = {pid: _read(f"/proc/{pid}/status") for pid in descendants(self.root)}
-        plain_sum = sum(_kilobytes("VmRSS", status) for status in statuses.values())
-        # One process's own peak may have come and gone since the last look.
-        peaks = [_kilobytes("VmHWM", status) for status in statuses.values()]
+        sizes = {pid: _kilobytes("VmRSS", status) for pid, status in statuses.items()}
+        marks = {pid: _kilobytes("VmHWM", status) for pid, status in statuses.items()}
+        # A process's own peak may have come and gone since the last look.
+        missed = sum(mark - sizes[pid] for pid, mark in marks.items()
+                     if mark > self.marks.get(pid, 0))
+        plain_sum = sum(sizes.values()) + missed
+        self.marks = marks
         if plain_sum > 1.01 * self.plain_sum:
             self.plain_sum = plain_sum
-            peaks.append(_distinct_kilobytes(list(statuses)))
-        self.bytes = max([self.bytes, *(1024 * peak for peak in peaks)])
+            self.bytes = max(self.bytes, 1024 * (_distinct_kilobytes(list(statuses)) + missed))
 
 
 def cpu_seconds(root: int) -> float:

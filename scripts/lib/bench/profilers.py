@@ -3,6 +3,7 @@
 
 import re
 import shutil
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,18 +46,23 @@ class Recording:
     stored_bytes: int
 
 
+def samples_taken(job: Job) -> int:
+    """As the recorder says at its end. perf does not with -z."""
+    found = re.search(r"(\d+) samples", job.errors)
+    return int(found[1]) if found else 0
+
+
 def record(recorder: Words, name: str, workload: Words) -> Recording:
     metered = Metered(workload)
     job = Job([*recorder, *metered.words])
     peak = job.watch_memory()
     whole, work = job.finish(), metered.usage()
-    samples = re.search(r"(\d+) samples", job.errors)
+    samples = samples_taken(job)
     lost = re.search(r"([1-9]\d*) lost|lost ([1-9]\d*) chunks", job.errors)
     if lost:
-        print(f"bench: {name}: {lost[0]}", flush=True)
+        print(f"bench: {name}: {lost[0]}", file=sys.stderr)
     if not samples and "-z" not in recorder:
         raise Failure(f"{recorder[0]} took no samples:\n{job.errors}")
     data = WORK / name
-    return Recording(Usage(whole.cpu - work.cpu, whole.wall, peak),
-                     int(samples[1]) if samples else 0,
+    return Recording(Usage(whole.cpu - work.cpu, whole.wall, peak), samples,
                      folder_bytes(data / "samples") if data.is_dir() else data.stat().st_size)

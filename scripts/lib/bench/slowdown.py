@@ -6,11 +6,12 @@ at the same time on one CPU, where they meet the same noise, and their CPU times
 """
 
 import os
+import sys
 from statistics import median
 
 from bench import workloads
 from bench.meter import Job, Metered, Words, measure
-from bench.profilers import operf, perf_record
+from bench.profilers import operf, perf_record, samples_taken
 from bench.table import figure, print_heading, print_row
 
 HZ = 4000
@@ -23,9 +24,13 @@ def _slowdowns(workload: Words) -> list[float]:
         [], [], [], perf_record("twin.data", HZ), operf("twin", HZ),
         perf_record("twin-stacks.data", HZ, "--call-graph=dwarf"), operf("twin-stacks", HZ, "-g")]
     twins = [Metered(workload, cpu, HZ if place == 2 else 0) for place in range(len(tools))]
-    for job in [Job([*tool, *twin.words]) for tool, twin in zip(tools, twins)]:
+    jobs = [Job([*tool, *twin.words]) for tool, twin in zip(tools, twins)]
+    for job in jobs:
         job.finish()
     bare, *others = (twin.usage().cpu for twin in twins)
+    for job, seconds in zip(jobs[3:], others[2:]):
+        if samples_taken(job) < 0.9 * HZ * seconds:
+            print(f"bench: too few samples for {seconds:.1f} s: {job.errors}", file=sys.stderr)
     return [100 * (seconds / bare - 1) for seconds in others]
 
 

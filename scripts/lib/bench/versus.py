@@ -3,6 +3,7 @@
 
 import re
 from collections import defaultdict
+from pathlib import Path
 
 from bench import workloads
 from bench.meter import WORK, Job, Usage, Words, measure, output_of
@@ -13,6 +14,7 @@ MB = 1 << 20
 HZ = 4000
 # A million samples take minutes at the usual rate. Reports do not care how fast they came.
 FAST_HZ = 40000
+KEPT_KALLSYMS = Path("/run/opscope/kallsyms")
 PERF_REPORT = ("--stdio", "--no-inline")
 
 
@@ -58,7 +60,11 @@ def start_up(rounds: int) -> None:
         our = Job([*operf("true", HZ), "true"]).finish()
         perfs = Job([*perf_record("true.data", HZ), "true"]).finish()
         results.add("wall", 1000 * our.wall, 1000 * perfs.wall)
+    for _ in range(rounds):
+        KEPT_KALLSYMS.unlink(missing_ok=True)
+        results.add("first", 1000 * Job([*operf("true", HZ), "true"]).finish().wall)
     compare("`operf true`, wall", "ms", *results["wall"], Target(1 / 5, 1 / 15))
+    state("the same, first after a boot", "ms", *results["first"])
 
 
 def flat(rounds: int) -> None:
