@@ -170,8 +170,9 @@ static struct op_error *open_session(struct recorder *recorder, const struct run
 	OP_TRY(committer_begin_run(recorder->tally.committer, plan));
 	if (!recorder->sampling && recorder->source->starts_by_itself)
 		error = start_source(recorder);
-	if (!error && recorder->sampling)
-		error = read_until_committed(recorder);
+	while (!error && recorder->sampling &&
+	       !committer_await_run_briefly(recorder->tally.committer))
+		error = read_source(recorder, READ_AT_HAND);
 
 	struct op_error *refusal = committer_await_run(recorder->tally.committer);
 

@@ -33,6 +33,7 @@ struct committer {
 	/* A job stays at the head until it is done. */
 	STAILQ_HEAD(, job) jobs;
 	unsigned int backlog;
+	bool is_beginning_run;
 	bool closing;
 };
 
@@ -84,6 +85,7 @@ static void *work(void *state)
 		pthread_mutex_lock(&committer->lock);
 		STAILQ_REMOVE_HEAD(&committer->jobs, link);
 		committer->backlog -= job->slice != NULL;
+		committer->is_beginning_run &= !job->run;
 		free(job);
 		pthread_cond_broadcast(&committer->changed);
 	}
@@ -152,9 +154,48 @@ static struct op_error *enqueue(struct committer *committer, const struct run_pl
 	pthread_mutex_lock(&committer->lock);
 	STAILQ_INSERT_TAIL(&committer->jobs, job, link);
 	committer->backlog += slice != NULL;
+	committer->is_beginning_run |= run != NULL;
 	pthread_cond_broadcast(&committer->changed);
 	pthread_mutex_unlock(&committer->lock);
 	return NULL;
+}
+
+typedef bool condition(const struct committer *committer);
+
+static bool is_idle(const struct committer *committer)
+{
+	return STAILQ_EMPTY(&committer->jobs);
+}
+
+static bool has_begun_run(const struct committer *committer)
+{
+	return !committer->is_beginning_run;
+}
+
+/* `until` may be NULL. */
+static bool wait_for(struct committer *committer, condition *holds, const struct timespec *until)
+{
+	int failure = 0;
+
+	pthread_mutex_lock(&committer->lock);
+	while (!holds(committer) && !failure)
+		failure = until ? pthread_cond_clockwait(&committer->changed, &committer->lock,
+							 CLOCK_MONOTONIC, until) :
+				  pthread_cond_wait(&committer->changed, &committer->lock);
+
+	bool has_come = holds(committer);
+
+	pthread_mutex_unlock(&committer->lock);
+	return has_come;
+}
+
+static bool wait_briefly_for(struct committer *committer, condition *holds)
+{
+	int64_t until_ns = op_clock_ns(CLOCK_MONOTONIC) + BRIEFLY_NS;
+
+	return wait_for(committer, holds,
+			&(struct timespec){ (time_t)(until_ns / OP_NS_PER_SECOND),
+					    (long)(until_ns % OP_NS_PER_SECOND) });
 }
 
 struct op_error *committer_begin_run(struct committer *committer, const struct run_plan *run)
@@ -162,8 +203,16 @@ struct op_error *committer_begin_run(struct committer *committer, const struct r
 	return enqueue(committer, run, NULL, NULL);
 }
 
+bool committer_await_run_briefly(struct committer *committer)
+{
+	return wait_briefly_for(committer, has_begun_run);
+}
+
 struct op_error *committer_await_run(struct committer *committer)
 {
+	wait_for(committer, has_begun_run, NULL);
+	if (!committer->refusal)
+		return NULL;
 	committer_wait(committer);
 	return op_steal(committer->refusal);
 }
@@ -195,28 +244,12 @@ bool committer_is_failing(const struct committer *committer)
 
 bool committer_wait_briefly(struct committer *committer)
 {
-	int64_t until_ns = op_clock_ns(CLOCK_MONOTONIC) + BRIEFLY_NS;
-	const struct timespec until = { (time_t)(until_ns / OP_NS_PER_SECOND),
-					(long)(until_ns % OP_NS_PER_SECOND) };
-
-	pthread_mutex_lock(&committer->lock);
-	while (!STAILQ_EMPTY(&committer->jobs) &&
-	       pthread_cond_clockwait(&committer->changed, &committer->lock, CLOCK_MONOTONIC,
-				      &until) == 0)
-		;
-
-	bool is_idle = STAILQ_EMPTY(&committer->jobs);
-
-	pthread_mutex_unlock(&committer->lock);
-	return is_idle;
+	return wait_briefly_for(committer, is_idle);
 }
 
 void committer_wait(struct committer *committer)
 {
-	pthread_mutex_lock(&committer->lock);
-	while (!STAILQ_EMPTY(&committer->jobs))
-		pthread_cond_wait(&committer->changed, &committer->lock);
-	pthread_mutex_unlock(&committer->lock);
+	wait_for(committer, is_idle, NULL);
 }
 
 struct op_error *committer_last_failure(struct committer *committer)

@@ -28,6 +28,8 @@ struct run_plan {
 OP_MUST_CHECK struct op_error *committer_begin_run(struct committer *committer,
 						   const struct run_plan *run);
 OP_MUST_CHECK struct op_error *committer_await_run(struct committer *committer);
+/* Whether that would return at once, as was seen before the kernel's buffers need reading again. */
+bool committer_await_run_briefly(struct committer *committer);
 
 OP_MUST_CHECK struct op_error *committer_prepare(struct committer *committer, struct image *image);
 

@@ -151,6 +151,18 @@ static struct op_error *take_until(struct perf_source *perf, int64_t until_ns)
 	return NULL;
 }
 
+/* Whether one of the kernel's rings of samples has been half full since the last call. */
+static bool were_rings_crowded(struct perf_source *perf)
+{
+	bool any = false;
+
+	if (perf->relay)
+		return perf_relay_were_rings_crowded(perf->relay);
+	for (size_t i = perf->counters.account_rings; i < perf->counters.rings.count; i++)
+		any |= perf_ring_was_crowded(&perf->counters.rings.items[i]);
+	return any;
+}
+
 /* A ring tells of a loss only with its next record, which may never come. */
 static struct op_error *collect_losses(struct perf_source *perf)
 {
@@ -159,13 +171,10 @@ static struct op_error *collect_losses(struct perf_source *perf)
 	perf->records.saw_loss = false;
 	if (!perf->counters.counts_losses)
 		return NULL;
-	op_vector_for_each(ring, &perf->counters.rings) {
-		perf_ring_look(ring);
-		were_crowded |= ring->was_crowded;
-	}
 	op_table_for_each(struct perf_counter, counter, &perf->counters.by_id) {
 		uint64_t lost = perf_counter_take_losses(counter);
 
+		were_crowded = were_crowded || (lost && were_rings_crowded(perf));
 		/* Some kernels count here the periods that their timer skipped, too. */
 		if (were_crowded || counter->event == OP_NONE)
 			OP_TRY(perf_records_lost(&perf->records, counter->event, lost));

@@ -127,16 +127,25 @@ static uint64_t move_records(struct perf_relay *relay, struct lane *lane)
 bool perf_relay_catch_up(struct perf_relay *relay)
 {
 	pthread_mutex_lock(&relay->lock);
-	op_vector_for_each(lane, &relay->lanes) {
+	op_vector_for_each(lane, &relay->lanes)
 		move_records(relay, lane);
-		lane->backlog->was_crowded |= lane->kernel.was_crowded;
-	}
 
 	bool left_out_copies = relay->left_out_copies;
 
 	relay->left_out_copies = false;
 	pthread_mutex_unlock(&relay->lock);
 	return left_out_copies;
+}
+
+bool perf_relay_were_rings_crowded(struct perf_relay *relay)
+{
+	bool any = false;
+
+	pthread_mutex_lock(&relay->lock);
+	op_vector_for_each(lane, &relay->lanes)
+		any |= perf_ring_was_crowded(&lane->kernel);
+	pthread_mutex_unlock(&relay->lock);
+	return any;
 }
 
 void perf_relay_hold(struct perf_relay *relay, bool holds)

@@ -20,6 +20,9 @@ void perf_relay_destroy(struct perf_relay *relay);
 /* Moves on all that the kernel has written. True if copies were left out since the last call. */
 bool perf_relay_catch_up(struct perf_relay *relay);
 
+/* As perf_ring_was_crowded(), for any of the kernel's rings. */
+bool perf_relay_were_rings_crowded(struct perf_relay *relay);
+
 /* Keeps it from the counters while they change. Accepts NULL. */
 void perf_relay_hold(struct perf_relay *relay, bool holds);
 

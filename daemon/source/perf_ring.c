@@ -31,6 +31,16 @@ void perf_ring_look(struct perf_ring *ring)
 	ring->was_crowded |= ring->head - ring->tail > ring->size / 2;
 }
 
+bool perf_ring_was_crowded(struct perf_ring *ring)
+{
+	perf_ring_look(ring);
+
+	bool was_crowded = ring->was_crowded;
+
+	ring->was_crowded = false;
+	return was_crowded;
+}
+
 static const char *at(const struct perf_ring *ring, size_t offset)
 {
 	return ring->data + ((ring->tail + offset) & (ring->size - 1));

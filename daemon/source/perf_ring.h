@@ -23,7 +23,6 @@ struct perf_ring {
 	uint64_t tail;
 	/* How far the reader has looked ahead. */
 	uint64_t foreseen;
-	/* It has been seen more than half full. */
 	bool was_crowded;
 };
 
@@ -34,6 +33,9 @@ void perf_ring_unmap(struct perf_ring *ring);
 
 /* Takes in what the kernel has written since the last look. */
 void perf_ring_look(struct perf_ring *ring);
+
+/* Whether it is more than half full, or has been at a look since the last call. */
+bool perf_ring_was_crowded(struct perf_ring *ring);
 
 /* The next record's header. False at the end. */
 bool perf_ring_peek(const struct perf_ring *ring, struct perf_event_header *header);

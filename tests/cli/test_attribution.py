@@ -240,6 +240,11 @@ class Kernel(AttributionTest):
     @needs_root
     @needs("unshare")
     def test_the_kept_copy_of_kallsyms_is_roots_and_never_stale(self):
+        if self.run_command("unshare", "--mount", "true", status=None).returncode:
+            self.skipTest("needs mount namespaces")
+        if not all((state.parent / "notes/.note.gnu.build-id").exists()
+                   for state in Path("/sys/module").glob("*/initstate")):
+            self.skipTest("needs a build id in every loaded module")
         done = self.run_command("unshare", "--mount", "sh", "-ec", """
             mount -t tmpfs none /run
             operf -d first "$0" zero

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A rule is cached for a stretch of code. Each byte in it, asked for alone, must have that rule."""
 import itertools
+import platform
 import re
+import unittest
 
 from support.harness import CommandTest, needs
 from support.images import query_tool
@@ -30,6 +32,7 @@ class Stretches(CommandTest):
                 shared += size > 16
         self.assertGreater(shared, SPAN * len(starts) / 4)
 
+    @unittest.skipIf(platform.machine().startswith("arm"), "ARM's rules are for one address each")
     def test_this_machine(self):
         self.check("cc", ("malloc", "clone", "sigaction"))
 

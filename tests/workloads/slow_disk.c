@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* To be preloaded: the first wait for the disk takes four seconds. */
+/* To be preloaded: the first wait for the disk takes four seconds, and later ones 1.2. */
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -8,7 +8,6 @@ int fdatasync(int fd)
 {
 	static int calls;
 
-	if (!calls++)
-		sleep(4);
+	usleep(calls++ ? 1200000 : 4000000);
 	return (int)syscall(SYS_fdatasync, fd);
 }
