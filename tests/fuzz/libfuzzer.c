@@ -16,8 +16,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
 static void fail_as_slow(int number)
 {
+	static const char verdict[] = "the input takes too much CPU time\n";
+
 	(void)number;
-	fuzz_fail(__FILE__, __LINE__, "the input takes too much CPU time");
+	(void)!write(STDOUT_FILENO, verdict, sizeof(verdict) - 1);
+	abort();
 }
 
 /* On SIGUSR1, libFuzzer prints its statistics after the current input, and exits with 0. */
