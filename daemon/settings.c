@@ -174,6 +174,21 @@ static struct op_error *check_links(const char *option, const char *path)
 	return op_error_prefix(op_steal(error), "%s", option);
 }
 
+/* The working directory or a link can bring what the list would lose when it is read again. */
+static struct op_error *check_listable(const char *path)
+{
+	OP_AUTO_FREE char *copy = strdup(path);
+
+	if (!copy)
+		return op_error_no_memory();
+	if (!strchr(path, ',') && strcmp(op_text_trim(copy), path) == 0)
+		return NULL;
+	return op_error_create(
+		OP_ERROR_INVALID,
+		"--image cannot list '%s', which has a comma or ends in a space; move it, or record everything and choose with 'opreport image:NAME'",
+		path);
+}
+
 static struct op_error *set_image_filter(struct settings *settings, const char *list)
 {
 	OP_AUTO_BUFFER struct op_buffer paths = { 0 };
@@ -187,6 +202,7 @@ static struct op_error *set_image_filter(struct settings *settings, const char *
 		if (!*path)
 			continue;
 		OP_TRY(set_path(settings, "--image", path, &path));
+		OP_TRY(check_listable(path));
 		op_buffer_printf(&paths, "%s%s", paths.size ? "," : "", path);
 	}
 	OP_TRY(op_buffer_check(&paths));

@@ -231,6 +231,12 @@ CPU buffer size: 4096
         self.assertIn("MINE=`touch ran`", (self.folder / "daemonrc").read_text())
         self.assertFalse((self.folder / "ran").exists())
 
+    def test_an_image_that_would_be_read_back_as_another_is_refused(self):
+        (self.folder / "a,b").mkdir()
+        (self.folder / "link").symlink_to("a,b")
+        for path in ("link", "/a /"):
+            self.assertIn("cannot list", self.opcontrol(f"--image={path}", status=1).stderr)
+
     def test_another_users_daemonrc_is_refused(self):
         (self.folder / "daemonrc").touch()
         os.chown(self.folder / "daemonrc", NOBODY, NOBODY)
