@@ -113,7 +113,7 @@ class Counters:
         counter 1 0x12345 1000000
         fails reader /dev/null true
         put 1/enabled 0
-        record run -- three_to_one 0.2
+        record run -- sh -ec '. functions.sh; three_to_one_for 100'
     """)
     def test_bad_counter_settings_are_refused(self):
         self.assertEqual(self.text("stderr").count("Invalid argument"), 4)
@@ -143,7 +143,7 @@ class KernelsPmu:
         taskset -c 0 three_to_one 0.1
         [ $(cat $FS/stats/cpu0/sample_received) = $before ]
         optest hog 0 0
-        record run -- three_to_one 0.2
+        record run -- sh -ec '. functions.sh; three_to_one_for 100'
     """)
     def test_failure_on_the_second_cpu_stops_the_first(self):
         self.assertIn("Device or resource busy", self.text("stderr"))
@@ -156,14 +156,14 @@ class KernelsPmu:
 UPSET = """
     load backend=$BACKEND jitter=0
     if [ -d $FS/0 ]; then
-        counter 0 0xff 20000000
-        counter 1 0x11 20000000
+        counter 0 0xff 50000000
+        counter 1 0x11 50000000
     else
-        put timer_period 20000000
+        put timer_period 50000000
     fi
     ln -sf three_to_one before
     ln -sf three_to_one after
-    record run -- sh -ec '. functions.sh; taskset -c 1 before 0.7; {}; taskset -c 1 after 0.7'
+    record run -- sh -ec '. functions.sh; taskset -c 1 before 1.2; {}; taskset -c 1 after 1.2'
 """
 
 
@@ -174,7 +174,7 @@ class Hotplug:
         def usual_gap(name, counter):
             times = [s.time for s in samples if (s.name, s.counter) == (name, counter)]
             self.assertGreater(len(times), 10, f"samples in {name}")
-            return statistics.median(last - first for first, last in zip(times, times[3:]))
+            return statistics.median(last - first for first, last in zip(times, times[4:]))
 
         for counter in (0,) if self.backend == "timer" else (0, 1):
             self.assertAlmostEqual(usual_gap("after", counter) / usual_gap("before", counter), 1,
@@ -187,7 +187,7 @@ class Hotplug:
     @in_guest("""
         load_ready backend=$BACKEND
         online 1 0
-        record run -- sh -ec '. functions.sh; online 1 1; taskset -c 1 three_to_one 0.3'
+        record run -- sh -ec '. functions.sh; online 1 1; three_to_one_for 100'
     """)
     def test_a_cpu_that_was_offline_at_the_start_is_sampled(self):
         self.assertGreater(self.recording().count("heavy"), 3)
@@ -333,7 +333,7 @@ class Buffers:
         put buffer_size 2048
         put buffer_watershed 512
         put cpu_buffer_size 65536
-        record run -s -- three_to_one 1
+        record run -s -- sh -ec '. functions.sh; three_to_one_for 2100'
     """)
     def test_backlog_waits_in_the_cpu_buffers(self):
         recording = self.recording()

@@ -150,7 +150,7 @@ class Interface(Driven):
     @in_guest("""
         load_units backend=$BACKEND
         play_file before.play
-        record run -- sh -ec '. functions.sh; play_file during.play; three_to_one 0.1
+        record run -- sh -ec '. functions.sh; play_file during.play; three_to_one_for 100
             fails rmmod optest_units'
         rmmod optest_units
         cat $FS/stats/coprocessor/maps_built $FS/stats/coprocessor/maps_freed
@@ -240,7 +240,7 @@ class Interface(Driven):
                 "-1 15" "-1 32 2 0 0"; do fails play add $words; done
             play add -1 1024 2 5 6 -1 2000 0
             play create 0 1 0 /work/host /work/codec.spu; play place 0 0; play run 0 $FILTER 9
-            play unplug; rmmod optest_units; three_to_one 0.1'
+            play unplug; rmmod optest_units; three_to_one_for 100'
         fails reader /dev/null true
     """)
     def test_whole_records_only_and_a_device_that_goes_during_a_run(self):
@@ -267,7 +267,7 @@ class WithCommands(Driven):
         play_file before.play
         opcontrol --start --capture=$OUT/capture
         play_file during.play
-        three_to_one 0.1
+        three_to_one_for 100
         opcontrol --dump
         opreport -l --json >$OUT/report
         fails rmmod optest_units

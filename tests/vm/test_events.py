@@ -38,11 +38,14 @@ class OnCortexA15:
     @in_guest(OWN_EVENT + """
     ophelp -s MY_TICKS >$OUT/listing
     ophelp -e CPU_CYCLES:100000 my_ticks:1000000 >$OUT/counters
-    operf -d /tmp/by-perf -e MY_TICKS:1000000 three_to_one 1
-    opreport -l --session-dir=/tmp/by-perf >$OUT/perf
+    touch $OUT/perf
+    until awk '/ (heavy|light)$/ { n += $1 } END { exit n < 500 }' $OUT/perf; do
+        operf --append -d /tmp/by-perf -e MY_TICKS:1000000 three_to_one 1
+        opreport -l --session-dir=/tmp/by-perf >$OUT/perf
+    done
     opcontrol --config=/tmp/own.rc --session-dir=/tmp/by-module --source=module \\
         --event=MY_TICKS:1000000 --start
-    three_to_one 1
+    three_to_one_for 800
     opcontrol --config=/tmp/own.rc --shutdown
     opreport -l --session-dir=/tmp/by-module >$OUT/module
     """)

@@ -11,7 +11,7 @@ SMALL_GUEST = ("armv7", "--no-commands")
 
 
 def debian_kernel(target="armv7", series="6.1"):
-    host.require_packages(targets.TARGETS[target].host_packages())
+    host.require_packages(targets.TARGETS[target].build_packages())
     return kernel.debian_kernel(targets.TARGETS[target], series)
 
 
@@ -48,8 +48,8 @@ class Script(CommandTest):
 
 
 class Builds(CommandTest):
-    def check_with_sparse(self, target):
-        guest_kernel = debian_kernel(target)
+    def check_with_sparse(self, target, series="6.1"):
+        guest_kernel = debian_kernel(target, series)
         done = self.run_command("env", "-u", "MAKEFLAGS", "make", "-s", host.JOBS, "-f",
                                 SOURCE / "module/Makefile", f"KDIR={guest_kernel.headers}",
                                 f"OUT={self.folder / target}", "C=2", "W=1",
@@ -59,13 +59,14 @@ class Builds(CommandTest):
         self.assertFalse(ours, "\n".join(ours))
 
     @needs("sparse")
-    def test_sparse_has_no_complaint(self):
-        self.check_with_sparse("armv7")
+    def test_it_builds_for_x86_and_sparse_has_no_complaint(self):
+        """The other default tests build it only for ARMv7 and Linux 6.1."""
+        self.check_with_sparse("x86_64", "6.12")
 
     @slow
     @needs("sparse")
     def test_sparse_has_no_complaint_on_the_other_targets(self):
-        for target in ("arm64", "x86_64", "ppc64le"):
+        for target in ("armv7", "arm64", "x86_64", "ppc64le"):
             self.check_with_sparse(target)
 
     def test_dkms_has_the_packages_version(self):

@@ -29,14 +29,17 @@ class Target:
     def compiler(self) -> str:
         return f"{self.triplet}-gcc"
 
-    def host_packages(self) -> list[str]:
+    def build_packages(self) -> list[str]:
         compiler = ["gcc", "libc6-dev"]
         if self.architecture != host_architecture():
             compiler = [
                 "gcc-" + self.triplet.replace("_", "-"),
                 f"libc6-dev-{self.architecture}-cross",
             ]
-        return [*compiler, self.qemu_package, "device-tree-compiler", "make", "libelf1"]
+        return [*compiler, "make", "libelf1"]
+
+    def host_packages(self) -> list[str]:
+        return [*self.build_packages(), self.qemu_package, "device-tree-compiler"]
 
 
 TARGETS = {

@@ -24,12 +24,17 @@ static const struct kernel_param_ops action_operations = { .set = perform };
 
 #define ACTION(name) module_param_cb(name, &action_operations, (void *)optest_##name, 0200)
 
+/* Counts the ticks that it sees, and so not those that pass while a busy host holds it up. */
 static noinline int optest_spin(unsigned int milliseconds)
 {
-	unsigned long end = jiffies + msecs_to_jiffies(milliseconds);
+	unsigned long ticks = msecs_to_jiffies(milliseconds);
 
-	while (time_before(jiffies, end))
-		barrier();
+	while (ticks--) {
+		unsigned long now = jiffies;
+
+		while (jiffies == now)
+			barrier();
+	}
 	return 0;
 }
 ACTION(spin);

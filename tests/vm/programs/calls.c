@@ -75,9 +75,10 @@ FRAME static void outer(int file)
 int main(void)
 {
 	int file = open("/dev/zero", O_RDONLY);
+	struct budget budget = budget_of(1000);
 
 	CHECK(file >= 0);
-	while (clock() < CLOCKS_PER_SEC)
+	while (budget_allows_step(&budget))
 		outer(file);
 	return 0;
 }

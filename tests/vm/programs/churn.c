@@ -16,7 +16,6 @@
 
 #include "support.h"
 
-#define MILLISECOND 1000000LL
 #define TURNS 200000
 #define SCRATCH_BYTES 16384
 
@@ -29,9 +28,9 @@ __attribute__((noinline)) static void own_loop(unsigned long turns)
 
 static void repeat(loop_function *loop, long long milliseconds)
 {
-	long long end = nanoseconds(CLOCK_THREAD_CPUTIME_ID) + milliseconds * MILLISECOND;
+	struct budget budget = budget_of(milliseconds);
 
-	while (nanoseconds(CLOCK_THREAD_CPUTIME_ID) < end)
+	while (budget_allows_step(&budget))
 		loop(TURNS);
 }
 

@@ -145,8 +145,20 @@ static void check_waiting(void)
 	CHECK(holds("enable", "0\n"));
 }
 
+static long samples_received(void)
+{
+	char digits[24] = "";
+	int file = open("stats/cpu0/sample_received", O_RDONLY);
+
+	CHECK(read(file, digits, sizeof(digits) - 1) > 0);
+	close(file);
+	return strtol(digits, NULL, 10);
+}
+
 static void check_sampling(void)
 {
+	/* A sample is counted before it is stored, and the host may hold us up for seconds. */
+	const long enough = 30;
 	int buffer = open("buffer", O_RDONLY | O_NONBLOCK);
 
 	SET("enable", "1");
@@ -154,7 +166,7 @@ static void check_sampling(void)
 	CHECK(holds("enable", "1\n"));
 	FAILS(write_text("backtrace_depth", "1"), EBUSY);
 	FAILS(write_text("timer_period", "1000000"), EBUSY);
-	while (holds("stats/cpu0/sample_received", "0\n"))
+	while (samples_received() < enough)
 		continue;
 	SET("dump", "1");
 	FAILS(read(buffer, data, sizeof(long)), EINVAL);
@@ -164,7 +176,7 @@ static void check_sampling(void)
 
 	SET("timer_period", "1000000000");
 	SET("enable", "1");
-	CHECK(holds("stats/cpu0/sample_received", "0\n"));
+	CHECK(samples_received() < enough);
 	close(buffer);
 }
 

@@ -4,11 +4,15 @@
 
 #include <err.h>
 #include <fcntl.h>
+#include <stdbool.h>
 #include <string.h>
+#include <sys/param.h>
 #include <time.h>
 #include <unistd.h>
 
 #define OPROFILEFS "/dev/oprofile/"
+#define MILLISECOND 1000000LL
+#define LONGEST_STEP (2 * MILLISECOND)
 
 #define CHECK(condition)                                             \
 	do {                                                         \
@@ -34,6 +38,29 @@ static inline long long nanoseconds(clockid_t clock)
 
 	clock_gettime(clock, &now);
 	return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+/*
+ * A guest is charged CPU time even while a busy host keeps it from running, and gets no samples
+ * then. So each step of the work counts for no more than it could really have taken.
+ */
+struct budget {
+	long long left;
+	long long last;
+};
+
+static inline struct budget budget_of(long long milliseconds)
+{
+	return (struct budget){ milliseconds * MILLISECOND, nanoseconds(CLOCK_THREAD_CPUTIME_ID) };
+}
+
+static inline bool budget_allows_step(struct budget *budget)
+{
+	long long now = nanoseconds(CLOCK_THREAD_CPUTIME_ID);
+
+	budget->left -= MIN(now - budget->last, LONGEST_STEP);
+	budget->last = now;
+	return budget->left > 0;
 }
 
 /* A function, not a macro, would hide from the profile whose loop this is. */
