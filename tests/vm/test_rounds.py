@@ -38,3 +38,7 @@ class Many(Rounds, GuestTest):
 @slow_guest
 class ManyWithLockdep(Many):
     debug_kernel = True
+
+    @in_guest("cat /proc/lockdep_stats")
+    def test_then_lockdep_is_still_on(self):
+        self.assertRegex(self.text("stdout"), r"debug_locks: +1")
