@@ -212,9 +212,7 @@ class Attribution:
         load backend=$BACKEND
         rate 1000
         record run -- churn mappings 2000
-        record rearmed -- sh -c '
-            until [ $(cat /dev/oprofile/stats/cpu0/sample_received) -gt 4500 ]; do sleep 0.2; done
-            churn mappings 2000'
+        record rearmed -- sh -ec '. functions.sh; await_samples 0 4500; churn mappings 2000'
         unload
         load backend=$BACKEND watch_mappings=never
         rate 1000

@@ -77,13 +77,22 @@ record() {
 	grep -r . $FS/stats >"$OUT/$name.stats"
 }
 
+# await_samples CPU MORE. It starts no process: under QEMU, that holds up the other CPU too.
+await_samples() {
+	local count="$FS/stats/cpu$1/sample_received" first now
+	[ -p /run/silence ] || mkfifo /run/silence
+	read -r first <"$count"
+	while read -r now <"$count" && [ "$now" -lt $((first + $2)) ]; do
+		# shellcheck disable=SC3045
+		read -r -t 0.1 _ <>/run/silence || :
+	done
+}
+
 # Runs three_to_one on CPU 1 for that many samples, however much a busy host delays them.
 three_to_one_for() {
-	local count=$FS/stats/cpu1/sample_received goal
 	taskset -c 1 three_to_one 100000 &
 	eventually grep -q libc /proc/$!/maps
-	goal=$(($(cat $count) + $1))
-	while [ "$(cat $count)" -lt $goal ]; do sleep 0.3; done
+	await_samples 1 "$1"
 	kill $!
 	wait $! 2>/dev/null || :
 }
