@@ -83,12 +83,22 @@ int op_fs_create_text(struct dentry *parent, const char *name, const char *text)
 	return op_fs_create_file(parent, name, 0444, &text_operations, (void *)text);
 }
 
+static int note_statistic(struct inode *inode, struct file *file)
+{
+	WRITE_ONCE(file->private_data, (void *)atomic_long_read(inode->i_private));
+	return 0;
+}
+
+/* A shell reads a byte at a time, and must not get digits of several values. */
 static ssize_t statistic_read(struct file *file, char __user *text, size_t size, loff_t *offset)
 {
-	return op_fs_read_number(atomic_long_read(file_inode(file)->i_private), text, size, offset);
+	if (!*offset)
+		note_statistic(file_inode(file), file);
+	return op_fs_read_number((unsigned long)READ_ONCE(file->private_data), text, size, offset);
 }
 
 static const struct file_operations statistic_operations = {
+	.open = note_statistic,
 	.read = statistic_read,
 	.llseek = default_llseek,
 };

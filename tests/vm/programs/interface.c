@@ -155,6 +155,23 @@ static long samples_received(void)
 	return strtol(digits, NULL, 10);
 }
 
+static void check_reading_in_pieces(void)
+{
+	char digits[24] = "";
+	int file = open("stats/cpu0/sample_received", O_RDONLY);
+	long before = samples_received();
+	long after, value;
+
+	CHECK(read(file, digits, 1) == 1);
+	after = samples_received();
+	while (samples_received() < after + 3)
+		continue;
+	CHECK(read(file, digits + 1, sizeof(digits) - 2) > 0);
+	value = strtol(digits, NULL, 10);
+	CHECK(before <= value && value <= after);
+	close(file);
+}
+
 static void check_sampling(void)
 {
 	/* A sample is counted before it is stored, and the host may hold us up for seconds. */
@@ -168,6 +185,7 @@ static void check_sampling(void)
 	FAILS(write_text("timer_period", "1000000"), EBUSY);
 	while (samples_received() < enough)
 		continue;
+	check_reading_in_pieces();
 	SET("dump", "1");
 	FAILS(read(buffer, data, sizeof(long)), EINVAL);
 	CHECK(read(buffer, data, 4097) > 0);
