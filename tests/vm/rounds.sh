@@ -7,10 +7,14 @@ objects() {
 	grep -E '^(filp|mm_struct) ' /proc/slabinfo
 }
 
-# Counts what the module has allocated. Once it has gone, its callers show as bare addresses.
+# Lists what module code has allocated, as the number of objects and the stack. Code that has gone
+# shows as bare addresses, and so does the set-up code of other modules.
 allocations() {
-	cat /sys/kernel/debug/slab/kmalloc-*/alloc_traces /proc/vmallocinfo 2>/dev/null |
-		grep -cE '\[oprofile\]|^ *(0xbf[0-9a-f]{6}$|[0-9]+ 0xbf)| 0xbf[0-9a-f]{6} pages' || :
+	{
+		awk '$1 ~ /^[0-9]+$/ { printf "\n%s", $1; next } { printf " %s%s", $1, $2 }' \
+			/sys/kernel/debug/slab/kmalloc-*/alloc_traces
+		awk '/ pages=/ { printf "\n1 %s%s", $3, $4 ~ /^\[/ ? $4 : "" }' /proc/vmallocinfo
+	} | grep -E '\[oprofile\]| 0xbf'
 }
 
 round() {
@@ -40,6 +44,12 @@ round() {
 rounds() {
 	mount -t debugfs nodev /sys/kernel/debug || :
 	mkdir /sys/fs/cgroup/load
+	# Reading all of the kernel's symbols would be most of a round.
+	head -n 100 /proc/kallsyms >/tmp/kallsyms
+	mount --bind /tmp/kallsyms /proc/kallsyms
+	# The kernel keeps some of what the first use makes, such as the interrupt's descriptor.
+	load && unload
+	allocations >"$OUT/allocations_before"
 	objects >"$OUT/objects_before"
 	for number in $(seq "$1"); do
 		round "$number"

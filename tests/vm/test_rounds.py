@@ -12,9 +12,13 @@ class Rounds:
     options = ("--backend=armv7", "--append=slub_debug=FZPU", "--append=page_poison=1",
                "--timeout=5400")
 
+    def allocations(self, when):
+        return sum(int(line.split()[0]) for line in self.text(f"allocations_{when}").splitlines())
+
     def assert_no_leak(self):
-        self.assertGreater(int(self.text("allocations_during")), 0)
-        self.assertEqual(int(self.text("allocations_after")), 0)
+        self.assertGreater(self.allocations("during"), self.allocations("before"))
+        self.assertLessEqual(self.allocations("after"), self.allocations("before"),
+                             self.text("allocations_after"))
         before, after = (dict(re.findall(r"^(\S+) +(\d+)", self.text(name), re.M))
                          for name in ("objects_before", "objects_after"))
         for kind in ("filp", "mm_struct"):
