@@ -9,8 +9,9 @@ SLACK = 20
 
 
 class Rounds:
-    options = ("--backend=armv7", "--append=slub_debug=FZPU", "--append=page_poison=1",
-               "--timeout=5400")
+    # Recording who allocated is slow, so that is for the caches in which leaks are looked for.
+    options = ("--backend=armv7", "--append=slub_debug=FZP;FZPU,kmalloc-*",
+               "--append=page_poison=1", "--timeout=7200")
 
     def allocations(self, when):
         return sum(int(line.split()[0]) for line in self.text(f"allocations_{when}").splitlines())
@@ -27,14 +28,14 @@ class Rounds:
 
 @slow_guest
 class Few(Rounds, GuestTest):
-    @in_guest(". ./rounds.sh; rounds 5")
+    @in_guest(". ./rounds.sh; rounds 5 1")
     def test_no_leak(self):
         self.assert_no_leak()
 
 
 @slow_guest
 class Many(Rounds, GuestTest):
-    @in_guest(". ./rounds.sh; rounds 200")
+    @in_guest(". ./rounds.sh; rounds 200 11")
     def test_no_leak(self):
         self.assert_no_leak()
 
