@@ -40,10 +40,19 @@ class Many(Rounds, GuestTest):
         self.assert_no_leak()
 
 
-@slow_guest
-class ManyWithLockdep(Many):
+class Lockdep:
     debug_kernel = True
 
     @in_guest("cat /proc/lockdep_stats")
     def test_then_lockdep_is_still_on(self):
         self.assertRegex(self.text("stdout"), r"debug_locks: +1")
+
+
+@slow_guest
+class FewWithLockdep(Lockdep, Few):
+    pass
+
+
+@slow_guest
+class ManyWithLockdep(Lockdep, Many):
+    pass
