@@ -9,7 +9,7 @@ from .guest import in_guest, programs
 from .stream import KERNEL, Anonymous, Cookie
 
 THREE_TO_ONE = """
-    record run -- sh -ec '. functions.sh; three_to_one_for ${SAMPLES:-3500}'
+    record run -- sh -ec '. functions.sh; three_to_one_for ${SAMPLES:-6000}'
 """
 
 
@@ -79,7 +79,7 @@ class Counters:
         load backend=$BACKEND
         counter 0 0xff 1000000
         counter 2 0x11 1500000
-        export SAMPLES=8000
+        export SAMPLES=16000
     """ + THREE_TO_ONE)
     def test_two_events_have_a_profile_each(self):
         recording = self.recording()

@@ -40,7 +40,7 @@ class CommandsTest(GuestTest):
 class NoSettings:
     @in_guest("""
         opcontrol --start
-        three_to_one_for 3500
+        three_to_one_for 6000
         opcontrol --stop
         opcontrol --status >$OUT/state
         opreport -l --json >$OUT/report
