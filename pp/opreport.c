@@ -266,7 +266,6 @@ static void settle_options(struct opreport *tool)
 		query->merge |= PP_MERGE_CPU | PP_MERGE_TGID;
 	query->without_addresses = !query->inlined && tool->grouping != PP_BY_ADDRESS &&
 				   (!given[HTML] || given[NO_CODE]);
-	query->whole_functions = query->depth < PP_DEPTH_STACKS && query->without_addresses;
 	/* Eclipse logs whatever is on stderr as an error. */
 	query->quiet = query->threads_in_samples = given[XML];
 	tool->order.reverse = given[REVERSE_SORT];

@@ -86,7 +86,9 @@ static uint32_t as_id(uint64_t number)
 	return (uint32_t)OP_MIN(number, OP_NONE);
 }
 
-static struct op_error *decode_group(struct op_cursor *cursor, struct op_table *counts)
+typedef struct op_error *count_taker(void *counts, const struct op_count *count);
+
+static struct op_error *decode_group(struct op_cursor *cursor, count_taker *take, void *counts)
 {
 	struct op_count count = { .event = as_id(op_cursor_varint(cursor)) };
 
@@ -104,18 +106,38 @@ static struct op_error *decode_group(struct op_cursor *cursor, struct op_table *
 		count.stack = as_id(saturating_sum(count.stack, op_cursor_varint(&stacks)));
 		count.samples = op_cursor_varint(&samples);
 		count.weight = count.samples * period + op_cursor_varint(&weights);
-		OP_TRY(op_counts_add(counts, &count));
+		OP_TRY(take(counts, &count));
 	}
 	return NULL;
 }
 
-struct op_error *op_counts_add_packed(void *counts, struct op_sql_row *row)
+static struct op_error *unpack(struct op_sql_row *row, count_taker *take, void *counts)
 {
 	OP_AUTO_BUFFER struct op_buffer plain = { 0 };
 
 	OP_TRY(op_blob_unpack(row, &plain));
 	for (struct op_cursor cursor = op_cursor_over(plain.bytes, plain.size, false);
 	     op_cursor_left(&cursor);)
-		OP_TRY(decode_group(&cursor, counts));
+		OP_TRY(decode_group(&cursor, take, counts));
 	return NULL;
+}
+
+static struct op_error *add_to_table(void *table, const struct op_count *count)
+{
+	return op_counts_add(table, count);
+}
+
+struct op_error *op_counts_add_packed(void *counts, struct op_sql_row *row)
+{
+	return unpack(row, add_to_table, counts);
+}
+
+static struct op_error *append_to_list(void *list, const struct op_count *count)
+{
+	return op_vector_push((op_count_list *)list, *count);
+}
+
+struct op_error *op_counts_append_packed(void *list, struct op_sql_row *row)
+{
+	return unpack(row, append_to_list, list);
 }

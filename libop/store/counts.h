@@ -19,5 +19,7 @@ OP_MUST_CHECK struct op_error *op_counts_pack(const struct op_table *counts,
 
 /* An op_sql_visitor that adds the row's next column to the table `counts`. */
 OP_MUST_CHECK struct op_error *op_counts_add_packed(void *counts, struct op_sql_row *row);
+/* The same for an op_count_list, in which nothing is summed. */
+OP_MUST_CHECK struct op_error *op_counts_append_packed(void *list, struct op_sql_row *row);
 
 #endif

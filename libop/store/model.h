@@ -11,6 +11,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "libop/base/vector.h"
 #include "libop/image/segments.h"
 
 /* A number that is absent, or was not separated. */
@@ -155,6 +156,8 @@ struct op_count {
 	/* The events, or nanoseconds, that those samples stand for. Shares follow this. */
 	uint64_t weight;
 };
+
+typedef OP_VECTOR(struct op_count) op_count_list;
 
 struct op_loss {
 	/* Or OP_NONE. */

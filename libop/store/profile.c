@@ -103,12 +103,7 @@ struct op_error *op_profile_take_loss(void *state, struct op_sql_row *row)
 
 static struct op_error *load_totals(sqlite3 *database, struct op_profile *profile)
 {
-	OP_SCOPED(op_table_deinit) struct op_table counts = OP_COUNTS_INIT;
-
-	OP_TRY(op_totals_sum(database, &counts));
-	profile->counts.count = counts.count;
-	profile->counts.capacity = counts.capacity;
-	profile->counts.items = (void *)op_steal(counts.entries);
+	OP_TRY(op_totals_list(database, &profile->counts));
 	/* total() cannot overflow, and is exact up to 2^53. */
 	return op_sql_query(database,
 			    "SELECT coalesce(event, -1), cause, total(samples) FROM losses"

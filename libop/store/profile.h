@@ -34,7 +34,7 @@ struct op_profile {
 	/* Only with a plan. */
 	OP_VECTOR(struct op_period) periods;
 	/* One for each distinct (event, context, stack), in each period. */
-	OP_VECTOR(struct op_count) counts;
+	op_count_list counts;
 	/* One for each distinct (event, cause). */
 	OP_VECTOR(struct op_loss) losses;
 	/* One for each limit that has cost samples. */

@@ -22,6 +22,22 @@ struct op_error *op_totals_sum(sqlite3 *database, struct op_table *counts)
 			    OP_SQL_NO_VALUES, op_counts_add_packed, counts);
 }
 
+struct op_error *op_totals_list(sqlite3 *database, op_count_list *counts)
+{
+	OP_SCOPED(op_table_deinit) struct op_table sums = OP_COUNTS_INIT;
+	int64_t later;
+
+	OP_TRY(op_sql_number(database,
+			     "SELECT count(*) FROM slices WHERE first_sequence > " OP_SQL_TOTALLED,
+			     OP_SQL_NO_VALUES, &later));
+	if (!later)
+		return op_sql_query(database, "SELECT data FROM totals", OP_SQL_NO_VALUES,
+				    op_counts_append_packed, counts);
+	OP_TRY(op_totals_sum(database, &sums));
+	*counts = (op_count_list){ (void *)op_steal(sums.entries), sums.count, sums.capacity };
+	return NULL;
+}
+
 /* Readers sum all rows, so a count that is in another row than this costs only room. */
 static uint32_t row_of(const struct op_count *count)
 {

@@ -7,6 +7,7 @@
 #define OP_STORE_TOTALS_H
 
 #include "libop/base/table.h"
+#include "libop/store/model.h"
 #include "libop/store/sql.h"
 
 /* The sequence number of the last slice that is in the totals, and of the last of all. */
@@ -15,6 +16,9 @@
 
 /* Adds the whole session to `counts`: the totals, and the slices after them. */
 OP_MUST_CHECK struct op_error *op_totals_sum(sqlite3 *database, struct op_table *counts);
+
+/* The same into an empty list. For a finished session, that takes no table. */
+OP_MUST_CHECK struct op_error *op_totals_list(sqlite3 *database, op_count_list *counts);
 
 /* Adds the later slices, if `always` or when those have outgrown the totals. */
 OP_MUST_CHECK struct op_error *op_totals_update(sqlite3 *database, bool always);

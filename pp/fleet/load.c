@@ -152,7 +152,7 @@ static int compare_sums(const void *left, const void *right)
 /* Replaces `sums`, with those of `addresses` if there are any, in the order of their periods. */
 static struct op_error *fetch_sums(struct loader *loader, struct grouping grouping)
 {
-	bool functions = loader->query->whole_functions;
+	bool functions = loader->query->without_addresses && loader->query->depth < PP_DEPTH_STACKS;
 	struct pp_key_set addresses = { 0 };
 	OP_SCOPED(sum_columns_deinit) struct sum_columns columns = { 0 };
 	OP_AUTO_BUFFER struct op_buffer rest = { 0 };

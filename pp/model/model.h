@@ -59,8 +59,6 @@ struct pp_query {
 	bool threads_in_samples;
 	/* The samples' contexts are shown, so a fleet must not sum over them. */
 	bool contexts;
-	/* Neither callers nor addresses are shown, so a fleet may sum over those. */
-	bool whole_functions;
 	/* No address is shown, so one place stands for all of a function. */
 	bool without_addresses;
 	/* Keeps samples apart by time, and so gives the model periods and batches. */
