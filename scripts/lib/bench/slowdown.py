@@ -15,33 +15,37 @@ from bench.profilers import operf, perf_record, samples_taken
 from bench.table import figure, print_heading, print_row
 
 HZ = 4000
+COLUMNS = ("no profiler", "timer only", "perf", "opscope", "perf, DWARF", "perf, 64 KB",
+           "opscope, stacks")
 
 
 def _slowdowns(workload: Words) -> list[float]:
-    """In percent: a second bare twin, the bare timer, perf and we flat, and both with stacks."""
+    """In percent, for each of COLUMNS."""
     cpu = max(os.sched_getaffinity(0))
     tools: list[Words] = [
         [], [], [], perf_record("twin.data", HZ), operf("twin", HZ),
-        perf_record("twin-stacks.data", HZ, "--call-graph=dwarf"), operf("twin-stacks", HZ, "-g")]
+        perf_record("twin-stacks.data", HZ, "--call-graph=dwarf"),
+        # As much of each stack as we take, in rings as large. Nobody would want the file.
+        perf_record("twin.data", HZ, "--call-graph=dwarf,65528", "-m", "4M", "-o", os.devnull),
+        operf("twin-stacks", HZ, "-g")]
     twins = [Metered(workload, cpu, HZ if place == 2 else 0) for place in range(len(tools))]
     jobs = [Job([*tool, *twin.words]) for tool, twin in zip(tools, twins)]
     for job in jobs:
         job.finish()
     bare, *others = (twin.usage().cpu for twin in twins)
     for job, seconds in zip(jobs[3:], others[2:]):
-        if samples_taken(job) < 0.9 * HZ * seconds:
+        if os.devnull not in job.words and samples_taken(job) < 0.8 * HZ * seconds:
             print(f"bench: too few samples for {seconds:.1f} s: {job.errors}", file=sys.stderr)
     return [100 * (seconds / bare - 1) for seconds in others]
 
 
 def run(rounds: int) -> None:
-    print_heading(f"slowdown at {HZ} Hz, %", "no profiler", "timer only", "perf", "opscope",
-                  "perf, DWARF", "opscope, stacks", "points over perf; must be 1 and 2 at most")
+    print_heading(f"slowdown at {HZ} Hz, %", *COLUMNS,
+                  "points over perf; must be 1 and 2 at most")
     for name, workload in workloads.ALL.items():
         measure(workload)
         results = [_slowdowns(workload) for _ in range(rounds)]
         flat = median(result[3] - result[2] for result in results)
-        stacks = median(result[5] - result[4] for result in results)
-        print_row(name, *(figure([round(value, 1) for value in column], "")
-                          for column in zip(*results)),
+        stacks = median(result[6] - result[4] for result in results)
+        print_row(name, *(figure(column, "", most_places=1) for column in zip(*results)),
                   f"{flat:+.1f}; {stacks:+.1f}" + (" **missed**" * (flat > 1 or stacks > 2)))

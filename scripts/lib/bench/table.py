@@ -9,15 +9,14 @@ from statistics import median
 Values = Sequence[float]
 
 
-def _digits(value: float) -> str:
-    places = 2 - math.floor(math.log10(abs(value))) if value else 0
-    return f"{value:,.{min(max(places, 0), 3)}f}"
-
-
-def figure(values: Values, unit: str) -> str:
+def figure(values: Values, unit: str, most_places: int = 3) -> str:
     """The median, and behind it the lowest and the highest."""
-    spread = f" ({_digits(min(values))} to {_digits(max(values))})" if len(values) > 1 else ""
-    return f"{_digits(median(values))} {unit}".strip() + spread
+    def digits(value: float) -> str:
+        places = 2 - math.floor(math.log10(abs(value))) if value else 0
+        return f"{value:,.{min(max(places, 0), most_places)}f}"
+
+    spread = f" ({digits(min(values))} to {digits(max(values))})" if len(values) > 1 else ""
+    return f"{digits(median(values))} {unit}".strip() + spread
 
 
 def fraction(ratio: float) -> str:

@@ -27,7 +27,7 @@ def interpreter(python: str, rounds: int) -> Words:
 CLANG: Words = ["clang++", "-std=c++17", "-O2", "-c", "-o", "/dev/null", FOLDER / "library.cpp"]
 PYTHON = interpreter("/usr/bin/python3", 100)
 BUILD_JOB: Words = [
-    "sh", "-c", 'printf "%s\\0" "$0"/libop/base/*.c "$0"/libop/store/*.c | '
+    "sh", "-c", 'printf "%s\\0" "$0"/libop/store/*.c | '
     'xargs -0 -P4 -n1 gcc -O2 -I"$0" -include "$1"/config.h -c -o /dev/null', SOURCE, BUILD]
 
 ALL: dict[str, Words] = {
@@ -35,5 +35,5 @@ ALL: dict[str, Words] = {
     "clang": CLANG,
     "a parallel build": BUILD_JOB,
     "python3": PYTHON,
-    "find, mostly in the kernel": repeat(5, ["find", "/usr", "-xdev", "-size", "+100G"]),
+    "find, mostly in the kernel": repeat(2, ["find", "/usr", "-xdev", "-size", "+100G"]),
 }
