@@ -122,6 +122,8 @@ class ArmNumbers(NumberChecks):
             with self.subTest(cpu_type):
                 ours, theirs = self.ours(f"arm/{cpu_type}"), self.libpfm(pmu)
                 del ours["CPU_CYCLES"], theirs["CPU_CYCLES"]
+                # Cycles on an event counter, for which we have no second name.
+                self.assertEqual(theirs.pop("CLOCK_CYCLES", 0x11), 0x11)
                 self.assert_agree(ours, theirs, 0)
                 self.assertGreater(len(theirs), 20)
                 self.assertEqual({name: hex(number) for name, number in theirs.items()
