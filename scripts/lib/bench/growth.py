@@ -9,13 +9,14 @@ from bench.meter import WORK, Job, measure
 from bench.profilers import operf, ours, record
 from bench.table import figure, print_heading, print_row
 
-HZ = 20000
+HZ = 8000
 BASE = {"milliseconds": 1000, "processes": 20, "threads": 10, "functions": 500}
 MB = 1 << 20
 
 
 def _costs(sizes: dict[str, int]) -> list[float]:
-    recording = record(operf("growth", HZ, "-g", "--separate-thread"), "growth",
+    # Small copies keep the rings from hiding all other memory.
+    recording = record(operf("growth", HZ, "--stack-size=4096", "--separate-thread"), "growth",
                        [WORK / "spread", *map(str, sizes.values())])
     report = measure(ours("opreport", "growth", "--callgraph", "--merge=all"))
     verbose = Job(ours("opreport", "growth", "--verbose=all", "--merge=all"))
