@@ -46,7 +46,7 @@ static struct op_error *advise_on_permission(struct op_error *error, const char 
 		return error;
 	return op_error_advise(
 		error,
-		"the mode of %s keeps you out, so run this with sudo; a system-wide session is also open to the group oprofile, and any other after its owner's 'chmod -R a+rX'",
+		"the mode of %s, or of a folder above or a file in it, keeps you out, so run this with sudo; a system-wide session is also open to the group oprofile, and any other after its owner's 'chmod -R a+rX'",
 		path);
 }
 
