@@ -48,7 +48,7 @@ class Recording:
 
 def samples_taken(job: Job) -> int:
     """As the recorder says at its end. perf does not with -z."""
-    found = re.search(r"(\d+) samples", job.errors)
+    found = re.search(r"(?:done\. |\()(\d+) samples", job.errors)
     return int(found[1]) if found else 0
 
 
