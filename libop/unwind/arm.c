@@ -174,6 +174,12 @@ static bool may_be_conditional_arm(uint8_t top)
 	return top < 0xe0 && ((top & 0x0f) <= 5 || (top & 0x0f) == 0x0a);
 }
 
+/* Under any condition. */
+static bool is_arm_floating_point(const uint8_t *code)
+{
+	return (code[3] & 0x0f) >= 0x0c && (code[3] & 0x0f) <= 0x0e && (code[1] & 0x0e) == 0x0a;
+}
+
 /*
  * Neither perf_event nor a stripped file tells the instruction set. Most ARM instructions are
  * unconditional arithmetic, loads and stores, and few words of Thumb start like those. Calls,
@@ -191,7 +197,7 @@ static bool is_thumb(const struct op_arm_image *image, struct op_code_place plac
 		/* The PLT is ARM code, whatever lies next to it. */
 		bool counts =
 			code && !image->is_stub(image->state, place.address + (uint64_t)distance);
-		uint8_t top = counts ? code[3] : 0;
+		uint8_t top = counts && !is_arm_floating_point(code) ? code[3] : 0;
 
 		if (top >= 0xe0 && top <= 0xe5)
 			for_arm += 3;
