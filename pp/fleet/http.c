@@ -117,8 +117,10 @@ static struct op_error *explain(const struct pp_http *http, CURLcode code)
 			"the certificate of %s is not trusted (%s); use the name that it was issued for, and give its authority with --ca-file",
 			url, detail);
 	case CURLE_SSL_CACERT_BADFILE:
-		return op_error_create(OP_ERROR_INVALID,
-				       "%s; --ca-file takes certificates in PEM format", detail);
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"%s; install the package ca-certificates, or give --ca-file with certificates in PEM format",
+			detail);
 	case CURLE_SSL_CONNECT_ERROR:
 		return op_error_create(OP_ERROR_BUSY,
 				       "no TLS connection with %s (%s); is that its https port?",
