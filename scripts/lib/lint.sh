@@ -45,10 +45,14 @@ lint_python() {
 	of_kind '\.py$' python3 "$@" | for_each_batch flake8
 }
 
+check_types() {
+	sed '/^tests\//d' | MYPYPATH=scripts/lib for_each_batch --max-args="$1" mypy --strict \
+		--cache-dir="$BUILD/mypy" --config-file= --no-error-summary
+}
+
+# To mypy every script is the module __main__, so it takes those one by one.
 lint_types() {
-	of_kind '\.py$' python3 "$@" | sed '/^tests\//d' |
-		MYPYPATH=scripts/lib for_each_batch --max-args=1000 mypy --strict \
-			--cache-dir="$BUILD/mypy" --config-file= --no-error-summary
+	of_kind '\.py$' '' "$@" | check_types 1000 && of_kind '^$' python3 "$@" | check_types 1
 }
 
 # A Node.js that is not Debian's own does not look where Debian keeps eslint's modules.
