@@ -35,7 +35,7 @@ class AttributionTest(RecordingTest):
                   if key[1].startswith(("[unknown]", "anon"))}
         self.assertGreater(sum(user.values()), 1000)
         self.assertLessEqual(sum(astray.values()), 0.001 * sum(user.values()), astray)
-        self.assertFalse(self.losses())
+        self.assert_none_lost()
 
 
 class Mappings(AttributionTest):

@@ -194,7 +194,7 @@ class Pace(RecordingTest):
 
     def test_a_ring_with_room_is_not_blamed_for_a_rate_that_the_kernel_cannot_keep(self):
         self.record("--cpu-buffer-size=100000", "--event=CPU_CLOCK:20000", spinner("alpha"), 20)
-        self.assertLessEqual(set(self.losses()), {"skipped"})
+        self.assert_none_lost()
 
 
 class Clock(RecordingTest):

@@ -153,7 +153,7 @@ class Rings(StackTest):
         program = call_tree()
         stacks = self.record("sh", "-c", f"{program} 700 huge_twins & {program} 700 twins; wait",
                              rate=4000)
-        self.assertFalse(self.losses())
+        self.assert_none_lost()
         self.assertGreater(stacks.total(), 5000)
 
     @as_user
@@ -184,7 +184,7 @@ class Rings(StackTest):
             os.kill(pid, signal.SIGCONT)
         said = operf.communicate("\n")[1]
         self.assertIn("fell behind, and kept some samples without their callers", said)
-        self.assertFalse(self.losses())
+        self.assert_none_lost()
         self.assertGreater(self.folded("--value=samples").matching("spin$").total(), 2500)
 
 

@@ -73,5 +73,9 @@ class RecordingTest(ReportTest):
             found[loss["cause"]] += loss["samples"]
         return found
 
+    def assert_none_lost(self):
+        """Apart from those that a busy kernel never took."""
+        self.assertLessEqual(set(self.losses()), {"skipped"})
+
     def assert_three_to_one(self, three, one, points=5):
         self.assert_share(three, three + one, 0.75, points)

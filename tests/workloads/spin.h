@@ -23,12 +23,21 @@ static inline double used_ms(void)
 	return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
+/* A virtual CPU that its host holds up is charged for the time, and is not sampled in it. */
+#define LONGEST_ROUND_MS 1.0
+
 /* The time is the calling function's own. */
 static inline __attribute__((always_inline)) void spin_for(double milliseconds)
 {
-	for (double end = used_ms() + milliseconds; used_ms() < end;)
+	for (double before = used_ms(); milliseconds > 0;) {
 		for (volatile int turn = 0; turn < 20000; turn++)
 			continue;
+
+		double now = used_ms();
+
+		milliseconds -= now - before < LONGEST_ROUND_MS ? now - before : LONGEST_ROUND_MS;
+		before = now;
+	}
 }
 
 #endif
