@@ -95,6 +95,8 @@ class Kills(RecordingTest):
                 starter.communicate()
             self.run_command(*start)
             dumped_ns = time.monotonic_ns()
+            # A slice without a sample is not stored.
+            time.sleep(10 / RATE)
             self.run_command(*opcontrol, "--dump")
             time.sleep(chance.uniform(0, 2.5))
             # A commit is under way more often than chance would have it.
