@@ -103,10 +103,14 @@ daemon_librecorder_la_SOURCES = \
 	daemon/source/oprofilefs.h \
 	daemon/source/perf.c \
 	daemon/source/perf.h \
+	daemon/source/perf_backlog.c \
+	daemon/source/perf_backlog.h \
 	daemon/source/perf_counters.c \
 	daemon/source/perf_counters.h \
 	daemon/source/perf_hotplug.c \
 	daemon/source/perf_hotplug.h \
+	daemon/source/perf_merge.c \
+	daemon/source/perf_merge.h \
 	daemon/source/perf_off_cpu.c \
 	daemon/source/perf_off_cpu.h \
 	daemon/source/perf_records.c \
@@ -130,6 +134,10 @@ daemon_librecorder_la_SOURCES = \
 	daemon/source/stream_units.h \
 	daemon/tally.c \
 	daemon/tally.h \
+	daemon/unwind/brief_cache.c \
+	daemon/unwind/brief_cache.h \
+	daemon/unwind/rehearsal.c \
+	daemon/unwind/rehearsal.h \
 	daemon/unwind/rule_cache.c \
 	daemon/unwind/rule_cache.h \
 	daemon/unwind/unwinder.c \

@@ -379,15 +379,34 @@ static struct op_error *do_chores(struct recorder *recorder)
 	return NULL;
 }
 
+/* A rest is one more waking, so it is taken only when they come thick and fast. */
+static void note_waking(struct recorder *recorder)
+{
+	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+
+	if (now_ns - recorder->woken_ns < REST_MS * OP_NS_PER_MS * 3 / 2)
+		recorder->rests_until_ns = now_ns + REST_MS * OP_NS_PER_MS;
+	recorder->woken_ns = now_ns;
+}
+
+static int patience_ms(const struct recorder *recorder, int64_t now_ns)
+{
+	int64_t due_ns = recorder->source->due_ns;
+
+	if (!recorder->sampling)
+		return recorder->in_run ? CHORES_MS : -1;
+	return due_ns ? (int)OP_MIN(OP_MAX(due_ns - now_ns, 0) / OP_NS_PER_MS, TICK_MS) : TICK_MS;
+}
+
 struct op_error *recorder_wait(struct recorder *recorder, struct pollfd *others, size_t count)
 {
 	struct pollfd all[MOST_OTHER_DESCRIPTORS + 2];
-	bool rests = op_clock_ns(CLOCK_MONOTONIC) - recorder->last_read_ns < REST_MS * OP_NS_PER_MS;
-	int paused_ms = recorder->in_run ? CHORES_MS : -1;
-	int timeout_ms = !recorder->sampling ? paused_ms : rests ? REST_MS : TICK_MS;
+	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+	bool rests = recorder->sampling && now_ns < recorder->rests_until_ns;
+	int timeout_ms = rests ? REST_MS : patience_ms(recorder, now_ns);
 
 	memcpy(all, others, count * sizeof(*all));
-	all[count] = (struct pollfd){ timeout_ms == TICK_MS ? recorder->source->poll_fd : -1,
+	all[count] = (struct pollfd){ recorder->sampling && !rests ? recorder->source->poll_fd : -1,
 				      POLLIN, 0 };
 	all[count + 1] = (struct pollfd){ split_watch_fd(), POLLIN, 0 };
 	if (poll(all, count + 2, timeout_ms) < 0 && errno != EINTR)
@@ -401,6 +420,6 @@ struct op_error *recorder_wait(struct recorder *recorder, struct pollfd *others,
 	if (!recorder->sampling || rests)
 		return NULL;
 	if (all[count].revents)
-		recorder->last_read_ns = op_clock_ns(CLOCK_MONOTONIC);
+		note_waking(recorder);
 	return read_source(recorder, READ_AT_HAND);
 }

@@ -20,7 +20,8 @@ struct recorder {
 	int log;
 	struct session *session;
 	bool in_run;
-	int64_t last_read_ns;
+	int64_t woken_ns;
+	int64_t rests_until_ns;
 	int64_t last_chores_ns;
 };
 

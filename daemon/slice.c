@@ -13,6 +13,7 @@ struct op_error *slice_create(int64_t start_ns, struct slice **result)
 				 .contexts = OP_TABLE_INIT_SET(struct slice_context),
 				 .stacks = OP_TABLE_INIT_SET(struct slice_stack),
 				 .counts = OP_COUNTS_INIT };
+	slice->stacks.keys_bring_hash = true;
 	*result = slice;
 	return NULL;
 }

@@ -12,10 +12,18 @@
 
 /* The stack numbered OP_STACK_ROOTS + its index. */
 struct slice_stack {
-	uint64_t offset;
-	uint32_t image;
+	/* Of all its frames. So a sample's stacks can be looked up before any has been found. */
+	uint32_t hash;
 	uint32_t parent;
+	uint32_t image;
+	/* In halves, which need no padding. */
+	uint32_t offset_low, offset_high;
 };
+
+static inline uint64_t slice_stack_offset(const struct slice_stack *stack)
+{
+	return (uint64_t)stack->offset_high << 32 | stack->offset_low;
+}
 
 struct slice_context {
 	uint32_t application;

@@ -16,6 +16,7 @@
 void tally_deinit(struct tally *tally)
 {
 	slice_destroy(op_steal(tally->slice));
+	tally->waiting_counts = 0;
 	jits_destroy(op_steal(tally->jits));
 }
 
@@ -43,10 +44,23 @@ struct op_error *tally_begin_run(struct tally *tally, const struct op_run *run)
 	return open_slice(tally, 0);
 }
 
+static struct op_error *add_counts(struct tally *tally)
+{
+	struct op_table *counts = &tally->slice->counts;
+	size_t length = tally->waiting_counts;
+
+	tally->waiting_counts = 0;
+	op_table_warm(counts, tally->counts, sizeof(*tally->counts), length);
+	for (size_t i = 0; i < length; i++)
+		OP_TRY(op_counts_add(counts, &tally->counts[i]));
+	return NULL;
+}
+
 static struct op_error *close_slice(struct tally *tally, int64_t end_ns, int64_t next_start_ns)
 {
 	struct slice *closed = tally->slice;
 
+	OP_TRY(add_counts(tally));
 	OP_TRY(open_slice(tally, next_start_ns));
 	op_table_expect(&tally->slice->stacks, closed->stacks.count);
 	op_table_expect(&tally->slice->counts, closed->counts.count);
@@ -160,39 +174,94 @@ static bool passes_filter(const struct tally *tally, const struct sample *sample
 	       (under_application && is_listed(tally, sample->task->application));
 }
 
+/* All of a stack's key but its parent and its hash. */
+static inline struct op_error *describe_frame(struct tally *tally, const struct sample *sample,
+					      size_t level, struct slice_stack *stack)
+{
+	struct location location = sample->frames[sample->depth - 1 - level];
+
+	if (location.image->may_be_jit && tally->jits)
+		OP_TRY(jits_place(tally->jits, sample->time_ns, &location));
+	stack->offset_low = (uint32_t)location.offset;
+	stack->offset_high = (uint32_t)(location.offset >> 32);
+	stack->image = location.image->slice_index;
+	if (location.image->slice_serial == tally->serial)
+		return NULL;
+	return number_image(tally, location.image, &stack->image);
+}
+
+static inline uint32_t extend_hash(uint32_t hash, const struct slice_stack *stack)
+{
+	uint64_t mixed = (slice_stack_offset(stack) ^ (uint64_t)(hash + stack->image) << 32) *
+			 UINT64_C(0x9e3779b97f4a7c15);
+
+	return (uint32_t)((mixed ^ mixed >> 32) * UINT64_C(0x9e3779b97f4a7c15) >> 32);
+}
+
+/* How far a sample's frames have been numbered, from the root on. */
+struct descent {
+	uint32_t *trail;
+	size_t level;
+	uint32_t parent;
+	uint32_t hash;
+};
+
 /* A CPU's next stack mostly starts like its last, and a guess is checked faster than a hash. */
+static struct op_error *follow_trail(struct tally *tally, const struct sample *sample,
+				     struct descent *at)
+{
+	const struct op_table *stacks = &tally->slice->stacks;
+
+	for (; at->level + 1 < sample->depth; at->level++) {
+		uint32_t index = at->trail[at->level % TRAIL_LENGTH];
+		struct slice_stack stack;
+
+		if (index >= stacks->count)
+			break;
+		OP_TRY(describe_frame(tally, sample, at->level, &stack));
+
+		const struct slice_stack *guess = (const struct slice_stack *)stacks->entries + index;
+
+		if (guess->parent != at->parent || guess->image != stack.image ||
+		    slice_stack_offset(guess) != slice_stack_offset(&stack))
+			break;
+		at->parent = OP_STACK_ROOTS + index;
+		at->hash = guess->hash;
+	}
+	return NULL;
+}
+
 static struct op_error *number_stack(struct tally *tally, const struct sample *sample,
 				     uint32_t *number)
 {
 	struct op_table *stacks = &tally->slice->stacks;
-	uint32_t *trail = tally->trails[sample->cpu % TRAILS];
-	uint32_t parent = sample->root;
+	struct descent at = { tally->trails[sample->cpu % TRAILS], 0, sample->root, sample->root };
 
-	for (size_t level = 0; level < sample->depth; level++) {
-		struct location location = sample->frames[sample->depth - 1 - level];
-		struct slice_stack stack = { .offset = location.offset, .parent = parent };
-		uint32_t *index = &trail[level % TRAIL_LENGTH];
+	OP_TRY(follow_trail(tally, sample, &at));
+	for (size_t length; (length = OP_MIN(sample->depth - at.level, OP_TABLE_BATCH));) {
+		struct slice_stack keys[OP_TABLE_BATCH];
 
-		if (location.image->may_be_jit && tally->jits)
-			OP_TRY(jits_place(tally->jits, sample->time_ns, &location));
-		if (location.image->slice_serial == tally->serial)
-			stack.image = location.image->slice_index;
-		else
-			OP_TRY(number_image(tally, location.image, &stack.image));
+		for (size_t i = 0; i < length; i++) {
+			OP_TRY(describe_frame(tally, sample, at.level + i, &keys[i]));
+			keys[i].hash = at.hash = extend_hash(at.hash, &keys[i]);
+		}
+		if (length > 1)
+			op_table_warm(stacks, keys, sizeof(*keys), length);
+		for (size_t i = 0; i < length; i++) {
+			keys[i].parent = at.parent;
 
-		const struct slice_stack *entry =
-			*index < stacks->count ? op_table_at(stacks, *index) : NULL;
+			const struct slice_stack *entry = op_table_insert(stacks, &keys[i], NULL);
 
-		if (!entry || entry->offset != stack.offset || entry->image != stack.image ||
-		    entry->parent != parent) {
-			entry = op_table_insert(stacks, &stack, NULL);
 			if (!entry)
 				return op_error_no_memory();
-			*index = op_table_index(stacks, entry);
+
+			uint32_t index = (uint32_t)(entry - (struct slice_stack *)stacks->entries);
+
+			at.trail[at.level++ % TRAIL_LENGTH] = index;
+			at.parent = OP_STACK_ROOTS + index;
 		}
-		parent = OP_STACK_ROOTS + *index;
 	}
-	*number = parent;
+	*number = at.parent;
 	return NULL;
 }
 
@@ -210,7 +279,8 @@ struct op_error *tally_sample(struct tally *tally, const struct sample *sample)
 
 	OP_TRY(number_stack(tally, sample, &count.stack));
 	tally->counted++;
-	return op_counts_add(&tally->slice->counts, &count);
+	tally->counts[tally->waiting_counts++] = count;
+	return tally->waiting_counts == OP_TABLE_BATCH ? add_counts(tally) : NULL;
 }
 
 struct op_error *tally_loss(struct tally *tally, uint32_t event, const char *cause,

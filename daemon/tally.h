@@ -34,6 +34,9 @@ struct tally {
 
 	/* By CPU and level from the root: the place in the slice's stacks that was last used. */
 	uint32_t trails[TRAILS][TRAIL_LENGTH];
+	/* Those that are not in the slice yet. They go there in batches. */
+	struct op_count counts[OP_TABLE_BATCH];
+	size_t waiting_counts;
 
 	/* Over all runs. */
 	uint64_t counted;

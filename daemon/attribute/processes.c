@@ -256,6 +256,13 @@ struct op_error *processes_address_space(struct processes *processes, struct act
 	return NULL;
 }
 
+const struct address_space *processes_known_space(const struct processes *processes, uint32_t tgid)
+{
+	const struct process *process = process_table_process(&processes->table, tgid);
+
+	return process ? &process->space : NULL;
+}
+
 struct op_error *processes_sample(struct processes *processes, struct actor actor,
 				  const char *cgroup, const struct raw_frame *frames,
 				  struct sample *sample)

@@ -63,6 +63,9 @@ OP_MUST_CHECK struct op_error *processes_address_space(struct processes *process
 						       struct actor actor,
 						       const struct address_space **space);
 
+/* The same if the process is known, and otherwise NULL. It may be out of date. */
+const struct address_space *processes_known_space(const struct processes *processes, uint32_t tgid);
+
 /*
  * Counts the sample, filling in its task and, from `depth` raw ones, its frames. `cgroup` is NULL,
  * or stays as it is until the slice ends.

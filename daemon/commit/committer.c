@@ -191,11 +191,9 @@ static bool wait_for(struct committer *committer, condition *holds, const struct
 
 static bool wait_briefly_for(struct committer *committer, condition *holds)
 {
-	int64_t until_ns = op_clock_ns(CLOCK_MONOTONIC) + BRIEFLY_NS;
+	struct timespec until = op_ns_timespec(op_clock_ns(CLOCK_MONOTONIC) + BRIEFLY_NS);
 
-	return wait_for(committer, holds,
-			&(struct timespec){ (time_t)(until_ns / OP_NS_PER_SECOND),
-					    (long)(until_ns % OP_NS_PER_SECOND) });
+	return wait_for(committer, holds, &until);
 }
 
 struct op_error *committer_begin_run(struct committer *committer, const struct run_plan *run)

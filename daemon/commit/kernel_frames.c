@@ -75,12 +75,19 @@ struct op_error *kernel_frames_store_core(struct kernel_frames *frames, struct o
 			     store_label(store, UNNAMED_KERNEL_LABEL, id);
 }
 
+uint64_t kernel_frames_core_start(const struct kernel_frames *frames)
+{
+	return frames->map ? kernel_map_core(frames->map)->start : 0;
+}
+
+/* In the kernel proper, the function is left to be looked up, which only a new frame needs. */
 static bool find_place(struct kernel_frames *frames, const struct image *image, uint64_t address,
 		       struct kernel_place *place)
 {
 	struct kernel_place before;
 
-	if (kernel_map_find(frames->map, address, place) && !place->part->is_module)
+	place->part = kernel_map_core(frames->map);
+	if (address >= place->part->start && address < place->part->end)
 		return true;
 	/* Not every source announces modules. If reloading fails, the old map is the best there is.
 	 */
@@ -108,9 +115,10 @@ struct op_error *kernel_frames_store(struct kernel_frames *frames, struct op_sto
 {
 	struct op_frame frame = { 0 };
 	struct kernel_place place = { 0 };
-	bool is_new;
+	bool is_new, is_in_core = false;
 
 	if (frames->map && find_place(frames, image, address, &place)) {
+		is_in_core = !place.part->is_module;
 		frame.offset = address - place.part->start;
 		OP_TRY(store_part(frames, store, place.part, &frame.image));
 	} else {
@@ -120,6 +128,8 @@ struct op_error *kernel_frames_store(struct kernel_frames *frames, struct op_sto
 				   &frame.image));
 	}
 	OP_TRY(op_store_frame(store, frame, frame_id, &is_new));
+	if (is_new && is_in_core)
+		kernel_map_find(frames->map, address, &place);
 	if (!is_new || !place.name)
 		return NULL;
 	return op_store_name(store, &(struct op_name){ frame.image, place.name_offset,

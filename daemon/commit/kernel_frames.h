@@ -28,6 +28,9 @@ OP_MUST_CHECK struct op_error *kernel_frames_prepare(struct kernel_frames *frame
 
 void kernel_frames_end_slice(struct kernel_frames *frames);
 
+/* What the offsets in the kernel proper count from. */
+uint64_t kernel_frames_core_start(const struct kernel_frames *frames);
+
 /* The kernel proper, as the application of a kernel thread. */
 OP_MUST_CHECK struct op_error *kernel_frames_store_core(struct kernel_frames *frames,
 							struct op_store *store, uint32_t *id);

@@ -12,6 +12,7 @@
 #include "daemon/reader/client.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
+#include "libop/base/radix.h"
 #include "libop/base/text.h"
 #include "libop/store/layout.h"
 #include "libop/store/loss.h"
@@ -305,23 +306,17 @@ static struct op_error *name_offsets(struct session *session, struct image *imag
 	return reader_name(&session->reader, image, offsets, count, store_name, &naming);
 }
 
-static int compare_frames(const void *left, const void *right)
-{
-	const struct op_frame *a = left, *b = right;
-
-	return a->image != b->image ? OP_COMPARE(a->image, b->image) :
-				      OP_COMPARE(a->offset, b->offset);
-}
-
 typedef OP_VECTOR(struct op_frame) frame_list;
 
 /* One question for each image. The frames have the slice's image numbers. */
 static struct op_error *name_frames(struct session *session, const struct slice *slice,
 				    frame_list *frames)
 {
+	static const struct op_radix_key order[] = { OP_RADIX_KEY(struct op_frame, image),
+						     OP_RADIX_KEY(struct op_frame, offset) };
 	OP_SCOPED(op_vector_deinit) OP_VECTOR(uint64_t) offsets = { 0 };
 
-	op_vector_sort(frames, compare_frames);
+	OP_TRY(op_vector_radix_sort(frames, order));
 	for (size_t i = 0; i < frames->count; i++) {
 		struct image *image = slice->images.items[frames->items[i].image];
 
@@ -339,33 +334,55 @@ static struct op_error *name_frames(struct session *session, const struct slice 
 	return NULL;
 }
 
+/* Of at most OP_TABLE_BATCH of the slice's stacks. */
+static struct op_error *store_frames(struct session *session, const struct slice *slice,
+				     const struct slice_stack *stacks, size_t count,
+				     struct op_stack *tree, frame_list *unnamed)
+{
+	struct op_frame frames[OP_TABLE_BATCH];
+
+	for (size_t i = 0; i < count; i++) {
+		const struct image *image = slice->images.items[stacks[i].image];
+
+		frames[i] = (struct op_frame){ image->store_id, slice_stack_offset(&stacks[i]) };
+		if (image->kind == OP_IMAGE_KERNEL)
+			frames[i].offset -= kernel_frames_core_start(&session->kernel);
+	}
+	op_store_expect_frames(session->store, frames, count);
+	for (size_t i = 0; i < count; i++) {
+		const struct image *image = slice->images.items[stacks[i].image];
+		uint64_t offset = slice_stack_offset(&stacks[i]);
+		bool is_new = false;
+
+		tree[i].parent = stacks[i].parent;
+		if (image->kind == OP_IMAGE_KERNEL)
+			OP_TRY(kernel_frames_store(&session->kernel, session->store, image, offset,
+						   &tree[i].frame));
+		else
+			OP_TRY(op_store_frame(session->store, frames[i], &tree[i].frame, &is_new));
+		if (is_new && image->has_names)
+			OP_TRY(op_vector_push(unnamed,
+					      (struct op_frame){ stacks[i].image, offset }));
+	}
+	return NULL;
+}
+
 /* `ids` gets the store's number for each of the slice's stacks. */
 static struct op_error *store_stacks(struct session *session, const struct slice *slice,
 				     uint32_t *ids)
 {
 	OP_SCOPED(op_vector_deinit) frame_list unnamed = { 0 };
-	uint32_t next = 0;
+	size_t count = slice->stacks.count;
+	OP_AUTO_FREE struct op_stack *tree = calloc(OP_STACK_ROOTS + count, sizeof(*tree));
 
-	for (; next < OP_STACK_ROOTS; next++)
-		ids[next] = next;
-	op_table_for_each(struct slice_stack, stack, &slice->stacks) {
-		const struct image *image = slice->images.items[stack->image];
-		struct op_stack stored = { .parent = ids[stack->parent] };
-		bool is_new = false;
-
-		if (image->kind == OP_IMAGE_KERNEL)
-			OP_TRY(kernel_frames_store(&session->kernel, session->store, image,
-						   stack->offset, &stored.frame));
-		else
-			OP_TRY(op_store_frame(session->store,
-					      (struct op_frame){ image->store_id, stack->offset },
-					      &stored.frame, &is_new));
-		if (is_new && image->has_names)
-			OP_TRY(op_vector_push(&unnamed,
-					      (struct op_frame){ stack->image, stack->offset }));
-		OP_TRY(op_store_stack(session->store, stored, &ids[next++]));
-	}
+	if (!tree)
+		return op_error_no_memory();
+	for (size_t first = 0; first < count; first += OP_TABLE_BATCH)
+		OP_TRY(store_frames(session, slice, op_table_at(&slice->stacks, first),
+				    OP_MIN(count - first, OP_TABLE_BATCH),
+				    tree + OP_STACK_ROOTS + first, &unnamed));
 	kernel_frames_end_slice(&session->kernel);
+	OP_TRY(op_store_tree(session->store, tree, (uint32_t)(OP_STACK_ROOTS + count), ids));
 	return name_frames(session, slice, &unnamed);
 }
 

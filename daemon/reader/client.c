@@ -166,24 +166,33 @@ struct op_error *reader_name(struct reader *reader, const struct image *image,
 	return NULL;
 }
 
+/* `answer` lies in `message`, behind the complaint. */
+static struct op_error *ask_of_tables(struct reader *reader, enum reader_request request,
+				      const struct image *image, const uint64_t *numbers,
+				      size_t count, struct op_buffer *message,
+				      struct op_cursor *answer)
+{
+	op_buffer_append_varint(message, request);
+	op_buffer_append_varint(message, image->code_key);
+	op_buffer_append_string(message, image->path);
+	for (size_t i = 0; i < count; i++)
+		op_buffer_append_varint(message, numbers[i]);
+	OP_TRY(ask(reader, message, image->code_fd));
+	*answer = op_cursor_over(message->bytes, message->size, false);
+
+	const char *complaint = op_cursor_string(answer);
+
+	return *complaint ? op_error_create(OP_ERROR_INVALID, "%s", complaint) : NULL;
+}
+
 struct op_error *reader_rules(struct reader *reader, const struct image *image,
 			      const uint64_t *offsets, size_t count, reader_rule_visitor *visit,
 			      void *state)
 {
 	OP_AUTO_BUFFER struct op_buffer message = { 0 };
+	struct op_cursor answer = { 0 };
 
-	op_buffer_append_varint(&message, READER_RULES);
-	op_buffer_append_varint(&message, image->code_key);
-	op_buffer_append_string(&message, image->path);
-	for (size_t i = 0; i < count; i++)
-		op_buffer_append_varint(&message, offsets[i]);
-	OP_TRY(ask(reader, &message, image->code_fd));
-
-	struct op_cursor answer = op_cursor_over(message.bytes, message.size, false);
-	const char *complaint = op_cursor_string(&answer);
-
-	if (*complaint)
-		return op_error_create(OP_ERROR_INVALID, "%s", complaint);
+	OP_TRY(ask_of_tables(reader, READER_RULES, image, offsets, count, &message, &answer));
 	for (size_t i = 0; !i || (i < count && op_cursor_left(&answer)); i++) {
 		struct op_unwind_rule rule = { 0 };
 		struct op_unwind_stretch stretch = { .start = op_cursor_varint(&answer) };
@@ -202,5 +211,24 @@ struct op_error *reader_rules(struct reader *reader, const struct image *image,
 			return garbled();
 		OP_TRY(visit(state, stretch, &rule));
 	}
+	return NULL;
+}
+
+struct op_error *reader_briefs(struct reader *reader, const struct image *image, uint64_t chunk,
+			       struct op_brief_table **table)
+{
+	OP_AUTO_BUFFER struct op_buffer message = { 0 };
+	struct op_cursor answer = { 0 };
+
+	OP_TRY(ask_of_tables(reader, READER_BRIEFS, image, &chunk, 1, &message, &answer));
+
+	size_t size = op_cursor_left(&answer);
+	OP_AUTO_FREE struct op_brief_table *copy = size ? malloc(size) : NULL;
+
+	if (size && !copy)
+		return op_error_no_memory();
+	if (size && !op_brief_table_is_sound(memcpy(copy, answer.bytes + answer.offset, size), size))
+		return garbled();
+	*table = op_steal(copy);
 	return NULL;
 }

@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 #include "daemon/attribute/image.h"
-#include "libop/unwind/rule.h"
+#include "libop/unwind/brief.h"
 
 /* All zeros is a reader that has not been started. */
 struct reader {
@@ -44,5 +44,9 @@ typedef struct op_error *reader_rule_visitor(void *state, struct op_unwind_stret
 OP_MUST_CHECK struct op_error *reader_rules(struct reader *reader, const struct image *image,
 					    const uint64_t *offsets, size_t count,
 					    reader_rule_visitor *visit, void *state);
+
+/* `*table` is the caller's to free, or NULL where that chunk of the file has no briefs. */
+OP_MUST_CHECK struct op_error *reader_briefs(struct reader *reader, const struct image *image,
+					     uint64_t chunk, struct op_brief_table **table);
 
 #endif

@@ -153,8 +153,8 @@ static bool serve_request(void)
 	alarm(2 * READER_PATIENCE_SECONDS);
 	if (kind == READER_LOAD)
 		answer_load(&request, fd, &answer);
-	else if (kind == READER_RULES)
-		rules_answer(&request, fd, &answer);
+	else if (kind == READER_RULES || kind == READER_BRIEFS)
+		rules_answer(&request, kind == READER_BRIEFS, fd, &answer);
 	else
 		answer_name(&request, &answer);
 	op_close(&fd);

@@ -8,6 +8,8 @@
  *     ->  outcome, then (offset, size, name) of each function hit
  *   READER_RULES key, path, an offset, then guesses in order, with a descriptor
  *     ->  complaint, then (offset, bytes of code, size, rule) for that and for some of those
+ *   READER_BRIEFS key, path, a chunk's number, with a descriptor
+ *     ->  complaint, then the chunk's table if it has one
  */
 #ifndef OP_DAEMON_READER_PROTOCOL_H
 #define OP_DAEMON_READER_PROTOCOL_H
@@ -24,6 +26,7 @@ enum reader_request {
 	READER_LOAD,
 	READER_NAME,
 	READER_RULES,
+	READER_BRIEFS,
 };
 
 enum reader_outcome {

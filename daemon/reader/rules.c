@@ -46,7 +46,27 @@ static void append_rule(struct op_buffer *answer, struct op_unwind_stretch stret
 	op_buffer_append(answer, rule, op_unwind_rule_size(rule->saved_count));
 }
 
-void rules_answer(struct op_cursor *request, int fd, struct op_buffer *answer)
+static void append_rules(struct op_unwind_tables *tables, struct op_cursor *request,
+			 struct op_buffer *answer)
+{
+	struct op_unwind_rule rule;
+	struct op_unwind_stretch needed =
+		op_unwind_tables_find(tables, op_cursor_varint(request), &rule);
+	struct op_unwind_stretch last = needed;
+
+	append_rule(answer, needed, &rule);
+	while (op_cursor_left(request)) {
+		uint64_t guess = op_cursor_varint(request);
+
+		if (guess - needed.start < needed.size || guess - last.start < last.size)
+			continue;
+		last = op_unwind_tables_try(tables, guess, &rule);
+		if (last.size)
+			append_rule(answer, last, &rule);
+	}
+}
+
+void rules_answer(struct op_cursor *request, bool briefs, int fd, struct op_buffer *answer)
 {
 	uint64_t key = op_cursor_varint(request);
 	struct open_file *file = NULL;
@@ -56,22 +76,10 @@ void rules_answer(struct op_cursor *request, int fd, struct op_buffer *answer)
 	op_buffer_append_string(answer, error ? error->message : "");
 	if (error)
 		return;
-
-	struct op_unwind_rule rule;
-	struct op_unwind_stretch needed =
-		op_unwind_tables_find(file->tables, op_cursor_varint(request), &rule);
-	struct op_unwind_stretch last = needed;
-
-	append_rule(answer, needed, &rule);
-	while (op_cursor_left(request)) {
-		uint64_t guess = op_cursor_varint(request);
-
-		if (guess - needed.start < needed.size || guess - last.start < last.size)
-			continue;
-		last = op_unwind_tables_try(file->tables, guess, &rule);
-		if (last.size)
-			append_rule(answer, last, &rule);
-	}
+	if (briefs)
+		op_unwind_tables_append_briefs(file->tables, op_cursor_varint(request), answer);
+	else
+		append_rules(file->tables, request, answer);
 	file->used_ns = op_clock_ns(CLOCK_MONOTONIC);
 }
 

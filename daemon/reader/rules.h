@@ -6,7 +6,7 @@
 #include "libop/base/buffer.h"
 #include "libop/base/cursor.h"
 
-void rules_answer(struct op_cursor *request, int fd, struct op_buffer *answer);
+void rules_answer(struct op_cursor *request, bool briefs, int fd, struct op_buffer *answer);
 
 /* Waits for the next request, and meanwhile closes idle files, which would keep a mount busy. */
 void rules_await_request(void);

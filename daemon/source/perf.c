@@ -5,9 +5,8 @@
 #include <sys/epoll.h>
 
 #include "daemon/source/perf_hotplug.h"
+#include "daemon/source/perf_merge.h"
 #include "daemon/source/perf_off_cpu.h"
-#include "daemon/source/perf_records.h"
-#include "daemon/source/perf_relay.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/counters/perf.h"
@@ -15,13 +14,6 @@
 
 /* Rings of smaller copies hold out long enough without a relay. */
 #define SMALLEST_RELAYED_COPY 1024
-
-/* A ring with a record that is due, and that record's time. */
-struct pending {
-	int64_t time_ns;
-	struct perf_ring *ring;
-	size_t size;
-};
 
 struct perf_source {
 	struct source source;
@@ -34,9 +26,7 @@ struct perf_source {
 	bool kernel_left_out;
 	/* When sampling was stopped, or 0. */
 	int64_t stopped_ns;
-	/* A heap, earliest first. */
-	OP_VECTOR(struct pending) due;
-	uint64_t scratch[LARGEST_PERF_RECORD / sizeof(uint64_t)];
+	struct perf_merge merge;
 };
 
 static struct perf_source *perf_of(struct source *source)
@@ -97,61 +87,7 @@ static struct op_error *perf_stop(struct source *source)
 	return perf_counters_enable(counters, PERF_ACCOUNT, false);
 }
 
-static bool find_due(struct pending *pending, int64_t until_ns)
-{
-	struct perf_event_header header;
-
-	if (!perf_ring_peek(pending->ring, &header))
-		return false;
-	pending->size = header.size;
-	pending->time_ns = perf_records_time(pending->ring, &header);
-	return pending->time_ns <= until_ns;
-}
-
-static void sift_down(struct pending *heap, size_t count, size_t index)
-{
-	for (size_t child; (child = 2 * index + 1) < count; index = child) {
-		struct pending parent = heap[index];
-
-		child += child + 1 < count && heap[child + 1].time_ns < heap[child].time_ns;
-		if (parent.time_ns <= heap[child].time_ns)
-			break;
-		heap[index] = heap[child];
-		heap[child] = parent;
-	}
-}
-
-/*
- * Merges the rings up to a time that was read before looking at them. No record needs holding back
- * for longer: the kernel has published a fork or a mapping before any thread can run in it.
- */
-static struct op_error *take_until(struct perf_source *perf, int64_t until_ns)
-{
-	perf->due.count = 0;
-	op_vector_for_each(ring, &perf->counters.rings) {
-		struct pending pending = { .ring = ring };
-
-		perf_ring_look(ring);
-		if (find_due(&pending, until_ns))
-			OP_TRY(op_vector_push(&perf->due, pending));
-	}
-
-	struct pending *heap = perf->due.items;
-
-	for (size_t i = perf->due.count / 2; i-- > 0;)
-		sift_down(heap, perf->due.count, i);
-	while (perf->due.count) {
-		OP_TRY(perf_records_take(&perf->records, heap->ring,
-					 perf_ring_record(heap->ring, heap->size, perf->scratch)));
-		perf_ring_consume(heap->ring, heap->size);
-		if (!find_due(heap, until_ns))
-			*heap = heap[--perf->due.count];
-		sift_down(heap, perf->due.count, 0);
-	}
-	return NULL;
-}
-
-/* Whether one of the kernel's rings of samples has been half full since the last call. */
+/* Whether one of the kernel's rings of samples may have been full since the last call. */
 static bool were_rings_crowded(struct perf_source *perf)
 {
 	bool any = false;
@@ -221,13 +157,13 @@ static struct op_error *perf_read(struct source *source, enum read_extent extent
 		perf->kernel_left_out = false;
 		OP_TRY(note_missing_kernel(source->tally));
 	}
-	if (perf->relay && perf_relay_catch_up(perf->relay))
+	OP_TRY(perf_merge_until(&perf->merge, &perf->records, perf->relay, now_ns));
+	if (perf->relay)
+		source->due_ns = perf_relay_finish_pass(perf->relay, now_ns);
+	if (perf->relay && perf_relay_left_out_copies(perf->relay))
 		OP_TRY(tally_note(
 			source->tally,
 			"the recorder fell behind, and kept some samples without their callers; lower the rate with --frequency, or --stack-size"));
-	OP_TRY(take_until(perf, now_ns));
-	if (perf->relay)
-		perf_relay_rewind(perf->relay);
 	if (perf->records.saw_loss || extent == READ_EVERYTHING)
 		OP_TRY(collect_losses(perf));
 	OP_TRY(waits_settle(&perf->records.waits, perf->records.processes,
@@ -252,7 +188,7 @@ static void perf_destroy(struct source *source)
 	rule_cache_destroy(perf->records.stacks.rules);
 	processes_destroy(perf->records.processes);
 	cgroups_deinit(&perf->records.cgroups);
-	op_vector_deinit(&perf->due);
+	perf_merge_deinit(&perf->merge);
 	free(perf);
 }
 

@@ -10,23 +10,10 @@
 #include "libop/base/text.h"
 #include "libop/store/loss.h"
 
-/* A sample starts with its header, id, address and thread. Any other record ends with time and id.
- */
-#define SAMPLE_TIME_OFFSET 32
-#define TRAILER_TIME_DISTANCE 16
 #define TRAILER_SIZE 24
-/* 146 years. Sums and differences of such times cannot overflow. */
-#define LATEST_TIME_NS (UINT64_C(1) << 62)
-
-int64_t perf_records_time(const struct perf_ring *ring, const struct perf_event_header *header)
-{
-	uint64_t time_ns =
-		perf_ring_word(ring, header->type == PERF_RECORD_SAMPLE ?
-					     SAMPLE_TIME_OFFSET :
-					     (size_t)header->size - TRAILER_TIME_DISTANCE);
-
-	return (int64_t)OP_MIN(time_ns, LATEST_TIME_NS);
-}
+#define CACHE_LINE 64
+/* With a short chain, the registers end within this. */
+#define SAMPLE_HEAD_SIZE 320
 
 static struct actor take_actor(struct op_cursor *fields, int64_t time_ns)
 {
@@ -90,16 +77,19 @@ static struct op_error *take_switch(struct perf_records *records,
 	return NULL;
 }
 
+/* Nothing is counted before the record has been consumed, and nothing read after. */
 static struct op_error *take_sample(struct perf_records *records, struct perf_ring *ring,
-				    uint16_t misc, struct op_cursor *fields, int64_t time_ns)
+				    struct perf_event_header header, struct op_cursor *fields,
+				    int64_t time_ns)
 {
 	const struct source *source = records->source;
-	uint64_t id = op_cursor_u64(fields);
+	uint64_t id = op_cursor_u64(fields), cgroup_id = 0;
 	const struct perf_counter *counter = op_table_find(&records->counters->by_id, &id);
 
 	if (!counter || counter->event == OP_NONE)
-		return tally_loss(source->tally, OP_NONE, OP_LOSS_UNKNOWN_COUNTER, 1);
-	records->frames[0] = sampled_frame(misc, op_cursor_u64(fields));
+		return tally_loss(source->tally, OP_NONE, OP_LOSS_UNKNOWN_COUNTER,
+				  perf_ring_consume(ring, header.size));
+	records->frames[0] = sampled_frame(header.misc, op_cursor_u64(fields));
 
 	struct actor actor = take_actor(fields, time_ns);
 	struct sample sample = { .time_ns = time_ns,
@@ -108,14 +98,13 @@ static struct op_error *take_sample(struct perf_records *records, struct perf_ri
 				 .cpu = ring->cpu,
 				 .depth = 1 };
 	bool begins_wait = counter->event == perf_off_cpu_event(source);
+	bool is_wanted = !begins_wait || may_block(records, ring, actor);
 
-	if (begins_wait && !may_block(records, ring, actor))
-		return NULL;
 	/* The time, which is known. */
 	op_cursor_u64(fields);
 	if (counter->gives_period)
 		sample.weight = op_cursor_u64(fields);
-	if (records->stacks.most_callers) {
+	if (is_wanted && records->stacks.most_callers && perf_ring_is_intact(ring)) {
 		struct unwinder unwinder = { .rules = records->stacks.rules, .tid = actor.tid };
 
 		OP_TRY(processes_address_space(records->processes, actor, &unwinder.space));
@@ -123,16 +112,48 @@ static struct op_error *take_sample(struct perf_records *records, struct perf_ri
 		records->stacks.tgid = actor.tgid;
 		perf_stacks_take(&records->stacks, fields, &unwinder, records->frames, &sample);
 	}
+	if (records->counters->has_cgroups) {
+		op_cursor_seek(fields, fields->size - sizeof(uint64_t));
+		cgroup_id = op_cursor_u64(fields);
+	}
+	if (!perf_ring_consume(ring, header.size) || !is_wanted)
+		return NULL;
 
 	const char *cgroup = NULL;
 
-	if (records->counters->has_cgroups) {
-		op_cursor_seek(fields, fields->size - sizeof(uint64_t));
-		OP_TRY(cgroups_find(&records->cgroups, op_cursor_u64(fields), &cgroup));
-	}
+	if (records->counters->has_cgroups)
+		OP_TRY(cgroups_find(&records->cgroups, cgroup_id, &cgroup));
 	if (begins_wait)
 		return waits_begin(&records->waits, actor, cgroup, records->frames, &sample);
 	return processes_sample(records->processes, actor, cgroup, records->frames, &sample);
+}
+
+void perf_records_rehearse(struct perf_records *records, const struct perf_queued *queue,
+			   size_t length)
+{
+	struct op_unwind_snapshot snapshot = { 0 };
+
+	if (!records->stacks.has_copies)
+		return;
+	for (const struct perf_queued *next = queue; next < queue + length; next++) {
+		for (size_t offset = CACHE_LINE; offset <= SAMPLE_HEAD_SIZE; offset += CACHE_LINE)
+			perf_ring_prefetch(next->ring, next->position + offset);
+		perf_ring_prefetch(next->ring,
+				   next->position + next->header.size - 2 * sizeof(uint64_t));
+	}
+	for (const struct perf_queued *next = queue; next < queue + length; next++) {
+		struct perf_ring view = perf_queued_view(next);
+		struct unwinder unwinder = { .rules = records->stacks.rules };
+		uint32_t tgid;
+
+		if (!perf_stacks_peek(&records->stacks, &view, next->header, &tgid, &snapshot))
+			continue;
+		unwinder.tid = tgid;
+		unwinder.space = processes_known_space(records->processes, tgid);
+		if (unwinder.space)
+			rehearsal_add(&records->rehearsal, unwinder, &snapshot);
+	}
+	rehearsal_run(&records->rehearsal, records->stacks.most_callers);
 }
 
 static struct op_error *take_mapping(struct perf_records *records, struct op_cursor *fields,
@@ -259,33 +280,35 @@ static struct op_error *take_loss(struct perf_records *records, uint32_t type,
 }
 
 struct op_error *perf_records_take(struct perf_records *records, struct perf_ring *ring,
-				   const void *record)
+				   struct perf_event_header header, const void *record)
 {
-	const struct perf_event_header *header = record;
-	struct op_cursor fields =
-		op_cursor_over(header + 1, header->size - sizeof(*header), OP_HOST_BIG_ENDIAN);
-	int64_t time_ns = perf_records_time(ring, header);
+	struct op_cursor fields = op_cursor_over((const char *)record + sizeof(header),
+						 header.size - sizeof(header), OP_HOST_BIG_ENDIAN);
+	int64_t time_ns = perf_ring_time(ring, &header);
 
-	switch (header->type) {
-	case PERF_RECORD_SAMPLE:
-		return take_sample(records, ring, header->misc, &fields, time_ns);
+	if (header.type == PERF_RECORD_SAMPLE)
+		return take_sample(records, ring, header, &fields, time_ns);
+	fields.bytes = memcpy(records->kept, fields.bytes, fields.size);
+	if (!perf_ring_consume(ring, header.size))
+		return NULL;
+	switch (header.type) {
 	case PERF_RECORD_MMAP2:
 		return take_mapping(records, &fields, time_ns);
 	case PERF_RECORD_COMM:
-		return take_name(records, header->misc, &fields, time_ns);
+		return take_name(records, header.misc, &fields, time_ns);
 	case PERF_RECORD_FORK:
 	case PERF_RECORD_EXIT:
-		return take_task(records, header->type, &fields, time_ns);
+		return take_task(records, header.type, &fields, time_ns);
 	case PERF_RECORD_SWITCH:
 	case PERF_RECORD_SWITCH_CPU_WIDE:
-		return take_switch(records, header, &fields, time_ns);
+		return take_switch(records, &header, &fields, time_ns);
 	case PERF_RECORD_KSYMBOL:
 		return take_kernel_symbol(records, &fields);
 	case PERF_RECORD_CGROUP:
 		return take_cgroup(records, &fields);
 	case PERF_RECORD_LOST:
 	case PERF_RECORD_LOST_SAMPLES:
-		return take_loss(records, header->type, &fields);
+		return take_loss(records, header.type, &fields);
 	case PERF_RECORD_THROTTLE:
 		return tally_note(
 			records->source->tally,

@@ -2,139 +2,140 @@
 #include "daemon/source/perf_relay.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/timerfd.h>
 
 #include "daemon/opener.h"
-#include "daemon/source/perf_stacks.h"
+#include "daemon/source/perf_backlog.h"
+#include "libop/base/clock.h"
 
-#define WORD sizeof(uint64_t)
-/* Address space: it is touched only as far as the recorder falls behind. */
 #define ALL_BACKLOGS ((size_t)(sizeof(long) == 8 ? 64 : 32) << 20)
 #define SMALLEST_BACKLOG ((size_t)4 << 20)
 #define WAKING_BACKLOG ((size_t)1 << 20)
-#define RESIDENT_BACKLOG ((size_t)3 << 20)
 #define SHORTEST_SLICE_NS 100000
+/* A ring that holds less is emptied whenever it wakes us. */
+#define SHORTEST_PATIENT_RING_NS (12 * OP_NS_PER_MS)
 
 struct lane {
 	struct perf_ring kernel;
-	/* The sampling thread reads it, and owns all of it but the head and the free bytes. */
-	struct perf_ring *backlog;
-	uint64_t written;
+	struct perf_backlog backlog;
+	/* The sampling thread's. It shows one of the two. */
+	struct perf_ring *view;
 };
 
 struct perf_relay {
-	const struct op_table *counters;
+	const struct perf_counters *counters;
 	OP_VECTOR(struct lane) lanes;
 	/* Held by whoever moves records. */
 	pthread_mutex_t lock;
-	bool left_out_copies;
 	int epoll;
 	int wake_reader;
 	int stop;
+	atomic_bool is_stopping;
 	pthread_t thread;
 	bool has_thread;
 	/* Passed once the thread is sure of prompt turns. */
 	pthread_barrier_t ready;
+
+	/*
+	 * A ring that wakes a thread does so on the sampled one's time. Where the rate is sure, the
+	 * sampling thread reads by the clock instead, and we listen only to an alarm that it keeps
+	 * putting off. This is when that rings.
+	 */
+	_Atomic int64_t alarm_ns;
+	int alarm;
+	/* The sampling thread's: the last pass, and the sum of the rings' tails after it. */
+	int64_t passed_ns;
+	uint64_t passed_bytes;
+	int64_t due_ns;
 };
 
-static void put(struct lane *lane, const void *bytes, size_t size)
+static bool is_patient(const struct perf_relay *relay)
 {
-	char *data = (char *)lane->backlog->data;
-	size_t start = (size_t)lane->written & (lane->backlog->size - 1);
-	size_t before_wrap = OP_MIN(size, lane->backlog->size - start);
-
-	memcpy(data + start, bytes, before_wrap);
-	memcpy(data, (const char *)bytes + before_wrap, size - before_wrap);
-	lane->written += size;
+	return relay->counters->sizes.ring_ns >= SHORTEST_PATIENT_RING_NS;
 }
 
-/* Part of the kernel's next record. */
-static void put_part(struct lane *lane, size_t offset, size_t size)
+static void show(struct perf_ring *view, const struct perf_ring *ring)
 {
-	const struct perf_ring *ring = &lane->kernel;
-	size_t start = (size_t)(ring->tail + offset) & (ring->size - 1);
-	size_t before_wrap = OP_MIN(size, ring->size - start);
-
-	put(lane, ring->data + start, before_wrap);
-	put(lane, ring->data, size - before_wrap);
+	if (view->control != ring->control || !ring->is_shared)
+		view->foreseen = 0;
+	view->control = ring->control;
+	view->data = ring->data;
+	view->size = ring->size;
+	view->is_shared = ring->is_shared;
+	perf_ring_rejoin(view);
 }
 
-/* Where a sample's copy starts, or 0 if it has none. */
-static size_t find_copy(const struct perf_relay *relay, const struct perf_ring *ring)
-{
-	size_t offset = perf_stacks_registers_offset(relay->counters, ring);
-
-	if (perf_ring_word(ring, offset) == PERF_SAMPLE_REGS_ABI_NONE)
-		return 0;
-	offset += WORD * (1 + (size_t)__builtin_popcountll(perf_stacks_register_mask()));
-	return perf_ring_word(ring, offset) ? offset : 0;
-}
-
-/* A copy is its size, that many bytes, and how many of them the kernel could fill. */
-static void put_sample(struct lane *lane, struct perf_event_header header, size_t copy,
-		       bool with_copy)
-{
-	size_t room = (size_t)perf_ring_word(&lane->kernel, copy);
-	size_t rest = copy + room + 2 * WORD, rest_size = header.size - rest;
-	uint64_t used = with_copy ? perf_ring_word(&lane->kernel, rest - WORD) : 0;
-
-	used = OP_MIN(used, room) / WORD * WORD;
-	header.size = (uint16_t)(copy + WORD + (used ? used + WORD : 0) + rest_size);
-	put(lane, &header, sizeof(header));
-	put_part(lane, sizeof(header), copy - sizeof(header));
-	put(lane, &used, WORD);
-	if (used) {
-		put_part(lane, copy + WORD, (size_t)used);
-		put(lane, &used, WORD);
-	}
-	put_part(lane, rest, rest_size);
-}
-
-/* Returns the size of the backlog. */
-static uint64_t move_records(struct perf_relay *relay, struct lane *lane)
-{
-	struct perf_event_mmap_page *control = lane->backlog->control;
-	/* Pairs with perf_ring_consume(). */
-	uint64_t tail = __atomic_load_n(&control->data_tail, __ATOMIC_ACQUIRE);
-	size_t size = lane->backlog->size;
-	struct perf_event_header header;
-
-	perf_ring_look(&lane->kernel);
-	while (lane->written - tail <= size - LARGEST_PERF_RECORD &&
-	       perf_ring_peek(&lane->kernel, &header)) {
-		size_t copy =
-			header.type == PERF_RECORD_SAMPLE ? find_copy(relay, &lane->kernel) : 0;
-		bool has_room = lane->written - tail < size / 8 * 7;
-
-		if (copy) {
-			put_sample(lane, header, copy, has_room);
-			relay->left_out_copies |= !has_room;
-		} else {
-			put_part(lane, 0, header.size);
-		}
-		perf_ring_consume(&lane->kernel, header.size);
-	}
-	/* Pairs with perf_ring_look(). */
-	__atomic_store_n(&control->data_head, lane->written, __ATOMIC_RELEASE);
-	return lane->written - tail;
-}
-
-bool perf_relay_catch_up(struct perf_relay *relay)
+void perf_relay_present(struct perf_relay *relay, int64_t until_ns)
 {
 	pthread_mutex_lock(&relay->lock);
-	op_vector_for_each(lane, &relay->lanes)
-		move_records(relay, lane);
+	op_vector_for_each(lane, &relay->lanes) {
+		bool is_behind = perf_backlog_length(&lane->backlog);
 
-	bool left_out_copies = relay->left_out_copies;
-
-	relay->left_out_copies = false;
+		if (is_behind)
+			perf_backlog_take(&lane->backlog, &lane->kernel, &relay->counters->by_id,
+					  until_ns);
+		show(lane->view, is_behind ? &lane->backlog.ring : &lane->kernel);
+	}
 	pthread_mutex_unlock(&relay->lock);
-	return left_out_copies;
+}
+
+/* Below a quarter of the full rate, the rings wake us less often than the clock would. */
+static bool is_worth_pacing(const struct perf_relay *relay, uint64_t bytes, int64_t elapsed_ns)
+{
+	struct perf_sizes sizes = relay->counters->sizes;
+
+	return sizes.is_rate_sure && is_patient(relay) &&
+	       (double)bytes / (double)sizes.sample_ring >
+		       (double)elapsed_ns / (double)sizes.ring_ns / 4;
+}
+
+/* The next pass is to end with the rings half full, and the alarm leaves them a quarter. */
+static void put_off_alarm(struct perf_relay *relay, int64_t until_ns, int64_t now_ns)
+{
+	int64_t ring_ns = relay->counters->sizes.ring_ns, alarm_ns = until_ns + ring_ns / 4 * 3;
+
+	if (timerfd_settime(relay->alarm, TFD_TIMER_ABSTIME,
+			    &(struct itimerspec){ .it_value = op_ns_timespec(alarm_ns) }, NULL) < 0)
+		return;
+	relay->alarm_ns = alarm_ns;
+	relay->due_ns = until_ns + OP_MAX(ring_ns / 2 - (now_ns - until_ns), ring_ns / 4);
+}
+
+int64_t perf_relay_finish_pass(struct perf_relay *relay, int64_t until_ns)
+{
+	uint64_t bytes = 0;
+
+	pthread_mutex_lock(&relay->lock);
+	op_vector_for_each(lane, &relay->lanes) {
+		perf_backlog_rewind(&lane->backlog);
+		perf_ring_rejoin(&lane->kernel);
+		bytes += lane->kernel.tail;
+	}
+	pthread_mutex_unlock(&relay->lock);
+	if (is_worth_pacing(relay, bytes - relay->passed_bytes, until_ns - relay->passed_ns))
+		put_off_alarm(relay, until_ns, op_clock_ns(CLOCK_MONOTONIC));
+	relay->passed_bytes = bytes;
+	relay->passed_ns = until_ns;
+	return relay->due_ns > until_ns ? relay->due_ns : 0;
+}
+
+bool perf_relay_left_out_copies(struct perf_relay *relay)
+{
+	bool any = false;
+
+	pthread_mutex_lock(&relay->lock);
+	op_vector_for_each(lane, &relay->lanes) {
+		any |= lane->backlog.left_out_copies;
+		lane->backlog.left_out_copies = false;
+	}
+	pthread_mutex_unlock(&relay->lock);
+	return any;
 }
 
 bool perf_relay_were_rings_crowded(struct perf_relay *relay)
@@ -156,23 +157,6 @@ void perf_relay_hold(struct perf_relay *relay, bool holds)
 		pthread_mutex_unlock(&relay->lock);
 }
 
-void perf_relay_rewind(struct perf_relay *relay)
-{
-	pthread_mutex_lock(&relay->lock);
-	op_vector_for_each(lane, &relay->lanes) {
-		struct perf_ring *ring = lane->backlog;
-
-		if (ring->tail != lane->written)
-			continue;
-		if (lane->written > RESIDENT_BACKLOG)
-			madvise((char *)ring->data + RESIDENT_BACKLOG,
-				ring->size - RESIDENT_BACKLOG, MADV_DONTNEED);
-		ring->control->data_head = ring->control->data_tail = 0;
-		ring->head = ring->tail = ring->foreseen = lane->written = 0;
-	}
-	pthread_mutex_unlock(&relay->lock);
-}
-
 /* Without the right to real time, a short slice lets Linux 6.12 and later run us first. */
 static void ask_for_prompt_turns(void)
 {
@@ -188,27 +172,65 @@ static void ask_for_prompt_turns(void)
 		syscall(SYS_sched_setattr, 0, &wish, 0);
 }
 
+/*
+ * A ring wakes us at each quarter, so the sampling thread has one quarter's time to come. Returns
+ * whether to call it.
+ */
+static bool tend(struct perf_relay *relay, struct lane *lane)
+{
+	struct perf_ring *ring = &lane->kernel;
+
+	pthread_mutex_lock(&relay->lock);
+	perf_ring_rejoin(ring);
+	if (!is_patient(relay) || ring->head - ring->tail >= ring->size / 8 * 3)
+		perf_backlog_take(&lane->backlog, ring, &relay->counters->by_id, INT64_MAX);
+
+	bool calls = ring->head != ring->tail ||
+		     perf_backlog_length(&lane->backlog) >= WAKING_BACKLOG;
+
+	pthread_mutex_unlock(&relay->lock);
+	return calls;
+}
+
+static bool is_paced(const struct perf_relay *relay)
+{
+	return op_clock_ns(CLOCK_MONOTONIC) < relay->alarm_ns;
+}
+
+/* The lane that has woken us, or NULL for the alarm. */
+static struct lane *await_work(struct perf_relay *relay)
+{
+	struct pollfd signals[] = { { relay->stop, POLLIN, 0 }, { relay->alarm, POLLIN, 0 } };
+	struct epoll_event woken = { 0 };
+
+	do {
+		woken.data.ptr = NULL;
+		if (is_paced(relay))
+			poll(signals, OP_COUNT_OF(signals), -1);
+		else
+			epoll_wait(relay->epoll, &woken, 1, -1);
+	} while (is_paced(relay) && !relay->is_stopping);
+	return woken.data.ptr;
+}
+
 static void *run(void *state)
 {
 	struct perf_relay *relay = state;
-	struct epoll_event woken;
 
 	pthread_setname_np(pthread_self(), "opscope-relay");
 	ask_for_prompt_turns();
 	pthread_barrier_wait(&relay->ready);
-	for (;;) {
-		if (epoll_wait(relay->epoll, &woken, 1, -1) != 1)
-			continue;
-		if (!woken.data.ptr)
-			return NULL;
-		pthread_mutex_lock(&relay->lock);
+	while (!relay->is_stopping) {
+		const struct lane *woken = await_work(relay);
+		bool calls = false;
 
-		uint64_t backlog = move_records(relay, woken.data.ptr);
-
-		pthread_mutex_unlock(&relay->lock);
-		if (backlog >= WAKING_BACKLOG)
+		op_vector_for_each(lane, &relay->lanes)
+			if (!woken || lane == woken)
+				calls |= tend(relay, lane);
+		if (calls)
 			eventfd_write(relay->wake_reader, 1);
 	}
+	return NULL;
 }
 
 static struct op_error *watch(int epoll, int fd, void *meaning)
@@ -222,22 +244,12 @@ static struct op_error *watch(int epoll, int fd, void *meaning)
 
 static struct op_error *add_lane(struct perf_relay *relay, struct perf_ring *ring, size_t size)
 {
-	size_t page = (size_t)getpagesize();
-	char *memory = mmap(NULL, page + size, PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	struct lane *lane = &relay->lanes.items[relay->lanes.count];
 
-	if (memory == MAP_FAILED)
-		return op_error_from_errno(errno, "cannot make room for the samples' stacks");
-	/* Other users' stacks have no place in a core file. */
-	madvise(memory, page + size, MADV_DONTDUMP);
-	madvise(memory, page + size, MADV_NOHUGEPAGE);
-
-	struct lane *lane = &relay->lanes.items[relay->lanes.count++];
-
-	*lane = (struct lane){ .kernel = *ring, .backlog = ring };
-	ring->control = (void *)memory;
-	ring->data = memory + page;
-	ring->size = size;
+	*lane = (struct lane){ .kernel = *ring, .view = ring };
+	OP_TRY(perf_backlog_init(&lane->backlog, size));
+	lane->kernel.is_shared = ring->is_shared = true;
+	relay->lanes.count++;
 	return watch(relay->epoll, ring->fd, lane);
 }
 
@@ -247,7 +259,7 @@ static struct op_error *start(struct perf_relay *relay, struct perf_counters *co
 	size_t size = ALL_BACKLOGS;
 	sigset_t all, former;
 
-	if (relay->epoll < 0 || relay->wake_reader < 0 || relay->stop < 0)
+	if (relay->epoll < 0 || relay->wake_reader < 0 || relay->stop < 0 || relay->alarm < 0)
 		return op_error_from_errno(errno, "cannot watch the rings");
 	while (size > SMALLEST_BACKLOG && size > ALL_BACKLOGS / OP_MAX(count, 1))
 		size /= 2;
@@ -257,6 +269,7 @@ static struct op_error *start(struct perf_relay *relay, struct perf_counters *co
 		OP_TRY(add_lane(relay, &counters->rings.items[i], size));
 	}
 	OP_TRY(watch(relay->epoll, relay->stop, NULL));
+	OP_TRY(watch(relay->epoll, relay->alarm, NULL));
 	OP_TRY(watch(counters->epoll, relay->wake_reader, NULL));
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &former);
@@ -283,7 +296,8 @@ struct op_error *perf_relay_create(struct perf_counters *counters, struct perf_r
 		pthread_mutex_init(&relay->lock, NULL);
 	pthread_mutexattr_destroy(&inherits);
 	pthread_barrier_init(&relay->ready, NULL, 2);
-	relay->counters = &counters->by_id;
+	relay->counters = counters;
+	relay->alarm = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
 	relay->epoll = epoll_create1(EPOLL_CLOEXEC);
 	relay->wake_reader = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	relay->stop = eventfd(0, EFD_CLOEXEC);
@@ -302,15 +316,20 @@ void perf_relay_destroy(struct perf_relay *relay)
 	if (!relay)
 		return;
 	if (relay->has_thread) {
+		relay->is_stopping = true;
 		eventfd_write(relay->stop, 1);
 		pthread_join(relay->thread, NULL);
 	}
-	op_vector_for_each(lane, &relay->lanes)
+	op_vector_for_each(lane, &relay->lanes) {
 		perf_ring_unmap(&lane->kernel);
+		perf_backlog_deinit(&lane->backlog);
+		lane->view->control = NULL;
+	}
 	op_vector_deinit(&relay->lanes);
 	op_close(&relay->epoll);
 	op_close(&relay->wake_reader);
 	op_close(&relay->stop);
+	op_close(&relay->alarm);
 	pthread_barrier_destroy(&relay->ready);
 	pthread_mutex_destroy(&relay->lock);
 	free(relay);

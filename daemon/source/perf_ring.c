@@ -2,8 +2,14 @@
 #include "daemon/source/perf_ring.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/mman.h>
+
+/* A sample starts with its header, id, address and thread. Any other record ends with time and id.
+ */
+#define SAMPLE_TIME_OFFSET 32
+#define TRAILER_TIME_DISTANCE 16
+/* 146 years. Sums and differences of such times cannot overflow. */
+#define LATEST_TIME_NS (UINT64_C(1) << 62)
 
 struct op_error *perf_ring_map(struct perf_ring *ring, int fd, uint32_t cpu, size_t size)
 {
@@ -28,12 +34,21 @@ void perf_ring_look(struct perf_ring *ring)
 {
 	/* Pairs with the kernel's write barrier before it publishes the head. */
 	ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
-	ring->was_crowded |= ring->head - ring->tail > ring->size / 2;
+	/* It may have filled up before anything was consumed. */
+	ring->was_crowded |= ring->head - ring->tail_at_look > ring->size / 4 * 3;
+	ring->tail_at_look = ring->tail;
+}
+
+void perf_ring_rejoin(struct perf_ring *ring)
+{
+	/* First, so that it is never past the head. */
+	ring->tail = __atomic_load_n(&ring->control->data_tail, __ATOMIC_ACQUIRE);
+	perf_ring_look(ring);
 }
 
 bool perf_ring_was_crowded(struct perf_ring *ring)
 {
-	perf_ring_look(ring);
+	perf_ring_rejoin(ring);
 
 	bool was_crowded = ring->was_crowded;
 
@@ -41,31 +56,19 @@ bool perf_ring_was_crowded(struct perf_ring *ring)
 	return was_crowded;
 }
 
-static const char *at(const struct perf_ring *ring, size_t offset)
+int64_t perf_ring_time(const struct perf_ring *ring, const struct perf_event_header *header)
 {
-	return ring->data + ((ring->tail + offset) & (ring->size - 1));
-}
+	uint64_t time_ns =
+		perf_ring_word(ring, header->type == PERF_RECORD_SAMPLE ?
+					     SAMPLE_TIME_OFFSET :
+					     (size_t)header->size - TRAILER_TIME_DISTANCE);
 
-/* Records are multiples of eight bytes, so neither a header nor a word ever wraps. */
-bool perf_ring_peek(const struct perf_ring *ring, struct perf_event_header *header)
-{
-	if (ring->tail == ring->head)
-		return false;
-	memcpy(header, at(ring, 0), sizeof(*header));
-	return header->size >= sizeof(*header) && header->size <= ring->head - ring->tail;
-}
-
-uint64_t perf_ring_word(const struct perf_ring *ring, size_t offset)
-{
-	uint64_t word;
-
-	memcpy(&word, at(ring, offset & ~(size_t)7), sizeof(word));
-	return word;
+	return (int64_t)OP_MIN(time_ns, LATEST_TIME_NS);
 }
 
 const void *perf_ring_record(const struct perf_ring *ring, size_t size, void *scratch)
 {
-	const char *start = at(ring, 0);
+	const char *start = perf_ring_at(ring, ring->tail);
 	size_t before_wrap = (size_t)(ring->data + ring->size - start);
 
 	if (size <= before_wrap)
@@ -77,9 +80,16 @@ const void *perf_ring_record(const struct perf_ring *ring, size_t size, void *sc
 	return scratch;
 }
 
-void perf_ring_consume(struct perf_ring *ring, size_t size)
+bool perf_ring_consume(struct perf_ring *ring, size_t size)
 {
+	__u64 *tail = &ring->control->data_tail, ours = ring->tail;
+
+	/* Both pair with the kernel's read of the tail before it overwrites. */
+	if (!ring->is_shared)
+		__atomic_store_n(tail, ours + size, __ATOMIC_RELEASE);
+	else if (!__atomic_compare_exchange_n(tail, &ours, ours + size, false, __ATOMIC_RELEASE,
+					      __ATOMIC_RELAXED))
+		return false;
 	ring->tail += size;
-	/* Pairs with the kernel's read of the tail before it overwrites. */
-	__atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
+	return true;
 }

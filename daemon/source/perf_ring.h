@@ -6,6 +6,7 @@
 #include <linux/perf_event.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "libop/base/error.h"
 
@@ -23,7 +24,13 @@ struct perf_ring {
 	uint64_t tail;
 	/* How far the reader has looked ahead. */
 	uint64_t foreseen;
+	uint64_t tail_at_look;
 	bool was_crowded;
+	/*
+	 * Another thread reads it too, and a record belongs to the one that consumes it. Until
+	 * then its bytes can turn into any others.
+	 */
+	bool is_shared;
 };
 
 /* `size` is a power of two, and at least a page. */
@@ -34,19 +41,55 @@ void perf_ring_unmap(struct perf_ring *ring);
 /* Takes in what the kernel has written since the last look. */
 void perf_ring_look(struct perf_ring *ring);
 
-/* Whether it is more than half full, or has been at a look since the last call. */
+/* The same, and what another reader has consumed. */
+void perf_ring_rejoin(struct perf_ring *ring);
+
+/* Whether it may have been nearly full since the last call. */
 bool perf_ring_was_crowded(struct perf_ring *ring);
 
-/* The next record's header. False at the end. */
-bool perf_ring_peek(const struct perf_ring *ring, struct perf_event_header *header);
+static inline const char *perf_ring_at(const struct perf_ring *ring, uint64_t position)
+{
+	return ring->data + (position & (ring->size - 1));
+}
 
-/* The aligned word at `offset` in the next record. */
-uint64_t perf_ring_word(const struct perf_ring *ring, size_t offset);
+static inline void perf_ring_prefetch(const struct perf_ring *ring, uint64_t position)
+{
+	if (position < ring->head)
+		__builtin_prefetch(perf_ring_at(ring, position));
+}
+
+/* The aligned word at `offset` in the next record. Records are whole words, so none wraps. */
+static inline uint64_t perf_ring_word(const struct perf_ring *ring, size_t offset)
+{
+	return *(const volatile uint64_t *)perf_ring_at(ring, (ring->tail + offset) & ~UINT64_C(7));
+}
+
+/* The next record's header. False at the end. */
+static inline bool perf_ring_peek(const struct perf_ring *ring, struct perf_event_header *header)
+{
+	if (ring->tail == ring->head)
+		return false;
+	memcpy(header, &(uint64_t){ perf_ring_word(ring, 0) }, sizeof(*header));
+	return header->size >= sizeof(*header) && header->size <= ring->head - ring->tail &&
+	       header->size <= ring->size && header->size % sizeof(uint64_t) == 0;
+}
+
+/* When the next record was written. */
+int64_t perf_ring_time(const struct perf_ring *ring, const struct perf_event_header *header);
 
 /* The next record: in place, or copied to `scratch` when it wraps around. That may be NULL. */
 const void *perf_ring_record(const struct perf_ring *ring, size_t size, void *scratch);
 
-/* Gives the next record's room back to the kernel. */
-void perf_ring_consume(struct perf_ring *ring, size_t size);
+/* Whether no other reader has consumed the next record, so that all that was read of it is true. */
+static inline bool perf_ring_is_intact(const struct perf_ring *ring)
+{
+	/* The record's bytes are read first. Pairs with perf_ring_consume(). */
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+	return !ring->is_shared ||
+	       __atomic_load_n(&ring->control->data_tail, __ATOMIC_RELAXED) == ring->tail;
+}
+
+/* Gives the next record's room back to the kernel. False if another reader has done that. */
+bool perf_ring_consume(struct perf_ring *ring, size_t size);
 
 #endif

@@ -15,6 +15,10 @@
 /* A ring of copies should hold this much, and must hold the least. */
 #define COPIES_WANTED 32
 #define COPIES_WANTED_MS 15
+/* Each pass over the rings starts with cold caches, so a few CPUs get longer ones, from this. */
+#define COPIES_AMPLE_MS 60
+#define AMPLE_MEMORY (32 * KB * KB)
+#define AMPLE_PART_OF_MEMORY 128
 #define COPIES_LEAST 8
 #define COPIES_LEAST_MS 7
 
@@ -27,6 +31,28 @@ static uint64_t samples_a_second(const struct source *source)
 			event->nanoseconds ? OP_NS_PER_SECOND / event->count + 1 :
 					     ASSUMED_HZ;
 	return rate;
+}
+
+static void time_ring(const struct source *source, uint64_t rate, struct perf_sizes *sizes)
+{
+	uint64_t record = OP_MIN(sizes->copy + 2 * USUAL_CHAIN_SIZE, LARGEST_PERF_RECORD);
+	bool is_rate_known = true;
+
+	sizes->is_rate_sure = true;
+	op_vector_for_each(event, &source->requested) {
+		is_rate_known &= event->nanoseconds || !event->count;
+		sizes->is_rate_sure &= event->nanoseconds;
+	}
+	if (is_rate_known && rate)
+		sizes->ring_ns = (int64_t)(sizes->sample_ring / record * OP_NS_PER_SECOND / rate);
+}
+
+static uint64_t ample_ring(size_t cpus)
+{
+	uint64_t installed = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
+	uint64_t share = OP_MIN(AMPLE_MEMORY, installed / AMPLE_PART_OF_MEMORY) / OP_MAX(cpus, 1);
+
+	return UINT64_C(1) << (63 - __builtin_clzll(share | 1));
 }
 
 static size_t ring_of(uint64_t wanted, unsigned int halvings)
@@ -51,7 +77,7 @@ uint32_t perf_sizes_wanted_copy(const struct settings *settings)
 }
 
 struct perf_sizes perf_sizes_choose(const struct source *source, const struct perf_target *target,
-				    unsigned int halvings)
+				    size_t cpus, unsigned int halvings)
 {
 	const struct settings *settings = source->settings;
 	struct perf_sizes sizes = { .copy = perf_sizes_wanted_copy(settings) };
@@ -62,6 +88,7 @@ struct perf_sizes perf_sizes_choose(const struct source *source, const struct pe
 	uint64_t wanted = OP_MAX(256 * KB, rate * sample);
 
 	wanted = OP_MAX(wanted, OP_MAX(COPIES_WANTED, rate * COPIES_WANTED_MS / 1000) * sizes.copy);
+	wanted = OP_MAX(wanted, OP_MIN(rate * COPIES_AMPLE_MS / 1000 * sizes.copy, ample_ring(cpus)));
 	if (settings->cpu_buffer_size)
 		wanted =
 			(uint64_t)OP_MAX(settings->cpu_buffer_size, sizes.copy ? COPIES_LEAST : 1) *
@@ -70,6 +97,7 @@ struct perf_sizes perf_sizes_choose(const struct source *source, const struct pe
 	if (halvings)
 		sizes.copy =
 			(uint32_t)OP_MIN(sizes.copy, OP_MAX(sizes.sample_ring / least / 8, 1) * 8);
+	time_ring(source, rate, &sizes);
 	/* More for a fork storm, where the memory is ours to take. */
 	wanted = target->kind == PERF_TARGET_SYSTEM ? 512 * KB : 128 * KB;
 	sizes.account_ring = ring_of(OP_MIN(wanted, sizes.sample_ring << !halvings), 0);

@@ -53,13 +53,35 @@ void perf_stacks_request_copy(struct perf_event_attr *attr, uint32_t size)
 	attr->sample_stack_user = size;
 }
 
-size_t perf_stacks_registers_offset(const struct op_table *counters, const struct perf_ring *ring)
+static size_t registers_offset(const struct op_table *counters, const struct perf_ring *ring)
 {
 	uint64_t id = perf_ring_word(ring, sizeof(struct perf_event_header));
 	const struct perf_counter *counter = op_table_find(counters, &id);
 	size_t chain = PERF_COMMON_SIZE + (counter && counter->gives_period ? sizeof(uint64_t) : 0);
 
 	return chain + sizeof(uint64_t) * (1 + (size_t)perf_ring_word(ring, chain));
+}
+
+struct perf_copy perf_stacks_find_copy(const struct op_table *counters,
+				       const struct perf_ring *ring,
+				       struct perf_event_header header)
+{
+	const size_t word = sizeof(uint64_t);
+	size_t offset = header.type == PERF_RECORD_SAMPLE ? registers_offset(counters, ring) : 0;
+
+	if (offset < PERF_COMMON_SIZE || offset >= header.size ||
+	    perf_ring_word(ring, offset) == PERF_SAMPLE_REGS_ABI_NONE)
+		return (struct perf_copy){ 0 };
+	offset += word * (1 + (size_t)__builtin_popcountll(REGISTER_MASK));
+
+	uint64_t room = perf_ring_word(ring, offset);
+
+	if (room > header.size || offset + room + 2 * word > header.size)
+		return (struct perf_copy){ 0 };
+
+	uint64_t used = perf_ring_word(ring, offset + word + (size_t)room);
+
+	return (struct perf_copy){ offset, (size_t)room, (size_t)OP_MIN(used, room) / word * word };
 }
 
 /* The user side of the kernel's chain: where it was interrupted, then return addresses. */
@@ -116,12 +138,14 @@ static bool take_snapshot(struct op_cursor *fields, struct op_unwind_snapshot *s
 
 	if (abi == PERF_SAMPLE_REGS_ABI_NONE || machine->word > sizeof(long))
 		return false;
-	snapshot->machine = machine;
-	for (int i = 0; i < __builtin_popcountll(REGISTER_MASK); i++) {
-		uint64_t value = op_cursor_u64(fields);
 
-		if (machine->word == sizeof(uint32_t))
-			value = (uint32_t)value;
+	const int count = __builtin_popcountll(REGISTER_MASK);
+	const uint64_t *values = op_cursor_take(fields, (size_t)count * sizeof(*values));
+
+	snapshot->machine = machine;
+	for (int i = 0; values && i < count; i++) {
+		uint64_t value = machine->word == sizeof(uint32_t) ? (uint32_t)values[i] : values[i];
+
 		if (layout->numbers[i] == machine->pc)
 			snapshot->pc = value;
 		else if (layout->numbers[i] != NONE)
@@ -138,9 +162,9 @@ static bool take_snapshot(struct op_cursor *fields, struct op_unwind_snapshot *s
 	return !fields->failed && snapshot->pc;
 }
 
-/* Of the ring's next record, if that is a sample of the process and does not wrap around. */
-static bool peek_snapshot(const struct perf_stacks *stacks, const struct perf_ring *ring,
-			  struct perf_event_header header, struct op_unwind_snapshot *snapshot)
+bool perf_stacks_peek(const struct perf_stacks *stacks, const struct perf_ring *ring,
+		      struct perf_event_header header, uint32_t *tgid,
+		      struct op_unwind_snapshot *snapshot)
 {
 	const void *record = perf_ring_record(ring, header.size, NULL);
 	struct op_cursor fields = op_cursor_over(record, header.size, OP_HOST_BIG_ENDIAN);
@@ -148,9 +172,8 @@ static bool peek_snapshot(const struct perf_stacks *stacks, const struct perf_ri
 	if (!record || header.type != PERF_RECORD_SAMPLE)
 		return false;
 	op_cursor_seek(&fields, PERF_TGID_OFFSET);
-	if (op_cursor_u32(&fields) != stacks->tgid)
-		return false;
-	op_cursor_seek(&fields, perf_stacks_registers_offset(stacks->counters, ring));
+	*tgid = op_cursor_u32(&fields);
+	op_cursor_seek(&fields, registers_offset(stacks->counters, ring));
 	return take_snapshot(&fields, snapshot);
 }
 
@@ -160,11 +183,13 @@ static void look_ahead(struct unwinder *unwinder, void *state)
 	struct perf_ring ahead = *stacks->ring;
 	struct op_unwind_snapshot snapshot = { 0 };
 	struct perf_event_header header;
+	uint32_t tgid;
 
 	if (ahead.tail < ahead.foreseen)
 		return;
 	for (int i = 0; i < LOOK_AHEAD && perf_ring_peek(&ahead, &header); i++) {
-		if (peek_snapshot(stacks, &ahead, header, &snapshot))
+		if (perf_stacks_peek(stacks, &ahead, header, &tgid, &snapshot) &&
+		    tgid == stacks->tgid)
 			unwinder_expect(unwinder, &snapshot, LOOK_AHEAD_BYTES);
 		ahead.tail += header.size;
 	}
@@ -202,7 +227,6 @@ void perf_stacks_take(struct perf_stacks *stacks, struct op_cursor *fields,
 	if (stacks->has_copies && take_snapshot(fields, &snapshot)) {
 		snapshot.chain = user.count ? user.addresses + 1 : NULL;
 		snapshot.chain_length = user.count ? user.count - 1 : 0;
-		snapshot.trail = &stacks->trails[unwinder->tid % OP_COUNT_OF(stacks->trails)];
 		unwinder->look_ahead = look_ahead;
 		unwinder->state = stacks;
 		unwinder_walk(unwinder, &snapshot, &stack);

@@ -22,8 +22,6 @@ struct perf_stacks {
 	/* The sample being taken is this ring's next record, and of this process. */
 	struct perf_ring *ring;
 	uint32_t tgid;
-	/* By thread. Those that share one only fetch in vain. */
-	struct op_unwind_trail trails[256];
 	uint64_t addresses[DEEPEST_CALL_GRAPH + 1];
 };
 
@@ -33,8 +31,22 @@ uint64_t perf_stacks_register_mask(void);
 /* Makes `attr`, which asks for a call chain already, ask for `size` bytes of stack too. */
 void perf_stacks_request_copy(struct perf_event_attr *attr, uint32_t size);
 
-/* Where the registers start in the ring's next record, which is such a sample. */
-size_t perf_stacks_registers_offset(const struct op_table *counters, const struct perf_ring *ring);
+/* In a sample: its size at `offset`, that many bytes, and how many of them the kernel filled. */
+struct perf_copy {
+	size_t offset;
+	size_t room;
+	size_t used;
+};
+
+/* In the ring's next record. It has no room where there is none, or none within the record. */
+struct perf_copy perf_stacks_find_copy(const struct op_table *counters,
+				       const struct perf_ring *ring,
+				       struct perf_event_header header);
+
+/* False unless the ring's next record is a sample with a user side, and does not wrap around. */
+bool perf_stacks_peek(const struct perf_stacks *stacks, const struct perf_ring *ring,
+		      struct perf_event_header header, uint32_t *tgid,
+		      struct op_unwind_snapshot *snapshot);
 
 /* The kernel's walk of ARM's frame pointers is for a layout that compilers no longer use. */
 #ifdef __arm__

@@ -37,6 +37,8 @@ struct source {
 	uint32_t frequency;
 	/* Readable when there is something to read soon, or -1. */
 	int poll_fd;
+	/* Unless 0, when on CLOCK_MONOTONIC it is to be read all the same. */
+	int64_t due_ns;
 	/* Samples come from the moment that a command runs, and do not wait for `start`. */
 	bool starts_by_itself;
 

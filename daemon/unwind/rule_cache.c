@@ -16,6 +16,8 @@
 /* These come to about 16 MB and 8 MB. */
 #define MOST_PLACES (1 << 19)
 #define MOST_RULES (1 << 14)
+/* For about 300 MB of code. */
+#define MOST_BRIEF_BYTES ((size_t)24 << 20)
 
 /* A place is an image's `code_key` plus an offset. Keys are hashes, and so lie far apart. */
 struct known {
@@ -57,6 +59,7 @@ struct distinct_rule {
 struct rule_cache {
 	struct tally *tally;
 	struct reader reader;
+	struct brief_cache briefs;
 	/* A rule holds for a stretch, or else for one place. */
 	struct op_table blocks;
 	OP_VECTOR(struct piece) pieces;
@@ -81,6 +84,7 @@ struct op_error *rule_cache_create(struct tally *tally, struct rule_cache **resu
 		return op_error_no_memory();
 	cache->tally = tally;
 	cache->reader.patience_seconds = PATIENCE_SECONDS;
+	brief_cache_init(&cache->briefs);
 	cache->blocks = OP_TABLE_INIT_KEYED(struct block, key);
 	cache->places = OP_TABLE_INIT_KEYED(struct known, place);
 	cache->rules = OP_TABLE_INIT_KEYED(struct distinct_rule, content);
@@ -104,6 +108,7 @@ void rule_cache_destroy(struct rule_cache *cache)
 	if (!cache)
 		return;
 	reader_deinit(&cache->reader);
+	brief_cache_deinit(&cache->briefs);
 	forget_rules(cache);
 	op_table_deinit(&cache->failed);
 	op_table_deinit(&cache->expected);
@@ -112,6 +117,8 @@ void rule_cache_destroy(struct rule_cache *cache)
 
 void rule_cache_trim(struct rule_cache *cache)
 {
+	if (cache->briefs.bytes > MOST_BRIEF_BYTES)
+		brief_cache_deinit(&cache->briefs);
 	if (cache->blocks.count + cache->pieces.count + cache->places.count < MOST_PLACES &&
 	    cache->rules.count < MOST_RULES)
 		return;
@@ -229,6 +236,22 @@ static void give_up_on(struct rule_cache *cache, const struct image *image, stru
 	op_text_append_inert(&line, error->message);
 	if (op_table_insert(&cache->failed, &image->code_key, NULL))
 		op_error_destroy(tally_note(cache->tally, op_buffer_text(&line)));
+}
+
+struct brief_file *rule_cache_briefs_of(struct rule_cache *cache, const struct image *image)
+{
+	return brief_cache_file(&cache->briefs, image);
+}
+
+void rule_cache_fetch_briefs(struct rule_cache *cache, const struct image *image, uint64_t offset)
+{
+	if (op_table_find(&cache->failed, &image->code_key))
+		return;
+
+	struct op_error *error = brief_cache_fetch(&cache->briefs, &cache->reader, image, offset);
+
+	if (error)
+		give_up_on(cache, image, error);
 }
 
 const struct op_unwind_rule *rule_cache_fetch(struct rule_cache *cache, const struct image *image,

@@ -8,13 +8,19 @@
 #define OP_DAEMON_UNWIND_RULE_CACHE_H
 
 #include "daemon/tally.h"
-#include "libop/unwind/rule.h"
+#include "daemon/unwind/brief_cache.h"
 
 struct rule_cache;
 
 /* A file whose rules cannot be had gets one note in the tally, and its frames end their stacks. */
 OP_MUST_CHECK struct op_error *rule_cache_create(struct tally *tally, struct rule_cache **cache);
 void rule_cache_destroy(struct rule_cache *cache);
+
+/* What has been fetched of the image's briefs, until the next trim. NULL means no memory. */
+struct brief_file *rule_cache_briefs_of(struct rule_cache *cache, const struct image *image);
+
+/* Adds the offset's chunk to those. */
+void rule_cache_fetch_briefs(struct rule_cache *cache, const struct image *image, uint64_t offset);
 
 /* NULL for a rule that has to be fetched. Rules are valid until the next trim. */
 const struct op_unwind_rule *rule_cache_find(struct rule_cache *cache, const struct image *image,

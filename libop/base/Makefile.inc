@@ -16,6 +16,8 @@ libop_libbase_la_SOURCES = \
 	libop/base/memory.h \
 	libop/base/privilege.c \
 	libop/base/privilege.h \
+	libop/base/radix.c \
+	libop/base/radix.h \
 	libop/base/string_pool.c \
 	libop/base/string_pool.h \
 	libop/base/table.c \

@@ -14,6 +14,11 @@ static inline int64_t op_timespec_ns(struct timespec time)
 	return (int64_t)((uint64_t)time.tv_sec * OP_NS_PER_SECOND + (uint64_t)time.tv_nsec);
 }
 
+static inline struct timespec op_ns_timespec(int64_t ns)
+{
+	return (struct timespec){ (time_t)(ns / OP_NS_PER_SECOND), (long)(ns % OP_NS_PER_SECOND) };
+}
+
 static inline int64_t op_clock_ns(clockid_t clock)
 {
 	struct timespec now = { 0 };

@@ -3,6 +3,20 @@
 #define OP_BASE_MEMORY_H
 
 #include <malloc.h>
+#include <string.h>
+
+/*
+ * As calloc(), for a block that is read all over before it is written. Fresh pages would fault
+ * twice: for the shared page of zeros, and again for a copy of it.
+ */
+static inline void *op_memory_zeroed(size_t size)
+{
+	void *block = malloc(size);
+
+	if (block)
+		explicit_bzero(block, size);
+	return block;
+}
 
 /* Left alone, glibc raises these with each large block that is freed, and then keeps the next. */
 static inline void op_memory_return_large_blocks(void)

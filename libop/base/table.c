@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "libop/base/memory.h"
 #include "libop/base/vector.h"
 
 static inline uint64_t mix(uint64_t hash, uint64_t word)
@@ -35,7 +36,9 @@ void op_table_deinit(struct op_table *table)
 {
 	free(table->entries);
 	free(table->slots);
-	*table = (struct op_table){ .entry_size = table->entry_size, .key_size = table->key_size };
+	*table = (struct op_table){ .entry_size = table->entry_size,
+				    .key_size = table->key_size,
+				    .keys_bring_hash = table->keys_bring_hash };
 }
 
 /* The bits of a slot that number its entry. The others save reading entries that cannot match. */
@@ -57,8 +60,12 @@ struct position {
 static inline struct position home_of(const struct op_table *table, const void *key,
 				      size_t key_size)
 {
-	uint32_t hash = (uint32_t)hash_bytes(key, key_size);
+	uint32_t hash;
 
+	if (table->keys_bring_hash)
+		memcpy(&hash, key, sizeof(hash));
+	else
+		hash = (uint32_t)hash_bytes(key, key_size);
 	return (struct position){ hash & mask_of(table), hash & ~mask_of(table) };
 }
 
@@ -87,8 +94,39 @@ static struct position probe(const struct op_table *table, const void *key)
 		return probe_sized(table, key, 12);
 	case 16:
 		return probe_sized(table, key, 16);
+	case 20:
+		return probe_sized(table, key, 20);
 	default:
 		return probe_sized(table, key, table->key_size);
+	}
+}
+
+/* Starts to fetch the slot. */
+static struct position approach(const struct op_table *table, const void *key)
+{
+	struct position at = table->key_size == 8  ? home_of(table, key, 8) :
+			     table->key_size == 16 ? home_of(table, key, 16) :
+						     home_of(table, key, table->key_size);
+
+	__builtin_prefetch(&table->slots[at.slot]);
+	return at;
+}
+
+void op_table_warm(const struct op_table *table, const void *keys, size_t stride, size_t count)
+{
+	struct position homes[OP_TABLE_BATCH];
+	uint32_t mask = mask_of(table);
+
+	count = table->count ? OP_MIN(count, OP_TABLE_BATCH) : 0;
+	for (size_t i = 0; i < count; i++)
+		homes[i] = approach(table, (const char *)keys + i * stride);
+	for (size_t i = 0; i < count; i++) {
+		uint32_t slot = homes[i].slot;
+
+		while (table->slots[slot] && (table->slots[slot] & ~mask) != homes[i].tag)
+			slot = (slot + 1) & mask;
+		if (table->slots[slot])
+			__builtin_prefetch(entry_in(table, slot));
 	}
 }
 
@@ -111,19 +149,26 @@ static bool make_slots_for(struct op_table *table, size_t count)
 	while (slot_count < 2 * count)
 		slot_count *= 2;
 
-	uint32_t *slots = calloc(slot_count, sizeof(*slots));
+	uint32_t *slots = op_memory_zeroed(slot_count * sizeof(*slots));
 
 	if (!slots)
 		return false;
 	free(table->slots);
 	table->slots = slots;
 	table->slot_count = slot_count;
-	for (size_t i = 0; i < table->count; i++) {
-		struct position at = home_of(table, op_table_at(table, i), table->key_size);
+	for (size_t first = 0; first < table->count; first += OP_TABLE_BATCH) {
+		size_t length = OP_MIN(table->count - first, OP_TABLE_BATCH);
+		struct position homes[OP_TABLE_BATCH];
 
-		while (slots[at.slot])
-			at.slot = (at.slot + 1) & mask_of(table);
-		slots[at.slot] = at.tag | ((uint32_t)i + 1);
+		for (size_t i = 0; i < length; i++)
+			homes[i] = approach(table, op_table_at(table, first + i));
+		for (size_t i = 0; i < length; i++) {
+			uint32_t slot = homes[i].slot;
+
+			while (slots[slot])
+				slot = (slot + 1) & mask_of(table);
+			slots[slot] = homes[i].tag | (uint32_t)(first + i + 1);
+		}
 	}
 	return true;
 }

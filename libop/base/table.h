@@ -15,6 +15,8 @@
 struct op_table {
 	size_t entry_size;
 	size_t key_size;
+	/* Each key starts with a hash of itself, as a uint32_t. */
+	bool keys_bring_hash;
 	char *entries;
 	size_t count;
 	size_t capacity;
@@ -39,6 +41,15 @@ void op_table_deinit(struct op_table *table);
 void op_table_expect(struct op_table *table, size_t count);
 
 void *op_table_find(const struct op_table *table, const void *key);
+
+/* About as many loads as a CPU has under way at once. */
+#define OP_TABLE_BATCH 32
+
+/*
+ * Fetches into the cache what looking up these keys will read. They lie `stride` bytes apart. A
+ * look-up in a large table waits for memory twice, and a batch of them then hardly longer than one.
+ */
+void op_table_warm(const struct op_table *table, const void *keys, size_t stride, size_t count);
 
 /* Finds the entry or adds it, zeroed past its key. NULL means no memory. `added` may be NULL. */
 OP_MUST_CHECK void *op_table_insert(struct op_table *table, const void *key, bool *added);

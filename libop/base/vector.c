@@ -41,19 +41,28 @@ static bool merge(char *items, size_t first, size_t second, size_t size,
 	return true;
 }
 
-void op_sort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *))
+static size_t count_ordered(const char *items, size_t count, size_t size,
+			    int (*compare)(const void *, const void *))
 {
-	char *bytes = items;
 	size_t ordered = 1;
 
 	while (ordered < count &&
-	       compare(bytes + (ordered - 1) * size, bytes + ordered * size) <= 0)
+	       compare(items + (ordered - 1) * size, items + ordered * size) <= 0)
 		ordered++;
+	return ordered;
+}
+
+void op_sort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *))
+{
+	char *bytes = items;
+	size_t ordered = count_ordered(bytes, count, size, compare), rest = count - ordered;
+
 	if (ordered >= count)
 		return;
 	if (ordered >= count / 8) {
-		qsort(bytes + ordered * size, count - ordered, size, compare);
-		if (merge(bytes, ordered, count - ordered, size, compare))
+		if (count_ordered(bytes + ordered * size, rest, size, compare) < rest)
+			qsort(bytes + ordered * size, rest, size, compare);
+		if (merge(bytes, ordered, rest, size, compare))
 			return;
 	}
 	qsort(items, count, size, compare);

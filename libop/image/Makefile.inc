@@ -13,6 +13,8 @@ libop_libsymbols_la_SOURCES = \
 	libop/image/debug_file.c \
 	libop/image/debug_file.h \
 	libop/image/digest.h \
+	libop/image/eh_frame.c \
+	libop/image/eh_frame.h \
 	libop/image/elf_file.c \
 	libop/image/elf_file.h \
 	libop/image/identity.c \

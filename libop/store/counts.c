@@ -2,11 +2,18 @@
 #include "libop/store/counts.h"
 
 #include "libop/base/cursor.h"
+#include "libop/base/radix.h"
 #include "libop/store/blob.h"
 
 static uint64_t saturating_sum(uint64_t a, uint64_t b)
 {
 	return a + b < a ? UINT64_MAX : a + b;
+}
+
+static void add_to(struct op_count *sum, const struct op_count *count)
+{
+	sum->samples = saturating_sum(sum->samples, count->samples);
+	sum->weight = saturating_sum(sum->weight, count->weight);
 }
 
 struct op_error *op_counts_add(struct op_table *counts, const struct op_count *count)
@@ -15,9 +22,16 @@ struct op_error *op_counts_add(struct op_table *counts, const struct op_count *c
 
 	if (!sum)
 		return op_error_no_memory();
-	sum->samples = saturating_sum(sum->samples, count->samples);
-	sum->weight = saturating_sum(sum->weight, count->weight);
+	add_to(sum, count);
 	return NULL;
+}
+
+op_count_list op_counts_take_list(struct op_table *counts)
+{
+	op_count_list list = { (void *)op_steal(counts->entries), counts->count, counts->capacity };
+
+	op_table_deinit(counts);
+	return list;
 }
 
 static int compare_groups(const struct op_count *a, const struct op_count *b)
@@ -26,12 +40,40 @@ static int compare_groups(const struct op_count *a, const struct op_count *b)
 				      OP_COMPARE(a->context, b->context);
 }
 
-static int compare_counts(const void *left, const void *right)
+static inline int compare_counts(const void *left, const void *right)
 {
 	const struct op_count *a = left, *b = right;
 	int order = compare_groups(a, b);
 
 	return order ? order : OP_COMPARE(a->stack, b->stack);
+}
+
+struct op_error *op_counts_sum(op_count_list *counts)
+{
+	static const struct op_radix_key keys[] = { OP_RADIX_KEY(struct op_count, event),
+						    OP_RADIX_KEY(struct op_count, context),
+						    OP_RADIX_KEY(struct op_count, stack) };
+	struct op_count *all = counts->items;
+	size_t ordered = 1, kept = 0;
+
+	if (!counts->count)
+		return NULL;
+	while (ordered < counts->count && compare_counts(&all[ordered - 1], &all[ordered]) <= 0)
+		ordered++;
+	if (ordered < counts->count / 8)
+		ordered = 0;
+	OP_TRY(op_radix_sort(all + ordered, counts->count - ordered, sizeof(*all), keys,
+			     OP_COUNT_OF(keys)));
+	if (ordered)
+		op_vector_sort(counts, compare_counts);
+	for (size_t i = 1; i < counts->count; i++) {
+		if (compare_counts(&all[kept], &all[i]))
+			all[++kept] = all[i];
+		else
+			add_to(&all[kept], &all[i]);
+	}
+	counts->count = kept + 1;
+	return NULL;
 }
 
 /* Column by column, and weights as what exceeds the least period: both leave runs for zstd. */
@@ -53,16 +95,12 @@ static void encode_group(struct op_buffer *plain, const struct op_count *counts,
 		op_buffer_append_varint(plain, counts[i].weight - counts[i].samples * period);
 }
 
-struct op_error *op_counts_pack(const struct op_table *counts, struct op_buffer *packed)
+struct op_error *op_counts_pack(op_count_list *counts, struct op_buffer *packed)
 {
-	OP_AUTO_FREE struct op_count *sorted = calloc(counts->count + 1, sizeof(*sorted));
 	OP_AUTO_BUFFER struct op_buffer plain = { 0 };
+	const struct op_count *sorted = counts->items;
 
-	if (!sorted)
-		return op_error_no_memory();
-	if (counts->count)
-		memcpy(sorted, counts->entries, counts->count * sizeof(*sorted));
-	qsort(sorted, counts->count, sizeof(*sorted), compare_counts);
+	OP_TRY(op_counts_sum(counts));
 	for (size_t start = 0, end = 0; start < counts->count; start = end) {
 		while (end < counts->count && !compare_groups(&sorted[start], &sorted[end]))
 			end++;

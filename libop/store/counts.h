@@ -14,8 +14,14 @@
 
 OP_MUST_CHECK struct op_error *op_counts_add(struct op_table *counts, const struct op_count *count);
 
-OP_MUST_CHECK struct op_error *op_counts_pack(const struct op_table *counts,
-					      struct op_buffer *packed);
+/* Leaves the table empty. */
+op_count_list op_counts_take_list(struct op_table *counts);
+
+/* Sorts the list, and leaves one count of each key. A part that is in order costs little. */
+OP_MUST_CHECK struct op_error *op_counts_sum(op_count_list *counts);
+
+/* Sums them first. */
+OP_MUST_CHECK struct op_error *op_counts_pack(op_count_list *counts, struct op_buffer *packed);
 
 /* An op_sql_visitor that adds the row's next column to the table `counts`. */
 OP_MUST_CHECK struct op_error *op_counts_add_packed(void *counts, struct op_sql_row *row);

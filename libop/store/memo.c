@@ -35,6 +35,21 @@ uint32_t *op_memo_find(struct op_memo *memo, const void *key, bool *is_new)
 	return entry ? number_of(memo, entry) : NULL;
 }
 
+const uint32_t *op_memo_recall(struct op_memo *memo, const void *key)
+{
+	void *entry = op_table_find(&memo->recent, key);
+
+	if (entry)
+		return number_of(memo, entry);
+	return op_table_find(&memo->older, key) ? op_memo_find(memo, key, &(bool){ false }) : NULL;
+}
+
+void op_memo_warm(const struct op_memo *memo, const void *keys, size_t count)
+{
+	op_table_warm(&memo->recent, keys, memo->recent.key_size, count);
+	op_table_warm(&memo->older, keys, memo->older.key_size, count);
+}
+
 void op_memo_tick(struct op_memo *memo)
 {
 	struct op_table emptied = memo->older;

@@ -21,6 +21,12 @@ void op_memo_deinit(struct op_memo *memo);
 /* The key's number, for the caller to set if `*is_new`. NULL means no memory. */
 OP_MUST_CHECK uint32_t *op_memo_find(struct op_memo *memo, const void *key, bool *is_new);
 
+/* The same, but NULL for a key that it does not have. */
+const uint32_t *op_memo_recall(struct op_memo *memo, const void *key);
+
+/* As op_table_warm(). */
+void op_memo_warm(const struct op_memo *memo, const void *keys, size_t count);
+
 /* Call it about once a second. Only here is anything forgotten. */
 void op_memo_tick(struct op_memo *memo);
 

@@ -3,6 +3,7 @@
  */
 #include <string.h>
 
+#include "libop/base/memory.h"
 #include "libop/store/rows.h"
 #include "libop/store/writer_state.h"
 
@@ -124,6 +125,91 @@ struct op_error *op_store_stack(struct op_store *store, struct op_stack stack, u
 	OP_TRY(number(store, OP_THING_STACK, &stack, id, &is_new));
 	if (is_new)
 		op_logs_encode_stack(&store->logs[OP_LOG_STACKS], *id, &stack);
+	return NULL;
+}
+
+void op_store_expect_frames(const struct op_store *store, const struct op_frame *frames,
+			    size_t count)
+{
+	struct frame_key keys[OP_TABLE_BATCH];
+
+	for (size_t i = 0; i < count; i++)
+		keys[i] = (struct frame_key){ frames[i].image, frames[i].offset };
+	op_memo_warm(&store->known[OP_THING_FRAME], keys, count);
+}
+
+/* Each is 0 where there is none. */
+struct kin {
+	uint32_t first_child;
+	uint32_t next_sibling;
+};
+
+/*
+ * Sets the ids that are known. A key needs the parent's id, so this goes breadth first, which
+ * leaves many keys to look up at once.
+ */
+static struct op_error *recall_tree(struct op_memo *memo, const struct op_stack *tree,
+				    uint32_t count, uint32_t *ids)
+{
+	OP_AUTO_FREE struct kin *kin = op_memory_zeroed(count * sizeof(*kin));
+	OP_AUTO_FREE uint32_t *queue = calloc(count, sizeof(*queue));
+	uint32_t end = 0;
+
+	if (!kin || !queue)
+		return op_error_no_memory();
+	for (uint32_t i = count; i-- > OP_STACK_ROOTS;) {
+		kin[i].next_sibling = kin[tree[i].parent].first_child;
+		kin[tree[i].parent].first_child = i;
+	}
+	for (uint32_t root = 0; root < OP_STACK_ROOTS; root++)
+		for (uint32_t i = kin[root].first_child; i; i = kin[i].next_sibling)
+			queue[end++] = i;
+	for (uint32_t next = 0, length; (length = OP_MIN(end - next, OP_TABLE_BATCH));) {
+		struct op_stack keys[OP_TABLE_BATCH];
+
+		for (uint32_t k = 0; k < length; k++)
+			keys[k] = (struct op_stack){ ids[tree[queue[next + k]].parent],
+						     tree[queue[next + k]].frame };
+		op_memo_warm(memo, keys, length);
+		for (uint32_t k = 0; k < length; k++, next++) {
+			const uint32_t *id = op_memo_recall(memo, &keys[k]);
+
+			if (!id)
+				continue;
+			ids[queue[next]] = *id;
+			for (uint32_t i = kin[queue[next]].first_child; i; i = kin[i].next_sibling)
+				queue[end++] = i;
+		}
+	}
+	return NULL;
+}
+
+struct op_error *op_store_tree(struct op_store *store, const struct op_stack *tree, uint32_t count,
+			       uint32_t *ids)
+{
+	struct op_memo *memo = &store->known[OP_THING_STACK];
+
+	for (uint32_t i = 0; i < count; i++)
+		ids[i] = i < OP_STACK_ROOTS ? i : OP_NONE;
+	OP_TRY(recall_tree(memo, tree, count, ids));
+	for (uint32_t next = OP_STACK_ROOTS; next < count;) {
+		struct op_stack keys[OP_TABLE_BATCH];
+		uint32_t batch[OP_TABLE_BATCH], length = 0;
+
+		/* These are the ids that they get, unless two of them are the same. */
+		for (; next < count && length < OP_TABLE_BATCH; next++) {
+			if (ids[next] != OP_NONE)
+				continue;
+			ids[next] = store->next_ids[OP_THING_STACK] + length;
+			keys[length] = (struct op_stack){ ids[tree[next].parent], tree[next].frame };
+			batch[length++] = next;
+		}
+		op_memo_warm(memo, keys, length);
+		for (const uint32_t *i = batch; i < batch + length; i++)
+			OP_TRY(op_store_stack(
+				store, (struct op_stack){ ids[tree[*i].parent], tree[*i].frame },
+				&ids[*i]));
+	}
 	return NULL;
 }
 

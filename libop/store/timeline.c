@@ -26,7 +26,7 @@ struct op_error *op_timeline_append(sqlite3 *database, const struct op_slice *sl
 	uint64_t samples = 0;
 	int64_t sequence;
 
-	op_table_for_each(struct op_count, count, slice->counts)
+	op_vector_for_each(count, slice->counts)
 		samples += count->samples;
 	OP_TRY(op_counts_pack(slice->counts, &packed));
 	OP_TRY(op_sql_number(database, OP_SQL_LAST_SEQUENCE, OP_SQL_NO_VALUES, &sequence));
@@ -94,6 +94,14 @@ static struct op_error *merge_losses(sqlite3 *database, struct op_sql_value firs
 			  OP_SQL_WITH(first, last, OP_SQL_INT(newest_row)));
 }
 
+/* Leaves the table empty. */
+static struct op_error *pack_table(struct op_table *counts, struct op_buffer *packed)
+{
+	OP_SCOPED(op_vector_deinit) op_count_list list = op_counts_take_list(counts);
+
+	return op_counts_pack(&list, packed);
+}
+
 static struct op_error *merge_cell(sqlite3 *database, const struct tier *tier, struct cell cell)
 {
 	OP_SCOPED(op_table_deinit) struct op_table counts = OP_COUNTS_INIT;
@@ -104,7 +112,7 @@ static struct op_error *merge_cell(sqlite3 *database, const struct tier *tier, s
 	OP_TRY(op_sql_query(database,
 			    "SELECT data FROM slices WHERE first_sequence BETWEEN ? AND ?",
 			    OP_SQL_WITH(first, last), op_counts_add_packed, &counts));
-	OP_TRY(op_counts_pack(&counts, &packed));
+	OP_TRY(pack_table(&counts, &packed));
 	OP_TRY(op_sql_run(
 		database,
 		"INSERT OR REPLACE INTO slices"
@@ -243,7 +251,7 @@ struct op_error *op_timeline_rewrite(sqlite3 *database, op_count_changer *change
 				    OP_SQL_WITH(OP_SQL_INT(sequence)), op_counts_add_packed,
 				    &counts));
 		OP_TRY(change_all(&counts, change, state));
-		OP_TRY(op_counts_pack(&counts, &packed));
+		OP_TRY(pack_table(&counts, &packed));
 		OP_TRY(op_sql_run(database, "UPDATE slices SET data = ? WHERE first_sequence = ?",
 				  OP_SQL_WITH(OP_SQL_BLOB(&packed), OP_SQL_INT(sequence))));
 	}

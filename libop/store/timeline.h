@@ -12,7 +12,7 @@ struct op_slice {
 	/* On the wall clock as it stood at the run's start. */
 	int64_t start_ns;
 	int64_t end_ns;
-	const struct op_table *counts;
+	op_count_list *counts;
 	const struct op_loss *losses;
 	size_t loss_count;
 };

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "libop/store/totals.h"
 
+#include "libop/base/radix.h"
 #include "libop/store/counts.h"
 
 #define CONTEXTS_PER_PIECE 256
@@ -9,7 +10,7 @@
 /* Counts on their way into the totals. */
 struct batch {
 	sqlite3 *database;
-	struct op_table counts;
+	op_count_list counts;
 	/* How many the pieces held already that the last batch went into. */
 	size_t rewritten;
 };
@@ -34,32 +35,26 @@ struct op_error *op_totals_list(sqlite3 *database, op_count_list *counts)
 		return op_sql_query(database, "SELECT data FROM totals", OP_SQL_NO_VALUES,
 				    op_counts_append_packed, counts);
 	OP_TRY(op_totals_sum(database, &sums));
-	*counts = (op_count_list){ (void *)op_steal(sums.entries), sums.count, sums.capacity };
+	*counts = op_counts_take_list(&sums);
 	return NULL;
 }
 
-/* Readers sum all rows, so a count that is in another row than this costs only room. */
 static uint32_t row_of(const struct op_count *count)
 {
 	return count->context / CONTEXTS_PER_PIECE + 1;
 }
 
-static int compare_rows(const void *left, const void *right)
-{
-	return OP_COMPARE(row_of(left), row_of(right));
-}
-
 static struct op_error *add_to_piece(struct batch *batch, uint32_t row,
 				     const struct op_count *counts, size_t length)
 {
-	OP_SCOPED(op_table_deinit) struct op_table piece = OP_COUNTS_INIT;
+	OP_SCOPED(op_vector_deinit) op_count_list piece = { 0 };
 	OP_AUTO_BUFFER struct op_buffer packed = { 0 };
 
 	OP_TRY(op_sql_query(batch->database, "SELECT data FROM totals WHERE rowid = ?",
-			    OP_SQL_WITH(OP_SQL_INT(row)), op_counts_add_packed, &piece));
+			    OP_SQL_WITH(OP_SQL_INT(row)), op_counts_append_packed, &piece));
 	batch->rewritten += piece.count;
 	for (size_t i = 0; i < length; i++)
-		OP_TRY(op_counts_add(&piece, &counts[i]));
+		OP_TRY(op_vector_push(&piece, counts[i]));
 	OP_TRY(op_counts_pack(&piece, &packed));
 	return op_sql_run(batch->database,
 			  "INSERT OR REPLACE INTO totals (rowid, through_sequence, data)"
@@ -70,15 +65,17 @@ static struct op_error *add_to_piece(struct batch *batch, uint32_t row,
 /* Leaves the batch empty. */
 static struct op_error *flush(struct batch *batch)
 {
-	OP_SCOPED(op_table_deinit) struct op_table taken = batch->counts;
-	struct op_count *counts = (void *)taken.entries;
+	static const struct op_radix_key by_context[] = { OP_RADIX_KEY(struct op_count, context) };
+	OP_SCOPED(op_vector_deinit) op_count_list taken = batch->counts;
+	const struct op_count *counts = taken.items;
 
-	batch->counts = OP_COUNTS_INIT;
+	batch->counts = (op_count_list){ 0 };
 	batch->rewritten = 0;
 	/* Slices that have only losses are totalled too, and some row must say so. */
 	if (!taken.count)
 		return add_to_piece(batch, 1, NULL, 0);
-	qsort(counts, taken.count, sizeof(*counts), compare_rows);
+	OP_TRY(op_counts_sum(&taken));
+	OP_TRY(op_vector_radix_sort(&taken, by_context));
 	for (size_t start = 0, end = 0; start < taken.count; start = end) {
 		while (end < taken.count && row_of(&counts[end]) == row_of(&counts[start]))
 			end++;
@@ -94,12 +91,12 @@ static struct op_error *take_slice(void *state, struct op_sql_row *row)
 
 	if (batch->counts.count > OP_MAX(batch->rewritten, SMALLEST_BATCH))
 		OP_TRY(flush(batch));
-	return op_counts_add_packed(&batch->counts, row);
+	return op_counts_append_packed(&batch->counts, row);
 }
 
 struct op_error *op_totals_update(sqlite3 *database, bool always)
 {
-	struct batch batch = { database, OP_COUNTS_INIT, 0 };
+	struct batch batch = { .database = database };
 	int64_t totalled, behind, size;
 
 	OP_TRY(op_sql_number(database, "SELECT " OP_SQL_TOTALLED, OP_SQL_NO_VALUES, &totalled));
@@ -117,7 +114,7 @@ struct op_error *op_totals_update(sqlite3 *database, bool always)
 
 	if (!error)
 		error = flush(&batch);
-	op_table_deinit(&batch.counts);
+	op_vector_deinit(&batch.counts);
 	return error;
 }
 
@@ -125,8 +122,7 @@ struct op_error *op_totals_replace(sqlite3 *database, struct op_table *counts)
 {
 	OP_TRY(op_sql_script(database, "DELETE FROM totals"));
 
-	struct batch batch = { database, *counts, 0 };
+	struct batch batch = { database, op_counts_take_list(counts), 0 };
 
-	*counts = OP_COUNTS_INIT;
 	return flush(&batch);
 }

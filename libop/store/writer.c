@@ -29,7 +29,7 @@ static struct op_error *store_event(struct op_store *store, const struct op_stor
 
 struct op_error *op_store_count(struct op_store *store, const struct op_count *count)
 {
-	return op_counts_add(&store->counts, count);
+	return op_vector_push(&store->counts, *count);
 }
 
 struct op_error *op_store_loss(struct op_store *store, const struct op_loss *loss)
@@ -71,7 +71,7 @@ static void forget_pending(struct op_store *store)
 	op_profile_destroy(op_steal(store->new_images));
 	for (enum op_log kind = 0; kind < OP_LOG_COUNT; kind++)
 		op_buffer_deinit(&store->logs[kind]);
-	op_table_deinit(&store->counts);
+	op_vector_deinit(&store->counts);
 	op_vector_deinit(&store->losses);
 	op_vector_deinit(&store->run_events);
 	store->slice_start_ns = NO_TIME;
@@ -104,7 +104,6 @@ static struct op_error *open_store(const char *folder, const char *label, struct
 	if (!store)
 		return op_error_no_memory();
 	op_things_learn(store, NULL);
-	store->counts = OP_COUNTS_INIT;
 	store->folder = strdup(label);
 	store->rows = calloc(1, sizeof(*store->rows));
 	if (!store->folder || !store->rows)
@@ -181,6 +180,8 @@ static struct op_error *write_pending(struct op_store *store)
 				  .losses = store->losses.items,
 				  .loss_count = store->losses.count };
 
+	/* First, so that counts which wait for a full disk do not pile up. */
+	OP_TRY(op_counts_sum(&store->counts));
 	OP_TRY(op_sql_script(store->database, "BEGIN IMMEDIATE"));
 	OP_TRY(op_rows_write(store->database, store->rows, OP_MIN(store->written_runs, run_id),
 			     store->written_events));
@@ -247,7 +248,7 @@ struct op_unwritten op_store_unwritten(const struct op_store *store)
 	if (store->new_images)
 		op_vector_for_each(image, &store->new_images->images)
 			unwritten.bytes += sizeof(*image) + strlen(image->path);
-	op_table_for_each(struct op_count, count, &store->counts)
+	op_vector_for_each(count, &store->counts)
 		unwritten.samples += count->samples;
 	return unwritten;
 }

@@ -43,6 +43,15 @@ OP_MUST_CHECK struct op_error *op_store_frame(struct op_store *store, struct op_
 					      uint32_t *id, bool *is_new);
 OP_MUST_CHECK struct op_error *op_store_stack(struct op_store *store, struct op_stack stack,
 					      uint32_t *id);
+/* Makes op_store_frame() faster for these, of which there are at most OP_TABLE_BATCH. */
+void op_store_expect_frames(const struct op_store *store, const struct op_frame *frames,
+			    size_t count);
+/*
+ * op_store_stack() for a whole tree, and faster. `tree` and `ids` both start with the roots. A
+ * parent in `tree` is an index into it.
+ */
+OP_MUST_CHECK struct op_error *op_store_tree(struct op_store *store, const struct op_stack *tree,
+					     uint32_t count, uint32_t *ids);
 /* Replaces any name of exactly that range. An empty text withdraws it. */
 OP_MUST_CHECK struct op_error *op_store_name(struct op_store *store, const struct op_name *name);
 

@@ -35,7 +35,7 @@ struct op_store {
 	/* What the next commit writes. Of the profile, only the images are used. */
 	struct op_profile *new_images;
 	struct op_buffer logs[OP_LOG_COUNT];
-	struct op_table counts;
+	op_count_list counts;
 	OP_VECTOR(struct op_loss) losses;
 	OP_VECTOR(uint32_t) run_events;
 	int64_t slice_start_ns;

@@ -2,6 +2,8 @@
 # The first only follows rules. The second makes them, and so parses files.
 noinst_LTLIBRARIES += libop/libframes.la libop/librules.la
 libop_libframes_la_SOURCES = \
+	libop/unwind/brief.c \
+	libop/unwind/brief.h \
 	libop/unwind/frame_pointer.c \
 	libop/unwind/frame_pointer.h \
 	libop/unwind/machine.c \
@@ -19,6 +21,10 @@ libop_librules_la_SOURCES = \
 	libop/unwind/arm_exidx.c \
 	libop/unwind/arm_frame.c \
 	libop/unwind/arm_frame.h \
+	libop/unwind/brief_rows.c \
+	libop/unwind/brief_rows.h \
+	libop/unwind/brief_writer.c \
+	libop/unwind/brief_writer.h \
 	libop/unwind/cfi.c \
 	libop/unwind/cfi.h \
 	libop/unwind/idioms.c \

@@ -51,6 +51,8 @@ enum op_rule_flag {
 	OP_RULE_CHAINED = 32,
 	/* The code has no table, and is seen not to set the frame pointer either. */
 	OP_RULE_FRAMELESS = 64,
+	/* Made of a brief, and so says nothing of the other registers. */
+	OP_RULE_BRIEF = 128,
 };
 
 /* Has no padding, and is zero where unused, so rules compare as bytes. */

@@ -4,6 +4,8 @@
 #include "libop/base/text.h"
 #include "libop/image/symbols.h"
 #include "libop/unwind/arm.h"
+#include "libop/unwind/brief_rows.h"
+#include "libop/unwind/brief_writer.h"
 #include "libop/unwind/cfi.h"
 #include "libop/unwind/idioms.h"
 
@@ -237,6 +239,18 @@ static bool overlaps(struct op_unwind_stretch stretch, struct range range)
 	       (range.start - stretch.start < stretch.size || holds(range, stretch.start));
 }
 
+/* Whether the table alone has a say in the `size` bytes from the place on. */
+static bool is_left_to_table(const struct op_unwind_tables *tables, struct op_code_place first,
+			     uint64_t size)
+{
+	struct op_unwind_stretch row = { first.address, size };
+
+	for (size_t i = 0; i < tables->stub_count; i++)
+		if (overlaps(row, tables->stubs[i]))
+			return false;
+	return !overlaps(row, tables->entry) && !op_idiom_may_overrule(tables->machine, first, size);
+}
+
 /* From a row of a table to the offsets around the place, if nothing else has a say there. */
 static struct op_unwind_stretch trust_row(const struct op_unwind_tables *tables,
 					  struct op_code_place place, struct op_unwind_stretch row)
@@ -245,14 +259,8 @@ static struct op_unwind_stretch trust_row(const struct op_unwind_tables *tables,
 	uint64_t size = before + OP_MIN(row.start + row.size - place.address, STRETCH_REACH);
 	struct op_code_place first = { place.file, place.file_size, place.offset - before,
 				       place.address - before };
+	bool is_plain = is_left_to_table(tables, first, size);
 
-	row = (struct op_unwind_stretch){ first.address, size };
-
-	bool is_plain = !overlaps(row, tables->entry) &&
-			!op_idiom_may_overrule(tables->machine, first, size);
-
-	for (size_t i = 0; i < tables->stub_count; i++)
-		is_plain &= !overlaps(row, tables->stubs[i]);
 	for (uint64_t end = 0; end < size; end += OP_MAX(size - 1, 1))
 		is_plain &= op_segments_address(tables->segments, tables->segment_count,
 						first.offset + end, &address) &&
@@ -307,4 +315,53 @@ struct op_unwind_stretch op_unwind_tables_try(struct op_unwind_tables *tables, u
 {
 	return find(tables, offset,
 		    tables->machine->link == OP_NO_REGISTER && !tables->has_sought_symbols, rule);
+}
+
+struct briefing {
+	const struct op_unwind_tables *tables;
+	struct op_brief_writer writer;
+	/* The address of the chunk's first byte, were it in the present segment. */
+	uint64_t base;
+	uint64_t offset;
+};
+
+static void take_row(void *state, struct op_unwind_stretch row, struct op_brief brief)
+{
+	struct briefing *briefing = state;
+	const struct op_elf *elf = briefing->tables->elf;
+	uint64_t within = row.start - briefing->base;
+	struct op_code_place first = { elf->bytes, elf->size, briefing->offset + within, row.start };
+
+	if (is_left_to_table(briefing->tables, first, row.size))
+		op_brief_writer_add(&briefing->writer, (uint32_t)within, (uint32_t)row.size, brief);
+}
+
+void op_unwind_tables_append_briefs(struct op_unwind_tables *tables, uint64_t chunk,
+				    struct op_buffer *table)
+{
+	struct op_eh_frame frame = op_eh_frame_of(tables->elf);
+	struct briefing briefing = { tables, .offset = chunk * OP_BRIEF_CHUNK };
+
+	if (tables->is_go || briefing.offset >= tables->elf->size)
+		return;
+	for (uint32_t i = 0; i < tables->segment_count; i++) {
+		struct op_segment segment = tables->segments[i];
+		uint64_t first = OP_MAX(briefing.offset, segment.offset);
+		uint64_t end = OP_MIN(briefing.offset + OP_BRIEF_CHUNK, tables->elf->size);
+
+		if (first >= end || first - segment.offset >= segment.size)
+			continue;
+
+		uint64_t address = segment.address + (first - segment.offset);
+		uint64_t stop = address + OP_MIN(end - first, segment.size - (first - segment.offset));
+
+		briefing.base = address - (first - briefing.offset);
+		if (tables->code_end) {
+			address = OP_MAX(address, tables->code_start);
+			stop = OP_MIN(stop, tables->code_end);
+		}
+		op_brief_rows_visit(&frame, tables->machine, address, stop, take_row, &briefing);
+	}
+	op_brief_writer_finish(&briefing.writer, table);
+	op_elf_release_pages(tables->elf);
 }

@@ -6,7 +6,7 @@
 #ifndef OP_UNWIND_TABLES_H
 #define OP_UNWIND_TABLES_H
 
-#include "libop/base/error.h"
+#include "libop/base/buffer.h"
 #include "libop/unwind/rule.h"
 
 struct op_unwind_tables;
@@ -24,5 +24,9 @@ struct op_unwind_stretch op_unwind_tables_find(struct op_unwind_tables *tables, 
 /* The same for an offset that may be no frame's. Where a rule would be dear, the size is 0. */
 struct op_unwind_stretch op_unwind_tables_try(struct op_unwind_tables *tables, uint64_t offset,
 					      struct op_unwind_rule *rule);
+
+/* Appends the struct op_brief_table for that chunk of the file, or nothing if it has no briefs. */
+void op_unwind_tables_append_briefs(struct op_unwind_tables *tables, uint64_t chunk,
+				    struct op_buffer *table);
 
 #endif

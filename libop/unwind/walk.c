@@ -28,7 +28,11 @@ struct walk {
 	struct op_unwind_stack *stack;
 	uint64_t stack_start;
 	uint64_t word_bits;
+	/* It follows briefs, and so forgets most registers. */
+	bool is_hasty;
 	struct frame frame;
+	/* For the frame and its caller. */
+	struct op_unwind_rule expanded[2];
 };
 
 static const struct op_unwind_rule bare_rule = { .kind = OP_RULE_FRAME_POINTER };
@@ -75,12 +79,35 @@ static uint64_t address_in_frame(const struct walk *walk, uint64_t pc, bool inte
 	return (pc & walk->machine->address_bits) - !interrupted;
 }
 
-static const struct op_unwind_rule *rule_for(const struct walk *walk, uint64_t pc, bool interrupted)
+static const struct op_unwind_rule *whole_rule_for(const struct walk *walk, uint64_t pc,
+						   bool interrupted)
 {
 	const struct op_unwind_rule *rule =
 		walk->code->rule_at(walk->code->context, address_in_frame(walk, pc, interrupted));
 
 	return rule && !interrupted && (rule->flags & OP_RULE_AT_PC) ? &bare_rule : rule;
+}
+
+static inline struct op_brief brief_for(const struct walk *walk, uint64_t pc, bool interrupted)
+{
+	if (!walk->is_hasty || !walk->code->brief_at)
+		return (struct op_brief){ 0 };
+	return walk->code->brief_at(walk->code->context, address_in_frame(walk, pc, interrupted));
+}
+
+static const struct op_unwind_rule *expand(struct walk *walk, struct op_brief brief)
+{
+	struct op_unwind_rule *spare = &walk->expanded[walk->frame.rule == walk->expanded];
+
+	op_brief_expand(walk->machine, brief, spare);
+	return spare;
+}
+
+static const struct op_unwind_rule *rule_for(struct walk *walk, uint64_t pc, bool interrupted)
+{
+	struct op_brief brief = brief_for(walk, pc, interrupted);
+
+	return brief.reach ? expand(walk, brief) : whole_rule_for(walk, pc, interrupted);
 }
 
 static bool follows_call(const struct walk *walk, uint64_t pc, uint64_t *callee)
@@ -134,7 +161,8 @@ static void restore_registers(struct walk *walk)
 {
 	struct frame *frame = &walk->frame;
 	const struct op_unwind_rule *rule = frame->rule;
-	uint64_t known = frame->known & walk->machine->preserved;
+	uint64_t known = frame->known & (rule->flags & OP_RULE_BRIEF ? BIT(walk->machine->fp) :
+								       walk->machine->preserved);
 	uint64_t values[OP_UNWIND_MOST_SAVED];
 
 	for (size_t i = 0; i < rule->saved_count; i++) {
@@ -224,7 +252,10 @@ static bool can_call_bare_code(const struct walk *walk, uint64_t pc,
 	if (!follows_call(walk, pc, &callee))
 		return false;
 
-	const struct op_unwind_rule *entry = callee ? rule_for(walk, callee, true) : NULL;
+	if (callee && brief_for(walk, callee, true).reach)
+		return false;
+
+	const struct op_unwind_rule *entry = callee ? whole_rule_for(walk, callee, true) : NULL;
 
 	return !entry || is_bare(entry);
 }
@@ -382,78 +413,51 @@ static bool step(struct walk *walk)
 	return walk->frame.rule->kind == OP_RULE_STEP && step_by_rule(walk);
 }
 
-/* A frame at a call, which the stack and frame pointers alone suffice to leave. */
-static inline bool is_plain(const struct op_unwind_rule *rule, uint8_t sp, uint8_t fp)
-{
-	return rule->kind == OP_RULE_STEP && !rule->flags && !rule->cfa.loads &&
-	       (rule->cfa.base == sp || rule->cfa.base == fp) &&
-	       op_unwind_is_slot(rule->return_address) &&
-	       (!rule->saved_count || rule->saved[0].number != fp ||
-		op_unwind_is_slot(rule->saved[0].value));
-}
-
-static inline void mark_trail(struct op_unwind_trail *trail, uint64_t address)
-{
-	if (trail)
-		trail->addresses[trail->count++ % OP_UNWIND_TRAIL_LENGTH] = (uint32_t)address;
-}
-
-static void fetch_trail(const struct walk *walk)
-{
-	struct op_unwind_trail *trail = walk->snapshot->trail;
-
-	for (uint32_t i = 0; i < OP_MIN(trail->count, OP_UNWIND_TRAIL_LENGTH); i++) {
-		uint32_t offset = trail->addresses[i] - (uint32_t)walk->stack_start;
-
-		if (offset < walk->snapshot->stack_size)
-			__builtin_prefetch((const char *)walk->snapshot->stack + offset);
-	}
-	trail->count = 0;
-}
-
 /*
- * Nearly all frames are plain. This does for a run of them what add_frame() and step() would, but
- * forgets the other registers. It leaves to those the first frame that it is unsure of.
+ * Nearly all frames have a brief. This does for a run of them what add_frame() and step() would. It
+ * leaves to those the first frame that it is unsure of.
  */
-static void run_through_plain_frames(struct walk *walk)
+static void run_through_briefs(struct walk *walk)
 {
 	const struct op_unwind_machine machine = *walk->machine;
 	struct op_unwind_stack *stack = walk->stack;
 	struct frame *frame = &walk->frame;
-	const struct op_unwind_rule *rule = frame->rule;
+	struct op_brief brief = op_brief_of_rule(&machine, frame->rule);
+	const struct op_unwind_rule *whole = NULL;
 	uint64_t pc = frame->pc, sp = frame->registers[machine.sp],
 		 fp = frame->registers[machine.fp];
 	size_t depth = stack->depth;
 
 	if (frame->interrupted || frame->sp_is_vague || !(frame->known & BIT(machine.fp)))
 		return;
-	while (depth < stack->capacity && is_plain(rule, machine.sp, machine.fp)) {
-		uint64_t cfa =
-			(rule->cfa.base == machine.sp ? sp : fp) + (uint64_t)rule->cfa.offset;
+	while (depth < stack->capacity && brief.link_slot) {
+		uint64_t cfa = op_brief_cfa(brief, machine.word, sp, fp);
 		uint64_t caller, callers_fp = fp;
 
 		if (cfa <= sp ||
-		    !read_stack(walk, cfa + (uint64_t)rule->return_address.offset, &caller) ||
-		    (rule->saved_count && rule->saved[0].number == machine.fp &&
-		     !read_stack(walk, cfa + (uint64_t)rule->saved[0].value.offset, &callers_fp)))
+		    !read_stack(walk, op_brief_link_place(brief, machine.word, cfa), &caller) ||
+		    (brief.fp_gap &&
+		     !read_stack(walk, op_brief_fp_place(brief, machine.word, cfa), &callers_fp)))
 			break;
 
-		const struct op_unwind_rule *next = rule_for(walk, caller, false);
+		struct op_brief next = brief_for(walk, caller, false);
+		const struct op_unwind_rule *rule =
+			next.reach ? NULL : whole_rule_for(walk, caller, false);
 
-		if (!next)
+		if (!next.reach && !rule)
 			break;
-		mark_trail(walk->snapshot->trail, cfa - machine.word);
 		stack->addresses[depth++] = (pc & machine.address_bits) - 1;
 		pc = caller;
 		sp = cfa;
 		fp = callers_fp;
-		rule = next;
+		whole = rule;
+		brief = rule ? op_brief_of_rule(&machine, rule) : next;
 	}
 	if (depth == stack->depth)
 		return;
 	stack->depth = depth;
 	frame->registers[machine.fp] = fp;
-	enter_caller(walk, pc, sp, rule);
+	enter_caller(walk, pc, sp, whole ? whole : expand(walk, brief));
 	frame->sp_is_vague = false;
 }
 
@@ -477,6 +481,8 @@ static bool walk_from_top(struct walk *walk, bool hastily)
 	frame->known = walk->machine->general & ~snapshot->unknown;
 	frame->interrupted = true;
 	frame->sp_is_vague = false;
+	frame->rule = NULL;
+	walk->is_hasty = hastily;
 	frame->rule = rule_for(walk, snapshot->pc, true);
 	walk->stack->depth = 0;
 	walk->stack->complete = false;
@@ -492,7 +498,7 @@ static bool walk_from_top(struct walk *walk, bool hastily)
 			break;
 		}
 		if (hastily)
-			run_through_plain_frames(walk);
+			run_through_briefs(walk);
 	}
 	return true;
 }
@@ -508,8 +514,6 @@ void op_unwind(const struct op_unwind_snapshot *snapshot, const struct op_unwind
 	walk.stack = stack;
 	walk.stack_start = snapshot->registers[walk.machine->sp];
 	walk.word_bits = walk.machine->word == sizeof(uint64_t) ? UINT64_MAX : UINT32_MAX;
-	if (snapshot->trail)
-		fetch_trail(&walk);
 	if (!walk_from_top(&walk, true))
 		walk_from_top(&walk, false);
 }

@@ -7,19 +7,7 @@
 #ifndef OP_UNWIND_WALK_H
 #define OP_UNWIND_WALK_H
 
-#include "libop/unwind/machine.h"
-#include "libop/unwind/rule.h"
-
-#define OP_UNWIND_TRAIL_LENGTH 64
-
-/*
- * The low halves of the addresses that a thread's last walk read. Each frame's place follows from
- * the one before, so a walk would wait for memory frame by frame. These are only fetched ahead.
- */
-struct op_unwind_trail {
-	uint32_t count;
-	uint32_t addresses[OP_UNWIND_TRAIL_LENGTH];
-};
+#include "libop/unwind/brief.h"
 
 /* A thread's user side, as it was interrupted. */
 struct op_unwind_snapshot {
@@ -34,8 +22,6 @@ struct op_unwind_snapshot {
 	/* The return addresses that the kernel found by following frame pointers at that time. */
 	const uint64_t *chain;
 	size_t chain_length;
-	/* Or NULL. */
-	struct op_unwind_trail *trail;
 };
 
 /* The process's code. */
@@ -45,6 +31,8 @@ struct op_unwind_code {
 	/* Fails for code that is in no file. */
 	bool (*read)(void *context, uint64_t address, void *bytes, size_t size);
 	void *context;
+	/* Optional. Is asked first. */
+	struct op_brief (*brief_at)(void *context, uint64_t address);
 };
 
 struct op_unwind_stack {

@@ -10,11 +10,27 @@
 __typeof__(perf_records_take) __real_perf_records_take, __wrap_perf_records_take;
 
 struct op_error *__wrap_perf_records_take(struct perf_records *records, struct perf_ring *ring,
-					  const void *record)
+					  struct perf_event_header header, const void *record)
 {
-	const struct perf_event_header *header = record;
+	static uint64_t words[LARGEST_PERF_RECORD / sizeof(uint64_t)];
+	struct perf_copy copy = { 0 };
+	uint64_t position = ring->tail;
 
-	OP_TRY(op_file_write_fd(STDOUT_FILENO, "the capture", record, header->size));
-	return __real_perf_records_take(records, ring, record);
+	if (records->stacks.has_copies)
+		copy = perf_stacks_find_copy(records->stacks.counters, ring, header);
+
+	/* The unused part of a copy is left out, but for a word: an empty one has another form. */
+	size_t kept = OP_MIN(OP_MAX(copy.used, sizeof(uint64_t)), copy.room);
+	size_t gap = copy.offset + sizeof(uint64_t) + kept, size = header.size - (copy.room - kept);
+
+	memcpy(words, record, OP_MIN(gap, size));
+	memcpy((char *)words + gap, (const char *)record + gap + copy.room - kept, size - gap);
+	if (copy.room)
+		words[copy.offset / sizeof(uint64_t)] = kept;
+	memcpy(words, &(struct perf_event_header){ header.type, header.misc, (uint16_t)size }, sizeof(header));
+	OP_TRY(__real_perf_records_take(records, ring, header, record));
+	/* Otherwise the relay has moved it, and it comes again. */
+	return ring->tail == position ? NULL :
+					op_file_write_fd(STDOUT_FILENO, "the capture", words, size);
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */

@@ -88,7 +88,7 @@ struct op_error *__wrap_perf_counters_open(struct perf_counters *counters, struc
 				     .epoll = epoll_create1(EPOLL_CLOEXEC),
 				     .has_cgroups = counters->has_cgroups,
 				     .stack_limit = counters->stack_limit,
-				     .sizes = counters->sizes };
+				     .sizes = perf_sizes_choose(source, target, cpus, 0) };
 	struct perf_counter *counter = op_table_insert(&fed.by_id, &(uint64_t){ COUNTER_ID }, NULL);
 
 	perf_counters_close(counters);
@@ -198,8 +198,8 @@ static struct op_error *play(struct recorder *recorder, struct pass pass)
 	int64_t start_ns = op_clock_ns(CLOCK_MONOTONIC);
 	uint64_t counted = recorder->tally.counted;
 
-	for (uint64_t read_at = 0; pass.next < pass.end;) {
-		if (feed_rounds(&pass) && pass.fed - read_at < TICK_ROUNDS * cpus &&
+	for (uint64_t read_at = 0, rounds = TICK_ROUNDS; pass.next < pass.end;) {
+		if (feed_rounds(&pass) && pass.fed - read_at < rounds * cpus &&
 		    poll(&(struct pollfd){ source->poll_fd, POLLIN, 0 }, 1, 0) == 0)
 			continue;
 
@@ -209,8 +209,15 @@ static struct op_error *play(struct recorder *recorder, struct pass pass)
 
 		if (early_ns > 0)
 			usleep((useconds_t)(early_ns / 1000));
+
+		int64_t read_ns = op_clock_ns(CLOCK_MONOTONIC);
+
 		OP_TRY(source->ops->read(source, READ_AT_HAND));
 		read_at = pass.fed;
+		rounds = TICK_ROUNDS;
+		if (source->due_ns)
+			rounds = (uint64_t)((source->due_ns - read_ns) * DEFAULT_FREQUENCY /
+					    OP_NS_PER_SECOND);
 	}
 	OP_TRY(recorder_dump(recorder));
 	process_ns = op_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - process_ns;

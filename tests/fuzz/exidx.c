@@ -102,7 +102,7 @@ bool fuzz_exidx(struct op_cursor input)
 		snapshot.registers[i] = STACK_START;
 	snapshot.stack = memory.bytes;
 	snapshot.stack_size = memory.size;
-	op_unwind(&snapshot, &(struct op_unwind_code){ rule_at, read_code, library }, &stack);
+	op_unwind(&snapshot, &(struct op_unwind_code){ rule_at, read_code, library, NULL }, &stack);
 	FUZZ_ASSERT(stack.depth >= 1 && stack.depth <= stack.capacity);
 	return stack.depth > 1;
 }

@@ -173,14 +173,13 @@ static void take_records(struct perf_records *records, struct perf_ring *ring)
 {
 	struct perf_event_header header;
 
-	/* The kernel pads every record. */
-	while (perf_ring_peek(ring, &header) && header.size % sizeof(uint64_t) == 0) {
+	while (perf_ring_peek(ring, &header)) {
 		OP_AUTO_FREE void *scratch = malloc(header.size);
 
 		FUZZ_ASSERT(scratch);
-		FUZZ_MUST(perf_records_take(records, ring,
+		perf_records_rehearse(records, &(struct perf_queued){ ring, ring->tail, header }, 1);
+		FUZZ_MUST(perf_records_take(records, ring, header,
 					    perf_ring_record(ring, header.size, scratch)));
-		perf_ring_consume(ring, header.size);
 	}
 }
 
@@ -206,6 +205,7 @@ bool fuzz_perf_records(struct op_cursor input)
 	recording.source.requested.count = EVENTS;
 	records->stacks.most_callers = records->stacks.chain_limit = form & 4 ? 8 : 0;
 	records->stacks.has_copies = form & 8;
+	records->stacks.counters = &counters.by_id;
 	FUZZ_MUST(rule_cache_create(&recording.tally, &records->stacks.rules));
 	waits_init(&records->waits);
 	for (uint64_t id = 1; id <= EVENTS + 1; id++) {

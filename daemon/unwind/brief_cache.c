@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/unwind/brief_cache.h"
+
+/* 4 GB. A mapping can claim any offset. */
+#define MOST_CHUNKS (1 << 14)
+
+struct entry {
+	uint64_t key;
+	struct brief_file *file;
+};
+
+void brief_cache_init(struct brief_cache *cache)
+{
+	*cache = (struct brief_cache){ .files = OP_TABLE_INIT_KEYED(struct entry, key) };
+}
+
+void brief_cache_deinit(struct brief_cache *cache)
+{
+	op_table_for_each(struct entry, entry, &cache->files) {
+		if (!entry->file)
+			continue;
+		op_vector_for_each(chunk, &entry->file->chunks)
+			free(chunk->table);
+		op_vector_deinit(&entry->file->chunks);
+		free(entry->file);
+	}
+	op_table_deinit(&cache->files);
+	cache->bytes = 0;
+}
+
+struct brief_file *brief_cache_file(struct brief_cache *cache, const struct image *image)
+{
+	struct entry *entry = op_table_insert(&cache->files, &image->code_key, NULL);
+
+	if (entry && !entry->file) {
+		entry->file = calloc(1, sizeof(*entry->file));
+		cache->bytes += sizeof(*entry) + sizeof(*entry->file);
+	}
+	return entry ? entry->file : NULL;
+}
+
+struct op_error *brief_cache_fetch(struct brief_cache *cache, struct reader *reader,
+				   const struct image *image, uint64_t offset)
+{
+	struct brief_file *file = brief_cache_file(cache, image);
+	uint64_t number = offset / OP_BRIEF_CHUNK;
+
+	if (!file)
+		return op_error_no_memory();
+	if (number >= MOST_CHUNKS)
+		return NULL;
+	for (; file->chunks.count <= number; cache->bytes += sizeof(struct brief_chunk))
+		OP_TRY(op_vector_push(&file->chunks, (struct brief_chunk){ 0 }));
+
+	struct brief_chunk *chunk = &file->chunks.items[number];
+
+	chunk->is_fetched = true;
+	OP_TRY(reader_briefs(reader, image, number, &chunk->table));
+	if (chunk->table) {
+		file->has_any = true;
+		cache->bytes += op_brief_table_size(chunk->table);
+	}
+	return NULL;
+}

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Nearly every rule fits in three bytes, once it leaves out all registers but the stack pointer and
+ * the frame pointer. That makes it cheaper to have the briefs of a whole chunk of code than to ask
+ * for rules address by address. Any bits make a brief that is safe to follow.
+ */
+#ifndef OP_UNWIND_BRIEF_H
+#define OP_UNWIND_BRIEF_H
+
+#include "libop/unwind/machine.h"
+#include "libop/unwind/rule.h"
+
+#define OP_BRIEF_CHUNK (1 << 18)
+#define OP_BRIEF_BUCKET 256
+#define OP_BRIEF_BUCKETS (OP_BRIEF_CHUNK / OP_BRIEF_BUCKET)
+
+/* All zeros is none: the rule has to be asked for. */
+struct op_brief {
+	/* In a table: where in its bucket it starts to hold. */
+	uint32_t start : 8;
+	/* One more than the words from the stack or the frame pointer to the CFA. */
+	uint32_t reach : 12;
+	uint32_t from_fp : 1;
+	/* The return address is so many words below the CFA, or with 0 in the link register. */
+	uint32_t link_slot : 7;
+	/* The caller's frame pointer is so many words below that, or with 0 in its register. */
+	uint32_t fp_gap : 4;
+};
+
+/* Of one chunk of a file. Each row holds up to the next. */
+struct op_brief_table {
+	/* By bucket, and one past the last: its first row. There is always one before that. */
+	uint16_t firsts[OP_BRIEF_BUCKETS + 1];
+	struct op_brief rows[];
+};
+
+static inline size_t op_brief_table_size(const struct op_brief_table *table)
+{
+	return sizeof(*table) + table->firsts[OP_BRIEF_BUCKETS] * sizeof(*table->rows);
+}
+
+static inline size_t op_brief_bucket(uint64_t offset)
+{
+	return (size_t)(offset % OP_BRIEF_CHUNK / OP_BRIEF_BUCKET);
+}
+
+static inline struct op_brief op_brief_find(const struct op_brief_table *table, uint64_t offset)
+{
+	size_t row = table->firsts[op_brief_bucket(offset)];
+	size_t end = table->firsts[op_brief_bucket(offset) + 1];
+
+	while (row < end && table->rows[row].start <= offset % OP_BRIEF_BUCKET)
+		row++;
+	return table->rows[row - 1];
+}
+
+static inline uint64_t op_brief_cfa(struct op_brief brief, size_t word, uint64_t sp, uint64_t fp)
+{
+	return (brief.from_fp ? fp : sp) + (uint64_t)(brief.reach - 1) * word;
+}
+
+static inline uint64_t op_brief_link_place(struct op_brief brief, size_t word, uint64_t cfa)
+{
+	return cfa - (uint64_t)brief.link_slot * word;
+}
+
+static inline uint64_t op_brief_fp_place(struct op_brief brief, size_t word, uint64_t cfa)
+{
+	return cfa - (uint64_t)(brief.link_slot + brief.fp_gap) * word;
+}
+
+/* From the CFA and the places of the two, in bytes. A place of 0 is the register itself. */
+struct op_brief op_brief_make(const struct op_unwind_machine *machine, uint64_t cfa_base,
+			      int64_t cfa_offset, int64_t link_offset, int64_t fp_offset);
+
+struct op_brief op_brief_of_rule(const struct op_unwind_machine *machine,
+				 const struct op_unwind_rule *rule);
+
+/* Sets only the bytes of `rule` that are in use. */
+void op_brief_expand(const struct op_unwind_machine *machine, struct op_brief brief,
+		     struct op_unwind_rule *rule);
+
+/* Whether so many bytes from another process are a table that is safe to search. */
+bool op_brief_table_is_sound(const struct op_brief_table *table, size_t size);
+
+#endif

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Briefs from .eh_frame. libdw runs a function's instructions anew for each address, and takes 50
+ * times as long for a row as one pass does. What this does not understand is left to libdw.
+ */
+#ifndef OP_UNWIND_BRIEF_ROWS_H
+#define OP_UNWIND_BRIEF_ROWS_H
+
+#include "libop/image/eh_frame.h"
+#include "libop/unwind/brief.h"
+
+typedef void op_brief_row_visitor(void *state, struct op_unwind_stretch row, struct op_brief brief);
+
+/* Visits the rows that have a brief, cut to the link-time addresses from `start` up to `end`. */
+void op_brief_rows_visit(struct op_eh_frame *frame, const struct op_unwind_machine *machine,
+			 uint64_t start, uint64_t end, op_brief_row_visitor *visit, void *state);
+
+#endif
