@@ -134,10 +134,10 @@ daemon_librecorder_la_SOURCES = \
 	daemon/source/stream_units.h \
 	daemon/tally.c \
 	daemon/tally.h \
+	daemon/unwind/abreast.c \
+	daemon/unwind/abreast.h \
 	daemon/unwind/brief_cache.c \
 	daemon/unwind/brief_cache.h \
-	daemon/unwind/rehearsal.c \
-	daemon/unwind/rehearsal.h \
 	daemon/unwind/rule_cache.c \
 	daemon/unwind/rule_cache.h \
 	daemon/unwind/unwinder.c \

@@ -3,40 +3,19 @@
 
 #include <string.h>
 
+static uint64_t last_version;
+
 void address_space_deinit(struct address_space *space)
 {
 	op_vector_for_each(mapping, &space->mappings)
 		image_release(mapping->image);
 	op_vector_deinit(&space->mappings);
-}
-
-static size_t first_ending_above(const struct address_space *space, uint64_t address)
-{
-	size_t low = 0, high = space->mappings.count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (space->mappings.items[middle].end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-struct mapping *address_space_find(const struct address_space *space, uint64_t address)
-{
-	size_t index = first_ending_above(space, address);
-
-	if (index == space->mappings.count || space->mappings.items[index].start > address)
-		return NULL;
-	return &space->mappings.items[index];
+	space->version = 0;
 }
 
 struct address_gap address_space_gap(const struct address_space *space, uint64_t address)
 {
-	size_t above = first_ending_above(space, address);
+	size_t above = address_space_first_ending_above(space, address);
 	uint64_t start = above ? space->mappings.items[above - 1].end : 0;
 	uint64_t end =
 		above < space->mappings.count ? space->mappings.items[above].start : UINT64_MAX;
@@ -53,7 +32,7 @@ struct op_error *address_space_map(struct address_space *space, struct mapping m
 	OP_TRY(op_vector_reserve(&space->mappings, count + 2));
 
 	struct mapping *all = space->mappings.items;
-	size_t first = first_ending_above(space, mapping.start);
+	size_t first = address_space_first_ending_above(space, mapping.start);
 	size_t after = first;
 	struct mapping pieces[3];
 	size_t piece_count = 0;
@@ -79,11 +58,13 @@ struct op_error *address_space_map(struct address_space *space, struct mapping m
 	memmove(&all[first + piece_count], &all[after], (count - after) * sizeof(*all));
 	memcpy(&all[first], pieces, piece_count * sizeof(*all));
 	space->mappings.count = count - (after - first) + piece_count;
+	space->version = ++last_version;
 	return NULL;
 }
 
 struct op_error *address_space_copy(const struct address_space *space, struct address_space *copy)
 {
+	copy->version = ++last_version;
 	op_vector_for_each(mapping, &space->mappings) {
 		OP_TRY(op_vector_push(&copy->mappings, *mapping));
 		image_hold(mapping->image);

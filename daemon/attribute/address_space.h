@@ -17,6 +17,8 @@ struct mapping {
 struct address_space {
 	/* In order, and without overlaps. Each holds its image. */
 	OP_VECTOR(struct mapping) mappings;
+	/* Only spaces with the same mappings have the same. */
+	uint64_t version;
 };
 
 void address_space_deinit(struct address_space *space);
@@ -29,7 +31,27 @@ OP_MUST_CHECK struct op_error *address_space_map(struct address_space *space,
 OP_MUST_CHECK struct op_error *address_space_copy(const struct address_space *space,
 						  struct address_space *copy);
 
-struct mapping *address_space_find(const struct address_space *space, uint64_t address);
+static inline size_t address_space_first_ending_above(const struct address_space *space,
+						      uint64_t address)
+{
+	size_t first = 0;
+
+	/* Without a branch on the comparison, which could not be predicted. */
+	for (size_t count = space->mappings.count; count; count /= 2)
+		first += (count - count / 2) &
+			 -(size_t)(space->mappings.items[first + count / 2].end <= address);
+	return first;
+}
+
+static inline struct mapping *address_space_find(const struct address_space *space,
+						 uint64_t address)
+{
+	size_t index = address_space_first_ending_above(space, address);
+
+	if (index == space->mappings.count || space->mappings.items[index].start > address)
+		return NULL;
+	return &space->mappings.items[index];
+}
 
 struct address_gap {
 	uint64_t start;

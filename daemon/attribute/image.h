@@ -54,6 +54,9 @@ struct image {
 	/* Where stacks are unwound: the file, or -1, and a number for this version of it. */
 	int code_fd;
 	uint64_t code_key;
+	/* Its part of the cache of briefs with that serial number. */
+	uint64_t briefs_serial;
+	struct brief_file *briefs;
 	/* Its number in the slice with that serial number. */
 	uint64_t slice_serial;
 	uint32_t slice_index;

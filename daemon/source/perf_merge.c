@@ -55,7 +55,7 @@ static struct op_error *gather(struct pass *pass)
 	op_vector_for_each(ring, &pass->records->counters->rings) {
 		perf_ring_look(ring);
 
-		struct perf_due due = { .record = { ring, ring->tail } };
+		struct perf_due due = { .record = { .ring = ring, .position = ring->tail } };
 
 		if (find_due(pass, &due))
 			OP_TRY(op_vector_push(&merge->due, due));
@@ -97,15 +97,15 @@ static bool is_order_sure(const struct pass *pass, const struct perf_queued *que
 	return is_sure;
 }
 
-static struct op_error *take_queue(struct pass *pass, const struct perf_queued *queue,
+static struct op_error *take_queue(struct pass *pass, struct perf_queued *queue,
 				   size_t length)
 {
-	perf_records_rehearse(pass->records, queue, length);
+	perf_records_prepare(pass->records, queue, length);
 	for (size_t i = 0; i < length && !pass->is_overtaken; i++) {
 		struct perf_ring *ring = queue[i].ring;
 
 		OP_TRY(perf_records_take(
-			pass->records, ring, queue[i].header,
+			pass->records, &queue[i],
 			perf_ring_record(ring, queue[i].header.size, pass->merge->scratch)));
 		pass->is_overtaken = ring->tail == queue[i].position;
 	}

@@ -78,10 +78,11 @@ static struct op_error *take_switch(struct perf_records *records,
 }
 
 /* Nothing is counted before the record has been consumed, and nothing read after. */
-static struct op_error *take_sample(struct perf_records *records, struct perf_ring *ring,
-				    struct perf_event_header header, struct op_cursor *fields,
-				    int64_t time_ns)
+static struct op_error *take_sample(struct perf_records *records, const struct perf_queued *queued,
+				    struct op_cursor *fields, int64_t time_ns)
 {
+	struct perf_ring *ring = queued->ring;
+	struct perf_event_header header = queued->header;
 	const struct source *source = records->source;
 	uint64_t id = op_cursor_u64(fields), cgroup_id = 0;
 	const struct perf_counter *counter = op_table_find(&records->counters->by_id, &id);
@@ -110,6 +111,7 @@ static struct op_error *take_sample(struct perf_records *records, struct perf_ri
 		OP_TRY(processes_address_space(records->processes, actor, &unwinder.space));
 		records->stacks.ring = ring;
 		records->stacks.tgid = actor.tgid;
+		records->stacks.head_start = abreast_result(queued->walk, unwinder.space);
 		perf_stacks_take(&records->stacks, fields, &unwinder, records->frames, &sample);
 	}
 	if (records->counters->has_cgroups) {
@@ -128,8 +130,7 @@ static struct op_error *take_sample(struct perf_records *records, struct perf_ri
 	return processes_sample(records->processes, actor, cgroup, records->frames, &sample);
 }
 
-void perf_records_rehearse(struct perf_records *records, const struct perf_queued *queue,
-			   size_t length)
+void perf_records_prepare(struct perf_records *records, struct perf_queued *queue, size_t length)
 {
 	struct op_unwind_snapshot snapshot = { 0 };
 
@@ -141,19 +142,20 @@ void perf_records_rehearse(struct perf_records *records, const struct perf_queue
 		perf_ring_prefetch(next->ring,
 				   next->position + next->header.size - 2 * sizeof(uint64_t));
 	}
-	for (const struct perf_queued *next = queue; next < queue + length; next++) {
+	for (struct perf_queued *next = queue; next < queue + length; next++) {
 		struct perf_ring view = perf_queued_view(next);
-		struct unwinder unwinder = { .rules = records->stacks.rules };
 		uint32_t tgid;
 
 		if (!perf_stacks_peek(&records->stacks, &view, next->header, &tgid, &snapshot))
 			continue;
-		unwinder.tid = tgid;
-		unwinder.space = processes_known_space(records->processes, tgid);
-		if (unwinder.space)
-			rehearsal_add(&records->rehearsal, unwinder, &snapshot);
+
+		const struct address_space *space = processes_known_space(records->processes, tgid);
+
+		/* Unwinding our own waits would cause more of them. */
+		if (space && tgid != records->own_pid)
+			next->walk = abreast_add(&records->abreast, space, &snapshot);
 	}
-	rehearsal_run(&records->rehearsal, records->stacks.most_callers);
+	abreast_run(&records->abreast, records->stacks.rules, records->stacks.most_callers);
 }
 
 static struct op_error *take_mapping(struct perf_records *records, struct op_cursor *fields,
@@ -279,15 +281,17 @@ static struct op_error *take_loss(struct perf_records *records, uint32_t type,
 	return tally_loss(records->source->tally, OP_NONE, OP_LOSS_RING_FULL, count);
 }
 
-struct op_error *perf_records_take(struct perf_records *records, struct perf_ring *ring,
-				   struct perf_event_header header, const void *record)
+struct op_error *perf_records_take(struct perf_records *records, const struct perf_queued *queued,
+				   const void *record)
 {
+	struct perf_ring *ring = queued->ring;
+	struct perf_event_header header = queued->header;
 	struct op_cursor fields = op_cursor_over((const char *)record + sizeof(header),
 						 header.size - sizeof(header), OP_HOST_BIG_ENDIAN);
 	int64_t time_ns = perf_ring_time(ring, &header);
 
 	if (header.type == PERF_RECORD_SAMPLE)
-		return take_sample(records, ring, header, &fields, time_ns);
+		return take_sample(records, queued, &fields, time_ns);
 	fields.bytes = memcpy(records->kept, fields.bytes, fields.size);
 	if (!perf_ring_consume(ring, header.size))
 		return NULL;

@@ -7,7 +7,7 @@
 #include "daemon/attribute/processes.h"
 #include "daemon/source/perf_counters.h"
 #include "daemon/source/perf_stacks.h"
-#include "daemon/unwind/rehearsal.h"
+#include "daemon/unwind/abreast.h"
 #include "daemon/unwind/waits.h"
 
 struct perf_records {
@@ -23,18 +23,20 @@ struct perf_records {
 	/* A ring has said that it lost something. */
 	bool saw_loss;
 	struct raw_frame frames[MAX_STACK_DEPTH];
-	struct rehearsal rehearsal;
+	struct abreast abreast;
 	/* Any record but a sample, once it has left its ring. */
 	uint64_t kept[LARGEST_PERF_RECORD / sizeof(uint64_t)];
 };
 
-#define PERF_QUEUE_LENGTH REHEARSAL_WIDTH
+#define PERF_QUEUE_LENGTH ABREAST_WIDTH
 
 /* A record that is to be taken soon. */
 struct perf_queued {
 	struct perf_ring *ring;
 	uint64_t position;
 	struct perf_event_header header;
+	/* Or NULL. */
+	const struct abreast_walk *walk;
 };
 
 /* The ring as it will be when that is its next record. */
@@ -46,14 +48,13 @@ static inline struct perf_ring perf_queued_view(const struct perf_queued *record
 	return view;
 }
 
-/* Makes taking these faster. */
-void perf_records_rehearse(struct perf_records *records, const struct perf_queued *queue,
+/* Does ahead for these what is faster for many at once. It lasts until the next call. */
+void perf_records_prepare(struct perf_records *records, struct perf_queued *queue,
 			   size_t length);
 
-/* Takes and consumes the ring's next record, unless another reader consumes it first. */
+/* Takes and consumes its ring's next record, unless another reader consumes it first. */
 OP_MUST_CHECK struct op_error *perf_records_take(struct perf_records *records,
-						 struct perf_ring *ring,
-						 struct perf_event_header header,
+						 const struct perf_queued *queued,
 						 const void *record);
 
 /* Accounts for `count` records that the ring of `event`, or OP_NONE for the account, had no room

@@ -227,6 +227,7 @@ void perf_stacks_take(struct perf_stacks *stacks, struct op_cursor *fields,
 	if (stacks->has_copies && take_snapshot(fields, &snapshot)) {
 		snapshot.chain = user.count ? user.addresses + 1 : NULL;
 		snapshot.chain_length = user.count ? user.count - 1 : 0;
+		snapshot.head_start = stacks->head_start;
 		unwinder->look_ahead = look_ahead;
 		unwinder->state = stacks;
 		unwinder_walk(unwinder, &snapshot, &stack);

@@ -11,7 +11,7 @@ struct entry {
 
 void brief_cache_init(struct brief_cache *cache)
 {
-	*cache = (struct brief_cache){ .files = OP_TABLE_INIT_KEYED(struct entry, key) };
+	*cache = (struct brief_cache){ .files = OP_TABLE_INIT_KEYED(struct entry, key), .serial = 1 };
 }
 
 void brief_cache_deinit(struct brief_cache *cache)
@@ -26,9 +26,10 @@ void brief_cache_deinit(struct brief_cache *cache)
 	}
 	op_table_deinit(&cache->files);
 	cache->bytes = 0;
+	cache->serial++;
 }
 
-struct brief_file *brief_cache_file(struct brief_cache *cache, const struct image *image)
+static struct op_error *attach(struct brief_cache *cache, struct image *image)
 {
 	struct entry *entry = op_table_insert(&cache->files, &image->code_key, NULL);
 
@@ -36,29 +37,43 @@ struct brief_file *brief_cache_file(struct brief_cache *cache, const struct imag
 		entry->file = calloc(1, sizeof(*entry->file));
 		cache->bytes += sizeof(*entry) + sizeof(*entry->file);
 	}
-	return entry ? entry->file : NULL;
+	if (!entry || !entry->file)
+		return op_error_no_memory();
+	image->briefs = entry->file;
+	image->briefs_serial = cache->serial;
+	return NULL;
 }
 
-struct op_error *brief_cache_fetch(struct brief_cache *cache, struct reader *reader,
-				   const struct image *image, uint64_t offset)
+struct op_error *brief_cache_find(struct brief_cache *cache, struct reader *reader,
+				  struct image *image, uint64_t offset,
+				  const struct op_brief_table **table)
 {
-	struct brief_file *file = brief_cache_file(cache, image);
 	uint64_t number = offset / OP_BRIEF_CHUNK;
 
-	if (!file)
-		return op_error_no_memory();
+	*table = NULL;
 	if (number >= MOST_CHUNKS)
 		return NULL;
+	if (image->briefs_serial != cache->serial)
+		OP_TRY(attach(cache, image));
+
+	struct brief_file *file = image->briefs;
+
 	for (; file->chunks.count <= number; cache->bytes += sizeof(struct brief_chunk))
 		OP_TRY(op_vector_push(&file->chunks, (struct brief_chunk){ 0 }));
 
 	struct brief_chunk *chunk = &file->chunks.items[number];
 
-	chunk->is_fetched = true;
-	OP_TRY(reader_briefs(reader, image, number, &chunk->table));
-	if (chunk->table) {
-		file->has_any = true;
-		cache->bytes += op_brief_table_size(chunk->table);
+	if (!chunk->is_fetched) {
+		chunk->is_fetched = true;
+		OP_TRY(reader_briefs(reader, image, number, &chunk->table));
+		file->has_any |= chunk->table != NULL;
+		cache->bytes += chunk->table ? op_brief_table_size(chunk->table) : 0;
 	}
+	*table = chunk->table;
 	return NULL;
+}
+
+bool brief_cache_has_any(const struct brief_cache *cache, const struct image *image)
+{
+	return image->briefs_serial == cache->serial && image->briefs->has_any;
 }

@@ -21,28 +21,31 @@ struct brief_file {
 struct brief_cache {
 	struct op_table files;
 	size_t bytes;
+	/* Changes when it is emptied. */
+	uint64_t serial;
 };
 
 void brief_cache_init(struct brief_cache *cache);
 /* Leaves it empty. */
 void brief_cache_deinit(struct brief_cache *cache);
 
-/* It stays where it is. NULL means no memory. */
-struct brief_file *brief_cache_file(struct brief_cache *cache, const struct image *image);
-
-/* Or NULL, if the offset's chunk has not been fetched. */
-static inline const struct brief_chunk *brief_file_chunk(const struct brief_file *file,
-							 uint64_t offset)
+/* The offset's table, if the image is known to have it in the cache with that serial number. */
+static inline const struct op_brief_table *
+brief_cache_peek(uint64_t serial, const struct image *image, uint64_t offset)
 {
 	uint64_t number = offset / OP_BRIEF_CHUNK;
 
-	return number < file->chunks.count && file->chunks.items[number].is_fetched ?
-		       &file->chunks.items[number] :
+	return image->briefs_serial == serial && number < image->briefs->chunks.count ?
+		       image->briefs->chunks.items[number].table :
 		       NULL;
 }
 
-/* Even after an error, the chunk is not asked for again. */
-OP_MUST_CHECK struct op_error *brief_cache_fetch(struct brief_cache *cache, struct reader *reader,
-						 const struct image *image, uint64_t offset);
+/* Fetches it if need be. `*table` may be NULL. After an error, the chunk is not asked for again. */
+OP_MUST_CHECK struct op_error *brief_cache_find(struct brief_cache *cache, struct reader *reader,
+						struct image *image, uint64_t offset,
+						const struct op_brief_table **table);
+
+/* As far as has been fetched. */
+bool brief_cache_has_any(const struct brief_cache *cache, const struct image *image);
 
 #endif

@@ -168,7 +168,7 @@ const struct op_unwind_rule *rule_cache_find(struct rule_cache *cache, const str
 
 void rule_cache_expect(struct rule_cache *cache, const struct image *image, uint64_t offset)
 {
-	if (rule_cache_find(cache, image, offset))
+	if (rule_cache_has_briefs(cache, image) || rule_cache_find(cache, image, offset))
 		return;
 	/* What is left over is for images that turned out not to need it. */
 	if (cache->expected.count == MOST_EXPECTED ||
@@ -238,20 +238,30 @@ static void give_up_on(struct rule_cache *cache, const struct image *image, stru
 		op_error_destroy(tally_note(cache->tally, op_buffer_text(&line)));
 }
 
-struct brief_file *rule_cache_briefs_of(struct rule_cache *cache, const struct image *image)
+const struct op_brief_table *rule_cache_briefs(struct rule_cache *cache, struct image *image,
+					       uint64_t offset)
 {
-	return brief_cache_file(&cache->briefs, image);
-}
+	const struct op_brief_table *table = brief_cache_peek(cache->briefs.serial, image, offset);
 
-void rule_cache_fetch_briefs(struct rule_cache *cache, const struct image *image, uint64_t offset)
-{
-	if (op_table_find(&cache->failed, &image->code_key))
-		return;
+	if (table || image->code_fd < 0 || op_table_find(&cache->failed, &image->code_key))
+		return table;
 
-	struct op_error *error = brief_cache_fetch(&cache->briefs, &cache->reader, image, offset);
+	struct op_error *error =
+		brief_cache_find(&cache->briefs, &cache->reader, image, offset, &table);
 
 	if (error)
 		give_up_on(cache, image, error);
+	return table;
+}
+
+uint64_t rule_cache_briefs_serial(const struct rule_cache *cache)
+{
+	return cache->briefs.serial;
+}
+
+bool rule_cache_has_briefs(const struct rule_cache *cache, const struct image *image)
+{
+	return brief_cache_has_any(&cache->briefs, image);
 }
 
 const struct op_unwind_rule *rule_cache_fetch(struct rule_cache *cache, const struct image *image,

@@ -16,11 +16,15 @@ struct rule_cache;
 OP_MUST_CHECK struct op_error *rule_cache_create(struct tally *tally, struct rule_cache **cache);
 void rule_cache_destroy(struct rule_cache *cache);
 
-/* What has been fetched of the image's briefs, until the next trim. NULL means no memory. */
-struct brief_file *rule_cache_briefs_of(struct rule_cache *cache, const struct image *image);
+/* The offset's table, until the next trim, or NULL. Any image will do. */
+const struct op_brief_table *rule_cache_briefs(struct rule_cache *cache, struct image *image,
+					       uint64_t offset);
 
-/* Adds the offset's chunk to those. */
-void rule_cache_fetch_briefs(struct rule_cache *cache, const struct image *image, uint64_t offset);
+/* For brief_cache_peek(), until the next trim. */
+uint64_t rule_cache_briefs_serial(const struct rule_cache *cache);
+
+/* Then so few of its rules are needed that expecting them costs more than it saves. */
+bool rule_cache_has_briefs(const struct rule_cache *cache, const struct image *image);
 
 /* NULL for a rule that has to be fetched. Rules are valid until the next trim. */
 const struct op_unwind_rule *rule_cache_find(struct rule_cache *cache, const struct image *image,

@@ -28,7 +28,6 @@ static const struct mapping *change_mapping(struct unwinder *unwinder, uint64_t 
 		return NULL;
 	if (unwinder->rules && mapping->image->kind == OP_IMAGE_VDSO && mapping->image->code_fd < 0)
 		borrow_vdso(unwinder, mapping);
-	unwinder->latest_briefs = NULL;
 	return unwinder->latest = mapping;
 }
 
@@ -41,55 +40,12 @@ static inline const struct mapping *find_mapping(struct unwinder *unwinder, uint
 		       change_mapping(unwinder, address);
 }
 
-/* Of the latest mapping. NULL where that has no file. */
-static inline const struct brief_file *briefs_of_latest(struct unwinder *unwinder)
-{
-	if (!unwinder->latest_briefs && unwinder->latest->image->code_fd >= 0)
-		unwinder->latest_briefs =
-			rule_cache_briefs_of(unwinder->rules, unwinder->latest->image);
-	return unwinder->latest_briefs;
-}
-
-static inline const struct op_brief_table *briefs_at(struct unwinder *unwinder, uint64_t address,
-						     uint64_t *offset)
-{
-	const struct mapping *mapping = find_mapping(unwinder, address);
-	const struct brief_file *file = mapping ? briefs_of_latest(unwinder) : NULL;
-
-	if (!file)
-		return NULL;
-	*offset = address - mapping->start + mapping->offset;
-
-	const struct brief_chunk *chunk = brief_file_chunk(file, *offset);
-
-	if (!chunk) {
-		rule_cache_fetch_briefs(unwinder->rules, mapping->image, *offset);
-		chunk = brief_file_chunk(file, *offset);
-	}
-	return chunk ? chunk->table : NULL;
-}
-
-const struct op_brief_table *unwinder_briefs_at(struct unwinder *unwinder, uint64_t address,
-						uint64_t *offset)
-{
-	return briefs_at(unwinder, address, offset);
-}
-
-static struct op_brief brief_at(void *unwinder, uint64_t address)
-{
-	uint64_t offset;
-	const struct op_brief_table *table = briefs_at(unwinder, address, &offset);
-
-	return table ? op_brief_find(table, offset) : (struct op_brief){ 0 };
-}
-
 /* False where there is no code. */
 static bool expect(struct unwinder *unwinder, uint64_t address)
 {
 	const struct mapping *mapping = find_mapping(unwinder, address);
-	const struct brief_file *file = mapping ? briefs_of_latest(unwinder) : NULL;
 
-	if (file && !file->has_any)
+	if (mapping && mapping->image->code_fd >= 0)
 		rule_cache_expect(unwinder->rules, mapping->image,
 				  address - mapping->start + mapping->offset);
 	return mapping;
@@ -122,10 +78,7 @@ void unwinder_expect(struct unwinder *unwinder, const struct op_unwind_snapshot 
 static const struct op_unwind_rule *fetch(struct unwinder *unwinder, const struct image *image,
 					  uint64_t offset)
 {
-	const struct brief_file *briefs = briefs_of_latest(unwinder);
-
-	/* Beside briefs, so few rules are needed that searching for more costs more than it saves. */
-	if (briefs && briefs->has_any)
+	if (rule_cache_has_briefs(unwinder->rules, image))
 		return rule_cache_fetch(unwinder->rules, image, offset);
 	if (unwinder->look_ahead)
 		unwinder->look_ahead(unwinder, unwinder->state);
@@ -150,6 +103,21 @@ static const struct op_unwind_rule *rule_at(void *context, uint64_t address)
 		rule_cache_find(unwinder->rules, mapping->image, offset);
 
 	return rule ? rule : fetch(unwinder, mapping->image, offset);
+}
+
+static struct op_brief brief_at(void *context, uint64_t address)
+{
+	struct unwinder *unwinder = context;
+	const struct mapping *mapping = find_mapping(unwinder, address);
+
+	if (!mapping)
+		return (struct op_brief){ 0 };
+
+	uint64_t offset = address - mapping->start + mapping->offset;
+	const struct op_brief_table *table =
+		rule_cache_briefs(unwinder->rules, mapping->image, offset);
+
+	return table ? op_brief_find(table, offset) : (struct op_brief){ 0 };
 }
 
 static bool read_code(void *context, uint64_t address, void *bytes, size_t size)

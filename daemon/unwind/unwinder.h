@@ -13,9 +13,8 @@ struct unwinder {
 	struct rule_cache *rules;
 	const struct address_space *space;
 	uint32_t tid;
-	/* Both start as NULL. The next frame is likely to be in the same mapping. */
+	/* Starts as NULL. The next frame is likely to be in the same mapping. */
 	const struct mapping *latest;
-	const struct brief_file *latest_briefs;
 	/* Optional. Is called before a rule is fetched, to call unwinder_expect() for later
 	 * samples. */
 	void (*look_ahead)(struct unwinder *unwinder, void *state);
@@ -26,10 +25,6 @@ struct unwinder {
 
 void unwinder_walk(struct unwinder *unwinder, const struct op_unwind_snapshot *snapshot,
 		   struct op_unwind_stack *stack);
-
-/* The table for the address, or NULL, and the offset to look up in it. */
-const struct op_brief_table *unwinder_briefs_at(struct unwinder *unwinder, uint64_t address,
-						uint64_t *offset);
 
 /* Has the rules fetched, in passing, that the top `size` bytes of this stack may call for. */
 void unwinder_expect(struct unwinder *unwinder, const struct op_unwind_snapshot *snapshot,

@@ -7,6 +7,7 @@
 #ifndef OP_UNWIND_BRIEF_H
 #define OP_UNWIND_BRIEF_H
 
+#include "libop/base/macros.h"
 #include "libop/unwind/machine.h"
 #include "libop/unwind/rule.h"
 
@@ -48,15 +49,23 @@ static inline struct op_brief op_brief_find(const struct op_brief_table *table, 
 {
 	size_t row = table->firsts[op_brief_bucket(offset)];
 	size_t end = table->firsts[op_brief_bucket(offset) + 1];
+	uint32_t within = (uint32_t)(offset % OP_BRIEF_BUCKET);
 
-	while (row < end && table->rows[row].start <= offset % OP_BRIEF_BUCKET)
-		row++;
+	while (end - row >= 16 && table->rows[row + 15].start <= within)
+		row += 16;
+#pragma GCC unroll 4
+	/* Without a branch, which could not be predicted. */
+	for (size_t step = 8; step; step /= 2) {
+		size_t stride = OP_MIN(step, end - row);
+
+		row += stride & -(size_t)(table->rows[row + stride - 1].start <= within);
+	}
 	return table->rows[row - 1];
 }
 
 static inline uint64_t op_brief_cfa(struct op_brief brief, size_t word, uint64_t sp, uint64_t fp)
 {
-	return (brief.from_fp ? fp : sp) + (uint64_t)(brief.reach - 1) * word;
+	return sp + ((fp - sp) & -(uint64_t)brief.from_fp) + (uint64_t)(brief.reach - 1) * word;
 }
 
 static inline uint64_t op_brief_link_place(struct op_brief brief, size_t word, uint64_t cfa)

@@ -470,6 +470,21 @@ static bool lacks_register(const struct frame *frame)
 		(BIT(rule->cfa.base) | BIT(rule->return_address.base)));
 }
 
+static bool take_head_start(struct walk *walk)
+{
+	const struct op_unwind_head_start *start = walk->snapshot->head_start;
+	const struct op_unwind_rule *rule;
+
+	if (!walk->is_hasty || !start || !start->depth || !(rule = rule_for(walk, start->pc, false)))
+		return false;
+	walk->stack->depth = OP_MIN(start->depth, walk->stack->capacity);
+	memcpy(walk->stack->addresses, start->addresses, walk->stack->depth * sizeof(uint64_t));
+	walk->frame.registers[walk->machine->fp] = start->fp;
+	enter_caller(walk, start->pc, start->sp, rule);
+	walk->frame.sp_is_vague = false;
+	return true;
+}
+
 /* False if it has been too hasty, and forgotten a register that it then needed. */
 static bool walk_from_top(struct walk *walk, bool hastily)
 {
@@ -483,9 +498,10 @@ static bool walk_from_top(struct walk *walk, bool hastily)
 	frame->sp_is_vague = false;
 	frame->rule = NULL;
 	walk->is_hasty = hastily;
-	frame->rule = rule_for(walk, snapshot->pc, true);
 	walk->stack->depth = 0;
 	walk->stack->complete = false;
+	if (!take_head_start(walk))
+		frame->rule = rule_for(walk, snapshot->pc, true);
 	if (!frame->rule) {
 		walk->stack->addresses[walk->stack->depth++] = snapshot->pc;
 		return true;

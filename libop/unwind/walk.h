@@ -9,6 +9,13 @@
 
 #include "libop/unwind/brief.h"
 
+/* A stack's innermost frames, which have been left by their briefs, and the frame after them. */
+struct op_unwind_head_start {
+	const uint64_t *addresses;
+	size_t depth;
+	uint64_t pc, sp, fp;
+};
+
 /* A thread's user side, as it was interrupted. */
 struct op_unwind_snapshot {
 	const struct op_unwind_machine *machine;
@@ -22,6 +29,8 @@ struct op_unwind_snapshot {
 	/* The return addresses that the kernel found by following frame pointers at that time. */
 	const uint64_t *chain;
 	size_t chain_length;
+	/* Or NULL. */
+	const struct op_unwind_head_start *head_start;
 };
 
 /* The process's code. */

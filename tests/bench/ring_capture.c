@@ -9,12 +9,12 @@
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names. */
 __typeof__(perf_records_take) __real_perf_records_take, __wrap_perf_records_take;
 
-struct op_error *__wrap_perf_records_take(struct perf_records *records, struct perf_ring *ring,
-					  struct perf_event_header header, const void *record)
+struct op_error *__wrap_perf_records_take(struct perf_records *records, const struct perf_queued *queued, const void *record)
 {
+	const struct perf_ring *ring = queued->ring;
+	struct perf_event_header header = queued->header;
 	static uint64_t words[LARGEST_PERF_RECORD / sizeof(uint64_t)];
 	struct perf_copy copy = { 0 };
-	uint64_t position = ring->tail;
 
 	if (records->stacks.has_copies)
 		copy = perf_stacks_find_copy(records->stacks.counters, ring, header);
@@ -28,9 +28,9 @@ struct op_error *__wrap_perf_records_take(struct perf_records *records, struct p
 	if (copy.room)
 		words[copy.offset / sizeof(uint64_t)] = kept;
 	memcpy(words, &(struct perf_event_header){ header.type, header.misc, (uint16_t)size }, sizeof(header));
-	OP_TRY(__real_perf_records_take(records, ring, header, record));
+	OP_TRY(__real_perf_records_take(records, queued, record));
 	/* Otherwise the relay has moved it, and it comes again. */
-	return ring->tail == position ? NULL :
+	return ring->tail == queued->position ? NULL :
 					op_file_write_fd(STDOUT_FILENO, "the capture", words, size);
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
