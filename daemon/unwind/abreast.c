@@ -1,10 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* Each stage reads what the one before has begun to fetch. Few branches depend on the stack. */
+/* A walk waits in a queue while what it needs next is fetched, and others have their turn. */
 #include "daemon/unwind/abreast.h"
 
 #include <string.h>
 
 #include "libop/base/cursor.h"
+
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
+
+struct queue {
+	size_t count;
+	struct abreast_walk *walks[ABREAST_WIDTH];
+};
+
+struct course {
+	struct abreast *abreast;
+	struct rule_cache *rules;
+	size_t most_frames;
+	struct queue for_recent, for_bucket, for_rows, for_caller;
+};
+
+static inline void enqueue(struct queue *queue, struct abreast_walk *walk)
+{
+	queue->walks[queue->count++] = walk;
+}
 
 const struct abreast_walk *abreast_add(struct abreast *abreast, const struct address_space *space,
 				       const struct op_unwind_snapshot *snapshot)
@@ -16,80 +35,90 @@ const struct abreast_walk *abreast_add(struct abreast *abreast, const struct add
 
 	struct abreast_walk *walk = &abreast->walks[abreast->count++];
 
+	walk->result = (struct op_unwind_head_start){ .addresses = walk->addresses,
+						      .sp = snapshot->registers[machine->sp],
+						      .fp = snapshot->registers[machine->fp] };
+	walk->address = snapshot->pc & machine->address_bits;
+	walk->link = machine->link == OP_NO_REGISTER ? 0 : snapshot->registers[machine->link];
 	walk->space = space;
 	walk->space_version = space->version;
+	walk->salt = space->version * GOLDEN_RATIO;
 	walk->stack = snapshot->stack;
-	walk->stack_start = walk->sp = snapshot->registers[machine->sp];
+	walk->stack_start = walk->result.sp;
 	walk->last_word = snapshot->stack_size - sizeof(uint64_t);
 	walk->address_bits = machine->address_bits;
+	walk->word_bits = machine->word == sizeof(uint64_t) ? UINT64_MAX : UINT32_MAX;
 	walk->word = machine->word;
-	walk->pc = snapshot->pc;
-	walk->address = snapshot->pc & machine->address_bits;
-	walk->fp = snapshot->registers[machine->fp];
-	walk->link = machine->link == OP_NO_REGISTER ? 0 : snapshot->registers[machine->link];
-	walk->result = (struct op_unwind_head_start){ .addresses = walk->addresses };
 	return walk;
 }
 
-static inline bool approach_table(struct abreast_walk *walk, struct rule_cache *rules,
-				  uint64_t briefs_serial)
+static inline struct abreast_recent *recent_for(const struct course *course,
+						const struct abreast_walk *walk)
+{
+	return &course->abreast->recent[(walk->address + walk->salt) * GOLDEN_RATIO >>
+					(64 - ABREAST_RECENT_BITS)];
+}
+
+static void approach_bucket(struct course *course, struct abreast_walk *walk)
 {
 	const struct mapping *mapping = address_space_find(walk->space, walk->address);
 
 	if (!mapping)
-		return false;
+		return;
 	walk->offset = walk->address - mapping->start + mapping->offset;
-	walk->table = brief_cache_peek(briefs_serial, mapping->image, walk->offset);
+	walk->table = rule_cache_briefs(course->rules, mapping->image, walk->offset);
 	if (!walk->table)
-		walk->table = rule_cache_briefs(rules, mapping->image, walk->offset);
-	if (!walk->table)
-		return false;
+		return;
 	__builtin_prefetch(&walk->table->firsts[op_brief_bucket(walk->offset)]);
-	return true;
+	enqueue(&course->for_bucket, walk);
 }
 
-static inline void approach_rows(const struct abreast_walk *walk)
+static void approach_rows(struct course *course, struct abreast_walk *walk)
 {
 	const uint16_t *first = &walk->table->firsts[op_brief_bucket(walk->offset)];
 
 	__builtin_prefetch(&walk->table->rows[first[0] - 1]);
+	__builtin_prefetch(&walk->table->rows[(first[0] + first[1]) / 2 - 1]);
 	__builtin_prefetch(&walk->table->rows[first[1] - 1]);
+	enqueue(&course->for_rows, walk);
 }
 
-/* Takes the frame on if it has a brief. False unless its caller can be read. */
-static inline bool approach_caller(struct abreast_walk *walk, size_t level)
+/* Leaves the frame, if its caller can be read. */
+static inline __attribute__((always_inline)) void
+approach_caller(struct course *course, struct abreast_walk *walk, struct op_brief brief)
 {
-	struct op_brief brief = op_brief_find(walk->table, walk->offset);
+	struct op_unwind_head_start *at = &walk->result;
+	uint64_t cfa = op_brief_cfa(brief, walk->word, at->sp, at->fp);
+	uint64_t pc_at = op_brief_link_place(brief, walk->word, cfa) - walk->stack_start;
+	uint64_t fp_at = op_brief_fp_place(brief, walk->word, cfa) - walk->stack_start;
 
-	if (!brief.reach)
-		return false;
-	walk->addresses[level] = walk->address;
-	walk->result = (struct op_unwind_head_start){ walk->addresses, level, walk->pc, walk->sp,
-						      walk->fp };
-	walk->cfa = op_brief_cfa(brief, walk->word, walk->sp, walk->fp);
-
-	uint64_t pc_at = op_brief_link_place(brief, walk->word, walk->cfa) - walk->stack_start;
-	uint64_t fp_at = op_brief_fp_place(brief, walk->word, walk->cfa) - walk->stack_start;
-
-	walk->callers_pc = &walk->link;
-	walk->callers_fp = &walk->fp;
-	if (!brief.link_slot)
-		return !level && !brief.fp_gap && walk->cfa >= walk->sp;
+	if (!brief.reach || at->depth >= course->most_frames)
+		return;
 	/* In an epilogue, tables go on naming the slots that have been popped. */
-	if (!level && (int64_t)fp_at < 0) {
+	if (!at->depth && (int64_t)fp_at < 0) {
 		brief.fp_gap = 0;
 		fp_at = pc_at;
 	}
-	if ((walk->cfa <= walk->sp) | (pc_at > walk->last_word) | (fp_at > walk->last_word))
-		return false;
+	if (brief.link_slot) {
+		if (cfa <= at->sp || pc_at > walk->last_word || fp_at > walk->last_word)
+			return;
 
-	const void *homes[] = { &walk->fp, walk->stack + fp_at };
+		/* Without a branch, which could not be predicted. */
+		const void *homes[] = { &at->fp, walk->stack + fp_at };
 
-	walk->callers_pc = walk->stack + pc_at;
-	walk->callers_fp = homes[brief.fp_gap != 0];
-	__builtin_prefetch(walk->callers_pc);
-	__builtin_prefetch(walk->callers_fp);
-	return true;
+		walk->callers_pc = walk->stack + pc_at;
+		walk->callers_fp = homes[brief.fp_gap != 0];
+		__builtin_prefetch(walk->callers_pc);
+		__builtin_prefetch(walk->callers_fp);
+	} else {
+		if (at->depth || brief.fp_gap || cfa < at->sp)
+			return;
+		walk->callers_pc = &walk->link;
+		walk->callers_fp = &at->fp;
+	}
+	walk->addresses[at->depth++] = walk->address;
+	at->sp = cfa;
+	enqueue(&course->for_caller, walk);
 }
 
 static inline uint64_t load(const struct abreast_walk *walk, const void *place)
@@ -97,40 +126,59 @@ static inline uint64_t load(const struct abreast_walk *walk, const void *place)
 	uint64_t value;
 
 	memcpy(&value, place, sizeof(value));
-	return walk->word == sizeof(value) ? value : (uint32_t)value;
+	return value & walk->word_bits;
 }
 
-static inline void enter_caller(struct abreast_walk *walk)
+static inline void enter_caller(struct course *course, struct abreast_walk *walk)
 {
-	walk->pc = load(walk, walk->callers_pc);
-	walk->fp = load(walk, walk->callers_fp);
-	walk->sp = walk->cfa;
-	walk->address = (walk->pc & walk->address_bits) - 1;
+	walk->result.pc = load(walk, walk->callers_pc);
+	walk->result.fp = load(walk, walk->callers_fp);
+	walk->address = (walk->result.pc & walk->address_bits) - 1;
+	__builtin_prefetch(recent_for(course, walk));
+	enqueue(&course->for_recent, walk);
+}
+
+static inline void read_row(struct course *course, struct abreast_walk *walk)
+{
+	struct op_brief brief = op_brief_find(walk->table, walk->offset);
+
+	/* The sampled address itself seldom comes again. */
+	if (walk->result.depth)
+		*recent_for(course, walk) =
+			(struct abreast_recent){ walk->address + walk->salt, brief };
+	approach_caller(course, walk, brief);
+}
+
+static inline void read_recent(struct course *course, struct abreast_walk *walk)
+{
+	const struct abreast_recent *recent = recent_for(course, walk);
+
+	if (recent->key == walk->address + walk->salt)
+		approach_caller(course, walk, recent->brief);
+	else
+		approach_bucket(course, walk);
+}
+
+/* Each goes on to another queue, or has ended. */
+static inline __attribute__((always_inline)) void
+serve(struct course *course, struct queue *queue, void (*step)(struct course *, struct abreast_walk *))
+{
+	for (size_t i = 0, count = queue->count; i < count; i++)
+		step(course, queue->walks[i]);
+	queue->count = 0;
 }
 
 void abreast_run(struct abreast *abreast, struct rule_cache *rules, size_t most_frames)
 {
-	struct abreast_walk *going[ABREAST_WIDTH];
-	uint64_t serial = rule_cache_briefs_serial(rules);
-	size_t count = 0;
+	struct course course = { abreast, rules, .most_frames = OP_MIN(most_frames, ABREAST_DEPTH) };
 
 	for (size_t i = 0; i < abreast->count; i++)
-		if (approach_table(&abreast->walks[i], rules, serial))
-			going[count++] = &abreast->walks[i];
+		approach_bucket(&course, &abreast->walks[i]);
 	abreast->count = 0;
-	for (size_t level = 0; count && level < OP_MIN(most_frames, ABREAST_DEPTH); level++) {
-		size_t kept = 0;
-
-		for (size_t i = 0; i < count; i++)
-			approach_rows(going[i]);
-		for (size_t i = 0; i < count; i++)
-			if (approach_caller(going[i], level))
-				going[kept++] = going[i];
-		count = 0;
-		for (size_t i = 0; i < kept; i++) {
-			enter_caller(going[i]);
-			if (approach_table(going[i], rules, serial))
-				going[count++] = going[i];
-		}
+	while (course.for_recent.count || course.for_bucket.count || course.for_rows.count) {
+		serve(&course, &course.for_rows, read_row);
+		serve(&course, &course.for_bucket, approach_rows);
+		serve(&course, &course.for_recent, read_recent);
+		serve(&course, &course.for_caller, enter_caller);
 	}
 }

@@ -11,32 +11,42 @@
 
 #define ABREAST_WIDTH 32
 #define ABREAST_DEPTH 200
+#define ABREAST_RECENT_BITS 14
 
 struct abreast_walk {
+	/* It has come to the frame that this ends with. */
+	struct op_unwind_head_start result;
+	uint64_t address;
+	/* Where that frame's caller has its two: in the copy, or else in this structure. */
+	const void *callers_pc, *callers_fp;
+	uint64_t link;
+	/* For an address that is not among the recent ones. */
+	const struct op_brief_table *table;
+	uint64_t offset;
+
 	const struct address_space *space;
 	uint64_t space_version;
+	/* Added to an address, it tells this space's from all others. */
+	uint64_t salt;
 	const char *stack;
 	uint64_t stack_start;
 	/* The last offset in the copy that has a whole word. */
 	uint64_t last_word;
-	uint64_t address_bits;
+	uint64_t address_bits, word_bits;
 	size_t word;
-
-	/* The frame that is next, if it turns out to have a brief. */
-	uint64_t pc, sp, fp, address, offset;
-	const struct op_brief_table *table;
-	/* Where its caller's two are: in the copy, or else in this structure. */
-	const void *callers_pc, *callers_fp;
-	uint64_t link, cfa;
-
-	struct op_unwind_head_start result;
 	uint64_t addresses[ABREAST_DEPTH];
 };
 
-/* Starts with a count of 0. */
+struct abreast_recent {
+	uint64_t key;
+	struct op_brief brief;
+};
+
+/* All zeros is a valid start. */
 struct abreast {
 	size_t count;
 	struct abreast_walk walks[ABREAST_WIDTH];
+	struct abreast_recent recent[1 << ABREAST_RECENT_BITS];
 };
 
 /* There must be room. NULL for a stack that cannot be walked this way. */

@@ -29,13 +29,13 @@ void brief_cache_init(struct brief_cache *cache);
 /* Leaves it empty. */
 void brief_cache_deinit(struct brief_cache *cache);
 
-/* The offset's table, if the image is known to have it in the cache with that serial number. */
+/* The offset's table, if it is at hand. */
 static inline const struct op_brief_table *
-brief_cache_peek(uint64_t serial, const struct image *image, uint64_t offset)
+brief_cache_peek(const struct brief_cache *cache, const struct image *image, uint64_t offset)
 {
 	uint64_t number = offset / OP_BRIEF_CHUNK;
 
-	return image->briefs_serial == serial && number < image->briefs->chunks.count ?
+	return image->briefs_serial == cache->serial && number < image->briefs->chunks.count ?
 		       image->briefs->chunks.items[number].table :
 		       NULL;
 }

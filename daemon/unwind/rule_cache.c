@@ -241,7 +241,7 @@ static void give_up_on(struct rule_cache *cache, const struct image *image, stru
 const struct op_brief_table *rule_cache_briefs(struct rule_cache *cache, struct image *image,
 					       uint64_t offset)
 {
-	const struct op_brief_table *table = brief_cache_peek(cache->briefs.serial, image, offset);
+	const struct op_brief_table *table = brief_cache_peek(&cache->briefs, image, offset);
 
 	if (table || image->code_fd < 0 || op_table_find(&cache->failed, &image->code_key))
 		return table;
@@ -252,11 +252,6 @@ const struct op_brief_table *rule_cache_briefs(struct rule_cache *cache, struct 
 	if (error)
 		give_up_on(cache, image, error);
 	return table;
-}
-
-uint64_t rule_cache_briefs_serial(const struct rule_cache *cache)
-{
-	return cache->briefs.serial;
 }
 
 bool rule_cache_has_briefs(const struct rule_cache *cache, const struct image *image)

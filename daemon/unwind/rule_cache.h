@@ -20,9 +20,6 @@ void rule_cache_destroy(struct rule_cache *cache);
 const struct op_brief_table *rule_cache_briefs(struct rule_cache *cache, struct image *image,
 					       uint64_t offset);
 
-/* For brief_cache_peek(), until the next trim. */
-uint64_t rule_cache_briefs_serial(const struct rule_cache *cache);
-
 /* Then so few of its rules are needed that expecting them costs more than it saves. */
 bool rule_cache_has_briefs(const struct rule_cache *cache, const struct image *image);
 
