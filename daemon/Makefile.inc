@@ -26,6 +26,8 @@ daemon_librecorder_la_SOURCES = \
 	daemon/commit/image_cache.h \
 	daemon/commit/kallsyms.c \
 	daemon/commit/kallsyms.h \
+	daemon/commit/kallsyms_file.c \
+	daemon/commit/kallsyms_file.h \
 	daemon/commit/kernel_frames.c \
 	daemon/commit/kernel_frames.h \
 	daemon/commit/kernel_map.c \

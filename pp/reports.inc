@@ -33,6 +33,8 @@ pp_libpp_la_SOURCES = \
 	pp/images/reader.h \
 	pp/list.c \
 	pp/list.h \
+	pp/model/by_name.c \
+	pp/model/by_name.h \
 	pp/model/calls.c \
 	pp/model/calls.h \
 	pp/model/columns.c \

@@ -8,10 +8,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "daemon/attribute/image.h"
-#include "daemon/commit/kallsyms.h"
+#include "daemon/commit/kallsyms_file.h"
 #include "daemon/opener.h"
 #include "libop/base/file.h"
 #include "libop/base/string_pool.h"
@@ -22,24 +21,17 @@
 /* A BPF function is a part of its own, which takes its name from kallsyms. */
 #define BPF_TAG "[bpf]"
 #define LARGEST_SNAPSHOT ((size_t)256 << 20)
-#define RECENT_COUNT 4096
 
 struct module_symbol {
 	struct kallsyms_symbol symbol;
 	uint32_t part;
 };
 
-struct recent {
-	uint64_t address;
-	struct kernel_place place;
-};
-
 struct kernel_map {
 	/* The lines of the parts. Those of the symbols follow, or are in one of the next two. */
 	struct op_buffer text;
 	struct op_buffer own_symbols;
-	void *mapping;
-	size_t mapping_size;
+	struct kallsyms_file *kept;
 	/* The modules' lines become `symbols` when the first is needed. */
 	struct kallsyms_text core, modules;
 	OP_VECTOR(struct kernel_part) parts;
@@ -47,7 +39,6 @@ struct kernel_map {
 	struct op_string_pool names;
 	bool is_live;
 	uint64_t modules_hash;
-	struct recent recent[RECENT_COUNT];
 };
 
 static void append_part(struct op_buffer *text, const char *name, uint64_t start, uint64_t size,
@@ -149,25 +140,12 @@ static bool are_modules_known(const struct kernel_map *map)
 	return true;
 }
 
-static bool map_kept_symbols(struct kernel_map *map, uint64_t version)
+static bool open_kept_symbols(struct kernel_map *map, uint64_t version)
 {
 	OP_AUTO_CLOSE int fd = -1;
-	struct stat status;
 
-	if (!op_succeeds(opener_kernel_symbols(version, &fd)) || fstat(fd, &status) < 0)
-		return false;
-
-	char *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_SHARED, fd, 0);
-
-	if (bytes == MAP_FAILED)
-		return false;
-	map->mapping = bytes;
-	map->mapping_size = (size_t)status.st_size;
-
-	const char *newline = memchr(bytes, '\n', map->mapping_size);
-
-	map->core = (struct kallsyms_text){ newline ? newline + 1 : bytes, bytes + status.st_size };
-	return true;
+	return op_succeeds(opener_kernel_symbols(version, &fd)) &&
+	       op_succeeds(kallsyms_file_open(fd, &map->kept));
 }
 
 static struct op_error *read_running_kernel(struct kernel_map *map)
@@ -178,7 +156,7 @@ static struct op_error *read_running_kernel(struct kernel_map *map)
 	uint64_t version = map->modules_hash + op_hash_bytes(map->text.bytes, map->text.size);
 
 	OP_TRY(parse_parts(map));
-	if (are_modules_known(map) && map_kept_symbols(map, version))
+	if (are_modules_known(map) && open_kept_symbols(map, version))
 		return NULL;
 	OP_TRY(opener_read_proc(&map->own_symbols, "kallsyms"));
 	map->core.start = op_buffer_text(&map->own_symbols);
@@ -200,10 +178,10 @@ struct op_error *kernel_map_load(int snapshot, struct kernel_map **result)
 		return op_error_no_memory();
 	map->is_live = snapshot < 0;
 	OP_TRY(map->is_live ? read_running_kernel(map) : read_snapshot(map, snapshot));
-	map->modules = kallsyms_split(&map->core);
+	map->modules = map->kept ? map->kept->modules : kallsyms_split(&map->core);
 
-	uint64_t start = kallsyms_address_of(map->core, "_stext");
-	uint64_t end = kallsyms_address_of(map->core, "_etext");
+	uint64_t start = map->kept ? map->kept->text_start : kallsyms_address_of(map->core, "_stext");
+	uint64_t end = map->kept ? map->kept->text_end : kallsyms_address_of(map->core, "_etext");
 
 	if (!map->parts.count || start >= end)
 		return op_error_create(
@@ -221,8 +199,7 @@ void kernel_map_destroy(struct kernel_map *map)
 		return;
 	op_buffer_deinit(&map->text);
 	op_buffer_deinit(&map->own_symbols);
-	if (map->mapping)
-		munmap(map->mapping, map->mapping_size);
+	kallsyms_file_destroy(map->kept);
 	op_string_pool_deinit(&map->names);
 	op_vector_deinit(&map->parts);
 	op_vector_deinit(&map->symbols);
@@ -322,21 +299,14 @@ static bool find_in_modules(struct kernel_map *map, uint64_t address, struct ker
 bool kernel_map_find(struct kernel_map *map, uint64_t address, struct kernel_place *place)
 {
 	const struct kernel_part *core = kernel_map_core(map);
-	struct recent *recent =
-		&map->recent[op_hash_bytes(&address, sizeof(address)) % RECENT_COUNT];
 	struct kallsyms_line line;
 	uint64_t next;
 
 	if (address < core->start || address >= core->end)
 		return find_in_modules(map, address, place);
-	if (recent->address != address) {
-		if (!kallsyms_find(map->core, address, &line, &next))
-			return false;
-		line.symbol.name = keep_name(map, line.symbol.name);
-		if (!place_in(core, line.symbol, next, address, &recent->place))
-			return false;
-		recent->address = address;
-	}
-	*place = recent->place;
-	return true;
+	if (map->kept ? !kallsyms_file_find(map->kept, address, &line, &next) :
+			!kallsyms_find(map->core, address, &line, &next))
+		return false;
+	line.symbol.name = keep_name(map, line.symbol.name);
+	return place_in(core, line.symbol, next, address, place);
 }

@@ -21,6 +21,8 @@
 #define MAX_MANGLED_SIZE 8192
 /* Back references let a short name stand for an exponentially long one. */
 #define MAX_DEMANGLED_SIZE 65536
+/* The older names end in a hash, as a part of 17 letters. */
+#define RUST_HASH_MARK "17h"
 
 typedef int demangler(const char *name, int options, demangle_callbackref take, void *context);
 
@@ -64,7 +66,8 @@ void op_demangle(struct op_buffer *text, const char *name, enum op_demangling st
 	mangled[size] = '\0';
 
 	/* Rust's older names are valid C++ names too, so it goes first. */
-	bool rust = try_demangler(rust_demangle_callback, mangled, 0, &plain);
+	bool may_be_rust = mangled[1] == 'R' || strstr(mangled, RUST_HASH_MARK);
+	bool rust = may_be_rust && try_demangler(rust_demangle_callback, mangled, 0, &plain);
 
 	if (!rust &&
 	    !try_demangler(cplus_demangle_v3_callback, mangled, DMGL_NO_RECURSE_LIMIT, &plain))

@@ -127,11 +127,11 @@ struct op_cursor op_elf_content(const struct op_elf *elf, const struct op_sectio
 	return op_elf_range(elf, section->header.sh_offset, section->header.sh_size);
 }
 
-bool op_elf_next_section(const struct op_elf *elf, struct op_section *section)
+static bool describe_section(const struct op_elf *elf, Elf_Scn *handle, struct op_section *section)
 {
 	size_t names;
 
-	section->handle = elf_nextscn(elf->handle, section->handle);
+	section->handle = handle;
 	if (!section->handle || !gelf_getshdr(section->handle, &section->header) ||
 	    elf_getshdrstrndx(elf->handle, &names) < 0)
 		return false;
@@ -141,6 +141,16 @@ bool op_elf_next_section(const struct op_elf *elf, struct op_section *section)
 	return true;
 }
 
+bool op_elf_next_section(const struct op_elf *elf, struct op_section *section)
+{
+	return describe_section(elf, elf_nextscn(elf->handle, section->handle), section);
+}
+
+bool op_elf_section_at(const struct op_elf *elf, size_t number, struct op_section *section)
+{
+	return describe_section(elf, elf_getscn(elf->handle, number), section);
+}
+
 bool op_elf_find_section(const struct op_elf *elf, const char *name, struct op_section *section)
 {
 	for (*section = (struct op_section){ 0 }; op_elf_next_section(elf, section);) {
@@ -148,6 +158,16 @@ bool op_elf_find_section(const struct op_elf *elf, const char *name, struct op_s
 			return true;
 	}
 	return false;
+}
+
+struct op_cursor op_elf_strings(const struct op_elf *elf, size_t number)
+{
+	struct op_cursor strings = { 0 };
+	struct op_section section;
+
+	if (op_elf_section_at(elf, number, &section))
+		strings = op_elf_content(elf, &section);
+	return strings.size && !strings.bytes[strings.size - 1] ? strings : (struct op_cursor){ 0 };
 }
 
 bool op_elf_next_segment(const struct op_elf *elf, uint32_t type, size_t *index, GElf_Phdr *segment)

@@ -58,7 +58,11 @@ struct op_cursor op_elf_content(const struct op_elf *elf, const struct op_sectio
 
 /* Steps `section`, which starts as all zeros, to the next one. */
 bool op_elf_next_section(const struct op_elf *elf, struct op_section *section);
+bool op_elf_section_at(const struct op_elf *elf, size_t number, struct op_section *section);
 bool op_elf_find_section(const struct op_elf *elf, const char *name, struct op_section *section);
+
+/* The string table in that section, which ends in a zero byte, or an empty cursor. */
+struct op_cursor op_elf_strings(const struct op_elf *elf, size_t number);
 
 /* The next program header of `type`, from `*index` on. */
 bool op_elf_next_segment(const struct op_elf *elf, uint32_t type, size_t *index,

@@ -159,6 +159,7 @@ static void name_slots(const struct op_elf *elf, const struct machine *machine,
 
 	gelf_getshdr(table, &table_header);
 
+	struct op_cursor names = op_elf_strings(elf, table_header.sh_link);
 	size_t entry_size = op_elf_word_size(elf) * (section->header.sh_type == SHT_RELA ? 3 : 2);
 	int count = data ? (int)OP_MIN(data->d_size / entry_size, INT_MAX) : 0;
 
@@ -176,9 +177,8 @@ static void name_slots(const struct op_elf *elf, const struct machine *machine,
 			slot->resolver = section->header.sh_type == SHT_RELA ?
 						 (uint64_t)relocation.r_addend :
 						 op_cursor_uint(&stored, op_elf_word_size(elf));
-		} else if (index > 0 && gelf_getsym(symbols, index, &symbol)) {
-			slot->target =
-				elf_strptr(elf->handle, table_header.sh_link, symbol.st_name);
+		} else if (index > 0 && gelf_getsym(symbols, index, &symbol) && symbol.st_name < names.size) {
+			slot->target = (const char *)names.bytes + symbol.st_name;
 		}
 	}
 }

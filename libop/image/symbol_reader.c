@@ -2,11 +2,12 @@
 #include "libop/image/symbol_reader.h"
 
 #include <bfd.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <sys/stat.h>
 
-/* bfd_boolean was an int until binutils 2.37. */
-typedef __typeof__(bfd_close(NULL)) op_bfd_bool;
+#define HIDDEN_VERSION 0x8000
+#define NAMES_AHEAD 12
 
 /*
  * BFD has no public way to an ELF symbol's size. This is how its elf_symbol_type has started since
@@ -76,32 +77,27 @@ static struct op_error *failure(const struct op_elf *elf)
 }
 
 /* The full table spells versions out in the names; the dynamic one keeps them apart. */
-static bool is_superseded(bfd *file, asymbol *symbol, bool dynamic)
+static bool has_old_version(const char *name)
 {
-	const char *at = strchr(symbol->name, '@');
-	op_bfd_bool hidden = false;
+	const char *at = strchr(name, '@');
 
-	if (dynamic)
-		bfd_get_symbol_version_string(file, symbol, false, &hidden);
-	return hidden || (at && at[1] != '@');
+	return at && at[1] != '@';
 }
 
-static struct op_error *visit_table(const struct op_elf *elf, bfd *file, bool dynamic,
-				    op_symbol_visitor *visit, void *context)
+static struct op_error *visit_full_table(const struct op_elf *elf, bfd *file,
+					 op_symbol_visitor *visit, void *context)
 {
-	long size = dynamic ? bfd_get_dynamic_symtab_upper_bound(file) :
-			      bfd_get_symtab_upper_bound(file);
+	long size = bfd_get_symtab_upper_bound(file);
 
 	if (size <= 0)
-		return dynamic && bfd_get_error() != bfd_error_file_truncated ? NULL : failure(elf);
+		return failure(elf);
 
 	OP_AUTO_FREE asymbol **table = malloc((size_t)size);
 
 	if (!table)
 		return op_error_no_memory();
 
-	long count = dynamic ? bfd_canonicalize_dynamic_symtab(file, table) :
-			       bfd_canonicalize_symtab(file, table);
+	long count = bfd_canonicalize_symtab(file, table);
 
 	for (long i = 0; i < count; i++) {
 		const struct elf_symbol *entry = (const struct elf_symbol *)table[i];
@@ -124,69 +120,107 @@ static struct op_error *visit_table(const struct op_elf *elf, bfd *file, bool dy
 				     .in_code = section->flags & SEC_CODE,
 				     .function = flags & (BSF_FUNCTION | BSF_GNU_INDIRECT_FUNCTION),
 				     .indirect = flags & BSF_GNU_INDIRECT_FUNCTION,
-				     .superseded = is_superseded(file, table[i], dynamic),
+				     .superseded = has_old_version(table[i]->name),
 				     .object = flags & BSF_OBJECT,
 				     .local = flags & BSF_LOCAL,
 				     .weak = flags & BSF_WEAK,
-				     .dynamic = dynamic,
 			     }));
 	}
 	return count < 0 ? failure(elf) : NULL;
 }
 
-static bool describe_entry(const struct op_elf *elf, const struct op_section *table,
-			   const GElf_Sym *entry, struct op_raw_symbol *symbol)
+struct table_reader {
+	const struct op_elf *elf;
+	bool is_dynamic;
+	Elf_Data *entries, *versions;
+	struct op_cursor names;
+	/* Of the last symbol. */
+	size_t section_number;
+	struct op_section section;
+};
+
+static bool enter_section(struct table_reader *reader, size_t number)
+{
+	if (number != reader->section_number &&
+	    !op_elf_section_at(reader->elf, number, &reader->section))
+		reader->section.header.sh_flags = 0;
+	reader->section_number = number;
+	return reader->section.header.sh_flags & SHF_ALLOC;
+}
+
+static bool describe_entry(struct table_reader *reader, int index, const GElf_Sym *entry,
+			   struct op_raw_symbol *symbol)
 {
 	int type = GELF_ST_TYPE(entry->st_info), binding = GELF_ST_BIND(entry->st_info);
-	GElf_Shdr section;
-	size_t section_names;
+	GElf_Versym version = 0;
 
-	if (entry->st_shndx >= SHN_LORESERVE || type == STT_SECTION || type == STT_TLS ||
-	    !gelf_getshdr(elf_getscn(elf->handle, entry->st_shndx), &section) ||
-	    !(section.sh_flags & SHF_ALLOC) || elf_getshdrstrndx(elf->handle, &section_names) < 0)
+	if (entry->st_shndx >= SHN_LORESERVE || type == STT_SECTION || type == STT_FILE ||
+	    type == STT_TLS || entry->st_name >= reader->names.size ||
+	    !enter_section(reader, entry->st_shndx))
 		return false;
+	gelf_getversym(reader->versions, index, &version);
 	*symbol = (struct op_raw_symbol){
-		.name = elf_strptr(elf->handle, table->header.sh_link, entry->st_name),
-		.section = elf_strptr(elf->handle, section_names, section.sh_name),
+		.name = (const char *)reader->names.bytes + entry->st_name,
+		.section = reader->section.name,
 		.address = entry->st_value,
 		.size = entry->st_size,
-		.in_code = section.sh_flags & SHF_EXECINSTR,
+		.in_code = reader->section.header.sh_flags & SHF_EXECINSTR,
 		.function = type == STT_FUNC || type == STT_GNU_IFUNC,
 		.indirect = type == STT_GNU_IFUNC,
 		.object = type == STT_OBJECT,
 		.local = binding == STB_LOCAL,
 		.weak = binding == STB_WEAK,
-		.dynamic = table->header.sh_type == SHT_DYNSYM,
+		.dynamic = reader->is_dynamic,
 	};
-	return symbol->name && *symbol->name && symbol->section;
+	symbol->superseded =
+		reader->is_dynamic ? version & HIDDEN_VERSION : has_old_version(symbol->name);
+	return *symbol->name;
 }
 
-/* A 32-bit host's libbfd may know no 64-bit ELF, which a co-processor's image can be. */
+static bool find_section(const struct op_elf *elf, uint32_t type, struct op_section *section)
+{
+	for (*section = (struct op_section){ 0 }; op_elf_next_section(elf, section);)
+		if (section->header.sh_type == type)
+			return true;
+	return false;
+}
+
 static struct op_error *visit_without_bfd(const struct op_elf *elf, uint32_t table_type,
 					  op_symbol_visitor *visit, void *context)
 {
-	for (struct op_section table = { 0 }; op_elf_next_section(elf, &table);) {
-		Elf_Data *data =
-			table.header.sh_type == table_type ? elf_getdata(table.handle, NULL) : NULL;
-		struct op_raw_symbol symbol;
-		GElf_Sym entry;
+	struct table_reader reader = { elf, .is_dynamic = table_type == SHT_DYNSYM };
+	struct op_section section;
+	struct op_raw_symbol symbol;
+	GElf_Sym entry, later;
 
-		for (int i = 0; data && gelf_getsym(data, i, &entry); i++)
-			if (describe_entry(elf, &table, &entry, &symbol))
-				OP_TRY(visit(context, &symbol));
+	if (!find_section(elf, table_type, &section))
+		return NULL;
+	reader.entries = elf_getdata(section.handle, NULL);
+	reader.names = op_elf_strings(elf, section.header.sh_link);
+	if (!reader.entries || !reader.names.size)
+		return op_error_create(OP_ERROR_INVALID,
+				       "cannot read the symbols of %s: their table is damaged",
+				       elf->path);
+	if (reader.is_dynamic && find_section(elf, SHT_GNU_versym, &section))
+		reader.versions = elf_getdata(section.handle, NULL);
+	for (int i = 0; i < INT_MAX - NAMES_AHEAD && gelf_getsym(reader.entries, i, &entry); i++) {
+		/* The names are in another order. */
+		if (gelf_getsym(reader.entries, i + NAMES_AHEAD, &later) &&
+		    later.st_name < reader.names.size)
+			__builtin_prefetch(reader.names.bytes + later.st_name);
+		if (describe_entry(&reader, i, &entry, &symbol))
+			OP_TRY(visit(context, &symbol));
 	}
 	return NULL;
 }
 
-struct op_error *op_symbol_reader_run(const struct op_elf *elf, op_symbol_visitor *visit,
-				      void *context)
+static struct op_error *visit_with_bfd(const struct op_elf *elf, op_symbol_visitor *visit,
+				       void *context)
 {
 	/* The generic targets read every machine alike on every host, and load no plug-ins. */
 	static const char *const targets[2][2] = { { "elf32-little", "elf32-big" },
 						   { "elf64-little", "elf64-big" } };
 
-	if (!elf->header.e_shoff)
-		return NULL;
 	bfd_init();
 	bfd_set_error_handler(stay_silent);
 
@@ -195,12 +229,23 @@ struct op_error *op_symbol_reader_run(const struct op_elf *elf, op_symbol_visito
 				    targets[op_elf_word_size(elf) == 8][op_elf_big_endian(elf)],
 				    open_stream, (void *)elf, read_stream, NULL, stat_stream);
 
-	if (!file && bfd_get_error() == bfd_error_invalid_target) {
-		OP_TRY(visit_without_bfd(elf, SHT_SYMTAB, visit, context));
-		return visit_without_bfd(elf, SHT_DYNSYM, visit, context);
-	}
+	/* A 32-bit host's libbfd may know no 64-bit ELF, which a co-processor's image can be. */
+	if (!file && bfd_get_error() == bfd_error_invalid_target)
+		return visit_without_bfd(elf, SHT_SYMTAB, visit, context);
 	if (!file || !recognize(file))
 		return failure(elf);
-	OP_TRY(visit_table(elf, file, false, visit, context));
-	return visit_table(elf, file, true, visit, context);
+	return visit_full_table(elf, file, visit, context);
+}
+
+struct op_error *op_symbol_reader_run(const struct op_elf *elf, op_symbol_visitor *visit,
+				      void *context)
+{
+	struct op_section section;
+
+	if (!elf->header.e_shoff)
+		return NULL;
+	/* Where neither table is found, BFD can tell whether the file is damaged. */
+	if (find_section(elf, SHT_SYMTAB, &section) || !find_section(elf, SHT_DYNSYM, &section))
+		OP_TRY(visit_with_bfd(elf, visit, context));
+	return visit_without_bfd(elf, SHT_DYNSYM, visit, context);
 }

@@ -8,6 +8,7 @@
 #include <ctype.h>
 
 #include "libop/base/file.h"
+#include "libop/base/radix.h"
 #include "libop/base/text.h"
 #include "libop/image/plt.h"
 #include "libop/image/symbol_reader.h"
@@ -138,7 +139,7 @@ static const char *keep_name(struct op_symbols *table, uint16_t machine, const c
 	}
 
 	size_t length = (size_t)(find_version(name) - name);
-	char *copy = op_arena_allocate(&table->texts, length + sizeof("@plt"));
+	char *copy = op_arena_allocate(&table->texts, length + (callee ? sizeof("@plt") : 1));
 
 	if (copy)
 		stpcpy(mempcpy(copy, name, length), callee ? "@plt" : "");
@@ -198,45 +199,51 @@ static struct op_error *read_mini_debug_info(struct builder *builder)
 	return op_symbol_reader_run(mini, add_candidate, builder);
 }
 
-static int compare_candidates(const void *left, const void *right)
+/* Of two at one offset. */
+static bool is_better(const struct candidate *a, const struct candidate *b)
 {
-	const struct candidate *a = left, *b = right;
-
-	if (a->offset != b->offset)
-		return OP_COMPARE(a->offset, b->offset);
 	if (a->size != b->size)
-		return OP_COMPARE(b->size, a->size);
+		return a->size > b->size;
 	if (a->rank != b->rank)
-		return OP_COMPARE(a->rank, b->rank);
-	return a->dynamic != b->dynamic ? OP_COMPARE(a->dynamic, b->dynamic) :
-					  strcmp(a->name, b->name);
+		return a->rank < b->rank;
+	return a->dynamic != b->dynamic ? b->dynamic : strcmp(a->name, b->name) < 0;
 }
 
 /* Leaves the best candidate for each offset, in order. */
-static void read_candidates(struct builder *builder)
+static struct op_error *read_candidates(struct builder *builder)
 {
+	static const struct op_radix_key order[] = { OP_RADIX_KEY(struct candidate, offset) };
 	const struct op_symbol_sources *sources = builder->sources;
 	struct op_warning *warning = &builder->table->warning;
 	size_t kept = 0;
 
 	op_warning_check(warning, op_symbol_reader_run(sources->image, add_candidate, builder));
+	op_elf_release_pages(sources->image);
 	op_warning_check(warning, sources->debug ? op_symbol_reader_run(sources->debug,
 									add_candidate, builder) :
 						   read_mini_debug_info(builder));
-	op_vector_sort(&builder->candidates, compare_candidates);
+	OP_TRY(op_vector_radix_sort(&builder->candidates, order));
 	op_vector_for_each(candidate, &builder->candidates) {
-		if (!kept || builder->candidates.items[kept - 1].offset != candidate->offset)
+		struct candidate *last = kept ? &builder->candidates.items[kept - 1] : NULL;
+
+		if (!last || last->offset != candidate->offset)
 			builder->candidates.items[kept++] = *candidate;
+		else if (is_better(candidate, last))
+			*last = *candidate;
 	}
 	builder->candidates.count = kept;
+	return NULL;
 }
 
-/* A NULL name makes a synthetic one. */
+/* Those with a NULL name get a synthetic one, and must come in order. */
 static struct op_error *add_function(struct op_symbols *table, uint64_t offset, uint64_t size,
 				     const char *name)
 {
-	OP_TRY(op_vector_push(&table->functions, (struct op_function){ name, !name }));
-	return op_spans_add(&table->spans, offset, size, table->functions.count - 1);
+	if (!name)
+		return op_vector_push(&table->unnamed,
+				      (struct op_unnamed){ offset, (uint32_t)OP_MIN(size, UINT32_MAX), 0 });
+	OP_TRY(op_vector_push(&table->names, name));
+	return op_spans_add(&table->spans, offset, size, table->names.count - 1);
 }
 
 /* The candidate that starts at `address`, or NULL. */
@@ -409,7 +416,7 @@ struct op_error *op_symbols_build(const struct op_symbol_sources *sources,
 	if (!builder.table)
 		return op_error_no_memory();
 	OP_TRY(prepare_synthetic_names(&builder));
-	read_candidates(&builder);
+	OP_TRY(read_candidates(&builder));
 	OP_TRY(op_unwind_bounds_read(sources->image, sources->layout, &builder.bounds));
 	op_elf_release_pages(sources->image);
 	OP_TRY(add_candidates(&builder));

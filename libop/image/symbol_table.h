@@ -22,16 +22,19 @@ struct op_mark {
 	enum op_content content;
 };
 
-struct op_function {
-	/* A synthetic one is made when first asked for. */
-	const char *name;
-	bool synthetic;
+/* A function, or the part of one, that only the unwind tables know. */
+struct op_unnamed {
+	uint64_t offset;
+	uint32_t size;
+	/* One more than its index in the names, or 0 until it is first asked for. */
+	uint32_t name;
 };
 
 struct op_symbols {
-	/* By offset. */
+	/* Both by offset. The second lie in the gaps of the first. */
 	op_spans spans;
-	OP_VECTOR(struct op_function) functions;
+	OP_VECTOR(struct op_unnamed) unnamed;
+	OP_VECTOR(const char *) names;
 	/* A synthetic name is `label` and the address less `base`, which `segments` gives. */
 	const char *label;
 	uint64_t base;

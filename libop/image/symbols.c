@@ -33,7 +33,8 @@ void op_symbols_destroy(struct op_symbols *symbols)
 	if (!symbols)
 		return;
 	op_vector_deinit(&symbols->spans);
-	op_vector_deinit(&symbols->functions);
+	op_vector_deinit(&symbols->unnamed);
+	op_vector_deinit(&symbols->names);
 	op_vector_deinit(&symbols->segments);
 	op_vector_deinit(&symbols->marks);
 	op_vector_deinit(&symbols->variables);
@@ -55,21 +56,33 @@ static const char *make_name(struct op_symbols *symbols, uint64_t offset)
 	return name ? op_arena_strdup(&symbols->texts, name) : NULL;
 }
 
+static bool find_unnamed(struct op_symbols *symbols, uint64_t offset, struct op_symbol *symbol)
+{
+	size_t count = op_vector_count_up_to(&symbols->unnamed, offset);
+	struct op_unnamed *function = count ? &symbols->unnamed.items[count - 1] : NULL;
+
+	if (!function || offset - function->offset >= function->size)
+		return false;
+	if (!function->name) {
+		const char *name = make_name(symbols, function->offset);
+
+		if (!name || !op_succeeds(op_vector_push(&symbols->names, name)))
+			return false;
+		function->name = (uint32_t)symbols->names.count;
+	}
+	*symbol = (struct op_symbol){ function->offset, function->size,
+				      symbols->names.items[function->name - 1], true };
+	return true;
+}
+
 bool op_symbols_find(struct op_symbols *symbols, uint64_t offset, struct op_symbol *symbol)
 {
 	const struct op_span *span = op_spans_find(&symbols->spans, offset);
 
 	if (!span)
-		return false;
-
-	struct op_function *function = &symbols->functions.items[span->item];
-
-	if (!function->name)
-		function->name = make_name(symbols, span->start);
-	if (!function->name)
-		return false;
-	*symbol =
-		(struct op_symbol){ span->start, span->size, function->name, function->synthetic };
+		return find_unnamed(symbols, offset, symbol);
+	*symbol = (struct op_symbol){ span->start, span->size, symbols->names.items[span->item],
+				      false };
 	return true;
 }
 

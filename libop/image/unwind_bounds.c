@@ -5,6 +5,7 @@
 #include "libop/image/eh_frame.h"
 
 #define EXIDX_ENTRY_SIZE 8
+#define MOST_RESIDENT (512 << 10)
 
 static uint64_t sign_extend(uint64_t value, unsigned int bits)
 {
@@ -34,8 +35,13 @@ static struct op_error *read_eh_frame(const struct op_elf *elf, const struct op_
 	struct op_eh_function function;
 
 	OP_TRY(op_vector_reserve(bounds, frame.index_count));
-	for (Dwarf_Off at = 0; op_eh_frame_next(&frame, &at, &function);)
+	for (Dwarf_Off at = 0, released = 0; op_eh_frame_next(&frame, &at, &function);) {
 		OP_TRY(add_bound(layout, function.address, function.size, bounds));
+		if (at - released > MOST_RESIDENT) {
+			op_elf_release_pages(elf);
+			released = at;
+		}
+	}
 	return NULL;
 }
 

@@ -173,6 +173,7 @@ static struct op_error *drop_replaced_names(struct op_profile *profile)
 	struct op_name *names = profile->names.items;
 	size_t kept = 0;
 
+	op_table_expect(&seen, profile->names.count);
 	for (size_t i = profile->names.count; i-- > 0;) {
 		bool is_last;
 

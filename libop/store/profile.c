@@ -28,69 +28,6 @@ void op_profile_destroy(struct op_profile *profile)
 	free(profile);
 }
 
-/* Of two ranges with one start the longer comes first, as it encloses the other. */
-static int compare_names(const void *left, const void *right)
-{
-	const struct op_name *a = left, *b = right;
-
-	if (a->image != b->image)
-		return OP_COMPARE(a->image, b->image);
-	return a->offset != b->offset ? OP_COMPARE(a->offset, b->offset) :
-					OP_COMPARE(b->size, a->size);
-}
-
-/* From the name `index`, outwards through those that enclose it, to one that holds the offset. */
-static uint32_t find_holder(const struct op_name *names, const uint32_t *enclosing, uint32_t index,
-			    uint32_t image, uint64_t offset)
-{
-	if (index == OP_NONE || names[index].image != image)
-		return OP_NONE;
-	while (index != OP_NONE && offset - names[index].offset >= names[index].size)
-		index = enclosing[index];
-	return index;
-}
-
-/* The last of the names from `first` up to `end` that starts by the offset, or the one before. */
-static uint32_t last_name_up_to(const uint64_t *starts, uint32_t first, uint32_t end,
-				uint64_t offset)
-{
-	/* Without a branch on the comparison, which could not be predicted. */
-	for (uint32_t count = end - first; count; count /= 2)
-		first += starts[first + count / 2] <= offset ? count - count / 2 : 0;
-	return first - 1;
-}
-
-struct op_error *op_profile_link_names(struct op_profile *profile)
-{
-	OP_AUTO_FREE uint32_t *enclosing = calloc(profile->names.count + 1, sizeof(*enclosing));
-	OP_AUTO_FREE uint64_t *starts = calloc(profile->names.count + 1, sizeof(*starts));
-	/* By image, where its names begin. */
-	OP_AUTO_FREE uint32_t *firsts = calloc(profile->images.count + 1, sizeof(*firsts));
-	const struct op_name *names = profile->names.items;
-
-	if (!enclosing || !starts || !firsts)
-		return op_error_no_memory();
-	op_vector_sort(&profile->names, compare_names);
-	for (uint32_t i = 0; i < profile->names.count; i++) {
-		enclosing[i] =
-			find_holder(names, enclosing, i - 1, names[i].image, names[i].offset);
-		starts[i] = names[i].offset;
-		firsts[names[i].image + 1]++;
-	}
-	for (size_t i = 0; i < profile->images.count; i++)
-		firsts[i + 1] += firsts[i];
-	profile->frame_names.count = 0;
-	op_vector_for_each(frame, &profile->frames) {
-		uint32_t last = last_name_up_to(starts, firsts[frame->image],
-						firsts[frame->image + 1], frame->offset);
-
-		OP_TRY(op_vector_push(
-			&profile->frame_names,
-			find_holder(names, enclosing, last, frame->image, frame->offset)));
-	}
-	return NULL;
-}
-
 struct op_error *op_profile_take_loss(void *state, struct op_sql_row *row)
 {
 	struct op_profile *profile = state;

@@ -6,6 +6,8 @@
 #include "pp/images/locate.h"
 #include "pp/images/reader.h"
 
+#define FEWEST_SURVEYED 2
+
 struct wanted_frame {
 	uint64_t offset;
 	uint32_t number;
@@ -31,7 +33,7 @@ static bool lacks_name(const struct op_profile *profile, uint32_t frame)
 	return plus && op_text_after(plus, "+0x");
 }
 
-void pp_names_find_lacking(const struct op_profile *profile, bool *images)
+void pp_names_find_lacking(const struct op_profile *profile, enum pp_naming *naming)
 {
 	/* Saves reading a name again for each of its frames. */
 	OP_AUTO_FREE bool *is_judged = calloc(profile->names.count + 1, sizeof(bool));
@@ -40,9 +42,9 @@ void pp_names_find_lacking(const struct op_profile *profile, bool *images)
 		uint32_t image = profile->frames.items[i].image;
 		uint32_t name = profile->frame_names.items[i];
 
-		if (images[image] || (is_judged && name != OP_NONE && is_judged[name]))
+		if (naming[image] != PP_NAMES_FINAL || (is_judged && name != OP_NONE && is_judged[name]))
 			continue;
-		images[image] = lacks_name(profile, i);
+		naming[image] = lacks_name(profile, i) ? PP_NAMES_LACKING : PP_NAMES_FINAL;
 		if (is_judged && name != OP_NONE)
 			is_judged[name] = true;
 	}
@@ -131,6 +133,40 @@ static struct op_error *take_answer(struct op_profile *profile, uint32_t image,
 	return stored->segments ? NULL : op_error_no_memory();
 }
 
+static bool can_complete(const struct pp_session *session, const struct op_stored_image *image)
+{
+	return session->legacy ? pp_image_has_file(image) :
+				 image->kind == OP_IMAGE_FILE && *image->identity;
+}
+
+void pp_names_survey(const struct pp_search *search, const struct pp_session *session,
+		       uint32_t image, enum pp_naming *naming)
+{
+	const struct op_profile *profile = session->profile;
+	const char *servers = getenv("DEBUGINFOD_URLS");
+	struct pp_reading readings[PP_MOST_SURVEYED];
+	bool is_bare[PP_MOST_SURVEYED];
+	size_t count = 0;
+
+	/* The other images may not be in the report, and are neither downloaded nor spoken of. */
+	if (!can_complete(session, &profile->images.items[image]) || session->legacy || search->verbose || (servers && *servers))
+		return;
+	for (size_t i = 0; i < profile->images.count && count < PP_MOST_SURVEYED; i++) {
+		size_t other = (image + i) % profile->images.count;
+
+		if (naming[other] == PP_NAMES_LACKING &&
+		    can_complete(session, &profile->images.items[other]))
+			readings[count++] = (struct pp_reading){ search, session,
+								 .image = &profile->images.items[other] };
+	}
+	if (count < FEWEST_SURVEYED)
+		return;
+	pp_survey_images(readings, count, is_bare);
+	for (size_t i = 0; i < count; i++)
+		naming[readings[i].image - profile->images.items] =
+			is_bare[i] ? PP_NAMES_FINAL : PP_NAMES_TO_BE_HAD;
+}
+
 struct op_error *pp_names_complete(const struct pp_search *search, struct pp_session *session,
 				   uint32_t image)
 {
@@ -142,8 +178,7 @@ struct op_error *pp_names_complete(const struct pp_search *search, struct pp_ses
 		search, session, stored, look_up, &request, request.recorded
 	};
 
-	if (session->legacy ? !pp_image_has_file(stored) :
-			      stored->kind != OP_IMAGE_FILE || !*stored->identity)
+	if (!can_complete(session, stored))
 		return NULL;
 
 	struct op_error *error = pp_read_image(&reading, &answer);

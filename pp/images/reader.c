@@ -38,9 +38,20 @@ struct opened {
 	struct op_error *refusal;
 };
 
-/* In the child: its way to the opener, and the candidate that it is reading. */
+/* What one child is to do, for one image or for several. */
+struct errand {
+	const struct pp_reading *readings;
+	struct opened *opened;
+	size_t count;
+	struct op_error *(*carry_out)(const struct errand *errand, struct op_buffer *out);
+};
+
+/*
+ * In the child: its way to the opener, and the candidate that it is reading. Those of all the
+ * errand's images are numbered in turn.
+ */
 static int opener_socket;
-static int32_t present_candidate;
+static int32_t earlier_candidates, present_candidate;
 
 void pp_answer_deinit(struct pp_answer *answer)
 {
@@ -117,7 +128,11 @@ static struct op_error *open_files(const struct pp_reading *reading, struct open
 
 static struct op_error *open_through_report(int folder, const char *name, int *fd)
 {
-	return pp_opener_ask(opener_socket, folder == AT_FDCWD ? -1 : present_candidate, name, fd);
+	/* Most are absent, which anyone can see who may look there. */
+	if (faccessat(folder, name, F_OK, 0) < 0 && errno == ENOENT)
+		return op_error_from_errno(errno, "cannot open %s", name);
+	return pp_opener_ask(opener_socket,
+			     folder == AT_FDCWD ? -1 : earlier_candidates + present_candidate, name, fd);
 }
 
 static struct op_error *open_installed(struct op_image_source *source, struct op_buffer *path,
@@ -189,16 +204,15 @@ static struct op_error *open_image(const struct pp_reading *reading, struct open
 }
 
 /* The answer: an empty error, the path, a warning, and the job's bytes. */
-static struct op_error *answer_job(const struct pp_reading *reading, struct opened *opened,
-				   struct op_buffer *out)
+static struct op_error *answer_job(const struct errand *errand, struct op_buffer *out)
 {
+	const struct pp_reading *reading = errand->readings;
 	OP_AUTO_BUFFER struct op_buffer path = { 0 };
 	OP_AUTO_BUFFER struct op_buffer result = { 0 };
 	/* The process ends with the job, which is faster than taking the image apart. */
 	struct op_image *image;
 
-	OP_TRY(op_privilege_drop());
-	OP_TRY(open_image(reading, opened, &path, &image));
+	OP_TRY(open_image(reading, errand->opened, &path, &image));
 	if (reading->job)
 		OP_TRY(reading->job(image, reading->request, &result));
 	OP_TRY(op_buffer_check(&result));
@@ -212,7 +226,24 @@ static struct op_error *answer_job(const struct pp_reading *reading, struct open
 	return op_buffer_check(out);
 }
 
-static _Noreturn void run_child(const struct pp_reading *reading, struct opened *opened, int fd)
+/* The answer: an empty error, and a byte for each image. */
+static struct op_error *answer_survey(const struct errand *errand, struct op_buffer *out)
+{
+	op_buffer_append_string(out, "");
+	for (size_t i = 0; i < errand->count; i++) {
+		OP_AUTO_BUFFER struct op_buffer path = { 0 };
+		OP_AUTO(op_image_destroy) struct op_image *image = NULL;
+		bool is_bare =
+			!op_succeeds(open_image(&errand->readings[i], &errand->opened[i], &path, &image)) ||
+			(!op_image_has_debug_info(image) && op_succeeds(op_image_take_warning(image)));
+
+		op_buffer_append_varint(out, is_bare);
+		earlier_candidates += (int32_t)errand->opened[i].candidates.count;
+	}
+	return op_buffer_check(out);
+}
+
+static _Noreturn void run_child(const struct errand *errand, int fd)
 {
 	struct op_buffer out = { 0 };
 	int nothing = open("/dev/null", O_RDWR);
@@ -221,8 +252,10 @@ static _Noreturn void run_child(const struct pp_reading *reading, struct opened 
 	dup2(nothing, STDOUT_FILENO);
 	setrlimit(RLIMIT_CPU, &(struct rlimit){ MOST_CPU_SECONDS, MOST_CPU_SECONDS });
 
-	struct op_error *error = answer_job(reading, opened, &out);
+	struct op_error *error = op_privilege_drop();
 
+	if (!error)
+		error = errand->carry_out(errand, &out);
 	op_close(&opener_socket);
 	if (error) {
 		op_buffer_truncate(&out, 0);
@@ -231,13 +264,18 @@ static _Noreturn void run_child(const struct pp_reading *reading, struct opened 
 	_exit(op_file_write_fd(fd, "the answer", out.bytes, out.size) != NULL);
 }
 
-static struct op_error *ask_child(const struct pp_reading *reading, struct opened *opened,
-				  struct pp_answer *answer)
+static struct op_error *ask_child(const struct errand *errand, struct pp_answer *answer)
 {
-	const char *path = reading->image->path;
+	OP_SCOPED(op_vector_deinit) OP_VECTOR(struct pp_opener_folder) folders = { 0 };
+	const char *path = errand->readings->image->path;
 	int ends[2];
 	int status = 0;
 
+	for (size_t i = 0; i < errand->count; i++) {
+		OP_TRY(open_files(&errand->readings[i], &errand->opened[i]));
+		op_vector_for_each(folder, &errand->opened[i].folders)
+			OP_TRY(op_vector_push(&folders, *folder));
+	}
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return op_error_from_errno(errno, "cannot make a pipe to read %s", path);
 
@@ -257,14 +295,13 @@ static struct op_error *ask_child(const struct pp_reading *reading, struct opene
 		op_close(&from_child);
 		op_close(&serving);
 		opener_socket = asking;
-		run_child(reading, opened, to_parent);
+		run_child(errand, to_parent);
 	}
 	op_close(&to_parent);
 	op_close(&asking);
 	pp_progress_begin("reading", path);
 
-	struct op_error *error = pp_opener_serve(serving, opened->folders.items,
-						 opened->folders.count, &answer->debug_files);
+	struct op_error *error = pp_opener_serve(serving, folders.items, folders.count, &answer->debug_files);
 
 	op_close(&serving);
 	if (!error)
@@ -299,8 +336,7 @@ struct op_error *pp_read_image(const struct pp_reading *reading, struct pp_answe
 	OP_SCOPED(opened_deinit) struct opened opened = { 0 };
 	struct op_cursor *cursor = &answer->cursor;
 
-	OP_TRY(open_files(reading, &opened));
-	OP_TRY(ask_child(reading, &opened, answer));
+	OP_TRY(ask_child(&(struct errand){ reading, &opened, 1, answer_job }, answer));
 	*cursor = op_cursor_over(answer->bytes.bytes, answer->bytes.size, false);
 
 	const char *failure = op_cursor_string(cursor);
@@ -316,6 +352,20 @@ struct op_error *pp_read_image(const struct pp_reading *reading, struct pp_answe
 	if (!reading->optional)
 		check_time(reading->image, answer->path);
 	return NULL;
+}
+
+void pp_survey_images(const struct pp_reading *readings, size_t count, bool *is_bare)
+{
+	OP_SCOPED(pp_answer_deinit) struct pp_answer answer = { 0 };
+	struct opened opened[PP_MOST_SURVEYED] = { 0 };
+	bool is_answered =
+		op_succeeds(ask_child(&(struct errand){ readings, opened, count, answer_survey }, &answer)) &&
+		answer.bytes.size == 1 + count && !*answer.bytes.bytes;
+
+	for (size_t i = 0; i < count; i++) {
+		is_bare[i] = is_answered && answer.bytes.bytes[1 + i];
+		opened_deinit(&opened[i]);
+	}
 }
 
 bool pp_ask_image(const struct pp_query *query, const struct pp_image *image, pp_image_job *job,

@@ -47,6 +47,14 @@ OP_MUST_CHECK struct op_error *pp_read_image(const struct pp_reading *reading,
 bool pp_ask_image(const struct pp_query *query, const struct pp_image *image, pp_image_job *job,
 		  const void *request, struct pp_answer *answer);
 
+#define PP_MOST_SURVEYED 32
+
+/*
+ * With one child for all, finds those that are sure to have no debug information to give, and no
+ * warning. The readings' jobs are not run.
+ */
+void pp_survey_images(const struct pp_reading *readings, size_t count, bool *is_bare);
+
 /* Prints a warning and destroys it, unless this program has printed the same one before. */
 void pp_warn_once(struct op_error *error);
 

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "libop/base/text.h"
-#include "pp/images/names.h"
 
 #define TRUNCATED "[truncated]"
 
@@ -44,7 +43,7 @@ static void end_session(struct pp_import *import)
 	free(import->image_of);
 	free(import->place_of);
 	free(import->stack_of);
-	free(import->lacks_names);
+	free(import->naming);
 	op_vector_deinit(&import->name_of);
 	free(import->root_of);
 }
@@ -82,9 +81,9 @@ struct op_error *pp_import_begin_session(struct pp_import *import, struct pp_ses
 	import->image_of = calloc(profile->images.count + 1, sizeof(struct pp_image *));
 	import->place_of = calloc(profile->frames.count + 1, sizeof(struct pp_place *));
 	import->stack_of = calloc(profile->stacks.count + 1, sizeof(struct pp_stack *));
-	import->lacks_names = calloc(profile->images.count + 1, sizeof(bool));
+	import->naming = calloc(profile->images.count + 1, sizeof(*import->naming));
 	import->root_of = calloc(profile->stacks.count + 1, sizeof(uint8_t));
-	if (!import->image_of || !import->place_of || !import->stack_of || !import->lacks_names ||
+	if (!import->image_of || !import->place_of || !import->stack_of || !import->naming ||
 	    !import->root_of)
 		return op_error_no_memory();
 	for (size_t i = 0; i < profile->stacks.count; i++)
@@ -92,7 +91,7 @@ struct op_error *pp_import_begin_session(struct pp_import *import, struct pp_ses
 					     (uint8_t)i :
 					     import->root_of[profile->stacks.items[i].parent];
 	if (improves_names(import->model->query))
-		pp_names_find_lacking(profile, import->lacks_names);
+		pp_names_find_lacking(profile, import->naming);
 	return NULL;
 }
 
@@ -246,8 +245,10 @@ static struct op_error *import_place(struct pp_import *import, uint32_t number,
 	struct pp_image *image;
 
 	OP_TRY(pp_import_image(import, frame.image, &image));
-	if (import->lacks_names[frame.image]) {
-		import->lacks_names[frame.image] = false;
+	if (import->naming[frame.image] == PP_NAMES_LACKING)
+		pp_names_survey(&query->search, import->session, frame.image, import->naming);
+	if (import->naming[frame.image] != PP_NAMES_FINAL) {
+		import->naming[frame.image] = PP_NAMES_FINAL;
 		OP_TRY(pp_names_complete(&query->search, import->session, frame.image));
 	}
 

@@ -3,7 +3,7 @@
 #ifndef OP_PP_MODEL_IMPORT_H
 #define OP_PP_MODEL_IMPORT_H
 
-#include "pp/model/model.h"
+#include "pp/images/names.h"
 
 #define PP_UNKNOWN_SYMBOL "(unknown)"
 
@@ -28,8 +28,7 @@ struct pp_import {
 	struct pp_place **place_of;
 	const struct pp_stack **stack_of;
 	OP_VECTOR(struct pp_import_name) name_of;
-	/* For each of its images, until a debug file has been asked. */
-	bool *lacks_names;
+	enum pp_naming *naming;
 	/* What each of its stacks hangs below. */
 	uint8_t *root_of;
 	OP_VECTOR(uint32_t) pending;

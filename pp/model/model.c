@@ -8,8 +8,8 @@
 #include "libop/base/text.h"
 #include "pp/fleet/load.h"
 #include "pp/images/inlined.h"
+#include "pp/model/by_name.h"
 #include "pp/model/columns.h"
-#include "pp/model/import.h"
 #include "pp/model/labels.h"
 #include "pp/model/periods.h"
 #include "pp/model/select.h"
@@ -127,20 +127,28 @@ static struct op_error *add_count(struct pp_import *import, const struct pp_sele
 	return op_vector_push(&model->calls, sample);
 }
 
+static struct op_error *add_if_selected(struct pp_import *import, struct pp_selector *selector,
+					const uint32_t *event_of, const struct op_count *count)
+{
+	bool selected;
+
+	OP_TRY(pp_selector_test(selector, count, &selected));
+	return selected ? add_count(import, selector, count, event_of[count->event]) : NULL;
+}
+
 static struct op_error *add_period(struct pp_import *import, struct pp_selector *selector,
 				   const uint32_t *event_of, size_t first, struct op_period period)
 {
 	const struct op_count *counts = selector->profile->counts.items;
+	OP_SCOPED(pp_by_name_deinit) struct pp_by_name by_name = { 0 };
 
 	OP_TRY(op_vector_push(&import->model->periods,
 			      (struct pp_period){ import->session, period, 0 }));
-	for (size_t i = first; i < period.counts_end; i++) {
-		bool selected;
-
-		OP_TRY(pp_selector_test(selector, &counts[i], &selected));
-		if (selected)
-			OP_TRY(add_count(import, selector, &counts[i], event_of[counts[i].event]));
-	}
+	for (size_t i = first; i < period.counts_end; i++)
+		if (!pp_by_name_add(&by_name, import, &counts[i]))
+			OP_TRY(add_if_selected(import, selector, event_of, &counts[i]));
+	op_vector_for_each(sum, &by_name.sums)
+		OP_TRY(add_if_selected(import, selector, event_of, sum));
 	return NULL;
 }
 

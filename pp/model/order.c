@@ -5,6 +5,8 @@
 #include "libop/base/file.h"
 #include "pp/model/report.h"
 
+#define FEWEST_RANKED 8
+
 struct sorting {
 	const struct pp_order *order;
 	size_t columns;
@@ -76,9 +78,60 @@ static int compare_addresses(const void *left, const void *right)
 			  (*(struct pp_row *const *)right)->place->address);
 }
 
+/* What nearly always decides the usual order, in one place. Rows lie all over the memory. */
+struct ranked {
+	uint64_t weight;
+	const struct pp_image *image, *application;
+	const char *name;
+	struct pp_row *row;
+};
+
+static int compare_ranked(const void *left, const void *right, void *state)
+{
+	const struct sorting *sorting = state;
+	const struct ranked *a = sorting->reverse ? right : left;
+	const struct ranked *b = sorting->reverse ? left : right;
+	int order = OP_COMPARE(b->weight, a->weight);
+
+	if (!order)
+		order = compare_images(a->image, b->image, sorting->order->long_names);
+	if (!order && a->application == b->application && a->name && b->name)
+		order = strcmp(a->name, b->name);
+	return order ? order :
+		       compare_rows(&((const struct ranked *)left)->row,
+				    &((const struct ranked *)right)->row, state);
+}
+
+static bool sort_as_usual(struct pp_rows *rows, struct sorting sorting)
+{
+	const struct pp_order *order = sorting.order;
+	size_t count = rows->all.count;
+
+	if (count < FEWEST_RANKED || (order->all_columns && sorting.columns > 1) ||
+	    order->count > (order->keys[0] == PP_SORT_SAMPLE))
+		return false;
+
+	OP_AUTO_FREE struct ranked *all = calloc(count, sizeof(*all));
+
+	if (!all)
+		return false;
+	for (size_t i = 0; i < count; i++) {
+		struct pp_row *row = rows->all.items[i];
+
+		all[i] = (struct ranked){ row->tallies[0].weight,
+					  row->image ? row->image : row->application,
+					  row->application, row->symbol ? row->symbol->name : NULL,
+					  row };
+	}
+	qsort_r(all, count, sizeof(*all), compare_ranked, &sorting);
+	for (size_t i = 0; i < count; i++)
+		rows->all.items[i] = all[i].row;
+	return true;
+}
+
 static void sort_rows(struct pp_rows *rows, struct sorting sorting)
 {
-	if (rows->all.count > 1)
+	if (rows->all.count > 1 && !sort_as_usual(rows, sorting))
 		qsort_r(rows->all.items, rows->all.count, sizeof(struct pp_row *), compare_rows,
 			&sorting);
 }

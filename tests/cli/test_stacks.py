@@ -129,7 +129,8 @@ class Settings(StackTest):
         stacks = self.record("--stack-size=8192", call_tree(), 100, "twins", "deep")
         self.assertFalse(stacks.cut().matching("_leaf"))
         self.assertGreater(stacks.cut().matching(";recurse;spin").total(), 100)
-        self.assertFalse(stacks.matching("(recurse;){513}"))
+        # The copy holds 512 return addresses, and the sample may be in one more.
+        self.assertFalse(stacks.matching("(recurse;){514}"))
 
     def test_bad_values(self):
         for option, words in (("--unwind=dwarf", "auto or fp"), ("--stack-size=70000", "65536")):

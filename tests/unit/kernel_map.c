@@ -57,10 +57,7 @@ UNIT_TEST(each_address_has_its_function_or_none)
 	struct kernel_place place;
 
 	assert_ok(load(strlen(snapshot), &map));
-	/* The second time, the answer is remembered. */
-	for (uint64_t turn = 0, row = 0; turn < UINT64_C(2) * 0xe000; turn++) {
-		uint64_t address = turn / 2;
-
+	for (uint64_t address = 0, row = 0; address < 0xe000; address++) {
 		row += row + 1 < OP_COUNT_OF(truth) && address >= truth[row].end;
 
 		bool is_known = address >= truth[row].start && address < truth[row].end;
