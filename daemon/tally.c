@@ -190,14 +190,6 @@ static inline struct op_error *describe_frame(struct tally *tally, const struct 
 	return number_image(tally, location.image, &stack->image);
 }
 
-static inline uint32_t extend_hash(uint32_t hash, const struct slice_stack *stack)
-{
-	uint64_t mixed = (slice_stack_offset(stack) ^ (uint64_t)(hash + stack->image) << 32) *
-			 UINT64_C(0x9e3779b97f4a7c15);
-
-	return (uint32_t)((mixed ^ mixed >> 32) * UINT64_C(0x9e3779b97f4a7c15) >> 32);
-}
-
 /* How far a sample's frames have been numbered, from the root on. */
 struct descent {
 	uint32_t *trail;
@@ -243,7 +235,7 @@ static struct op_error *number_stack(struct tally *tally, const struct sample *s
 
 		for (size_t i = 0; i < length; i++) {
 			OP_TRY(describe_frame(tally, sample, at.level + i, &keys[i]));
-			keys[i].hash = at.hash = extend_hash(at.hash, &keys[i]);
+			keys[i].hash = at.hash = op_hash_step(at.hash + keys[i].image, slice_stack_offset(&keys[i]));
 		}
 		if (length > 1)
 			op_table_warm(stacks, keys, sizeof(*keys), length);

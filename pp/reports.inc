@@ -90,7 +90,7 @@ pp_opannotate_LDADD = pp/libpp.la
 pp_oparchive_LDADD = pp/libpp.la
 pp_opgprof_LDADD = pp/libpp.la
 pp_opimport_LDADD = pp/libpp.la
-pp_opreport_LDADD = pp/libhtml.la pp/libpp.la $(XML_LIBS)
+pp_opreport_LDADD = pp/libhtml.la pp/libpp.la
 pp_opreport_SOURCES = \
 	pp/gate.c \
 	pp/gate.h \

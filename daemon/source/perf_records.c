@@ -7,11 +7,11 @@
 
 #include "daemon/source/perf_off_cpu.h"
 #include "libop/base/cursor.h"
+#include "libop/base/memory.h"
 #include "libop/base/text.h"
 #include "libop/store/loss.h"
 
 #define TRAILER_SIZE 24
-#define CACHE_LINE 64
 /* With a short chain, the registers end within this. */
 #define SAMPLE_HEAD_SIZE 320
 
@@ -137,7 +137,7 @@ void perf_records_prepare(struct perf_records *records, struct perf_queued *queu
 	if (!records->stacks.has_copies)
 		return;
 	for (const struct perf_queued *next = queue; next < queue + length; next++) {
-		for (size_t offset = CACHE_LINE; offset <= SAMPLE_HEAD_SIZE; offset += CACHE_LINE)
+		for (size_t offset = OP_CACHE_LINE; offset <= SAMPLE_HEAD_SIZE; offset += OP_CACHE_LINE)
 			perf_ring_prefetch(next->ring, next->position + offset);
 		perf_ring_prefetch(next->ring,
 				   next->position + next->header.size - 2 * sizeof(uint64_t));

@@ -6,8 +6,6 @@
 
 #include "libop/base/cursor.h"
 
-#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
-
 struct queue {
 	size_t count;
 	struct abreast_walk *walks[ABREAST_WIDTH];
@@ -42,7 +40,7 @@ const struct abreast_walk *abreast_add(struct abreast *abreast, const struct add
 	walk->link = machine->link == OP_NO_REGISTER ? 0 : snapshot->registers[machine->link];
 	walk->space = space;
 	walk->space_version = space->version;
-	walk->salt = space->version * GOLDEN_RATIO;
+	walk->salt = space->version * OP_GOLDEN_RATIO;
 	walk->stack = snapshot->stack;
 	walk->stack_start = walk->result.sp;
 	walk->last_word = snapshot->stack_size - sizeof(uint64_t);
@@ -55,7 +53,7 @@ const struct abreast_walk *abreast_add(struct abreast *abreast, const struct add
 static inline struct abreast_recent *recent_for(const struct course *course,
 						const struct abreast_walk *walk)
 {
-	return &course->abreast->recent[(walk->address + walk->salt) * GOLDEN_RATIO >>
+	return &course->abreast->recent[(walk->address + walk->salt) * OP_GOLDEN_RATIO >>
 					(64 - ABREAST_RECENT_BITS)];
 }
 

@@ -128,7 +128,7 @@ void rule_cache_trim(struct rule_cache *cache)
 
 static size_t slot_of(uint64_t place, unsigned int bits)
 {
-	return (size_t)(place * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits));
+	return (size_t)(place * OP_GOLDEN_RATIO >> (64 - bits));
 }
 
 static const struct op_unwind_rule *search(const struct rule_cache *cache, uint64_t file,

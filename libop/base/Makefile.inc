@@ -13,6 +13,7 @@ libop_libbase_la_SOURCES = \
 	libop/base/file.c \
 	libop/base/file.h \
 	libop/base/macros.h \
+	libop/base/memory.c \
 	libop/base/memory.h \
 	libop/base/privilege.c \
 	libop/base/privilege.h \

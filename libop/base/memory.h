@@ -1,30 +1,26 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Advice on memory, which changes only speed and size. */
 #ifndef OP_BASE_MEMORY_H
 #define OP_BASE_MEMORY_H
 
-#include <malloc.h>
-#include <string.h>
+#include <stddef.h>
 
-/*
- * As calloc(), for a block that is read all over before it is written. Fresh pages would fault
- * twice: for the shared page of zeros, and again for a copy of it.
- */
-static inline void *op_memory_zeroed(size_t size)
+#define OP_CACHE_LINE 64
+
+/* Starts to fetch them into the cache. */
+static inline void op_memory_prefetch(const void *bytes, size_t size)
 {
-	void *block = malloc(size);
-
-	if (block)
-		explicit_bzero(block, size);
-	return block;
+	for (size_t offset = 0; offset < size + OP_CACHE_LINE - 1; offset += OP_CACHE_LINE)
+		__builtin_prefetch((const char *)bytes + (offset < size ? offset : size - 1));
 }
 
-/* Left alone, glibc raises these with each large block that is freed, and then keeps the next. */
-static inline void op_memory_return_large_blocks(void)
-{
-#ifdef __GLIBC__
-	mallopt(M_MMAP_THRESHOLD, 512 << 10);
-	mallopt(M_TRIM_THRESHOLD, 512 << 10);
-#endif
-}
+/* For bytes that are about to be written: their pages cost half as much when had all at once. */
+void op_memory_populate(void *bytes, size_t size);
+
+/* As calloc(), for a block that is sure to be used. */
+void *op_memory_zeroed(size_t size);
+
+/* Makes malloc() give large blocks back to the system when they are freed. */
+void op_memory_return_large_blocks(void);
 
 #endif

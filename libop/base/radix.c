@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "libop/base/memory.h"
+
 #define WIDEST_DIGIT 11
 #define NARROWEST_DIGIT 4
 
@@ -93,6 +95,7 @@ struct op_error *op_radix_sort(void *items, size_t count, size_t size,
 
 	if (!aside)
 		return op_error_no_memory();
+	op_memory_populate(aside, count * size);
 	while (key_count--) {
 		for (uint64_t bits = differing_bits(sorting, keys[key_count]); bits;) {
 			int shift = __builtin_ctzll(bits);

@@ -8,7 +8,7 @@
 
 static inline uint64_t mix(uint64_t hash, uint64_t word)
 {
-	hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+	hash = (hash ^ word) * OP_GOLDEN_RATIO;
 	return hash ^ (hash >> 32);
 }
 
@@ -177,6 +177,9 @@ void op_table_expect(struct op_table *table, size_t count)
 {
 	if (count > table->slot_count / 2)
 		make_slots_for(table, count);
+	if (count > table->count)
+		op_vector_prepare(&table->entries, table->count, &table->capacity,
+				  count - table->count, table->entry_size);
 }
 
 void *op_table_insert(struct op_table *table, const void *key, bool *added)

@@ -12,6 +12,9 @@
 
 #include "libop/base/error.h"
 
+/* Multiplying by it spreads any numbers over the high bits. */
+#define OP_GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
+
 struct op_table {
 	size_t entry_size;
 	size_t key_size;
@@ -74,5 +77,13 @@ static inline uint32_t op_table_index(const struct op_table *table, const void *
 // NOLINTEND(bugprone-macro-parentheses)
 
 uint64_t op_hash_bytes(const void *bytes, size_t size);
+
+/* The hash of a path that is one step longer, for `keys_bring_hash`. */
+static inline uint32_t op_hash_step(uint32_t hash, uint64_t step)
+{
+	uint64_t mixed = (step ^ (uint64_t)(hash + 1) << 32) * OP_GOLDEN_RATIO;
+
+	return (uint32_t)((mixed ^ mixed >> 32) * OP_GOLDEN_RATIO >> 32);
+}
 
 #endif

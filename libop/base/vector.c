@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "libop/base/memory.h"
+
 struct op_error *op_vector_grow(void *items_pointer, size_t *capacity, size_t wanted,
 				size_t item_size)
 {
@@ -19,6 +21,20 @@ struct op_error *op_vector_grow(void *items_pointer, size_t *capacity, size_t wa
 	memcpy(items_pointer, &items, sizeof(items));
 	*capacity = grown;
 	return NULL;
+}
+
+void op_vector_prepare(void *items_pointer, size_t count, size_t *capacity, size_t more,
+		       size_t item_size)
+{
+	char *items;
+
+	/* The half on top is only address space until it is used. */
+	if (count + more > *capacity &&
+	    !op_succeeds(op_vector_grow(items_pointer, capacity, count + more + more / 2, item_size)))
+		return;
+	memcpy(&items, items_pointer, sizeof(items));
+	if (more)
+		op_memory_populate(items + count * item_size, more * item_size);
 }
 
 /* Merges from the back, so only the second run needs room. False if there is none. */

@@ -23,6 +23,14 @@ OP_MUST_CHECK struct op_error *op_vector_grow(void *items_pointer, size_t *capac
 		 op_vector_grow(&(vector)->items, &(vector)->capacity, (wanted), \
 				sizeof(__typeof__(*(vector)->items))))
 
+/* Saves growing step by step for about `more` items, if there is the memory. */
+#define op_vector_expect(vector, more)                                                     \
+	op_vector_prepare(&(vector)->items, (vector)->count, &(vector)->capacity, (more), \
+			  sizeof(__typeof__(*(vector)->items)))
+
+void op_vector_prepare(void *items_pointer, size_t count, size_t *capacity, size_t more,
+		       size_t item_size);
+
 /* Returns an error, like op_vector_reserve(). */
 #define op_vector_push(vector, ...)                                                         \
 	__extension__({                                                                     \

@@ -5,6 +5,8 @@
 #include "libop/base/radix.h"
 #include "libop/store/blob.h"
 
+#define USUAL_PACKED_COUNT 3
+
 static uint64_t saturating_sum(uint64_t a, uint64_t b)
 {
 	return a + b < a ? UINT64_MAX : a + b;
@@ -126,7 +128,8 @@ static uint32_t as_id(uint64_t number)
 
 typedef struct op_error *count_taker(void *counts, const struct op_count *count);
 
-static struct op_error *decode_group(struct op_cursor *cursor, count_taker *take, void *counts)
+static inline __attribute__((always_inline)) struct op_error *
+decode_group(struct op_cursor *cursor, count_taker *take, void *counts)
 {
 	struct op_count count = { .event = as_id(op_cursor_varint(cursor)) };
 
@@ -149,17 +152,6 @@ static struct op_error *decode_group(struct op_cursor *cursor, count_taker *take
 	return NULL;
 }
 
-static struct op_error *unpack(struct op_sql_row *row, count_taker *take, void *counts)
-{
-	OP_AUTO_BUFFER struct op_buffer plain = { 0 };
-
-	OP_TRY(op_blob_unpack(row, &plain));
-	for (struct op_cursor cursor = op_cursor_over(plain.bytes, plain.size, false);
-	     op_cursor_left(&cursor);)
-		OP_TRY(decode_group(&cursor, take, counts));
-	return NULL;
-}
-
 static struct op_error *add_to_table(void *table, const struct op_count *count)
 {
 	return op_counts_add(table, count);
@@ -167,7 +159,13 @@ static struct op_error *add_to_table(void *table, const struct op_count *count)
 
 struct op_error *op_counts_add_packed(void *counts, struct op_sql_row *row)
 {
-	return unpack(row, add_to_table, counts);
+	OP_AUTO_BUFFER struct op_buffer plain = { 0 };
+
+	OP_TRY(op_blob_unpack(row, &plain));
+	for (struct op_cursor cursor = op_cursor_over(plain.bytes, plain.size, false);
+	     op_cursor_left(&cursor);)
+		OP_TRY(decode_group(&cursor, add_to_table, counts));
+	return NULL;
 }
 
 static struct op_error *append_to_list(void *list, const struct op_count *count)
@@ -177,5 +175,13 @@ static struct op_error *append_to_list(void *list, const struct op_count *count)
 
 struct op_error *op_counts_append_packed(void *list, struct op_sql_row *row)
 {
-	return unpack(row, append_to_list, list);
+	OP_AUTO_BUFFER struct op_buffer plain = { 0 };
+	op_count_list *counts = list;
+
+	OP_TRY(op_blob_unpack(row, &plain));
+	op_vector_expect(counts, plain.size / USUAL_PACKED_COUNT);
+	for (struct op_cursor cursor = op_cursor_over(plain.bytes, plain.size, false);
+	     op_cursor_left(&cursor);)
+		OP_TRY(decode_group(&cursor, append_to_list, counts));
+	return NULL;
 }

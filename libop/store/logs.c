@@ -9,6 +9,8 @@
 #define SEALED_SIZE (1 << 20)
 /* Twice what the recorder writes. Reports walk a stack for each of its counts. */
 #define DEEPEST_STACK 8192
+#define USUAL_FRAME_SIZE 5
+#define USUAL_STACK_SIZE 4
 
 /* Adding one turns OP_NONE into 0, which takes a single byte. */
 static void encode_optional(struct op_buffer *log, uint32_t number)
@@ -216,6 +218,10 @@ struct op_error *op_logs_load(sqlite3 *database, struct op_profile *profile)
 
 		struct op_cursor cursor = op_cursor_over(records.bytes, records.size, false);
 
+		if (kind == OP_LOG_FRAMES)
+			op_vector_expect(&profile->frames, records.size / USUAL_FRAME_SIZE);
+		if (kind == OP_LOG_STACKS)
+			op_vector_expect(&profile->stacks, records.size / USUAL_STACK_SIZE);
 		while (op_cursor_left(&cursor))
 			OP_TRY(kinds[kind].decode(&cursor, profile));
 		if (cursor.failed)

@@ -111,6 +111,7 @@ struct op_error *op_profile_link_names(struct op_profile *profile)
 		if (links.shelves[i].end)
 			fill_buckets(&links, &links.shelves[i]);
 	profile->frame_names.count = 0;
+	op_vector_expect(&profile->frame_names, profile->frames.count);
 	op_vector_for_each(frame, &profile->frames)
 		OP_TRY(op_vector_push(&profile->frame_names, find_name(&links, *frame)));
 	return NULL;

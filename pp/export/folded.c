@@ -3,11 +3,17 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "libop/base/memory.h"
+#include "libop/base/radix.h"
 #include "libop/base/text.h"
 #include "pp/export/formats.h"
 
+#define LINES_AHEAD 8
+
 /* Node 0 is the root, which has no name. */
 struct node {
+	/* Of all its names, so that it can be looked up before its caller has been found. */
+	uint32_t hash;
 	uint32_t caller;
 	uint32_t name;
 	/* Each is 0 if there is none. */
@@ -23,14 +29,14 @@ struct line {
 	uint32_t application;
 	uint32_t node;
 	uint64_t value;
-	uint32_t rank;
+	uint32_t application_rank, rank;
 };
 
 struct folding {
 	struct op_string_pool names;
 	struct op_table nodes;
 	struct op_table lines;
-	/* By the ids of symbols, images and stacks. */
+	/* By the ids of symbols, images and stacks, until the lines are sorted. */
 	OP_VECTOR(uint32_t) symbol_names;
 	OP_VECTOR(uint32_t) image_names;
 	OP_VECTOR(uint32_t) node_of;
@@ -81,33 +87,70 @@ static struct op_error *name_all(struct folding *folding, const struct pp_model 
 
 static struct node *node_at(const struct folding *folding, uint32_t index)
 {
-	return op_table_at(&folding->nodes, index);
+	return (struct node *)folding->nodes.entries + index;
+}
+
+/* At most OP_TABLE_BATCH, which follow those that have their nodes. */
+static struct op_error *add_nodes(struct folding *folding, struct pp_stack *const *stacks,
+				  size_t count, uint32_t *hashes)
+{
+	struct node keys[OP_TABLE_BATCH];
+
+	for (size_t i = 0; i < count; i++) {
+		const struct pp_stack *stack = stacks[i];
+
+		keys[i].name = folding->symbol_names.items[stack->place->symbol->id];
+		keys[i].caller = stack->caller ? stack->caller->id : OP_NONE;
+		keys[i].hash = hashes[stack->id] =
+			op_hash_step(stack->caller ? hashes[keys[i].caller] : 0, keys[i].name);
+	}
+	op_table_warm(&folding->nodes, keys, sizeof(*keys), count);
+	for (size_t i = 0; i < count; i++) {
+		keys[i].caller = keys[i].caller == OP_NONE ? 0 : folding->node_of.items[keys[i].caller];
+
+		struct node *node = op_table_insert(&folding->nodes, &keys[i], NULL);
+
+		if (!node)
+			return op_error_no_memory();
+		OP_TRY(op_vector_push(&folding->node_of, (uint32_t)(node - node_at(folding, 0))));
+	}
+	return NULL;
+}
+
+static struct op_error *add_lines(struct folding *folding, const struct pp_sample *samples,
+				  size_t count, bool by_weight)
+{
+	struct line keys[OP_TABLE_BATCH];
+
+	for (size_t i = 0; i < count; i++)
+		keys[i] = (struct line){ folding->image_names.items[samples[i].program->id],
+					 folding->node_of.items[samples[i].stack->id], .value = 0 };
+	op_table_warm(&folding->lines, keys, sizeof(*keys), count);
+	for (size_t i = 0; i < count; i++) {
+		struct line *line = op_table_insert(&folding->lines, &keys[i], NULL);
+
+		if (!line)
+			return op_error_no_memory();
+		line->value += by_weight ? samples[i].tally.weight : samples[i].tally.samples;
+	}
+	return NULL;
 }
 
 static struct op_error *fold(struct folding *folding, const struct pp_export *export)
 {
-	op_table_expect(&folding->nodes, export->model->stacks.count + 1);
-	if (!op_table_insert(&folding->nodes, (uint32_t[]){ OP_NONE, OP_NONE }, NULL))
+	const struct pp_model *model = export->model;
+	OP_AUTO_FREE uint32_t *hashes = calloc(model->stacks.count + 1, sizeof(*hashes));
+
+	folding->nodes.keys_bring_hash = true;
+	op_table_expect(&folding->nodes, model->stacks.count / 2);
+	if (!hashes || !op_table_insert(&folding->nodes, &(struct node){ .caller = OP_NONE }, NULL))
 		return op_error_no_memory();
-	op_vector_for_each(entry, &export->model->stacks) {
-		const struct pp_stack *stack = *entry;
-		uint32_t key[] = { stack->caller ? folding->node_of.items[stack->caller->id] : 0,
-				   folding->symbol_names.items[stack->place->symbol->id] };
-		struct node *node = op_table_insert(&folding->nodes, key, NULL);
-
-		if (!node)
-			return op_error_no_memory();
-		OP_TRY(op_vector_push(&folding->node_of, op_table_index(&folding->nodes, node)));
-	}
-	op_vector_for_each(sample, &export->model->samples) {
-		struct line key = { folding->image_names.items[sample->program->id],
-				    folding->node_of.items[sample->stack->id], .value = 0 };
-		struct line *line = op_table_insert(&folding->lines, &key, NULL);
-
-		if (!line)
-			return op_error_no_memory();
-		line->value += export->by_weight ? sample->tally.weight : sample->tally.samples;
-	}
+	for (size_t i = 0; i < model->stacks.count; i += OP_TABLE_BATCH)
+		OP_TRY(add_nodes(folding, model->stacks.items + i,
+				 OP_MIN(model->stacks.count - i, OP_TABLE_BATCH), hashes));
+	for (size_t i = 0; i < model->samples.count; i += OP_TABLE_BATCH)
+		OP_TRY(add_lines(folding, model->samples.items + i,
+				 OP_MIN(model->samples.count - i, OP_TABLE_BATCH), export->by_weight));
 	return NULL;
 }
 
@@ -150,18 +193,32 @@ static struct op_error *rank_nodes(struct folding *folding)
 			rank += node_at(folding, *callee)->descendants + 1;
 		}
 	}
-	op_table_for_each(struct line, line, &folding->lines)
-		line->rank = node_at(folding, line->node)->rank;
 	return NULL;
 }
 
-static int compare_lines(const void *left, const void *right, void *folding)
+static int compare_texts(const void *left, const void *right, void *folding)
 {
-	const struct line *a = left, *b = right;
+	return compare_names(folding, *(const uint32_t *)left, *(const uint32_t *)right);
+}
 
-	return a->application != b->application ?
-		       compare_names(folding, a->application, b->application) :
-		       OP_COMPARE(a->rank, b->rank);
+static struct op_error *sort_lines(struct folding *folding)
+{
+	static const struct op_radix_key order[] = { OP_RADIX_KEY(struct line, application_rank),
+						     OP_RADIX_KEY(struct line, rank) };
+	OP_AUTO_FREE uint32_t *ranks = calloc(op_string_pool_count(&folding->names), sizeof(*ranks));
+
+	if (!ranks)
+		return op_error_no_memory();
+	qsort_r(folding->image_names.items, folding->image_names.count, sizeof(uint32_t),
+		compare_texts, folding);
+	for (uint32_t rank = 0; rank < folding->image_names.count; rank++)
+		ranks[folding->image_names.items[rank]] = rank;
+	op_table_for_each(struct line, line, &folding->lines) {
+		line->application_rank = ranks[line->application];
+		line->rank = node_at(folding, line->node)->rank;
+	}
+	return op_radix_sort(folding->lines.entries, folding->lines.count, sizeof(struct line),
+			     order, OP_COUNT_OF(order));
 }
 
 static bool is_below(const struct node *node, const struct node *ancestor)
@@ -200,6 +257,17 @@ static struct op_error *print_line(struct folding *folding, const struct line *l
 	return NULL;
 }
 
+/* A node's callers mostly lie just before it. */
+static void look_ahead(const struct folding *folding, const struct line *line)
+{
+	const struct node *soon = node_at(folding, line[LINES_AHEAD / 2].node);
+	uint32_t later = line[LINES_AHEAD].node;
+
+	op_memory_prefetch(node_at(folding, later - OP_MIN(later, 3)), 4 * sizeof(*soon));
+	__builtin_prefetch(node_at(folding, soon->caller));
+	op_memory_prefetch(op_string_pool_text(&folding->names, soon->name), OP_CACHE_LINE);
+}
+
 struct op_error *pp_export_folded(const struct pp_export *export)
 {
 	OP_SCOPED(folding_deinit)
@@ -209,9 +277,13 @@ struct op_error *pp_export_folded(const struct pp_export *export)
 	OP_TRY(name_all(&folding, export->model));
 	OP_TRY(fold(&folding, export));
 	OP_TRY(rank_nodes(&folding));
-	qsort_r(folding.lines.entries, folding.lines.count, sizeof(struct line), compare_lines,
-		&folding);
-	for (size_t i = 0; i < folding.lines.count; i++)
-		OP_TRY(print_line(&folding, op_table_at(&folding.lines, i), !i));
+	OP_TRY(sort_lines(&folding));
+	for (size_t i = 0; i < folding.lines.count; i++) {
+		const struct line *line = op_table_at(&folding.lines, i);
+
+		if (i + LINES_AHEAD < folding.lines.count)
+			look_ahead(&folding, line);
+		OP_TRY(print_line(&folding, line, !i));
+	}
 	return NULL;
 }

@@ -4,9 +4,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "libop/base/memory.h"
 #include "libop/base/text.h"
 
 #define TRUNCATED "[truncated]"
+#define COUNTS_AHEAD ((size_t)3)
 
 /* The unknown symbol has the size 0. */
 struct symbol_entry {
@@ -55,6 +57,8 @@ void pp_import_deinit(struct pp_import *import)
 	op_table_deinit(&import->symbols);
 	op_table_deinit(&import->places);
 	op_table_deinit(&import->stacks);
+	op_vector_deinit(&import->whole_places);
+	op_vector_deinit(&import->lone_stacks);
 	op_vector_deinit(&import->pending);
 	op_vector_deinit(&import->latest_sample);
 }
@@ -79,8 +83,8 @@ struct op_error *pp_import_begin_session(struct pp_import *import, struct pp_ses
 	end_session(import);
 	import->session = session;
 	import->image_of = calloc(profile->images.count + 1, sizeof(struct pp_image *));
-	import->place_of = calloc(profile->frames.count + 1, sizeof(struct pp_place *));
-	import->stack_of = calloc(profile->stacks.count + 1, sizeof(struct pp_stack *));
+	import->place_of = op_memory_zeroed((profile->frames.count + 1) * sizeof(struct pp_place *));
+	import->stack_of = op_memory_zeroed((profile->stacks.count + 1) * sizeof(struct pp_stack *));
 	import->naming = calloc(profile->images.count + 1, sizeof(*import->naming));
 	import->root_of = calloc(profile->stacks.count + 1, sizeof(uint8_t));
 	if (!import->image_of || !import->place_of || !import->stack_of || !import->naming ||
@@ -90,6 +94,8 @@ struct op_error *pp_import_begin_session(struct pp_import *import, struct pp_ses
 		import->root_of[i] = i < OP_STACK_ROOTS ?
 					     (uint8_t)i :
 					     import->root_of[profile->stacks.items[i].parent];
+	if (import->model->query->depth > PP_DEPTH_IMAGES)
+		op_table_expect(&import->symbols, profile->names.count);
 	if (improves_names(import->model->query))
 		pp_names_find_lacking(profile, import->naming);
 	return NULL;
@@ -235,6 +241,22 @@ static struct op_error *import_name(struct pp_import *import, struct pp_image *i
 			     &(*result)->symbol);
 }
 
+/* Where the model's place for the offset is kept. NULL means no memory. */
+static struct pp_place **slot_of_place(struct pp_import *import, const struct pp_symbol *symbol,
+				       uint64_t offset)
+{
+	if (!import->model->query->without_addresses) {
+		struct place_entry *entry = op_table_insert(
+			&import->places, &(struct place_entry){ symbol->id, offset, NULL }, NULL);
+
+		return entry ? &entry->place : NULL;
+	}
+	while (import->whole_places.count <= symbol->id)
+		if (!op_succeeds(op_vector_push(&import->whole_places, NULL)))
+			return NULL;
+	return &import->whole_places.items[symbol->id];
+}
+
 static struct op_error *import_place(struct pp_import *import, uint32_t number,
 				     struct pp_place **result)
 {
@@ -268,25 +290,23 @@ static struct op_error *import_place(struct pp_import *import, uint32_t number,
 	if (known)
 		place.symbol = known->symbol;
 
-	struct place_entry key = { place.symbol->id, query->without_addresses ? 0 : frame.offset,
-				   NULL };
-	struct place_entry *entry = op_table_insert(&import->places, &key, NULL);
+	struct pp_place **slot = slot_of_place(import, place.symbol, frame.offset);
 	bool ranged = has_range(image, name == OP_NONE ? NULL : &profile->names.items[name]);
 
-	if (!entry)
+	if (!slot)
 		return op_error_no_memory();
-	if (!entry->place || !ranged)
+	if (!*slot || !ranged)
 		place.address = address_of(&profile->images.items[frame.image], frame.offset);
 	/* A symbol without a range starts at its lowest place. */
-	if (ranged ? !entry->place : place.offset <= place.symbol->offset) {
+	if (ranged ? !*slot : place.offset <= place.symbol->offset) {
 		place.symbol->offset = OP_MIN(place.symbol->offset, place.offset);
 		place.symbol->address = place.address - (place.offset - place.symbol->offset);
 	}
-	if (!entry->place)
-		OP_TRY(pp_import_add_place(import->model, place, &entry->place));
+	if (!*slot)
+		OP_TRY(pp_import_add_place(import->model, place, slot));
 	if (known && ranged && query->without_addresses)
-		known->whole = entry->place;
-	*result = entry->place;
+		known->whole = *slot;
+	*result = *slot;
 	return NULL;
 }
 
@@ -303,6 +323,17 @@ static struct op_error *import_frame(struct pp_import *import, uint32_t number,
 	/* One session has few stacks twice, and searching for them is half of a report's work. */
 	if (caller && import->model->sessions.all.count == 1)
 		return pp_import_add_stack(import->model, stack, &import->stack_of[number]);
+	while (!caller && import->lone_stacks.count <= stack.place->id)
+		OP_TRY(op_vector_push(&import->lone_stacks, NULL));
+	if (!caller) {
+		const struct pp_stack **lone = &import->lone_stacks.items[stack.place->id];
+
+		if (!*lone)
+			OP_TRY(pp_import_add_stack(import->model, stack, lone));
+		import->stack_of[number] = *lone;
+		if ((*lone)->root == stack.root)
+			return NULL;
+	}
 
 	struct stack_entry key = { caller ? OP_STACK_ROOTS + caller->id : stack.root,
 				   stack.place->id, 0 };
@@ -335,6 +366,35 @@ static struct op_error *add_truncated(struct pp_import *import)
 		&place.symbol));
 	OP_TRY(pp_import_add_place(model, place, &stack.place));
 	return pp_import_add_stack(model, stack, &model->truncated);
+}
+
+void pp_import_look_ahead(const struct pp_import *import, const struct op_count *count, size_t left)
+{
+	const struct op_profile *profile = import->session->profile;
+	uint32_t frames[3];
+
+	if (left <= 4 * COUNTS_AHEAD)
+		return;
+	__builtin_prefetch(&profile->stacks.items[count[4 * COUNTS_AHEAD].stack]);
+	__builtin_prefetch(&import->stack_of[count[4 * COUNTS_AHEAD].stack]);
+	for (size_t i = 0; i < OP_COUNT_OF(frames); i++) {
+		frames[i] = profile->stacks.items[count[(i + 1) * COUNTS_AHEAD].stack].frame;
+		if (frames[i] == OP_NONE)
+			return;
+	}
+	__builtin_prefetch(&profile->frames.items[frames[2]]);
+	__builtin_prefetch(&profile->frame_names.items[frames[2]]);
+	__builtin_prefetch(&import->place_of[frames[2]]);
+
+	uint32_t later = profile->frame_names.items[frames[1]];
+	uint32_t sooner = profile->frame_names.items[frames[0]];
+
+	if (later != OP_NONE)
+		__builtin_prefetch(&profile->names.items[later]);
+	if (later < import->name_of.count)
+		__builtin_prefetch(&import->name_of.items[later]);
+	if (sooner != OP_NONE && (sooner >= import->name_of.count || !import->name_of.items[sooner].symbol))
+		op_memory_prefetch(profile->names.items[sooner].text, 2 * OP_CACHE_LINE);
 }
 
 struct op_error *pp_import_stack(struct pp_import *import, const struct op_count *count,

@@ -20,6 +20,9 @@ struct pp_import {
 	struct op_table symbols;
 	struct op_table places;
 	struct op_table stacks;
+	/* Faster than those two: by symbol its one place, and by place a stack of that alone. */
+	OP_VECTOR(struct pp_place *) whole_places;
+	OP_VECTOR(const struct pp_stack *) lone_stacks;
 	/* By a stack's id, the index of the last sample that has it, or SIZE_MAX. */
 	OP_VECTOR(size_t) latest_sample;
 	/* The present session, and what its numbers became. */
@@ -41,6 +44,9 @@ OP_MUST_CHECK struct op_error *pp_import_begin_session(struct pp_import *import,
 						       struct pp_session *session);
 OP_MUST_CHECK struct op_error *pp_import_image(struct pp_import *import, uint32_t number,
 					       struct pp_image **image);
+/* For a loop that imports counts, of which `left` are to come: fetches what later ones need. */
+void pp_import_look_ahead(const struct pp_import *import, const struct op_count *count,
+			  size_t left);
 /* The count's stack is not one of the roots. */
 OP_MUST_CHECK struct op_error *pp_import_stack(struct pp_import *import,
 					       const struct op_count *count,

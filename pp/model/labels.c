@@ -178,6 +178,7 @@ void pp_labels_explain(const struct pp_report *report)
 	if (report->model->query->quiet)
 		return;
 	op_vector_for_each(row, &report->rows.all) {
+		pp_rows_look_ahead(&report->rows, row);
 		explain_row(*row, &explained, &hinted);
 		for (size_t role = 0; role < PP_ROLES; role++) {
 			op_vector_for_each(nested, &(*row)->below[role].all)

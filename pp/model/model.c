@@ -128,10 +128,11 @@ static struct op_error *add_count(struct pp_import *import, const struct pp_sele
 }
 
 static struct op_error *add_if_selected(struct pp_import *import, struct pp_selector *selector,
-					const uint32_t *event_of, const struct op_count *count)
+					const uint32_t *event_of, const struct op_count *count, size_t left)
 {
 	bool selected;
 
+	pp_import_look_ahead(import, count, left);
 	OP_TRY(pp_selector_test(selector, count, &selected));
 	return selected ? add_count(import, selector, count, event_of[count->event]) : NULL;
 }
@@ -146,9 +147,10 @@ static struct op_error *add_period(struct pp_import *import, struct pp_selector 
 			      (struct pp_period){ import->session, period, 0 }));
 	for (size_t i = first; i < period.counts_end; i++)
 		if (!pp_by_name_add(&by_name, import, &counts[i]))
-			OP_TRY(add_if_selected(import, selector, event_of, &counts[i]));
-	op_vector_for_each(sum, &by_name.sums)
-		OP_TRY(add_if_selected(import, selector, event_of, sum));
+			OP_TRY(add_if_selected(import, selector, event_of, &counts[i], period.counts_end - i));
+	for (size_t i = 0; i < by_name.sums.count; i++)
+		OP_TRY(add_if_selected(import, selector, event_of, &by_name.sums.items[i],
+				       by_name.sums.count - i));
 	return NULL;
 }
 

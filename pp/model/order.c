@@ -3,9 +3,10 @@
 #include <string.h>
 
 #include "libop/base/file.h"
+#include "libop/base/radix.h"
 #include "pp/model/report.h"
 
-#define FEWEST_RANKED 8
+#define FEWEST_RANKED 32
 
 struct sorting {
 	const struct pp_order *order;
@@ -86,15 +87,14 @@ struct ranked {
 	struct pp_row *row;
 };
 
+/* Of two with one weight. */
 static int compare_ranked(const void *left, const void *right, void *state)
 {
 	const struct sorting *sorting = state;
 	const struct ranked *a = sorting->reverse ? right : left;
 	const struct ranked *b = sorting->reverse ? left : right;
-	int order = OP_COMPARE(b->weight, a->weight);
+	int order = compare_images(a->image, b->image, sorting->order->long_names);
 
-	if (!order)
-		order = compare_images(a->image, b->image, sorting->order->long_names);
 	if (!order && a->application == b->application && a->name && b->name)
 		order = strcmp(a->name, b->name);
 	return order ? order :
@@ -104,6 +104,7 @@ static int compare_ranked(const void *left, const void *right, void *state)
 
 static bool sort_as_usual(struct pp_rows *rows, struct sorting sorting)
 {
+	static const struct op_radix_key by_weight[] = { OP_RADIX_KEY(struct ranked, weight) };
 	const struct pp_order *order = sorting.order;
 	size_t count = rows->all.count;
 
@@ -123,9 +124,16 @@ static bool sort_as_usual(struct pp_rows *rows, struct sorting sorting)
 					  row->application, row->symbol ? row->symbol->name : NULL,
 					  row };
 	}
-	qsort_r(all, count, sizeof(*all), compare_ranked, &sorting);
-	for (size_t i = 0; i < count; i++)
-		rows->all.items[i] = all[i].row;
+	if (!op_succeeds(op_radix_sort(all, count, sizeof(*all), by_weight, 1)))
+		return false;
+	/* The names of one weight mostly fit the cache. */
+	for (size_t start = 0, end = 0; start < count; start = end) {
+		for (; end < count && all[end].weight == all[start].weight; end++)
+			__builtin_prefetch(all[end].name);
+		qsort_r(all + start, end - start, sizeof(*all), compare_ranked, &sorting);
+		for (size_t i = start; i < end; i++)
+			rows->all.items[sorting.reverse ? i : count - end + i - start] = all[i].row;
+	}
 	return true;
 }
 
@@ -144,6 +152,7 @@ void pp_report_sort(struct pp_report *report, const struct pp_order *order)
 	op_vector_for_each(row, &report->rows.all) {
 		struct pp_rows *below = (*row)->below;
 
+		pp_rows_look_ahead(&report->rows, row);
 		if (report->grouping == PP_BY_ADDRESS)
 			op_vector_sort(&below[PP_PARTS].all, compare_addresses);
 		else

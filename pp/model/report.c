@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "pp/model/report.h"
 
+#include "libop/base/memory.h"
 #include "pp/model/calls.h"
+
+#define ROWS_AHEAD ((size_t)6)
+#define USUAL_NAME_SIZE 128
 
 struct row_key {
 	/* The list that the row is in. */
@@ -175,6 +179,8 @@ struct op_error *pp_report_create(struct pp_model *model, enum pp_grouping group
 	fresh->rows.totals = new_tallies(fresh);
 	if (!fresh->rows.totals)
 		return op_error_no_memory();
+	if (grouping != PP_BY_IMAGE)
+		op_table_expect(&fresh->index, model->symbols.count);
 	op_vector_for_each(sample, &model->samples) {
 		builder.sample = sample;
 		OP_TRY(grouping == PP_BY_IMAGE ? add_by_image(&builder) : add_by_symbol(&builder));
@@ -183,6 +189,18 @@ struct op_error *pp_report_create(struct pp_model *model, enum pp_grouping group
 		OP_TRY(pp_calls_count(fresh));
 	*report = op_steal(fresh);
 	return NULL;
+}
+
+void pp_rows_look_ahead(const struct pp_rows *rows, struct pp_row *const *entry)
+{
+	if ((size_t)(rows->all.items + rows->all.count - entry) <= 3 * ROWS_AHEAD)
+		return;
+	op_memory_prefetch(entry[3 * ROWS_AHEAD], sizeof(**entry));
+	__builtin_prefetch(entry[2 * ROWS_AHEAD]->tallies);
+	if (entry[2 * ROWS_AHEAD]->symbol)
+		op_memory_prefetch(entry[2 * ROWS_AHEAD]->symbol, offsetof(struct pp_symbol, position));
+	if (entry[ROWS_AHEAD]->symbol)
+		op_memory_prefetch(entry[ROWS_AHEAD]->symbol->name, USUAL_NAME_SIZE);
 }
 
 static void hide_below(struct pp_rows *rows, double percent)

@@ -128,6 +128,9 @@ OP_MUST_CHECK struct op_error *pp_report_row_in(struct pp_report *report, struct
 						struct pp_symbol *symbol, bool self,
 						struct pp_row **row);
 
+/* For a loop over sorted rows, which lie all over the memory: fetches those that come soon. */
+void pp_rows_look_ahead(const struct pp_rows *rows, struct pp_row *const *entry);
+
 static inline double pp_row_share(const struct pp_row *row, size_t column)
 {
 	return pp_share(row->tallies[column], row->whole[column]);

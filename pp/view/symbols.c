@@ -103,6 +103,7 @@ static void choose_fields(struct table *table)
 	table->shown[POSITION] = style->lines;
 	table->address_digits = 8;
 	op_vector_for_each(row, &report->rows.all) {
+		pp_rows_look_ahead(&report->rows, row);
 		note_row(table, *row, report->rows.all.items[0]);
 		for (size_t role = 0; role < PP_ROLES; role++) {
 			op_vector_for_each(nested, &(*row)->below[role].all)
@@ -283,6 +284,7 @@ struct op_error *pp_view_symbols(const struct pp_report *report, const struct pp
 	if (blocks)
 		puts(RULE);
 	op_vector_for_each(row, &report->rows.all) {
+		pp_rows_look_ahead(&report->rows, row);
 		print_nested(&table, &(*row)->below[PP_CALLERS]);
 		print_row(&table, *row, table.sums);
 		print_nested(&table, &(*row)->below[blocks ? PP_CALLEES : PP_PARTS]);

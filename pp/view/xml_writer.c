@@ -2,12 +2,49 @@
 #include "pp/view/xml_writer.h"
 
 #include <ctype.h>
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <libxml/xmlwriter.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "libop/base/text.h"
+
+/* With ICU it takes 4 ms to load, so only a report in XML does that. */
+#define LIBRARY (LIBXML_VERSION >= 21400 ? "libxml2.so.16" : "libxml2.so.2")
+#define FIND(library, member, name) \
+	(libxml.member = (__typeof__(libxml.member))dlsym(library, #name))
+
+static struct {
+	__typeof__(xmlOutputBufferCreateIO) *create_output;
+	__typeof__(xmlOutputBufferClose) *close_output;
+	__typeof__(xmlNewTextWriter) *create;
+	__typeof__(xmlFreeTextWriter) *destroy;
+	__typeof__(xmlTextWriterSetIndentString) *set_indent_string;
+	__typeof__(xmlTextWriterSetIndent) *set_indent;
+	__typeof__(xmlTextWriterFlush) *flush;
+	__typeof__(xmlTextWriterStartElement) *start;
+	__typeof__(xmlTextWriterEndElement) *end;
+	__typeof__(xmlTextWriterWriteAttribute) *write_attribute;
+	__typeof__(xmlTextWriterWriteString) *write_string;
+} libxml;
+
+static bool load_library(void)
+{
+	void *library = dlopen(LIBRARY, RTLD_NOW);
+
+	return library && FIND(library, create_output, xmlOutputBufferCreateIO) &&
+FIND(library, close_output, xmlOutputBufferClose) &&
+FIND(library, create, xmlNewTextWriter) &&
+FIND(library, destroy, xmlFreeTextWriter) &&
+FIND(library, set_indent_string, xmlTextWriterSetIndentString) &&
+FIND(library, set_indent, xmlTextWriterSetIndent) &&
+FIND(library, flush, xmlTextWriterFlush) &&
+FIND(library, start, xmlTextWriterStartElement) &&
+FIND(library, end, xmlTextWriterEndElement) &&
+FIND(library, write_attribute, xmlTextWriterWriteAttribute) &&
+FIND(library, write_string, xmlTextWriterWriteString);
+}
 
 /* stdout keeps a failed write for the program's end, so libxml2 need not hear of it. */
 static int write_out(void *context OP_UNUSED, const char *bytes, int size)
@@ -23,44 +60,49 @@ static void check(struct pp_xml *xml, int result)
 
 struct op_error *pp_xml_init(struct pp_xml *xml)
 {
-	xmlOutputBufferPtr output = xmlOutputBufferCreateIO(write_out, NULL, NULL, NULL);
+	if (!load_library())
+		return op_error_create(OP_ERROR_UNSUPPORTED, "cannot write XML: %s; install libxml2",
+				       dlerror());
 
-	xml->writer = output ? xmlNewTextWriter(output) : NULL;
+	xmlOutputBufferPtr output = libxml.create_output(write_out, NULL, NULL, NULL);
+
+	xml->writer = output ? libxml.create(output) : NULL;
 	if (!xml->writer) {
-		xmlOutputBufferClose(output);
+		libxml.close_output(output);
 		return op_error_no_memory();
 	}
-	check(xml, xmlTextWriterSetIndent(xml->writer, 1));
-	check(xml, xmlTextWriterSetIndentString(xml->writer, BAD_CAST ""));
+	check(xml, libxml.set_indent(xml->writer, 1));
+	check(xml, libxml.set_indent_string(xml->writer, BAD_CAST ""));
 	puts("<?xml version=\"1.0\" ?>");
 	return NULL;
 }
 
 void pp_xml_deinit(struct pp_xml *xml)
 {
-	xmlFreeTextWriter(xml->writer);
+	if (xml->writer)
+		libxml.destroy(xml->writer);
 	op_buffer_deinit(&xml->inert);
 }
 
 struct op_error *pp_xml_finish(struct pp_xml *xml)
 {
-	check(xml, xmlTextWriterFlush(xml->writer));
+	check(xml, libxml.flush(xml->writer));
 	return xml->failed ? op_error_no_memory() : NULL;
 }
 
 void pp_xml_open(struct pp_xml *xml, const char *element)
 {
-	check(xml, xmlTextWriterStartElement(xml->writer, BAD_CAST element));
+	check(xml, libxml.start(xml->writer, BAD_CAST element));
 }
 
 void pp_xml_close(struct pp_xml *xml)
 {
-	check(xml, xmlTextWriterEndElement(xml->writer));
+	check(xml, libxml.end(xml->writer));
 }
 
 static void write_attribute(struct pp_xml *xml, const char *name)
 {
-	check(xml, xmlTextWriterWriteAttribute(xml->writer, BAD_CAST name,
+	check(xml, libxml.write_attribute(xml->writer, BAD_CAST name,
 					       BAD_CAST op_buffer_text(&xml->inert)));
 	op_buffer_truncate(&xml->inert, 0);
 }
@@ -98,6 +140,6 @@ void pp_xml_token(struct pp_xml *xml, const char *name, const char *value, size_
 
 void pp_xml_content(struct pp_xml *xml, const char *text)
 {
-	check(xml, xmlTextWriterWriteString(xml->writer, BAD_CAST "\n"));
-	check(xml, xmlTextWriterWriteString(xml->writer, BAD_CAST text));
+	check(xml, libxml.write_string(xml->writer, BAD_CAST "\n"));
+	check(xml, libxml.write_string(xml->writer, BAD_CAST text));
 }
