@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
 
 #include "cli/launch.h"
 #include "cli/message.h"
@@ -217,16 +218,30 @@ static bool take_signal(struct invocation *invocation, const struct signalfd_sig
 	return false;
 }
 
+/* Readable at its end. Before Linux 5.3 this is -1, and /proc has to be asked at each turn. */
+static int watch_process(uint32_t pid OP_UNUSED)
+{
+#ifdef SYS_pidfd_open
+	return (int)syscall(SYS_pidfd_open, pid, 0);
+#else
+	return -1;
+#endif
+}
+
 static struct op_error *follow(struct invocation *invocation, struct recorder *recorder,
 			       int signals)
 {
+	OP_AUTO_CLOSE int process = invocation->pid ? watch_process(invocation->pid) : -1;
+
 	for (;;) {
+		struct pollfd others[] = { { signals, POLLIN, 0 }, { process, POLLIN, 0 } };
 		struct signalfd_siginfo received;
 
-		OP_TRY(recorder_wait(recorder, &(struct pollfd){ signals, POLLIN, 0 }, 1));
+		OP_TRY(recorder_wait(recorder, others, OP_COUNT_OF(others)));
 		if (invocation->command.pid && cli_launch_reap(&invocation->command, false))
 			return NULL;
-		if (invocation->pid && procfs_process_state(invocation->pid) == PROCFS_GONE)
+		if (others[1].revents ||
+		    (invocation->pid && process < 0 && procfs_process_state(invocation->pid) == PROCFS_GONE))
 			return NULL;
 		if (read(signals, &received, sizeof(received)) == sizeof(received) &&
 		    take_signal(invocation, &received))

@@ -81,35 +81,36 @@ probe_sized(const struct op_table *table, const void *key, size_t key_size)
 	return at;
 }
 
+/* With a constant size, hashing, comparing and copying take a few instructions and no call. */
+#define WITH_KEY_SIZE(function, table, ...)                                   \
+	((table)->key_size == 8	 ? function(table, __VA_ARGS__, 8) :          \
+	 (table)->key_size == 20 ? function(table, __VA_ARGS__, 20) :         \
+	 (table)->key_size == 16 ? function(table, __VA_ARGS__, 16) :         \
+	 (table)->key_size == 12 ? function(table, __VA_ARGS__, 12) :         \
+	 (table)->key_size == 4	 ? function(table, __VA_ARGS__, 4) :          \
+				   function(table, __VA_ARGS__, (table)->key_size))
+
 /* The slot that holds the key, or the empty one where it belongs. */
 static struct position probe(const struct op_table *table, const void *key)
 {
-	/* With a constant size, hashing and comparing take a few instructions and no call. */
-	switch (table->key_size) {
-	case 4:
-		return probe_sized(table, key, 4);
-	case 8:
-		return probe_sized(table, key, 8);
-	case 12:
-		return probe_sized(table, key, 12);
-	case 16:
-		return probe_sized(table, key, 16);
-	case 20:
-		return probe_sized(table, key, 20);
-	default:
-		return probe_sized(table, key, table->key_size);
+	return WITH_KEY_SIZE(probe_sized, table, key);
+}
+
+static inline __attribute__((always_inline)) void
+approach_sized(const struct op_table *table, const char *keys, size_t stride, size_t count,
+	       struct position *homes, size_t key_size)
+{
+	for (size_t i = 0; i < count; i++) {
+		homes[i] = home_of(table, keys + i * stride, key_size);
+		__builtin_prefetch(&table->slots[homes[i].slot]);
 	}
 }
 
-/* Starts to fetch the slot. */
-static struct position approach(const struct op_table *table, const void *key)
+/* Starts to fetch the keys' slots. */
+static void approach(const struct op_table *table, const void *keys, size_t stride, size_t count,
+		     struct position *homes)
 {
-	struct position at = table->key_size == 8  ? home_of(table, key, 8) :
-			     table->key_size == 16 ? home_of(table, key, 16) :
-						     home_of(table, key, table->key_size);
-
-	__builtin_prefetch(&table->slots[at.slot]);
-	return at;
+	WITH_KEY_SIZE(approach_sized, table, keys, stride, count, homes);
 }
 
 void op_table_warm(const struct op_table *table, const void *keys, size_t stride, size_t count)
@@ -118,8 +119,7 @@ void op_table_warm(const struct op_table *table, const void *keys, size_t stride
 	uint32_t mask = mask_of(table);
 
 	count = table->count ? OP_MIN(count, OP_TABLE_BATCH) : 0;
-	for (size_t i = 0; i < count; i++)
-		homes[i] = approach(table, (const char *)keys + i * stride);
+	approach(table, keys, stride, count, homes);
 	for (size_t i = 0; i < count; i++) {
 		uint32_t slot = homes[i].slot;
 
@@ -160,8 +160,7 @@ static bool make_slots_for(struct op_table *table, size_t count)
 		size_t length = OP_MIN(table->count - first, OP_TABLE_BATCH);
 		struct position homes[OP_TABLE_BATCH];
 
-		for (size_t i = 0; i < length; i++)
-			homes[i] = approach(table, op_table_at(table, first + i));
+		approach(table, op_table_at(table, first), table->entry_size, length, homes);
 		for (size_t i = 0; i < length; i++) {
 			uint32_t slot = homes[i].slot;
 
@@ -182,12 +181,10 @@ void op_table_expect(struct op_table *table, size_t count)
 				  count - table->count, table->entry_size);
 }
 
-void *op_table_insert(struct op_table *table, const void *key, bool *added)
+static inline __attribute__((always_inline)) void *
+insert_sized(struct op_table *table, const void *key, bool *added, size_t key_size)
 {
-	if (table->count >= table->slot_count / 2 && !make_slots_for(table, table->count + 1))
-		return NULL;
-
-	struct position at = probe(table, key);
+	struct position at = probe_sized(table, key, key_size);
 
 	if (added)
 		*added = !table->slots[at.slot];
@@ -200,10 +197,20 @@ void *op_table_insert(struct op_table *table, const void *key, bool *added)
 
 	char *entry = op_table_at(table, table->count++);
 
-	memcpy(entry, key, table->key_size);
-	memset(entry + table->key_size, 0, table->entry_size - table->key_size);
+	memcpy(entry, key, key_size);
+	if (table->entry_size == key_size + sizeof(uint32_t))
+		memset(entry + key_size, 0, sizeof(uint32_t));
+	else if (table->entry_size > key_size)
+		memset(entry + key_size, 0, table->entry_size - key_size);
 	table->slots[at.slot] = at.tag | (uint32_t)table->count;
 	return entry;
+}
+
+void *op_table_insert(struct op_table *table, const void *key, bool *added)
+{
+	if (table->count >= table->slot_count / 2 && !make_slots_for(table, table->count + 1))
+		return NULL;
+	return WITH_KEY_SIZE(insert_sized, table, key, added);
 }
 
 /* Pulls later members of the probe sequence back, so that no tombstone is needed. */

@@ -5,16 +5,19 @@ Runs of one program that follow each other differ by more than a profiler adds. 
 at the same time on one CPU, where they meet the same noise, and their CPU times are compared.
 """
 
+import fcntl
 import os
 import sys
+import time
 from statistics import median
 
 from bench import workloads
-from bench.meter import Job, Metered, Words, measure
+from bench.meter import WORK, Job, Metered, Words, measure
 from bench.profilers import operf, perf_record, samples_taken
 from bench.table import figure, print_heading, print_row
 
 HZ = 4000
+GATE_SECONDS = 2
 COLUMNS = ("no profiler", "timer only", "perf", "opscope", "perf, DWARF", "perf, 64 KB",
            "opscope, stacks")
 
@@ -29,7 +32,12 @@ def _slowdowns(workload: Words) -> list[float]:
         perf_record("twin.data", HZ, "--call-graph=dwarf,65528", "-m", "4M", "-o", os.devnull),
         operf("twin-stacks", HZ, "-g")]
     twins = [Metered(workload, cpu, HZ if place == 2 else 0) for place in range(len(tools))]
-    jobs = [Job([*tool, *twin.words]) for tool, twin in zip(tools, twins)]
+    # perf is slow to start. Its twin would end alone, with the caches to itself.
+    with open(WORK / "gate", "wb") as gate:
+        fcntl.flock(gate, fcntl.LOCK_EX)
+        jobs = [Job([*tool, "flock", "--shared", WORK / "gate", *twin.words])
+                for tool, twin in zip(tools, twins)]
+        time.sleep(GATE_SECONDS)
     for job in jobs:
         job.finish()
     bare, *others = (twin.usage().cpu for twin in twins)
