@@ -28,8 +28,8 @@ struct walk {
 	struct op_unwind_stack *stack;
 	uint64_t stack_start;
 	uint64_t word_bits;
-	/* It follows briefs, and so forgets most registers. */
-	bool is_hasty;
+	/* Beyond so many frames it is hasty: it follows briefs, and so forgets most registers. */
+	size_t careful_frames;
 	struct frame frame;
 	/* For the frame and its caller. */
 	struct op_unwind_rule expanded[2];
@@ -88,9 +88,14 @@ static const struct op_unwind_rule *whole_rule_for(const struct walk *walk, uint
 	return rule && !interrupted && (rule->flags & OP_RULE_AT_PC) ? &bare_rule : rule;
 }
 
+static inline bool is_hasty(const struct walk *walk)
+{
+	return walk->stack->depth >= walk->careful_frames;
+}
+
 static inline struct op_brief brief_for(const struct walk *walk, uint64_t pc, bool interrupted)
 {
-	if (!walk->is_hasty || !walk->code->brief_at)
+	if (!is_hasty(walk) || !walk->code->brief_at)
 		return (struct op_brief){ 0 };
 	return walk->code->brief_at(walk->code->context, address_in_frame(walk, pc, interrupted));
 }
@@ -475,7 +480,7 @@ static bool take_head_start(struct walk *walk)
 	const struct op_unwind_head_start *start = walk->snapshot->head_start;
 	const struct op_unwind_rule *rule;
 
-	if (!walk->is_hasty || !start || !start->depth || !(rule = rule_for(walk, start->pc, false)))
+	if (!is_hasty(walk) || !start || !start->depth || !(rule = rule_for(walk, start->pc, false)))
 		return false;
 	walk->stack->depth = OP_MIN(start->depth, walk->stack->capacity);
 	memcpy(walk->stack->addresses, start->addresses, walk->stack->depth * sizeof(uint64_t));
@@ -486,7 +491,7 @@ static bool take_head_start(struct walk *walk)
 }
 
 /* False if it has been too hasty, and forgotten a register that it then needed. */
-static bool walk_from_top(struct walk *walk, bool hastily)
+static bool walk_from_top(struct walk *walk, size_t careful_frames)
 {
 	const struct op_unwind_snapshot *snapshot = walk->snapshot;
 	struct frame *frame = &walk->frame;
@@ -497,7 +502,7 @@ static bool walk_from_top(struct walk *walk, bool hastily)
 	frame->interrupted = true;
 	frame->sp_is_vague = false;
 	frame->rule = NULL;
-	walk->is_hasty = hastily;
+	walk->careful_frames = careful_frames;
 	walk->stack->depth = 0;
 	walk->stack->complete = false;
 	if (!take_head_start(walk))
@@ -508,12 +513,12 @@ static bool walk_from_top(struct walk *walk, bool hastily)
 	}
 	while (add_frame(walk)) {
 		if (!step(walk)) {
-			if (hastily && lacks_register(frame))
+			if (walk->stack->depth - 1 > careful_frames && lacks_register(frame))
 				return false;
 			follow_chain(walk);
 			break;
 		}
-		if (hastily)
+		if (is_hasty(walk))
 			run_through_briefs(walk);
 	}
 	return true;
@@ -530,6 +535,6 @@ void op_unwind(const struct op_unwind_snapshot *snapshot, const struct op_unwind
 	walk.stack = stack;
 	walk.stack_start = snapshot->registers[walk.machine->sp];
 	walk.word_bits = walk.machine->word == sizeof(uint64_t) ? UINT64_MAX : UINT32_MAX;
-	if (!walk_from_top(&walk, true))
-		walk_from_top(&walk, false);
+	if (!walk_from_top(&walk, 0) && !walk_from_top(&walk, stack->depth - 1))
+		walk_from_top(&walk, SIZE_MAX);
 }
