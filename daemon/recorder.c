@@ -379,16 +379,6 @@ static struct op_error *do_chores(struct recorder *recorder)
 	return NULL;
 }
 
-/* A rest is one more waking, so it is taken only when they come thick and fast. */
-static void note_waking(struct recorder *recorder)
-{
-	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
-
-	if (now_ns - recorder->woken_ns < REST_MS * OP_NS_PER_MS * 3 / 2)
-		recorder->rests_until_ns = now_ns + REST_MS * OP_NS_PER_MS;
-	recorder->woken_ns = now_ns;
-}
-
 static int patience_ms(const struct recorder *recorder, int64_t now_ns)
 {
 	int64_t due_ns = recorder->source->due_ns;
@@ -402,7 +392,7 @@ struct op_error *recorder_wait(struct recorder *recorder, struct pollfd *others,
 {
 	struct pollfd all[MOST_OTHER_DESCRIPTORS + 2];
 	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
-	bool rests = recorder->sampling && now_ns < recorder->rests_until_ns;
+	bool rests = recorder->sampling && now_ns - recorder->woken_ns < REST_MS * OP_NS_PER_MS;
 	int timeout_ms = rests ? REST_MS : patience_ms(recorder, now_ns);
 
 	memcpy(all, others, count * sizeof(*all));
@@ -420,6 +410,6 @@ struct op_error *recorder_wait(struct recorder *recorder, struct pollfd *others,
 	if (!recorder->sampling || rests)
 		return NULL;
 	if (all[count].revents)
-		note_waking(recorder);
+		recorder->woken_ns = op_clock_ns(CLOCK_MONOTONIC);
 	return read_source(recorder, READ_AT_HAND);
 }

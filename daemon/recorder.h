@@ -21,7 +21,6 @@ struct recorder {
 	struct session *session;
 	bool in_run;
 	int64_t woken_ns;
-	int64_t rests_until_ns;
 	int64_t last_chores_ns;
 };
 

@@ -21,11 +21,12 @@ def lasting(seconds: float, words: Words) -> Words:
 
 
 def interpreter(python: str, rounds: int) -> Words:
-    return [python, FOLDER / "interpreter.py", str(rounds)]
+    return ["env", "PYTHONHASHSEED=0", python, FOLDER / "interpreter.py", str(rounds)]
 
 
 CLANG: Words = ["clang++", "-std=c++17", "-O2", "-c", "-o", "/dev/null", FOLDER / "library.cpp"]
-PYTHON = interpreter("/usr/bin/python3", 100)
+# Its speed depends on where its memory happens to lie, which several processes even out.
+PYTHON = repeat(5, interpreter("/usr/bin/python3", 20))
 BUILD_JOB: Words = [
     "sh", "-c", 'printf "%s\\0" "$0"/libop/store/*.c | '
     'xargs -0 -P4 -n1 gcc -O2 -I"$0" -include "$1"/config.h -c -o /dev/null', SOURCE, BUILD]
