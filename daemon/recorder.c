@@ -23,6 +23,9 @@
 #define CHORES_MS 1000
 #define COMMIT_PATIENCE_SECONDS 90
 #define LOG_RESERVE_BYTES 8192
+/* Each second needs about as much memory again as the last one has freed. */
+#define SPARE_BYTES (512 << 10)
+#define SPARE_WITH_STACKS (8 << 20)
 #define SMALLEST_STEP_NS (OP_NS_PER_SECOND / 2)
 
 /* So that the log can still say that the disk is full. Not every file system can do it. */
@@ -73,7 +76,7 @@ struct op_error *recorder_create(const struct settings *settings, const char *lo
 	 */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
-	op_memory_return_large_blocks();
+	op_memory_keep_spare(settings_callgraph(settings) ? SPARE_WITH_STACKS : SPARE_BYTES);
 	opener_raise_descriptor_limit();
 	OP_TRY(session_dir_lock(&recorder->directory, settings_session_dir(settings)));
 	OP_TRY(session_dir_prepare(&recorder->directory, system_wide, !settings->no_image_cache));

@@ -16,6 +16,7 @@
 #include "libop/image/symbols.h"
 
 #define MOST_LOADED 256
+#define SPARE_BYTES (256 << 10)
 
 struct loaded {
 	struct op_identity identity;
@@ -91,6 +92,7 @@ static struct op_error *load(int fd, const char *path, uint64_t offset, struct l
 	(*loaded)->names_hash = names_hash;
 	(*loaded)->embedded_offset = offset;
 	OP_TRY(op_symbols_load(fd, path, offset, &(*loaded)->symbols));
+	op_memory_return_spare();
 	return op_symbols_take_warning((*loaded)->symbols);
 }
 
@@ -166,7 +168,7 @@ int main(void)
 {
 	struct op_error *error = reader_confine();
 
-	op_memory_return_large_blocks();
+	op_memory_keep_spare(SPARE_BYTES);
 	while (!error && serve_request())
 		;
 	/* There is nothing to tidy up, and a sanitizer's search for leaks would be refused. */

@@ -8,9 +8,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "libop/base/macros.h"
+
 /* MADV_POPULATE_WRITE, of Linux 5.14, which older headers lack. */
 #define POPULATE_WRITE 23
 #define SMALLEST_POPULATED (128 << 10)
+#define LARGEST_IN_HEAP (1 << 20)
 
 void op_memory_populate(void *bytes, size_t size)
 {
@@ -31,10 +34,17 @@ void *op_memory_zeroed(size_t size)
 }
 
 /* Left alone, glibc raises these with each large block that is freed, and then keeps the next. */
-void op_memory_return_large_blocks(void)
+void op_memory_keep_spare(int bytes OP_UNUSED)
 {
 #ifdef __GLIBC__
-	mallopt(M_MMAP_THRESHOLD, 512 << 10);
-	mallopt(M_TRIM_THRESHOLD, 512 << 10);
+	mallopt(M_MMAP_THRESHOLD, OP_MIN(bytes, LARGEST_IN_HEAP));
+	mallopt(M_TRIM_THRESHOLD, bytes);
+#endif
+}
+
+void op_memory_return_spare(void)
+{
+#ifdef __GLIBC__
+	malloc_trim(0);
 #endif
 }

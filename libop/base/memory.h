@@ -20,7 +20,10 @@ void op_memory_populate(void *bytes, size_t size);
 /* As calloc(), for a block that is sure to be used. */
 void *op_memory_zeroed(size_t size);
 
-/* Makes malloc() give large blocks back to the system when they are freed. */
-void op_memory_return_large_blocks(void);
+/* Makes malloc() give freed memory back to the system, but for about so many bytes. */
+void op_memory_keep_spare(int bytes);
+
+/* Gives back the gaps between blocks, too. */
+void op_memory_return_spare(void);
 
 #endif

@@ -29,6 +29,8 @@ struct builder {
 	const struct op_symbol_sources *sources;
 	struct op_symbols *table;
 	OP_VECTOR(struct candidate) candidates;
+	/* Their targets have become their names. */
+	op_stubs stubs;
 	op_bounds bounds;
 };
 
@@ -36,6 +38,7 @@ static void builder_deinit(struct builder *builder)
 {
 	op_symbols_destroy(builder->table);
 	op_vector_deinit(&builder->candidates);
+	op_vector_deinit(&builder->stubs);
 	op_vector_deinit(&builder->bounds);
 }
 
@@ -262,24 +265,22 @@ static const char *name_at(const struct builder *builder, uint64_t address)
 	return builder->candidates.items[count - 1].name;
 }
 
-static struct op_error *add_stubs(struct builder *builder)
+static struct op_error *read_stubs(struct builder *builder)
 {
-	OP_SCOPED(op_vector_deinit) op_stubs stubs = { 0 };
-
-	OP_TRY(op_plt_read(builder->sources->image, builder->sources->layout, &stubs));
-	op_vector_for_each(stub, &stubs) {
+	OP_TRY(op_plt_read(builder->sources->image, builder->sources->layout, &builder->stubs));
+	op_vector_for_each(stub, &builder->stubs) {
 		const char *target = stub->target ? stub->target : name_at(builder, stub->resolver);
 
 		if (!target)
 			continue;
 
 		OP_AUTO_FREE char *name = op_text_format("%s@plt", target);
-		const char *copy = name ? op_arena_strdup(&builder->table->texts, name) : NULL;
 
-		if (!copy)
+		stub->target = name ? op_arena_strdup(&builder->table->texts, name) : NULL;
+		if (!stub->target)
 			return op_error_no_memory();
-		OP_TRY(add_function(builder->table, stub->offset, stub->size, copy));
 	}
+	op_elf_release_pages(builder->sources->image);
 	return NULL;
 }
 
@@ -417,12 +418,14 @@ struct op_error *op_symbols_build(const struct op_symbol_sources *sources,
 		return op_error_no_memory();
 	OP_TRY(prepare_synthetic_names(&builder));
 	OP_TRY(read_candidates(&builder));
+	OP_TRY(read_stubs(&builder));
 	OP_TRY(op_unwind_bounds_read(sources->image, sources->layout, &builder.bounds));
 	op_elf_release_pages(sources->image);
 	OP_TRY(add_candidates(&builder));
-	OP_TRY(add_stubs(&builder));
 	op_vector_deinit(&builder.candidates);
-	op_elf_release_pages(sources->image);
+	op_vector_for_each(stub, &builder.stubs)
+		if (stub->target)
+			OP_TRY(add_function(builder.table, stub->offset, stub->size, stub->target));
 	OP_TRY(add_unnamed(&builder));
 	op_vector_sort(&builder.table->marks, op_compare_keys);
 	op_spans_index(&builder.table->variables);
