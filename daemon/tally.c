@@ -16,7 +16,7 @@
 void tally_deinit(struct tally *tally)
 {
 	slice_destroy(op_steal(tally->slice));
-	tally->waiting_counts = 0;
+	tally->waiting_counts = tally->waiting_leaves = 0;
 	jits_destroy(op_steal(tally->jits));
 }
 
@@ -44,12 +44,28 @@ struct op_error *tally_begin_run(struct tally *tally, const struct op_run *run)
 	return open_slice(tally, 0);
 }
 
+static inline struct op_error *add_stack(struct op_table *stacks, const struct slice_stack *stack,
+					 uint32_t *number)
+{
+	const struct slice_stack *entry = op_table_insert(stacks, stack, NULL);
+
+	if (!entry)
+		return op_error_no_memory();
+	*number = OP_STACK_ROOTS + (uint32_t)(entry - (struct slice_stack *)stacks->entries);
+	return NULL;
+}
+
 static struct op_error *add_counts(struct tally *tally)
 {
 	struct op_table *counts = &tally->slice->counts;
+	const struct slice_stack *leaf = tally->leaves;
 	size_t length = tally->waiting_counts;
 
-	tally->waiting_counts = 0;
+	op_table_warm(&tally->slice->stacks, leaf, sizeof(*leaf), tally->waiting_leaves);
+	tally->waiting_counts = tally->waiting_leaves = 0;
+	for (size_t i = 0; i < length; i++)
+		if (tally->counts[i].stack == OP_NONE)
+			OP_TRY(add_stack(&tally->slice->stacks, leaf++, &tally->counts[i].stack));
 	op_table_warm(counts, tally->counts, sizeof(*tally->counts), length);
 	for (size_t i = 0; i < length; i++)
 		OP_TRY(op_counts_add(counts, &tally->counts[i]));
@@ -190,6 +206,22 @@ static inline struct op_error *describe_frame(struct tally *tally, const struct 
 	return number_image(tally, location.image, &stack->image);
 }
 
+static inline uint32_t hash_below(uint32_t parents_hash, const struct slice_stack *stack)
+{
+	return op_hash_step(parents_hash + stack->image, slice_stack_offset(stack));
+}
+
+static struct op_error *put_off_leaf(struct tally *tally, const struct sample *sample)
+{
+	struct slice_stack *leaf = &tally->leaves[tally->waiting_leaves];
+
+	OP_TRY(describe_frame(tally, sample, 0, leaf));
+	leaf->parent = sample->root;
+	leaf->hash = hash_below(sample->root, leaf);
+	tally->waiting_leaves++;
+	return NULL;
+}
+
 /* How far a sample's frames have been numbered, from the root on. */
 struct descent {
 	uint32_t *trail;
@@ -235,22 +267,14 @@ static struct op_error *number_stack(struct tally *tally, const struct sample *s
 
 		for (size_t i = 0; i < length; i++) {
 			OP_TRY(describe_frame(tally, sample, at.level + i, &keys[i]));
-			keys[i].hash = at.hash = op_hash_step(at.hash + keys[i].image, slice_stack_offset(&keys[i]));
+			keys[i].hash = at.hash = hash_below(at.hash, &keys[i]);
 		}
 		if (length > 1)
 			op_table_warm(stacks, keys, sizeof(*keys), length);
 		for (size_t i = 0; i < length; i++) {
 			keys[i].parent = at.parent;
-
-			const struct slice_stack *entry = op_table_insert(stacks, &keys[i], NULL);
-
-			if (!entry)
-				return op_error_no_memory();
-
-			uint32_t index = (uint32_t)(entry - (struct slice_stack *)stacks->entries);
-
-			at.trail[at.level++ % TRAIL_LENGTH] = index;
-			at.parent = OP_STACK_ROOTS + index;
+			OP_TRY(add_stack(stacks, &keys[i], &at.parent));
+			at.trail[at.level++ % TRAIL_LENGTH] = at.parent - OP_STACK_ROOTS;
 		}
 	}
 	*number = at.parent;
@@ -269,7 +293,8 @@ struct op_error *tally_sample(struct tally *tally, const struct sample *sample)
 	struct op_count count = { sample->event, sample->task->slice_context, OP_NONE, 1,
 				  sample->weight };
 
-	OP_TRY(number_stack(tally, sample, &count.stack));
+	OP_TRY(sample->depth == 1 ? put_off_leaf(tally, sample) :
+ number_stack(tally, sample, &count.stack));
 	tally->counted++;
 	tally->counts[tally->waiting_counts++] = count;
 	return tally->waiting_counts == OP_TABLE_BATCH ? add_counts(tally) : NULL;

@@ -37,6 +37,9 @@ struct tally {
 	/* Those that are not in the slice yet. They go there in batches. */
 	struct op_count counts[OP_TABLE_BATCH];
 	size_t waiting_counts;
+	/* In turn, the stacks of those whose own is OP_NONE: single frames, yet to be numbered. */
+	struct slice_stack leaves[OP_TABLE_BATCH];
+	size_t waiting_leaves;
 
 	/* Over all runs. */
 	uint64_t counted;

@@ -242,11 +242,16 @@ static struct op_error *read_candidates(struct builder *builder)
 static struct op_error *add_function(struct op_symbols *table, uint64_t offset, uint64_t size,
 				     const char *name)
 {
-	if (!name)
-		return op_vector_push(&table->unnamed,
-				      (struct op_unnamed){ offset, (uint32_t)OP_MIN(size, UINT32_MAX), 0 });
-	OP_TRY(op_vector_push(&table->names, name));
-	return op_spans_add(&table->spans, offset, size, table->names.count - 1);
+	if (name) {
+		OP_TRY(op_vector_push(&table->names, name));
+		return op_spans_add(&table->spans, offset, size, table->names.count - 1);
+	}
+	if (!table->unnamed.count)
+		table->unnamed_start = offset;
+	offset -= table->unnamed_start;
+	if (offset + size > UINT32_MAX)
+		return NULL;
+	return op_vector_push(&table->unnamed, offset << 32 | size);
 }
 
 /* The candidate that starts at `address`, or NULL. */

@@ -4,6 +4,7 @@
 #define OP_IMAGE_SYMBOL_TABLE_H
 
 #include "libop/base/arena.h"
+#include "libop/base/table.h"
 #include "libop/image/layout.h"
 #include "libop/image/spans.h"
 #include "libop/image/symbols.h"
@@ -22,19 +23,18 @@ struct op_mark {
 	enum op_content content;
 };
 
-/* A function, or the part of one, that only the unwind tables know. */
-struct op_unnamed {
-	uint64_t offset;
-	uint32_t size;
-	/* One more than its index in the names, or 0 until it is first asked for. */
-	uint32_t name;
-};
-
 struct op_symbols {
-	/* Both by offset. The second lie in the gaps of the first. */
+	/* By offset. */
 	op_spans spans;
-	OP_VECTOR(struct op_unnamed) unnamed;
 	OP_VECTOR(const char *) names;
+	/*
+	 * In the gaps of those, in order: the functions that only the unwind tables know. Each is its
+	 * distance from `unnamed_start` in the high half, and its size in the low one.
+	 */
+	OP_VECTOR(uint64_t) unnamed;
+	uint64_t unnamed_start;
+	/* Of those that have been asked for. */
+	struct op_table synthetic_names;
 	/* A synthetic name is `label` and the address less `base`, which `segments` gives. */
 	const char *label;
 	uint64_t base;

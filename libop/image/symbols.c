@@ -7,6 +7,11 @@
 #include "libop/image/debug_file.h"
 #include "libop/image/symbol_table.h"
 
+struct synthetic_name {
+	uint64_t start;
+	const char *text;
+};
+
 struct op_error *op_symbols_load(int fd, const char *path, uint64_t embedded_offset,
 				 struct op_symbols **symbols)
 {
@@ -35,6 +40,7 @@ void op_symbols_destroy(struct op_symbols *symbols)
 	op_vector_deinit(&symbols->spans);
 	op_vector_deinit(&symbols->unnamed);
 	op_vector_deinit(&symbols->names);
+	op_table_deinit(&symbols->synthetic_names);
 	op_vector_deinit(&symbols->segments);
 	op_vector_deinit(&symbols->marks);
 	op_vector_deinit(&symbols->variables);
@@ -58,20 +64,23 @@ static const char *make_name(struct op_symbols *symbols, uint64_t offset)
 
 static bool find_unnamed(struct op_symbols *symbols, uint64_t offset, struct op_symbol *symbol)
 {
-	size_t count = op_vector_count_up_to(&symbols->unnamed, offset);
-	struct op_unnamed *function = count ? &symbols->unnamed.items[count - 1] : NULL;
+	uint64_t distance = offset - symbols->unnamed_start;
+	size_t count = op_vector_count_up_to(&symbols->unnamed, distance << 32 | UINT32_MAX);
+	uint64_t function = count ? symbols->unnamed.items[count - 1] : 0;
+	uint64_t start = symbols->unnamed_start + (function >> 32), size = (uint32_t)function;
 
-	if (!function || offset - function->offset >= function->size)
+	if (offset - start >= size)
 		return false;
-	if (!function->name) {
-		const char *name = make_name(symbols, function->offset);
+	if (!symbols->synthetic_names.entry_size)
+		symbols->synthetic_names = OP_TABLE_INIT_KEYED(struct synthetic_name, start);
 
-		if (!name || !op_succeeds(op_vector_push(&symbols->names, name)))
-			return false;
-		function->name = (uint32_t)symbols->names.count;
-	}
-	*symbol = (struct op_symbol){ function->offset, function->size,
-				      symbols->names.items[function->name - 1], true };
+	struct synthetic_name *name = op_table_insert(&symbols->synthetic_names, &start, NULL);
+
+	if (name && !name->text)
+		name->text = make_name(symbols, start);
+	if (!name || !name->text)
+		return false;
+	*symbol = (struct op_symbol){ start, size, name->text, true };
 	return true;
 }
 
