@@ -162,8 +162,15 @@ daemon_opscope_reader_SOURCES = daemon/reader/main.c daemon/reader/rules.c daemo
 daemon_opscope_reader_LDADD = daemon/librecorder.la cli/libcli.la libop/librules.la \
 	libop/libsymbols.la libop/libframes.la libop/libbase.la
 
+check_PROGRAMS += tests/tools/checked_operf
+tests_tools_checked_operf_SOURCES = tests/tools/checked_operf.c daemon/operf.c
+tests_tools_checked_operf_LDADD = $(RECORDER_LINK)
+tests_tools_checked_operf_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=op_unwind,--wrap=perf_stacks_take
+
 if HAVE_CMOCKA
-check_PROGRAMS += tests/unit/kernel_map tests/unit/privilege
+check_PROGRAMS += tests/unit/kernel_map tests/unit/privilege tests/unit/relay
+tests_unit_relay_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
+tests_unit_relay_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=perf_records_take
 tests_unit_kernel_map_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
 tests_unit_privilege_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
 endif

@@ -37,6 +37,7 @@ check_PROGRAMS += tests/unit/frame_walk
 tests_unit_frame_walk_LDADD = libop/libframes.la $(CMOCKA_LIBS)
 endif
 
-check_PROGRAMS += tests/tools/unwind_rules
+check_PROGRAMS += tests/tools/check_briefs tests/tools/unwind_rules
+tests_tools_check_briefs_LDADD = $(tests_tools_unwind_rules_LDADD)
 tests_tools_unwind_rules_LDADD = libop/librules.la libop/libframes.la libop/libsymbols.la \
 	cli/libcli.la libop/libbase.la

@@ -120,6 +120,11 @@ void op_unwind_tables_destroy(struct op_unwind_tables *tables)
 	free(tables);
 }
 
+const struct op_unwind_machine *op_unwind_tables_machine(const struct op_unwind_tables *tables)
+{
+	return tables->machine;
+}
+
 static bool is_stub(const void *state, uint64_t address)
 {
 	const struct op_unwind_tables *tables = state;

@@ -7,6 +7,7 @@
 #define OP_UNWIND_TABLES_H
 
 #include "libop/base/buffer.h"
+#include "libop/unwind/machine.h"
 #include "libop/unwind/rule.h"
 
 struct op_unwind_tables;
@@ -16,6 +17,8 @@ OP_MUST_CHECK struct op_error *op_unwind_tables_open(int fd, const char *path,
 						     struct op_unwind_tables **tables);
 void op_unwind_tables_destroy(struct op_unwind_tables *tables);
 OP_DEFINE_AUTO(struct op_unwind_tables, op_unwind_tables_destroy)
+
+const struct op_unwind_machine *op_unwind_tables_machine(const struct op_unwind_tables *tables);
 
 /* The rule at a file offset. Returns offsets around that one, at least itself, that share it. */
 struct op_unwind_stretch op_unwind_tables_find(struct op_unwind_tables *tables, uint64_t offset,

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Names from files, all the way from operf to opreport and opannotate."""
 import json
+import re
 import shutil
 
 from support.debuginfod import serve
@@ -74,6 +75,24 @@ class Recorded(ImageTest):
         shutil.copy(self.record_stripped(link=True), self.folder)
         self.assertEqual(self.hottest()[0], "spin")
         self.assert_located()
+
+    def test_of_many_stripped_programs_those_with_a_late_debug_file_get_names(self):
+        folders = [self.folder / str(number) for number in range(40)]
+        self.write("spin.c", SPIN.replace("150000000", "10000000 + NUMBER"))
+        for number, folder in enumerate(folders):
+            folder.mkdir()
+            program = self.compile("spin.c", f"-DNUMBER={number}")
+            self.split_off_debug_file(program, True).rename(folder / "away")
+            program.rename(folder / "program")
+        self.run_command("operf", "-F", "20000", "sh", "-c",
+                         "; ".join(f"{folder}/program" for folder in folders))
+        for folder in folders[::3]:
+            (folder / "away").rename(folder / "program.debug")
+        folders[4].joinpath("program.debug").write_bytes((folders[5] / "away").read_bytes())
+        done = self.run_command("opreport", "-lfn", "image:program")
+        self.assertCountEqual(re.findall(r"(\S+)/program +spin$", done.stdout, re.MULTILINE),
+                              map(str, folders[::3]))
+        self.assertEqual(done.stderr.count("it is for another build"), 1, done.stderr)
 
     def test_a_debug_file_in_a_sysroot_serves_when_the_program_is_gone(self):
         debug = self.record_stripped(link=False)

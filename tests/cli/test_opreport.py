@@ -1,9 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """opreport's layouts and options, on sessions whose counts are known."""
+import random
 import textwrap
+from collections import Counter
+from pathlib import Path
 
-from support.sessions import (ANONYMOUS, CPU, KERNEL, LIB, THREAD, Image, ReportTest, Session,
-                              event, shared_demo, usual_session)
+from support.sessions import (ANONYMOUS, COMPLETE, CPU, CUT, FLAT, KERNEL, LIB, THREAD, Image,
+                              ReportTest, Session, event, shared_demo, usual_session)
 
 APP = Image("/opt/app", {"main": (0x100, 16), "work": (0x200, 64), "rest": (0x300, 16)})
 TOOL = Image("/opt/tool", {"main": (0x100, 16)})
@@ -121,6 +124,24 @@ class Rows(ReportTest):
                                              ("anon (tgid:7 range:0x1000-0x2000)", 1)])
         for view in [], ["-d"], ["-c"]:
             self.assertEqual(sum(row[1] for row in self.counts(*view, key="application")), 19)
+
+    def test_many_rows_have_all_their_addresses_and_the_usual_order(self):
+        generator = random.Random(1)
+        names = {f"f{generator.randrange(10**6)}": (0x100 + 16 * i, 16) for i in range(60)}
+        images = [Image(path, names) for path in ("/z/liba.so", "/a/libb.so")]
+        session, truth = Session(), Counter()
+        for _ in range(500):
+            image, name = generator.choice(images), generator.choice(list(names))
+            program, root = generator.choice((APP, TOOL)), generator.choice((FLAT, COMPLETE, CUT))
+            session.add(1, image.at(name, generator.randrange(16)), application=program, root=root,
+                        comm=generator.choice("ab"))
+            truth[Path(image.path).name, Path(program.path).name, name] += 1
+        session.write(self.data)
+        rows = [[str(count), *key] for key, count in
+                sorted(truth.items(), key=lambda item: (-item[1], item[0]))]
+        for flags, wanted in (("-ln", rows), ("-lnr", rows[::-1])):
+            self.assertEqual([line.split()[:1] + line.split()[2:]
+                              for line in self.report(flags).splitlines()], wanted)
 
     def test_namesakes_stay_apart(self):
         old = Image("/opt/app", {"work": (0x200, 8)}, identity="build-id:11111111aa")

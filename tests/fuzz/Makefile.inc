@@ -3,6 +3,7 @@ EXTRA_DIST += tests/fuzz/__init__.py tests/fuzz/seeds.py tests/fuzz/corpus
 
 if BUILD_PP
 FUZZ_FILES = \
+	tests/fuzz/eh_frame.c \
 	tests/fuzz/exidx.c \
 	tests/fuzz/fuzz.c \
 	tests/fuzz/fuzz.h \

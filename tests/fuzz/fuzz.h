@@ -20,6 +20,7 @@ typedef bool fuzz_target(struct op_cursor input);
 	X(daemonrc)     \
 	X(perf_map)     \
 	X(jitdump)      \
+	X(eh_frame)     \
 	X(exidx)        \
 	X(old_samples)  \
 	X(stored_blobs)

@@ -101,6 +101,24 @@ def jitdump():
                     record(1, struct.pack("=QQQQ", 0x1000, 0x2000, 4, 1)), record(2, bytes(8))])
 
 
+def eh_frame():
+    """Two functions that push a frame, for x86-64 and for AArch64."""
+    def entry(content):
+        content += bytes(-len(content) % 4)
+        return struct.pack("=I", len(content)) + content
+
+    for machine, common, steps in (
+            (0, "01781001 1b 0c0708 9001", "410e108602 430d06 0a 480c0708 410b 02400e08"),
+            (1, "04781e01 1b 0c1f00", "412d 410e209d049e03 0a 44dedd0e00 410b 1013027700")):
+        frame = entry(b"\0\0\0\0\1zR\0" + bytes.fromhex(common))
+        index = struct.pack("=4BiI", 1, 0x1b, 0x03, 0x3b, 512 - 260, 2)
+        for start in 4096, 4400:
+            index += struct.pack("=2i", start - 256, 512 + len(frame) - 256)
+            frame += entry(struct.pack("=IiIB", len(frame) + 4, start - 520 - len(frame), 300, 0) +
+                           bytes.fromhex(steps))
+        yield bytes([machine]) + sized(index) + frame
+
+
 def exidx():
     """A function that calls itself, in ARM and in Thumb code, with each form of entry."""
     arm = struct.pack("<4I", 0xe92d4010, 0xebfffffd, 0xe2800001, 0xe8bd8010)
@@ -132,7 +150,8 @@ def stored_blobs():
 
 
 TARGETS = {make.__name__: make for make in (stream, perf_records, event_files, specs, daemonrc,
-                                            perf_map, jitdump, exidx, old_samples, stored_blobs)}
+                                            perf_map, jitdump, eh_frame, exidx, old_samples,
+                                            stored_blobs)}
 
 
 def write(target, folder):

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include <sys/mman.h>
 
+#include "daemon/commit/kallsyms_file.h"
 #include "daemon/commit/kernel_map.h"
 #include "libop/base/file.h"
 #include "tests/unit/unit.h"
@@ -90,11 +91,49 @@ UNIT_TEST(a_snapshot_may_be_cut_anywhere)
 	}
 }
 
+UNIT_TEST(a_file_read_in_pieces_gives_what_its_whole_text_gives)
+{
+	OP_AUTO(kallsyms_file_destroy) struct kallsyms_file *file = NULL;
+	OP_AUTO_CLOSE int fd = memfd_create("kallsyms", MFD_CLOEXEC);
+	OP_AUTO_BUFFER struct op_buffer text = { 0 };
+	unsigned int seed = 2, last = 0x1000;
+
+	op_buffer_append_text(&text, "\n1000 T _stext\n");
+	/* Runs of aliases, and of lines that are no symbols, are longer than a piece. */
+	for (int i = 0; i < 6000; i++) {
+		last += i % 1000 < 300 ? 0 : (unsigned int)rand_r(&seed) % 3;
+		op_buffer_printf(&text, "%x %c %s%d\n", last, "tTr"[rand_r(&seed) % 3],
+				 i % 1000 > 700 || rand_r(&seed) % 4 == 0 ? "$x" : "f", rand_r(&seed));
+	}
+	op_buffer_printf(&text, "%x T _etext\n", ++last);
+
+	size_t own_size = text.size;
+
+	op_buffer_append_text(&text, "9000 t other\t[disk]\n");
+	assert_ok(op_file_write_fd(fd, "kallsyms", text.bytes, text.size));
+	assert_ok(kallsyms_file_open(fd, &file));
+	assert_int_equal(file->text_start, 0x1000);
+	assert_int_equal(file->text_end, last);
+	assert_int_equal(file->modules.end - file->modules.start, text.size - own_size);
+	assert_in_range(file->marks.count, 10, SIZE_MAX);
+	for (uint64_t address = 0x1000; address <= last; address++) {
+		struct kallsyms_line line, truth;
+		uint64_t next, true_next;
+
+		assert_true(kallsyms_find((struct kallsyms_text){ text.bytes + 1, text.bytes + own_size },
+					  address, &truth, &true_next));
+		assert_true(kallsyms_file_find(file, address, &line, &next));
+		assert_string_equal(line.symbol.name, truth.symbol.name);
+		assert_int_equal(next, true_next);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_address_has_its_function_or_none),
 		cmocka_unit_test(a_snapshot_may_be_cut_anywhere),
+		cmocka_unit_test(a_file_read_in_pieces_gives_what_its_whole_text_gives),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

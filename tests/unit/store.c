@@ -280,6 +280,57 @@ UNIT_TEST(totals_in_pieces_hold_each_count_once)
 	assert_int_equal(query("SELECT max(through_sequence) FROM totals"), 101);
 }
 
+UNIT_TEST(a_tree_gets_the_numbers_that_its_stacks_get_one_by_one)
+{
+	struct op_stack tree[2000];
+	uint32_t ids[OP_COUNT_OF(tree)], id;
+	unsigned int seed = 5;
+
+	/* So few frames that a tree has stacks twice, and shares some with earlier ones. */
+	for (uint64_t offset = 0; offset < 4; offset++)
+		push(OP_STACK_FLAT, offset);
+	for (int turn = 0; turn < 5; turn++) {
+		for (uint32_t i = OP_STACK_ROOTS; i < OP_COUNT_OF(tree); i++)
+			tree[i] = (struct op_stack){ rand_r(&seed) % 2 ? i - 1 : (uint32_t)rand_r(&seed) % i,
+						     (uint32_t)rand_r(&seed) % 4 };
+		assert_ok(op_store_tree(store, tree, OP_COUNT_OF(tree), ids));
+		commit(turn);
+		load();
+		for (uint32_t i = OP_STACK_ROOTS; i < OP_COUNT_OF(tree); i++) {
+			struct op_stack stack = { ids[tree[i].parent], tree[i].frame };
+
+			assert_memory_equal(&profile->stacks.items[ids[i]], &stack, sizeof(stack));
+			assert_ok(op_store_stack(store, stack, &id));
+			assert_int_equal(id, ids[i]);
+		}
+	}
+}
+
+UNIT_TEST(names_in_clusters_and_far_apart_find_their_frames)
+{
+	static const uint64_t starts[] = { 50, 0x100000, 0x7f0000000000, UINT64_MAX - 4000 };
+	unsigned int seed = 9;
+
+	for (int i = 0; i < 400; i++) {
+		uint64_t start = starts[i % 4] + (uint64_t)rand_r(&seed) % 3000;
+
+		assert_ok(op_store_name(store, &(struct op_name){ image, start, 1 + (uint64_t)i % 23, "f" }));
+		for (uint64_t near = start - 40; near < start + 40; near += 3)
+			push(OP_STACK_FLAT, near);
+	}
+	commit(0);
+	load();
+	for (size_t i = 0; i < profile->frames.count; i++) {
+		uint64_t offset = profile->frames.items[i].offset;
+		uint32_t innermost = OP_NONE;
+
+		op_vector_for_each(name, &profile->names)
+			if (offset - name->offset < name->size)
+				innermost = (uint32_t)(name - profile->names.items);
+		assert_int_equal(profile->frame_names.items[i], innermost);
+	}
+}
+
 #define STORE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -287,6 +338,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		STORE_TEST(everything_comes_back),
 		STORE_TEST(the_innermost_range_names_a_frame),
+		STORE_TEST(names_in_clusters_and_far_apart_find_their_frames),
+		STORE_TEST(a_tree_gets_the_numbers_that_its_stacks_get_one_by_one),
 		STORE_TEST(a_second_run_adds_to_the_first),
 		STORE_TEST(slices_merge_on_a_grid_and_keep_their_sum),
 		STORE_TEST(a_failed_commit_is_made_up_for),
