@@ -240,8 +240,8 @@ static struct op_error *follow(struct invocation *invocation, struct recorder *r
 		OP_TRY(recorder_wait(recorder, others, OP_COUNT_OF(others)));
 		if (invocation->command.pid && cli_launch_reap(&invocation->command, false))
 			return NULL;
-		if (others[1].revents ||
-		    (invocation->pid && process < 0 && procfs_process_state(invocation->pid) == PROCFS_GONE))
+		if (others[1].revents || (invocation->pid && process < 0 &&
+					  procfs_process_state(invocation->pid) == PROCFS_GONE))
 			return NULL;
 		if (read(signals, &received, sizeof(received)) == sizeof(received) &&
 		    take_signal(invocation, &received))

@@ -244,7 +244,8 @@ static struct op_error *follow_trail(struct tally *tally, const struct sample *s
 			break;
 		OP_TRY(describe_frame(tally, sample, at->level, &stack));
 
-		const struct slice_stack *guess = (const struct slice_stack *)stacks->entries + index;
+		const struct slice_stack *guess =
+			(const struct slice_stack *)stacks->entries + index;
 
 		if (guess->parent != at->parent || guess->image != stack.image ||
 		    slice_stack_offset(guess) != slice_stack_offset(&stack))
@@ -294,7 +295,7 @@ struct op_error *tally_sample(struct tally *tally, const struct sample *sample)
 				  sample->weight };
 
 	OP_TRY(sample->depth == 1 ? put_off_leaf(tally, sample) :
- number_stack(tally, sample, &count.stack));
+				    number_stack(tally, sample, &count.stack));
 	tally->counted++;
 	tally->counts[tally->waiting_counts++] = count;
 	return tally->waiting_counts == OP_TABLE_BATCH ? add_counts(tally) : NULL;

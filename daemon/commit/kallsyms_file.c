@@ -25,7 +25,8 @@ static struct kallsyms_mark find_mark(const struct kallsyms_file *file, struct k
 	struct kallsyms_line first, line;
 
 	if (kallsyms_next(&text, &first))
-		for (const char *start = text.start; kallsyms_next(&text, &line); start = text.start)
+		for (const char *start = text.start; kallsyms_next(&text, &line);
+		     start = text.start)
 			if (line.symbol.address != first.symbol.address)
 				return (struct kallsyms_mark){
 					line.symbol.address,
@@ -48,7 +49,8 @@ static struct op_error *survey(struct kallsyms_file *file)
 		const char *far = start + OP_MIN(PIECE_SIZE, core.end - start - 1);
 
 		OP_TRY(op_vector_push(&file->marks, mark));
-		mark = find_mark(file, (struct kallsyms_text){ after_line(far, core.end), core.end });
+		mark = find_mark(file,
+				 (struct kallsyms_text){ after_line(far, core.end), core.end });
 
 		struct kallsyms_text piece = { start, bytes + mark.offset };
 

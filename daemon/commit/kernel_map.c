@@ -180,7 +180,8 @@ struct op_error *kernel_map_load(int snapshot, struct kernel_map **result)
 	OP_TRY(map->is_live ? read_running_kernel(map) : read_snapshot(map, snapshot));
 	map->modules = map->kept ? map->kept->modules : kallsyms_split(&map->core);
 
-	uint64_t start = map->kept ? map->kept->text_start : kallsyms_address_of(map->core, "_stext");
+	uint64_t start =
+		map->kept ? map->kept->text_start : kallsyms_address_of(map->core, "_stext");
 	uint64_t end = map->kept ? map->kept->text_end : kallsyms_address_of(map->core, "_etext");
 
 	if (!map->parts.count || start >= end)

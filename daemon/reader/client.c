@@ -227,7 +227,8 @@ struct op_error *reader_briefs(struct reader *reader, const struct image *image,
 
 	if (size && !copy)
 		return op_error_no_memory();
-	if (size && !op_brief_table_is_sound(memcpy(copy, answer.bytes + answer.offset, size), size))
+	if (size &&
+	    !op_brief_table_is_sound(memcpy(copy, answer.bytes + answer.offset, size), size))
 		return garbled();
 	*table = op_steal(copy);
 	return NULL;

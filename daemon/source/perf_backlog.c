@@ -106,8 +106,8 @@ void perf_backlog_take(struct perf_backlog *backlog, struct perf_ring *ring,
 
 	perf_ring_rejoin(ring);
 	while (perf_backlog_length(backlog) <= backlog->ring.size - LARGEST_PERF_RECORD) {
-		bool is_due = perf_ring_peek(ring, &header) &&
-			      perf_ring_time(ring, &header) <= until_ns;
+		bool is_due =
+			perf_ring_peek(ring, &header) && perf_ring_time(ring, &header) <= until_ns;
 
 		if (!is_due && perf_ring_is_intact(ring))
 			break;

@@ -191,7 +191,7 @@ static struct op_error *open_all(struct plan *plan)
 		.stack_limit = (uint32_t)OP_MIN(most_frames,
 						settings_callgraph(plan->source->settings) + 1),
 		.sizes = perf_sizes_choose(plan->source, target, op_cpu_set_count(&plan->cpus),
- plan->halvings),
+					   plan->halvings),
 	};
 	if (counters->epoll < 0)
 		return op_error_from_errno(errno, "cannot watch the rings");

@@ -97,8 +97,7 @@ static bool is_order_sure(const struct pass *pass, const struct perf_queued *que
 	return is_sure;
 }
 
-static struct op_error *take_queue(struct pass *pass, struct perf_queued *queue,
-				   size_t length)
+static struct op_error *take_queue(struct pass *pass, struct perf_queued *queue, size_t length)
 {
 	perf_records_prepare(pass->records, queue, length);
 	for (size_t i = 0; i < length && !pass->is_overtaken; i++) {

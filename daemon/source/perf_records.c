@@ -137,7 +137,8 @@ void perf_records_prepare(struct perf_records *records, struct perf_queued *queu
 	if (!records->stacks.has_copies)
 		return;
 	for (const struct perf_queued *next = queue; next < queue + length; next++) {
-		for (size_t offset = OP_CACHE_LINE; offset <= SAMPLE_HEAD_SIZE; offset += OP_CACHE_LINE)
+		for (size_t offset = OP_CACHE_LINE; offset <= SAMPLE_HEAD_SIZE;
+		     offset += OP_CACHE_LINE)
 			perf_ring_prefetch(next->ring, next->position + offset);
 		perf_ring_prefetch(next->ring,
 				   next->position + next->header.size - 2 * sizeof(uint64_t));

@@ -49,8 +49,7 @@ static inline struct perf_ring perf_queued_view(const struct perf_queued *record
 }
 
 /* Does ahead for these what is faster for many at once. It lasts until the next call. */
-void perf_records_prepare(struct perf_records *records, struct perf_queued *queue,
-			   size_t length);
+void perf_records_prepare(struct perf_records *records, struct perf_queued *queue, size_t length);
 
 /* Takes and consumes its ring's next record, unless another reader consumes it first. */
 OP_MUST_CHECK struct op_error *perf_records_take(struct perf_records *records,

@@ -185,8 +185,8 @@ static bool tend(struct perf_relay *relay, struct lane *lane)
 	if (!is_patient(relay) || ring->head - ring->tail >= ring->size / 8 * 3)
 		perf_backlog_take(&lane->backlog, ring, &relay->counters->by_id, INT64_MAX);
 
-	bool calls = ring->head != ring->tail ||
-		     perf_backlog_length(&lane->backlog) >= WAKING_BACKLOG;
+	bool calls =
+		ring->head != ring->tail || perf_backlog_length(&lane->backlog) >= WAKING_BACKLOG;
 
 	pthread_mutex_unlock(&relay->lock);
 	return calls;

@@ -88,7 +88,8 @@ struct perf_sizes perf_sizes_choose(const struct source *source, const struct pe
 	uint64_t wanted = OP_MAX(256 * KB, rate * sample);
 
 	wanted = OP_MAX(wanted, OP_MAX(COPIES_WANTED, rate * COPIES_WANTED_MS / 1000) * sizes.copy);
-	wanted = OP_MAX(wanted, OP_MIN(rate * COPIES_AMPLE_MS / 1000 * sizes.copy, ample_ring(cpus)));
+	wanted = OP_MAX(wanted,
+			OP_MIN(rate * COPIES_AMPLE_MS / 1000 * sizes.copy, ample_ring(cpus)));
 	if (settings->cpu_buffer_size)
 		wanted =
 			(uint64_t)OP_MAX(settings->cpu_buffer_size, sizes.copy ? COPIES_LEAST : 1) *

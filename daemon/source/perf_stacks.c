@@ -144,7 +144,8 @@ static bool take_snapshot(struct op_cursor *fields, struct op_unwind_snapshot *s
 
 	snapshot->machine = machine;
 	for (int i = 0; values && i < count; i++) {
-		uint64_t value = machine->word == sizeof(uint32_t) ? (uint32_t)values[i] : values[i];
+		uint64_t value =
+			machine->word == sizeof(uint32_t) ? (uint32_t)values[i] : values[i];
 
 		if (layout->numbers[i] == machine->pc)
 			snapshot->pc = value;

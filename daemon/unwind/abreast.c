@@ -158,8 +158,9 @@ static inline void read_recent(struct course *course, struct abreast_walk *walk)
 }
 
 /* Each goes on to another queue, or has ended. */
-static inline __attribute__((always_inline)) void
-serve(struct course *course, struct queue *queue, void (*step)(struct course *, struct abreast_walk *))
+static inline __attribute__((always_inline)) void serve(struct course *course, struct queue *queue,
+							void (*step)(struct course *,
+								     struct abreast_walk *))
 {
 	for (size_t i = 0, count = queue->count; i < count; i++)
 		step(course, queue->walks[i]);
@@ -168,7 +169,8 @@ serve(struct course *course, struct queue *queue, void (*step)(struct course *, 
 
 void abreast_run(struct abreast *abreast, struct rule_cache *rules, size_t most_frames)
 {
-	struct course course = { abreast, rules, .most_frames = OP_MIN(most_frames, ABREAST_DEPTH) };
+	struct course course = { abreast, rules,
+				 .most_frames = OP_MIN(most_frames, ABREAST_DEPTH) };
 
 	for (size_t i = 0; i < abreast->count; i++)
 		approach_bucket(&course, &abreast->walks[i]);

@@ -11,7 +11,8 @@ struct entry {
 
 void brief_cache_init(struct brief_cache *cache)
 {
-	*cache = (struct brief_cache){ .files = OP_TABLE_INIT_KEYED(struct entry, key), .serial = 1 };
+	*cache = (struct brief_cache){ .files = OP_TABLE_INIT_KEYED(struct entry, key),
+				       .serial = 1 };
 }
 
 void brief_cache_deinit(struct brief_cache *cache)

@@ -135,7 +135,8 @@ void unwinder_walk(struct unwinder *unwinder, const struct op_unwind_snapshot *s
 {
 	rule_cache_trim(unwinder->rules);
 	unwinder->snapshot = snapshot;
-	op_unwind(snapshot, &(struct op_unwind_code){ rule_at, read_code, unwinder, brief_at }, stack);
+	op_unwind(snapshot, &(struct op_unwind_code){ rule_at, read_code, unwinder, brief_at },
+		  stack);
 }
 
 void unwinder_judge(struct unwinder *unwinder, struct op_unwind_stack *stack)

@@ -21,7 +21,7 @@ OP_MUST_CHECK struct op_error *op_radix_sort(void *items, size_t count, size_t s
 					     const struct op_radix_key *keys, size_t key_count);
 
 /* `keys` is an array. */
-#define op_vector_radix_sort(vector, keys)                                                   \
+#define op_vector_radix_sort(vector, keys)                                                    \
 	op_radix_sort((vector)->items, (vector)->count, sizeof(__typeof__(*(vector)->items)), \
 		      keys, OP_COUNT_OF(keys))
 

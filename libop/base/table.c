@@ -82,12 +82,12 @@ probe_sized(const struct op_table *table, const void *key, size_t key_size)
 }
 
 /* With a constant size, hashing, comparing and copying take a few instructions and no call. */
-#define WITH_KEY_SIZE(function, table, ...)                                   \
-	((table)->key_size == 8	 ? function(table, __VA_ARGS__, 8) :          \
-	 (table)->key_size == 20 ? function(table, __VA_ARGS__, 20) :         \
-	 (table)->key_size == 16 ? function(table, __VA_ARGS__, 16) :         \
-	 (table)->key_size == 12 ? function(table, __VA_ARGS__, 12) :         \
-	 (table)->key_size == 4	 ? function(table, __VA_ARGS__, 4) :          \
+#define WITH_KEY_SIZE(function, table, ...)                           \
+	((table)->key_size == 8	 ? function(table, __VA_ARGS__, 8) :  \
+	 (table)->key_size == 20 ? function(table, __VA_ARGS__, 20) : \
+	 (table)->key_size == 16 ? function(table, __VA_ARGS__, 16) : \
+	 (table)->key_size == 12 ? function(table, __VA_ARGS__, 12) : \
+	 (table)->key_size == 4	 ? function(table, __VA_ARGS__, 4) :  \
 				   function(table, __VA_ARGS__, (table)->key_size))
 
 /* The slot that holds the key, or the empty one where it belongs. */

@@ -30,7 +30,8 @@ void op_vector_prepare(void *items_pointer, size_t count, size_t *capacity, size
 
 	/* The half on top is only address space until it is used. */
 	if (count + more > *capacity &&
-	    !op_succeeds(op_vector_grow(items_pointer, capacity, count + more + more / 2, item_size)))
+	    !op_succeeds(
+		    op_vector_grow(items_pointer, capacity, count + more + more / 2, item_size)))
 		return;
 	memcpy(&items, items_pointer, sizeof(items));
 	if (more)

@@ -24,7 +24,7 @@ OP_MUST_CHECK struct op_error *op_vector_grow(void *items_pointer, size_t *capac
 				sizeof(__typeof__(*(vector)->items))))
 
 /* Saves growing step by step for about `more` items, if there is the memory. */
-#define op_vector_expect(vector, more)                                                     \
+#define op_vector_expect(vector, more)                                                    \
 	op_vector_prepare(&(vector)->items, (vector)->count, &(vector)->capacity, (more), \
 			  sizeof(__typeof__(*(vector)->items)))
 

@@ -59,7 +59,8 @@ static uint64_t read_header(struct op_eh_frame *frame)
 
 	struct op_cursor header = op_elf_range(elf, segment.p_offset, segment.p_filesz);
 	const uint8_t *encodings = op_cursor_take(&header, 4);
-	uint64_t address = encodings ? read_pointer(elf, &header, encodings[1], segment.p_vaddr) : 0;
+	uint64_t address =
+		encodings ? read_pointer(elf, &header, encodings[1], segment.p_vaddr) : 0;
 
 	if (!encodings || header.failed)
 		return 0;

@@ -177,7 +177,8 @@ static void name_slots(const struct op_elf *elf, const struct machine *machine,
 			slot->resolver = section->header.sh_type == SHT_RELA ?
 						 (uint64_t)relocation.r_addend :
 						 op_cursor_uint(&stored, op_elf_word_size(elf));
-		} else if (index > 0 && gelf_getsym(symbols, index, &symbol) && symbol.st_name < names.size) {
+		} else if (index > 0 && gelf_getsym(symbols, index, &symbol) &&
+			   symbol.st_name < names.size) {
 			slot->target = (const char *)names.bytes + symbol.st_name;
 		}
 	}

@@ -28,8 +28,8 @@ struct op_symbols {
 	op_spans spans;
 	OP_VECTOR(const char *) names;
 	/*
-	 * In the gaps of those, in order: the functions that only the unwind tables know. Each is its
-	 * distance from `unnamed_start` in the high half, and its size in the low one.
+	 * In the gaps of those, in order: the functions that only the unwind tables know. Each is
+	 * its distance from `unnamed_start` in the high half, and its size in the low one.
 	 */
 	OP_VECTOR(uint64_t) unnamed;
 	uint64_t unnamed_start;

@@ -201,7 +201,8 @@ struct op_error *op_store_tree(struct op_store *store, const struct op_stack *tr
 			if (ids[next] != OP_NONE)
 				continue;
 			ids[next] = store->next_ids[OP_THING_STACK] + length;
-			keys[length] = (struct op_stack){ ids[tree[next].parent], tree[next].frame };
+			keys[length] =
+				(struct op_stack){ ids[tree[next].parent], tree[next].frame };
 			batch[length++] = next;
 		}
 		op_memo_warm(memo, keys, length);

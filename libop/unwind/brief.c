@@ -38,7 +38,8 @@ struct op_brief op_brief_of_rule(const struct op_unwind_machine *machine,
 	bool keeps_link = link.base == machine->link && !link.loads && !link.offset;
 
 	if (rule->kind != OP_RULE_STEP || (rule->flags & ~OP_RULE_BRIEF) || rule->cfa.loads ||
-	    !(keeps_link || is_below_cfa(link)) || (saves_fp && !is_below_cfa(rule->saved[0].value)))
+	    !(keeps_link || is_below_cfa(link)) ||
+	    (saves_fp && !is_below_cfa(rule->saved[0].value)))
 		return (struct op_brief){ 0 };
 	return op_brief_make(machine, rule->cfa.base, rule->cfa.offset, link.offset,
 			     saves_fp ? rule->saved[0].value.offset : 0);
@@ -58,14 +59,15 @@ void op_brief_expand(const struct op_unwind_machine *machine, struct op_brief br
 	if (!brief.link_slot && machine->link != OP_NO_REGISTER)
 		rule->return_address = (struct op_unwind_value){ .base = machine->link };
 	if (brief.fp_gap)
-		op_unwind_rule_save(
-			rule, machine->fp,
-			op_unwind_word_at(OP_UNWIND_CFA, link_offset - brief.fp_gap * machine->word));
+		op_unwind_rule_save(rule, machine->fp,
+				    op_unwind_word_at(OP_UNWIND_CFA,
+						      link_offset - brief.fp_gap * machine->word));
 }
 
 bool op_brief_table_is_sound(const struct op_brief_table *table, size_t size)
 {
-	bool is_sound = size > sizeof(*table) && table->firsts[0] && size == op_brief_table_size(table);
+	bool is_sound =
+		size > sizeof(*table) && table->firsts[0] && size == op_brief_table_size(table);
 
 	for (size_t i = 0; is_sound && i < OP_BRIEF_BUCKETS; i++)
 		is_sound = table->firsts[i] <= table->firsts[i + 1];

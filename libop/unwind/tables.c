@@ -253,7 +253,8 @@ static bool is_left_to_table(const struct op_unwind_tables *tables, struct op_co
 	for (size_t i = 0; i < tables->stub_count; i++)
 		if (overlaps(row, tables->stubs[i]))
 			return false;
-	return !overlaps(row, tables->entry) && !op_idiom_may_overrule(tables->machine, first, size);
+	return !overlaps(row, tables->entry) &&
+	       !op_idiom_may_overrule(tables->machine, first, size);
 }
 
 /* From a row of a table to the offsets around the place, if nothing else has a say there. */
@@ -335,7 +336,8 @@ static void take_row(void *state, struct op_unwind_stretch row, struct op_brief 
 	struct briefing *briefing = state;
 	const struct op_elf *elf = briefing->tables->elf;
 	uint64_t within = row.start - briefing->base;
-	struct op_code_place first = { elf->bytes, elf->size, briefing->offset + within, row.start };
+	struct op_code_place first = { elf->bytes, elf->size, briefing->offset + within,
+				       row.start };
 
 	if (is_left_to_table(briefing->tables, first, row.size))
 		op_brief_writer_add(&briefing->writer, (uint32_t)within, (uint32_t)row.size, brief);
@@ -358,7 +360,8 @@ void op_unwind_tables_append_briefs(struct op_unwind_tables *tables, uint64_t ch
 			continue;
 
 		uint64_t address = segment.address + (first - segment.offset);
-		uint64_t stop = address + OP_MIN(end - first, segment.size - (first - segment.offset));
+		uint64_t stop =
+			address + OP_MIN(end - first, segment.size - (first - segment.offset));
 
 		briefing.base = address - (first - briefing.offset);
 		if (tables->code_end) {

@@ -480,7 +480,8 @@ static bool take_head_start(struct walk *walk)
 	const struct op_unwind_head_start *start = walk->snapshot->head_start;
 	const struct op_unwind_rule *rule;
 
-	if (!is_hasty(walk) || !start || !start->depth || !(rule = rule_for(walk, start->pc, false)))
+	if (!is_hasty(walk) || !start || !start->depth ||
+	    !(rule = rule_for(walk, start->pc, false)))
 		return false;
 	walk->stack->depth = OP_MIN(start->depth, walk->stack->capacity);
 	memcpy(walk->stack->addresses, start->addresses, walk->stack->depth * sizeof(uint64_t));

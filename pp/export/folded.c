@@ -106,7 +106,8 @@ static struct op_error *add_nodes(struct folding *folding, struct pp_stack *cons
 	}
 	op_table_warm(&folding->nodes, keys, sizeof(*keys), count);
 	for (size_t i = 0; i < count; i++) {
-		keys[i].caller = keys[i].caller == OP_NONE ? 0 : folding->node_of.items[keys[i].caller];
+		keys[i].caller =
+			keys[i].caller == OP_NONE ? 0 : folding->node_of.items[keys[i].caller];
 
 		struct node *node = op_table_insert(&folding->nodes, &keys[i], NULL);
 
@@ -150,7 +151,8 @@ static struct op_error *fold(struct folding *folding, const struct pp_export *ex
 				 OP_MIN(model->stacks.count - i, OP_TABLE_BATCH), hashes));
 	for (size_t i = 0; i < model->samples.count; i += OP_TABLE_BATCH)
 		OP_TRY(add_lines(folding, model->samples.items + i,
-				 OP_MIN(model->samples.count - i, OP_TABLE_BATCH), export->by_weight));
+				 OP_MIN(model->samples.count - i, OP_TABLE_BATCH),
+				 export->by_weight));
 	return NULL;
 }
 
@@ -205,7 +207,8 @@ static struct op_error *sort_lines(struct folding *folding)
 {
 	static const struct op_radix_key order[] = { OP_RADIX_KEY(struct line, application_rank),
 						     OP_RADIX_KEY(struct line, rank) };
-	OP_AUTO_FREE uint32_t *ranks = calloc(op_string_pool_count(&folding->names), sizeof(*ranks));
+	OP_AUTO_FREE uint32_t *ranks =
+		calloc(op_string_pool_count(&folding->names), sizeof(*ranks));
 
 	if (!ranks)
 		return op_error_no_memory();

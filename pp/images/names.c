@@ -42,7 +42,8 @@ void pp_names_find_lacking(const struct op_profile *profile, enum pp_naming *nam
 		uint32_t image = profile->frames.items[i].image;
 		uint32_t name = profile->frame_names.items[i];
 
-		if (naming[image] != PP_NAMES_FINAL || (is_judged && name != OP_NONE && is_judged[name]))
+		if (naming[image] != PP_NAMES_FINAL ||
+		    (is_judged && name != OP_NONE && is_judged[name]))
 			continue;
 		naming[image] = lacks_name(profile, i) ? PP_NAMES_LACKING : PP_NAMES_FINAL;
 		if (is_judged && name != OP_NONE)
@@ -140,7 +141,7 @@ static bool can_complete(const struct pp_session *session, const struct op_store
 }
 
 void pp_names_survey(const struct pp_search *search, const struct pp_session *session,
-		       uint32_t image, enum pp_naming *naming)
+		     uint32_t image, enum pp_naming *naming)
 {
 	const struct op_profile *profile = session->profile;
 	const char *servers = getenv("DEBUGINFOD_URLS");
@@ -149,15 +150,17 @@ void pp_names_survey(const struct pp_search *search, const struct pp_session *se
 	size_t count = 0;
 
 	/* The other images may not be in the report, and are neither downloaded nor spoken of. */
-	if (!can_complete(session, &profile->images.items[image]) || session->legacy || search->verbose || (servers && *servers))
+	if (!can_complete(session, &profile->images.items[image]) || session->legacy ||
+	    search->verbose || (servers && *servers))
 		return;
 	for (size_t i = 0; i < profile->images.count && count < PP_MOST_SURVEYED; i++) {
 		size_t other = (image + i) % profile->images.count;
 
 		if (naming[other] == PP_NAMES_LACKING &&
 		    can_complete(session, &profile->images.items[other]))
-			readings[count++] = (struct pp_reading){ search, session,
-								 .image = &profile->images.items[other] };
+			readings[count++] =
+				(struct pp_reading){ search, session,
+						     .image = &profile->images.items[other] };
 	}
 	if (count < FEWEST_SURVEYED)
 		return;

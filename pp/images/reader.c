@@ -132,7 +132,8 @@ static struct op_error *open_through_report(int folder, const char *name, int *f
 	if (faccessat(folder, name, F_OK, 0) < 0 && errno == ENOENT)
 		return op_error_from_errno(errno, "cannot open %s", name);
 	return pp_opener_ask(opener_socket,
-			     folder == AT_FDCWD ? -1 : earlier_candidates + present_candidate, name, fd);
+			     folder == AT_FDCWD ? -1 : earlier_candidates + present_candidate, name,
+			     fd);
 }
 
 static struct op_error *open_installed(struct op_image_source *source, struct op_buffer *path,
@@ -233,9 +234,10 @@ static struct op_error *answer_survey(const struct errand *errand, struct op_buf
 	for (size_t i = 0; i < errand->count; i++) {
 		OP_AUTO_BUFFER struct op_buffer path = { 0 };
 		OP_AUTO(op_image_destroy) struct op_image *image = NULL;
-		bool is_bare =
-			!op_succeeds(open_image(&errand->readings[i], &errand->opened[i], &path, &image)) ||
-			(!op_image_has_debug_info(image) && op_succeeds(op_image_take_warning(image)));
+		bool is_bare = !op_succeeds(open_image(&errand->readings[i], &errand->opened[i],
+						       &path, &image)) ||
+			       (!op_image_has_debug_info(image) &&
+				op_succeeds(op_image_take_warning(image)));
 
 		op_buffer_append_varint(out, is_bare);
 		earlier_candidates += (int32_t)errand->opened[i].candidates.count;
@@ -301,7 +303,8 @@ static struct op_error *ask_child(const struct errand *errand, struct pp_answer 
 	op_close(&asking);
 	pp_progress_begin("reading", path);
 
-	struct op_error *error = pp_opener_serve(serving, folders.items, folders.count, &answer->debug_files);
+	struct op_error *error =
+		pp_opener_serve(serving, folders.items, folders.count, &answer->debug_files);
 
 	op_close(&serving);
 	if (!error)
@@ -359,7 +362,8 @@ void pp_survey_images(const struct pp_reading *readings, size_t count, bool *is_
 	OP_SCOPED(pp_answer_deinit) struct pp_answer answer = { 0 };
 	struct opened opened[PP_MOST_SURVEYED] = { 0 };
 	bool is_answered =
-		op_succeeds(ask_child(&(struct errand){ readings, opened, count, answer_survey }, &answer)) &&
+		op_succeeds(ask_child(&(struct errand){ readings, opened, count, answer_survey },
+				      &answer)) &&
 		answer.bytes.size == 1 + count && !*answer.bytes.bytes;
 
 	for (size_t i = 0; i < count; i++) {

@@ -83,8 +83,10 @@ struct op_error *pp_import_begin_session(struct pp_import *import, struct pp_ses
 	end_session(import);
 	import->session = session;
 	import->image_of = calloc(profile->images.count + 1, sizeof(struct pp_image *));
-	import->place_of = op_memory_zeroed((profile->frames.count + 1) * sizeof(struct pp_place *));
-	import->stack_of = op_memory_zeroed((profile->stacks.count + 1) * sizeof(struct pp_stack *));
+	import->place_of =
+		op_memory_zeroed((profile->frames.count + 1) * sizeof(struct pp_place *));
+	import->stack_of =
+		op_memory_zeroed((profile->stacks.count + 1) * sizeof(struct pp_stack *));
 	import->naming = calloc(profile->images.count + 1, sizeof(*import->naming));
 	import->root_of = calloc(profile->stacks.count + 1, sizeof(uint8_t));
 	if (!import->image_of || !import->place_of || !import->stack_of || !import->naming ||
@@ -393,7 +395,8 @@ void pp_import_look_ahead(const struct pp_import *import, const struct op_count 
 		__builtin_prefetch(&profile->names.items[later]);
 	if (later < import->name_of.count)
 		__builtin_prefetch(&import->name_of.items[later]);
-	if (sooner != OP_NONE && (sooner >= import->name_of.count || !import->name_of.items[sooner].symbol))
+	if (sooner != OP_NONE &&
+	    (sooner >= import->name_of.count || !import->name_of.items[sooner].symbol))
 		op_memory_prefetch(profile->names.items[sooner].text, 2 * OP_CACHE_LINE);
 }
 

@@ -128,7 +128,8 @@ static struct op_error *add_count(struct pp_import *import, const struct pp_sele
 }
 
 static struct op_error *add_if_selected(struct pp_import *import, struct pp_selector *selector,
-					const uint32_t *event_of, const struct op_count *count, size_t left)
+					const uint32_t *event_of, const struct op_count *count,
+					size_t left)
 {
 	bool selected;
 
@@ -147,7 +148,8 @@ static struct op_error *add_period(struct pp_import *import, struct pp_selector 
 			      (struct pp_period){ import->session, period, 0 }));
 	for (size_t i = first; i < period.counts_end; i++)
 		if (!pp_by_name_add(&by_name, import, &counts[i]))
-			OP_TRY(add_if_selected(import, selector, event_of, &counts[i], period.counts_end - i));
+			OP_TRY(add_if_selected(import, selector, event_of, &counts[i],
+					       period.counts_end - i));
 	for (size_t i = 0; i < by_name.sums.count; i++)
 		OP_TRY(add_if_selected(import, selector, event_of, &by_name.sums.items[i],
 				       by_name.sums.count - i));

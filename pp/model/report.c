@@ -198,7 +198,8 @@ void pp_rows_look_ahead(const struct pp_rows *rows, struct pp_row *const *entry)
 	op_memory_prefetch(entry[3 * ROWS_AHEAD], sizeof(**entry));
 	__builtin_prefetch(entry[2 * ROWS_AHEAD]->tallies);
 	if (entry[2 * ROWS_AHEAD]->symbol)
-		op_memory_prefetch(entry[2 * ROWS_AHEAD]->symbol, offsetof(struct pp_symbol, position));
+		op_memory_prefetch(entry[2 * ROWS_AHEAD]->symbol,
+				   offsetof(struct pp_symbol, position));
 	if (entry[ROWS_AHEAD]->symbol)
 		op_memory_prefetch(entry[ROWS_AHEAD]->symbol->name, USUAL_NAME_SIZE);
 }

@@ -34,16 +34,16 @@ static bool load_library(void)
 	void *library = dlopen(LIBRARY, RTLD_NOW);
 
 	return library && FIND(library, create_output, xmlOutputBufferCreateIO) &&
-FIND(library, close_output, xmlOutputBufferClose) &&
-FIND(library, create, xmlNewTextWriter) &&
-FIND(library, destroy, xmlFreeTextWriter) &&
-FIND(library, set_indent_string, xmlTextWriterSetIndentString) &&
-FIND(library, set_indent, xmlTextWriterSetIndent) &&
-FIND(library, flush, xmlTextWriterFlush) &&
-FIND(library, start, xmlTextWriterStartElement) &&
-FIND(library, end, xmlTextWriterEndElement) &&
-FIND(library, write_attribute, xmlTextWriterWriteAttribute) &&
-FIND(library, write_string, xmlTextWriterWriteString);
+	       FIND(library, close_output, xmlOutputBufferClose) &&
+	       FIND(library, create, xmlNewTextWriter) &&
+	       FIND(library, destroy, xmlFreeTextWriter) &&
+	       FIND(library, set_indent_string, xmlTextWriterSetIndentString) &&
+	       FIND(library, set_indent, xmlTextWriterSetIndent) &&
+	       FIND(library, flush, xmlTextWriterFlush) &&
+	       FIND(library, start, xmlTextWriterStartElement) &&
+	       FIND(library, end, xmlTextWriterEndElement) &&
+	       FIND(library, write_attribute, xmlTextWriterWriteAttribute) &&
+	       FIND(library, write_string, xmlTextWriterWriteString);
 }
 
 /* stdout keeps a failed write for the program's end, so libxml2 need not hear of it. */
@@ -61,8 +61,8 @@ static void check(struct pp_xml *xml, int result)
 struct op_error *pp_xml_init(struct pp_xml *xml)
 {
 	if (!load_library())
-		return op_error_create(OP_ERROR_UNSUPPORTED, "cannot write XML: %s; install libxml2",
-				       dlerror());
+		return op_error_create(OP_ERROR_UNSUPPORTED,
+				       "cannot write XML: %s; install libxml2", dlerror());
 
 	xmlOutputBufferPtr output = libxml.create_output(write_out, NULL, NULL, NULL);
 
@@ -103,7 +103,7 @@ void pp_xml_close(struct pp_xml *xml)
 static void write_attribute(struct pp_xml *xml, const char *name)
 {
 	check(xml, libxml.write_attribute(xml->writer, BAD_CAST name,
-					       BAD_CAST op_buffer_text(&xml->inert)));
+					  BAD_CAST op_buffer_text(&xml->inert)));
 	op_buffer_truncate(&xml->inert, 0);
 }
 

@@ -9,7 +9,8 @@
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names. */
 __typeof__(perf_records_take) __real_perf_records_take, __wrap_perf_records_take;
 
-struct op_error *__wrap_perf_records_take(struct perf_records *records, const struct perf_queued *queued, const void *record)
+struct op_error *__wrap_perf_records_take(struct perf_records *records,
+					  const struct perf_queued *queued, const void *record)
 {
 	const struct perf_ring *ring = queued->ring;
 	struct perf_event_header header = queued->header;
@@ -27,10 +28,12 @@ struct op_error *__wrap_perf_records_take(struct perf_records *records, const st
 	memcpy((char *)words + gap, (const char *)record + gap + copy.room - kept, size - gap);
 	if (copy.room)
 		words[copy.offset / sizeof(uint64_t)] = kept;
-	memcpy(words, &(struct perf_event_header){ header.type, header.misc, (uint16_t)size }, sizeof(header));
+	memcpy(words, &(struct perf_event_header){ header.type, header.misc, (uint16_t)size },
+	       sizeof(header));
 	OP_TRY(__real_perf_records_take(records, queued, record));
 	/* Otherwise the relay has moved it, and it comes again. */
-	return ring->tail == queued->position ? NULL :
-					op_file_write_fd(STDOUT_FILENO, "the capture", words, size);
+	return ring->tail == queued->position ?
+		       NULL :
+		       op_file_write_fd(STDOUT_FILENO, "the capture", words, size);
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /*
- * Usage: check_briefs FILE STEP. At every STEP'th offset, and on both sides of each change, compares
- * the brief with the rule that libdw gives. Prints each offset where they disagree, and then how
- * many had a brief, and how many had none though their rule would fit one.
+ * Usage: check_briefs FILE STEP. At every STEP'th offset, and on both sides of each change,
+ * compares the brief with the rule that libdw gives. Prints each offset where they disagree, and
+ * then how many had a brief, and how many had none though their rule would fit one.
  */
 #include <inttypes.h>
 #include <stdio.h>

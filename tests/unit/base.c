@@ -56,7 +56,8 @@ UNIT_TEST(keys_that_bring_one_hash_stay_apart)
 		uint32_t key[] = { turn % 1000 / 100 * 77777, turn % 1000 };
 
 		op_table_warm(&table, key, sizeof(key), 1);
-		assert_int_equal(op_table_index(&table, op_table_insert(&table, key, NULL)), key[1]);
+		assert_int_equal(op_table_index(&table, op_table_insert(&table, key, NULL)),
+				 key[1]);
 	}
 }
 
@@ -87,9 +88,9 @@ UNIT_TEST(radix_sort_agrees_with_qsort_and_keeps_the_order_of_equals)
 			for (uint32_t i = 0; i < count; i++) {
 				uint64_t bits = (uint64_t)rand_r(&seed) * OP_GOLDEN_RATIO;
 
-				truth[i] = items[i] = (struct numbered){
-					(uint32_t)(bits >> 20 & masks[kind / 4]), i, bits & masks[kind % 4]
-				};
+				truth[i] = items[i] =
+					(struct numbered){ (uint32_t)(bits >> 20 & masks[kind / 4]),
+							   i, bits & masks[kind % 4] };
 			}
 			qsort(truth, count, sizeof(*truth), compare_numbered);
 			assert_ok(op_radix_sort(items, count, sizeof(*items), keys, 2));

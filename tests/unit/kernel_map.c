@@ -103,7 +103,8 @@ UNIT_TEST(a_file_read_in_pieces_gives_what_its_whole_text_gives)
 	for (int i = 0; i < 6000; i++) {
 		last += i % 1000 < 300 ? 0 : (unsigned int)rand_r(&seed) % 3;
 		op_buffer_printf(&text, "%x %c %s%d\n", last, "tTr"[rand_r(&seed) % 3],
-				 i % 1000 > 700 || rand_r(&seed) % 4 == 0 ? "$x" : "f", rand_r(&seed));
+				 i % 1000 > 700 || rand_r(&seed) % 4 == 0 ? "$x" : "f",
+				 rand_r(&seed));
 	}
 	op_buffer_printf(&text, "%x T _etext\n", ++last);
 
@@ -120,8 +121,9 @@ UNIT_TEST(a_file_read_in_pieces_gives_what_its_whole_text_gives)
 		struct kallsyms_line line, truth;
 		uint64_t next, true_next;
 
-		assert_true(kallsyms_find((struct kallsyms_text){ text.bytes + 1, text.bytes + own_size },
-					  address, &truth, &true_next));
+		assert_true(kallsyms_find(
+			(struct kallsyms_text){ text.bytes + 1, text.bytes + own_size }, address,
+			&truth, &true_next));
 		assert_true(kallsyms_file_find(file, address, &line, &next));
 		assert_string_equal(line.symbol.name, truth.symbol.name);
 		assert_int_equal(next, true_next);

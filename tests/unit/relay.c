@@ -39,8 +39,9 @@ static uint64_t used_words(int64_t number)
 
 static void write_sample(struct perf_ring *ring, int64_t number)
 {
-	uint64_t words[ROOM_WORDS + 64] = { [TIME_WORD] = (uint64_t)number,
-					    [ABI_WORD] = PERF_SAMPLE_REGS_ABI_64 };
+	uint64_t words[ROOM_WORDS + 64] = {
+		[TIME_WORD] = (uint64_t)number, [ABI_WORD] = PERF_SAMPLE_REGS_ABI_64
+	};
 	size_t count = room_word() + ROOM_WORDS + 2, size = count * sizeof(*words);
 
 	memcpy(words, &(struct perf_event_header){ PERF_RECORD_SAMPLE, 0, (uint16_t)size }, 8);
@@ -65,7 +66,8 @@ static void *play_kernel(void *unused OP_UNUSED)
 	for (int64_t number = 1; number <= SAMPLES; published = number++) {
 		write_sample(&kernels[rand_r(&seed) % RINGS], number);
 		/* No backlog is to fill up, which would cost copies. */
-		while (number - __atomic_load_n(&taken, __ATOMIC_RELAXED) > 1000 || rand_r(&seed) % 16 == 0)
+		while (number - __atomic_load_n(&taken, __ATOMIC_RELAXED) > 1000 ||
+		       rand_r(&seed) % 16 == 0)
 			usleep(20);
 	}
 	return NULL;
@@ -110,8 +112,8 @@ static void make_rings(struct perf_sizes sizes)
 				    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
 		assert_ptr_not_equal(memory, MAP_FAILED);
-		*ring = (struct perf_ring){ eventfd(0, EFD_CLOEXEC), 0, (void *)memory, memory + page,
-					    .size = RING_SIZE };
+		*ring = (struct perf_ring){ eventfd(0, EFD_CLOEXEC), 0, (void *)memory,
+					    memory + page, .size = RING_SIZE };
 		assert_ok(op_vector_push(&counters.rings, *ring));
 	}
 }

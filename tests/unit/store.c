@@ -291,8 +291,10 @@ UNIT_TEST(a_tree_gets_the_numbers_that_its_stacks_get_one_by_one)
 		push(OP_STACK_FLAT, offset);
 	for (int turn = 0; turn < 5; turn++) {
 		for (uint32_t i = OP_STACK_ROOTS; i < OP_COUNT_OF(tree); i++)
-			tree[i] = (struct op_stack){ rand_r(&seed) % 2 ? i - 1 : (uint32_t)rand_r(&seed) % i,
-						     (uint32_t)rand_r(&seed) % 4 };
+			tree[i] =
+				(struct op_stack){ rand_r(&seed) % 2 ? i - 1 :
+								       (uint32_t)rand_r(&seed) % i,
+						   (uint32_t)rand_r(&seed) % 4 };
 		assert_ok(op_store_tree(store, tree, OP_COUNT_OF(tree), ids));
 		commit(turn);
 		load();
@@ -314,7 +316,8 @@ UNIT_TEST(names_in_clusters_and_far_apart_find_their_frames)
 	for (int i = 0; i < 400; i++) {
 		uint64_t start = starts[i % 4] + (uint64_t)rand_r(&seed) % 3000;
 
-		assert_ok(op_store_name(store, &(struct op_name){ image, start, 1 + (uint64_t)i % 23, "f" }));
+		assert_ok(op_store_name(
+			store, &(struct op_name){ image, start, 1 + (uint64_t)i % 23, "f" }));
 		for (uint64_t near = start - 40; near < start + 40; near += 3)
 			push(OP_STACK_FLAT, near);
 	}
