@@ -314,9 +314,7 @@ static struct op_error *seek_daemon(struct invocation *invocation)
 /* Two calls at once take turns, so that they never start two daemons or lose a setting. */
 static struct op_error *take_turn(int *turn)
 {
-	if (mkdir(CONTROL_FOLDER, 0755) == 0)
-		chmod(CONTROL_FOLDER, 0755);
-	OP_TRY(op_file_make_directories(CONTROL_FOLDER, 0755));
+	OP_TRY(channel_make_folder());
 	*turn = open(CONTROL_FOLDER "/opcontrol.lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 	for (int waited_ms = 0; *turn < 0 || flock(*turn, LOCK_EX | LOCK_NB) < 0; waited_ms += 10) {
 		if (errno != EWOULDBLOCK)

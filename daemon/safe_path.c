@@ -3,20 +3,17 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "daemon/privilege/accounts.h"
+#include "libop/base/file.h"
 
 #define PLACE (O_PATH | O_NOFOLLOW | O_CLOEXEC)
 
 int safe_path_reopen(int place, int flags)
 {
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", place);
 	/* Without O_NONBLOCK, a lease on the file would keep us waiting. */
-	return open(path, flags | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	return open(op_file_link_of(place).path, flags | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 }
 
 static bool is_trusted(uid_t user)

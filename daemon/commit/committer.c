@@ -23,7 +23,7 @@ struct committer {
 	pthread_t thread;
 	bool has_thread;
 	atomic_bool is_failing;
-	/* Why the run could not begin. Likewise. Until it is taken, no job is done. */
+	/* Why the run could not begin. Until it is taken, no job is done. */
 	struct op_error *refusal;
 
 	pthread_mutex_t lock;

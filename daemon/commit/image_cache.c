@@ -147,10 +147,9 @@ static bool anyone_can_read(const struct image *image, const struct stat *status
 
 	OP_AUTO_FREE char *path = realpath(image->path, NULL);
 	/* The file is judged by its descriptor, since its name can be swapped between two looks. */
-	char own[32];
+	struct op_descriptor_link own = op_file_link_of(image->fd);
 
-	snprintf(own, sizeof(own), "/proc/self/fd/%d", image->fd);
-	if (!path || !is_at_its_path(image, status) || !lets_everyone(own, S_IRGRP | S_IROTH))
+	if (!path || !is_at_its_path(image, status) || !lets_everyone(own.path, S_IRGRP | S_IROTH))
 		return false;
 	for (char *slash; (slash = strrchr(path, '/')) != path;) {
 		*slash = '\0';

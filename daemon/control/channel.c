@@ -58,16 +58,20 @@ static ssize_t receive(int fd, struct op_buffer *packet)
 	return size;
 }
 
+struct op_error *channel_make_folder(void)
+{
+	/* The session's umask would keep other users from the sockets. */
+	if (mkdir(CONTROL_FOLDER, 0755) == 0)
+		chmod(CONTROL_FOLDER, 0755);
+	return op_file_make_directories(CONTROL_FOLDER, 0755);
+}
+
 struct op_error *channel_listen(const char *session_dir, int *listener)
 {
 	struct sockaddr_un address = address_of(session_dir);
 	OP_AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	/* The session's umask would keep other users from the socket. */
-	mode_t mask = umask(0);
-	struct op_error *error = op_file_make_directories(CONTROL_FOLDER, 0755);
 
-	umask(mask);
-	OP_TRY(error);
+	OP_TRY(channel_make_folder());
 	unlink(address.sun_path);
 	/* Anyone may connect: the daemon decides by who asks. */
 	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||

@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/magic.h>
-#include <stdio.h>
 #include <sys/vfs.h>
 
 #include "daemon/control/channel.h"
@@ -41,10 +40,7 @@ static struct op_error *write_rest(int kallsyms, int draft)
 /* It has no name until it is whole. */
 static struct op_error *make_copy(int kallsyms, const struct op_buffer *opening, int *copy)
 {
-	char link[32];
-
-	if (mkdir(CONTROL_FOLDER, 0755) == 0)
-		chmod(CONTROL_FOLDER, 0755);
+	OP_TRY(channel_make_folder());
 
 	OP_AUTO_CLOSE int draft = open(CONTROL_FOLDER, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0400);
 
@@ -53,11 +49,10 @@ static struct op_error *make_copy(int kallsyms, const struct op_buffer *opening,
 	unlink(COPY);
 	OP_TRY(op_file_write_fd(draft, COPY, opening->bytes, opening->size));
 	OP_TRY(write_rest(kallsyms, draft));
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", draft);
 	/* If another recording was quicker, its copy serves the next. */
-	if (linkat(AT_FDCWD, link, AT_FDCWD, COPY, AT_SYMLINK_FOLLOW) < 0 && errno != EEXIST)
+	if (linkat(AT_FDCWD, op_file_link_of(draft).path, AT_FDCWD, COPY, AT_SYMLINK_FOLLOW) < 0 && errno != EEXIST)
 		return op_error_from_errno(errno, "cannot create " COPY);
-	*copy = open(link, O_RDONLY | O_CLOEXEC);
+	*copy = open(op_file_link_of(draft).path, O_RDONLY | O_CLOEXEC);
 	return *copy < 0 ? op_error_from_errno(errno, "cannot open " COPY) : NULL;
 }
 

@@ -235,6 +235,14 @@ struct op_error *op_file_absolute_path(const char *path, char **absolute)
 	return NULL;
 }
 
+struct op_descriptor_link op_file_link_of(int fd)
+{
+	struct op_descriptor_link link;
+
+	snprintf(link.path, sizeof(link.path), "/proc/self/fd/%d", fd);
+	return link;
+}
+
 const char *op_file_base_name(const char *path)
 {
 	const char *slash = strrchr(path, '/');

@@ -41,6 +41,13 @@ OP_MUST_CHECK struct op_error *op_file_remove_tree(int directory, const char *pa
 /* The path from the root, with links resolved as far as it exists. The caller frees it. */
 OP_MUST_CHECK struct op_error *op_file_absolute_path(const char *path, char **absolute);
 
+/* The path that leads to what a descriptor has open, whatever its name is by now. */
+struct op_descriptor_link {
+	char path[32];
+};
+
+struct op_descriptor_link op_file_link_of(int fd);
+
 /* What follows the last slash. */
 const char *op_file_base_name(const char *path);
 

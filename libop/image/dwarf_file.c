@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <zstd.h>
 
+#include "libop/base/file.h"
 #include "libop/base/text.h"
 
 #define COMPRESSED_WITH_ZSTD 2
@@ -115,8 +116,7 @@ static struct op_cursor section_content(const struct op_dwarf *dwarf, const char
 
 static char *real_folder(int fd)
 {
-	OP_AUTO_FREE char *link = op_text_format("/proc/self/fd/%d", fd);
-	char *path = link ? realpath(link, NULL) : NULL;
+	char *path = realpath(op_file_link_of(fd).path, NULL);
 
 	if (!path)
 		return strdup("");

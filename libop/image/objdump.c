@@ -44,12 +44,11 @@ static const struct cross_tool {
 static struct op_error *prepare_input(struct op_image *image)
 {
 	const struct op_elf *elf = image->elf;
-	char path[32];
+	struct op_descriptor_link link = op_file_link_of(elf->fd);
 
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", elf->fd);
 	if (image->objdump_input >= 0 ||
 	    (!elf->start &&
-	     op_succeeds(op_file_open_regular(AT_FDCWD, path, &image->objdump_input))))
+	     op_succeeds(op_file_open_regular(AT_FDCWD, link.path, &image->objdump_input))))
 		return NULL;
 	return op_memory_file_create(elf->bytes, elf->size, elf->path, &image->objdump_input);
 }

@@ -109,10 +109,10 @@ static struct op_error *find_sources(struct pusher *pusher, bool announce)
 
 static struct op_error *drain(struct pusher *pusher, struct source *source)
 {
-	OP_AUTO_FREE char *link = op_text_format("/proc/self/fd/%d", source->folder);
-	OP_AUTO_FREE char *folder = link ? realpath(link, NULL) : NULL;
+	struct op_descriptor_link link = op_file_link_of(source->folder);
+	OP_AUTO_FREE char *folder = realpath(link.path, NULL);
 
-	if (link && !folder && errno == ENOENT && !access(link, F_OK))
+	if (!folder && errno == ENOENT && !access(link.path, F_OK))
 		return NULL;
 	if (!folder)
 		return op_error_from_errno(errno, "cannot find a session through /proc");

@@ -144,8 +144,7 @@ static struct op_error *open_installed(struct op_image_source *source, struct op
 	source->folder = NULL;
 	OP_TRY(op_image_find_by_identity(source, &source->fd));
 
-	OP_AUTO_FREE char *link = op_text_format("/proc/self/fd/%d", source->fd);
-	ssize_t size = link ? readlink(link, target, sizeof(target)) : -1;
+	ssize_t size = readlink(op_file_link_of(source->fd).path, target, sizeof(target));
 
 	if (size > 0)
 		op_buffer_append(path, target, (size_t)size);
