@@ -7,8 +7,10 @@
 
 #include "cli/message.h"
 #include "libop/base/clock.h"
+#include "libop/base/memory.h"
 
 #define BRIEFLY_NS (20 * OP_NS_PER_MS)
+#define COMMITS_PER_TIDYING 8
 
 /* Has a run, an image or a slice. */
 struct job {
@@ -23,6 +25,7 @@ struct committer {
 	pthread_t thread;
 	bool has_thread;
 	atomic_bool is_failing;
+	unsigned int commits;
 	/* Why the run could not begin. Until it is taken, no job is done. */
 	struct op_error *refusal;
 
@@ -45,6 +48,9 @@ static void commit(struct committer *committer, const struct slice *slice)
 		cli_warn("%s; counting goes on in memory until it can be written", error->message);
 	if (!error && committer->failure)
 		cli_note("the session is being written again");
+	/* Tables that have grown, and the store's compaction, leave gaps. */
+	if (++committer->commits % COMMITS_PER_TIDYING == 0)
+		op_memory_return_spare();
 	pthread_mutex_lock(&committer->lock);
 	op_error_destroy(committer->failure);
 	committer->failure = error;

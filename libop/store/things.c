@@ -18,8 +18,9 @@ struct context_key {
 	uint64_t name_hash, cgroup_hash;
 };
 
+/* In halves, which need no padding. */
 struct frame_key {
-	uint64_t image, offset;
+	uint32_t image, offset_low, offset_high;
 };
 
 struct name_key {
@@ -53,6 +54,12 @@ static struct context_key key_of_context(const struct op_context *context)
 				     context->cpu,
 				     hash_text(context->thread_name),
 				     hash_text(context->cgroup) };
+}
+
+static struct frame_key key_of_frame(struct op_frame frame)
+{
+	return (struct frame_key){ frame.image, (uint32_t)frame.offset,
+				   (uint32_t)(frame.offset >> 32) };
 }
 
 static struct op_error *number(struct op_store *store, enum op_thing thing, const void *key,
@@ -107,9 +114,10 @@ struct op_error *op_store_context(struct op_store *store, const struct op_contex
 struct op_error *op_store_frame(struct op_store *store, struct op_frame frame, uint32_t *id,
 				bool *is_new)
 {
+	struct frame_key key = key_of_frame(frame);
 	bool added;
 
-	OP_TRY(number(store, OP_THING_FRAME, &(struct frame_key){ frame.image, frame.offset }, id,
+	OP_TRY(number(store, OP_THING_FRAME, &key, id,
 		      &added));
 	if (added)
 		op_logs_encode_frame(&store->logs[OP_LOG_FRAMES], &frame);
@@ -134,7 +142,7 @@ void op_store_expect_frames(const struct op_store *store, const struct op_frame 
 	struct frame_key keys[OP_TABLE_BATCH];
 
 	for (size_t i = 0; i < count; i++)
-		keys[i] = (struct frame_key){ frames[i].image, frames[i].offset };
+		keys[i] = key_of_frame(frames[i]);
 	op_memo_warm(&store->known[OP_THING_FRAME], keys, count);
 }
 
@@ -251,11 +259,11 @@ static void learn(struct op_store *store, const struct op_profile *old)
 
 		remember(store, OP_THING_CONTEXT, &key, i);
 	}
-	for (size_t i = 0; i < old->frames.count; i++)
-		remember(store, OP_THING_FRAME,
-			 &(struct frame_key){ old->frames.items[i].image,
-					      old->frames.items[i].offset },
-			 i);
+	for (size_t i = 0; i < old->frames.count; i++) {
+		struct frame_key key = key_of_frame(old->frames.items[i]);
+
+		remember(store, OP_THING_FRAME, &key, i);
+	}
 	for (size_t i = OP_STACK_ROOTS; i < old->stacks.count; i++)
 		remember(store, OP_THING_STACK, &old->stacks.items[i], i);
 	op_vector_for_each(name, &old->names)
