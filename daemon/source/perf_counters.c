@@ -190,9 +190,9 @@ static struct op_error *open_all(struct plan *plan)
 			plan, (struct perf_event_attr){ .sample_type = PERF_SAMPLE_CGROUP }),
 		.stack_limit = (uint32_t)OP_MIN(most_frames,
 						settings_callgraph(plan->source->settings) + 1),
-		.sizes = perf_sizes_choose(plan->source, target, op_cpu_set_count(&plan->cpus),
-					   plan->halvings),
 	};
+	counters->sizes = perf_sizes_choose(plan->source, target, op_cpu_set_count(&plan->cpus),
+					    counters->stack_limit, plan->halvings);
 	if (counters->epoll < 0)
 		return op_error_from_errno(errno, "cannot watch the rings");
 	plan->has_thread = plan->out_of_locked_memory = false;

@@ -33,7 +33,10 @@ void perf_ring_unmap(struct perf_ring *ring)
 void perf_ring_look(struct perf_ring *ring)
 {
 	/* Pairs with the kernel's write barrier before it publishes the head. */
-	ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+	uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+
+	/* A 32-bit kernel's starts again at 4 GB, and it takes only that much of our tail. */
+	ring->head = ring->tail + (uint32_t)(head - ring->tail);
 	/* It may have filled up before anything was consumed. */
 	ring->was_crowded |= ring->head - ring->tail_at_look > ring->size / 4 * 3;
 	ring->tail_at_look = ring->tail;

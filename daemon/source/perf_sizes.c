@@ -8,6 +8,8 @@
 #define LARGEST_RING (256 * KB * KB)
 #define FLAT_SAMPLE_SIZE 56
 #define USUAL_CHAIN_SIZE 320
+/* Of a sample: its fields, the marks in its chain, and the registers. */
+#define MOST_OTHER_WORDS 56
 /* Enough for the frames that have not set their frame pointer yet, or never do: the leaves. */
 #define LEAF_COPY 512
 /* Of an event whose rate cannot be known beforehand. */
@@ -33,9 +35,11 @@ static uint64_t samples_a_second(const struct source *source)
 	return rate;
 }
 
-static void time_ring(const struct source *source, uint64_t rate, struct perf_sizes *sizes)
+static void time_ring(const struct source *source, uint64_t rate, uint32_t stack_limit,
+		      struct perf_sizes *sizes)
 {
-	uint64_t record = OP_MIN(sizes->copy + 2 * USUAL_CHAIN_SIZE, LARGEST_PERF_RECORD);
+	uint64_t record = OP_MIN(sizes->copy + sizeof(uint64_t) * (stack_limit + MOST_OTHER_WORDS),
+				 LARGEST_PERF_RECORD);
 	bool is_rate_known = true;
 
 	sizes->is_rate_sure = true;
@@ -77,7 +81,7 @@ uint32_t perf_sizes_wanted_copy(const struct settings *settings)
 }
 
 struct perf_sizes perf_sizes_choose(const struct source *source, const struct perf_target *target,
-				    size_t cpus, unsigned int halvings)
+				    size_t cpus, uint32_t stack_limit, unsigned int halvings)
 {
 	const struct settings *settings = source->settings;
 	struct perf_sizes sizes = { .copy = perf_sizes_wanted_copy(settings) };
@@ -98,7 +102,7 @@ struct perf_sizes perf_sizes_choose(const struct source *source, const struct pe
 	if (halvings)
 		sizes.copy =
 			(uint32_t)OP_MIN(sizes.copy, OP_MAX(sizes.sample_ring / least / 8, 1) * 8);
-	time_ring(source, rate, &sizes);
+	time_ring(source, rate, stack_limit, &sizes);
 	/* More for a fork storm, where the memory is ours to take. */
 	wanted = target->kind == PERF_TARGET_SYSTEM ? 512 * KB : 128 * KB;
 	sizes.account_ring = ring_of(OP_MIN(wanted, sizes.sample_ring << !halvings), 0);

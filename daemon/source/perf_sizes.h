@@ -11,7 +11,7 @@ struct perf_sizes {
 	size_t sample_ring;
 	/* Of the user stack with each sample. 0 leaves the registers out too. */
 	uint32_t copy;
-	/* How long a ring of samples holds out, or 0 if there is no telling. */
+	/* How long a ring holds out with the largest samples, or 0 if there is no telling. */
 	int64_t ring_ns;
 	/* All events are timers, so it never fills faster. */
 	bool is_rate_sure;
@@ -19,7 +19,7 @@ struct perf_sizes {
 
 /* For the source's events, with the rings halved so often for want of locked memory. */
 struct perf_sizes perf_sizes_choose(const struct source *source, const struct perf_target *target,
-				    size_t cpus, unsigned int halvings);
+				    size_t cpus, uint32_t stack_limit, unsigned int halvings);
 
 /* The copy that the settings ask for. */
 uint32_t perf_sizes_wanted_copy(const struct settings *settings);

@@ -7,6 +7,8 @@
 
 #include "libop/base/memory.h"
 
+#define MOST_PREPARED_BYTES ((size_t)16 << 20)
+
 struct op_error *op_vector_grow(void *items_pointer, size_t *capacity, size_t wanted,
 				size_t item_size)
 {
@@ -28,6 +30,8 @@ void op_vector_prepare(void *items_pointer, size_t count, size_t *capacity, size
 {
 	char *items;
 
+	/* The guess may come from a damaged file. */
+	more = OP_MIN(more, MOST_PREPARED_BYTES / item_size);
 	/* The half on top is only address space until it is used. */
 	if (count + more > *capacity &&
 	    !op_succeeds(

@@ -52,18 +52,25 @@ static void document_deinit(struct document *document)
 	pp_xml_deinit(&document->xml);
 }
 
+static int compare_images(const struct pp_image *a, const struct pp_image *b)
+{
+	int order = a == b ? 0 : strcmp(a->long_name, b->long_name);
+
+	return order ? order : OP_COMPARE(a->id, b->id);
+}
+
 static int compare_entries(const void *left, const void *right)
 {
 	const struct entry *a = left;
 	const struct entry *b = right;
 	const int orders[] = {
 		OP_COMPARE(b->application_heat, a->application_heat),
-		OP_COMPARE(a->row->application->id, b->row->application->id),
+		compare_images(a->row->application, b->row->application),
 		OP_COMPARE(a->row->tgid, b->row->tgid),
 		OP_COMPARE(a->row->tid, b->row->tid),
 		(b->row->image == b->row->application) - (a->row->image == a->row->application),
 		OP_COMPARE(b->image_heat, a->image_heat),
-		OP_COMPARE(a->row->image->id, b->row->image->id),
+		compare_images(a->row->image, b->row->image),
 	};
 
 	for (size_t i = 0; i < OP_COUNT_OF(orders); i++) {

@@ -88,7 +88,8 @@ struct op_error *__wrap_perf_counters_open(struct perf_counters *counters, struc
 				     .epoll = epoll_create1(EPOLL_CLOEXEC),
 				     .has_cgroups = counters->has_cgroups,
 				     .stack_limit = counters->stack_limit,
-				     .sizes = perf_sizes_choose(source, target, cpus, 0) };
+				     .sizes = perf_sizes_choose(source, target, cpus,
+								counters->stack_limit, 0) };
 	struct perf_counter *counter = op_table_insert(&fed.by_id, &(uint64_t){ COUNTER_ID }, NULL);
 
 	perf_counters_close(counters);

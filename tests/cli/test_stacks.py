@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Recording whole call stacks, of programs whose call tree is known and of real ones."""
 import contextlib
+import ctypes
 import os
 import platform
 import re
 import shutil
 import signal
+import time
 import unittest
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from support.stacks import BUILD_FLAGS, PARTS, StackAssertions, Stacks
 
 FRAME_POINTERS = "-fno-omit-frame-pointer"
 NO_EH_FRAME = "-fno-asynchronous-unwind-tables"
+PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
 PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
 
 on_x86 = unittest.skipUnless(platform.machine() == "x86_64", "needs x86-64")
@@ -157,6 +160,33 @@ class Rings(StackTest):
         self.assert_none_lost()
         self.assertGreater(stacks.total(), 5000)
 
+    @needs_root
+    def test_no_loss_while_the_sampling_thread_alone_stands_still(self):
+        """With long chains and small copies too, whose samples vary most in size."""
+        libc = ctypes.CDLL(None)
+        for size in 1024, 65528:
+            operf = self.start_command("operf", f"--stack-size={size}", "-F", "400",
+                                       call_tree(FRAME_POINTERS), 2500, "deep")
+            self.await_start(operf)
+            for _ in range(2):
+                time.sleep(0.5)
+                self.assertEqual(libc.ptrace(PTRACE_SEIZE, operf.pid, 0, 0), 0)
+                libc.ptrace(PTRACE_INTERRUPT, operf.pid, 0, 0)
+                os.waitpid(operf.pid, 0)
+                time.sleep(0.7)
+                self.assertEqual(libc.ptrace(PTRACE_DETACH, operf.pid, 0, 0), 0)
+            operf.communicate()
+            self.assert_none_lost()
+            self.assertGreater(self.folded("--value=samples").matching("recurse").total(), 800)
+
+    @needs_root
+    def test_each_sample_counts_once_while_the_relay_races_the_sampling_thread(self):
+        self.run_command("operf", "-e", "page-faults:1", "--stack-size=16384",
+                         "--cpu-buffer-size=4096", workload("touch_pages"), 2000, 1500)
+        self.assert_none_lost()
+        touched = self.folded("--value=samples").complete().matching(";work;touch$").total()
+        self.assertIn(touched, range(3500, 3504))
+
     @as_user
     def test_a_tight_limit_on_locked_memory_shrinks_the_copy_and_says_so(self):
         os.chown(self.folder, NOBODY, NOBODY)
@@ -167,7 +197,9 @@ class Rings(StackTest):
 
     @needs_root
     def test_a_recorder_that_falls_behind_keeps_flat_samples_and_says_so(self):
-        command = f"echo; read go; {call_tree()} 700 huge_twins; echo; read go"
+        # Its rules have to be asked for.
+        another = shutil.copy(call_tree(), self.folder)
+        command = f"echo; read go; {another} 700 huge_twins; echo; read go"
         operf = self.start_command("operf", "-g", "-F", "4000", "sh", "-c",
                                    f"{call_tree()} 50 twins; {command}")
         operf.stdout.readline()

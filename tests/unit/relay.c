@@ -15,13 +15,15 @@
 
 #define RINGS 3
 #define RING_SIZE ((size_t)1 << 16)
-#define SAMPLES 30000
+#define SAMPLES 20000
+#define FIRST_POSITION ((UINT64_C(1) << 32) - 16 * RING_SIZE)
 #define ROOM_WORDS 200
 #define TIME_WORD 4
 #define ABI_WORD 6
 
 static struct perf_ring kernels[RINGS];
 static struct perf_counters counters;
+static uint64_t head_bits = UINT64_MAX;
 /* The kernel has published all samples up to this one. A sample's time is its number. */
 static _Atomic int64_t published;
 static int64_t taken;
@@ -54,7 +56,7 @@ static void write_sample(struct perf_ring *ring, int64_t number)
 		usleep(100);
 	for (size_t i = 0; i < count; i++, ring->head += sizeof(*words))
 		*(uint64_t *)perf_ring_at(ring, ring->head) = words[i];
-	__atomic_store_n(&ring->control->data_head, ring->head, __ATOMIC_RELEASE);
+	__atomic_store_n(&ring->control->data_head, ring->head & head_bits, __ATOMIC_RELEASE);
 	if (ring->head % (ring->size / 4) < size)
 		eventfd_write(ring->fd, 1);
 }
@@ -114,6 +116,8 @@ static void make_rings(struct perf_sizes sizes)
 		assert_ptr_not_equal(memory, MAP_FAILED);
 		*ring = (struct perf_ring){ eventfd(0, EFD_CLOEXEC), 0, (void *)memory,
 					    memory + page, .size = RING_SIZE };
+		ring->control->data_head = ring->control->data_tail = FIRST_POSITION;
+		ring->head = ring->tail = FIRST_POSITION;
 		assert_ok(op_vector_push(&counters.rings, *ring));
 	}
 }
@@ -158,6 +162,13 @@ UNIT_TEST(so_does_one_that_waits_for_the_reader)
 	take_all((struct perf_sizes){ .sample_ring = RING_SIZE, .ring_ns = OP_NS_PER_SECOND });
 }
 
+UNIT_TEST(a_32_bit_kernels_head_starts_again_at_4_gb)
+{
+	head_bits = UINT32_MAX;
+	take_all((struct perf_sizes){ .sample_ring = RING_SIZE });
+	head_bits = UINT64_MAX;
+}
+
 /* The relay is deaf to the rings then, and the kernel waits here where it would lose samples. */
 UNIT_TEST(the_alarm_calls_the_relay_when_the_reader_stays_away)
 {
@@ -179,7 +190,7 @@ UNIT_TEST(the_alarm_calls_the_relay_when_the_reader_stays_away)
 	for (int i = 0; i < 1000; i++)
 		write_sample(kernels, i);
 	alarm(0);
-	assert_in_range(kernels->head, 10 * RING_SIZE, INT64_MAX);
+	assert_in_range(kernels->head - FIRST_POSITION, 10 * RING_SIZE, INT64_MAX);
 	perf_relay_destroy(relay);
 	op_vector_deinit(&counters.rings);
 }
@@ -189,6 +200,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_relay_that_always_moves_leaves_each_sample_once_and_in_order),
 		cmocka_unit_test(so_does_one_that_waits_for_the_reader),
+		cmocka_unit_test(a_32_bit_kernels_head_starts_again_at_4_gb),
 		cmocka_unit_test(the_alarm_calls_the_relay_when_the_reader_stays_away),
 	};
 

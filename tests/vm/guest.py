@@ -42,6 +42,7 @@ _PROGRAMS = {
     "cost": (HERE / "programs/cost.c", ()),
     "first.so": (HERE / "programs/plugin.c", ("-shared", "-fPIC")),
     "second.so": (HERE / "programs/plugin.c", ("-shared", "-fPIC")),
+    "page_toucher": (WORKLOADS / "touch_pages.c", ()),
     "three_to_one": (WORKLOADS / "three_to_one.c", ()),
 }
 
