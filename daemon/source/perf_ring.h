@@ -58,10 +58,21 @@ static inline void perf_ring_prefetch(const struct perf_ring *ring, uint64_t pos
 		__builtin_prefetch(perf_ring_at(ring, position));
 }
 
-/* The aligned word at `offset` in the next record. Records are whole words, so none wraps. */
+/*
+ * The word at `offset` in the next record. It can lie at any byte: near the top of a process's
+ * memory, the kernel cuts a copy to whatever is left above the stack pointer.
+ */
 static inline uint64_t perf_ring_word(const struct perf_ring *ring, size_t offset)
 {
-	return *(const volatile uint64_t *)perf_ring_at(ring, (ring->tail + offset) & ~UINT64_C(7));
+	const char *bytes = perf_ring_at(ring, ring->tail + offset);
+	size_t before_wrap = (size_t)(ring->data + ring->size - bytes);
+	uint64_t word;
+
+	if (before_wrap >= sizeof(word))
+		return *(const volatile op_unaligned_u64 *)bytes;
+	memcpy(&word, bytes, before_wrap);
+	memcpy((char *)&word + before_wrap, ring->data, sizeof(word) - before_wrap);
+	return word;
 }
 
 /* The next record's header. False at the end. */
@@ -71,7 +82,7 @@ static inline bool perf_ring_peek(const struct perf_ring *ring, struct perf_even
 		return false;
 	memcpy(header, &(uint64_t){ perf_ring_word(ring, 0) }, sizeof(*header));
 	return header->size >= sizeof(*header) && header->size <= ring->head - ring->tail &&
-	       header->size <= ring->size && header->size % sizeof(uint64_t) == 0;
+	       header->size <= ring->size;
 }
 
 /* When the next record was written. */

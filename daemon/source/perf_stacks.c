@@ -86,7 +86,7 @@ struct perf_copy perf_stacks_find_copy(const struct op_table *counters,
 
 /* The user side of the kernel's chain: where it was interrupted, then return addresses. */
 struct user_chain {
-	const uint64_t *addresses;
+	const op_unaligned_u64 *addresses;
 	size_t count;
 	/* The kernel did not stop for want of room. */
 	bool is_whole;
@@ -102,7 +102,7 @@ static struct user_chain take_kernel_frames(const struct perf_stacks *stacks,
 {
 	uint64_t claimed = op_cursor_u64(fields);
 	size_t count = (size_t)OP_MIN(claimed, op_cursor_left(fields) / sizeof(uint64_t));
-	const uint64_t *chain = op_cursor_take(fields, count * sizeof(uint64_t));
+	const op_unaligned_u64 *chain = op_cursor_take(fields, count * sizeof(uint64_t));
 	struct user_chain user = { .is_whole = count <= stacks->chain_limit };
 	struct raw_frame frame = frames[0];
 	bool starts_part = true, is_first = true;
@@ -140,7 +140,7 @@ static bool take_snapshot(struct op_cursor *fields, struct op_unwind_snapshot *s
 		return false;
 
 	const int count = __builtin_popcountll(REGISTER_MASK);
-	const uint64_t *values = op_cursor_take(fields, (size_t)count * sizeof(*values));
+	const op_unaligned_u64 *values = op_cursor_take(fields, (size_t)count * sizeof(*values));
 
 	snapshot->machine = machine;
 	for (int i = 0; values && i < count; i++) {

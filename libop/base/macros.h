@@ -3,6 +3,7 @@
 #define OP_BASE_MACROS_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #define OP_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define OP_MIN(a, b) ((a) < (b) ? (a) : (b))
@@ -13,6 +14,8 @@
 
 #define OP_CONTAINER_OF(pointer, type, member) \
 	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+typedef uint64_t op_unaligned_u64 __attribute__((aligned(1)));
 
 #define OP_PRINTF(format_at, arguments_at) __attribute__((format(printf, format_at, arguments_at)))
 #define OP_MUST_CHECK __attribute__((warn_unused_result))

@@ -27,7 +27,7 @@ struct op_unwind_snapshot {
 	const void *stack;
 	size_t stack_size;
 	/* The return addresses that the kernel found by following frame pointers at that time. */
-	const uint64_t *chain;
+	const op_unaligned_u64 *chain;
 	size_t chain_length;
 	/* Or NULL. */
 	const struct op_unwind_head_start *head_start;

@@ -44,18 +44,20 @@ static void write_sample(struct perf_ring *ring, int64_t number)
 	uint64_t words[ROOM_WORDS + 64] = {
 		[TIME_WORD] = (uint64_t)number, [ABI_WORD] = PERF_SAMPLE_REGS_ABI_64
 	};
-	size_t count = room_word() + ROOM_WORDS + 2, size = count * sizeof(*words);
+	/* Some are no whole number of words, and leave the next ones at any byte. */
+	size_t room = ROOM_WORDS * sizeof(*words) + (number % 5 ? 0 : (size_t)number % 7);
+	size_t size = (room_word() + 2) * sizeof(*words) + room;
 
 	memcpy(words, &(struct perf_event_header){ PERF_RECORD_SAMPLE, 0, (uint16_t)size }, 8);
-	words[room_word()] = ROOM_WORDS * sizeof(*words);
+	words[room_word()] = room;
 	for (size_t i = 1; i <= ROOM_WORDS; i++)
 		words[room_word() + i] = (uint64_t)number + i;
-	words[count - 1] = used_words(number) * sizeof(*words);
+	memcpy((char *)words + size - 8, &(uint64_t){ used_words(number) * 8 }, 8);
 	while (ring->head + size - __atomic_load_n(&ring->control->data_tail, __ATOMIC_ACQUIRE) >
 	       ring->size)
 		usleep(100);
-	for (size_t i = 0; i < count; i++, ring->head += sizeof(*words))
-		*(uint64_t *)perf_ring_at(ring, ring->head) = words[i];
+	for (size_t i = 0; i < size; i++)
+		*(char *)perf_ring_at(ring, ring->head++) = ((char *)words)[i];
 	__atomic_store_n(&ring->control->data_head, ring->head & head_bits, __ATOMIC_RELEASE);
 	if (ring->head % (ring->size / 4) < size)
 		eventfd_write(ring->fd, 1);
@@ -96,7 +98,8 @@ struct op_error *__wrap_perf_records_take(struct perf_records *records OP_UNUSED
 
 	from_backlog += !queued->ring->is_shared;
 	assert_int_equal(words[TIME_WORD], number);
-	assert_int_equal(words[queued->header.size / 8 - 1], used_words(number) * 8);
+	assert_memory_equal((char *)words + queued->header.size - 8,
+			    &(uint64_t){ used_words(number) * 8 }, 8);
 	for (size_t i = 1; i <= used_words(number); i++)
 		assert_int_equal(words[room_word() + i], (uint64_t)number + i);
 	return NULL;

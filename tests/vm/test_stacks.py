@@ -12,6 +12,10 @@ class Armv7Stacks(WholeStacks, GuestTest):
     def test_whole_stacks_with_arm_exidx(self):
         self.assert_call_tree(self.stacks())
 
+    @record_call_tree("call_tree", is_randomised=False)
+    def test_whole_stacks_at_the_top_of_memory_where_samples_have_odd_sizes(self):
+        self.assert_call_tree(self.stacks())
+
     @in_guest("""
         taskset 1 operf -g -e page-faults:1 -d /tmp/wrap sh -c \\
             'for each in $(seq 16); do /work/page_toucher 5000; done'

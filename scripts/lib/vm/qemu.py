@@ -18,8 +18,11 @@ _COMPLAINT = re.compile(
     r"WARNING:(?! nvram)|BUG[: ]|Oops|Kernel panic|Internal error|cut here|Unable to handle|"
     r"INFO: (task|possible|trying)|nobody cared"
 )
-# Bad page, oops, warning and soft lockup, in /proc/sys/kernel/tainted.
-_BAD_TAINTS = 1 << 5 | 1 << 7 | 1 << 9 | 1 << 14
+# The kernel objects to its own sample, where a 32-bit stack near the top of memory sets its size.
+_ODD_SAMPLE = re.compile(r"WARNING: .*events/core\.c:\d+ perf_(event_output|prepare_sample)")
+# In /proc/sys/kernel/tainted. The others are bad page, oops and soft lockup.
+_WARNING_TAINT = 1 << 9
+_BAD_TAINTS = 1 << 5 | 1 << 7 | _WARNING_TAINT | 1 << 14
 
 _FIRST_UNWIRED_SPI = 100
 
@@ -95,8 +98,12 @@ def _read_lines(path: Path) -> list[str]:
 
 def _exit_status(guest: Guest, scratch: Path, finished: bool) -> int:
     console = _read_lines(scratch / "console")
+    bad_taints = _BAD_TAINTS
     for number, line in enumerate(console):
-        if _COMPLAINT.search(line):
+        # A warning comes in the line after "cut here".
+        if _ODD_SAMPLE.search("".join(console[number:number + 1 + ("cut here" in line)])):
+            bad_taints &= ~_WARNING_TAINT
+        elif _COMPLAINT.search(line):
             excerpt = console[max(number - 5, 0):number + 150]
             raise host.Failure("\n".join(["the guest's kernel complained:", *excerpt]))
     ending = console[-20:]
@@ -108,7 +115,7 @@ def _exit_status(guest: Guest, scratch: Path, finished: bool) -> int:
         ending += _read_lines(scratch / "qemu.log")
         raise host.Failure("\n".join(["the guest ended before its command did:", *ending]))
     status, taints = map(int, report)
-    if taints & _BAD_TAINTS:
+    if taints & bad_taints:
         raise host.Failure("\n".join([f"the guest's kernel is tainted ({taints}):", *ending]))
     return status
 
