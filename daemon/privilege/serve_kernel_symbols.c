@@ -50,7 +50,8 @@ static struct op_error *make_copy(int kallsyms, const struct op_buffer *opening,
 	OP_TRY(op_file_write_fd(draft, COPY, opening->bytes, opening->size));
 	OP_TRY(write_rest(kallsyms, draft));
 	/* If another recording was quicker, its copy serves the next. */
-	if (linkat(AT_FDCWD, op_file_link_of(draft).path, AT_FDCWD, COPY, AT_SYMLINK_FOLLOW) < 0 && errno != EEXIST)
+	if (linkat(AT_FDCWD, op_file_link_of(draft).path, AT_FDCWD, COPY, AT_SYMLINK_FOLLOW) < 0 &&
+	    errno != EEXIST)
 		return op_error_from_errno(errno, "cannot create " COPY);
 	*copy = open(op_file_link_of(draft).path, O_RDONLY | O_CLOEXEC);
 	return *copy < 0 ? op_error_from_errno(errno, "cannot open " COPY) : NULL;

@@ -37,13 +37,6 @@ bool op_text_to_u64(const char *text, int base, uint64_t *value)
 	return true;
 }
 
-const char *op_text_after(const char *text, const char *prefix)
-{
-	size_t length = strlen(prefix);
-
-	return strncmp(text, prefix, length) == 0 ? text + length : NULL;
-}
-
 bool op_text_ends_with(const char *text, const char *suffix)
 {
 	size_t length = strlen(text);

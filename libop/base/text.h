@@ -3,6 +3,8 @@
 #ifndef OP_BASE_TEXT_H
 #define OP_BASE_TEXT_H
 
+#include <string.h>
+
 #include "libop/base/buffer.h"
 
 /* A new text that the caller frees, or NULL when memory runs out. */
@@ -12,7 +14,13 @@ OP_PRINTF(1, 2) char *op_text_format(const char *format, ...);
 bool op_text_to_u64(const char *text, int base, uint64_t *value);
 
 /* What follows `prefix`, or NULL when the text does not start with it. */
-const char *op_text_after(const char *text, const char *prefix);
+static inline const char *op_text_after(const char *text, const char *prefix)
+{
+	size_t length = strlen(prefix);
+
+	return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+}
+
 bool op_text_ends_with(const char *text, const char *suffix);
 
 /* Cuts the white space off both ends, in place. No-break spaces count. */

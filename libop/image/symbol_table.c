@@ -385,8 +385,17 @@ static struct op_error *add_unnamed(struct builder *builder)
 				 (struct op_bound){ region->place.offset, region->place.size },
 				 name));
 	}
+
+	const struct op_region *last = NULL;
+	bool is_plt = false;
+
 	op_vector_for_each(bound, &builder->bounds) {
-		if (!op_region_is_plt(op_layout_at_offset(layout, bound->offset)))
+		const struct op_region *region = op_layout_at_offset(layout, bound->offset);
+
+		if (region != last)
+			is_plt = op_region_is_plt(region);
+		last = region;
+		if (!is_plt)
 			OP_TRY(fill_gaps(table, &sweep, *bound, NULL));
 	}
 	op_spans_index(&table->spans);

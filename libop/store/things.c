@@ -117,8 +117,7 @@ struct op_error *op_store_frame(struct op_store *store, struct op_frame frame, u
 	struct frame_key key = key_of_frame(frame);
 	bool added;
 
-	OP_TRY(number(store, OP_THING_FRAME, &key, id,
-		      &added));
+	OP_TRY(number(store, OP_THING_FRAME, &key, id, &added));
 	if (added)
 		op_logs_encode_frame(&store->logs[OP_LOG_FRAMES], &frame);
 	if (is_new)
@@ -160,7 +159,7 @@ static struct op_error *recall_tree(struct op_memo *memo, const struct op_stack 
 				    uint32_t count, uint32_t *ids)
 {
 	OP_AUTO_FREE struct kin *kin = op_memory_zeroed(count * sizeof(*kin));
-	OP_AUTO_FREE uint32_t *queue = calloc(count, sizeof(*queue));
+	OP_AUTO_FREE uint32_t *queue = calloc(count + 1, sizeof(*queue));
 	uint32_t end = 0;
 
 	if (!kin || !queue)

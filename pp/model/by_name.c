@@ -35,7 +35,8 @@ bool pp_by_name_add(struct pp_by_name *by_name, const struct pp_import *import,
 			return false;
 
 	struct pp_last_sum *last = &by_name->last.items[name];
-	struct op_count *sum = last->number ? &by_name->sums.items[last->number - 1] : NULL;
+	struct op_count *sums = by_name->sums.items;
+	struct op_count *sum = sums && last->number ? &sums[last->number - 1] : NULL;
 
 	if (sum && last->root == root && sum->context == count->context &&
 	    sum->event == count->event) {

@@ -9,6 +9,7 @@
 
 #define TRUNCATED "[truncated]"
 #define COUNTS_AHEAD ((size_t)3)
+#define USUAL_NAME_SIZE 128
 
 /* The unknown symbol has the size 0. */
 struct symbol_entry {
@@ -397,7 +398,7 @@ void pp_import_look_ahead(const struct pp_import *import, const struct op_count 
 		__builtin_prefetch(&import->name_of.items[later]);
 	if (sooner != OP_NONE &&
 	    (sooner >= import->name_of.count || !import->name_of.items[sooner].symbol))
-		op_memory_prefetch(profile->names.items[sooner].text, 2 * OP_CACHE_LINE);
+		op_memory_prefetch(profile->names.items[sooner].text, USUAL_NAME_SIZE);
 }
 
 struct op_error *pp_import_stack(struct pp_import *import, const struct op_count *count,

@@ -18,9 +18,9 @@ def_cfa_offset 32; offset 6, -16; remember_state; def_cfa_register 6; remember_s
 restore_state; restore_state; register 6, 3; same_value 6; undefined 6; restore 6
 offset 6, -4096; offset 6, 8; val_offset 6, -16; offset 6, -24; offset 16, -16; undefined 16
 register 16, 0; restore 16; def_cfa 3, 16; def_cfa 7, 32760; def_cfa_offset 32768; def_cfa_offset 12
-def_cfa_offset 16; offset 7, -8; same_value 7; escape 0x10, 3, 2, 0x77, 0; escape 0x10, 6, 2, 0x77, 0
-restore 6; escape 0x0f, 3, 0x77, 8, 6; def_cfa 7, 8; escape 0x2e, 16; escape 0x11, 6, 2
-escape 0x13, 0x7c; def_cfa_offset 64"""
+def_cfa_offset 16; offset 7, -8; same_value 7; escape 0x10, 3, 2, 0x77, 0
+escape 0x10, 6, 2, 0x77, 0; restore 6; escape 0x0f, 3, 0x77, 8, 6; def_cfa 7, 8; escape 0x2e, 16
+escape 0x11, 6, 2; escape 0x13, 0x7c; def_cfa_offset 64"""
 
 
 class Tables(ImageTest):

@@ -98,18 +98,19 @@ def each_sample(rounds: int) -> None:
     print_heading(f"rings of {LARGE_MACHINE_CPUS} CPUs", "mean frames", "µs a warm sample",
                   "must; aim", "reached", "µs a sample from a cold start",
                   f"CPUs at {DEFAULT_HZ} Hz that it keeps up with: warm; cold")
-    for name, mode, workload, target in (
-            ("clang, flat", "flat", workloads.lasting(20, workloads.CLANG), Target(0.5, 0.1)),
-            ("a build, stacks", "stacks", workloads.lasting(10, workloads.BUILD_JOB), None),
-            ("python3, stacks", "stacks", workloads.lasting(10, workloads.PYTHON), Target(5, 1.5)),
-            ("clang, stacks", "stacks", workloads.lasting(10, workloads.CLANG), None)):
+    for name, mode, workload in (
+            ("clang", "flat", workloads.lasting(20, workloads.CLANG)),
+            ("a build", "stacks", workloads.lasting(10, workloads.BUILD_JOB)),
+            ("python3", "stacks", workloads.lasting(10, workloads.PYTHON)),
+            ("clang", "stacks", workloads.lasting(10, workloads.CLANG))):
+        target = Target(0.5, 0.1) if mode == "flat" else Target(5, 1.5)
         capture = _capture(mode, workload)
         fed = _feed(mode, capture, LARGE_MACHINE_CPUS, rounds)
         capture.unlink()
         warm_cpus, cold_cpus = (1e6 / cost / DEFAULT_HZ
                                 for cost in (fed.warm_busiest, fed.cold_busiest))
-        print_row(name, f"{fed.frames:.0f}", figure(fed.warm, ""),
-                  f"{target.must:g}; {target.aim:g}" if target else "",
-                  target.verdict(median(fed.warm)) if target else "", figure([fed.cold], ""),
+        print_row(f"{name}, {mode}", f"{fed.frames:.0f}", figure(fed.warm, ""),
+                  f"{target.must:g}; {target.aim:g}", target.verdict(median(fed.warm)),
+                  figure([fed.cold], ""),
                   f"{warm_cpus:,.0f}; {cold_cpus:,.0f}"
                   + " **missed**" * (warm_cpus < LARGE_MACHINE_CPUS))

@@ -129,7 +129,7 @@ def stacks(rounds: int) -> None:
 
 def lines(rounds: int) -> None:
     results = _Results()
-    workload = _giving(100_000, FAST_HZ, workloads.interpreter(workloads.PYTHON_WITH_DWARF, 10))
+    workload = _giving(100_000, FAST_HZ, workloads.interpreter(workloads.PYTHON_WITH_DWARF, 4))
     for _ in range(rounds):
         results.add_recordings(*_record_both("lines", FAST_HZ, workload))
         results.add_usage("report", measure(ours("opreport", "lines", "--details", "--debug-info")),
