@@ -5,7 +5,7 @@
 
 #include "libop/base/error.h"
 
-/* An unsigned member of four or eight bytes. */
+/* An unsigned member or a pointer, of four or eight bytes. */
 struct op_radix_key {
 	size_t offset;
 	size_t size;

@@ -37,6 +37,9 @@ OP_MUST_CHECK struct op_error *op_elf_open_copy(const void *bytes, size_t size, 
 void op_elf_destroy(struct op_elf *elf);
 OP_DEFINE_AUTO(struct op_elf, op_elf_destroy)
 
+/* A long table is read in parts of about this size, which are released in turn. */
+#define OP_ELF_MOST_RESIDENT ((size_t)512 << 10)
+
 /* What has been read through `bytes` leaves this process's memory, until it is read again. */
 void op_elf_release_pages(const struct op_elf *elf);
 

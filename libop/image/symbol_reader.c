@@ -6,8 +6,11 @@
 #include <stdarg.h>
 #include <sys/stat.h>
 
+#include "libop/base/memory.h"
+
 #define HIDDEN_VERSION 0x8000
-#define NAMES_AHEAD 12
+#define NAMES_AHEAD 16
+#define MOST_WINDOWS 8
 
 /*
  * BFD has no public way to an ELF symbol's size. This is how its elf_symbol_type has started since
@@ -155,8 +158,7 @@ static bool describe_entry(struct table_reader *reader, int index, const GElf_Sy
 	GElf_Versym version = 0;
 
 	if (entry->st_shndx >= SHN_LORESERVE || type == STT_SECTION || type == STT_FILE ||
-	    type == STT_TLS || entry->st_name >= reader->names.size ||
-	    !enter_section(reader, entry->st_shndx))
+	    type == STT_TLS || !enter_section(reader, entry->st_shndx))
 		return false;
 	gelf_getversym(reader->versions, index, &version);
 	*symbol = (struct op_raw_symbol){
@@ -185,13 +187,37 @@ static bool find_section(const struct op_elf *elf, uint32_t type, struct op_sect
 	return false;
 }
 
+/* Those whose names start in that part of the strings, which are in another order. */
+static struct op_error *visit_window(struct table_reader *reader, size_t start, size_t size,
+				     op_symbol_visitor *visit, void *context)
+{
+	struct op_raw_symbol symbol;
+	GElf_Sym entries[NAMES_AHEAD];
+	int indexes[NAMES_AHEAD];
+
+	size = OP_MIN(size, reader->names.size - start);
+	for (int next = 0, count = NAMES_AHEAD; count == NAMES_AHEAD;) {
+		for (count = 0; count < NAMES_AHEAD && next < INT_MAX &&
+				gelf_getsym(reader->entries, next, &entries[count]);
+		     next++) {
+			if (entries[count].st_name - start >= size)
+				continue;
+			op_memory_prefetch(reader->names.bytes + entries[count].st_name,
+					   OP_CACHE_LINE);
+			indexes[count++] = next;
+		}
+		for (int i = 0; i < count; i++)
+			if (describe_entry(reader, indexes[i], &entries[i], &symbol))
+				OP_TRY(visit(context, &symbol));
+	}
+	return NULL;
+}
+
 static struct op_error *visit_without_bfd(const struct op_elf *elf, uint32_t table_type,
 					  op_symbol_visitor *visit, void *context)
 {
 	struct table_reader reader = { elf, .is_dynamic = table_type == SHT_DYNSYM };
 	struct op_section section;
-	struct op_raw_symbol symbol;
-	GElf_Sym entry, later;
 
 	if (!find_section(elf, table_type, &section))
 		return NULL;
@@ -203,13 +229,12 @@ static struct op_error *visit_without_bfd(const struct op_elf *elf, uint32_t tab
 				       elf->path);
 	if (reader.is_dynamic && find_section(elf, SHT_GNU_versym, &section))
 		reader.versions = elf_getdata(section.handle, NULL);
-	for (int i = 0; i < INT_MAX - NAMES_AHEAD && gelf_getsym(reader.entries, i, &entry); i++) {
-		/* The names are in another order. */
-		if (gelf_getsym(reader.entries, i + NAMES_AHEAD, &later) &&
-		    later.st_name < reader.names.size)
-			__builtin_prefetch(reader.names.bytes + later.st_name);
-		if (describe_entry(&reader, i, &entry, &symbol))
-			OP_TRY(visit(context, &symbol));
+
+	size_t window = OP_MAX(OP_ELF_MOST_RESIDENT, reader.names.size / MOST_WINDOWS);
+
+	for (size_t start = 0; start < reader.names.size; start += window) {
+		OP_TRY(visit_window(&reader, start, window, visit, context));
+		op_elf_release_pages(elf);
 	}
 	return NULL;
 }

@@ -272,8 +272,17 @@ static const char *name_at(const struct builder *builder, uint64_t address)
 
 static struct op_error *read_stubs(struct builder *builder)
 {
+	static const struct op_radix_key by_name[] = { OP_RADIX_KEY(struct op_stub, target) };
+	uintptr_t released = 0;
+
 	OP_TRY(op_plt_read(builder->sources->image, builder->sources->layout, &builder->stubs));
+	OP_TRY(op_vector_radix_sort(&builder->stubs, by_name));
 	op_vector_for_each(stub, &builder->stubs) {
+		if ((uintptr_t)stub->target - released > OP_ELF_MOST_RESIDENT) {
+			op_elf_release_pages(builder->sources->image);
+			released = (uintptr_t)stub->target;
+		}
+
 		const char *target = stub->target ? stub->target : name_at(builder, stub->resolver);
 
 		if (!target)

@@ -5,7 +5,7 @@
 #include "libop/image/eh_frame.h"
 
 #define EXIDX_ENTRY_SIZE 8
-#define MOST_RESIDENT (512 << 10)
+#define USUAL_ENTRY_SIZE 64
 
 static uint64_t sign_extend(uint64_t value, unsigned int bits)
 {
@@ -34,13 +34,18 @@ static struct op_error *read_eh_frame(const struct op_elf *elf, const struct op_
 	struct op_eh_frame frame = op_eh_frame_of(elf);
 	struct op_eh_function function;
 
+	if (!frame.index_count) {
+		for (Dwarf_Off at = 0; op_eh_frame_next(&frame, &at, &function);)
+			OP_TRY(add_bound(layout, function.address, function.size, bounds));
+		return NULL;
+	}
+	/* These come in order, which saves the memory for sorting them. */
 	OP_TRY(op_vector_reserve(bounds, frame.index_count));
-	for (Dwarf_Off at = 0, released = 0; op_eh_frame_next(&frame, &at, &function);) {
-		OP_TRY(add_bound(layout, function.address, function.size, bounds));
-		if (at - released > MOST_RESIDENT) {
+	for (size_t place = 0; place < frame.index_count; place++) {
+		if (op_eh_frame_at(&frame, place, &function))
+			OP_TRY(add_bound(layout, function.address, function.size, bounds));
+		if ((place + 1) % (OP_ELF_MOST_RESIDENT / USUAL_ENTRY_SIZE) == 0)
 			op_elf_release_pages(elf);
-			released = at;
-		}
 	}
 	return NULL;
 }

@@ -257,7 +257,9 @@ static bool can_call_bare_code(const struct walk *walk, uint64_t pc,
 	if (!follows_call(walk, pc, &callee))
 		return false;
 
-	if (callee && brief_for(walk, callee, true).reach != 0)
+	struct op_brief brief = brief_for(walk, callee, true);
+
+	if (brief.reach)
 		return false;
 
 	const struct op_unwind_rule *entry = callee ? whole_rule_for(walk, callee, true) : NULL;

@@ -12,6 +12,15 @@ void pp_by_name_deinit(struct pp_by_name *by_name)
 	op_vector_deinit(&by_name->last);
 }
 
+static bool add_if_alike(struct op_count *sum, const struct op_count *count)
+{
+	if (sum->context != count->context || sum->event != count->event)
+		return false;
+	sum->samples += count->samples;
+	sum->weight += count->weight;
+	return true;
+}
+
 bool pp_by_name_add(struct pp_by_name *by_name, const struct pp_import *import,
 		    const struct op_count *count)
 {
@@ -35,15 +44,10 @@ bool pp_by_name_add(struct pp_by_name *by_name, const struct pp_import *import,
 			return false;
 
 	struct pp_last_sum *last = &by_name->last.items[name];
-	struct op_count *sums = by_name->sums.items;
-	struct op_count *sum = sums && last->number ? &sums[last->number - 1] : NULL;
 
-	if (sum && last->root == root && sum->context == count->context &&
-	    sum->event == count->event) {
-		sum->samples += count->samples;
-		sum->weight += count->weight;
+	if (last->number && last->root == root &&
+	    add_if_alike(&by_name->sums.items[last->number - 1], count))
 		return true;
-	}
 	if (!op_succeeds(op_vector_push(&by_name->sums, *count)))
 		return false;
 	*last = (struct pp_last_sum){ (uint32_t)by_name->sums.count, root };

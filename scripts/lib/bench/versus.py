@@ -14,6 +14,7 @@ MB = 1 << 20
 HZ = 4000
 # A million samples take minutes at the usual rate. Reports do not care how fast they came.
 FAST_HZ = 40000
+TRIAL_SECONDS = 3
 KEPT_KALLSYMS = Path("/run/opscope/kallsyms")
 PERF_REPORT = ("--stdio", "--no-inline")
 
@@ -25,9 +26,9 @@ def _record_both(name: str, hz: int, workload: Words, our_options: tuple[str, ..
 
 
 def _giving(samples: int, hz: int, workload: Words) -> Words:
-    """The workload, as often as comes nearest to that many samples."""
-    once = record(operf("trial", hz), "trial", workload)
-    return workloads.repeat(max(1, round(samples / once.samples)), workload)
+    """The workload again and again, for as long as that many samples take."""
+    trial = record(operf("trial", hz), "trial", workloads.for_seconds(TRIAL_SECONDS, workload))
+    return workloads.for_seconds(TRIAL_SECONDS * samples / trial.samples, workload)
 
 
 class _Results:
@@ -129,7 +130,7 @@ def stacks(rounds: int) -> None:
 
 def lines(rounds: int) -> None:
     results = _Results()
-    workload = _giving(100_000, FAST_HZ, workloads.interpreter(workloads.PYTHON_WITH_DWARF, 4))
+    workload = _giving(100_000, FAST_HZ, workloads.interpreter(workloads.PYTHON_WITH_DWARF, 10))
     for _ in range(rounds):
         results.add_recordings(*_record_both("lines", FAST_HZ, workload))
         results.add_usage("report", measure(ours("opreport", "lines", "--details", "--debug-info")),

@@ -15,6 +15,12 @@ def repeat(times: int, words: Words) -> Words:
             *words]
 
 
+def for_seconds(seconds: float, words: Words) -> Words:
+    """Then it is ended, so both profilers get as many samples, however fast the machine is."""
+    return ["sh", "-c", 'timeout "$0" "$@"; [ $? = 124 ]', f"{seconds:.2f}",
+            *repeat(10**6, words)]
+
+
 def lasting(seconds: float, words: Words) -> Words:
     """The command, as often as it takes to use that much CPU."""
     return repeat(math.ceil(seconds / measure(words).cpu), words)
