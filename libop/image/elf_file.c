@@ -45,6 +45,13 @@ static struct op_error *no_image(const struct op_elf *elf, const char *otherwise
 			       elf->path, elf->start);
 }
 
+/* Otherwise a glance at a header can map 2 MB. An address inside a page is refused, and no harm. */
+static void keep_pages_small(char *mapping, size_t size)
+{
+	if (mapping)
+		madvise(mapping, size, MADV_NOHUGEPAGE);
+}
+
 /* libelf gets a mapping of its own, because it edits the headers when it unpacks a section. */
 static struct op_error *map(struct op_elf *elf)
 {
@@ -58,9 +65,11 @@ static struct op_error *map(struct op_elf *elf)
 	elf->size = (size_t)OP_MIN((uint64_t)status.st_size - elf->start, SIZE_MAX / 2);
 	OP_TRY(map_image(elf, PROT_READ, &bytes));
 	elf->bytes = (const unsigned char *)bytes;
+	keep_pages_small(bytes, elf->size);
 	elf_version(EV_CURRENT);
 	if (!elf->start) {
 		elf->handle = elf_begin(elf->fd, ELF_C_READ_MMAP_PRIVATE, NULL);
+		keep_pages_small(elf_rawfile(elf->handle, NULL), elf->size);
 		return NULL;
 	}
 	OP_TRY(map_image(elf, PROT_READ | PROT_WRITE, &elf->editable));

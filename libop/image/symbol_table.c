@@ -15,11 +15,12 @@
 #include "libop/image/unwind_bounds.h"
 
 #define VERSION_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_."
+#define SYNTHETIC UINT32_MAX
 
 struct candidate {
 	uint64_t offset;
 	uint64_t size;
-	const char *name;
+	uint32_t name;
 	/* Of aliases, the lowest gives the name. */
 	uint32_t rank;
 	bool dynamic;
@@ -29,8 +30,7 @@ struct builder {
 	const struct op_symbol_sources *sources;
 	struct op_symbols *table;
 	OP_VECTOR(struct candidate) candidates;
-	/* Their targets have become their names. */
-	op_stubs stubs;
+	op_spans stubs;
 	op_bounds bounds;
 };
 
@@ -130,8 +130,21 @@ static const struct op_region *locate(const struct builder *builder,
 						 op_layout_at_address(layout, NULL, *address);
 }
 
-/* The name as people know it. NULL means no memory. */
-static const char *keep_name(struct op_symbols *table, uint16_t machine, const char *name)
+/* `length` bytes of the text, and the suffix. */
+static struct op_error *add_name(struct op_symbols *table, const char *text, size_t length,
+				 const char *suffix, uint32_t *name)
+{
+	if (table->names.size >= SYNTHETIC)
+		return op_error_create(OP_ERROR_INVALID, "its symbols' names take more than 4 GB");
+	*name = (uint32_t)table->names.size;
+	op_buffer_append(&table->names, text, length);
+	op_buffer_append_string(&table->names, suffix);
+	return op_buffer_check(&table->names);
+}
+
+/* The name as people know it. */
+static struct op_error *keep_name(struct op_symbols *table, uint16_t machine, const char *name,
+				  uint32_t *kept)
 {
 	/* PowerPC's PLT stubs lie among the functions, as "00000017.plt_call.puts". */
 	const char *callee = NULL;
@@ -141,12 +154,8 @@ static const char *keep_name(struct op_symbols *table, uint16_t machine, const c
 		name = callee ? callee : name + (name[0] == '.' && name[1]);
 	}
 
-	size_t length = (size_t)(find_version(name) - name);
-	char *copy = op_arena_allocate(&table->texts, length + (callee ? sizeof("@plt") : 1));
-
-	if (copy)
-		stpcpy(mempcpy(copy, name, length), callee ? "@plt" : "");
-	return copy;
+	return add_name(table, name, (size_t)(find_version(name) - name), callee ? "@plt" : "",
+			kept);
 }
 
 static struct op_error *add_candidate(void *context, const struct op_raw_symbol *symbol)
@@ -170,16 +179,15 @@ static struct op_error *add_candidate(void *context, const struct op_raw_symbol 
 		OP_TRY(add_mark(builder, offset,
 				symbol->address & 1 ? OP_CONTENT_THUMB : OP_CONTENT_ARM));
 
-	const char *copy = keep_name(builder->table, machine, name);
+	uint32_t kept = 0;
 
-	if (!copy)
-		return op_error_no_memory();
+	OP_TRY(keep_name(builder->table, machine, name, &kept));
 	return op_vector_push(&builder->candidates,
 			      (struct candidate){
 				      .offset = offset,
 				      .size = OP_MIN(symbol->size, op_region_left(region, offset)),
-				      .name = copy,
-				      .rank = rank_name(symbol, copy),
+				      .name = kept,
+				      .rank = rank_name(symbol, builder->table->names.bytes + kept),
 				      .dynamic = symbol->dynamic,
 			      });
 }
@@ -203,13 +211,13 @@ static struct op_error *read_mini_debug_info(struct builder *builder)
 }
 
 /* Of two at one offset. */
-static bool is_better(const struct candidate *a, const struct candidate *b)
+static bool is_better(const char *names, const struct candidate *a, const struct candidate *b)
 {
 	if (a->size != b->size)
 		return a->size > b->size;
 	if (a->rank != b->rank)
 		return a->rank < b->rank;
-	return a->dynamic != b->dynamic ? b->dynamic : strcmp(a->name, b->name) < 0;
+	return a->dynamic != b->dynamic ? b->dynamic : strcmp(names + a->name, names + b->name) < 0;
 }
 
 /* Leaves the best candidate for each offset, in order. */
@@ -231,21 +239,19 @@ static struct op_error *read_candidates(struct builder *builder)
 
 		if (!last || last->offset != candidate->offset)
 			builder->candidates.items[kept++] = *candidate;
-		else if (is_better(candidate, last))
+		else if (is_better(builder->table->names.bytes, candidate, last))
 			*last = *candidate;
 	}
 	builder->candidates.count = kept;
 	return NULL;
 }
 
-/* Those with a NULL name get a synthetic one, and must come in order. */
+/* Those whose name is SYNTHETIC must come in order. */
 static struct op_error *add_function(struct op_symbols *table, uint64_t offset, uint64_t size,
-				     const char *name)
+				     uint32_t name)
 {
-	if (name) {
-		OP_TRY(op_vector_push(&table->names, name));
-		return op_spans_add(&table->spans, offset, size, table->names.count - 1);
-	}
+	if (name != SYNTHETIC)
+		return op_spans_add(&table->spans, offset, size, name);
 	if (!table->unnamed.count)
 		table->unnamed_start = offset;
 	offset -= table->unnamed_start;
@@ -267,17 +273,18 @@ static const char *name_at(const struct builder *builder, uint64_t address)
 
 	if (!count || builder->candidates.items[count - 1].offset != offset)
 		return NULL;
-	return builder->candidates.items[count - 1].name;
+	return builder->table->names.bytes + builder->candidates.items[count - 1].name;
 }
 
 static struct op_error *read_stubs(struct builder *builder)
 {
 	static const struct op_radix_key by_name[] = { OP_RADIX_KEY(struct op_stub, target) };
+	OP_SCOPED(op_vector_deinit) op_stubs stubs = { 0 };
 	uintptr_t released = 0;
 
-	OP_TRY(op_plt_read(builder->sources->image, builder->sources->layout, &builder->stubs));
-	OP_TRY(op_vector_radix_sort(&builder->stubs, by_name));
-	op_vector_for_each(stub, &builder->stubs) {
+	OP_TRY(op_plt_read(builder->sources->image, builder->sources->layout, &stubs));
+	OP_TRY(op_vector_radix_sort(&stubs, by_name));
+	op_vector_for_each(stub, &stubs) {
 		if ((uintptr_t)stub->target - released > OP_ELF_MOST_RESIDENT) {
 			op_elf_release_pages(builder->sources->image);
 			released = (uintptr_t)stub->target;
@@ -288,11 +295,13 @@ static struct op_error *read_stubs(struct builder *builder)
 		if (!target)
 			continue;
 
-		OP_AUTO_FREE char *name = op_text_format("%s@plt", target);
+		/* It may be among the names, which move. */
+		OP_AUTO_FREE char *copy = strdup(target);
+		uint32_t name = 0;
 
-		stub->target = name ? op_arena_strdup(&builder->table->texts, name) : NULL;
-		if (!stub->target)
-			return op_error_no_memory();
+		OP_TRY(copy ? add_name(builder->table, copy, strlen(copy), "@plt", &name) :
+			      op_error_no_memory());
+		OP_TRY(op_spans_add(&builder->stubs, stub->offset, stub->size, name));
 	}
 	op_elf_release_pages(builder->sources->image);
 	return NULL;
@@ -351,7 +360,7 @@ struct sweep {
 
 /* Adds the parts of `bound` that the spans leave open. One sweep takes its bounds in order. */
 static struct op_error *fill_gaps(struct op_symbols *table, struct sweep *sweep,
-				  struct op_bound bound, const char *name)
+				  struct op_bound bound, uint32_t name)
 {
 	uint64_t end = bound.offset + bound.size;
 
@@ -386,10 +395,9 @@ static struct op_error *add_unnamed(struct builder *builder)
 		if (!op_region_is_plt(region))
 			continue;
 
-		const char *name = op_arena_strdup(&table->texts, region->name);
+		uint32_t name = 0;
 
-		if (!name)
-			return op_error_no_memory();
+		OP_TRY(add_name(table, region->name, strlen(region->name), "", &name));
 		OP_TRY(fill_gaps(table, &(struct sweep){ .known = sweep.known },
 				 (struct op_bound){ region->place.offset, region->place.size },
 				 name));
@@ -405,7 +413,7 @@ static struct op_error *add_unnamed(struct builder *builder)
 			is_plt = op_region_is_plt(region);
 		last = region;
 		if (!is_plt)
-			OP_TRY(fill_gaps(table, &sweep, *bound, NULL));
+			OP_TRY(fill_gaps(table, &sweep, *bound, SYNTHETIC));
 	}
 	op_spans_index(&table->spans);
 	return NULL;
@@ -447,8 +455,7 @@ struct op_error *op_symbols_build(const struct op_symbol_sources *sources,
 	OP_TRY(add_candidates(&builder));
 	op_vector_deinit(&builder.candidates);
 	op_vector_for_each(stub, &builder.stubs)
-		if (stub->target)
-			OP_TRY(add_function(builder.table, stub->offset, stub->size, stub->target));
+		OP_TRY(op_vector_push(&builder.table->spans, *stub));
 	OP_TRY(add_unnamed(&builder));
 	op_vector_sort(&builder.table->marks, op_compare_keys);
 	op_spans_index(&builder.table->variables);

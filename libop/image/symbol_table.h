@@ -4,6 +4,7 @@
 #define OP_IMAGE_SYMBOL_TABLE_H
 
 #include "libop/base/arena.h"
+#include "libop/base/buffer.h"
 #include "libop/base/table.h"
 #include "libop/image/layout.h"
 #include "libop/image/spans.h"
@@ -24,9 +25,9 @@ struct op_mark {
 };
 
 struct op_symbols {
-	/* By offset. */
+	/* By offset. A span's item is where its name starts among these. */
 	op_spans spans;
-	OP_VECTOR(const char *) names;
+	struct op_buffer names;
 	/*
 	 * In the gaps of those, in order: the functions that only the unwind tables know. Each is
 	 * its distance from `unnamed_start` in the high half, and its size in the low one.

@@ -39,7 +39,7 @@ void op_symbols_destroy(struct op_symbols *symbols)
 		return;
 	op_vector_deinit(&symbols->spans);
 	op_vector_deinit(&symbols->unnamed);
-	op_vector_deinit(&symbols->names);
+	op_buffer_deinit(&symbols->names);
 	op_table_deinit(&symbols->synthetic_names);
 	op_vector_deinit(&symbols->segments);
 	op_vector_deinit(&symbols->marks);
@@ -90,7 +90,7 @@ bool op_symbols_find(struct op_symbols *symbols, uint64_t offset, struct op_symb
 
 	if (!span)
 		return find_unnamed(symbols, offset, symbol);
-	*symbol = (struct op_symbol){ span->start, span->size, symbols->names.items[span->item],
+	*symbol = (struct op_symbol){ span->start, span->size, symbols->names.bytes + span->item,
 				      false };
 	return true;
 }
