@@ -14,7 +14,7 @@ static inline void op_memory_prefetch(const void *bytes, size_t size)
 		__builtin_prefetch((const char *)bytes + (offset < size ? offset : size - 1));
 }
 
-/* For bytes that are about to be written: their pages cost half as much when had all at once. */
+/* For bytes that are about to be written: one call for all their pages saves the faults. */
 void op_memory_populate(void *bytes, size_t size);
 
 /* As calloc(), for a block that is sure to be used. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * Reads the full symbol table through BFD, which no other file but the disassembler's knows. Large
- * libraries have only a dynamic one, and libelf reads that in a fifth of BFD's time and memory.
+ * libraries have only a dynamic one, and libelf reads that without BFD's record for each symbol.
  */
 #ifndef OP_IMAGE_SYMBOL_READER_H
 #define OP_IMAGE_SYMBOL_READER_H

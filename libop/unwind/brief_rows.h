@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Briefs from .eh_frame. libdw runs a function's instructions anew for each address, and takes 50
- * times as long for a row as one pass does. What this does not understand is left to libdw.
+ * Briefs from .eh_frame, in one pass over a function's instructions: libdw runs them anew for each
+ * address. What this does not understand is left to libdw.
  */
 #ifndef OP_UNWIND_BRIEF_ROWS_H
 #define OP_UNWIND_BRIEF_ROWS_H
