@@ -181,11 +181,14 @@ class Rings(StackTest):
 
     @needs_root
     def test_each_sample_counts_once_while_the_relay_races_the_sampling_thread(self):
-        self.run_command("operf", "-e", "page-faults:1", "--stack-size=16384",
-                         "--cpu-buffer-size=4096", workload("touch_pages"), 2000, 1500)
+        options = "-e", "page-faults:1", "--stack-size=4096", "--cpu-buffer-size=4096"
+        said = self.run_command("operf", *options, workload("touch_pages"), 2000, 1500).stderr
         self.assert_none_lost()
-        touched = self.folded("--value=samples").complete().matching(";work;touch$").total()
-        self.assertIn(touched, range(3500, 3504))
+        touched = self.folded("--value=samples").matching(";touch$")
+        self.assertIn(touched.total(), range(3500, 3504))
+        whole = touched.complete().matching(";work;touch$").total()
+        # With many CPUs, each one's backlog is smaller than this burst.
+        self.assertGreaterEqual(whole, 500 if "fell behind" in said else 3500)
 
     @as_user
     def test_a_tight_limit_on_locked_memory_shrinks_the_copy_and_says_so(self):
