@@ -8,6 +8,7 @@
 #include "daemon/privilege/accounts.h"
 #include "daemon/privilege/sandbox.h"
 #include "libop/base/file.h"
+#include "libop/base/memory.h"
 
 #define MOST_MEMORY (UINT64_C(2) << 30)
 #define FIRST_TO_BE_KILLED "1000"
@@ -37,8 +38,7 @@ static void lower_limit(int resource, uint64_t most)
 /* Mapped images do not count as data, and what is unpacked from them goes into memory files. */
 static void bound_memory(void)
 {
-	uint64_t installed = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
-	uint64_t most = OP_MIN(installed / 2, MOST_MEMORY);
+	uint64_t most = OP_MIN(op_memory_installed() / 2, MOST_MEMORY);
 	OP_AUTO_CLOSE int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
 
 	op_error_destroy(op_file_write_fd(score, "the score", FIRST_TO_BE_KILLED,

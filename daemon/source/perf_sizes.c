@@ -3,6 +3,7 @@
 
 #include "daemon/source/perf_stacks.h"
 #include "libop/base/clock.h"
+#include "libop/base/memory.h"
 
 #define KB ((uint64_t)1 << 10)
 #define LARGEST_RING (256 * KB * KB)
@@ -53,10 +54,9 @@ static void time_ring(const struct source *source, uint64_t rate, uint32_t stack
 
 static uint64_t ample_ring(size_t cpus)
 {
-	uint64_t installed = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
-	uint64_t share = OP_MIN(AMPLE_MEMORY, installed / AMPLE_PART_OF_MEMORY) / OP_MAX(cpus, 1);
+	uint64_t all = OP_MIN(AMPLE_MEMORY, op_memory_installed() / AMPLE_PART_OF_MEMORY);
 
-	return UINT64_C(1) << (63 - __builtin_clzll(share | 1));
+	return UINT64_C(1) << (63 - __builtin_clzll(all / OP_MAX(cpus, 1) | 1));
 }
 
 static size_t ring_of(uint64_t wanted, unsigned int halvings)

@@ -2,7 +2,6 @@
 #include "libop/base/memory.h"
 
 #include <malloc.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -47,4 +46,9 @@ void op_memory_return_spare(void)
 #ifdef __GLIBC__
 	malloc_trim(0);
 #endif
+}
+
+uint64_t op_memory_installed(void)
+{
+	return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
 }

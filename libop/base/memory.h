@@ -4,6 +4,7 @@
 #define OP_BASE_MEMORY_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #define OP_CACHE_LINE 64
 
@@ -25,5 +26,7 @@ void op_memory_keep_spare(int bytes);
 
 /* Gives back the gaps between blocks, too. */
 void op_memory_return_spare(void);
+
+uint64_t op_memory_installed(void);
 
 #endif
