@@ -17,6 +17,8 @@
 #define PAUSE_MICROSECONDS 20000
 #define TRIES_WITHOUT_WAL 5
 #define TRIES_WITH_WAL 100
+/* Hardly a page is read twice. */
+#define SMALL_CACHE "PRAGMA cache_size = -128"
 
 #define QUOTED(number) #number
 #define AS_TEXT(number) QUOTED(number)
@@ -138,6 +140,7 @@ static struct op_error *begin_with(const char *path, const char *parameters, con
 	OP_TRY(connect_to(path, parameters, SQLITE_OPEN_READONLY, &database));
 	OP_TRY(op_sql_script(database, begin));
 	OP_TRY(check_format(database));
+	OP_TRY(op_sql_script(database, SMALL_CACHE));
 	*result = op_steal(database);
 	return NULL;
 }
@@ -356,9 +359,7 @@ struct op_error *op_database_open_for_writing(const char *folder, sqlite3 **resu
 	if (!in_wal_mode)
 		OP_TRY(enter_wal_mode(database, path));
 	OP_TRY(op_sql_script(database, "PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
-				       "PRAGMA journal_size_limit = 4194304;"
-				       /* A writer hardly reads a page twice. */
-				       "PRAGMA cache_size = -128"));
+				       "PRAGMA journal_size_limit = 4194304;" SMALL_CACHE));
 	*result = op_steal(database);
 	return NULL;
 }

@@ -2,7 +2,7 @@
 #include "libop/store/logs.h"
 
 #include "libop/base/cursor.h"
-#include "libop/base/table.h"
+#include "libop/base/radix.h"
 #include "libop/store/blob.h"
 
 /* A blob that holds this much is never rewritten, which bounds the cost of compaction. */
@@ -105,8 +105,10 @@ static struct op_error *decode_name(struct op_cursor *cursor, struct op_profile 
 
 	name.offset = op_cursor_varint(cursor);
 	name.size = op_cursor_varint(cursor);
-	name.text = op_arena_strdup(&profile->arena, op_cursor_string(cursor));
-	return name.text ? op_vector_push(&profile->names, name) : op_error_no_memory();
+	name.text = op_cursor_string(cursor);
+	if (!*name.text)
+		name.text = NULL;
+	return op_vector_push(&profile->names, name);
 }
 
 static const struct {
@@ -168,27 +170,24 @@ struct op_error *op_logs_compact(sqlite3 *database, int64_t least)
 	return NULL;
 }
 
+static bool is_same_range(const struct op_name *a, const struct op_name *b)
+{
+	return a->image == b->image && a->offset == b->offset && a->size == b->size;
+}
+
 /* Of the names of one range the last holds, and an empty one is none. */
 static struct op_error *drop_replaced_names(struct op_profile *profile)
 {
-	OP_SCOPED(op_table_deinit) struct op_table seen = OP_TABLE_INIT_SET(uint64_t[3]);
+	static const struct op_radix_key by_range[] = { OP_RADIX_KEY(struct op_name, image),
+							OP_RADIX_KEY(struct op_name, offset),
+							OP_RADIX_KEY(struct op_name, size) };
 	struct op_name *names = profile->names.items;
-	size_t kept = 0;
+	size_t kept = 0, count = profile->names.count;
 
-	op_table_expect(&seen, profile->names.count);
-	for (size_t i = profile->names.count; i-- > 0;) {
-		bool is_last;
-
-		if (!op_table_insert(&seen,
-				     (uint64_t[]){ names[i].image, names[i].offset, names[i].size },
-				     &is_last))
-			return op_error_no_memory();
-		if (!is_last)
-			names[i].text = "";
-	}
-	op_vector_for_each(name, &profile->names)
-		if (*name->text)
-			names[kept++] = *name;
+	OP_TRY(op_vector_radix_sort(&profile->names, by_range));
+	for (size_t i = 0; i < count; i++)
+		if (names[i].text && (i + 1 == count || !is_same_range(&names[i], &names[i + 1])))
+			names[kept++] = names[i];
 	profile->names.count = kept;
 	return NULL;
 }
@@ -212,16 +211,17 @@ struct op_error *op_logs_load(sqlite3 *database, struct op_profile *profile)
 	for (int root = 0; root < OP_STACK_ROOTS; root++)
 		OP_TRY(op_vector_push(&profile->stacks, (struct op_stack){ OP_NONE, OP_NONE }));
 	for (enum op_log kind = 0; kind < OP_LOG_COUNT; kind++) {
-		OP_AUTO_BUFFER struct op_buffer records = { 0 };
+		OP_AUTO_BUFFER struct op_buffer passing = { 0 };
+		struct op_buffer *records = kind == OP_LOG_NAMES ? &profile->name_log : &passing;
 
-		OP_TRY(read_after(database, kind, 0, &records));
+		OP_TRY(read_after(database, kind, 0, records));
 
-		struct op_cursor cursor = op_cursor_over(records.bytes, records.size, false);
+		struct op_cursor cursor = op_cursor_over(records->bytes, records->size, false);
 
 		if (kind == OP_LOG_FRAMES)
-			op_vector_expect(&profile->frames, records.size / USUAL_FRAME_SIZE);
+			op_vector_expect(&profile->frames, records->size / USUAL_FRAME_SIZE);
 		if (kind == OP_LOG_STACKS)
-			op_vector_expect(&profile->stacks, records.size / USUAL_STACK_SIZE);
+			op_vector_expect(&profile->stacks, records->size / USUAL_STACK_SIZE);
 		while (op_cursor_left(&cursor))
 			OP_TRY(kinds[kind].decode(&cursor, profile));
 		if (cursor.failed)

@@ -24,6 +24,7 @@ void op_profile_destroy(struct op_profile *profile)
 	op_vector_deinit(&profile->counts);
 	op_vector_deinit(&profile->losses);
 	op_vector_deinit(&profile->dropped);
+	op_buffer_deinit(&profile->name_log);
 	op_arena_deinit(&profile->arena);
 	free(profile);
 }

@@ -7,6 +7,7 @@
 #define OP_STORE_PROFILE_H
 
 #include "libop/base/arena.h"
+#include "libop/base/buffer.h"
 #include "libop/base/vector.h"
 #include "libop/store/model.h"
 
@@ -39,7 +40,8 @@ struct op_profile {
 	OP_VECTOR(struct op_loss) losses;
 	/* One for each limit that has cost samples. */
 	OP_VECTOR(struct op_dropped) dropped;
-	/* Owns the texts and segments. */
+	/* These own the texts and segments. */
+	struct op_buffer name_log;
 	struct op_arena arena;
 };
 

@@ -24,11 +24,9 @@ static bool add_if_alike(struct op_count *sum, const struct op_count *count)
 bool pp_by_name_add(struct pp_by_name *by_name, const struct pp_import *import,
 		    const struct op_count *count)
 {
-	const struct pp_query *query = import->model->query;
 	const struct op_profile *profile = import->session->profile;
 
-	if (!query->without_addresses || query->depth == PP_DEPTH_STACKS || !count->samples ||
-	    count->stack < OP_STACK_ROOTS)
+	if (!pp_import_sums_by_name(import) || !count->samples || count->stack < OP_STACK_ROOTS)
 		return false;
 
 	uint32_t frame = profile->stacks.items[count->stack].frame;

@@ -44,8 +44,8 @@ struct pp_import pp_import_into(struct pp_model *model)
 static void end_session(struct pp_import *import)
 {
 	free(import->image_of);
-	free(import->place_of);
-	free(import->stack_of);
+	free(op_steal(import->place_of));
+	free(op_steal(import->stack_of));
 	free(import->naming);
 	op_vector_deinit(&import->name_of);
 	free(import->root_of);
@@ -77,6 +77,16 @@ static bool improves_names(const struct pp_query *query)
 	return servers && *servers;
 }
 
+static struct op_error *prepare_for_addresses(struct pp_import *import,
+					      const struct op_profile *profile)
+{
+	import->place_of =
+		op_memory_zeroed((profile->frames.count + 1) * sizeof(struct pp_place *));
+	import->stack_of =
+		op_memory_zeroed((profile->stacks.count + 1) * sizeof(struct pp_stack *));
+	return import->place_of && import->stack_of ? NULL : op_error_no_memory();
+}
+
 struct op_error *pp_import_begin_session(struct pp_import *import, struct pp_session *session)
 {
 	const struct op_profile *profile = session->profile;
@@ -84,15 +94,12 @@ struct op_error *pp_import_begin_session(struct pp_import *import, struct pp_ses
 	end_session(import);
 	import->session = session;
 	import->image_of = calloc(profile->images.count + 1, sizeof(struct pp_image *));
-	import->place_of =
-		op_memory_zeroed((profile->frames.count + 1) * sizeof(struct pp_place *));
-	import->stack_of =
-		op_memory_zeroed((profile->stacks.count + 1) * sizeof(struct pp_stack *));
 	import->naming = calloc(profile->images.count + 1, sizeof(*import->naming));
 	import->root_of = calloc(profile->stacks.count + 1, sizeof(uint8_t));
-	if (!import->image_of || !import->place_of || !import->stack_of || !import->naming ||
-	    !import->root_of)
+	if (!import->image_of || !import->naming || !import->root_of)
 		return op_error_no_memory();
+	if (!pp_import_sums_by_name(import))
+		OP_TRY(prepare_for_addresses(import, profile));
 	for (size_t i = 0; i < profile->stacks.count; i++)
 		import->root_of[i] = i < OP_STACK_ROOTS ?
 					     (uint8_t)i :
@@ -314,18 +321,19 @@ static struct op_error *import_place(struct pp_import *import, uint32_t number,
 }
 
 static struct op_error *import_frame(struct pp_import *import, uint32_t number,
-				     const struct pp_stack *caller)
+				     const struct pp_stack *caller, const struct pp_stack **result)
 {
 	uint32_t frame = import->session->profile->stacks.items[number].frame;
 	struct pp_stack stack = { .caller = caller, .root = import->root_of[number] };
+	struct pp_place **place = import->place_of ? &import->place_of[frame] : &stack.place;
 	bool added;
 
-	if (!import->place_of[frame])
-		OP_TRY(import_place(import, frame, &import->place_of[frame]));
-	stack.place = import->place_of[frame];
+	if (!*place)
+		OP_TRY(import_place(import, frame, place));
+	stack.place = *place;
 	/* One session has few stacks twice, and searching for them is half of a report's work. */
 	if (caller && import->model->sessions.all.count == 1)
-		return pp_import_add_stack(import->model, stack, &import->stack_of[number]);
+		return pp_import_add_stack(import->model, stack, result);
 	while (!caller && import->lone_stacks.count <= stack.place->id)
 		OP_TRY(op_vector_push(&import->lone_stacks, NULL));
 	if (!caller) {
@@ -333,7 +341,7 @@ static struct op_error *import_frame(struct pp_import *import, uint32_t number,
 
 		if (!*lone)
 			OP_TRY(pp_import_add_stack(import->model, stack, lone));
-		import->stack_of[number] = *lone;
+		*result = *lone;
 		if ((*lone)->root == stack.root)
 			return NULL;
 	}
@@ -346,9 +354,9 @@ static struct op_error *import_frame(struct pp_import *import, uint32_t number,
 		return op_error_no_memory();
 	if (added) {
 		entry->id = (uint32_t)import->model->stacks.count;
-		return pp_import_add_stack(import->model, stack, &import->stack_of[number]);
+		return pp_import_add_stack(import->model, stack, result);
 	}
-	import->stack_of[number] = import->model->stacks.items[entry->id];
+	*result = import->model->stacks.items[entry->id];
 	return NULL;
 }
 
@@ -379,7 +387,8 @@ void pp_import_look_ahead(const struct pp_import *import, const struct op_count 
 	if (left <= 4 * COUNTS_AHEAD)
 		return;
 	__builtin_prefetch(&profile->stacks.items[count[4 * COUNTS_AHEAD].stack]);
-	__builtin_prefetch(&import->stack_of[count[4 * COUNTS_AHEAD].stack]);
+	if (import->stack_of)
+		__builtin_prefetch(&import->stack_of[count[4 * COUNTS_AHEAD].stack]);
 	for (size_t i = 0; i < OP_COUNT_OF(frames); i++) {
 		frames[i] = profile->stacks.items[count[(i + 1) * COUNTS_AHEAD].stack].frame;
 		if (frames[i] == OP_NONE)
@@ -387,7 +396,8 @@ void pp_import_look_ahead(const struct pp_import *import, const struct op_count 
 	}
 	__builtin_prefetch(&profile->frames.items[frames[2]]);
 	__builtin_prefetch(&profile->frame_names.items[frames[2]]);
-	__builtin_prefetch(&import->place_of[frames[2]]);
+	if (import->place_of)
+		__builtin_prefetch(&import->place_of[frames[2]]);
 
 	uint32_t later = profile->frame_names.items[frames[1]];
 	uint32_t sooner = profile->frame_names.items[frames[0]];
@@ -409,6 +419,8 @@ struct op_error *pp_import_stack(struct pp_import *import, const struct op_count
 	bool whole = model->query->depth == PP_DEPTH_STACKS;
 	uint32_t known = count->stack;
 
+	if (!import->stack_of)
+		return import_frame(import, known, NULL, stack);
 	while (known >= OP_STACK_ROOTS && !import->stack_of[known]) {
 		OP_TRY(op_vector_push(&import->pending, known));
 		known = whole ? stored[known].parent : OP_STACK_FLAT;
@@ -425,7 +437,7 @@ struct op_error *pp_import_stack(struct pp_import *import, const struct op_count
 	while (import->pending.count) {
 		uint32_t next = import->pending.items[--import->pending.count];
 
-		OP_TRY(import_frame(import, next, caller));
+		OP_TRY(import_frame(import, next, caller, &import->stack_of[next]));
 		caller = import->stack_of[next];
 	}
 	*stack = caller;

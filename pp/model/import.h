@@ -28,6 +28,7 @@ struct pp_import {
 	/* The present session, and what its numbers became. */
 	struct pp_session *session;
 	struct pp_image **image_of;
+	/* Both are NULL where counts are summed by name, and few come twice. */
 	struct pp_place **place_of;
 	const struct pp_stack **stack_of;
 	OP_VECTOR(struct pp_import_name) name_of;
@@ -39,6 +40,13 @@ struct pp_import {
 
 struct pp_import pp_import_into(struct pp_model *model);
 void pp_import_deinit(struct pp_import *import);
+
+static inline bool pp_import_sums_by_name(const struct pp_import *import)
+{
+	const struct pp_query *query = import->model->query;
+
+	return query->without_addresses && query->depth != PP_DEPTH_STACKS;
+}
 
 OP_MUST_CHECK struct op_error *pp_import_begin_session(struct pp_import *import,
 						       struct pp_session *session);
