@@ -19,33 +19,45 @@ DEFAULT_HZ = 997
 CAPTURE_HZ = 10000
 WARM_UP_SECONDS = 5
 WATCHED_SECONDS = 15
+SETTLED_SECONDS = 180
 LARGE_MACHINE_CPUS = 128
 
 
+def _shares_of_a_cpu(daemon: Job, rounds: int) -> list[float]:
+    shares = []
+    for _ in range(rounds):
+        before = cpu_seconds(daemon.process.pid)
+        time.sleep(WATCHED_SECONDS)
+        shares.append(100 * (cpu_seconds(daemon.process.pid) - before) / WATCHED_SECONDS)
+    return shares
+
+
 def left_on(rounds: int) -> None:
+    """At first it meets new addresses all the time, and later mostly new stacks."""
     shutil.rmtree(WORK / "system", ignore_errors=True)
     control: Words = [BIN / "opcontrol", f"--config={WORK / 'daemonrc'}",
                       f"--session-dir={WORK / 'system'}"]
-    seconds = WARM_UP_SECONDS + rounds * WATCHED_SECONDS + 2
-    programs = [workloads.lasting(seconds, job) for job in (workloads.CLANG, workloads.PYTHON)]
+    watched = rounds * WATCHED_SECONDS
+    pause = max(0, SETTLED_SECONDS - WARM_UP_SECONDS - watched)
+    programs = [workloads.for_seconds(WARM_UP_SECONDS + watched + pause + watched + 2, job)
+                for job in (workloads.CLANG, workloads.PYTHON)]
     # The meter outlives opcontrol, and adopts the daemon.
     daemon = Job([*control, "--source=perf", "--event=CPU_CLOCK", "--frequency=99",
                   "--callgraph=1000", "--start"])
     busy = [Job(Metered(programs[place % 2], cpu).words)
             for place, cpu in enumerate(sorted(os.sched_getaffinity(0)))]
-    shares = []
     try:
         time.sleep(WARM_UP_SECONDS)
-        for _ in range(rounds):
-            before = cpu_seconds(daemon.process.pid)
-            time.sleep(WATCHED_SECONDS)
-            shares.append(100 * (cpu_seconds(daemon.process.pid) - before) / WATCHED_SECONDS)
+        early = _shares_of_a_cpu(daemon, rounds)
+        time.sleep(pause)
+        settled = _shares_of_a_cpu(daemon, rounds)
     finally:
         Job([*control, "--shutdown"]).finish()
     for job in (daemon, *busy):
         job.finish()
-    bound("the daemon, system-wide at 99 Hz with stacks, all CPUs busy", "% of a CPU", shares,
-          Target(1, 0.2))
+    for name, shares in (("the daemon, system-wide at 99 Hz with stacks, all CPUs busy", early),
+                         (f"the same, after {SETTLED_SECONDS // 60} minutes", settled)):
+        bound(name, "% of a CPU", shares, Target(1, 0.2))
 
 
 @dataclass
