@@ -75,17 +75,23 @@ class Armv7(NoSettings, coprocessors.WithCommands, OnCortexA15, CommandsTest):
         report = self.report()
         symbols = self.samples_by(report, "symbol")
         received = sum(map(int, re.findall(r"sample_received:(\d+)", self.text("stats"))))
-        lost = sum(loss["samples"] for loss in report["sessions"][0]["losses"])
+        losses = report["sessions"][0]["losses"]
+        lost = sum(loss["samples"] for loss in losses)
         self.assertEqual(received, symbols.total() + lost)
         self.assertGreater(symbols["own_loop"], 100)
-        self.assertLessEqual(lost + self.samples_by(report, "image")["[unknown]"],
-                             0.005 * symbols["own_loop"])
+        # The daemon's threads lose a sample whenever they wake the watch. A slow host gives them
+        # many more samples, and the loop none.
+        unwatched = sum(loss["samples"] for loss in losses if loss["cause"] == "mapping-changed")
+        images = self.samples_by(report, "image")
+        in_user_space = sum(count for image, count in images.items() if image.startswith("/"))
+        self.assertLessEqual(unwatched, 0.005 * in_user_space)
+        self.assertLessEqual(lost - unwatched + images["[unknown]"], 0.005 * symbols["own_loop"])
         self.assertGreater(symbols["optest_spin"], 3)
 
         self.run_command("oprofiled", f"--replay={self.out}/capture", "--session-dir=again")
         replayed = json.loads(
             self.run_command("opreport", "--session-dir=again", "-l", "--json").stdout)
-        self.assertEqual(self.samples_by(replayed, "image"), self.samples_by(report, "image"))
+        self.assertEqual(self.samples_by(replayed, "image"), images)
         for symbol in ("optest_spin", "vector_swi"):
             self.assertEqual(self.samples_by(replayed, "symbol")[symbol], symbols[symbol])
 
