@@ -69,7 +69,7 @@ def main() -> int:
         prog="scripts/bench",
         description="Builds opscope, and measures it beside the installed perf on real programs. "
         "Prints medians, with the lowest and highest values in brackets. A round of all parts "
-        f"takes about 10 minutes. The recordings stay in {WORK.relative_to(SOURCE)}.")
+        f"takes 10 to 20 minutes. The recordings stay in {WORK.relative_to(SOURCE)}.")
     parser.add_argument("--rounds", type=int, default=3, help="how often to measure (3)")
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (all)")
     options = parser.parse_args()
