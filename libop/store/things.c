@@ -125,11 +125,37 @@ struct op_error *op_store_frame(struct op_store *store, struct op_frame frame, u
 	return NULL;
 }
 
+static bool find_in_step(const struct op_flat_stacks *in_step, struct op_stack stack, uint32_t *id)
+{
+	if (stack.parent != OP_STACK_FLAT || stack.frame - in_step->first_frame >= in_step->count)
+		return false;
+	*id = in_step->first_id + (stack.frame - in_step->first_frame);
+	return true;
+}
+
+static bool add_in_step(struct op_flat_stacks *in_step, struct op_stack stack, uint32_t id)
+{
+	if (stack.parent != OP_STACK_FLAT || id == OP_NONE)
+		return false;
+	if (!in_step->count)
+		*in_step = (struct op_flat_stacks){ stack.frame, id, 0 };
+	if (stack.frame != in_step->first_frame + in_step->count ||
+	    id != in_step->first_id + in_step->count)
+		return false;
+	in_step->count++;
+	return true;
+}
+
 struct op_error *op_store_stack(struct op_store *store, struct op_stack stack, uint32_t *id)
 {
-	bool is_new;
+	bool is_new = true;
 
-	OP_TRY(number(store, OP_THING_STACK, &stack, id, &is_new));
+	if (find_in_step(&store->in_step, stack, id))
+		return NULL;
+	if (add_in_step(&store->in_step, stack, store->next_ids[OP_THING_STACK]))
+		*id = store->next_ids[OP_THING_STACK]++;
+	else
+		OP_TRY(number(store, OP_THING_STACK, &stack, id, &is_new));
 	if (is_new)
 		op_logs_encode_stack(&store->logs[OP_LOG_STACKS], *id, &stack);
 	return NULL;
@@ -145,6 +171,18 @@ void op_store_expect_frames(const struct op_store *store, const struct op_frame 
 	op_memo_warm(&store->known[OP_THING_FRAME], keys, count);
 }
 
+static bool recall_stack(struct op_store *store, struct op_stack stack, uint32_t *id)
+{
+	if (find_in_step(&store->in_step, stack, id))
+		return true;
+
+	const uint32_t *known = op_memo_recall(&store->known[OP_THING_STACK], &stack);
+
+	if (known)
+		*id = *known;
+	return known != NULL;
+}
+
 /* Each is 0 where there is none. */
 struct kin {
 	uint32_t first_child;
@@ -155,9 +193,10 @@ struct kin {
  * Sets the ids that are known. A key needs the parent's id, so this goes breadth first, which
  * leaves many keys to look up at once.
  */
-static struct op_error *recall_tree(struct op_memo *memo, const struct op_stack *tree,
+static struct op_error *recall_tree(struct op_store *store, const struct op_stack *tree,
 				    uint32_t count, uint32_t *ids)
 {
+	struct op_memo *memo = &store->known[OP_THING_STACK];
 	OP_AUTO_FREE struct kin *kin = op_memory_zeroed(count * sizeof(*kin));
 	OP_AUTO_FREE uint32_t *queue = calloc(count + 1, sizeof(*queue));
 	uint32_t end = 0;
@@ -179,11 +218,8 @@ static struct op_error *recall_tree(struct op_memo *memo, const struct op_stack 
 						     tree[queue[next + k]].frame };
 		op_memo_warm(memo, keys, length);
 		for (uint32_t k = 0; k < length; k++, next++) {
-			const uint32_t *id = op_memo_recall(memo, &keys[k]);
-
-			if (!id)
+			if (!recall_stack(store, keys[k], &ids[queue[next]]))
 				continue;
-			ids[queue[next]] = *id;
 			for (uint32_t i = kin[queue[next]].first_child; i; i = kin[i].next_sibling)
 				queue[end++] = i;
 		}
@@ -198,7 +234,7 @@ struct op_error *op_store_tree(struct op_store *store, const struct op_stack *tr
 
 	for (uint32_t i = 0; i < count; i++)
 		ids[i] = i < OP_STACK_ROOTS ? i : OP_NONE;
-	OP_TRY(recall_tree(memo, tree, count, ids));
+	OP_TRY(recall_tree(store, tree, count, ids));
 	for (uint32_t next = OP_STACK_ROOTS; next < count;) {
 		struct op_stack keys[OP_TABLE_BATCH];
 		uint32_t batch[OP_TABLE_BATCH], length = 0;
@@ -264,7 +300,8 @@ static void learn(struct op_store *store, const struct op_profile *old)
 		remember(store, OP_THING_FRAME, &key, i);
 	}
 	for (size_t i = OP_STACK_ROOTS; i < old->stacks.count; i++)
-		remember(store, OP_THING_STACK, &old->stacks.items[i], i);
+		if (!add_in_step(&store->in_step, old->stacks.items[i], (uint32_t)i))
+			remember(store, OP_THING_STACK, &old->stacks.items[i], i);
 	op_vector_for_each(name, &old->names)
 		remember(store, OP_THING_NAME,
 			 &(struct name_key){ name->image, name->offset, name->size },
@@ -289,6 +326,7 @@ void op_things_learn(struct op_store *store, const struct op_profile *profile)
 			op_memo_create(memos[thing].key_size, memos[thing].usual_count);
 		store->next_ids[thing] = thing == OP_THING_STACK ? OP_STACK_ROOTS : 0;
 	}
+	store->in_step.count = 0;
 	if (!profile)
 		return;
 	store->next_ids[OP_THING_IMAGE] = (uint32_t)profile->images.count;

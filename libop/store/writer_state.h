@@ -31,6 +31,13 @@ struct op_store {
 
 	struct op_memo known[OP_THING_COUNT];
 	uint32_t next_ids[OP_THING_COUNT];
+	/*
+	 * Without call graphs each new frame brings one new stack. Those that have kept in step
+	 * need no memo, since one number follows from the other.
+	 */
+	struct op_flat_stacks {
+		uint32_t first_frame, first_id, count;
+	} in_step;
 
 	/* What the next commit writes. Of the profile, only the images are used. */
 	struct op_profile *new_images;

@@ -308,6 +308,36 @@ UNIT_TEST(a_tree_gets_the_numbers_that_its_stacks_get_one_by_one)
 	}
 }
 
+UNIT_TEST(flat_stacks_keep_their_numbers_in_and_out_of_step_with_their_frames)
+{
+	uint32_t ids[30];
+
+	/* The first ten frames are numbered before any flat stack, and the last ten too late. */
+	for (uint64_t offset = 0; offset < 10; offset++)
+		push(OP_STACK_COMPLETE, offset);
+	for (uint64_t offset = 10; offset < 20; offset++)
+		ids[offset] = push(OP_STACK_FLAT, offset);
+	for (uint64_t offset = 0; offset < 10; offset++)
+		ids[offset] = push(OP_STACK_FLAT, offset);
+	for (uint64_t offset = 20; offset < 30; offset++)
+		ids[offset] = push(OP_STACK_FLAT, offset);
+	for (int run = 0; run < 2; run++) {
+		for (uint64_t offset = 0; offset < 30; offset++)
+			assert_int_equal(push(OP_STACK_FLAT, offset), ids[offset]);
+		assert_ok(op_store_end_run(store, OP_NS_PER_SECOND));
+		op_store_close(op_steal(store));
+		begin_run();
+	}
+	load();
+	assert_int_equal(profile->stacks.count, OP_STACK_ROOTS + 40);
+	for (uint64_t offset = 0; offset < 30; offset++) {
+		struct op_stack stack = profile->stacks.items[ids[offset]];
+
+		assert_int_equal(stack.parent, OP_STACK_FLAT);
+		assert_int_equal(profile->frames.items[stack.frame].offset, offset);
+	}
+}
+
 UNIT_TEST(names_in_clusters_and_far_apart_find_their_frames)
 {
 	static const uint64_t starts[] = { 50, 0x100000, 0x7f0000000000, UINT64_MAX - 4000 };
@@ -343,6 +373,7 @@ int main(void)
 		STORE_TEST(the_innermost_range_names_a_frame),
 		STORE_TEST(names_in_clusters_and_far_apart_find_their_frames),
 		STORE_TEST(a_tree_gets_the_numbers_that_its_stacks_get_one_by_one),
+		STORE_TEST(flat_stacks_keep_their_numbers_in_and_out_of_step_with_their_frames),
 		STORE_TEST(a_second_run_adds_to_the_first),
 		STORE_TEST(slices_merge_on_a_grid_and_keep_their_sum),
 		STORE_TEST(a_failed_commit_is_made_up_for),
