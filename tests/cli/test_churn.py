@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A recording's memory, while short processes come and go."""
+import statistics
 import sys
+import time
 from pathlib import Path
 
 from support.harness import needs_root, slow, workload
@@ -16,8 +18,13 @@ class Churn(RecordingTest):
         """Kilobytes, of the recorder, the opener and the readers together."""
         print(processes, file=operf.stdin, flush=True)
         self.assertEqual(operf.stdout.readline(), "done\n")
-        return sum(int(status_of(pid)["VmRSS"][0])
-                   for pid in (operf.pid, opener_of(operf.pid), *readers_of(operf.pid)))
+        # One reading may fall into a compaction, which takes most of a megabyte for a moment.
+        readings = []
+        for _ in range(11):
+            pids = operf.pid, opener_of(operf.pid), *readers_of(operf.pid)
+            readings.append(sum(int(status_of(pid)["VmRSS"][0]) for pid in pids))
+            time.sleep(0.1)
+        return statistics.median(readings)
 
     def check_flat(self, *options):
         operf = self.start_command("operf", *options, workload("churn"))
