@@ -168,7 +168,8 @@ tests_tools_checked_operf_LDADD = $(RECORDER_LINK)
 tests_tools_checked_operf_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=op_unwind,--wrap=perf_stacks_take
 
 if HAVE_CMOCKA
-check_PROGRAMS += tests/unit/kernel_map tests/unit/privilege tests/unit/relay
+check_PROGRAMS += tests/unit/code_file tests/unit/kernel_map tests/unit/privilege tests/unit/relay
+tests_unit_code_file_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
 tests_unit_relay_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
 tests_unit_relay_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=perf_records_take
 tests_unit_kernel_map_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)

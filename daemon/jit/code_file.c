@@ -14,6 +14,8 @@
 #define MOST_NAME_BYTES ((size_t)256 << 20)
 #define MOST_INDEXES ((size_t)8 << 20)
 #define LARGEST_FILE (INT64_C(4) << 30)
+/* A file's times move with the kernel's tick. These are two of the longest. */
+#define FILE_TIME_LAG_NS (20 * OP_NS_PER_MS)
 
 /* From tools/perf/Documentation/jitdump-specification.txt in the kernel's source. */
 #define JITDUMP_MAGIC 0x4a695444
@@ -35,12 +37,22 @@ struct reading {
 	struct code_file *file;
 	struct code_map *map;
 	int64_t now_ns;
+	int64_t written_by_ns;
 	uint64_t file_size;
 };
+
+/* A delay between the two clocks makes this too small, which is the safe side. */
+static int64_t wall_clock_lead_ns(void)
+{
+	int64_t wall_ns = op_clock_ns(CLOCK_REALTIME);
+
+	return wall_ns - op_clock_ns(CLOCK_MONOTONIC);
+}
 
 void code_file_init(struct code_file *file)
 {
 	*file = (struct code_file){ .fd = -1,
+				    .wall_lead_ns = wall_clock_lead_ns(),
 				    .names_by_index =
 					    OP_TABLE_INIT_KEYED(struct indexed_name, index) };
 }
@@ -69,7 +81,7 @@ static struct op_error *add_name(struct code_map *map, const char *text, size_t 
 static struct code_range untimed_range(const struct reading *reading)
 {
 	return (struct code_range){ .earliest_ns = reading->file->read_ns,
-				    .latest_ns = reading->now_ns };
+				    .latest_ns = reading->written_by_ns };
 }
 
 /* "START SIZE NAME", in hexadecimal. A line of any other form is passed over. */
@@ -245,6 +257,21 @@ static struct op_error *take_rest(const struct reading *reading)
 	return NULL;
 }
 
+/* Without this, new code at an old address would stay unnamed up to the reading that finds it. */
+static int64_t written_by_ns(const struct code_file *file, struct timespec changed,
+			     int64_t wall_lead_ns, int64_t now_ns)
+{
+	/* If the wall clock was set meanwhile, the change may be on either side of that. */
+	int64_t lag_ns = FILE_TIME_LAG_NS - OP_MIN(wall_lead_ns, file->wall_lead_ns);
+	int64_t by_ns;
+
+	/* Some file systems keep whole seconds, and a file server has a clock of its own. */
+	if (!changed.tv_nsec || __builtin_add_overflow(op_timespec_ns(changed), lag_ns, &by_ns) ||
+	    by_ns <= file->read_ns)
+		return now_ns;
+	return OP_MIN(by_ns, now_ns);
+}
+
 struct op_error *code_file_read(struct code_file *file, struct code_map *map)
 {
 	/* What is written from now on is for the next reading; what is there now was there by the
@@ -257,12 +284,19 @@ struct op_error *code_file_read(struct code_file *file, struct code_map *map)
 	/* A JVM writes its whole map again each time that it is asked for it. */
 	if (file->offset && !file->is_jitdump && hash_tail(file) != file->tail_hash)
 		file->offset = 0;
+
+	int64_t wall_lead_ns = wall_clock_lead_ns(), now_ns = op_clock_ns(CLOCK_MONOTONIC);
+
 	if (file->offset < (uint64_t)status.st_size)
-		OP_TRY(take_rest(&(struct reading){ file, map, op_clock_ns(CLOCK_MONOTONIC),
-						    (uint64_t)status.st_size }));
+		OP_TRY(take_rest(&(struct reading){
+			file, map, now_ns,
+			written_by_ns(file, status.st_ctim, wall_lead_ns, now_ns),
+			(uint64_t)status.st_size }));
 	file->is_removed = !status.st_nlink;
 	/* A map that takes its place may have been there since the last reading. */
-	if (!file->is_removed || file->is_jitdump)
+	if (!file->is_removed || file->is_jitdump) {
 		file->read_ns = began_ns;
+		file->wall_lead_ns = wall_lead_ns;
+	}
 	return NULL;
 }

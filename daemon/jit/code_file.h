@@ -16,6 +16,8 @@ struct code_file {
 	/* Of the bytes just before `offset`, which show whether the file was written anew. */
 	uint64_t tail_hash;
 	int64_t read_ns;
+	/* How far the wall clock was ahead of the samples' clock then. */
+	int64_t wall_lead_ns;
 	bool has_own_clock;
 	/* A jitdump names moved code only by its index. */
 	struct op_table names_by_index;
