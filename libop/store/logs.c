@@ -106,6 +106,7 @@ static struct op_error *decode_name(struct op_cursor *cursor, struct op_profile 
 	name.offset = op_cursor_varint(cursor);
 	name.size = op_cursor_varint(cursor);
 	name.text = op_cursor_string(cursor);
+	/* Now the text is in the cache, and after the sort it is not. */
 	if (!*name.text)
 		name.text = NULL;
 	return op_vector_push(&profile->names, name);

@@ -320,17 +320,12 @@ static struct op_error *import_place(struct pp_import *import, uint32_t number,
 	return NULL;
 }
 
-static struct op_error *import_frame(struct pp_import *import, uint32_t number,
-				     const struct pp_stack *caller, const struct pp_stack **result)
+static struct op_error *intern_stack(struct pp_import *import, struct pp_stack stack,
+				     const struct pp_stack **result)
 {
-	uint32_t frame = import->session->profile->stacks.items[number].frame;
-	struct pp_stack stack = { .caller = caller, .root = import->root_of[number] };
-	struct pp_place **place = import->place_of ? &import->place_of[frame] : &stack.place;
+	const struct pp_stack *caller = stack.caller;
 	bool added;
 
-	if (!*place)
-		OP_TRY(import_place(import, frame, place));
-	stack.place = *place;
 	/* One session has few stacks twice, and searching for them is half of a report's work. */
 	if (caller && import->model->sessions.all.count == 1)
 		return pp_import_add_stack(import->model, stack, result);
@@ -360,6 +355,30 @@ static struct op_error *import_frame(struct pp_import *import, uint32_t number,
 	return NULL;
 }
 
+static struct op_error *import_frame(struct pp_import *import, uint32_t number,
+				     const struct pp_stack *caller, const struct pp_stack **result)
+{
+	uint32_t frame = import->session->profile->stacks.items[number].frame;
+
+	if (!import->place_of[frame])
+		OP_TRY(import_place(import, frame, &import->place_of[frame]));
+	return intern_stack(import,
+			    (struct pp_stack){ .caller = caller,
+					       .place = import->place_of[frame],
+					       .root = import->root_of[number] },
+			    result);
+}
+
+static struct op_error *import_leaf_alone(struct pp_import *import, uint32_t number,
+					  const struct pp_stack **result)
+{
+	struct pp_stack stack = { .root = import->root_of[number] };
+
+	OP_TRY(import_place(import, import->session->profile->stacks.items[number].frame,
+			    &stack.place));
+	return intern_stack(import, stack, result);
+}
+
 static struct op_error *add_truncated(struct pp_import *import)
 {
 	static const struct op_stored_image stored = { .kind = OP_IMAGE_UNKNOWN,
@@ -387,8 +406,6 @@ void pp_import_look_ahead(const struct pp_import *import, const struct op_count 
 	if (left <= 4 * COUNTS_AHEAD)
 		return;
 	__builtin_prefetch(&profile->stacks.items[count[4 * COUNTS_AHEAD].stack]);
-	if (import->stack_of)
-		__builtin_prefetch(&import->stack_of[count[4 * COUNTS_AHEAD].stack]);
 	for (size_t i = 0; i < OP_COUNT_OF(frames); i++) {
 		frames[i] = profile->stacks.items[count[(i + 1) * COUNTS_AHEAD].stack].frame;
 		if (frames[i] == OP_NONE)
@@ -396,8 +413,10 @@ void pp_import_look_ahead(const struct pp_import *import, const struct op_count 
 	}
 	__builtin_prefetch(&profile->frames.items[frames[2]]);
 	__builtin_prefetch(&profile->frame_names.items[frames[2]]);
-	if (import->place_of)
+	if (!pp_import_sums_by_name(import)) {
+		__builtin_prefetch(&import->stack_of[count[4 * COUNTS_AHEAD].stack]);
 		__builtin_prefetch(&import->place_of[frames[2]]);
+	}
 
 	uint32_t later = profile->frame_names.items[frames[1]];
 	uint32_t sooner = profile->frame_names.items[frames[0]];
@@ -419,8 +438,8 @@ struct op_error *pp_import_stack(struct pp_import *import, const struct op_count
 	bool whole = model->query->depth == PP_DEPTH_STACKS;
 	uint32_t known = count->stack;
 
-	if (!import->stack_of)
-		return import_frame(import, known, NULL, stack);
+	if (pp_import_sums_by_name(import))
+		return import_leaf_alone(import, known, stack);
 	while (known >= OP_STACK_ROOTS && !import->stack_of[known]) {
 		OP_TRY(op_vector_push(&import->pending, known));
 		known = whole ? stored[known].parent : OP_STACK_FLAT;
