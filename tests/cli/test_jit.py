@@ -54,7 +54,8 @@ class MadeUpRuntime(JitTest):
         # What ran just when the code changed may stay unnamed, but never gets the wrong name.
         self.assertLessEqual(found["first"], 300 * 4 * 1.05)
         self.assertLessEqual(found["second"], 100 * 4 * 1.05)
-        self.assertGreater(found["first"] + found["second"], 0.7 * sum(found.values()))
+        # That can be the 100 ms between two readings and a margin of 20 ms, out of 400 ms.
+        self.assertGreater(found["first"] + found["second"], 0.5 * sum(found.values()))
 
     def assert_unnamed(self, complaint):
         (row,) = self.generated()
