@@ -270,8 +270,13 @@ static void summarise(const struct recorder *recorder)
 		 session_dir, op_buffer_text(&option));
 }
 
-static struct op_error *release_command(struct invocation *invocation)
+/* Scripts wait for the line, so all that runs after it must be sampled. */
+static struct op_error *let_work_begin(struct invocation *invocation)
 {
+	cli_note("Profiler started");
+	if (!*invocation->words)
+		return NULL;
+
 	struct op_error *error = cli_launch_release(&invocation->command);
 
 	invocation->cannot_run = error && !invocation->command.pid;
@@ -284,16 +289,13 @@ static struct op_error *begin(struct invocation *invocation, struct recorder *re
 
 	if (!invocation->append)
 		OP_TRY(session_dir_spare_unreadable(&recorder->directory));
-	cli_note("Profiler started");
 	/* Where it can, the command goes first: a mistyped name then costs no earlier profile. */
 	if (starts_at_exec)
-		OP_TRY(release_command(invocation));
+		OP_TRY(let_work_begin(invocation));
 	if (!invocation->append)
 		OP_TRY(session_dir_rotate(&recorder->directory));
 	OP_TRY(recorder_start(recorder));
-	if (*invocation->words && !starts_at_exec)
-		OP_TRY(release_command(invocation));
-	return NULL;
+	return starts_at_exec ? NULL : let_work_begin(invocation);
 }
 
 static struct op_error *profile(struct invocation *invocation)

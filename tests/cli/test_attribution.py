@@ -2,6 +2,7 @@
 """Which image a sample belongs to, while processes, files and namespaces come and go."""
 import os
 import shutil
+import signal
 from collections import Counter
 from pathlib import Path
 
@@ -97,6 +98,27 @@ class Mappings(AttributionTest):
         program.communicate("\n")
         self.assertEqual(operf.wait(60), 0)
         self.assert_told_apart(("waiting", "first"), ("spinner", "omega"))
+
+    def check_sampled_once_announced(self, program, target):
+        operf = self.start_command("operf", "-F", "1000", target)
+        self.await_start(operf)
+        # Whatever operf has left for later cannot be done while the program runs.
+        operf.send_signal(signal.SIGSTOP)
+        try:
+            program.communicate("\n")
+        finally:
+            operf.send_signal(signal.SIGINT)
+            operf.send_signal(signal.SIGCONT)
+        self.assertEqual(operf.wait(60), 0)
+        self.assertGreater(self.samples_by("image", "symbol")["waiting", "first"], 225)
+
+    def test_a_process_is_sampled_as_soon_as_operf_says_so(self):
+        program = self.start_waiting_program()
+        self.check_sampled_once_announced(program, f"--pid={program.pid}")
+
+    @needs_root
+    def test_the_system_is_sampled_as_soon_as_operf_says_so(self):
+        self.check_sampled_once_announced(self.start_waiting_program(), "--system-wide")
 
     @needs_root
     def test_the_daemon_knows_processes_that_were_running_already(self):
