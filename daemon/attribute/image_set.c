@@ -4,6 +4,7 @@
 #include <elf.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/sysmacros.h>
 
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
@@ -20,9 +21,16 @@ struct entry {
 	struct image *image;
 };
 
+/* A file as a mapping describes it, and the version that was last opened for such a mapping. */
+struct opened {
+	struct key file;
+	struct key version;
+};
+
 void image_set_init(struct image_set *set)
 {
 	set->images = OP_TABLE_INIT_KEYED(struct entry, key);
+	set->opened = OP_TABLE_INIT_KEYED(struct opened, file);
 }
 
 void image_set_deinit(struct image_set *set)
@@ -30,12 +38,19 @@ void image_set_deinit(struct image_set *set)
 	op_table_for_each(struct entry, entry, &set->images)
 		image_release(entry->image);
 	op_table_deinit(&set->images);
+	op_table_deinit(&set->opened);
+}
+
+static struct key with_path(struct key key, const char *path)
+{
+	key.path_hash = op_hash_bytes(path, strlen(path));
+	return key;
 }
 
 static struct op_error *intern(struct image_set *set, struct key key, const char *path,
 			       struct image **image, bool *is_new)
 {
-	key.path_hash = op_hash_bytes(path, strlen(path));
+	key = with_path(key, path);
 
 	struct entry *entry = op_table_insert(&set->images, &key, is_new);
 
@@ -69,19 +84,68 @@ static bool starts_as_elf(int fd)
 	return pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
 
+static struct key key_of(const struct mapped_file *file)
+{
+	return with_path(
+		(struct key){ OP_IMAGE_FILE, 0, { file->device, file->inode, file->generation } },
+		file->path);
+}
+
+/* Every process maps the same libraries, and asking the opener costs many times an fstat(). */
+static struct image *find_still_open(const struct image_set *set, const struct mapped_file *file)
+{
+	struct key key = key_of(file);
+	const struct opened *opened = op_table_find(&set->opened, &key);
+	const struct entry *entry = opened ? op_table_find(&set->images, &opened->version) : NULL;
+	struct stat status;
+
+	if (!entry || entry->image->code_fd < 0 || fstat(entry->image->code_fd, &status) < 0 ||
+	    image_file_version(&status) != entry->image->code_key ||
+	    opener_was_rewritten(&status, file->mapped_ns))
+		return NULL;
+	return entry->image;
+}
+
+/*
+ * Only on a disk of its own does an open inode's number stand for no other file: btrfs's snapshots
+ * share theirs. And a look at a file on FUSE or NFS can hang, which only the opener may.
+ */
+static bool is_on_plain_disk(const struct mapped_file *file, const struct stat *status)
+{
+	return major(file->device) && status->st_dev == file->device;
+}
+
+static struct op_error *remember_opened(struct image_set *set, const struct mapped_file *file,
+					struct key version)
+{
+	struct key key = key_of(file);
+	struct opened *opened = op_table_insert(&set->opened, &key, NULL);
+
+	if (!opened)
+		return op_error_no_memory();
+	opened->version = version;
+	return NULL;
+}
+
 struct op_error *image_set_file(struct image_set *set, const struct mapped_file *file,
 				struct image **image)
 {
+	*image = find_still_open(set, file);
+	if (*image)
+		return NULL;
+
 	OP_AUTO_CLOSE int fd = -1;
 	struct stat status;
 	OP_AUTO(op_error_destroy) struct op_error *trouble = opener_mapped_file(file, &fd, &status);
-	struct key key = { OP_IMAGE_FILE, 0, { file->device, file->inode, file->generation } };
+	struct key key = key_of(file);
 	bool is_new;
 
 	if (!trouble) {
 		key.details[2] = (uint64_t)status.st_size;
 		key.details[3] = (uint64_t)op_timespec_ns(status.st_mtim);
 		key.details[4] = (uint64_t)op_timespec_ns(status.st_ctim);
+		if (set->keeps_code && is_on_plain_disk(file, &status))
+			OP_TRY(remember_opened(set, file, key));
 	}
 	OP_TRY(intern(set, key, file->path, image, &is_new));
 	if (!is_new)
@@ -144,5 +208,11 @@ void image_set_sweep(struct image_set *set)
 			image_release(entry->image);
 			op_table_remove(&set->images, entry);
 		}
+	}
+	for (size_t i = set->opened.count; i-- > 0;) {
+		struct opened *opened = op_table_at(&set->opened, i);
+
+		if (!op_table_find(&set->images, &opened->version))
+			op_table_remove(&set->opened, opened);
 	}
 }

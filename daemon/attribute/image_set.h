@@ -12,6 +12,8 @@
 
 struct image_set {
 	struct op_table images;
+	/* Finds those with a `code_fd` by their mappings. */
+	struct op_table opened;
 	/* Images get a `code_fd`. */
 	bool keeps_code;
 };

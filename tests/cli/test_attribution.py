@@ -151,7 +151,7 @@ class Versions(AttributionTest):
         found = self.samples_by("image", "symbol", **options)
         self.assert_three_to_one(found[image, "alpha"], found[image, "omega"])
 
-    def test_each_way_to_put_another_build_in_place(self):
+    def check_each_way_to_put_another_build_in_place(self, *options):
         # What is overwritten in place is gone, so the recorder must have had its turn.
         overwrite = ("until find oprofile_data/images -type f -exec cmp -s a {} ';' -print | "
                      "grep -q .; do sleep 0.1; done; cp z program")
@@ -161,9 +161,15 @@ class Versions(AttributionTest):
             with self.subTest(how, flags=flags):
                 shutil.rmtree(self.data, ignore_errors=True)
                 self.pair(*flags)
-                self.record("sh", "-ec",
+                self.record(*options, "sh", "-ec",
                             f"cp a program; ./program 300; {how}; ./program 100; rm a z program")
                 self.assert_two_versions()
+
+    def test_each_way_to_put_another_build_in_place(self):
+        self.check_each_way_to_put_another_build_in_place()
+
+    def test_each_way_while_the_first_build_is_held_open_for_unwinding(self):
+        self.check_each_way_to_put_another_build_in_place("--callgraph")
 
     def test_builds_that_differ_only_in_a_name_and_share_a_build_id(self):
         self.pair("-g0", "-Wl,--build-id=0x0123456789abcdef")
