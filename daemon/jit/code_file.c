@@ -5,6 +5,7 @@
 
 #include "libop/base/clock.h"
 #include "libop/base/cursor.h"
+#include "libop/base/file.h"
 #include "libop/base/text.h"
 
 #define PIECE_SIZE ((size_t)256 << 10)
@@ -257,8 +258,17 @@ static struct op_error *take_rest(const struct reading *reading)
 	return NULL;
 }
 
+/* Only then does its time tell of its last line: writing through a mapping seldom changes that. */
+static bool has_lines_appended(const struct code_file *file, const struct stat *status)
+{
+	char last;
+
+	return !file->is_jitdump && file->offset && status->st_size > file->size &&
+	       pread(file->fd, &last, 1, status->st_size - 1) == 1 && last == '\n';
+}
+
 /* Without this, new code at an old address would stay unnamed up to the reading that finds it. */
-static int64_t written_by_ns(const struct code_file *file, struct timespec changed,
+static int64_t written_by_ns(const struct code_file *file, const struct stat *status,
 			     int64_t wall_lead_ns, int64_t now_ns)
 {
 	/* If the wall clock was set meanwhile, the change may be on either side of that. */
@@ -266,7 +276,9 @@ static int64_t written_by_ns(const struct code_file *file, struct timespec chang
 	int64_t by_ns;
 
 	/* Some file systems keep whole seconds, and a file server has a clock of its own. */
-	if (!changed.tv_nsec || __builtin_add_overflow(op_timespec_ns(changed), lag_ns, &by_ns) ||
+	if (!has_lines_appended(file, status) || !status->st_ctim.tv_nsec ||
+	    !op_file_is_local(file->fd) ||
+	    __builtin_add_overflow(op_timespec_ns(status->st_ctim), lag_ns, &by_ns) ||
 	    by_ns <= file->read_ns)
 		return now_ns;
 	return OP_MIN(by_ns, now_ns);
@@ -289,9 +301,9 @@ struct op_error *code_file_read(struct code_file *file, struct code_map *map)
 
 	if (file->offset < (uint64_t)status.st_size)
 		OP_TRY(take_rest(&(struct reading){
-			file, map, now_ns,
-			written_by_ns(file, status.st_ctim, wall_lead_ns, now_ns),
+			file, map, now_ns, written_by_ns(file, &status, wall_lead_ns, now_ns),
 			(uint64_t)status.st_size }));
+	file->size = status.st_size;
 	file->is_removed = !status.st_nlink;
 	/* A map that takes its place may have been there since the last reading. */
 	if (!file->is_removed || file->is_jitdump) {

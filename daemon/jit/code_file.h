@@ -15,6 +15,8 @@ struct code_file {
 	uint64_t offset;
 	/* Of the bytes just before `offset`, which show whether the file was written anew. */
 	uint64_t tail_hash;
+	/* At the last reading. */
+	int64_t size;
 	int64_t read_ns;
 	/* How far the wall clock was ahead of the samples' clock then. */
 	int64_t wall_lead_ns;

@@ -4,9 +4,11 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "libop/base/text.h"
 
@@ -241,6 +243,23 @@ struct op_descriptor_link op_file_link_of(int fd)
 
 	snprintf(link.path, sizeof(link.path), "/proc/self/fd/%d", fd);
 	return link;
+}
+
+bool op_file_is_local(int fd)
+{
+	static const uint32_t local_types[] = { EXT4_SUPER_MAGIC,     XFS_SUPER_MAGIC,
+						BTRFS_SUPER_MAGIC,    F2FS_SUPER_MAGIC,
+						SQUASHFS_MAGIC,	      EROFS_SUPER_MAGIC_V1,
+						TMPFS_MAGIC,	      RAMFS_MAGIC,
+						OVERLAYFS_SUPER_MAGIC };
+	struct statfs system;
+
+	if (fstatfs(fd, &system) < 0)
+		return false;
+	for (size_t i = 0; i < OP_COUNT_OF(local_types); i++)
+		if ((uint32_t)system.f_type == local_types[i])
+			return true;
+	return false;
 }
 
 const char *op_file_base_name(const char *path)

@@ -48,6 +48,12 @@ struct op_descriptor_link {
 
 struct op_descriptor_link op_file_link_of(int fd);
 
+/*
+ * Whether it is on one of the usual file systems that have no server, and so no clock but ours.
+ * Where there is a server, this waits for it.
+ */
+bool op_file_is_local(int fd);
+
 /* What follows the last slash. */
 const char *op_file_base_name(const char *path);
 

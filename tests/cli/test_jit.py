@@ -47,15 +47,15 @@ class MadeUpRuntime(JitTest):
         _, said = operf.communicate("\n", timeout=120)
         self.assertEqual(operf.returncode, 0, said)
 
-    def assert_named(self):
+    def assert_named(self, share=0.5):
+        """A map may leave the 100 ms between two looks unnamed, or more if a look is late."""
         rows = self.generated()
         found = {row.symbol: row.samples for row in rows}
         self.assertEqual(len(found), len(rows), "one row for each function")
         # What ran just when the code changed may stay unnamed, but never gets the wrong name.
         self.assertLessEqual(found["first"], 300 * 4 * 1.05)
         self.assertLessEqual(found["second"], 100 * 4 * 1.05)
-        # That can be the 100 ms between two readings and a margin of 20 ms, out of 400 ms.
-        self.assertGreater(found["first"] + found["second"], 0.5 * sum(found.values()))
+        self.assertGreater(found["first"] + found["second"], share * sum(found.values()))
 
     def assert_unnamed(self, complaint):
         (row,) = self.generated()
@@ -68,7 +68,7 @@ class MadeUpRuntime(JitTest):
 
     def test_a_jitdump_whose_code_is_moved_and_replaced(self):
         self.run_runtime("jitdump")
-        self.assert_named()
+        self.assert_named(share=0.95)
 
     def test_code_is_not_named_by_a_map_that_was_replaced_or_is_from_before_an_exec(self):
         for story in ("new-map", "exec"):

@@ -1,12 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/jit/code_file.h"
 
+#include <sys/mman.h>
+
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "tests/unit/unit.h"
 
 #define ADDRESS 0x1000
 #define PATH_PATTERN "/tmp/opscope-map-XXXXXX"
+#define FIRST_LINE "1000 100 first\n"
+#define SECOND_LINE "1000 100 second\n"
+#define MAPPED_SIZE 4096
 #define PAUSE_US 50000
 #define UNNAMED "(none)"
 
@@ -20,36 +25,43 @@ struct story {
 	int64_t after_replacement_ns;
 };
 
-static int64_t between_pauses_ns(void)
+static int64_t after_pause_ns(void)
 {
 	usleep(PAUSE_US);
-
-	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
-
-	usleep(PAUSE_US);
-	return now_ns;
+	return op_clock_ns(CLOCK_MONOTONIC);
 }
 
-static void announce(const struct code_file *file, const char *line)
+static void append(const struct story *story, const char *line)
 {
-	assert_ok(op_file_write_fd(file->fd, "the map", line, strlen(line)));
+	assert_ok(op_file_write_fd(story->file.fd, "the map", line, strlen(line)));
 }
 
-/* The wall clock seems to have been set ahead by `step_ns` just before the second reading. */
-static void tell(struct story *story, int64_t step_ns)
+static void begin(struct story *story)
 {
 	code_file_init(&story->file);
 	code_map_init(&story->map);
 	memcpy(story->path, PATH_PATTERN, sizeof(story->path));
 	story->file.fd = mkstemp(story->path);
-	announce(&story->file, "1000 100 first\n");
+	assert_true(story->file.fd >= 0);
+	append(story, FIRST_LINE);
 	story->before_first_reading_ns = op_clock_ns(CLOCK_MONOTONIC) - 1;
 	assert_ok(code_file_read(&story->file, &story->map));
-	story->before_replacement_ns = between_pauses_ns();
-	announce(&story->file, "1000 100 second\n");
-	story->after_replacement_ns = between_pauses_ns();
-	story->file.wall_lead_ns -= step_ns;
+}
+
+static void end(struct story *story)
+{
+	story->after_replacement_ns = after_pause_ns();
 	assert_ok(code_file_read(&story->file, &story->map));
+}
+
+/* The wall clock seems to have been set ahead by `step_ns` just before the second reading. */
+static void tell_of_appending(struct story *story, int64_t step_ns)
+{
+	begin(story);
+	story->before_replacement_ns = after_pause_ns();
+	append(story, SECOND_LINE);
+	story->file.wall_lead_ns -= step_ns;
+	end(story);
 }
 
 static void story_deinit(struct story *story)
@@ -70,26 +82,57 @@ UNIT_TEST(new_code_is_named_from_the_maps_change_and_not_from_its_reading)
 {
 	OP_SCOPED(story_deinit) struct story story;
 
-	tell(&story, 0);
+	tell_of_appending(&story, 0);
 	assert_string_equal(name_at(&story, story.before_first_reading_ns), "first");
 	assert_string_equal(name_at(&story, story.before_replacement_ns), UNNAMED);
 	assert_string_equal(name_at(&story, story.after_replacement_ns), "second");
 }
 
-UNIT_TEST(a_step_of_the_wall_clock_makes_the_change_later_and_never_earlier)
+UNIT_TEST(a_wall_clock_that_is_set_ahead_makes_the_change_later)
 {
 	OP_SCOPED(story_deinit) struct story story;
 
-	tell(&story, 3600 * OP_NS_PER_SECOND);
+	tell_of_appending(&story, 3600 * OP_NS_PER_SECOND);
 	assert_string_equal(name_at(&story, story.after_replacement_ns), UNNAMED);
-	assert_string_equal(name_at(&story, between_pauses_ns()), "second");
+	assert_string_equal(name_at(&story, after_pause_ns()), "second");
+}
+
+UNIT_TEST(a_wall_clock_that_is_set_back_makes_the_change_no_earlier)
+{
+	OP_SCOPED(story_deinit) struct story story;
+
+	tell_of_appending(&story, -40 * OP_NS_PER_MS);
+	assert_string_equal(name_at(&story, story.before_replacement_ns), UNNAMED);
+}
+
+UNIT_TEST(the_time_of_a_map_that_is_written_through_a_mapping_is_not_trusted)
+{
+	OP_SCOPED(story_deinit) struct story story;
+
+	begin(&story);
+	assert_int_equal(ftruncate(story.file.fd, MAPPED_SIZE), 0);
+
+	char *text = mmap(NULL, MAPPED_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, story.file.fd, 0);
+
+	assert_ptr_not_equal(text, MAP_FAILED);
+	/* Only the first write to a page changes the file's time. */
+	text[strlen(FIRST_LINE)] = '\n';
+	story.before_replacement_ns = after_pause_ns();
+	stpcpy(text + strlen(text), SECOND_LINE);
+	munmap(text, MAPPED_SIZE);
+	end(&story);
+	assert_string_equal(name_at(&story, story.before_replacement_ns), UNNAMED);
+	assert_string_equal(name_at(&story, after_pause_ns()), "second");
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(new_code_is_named_from_the_maps_change_and_not_from_its_reading),
-		cmocka_unit_test(a_step_of_the_wall_clock_makes_the_change_later_and_never_earlier),
+		cmocka_unit_test(a_wall_clock_that_is_set_ahead_makes_the_change_later),
+		cmocka_unit_test(a_wall_clock_that_is_set_back_makes_the_change_no_earlier),
+		cmocka_unit_test(
+			the_time_of_a_map_that_is_written_through_a_mapping_is_not_trusted),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
