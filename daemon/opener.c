@@ -56,11 +56,12 @@ static struct op_error *ask(const struct call *call)
 
 #define ASK(...) ask(&(struct call){ .kind = __VA_ARGS__ })
 
-static void take_status(const struct op_buffer *answer, struct stat *status)
+static void take_status(const struct op_buffer *answer, void *status, size_t size)
 {
-	*status = (struct stat){ 0 };
-	if (answer->size == sizeof(*status))
-		memcpy(status, answer->bytes, sizeof(*status));
+	if (answer->size == size)
+		memcpy(status, answer->bytes, size);
+	else
+		memset(status, 0, size);
 }
 
 struct op_error *opener_read_proc(struct op_buffer *content, const char *format, ...)
@@ -115,7 +116,8 @@ static _Thread_local struct hung_device {
 	int64_t until_ns;
 } hung_devices[MOST_HUNG_DEVICES];
 
-struct op_error *opener_mapped_file(const struct mapped_file *file, int *fd, struct stat *status)
+struct op_error *opener_mapped_file(const struct mapped_file *file, int *fd,
+				    struct mapped_status *status)
 {
 	struct hung_device *hung = &hung_devices[file->device % MOST_HUNG_DEVICES];
 	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
@@ -132,7 +134,7 @@ struct op_error *opener_mapped_file(const struct mapped_file *file, int *fd, str
 	if (error && error->number == ETIMEDOUT)
 		*hung = (struct hung_device){ file->device, op_clock_ns(CLOCK_MONOTONIC) +
 								    60 * OP_NS_PER_SECOND };
-	take_status(&answer, status);
+	take_status(&answer, status, sizeof(*status));
 	return error ? error : spare_descriptors(fd);
 }
 
@@ -232,7 +234,7 @@ bool opener_perf_map(int folder, uint32_t pid, int *fd, struct stat *status)
 	bool is_there = op_succeeds(ASK(REQUEST_PERF_MAP, NUMBERS(pid), .given_fd = &folder,
 					.answer = &answer, .result_fd = fd));
 
-	take_status(&answer, status);
+	take_status(&answer, status, sizeof(*status));
 	return is_there;
 }
 

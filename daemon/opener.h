@@ -53,9 +53,18 @@ struct mapped_file {
 	int64_t mapped_ns;
 };
 
+struct mapped_status {
+	struct stat file;
+	/*
+	 * Then a look at it waits for no server, and while it is open the mapping's device and
+	 * inode stand for no other file. In btrfs's snapshots they do.
+	 */
+	bool is_on_plain_disk;
+};
+
 /* That very file, with the content that was mapped, or an error: never another at its path. */
 OP_MUST_CHECK struct op_error *opener_mapped_file(const struct mapped_file *file, int *fd,
-						  struct stat *status);
+						  struct mapped_status *status);
 
 /* Whichever ELF image is at that path. */
 OP_MUST_CHECK struct op_error *opener_image(const char *path, int *fd);

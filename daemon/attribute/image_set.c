@@ -4,7 +4,6 @@
 #include <elf.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/sysmacros.h>
 
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
@@ -106,15 +105,6 @@ static struct image *find_still_open(const struct image_set *set, const struct m
 	return entry->image;
 }
 
-/*
- * Only on a disk of its own does an open inode's number stand for no other file: btrfs's snapshots
- * share theirs. And a look at a file on FUSE or NFS can hang, which only the opener may.
- */
-static bool is_on_plain_disk(const struct mapped_file *file, const struct stat *status)
-{
-	return major(file->device) && status->st_dev == file->device;
-}
-
 static struct op_error *remember_opened(struct image_set *set, const struct mapped_file *file,
 					struct key version)
 {
@@ -135,16 +125,16 @@ struct op_error *image_set_file(struct image_set *set, const struct mapped_file 
 		return NULL;
 
 	OP_AUTO_CLOSE int fd = -1;
-	struct stat status;
+	struct mapped_status status;
 	OP_AUTO(op_error_destroy) struct op_error *trouble = opener_mapped_file(file, &fd, &status);
 	struct key key = key_of(file);
 	bool is_new;
 
 	if (!trouble) {
-		key.details[2] = (uint64_t)status.st_size;
-		key.details[3] = (uint64_t)op_timespec_ns(status.st_mtim);
-		key.details[4] = (uint64_t)op_timespec_ns(status.st_ctim);
-		if (set->keeps_code && is_on_plain_disk(file, &status))
+		key.details[2] = (uint64_t)status.file.st_size;
+		key.details[3] = (uint64_t)op_timespec_ns(status.file.st_mtim);
+		key.details[4] = (uint64_t)op_timespec_ns(status.file.st_ctim);
+		if (set->keeps_code && status.is_on_plain_disk)
 			OP_TRY(remember_opened(set, file, key));
 	}
 	OP_TRY(intern(set, key, file->path, image, &is_new));
@@ -155,7 +145,7 @@ struct op_error *image_set_file(struct image_set *set, const struct mapped_file 
 	if (trouble)
 		(*image)->trouble = op_steal(trouble);
 	else
-		attach(set, *image, op_steal_fd(&fd), &status);
+		attach(set, *image, op_steal_fd(&fd), &status.file);
 	return NULL;
 }
 

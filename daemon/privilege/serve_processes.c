@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <sys/fsuid.h>
 #include <sys/ioctl.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
 #include "daemon/safe_path.h"
@@ -175,17 +176,20 @@ static struct op_error *open_if_same(struct exchange *exchange, const struct map
 				     const char *path, bool is_kernels_link)
 {
 	OP_AUTO_CLOSE int fd = -1;
-	struct stat status;
+	struct mapped_status status = { 0 };
 
 	if (!path)
 		return op_error_no_memory();
-	OP_TRY(open_regular(path, file, &fd, &status));
-	if (!is_same_inode(file, fd, &status) || opener_was_rewritten(&status, file->mapped_ns))
+	OP_TRY(open_regular(path, file, &fd, &status.file));
+	if (!is_same_inode(file, fd, &status.file) ||
+	    opener_was_rewritten(&status.file, file->mapped_ns))
 		return op_error_create(OP_ERROR_NOT_FOUND,
 				       "it was replaced before it could be read");
-	if (opener_grants.is_apart && !is_elf_image(fd, &status) &&
+	if (opener_grants.is_apart && !is_elf_image(fd, &status.file) &&
 	    !(is_kernels_link && is_mapped_as_code(file)))
 		return op_error_create(OP_ERROR_INVALID, "it is no ELF file");
+	status.is_on_plain_disk =
+		major(file->device) && status.file.st_dev == file->device && op_file_is_local(fd);
 	op_buffer_append(exchange->answer, &status, sizeof(status));
 	exchange->result_fd = op_steal_fd(&fd);
 	return NULL;

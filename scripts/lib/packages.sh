@@ -23,7 +23,7 @@ TEST_PACKAGES=(
 )
 
 # Only for scripts/check --slow.
-SLOW_PACKAGES=(default-jdk-headless golang-go golang-github-google-pprof-dev)
+SLOW_PACKAGES=(default-jdk-headless golang-go golang-github-google-pprof-dev ntfs-3g)
 
 # For the guest tests. scripts/vm itself installs what its target needs.
 VM_PACKAGES=(sparse clang e2fsprogs)

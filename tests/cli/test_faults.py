@@ -12,7 +12,7 @@ import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
-from support.harness import NOBODY, needs_root, prefix, preloading, slow, workload
+from support.harness import NOBODY, needs, needs_root, prefix, preloading, slow, workload
 from support.processes import SmallDiskTest, has_ended, open_files, opener_of
 from support.recording import NOTHING_YET, RecordingTest, spinner
 from support.sessions import shared_demo
@@ -195,6 +195,58 @@ class Pace(RecordingTest):
     def test_a_ring_with_room_is_not_blamed_for_a_rate_that_the_kernel_cannot_keep(self):
         self.record("--cpu-buffer-size=100000", "--event=CPU_CLOCK:20000", spinner("alpha"), 20)
         self.assert_none_lost()
+
+
+@needs_root
+@needs("ntfs-3g", "mkntfs", "losetup")
+class SilentFileSystem(RecordingTest):
+    """On a block device, FUSE looks like any disk."""
+
+    MAPS_AT_EACH_LINE = """if True:
+        import ctypes, mmap, os, sys
+        fd = os.open(sys.argv[1], os.O_RDONLY)
+        for line in sys.stdin:
+            ctypes.CDLL(None).mmap(None, 4096, mmap.PROT_READ | mmap.PROT_EXEC, mmap.MAP_PRIVATE,
+                                   fd, 0)
+            print(sum(range(10**7)), flush=True)"""
+
+    def mount(self, place):
+        if not all(map(os.path.exists, ("/dev/fuse", "/dev/loop-control"))):
+            self.skipTest("needs loop devices and FUSE")
+        self.run_command("truncate", "--size=16M", "disk")
+        self.run_command("mkntfs", "--force", "--fast", "disk")
+        loop = self.run_command("losetup", "--find", "--show", "disk")
+        self.addCleanup(self.run_command, "losetup", "--detach", loop.stdout.strip())
+        place.mkdir()
+        server = self.start_command("ntfs-3g", "-o", "no_detach", loop.stdout.strip(), place)
+        self.wait_until(place.is_mount, "the mount")
+        self.addCleanup(self.run_command, "umount", "--lazy", place)
+        return server
+
+    def map_and_await_samples(self, operf):
+        def counted():
+            return self.document()["columns"][0]["samples"] if self.report(status=None) else 0
+        before = counted()
+        print(file=operf.stdin, flush=True)
+        operf.stdout.readline()
+        self.wait_until(lambda: counted() > before + 100, "the samples after the mapping")
+
+    @slow
+    def test_recording_goes_on_when_a_file_that_is_open_for_unwinding_is_mapped_again(self):
+        server = self.mount(self.folder / "mounted")
+        library = shutil.copy(spinner("alpha", "-shared"), self.folder / "mounted")
+        operf = self.start_command("operf", "--callgraph", "-F", "4000", sys.executable, "-c",
+                                   self.MAPS_AT_EACH_LINE, library)
+        self.map_and_await_samples(operf)
+        # Until the rest is committed, and the kernel no longer trusts what it knows of the file.
+        time.sleep(3)
+        server.send_signal(signal.SIGSTOP)
+        try:
+            self.map_and_await_samples(operf)
+        finally:
+            server.send_signal(signal.SIGCONT)
+        operf.communicate(timeout=60)
+        self.assertEqual(operf.returncode, 0)
 
 
 class Clock(RecordingTest):

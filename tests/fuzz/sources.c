@@ -64,7 +64,8 @@ struct op_error *__wrap_opener_read_proc(struct op_buffer *content OP_UNUSED,
 }
 
 struct op_error *__wrap_opener_mapped_file(const struct mapped_file *file OP_UNUSED,
-					   int *fd OP_UNUSED, struct stat *status OP_UNUSED)
+					   int *fd OP_UNUSED,
+					   struct mapped_status *status OP_UNUSED)
 {
 	return op_error_create(OP_ERROR_NOT_FOUND, "it was deleted");
 }

@@ -122,7 +122,7 @@ static void recorder_asks(void)
 	EXPECT(!op_succeeds(opener_read_proc(&text, "%d/root%s", getppid(), path)));
 	EXPECT(!op_succeeds(opener_read_proc(&text, "..%s", path)));
 	EXPECT(!op_succeeds(opener_image(path, &fd)));
-	EXPECT(!op_succeeds(opener_mapped_file(&secret, &fd, &status)));
+	EXPECT(!op_succeeds(opener_mapped_file(&secret, &fd, &(struct mapped_status){ 0 })));
 	EXPECT(!op_succeeds(opener_drive_module(MODULE_START)));
 	EXPECT(!op_succeeds(opener_counter(0, 0, &fd)));
 	EXPECT(!op_succeeds(opener_capture_kernel(0, &fd)));
