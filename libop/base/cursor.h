@@ -88,6 +88,8 @@ static inline uint64_t op_cursor_varint(struct op_cursor *cursor)
 	size_t left = cursor->bytes ? op_cursor_left(cursor) : 0;
 	uint64_t value = 0;
 
+	if (left && cursor->bytes[cursor->offset] < 0x80)
+		return cursor->bytes[cursor->offset++];
 	for (size_t size = 0; size < left && 7 * size < 64; size++) {
 		uint8_t byte = cursor->bytes[cursor->offset + size];
 

@@ -112,15 +112,26 @@ static struct op_error *decode_name(struct op_cursor *cursor, struct op_profile 
 	return op_vector_push(&profile->names, name);
 }
 
-static const struct {
-	const char *name;
-	struct op_error *(*decode)(struct op_cursor *cursor, struct op_profile *profile);
-} kinds[OP_LOG_COUNT] = {
-	[OP_LOG_CONTEXTS] = { "contexts", decode_context },
-	[OP_LOG_FRAMES] = { "frames", decode_frame },
-	[OP_LOG_STACKS] = { "stacks", decode_stack },
-	[OP_LOG_NAMES] = { "names", decode_name },
+static const char *const kind_names[OP_LOG_COUNT] = {
+	[OP_LOG_CONTEXTS] = "contexts",
+	[OP_LOG_FRAMES] = "frames",
+	[OP_LOG_STACKS] = "stacks",
+	[OP_LOG_NAMES] = "names",
 };
+
+/* Flat, so that the cursor stays in registers. */
+static __attribute__((flatten)) struct op_error *
+decode_all(enum op_log kind, const struct op_buffer *records, struct op_profile *profile)
+{
+	struct op_cursor cursor = op_cursor_over(records->bytes, records->size, false);
+
+	while (op_cursor_left(&cursor))
+		OP_TRY(kind == OP_LOG_FRAMES ? decode_frame(&cursor, profile) :
+		       kind == OP_LOG_STACKS ? decode_stack(&cursor, profile) :
+		       kind == OP_LOG_NAMES  ? decode_name(&cursor, profile) :
+					       decode_context(&cursor, profile));
+	return cursor.failed ? op_sql_damaged(kind_names[kind]) : NULL;
+}
 
 struct op_error *op_logs_append(sqlite3 *database, enum op_log kind,
 				const struct op_buffer *records)
@@ -131,7 +142,7 @@ struct op_error *op_logs_append(sqlite3 *database, enum op_log kind,
 		return op_buffer_check(records);
 	OP_TRY(op_blob_pack(records, &packed));
 	return op_sql_run(database, "INSERT INTO logs (kind, size, data) VALUES (?, ?, ?)",
-			  OP_SQL_WITH(OP_SQL_TEXT(kinds[kind].name), OP_SQL_INT(records->size),
+			  OP_SQL_WITH(OP_SQL_TEXT(kind_names[kind]), OP_SQL_INT(records->size),
 				      OP_SQL_BLOB(&packed)));
 }
 
@@ -144,7 +155,7 @@ static struct op_error *read_after(sqlite3 *database, enum op_log kind, int64_t 
 				   struct op_buffer *records)
 {
 	return op_sql_query(database, "SELECT data FROM logs WHERE kind = ? AND id > ? ORDER BY id",
-			    OP_SQL_WITH(OP_SQL_TEXT(kinds[kind].name), OP_SQL_INT(id)),
+			    OP_SQL_WITH(OP_SQL_TEXT(kind_names[kind]), OP_SQL_INT(id)),
 			    append_records, records);
 }
 
@@ -152,7 +163,7 @@ struct op_error *op_logs_compact(sqlite3 *database, int64_t least)
 {
 	for (enum op_log kind = 0; kind < OP_LOG_COUNT; kind++) {
 		OP_AUTO_BUFFER struct op_buffer records = { 0 };
-		struct op_sql_value name = OP_SQL_TEXT(kinds[kind].name);
+		struct op_sql_value name = OP_SQL_TEXT(kind_names[kind]);
 		int64_t sealed, blobs;
 
 		OP_TRY(op_sql_number(database,
@@ -216,17 +227,11 @@ struct op_error *op_logs_load(sqlite3 *database, struct op_profile *profile)
 		struct op_buffer *records = kind == OP_LOG_NAMES ? &profile->name_log : &passing;
 
 		OP_TRY(read_after(database, kind, 0, records));
-
-		struct op_cursor cursor = op_cursor_over(records->bytes, records->size, false);
-
 		if (kind == OP_LOG_FRAMES)
 			op_vector_expect(&profile->frames, records->size / USUAL_FRAME_SIZE);
 		if (kind == OP_LOG_STACKS)
 			op_vector_expect(&profile->stacks, records->size / USUAL_STACK_SIZE);
-		while (op_cursor_left(&cursor))
-			OP_TRY(kinds[kind].decode(&cursor, profile));
-		if (cursor.failed)
-			return op_sql_damaged(kinds[kind].name);
+		OP_TRY(decode_all(kind, records, profile));
 	}
 	OP_TRY(check_depths(profile));
 	return drop_replaced_names(profile);

@@ -108,12 +108,27 @@ static bool append_usual_share(struct pp_line *line, double percent)
 	return true;
 }
 
+/* A long report ends in thousands of rows with one tiny share, which printf is slow to write. */
+static void append_tiny_share(struct pp_line *line, double percent)
+{
+	if (percent != line->tiny_share)
+		snprintf(line->tiny_text, sizeof(line->tiny_text), "%7.1e", percent);
+	line->tiny_share = percent;
+	pad(line);
+	op_buffer_append_text(&line->text, line->tiny_text);
+}
+
 static void append_number(struct pp_line *line, double percent, bool sign, const char *colour)
 {
+	bool is_plain = !sign && !(line->coloured && colour);
 	char text[400];
 
-	if (!sign && !(line->coloured && colour) && append_usual_share(line, percent))
+	if (is_plain && append_usual_share(line, percent))
 		return;
+	if (is_plain && percent > 0 && percent <= TINY_PERCENT) {
+		append_tiny_share(line, percent);
+		return;
+	}
 	if (percent == 0)
 		snprintf(text, sizeof(text), "%*d", PP_PERCENT_WIDTH, 0);
 	else if (percent <= TINY_PERCENT && percent >= -TINY_PERCENT)

@@ -17,6 +17,9 @@ struct pp_line {
 	size_t field_start;
 	bool is_field_closed;
 	size_t closed_width;
+	/* The last share that was written with an exponent. */
+	double tiny_share;
+	char tiny_text[16];
 	/* Memory ran out in some line. */
 	bool failed;
 };
