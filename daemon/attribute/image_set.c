@@ -83,33 +83,25 @@ static bool starts_as_elf(int fd)
 	return pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
 
-static struct key key_of(const struct mapped_file *file)
-{
-	return with_path(
-		(struct key){ OP_IMAGE_FILE, 0, { file->device, file->inode, file->generation } },
-		file->path);
-}
-
 /* Every process maps the same libraries, and asking the opener costs many times an fstat(). */
-static struct image *find_still_open(const struct image_set *set, const struct mapped_file *file)
+static struct image *find_still_open(const struct image_set *set, const struct key *file,
+				     int64_t mapped_ns)
 {
-	struct key key = key_of(file);
-	const struct opened *opened = op_table_find(&set->opened, &key);
+	const struct opened *opened = op_table_find(&set->opened, file);
 	const struct entry *entry = opened ? op_table_find(&set->images, &opened->version) : NULL;
 	struct stat status;
 
 	if (!entry || entry->image->code_fd < 0 || fstat(entry->image->code_fd, &status) < 0 ||
 	    image_file_version(&status) != entry->image->code_key ||
-	    opener_was_rewritten(&status, file->mapped_ns))
+	    opener_was_rewritten(&status, mapped_ns))
 		return NULL;
 	return entry->image;
 }
 
-static struct op_error *remember_opened(struct image_set *set, const struct mapped_file *file,
+static struct op_error *remember_opened(struct image_set *set, const struct key *file,
 					struct key version)
 {
-	struct key key = key_of(file);
-	struct opened *opened = op_table_insert(&set->opened, &key, NULL);
+	struct opened *opened = op_table_insert(&set->opened, file, NULL);
 
 	if (!opened)
 		return op_error_no_memory();
@@ -120,14 +112,18 @@ static struct op_error *remember_opened(struct image_set *set, const struct mapp
 struct op_error *image_set_file(struct image_set *set, const struct mapped_file *file,
 				struct image **image)
 {
-	*image = find_still_open(set, file);
+	const struct key as_mapped = with_path(
+		(struct key){ OP_IMAGE_FILE, 0, { file->device, file->inode, file->generation } },
+		file->path);
+
+	*image = find_still_open(set, &as_mapped, file->mapped_ns);
 	if (*image)
 		return NULL;
 
 	OP_AUTO_CLOSE int fd = -1;
 	struct mapped_status status;
 	OP_AUTO(op_error_destroy) struct op_error *trouble = opener_mapped_file(file, &fd, &status);
-	struct key key = key_of(file);
+	struct key key = as_mapped;
 	bool is_new;
 
 	if (!trouble) {
@@ -135,7 +131,7 @@ struct op_error *image_set_file(struct image_set *set, const struct mapped_file 
 		key.details[3] = (uint64_t)op_timespec_ns(status.file.st_mtim);
 		key.details[4] = (uint64_t)op_timespec_ns(status.file.st_ctim);
 		if (set->keeps_code && status.is_on_plain_disk)
-			OP_TRY(remember_opened(set, file, key));
+			OP_TRY(remember_opened(set, &as_mapped, key));
 	}
 	OP_TRY(intern(set, key, file->path, image, &is_new));
 	if (!is_new)
