@@ -83,6 +83,8 @@ daemon_librecorder_la_SOURCES = \
 	daemon/recorder.h \
 	daemon/retention.c \
 	daemon/retention.h \
+	daemon/rotation.c \
+	daemon/rotation.h \
 	daemon/safe_path.c \
 	daemon/safe_path.h \
 	daemon/session_dir.c \

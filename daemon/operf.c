@@ -13,6 +13,7 @@
 #include "cli/options.h"
 #include "daemon/attribute/procfs.h"
 #include "daemon/recorder.h"
+#include "daemon/rotation.h"
 #include "daemon/session_dir.h"
 #include "daemon/source/perf.h"
 #include "libop/base/file.h"
@@ -25,6 +26,7 @@ enum {
 	OPTION_CALLGRAPH,
 	OPTION_THREAD,
 	OPTION_CPU,
+	OPTION_SESSION,
 	OPTION_APPEND,
 	OPTION_LAZY,
 	OPTION_VERSION,
@@ -58,8 +60,10 @@ static const struct poptOption options_table[] = {
 	  "the kernel's image, for its lines and code", "FILE" },
 	{ "session-dir", 'd', POPT_ARG_STRING, NULL, SET_SESSION_DIR,
 	  "in place of ./" OP_LOCAL_SESSION_DIR, "DIR" },
+	{ "session", '\0', POPT_ARG_STRING, NULL, OPTION_SESSION,
+	  "record under this name, in place of " OP_CURRENT_SESSION, "NAME" },
 	{ "append", 'a', POPT_ARG_NONE, NULL, OPTION_APPEND,
-	  "add to the current session, instead of making it the previous one", NULL },
+	  "add to the session, instead of renaming it and starting anew", NULL },
 	{ "cpu-buffer-size", '\0', POPT_ARG_STRING, NULL, SET_CPU_BUFFER_SIZE, "each CPU's ring",
 	  "SAMPLES" },
 	{ "no-image-cache", '\0', POPT_ARG_NONE, NULL, SET_NO_IMAGE_CACHE,
@@ -81,6 +85,8 @@ struct invocation {
 	struct settings settings;
 	uint32_t pid;
 	bool system_wide;
+	/* NULL for the current one. */
+	const char *session;
 	bool append;
 	/* OPTION_VERSION, OPTION_HELP or OPTION_USAGE. */
 	int question;
@@ -101,6 +107,10 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	if (option == OPTION_PID) {
 		OP_TRY(cli_parse_number("--pid", value, 1, INT32_MAX, &pid));
 		return procfs_tgid_of((uint32_t)pid, &invocation->pid);
+	}
+	if (option == OPTION_SESSION) {
+		invocation->session = strcmp(value, OP_CURRENT_SESSION) == 0 ? NULL : value;
+		return invocation->session ? session_dir_check_name(value) : NULL;
 	}
 	invocation->system_wide |= option == OPTION_SYSTEM_WIDE;
 	invocation->append |= option == OPTION_APPEND;
@@ -264,6 +274,10 @@ static void summarise(const struct recorder *recorder)
 		op_buffer_append_text(&option, " --session-dir=");
 		append_quoted(&option, session_dir);
 	}
+	if (strcmp(recorder->directory.session, OP_CURRENT_SESSION) != 0) {
+		op_buffer_append_text(&option, " session:");
+		append_quoted(&option, recorder->directory.session);
+	}
 	cli_note("Profiling done. %" PRIu64 " samples (%s, through perf_event), %" PRIu64
 		 " lost, in %s; next: opreport -l%s",
 		 recorder->tally.counted, op_buffer_text(&events), recorder->tally.lost,
@@ -271,7 +285,7 @@ static void summarise(const struct recorder *recorder)
 }
 
 /* Scripts wait for the line, so all that runs after it must be sampled. */
-static struct op_error *let_work_begin(struct invocation *invocation)
+static struct op_error *let_work_begin(struct invocation *invocation, struct recorder *recorder)
 {
 	cli_note("Profiler started");
 	if (!*invocation->words)
@@ -280,22 +294,48 @@ static struct op_error *let_work_begin(struct invocation *invocation)
 	struct op_error *error = cli_launch_release(&invocation->command);
 
 	invocation->cannot_run = error && !invocation->command.pid;
+	if (!error)
+		recorder_set_program(recorder, (uint32_t)invocation->command.pid);
 	return error;
 }
 
-static struct op_error *begin(struct invocation *invocation, struct recorder *recorder)
+static struct op_error *start(struct invocation *invocation, struct recorder *recorder,
+			      struct rotation *rotation)
 {
 	bool starts_at_exec = *invocation->words && !invocation->system_wide;
 
-	if (!invocation->append)
-		OP_TRY(session_dir_spare_unreadable(&recorder->directory));
-	/* Where it can, the command goes first: a mistyped name then costs no earlier profile. */
+	/* Where it can, the command goes first: a mistyped name then leaves nothing to undo. */
 	if (starts_at_exec)
-		OP_TRY(let_work_begin(invocation));
+		OP_TRY(let_work_begin(invocation, recorder));
 	if (!invocation->append)
-		OP_TRY(session_dir_rotate(&recorder->directory));
+		OP_TRY(rotation_apply(rotation, &recorder->directory));
 	OP_TRY(recorder_start(recorder));
-	return starts_at_exec ? NULL : let_work_begin(invocation);
+	return starts_at_exec ? NULL : let_work_begin(invocation, recorder);
+}
+
+/* If this fails, every session has the name that it had. */
+static struct op_error *begin(struct invocation *invocation, struct recorder *recorder)
+{
+	OP_SCOPED(rotation_deinit) struct rotation rotation = { 0 };
+
+	OP_TRY(recorder_check_room(recorder));
+	if (invocation->session)
+		recorder->directory.session = invocation->session;
+	if (invocation->pid)
+		recorder_set_program(recorder, invocation->pid);
+	if (!invocation->append)
+		rotation_plan(&rotation, &recorder->directory);
+
+	struct op_error *error = start(invocation, recorder, &rotation);
+
+	if (!error) {
+		rotation_announce(&rotation, &recorder->directory);
+		return NULL;
+	}
+	op_error_destroy(recorder_finish(recorder));
+	recorder_abandon_session(recorder);
+	cli_warn_of(rotation_undo(&rotation, &recorder->directory));
+	return error;
 }
 
 static struct op_error *profile(struct invocation *invocation)
@@ -314,11 +354,10 @@ static struct op_error *profile(struct invocation *invocation)
 	OP_TRY(open_source(invocation, recorder));
 	opener_grants.command = invocation->command.pid;
 	OP_TRY(recorder_confine(recorder));
+	OP_TRY(begin(invocation, recorder));
 
-	struct op_error *error = begin(invocation, recorder);
+	struct op_error *error = follow(invocation, recorder, signals);
 
-	if (!error)
-		error = follow(invocation, recorder, signals);
 	OP_TRY(op_error_first(error, recorder_finish(recorder)));
 	OP_TRY(recorder_check_whole(recorder));
 	summarise(recorder);

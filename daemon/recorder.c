@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -97,6 +98,27 @@ struct op_error *recorder_confine(struct recorder *recorder)
 	if (recorder->source->ops->confined)
 		OP_TRY(recorder->source->ops->confined(recorder->source));
 	return committer_start(recorder->tally.committer);
+}
+
+void recorder_set_program(struct recorder *recorder, uint32_t pid)
+{
+	char path[PATH_MAX];
+
+	opener_program_path(pid, path, sizeof(path));
+	session_set_program(recorder->session, path);
+}
+
+struct op_error *recorder_check_room(const struct recorder *recorder)
+{
+	struct disk_room room = retention_disk_room(recorder->directory.samples);
+
+	if (room.free >= room.reserve)
+		return NULL;
+	return op_error_create(OP_ERROR_SYSTEM,
+			       "the disk of %s is nearly full: %" PRIu64
+			       " KB are free, and recording leaves %" PRIu64
+			       " KB alone; make room, or choose another --session-dir",
+			       recorder->directory.path, room.free >> 10, room.reserve >> 10);
 }
 
 void recorder_destroy(struct recorder *recorder)
@@ -197,7 +219,7 @@ static struct op_error *begin_run(struct recorder *recorder)
 		plan.run.monotonic_start_ns = op_clock_ns(CLOCK_MONOTONIC);
 	}
 	OP_TRY(claim_directory(recorder));
-	OP_TRY(session_dir_spare_old_samples(&recorder->directory, OP_CURRENT_SESSION));
+	OP_TRY(session_dir_spare_old_samples(&recorder->directory, recorder->directory.session));
 	OP_TRY(tally_begin_run(&recorder->tally, &plan.run));
 	OP_TRY(open_session(recorder, &plan));
 	source_describe_events(source, &text);

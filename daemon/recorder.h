@@ -34,6 +34,12 @@ OP_DEFINE_AUTO(struct recorder, recorder_destroy)
 /* Once the source is open, and before anything is read from it: gives up all privilege. */
 OP_MUST_CHECK struct op_error *recorder_confine(struct recorder *recorder);
 
+/* Makes sure that the program of that process is copied, however few its samples. Call it once. */
+void recorder_set_program(struct recorder *recorder, uint32_t pid);
+
+/* Fails if the disk is so full that no sample would be stored. */
+OP_MUST_CHECK struct op_error *recorder_check_room(const struct recorder *recorder);
+
 /* Begins a run. Starting or stopping twice is harmless. */
 OP_MUST_CHECK struct op_error *recorder_start(struct recorder *recorder);
 

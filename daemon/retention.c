@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/statvfs.h>
 
 #define MEBIBYTE (UINT64_C(1) << 20)
 #define SMALLEST_SIZE MEBIBYTE
@@ -13,6 +14,7 @@
 #define LONGEST_AGE (UINT64_C(36500) * 86400)
 #define LARGEST_CACHE (1024 * MEBIBYTE)
 #define LARGEST_LOG (4 * MEBIBYTE)
+#define LARGEST_RESERVE (128 * MEBIBYTE)
 
 /* Largest first. The first of a unit's names is the one that is written. */
 struct unit {
@@ -125,4 +127,15 @@ struct op_store_limits retention_of_session(struct op_store_limits whole, bool h
 		whole.bytes -= 2 * retention_log_bytes(whole) +
 			       (has_cache ? retention_cache_bytes(whole) : 0);
 	return whole;
+}
+
+struct disk_room retention_disk_room(int fd)
+{
+	struct statvfs disk;
+
+	if (fstatvfs(fd, &disk) < 0 || !disk.f_blocks)
+		return (struct disk_room){ .free = UINT64_MAX };
+	return (struct disk_room){ (uint64_t)disk.f_bavail * disk.f_frsize,
+				   OP_MIN((uint64_t)disk.f_blocks * disk.f_frsize / 20,
+					  LARGEST_RESERVE) };
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* --max-size and --keep: how they are written, and how the size is shared out. 0 is no limit. */
+/* The recorder's bounds: --max-size and --keep, where 0 is no limit, and the disk's reserve. */
 #ifndef OP_DAEMON_RETENTION_H
 #define OP_DAEMON_RETENTION_H
 
@@ -24,5 +24,14 @@ uint64_t retention_log_bytes(struct op_store_limits whole);
 
 /* What is left for the current session. */
 struct op_store_limits retention_of_session(struct op_store_limits whole, bool has_cache);
+
+/* In bytes. A file system that does not tell its size has room without end. */
+struct disk_room {
+	uint64_t free;
+	/* What the recorder leaves to other programs. */
+	uint64_t reserve;
+};
+
+struct disk_room retention_disk_room(int fd);
 
 #endif

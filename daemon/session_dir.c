@@ -184,16 +184,16 @@ struct op_error *session_dir_retire_log(const struct session_dir *dir, const cha
 
 struct op_error *session_dir_open_current(const struct session_dir *dir, int *fd)
 {
-	if (op_succeeds(safe_path_open_folder(dir->samples, OP_CURRENT_SESSION, false, fd)))
+	if (op_succeeds(safe_path_open_folder(dir->samples, dir->session, false, fd)))
 		return NULL;
-	OP_TRY(in_samples(dir, safe_path_open_folder(dir->samples, OP_CURRENT_SESSION, true, fd)));
+	OP_TRY(in_samples(dir, safe_path_open_folder(dir->samples, dir->session, true, fd)));
 	/* SQLite makes only the folder's content last through a power cut. */
 	fsync(dir->samples);
 	return NULL;
 }
 
 /* The database goes first: a report, or a start after a crash, must not find it without its WAL. */
-static struct op_error *remove_session(const struct session_dir *dir, const char *name)
+struct op_error *session_dir_remove(const struct session_dir *dir, const char *name)
 {
 	OP_AUTO_CLOSE int folder = -1;
 
@@ -208,13 +208,13 @@ static struct op_error *remove_session(const struct session_dir *dir, const char
 
 struct op_error *session_dir_reset(const struct session_dir *dir)
 {
-	OP_TRY(remove_session(dir, OP_CURRENT_SESSION));
+	OP_TRY(session_dir_remove(dir, OP_CURRENT_SESSION));
 	/* If a saved session cannot be read, there is no telling which copies it needs. */
 	op_error_destroy(image_cache_prune(dir, INT64_MAX));
 	return NULL;
 }
 
-static bool is_old_session(const struct session_dir *dir, const char *name)
+bool session_dir_has_old_samples(const struct session_dir *dir, const char *name)
 {
 	OP_AUTO_CLOSE int folder = -1;
 
@@ -231,7 +231,7 @@ static bool has_content(const struct session_dir *dir)
 	struct op_error *error =
 		safe_path_open_folder(dir->samples, OP_CURRENT_SESSION, false, &folder);
 
-	if (!error && is_old_session(dir, OP_CURRENT_SESSION))
+	if (!error && session_dir_has_old_samples(dir, OP_CURRENT_SESSION))
 		return true;
 	if (!error)
 		error = op_profile_load(op_layout_open_folder(folder).path, &profile);
@@ -239,7 +239,7 @@ static bool has_content(const struct session_dir *dir)
 		       profile->counts.count || profile->losses.count;
 }
 
-static bool exists(const struct session_dir *dir, const char *name)
+bool session_dir_has(const struct session_dir *dir, const char *name)
 {
 	struct stat status;
 
@@ -247,11 +247,11 @@ static bool exists(const struct session_dir *dir, const char *name)
 }
 
 /* A power cut must not bring back the old name for a session that has been written to since. */
-static struct op_error *move(const struct session_dir *dir, const char *from, const char *to)
+struct op_error *session_dir_rename(const struct session_dir *dir, const char *from, const char *to)
 {
 	if (renameat(dir->samples, from, dir->samples, to) < 0)
-		return in_samples(dir,
-				  op_error_from_errno(errno, "cannot rename %s to %s", from, to));
+		return advise_on_writing(in_samples(
+			dir, op_error_from_errno(errno, "cannot rename %s to %s", from, to)));
 	fsync(dir->samples);
 	return NULL;
 }
@@ -275,68 +275,28 @@ struct op_error *session_dir_check_name(const char *name)
 struct op_error *session_dir_save(const struct session_dir *dir, const char *name, bool *saved)
 {
 	OP_TRY(session_dir_check_name(name));
-	if (exists(dir, name))
+	if (session_dir_has(dir, name))
 		return op_error_create(OP_ERROR_INVALID,
 				       "%s/" OP_SAMPLES_FOLDER
 				       "/%s exists already; choose another name, or remove it",
 				       dir->path, name);
 	*saved = has_content(dir);
-	return *saved ? move(dir, OP_CURRENT_SESSION, name) : NULL;
+	return *saved ? session_dir_rename(dir, OP_CURRENT_SESSION, name) : NULL;
 }
 
 struct op_error *session_dir_spare_old_samples(const struct session_dir *dir, const char *name)
 {
 	char target[32];
 
-	for (unsigned int number = 1; is_old_session(dir, name); number++) {
-		snprintf(target, sizeof(target), "oprofile-%u", number);
-		if (exists(dir, target))
+	for (unsigned int number = 1; session_dir_has_old_samples(dir, name); number++) {
+		snprintf(target, sizeof(target), OLD_SAMPLES_NAME "-%u", number);
+		if (session_dir_has(dir, target))
 			continue;
-		OP_TRY(advise_on_writing(move(dir, name, target)));
+		OP_TRY(session_dir_rename(dir, name, target));
 		cli_note("OProfile's samples in %s/" OP_SAMPLES_FOLDER "/%s are kept as session:%s",
 			 dir->path, name, target);
 	}
 	return NULL;
-}
-
-static struct op_error *spare_if_unreadable(const struct session_dir *dir, const char *name)
-{
-	OP_AUTO_FREE char *label = op_text_format("%s/" OP_SAMPLES_FOLDER "/%s", dir->path, name);
-	OP_AUTO(op_profile_destroy) struct op_profile *profile = NULL;
-	OP_AUTO_CLOSE int folder = -1;
-	char target[32];
-
-	if (!label || !op_succeeds(safe_path_open_folder(dir->samples, name, false, &folder)))
-		return label ? NULL : op_error_no_memory();
-
-	OP_AUTO(op_error_destroy)
-	struct op_error *error =
-		op_profile_load_as(op_layout_open_folder(folder).path, label, &profile);
-
-	if (!error || (error->kind != OP_ERROR_INVALID && error->kind != OP_ERROR_UNSUPPORTED))
-		return NULL;
-	for (unsigned int number = 1; number == 1 || exists(dir, target); number++)
-		snprintf(target, sizeof(target), "unreadable-%u", number);
-	OP_TRY(advise_on_writing(move(dir, name, target)));
-	cli_warn("%s. It is kept, as %s", error->message, target);
-	return NULL;
-}
-
-struct op_error *session_dir_spare_unreadable(const struct session_dir *dir)
-{
-	OP_TRY(spare_if_unreadable(dir, OP_CURRENT_SESSION));
-	return exists(dir, OP_CURRENT_SESSION) ? spare_if_unreadable(dir, OP_PREVIOUS_SESSION) :
-						 NULL;
-}
-
-struct op_error *session_dir_rotate(const struct session_dir *dir)
-{
-	OP_TRY(session_dir_spare_old_samples(dir, OP_CURRENT_SESSION));
-	if (!exists(dir, OP_CURRENT_SESSION))
-		return NULL;
-	OP_TRY(session_dir_spare_old_samples(dir, OP_PREVIOUS_SESSION));
-	OP_TRY(remove_session(dir, OP_PREVIOUS_SESSION));
-	return advise_on_writing(move(dir, OP_CURRENT_SESSION, OP_PREVIOUS_SESSION));
 }
 
 void session_dir_mark_dump(void)

@@ -9,10 +9,16 @@
 #include <stdbool.h>
 
 #include "daemon/privilege/access.h"
+#include "libop/store/layout.h"
+
+/* Sessions that OProfile wrote are moved aside to this name and a number. */
+#define OLD_SAMPLES_NAME "oprofile"
 
 struct session_dir {
 	/* For messages. Borrowed. */
 	const char *path;
+	/* The name of the session that is recorded. Borrowed. */
+	const char *session;
 	int top, lock, samples;
 	/* -1 where no copies are kept. */
 	int images;
@@ -20,8 +26,12 @@ struct session_dir {
 	struct access access;
 };
 
-#define SESSION_DIR_INIT \
-	((struct session_dir){ .top = -1, .lock = -1, .samples = -1, .images = -1 })
+#define SESSION_DIR_INIT                                      \
+	((struct session_dir){ .session = OP_CURRENT_SESSION, \
+			       .top = -1,                     \
+			       .lock = -1,                    \
+			       .samples = -1,                 \
+			       .images = -1 })
 
 /*
  * Creates the directory if need be, and becomes its only writer until session_dir_close(). The
@@ -52,10 +62,20 @@ OP_MUST_CHECK struct op_error *session_dir_open_log(const struct session_dir *di
 OP_MUST_CHECK struct op_error *session_dir_retire_log(const struct session_dir *dir,
 						      const char *name);
 
-/* The current session's folder, which is created if need be. */
+/* The folder of the session that is recorded, which is created if need be. */
 OP_MUST_CHECK struct op_error *session_dir_open_current(const struct session_dir *dir, int *fd);
 
-/* The rest need the current session closed. */
+bool session_dir_has(const struct session_dir *dir, const char *name);
+
+/* Whether OProfile wrote that session. */
+bool session_dir_has_old_samples(const struct session_dir *dir, const char *name);
+
+/* The rest need the recorded session closed. */
+
+OP_MUST_CHECK struct op_error *session_dir_rename(const struct session_dir *dir, const char *from,
+						  const char *to);
+
+OP_MUST_CHECK struct op_error *session_dir_remove(const struct session_dir *dir, const char *name);
 
 OP_MUST_CHECK struct op_error *session_dir_reset(const struct session_dir *dir);
 
@@ -68,12 +88,6 @@ OP_MUST_CHECK struct op_error *session_dir_save(const struct session_dir *dir, c
 /* Moves a session that OProfile wrote out of the way, under a name of its own. */
 OP_MUST_CHECK struct op_error *session_dir_spare_old_samples(const struct session_dir *dir,
 							     const char *name);
-
-/* Before a rotation: gives a session that is damaged, or of a newer opscope, a name of its own. */
-OP_MUST_CHECK struct op_error *session_dir_spare_unreadable(const struct session_dir *dir);
-
-/* Makes the current session the previous one. */
-OP_MUST_CHECK struct op_error *session_dir_rotate(const struct session_dir *dir);
 
 /* For scripts that wait for OProfile's sign of a dump. */
 void session_dir_mark_dump(void);

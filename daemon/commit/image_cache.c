@@ -304,7 +304,7 @@ void image_cache_take_stock(struct image_cache *cache)
 	op_error_destroy(prune(cache->dir, INT64_MAX, NULL, 0));
 	measure(cache);
 	if (cache->bytes > cache->limit)
-		op_error_destroy(prune(cache->dir, INT64_MAX, OP_CURRENT_SESSION,
+		op_error_destroy(prune(cache->dir, INT64_MAX, cache->dir->session,
 				       cache->bytes - cache->limit));
 	measure(cache);
 	if (cache->bytes < before)

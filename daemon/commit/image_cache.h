@@ -14,6 +14,8 @@ struct image_cache {
 	bool may_evict;
 	/* The folder is a capture, which is to be read on another machine. */
 	bool keeps_everything;
+	/* The path of the profiled program, or NULL. */
+	char *_Atomic program;
 
 	bool pruned;
 	bool has_warned;

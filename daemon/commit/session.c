@@ -66,6 +66,11 @@ struct op_error *session_create(const struct settings *settings, const struct se
 	return NULL;
 }
 
+void session_set_program(struct session *session, const char *path)
+{
+	free(atomic_exchange(&session->cache.program, strdup(path)));
+}
+
 static void close_store(struct session *session)
 {
 	upkeep_flush(&session->upkeep);
@@ -89,14 +94,15 @@ void session_destroy(struct session *session)
 	kernel_frames_deinit(&session->kernel);
 	reader_deinit(&session->reader);
 	op_close(&session->capture.images);
+	free(session->cache.program);
 	free(session);
 }
 
 struct op_error *session_begin_run(struct session *session, const struct op_run *run,
 				   const struct op_stored_event *events, size_t count)
 {
-	OP_AUTO_FREE char *folder =
-		op_text_format("%s/" OP_SAMPLES_FOLDER "/" OP_CURRENT_SESSION, session->dir->path);
+	OP_AUTO_FREE char *folder = op_text_format("%s/" OP_SAMPLES_FOLDER "/%s",
+						   session->dir->path, session->dir->session);
 
 	close_store(session);
 	session->store_serial++;

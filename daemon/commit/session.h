@@ -15,6 +15,9 @@ OP_MUST_CHECK struct op_error *session_create(const struct settings *settings,
 					      struct session **session);
 void session_destroy(struct session *session);
 
+/* The path of the profiled program. Any thread may call this, once. */
+void session_set_program(struct session *session, const char *path);
+
 OP_MUST_CHECK struct op_error *session_begin_run(struct session *session, const struct op_run *run,
 						 const struct op_stored_event *events,
 						 size_t count);
