@@ -19,6 +19,7 @@
 #define TRIES_WITH_WAL 100
 /* Hardly a page is read twice. */
 #define SMALL_CACHE "PRAGMA cache_size = -128"
+#define TRUNCATED OP_DATABASE_FILE " is truncated"
 
 #define QUOTED(number) #number
 #define AS_TEXT(number) QUOTED(number)
@@ -233,6 +234,35 @@ static struct op_error *pin_folder(char **path, int *pinned)
 	return *path ? NULL : op_error_no_memory();
 }
 
+static struct op_error *check_sound(void *unused OP_UNUSED, struct op_sql_row *row)
+{
+	return strcmp(op_sql_text(row), "ok") == 0 ? NULL : op_sql_damaged(TRUNCATED);
+}
+
+static bool has_frames_in_wal(const char *path)
+{
+	OP_AUTO_FREE char *wal = op_text_format("%s-wal", path);
+	struct stat status;
+
+	return wal && stat(wal, &status) == 0 && status.st_size > 0;
+}
+
+/* SQLite misses whole pages, but takes the rest of a partial one for zeros, and so loses rows. */
+static struct op_error *check_length(sqlite3 *database, const char *path, off_t length)
+{
+	int64_t page_size, pages;
+
+	OP_TRY(op_sql_number(database, "PRAGMA page_size", OP_SQL_NO_VALUES, &page_size));
+	OP_TRY(op_sql_number(database, "PRAGMA page_count", OP_SQL_NO_VALUES, &pages));
+	if (length >= pages * page_size || length % page_size == 0)
+		return NULL;
+	if (!has_frames_in_wal(path))
+		return op_sql_damaged(TRUNCATED);
+	/* A checkpoint that ran out of room leaves a partial page, which the WAL still has whole.
+	 */
+	return op_sql_query(database, "PRAGMA quick_check(1)", OP_SQL_NO_VALUES, check_sound, NULL);
+}
+
 static struct op_error *gone(void)
 {
 	return op_error_create(OP_ERROR_NOT_FOUND,
@@ -258,8 +288,11 @@ struct op_error *op_database_begin_reading(const char *folder, sqlite3 **result)
 	/* A removal takes the database first. While that is there, the WAL was its own. */
 	if (stat(path, &after) < 0 || after.st_ino != before.st_ino)
 		return gone();
+	if (error)
+		return op_steal(error);
+	OP_TRY(check_length(database, path, after.st_size));
 	*result = op_steal(database);
-	return op_steal(error);
+	return NULL;
 }
 
 static struct op_error *check_uuid(void *wanted, struct op_sql_row *row)

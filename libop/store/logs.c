@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "libop/store/logs.h"
 
+#include <string.h>
+
 #include "libop/base/cursor.h"
 #include "libop/base/radix.h"
 #include "libop/store/blob.h"
@@ -218,8 +220,21 @@ static struct op_error *check_depths(const struct op_profile *profile)
 	return NULL;
 }
 
+/* Nothing refers to a name, so a row of names that has lost its kind would not be missed. */
+static struct op_error *check_kind(void *unused OP_UNUSED, struct op_sql_row *row)
+{
+	const char *name = op_sql_text(row);
+
+	for (enum op_log kind = 0; kind < OP_LOG_COUNT; kind++) {
+		if (!strcmp(name, kind_names[kind]))
+			return NULL;
+	}
+	return op_sql_damaged("a log is of no known kind");
+}
+
 struct op_error *op_logs_load(sqlite3 *database, struct op_profile *profile)
 {
+	OP_TRY(op_sql_query(database, "SELECT kind FROM logs", OP_SQL_NO_VALUES, check_kind, NULL));
 	for (int root = 0; root < OP_STACK_ROOTS; root++)
 		OP_TRY(op_vector_push(&profile->stacks, (struct op_stack){ OP_NONE, OP_NONE }));
 	for (enum op_log kind = 0; kind < OP_LOG_COUNT; kind++) {
