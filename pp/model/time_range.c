@@ -111,6 +111,9 @@ struct op_error *pp_time_range_parse(const char *text, struct pp_time_range *ran
 			"'time:%s' is no range; write FROM-TO in seconds from the start (time:10-20, time:5m-), as times of day (time:14:00-14:30) or with a date (time:2030-01-31T14:00-14:30)",
 			text);
 
+	/* A range is in one time zone, whichever end has the Z. */
+	range->from.utc = range->to.utc = range->from.utc || range->to.utc;
+
 	enum pp_moment_kind kind = range->from.kind;
 
 	if (kind == range->to.kind && (kind == PP_MOMENT_ELAPSED || kind == PP_MOMENT_DATE) &&
