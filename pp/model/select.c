@@ -13,6 +13,12 @@ struct verdict {
 	bool selected;
 };
 
+/* The kernel is the application of its own threads, but naming it asks for one file. */
+static bool can_be_program(const struct op_stored_image *image)
+{
+	return image->kind != OP_IMAGE_KERNEL;
+}
+
 struct op_error *pp_selector_init(struct pp_selector *selector, const struct op_profile *profile,
 				  const struct pp_query *query, struct pp_spec *spec)
 {
@@ -20,11 +26,15 @@ struct op_error *pp_selector_init(struct pp_selector *selector, const struct op_
 		.profile = profile,
 		.query = query,
 		.spec = spec,
+		.named = calloc(profile->images.count + 1, sizeof(bool)),
 		.recorded = calloc(profile->events.count + 1, sizeof(struct pp_tally)),
 		.verdicts = OP_TABLE_INIT(struct verdict, selected),
 	};
-	if (!selector->recorded)
+	if (!selector->named || !selector->recorded)
 		return op_error_no_memory();
+	op_vector_for_each(image, &profile->images)
+		selector->named[image - profile->images.items] =
+			can_be_program(image) && pp_spec_names_program(spec, image);
 	op_vector_for_each(run, &profile->runs)
 		selector->separation |= run->separation;
 	if (query->overrides_separation)
@@ -39,6 +49,7 @@ struct op_error *pp_selector_init(struct pp_selector *selector, const struct op_
 
 void pp_selector_deinit(struct pp_selector *selector)
 {
+	free(selector->named);
 	free(selector->recorded);
 	op_table_deinit(&selector->verdicts);
 }
@@ -58,7 +69,10 @@ uint32_t pp_selector_separation(const struct pp_selector *selector,
 	const char *program = selector->profile->images.items[context->application].path;
 	bool is_idle = *program == *IDLE_PROGRAM && op_text_after(program, IDLE_PROGRAM);
 
-	return is_idle ? OP_SEPARATE_KERNEL : selector->separation;
+	if (is_idle ||
+	    (selector->named[context->application] && !selector->query->overrides_separation))
+		return OP_SEPARATE_KERNEL;
+	return selector->separation;
 }
 
 uint64_t pp_event_count(const struct op_stored_event *event, struct pp_tally recorded)
@@ -75,22 +89,21 @@ static struct op_error *judge(struct pp_selector *selector, struct verdict *verd
 	const struct op_stored_event *event = &profile->events.items[verdict->event];
 	const struct op_context *context = &profile->contexts.items[verdict->context];
 	const struct op_stored_image *image = &profile->images.items[verdict->image];
-	const struct op_stored_image *application =
-		pp_is_filed_under_program(image->kind, pp_selector_separation(selector, context)) ?
-			&profile->images.items[context->application] :
-			image;
+	const struct op_stored_image *program = &profile->images.items[context->application];
+	bool is_filed =
+		pp_is_filed_under_program(image->kind, pp_selector_separation(selector, context));
+	bool is_dependent = image != program && (is_filed || selector->named[context->application]);
 	struct pp_facts facts = {
 		.event = event,
 		.count = pp_event_count(event, selector->recorded[verdict->event]),
 		.context = context,
-		.application = application->path,
-		.image = image->path,
-		.application_name = application->name,
-		.image_name = image->name,
+		.program = can_be_program(program) ? program : NULL,
+		.application = is_filed ? program : image,
+		.image = image,
 	};
 
 	OP_TRY(pp_spec_match(selector->spec, &facts, &verdict->selected));
-	if (selector->query->exclude_dependent && application != image)
+	if (selector->query->exclude_dependent && is_dependent)
 		verdict->selected = false;
 	return NULL;
 }

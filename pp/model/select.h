@@ -11,6 +11,8 @@ struct pp_selector {
 	struct pp_spec *spec;
 	/* OP_SEPARATE_LIB and OP_SEPARATE_KERNEL, as the runs and the query have it. */
 	uint32_t separation;
+	/* For each image, whether it is a program that the specification names. */
+	bool *named;
 	/* For each event, over the whole session. */
 	struct pp_tally *recorded;
 	struct op_table verdicts;
@@ -25,7 +27,10 @@ void pp_selector_deinit(struct pp_selector *selector);
 OP_MUST_CHECK struct op_error *pp_selector_test(struct pp_selector *selector,
 						const struct op_count *count, bool *selected);
 
-/* For one context. Idle time stays apart from the kernel's work in every view. */
+/*
+ * For one context. Idle time stays apart from the kernel's work in every view. A program that the
+ * specification names has all of its samples filed under it, unless the query says otherwise.
+ */
 uint32_t pp_selector_separation(const struct pp_selector *selector,
 				const struct op_context *context);
 

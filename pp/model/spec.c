@@ -225,12 +225,48 @@ struct op_error *pp_spec_offer(struct pp_spec *spec, enum pp_tag tag, const char
 	return NULL;
 }
 
-static struct op_error *offer_image(struct pp_spec *spec, enum pp_tag tag, const char *fact,
-				    bool *found)
+/* Only a co-processor's image has a name of its own. */
+static bool has_own_name(const struct op_stored_image *image)
 {
-	OP_TRY(pp_spec_offer(spec, tag, fact, found));
-	OP_TRY(pp_spec_offer(spec, PP_TAG_IMAGE_EXCLUDE, fact, found));
-	return pp_spec_offer(spec, PP_TAG_PATH, fact, found);
+	return image->name && *image->name;
+}
+
+static struct op_error *offer_image(struct pp_spec *spec, enum pp_tag own_tag,
+				    const struct op_stored_image *image, bool *found)
+{
+	const enum pp_tag asking[] = { own_tag, PP_TAG_IMAGE_EXCLUDE, PP_TAG_PATH };
+
+	for (size_t i = 0; i < OP_COUNT_OF(asking); i++) {
+		OP_TRY(pp_spec_offer(spec, asking[i], image->path, found));
+		if (has_own_name(image))
+			OP_TRY(pp_spec_offer(spec, asking[i], image->name, found));
+	}
+	return NULL;
+}
+
+static bool term_names(const struct pp_term *term, const struct op_stored_image *image)
+{
+	op_vector_for_each(value, &term->values) {
+		if (image_matches(value, image->path) ||
+		    (has_own_name(image) && image_matches(value, image->name)))
+			return true;
+	}
+	return false;
+}
+
+bool pp_spec_names_program(const struct pp_spec *spec, const struct op_stored_image *program)
+{
+	return term_names(&spec->terms[PP_TAG_IMAGE], program) ||
+	       term_names(&spec->terms[PP_TAG_PATH], program);
+}
+
+bool pp_spec_chooses_samples(const struct pp_spec *spec)
+{
+	for (enum pp_tag tag = PP_TAG_IMAGE; tag < PP_TAGS; tag++) {
+		if (spec->terms[tag].values.count)
+			return true;
+	}
+	return false;
 }
 
 static struct op_error *offer_number(struct pp_spec *spec, enum pp_tag tag, uint64_t fact,
@@ -249,10 +285,8 @@ struct op_error *pp_spec_match(struct pp_spec *spec, const struct pp_facts *fact
 
 	OP_TRY(offer_image(spec, PP_TAG_IMAGE, facts->application, found));
 	OP_TRY(offer_image(spec, PP_TAG_LIB_IMAGE, facts->image, found));
-	if (facts->application_name && *facts->application_name)
-		OP_TRY(offer_image(spec, PP_TAG_IMAGE, facts->application_name, found));
-	if (facts->image_name && *facts->image_name)
-		OP_TRY(offer_image(spec, PP_TAG_LIB_IMAGE, facts->image_name, found));
+	if (facts->program && facts->program != facts->application)
+		OP_TRY(offer_image(spec, PP_TAG_IMAGE, facts->program, found));
 	OP_TRY(pp_spec_offer(spec, PP_TAG_EVENT, facts->event->name, found));
 	OP_TRY(offer_number(spec, PP_TAG_COUNT, facts->count, found));
 	OP_TRY(offer_number(spec, PP_TAG_UNIT_MASK, facts->event->unit_mask, found));

@@ -75,12 +75,18 @@ struct pp_facts {
 	/* The event's count as reports print it. */
 	uint64_t count;
 	const struct op_context *context;
-	const char *application;
-	const char *image;
-	/* Those of a co-processor's image, or empty. */
-	const char *application_name;
-	const char *image_name;
+	/* The program that ran. NULL for a kernel thread. */
+	const struct op_stored_image *program;
+	/* What the sample is filed under, and what it fell in. */
+	const struct op_stored_image *application;
+	const struct op_stored_image *image;
 };
+
+/* Whether image: or a word without a tag matches the program. */
+bool pp_spec_names_program(const struct pp_spec *spec, const struct op_stored_image *program);
+
+/* Whether any term chooses among the samples of a slice. */
+bool pp_spec_chooses_samples(const struct pp_spec *spec);
 
 /* Also remembers which values matched, for pp_spec_check(). */
 OP_MUST_CHECK struct op_error *pp_spec_match(struct pp_spec *spec, const struct pp_facts *facts,

@@ -122,8 +122,8 @@ static bool parse_profile_spec(char *text)
 	struct pp_facts facts = { .event = &event,
 				  .count = 1000,
 				  .context = &context,
-				  .application = "/bin/demo",
-				  .image = "/lib/libc.so.6" };
+				  .application = &(struct op_stored_image){ .path = "/bin/demo" },
+				  .image = &(struct op_stored_image){ .path = "/lib/libc.so.6" } };
 	bool matches = false;
 
 	for (size_t i = 0; i < MOST_WORDS; i++)
