@@ -43,10 +43,7 @@ static void live_deinit(struct live *live)
 static bool is_recording(const struct pp_sessions *sessions)
 {
 	op_vector_for_each(session, &sessions->all) {
-		const struct op_profile *profile = session->profile;
-
-		if (!session->legacy && profile->runs.count &&
-		    !profile->runs.items[profile->runs.count - 1].finished)
+		if (session->profile->recording)
 			return true;
 	}
 	return false;

@@ -35,6 +35,8 @@ libop_libstore_la_SOURCES = \
 	libop/store/periods.h \
 	libop/store/profile.c \
 	libop/store/profile.h \
+	libop/store/recording.c \
+	libop/store/recording.h \
 	libop/store/rows.c \
 	libop/store/rows.h \
 	libop/store/sql.c \

@@ -4,7 +4,7 @@
 #include "libop/store/counts.h"
 #include "libop/store/database.h"
 #include "libop/store/logs.h"
-#include "libop/store/rows.h"
+#include "libop/store/recording.h"
 
 void op_backlog_deinit(struct op_backlog *backlog)
 {
@@ -57,8 +57,7 @@ static struct op_error *read_slices(const char *folder, int64_t after, int64_t t
 
 	if (!profile)
 		return op_error_no_memory();
-	OP_TRY(op_database_begin_reading(folder, &database));
-	OP_TRY(op_rows_load(database, profile));
+	OP_TRY(op_recording_begin_reading(folder, profile, &database));
 	/* The inner query finds, by the index, a merged slice that starts before `after`. */
 	OP_TRY(op_sql_query(
 		database,

@@ -8,6 +8,7 @@
 #include "libop/base/text.h"
 #include "libop/store/database.h"
 #include "libop/store/layout.h"
+#include "libop/store/recording.h"
 #include "libop/store/writer.h"
 
 #define DRAFT_FOLDER ".draft"
@@ -21,6 +22,11 @@ struct saver {
 	uint32_t *images;
 	uint32_t *stacks;
 	OP_VECTOR(uint32_t) pending;
+};
+
+struct snapshot {
+	sqlite3 *from;
+	bool has_recorder;
 };
 
 typedef struct op_error *draft_writer(const void *source, const char *draft);
@@ -65,15 +71,19 @@ static struct op_error *write_whole(draft_writer *write_draft, const void *sourc
 
 static struct op_error *write_snapshot(const void *source, const char *draft)
 {
-	sqlite3 *from = *(sqlite3 *const *)source, *to;
+	const struct snapshot *snapshot = source;
+	sqlite3 *to;
 
 	OP_TRY(op_database_open_for_writing(draft, &to));
 
-	sqlite3_backup *backup = sqlite3_backup_init(to, "main", from, "main");
+	sqlite3_backup *backup = sqlite3_backup_init(to, "main", snapshot->from, "main");
 	bool whole = backup && sqlite3_backup_step(backup, -1) == SQLITE_DONE;
 	struct op_error *error =
 		sqlite3_backup_finish(backup) == SQLITE_OK && whole ? NULL : op_sql_error(to);
 
+	if (!error && snapshot->has_recorder)
+		error = op_sql_script(
+			to, "UPDATE runs SET finished = 1 WHERE id = (SELECT max(id) FROM runs)");
 	if (!error)
 		error = op_sql_script(to, "PRAGMA wal_checkpoint(TRUNCATE)");
 	op_database_finish(to);
@@ -83,10 +93,12 @@ static struct op_error *write_snapshot(const void *source, const char *draft)
 struct op_error *op_store_snapshot(const char *source, const char *uuid, const char *folder)
 {
 	OP_AUTO(sqlite3_close) sqlite3 *from = NULL;
+	bool was_locked = op_recording_is_locked(source);
 	struct op_error *error = op_database_begin_again(source, uuid, &from);
+	struct snapshot snapshot = { from, was_locked || op_recording_is_locked(source) };
 
 	if (!error)
-		error = write_whole(write_snapshot, &from, folder);
+		error = write_whole(write_snapshot, &snapshot, folder);
 	return error ? op_error_prefix(error, "cannot copy %s", source) : NULL;
 }
 
@@ -178,11 +190,15 @@ static struct op_error *write_profile(const void *source, const char *draft)
 		return op_error_no_memory();
 	OP_TRY(op_store_open(draft, &saver.store));
 	op_vector_for_each(run, &profile->runs) {
+		bool is_last = run == &profile->runs.items[profile->runs.count - 1];
+
 		OP_TRY(op_store_begin_run(saver.store, run, profile->events.items,
 					  profile->events.count, saver.events));
-		if (run == &profile->runs.items[profile->runs.count - 1])
+		if (is_last)
 			OP_TRY(save_totals(&saver));
-		OP_TRY(op_store_end_run(saver.store, run->duration_ns));
+		OP_TRY(run->finished || (is_last && profile->recording) ?
+			       op_store_end_run(saver.store, run->duration_ns) :
+			       op_store_commit(saver.store, 0, run->duration_ns));
 	}
 	return NULL;
 }

@@ -54,7 +54,7 @@ struct op_run {
 	int64_t monotonic_start_ns;
 	/* Up to the last commit. */
 	int64_t duration_ns;
-	/* False while it records, and after a crash. */
+	/* False while it records, and if it was cut short. */
 	bool finished;
 };
 

@@ -8,14 +8,11 @@
 struct loading {
 	struct op_profile *profile;
 	OP_VECTOR(struct op_slice_span) slices;
-	/* For each slice, and one more past the last. */
-	OP_VECTOR(int64_t) first_sequences;
 };
 
 static void loading_deinit(struct loading *loading)
 {
 	op_vector_deinit(&loading->slices);
-	op_vector_deinit(&loading->first_sequences);
 }
 
 static struct op_error *take_slice(void *state, struct op_sql_row *row)
@@ -23,7 +20,8 @@ static struct op_error *take_slice(void *state, struct op_sql_row *row)
 	struct loading *loading = state;
 	struct op_slice_span slice = { .period = OP_NONE };
 
-	OP_TRY(op_vector_push(&loading->first_sequences, op_sql_int(row)));
+	slice.first_sequence = op_sql_int(row);
+	slice.last_sequence = op_sql_int(row);
 	slice.run = (uint32_t)op_sql_int(row);
 	slice.start_ns = op_sql_int(row);
 	slice.end_ns = op_sql_int(row);
@@ -57,8 +55,9 @@ static struct op_error *load_period(sqlite3 *database, const struct loading *loa
 	OP_SCOPED(op_table_deinit) struct op_table counts = OP_COUNTS_INIT;
 	struct op_profile *profile = loading->profile;
 	const struct op_slice_span *slices = loading->slices.items;
-	struct op_sql_value from = OP_SQL_INT(loading->first_sequences.items[first]);
-	struct op_sql_value to = OP_SQL_INT(loading->first_sequences.items[end]);
+	struct op_sql_value from = OP_SQL_INT(slices[first].first_sequence);
+	struct op_sql_value to =
+		OP_SQL_INT(end < loading->slices.count ? slices[end].first_sequence : INT64_MAX);
 
 	OP_TRY(op_sql_query(
 		database,
@@ -83,9 +82,9 @@ struct op_error *op_periods_load(sqlite3 *database, const struct op_period_plan 
 	OP_SCOPED(loading_deinit) struct loading loading = { .profile = profile };
 
 	OP_TRY(op_sql_query(database,
-			    "SELECT first_sequence, run, start_ns, end_ns FROM slices ORDER BY 1",
+			    "SELECT first_sequence, last_sequence, run, start_ns, end_ns"
+			    " FROM slices ORDER BY 1",
 			    OP_SQL_NO_VALUES, take_slice, &loading));
-	OP_TRY(op_vector_push(&loading.first_sequences, INT64_MAX));
 
 	struct op_slice_span *slices = loading.slices.items;
 

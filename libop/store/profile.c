@@ -5,7 +5,7 @@
 #include "libop/store/database.h"
 #include "libop/store/logs.h"
 #include "libop/store/periods.h"
-#include "libop/store/rows.h"
+#include "libop/store/recording.h"
 #include "libop/store/totals.h"
 
 void op_profile_destroy(struct op_profile *profile)
@@ -69,8 +69,7 @@ static struct op_error *read_session(const char *folder, const struct op_period_
 {
 	OP_AUTO(sqlite3_close) sqlite3 *database = NULL;
 
-	OP_TRY(op_database_begin_reading(folder, &database));
-	OP_TRY(op_rows_load(database, profile));
+	OP_TRY(op_recording_begin_reading(folder, profile, &database));
 	OP_TRY(op_logs_load(database, profile));
 	OP_TRY(plan ? op_periods_load(database, plan, profile) : load_totals(database, profile));
 	return op_profile_check_counts(profile);

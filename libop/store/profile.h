@@ -22,6 +22,8 @@ struct op_period {
 
 struct op_profile {
 	const char *uuid;
+	/* A recorder is at work on the last run. Any other unfinished run was cut short. */
+	bool recording;
 	OP_VECTOR(struct op_run) runs;
 	OP_VECTOR(struct op_stored_event) events;
 	OP_VECTOR(struct op_stored_image) images;
@@ -52,6 +54,9 @@ struct op_profile {
 OP_MUST_CHECK struct op_error *op_profile_load(const char *folder, struct op_profile **profile);
 
 struct op_slice_span {
+	/* The commits that it holds. */
+	int64_t first_sequence;
+	int64_t last_sequence;
 	uint32_t run;
 	int64_t start_ns;
 	int64_t end_ns;

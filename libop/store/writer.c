@@ -4,9 +4,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "libop/base/file.h"
 #include "libop/store/counts.h"
 #include "libop/store/database.h"
 #include "libop/store/layout.h"
+#include "libop/store/recording.h"
 #include "libop/store/rows.h"
 #include "libop/store/timeline.h"
 #include "libop/store/writer_state.h"
@@ -94,7 +96,9 @@ static struct op_error *resume(struct op_store *store, const char *folder)
 	if (old)
 		OP_TRY(name_session(store, relearn(store, old)));
 	forget_pending(store);
-	return name_session(store, op_database_open_for_writing(folder, &store->database));
+	OP_TRY(name_session(store, op_database_open_for_writing(folder, &store->database)));
+	store->lock = op_recording_lock(folder);
+	return NULL;
 }
 
 static struct op_error *open_store(const char *folder, const char *label, struct op_store **result)
@@ -103,6 +107,7 @@ static struct op_error *open_store(const char *folder, const char *label, struct
 
 	if (!store)
 		return op_error_no_memory();
+	store->lock = -1;
 	op_things_learn(store, NULL);
 	store->folder = strdup(label);
 	store->rows = calloc(1, sizeof(*store->rows));
@@ -128,6 +133,7 @@ void op_store_close(struct op_store *store)
 	if (!store)
 		return;
 	op_database_finish(store->database);
+	op_close(&store->lock);
 	if (store->rows)
 		forget_pending(store);
 	op_profile_destroy(store->rows);

@@ -20,6 +20,8 @@ enum op_thing {
 
 struct op_store {
 	sqlite3 *database;
+	/* From op_recording_lock(). */
+	int lock;
 	/* For messages. */
 	char *folder;
 	/* Only its runs and events are used. The last run is the one being written. */

@@ -92,6 +92,7 @@ class Diagnoses(ReportTest):
                 ("lost", Session().lose("ring-full", 9), {}, "were lost"),
                 ("filtered", Session().lose("filtered", 9), {}, "--image")]:
             session.write(self.data, name, **options)
+            self.play_recorder(name)
             for tool in ["opreport"], ["opannotate", "-s"], ["opgprof"], ["oparchive", "-l"]:
                 with self.subTest(name=name, tool=tool):
                     self.assertIn(cause, self.refusal(*tool, f"session:{name}"))

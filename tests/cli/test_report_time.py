@@ -42,7 +42,9 @@ class Ranges(ReportTest):
                 "23:59:59-2030-02-01T00:00:01": "23", "1-00:00": "12"}.items():
             self.assertEqual(self.seconds(f"time:{term}"), taken, term)
         self.assertEqual(self.seconds("time:01:00-02:00", env=EAST), "345")
-        self.assertEqual(self.seconds("time:00:00Z-00:00:02Z", env=EAST), "34")
+        for term in ("00:00Z-00:00:02Z", "00:00-00:00:02Z", "00:00Z-00:00:02",
+                     "2030-02-01-2030-02-01T00:00:02Z"):
+            self.assertEqual(self.seconds(f"time:{term}", env=EAST), "34", term)
 
     def test_ranges_that_meet_share_no_sample(self):
         doubling().write(self.data)
@@ -85,6 +87,7 @@ class Live(ReportTest):
     def setUp(self):
         super().setUp()
         doubling(30, start=time.time() - 30).write(self.data, finished=False)
+        self.play_recorder()
 
     def await_text(self, descriptor, wanted):
         """All that was read, which then holds `wanted`."""

@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Sessions with exact counts, in our store and in OProfile's files, over real little programs."""
+import base64
+import fcntl
 import functools
+import gzip
 import json
 import os
 import re
@@ -206,8 +209,19 @@ class ReportTest(CommandTest):
         super().setUp()
         self.data = self.folder / "oprofile_data"
 
+    def play_recorder(self, name="current"):
+        """Until the test ends, holds the lock that says an unfinished run is recording."""
+        folder = os.open(self.data / "samples" / name, os.O_RDONLY)
+        self.addCleanup(os.close, folder)
+        fcntl.lockf(folder, fcntl.LOCK_SH)
+
     def report(self, *words, **options):
         return self.run_command("opreport", *words, **options).stdout
+
+    def page_profile(self, *words):
+        """The JSON text in the HTML page that describes its sessions and functions."""
+        packed = re.search(r'id="profile-part">([^<]*)', self.report("--html", *words))[1]
+        return gzip.decompress(base64.b64decode(packed)).decode()
 
     def table(self, *words, **options):
         """The report from its titles on."""
