@@ -268,6 +268,7 @@ static void settle_options(struct opreport *tool)
 				   (!given[HTML] || given[NO_CODE]);
 	/* Eclipse logs whatever is on stderr as an error. */
 	query->quiet = query->threads_in_samples = given[XML];
+	query->samples_follow_weight = given[XML];
 	tool->order.reverse = given[REVERSE_SORT];
 	tool->order.long_names = given[LONG_FILENAMES];
 	if (given[XML])

@@ -40,6 +40,8 @@ pp_libpp_la_SOURCES = \
 	pp/model/columns.c \
 	pp/model/columns.h \
 	pp/model/compare.c \
+	pp/model/copies.c \
+	pp/model/copies.h \
 	pp/model/diagnosis.c \
 	pp/model/import.c \
 	pp/model/import.h \
@@ -49,6 +51,8 @@ pp_libpp_la_SOURCES = \
 	pp/model/model.h \
 	pp/model/noise.c \
 	pp/model/noise.h \
+	pp/model/notes.c \
+	pp/model/notes.h \
 	pp/model/order.c \
 	pp/model/paths.c \
 	pp/model/paths.h \
@@ -56,6 +60,8 @@ pp_libpp_la_SOURCES = \
 	pp/model/periods.h \
 	pp/model/report.c \
 	pp/model/report.h \
+	pp/model/resample.c \
+	pp/model/resample.h \
 	pp/model/select.c \
 	pp/model/select.h \
 	pp/model/session.c \

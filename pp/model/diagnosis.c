@@ -7,7 +7,7 @@
 #include "libop/base/clock.h"
 #include "libop/store/loss.h"
 #include "libop/store/trim.h"
-#include "pp/model/session.h"
+#include "pp/model/notes.h"
 
 /* Below this, even a busy program may have had no sample. */
 #define SHORT_RUN_NS (100 * OP_NS_PER_MS)
@@ -53,21 +53,27 @@ static void warn_of_losses(const struct op_profile *profile, const char *where)
 	}
 }
 
-static void pass_on_notes(const struct op_profile *profile, const char *where)
+static bool has_samples(const struct pp_sessions *sessions)
 {
-	OP_SCOPED(pp_list_deinit) struct pp_list said = { 0 };
-
-	op_vector_for_each(run, &profile->runs) {
-		for (const char *rest = run->notes; *rest;) {
-			size_t length = strcspn(rest, "\n");
-			OP_AUTO_FREE char *line = strndup(rest, length);
-
-			rest += length + (rest[length] != '\0');
-			if (!line || !*line || pp_list_has(&said, line))
-				continue;
-			cli_note("%s%s", where, line);
-			cli_warn_of(pp_list_add(&said, line));
+	op_vector_for_each(session, &sessions->all) {
+		op_vector_for_each(count, &session->profile->counts) {
+			if (count->samples)
+				return true;
 		}
+	}
+	return false;
+}
+
+static void pass_on_notes(const struct op_profile *profile, const char *where, bool with_causes)
+{
+	OP_SCOPED(op_string_pool_deinit) struct op_string_pool lines = { 0 };
+
+	cli_warn_of(pp_notes_list(profile, &lines));
+	for (uint32_t id = 0; id < op_string_pool_count(&lines); id++) {
+		const char *line = op_string_pool_text(&lines, id);
+
+		if (with_causes || !pp_note_may_explain_emptiness(line))
+			cli_note("%s%s", where, line);
 	}
 }
 
@@ -83,18 +89,20 @@ static void tell_of_dropped(const struct op_profile *profile, const char *where)
 
 void pp_sessions_warn(const struct pp_sessions *sessions)
 {
+	bool sampled = has_samples(sessions);
+
 	op_vector_for_each(session, &sessions->all) {
 		OP_AUTO_BUFFER struct op_buffer where = { 0 };
 
 		if (sessions->all.count > 1)
 			op_buffer_printf(&where, "%s: ", session->folder);
 		warn_of_losses(session->profile, op_buffer_text(&where));
-		pass_on_notes(session->profile, op_buffer_text(&where));
+		pass_on_notes(session->profile, op_buffer_text(&where), sampled);
 		tell_of_dropped(session->profile, op_buffer_text(&where));
 	}
 }
 
-static void explain_emptiness(const struct op_profile *profile, struct op_buffer *why)
+static void guess_cause(const struct op_profile *profile, struct op_buffer *why)
 {
 	int64_t duration = 0;
 	bool user_only = profile->events.count > 0;
@@ -104,21 +112,7 @@ static void explain_emptiness(const struct op_profile *profile, struct op_buffer
 	op_vector_for_each(event, &profile->events)
 		user_only = user_only && !event->kernel;
 
-	if (count_losses(profile, false)) {
-		op_buffer_append_text(why, "all that were taken were lost, for the causes above");
-	} else if (count_losses(profile, true)) {
-		op_buffer_printf(
-			why,
-			"all %" PRIu64
-			" were filtered out; record with 'opcontrol --image=all' to keep every program",
-			count_losses(profile, true));
-	} else if (!profile->runs.count) {
-		op_buffer_append_text(why, "sampling has not started; run 'opcontrol --start'");
-	} else if (!profile->runs.items[profile->runs.count - 1].finished) {
-		op_buffer_append_text(
-			why,
-			"it is still recording, or its recorder was killed; let some work run, then 'opcontrol --dump' and try again");
-	} else if (!strcmp(profile->runs.items[0].source, "replay")) {
+	if (!strcmp(profile->runs.items[0].source, "replay")) {
 		op_buffer_append_text(why, "the stream that was replayed held none");
 	} else if (duration < SHORT_RUN_NS) {
 		op_buffer_printf(
@@ -137,16 +131,54 @@ static void explain_emptiness(const struct op_profile *profile, struct op_buffer
 	}
 }
 
+/* Appends nothing unless the session's state or its losses give the cause. */
+static void state_cause(const struct op_profile *profile, struct op_buffer *why)
+{
+	if (count_losses(profile, false)) {
+		op_buffer_append_text(why, "all that were taken were lost, for the causes above");
+	} else if (count_losses(profile, true)) {
+		op_buffer_printf(
+			why,
+			"all %" PRIu64
+			" were filtered out; record with 'opcontrol --image=all' to keep every program",
+			count_losses(profile, true));
+	} else if (!profile->runs.count) {
+		op_buffer_append_text(why, "sampling has not started; run 'opcontrol --start'");
+	} else if (profile->recording) {
+		op_buffer_append_text(
+			why,
+			"it is still recording; let some work run, then 'opcontrol --dump' and try again");
+	}
+}
+
+static struct op_error *explain_emptiness(const struct op_profile *profile, struct op_buffer *why)
+{
+	OP_SCOPED(op_string_pool_deinit) struct op_string_pool notes = { 0 };
+	size_t start = why->size;
+
+	OP_TRY(pp_notes_list(profile, &notes));
+	state_cause(profile, why);
+	for (uint32_t id = 0; id < op_string_pool_count(&notes); id++) {
+		const char *line = op_string_pool_text(&notes, id);
+
+		if (pp_note_may_explain_emptiness(line))
+			op_buffer_printf(why, "%s%s", why->size > start ? "; " : "", line);
+	}
+	if (why->size == start && profile->runs.count)
+		guess_cause(profile, why);
+	return op_buffer_check(why);
+}
+
 struct op_error *pp_sessions_require_samples(const struct pp_sessions *sessions)
 {
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
 
+	if (has_samples(sessions))
+		return NULL;
 	op_vector_for_each(session, &sessions->all) {
-		if (count_samples(session->profile, OP_NONE))
-			return NULL;
 		op_buffer_printf(&text, "%s%s has no samples: ", text.size ? "; " : "",
 				 session->folder);
-		explain_emptiness(session->profile, &text);
+		OP_TRY(explain_emptiness(session->profile, &text));
 	}
 	return op_error_create(OP_ERROR_NOT_FOUND, "%s", op_buffer_text(&text));
 }

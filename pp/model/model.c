@@ -11,7 +11,9 @@
 #include "pp/model/by_name.h"
 #include "pp/model/columns.h"
 #include "pp/model/labels.h"
+#include "pp/model/notes.h"
 #include "pp/model/periods.h"
+#include "pp/model/resample.h"
 #include "pp/model/select.h"
 
 /* In a sample's separation: not even anonymous memory is filed under its program. */
@@ -210,6 +212,8 @@ static struct op_error *add_session(struct pp_import *import, struct pp_session 
 	/* As a batch it would say nothing, and would keep the others' slices from being used. */
 	if (model->samples.count == before && model->calls.count == calls_before)
 		model->periods.count = periods_before;
+	if (pp_spec_chooses_samples(spec))
+		OP_TRY(pp_notes_drop_unrelated(import));
 	if (!model->run && profile->runs.count)
 		model->run = &profile->runs.items[profile->runs.count - 1];
 	if (model->query->verbose)
@@ -269,18 +273,29 @@ static struct op_error *filter_symbols(struct pp_model *model)
 	return NULL;
 }
 
-static struct op_error *fill(struct pp_model *model, struct pp_spec *spec)
+static struct op_error *add_sessions(struct pp_model *model, struct pp_spec *spec)
 {
-	const struct pp_query *query = model->query;
 	OP_SCOPED(pp_import_deinit) struct pp_import import = pp_import_into(model);
 
-	OP_TRY(query->fleet.url ? pp_fleet_load(&model->sessions, query, spec) :
-				  pp_sessions_load(&model->sessions, query, spec));
-	if (!query->glance)
-		pp_sessions_warn(&model->sessions);
 	OP_TRY(pp_sessions_require_samples(&model->sessions));
 	op_vector_for_each(session, &model->sessions.all)
 		OP_TRY(add_session(&import, session, spec));
+	return NULL;
+}
+
+static struct op_error *fill(struct pp_model *model, struct pp_spec *spec)
+{
+	const struct pp_query *query = model->query;
+
+	OP_TRY(query->fleet.url ? pp_fleet_load(&model->sessions, query, spec) :
+				  pp_sessions_load(&model->sessions, query, spec));
+
+	struct op_error *error = add_sessions(model, spec);
+
+	/* Only now is it known which notes bear on the selection. */
+	if (!query->glance)
+		pp_sessions_warn(&model->sessions);
+	OP_TRY(error);
 	OP_TRY(pp_sessions_require_events(&model->sessions, spec));
 	OP_TRY(pp_spec_check(spec));
 	if (!model->samples.count)
@@ -297,6 +312,8 @@ static struct op_error *fill(struct pp_model *model, struct pp_spec *spec)
 		OP_TRY(pp_inlined_expand(model));
 	OP_TRY(pp_labels_assign(model));
 	OP_TRY(filter_symbols(model));
+	if (query->samples_follow_weight)
+		OP_TRY(pp_resample(model));
 	return pp_columns_assign(model);
 }
 

@@ -57,6 +57,8 @@ struct pp_query {
 	enum op_demangling demangling;
 	/* Threads stay in the samples instead of making columns. */
 	bool threads_in_samples;
+	/* For a format that has samples but no weight: see pp_resample(). */
+	bool samples_follow_weight;
 	/* The samples' contexts are shown, so a fleet must not sum over them. */
 	bool contexts;
 	/* No address is shown, so one place stands for all of a function. */

@@ -12,14 +12,14 @@
 #include "libop/store/database.h"
 #include "libop/store/layout.h"
 #include "libop/store/legacy.h"
-#include "pp/model/periods.h"
+#include "pp/model/copies.h"
 #include "pp/progress.h"
 
 #define MOST_LISTED 20
 
 OP_DEFINE_AUTO(DIR, closedir)
 
-static void session_deinit(struct pp_session *session)
+void pp_session_deinit(struct pp_session *session)
 {
 	free(session->folder);
 	free(session->directory);
@@ -29,7 +29,7 @@ static void session_deinit(struct pp_session *session)
 void pp_sessions_deinit(struct pp_sessions *sessions)
 {
 	op_vector_for_each(session, &sessions->all)
-		session_deinit(session);
+		pp_session_deinit(session);
 	op_vector_deinit(&sessions->all);
 }
 
@@ -258,7 +258,7 @@ static struct op_error *add_session(struct pp_sessions *sessions, struct pp_peri
 
 	pp_progress_end();
 	if (!error && was_read_under_former_name(sessions, session))
-		session_deinit(&sessions->all.items[--sessions->all.count]);
+		pp_session_deinit(&sessions->all.items[--sessions->all.count]);
 	return error;
 }
 
@@ -331,5 +331,8 @@ struct op_error *pp_sessions_load(struct pp_sessions *sessions, const struct pp_
 		return op_error_create(
 			OP_ERROR_NOT_FOUND,
 			"session-exclude: leaves no session; name more with session:, such as 'session:*'");
-	return sessions->folders_only ? NULL : pp_periods_check(sessions, spec);
+	if (sessions->folders_only)
+		return NULL;
+	OP_TRY(pp_periods_check(sessions, spec));
+	return pp_copies_count_once(sessions, request);
 }

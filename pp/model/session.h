@@ -26,6 +26,7 @@ struct pp_sessions {
 	bool folders_only;
 };
 
+void pp_session_deinit(struct pp_session *session);
 void pp_sessions_deinit(struct pp_sessions *sessions);
 
 struct pp_query;
@@ -34,7 +35,7 @@ struct pp_query;
 OP_MUST_CHECK struct op_error *pp_sessions_load(struct pp_sessions *sessions,
 						const struct pp_query *query, struct pp_spec *spec);
 
-/* Passes on each session's losses and notes. */
+/* Passes on each session's losses, and the notes that pp_sessions_require_samples() does not. */
 void pp_sessions_warn(const struct pp_sessions *sessions);
 
 /* Fails, with the reason, when no session has a sample. */
