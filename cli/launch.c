@@ -2,8 +2,11 @@
 #include "cli/launch.h"
 
 #include <errno.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+
+#include "libop/base/clock.h"
 
 #define CANNOT_RUN 126
 #define NOT_FOUND 127
@@ -63,12 +66,19 @@ struct op_error *cli_launch_release(struct cli_launch *launch)
 	return op_error_from_errno(number, "cannot run %s", launch->name);
 }
 
+static int64_t timeval_ns(struct timeval time)
+{
+	return time.tv_sec * OP_NS_PER_SECOND + time.tv_usec * INT64_C(1000);
+}
+
 bool cli_launch_reap(struct cli_launch *launch, bool wait)
 {
+	struct rusage usage;
 	int status;
 
 	if (launch->pid &&
-	    TEMP_FAILURE_RETRY(waitpid(launch->pid, &status, wait ? 0 : WNOHANG)) > 0) {
+	    TEMP_FAILURE_RETRY(wait4(launch->pid, &status, wait ? 0 : WNOHANG, &usage)) > 0) {
+		launch->cpu_ns = timeval_ns(usage.ru_utime) + timeval_ns(usage.ru_stime);
 		launch->status =
 			WIFEXITED(status) ? WEXITSTATUS(status) : SIGNAL_BASE + WTERMSIG(status);
 		launch->pid = 0;

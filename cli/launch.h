@@ -5,6 +5,7 @@
 
 #include <signal.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "libop/base/error.h"
@@ -21,6 +22,8 @@ struct cli_launch {
 	/* As a shell gives it: the exit code, 128 and the signal, or 126 or 127 if it cannot run.
 	 */
 	int status;
+	/* Once it has ended: the CPU time of it, and of the descendants that it waited for. */
+	int64_t cpu_ns;
 };
 
 /* The command will run with `mask` as its blocked signals, and this moment's resource limits. */

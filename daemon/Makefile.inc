@@ -5,6 +5,8 @@ daemon_librecorder_la_SOURCES = \
 	daemon/attribute/address_space.h \
 	daemon/attribute/cgroups.c \
 	daemon/attribute/cgroups.h \
+	daemon/attribute/family.c \
+	daemon/attribute/family.h \
 	daemon/attribute/image.c \
 	daemon/attribute/image.h \
 	daemon/attribute/image_set.c \
@@ -17,6 +19,8 @@ daemon_librecorder_la_SOURCES = \
 	daemon/attribute/processes.h \
 	daemon/attribute/procfs.c \
 	daemon/attribute/procfs.h \
+	daemon/attribute/resync.c \
+	daemon/attribute/resync.h \
 	daemon/attribute/sample.h \
 	daemon/commit/bpf_programs.c \
 	daemon/commit/bpf_programs.h \
@@ -115,18 +119,28 @@ daemon_librecorder_la_SOURCES = \
 	daemon/source/perf_hotplug.h \
 	daemon/source/perf_merge.c \
 	daemon/source/perf_merge.h \
+	daemon/source/perf_multiplex.c \
+	daemon/source/perf_multiplex.h \
 	daemon/source/perf_off_cpu.c \
 	daemon/source/perf_off_cpu.h \
+	daemon/source/perf_overlap.c \
+	daemon/source/perf_overlap.h \
+	daemon/source/perf_period.c \
+	daemon/source/perf_period.h \
 	daemon/source/perf_records.c \
 	daemon/source/perf_records.h \
 	daemon/source/perf_relay.c \
 	daemon/source/perf_relay.h \
 	daemon/source/perf_ring.c \
 	daemon/source/perf_ring.h \
+	daemon/source/perf_sideband.c \
+	daemon/source/perf_sideband.h \
 	daemon/source/perf_sizes.c \
 	daemon/source/perf_sizes.h \
 	daemon/source/perf_stacks.c \
 	daemon/source/perf_stacks.h \
+	daemon/source/perf_unsampled.c \
+	daemon/source/perf_unsampled.h \
 	daemon/source/replay.c \
 	daemon/source/replay.h \
 	daemon/source/source.c \

@@ -36,7 +36,7 @@ enum {
 
 static const struct poptOption options_table[] = {
 	{ "pid", 'p', POPT_ARG_STRING, NULL, OPTION_PID,
-	  "profile this running process until it ends, or until Ctrl-C", "PID" },
+	  "profile this running process and its descendants; may be repeated", "PID" },
 	{ "system-wide", 's', POPT_ARG_NONE, NULL, OPTION_SYSTEM_WIDE,
 	  "profile everything until Ctrl-C, or while COMMAND runs", NULL },
 	{ "events", 'e', POPT_ARG_STRING, NULL, SET_EVENT,
@@ -44,7 +44,7 @@ static const struct poptOption options_table[] = {
 	{ "event", '\0', POPT_ARG_STRING | POPT_ARGFLAG_DOC_HIDDEN, NULL, SET_EVENT, NULL, NULL },
 	{ "frequency", 'F', POPT_ARG_STRING, NULL, SET_FREQUENCY,
 	  "samples a second for events without a count (997)", "HZ" },
-	{ "precise", '\0', POPT_ARG_STRING, NULL, SET_PRECISE, "perf_event's precise_ip",
+	{ "precise", '\0', POPT_ARG_STRING, NULL, SET_PRECISE, "perf_event's precise_ip (0)",
 	  "best|0|1|2|3" },
 	{ "callgraph", 'g', POPT_ARG_NONE, NULL, OPTION_CALLGRAPH, "record call stacks", NULL },
 	{ "unwind", '\0', POPT_ARG_STRING, NULL, SET_UNWIND,
@@ -83,7 +83,8 @@ static const struct poptOption options_table[] = {
 
 struct invocation {
 	struct settings settings;
-	uint32_t pid;
+	/* Those of --pid, or that of a command that is profiled by itself. */
+	OP_VECTOR(uint32_t) pids;
 	bool system_wide;
 	/* NULL for the current one. */
 	const char *session;
@@ -97,17 +98,30 @@ struct invocation {
 	bool was_signalled;
 };
 
+static struct op_error *add_pid(struct invocation *invocation, const char *text)
+{
+	uint64_t number;
+	uint32_t tgid;
+
+	OP_TRY(cli_parse_number("--pid", text, 1, INT32_MAX, &number));
+	OP_TRY(procfs_tgid_of((uint32_t)number, &tgid));
+	op_vector_for_each(pid, &invocation->pids)
+		if (*pid == tgid)
+			return NULL;
+	return op_vector_push(&invocation->pids, tgid);
+}
+
 static struct op_error *handle_option(void *state, int option, const char *value)
 {
 	struct invocation *invocation = state;
-	uint64_t pid;
 
+	/* Whoever says how to take stacks wants them. */
+	if (option == OPTION_CALLGRAPH || option == SET_UNWIND || option == SET_STACK_SIZE)
+		invocation->settings.callgraph = DEEPEST_CALL_GRAPH;
 	if (option < SETTING_COUNT)
 		return settings_apply(&invocation->settings, option, value);
-	if (option == OPTION_PID) {
-		OP_TRY(cli_parse_number("--pid", value, 1, INT32_MAX, &pid));
-		return procfs_tgid_of((uint32_t)pid, &invocation->pid);
-	}
+	if (option == OPTION_PID)
+		return add_pid(invocation, value);
 	if (option == OPTION_SESSION) {
 		invocation->session = strcmp(value, OP_CURRENT_SESSION) == 0 ? NULL : value;
 		return invocation->session ? session_dir_check_name(value) : NULL;
@@ -117,8 +131,6 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	invocation->settings.separation |= option == OPTION_THREAD ? OP_SEPARATE_THREAD :
 					   option == OPTION_CPU	   ? OP_SEPARATE_CPU :
 								     0;
-	if (option == OPTION_CALLGRAPH)
-		invocation->settings.callgraph = DEEPEST_CALL_GRAPH;
 	if (option >= OPTION_VERSION)
 		invocation->question = option;
 	return NULL;
@@ -128,19 +140,16 @@ static struct op_error *complete_settings(struct invocation *invocation)
 {
 	struct settings *settings = &invocation->settings;
 
-	if (invocation->pid && (invocation->system_wide || *invocation->words))
+	if (invocation->pids.count && (invocation->system_wide || *invocation->words))
 		return op_error_create(
 			OP_ERROR_INVALID,
 			"--pid goes with neither a command nor --system-wide; give one of the three");
-	if (!invocation->pid && !invocation->system_wide && !*invocation->words)
+	if (!invocation->pids.count && !invocation->system_wide && !*invocation->words)
 		return op_error_create(
 			OP_ERROR_INVALID,
 			"nothing to profile; give a command, --pid=PID or --system-wide, or see 'operf --help'");
 	if (settings->vmlinux && access(settings->vmlinux, R_OK) < 0)
 		return op_error_from_errno(errno, "cannot read %s", settings->vmlinux);
-	/* Whoever says how to take stacks wants them. */
-	if (settings->trusts_frame_pointers || settings->stack_size)
-		settings->callgraph = DEEPEST_CALL_GRAPH;
 	settings->separation |= OP_SEPARATE_LIB | OP_SEPARATE_KERNEL;
 	return settings->session_dir ?
 		       NULL :
@@ -163,22 +172,26 @@ static void append_quoted(struct op_buffer *text, const char *word)
 	op_buffer_append_text(text, "'");
 }
 
-static struct op_error *open_source(const struct invocation *invocation, struct recorder *recorder)
+static struct op_error *open_source(struct invocation *invocation, struct recorder *recorder)
 {
 	OP_AUTO_BUFFER struct op_buffer description = { 0 };
 	struct perf_target target = { .kind = PERF_TARGET_SYSTEM };
 
-	if (invocation->pid) {
-		target = (struct perf_target){ PERF_TARGET_PROCESS, .pid = (pid_t)invocation->pid };
-		op_buffer_printf(&description, "pid %u", invocation->pid);
+	if (invocation->pids.count) {
+		target.kind = PERF_TARGET_PROCESSES;
+		op_vector_for_each(pid, &invocation->pids)
+			op_buffer_printf(&description, "%s%u", description.size ? "," : "pid ",
+					 *pid);
 	} else if (!invocation->system_wide) {
-		target =
-			(struct perf_target){ PERF_TARGET_COMMAND, .pid = invocation->command.pid };
+		target.kind = PERF_TARGET_COMMAND;
+		OP_TRY(op_vector_push(&invocation->pids, (uint32_t)invocation->command.pid));
 		for (const char *const *word = invocation->words; *word; word++) {
 			op_buffer_append_text(&description, description.size ? " " : "");
 			append_quoted(&description, *word);
 		}
 	}
+	target.pids = invocation->pids.items;
+	target.pid_count = invocation->pids.count;
 	target.description = description.bytes;
 	return perf_source_open(&recorder->tally, &target, &recorder->source);
 }
@@ -238,25 +251,40 @@ static int watch_process(uint32_t pid OP_UNUSED)
 #endif
 }
 
-static struct op_error *follow(struct invocation *invocation, struct recorder *recorder,
-			       int signals)
+/* Returns at the process's end, or with `*is_ended` false if a signal ends the profiling. */
+static struct op_error *follow_process(struct invocation *invocation, struct recorder *recorder,
+				       int signals, uint32_t pid, bool *is_ended)
 {
-	OP_AUTO_CLOSE int process = invocation->pid ? watch_process(invocation->pid) : -1;
+	OP_AUTO_CLOSE int process = pid ? watch_process(pid) : -1;
 
 	for (;;) {
 		struct pollfd others[] = { { signals, POLLIN, 0 }, { process, POLLIN, 0 } };
 		struct signalfd_siginfo received;
 
 		OP_TRY(recorder_wait(recorder, others, OP_COUNT_OF(others)));
-		if (invocation->command.pid && cli_launch_reap(&invocation->command, false))
-			return NULL;
-		if (others[1].revents || (invocation->pid && process < 0 &&
-					  procfs_process_state(invocation->pid) == PROCFS_GONE))
-			return NULL;
-		if (read(signals, &received, sizeof(received)) == sizeof(received) &&
-		    take_signal(invocation, &received))
+		*is_ended =
+			(invocation->command.pid && cli_launch_reap(&invocation->command, false)) ||
+			others[1].revents ||
+			(pid && process < 0 && procfs_process_state(pid) == PROCFS_GONE);
+		if (*is_ended || (read(signals, &received, sizeof(received)) == sizeof(received) &&
+				  take_signal(invocation, &received)))
 			return NULL;
 	}
+}
+
+static struct op_error *follow(struct invocation *invocation, struct recorder *recorder,
+			       int signals)
+{
+	bool is_ended = true;
+
+	if (*invocation->words || invocation->system_wide)
+		OP_TRY(follow_process(invocation, recorder, signals, 0, &is_ended));
+	for (size_t i = 0; !*invocation->words && is_ended && i < invocation->pids.count; i++)
+		OP_TRY(follow_process(invocation, recorder, signals, invocation->pids.items[i],
+				      &is_ended));
+	if (is_ended && !invocation->system_wide)
+		perf_source_target_ended(recorder->source, invocation->command.cpu_ns);
+	return NULL;
 }
 
 static void summarise(const struct recorder *recorder)
@@ -278,6 +306,11 @@ static void summarise(const struct recorder *recorder)
 		op_buffer_append_text(&option, " session:");
 		append_quoted(&option, recorder->directory.session);
 	}
+	if (recorder->tally.unsampled * 100 > recorder->tally.counted)
+		cli_note(
+			"%" PRIu64
+			" of the samples are [unsampled]: work in short-lived tasks or in the kernel, which only root can name",
+			recorder->tally.unsampled);
 	cli_note("Profiling done. %" PRIu64 " samples (%s, through perf_event), %" PRIu64
 		 " lost, in %s; next: opreport -l%s",
 		 recorder->tally.counted, op_buffer_text(&events), recorder->tally.lost,
@@ -321,8 +354,8 @@ static struct op_error *begin(struct invocation *invocation, struct recorder *re
 	OP_TRY(recorder_check_room(recorder));
 	if (invocation->session)
 		recorder->directory.session = invocation->session;
-	if (invocation->pid)
-		recorder_set_program(recorder, invocation->pid);
+	if (!*invocation->words && invocation->pids.count)
+		recorder_set_program(recorder, *invocation->pids.items);
 	if (!invocation->append)
 		rotation_plan(&rotation, &recorder->directory);
 
@@ -407,6 +440,7 @@ int main(int argc, char **argv)
 	cli_launch_deinit(&invocation.command);
 	if (failure && invocation.command.pid)
 		outlast_command(&invocation.command);
+	op_vector_deinit(&invocation.pids);
 	settings_deinit(&invocation.settings);
 	cli_options_deinit(&options);
 	return failure ? failure : invocation.command.status;

@@ -27,7 +27,7 @@ struct poptOption settings_options[] = {
 	      "NAME[:COUNT[:MASK[:KERNEL[:USER]]]]"),
 	VALUE("frequency", 'F', SET_FREQUENCY, "samples a second for events without a count", "HZ"),
 	VALUE("source", '\0', SET_SOURCE, "where samples come from", "auto|module|perf"),
-	VALUE("precise", '\0', SET_PRECISE, "perf_event's precise_ip", "best|0|1|2|3"),
+	VALUE("precise", '\0', SET_PRECISE, "perf_event's precise_ip (0)", "best|0|1|2|3"),
 	VALUE("separate", 'p', SET_SEPARATE, "of none, lib, kernel, thread, cpu and all", "LIST"),
 	VALUE("callgraph", 'c', SET_CALLGRAPH, "the most callers to record; 0 is off", "DEPTH"),
 	VALUE("unwind", '\0', SET_UNWIND, "fp is cheaper, and needs frame pointers", "auto|fp"),
@@ -242,10 +242,7 @@ static struct op_error *set_source(struct settings *settings, const char *name)
 
 static struct op_error *set_precise(struct settings *settings, const char *level)
 {
-	settings->precise = NULL;
-	if (strcmp(level, "best") == 0)
-		return NULL;
-	if (strlen(level) != 1 || !strchr("0123", *level))
+	if (strcmp(level, "best") != 0 && (strlen(level) != 1 || !strchr("0123", *level)))
 		return op_error_create(OP_ERROR_INVALID,
 				       "--precise takes best, 0, 1, 2 or 3, not '%s'", level);
 	return settings_keep(settings, level, &settings->precise);

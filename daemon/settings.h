@@ -31,7 +31,7 @@ struct settings {
 	uint32_t stack_size;
 	bool off_cpu;
 	uint32_t frequency;
-	/* "0" to "3". */
+	/* "0" to "3", or "best". */
 	const char *precise;
 	enum source_choice source;
 	/* Paths with commas between them. */

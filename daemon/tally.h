@@ -43,6 +43,8 @@ struct tally {
 
 	/* Over all runs. */
 	uint64_t counted;
+	/* Those of the counted that stand for work of which no sample could be taken. */
+	uint64_t unsampled;
 	uint64_t lost;
 };
 
@@ -68,6 +70,12 @@ void tally_replace_image(struct tally *tally, struct image *stand_in, struct ima
 
 /* Time has passed, on CLOCK_MONOTONIC: closes the slice if its second is over. */
 OP_MUST_CHECK struct op_error *tally_advance(struct tally *tally, int64_t time_ns);
+
+/* When, on CLOCK_MONOTONIC, the open slice's second is over. */
+static inline int64_t tally_end_of_second(const struct tally *tally)
+{
+	return tally->monotonic_start_ns + tally->slice_limit_ns;
+}
 
 /* Closes the slice now. */
 OP_MUST_CHECK struct op_error *tally_cut(struct tally *tally);

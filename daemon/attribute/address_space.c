@@ -43,7 +43,8 @@ struct op_error *address_space_map(struct address_space *space, struct mapping m
 		pieces[piece_count] = all[first];
 		pieces[piece_count++].end = mapping.start;
 	}
-	pieces[piece_count++] = mapping;
+	if (mapping.image)
+		pieces[piece_count++] = mapping;
 	if (first < after && all[after - 1].end > mapping.end) {
 		struct mapping tail = all[after - 1];
 

@@ -12,6 +12,9 @@ struct mapping {
 	/* In the image, of `start`. */
 	uint64_t offset;
 	struct image *image;
+	/* Of the file, as the kernel named it. The inode is 0 for plain memory. */
+	uint64_t device;
+	uint64_t inode;
 };
 
 struct address_space {
@@ -23,7 +26,7 @@ struct address_space {
 
 void address_space_deinit(struct address_space *space);
 
-/* As with mmap, the new mapping replaces whatever it overlaps. */
+/* As with mmap, the new mapping replaces whatever it overlaps. Without an image it leaves a gap. */
 OP_MUST_CHECK struct op_error *address_space_map(struct address_space *space,
 						 struct mapping mapping);
 

@@ -6,6 +6,7 @@
 #include "libop/base/text.h"
 
 #define ANCESTORS_TO_ASK 4
+#define UNSAMPLED_LABEL "[unsampled]"
 
 struct op_error *locator_init(struct locator *locator, const struct process_table *table,
 			      bool keeps_code)
@@ -47,7 +48,9 @@ static struct op_error *find_file(struct locator *locator, const struct process 
 struct op_error *locator_map(struct locator *locator, struct process *process,
 			     const struct mapped_file *file, struct image **image)
 {
-	struct mapping mapping = { .start = file->start, .end = file->end };
+	struct mapping mapping = {
+		.start = file->start, .end = file->end, .device = file->device, .inode = file->inode
+	};
 
 	if (strcmp(file->path, "[vdso]") == 0) {
 		OP_TRY(image_set_vdso(&locator->images, file->start, file->tid, &mapping.image));
@@ -74,7 +77,7 @@ struct op_error *locator_map_kernel_code(struct locator *locator, uint64_t start
 					 const char *name)
 {
 	OP_AUTO(image_release) struct image *image = NULL;
-	struct mapping mapping = { start, start + size, start, locator->kernel };
+	struct mapping mapping = { start, start + size, start, .image = locator->kernel };
 
 	if (name) {
 		OP_TRY(image_create(OP_IMAGE_MODULE, name, &image));
@@ -105,6 +108,8 @@ static struct op_error *locate(struct locator *locator, struct process *process,
 				       &location->image);
 	case IN_GUEST:
 		return image_set_label(images, OP_IMAGE_UNKNOWN, "[guest]", &location->image);
+	case NOT_SAMPLED:
+		return image_set_label(images, OP_IMAGE_UNKNOWN, UNSAMPLED_LABEL, &location->image);
 	case IN_USER_SPACE:
 		mapping = *latest = address_space_find(&process->space, frame.address);
 	}

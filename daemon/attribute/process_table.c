@@ -30,14 +30,29 @@ struct thread *process_table_thread(const struct process_table *table, uint32_t 
 	return look_up(&table->by_tid, tid);
 }
 
+struct process *process_table_at(const struct process_table *table, size_t index)
+{
+	if (index >= table->by_tgid.count)
+		return NULL;
+	return ((const struct slot *)op_table_at(&table->by_tgid, index))->item;
+}
+
+void process_table_retire(struct process_table *table, struct process *process)
+{
+	if (!process->superseded)
+		op_table_remove(&table->by_tgid, op_table_find(&table->by_tgid, &process->tgid));
+	process->superseded = true;
+}
+
 static void leave_process(struct process_table *table, struct process *process)
 {
 	if (!process || --process->threads)
 		return;
-	if (!process->superseded)
-		op_table_remove(&table->by_tgid, op_table_find(&table->by_tgid, &process->tgid));
+	process_table_retire(table, process);
 	address_space_deinit(&process->space);
+	address_space_deinit(&process->scanned_space);
 	image_release(process->application);
+	image_release(process->scanned_application);
 	free(process);
 }
 

@@ -19,7 +19,17 @@ struct process {
 	bool awaits_program;
 	/* Another has its number now. */
 	bool superseded;
+	/* Its mappings may be out of date, although no record of its own time was lost. */
+	bool needs_resync;
+	/* It has mapped one file where another was. */
+	bool reuses_addresses;
+	/* When it was last compared with /proc. */
+	int64_t compared_ns;
 	struct address_space space;
+	/* What /proc showed at `scanned_ns`, while the records have not reached that time. */
+	bool is_resyncing;
+	struct address_space scanned_space;
+	struct image *scanned_application;
 };
 
 struct thread {
@@ -49,6 +59,12 @@ OP_MUST_CHECK struct op_error *process_table_add_thread(struct process_table *ta
 OP_MUST_CHECK struct op_error *process_table_add_process(struct process_table *table,
 							 struct actor actor, const char *name,
 							 struct thread **thread);
+
+/* Frees the process's number. Its threads go with a later sweep. */
+void process_table_retire(struct process_table *table, struct process *process);
+
+/* Or NULL past the last. */
+struct process *process_table_at(const struct process_table *table, size_t index);
 
 /* Lets go of the threads that exited a while ago, and of their processes. */
 void process_table_sweep(struct process_table *table, int64_t now_ns);

@@ -3,7 +3,13 @@
 
 #include "daemon/attribute/locator.h"
 #include "daemon/attribute/procfs.h"
+#include "daemon/attribute/resync.h"
 #include "libop/base/clock.h"
+
+/* A little less than the longest pause between two readings of the rings. */
+#define COMPARISON_INTERVAL_NS (90 * OP_NS_PER_MS)
+/* What can be saved up for comparisons, in samples. */
+#define MOST_COMPARISON_CREDIT 1024
 
 struct processes {
 	struct tally *tally;
@@ -11,6 +17,11 @@ struct processes {
 	struct locator locator;
 	int64_t doubted_ns;
 	int64_t swept_ns;
+	/* Or NULL, and then nothing is compared with /proc. */
+	processes_change_finder *is_announced;
+	void *finder_state;
+	/* Each sample earns one, which bounds the comparisons' share of the recorder's time. */
+	int64_t comparison_credit;
 };
 
 struct op_error *processes_create(struct tally *tally, struct processes **result)
@@ -105,6 +116,77 @@ static bool is_known_already(const struct processes *processes, struct actor act
 	return process && actor.time_ns < process->scanned_ns;
 }
 
+void processes_watch_for_moved_code(struct processes *processes,
+				    processes_change_finder *is_announced, void *state)
+{
+	processes->is_announced = is_announced;
+	processes->finder_state = state;
+	processes->comparison_credit = MOST_COMPARISON_CREDIT;
+}
+
+bool processes_is_known(const struct processes *processes, uint32_t tgid)
+{
+	return process_table_process(&processes->table, tgid);
+}
+
+void processes_forget(struct processes *processes, struct actor actor)
+{
+	struct process *process = process_table_process(&processes->table, actor.tgid);
+
+	if (process && !is_known_already(processes, actor))
+		process_table_retire(&processes->table, process);
+}
+
+void processes_each_running(const struct processes *processes, processes_visitor *visit,
+			    void *state)
+{
+	const struct process *process;
+
+	for (size_t i = 0; (process = process_table_at(&processes->table, i)); i++) {
+		char name[THREAD_NAME_SIZE];
+
+		if (procfs_process_state(process->tgid) == PROCFS_RUNNING &&
+		    !procfs_is_exiting(process->tgid) &&
+		    procfs_thread_name(process->tgid, process->tgid, name))
+			visit(state, process->tgid, name);
+	}
+}
+
+static bool needs_resync(const struct processes *processes, const struct process *process)
+{
+	return process->needs_resync ||
+	       OP_MAX(process->birth_ns, process->scanned_ns) < processes->doubted_ns;
+}
+
+static struct op_error *resync(struct processes *processes, struct actor actor)
+{
+	struct process *former = process_table_process(&processes->table, actor.tgid);
+	OP_SCOPED(resync_belief_deinit) struct resync_belief belief = resync_take_belief(former);
+	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+	struct thread *thread;
+
+	OP_TRY(processes_scan(processes, actor.tgid));
+
+	struct process *process = process_table_process(&processes->table, actor.tgid);
+
+	if (process && process->scanned_ns >= now_ns)
+		return resync_begin(process, &belief);
+	/* It has gone, so nothing can confirm what it ran. */
+	if (!process) {
+		OP_TRY(process_table_add_process(&processes->table, actor, "", &thread));
+		thread->exit_ns = actor.time_ns;
+		process = thread->process;
+	}
+	process->scanned_ns = now_ns;
+	process->needs_resync = false;
+	return NULL;
+}
+
+struct op_error *processes_adopt(struct processes *processes, struct actor actor)
+{
+	return resync(processes, actor);
+}
+
 /* Makes up for a thread, or a process, whose beginning we did not hear of. */
 static struct op_error *find_thread(struct processes *processes, struct actor actor,
 				    struct thread **thread)
@@ -112,11 +194,14 @@ static struct op_error *find_thread(struct processes *processes, struct actor ac
 	struct process *process = process_table_process(&processes->table, actor.tgid);
 
 	if (!process) {
-		OP_TRY(processes_scan(processes, actor.tgid));
+		OP_TRY(actor.time_ns < processes->doubted_ns ?
+			       resync(processes, actor) :
+			       processes_scan(processes, actor.tgid));
 		process = process_table_process(&processes->table, actor.tgid);
 	}
 	if (!process)
 		return process_table_add_process(&processes->table, actor, "", thread);
+	resync_advance(process, actor.time_ns);
 	*thread = process_table_thread(&processes->table, actor.tid);
 	if (*thread && (*thread)->process == process)
 		return NULL;
@@ -142,6 +227,9 @@ struct op_error *processes_fork(struct processes *processes, struct actor parent
 						creator->task.name, &thread);
 	OP_TRY(process_table_add_process(&processes->table, child, creator->task.name, &thread));
 	thread->process->parent_tgid = parent.tgid;
+	thread->process->needs_resync =
+		creator->process->is_resyncing || needs_resync(processes, creator->process);
+	thread->process->reuses_addresses = creator->process->reuses_addresses;
 	image_assign(&thread->process->application, creator->process->application);
 	return address_space_copy(&creator->process->space, &thread->process->space);
 }
@@ -177,13 +265,21 @@ struct op_error *processes_map(struct processes *processes, struct actor actor,
 	struct image *image;
 
 	OP_TRY(find_thread(processes, actor, &thread));
-	if (is_known_already(processes, actor))
-		return NULL;
 
 	struct process *process = thread->process;
 
+	if (process->is_resyncing)
+		return resync_map(process, file);
+	if (is_known_already(processes, actor))
+		return NULL;
 	if (process->awaits_program)
 		thread->exit_ns = 0;
+
+	const struct mapping *former = address_space_find(&process->space, file->start);
+
+	/* Code that is moved has mostly just been mapped. */
+	process->compared_ns = 0;
+	process->reuses_addresses |= former && former->inode && former->inode != file->inode;
 	OP_TRY(locator_map(&processes->locator, process, file, &image));
 	if (image->kind == OP_IMAGE_FILE && (process->awaits_program || !process->application)) {
 		/* The kernel's work on the exec so far was for this program. */
@@ -229,20 +325,37 @@ static struct op_error *stand_in_for_program(const struct thread *thread)
 	return image_create(OP_IMAGE_UNKNOWN, label, &thread->process->application);
 }
 
+static struct op_error *look_for_moved_code(struct processes *processes, struct thread *thread,
+					    int64_t time_ns)
+{
+	struct process *process = thread->process;
+
+	if (!processes->is_announced || processes->comparison_credit < 0 || thread->exit_ns ||
+	    !process->space.mappings.count || time_ns < process->scanned_ns ||
+	    time_ns <= process->compared_ns)
+		return NULL;
+
+	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+
+	if (now_ns - process->compared_ns < COMPARISON_INTERVAL_NS)
+		return NULL;
+	process->compared_ns = now_ns;
+	processes->comparison_credit -= resync_comparison_cost(process);
+	return resync_compare(process, processes->is_announced, processes->finder_state);
+}
+
 static struct op_error *find_sampled_thread(struct processes *processes, struct actor actor,
 					    struct thread **thread)
 {
 	*thread = process_table_thread(&processes->table, actor.tid);
-	if (!*thread || (*thread)->task.tgid != actor.tgid)
+	if (!*thread || (*thread)->task.tgid != actor.tgid || (*thread)->process->is_resyncing)
 		OP_TRY(find_thread(processes, actor, thread));
-
-	struct process *process = (*thread)->process;
-
-	if (OP_MAX(process->birth_ns, process->scanned_ns) >= processes->doubted_ns)
+	OP_TRY(look_for_moved_code(processes, *thread, actor.time_ns));
+	if (!needs_resync(processes, (*thread)->process))
 		return NULL;
-	/* If it has gone, what we know is all there is. */
-	process->scanned_ns = processes->doubted_ns;
-	OP_TRY(processes_scan(processes, actor.tgid));
+	/* A thread that has exited since the last resync still belongs to the former process. */
+	if (!(*thread)->process->superseded)
+		OP_TRY(resync(processes, actor));
 	return find_thread(processes, actor, thread);
 }
 
@@ -270,6 +383,7 @@ struct op_error *processes_sample(struct processes *processes, struct actor acto
 	struct thread *thread;
 
 	OP_TRY(find_sampled_thread(processes, actor, &thread));
+	processes->comparison_credit += processes->comparison_credit < MOST_COMPARISON_CREDIT;
 	if (!thread->process->application)
 		OP_TRY(stand_in_for_program(thread));
 	if (thread->task.application != thread->process->application ||

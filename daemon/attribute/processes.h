@@ -26,7 +26,9 @@ struct raw_frame {
 		IN_USER_SPACE,
 		IN_KERNEL,
 		IN_HYPERVISOR,
-		IN_GUEST
+		IN_GUEST,
+		/* It stands for work that was counted, but of which no sample was taken. */
+		NOT_SAMPLED
 	} where;
 };
 
@@ -37,8 +39,32 @@ void processes_destroy(struct processes *processes);
 OP_MUST_CHECK struct op_error *processes_scan(struct processes *processes, uint32_t tgid);
 OP_MUST_CHECK struct op_error *processes_scan_all(struct processes *processes);
 
-/* After a gap in the account: each process is read from /proc again when it is next sampled. */
+/*
+ * Records are missing from here until now. Each process is read from /proc again when it is next
+ * sampled, and until that moment only the mappings that /proc confirms are used.
+ */
 void processes_doubt(struct processes *processes);
+
+/* Whether a record that has not been taken yet changes that range of the process. */
+typedef bool processes_change_finder(void *state, uint32_t tgid, uint64_t start, uint64_t end);
+
+/* No record tells of mremap, so from now on busy processes are compared with /proc. */
+void processes_watch_for_moved_code(struct processes *processes,
+				    processes_change_finder *is_announced, void *state);
+
+bool processes_is_known(const struct processes *processes, uint32_t tgid);
+
+/* A process that is not followed has been given the number. */
+void processes_forget(struct processes *processes, struct actor actor);
+
+/* Follows a process whose beginning was lost. */
+OP_MUST_CHECK struct op_error *processes_adopt(struct processes *processes, struct actor actor);
+
+typedef void processes_visitor(void *state, uint32_t tgid, const char *name);
+
+/* The first thread of each process that is still running. */
+void processes_each_running(const struct processes *processes, processes_visitor *visit,
+			    void *state);
 
 OP_MUST_CHECK struct op_error *processes_fork(struct processes *processes, struct actor parent,
 					      struct actor child);

@@ -65,6 +65,14 @@ bool procfs_thread_is_blocked(uint32_t tgid, uint32_t tid)
 	       strspn(stat_field(op_buffer_text(&stat), 3), "SDITt");
 }
 
+uint32_t procfs_parent_of(uint32_t tgid)
+{
+	OP_AUTO_BUFFER struct op_buffer stat = { 0 };
+
+	op_error_destroy(opener_read_proc(&stat, "%u/stat", tgid));
+	return (uint32_t)strtoul(stat_field(op_buffer_text(&stat), 4), NULL, 10);
+}
+
 bool procfs_thread_name(uint32_t tgid, uint32_t tid, char name[THREAD_NAME_SIZE])
 {
 	OP_AUTO_BUFFER struct op_buffer comm = { 0 };

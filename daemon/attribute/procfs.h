@@ -22,6 +22,9 @@ bool procfs_is_exiting(uint32_t tgid);
 bool procfs_is_stopped(uint32_t tgid);
 bool procfs_thread_is_blocked(uint32_t tgid, uint32_t tid);
 
+/* 0 for a process that has gone, or has no parent in our pid namespace. */
+uint32_t procfs_parent_of(uint32_t tgid);
+
 bool procfs_thread_name(uint32_t tgid, uint32_t tid, char name[THREAD_NAME_SIZE]);
 
 struct procfs_identity {

@@ -7,8 +7,10 @@
 #include "daemon/source/perf_hotplug.h"
 #include "daemon/source/perf_merge.h"
 #include "daemon/source/perf_off_cpu.h"
+#include "daemon/source/perf_sideband.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
+#include "libop/base/text.h"
 #include "libop/counters/perf.h"
 #include "libop/store/loss.h"
 
@@ -26,6 +28,11 @@ struct perf_source {
 	bool kernel_left_out;
 	/* When sampling was stopped, or 0. */
 	int64_t stopped_ns;
+	/* All records up to this time have been taken. */
+	int64_t taken_ns;
+	/* The target has ended, and what it left behind has yet to be looked for. */
+	bool has_target_ended;
+	int64_t target_cpu_ns;
 	struct perf_merge merge;
 };
 
@@ -48,34 +55,57 @@ static struct op_error *note_smaller_copy(struct perf_source *perf)
 	return tally_note(perf->source.tally, line);
 }
 
+static struct op_error *note_closed_processes(struct perf_source *perf)
+{
+	if (!perf->counters.closed_processes)
+		return NULL;
+	return tally_note(
+		perf->source.tally,
+		"some descendants are left out, since they are another user's or are protected; to include them, use sudo");
+}
+
 static struct op_error *perf_confined(struct source *source)
 {
 	struct perf_source *perf = perf_of(source);
 
-	if (perf->counters.sizes.copy < SMALLEST_RELAYED_COPY)
+	if (perf->counters.sizes.copy >= SMALLEST_RELAYED_COPY)
+		OP_TRY(perf_relay_create(&perf->counters, &perf->relay));
+	if (perf->target.kind != PERF_TARGET_COMMAND)
 		return NULL;
-	return perf_relay_create(&perf->counters, &perf->relay);
+	return perf_counters_await_exec(&perf->counters);
+}
+
+static struct op_error *scan_process(void *processes, uint32_t tgid)
+{
+	return processes_scan(processes, tgid);
 }
 
 static struct op_error *perf_start(struct source *source)
 {
 	struct perf_source *perf = perf_of(source);
+	const struct perf_target *target = &perf->target;
 
 	OP_TRY(note_smaller_copy(perf));
+	OP_TRY(note_closed_processes(perf));
 	perf->stopped_ns = 0;
 	/* Nothing was followed during a pause. */
 	waits_deinit(&perf->records.waits);
 	processes_destroy(op_steal(perf->records.processes));
 	OP_TRY(processes_create(source->tally, &perf->records.processes));
-	if (perf->target.kind == PERF_TARGET_COMMAND)
+	processes_watch_for_moved_code(perf->records.processes, perf_sideband_announces,
+				       &perf->counters);
+	if (target->kind == PERF_TARGET_COMMAND)
 		return NULL;
 	/* In this order, no change to a process falls between the scan and the first sample. */
 	OP_TRY(perf_counters_enable(&perf->counters, PERF_ACCOUNT, true));
-	OP_TRY(perf->target.kind == PERF_TARGET_SYSTEM ?
+	OP_TRY(target->kind == PERF_TARGET_SYSTEM ?
 		       processes_scan_all(perf->records.processes) :
-		       processes_scan(perf->records.processes, (uint32_t)perf->target.pid));
+		       family_each(target->pids, target->pid_count, scan_process,
+				   perf->records.processes));
+	OP_TRY(perf_counters_enable(&perf->counters, PERF_SWITCHES, true));
 	OP_TRY(perf_counters_enable(&perf->counters, PERF_SAMPLING, true));
-	return perf_off_cpu_find_sleepers(&perf->records, &perf->target);
+	perf_multiplex_begin(&perf->records.multiplex, &perf->counters);
+	return perf_off_cpu_find_sleepers(&perf->records, target);
 }
 
 static struct op_error *perf_stop(struct source *source)
@@ -84,7 +114,14 @@ static struct op_error *perf_stop(struct source *source)
 
 	perf_of(source)->stopped_ns = op_clock_ns(CLOCK_MONOTONIC);
 	OP_TRY(perf_counters_enable(counters, PERF_SAMPLING, false));
+	OP_TRY(perf_counters_enable(counters, PERF_SWITCHES, false));
 	return perf_counters_enable(counters, PERF_ACCOUNT, false);
+}
+
+void perf_source_target_ended(struct source *source, int64_t cpu_ns)
+{
+	perf_of(source)->has_target_ended = true;
+	perf_of(source)->target_cpu_ns = cpu_ns;
 }
 
 /* Whether one of the kernel's rings of samples may have been full since the last call. */
@@ -108,11 +145,14 @@ static struct op_error *collect_losses(struct perf_source *perf)
 	if (!perf->counters.counts_losses)
 		return NULL;
 	op_table_for_each(struct perf_counter, counter, &perf->counters.by_id) {
-		uint64_t lost = perf_counter_take_losses(counter);
+		uint64_t lost =
+			counter->kind == PERF_SAMPLING ? perf_counter_take_losses(counter) : 0;
 
-		were_crowded = were_crowded || (lost && were_rings_crowded(perf));
+		if (!lost)
+			continue;
+		were_crowded = were_crowded || were_rings_crowded(perf);
 		/* Some kernels count here the periods that their timer skipped, too. */
-		if (were_crowded || counter->event == OP_NONE)
+		if (were_crowded)
 			OP_TRY(perf_records_lost(&perf->records, counter->event, lost));
 		else
 			OP_TRY(tally_loss(perf->source.tally, counter->event, OP_LOSS_SKIPPED,
@@ -127,7 +167,7 @@ static struct op_error *note_missing_kernel(struct tally *tally)
 
 	snprintf(
 		line, sizeof(line),
-		"time in the kernel is left out, since kernel.perf_event_paranoid is %d; to include it, use sudo or 'sudo sysctl kernel.perf_event_paranoid=1'",
+		"the kernel is not sampled, since kernel.perf_event_paranoid is %d; to include it, use sudo or 'sudo sysctl kernel.perf_event_paranoid=1'",
 		op_perf_paranoid());
 	return tally_note(tally, line);
 }
@@ -141,6 +181,95 @@ static struct op_error *forget_cgroups(struct perf_source *perf)
 	return tally_cut(perf->source.tally);
 }
 
+struct survivors {
+	struct op_buffer first;
+	uint32_t first_tgid;
+	unsigned int count;
+};
+
+static void add_survivor(void *state, uint32_t tgid, const char *name)
+{
+	struct survivors *survivors = state;
+
+	if (survivors->count++)
+		return;
+	survivors->first_tgid = tgid;
+	op_text_append_inert(&survivors->first, name);
+}
+
+/* Waiting for them could take for ever: a build can leave a compiler's server behind. */
+static struct op_error *note_survivors(struct perf_source *perf)
+{
+	OP_AUTO_BUFFER struct op_buffer line = { 0 };
+	struct survivors survivors = { 0 };
+
+	processes_each_running(perf->records.processes, add_survivor, &survivors);
+	if (!survivors.count)
+		return NULL;
+	op_buffer_printf(&line, "the %s ended and left its child %s (pid %u)",
+			 perf->target.kind == PERF_TARGET_COMMAND ? "command" : "process",
+			 op_buffer_text(&survivors.first), survivors.first_tgid);
+	op_buffer_deinit(&survivors.first);
+	if (survivors.count > 1)
+		op_buffer_printf(&line, " and %u more", survivors.count - 1);
+	op_buffer_printf(
+		&line,
+		" still running; to profile the work that came later, keep it in the foreground or use 'operf --pid=%u'",
+		survivors.first_tgid);
+	return tally_note(perf->source.tally, op_buffer_text(&line));
+}
+
+/* The waits that are open at the end of each second are counted in that second. */
+static struct op_error *take_records(struct perf_source *perf, int64_t until_ns)
+{
+	struct perf_records *records = &perf->records;
+	struct tally *tally = perf->source.tally;
+	int64_t last_ns = perf->stopped_ns ? OP_MIN(perf->stopped_ns, until_ns) : until_ns;
+
+	for (int64_t end_ns;
+	     perf->source.settings->off_cpu && (end_ns = tally_end_of_second(tally)) <= last_ns;) {
+		OP_TRY(perf_merge_until(&perf->merge, records, perf->relay, end_ns - 1));
+		if (records->saw_loss)
+			OP_TRY(collect_losses(perf));
+		OP_TRY(waits_settle(&records->waits, records->processes, end_ns - 1));
+		OP_TRY(tally_advance(tally, end_ns));
+	}
+	return perf_merge_until(&perf->merge, records, perf->relay, until_ns);
+}
+
+static struct op_error *take_records_around_gap(struct perf_source *perf, int64_t now_ns)
+{
+	int64_t gap_ns = perf_sideband_find_gap(&perf->counters, perf->taken_ns);
+
+	if (gap_ns != INT64_MAX) {
+		OP_TRY(take_records(perf, OP_MIN(gap_ns, now_ns)));
+		OP_TRY(perf_records_lost(&perf->records, OP_NONE, 1));
+	}
+	perf->taken_ns = now_ns;
+	return take_records(perf, now_ns);
+}
+
+static struct op_error *count_unsampled(struct perf_source *perf, int64_t time_ns)
+{
+	struct perf_records *records = &perf->records;
+	struct perf_unsampled_sink sink = { records->processes, &records->multiplex, NULL };
+	/* Which of several processes the rest was spent in is not known. */
+	uint32_t tgid = records->saw_child ? OP_NONE : *perf->target.pids;
+
+	if (perf->counters.has_cgroups && records->cgroup_id)
+		OP_TRY(cgroups_find(&records->cgroups, records->cgroup_id, &sink.cgroup));
+	OP_TRY(perf_unsampled_settle(&records->unsampled, &perf->counters, &sink, time_ns));
+	return perf_unsampled_fill_up(&records->unsampled, &sink,
+				      (struct actor){ tgid, tgid, time_ns }, perf->target_cpu_ns);
+}
+
+static void vary_periods(struct perf_counters *counters, int64_t now_ns)
+{
+	op_table_for_each(struct perf_counter, counter, &counters->by_id)
+		if (perf_period_is_due(&counter->period, now_ns))
+			perf_period_vary(&counter->period, counter->fd);
+}
+
 static struct op_error *perf_read(struct source *source, enum read_extent extent)
 {
 	struct perf_source *perf = perf_of(source);
@@ -149,15 +278,21 @@ static struct op_error *perf_read(struct source *source, enum read_extent extent
 	while (epoll_wait(source->poll_fd, woken, OP_COUNT_OF(woken), 0) == OP_COUNT_OF(woken))
 		;
 
+	bool settles = perf_unsampled_read_totals(&perf->records.unsampled, &perf->counters,
+						  extent == READ_EVERYTHING);
+
+	perf_multiplex_measure(&perf->records.multiplex, &perf->counters);
+
 	/* In this order the offset errs towards later, so that a new file never seems rewritten. */
 	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+	int64_t sampled_until_ns = perf->stopped_ns ? perf->stopped_ns : now_ns;
 
 	perf->records.wall_offset_ns = op_clock_ns(CLOCK_REALTIME) - now_ns;
 	if (perf->kernel_left_out) {
 		perf->kernel_left_out = false;
 		OP_TRY(note_missing_kernel(source->tally));
 	}
-	OP_TRY(perf_merge_until(&perf->merge, &perf->records, perf->relay, now_ns));
+	OP_TRY(take_records_around_gap(perf, now_ns));
 	if (perf->relay)
 		source->due_ns = perf_relay_finish_pass(perf->relay, now_ns);
 	if (perf->relay && perf_relay_left_out_copies(perf->relay))
@@ -166,12 +301,21 @@ static struct op_error *perf_read(struct source *source, enum read_extent extent
 			"the recorder fell behind, and kept some samples without their callers; lower the rate with --frequency, or --stack-size"));
 	if (perf->records.saw_loss || extent == READ_EVERYTHING)
 		OP_TRY(collect_losses(perf));
-	OP_TRY(waits_settle(&perf->records.waits, perf->records.processes,
-			    perf->stopped_ns ? perf->stopped_ns : now_ns,
-			    extent == READ_EVERYTHING));
-	if (!perf->stopped_ns)
+	if (extent == READ_EVERYTHING)
+		OP_TRY(waits_settle(&perf->records.waits, perf->records.processes,
+				    sampled_until_ns));
+	if (settles)
+		OP_TRY(count_unsampled(perf, sampled_until_ns));
+	OP_TRY(perf_multiplex_tell(&perf->records.multiplex, source, extent == READ_EVERYTHING));
+	if (perf->has_target_ended) {
+		perf->has_target_ended = false;
+		OP_TRY(note_survivors(perf));
+	}
+	if (!perf->stopped_ns) {
+		vary_periods(&perf->counters, now_ns);
 		OP_TRY(perf_hotplug_check(&perf->hotplug, &perf->records, &perf->counters,
-					  perf->relay, perf->target.kind == PERF_TARGET_SYSTEM));
+					  perf->relay));
+	}
 	processes_sweep(perf->records.processes, now_ns);
 	OP_TRY(tally_advance(source->tally, now_ns));
 	return forget_cgroups(perf);
@@ -185,6 +329,10 @@ static void perf_destroy(struct source *source)
 	perf_counters_close(&perf->counters);
 	perf_hotplug_deinit(&perf->hotplug);
 	waits_deinit(&perf->records.waits);
+	family_deinit(&perf->records.family);
+	perf_overlap_deinit(&perf->records.overlap);
+	perf_multiplex_deinit(&perf->records.multiplex);
+	perf_unsampled_deinit(&perf->records.unsampled);
 	rule_cache_destroy(perf->records.stacks.rules);
 	processes_destroy(perf->records.processes);
 	cgroups_deinit(&perf->records.cgroups);
@@ -240,6 +388,8 @@ struct op_error *perf_source_open(struct tally *tally, const struct perf_target 
 	perf->records.source = source;
 	perf->records.counters = &perf->counters;
 	perf->records.own_pid = (uint32_t)getpid();
+	family_init(&perf->records.family, target->kind == PERF_TARGET_COMMAND ? *target->pids : 0);
+	perf_overlap_init(&perf->records.overlap);
 	waits_init(&perf->records.waits);
 	perf->records.waits.look_again = perf_off_cpu_look_again;
 	OP_TRY(op_catalog_create(NULL, &source->catalog));
@@ -261,6 +411,9 @@ struct op_error *perf_source_open(struct tally *tally, const struct perf_target 
 	OP_TRY(perf_hotplug_init(&perf->hotplug));
 	OP_TRY(perf_counters_open(&perf->counters, source, &perf->target));
 	OP_TRY(prepare_stacks(perf));
+	OP_TRY(perf_multiplex_init(&perf->records.multiplex, source, &perf->counters));
+	if (perf->counters.logs_switches)
+		OP_TRY(perf_unsampled_init(&perf->records.unsampled, source));
 	source->poll_fd = perf->counters.epoll;
 	source->starts_by_itself = target->kind == PERF_TARGET_COMMAND;
 	*result = op_steal(source);

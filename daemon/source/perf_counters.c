@@ -6,14 +6,17 @@
 #include <sys/ioctl.h>
 #include <time.h>
 
-#include "daemon/attribute/procfs.h"
+#include "daemon/attribute/family.h"
 #include "daemon/source/perf_off_cpu.h"
 #include "daemon/source/perf_stacks.h"
+#include "daemon/source/perf_unsampled.h"
 #include "libop/base/file.h"
 #include "libop/counters/perf.h"
 
 /* PERF_FORMAT_LOST, of Linux 6.0, which older headers lack. */
 #define FORMAT_LOST (1U << 4)
+/* Each round opens only the threads that were born during the last, so few are ever needed. */
+#define MOST_ATTACH_ROUNDS 8
 
 struct plan {
 	struct perf_counters *counters;
@@ -24,24 +27,52 @@ struct plan {
 	unsigned int halvings;
 	bool out_of_locked_memory;
 	bool has_thread;
+	/* The tids that have been given counters. */
+	struct op_table attached;
 	struct op_event account_event;
 };
 
 static const struct op_pmu software = { .name = "software", .type = PERF_TYPE_SOFTWARE };
 static const struct op_encoding dummy = { &software, PERF_TYPE_SOFTWARE, { PERF_COUNT_SW_DUMMY } };
 
-static struct op_perf_request request_for(const struct plan *plan, uint32_t index)
+/* A software event that samples each time misses no task, and would only burden the others. */
+static bool follows_tasks(const struct plan *plan, uint32_t index)
+{
+	const struct op_event *event =
+		index == OP_NONE ? NULL : &plan->source->requested.items[index];
+
+	if (!plan->counters->is_cpu_wide)
+		return true;
+	return plan->counters->sees_strangers && event && event->count == 1 &&
+	       (event->kind == OP_EVENT_SOFTWARE || event->kind == OP_EVENT_TRACEPOINT);
+}
+
+/*
+ * A precise sample has the registers and stack of a later moment, sees no guest's time, and on some
+ * CPUs needs one particular counter. So precision is only for those who ask.
+ */
+static int wanted_precision(const struct settings *settings)
+{
+	if (!settings->precise)
+		return 0;
+	return strcmp(settings->precise, "best") == 0 ? OP_PRECISE_BEST : *settings->precise - '0';
+}
+
+static struct op_perf_request request_for(const struct plan *plan, enum perf_counter_kind kind,
+					  uint32_t index)
 {
 	const struct settings *settings = plan->source->settings;
+	bool inherits = follows_tasks(plan, index);
 	struct op_perf_request request = {
 		.event = index == OP_NONE ? &plan->account_event :
 					    &plan->source->requested.items[index],
-		.precise = settings->precise ? *settings->precise - '0' : OP_PRECISE_BEST,
 		.attr = { .sample_type = PERF_COMMON_FIELDS,
-			  .read_format = plan->counters->counts_losses ? FORMAT_LOST : 0,
+			  .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED |
+					 PERF_FORMAT_TOTAL_TIME_RUNNING |
+					 (plan->counters->counts_losses ? FORMAT_LOST : 0),
 			  .disabled = 1,
-			  .inherit = plan->target->kind != PERF_TARGET_SYSTEM,
-			  .enable_on_exec = plan->target->kind == PERF_TARGET_COMMAND,
+			  .inherit = inherits,
+			  .enable_on_exec = inherits && plan->target->kind == PERF_TARGET_COMMAND,
 			  .sample_id_all = 1,
 			  .use_clockid = 1,
 			  .clockid = CLOCK_MONOTONIC,
@@ -49,21 +80,30 @@ static struct op_perf_request request_for(const struct plan *plan, uint32_t inde
 	};
 	struct perf_event_attr *attr = &request.attr;
 
-	if (index == OP_NONE) {
+	if (kind == PERF_SWITCHES) {
+		attr->context_switch = 1;
+		attr->wakeup_watermark = (uint32_t)(plan->counters->sizes.switch_ring / 4);
+		return request;
+	}
+	if (kind == PERF_ACCOUNT) {
 		attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = 1;
 		/* The second came with Linux 5.7, and the first before it. */
 		attr->ksymbol = attr->cgroup = plan->counters->has_cgroups;
 		/* A mapped file is best opened while its process still lives. */
 		attr->wakeup_watermark = 1;
-		request.precise = 0;
 		return request;
 	}
+	request.precise = wanted_precision(settings);
+	/* Some PMUs refuse this, and a clock is the only event that is busy on an idle CPU. */
+	attr->exclude_idle = plan->counters->sees_strangers && request.event->nanoseconds;
 	attr->wakeup_watermark = (uint32_t)(plan->counters->sizes.sample_ring / 4);
 	if (plan->counters->has_cgroups)
 		attr->sample_type |= PERF_SAMPLE_CGROUP;
 	if (request.event->count) {
-		/* Asking for the period too would make a software event sample every time. */
 		attr->sample_period = request.event->count;
+		/* This would make a software event that is no clock sample every time. */
+		if (perf_period_can_vary(request.event))
+			attr->sample_type |= PERF_SAMPLE_PERIOD;
 	} else {
 		attr->freq = 1;
 		attr->sample_freq = plan->source->frequency;
@@ -84,12 +124,16 @@ static struct op_error *route_to_ring(struct plan *plan, enum perf_counter_kind 
 				      uint32_t cpu)
 {
 	struct perf_counters *counters = plan->counters;
-	size_t first = kind == PERF_ACCOUNT ? 0 : counters->account_rings;
-	size_t end = kind == PERF_ACCOUNT ? counters->account_rings : counters->rings.count;
+	size_t first = kind == PERF_SAMPLING ? counters->account_rings : 0;
+	size_t end = kind == PERF_SAMPLING ? counters->rings.count : counters->account_rings;
+	const size_t sizes[] = { [PERF_SAMPLING] = counters->sizes.sample_ring,
+				 [PERF_ACCOUNT] = counters->sizes.account_ring,
+				 [PERF_SWITCHES] = counters->sizes.switch_ring };
 	struct perf_ring ring;
 
 	for (size_t i = first; i < end; i++) {
-		if (counters->rings.items[i].cpu != cpu)
+		if (counters->rings.items[i].cpu != cpu ||
+		    counters->rings.items[i].holds_switches != (kind == PERF_SWITCHES))
 			continue;
 		if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, counters->rings.items[i].fd) < 0)
 			return op_error_from_errno(
@@ -98,14 +142,13 @@ static struct op_error *route_to_ring(struct plan *plan, enum perf_counter_kind 
 	}
 	OP_TRY(op_vector_reserve(&counters->rings, counters->rings.count + 1));
 
-	struct op_error *error = perf_ring_map(&ring, fd, cpu,
-					       kind == PERF_ACCOUNT ? counters->sizes.account_ring :
-								      counters->sizes.sample_ring);
+	struct op_error *error = perf_ring_map(&ring, fd, cpu, sizes[kind]);
 
 	plan->out_of_locked_memory = error && (error->number == EPERM || error->number == ENOMEM);
 	OP_TRY(error);
+	ring.holds_switches = kind == PERF_SWITCHES;
 	counters->rings.items[counters->rings.count++] = ring;
-	if (kind == PERF_ACCOUNT) {
+	if (kind != PERF_SAMPLING) {
 		counters->rings.items[counters->rings.count - 1] =
 			counters->rings.items[counters->account_rings];
 		counters->rings.items[counters->account_rings++] = ring;
@@ -117,15 +160,19 @@ static struct op_error *route_to_ring(struct plan *plan, enum perf_counter_kind 
 	return NULL;
 }
 
-static struct op_error *open_event(struct plan *plan, uint32_t index, pid_t thread)
+static struct op_error *open_event(struct plan *plan, enum perf_counter_kind kind, uint32_t index,
+				   uint32_t thread)
 {
-	struct op_perf_request request = request_for(plan, index);
+	struct op_perf_request request = request_for(plan, kind, index);
+
+	if (follows_tasks(plan, index) != (thread != OP_NONE))
+		return NULL;
 
 	op_cpu_set_for_each(cpu, &plan->cpus) {
 		OP_AUTO_CLOSE int fd = -1;
 		uint64_t id;
 
-		OP_TRY(op_perf_open(&request, thread, cpu, &fd));
+		OP_TRY(op_perf_open(&request, (pid_t)thread, cpu, &fd));
 		if (fd < 0)
 			continue;
 		if (ioctl(fd, PERF_EVENT_IOC_ID, &id) < 0)
@@ -136,26 +183,43 @@ static struct op_error *open_event(struct plan *plan, uint32_t index, pid_t thre
 		if (!counter)
 			return op_error_no_memory();
 		counter->fd = op_steal_fd(&fd);
+		counter->kind = kind;
 		counter->event = index;
 		counter->cpu = (uint32_t)cpu;
+		counter->thread = thread;
 		counter->gives_period = request.attr.sample_type & PERF_SAMPLE_PERIOD;
-		if (index != OP_NONE)
+		if (kind == PERF_SAMPLING) {
 			plan->source->events.items[index].precise = (uint32_t)request.precise_used;
-		OP_TRY(route_to_ring(plan, index == OP_NONE ? PERF_ACCOUNT : PERF_SAMPLING,
-				     counter->fd, (uint32_t)cpu));
+			perf_period_init(&counter->period, request.event, plan->source->frequency);
+			perf_period_vary(&counter->period, counter->fd);
+		}
+		OP_TRY(route_to_ring(plan, kind, counter->fd, (uint32_t)cpu));
 	}
 	return NULL;
 }
 
-static struct op_error *open_for_thread(void *state, uint32_t thread)
+/* Those events that follow tasks, or for OP_NONE the others. */
+static struct op_error *open_events(struct plan *plan, uint32_t thread)
+{
+	for (uint32_t i = 0; i < plan->source->requested.count; i++)
+		OP_TRY(open_event(plan, PERF_SAMPLING, i, thread));
+	OP_TRY(open_event(plan, PERF_ACCOUNT, OP_NONE, thread));
+	return plan->counters->logs_switches ? open_event(plan, PERF_SWITCHES, OP_NONE, thread) :
+					       NULL;
+}
+
+static struct op_error *attach_to_thread(void *state, uint32_t thread)
 {
 	struct plan *plan = state;
-	struct op_error *error = NULL;
+	bool is_new;
 
-	for (uint32_t i = 0; !error && i < plan->source->requested.count; i++)
-		error = open_event(plan, i, (pid_t)thread);
-	if (!error)
-		error = open_event(plan, OP_NONE, (pid_t)thread);
+	if (!op_table_insert(&plan->attached, &thread, &is_new))
+		return op_error_no_memory();
+	if (!is_new)
+		return NULL;
+
+	struct op_error *error = open_events(plan, thread);
+
 	plan->has_thread |= !error;
 	if (!error || error->number != ESRCH)
 		return error;
@@ -163,14 +227,54 @@ static struct op_error *open_for_thread(void *state, uint32_t thread)
 	return NULL;
 }
 
+static bool is_named(const struct perf_target *target, uint32_t tgid)
+{
+	for (size_t i = 0; i < target->pid_count; i++)
+		if (target->pids[i] == tgid)
+			return true;
+	return false;
+}
+
+static struct op_error *attach_to_process(void *state, uint32_t tgid)
+{
+	struct plan *plan = state;
+	struct op_error *error = procfs_each_thread(tgid, attach_to_thread, plan);
+
+	if (!error || error->kind != OP_ERROR_PERMISSION || is_named(plan->target, tgid))
+		return error;
+	op_error_destroy(error);
+	plan->counters->closed_processes++;
+	return NULL;
+}
+
+/* A thread whose creator had no counters yet has inherited none, so the list is read again. */
+static struct op_error *attach_to_family(struct plan *plan)
+{
+	const struct perf_target *target = plan->target;
+
+	for (int round = 0; round < MOST_ATTACH_ROUNDS; round++) {
+		size_t attached = plan->attached.count;
+
+		OP_TRY(family_each(target->pids, target->pid_count, attach_to_process, plan));
+		if (plan->attached.count == attached)
+			break;
+		plan->counters->may_overlap = round > 0;
+	}
+	if (!plan->has_thread)
+		return op_error_create(OP_ERROR_NOT_FOUND, "process %u has exited", *target->pids);
+	return NULL;
+}
+
 /* One try with what newer kernels offer, since an older one refuses the whole request. */
-static bool kernel_accepts(const struct plan *plan, struct perf_event_attr attr)
+static bool kernel_accepts(const struct plan *plan, struct perf_event_attr attr, bool cpu_wide)
 {
 	struct op_perf_request request = { .event = &plan->account_event, .attr = attr };
 	OP_AUTO_CLOSE int fd = -1;
 
 	request.attr.disabled = 1;
-	return op_succeeds(op_perf_open_encoding(&request, &dummy, 0, -1, &fd));
+	return op_succeeds(op_perf_open_encoding(&request, &dummy, cpu_wide ? -1 : 0,
+						 cpu_wide ? op_cpu_set_next(&plan->cpus, -1) : -1,
+						 &fd));
 }
 
 static struct op_error *open_all(struct plan *plan)
@@ -185,26 +289,33 @@ static struct op_error *open_all(struct plan *plan)
 		.by_id = OP_TABLE_INIT_KEYED(struct perf_counter, id),
 		.epoll = epoll_create1(EPOLL_CLOEXEC),
 		.counts_losses = kernel_accepts(
-			plan, (struct perf_event_attr){ .read_format = FORMAT_LOST }),
+			plan, (struct perf_event_attr){ .read_format = FORMAT_LOST }, false),
 		.has_cgroups = kernel_accepts(
-			plan, (struct perf_event_attr){ .sample_type = PERF_SAMPLE_CGROUP }),
+			plan, (struct perf_event_attr){ .sample_type = PERF_SAMPLE_CGROUP }, false),
+		.is_cpu_wide = target->kind == PERF_TARGET_SYSTEM ||
+			       kernel_accepts(plan, (struct perf_event_attr){ 0 }, true),
 		.stack_limit = (uint32_t)OP_MIN(most_frames,
 						settings_callgraph(plan->source->settings) + 1),
 	};
-	counters->sizes = perf_sizes_choose(plan->source, target, op_cpu_set_count(&plan->cpus),
-					    counters->stack_limit, plan->halvings);
+	counters->sees_strangers = counters->is_cpu_wide && target->kind != PERF_TARGET_SYSTEM;
+	counters->sizes = perf_sizes_choose(plan->source, counters->is_cpu_wide,
+					    op_cpu_set_count(&plan->cpus), counters->stack_limit,
+					    plan->halvings);
 	if (counters->epoll < 0)
 		return op_error_from_errno(errno, "cannot watch the rings");
+
+	for (uint32_t i = 0; i < plan->source->requested.count; i++) {
+		counters->follows_tasks |= follows_tasks(plan, i);
+		counters->logs_switches |=
+			!counters->is_cpu_wide &&
+			perf_unsampled_applies(&plan->source->requested.items[i]);
+	}
 	plan->has_thread = plan->out_of_locked_memory = false;
-	if (target->kind == PERF_TARGET_PROCESS)
-		OP_TRY(procfs_each_thread((uint32_t)target->pid, open_for_thread, plan));
-	else
-		OP_TRY(open_for_thread(plan, target->kind == PERF_TARGET_SYSTEM ?
-						     OP_NONE :
-						     (uint32_t)target->pid));
-	if (!plan->has_thread)
-		return op_error_create(OP_ERROR_NOT_FOUND, "process %d has exited", target->pid);
-	return NULL;
+	OP_TRY(open_events(plan, OP_NONE));
+	if (!counters->follows_tasks)
+		return NULL;
+	return target->kind == PERF_TARGET_COMMAND ? open_events(plan, *target->pids) :
+						     attach_to_family(plan);
 }
 
 /* The opener has its own copy of this and of all that it points to, which the recorder cannot
@@ -214,10 +325,11 @@ static struct plan granted_plan;
 static struct op_error *open_granted(uint32_t index, uint32_t cpu, int *fd)
 {
 	if ((index != OP_NONE && index >= granted_plan.source->requested.count) ||
-	    cpu >= OP_MAX_CPUS)
+	    cpu >= OP_MAX_CPUS || follows_tasks(&granted_plan, index))
 		return op_error_create(OP_ERROR_INVALID, "there is no such event or CPU");
 
-	struct op_perf_request request = request_for(&granted_plan, index);
+	struct op_perf_request request =
+		request_for(&granted_plan, index == OP_NONE ? PERF_ACCOUNT : PERF_SAMPLING, index);
 
 	OP_TRY(op_perf_open(&request, -1, (int)cpu, fd));
 	return *fd < 0 ? op_error_create(OP_ERROR_NOT_FOUND, "it has gone offline again") : NULL;
@@ -229,6 +341,7 @@ struct op_error *perf_counters_open(struct perf_counters *counters, struct sourc
 	struct plan plan = { .counters = counters,
 			     .source = source,
 			     .target = target,
+			     .attached = OP_TABLE_INIT_SET(uint32_t),
 			     .account_event = { .name = "the record of processes",
 						.kind = OP_EVENT_SOFTWARE,
 						.user = true,
@@ -240,7 +353,8 @@ struct op_error *perf_counters_open(struct perf_counters *counters, struct sourc
 		struct op_error *error = open_all(&plan);
 		size_t ring_size = counters->sizes.sample_ring;
 
-		if (!error && target->kind == PERF_TARGET_SYSTEM) {
+		op_table_deinit(&plan.attached);
+		if (!error && counters->is_cpu_wide) {
 			granted_plan = plan;
 			opener_grants.open_counter = open_granted;
 		}
@@ -293,6 +407,7 @@ static struct op_error *replace(struct perf_counters *counters, struct perf_coun
 	counter->id = id;
 	counter->fd = op_steal_fd(&fd);
 	counter->reported_lost = 0;
+	perf_period_vary(&counter->period, counter->fd);
 	ioctl(old.fd, PERF_EVENT_IOC_DISABLE, 0);
 	ioctl(counter->fd, PERF_EVENT_IOC_ENABLE, 0);
 	/* A ring lives as long as the event that it was mapped from. */
@@ -311,9 +426,16 @@ struct op_error *perf_counters_revive(struct perf_counters *counters, uint32_t c
 	for (size_t i = counters->by_id.count; i-- > 0;) {
 		const struct perf_counter *counter = op_table_at(&counters->by_id, i);
 
-		if (counter->cpu == cpu)
+		if (counter->cpu == cpu && counter->thread == OP_NONE)
 			OP_TRY(replace(counters, *counter));
 	}
+	return NULL;
+}
+
+static struct op_error *enable(const struct perf_counter *counter, bool on)
+{
+	if (ioctl(counter->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0) < 0)
+		return op_error_from_errno(errno, "cannot %s sampling", on ? "start" : "stop");
 	return NULL;
 }
 
@@ -321,22 +443,31 @@ struct op_error *perf_counters_enable(const struct perf_counters *counters,
 				      enum perf_counter_kind kind, bool on)
 {
 	op_table_for_each(struct perf_counter, counter, &counters->by_id)
-		if (counter->cpu != OP_NONE &&
-		    (counter->event == OP_NONE) == (kind == PERF_ACCOUNT) &&
-		    ioctl(counter->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0) < 0)
-			return op_error_from_errno(errno, "cannot %s sampling",
-						   on ? "start" : "stop");
+		if (counter->cpu != OP_NONE && counter->kind == kind)
+			OP_TRY(enable(counter, on));
 	return NULL;
+}
+
+struct op_error *perf_counters_await_exec(const struct perf_counters *counters)
+{
+	op_table_for_each(struct perf_counter, counter, &counters->by_id)
+		if (counter->cpu != OP_NONE && counter->thread == OP_NONE)
+			OP_TRY(enable(counter, true));
+	return NULL;
+}
+
+bool perf_counter_read(const struct perf_counter *counter, struct perf_reading *reading)
+{
+	*reading = (struct perf_reading){ 0 };
+	return read(counter->fd, reading, sizeof(*reading)) > 0;
 }
 
 uint64_t perf_counter_take_losses(struct perf_counter *counter)
 {
-	struct {
-		uint64_t value, lost;
-	} reading;
 	uint64_t before = counter->reported_lost;
+	struct perf_reading reading;
 
-	if (read(counter->fd, &reading, sizeof(reading)) == sizeof(reading))
+	if (perf_counter_read(counter, &reading))
 		counter->reported_lost = OP_MAX(reading.lost, before);
 	return counter->reported_lost - before;
 }

@@ -48,7 +48,7 @@ static bool has_ring(const struct perf_counters *counters, int cpu)
 }
 
 static struct op_error *welcome(struct perf_records *records, struct perf_counters *counters,
-				struct perf_relay *relay, int cpu, bool system_wide)
+				struct perf_relay *relay, int cpu)
 {
 	struct op_error *error = NULL;
 	char line[512];
@@ -56,7 +56,7 @@ static struct op_error *welcome(struct perf_records *records, struct perf_counte
 	if (!has_ring(counters, cpu)) {
 		error = op_error_create(OP_ERROR_UNSUPPORTED,
 					"it was offline when the recorder started");
-	} else if (!system_wide) {
+	} else if (!counters->is_cpu_wide) {
 		/* The events of a process go where it goes. */
 		return NULL;
 	} else {
@@ -75,13 +75,12 @@ static struct op_error *welcome(struct perf_records *records, struct perf_counte
 			"CPU %d went offline and came back; up to a second of its samples is missing each time",
 			cpu);
 	op_error_destroy(error);
-	processes_doubt(records->processes);
+	perf_records_doubt(records);
 	return tally_note(records->source->tally, line);
 }
 
 struct op_error *perf_hotplug_check(struct perf_hotplug *hotplug, struct perf_records *records,
-				    struct perf_counters *counters, struct perf_relay *relay,
-				    bool system_wide)
+				    struct perf_counters *counters, struct perf_relay *relay)
 {
 	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
 	struct op_cpu_set online;
@@ -101,7 +100,7 @@ struct op_error *perf_hotplug_check(struct perf_hotplug *hotplug, struct perf_re
 		if (hotplug->lives.items[cpu] == life)
 			continue;
 		hotplug->lives.items[cpu] = life;
-		OP_TRY(welcome(records, counters, relay, cpu, system_wide));
+		OP_TRY(welcome(records, counters, relay, cpu));
 	}
 	return NULL;
 }

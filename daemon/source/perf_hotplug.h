@@ -23,6 +23,6 @@ void perf_hotplug_deinit(struct perf_hotplug *hotplug);
 OP_MUST_CHECK struct op_error *perf_hotplug_check(struct perf_hotplug *hotplug,
 						  struct perf_records *records,
 						  struct perf_counters *counters,
-						  struct perf_relay *relay, bool system_wide);
+						  struct perf_relay *relay);
 
 #endif

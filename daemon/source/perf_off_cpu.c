@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/source/perf_off_cpu.h"
 
-#include "daemon/attribute/procfs.h"
+#include "daemon/attribute/family.h"
 #include "libop/base/clock.h"
 #include "libop/counters/perf.h"
 
@@ -83,6 +83,7 @@ struct op_error *perf_off_cpu_find_sleepers(struct perf_records *records,
 {
 	if (!records->source->settings->off_cpu)
 		return NULL;
-	return target->kind == PERF_TARGET_SYSTEM ? procfs_each_process(search_process, records) :
-						    search_process(records, (uint32_t)target->pid);
+	return target->kind == PERF_TARGET_SYSTEM ?
+		       procfs_each_process(search_process, records) :
+		       family_each(target->pids, target->pid_count, search_process, records);
 }

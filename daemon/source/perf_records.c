@@ -38,6 +38,12 @@ static struct raw_frame sampled_frame(uint16_t misc, uint64_t address)
 	}
 }
 
+static bool is_stranger(const struct perf_records *records, struct actor actor)
+{
+	return records->counters->sees_strangers &&
+	       !processes_is_known(records->processes, actor.tgid);
+}
+
 static bool is_preemption(const struct perf_event_header *header)
 {
 	return (header->type == PERF_RECORD_SWITCH ||
@@ -62,7 +68,7 @@ static bool may_block(const struct perf_records *records, const struct perf_ring
 	       !processes_has_exited(records->processes, actor);
 }
 
-static struct op_error *take_switch(struct perf_records *records,
+static struct op_error *take_switch(struct perf_records *records, const struct perf_ring *ring,
 				    const struct perf_event_header *header,
 				    struct op_cursor *fields, int64_t time_ns)
 {
@@ -70,6 +76,9 @@ static struct op_error *take_switch(struct perf_records *records,
 
 	struct actor actor = take_actor(fields, time_ns);
 
+	if (ring->holds_switches)
+		return perf_unsampled_switch(&records->unsampled, ring->cpu, actor,
+					     !(header->misc & PERF_RECORD_MISC_SWITCH_OUT));
 	if (!(header->misc & PERF_RECORD_MISC_SWITCH_OUT))
 		return waits_end(&records->waits, records->processes, actor);
 	if (is_preemption(header))
@@ -85,7 +94,7 @@ static struct op_error *take_sample(struct perf_records *records, const struct p
 	struct perf_event_header header = queued->header;
 	const struct source *source = records->source;
 	uint64_t id = op_cursor_u64(fields), cgroup_id = 0;
-	const struct perf_counter *counter = op_table_find(&records->counters->by_id, &id);
+	struct perf_counter *counter = op_table_find(&records->counters->by_id, &id);
 
 	if (!counter || counter->event == OP_NONE)
 		return tally_loss(source->tally, OP_NONE, OP_LOSS_UNKNOWN_COUNTER,
@@ -99,13 +108,20 @@ static struct op_error *take_sample(struct perf_records *records, const struct p
 				 .cpu = ring->cpu,
 				 .depth = 1 };
 	bool begins_wait = counter->event == perf_off_cpu_event(source);
-	bool is_wanted = !begins_wait || may_block(records, ring, actor);
+	bool is_wanted = true;
 
 	/* The time, which is known. */
 	op_cursor_u64(fields);
 	if (counter->gives_period)
 		sample.weight = op_cursor_u64(fields);
-	if (is_wanted && records->stacks.most_callers && perf_ring_is_intact(ring)) {
+	if (!perf_ring_is_intact(ring))
+		return NULL;
+	if (records->counters->sees_strangers)
+		OP_TRY(family_includes(&records->family, records->processes, actor, &is_wanted));
+	if (is_wanted && records->counters->may_overlap)
+		OP_TRY(perf_overlap_claim(&records->overlap, counter, actor.tid, &is_wanted));
+	is_wanted = is_wanted && (!begins_wait || may_block(records, ring, actor));
+	if (is_wanted && records->stacks.most_callers) {
 		struct unwinder unwinder = { .rules = records->stacks.rules, .tid = actor.tid };
 
 		OP_TRY(processes_address_space(records->processes, actor, &unwinder.space));
@@ -118,8 +134,16 @@ static struct op_error *take_sample(struct perf_records *records, const struct p
 		op_cursor_seek(fields, fields->size - sizeof(uint64_t));
 		cgroup_id = op_cursor_u64(fields);
 	}
-	if (!perf_ring_consume(ring, header.size) || !is_wanted)
+	if (!perf_ring_consume(ring, header.size))
 		return NULL;
+	sample.weight =
+		perf_period_weigh(&counter->period, sample.weight, time_ns,
+				  counter->thread == OP_NONE || counter->thread == actor.tid);
+	if (!is_wanted)
+		return NULL;
+	records->cgroup_id = cgroup_id;
+	OP_TRY(perf_unsampled_sample(&records->unsampled, actor, &sample));
+	sample.weight = perf_multiplex_scale(&records->multiplex, sample.event, sample.weight);
 
 	const char *cgroup = NULL;
 
@@ -168,6 +192,8 @@ static struct op_error *take_mapping(struct perf_records *records, struct op_cur
 				    .path = path,
 				    .mapped_ns = time_ns + records->wall_offset_ns };
 
+	if (is_stranger(records, actor))
+		return NULL;
 	file.start = op_cursor_u64(fields);
 	file.end = file.start + op_cursor_u64(fields);
 	file.offset = op_cursor_u64(fields);
@@ -184,13 +210,21 @@ static struct op_error *take_mapping(struct perf_records *records, struct op_cur
 	return fields->failed ? NULL : processes_map(records->processes, actor, &file);
 }
 
-static struct op_error *take_name(struct perf_records *records, uint16_t misc,
+static struct op_error *take_name(struct perf_records *records, uint32_t cpu, uint16_t misc,
 				  struct op_cursor *fields, int64_t time_ns)
 {
 	struct actor actor = take_actor(fields, time_ns);
+	bool is_exec = misc & PERF_RECORD_MISC_COMM_EXEC;
 
-	if (misc & PERF_RECORD_MISC_COMM_EXEC)
+	if (is_exec && actor.tgid && actor.tgid == records->family.awaited)
+		records->family.awaited = 0;
+	else if (is_stranger(records, actor))
+		return NULL;
+	if (is_exec) {
 		OP_TRY(processes_exec(records->processes, actor));
+		/* A command's events begin here, while it is on its CPU already. */
+		OP_TRY(perf_unsampled_switch(&records->unsampled, cpu, actor, true));
+	}
 	return processes_rename(records->processes, actor, op_cursor_string(fields));
 }
 
@@ -205,7 +239,18 @@ static struct op_error *note_escape(struct tally *tally, const char *program)
 	return tally_note(tally, op_buffer_text(&line));
 }
 
-static struct op_error *take_task(struct perf_records *records, uint32_t type,
+static struct op_error *take_fork(struct perf_records *records, struct actor parent,
+				  struct actor child)
+{
+	if (is_stranger(records, parent)) {
+		processes_forget(records->processes, child);
+		return NULL;
+	}
+	records->saw_child |= child.tgid != parent.tgid;
+	return processes_fork(records->processes, parent, child);
+}
+
+static struct op_error *take_task(struct perf_records *records, uint32_t cpu, uint32_t type,
 				  struct op_cursor *fields, int64_t time_ns)
 {
 	struct actor child = { .time_ns = time_ns }, parent = child;
@@ -215,13 +260,18 @@ static struct op_error *take_task(struct perf_records *records, uint32_t type,
 	child.tid = op_cursor_u32(fields);
 	parent.tid = op_cursor_u32(fields);
 	if (type == PERF_RECORD_FORK)
-		return processes_fork(records->processes, parent, child);
+		return take_fork(records, parent, child);
+	if (is_stranger(records, child))
+		return NULL;
 	waits_cancel(&records->waits, child.tid);
+	perf_overlap_forget(&records->overlap, child.tid);
+	OP_TRY(perf_unsampled_switch(&records->unsampled, cpu, child, false));
 
 	const char *escaped = processes_exit(records->processes, child);
-	const char *target = records->source->run.target;
 
-	return escaped && target && *target ? note_escape(records->source->tally, escaped) : NULL;
+	if (!escaped || !records->counters->follows_tasks)
+		return NULL;
+	return note_escape(records->source->tally, escaped);
 }
 
 static struct op_error *take_cgroup(struct perf_records *records, struct op_cursor *fields)
@@ -247,6 +297,13 @@ static struct op_error *take_kernel_symbol(struct perf_records *records, struct 
 	return processes_kernel_code(records->processes, start, size, is_freed ? NULL : name);
 }
 
+void perf_records_doubt(struct perf_records *records)
+{
+	processes_doubt(records->processes);
+	if (records->counters->sees_strangers)
+		family_note_lost_forks(&records->family);
+}
+
 struct op_error *perf_records_lost(struct perf_records *records, uint32_t event, uint64_t count)
 {
 	struct tally *tally = records->source->tally;
@@ -255,10 +312,10 @@ struct op_error *perf_records_lost(struct perf_records *records, uint32_t event,
 		waits_doubt(&records->waits);
 	if (event != OP_NONE || !count)
 		return tally_loss(tally, event, OP_LOSS_RING_FULL, count);
-	processes_doubt(records->processes);
+	perf_records_doubt(records);
 	return tally_note(
 		tally,
-		"processes started or mapped code faster than that could be followed, so some of their samples may be unknown or misplaced");
+		"processes started or mapped code faster than that could be followed, so some of their samples are unknown or missing");
 }
 
 static struct op_error *take_loss(struct perf_records *records, uint32_t type,
@@ -300,20 +357,20 @@ struct op_error *perf_records_take(struct perf_records *records, const struct pe
 	case PERF_RECORD_MMAP2:
 		return take_mapping(records, &fields, time_ns);
 	case PERF_RECORD_COMM:
-		return take_name(records, header.misc, &fields, time_ns);
+		return take_name(records, ring->cpu, header.misc, &fields, time_ns);
 	case PERF_RECORD_FORK:
 	case PERF_RECORD_EXIT:
-		return take_task(records, header.type, &fields, time_ns);
+		return take_task(records, ring->cpu, header.type, &fields, time_ns);
 	case PERF_RECORD_SWITCH:
 	case PERF_RECORD_SWITCH_CPU_WIDE:
-		return take_switch(records, &header, &fields, time_ns);
+		return take_switch(records, ring, &header, &fields, time_ns);
 	case PERF_RECORD_KSYMBOL:
 		return take_kernel_symbol(records, &fields);
 	case PERF_RECORD_CGROUP:
 		return take_cgroup(records, &fields);
 	case PERF_RECORD_LOST:
 	case PERF_RECORD_LOST_SAMPLES:
-		return take_loss(records, header.type, &fields);
+		return ring->holds_switches ? NULL : take_loss(records, header.type, &fields);
 	case PERF_RECORD_THROTTLE:
 		return tally_note(
 			records->source->tally,

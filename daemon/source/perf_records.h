@@ -4,9 +4,12 @@
 #define OP_DAEMON_SOURCE_PERF_RECORDS_H
 
 #include "daemon/attribute/cgroups.h"
-#include "daemon/attribute/processes.h"
+#include "daemon/attribute/family.h"
 #include "daemon/source/perf_counters.h"
+#include "daemon/source/perf_multiplex.h"
+#include "daemon/source/perf_overlap.h"
 #include "daemon/source/perf_stacks.h"
+#include "daemon/source/perf_unsampled.h"
 #include "daemon/unwind/abreast.h"
 #include "daemon/unwind/waits.h"
 
@@ -14,10 +17,17 @@ struct perf_records {
 	struct source *source;
 	struct perf_counters *counters;
 	struct processes *processes;
+	struct family family;
+	struct perf_overlap overlap;
+	struct perf_multiplex multiplex;
+	struct perf_unsampled unsampled;
 	struct cgroups cgroups;
 	struct perf_stacks stacks;
 	struct waits waits;
 	uint32_t own_pid;
+	/* That of the latest sample, and whether a process has been forked. */
+	uint64_t cgroup_id;
+	bool saw_child;
 	/* The wall clock less the monotonic one. */
 	int64_t wall_offset_ns;
 	/* A ring has said that it lost something. */
@@ -60,5 +70,8 @@ OP_MUST_CHECK struct op_error *perf_records_take(struct perf_records *records,
  * for. */
 OP_MUST_CHECK struct op_error *perf_records_lost(struct perf_records *records, uint32_t event,
 						 uint64_t count);
+
+/* Sideband records are missing from here until now. */
+void perf_records_doubt(struct perf_records *records);
 
 #endif

@@ -26,6 +26,8 @@ struct perf_ring {
 	uint64_t foreseen;
 	uint64_t tail_at_look;
 	bool was_crowded;
+	/* It is for PERF_SWITCHES. */
+	bool holds_switches;
 	/*
 	 * Another thread reads it too, and a record belongs to the one that consumes it. Until
 	 * then its bytes can turn into any others.

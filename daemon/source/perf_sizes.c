@@ -80,8 +80,8 @@ uint32_t perf_sizes_wanted_copy(const struct settings *settings)
 	return OP_MAX(size / 8, 1) * 8;
 }
 
-struct perf_sizes perf_sizes_choose(const struct source *source, const struct perf_target *target,
-				    size_t cpus, uint32_t stack_limit, unsigned int halvings)
+struct perf_sizes perf_sizes_choose(const struct source *source, bool is_cpu_wide, size_t cpus,
+				    uint32_t stack_limit, unsigned int halvings)
 {
 	const struct settings *settings = source->settings;
 	struct perf_sizes sizes = { .copy = perf_sizes_wanted_copy(settings) };
@@ -104,7 +104,8 @@ struct perf_sizes perf_sizes_choose(const struct source *source, const struct pe
 			(uint32_t)OP_MIN(sizes.copy, OP_MAX(sizes.sample_ring / least / 8, 1) * 8);
 	time_ring(source, rate, stack_limit, &sizes);
 	/* More for a fork storm, where the memory is ours to take. */
-	wanted = target->kind == PERF_TARGET_SYSTEM ? 512 * KB : 128 * KB;
+	wanted = is_cpu_wide ? 512 * KB : 128 * KB;
 	sizes.account_ring = ring_of(OP_MIN(wanted, sizes.sample_ring << !halvings), 0);
+	sizes.switch_ring = ring_of(sizes.account_ring / 2, 0);
 	return sizes;
 }

@@ -6,8 +6,9 @@
 #include "daemon/source/perf.h"
 
 struct perf_sizes {
-	/* Each CPU's two rings. */
+	/* Each CPU's rings. */
 	size_t account_ring;
+	size_t switch_ring;
 	size_t sample_ring;
 	/* Of the user stack with each sample. 0 leaves the registers out too. */
 	uint32_t copy;
@@ -18,8 +19,8 @@ struct perf_sizes {
 };
 
 /* For the source's events, with the rings halved so often for want of locked memory. */
-struct perf_sizes perf_sizes_choose(const struct source *source, const struct perf_target *target,
-				    size_t cpus, uint32_t stack_limit, unsigned int halvings);
+struct perf_sizes perf_sizes_choose(const struct source *source, bool is_cpu_wide, size_t cpus,
+				    uint32_t stack_limit, unsigned int halvings);
 
 /* The copy that the settings ask for. */
 uint32_t perf_sizes_wanted_copy(const struct settings *settings);

@@ -90,6 +90,11 @@ struct op_error *source_parse_events(struct source *source, const char *fallback
 		return op_catalog_parse_list(source->catalog, fallback, flags, &source->requested);
 	op_vector_for_each(specs, &settings->events)
 		OP_TRY(op_catalog_parse_list(source->catalog, *specs, flags, &source->requested));
+	/* At a rate, a burst of hits in one place would raise the period past all the rarer ones.
+	 */
+	op_vector_for_each(event, &source->requested)
+		if (event->kind == OP_EVENT_TRACEPOINT && !event->count && !settings->frequency)
+			event->count = 1;
 	return NULL;
 }
 

@@ -102,12 +102,8 @@ struct op_error *waits_found(struct waits *waits, struct actor actor,
 	return NULL;
 }
 
-struct op_error *waits_settle(struct waits *waits, struct processes *processes, int64_t now_ns,
-			      bool forced)
+struct op_error *waits_settle(struct waits *waits, struct processes *processes, int64_t time_ns)
 {
-	if (!forced && now_ns - waits->settled_ns < OP_NS_PER_SECOND)
-		return NULL;
-	waits->settled_ns = now_ns;
 	for (size_t i = waits->by_tid.count; i-- > 0;) {
 		struct wait *wait = op_table_at(&waits->by_tid, i);
 
@@ -117,7 +113,7 @@ struct op_error *waits_settle(struct waits *waits, struct processes *processes, 
 		if (wait->in_doubt)
 			waits_cancel(waits, wait->tid);
 		else
-			OP_TRY(count_until(wait, processes, now_ns));
+			OP_TRY(count_until(wait, processes, time_ns));
 	}
 	return NULL;
 }

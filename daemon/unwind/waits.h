@@ -7,7 +7,6 @@
 
 struct waits {
 	struct op_table by_tid;
-	int64_t settled_ns;
 	/* Calls waits_found() if the thread of a doubted wait is blocked now. Or NULL. */
 	struct op_error *(*look_again)(struct waits *waits, struct actor actor);
 };
@@ -35,8 +34,8 @@ OP_MUST_CHECK struct op_error *waits_found(struct waits *waits, struct actor act
 					   const struct raw_frame *frames,
 					   const struct sample *sample);
 
-/* Counts the open waits up to now: once a second, or at once if `forced`. */
+/* Counts the open waits up to that time, to which all records have been taken. */
 OP_MUST_CHECK struct op_error *waits_settle(struct waits *waits, struct processes *processes,
-					    int64_t now_ns, bool forced);
+					    int64_t time_ns);
 
 #endif

@@ -32,8 +32,17 @@ struct op_error *__wrap_perf_records_take(struct perf_records *records,
 	       sizeof(header));
 	OP_TRY(__real_perf_records_take(records, queued, record));
 	/* Otherwise the relay has moved it, and it comes again. */
-	return ring->tail == queued->position ?
-		       NULL :
-		       op_file_write_fd(STDOUT_FILENO, "the capture", words, size);
+	if (ring->tail == queued->position || ring->holds_switches)
+		return NULL;
+
+	/* A sample has its process in its fourth word, and any other record in its third last. */
+	size_t word = header.type == PERF_RECORD_SAMPLE ? PERF_TGID_OFFSET / sizeof(uint64_t) :
+							  size / sizeof(uint64_t) - 3;
+	uint32_t tgid;
+
+	memcpy(&tgid, &words[word], sizeof(tgid));
+	if (!processes_is_known(records->processes, tgid))
+		return NULL;
+	return op_file_write_fd(STDOUT_FILENO, "the capture", words, size);
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */

@@ -49,6 +49,7 @@ static size_t cpus;
 static uint32_t copy_size;
 /* Each CPU's account, and then each CPU's samples. */
 static struct fed_ring *rings;
+static uint32_t own_pid;
 
 static struct op_error *add_ring(struct perf_counters *counters, size_t index)
 {
@@ -88,7 +89,7 @@ struct op_error *__wrap_perf_counters_open(struct perf_counters *counters, struc
 				     .epoll = epoll_create1(EPOLL_CLOEXEC),
 				     .has_cgroups = counters->has_cgroups,
 				     .stack_limit = counters->stack_limit,
-				     .sizes = perf_sizes_choose(source, target, cpus,
+				     .sizes = perf_sizes_choose(source, false, cpus,
 								counters->stack_limit, 0) };
 	struct perf_counter *counter = op_table_insert(&fed.by_id, &(uint64_t){ COUNTER_ID }, NULL);
 
@@ -259,10 +260,12 @@ static struct op_error *run(char **words)
 	OP_TRY(load(words[3], &pass));
 	OP_TRY(settings_apply(&settings, SET_SESSION_DIR, words[4]));
 	OP_TRY(settings_apply(&settings, SET_EVENT, "CPU_CLOCK"));
+	own_pid = (uint32_t)getpid();
 	OP_TRY(recorder_create(&settings, "operf.log", false, &recorder));
-	OP_TRY(perf_source_open(&recorder->tally,
-				&(struct perf_target){ PERF_TARGET_COMMAND, .pid = getpid() },
-				&recorder->source));
+	OP_TRY(perf_source_open(
+		&recorder->tally,
+		&(struct perf_target){ PERF_TARGET_COMMAND, &own_pid, .pid_count = 1 },
+		&recorder->source));
 	OP_TRY(recorder_confine(recorder));
 	OP_TRY(recorder_start(recorder));
 	/* Up to here, the time is neither the samples' nor the feeding's. */

@@ -222,7 +222,7 @@ bool fuzz_perf_records(struct op_cursor input)
 	FUZZ_MUST(processes_create(&recording.tally, &records->processes));
 	fill_ring(&ring, data, input);
 	take_records(records, &ring);
-	FUZZ_MUST(waits_settle(&records->waits, records->processes, INT64_C(1) << 40, true));
+	FUZZ_MUST(waits_settle(&records->waits, records->processes, INT64_C(1) << 40));
 	waits_deinit(&records->waits);
 	rule_cache_destroy(records->stacks.rules);
 	processes_sweep(records->processes, INT64_C(1) << 40);
