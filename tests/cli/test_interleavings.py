@@ -104,7 +104,7 @@ class Interleavings(RecordingTest):
                 self.assertLessEqual({self.outcome(*result) for result in self.interrupt_each_step(
                     REPORT, change, current="alpha")}, possible)
 
-    def test_a_session_that_is_met_under_two_names_counts_once_and_a_copy_twice(self):
+    def test_a_session_that_is_met_under_two_names_counts_once_and_so_does_a_copy(self):
         self.prepare("alpha", "omega")
         both = (*REPORT, "session:current,previous")
         for result in self.interrupt_each_step(both, self.rotate, current="alpha",
@@ -112,8 +112,7 @@ class Interleavings(RecordingTest):
             self.assertIn(self.outcome(*result), ("", "alpha", "alpha+omega"))
         shutil.rmtree(self.data)
         self.lay_out(current="alpha", previous="alpha")
-        self.assertEqual(symbols_in(self.run_command(*both).stdout),
-                         self.truth["alpha"] + self.truth["alpha"])
+        self.assertEqual(symbols_in(self.run_command(*both).stdout), self.truth["alpha"])
 
     @slow
     def test_an_archive_never_has_one_sessions_samples_with_anothers_programs(self):

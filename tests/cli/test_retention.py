@@ -36,7 +36,7 @@ class Limits(SmallDiskTest):
         self.assertEqual(self.samples_by("image", spec=["--merge=all"]).total(), store.samples)
         self.assertEqual(store.samples + sum(store.dropped.values()), fed)
         for hour in (days * 24 - 1, days * 24 - 4):
-            self.assertEqual(self.samples_by("symbol", spec=[f"tid:{hour + 1}", "image:*demo"]),
+            self.assertEqual(self.samples_by("symbol", spec=[f"tid:{hour + 1}", "lib-image:*demo"]),
                              {("spin", "idle")[hour % 2]: (hour % 7 + 1) * HOUR // step})
         for option, samples in store.dropped.items():
             self.assertIn(f"were dropped, as {option} asked", done.stderr)
