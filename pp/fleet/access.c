@@ -3,6 +3,7 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -36,6 +37,34 @@ static bool is_identifier(const char *name)
 	return length && !name[length] && !isdigit((unsigned char)*name);
 }
 
+static bool is_loopback_ipv4(struct in_addr address)
+{
+	return address.s_addr == htonl(INADDR_ANY) ||
+	       ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
+/* `host` is the rest of a URL, from its host on. */
+static bool is_loopback(const char *host)
+{
+	bool is_ipv6 = *host == '[';
+	size_t length = strcspn(host + is_ipv6, is_ipv6 ? "]%" : ":/?#");
+	char name[INET6_ADDRSTRLEN];
+	struct in6_addr ipv6;
+	struct in_addr ipv4;
+
+	if (length >= sizeof(name))
+		return false;
+	snprintf(name, sizeof(name), "%.*s", (int)length, host + is_ipv6);
+	if (!is_ipv6)
+		return !strcasecmp(name, "localhost") || !strcasecmp(name, "localhost.") ||
+		       (inet_aton(name, &ipv4) && is_loopback_ipv4(ipv4));
+	if (inet_pton(AF_INET6, name, &ipv6) != 1)
+		return false;
+	ipv4.s_addr = ipv6.s6_addr32[3];
+	return IN6_IS_ADDR_LOOPBACK(&ipv6) || IN6_IS_ADDR_UNSPECIFIED(&ipv6) ||
+	       (IN6_IS_ADDR_V4MAPPED(&ipv6) && is_loopback_ipv4(ipv4));
+}
+
 static struct op_error *parse_url(struct pp_access *access, const char *url)
 {
 	size_t length = strcspn(url, "?#");
@@ -52,6 +81,7 @@ static struct op_error *parse_url(struct pp_access *access, const char *url)
 		return op_error_create(
 			OP_ERROR_INVALID,
 			"the fleet's URL is that of ClickHouse's HTTP interface, such as https://HOST:8443 or http://HOST:8123");
+	access->is_loopback = is_loopback(host);
 	access->database =
 		url[length] ? op_text_after(url + length, "?database=") : DEFAULT_DATABASE;
 	if (!access->database || !is_identifier(access->database))
@@ -109,18 +139,6 @@ static struct op_error *read_credentials(struct pp_access *access, const char *p
 	return NULL;
 }
 
-static bool crosses_network_in_clear(const char *url)
-{
-	const char *rest = op_text_after(url, "http://");
-	OP_AUTO_FREE char *host = rest ? strndup(rest, strcspn(rest, ":/")) : NULL;
-	struct in_addr address;
-
-	if (!host || !strcmp(host, "localhost") || op_text_after(rest, "[::1]"))
-		return false;
-	return !inet_aton(host, &address) ||
-	       ntohl(address.s_addr) >> IN_CLASSA_NSHIFT != IN_LOOPBACKNET;
-}
-
 struct op_error *pp_access_init(struct pp_access *access, const struct pp_fleet_options *options)
 {
 	const char *credentials =
@@ -132,7 +150,8 @@ struct op_error *pp_access_init(struct pp_access *access, const struct pp_fleet_
 		OP_TRY(read_credentials(access, credentials));
 	access->user = from_environment(access->user, USER_VARIABLE);
 	access->password = from_environment(access->password, PASSWORD_VARIABLE);
-	if (access->password && *access->password && crosses_network_in_clear(access->url))
+	if (access->password && *access->password && !access->is_loopback &&
+	    op_text_after(access->url, "http://"))
 		cli_warn("the password travels unencrypted to %s; use https", access->url);
 	return NULL;
 }

@@ -3,6 +3,8 @@
 #ifndef OP_PP_FLEET_ACCESS_H
 #define OP_PP_FLEET_ACCESS_H
 
+#include <stdbool.h>
+
 #include "libop/base/arena.h"
 #include "libop/base/error.h"
 
@@ -17,6 +19,8 @@ struct pp_fleet_options {
 struct pp_access {
 	/* Without a query, and safe to show. */
 	const char *url;
+	/* The URL names localhost, or one of its addresses. */
+	bool is_loopback;
 	/* A plain identifier. */
 	const char *database;
 	/* Each may be NULL. */

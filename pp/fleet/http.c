@@ -54,13 +54,30 @@ static size_t receive(char *bytes, size_t size, size_t count, void *state)
 	return answer->failed ? 0 : size * count;
 }
 
+/*
+ * libcurl trusts a built-in folder of certificates beside the file. Some versions take NULL for
+ * that default, so the folder is set to a path that can hold none.
+ */
+static bool trust_only(CURL *handle, const char *ca_file)
+{
+	CURLcode code = curl.set(handle, CURLOPT_CAPATH, "/dev/null");
+
+	return (!code || code == CURLE_NOT_BUILT_IN) && !curl.set(handle, CURLOPT_CAINFO, ca_file);
+}
+
 /* Redirects are not followed, so credentials reach no other server. */
 static bool configure(struct pp_http *http)
 {
 	const struct pp_access *access = http->access;
 	CURL *handle = http->handle;
 
-	if (access->ca_file && (curl.set(handle, CURLOPT_CAINFO, access->ca_file)))
+	if (access->ca_file && !trust_only(handle, access->ca_file))
+		return false;
+	/*
+	 * A proxy from the environment would get the password, and take localhost for itself. Only
+	 * a libcurl that knows no proxies refuses this option.
+	 */
+	if (access->is_loopback && curl.set(handle, CURLOPT_PROXY, "") == CURLE_OUT_OF_MEMORY)
 		return false;
 	if ((access->user || access->password) &&
 	    (curl.set(handle, CURLOPT_USERNAME, access->user ? access->user : "default") ||
