@@ -8,6 +8,10 @@
 #include "pp/export/formats.h"
 #include "pp/export/gzip.h"
 
+/* Above the addresses of a process, and still exact in a reader that counts in doubles. */
+#define FIRST_LOAD_ADDRESS (UINT64_C(1) << 48)
+#define LOAD_ALIGNMENT (UINT64_C(1) << 32)
+
 /* The numbers of the fields of Profile. Those of the small messages are their order. */
 enum field {
 	SAMPLE_TYPE = 1,
@@ -51,6 +55,7 @@ struct encoder {
 	struct op_buffer text;
 	struct op_string_pool strings;
 	struct op_table mappings;
+	const struct pp_image *program;
 	/* By id: whether it has been written. */
 	bool *places;
 	bool *symbols;
@@ -164,6 +169,22 @@ static void put_times(struct encoder *encoder)
 	put_number(&encoder->profile, DURATION_NANOS, duration);
 }
 
+/*
+ * What is added to an image's link-time addresses. pprof gives a function all samples at its
+ * addresses, whatever their mapping, and shared objects are all linked at 0. So each image gets a
+ * range of its own above the program. Generated code has its addresses in the process already.
+ */
+static uint64_t load_bias(const struct encoder *encoder, const struct pp_image *image)
+{
+	const struct op_stored_image *stored = image->stored;
+	uint64_t linked_at = stored->segment_count ? stored->segments->address : 0;
+
+	if (image == encoder->program || stored->kind == OP_IMAGE_ANONYMOUS)
+		return 0;
+	return FIRST_LOAD_ADDRESS + image->id * LOAD_ALIGNMENT -
+	       (linked_at & ~(LOAD_ALIGNMENT - 1));
+}
+
 static struct mapping *mapping_of(struct encoder *encoder, const struct pp_image *image,
 				  uint64_t offset)
 {
@@ -193,6 +214,7 @@ static struct op_error *map_main_program(struct encoder *encoder)
 
 	const struct op_stored_image *stored = busiest->stored;
 
+	encoder->program = busiest;
 	return mapping_of(encoder, busiest, stored->segment_count ? stored->segments->offset : 0) ?
 		       NULL :
 		       op_error_no_memory();
@@ -201,8 +223,8 @@ static struct op_error *map_main_program(struct encoder *encoder)
 static void put_mappings(struct encoder *encoder)
 {
 	op_table_for_each(struct mapping, mapping, &encoder->mappings) {
-		const struct op_stored_image *image =
-			encoder->model->images.items[mapping->image]->stored;
+		const struct pp_image *mapped = encoder->model->images.items[mapping->image];
+		const struct op_stored_image *image = mapped->stored;
 		const char *build_id = op_text_after(image->identity, "build-id:");
 		struct op_segment segment = { .size = mapping->limit };
 
@@ -210,10 +232,18 @@ static void put_mappings(struct encoder *encoder)
 			segment = image->segments[mapping->segment];
 
 		uint32_t file = string_of(encoder, image->path);
+		uint64_t start = segment.address + load_bias(encoder, mapped);
+		/*
+		 * pprof -disasm works out a file's base once, from a sample that it picks at random
+		 * among all images, and finds nothing if that lies outside the file's mapping. So
+		 * the program's has no end.
+		 */
+		bool is_endless = mapped == encoder->program && image->segment_count == 1 &&
+				  mapping->segment != OP_NONE;
 
 		/* It has functions; and files, lines and inlined frames all or none. */
 		PUT_NUMBERS(&encoder->message, op_table_index(&encoder->mappings, mapping) + 1,
-			    segment.address, segment.address + segment.size,
+			    start, is_endless ? UINT64_MAX : start + segment.size,
 			    image->embedded_offset + segment.offset, file,
 			    string_of(encoder, build_id ? build_id : ""), true, mapping->has_lines,
 			    mapping->has_lines, mapping->has_lines);
@@ -260,7 +290,8 @@ static struct op_error *put_location(struct encoder *encoder, const struct pp_st
 	mapping->limit = OP_MAX(mapping->limit, place->address + 1);
 	mapping->has_lines |= place->position.file != NULL;
 	PUT_NUMBERS(&encoder->message, place->id + 1,
-		    op_table_index(&encoder->mappings, mapping) + 1, place->address);
+		    op_table_index(&encoder->mappings, mapping) + 1,
+		    place->address + load_bias(encoder, place->symbol->image));
 	for (; frame != end; frame = frame->caller) {
 		put_function(encoder, frame->place);
 		PUT_NUMBERS(&encoder->part, frame->place->symbol->id + 1,

@@ -19,11 +19,11 @@ TEST_PACKAGES=(
 	gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-powerpc64le-linux-gnu libc6-dev-ppc64el-cross
 	g++ lld llvm dwz debuginfod xz-utils libc6-dbg clickhouse-server openssl ca-certificates
 	libc6-dev-i386 lib32gcc-12-dev
-	chromium
+	chromium golang-go golang-github-google-pprof-dev
 )
 
 # Only for scripts/check --slow.
-SLOW_PACKAGES=(default-jdk-headless golang-go golang-github-google-pprof-dev ntfs-3g)
+SLOW_PACKAGES=(default-jdk-headless ntfs-3g)
 
 # For the guest tests. scripts/vm itself installs what its target needs.
 VM_PACKAGES=(sparse clang e2fsprogs)

@@ -135,6 +135,24 @@ class PprofTest(ExportTest):
         self.assertRegex(self.read("-sample_index=samples", "-disasm=spin"),
                          rf"15 +15 +{self.demo.program.address('spin'):x}: ")
 
+    def test_disassembly_counts_no_other_image_and_never_depends_on_chance(self):
+        """pprof picks a sample at random for the program's base, and nearly all are elsewhere."""
+        program, library = self.demo.program, self.demo.library
+        start = program.address("spin")
+        twin = Image("/twin", {"twin": (start, 16), "low": (0x100, 200)})
+        session = Session(program).add(3, program.at("spin")).add(7, library.at("mix"))
+        for distance in range(100):
+            session.add(1, twin.at("low", distance))
+        session.add(50, twin.at("twin")).write(self.data)
+        self.export("pprof")
+        for function, image, samples, *words in ("spin", program, 3), \
+                ("mix", library, 7, "-show=mix"):
+            self.assertRegex(self.read("-sample_index=samples", f"-disasm={function}", *words),
+                             rf"(?s) {samples} +{samples} \(flat, cum\).*"
+                             rf" {samples} +{samples} +{image.address(function):x}: ")
+        self.assertRegex(self.run_command("go", "tool", "pprof", "-sample_index=samples",
+                                          "-disasm=spin", "pprof").stdout, r" 3 +3 \(flat, cum\)")
+
     def test_the_duration_is_that_of_the_chosen_time(self):
         session = Session(self.demo.program)
         for _ in range(5):
