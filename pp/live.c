@@ -8,6 +8,7 @@
 #include "libop/base/clock.h"
 #include "libop/store/layout.h"
 #include "libop/store/loss.h"
+#include "pp/inputs.h"
 #include "pp/model/periods.h"
 #include "pp/terminal.h"
 #include "pp/view/line.h"
@@ -55,7 +56,7 @@ static struct op_error *require_recording(struct pp_command *command)
 
 	OP_TRY(pp_sessions_load(&sessions, &command->query, &command->specs.current));
 	if (is_recording(&sessions))
-		return NULL;
+		return pp_inputs_add_sessions(&sessions);
 	return op_error_create(
 		OP_ERROR_NOT_FOUND,
 		"%s is not being recorded; run 'opcontrol --start', name another directory with --session-dir, or leave out --live",
@@ -216,7 +217,7 @@ struct op_error *pp_live_run(struct pp_command *command, const struct pp_order *
 	struct live live = { .command = command, .order = order, .style = style };
 
 	command->query.quiet = command->query.glance = true;
-	command->output.no_pager = true;
+	command->output.no_pager = command->output.streams = true;
 	OP_TRY(find_recording(command));
 	OP_TRY(pp_output_begin(&command->output, &live.style.coloured));
 	live.on_screen = pp_output_is_terminal();

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "pp/annotate/annotate.h"
+#include "pp/inputs.h"
 #include "pp/model/labels.h"
 
 enum option {
@@ -149,6 +150,7 @@ static struct op_error *run(int argc, char **argv)
 	/* A function is listed once, whichever applications ran it. */
 	query->merge |= PP_MERGE_LIB;
 	OP_TRY(pp_model_load(query, &tool.command.specs.current, &tool.model));
+	OP_TRY(pp_inputs_add_sessions(&tool.model->sessions));
 	OP_TRY(pp_report_create(tool.model, PP_BY_ADDRESS, true, &annotation->report));
 	pp_report_sort(annotation->report, &(struct pp_order){ .all_columns = true });
 	pp_labels_explain(annotation->report);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "pp/command.h"
 #include "pp/export/archive.h"
+#include "pp/inputs.h"
 
 enum option {
 	OUTPUT_DIRECTORY = PP_OPTION_OWN,
@@ -81,6 +82,7 @@ static struct op_error *run(int argc, char **argv)
 	tool.sources.search = &query->search;
 	archive->spec = &tool.command.specs.current;
 	OP_TRY(pp_model_load(query, archive->spec, &archive->model));
+	OP_TRY(pp_inputs_add_sessions(&archive->model->sessions));
 	return pp_archive_write(archive);
 }
 

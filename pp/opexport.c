@@ -6,6 +6,7 @@
 #include "pp/export/formats.h"
 #include "pp/fleet/push.h"
 #include "pp/fleet/schema.h"
+#include "pp/inputs.h"
 
 #define DEFAULT_INTERVAL_SECONDS 10
 #define DEFAULT_RETRY_SECONDS 60
@@ -212,6 +213,7 @@ static struct op_error *write_format(struct opexport *tool)
 	command->query.contexts = tool->format == PPROF;
 	command->query.merge = PP_MERGE_CPU | PP_MERGE_TID | PP_MERGE_TGID;
 	OP_TRY(pp_model_load(&command->query, &command->specs.current, &model));
+	OP_TRY(pp_inputs_add_sessions(&model->sessions));
 	if (has_one_value(tool))
 		OP_TRY(require_one_event(tool, model));
 	if (tool->format == LLVM_SAMPLE)

@@ -6,6 +6,7 @@
 #include "pp/command.h"
 #include "pp/export/gmon.h"
 #include "pp/images/reader.h"
+#include "pp/inputs.h"
 
 #define MOST_LISTED 10
 
@@ -96,6 +97,7 @@ static struct op_error *run(int argc, char **argv)
 	command.query.depth = PP_DEPTH_STACKS;
 	command.query.merge = PP_MERGE_ALL & ~PP_MERGE_LIB;
 	OP_TRY(pp_model_load(&command.query, &command.specs.current, &model));
+	OP_TRY(pp_inputs_add_sessions(&model->sessions));
 	if (model->columns.count > 1)
 		return op_error_create(
 			OP_ERROR_INVALID,

@@ -15,6 +15,8 @@
 #include "libop/store/legacy_file.h"
 #include "pp/command.h"
 #include "pp/images/names.h"
+#include "pp/inputs.h"
+#include "pp/output_tree.h"
 #include "pp/path.h"
 
 #define MOST_ABI_BYTES 65536
@@ -117,10 +119,11 @@ static struct op_error *add_present_counts(const char *input, const char *output
 
 	if (stat(output, &to) < 0)
 		return NULL;
-	if (stat(input, &from) == 0 && from.st_dev == to.st_dev && from.st_ino == to.st_ino)
+	if (stat(input, &from) == 0 && op_file_is_same(&from, &to))
 		return op_error_create(OP_ERROR_INVALID, "%s is the input; choose another --output",
 				       output);
 	OP_TRY(op_legacy_file_read(output, &present));
+	OP_TRY(pp_inputs_add_samples(output));
 	if (present.event_number != file->event_number || present.count != file->count ||
 	    present.unit_mask != file->unit_mask)
 		return op_error_create(OP_ERROR_INVALID,
@@ -130,12 +133,21 @@ static struct op_error *add_present_counts(const char *input, const char *output
 	return NULL;
 }
 
+static struct op_error *write_sample_file(const void *file, const char *folder, const char *name)
+{
+	OP_AUTO_FREE char *path = op_text_format("%s/%s", folder, name);
+
+	return path ? op_legacy_file_write(path, file) : op_error_no_memory();
+}
+
 static struct op_error *convert_file(const struct opimport *tool, const char *input)
 {
 	OP_SCOPED(op_legacy_file_deinit) struct op_legacy_file file = { 0 };
+	OP_SCOPED(cli_output_place_deinit) struct cli_output_place place = CLI_OUTPUT_PLACE_INIT;
 	OP_AUTO_BUFFER struct op_buffer folder = { 0 };
 
 	OP_TRY(op_legacy_file_read(input, &file));
+	OP_TRY(pp_inputs_add_samples(input));
 	if (tool->command.query.search.verbose)
 		cli_note("%s: version %#x, %s-endian, a header of %u bytes, %zu addresses", input,
 			 file.version, file.big_endian ? "big" : "little", file.header_size,
@@ -145,8 +157,24 @@ static struct op_error *convert_file(const struct opimport *tool, const char *in
 	OP_TRY(add_present_counts(input, tool->output, &file));
 	pp_path_folder(tool->output, &folder);
 	OP_TRY(op_buffer_check(&folder));
-	OP_TRY(op_file_make_directories(folder.bytes, ACCESSPERMS));
-	return op_legacy_file_write(tool->output, &file);
+	OP_TRY(cli_output_place_find(tool->output, pp_inputs_output_permissions(), &place));
+	return pp_output_tree_make(&place, folder.bytes, write_sample_file, &file);
+}
+
+static struct op_error *write_database(const void *profile, const char *folder,
+				       const char *name OP_UNUSED)
+{
+	return op_store_save(profile, NULL, folder);
+}
+
+static struct op_error *save_session(const struct op_profile *profile, const char *folder)
+{
+	OP_SCOPED(cli_output_place_deinit) struct cli_output_place place = CLI_OUTPUT_PLACE_INIT;
+	OP_AUTO_CLOSE int tree = -1;
+
+	OP_TRY(pp_output_tree_open(folder, &tree));
+	OP_TRY(pp_output_tree_enter(tree, OP_DATABASE_FILE, &place));
+	return pp_output_tree_make(&place, folder, write_database, profile);
 }
 
 static struct op_error *convert_session(const struct opimport *tool, const char *input)
@@ -173,9 +201,10 @@ static struct op_error *convert_session(const struct opimport *tool, const char 
 			folder);
 	OP_TRY(op_legacy_load(session->folder, &session->profile));
 	pp_sessions_warn(&sessions);
+	OP_TRY(pp_inputs_add_sessions(&sessions));
 	for (uint32_t image = 0; image < session->profile->images.count; image++)
 		OP_TRY(pp_names_complete(&tool->command.query.search, session, image));
-	OP_TRY(op_store_save(session->profile, NULL, folder));
+	OP_TRY(save_session(session->profile, folder));
 	cli_note("converted %s into %s", session->folder, folder);
 	return NULL;
 }

@@ -6,6 +6,7 @@
 #include "libop/base/clock.h"
 #include "pp/gate.h"
 #include "pp/html/html.h"
+#include "pp/inputs.h"
 #include "pp/live.h"
 #include "pp/model/labels.h"
 #include "pp/model/noise.h"
@@ -291,6 +292,7 @@ static struct op_error *build_side(struct opreport *tool, size_t side, struct pp
 	const struct pp_query *query = &tool->command.query;
 
 	OP_TRY(pp_model_load(query, spec, &tool->models[side]));
+	OP_TRY(pp_inputs_add_sessions(&tool->models[side]->sessions));
 	if (query->depth == PP_DEPTH_STACKS)
 		warn_without_calls(tool->models[side]);
 	if (query->timeline)

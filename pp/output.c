@@ -11,10 +11,15 @@
 #include <sys/wait.h>
 
 #include "cli/message.h"
+#include "cli/output_file.h"
 #include "libop/base/file.h"
+#include "pp/inputs.h"
 #include "pp/progress.h"
 
 static pid_t pager;
+static struct cli_output_file file = CLI_OUTPUT_FILE_INIT;
+/* The command's options are gone by the time that the file is committed. */
+static char *file_path;
 
 void pp_output_prepare(void)
 {
@@ -92,13 +97,41 @@ bool pp_output_is_terminal(void)
 	return isatty(STDOUT_FILENO) && kind && strcmp(kind, "dumb") != 0;
 }
 
+static struct op_error *redirect_to_file(const struct pp_output *output)
+{
+	file_path = strdup(output->path);
+	if (!file_path)
+		return op_error_no_memory();
+	OP_TRY(cli_output_file_open(&file, file_path,
+				    DEFFILEMODE & pp_inputs_output_permissions()));
+	if (file.replaces)
+		OP_TRY(pp_inputs_protect(file_path, &file.old));
+	if (output->streams)
+		OP_TRY(cli_output_file_commit(&file));
+	if (dup2(file.fd, STDOUT_FILENO) < 0)
+		return op_error_from_errno(errno, "cannot write %s", file_path);
+	return NULL;
+}
+
+static struct op_error *commit_file(void)
+{
+	if (fflush(stdout) != 0)
+		return op_error_from_errno(errno, "cannot write %s", file_path);
+	if (!ferror(stdout))
+		return cli_output_file_commit(&file);
+	/* stdio keeps no reason for an earlier failure. One more write to the draft gives it. */
+	if (file.draft != CLI_DRAFT_NONE)
+		OP_TRY(op_file_write_fd(file.fd, file_path, "", 1));
+	return op_error_from_errno(EIO, "cannot write %s", file_path);
+}
+
 struct op_error *pp_output_begin(const struct pp_output *output, bool *coloured)
 {
 	const char *no_colour = getenv("NO_COLOR");
 
 	pp_progress_disable();
-	if (output->path && !freopen(output->path, "w", stdout))
-		return op_error_from_errno(errno, "cannot write %s", output->path);
+	if (output->path)
+		OP_TRY(redirect_to_file(output));
 
 	static char large_buffer[1 << 16];
 
@@ -115,8 +148,10 @@ struct op_error *pp_output_begin(const struct pp_output *output, bool *coloured)
 
 int pp_output_finish(struct op_error *error)
 {
-	int status = cli_finish(error, 1);
+	int status = cli_finish(error || !file_path ? error : commit_file(), 1);
 
+	cli_output_file_deinit(&file);
+	free(op_steal(file_path));
 	wait_for_pager();
 	return status;
 }

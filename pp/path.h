@@ -11,14 +11,4 @@ void pp_path_normalize(const char *path, struct op_buffer *result);
 /* Appends all before the last slash, or "." when there is none. */
 void pp_path_folder(const char *path, struct op_buffer *result);
 
-/* Makes an output directory, if need be, and opens it. */
-OP_MUST_CHECK struct op_error *pp_tree_open(const char *directory, int *tree);
-
-/*
- * Makes and opens the folder that `path` has below `tree`, and gives the file's name in it. Neither
- * ".." nor a link leads out of the tree.
- */
-OP_MUST_CHECK struct op_error *pp_tree_enter(int tree, const char *path, int *folder,
-					     struct op_buffer *name);
-
 #endif

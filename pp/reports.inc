@@ -6,6 +6,8 @@ pp_libpp_la_SOURCES = \
 	pp/annotate/annotate.c \
 	pp/annotate/annotate.h \
 	pp/annotate/assembly.c \
+	pp/annotate/builders.c \
+	pp/annotate/builders.h \
 	pp/annotate/source.c \
 	pp/annotate/sources.c \
 	pp/annotate/sources.h \
@@ -31,6 +33,8 @@ pp_libpp_la_SOURCES = \
 	pp/images/position.h \
 	pp/images/reader.c \
 	pp/images/reader.h \
+	pp/inputs.c \
+	pp/inputs.h \
 	pp/list.c \
 	pp/list.h \
 	pp/model/by_name.c \
@@ -74,8 +78,12 @@ pp_libpp_la_SOURCES = \
 	pp/model/tree.h \
 	pp/output.c \
 	pp/output.h \
+	pp/output_tree.c \
+	pp/output_tree.h \
 	pp/path.c \
 	pp/path.h \
+	pp/permissions.c \
+	pp/permissions.h \
 	pp/progress.c \
 	pp/progress.h \
 	pp/view/images.c \

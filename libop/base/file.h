@@ -4,7 +4,7 @@
 #define OP_BASE_FILE_H
 
 #include <fcntl.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "libop/base/buffer.h"
 
@@ -53,6 +53,11 @@ struct op_descriptor_link op_file_link_of(int fd);
  * Where there is a server, this waits for it.
  */
 bool op_file_is_local(int fd);
+
+static inline bool op_file_is_same(const struct stat *one, const struct stat *other)
+{
+	return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+}
 
 /* What follows the last slash. */
 const char *op_file_base_name(const char *path);

@@ -8,6 +8,8 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "libop/base/text.h"
+
 #define OVERFLOW_ID 65534
 
 struct capabilities {
@@ -21,6 +23,24 @@ bool op_privilege_is_held(void)
 
 	return geteuid() == 0 || (syscall(SYS_capget, &own.header, own.sets) == 0 &&
 				  (own.sets[0].permitted || own.sets[1].permitted));
+}
+
+static uint32_t id_in_environment(const char *variable)
+{
+	const char *text = getenv(variable);
+	uint64_t id;
+
+	return text && op_text_to_u64(text, 10, &id) && id < UINT32_MAX ? (uint32_t)id : UINT32_MAX;
+}
+
+bool op_privilege_find_invoker(struct op_account *invoker)
+{
+	uint32_t user = id_in_environment("SUDO_UID");
+
+	if (getuid() != 0 || !user || user == UINT32_MAX)
+		return false;
+	*invoker = (struct op_account){ user, id_in_environment("SUDO_GID") };
+	return true;
 }
 
 static struct op_error *change_ids(struct op_account account)

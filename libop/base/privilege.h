@@ -16,6 +16,9 @@ struct op_account {
 /* Whether this process is root, or has a capability. */
 bool op_privilege_is_held(void);
 
+/* Whether root runs this through sudo, and for whom. An unknown group is (gid_t)-1. */
+bool op_privilege_find_invoker(struct op_account *invoker);
+
 /*
  * Gives up all capabilities, and gaining any. Root also becomes that account for good, with no
  * other groups; anyone else stays who they are. The process must have a single thread.

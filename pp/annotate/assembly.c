@@ -54,13 +54,13 @@ static struct op_error *read_sources(struct listing *listing)
 		for (size_t i = 0; i < code->instruction_count; i++) {
 			struct pp_source *source;
 
-			if (!code->instructions[i].position.file)
-				continue;
-			OP_TRY(pp_sources_get(sources, code->instructions[i].position.file,
-					      &source));
-			OP_TRY(pp_source_read(sources, source));
+			if (code->instructions[i].position.file)
+				OP_TRY(pp_sources_get(sources, code->instructions[i].position.file,
+						      &source));
 		}
 	}
+	op_vector_for_each(source, &sources->all)
+		OP_TRY(pp_source_read(sources, *source));
 	listing->furthest = calloc(sources->all.count + 1, sizeof(*listing->furthest));
 	return listing->furthest ? NULL : op_error_no_memory();
 }
@@ -76,7 +76,8 @@ static struct op_error *write_source(struct listing *listing, struct pp_position
 		return NULL;
 	listing->last_position = position;
 	OP_TRY(pp_sources_get(&annotation->sources, position.file, &source));
-	if (position.line > source->lines.count) {
+	if (position.line > source->lines.count ||
+	    !pp_source_is_open_to(source, position.file->image)) {
 		pp_annotation_remark(annotation, "/* %s:%" PRIu32 " */", position.file->path,
 				     position.line);
 		return NULL;

@@ -6,11 +6,13 @@
 #include <string.h>
 
 #include "cli/message.h"
+#include "cli/output_file.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 #include "pp/annotate/annotate.h"
 #include "pp/images/details.h"
-#include "pp/path.h"
+#include "pp/inputs.h"
+#include "pp/output_tree.h"
 
 #define MOST_LISTING_BYTES ((size_t)1 << 30)
 #define MOST_IMAGES_NAMED 3
@@ -271,8 +273,7 @@ static struct op_error *require_replaceable(const struct book *book, int folder,
 	op_vector_for_each(sheet, &book->sheets) {
 		const struct pp_source *source = sheet->source;
 
-		if (source->found && source->status.st_dev == status.st_dev &&
-		    source->status.st_ino == status.st_ino)
+		if (source->found && op_file_is_same(&source->status, &status))
 			ours = false;
 	}
 	return ours ? NULL :
@@ -284,8 +285,8 @@ static struct op_error *require_replaceable(const struct book *book, int folder,
 static struct op_error *save_sheet(struct book *book, const struct sheet *sheet, int tree)
 {
 	struct pp_annotation *annotation = book->annotation;
-	OP_AUTO_BUFFER struct op_buffer name = { 0 };
-	OP_AUTO_CLOSE int folder = -1;
+	OP_SCOPED(cli_output_place_deinit) struct cli_output_place place = CLI_OUTPUT_PLACE_INIT;
+	OP_SCOPED(cli_output_file_deinit) struct cli_output_file file = CLI_OUTPUT_FILE_INIT;
 
 	op_buffer_truncate(&annotation->page, 0);
 	OP_TRY(write_lines(book, sheet));
@@ -293,11 +294,13 @@ static struct op_error *save_sheet(struct book *book, const struct sheet *sheet,
 	pp_annotation_heading(annotation);
 	OP_TRY(pp_line_check(&annotation->line));
 	OP_TRY(op_buffer_check(&annotation->page));
-	OP_TRY(pp_tree_enter(tree, sheet->source->file->path, &folder, &name));
-	OP_TRY(require_replaceable(book, folder, name.bytes));
-	/* Debug information can name any file, so a listing is as private as its source. */
-	return op_file_replace(folder, name.bytes, (sheet->source->status.st_mode & 0044) | 0600,
-			       annotation->page.bytes, annotation->page.size);
+	OP_TRY(pp_output_tree_enter(tree, sheet->source->file->path, &place));
+	OP_TRY(require_replaceable(book, place.folder, place.name));
+	OP_TRY(cli_output_file_open_at(&file, place.folder, place.name,
+				       DEFFILEMODE & pp_inputs_output_permissions()));
+	OP_TRY(op_file_write_fd(file.fd, place.name, annotation->page.bytes,
+				annotation->page.size));
+	return cli_output_file_commit(&file);
 }
 
 static struct op_error *save_sheets(struct book *book)
@@ -306,7 +309,7 @@ static struct op_error *save_sheets(struct book *book)
 	OP_AUTO_CLOSE int tree = -1;
 	size_t saved = 0;
 
-	OP_TRY(pp_tree_open(directory, &tree));
+	OP_TRY(pp_output_tree_open(directory, &tree));
 	op_vector_for_each(sheet, &book->sheets) {
 		if (!is_wanted(book, sheet) || !sheet->source->found)
 			continue;

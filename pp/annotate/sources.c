@@ -9,6 +9,7 @@
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 #include "libop/image/lines.h"
+#include "pp/inputs.h"
 #include "pp/path.h"
 
 #define MOST_SOURCE_BYTES ((size_t)256 << 20)
@@ -22,14 +23,35 @@ void pp_sources_deinit(struct pp_sources *sources)
 		free(source->found);
 		op_buffer_deinit(&source->content);
 		op_vector_deinit(&source->lines);
+		op_vector_deinit(&source->mentions);
 		free(source);
 	}
 	op_vector_deinit(&sources->all);
+	op_vector_for_each(builders, &sources->builders)
+		pp_builders_deinit(builders);
+	op_vector_deinit(&sources->builders);
 	op_string_pool_deinit(&sources->paths);
 	pp_list_deinit(&sources->search_dirs);
 	pp_list_deinit(&sources->base_dirs);
 	pp_list_deinit(&sources->include_files);
 	pp_list_deinit(&sources->exclude_files);
+}
+
+static const struct pp_source_mention *mention_by(const struct pp_source *source,
+						  const struct pp_image *image)
+{
+	op_vector_for_each(mention, &source->mentions) {
+		if (mention->file->image == image)
+			return mention;
+	}
+	return NULL;
+}
+
+bool pp_source_is_open_to(const struct pp_source *source, const struct pp_image *image)
+{
+	const struct pp_source_mention *mention = mention_by(source, image);
+
+	return mention && mention->permitted;
 }
 
 struct op_error *pp_sources_get(struct pp_sources *sources, const struct pp_source_file *file,
@@ -45,7 +67,9 @@ struct op_error *pp_sources_get(struct pp_sources *sources, const struct pp_sour
 		*op_steal(fresh) = (struct pp_source){ .id = id, .file = file };
 	}
 	*source = sources->all.items[id];
-	return NULL;
+	if (mention_by(*source, file->image))
+		return NULL;
+	return op_vector_push(&(*source)->mentions, (struct pp_source_mention){ .file = file });
 }
 
 static bool names_file(const struct pp_list *patterns, const char *path)
@@ -136,13 +160,46 @@ static struct op_error *list_places(const struct pp_sources *sources,
 	return add_tails(&nearby, file->path, places);
 }
 
-static struct op_error *read_place(const char *path, struct stat *status, struct op_buffer *content)
+static struct op_error *find_builders(struct pp_sources *sources, const struct pp_image *image,
+				      struct pp_builders **found)
+{
+	op_vector_for_each(builders, &sources->builders) {
+		*found = builders;
+		if (builders->image == image)
+			return NULL;
+	}
+	OP_TRY(op_vector_push(&sources->builders, (struct pp_builders){ 0 }));
+	*found = &sources->builders.items[sources->builders.count - 1];
+	return pp_builders_init(*found, image);
+}
+
+/* The user has offered all that really lies in the archive or below --search-dirs. */
+static struct op_error *check_permission(struct pp_sources *sources, const struct pp_image *image,
+					 const char *path, const struct stat *status)
+{
+	static const struct pp_user root = { .id = 0 };
+	const char *archive = image->session->archive;
+	struct pp_builders *builders;
+
+	if (archive && pp_user_may(&root, R_OK, archive, path, status))
+		return NULL;
+	op_vector_for_each(folder, &sources->search_dirs.words) {
+		if (pp_user_may(&root, R_OK, *folder, path, status))
+			return NULL;
+	}
+	OP_TRY(find_builders(sources, image, &builders));
+	return pp_builders_check(builders, sources->search->root, path, status);
+}
+
+static struct op_error *read_place(struct pp_sources *sources, const struct pp_image *image,
+				   const char *path, struct stat *status, struct op_buffer *content)
 {
 	OP_AUTO_CLOSE int fd = -1;
 
 	OP_TRY(op_file_open_regular(AT_FDCWD, path, &fd));
 	if (fstat(fd, status) < 0)
 		return op_error_from_errno(errno, "cannot read %s", path);
+	OP_TRY(check_permission(sources, image, path, status));
 	/* Such as those of /proc, where reading can wait or have effects. */
 	if (!status->st_size)
 		return op_error_create(OP_ERROR_INVALID, "%s is empty", path);
@@ -157,14 +214,18 @@ static bool has_checksum(const struct pp_source_file *file, const struct op_buff
 }
 
 /* Takes the first file that has the right checksum, or else the first at all. */
-static struct op_error *choose_place(const struct pp_sources *sources, const struct pp_list *places,
+static struct op_error *choose_place(struct pp_sources *sources, const struct pp_source_file *file,
 				     struct pp_source *source, struct op_error **refusal)
 {
-	op_vector_for_each(place, &places->words) {
+	OP_SCOPED(pp_list_deinit) struct pp_list places = { 0 };
+
+	OP_TRY(list_places(sources, file, &places));
+	op_vector_for_each(place, &places.words) {
 		OP_AUTO_BUFFER struct op_buffer content = { 0 };
 		struct stat status;
 		OP_AUTO(op_error_destroy)
-		struct op_error *error = read_place(*place, &status, &content);
+		struct op_error *error =
+			read_place(sources, file->image, *place, &status, &content);
 
 		if (sources->search->verbose)
 			cli_note("looking for %s: %s", source->file->path,
@@ -176,7 +237,7 @@ static struct op_error *choose_place(const struct pp_sources *sources, const str
 			continue;
 		}
 
-		bool right = has_checksum(source->file, &content);
+		bool right = has_checksum(file, &content);
 
 		if (right || !source->found) {
 			free(source->found);
@@ -214,9 +275,8 @@ static struct op_error *split_lines(struct pp_source *source)
 	return NULL;
 }
 
-static bool warn_if_changed(const struct pp_source *source)
+static bool warn_if_changed(const struct pp_source *source, const struct pp_source_file *file)
 {
-	const struct pp_source_file *file = source->file;
 	const struct op_stored_image *image = file->image->stored;
 	/* OProfile's files have whole seconds only. */
 	int64_t slack_ns = image->mtime_ns % OP_NS_PER_SECOND ? 0 : OP_NS_PER_SECOND - 1;
@@ -235,24 +295,44 @@ static bool warn_if_changed(const struct pp_source *source)
 	return true;
 }
 
-struct op_error *pp_source_read(const struct pp_sources *sources, struct pp_source *source)
+static struct op_error *try_mention(struct pp_sources *sources, struct pp_source *source,
+				    struct pp_source_mention *mention, struct op_error **refusal)
 {
-	OP_SCOPED(pp_list_deinit) struct pp_list places = { 0 };
+	const struct pp_source_file *file = mention->file;
+
+	if (source->found) {
+		mention->permitted = op_succeeds(
+			check_permission(sources, file->image, source->found, &source->status));
+		return NULL;
+	}
+	OP_TRY(choose_place(sources, file, source, refusal));
+	if (!source->found)
+		return NULL;
+	mention->permitted = true;
+	source->changed = warn_if_changed(source, file);
+	OP_TRY(pp_inputs_add((struct pp_input){ .path = source->found, .status = source->status }));
+	return split_lines(source);
+}
+
+struct op_error *pp_source_read(struct pp_sources *sources, struct pp_source *source)
+{
 	OP_AUTO(op_error_destroy) struct op_error *refusal = NULL;
 
 	if (source->sought)
 		return NULL;
 	source->sought = true;
-	OP_TRY(list_places(sources, source->file, &places));
-	OP_TRY(choose_place(sources, &places, source, &refusal));
-	if (!source->found) {
-		if (!sources->quiet)
-			cli_warn(
-				"cannot find the source %s%s%s%s; name its directory with --search-dirs",
-				source->file->path, refusal ? " (" : "",
-				refusal ? refusal->message : "", refusal ? ")" : "");
+	op_vector_for_each(mention, &source->mentions)
+		OP_TRY(try_mention(sources, source, mention, &refusal));
+	if (source->found)
 		return NULL;
-	}
-	source->changed = warn_if_changed(source);
-	return split_lines(source);
+	/* The page leaves missing sources to one note, which would not give this reason. */
+	if (refusal && refusal->kind == OP_ERROR_PERMISSION && !refusal->number)
+		cli_warn(
+			"a source is left out: %s; if it is meant to be shown, name its directory with --search-dirs",
+			refusal->message);
+	else if (!sources->quiet)
+		cli_warn("cannot find the source %s%s%s%s; name its directory with --search-dirs",
+			 source->file->path, refusal ? " (" : "", refusal ? refusal->message : "",
+			 refusal ? ")" : "");
+	return NULL;
 }

@@ -5,7 +5,7 @@
 
 #include <sys/stat.h>
 
-#include "pp/model/model.h"
+#include "pp/annotate/builders.h"
 
 struct pp_source_line {
 	const char *text;
@@ -13,10 +13,19 @@ struct pp_source_line {
 	size_t size;
 };
 
+/* An image's mention of a source. */
+struct pp_source_mention {
+	const struct pp_source_file *file;
+	/* The image's builders may read the file that was found. */
+	bool permitted;
+};
+
 struct pp_source {
 	uint32_t id;
 	/* The first that named it. */
 	const struct pp_source_file *file;
+	/* One for each image. */
+	OP_VECTOR(struct pp_source_mention) mentions;
 	/* Set by pp_source_read(): where it is, or NULL when it is nowhere. */
 	char *found;
 	struct stat status;
@@ -38,6 +47,8 @@ struct pp_sources {
 	bool quiet;
 	struct op_string_pool paths;
 	OP_VECTOR(struct pp_source *) all;
+	/* Of the images whose sources were sought. */
+	OP_VECTOR(struct pp_builders) builders;
 };
 
 void pp_sources_deinit(struct pp_sources *sources);
@@ -50,9 +61,16 @@ OP_MUST_CHECK struct op_error *pp_sources_get(struct pp_sources *sources,
 /* By --include-file and --exclude-file. */
 bool pp_sources_want(const struct pp_sources *sources, const struct pp_source_file *file);
 
-/* Looks for it, once. A source that is missing, or not the one that was compiled, gets a warning.
+/*
+ * Looks for it, once, for the images that have named it by now. A source that is missing, or not
+ * the one that was compiled, gets a warning.
  */
-OP_MUST_CHECK struct op_error *pp_source_read(const struct pp_sources *sources,
-					      struct pp_source *source);
+OP_MUST_CHECK struct op_error *pp_source_read(struct pp_sources *sources, struct pp_source *source);
+
+/*
+ * After pp_source_read(): whether the positions in this image may choose lines to show. A source
+ * that one image has brought in must not be quoted for another, whose builder may not read it.
+ */
+bool pp_source_is_open_to(const struct pp_source *source, const struct pp_image *image);
 
 #endif

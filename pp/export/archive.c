@@ -6,6 +6,7 @@
 #include <sys/sendfile.h>
 
 #include "cli/message.h"
+#include "cli/output_file.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 #include "libop/image/lines.h"
@@ -14,7 +15,9 @@
 #include "pp/images/details.h"
 #include "pp/images/locate.h"
 #include "pp/images/reader.h"
+#include "pp/inputs.h"
 #include "pp/model/select.h"
+#include "pp/output_tree.h"
 #include "pp/path.h"
 #include "pp/progress.h"
 
@@ -22,10 +25,31 @@
 #define BUILD_ID_PATH "/usr/lib/debug/.build-id"
 #define COPY_STEP ((size_t)64 << 20)
 
+/* A file as it was when it was read. */
+struct original {
+	const char *path;
+	const struct stat *status;
+};
+
+/* An image, and the files that were found for it. */
+struct found_image {
+	struct pp_reading reading;
+	struct pp_answer answer;
+};
+
 struct writer {
 	const struct pp_archive *archive;
 	int tree;
+	OP_VECTOR(struct found_image) images;
 };
+
+static void writer_deinit(struct writer *writer)
+{
+	op_vector_for_each(image, &writer->images)
+		pp_answer_deinit(&image->answer);
+	op_vector_deinit(&writer->images);
+	op_close(&writer->tree);
+}
 
 static void list_file(const char *path)
 {
@@ -35,64 +59,61 @@ static void list_file(const char *path)
 	puts(op_buffer_text(&text));
 }
 
-/* The copy keeps the time, by which stale sources are told, and is no more readable. */
-static struct op_error *copy_bytes(int from, const struct stat *status, int folder,
-				   const char *name)
+/* The copy keeps the time, by which stale sources are told. */
+static struct op_error *copy_bytes(int from, const struct stat *status,
+				   const struct cli_output_place *place)
 {
-	OP_AUTO_FREE char *draft = op_text_format(".oparchive.%d", (int)getpid());
+	OP_SCOPED(cli_output_file_deinit) struct cli_output_file copy = CLI_OUTPUT_FILE_INIT;
+	mode_t mode = (status->st_mode & 0755) | S_IRUSR | S_IWUSR;
+	ssize_t sent = 1;
 
-	if (!draft)
-		return op_error_no_memory();
-
-	OP_AUTO_CLOSE int to = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-				      (status->st_mode & 0755) | S_IRUSR | S_IWUSR);
-	ssize_t sent = to < 0 ? -1 : 1;
-
+	OP_TRY(cli_output_file_open_at(&copy, place->folder, place->name,
+				       mode & pp_inputs_output_permissions()));
 	while (sent > 0)
-		sent = TEMP_FAILURE_RETRY(sendfile(to, from, NULL, COPY_STEP));
-	if (!sent && futimens(to, (struct timespec[]){ status->st_atim, status->st_mtim }) == 0 &&
-	    renameat(folder, draft, folder, name) == 0)
-		return NULL;
-
-	int number = errno;
-
-	unlinkat(folder, draft, 0);
-	return op_error_from_errno(number, "cannot write it");
+		sent = TEMP_FAILURE_RETRY(sendfile(copy.fd, from, NULL, COPY_STEP));
+	if (sent < 0 ||
+	    futimens(copy.fd, (struct timespec[]){ status->st_atim, status->st_mtim }) < 0)
+		return op_error_from_errno(errno, "cannot write it");
+	return cli_output_file_commit(&copy);
 }
 
 /* Never replaces a file: another one at `inside` is OP_ERROR_BUSY. */
-static struct op_error *copy_in(const struct writer *writer, const char *path, const char *inside)
+static struct op_error *copy_in(const struct writer *writer, struct original original,
+				const char *inside)
 {
-	OP_AUTO_BUFFER struct op_buffer name = { 0 };
-	OP_AUTO_CLOSE int folder = -1;
+	OP_SCOPED(cli_output_place_deinit) struct cli_output_place place = CLI_OUTPUT_PLACE_INIT;
 	OP_AUTO_CLOSE int from = -1;
 	struct stat status;
 	struct stat present;
 
-	OP_TRY(op_file_open_regular(AT_FDCWD, path, &from));
+	OP_TRY(op_file_open_regular(AT_FDCWD, original.path, &from));
 	if (fstat(from, &status) < 0)
 		return op_error_from_errno(errno, "cannot read it");
-	OP_TRY(pp_tree_enter(writer->tree, inside, &folder, &name));
-	if (fstatat(folder, name.bytes, &present, AT_SYMLINK_NOFOLLOW) < 0)
-		return copy_bytes(from, &status, folder, name.bytes);
+	/* Its owner could have put a link to any file in its place. */
+	if (!op_file_is_same(&status, original.status) || status.st_uid != original.status->st_uid)
+		return op_error_create(OP_ERROR_INVALID, "it was replaced meanwhile; try again");
+	OP_TRY(pp_output_tree_enter(writer->tree, inside, &place));
+	if (fstatat(place.folder, place.name, &present, AT_SYMLINK_NOFOLLOW) < 0)
+		return copy_bytes(from, &status, &place);
 	if (present.st_size == status.st_size && present.st_mtime == status.st_mtime &&
 	    present.st_mtim.tv_nsec == status.st_mtim.tv_nsec)
 		return NULL;
 	return op_error_create(OP_ERROR_BUSY, "the archive has another file at %s", inside);
 }
 
-static struct op_error *add_file(const struct writer *writer, const char *path, const char *inside)
+static struct op_error *add_file(const struct writer *writer, struct original original,
+				 const char *inside)
 {
 	if (!writer->archive->directory) {
-		list_file(path);
+		list_file(original.path);
 		return NULL;
 	}
-	pp_progress_begin("copying", path);
+	pp_progress_begin("copying", original.path);
 
-	struct op_error *error = copy_in(writer, path, inside);
+	struct op_error *error = copy_in(writer, original, inside);
 
 	pp_progress_end();
-	return error ? op_error_prefix(error, "cannot archive %s", path) : NULL;
+	return error ? op_error_prefix(error, "cannot archive %s", original.path) : NULL;
 }
 
 static struct op_error *warn_if_busy(struct op_error *error)
@@ -105,12 +126,13 @@ static struct op_error *warn_if_busy(struct op_error *error)
 
 /* Under its path. A second build of that path, or an image without one, goes by its identity. */
 static struct op_error *add_image_file(const struct writer *writer,
-				       const struct op_stored_image *image, const char *path)
+				       const struct op_stored_image *image,
+				       struct original original)
 {
 	OP_AUTO_FREE char *inside = NULL;
 
 	if (image->path[0] == '/') {
-		struct op_error *error = add_file(writer, path, image->path);
+		struct op_error *error = add_file(writer, original, image->path);
 
 		if (!error || error->kind != OP_ERROR_BUSY || !*image->identity)
 			return warn_if_busy(error);
@@ -119,10 +141,11 @@ static struct op_error *add_image_file(const struct writer *writer,
 	if (*image->identity)
 		OP_TRY(op_layout_cached_image(OP_SYSTEM_SESSION_DIR, image->identity, &inside));
 	else
-		inside = op_text_format(PP_ARCHIVED_MODULES "/%s", op_file_base_name(path));
+		inside =
+			op_text_format(PP_ARCHIVED_MODULES "/%s", op_file_base_name(original.path));
 	OP_TRY(inside ? NULL : op_error_no_memory());
 
-	struct op_error *error = add_file(writer, path, inside);
+	struct op_error *error = add_file(writer, original, inside);
 
 	/* One identity is one content, whatever the time of its copy. */
 	if (error && error->kind == OP_ERROR_BUSY && *image->identity) {
@@ -154,22 +177,22 @@ static void place_debug_file(const struct pp_reading *reading, const char *path,
 
 /* A second build's debug file of the same name goes by its build id. */
 static struct op_error *add_debug_file(const struct writer *writer,
-				       const struct pp_reading *reading, const char *path,
+				       const struct pp_reading *reading, struct original original,
 				       const char *name)
 {
 	const char *build = op_text_after(reading->image->identity, "build-id:");
 	OP_AUTO_BUFFER struct op_buffer inside = { 0 };
 
-	place_debug_file(reading, path, name, &inside);
+	place_debug_file(reading, original.path, name, &inside);
 	OP_TRY(op_buffer_check(&inside));
 
-	struct op_error *error = add_file(writer, path, inside.bytes);
+	struct op_error *error = add_file(writer, original, inside.bytes);
 
 	if (error && error->kind == OP_ERROR_BUSY && build && strlen(build) > 2) {
 		op_error_destroy(error);
 		op_buffer_truncate(&inside, 0);
 		op_buffer_printf(&inside, BUILD_ID_PATH "/%.2s/%s.debug", build, build + 2);
-		error = add_file(writer, path, op_buffer_text(&inside));
+		error = add_file(writer, original, op_buffer_text(&inside));
 	}
 	return warn_if_busy(error);
 }
@@ -182,26 +205,41 @@ static struct op_error *touch_debug_files(struct op_image *image, const void *re
 	return NULL;
 }
 
-static struct op_error *add_image(const struct writer *writer, const struct pp_image *image)
+static struct op_error *find_image(struct writer *writer, const struct pp_image *image)
 {
-	OP_SCOPED(pp_answer_deinit) struct pp_answer answer = { 0 };
-	struct pp_reading reading = { .search = &writer->archive->model->query->search,
-				      .session = image->session,
-				      .image = image->stored,
-				      .job = touch_debug_files };
-	struct op_error *error = pp_read_image(&reading, &answer);
+	struct found_image found = { .reading = { .search = &writer->archive->model->query->search,
+						  .session = image->session,
+						  .image = image->stored,
+						  .job = touch_debug_files } };
 
-	if (error) {
-		if (image->stored->kind == OP_IMAGE_VDSO)
-			op_error_destroy(error);
-		else
-			pp_warn_once(error);
-		return NULL;
-	}
-	OP_TRY(add_image_file(writer, image->stored, answer.path));
-	for (size_t i = 0; i < answer.debug_files.names.words.count; i++)
-		OP_TRY(add_debug_file(writer, &reading, answer.debug_files.paths.words.items[i],
-				      answer.debug_files.names.words.items[i]));
+	OP_TRY(op_vector_reserve(&writer->images, writer->images.count + 1));
+
+	struct op_error *error = pp_read_image(&found.reading, &found.answer);
+
+	if (!error)
+		return op_vector_push(&writer->images, found);
+	pp_answer_deinit(&found.answer);
+	if (image->stored->kind == OP_IMAGE_VDSO)
+		op_error_destroy(error);
+	else
+		pp_warn_once(error);
+	return NULL;
+}
+
+static struct op_error *add_image(const struct writer *writer, const struct found_image *image)
+{
+	const struct pp_answer *answer = &image->answer;
+	const struct pp_grants *debug_files = &answer->debug_files;
+
+	/* A download that was not kept has no file, and its server still has it. */
+	if (S_ISREG(answer->status.st_mode))
+		OP_TRY(add_image_file(writer, image->reading.image,
+				      (struct original){ answer->path, &answer->status }));
+	for (size_t i = 0; i < debug_files->statuses.count; i++)
+		OP_TRY(add_debug_file(writer, &image->reading,
+				      (struct original){ debug_files->paths.words.items[i],
+							 &debug_files->statuses.items[i] },
+				      debug_files->names.words.items[i]));
 	return NULL;
 }
 
@@ -212,7 +250,7 @@ static struct op_error *note_source(struct pp_sources *sources, struct pp_positi
 	return position.file ? pp_sources_get(sources, position.file, &source) : NULL;
 }
 
-static struct op_error *add_sources(const struct writer *writer)
+static struct op_error *find_sources(const struct writer *writer)
 {
 	struct pp_sources *sources = writer->archive->sources;
 	OP_AUTO(pp_report_destroy) struct pp_report *report = NULL;
@@ -224,11 +262,18 @@ static struct op_error *add_sources(const struct writer *writer)
 		op_vector_for_each(address, &(*row)->below[PP_PARTS].all)
 			OP_TRY(note_source(sources, (*address)->place->position));
 	}
-	op_vector_for_each(source, &sources->all) {
+	op_vector_for_each(source, &sources->all)
 		OP_TRY(pp_source_read(sources, *source));
-		if ((*source)->found)
-			OP_TRY(warn_if_busy(
-				add_file(writer, (*source)->found, (*source)->file->path)));
+	return NULL;
+}
+
+static struct op_error *add_sources(const struct writer *writer)
+{
+	op_vector_for_each(source, &writer->archive->sources->all) {
+		struct original original = { (*source)->found, &(*source)->status };
+
+		if (original.path)
+			OP_TRY(warn_if_busy(add_file(writer, original, (*source)->file->path)));
 	}
 	return NULL;
 }
@@ -255,9 +300,16 @@ static struct op_error *require_room(const struct pp_session *session, const cha
 			       folder);
 }
 
-static struct op_error *save_session(const struct pp_archive *archive,
-				     const struct pp_session *session, const char *folder)
+struct selection {
+	const struct pp_archive *archive;
+	const struct pp_session *session;
+};
+
+static struct op_error *save_session(const void *state, const char *folder,
+				     const char *name OP_UNUSED)
 {
+	const struct pp_archive *archive = ((const struct selection *)state)->archive;
+	const struct pp_session *session = ((const struct selection *)state)->session;
 	const struct op_profile *profile = session->profile;
 	OP_SCOPED(pp_selector_deinit) struct pp_selector selector = { 0 };
 	OP_AUTO_FREE bool *kept = calloc(profile->counts.count + 1, sizeof(*kept));
@@ -279,8 +331,7 @@ static struct op_error *add_session(const struct writer *writer, const struct pp
 	const char *directory = writer->archive->directory;
 	OP_AUTO_BUFFER struct op_buffer inside = { 0 };
 	OP_AUTO_BUFFER struct op_buffer folder = { 0 };
-	OP_AUTO_BUFFER struct op_buffer name = { 0 };
-	OP_AUTO_CLOSE int entered = -1;
+	OP_SCOPED(cli_output_place_deinit) struct cli_output_place place = CLI_OUTPUT_PLACE_INIT;
 
 	if (!directory) {
 		list_file(session->folder);
@@ -292,25 +343,28 @@ static struct op_error *add_session(const struct writer *writer, const struct pp
 			 op_file_base_name(session->folder));
 	OP_TRY(op_buffer_check(&inside));
 	OP_TRY(op_buffer_check(&folder));
-	OP_TRY(pp_tree_enter(writer->tree, inside.bytes, &entered, &name));
+	OP_TRY(pp_output_tree_enter(writer->tree, inside.bytes, &place));
 	OP_TRY(require_room(session, folder.bytes));
-	return save_session(writer->archive, session, folder.bytes);
+	return pp_output_tree_make(&place, folder.bytes, save_session,
+				   &(struct selection){ writer->archive, session });
 }
 
 struct op_error *pp_archive_write(const struct pp_archive *archive)
 {
-	OP_AUTO_CLOSE int tree = -1;
+	OP_SCOPED(writer_deinit) struct writer writer = { archive, .tree = -1 };
 
-	if (archive->directory)
-		OP_TRY(pp_tree_open(archive->directory, &tree));
-
-	struct writer writer = { archive, tree };
-
-	op_vector_for_each(session, &archive->model->sessions.all)
-		OP_TRY(add_session(&writer, session));
+	/* All is found before anything is written, since one private file makes the archive so. */
 	op_vector_for_each(image, &archive->model->images) {
 		if (pp_image_has_file((*image)->stored))
-			OP_TRY(add_image(&writer, *image));
+			OP_TRY(find_image(&writer, *image));
 	}
+	if (archive->sources)
+		OP_TRY(find_sources(&writer));
+	if (archive->directory)
+		OP_TRY(pp_output_tree_open(archive->directory, &writer.tree));
+	op_vector_for_each(session, &archive->model->sessions.all)
+		OP_TRY(add_session(&writer, session));
+	op_vector_for_each(image, &writer.images)
+		OP_TRY(add_image(&writer, image));
 	return archive->sources ? add_sources(&writer) : NULL;
 }

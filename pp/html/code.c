@@ -24,6 +24,8 @@ struct excerpt {
 	uint32_t source;
 	uint32_t first;
 	uint32_t last;
+	/* Whose positions want them. */
+	const struct pp_image *image;
 };
 
 struct writer {
@@ -106,7 +108,7 @@ static struct op_error *put_position(struct writer *writer, struct pp_position p
 		&writer->wanted,
 		(struct excerpt){ source->id,
 				  OP_MAX(position.line, CONTEXT_LINES + 1) - CONTEXT_LINES,
-				  position.line + CONTEXT_LINES });
+				  position.line + CONTEXT_LINES, position.file->image });
 }
 
 /* Ends the open array with the own and the total weight of each column. */
@@ -250,6 +252,8 @@ static struct op_error *put_source(struct writer *writer, struct pp_source *sour
 		const struct excerpt *excerpt = &writer->excerpts.items[*next];
 
 		OP_TRY(pp_source_read(writer->sources, source));
+		if (!pp_source_is_open_to(source, excerpt->image))
+			continue;
 		for (size_t line = OP_MAX(excerpt->first, written + 1);
 		     line <= OP_MIN(excerpt->last, source->lines.count); line++) {
 			op_buffer_printf(json, "%s[%zu", pp_page_comma(json), line);

@@ -41,6 +41,7 @@ void pp_grants_deinit(struct pp_grants *grants)
 {
 	pp_list_deinit(&grants->paths);
 	pp_list_deinit(&grants->names);
+	op_vector_deinit(&grants->statuses);
 }
 
 struct op_error *pp_opener_ask(int socket, int32_t folder, const char *name, int *fd)
@@ -63,14 +64,13 @@ struct op_error *pp_opener_ask(int socket, int32_t folder, const char *name, int
 }
 
 /* The size is looked at first, since reading a file of /proc can have effects. */
-static int open_elf(int folder, const char *name)
+int pp_opener_open_elf(int folder, const char *name, struct stat *status)
 {
 	OP_AUTO_CLOSE int fd = -1;
 	char magic[SELFMAG];
-	struct stat status;
 
-	if (!op_succeeds(op_file_open_regular(folder, name, &fd)) || fstat(fd, &status) < 0 ||
-	    !status.st_size || status.st_size > (off_t)1 << 40 ||
+	if (!op_succeeds(op_file_open_regular(folder, name, &fd)) || fstat(fd, status) < 0 ||
+	    !status->st_size || status->st_size > (off_t)1 << 40 ||
 	    pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0)
 		return -1;
 	return op_steal_fd(&fd);
@@ -108,7 +108,9 @@ struct op_error *pp_opener_serve(int socket, const struct pp_opener_folder *fold
 
 		const struct pp_opener_folder *folder =
 			(uint32_t)request.folder < folder_count ? &folders[request.folder] : NULL;
-		OP_AUTO_CLOSE int fd = open_elf(folder ? folder->fd : AT_FDCWD, request.name);
+		struct stat status;
+		OP_AUTO_CLOSE int fd =
+			pp_opener_open_elf(folder ? folder->fd : AT_FDCWD, request.name, &status);
 
 		send_reply(socket, fd);
 		if (fd < 0)
@@ -120,6 +122,7 @@ struct op_error *pp_opener_serve(int socket, const struct pp_opener_folder *fold
 
 		OP_TRY(path ? pp_list_add(&grants->paths, path) : op_error_no_memory());
 		OP_TRY(pp_list_add(&grants->names, request.name));
+		OP_TRY(op_vector_push(&grants->statuses, status));
 	}
 	return NULL;
 }

@@ -6,6 +6,8 @@
 #ifndef OP_PP_IMAGES_OPENER_H
 #define OP_PP_IMAGES_OPENER_H
 
+#include <sys/stat.h>
+
 #include "pp/list.h"
 
 /* Each is asked for below one of these. */
@@ -14,13 +16,17 @@ struct pp_opener_folder {
 	const char *path;
 };
 
-/* The files that were handed out: where each is, and what it was asked for as. */
+/* The files that were handed out: where each is, what it was asked for as, and which it was. */
 struct pp_grants {
 	struct pp_list paths;
 	struct pp_list names;
+	OP_VECTOR(struct stat) statuses;
 };
 
 void pp_grants_deinit(struct pp_grants *grants);
+
+/* Opens a regular ELF file, or gives -1. */
+int pp_opener_open_elf(int folder, const char *name, struct stat *status);
 
 /* In the child. `folder` is an index into the report's folders, or -1 for a whole path. */
 OP_MUST_CHECK struct op_error *pp_opener_ask(int socket, int32_t folder, const char *name, int *fd);

@@ -17,6 +17,7 @@
 #include "libop/base/text.h"
 #include "libop/store/layout.h"
 #include "pp/images/locate.h"
+#include "pp/inputs.h"
 #include "pp/path.h"
 #include "pp/progress.h"
 
@@ -203,7 +204,7 @@ static struct op_error *open_image(const struct pp_reading *reading, struct open
 	return op_error_advise(op_steal(refusal), "%s", pp_locate_remedy(stored));
 }
 
-/* The answer: an empty error, the path, a warning, and the job's bytes. */
+/* The answer: an empty error, the path, the debug file's path, a warning, and the job's bytes. */
 static struct op_error *answer_job(const struct errand *errand, struct op_buffer *out)
 {
 	const struct pp_reading *reading = errand->readings;
@@ -218,6 +219,10 @@ static struct op_error *answer_job(const struct errand *errand, struct op_buffer
 	OP_TRY(op_buffer_check(&result));
 	op_buffer_append_string(out, "");
 	op_buffer_append_string(out, op_buffer_text(&path));
+
+	const char *debug_path = reading->job ? op_image_debug_path(image) : NULL;
+
+	op_buffer_append_string(out, debug_path ? debug_path : "");
 
 	OP_AUTO(op_error_destroy) struct op_error *warning = op_image_take_warning(image);
 
@@ -333,6 +338,46 @@ static void check_time(const struct op_stored_image *image, const char *path)
 			path));
 }
 
+/* Sets the answer's status, and tells whether the image was a file that the report had opened. */
+static bool identify_image(const struct opened *opened, struct pp_answer *answer)
+{
+	op_vector_for_each(candidate, &opened->candidates) {
+		if (!strcmp(candidate->path, answer->path))
+			return fstat(candidate->fd, &answer->status) == 0;
+	}
+
+	OP_AUTO_CLOSE int fd = pp_opener_open_elf(AT_FDCWD, answer->path, &answer->status);
+
+	if (fd < 0)
+		answer->status = (struct stat){ 0 };
+	op_vector_for_each(status, &answer->debug_files.statuses) {
+		if (op_file_is_same(status, &answer->status))
+			return true;
+	}
+	return false;
+}
+
+/* A file that the child did not get from the report has come from debuginfod. */
+static struct op_error *add_to_inputs(const struct pp_reading *reading, const struct opened *opened,
+				      const char *debug_path, struct pp_answer *answer)
+{
+	const struct pp_grants *grants = &answer->debug_files;
+	bool is_image_local = identify_image(opened, answer);
+	bool is_debug_file_local = !*debug_path;
+
+	if (is_image_local)
+		OP_TRY(pp_inputs_add(
+			(struct pp_input){ answer->path, answer->status, reading->image }));
+	for (size_t i = 0; i < grants->statuses.count; i++) {
+		is_debug_file_local |= op_text_ends_with(debug_path, grants->names.words.items[i]);
+		OP_TRY(pp_inputs_add((struct pp_input){
+			grants->paths.words.items[i], grants->statuses.items[i], reading->image }));
+	}
+	if (is_image_local && is_debug_file_local)
+		return NULL;
+	return pp_inputs_add((struct pp_input){ .path = "", .image = reading->image });
+}
+
 struct op_error *pp_read_image(const struct pp_reading *reading, struct pp_answer *answer)
 {
 	OP_SCOPED(opened_deinit) struct opened opened = { 0 };
@@ -346,6 +391,7 @@ struct op_error *pp_read_image(const struct pp_reading *reading, struct pp_answe
 	if (*failure)
 		return op_error_create(OP_ERROR_NOT_FOUND, "%s", failure);
 	answer->path = op_cursor_string(cursor);
+	OP_TRY(add_to_inputs(reading, &opened, op_cursor_string(cursor), answer));
 
 	const char *warning = op_cursor_string(cursor);
 

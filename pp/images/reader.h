@@ -32,6 +32,8 @@ struct pp_answer {
 	struct op_buffer bytes;
 	/* The file that was the image, and the debug files that the job led to. */
 	const char *path;
+	/* All zeros for a download that was not kept. */
+	struct stat status;
 	struct pp_grants debug_files;
 	/* Over what the job wrote. */
 	struct op_cursor cursor;
@@ -39,7 +41,10 @@ struct pp_answer {
 
 void pp_answer_deinit(struct pp_answer *answer);
 
-/* Finds the image by its identity and runs the job on it. An error names the remedy. */
+/*
+ * Finds the image by its identity and runs the job on it. The files that this takes are added to
+ * the command's inputs. An error names the remedy.
+ */
 OP_MUST_CHECK struct op_error *pp_read_image(const struct pp_reading *reading,
 					     struct pp_answer *answer);
 
