@@ -125,11 +125,21 @@ class Session:
     """Collects samples, and writes them through the store's own writer."""
 
     def __init__(self, application=None, events=(event(),), separation=LIB | WITH_KERNEL,
-                 notes="", vmlinux="", word_size=8, start=0):
+                 notes="", vmlinux="", word_size=8, start=0, target="", uptime=0):
         self.application, self.events, self.images = application, events, []
         self.records = [("event", *each) for each in events]
-        self.records.append(("run", word_size, separation, notes, vmlinux, int(start * 10 ** 9)))
+        self.run = "run", word_size, separation, notes, vmlinux, target
+        self.begin_run(start, uptime)
+
+    def begin_run(self, start, uptime):
+        self.records.append((*self.run, int(start * 10 ** 9), int(uptime * 10 ** 9)))
         self.elapsed_ns = 0
+
+    def append_run(self, start, uptime=0):
+        """Ends the run at its last tick. `start` and `uptime` are the two clocks, in seconds."""
+        self.records.append(("end", self.elapsed_ns, 1))
+        self.begin_run(start, uptime)
+        return self
 
     def number(self, image):
         if image not in self.images:

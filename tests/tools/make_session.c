@@ -63,7 +63,9 @@ static struct op_error *begin_run(struct maker *maker)
 	run.separation = number(maker);
 	run.notes = text(maker);
 	run.vmlinux = text(maker);
+	run.target = text(maker);
 	run.wall_start_ns = (int64_t)wide(maker);
+	run.monotonic_start_ns = (int64_t)wide(maker);
 	return op_store_begin_run(maker->store, &run, maker->events, maker->event_count,
 				  maker->event_ids);
 }
