@@ -256,6 +256,8 @@ static struct op_error *serve(const struct invocation *invocation)
 	OP_TRY(source_open_system_wide(&recorder->tally, &recorder->source));
 	OP_TRY(channel_listen(session_dir, &listener));
 	opener_grants.listens_for = session_dir;
+	/* In the foreground it fails instead, so that a service manager starts it afresh. */
+	recorder->outlives_directory = !invocation->foreground;
 
 	struct op_error *error = recorder_confine(recorder);
 

@@ -229,18 +229,23 @@ static struct op_error *begin_run(struct recorder *recorder)
 	return NULL;
 }
 
-static struct op_error *check_still_there(const struct recorder *recorder)
+static struct op_error *removal_error(const struct recorder *recorder)
 {
-	if (!session_is_removed(recorder->session))
-		return NULL;
 	return op_error_create(
 		OP_ERROR_NOT_FOUND,
 		"the session in %s was removed while it was recorded, and its samples with it; use a --session-dir that nothing cleans",
 		recorder->directory.path);
 }
 
+static struct op_error *check_still_there(const struct recorder *recorder)
+{
+	return session_is_removed(recorder->session) ? removal_error(recorder) : NULL;
+}
+
 struct op_error *recorder_dump(struct recorder *recorder)
 {
+	if (session_dir_is_gone(&recorder->directory))
+		return removal_error(recorder);
 	OP_TRY(check_still_there(recorder));
 	if (recorder->in_run) {
 		OP_TRY(read_source(recorder, READ_EVERYTHING));
@@ -375,13 +380,25 @@ static struct op_error *replace_removed_session(struct recorder *recorder)
 		"the session was removed while it was recorded; this one holds only what came after");
 }
 
-static void bound_log(struct recorder *recorder)
+/* A confined recorder cannot make the directory again, and its open files would only fill the disk.
+ */
+static struct op_error *leave_removed_directory(struct recorder *recorder)
+{
+	op_error_destroy(recorder_stop(recorder));
+	recorder_abandon_session(recorder);
+	return recorder->outlives_directory ? NULL : removal_error(recorder);
+}
+
+static void renew_log(struct recorder *recorder)
 {
 	uint64_t most = retention_log_bytes(recorder->settings->limits);
 	struct stat status;
 
-	if (most && fstat(recorder->log, &status) == 0 && (uint64_t)status.st_size > most &&
-	    op_succeeds(session_dir_retire_log(&recorder->directory, recorder->log_name)))
+	if (fstat(recorder->log, &status) < 0)
+		return;
+	if (!status.st_nlink ||
+	    (most && (uint64_t)status.st_size > most &&
+	     op_succeeds(session_dir_retire_log(&recorder->directory, recorder->log_name))))
 		op_error_destroy(open_log(recorder));
 }
 
@@ -389,13 +406,14 @@ static struct op_error *do_chores(struct recorder *recorder)
 {
 	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
 
+	if (session_dir_is_gone(&recorder->directory))
+		return leave_removed_directory(recorder);
 	if (now_ns - recorder->last_chores_ns < CHORES_MS * OP_NS_PER_MS)
 		return NULL;
 	recorder->last_chores_ns = now_ns;
-	bound_log(recorder);
+	renew_log(recorder);
 	reserve_room_in_log(recorder);
-	if (recorder->sampling && session_is_removed(recorder->session) &&
-	    !session_dir_is_gone(&recorder->directory))
+	if (recorder->sampling && session_is_removed(recorder->session))
 		return replace_removed_session(recorder);
 	if (recorder->sampling)
 		return follow_wall_clock(recorder);

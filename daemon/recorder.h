@@ -12,6 +12,8 @@ struct recorder {
 	/* Owned. Set it before the first start. */
 	struct source *source;
 	bool sampling;
+	/* If the session directory is removed, recorder_wait() stops sampling and does not fail. */
+	bool outlives_directory;
 	struct tally tally;
 	struct session_dir directory;
 

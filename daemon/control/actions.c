@@ -228,13 +228,19 @@ static struct op_error *bring_back(const struct control *control, const struct p
 	return NULL;
 }
 
+static bool has_lost_directory(const char *session_dir)
+{
+	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
+
+	return op_succeeds(channel_ask(session_dir, "homeless", &answer)) && answer.size;
+}
+
 /* A daemon is confined to the very directory that it started with. */
 static void end_if_homeless(const char *session_dir)
 {
-	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
 	pid_t pid = channel_daemon_pid(session_dir);
 
-	if (!pid || !op_succeeds(channel_ask(session_dir, "homeless", &answer)) || !answer.size)
+	if (!pid || !has_lost_directory(session_dir))
 		return;
 	cli_note("restarting the daemon, since %s was removed", session_dir);
 	op_error_destroy(end_daemon(session_dir, pid));
@@ -392,9 +398,7 @@ static void warn_of_trouble(const struct control *control)
 	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
 
 	if (op_succeeds(channel_ask(control->session_dir, "trouble", &answer)) && answer.size)
-		cli_warn(
-			"%s; the daemon keeps what it has counted in memory until it can be written",
-			op_buffer_text(&answer));
+		cli_warn("%s", op_buffer_text(&answer));
 }
 
 struct op_error *control_status(struct control *control)
@@ -418,5 +422,10 @@ struct op_error *control_status(struct control *control)
 	OP_TRY(daemonrc_parse(&answer, "the daemon's settings", &running));
 	print_settings(&running);
 	OP_TRY(say_answer(control, "Source: ", "source"));
-	return say_answer(control, "Sampling: ", "events");
+	if (!has_lost_directory(control->session_dir))
+		return say_answer(control, "Sampling: ", "events");
+	cli_warn(
+		"%s was removed, so the daemon has stopped sampling; 'opcontrol --start' begins afresh",
+		control->session_dir);
+	return NULL;
 }
