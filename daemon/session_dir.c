@@ -169,8 +169,10 @@ struct op_error *session_dir_enter(struct session_dir *dir)
 
 struct op_error *session_dir_open_log(const struct session_dir *dir, const char *name, int *fd)
 {
-	return advise_on_writing(in_samples(
-		dir, safe_path_open_own(dir->samples, name, O_WRONLY | O_APPEND, 0664, fd)));
+	OP_TRY(advise_on_writing(in_samples(
+		dir, safe_path_open_own(dir->samples, name, O_WRONLY | O_APPEND, 0664, fd))));
+	access_prepare_append(&dir->access, dir->samples, *fd);
+	return NULL;
 }
 
 struct op_error *session_dir_retire_log(const struct session_dir *dir, const char *name)
@@ -180,6 +182,16 @@ struct op_error *session_dir_retire_log(const struct session_dir *dir, const cha
 	if (former && renameat(dir->samples, name, dir->samples, former) == 0)
 		return NULL;
 	return in_samples(dir, op_error_from_errno(errno, "cannot rename %s", name));
+}
+
+void session_dir_prepare_append(const struct session_dir *dir, int folder)
+{
+	if (!access_prepare_append(&dir->access, dir->samples, folder))
+		cli_warn(
+			"%s/" OP_SAMPLES_FOLDER
+			"/%s holds what another user recorded, so user %u needs sudo, or the group " ACCOUNT_NAME
+			", to read it; a new session, as after 'opcontrol --save=NAME', needs neither",
+			dir->path, dir->session, dir->access.guest);
 }
 
 struct op_error *session_dir_open_current(const struct session_dir *dir, int *fd)

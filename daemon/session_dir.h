@@ -65,6 +65,9 @@ OP_MUST_CHECK struct op_error *session_dir_retire_log(const struct session_dir *
 /* The folder of the session that is recorded, which is created if need be. */
 OP_MUST_CHECK struct op_error *session_dir_open_current(const struct session_dir *dir, int *fd);
 
+/* Before a run is added to that folder: keeps two users of sudo from reading each other's runs. */
+void session_dir_prepare_append(const struct session_dir *dir, int folder);
+
 bool session_dir_has(const struct session_dir *dir, const char *name);
 
 /* Whether OProfile wrote that session. */

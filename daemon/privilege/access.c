@@ -156,6 +156,35 @@ static bool take(const struct access *access, int fd)
 	return true;
 }
 
+/* The user whom the file's list names, or NO_USER. */
+static uid_t listed_user(int fd)
+{
+	struct list list;
+
+	if (fgetxattr(fd, ACCESS_LIST, &list, sizeof(list)) != sizeof(list) ||
+	    le16toh(list.guest.e_tag) != ACL_USER || !(le16toh(list.guest.e_perm) & ACL_READ))
+		return NO_USER;
+	return le32toh(list.guest.e_id);
+}
+
+static struct access for_another_user(const struct access *access, uid_t user)
+{
+	return (struct access){ access->is_private, access->owner, access->group_reads, user,
+				.guest_removes = false };
+}
+
+/* A session or a log that is there already gets no reader that it did not have. */
+static struct access for_earlier_file(const struct access *access, int fd,
+				      const struct stat *status)
+{
+	uid_t reader = listed_user(fd);
+
+	if (reader == access->guest || status->st_uid == access->guest ||
+	    (status->st_mode & S_IROTH))
+		return *access;
+	return for_another_user(access, reader);
+}
+
 enum place {
 	IN_IMAGES,
 	IN_SAMPLES,
@@ -174,16 +203,35 @@ static void take_content(const struct access *access, int folder, uid_t folder_o
 
 		if (!op_succeeds(safe_path_open_plain(folder, name, &fd, &status)))
 			continue;
+
+		const struct access own =
+			place == IN_SAMPLES ? for_earlier_file(access, fd, &status) : *access;
+
 		if (S_ISDIR(status.st_mode)) {
 			if (place != IN_IMAGES && place < DEEPEST_SESSION &&
-			    (place != IN_SAMPLES || is_session(fd, name)) && take(access, fd))
-				take_content(access, fd, status.st_uid, place + 1);
+			    (place != IN_SAMPLES || is_session(fd, name)) && take(&own, fd))
+				take_content(&own, fd, status.st_uid, place + 1);
 		} else if (belongs_there(access, &status, folder_owner) &&
 			   (place != IN_IMAGES || is_shared_copy(fd, &status)) &&
 			   (place != IN_SAMPLES || strstr(name, ".log"))) {
-			take(access, fd);
+			take(&own, fd);
 		}
 	}
+}
+
+bool access_prepare_append(const struct access *access, int samples, int fd)
+{
+	const struct access closed = for_another_user(access, NO_USER);
+	struct stat status;
+
+	/* The folder lists nobody where the file system has no lists. */
+	if (!access->is_private || listed_user(fd) == listed_user(samples) ||
+	    fstat(fd, &status) < 0)
+		return true;
+	access_share(&closed, fd);
+	if (S_ISDIR(status.st_mode))
+		take_content(&closed, fd, status.st_uid, IN_SESSION);
+	return access->guest == NO_USER;
 }
 
 /* Its owner may hold its files open, and would go on reading them whoever they are given to. */

@@ -30,9 +30,15 @@ void access_share(const struct access *access, int fd);
 
 /*
  * Gives a folder of the session directory, and what is ours in it, that owner and those readers.
- * Links and others' files are left alone.
+ * Links and others' files are left alone, and a session or a log keeps the reader that it had.
  */
 OP_MUST_CHECK struct op_error *access_take_over(const struct access *access, int folder,
 						const char *name);
+
+/*
+ * Before adding to a session or a log in the folder `samples`. One that another user began will
+ * hold the work of both, so it is closed to both. False if that shuts out the user who ran sudo.
+ */
+bool access_prepare_append(const struct access *access, int samples, int fd);
 
 #endif
