@@ -16,7 +16,7 @@ struct op_error *image_create(enum op_image_kind kind, const char *path, struct 
 	image->references = 1;
 	image->kind = kind;
 	image->tgid = OP_NONE;
-	image->fd = image->code_fd = -1;
+	image->fd = image->code_fd = image->copy_fd = -1;
 	*result = op_steal(image);
 	return NULL;
 }
@@ -26,6 +26,14 @@ void image_attach_file(struct image *image, int fd, const struct stat *status)
 	image->fd = fd;
 	image->size = (uint64_t)status->st_size;
 	image->mtime_ns = op_timespec_ns(status->st_mtim);
+}
+
+bool image_is_unchanged(const struct image *image, int fd)
+{
+	struct stat status;
+
+	return fstat(fd, &status) == 0 && (uint64_t)status.st_size == image->size &&
+	       op_timespec_ns(status.st_mtim) == image->mtime_ns;
 }
 
 uint64_t image_file_version(const struct stat *status)
@@ -56,6 +64,7 @@ void image_release(struct image *image)
 		return;
 	op_close(&image->fd);
 	op_close(&image->code_fd);
+	op_close(&image->copy_fd);
 	op_error_destroy(image->trouble);
 	free(image->segments);
 	free(image->path);

@@ -69,10 +69,14 @@ struct image {
 	/* The committing thread's, once the image has been counted. */
 
 	/*
-	 * Open until the image is prepared, so that profiling keeps no mount busy. For the kernel
-	 * it is a snapshot of its symbols, or -1 for the running kernel's.
+	 * Open until the image's first commit at most, so that profiling keeps no mount busy. For
+	 * the kernel it is a snapshot of its symbols, or -1 for the running kernel's.
 	 */
 	int fd;
+	/* It may yet be copied and its path does not lead to it, so `fd` stays open after all. */
+	bool keeps_fd;
+	/* Its copy in the image cache, with a lock that keeps that from being pruned. Or -1. */
+	int copy_fd;
 	bool prepared;
 	/* Set beforehand where a replay's manifest knows it. */
 	char identity[OP_IDENTITY_SIZE];
@@ -92,6 +96,9 @@ OP_MUST_CHECK struct op_error *image_create(enum op_image_kind kind, const char 
 
 /* Takes over `fd`. */
 void image_attach_file(struct image *image, int fd, const struct stat *status);
+
+/* Whether the open file has the size and the time that the image had when it was mapped. */
+bool image_is_unchanged(const struct image *image, int fd);
 
 /* Tells one version of a file from all others. Never 0, which can mark an empty slot. */
 uint64_t image_file_version(const struct stat *status);

@@ -45,7 +45,7 @@ static void commit(struct committer *committer, const struct slice *slice)
 	struct op_error *error = session_commit(committer->session, slice);
 
 	if (error && !committer->failure)
-		cli_warn("%s; counting goes on in memory until it can be written", error->message);
+		cli_warn("%s", error->message);
 	if (!error && committer->failure)
 		cli_note("the session is being written again");
 	/* Tables that have grown, and the store's compaction, leave gaps. */

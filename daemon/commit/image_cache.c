@@ -6,14 +6,14 @@
 #include <linux/fs.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
-#include <sys/statvfs.h>
 #include <sys/xattr.h>
 
 #include "cli/message.h"
 #include "daemon/opener.h"
-#include "daemon/retention.h"
+#include "daemon/rotation.h"
 #include "daemon/safe_path.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
@@ -28,6 +28,21 @@
 #define UNCOMMITTED_NS (60 * OP_NS_PER_SECOND)
 
 OP_DEFINE_AUTO(DIR, closedir)
+
+void image_cache_init(struct image_cache *cache, const struct session_dir *dir,
+		      struct op_store_limits limits)
+{
+	*cache =
+		(struct image_cache){ dir, retention_cache_bytes(limits), .may_evict = limits.bytes,
+				      /* File times run up to a tick behind the clock. */
+				      .opened_ns = op_clock_ns(CLOCK_REALTIME) - OP_NS_PER_SECOND };
+	image_uses_init(&cache->uses);
+}
+
+void image_cache_deinit(struct image_cache *cache)
+{
+	image_uses_deinit(&cache->uses);
+}
 
 static bool next_file(DIR *listing, const char **name, struct stat *status)
 {
@@ -76,41 +91,88 @@ bool image_cache_owns(const char *name)
 	return op_text_after(name, "build-id-") || op_text_after(name, "sha1-");
 }
 
-/* The needs of the session `passed_over`, if any, do not count. Then only `bytes` are removed. */
+struct spare_copy {
+	int64_t used_ns;
+	uint64_t size;
+	uint32_t name;
+};
+
+static int compare_last_use(const void *left, const void *right)
+{
+	const struct spare_copy *a = left, *b = right;
+
+	return (a->used_ns > b->used_ns) - (a->used_ns < b->used_ns);
+}
+
+static int open_copy(const struct session_dir *dir, const char *name)
+{
+	return openat(dir->images, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+}
+
+/* A program that is still mapped holds a lock on its copy, since its file may be gone by now. */
+static bool remove_unless_mapped(const struct session_dir *dir, const char *name)
+{
+	OP_AUTO_CLOSE int fd = open_copy(dir, name);
+
+	return (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) &&
+	       unlinkat(dir->images, name, 0) == 0;
+}
+
+/* Removes `bytes`, the longest unused first. The session `passed_over`, if any, needs no copies. */
 static struct op_error *prune(const struct session_dir *dir, int64_t before_ns,
 			      const char *passed_over, uint64_t bytes)
 {
-	OP_SCOPED(op_string_pool_deinit) struct op_string_pool needed = { 0 };
+	OP_SCOPED(op_string_pool_deinit) struct op_string_pool names = { 0 };
+	OP_SCOPED(op_vector_deinit) OP_VECTOR(struct spare_copy) spare = { 0 };
 	OP_AUTO(closedir) DIR *sessions = safe_path_list(dir->samples);
 	OP_AUTO(closedir) DIR *copies = safe_path_list(dir->images);
 	struct stat status;
 	uint32_t id;
 
 	for (const char *name; (name = safe_path_next(sessions));) {
-		struct op_error *error = passed_over && strcmp(name, passed_over) == 0 ?
-						 NULL :
-						 add_copies_of(dir, name, &needed);
+		if (passed_over && strcmp(name, passed_over) == 0)
+			continue;
+		if (rotation_is_displaced(name) && strcmp(name, dir->session) != 0)
+			continue;
+
+		struct op_error *error = add_copies_of(dir, name, &names);
 
 		if (error)
 			return op_error_prefix(error, "session:%s", name);
 	}
 
-	size_t needed_count = op_string_pool_count(&needed);
+	size_t needed_count = op_string_pool_count(&names);
 
-	for (const char *name;
-	     sessions && (!passed_over || bytes) && next_file(copies, &name, &status);) {
-		OP_TRY(op_string_pool_add(&needed, name, &id));
-		if (image_cache_owns(name) && id >= needed_count &&
-		    op_timespec_ns(status.st_ctim) < before_ns &&
-		    unlinkat(dirfd(copies), name, 0) == 0)
-			bytes -= OP_MIN(bytes, (uint64_t)status.st_size);
+	for (const char *name; sessions && next_file(copies, &name, &status);) {
+		/* Not the time of the last change, which each of root's recorders renews. */
+		int64_t used_ns = op_timespec_ns(status.st_mtim);
+
+		OP_TRY(op_string_pool_add(&names, name, &id));
+		if (image_cache_owns(name) && id >= needed_count && used_ns < before_ns)
+			OP_TRY(op_vector_push(
+				&spare,
+				(struct spare_copy){ used_ns, (uint64_t)status.st_size, id }));
 	}
+	if (spare.count)
+		qsort(spare.items, spare.count, sizeof(*spare.items), compare_last_use);
+	op_vector_for_each(copy, &spare)
+		if (bytes && remove_unless_mapped(dir, op_string_pool_text(&names, copy->name)))
+			bytes -= OP_MIN(bytes, copy->size);
 	return NULL;
 }
 
 struct op_error *image_cache_prune(const struct session_dir *dir, int64_t before_ns)
 {
-	return prune(dir, before_ns, NULL, 0);
+	return prune(dir, before_ns, NULL, UINT64_MAX);
+}
+
+struct op_error *image_cache_evict(struct image_cache *cache, uint64_t bytes)
+{
+	if (!cache->dir || cache->keeps_everything)
+		return NULL;
+	OP_TRY(prune(cache->dir, cache->opened_ns, NULL, bytes));
+	measure(cache);
+	return NULL;
 }
 
 static bool is_at_its_path(const struct image *image, const struct stat *status)
@@ -121,17 +183,6 @@ static bool is_at_its_path(const struct image *image, const struct stat *status)
 	       there.st_ino == status->st_ino;
 }
 
-/* One that a package manager can bring back. */
-static bool is_system_file(const char *path)
-{
-	static const char *const folders[] = { "/usr/", "/lib", "/bin/", "/sbin/" };
-
-	for (size_t i = 0; i < OP_COUNT_OF(folders); i++)
-		if (op_text_after(path, folders[i]))
-			return !op_text_after(path, "/usr/local/");
-	return false;
-}
-
 static bool lets_everyone(const char *path, mode_t rights)
 {
 	struct stat status;
@@ -140,14 +191,14 @@ static bool lets_everyone(const char *path, mode_t rights)
 	       getxattr(path, "system.posix_acl_access", NULL, 0) < 0;
 }
 
-static bool anyone_can_read(const struct image *image, const struct stat *status)
+static bool anyone_can_read(const struct image *image, int fd, const struct stat *status)
 {
 	if (image->kind == OP_IMAGE_VDSO)
 		return true;
 
 	OP_AUTO_FREE char *path = realpath(image->path, NULL);
 	/* The file is judged by its descriptor, since its name can be swapped between two looks. */
-	struct op_descriptor_link own = op_file_link_of(image->fd);
+	struct op_descriptor_link own = op_file_link_of(fd);
 
 	if (!path || !is_at_its_path(image, status) || !lets_everyone(own.path, S_IRGRP | S_IROTH))
 		return false;
@@ -174,20 +225,20 @@ static struct op_error *copy_content(int from, int to, uint64_t size)
 }
 
 /* Never to someone who could not read the original. */
-static void share(const struct access *access, const struct image *image, const struct stat *status,
-		  int copy)
+static void share(const struct access *access, const struct image *image, int original,
+		  const struct stat *status, int copy)
 {
-	if (anyone_can_read(image, status))
+	if (anyone_can_read(image, original, status))
 		access_share(access, copy);
-	else if (access->guest != NO_USER && opener_guest_can_read(image->path, image->fd))
+	else if (access->guest != NO_USER && opener_guest_can_read(image->path, original))
 		access_share_with_guest(access, copy);
 }
 
-static struct op_error *copy(const struct session_dir *dir, const struct image *image,
+static struct op_error *copy(const struct session_dir *dir, const struct image *image, int original,
 			     const struct stat *status, const char *name)
 {
 	OP_AUTO_FREE char *draft = op_text_format("%s.new", name);
-	bool is_public = !dir->access.is_private && anyone_can_read(image, status);
+	bool is_public = !dir->access.is_private && anyone_can_read(image, original, status);
 	struct stat after;
 
 	if (!draft)
@@ -201,13 +252,13 @@ static struct op_error *copy(const struct session_dir *dir, const struct image *
 		return op_error_from_errno(errno, "cannot write to %s/" OP_IMAGES_FOLDER,
 					   dir->path);
 
-	struct op_error *error = copy_content(image->fd, fd, image->size);
+	struct op_error *error = copy_content(original, fd, image->size);
 
 	if (!error &&
-	    (fstat(image->fd, &after) < 0 || op_timespec_ns(after.st_mtim) != image->mtime_ns))
+	    (fstat(original, &after) < 0 || op_timespec_ns(after.st_mtim) != image->mtime_ns))
 		error = op_error_create(OP_ERROR_INVALID, "it was overwritten while being copied");
 	if (!error && dir->access.is_private) {
-		share(&dir->access, image, status, fd);
+		share(&dir->access, image, original, status, fd);
 		/* A recording of the whole system may last until the power fails. */
 		fsync(fd);
 	}
@@ -219,14 +270,26 @@ static struct op_error *copy(const struct session_dir *dir, const struct image *
 	return error;
 }
 
+/* How much has to go before a copy of that size fits, both in the limit and on the disk. */
+static uint64_t excess_with(const struct image_cache *cache, uint64_t size)
+{
+	struct disk_room room = retention_disk_room(cache->dir->images);
+	uint64_t needed = size + room.reserve + ROOM_FOR_SAMPLES;
+	uint64_t total = cache->bytes + size;
+
+	return OP_MAX(total > cache->limit ? total - cache->limit : 0,
+		      needed > room.free ? needed - room.free : 0);
+}
+
 static struct op_error *make_room(struct image_cache *cache, uint64_t size)
 {
-	struct statvfs disk;
+	uint64_t excess = excess_with(cache, size);
 
-	if (cache->bytes + size > cache->limit && !cache->pruned && !cache->keeps_everything) {
-		cache->pruned = true;
-		OP_TRY(image_cache_prune(cache->dir, cache->opened_ns));
-		measure(cache);
+	if (excess && !cache->is_full && size <= cache->limit) {
+		cache->is_full = true;
+		OP_TRY(image_cache_evict(cache, excess));
+		excess = excess_with(cache, size);
+		cache->is_full = excess;
 	}
 	if (cache->bytes + size > cache->limit)
 		return op_error_create(
@@ -235,50 +298,131 @@ static struct op_error *make_room(struct image_cache *cache, uint64_t size)
 			" would pass its limit of %s; %sremove the sessions that you no longer need",
 			cache->dir->path, retention_size_text(cache->limit).text,
 			cache->may_evict ? "raise --max-size, or " : "");
-	if (fstatvfs(cache->dir->images, &disk) == 0 && disk.f_blocks &&
-	    (uint64_t)disk.f_bavail * disk.f_frsize < size + ROOM_FOR_SAMPLES)
-		return op_error_create(OP_ERROR_SYSTEM, "the disk is nearly full");
-	return NULL;
+	return excess ? op_error_create(OP_ERROR_SYSTEM, "the disk is nearly full") : NULL;
 }
 
-static struct op_error *keep(struct image_cache *cache, const struct image *image)
+/* The file that is at the image's path, if it is still the one that was sampled. Or -1. */
+static int open_again(const struct image *image)
+{
+	OP_AUTO_CLOSE int fd = -1;
+
+	if (op_succeeds(opener_image(image->path, &fd)) && image_is_unchanged(image, fd))
+		return op_steal_fd(&fd);
+	return -1;
+}
+
+static struct op_error *keep(struct image_cache *cache, const struct image *image, const char *name,
+			     bool *is_kept)
 {
 	const struct session_dir *dir = cache->dir;
-	OP_AUTO_FREE char *path = NULL;
-	struct stat status, kept;
+	struct stat status;
 
-	if (!dir || dir->images < 0 || !image->segment_count || fstat(image->fd, &status) < 0)
-		return NULL;
-	OP_TRY(op_layout_cached_image(dir->path, image->identity, &path));
-
-	const char *name = op_file_base_name(path);
-
-	if (!image_cache_owns(name))
-		return NULL;
 	/* Of two files with one build id, the larger is the one that was not stripped. */
-	if (fstatat(dir->images, name, &kept, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(kept.st_mode) &&
-	    (uint64_t)kept.st_size >= image->size) {
+	*is_kept = fstatat(dir->images, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+		   S_ISREG(status.st_mode) && (uint64_t)status.st_size >= image->size;
+	if (*is_kept) {
 		utimensat(dir->images, name, NULL, AT_SYMLINK_NOFOLLOW);
 		return NULL;
 	}
-	if (!cache->keeps_everything && is_system_file(image->path) &&
+
+	OP_AUTO_CLOSE int reopened = image->fd < 0 ? open_again(image) : -1;
+	int original = image->fd < 0 ? reopened : image->fd;
+
+	if (fstat(original, &status) < 0)
+		return NULL;
+	/* A package can bring these back. */
+	if (!cache->keeps_everything && image_is_system_file(image) &&
 	    is_at_its_path(image, &status) &&
 	    (image->size > LARGEST_SYSTEM_COPY || cache->bytes > cache->limit / 4))
 		return NULL;
 	OP_TRY(make_room(cache, image->size));
-	OP_TRY(copy(dir, image, &status, name));
+	OP_TRY(copy(dir, image, original, &status, name));
 	cache->bytes += image->size;
+	*is_kept = true;
 	return NULL;
 }
 
-void image_cache_keep(struct image_cache *cache, const struct image *image)
+/* `is_due` copies it however few its samples are. */
+static struct op_error *settle(struct image_cache *cache, struct image *image,
+			       struct image_use *use, bool is_due)
 {
-	OP_AUTO(op_error_destroy) struct op_error *error = keep(cache, image);
+	bool decides = use->copy == COPY_UNDECIDED &&
+		       (is_due || image_uses_earn_copy(&cache->uses, use, image));
+	bool locks = cache->images_expire && image->copy_fd < 0;
+	OP_AUTO_FREE char *path = NULL;
+
+	if (!decides && !(locks && use->copy == COPY_KEPT))
+		return NULL;
+	OP_TRY(op_layout_cached_image(cache->dir->path, image->identity, &path));
+
+	const char *name = op_file_base_name(path);
+	bool is_kept = !decides;
+
+	use->copy = COPY_RULED_OUT;
+	if (decides && image_cache_owns(name))
+		OP_TRY(keep(cache, image, name, &is_kept));
+	if (!is_kept)
+		return NULL;
+	use->copy = COPY_KEPT;
+	if (cache->images_expire) {
+		op_close(&image->copy_fd);
+		image->copy_fd = open_copy(cache->dir, name);
+		flock(image->copy_fd, LOCK_SH | LOCK_NB);
+	}
+	return NULL;
+}
+
+static bool offer(struct image_cache *cache, struct image *image, bool is_due)
+{
+	if (!cache->dir || cache->dir->images < 0 || !image->segment_count)
+		return false;
+
+	struct image_use *use = image_uses_find(&cache->uses, image);
+	OP_AUTO(op_error_destroy)
+	struct op_error *error = use ? settle(cache, image, use, is_due) : op_error_no_memory();
 
 	if (error && !cache->has_warned)
 		cli_warn("no copy of %s is kept, and others may be missing too: %s", image->path,
 			 error->message);
 	cache->has_warned |= error != NULL;
+	return use && use->copy == COPY_UNDECIDED;
+}
+
+bool image_cache_offer(struct image_cache *cache, struct image *image)
+{
+	return offer(cache, image, cache->keeps_everything);
+}
+
+/* A file that is deleted or in a container cannot be opened again, so it stays open or is copied
+ * now. */
+static bool keeps_open(struct image_cache *cache, struct image *image)
+{
+	if (image->keeps_fd)
+		return true;
+
+	OP_AUTO_CLOSE int again = open_again(image);
+
+	if (again < 0 && !cache->images_expire)
+		offer(cache, image, true);
+	image->keeps_fd = again < 0 && cache->images_expire;
+	return image->keeps_fd;
+}
+
+struct op_error *image_cache_follow(struct image_cache *cache, const struct slice *slice)
+{
+	if (!cache->dir)
+		return NULL;
+	OP_TRY(image_uses_count(&cache->uses, slice));
+	op_vector_for_each(each, &slice->images) {
+		struct image *image = *each;
+		bool is_undecided = image_cache_offer(cache, image);
+
+		/* The kernel's descriptor is not a file to copy. */
+		if (image->segment_count && image->fd >= 0 &&
+		    !(is_undecided && keeps_open(cache, image)))
+			op_close(&image->fd);
+	}
+	return NULL;
 }
 
 void image_cache_let_go(struct image_cache *cache)
@@ -288,6 +432,7 @@ void image_cache_let_go(struct image_cache *cache)
 	op_error_destroy(
 		image_cache_prune(cache->dir, op_clock_ns(CLOCK_REALTIME) - UNCOMMITTED_NS));
 	measure(cache);
+	image_uses_unsettle(&cache->uses);
 	cache->has_warned = false;
 }
 
@@ -296,12 +441,14 @@ void image_cache_take_stock(struct image_cache *cache)
 	if (!cache->dir)
 		return;
 	measure(cache);
+	image_uses_unsettle(&cache->uses);
+	cache->is_full = false;
 
 	uint64_t before = cache->bytes;
 
 	if (!cache->may_evict || before <= cache->limit)
 		return;
-	op_error_destroy(prune(cache->dir, INT64_MAX, NULL, 0));
+	op_error_destroy(prune(cache->dir, INT64_MAX, NULL, before - cache->limit));
 	measure(cache);
 	if (cache->bytes > cache->limit)
 		op_error_destroy(prune(cache->dir, INT64_MAX, cache->dir->session,

@@ -3,7 +3,8 @@
 #ifndef OP_DAEMON_COMMIT_IMAGE_CACHE_H
 #define OP_DAEMON_COMMIT_IMAGE_CACHE_H
 
-#include "daemon/attribute/image.h"
+#include "daemon/commit/image_use.h"
+#include "daemon/retention.h"
 #include "daemon/session_dir.h"
 
 struct image_cache {
@@ -14,15 +15,22 @@ struct image_cache {
 	bool may_evict;
 	/* The folder is a capture, which is to be read on another machine. */
 	bool keeps_everything;
-	/* The path of the profiled program, or NULL. */
-	char *_Atomic program;
 
-	bool pruned;
+	/* The source frees an image once nothing maps it, so an image may hold descriptors. */
+	bool images_expire;
+	struct image_uses uses;
+	/* Pruning has not made enough room, so it is not tried for each further image. */
+	bool is_full;
 	bool has_warned;
 	uint64_t bytes;
 	/* Copies that were used since then belong to this recording. */
 	int64_t opened_ns;
 };
+
+/* `dir` is NULL for no cache. */
+void image_cache_init(struct image_cache *cache, const struct session_dir *dir,
+		      struct op_store_limits limits);
+void image_cache_deinit(struct image_cache *cache);
 
 /* At the start of a run. */
 void image_cache_take_stock(struct image_cache *cache);
@@ -31,17 +39,27 @@ void image_cache_take_stock(struct image_cache *cache);
 void image_cache_let_go(struct image_cache *cache);
 
 /*
- * Copies the image's open file, unless it is there already or is not worth the room. A run of
- * failures costs one warning.
+ * Copies a prepared image, unless it is there already or has too few samples for its size so far.
+ * True if its open file may still be needed. A run of failures costs one warning.
  */
-void image_cache_keep(struct image_cache *cache, const struct image *image);
+bool image_cache_offer(struct image_cache *cache, struct image *image);
+
+/* Counts the slice's samples, copies the images that now have enough, and closes their files. */
+OP_MUST_CHECK struct op_error *image_cache_follow(struct image_cache *cache,
+						  const struct slice *slice);
+
+/* Frees up to `bytes`, from the copies that this recording has not used and no session needs. */
+OP_MUST_CHECK struct op_error *image_cache_evict(struct image_cache *cache, uint64_t bytes);
 
 OP_MUST_CHECK struct op_error *image_cache_open(const char *parent, const char *identity, int *fd);
 
 /* Whether a copy could have that name. */
 bool image_cache_owns(const char *name);
 
-/* Removes the copies that no session in the directory needs, if last used before `before_ns`. */
+/*
+ * Removes the copies that no session in the directory needs, if last used before `before_ns`. Here
+ * and above, a session that operf has displaced needs none, and those of running programs stay.
+ */
 OP_MUST_CHECK struct op_error *image_cache_prune(const struct session_dir *dir, int64_t before_ns);
 
 #endif

@@ -2,6 +2,8 @@
 #include "daemon/commit/session.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "cli/message.h"
@@ -22,6 +24,10 @@
 #define MOST_NOTES 20
 /* While the disk takes nothing. The tables that find all this take about as much again. */
 #define MOST_UNWRITTEN_BYTES ((size_t)8 << 20)
+/* With less than this free there is no reserve left to spare, and writes fail by themselves. */
+#define FULL_DISK_BYTES (8 << 10)
+/* At the reserve, even the count of lost samples takes room, so it is stored seldom. */
+#define LOSS_INTERVAL_NS (60 * OP_NS_PER_SECOND)
 
 struct session {
 	const struct settings *settings;
@@ -40,6 +46,10 @@ struct session {
 	struct op_string_pool notes;
 	struct upkeep upkeep;
 	uint64_t lost_to_disk;
+	/* The disk is down to its reserve, so samples are only counted as lost. */
+	bool is_at_reserve;
+	/* Meanwhile: where the losses begin that are not stored yet, since the run's start. */
+	int64_t unstored_since_ns;
 };
 
 struct op_error *session_create(const struct settings *settings, const struct session_dir *dir,
@@ -52,23 +62,17 @@ struct op_error *session_create(const struct settings *settings, const struct se
 	session->settings = settings;
 	session->dir = dir;
 	session->folder = -1;
-	session->cache.dir = settings->no_image_cache ? NULL : dir;
-	session->cache.limit = retention_cache_bytes(settings->limits);
-	session->cache.may_evict = settings->limits.bytes;
-	/* File times run up to a tick behind the clock. */
-	session->cache.opened_ns = op_clock_ns(CLOCK_REALTIME) - OP_NS_PER_SECOND;
 	session->capture = SESSION_DIR_INIT;
-	session->capture_cache =
-		(struct image_cache){ &session->capture,
-				      retention_cache_bytes((struct op_store_limits){ 0 }),
-				      .keeps_everything = true };
+	image_cache_init(&session->cache, settings->no_image_cache ? NULL : dir, settings->limits);
+	image_cache_init(&session->capture_cache, &session->capture, (struct op_store_limits){ 0 });
+	session->capture_cache.keeps_everything = true;
 	*result = session;
 	return NULL;
 }
 
 void session_set_program(struct session *session, const char *path)
 {
-	free(atomic_exchange(&session->cache.program, strdup(path)));
+	free(atomic_exchange(&session->cache.uses.program, strdup(path)));
 }
 
 static void close_store(struct session *session)
@@ -94,7 +98,8 @@ void session_destroy(struct session *session)
 	kernel_frames_deinit(&session->kernel);
 	reader_deinit(&session->reader);
 	op_close(&session->capture.images);
-	free(session->cache.program);
+	image_cache_deinit(&session->cache);
+	image_cache_deinit(&session->capture_cache);
 	free(session);
 }
 
@@ -106,6 +111,9 @@ struct op_error *session_begin_run(struct session *session, const struct op_run 
 
 	close_store(session);
 	session->store_serial++;
+	session->is_at_reserve = false;
+	session->cache.images_expire = strcmp(run->source, "perf") == 0;
+	session->cache.uses.has_target = run->target && *run->target;
 	image_cache_take_stock(&session->cache);
 	session->event_ids = calloc(count + 1, sizeof(*session->event_ids));
 	if (!folder || !session->event_ids)
@@ -185,23 +193,15 @@ static void note_trouble(struct session *session, const struct image *image, str
 	note(session, op_buffer_text(&line));
 }
 
-static bool is_unchanged(const struct image *image)
-{
-	struct stat status;
-
-	return fstat(image->fd, &status) == 0 && (uint64_t)status.st_size == image->size &&
-	       op_timespec_ns(status.st_mtim) == image->mtime_ns;
-}
-
 static struct op_error *read_file(struct session *session, struct image *image)
 {
 	struct op_error *error = NULL;
 
 	if (image->fd < 0)
 		return op_steal(image->trouble);
-	if (is_unchanged(image))
+	if (image_is_unchanged(image, image->fd))
 		error = reader_load(&session->reader, image, image->fd);
-	if (is_unchanged(image))
+	if (image_is_unchanged(image, image->fd))
 		return error;
 	op_error_destroy(error);
 	*image->identity = '\0';
@@ -220,9 +220,9 @@ void session_prepare_image(struct session *session, struct image *image)
 		return;
 	}
 	note_trouble(session, image, read_file(session, image));
-	image_cache_keep(&session->cache, image);
-	image_cache_keep(&session->capture_cache, image);
-	op_close(&image->fd);
+	image_cache_offer(&session->capture_cache, image);
+	if (!image_cache_offer(&session->cache, image))
+		op_close(&image->fd);
 	if (session->settings->verbose)
 		cli_log("image %s: %s", image->path,
 			*image->identity ? image->identity : "no identity");
@@ -286,7 +286,9 @@ static struct op_error *load_again(struct session *session, struct image *image)
 	OP_AUTO_CLOSE int fd = -1;
 	struct stat status;
 
-	if (!op_succeeds(image_cache_open(session->dir->path, image->identity, &fd)))
+	if (image_is_unchanged(image, image->fd))
+		fd = fcntl(image->fd, F_DUPFD_CLOEXEC, 0);
+	if (fd < 0 && !op_succeeds(image_cache_open(session->dir->path, image->identity, &fd)))
 		OP_TRY(opener_image(image->path, &fd));
 	if (fstat(fd, &status) == 0)
 		image->size = (uint64_t)status.st_size;
@@ -454,12 +456,8 @@ static bool has_room_for(struct session *session, const struct slice *slice)
 	       op_succeeds(op_store_commit(session->store, slice->start_ns, slice->start_ns));
 }
 
-struct op_error *session_commit(struct session *session, const struct slice *slice)
+static struct op_error *store_losses(struct session *session, const struct slice *slice)
 {
-	for (uint32_t i = 0; i < op_string_pool_count(&slice->notes); i++)
-		note(session, op_string_pool_text(&slice->notes, i));
-	OP_TRY(has_room_for(session, slice) ? store_samples(session, slice) :
-					      give_up_samples(session, slice));
 	op_vector_for_each(loss, &slice->losses) {
 		struct op_loss stored = *loss;
 
@@ -467,7 +465,76 @@ struct op_error *session_commit(struct session *session, const struct slice *sli
 			stored.event = session->event_ids[loss->event];
 		OP_TRY(op_store_loss(session->store, &stored));
 	}
-	OP_TRY(op_store_commit(session->store, slice->start_ns, slice->end_ns));
+	return NULL;
+}
+
+static struct op_error *write_slice(struct session *session, int64_t start_ns, int64_t end_ns)
+{
+	struct op_error *error = op_store_commit(session->store, start_ns, end_ns);
+
+	if (error)
+		return op_error_advise(error, "counting goes on in memory until it can be written");
 	keep_within_limits(session);
 	return NULL;
+}
+
+/* How much of the disk's reserve would be gone once the database has taken in its WAL. */
+static uint64_t missing_reserve(const struct session *session)
+{
+	struct disk_room room = retention_disk_room(session->folder);
+	struct stat wal = { 0 };
+
+	fstatat(session->folder, OP_DATABASE_FILE "-wal", &wal, AT_SYMLINK_NOFOLLOW);
+
+	uint64_t needed = room.reserve + (uint64_t)wal.st_size;
+
+	return room.free >= FULL_DISK_BYTES && room.free < needed ? needed - room.free : 0;
+}
+
+/* Spare copies of images give way before samples do. */
+static bool is_at_reserve(struct session *session)
+{
+	if (!missing_reserve(session))
+		return false;
+	if (!session->is_at_reserve)
+		op_error_destroy(image_cache_evict(&session->cache, UINT64_MAX));
+	return missing_reserve(session);
+}
+
+static struct op_error *commit_as_lost(struct session *session, const struct slice *slice)
+{
+	bool is_first = !session->is_at_reserve;
+
+	session->is_at_reserve = true;
+	if (is_first)
+		session->unstored_since_ns = slice->start_ns;
+	OP_TRY(give_up_samples(session, slice));
+	if (is_first || slice->end_ns - session->unstored_since_ns >= LOSS_INTERVAL_NS) {
+		OP_TRY(write_slice(session, session->unstored_since_ns, slice->end_ns));
+		session->unstored_since_ns = slice->end_ns;
+	}
+	return op_error_create(
+		OP_ERROR_SYSTEM,
+		"the disk of %s is nearly full, and recording leaves its last %" PRIu64
+		" KB alone; new samples are lost until you make room, or bound the session with --max-size",
+		session->dir->path, retention_disk_room(session->folder).reserve >> 10);
+}
+
+struct op_error *session_commit(struct session *session, const struct slice *slice)
+{
+	for (uint32_t i = 0; i < op_string_pool_count(&slice->notes); i++)
+		note(session, op_string_pool_text(&slice->notes, i));
+	OP_TRY(image_cache_follow(&session->cache, slice));
+	if (is_at_reserve(session)) {
+		OP_TRY(store_losses(session, slice));
+		return commit_as_lost(session, slice);
+	}
+	/* The losses that wait get a slice of their own. If that fails, so will the next commit. */
+	if (session->is_at_reserve)
+		op_error_destroy(write_slice(session, session->unstored_since_ns, slice->start_ns));
+	session->is_at_reserve = false;
+	OP_TRY(has_room_for(session, slice) ? store_samples(session, slice) :
+					      give_up_samples(session, slice));
+	OP_TRY(store_losses(session, slice));
+	return write_slice(session, slice->start_ns, slice->end_ns);
 }

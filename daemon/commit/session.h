@@ -31,13 +31,16 @@ OP_MUST_CHECK struct op_error *session_end_run(struct session *session, int64_t 
 /* Closes the store as it is. Returns the samples that this costs. */
 uint64_t session_abandon_run(struct session *session);
 
-/* The samples that found no room in memory while the store could not be written. */
+/* The samples that the disk's reserve has cost, or that found no room in memory on a full disk. */
 uint64_t session_lost_to_disk(const struct session *session);
 
-/* Identifies, loads and copies an image. Trouble with it costs a warning and its own names. */
+/* Identifies and loads an image. Trouble with it costs a warning and its own names. */
 void session_prepare_image(struct session *session, struct image *image);
 
-/* If this fails for want of room, the counts are kept for the next commit. */
+/*
+ * If the store cannot be written, the counts are kept for the next commit. At the disk's reserve
+ * this fails too, and they are counted as lost.
+ */
 OP_MUST_CHECK struct op_error *session_commit(struct session *session, const struct slice *slice);
 
 /* Someone has deleted the open database, so what is written to it is lost. */
