@@ -75,16 +75,18 @@ static void write_masks(struct op_buffer *out, const struct op_mask_set *set)
 {
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
 
-	op_buffer_append_text(out, "\tUnit masks (default ");
-	if (set->preset.by_name)
+	op_buffer_append_text(out, set->needs_choice ? "\tUnit masks (" : "\tUnit masks (default ");
+	if (set->needs_choice)
+		op_buffer_append_text(out, "no default: one must be given");
+	else if (set->preset.by_name)
 		op_text_append_inert(out, set->preset.name);
 	else
-		op_buffer_printf(out, "0x%" PRIx32, set->preset.value);
+		op_buffer_printf(out, "0x%" PRIx64, set->preset.value);
 	op_buffer_append_text(out, ")\n\t----------\n");
 	for (const struct op_mask *mask = set->entries; mask < set->entries + set->count; mask++) {
-		char lead[sizeof("0x12345678: ")];
+		char lead[sizeof("0x123456789abcdef0: ")];
 
-		snprintf(lead, sizeof(lead), "0x%02" PRIx32 ": ", mask->value);
+		snprintf(lead, sizeof(lead), "0x%02" PRIx64 ": ", mask->value);
 		op_buffer_truncate(&text, 0);
 		if (mask->name)
 			op_buffer_printf(&text, "(name=%s) ", mask->name);
@@ -114,6 +116,8 @@ static void write_item(struct op_buffer *out, const struct help_listing *listing
 	write_wrapped(out, "", op_buffer_text(&text));
 	if (item->ability != HELP_UNKNOWN)
 		op_buffer_printf(out, "\tHere: %s\n", marks[item->ability]);
+	if (item->entry.modifiers)
+		write_wrapped(out, "Modifiers: ", item->entry.modifiers);
 	if (help_shows_masks(definition))
 		write_masks(out, definition->masks);
 }

@@ -45,7 +45,8 @@ static void put_number(struct writer *writer, const char *name, uint64_t value)
 static void write_masks(struct writer *writer, const struct op_mask_set *set)
 {
 	start(writer, "unit_masks");
-	put_number(writer, "default", set->preset.value);
+	/* The schema requires a default. For a set without one, this is the number of no mask. */
+	put_number(writer, "default", set->needs_choice ? INT32_MAX : set->preset.value);
 	put_text(writer, "category", op_mask_type_name(set->type));
 	for (const struct op_mask *mask = set->entries; mask < set->entries + set->count; mask++) {
 		start(writer, "unit_mask");

@@ -19,6 +19,12 @@ static struct op_error *check_pair(const struct op_cpu_type *type, const struct 
 	if (strcmp(a->name, OP_TIMER_EVENT) == 0 || strcmp(b->name, OP_TIMER_EVENT) == 0)
 		return op_error_create(OP_ERROR_INVALID, OP_TIMER_EVENT
 				       " cannot go with another event; " OP_CLOCK_EVENT " can");
+	if (strcmp(a->name, b->name) == 0 && a->mask == b->mask && a->count == b->count &&
+	    a->kernel == b->kernel && a->user == b->user)
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"two masks of %s have the same number, so a session would add their samples up; give them different counts",
+			a->name);
 	if (!x->known || !y->known || !(x->has_mapping || op_text_after(type->name, "ppc64/")))
 		return NULL;
 	/* On these CPUs one set of control registers programs all the counters. */

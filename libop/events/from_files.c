@@ -44,7 +44,7 @@ static struct op_error *choose(const struct op_lookup *lookup, const op_definiti
 		event->mask_by_name = mask.by_name;
 		event->mask_description = mask.description;
 		event->native = definition->native;
-		event->native.unit_mask = mask.value;
+		event->native.unit_mask = (uint32_t)mask.value;
 		event->native.extra = mask.extra;
 		return NULL;
 	}
@@ -63,7 +63,7 @@ static uint64_t raw_config(const struct op_core *core, const struct op_native_ev
 	if (op_text_after(core->model->type.name, "ppc64/"))
 		return number | mask << 32;
 	if (number == ARMV7_CYCLE_COUNTER && op_text_after(core->model->type.name, "arm/armv7") &&
-	    (op_text_after(core->pmu->name, "armv8") || op_text_after(core->pmu->name, "armv9")))
+	    op_pmu_is_armv8(core->pmu))
 		return ARM_CPU_CYCLES;
 	return number;
 }

@@ -12,6 +12,9 @@
 #include <pthread.h>
 #include <string.h>
 
+/* libpfm4 keeps a PMU's number in ten bits. PFM_PMU_MAX is only what our headers know of. */
+#define PMU_NUMBERS 1024
+
 #define LIBPFM_FUNCTIONS(X)        \
 	X(pfm_initialize)          \
 	X(pfm_strerror)            \
@@ -53,161 +56,373 @@ static bool is_available(const struct op_catalog *catalog)
 }
 
 /* Its copy of the kernel's own events is left out, as those are origins of their own. */
-static bool describe_pmu(pfm_pmu_t id, pfm_pmu_info_t *pmu)
+static bool describe_pmu(int id, pfm_pmu_info_t *pmu)
 {
 	*pmu = (pfm_pmu_info_t){ .size = sizeof(*pmu) };
-	return library.pfm_get_pmu_info(id, pmu) == PFM_SUCCESS && pmu->is_present &&
+	return library.pfm_get_pmu_info((pfm_pmu_t)id, pmu) == PFM_SUCCESS && pmu->is_present &&
 	       pmu->type != PFM_PMU_TYPE_OS_GENERIC;
 }
 
 static bool describe_event(int index, pfm_event_info_t *info)
 {
 	*info = (pfm_event_info_t){ .size = sizeof(*info) };
-	return library.pfm_get_event_info(index, PFM_OS_NONE, info) == PFM_SUCCESS;
+	return library.pfm_get_event_info(index, PFM_OS_PERF_EVENT, info) == PFM_SUCCESS;
 }
 
-static struct op_error *read_masks(struct op_catalog *catalog, const pfm_event_info_t *info,
-				   const struct op_mask_set **masks)
+/* With perf_event as the layer, the attributes that would have no effect there are left out. */
+static bool describe_attribute(const pfm_event_info_t *info, int index,
+			       pfm_event_attr_info_t *attribute)
 {
-	struct op_mask_set set = { .name = info->name, .type = OP_MASK_EXCLUSIVE };
-	struct op_mask *entries =
-		op_arena_allocate(&catalog->arena, ((size_t)info->nattrs + 1) * sizeof(*entries));
+	*attribute = (pfm_event_attr_info_t){ .size = sizeof(*attribute) };
+	return library.pfm_get_event_attr_info(info->idx, index, PFM_OS_PERF_EVENT, attribute) ==
+	       PFM_SUCCESS;
+}
+
+/* The modifiers that go into the configs. The kernel clears AMD's bit for guests, `g`. */
+static bool is_modifier(const pfm_event_attr_info_t *attribute)
+{
+	return (attribute->type == PFM_ATTR_MOD_BOOL || attribute->type == PFM_ATTR_MOD_INTEGER) &&
+	       attribute->ctrl == PFM_ATTR_CTRL_PMU && strcmp(attribute->name, "g") != 0;
+}
+
+/* One of libpfm4's events, in one of its PMUs. */
+struct known_event {
+	pfm_pmu_info_t source;
+	pfm_event_info_t info;
+	const struct op_mask_set *masks;
+	/* "e, i, c=N", or "". */
+	const char *modifiers;
+};
+
+/* Masks and modifiers are given as `.A.B.c=1`. `*full` is libpfm4's own spelling, to be freed. */
+static int encode(const struct known_event *known, const char *masks, const char *modifiers,
+		  struct perf_event_attr *attr, char **full)
+{
+	pfm_perf_encode_arg_t argument = { .attr = attr, .fstr = full, .size = sizeof(argument) };
+	OP_AUTO_FREE char *text = op_text_format("%s::%s%s%s", known->source.name, known->info.name,
+						 masks, modifiers);
+
+	if (!text)
+		return PFM_ERR_NOMEM;
+	for (char *at = text + strlen(text) - strlen(masks) - strlen(modifiers); *at; at++)
+		if (*at == '.' || *at == '+')
+			*at = ':';
+	*attr = (struct perf_event_attr){ .size = sizeof(*attr) };
+	return library.pfm_get_os_event_encoding(text, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT,
+						 &argument);
+}
+
+/* Makes `all` the union of itself and one more mask. */
+static struct op_error *add_mask(struct op_catalog *catalog, struct op_mask *all,
+				 const struct op_mask *mask)
+{
+	if (!all->name) {
+		*all = *mask;
+		return NULL;
+	}
+	if (!mask->name)
+		return NULL;
+	all->value |= mask->value;
+	all->by_name = true;
+	all->name = op_catalog_format(catalog, "%s+%s", all->name, mask->name);
+	all->description =
+		op_catalog_format(catalog, "%s; %s", all->description, mask->description);
+	return all->name && all->description ? NULL : op_error_no_memory();
+}
+
+/* The default is whatever libpfm4 adds to the bare name: a mask of each group, if it has them. */
+static struct op_error *find_default(struct op_catalog *catalog, const struct known_event *known,
+				     struct op_mask_set *set)
+{
+	OP_AUTO_FREE char *full = NULL;
+	struct perf_event_attr attr;
+
+	if (encode(known, "", "", &attr, &full) == PFM_SUCCESS) {
+		char *rest = strstr(full, "::") + strlen("::");
+
+		strsep(&rest, ":");
+		for (const char *term; (term = strsep(&rest, ":"));)
+			for (size_t i = 0; i < set->count; i++)
+				if (strcmp(set->entries[i].name, term) == 0)
+					OP_TRY(add_mask(catalog, &set->preset, &set->entries[i]));
+	}
+	set->preset.by_name = true;
+	set->needs_choice = !set->preset.name;
+	return NULL;
+}
+
+static struct op_error *read_attributes(struct op_catalog *catalog, struct known_event *known)
+{
+	OP_AUTO_BUFFER struct op_buffer modifiers = { 0 };
+	struct op_mask_set set = { .name = known->info.name, .type = OP_MASK_EXCLUSIVE };
+	struct op_mask *entries = op_arena_allocate(
+		&catalog->arena, ((size_t)known->info.nattrs + 1) * sizeof(*entries));
+	pfm_event_attr_info_t attribute;
 
 	if (!entries)
 		return op_error_no_memory();
-	for (int i = 0; i < info->nattrs; i++) {
-		pfm_event_attr_info_t attribute = { .size = sizeof(attribute) };
-
-		if (library.pfm_get_event_attr_info(info->idx, i, PFM_OS_NONE, &attribute) !=
-			    PFM_SUCCESS ||
-		    attribute.type != PFM_ATTR_UMASK)
+	for (int i = 0; i < known->info.nattrs; i++) {
+		if (!describe_attribute(&known->info, i, &attribute))
 			continue;
-		entries[set.count] = (struct op_mask){ .value = (uint32_t)attribute.code,
-						       .name = attribute.name,
-						       .description = attribute.desc };
-		if (!set.count || attribute.is_dfl)
-			set.preset = entries[set.count];
-		set.count++;
+		if (attribute.type == PFM_ATTR_UMASK)
+			entries[set.count++] = (struct op_mask){ .value = attribute.code,
+								 .name = attribute.name,
+								 .description = attribute.desc };
+		else if (is_modifier(&attribute))
+			op_buffer_printf(&modifiers, "%s%s%s", modifiers.size ? ", " : "",
+					 attribute.name,
+					 attribute.type == PFM_ATTR_MOD_INTEGER ? "=N" : "");
 	}
 	set.entries = entries;
-	set.preset.by_name = true;
-	*masks = set.count ? op_arena_copy(&catalog->arena, &set, sizeof(set)) : &op_no_masks;
-	return *masks ? NULL : op_error_no_memory();
+	OP_TRY(op_buffer_check(&modifiers));
+	if (set.count)
+		OP_TRY(find_default(catalog, known, &set));
+	known->masks = set.count ? op_arena_copy(&catalog->arena, &set, sizeof(set)) : &op_no_masks;
+	known->modifiers = op_arena_strdup(&catalog->arena, op_buffer_text(&modifiers));
+	return known->masks && known->modifiers ? NULL : op_error_no_memory();
 }
 
-/* Where the kernel has no PMU for the cores, the catalogue's stand-in is the one. */
-static const struct op_pmu *find_kernel_pmu(const struct op_catalog *catalog, uint32_t type,
-					    bool of_core)
-{
-	const struct op_pmu *pmu = op_pmus_find_type(&catalog->pmus, type);
-
-	return pmu || !of_core ? pmu : catalog->cores.items[0].pmu;
-}
-
-static struct op_error *encode(const struct op_lookup *lookup, const pfm_pmu_info_t *source,
-			       const char *name, const char *mask)
-{
-	struct perf_event_attr attr = { .size = sizeof(attr) };
-	pfm_perf_encode_arg_t argument = { .attr = &attr, .size = sizeof(argument) };
-	OP_AUTO_FREE char *text =
-		op_text_format("%s::%s%s%s", source->name, name, mask ? ":" : "", mask ? mask : "");
-
-	if (!text)
-		return op_error_no_memory();
-
-	int result = library.pfm_get_os_event_encoding(text, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT,
-						       &argument);
-
-	if (result != PFM_SUCCESS)
-		return op_error_create(OP_ERROR_INVALID, "libpfm4 says: %s",
-				       library.pfm_strerror(result));
-
-	const struct op_pmu *pmu =
-		find_kernel_pmu(lookup->catalog, attr.type, source->type == PFM_PMU_TYPE_CORE);
-
-	if (!pmu)
-		return op_error_create(OP_ERROR_UNSUPPORTED, "the kernel has no driver for %s",
-				       source->name);
-	lookup->event->kind = pmu->is_core ? OP_EVENT_HARDWARE : OP_EVENT_DEVICE;
-	return op_lookup_add_encoding(
-		lookup, (struct op_encoding){
-				pmu, attr.type, { attr.config, attr.config1, attr.config2 } });
-}
-
-static struct op_error *take_event(const struct op_lookup *lookup, const pfm_pmu_info_t *source,
-				   const pfm_event_info_t *info, bool qualified)
-{
-	struct op_catalog *catalog = lookup->catalog;
-	struct op_event *event = lookup->event;
-	const struct op_mask_set *masks = NULL;
+/* What the user added to an event's name. */
+struct choice {
 	struct op_mask mask;
+	/* ".i=1.c=2" */
+	struct op_buffer modifiers;
+	bool user;
+	bool kernel;
+};
 
-	OP_TRY(read_masks(catalog, info, &masks));
-	OP_TRY(op_mask_set_choose(masks, lookup->mask, &catalog->arena, &mask));
-	OP_TRY(encode(lookup, source, info->name, mask.name));
-	event->description = info->desc;
-	event->mask = mask.value;
-	event->mask_name = mask.name;
-	event->mask_by_name = mask.by_name;
-	event->mask_description = mask.description;
-	event->name = qualified ? op_catalog_format(catalog, "%s::%s", source->name, info->name) :
-				  info->name;
-	return event->name ? NULL : op_error_no_memory();
+static void choice_deinit(struct choice *choice)
+{
+	op_buffer_deinit(&choice->modifiers);
 }
 
-static bool has_encoding_for_every_core(const struct op_lookup *lookup)
+/* False if the event has no such modifier. */
+static bool choose_modifier(const struct known_event *known, const char *term,
+			    struct choice *choice)
 {
-	return lookup->event->encoding_count >=
-	       (lookup->event->kind == OP_EVENT_HARDWARE ? lookup->catalog->cores.count : 1);
-}
+	size_t length = strcspn(term, "=");
+	pfm_event_attr_info_t attribute;
 
-/* libpfm4's own search would answer an alias with another event, and read a dot as a mask. */
-static bool find_event(const pfm_pmu_info_t *source, const char *name, pfm_event_info_t *info)
-{
-	for (int i = source->first_event; describe_event(i, info);
-	     i = library.pfm_get_event_next(i))
-		if (strcasecmp(info->name, name) == 0)
-			return true;
+	if (strcmp(term, "u") == 0 || strcmp(term, "k") == 0) {
+		*(*term == 'u' ? &choice->user : &choice->kernel) = true;
+		return true;
+	}
+	for (int i = 0; i < known->info.nattrs; i++) {
+		if (!describe_attribute(&known->info, i, &attribute) || !is_modifier(&attribute) ||
+		    strncasecmp(attribute.name, term, length) != 0 || attribute.name[length])
+			continue;
+		/* With a value, it cannot be taken for a mask of the same name. */
+		op_buffer_printf(&choice->modifiers, ".%s%s", attribute.name,
+				 !term[length] && attribute.type == PFM_ATTR_MOD_BOOL ?
+					 "=1" :
+					 term + length);
+		return true;
+	}
 	return false;
 }
 
-struct op_error *op_libpfm_find(const struct op_lookup *lookup)
+/* A term that the event does not know gives OP_ERROR_NOT_FOUND. */
+static struct op_error *choose_term(struct op_catalog *catalog, const struct known_event *known,
+				    const char *term, struct choice *choice)
 {
-	const char *separator = strstr(lookup->name, "::");
-	const char *name = separator ? separator + 2 : lookup->name;
-	size_t prefix = separator ? (size_t)(separator - lookup->name) : 0;
+	struct op_mask mask;
+	OP_AUTO(op_error_destroy)
+	struct op_error *error = op_mask_set_choose(known->masks, term, &catalog->arena, &mask);
 
-	if (strchr(name, ':') || !is_available(lookup->catalog))
+	if (!error)
+		return add_mask(catalog, &choice->mask, &mask);
+	if (choose_modifier(known, term, choice))
 		return NULL;
-	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX && !has_encoding_for_every_core(lookup);
-	     id++) {
-		pfm_pmu_info_t source;
-		pfm_event_info_t info;
+	return op_error_create(OP_ERROR_NOT_FOUND, "%s; its modifiers are %s%su, k", error->message,
+			       known->modifiers, *known->modifiers ? ", " : "");
+}
 
-		if (!describe_pmu(id, &source) ||
-		    (separator &&
-		     (strncasecmp(source.name, lookup->name, prefix) != 0 || source.name[prefix])))
-			continue;
-		if (find_event(&source, name, &info))
-			OP_TRY(take_event(lookup, &source, &info, separator != NULL));
+static struct op_error *choose(const struct op_lookup *lookup, const struct known_event *known,
+			       struct choice *choice)
+{
+	OP_AUTO_FREE char *terms =
+		op_text_format("%s.%s", strchrnul(lookup->name, '.'), lookup->mask);
+	char *rest = terms;
+
+	if (!terms)
+		return op_error_no_memory();
+	for (const char *term; (term = strsep(&rest, ".+"));)
+		if (*term)
+			OP_TRY(choose_term(lookup->catalog, known, term, choice));
+	OP_TRY(op_buffer_check(&choice->modifiers));
+	if (choice->mask.description)
+		return NULL;
+	return op_mask_set_choose(known->masks, "", &lookup->catalog->arena, &choice->mask);
+}
+
+/* libpfm4's arm_ac53 is the kernel's armv8_cortex_a53, and its arm_n1 is armv8_neoverse_n1. */
+static const struct op_pmu *find_arm_core(const struct op_catalog *catalog, const char *model)
+{
+	const char *cortex_a = op_text_after(model, "ac");
+
+	op_vector_for_each(core, &catalog->cores) {
+		const char *last = strrchr(core->pmu->name, '_');
+		const char *own = last ? op_text_after(last, cortex_a ? "_a" : "_") : NULL;
+
+		if (own && strcmp(own, cortex_a ? cortex_a : model) == 0)
+			return core->pmu;
 	}
 	return NULL;
 }
 
-static struct op_error *list_pmu(struct op_catalog *catalog, const pfm_pmu_info_t *source,
+static struct op_error *find_kernel_pmu(const struct op_catalog *catalog,
+					const pfm_pmu_info_t *source, struct op_encoding *encoding)
+{
+	const char *arm_model = op_text_after(source->name, "arm_");
+
+	encoding->pmu = op_pmus_find_type(&catalog->pmus, encoding->type);
+	if (encoding->pmu)
+		return NULL;
+	if (source->type != PFM_PMU_TYPE_CORE)
+		return op_error_create(OP_ERROR_UNSUPPORTED, "the kernel has no driver for %s",
+				       source->name);
+	/* Left to the kernel, a plain raw code would go to any kind of core. */
+	encoding->pmu = catalog->cores.count == 1 ? catalog->cores.items[0].pmu :
+			arm_model		  ? find_arm_core(catalog, arm_model) :
+						    NULL;
+	if (!encoding->pmu)
+		return op_error_create(
+			OP_ERROR_UNSUPPORTED,
+			"libpfm4 does not say which kind of core its %s is; write PMU/event=0x%llx/ with a PMU of " OP_PMU_DIRECTORY,
+			source->name, (unsigned long long)encoding->config[0]);
+	encoding->type = encoding->pmu->type;
+	return NULL;
+}
+
+static struct op_error *name_event(const struct op_lookup *lookup, const struct known_event *known,
+				   const struct choice *choice, const struct op_pmu *pmu)
+{
+	struct op_event *event = lookup->event;
+	bool qualified = strstr(lookup->name, "::");
+
+	event->kind = pmu->is_core ? OP_EVENT_HARDWARE : OP_EVENT_DEVICE;
+	event->description = known->info.desc;
+	event->mask = choice->mask.value;
+	event->mask_name = choice->mask.name;
+	event->mask_by_name = choice->mask.by_name;
+	event->mask_description = choice->mask.description;
+	event->mask_given = choice->mask.name && strchr(lookup->name, '.');
+	event->levels_given = choice->user || choice->kernel;
+	event->user = choice->user || !choice->kernel;
+	event->kernel = choice->kernel || !choice->user;
+	event->name = op_catalog_format(lookup->catalog, "%s%s%s%s",
+					qualified ? known->source.name : "", qualified ? "::" : "",
+					known->info.name, op_buffer_text(&choice->modifiers));
+	return event->name ? NULL : op_error_no_memory();
+}
+
+/* Several kinds of core, or several memory controllers, count together; but each PMU only once. */
+static bool adds_to(const struct op_event *event, const struct op_pmu *pmu)
+{
+	for (size_t i = 0; i < event->encoding_count; i++)
+		if (event->encodings[i].pmu == pmu ||
+		    !op_pmu_same_family(event->encodings[i].pmu, pmu))
+			return false;
+	return true;
+}
+
+static struct op_error *take_event(const struct op_lookup *lookup, struct known_event *known)
+{
+	OP_SCOPED(choice_deinit) struct choice choice = { 0 };
+	struct perf_event_attr attr;
+
+	OP_TRY(read_attributes(lookup->catalog, known));
+	OP_TRY(choose(lookup, known, &choice));
+
+	/* A default is spelled out too, or libpfm4 omits what goes with it, such as a latency. */
+	OP_AUTO_FREE char *masks = op_text_format("%s%s", choice.mask.name ? "." : "",
+						  choice.mask.name ? choice.mask.name : "");
+	int result = masks ? encode(known, masks, op_buffer_text(&choice.modifiers), &attr, NULL) :
+			     PFM_ERR_NOMEM;
+
+	if (result != PFM_SUCCESS)
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"libpfm4 says: %s; 'ophelp --search %s' lists the masks and modifiers",
+			library.pfm_strerror(result), known->info.name);
+
+	struct op_encoding encoding = { .type = attr.type,
+					.config = { attr.config, attr.config1, attr.config2 } };
+
+	OP_TRY(find_kernel_pmu(lookup->catalog, &known->source, &encoding));
+	if (!adds_to(lookup->event, encoding.pmu))
+		return NULL;
+	if (!lookup->event->name)
+		OP_TRY(name_event(lookup, known, &choice, encoding.pmu));
+	return op_lookup_add_encoding(lookup, encoding);
+}
+
+static bool is_called(const char *name, const char *wanted, size_t length)
+{
+	return strncasecmp(name, wanted, length) == 0 && !name[length];
+}
+
+/* libpfm4's own search would answer an alias with another event. */
+static bool find_event(const char *name, struct known_event *known)
+{
+	const char *separator = strstr(name, "::");
+
+	if (separator && !is_called(known->source.name, name, (size_t)(separator - name)))
+		return false;
+	if (separator)
+		name = separator + strlen("::");
+	if (strchr(name, ':'))
+		return false;
+	for (int i = known->source.first_event; describe_event(i, &known->info);
+	     i = library.pfm_get_event_next(i))
+		if (is_called(known->info.name, name, strcspn(name, ".")))
+			return true;
+	return false;
+}
+
+static bool covers_every_core(const struct op_lookup *lookup)
+{
+	return lookup->event->kind == OP_EVENT_HARDWARE &&
+	       lookup->event->encoding_count >= lookup->catalog->cores.count;
+}
+
+struct op_error *op_libpfm_find(const struct op_lookup *lookup)
+{
+	OP_AUTO(op_error_destroy) struct op_error *unknown_term = NULL;
+
+	if (!is_available(lookup->catalog))
+		return NULL;
+	for (int id = 0; id < PMU_NUMBERS && !covers_every_core(lookup); id++) {
+		struct known_event known;
+
+		if (!describe_pmu(id, &known.source) || !find_event(lookup->name, &known))
+			continue;
+
+		struct op_error *error = take_event(lookup, &known);
+
+		/* A mask may be on one kind of core only. */
+		if (error && error->kind != OP_ERROR_NOT_FOUND)
+			return error;
+		unknown_term = op_error_first(unknown_term, error);
+	}
+	return lookup->event->name ? NULL : op_steal(unknown_term);
+}
+
+static struct op_error *list_pmu(struct op_catalog *catalog, struct known_event *known,
 				 op_entries *entries)
 {
-	pfm_event_info_t info;
-
-	for (int i = source->first_event; describe_event(i, &info);
+	for (int i = known->source.first_event; describe_event(i, &known->info);
 	     i = library.pfm_get_event_next(i)) {
-		const char *full = op_catalog_format(catalog, "%s::%s", source->name, info.name);
-		struct op_entry entry = op_entry_plain(OP_FROM_LIBPFM, full, info.desc);
+		const char *full =
+			op_catalog_format(catalog, "%s::%s", known->source.name, known->info.name);
+		struct op_entry entry = op_entry_plain(OP_FROM_LIBPFM, full, known->info.desc);
 
 		if (!full)
 			return op_error_no_memory();
-		entry.alias = info.name;
-		OP_TRY(read_masks(catalog, &info, &entry.definition.masks));
+		OP_TRY(read_attributes(catalog, known));
+		entry.alias = known->info.name;
+		entry.definition.masks = known->masks;
+		entry.modifiers = *known->modifiers ? known->modifiers : NULL;
 		OP_TRY(op_vector_push(entries, entry));
 	}
 	return NULL;
@@ -217,11 +432,11 @@ struct op_error *op_libpfm_list(struct op_catalog *catalog, op_entries *entries)
 {
 	if (!is_available(catalog))
 		return NULL;
-	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {
-		pfm_pmu_info_t source;
+	for (int id = 0; id < PMU_NUMBERS; id++) {
+		struct known_event known;
 
-		if (describe_pmu(id, &source))
-			OP_TRY(list_pmu(catalog, &source, entries));
+		if (describe_pmu(id, &known.source))
+			OP_TRY(list_pmu(catalog, &known, entries));
 	}
 	return NULL;
 }

@@ -7,32 +7,6 @@
 #include "libop/events/internal.h"
 #include "libop/events/pmu_terms.h"
 
-/* The length of a PMU's name without the number of its instance, as in uncore_imc_3. */
-static size_t family_length(const char *name)
-{
-	const char *last = strrchr(name, '_');
-
-	if (last && last[1] && !last[1 + strspn(last + 1, "0123456789")])
-		return (size_t)(last - name);
-	return strlen(name);
-}
-
-static bool same_family(const struct op_pmu *a, const struct op_pmu *b)
-{
-	size_t length = family_length(a->name);
-
-	return (a->is_core && b->is_core) ||
-	       (length == family_length(b->name) && strncmp(a->name, b->name, length) == 0);
-}
-
-static bool answers_to(const struct op_pmu *pmu, const char *name)
-{
-	size_t length = strlen(name);
-
-	return strcasecmp(pmu->name, name) == 0 ||
-	       (length == family_length(pmu->name) && strncasecmp(pmu->name, name, length) == 0);
-}
-
 static enum op_event_kind kind_of(const struct op_pmu *pmu)
 {
 	if (pmu->is_core)
@@ -109,7 +83,7 @@ static struct op_error *find_with_terms(const struct op_lookup *lookup)
 		return op_error_create(OP_ERROR_INVALID,
 				       "a PMU's event is written PMU/TERMS/, as in msr/tsc/");
 	op_vector_for_each(pmu, &lookup->catalog->pmus) {
-		if (!answers_to(*pmu, pmu_name))
+		if (!op_pmu_answers_to(*pmu, pmu_name))
 			continue;
 		OP_TRY(respell(lookup->catalog, *pmu, &terms));
 		OP_TRY(add_pmu(lookup, *pmu, terms));
@@ -127,7 +101,7 @@ struct op_error *op_sysfs_find(const struct op_lookup *lookup)
 	op_vector_for_each(pmu, &lookup->catalog->pmus) {
 		if (!op_pmu_read_event(lookup->catalog->root, *pmu, lookup->name, &terms))
 			continue;
-		if (first && !same_family(first, *pmu))
+		if (first && !op_pmu_same_family(first, *pmu))
 			return op_error_create(
 				OP_ERROR_INVALID, "two PMUs have it; write %s/%s/ or %s/%s/",
 				first->name, lookup->name, (*pmu)->name, lookup->name);

@@ -24,6 +24,8 @@ struct op_entry {
 	enum op_origin origin;
 	/* Another name for it, or NULL. */
 	const char *alias;
+	/* The modifiers that libpfm4 takes for it, as "e, i, c=N", or NULL. */
+	const char *modifiers;
 	/* The PMU that lists it in sysfs, or NULL. */
 	const struct op_pmu *pmu;
 };

@@ -77,3 +77,39 @@ const struct op_pmu *op_pmus_find_type(const op_pmus *pmus, uint32_t type)
 			return *pmu;
 	return NULL;
 }
+
+/* The length of a PMU's name without the number of its instance, as in uncore_imc_3. */
+static size_t family_length(const char *name)
+{
+	const char *last = strrchr(name, '_');
+
+	if (last && last[1] && !last[1 + strspn(last + 1, "0123456789")])
+		return (size_t)(last - name);
+	return strlen(name);
+}
+
+bool op_pmu_same_family(const struct op_pmu *a, const struct op_pmu *b)
+{
+	size_t length = family_length(a->name);
+
+	return (a->is_core && b->is_core) ||
+	       (length == family_length(b->name) && strncmp(a->name, b->name, length) == 0);
+}
+
+bool op_pmu_answers_to(const struct op_pmu *pmu, const char *name)
+{
+	size_t length = strlen(name);
+
+	return strcasecmp(pmu->name, name) == 0 ||
+	       (length == family_length(pmu->name) && strncasecmp(pmu->name, name, length) == 0);
+}
+
+bool op_pmu_is_armv8(const struct op_pmu *pmu)
+{
+	return op_text_after(pmu->name, "armv8") || op_text_after(pmu->name, "armv9");
+}
+
+bool op_pmu_is_apple(const struct op_pmu *pmu)
+{
+	return op_text_after(pmu->name, "apple_") != NULL;
+}

@@ -32,6 +32,26 @@ static const char *next_field(char **rest)
 	return *rest ? op_text_trim(strsep(rest, ":")) : "";
 }
 
+/* Whether the text up to the next colon is something other than a number. */
+static bool starts_with_word(const char *text)
+{
+	OP_AUTO_FREE char *copy = strndup(text, strcspn(text, ":"));
+	const char *field = copy ? op_text_trim(copy) : "";
+	uint64_t number;
+
+	return *field && !op_text_to_u64(field, 0, &number);
+}
+
+/* libpfm4 writes `MASK:MASK:c=1`. The fields after the mask are numbers, so nothing is ambiguous.
+ */
+static const char *next_masks(char **rest)
+{
+	for (char *colon; *rest && starts_with_word(*rest) && (colon = strchr(*rest, ':')) &&
+			  starts_with_word(colon + 1);)
+		*colon = '+';
+	return next_field(rest);
+}
+
 /* Cuts `text` into fields. The name ends at the first colon from `name_end` on. */
 static struct fields split(char *text, size_t name_end, unsigned int flags)
 {
@@ -42,7 +62,7 @@ static struct fields split(char *text, size_t name_end, unsigned int flags)
 	fields.name = op_text_trim(text);
 	if (!(flags & OP_SPEC_COUNTING))
 		fields.count = next_field(&rest);
-	fields.mask = next_field(&rest);
+	fields.mask = next_masks(&rest);
 	fields.kernel = next_field(&rest);
 	fields.user = next_field(&rest);
 	return fields;
@@ -77,6 +97,13 @@ static struct op_error *parse_level(const char *what, const char *text, bool *le
 
 static struct op_error *parse_levels(const struct fields *fields, struct op_event *event)
 {
+	/* The modifiers u and k have set them already. */
+	if (event->levels_given && (*fields->kernel || *fields->user))
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"give the modes either as u and k or in the last two fields");
+	if (event->levels_given)
+		return op_event_check_levels(event);
 	OP_TRY(parse_level("kernel", fields->kernel, &event->kernel));
 	OP_TRY(parse_level("user", fields->user, &event->user));
 	event->levels_given = *fields->kernel;
@@ -157,8 +184,8 @@ static struct op_error *find_local(const struct op_lookup *lookup)
 }
 
 /* Leaves the event without a name if there is no such event. */
-static struct op_error *parse_as(struct op_catalog *catalog, const char *spec, size_t name_end,
-				 unsigned int flags, struct op_event *event)
+static struct op_error *parse_fields(struct op_catalog *catalog, const char *spec, size_t name_end,
+				     unsigned int flags, struct op_event *event)
 {
 	OP_AUTO_FREE char *text = strdup(spec);
 
@@ -174,9 +201,27 @@ static struct op_error *parse_as(struct op_catalog *catalog, const char *spec, s
 	OP_TRY(flags & OP_SPEC_FOREIGN ? find_foreign(&lookup) : find_local(&lookup));
 	if (!event->name)
 		return NULL;
-	event->mask_given = *fields.mask;
+	event->mask_given |= *fields.mask != 0;
 	OP_TRY(parse_count(fields.count, flags, event));
 	return parse_levels(&fields, event);
+}
+
+/* A mask's name is no count, so the count may be left out before one. */
+static struct op_error *parse_as(struct op_catalog *catalog, const char *spec, size_t name_end,
+				 unsigned int flags, struct op_event *event)
+{
+	OP_AUTO(op_error_destroy)
+	struct op_error *error = parse_fields(catalog, spec, name_end, flags, event);
+	const char *count = strchr(spec + name_end, ':');
+	struct op_event countless = blank_event;
+
+	if (!error || (flags & (OP_SPEC_COUNTING | OP_SPEC_FOREIGN)) || !count ||
+	    !starts_with_word(count + 1) ||
+	    !op_succeeds(
+		    parse_fields(catalog, spec, name_end, flags | OP_SPEC_COUNTING, &countless)))
+		return op_steal(error);
+	*event = countless;
+	return NULL;
 }
 
 static struct op_error *unknown_event(struct op_catalog *catalog, const char *spec, size_t long_end)

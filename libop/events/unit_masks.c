@@ -42,7 +42,7 @@ static struct op_error *with_choices(const struct op_mask_set *set, struct op_er
 	OP_AUTO_BUFFER struct op_buffer list = { 0 };
 
 	for (size_t i = 0; i < set->count; i++) {
-		op_buffer_printf(&list, "%s0x%" PRIx32, i ? ", " : "", set->entries[i].value);
+		op_buffer_printf(&list, "%s0x%" PRIx64, i ? ", " : "", set->entries[i].value);
 		if (set->entries[i].name)
 			op_buffer_printf(&list, " (%s)", set->entries[i].name);
 	}
@@ -83,7 +83,7 @@ static struct op_error *combine(const struct op_mask_set *set, uint64_t value,
 				struct op_arena *arena, struct op_mask *mask)
 {
 	OP_AUTO_BUFFER struct op_buffer description = { 0 };
-	uint32_t covered = 0;
+	uint64_t covered = 0;
 
 	for (size_t i = 0; set->type == OP_MASK_BITMASK && i < set->count; i++) {
 		const struct op_mask *entry = &set->entries[i];
@@ -134,18 +134,49 @@ static struct op_error *choose_by_value(const struct op_mask_set *set, uint64_t 
 	return NULL;
 }
 
+static struct op_error *choose_several(const struct op_mask_set *set, const char *text,
+				       struct op_arena *arena, struct op_mask *mask)
+{
+	OP_AUTO_FREE char *names = strdup(text);
+	char *rest = names;
+	uint64_t value = 0;
+
+	if (!names)
+		return op_error_no_memory();
+	for (const char *name; (name = strsep(&rest, "+"));) {
+		struct op_mask part;
+
+		OP_TRY(choose_by_name(set, name, &part));
+		if (set->type != OP_MASK_BITMASK || (part.extra & ~OP_EXTRA_PEBS))
+			return op_error_create(OP_ERROR_INVALID,
+					       "the unit mask %s cannot go with another",
+					       part.name);
+		value |= part.value;
+	}
+	return combine(set, value, arena, mask);
+}
+
 struct op_error *op_mask_set_choose(const struct op_mask_set *set, const char *text,
 				    struct op_arena *arena, struct op_mask *mask)
 {
 	uint64_t value;
 
+	if (!*text && set->needs_choice)
+		return with_choices(set,
+				    op_error_create(OP_ERROR_INVALID,
+						    "it has no default unit mask, so add one"));
 	if (!*text) {
 		*mask = set->preset;
 		return NULL;
 	}
 	if (op_text_to_u64(text, 0, &value))
 		return choose_by_value(set, value, false, arena, mask);
-	return choose_by_name(set, text, mask);
+	if (!strchr(text, '+'))
+		return choose_by_name(set, text, mask);
+	/* A name in a file may hold a plus sign itself. */
+	if (op_succeeds(choose_by_name(set, text, mask)))
+		return NULL;
+	return choose_several(set, text, arena, mask);
 }
 
 static struct op_mask_set *find_set(const op_mask_sets *sets, const char *name)
@@ -172,7 +203,7 @@ static struct op_error *merge(const struct op_mask_set *first, const struct op_m
 
 	struct op_mask_set *set = op_arena_copy(arena, first, sizeof(*set));
 	struct op_mask *entries = op_arena_allocate(arena, count * sizeof(*entries));
-	uint32_t preset = first->preset.value | second->preset.value;
+	uint64_t preset = first->preset.value | second->preset.value;
 
 	if (!set || !entries)
 		return op_error_no_memory();
@@ -344,7 +375,7 @@ static struct op_error *parse_entry(struct mask_parser *parser, char *line)
 			return op_error_create(OP_ERROR_INVALID,
 					       "the mask's name must follow 'extra:'");
 	}
-	mask.value = (uint32_t)value;
+	mask.value = value;
 	mask.description = line;
 	parser->entries[parser->open->count++] = mask;
 	return NULL;

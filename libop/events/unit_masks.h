@@ -20,7 +20,7 @@ enum op_mask_type {
 };
 
 struct op_mask {
-	uint32_t value;
+	uint64_t value;
 	uint32_t extra;
 	/* NULL when it has none. */
 	const char *name;
@@ -35,6 +35,8 @@ struct op_mask_set {
 	const struct op_mask *entries;
 	size_t count;
 	struct op_mask preset;
+	/* There is no default, and `preset` means nothing. */
+	bool needs_choice;
 	struct op_place place;
 	bool used;
 };
@@ -55,7 +57,7 @@ OP_MUST_CHECK struct op_error *op_mask_sets_find(const op_mask_sets *sets, char 
 						 struct op_arena *arena,
 						 const struct op_mask_set **found);
 
-/* The mask that a user wrote: a number, a name, or "" for the default. */
+/* The mask that a user wrote: a number, a name, names with `+` between, or "" for the default. */
 OP_MUST_CHECK struct op_error *op_mask_set_choose(const struct op_mask_set *set, const char *text,
 						  struct op_arena *arena, struct op_mask *mask);
 
