@@ -5,13 +5,9 @@
 #include "libop/counters/perf.h"
 #include "pp/ophelp.h"
 
-/* ARM's PMUs take any code, and say in sysfs which of those below this they really have. */
-#define ARM_COMMON_EVENTS 0x40
-
 struct prober {
 	struct op_catalog *catalog;
 	bool cores_interrupt;
-	op_entries in_sysfs;
 	/* Closing a tracepoint takes the kernel tens of milliseconds, so one speaks for all. */
 	enum help_ability of_tracepoints;
 };
@@ -57,41 +53,18 @@ static bool mentions_all(const struct op_entry *entry, const char *search)
 	return true;
 }
 
-static bool is_denied_by_sysfs(const struct prober *prober, const struct op_encoding *encoding)
-{
-	bool lists_any = false;
-
-	if (!op_text_after(encoding->pmu->name, "armv") || encoding->type != encoding->pmu->type ||
-	    !encoding->config[0] || encoding->config[0] >= ARM_COMMON_EVENTS)
-		return false;
-	op_vector_for_each(entry, &prober->in_sysfs) {
-		const char *code = op_text_after(entry->definition.description, "event=");
-		uint64_t number;
-
-		if (entry->pmu != encoding->pmu || !code || !op_text_to_u64(code, 0, &number))
-			continue;
-		if (number == encoding->config[0])
-			return false;
-		lists_any = true;
-	}
-	return lists_any;
-}
-
-static enum help_ability try_event(const struct prober *prober, const char *name)
+static enum help_ability try_event(const struct prober *prober, const char *spec)
 {
 	struct op_event event;
-	size_t denied = 0;
+	OP_AUTO(op_error_destroy)
+	struct op_error *error = op_catalog_parse(prober->catalog, spec, OP_SPEC_COUNTING, &event);
 
-	if (!op_succeeds(op_catalog_parse(prober->catalog, name, OP_SPEC_COUNTING, &event)))
-		return HELP_UNKNOWN;
-	for (size_t i = 0; i < event.encoding_count; i++)
-		denied += is_denied_by_sysfs(prober, &event.encodings[i]);
-	if (denied == event.encoding_count)
-		return HELP_ABSENT;
+	if (error)
+		return error->kind == OP_ERROR_UNSUPPORTED ? HELP_ABSENT : HELP_UNKNOWN;
 	op_perf_drop_kernel_if_denied(&event);
-
-	OP_AUTO(op_error_destroy) struct op_error *error = op_perf_try(&event, false);
-
+	error = op_perf_drop_absent_cores(prober->catalog, &event);
+	if (!error)
+		error = op_perf_try(&event, false);
 	if (error)
 		return error->kind == OP_ERROR_PERMISSION ? HELP_DENIED : HELP_ABSENT;
 	if (event.kind == OP_EVENT_HARDWARE && !prober->cores_interrupt)
@@ -99,8 +72,26 @@ static enum help_ability try_event(const struct prober *prober, const char *name
 	return op_succeeds(op_perf_try(&event, true)) ? HELP_SAMPLES : HELP_COUNTS;
 }
 
+/* An event without a default is tried with the first mask that makes a whole spec. */
+static enum help_ability try_masks(const struct prober *prober,
+				   const struct op_definition *definition)
+{
+	enum help_ability ability = HELP_UNKNOWN;
+
+	for (size_t i = 0; i < definition->masks->count && ability == HELP_UNKNOWN; i++) {
+		OP_AUTO_FREE char *spec = op_text_format("%s:%s", definition->name,
+							 definition->masks->entries[i].name);
+
+		if (spec)
+			ability = try_event(prober, spec);
+	}
+	return ability;
+}
+
 static enum help_ability find_ability(struct prober *prober, const struct op_entry *entry)
 {
+	if (entry->definition.masks->needs_choice)
+		return try_masks(prober, &entry->definition);
 	if (entry->origin != OP_FROM_TRACEPOINTS)
 		return try_event(prober, entry->definition.name);
 	if (prober->of_tracepoints == HELP_UNKNOWN)
@@ -155,11 +146,5 @@ struct op_error *help_select(struct op_catalog *catalog, const struct help_choic
 	if (choice->mark)
 		prober.cores_interrupt =
 			strcmp(op_perf_default_event(catalog), OP_CLOCK_EVENT) != 0;
-
-	struct op_error *error = op_catalog_list(catalog, OP_FROM_SYSFS, &prober.in_sysfs);
-
-	if (!error)
-		error = keep_chosen(&prober, choice, &entries, listing);
-	op_vector_deinit(&prober.in_sysfs);
-	return error;
+	return keep_chosen(&prober, choice, &entries, listing);
 }

@@ -133,7 +133,7 @@ static struct op_error *counter_for(const struct op_event *event, const char *sp
 				    struct opscope_counter **counter)
 {
 	OP_AUTO(opscope_monitor_unref) struct opscope_monitor *monitor = NULL;
-	struct op_cpu_set cpus = { 0 };
+	struct op_cpu_set cpus;
 
 	OP_TRY(op_perf_check_encoded(event));
 	OP_TRY(op_monitor_for_pmu(event->encodings[0].pmu, &monitor));
@@ -145,14 +145,9 @@ static struct op_error *counter_for(const struct op_event *event, const char *sp
 					 .cpus = &cpus,
 					 .event = spec ? NULL : event };
 
-	for (size_t i = 0; i < event->encoding_count; i++) {
-		const struct op_cpu_set *own = event->encodings[i].pmu->cpus;
-
-		if (!own)
-			model.cpus = NULL;
-		for (size_t word = 0; own && word < OP_COUNT_OF(cpus.words); word++)
-			cpus.words[word] |= own->words[word];
-	}
+	op_event_cpus(event, &cpus);
+	if (!event->encodings[0].pmu->cpus)
+		model.cpus = NULL;
 	return create_counter(&model, counter);
 }
 
@@ -169,6 +164,7 @@ static struct op_error *find_by_spec(const char *spec, struct opscope_counter **
 
 	OP_TRY(op_catalog_create(NULL, &catalog));
 	OP_TRY(op_catalog_parse(catalog, spec, OP_SPEC_COUNTING, &event));
+	OP_TRY(op_perf_drop_absent_cores(catalog, &event));
 	return counter_for(&event, spec, counter);
 }
 
@@ -328,5 +324,6 @@ struct op_error *op_counter_resolve(const struct opscope_counter *counter,
 		*(strcmp(value->key, "user") == 0 ? &event->user : &event->kernel) = value->value;
 	}
 	OP_TRY(op_event_check_levels(event));
+	OP_TRY(op_perf_drop_absent_cores(*catalog, event));
 	return counter->confined ? confine(counter, event) : NULL;
 }

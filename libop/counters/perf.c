@@ -24,6 +24,9 @@
 /* An emulator on a busy host can be this late. Only a PMU that never interrupts costs all of it. */
 #define PROBE_PATIENCE_NS (300 * OP_NS_PER_MS)
 
+static const struct op_pmu software = { .name = "software", .type = PERF_TYPE_SOFTWARE };
+const struct op_encoding op_perf_dummy = { &software, PERF_TYPE_SOFTWARE, { PERF_COUNT_SW_DUMMY } };
+
 union attribute {
 	struct perf_event_attr attr;
 	uint64_t words[CONFIG3_OFFSET / sizeof(uint64_t) + 1];
@@ -60,7 +63,7 @@ static bool raise_descriptor_limit(void)
 }
 
 /* A descriptor, or minus the errno. */
-static int try_open(const struct attempt *attempt)
+static int call_kernel(const struct attempt *attempt)
 {
 	for (;;) {
 		/* The kernel writes to it when it is too big. */
@@ -74,6 +77,21 @@ static int try_open(const struct attempt *attempt)
 		if (number != EMFILE || !raise_descriptor_limit())
 			return -number;
 	}
+}
+
+/*
+ * Apple's PMU cannot count guests, and wants to be told to leave them out. Any other PMU keeps
+ * them: a request for precision is not retried, since that would trade guest time for it.
+ */
+static int try_open(const struct attempt *attempt)
+{
+	struct attempt host_only = *attempt;
+	int result = call_kernel(attempt);
+
+	if ((result != -EOPNOTSUPP && result != -EINVAL) || attempt->with.attr.precise_ip)
+		return result;
+	host_only.with.attr.exclude_guest = 1;
+	return call_kernel(&host_only);
 }
 
 static bool opens(const struct attempt *attempt)
@@ -301,6 +319,31 @@ struct op_error *op_perf_open(struct op_perf_request *request, pid_t thread, int
 						     fd);
 	}
 	*fd = -1;
+	return NULL;
+}
+
+/* Whether the driver has no code for a portable event, as against any other refusal. */
+static bool driver_lacks(const struct op_event *event, const struct op_encoding *encoding)
+{
+	static const struct perf_event_attr plain = { .disabled = 1 };
+	struct attempt attempt = prepare(event, encoding, &plain, 0, -1);
+
+	if (encoding->type != PERF_TYPE_HARDWARE && encoding->type != PERF_TYPE_HW_CACHE)
+		return false;
+	attempt.with.attr.exclude_kernel = !event->kernel || op_perf_paranoid() > 1;
+	attempt.with.attr.exclude_user = 0;
+
+	OP_AUTO_CLOSE int fd = try_open(&attempt);
+
+	return fd == -ENOENT || fd == -EINVAL;
+}
+
+struct op_error *op_perf_drop_absent_cores(struct op_catalog *catalog, struct op_event *event)
+{
+	/* The last one stays, so that opening the event says why it fails. */
+	for (size_t i = event->encoding_count; i-- > 0 && event->encoding_count > 1;)
+		if (driver_lacks(event, &event->encodings[i]))
+			OP_TRY(op_catalog_drop_encoding(catalog, event, i));
 	return NULL;
 }
 

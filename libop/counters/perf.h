@@ -10,6 +10,9 @@
 
 #define OP_PRECISE_BEST (-1)
 
+/* The software event that counts nothing. */
+extern const struct op_encoding op_perf_dummy;
+
 struct op_perf_request {
 	const struct op_event *event;
 	/*
@@ -44,6 +47,13 @@ OP_MUST_CHECK struct op_error *op_perf_open_encoding(struct op_perf_request *req
  * `event->kernel` and returns true, so that the caller can say so.
  */
 bool op_perf_drop_kernel_if_denied(struct op_event *event);
+
+/*
+ * On a machine with several kinds of core, takes out those whose driver has no code for a portable
+ * event. Afterwards `event->partial` tells whether the user needs op_event_append_partial_note().
+ */
+OP_MUST_CHECK struct op_error *op_perf_drop_absent_cores(struct op_catalog *catalog,
+							 struct op_event *event);
 
 /* The value of kernel.perf_event_paranoid, or 2 if it cannot be read. */
 int op_perf_paranoid(void);

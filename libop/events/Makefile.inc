@@ -4,6 +4,7 @@ libop_libevents_la_SOURCES = \
 	libop/events/assign.c \
 	libop/events/catalog.c \
 	libop/events/catalog.h \
+	libop/events/cores.c \
 	libop/events/cpu_set.c \
 	libop/events/cpu_set.h \
 	libop/events/cpu_types.c \

@@ -18,16 +18,19 @@
 #define CPUINFO_FIRST_CPU_BYTES 4096
 #define CPUINFO_MAX_BYTES ((size_t)32 << 20)
 
+#define AMD_BASIC_COUNTERS 4
+#define AMD_EXTENDED_COUNTERS 6
+
 /* Stands in where the kernel has no PMU, so that opening a hardware event says so. */
 static const struct op_pmu absent_core = { .name = "cpu", .type = PERF_TYPE_RAW, .is_core = true };
 
-/* What CPUID leaf 0xA says of this CPU. Zeros where there is no such leaf. */
+/* What an x86 CPU says of its own PMU. Zeros where it says nothing. */
 struct perfmon {
 	unsigned int counters;
 	uint32_t missing_events;
 };
 
-static struct perfmon ask_perfmon(void)
+static struct perfmon ask_cpuid(void)
 {
 #if defined(__x86_64__) || defined(__i386__)
 	unsigned int eax, ebx, ecx, edx;
@@ -35,6 +38,21 @@ static struct perfmon ask_perfmon(void)
 	if (__get_cpuid(0xa, &eax, &ebx, &ecx, &edx) && (eax & 0xff))
 		return (struct perfmon){ OP_MIN(eax >> 8 & 0xff, OP_MAX_COUNTERS), ebx };
 #endif
+	return (struct perfmon){ 0 };
+}
+
+static struct perfmon ask_cpu(const struct op_catalog *catalog, const char *type,
+			      const char *cpuinfo)
+{
+	OP_AUTO_BUFFER struct op_buffer flags = { 0 };
+
+	if (op_text_after(type, "i386/") && !*catalog->root)
+		return ask_cpuid();
+	if (op_text_after(type, "x86-64/") && op_cpuinfo_field(cpuinfo, 0, "flags", &flags))
+		return (struct perfmon){ .counters =
+						 strstr(op_buffer_text(&flags), "perfctr_core") ?
+							 AMD_EXTENDED_COUNTERS :
+							 AMD_BASIC_COUNTERS };
 	return (struct perfmon){ 0 };
 }
 
@@ -82,8 +100,9 @@ static void fit_model(struct op_model *model, struct perfmon perfmon)
 	definitions->count = kept;
 }
 
-static struct op_error *load_model(struct op_catalog *catalog, const char *name, bool detected,
-				   struct op_model **loaded)
+/* `cpuinfo` is NULL for a type that is not this machine's. */
+static struct op_error *load_model(struct op_catalog *catalog, const char *name,
+				   const char *cpuinfo, struct op_model **loaded)
 {
 	op_vector_for_each(known, &catalog->models) {
 		*loaded = *known;
@@ -99,7 +118,9 @@ static struct op_error *load_model(struct op_catalog *catalog, const char *name,
 
 	struct op_cpu_type_entry entry = op_catalog_describe_type(catalog, kept);
 
-	*model = (struct op_model){ .type = entry.type, .cycles = entry.cycles };
+	*model = (struct op_model){ .type = entry.type,
+				    .cycles = entry.cycles,
+				    .lacks = entry.lacks };
 	*loaded = model;
 	OP_TRY(op_vector_push(&catalog->models, model));
 	if (strcmp(name, GENERIC_TYPE) == 0 || strcmp(name, TIMER_TYPE) == 0)
@@ -111,9 +132,7 @@ static struct op_error *load_model(struct op_catalog *catalog, const char *name,
 			name);
 	OP_TRY(op_definitions_read(&catalog->path, name, &catalog->arena, NULL,
 				   &model->definitions));
-	fit_model(model, detected && !*catalog->root && op_text_after(name, "i386/") ?
-				 ask_perfmon() :
-				 (struct perfmon){ 0 });
+	fit_model(model, cpuinfo ? ask_cpu(catalog, name, cpuinfo) : (struct perfmon){ 0 });
 	return NULL;
 }
 
@@ -166,11 +185,16 @@ static struct op_error *load_models(struct op_catalog *catalog, const char *name
 		int cpu = core->pmu->cpus ? op_cpu_set_next(core->pmu->cpus, -1) : 0;
 		const char *detected =
 			op_cpu_types_detect(&catalog->types, &catalog->path, cpuinfo, cpu);
+
+		/* Apple's cores report ARMv8, but their PMU does not take its event numbers. */
+		if (detected && op_pmu_is_apple(core->pmu) && op_text_after(detected, "arm/armv8"))
+			detected = NULL;
+
 		const char *own = detected ? detected : GENERIC_TYPE;
 		bool is_local = !named || strcmp(named, own) == 0;
 		struct op_model *model;
 
-		OP_TRY(load_model(catalog, named ? named : own, is_local, &model));
+		OP_TRY(load_model(catalog, named ? named : own, is_local ? cpuinfo : NULL, &model));
 		if (!named && !detected)
 			OP_TRY(name_generic(catalog, cpuinfo, cpu, model));
 		core->model = model;

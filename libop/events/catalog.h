@@ -61,7 +61,8 @@ enum op_spec_flags {
 
 /*
  * Parses `name[:count[:mask[:kernel[:user]]]]`. Unless it is for counting or foreign, the event
- * must pass op_event_check_sampling().
+ * must pass op_event_check_sampling(). An event that all cores are known to lack gives
+ * OP_ERROR_UNSUPPORTED.
  */
 OP_MUST_CHECK struct op_error *op_catalog_parse(struct op_catalog *catalog, const char *spec,
 						unsigned int flags, struct op_event *event);
@@ -69,6 +70,10 @@ OP_MUST_CHECK struct op_error *op_catalog_parse(struct op_catalog *catalog, cons
 /* Appends each event of a list. Commas part the specs, except between a PMU's slashes. */
 OP_MUST_CHECK struct op_error *op_catalog_parse_list(struct op_catalog *catalog, const char *specs,
 						     unsigned int flags, op_event_list *events);
+
+/* Takes one kind of core out of an event's encodings, which makes the event partial. */
+OP_MUST_CHECK struct op_error *op_catalog_drop_encoding(struct op_catalog *catalog,
+							struct op_event *event, size_t index);
 
 enum op_assignment {
 	/* The kernel places the events. Only those named from the files must fit the counters. */

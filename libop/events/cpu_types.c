@@ -12,15 +12,34 @@ struct type_parser {
 	bool in_type;
 };
 
+/* "0x06,0x0c-0x0f" */
+static struct op_error *parse_lacks(char *list, uint64_t *lacks)
+{
+	for (char *range; (range = strsep(&list, ","));) {
+		const char *start = strsep(&range, "-");
+		uint64_t first, last;
+
+		OP_TRY(op_data_hex("a number in 'lacks:'", start, 6, &first));
+		OP_TRY(op_data_hex("a number in 'lacks:'", range ? range : start, 6, &last));
+		if (last < first)
+			return op_error_create(OP_ERROR_INVALID,
+					       "a range in 'lacks:' starts with its lower number");
+		for (; first <= last; first++)
+			*lacks |= UINT64_C(1) << first;
+	}
+	return NULL;
+}
+
 static struct op_error *parse_type(struct type_parser *parser, char *line)
 {
 	enum {
 		TYPE,
 		COUNTERS,
 		CYCLES,
+		LACKS,
 		TAGS
 	};
-	static const char *const tags[] = { "type", "counters", "cycles", NULL };
+	static const char *const tags[] = { "type", "counters", "cycles", "lacks", NULL };
 	struct op_cpu_type_entry entry = { 0 };
 	char *values[TAGS] = { 0 };
 	uint64_t counters = 0;
@@ -31,6 +50,7 @@ static struct op_error *parse_type(struct type_parser *parser, char *line)
 	if (values[COUNTERS])
 		OP_TRY(op_data_decimal("'counters:'", values[COUNTERS], OP_MAX_COUNTERS,
 				       &counters));
+	OP_TRY(parse_lacks(values[LACKS], &entry.lacks));
 	entry.type.name = values[TYPE];
 	entry.type.counters = (unsigned int)counters;
 	entry.cycles = values[CYCLES];

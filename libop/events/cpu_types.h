@@ -11,6 +11,8 @@ struct op_cpu_type_entry {
 	struct op_cpu_type type;
 	/* The name of its event for cycles, or NULL. */
 	const char *cycles;
+	/* A bit for each event number below 64 that the core does not implement. */
+	uint64_t lacks;
 };
 
 struct op_cpu_rule {

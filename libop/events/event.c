@@ -18,6 +18,30 @@ void op_event_append_spec(struct op_buffer *buffer, const struct op_event *event
 	op_buffer_printf(buffer, ":%d:%d", event->kernel, event->user);
 }
 
+void op_event_cpus(const struct op_event *event, struct op_cpu_set *cpus)
+{
+	*cpus = (struct op_cpu_set){ 0 };
+	for (size_t i = 0; i < event->encoding_count; i++) {
+		const struct op_cpu_set *own = event->encodings[i].pmu->cpus;
+
+		for (size_t word = 0; own && word < OP_COUNT_OF(cpus->words); word++)
+			cpus->words[word] |= own->words[word];
+	}
+}
+
+void op_event_append_partial_note(struct op_buffer *buffer, const struct op_event *event)
+{
+	struct op_cpu_set cpus;
+
+	op_event_cpus(event, &cpus);
+	op_buffer_printf(buffer, "%s is counted only on CPU%s ", event->name,
+			 op_cpu_set_count(&cpus) > 1 ? "s" : "");
+	op_cpu_set_append_text(buffer, &cpus);
+	op_buffer_append_text(
+		buffer,
+		", so work on the other cores is left out; taskset can keep a program there");
+}
+
 struct op_error *op_event_count_only_error(const struct op_event *event, const struct op_pmu *pmu)
 {
 	return op_error_create(

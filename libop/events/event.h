@@ -60,7 +60,11 @@ struct op_native_event {
 };
 
 struct op_event {
-	/* As the catalogue spells it. A tracepoint's holds a colon, and a PMU's holds slashes. */
+	/*
+	 * As the catalogue spells it. A tracepoint's holds a colon, and a PMU's holds slashes.
+	 * libpfm4's modifiers follow it after dots, since a session knows a mask by its number
+	 * only.
+	 */
 	const char *name;
 	const char *description;
 	enum op_event_kind kind;
@@ -106,6 +110,12 @@ void op_event_append_spec(struct op_buffer *buffer, const struct op_event *event
 
 /* `pmu=NAME type=N config=0xN`, then the other configs and the CPUs where there are any. */
 void op_encoding_append_text(struct op_buffer *buffer, const struct op_encoding *encoding);
+
+/* The CPUs of all its PMUs. It is empty for PMUs that any CPU can use. */
+void op_event_cpus(const struct op_event *event, struct op_cpu_set *cpus);
+
+/* The sentence that tells the user which CPUs a partial event covers. */
+void op_event_append_partial_note(struct op_buffer *buffer, const struct op_event *event);
 
 /* Fails if kernel or user mode is left out on a PMU that cannot tell them apart. */
 OP_MUST_CHECK struct op_error *op_event_check_levels(const struct op_event *event);

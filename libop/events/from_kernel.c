@@ -18,6 +18,8 @@ struct portable_event {
 	uint64_t config;
 	/* What the events files of ARM, Intel, AMD and POWER call the same thing. */
 	const char *native_names[4];
+	/* What the PMUs of ARMv8 and Apple call it in sysfs, the better name first. */
+	const char *arm_names[2];
 };
 
 #define HARDWARE(what) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##what
@@ -29,42 +31,61 @@ struct portable_event {
 /* clang-format off */
 static const struct portable_event portable_events[] = {
 	{ "cycles", "cpu-cycles", "Clock cycles while the core is not halted", HARDWARE(CPU_CYCLES),
-	  { "CPU_CYCLES", "CPU_CLK_UNHALTED", "cpu_clk_unhalted", "CYCLES" } },
+	  { "CPU_CYCLES", "CPU_CLK_UNHALTED", "cpu_clk_unhalted", "CYCLES" },
+	  { "cpu_cycles", "cycles" } },
 	{ "instructions", NULL, "Instructions completed", HARDWARE(INSTRUCTIONS),
-	  { "INST_RETIRED", "RETIRED_INSTRUCTIONS", "PM_RUN_INST_CMPL" } },
+	  { "INST_RETIRED", "RETIRED_INSTRUCTIONS", "PM_RUN_INST_CMPL" },
+	  { "inst_retired", "instructions" } },
 	{ "cache-references", NULL, "Cache accesses: last level on x86, level 1 data on ARM",
-	  HARDWARE(CACHE_REFERENCES), { "L1D_CACHE", "LLC_REFS" } },
+	  HARDWARE(CACHE_REFERENCES), { "L1D_CACHE", "LLC_REFS" }, { "l1d_cache" } },
 	{ "cache-misses", NULL, "Cache misses: last level on x86, level 1 data on ARM",
-	  HARDWARE(CACHE_MISSES), { "L1D_CACHE_REFILL", "LLC_MISSES", "PM_LD_MISS_L1" } },
+	  HARDWARE(CACHE_MISSES), { "L1D_CACHE_REFILL", "LLC_MISSES", "PM_LD_MISS_L1" },
+	  { "l1d_cache_refill" } },
 	{ "branches", "branch-instructions", "Branches completed", HARDWARE(BRANCH_INSTRUCTIONS),
-	  { "PC_WRITE_RETIRED", "BR_INST_RETIRED", "RETIRED_BRANCH_INSTRUCTIONS" } },
+	  { "PC_WRITE_RETIRED", "BR_INST_RETIRED", "RETIRED_BRANCH_INSTRUCTIONS" },
+	  { "br_retired", "pc_write_retired" } },
 	{ "branch-misses", NULL, "Branches that were predicted wrongly", HARDWARE(BRANCH_MISSES),
 	  { "BR_MIS_PRED", "BR_MISS_PRED_RETIRED", "RETIRED_MISPREDICTED_BRANCH_INSTRUCTIONS",
-	    "PM_BR_MPRED_CMPL" } },
+	    "PM_BR_MPRED_CMPL" }, { "br_mis_pred" } },
 	{ "bus-cycles", NULL, "Cycles of the bus clock", HARDWARE(BUS_CYCLES),
-	  { "BUS_CYCLES", "UNHALTED_REFERENCE_CYCLES" } },
+	  { "BUS_CYCLES", "UNHALTED_REFERENCE_CYCLES" }, { "bus_cycles" } },
 	{ "ref-cycles", NULL, "Cycles at a fixed rate, whatever the core's speed",
-	  HARDWARE(REF_CPU_CYCLES), { 0 } },
+	  HARDWARE(REF_CPU_CYCLES), { 0 }, { 0 } },
 	{ "stalled-cycles-frontend", NULL, "Cycles with no instruction ready to issue",
-	  HARDWARE(STALLED_CYCLES_FRONTEND), { 0 } },
+	  HARDWARE(STALLED_CYCLES_FRONTEND), { 0 }, { "stall_frontend" } },
 	{ "stalled-cycles-backend", NULL, "Cycles in which execution could take no more work",
-	  HARDWARE(STALLED_CYCLES_BACKEND), { 0 } },
-	{ "L1-dcache-loads", NULL, "Level 1 data cache reads", CACHE(L1D, READ, ACCESS), { 0 } },
-	{ "L1-dcache-load-misses", NULL, "Level 1 data cache read misses", CACHE(L1D, READ, MISS), { 0 } },
-	{ "L1-dcache-stores", NULL, "Level 1 data cache writes", CACHE(L1D, WRITE, ACCESS), { 0 } },
-	{ "L1-dcache-store-misses", NULL, "Level 1 data cache write misses", CACHE(L1D, WRITE, MISS), { 0 } },
-	{ "L1-icache-loads", NULL, "Level 1 instruction cache reads", CACHE(L1I, READ, ACCESS), { 0 } },
-	{ "L1-icache-load-misses", NULL, "Level 1 instruction cache misses", CACHE(L1I, READ, MISS), { 0 } },
-	{ "LLC-loads", NULL, "Last-level cache reads", CACHE(LL, READ, ACCESS), { 0 } },
-	{ "LLC-load-misses", NULL, "Last-level cache read misses", CACHE(LL, READ, MISS), { 0 } },
-	{ "LLC-stores", NULL, "Last-level cache writes", CACHE(LL, WRITE, ACCESS), { 0 } },
-	{ "LLC-store-misses", NULL, "Last-level cache write misses", CACHE(LL, WRITE, MISS), { 0 } },
-	{ "dTLB-loads", NULL, "Data TLB look-ups for reads", CACHE(DTLB, READ, ACCESS), { 0 } },
-	{ "dTLB-load-misses", NULL, "Data TLB misses for reads", CACHE(DTLB, READ, MISS), { 0 } },
-	{ "dTLB-stores", NULL, "Data TLB look-ups for writes", CACHE(DTLB, WRITE, ACCESS), { 0 } },
-	{ "dTLB-store-misses", NULL, "Data TLB misses for writes", CACHE(DTLB, WRITE, MISS), { 0 } },
-	{ "iTLB-loads", NULL, "Instruction TLB look-ups", CACHE(ITLB, READ, ACCESS), { 0 } },
-	{ "iTLB-load-misses", NULL, "Instruction TLB misses", CACHE(ITLB, READ, MISS), { 0 } },
+	  HARDWARE(STALLED_CYCLES_BACKEND), { 0 }, { "stall_backend" } },
+	{ "L1-dcache-loads", NULL, "Level 1 data cache reads", CACHE(L1D, READ, ACCESS),
+	  { 0 }, { "l1d_cache" } },
+	{ "L1-dcache-load-misses", NULL, "Level 1 data cache read misses", CACHE(L1D, READ, MISS),
+	  { 0 }, { "l1d_cache_refill" } },
+	{ "L1-dcache-stores", NULL, "Level 1 data cache writes", CACHE(L1D, WRITE, ACCESS),
+	  { 0 }, { 0 } },
+	{ "L1-dcache-store-misses", NULL, "Level 1 data cache write misses", CACHE(L1D, WRITE, MISS),
+	  { 0 }, { 0 } },
+	{ "L1-icache-loads", NULL, "Level 1 instruction cache reads", CACHE(L1I, READ, ACCESS),
+	  { 0 }, { "l1i_cache" } },
+	{ "L1-icache-load-misses", NULL, "Level 1 instruction cache misses", CACHE(L1I, READ, MISS),
+	  { 0 }, { "l1i_cache_refill" } },
+	{ "LLC-loads", NULL, "Last-level cache reads", CACHE(LL, READ, ACCESS),
+	  { 0 }, { "ll_cache_rd" } },
+	{ "LLC-load-misses", NULL, "Last-level cache read misses", CACHE(LL, READ, MISS),
+	  { 0 }, { "ll_cache_miss_rd" } },
+	{ "LLC-stores", NULL, "Last-level cache writes", CACHE(LL, WRITE, ACCESS), { 0 }, { 0 } },
+	{ "LLC-store-misses", NULL, "Last-level cache write misses", CACHE(LL, WRITE, MISS),
+	  { 0 }, { 0 } },
+	{ "dTLB-loads", NULL, "Data TLB look-ups for reads", CACHE(DTLB, READ, ACCESS),
+	  { 0 }, { "l1d_tlb" } },
+	{ "dTLB-load-misses", NULL, "Data TLB misses for reads", CACHE(DTLB, READ, MISS),
+	  { 0 }, { "l1d_tlb_refill" } },
+	{ "dTLB-stores", NULL, "Data TLB look-ups for writes", CACHE(DTLB, WRITE, ACCESS),
+	  { 0 }, { 0 } },
+	{ "dTLB-store-misses", NULL, "Data TLB misses for writes", CACHE(DTLB, WRITE, MISS),
+	  { 0 }, { 0 } },
+	{ "iTLB-loads", NULL, "Instruction TLB look-ups", CACHE(ITLB, READ, ACCESS),
+	  { 0 }, { "l1i_tlb" } },
+	{ "iTLB-load-misses", NULL, "Instruction TLB misses", CACHE(ITLB, READ, MISS),
+	  { 0 }, { "l1i_tlb_refill" } },
 };
 
 static const struct software_event {
@@ -95,17 +116,53 @@ static bool is_called(const char *wanted, const char *name, const char *alias)
 	return strcmp(wanted, name) == 0 || (alias && strcmp(wanted, alias) == 0);
 }
 
+/* The files' own event for the same thing. `twin` stays without a name if the cores have none. */
 static struct op_error *find_native_twin(struct op_catalog *catalog,
 					 const struct portable_event *portable,
 					 struct op_event *twin)
 {
 	for (size_t i = 0; i < OP_COUNT_OF(portable->native_names) && !twin->name; i++) {
-		struct op_lookup lookup = { catalog, portable->native_names[i], "", twin };
+		struct op_event found = { 0 };
+		struct op_lookup lookup = { catalog, portable->native_names[i], "", &found };
 
 		if (lookup.name)
 			OP_TRY(op_files_find(&lookup));
+		if (op_succeeds(op_cores_drop_lacking(catalog, &found)))
+			*twin = found;
 	}
 	return NULL;
+}
+
+/*
+ * Before Linux 6.6, ARM's drivers take no PMU in a portable event's config. They do take their own
+ * codes, so each kind of core gets its own code where that is known.
+ */
+static struct op_error *encode_for_one_kind(const struct op_lookup *lookup, struct op_core *core,
+					    const struct portable_event *portable,
+					    const struct op_event *twin)
+{
+	const struct op_pmu *pmu = core->pmu;
+	struct op_encoding own = { pmu, pmu->type, { 0 } };
+	struct op_encoding by_kernel = {
+		pmu, portable->type, { portable->config | (uint64_t)pmu->type << PMU_TYPE_SHIFT }
+	};
+
+	OP_TRY(op_core_read_listed(lookup->catalog, core));
+	if (op_pmu_is_apple(pmu) || (op_pmu_is_armv8(pmu) && core->listed[0])) {
+		for (size_t i = 0; i < OP_COUNT_OF(portable->arm_names); i++)
+			if (portable->arm_names[i] &&
+			    op_core_listed_code(lookup->catalog, core, portable->arm_names[i],
+						&own.config[0]))
+				return op_lookup_add_encoding(lookup, own);
+		/* ARMv8's driver maps only cache events to codes that sysfs does not list. */
+		if (op_pmu_is_armv8(pmu) && portable->type == PERF_TYPE_HARDWARE)
+			return NULL;
+	} else if (op_text_after(core->model->type.name, "arm/")) {
+		for (size_t i = 0; i < twin->encoding_count; i++)
+			if (twin->encodings[i].pmu == pmu)
+				return op_lookup_add_encoding(lookup, twin->encodings[i]);
+	}
+	return op_lookup_add_encoding(lookup, by_kernel);
 }
 
 static struct op_error *encode_portable(const struct op_lookup *lookup,
@@ -113,7 +170,6 @@ static struct op_error *encode_portable(const struct op_lookup *lookup,
 {
 	struct op_catalog *catalog = lookup->catalog;
 	struct op_event *event = lookup->event;
-	bool hybrid = catalog->cores.count > 1;
 	struct op_event twin = { 0 };
 
 	OP_TRY(op_lookup_refuse_mask(lookup));
@@ -122,23 +178,14 @@ static struct op_error *encode_portable(const struct op_lookup *lookup,
 	event->description = portable->description;
 	event->native = twin.native;
 	event->minimum = OP_MAX(twin.minimum, 1);
-	/* ARM's drivers take no PMU in the config before Linux 6.6, but all take their own codes.
-	 */
-	if (hybrid && twin.encoding_count == catalog->cores.count &&
-	    op_text_after(op_catalog_cpu_type(catalog)->name, "arm/")) {
-		event->encodings = twin.encodings;
-		event->encoding_count = twin.encoding_count;
-		return NULL;
-	}
-	op_vector_for_each(core, &catalog->cores) {
-		uint64_t which = hybrid ? (uint64_t)core->pmu->type << PMU_TYPE_SHIFT : 0;
-		struct op_encoding encoding = { core->pmu,
-						portable->type,
-						{ portable->config | which } };
-
-		OP_TRY(op_lookup_add_encoding(lookup, encoding));
-	}
-	return NULL;
+	if (catalog->cores.count == 1)
+		return op_lookup_add_encoding(lookup,
+					      (struct op_encoding){ catalog->cores.items[0].pmu,
+								    portable->type,
+								    { portable->config } });
+	op_vector_for_each(core, &catalog->cores)
+		OP_TRY(encode_for_one_kind(lookup, core, portable, &twin));
+	return event->encoding_count ? NULL : op_cores_absent_error();
 }
 
 struct op_error *op_portable_find(const struct op_lookup *lookup)

@@ -9,6 +9,7 @@
 struct op_model {
 	struct op_cpu_type type;
 	const char *cycles;
+	uint64_t lacks;
 	op_definitions definitions;
 };
 
@@ -16,6 +17,9 @@ struct op_model {
 struct op_core {
 	const struct op_pmu *pmu;
 	const struct op_model *model;
+	/* On ARM, a bit for each architectural event that sysfs lists, from 0 and from 0x4000. */
+	uint64_t listed[2];
+	bool listed_was_read;
 };
 
 struct op_catalog {
@@ -58,6 +62,19 @@ op_lister op_files_list, op_portable_list, op_software_list, op_sysfs_list, op_t
 
 /* Looks in the files of every CPU type. What it finds has no encodings. */
 op_finder op_files_find_anywhere;
+
+/* The code of an event that the core's PMU lists in sysfs as `event=CODE`. */
+bool op_core_listed_code(const struct op_catalog *catalog, const struct op_core *core,
+			 const char *name, uint64_t *code);
+
+/* Fills in `core->listed`, once. It stays zero where sysfs has no list that can be trusted. */
+OP_MUST_CHECK struct op_error *op_core_read_listed(struct op_catalog *catalog,
+						   struct op_core *core);
+
+/* Drops the encodings for cores that are known to lack the code. Fails if that leaves none. */
+OP_MUST_CHECK struct op_error *op_cores_drop_lacking(struct op_catalog *catalog,
+						     struct op_event *event);
+OP_NEW_ERROR struct op_error *op_cores_absent_error(void);
 
 /* Why tracepoints cannot be listed, or NULL. */
 OP_MUST_CHECK struct op_error *op_tracepoint_check_access(const struct op_catalog *catalog);

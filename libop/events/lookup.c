@@ -92,15 +92,36 @@ static struct op_error *find_in_any_case(const struct op_lookup *lookup)
 	return exact.name ? find_exactly(&exact) : NULL;
 }
 
+static struct op_error *find_before_libpfm(const struct op_lookup *lookup)
+{
+	OP_TRY(find_exactly(lookup));
+	return lookup->event->name ? NULL : find_in_any_case(lookup);
+}
+
+/* The files may have a name without its masks, as INST_RETIRED, of which libpfm4 has them all. */
+static struct op_error *find_anywhere(const struct op_lookup *lookup)
+{
+	const struct op_event blank = *lookup->event;
+	OP_AUTO(op_error_destroy) struct op_error *error = find_before_libpfm(lookup);
+	uint64_t number;
+
+	if (!error)
+		return lookup->event->name ? NULL : op_libpfm_find(lookup);
+	*lookup->event = blank;
+	if (*lookup->mask && !op_text_to_u64(lookup->mask, 0, &number) &&
+	    op_succeeds(op_libpfm_find(lookup)) && lookup->event->name)
+		return NULL;
+	return op_steal(error);
+}
+
 struct op_error *op_names_find(const struct op_lookup *lookup)
 {
 	struct op_event *event = lookup->event;
 
-	OP_TRY(find_exactly(lookup));
-	if (!event->name)
-		OP_TRY(find_in_any_case(lookup));
-	if (!event->name)
-		OP_TRY(op_libpfm_find(lookup));
+	OP_TRY(find_anywhere(lookup));
+	/* A core can have an event that the kernel does not list, and `config=` gets at it. */
+	if (!strstr(lookup->name, "config="))
+		OP_TRY(op_cores_drop_lacking(lookup->catalog, event));
 	event->partial = event->kind == OP_EVENT_HARDWARE && event->encoding_count &&
 			 event->encoding_count < lookup->catalog->cores.count;
 	return NULL;
