@@ -20,7 +20,6 @@ struct meter {
 	struct opscope_reservation *reservation;
 	/* The row of the report that it adds to. */
 	size_t row;
-	struct opscope_reading reported;
 };
 
 struct counting_run {
@@ -82,6 +81,7 @@ static struct op_error *choose_events(struct counting_run *run, bool *kernel_lef
 		/* The clocks count both modes whatever they are told. */
 		if (op_perf_drop_kernel_if_denied(event) && !event->nanoseconds)
 			*kernel_left_out = true;
+		OP_TRY(op_perf_drop_absent_cores(run->catalog, event));
 		OP_TRY(op_counter_for_event(event, &run->counters.items[run->counters.count]));
 		run->counters.count++;
 		for (size_t i = 0; run->settings.verbose && i < event->encoding_count; i++) {
@@ -212,29 +212,6 @@ static struct op_error *name_subject(struct counting_run *run)
 	return op_buffer_check(&run->subject);
 }
 
-/* Adds what the meter counted since the last report, scaled by that stretch's own times. */
-static struct op_error *collect(struct meter *meter, struct count_row *row)
-{
-	struct opscope_reading now, *before = &meter->reported;
-
-	OP_TRY(library_result(opscope_reservation_read(meter->reservation, &now)));
-
-	struct opscope_reading change = { .raw = now.raw - before->raw,
-					  .enabled_ns = now.enabled_ns - before->enabled_ns,
-					  .running_ns = now.running_ns - before->running_ns };
-
-	if (!before->enabled_ns)
-		change.value = now.value - before->value;
-	else
-		change.value = now.value == now.raw ? change.raw : op_reading_scale(&change);
-	row->reading.value += change.value;
-	row->reading.raw += change.raw;
-	row->reading.enabled_ns += change.enabled_ns;
-	row->reading.running_ns += change.running_ns;
-	*before = now;
-	return NULL;
-}
-
 static struct op_error *report(struct counting_run *run)
 {
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
@@ -245,9 +222,12 @@ static struct op_error *report(struct counting_run *run)
 	run->report.wall_ns = op_clock_ns(CLOCK_REALTIME);
 	run->reported_at = now;
 	op_vector_for_each(row, &run->report.rows)
-		row->reading = (struct opscope_reading){ 0 };
+		row->sum = (struct op_count_sum){ 0 };
 	op_vector_for_each(meter, &run->meters)
-		OP_TRY(collect(meter, &run->report.rows.items[meter->row]));
+		OP_TRY(op_reservation_add_change(meter->reservation,
+						 &run->report.rows.items[meter->row].sum));
+	op_vector_for_each(row, &run->report.rows)
+		row->reading = op_count_sum_reading(&row->sum);
 	count_report_write(&run->report, &text);
 	OP_TRY(op_buffer_check(&text));
 	return op_file_write_fd(run->output, file ? file : "the output", text.bytes, text.size);
@@ -342,6 +322,18 @@ static struct op_error *open_output(struct counting_run *run)
 	return run->output < 0 ? op_error_from_errno(errno, "cannot write %s", file) : NULL;
 }
 
+static void note_partial_events(const struct counting_run *run)
+{
+	op_vector_for_each(event, &run->events) {
+		OP_AUTO_BUFFER struct op_buffer note = { 0 };
+
+		if (!event->partial)
+			continue;
+		op_event_append_partial_note(&note, event);
+		cli_note("%s", op_buffer_text(&note));
+	}
+}
+
 static struct op_error *count(struct counting_run *run)
 {
 	static const int awaited[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGCHLD, SIGPIPE };
@@ -363,6 +355,7 @@ static struct op_error *count(struct counting_run *run)
 		cli_note(
 			"counting user mode only, as kernel.perf_event_paranoid is %d; sudo includes the kernel",
 			op_perf_paranoid());
+	note_partial_events(run);
 	run->reported_at = op_clock_ns(CLOCK_MONOTONIC);
 	if (run->settings.mode != COUNT_COMMAND)
 		op_vector_for_each(meter, &run->meters)

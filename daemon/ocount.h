@@ -49,6 +49,7 @@ struct count_row {
 	const struct op_event *event;
 	/* The CPU or thread when they are separate, or COUNT_ALL. One's rows are neighbours. */
 	int id;
+	struct op_count_sum sum;
 	struct opscope_reading reading;
 };
 

@@ -93,6 +93,12 @@ static bool derive(const struct section *section, const struct figure *figure, d
 	return false;
 }
 
+/* A task that did not run needed no counter, and its 0 is true. */
+static bool was_counted(const struct count_row *row)
+{
+	return row->reading.running_ns || !row->reading.enabled_ns;
+}
+
 static double percent_counted(const struct opscope_reading *reading)
 {
 	if (!reading->enabled_ns)
@@ -164,7 +170,7 @@ static void write_table_row(struct op_buffer *out, const struct count_report *re
 	start = out->size;
 	op_buffer_truncate(&text, 0);
 	append_count(&text, row);
-	if (row->reading.enabled_ns && !row->reading.running_ns) {
+	if (!was_counted(row)) {
 		op_buffer_append_text(out, "not counted");
 	} else {
 		append_grouped(out, op_buffer_text(&text));
@@ -253,7 +259,8 @@ static void write_brief(const struct count_report *report, struct op_buffer *out
 		append_label(&label, row->event);
 		cli_quote_csv(out, op_buffer_text(&label));
 		op_buffer_append_text(out, ",");
-		append_count(out, row);
+		if (was_counted(row))
+			append_count(out, row);
 		op_buffer_printf(out, ",%.2f\n", percent_counted(&row->reading));
 	}
 }
@@ -282,10 +289,18 @@ static void write_json_row(struct op_buffer *out, const struct count_report *rep
 	op_buffer_printf(out,
 			 ",\"kernel\":%s,\"user\":%s,\"count\":", event->kernel ? "true" : "false",
 			 event->user ? "true" : "false");
-	if (reading->enabled_ns && !reading->running_ns)
+	if (!was_counted(row))
 		op_buffer_append_text(out, "null");
 	else
 		append_count(out, row);
+	if (event->partial) {
+		struct op_cpu_set cpus;
+
+		op_event_cpus(event, &cpus);
+		op_buffer_append_text(out, ",\"only_cpus\":\"");
+		op_cpu_set_append_text(out, &cpus);
+		op_buffer_append_text(out, "\"");
+	}
 	op_buffer_append_text(out, ",\"unit\":");
 	cli_quote_json(out, event->unit);
 	op_buffer_printf(out,

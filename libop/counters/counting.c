@@ -14,12 +14,24 @@
 #define LEAST_UNTHROTTLED_PERIOD 10000000
 #define MAX_THREAD_SCANS 8
 
+/* What the kernel gives for one descriptor. */
+struct totals {
+	uint64_t count, enabled_ns, running_ns;
+};
+
+struct descriptor {
+	int fd;
+	/* It is the first of those for one task, or it is the one for a CPU. */
+	bool starts_part;
+	/* It counts nothing, and runs whenever its task is on one of the event's CPUs. */
+	bool is_timer;
+	/* As op_counting_add_change() last read it. */
+	struct totals reported;
+};
+
 struct op_counting {
-	OP_VECTOR(int) fds;
-	/* How many descriptors in a row count for one task, each on its own kind of core. */
-	size_t kinds;
-	/* It is absent from some cores, so time without it is not time to make up for. */
-	bool partial;
+	/* A task has one for each kind of core, and then its timers. */
+	OP_VECTOR(struct descriptor) descriptors;
 	/* The kernel wakes a reader only through a ring, though nothing is read from it. */
 	void *ring;
 };
@@ -33,8 +45,8 @@ static size_t ring_size(void)
 
 static void close_from(struct op_counting *counting, size_t first)
 {
-	while (counting->fds.count > first)
-		close(counting->fds.items[--counting->fds.count]);
+	while (counting->descriptors.count > first)
+		close(counting->descriptors.items[--counting->descriptors.count].fd);
 }
 
 void op_counting_destroy(struct op_counting *counting)
@@ -44,19 +56,21 @@ void op_counting_destroy(struct op_counting *counting)
 	if (counting->ring)
 		munmap(counting->ring, ring_size());
 	close_from(counting, 0);
-	op_vector_deinit(&counting->fds);
+	op_vector_deinit(&counting->descriptors);
 	free(counting);
 }
 
 static struct op_error *open_one(struct op_counting *counting, struct op_perf_request *request,
 				 const struct op_encoding *encoding, pid_t thread, int cpu)
 {
-	int fd;
+	struct descriptor opened = { .starts_part =
+					     thread == -1 || encoding == request->event->encodings,
+				     .is_timer = encoding == &op_perf_dummy };
 
-	OP_TRY(op_vector_reserve(&counting->fds, counting->fds.count + 1));
-	OP_TRY(op_perf_open_encoding(request, encoding, thread, cpu, &fd));
-	if (fd >= 0)
-		counting->fds.items[counting->fds.count++] = fd;
+	OP_TRY(op_vector_reserve(&counting->descriptors, counting->descriptors.count + 1));
+	OP_TRY(op_perf_open_encoding(request, encoding, thread, cpu, &opened.fd));
+	if (opened.fd >= 0)
+		counting->descriptors.items[counting->descriptors.count++] = opened;
 	return NULL;
 }
 
@@ -79,20 +93,39 @@ static struct op_error *open_cpus(struct op_counting *counting, struct op_perf_r
 		op_buffer_append_text(&usable, i ? "," : "");
 		op_cpu_set_append_text(&usable, cpus);
 	}
-	if (counting->fds.count)
+	if (counting->descriptors.count)
 		return NULL;
 	return op_error_create(OP_ERROR_UNSUPPORTED, "%s can be counted only from CPU %s",
 			       event->name, op_buffer_text(&usable));
 }
 
+/*
+ * The kernel's times do not tell a task that waited for a counter from one that ran on a core
+ * without the event. Only the wait is time to make up for, so the time on each CPU is taken too.
+ */
+static struct op_error *open_timers(struct op_counting *counting,
+				    const struct op_perf_request *request, pid_t thread)
+{
+	struct op_perf_request timer = *request;
+	struct op_cpu_set cpus;
+
+	timer.attr.sample_period = 0;
+	op_event_cpus(request->event, &cpus);
+	op_cpu_set_for_each(cpu, &cpus)
+		OP_TRY(open_one(counting, &timer, &op_perf_dummy, thread, cpu));
+	return NULL;
+}
+
 static struct op_error *open_thread(struct op_counting *counting, struct op_perf_request *request,
 				    pid_t thread)
 {
-	size_t before = counting->fds.count;
+	size_t before = counting->descriptors.count;
 	struct op_error *error = NULL;
 
 	for (size_t i = 0; i < request->event->encoding_count && !error; i++)
 		error = open_one(counting, request, &request->event->encodings[i], thread, -1);
+	if (!error && request->event->partial)
+		error = open_timers(counting, request, thread);
 	if (error)
 		close_from(counting, before);
 	return error;
@@ -148,8 +181,9 @@ static struct op_error *open_process(struct op_counting *counting, struct op_per
 		}
 		OP_TRY(op_process_threads(process, &after));
 	} while (has_newcomer(&before, &after) && ++scans < MAX_THREAD_SCANS);
-	return counting->fds.count ? NULL :
-				     op_error_from_errno(ESRCH, "cannot count process %d", process);
+	return counting->descriptors.count ?
+		       NULL :
+		       op_error_from_errno(ESRCH, "cannot count process %d", process);
 }
 
 /* Only one thread's own counter overflows at the thresholds of the whole reservation. */
@@ -168,8 +202,6 @@ static struct op_error *open_scope(struct op_counting *counting, struct op_perf_
 {
 	if (request->scope == OPSCOPE_SCOPE_SYSTEM)
 		return open_cpus(counting, perf, request->id);
-	counting->kinds = perf->event->encoding_count;
-	counting->partial = perf->event->partial;
 	perf->attr.inherit = (request->flags & OPSCOPE_RESERVE_CHILDREN) != 0;
 	if (request->scope == OPSCOPE_SCOPE_THREAD)
 		return open_thread(counting, perf, request->id);
@@ -205,12 +237,11 @@ struct op_error *op_counting_create(const struct op_event *event,
 
 	if (!counting)
 		return op_error_no_memory();
-	counting->kinds = 1;
 	OP_TRY(open_scope(counting, &perf, request));
 	if (interrupts) {
 		/* Read-only, so the kernel overwrites it. Without it, polling still serves. */
-		void *ring =
-			mmap(NULL, ring_size(), PROT_READ, MAP_SHARED, counting->fds.items[0], 0);
+		void *ring = mmap(NULL, ring_size(), PROT_READ, MAP_SHARED,
+				  counting->descriptors.items[0].fd, 0);
 
 		counting->ring = ring == MAP_FAILED ? NULL : ring;
 	}
@@ -220,13 +251,17 @@ struct op_error *op_counting_create(const struct op_event *event,
 
 int op_counting_overflow_fd(const struct op_counting *counting)
 {
-	return counting->ring ? counting->fds.items[0] : -1;
+	return counting->ring ? counting->descriptors.items[0].fd : -1;
 }
 
+/* Timers start last and stop first, so that a count that never waited is not scaled. */
 struct op_error *op_counting_enable(struct op_counting *counting, bool enable)
 {
-	op_vector_for_each(fd, &counting->fds)
-		if (ioctl(*fd, enable ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0) < 0)
+	size_t count = counting->descriptors.count;
+
+	for (size_t i = 0; i < count; i++)
+		if (ioctl(counting->descriptors.items[enable ? i : count - 1 - i].fd,
+			  enable ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0) < 0)
 			return op_error_from_errno(errno, "cannot %s a counter",
 						   enable ? "start" : "stop");
 	return NULL;
@@ -242,43 +277,100 @@ uint64_t op_reading_scale(const struct opscope_reading *reading)
 	return scaled < 0x1p64L - 0x1p12L ? (uint64_t)(scaled + 0.5L) : UINT64_MAX;
 }
 
-/* A task is on one kind of core at a time: all its counters are enabled, and they take turns. */
-static struct op_error *read_kinds(const struct op_counting *counting, const int *fds,
-				   struct opscope_reading *part)
+static struct op_error *read_totals(int fd, struct totals *totals)
 {
-	for (size_t i = 0; i < counting->kinds; i++) {
-		struct {
-			uint64_t count, enabled, running;
-		} data;
-		ssize_t size = read(fds[i], &data, sizeof(data));
+	ssize_t size = read(fd, totals, sizeof(*totals));
 
-		if (size < 0)
-			return op_error_from_errno(errno, "cannot read a counter");
-		if (size != sizeof(data))
-			return op_error_create(
-				OP_ERROR_BUSY,
-				"the exclusive counter was lost: other exclusive users, in this program or another, hold all of the PMU");
-		part->raw += data.count;
-		part->running_ns += data.running;
-		part->enabled_ns = OP_MAX(part->enabled_ns, data.enabled);
-	}
-	part->running_ns = OP_MIN(part->running_ns, part->enabled_ns);
+	if (size < 0)
+		return op_error_from_errno(errno, "cannot read a counter");
+	if (size != sizeof(*totals))
+		return op_error_create(
+			OP_ERROR_BUSY,
+			"the exclusive counter was lost: other exclusive users, in this program or another, hold all of the PMU");
 	return NULL;
+}
+
+/* One task's or one CPU's descriptors, added up. */
+struct part {
+	struct opscope_reading reading;
+	bool has_timers;
+	uint64_t timed_ns;
+};
+
+/* A task is on one kind of core at a time: all its counters are enabled, and they take turns. */
+static void part_add(struct part *part, const struct descriptor *descriptor, struct totals totals)
+{
+	part->has_timers |= descriptor->is_timer;
+	if (descriptor->is_timer) {
+		part->timed_ns += totals.running_ns;
+		return;
+	}
+	part->reading.raw += totals.count;
+	part->reading.running_ns += totals.running_ns;
+	part->reading.enabled_ns = OP_MAX(part->reading.enabled_ns, totals.enabled_ns);
+}
+
+static void sum_add(struct op_count_sum *sum, const struct part *part)
+{
+	struct opscope_reading countable = part->reading;
+
+	if (part->has_timers)
+		countable.enabled_ns = part->timed_ns;
+	*(countable.running_ns ? &sum->estimated_ns : &sum->missed_ns) += countable.enabled_ns;
+	sum->reading.value += op_reading_scale(&countable);
+	sum->reading.raw += part->reading.raw;
+	sum->reading.enabled_ns += part->reading.enabled_ns;
+	sum->reading.running_ns += OP_MIN(part->reading.running_ns, part->reading.enabled_ns);
+}
+
+/* Backwards, so that a task's timers are read before its counters. */
+static struct op_error *add_parts(struct op_counting *counting, bool only_change,
+				  struct op_count_sum *sum)
+{
+	struct part part = { 0 };
+
+	for (size_t i = counting->descriptors.count; i-- > 0;) {
+		struct descriptor *descriptor = &counting->descriptors.items[i];
+		struct totals now, before = { 0 };
+
+		OP_TRY(read_totals(descriptor->fd, &now));
+		if (only_change) {
+			before = descriptor->reported;
+			descriptor->reported = now;
+		}
+		part_add(&part, descriptor,
+			 (struct totals){ now.count - before.count,
+					  now.enabled_ns - before.enabled_ns,
+					  now.running_ns - before.running_ns });
+		if (descriptor->starts_part) {
+			sum_add(sum, &part);
+			part = (struct part){ 0 };
+		}
+	}
+	return NULL;
+}
+
+struct op_error *op_counting_add_change(struct op_counting *counting, struct op_count_sum *sum)
+{
+	return add_parts(counting, true, sum);
+}
+
+struct opscope_reading op_count_sum_reading(const struct op_count_sum *sum)
+{
+	struct opscope_reading reading = sum->reading;
+
+	reading.value = op_reading_scale(
+		&(struct opscope_reading){ .raw = reading.value,
+					   .enabled_ns = sum->estimated_ns + sum->missed_ns,
+					   .running_ns = sum->estimated_ns });
+	return reading;
 }
 
 struct op_error *op_counting_read(struct op_counting *counting, struct opscope_reading *reading)
 {
-	struct opscope_reading total = { 0 };
+	struct op_count_sum sum = { 0 };
 
-	for (size_t i = 0; i < counting->fds.count; i += counting->kinds) {
-		struct opscope_reading part = { 0 };
-
-		OP_TRY(read_kinds(counting, counting->fds.items + i, &part));
-		total.value += counting->partial ? part.raw : op_reading_scale(&part);
-		total.raw += part.raw;
-		total.enabled_ns += part.enabled_ns;
-		total.running_ns += part.running_ns;
-	}
-	*reading = total;
+	OP_TRY(add_parts(counting, false, &sum));
+	*reading = op_count_sum_reading(&sum);
 	return NULL;
 }

@@ -18,6 +18,21 @@ OP_MUST_CHECK struct op_error *op_counting_enable(struct op_counting *counting, 
 OP_MUST_CHECK struct op_error *op_counting_read(struct op_counting *counting,
 						struct opscope_reading *reading);
 
+/* Counts being added up, each task's or CPU's scaled by its own times. All zeros is empty. */
+struct op_count_sum {
+	struct opscope_reading reading;
+	/* The time that `reading.value` covers, and that of tasks or CPUs that got no counter. */
+	uint64_t estimated_ns;
+	uint64_t missed_ns;
+};
+
+/* Adds what was counted since the last such call. */
+OP_MUST_CHECK struct op_error *op_counting_add_change(struct op_counting *counting,
+						      struct op_count_sum *sum);
+
+/* The total, in which the time of those that got no counter counts at the others' rate. */
+struct opscope_reading op_count_sum_reading(const struct op_count_sum *sum);
+
 /* A descriptor that becomes readable at each threshold, or -1 if the count has to be polled. */
 int op_counting_overflow_fd(const struct op_counting *counting);
 

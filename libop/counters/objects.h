@@ -84,6 +84,11 @@ OP_MUST_CHECK struct op_error *op_monitor_for_pmu(const struct op_pmu *pmu,
 OP_MUST_CHECK struct op_error *op_counter_for_event(const struct op_event *event,
 						    struct opscope_counter **counter);
 
+/* op_counting_add_change() for a reservation of one of the kernel's counters. */
+struct op_count_sum;
+OP_MUST_CHECK struct op_error *op_reservation_add_change(struct opscope_reservation *reservation,
+							 struct op_count_sum *sum);
+
 /* `config` may be NULL, for an empty one. */
 OP_MUST_CHECK struct op_error *op_config_copy(const struct opscope_config *config,
 					      struct opscope_config **copy);

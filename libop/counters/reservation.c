@@ -360,6 +360,14 @@ int opscope_reservation_read(struct opscope_reservation *reservation,
 	return 0;
 }
 
+struct op_error *op_reservation_add_change(struct opscope_reservation *reservation,
+					   struct op_count_sum *sum)
+{
+	OP_HOLD(&reservation->lock);
+
+	return op_counting_add_change(reservation->counting, sum);
+}
+
 int opscope_reservation_set(struct opscope_reservation *reservation, uint64_t value)
 {
 	OP_HOLD(&reservation->lock);

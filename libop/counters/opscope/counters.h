@@ -121,7 +121,10 @@ enum opscope_scope {
 #define OPSCOPE_RESERVE_START_ON_EXEC 0x4U
 
 struct opscope_reading {
-	/* The count, scaled up for the time that the counter was lent to others. */
+	/*
+	 * The count, scaled up for the time that the counter was lent to others. Time on cores that
+	 * lack the event is not made up for.
+	 */
 	uint64_t value;
 	/* What was really counted since the reservation was made. Setting it changes only `value`.
 	 */
