@@ -202,12 +202,11 @@ class ExactlyOnceTest(FleetTest):
     @slow
     def test_copies_of_one_session_that_each_go_on(self):
         serving(1).write(self.data, "one")
-        shared = self.stacks("session:one")
         shutil.copytree(self.data / "samples" / "one", self.data / "samples" / "two")
         serving(2, start=NOON + 10).write(self.data, "one")
         serving(3, start=NOON + 20).write(self.data, "two")
         self.push("session:*")
-        self.assertEqual(self.fleet_stacks() + shared, self.stacks("session:*"))
+        self.assertEqual(self.fleet_stacks(), self.stacks("session:*"))
 
     def test_one_build_is_stored_once_and_late_names_reach_earlier_samples(self):
         stored = []
