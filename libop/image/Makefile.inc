@@ -10,6 +10,10 @@ libop_libimage_base_la_SOURCES = \
 	libop/image/segments.h
 
 libop_libsymbols_la_SOURCES = \
+	libop/image/arm_functions.c \
+	libop/image/arm_functions.h \
+	libop/image/arm_instruction.c \
+	libop/image/arm_instruction.h \
 	libop/image/debug_file.c \
 	libop/image/debug_file.h \
 	libop/image/digest.h \

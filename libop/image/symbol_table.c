@@ -30,6 +30,8 @@ struct builder {
 	const struct op_symbol_sources *sources;
 	struct op_symbols *table;
 	OP_VECTOR(struct candidate) candidates;
+	/* Then the file is not stripped, or has a debug file. */
+	bool has_local_symbols;
 	op_spans stubs;
 	op_bounds bounds;
 };
@@ -181,6 +183,7 @@ static struct op_error *add_candidate(void *context, const struct op_raw_symbol 
 
 	uint32_t kept = 0;
 
+	builder->has_local_symbols |= symbol->local && symbol->function && !symbol->dynamic;
 	OP_TRY(keep_name(builder->table, machine, name, &kept));
 	return op_vector_push(&builder->candidates,
 			      (struct candidate){
@@ -450,7 +453,8 @@ struct op_error *op_symbols_build(const struct op_symbol_sources *sources,
 	OP_TRY(prepare_synthetic_names(&builder));
 	OP_TRY(read_candidates(&builder));
 	OP_TRY(read_stubs(&builder));
-	OP_TRY(op_unwind_bounds_read(sources->image, sources->layout, &builder.bounds));
+	OP_TRY(op_unwind_bounds_read(sources->image, sources->layout, !builder.has_local_symbols,
+				     &builder.bounds));
 	op_elf_release_pages(sources->image);
 	OP_TRY(add_candidates(&builder));
 	op_vector_deinit(&builder.candidates);

@@ -12,8 +12,12 @@ struct op_bound {
 
 typedef OP_VECTOR(struct op_bound) op_bounds;
 
-/* Sorted, and without overlaps. A damaged table yields what precedes the damage. */
-OP_MUST_CHECK struct op_error *
-op_unwind_bounds_read(const struct op_elf *elf, const struct op_layout *layout, op_bounds *bounds);
+/*
+ * Sorted, and without overlaps. A damaged table yields what precedes the damage. ARM's table is too
+ * coarse, so if the file `is_stripped` its code is read too.
+ */
+OP_MUST_CHECK struct op_error *op_unwind_bounds_read(const struct op_elf *elf,
+						     const struct op_layout *layout,
+						     bool is_stripped, op_bounds *bounds);
 
 #endif

@@ -91,12 +91,7 @@ static uint32_t word_at(const struct search *search, uint32_t address)
 
 static bool pushes_link(const struct search *search, uint32_t address)
 {
-	uint32_t code = word_at(search, address);
-
-	if (search->is_thumb)
-		return (code & 0xff00) == 0xb500 || (code & 0xe000ffff) == 0x4000e92d ||
-		       code == 0xed04f84d;
-	return (code & 0xffff4000) == 0xe92d4000 || code == 0xe52de004;
+	return op_arm_pushes_link(word_at(search, address), search->is_thumb);
 }
 
 /* Whether a path leads from the entry to the origin, or to a jump through a table before it. */

@@ -3,19 +3,9 @@
 #ifndef OP_UNWIND_ARM_CODE_H
 #define OP_UNWIND_ARM_CODE_H
 
+#include "libop/image/arm_instruction.h"
 #include "libop/unwind/arm_frame.h"
 #include "libop/unwind/idioms.h"
-
-/* What an instruction does to the flow of control. */
-enum op_arm_flow {
-	OP_ARM_GOES_ON,
-	OP_ARM_CALLS,
-	OP_ARM_JUMPS,
-	OP_ARM_MAY_JUMP,
-	OP_ARM_RETURNS,
-	/* Such as a jump through a table. */
-	OP_ARM_IS_LOST,
-};
 
 struct op_arm_path {
 	uint32_t address;

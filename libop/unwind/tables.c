@@ -2,6 +2,7 @@
 #include "libop/unwind/tables.h"
 
 #include "libop/base/text.h"
+#include "libop/image/arm_functions.h"
 #include "libop/image/symbols.h"
 #include "libop/unwind/arm.h"
 #include "libop/unwind/brief_rows.h"
@@ -14,6 +15,8 @@
 /* Entry code without a table has no known end. These hold the calls that it makes. */
 #define PROGRAM_ENTRY_SIZE 48
 #define LOADER_ENTRY_SIZE 96
+/* On ARM its end is found from its instructions, within this. */
+#define LARGEST_ARM_ENTRY 4096
 
 struct range {
 	uint64_t start;
@@ -70,7 +73,7 @@ static void survey_sections(struct op_unwind_tables *tables)
 }
 
 /* A plain library can name an entry point too, which is merely where its code starts. */
-static void find_entry(struct op_unwind_tables *tables)
+static struct op_error *find_entry(struct op_unwind_tables *tables)
 {
 	const struct op_elf *elf = tables->elf;
 	const char *soname = op_elf_soname(elf);
@@ -86,9 +89,15 @@ static void find_entry(struct op_unwind_tables *tables)
 		most = PROGRAM_ENTRY_SIZE;
 	entry->start = elf->header.e_entry & tables->machine->address_bits;
 	/* ARM's tables cannot say that a frame is the outermost. */
-	while (entry->size < most && (elf->header.e_machine == EM_ARM ||
-				      !op_cfi_find(tables->cfi, entry->start + entry->size, &rule)))
+	if (most && elf->header.e_machine == EM_ARM) {
+		struct op_cursor code = op_elf_loaded(elf, entry->start);
+
+		code.size = OP_MIN(code.size, code.offset + LARGEST_ARM_ENTRY);
+		return op_arm_function_size(code, (uint32_t)elf->header.e_entry, &entry->size);
+	}
+	while (entry->size < most && !op_cfi_find(tables->cfi, entry->start + entry->size, &rule))
 		entry->size++;
+	return NULL;
 }
 
 struct op_error *op_unwind_tables_open(int fd, const char *path, struct op_unwind_tables **result)
@@ -105,7 +114,7 @@ struct op_error *op_unwind_tables_open(int fd, const char *path, struct op_unwin
 	OP_TRY(op_cfi_open(tables->elf, tables->machine, &tables->cfi));
 	tables->segment_count = op_elf_code_segments(tables->elf, tables->segments);
 	survey_sections(tables);
-	find_entry(tables);
+	OP_TRY(find_entry(tables));
 	*result = op_steal(tables);
 	return NULL;
 }
