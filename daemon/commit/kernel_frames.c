@@ -117,6 +117,8 @@ struct op_error *kernel_frames_store(struct kernel_frames *frames, struct op_sto
 	struct kernel_place place = { 0 };
 	bool is_new, is_in_core = false;
 
+	if (frames->map)
+		address = kernel_map_frame_address(frames->map, address);
 	if (frames->map && find_place(frames, image, address, &place)) {
 		is_in_core = !place.part->is_module;
 		frame.offset = address - place.part->start;

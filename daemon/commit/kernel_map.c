@@ -27,6 +27,11 @@ struct module_symbol {
 	uint32_t part;
 };
 
+struct caller {
+	uint64_t address;
+	bool precedes_return_label;
+};
+
 struct kernel_map {
 	/* The lines of the parts. Those of the symbols follow, or are in one of the next two. */
 	struct op_buffer text;
@@ -37,6 +42,8 @@ struct kernel_map {
 	OP_VECTOR(struct kernel_part) parts;
 	OP_VECTOR(struct module_symbol) symbols;
 	struct op_string_pool names;
+	/* Of struct caller. */
+	struct op_table callers;
 	bool is_live;
 	uint64_t modules_hash;
 };
@@ -176,6 +183,7 @@ struct op_error *kernel_map_load(int snapshot, struct kernel_map **result)
 
 	if (!map)
 		return op_error_no_memory();
+	map->callers = OP_TABLE_INIT_KEYED(struct caller, address);
 	map->is_live = snapshot < 0;
 	OP_TRY(map->is_live ? read_running_kernel(map) : read_snapshot(map, snapshot));
 	map->modules = map->kept ? map->kept->modules : kallsyms_split(&map->core);
@@ -202,6 +210,7 @@ void kernel_map_destroy(struct kernel_map *map)
 	op_buffer_deinit(&map->own_symbols);
 	kallsyms_file_destroy(map->kept);
 	op_string_pool_deinit(&map->names);
+	op_table_deinit(&map->callers);
 	op_vector_deinit(&map->parts);
 	op_vector_deinit(&map->symbols);
 	free(map);
@@ -310,4 +319,36 @@ bool kernel_map_find(struct kernel_map *map, uint64_t address, struct kernel_pla
 		return false;
 	line.symbol.name = keep_name(map, line.symbol.name);
 	return place_in(core, line.symbol, next, address, place);
+}
+
+/* ARM's entry code loads one of these into the link register, and then jumps to a function. */
+static bool starts_return_label(struct kernel_map *map, uint64_t address)
+{
+	static const char *const labels[] = { "ret_fast_syscall", "__ret_fast_syscall",
+					      "__sys_trace_return", "ret_from_exception",
+					      "ret_from_fork" };
+	struct kernel_place place;
+
+	if (!kernel_map_find(map, address, &place) || !place.name ||
+	    place.part->start + place.name_offset != address)
+		return false;
+	for (size_t i = 0; i < OP_COUNT_OF(labels); i++)
+		if (strcmp(place.name, labels[i]) == 0)
+			return true;
+	return false;
+}
+
+uint64_t kernel_map_frame_address(struct kernel_map *map, uint64_t address)
+{
+	bool is_new;
+
+	/* Thumb's return addresses are odd, so that one less is the label already. */
+	if (kernel_map_core(map)->end > UINT32_MAX || address % 4 != 3)
+		return address;
+
+	struct caller *caller = op_table_insert(&map->callers, &address, &is_new);
+
+	if (caller && is_new)
+		caller->precedes_return_label = starts_return_label(map, address + 1);
+	return address + (caller && caller->precedes_return_label);
 }

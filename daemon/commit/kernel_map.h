@@ -40,4 +40,10 @@ const struct kernel_part *kernel_map_core(const struct kernel_map *map);
 
 bool kernel_map_find(struct kernel_map *map, uint64_t address, struct kernel_place *place);
 
+/*
+ * A caller's address is its return address less one, which lies in the call. Where the kernel has
+ * made up a return address that follows no call, this gives that address back.
+ */
+uint64_t kernel_map_frame_address(struct kernel_map *map, uint64_t address);
+
 #endif

@@ -30,11 +30,11 @@ static const char snapshot[] = "part vmlinux 0 0 -\n"
 			       "d000 t orphan\t[gone]\n"
 			       "b000 t bpf_prog_1\t[bpf]";
 
-static struct op_error *load(size_t size, struct kernel_map **map)
+static struct op_error *load(const char *text, size_t size, struct kernel_map **map)
 {
 	OP_AUTO_CLOSE int fd = memfd_create("snapshot", MFD_CLOEXEC);
 
-	OP_TRY(op_file_write_fd(fd, "the snapshot", snapshot, size));
+	OP_TRY(op_file_write_fd(fd, "the snapshot", text, size));
 	lseek(fd, 0, SEEK_SET);
 	return kernel_map_load(fd, map);
 }
@@ -57,7 +57,7 @@ UNIT_TEST(each_address_has_its_function_or_none)
 	OP_AUTO(kernel_map_destroy) struct kernel_map *map = NULL;
 	struct kernel_place place;
 
-	assert_ok(load(strlen(snapshot), &map));
+	assert_ok(load(snapshot, strlen(snapshot), &map));
 	for (uint64_t address = 0, row = 0; address < 0xe000; address++) {
 		row += row + 1 < OP_COUNT_OF(truth) && address >= truth[row].end;
 
@@ -74,6 +74,24 @@ UNIT_TEST(each_address_has_its_function_or_none)
 	}
 }
 
+UNIT_TEST(arms_return_from_a_system_call_follows_no_call)
+{
+	static const char arm[] = "part vmlinux 0 0 -\n"
+				  "c0300000 T _stext\n"
+				  "c0300058 T __entry_text_start\n"
+				  "c0300060 t __ret_fast_syscall\n"
+				  "c0300060 t ret_fast_syscall\n"
+				  "c0300100 T ends_in_a_call\n"
+				  "c0300200 T next\n"
+				  "c0300300 T _etext\n";
+	OP_AUTO(kernel_map_destroy) struct kernel_map *map = NULL;
+
+	assert_ok(load(arm, strlen(arm), &map));
+	for (uint64_t address = 0xc0300000; address < 0xc0300300; address++)
+		assert_int_equal(kernel_map_frame_address(map, address),
+				 address + (address == 0xc030005f));
+}
+
 UNIT_TEST(a_snapshot_may_be_cut_anywhere)
 {
 	size_t needed = (size_t)(strstr(snapshot, "2000 T") - snapshot);
@@ -82,7 +100,7 @@ UNIT_TEST(a_snapshot_may_be_cut_anywhere)
 		OP_AUTO(kernel_map_destroy) struct kernel_map *map = NULL;
 		struct kernel_place place;
 
-		assert_int_equal(op_succeeds(load(size, &map)), size >= needed);
+		assert_int_equal(op_succeeds(load(snapshot, size, &map)), size >= needed);
 		if (!map)
 			continue;
 		kernel_map_find(map, 0xb000, &place);
@@ -134,6 +152,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_address_has_its_function_or_none),
+		cmocka_unit_test(arms_return_from_a_system_call_follows_no_call),
 		cmocka_unit_test(a_snapshot_may_be_cut_anywhere),
 		cmocka_unit_test(a_file_read_in_pieces_gives_what_its_whole_text_gives),
 	};
