@@ -27,6 +27,7 @@ struct pt_regs;
 
 /* The event files' number for cycles on ARM. */
 #define OP_ARM_CYCLES 0xff
+#define OP_ARM_SOFTWARE_INCREMENT 0x00
 
 struct op_pmu {
 	const char *cpu_type;

@@ -18,7 +18,7 @@ MODULE_PARM_DESC(timer, "the same as backend=timer");
 
 bool op_jitter_is_on __read_mostly = true;
 module_param_named(jitter, op_jitter_is_on, bool, 0644);
-MODULE_PARM_DESC(jitter, "vary the period of the armv7 and timer back ends (default: 1)");
+MODULE_PARM_DESC(jitter, "vary each sampling period at random (default: 1)");
 
 static char *watch_mappings = "auto";
 module_param(watch_mappings, charp, 0444);

@@ -11,7 +11,6 @@
 #include "cpu_model.h"
 #include "jitter.h"
 
-#define EVENT_SOFTWARE_INCREMENT 0x00
 #define EVENT_CYCLES 0x11
 #define ALL_COUNTERS U32_MAX
 
@@ -62,7 +61,7 @@ static bool has_mode_filter(void)
 /* Software increments are counted to get exact figures, and cannot come from an interrupt. */
 static bool is_exact(unsigned int counter)
 {
-	return counter != CYCLE_COUNTER && settings[counter].event == EVENT_SOFTWARE_INCREMENT;
+	return counter != CYCLE_COUNTER && settings[counter].event == OP_ARM_SOFTWARE_INCREMENT;
 }
 
 static void program_event(unsigned int counter)

@@ -11,10 +11,13 @@
 
 extern bool op_jitter_is_on;
 
-/* The period, moved by up to an eighth either way. Seed the state with get_random_u32(). */
-static inline u32 op_jitter(u32 *state, u32 period)
+/*
+ * The period, moved by up to an eighth either way. Seed the state with get_random_u32(). The mean
+ * stays and no sample's position depends on the workload, so each stands for the period asked for.
+ */
+static inline unsigned long op_jitter(u32 *state, unsigned long period)
 {
-	u32 reach = period / 8;
+	u32 reach = min_t(unsigned long, period / 8, S32_MAX);
 
 	if (!READ_ONCE(op_jitter_is_on))
 		return period;

@@ -4,6 +4,7 @@
 
 #include "backend.h"
 #include "cpu_model.h"
+#include "jitter.h"
 
 /* What the perf core puts in hw.interrupts when it stops a counter until the next tick. */
 #define PERF_THROTTLED (~0ULL)
@@ -11,11 +12,23 @@
 /* A sample period of 0 marks a counter that is not used. */
 static struct perf_event_attr attributes[OP_MAX_COUNTERS];
 static DEFINE_PER_CPU(struct perf_event *[OP_MAX_COUNTERS], events);
+static DEFINE_PER_CPU(u32, jitter_states);
+
+/* ARM's software increments are counted to get exact figures. */
+static bool is_exact(const struct perf_event_attr *attr)
+{
+	return (IS_ENABLED(CONFIG_ARM) || IS_ENABLED(CONFIG_ARM64)) &&
+	       attr->type == PERF_TYPE_RAW && attr->config == OP_ARM_SOFTWARE_INCREMENT;
+}
 
 static void counter_overflowed(struct perf_event *event, struct perf_sample_data *data,
 			       struct pt_regs *regs)
 {
 	op_log_sample(regs, (uintptr_t)event->overflow_handler_context, 0);
+	/* perf_event_period() sleeps. PMU drivers read this field whenever they begin a period. */
+	if (!is_exact(&event->attr))
+		event->hw.sample_period =
+			op_jitter(this_cpu_ptr(&jitter_states), event->attr.sample_period);
 	if (event->hw.interrupts == PERF_THROTTLED)
 		op_log_throttle();
 }
@@ -132,6 +145,7 @@ static int perf_cpu_start(unsigned int cpu)
 	struct perf_event **own = per_cpu(events, cpu);
 	unsigned int i;
 
+	per_cpu(jitter_states, cpu) = get_random_u32();
 	for (i = 0; i < OP_MAX_COUNTERS; i++) {
 		if (!own[i])
 			continue;

@@ -153,11 +153,8 @@ class Ppc64(checks.Sampling, NoPmuInterrupt, GuestTest):
         super().setUp()
 
 
-@slow_guest
-class Jitter(GuestTest):
+class JitterCheck:
     """With -icount the guest's time is exact, so the gaps between samples show the jitter."""
-
-    options = (*ARMV7_PMU, "--icount")
 
     SCRIPT = """
         for jitter in 0 1; do
@@ -175,11 +172,25 @@ class Jitter(GuestTest):
             self.assertAlmostEqual(statistics.mean(gaps), 1, delta=0.03)
             self.assertTrue(least <= statistics.stdev(gaps) <= most, statistics.stdev(gaps))
 
-    @in_guest(SCRIPT.format("armv7", "counter 0 0xff 20000000"))
+
+@slow_guest
+class PerfJitter(JitterCheck, GuestTest):
+    options = ("--no-commands", "--icount")
+
+    @in_guest(JitterCheck.SCRIPT.format("perf", "counter 0 0xff 20000000"))
+    def test_perf(self):
+        self.check_jitter()
+
+
+@slow_guest
+class Jitter(JitterCheck, GuestTest):
+    options = (*ARMV7_PMU, "--icount")
+
+    @in_guest(JitterCheck.SCRIPT.format("armv7", "counter 0 0xff 20000000"))
     def test_armv7(self):
         self.check_jitter()
 
-    @in_guest(SCRIPT.format("timer", "put timer_period 20000000"))
+    @in_guest(JitterCheck.SCRIPT.format("timer", "put timer_period 20000000"))
     def test_the_timer(self):
         self.check_jitter()
 
