@@ -149,6 +149,8 @@ daemon_librecorder_la_SOURCES = \
 	daemon/source/source.h \
 	daemon/source/stream.c \
 	daemon/source/stream.h \
+	daemon/source/stream_order.c \
+	daemon/source/stream_order.h \
 	daemon/source/stream_origin.c \
 	daemon/source/stream_units.c \
 	daemon/source/stream_units.h \

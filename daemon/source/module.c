@@ -16,9 +16,6 @@
 #include "libop/base/text.h"
 #include "module/oprofile_abi.h"
 
-/* A CPU's buffer is drained every 100 ms, so a second's samples are all here this much later. */
-#define SYNC_DELAY_NS (150 * OP_NS_PER_MS)
-
 struct module_source {
 	struct source source;
 	struct stream *stream;
@@ -112,11 +109,13 @@ static struct op_error *module_read(struct source *source, enum read_extent exte
 	struct module_source *module = module_of(source);
 	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
 
-	OP_TRY(extent == READ_EVERYTHING ? read_everything(module) :
-					   read_held(module, &(size_t){ 0 }));
+	/* Only a dump makes sure that no CPU still holds samples of the second that is over. */
+	OP_TRY(extent == READ_EVERYTHING || stream_needs_drain(module->stream, now_ns) ?
+		       read_everything(module) :
+		       read_held(module, &(size_t){ 0 }));
+	OP_TRY(stream_advance(module->stream, now_ns));
 	stream_sweep(module->stream);
-	return tally_advance(source->tally,
-			     now_ns - (extent == READ_EVERYTHING ? 0 : SYNC_DELAY_NS));
+	return extent == READ_EVERYTHING ? stream_finish(module->stream) : NULL;
 }
 
 static struct op_error *module_flushed(struct source *source)

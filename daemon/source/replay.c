@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/source/replay.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <libgen.h>
@@ -30,6 +31,8 @@ struct replay_source {
 	/* The capture's folder, if it has a manifest. */
 	const char *folder;
 	struct manifest manifest;
+	/* The lines of paths are the user's, and not the capture's own. */
+	bool has_users_cookies;
 	struct op_buffer cookie_text;
 	struct op_table cookies;
 	unsigned int kernels;
@@ -41,7 +44,46 @@ static struct replay_source *replay_of(struct source *source)
 	return OP_CONTAINER_OF(source, struct replay_source, source);
 }
 
-static struct op_error *open_image(const struct replay_source *replay, struct image *image)
+/* A kernel runs programs of its own byte order, with words no longer than its own. */
+static bool is_for_other_machine(const struct op_run *run, int fd)
+{
+	unsigned char ident[EI_NIDENT];
+
+	if (pread(fd, ident, sizeof(ident), 0) != sizeof(ident) ||
+	    memcmp(ident, ELFMAG, SELFMAG) != 0)
+		return false;
+	return (ident[EI_DATA] == ELFDATA2MSB) != run->big_endian ||
+	       (ident[EI_CLASS] == ELFCLASS64 && run->word_size < sizeof(uint64_t));
+}
+
+/*
+ * For a file without a recorded identity. The sampled machine's path says nothing of the file that
+ * has that path here, so only the user can vouch for one, by giving it a path of their own.
+ */
+static struct op_error *check_file(const struct replay_source *replay,
+				   const struct stream_cookie *cookie, const char *path, int fd,
+				   const struct stat *status)
+{
+	bool is_users_choice =
+		replay->has_users_cookies && (!cookie->path || strcmp(cookie->path, path) != 0);
+
+	if (cookie->path && cookie->inode == status->st_ino &&
+	    cookie->changed_ns == op_timespec_ns(status->st_ctim))
+		return NULL;
+	if (is_users_choice &&
+	    (cookie->is_for_unit || !is_for_other_machine(&replay->source.run, fd)))
+		return NULL;
+	return op_error_create(
+		OP_ERROR_INVALID,
+		"the file of that path here is %s; copy the sampled one, and give a --cookies file with the line '%" PRIx64
+		" COPY'",
+		is_users_choice ? "for another machine" : "not the one that was sampled",
+		cookie->value);
+}
+
+/* The image reader compares an identity, where there is one. */
+static struct op_error *open_image(const struct replay_source *replay,
+				   const struct stream_cookie *cookie, struct image *image)
 {
 	OP_AUTO_CLOSE int fd = -1;
 	struct stat status;
@@ -51,6 +93,8 @@ static struct op_error *open_image(const struct replay_source *replay, struct im
 		OP_TRY(opener_image(image->path, &fd));
 	if (fstat(fd, &status) < 0)
 		return op_error_from_errno(errno, "cannot open %s", image->path);
+	if (!*image->identity)
+		OP_TRY(check_file(replay, cookie, image->path, fd, &status));
 	image_attach_file(image, op_steal_fd(&fd), &status);
 	return NULL;
 }
@@ -73,7 +117,7 @@ static struct op_error *open_cookie(struct source *source, const struct stream_c
 	OP_TRY(stream_cookie_create_image(cookie, path, image));
 	if (known && known->identity)
 		snprintf((*image)->identity, sizeof((*image)->identity), "%s", known->identity);
-	(*image)->trouble = open_image(replay, *image);
+	(*image)->trouble = open_image(replay, cookie, *image);
 	return NULL;
 }
 
@@ -142,7 +186,7 @@ static struct op_error *replay_read(struct source *source, enum read_extent exte
 				"" :
 				" (if that is little, check --word-size and --big-endian)");
 	}
-	return op_error_first(error, stream_end_trace(replay->stream));
+	return op_error_first(error, stream_finish(replay->stream));
 }
 
 static void replay_destroy(struct source *source)
@@ -255,6 +299,7 @@ static struct op_error *open_files(struct replay_source *replay,
 	const char *cookies = request->cookies;
 	struct stat status;
 
+	replay->has_users_cookies = cookies;
 	replay->path = request->stream;
 	if (stat(replay->path, &status) == 0 && S_ISDIR(status.st_mode))
 		OP_TRY(path_in(replay, request->stream, CAPTURE_STREAM, &replay->path));

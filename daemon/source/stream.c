@@ -10,6 +10,9 @@
 #include "libop/store/loss.h"
 #include "libop/stream/decoder.h"
 
+/* The module drains each CPU's buffer every 100 ms, but can be held up for a second. */
+#define LONGEST_DRAIN_NS (2 * OP_NS_PER_SECOND)
+
 enum mode {
 	MODE_UNKNOWN,
 	MODE_USER,
@@ -38,7 +41,7 @@ struct cookie {
 
 struct stream {
 	struct stream_origin origin;
-	struct tally *tally;
+	struct stream_order order;
 	struct image_set images;
 	struct op_table cookies;
 	struct image *kernel;
@@ -86,9 +89,10 @@ struct op_error *stream_create(const struct stream_origin *origin, struct stream
 	if (!stream)
 		return op_error_no_memory();
 	stream->origin = *origin;
-	stream->tally = origin->source->tally;
+	stream->order.tally = origin->source->tally;
 	stream->cookies = OP_TABLE_INIT_KEYED(struct cookie, key);
 	stream->units.origin = &stream->origin;
+	stream->units.order = &stream->order;
 	stream->application_cookie = op_stream_all_ones(origin->word_size);
 	image_set_init(&stream->images);
 
@@ -105,6 +109,7 @@ void stream_destroy(struct stream *stream)
 {
 	if (!stream)
 		return;
+	stream_order_deinit(&stream->order);
 	stream_units_deinit(&stream->units);
 	op_table_for_each(struct cookie, cookie, &stream->cookies)
 		image_release(cookie->image);
@@ -189,7 +194,30 @@ struct op_error *stream_end_trace(struct stream *stream)
 	if (!sample.depth)
 		return NULL;
 	OP_TRY(find_application(stream));
-	return tally_sample(stream->tally, &sample);
+	return stream_order_sample(&stream->order, &sample);
+}
+
+struct op_error *stream_finish(struct stream *stream)
+{
+	OP_TRY(stream_end_trace(stream));
+	return stream_order_release(&stream->order, INT64_MAX);
+}
+
+bool stream_needs_drain(const struct stream *stream, int64_t time_ns)
+{
+	return stream_order_is_early(&stream->order, time_ns);
+}
+
+struct op_error *stream_advance(struct stream *stream, int64_t time_ns)
+{
+	OP_TRY(stream_order_release(&stream->order, time_ns));
+	return tally_advance(stream->order.tally, time_ns);
+}
+
+static struct op_error *lose(struct stream *stream, uint32_t event, const char *cause,
+			     uint64_t samples)
+{
+	return stream_order_loss(&stream->order, stream->time_ns, event, cause, samples);
 }
 
 static bool is_unmapped(const struct stream *stream)
@@ -224,7 +252,7 @@ static struct op_error *take_sample(struct stream *stream, uint64_t address, uin
 
 	if (loss) {
 		stream->trace = is_traced ? TRACE_SKIPS_CALLERS : TRACE_OFF;
-		return tally_loss(stream->tally, event, loss, 1);
+		return lose(stream, event, loss, 1);
 	}
 	OP_TRY(locate(stream, address, stream->frames));
 	stream->sample = (struct sample){ .time_ns = stream->time_ns,
@@ -312,6 +340,8 @@ static struct op_error *take_classic(struct stream *stream, const struct op_stre
 	case OPROFILE_MODULE_LOADED:
 		if (stream->trace != TRACE_AWAITS_SAMPLE)
 			OP_TRY(stream_end_trace(stream));
+		/* The module has drained every CPU, and these samples need the old symbols. */
+		OP_TRY(stream_order_release(&stream->order, INT64_MAX));
 		return renew_kernel(stream);
 	case OPROFILE_TRACE_BEGIN:
 		OP_TRY(stream_end_trace(stream));
@@ -324,7 +354,7 @@ static struct op_error *take_classic(struct stream *stream, const struct op_stre
 	case OPROFILE_SPU_CTX_SWITCH:
 		return switch_unit(stream, record->words);
 	default:
-		return tally_loss(stream->tally, OP_NONE, OP_LOSS_UNSUPPORTED_RECORD, 1);
+		return lose(stream, OP_NONE, OP_LOSS_UNSUPPORTED_RECORD, 1);
 	}
 }
 
@@ -334,18 +364,25 @@ static struct op_error *take_time(struct stream *stream, uint64_t time_ns)
 		stream->time_shift = (uint64_t)stream->origin.first_time_ns - time_ns;
 	stream->has_time = true;
 	stream->time_ns = (int64_t)(time_ns + stream->time_shift);
-	return NULL;
+
+	/* A replay has no clock but these records, and cannot ask for a drain. */
+	int64_t drained_ns = OP_MAX(stream->time_ns, 0) - LONGEST_DRAIN_NS;
+
+	if (stream->origin.is_live || !stream_needs_drain(stream, drained_ns))
+		return NULL;
+	if (stream->trace != TRACE_AWAITS_SAMPLE)
+		OP_TRY(stream_end_trace(stream));
+	return stream_advance(stream, drained_ns);
 }
 
 static struct op_error *take_loss(struct stream *stream, const struct op_stream_record *record)
 {
 	const char *cause = op_stream_loss_cause(OP_STREAM_FIELD(record, oprofile_loss, cause));
 
-	return tally_loss(stream->tally,
-			  stream_origin_event(&stream->origin,
-					      OP_STREAM_FIELD(record, oprofile_loss, counter)),
-			  cause ? cause : OP_LOSS_OTHER,
-			  OP_STREAM_FIELD(record, oprofile_loss, samples));
+	return lose(stream,
+		    stream_origin_event(&stream->origin,
+					OP_STREAM_FIELD(record, oprofile_loss, counter)),
+		    cause ? cause : OP_LOSS_OTHER, OP_STREAM_FIELD(record, oprofile_loss, samples));
 }
 
 static struct op_error *define_cookie(struct stream *stream, const struct op_stream_record *record)
@@ -354,11 +391,13 @@ static struct op_error *define_cookie(struct stream *stream, const struct op_str
 	uint64_t changed_ns =
 		OP_STREAM_FIELD(record, oprofile_cookie_def, ctime_seconds) * OP_NS_PER_SECOND +
 		OP_STREAM_FIELD(record, oprofile_cookie_def, ctime_nanoseconds);
-	struct stream_cookie cookie = { .value = OP_STREAM_FIELD(record, oprofile_cookie_def,
-								 cookie),
-					.is_for_unit = record->code == OPROFILE_UNIT_IMAGE_DEF,
-					.path = path,
-					.changed_ns = (int64_t)changed_ns };
+	struct stream_cookie cookie = {
+		.value = OP_STREAM_FIELD(record, oprofile_cookie_def, cookie),
+		.is_for_unit = record->code == OPROFILE_UNIT_IMAGE_DEF,
+		.path = path,
+		.inode = OP_STREAM_FIELD(record, oprofile_cookie_def, inode),
+		.changed_ns = (int64_t)changed_ns
+	};
 	size_t path_at = sizeof(struct oprofile_cookie_def);
 	struct image *image;
 

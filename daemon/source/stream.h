@@ -14,8 +14,9 @@ struct stream_cookie {
 	/* It stands for a co-processor's image, which starts at that offset in the file. */
 	bool is_for_unit;
 	uint64_t embedded_offset;
-	/* The file's path and change time, where the stream has defined the cookie. */
+	/* The file's path, inode and change time, where the stream has defined the cookie. */
 	const char *path;
+	uint64_t inode;
 	int64_t changed_ns;
 };
 
@@ -63,6 +64,17 @@ OP_MUST_CHECK struct op_error *stream_feed(struct stream *stream, const void *by
 
 /* No more callers will come for the last sample. */
 OP_MUST_CHECK struct op_error *stream_end_trace(struct stream *stream);
+
+/* Samples after the open second wait, since another CPU may still have some within it. */
+
+/* Whether the open second is over at that time on CLOCK_MONOTONIC. */
+bool stream_needs_drain(const struct stream *stream, int64_t time_ns);
+
+/* Every CPU's samples up to that time have been fed, so they are counted. */
+OP_MUST_CHECK struct op_error *stream_advance(struct stream *stream, int64_t time_ns);
+
+/* Counts all that has been fed. */
+OP_MUST_CHECK struct op_error *stream_finish(struct stream *stream);
 
 /* Lets go of the anonymous memory that has not been sampled lately. */
 void stream_sweep(struct stream *stream);

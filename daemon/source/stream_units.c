@@ -51,7 +51,6 @@ static struct op_error *count(struct stream_units *units, int64_t time_ns, uint3
 			      uint32_t offset)
 {
 	const struct stream_origin *origin = units->origin;
-	struct tally *tally = origin->source->tally;
 	struct unit *unit = stream_units_find(units, number);
 	uint32_t event = stream_origin_event(origin, units->counter);
 	uint32_t cause = !unit			 ? OPROFILE_LOST_BAD_UNIT :
@@ -60,19 +59,20 @@ static struct op_error *count(struct stream_units *units, int64_t time_ns, uint3
 						   0;
 
 	if (event == OP_NONE)
-		return tally_loss(tally, event, OP_LOSS_UNKNOWN_COUNTER, 1);
+		return stream_order_loss(units->order, time_ns, event, OP_LOSS_UNKNOWN_COUNTER, 1);
 	if (cause)
-		return tally_loss(tally, event, op_stream_loss_cause(cause), 1);
-	return tally_sample(tally,
-			    &(struct sample){ .time_ns = time_ns,
-					      .event = event,
-					      .weight = origin->counters[units->counter].period,
-					      .cpu = number,
-					      .is_on_unit = true,
-					      .task = &unit->task,
-					      .frames = &(struct location){ unit->image, offset },
-					      .depth = 1,
-					      .root = OP_STACK_FLAT });
+		return stream_order_loss(units->order, time_ns, event, op_stream_loss_cause(cause),
+					 1);
+	return stream_order_sample(
+		units->order, &(struct sample){ .time_ns = time_ns,
+						.event = event,
+						.weight = origin->counters[units->counter].period,
+						.cpu = number,
+						.is_on_unit = true,
+						.task = &unit->task,
+						.frames = &(struct location){ unit->image, offset },
+						.depth = 1,
+						.root = OP_STACK_FLAT });
 }
 
 struct op_error *stream_units_count(struct stream_units *units, int64_t time_ns,

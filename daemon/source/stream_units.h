@@ -4,6 +4,7 @@
 #define OP_DAEMON_SOURCE_STREAM_UNITS_H
 
 #include "daemon/source/stream.h"
+#include "daemon/source/stream_order.h"
 #include "libop/stream/decoder.h"
 
 struct unit {
@@ -13,9 +14,10 @@ struct unit {
 	struct image *image;
 };
 
-/* All zeros, but for `origin`, is a stream without a co-processor. */
+/* All zeros, but for `origin` and `order`, is a stream without a co-processor. */
 struct stream_units {
 	const struct stream_origin *origin;
+	struct stream_order *order;
 	uint32_t counter;
 	/* Samples come in records of their own. */
 	bool shares_run;

@@ -78,7 +78,9 @@ class Replay(CommandTest):
         self.replay(stream, "CPU_CLOCK:1000", "SPU_CYCLES:60000")
 
     def test_classic_form_alone_and_embedded(self):
-        stream = place(place(classic_stream(), 0, ALONE), 7, HOST, self.offsets["codec.spu"])
+        # The host is no big-endian program, so the stream has to vouch for it.
+        stream = classic_stream().define(HOST, self.folder / "host")
+        stream = place(place(stream, 0, ALONE), 7, HOST, self.offsets["codec.spu"])
         for offset in [*offsets_in("codec.spu"), OUTSIDE + 0x3ff00, OUTSIDE + 0x3ff80]:
             stream.words(offset, 7 << 32 | offset)
         self.assertNotIn("warning", self.replay(stream).stderr)

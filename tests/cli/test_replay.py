@@ -2,11 +2,13 @@
 """oprofiled --replay, on streams whose counts are known exactly."""
 import shutil
 
-from support.harness import NOBODY, needs_root
+from support.harness import NOBODY, needs, needs_root
+from support.images import ARM
 from support.recording import RecordingTest
-from support.sessions import shared_demo
+from support.sessions import build_demo, shared_demo
+from support.store import check_store
 from support.streams import (COOKIE_SWITCH, CPU_SWITCH, CTX_SWITCH, IBS_FETCH, IBS_OP, KERNEL_ENTER,
-                             PERIOD, TIME, TRACE_BEGIN, TRACE_END, XEN_ENTER, StreamWriter)
+                             LOSS, PERIOD, TIME, TRACE_BEGIN, TRACE_END, XEN_ENTER, StreamWriter)
 
 PROGRAM, LIBRARY = 0x1a, 0x2b
 # Word sizes, and whether they are big-endian.
@@ -25,7 +27,11 @@ class Replay(RecordingTest):
         return image.offset(image.address(symbol))
 
     def begin(self, *form):
-        return StreamWriter(*form).record(CPU_SWITCH, 0).task(7, 7, PROGRAM).image(PROGRAM)
+        """With a form, which may be another machine's, the stream itself vouches for the files."""
+        stream = StreamWriter(*form)
+        if form:
+            stream.define(PROGRAM, self.demo.program.path).define(LIBRARY, self.demo.library.path)
+        return stream.record(CPU_SWITCH, 0).task(7, 7, PROGRAM).image(PROGRAM)
 
     def replay(self, stream, *words, **options):
         shutil.rmtree(self.data, ignore_errors=True)
@@ -100,6 +106,61 @@ class Replay(RecordingTest):
     def test_an_unknown_cookie_keeps_its_samples(self):
         self.replay(self.begin().image(0x99).samples(6, 0x1000))
         self.assertEqual(self.samples_by("image"), {"[cookie 99]": 6})
+
+    def assert_unnamed(self, done, reason):
+        self.assertIn(reason, done.stderr)
+        self.assertEqual([(row.image, row.symbol == "spin", row.samples) for row in self.rows()],
+                         [("demo", False, 6)])
+
+    def test_another_file_at_the_sampled_path_gives_no_names(self):
+        stream = StreamWriter().define(PROGRAM, self.demo.program.path, like=self.cookies)
+        stream.task(7, 7, PROGRAM).image(PROGRAM).samples(6, self.offset("spin"))
+        self.assert_unnamed(self.replay(stream), "not the one that was sampled")
+        self.cookies.write_text("")
+        self.assert_unnamed(self.replay(stream), "not the one that was sampled")
+
+        copy = shutil.copy(self.demo.program.path, self.folder)
+        self.cookies.write_text(f"1a {copy}\n")
+        self.replay(stream)
+        self.assertEqual(self.samples_by("symbol"), {"spin": 6})
+
+    def test_nor_does_it_for_a_capture_that_has_no_identity_for_the_file(self):
+        (self.folder / "manifest").write_text("opscope-capture 1\nword_size 8\n")
+        (self.folder / "stream").write_bytes(self.begin().samples(6, self.offset("spin")).bytes)
+        self.assert_unnamed(
+            self.run_command("oprofiled", "--replay=.", f"--session-dir={self.data}"),
+            "not the one that was sampled")
+
+    @needs(f"{ARM}-gcc")
+    def test_a_boards_stream_takes_names_only_from_files_for_its_machine(self):
+        board = build_demo(self.folder / "board", compiler=(f"{ARM}-gcc",)).program
+        stream = StreamWriter(4).task(7, 7, PROGRAM).image(PROGRAM)
+        stream.samples(6, board.offset(board.address("spin")))
+        self.assert_unnamed(self.replay(stream), "for another machine")
+        self.cookies.write_text(f"1a {board.path}\n")
+        self.replay(stream)
+        self.assertEqual(self.samples_by("symbol"), {"spin": 6})
+
+    def test_each_sample_stays_in_its_second_though_cpus_come_in_turn(self):
+        """Batches are 100 ms long and straddle the seconds. CPU 2's come a second late."""
+        start_ms = 5000
+        (self.folder / "manifest").write_text(
+            f"opscope-capture 1\nword_size 8\nwall_start_ns {1700000000 * 10**9}\n"
+            f"monotonic_start_ns {start_ms * 10**6}\n")
+        stream = self.begin(8)
+        for drain_ms in range(50, 5100, 100):
+            for cpu, end_ms in enumerate((drain_ms, drain_ms, drain_ms - 1000)):
+                stream.record(CPU_SWITCH, cpu)
+                for time_ms in range(max(end_ms - 100, 0), min(end_ms, 4000), 10):
+                    stream.extended(TIME, "Q", (start_ms + time_ms) * 10**6)
+                    stream.samples(1 + time_ms // 1000, self.offset("spin"))
+                    if (cpu, time_ms) == (0, 3020):
+                        stream.extended(LOSS, "QII", 7, 1, 0)
+        (self.folder / "stream").write_bytes(stream.bytes)
+        self.run_command("oprofiled", "--replay=.", f"--session-dir={self.data}")
+        self.assertEqual([each.samples for each in
+                          check_store(self.data / "samples/current").slices], [300, 600, 900, 1200])
+        self.assertEqual([self.losses(f"time:{span}").total() for span in ("-3", "3-")], [0, 7])
 
     def test_cookie_files_as_people_save_them(self):
         path = shutil.copy(self.demo.program.path, self.folder / "my program")

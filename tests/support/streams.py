@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Writes the module's stream, in any word size and byte order."""
+import os
 import struct
 
 CTX_SWITCH, CPU_SWITCH, COOKIE_SWITCH, KERNEL_ENTER, KERNEL_EXIT, MODULE_LOADED = range(1, 7)
@@ -39,5 +40,10 @@ class StreamWriter:
     def samples(self, count, address, counter=0):
         return self.words(*(address, counter) * count)
 
-    def define(self, cookie, path):
-        return self.extended(COOKIE_DEF, "QQq4I", cookie, 1, 0, 0, 0, 0, 0, text=path.encode())
+    def define(self, cookie, path, like=None):
+        """As the module would for the file `like`, which is the one at `path` unless given."""
+        like = like or path
+        status = os.stat(like) if os.path.exists(like) else None
+        inode, changed_ns = (status.st_ino, status.st_ctime_ns) if status else (1, 0)
+        return self.extended(COOKIE_DEF, "QQq4I", cookie, inode, *divmod(changed_ns, 10**9),
+                             0, 0, 0, text=str(path).encode())
