@@ -160,6 +160,12 @@ daemon_librecorder_la_SOURCES = \
 	daemon/unwind/abreast.h \
 	daemon/unwind/brief_cache.c \
 	daemon/unwind/brief_cache.h \
+	daemon/unwind/code_cache.c \
+	daemon/unwind/code_cache.h \
+	daemon/unwind/kernel_functions.c \
+	daemon/unwind/kernel_functions.h \
+	daemon/unwind/power_chain.c \
+	daemon/unwind/power_chain.h \
 	daemon/unwind/rule_cache.c \
 	daemon/unwind/rule_cache.h \
 	daemon/unwind/unwinder.c \
@@ -187,7 +193,14 @@ tests_tools_checked_operf_SOURCES = tests/tools/checked_operf.c daemon/operf.c
 tests_tools_checked_operf_LDADD = $(RECORDER_LINK)
 tests_tools_checked_operf_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=op_unwind,--wrap=perf_stacks_take
 
+check_PROGRAMS += tests/tools/skidding_operf
+tests_tools_skidding_operf_SOURCES = tests/tools/skidding_operf.c daemon/operf.c
+tests_tools_skidding_operf_LDADD = $(RECORDER_LINK)
+tests_tools_skidding_operf_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=perf_stacks_take
+
 if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/perf_stacks
+tests_unit_perf_stacks_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/code_file tests/unit/kernel_map tests/unit/privilege tests/unit/relay
 tests_unit_code_file_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
 tests_unit_relay_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)

@@ -50,6 +50,16 @@ static bool describe(struct pt_regs *regs, enum op_frame_machine *machine,
 #endif
 }
 
+/* Only user space is walked on arm64. Its signatures start where its addresses end. */
+static u64 signature_bits(void)
+{
+#ifdef CONFIG_ARM64
+	return GENMASK_ULL(63, vabits_actual);
+#else
+	return 0;
+#endif
+}
+
 static bool append(struct op_trace *trace, unsigned long address)
 {
 	if (trace->length == trace->limit || address == ULONG_MAX)
@@ -85,6 +95,7 @@ static bool walk_frames(struct pt_regs *regs, struct op_trace *trace, struct op_
 	*walk = (struct op_frame_walk){
 		.interrupted = true,
 		.frames_left = trace->limit - trace->length,
+		.signature_bits = signature_bits(),
 		.read = read_memory,
 		.context = user_mode(regs) ? NULL : regs,
 	};

@@ -48,8 +48,6 @@ struct instructions {
 struct machine {
 	unsigned int word;
 	unsigned int alignment;
-	/* The bits of a return address that are not part of it. */
-	__u64 tag_bits;
 	bool has_thumb;
 	const struct layout *layouts;
 	const struct instructions *instructions;
@@ -330,13 +328,13 @@ static const struct instructions arm_instructions = {
 };
 
 static const struct machine machines[] = {
-	/*			word, alignment, tag bits, Thumb, layouts, instructions */
-	[OP_FRAME_X86_64] =	{ 8, 8,  0, false, link_then_return, NULL },
-	[OP_FRAME_I386] =	{ 4, 4,  0, false, link_then_return, NULL },
-	[OP_FRAME_AARCH64] =	{ 8, 8,  ~0ULL << 48, false, link_then_return, &aarch64_instructions },
-	[OP_FRAME_PPC64] =	{ 8, 16, 0, false, ppc64_layouts, &ppc64_instructions },
-	[OP_FRAME_ARM] =	{ 4, 4,  0, true, arm_layouts, &arm_instructions },
-	[OP_FRAME_NDS32] =	{ 4, 8,  0, false, nds32_layouts, NULL },
+	/*			word, alignment, Thumb, layouts, instructions */
+	[OP_FRAME_X86_64] =	{ 8, 8, false, link_then_return, NULL },
+	[OP_FRAME_I386] =	{ 4, 4, false, link_then_return, NULL },
+	[OP_FRAME_AARCH64] =	{ 8, 8, false, link_then_return, &aarch64_instructions },
+	[OP_FRAME_PPC64] =	{ 8, 16, false, ppc64_layouts, &ppc64_instructions },
+	[OP_FRAME_ARM] =	{ 4, 4, true, arm_layouts, &arm_instructions },
+	[OP_FRAME_NDS32] =	{ 4, 8, false, nds32_layouts, NULL },
 };
 
 /* clang-format on */
@@ -402,22 +400,30 @@ static enum op_frame_step read_frame(const struct op_frame_walk *walk,
 	return caller->fp ? OP_FRAME_CUT : OP_FRAME_ROOT;
 }
 
-enum op_frame_step op_frame_walk_next(struct op_frame_walk *walk)
+enum op_frame_link op_frame_walk_judge_link(const struct op_frame_walk *walk, __u64 saved)
 {
-	const struct machine *machine = machine_of(walk);
-	struct op_frame_registers caller = { .gp = walk->registers.gp };
-	enum op_frame_step step = read_frame(walk, &caller);
-	__u64 link = walk->registers.lr & ~machine->tag_bits;
+	__u64 link = walk->registers.lr & ~walk->signature_bits;
 	struct prologue prologue;
 
-	caller.pc &= ~machine->tag_bits;
-	if (walk->interrupted && machine->instructions &&
-	    link_register_is_caller(walk, link, caller.pc, &prologue)) {
-		/* Unless the leaf has made a frame, the one just read is its caller's. */
+	if (!machine_of(walk)->instructions ||
+	    !link_register_is_caller(walk, link, saved, &prologue))
+		return OP_LINK_IS_STALE;
+	return prologue.has_leaf_frame ? OP_LINK_REPLACES_SAVED : OP_LINK_PRECEDES_SAVED;
+}
+
+enum op_frame_step op_frame_walk_next(struct op_frame_walk *walk)
+{
+	struct op_frame_registers caller = { .gp = walk->registers.gp };
+	enum op_frame_step step = read_frame(walk, &caller);
+	enum op_frame_link link;
+
+	caller.pc &= ~walk->signature_bits;
+	link = walk->interrupted ? op_frame_walk_judge_link(walk, caller.pc) : OP_LINK_IS_STALE;
+	if (link != OP_LINK_IS_STALE) {
 		caller.sp = walk->registers.sp;
-		if (!prologue.has_leaf_frame)
+		if (link == OP_LINK_PRECEDES_SAVED)
 			caller.fp = walk->registers.fp;
-		caller.pc = link;
+		caller.pc = walk->registers.lr & ~walk->signature_bits;
 		step = OP_FRAME_CALLER;
 	}
 	if (step != OP_FRAME_CALLER)

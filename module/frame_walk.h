@@ -43,6 +43,8 @@ struct op_frame_walk {
 	/* Whether the registers are those of interrupted code, not those at a call. */
 	bool interrupted;
 	unsigned int frames_left;
+	/* The bits of a return address that hold AArch64's signature. The kernel decides which. */
+	__u64 signature_bits;
 	/*
 	 * Reads an unsigned value of 2, 4 or 8 bytes, or returns false. Apart from the stack, it is
 	 * asked for code near return addresses; without that, a leaf with no frame loses its
@@ -63,6 +65,19 @@ enum op_frame_step {
 
 /* Changes the walk only if it returns OP_FRAME_CALLER. */
 enum op_frame_step op_frame_walk_next(struct op_frame_walk *walk);
+
+/* How the link register of interrupted code stands to the return address that its frame gives. */
+enum op_frame_link {
+	/* It points back into the function, equals the saved address, or cannot be judged. */
+	OP_LINK_IS_STALE,
+	/* It is the caller of a function without a frame, so the saved address is that caller's. */
+	OP_LINK_PRECEDES_SAVED,
+	/* It is the caller of a leaf with a frame, which has saved no address. */
+	OP_LINK_REPLACES_SAVED,
+};
+
+/* Reads only code, and of the registers only `pc` and `lr`. */
+enum op_frame_link op_frame_walk_judge_link(const struct op_frame_walk *walk, __u64 saved);
 
 /* The current frame's return address, without the Thumb bit. */
 __u64 op_frame_walk_address(const struct op_frame_walk *walk);

@@ -41,6 +41,26 @@ static const struct register_layout wide = { EM_AARCH64,
 #endif
 /* clang-format on */
 
+#ifdef __powerpc__
+#define CHAIN_HAS_LINK_REGISTER true
+#else
+#define CHAIN_HAS_LINK_REGISTER false
+#endif
+
+static struct op_unwind_machine narrow_machine, wide_machine;
+
+__attribute__((constructor)) static void describe_machines(void)
+{
+	narrow_machine = op_unwind_machine_here(narrow.elf_machine);
+	wide_machine = op_unwind_machine_here(wide.elf_machine);
+}
+
+void perf_stacks_deinit(struct perf_stacks *stacks)
+{
+	rule_cache_destroy(op_steal(stacks->rules));
+	kernel_functions_deinit(&stacks->kernel);
+}
+
 uint64_t perf_stacks_register_mask(void)
 {
 	return REGISTER_MASK;
@@ -84,49 +104,76 @@ struct perf_copy perf_stacks_find_copy(const struct op_table *counters,
 	return (struct perf_copy){ offset, (size_t)room, (size_t)OP_MIN(used, room) / word * word };
 }
 
-/* The user side of the kernel's chain: where it was interrupted, then return addresses. */
-struct user_chain {
-	const op_unaligned_u64 *addresses;
-	size_t count;
+/*
+ * The call chain has a part for each side, behind a marker. A part starts with where that side was
+ * interrupted, and goes on with return addresses. On POWER, a side has another part behind each
+ * interrupt or signal frame.
+ */
+struct chain {
+	/* All before the user's first marker, and all behind it. */
+	const op_unaligned_u64 *kernel, *user;
+	size_t kernel_count, user_count;
 	/* The kernel did not stop for want of room. */
 	bool is_whole;
 };
 
-/*
- * The chain has a part for each side, behind a marker. A part starts with where that side was
- * interrupted, which for the first is the sample itself, and goes on with return addresses.
- */
-static struct user_chain take_kernel_frames(const struct perf_stacks *stacks,
-					    struct op_cursor *fields, struct raw_frame *frames,
-					    size_t *depth)
+static struct chain take_chain(struct perf_stacks *stacks, struct op_cursor *fields,
+			       const struct address_space *space)
 {
 	uint64_t claimed = op_cursor_u64(fields);
 	size_t count = (size_t)OP_MIN(claimed, op_cursor_left(fields) / sizeof(uint64_t));
-	const op_unaligned_u64 *chain = op_cursor_take(fields, count * sizeof(uint64_t));
-	struct user_chain user = { .is_whole = count <= stacks->chain_limit };
+	struct chain chain = { .kernel = op_cursor_take(fields, count * sizeof(uint64_t)),
+			       .is_whole = count <= stacks->chain_limit };
+
+	if (!chain.kernel)
+		return chain;
+	if (CHAIN_HAS_LINK_REGISTER) {
+		count = power_chain_mend(
+			(struct power_code){ &stacks->kernel, space, &stacks->code }, chain.kernel,
+			count, stacks->mended_chain);
+		chain.kernel = stacks->mended_chain;
+	}
+	while (chain.kernel_count < count && chain.kernel[chain.kernel_count] != PERF_CONTEXT_USER)
+		chain.kernel_count++;
+	if (chain.kernel_count < count) {
+		chain.user = chain.kernel + chain.kernel_count + 1;
+		chain.user_count = count - chain.kernel_count - 1;
+	}
+	return chain;
+}
+
+/* A precise sample has the address of the event, but the chain of the interrupt that followed. */
+static bool kernel_chain_fits(struct perf_stacks *stacks, struct chain chain, uint64_t address)
+{
+	if (chain.kernel_count < 2 || chain.kernel[0] != PERF_CONTEXT_KERNEL)
+		return false;
+	return chain.kernel[1] == address ||
+	       kernel_functions_relate(&stacks->kernel, address, chain.kernel[1]) ==
+		       KERNEL_SAME_FUNCTION;
+}
+
+static void add_kernel_frames(const struct perf_stacks *stacks, struct chain chain,
+			      struct raw_frame *frames, size_t *depth)
+{
 	struct raw_frame frame = frames[0];
 	bool starts_part = true, is_first = true;
 
-	for (size_t i = 0; chain && i < count; i++) {
-		if (chain[i] == PERF_CONTEXT_USER) {
-			user.addresses = chain + i + 1;
-			user.count = count - i - 1;
-			break;
-		}
-		if (chain[i] >= PERF_CONTEXT_MAX) {
-			frame.where = chain[i] == PERF_CONTEXT_KERNEL ? IN_KERNEL :
-				      chain[i] == PERF_CONTEXT_HV     ? IN_HYPERVISOR :
-									IN_GUEST;
+	for (size_t i = 0; i < chain.kernel_count; i++) {
+		uint64_t entry = chain.kernel[i];
+
+		if (entry >= PERF_CONTEXT_MAX) {
+			frame.where = entry == PERF_CONTEXT_KERNEL ? IN_KERNEL :
+				      entry == PERF_CONTEXT_HV	   ? IN_HYPERVISOR :
+								     IN_GUEST;
 			starts_part = true;
 			continue;
 		}
-		frame.address = chain[i] - !starts_part;
-		if (chain[i] && *depth <= stacks->most_callers &&
+		frame.address = entry - !starts_part;
+		if (entry && *depth <= stacks->most_callers &&
 		    (!is_first || frame.where != frames[0].where))
 			frames[(*depth)++] = frame;
 		starts_part = is_first = false;
 	}
-	return user;
 }
 
 /* False for a thread that has no user side, or one that we cannot read. */
@@ -134,7 +181,7 @@ static bool take_snapshot(struct op_cursor *fields, struct op_unwind_snapshot *s
 {
 	uint64_t abi = op_cursor_u64(fields);
 	const struct register_layout *layout = abi == PERF_SAMPLE_REGS_ABI_64 ? &wide : &narrow;
-	const struct op_unwind_machine *machine = op_unwind_machine(layout->elf_machine);
+	const struct op_unwind_machine *machine = layout == &wide ? &wide_machine : &narrow_machine;
 
 	if (abi == PERF_SAMPLE_REGS_ABI_NONE || machine->word > sizeof(long))
 		return false;
@@ -197,10 +244,25 @@ static void look_ahead(struct unwinder *unwinder, void *state)
 	stacks->ring->foreseen = ahead.tail;
 }
 
-static void copy_chain(struct user_chain user, struct op_unwind_stack *stack)
+static void copy_user_chain(struct chain chain, struct op_unwind_stack *stack)
 {
-	for (size_t i = 0; i < OP_MIN(user.count, stack->capacity) && user.addresses[i]; i++)
-		stack->addresses[stack->depth++] = user.addresses[i] - (i > 0);
+	const op_unaligned_u64 *user = chain.user;
+
+	for (size_t i = 0; i < chain.user_count && user[i] && stack->depth < stack->capacity; i++)
+		if (user[i] != PERF_CONTEXT_USER)
+			stack->addresses[stack->depth++] =
+				user[i] - (i > 0 && user[i - 1] != PERF_CONTEXT_USER);
+}
+
+/*
+ * A precise sample has the address of the event, but the stack of the interrupt that followed. Its
+ * registers are of either moment, by CPU. The chain starts where the interrupt came.
+ */
+static bool user_side_fits(struct unwinder *unwinder, uint64_t address, struct chain chain,
+			   const struct op_unwind_snapshot *snapshot)
+{
+	return (!chain.user_count || unwinder_shares_frame(unwinder, address, chain.user[0])) &&
+	       (!snapshot || unwinder_shares_frame(unwinder, address, snapshot->pc));
 }
 
 static void add_user_frames(const struct op_unwind_stack *stack, size_t first,
@@ -215,40 +277,55 @@ static void add_user_frames(const struct op_unwind_stack *stack, size_t first,
 void perf_stacks_take(struct perf_stacks *stacks, struct op_cursor *fields,
 		      struct unwinder *unwinder, struct raw_frame *frames, struct sample *sample)
 {
-	struct user_chain user = take_kernel_frames(stacks, fields, frames, &sample->depth);
-	/* The user side brings its own first frame, which is sure to go with its callers. */
-	size_t first = frames[0].where == IN_USER_SPACE ? 0 : sample->depth;
+	const struct raw_frame sampled = frames[0];
+	bool is_user = sampled.where == IN_USER_SPACE;
+	struct chain chain = take_chain(stacks, fields, unwinder->space);
+
+	sample->root = OP_STACK_CUT;
+	if (sampled.where == IN_KERNEL && !kernel_chain_fits(stacks, chain, sampled.address))
+		return;
+	/* A user sample has kernel frames only if its interrupt came late, in a system call. */
+	if (!is_user)
+		add_kernel_frames(stacks, chain, frames, &sample->depth);
+
+	size_t first = is_user ? 0 : sample->depth;
 	struct op_unwind_stack stack = { .addresses = stacks->addresses,
 					 .capacity = stacks->most_callers + 1 - first };
 	struct op_unwind_snapshot snapshot = { 0 };
 
-	sample->root = OP_STACK_CUT;
-	if (!stack.capacity || frames[0].where == IN_GUEST)
+	if (!stack.capacity || sampled.where == IN_GUEST)
 		return;
-	if (stacks->has_copies && take_snapshot(fields, &snapshot)) {
-		snapshot.chain = user.count ? user.addresses + 1 : NULL;
-		snapshot.chain_length = user.count ? user.count - 1 : 0;
+
+	bool has_snapshot = stacks->has_copies && take_snapshot(fields, &snapshot);
+
+	if (is_user &&
+	    !user_side_fits(unwinder, sampled.address, chain, has_snapshot ? &snapshot : NULL))
+		return;
+	if (has_snapshot) {
+		snapshot.chain = chain.user_count ? chain.user + 1 : NULL;
+		snapshot.chain_length = chain.user_count ? chain.user_count - 1 : 0;
 		snapshot.head_start = stacks->head_start;
 		unwinder->look_ahead = look_ahead;
 		unwinder->state = stacks;
 		unwinder_walk(unwinder, &snapshot, &stack);
 	} else {
-		copy_chain(user, &stack);
+		copy_user_chain(chain, &stack);
 		if (stack.depth)
 			unwinder_judge(unwinder, &stack);
 		else /* A kernel thread. */
 			stack.complete =
-				first > 1 && user.is_whole && !unwinder->space->mappings.count;
+				first > 1 && chain.is_whole && !unwinder->space->mappings.count;
 	}
 	add_user_frames(&stack, first, frames, sample);
+	frames[0] = sampled;
 }
 
 void perf_stacks_take_blocked(struct perf_stacks *stacks, const struct blocked_stack *blocked,
 			      struct unwinder *unwinder, struct raw_frame *frames,
 			      struct sample *sample)
 {
-	const struct register_layout *layout = blocked->sp >> 32 ? &wide : &narrow;
-	const struct op_unwind_machine *machine = op_unwind_machine(layout->elf_machine);
+	const struct op_unwind_machine *machine =
+		blocked->sp >> 32 ? &wide_machine : &narrow_machine;
 	struct op_unwind_snapshot snapshot = { .machine = machine,
 					       .pc = blocked->pc,
 					       .unknown = ~(UINT32_C(1) << machine->sp),

@@ -7,6 +7,7 @@
 
 #include "daemon/attribute/processes.h"
 #include "daemon/source/perf_ring.h"
+#include "daemon/unwind/power_chain.h"
 #include "daemon/unwind/unwinder.h"
 #include "libop/base/cursor.h"
 
@@ -24,8 +25,15 @@ struct perf_stacks {
 	uint32_t tgid;
 	/* Or NULL. */
 	const struct op_unwind_head_start *head_start;
+	struct kernel_functions kernel;
 	uint64_t addresses[DEEPEST_CALL_GRAPH + 1];
+	/* Only for POWER. */
+	struct code_cache code;
+	uint64_t mended_chain[UINT16_MAX / sizeof(uint64_t)];
 };
+
+/* Also destroys `rules`. */
+void perf_stacks_deinit(struct perf_stacks *stacks);
 
 /* The registers to ask for, or 0 on a machine whose stacks we cannot unwind. */
 uint64_t perf_stacks_register_mask(void);
@@ -62,7 +70,10 @@ void perf_stacks_take_blocked(struct perf_stacks *stacks, const struct blocked_s
 			      struct unwinder *unwinder, struct raw_frame *frames,
 			      struct sample *sample);
 
-/* `fields` is at the call chain. Adds the callers behind `frames[0]`, and sets depth and root. */
+/*
+ * `fields` is at the call chain. Adds the callers behind `frames[0]`, and sets depth and root. It
+ * adds none if the chain and the stack are of a later moment, and of another function.
+ */
 void perf_stacks_take(struct perf_stacks *stacks, struct op_cursor *fields,
 		      struct unwinder *unwinder, struct raw_frame *frames, struct sample *sample);
 

@@ -4,14 +4,13 @@
 #include <string.h>
 
 #include "daemon/reader/client.h"
+#include "daemon/unwind/code_cache.h"
 #include "libop/base/text.h"
 #include "libop/image/sorted.h"
 
 #define PATIENCE_SECONDS 10
 #define RECENT_BITS 13
 #define BLOCK_SIZE 1024
-#define LINE_BITS 12
-#define LINE_SIZE 32
 #define MOST_EXPECTED 2048
 /* These come to about 16 MB and 8 MB. */
 #define MOST_PLACES (1 << 19)
@@ -40,11 +39,6 @@ struct block {
 	struct piece newest;
 };
 
-struct line {
-	uint64_t place;
-	char bytes[LINE_SIZE];
-};
-
 struct expected {
 	uint64_t file;
 	uint64_t offset;
@@ -71,7 +65,7 @@ struct rule_cache {
 	struct op_table expected;
 	uint64_t asked[MOST_EXPECTED + 1];
 	struct known recent[1 << RECENT_BITS];
-	struct line lines[1 << LINE_BITS];
+	struct code_cache code;
 };
 
 static const struct op_unwind_rule dead_end = { .kind = OP_RULE_CUT };
@@ -131,17 +125,27 @@ static size_t slot_of(uint64_t place, unsigned int bits)
 	return (size_t)(place * OP_GOLDEN_RATIO >> (64 - bits));
 }
 
-static const struct op_unwind_rule *search(const struct rule_cache *cache, uint64_t file,
-					   uint64_t offset)
+/* A piece that holds both offsets, which lie in one block. */
+static inline const struct piece *find_piece(const struct rule_cache *cache, uint64_t file,
+					     uint64_t first, uint64_t last)
 {
 	const struct block *block =
-		op_table_find(&cache->blocks, &(uint64_t){ file + offset / BLOCK_SIZE });
-	uint64_t within = offset % BLOCK_SIZE;
+		op_table_find(&cache->blocks, &(uint64_t){ file + first / BLOCK_SIZE });
 
 	for (const struct piece *piece = block ? &block->newest : NULL; piece;
 	     piece = piece->next ? &cache->pieces.items[piece->next - 1] : NULL)
-		if (within >= piece->first && within <= piece->last)
-			return piece->rule;
+		if (first % BLOCK_SIZE >= piece->first && last % BLOCK_SIZE <= piece->last)
+			return piece;
+	return NULL;
+}
+
+static const struct op_unwind_rule *search(const struct rule_cache *cache, uint64_t file,
+					   uint64_t offset)
+{
+	const struct piece *piece = find_piece(cache, file, offset, offset);
+
+	if (piece)
+		return piece->rule;
 
 	const struct known *known = op_table_find(&cache->places, &(uint64_t){ file + offset });
 
@@ -289,19 +293,15 @@ const struct op_unwind_rule *rule_cache_fetch(struct rule_cache *cache, const st
 bool rule_cache_read_code(struct rule_cache *cache, const struct image *image, uint64_t offset,
 			  void *bytes, size_t size)
 {
-	for (size_t done = 0, part; done < size; done += part) {
-		size_t within = (offset + done) % LINE_SIZE;
-		uint64_t start = offset + done - within, place = image->code_key + start;
-		struct line *line = &cache->lines[slot_of(place, LINE_BITS)];
+	return code_cache_read(&cache->code, image, offset, bytes, size);
+}
 
-		if (line->place != place) {
-			*line = (struct line){ 0 };
-			if (pread(image->code_fd, line->bytes, LINE_SIZE, (off_t)start) <= 0)
-				return false;
-			line->place = place;
-		}
-		part = OP_MIN(size - done, LINE_SIZE - within);
-		memcpy((char *)bytes + done, line->bytes + within, part);
-	}
-	return true;
+bool rule_cache_share_row(struct rule_cache *cache, const struct image *image, uint64_t first,
+			  uint64_t last)
+{
+	if (first / BLOCK_SIZE != last / BLOCK_SIZE)
+		return false;
+	if (!rule_cache_find(cache, image, first))
+		rule_cache_fetch(cache, image, first);
+	return find_piece(cache, image->code_key, first, last);
 }

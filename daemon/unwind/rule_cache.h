@@ -37,6 +37,10 @@ const struct op_unwind_rule *rule_cache_fetch(struct rule_cache *cache, const st
 bool rule_cache_read_code(struct rule_cache *cache, const struct image *image, uint64_t offset,
 			  void *bytes, size_t size);
 
+/* True only if one row of an unwind table, and so one function, reaches from `first` to `last`. */
+bool rule_cache_share_row(struct rule_cache *cache, const struct image *image, uint64_t first,
+			  uint64_t last);
+
 /* Starts afresh if the cache has outgrown its limit. */
 void rule_cache_trim(struct rule_cache *cache);
 

@@ -125,7 +125,7 @@ static bool read_code(void *context, uint64_t address, void *bytes, size_t size)
 	struct unwinder *unwinder = context;
 	const struct mapping *mapping = find_mapping(unwinder, address);
 
-	return mapping && mapping->image->code_fd >= 0 &&
+	return mapping &&
 	       rule_cache_read_code(unwinder->rules, mapping->image,
 				    address - mapping->start + mapping->offset, bytes, size);
 }
@@ -137,6 +137,20 @@ void unwinder_walk(struct unwinder *unwinder, const struct op_unwind_snapshot *s
 	unwinder->snapshot = snapshot;
 	op_unwind(snapshot, &(struct op_unwind_code){ rule_at, read_code, unwinder, brief_at },
 		  stack);
+}
+
+bool unwinder_shares_frame(struct unwinder *unwinder, uint64_t one, uint64_t other)
+{
+	if (one == other)
+		return true;
+
+	uint64_t first = OP_MIN(one, other), last = OP_MAX(one, other);
+	const struct mapping *mapping = find_mapping(unwinder, first);
+
+	return unwinder->rules && mapping && last < mapping->end && mapping->image->code_fd >= 0 &&
+	       rule_cache_share_row(unwinder->rules, mapping->image,
+				    first - mapping->start + mapping->offset,
+				    last - mapping->start + mapping->offset);
 }
 
 void unwinder_judge(struct unwinder *unwinder, struct op_unwind_stack *stack)

@@ -30,6 +30,9 @@ void unwinder_walk(struct unwinder *unwinder, const struct op_unwind_snapshot *s
 void unwinder_expect(struct unwinder *unwinder, const struct op_unwind_snapshot *snapshot,
 		     size_t size);
 
+/* Whether two addresses are known to lie in one function, and to have the same way out of it. */
+bool unwinder_shares_frame(struct unwinder *unwinder, uint64_t one, uint64_t other);
+
 /* For a stack that the kernel has walked: cuts it where it leaves the code, and sets `complete`. */
 void unwinder_judge(struct unwinder *unwinder, struct op_unwind_stack *stack);
 

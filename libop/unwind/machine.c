@@ -89,7 +89,7 @@ static const struct op_unwind_machine machines[] = {
 	  .pc = 32,
 	  .general = 0xffffffff,
 	  .preserved = 0x3ff80000,
-	  .address_bits = (UINT64_C(1) << 48) - 1,
+	  .address_bits = (UINT64_C(1) << 52) - 1,
 	  .ends_in_call = aarch64_ends_in_call },
 	{ .elf_machine = EM_ARM,
 	  .walker = OP_FRAME_ARM,
@@ -104,6 +104,30 @@ static const struct op_unwind_machine machines[] = {
 	  .frame_gives_sp = true,
 	  .ends_in_call = arm_ends_in_call },
 };
+
+/*
+ * A signature starts at bit 39, 42, 47, 48 or 52, as the kernel was built. XPACLRI clears it from
+ * the link register, and does nothing on a CPU that cannot sign.
+ */
+static uint64_t without_signature(uint64_t address)
+{
+#ifdef __aarch64__
+	register uint64_t link __asm__("x30") = address;
+
+	__asm__("hint #7" : "+r"(link));
+	address = link;
+#endif
+	return address;
+}
+
+struct op_unwind_machine op_unwind_machine_here(unsigned int elf_machine)
+{
+	struct op_unwind_machine machine = *op_unwind_machine(elf_machine);
+
+	if (elf_machine == EM_AARCH64)
+		machine.address_bits = without_signature(machine.address_bits);
+	return machine;
+}
 
 const struct op_unwind_machine *op_unwind_machine(unsigned int elf_machine)
 {

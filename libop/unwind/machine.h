@@ -30,6 +30,12 @@ struct op_unwind_machine {
 /* By ELF's number, such as EM_ARM. NULL for a machine that cannot be unwound. */
 const struct op_unwind_machine *op_unwind_machine(unsigned int elf_machine);
 
+/*
+ * The same for the processes of the running kernel, which decides how many bits AArch64's addresses
+ * have. The machine must be one that can be unwound.
+ */
+struct op_unwind_machine op_unwind_machine_here(unsigned int elf_machine);
+
 /* Instructions are little-endian on all of them. */
 static inline uint32_t op_instruction_at(const uint8_t *code, unsigned int size)
 {

@@ -291,6 +291,8 @@ static bool step_by_frame_pointer(struct walk *walk)
 			       .fp = frame->registers[machine->fp] },
 		.interrupted = frame->interrupted,
 		.frames_left = 1,
+		/* The walker needs the Thumb bit. */
+		.signature_bits = ~(machine->address_bits | 1),
 		.read = read_for_walker,
 		.context = walk,
 	};

@@ -143,7 +143,7 @@ static struct outcome feed(uint8_t form, struct op_cursor bytes, size_t piece)
 		read = OP_MIN(read + piece, bytes.size);
 		sound = fuzz_accepts(stream_feed(stream, bytes.bytes + end, read - end, &used));
 	}
-	FUZZ_MUST(stream_end_trace(stream));
+	FUZZ_MUST(stream_finish(stream));
 	stream_sweep(stream);
 	stream_destroy(stream);
 	return (struct outcome){ recording.tally.counted, recording.tally.lost, end };
@@ -207,6 +207,7 @@ bool fuzz_perf_records(struct op_cursor input)
 	recording.source.requested.count = EVENTS;
 	records->stacks.most_callers = records->stacks.chain_limit = form & 4 ? 8 : 0;
 	records->stacks.has_copies = form & 8;
+	records->stacks.kernel.has_tried_loading = true;
 	records->stacks.counters = &counters.by_id;
 	FUZZ_MUST(rule_cache_create(&recording.tally, &records->stacks.rules));
 	waits_init(&records->waits);
@@ -224,7 +225,7 @@ bool fuzz_perf_records(struct op_cursor input)
 	take_records(records, &ring);
 	FUZZ_MUST(waits_settle(&records->waits, records->processes, INT64_C(1) << 40));
 	waits_deinit(&records->waits);
-	rule_cache_destroy(records->stacks.rules);
+	perf_stacks_deinit(&records->stacks);
 	processes_sweep(records->processes, INT64_C(1) << 40);
 	processes_destroy(records->processes);
 	cgroups_deinit(&records->cgroups);

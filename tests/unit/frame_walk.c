@@ -28,6 +28,7 @@ static struct {
 	unsigned int word;
 	bool big_endian;
 	unsigned int depth;
+	uint64_t signature_bits;
 	uint8_t stack[BYTES];
 	uint8_t code[BYTES];
 } image;
@@ -92,6 +93,7 @@ static const char *walk(uint64_t pc, uint64_t sp, uint64_t fp, uint64_t lr)
 	enum op_frame_step step;
 	size_t used = 0;
 
+	state.signature_bits = image.signature_bits;
 	while ((step = op_frame_walk_next(&state)) == OP_FRAME_CALLER)
 		used += (size_t)snprintf(text + used, sizeof(text) - used, "%llx ",
 					 (unsigned long long)op_frame_walk_address(&state));
@@ -178,12 +180,17 @@ UNIT_TEST(aarch64_leaves_get_their_caller_once)
 
 UNIT_TEST(aarch64_return_addresses_lose_their_signature)
 {
-	const uint64_t signature = 0x003aULL << 48;
+	static const unsigned int address_widths[] = { 39, 42, 47, 48, 52 };
 
-	begin(OP_FRAME_AARCH64, 8, false);
-	chain(0, 1);
-	slot(F1, 1, RETURN(OUTER) | signature);
-	assert_string_equal(walk(LEAF, F0, F1, RETURN(MIDDLE) | signature), FROM_LEAF);
+	for (size_t i = 0; i < OP_COUNT_OF(address_widths); i++) {
+		uint64_t signature = UINT64_C(5) << address_widths[i];
+
+		begin(OP_FRAME_AARCH64, 8, false);
+		image.signature_bits = UINT64_MAX << address_widths[i];
+		chain(0, 1);
+		slot(F1, 1, RETURN(OUTER) | signature);
+		assert_string_equal(walk(LEAF, F0, F1, RETURN(MIDDLE) | signature), FROM_LEAF);
+	}
 }
 
 UNIT_TEST(ppc64_back_chains_in_both_byte_orders)
