@@ -150,8 +150,12 @@ struct op_error *pp_builders_init(struct pp_builders *builders, const struct pp_
 struct op_error *pp_builders_check(const struct pp_builders *builders, const char *sysroot,
 				   const char *path, const struct stat *status)
 {
+	static const struct pp_user root = { .id = 0 };
 	const char *image = builders->image->stored->path;
+	const char *archive = builders->image->session->archive;
 
+	if (archive && pp_user_may(&root, R_OK, archive, path, status))
+		return NULL;
 	op_vector_for_each(user, &builders->users) {
 		if (pp_user_may(user, R_OK, NULL, path, status) ||
 		    (sysroot && pp_user_may(user, R_OK, sysroot, path, status)))

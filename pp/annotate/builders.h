@@ -20,7 +20,10 @@ OP_MUST_CHECK struct op_error *pp_builders_init(struct pp_builders *builders,
 						const struct pp_image *image);
 void pp_builders_deinit(struct pp_builders *builders);
 
-/* Fails, with the reason, unless all of them may read the file. `sysroot` may be NULL. */
+/*
+ * Fails, with the reason, unless all of them may read the file, or it came in the image's archive.
+ * `sysroot` may be NULL.
+ */
 OP_MUST_CHECK struct op_error *pp_builders_check(const struct pp_builders *builders,
 						 const char *sysroot, const char *path,
 						 const struct stat *status);

@@ -173,16 +173,13 @@ static struct op_error *find_builders(struct pp_sources *sources, const struct p
 	return pp_builders_init(*found, image);
 }
 
-/* The user has offered all that really lies in the archive or below --search-dirs. */
+/* The user has offered all that really lies below --search-dirs. */
 static struct op_error *check_permission(struct pp_sources *sources, const struct pp_image *image,
 					 const char *path, const struct stat *status)
 {
 	static const struct pp_user root = { .id = 0 };
-	const char *archive = image->session->archive;
 	struct pp_builders *builders;
 
-	if (archive && pp_user_may(&root, R_OK, archive, path, status))
-		return NULL;
 	op_vector_for_each(folder, &sources->search_dirs.words) {
 		if (pp_user_may(&root, R_OK, *folder, path, status))
 			return NULL;

@@ -33,6 +33,7 @@ struct original {
 
 /* An image, and the files that were found for it. */
 struct found_image {
+	const struct pp_image *image;
 	struct pp_reading reading;
 	struct pp_answer answer;
 };
@@ -207,7 +208,8 @@ static struct op_error *touch_debug_files(struct op_image *image, const void *re
 
 static struct op_error *find_image(struct writer *writer, const struct pp_image *image)
 {
-	struct found_image found = { .reading = { .search = &writer->archive->model->query->search,
+	struct found_image found = { .image = image,
+				     .reading = { .search = &writer->archive->model->query->search,
 						  .session = image->session,
 						  .image = image->stored,
 						  .job = touch_debug_files } };
@@ -230,16 +232,26 @@ static struct op_error *add_image(const struct writer *writer, const struct foun
 {
 	const struct pp_answer *answer = &image->answer;
 	const struct pp_grants *debug_files = &answer->debug_files;
+	OP_SCOPED(pp_builders_deinit) struct pp_builders builders = { 0 };
 
 	/* A download that was not kept has no file, and its server still has it. */
 	if (S_ISREG(answer->status.st_mode))
 		OP_TRY(add_image_file(writer, image->reading.image,
 				      (struct original){ answer->path, &answer->status }));
-	for (size_t i = 0; i < debug_files->statuses.count; i++)
-		OP_TRY(add_debug_file(writer, &image->reading,
-				      (struct original){ debug_files->paths.words.items[i],
-							 &debug_files->statuses.items[i] },
-				      debug_files->names.words.items[i]));
+	OP_TRY(pp_builders_init(&builders, image->image));
+	for (size_t i = 0; i < debug_files->statuses.count; i++) {
+		struct original original = { debug_files->paths.words.items[i],
+					     &debug_files->statuses.items[i] };
+		/* An image can name any ELF file as its debug file, such as root's core dump. */
+		struct op_error *refusal = pp_builders_check(&builders, image->reading.search->root,
+							     original.path, original.status);
+
+		if (refusal)
+			cli_warn_of(op_error_prefix(refusal, "a debug file is left out"));
+		else
+			OP_TRY(add_debug_file(writer, &image->reading, original,
+					      debug_files->names.words.items[i]));
+	}
 	return NULL;
 }
 

@@ -108,6 +108,15 @@ class SourceRights(ReportTest):
         os.chown(self.folder / "program.debug", MALLORY, MALLORY)
         self.assertFalse(self.shows())
 
+    def test_an_archive_gets_no_private_file_that_is_named_as_a_debug_file(self):
+        self.record(MALLORY)
+        shutil.copy("/bin/true", self.private / "elf")
+        (self.folder / "program.debug").symlink_to(self.private / "elf")
+        output_of("objcopy", "-S", "--add-gnu-debuglink=program.debug", "program", cwd=self.folder)
+        os.chown(self.folder / "program", MALLORY, MALLORY)
+        self.assertIn("debug file is left out", self.run_command("oparchive", "-o", "made").stderr)
+        self.assertEqual([path.name for path in self.folder.glob("made/**/program*")], ["program"])
+
     def test_archiving_does_not_make_root_the_builder(self):
         program = self.record(MALLORY)
         self.run_command("oparchive", "-o", "archive")
