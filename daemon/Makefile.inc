@@ -202,6 +202,9 @@ if HAVE_CMOCKA
 check_PROGRAMS += tests/unit/perf_stacks
 tests_unit_perf_stacks_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/code_file tests/unit/kernel_map tests/unit/privilege tests/unit/relay
+check_PROGRAMS += tests/unit/weights
+tests_unit_weights_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
+tests_unit_weights_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=ioctl
 tests_unit_code_file_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
 tests_unit_relay_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
 tests_unit_relay_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=perf_records_take

@@ -23,7 +23,8 @@ struct process {
 	bool needs_resync;
 	/* It has mapped one file where another was. */
 	bool reuses_addresses;
-	/* When it was last compared with /proc. */
+	/* When it last mapped code, and when it was last compared with /proc. */
+	int64_t mapped_ns;
 	int64_t compared_ns;
 	struct address_space space;
 	/* What /proc showed at `scanned_ns`, while the records have not reached that time. */

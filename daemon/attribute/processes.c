@@ -277,8 +277,7 @@ struct op_error *processes_map(struct processes *processes, struct actor actor,
 
 	const struct mapping *former = address_space_find(&process->space, file->start);
 
-	/* Code that is moved has mostly just been mapped. */
-	process->compared_ns = 0;
+	process->mapped_ns = actor.time_ns;
 	process->reuses_addresses |= former && former->inode && former->inode != file->inode;
 	OP_TRY(locator_map(&processes->locator, process, file, &image));
 	if (image->kind == OP_IMAGE_FILE && (process->awaits_program || !process->application)) {
@@ -337,7 +336,9 @@ static struct op_error *look_for_moved_code(struct processes *processes, struct 
 
 	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
 
-	if (now_ns - process->compared_ns < COMPARISON_INTERVAL_NS)
+	/* Code that is moved has mostly just been mapped, so the intervals start short then. */
+	if (now_ns - process->compared_ns <
+	    OP_MIN(COMPARISON_INTERVAL_NS, process->compared_ns - process->mapped_ns))
 		return NULL;
 	process->compared_ns = now_ns;
 	processes->comparison_credit -= resync_comparison_cost(process);

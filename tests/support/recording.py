@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import unittest
 from collections import Counter
+from pathlib import Path
 from typing import NamedTuple
 
 from .harness import workload
@@ -13,6 +15,10 @@ from .sessions import ReportTest
 NOTHING_YET = re.compile(
     r"^opreport: (there is no profile in \S+(, which holds no session;| yet;|: nothing was)"
     r"|\S+ has no samples: )", re.MULTILINE)
+
+PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+as_user = unittest.skipUnless(os.geteuid() == 0 and PARANOID == 2,
+                              "needs root, and kernel.perf_event_paranoid=2")
 
 
 class Row(NamedTuple):
