@@ -55,7 +55,7 @@ static const struct poptOption options[] = {
 	{ "confidence", 0, POPT_ARG_NONE, NULL, CONFIDENCE,
 	  "add 95% intervals, and mark only the changes beyond the noise", NULL },
 	{ "fail-on-regression", 0, POPT_ARG_STRING, NULL, FAIL_ON_REGRESSION,
-	  "exit 2 if a symbol's share grew by more than this, or 3 if that cannot be told",
+	  "exit 2 if a cost grew by over this percentage of the old total, or 3 if that cannot be told",
 	  "POINTS" },
 	{ "inline", 0, POPT_ARG_NONE, NULL, INLINE, "show inlined calls as functions", NULL },
 	{ "debug-info", 'g', POPT_ARG_NONE, NULL, DEBUG_INFO, "add source file and line", NULL },
@@ -204,7 +204,7 @@ static struct op_error *check_options(const struct opreport *tool)
 		{ given[FAIL_ON_REGRESSION] && !differential,
 		  "--fail-on-regression needs a differential, such as '{ session:old } { session:new }'" },
 		{ given[FAIL_ON_REGRESSION] && query->include_symbols.words.count,
-		  "--fail-on-regression does not go with --include-symbols, whose shares are of those symbols alone; leave it out" },
+		  "--fail-on-regression does not go with --include-symbols, as its points are of the whole cost; leave it out" },
 		{ given[HTML] && !given[OUTPUT_FILE] && isatty(STDOUT_FILENO),
 		  "--html writes a page; name its file with -o" },
 		{ given[HTML] && tool->command.has_threshold,
@@ -260,10 +260,11 @@ static void settle_options(struct opreport *tool)
 	query->inlined = given[INLINE];
 	query->timeline = given[HTML] || given[CONFIDENCE] || given[FAIL_ON_REGRESSION];
 	query->shows_time = given[HTML];
+	query->counts_runs = given[FAIL_ON_REGRESSION];
 	if (given[TREE] && !tool->command.has_threshold)
 		tool->command.threshold = TREE_THRESHOLD;
-	/* A screen has no room for a column a thread. */
-	if (given[LIVE] || given[HTML])
+	/* A screen has no room for a column a thread, and no two runs have the same threads. */
+	if (given[LIVE] || given[HTML] || given[FAIL_ON_REGRESSION])
 		query->merge |= PP_MERGE_CPU | PP_MERGE_TGID;
 	query->without_addresses = !query->inlined && tool->grouping != PP_BY_ADDRESS &&
 				   (!given[HTML] || given[NO_CODE]);
@@ -313,8 +314,10 @@ static struct op_error *compare_with_old(struct opreport *tool)
 		return op_error_prefix(error, "the old profile");
 	OP_TRY(pp_report_compare(report, tool->reports[PP_OLD]));
 	pp_report_count_comparisons(report);
-	if (tool->given[FAIL_ON_REGRESSION])
-		tool->verdict = pp_gate_judge(report, tool->most_growth);
+	if (tool->given[FAIL_ON_REGRESSION]) {
+		OP_TRY(pp_costs_measure(tool->reports, &tool->command.specs, tool->most_growth));
+		tool->verdict = pp_gate_judge(report);
+	}
 	return tool->paths[PP_OLD] ?
 		       pp_paths_merge(tool->paths[PP_CURRENT], report, tool->paths[PP_OLD]) :
 		       NULL;

@@ -46,7 +46,11 @@ pp_libpp_la_SOURCES = \
 	pp/model/compare.c \
 	pp/model/copies.c \
 	pp/model/copies.h \
+	pp/model/cost.c \
+	pp/model/cost.h \
 	pp/model/diagnosis.c \
+	pp/model/exposure.c \
+	pp/model/exposure.h \
 	pp/model/import.c \
 	pp/model/import.h \
 	pp/model/labels.c \

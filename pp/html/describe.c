@@ -4,7 +4,7 @@
 
 #include "libop/base/clock.h"
 #include "pp/html/html.h"
-#include "pp/model/noise.h"
+#include "pp/model/cost.h"
 #include "pp/model/periods.h"
 #include "pp/view/views.h"
 
@@ -64,7 +64,29 @@ static struct op_error *put_image(struct op_table *images, const struct pp_image
 	return NULL;
 }
 
-/* The name, kind, image, application, code, whether it is inlined, and the columns that changed. */
+static void describe_costs(const struct pp_report *report, uint32_t name_id, struct op_buffer *json)
+{
+	op_buffer_append_text(json, "[");
+	for (size_t column = 0; column < report->columns; column++) {
+		const struct pp_cost *cost = &report->costs->columns[column].costs[name_id];
+
+		op_buffer_printf(json, "%s{\"change\":%.6g,\"finding\":\"%s\"}",
+				 pp_page_comma(json), cost->points / 100,
+				 pp_finding_name(cost->finding));
+	}
+	op_buffer_append_text(json, "]");
+}
+
+static void describe_gate(const struct pp_report *report, struct op_buffer *json)
+{
+	op_buffer_printf(json, ",\"gate\":{\"verdict\":\"%s\",\"per\":\"%s\",\"totals\":",
+			 pp_verdict_name(report->costs->verdict),
+			 report->costs->per_run ? "run" : "second");
+	describe_costs(report, 0, json);
+	op_buffer_append_text(json, "}");
+}
+
+/* The name, kind, image, application, code, whether it is inlined, its findings and its costs. */
 static struct op_error *describe_function(const struct pp_report *report, const struct pp_row *row,
 					  struct op_table *images, struct op_buffer *json)
 {
@@ -76,11 +98,15 @@ static struct op_error *describe_function(const struct pp_report *report, const 
 	op_buffer_printf(json, ",%" PRId64 ",%d,[",
 			 row->gone || row->symbol->program ? -1 : (int64_t)row->symbol->id,
 			 row->symbol->inlined);
-	for (size_t column = 0; report->old && column < report->columns; column++) {
-		if (pp_row_changed(report, row, column))
-			op_buffer_printf(json, "%s%zu", pp_page_comma(json), column);
+	for (size_t column = 0; report->old && column < report->columns; column++)
+		op_buffer_printf(json, "%s\"%s\"", pp_page_comma(json),
+				 pp_finding_name(pp_row_finding(report, row, column)));
+	op_buffer_append_text(json, "]");
+	if (report->costs) {
+		op_buffer_append_text(json, ",");
+		describe_costs(report, row->name_id, json);
 	}
-	op_buffer_append_text(json, "]]");
+	op_buffer_append_text(json, "]");
 	return NULL;
 }
 
@@ -92,6 +118,8 @@ struct op_error *pp_page_describe(const struct pp_page *page, struct op_buffer *
 
 	pp_page_quote(json, "{\"command\":", op_buffer_text(&page->command->line));
 	pp_page_quote(json, ",\"version\":", PACKAGE_STRING);
+	if (report->costs)
+		describe_gate(report, json);
 	op_buffer_printf(json, ",\"mostBatches\":%d,\"limits\":[", PP_MOST_BATCHES);
 	for (unsigned int freedom = 0; freedom <= PP_NORMAL_FREEDOM; freedom++)
 		op_buffer_printf(json, "%s%.9g", pp_page_comma(json),

@@ -141,6 +141,28 @@ static struct op_error *pair_rows(struct pairing *pairing, struct pp_rows *rows,
 	return NULL;
 }
 
+/* The first `count` of `rows`, and all of `old`, are in the order of their names. */
+static void number_names(const struct pairing *pairing, struct pp_report *report, size_t count,
+			 const struct pp_rows *old)
+{
+	struct pp_row *const *rows = report->rows.all.items;
+
+	for (size_t i = 0; i < count; i++) {
+		report->names += !i || compare_names(pairing, rows[i - 1], rows[i]);
+		rows[i]->name_id = report->names;
+		if (rows[i]->before)
+			rows[i]->before->name_id = report->names;
+	}
+	op_vector_for_each(row, &old->all) {
+		if (!(*row)->gone)
+			continue;
+		if (row > old->all.items && !compare_names(pairing, row[-1], *row))
+			(*row)->name_id = row[-1]->name_id;
+		else
+			(*row)->name_id = ++report->names;
+	}
+}
+
 struct op_error *pp_report_compare(struct pp_report *report, struct pp_report *old)
 {
 	OP_SCOPED(pairing_deinit)
@@ -153,7 +175,11 @@ struct op_error *pp_report_compare(struct pp_report *report, struct pp_report *o
 	OP_TRY(note_file_names(&pairing, old->model, 0));
 	OP_TRY(note_file_names(&pairing, report->model, 1));
 	report->old = old;
+
+	size_t count = report->rows.all.count;
+
 	OP_TRY(pair_rows(&pairing, &report->rows, &old->rows));
+	number_names(&pairing, report, count, &old->rows);
 	op_vector_for_each(row, &report->rows.all) {
 		for (size_t role = 0; (*row)->before && role < PP_ROLES; role++)
 			OP_TRY(pair_rows(&pairing, &(*row)->below[role],

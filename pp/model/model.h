@@ -67,6 +67,8 @@ struct pp_query {
 	bool timeline;
 	/* The periods are shown, so a fleet must not make them of its sessions. */
 	bool shows_time;
+	/* Costs are compared, so a fleet must say which runs each period holds. */
+	bool counts_runs;
 	/* Unless 0, takes only so much of each session's end. */
 	int64_t last_ns;
 	/* For a report that is made each second: opens no image, and leaves losses to the caller.

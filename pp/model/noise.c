@@ -3,21 +3,26 @@
 #include "pp/model/noise.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "cli/message.h"
+#include "libop/store/loss.h"
 
 /* Fewer batches tell nothing of how one follows another. */
 #define LEAST_FOR_CORRELATION 4
 #define MOST_CORRELATION 0.8
-/* On both sides together. Fewer can hardly be significant, and would only dull the test. */
-#define LEAST_COMPARED_SAMPLES 10
+/* In points. A change that may be larger than the first, or than both others, is not small. */
+#define LARGE_CHANGE 5.0
+#define NOTABLE_CHANGE 1.0
+#define NOTABLE_PART_OF_SHARE 0.5
+/* How many chances a report asks for in turn. */
+#define KNOWN_CHANCES 4
 
 /* One side's share, as a fraction, and what its batches say of its variance. */
-struct spread {
+struct estimate {
 	double share;
 	double samples;
-	double variance;
-	double freedom;
+	struct pp_spread spread;
 };
 
 /* The sum of variances, and Satterthwaite's term for how uncertain that sum is. */
@@ -42,15 +47,21 @@ static double student_within(unsigned int freedom, double angle)
 double pp_student_limit(unsigned int freedom, double chance)
 {
 	/* A report asks for few values, many times over. */
-	static struct {
+	static struct known {
 		double chance;
 		double limit;
-	} known[PP_NORMAL_FREEDOM + 1];
+	} all[PP_NORMAL_FREEDOM + 1][KNOWN_CHANCES];
 	double low = 0, high = M_PI_2;
 
 	freedom = OP_MIN(OP_MAX(freedom, 1), PP_NORMAL_FREEDOM);
-	if (known[freedom].chance == chance)
-		return known[freedom].limit;
+
+	struct known *known = all[freedom];
+
+	for (size_t i = 0; i < KNOWN_CHANCES; i++) {
+		if (known[i].chance == chance)
+			return known[i].limit;
+	}
+	memmove(known + 1, known, (KNOWN_CHANCES - 1) * sizeof(*known));
 	for (int step = 0; step < 60; step++) {
 		double angle = (low + high) / 2;
 		double limit = sqrt(freedom) * tan(angle);
@@ -58,41 +69,26 @@ double pp_student_limit(unsigned int freedom, double chance)
 							      erf(limit * M_SQRT1_2);
 
 		*(within < 1 - chance ? &low : &high) = angle;
-		known[freedom].limit = limit;
+		known->limit = limit;
 	}
-	known[freedom].chance = chance;
-	return known[freedom].limit;
+	known->chance = chance;
+	return known->limit;
 }
 
-/* `tallies` is NULL for a row that the side lacks. */
-static struct spread measure(const struct pp_model *model, const struct pp_tally *tallies,
-			     const struct pp_tally *whole, size_t column)
+struct pp_spread pp_spread_of(const double *residuals, size_t count, bool in_sequence)
 {
-	struct spread spread = { .samples = (double)whole[column].samples, .freedom = 1 };
-	double weight = (double)whole[column].weight;
-	double squares = 0, products = 0, previous = 0, batches = 0;
+	double squares = 0, products = 0, batches = (double)count;
 
-	if (!tallies || !weight)
-		return spread;
-	spread.share = OP_MIN((double)tallies[column].weight / weight, 1);
-	for (size_t batch = 0; batch < model->batches; batch++) {
-		size_t at = pp_batch_index(model, batch, column);
-		double residual =
-			((double)tallies[at].weight - spread.share * (double)whole[at].weight) /
-			weight;
-
-		if (!whole[at].weight)
-			continue;
-		batches++;
-		squares += residual * residual;
-		products += residual * previous;
-		previous = residual;
+	if (count < 2)
+		return (struct pp_spread){ 0, 0 };
+	for (size_t i = 0; i < count; i++) {
+		squares += residuals[i] * residuals[i];
+		products += i ? residuals[i] * residuals[i - 1] : 0;
 	}
-	if (batches < 2 || squares <= 0)
-		return spread;
-	spread.variance = squares * batches / (batches - 1);
-	spread.freedom = batches - 1;
-	if (batches >= LEAST_FOR_CORRELATION && model->sampled_sessions == 1) {
+
+	struct pp_spread spread = { squares * batches / (batches - 1), batches - 1 };
+
+	if (count >= LEAST_FOR_CORRELATION && in_sequence && squares > 0) {
 		/* Without the added term, independent batches would seem to alternate. */
 		double correlation =
 			fmin(fmax(products / squares + 1 / batches, 0), MOST_CORRELATION);
@@ -104,14 +100,38 @@ static struct spread measure(const struct pp_model *model, const struct pp_tally
 	return spread;
 }
 
-/* The binomial part of a variance is known. Only what exceeds it rests on the few batches. */
-static void add_noise(struct noise *noise, struct spread spread, double share)
+/* `tallies` is NULL for a row that the side lacks. */
+static struct estimate measure(const struct pp_model *model, const struct pp_tally *tallies,
+			       const struct pp_tally *whole, size_t column)
 {
-	double binomial = share * (1 - share) / spread.samples;
-	double excess = fmax(spread.variance - binomial, 0);
+	struct estimate estimate = { .samples = (double)whole[column].samples };
+	double weight = (double)whole[column].weight;
+	double residuals[PP_MOST_BATCHES];
+	size_t count = 0;
+
+	if (!tallies || !weight)
+		return estimate;
+	estimate.share = OP_MIN((double)tallies[column].weight / weight, 1);
+	for (size_t batch = 0; batch < model->batches; batch++) {
+		size_t at = pp_batch_index(model, batch, column);
+
+		if (whole[at].weight)
+			residuals[count++] = ((double)tallies[at].weight -
+					      estimate.share * (double)whole[at].weight) /
+					     weight;
+	}
+	estimate.spread = pp_spread_of(residuals, count, model->sampled_sessions == 1);
+	return estimate;
+}
+
+/* The binomial part of a variance is known. Only what exceeds it rests on the few batches. */
+static void add_noise(struct noise *noise, struct estimate estimate, double share)
+{
+	double binomial = share * (1 - share) / estimate.samples;
+	double excess = fmax(estimate.spread.variance - binomial, 0);
 
 	noise->variance += binomial + excess;
-	noise->doubt += excess * excess / spread.freedom;
+	noise->doubt += excess * excess / fmax(estimate.spread.freedom, 1);
 }
 
 static double limit_for(struct noise noise, double chance)
@@ -124,18 +144,18 @@ static double limit_for(struct noise noise, double chance)
 struct pp_interval pp_share_interval(const struct pp_model *model, const struct pp_tally *tallies,
 				     const struct pp_tally *whole, size_t column)
 {
-	struct spread spread = measure(model, tallies, whole, column);
-	double share = spread.share;
+	struct estimate estimate = measure(model, tallies, whole, column);
+	double share = estimate.share;
 	struct noise noise = { 0 };
 
-	if (!spread.samples)
+	if (!estimate.samples)
 		return (struct pp_interval){ 0, 100 };
-	add_noise(&noise, spread, share);
+	add_noise(&noise, estimate, share);
 
 	/* Wilson's interval, for as many independent samples as would have this variance. */
 	double limit = limit_for(noise, PP_CHANCE);
 	double independent =
-		share > 0 && share < 1 ? share * (1 - share) / noise.variance : spread.samples;
+		share > 0 && share < 1 ? share * (1 - share) / noise.variance : estimate.samples;
 	double pull = limit * limit / independent;
 	double reach = sqrt(pull * share * (1 - share) + pull * pull / 4);
 
@@ -148,7 +168,7 @@ static bool is_compared(const struct pp_row *row, size_t column)
 	return row->other_whole &&
 	       row->tallies[column].samples +
 			       (row->before ? row->before->tallies[column].samples : 0) >=
-		       LEAST_COMPARED_SAMPLES;
+		       PP_LEAST_COMPARED_SAMPLES;
 }
 
 static void count_in_rows(struct pp_report *report, const struct pp_rows *rows)
@@ -159,8 +179,46 @@ static void count_in_rows(struct pp_report *report, const struct pp_rows *rows)
 	}
 }
 
+/* A loss whose event is not known is taken to have hit all events alike. */
+double pp_lost_fraction(const struct pp_model *model, const struct pp_event *event)
+{
+	double own = 0, unknown = 0, all = 0;
+
+	op_vector_for_each(each, &model->events)
+		all += (double)(*each)->recorded.samples;
+	op_vector_for_each(session, &model->sessions.all) {
+		const struct op_profile *profile = session->profile;
+
+		op_vector_for_each(loss, &profile->losses) {
+			if (!strcmp(loss->cause, OP_LOSS_FILTERED))
+				continue;
+			if (loss->event == OP_NONE)
+				unknown += (double)loss->samples;
+			else if (!strcmp(profile->events.items[loss->event].name,
+					 event->stored->name))
+				own += (double)loss->samples;
+		}
+	}
+
+	double kept = (double)event->recorded.samples;
+	double lost = own + unknown * kept / all;
+
+	return lost / (lost + kept);
+}
+
+static bool has_lost_heavily(const struct pp_model *model)
+{
+	op_vector_for_each(column, &model->columns) {
+		if (pp_lost_fraction(model, column->event) > PP_HEAVY_LOSS)
+			return true;
+	}
+	return false;
+}
+
 void pp_report_count_comparisons(struct pp_report *report)
 {
+	report->lost_heavily = report->old && (has_lost_heavily(report->model) ||
+					       has_lost_heavily(report->old->model));
 	report->comparisons = 0;
 	count_in_rows(report, &report->rows);
 	op_vector_for_each(row, &report->rows.all) {
@@ -169,17 +227,30 @@ void pp_report_count_comparisons(struct pp_report *report)
 	}
 }
 
-/* What a longer recording would give, if it went on as it began. */
-static struct spread lengthen(struct spread spread, double times)
+const char *pp_finding_name(enum pp_finding finding)
 {
-	double batches = fmin((spread.freedom + 1) * times, PP_MOST_BATCHES);
+	static const char *const names[] = { [PP_WITHIN_NOISE] = "within-noise",
+					     [PP_TOO_LITTLE_DATA] = "too-little-data",
+					     [PP_GREW] = "grew",
+					     [PP_SHRANK] = "shrank" };
 
-	return (struct spread){ spread.share, spread.samples * times, spread.variance / times,
-				fmax(batches - 1, spread.freedom) };
+	return names[finding];
+}
+
+static enum pp_finding find(const struct pp_difference *difference, bool is_tested)
+{
+	double change = difference->after - difference->before;
+	double notable = fmax(NOTABLE_PART_OF_SHARE * fmax(difference->before, difference->after),
+			      NOTABLE_CHANGE);
+
+	if (is_tested && fabs(change) > difference->noise)
+		return change > 0 ? PP_GREW : PP_SHRANK;
+	return fabs(change) + difference->noise > fmin(notable, LARGE_CHANGE) ? PP_TOO_LITTLE_DATA :
+										PP_WITHIN_NOISE;
 }
 
 bool pp_row_difference(const struct pp_report *report, const struct pp_row *row, size_t column,
-		       double times, struct pp_difference *difference)
+		       struct pp_difference *difference)
 {
 	const struct pp_row *old = row->gone ? row : row->before;
 	struct noise noise = { 0 };
@@ -187,12 +258,10 @@ bool pp_row_difference(const struct pp_report *report, const struct pp_row *row,
 	if (!row->other_whole)
 		return false;
 
-	struct spread was = lengthen(measure(report->old->model, old ? old->tallies : NULL,
-					     old ? old->whole : row->other_whole, column),
-				     times);
-	struct spread is = lengthen(measure(report->model, row->gone ? NULL : row->tallies,
-					    row->gone ? row->other_whole : row->whole, column),
-				    times);
+	struct estimate was = measure(report->old->model, old ? old->tallies : NULL,
+				      old ? old->whole : row->other_whole, column);
+	struct estimate is = measure(report->model, row->gone ? NULL : row->tallies,
+				     row->gone ? row->other_whole : row->whole, column);
 
 	if (!was.samples || !is.samples)
 		return false;
@@ -209,16 +278,18 @@ bool pp_row_difference(const struct pp_report *report, const struct pp_row *row,
 	/* Counts move in whole steps, so half of one is added for each side. */
 	difference->noise = 100 * (limit_for(noise, chance) * sqrt(noise.variance) +
 				   0.5 / was.samples + 0.5 / is.samples);
-	difference->significant = is_compared(row, column) &&
-				  fabs(difference->after - difference->before) > difference->noise;
+	difference->finding = report->lost_heavily ? PP_TOO_LITTLE_DATA :
+						     find(difference, is_compared(row, column));
 	return true;
 }
 
-bool pp_row_changed(const struct pp_report *report, const struct pp_row *row, size_t column)
+enum pp_finding pp_row_finding(const struct pp_report *report, const struct pp_row *row,
+			       size_t column)
 {
 	struct pp_difference difference;
 
-	return pp_row_difference(report, row, column, 1, &difference) && difference.significant;
+	return pp_row_difference(report, row, column, &difference) ? difference.finding :
+								     PP_TOO_LITTLE_DATA;
 }
 
 void pp_noise_explain(const struct pp_model *model)

@@ -9,6 +9,22 @@
 #define PP_CHANCE 0.05
 /* From here on Student's distribution is taken for the normal one. */
 #define PP_NORMAL_FREEDOM 128
+/* On both sides together. Fewer can hardly be significant, and would only dull the test. */
+#define PP_LEAST_COMPARED_SAMPLES 10
+/* Samples are lost where a program is busiest, so beyond this fraction the rest says little. */
+#define PP_HEAVY_LOSS 0.1
+
+/* The variance of an estimate, and the degrees of freedom of that variance. */
+struct pp_spread {
+	double variance;
+	double freedom;
+};
+
+/*
+ * `residuals` has, for each batch, how far it pulls the estimate. Batches `in_sequence` follow one
+ * another in time, and so may be correlated. Fewer than two batches give zeros.
+ */
+struct pp_spread pp_spread_of(const double *residuals, size_t count, bool in_sequence);
 
 /* In percent. */
 struct pp_interval {
@@ -23,22 +39,38 @@ struct pp_interval pp_share_interval(const struct pp_model *model, const struct 
 /* The value of Student's t that is exceeded, in either direction, with probability `chance`. */
 double pp_student_limit(unsigned int freedom, double chance);
 
-/* A change of share in a differential. All but `significant` are in percentage points. */
+enum pp_finding {
+	/* Any change is known to be small. */
+	PP_WITHIN_NOISE,
+	/* No change is proven, and a large one is not ruled out. */
+	PP_TOO_LITTLE_DATA,
+	PP_GREW,
+	PP_SHRANK,
+};
+
+/* As JSON and the HTML page have it. */
+const char *pp_finding_name(enum pp_finding finding);
+
+/* A change of share in a differential. All but `finding` are in percentage points. */
 struct pp_difference {
 	double before;
 	double after;
 	double noise;
-	bool significant;
+	enum pp_finding finding;
 };
+
+/* Of the event's samples. What a filter left out is no loss. */
+double pp_lost_fraction(const struct pp_model *model, const struct pp_event *event);
 
 /* Counts the comparisons that the noise is corrected for, so it precedes any threshold. */
 void pp_report_count_comparisons(struct pp_report *report);
 
-/* With `times` as many samples as were recorded. False for a share that one side cannot have. */
+/* False for a share that one side cannot have. */
 bool pp_row_difference(const struct pp_report *report, const struct pp_row *row, size_t column,
-		       double times, struct pp_difference *difference);
+		       struct pp_difference *difference);
 
-bool pp_row_changed(const struct pp_report *report, const struct pp_row *row, size_t column);
+enum pp_finding pp_row_finding(const struct pp_report *report, const struct pp_row *row,
+			       size_t column);
 
 /* Says on stderr when the recording is too short to show how its shares vary. */
 void pp_noise_explain(const struct pp_model *model);

@@ -55,6 +55,8 @@ struct pp_row {
 	 */
 	struct pp_row *before;
 	bool gone;
+	/* From 1, for rows at the top. Builds or processes can give one name several rows. */
+	uint32_t name_id;
 	/* What its shares would be of on the other side, or NULL where that has no such list. */
 	const struct pp_tally *other_whole;
 	/* In a tree. */
@@ -91,6 +93,11 @@ struct pp_report {
 	const struct pp_report *old;
 	/* Set by pp_report_count_comparisons(). */
 	size_t comparisons;
+	bool lost_heavily;
+	/* In a differential, the highest `name_id`. */
+	uint32_t names;
+	/* Set by pp_costs_measure(), and else NULL. */
+	struct pp_costs *costs;
 	struct op_table index;
 	struct op_arena arena;
 };

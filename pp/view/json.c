@@ -6,7 +6,7 @@
 
 #include "cli/quote.h"
 #include "libop/store/loss.h"
-#include "pp/model/noise.h"
+#include "pp/model/cost.h"
 #include "pp/model/tree.h"
 #include "pp/view/views.h"
 
@@ -198,17 +198,46 @@ static void put_differences(struct json *json, const struct pp_row *row)
 	for (size_t i = 0; i < json->report->columns; i++) {
 		struct pp_difference difference;
 
-		if (!pp_row_difference(json->report, row, i, 1, &difference)) {
+		if (!pp_row_difference(json->report, row, i, &difference)) {
 			put(json, NULL, "null");
 			continue;
 		}
 		open_with(json, NULL, '{');
 		put(json, "points", "%.10g", difference.after - difference.before);
 		put(json, "noise", "%.10g", difference.noise);
-		put_flag(json, "significant", difference.significant);
+		put_flag(json, "significant",
+			 difference.finding == PP_GREW || difference.finding == PP_SHRANK);
+		put_text(json, "finding", pp_finding_name(difference.finding));
 		close_with(json, '}');
 	}
 	close_with(json, ']');
+}
+
+static void put_costs(struct json *json, const char *key, uint32_t name_id)
+{
+	open_with(json, key, '[');
+	for (size_t i = 0; i < json->report->columns; i++) {
+		const struct pp_cost *cost = &json->report->costs->columns[i].costs[name_id];
+
+		open_with(json, NULL, '{');
+		put(json, "old", "%.10g", cost->weight[PP_OLD]);
+		put(json, "new", "%.10g", cost->weight[PP_CURRENT]);
+		put(json, "points", "%.10g", cost->points);
+		put(json, "noise", "%.10g", cost->noise);
+		put_text(json, "finding", pp_finding_name(cost->finding));
+		close_with(json, '}');
+	}
+	close_with(json, ']');
+}
+
+static void put_gate(struct json *json, const struct pp_costs *costs)
+{
+	open_with(json, "gate", '{');
+	put_text(json, "verdict", pp_verdict_name(costs->verdict));
+	put(json, "limit", "%.10g", costs->limit);
+	put_text(json, "per", costs->per_run ? "run" : "second");
+	put_costs(json, "totals", 0);
+	close_with(json, '}');
 }
 
 static void put_location(struct json *json, uint64_t address, struct pp_position position)
@@ -252,6 +281,8 @@ static void begin_row(struct json *json, const struct pp_row *row)
 		put_counts(json, "old_counts", PP_OLD, row->gone ? row : row->before, false);
 	if (json->report->old && json->confidence)
 		put_differences(json, row);
+	if (json->report->costs)
+		put_costs(json, "costs", row->name_id);
 }
 
 static void put_nested(struct json *json, const char *key, const struct pp_rows *rows)
@@ -286,6 +317,8 @@ struct op_error *pp_view_json(const struct pp_report *report, const struct pp_st
 		put_profile(&json, report->old->model);
 		close_with(&json, '}');
 	}
+	if (report->costs)
+		put_gate(&json, report->costs);
 	open_with(&json, "rows", '[');
 	op_vector_for_each(row, &report->rows.all) {
 		begin_row(&json, *row);

@@ -4,7 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/message.h"
 #include "libop/base/file.h"
+#include "pp/model/cost.h"
 #include "pp/model/tree.h"
 #include "pp/view/line.h"
 #include "pp/view/preamble.h"
@@ -65,6 +67,7 @@ struct table {
 	struct op_buffer guides;
 	/* For each column: the running totals of the table, then those of a nested list. */
 	struct pp_tally *sums;
+	bool lacks_data;
 };
 
 static void table_deinit(struct table *table)
@@ -137,19 +140,44 @@ static void put_title(struct table *table, enum field field, size_t column)
 	if (table->shown[OWN_SAMPLES] && (field == SAMPLES || field == OWN_SAMPLES))
 		pp_line_printf(&table->line, "%s%s", field == SAMPLES ? "total" : "self",
 			       waiting ? " ms" : "");
+	else if (field == CHANGE && table->report->costs)
+		pp_line_printf(&table->line, "cost %%");
 	else
 		pp_line_printf(
 			&table->line, "%s%s", fields[field].title,
 			field == SAMPLES || field == SAMPLES_SO_FAR ? pp_column_unit(counted) : "");
 }
 
+/* Returns false, and puts nothing, for a change that is proven. */
+static bool put_finding(struct table *table, enum pp_finding finding)
+{
+	if (finding == PP_GREW || finding == PP_SHRANK)
+		return false;
+	table->lacks_data |= finding == PP_TOO_LITTLE_DATA;
+	pp_line_printf(&table->line, "%s", finding == PP_TOO_LITTLE_DATA ? "?" : "~");
+	return true;
+}
+
+static void put_cost_change(struct table *table, const struct pp_cost *cost)
+{
+	double was = cost->weight[PP_OLD], is = cost->weight[PP_CURRENT];
+
+	if (put_finding(table, cost->finding))
+		return;
+	if (was > 0 && is > 0)
+		pp_line_change(&table->line, 100 * (is - was) / was);
+	else
+		pp_line_printf(&table->line, "%s", is > 0 ? "+++" : "---");
+}
+
 static void put_change(struct table *table, const struct pp_row *row, size_t column)
 {
 	double change;
 
-	if (table->style->confidence && !pp_row_changed(table->report, row, column))
-		pp_line_printf(&table->line, "~");
-	else if (row->gone)
+	if (table->style->confidence &&
+	    put_finding(table, pp_row_finding(table->report, row, column)))
+		return;
+	if (row->gone)
 		pp_line_printf(&table->line, "---");
 	else if (pp_row_change(row, column, &change))
 		pp_line_change(&table->line, change);
@@ -164,7 +192,9 @@ static void put_number(struct table *table, enum field field, const struct pp_ro
 	const struct pp_tally *tallies = field >= OWN_SAMPLES ? row->branch->own : row->tallies;
 	struct pp_line *line = &table->line;
 
-	if (field == CHANGE)
+	if (field == CHANGE && table->report->costs)
+		put_cost_change(table, pp_row_cost(table->report, row, column));
+	else if (field == CHANGE)
 		put_change(table, row, column);
 	else if (row->gone && field != SAMPLES)
 		pp_line_printf(line, "---");
@@ -291,6 +321,10 @@ struct op_error *pp_view_symbols(const struct pp_report *report, const struct pp
 		if (blocks)
 			puts(RULE);
 	}
+	/* The gate has given its own reasons. */
+	if (table.lacks_data && !report->costs)
+		cli_note(
+			"? marks a change that there is too little data to judge; record more runs or longer ones, with few samples lost");
 	OP_TRY(op_buffer_check(&table.guides));
 	return pp_line_check(&table.line);
 }

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Intervals, differentials beyond the noise, and the gate."""
+"""Intervals, and differentials beyond the noise."""
 import json
 import re
 from collections import Counter
@@ -87,10 +87,6 @@ class Intervals(ReportTest):
 
 
 class Changes(ReportTest):
-    def gate(self, points, status, *words):
-        return self.run_command("opreport", "-l", f"--fail-on-regression={points}", *words, *SIDES,
-                                status=status)
-
     def test_only_changes_beyond_the_noise_are_marked(self):
         for name, counts in ("old", (2000, 3000, 5000, 0, 2)), ("new", (2600, 3040, 4300, 60, 0)):
             session = Session(MANY)
@@ -118,43 +114,20 @@ class Changes(ReportTest):
             alarms += '"significant": true' in report
         self.assertLessEqual(alarms, 2)
 
-    def test_the_gate_names_a_regression_whatever_is_shown(self):
+    def test_too_little_data_is_not_called_noise(self):
         steady(200).write(self.data, "old")
-        steady(260).write(self.data, "new")
-        said = self.gate(2, 2, "-t", "50").stderr
-        self.assertIn("regression: hot in app grew from 20.00% to 26.00%", said)
-        self.assertNotIn("rest", said)
-        self.assertIn("+30.0000", self.gate(5, 2).stdout)
-        self.gate(7, 0)
+        steady(200).add(3000, MANY.at("f0")).tick().write(self.data, "new")
+        done = self.run_command("opreport", "-l", "--confidence", *SIDES)
+        self.assertRegex(done.stdout, r"(?m)^3000 +23.0769 +\S+ +\? .* f0$")
+        self.assertNotIn("~", done.stdout)
+        self.assertIn("too little data", done.stderr)
+        rows = json.loads(self.report("-l", "--confidence", "--json", *SIDES))["rows"]
+        self.assertEqual({row["differences"][0]["finding"] for row in rows}, {"too-little-data"})
 
-    def test_too_few_samples_says_how_many_would_do(self):
-        for name in "old", "new":
-            steady(20, rate=100).write(self.data, name)
-        needed = int(re.search(r"takes about (\d+) ", self.gate(2, 3).stderr)[1])
-        for factor, status in (1, 0), (.8, 3):
-            rate = int(factor * needed / 10)
-            for name in "old", "new":
-                steady(rate // 5, rate=rate).write(self.folder / str(factor), name)
-            self.gate(2, status, f"--session-dir={self.folder / str(factor)}")
-
-    def test_a_handful_of_samples_decides_nothing(self):
-        Session(APP).add(3, APP.at("rest")).write(self.data, "old")
-        Session(APP).add(3, APP.at("hot")).write(self.data, "new")
-        self.gate(5, 3)
-
-    def test_builds_in_two_folders_pair_by_file_name(self):
-        for name in "old", "new":
-            library = Image(f"/{name}/libwork.so", {"work": (0x100, 16)})
-            Session(APP).add(9000, library.at("work")).add(1000, APP.at("rest")) \
-                .write(self.data, name)
-        self.gate(5, 0)
-
-    def test_refusals(self):
-        self.assertIn("--include-symbols", self.gate(1, 1, "-i", "hot").stderr)
-        for points in "0", "-1", "nan", "two", "", "101":
-            self.assertIn("percentage points", self.gate(points, 1).stderr)
-        self.assertIn("needs a differential", self.refusal("opreport", "--fail-on-regression=1"))
-        self.assertIn("no profile", self.gate(1, 1, "--session-dir=.").stderr)
+    def test_heavy_loss_proves_no_change(self):
+        steady(200).write(self.data, "old")
+        steady(300).lose("ring-full", 30000).write(self.data, "new")
+        self.assertEqual(self.table("-l", "--confidence", *SIDES).count(" ? "), 2)
 
 
 class Recordings(ReportTest):
@@ -173,7 +146,7 @@ class Recordings(ReportTest):
             calm, alarm = (self.run_command("opreport", "--json", "--fail-on-regression=3", *old,
                                             *new, status=None) for new in (same, grown))
             seen[f"the same program exits {calm.returncode}"] += 1
-            seen["false alarms"] += '"significant": true' in calm.stdout
+            seen["false alarms"] += calm.returncode == 2 or '"significant": true' in calm.stdout
             seen["caught"] += alarm.returncode == 2 and "regression: suspect " in alarm.stderr
         print(dict(seen))
         self.assertLessEqual(seen["false alarms"], 1)

@@ -184,6 +184,16 @@ class Page(ReportTest):
         page.press("o")
         self.assertEqual(self.click_frame(0.4, 3), ("beta", "60.00%"))
 
+    def test_a_gate_shows_costs_and_too_little_data(self):
+        for name, alpha, beta in ("old", 100, 20), ("current", 20, 20):
+            (Session(APP, target="./app").add(alpha, *stack("main alpha"))
+             .add(beta, *stack("main beta")).add(10, *stack("main leaf")).write(self.data, name))
+        page = self.show("--fail-on-regression=5", "{", "session:old", "}", "{}")
+        self.assertEqual({row[8]: row[:2] for row in page.rows("#functions")}, {
+            "alpha": ["−61.54", "−36.92"], "beta": ["? +0.00", "+24.62"],
+            "leaf": ["? +0.00", "? +12.31"], "main": ["~ +0.00", "? +0.00"]})
+        self.assertIn("pass; −61.54% per run", page.text("#summary"))
+
     def test_each_event_has_its_view(self):
         (Session(APP, events=[event(), event("OFF_CPU", 0, timed=1)]).add(5, *stack("main alpha"))
          .add(1, *stack("main beta"), event=1, weight=300_000_000).write(self.data))

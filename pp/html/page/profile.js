@@ -134,8 +134,8 @@ async function loadProfile() {
 	const numbers = new Numbers(stacks);
 
 	profile.functions = profile.functions.map(
-		([name, kind, image, application, code, inlined, changedIn], id) => ({
-			id, kind, code, changedIn,
+		([name, kind, image, application, code, inlined, findings, costs], id) => ({
+			id, kind, code, findings, costs,
 			name: inlined ? `${name} [inlined]` : name,
 			image: profile.images[image],
 			application: profile.images[application],

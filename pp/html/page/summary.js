@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 // What was recorded: in short above the graphs, and in full under Help.
-/* global byId, make, whole, percent, duration, amount */
+/* global byId, make, whole, percent, duration, amount, points */
 /* exported showSummary */
 
 const sum = (items, pick) => items.reduce((total, item) => total + pick(item), 0);
@@ -48,6 +48,10 @@ function describeStart({ periods }) {
 		{ dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" }) : "unknown";
 }
 
+function describeGate({ verdict, per, totals }, columnIndex) {
+	return `${verdict.replaceAll("-", " ")}; ${points(totals[columnIndex].change)}% per ${per}`;
+}
+
 function showParticulars(profile) {
 	const entries = [["Made by", `${profile.version}: ${profile.command}`]];
 	for (const { about } of [...profile.sides].reverse()) {
@@ -70,7 +74,9 @@ function showSummary(profile, columnIndex) {
 	const ofRuns = describe => compared(({ about }) => someOf(runsOf(about).map(describe)));
 	const columnOf = side => side.about.columns[columnIndex];
 	const notes = distinct(sides.flatMap(side => notesOf(side.about)));
+	const { gate } = profile;
 	const entries = [
+		...(gate ? [["Gate", describeGate(gate, columnIndex), gate.verdict !== "pass"]] : []),
 		["Machine", ofRuns(run => distinct([run.host, run.cpu_name]).join(", "))],
 		["Kernel", ofRuns(run => distinct([run.kernel, run.architecture]).join(" "))],
 		["Events", compared(side => side.about.columns.map(describeEvent).join("; "))],

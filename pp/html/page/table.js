@@ -5,6 +5,23 @@
 // Each row costs a pass over its samples, so more are made only as they are scrolled to.
 const ROWS_AT_ONCE = 24;
 
+// A finding's mark, class and meaning.
+const FINDINGS = {
+	"grew": ["", "grew", "beyond the noise"],
+	"shrank": ["", "shrank", "beyond the noise"],
+	"within-noise": ["~ ", "soft", "within the noise"],
+	"too-little-data": ["? ", "", "too little data to tell"],
+	"unjudged": ["", "soft", "a range is not judged"],
+};
+
+const isProven = finding => finding === "grew" || finding === "shrank";
+
+function changeCell(change, finding, unit) {
+	const [mark, className, meaning] = FINDINGS[finding];
+	return make("td", { className: `right ${className}`, title: `${unit}; ${meaning}` },
+		mark + points(change));
+}
+
 function shareCells(measured) {
 	return [
 		make("td", { className: "share right", style: `--part: ${100 * measured.share}%` },
@@ -67,11 +84,18 @@ class FunctionTable {
 			cells: fn => [make("td", { className: "image", title: pick(fn).path }, pick(fn).name)],
 		});
 		const applications = new Set(functions.map(fn => fn.application.path));
+		const cost = fn => fn.costs[app.columnIndex];
 		return [
+			app.profile.gate && {
+				title: "Cost",
+				key: fn => Math.abs(cost(fn).change),
+				cells: fn => [changeCell(cost(fn).change, cost(fn).finding,
+					"Points of the old total, over the whole time")],
+			},
 			app.old && {
 				title: "Change",
-				key: fn => Math.abs(this.change(fn)) + Number(this.isMarked(fn)),
-				cells: fn => [this.changeCell(fn)],
+				key: fn => Math.abs(this.change(fn)) + Number(isProven(this.finding(fn))),
+				cells: fn => [changeCell(this.change(fn), this.finding(fn), "Points")],
 			},
 			app.old && shares("Self before", fn => app.old.self[fn.id], fn => own(app.old, fn)),
 			shares("Self", fn => app.now.self[fn.id], fn => own(app.now, fn)),
@@ -101,23 +125,10 @@ class FunctionTable {
 	}
 
 	// opreport judged the noise, and did so for the whole of both profiles.
-	get isJudged() {
-		return this.app.selections.every(selection => selection.isWhole);
-	}
-
-	isMarked(fn) {
-		return this.isJudged && fn.changedIn.includes(this.app.columnIndex);
-	}
-
-	changeCell(fn) {
-		const change = this.change(fn);
-		if (this.isMarked(fn)) {
-			const className = `right ${change > 0 ? "grew" : "shrank"}`;
-			return make("td", { className, title: "Points; beyond the noise" }, points(change));
-		}
-		const title = this.isJudged ? "Points; within the noise" : "Points; a range is not judged";
-		return make("td", { className: "right soft", title },
-			`${this.isJudged ? "~ " : ""}${points(change)}`);
+	finding(fn) {
+		const { selections, columnIndex } = this.app;
+		const isJudged = selections.every(selection => selection.isWhole);
+		return isJudged ? fn.findings[columnIndex] : "unjudged";
 	}
 
 	sortBy(column) {
