@@ -57,7 +57,8 @@ class Secrets(ReportTest):
             shutil.copy(self.folder / "public", system / name)
         machine = ("unshare", "--mount", "sh", "-c",
                    f'mount --bind system {SYSTEM_CERTIFICATES} && exec "$@"', "sh")
-        for certificate, words, trusted in [("public", [], True), ("ours", ["--ca-file=ours"], True),
+        for certificate, words, trusted in [("public", [], True),
+                                            ("ours", ["--ca-file=ours"], True),
                                             ("public", ["--ca-file=ours"], False)]:
             server = self.server(certificate=self.folder / certificate)
             said = self.ask(server.url, *words, before=machine)

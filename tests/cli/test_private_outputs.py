@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Output files: as private as their inputs, whole or absent, and never where another user points."""
+"""Output files: as private as their inputs, whole or absent, and never behind another's link."""
 import os
 import shutil
 import stat

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Debug information can name any file, which is read only with the rights of the image's builder."""
+"""Debug information can name any file, which is read only with the image builder's rights."""
 import base64
 import gzip
 import os
@@ -156,8 +156,8 @@ class SourceRights(ReportTest):
 
     def test_a_user_who_recorded_a_command_vouches_for_its_copy(self):
         (self.folder / "p.c").write_text(
-            f'#include <time.h>\n#line 1 "{self.secret}"\nint main(void) {{ while (clock() < 200000) '
-            "for (volatile int i = 0; i < 100000; i++); }\n")
+            f'#include <time.h>\n#line 1 "{self.secret}"\nint main(void) {{ '
+            "while (clock() < 200000) for (volatile int i = 0; i < 100000; i++); }\n")
         output_of("cc", "-g", "-o", "program", "p.c", cwd=self.folder)
         for path in self.folder, self.private:
             os.chown(path, ALICE, ALICE)
