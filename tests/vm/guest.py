@@ -66,8 +66,8 @@ def programs(target_name):
     for name, (source, flags) in _PROGRAMS.items():
         compile_program(name, source, *flags)
     # As a distribution builds it: on ARMv7, Thumb code with no frame pointers and no tables.
-    compile_program("call_tree", WORKLOADS / "call_tree.c", *BUILD_FLAGS, "-g0",
-                    *["-mbranch-protection=pac-ret"] * (target_name == "arm64"))
+    signing = ["-mbranch-protection=pac-ret"] * (target_name == "arm64")
+    compile_program("call_tree", WORKLOADS / "call_tree.c", *BUILD_FLAGS, "-g0", *signing)
     calls = HERE / "programs/calls.c"
     if target_name == "armv7":
         compile_program("calls", calls, "-marm", *FRAME_POINTERS)
@@ -80,7 +80,7 @@ def programs(target_name):
         # With no link register, a leaf needs a frame, which GCC only gives it unoptimised.
         compile_program("calls", calls, "-O0", *FRAME_POINTERS)
     else:
-        compile_program("calls", calls, *FRAME_POINTERS)
+        compile_program("calls", calls, *FRAME_POINTERS, *signing)
     return folder
 
 

@@ -2,6 +2,7 @@
 """Whole stacks on the other machines, of a program that keeps no frame pointers."""
 from support.stacks import PARTS
 
+from . import checks
 from .guest import GuestTest, in_guest, slow_guest
 from .stacks import WholeStacks, record_call_tree
 
@@ -50,6 +51,14 @@ class Arm64Stacks(WholeStacks, GuestTest):
 
     target = "arm64"
     options = ("--cpu=max,pauth-impdef=on",)
+
+
+@slow_guest
+class Arm64StacksWith47Bits(checks.Sampling, Arm64Stacks):
+    """Signatures start a bit lower here, for the module's backtraces too."""
+
+    series = "6.12-16k"
+    options = ("--cpu=max,lpa2=off,pauth-impdef=on",)
 
 
 @slow_guest

@@ -12,7 +12,8 @@ from pathlib import Path
 from . import debian, host
 from .targets import Target, host_architecture
 
-SERIES = ("6.1", "6.12")
+# What follows a dash is a variant of the target's flavour: arm64 has one with 16 KB pages.
+SERIES = ("6.1", "6.12", "6.12-16k")
 DEBUG_CONFIG = Path(__file__).with_name("debug-kernel.config")
 
 # Nine tenths of a kernel package, and of no use on these machines.
@@ -40,10 +41,11 @@ class Kernel:
 
 
 def _find_release(source: debian.Archive, target: Target, series: str) -> str:
-    flavour = target.kernel_flavour
-    for meta_package in (f"linux-image-{series}-{flavour}", f"linux-image-{flavour}"):
+    version, dash, variant = series.partition("-")
+    flavour = target.kernel_flavour + dash + variant
+    for meta_package in (f"linux-image-{version}-{flavour}", f"linux-image-{flavour}"):
         for package in source.dependencies(meta_package):
-            if package.startswith(f"linux-image-{series}."):
+            if package.startswith(f"linux-image-{version}."):
                 return package.removeprefix("linux-image-")
     raise host.Failure(
         f"the host's package sources have no Linux {series} for {target.architecture}; "
