@@ -113,6 +113,8 @@ daemon_librecorder_la_SOURCES = \
 	daemon/source/oprofilefs.h \
 	daemon/source/perf.c \
 	daemon/source/perf.h \
+	daemon/source/perf_attach.c \
+	daemon/source/perf_attach.h \
 	daemon/source/perf_backlog.c \
 	daemon/source/perf_backlog.h \
 	daemon/source/perf_counters.c \
@@ -123,8 +125,11 @@ daemon_librecorder_la_SOURCES = \
 	daemon/source/perf_merge.h \
 	daemon/source/perf_multiplex.c \
 	daemon/source/perf_multiplex.h \
+	daemon/source/perf_notes.c \
+	daemon/source/perf_notes.h \
 	daemon/source/perf_off_cpu.c \
 	daemon/source/perf_off_cpu.h \
+	daemon/source/perf_open.c \
 	daemon/source/perf_overlap.c \
 	daemon/source/perf_overlap.h \
 	daemon/source/perf_period.c \

@@ -1,16 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/source/perf.h"
 
-#include <stdio.h>
 #include <sys/epoll.h>
 
 #include "daemon/source/perf_hotplug.h"
 #include "daemon/source/perf_merge.h"
+#include "daemon/source/perf_notes.h"
 #include "daemon/source/perf_off_cpu.h"
 #include "daemon/source/perf_sideband.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
-#include "libop/base/text.h"
 #include "libop/counters/perf.h"
 #include "libop/store/loss.h"
 
@@ -41,29 +40,6 @@ static struct perf_source *perf_of(struct source *source)
 	return OP_CONTAINER_OF(source, struct perf_source, source);
 }
 
-static struct op_error *note_smaller_copy(struct perf_source *perf)
-{
-	uint32_t copy = perf->counters.sizes.copy;
-	char line[256];
-
-	if (copy == perf_sizes_wanted_copy(perf->source.settings))
-		return NULL;
-	snprintf(
-		line, sizeof(line),
-		"the limit on locked memory allows copies of only %u bytes of each stack, so deep ones are truncated; raise 'ulimit -l' or kernel.perf_event_mlock_kb, or lower the rate",
-		copy);
-	return tally_note(perf->source.tally, line);
-}
-
-static struct op_error *note_closed_processes(struct perf_source *perf)
-{
-	if (!perf->counters.closed_processes)
-		return NULL;
-	return tally_note(
-		perf->source.tally,
-		"some descendants are left out, since they are another user's or are protected; to include them, use sudo");
-}
-
 static struct op_error *perf_confined(struct source *source)
 {
 	struct perf_source *perf = perf_of(source);
@@ -85,8 +61,7 @@ static struct op_error *perf_start(struct source *source)
 	struct perf_source *perf = perf_of(source);
 	const struct perf_target *target = &perf->target;
 
-	OP_TRY(note_smaller_copy(perf));
-	OP_TRY(note_closed_processes(perf));
+	OP_TRY(perf_notes_on_start(source, &perf->counters, perf->kernel_left_out));
 	perf->stopped_ns = 0;
 	/* Nothing was followed during a pause. */
 	waits_deinit(&perf->records.waits);
@@ -161,17 +136,6 @@ static struct op_error *collect_losses(struct perf_source *perf)
 	return NULL;
 }
 
-static struct op_error *note_missing_kernel(struct tally *tally)
-{
-	char line[256];
-
-	snprintf(
-		line, sizeof(line),
-		"the kernel is not sampled, since kernel.perf_event_paranoid is %d; to include it, use sudo or 'sudo sysctl kernel.perf_event_paranoid=1'",
-		op_perf_paranoid());
-	return tally_note(tally, line);
-}
-
 /* A thread tells its cgroup by the path's address within a slice, and a wait holds on to it. */
 static struct op_error *forget_cgroups(struct perf_source *perf)
 {
@@ -179,44 +143,6 @@ static struct op_error *forget_cgroups(struct perf_source *perf)
 		return NULL;
 	cgroups_deinit(&perf->records.cgroups);
 	return tally_cut(perf->source.tally);
-}
-
-struct survivors {
-	struct op_buffer first;
-	uint32_t first_tgid;
-	unsigned int count;
-};
-
-static void add_survivor(void *state, uint32_t tgid, const char *name)
-{
-	struct survivors *survivors = state;
-
-	if (survivors->count++)
-		return;
-	survivors->first_tgid = tgid;
-	op_text_append_inert(&survivors->first, name);
-}
-
-/* Waiting for them could take for ever: a build can leave a compiler's server behind. */
-static struct op_error *note_survivors(struct perf_source *perf)
-{
-	OP_AUTO_BUFFER struct op_buffer line = { 0 };
-	struct survivors survivors = { 0 };
-
-	processes_each_running(perf->records.processes, add_survivor, &survivors);
-	if (!survivors.count)
-		return NULL;
-	op_buffer_printf(&line, "the %s ended and left its child %s (pid %u)",
-			 perf->target.kind == PERF_TARGET_COMMAND ? "command" : "process",
-			 op_buffer_text(&survivors.first), survivors.first_tgid);
-	op_buffer_deinit(&survivors.first);
-	if (survivors.count > 1)
-		op_buffer_printf(&line, " and %u more", survivors.count - 1);
-	op_buffer_printf(
-		&line,
-		" still running; to profile the work that came later, keep it in the foreground or use 'operf --pid=%u'",
-		survivors.first_tgid);
-	return tally_note(perf->source.tally, op_buffer_text(&line));
 }
 
 /* The waits that are open at the end of each second are counted in that second. */
@@ -288,10 +214,6 @@ static struct op_error *perf_read(struct source *source, enum read_extent extent
 	int64_t sampled_until_ns = perf->stopped_ns ? perf->stopped_ns : now_ns;
 
 	perf->records.wall_offset_ns = op_clock_ns(CLOCK_REALTIME) - now_ns;
-	if (perf->kernel_left_out) {
-		perf->kernel_left_out = false;
-		OP_TRY(note_missing_kernel(source->tally));
-	}
 	OP_TRY(take_records_around_gap(perf, now_ns));
 	if (perf->relay)
 		source->due_ns = perf_relay_finish_pass(perf->relay, now_ns);
@@ -309,7 +231,8 @@ static struct op_error *perf_read(struct source *source, enum read_extent extent
 	OP_TRY(perf_multiplex_tell(&perf->records.multiplex, source, extent == READ_EVERYTHING));
 	if (perf->has_target_ended) {
 		perf->has_target_ended = false;
-		OP_TRY(note_survivors(perf));
+		OP_TRY(perf_notes_on_survivors(source->tally, perf->records.processes,
+					       perf->target.kind == PERF_TARGET_COMMAND));
 	}
 	if (!perf->stopped_ns) {
 		vary_periods(&perf->counters, now_ns);
@@ -398,8 +321,10 @@ struct op_error *perf_source_open(struct tally *tally, const struct perf_target 
 		0));
 	OP_TRY(op_events_assign(source->catalog, OP_ASSIGN_FOR_PERF, source->requested.items,
 				source->requested.count));
-	op_vector_for_each(event, &source->requested)
+	op_vector_for_each(event, &source->requested) {
 		perf->kernel_left_out |= op_perf_drop_kernel_if_denied(event);
+		OP_TRY(op_perf_drop_absent_cores(source->catalog, event));
+	}
 	fit_default_frequency(source);
 	OP_TRY(source_store_events(source));
 	if (tally->settings->off_cpu)

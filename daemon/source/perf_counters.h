@@ -40,6 +40,8 @@ struct perf_counter {
 	uint32_t cpu;
 	/* The one that it was opened for, or OP_NONE if it counts all on its CPU. */
 	uint32_t thread;
+	/* It only holds the ring of a CPU that has not been online yet. */
+	bool is_placeholder;
 	bool gives_period;
 	struct perf_period period;
 	uint64_t reported_lost;

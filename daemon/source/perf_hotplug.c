@@ -55,7 +55,7 @@ static struct op_error *welcome(struct perf_records *records, struct perf_counte
 
 	if (!has_ring(counters, cpu)) {
 		error = op_error_create(OP_ERROR_UNSUPPORTED,
-					"it was offline when the recorder started");
+					"it was not there when the recorder started");
 	} else if (!counters->is_cpu_wide) {
 		/* The events of a process go where it goes. */
 		return NULL;
@@ -72,7 +72,7 @@ static struct op_error *welcome(struct perf_records *records, struct perf_counte
 	else
 		snprintf(
 			line, sizeof(line),
-			"CPU %d went offline and came back; up to a second of its samples is missing each time",
+			"CPU %d came online while recording; up to a second of its samples is missing each time",
 			cpu);
 	op_error_destroy(error);
 	perf_records_doubt(records);

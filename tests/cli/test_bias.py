@@ -5,9 +5,12 @@ import signal
 from collections import Counter
 from pathlib import Path
 
+from support.fake_pmu import HARDWARE
 from support.harness import NOBODY, needs_root, workload
 from support.recording import RecordingTest, as_user, spinner
 from support.store import check_store
+
+from .test_core_kinds import LITTLE, CoresTest, needs_two_cpus
 
 
 class BiasTest(RecordingTest):
@@ -144,3 +147,24 @@ class MovedCode(RecordingTest):
         found = self.lose_mappings(outlives=False)
         self.assertEqual((found["omega"], found["alpha"]), (0, 0))
         self.assertGreater(found["[unknown]"], 250)
+
+
+class HardwareEvents(CoresTest):
+    """On made-up cores, where a clock stands in for each counter."""
+
+    def report_on(self, *words):
+        self.run_command("operf", *words, spinner("alpha"), 200)
+        return self.run_command("opreport")
+
+    def test_precision_is_only_for_those_who_ask(self):
+        self.kernel_has(HARDWARE, 0)
+        self.assertIn("precision 0", self.report_on("-e", "cycles", "-g").stdout)
+        self.assertIn("precision 0", self.report_on("-e", "cycles").stdout)
+        self.assertIn("precision 2", self.report_on("-e", "cycles", "--precise=2").stdout)
+
+    @needs_two_cpus
+    def test_reports_say_which_cores_lack_the_event(self):
+        self.cortex("a53", "a72")
+        self.kernel_has(LITTLE, 0x06)
+        self.assertIn("LD_RETIRED is counted only on CPU 0",
+                      self.report_on("-e", "LD_RETIRED", "taskset", "-c", "0").stderr)
