@@ -253,6 +253,7 @@ static struct op_error *serve(const struct invocation *invocation)
 		OP_TRY(fork_away(&ready));
 	OP_TRY(catch_signals(&signals));
 	OP_TRY(recorder_create(&invocation->settings, LOG_NAME, true, &recorder));
+	cli_warn_of(recorder_check_room(recorder));
 	OP_TRY(source_open_system_wide(&recorder->tally, &recorder->source));
 	OP_TRY(channel_listen(session_dir, &listener));
 	opener_grants.listens_for = session_dir;
