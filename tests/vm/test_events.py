@@ -15,8 +15,10 @@ OWN_EVENT = """
     export OPROFILE_EVENTS_DIR=$PWD/own
 """
 
-# What libpfm4 has for each of its PMUs, in files of that name.
+# What libpfm4 has for each of its PMUs, in files of that name. The machine is hidden, since the
+# codes that its own core lacks would be refused.
 DUMP_LIBPFM = r"""
+    export OPSCOPE_MACHINE_ROOT=/nonexistent
     for pmu in %s; do
         export LIBPFM_FORCE_PMU=$pmu
         ophelp --encoding $(ophelp -X -s $pmu:: | sed -n 's/.*event_name="\([^"]*\)".*/\1/p') \
@@ -87,6 +89,21 @@ class OnTheEmulatedPmu(GuestTest):
         self.assertEqual(self.text("count"), "sched:sched_process_exec,4,100.00\n")
         self.assertIn("Counted sched:sched_process_exec events", self.text("report"))
         self.assertRegex(self.text("operf"), r"\b3 samples")
+
+
+@slow_guest
+class OnTheCortexA57(GuestTest):
+    target = "arm64"
+    options = ()
+
+    @in_guest("""
+    ocount -b -e CPU_CYCLES,armv8_pmuv3/config=3/ true >$OUT/unchecked
+    ocount -e L1D_CACHE_REFILL true >$OUT/checked 2>&1 || true
+    """)
+    def test_a_code_that_the_kernel_opens_and_does_not_list_is_refused(self):
+        """QEMU's core lacks the cache events, and says so in PMCEID0."""
+        self.assertRegex(self.text("unchecked"), r"CPU_CYCLES,[1-9]\d*,100.00\n.*/,0,100.00\n")
+        self.assertIn("no core of this machine has that event", self.text("checked"))
 
 
 class NumberChecks(GuestTest):
