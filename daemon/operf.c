@@ -23,6 +23,7 @@
 enum {
 	OPTION_PID = SETTING_COUNT,
 	OPTION_SYSTEM_WIDE,
+	OPTION_PER_TASK,
 	OPTION_CALLGRAPH,
 	OPTION_THREAD,
 	OPTION_CPU,
@@ -39,6 +40,8 @@ static const struct poptOption options_table[] = {
 	  "profile this running process and its descendants; may be repeated", "PID" },
 	{ "system-wide", 's', POPT_ARG_NONE, NULL, OPTION_SYSTEM_WIDE,
 	  "profile everything until Ctrl-C, or while COMMAND runs", NULL },
+	{ "per-task", '\0', POPT_ARG_NONE, NULL, OPTION_PER_TASK,
+	  "never interrupt other programs, and so miss short-lived tasks", NULL },
 	{ "events", 'e', POPT_ARG_STRING, NULL, SET_EVENT,
 	  "the events to sample; ophelp lists them", "NAME[:COUNT[:MASK[:KERNEL[:USER]]]],..." },
 	{ "event", '\0', POPT_ARG_STRING | POPT_ARGFLAG_DOC_HIDDEN, NULL, SET_EVENT, NULL, NULL },
@@ -86,6 +89,7 @@ struct invocation {
 	/* Those of --pid, or that of a command that is profiled by itself. */
 	OP_VECTOR(uint32_t) pids;
 	bool system_wide;
+	bool per_task;
 	/* NULL for the current one. */
 	const char *session;
 	bool append;
@@ -127,6 +131,7 @@ static struct op_error *handle_option(void *state, int option, const char *value
 		return invocation->session ? session_dir_check_name(value) : NULL;
 	}
 	invocation->system_wide |= option == OPTION_SYSTEM_WIDE;
+	invocation->per_task |= option == OPTION_PER_TASK;
 	invocation->append |= option == OPTION_APPEND;
 	invocation->settings.separation |= option == OPTION_THREAD ? OP_SEPARATE_THREAD :
 					   option == OPTION_CPU	   ? OP_SEPARATE_CPU :
@@ -148,6 +153,10 @@ static struct op_error *complete_settings(struct invocation *invocation)
 		return op_error_create(
 			OP_ERROR_INVALID,
 			"nothing to profile; give a command, --pid=PID or --system-wide, or see 'operf --help'");
+	if (invocation->per_task && invocation->system_wide)
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"--per-task follows a command or --pid, so it does not go with --system-wide; leave one out");
 	if (settings->vmlinux && access(settings->vmlinux, R_OK) < 0)
 		return op_error_from_errno(errno, "cannot read %s", settings->vmlinux);
 	settings->separation |= OP_SEPARATE_LIB | OP_SEPARATE_KERNEL;
@@ -175,7 +184,8 @@ static void append_quoted(struct op_buffer *text, const char *word)
 static struct op_error *open_source(struct invocation *invocation, struct recorder *recorder)
 {
 	OP_AUTO_BUFFER struct op_buffer description = { 0 };
-	struct perf_target target = { .kind = PERF_TARGET_SYSTEM };
+	struct perf_target target = { .kind = PERF_TARGET_SYSTEM,
+				      .per_task = invocation->per_task };
 
 	if (invocation->pids.count) {
 		target.kind = PERF_TARGET_PROCESSES;
@@ -287,7 +297,7 @@ static struct op_error *follow(struct invocation *invocation, struct recorder *r
 	return NULL;
 }
 
-static void summarise(const struct recorder *recorder)
+static void summarise(const struct recorder *recorder, bool per_task)
 {
 	const char *session_dir = recorder->settings->session_dir;
 	OP_AUTO_BUFFER struct op_buffer events = { 0 };
@@ -307,10 +317,10 @@ static void summarise(const struct recorder *recorder)
 		append_quoted(&option, recorder->directory.session);
 	}
 	if (recorder->tally.unsampled * 100 > recorder->tally.counted)
-		cli_note(
-			"%" PRIu64
-			" of the samples are [unsampled]: work in short-lived tasks or in the kernel, which only root can name",
-			recorder->tally.unsampled);
+		cli_note("%" PRIu64 " of the samples are [unsampled]: work in short-lived tasks%s",
+			 recorder->tally.unsampled,
+			 per_task ? ", which --per-task cannot name" :
+				    " or in the kernel, which only root can name");
 	cli_note("Profiling done. %" PRIu64 " samples (%s, through perf_event), %" PRIu64
 		 " lost, in %s; next: opreport -l%s",
 		 recorder->tally.counted, op_buffer_text(&events), recorder->tally.lost,
@@ -393,7 +403,7 @@ static struct op_error *profile(struct invocation *invocation)
 
 	OP_TRY(op_error_first(error, recorder_finish(recorder)));
 	OP_TRY(recorder_check_whole(recorder));
-	summarise(recorder);
+	summarise(recorder, invocation->per_task);
 	return NULL;
 }
 

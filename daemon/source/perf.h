@@ -18,6 +18,8 @@ struct perf_target {
 	/* A command has one. They must outlive the source. */
 	const uint32_t *pids;
 	size_t pid_count;
+	/* Events follow the tasks even where they could be opened on the CPUs. */
+	bool per_task;
 	/* For the session, or NULL. */
 	const char *description;
 };

@@ -273,7 +273,8 @@ static struct op_error *open_all(struct plan *plan)
 		.has_cgroups = kernel_accepts(
 			plan, (struct perf_event_attr){ .sample_type = PERF_SAMPLE_CGROUP }, false),
 		.is_cpu_wide = target->kind == PERF_TARGET_SYSTEM ||
-			       kernel_accepts(plan, (struct perf_event_attr){ 0 }, true),
+			       (!target->per_task &&
+				kernel_accepts(plan, (struct perf_event_attr){ 0 }, true)),
 		.stack_limit = (uint32_t)OP_MIN(most_frames,
 						settings_callgraph(plan->source->settings) + 1),
 	};

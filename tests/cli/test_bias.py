@@ -59,6 +59,14 @@ class ShortTasks(BiasTest):
         self.assertEqual(set(self.weights("application")), {"uneven"})
         self.assert_total(used)
 
+    @needs_root
+    def test_per_task_does_the_same_with_privilege(self):
+        one, _, used = self.run_story("threads", "--per-task")
+        self.assertGreater(self.weights()["[unsampled]"], one / 2)
+        self.assert_total(used)
+        self.assertIn("leave one out",
+                      self.run_command("operf", "--per-task", "-s", "true", status=125).stderr)
+
     @as_user
     def test_without_privilege_each_program_has_its_own_unsampled_time(self):
         used = self.run_story("processes", user=NOBODY)[2]

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import daemon, growth, slowdown, versus
+from bench import bystander, daemon, growth, slowdown, versus
 from bench.meter import BUILD, WORK
 from bench.table import print_comparison_heading
 from vm.host import JOBS, SOURCE, Failure, require_packages, run
@@ -22,8 +22,8 @@ COMPARISONS: dict[str, Callable[[int], None]] = {
     "lines": versus.lines,
     "daemon": daemon.left_on,
 }
-PARTS = {**COMPARISONS, "slowdown": slowdown.run, "samples": daemon.each_sample,
-         "growth": growth.run}
+PARTS = {**COMPARISONS, "slowdown": slowdown.run, "others": bystander.run,
+         "samples": daemon.each_sample, "growth": growth.run}
 ROOM_NEEDED = 6 << 30
 
 

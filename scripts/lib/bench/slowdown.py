@@ -3,6 +3,7 @@
 
 Runs of one program that follow each other differ by more than a profiler adds. So all the twins run
 at the same time on one CPU, where they meet the same noise, and their CPU times are compared.
+Each profiler has to follow its own twin: counters on the CPU would slow all of them.
 """
 
 import fcntl
@@ -26,11 +27,11 @@ def _slowdowns(workload: Words) -> list[float]:
     """In percent, for each of COLUMNS."""
     cpu = max(os.sched_getaffinity(0))
     tools: list[Words] = [
-        [], [], [], perf_record("twin.data", HZ), operf("twin", HZ),
+        [], [], [], perf_record("twin.data", HZ), operf("twin", HZ, "--per-task"),
         perf_record("twin-stacks.data", HZ, "--call-graph=dwarf"),
         # As much of each stack as we take, in rings as large. Nobody would want the file.
         perf_record("twin.data", HZ, "--call-graph=dwarf,65528", "-m", "4M", "-o", os.devnull),
-        operf("twin-stacks", HZ, "-g")]
+        operf("twin-stacks", HZ, "--per-task", "-g")]
     twins = [Metered(workload, cpu, HZ if place == 2 else 0) for place in range(len(tools))]
     # perf is slow to start. Its twin would end alone, with the caches to itself.
     with open(WORK / "gate", "wb") as gate:
