@@ -28,6 +28,8 @@ daemon_librecorder_la_SOURCES = \
 	daemon/commit/committer.h \
 	daemon/commit/image_cache.c \
 	daemon/commit/image_cache.h \
+	daemon/commit/image_copy.c \
+	daemon/commit/image_copy.h \
 	daemon/commit/image_use.c \
 	daemon/commit/image_use.h \
 	daemon/commit/kallsyms.c \

@@ -2,16 +2,13 @@
 #include "daemon/commit/image_cache.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
-#include <linux/fs.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/ioctl.h>
-#include <sys/sendfile.h>
-#include <sys/xattr.h>
 
 #include "cli/message.h"
+#include "daemon/commit/image_copy.h"
 #include "daemon/opener.h"
 #include "daemon/rotation.h"
 #include "daemon/safe_path.h"
@@ -118,9 +115,9 @@ static bool remove_unless_mapped(const struct session_dir *dir, const char *name
 	       unlinkat(dir->images, name, 0) == 0;
 }
 
-/* Removes `bytes`, the longest unused first. The session `passed_over`, if any, needs no copies. */
-static struct op_error *prune(const struct session_dir *dir, int64_t before_ns,
-			      const char *passed_over, uint64_t bytes)
+/* Removes `bytes`, the longest unused first. `evicts_own` includes the recorded session's. */
+static struct op_error *prune(const struct session_dir *dir, int64_t before_ns, bool evicts_own,
+			      uint64_t bytes)
 {
 	OP_SCOPED(op_string_pool_deinit) struct op_string_pool names = { 0 };
 	OP_SCOPED(op_vector_deinit) OP_VECTOR(struct spare_copy) spare = { 0 };
@@ -130,9 +127,7 @@ static struct op_error *prune(const struct session_dir *dir, int64_t before_ns,
 	uint32_t id;
 
 	for (const char *name; (name = safe_path_next(sessions));) {
-		if (passed_over && strcmp(name, passed_over) == 0)
-			continue;
-		if (rotation_is_displaced(name) && strcmp(name, dir->session) != 0)
+		if (strcmp(name, dir->session) == 0 ? evicts_own : rotation_is_displaced(name))
 			continue;
 
 		struct op_error *error = add_copies_of(dir, name, &names);
@@ -163,111 +158,16 @@ static struct op_error *prune(const struct session_dir *dir, int64_t before_ns,
 
 struct op_error *image_cache_prune(const struct session_dir *dir, int64_t before_ns)
 {
-	return prune(dir, before_ns, NULL, UINT64_MAX);
+	return prune(dir, before_ns, false, UINT64_MAX);
 }
 
 struct op_error *image_cache_evict(struct image_cache *cache, uint64_t bytes)
 {
 	if (!cache->dir || cache->keeps_everything)
 		return NULL;
-	OP_TRY(prune(cache->dir, cache->opened_ns, NULL, bytes));
+	OP_TRY(prune(cache->dir, cache->opened_ns, false, bytes));
 	measure(cache);
 	return NULL;
-}
-
-static bool is_at_its_path(const struct image *image, const struct stat *status)
-{
-	struct stat there;
-
-	return stat(image->path, &there) == 0 && there.st_dev == status->st_dev &&
-	       there.st_ino == status->st_ino;
-}
-
-static bool lets_everyone(const char *path, mode_t rights)
-{
-	struct stat status;
-
-	return stat(path, &status) == 0 && (status.st_mode & rights) == rights &&
-	       getxattr(path, "system.posix_acl_access", NULL, 0) < 0;
-}
-
-static bool anyone_can_read(const struct image *image, int fd, const struct stat *status)
-{
-	if (image->kind == OP_IMAGE_VDSO)
-		return true;
-
-	OP_AUTO_FREE char *path = realpath(image->path, NULL);
-	/* The file is judged by its descriptor, since its name can be swapped between two looks. */
-	struct op_descriptor_link own = op_file_link_of(fd);
-
-	if (!path || !is_at_its_path(image, status) || !lets_everyone(own.path, S_IRGRP | S_IROTH))
-		return false;
-	for (char *slash; (slash = strrchr(path, '/')) != path;) {
-		*slash = '\0';
-		if (!lets_everyone(path, S_IXGRP | S_IXOTH))
-			return false;
-	}
-	return true;
-}
-
-static struct op_error *copy_content(int from, int to, uint64_t size)
-{
-	if (ioctl(to, FICLONE, from) == 0)
-		return NULL;
-	for (off_t done = 0; (uint64_t)done < size;) {
-		ssize_t copied =
-			sendfile(to, from, &done, (size_t)OP_MIN(size - (uint64_t)done, 1 << 30));
-
-		if (copied <= 0)
-			return op_error_from_errno(copied ? errno : EIO, "cannot copy it");
-	}
-	return NULL;
-}
-
-/* Never to someone who could not read the original. */
-static void share(const struct access *access, const struct image *image, int original,
-		  const struct stat *status, int copy)
-{
-	if (anyone_can_read(image, original, status))
-		access_share(access, copy);
-	else if (access->guest != NO_USER && opener_guest_can_read(image->path, original))
-		access_share_with_guest(access, copy);
-}
-
-static struct op_error *copy(const struct session_dir *dir, const struct image *image, int original,
-			     const struct stat *status, const char *name)
-{
-	OP_AUTO_FREE char *draft = op_text_format("%s.new", name);
-	bool is_public = !dir->access.is_private && anyone_can_read(image, original, status);
-	struct stat after;
-
-	if (!draft)
-		return op_error_no_memory();
-	unlinkat(dir->images, draft, 0);
-
-	OP_AUTO_CLOSE int fd = openat(dir->images, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-				      is_public ? 0644 : 0600);
-
-	if (fd < 0)
-		return op_error_from_errno(errno, "cannot write to %s/" OP_IMAGES_FOLDER,
-					   dir->path);
-
-	struct op_error *error = copy_content(original, fd, image->size);
-
-	if (!error &&
-	    (fstat(original, &after) < 0 || op_timespec_ns(after.st_mtim) != image->mtime_ns))
-		error = op_error_create(OP_ERROR_INVALID, "it was overwritten while being copied");
-	if (!error && dir->access.is_private) {
-		share(&dir->access, image, original, status, fd);
-		/* A recording of the whole system may last until the power fails. */
-		fsync(fd);
-	}
-	if (!error && renameat(dir->images, draft, dir->images, name) < 0)
-		error = op_error_from_errno(errno, "cannot write to %s/" OP_IMAGES_FOLDER,
-					    dir->path);
-	if (error)
-		unlinkat(dir->images, draft, 0);
-	return error;
 }
 
 /* How much has to go before a copy of that size fits, both in the limit and on the disk. */
@@ -332,11 +232,11 @@ static struct op_error *keep(struct image_cache *cache, const struct image *imag
 		return NULL;
 	/* A package can bring these back. */
 	if (!cache->keeps_everything && image_is_system_file(image) &&
-	    is_at_its_path(image, &status) &&
+	    image_is_at_its_path(image, &status) &&
 	    (image->size > LARGEST_SYSTEM_COPY || cache->bytes > cache->limit / 4))
 		return NULL;
 	OP_TRY(make_room(cache, image->size));
-	OP_TRY(copy(dir, image, original, &status, name));
+	OP_TRY(image_copy_write(dir, image, original, &status, name));
 	cache->bytes += image->size;
 	*is_kept = true;
 	return NULL;
@@ -448,11 +348,10 @@ void image_cache_take_stock(struct image_cache *cache)
 
 	if (!cache->may_evict || before <= cache->limit)
 		return;
-	op_error_destroy(prune(cache->dir, INT64_MAX, NULL, before - cache->limit));
+	op_error_destroy(prune(cache->dir, INT64_MAX, false, before - cache->limit));
 	measure(cache);
 	if (cache->bytes > cache->limit)
-		op_error_destroy(prune(cache->dir, INT64_MAX, cache->dir->session,
-				       cache->bytes - cache->limit));
+		op_error_destroy(prune(cache->dir, INT64_MAX, true, cache->bytes - cache->limit));
 	measure(cache);
 	if (cache->bytes < before)
 		cli_note(

@@ -29,6 +29,14 @@ class Copies(RecordingTest):
     def large(self, name, size):
         return padded(spinner(name), self.folder / name, size)
 
+    def run_until_copied(self, size):
+        """Returns the program, which goes on running under a daemon."""
+        program = self.large("alpha", size)
+        self.opcontrol(*START, f"--image={program}")
+        self.start_command(program, 600000)
+        self.wait_until(lambda: size in sizes_of_copies(self.data), "the copy")
+        return program
+
     def test_a_large_program_with_few_samples_is_not_copied(self):
         self.run_command("operf", EACH_FAULT, "sh", "-c", '"$0" 5000; sleep 1.1; "$1" 0',
                          padded(workload("touch_pages"), self.folder / "busy", 3 * MIB),
@@ -46,7 +54,8 @@ class Copies(RecordingTest):
         program = self.large("alpha", 20 * MIB)
         self.record("--system-wide", program, 100, rate=997)
         shutil.copy(spinner("omega"), program)
-        self.assertIn("<alpha>", self.run_command("opannotate", "--assembly", "--include-symbols=alpha").stdout)
+        done = self.run_command("opannotate", "--assembly", "--include-symbols=alpha")
+        self.assertIn("<alpha>", done.stdout)
 
     @needs_root
     def test_system_wide_a_program_earns_its_copy_over_several_runs(self):
@@ -74,20 +83,13 @@ class Copies(RecordingTest):
 
     @needs_root
     def test_that_of_a_running_program_outlives_a_reset_and_a_rebuild(self):
-        program = self.large("alpha", 500000)
-        self.opcontrol(*START, f"--image={program}")
-        self.start_command(program, 600000)
-        self.wait_until(lambda: 500000 in sizes_of_copies(self.data), "the copy")
-        program.unlink()
+        self.run_until_copied(500000).unlink()
         self.opcontrol("--reset")
         self.assertIn(500000, sizes_of_copies(self.data))
 
     @needs_root
     def test_one_that_was_removed_is_made_again_after_a_reset(self):
-        program = self.large("alpha", 500000)
-        self.opcontrol(*START, f"--image={program}")
-        self.start_command(program, 600000)
-        self.wait_until(lambda: 500000 in sizes_of_copies(self.data), "the copy")
+        self.run_until_copied(500000)
         shutil.rmtree(self.data / "images")
         self.opcontrol("--reset")
         self.wait_until(lambda: 500000 in sizes_of_copies(self.data), "the second copy")

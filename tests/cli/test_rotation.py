@@ -29,8 +29,9 @@ class Rotation(RecordingTest):
     def test_sessions_of_the_same_second_get_names_of_their_own(self):
         self.record(spinner("alpha"), 30)
         name, first = self.start_time("current"), self.sessions()["current"]
+        samples = self.data / "samples"
         for copy in (name, "previous"):
-            self.run_command("cp", "-a", self.data / "samples/current", self.data / "samples" / copy)
+            self.run_command("cp", "-a", samples / "current", samples / copy)
         self.record("true")
         self.record("true")
         self.assertEqual({found for found, content in self.sessions().items() if content == first},
