@@ -118,7 +118,7 @@ static void explain_doubt(const struct trial *trial, const struct pp_cost *cost)
 	if (cost->finding == PP_GREW)
 		why = "it may have taken over work from functions that became cheaper; record five or more runs of each side, in turns, to see whether the total has changed";
 	else if (cost->may_be_machine && !trial->measured->is_repeated)
-		why = "with one run on a side, a slower machine would look the same; record five or more runs of each side, in turns";
+		why = "with one run on a side, a slower or busier machine could look the same; record five or more runs of each side, in turns";
 	else if (cost->may_be_machine && !trial->costs->alternate)
 		why = "the machine's speed can drift by as much between one side's runs and the other's; record the two sides in turns";
 	else if (trial->measured->lost_points > fmin(cost->noise / 2, 0.9 * trial->costs->limit))
@@ -178,6 +178,10 @@ static enum pp_verdict judge_column(struct trial *trial)
 		if (cost->finding == PP_SHRANK && !cost->weight[PP_CURRENT])
 			trial->gone -= cost->points;
 	}
+	/* In a single run, the gain may be a quiet moment of the machine, and the growth real. */
+	for (const struct pp_cost *cost = total; !trial->measured->is_repeated && cost < end;
+	     cost++)
+		improved &= growth_of(trial, cost) <= trial->costs->limit;
 	for (const struct pp_cost *cost = total; cost < end; cost++) {
 		if (has_regressed(trial, cost) && improved) {
 			describe_growth(trial, "outweighed by gains elsewhere", cost);

@@ -11,6 +11,15 @@
  * runs do not show this, unless those of the two sides alternate.
  */
 #define MACHINE_DRIFT 0.15
+/*
+ * The same for a function in a single run. One that waits for memory suffers from its neighbours
+ * on the machine far more than the rest of the program does.
+ */
+#define SINGLE_RUN_DRIFT 0.5
+/* With fewer degrees of freedom, the batches cannot show that a function is steadier than that. */
+#define LEAST_FREEDOM 3
+/* If the total has changed by less than this part of a function's growth, the work has moved. */
+#define STEADY_TOTAL 0.25
 /* The other functions tell the machine's speed only if they are this much of the old total. */
 #define LEAST_REFERENCE 0.1
 /* The machine may have slowed down by as much as this part of the other functions did. */
@@ -45,6 +54,8 @@ struct comparison {
 	/* The names that have enough samples to be tested, and those that may reach the limit. */
 	size_t tested;
 	size_t large;
+	/* One of the large names has become cheaper than any drift explains. */
+	bool has_gain;
 	/* From the greatest slowdown to the least. */
 	OP_VECTOR(struct reference) references;
 };
@@ -272,17 +283,32 @@ static double machine_slowdown(const struct comparison *comparison, const struct
 	return INFINITY;
 }
 
+/* The fraction by which the machine alone may have changed the cost. */
+static double drift_of(const struct comparison *comparison, const struct pp_cost *cost,
+		       struct pp_spread batches)
+{
+	const struct pp_cost_column *result = comparison->result;
+
+	if (result->is_repeated && comparison->costs->alternate)
+		return MACHINE_DRIFT *
+		       sqrt((1 / result->sides[PP_OLD].runs + 1 / result->sides[PP_CURRENT].runs) /
+			    2);
+	if (result->is_repeated || batches.freedom >= LEAST_FREEDOM || cost->points <= 0)
+		return MACHINE_DRIFT;
+	/* A busy machine adds to the total, unless an improvement happens to hide that. */
+	if (comparison->has_gain || fabs(result->costs->points) > STEADY_TOTAL * cost->points)
+		return SINGLE_RUN_DRIFT;
+	return MACHINE_DRIFT;
+}
+
 /* Whether the change stands, with the sampling noise `margin`, however the machine has changed. */
 static bool outlasts_machine(const struct comparison *comparison, const struct pp_cost *cost,
-			     double margin)
+			     double margin, double drift)
 {
-	const struct pp_cost_side *sides = comparison->result->sides;
-	double expected = cost->weight[PP_OLD], drift = MACHINE_DRIFT;
+	double expected = cost->weight[PP_OLD];
 
 	if (!comparison->result->is_repeated && cost->points > 0 && expected > 0)
 		expected *= machine_slowdown(comparison, cost);
-	if (comparison->result->is_repeated && comparison->costs->alternate)
-		drift *= sqrt((1 / sides[PP_OLD].runs + 1 / sides[PP_CURRENT].runs) / 2);
 
 	double change = copysign(1, cost->points) * (cost->weight[PP_CURRENT] - expected);
 
@@ -330,7 +356,8 @@ static void judge(const struct comparison *comparison, size_t name)
 	if (samples_of(comparison, name) < PP_LEAST_COMPARED_SAMPLES ||
 	    fabs(cost->points) <= lost + in_points(comparison, margin))
 		return;
-	if (outlasts_machine(comparison, cost, margin_of(sampling, chance)))
+	if (outlasts_machine(comparison, cost, margin_of(sampling, chance),
+			     drift_of(comparison, cost, batches)))
 		cost->finding = cost->points > 0 ? PP_GREW : PP_SHRANK;
 	else
 		cost->may_be_machine = true;
@@ -345,6 +372,22 @@ static void weigh_losses(struct comparison *comparison)
 		result->lost_points += in_points(
 			comparison, result->costs->weight[side] * result->sides[side].lost /
 					    (1 - result->sides[side].lost));
+}
+
+static void survey_names(struct comparison *comparison)
+{
+	for (size_t name = 1; name < comparison->costs->count; name++) {
+		const struct pp_cost *cost = &comparison->result->costs[name];
+
+		if (samples_of(comparison, name) < PP_LEAST_COMPARED_SAMPLES)
+			continue;
+		comparison->tested++;
+		if (!is_large(comparison, cost))
+			continue;
+		comparison->large++;
+		comparison->has_gain |=
+			cost->weight[PP_CURRENT] < (1 - SINGLE_RUN_DRIFT) * cost->weight[PP_OLD];
+	}
 }
 
 static struct op_error *compare_column(struct pp_report *const reports[PP_SIDES],
@@ -380,12 +423,8 @@ static struct op_error *compare_column(struct pp_report *const reports[PP_SIDES]
 			event_of(&comparison, PP_OLD)->stored->name);
 	weigh_losses(&comparison);
 	OP_TRY(find_references(&comparison));
-	for (size_t name = 1; name < costs->count; name++) {
-		if (samples_of(&comparison, name) < PP_LEAST_COMPARED_SAMPLES)
-			continue;
-		comparison.tested++;
-		comparison.large += is_large(&comparison, &result->costs[name]);
-	}
+	survey_names(&comparison);
+	/* The total comes first, as each name's drift depends on it. */
 	for (size_t name = 0; name < costs->count; name++)
 		judge(&comparison, name);
 	return NULL;

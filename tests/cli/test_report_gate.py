@@ -99,7 +99,7 @@ class Verdicts(GateTest):
                           self.judge(REGRESSION, EVEN, scaled(EVEN, 3), runs).stderr)
         for runs in (1, 1), (5, 1), (1, 5):
             done = self.judge(UNDECIDED, EVEN, scaled(EVEN, 3), runs)
-            self.assertIn("a slower machine would look the same", done.stderr)
+            self.assertIn("machine could look the same", done.stderr)
             self.assertEqual(set(marks(done.stdout).values()), {"?"})
         self.judge(UNDECIDED, {"parse": 5000}, {"parse": 15000}, (1, 1))
 
@@ -117,6 +117,15 @@ class Verdicts(GateTest):
 
     def test_an_improvement_on_a_slower_machine_is_no_regression(self):
         self.judge(UNDECIDED, EVEN, scaled({**EVEN, "parse": 500}, 1.6), (1, 1))
+
+    def test_one_run_allows_for_a_function_that_waits_for_memory(self):
+        self.judge(UNDECIDED, EVEN, {**EVEN, "store": 2800}, (1, 1))
+        self.judge(REGRESSION, EVEN, {**EVEN, "store": 2800})
+        self.judge(REGRESSION, EVEN, {**EVEN, "store": 2800, "parse": 1200}, (1, 1))
+        self.judge(UNDECIDED, {**EVEN, "parse": 1000}, {**EVEN, "parse": 200, "store": 2800}, (1, 1))
+
+    def test_one_lucky_run_does_not_outweigh_a_regression(self):
+        self.judge(UNDECIDED, {**EVEN, "store": 6000}, {**EVEN, "parse": 3000, "store": 3000}, (1, 1))
 
     def test_work_that_moves_is_no_regression(self):
         rest = {"render": 2000, "store": 2000}
@@ -338,6 +347,6 @@ class NoisyMachine(GateTest):
     def test_improvements_pass_and_regressions_fail(self):
         for runs in 1, 5:
             self.assertEqual(self.statuses({**EVEN, "parse": 500}, runs, True, 20)[REGRESSION], 0)
-            self.assertEqual(self.statuses({**EVEN, "parse": 3000}, runs, True, 20)[REGRESSION], 20)
+            self.assertEqual(self.statuses({**EVEN, "parse": 4000}, runs, True, 20)[REGRESSION], 20)
         self.assertEqual(self.statuses(scaled(EVEN, 1.3), 5, True, 20)[REGRESSION], 20)
         self.assertEqual(self.statuses(scaled(EVEN, 3), 1, True, 20)[UNDECIDED], 20)
