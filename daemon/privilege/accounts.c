@@ -4,8 +4,6 @@
 #include <grp.h>
 #include <pwd.h>
 
-#include "libop/base/text.h"
-
 /* Debian and systemd hand out no ids here, and a container with 65,536 of them has these. */
 #define RECORDER_SPARE_ID 65530
 #define READER_SPARE_ID 65529
@@ -42,8 +40,7 @@ struct op_account accounts_reader(void)
 
 uid_t accounts_sudo_user(void)
 {
-	const char *text = getuid() == 0 ? getenv("SUDO_UID") : NULL;
-	uint64_t id;
+	struct op_account invoker;
 
-	return text && op_text_to_u64(text, 10, &id) && id && id < NO_USER ? (uid_t)id : NO_USER;
+	return op_privilege_find_invoker(&invoker) ? invoker.user : NO_USER;
 }
