@@ -107,11 +107,16 @@ static struct op_error *find_anywhere(const struct op_lookup *lookup)
 
 	if (!error)
 		return lookup->event->name ? NULL : op_libpfm_find(lookup);
+	if (!*lookup->mask || op_text_to_u64(lookup->mask, 0, &number))
+		return op_steal(error);
 	*lookup->event = blank;
-	if (*lookup->mask && !op_text_to_u64(lookup->mask, 0, &number) &&
-	    op_succeeds(op_libpfm_find(lookup)) && lookup->event->name)
-		return NULL;
-	return op_steal(error);
+
+	OP_AUTO(op_error_destroy) struct op_error *of_libpfm = op_libpfm_find(lookup);
+
+	if (of_libpfm)
+		return op_error_advise(op_steal(error), "for libpfm4's event of that name, %s",
+				       of_libpfm->message);
+	return lookup->event->name ? NULL : op_steal(error);
 }
 
 struct op_error *op_names_find(const struct op_lookup *lookup)

@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Cores that no emulator has, and counters that take turns, on made-up machines."""
+import errno
 import json
 import os
 import unittest
 
 from support.fake_pmu import CACHE, HARDWARE, RAW, SOFTWARE, FakePmuTest
-from support.harness import needs_root, workload
+from support.harness import needs, needs_root, prefix, workload
 from support.machine import EventsTest, arm_cpuinfo
 
 LITTLE, BIG = 8, 9
@@ -149,6 +150,20 @@ class PartialEvents(CoresTest):
             (estimate, _), (clock, _) = self.counts("-e", "branches,task-clock", "sh", "-c",
                                                     '"$0" 5000; :', workload("touch_pages"))
             self.assertAlmostEqual(int(estimate) / int(clock), 1 - cpu, delta=0.1)
+
+    @needs("objdump")
+    @needs_two_cpus
+    def test_the_library_does_the_same(self):
+        library, = prefix().glob("lib*/**/libopscope.so")
+        sanitized = "libasan" in self.run_command("objdump", "-p", library).stdout
+        program = workload("read_counter", f"-I{prefix()}/include", library,
+                           f"-Wl,-rpath,{library.parent}",
+                           *["-fsanitize=address,undefined"] * sanitized)
+        self.cortex("a53", "a72")
+        self.kernel_has(LITTLE, 0x0c, (500, 100, 10))
+        self.kernel_has(SOFTWARE, DUMMY, (0, 100, 40), cpu=0)
+        self.assertEqual(self.run_command(program, "branches").stdout, "2000 1 0\n")
+        self.assertEqual(self.run_command(program, "r07").stdout, f"error {errno.EOPNOTSUPP}\n")
 
     def test_a_kind_of_core_that_its_driver_refuses_is_left_out(self):
         self.pmu("cpu_atom", 10, cpus="1")

@@ -102,6 +102,7 @@ class Masks(FakePmuTest):
         self.machine("vendor_id : GenuineIntel\ncpu family : 6\n")
         self.assertEqual(self.configs("BR_INST_RETIRED", "BR_INST_RETIRED:NEAR_CALL"),
                          [(0xc4, 0), (0x2c4, 0)])
+        self.assertIn("(NEAR_CALL)", self.refused("ophelp", "--encoding", "BR_INST_RETIRED:NEAR"))
 
 
 class MasksInFiles(FakePmuTest):
