@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/message.h"
+#include "pp/inputs.h"
 
 struct copy {
 	struct pp_session *session;
@@ -168,6 +169,9 @@ static struct op_error *narrow_copy(struct family *family, const struct copy *co
 		OP_TRY(load_again(session, (struct op_period_plan){ take_own_slices, family },
 				  &narrowed));
 		remove_runs(narrowed, family->run_is_elsewhere.items);
+	} else if (!family->request->query->glance) {
+		/* It leaves the list of sessions, but the output must still not overwrite it. */
+		OP_TRY(pp_inputs_add_samples(session->folder));
 	}
 	op_profile_destroy(session->profile);
 	session->profile = op_steal(narrowed);

@@ -140,6 +140,11 @@ class Copies(ReportTest):
         run_of(4, 5, 6, start=NOON + 120).write(self.data, "backup")
         self.assert_counted_once(127, 3)
 
+    def test_the_output_replaces_neither(self):
+        for name in "backup", "current":
+            self.refusal("opreport", "session:*", "-o", self.samples / name / "profile.db")
+        self.assert_counted_once(7, 1)
+
     def test_each_side_of_a_differential_has_its_own(self):
         self.assertRegex(self.table("-l", "{", "session:backup", "}", "{", "}"), r"4 +57.1429 +0 ")
 
