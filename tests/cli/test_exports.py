@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """opexport's formats, each through the program that is meant to read it."""
 import functools
+import json
 import os
 import re
 from collections import Counter
@@ -85,8 +86,9 @@ class FoldedTest(ExportTest):
     def test_a_recorded_clock_counts_nanoseconds(self):
         program = workload("three_to_one", "-fno-omit-frame-pointer")
         self.run_command("operf", "-g", "-e", "CPU_CLOCK:500000", program, "0.3")
-        samples = sum(count for _, count in self.counts("-l"))
-        self.assertEqual(sum(int(line.split()[-1]) for line in self.folded()), samples * 500000)
+        column, = json.loads(self.report("--json"))["columns"]
+        self.assertEqual(sum(int(line.split()[-1]) for line in self.folded()), column["weight"])
+        self.assertAlmostEqual(column["weight"] / column["samples"], 500000, delta=100000)
 
     def test_a_refusal_leaves_the_older_file(self):
         (self.folder / "old").write_text("kept")
