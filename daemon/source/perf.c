@@ -256,7 +256,7 @@ static void perf_destroy(struct source *source)
 	perf_overlap_deinit(&perf->records.overlap);
 	perf_multiplex_deinit(&perf->records.multiplex);
 	perf_unsampled_deinit(&perf->records.unsampled);
-	rule_cache_destroy(perf->records.stacks.rules);
+	perf_stacks_deinit(&perf->records.stacks);
 	processes_destroy(perf->records.processes);
 	cgroups_deinit(&perf->records.cgroups);
 	perf_merge_deinit(&perf->merge);
