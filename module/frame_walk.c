@@ -41,6 +41,9 @@ struct instructions {
 	struct pattern other_calls[3];
 	struct pattern saves_link[4];
 	struct pattern makes_frame[3];
+	/* Optional, to read code backwards: what pops a frame, and what does not fall through. */
+	struct pattern drops_frame[2];
+	struct pattern ends_block[4];
 	/* ARM returns straight from the stack, which leaves the callee's junk in the register. */
 	bool returns_through_link;
 };
@@ -160,6 +163,27 @@ static struct prologue scan_prologue(const struct op_frame_walk *walk, __u64 ent
 	}
 	prologue.proves_leaf = true;
 	return prologue;
+}
+
+/* A call through a stub does not show the function's entry, so this looks back from the PC. */
+static bool leaf_has_frame(const struct op_frame_walk *walk, struct prologue prologue)
+{
+	const struct instructions *set = machine_of(walk)->instructions;
+	__u64 distance, instruction;
+
+	for (distance = INSTRUCTION_BYTES;
+	     set->drops_frame[0].mask && distance <= MAX_SCANNED_BYTES;
+	     distance += INSTRUCTION_BYTES) {
+		if (!walk->read(walk->context, walk->registers.pc - distance, INSTRUCTION_BYTES,
+				&instruction) ||
+		    matches_any(set->ends_block, instruction))
+			break;
+		if (matches_any(set->makes_frame, instruction))
+			return true;
+		if (matches_any(set->drops_frame, instruction))
+			return false;
+	}
+	return prologue.has_leaf_frame;
 }
 
 static bool lies_between(__u64 entry, __u64 one, __u64 other)
@@ -307,6 +331,14 @@ static const struct instructions ppc64_instructions = {
 		{ 0xffff0003, 0xf8210001 },		/* stdu r1, N(r1) */
 		{ 0xffff07ff, 0x7c21016a },		/* stdux r1, r1, Rn */
 	},
+	.drops_frame = {
+		{ 0xffff8000, 0x38210000 },		/* addi r1, r1, N */
+	},
+	.ends_block = {
+		{ 0xfc000000, 0x48000000 },		/* b, bl */
+		{ 0xfffffbfe, 0x4e800020 },		/* blr, bctr, bctrl */
+		{ 0xffffffff, 0x00000000 },		/* a traceback table */
+	},
 	.returns_through_link = true,
 };
 
@@ -408,7 +440,7 @@ enum op_frame_link op_frame_walk_judge_link(const struct op_frame_walk *walk, __
 	if (!machine_of(walk)->instructions ||
 	    !link_register_is_caller(walk, link, saved, &prologue))
 		return OP_LINK_IS_STALE;
-	return prologue.has_leaf_frame ? OP_LINK_REPLACES_SAVED : OP_LINK_PRECEDES_SAVED;
+	return leaf_has_frame(walk, prologue) ? OP_LINK_REPLACES_SAVED : OP_LINK_PRECEDES_SAVED;
 }
 
 enum op_frame_step op_frame_walk_next(struct op_frame_walk *walk)

@@ -56,6 +56,8 @@ static int set_up(void **state OP_UNUSED)
 		code[(RETURN(function) - CODE) / 4 - 1] = 0x4bfffec1; /* bl .-0x140 */
 	}
 	code[(LEAF + 0x20 - CODE) / 4] = 0xf821ff01; /* stdu r1, -256(r1) */
+	code[(LEAF + 0x80 - CODE) / 4] = 0x38210100; /* addi r1, r1, 256 */
+	code[0] = 0xf821ff01;			     /* A function that is called through a stub. */
 	assert_ok(image_create(OP_IMAGE_FILE, "/program", &image));
 	image->code_fd = file_of(code, sizeof(code));
 	image->code_key = 1;
@@ -154,6 +156,11 @@ UNIT_TEST(powers_link_register_is_a_caller_only_in_a_leaf)
 		      WORDS(USER, LEAF + 8, RETURN(MIDDLE), RETURN(OUTER), RETURN(MAIN)));
 	assert_mended(WORDS(USER, LEAF + 0x40, RETURN(MIDDLE), MIDDLE + 0x14, RETURN(OUTER)),
 		      WORDS(USER, LEAF + 0x40, RETURN(MIDDLE), RETURN(OUTER)));
+	assert_mended(WORDS(USER, CODE + 4, RETURN(MIDDLE), MIDDLE + 0x14, RETURN(OUTER)),
+		      WORDS(USER, CODE + 4, RETURN(MIDDLE), RETURN(OUTER)));
+	/* When it has popped the frame. */
+	assert_mended(WORDS(USER, LEAF + 0x84, RETURN(MIDDLE), RETURN(OUTER)),
+		      WORDS(USER, LEAF + 0x84, RETURN(MIDDLE), RETURN(OUTER)));
 	/* Before the function's call, and after it. */
 	assert_mended(WORDS(USER, MIDDLE + 0x20, RETURN(OUTER), RETURN(OUTER), RETURN(MAIN)),
 		      WORDS(USER, MIDDLE + 0x20, RETURN(OUTER), RETURN(MAIN)));
