@@ -15,9 +15,7 @@
  * The same for a function in a single run. One that waits for memory suffers from its neighbours
  * on the machine far more than the rest of the program does.
  */
-#define SINGLE_RUN_DRIFT 0.5
-/* With fewer degrees of freedom, the batches cannot show that a function is steadier than that. */
-#define LEAST_FREEDOM 3
+#define SINGLE_RUN_DRIFT 0.9
 /* If the total has changed by less than this part of a function's growth, the work has moved. */
 #define STEADY_TOTAL 0.25
 /* The other functions tell the machine's speed only if they are this much of the old total. */
@@ -293,7 +291,7 @@ static double drift_of(const struct comparison *comparison, const struct pp_cost
 		return MACHINE_DRIFT *
 		       sqrt((1 / result->sides[PP_OLD].runs + 1 / result->sides[PP_CURRENT].runs) /
 			    2);
-	if (result->is_repeated || batches.freedom >= LEAST_FREEDOM || cost->points <= 0)
+	if (result->is_repeated || batches.freedom >= PP_LEAST_FREEDOM || cost->points <= 0)
 		return MACHINE_DRIFT;
 	/* A busy machine adds to the total, unless an improvement happens to hide that. */
 	if (comparison->has_gain || fabs(result->costs->points) > STEADY_TOTAL * cost->points)
@@ -386,7 +384,7 @@ static void survey_names(struct comparison *comparison)
 			continue;
 		comparison->large++;
 		comparison->has_gain |=
-			cost->weight[PP_CURRENT] < (1 - SINGLE_RUN_DRIFT) * cost->weight[PP_OLD];
+			cost->weight[PP_CURRENT] < cost->weight[PP_OLD] / (1 + SINGLE_RUN_DRIFT);
 	}
 }
 

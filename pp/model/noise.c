@@ -15,6 +15,8 @@
 #define LARGE_CHANGE 5.0
 #define NOTABLE_CHANGE 1.0
 #define NOTABLE_PART_OF_SHARE 0.5
+/* In points. One burst of interrupts or page faults moves a short recording's shares this far. */
+#define BURST 0.5
 /* How many chances a report asks for in turn. */
 #define KNOWN_CHANCES 4
 
@@ -278,6 +280,8 @@ bool pp_row_difference(const struct pp_report *report, const struct pp_row *row,
 	/* Counts move in whole steps, so half of one is added for each side. */
 	difference->noise = 100 * (limit_for(noise, chance) * sqrt(noise.variance) +
 				   0.5 / was.samples + 0.5 / is.samples);
+	if (OP_MIN(report->model->batches, report->old->model->batches) <= PP_LEAST_FREEDOM)
+		difference->noise = fmax(difference->noise, BURST);
 	difference->finding = report->lost_heavily ? PP_TOO_LITTLE_DATA :
 						     find(difference, is_compared(row, column));
 	return true;

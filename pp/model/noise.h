@@ -11,6 +11,8 @@
 #define PP_NORMAL_FREEDOM 128
 /* On both sides together. Fewer can hardly be significant, and would only dull the test. */
 #define PP_LEAST_COMPARED_SAMPLES 10
+/* With fewer degrees of freedom, batches hardly show how much a function varies. */
+#define PP_LEAST_FREEDOM 3
 /* Samples are lost where a program is busiest, so beyond this fraction the rest says little. */
 #define PP_HEAVY_LOSS 0.1
 

@@ -124,6 +124,19 @@ class Changes(ReportTest):
         rows = json.loads(self.report("-l", "--confidence", "--json", *SIDES))["rows"]
         self.assertEqual({row["differences"][0]["finding"] for row in rows}, {"too-little-data"})
 
+    def test_a_short_recording_proves_no_tiny_change(self):
+        for seconds, mark in (1, "~"), (10, r"\+\+\+"):
+            for side, extra in ("old", 0), ("new", 30):
+                session = Session(APP)
+                for _ in range(seconds):
+                    session.add(10000 // seconds, APP.at("rest"))
+                    if extra:
+                        session.add(extra // seconds, APP.at("hot"))
+                    session.tick()
+                session.write(self.folder / str(seconds), side)
+            self.assertRegex(self.table("-l", "--confidence", f"--session-dir={seconds}", *SIDES),
+                             rf"(?m) {mark} +hot$")
+
     def test_heavy_loss_proves_no_change(self):
         steady(200).write(self.data, "old")
         steady(300).lose("ring-full", 30000).write(self.data, "new")

@@ -86,12 +86,12 @@ class Verdicts(GateTest):
 
     def test_a_dearer_function_is_named_in_points_of_the_old_total(self):
         for runs in (1, 1), (5, 5), (5, 1), (1, 5):
-            done = self.judge(REGRESSION, EVEN, {**EVEN, "parse": 3500}, runs)
-            self.assertIn("regression: parse in app grew from 33.33% to 58.33% of the old total"
-                          " of CPU_CLOCK, by 25.00 points", done.stderr)
+            done = self.judge(REGRESSION, EVEN, {**EVEN, "parse": 4100}, runs)
+            self.assertIn("regression: parse in app grew from 33.33% to 68.33% of the old total"
+                          " of CPU_CLOCK, by 35.00 points", done.stderr)
             self.assertNotIn("render", done.stderr)
-        self.gate(REGRESSION, "--threshold=50", points=24)
-        self.gate(PASS, points=26)
+        self.gate(REGRESSION, "--threshold=50", points=34)
+        self.gate(PASS, points=36)
 
     def test_a_uniform_slowdown_fails_only_with_several_runs_a_side(self):
         for runs in (2, 2), (3, 14):
@@ -119,7 +119,7 @@ class Verdicts(GateTest):
         self.judge(UNDECIDED, EVEN, scaled({**EVEN, "parse": 500}, 1.6), (1, 1))
 
     def test_one_run_allows_for_a_function_that_waits_for_memory(self):
-        self.judge(UNDECIDED, EVEN, {**EVEN, "store": 2800}, (1, 1))
+        self.judge(UNDECIDED, EVEN, {**EVEN, "store": 3500}, (1, 1))
         self.judge(REGRESSION, EVEN, {**EVEN, "store": 2800})
         self.judge(REGRESSION, EVEN, {**EVEN, "store": 2800, "parse": 1200}, (1, 1))
         self.judge(UNDECIDED, {**EVEN, "parse": 1000}, {**EVEN, "parse": 200, "store": 2800}, (1, 1))
@@ -195,7 +195,7 @@ class MissingSamples(GateTest):
         self.store([self.lossy(.08)] * 5, appended(repeated(EVEN, 5)))
         self.gate(UNDECIDED)
         self.gate(PASS, points=15)
-        self.store(self.lossy(.01), spend(recording(), {**EVEN, "parse": 4000}))
+        self.store(self.lossy(.01), spend(recording(), {**EVEN, "parse": 5000}))
         self.gate(REGRESSION)
 
     def test_filtered_samples_are_no_loss(self):
@@ -347,6 +347,6 @@ class NoisyMachine(GateTest):
     def test_improvements_pass_and_regressions_fail(self):
         for runs in 1, 5:
             self.assertEqual(self.statuses({**EVEN, "parse": 500}, runs, True, 20)[REGRESSION], 0)
-            self.assertEqual(self.statuses({**EVEN, "parse": 4000}, runs, True, 20)[REGRESSION], 20)
+            self.assertEqual(self.statuses({**EVEN, "parse": 5000}, runs, True, 20)[REGRESSION], 20)
         self.assertEqual(self.statuses(scaled(EVEN, 1.3), 5, True, 20)[REGRESSION], 20)
         self.assertEqual(self.statuses(scaled(EVEN, 3), 1, True, 20)[UNDECIDED], 20)
