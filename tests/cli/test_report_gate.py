@@ -57,7 +57,8 @@ class GateTest(ReportTest):
         self.cases += 1
         self.data = self.folder / str(self.cases)
         for side, sessions in ("old", old), ("new", new):
-            for number, session in enumerate(sessions if isinstance(sessions, list) else [sessions]):
+            listed = sessions if isinstance(sessions, list) else [sessions]
+            for number, session in enumerate(listed):
                 session.write(self.data, f"{side}{number}", seconds=0)
 
     def gate(self, status, *words, points=5, sides=SIDES):
@@ -122,10 +123,12 @@ class Verdicts(GateTest):
         self.judge(UNDECIDED, EVEN, {**EVEN, "store": 3500}, (1, 1))
         self.judge(REGRESSION, EVEN, {**EVEN, "store": 2800})
         self.judge(REGRESSION, EVEN, {**EVEN, "store": 2800, "parse": 1200}, (1, 1))
-        self.judge(UNDECIDED, {**EVEN, "parse": 1000}, {**EVEN, "parse": 200, "store": 2800}, (1, 1))
+        self.judge(UNDECIDED, {**EVEN, "parse": 1000}, {**EVEN, "parse": 200, "store": 2800},
+                   (1, 1))
 
     def test_one_lucky_run_does_not_outweigh_a_regression(self):
-        self.judge(UNDECIDED, {**EVEN, "store": 6000}, {**EVEN, "parse": 3000, "store": 3000}, (1, 1))
+        self.judge(UNDECIDED, {**EVEN, "store": 6000}, {**EVEN, "parse": 3000, "store": 3000},
+                   (1, 1))
 
     def test_work_that_moves_is_no_regression(self):
         rest = {"render": 2000, "store": 2000}
@@ -257,7 +260,7 @@ class Costs(GateTest):
 
     def test_time_ranges_are_judged_per_second(self):
         self.store(self.busy(self.busy(recording(), 10), 20, {**EVEN, "store": 5000}), [])
-        for old, new in (("0-10", "10-"), ("2.4-6.7", "11.6-29.2"), ("1-3,2-5,8-10", "12-14,20-99")):
+        for old, new in ("0-10", "10-"), ("2.4-6.7", "11.6-29.2"), ("1-3,2-5,8-10", "12-14,20-99"):
             sides = "session:old0", "{", f"time:{old}", "}", "{", f"time:{new}", "}"
             self.assertEqual(self.totals(REGRESSION, sides=sides), ("second", 6000, 9000))
 
@@ -287,7 +290,8 @@ class Costs(GateTest):
         self.gate(PASS)
         self.store([with_faults(900)] * 2, [with_faults(1800)] * 2)
         said = self.gate(REGRESSION).stderr
-        self.assertEqual(set(re.findall(r"regression: .*total of (\S+?),? ", said)), {"page-faults"})
+        self.assertEqual(set(re.findall(r"regression: .*total of (\S+?),? ", said)),
+                         {"page-faults"})
 
     def test_threads_and_generated_code_pair_across_runs(self):
         def script(pid, ms):
@@ -301,9 +305,9 @@ class Costs(GateTest):
         self.assertRegex(self.gate(REGRESSION).stderr, "regression: JS:hot .* by 20.00 points")
 
     def test_builds_in_two_folders_pair_by_file_name(self):
-        self.store(*(recording().add(9000, Image(f"/{side}/libwork.so", {"work": (0, 16)}).at("work"),
-                                     weight=9000 * MS).add(1000, APP.at("store"), weight=1000 * MS)
-                     .tick() for side in ("old", "new")))
+        libraries = (Image(f"/{side}/libwork.so", {"work": (0, 16)}) for side in ("old", "new"))
+        self.store(*(spend(recording().add(9000, library.at("work"), weight=9000 * MS), EVEN)
+                     for library in libraries))
         self.assertEqual(set(marks(self.gate(PASS).stdout).values()), {"~"})
 
     def test_a_session_of_oprofile_is_one_run(self):
