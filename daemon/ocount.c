@@ -8,6 +8,7 @@
 
 #include "cli/launch.h"
 #include "cli/message.h"
+#include "cli/output_file.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/counters/objects.h"
@@ -32,7 +33,8 @@ struct counting_run {
 	struct op_buffer subject;
 	struct cli_launch command;
 	sigset_t signals;
-	int output;
+	/* Its descriptor is -1 without --output-file. */
+	struct cli_output_file output;
 	int64_t reported_at;
 	/* The command was ended by us, so its status says nothing. */
 	bool cut_short;
@@ -230,7 +232,11 @@ static struct op_error *report(struct counting_run *run)
 		row->reading = op_count_sum_reading(&row->sum);
 	count_report_write(&run->report, &text);
 	OP_TRY(op_buffer_check(&text));
-	return op_file_write_fd(run->output, file ? file : "the output", text.bytes, text.size);
+	if (!file)
+		return op_file_write_fd(STDOUT_FILENO, "the output", text.bytes, text.size);
+	OP_TRY(op_file_write_fd(run->output.fd, file, text.bytes, text.size));
+	/* The first report replaces an older file, so that later intervals can be watched. */
+	return cli_output_file_commit(&run->output);
 }
 
 static bool is_running(pid_t thread)
@@ -311,17 +317,6 @@ static struct op_error *count_to_the_end(struct counting_run *run)
 	return report(run);
 }
 
-/* It is opened last, so that a mistake elsewhere leaves an earlier file alone. */
-static struct op_error *open_output(struct counting_run *run)
-{
-	const char *file = run->settings.output_file;
-
-	if (!file)
-		return NULL;
-	run->output = open(file, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-	return run->output < 0 ? op_error_from_errno(errno, "cannot write %s", file) : NULL;
-}
-
 static void note_partial_events(const struct counting_run *run)
 {
 	op_vector_for_each(event, &run->events) {
@@ -350,7 +345,8 @@ static struct op_error *count(struct counting_run *run)
 	if (words[0])
 		OP_TRY(cli_launch_prepare(&run->command, words, &original));
 	OP_TRY(reserve_targets(run));
-	OP_TRY(open_output(run));
+	if (run->settings.output_file)
+		OP_TRY(cli_output_file_open(&run->output, run->settings.output_file, DEFFILEMODE));
 	if (kernel_left_out)
 		cli_note(
 			"counting user mode only, as kernel.perf_event_paranoid is %d; sudo includes the kernel",
@@ -379,6 +375,7 @@ static struct op_error *count(struct counting_run *run)
 static void run_deinit(struct counting_run *run)
 {
 	cli_launch_deinit(&run->command);
+	cli_output_file_deinit(&run->output);
 	op_vector_for_each(meter, &run->meters)
 		opscope_reservation_unref(meter->reservation);
 	op_vector_for_each(counter, &run->counters)
@@ -394,12 +391,12 @@ static void run_deinit(struct counting_run *run)
 
 int main(int argc, char **argv)
 {
-	OP_SCOPED(run_deinit) struct counting_run run = { .output = STDOUT_FILENO };
+	OP_SCOPED(run_deinit) struct counting_run run = { .output = CLI_OUTPUT_FILE_INIT };
 	struct op_error *error = count_settings_parse(&run.settings, argc, argv);
 
 	if (!error && !run.settings.answered)
 		error = count(&run);
-	if (!error && run.settings.output_file && !run.settings.answered && close(run.output) < 0)
+	if (!error && run.output.fd >= 0 && close(op_steal_fd(&run.output.fd)) < 0)
 		error = op_error_from_errno(errno, "cannot write %s", run.settings.output_file);
 
 	int status = run.cut_short ? 0 : run.command.status;

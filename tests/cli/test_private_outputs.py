@@ -165,6 +165,18 @@ class Losses(OutputTest):
         self.assertLess(killed.returncode, 0)
         self.assertEqual((self.out.read_text(), sorted(self.folder.iterdir())), ("kept", before))
 
+    def test_ocount_loses_no_file_either(self):
+        database = self.record()
+        self.out.write_text("kept")
+        self.run_command("ocount", "-f", "out", "./absent", status=127)
+        self.run_command("sh", "-c", 'trap "" XFSZ; ulimit -f 0; ocount -f out true', status=125)
+        self.assertEqual(self.out.read_text(), "kept")
+        self.assertIn("session's database",
+                      self.run_command("ocount", "-f", database, "true", status=125).stderr)
+        # The command ends only once it can see a second interval in the file.
+        self.run_command("ocount", "-f", "out", "-b", "-i", "100", "-e", "task-clock", "sh", "-c",
+                         "until [ $(grep -ci task.clock out) -ge 2 ]; do sleep 0.1; done")
+
     def test_no_session_and_no_input_is_overwritten(self):
         demo = build_demo(self.folder / "src")
         database = self.record(demo)
