@@ -35,6 +35,12 @@ static struct op_error *add(struct pp_list *paths, char *path)
 	return pp_list_has(paths, owned) ? NULL : pp_list_add(paths, owned);
 }
 
+/* The recorder could not open the file, or refused the one at its path as another. */
+static bool was_never_read(const struct pp_session *session, const struct op_stored_image *image)
+{
+	return !session->legacy && image->kind == OP_IMAGE_FILE && !image->mtime_ns;
+}
+
 /* Without an identity to check, this machine's file must not stand in for a sysroot's. */
 static struct op_error *add_rooted(const struct pp_search *search, const struct pp_session *session,
 				   const struct op_stored_image *image, const char *path,
@@ -44,7 +50,8 @@ static struct op_error *add_rooted(const struct pp_search *search, const struct 
 		OP_TRY(add(paths, op_text_format("%s%s", session->archive, path)));
 	if (search->root)
 		OP_TRY(add(paths, op_text_format("%s%s", search->root, path)));
-	if (*image->identity || (!session->archive && !search->root))
+	if (*image->identity ||
+	    (!session->archive && !search->root && !was_never_read(session, image)))
 		OP_TRY(add(paths, strdup(path)));
 	return NULL;
 }

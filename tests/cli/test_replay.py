@@ -111,6 +111,7 @@ class Replay(RecordingTest):
         self.assertIn(reason, done.stderr)
         self.assertEqual([(row.image, row.symbol == "spin", row.samples) for row in self.rows()],
                          [("demo", False, 6)])
+        self.assertNotIn("demo.c", self.run_command("opannotate", "--source", status=None).stdout)
 
     def test_another_file_at_the_sampled_path_gives_no_names(self):
         stream = StreamWriter().define(PROGRAM, self.demo.program.path, like=self.cookies)
