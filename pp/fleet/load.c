@@ -2,6 +2,7 @@
 #include "pp/fleet/load.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "libop/store/layout.h"
 #include "pp/fleet/resolver.h"
@@ -41,6 +42,8 @@ struct loader {
 	OP_VECTOR(struct pp_sum) sums;
 	OP_VECTOR(struct pp_loss_row) losses;
 	OP_VECTOR(struct moment) moments;
+	/* With `counts_runs`, for each period of runs: the first of them in the profile. */
+	OP_VECTOR(uint32_t) first_runs;
 	/* What the specification selects: each is the sum of a program's, frame's and thread's key.
 	 */
 	struct op_table addresses;
@@ -50,6 +53,7 @@ static void loader_deinit(struct loader *loader)
 {
 	op_table_deinit(&loader->addresses);
 	op_vector_deinit(&loader->moments);
+	op_vector_deinit(&loader->first_runs);
 	op_vector_deinit(&loader->losses);
 	op_vector_deinit(&loader->sums);
 	pp_resolver_deinit(&loader->resolver);
@@ -115,6 +119,11 @@ static void add_key(struct sum_columns *columns, struct pp_field field, const ch
 
 #define SUM_FIELD(member) ((struct pp_field)PP_FIELD(pp_sum, member, U64))
 
+static bool groups_runs(const struct loader *loader)
+{
+	return loader->scope.run_keys.count > MOST_PERIODS;
+}
+
 static struct op_error *choose_columns(const struct loader *loader, struct grouping grouping,
 				       struct sum_columns *columns)
 {
@@ -129,7 +138,7 @@ static struct op_error *choose_columns(const struct loader *loader, struct group
 	if (grouping.seconds)
 		op_buffer_printf(&period, "toUInt64(intDiv(second, %" PRIu64 "))",
 				 grouping.seconds);
-	else if (grouping.runs && loader->profile->runs.count > MOST_PERIODS)
+	else if (grouping.runs && groups_runs(loader))
 		op_buffer_printf(&period, "toUInt64(run %% %d)", PP_MOST_BATCHES);
 	else if (grouping.runs)
 		op_buffer_append_text(&period, "run");
@@ -283,6 +292,60 @@ static struct op_error *add_periods(struct loader *loader, uint64_t seconds)
 	return NULL;
 }
 
+static bool ends_period(const struct loader *loader, const struct pp_sum *sum)
+{
+	return sum + 1 == loader->sums.items + loader->sums.count || sum[1].period != sum->period;
+}
+
+static int compare_keys(const void *left, const void *right)
+{
+	return OP_COMPARE(((const struct pp_keyed_run *)left)->key,
+			  ((const struct pp_keyed_run *)right)->key);
+}
+
+/* `later` is another origin of the same run. */
+static void join_origins(struct op_run *run, const struct op_run *later)
+{
+	int64_t end_ns = OP_MAX(run->wall_start_ns + run->duration_ns,
+				later->wall_start_ns + later->duration_ns);
+
+	run->wall_start_ns = OP_MIN(run->wall_start_ns, later->wall_start_ns);
+	run->duration_ns = end_ns - run->wall_start_ns;
+	run->finished |= later->finished;
+	if (strlen(later->notes) > strlen(run->notes))
+		run->notes = later->notes;
+}
+
+/* Leaves the profile with the runs of each period of `sums` in turn, and each run once. */
+static struct op_error *order_runs_by_period(struct loader *loader)
+{
+	OP_SCOPED(op_vector_deinit) OP_VECTOR(struct pp_keyed_run) all = { 0 };
+	struct op_profile *profile = loader->profile;
+
+	for (size_t i = 0; i < profile->runs.count; i++)
+		OP_TRY(op_vector_push(&all,
+				      (struct pp_keyed_run){ profile->runs.items[i],
+							     loader->scope.run_keys.items[i] }));
+	op_vector_sort(&all, compare_keys);
+	profile->runs.count = 0;
+	op_vector_for_each(sum, &loader->sums) {
+		if (!ends_period(loader, sum))
+			continue;
+		OP_TRY(op_vector_push(&loader->first_runs, (uint32_t)profile->runs.count));
+		op_vector_for_each(keyed, &all) {
+			if (sum->period !=
+			    (groups_runs(loader) ? keyed->key % PP_MOST_BATCHES : keyed->key))
+				continue;
+			if (keyed > all.items && keyed[-1].key == keyed->key)
+				join_origins(&profile->runs.items[profile->runs.count - 1],
+					     &keyed->run);
+			else
+				OP_TRY(op_vector_push(&profile->runs, keyed->run));
+		}
+	}
+	return NULL;
+}
+
 static struct op_error *add_periods_of_runs(struct loader *loader)
 {
 	struct op_profile *profile = loader->profile;
@@ -290,12 +353,15 @@ static struct op_error *add_periods_of_runs(struct loader *loader)
 
 	loader->session->periods_are_sessions = true;
 	op_vector_for_each(sum, &loader->sums) {
+		size_t number = profile->periods.count;
+		uint32_t run = number < loader->first_runs.count ?
+				       loader->first_runs.items[number] :
+				       OP_NONE;
+
 		OP_TRY(add_count(loader, sum));
-		if (sum + 1 == loader->sums.items + loader->sums.count ||
-		    sum[1].period != sum->period)
+		if (ends_period(loader, sum))
 			OP_TRY(op_vector_push(&profile->periods,
-					      (struct op_period){ OP_NONE, span.start_ns,
-								  span.end_ns,
+					      (struct op_period){ run, span.start_ns, span.end_ns,
 								  profile->counts.count }));
 	}
 	return NULL;
@@ -361,10 +427,15 @@ static bool needs_threads(const struct loader *loader)
  */
 static struct op_error *load_periods(struct loader *loader, struct grouping grouping)
 {
-	if (loader->scope.many_sessions && !loader->query->shows_time) {
+	const struct pp_query *query = loader->query;
+
+	if (query->counts_runs ? loader->profile->runs.count > 1 :
+				 loader->scope.many_sessions && !query->shows_time) {
 		grouping.runs = true;
 		OP_TRY(fetch_sums(loader, grouping));
-		if (loader->sums.count &&
+		if (query->counts_runs && loader->sums.count)
+			OP_TRY(order_runs_by_period(loader));
+		if (loader->sums.count && !query->shows_time &&
 		    loader->sums.items->period != loader->sums.items[loader->sums.count - 1].period)
 			return add_periods_of_runs(loader);
 	}

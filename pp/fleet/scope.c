@@ -32,6 +32,7 @@ struct survey {
 	struct pp_term *times;
 	struct op_profile *profile;
 	OP_VECTOR(struct pp_time_span) spans;
+	OP_VECTOR(struct pp_keyed_run) runs;
 	/* All that the origins have recorded, once it is known. */
 	struct pp_time_span recorded;
 	struct op_buffer matches;
@@ -42,6 +43,7 @@ struct survey {
 static void survey_deinit(struct survey *survey)
 {
 	op_vector_deinit(&survey->spans);
+	op_vector_deinit(&survey->runs);
 	op_buffer_deinit(&survey->matches);
 }
 
@@ -50,6 +52,7 @@ void pp_scope_deinit(struct pp_scope *scope)
 	pp_origins_deinit(&scope->origins);
 	op_buffer_deinit(&scope->by_slice);
 	op_buffer_deinit(&scope->by_batch);
+	op_vector_deinit(&scope->run_keys);
 }
 
 struct pp_selection pp_scope_selection(const struct pp_scope *scope, struct pp_key_set more)
@@ -207,12 +210,13 @@ static struct op_error *take_extent(void *state, void *row)
 	run.duration_ns = extent->end_ns - extent->start_ns;
 	for (size_t i = 0; i < extent->matches.count && i < survey->times->values.count; i++)
 		survey->times->values.items[i].matched |= extent->matches.items[i] != 0;
-	return op_vector_push(&survey->profile->runs, run);
+	return op_vector_push(&survey->runs, (struct pp_keyed_run){ run, origin->run_key });
 }
 
 static int compare_runs(const void *left, const void *right)
 {
-	const struct op_run *a = left, *b = right;
+	const struct op_run *a = &((const struct pp_keyed_run *)left)->run;
+	const struct op_run *b = &((const struct pp_keyed_run *)right)->run;
 
 	return a->wall_start_ns != b->wall_start_ns ?
 		       OP_COMPARE(a->wall_start_ns, b->wall_start_ns) :
@@ -245,7 +249,11 @@ static struct op_error *find_runs(struct survey *survey)
 				" FROM `%s`.slices%s WHERE %s GROUP BY origin",
 				op_buffer_text(&survey->matches), scope->server->access.database,
 				scope->server->suffix, scope->by_slice.bytes));
-	op_vector_sort(&survey->profile->runs, compare_runs);
+	op_vector_sort(&survey->runs, compare_runs);
+	op_vector_for_each(keyed, &survey->runs) {
+		OP_TRY(op_vector_push(&survey->profile->runs, keyed->run));
+		OP_TRY(op_vector_push(&survey->scope->run_keys, keyed->key));
+	}
 	return NULL;
 }
 

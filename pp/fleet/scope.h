@@ -6,6 +6,12 @@
 #include "libop/store/profile.h"
 #include "pp/fleet/origins.h"
 
+/* A run has several origins if its notes or labels changed while it was sent. */
+struct pp_keyed_run {
+	struct op_run run;
+	uint64_t key;
+};
+
 struct pp_scope {
 	struct pp_server *server;
 	struct pp_origins origins;
@@ -15,6 +21,8 @@ struct pp_scope {
 	 */
 	struct op_buffer by_batch;
 	bool many_sessions;
+	/* For each run that the profile was given, the key that its samples have. */
+	OP_VECTOR(uint64_t) run_keys;
 };
 
 void pp_scope_deinit(struct pp_scope *scope);
