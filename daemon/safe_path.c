@@ -3,12 +3,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 
 #include "daemon/privilege/accounts.h"
 #include "libop/base/file.h"
 
 #define PLACE (O_PATH | O_NOFOLLOW | O_CLOEXEC)
+/* As many as the kernel follows. */
+#define MOST_LINKS 40
 
 int safe_path_reopen(int place, int flags)
 {
@@ -33,8 +36,23 @@ static void settle_new_directory(int parent, int place)
 		fchmod(fd, 0755);
 }
 
+/* NOLINTBEGIN(misc-no-recursion): MOST_LINKS bounds it. */
+static struct op_error *walk(int *directory, const char *path, bool create, int *links);
+
+/* The kernel would follow the links inside the target too, whoever owns them. */
+static struct op_error *follow_link(int *directory, const char *path, int link, int *links)
+{
+	char target[PATH_MAX + 1] = "";
+
+	if (readlinkat(link, "", target, PATH_MAX) < 0 || ++*links > MOST_LINKS)
+		return op_error_from_errno(*links > MOST_LINKS ? ELOOP : errno, "cannot open %s",
+					   path);
+	return walk(directory, target, false, links);
+}
+
 /* `name` is the last part of `path`. */
-static struct op_error *descend(int *directory, const char *path, const char *name, bool create)
+static struct op_error *descend(int *directory, const char *path, const char *name, bool create,
+				int *links)
 {
 	bool is_new = create && mkdirat(*directory, name, 0755) == 0;
 	int refusal = create && !is_new && errno != EEXIST ? errno : 0;
@@ -50,12 +68,13 @@ static struct op_error *descend(int *directory, const char *path, const char *na
 			OP_ERROR_INVALID,
 			"%s is a link of user %u, who could point it anywhere; name the directory itself",
 			path, status.st_uid);
+	if (S_ISLNK(status.st_mode))
+		return follow_link(directory, path, next, links);
 	if (is_new)
 		settle_new_directory(*directory, next);
 	/* This also sets off an automount, which a bare O_PATH does not. */
 	op_close(&next);
-	next = openat(*directory, name,
-		      (S_ISLNK(status.st_mode) ? PLACE & ~O_NOFOLLOW : PLACE) | O_DIRECTORY);
+	next = openat(*directory, name, PLACE | O_DIRECTORY);
 	if (next < 0 && errno == ENOTDIR)
 		return op_error_create(OP_ERROR_SYSTEM, "'%s' is not a directory", path);
 	if (next < 0)
@@ -65,21 +84,33 @@ static struct op_error *descend(int *directory, const char *path, const char *na
 	return NULL;
 }
 
-struct op_error *safe_path_open_directory(const char *path, bool create, int *fd)
+static struct op_error *walk(int *directory, const char *path, bool create, int *links)
 {
-	OP_AUTO_CLOSE int directory = open(*path == '/' ? "/" : ".", PLACE);
 	OP_AUTO_FREE char *walked = strdup(path);
 
 	if (!walked)
 		return op_error_no_memory();
+	if (*path == '/') {
+		op_close(directory);
+		*directory = open("/", PLACE);
+	}
 	for (char *name = walked; *(name += strspn(name, "/"));) {
 		char *end = strchrnul(name, '/'), following = *end;
 
 		*end = '\0';
-		OP_TRY(descend(&directory, walked, name, create));
+		OP_TRY(descend(directory, walked, name, create, links));
 		*end = following;
 		name = end;
 	}
+	return NULL;
+}
+/* NOLINTEND(misc-no-recursion) */
+
+struct op_error *safe_path_open_directory(const char *path, bool create, int *fd)
+{
+	OP_AUTO_CLOSE int directory = *path == '/' ? -1 : open(".", PLACE);
+
+	OP_TRY(walk(&directory, path, create, &(int){ 0 }));
 	*fd = op_steal_fd(&directory);
 	return NULL;
 }

@@ -257,6 +257,9 @@ class Files(RecordingTest):
         self.data.symlink_to(victim)
         os.lchown(self.data, NOBODY, NOBODY)
         self.assertIn(f"a link of user {NOBODY}", self.record("true", status=125).stderr)
+        (self.folder / "roots").symlink_to(self.data)
+        self.assertIn(f"a link of user {NOBODY}",
+                      self.record("-d", "roots", "true", status=125).stderr)
         self.assertEqual([(path, path.stat()[:6], path.stat().st_mtime_ns) for path in
                           (victim, *victim.iterdir())], before)
 
