@@ -185,7 +185,10 @@ struct op_error *module_source_open(struct tally *tally, bool insists, struct so
 	const struct settings *settings = tally->settings;
 	bool loaded_now;
 
-	if (settings->precise && *settings->precise != '0')
+	/* The module's best is 0, which is an answer only for those who have asked for it by name.
+	 */
+	if (settings->precise && *settings->precise != '0' &&
+	    !(insists && strcmp(settings->precise, "best") == 0))
 		return op_error_create(
 			OP_ERROR_UNSUPPORTED,
 			"--precise is for perf_event, and the module has no such mode");
