@@ -325,7 +325,7 @@ static struct op_error *save_session(const void *state, const char *folder,
 	const struct op_profile *profile = session->profile;
 	OP_SCOPED(pp_selector_deinit) struct pp_selector selector = { 0 };
 	OP_AUTO_FREE bool *kept = calloc(profile->counts.count + 1, sizeof(*kept));
-	bool whole = !session->legacy;
+	bool whole = !session->legacy && !archive->spec->terms[PP_TAG_TIME].values.count;
 
 	if (!kept)
 		return op_error_no_memory();

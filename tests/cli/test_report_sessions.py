@@ -149,6 +149,13 @@ class Copies(ReportTest):
         self.assertRegex(self.table("-l", "{", "session:backup", "}", "{", "}"), r"4 +57.1429 +0 ")
 
 
+class ArchivedRange(ReportTest):
+    def test_it_holds_only_that_range(self):
+        run_of(0, 1, 2).write(self.data)
+        self.run_command("oparchive", "-o", "archive", "time:1-2")
+        self.assertEqual(self.counts("-l", "archive:archive"), [("f1", 2)])
+
+
 class Truncation(ReportTest):
     def test_any_cut_is_called_damage(self):
         run_of(0, 1).write(self.data)
