@@ -55,7 +55,7 @@ static const struct poptOption format_options[] = {
 	{ "demangle", 'D', POPT_ARG_STRING, NULL, PP_OPTION_DEMANGLE,
 	  "how to write C++ and Rust names", "none|normal|smart" },
 	{ "separate", 0, POPT_ARG_STRING, NULL, PP_OPTION_SEPARATE,
-	  "let image: take lib, kernel or none with the application", "LIST" },
+	  "file lib, kernel or none under the application, as image: sees it", "LIST" },
 	POPT_TABLEEND
 };
 
@@ -196,8 +196,10 @@ static bool counts_weight(const struct opexport *tool, const struct pp_model *mo
 {
 	if (tool->given[VALUE])
 		return tool->by_weight;
-	return model->columns.count > 1 ||
-	       (tool->format == FOLDED && model->columns.items->event->stored->timed);
+	if (model->columns.count > 1)
+		return true;
+	return tool->format == FOLDED &&
+	       (model->columns.items->event->stored->timed || !pp_model_has_fixed_periods(model));
 }
 
 static struct op_error *write_format(struct opexport *tool)
@@ -210,6 +212,8 @@ static struct op_error *write_format(struct opexport *tool)
 	command->query.depth = tool->format == LLVM_SAMPLE ? PP_DEPTH_SYMBOLS : PP_DEPTH_STACKS;
 	command->query.inlined = tool->format != FOLDED || tool->given[INLINE];
 	command->query.without_addresses = !command->query.inlined;
+	/* Weights as they are would overflow LLVM's branch weights, which have 32 bits. */
+	command->query.samples_follow_weight = tool->format == LLVM_SAMPLE && !tool->given[VALUE];
 	command->query.contexts = tool->format == PPROF;
 	command->query.merge = PP_MERGE_CPU | PP_MERGE_TID | PP_MERGE_TGID;
 	OP_TRY(pp_model_load(&command->query, &command->specs.current, &model));

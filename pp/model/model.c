@@ -63,6 +63,17 @@ bool pp_event_is_waiting(const struct pp_event *event)
 	return event->stored->timed && op_text_after(event->stored->name, "OFF_CPU");
 }
 
+bool pp_model_has_fixed_periods(const struct pp_model *model)
+{
+	op_vector_for_each(sample, &model->samples) {
+		uint64_t count = model->columns.items[sample->column].event->stored->count;
+
+		if (sample->tally.weight != sample->tally.samples * count)
+			return false;
+	}
+	return true;
+}
+
 uint64_t pp_column_amount(const struct pp_column *column, struct pp_tally tally)
 {
 	if (!pp_event_is_waiting(column->event))

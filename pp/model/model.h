@@ -285,6 +285,9 @@ void pp_tallies_add(const struct pp_model *model, struct pp_tally *tallies,
 /* Whether its samples are waits of any length, whose number says little. */
 bool pp_event_is_waiting(const struct pp_event *event);
 
+/* Whether each sample stands for its event's fixed count, so that samples give true shares. */
+bool pp_model_has_fixed_periods(const struct pp_model *model);
+
 /* What text reports print for a tally: its samples, or the milliseconds of waiting. */
 uint64_t pp_column_amount(const struct pp_column *column, struct pp_tally tally);
 

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Shares follow weight, also in formats that have room for only one number."""
+import re
 from xml.etree import ElementTree
 
 from support.sessions import Image, ReportTest, Session, event, shared_demo
@@ -26,6 +27,24 @@ class Weights(ReportTest):
         for name, sampled in ("rate", RATE), ("fixed", FIXED):
             self.write_uneven(name, sampled)
             self.assertEqual(self.xml_counts(f"session:{name}"), {"spin": 90, "idle": 10})
+
+    def exported(self, *words):
+        return self.run_command("opexport", *words).stdout
+
+    def test_folded(self):
+        for name, sampled in ("rate", RATE), ("fixed", FIXED):
+            self.write_uneven(name, sampled)
+            words = "--format=folded", f"session:{name}"
+            self.assertEqual(self.exported(*words), "demo;idle 1000\ndemo;spin 9000\n")
+            self.assertEqual(self.exported(*words, "--value=samples"),
+                             "demo;idle 75\ndemo;spin 25\n")
+
+    def test_llvm_sample(self):
+        self.write_uneven("current", FIXED)
+        for words, spin, idle in (([], 90, 10), (["--value=samples"], 25, 75),
+                                  (["--value=weight"], 9000, 1000)):
+            totals = re.findall(r"(?m)^(\w+):(\d+):", self.exported("-f", "llvm-sample", *words))
+            self.assertEqual(dict(totals), {"spin": str(spin), "idle": str(idle)})
 
     def test_light_samples_add_up_and_the_total_stays(self):
         app = Image("/opt/app", {"light": (0x100, 64), "heavy": (0x200, 8), "rare": (0x300, 8)})
