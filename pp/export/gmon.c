@@ -144,6 +144,7 @@ static struct op_error *put_histograms(struct encoder *encoder)
 {
 	OP_SCOPED(op_vector_deinit) OP_VECTOR(struct entry) sorted = { 0 };
 	uint64_t bins[BINS_A_RECORD] = { 0 };
+	uint64_t weight = 0;
 
 	op_table_for_each(struct entry, entry, &encoder->bins)
 		OP_TRY(op_vector_push(&sorted, *entry));
@@ -152,8 +153,11 @@ static struct op_error *put_histograms(struct encoder *encoder)
 	op_vector_sort(&sorted, compare_entries);
 	op_vector_for_each(entry, &sorted) {
 		uint64_t start = entry->from - entry->from % RECORD_BYTES;
-		uint64_t samples = as_samples(encoder, entry->weight);
+		/* The running sum is rounded, so that many light bins add up to their share. */
+		uint64_t samples =
+			as_samples(encoder, weight + entry->weight) - as_samples(encoder, weight);
 
+		weight += entry->weight;
 		if (samples > UINT32_MAX)
 			return op_error_create(OP_ERROR_UNSUPPORTED,
 					       "an address has more samples than gprof can count");

@@ -3,6 +3,7 @@
 import re
 from xml.etree import ElementTree
 
+from support.harness import needs
 from support.sessions import Image, ReportTest, Session, event, shared_demo
 
 RATE = event("page-faults", count=0, frequency=997)
@@ -45,6 +46,18 @@ class Weights(ReportTest):
                                   (["--value=weight"], 9000, 1000)):
             totals = re.findall(r"(?m)^(\w+):(\d+):", self.exported("-f", "llvm-sample", *words))
             self.assertEqual(dict(totals), {"spin": str(spin), "idle": str(idle)})
+
+    @needs("gprof")
+    def test_gmon_keeps_light_samples(self):
+        program = shared_demo().program
+        session = Session(program, events=[FIXED]).add(1, program.at("idle"), weight=600)
+        for distance in range(0, 20, 2):
+            session.add(1, program.at("spin", distance), weight=40)
+        session.write(self.data)
+        self.run_command("opgprof")
+        flat = self.run_command("gprof", "-bp", program.path).stdout
+        self.assertEqual(re.findall(r"(?m)^ *([\d.]+) .* (idle|spin)$", flat),
+                         [("60.00", "idle"), ("40.00", "spin")])
 
     def test_light_samples_add_up_and_the_total_stays(self):
         app = Image("/opt/app", {"light": (0x100, 64), "heavy": (0x200, 8), "rare": (0x300, 8)})
