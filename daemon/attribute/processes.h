@@ -45,8 +45,8 @@ OP_MUST_CHECK struct op_error *processes_scan_all(struct processes *processes);
  */
 void processes_doubt(struct processes *processes);
 
-/* Whether a record that has not been taken yet changes that range of the process. */
-typedef bool processes_change_finder(void *state, uint32_t tgid, uint64_t start, uint64_t end);
+/* Whether a record that has not been taken yet explains why /proc shows that file there. */
+typedef bool processes_change_finder(void *state, uint32_t tgid, const struct mapped_file *shown);
 
 /* No record tells of mremap, so from now on busy processes are compared with /proc. */
 void processes_watch_for_moved_code(struct processes *processes,

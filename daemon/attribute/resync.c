@@ -29,18 +29,36 @@ void resync_belief_deinit(struct resync_belief *belief)
 	address_space_deinit(&belief->space);
 }
 
-/* Whether both have the same bytes at each address that they share. */
+bool resync_files_agree(const struct mapped_file *one, const struct mapped_file *other)
+{
+	if (!one->inode || !other->inode)
+		return one->inode == other->inode;
+	if (one->offset - one->start != other->offset - other->start)
+		return false;
+	if (one->device == other->device)
+		return one->inode == other->inode;
+	/* On overlayfs, a record can give the file underneath and /proc the one on top. */
+	return strcmp(basename(one->path), basename(other->path)) == 0;
+}
+
+static struct mapped_file file_of(const struct mapping *mapping)
+{
+	return (struct mapped_file){ .start = mapping->start,
+				     .end = mapping->end,
+				     .offset = mapping->offset,
+				     .device = mapping->device,
+				     .inode = mapping->inode,
+				     .path = mapping->image->path };
+}
+
 static bool agrees(const struct mapping *mapping, const struct mapped_file *file)
 {
-	if (!mapping->inode || !file->inode)
-		return mapping->inode == file->inode;
-	if (mapping->image->kind == OP_IMAGE_FILE &&
-	    mapping->offset - mapping->start != file->offset - file->start)
-		return false;
-	if (mapping->device == file->device)
-		return mapping->inode == file->inode;
-	/* On overlayfs, a record can give the file underneath and /proc the one on top. */
-	return strcmp(basename(mapping->image->path), basename(file->path)) == 0;
+	struct mapped_file known = file_of(mapping);
+
+	/* Generated code has its address for an offset, even where it is in a memfd. */
+	if (mapping->image->kind != OP_IMAGE_FILE)
+		known.offset = file->offset - file->start + known.start;
+	return resync_files_agree(&known, file);
 }
 
 /* Where files come and go, a later look can find the same one by chance. */
@@ -83,14 +101,11 @@ struct op_error *resync_begin(struct process *process, const struct resync_belie
 	process->scanned_space = process->space;
 	process->space = (struct address_space){ 0 };
 	process->scanned_application = op_steal(process->application);
-	op_vector_for_each(believed, &belief->space.mappings)
-		OP_TRY(map_confirmed(process,
-				     &(struct mapped_file){ .start = believed->start,
-							    .end = believed->end,
-							    .offset = believed->offset,
-							    .device = believed->device,
-							    .inode = believed->inode,
-							    .path = believed->image->path }));
+	op_vector_for_each(believed, &belief->space.mappings) {
+		struct mapped_file file = file_of(believed);
+
+		OP_TRY(map_confirmed(process, &file));
+	}
 	return NULL;
 }
 
@@ -142,8 +157,7 @@ static struct op_error *compare_mapping(void *state, const struct mapped_file *f
 	/* The kernel's own pages, such as [vsyscall], can be there without a record. */
 	if (process->needs_resync || *file->path == '[' || is_as_recorded(process, file))
 		return NULL;
-	process->needs_resync =
-		!comparison->is_announced(comparison->state, process->tgid, file->start, file->end);
+	process->needs_resync = !comparison->is_announced(comparison->state, process->tgid, file);
 	return NULL;
 }
 

@@ -17,6 +17,9 @@ struct resync_belief {
 	uint32_t parent_tgid;
 };
 
+/* Whether both have the same bytes at each address that they share. */
+bool resync_files_agree(const struct mapped_file *one, const struct mapped_file *other);
+
 /* Leaves the process, which may be NULL, with no mappings and no application. */
 struct resync_belief resync_take_belief(struct process *process);
 void resync_belief_deinit(struct resync_belief *belief);

@@ -2,10 +2,9 @@
 #include "daemon/source/perf_records.h"
 
 #include <limits.h>
-#include <stdio.h>
-#include <sys/sysmacros.h>
 
 #include "daemon/source/perf_off_cpu.h"
+#include "daemon/source/perf_sideband.h"
 #include "libop/base/cursor.h"
 #include "libop/base/memory.h"
 #include "libop/base/text.h"
@@ -189,25 +188,11 @@ static struct op_error *take_mapping(struct perf_records *records, struct op_cur
 	struct actor actor = take_actor(fields, time_ns);
 	char path[PATH_MAX];
 	struct mapped_file file = { .tid = actor.tid,
-				    .path = path,
 				    .mapped_ns = time_ns + records->wall_offset_ns };
 
-	if (is_stranger(records, actor))
+	if (is_stranger(records, actor) || !perf_sideband_read_mapping(fields, &file, path))
 		return NULL;
-	file.start = op_cursor_u64(fields);
-	file.end = file.start + op_cursor_u64(fields);
-	file.offset = op_cursor_u64(fields);
-
-	uint32_t major_number = op_cursor_u32(fields);
-
-	file.device = makedev(major_number, op_cursor_u32(fields));
-	file.inode = op_cursor_u64(fields);
-	file.generation = op_cursor_u64(fields);
-	/* Protection and flags. */
-	op_cursor_u64(fields);
-	snprintf(path, sizeof(path), "%s", op_cursor_string(fields));
-	opener_trim_deleted_mark(path);
-	return fields->failed ? NULL : processes_map(records->processes, actor, &file);
+	return processes_map(records->processes, actor, &file);
 }
 
 static struct op_error *take_name(struct perf_records *records, uint32_t cpu, uint16_t misc,

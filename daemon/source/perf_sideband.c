@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/source/perf_sideband.h"
 
-#include <limits.h>
+#include <stdio.h>
+#include <sys/sysmacros.h>
+
+#include "daemon/attribute/resync.h"
 
 /* A mapping with the longest path. */
 #define LARGEST_RECORD (PATH_MAX + 128)
 /* The process comes first in a mapping, a name and a fork. */
 #define TGID_OFFSET 8
 #define MAPPING_START_OFFSET 16
-#define MAPPING_SIZE_OFFSET 24
 
 static bool take_losses_of_cpu(struct perf_counters *counters, uint32_t cpu)
 {
@@ -55,24 +57,50 @@ int64_t perf_sideband_find_gap(struct perf_counters *counters, int64_t taken_ns)
 	return gap_ns;
 }
 
-static bool changes_range(const struct perf_ring *ring, struct perf_event_header header,
-			  uint32_t tgid, uint64_t start, uint64_t end)
+bool perf_sideband_read_mapping(struct op_cursor *fields, struct mapped_file *file,
+				char path[PATH_MAX])
 {
+	file->start = op_cursor_u64(fields);
+	file->end = file->start + op_cursor_u64(fields);
+	file->offset = op_cursor_u64(fields);
+
+	uint32_t major_number = op_cursor_u32(fields);
+
+	file->device = makedev(major_number, op_cursor_u32(fields));
+	file->inode = op_cursor_u64(fields);
+	file->generation = op_cursor_u64(fields);
+	/* Protection and flags. */
+	op_cursor_u64(fields);
+	snprintf(path, PATH_MAX, "%s", op_cursor_string(fields));
+	opener_trim_deleted_mark(path);
+	file->path = path;
+	return !fields->failed;
+}
+
+static bool explains(const struct perf_ring *ring, struct perf_event_header header, uint32_t tgid,
+		     const struct mapped_file *shown)
+{
+	char scratch[LARGEST_RECORD], path[PATH_MAX];
+	struct mapped_file file;
 	uint32_t subject;
 
 	memcpy(&subject, &(uint64_t){ perf_ring_word(ring, TGID_OFFSET) }, sizeof(subject));
-	if (subject != tgid)
+	if (subject != tgid || header.size > sizeof(scratch))
 		return false;
 	if (header.type != PERF_RECORD_MMAP2)
 		return header.type == PERF_RECORD_COMM &&
 		       (header.misc & PERF_RECORD_MISC_COMM_EXEC);
 
-	uint64_t mapped = perf_ring_word(ring, MAPPING_START_OFFSET);
+	struct op_cursor fields = op_cursor_over(perf_ring_record(ring, header.size, scratch),
+						 header.size, OP_HOST_BIG_ENDIAN);
 
-	return mapped < end && mapped + perf_ring_word(ring, MAPPING_SIZE_OFFSET) > start;
+	op_cursor_seek(&fields, MAPPING_START_OFFSET);
+	/* Other code may have been moved over what the record tells of. */
+	return perf_sideband_read_mapping(&fields, &file, path) && file.start < shown->end &&
+	       file.end > shown->start && resync_files_agree(&file, shown);
 }
 
-bool perf_sideband_announces(void *state, uint32_t tgid, uint64_t start, uint64_t end)
+bool perf_sideband_announces(void *state, uint32_t tgid, const struct mapped_file *shown)
 {
 	const struct perf_counters *counters = state;
 	struct perf_event_header header;
@@ -84,7 +112,7 @@ bool perf_sideband_announces(void *state, uint32_t tgid, uint64_t start, uint64_
 			continue;
 		for (perf_ring_look(&ahead); perf_ring_peek(&ahead, &header);
 		     ahead.tail += header.size)
-			if (changes_range(&ahead, header, tgid, start, end))
+			if (explains(&ahead, header, tgid, shown))
 				return true;
 	}
 	return false;

@@ -4,7 +4,11 @@
 #ifndef OP_DAEMON_SOURCE_PERF_SIDEBAND_H
 #define OP_DAEMON_SOURCE_PERF_SIDEBAND_H
 
+#include <limits.h>
+
+#include "daemon/opener.h"
 #include "daemon/source/perf_counters.h"
+#include "libop/base/cursor.h"
 
 /*
  * The earliest time from which such records are missing, or INT64_MAX. Each gap is told of once.
@@ -13,7 +17,11 @@
  */
 int64_t perf_sideband_find_gap(struct perf_counters *counters, int64_t taken_ns);
 
+/* Reads a PERF_RECORD_MMAP2 from its address on. False if it is damaged. */
+bool perf_sideband_read_mapping(struct op_cursor *fields, struct mapped_file *file,
+				char path[PATH_MAX]);
+
 /* A processes_change_finder, whose state is a struct perf_counters. */
-bool perf_sideband_announces(void *counters, uint32_t tgid, uint64_t start, uint64_t end);
+bool perf_sideband_announces(void *counters, uint32_t tgid, const struct mapped_file *shown);
 
 #endif

@@ -124,21 +124,36 @@ class MovedCode(RecordingTest):
         self.assertEqual(found["omega"], 0)
         self.assertGreater(found["alpha"], found.total() / 2)
 
-    def lose_mappings(self, outlives):
-        operf = self.start_command("operf", *self.story("burst"))
+    @staticmethod
+    def go_on(operf):
+        operf.stdin.write("\n")
+        operf.stdin.flush()
 
-        def go_on():
-            operf.stdin.write("\n")
-            operf.stdin.flush()
-
-        state = Path(f"/proc/{int(operf.stdout.readline())}/stat")
+    def replace_code_unwatched(self, story):
+        """Returns operf, which is stopped, and the program's pid."""
+        operf = self.start_command("operf", *self.story(story))
+        pid = int(operf.stdout.readline())
         operf.send_signal(signal.SIGSTOP)
-        go_on()
+        self.go_on(operf)
         self.assertEqual(operf.stdout.readline(), "replaced\n")
+        return operf, pid
+
+    def test_so_does_code_that_was_moved_over_a_mapping_whose_record_is_still_unread(self):
+        operf, _ = self.replace_code_unwatched("move-unwatched")
+        operf.send_signal(signal.SIGCONT)
+        self.go_on(operf)
+        self.assertEqual(operf.wait(60), 0)
+        found = self.samples_by("symbol")
+        self.assertEqual(found["omega"], 0)
+        self.assertGreater(found["alpha"], found.total() / 3)
+
+    def lose_mappings(self, outlives):
+        operf, pid = self.replace_code_unwatched("burst")
+        state = Path(f"/proc/{pid}/stat")
         if outlives:
             operf.send_signal(signal.SIGCONT)
             self.assertTrue(any("faster than" in line for line in operf.stderr))
-        go_on()
+        self.go_on(operf)
         if not outlives:
             self.wait_until(lambda: ") Z " in state.read_text(), "the program's end")
             operf.send_signal(signal.SIGCONT)

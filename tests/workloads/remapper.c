@@ -35,21 +35,35 @@ static struct library load(const char *path)
 }
 
 /* Both libraries have one layout, so the page of code works in either. */
-static void move(const char *runs, const char *idle)
+static runner *move(const char *runs, const char *idle, useconds_t pause)
 {
 	struct library from = load(runs), to = load(idle);
 	size_t page = (size_t)getpagesize();
 	size_t offset = (size_t)((char *)from.run - from.base) / page * page;
 
 	REQUIRE((char *)from.run - from.base == (char *)to.run - to.base);
-	/* The recorder has then seen both where they were, and is due to look again. */
-	usleep(400000);
+	usleep(pause);
 	REQUIRE(mremap(from.base + offset, page, page, MREMAP_MAYMOVE | MREMAP_FIXED,
 		       to.base + offset) != MAP_FAILED);
-	to.run(600);
+	return to.run;
 }
 
 /* The test holds up the recorder from the first line that this prints until the second. */
+static void move_unwatched(const char *runs, const char *idle)
+{
+	printf("%d\n", getpid());
+	getchar();
+	load(runs).run(100);
+
+	runner *run = move(runs, idle, 0);
+
+	run(100);
+	puts("replaced");
+	getchar();
+	run(600);
+}
+
+/* The recorder is held up in the same way. */
 static void burst(const char *runs, const char *idle)
 {
 	struct library former = load(idle);
@@ -76,7 +90,11 @@ int main(int argc, char **argv)
 {
 	REQUIRE(argc == 4);
 	setlinebuf(stdout);
-	(strcmp(argv[1], "move") == 0 ? move : burst)(argv[2], argv[3]);
+	/* After the pause, the recorder has seen both where they were, and is due to look again. */
+	if (strcmp(argv[1], "move") == 0)
+		move(argv[2], argv[3], 400000)(600);
+	else
+		(strcmp(argv[1], "burst") == 0 ? burst : move_unwatched)(argv[2], argv[3]);
 	/* The library that lost its code cannot run its destructors. */
 	_exit(0);
 }
