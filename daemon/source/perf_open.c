@@ -41,8 +41,7 @@ static bool follows_tasks(const struct plan *plan, uint32_t index)
 
 	if (!plan->counters->is_cpu_wide)
 		return true;
-	return plan->counters->sees_strangers && event && event->count == 1 &&
-	       (event->kind == OP_EVENT_SOFTWARE || event->kind == OP_EVENT_TRACEPOINT);
+	return plan->counters->sees_strangers && event && perf_period_is_each_hit(event);
 }
 
 /*
@@ -99,8 +98,12 @@ static struct op_perf_request request_for(const struct plan *plan, enum perf_cou
 		attr->sample_type |= PERF_SAMPLE_CGROUP;
 	if (request.event->count) {
 		attr->sample_period = request.event->count;
-		/* This would make a software event that is no clock sample every time. */
-		if (perf_period_can_vary(request.event))
+		/*
+		 * With this, a software event that is no clock takes one sample of each hit.
+		 * Without it, a hit that counts many, as of sched_stat_runtime, takes as many
+		 * samples.
+		 */
+		if (perf_period_can_vary(request.event) || perf_period_is_each_hit(request.event))
 			attr->sample_type |= PERF_SAMPLE_PERIOD;
 	} else {
 		attr->freq = 1;

@@ -30,6 +30,12 @@ struct perf_period {
  */
 bool perf_period_can_vary(const struct op_event *event);
 
+static inline bool perf_period_is_each_hit(const struct op_event *event)
+{
+	return event->count == 1 &&
+	       (event->kind == OP_EVENT_SOFTWARE || event->kind == OP_EVENT_TRACEPOINT);
+}
+
 /* `frequency` is for an event without a count. */
 void perf_period_init(struct perf_period *period, const struct op_event *event, uint32_t frequency);
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/source/perf_sizes.h"
 
+#include "daemon/source/perf_period.h"
 #include "daemon/source/perf_stacks.h"
 #include "libop/base/clock.h"
 #include "libop/base/memory.h"
@@ -15,6 +16,8 @@
 #define LEAF_COPY 512
 /* Of an event whose rate cannot be known beforehand. */
 #define ASSUMED_HZ 2000
+/* A tracepoint can be hit a million times a second, and this holds 75 ms of that. */
+#define EACH_HIT_RING (4 * KB * KB)
 /* A ring of copies should hold this much, and must hold the least. */
 #define COPIES_WANTED 32
 #define COPIES_WANTED_MS 15
@@ -94,6 +97,9 @@ struct perf_sizes perf_sizes_choose(const struct source *source, bool is_cpu_wid
 	wanted = OP_MAX(wanted, OP_MAX(COPIES_WANTED, rate * COPIES_WANTED_MS / 1000) * sizes.copy);
 	wanted = OP_MAX(wanted,
 			OP_MIN(rate * COPIES_AMPLE_MS / 1000 * sizes.copy, ample_ring(cpus)));
+	op_vector_for_each(event, &source->requested)
+		if (event->kind == OP_EVENT_TRACEPOINT && perf_period_is_each_hit(event))
+			wanted = OP_MAX(wanted, OP_MIN(EACH_HIT_RING, ample_ring(cpus)));
 	if (settings->cpu_buffer_size)
 		wanted =
 			(uint64_t)OP_MAX(settings->cpu_buffer_size, sizes.copy ? COPIES_LEAST : 1) *

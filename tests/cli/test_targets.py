@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """What operf takes in of a command or of running processes, and what it says of the rest."""
 import os
-import re
 import signal
 
 from support.harness import NOBODY, needs, needs_root, workload
@@ -81,14 +80,34 @@ class Commands(RecordingTest):
                 self.assertRegex(self.run_command("opexport", "--format=folded").stdout,
                                  ";main;run;alpha ")
 
-    @needs_root
-    @needs("unshare", "mount")
-    def test_a_tracepoint_without_a_count_is_sampled_at_every_hit(self):
+
+@needs_root
+@needs("unshare", "mount")
+class Tracepoints(RecordingTest):
+    def trace(self, event, *words):
+        """What operf and the command printed, and the report's column."""
         done = self.run_command(
             "unshare", "--mount", "sh", "-c",
             "test -d /sys/kernel/tracing/events || mount -t tracefs none /sys/kernel/tracing;"
-            "test -d /sys/kernel/tracing/events/sched/sched_process_fork || exit 77;"
-            f"operf -e sched:sched_process_fork {workload('uneven')} processes", status=None)
+            f"test -d /sys/kernel/tracing/events/{event.replace(':', '/')} || exit 77;"
+            'exec "$@"', "sh", "operf", "-e", event, *words, status=None)
         if done.returncode == 77:
-            self.skipTest("needs tracefs with the scheduler's tracepoints")
-        self.assertEqual(re.findall(r"done\. (\d+) samples", done.stderr), ["1000"])
+            self.skipTest(f"needs tracefs with {event}")
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return done, self.document()["columns"][0]
+
+    def test_without_a_count_every_hit_is_sampled(self):
+        _, column = self.trace("sched:sched_process_fork", workload("uneven"), "processes")
+        self.assertEqual((column["samples"], column["weight"]), (1000, 1000))
+
+    def test_a_hit_that_counts_many_is_one_sample_of_that_weight(self):
+        done, column = self.trace("sched:sched_stat_runtime", workload("uneven"), "lockstep")
+        self.assertNotIn("throttled", done.stderr)
+        self.assertAlmostEqual(column["weight"] / int(done.stdout.split()[2]), 1, delta=0.1)
+
+    def test_a_burst_of_hits_fits_while_the_recorder_is_held_up(self):
+        _, column = self.trace("syscalls:sys_enter_write", "sh", "-c",
+                               "kill -STOP $PPID;"
+                               "dd if=/dev/zero of=/dev/null bs=1 count=12000 status=none;"
+                               "kill -CONT $PPID")
+        self.assertEqual(column["samples"], 12000)
