@@ -25,11 +25,20 @@ static const char *stat_field(const char *stat, int number)
 	return field ? field + 1 : "";
 }
 
+/* After `unshare --pid`, /proc is still the outer namespace's, where each number is another's. */
+static bool has_our_numbers(void)
+{
+	char self[16] = "";
+
+	return readlink("/proc/self", self, sizeof(self) - 1) > 0 &&
+	       strtol(self, NULL, 10) == getpid();
+}
+
 enum procfs_state procfs_process_state(uint32_t tgid)
 {
 	OP_AUTO_BUFFER struct op_buffer stat = { 0 };
 
-	if (!op_succeeds(opener_read_proc(&stat, "%u/stat", tgid)))
+	if (!has_our_numbers() || !op_succeeds(opener_read_proc(&stat, "%u/stat", tgid)))
 		return PROCFS_GONE;
 
 	const char *text = op_buffer_text(&stat);
@@ -111,6 +120,10 @@ struct op_error *procfs_tgid_of(uint32_t tid, uint32_t *tgid)
 {
 	OP_AUTO_BUFFER struct op_buffer status = { 0 };
 
+	if (!has_our_numbers())
+		return op_error_create(
+			OP_ERROR_UNSUPPORTED,
+			"/proc does not show this pid namespace; mount one that does, as 'unshare --mount-proc' does");
 	op_error_destroy(opener_read_proc(&status, "%u/status", tid));
 	*tgid = status_number(&status, "\nTgid:", 0);
 	if (!*tgid || procfs_process_state(*tgid) == PROCFS_GONE)
@@ -123,7 +136,8 @@ struct op_error *procfs_each_thread(uint32_t tgid, procfs_id_visitor *visit, voi
 {
 	OP_AUTO_BUFFER struct op_buffer ids = { 0 };
 
-	op_error_destroy(opener_list_tasks(tgid, &ids));
+	if (has_our_numbers())
+		op_error_destroy(opener_list_tasks(tgid, &ids));
 	for (struct op_cursor list = op_cursor_over(ids.bytes, ids.size, false);
 	     op_cursor_left(&list);)
 		OP_TRY(visit(state, (uint32_t)op_cursor_varint(&list)));

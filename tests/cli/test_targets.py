@@ -73,6 +73,20 @@ class Commands(RecordingTest):
     def test_children_that_have_ended_are_not(self):
         self.assertNotIn("running", self.run_command("operf", "sh", "-c", "true & wait").stderr)
 
+    @needs_root
+    @needs("unshare")
+    def test_a_proc_of_another_pid_namespace_is_not_believed(self):
+        def inside(words, **options):
+            return self.run_command(
+                "unshare", "--pid", "--fork", "--mount-proc", "sh", "-c",
+                f"for i in 1 2 3 4 5 6 7 8; do sleep 60 & done; unshare --pid --fork operf {words}",
+                **options).stderr
+
+        self.assertNotIn("still running", inside(f"{spinner('alpha')} 300"))
+        found = self.samples_by("symbol")
+        self.assertGreater(found["alpha"], found.total() / 2)
+        self.assertIn("--mount-proc", inside("--pid=2", status=125))
+
     def test_each_way_of_unwinding_implies_stacks(self):
         for option in ("--unwind=auto", "--unwind=fp", "--stack-size=0"):
             with self.subTest(option):
