@@ -21,7 +21,7 @@ static const struct {
 	{ OP_LOSS_UNSUPPORTED_RECORD,
 	  "they came in records that opscope does not decode, such as AMD's instruction-based samples" },
 	{ OP_LOSS_DISK,
-	  "the session could not be written for longer than they could be kept in memory; make room on its disk, or bound it with --max-size" },
+	  "the disk was down to the reserve that recorders leave free, or could not be written for longer than they could be kept in memory; make room on it, or bound the session with --max-size" },
 	{ OP_LOSS_STALLED,
 	  "writing the session hung until memory for samples ran out; see 'dmesg' for a disk or a network file system that does not answer" },
 	{ OP_LOSS_FILTERED, "--image left them out" },
