@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 
@@ -20,6 +21,8 @@
 #include "libop/store/profile.h"
 
 #define LARGEST_SYSTEM_COPY (UINT64_C(4) << 20)
+#define LARGEST_UNEARNED_COPY (UINT64_C(4) << 20)
+#define MOST_EARLY_BYTES (UINT64_C(64) << 20)
 #define ROOM_FOR_SAMPLES (UINT64_C(16) << 20)
 /* A copy is made before the session knows of its image. */
 #define UNCOMMITTED_NS (60 * OP_NS_PER_SECOND)
@@ -38,6 +41,9 @@ void image_cache_init(struct image_cache *cache, const struct session_dir *dir,
 
 void image_cache_deinit(struct image_cache *cache)
 {
+	op_vector_for_each(copy, &cache->temporary)
+		unlinkat(cache->dir->images, copy->name, 0);
+	op_vector_deinit(&cache->temporary);
 	image_uses_deinit(&cache->uses);
 }
 
@@ -242,12 +248,33 @@ static struct op_error *keep(struct image_cache *cache, const struct image *imag
 	return NULL;
 }
 
+/* A copy that was there before may be another session's, so it stays. */
+static struct op_error *keep_temporarily(struct image_cache *cache, const struct image *image,
+					 const char *name)
+{
+	struct temporary_copy copy = { .size = image->size };
+	bool is_new = faccessat(cache->dir->images, name, F_OK, 0) < 0;
+	bool is_kept;
+
+	snprintf(copy.name, sizeof(copy.name), "%s", name);
+	OP_TRY(keep(cache, image, name, &is_kept));
+	return is_new && is_kept ? op_vector_push(&cache->temporary, copy) : NULL;
+}
+
+static void make_permanent(struct image_cache *cache, const char *name)
+{
+	for (size_t i = cache->temporary.count; i-- > 0;)
+		if (strcmp(cache->temporary.items[i].name, name) == 0)
+			cache->temporary.items[i] =
+				cache->temporary.items[--cache->temporary.count];
+}
+
 /* `is_due` copies it however few its samples are. */
 static struct op_error *settle(struct image_cache *cache, struct image *image,
 			       struct image_use *use, bool is_due)
 {
-	bool decides = use->copy == COPY_UNDECIDED &&
-		       (is_due || image_uses_earn_copy(&cache->uses, use, image));
+	bool is_earned = cache->keeps_everything || image_uses_earn_copy(&cache->uses, use, image);
+	bool decides = use->copy == COPY_UNDECIDED && (is_due || is_earned);
 	bool locks = cache->images_expire && image->copy_fd < 0;
 	OP_AUTO_FREE char *path = NULL;
 
@@ -259,7 +286,15 @@ static struct op_error *settle(struct image_cache *cache, struct image *image,
 	bool is_kept = !decides;
 
 	use->copy = COPY_RULED_OUT;
-	if (decides && image_cache_owns(name))
+	if (!image_cache_owns(name))
+		return NULL;
+	/* The session's names are read from it meanwhile. */
+	if (decides && !is_earned && image->size > LARGEST_UNEARNED_COPY) {
+		use->copy = COPY_UNDECIDED;
+		return keep_temporarily(cache, image, name);
+	}
+	make_permanent(cache, name);
+	if (decides)
 		OP_TRY(keep(cache, image, name, &is_kept));
 	if (!is_kept)
 		return NULL;
@@ -288,9 +323,29 @@ static bool offer(struct image_cache *cache, struct image *image, bool is_due)
 	return use && use->copy == COPY_UNDECIDED;
 }
 
+/* A script may overwrite a program as soon as that has ended, before its samples are counted. */
+static void copy_early(struct image_cache *cache, const struct image *image)
+{
+	OP_AUTO_FREE char *path = NULL;
+	uint64_t bytes = image->size;
+
+	op_vector_for_each(copy, &cache->temporary)
+		bytes += copy->size;
+	if (cache->uses.has_target && !image_is_system_file(image) &&
+	    bytes <= OP_MIN(MOST_EARLY_BYTES, cache->limit / 4) &&
+	    !excess_with(cache, image->size) &&
+	    op_succeeds(op_layout_cached_image(cache->dir->path, image->identity, &path)) &&
+	    image_cache_owns(op_file_base_name(path)))
+		op_error_destroy(keep_temporarily(cache, image, op_file_base_name(path)));
+}
+
 bool image_cache_offer(struct image_cache *cache, struct image *image)
 {
-	return offer(cache, image, cache->keeps_everything);
+	bool is_undecided = offer(cache, image, false);
+
+	if (is_undecided)
+		copy_early(cache, image);
+	return is_undecided;
 }
 
 /* A file that is deleted or in a container cannot be opened again, so it stays open or is copied
@@ -315,7 +370,7 @@ struct op_error *image_cache_follow(struct image_cache *cache, const struct slic
 	OP_TRY(image_uses_count(&cache->uses, slice));
 	op_vector_for_each(each, &slice->images) {
 		struct image *image = *each;
-		bool is_undecided = image_cache_offer(cache, image);
+		bool is_undecided = offer(cache, image, false);
 
 		/* The kernel's descriptor is not a file to copy. */
 		if (image->segment_count && image->fd >= 0 &&

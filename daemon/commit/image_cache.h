@@ -7,6 +7,12 @@
 #include "daemon/retention.h"
 #include "daemon/session_dir.h"
 
+/* It is removed when the recorder ends, unless its image has had enough samples by then. */
+struct temporary_copy {
+	char name[OP_IDENTITY_SIZE];
+	uint64_t size;
+};
+
 struct image_cache {
 	/* NULL for no cache. Borrowed. */
 	const struct session_dir *dir;
@@ -19,6 +25,7 @@ struct image_cache {
 	/* The source frees an image once nothing maps it, so an image may hold descriptors. */
 	bool images_expire;
 	struct image_uses uses;
+	OP_VECTOR(struct temporary_copy) temporary;
 	/* Pruning has not made enough room, so it is not tried for each further image. */
 	bool is_full;
 	bool has_warned;
@@ -39,8 +46,9 @@ void image_cache_take_stock(struct image_cache *cache);
 void image_cache_let_go(struct image_cache *cache);
 
 /*
- * Copies a prepared image, unless it is there already or has too few samples for its size so far.
- * True if its open file may still be needed. A run of failures costs one warning.
+ * Copies a newly prepared image, unless it is there already. One that has too few samples for its
+ * size so far gets at most a temporary copy. True if its open file may still be needed. A run of
+ * failures costs one warning.
  */
 bool image_cache_offer(struct image_cache *cache, struct image *image);
 

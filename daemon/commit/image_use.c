@@ -73,11 +73,15 @@ struct op_error *image_uses_count(struct image_uses *uses, const struct slice *s
 
 bool image_is_system_file(const struct image *image)
 {
-	static const char *const folders[] = { "/usr/", "/lib", "/bin/", "/sbin/" };
+	static const char *const folders[] = { "/usr/",	   "/lib/", "/lib32/", "/lib64/",
+					       "/libx32/", "/bin/", "/sbin/" };
 
+	/* Containers commonly build in /usr/src/app. */
+	if (op_text_after(image->path, "/usr/local/") || op_text_after(image->path, "/usr/src/"))
+		return false;
 	for (size_t i = 0; i < OP_COUNT_OF(folders); i++)
 		if (op_text_after(image->path, folders[i]))
-			return !op_text_after(image->path, "/usr/local/");
+			return true;
 	return false;
 }
 

@@ -2,8 +2,9 @@
 """Which images are copied and which copies stay, the disk's reserve, and a removed directory."""
 import os
 import shutil
+import subprocess
 
-from support.harness import needs_root, workload
+from support.harness import needs, needs_root, workload
 from support.processes import SmallDiskTest, open_files
 from support.recording import RecordingTest, spinner
 from support.sessions import shared_demo
@@ -37,8 +38,10 @@ class Copies(RecordingTest):
         self.wait_until(lambda: size in sizes_of_copies(self.data), "the copy")
         return program
 
-    def test_a_large_program_with_few_samples_is_not_copied(self):
-        self.run_command("operf", EACH_FAULT, "sh", "-c", '"$0" 5000; sleep 1.1; "$1" 0',
+    def test_a_large_program_with_few_samples_has_a_copy_only_while_it_is_recorded(self):
+        script = """"$0" 5000; sleep 1.1; "$1" 0
+            until find oprofile_data/images -size 4096k | grep -q .; do sleep 0.1; done"""
+        self.run_command("operf", EACH_FAULT, "sh", "-c", script,
                          padded(workload("touch_pages"), self.folder / "busy", 3 * MIB),
                          self.large("idle", 4 * MIB))
         self.assertIn("idle", self.samples_by("image"))
@@ -66,6 +69,41 @@ class Copies(RecordingTest):
             self.opcontrol("--dump")
             self.assertEqual(8 * MIB in sizes_of_copies(self.data), is_copied)
             self.assertNotIn(str(program), open_files(self.daemon_pid()))
+
+    @needs_root
+    @needs("unshare")
+    def test_a_program_in_usr_src_is_no_system_file(self):
+        if not os.path.isdir("/usr/src") or subprocess.call(["unshare", "--mount", "true"]):
+            self.skipTest("there is no /usr/src, or no right to mount on it")
+        padded(workload("touch_pages"), self.folder / "busy", 20 * MIB)
+        self.run_command("unshare", "--mount", "sh", "-c",
+                         f"mount --bind . /usr/src && operf {EACH_FAULT} /usr/src/busy 200")
+        self.assertIn(20 * MIB, sizes_of_copies(self.data))
+
+    def replay_deleted(self, samples_each_second):
+        """A program of 5 MiB, which only the capture still has."""
+        program = shared_demo().program
+        images = self.folder / "capture/images"
+        images.mkdir(parents=True, exist_ok=True)
+        padded(program.path, images / program.identity.replace(":", "-"), 5 * MIB)
+        (images.parent / "manifest").write_text(
+            f"opscope-capture 1\nword_size 8\nimage 1 {program.identity}\n")
+        stream = StreamWriter().define(1, self.folder / "deleted").task(7, 7, 1).image(1)
+        for second, samples in enumerate(samples_each_second, 1):
+            stream.extended(TIME, "Q", second * 10**9)
+            stream.samples(samples, program.offset(program.address("spin")))
+        (images.parent / "cookies").touch()
+        (images.parent / "stream").write_bytes(stream.bytes)
+        self.run_command("oprofiled", "--replay=capture", f"--session-dir={self.data}")
+
+    def test_a_large_deleted_program_keeps_its_copy_only_with_enough_samples(self):
+        self.replay_deleted([3, 3])
+        self.assertEqual(self.samples_by("symbol"), {"spin": 6})
+        self.assertEqual(sizes_of_copies(self.data), set())
+        self.replay_deleted([3, 700])
+        self.assertEqual(sizes_of_copies(self.data), {5 * MIB})
+        self.replay_deleted([3])
+        self.assertEqual(sizes_of_copies(self.data), {5 * MIB})
 
     def test_those_of_displaced_sessions_give_way_oldest_first(self):
         sizes = [300000 + number for number in range(5)]
