@@ -71,6 +71,7 @@ struct op_error *recorder_create(const struct settings *settings, const char *lo
 				       .tally = { .settings = settings,
 						  .directory = &recorder->directory },
 				       .directory = SESSION_DIR_INIT,
+				       .created_ns = op_clock_ns(CLOCK_REALTIME),
 				       .log_name = log_name,
 				       .log = -1 };
 	/* A closed terminal or a file size limit is a failed write, not the end of the recording.

@@ -16,6 +16,8 @@ struct recorder {
 	bool outlives_directory;
 	struct tally tally;
 	struct session_dir directory;
+	/* On the wall clock. */
+	int64_t created_ns;
 
 	/* The rest is private. */
 	const char *log_name;

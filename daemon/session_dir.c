@@ -218,11 +218,11 @@ struct op_error *session_dir_remove(const struct session_dir *dir, const char *n
 	return in_samples(dir, op_file_remove_tree(dir->samples, name));
 }
 
-struct op_error *session_dir_reset(const struct session_dir *dir)
+struct op_error *session_dir_reset(const struct session_dir *dir, int64_t before_ns)
 {
 	OP_TRY(session_dir_remove(dir, OP_CURRENT_SESSION));
 	/* If a saved session cannot be read, there is no telling which copies it needs. */
-	op_error_destroy(image_cache_prune(dir, INT64_MAX));
+	op_error_destroy(image_cache_prune(dir, before_ns));
 	return NULL;
 }
 

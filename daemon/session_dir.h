@@ -80,7 +80,8 @@ OP_MUST_CHECK struct op_error *session_dir_rename(const struct session_dir *dir,
 
 OP_MUST_CHECK struct op_error *session_dir_remove(const struct session_dir *dir, const char *name);
 
-OP_MUST_CHECK struct op_error *session_dir_reset(const struct session_dir *dir);
+/* Removes the current session, and the unneeded copies that were last used before `before_ns`. */
+OP_MUST_CHECK struct op_error *session_dir_reset(const struct session_dir *dir, int64_t before_ns);
 
 OP_MUST_CHECK struct op_error *session_dir_check_name(const char *name);
 

@@ -303,7 +303,7 @@ struct op_error *control_reset(struct control *control)
 		return NULL;
 	OP_TRY(session_dir_lock(&dir, control->session_dir));
 	OP_TRY(session_dir_enter(&dir));
-	return session_dir_reset(&dir);
+	return session_dir_reset(&dir, INT64_MAX);
 }
 
 struct op_error *control_save(struct control *control)

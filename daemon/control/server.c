@@ -98,6 +98,18 @@ static struct op_error *dump(struct server *server, struct request *request)
 	return error;
 }
 
+/*
+ * The module does not tell when a file is unmapped, and hands over each file only once. So any
+ * image that this daemon has copied may still be running, with no other way to its bytes.
+ */
+static int64_t first_use_to_spare(const struct recorder *recorder)
+{
+	if (strcmp(recorder->source->run.source, "module") != 0)
+		return INT64_MAX;
+	/* File times run up to a tick behind the clock. */
+	return recorder->created_ns - OP_NS_PER_SECOND;
+}
+
 /* Sampling goes on meanwhile, into the kernel's buffers. */
 static struct op_error *reset(struct server *server, struct request *request OP_UNUSED)
 {
@@ -111,7 +123,8 @@ static struct op_error *reset(struct server *server, struct request *request OP_
 	struct op_error *error = session_dir_restore(&server->recorder->directory);
 
 	if (!error)
-		error = session_dir_reset(&server->recorder->directory);
+		error = session_dir_reset(&server->recorder->directory,
+					  first_use_to_spare(server->recorder));
 
 	return op_error_first(error, recorder_reopen_session(server->recorder));
 }

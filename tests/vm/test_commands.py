@@ -106,6 +106,25 @@ class Armv7(NoSettings, coprocessors.WithCommands, OnCortexA15, CommandsTest):
         self.assertRegex(self.text("folded"), r"main;outer;middle;enter_kernel;.*vfs_read")
 
     @in_guest("""
+        mkdir gone; cp three_to_one gone
+        opcontrol --start --session-dir=$OUT/data
+        gone/three_to_one 600 &
+        is_copied() {
+            opcontrol --dump
+            for copy in $OUT/data/images/*; do cmp -s $copy three_to_one && return; done
+            return 1
+        }
+        eventually is_copied
+        rm -r gone
+        opcontrol --reset
+        if is_copied; then echo kept; fi >$OUT/copy
+        kill $!
+        opcontrol --shutdown
+    """)
+    def test_the_copy_of_a_running_program_that_was_deleted_outlives_a_reset(self):
+        self.assertEqual(self.text("copy"), "kept\n")
+
+    @in_guest("""
         trap 'echo 2 >/proc/sys/kernel/perf_event_paranoid' EXIT
         echo 3 >/proc/sys/kernel/perf_event_paranoid
         su user -c 'cd; operf true' || echo "status $?"
