@@ -179,8 +179,8 @@ static struct op_error *count_unsampled(struct perf_source *perf, int64_t time_n
 {
 	struct perf_records *records = &perf->records;
 	struct perf_unsampled_sink sink = { records->processes, &records->multiplex, NULL };
-	/* Which of several processes the rest was spent in is not known. */
-	uint32_t tgid = records->saw_child ? OP_NONE : *perf->target.pids;
+	/* Which of several programs the rest was spent in is not known. */
+	uint32_t tgid = records->saw_other_program ? OP_NONE : *perf->target.pids;
 
 	if (perf->counters.has_cgroups && records->cgroup_id)
 		OP_TRY(cgroups_find(&records->cgroups, records->cgroup_id, &sink.cgroup));

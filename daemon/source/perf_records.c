@@ -206,6 +206,7 @@ static struct op_error *take_name(struct perf_records *records, uint32_t cpu, ui
 	else if (is_stranger(records, actor))
 		return NULL;
 	if (is_exec) {
+		records->saw_other_program |= records->saw_child;
 		OP_TRY(processes_exec(records->processes, actor));
 		/* A command's events begin here, while it is on its CPU already. */
 		OP_TRY(perf_unsampled_switch(&records->unsampled, cpu, actor, true));

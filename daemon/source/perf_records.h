@@ -25,9 +25,11 @@ struct perf_records {
 	struct perf_stacks stacks;
 	struct waits waits;
 	uint32_t own_pid;
-	/* That of the latest sample, and whether a process has been forked. */
+	/* That of the latest sample. */
 	uint64_t cgroup_id;
+	/* Whether a process has been forked, and whether there has been an exec since. */
 	bool saw_child;
+	bool saw_other_program;
 	/* The wall clock less the monotonic one. */
 	int64_t wall_offset_ns;
 	/* A ring has said that it lost something. */

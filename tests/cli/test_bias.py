@@ -76,6 +76,12 @@ class ShortTasks(BiasTest):
         self.assert_total(used)
 
     @as_user
+    def test_without_privilege_a_program_that_only_forks_has_all_of_the_time(self):
+        self.run_command("operf", "sh", "-c", "i=0; while [ $((i += 1)) -le 1000 ]; do (:); done",
+                         user=NOBODY)
+        self.assertEqual(set(self.weights("application")), {Path("/bin/sh").resolve().name})
+
+    @as_user
     def test_without_privilege_a_counted_event_has_its_true_total_too(self):
         words = [workload("uneven"), "processes"]
         counted = self.run_command("ocount", "-b", "-e", "page-faults", *words, user=NOBODY)
