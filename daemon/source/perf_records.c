@@ -117,7 +117,7 @@ static struct op_error *take_sample(struct perf_records *records, const struct p
 		return NULL;
 	if (records->counters->sees_strangers)
 		OP_TRY(family_includes(&records->family, records->processes, actor, &is_wanted));
-	if (is_wanted && records->counters->may_overlap)
+	if (is_wanted && records->counters->may_overlap && counter->thread != OP_NONE)
 		OP_TRY(perf_overlap_claim(&records->overlap, counter, actor.tid, &is_wanted));
 	is_wanted = is_wanted && (!begins_wait || may_block(records, ring, actor));
 	if (is_wanted && records->stacks.most_callers) {
