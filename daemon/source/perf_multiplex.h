@@ -14,15 +14,22 @@ struct perf_turns {
 	uint64_t counted_ns;
 };
 
-struct perf_multiplexed_event {
-	bool needs_counter;
-	/* The CPUs that have it. */
-	struct op_cpu_set cpus;
+/* An event's turns on one CPU, or where it follows tasks, on all. */
+struct perf_share {
 	struct perf_turns latest;
 	/* When `scale` was last worked out, and when the run began. */
 	struct perf_turns at_scaling;
 	struct perf_turns at_start;
 	double scale;
+	/* Of the run's samples, scaled. */
+	double weight;
+};
+
+struct perf_multiplexed_event {
+	bool needs_counter;
+	/* The CPUs that have it. */
+	struct op_cpu_set cpus;
+	OP_VECTOR(struct perf_share) shares;
 	/* The share that the last note gave, or 100. */
 	int told_percent;
 };
@@ -31,6 +38,7 @@ struct perf_multiplexed_event {
 struct perf_multiplex {
 	/* One for each of the source's, or none if no event needs a hardware counter. */
 	OP_VECTOR(struct perf_multiplexed_event) events;
+	bool is_cpu_wide;
 	int64_t measured_ns;
 };
 
@@ -45,13 +53,9 @@ void perf_multiplex_begin(struct perf_multiplex *multiplex, const struct perf_co
 /* Call it before taking a batch of samples: the scale is that of the time since the last call. */
 void perf_multiplex_measure(struct perf_multiplex *multiplex, const struct perf_counters *counters);
 
-static inline uint64_t perf_multiplex_scale(const struct perf_multiplex *multiplex, uint32_t event,
-					    uint64_t weight)
-{
-	if (!multiplex->events.count)
-		return weight;
-	return (uint64_t)((double)weight * multiplex->events.items[event].scale + 0.5);
-}
+/* The weight for the whole time, of a sample that is being counted. */
+uint64_t perf_multiplex_scale(struct perf_multiplex *multiplex, uint32_t event, uint32_t cpu,
+			      uint64_t weight);
 
 /* Notes each event's share of the time, once it is known or if `is_final`, and if it has changed.
  */

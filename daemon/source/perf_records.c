@@ -142,7 +142,8 @@ static struct op_error *take_sample(struct perf_records *records, const struct p
 		return NULL;
 	records->cgroup_id = cgroup_id;
 	OP_TRY(perf_unsampled_sample(&records->unsampled, actor, &sample));
-	sample.weight = perf_multiplex_scale(&records->multiplex, sample.event, sample.weight);
+	sample.weight =
+		perf_multiplex_scale(&records->multiplex, sample.event, sample.cpu, sample.weight);
 
 	const char *cgroup = NULL;
 

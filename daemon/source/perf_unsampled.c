@@ -153,7 +153,7 @@ static struct op_error *count_samples(struct perf_unsampled *unsampled,
 
 	unsampled->events.items[model.event].counted += count * model.weight;
 	unsampled->source->tally->unsampled += count;
-	model.weight = perf_multiplex_scale(sink->multiplex, model.event, model.weight);
+	model.weight = perf_multiplex_scale(sink->multiplex, model.event, model.cpu, model.weight);
 	model.time_ns = actor.time_ns;
 	model.depth = 1;
 	for (uint64_t i = 0; i < count; i++)

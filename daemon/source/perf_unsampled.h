@@ -36,7 +36,7 @@ struct perf_unsampled {
 /* Where unsampled work is counted. */
 struct perf_unsampled_sink {
 	struct processes *processes;
-	const struct perf_multiplex *multiplex;
+	struct perf_multiplex *multiplex;
 	/* Or NULL. */
 	const char *cgroup;
 };

@@ -135,7 +135,7 @@ static void machine_deinit(struct machine *machine)
 	tally_deinit(&machine->tally);
 }
 
-/* Every counter has been enabled for `enabled_ms`. Returns what a period of 1000 weighs then. */
+/* Every counter has been enabled for `enabled_ms`. Returns what 1000 weigh on CPU 0 then. */
 static uint64_t weigh_after(struct machine *machine, uint64_t enabled_ms,
 			    const uint64_t running_ms[COUNTERS])
 {
@@ -148,7 +148,7 @@ static uint64_t weigh_after(struct machine *machine, uint64_t enabled_ms,
 	}
 	machine->multiplex.measured_ns = 0;
 	perf_multiplex_measure(&machine->multiplex, &machine->counters);
-	return perf_multiplex_scale(&machine->multiplex, 0, 1000);
+	return perf_multiplex_scale(&machine->multiplex, 0, 0, 1000);
 }
 
 static const char *last_note(struct machine *machine)
@@ -173,6 +173,16 @@ UNIT_TEST(each_stretch_is_scaled_by_its_own_share_and_the_whole_is_told)
 	weigh_after(&machine, 300, (uint64_t[]){ 0, 0, 150, 150 });
 	assert_int_equal(weigh_after(&machine, 400, (uint64_t[]){ 0, 0, 200, 200 }), 4000);
 	assert_non_null(strstr(last_note(&machine), "cycles was counted for 50% of the time"));
+}
+
+UNIT_TEST(each_cpu_is_scaled_by_its_own_share_and_an_idle_one_hides_nothing)
+{
+	OP_SCOPED(machine_deinit) struct machine machine;
+
+	machine_init(&machine, true, 2);
+	assert_int_equal(weigh_after(&machine, 100, (uint64_t[]){ 0, 0, 25, 100 }), 4000);
+	assert_non_null(strstr(last_note(&machine), "cycles was counted for 25% of the time"));
+	assert_int_equal(perf_multiplex_scale(&machine.multiplex, 0, 1, 1000), 1000);
 }
 
 UNIT_TEST(a_task_that_moves_between_cpus_is_not_taken_for_multiplexed)
@@ -200,6 +210,7 @@ int main(void)
 		cmocka_unit_test(a_task_that_inherited_a_clock_keeps_its_period_and_moves_no_other),
 		cmocka_unit_test(hardware_events_vary_unless_their_count_is_small),
 		cmocka_unit_test(each_stretch_is_scaled_by_its_own_share_and_the_whole_is_told),
+		cmocka_unit_test(each_cpu_is_scaled_by_its_own_share_and_an_idle_one_hides_nothing),
 		cmocka_unit_test(a_task_that_moves_between_cpus_is_not_taken_for_multiplexed),
 		cmocka_unit_test(time_on_a_core_that_lacks_the_event_is_not_made_up_for),
 	};
