@@ -158,6 +158,8 @@ UNIT_TEST(powers_link_register_is_a_caller_only_in_a_leaf)
 		      WORDS(USER, LEAF + 0x40, RETURN(MIDDLE), RETURN(OUTER)));
 	assert_mended(WORDS(USER, CODE + 4, RETURN(MIDDLE), MIDDLE + 0x14, RETURN(OUTER)),
 		      WORDS(USER, CODE + 4, RETURN(MIDDLE), RETURN(OUTER)));
+	assert_mended(WORDS(USER, CODE + 0x40, RETURN(MIDDLE), RETURN(MIDDLE) - 4, RETURN(OUTER)),
+		      WORDS(USER, CODE + 0x40, RETURN(MIDDLE), RETURN(OUTER)));
 	/* When it has popped the frame. */
 	assert_mended(WORDS(USER, LEAF + 0x84, RETURN(MIDDLE), RETURN(OUTER)),
 		      WORDS(USER, LEAF + 0x84, RETURN(MIDDLE), RETURN(OUTER)));
@@ -181,6 +183,7 @@ UNIT_TEST(power_has_one_in_the_kernel_too)
 	assert_mended(WORDS(KERNEL, 0x9108, 0x9244, 0x9344), WORDS(KERNEL, 0x9108, 0x9244, 0x9344));
 	assert_mended(WORDS(KERNEL, 0x9140, 0x9244, 0x9214, 0x9344),
 		      WORDS(KERNEL, 0x9140, 0x9244, 0x9344));
+	assert_mended(WORDS(KERNEL, 0x9460, 0x9444), WORDS(KERNEL, 0x9460));
 	assert_mended(WORDS(KERNEL, 0x9220, 0x9344, 0, 0x9444),
 		      WORDS(KERNEL, 0x9220, 0x9344, 0x9444));
 	assert_mended(WORDS(KERNEL, 0x9260, 0x9244, 0x9344, KERNEL, 0x9360, 0x9344, 0x9444),
