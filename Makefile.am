@@ -15,7 +15,7 @@ noinst_LTLIBRARIES =
 dist_man_MANS =
 nobase_dist_pkgdata_DATA =
 CLEANFILES =
-EXTRA_DIST = COPYING.LESSER .clang-format .clang-tidy .flake8 debian docs scripts
+EXTRA_DIST = COPYING.LESSER NEWS.md .clang-format .clang-tidy .flake8 debian docs scripts
 
 include libop/base/Makefile.inc
 include libop/stream/Makefile.inc
