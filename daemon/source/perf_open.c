@@ -36,12 +36,10 @@ struct plan {
 /* A software event that samples each time misses no task, and would only burden the others. */
 static bool follows_tasks(const struct plan *plan, uint32_t index)
 {
-	const struct op_event *event =
-		index == OP_NONE ? NULL : &plan->source->requested.items[index];
-
 	if (!plan->counters->is_cpu_wide)
 		return true;
-	return plan->counters->sees_strangers && event && perf_period_is_each_hit(event);
+	return plan->counters->sees_strangers && index != OP_NONE &&
+	       perf_period_is_each_hit(&plan->source->requested.items[index]);
 }
 
 /*
