@@ -2,6 +2,8 @@
 """What other programs read: XML, JSON, gmon.out, and the text that converters parse."""
 import json
 import re
+from fractions import Fraction
+from math import ceil, floor
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -179,7 +181,14 @@ class Converters(ReportTest):
         self.assertEqual(self.converted_samples(), sum(row[1] for row in self.counts("-l")))
         self.assertGreater(samples["heavy"], samples["light"])
         root = ElementTree.fromstring(self.report("-Xdg"))
-        self.assertEqual(counts_of(root.find("binary/symbol")), {None: samples["heavy"]})
+        # The period varies, so XML shares the samples out by weight, in whole numbers.
+        report = json.loads(self.report("-l", "--json"))
+        whole, = report["columns"]
+        heavy, = (row["counts"][0] for row in report["rows"] if row["symbol"] == "heavy")
+        due = Fraction(whole["samples"] * heavy["weight"], whole["weight"])
+        self.assertIn(counts_of(root.find("binary/symbol"))[None], (floor(due), ceil(due)))
+        self.assertEqual(sum(int(count.text) for count in root.iterfind(".//symbol/count")),
+                         whole["samples"])
         self.run_command("opgprof", program)
         self.assertRegex(self.run_command("gprof", "-bp", program).stdout,
                          r"(?s) heavy\n.* light\n")
