@@ -87,9 +87,9 @@ static void explain_gaps(const struct trial *trial, size_t side)
 		cli_note(
 			"too little data to tell: a run in the %s profile is still recording or was cut short, so it has only part of its cost; wait for it, or record it again",
 			side_name(side));
-	else if (about->throttled)
+	else if (about->has_gaps)
 		cli_note(
-			"too little data to tell: the kernel withheld an unknown number of samples from the %s profile; record it again at a lower rate",
+			"too little data to tell: the %s profile lacks an unknown number of samples, as a note above says; record it again at a lower rate, with fewer events, or on a quieter machine",
 			side_name(side));
 }
 

@@ -5,6 +5,7 @@
 
 #include "libop/base/text.h"
 #include "libop/counters/perf.h"
+#include "libop/store/notes.h"
 
 static struct op_error *note_smaller_copy(const struct source *source, uint32_t copy)
 {
@@ -14,7 +15,8 @@ static struct op_error *note_smaller_copy(const struct source *source, uint32_t 
 		return NULL;
 	snprintf(
 		line, sizeof(line),
-		"the limit on locked memory allows copies of only %u bytes of each stack, so deep ones are truncated; raise 'ulimit -l' or kernel.perf_event_mlock_kb, or lower the rate",
+		OP_NOTE_SMALL_COPIES
+		" allows copies of only %u bytes of each stack, so deep ones are truncated; raise 'ulimit -l' or kernel.perf_event_mlock_kb, or lower the rate",
 		copy);
 	return tally_note(source->tally, line);
 }
@@ -25,7 +27,8 @@ static struct op_error *note_missing_kernel(struct tally *tally)
 
 	snprintf(
 		line, sizeof(line),
-		"the kernel is not sampled, since kernel.perf_event_paranoid is %d; to include it, use sudo or 'sudo sysctl kernel.perf_event_paranoid=1'",
+		OP_NOTE_NO_KERNEL
+		", since kernel.perf_event_paranoid is %d; to include it, use sudo or 'sudo sysctl kernel.perf_event_paranoid=1'",
 		op_perf_paranoid());
 	return tally_note(tally, line);
 }

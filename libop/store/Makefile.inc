@@ -31,6 +31,7 @@ libop_libstore_la_SOURCES = \
 	libop/store/memo.h \
 	libop/store/model.h \
 	libop/store/name_links.c \
+	libop/store/notes.h \
 	libop/store/periods.c \
 	libop/store/periods.h \
 	libop/store/profile.c \

@@ -121,9 +121,9 @@ static void describe_side(struct comparison *comparison, size_t side)
 	result->lost =
 		pp_lost_fraction(comparison->reports[side]->model, event_of(comparison, side));
 	result->unfinished = per_run && exposure->unfinished;
-	result->throttled = exposure->throttled;
+	result->has_gaps = exposure->has_gaps;
 	comparison->result->is_incomplete |=
-		result->lost > PP_HEAVY_LOSS || result->unfinished || result->throttled;
+		result->lost > PP_HEAVY_LOSS || result->unfinished || result->has_gaps;
 }
 
 static void add_to(struct sum *sum, const struct pp_sample *sample, uint32_t batch)

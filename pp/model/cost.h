@@ -40,7 +40,8 @@ struct pp_cost_side {
 	/* The fraction of the samples that was lost. */
 	double lost;
 	bool unfinished;
-	bool throttled;
+	/* An unknown number of samples is missing. */
+	bool has_gaps;
 };
 
 struct pp_cost_column {

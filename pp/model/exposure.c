@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "libop/base/text.h"
+#include "pp/model/notes.h"
 #include "pp/model/periods.h"
 
 /* In seconds. The recorder follows a step of half a second, and does so within one second. */
@@ -13,8 +14,6 @@
 /* In seconds. Doubles hold the time since 1970 to less than this. */
 #define ROUNDING 1e-5
 #define SLICE_SECONDS 1.0
-/* The kernel does not say how many samples it withheld, so a run has only this note of them. */
-#define THROTTLED "the kernel throttled"
 
 /* In seconds since 1970. */
 struct span {
@@ -186,7 +185,7 @@ static struct op_error *add_stretches(struct survey *survey, struct stretch stre
 	exposure->open_ended |= length && (!is_command(run) || selected < length - ROUNDING);
 	exposure->timeless |= !length;
 	exposure->unfinished |= length && !run->finished;
-	exposure->throttled |= strstr(run->notes, THROTTLED) != NULL;
+	exposure->has_gaps |= pp_notes_tell_of_gaps(run);
 	exposure->first_start = fmin(exposure->first_start, kept.start);
 	exposure->last_start = fmax(exposure->last_start, kept.start);
 	return NULL;

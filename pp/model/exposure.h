@@ -29,7 +29,7 @@ struct pp_exposure {
 	bool open_ended;
 	bool timeless;
 	bool unfinished;
-	bool throttled;
+	bool has_gaps;
 };
 
 /* `exposure` starts as zeros. The model has a time line, and was loaded with `spec`. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "libop/base/text.h"
+#include "libop/store/notes.h"
 
 /* NULL after the last line. `*rest` starts as a copy of the notes, which is cut up. */
 static const char *next_line(char **rest)
@@ -33,8 +34,14 @@ struct op_error *pp_notes_list(const struct op_profile *profile, struct op_strin
 
 bool pp_note_may_explain_emptiness(const char *line)
 {
-	return !op_text_after(line, "time in the kernel is left out") &&
-	       !op_text_after(line, "the limit on locked memory");
+	return !strstr(line, OP_NOTE_NO_KERNEL) && !strstr(line, OP_NOTE_NO_KERNEL_FORMERLY) &&
+	       !strstr(line, OP_NOTE_SMALL_COPIES) && !strstr(line, OP_NOTE_SCALED);
+}
+
+bool pp_notes_tell_of_gaps(const struct op_run *run)
+{
+	return strstr(run->notes, OP_NOTE_THROTTLED) || strstr(run->notes, OP_NOTE_LOST_TRACK) ||
+	       strstr(run->notes, OP_NOTE_STARVED);
 }
 
 /* As a whole word, so that a note on /bin/gzip is none on /bin/g or on /gzip. */

@@ -210,10 +210,17 @@ class MissingSamples(GateTest):
         spend(recording(), scaled(EVEN, .5)).write(self.data, "new", finished=False)
         self.assertIn("cut short", self.gate(UNDECIDED).stderr)
 
-    def test_a_throttled_run_does_not_pass(self):
-        self.store(spend(recording(), EVEN),
-                   spend(recording(notes="the kernel throttled the sampling"), EVEN))
-        self.assertIn("lower rate", self.gate(UNDECIDED).stderr)
+    def test_a_run_with_uncounted_losses_does_not_pass(self):
+        for note in ("the kernel throttled the sampling",
+                     "processes started or mapped code faster than that could be followed",
+                     "cycles was counted for 0% of the time; it has next to no samples"):
+            self.store(spend(recording(), EVEN), spend(recording(notes=note), EVEN))
+            self.assertIn("new profile lacks an unknown number", self.gate(UNDECIDED).stderr)
+
+    def test_other_notes_are_no_loss(self):
+        for note in "the kernel is not sampled", "its weights are scaled to the whole":
+            self.store(spend(recording(), EVEN), spend(recording(notes=note), EVEN))
+            self.gate(PASS)
 
 
 class Costs(GateTest):

@@ -90,8 +90,12 @@ class Emptiness(ReportTest):
             self.assertEqual(message.count(note), 1)
 
     def test_a_note_that_every_run_has_is_no_cause(self):
-        Session(notes="time in the kernel is left out").write(self.data, seconds=0.002)
-        self.assertRegex(self.refusal("opreport"), r"kernel is left out\n.*too short \(2.0 ms\)")
+        for number, note in enumerate((
+                "the kernel is not sampled", "time in the kernel is left out",
+                "cycles was counted for 47% of the time; its weights are scaled to the whole")):
+            Session(notes=note).write(self.data, f"run{number}", seconds=0.002)
+            self.assertRegex(self.refusal("opreport", f"session:run{number}"),
+                             note + r"\n.*too short \(2.0 ms\)")
 
 
 class Copies(ReportTest):

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * A run's notes are plain lines, and reports know some of them by these words. Sessions store the
+ * words, so a reader must keep the old ones when a recorder's change.
+ */
+#ifndef OP_STORE_NOTES_H
+#define OP_STORE_NOTES_H
+
+#define OP_NOTE_NO_KERNEL "the kernel is not sampled"
+#define OP_NOTE_NO_KERNEL_FORMERLY "time in the kernel is left out"
+#define OP_NOTE_SMALL_COPIES "the limit on locked memory"
+#define OP_NOTE_THROTTLED "the kernel throttled"
+#define OP_NOTE_LOST_TRACK "processes started or mapped code faster than that could be followed"
+/* Of an event that took turns on the counters: with enough turns, and with next to none. */
+#define OP_NOTE_SCALED "its weights are scaled to the whole"
+#define OP_NOTE_STARVED "it has next to no samples"
+
+#endif
