@@ -2,9 +2,13 @@
 #include "pp/gate.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "cli/message.h"
 #include "libop/base/clock.h"
+
+/* In points. A program that runs for a fixed time has a total that is steadier than this. */
+#define CLEAR_FALL 2.0
 
 /* One column of a report. */
 struct trial {
@@ -13,7 +17,8 @@ struct trial {
 	const struct pp_costs *costs;
 	const struct pp_cost_column *measured;
 	const struct op_stored_event *event;
-	/* In points, the functions that are gone. Their work may be done under other names now. */
+	/* In points, what is gone from functions or from [unsampled]. It may have other names now.
+	 */
 	double gone;
 };
 
@@ -137,14 +142,28 @@ static void explain_doubt(const struct trial *trial, const struct pp_cost *cost)
 		explain_lack_of_samples(trial, cost, name);
 }
 
+/* Any function's work moves into this row as tasks get shorter, and out of it as they get longer.
+ */
+static bool is_unsampled(const struct pp_cost *cost)
+{
+	return cost->row && cost->row->image->stored->kind == OP_IMAGE_UNKNOWN &&
+	       !strcmp(cost->row->image->stored->path, OP_UNSAMPLED_PATH);
+}
+
 static double growth_of(const struct trial *trial, const struct pp_cost *cost)
 {
-	return cost->points - (cost->row ? trial->gone : 0);
+	double growth = cost->points - (cost->row ? trial->gone : 0);
+
+	return is_unsampled(cost) ? fmin(growth, trial->measured->costs->points) : growth;
 }
 
 /* What is gone counts twice here, since its cost under a new name has a noise of its own. */
 static bool has_regressed(const struct trial *trial, const struct pp_cost *cost)
 {
+	const struct pp_cost *total = trial->measured->costs;
+
+	if (is_unsampled(cost) && total->points <= total->noise)
+		return false;
 	return cost->finding == PP_GREW &&
 	       growth_of(trial, cost) - (cost->row ? trial->gone : 0) > trial->costs->limit;
 }
@@ -165,7 +184,7 @@ static enum pp_verdict judge_column(struct trial *trial)
 	const struct pp_cost *doubt = total;
 	/* Work that has moved to a function is no regression, if the program gains by the move. */
 	bool improved = total->finding == PP_SHRANK;
-	bool may_have_improved = total->points < -trial->costs->limit;
+	bool may_have_improved = total->points < -fmin(trial->costs->limit, CLEAR_FALL);
 	bool regressed = false;
 
 	describe_totals(trial);
@@ -175,7 +194,7 @@ static enum pp_verdict judge_column(struct trial *trial)
 		return PP_VERDICT_UNDECIDED;
 	}
 	for (const struct pp_cost *cost = total + 1; cost < end; cost++) {
-		if (cost->finding == PP_SHRANK && !cost->weight[PP_CURRENT])
+		if (cost->finding == PP_SHRANK && (!cost->weight[PP_CURRENT] || is_unsampled(cost)))
 			trial->gone -= cost->points;
 	}
 	/* In a single run, the gain may be a quiet moment of the machine, and the growth real. */

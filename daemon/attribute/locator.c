@@ -6,7 +6,6 @@
 #include "libop/base/text.h"
 
 #define ANCESTORS_TO_ASK 4
-#define UNSAMPLED_LABEL "[unsampled]"
 
 struct op_error *locator_init(struct locator *locator, const struct process_table *table,
 			      bool keeps_code)
@@ -109,7 +108,8 @@ static struct op_error *locate(struct locator *locator, struct process *process,
 	case IN_GUEST:
 		return image_set_label(images, OP_IMAGE_UNKNOWN, "[guest]", &location->image);
 	case NOT_SAMPLED:
-		return image_set_label(images, OP_IMAGE_UNKNOWN, UNSAMPLED_LABEL, &location->image);
+		return image_set_label(images, OP_IMAGE_UNKNOWN, OP_UNSAMPLED_PATH,
+				       &location->image);
 	case IN_USER_SPACE:
 		mapping = *latest = address_space_find(&process->space, frame.address);
 	}

@@ -85,6 +85,9 @@ enum op_image_kind {
 	OP_IMAGE_UNKNOWN,    /* always 0; the path says what is known, such as "/no-vmlinux" */
 };
 
+/* Of the unknown image that holds work which was measured, but which no sample could meet. */
+#define OP_UNSAMPLED_PATH "[unsampled]"
+
 struct op_stored_image {
 	enum op_image_kind kind;
 	/* "build-id:HEX" or "sha1:HEX", or empty when the file could not be read. */

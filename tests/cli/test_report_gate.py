@@ -6,13 +6,15 @@ from collections import Counter
 from random import Random
 
 from support.harness import slow
-from support.sessions import ANONYMOUS, Image, ReportTest, Session, event, write_legacy_file
+from support.sessions import (ANONYMOUS, UNKNOWN, Image, ReportTest, Session, event,
+                              write_legacy_file)
 from support.simulation import binomial
 
 PASS, REGRESSION, UNDECIDED = 0, 2, 3
 SIDES = "{", "session:old*", "}", "{", "session:new*", "}"
 NAMES = "parse", "render", "store", "parse_fast", *(f"f{i}" for i in range(40))
 APP = Image("/opt/app", {name: (0x100 * (i + 1), 16) for i, name in enumerate(NAMES)})
+UNSAMPLED = Image("[unsampled]", kind=UNKNOWN), 0
 CLOCK = event("CPU_CLOCK", 0, frequency=1000, timed=1)
 MS = 10 ** 6
 NOON = 1_800_000_000
@@ -28,7 +30,8 @@ def spend(session, costs, seconds=1):
     """A slice in which each function takes so many milliseconds, at a sample for each."""
     for name, ms in costs.items():
         if round(ms):
-            session.add(round(ms), APP.at(name), weight=round(ms * MS))
+            place = UNSAMPLED if name == "unsampled" else APP.at(name)
+            session.add(round(ms), place, weight=round(ms * MS))
     return session.tick(seconds)
 
 
@@ -137,6 +140,19 @@ class Verdicts(GateTest):
         said = self.judge(PASS, EVEN, {**EVEN, "parse": 100, "parse_fast": 600}).stderr
         self.assertIn("outweighed by gains elsewhere: parse_fast", said)
         self.judge(REGRESSION, EVEN, {**rest, "parse_fast": 4000})
+
+    def test_a_total_that_fell_by_less_than_the_limit_does_not_fail(self):
+        for runs in (1, 1), (5, 5):
+            self.judge(UNDECIDED, EVEN, {**EVEN, "parse": 1000, "store": 2820}, runs)
+
+    def test_unsampled_work_fails_only_if_it_adds_to_the_total(self):
+        long_tasks = {**EVEN, "unsampled": 300}
+        short_tasks = {**EVEN, "parse": 500, "unsampled": 1800}
+        self.judge(PASS, long_tasks, short_tasks)
+        self.judge(PASS, short_tasks, long_tasks)
+        self.assertIn("[unsampled] grew",
+                      self.judge(REGRESSION, long_tasks, {**EVEN, "unsampled": 700}).stderr)
+        self.judge(REGRESSION, long_tasks, {**long_tasks, "parse": 2400})
 
     def test_a_new_function_fails_even_if_it_runs_in_one_phase(self):
         self.store(spend(spend(recording(), EVEN), EVEN),

@@ -16,7 +16,7 @@ from types import SimpleNamespace
 from .harness import CommandTest, run_folder
 
 NONE = 0xffffffff
-FILE, KERNEL, MODULE, VDSO, ANONYMOUS = range(5)
+FILE, KERNEL, MODULE, VDSO, ANONYMOUS, HYPERVISOR, UNKNOWN = range(7)
 LIB, WITH_KERNEL, THREAD, CPU = 1, 2, 4, 8
 FLAT, COMPLETE, CUT = range(3)
 
