@@ -19,6 +19,8 @@
 #define FORMAT_LOST (1U << 4)
 /* Rings are made ready for so many offline CPUs. More are off for good, as with SMT turned off. */
 #define MOST_AWAITED_CPUS 8
+/* Page faults come too fast to copy a stack for each. A prime falls into step with no pattern. */
+#define FAULTS_FOR_EACH_STACK 101
 
 struct plan {
 	struct perf_counters *counters;
@@ -258,6 +260,30 @@ static bool kernel_accepts(const struct plan *plan, struct perf_event_attr attr,
 						 &fd));
 }
 
+/*
+ * A task that inherits a software event with a rate reports periods that it never counted, so the
+ * weights come out several times too large or too small. With a count they are exact.
+ */
+static void replace_software_rates(struct source *source)
+{
+	for (size_t i = 0; i < source->requested.count && !source->settings->frequency; i++) {
+		struct op_event *event = &source->requested.items[i];
+
+		if (event->kind != OP_EVENT_SOFTWARE || event->nanoseconds || event->count)
+			continue;
+
+		uint64_t code = event->encodings->config[0];
+		bool is_frequent =
+			code == PERF_COUNT_SW_PAGE_FAULTS || code == PERF_COUNT_SW_PAGE_FAULTS_MIN;
+
+		event->count = is_frequent && settings_callgraph(source->settings) ?
+				       FAULTS_FOR_EACH_STACK :
+				       1;
+		source->events.items[i].count = event->count;
+		source->events.items[i].frequency = 0;
+	}
+}
+
 static struct op_error *open_all(struct plan *plan)
 {
 	const struct perf_target *target = plan->target;
@@ -280,6 +306,8 @@ static struct op_error *open_all(struct plan *plan)
 						settings_callgraph(plan->source->settings) + 1),
 	};
 	counters->sees_strangers = counters->is_cpu_wide && target->kind != PERF_TARGET_SYSTEM;
+	if (!counters->is_cpu_wide)
+		replace_software_rates(plan->source);
 	counters->sizes = perf_sizes_choose(plan->source, counters->is_cpu_wide,
 					    op_cpu_set_count(&plan->cpus), counters->stack_limit,
 					    plan->halvings);

@@ -86,8 +86,12 @@ class ShortTasks(BiasTest):
         words = [workload("uneven"), "processes"]
         counted = self.run_command("ocount", "-b", "-e", "page-faults", *words, user=NOBODY)
         faults = int(re.search(r"page-faults[^,]*,(\d+),", counted.stdout)[1])
-        self.run_command("operf", "-e", "page-faults:500", *words, user=NOBODY)
-        self.assertAlmostEqual(self.weights().total() / faults, 1, delta=0.05)
+        for options in (["-e", "page-faults:500"], ["-e", "page-faults"],
+                        ["-g", "-e", "page-faults"]):
+            with self.subTest(options):
+                self.run_command("operf", *options, *words, user=NOBODY)
+                total = self.weights().total() + self.losses().total()
+                self.assertAlmostEqual(total / faults, 1, delta=0.05)
 
 
 class PeriodicWork(BiasTest):
