@@ -260,6 +260,18 @@ static bool kernel_accepts(const struct plan *plan, struct perf_event_attr attr,
 						 &fd));
 }
 
+static bool counts_on_cpus(const struct plan *plan)
+{
+	bool can_miss_tasks = false;
+
+	if (plan->target->kind == PERF_TARGET_SYSTEM)
+		return true;
+	op_vector_for_each(event, &plan->source->requested)
+		can_miss_tasks |= !perf_period_is_each_hit(event);
+	return can_miss_tasks && !plan->target->per_task &&
+	       kernel_accepts(plan, (struct perf_event_attr){ 0 }, true);
+}
+
 /*
  * A task that inherits a software event with a rate reports periods that it never counted, so the
  * weights come out several times too large or too small. With a count they are exact.
@@ -299,9 +311,7 @@ static struct op_error *open_all(struct plan *plan)
 			plan, (struct perf_event_attr){ .read_format = FORMAT_LOST }, false),
 		.has_cgroups = kernel_accepts(
 			plan, (struct perf_event_attr){ .sample_type = PERF_SAMPLE_CGROUP }, false),
-		.is_cpu_wide = target->kind == PERF_TARGET_SYSTEM ||
-			       (!target->per_task &&
-				kernel_accepts(plan, (struct perf_event_attr){ 0 }, true)),
+		.is_cpu_wide = counts_on_cpus(plan),
 		.stack_limit = (uint32_t)OP_MIN(most_frames,
 						settings_callgraph(plan->source->settings) + 1),
 	};

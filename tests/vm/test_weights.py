@@ -23,12 +23,12 @@ class Multiplexing(GuestTest):
     done
     """)
     def test_events_that_take_turns_weigh_what_a_clock_does_and_tell_their_share(self):
-        """Thirteen spellings of cycles share seven counters."""
+        """Thirteen spellings of cycles share six counters."""
         for who in ("root", "user"):
             columns = json.loads(self.text(f"{who}.json"))["columns"]
             weights = {column["event"]: column["weight"] for column in columns}
             clock = weights.pop("CPU_CLOCK")
             shares = dict(re.findall(r"(\w+) was counted for (\d+)%", self.text(f"{who}.said")))
             self.assertEqual((len(weights), shares.keys()), (MANY, weights.keys()))
-            self.assertAlmostEqual(sum(map(int, shares.values())) / 100, 7, delta=0.7)
+            self.assertAlmostEqual(sum(map(int, shares.values())) / 100, 6, delta=0.6)
             self.assertAlmostEqual(sum(weights.values()) / MANY / clock, 1, delta=0.2)
