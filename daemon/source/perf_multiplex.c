@@ -2,6 +2,7 @@
 #include "daemon/source/perf_multiplex.h"
 
 #include "libop/base/clock.h"
+#include "libop/store/notes.h"
 
 /* Reading a counter interrupts its CPU, so more counters are read less often. */
 #define SHORTEST_INTERVAL_NS (20 * OP_NS_PER_MS)
@@ -210,8 +211,7 @@ struct op_error *perf_multiplex_tell(struct perf_multiplex *multiplex, const str
 			"%s was counted for %d%% of the %s, since events took turns on the counters; %s; sample fewer events at once to count it throughout",
 			source->events.items[i].name, percent,
 			is_first ? "time" : "time in the end",
-			percent ? "its weights are scaled to the whole" :
-				  "it has next to no samples");
+			percent ? OP_NOTE_SCALED : OP_NOTE_STARVED);
 		OP_TRY(tally_note(source->tally, op_buffer_text(&line)));
 	}
 	return NULL;

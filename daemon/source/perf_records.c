@@ -9,6 +9,7 @@
 #include "libop/base/memory.h"
 #include "libop/base/text.h"
 #include "libop/store/loss.h"
+#include "libop/store/notes.h"
 
 #define TRAILER_SIZE 24
 /* With a short chain, the registers end within this. */
@@ -300,9 +301,8 @@ struct op_error *perf_records_lost(struct perf_records *records, uint32_t event,
 	if (event != OP_NONE || !count)
 		return tally_loss(tally, event, OP_LOSS_RING_FULL, count);
 	perf_records_doubt(records);
-	return tally_note(
-		tally,
-		"processes started or mapped code faster than that could be followed, so some of their samples are unknown or missing");
+	return tally_note(tally,
+			  OP_NOTE_LOST_TRACK ", so some of their samples are unknown or missing");
 }
 
 static struct op_error *take_loss(struct perf_records *records, uint32_t type,
@@ -360,8 +360,8 @@ struct op_error *perf_records_take(struct perf_records *records, const struct pe
 		return ring->holds_switches ? NULL : take_loss(records, header.type, &fields);
 	case PERF_RECORD_THROTTLE:
 		return tally_note(
-			records->source->tally,
-			"the kernel throttled the sampling, so busy stretches have too few samples; lower the rate, or raise kernel.perf_event_max_sample_rate");
+			records->source->tally, OP_NOTE_THROTTLED
+			" the sampling, so busy stretches have too few samples; lower the rate, or raise kernel.perf_event_max_sample_rate");
 	default:
 		return NULL;
 	}
