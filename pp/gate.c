@@ -65,6 +65,13 @@ static void describe_totals(const struct trial *trial)
 		 total->noise);
 }
 
+/* Any function's work moves into this row as tasks get shorter, and back as they get longer. */
+static bool is_unsampled(const struct pp_cost *cost)
+{
+	return cost->row && cost->row->image->stored->kind == OP_IMAGE_UNKNOWN &&
+	       !strcmp(cost->row->image->stored->path, OP_UNSAMPLED_PATH);
+}
+
 static void describe_growth(const struct trial *trial, const char *opening,
 			    const struct pp_cost *cost)
 {
@@ -73,8 +80,10 @@ static void describe_growth(const struct trial *trial, const char *opening,
 	if (cost->row)
 		cli_note(
 			"%s: %s in %s grew from %.2f%% to %.2f%% of the old total of %s, by %.2f points with a noise of %.2f",
-			opening, cost->row->symbol->name, cost->row->image->short_name, old,
-			old + cost->points, trial->event->name, cost->points, cost->noise);
+			opening, cost->row->symbol->name,
+			(is_unsampled(cost) ? cost->row->application : cost->row->image)
+				->short_name,
+			old, old + cost->points, trial->event->name, cost->points, cost->noise);
 	else
 		cli_note("%s: the total of %s grew by %.2f points, with a noise of %.2f", opening,
 			 trial->event->name, cost->points, cost->noise);
@@ -140,14 +149,6 @@ static void explain_doubt(const struct trial *trial, const struct pp_cost *cost)
 			name, cost->points, trial->event->name, cost->noise, why);
 	else
 		explain_lack_of_samples(trial, cost, name);
-}
-
-/* Any function's work moves into this row as tasks get shorter, and out of it as they get longer.
- */
-static bool is_unsampled(const struct pp_cost *cost)
-{
-	return cost->row && cost->row->image->stored->kind == OP_IMAGE_UNKNOWN &&
-	       !strcmp(cost->row->image->stored->path, OP_UNSAMPLED_PATH);
 }
 
 static double growth_of(const struct trial *trial, const struct pp_cost *cost)

@@ -150,7 +150,7 @@ class Verdicts(GateTest):
         short_tasks = {**EVEN, "parse": 500, "unsampled": 1800}
         self.judge(PASS, long_tasks, short_tasks)
         self.judge(PASS, short_tasks, long_tasks)
-        self.assertIn("[unsampled] grew",
+        self.assertIn("[unsampled] in app grew",
                       self.judge(REGRESSION, long_tasks, {**EVEN, "unsampled": 700}).stderr)
         self.judge(REGRESSION, long_tasks, {**long_tasks, "parse": 2400})
 
