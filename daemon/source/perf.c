@@ -85,9 +85,12 @@ static struct op_error *perf_start(struct source *source)
 
 static struct op_error *perf_stop(struct source *source)
 {
-	const struct perf_counters *counters = &perf_of(source)->counters;
+	struct perf_source *perf = perf_of(source);
+	struct perf_counters *counters = &perf->counters;
 
-	perf_of(source)->stopped_ns = op_clock_ns(CLOCK_MONOTONIC);
+	/* A CPU that has come since the last look would otherwise be missing in silence. */
+	OP_TRY(perf_hotplug_check(&perf->hotplug, &perf->records, counters, perf->relay, true));
+	perf->stopped_ns = op_clock_ns(CLOCK_MONOTONIC);
 	OP_TRY(perf_counters_enable(counters, PERF_SAMPLING, false));
 	OP_TRY(perf_counters_enable(counters, PERF_SWITCHES, false));
 	return perf_counters_enable(counters, PERF_ACCOUNT, false);
@@ -237,7 +240,7 @@ static struct op_error *perf_read(struct source *source, enum read_extent extent
 	if (!perf->stopped_ns) {
 		vary_periods(&perf->counters, now_ns);
 		OP_TRY(perf_hotplug_check(&perf->hotplug, &perf->records, &perf->counters,
-					  perf->relay));
+					  perf->relay, false));
 	}
 	processes_sweep(perf->records.processes, now_ns);
 	OP_TRY(tally_advance(source->tally, now_ns));

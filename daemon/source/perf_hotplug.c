@@ -5,6 +5,10 @@
 
 #include "libop/base/clock.h"
 
+/* A look costs a system call for each CPU, so a large machine gets fewer. */
+#define SHORTEST_INTERVAL_NS (90 * OP_NS_PER_MS)
+#define INTERVAL_FOR_EACH_CPU_NS (10 * OP_NS_PER_MS)
+
 /* The kernel removes this folder with the CPU, and the next one has another inode number. */
 static uint64_t life_of(int cpu)
 {
@@ -80,12 +84,15 @@ static struct op_error *welcome(struct perf_records *records, struct perf_counte
 }
 
 struct op_error *perf_hotplug_check(struct perf_hotplug *hotplug, struct perf_records *records,
-				    struct perf_counters *counters, struct perf_relay *relay)
+				    struct perf_counters *counters, struct perf_relay *relay,
+				    bool is_last)
 {
 	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+	int64_t interval_ns = OP_MAX(SHORTEST_INTERVAL_NS,
+				     (int64_t)hotplug->lives.count * INTERVAL_FOR_EACH_CPU_NS);
 	struct op_cpu_set online;
 
-	if (now_ns - hotplug->checked_ns < OP_NS_PER_SECOND)
+	if (!is_last && now_ns - hotplug->checked_ns < OP_MIN(interval_ns, OP_NS_PER_SECOND))
 		return NULL;
 	hotplug->checked_ns = now_ns;
 	if (!op_succeeds(op_cpu_set_online(&online)))

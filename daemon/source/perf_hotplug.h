@@ -19,10 +19,10 @@ struct perf_hotplug {
 OP_MUST_CHECK struct op_error *perf_hotplug_init(struct perf_hotplug *hotplug);
 void perf_hotplug_deinit(struct perf_hotplug *hotplug);
 
-/* Call it often while sampling, with the rings just read: it works once a second. */
+/* Call it often while sampling, with the rings just read: it works now and then. */
 OP_MUST_CHECK struct op_error *perf_hotplug_check(struct perf_hotplug *hotplug,
 						  struct perf_records *records,
 						  struct perf_counters *counters,
-						  struct perf_relay *relay);
+						  struct perf_relay *relay, bool is_last);
 
 #endif

@@ -203,12 +203,14 @@ class Faults(GuestTest):
         operf -d $OUT/own -e page-faults:1:0:0:1 --separate-cpu sh -c '
             . /work/functions.sh; online 2 0; online 2 1; taskset -c 2 touch_pages 50
             online 1 1; taskset -c 1 touch_pages 9'
+        operf -d $OUT/brief sh -c '. /work/functions.sh; online 2 0; online 2 1'
     """)
     def test_a_gap_in_the_cpus_and_cpus_that_come_and_go(self):
         self.assertEqual(self.touches(self.out / "data", "cpu"), {0: 101, 1: 7, 2: 20 + 300})
         self.assertRegex(self.read(self.out / "data")[1],
                          "(?s)CPU 2 came online while.*CPU 1 came online while")
         self.assertEqual(self.touches(self.out / "own", "cpu"), {1: 9, 2: 50})
+        self.assertIn("CPU 2 came online", self.read(self.out / "brief")[1])
 
     @in_guest(f"""
         noted() {{ grep -q "$1" $OUT/data/samples/oprofiled.log; }}
