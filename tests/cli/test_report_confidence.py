@@ -158,6 +158,9 @@ class Recordings(ReportTest):
                                 (("old", 20), ("same", 20), ("grown", 26)))
             calm, alarm = (self.run_command("opreport", "--json", "--fail-on-regression=3", *old,
                                             *new, status=None) for new in (same, grown))
+            for done, expected in (calm, 0), (alarm, 2):
+                if done.returncode != expected:
+                    print(done.stderr)
             seen[f"the same program exits {calm.returncode}"] += 1
             seen["false alarms"] += calm.returncode == 2 or '"significant": true' in calm.stdout
             seen["caught"] += alarm.returncode == 2 and "regression: suspect " in alarm.stderr
