@@ -21,12 +21,15 @@ static struct op_entry *append(struct op_cpu_buffer *buffer, unsigned long *head
 	return entry;
 }
 
-/* Reading the clock costs more than the rest of a sample, so it is done once a tick. */
-static void log_time(struct op_cpu_buffer *buffer, unsigned long *head)
+/*
+ * Reading the clock costs more than the rest of a sample, so it is done once a tick. It is also
+ * done after a drain, since the reader may have closed the second that the last time belongs to.
+ */
+static void log_time(struct op_cpu_buffer *buffer, unsigned long *head, bool was_drained)
 {
 	unsigned long now = jiffies;
 
-	if (buffer->last.jiffies == now)
+	if (buffer->last.jiffies == now && !was_drained)
 		return;
 	buffer->last.jiffies = now;
 	append(buffer, head, OP_ENTRY_TIME)->time = ktime_get_mono_fast_ns();
@@ -148,7 +151,7 @@ static int log_entries(struct op_cpu_buffer *buffer, struct pt_regs *regs, unsig
 	if (has_user_address && !current->mm)
 		return OPROFILE_LOST_NO_ADDRESS_SPACE;
 
-	log_time(buffer, &head);
+	log_time(buffer, &head, !used);
 	rcu_read_lock();
 	log_task(buffer, &head);
 	rcu_read_unlock();
