@@ -143,10 +143,33 @@ static struct op_error *reserve_all(struct counting_run *run, enum opscope_scope
 	return NULL;
 }
 
+/* The kernel does not tell whether such a thread has inherited a counter. */
+static void warn_of_new_threads(pid_t process, size_t count)
+{
+	if (count)
+		cli_warn(
+			"process %d kept starting threads while ocount attached, so up to %zu of them may be left out; for an exact count, pause it with 'kill -STOP' until counting has begun",
+			process, count);
+}
+
+static struct op_error *reserve_process(struct counting_run *run, pid_t process)
+{
+	size_t first = run->meters.count, doubtful = 0;
+
+	OP_TRY(reserve_all(run, OPSCOPE_SCOPE_PROCESS, process, OPSCOPE_RESERVE_CHILDREN));
+	for (size_t i = first; i < run->meters.count; i++)
+		doubtful =
+			OP_MAX(doubtful,
+			       op_reservation_doubtful_threads(run->meters.items[i].reservation));
+	warn_of_new_threads(process, doubtful);
+	return NULL;
+}
+
 /* Each thread's row includes the threads and processes that it goes on to start. */
 static struct op_error *reserve_each_thread(struct counting_run *run, pid_t process)
 {
 	OP_SCOPED(op_vector_deinit) op_thread_ids threads = { 0 };
+	OP_SCOPED(op_vector_deinit) op_thread_ids after = { 0 };
 
 	OP_TRY(op_process_threads(process, &threads));
 	if (!threads.count)
@@ -159,6 +182,8 @@ static struct op_error *reserve_each_thread(struct counting_run *run, pid_t proc
 			return error;
 		op_error_destroy(error);
 	}
+	OP_TRY(op_process_threads(process, &after));
+	warn_of_new_threads(process, op_threads_count_new(&threads, &after));
 	return run->meters.count ? NULL :
 				   op_error_from_errno(ESRCH, "cannot count process %d", process);
 }
@@ -186,8 +211,7 @@ static struct op_error *reserve_targets(struct counting_run *run)
 		else if (settings->separate_thread)
 			OP_TRY(reserve_each_thread(run, *id));
 		else
-			OP_TRY(reserve_all(run, OPSCOPE_SCOPE_PROCESS, *id,
-					   OPSCOPE_RESERVE_CHILDREN));
+			OP_TRY(reserve_process(run, *id));
 	}
 	return NULL;
 }

@@ -7,12 +7,15 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
+#include "libop/base/clock.h"
 #include "libop/counters/perf.h"
 #include "libop/events/directory.h"
 
 /* Below this period the kernel would throttle a hardware counter or a clock, and so lose counts. */
 #define LEAST_UNTHROTTLED_PERIOD 10000000
-#define MAX_THREAD_SCANS 8
+/* A process that keeps starting threads is tried at least this often, and for this long. */
+#define LEAST_THREAD_SCANS 8
+#define THREAD_SCANS_NS (250 * OP_NS_PER_MS)
 
 /* What the kernel gives for one descriptor. */
 struct totals {
@@ -34,6 +37,7 @@ struct op_counting {
 	OP_VECTOR(struct descriptor) descriptors;
 	/* The kernel wakes a reader only through a ring, though nothing is read from it. */
 	void *ring;
+	size_t doubtful_threads;
 };
 
 OP_DEFINE_AUTO(struct op_counting, op_counting_destroy)
@@ -145,17 +149,16 @@ struct op_error *op_process_threads(pid_t process, op_thread_ids *threads)
 	return NULL;
 }
 
-static bool has_newcomer(const op_thread_ids *before, const op_thread_ids *after)
+size_t op_threads_count_new(const op_thread_ids *before, const op_thread_ids *after)
 {
-	size_t at = 0;
+	size_t at = 0, count = 0;
 
 	op_vector_for_each(thread, after) {
 		while (at < before->count && before->items[at] < *thread)
 			at++;
-		if (at == before->count || before->items[at] != *thread)
-			return true;
+		count += at == before->count || before->items[at] != *thread;
 	}
-	return false;
+	return count;
 }
 
 /*
@@ -167,6 +170,7 @@ static struct op_error *open_process(struct op_counting *counting, struct op_per
 {
 	OP_SCOPED(op_vector_deinit) op_thread_ids before = { 0 };
 	OP_SCOPED(op_vector_deinit) op_thread_ids after = { 0 };
+	int64_t deadline_ns = op_clock_ns(CLOCK_MONOTONIC) + THREAD_SCANS_NS;
 	int scans = 0;
 
 	do {
@@ -180,7 +184,9 @@ static struct op_error *open_process(struct op_counting *counting, struct op_per
 			op_error_destroy(error);
 		}
 		OP_TRY(op_process_threads(process, &after));
-	} while (has_newcomer(&before, &after) && ++scans < MAX_THREAD_SCANS);
+		counting->doubtful_threads = op_threads_count_new(&before, &after);
+	} while (counting->doubtful_threads &&
+		 (++scans < LEAST_THREAD_SCANS || op_clock_ns(CLOCK_MONOTONIC) < deadline_ns));
 	return counting->descriptors.count ?
 		       NULL :
 		       op_error_from_errno(ESRCH, "cannot count process %d", process);
@@ -247,6 +253,11 @@ struct op_error *op_counting_create(const struct op_event *event,
 	}
 	*created = op_steal(counting);
 	return NULL;
+}
+
+size_t op_counting_doubtful_threads(const struct op_counting *counting)
+{
+	return counting->doubtful_threads;
 }
 
 int op_counting_overflow_fd(const struct op_counting *counting)

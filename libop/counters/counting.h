@@ -33,6 +33,9 @@ OP_MUST_CHECK struct op_error *op_counting_add_change(struct op_counting *counti
 /* The total, in which the time of those that got no counter counts at the others' rate. */
 struct opscope_reading op_count_sum_reading(const struct op_count_sum *sum);
 
+/* How many threads were born while a process's counters were opened, and so may have none. */
+size_t op_counting_doubtful_threads(const struct op_counting *counting);
+
 /* A descriptor that becomes readable at each threshold, or -1 if the count has to be polled. */
 int op_counting_overflow_fd(const struct op_counting *counting);
 
@@ -42,5 +45,6 @@ uint64_t op_reading_scale(const struct opscope_reading *reading);
 /* The threads of a process, in order. One that has gone has none. */
 typedef OP_VECTOR(pid_t) op_thread_ids;
 OP_MUST_CHECK struct op_error *op_process_threads(pid_t process, op_thread_ids *threads);
+size_t op_threads_count_new(const op_thread_ids *before, const op_thread_ids *after);
 
 #endif

@@ -89,6 +89,9 @@ struct op_count_sum;
 OP_MUST_CHECK struct op_error *op_reservation_add_change(struct opscope_reservation *reservation,
 							 struct op_count_sum *sum);
 
+/* op_counting_doubtful_threads(), likewise. */
+size_t op_reservation_doubtful_threads(const struct opscope_reservation *reservation);
+
 /* `config` may be NULL, for an empty one. */
 OP_MUST_CHECK struct op_error *op_config_copy(const struct opscope_config *config,
 					      struct opscope_config **copy);

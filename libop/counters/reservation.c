@@ -368,6 +368,11 @@ struct op_error *op_reservation_add_change(struct opscope_reservation *reservati
 	return op_counting_add_change(reservation->counting, sum);
 }
 
+size_t op_reservation_doubtful_threads(const struct opscope_reservation *reservation)
+{
+	return op_counting_doubtful_threads(reservation->counting);
+}
+
 int opscope_reservation_set(struct opscope_reservation *reservation, uint64_t value)
 {
 	OP_HOLD(&reservation->lock);

@@ -2,6 +2,7 @@
 """ocount, on programs whose page faults are known."""
 import json
 import os
+import re
 import signal
 import unittest
 
@@ -157,6 +158,20 @@ class Attached(Counting):
         self.assertEqual(set(counts), {str(process.pid), *threads})
         self.assertAlmostEqual(counts[threads[0]], 3000, delta=SLACK)
         self.assertAlmostEqual(counts[threads[1]], 1000, delta=SLACK)
+
+    def test_threads_that_are_born_meanwhile_are_counted_or_warned_of(self):
+        pages_each = 10
+        for words in ([], ["-t"]):
+            server = self.start_command(workload("breeder"), 500)
+            self.assertEqual(server.stdout.readline(), "ready\n")
+            counter = self.start_command("ocount", "-b", "-e", "page-faults::0:1", *words,
+                                         "-p", server.pid)
+            warned = re.search(r"up to (\d+) of them may be left out", counter.stderr.readline())
+            if warned:
+                self.assertIn("Ctrl-C", counter.stderr.readline())
+            pages = int(server.communicate("\n")[0])
+            count = sum(int(row.split(",")[-2] or 0) for row in counter.stdout.read().split())
+            self.assertGreaterEqual(count, pages - pages_each * int(warned[1] if warned else 0))
 
     def test_an_interrupt_ends_it_with_a_report(self):
         process, _ = self.waiting_threads(1)
