@@ -92,6 +92,8 @@ class StackAssertions:
 
     def assert_call_tree(self, stacks, parts=PARTS, share=0.99):
         self.assert_none_invented(stacks)
-        self.assert_complete(stacks, share)
+        # A thread has no user stack there, and its time there grows with the machine's load.
+        stackless = stacks.cut().matching(r";(do_exit|load_elf_binary)\b")
+        self.assert_complete(Stacks(stacks - stackless), share)
         for part in parts:
             self.assertTrue(stacks.complete().matching(PARTS[part]), f"no whole stack in {part}")
