@@ -123,6 +123,8 @@ daemon_librecorder_la_SOURCES = \
 	daemon/source/perf_counters.h \
 	daemon/source/perf_hotplug.c \
 	daemon/source/perf_hotplug.h \
+	daemon/source/perf_members.c \
+	daemon/source/perf_members.h \
 	daemon/source/perf_merge.c \
 	daemon/source/perf_merge.h \
 	daemon/source/perf_multiplex.c \

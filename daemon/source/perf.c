@@ -44,6 +44,8 @@ static struct op_error *perf_confined(struct source *source)
 {
 	struct perf_source *perf = perf_of(source);
 
+	if (perf->target.kind == PERF_TARGET_COMMAND)
+		perf_members_add(&perf->counters.members, *perf->target.pids);
 	if (perf->counters.sizes.copy >= SMALLEST_RELAYED_COPY)
 		OP_TRY(perf_relay_create(&perf->counters, &perf->relay));
 	if (perf->target.kind != PERF_TARGET_COMMAND)
@@ -51,9 +53,12 @@ static struct op_error *perf_confined(struct source *source)
 	return perf_counters_await_exec(&perf->counters);
 }
 
-static struct op_error *scan_process(void *processes, uint32_t tgid)
+static struct op_error *scan_process(void *state, uint32_t tgid)
 {
-	return processes_scan(processes, tgid);
+	struct perf_source *perf = state;
+
+	perf_members_add(&perf->counters.members, tgid);
+	return processes_scan(perf->records.processes, tgid);
 }
 
 static struct op_error *perf_start(struct source *source)
@@ -75,8 +80,7 @@ static struct op_error *perf_start(struct source *source)
 	OP_TRY(perf_counters_enable(&perf->counters, PERF_ACCOUNT, true));
 	OP_TRY(target->kind == PERF_TARGET_SYSTEM ?
 		       processes_scan_all(perf->records.processes) :
-		       family_each(target->pids, target->pid_count, scan_process,
-				   perf->records.processes));
+		       family_each(target->pids, target->pid_count, scan_process, perf));
 	OP_TRY(perf_counters_enable(&perf->counters, PERF_SWITCHES, true));
 	OP_TRY(perf_counters_enable(&perf->counters, PERF_SAMPLING, true));
 	perf_multiplex_begin(&perf->records.multiplex, &perf->counters);

@@ -77,15 +77,25 @@ static void put_sample(struct perf_backlog *backlog, const struct perf_ring *rin
 	put_part(backlog, ring, rest, rest_size);
 }
 
+static bool is_of_other_program(const struct perf_members *members, const struct perf_ring *ring,
+				struct perf_event_header header)
+{
+	uint32_t tgid;
+
+	memcpy(&tgid, &(uint64_t){ perf_ring_word(ring, PERF_TGID_OFFSET) }, sizeof(tgid));
+	return perf_members_exclude(members, tgid, perf_ring_time(ring, &header));
+}
+
 /* False if the other reader has been quicker. */
 static bool move_record(struct perf_backlog *backlog, struct perf_ring *ring,
-			const struct op_table *counters, struct perf_event_header header)
+			const struct perf_counters *counters, struct perf_event_header header)
 {
-	struct perf_copy copy = perf_stacks_find_copy(counters, ring, header);
-	bool leaves_out = copy.room && perf_backlog_length(backlog) >= backlog->ring.size / 8 * 7;
+	struct perf_copy copy = perf_stacks_find_copy(&counters->by_id, ring, header);
+	bool is_wanted = copy.room && !is_of_other_program(&counters->members, ring, header);
+	bool leaves_out = is_wanted && perf_backlog_length(backlog) >= backlog->ring.size / 8 * 7;
 	uint64_t start = backlog->written;
 
-	if (leaves_out)
+	if (leaves_out || !is_wanted)
 		copy.used = 0;
 	if (copy.room)
 		put_sample(backlog, ring, header, copy);
@@ -100,7 +110,7 @@ static bool move_record(struct perf_backlog *backlog, struct perf_ring *ring,
 }
 
 void perf_backlog_take(struct perf_backlog *backlog, struct perf_ring *ring,
-		       const struct op_table *counters, int64_t until_ns)
+		       const struct perf_counters *counters, int64_t until_ns)
 {
 	struct perf_event_header header;
 

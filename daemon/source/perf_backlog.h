@@ -3,8 +3,7 @@
 #ifndef OP_DAEMON_SOURCE_PERF_BACKLOG_H
 #define OP_DAEMON_SOURCE_PERF_BACKLOG_H
 
-#include "daemon/source/perf_ring.h"
-#include "libop/base/table.h"
+#include "daemon/source/perf_counters.h"
 
 struct perf_backlog {
 	/* Its reader has a copy of this, and tells its progress through the control page. */
@@ -20,9 +19,12 @@ void perf_backlog_deinit(struct perf_backlog *backlog);
 /* In bytes. */
 uint64_t perf_backlog_length(const struct perf_backlog *backlog);
 
-/* Moves the shared ring's records up to that time, as far as there is room. */
+/*
+ * Moves the shared ring's records up to that time, as far as there is room. Other programs' samples
+ * go without their copies.
+ */
 void perf_backlog_take(struct perf_backlog *backlog, struct perf_ring *ring,
-		       const struct op_table *counters, int64_t until_ns);
+		       const struct perf_counters *counters, int64_t until_ns);
 
 /* If it is empty, and its reader idle. */
 void perf_backlog_rewind(struct perf_backlog *backlog);

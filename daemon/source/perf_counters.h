@@ -11,6 +11,7 @@
 #ifndef OP_DAEMON_SOURCE_PERF_COUNTERS_H
 #define OP_DAEMON_SOURCE_PERF_COUNTERS_H
 
+#include "daemon/source/perf_members.h"
 #include "daemon/source/perf_period.h"
 #include "daemon/source/perf_ring.h"
 #include "daemon/source/perf_sizes.h"
@@ -80,6 +81,7 @@ struct perf_counters {
 	/* The most frames that the kernel walks. */
 	uint32_t stack_limit;
 	struct perf_sizes sizes;
+	struct perf_members members;
 };
 
 /* Opens the source's requested events, disabled, and sets each one's precision. */

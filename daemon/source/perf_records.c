@@ -118,6 +118,9 @@ static struct op_error *take_sample(struct perf_records *records, const struct p
 		return NULL;
 	if (records->counters->sees_strangers)
 		OP_TRY(family_includes(&records->family, records->processes, actor, &is_wanted));
+	/* Its fork may have been lost. */
+	if (is_wanted && records->family.lost_forks)
+		perf_members_add(&records->counters->members, actor.tgid);
 	if (is_wanted && records->counters->may_overlap && counter->thread != OP_NONE)
 		OP_TRY(perf_overlap_claim(&records->overlap, counter, actor.tid, &is_wanted));
 	is_wanted = is_wanted && (!begins_wait || may_block(records, ring, actor));
@@ -337,6 +340,8 @@ struct op_error *perf_records_take(struct perf_records *records, const struct pe
 
 	if (header.type == PERF_RECORD_SAMPLE)
 		return take_sample(records, queued, &fields, time_ns);
+	if (header.type == PERF_RECORD_FORK)
+		perf_members_follow_fork(&records->counters->members, ring);
 	fields.bytes = memcpy(records->kept, fields.bytes, fields.size);
 	if (!perf_ring_consume(ring, header.size))
 		return NULL;

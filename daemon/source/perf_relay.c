@@ -29,8 +29,10 @@ struct lane {
 };
 
 struct perf_relay {
-	const struct perf_counters *counters;
+	struct perf_counters *counters;
 	OP_VECTOR(struct lane) lanes;
+	/* Our own views of the rings that tell of forks, if other programs are sampled too. */
+	OP_VECTOR(struct perf_ring) sidebands;
 	/* Held by whoever moves records. */
 	pthread_mutex_t lock;
 	int epoll;
@@ -78,8 +80,7 @@ void perf_relay_present(struct perf_relay *relay, int64_t until_ns)
 		bool is_behind = perf_backlog_length(&lane->backlog);
 
 		if (is_behind)
-			perf_backlog_take(&lane->backlog, &lane->kernel, &relay->counters->by_id,
-					  until_ns);
+			perf_backlog_take(&lane->backlog, &lane->kernel, relay->counters, until_ns);
 		show(lane->view, is_behind ? &lane->backlog.ring : &lane->kernel);
 	}
 	pthread_mutex_unlock(&relay->lock);
@@ -182,8 +183,12 @@ static bool tend(struct perf_relay *relay, struct lane *lane)
 
 	pthread_mutex_lock(&relay->lock);
 	perf_ring_rejoin(ring);
-	if (!is_patient(relay) || ring->head - ring->tail >= ring->size / 8 * 3)
-		perf_backlog_take(&lane->backlog, ring, &relay->counters->by_id, INT64_MAX);
+	if (!is_patient(relay) || ring->head - ring->tail >= ring->size / 8 * 3) {
+		if (relay->sidebands.count)
+			perf_members_catch_up(&relay->counters->members, relay->sidebands.items,
+					      relay->sidebands.count);
+		perf_backlog_take(&lane->backlog, ring, relay->counters, INT64_MAX);
+	}
 
 	bool calls =
 		ring->head != ring->tail || perf_backlog_length(&lane->backlog) >= WAKING_BACKLOG;
@@ -264,6 +269,9 @@ static struct op_error *start(struct perf_relay *relay, struct perf_counters *co
 	while (size > SMALLEST_BACKLOG && size > ALL_BACKLOGS / OP_MAX(count, 1))
 		size /= 2;
 	OP_TRY(op_vector_reserve(&relay->lanes, count));
+	for (size_t i = 0; counters->sees_strangers && i < counters->account_rings; i++)
+		if (!counters->rings.items[i].holds_switches)
+			OP_TRY(op_vector_push(&relay->sidebands, counters->rings.items[i]));
 	for (size_t i = counters->account_rings; i < counters->rings.count; i++) {
 		epoll_ctl(counters->epoll, EPOLL_CTL_DEL, counters->rings.items[i].fd, NULL);
 		OP_TRY(add_lane(relay, &counters->rings.items[i], size));
@@ -326,6 +334,7 @@ void perf_relay_destroy(struct perf_relay *relay)
 		lane->view->control = NULL;
 	}
 	op_vector_deinit(&relay->lanes);
+	op_vector_deinit(&relay->sidebands);
 	op_close(&relay->epoll);
 	op_close(&relay->wake_reader);
 	op_close(&relay->stop);

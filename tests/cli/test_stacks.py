@@ -198,11 +198,11 @@ class Rings(StackTest):
         self.assertRegex(said, r"locked memory allows copies of only \d+ bytes.*ulimit -l")
         self.assert_complete(self.folded("--value=samples").matching("_leaf"), least=100)
 
-    @needs_root
-    def test_a_recorder_that_falls_behind_keeps_flat_samples_and_says_so(self):
+    def record_while_the_readers_stall(self, parts, meanwhile=()):
+        """Returns what operf said. `meanwhile` is a command that is not profiled."""
         # Its rules have to be asked for.
         another = shutil.copy(call_tree(), self.folder)
-        command = f"echo; read go; {another} 700 huge_twins; echo; read go"
+        command = "echo; read go" + f"; {another} {parts}; echo; read go" * 2
         operf = self.start_command("operf", "-g", "-F", "4000", "sh", "-c",
                                    f"{call_tree()} 50 twins; {command}")
         operf.stdout.readline()
@@ -216,9 +216,23 @@ class Rings(StackTest):
             os.kill(pid, signal.SIGSTOP)
         print(file=operf.stdin, flush=True)
         operf.stdout.readline()
+        if meanwhile:
+            self.run_command(*meanwhile)
+        print(file=operf.stdin, flush=True)
+        operf.stdout.readline()
         for pid in set(stalled) & set(readers()):
             os.kill(pid, signal.SIGCONT)
-        said = operf.communicate("\n")[1]
+        return operf.communicate("\n")[1]
+
+    @needs_root
+    def test_other_programs_take_no_room_from_the_stacks_that_wait(self):
+        said = self.record_while_the_readers_stall("30 twins", (call_tree(), 500, "huge_twins"))
+        self.assertNotIn("fell behind", said)
+        self.assert_complete(self.folded("--value=samples").matching("spin$"), 1)
+
+    @needs_root
+    def test_a_recorder_that_falls_behind_keeps_flat_samples_and_says_so(self):
+        said = self.record_while_the_readers_stall("350 huge_twins")
         self.assertIn("fell behind, and kept some samples without their callers", said)
         self.assert_none_lost()
         self.assertGreater(self.folded("--value=samples").matching("spin$").total(), 2500)
