@@ -14,19 +14,24 @@ from bench.profilers import operf
 from bench.table import figure, print_heading, print_row
 from vm.host import Failure
 
-TURNS = 25
-TURN_SECONDS = 0.15
+TURNS = 20
+STRETCHES = 12
+STRETCH_SECONDS = 0.01
 SETTINGS: tuple[tuple[int, tuple[str, ...]], ...] = (
     (997, ("--per-task", "-g")), (997, ()), (997, ("-g",)), (4000, ()), (4000, ("-g",)))
 
 
-def _pace() -> float:
-    """Rounds of work for each second of CPU time."""
+def _pace_of_stretch() -> float:
     start, rounds = time.thread_time(), 0
-    while (used := time.thread_time() - start) < TURN_SECONDS:
-        sum(range(20000))
+    while (used := time.thread_time() - start) < STRETCH_SECONDS:
+        sum(range(5000))
         rounds += 1
     return rounds / used
+
+
+def _pace() -> float:
+    """Rounds of work a second of CPU time. Sampling slows every stretch, and noise only some."""
+    return max(_pace_of_stretch() for _ in range(STRETCHES))
 
 
 def _slowdown(hz: int, options: tuple[str, ...]) -> float:
