@@ -39,6 +39,10 @@ class JitTest(RecordingTest):
     def generated(self):
         return [row for row in self.rows() if row.image.startswith("anon")]
 
+    def milliseconds_in(self, symbol):
+        return sum(row["counts"][0]["weight"] for row in self.document("-l", "-t0")["rows"]
+                   if row["symbol"] == symbol and row["image"].startswith("anon")) / 1e6
+
 
 class MadeUpRuntime(JitTest):
     def run_runtime(self, *words, prepare=lambda path: None):
@@ -53,8 +57,8 @@ class MadeUpRuntime(JitTest):
         found = {row.symbol: row.samples for row in rows}
         self.assertEqual(len(found), len(rows), "one row for each function")
         # What ran just when the code changed may stay unnamed, but never gets the wrong name.
-        self.assertLessEqual(found["first"], 300 * 4 * 1.05)
-        self.assertLessEqual(found["second"], 100 * 4 * 1.05)
+        self.assertLessEqual(self.milliseconds_in("first"), 300 * 1.05)
+        self.assertLessEqual(self.milliseconds_in("second"), 100 * 1.05)
         self.assertGreater(found["first"] + found["second"], share * sum(found.values()))
 
     def assert_unnamed(self, complaint):
@@ -74,8 +78,8 @@ class MadeUpRuntime(JitTest):
         for story in ("new-map", "exec"):
             with self.subTest(story):
                 self.run_runtime(story)
-                first = sum(row.samples for row in self.generated() if row.symbol == "first")
-                self.assertTrue(600 < first <= 300 * 4 * 1.05, first)
+                first = self.milliseconds_in("first")
+                self.assertTrue(150 < first <= 300 * 1.05, first)
 
     def test_code_in_a_memfd(self):
         self.run_runtime("map", "memfd")

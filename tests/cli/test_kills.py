@@ -109,7 +109,9 @@ class Kills(RecordingTest):
             self.assertGreaterEqual(store.ends_ns[-1], dumped_ns)
             for each in store.slices:
                 seconds = (each.end_ns - each.start_ns) / 1e9
-                self.assertLess(each.samples, os.cpu_count() * (1.1 * RATE * seconds + 5), each)
+                # The varied rate is up to 12% above the one asked for.
+                most = 1.1 * 1.12 * RATE * seconds + 5
+                self.assertLess(each.samples, os.cpu_count() * most, each)
             yield max(struck_ns - store.ends_ns[-1], 0) / 1e9
 
     def run_lanes(self, lanes):
