@@ -246,6 +246,12 @@ static struct op_error *perf_read(struct source *source, enum read_extent extent
 		OP_TRY(perf_hotplug_check(&perf->hotplug, &perf->records, &perf->counters,
 					  perf->relay, false));
 	}
+	if (perf->hotplug.missed_records) {
+		perf->hotplug.missed_records = false;
+		/* Processes that ended before the CPU came could not be confirmed any more. */
+		OP_TRY(take_records_around_gap(perf, op_clock_ns(CLOCK_MONOTONIC)));
+		perf_records_doubt(&perf->records);
+	}
 	processes_sweep(perf->records.processes, now_ns);
 	OP_TRY(tally_advance(source->tally, now_ns));
 	return forget_cgroups(perf);

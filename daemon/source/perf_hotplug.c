@@ -79,7 +79,6 @@ static struct op_error *welcome(struct perf_records *records, struct perf_counte
 			"CPU %d came online while recording; up to a second of its samples is missing each time",
 			cpu);
 	op_error_destroy(error);
-	perf_records_doubt(records);
 	return tally_note(records->source->tally, line);
 }
 
@@ -108,6 +107,7 @@ struct op_error *perf_hotplug_check(struct perf_hotplug *hotplug, struct perf_re
 			continue;
 		hotplug->lives.items[cpu] = life;
 		OP_TRY(welcome(records, counters, relay, cpu));
+		hotplug->missed_records |= counters->is_cpu_wide || !has_ring(counters, cpu);
 	}
 	return NULL;
 }

@@ -13,6 +13,8 @@ struct perf_hotplug {
 	/* For each CPU, what tells one time online from the next, or 0. */
 	OP_VECTOR(uint64_t) lives;
 	int64_t checked_ns;
+	/* A CPU has run with no sideband event. The caller clears it. */
+	bool missed_records;
 };
 
 /* Before the events are opened. */

@@ -129,7 +129,7 @@ class Hotplug(SmallDiskTest):
         for life in ("second", "third"):
             (self.folder / life).mkdir()
             self.run_command("mount", "--bind", life, f"{self.CPUS}/cpu1/topology")
-            self.await_note("CPU 1 went offline and came back")
+            self.await_note("CPU 1 came online while recording")
             self.opcontrol(f"--save={life}")
             (self.disk / "samples/oprofiled.log").write_text("")
         self.work_on_cpu_1()
@@ -141,6 +141,19 @@ class Hotplug(SmallDiskTest):
         self.run_command("mount", "--bind", online, f"{self.CPUS}/online")
         self.start()
         online.write_text("0-1\n")
+        self.await_note("CPU 0 came online while recording")
+        self.run_command("taskset", "-c", "0", spinner("alpha"), 200)
+        self.work_on_cpu_1()
+        self.assertAlmostEqual(self.samples_by("symbol", spec=["cpu:0"])["alpha"], 200, delta=60)
+
+    @slow
+    def test_a_cpu_that_is_plugged_in_is_said_to_be_missing(self):
+        listed = self.folder / "listed"
+        listed.write_text("1\n")
+        for name in ("online", "present"):
+            self.run_command("mount", "--bind", listed, f"{self.CPUS}/{name}")
+        self.start()
+        listed.write_text("0-1\n")
         self.await_note("CPU 0 came online and is not sampled")
         self.work_on_cpu_1()
 
