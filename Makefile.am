@@ -17,20 +17,13 @@ nobase_dist_pkgdata_DATA =
 CLEANFILES =
 EXTRA_DIST = COPYING.LESSER NEWS.md .clang-format .clang-tidy .flake8 debian docs scripts
 
-include libop/base/Makefile.inc
-include libop/stream/Makefile.inc
-include libop/store/Makefile.inc
-include libop/events/Makefile.inc
-include libop/counters/Makefile.inc
+include libop/Makefile.inc
 include events/Makefile.inc
-include libop/image/Makefile.inc
 include cli/Makefile.inc
 include daemon/Makefile.inc
 include pp/reports.inc
 include pp/html/Makefile.inc
 include pp/opexport.inc
-include libop/unwind/Makefile.inc
-include daemon/ocount.inc
 include pp/ophelp.inc
 include completions/Makefile.inc
 include module/Makefile.inc

@@ -22,7 +22,7 @@ static void write_line(int fd, const char *prefix, const char *label, const char
 	OP_AUTO_BUFFER struct op_buffer line = { 0 };
 
 	op_buffer_printf(&line, "%s: %s", prefix, label);
-	op_text_append_inert(&line, text);
+	op_text_append_escaped(&line, text);
 	op_buffer_append_text(&line, "\n");
 	op_error_destroy(op_file_write_fd(fd, "a message", line.bytes, line.size));
 }

@@ -30,7 +30,7 @@ void cli_quote_csv(struct op_buffer *buffer, const char *text)
 	OP_AUTO_BUFFER struct op_buffer inert = { 0 };
 	const char *quote = strpbrk(text, ",\"") ? "\"" : "";
 
-	op_text_append_inert(&inert, text);
+	op_text_append_escaped(&inert, text);
 	buffer->failed |= inert.failed;
 	op_buffer_printf(buffer, "%s%s", quote, *text && strchr("=+-@", *text) ? "'" : "");
 	for (const char *at = op_buffer_text(&inert); *at; at++)

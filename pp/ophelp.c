@@ -125,7 +125,7 @@ static struct op_error *handle_option(void *state, int option, const char *value
 
 static void put_line(struct help *help, const char *text)
 {
-	op_text_append_inert(&help->out, text);
+	op_text_append_escaped(&help->out, text);
 	op_buffer_append_text(&help->out, "\n");
 }
 
@@ -200,7 +200,7 @@ static struct op_error *show_default_event(struct help *help)
 static void show_counter(struct op_buffer *out, const struct op_event *event)
 {
 	if (event->native.extension)
-		op_text_append_inert(out, event->native.extension);
+		op_text_append_escaped(out, event->native.extension);
 	else if (event->counter == OP_NO_COUNTER)
 		op_buffer_append_text(out, "-");
 	else
@@ -224,7 +224,7 @@ static void show_number(struct op_buffer *out, const struct op_event *event)
 static void show_encodings(struct op_buffer *out, const struct op_event *event)
 {
 	for (size_t i = 0; i < event->encoding_count; i++) {
-		op_text_append_inert(out, event->name);
+		op_text_append_escaped(out, event->name);
 		op_buffer_append_text(out, " ");
 		op_encoding_append_text(out, &event->encodings[i]);
 		op_buffer_append_text(out, "\n");
@@ -298,7 +298,7 @@ static void report_type(struct op_directory_reviewer *reviewer, const char *cpu_
 {
 	struct op_buffer *out = &OP_CONTAINER_OF(reviewer, struct checker, reviewer)->help->out;
 
-	op_text_append_inert(out, cpu_type);
+	op_text_append_escaped(out, cpu_type);
 	op_buffer_printf(out, ": %zu event%s\n", events, events == 1 ? "" : "s");
 }
 

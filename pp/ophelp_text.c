@@ -34,7 +34,7 @@ static void write_wrapped(struct op_buffer *out, const char *lead, const char *t
 		OP_AUTO_FREE char *word = strndup(text, length);
 
 		op_buffer_truncate(&inert, 0);
-		op_text_append_inert(&inert, word ? word : "");
+		op_text_append_escaped(&inert, word ? word : "");
 		out->failed |= !word || inert.failed;
 		if (column > margin && column + 1 + inert.size > LINE_WIDTH) {
 			op_buffer_printf(out, "\n\t%*s", (int)strlen(lead), "");
@@ -57,7 +57,7 @@ static void write_counters(struct op_buffer *out, const struct help_listing *lis
 
 	if (native->extension) {
 		op_buffer_append_text(out, "ext: ");
-		op_text_append_inert(out, native->extension);
+		op_text_append_escaped(out, native->extension);
 		return;
 	}
 	op_buffer_append_text(out, "counter: ");
@@ -79,7 +79,7 @@ static void write_masks(struct op_buffer *out, const struct op_mask_set *set)
 	if (set->needs_choice)
 		op_buffer_append_text(out, "no default: one must be given");
 	else if (set->preset.by_name)
-		op_text_append_inert(out, set->preset.name);
+		op_text_append_escaped(out, set->preset.name);
 	else
 		op_buffer_printf(out, "0x%" PRIx64, set->preset.value);
 	op_buffer_append_text(out, ")\n\t----------\n");
@@ -104,7 +104,7 @@ static void write_item(struct op_buffer *out, const struct help_listing *listing
 
 	if (group >= 0)
 		op_buffer_printf(out, "Group %d :", group);
-	op_text_append_inert(out, definition->name);
+	op_text_append_escaped(out, definition->name);
 	op_buffer_append_text(out, ": (");
 	write_counters(out, listing, &item->entry);
 	op_buffer_append_text(out, ")\n");
@@ -127,7 +127,7 @@ void help_write_text(const struct help_listing *listing, struct op_buffer *out)
 	enum op_origin origin = OP_FROM_FILES;
 
 	op_buffer_append_text(out, "oprofile: available events for CPU type \"");
-	op_text_append_inert(out, listing->type->display_name);
+	op_text_append_escaped(out, listing->type->display_name);
 	op_buffer_append_text(
 		out,
 		"\"\n\nTo sample an event, write name:count[:unitmask[:kernel[:user]]]. See ophelp(1).\n\n");

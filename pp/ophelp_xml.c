@@ -26,7 +26,7 @@ static void put_text(struct writer *writer, const char *name, const char *value)
 {
 	OP_AUTO_BUFFER struct op_buffer inert = { 0 };
 
-	op_text_append_inert(&inert, value);
+	op_text_append_escaped(&inert, value);
 	/* XML has no way to write the two non-characters U+FFFE and U+FFFF. */
 	for (char *at = inert.bytes; at && (at = strstr(at, "\xef\xbf")); at += 2)
 		if ((unsigned char)at[2] >= 0xbe)

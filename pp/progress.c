@@ -49,7 +49,7 @@ void pp_progress_begin(const char *doing, const char *subject)
 	if (!first_step_ns)
 		first_step_ns = op_clock_ns(CLOCK_MONOTONIC);
 	op_buffer_printf(&text, "  %s ", doing);
-	op_text_append_inert(&text, op_file_base_name(subject));
+	op_text_append_escaped(&text, op_file_base_name(subject));
 	line_size =
 		(size_t)snprintf(line, sizeof(line), WIPE "%.*s\r", WIDTH, op_buffer_text(&text));
 	spinner_at = strlen(WIPE);

@@ -98,8 +98,7 @@ pp_libpp_la_SOURCES = \
 	pp/view/preamble.h \
 	pp/view/symbols.c \
 	pp/view/views.h
-pp_libpp_la_LIBADD = cli/libcli.la libop/libstore.la libop/libevents.la \
-	libop/libimage.la $(COMPRESSION_LIBS) -lm
+pp_libpp_la_LIBADD = cli/libcli.la $(LIBOP) $(COMPRESSION_LIBS) -lm
 
 bin_PROGRAMS += pp/opannotate pp/oparchive pp/opgprof pp/opimport pp/opreport
 dist_man_MANS += docs/man/opannotate.1 docs/man/oparchive.1 docs/man/opgprof.1 \
@@ -125,5 +124,5 @@ pp_opreport_SOURCES = \
 
 # Writes the sessions that the tests report on. It is not installed.
 check_PROGRAMS += tests/tools/make_session
-tests_tools_make_session_LDADD = cli/libcli.la libop/libstore.la libop/libbase.la
+tests_tools_make_session_LDADD = cli/libcli.la $(LIBOP)
 endif

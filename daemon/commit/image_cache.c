@@ -10,11 +10,11 @@
 
 #include "cli/message.h"
 #include "daemon/commit/image_copy.h"
-#include "daemon/opener.h"
-#include "daemon/rotation.h"
-#include "daemon/safe_path.h"
+#include "daemon/commit/rotation.h"
+#include "daemon/system/broker.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
+#include "libop/base/safe_path.h"
 #include "libop/base/string_pool.h"
 #include "libop/base/text.h"
 #include "libop/store/layout.h"
@@ -49,7 +49,7 @@ void image_cache_deinit(struct image_cache *cache)
 
 static bool next_file(DIR *listing, const char **name, struct stat *status)
 {
-	while ((*name = safe_path_next(listing)))
+	while ((*name = op_safe_path_next(listing)))
 		if (fstatat(dirfd(listing), *name, status, AT_SYMLINK_NOFOLLOW) == 0 &&
 		    S_ISREG(status->st_mode))
 			return true;
@@ -58,7 +58,7 @@ static bool next_file(DIR *listing, const char **name, struct stat *status)
 
 static void measure(struct image_cache *cache)
 {
-	OP_AUTO(closedir) DIR *copies = safe_path_list(cache->dir->images);
+	OP_AUTO(closedir) DIR *copies = op_safe_path_list(cache->dir->images);
 	struct stat status;
 
 	cache->bytes = 0;
@@ -127,12 +127,12 @@ static struct op_error *prune(const struct session_dir *dir, int64_t before_ns, 
 {
 	OP_SCOPED(op_string_pool_deinit) struct op_string_pool names = { 0 };
 	OP_SCOPED(op_vector_deinit) OP_VECTOR(struct spare_copy) spare = { 0 };
-	OP_AUTO(closedir) DIR *sessions = safe_path_list(dir->samples);
-	OP_AUTO(closedir) DIR *copies = safe_path_list(dir->images);
+	OP_AUTO(closedir) DIR *sessions = op_safe_path_list(dir->samples);
+	OP_AUTO(closedir) DIR *copies = op_safe_path_list(dir->images);
 	struct stat status;
 	uint32_t id;
 
-	for (const char *name; (name = safe_path_next(sessions));) {
+	for (const char *name; (name = op_safe_path_next(sessions));) {
 		if (strcmp(name, dir->session) == 0 ? evicts_own : rotation_is_displaced(name))
 			continue;
 
@@ -212,7 +212,7 @@ static int open_again(const struct image *image)
 {
 	OP_AUTO_CLOSE int fd = -1;
 
-	if (op_succeeds(opener_image(image->path, &fd)) && image_is_unchanged(image, fd))
+	if (op_succeeds(broker_image(image->path, &fd)) && image_is_unchanged(image, fd))
 		return op_steal_fd(&fd);
 	return -1;
 }
@@ -420,5 +420,5 @@ struct op_error *image_cache_open(const char *parent, const char *identity, int 
 	OP_AUTO_FREE char *path = NULL;
 
 	OP_TRY(op_layout_cached_image(parent, identity, &path));
-	return opener_image(path, fd);
+	return broker_image(path, fd);
 }

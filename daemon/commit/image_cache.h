@@ -4,8 +4,8 @@
 #define OP_DAEMON_COMMIT_IMAGE_CACHE_H
 
 #include "daemon/commit/image_use.h"
-#include "daemon/retention.h"
-#include "daemon/session_dir.h"
+#include "daemon/commit/retention.h"
+#include "daemon/commit/session_dir.h"
 
 /* It is removed when the recorder ends, unless its image has had enough samples by then. */
 struct temporary_copy {

@@ -10,7 +10,7 @@
 #include <sys/sendfile.h>
 #include <sys/xattr.h>
 
-#include "daemon/opener.h"
+#include "daemon/system/broker.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
@@ -71,7 +71,7 @@ static void share(const struct access *access, const struct image *image, int or
 {
 	if (anyone_can_read(image, original, status))
 		access_share(access, copy);
-	else if (access->guest != NO_USER && opener_guest_can_read(image->path, original))
+	else if (access->guest != NO_USER && broker_guest_can_read(image->path, original))
 		access_share_with_guest(access, copy);
 }
 

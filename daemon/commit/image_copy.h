@@ -3,8 +3,8 @@
 #ifndef OP_DAEMON_COMMIT_IMAGE_COPY_H
 #define OP_DAEMON_COMMIT_IMAGE_COPY_H
 
-#include "daemon/attribute/image.h"
-#include "daemon/session_dir.h"
+#include "daemon/commit/session_dir.h"
+#include "daemon/process/image.h"
 
 /* Whether the image's path leads this process to the file with that status. */
 bool image_is_at_its_path(const struct image *image, const struct stat *status);

@@ -3,7 +3,7 @@
 #ifndef OP_DAEMON_COMMIT_IMAGE_USE_H
 #define OP_DAEMON_COMMIT_IMAGE_USE_H
 
-#include "daemon/slice.h"
+#include "daemon/aggregate/slice.h"
 
 /* Of all images with one identity and size, so that a program's short runs add up. */
 struct image_use {

@@ -3,8 +3,8 @@
 #ifndef OP_DAEMON_COMMIT_KERNEL_FRAMES_H
 #define OP_DAEMON_COMMIT_KERNEL_FRAMES_H
 
-#include "daemon/attribute/image.h"
-#include "daemon/commit/kernel_map.h"
+#include "daemon/process/image.h"
+#include "daemon/system/kernel_map.h"
 #include "libop/store/writer.h"
 
 /* All zeros is a valid start. */

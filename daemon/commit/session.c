@@ -10,14 +10,14 @@
 #include "daemon/commit/image_cache.h"
 #include "daemon/commit/kernel_frames.h"
 #include "daemon/commit/upkeep.h"
-#include "daemon/opener.h"
-#include "daemon/reader/client.h"
+#include "daemon/system/broker.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/radix.h"
 #include "libop/base/text.h"
 #include "libop/store/layout.h"
 #include "libop/store/loss.h"
+#include "libop/symbolizer/client.h"
 #include "module/oprofile_abi.h"
 
 /* A system that keeps replacing its programs must not bury a report in notes. */
@@ -121,7 +121,7 @@ struct op_error *session_begin_run(struct session *session, const struct op_run 
 	if (session->settings->capture && session->capture.images < 0) {
 		session->capture.path = session->settings->capture;
 		session->capture.access = session->dir->access;
-		OP_TRY(opener_session_part(SESSION_CAPTURED_IMAGES, &session->capture.images));
+		OP_TRY(broker_session_part(SESSION_CAPTURED_IMAGES, &session->capture.images));
 	}
 	image_cache_take_stock(&session->capture_cache);
 	OP_TRY(session_dir_open_current(session->dir, &session->folder));
@@ -188,7 +188,7 @@ static void note_trouble(struct session *session, const struct image *image, str
 					image->kind == OP_IMAGE_KERNEL ? "the kernel" :
 									 image->path);
 	/* A path can hold a newline, and notes are lines. */
-	op_text_append_inert(&line, error->message);
+	op_text_append_escaped(&line, error->message);
 	op_error_destroy(error);
 	note(session, op_buffer_text(&line));
 }
@@ -289,7 +289,7 @@ static struct op_error *load_again(struct session *session, struct image *image)
 	if (image_is_unchanged(image, image->fd))
 		fd = fcntl(image->fd, F_DUPFD_CLOEXEC, 0);
 	if (fd < 0 && !op_succeeds(image_cache_open(session->dir->path, image->identity, &fd)))
-		OP_TRY(opener_image(image->path, &fd));
+		OP_TRY(broker_image(image->path, &fd));
 	if (fstat(fd, &status) == 0)
 		image->size = (uint64_t)status.st_size;
 

@@ -3,9 +3,9 @@
 #ifndef OP_DAEMON_COMMIT_SESSION_H
 #define OP_DAEMON_COMMIT_SESSION_H
 
-#include "daemon/session_dir.h"
-#include "daemon/settings.h"
-#include "daemon/slice.h"
+#include "daemon/aggregate/slice.h"
+#include "daemon/commit/session_dir.h"
+#include "daemon/recorder/settings.h"
 
 struct session;
 

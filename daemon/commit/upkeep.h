@@ -3,7 +3,7 @@
 #ifndef OP_DAEMON_COMMIT_UPKEEP_H
 #define OP_DAEMON_COMMIT_UPKEEP_H
 
-#include "daemon/settings.h"
+#include "daemon/recorder/settings.h"
 
 /* All zeros is a valid start. */
 struct upkeep {

@@ -9,11 +9,11 @@
 #include <sys/wait.h>
 
 #include "cli/message.h"
-#include "daemon/attribute/procfs.h"
+#include "daemon/commit/session_dir.h"
 #include "daemon/control/channel.h"
 #include "daemon/control/daemonrc.h"
-#include "daemon/session_dir.h"
-#include "daemon/source/oprofilefs.h"
+#include "daemon/system/oprofilefs.h"
+#include "daemon/system/procfs.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 
@@ -24,7 +24,7 @@ static void say(const char *label, const char *text)
 {
 	OP_AUTO_BUFFER struct op_buffer inert = { 0 };
 
-	op_text_append_inert(&inert, text);
+	op_text_append_escaped(&inert, text);
 	printf("%s%s\n", label, op_buffer_text(&inert));
 	fflush(stdout);
 }

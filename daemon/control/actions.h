@@ -3,7 +3,7 @@
 #ifndef OP_DAEMON_CONTROL_ACTIONS_H
 #define OP_DAEMON_CONTROL_ACTIONS_H
 
-#include "daemon/settings.h"
+#include "daemon/recorder/settings.h"
 
 struct control {
 	/* The daemonrc, and the file that changes wait in while its daemon runs. */

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include "daemon/attribute/procfs.h"
+#include "daemon/system/procfs.h"
 #include "libop/base/file.h"
 
 #define LARGEST_PACKET 65536

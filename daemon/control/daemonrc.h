@@ -3,7 +3,7 @@
 #ifndef OP_DAEMON_CONTROL_DAEMONRC_H
 #define OP_DAEMON_CONTROL_DAEMONRC_H
 
-#include "daemon/settings.h"
+#include "daemon/recorder/settings.h"
 #include "libop/base/buffer.h"
 
 /* .oprofile/daemonrc in the effective user's home, as the password file gives it. */

@@ -6,10 +6,10 @@
 #include <sys/signalfd.h>
 
 #include "cli/message.h"
+#include "daemon/commit/session_dir.h"
 #include "daemon/control/channel.h"
 #include "daemon/control/daemonrc.h"
 #include "daemon/control/server_clients.h"
-#include "daemon/session_dir.h"
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
 

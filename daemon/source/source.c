@@ -5,8 +5,8 @@
 #include <sys/utsname.h>
 
 #include "cli/message.h"
-#include "daemon/source/module.h"
-#include "daemon/source/perf.h"
+#include "daemon/source/module/module.h"
+#include "daemon/source/perf/perf.h"
 #include "libop/base/cursor.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"

@@ -3,7 +3,7 @@
 #ifndef OP_DAEMON_SOURCE_SOURCE_H
 #define OP_DAEMON_SOURCE_SOURCE_H
 
-#include "daemon/tally.h"
+#include "daemon/aggregate/aggregator.h"
 #include "libop/events/catalog.h"
 
 struct source;

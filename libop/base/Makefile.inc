@@ -15,10 +15,14 @@ libop_libbase_la_SOURCES = \
 	libop/base/macros.h \
 	libop/base/memory.c \
 	libop/base/memory.h \
+	libop/base/message.c \
+	libop/base/message.h \
 	libop/base/privilege.c \
 	libop/base/privilege.h \
 	libop/base/radix.c \
 	libop/base/radix.h \
+	libop/base/safe_path.c \
+	libop/base/safe_path.h \
 	libop/base/string_pool.c \
 	libop/base/string_pool.h \
 	libop/base/table.c \

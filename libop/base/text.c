@@ -115,7 +115,7 @@ static const char *skip_printable_ascii(const char *text)
 	return text;
 }
 
-void op_text_append_inert(struct op_buffer *buffer, const char *text)
+void op_text_append_escaped(struct op_buffer *buffer, const char *text)
 {
 	const char *plain = text;
 

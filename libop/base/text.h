@@ -33,7 +33,7 @@ char *op_text_unquote(char *text);
 size_t op_text_character_size(const char *text, uint32_t *character);
 
 /* Appends text that a terminal only shows: controls and bytes that are no UTF-8 become \xNN. */
-void op_text_append_inert(struct op_buffer *buffer, const char *text);
+void op_text_append_escaped(struct op_buffer *buffer, const char *text);
 
 /* Cuts a file's content into lines, in place, whichever of LF, CRLF or CR ends them. */
 struct op_lines {

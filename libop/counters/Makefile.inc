@@ -1,7 +1,4 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-noinst_LTLIBRARIES += libop/libperf.la
-libop_libperf_la_SOURCES = libop/counters/perf.c libop/counters/perf.h
-
 # Our own commands link the reservations in; other programs get them as libopscope.so.
 noinst_LTLIBRARIES += libop/libcounters.la
 libop_libcounters_la_SOURCES = \
@@ -13,9 +10,11 @@ libop_libcounters_la_SOURCES = \
 	libop/counters/counting.h \
 	libop/counters/monitor.c \
 	libop/counters/objects.h \
+	libop/counters/perf.c \
+	libop/counters/perf.h \
 	libop/counters/reservation.c \
 	libop/counters/result.c
-COUNTERS_LIBS = libop/libcounters.la libop/libperf.la libop/libevents.la libop/libbase.la
+COUNTERS_LIBS = libop/libcounters.la libop/libevents.la libop/libbase.la
 
 lib_LTLIBRARIES = libop/libopscope.la
 libop_libopscope_la_SOURCES =

@@ -90,7 +90,7 @@ struct op_error *op_events_check_distinct(const struct op_event *events, size_t 
 void op_encoding_append_text(struct op_buffer *buffer, const struct op_encoding *encoding)
 {
 	op_buffer_append_text(buffer, "pmu=");
-	op_text_append_inert(buffer, encoding->pmu->name);
+	op_text_append_escaped(buffer, encoding->pmu->name);
 	op_buffer_printf(buffer, " type=%" PRIu32 " config=0x%" PRIx64, encoding->type,
 			 encoding->config[0]);
 	for (int word = 1; word < OP_CONFIG_WORDS; word++)

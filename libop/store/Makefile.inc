@@ -1,7 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-noinst_LTLIBRARIES += libop/libstore.la
-libop_libstore_la_LIBADD = $(SQLITE_LIBS) $(ZSTD_LIBS)
-libop_libstore_la_SOURCES = \
+libop_libop_la_SOURCES += \
 	libop/store/backlog.c \
 	libop/store/backlog.h \
 	libop/store/blob.c \
@@ -16,13 +14,6 @@ libop_libstore_la_SOURCES = \
 	libop/store/database.h \
 	libop/store/layout.c \
 	libop/store/layout.h \
-	libop/store/legacy.c \
-	libop/store/legacy.h \
-	libop/store/legacy_cpus.c \
-	libop/store/legacy_file.c \
-	libop/store/legacy_file.h \
-	libop/store/legacy_name.c \
-	libop/store/legacy_name.h \
 	libop/store/logs.c \
 	libop/store/logs.h \
 	libop/store/loss.c \
@@ -55,5 +46,5 @@ libop_libstore_la_SOURCES = \
 
 if HAVE_CMOCKA
 check_PROGRAMS += tests/unit/store
-tests_unit_store_LDADD = libop/libstore.la libop/libbase.la $(CMOCKA_LIBS)
+tests_unit_store_LDADD = $(LIBOP) $(CMOCKA_LIBS)
 endif

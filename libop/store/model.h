@@ -12,7 +12,7 @@
 #include <stdint.h>
 
 #include "libop/base/vector.h"
-#include "libop/image/segments.h"
+#include "libop/elf/segments.h"
 
 /* A number that is absent, or was not separated. */
 #define OP_NONE UINT32_MAX

@@ -207,7 +207,7 @@ static bool is_after_call(struct op_code_place place)
 	const uint8_t *code = op_code_near(place, -OP_CALL_BYTES, OP_CALL_BYTES);
 	uint64_t callee;
 
-	return code && op_unwind_machine(EM_ARM)->ends_in_call(code, place.address, &callee);
+	return code && op_arch_by_machine(EM_ARM)->ends_in_call(code, place.address, &callee);
 }
 
 /* The call that ends at the place mostly tells, since few look like one in both sets. */

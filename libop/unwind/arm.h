@@ -8,7 +8,7 @@
 #ifndef OP_UNWIND_ARM_H
 #define OP_UNWIND_ARM_H
 
-#include "libop/image/elf_file.h"
+#include "libop/elf/elf_file.h"
 #include "libop/unwind/idioms.h"
 
 struct op_arm_image {

@@ -3,7 +3,7 @@
 #ifndef OP_UNWIND_ARM_CODE_H
 #define OP_UNWIND_ARM_CODE_H
 
-#include "libop/image/arm_instruction.h"
+#include "libop/arch/arm_instruction.h"
 #include "libop/unwind/arm_frame.h"
 #include "libop/unwind/idioms.h"
 

@@ -3,8 +3,8 @@
 #ifndef OP_UNWIND_ARM_FRAME_H
 #define OP_UNWIND_ARM_FRAME_H
 
-#include "libop/image/elf_file.h"
-#include "libop/unwind/machine.h"
+#include "libop/arch/arch.h"
+#include "libop/elf/elf_file.h"
 #include "libop/unwind/rule.h"
 
 enum {

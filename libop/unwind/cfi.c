@@ -5,14 +5,14 @@
 #include <elfutils/libdw.h>
 #include <sys/mman.h>
 
-#include "libop/image/debug_file.h"
+#include "libop/elf/debug_file.h"
 
 #define CONSTANT OP_NO_REGISTER
 #define DEEPEST_EXPRESSION 8
 
 struct op_cfi {
 	const struct op_elf *elf;
-	const struct op_unwind_machine *machine;
+	const struct op_arch *machine;
 	/* A private view of the file that seems to have no sections, or NULL. */
 	char *view;
 	Elf *sectionless;
@@ -55,7 +55,7 @@ static Elf *hide_sections(struct op_cfi *cfi)
 	return elf_memory(view, elf->size);
 }
 
-struct op_error *op_cfi_open(const struct op_elf *elf, const struct op_unwind_machine *machine,
+struct op_error *op_cfi_open(const struct op_elf *elf, const struct op_arch *machine,
 			     struct op_cfi **result)
 {
 	struct op_cfi *cfi = calloc(1, sizeof(*cfi));
@@ -127,7 +127,7 @@ struct term {
 };
 
 struct reduction {
-	const struct op_unwind_machine *machine;
+	const struct op_arch *machine;
 	uint64_t address;
 	struct term terms[DEEPEST_EXPRESSION];
 	size_t depth;
@@ -278,7 +278,7 @@ static void make_cfa_of(struct op_unwind_rule *rule, struct op_unwind_value sp)
 static enum op_rule_kind translate(struct reduction *reduction, Dwarf_Frame *frame, int link,
 				   struct op_unwind_rule *rule)
 {
-	const struct op_unwind_machine *machine = reduction->machine;
+	const struct op_arch *machine = reduction->machine;
 	uint32_t wanted = rule->flags & OP_RULE_SIGNAL ? machine->general : machine->preserved;
 	enum whereabouts whereabouts = find_register(reduction, frame, link, &rule->return_address);
 	struct op_unwind_value value;

@@ -3,15 +3,15 @@
 #ifndef OP_UNWIND_CFI_H
 #define OP_UNWIND_CFI_H
 
-#include "libop/image/elf_file.h"
-#include "libop/unwind/machine.h"
+#include "libop/arch/arch.h"
+#include "libop/elf/elf_file.h"
 #include "libop/unwind/rule.h"
 
 struct op_cfi;
 
 /* `elf` must outlive it. An image without any table is no error. */
-OP_MUST_CHECK struct op_error *
-op_cfi_open(const struct op_elf *elf, const struct op_unwind_machine *machine, struct op_cfi **cfi);
+OP_MUST_CHECK struct op_error *op_cfi_open(const struct op_elf *elf, const struct op_arch *machine,
+					   struct op_cfi **cfi);
 void op_cfi_destroy(struct op_cfi *cfi);
 
 /* False where no table has the link-time address. */

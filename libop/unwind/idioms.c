@@ -20,7 +20,7 @@ static bool has_bytes(struct op_code_place place, int64_t distance, const char *
 	return code && memcmp(code, bytes, size) == 0;
 }
 
-void op_idiom_leaf(const struct op_unwind_machine *machine, int pushed, struct op_unwind_rule *rule)
+void op_idiom_leaf(const struct op_arch *machine, int pushed, struct op_unwind_rule *rule)
 {
 	*rule = (struct op_unwind_rule){
 		.kind = OP_RULE_STEP,
@@ -35,7 +35,7 @@ void op_idiom_leaf(const struct op_unwind_machine *machine, int pushed, struct o
 }
 
 /* The first stub pushes something more, and enters the loader. */
-void op_idiom_lazy_stub(const struct op_unwind_machine *machine, uint64_t distance,
+void op_idiom_lazy_stub(const struct op_arch *machine, uint64_t distance,
 			struct op_unwind_rule *rule)
 {
 	int pushed;
@@ -53,7 +53,7 @@ void op_idiom_lazy_stub(const struct op_unwind_machine *machine, uint64_t distan
 		rule->return_address = op_unwind_word_at(OP_UNWIND_CFA, -machine->word);
 }
 
-bool op_idiom_signal_return(const struct op_unwind_machine *machine, struct op_code_place place,
+bool op_idiom_signal_return(const struct op_arch *machine, struct op_code_place place,
 			    struct op_unwind_rule *rule)
 {
 	bool found = false;
@@ -79,7 +79,7 @@ bool op_idiom_signal_return(const struct op_unwind_machine *machine, struct op_c
 }
 
 /* What follows the call is mov r7, #__NR_exit; svc #0, in one of its three encodings. */
-bool op_idiom_ends_thread(const struct op_unwind_machine *machine, struct op_code_place place)
+bool op_idiom_ends_thread(const struct op_arch *machine, struct op_code_place place)
 {
 	return machine->elf_machine == EM_ARM && place.address % 2 &&
 	       (HAS(place, 1, "\x4f\xf0\x01\x07\x00\xdf") || HAS(place, 1, "\x01\x27\x00\xdf") ||
@@ -87,7 +87,7 @@ bool op_idiom_ends_thread(const struct op_unwind_machine *machine, struct op_cod
 }
 
 /* The number of clone goes to r7 or x8, and then come svc #0 and a comparison. */
-bool op_idiom_follows_clone(const struct op_unwind_machine *machine, struct op_code_place place)
+bool op_idiom_follows_clone(const struct op_arch *machine, struct op_code_place place)
 {
 	static const char thumb[] = "\x4f\xf0\x78\x07\x00\xdf";
 	static const char aarch64[] = "\x88\x1b\x80\xd2\x01\0\0\xd4";
@@ -99,8 +99,7 @@ bool op_idiom_follows_clone(const struct op_unwind_machine *machine, struct op_c
 }
 
 /* Each has a system call within a few instructions. */
-bool op_idiom_may_overrule(const struct op_unwind_machine *machine, struct op_code_place place,
-			   uint64_t size)
+bool op_idiom_may_overrule(const struct op_arch *machine, struct op_code_place place, uint64_t size)
 {
 	const size_t margin = 16;
 
@@ -113,14 +112,13 @@ bool op_idiom_may_overrule(const struct op_unwind_machine *machine, struct op_co
 	       memmem(code, (size_t)size + 2 * margin, "\x01\0\0\xd4", 4);
 }
 
-bool op_idiom_follows_system_call(const struct op_unwind_machine *machine,
-				  struct op_code_place place)
+bool op_idiom_follows_system_call(const struct op_arch *machine, struct op_code_place place)
 {
 	return machine->link == OP_NO_REGISTER &&
 	       (HAS(place, -2, "\x0f\x05") || HAS(place, -2, "\xcd\x80"));
 }
 
-bool op_idiom_find_prologue(const struct op_unwind_machine *machine, struct op_code_place place,
+bool op_idiom_find_prologue(const struct op_arch *machine, struct op_code_place place,
 			    uint64_t *distance)
 {
 	/* mov %rsp, %rbp, in both its encodings. i386 leaves out the first byte. */
@@ -155,7 +153,7 @@ static bool is_in_x86_64_clone(struct op_code_place place, bool *has_called)
 	return false;
 }
 
-static void find_for_x86(const struct op_unwind_machine *machine, struct op_code_place place,
+static void find_for_x86(const struct op_arch *machine, struct op_code_place place,
 			 struct op_unwind_rule *rule)
 {
 	bool has_called = false;
@@ -176,7 +174,7 @@ static void find_for_x86(const struct op_unwind_machine *machine, struct op_code
 	rule->flags |= OP_RULE_AT_PC;
 }
 
-void op_idiom_find(const struct op_unwind_machine *machine, struct op_code_place place,
+void op_idiom_find(const struct op_arch *machine, struct op_code_place place,
 		   struct op_unwind_rule *rule)
 {
 	/* Where there is a link register, the frame-pointer walker reads the code itself. */

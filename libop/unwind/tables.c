@@ -2,12 +2,12 @@
 #include "libop/unwind/tables.h"
 
 #include "libop/base/text.h"
-#include "libop/image/arm_functions.h"
-#include "libop/image/symbols.h"
+#include "libop/symbols/arm_functions.h"
+#include "libop/symbols/symbols.h"
 #include "libop/unwind/arm.h"
-#include "libop/unwind/brief_rows.h"
-#include "libop/unwind/brief_writer.h"
 #include "libop/unwind/cfi.h"
+#include "libop/unwind/compact_rows.h"
+#include "libop/unwind/compact_writer.h"
 #include "libop/unwind/idioms.h"
 
 #define MOST_STUB_SECTIONS 8
@@ -25,7 +25,7 @@ struct range {
 
 struct op_unwind_tables {
 	struct op_elf *elf;
-	const struct op_unwind_machine *machine;
+	const struct op_arch *machine;
 	struct op_cfi *cfi;
 	struct op_segment segments[OP_MAX_SEGMENTS];
 	uint32_t segment_count;
@@ -108,7 +108,7 @@ struct op_error *op_unwind_tables_open(int fd, const char *path, struct op_unwin
 	if (!tables)
 		return op_error_no_memory();
 	OP_TRY(op_elf_open(fd, path, 0, &tables->elf));
-	tables->machine = op_unwind_machine(tables->elf->header.e_machine);
+	tables->machine = op_arch_by_machine(tables->elf->header.e_machine);
 	if (!tables->machine)
 		return op_error_create(OP_ERROR_UNSUPPORTED, "%s is for another machine", path);
 	OP_TRY(op_cfi_open(tables->elf, tables->machine, &tables->cfi));
@@ -129,7 +129,7 @@ void op_unwind_tables_destroy(struct op_unwind_tables *tables)
 	free(tables);
 }
 
-const struct op_unwind_machine *op_unwind_tables_machine(const struct op_unwind_tables *tables)
+const struct op_arch *op_unwind_tables_machine(const struct op_unwind_tables *tables)
 {
 	return tables->machine;
 }
@@ -145,7 +145,7 @@ static bool is_stub(const void *state, uint64_t address)
 }
 
 /* Go's tables leave out the frame pointer and its changes of stack, so they serve only leaves. */
-static void adapt_to_go(const struct op_unwind_machine *machine, struct op_unwind_rule *rule)
+static void adapt_to_go(const struct op_arch *machine, struct op_unwind_rule *rule)
 {
 	int32_t frameless = machine->link == OP_NO_REGISTER ? machine->word : 0;
 
@@ -203,7 +203,7 @@ static bool may_set_frame_pointer(struct op_unwind_tables *tables, struct op_cod
 static void find_without_cfi(struct op_unwind_tables *tables, struct op_code_place place,
 			     struct op_unwind_rule *rule)
 {
-	const struct op_unwind_machine *machine = tables->machine;
+	const struct op_arch *machine = tables->machine;
 
 	if (holds(tables->lazy_stubs, place.address)) {
 		op_idiom_lazy_stub(machine, place.address - tables->lazy_stubs.start, rule);
@@ -222,7 +222,7 @@ static void find_without_cfi(struct op_unwind_tables *tables, struct op_code_pla
 }
 
 /* glibc's table for AArch64's lazy binding leaves out the two words that the PLT has pushed. */
-static void mend_lazy_binding(const struct op_unwind_machine *machine, struct op_unwind_rule *rule)
+static void mend_lazy_binding(const struct op_arch *machine, struct op_unwind_rule *rule)
 {
 	const int32_t pushed = 16;
 
@@ -234,8 +234,7 @@ static void mend_lazy_binding(const struct op_unwind_machine *machine, struct op
 	rule->return_address.offset -= pushed;
 }
 
-static void put_frame_pointer_first(const struct op_unwind_machine *machine,
-				    struct op_unwind_rule *rule)
+static void put_frame_pointer_first(const struct op_arch *machine, struct op_unwind_rule *rule)
 {
 	for (size_t i = 1; i < rule->saved_count; i++) {
 		struct op_unwind_saved saved = rule->saved[i];
@@ -334,13 +333,13 @@ struct op_unwind_stretch op_unwind_tables_try(struct op_unwind_tables *tables, u
 
 struct briefing {
 	const struct op_unwind_tables *tables;
-	struct op_brief_writer writer;
+	struct op_compact_writer writer;
 	/* The address of the chunk's first byte, were it in the present segment. */
 	uint64_t base;
 	uint64_t offset;
 };
 
-static void take_row(void *state, struct op_unwind_stretch row, struct op_brief brief)
+static void take_row(void *state, struct op_unwind_stretch row, struct op_compact_row brief)
 {
 	struct briefing *briefing = state;
 	const struct op_elf *elf = briefing->tables->elf;
@@ -349,21 +348,22 @@ static void take_row(void *state, struct op_unwind_stretch row, struct op_brief 
 				       row.start };
 
 	if (is_left_to_table(briefing->tables, first, row.size))
-		op_brief_writer_add(&briefing->writer, (uint32_t)within, (uint32_t)row.size, brief);
+		op_compact_writer_add(&briefing->writer, (uint32_t)within, (uint32_t)row.size,
+				      brief);
 }
 
 void op_unwind_tables_append_briefs(struct op_unwind_tables *tables, uint64_t chunk,
 				    struct op_buffer *table)
 {
 	struct op_eh_frame frame = op_eh_frame_of(tables->elf);
-	struct briefing briefing = { tables, .offset = chunk * OP_BRIEF_CHUNK };
+	struct briefing briefing = { tables, .offset = chunk * OP_COMPACT_CHUNK };
 
 	if (tables->is_go || briefing.offset >= tables->elf->size)
 		return;
 	for (uint32_t i = 0; i < tables->segment_count; i++) {
 		struct op_segment segment = tables->segments[i];
 		uint64_t first = OP_MAX(briefing.offset, segment.offset);
-		uint64_t end = OP_MIN(briefing.offset + OP_BRIEF_CHUNK, tables->elf->size);
+		uint64_t end = OP_MIN(briefing.offset + OP_COMPACT_CHUNK, tables->elf->size);
 
 		if (first >= end || first - segment.offset >= segment.size)
 			continue;
@@ -377,8 +377,8 @@ void op_unwind_tables_append_briefs(struct op_unwind_tables *tables, uint64_t ch
 			address = OP_MAX(address, tables->code_start);
 			stop = OP_MIN(stop, tables->code_end);
 		}
-		op_brief_rows_visit(&frame, tables->machine, address, stop, take_row, &briefing);
+		op_compact_rows_visit(&frame, tables->machine, address, stop, take_row, &briefing);
 	}
-	op_brief_writer_finish(&briefing.writer, table);
+	op_compact_writer_finish(&briefing.writer, table);
 	op_elf_release_pages(tables->elf);
 }

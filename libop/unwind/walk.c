@@ -23,7 +23,7 @@ struct frame {
 
 struct walk {
 	const struct op_unwind_snapshot *snapshot;
-	const struct op_unwind_machine *machine;
+	const struct op_arch *machine;
 	const struct op_unwind_code *code;
 	struct op_unwind_stack *stack;
 	uint64_t stack_start;
@@ -93,24 +93,26 @@ static inline bool is_hasty(const struct walk *walk)
 	return walk->stack->depth >= walk->careful_frames;
 }
 
-static inline struct op_brief brief_for(const struct walk *walk, uint64_t pc, bool interrupted)
+static inline struct op_compact_row brief_for(const struct walk *walk, uint64_t pc,
+					      bool interrupted)
 {
-	if (!is_hasty(walk) || !walk->code->brief_at)
-		return (struct op_brief){ 0 };
-	return walk->code->brief_at(walk->code->context, address_in_frame(walk, pc, interrupted));
+	if (!is_hasty(walk) || !walk->code->compact_row_at)
+		return (struct op_compact_row){ 0 };
+	return walk->code->compact_row_at(walk->code->context,
+					  address_in_frame(walk, pc, interrupted));
 }
 
-static const struct op_unwind_rule *expand(struct walk *walk, struct op_brief brief)
+static const struct op_unwind_rule *expand(struct walk *walk, struct op_compact_row brief)
 {
 	struct op_unwind_rule *spare = &walk->expanded[walk->frame.rule == walk->expanded];
 
-	op_brief_expand(walk->machine, brief, spare);
+	op_compact_expand(walk->machine, brief, spare);
 	return spare;
 }
 
 static const struct op_unwind_rule *rule_for(struct walk *walk, uint64_t pc, bool interrupted)
 {
-	struct op_brief brief = brief_for(walk, pc, interrupted);
+	struct op_compact_row brief = brief_for(walk, pc, interrupted);
 
 	return brief.reach ? expand(walk, brief) : whole_rule_for(walk, pc, interrupted);
 }
@@ -257,7 +259,7 @@ static bool can_call_bare_code(const struct walk *walk, uint64_t pc,
 	if (!follows_call(walk, pc, &callee))
 		return false;
 
-	struct op_brief brief = brief_for(walk, callee, true);
+	struct op_compact_row brief = brief_for(walk, callee, true);
 
 	if (brief.reach)
 		return false;
@@ -282,7 +284,7 @@ static void enter_caller(struct walk *walk, uint64_t pc, uint64_t sp,
 
 static bool step_by_frame_pointer(struct walk *walk)
 {
-	const struct op_unwind_machine *machine = walk->machine;
+	const struct op_arch *machine = walk->machine;
 	struct frame *frame = &walk->frame;
 	struct op_frame_walk walker = {
 		.machine = machine->walker,
@@ -315,7 +317,7 @@ static bool step_by_frame_pointer(struct walk *walk)
 /* Assembly that has pushed nothing has on top the return address of a call to just before it. */
 static bool step_out_of_bare_leaf(struct walk *walk)
 {
-	const struct op_unwind_machine *machine = walk->machine;
+	const struct op_arch *machine = walk->machine;
 	uint64_t sp = walk->frame.registers[machine->sp];
 	uint64_t pc, callee;
 
@@ -377,7 +379,7 @@ static bool keeps_frame_pointer(const struct walk *walk)
 /* Retraces the kernel's walk through the copy, to see whether it came by the present frame. */
 static bool find_in_chain(const struct walk *walk, size_t *index)
 {
-	const struct op_unwind_machine *machine = walk->machine;
+	const struct op_arch *machine = walk->machine;
 	uint64_t fp = walk->snapshot->registers[machine->fp];
 	uint64_t pc;
 
@@ -428,10 +430,10 @@ static bool step(struct walk *walk)
  */
 static void run_through_briefs(struct walk *walk)
 {
-	const struct op_unwind_machine machine = *walk->machine;
+	const struct op_arch machine = *walk->machine;
 	struct op_unwind_stack *stack = walk->stack;
 	struct frame *frame = &walk->frame;
-	struct op_brief brief = op_brief_of_rule(&machine, frame->rule);
+	struct op_compact_row brief = op_compact_of_rule(&machine, frame->rule);
 	const struct op_unwind_rule *whole = NULL;
 	uint64_t pc = frame->pc, sp = frame->registers[machine.sp],
 		 fp = frame->registers[machine.fp];
@@ -440,16 +442,16 @@ static void run_through_briefs(struct walk *walk)
 	if (frame->interrupted || frame->sp_is_vague || !(frame->known & BIT(machine.fp)))
 		return;
 	while (depth < stack->capacity && brief.link_slot) {
-		uint64_t cfa = op_brief_cfa(brief, machine.word, sp, fp);
+		uint64_t cfa = op_compact_cfa(brief, machine.word, sp, fp);
 		uint64_t caller, callers_fp = fp;
 
 		if (cfa <= sp ||
-		    !read_stack(walk, op_brief_link_place(brief, machine.word, cfa), &caller) ||
+		    !read_stack(walk, op_compact_link_place(brief, machine.word, cfa), &caller) ||
 		    (brief.fp_gap &&
-		     !read_stack(walk, op_brief_fp_place(brief, machine.word, cfa), &callers_fp)))
+		     !read_stack(walk, op_compact_fp_place(brief, machine.word, cfa), &callers_fp)))
 			break;
 
-		struct op_brief next = brief_for(walk, caller, false);
+		struct op_compact_row next = brief_for(walk, caller, false);
 		const struct op_unwind_rule *rule =
 			next.reach ? NULL : whole_rule_for(walk, caller, false);
 
@@ -460,7 +462,7 @@ static void run_through_briefs(struct walk *walk)
 		sp = cfa;
 		fp = callers_fp;
 		whole = rule;
-		brief = rule ? op_brief_of_rule(&machine, rule) : next;
+		brief = rule ? op_compact_of_rule(&machine, rule) : next;
 	}
 	if (depth == stack->depth)
 		return;

@@ -7,7 +7,7 @@
 #ifndef OP_UNWIND_WALK_H
 #define OP_UNWIND_WALK_H
 
-#include "libop/unwind/brief.h"
+#include "libop/unwind/compact.h"
 
 /* A stack's innermost frames, which have been left by their briefs, and the frame after them. */
 struct op_unwind_head_start {
@@ -18,7 +18,7 @@ struct op_unwind_head_start {
 
 /* A thread's user side, as it was interrupted. */
 struct op_unwind_snapshot {
-	const struct op_unwind_machine *machine;
+	const struct op_arch *machine;
 	uint64_t pc;
 	uint64_t registers[OP_UNWIND_REGISTERS];
 	/* A bit for each of those that could not be had. */
@@ -41,7 +41,7 @@ struct op_unwind_code {
 	bool (*read)(void *context, uint64_t address, void *bytes, size_t size);
 	void *context;
 	/* Optional. Is asked first. */
-	struct op_brief (*brief_at)(void *context, uint64_t address);
+	struct op_compact_row (*compact_row_at)(void *context, uint64_t address);
 };
 
 struct op_unwind_stack {

@@ -86,7 +86,7 @@ void pp_annotation_heading(struct pp_annotation *annotation)
 	struct op_buffer *page = &annotation->page;
 
 	op_buffer_append_text(page, PP_COMMAND_LINE_LABEL);
-	op_text_append_inert(page, op_buffer_text(&annotation->command->line));
+	op_text_append_escaped(page, op_buffer_text(&annotation->command->line));
 	op_buffer_append_text(page, "\n * \n * Interpretation of command line:\n");
 	describe_mode(annotation, page);
 	op_buffer_append_text(page, " * \n");

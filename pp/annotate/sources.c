@@ -8,7 +8,7 @@
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
-#include "libop/image/lines.h"
+#include "libop/dwarf/lines.h"
 #include "pp/inputs.h"
 #include "pp/path.h"
 

@@ -9,7 +9,7 @@
 #include "cli/output_file.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
-#include "libop/image/lines.h"
+#include "libop/dwarf/lines.h"
 #include "libop/store/copy.h"
 #include "libop/store/layout.h"
 #include "pp/images/details.h"
@@ -56,7 +56,7 @@ static void list_file(const char *path)
 {
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
 
-	op_text_append_inert(&text, path);
+	op_text_append_escaped(&text, path);
 	puts(op_buffer_text(&text));
 }
 

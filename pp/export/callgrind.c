@@ -136,7 +136,7 @@ static struct op_error *print_path(struct writer *writer, const char *key, enum 
 				   const char *path)
 {
 	op_buffer_truncate(&writer->text, 0);
-	op_text_append_inert(&writer->text, *path ? path : NO_FILE);
+	op_text_append_escaped(&writer->text, *path ? path : NO_FILE);
 	return print_text(writer, key, kind);
 }
 
@@ -186,7 +186,7 @@ static struct op_error *print_header(struct writer *writer)
 {
 	const struct pp_model *model = writer->export->model;
 
-	op_text_append_inert(&writer->text, model->run->target);
+	op_text_append_escaped(&writer->text, model->run->target);
 	printf("# callgrind format\nversion: 1\ncreator: " PACKAGE_STRING "\n");
 	if (writer->text.size)
 		printf("cmd: %s\n", op_buffer_text(&writer->text));

@@ -78,7 +78,7 @@ static struct op_error *name_all(struct folding *folding, const struct pp_model 
 	}
 	op_vector_for_each(image, &model->images) {
 		op_buffer_truncate(&folding->text, 0);
-		op_text_append_inert(&folding->text, (*image)->short_name);
+		op_text_append_escaped(&folding->text, (*image)->short_name);
 		OP_TRY(keep_text(folding, &name));
 		OP_TRY(op_vector_push(&folding->image_names, name));
 	}

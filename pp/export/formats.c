@@ -13,7 +13,7 @@ void pp_export_name(const struct pp_symbol *symbol, struct op_buffer *name)
 
 	op_buffer_truncate(name, 0);
 	op_buffer_append_text(name, bracketed ? "[" : "");
-	op_text_append_inert(name, text);
+	op_text_append_escaped(name, text);
 	op_buffer_append_text(name, bracketed ? "]" : "");
 }
 

@@ -10,7 +10,7 @@
 
 #include "cli/message.h"
 #include "libop/base/text.h"
-#include "libop/image/lines.h"
+#include "libop/dwarf/lines.h"
 #include "pp/export/formats.h"
 
 #define LINE_OFFSET_MASK 0xffff

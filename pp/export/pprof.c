@@ -307,7 +307,7 @@ static void put_label(struct encoder *encoder, const char *key, const char *valu
 	if (!*value)
 		return;
 	op_buffer_truncate(&encoder->text, 0);
-	op_text_append_inert(&encoder->text, value);
+	op_text_append_escaped(&encoder->text, value);
 	put_number(&encoder->part, 1, string_of(encoder, key));
 	put_number(&encoder->part, 2, string_of_text(encoder));
 	move_into(&encoder->message, SAMPLE_LABEL, &encoder->part);
@@ -352,7 +352,7 @@ static struct op_error *put_sample(struct encoder *encoder, const struct pp_samp
 static void put_strings(struct encoder *encoder)
 {
 	for (uint32_t i = 0; i < op_string_pool_count(&encoder->strings); i++) {
-		op_text_append_inert(&encoder->part, op_string_pool_text(&encoder->strings, i));
+		op_text_append_escaped(&encoder->part, op_string_pool_text(&encoder->strings, i));
 		move_into(&encoder->profile, STRING_TABLE, &encoder->part);
 	}
 }

@@ -9,7 +9,7 @@
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
-#include "libop/store/legacy.h"
+#include "libop/legacy/legacy.h"
 #include "pp/fleet/queue.h"
 
 #define PATIENCE_SECONDS 120

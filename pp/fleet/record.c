@@ -3,7 +3,7 @@
 
 #include <endian.h>
 
-#include "libop/image/digest.h"
+#include "libop/elf/digest.h"
 
 static const char *const type_names[] = {
 	[PP_FIELD_FLAG] = "UInt8",	    [PP_FIELD_DAY] = "Date",

@@ -23,7 +23,7 @@ void pp_page_quote(struct op_buffer *json, const char *before, const char *text)
 {
 	OP_AUTO_BUFFER struct op_buffer inert = { 0 };
 
-	op_text_append_inert(&inert, text);
+	op_text_append_escaped(&inert, text);
 	op_buffer_append_text(json, before);
 	cli_quote_json(json, op_buffer_text(&inert));
 	json->failed |= inert.failed;

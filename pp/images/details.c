@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "pp/images/details.h"
 
-#include "libop/image/code.h"
+#include "libop/disasm/code.h"
 #include "pp/images/locate.h"
 #include "pp/images/position.h"
 

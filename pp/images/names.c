@@ -2,7 +2,7 @@
 #include "pp/images/names.h"
 
 #include "libop/base/text.h"
-#include "libop/image/sorted.h"
+#include "libop/elf/sorted.h"
 #include "pp/images/locate.h"
 #include "pp/images/reader.h"
 

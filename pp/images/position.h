@@ -3,7 +3,7 @@
 #ifndef OP_PP_IMAGES_POSITION_H
 #define OP_PP_IMAGES_POSITION_H
 
-#include "libop/image/lines.h"
+#include "libop/dwarf/lines.h"
 #include "pp/images/reader.h"
 
 struct pp_position_writer {

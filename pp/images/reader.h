@@ -8,7 +8,7 @@
 #define OP_PP_IMAGES_READER_H
 
 #include "libop/base/cursor.h"
-#include "libop/image/image.h"
+#include "libop/dwarf/image.h"
 #include "pp/images/opener.h"
 #include "pp/model/model.h"
 

@@ -9,7 +9,7 @@
 #ifndef OP_PP_MODEL_MODEL_H
 #define OP_PP_MODEL_MODEL_H
 
-#include "libop/image/demangle.h"
+#include "libop/symbols/demangle.h"
 #include "pp/fleet/access.h"
 #include "pp/model/session.h"
 

@@ -73,7 +73,7 @@ static struct op_error *find_subjects(const struct pp_import *import,
 		if (profile->images.items[i].path[0] != '/')
 			continue;
 		op_buffer_truncate(&path, 0);
-		op_text_append_inert(&path, profile->images.items[i].path);
+		op_text_append_escaped(&path, profile->images.items[i].path);
 		OP_TRY(op_buffer_check(&path));
 		for (uint32_t id = 0; id < op_string_pool_count(lines); id++) {
 			if (names_path(op_string_pool_text(lines, id), path.bytes))

@@ -9,9 +9,9 @@
 #include "cli/message.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
+#include "libop/legacy/legacy.h"
 #include "libop/store/database.h"
 #include "libop/store/layout.h"
-#include "libop/store/legacy.h"
 #include "pp/model/copies.h"
 #include "pp/progress.h"
 

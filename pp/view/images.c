@@ -22,7 +22,7 @@ static void print_titles(const struct pp_model *model, const struct pp_style *st
 	op_vector_for_each(column, &model->columns) {
 		pp_column_title(model, column, &title);
 		op_buffer_truncate(&shown, 0);
-		op_text_append_inert(&shown, op_buffer_text(&title));
+		op_text_append_escaped(&shown, op_buffer_text(&title));
 		if (shown.size > (size_t)width) {
 			op_buffer_truncate(&shown, (size_t)width - strlen(ELLIPSIS));
 			op_buffer_append_text(&shown, ELLIPSIS);

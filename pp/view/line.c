@@ -74,7 +74,7 @@ void pp_line_count(struct pp_line *line, uint64_t count)
 void pp_line_name(struct pp_line *line, const char *name)
 {
 	pad(line);
-	op_text_append_inert(&line->text, name);
+	op_text_append_escaped(&line->text, name);
 }
 
 void pp_line_code(struct pp_line *line, const char *code, size_t size)

@@ -126,7 +126,7 @@ static void describe_column(const struct pp_model *model, const struct pp_column
 static void move_line(struct op_buffer *text, const char *prefix, struct op_buffer *page)
 {
 	op_buffer_append_text(page, prefix);
-	op_text_append_inert(page, op_buffer_text(text));
+	op_text_append_escaped(page, op_buffer_text(text));
 	op_buffer_append_text(page, "\n");
 	page->failed |= text->failed;
 	op_buffer_truncate(text, 0);

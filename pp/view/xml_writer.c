@@ -109,7 +109,7 @@ static void write_attribute(struct pp_xml *xml, const char *name)
 
 void pp_xml_attribute(struct pp_xml *xml, const char *name, const char *value)
 {
-	op_text_append_inert(&xml->inert, value);
+	op_text_append_escaped(&xml->inert, value);
 	/* U+FFFE and U+FFFF are UTF-8 but no XML, and become U+FFFD. */
 	for (char *next = xml->inert.bytes; next && (next = strstr(next, "\xef\xbf")); next += 2) {
 		if (next[2] == '\xbe' || next[2] == '\xbf')

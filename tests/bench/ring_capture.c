@@ -3,7 +3,7 @@
  * Linked into a copy of operf, this writes each of perf_event's records to standard output as it is
  * taken, for ring_feed.c. That puts stacks' bytes on the disk, which no installed command does.
  */
-#include "daemon/source/perf_records.h"
+#include "daemon/source/perf/records.h"
 #include "libop/base/file.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names. */

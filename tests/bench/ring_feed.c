@@ -21,9 +21,9 @@
 
 #include "cli/message.h"
 #include "cli/options.h"
-#include "daemon/recorder.h"
-#include "daemon/source/perf.h"
-#include "daemon/source/perf_records.h"
+#include "daemon/recorder/recorder.h"
+#include "daemon/source/perf/perf.h"
+#include "daemon/source/perf/records.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 

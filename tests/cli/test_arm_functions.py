@@ -6,7 +6,7 @@ from collections import defaultdict
 from support.harness import SOURCE, WORKLOADS, needs
 from support.images import ARM, ImageTest, output_of, query_tool, symbol, symbols
 
-SOURCES = (WORKLOADS / "call_tree.c", SOURCE / "libop/image/arm_instruction.c",
+SOURCES = (WORKLOADS / "call_tree.c", SOURCE / "libop/arch/arm_instruction.c",
            *(SOURCE / "libop/base" / f"{name}.c" for name in ("table", "text", "buffer", "error")))
 # As in glibc before 2.34, it makes its call more than 48 bytes in.
 LONG_ENTRY = """\

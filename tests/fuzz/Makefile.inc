@@ -11,10 +11,10 @@ FUZZ_FILES = \
 	tests/fuzz/sessions.c \
 	tests/fuzz/sources.c \
 	tests/fuzz/texts.c
-FUZZ_LINK = libop/librules.la pp/libpp.la $(RECORDER_LINK)
+FUZZ_LINK = daemon/librecorder.la pp/libpp.la
 # tests/fuzz/sources.c stands in for these.
 FUZZ_WRAPS = $(addprefix -Wl$(comma)--wrap=,committer_prepare committer_submit committer_backlog \
-	committer_is_failing opener_read_proc opener_mapped_file setmntent)
+	committer_is_failing broker_read_proc broker_mapped_file setmntent)
 comma = ,
 
 check_PROGRAMS += tests/fuzz/replay

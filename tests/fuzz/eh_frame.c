@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "libop/base/file.h"
-#include "libop/unwind/brief.h"
+#include "libop/unwind/compact.h"
 #include "libop/unwind/tables.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -60,14 +60,14 @@ bool fuzz_eh_frame(struct op_cursor input)
 	FUZZ_MUST(op_unwind_tables_open(fd, "library", &tables));
 	op_unwind_tables_append_briefs(tables, 0, &bytes);
 
-	const struct op_brief_table *table = (const void *)bytes.bytes;
+	const struct op_compact_table *table = (const void *)bytes.bytes;
 
 	if (!table)
 		return false;
-	FUZZ_ASSERT(op_brief_table_is_sound(table, bytes.size));
-	FUZZ_ASSERT(!op_brief_find(table, FILE_SIZE).reach);
-	for (size_t row = 0; row < table->firsts[OP_BRIEF_BUCKETS]; row++) {
-		op_brief_expand(op_unwind_machine(machine), table->rows[row], &rule);
+	FUZZ_ASSERT(op_compact_table_is_sound(table, bytes.size));
+	FUZZ_ASSERT(!op_compact_find(table, FILE_SIZE).reach);
+	for (size_t row = 0; row < table->firsts[OP_COMPACT_BUCKETS]; row++) {
+		op_compact_expand(op_arch_by_machine(machine), table->rows[row], &rule);
 		FUZZ_ASSERT(op_unwind_rule_is_sound(&rule));
 	}
 	return true;

@@ -2,7 +2,7 @@
 /* The files in which runtimes name their generated code. */
 #include <sys/mman.h>
 
-#include "daemon/jit/code_file.h"
+#include "daemon/runtime/code_file.h"
 #include "libop/base/file.h"
 #include "tests/fuzz/fuzz.h"
 

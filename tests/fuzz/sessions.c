@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* Sessions: OProfile's sample files, and the blobs in our own database. */
+#include "libop/legacy/file.h"
+#include "libop/legacy/legacy.h"
+#include "libop/legacy/name.h"
 #include "libop/store/blob.h"
 #include "libop/store/layout.h"
-#include "libop/store/legacy.h"
-#include "libop/store/legacy_file.h"
-#include "libop/store/legacy_name.h"
 #include "libop/store/logs.h"
 #include "libop/store/writer.h"
 #include "tests/fuzz/fuzz.h"

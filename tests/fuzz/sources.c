@@ -5,8 +5,8 @@
  */
 #include <stdio.h>
 
-#include "daemon/source/perf_records.h"
-#include "daemon/source/stream.h"
+#include "daemon/source/module/stream.h"
+#include "daemon/source/perf/records.h"
 #include "tests/fuzz/fuzz.h"
 
 #define RING_SIZE 4096
@@ -19,8 +19,8 @@ __typeof__(committer_prepare) __wrap_committer_prepare;
 __typeof__(committer_submit) __wrap_committer_submit;
 __typeof__(committer_backlog) __wrap_committer_backlog;
 __typeof__(committer_is_failing) __wrap_committer_is_failing;
-__typeof__(opener_read_proc) __wrap_opener_read_proc;
-__typeof__(opener_mapped_file) __wrap_opener_mapped_file;
+__typeof__(broker_read_proc) __wrap_broker_read_proc;
+__typeof__(broker_mapped_file) __wrap_broker_mapped_file;
 FILE *__wrap_setmntent(const char *path, const char *mode);
 
 struct op_error *__wrap_committer_prepare(struct committer *committer OP_UNUSED,
@@ -57,13 +57,13 @@ bool __wrap_committer_is_failing(const struct committer *committer OP_UNUSED)
 	return false;
 }
 
-struct op_error *__wrap_opener_read_proc(struct op_buffer *content OP_UNUSED,
+struct op_error *__wrap_broker_read_proc(struct op_buffer *content OP_UNUSED,
 					 const char *format OP_UNUSED, ...)
 {
 	return op_error_create(OP_ERROR_NOT_FOUND, "it has exited");
 }
 
-struct op_error *__wrap_opener_mapped_file(const struct mapped_file *file OP_UNUSED,
+struct op_error *__wrap_broker_mapped_file(const struct mapped_file *file OP_UNUSED,
 					   int *fd OP_UNUSED,
 					   struct mapped_status *status OP_UNUSED)
 {

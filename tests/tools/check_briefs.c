@@ -11,35 +11,35 @@
 
 #include "cli/message.h"
 #include "libop/base/file.h"
-#include "libop/unwind/brief.h"
+#include "libop/unwind/compact.h"
 #include "libop/unwind/tables.h"
 
 struct check {
 	struct op_unwind_tables *tables;
-	const struct op_unwind_machine *machine;
+	const struct op_arch *machine;
 	uint64_t step, with_brief, left_out;
 };
 
-static bool are_alike(struct op_brief a, struct op_brief b)
+static bool are_alike(struct op_compact_row a, struct op_compact_row b)
 {
 	a.start = b.start;
 	return memcmp(&a, &b, sizeof(a)) == 0;
 }
 
-static void compare(struct check *check, uint64_t offset, struct op_brief brief)
+static void compare(struct check *check, uint64_t offset, struct op_compact_row brief)
 {
 	struct op_unwind_rule rule, expanded;
 
 	if (!op_unwind_tables_try(check->tables, offset, &rule).size)
 		rule.kind = OP_RULE_CUT;
 
-	struct op_brief truth = op_brief_of_rule(check->machine, &rule);
+	struct op_compact_row truth = op_compact_of_rule(check->machine, &rule);
 
 	check->with_brief += brief.reach != 0;
 	check->left_out += !brief.reach && truth.reach;
 	if (!brief.reach)
 		return;
-	op_brief_expand(check->machine, brief, &expanded);
+	op_compact_expand(check->machine, brief, &expanded);
 	if (!are_alike(brief, truth) || memcmp(&rule.cfa, &expanded.cfa, sizeof(rule.cfa)) != 0 ||
 	    memcmp(&rule.return_address, &expanded.return_address, sizeof(rule.cfa)) != 0 ||
 	    (expanded.saved_count && memcmp(rule.saved, expanded.saved, sizeof(*rule.saved)) != 0))
@@ -52,14 +52,14 @@ static struct op_error *check_chunk(struct check *check, uint64_t chunk)
 
 	op_unwind_tables_append_briefs(check->tables, chunk, &bytes);
 
-	const struct op_brief_table *table = (const void *)bytes.bytes;
-	struct op_brief last = { 0 }, brief = { 0 };
+	const struct op_compact_table *table = (const void *)bytes.bytes;
+	struct op_compact_row last = { 0 }, brief = { 0 };
 
-	if (table && !op_brief_table_is_sound(table, bytes.size))
+	if (table && !op_compact_table_is_sound(table, bytes.size))
 		return op_error_create(OP_ERROR_INVALID, "chunk %" PRIu64 " is unsound", chunk);
-	for (uint64_t at = chunk * OP_BRIEF_CHUNK; at < (chunk + 1) * OP_BRIEF_CHUNK; at++) {
+	for (uint64_t at = chunk * OP_COMPACT_CHUNK; at < (chunk + 1) * OP_COMPACT_CHUNK; at++) {
 		if (table)
-			brief = op_brief_find(table, at);
+			brief = op_compact_find(table, at);
 		if (last.reach && !are_alike(brief, last))
 			compare(check, at - 1, last);
 		if (at % check->step == 0 || !are_alike(brief, last))
@@ -81,7 +81,7 @@ static struct op_error *check_file(const char *path, uint64_t step)
 
 	struct check check = { tables, op_unwind_tables_machine(tables), .step = step };
 
-	for (uint64_t chunk = 0; chunk * OP_BRIEF_CHUNK < (uint64_t)status.st_size; chunk++)
+	for (uint64_t chunk = 0; chunk * OP_COMPACT_CHUNK < (uint64_t)status.st_size; chunk++)
 		OP_TRY(check_chunk(&check, chunk));
 	printf("%" PRIu64 " %" PRIu64 "\n", check.with_brief, check.left_out);
 	return NULL;

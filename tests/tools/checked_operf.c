@@ -5,7 +5,7 @@
  */
 #include <stdio.h>
 
-#include "daemon/source/perf_stacks.h"
+#include "daemon/source/perf/stacks.h"
 
 static unsigned long walks, head_starts, differences;
 static bool differs;
@@ -23,7 +23,7 @@ void __wrap_op_unwind(const struct op_unwind_snapshot *snapshot, const struct op
 	struct op_unwind_code by_rules = *code;
 
 	from_top.head_start = NULL;
-	by_rules.brief_at = NULL;
+	by_rules.compact_row_at = NULL;
 	__real_op_unwind(snapshot, code, stack);
 	__real_op_unwind(&from_top, &by_rules, &plain);
 	walks++;

@@ -14,9 +14,9 @@
 #include "libop/base/file.h"
 #include "libop/base/privilege.h"
 #include "libop/base/text.h"
-#include "libop/image/code.h"
-#include "libop/image/identity.h"
-#include "libop/image/lines.h"
+#include "libop/disasm/code.h"
+#include "libop/dwarf/lines.h"
+#include "libop/elf/identity.h"
 
 #define MAX_WORDS 8
 

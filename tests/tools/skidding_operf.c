@@ -6,7 +6,7 @@
  */
 #include <stdlib.h>
 
-#include "daemon/source/perf_stacks.h"
+#include "daemon/source/perf/stacks.h"
 
 /* Among the registers, behind their ABI. */
 #define PC_WORD 9

@@ -149,7 +149,7 @@ UNIT_TEST(inert_text_keeps_letters_and_shows_controls)
 {
 	OP_AUTO_BUFFER struct op_buffer shown = { 0 };
 
-	op_text_append_inert(&shown, "\xc3\xa9 \x1b[2J\n\xff\xc2\x9b\xe2\x82");
+	op_text_append_escaped(&shown, "\xc3\xa9 \x1b[2J\n\xff\xc2\x9b\xe2\x82");
 	assert_string_equal(shown.bytes, "\xc3\xa9 \\x1b[2J\\x0a\\xff\\xc2\\x9b\\xe2\\x82");
 }
 
@@ -249,7 +249,7 @@ UNIT_TEST(inert_text_finds_any_byte_at_any_place)
 
 			text[place] = (char)byte;
 			op_buffer_truncate(&shown, 0);
-			op_text_append_inert(&shown, text);
+			op_text_append_escaped(&shown, text);
 			assert_int_equal(shown.size,
 					 strlen(text) + (byte < ' ' || byte > '~' ? 3 : 0));
 		}

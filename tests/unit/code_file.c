@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "daemon/jit/code_file.h"
+#include "daemon/runtime/code_file.h"
 
 #include <sys/mman.h>
 

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include <sys/mman.h>
 
-#include "daemon/commit/kallsyms_file.h"
-#include "daemon/commit/kernel_map.h"
+#include "daemon/system/kernel_map.h"
 #include "libop/base/file.h"
+#include "libop/symbols/kallsyms_file.h"
 #include "tests/unit/unit.h"
 
 static const char snapshot[] = "part vmlinux 0 0 -\n"

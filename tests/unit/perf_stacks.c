@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-#include "daemon/source/perf_stacks.h"
+#include "daemon/source/perf/stacks.h"
 #include "libop/base/file.h"
 #include "tests/unit/unit.h"
 
@@ -214,7 +214,7 @@ static bool read_no_code(void *context OP_UNUSED, uint64_t address OP_UNUSED, vo
 UNIT_TEST(aarch64_signatures_start_where_addresses_end)
 {
 	static const unsigned int address_widths[] = { 39, 42, 47, 48, 52 };
-	struct op_unwind_machine machine = *op_unwind_machine(EM_AARCH64);
+	struct op_arch machine = *op_arch_by_machine(EM_AARCH64);
 
 	for (size_t i = 0; i < OP_COUNT_OF(address_widths); i++) {
 		/* The top bit of the addresses is set, and the lowest of the signatures. */

@@ -13,11 +13,11 @@
 #include <sys/wait.h>
 #include <sys/xattr.h>
 
-#include "daemon/opener.h"
-#include "daemon/privilege/split.h"
-#include "daemon/reader/confine.h"
-#include "daemon/session_dir.h"
+#include "daemon/commit/session_dir.h"
+#include "daemon/system/broker.h"
+#include "daemon/system/split.h"
 #include "libop/base/file.h"
+#include "libop/symbolizer/confine.h"
 #include "tests/unit/unit.h"
 
 #define LANDLOCK_CREATE_RULESET 444
@@ -116,19 +116,19 @@ static void recorder_asks(void)
 	secret.inode = status.st_ino;
 	become_recorder(&dir);
 
-	EXPECT(op_succeeds(opener_read_proc(&text, "%d/maps", getppid())) && text.size);
-	EXPECT(op_succeeds(opener_image("/bin/sh", &fd)));
-	EXPECT(!op_succeeds(opener_read_proc(&text, "%d/environ", getppid())));
-	EXPECT(!op_succeeds(opener_read_proc(&text, "%d/root%s", getppid(), path)));
-	EXPECT(!op_succeeds(opener_read_proc(&text, "..%s", path)));
-	EXPECT(!op_succeeds(opener_image(path, &fd)));
-	EXPECT(!op_succeeds(opener_mapped_file(&secret, &fd, &(struct mapped_status){ 0 })));
-	EXPECT(!op_succeeds(opener_drive_module(MODULE_START)));
-	EXPECT(!op_succeeds(opener_counter(0, 0, &fd)));
-	EXPECT(!op_succeeds(opener_capture_kernel(0, &fd)));
+	EXPECT(op_succeeds(broker_read_proc(&text, "%d/maps", getppid())) && text.size);
+	EXPECT(op_succeeds(broker_image("/bin/sh", &fd)));
+	EXPECT(!op_succeeds(broker_read_proc(&text, "%d/environ", getppid())));
+	EXPECT(!op_succeeds(broker_read_proc(&text, "%d/root%s", getppid(), path)));
+	EXPECT(!op_succeeds(broker_read_proc(&text, "..%s", path)));
+	EXPECT(!op_succeeds(broker_image(path, &fd)));
+	EXPECT(!op_succeeds(broker_mapped_file(&secret, &fd, &(struct mapped_status){ 0 })));
+	EXPECT(!op_succeeds(broker_drive_module(MODULE_START)));
+	EXPECT(!op_succeeds(broker_counter(0, 0, &fd)));
+	EXPECT(!op_succeeds(broker_capture_kernel(0, &fd)));
 	EXPECT(!op_succeeds(split_ask(&(struct op_buffer){ 0 }, -1, 60, &text, NULL)));
 	/* The opener is still there. */
-	EXPECT(op_succeeds(opener_read_proc(&text, "%d/stat", getppid())));
+	EXPECT(op_succeeds(broker_read_proc(&text, "%d/stat", getppid())));
 }
 
 static void reader_acts(void)

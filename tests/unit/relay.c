@@ -8,7 +8,7 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
-#include "daemon/source/perf_merge.h"
+#include "daemon/source/perf/merge.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "tests/unit/unit.h"

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <stdarg.h>
 
-#include "daemon/source/perf_multiplex.h"
+#include "daemon/source/perf/multiplex.h"
 #include "libop/base/clock.h"
 #include "tests/unit/unit.h"
 

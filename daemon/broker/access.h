@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Who owns a recording's files, and who else may read them. */
+#ifndef OP_DAEMON_BROKER_ACCESS_H
+#define OP_DAEMON_BROKER_ACCESS_H
+
+#include <sys/stat.h>
+
+#include "libop/sandbox/accounts.h"
+
+/* All zeros leaves everything to the umask. */
+struct access {
+	/* It may show other users' work, so it is closed to all but those below. */
+	bool is_private;
+	struct op_account owner;
+	bool group_reads;
+	/* Who ran sudo, or NO_USER. */
+	uid_t guest;
+	/* The session directory is the guest's own, so they can also change what is in it. */
+	bool guest_removes;
+};
+
+/* For this process's recording in the session directory `folder`. */
+struct access access_choose(int folder, bool system_wide);
+
+/* The permissions for a file that only the owner and the guest may read. */
+void access_share_with_guest(const struct access *access, int fd);
+
+/* The permissions for a file or a folder that all who read the session may read. */
+void access_share(const struct access *access, int fd);
+
+/*
+ * Gives a folder of the session directory, and what is ours in it, that owner and those readers.
+ * Links and others' files are left alone, and a session or a log keeps the reader that it had.
+ */
+OP_MUST_CHECK struct op_error *access_take_over(const struct access *access, int folder,
+						const char *name);
+
+/*
+ * Before adding to a session or a log in the folder `samples`. One that another user began will
+ * hold the work of both, so it is closed to both. False if that shuts out the user who ran sudo.
+ */
+bool access_prepare_append(const struct access *access, int samples, int fd);
+
+#endif

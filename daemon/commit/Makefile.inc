@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+daemon_librecorder_la_SOURCES += \
+	daemon/commit/committer.c \
+	daemon/commit/committer.h \
+	daemon/commit/image_cache.c \
+	daemon/commit/image_cache.h \
+	daemon/commit/image_copy.c \
+	daemon/commit/image_copy.h \
+	daemon/commit/image_use.c \
+	daemon/commit/image_use.h \
+	daemon/commit/kernel_frames.c \
+	daemon/commit/kernel_frames.h \
+	daemon/commit/retention.c \
+	daemon/commit/retention.h \
+	daemon/commit/rotation.c \
+	daemon/commit/rotation.h \
+	daemon/commit/session.c \
+	daemon/commit/session.h \
+	daemon/commit/session_dir.c \
+	daemon/commit/session_dir.h \
+	daemon/commit/upkeep.c \
+	daemon/commit/upkeep.h

@@ -1,0 +1,8 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+daemon_librecorder_la_SOURCES += \
+	daemon/recorder/capture.c \
+	daemon/recorder/capture.h \
+	daemon/recorder/recorder.c \
+	daemon/recorder/recorder.h \
+	daemon/recorder/settings.c \
+	daemon/recorder/settings.h

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Follows a perf map or a jitdump while its runtime writes it. */
+#ifndef OP_DAEMON_RUNTIME_CODE_FILE_H
+#define OP_DAEMON_RUNTIME_CODE_FILE_H
+
+#include "daemon/runtime/code_map.h"
+
+struct code_file {
+	/* -1 until there is one. */
+	int fd;
+	bool is_jitdump;
+	/* At the last reading, it had no name any more. */
+	bool is_removed;
+
+	uint64_t offset;
+	/* Of the bytes just before `offset`, which show whether the file was written anew. */
+	uint64_t tail_hash;
+	/* At the last reading. */
+	int64_t size;
+	int64_t read_ns;
+	/* How far the wall clock was ahead of the samples' clock then. */
+	int64_t wall_lead_ns;
+	bool has_own_clock;
+	/* A jitdump names moved code only by its index. */
+	struct op_table names_by_index;
+};
+
+void code_file_init(struct code_file *file);
+void code_file_deinit(struct code_file *file);
+
+/* Adds what has been written since the last call. An unfinished line or record waits. */
+OP_MUST_CHECK struct op_error *code_file_read(struct code_file *file, struct code_map *map);
+
+#endif

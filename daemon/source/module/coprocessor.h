@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The co-processor whose driver has registered with the module, if there is one. */
+#ifndef OP_DAEMON_SOURCE_MODULE_COPROCESSOR_H
+#define OP_DAEMON_SOURCE_MODULE_COPROCESSOR_H
+
+#include "daemon/source/module/stream.h"
+
+/*
+ * Lets the catalogue parse its event. `name` gets that event's name, which lives as long as the
+ * catalogue, or NULL. This mounts oprofilefs if the module is loaded, and never loads it.
+ */
+OP_MUST_CHECK struct op_error *coprocessor_offer_event(struct op_catalog *catalog,
+						       const char **name);
+
+/*
+ * Takes the event `name` out of those that were requested, which leaves the CPUs', and turns the
+ * co-processor off. Where the user named no event, it is wanted too. If not, `event` has no name.
+ */
+OP_MUST_CHECK struct op_error *coprocessor_take_event(struct source *source, const char *name,
+						      struct op_event *event);
+
+/* Puts such an event back, and sets the module up for it. */
+OP_MUST_CHECK struct op_error *coprocessor_set_up(struct source *source, struct op_event event,
+						  struct stream_origin *origin);
+
+/* After a start: warns if the driver has kept the CPUs from being sampled. */
+OP_MUST_CHECK struct op_error *coprocessor_check_start(struct source *source);
+
+#endif

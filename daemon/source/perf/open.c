@@ -1,0 +1,392 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/* Chooses the attributes and the scope of each event, and opens it with its rings. */
+#include "daemon/source/perf/counters.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <time.h>
+
+#include "daemon/source/perf/attach.h"
+#include "daemon/source/perf/off_cpu.h"
+#include "daemon/source/perf/stacks.h"
+#include "daemon/source/perf/unsampled.h"
+#include "daemon/system/broker.h"
+#include "libop/base/file.h"
+#include "libop/counters/perf.h"
+
+/* PERF_FORMAT_LOST, of Linux 6.0, which older headers lack. */
+#define FORMAT_LOST (1U << 4)
+/* Rings are made ready for so many offline CPUs. More are off for good, as with SMT turned off. */
+#define MOST_AWAITED_CPUS 8
+/* Page faults come too fast to copy a stack for each. A prime falls into step with no pattern. */
+#define FAULTS_FOR_EACH_STACK 101
+
+struct plan {
+	struct perf_counters *counters;
+	struct source *source;
+	const struct perf_target *target;
+	/* Those that are online, and those that may come online later. */
+	struct op_cpu_set cpus;
+	struct op_cpu_set awaited_cpus;
+	/* The size of each ring is halved this often. */
+	unsigned int halvings;
+	bool out_of_locked_memory;
+	struct op_event account_event;
+};
+
+/* A software event that samples each time misses no task, and would only burden the others. */
+static bool follows_tasks(const struct plan *plan, uint32_t index)
+{
+	if (!plan->counters->is_cpu_wide)
+		return true;
+	return plan->counters->sees_strangers && index != OP_NONE &&
+	       perf_period_is_each_hit(&plan->source->requested.items[index]);
+}
+
+/*
+ * A precise sample has the registers and stack of a later moment, sees no guest's time, and on some
+ * CPUs needs one particular counter. So precision is only for those who ask.
+ */
+static int wanted_precision(const struct settings *settings)
+{
+	if (!settings->precise)
+		return 0;
+	return strcmp(settings->precise, "best") == 0 ? OP_PRECISE_BEST : *settings->precise - '0';
+}
+
+static struct op_perf_request request_for(const struct plan *plan, enum perf_counter_kind kind,
+					  uint32_t index)
+{
+	const struct settings *settings = plan->source->settings;
+	bool inherits = follows_tasks(plan, index);
+	struct op_perf_request request = {
+		.event = index == OP_NONE ? &plan->account_event :
+					    &plan->source->requested.items[index],
+		.attr = { .sample_type = PERF_COMMON_FIELDS,
+			  .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED |
+					 PERF_FORMAT_TOTAL_TIME_RUNNING |
+					 (plan->counters->counts_losses ? FORMAT_LOST : 0),
+			  .disabled = 1,
+			  .inherit = inherits,
+			  .enable_on_exec = inherits && plan->target->kind == PERF_TARGET_COMMAND,
+			  .sample_id_all = 1,
+			  .use_clockid = 1,
+			  .clockid = CLOCK_MONOTONIC,
+			  .watermark = 1 },
+	};
+	struct perf_event_attr *attr = &request.attr;
+
+	if (kind == PERF_SWITCHES) {
+		attr->context_switch = 1;
+		attr->wakeup_watermark = (uint32_t)(plan->counters->sizes.switch_ring / 4);
+		return request;
+	}
+	if (kind == PERF_ACCOUNT) {
+		attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = 1;
+		/* The second came with Linux 5.7, and the first before it. */
+		attr->ksymbol = attr->cgroup = plan->counters->has_cgroups;
+		/* A mapped file is best opened while its process still lives. */
+		attr->wakeup_watermark = 1;
+		return request;
+	}
+	request.precise = wanted_precision(settings);
+	/* Some PMUs refuse this, and a clock is the only event that is busy on an idle CPU. */
+	attr->exclude_idle = plan->counters->sees_strangers && request.event->nanoseconds;
+	attr->wakeup_watermark = (uint32_t)(plan->counters->sizes.sample_ring / 4);
+	if (plan->counters->has_cgroups)
+		attr->sample_type |= PERF_SAMPLE_CGROUP;
+	if (request.event->count) {
+		attr->sample_period = request.event->count;
+		/*
+		 * With this, a software event that is no clock takes one sample of each hit.
+		 * Without it, a hit that counts many, as of sched_stat_runtime, takes as many
+		 * samples.
+		 */
+		if (perf_period_can_vary(request.event) || perf_period_is_each_hit(request.event))
+			attr->sample_type |= PERF_SAMPLE_PERIOD;
+	} else {
+		attr->freq = 1;
+		attr->sample_freq = plan->source->frequency;
+		attr->sample_type |= PERF_SAMPLE_PERIOD;
+	}
+	attr->context_switch = index == perf_off_cpu_event(plan->source);
+	if (settings_callgraph(settings)) {
+		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+		attr->sample_max_stack = (uint16_t)plan->counters->stack_limit;
+		attr->exclude_callchain_kernel = !request.event->kernel;
+	}
+	if (plan->counters->sizes.copy)
+		perf_stacks_request_copy(attr, plan->counters->sizes.copy);
+	return request;
+}
+
+static struct op_error *route_to_ring(struct plan *plan, enum perf_counter_kind kind, int fd,
+				      uint32_t cpu)
+{
+	struct perf_counters *counters = plan->counters;
+	size_t first = kind == PERF_SAMPLING ? counters->account_rings : 0;
+	size_t end = kind == PERF_SAMPLING ? counters->rings.count : counters->account_rings;
+	const size_t sizes[] = { [PERF_SAMPLING] = counters->sizes.sample_ring,
+				 [PERF_ACCOUNT] = counters->sizes.account_ring,
+				 [PERF_SWITCHES] = counters->sizes.switch_ring };
+	struct perf_ring ring;
+
+	for (size_t i = first; i < end; i++) {
+		if (counters->rings.items[i].cpu != cpu ||
+		    counters->rings.items[i].holds_switches != (kind == PERF_SWITCHES))
+			continue;
+		if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, counters->rings.items[i].fd) < 0)
+			return op_error_from_errno(
+				errno, "cannot share CPU %u's ring between events", cpu);
+		return NULL;
+	}
+	OP_TRY(op_vector_reserve(&counters->rings, counters->rings.count + 1));
+
+	struct op_error *error = perf_ring_map(&ring, fd, cpu, sizes[kind]);
+
+	plan->out_of_locked_memory = error && (error->number == EPERM || error->number == ENOMEM);
+	OP_TRY(error);
+	ring.holds_switches = kind == PERF_SWITCHES;
+	counters->rings.items[counters->rings.count++] = ring;
+	if (kind != PERF_SAMPLING) {
+		counters->rings.items[counters->rings.count - 1] =
+			counters->rings.items[counters->account_rings];
+		counters->rings.items[counters->account_rings++] = ring;
+	}
+	/* By edges, since an event whose thread has exited stays readable. */
+	if (epoll_ctl(counters->epoll, EPOLL_CTL_ADD, fd,
+		      &(struct epoll_event){ .events = EPOLLIN | EPOLLET }) < 0)
+		return op_error_from_errno(errno, "cannot watch CPU %u's ring", cpu);
+	return NULL;
+}
+
+/* On an offline CPU, only an event of a task can be opened. It holds the ring until the CPU comes.
+ */
+static struct op_error *open_placeholder(const struct plan *plan, struct op_perf_request request,
+					 int cpu, int *fd)
+{
+	request.event = &plan->account_event;
+	return op_perf_open(&request, 0, cpu, fd);
+}
+
+static struct op_error *open_counter(struct plan *plan, struct perf_counter model, int cpu)
+{
+	struct op_perf_request request = request_for(plan, model.kind, model.event);
+	bool is_awaited = op_cpu_set_has(&plan->awaited_cpus, cpu);
+	OP_AUTO_CLOSE int fd = -1;
+
+	model.is_placeholder = is_awaited && model.thread == OP_NONE;
+
+	struct op_error *error = model.is_placeholder ?
+					 open_placeholder(plan, request, cpu, &fd) :
+					 op_perf_open(&request, (pid_t)model.thread, cpu, &fd);
+
+	if (error && !is_awaited)
+		return error;
+	op_error_destroy(error);
+	if (fd < 0)
+		return NULL;
+	if (ioctl(fd, PERF_EVENT_IOC_ID, &model.id) < 0)
+		return op_error_from_errno(errno, "cannot get an event's id");
+
+	struct perf_counter *counter = op_table_insert(&plan->counters->by_id, &model.id, NULL);
+
+	if (!counter)
+		return op_error_no_memory();
+	*counter = model;
+	counter->fd = op_steal_fd(&fd);
+	counter->cpu = (uint32_t)cpu;
+	counter->gives_period = request.attr.sample_type & PERF_SAMPLE_PERIOD;
+	if (model.kind == PERF_SAMPLING) {
+		if (!is_awaited)
+			plan->source->events.items[model.event].precise =
+				(uint32_t)request.precise_used;
+		perf_period_init(&counter->period, request.event, plan->source->frequency);
+		perf_period_vary(&counter->period, counter->fd);
+	}
+	return route_to_ring(plan, model.kind, counter->fd, (uint32_t)cpu);
+}
+
+static struct op_error *open_event(struct plan *plan, enum perf_counter_kind kind, uint32_t index,
+				   uint32_t thread)
+{
+	struct perf_counter model = { .kind = kind, .event = index, .thread = thread };
+
+	if (follows_tasks(plan, index) != (thread != OP_NONE))
+		return NULL;
+	op_cpu_set_for_each(cpu, &plan->cpus)
+		OP_TRY(open_counter(plan, model, cpu));
+	op_cpu_set_for_each(cpu, &plan->awaited_cpus)
+		OP_TRY(open_counter(plan, model, cpu));
+	return NULL;
+}
+
+/* Those events that follow tasks, or for OP_NONE the others. */
+static struct op_error *open_events(void *state, uint32_t thread)
+{
+	struct plan *plan = state;
+
+	for (uint32_t i = 0; i < plan->source->requested.count; i++)
+		OP_TRY(open_event(plan, PERF_SAMPLING, i, thread));
+	OP_TRY(open_event(plan, PERF_ACCOUNT, OP_NONE, thread));
+	return plan->counters->logs_switches ? open_event(plan, PERF_SWITCHES, OP_NONE, thread) :
+					       NULL;
+}
+
+static void find_awaited_cpus(struct plan *plan)
+{
+	OP_AUTO_BUFFER struct op_buffer text = { 0 };
+	struct op_cpu_set present;
+
+	if (!op_succeeds(op_file_read_value(AT_FDCWD, "/sys/devices/system/cpu/present", &text)) ||
+	    !op_succeeds(op_cpu_set_parse(op_buffer_text(&text), &present)) ||
+	    op_cpu_set_count(&present) > op_cpu_set_count(&plan->cpus) + MOST_AWAITED_CPUS)
+		return;
+	op_cpu_set_for_each(cpu, &present)
+		if (!op_cpu_set_has(&plan->cpus, cpu))
+			op_cpu_set_add(&plan->awaited_cpus, cpu);
+}
+
+/* One try with what newer kernels offer, since an older one refuses the whole request. */
+static bool kernel_accepts(const struct plan *plan, struct perf_event_attr attr, bool cpu_wide)
+{
+	struct op_perf_request request = { .event = &plan->account_event, .attr = attr };
+	OP_AUTO_CLOSE int fd = -1;
+
+	request.attr.disabled = 1;
+	return op_succeeds(op_perf_open_encoding(&request, &op_perf_dummy, cpu_wide ? -1 : 0,
+						 cpu_wide ? op_cpu_set_next(&plan->cpus, -1) : -1,
+						 &fd));
+}
+
+static bool counts_on_cpus(const struct plan *plan)
+{
+	bool can_miss_tasks = false;
+
+	if (plan->target->kind == PERF_TARGET_SYSTEM)
+		return true;
+	op_vector_for_each(event, &plan->source->requested)
+		can_miss_tasks |= !perf_period_is_each_hit(event);
+	return can_miss_tasks && !plan->target->per_task &&
+	       kernel_accepts(plan, (struct perf_event_attr){ 0 }, true);
+}
+
+/*
+ * A task that inherits a software event with a rate reports periods that it never counted, so the
+ * weights come out several times too large or too small. With a count they are exact.
+ */
+static void replace_software_rates(struct source *source)
+{
+	for (size_t i = 0; i < source->requested.count && !source->settings->frequency; i++) {
+		struct op_event *event = &source->requested.items[i];
+
+		if (event->kind != OP_EVENT_SOFTWARE || event->nanoseconds || event->count)
+			continue;
+
+		uint64_t code = event->encodings->config[0];
+		bool is_frequent =
+			code == PERF_COUNT_SW_PAGE_FAULTS || code == PERF_COUNT_SW_PAGE_FAULTS_MIN;
+
+		event->count = is_frequent && settings_callgraph(source->settings) ?
+				       FAULTS_FOR_EACH_STACK :
+				       1;
+		source->events.items[i].count = event->count;
+		source->events.items[i].frequency = 0;
+	}
+}
+
+static struct op_error *open_all(struct plan *plan)
+{
+	const struct perf_target *target = plan->target;
+	struct perf_counters *counters = plan->counters;
+	int64_t most_frames = PERF_MAX_STACK_DEPTH;
+
+	op_error_destroy(op_file_read_number(AT_FDCWD, "/proc/sys/kernel/perf_event_max_stack",
+					     &most_frames));
+	*counters = (struct perf_counters){
+		.by_id = OP_TABLE_INIT_KEYED(struct perf_counter, id),
+		.epoll = epoll_create1(EPOLL_CLOEXEC),
+		.counts_losses = kernel_accepts(
+			plan, (struct perf_event_attr){ .read_format = FORMAT_LOST }, false),
+		.has_cgroups = kernel_accepts(
+			plan, (struct perf_event_attr){ .sample_type = PERF_SAMPLE_CGROUP }, false),
+		.is_cpu_wide = counts_on_cpus(plan),
+		.stack_limit = (uint32_t)OP_MIN(most_frames,
+						settings_callgraph(plan->source->settings) + 1),
+	};
+	counters->sees_strangers = counters->is_cpu_wide && target->kind != PERF_TARGET_SYSTEM;
+	if (!counters->is_cpu_wide)
+		replace_software_rates(plan->source);
+	counters->sizes = perf_sizes_choose(plan->source, counters->is_cpu_wide,
+					    op_cpu_set_count(&plan->cpus), counters->stack_limit,
+					    plan->halvings);
+	if (counters->epoll < 0)
+		return op_error_from_errno(errno, "cannot watch the rings");
+
+	for (uint32_t i = 0; i < plan->source->requested.count; i++) {
+		counters->follows_tasks |= follows_tasks(plan, i);
+		counters->logs_switches |=
+			!counters->is_cpu_wide &&
+			perf_unsampled_applies(&plan->source->requested.items[i]);
+	}
+	plan->out_of_locked_memory = false;
+	OP_TRY(open_events(plan, OP_NONE));
+	if (!counters->follows_tasks)
+		return NULL;
+	return target->kind == PERF_TARGET_COMMAND ?
+		       open_events(plan, *target->pids) :
+		       perf_attach(counters, target, open_events, plan);
+}
+
+/* The opener has its own copy of this and of all that it points to, which the recorder cannot
+ * change. */
+static struct plan granted_plan;
+
+static struct op_error *open_granted(uint32_t index, uint32_t cpu, int *fd)
+{
+	if ((index != OP_NONE && index >= granted_plan.source->requested.count) ||
+	    cpu >= OP_MAX_CPUS || follows_tasks(&granted_plan, index))
+		return op_error_create(OP_ERROR_INVALID, "there is no such event or CPU");
+
+	struct op_perf_request request =
+		request_for(&granted_plan, index == OP_NONE ? PERF_ACCOUNT : PERF_SAMPLING, index);
+
+	OP_TRY(op_perf_open(&request, -1, (int)cpu, fd));
+	return *fd < 0 ? op_error_create(OP_ERROR_NOT_FOUND, "it has gone offline again") : NULL;
+}
+
+struct op_error *perf_counters_open(struct perf_counters *counters, struct source *source,
+				    const struct perf_target *target)
+{
+	struct plan plan = { .counters = counters,
+			     .source = source,
+			     .target = target,
+			     .account_event = { .name = "the record of processes",
+						.kind = OP_EVENT_SOFTWARE,
+						.user = true,
+						.encodings = &op_perf_dummy,
+						.encoding_count = 1 } };
+
+	OP_TRY(op_cpu_set_online(&plan.cpus));
+	find_awaited_cpus(&plan);
+	for (;; plan.halvings++) {
+		struct op_error *error = open_all(&plan);
+		size_t ring_size = counters->sizes.sample_ring;
+
+		if (!error && counters->is_cpu_wide) {
+			granted_plan = plan;
+			broker_grants.open_counter = open_granted;
+		}
+		if (!error)
+			return NULL;
+		perf_counters_close(counters);
+		if (!plan.out_of_locked_memory)
+			return error;
+		if (ring_size <= 4 * (size_t)getpagesize())
+			return op_error_advise(
+				error,
+				"raise kernel.perf_event_mlock_kb or 'ulimit -l', or end other recordings");
+		op_error_destroy(error);
+	}
+}

@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/source/perf/period.h"
+
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+
+#include "libop/base/clock.h"
+#include "libop/base/file.h"
+
+/* The rate is never near the one asked for: workloads have round periods, as people's rates do. */
+#define LEAST_DEVIATION 0.04
+#define MOST_DEVIATION 0.12
+/* A change starts the period again, so a counter that seldom fires must be left alone for long. */
+#define SAMPLES_BETWEEN_CHANGES 64
+#define SHORTEST_STRETCH_NS (50 * OP_NS_PER_MS)
+/* Whoever gives a smaller count means exactly every so many events. */
+#define SMALLEST_VARIED_COUNT 10000
+/* AMD's IBS takes only multiples of this. */
+#define PERIOD_STEP 16
+
+bool perf_period_can_vary(const struct op_event *event)
+{
+	if (event->nanoseconds)
+		return true;
+	return event->kind == OP_EVENT_HARDWARE && event->encoding_count &&
+	       event->encodings->type != PERF_TYPE_SOFTWARE &&
+	       (!event->count || event->count >= SMALLEST_VARIED_COUNT);
+}
+
+void perf_period_init(struct perf_period *period, const struct op_event *event, uint32_t frequency)
+{
+	*period = (struct perf_period){ 0 };
+	if (!perf_period_can_vary(event))
+		return;
+	period->is_clock = event->nanoseconds;
+	/* The kernel turns a clock's rate into this period when it opens it. */
+	if (period->is_clock && !event->count)
+		period->nominal = (uint64_t)OP_NS_PER_SECOND / frequency;
+	else
+		period->nominal = event->count ? event->count : frequency;
+	period->is_rate = !period->is_clock && !event->count;
+	period->current = period->nominal;
+}
+
+bool perf_period_is_due(const struct perf_period *period, int64_t now_ns)
+{
+	return period->samples >= SAMPLES_BETWEEN_CHANGES &&
+	       now_ns - period->changed_ns >= SHORTEST_STRETCH_NS;
+}
+
+static double random_fraction(void)
+{
+	static bool is_seeded;
+
+	if (!is_seeded)
+		srand48((long)op_clock_ns(CLOCK_REALTIME));
+	is_seeded = true;
+	return drand48();
+}
+
+/* Above kernel.perf_event_max_sample_rate, the kernel throttles. */
+static bool has_room_above(const struct perf_period *period)
+{
+	static int64_t most_hz;
+	double hz = period->is_rate ? (double)period->nominal :
+				      (double)OP_NS_PER_SECOND / (double)period->nominal;
+
+	if (!most_hz && !op_succeeds(op_file_read_number(
+				AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate", &most_hz)))
+		most_hz = INT64_MAX;
+	return (!period->is_rate && !period->is_clock) ||
+	       hz * (1 + MOST_DEVIATION) <= (double)most_hz;
+}
+
+void perf_period_vary(struct perf_period *period, int fd)
+{
+	if (!period->nominal)
+		return;
+
+	/* Faster and slower take turns, so that a short recording has the rate asked for too. */
+	period->is_faster = period->changed_ns ? !period->is_faster : random_fraction() < 0.5;
+
+	double deviation = LEAST_DEVIATION + random_fraction() * (MOST_DEVIATION - LEAST_DEVIATION);
+	double pace = period->is_faster && has_room_above(period) ? 1 + deviation : 1 - deviation;
+	uint64_t next = period->is_rate ? (uint64_t)((double)period->nominal * pace + 0.5) :
+					  (uint64_t)((double)period->nominal / pace) / PERIOD_STEP *
+						  PERIOD_STEP;
+
+	period->changed_ns = op_clock_ns(CLOCK_MONOTONIC);
+	period->samples = 0;
+	period->previous = period->current;
+	if (ioctl(fd, PERF_EVENT_IOC_PERIOD, &next) == 0)
+		period->current = next;
+	else
+		period->last_weight = 0;
+}
+
+uint64_t perf_period_weigh(struct perf_period *period, uint64_t reported, int64_t time_ns,
+			   bool is_own)
+{
+	bool is_current = time_ns >= period->changed_ns;
+	uint64_t weight = reported;
+
+	if (!period->nominal)
+		return reported;
+	/* A clock goes on reporting the period that it was opened or inherited with. */
+	if (period->is_clock && reported == period->nominal)
+		weight = is_current ? period->current : period->previous;
+	if (!is_own || !is_current)
+		return weight;
+
+	/* The change threw away the period that had begun, of which half had passed on average. */
+	uint64_t thrown_away = period->samples++ ? 0 : period->last_weight / 2;
+
+	period->last_weight = weight;
+	return weight + thrown_away;
+}

@@ -1,0 +1,324 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/system/broker.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "daemon/broker/requests.h"
+#include "daemon/system/split.h"
+#include "libop/base/clock.h"
+#include "libop/base/file.h"
+#include "libop/base/text.h"
+
+#define DELETED_MARK " (deleted)"
+/* For what another user can make hang, such as a file on their own FUSE mount, and for the rest. */
+#define SHORT_PATIENCE_SECONDS 10
+#define LONG_PATIENCE_SECONDS 120
+#define MOST_HUNG_DEVICES 16
+#define AMPLE_DESCRIPTORS 65536
+/* For the store, the readers and the control socket. */
+#define RESERVED_DESCRIPTORS 32
+
+struct call {
+	enum request_kind kind;
+	const uint64_t *numbers;
+	size_t number_count;
+	const char *text;
+	const int *given_fd;
+	bool is_slow;
+	/* Either may be NULL. */
+	struct op_buffer *answer;
+	int *result_fd;
+};
+
+#define NUMBERS(...)                                  \
+	.numbers = (const uint64_t[]){ __VA_ARGS__ }, \
+	.number_count = OP_COUNT_OF(((const uint64_t[]){ __VA_ARGS__ }))
+
+static struct op_error *ask(const struct call *call)
+{
+	OP_AUTO_BUFFER struct op_buffer request = { 0 };
+	OP_AUTO_BUFFER struct op_buffer unwanted = { 0 };
+
+	op_buffer_append_varint(&request, call->kind);
+	for (size_t i = 0; i < call->number_count; i++)
+		op_buffer_append_varint(&request, call->numbers[i]);
+	if (call->text)
+		op_buffer_append_string(&request, call->text);
+	return split_ask(&request, call->given_fd ? *call->given_fd : -1,
+			 call->is_slow ? LONG_PATIENCE_SECONDS : SHORT_PATIENCE_SECONDS,
+			 call->answer ? call->answer : &unwanted, call->result_fd);
+}
+
+#define ASK(...) ask(&(struct call){ .kind = __VA_ARGS__ })
+
+static void take_status(const struct op_buffer *answer, void *status, size_t size)
+{
+	if (answer->size == size)
+		memcpy(status, answer->bytes, size);
+	else
+		memset(status, 0, size);
+}
+
+struct op_error *broker_read_proc(struct op_buffer *content, const char *format, ...)
+{
+	char name[64];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(name, sizeof(name), format, arguments);
+	va_end(arguments);
+	return ASK(REQUEST_READ_PROC, .text = name, .is_slow = !strchr(name, '/'),
+		   .answer = content);
+}
+
+struct op_error *broker_kernel_symbols(uint64_t version, int *fd)
+{
+	return ASK(REQUEST_KERNEL_SYMBOLS, NUMBERS(version), .is_slow = true, .result_fd = fd);
+}
+
+struct op_error *broker_list_tasks(uint32_t tgid, struct op_buffer *ids)
+{
+	return ASK(REQUEST_LIST_TASKS, NUMBERS(tgid), .answer = ids);
+}
+
+/* A time in the future is a wrong clock, not a change. */
+bool broker_was_rewritten(const struct stat *status, int64_t since_ns)
+{
+	int64_t modified_ns = op_timespec_ns(status->st_mtim);
+
+	return since_ns && modified_ns > since_ns && op_timespec_ns(status->st_ctim) > since_ns &&
+	       modified_ns <= op_clock_ns(CLOCK_REALTIME);
+}
+
+/* A new descriptor has the lowest free number, so its number tells how many are in use. */
+static struct op_error *spare_descriptors(int *fd)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
+	    (rlim_t)*fd + OP_MIN(RESERVED_DESCRIPTORS, limit.rlim_cur / 3) < limit.rlim_cur)
+		return NULL;
+	op_close(fd);
+	return op_error_create(
+		OP_ERROR_SYSTEM,
+		"too many files are open; raise the limit of %llu that 'ulimit -Hn' shows",
+		(unsigned long long)limit.rlim_cur);
+}
+
+/* A file system that has hung is left alone for a minute, so that sampling can go on. */
+static _Thread_local struct hung_device {
+	uint64_t device;
+	int64_t until_ns;
+} hung_devices[MOST_HUNG_DEVICES];
+
+struct op_error *broker_mapped_file(const struct mapped_file *file, int *fd,
+				    struct mapped_status *status)
+{
+	struct hung_device *hung = &hung_devices[file->device % MOST_HUNG_DEVICES];
+	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
+
+	if (hung->device == file->device && op_clock_ns(CLOCK_MONOTONIC) < hung->until_ns)
+		return op_error_create(OP_ERROR_BUSY, "its file system does not answer");
+
+	struct op_error *error =
+		ASK(REQUEST_MAPPED_FILE,
+		    NUMBERS(file->tid, file->start, file->end, file->device, file->inode,
+			    file->generation, (uint64_t)file->mapped_ns),
+		    .text = file->path, .answer = &answer, .result_fd = fd);
+
+	if (error && error->number == ETIMEDOUT)
+		*hung = (struct hung_device){ file->device, op_clock_ns(CLOCK_MONOTONIC) +
+								    60 * OP_NS_PER_SECOND };
+	take_status(&answer, status, sizeof(*status));
+	return error ? error : spare_descriptors(fd);
+}
+
+/* The opener has left our working directory. */
+struct op_error *broker_image(const char *path, int *fd)
+{
+	OP_AUTO_FREE char *absolute = NULL;
+
+	if (*path != '/')
+		OP_TRY(op_file_absolute_path(path, &absolute));
+	return ASK(REQUEST_IMAGE, .text = absolute ? absolute : path, .result_fd = fd);
+}
+
+bool broker_guest_can_read(const char *path, int fd)
+{
+	return op_succeeds(ASK(REQUEST_GUEST_CAN_READ, .text = path, .given_fd = &fd));
+}
+
+static struct op_error *copy_vdso(const void *bytes, size_t size, int *result, struct stat *status)
+{
+	OP_AUTO_CLOSE int fd = memfd_create("vdso", MFD_CLOEXEC);
+
+	OP_TRY(op_file_write_fd(fd, "a copy of the vdso", bytes, size));
+	if (fstat(fd, status) < 0)
+		return op_error_from_errno(errno, "cannot copy the vdso");
+	*result = op_steal_fd(&fd);
+	return NULL;
+}
+
+struct op_error *broker_own_vdso(int *result, struct stat *status)
+{
+	OP_AUTO_BUFFER struct op_buffer maps = { 0 };
+	unsigned long start = getauxval(AT_SYSINFO_EHDR);
+	char range[32];
+
+	OP_TRY(op_file_read(AT_FDCWD, "/proc/self/maps", SIZE_MAX / 2, &maps));
+	snprintf(range, sizeof(range), "\n%08lx-", start);
+
+	const char *line = strstr(op_buffer_text(&maps), range);
+
+	if (!start || !line)
+		return op_error_create(OP_ERROR_NOT_FOUND, "this kernel has no vdso");
+
+	unsigned long end = strtoul(line + strlen(range), NULL, 16);
+
+	// NOLINTNEXTLINE(performance-no-int-to-ptr): the auxiliary vector holds numbers.
+	return copy_vdso((const void *)start, end - start, result, status);
+}
+
+struct op_error *broker_vdso_of(uint32_t tid, int *fd, struct stat *status)
+{
+	OP_AUTO_BUFFER struct op_buffer vdso = { 0 };
+
+	OP_TRY(ASK(REQUEST_VDSO, NUMBERS(tid), .answer = &vdso));
+	return copy_vdso(vdso.bytes, vdso.size, fd, status);
+}
+
+struct op_error *broker_blocked_stack(uint32_t tid, struct op_buffer *buffer,
+				      struct blocked_stack *stack)
+{
+	OP_TRY(ASK(REQUEST_BLOCKED_STACK, NUMBERS(tid), .answer = buffer));
+
+	struct op_cursor answer = op_cursor_over(buffer->bytes, buffer->size, false);
+
+	stack->pc = op_cursor_varint(&answer);
+	stack->sp = op_cursor_varint(&answer);
+	stack->size = op_cursor_left(&answer);
+	stack->bytes = op_cursor_take(&answer, stack->size);
+	return NULL;
+}
+
+void broker_program_path(uint32_t tid, char *path, size_t size)
+{
+	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
+
+	op_error_destroy(ASK(REQUEST_PROGRAM_PATH, NUMBERS(tid), .answer = &answer));
+	snprintf(path, size, "%s", op_buffer_text(&answer));
+}
+
+void broker_trim_deleted_mark(char *path)
+{
+	if (op_text_ends_with(path, DELETED_MARK))
+		path[strlen(path) - strlen(DELETED_MARK)] = '\0';
+}
+
+int broker_temporary_folder(uint32_t tgid)
+{
+	int fd = -1;
+
+	op_error_destroy(ASK(REQUEST_TEMPORARY_FOLDER, NUMBERS(tgid), .result_fd = &fd));
+	return fd;
+}
+
+bool broker_perf_map(int folder, uint32_t pid, int *fd, struct stat *status)
+{
+	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
+	bool is_there = op_succeeds(ASK(REQUEST_PERF_MAP, NUMBERS(pid), .given_fd = &folder,
+					.answer = &answer, .result_fd = fd));
+
+	take_status(&answer, status, sizeof(*status));
+	return is_there;
+}
+
+uint64_t broker_list_bpf_functions(bpf_function_visitor *visit, void *state)
+{
+	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
+
+	op_error_destroy(ASK(REQUEST_BPF_FUNCTIONS, NUMBERS(visit != NULL), .is_slow = true,
+			     .answer = &answer));
+	for (struct op_cursor list = op_cursor_over(answer.bytes, answer.size, false);;) {
+		uint64_t address = op_cursor_varint(&list);
+		uint32_t size = (uint32_t)op_cursor_varint(&list);
+
+		if (!address || !visit)
+			return op_cursor_varint(&list);
+		visit(state, address, size);
+	}
+}
+
+struct op_error *broker_drive_module(enum module_order order)
+{
+	return ASK(REQUEST_DRIVE_MODULE, NUMBERS(order), .is_slow = true);
+}
+
+struct op_error *broker_cookie(int buffer, uint64_t cookie, int *fd)
+{
+	return ASK(REQUEST_COOKIE, NUMBERS(cookie), .given_fd = &buffer, .result_fd = fd);
+}
+
+struct op_error *broker_counter(uint32_t event, uint32_t cpu, int *fd)
+{
+	return ASK(REQUEST_COUNTER, NUMBERS(event, cpu), .result_fd = fd);
+}
+
+bool broker_hurry_thread(void)
+{
+	return op_succeeds(ASK(REQUEST_HURRY_THREAD, NUMBERS((uint64_t)gettid())));
+}
+
+struct op_error *broker_session_part(enum session_part part, int *fd)
+{
+	return ASK(REQUEST_SESSION_PART, NUMBERS(part), .is_slow = true, .result_fd = fd);
+}
+
+struct op_error *broker_capture_kernel(unsigned int number, int *fd)
+{
+	return ASK(REQUEST_CAPTURE_KERNEL, NUMBERS(number), .is_slow = true, .result_fd = fd);
+}
+
+struct op_error *broker_start_reader(pid_t *pid, int *socket)
+{
+	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
+
+	OP_TRY(ASK(REQUEST_START_READER, .is_slow = true, .answer = &answer, .result_fd = socket));
+
+	struct op_cursor fields = op_cursor_over(answer.bytes, answer.size, false);
+
+	*pid = (pid_t)op_cursor_varint(&fields);
+	return NULL;
+}
+
+void broker_end_reader(pid_t pid)
+{
+	op_error_destroy(ASK(REQUEST_END_READER, NUMBERS((uint64_t)pid)));
+}
+
+void broker_signal_command(int number)
+{
+	op_error_destroy(ASK(REQUEST_SIGNAL_COMMAND, NUMBERS((uint64_t)number)));
+}
+
+void broker_remove_socket(void)
+{
+	op_error_destroy(ASK(REQUEST_REMOVE_SOCKET));
+}
+
+void broker_raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	if (limit.rlim_max >= AMPLE_DESCRIPTORS ||
+	    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ AMPLE_DESCRIPTORS, AMPLE_DESCRIPTORS }) < 0)
+		setrlimit(RLIMIT_NOFILE, &limit);
+}

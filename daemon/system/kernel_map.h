@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Where the kernel's and its modules' functions lie at one moment. */
+#ifndef OP_DAEMON_SYSTEM_KERNEL_MAP_H
+#define OP_DAEMON_SYSTEM_KERNEL_MAP_H
+
+#include "libop/base/buffer.h"
+#include "libop/elf/identity.h"
+
+struct kernel_map;
+
+/* The kernel proper, or a module. A BPF function counts as a module. */
+struct kernel_part {
+	const char *name;
+	bool is_module;
+	uint64_t start;
+	uint64_t end;
+	char identity[OP_IDENTITY_SIZE];
+};
+
+struct kernel_place {
+	const struct kernel_part *part;
+	/* The function, which is NULL where there is none, and its range as offsets in the part. */
+	const char *name;
+	uint64_t name_offset;
+	uint64_t name_size;
+};
+
+/* `snapshot` is a file that kernel_map_snapshot() filled, or -1 for the running kernel. */
+OP_MUST_CHECK struct op_error *kernel_map_load(int snapshot, struct kernel_map **map);
+void kernel_map_destroy(struct kernel_map *map);
+OP_DEFINE_AUTO(struct kernel_map, kernel_map_destroy)
+
+/* The running kernel's parts and symbols, as text. */
+OP_MUST_CHECK struct op_error *kernel_map_snapshot(struct op_buffer *text);
+
+/* Whether the running kernel's modules are others by now. */
+bool kernel_map_is_stale(const struct kernel_map *map);
+
+const struct kernel_part *kernel_map_core(const struct kernel_map *map);
+
+bool kernel_map_find(struct kernel_map *map, uint64_t address, struct kernel_place *place);
+
+/*
+ * A caller's address is its return address less one, which lies in the call. Where the kernel has
+ * made up a return address that follows no call, this gives that address back.
+ */
+uint64_t kernel_map_frame_address(struct kernel_map *map, uint64_t address);
+
+#endif

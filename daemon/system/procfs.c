@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/system/procfs.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+
+#include "libop/base/cursor.h"
+#include "libop/base/text.h"
+
+#define PF_EXITING 0x00000004
+#define PF_KTHREAD 0x00200000
+#define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
+
+/* Field `number` of /proc/PID/stat, counted as proc(5) does. The name before them can be anything.
+ */
+static const char *stat_field(const char *stat, int number)
+{
+	const char *field = strrchr(stat, ')');
+
+	for (int i = 2; field && i < number; i++)
+		field = strchr(field + 1, ' ');
+	return field ? field + 1 : "";
+}
+
+/* After `unshare --pid`, /proc is still the outer namespace's, where each number is another's. */
+static bool has_our_numbers(void)
+{
+	char self[16] = "";
+
+	return readlink("/proc/self", self, sizeof(self) - 1) > 0 &&
+	       strtol(self, NULL, 10) == getpid();
+}
+
+enum procfs_state procfs_process_state(uint32_t tgid)
+{
+	OP_AUTO_BUFFER struct op_buffer stat = { 0 };
+
+	if (!has_our_numbers() || !op_succeeds(broker_read_proc(&stat, "%u/stat", tgid)))
+		return PROCFS_GONE;
+
+	const char *text = op_buffer_text(&stat);
+
+	if (strtoul(stat_field(text, 9), NULL, 10) & PF_KTHREAD)
+		return PROCFS_KERNEL_THREAD;
+	if (strchr("ZX", *stat_field(text, 3)) && strtoul(stat_field(text, 20), NULL, 10) <= 1)
+		return PROCFS_GONE;
+	return PROCFS_RUNNING;
+}
+
+bool procfs_is_exiting(uint32_t tgid)
+{
+	OP_AUTO_BUFFER struct op_buffer stat = { 0 };
+
+	return op_succeeds(broker_read_proc(&stat, "%u/stat", tgid)) &&
+	       (strtoul(stat_field(op_buffer_text(&stat), 9), NULL, 10) & PF_EXITING);
+}
+
+bool procfs_is_stopped(uint32_t tgid)
+{
+	OP_AUTO_BUFFER struct op_buffer stat = { 0 };
+
+	return op_succeeds(broker_read_proc(&stat, "%u/stat", tgid)) &&
+	       (*stat_field(op_buffer_text(&stat), 3) | ' ') == 't';
+}
+
+bool procfs_thread_is_blocked(uint32_t tgid, uint32_t tid)
+{
+	OP_AUTO_BUFFER struct op_buffer stat = { 0 };
+
+	return op_succeeds(broker_read_proc(&stat, "%u/task/%u/stat", tgid, tid)) &&
+	       strspn(stat_field(op_buffer_text(&stat), 3), "SDITt");
+}
+
+uint32_t procfs_parent_of(uint32_t tgid)
+{
+	OP_AUTO_BUFFER struct op_buffer stat = { 0 };
+
+	op_error_destroy(broker_read_proc(&stat, "%u/stat", tgid));
+	return (uint32_t)strtoul(stat_field(op_buffer_text(&stat), 4), NULL, 10);
+}
+
+bool procfs_thread_name(uint32_t tgid, uint32_t tid, char name[THREAD_NAME_SIZE])
+{
+	OP_AUTO_BUFFER struct op_buffer comm = { 0 };
+
+	if (!op_succeeds(broker_read_proc(&comm, "%u/task/%u/comm", tgid, tid)) || !comm.size)
+		return false;
+	snprintf(name, THREAD_NAME_SIZE, "%.*s", (int)comm.size - 1, comm.bytes);
+	return true;
+}
+
+/* The last number on the line of /proc/PID/status that starts with `label`, or `fallback`. */
+static uint32_t status_number(const struct op_buffer *status, const char *label, uint32_t fallback)
+{
+	const char *line = strstr(op_buffer_text(status), label);
+	const char *tab = line ? memrchr(line, '\t', strcspn(line + 1, "\n")) : NULL;
+
+	return tab ? (uint32_t)strtoul(tab + 1, NULL, 10) : fallback;
+}
+
+bool procfs_identity_of(uint32_t tgid, struct procfs_identity *identity)
+{
+	OP_AUTO_BUFFER struct op_buffer text = { 0 };
+
+	if (procfs_process_state(tgid) == PROCFS_GONE ||
+	    !op_succeeds(broker_read_proc(&text, "%u/status", tgid)))
+		return false;
+	identity->own_pid = status_number(&text, "\nNStgid:", tgid);
+	identity->user = status_number(&text, "\nUid:", 0);
+	if (!op_succeeds(broker_read_proc(&text, "%u/stat", tgid)))
+		return false;
+	identity->start_ticks = strtoull(stat_field(op_buffer_text(&text), 22), NULL, 10);
+	return true;
+}
+
+struct op_error *procfs_tgid_of(uint32_t tid, uint32_t *tgid)
+{
+	OP_AUTO_BUFFER struct op_buffer status = { 0 };
+
+	if (!has_our_numbers())
+		return op_error_create(
+			OP_ERROR_UNSUPPORTED,
+			"/proc does not show this pid namespace; mount one that does, as 'unshare --mount-proc' does");
+	op_error_destroy(broker_read_proc(&status, "%u/status", tid));
+	*tgid = status_number(&status, "\nTgid:", 0);
+	if (!*tgid || procfs_process_state(*tgid) == PROCFS_GONE)
+		return op_error_create(OP_ERROR_NOT_FOUND,
+				       "no running process has the id %u; 'ps ax' lists them", tid);
+	return NULL;
+}
+
+struct op_error *procfs_each_thread(uint32_t tgid, procfs_id_visitor *visit, void *state)
+{
+	OP_AUTO_BUFFER struct op_buffer ids = { 0 };
+
+	if (has_our_numbers())
+		op_error_destroy(broker_list_tasks(tgid, &ids));
+	for (struct op_cursor list = op_cursor_over(ids.bytes, ids.size, false);
+	     op_cursor_left(&list);)
+		OP_TRY(visit(state, (uint32_t)op_cursor_varint(&list)));
+	return NULL;
+}
+
+struct op_error *procfs_each_process(procfs_id_visitor *visit, void *state)
+{
+	return procfs_each_thread(BROKER_ALL_PROCESSES, visit, state);
+}
+
+/* The maps file writes a newline in a path as an octal escape. */
+static void restore_newlines(char *path)
+{
+	for (char *escape; (escape = strstr(path, "\\012")); path = escape + 1) {
+		*escape = '\n';
+		memmove(escape + 1, escape + 4, strlen(escape + 4) + 1);
+	}
+}
+
+static bool parse_executable_mapping(char *line, struct mapped_file *file)
+{
+	unsigned int major_number, minor_number;
+	char access[5];
+	int path_at = 0;
+
+	if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
+		   &file->start, &file->end, access, &file->offset, &major_number, &minor_number,
+		   &file->inode, &path_at) < 7 ||
+	    !strchr(access, 'x'))
+		return false;
+	file->device = makedev(major_number, minor_number);
+	file->path = line + path_at;
+	restore_newlines(line + path_at);
+	return true;
+}
+
+struct maps {
+	struct op_buffer text;
+	uint32_t tid;
+};
+
+/* A leader that has exited has no mappings, but its threads have. */
+static struct op_error *read_maps_of_any(void *state, uint32_t tid)
+{
+	struct maps *maps = state;
+
+	if (!maps->text.size && op_succeeds(broker_read_proc(&maps->text, "%u/maps", tid)))
+		maps->tid = tid;
+	return NULL;
+}
+
+struct op_error *procfs_each_mapping(uint32_t tgid, procfs_mapping_visitor *visit, void *state)
+{
+	struct maps maps = { 0 };
+	char program[PATH_MAX];
+
+	OP_TRY(procfs_each_thread(tgid, read_maps_of_any, &maps));
+
+	OP_AUTO_FREE char *text = maps.text.bytes;
+
+	broker_program_path(maps.tid, program, sizeof(program));
+	for (char *rest = text; rest;) {
+		struct mapped_file file = { .tid = maps.tid };
+
+		if (!parse_executable_mapping(strsep(&rest, "\n"), &file))
+			continue;
+
+		bool is_program = *program && strcmp(file.path, program) == 0;
+
+		broker_trim_deleted_mark((char *)file.path);
+		OP_TRY(visit(state, &file, is_program));
+	}
+	return NULL;
+}
+
+const char *procfs_label_of_pid_zero(void)
+{
+	struct stat status;
+
+	if (stat("/proc/self/ns/pid", &status) == 0 && status.st_ino != INITIAL_PID_NAMESPACE_INODE)
+		return "[idle or outside this pid namespace]";
+	return IDLE_LABEL;
+}

@@ -1,0 +1,247 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/* Disassembles by running an objdump that knows the image's machine. */
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "libop/base/file.h"
+#include "libop/base/text.h"
+#include "libop/disasm/disassembler.h"
+#include "libop/elf/memory_file.h"
+
+#define INPUT_PATH "/proc/self/fd/0"
+#define MAX_OUTPUT_SIZE (256 << 20)
+#define MAX_CPU_SECONDS 60
+#define MAX_INSTRUCTION_SIZE 16
+#define HEX_DIGITS "0123456789abcdef"
+
+typedef OP_VECTOR(const char *) words;
+
+/* Tried before the plain objdump, which knows foreign machines only from binutils-multiarch. */
+static const struct cross_tool {
+	uint16_t machine;
+	const char *program;
+	const char *package;
+} cross_tools[] = {
+	{ EM_ARM, "arm-linux-gnueabihf-objdump", "binutils-arm-linux-gnueabihf" },
+	{ EM_ARM, "arm-linux-gnueabi-objdump", "binutils-arm-linux-gnueabi" },
+	{ EM_AARCH64, "aarch64-linux-gnu-objdump", "binutils-aarch64-linux-gnu" },
+	{ EM_PPC64, "powerpc64le-linux-gnu-objdump", "binutils-powerpc64le-linux-gnu" },
+	{ EM_PPC64, "powerpc64-linux-gnu-objdump", "binutils-powerpc64-linux-gnu" },
+	{ EM_PPC, "powerpc-linux-gnu-objdump", "binutils-powerpc-linux-gnu" },
+	{ EM_X86_64, "x86_64-linux-gnu-objdump", "binutils-x86-64-linux-gnu" },
+	{ EM_386, "i686-linux-gnu-objdump", "binutils-i686-linux-gnu" },
+	{ EM_RISCV, "riscv64-linux-gnu-objdump", "binutils-riscv64-linux-gnu" },
+	{ EM_S390, "s390x-linux-gnu-objdump", "binutils-s390x-linux-gnu" },
+	{ EM_SPU, "spu-objdump", NULL },
+};
+
+/* objdump opens its input by name, which takes a copy when the file is not ours to open. */
+static struct op_error *prepare_input(struct op_image *image)
+{
+	const struct op_elf *elf = image->elf;
+	struct op_descriptor_link link = op_file_link_of(elf->fd);
+
+	if (image->objdump_input >= 0 ||
+	    (!elf->start &&
+	     op_succeeds(op_file_open_regular(AT_FDCWD, link.path, &image->objdump_input))))
+		return NULL;
+	return op_memory_file_create(elf->bytes, elf->size, elf->path, &image->objdump_input);
+}
+
+/* Ours, in the C locale because the output is parsed, and without objdump's own downloads. */
+static struct op_error *make_environment(words *environment)
+{
+	OP_TRY(op_vector_push(environment, "LC_ALL=C"));
+	for (char **entry = environ; entry && *entry; entry++) {
+		if (!op_text_after(*entry, "LC_ALL=") && !op_text_after(*entry, "DEBUGINFOD_URLS="))
+			OP_TRY(op_vector_push(environment, *entry));
+	}
+	return op_vector_push(environment, NULL);
+}
+
+static int spawn(const words *command, const words *environment, int input, int output,
+		 pid_t *child)
+{
+	posix_spawn_file_actions_t actions;
+	int failure = posix_spawn_file_actions_init(&actions);
+
+	for (int fd = STDIN_FILENO; !failure && fd <= STDERR_FILENO; fd++)
+		failure = posix_spawn_file_actions_adddup2(&actions, fd ? output : input, fd);
+	if (!failure)
+		failure = posix_spawnp(child, command->items[0], &actions, NULL,
+				       (char *const *)command->items,
+				       (char *const *)environment->items);
+	posix_spawn_file_actions_destroy(&actions);
+	return failure;
+}
+
+/* Standard output and standard error both go to `output`. */
+static struct op_error *run(const words *command, int input, struct op_buffer *output, int *status)
+{
+	OP_SCOPED(op_vector_deinit) words environment = { 0 };
+	int ends[2];
+	pid_t child;
+
+	OP_TRY(make_environment(&environment));
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return op_error_from_errno(errno, "cannot run %s", command->items[0]);
+
+	int failure = spawn(command, &environment, input, ends[1], &child);
+	struct op_error *error = NULL;
+
+	close(ends[1]);
+	if (!failure) {
+		prlimit(child, RLIMIT_CPU, &(struct rlimit){ MAX_CPU_SECONDS, MAX_CPU_SECONDS },
+			NULL);
+		error = op_file_read_fd(ends[0], "objdump's output", MAX_OUTPUT_SIZE, output);
+	}
+	close(ends[0]);
+	if (failure)
+		return op_error_create(OP_ERROR_UNSUPPORTED, "cannot run %s", command->items[0]);
+	TEMP_FAILURE_RETRY(waitpid(child, status, 0));
+	return error;
+}
+
+/* objdump names an address after the nearest symbol, which in stripped code is the wrong one. */
+static void rename_target(const struct op_disassembly *job, const char *line,
+			  struct op_buffer *text)
+{
+	const char *name = strstr(line, " <");
+	const char *end = strrchr(line, '>');
+	const char *number = name;
+
+	while (number && number > line && isxdigit((unsigned char)number[-1]))
+		number--;
+	if (number == name || !end || end < name) {
+		op_buffer_append_text(text, line);
+		return;
+	}
+	op_buffer_append(text, line, (size_t)(number - line));
+	if (!op_disassembly_name_address(job, strtoull(number, NULL, 16), text)) {
+		bool exact = !strstr(name, "+0x") && !strstr(name, "-0x");
+
+		op_buffer_printf(text, "%s%.*s", exact ? "" : "0x",
+				 (int)((exact ? end + 1 : name) - number), number);
+	}
+	op_buffer_append_text(text, end + 1);
+}
+
+static struct op_error *parse_line(const struct op_disassembly *job, const char *line)
+{
+	struct op_listing *listing = job->listing;
+	const char *format = op_text_after(line, INPUT_PATH ":     file format ");
+	const char *number = line + strspn(line, " ");
+	size_t digits = strspn(number, HEX_DIGITS);
+	const char *instruction = op_text_after(number + digits, ":\t");
+
+	if (format) {
+		listing->format = op_arena_strdup(&listing->texts, format);
+		return listing->format ? NULL : op_error_no_memory();
+	}
+	if (!digits || !instruction)
+		return NULL;
+
+	OP_AUTO_BUFFER struct op_buffer text = { 0 };
+	uint64_t address = strtoull(number, NULL, 16);
+	size_t count = listing->instructions.count;
+
+	if (op_region_offset(job->region, address) - job->offset >= job->size ||
+	    (count && address <= listing->instructions.items[count - 1].address))
+		return NULL;
+	rename_target(job, instruction, &text);
+	return op_disassembly_add(job, address, &text);
+}
+
+static struct op_error *parse_output(const struct op_disassembly *job, const char *program,
+				     struct op_buffer *output, int status)
+{
+	const char *complaint = NULL;
+	bool foreign = false;
+	char *rest = output->bytes;
+
+	job->listing->instructions.count = 0;
+	for (char *line; (line = strsep(&rest, "\n"));) {
+		if (!op_text_after(line, program)) {
+			OP_TRY(parse_line(job, line));
+			continue;
+		}
+		foreign |= strstr(line, "can't disassemble for architecture") ||
+			   strstr(line, "file format not recognized");
+		complaint = complaint ? complaint : line;
+	}
+	if (!status && job->listing->format && job->listing->instructions.count)
+		return NULL;
+	return op_error_create(
+		foreign ? OP_ERROR_UNSUPPORTED : OP_ERROR_INVALID, "cannot disassemble %s: %s",
+		job->image->elf->path,
+		complaint ? complaint :
+		status	  ? "objdump failed" :
+			    "objdump printed no lines of the form ADDRESS: INSTRUCTION");
+}
+
+static struct op_error *try_program(const struct op_disassembly *job, const char *program)
+{
+	OP_SCOPED(op_vector_deinit) words command = { 0 };
+	OP_AUTO_BUFFER struct op_buffer output = { 0 };
+	uint64_t address = op_region_address(job->region, job->offset);
+	char start[40], stop[40];
+	const char *const fixed[] = { program, "-d", "--no-show-raw-insn", "-z",      start,
+				      stop,    "-j", job->region->name,	   INPUT_PATH };
+	struct op_section section;
+	int status = 0;
+
+	snprintf(start, sizeof(start), "--start-address=0x%" PRIx64, address);
+	/* The last instruction may reach past the range. */
+	snprintf(stop, sizeof(stop), "--stop-address=0x%" PRIx64,
+		 address + job->size + MAX_INSTRUCTION_SIZE);
+	for (size_t i = 0; i < OP_COUNT_OF(fixed); i++)
+		OP_TRY(op_vector_push(&command, fixed[i]));
+	if (!op_elf_find_section(job->image->elf, ".symtab", &section) &&
+	    op_disassembly_content(job, job->offset) == OP_CONTENT_THUMB)
+		OP_TRY(op_vector_push(&command, "-Mforce-thumb"));
+	for (const char *const *word = job->options->objdump_words; word && *word; word++)
+		OP_TRY(op_vector_push(&command, *word));
+	OP_TRY(op_vector_push(&command, NULL));
+	OP_TRY(run(&command, job->image->objdump_input, &output, &status));
+	OP_TRY(parse_output(job, program, &output, status));
+	job->image->objdump = program;
+	return NULL;
+}
+
+struct op_error *op_disassemble_by_objdump(const struct op_disassembly *job)
+{
+	const struct op_elf *elf = job->image->elf;
+	const char *package = NULL;
+
+	OP_TRY(prepare_input(job->image));
+	if (job->image->objdump)
+		return try_program(job, job->image->objdump);
+	for (size_t i = 0; i <= OP_COUNT_OF(cross_tools); i++) {
+		const struct cross_tool *tool =
+			i < OP_COUNT_OF(cross_tools) ? &cross_tools[i] : NULL;
+
+		if (tool && tool->machine != elf->header.e_machine)
+			continue;
+
+		struct op_error *error = try_program(job, tool ? tool->program : "objdump");
+
+		if (!error || error->kind != OP_ERROR_UNSUPPORTED)
+			return error;
+		op_error_destroy(error);
+		package = package || !tool ? package : tool->package;
+	}
+	if (package)
+		return op_error_create(OP_ERROR_UNSUPPORTED,
+				       "no objdump here can disassemble %s; on Debian, install "
+				       "binutils-multiarch or %s",
+				       elf->path, package);
+	return op_error_create(OP_ERROR_UNSUPPORTED,
+			       "no objdump here can disassemble %s, which is for ELF machine %u; "
+			       "put one that can on PATH",
+			       elf->path, elf->header.e_machine);
+}

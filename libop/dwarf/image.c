@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "libop/dwarf/image.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "libop/base/file.h"
+#include "libop/base/text.h"
+#include "libop/dwarf/image_state.h"
+#include "libop/dwarf/units.h"
+#include "libop/elf/debuginfod.h"
+#include "libop/elf/memory_file.h"
+#include "libop/elf/notes.h"
+#include "libop/symbols/symbol_reader.h"
+#include "libop/symbols/symbol_table.h"
+
+#define MAX_PACKED_MODULE_SIZE (128 << 20)
+
+static struct op_error *open_elf(const struct op_image_source *source, struct op_elf **elf)
+{
+	OP_AUTO_BUFFER struct op_buffer packed = { 0 };
+	char piece[1 << 14];
+	ssize_t got = pread(source->fd, piece, sizeof(piece), 0);
+
+	if (source->origin != OP_ORIGIN_MODULE || got < 0 || !op_is_xz(piece, (size_t)got))
+		return op_elf_open(source->fd, source->path, source->embedded_offset, elf);
+	while (got > 0 && packed.size < MAX_PACKED_MODULE_SIZE && !packed.failed) {
+		op_buffer_append(&packed, piece, (size_t)got);
+		got = pread(source->fd, piece, sizeof(piece), (off_t)packed.size);
+	}
+	OP_TRY(op_buffer_check(&packed));
+	return op_elf_open_copy(packed.bytes, packed.size, source->path, elf);
+}
+
+static struct op_error *check_identity(const struct op_image *image, const char *wanted)
+{
+	struct op_identity actual;
+
+	if (!wanted || !*wanted)
+		return NULL;
+	if (image->elf->start)
+		OP_TRY(op_identity_read(image->elf->fd, image->elf->path, &actual));
+	else
+		op_elf_identity(image->elf, &actual);
+	if (!strcmp(actual.text, wanted))
+		return NULL;
+	return op_error_create(OP_ERROR_INVALID,
+			       "%s is another build (%s) than the one that was profiled (%s)",
+			       image->elf->path, actual.text, wanted);
+}
+
+static struct op_error *keep_search(struct op_image *image, const struct op_image_source *source)
+{
+	size_t count = 0;
+
+	while (source->roots && source->roots[count])
+		count++;
+
+	const char **roots = op_arena_allocate(&image->arena, (count + 1) * sizeof(*roots));
+
+	if (!roots)
+		return op_error_no_memory();
+	for (size_t i = 0; i < count; i++) {
+		roots[i] = op_arena_strdup(&image->arena, source->roots[i]);
+		if (!roots[i])
+			return op_error_no_memory();
+	}
+	image->search = (struct op_debug_search){
+		.path = image->elf->path,
+		.folder = source->folder ? fcntl(*source->folder, F_DUPFD_CLOEXEC, 0) : -1,
+		.roots = roots,
+		.open_file = source->open_file,
+		.fetch = source->use_debuginfod ? op_debuginfod_debug_file : NULL,
+		.warning = &image->warning,
+	};
+	return NULL;
+}
+
+static struct op_error *note_stext(void *address, const struct op_raw_symbol *symbol)
+{
+	if (!strcmp(symbol->name, "_stext"))
+		*(uint64_t *)address = symbol->address;
+	return NULL;
+}
+
+static struct op_error *lay_out_kernel(struct op_image *image)
+{
+	uint64_t stext = UINT64_MAX;
+
+	OP_TRY(op_symbol_reader_run(image->elf, note_stext, &stext));
+	if (stext == UINT64_MAX && op_image_debug_file(image))
+		OP_TRY(op_symbol_reader_run(image->debug, note_stext, &stext));
+	if (stext == UINT64_MAX)
+		return op_error_create(OP_ERROR_INVALID,
+				       "%s has no symbol _stext; name an unstripped vmlinux",
+				       image->elf->path);
+	return op_layout_of_kernel(&image->layout, image->elf, stext);
+}
+
+static struct op_error *lay_out(struct op_image *image, const struct op_image_source *source)
+{
+	struct op_segment own[OP_MAX_SEGMENTS];
+
+	if (source->origin == OP_ORIGIN_KERNEL)
+		return lay_out_kernel(image);
+	if (source->origin == OP_ORIGIN_MODULE) {
+		if (image->elf->header.e_type != ET_REL)
+			return op_error_create(OP_ERROR_INVALID, "%s is not a kernel module",
+					       source->path);
+		return op_layout_of_module(&image->layout, image->elf);
+	}
+	if (source->segment_count)
+		return op_layout_of_file(&image->layout, image->elf, source->segments,
+					 source->segment_count);
+	return op_layout_of_file(&image->layout, image->elf, own,
+				 op_elf_code_segments(image->elf, own));
+}
+
+struct op_error *op_image_open(const struct op_image_source *source, struct op_image **image)
+{
+	OP_AUTO(op_image_destroy) struct op_image *opened = calloc(1, sizeof(*opened));
+
+	if (!opened)
+		return op_error_no_memory();
+	opened->search.folder = -1;
+	opened->objdump_input = -1;
+	OP_TRY(open_elf(source, &opened->elf));
+	OP_TRY(check_identity(opened, source->identity));
+	OP_TRY(keep_search(opened, source));
+	OP_TRY(lay_out(opened, source));
+	*image = op_steal(opened);
+	return NULL;
+}
+
+void op_image_destroy(struct op_image *image)
+{
+	if (!image)
+		return;
+	op_units_destroy(image->units);
+	op_symbols_destroy(image->symbols);
+	op_elf_destroy(image->debug);
+	op_layout_deinit(&image->layout);
+	op_elf_destroy(image->elf);
+	op_close(&image->search.folder);
+	op_close(&image->objdump_input);
+	op_error_destroy(image->warning.first);
+	op_arena_deinit(&image->arena);
+	free(image);
+}
+
+struct op_error *op_image_take_warning(struct op_image *image)
+{
+	return op_steal(image->warning.first);
+}
+
+bool op_image_address(const struct op_image *image, uint64_t offset, uint64_t *address)
+{
+	return op_segments_address(image->layout.segments.items, image->layout.segments.count,
+				   offset, address);
+}
+
+struct op_elf *op_image_debug_file(struct op_image *image)
+{
+	if (!image->tried_debug && !op_elf_has_dwarf(image->elf))
+		image->debug = op_debug_file_find(&image->search, image->elf);
+	image->tried_debug = true;
+	return image->debug;
+}
+
+bool op_image_has_debug_info(struct op_image *image)
+{
+	return op_image_debug_file(image) || op_elf_has_dwarf(image->elf);
+}
+
+const char *op_image_debug_path(struct op_image *image)
+{
+	return op_image_debug_file(image) ? image->debug->path : NULL;
+}
+
+struct op_symbols *op_image_symbols(struct op_image *image)
+{
+	if (image->tried_symbols)
+		return image->symbols;
+	image->tried_symbols = true;
+
+	struct op_symbol_sources sources = { image->elf, op_image_debug_file(image), &image->layout,
+					     true };
+
+	if (op_warning_check(&image->warning, op_symbols_build(&sources, &image->symbols)))
+		op_warning_check(&image->warning, op_symbols_take_warning(image->symbols));
+	return image->symbols;
+}
+
+struct op_error *op_image_find_by_identity(const struct op_image_source *source, int *fd)
+{
+	const char *identity = source->identity ? source->identity : "";
+	const char *hex = op_text_after(identity, OP_BUILD_ID_PREFIX);
+	struct op_warning warning = { 0 };
+	struct op_debug_search search = {
+		.path = source->path,
+		.folder = -1,
+		.roots = source->roots,
+		.open_file = source->open_file,
+		.fetch = source->use_debuginfod ? op_debuginfod_debug_file : NULL,
+		.warning = &warning,
+	};
+	OP_AUTO(op_elf_destroy) struct op_elf *found = NULL;
+
+	if (!hex || !source->use_debuginfod || !op_succeeds(op_debuginfod_executable(hex, &found)))
+		found = op_debug_file_find_build(&search, identity);
+	op_error_destroy(warning.first);
+	if (!found)
+		return op_error_create(OP_ERROR_NOT_FOUND, "no copy of %s (%s) was found",
+				       source->path, identity);
+	*fd = op_steal_fd(&found->fd);
+	return NULL;
+}

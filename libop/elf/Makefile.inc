@@ -1,0 +1,25 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+libop_libop_la_SOURCES += \
+	libop/elf/debug_file.c \
+	libop/elf/debug_file.h \
+	libop/elf/debuginfod.c \
+	libop/elf/debuginfod.h \
+	libop/elf/digest.h \
+	libop/elf/eh_frame.c \
+	libop/elf/eh_frame.h \
+	libop/elf/elf_file.c \
+	libop/elf/elf_file.h \
+	libop/elf/identity.c \
+	libop/elf/identity.h \
+	libop/elf/layout.c \
+	libop/elf/layout.h \
+	libop/elf/leb128.h \
+	libop/elf/memory_file.c \
+	libop/elf/memory_file.h \
+	libop/elf/notes.c \
+	libop/elf/notes.h \
+	libop/elf/segments.h \
+	libop/elf/sorted.h \
+	libop/elf/spans.c \
+	libop/elf/spans.h \
+	libop/elf/warning.h

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Finds separate debug files where gdb would. A file of another build is passed over, and said. */
+#ifndef OP_ELF_DEBUG_FILE_H
+#define OP_ELF_DEBUG_FILE_H
+
+#include "libop/elf/elf_file.h"
+#include "libop/elf/warning.h"
+
+struct op_debug_search {
+	/* The image's recorded path, and a descriptor of that path's folder or -1. */
+	const char *path;
+	int folder;
+	/* Or NULL. */
+	const char *const *roots;
+	/* Or NULL: stands in for op_file_open_regular(). */
+	struct op_error *(*open_file)(int folder, const char *name, int *fd);
+	/* Or NULL: the last resort, which downloads the debug file of a build id in hex. */
+	struct op_error *(*fetch)(const char *build_id, struct op_elf **elf);
+	struct op_warning *warning;
+};
+
+/* Each returns a file that the caller owns, or NULL. */
+struct op_elf *op_debug_file_find(const struct op_debug_search *search, const struct op_elf *image);
+struct op_elf *op_debug_file_find_build(const struct op_debug_search *search, const char *identity);
+
+/* The file that dwz shares between debug files. `owner` names it `link`. */
+struct op_elf *op_debug_file_find_shared(const struct op_debug_search *search,
+					 const struct op_elf *owner, const char *link,
+					 const char *identity);
+
+#endif

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What an image is, whatever its path: its build id, or a hash of its content. */
+#ifndef OP_ELF_IDENTITY_H
+#define OP_ELF_IDENTITY_H
+
+#include "libop/base/error.h"
+#include "libop/elf/segments.h"
+
+#define OP_IDENTITY_SIZE 144
+#define OP_IMAGE_NAME_SIZE 128
+/* Each overlay is one. */
+#define OP_MAX_SEGMENTS 256
+
+/* Plain data, so that it can be sent to another process. */
+struct op_identity {
+	/* "build-id:HEX" or "sha1:HEX". */
+	char text[OP_IDENTITY_SIZE];
+	/* What a co-processor's image calls itself, or empty. */
+	char name[OP_IMAGE_NAME_SIZE];
+	/* The executable ones. A file that is no ELF file has none. */
+	struct op_segment segments[OP_MAX_SEGMENTS];
+	uint32_t segment_count;
+};
+
+/* `fd` stays the caller's, with its position. `path` is for messages. */
+OP_MUST_CHECK struct op_error *op_identity_read(int fd, const char *path,
+						struct op_identity *identity);
+
+/*
+ * A build id leaves the symbol table out, so builds that differ only in a function's name can
+ * share one. This tells them apart. It is 0 for a stripped file.
+ */
+uint32_t op_identity_hash_names(int fd);
+
+/*
+ * The same for the image that starts at that offset in the file. Its `text` is the whole file's,
+ * since that is what has to be found again.
+ */
+OP_MUST_CHECK struct op_error *op_identity_read_at(int fd, const char *path, uint64_t offset,
+						   struct op_identity *identity);
+
+/*
+ * From native ELF notes, as in /sys/kernel/notes. False when they hold no build id. Needs none of
+ * the object-file libraries.
+ */
+bool op_identity_from_notes(const void *notes, size_t size, char text[OP_IDENTITY_SIZE]);
+
+#endif

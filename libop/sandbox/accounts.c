@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "libop/sandbox/accounts.h"
+
+#include <grp.h>
+#include <pwd.h>
+
+/* Debian and systemd hand out no ids here, and a container with 65,536 of them has these. */
+#define RECORDER_SPARE_ID 65530
+#define READER_SPARE_ID 65529
+
+/* In steps of two, so that the recorder and the reader never meet. */
+static struct op_account find_spare(uid_t id)
+{
+	while (id > 2 && (getpwuid(id) || getgrgid(id)))
+		id -= 2;
+	return (struct op_account){ id, id };
+}
+
+struct op_account op_accounts_recorder(void)
+{
+	const struct passwd *user = getpwnam(ACCOUNT_NAME);
+	struct op_account account = user && user->pw_uid ? (struct op_account){ user->pw_uid, 0 } :
+							   find_spare(RECORDER_SPARE_ID);
+	const struct group *group = getgrnam(ACCOUNT_NAME);
+
+	/* The user's own group could be one that everybody is in. */
+	account.group = group ? group->gr_gid : find_spare(RECORDER_SPARE_ID).group;
+	return account;
+}
+
+bool op_accounts_is_spare_recorder(uid_t user)
+{
+	return user == find_spare(RECORDER_SPARE_ID).user;
+}
+
+struct op_account op_accounts_reader(void)
+{
+	return find_spare(READER_SPARE_ID);
+}
+
+uid_t op_accounts_sudo_user(void)
+{
+	struct op_account invoker;
+
+	return op_privilege_find_invoker(&invoker) ? invoker.user : NO_USER;
+}

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Who the unprivileged processes of a recording are, when root starts it. */
+#ifndef OP_SANDBOX_ACCOUNTS_H
+#define OP_SANDBOX_ACCOUNTS_H
+
+#include "libop/base/privilege.h"
+
+#define ACCOUNT_NAME "oprofile"
+#define NO_USER ((uid_t)-1)
+
+/*
+ * The user and the group `oprofile`, each as far as it exists, or else an id that no account has.
+ * Never `nobody`, which other programs share, and which would then own the session.
+ */
+struct op_account op_accounts_recorder(void);
+/* Whether the recorder had this id before its account was made. */
+bool op_accounts_is_spare_recorder(uid_t user);
+
+/* Another id that no account has, so that an image reader can touch nothing of the recorder's. */
+struct op_account op_accounts_reader(void);
+
+/* Who ran sudo, or NO_USER. */
+uid_t op_accounts_sudo_user(void);
+
+#endif

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "libop/symbolizer/confine.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "libop/base/file.h"
+#include "libop/base/memory.h"
+#include "libop/sandbox/accounts.h"
+#include "libop/sandbox/sandbox.h"
+
+#define MOST_MEMORY (UINT64_C(2) << 30)
+#define FIRST_TO_BE_KILLED "1000"
+
+/* Under a sanitizer this is terabytes from the start. */
+static uint64_t data_size(void)
+{
+	OP_AUTO_BUFFER struct op_buffer status = { 0 };
+
+	op_error_destroy(op_file_read(AT_FDCWD, "/proc/self/status", 65536, &status));
+
+	const char *line = strstr(op_buffer_text(&status), "\nVmData:");
+
+	return line ? strtoull(line + strlen("\nVmData:"), NULL, 10) << 10 : 0;
+}
+
+static void lower_limit(int resource, uint64_t most)
+{
+	struct rlimit limit;
+
+	if (getrlimit(resource, &limit) < 0)
+		return;
+	limit.rlim_cur = limit.rlim_max = (rlim_t)OP_MIN(limit.rlim_max, most);
+	setrlimit(resource, &limit);
+}
+
+/* Mapped images do not count as data, and what is unpacked from them goes into memory files. */
+static void bound_memory(void)
+{
+	uint64_t most = OP_MIN(op_memory_installed() / 2, MOST_MEMORY);
+	OP_AUTO_CLOSE int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+
+	op_error_destroy(op_file_write_fd(score, "the score", FIRST_TO_BE_KILLED,
+					  strlen(FIRST_TO_BE_KILLED)));
+	lower_limit(RLIMIT_DATA, data_size() + most);
+	lower_limit(RLIMIT_FSIZE, most);
+	lower_limit(RLIMIT_CORE, 0);
+	lower_limit(RLIMIT_MEMLOCK, 0);
+	lower_limit(RLIMIT_RTPRIO, 0);
+}
+
+struct op_error *reader_confine(void)
+{
+	/* What the recorder inherited without a mark to close it. */
+	closefrom(STDERR_FILENO + 1);
+	signal(SIGALRM, SIG_DFL);
+	bound_memory();
+	op_sandbox_leave_network();
+	OP_TRY(op_privilege_become(geteuid() == 0 ? op_accounts_reader() :
+						    (struct op_account){ 0 }));
+	lower_limit(RLIMIT_NPROC, 0);
+	OP_TRY(op_sandbox_forbid_writing());
+	return op_sandbox_limit_calls(OP_SANDBOX_READER);
+}

@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "libop/unwind/compact_rows.h"
+
+#include <dwarf.h>
+#include <elf.h>
+
+#include "libop/elf/leb128.h"
+
+#define MOST_REMEMBERED 16
+#define SHORT_OPERAND 0x3f
+/* As a place: in the register itself, and anywhere but there or in a slot. */
+#define UNCHANGED 0
+#define ELSEWHERE 1
+#define NO_BASE UINT64_MAX
+
+enum followed {
+	LINK,
+	FP,
+	SP,
+	OTHER,
+};
+
+struct row {
+	uint64_t cfa_base;
+	int64_t cfa_offset;
+	/* From the CFA. */
+	int64_t places[OTHER + 1];
+};
+
+struct program {
+	const struct op_arch *machine;
+	const Dwarf_CIE *common;
+	op_compact_row_visitor *visit;
+	void *state;
+	/* The addresses to visit, and where `row` starts. */
+	uint64_t start, end, address;
+	struct row row, initial;
+	size_t depth;
+	struct row remembered[MOST_REMEMBERED];
+};
+
+static enum followed role_of(const struct program *program, uint64_t number)
+{
+	if (number == program->common->return_address_register)
+		return LINK;
+	return number == program->machine->fp ? FP : number == program->machine->sp ? SP : OTHER;
+}
+
+static int64_t scaled(const struct program *program, uint64_t factor)
+{
+	return (int64_t)(factor * (uint64_t)program->common->data_alignment_factor);
+}
+
+static void advance_to(struct program *program, uint64_t address)
+{
+	const struct row *row = &program->row;
+	uint64_t first = OP_MAX(program->address, program->start);
+	uint64_t end = OP_MIN(address, program->end);
+
+	program->address = address;
+	if (first >= end || row->places[SP] != UNCHANGED)
+		return;
+
+	struct op_compact_row brief =
+		op_compact_make(program->machine, row->cfa_base, row->cfa_offset, row->places[LINK],
+				row->places[FP]);
+
+	if (brief.reach)
+		program->visit(program->state, (struct op_unwind_stretch){ first, end - first },
+			       brief);
+}
+
+static bool advance(struct program *program, uint64_t steps)
+{
+	uint64_t address = program->address + steps * program->common->code_alignment_factor;
+
+	if (address < program->address)
+		return false;
+	advance_to(program, address);
+	return true;
+}
+
+static void save(struct program *program, uint64_t number, int64_t offset)
+{
+	program->row.places[role_of(program, number)] = offset < 0 ? offset : ELSEWHERE;
+}
+
+static void restore(struct program *program, uint64_t number)
+{
+	enum followed role = role_of(program, number);
+
+	program->row.places[role] = program->initial.places[role];
+}
+
+/* Of the instructions whose first operand is a register. False for one that is not known. */
+static bool move_register(struct program *program, uint8_t code, struct op_cursor *operands)
+{
+	uint64_t number = op_cursor_varint(operands);
+
+	switch (code) {
+	case DW_CFA_offset_extended:
+		save(program, number, scaled(program, op_cursor_varint(operands)));
+		return true;
+	case DW_CFA_offset_extended_sf:
+		save(program, number, scaled(program, op_cursor_signed_varint(operands)));
+		return true;
+	case DW_CFA_restore_extended:
+		restore(program, number);
+		return true;
+	case DW_CFA_same_value:
+		program->row.places[role_of(program, number)] = UNCHANGED;
+		return true;
+	case DW_CFA_expression:
+	case DW_CFA_val_expression:
+		op_cursor_take(operands, op_cursor_varint(operands));
+		break;
+	case DW_CFA_register:
+	case DW_CFA_val_offset:
+	case DW_CFA_val_offset_sf:
+		op_cursor_varint(operands);
+		break;
+	case DW_CFA_undefined:
+		break;
+	default:
+		return false;
+	}
+	program->row.places[role_of(program, number)] = ELSEWHERE;
+	return true;
+}
+
+static bool carry_out(struct program *program, uint8_t code, struct op_cursor *operands)
+{
+	struct row *row = &program->row;
+
+	switch (code > SHORT_OPERAND ? code & ~SHORT_OPERAND : code) {
+	case DW_CFA_nop:
+		return true;
+	case DW_CFA_advance_loc:
+		return advance(program, code & SHORT_OPERAND);
+	case DW_CFA_advance_loc1:
+	case DW_CFA_advance_loc2:
+	case DW_CFA_advance_loc4:
+		return advance(program,
+			       op_cursor_uint(operands, (size_t)1 << (code - DW_CFA_advance_loc1)));
+	case DW_CFA_offset:
+		save(program, code & SHORT_OPERAND, scaled(program, op_cursor_varint(operands)));
+		return true;
+	case DW_CFA_restore:
+		restore(program, code & SHORT_OPERAND);
+		return true;
+	case DW_CFA_def_cfa:
+		row->cfa_base = op_cursor_varint(operands);
+		row->cfa_offset = (int64_t)op_cursor_varint(operands);
+		return true;
+	case DW_CFA_def_cfa_register:
+		if (row->cfa_base == NO_BASE)
+			return false;
+		row->cfa_base = op_cursor_varint(operands);
+		return true;
+	case DW_CFA_def_cfa_offset:
+		row->cfa_offset = (int64_t)op_cursor_varint(operands);
+		return row->cfa_base != NO_BASE;
+	case DW_CFA_def_cfa_expression:
+		row->cfa_base = NO_BASE;
+		op_cursor_take(operands, op_cursor_varint(operands));
+		return true;
+	case DW_CFA_remember_state:
+		if (program->depth == MOST_REMEMBERED)
+			return false;
+		program->remembered[program->depth++] = *row;
+		return true;
+	case DW_CFA_restore_state:
+		if (!program->depth)
+			return false;
+		*row = program->remembered[--program->depth];
+		return true;
+	case DW_CFA_GNU_args_size:
+		op_cursor_varint(operands);
+		return true;
+	case DW_CFA_GNU_window_save:
+		/* There it says that the return address is signed, and signatures are stripped. */
+		return program->machine->elf_machine == EM_AARCH64;
+	default:
+		return move_register(program, code, operands);
+	}
+}
+
+static bool run(struct program *program, struct op_cursor instructions)
+{
+	while (op_cursor_left(&instructions))
+		if (!carry_out(program, op_cursor_u8(&instructions), &instructions))
+			return false;
+	return !instructions.failed;
+}
+
+/* Sets the initial row. A signal's frame has the letter S. */
+static bool begin_with(struct program *program, const struct op_eh_frame *frame)
+{
+	const struct op_arch *machine = program->machine;
+	const Dwarf_CIE *common = program->common = &frame->common;
+	const char *letters = common->augmentation;
+
+	if ((*letters && (*letters != 'z' || letters[strspn(letters, "zPLRB")])) ||
+	    common->return_address_register !=
+		    (machine->link == OP_NO_REGISTER ? machine->pc : machine->link))
+		return false;
+	program->row = program->initial = (struct row){ .cfa_base = NO_BASE };
+	program->address = program->end = program->depth = 0;
+	if (!run(program, op_cursor_over(common->initial_instructions,
+					 (size_t)(common->initial_instructions_end -
+						  common->initial_instructions),
+					 op_elf_big_endian(frame->elf))))
+		return false;
+	program->initial = program->row;
+	return !program->address && !program->depth;
+}
+
+/* The last function that starts by the address, or the first of all. */
+static size_t find_place(const struct op_eh_frame *frame, uint64_t address)
+{
+	size_t low = 0, high = frame->index_count;
+
+	while (high - low > 1) {
+		size_t middle = low + (high - low) / 2;
+
+		*(op_eh_frame_start_of(frame, middle) <= address ? &low : &high) = middle;
+	}
+	return low;
+}
+
+void op_compact_rows_visit(struct op_eh_frame *frame, const struct op_arch *machine, uint64_t start,
+			   uint64_t end, op_compact_row_visitor *visit, void *state)
+{
+	struct program program = { machine, .visit = visit, .state = state, .start = start };
+	Dwarf_Off begun = (Dwarf_Off)-1;
+	struct op_eh_function function;
+	bool can_run = false;
+
+	for (size_t place = find_place(frame, start);
+	     place < frame->index_count && op_eh_frame_start_of(frame, place) < end; place++) {
+		if (!op_eh_frame_at(frame, place, &function))
+			continue;
+		if (begun != frame->common_offset)
+			can_run = begin_with(&program, frame);
+		begun = frame->common_offset;
+		if (!can_run)
+			continue;
+		if (*frame->common.augmentation)
+			op_cursor_take(&function.rest, op_cursor_varint(&function.rest));
+		program.row = program.initial;
+		program.depth = 0;
+		program.address = function.address;
+		program.end = function.address + OP_MIN(function.size, end - function.address);
+		if (place + 1 < frame->index_count)
+			program.end = OP_MIN(program.end, op_eh_frame_start_of(frame, place + 1));
+		if (run(&program, function.rest))
+			advance_to(&program, program.end);
+	}
+}
