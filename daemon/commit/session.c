@@ -34,7 +34,7 @@ struct session {
 	const struct session_dir *dir;
 	/* Only its images are used. */
 	struct session_dir capture;
-	struct reader reader;
+	struct op_symbolizer reader;
 	struct image_cache cache, capture_cache;
 	struct kernel_frames kernel;
 
@@ -52,6 +52,45 @@ struct session {
 	int64_t unstored_since_ns;
 };
 
+static const struct op_symbolizer_launcher launcher = { broker_start_symbolizer,
+							broker_end_symbolizer };
+
+static struct op_loaded_image loaded_of(const struct image *image)
+{
+	struct op_loaded_image loaded = { .size = image->size,
+					  .embedded_offset = image->embedded_offset,
+					  .names_hash = image->names_hash,
+					  .segments = image->segments,
+					  .segment_count = image->segment_count };
+
+	memcpy(loaded.identity, image->identity, sizeof(loaded.identity));
+	memcpy(loaded.name, image->name, sizeof(loaded.name));
+	return loaded;
+}
+
+static struct op_error *reader_load(struct op_symbolizer *symbolizer, struct image *image, int fd)
+{
+	struct op_loaded_image loaded = loaded_of(image);
+	struct op_error *error = op_symbolizer_load(symbolizer, fd, image->path, &loaded);
+
+	memcpy(image->identity, loaded.identity, sizeof(loaded.identity));
+	memcpy(image->name, loaded.name, sizeof(loaded.name));
+	image->names_hash = loaded.names_hash;
+	image->segments = loaded.segments;
+	image->segment_count = loaded.segment_count;
+	image->has_names = loaded.has_names;
+	return error;
+}
+
+static struct op_error *reader_name(struct op_symbolizer *symbolizer, const struct image *image,
+				    const uint64_t *offsets, size_t count, op_name_visitor *visit,
+				    void *state)
+{
+	struct op_loaded_image loaded = loaded_of(image);
+
+	return op_symbolizer_name(symbolizer, &loaded, offsets, count, visit, state);
+}
+
 struct op_error *session_create(const struct settings *settings, const struct session_dir *dir,
 				struct session **result)
 {
@@ -62,6 +101,7 @@ struct op_error *session_create(const struct settings *settings, const struct se
 	session->settings = settings;
 	session->dir = dir;
 	session->folder = -1;
+	session->reader.launcher = &launcher;
 	session->capture = SESSION_DIR_INIT;
 	image_cache_init(&session->cache, settings->no_image_cache ? NULL : dir, settings->limits);
 	image_cache_init(&session->capture_cache, &session->capture, (struct op_store_limits){ 0 });
@@ -96,7 +136,7 @@ void session_destroy(struct session *session)
 		return;
 	close_store(session);
 	kernel_frames_deinit(&session->kernel);
-	reader_deinit(&session->reader);
+	op_symbolizer_deinit(&session->reader);
 	op_close(&session->capture.images);
 	image_cache_deinit(&session->cache);
 	image_cache_deinit(&session->capture_cache);

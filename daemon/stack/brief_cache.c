@@ -45,7 +45,7 @@ static struct op_error *attach(struct brief_cache *cache, struct image *image)
 	return NULL;
 }
 
-struct op_error *brief_cache_find(struct brief_cache *cache, struct reader *reader,
+struct op_error *brief_cache_find(struct brief_cache *cache, struct op_symbolizer *reader,
 				  struct image *image, uint64_t offset,
 				  const struct op_compact_table **table)
 {
@@ -66,7 +66,10 @@ struct op_error *brief_cache_find(struct brief_cache *cache, struct reader *read
 
 	if (!chunk->is_fetched) {
 		chunk->is_fetched = true;
-		OP_TRY(reader_briefs(reader, image, number, &chunk->table));
+		OP_TRY(op_symbolizer_compact_rows(
+			reader,
+			&(struct op_code_file){ image->code_fd, image->code_key, image->path },
+			number, &chunk->table));
 		file->has_any |= chunk->table != NULL;
 		cache->bytes += chunk->table ? op_compact_table_size(chunk->table) : 0;
 	}

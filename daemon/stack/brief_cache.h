@@ -3,6 +3,7 @@
 #ifndef OP_DAEMON_STACK_BRIEF_CACHE_H
 #define OP_DAEMON_STACK_BRIEF_CACHE_H
 
+#include "daemon/process/image.h"
 #include "libop/base/table.h"
 #include "libop/base/vector.h"
 #include "libop/symbolizer/client.h"
@@ -41,8 +42,9 @@ brief_cache_peek(const struct brief_cache *cache, const struct image *image, uin
 }
 
 /* Fetches it if need be. `*table` may be NULL. After an error, the chunk is not asked for again. */
-OP_MUST_CHECK struct op_error *brief_cache_find(struct brief_cache *cache, struct reader *reader,
-						struct image *image, uint64_t offset,
+OP_MUST_CHECK struct op_error *brief_cache_find(struct brief_cache *cache,
+						struct op_symbolizer *reader, struct image *image,
+						uint64_t offset,
 						const struct op_compact_table **table);
 
 /* As far as has been fetched. */

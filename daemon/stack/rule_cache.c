@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/stack/code_cache.h"
+#include "daemon/system/broker.h"
 #include "libop/base/text.h"
 #include "libop/elf/sorted.h"
 #include "libop/symbolizer/client.h"
@@ -52,7 +53,7 @@ struct distinct_rule {
 
 struct rule_cache {
 	struct tally *tally;
-	struct reader reader;
+	struct op_symbolizer reader;
 	struct brief_cache briefs;
 	/* A rule holds for a stretch, or else for one place. */
 	struct op_table blocks;
@@ -68,6 +69,9 @@ struct rule_cache {
 	struct code_cache code;
 };
 
+static const struct op_symbolizer_launcher launcher = { broker_start_symbolizer,
+							broker_end_symbolizer };
+
 static const struct op_unwind_rule dead_end = { .kind = OP_RULE_CUT };
 
 struct op_error *rule_cache_create(struct tally *tally, struct rule_cache **result)
@@ -77,7 +81,8 @@ struct op_error *rule_cache_create(struct tally *tally, struct rule_cache **resu
 	if (!cache)
 		return op_error_no_memory();
 	cache->tally = tally;
-	cache->reader.patience_seconds = PATIENCE_SECONDS;
+	cache->reader.launcher = &launcher;
+	cache->reader.timeout_seconds = PATIENCE_SECONDS;
 	brief_cache_init(&cache->briefs);
 	cache->blocks = OP_TABLE_INIT_KEYED(struct block, key);
 	cache->places = OP_TABLE_INIT_KEYED(struct known, place);
@@ -101,7 +106,7 @@ void rule_cache_destroy(struct rule_cache *cache)
 {
 	if (!cache)
 		return;
-	reader_deinit(&cache->reader);
+	op_symbolizer_deinit(&cache->reader);
 	brief_cache_deinit(&cache->briefs);
 	forget_rules(cache);
 	op_table_deinit(&cache->failed);
@@ -267,23 +272,15 @@ const struct op_unwind_rule *rule_cache_fetch(struct rule_cache *cache, const st
 					      uint64_t offset)
 {
 	struct fetch fetch = { cache, image->code_key };
-	size_t count = 0;
+	struct op_unwind_stretch stretch;
+	struct op_unwind_rule rule;
+	struct op_error *error = op_symbolizer_rule(
+		&cache->reader,
+		&(struct op_code_file){ image->code_fd, image->code_key, image->path }, offset,
+		&stretch, &rule);
 
-	cache->asked[count++] = offset;
-	for (size_t i = cache->expected.count; i-- > 0;) {
-		struct expected *expected = op_table_at(&cache->expected, i);
-
-		if (expected->file != fetch.file)
-			continue;
-		if (expected->offset != offset)
-			cache->asked[count++] = expected->offset;
-		op_table_remove(&cache->expected, expected);
-	}
-	op_sort(cache->asked + 1, count - 1, sizeof(*cache->asked), op_compare_keys);
-
-	struct op_error *error =
-		reader_rules(&cache->reader, image, cache->asked, count, add_rule, &fetch);
-
+	if (!error)
+		error = add_rule(&fetch, stretch, &rule);
 	if (!error)
 		return rule_cache_find(cache, image, offset);
 	give_up_on(cache, image, error);

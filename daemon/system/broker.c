@@ -284,7 +284,7 @@ struct op_error *broker_capture_kernel(unsigned int number, int *fd)
 	return ASK(REQUEST_CAPTURE_KERNEL, NUMBERS(number), .is_slow = true, .result_fd = fd);
 }
 
-struct op_error *broker_start_reader(pid_t *pid, int *socket)
+struct op_error *broker_start_symbolizer(pid_t *pid, int *socket)
 {
 	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
 
@@ -296,7 +296,7 @@ struct op_error *broker_start_reader(pid_t *pid, int *socket)
 	return NULL;
 }
 
-void broker_end_reader(pid_t pid)
+void broker_end_symbolizer(pid_t pid)
 {
 	op_error_destroy(ASK(REQUEST_END_READER, NUMBERS((uint64_t)pid)));
 }

@@ -151,8 +151,8 @@ OP_MUST_CHECK struct op_error *broker_session_part(enum session_part part, int *
 /* A capture's file of kernel symbols: a new one to write, or for a replay one to read. */
 OP_MUST_CHECK struct op_error *broker_capture_kernel(unsigned int number, int *fd);
 
-OP_MUST_CHECK struct op_error *broker_start_reader(pid_t *pid, int *socket);
-void broker_end_reader(pid_t pid);
+OP_MUST_CHECK struct op_error *broker_start_symbolizer(pid_t *pid, int *socket);
+void broker_end_symbolizer(pid_t pid);
 
 /* One of the signals that ask a program to end. */
 void broker_signal_command(int number);

@@ -2,38 +2,41 @@
 #include "libop/symbolizer/client.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 
-#include "daemon/system/broker.h"
+#include "libop/base/clock.h"
 #include "libop/base/cursor.h"
 #include "libop/base/message.h"
+#include "libop/base/table.h"
 #include "libop/symbolizer/protocol.h"
 
-void reader_deinit(struct reader *reader)
+void op_symbolizer_deinit(struct op_symbolizer *symbolizer)
 {
-	if (!reader->pid)
+	if (!symbolizer->pid)
 		return;
-	close(reader->socket);
-	broker_end_reader(reader->pid);
-	reader->pid = 0;
+	close(symbolizer->socket);
+	symbolizer->launcher->end(symbolizer->pid);
+	symbolizer->pid = 0;
 }
 
-static struct op_error *start(struct reader *reader)
+static struct op_error *start(struct op_symbolizer *symbolizer)
 {
-	OP_TRY(broker_start_reader(&reader->pid, &reader->socket));
-	op_message_set_timeout(reader->socket, reader->patience_seconds ? reader->patience_seconds :
-									  READER_PATIENCE_SECONDS);
+	OP_TRY(symbolizer->launcher->start(&symbolizer->pid, &symbolizer->socket));
+	op_message_set_timeout(symbolizer->socket, symbolizer->timeout_seconds ?
+							   symbolizer->timeout_seconds :
+							   READER_PATIENCE_SECONDS);
 	return NULL;
 }
 
-static struct op_error *converse(struct reader *reader, const struct op_buffer *request, int fd,
-				 struct op_buffer *answer)
+static struct op_error *converse(struct op_symbolizer *symbolizer, const struct op_buffer *request,
+				 int fd, struct op_buffer *answer)
 {
-	struct op_error *error = reader_message_send(reader->socket, request, fd);
+	struct op_error *error = reader_message_send(symbolizer->socket, request, fd);
 
 	if (!error)
-		error = reader_message_receive(reader->socket, answer, NULL);
+		error = reader_message_receive(symbolizer->socket, answer, NULL);
 	if (error)
-		reader_deinit(reader);
+		op_symbolizer_deinit(symbolizer);
 	return error;
 }
 
@@ -42,41 +45,46 @@ static uint64_t version_of(int fd)
 	struct stat status = { 0 };
 
 	fstat(fd, &status);
-	return image_file_version(&status);
+
+	const uint64_t version[] = { status.st_dev, status.st_ino, (uint64_t)status.st_size,
+				     (uint64_t)op_timespec_ns(status.st_mtim),
+				     (uint64_t)op_timespec_ns(status.st_ctim) };
+
+	return op_hash_bytes(version, sizeof(version)) | 1;
 }
 
-static bool has_offended(const struct reader *reader, int fd)
+static bool has_offended(const struct op_symbolizer *symbolizer, int fd)
 {
-	uint64_t version = fd >= 0 && reader->offences ? version_of(fd) : 0;
+	uint64_t version = fd >= 0 && symbolizer->bad_file_count ? version_of(fd) : 0;
 
-	for (size_t i = 0; version && i < OP_COUNT_OF(reader->offenders); i++)
-		if (reader->offenders[i] == version)
+	for (size_t i = 0; version && i < OP_COUNT_OF(symbolizer->bad_files); i++)
+		if (symbolizer->bad_files[i] == version)
 			return true;
 	return false;
 }
 
 /* Replaces `message` with the answer. */
-static struct op_error *ask(struct reader *reader, struct op_buffer *message, int fd)
+static struct op_error *ask(struct op_symbolizer *symbolizer, struct op_buffer *message, int fd)
 {
 	OP_AUTO_BUFFER struct op_buffer request = *message;
 	OP_AUTO(op_error_destroy) struct op_error *error = NULL;
 
 	*message = (struct op_buffer){ 0 };
-	if (has_offended(reader, fd))
+	if (has_offended(symbolizer, fd))
 		return op_error_create(OP_ERROR_INVALID,
 				       "it has crashed or stalled the image reader before");
 	/* A reader may have been killed, or filled up by other files, so this one has two tries. */
 	for (int tries = 0; tries < 2 && (!error || error->kind != OP_ERROR_BUSY); tries++) {
-		if (!reader->pid)
-			OP_TRY(start(reader));
+		if (!symbolizer->pid)
+			OP_TRY(start(symbolizer));
 		op_error_destroy(error);
-		error = converse(reader, &request, fd, message);
+		error = converse(symbolizer, &request, fd, message);
 		if (!error)
 			return NULL;
 	}
 	if (fd >= 0)
-		reader->offenders[reader->offences++ % OP_COUNT_OF(reader->offenders)] =
-			version_of(fd);
+		symbolizer->bad_files[symbolizer->bad_file_count++ %
+				      OP_COUNT_OF(symbolizer->bad_files)] = version_of(fd);
 	return op_steal(error);
 }
 
@@ -85,7 +93,7 @@ static struct op_error *garbled(void)
 	return op_error_create(OP_ERROR_INVALID, "the image reader's answer makes no sense");
 }
 
-static struct op_error *take_identity(struct op_cursor *answer, struct image *image)
+static struct op_error *take_identity(struct op_cursor *answer, struct op_loaded_image *image)
 {
 	const char *identity = op_cursor_string(answer);
 	uint32_t names_hash = (uint32_t)op_cursor_varint(answer);
@@ -115,15 +123,16 @@ static struct op_error *take_identity(struct op_cursor *answer, struct image *im
 	return NULL;
 }
 
-struct op_error *reader_load(struct reader *reader, struct image *image, int fd)
+struct op_error *op_symbolizer_load(struct op_symbolizer *symbolizer, int fd, const char *path,
+				    struct op_loaded_image *image)
 {
 	OP_AUTO_BUFFER struct op_buffer message = { 0 };
 
 	image->has_names = false;
 	op_buffer_append_varint(&message, READER_LOAD);
 	op_buffer_append_varint(&message, image->embedded_offset);
-	op_buffer_append_string(&message, image->path);
-	OP_TRY(ask(reader, &message, fd));
+	op_buffer_append_string(&message, path);
+	OP_TRY(ask(symbolizer, &message, fd));
 
 	struct op_cursor answer = op_cursor_over(message.bytes, message.size, false);
 	uint64_t outcome = op_cursor_varint(&answer);
@@ -135,9 +144,9 @@ struct op_error *reader_load(struct reader *reader, struct image *image, int fd)
 	return *complaint ? op_error_create(OP_ERROR_INVALID, "%s", complaint) : NULL;
 }
 
-struct op_error *reader_name(struct reader *reader, const struct image *image,
-			     const uint64_t *offsets, size_t count, reader_name_visitor *visit,
-			     void *state)
+struct op_error *op_symbolizer_name(struct op_symbolizer *symbolizer,
+				    const struct op_loaded_image *image, const uint64_t *offsets,
+				    size_t count, op_name_visitor *visit, void *state)
 {
 	OP_AUTO_BUFFER struct op_buffer message = { 0 };
 
@@ -148,7 +157,7 @@ struct op_error *reader_name(struct reader *reader, const struct image *image,
 	op_buffer_append_varint(&message, image->embedded_offset);
 	for (size_t i = 0; i < count; i++)
 		op_buffer_append_varint(&message, offsets[i]);
-	OP_TRY(ask(reader, &message, -1));
+	OP_TRY(ask(symbolizer, &message, -1));
 
 	struct op_cursor answer = op_cursor_over(message.bytes, message.size, false);
 
@@ -166,18 +175,16 @@ struct op_error *reader_name(struct reader *reader, const struct image *image,
 	return NULL;
 }
 
-/* `answer` lies in `message`, behind the complaint. */
-static struct op_error *ask_of_tables(struct reader *reader, enum reader_request request,
-				      const struct image *image, const uint64_t *numbers,
-				      size_t count, struct op_buffer *message,
-				      struct op_cursor *answer)
+/* Sends a request about unwind tables. `answer` lies in `message`, behind the error text. */
+static struct op_error *ask_of_tables(struct op_symbolizer *symbolizer, enum reader_request request,
+				      const struct op_code_file *file, uint64_t number,
+				      struct op_buffer *message, struct op_cursor *answer)
 {
 	op_buffer_append_varint(message, request);
-	op_buffer_append_varint(message, image->code_key);
-	op_buffer_append_string(message, image->path);
-	for (size_t i = 0; i < count; i++)
-		op_buffer_append_varint(message, numbers[i]);
-	OP_TRY(ask(reader, message, image->code_fd));
+	op_buffer_append_varint(message, file->version);
+	op_buffer_append_string(message, file->path);
+	op_buffer_append_varint(message, number);
+	OP_TRY(ask(symbolizer, message, file->fd));
 	*answer = op_cursor_over(message->bytes, message->size, false);
 
 	const char *complaint = op_cursor_string(answer);
@@ -185,42 +192,35 @@ static struct op_error *ask_of_tables(struct reader *reader, enum reader_request
 	return *complaint ? op_error_create(OP_ERROR_INVALID, "%s", complaint) : NULL;
 }
 
-struct op_error *reader_rules(struct reader *reader, const struct image *image,
-			      const uint64_t *offsets, size_t count, reader_rule_visitor *visit,
-			      void *state)
+struct op_error *op_symbolizer_rule(struct op_symbolizer *symbolizer,
+				    const struct op_code_file *file, uint64_t offset,
+				    struct op_unwind_stretch *stretch, struct op_unwind_rule *rule)
 {
 	OP_AUTO_BUFFER struct op_buffer message = { 0 };
 	struct op_cursor answer = { 0 };
 
-	OP_TRY(ask_of_tables(reader, READER_RULES, image, offsets, count, &message, &answer));
-	for (size_t i = 0; !i || (i < count && op_cursor_left(&answer)); i++) {
-		struct op_unwind_rule rule = { 0 };
-		struct op_unwind_stretch stretch = { .start = op_cursor_varint(&answer) };
+	OP_TRY(ask_of_tables(symbolizer, READER_RULES, file, offset, &message, &answer));
+	stretch->start = op_cursor_varint(&answer);
+	stretch->size = op_cursor_varint(&answer);
 
-		stretch.size = op_cursor_varint(&answer);
+	size_t size = op_cursor_left(&answer);
 
-		uint64_t size = op_cursor_varint(&answer);
-		const void *bytes = op_cursor_take(&answer, size);
-
-		if (!bytes || size > sizeof(rule) ||
-		    stretch.size - 1 >= OP_UNWIND_LONGEST_STRETCH || stretch.start > INT64_MAX ||
-		    (!i && *offsets - stretch.start >= stretch.size))
-			return garbled();
-		memcpy(&rule, bytes, (size_t)size);
-		if (!op_unwind_rule_is_sound(&rule))
-			return garbled();
-		OP_TRY(visit(state, stretch, &rule));
-	}
-	return NULL;
+	if (answer.failed || size > sizeof(*rule) || stretch->size > OP_UNWIND_LONGEST_STRETCH ||
+	    stretch->start > INT64_MAX || offset - stretch->start >= stretch->size)
+		return garbled();
+	memset(rule, 0, sizeof(*rule));
+	memcpy(rule, op_cursor_take(&answer, size), size);
+	return op_unwind_rule_is_sound(rule) ? NULL : garbled();
 }
 
-struct op_error *reader_briefs(struct reader *reader, const struct image *image, uint64_t chunk,
-			       struct op_compact_table **table)
+struct op_error *op_symbolizer_compact_rows(struct op_symbolizer *symbolizer,
+					    const struct op_code_file *file, uint64_t chunk,
+					    struct op_compact_table **table)
 {
 	OP_AUTO_BUFFER struct op_buffer message = { 0 };
 	struct op_cursor answer = { 0 };
 
-	OP_TRY(ask_of_tables(reader, READER_BRIEFS, image, &chunk, 1, &message, &answer));
+	OP_TRY(ask_of_tables(symbolizer, READER_BRIEFS, file, chunk, &message, &answer));
 
 	size_t size = op_cursor_left(&answer);
 	OP_AUTO_FREE struct op_compact_table *copy = size ? malloc(size) : NULL;

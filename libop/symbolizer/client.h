@@ -1,52 +1,92 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The recorder's side of the image reader. It starts one when needed, and again after a crash. */
+/*
+ * Any user can craft an object file, so only the symbolizer parses them. It is a confined process
+ * that gets each file as a descriptor. This client starts a symbolizer at the first request and
+ * again after a crash, and checks every answer, since the symbolizer may have been taken over.
+ */
 #ifndef OP_SYMBOLIZER_CLIENT_H
 #define OP_SYMBOLIZER_CLIENT_H
 
 #include <sys/types.h>
 
-#include "daemon/process/image.h"
+#include "libop/elf/identity.h"
+#include "libop/store/model.h"
 #include "libop/unwind/compact.h"
 
-/* All zeros is a reader that has not been started. */
-struct reader {
-	pid_t pid;
-	int socket;
-	/* For an answer, or 0 for the usual. */
-	int patience_seconds;
-	/* The last files that crashed or stalled it, which it is not given again. */
-	uint64_t offenders[64];
-	unsigned int offences;
+/* Starts and ends symbolizer processes. A recorder has its broker do that. */
+struct op_symbolizer_launcher {
+	struct op_error *(*start)(pid_t *pid, int *socket);
+	void (*end)(pid_t pid);
 };
 
-void reader_deinit(struct reader *reader);
+/* One thread uses it at a time, though not always the same thread. */
+struct op_symbolizer {
+	const struct op_symbolizer_launcher *launcher;
+	/* For one answer, or 0 for the usual. */
+	int timeout_seconds;
+
+	/* The rest is private, and starts as zeros. */
+	pid_t pid;
+	int socket;
+	/* The versions of the last files that crashed or stalled a symbolizer. None is sent again.
+	 */
+	uint64_t bad_files[64];
+	unsigned int bad_file_count;
+};
+
+/* Ends the process. A later request starts another. */
+void op_symbolizer_deinit(struct op_symbolizer *symbolizer);
+
+/* An image whose symbol table a symbolizer holds. */
+struct op_loaded_image {
+	/* The caller sets these two: the file's size, and where in the file the image starts. */
+	uint64_t size;
+	uint64_t embedded_offset;
+	char identity[OP_IDENTITY_SIZE];
+	/* What a co-processor's image calls itself. */
+	char name[OP_IMAGE_NAME_SIZE];
+	uint32_t names_hash;
+	/* The caller frees these. */
+	struct op_segment *segments;
+	uint32_t segment_count;
+	bool has_names;
+};
 
 /*
- * Has the file `fd` read, and sets the image's identity, segments and `has_names`. If the image has
- * an identity already, the file must match it. An error can come with names, as a warning.
+ * Has the file `fd` parsed, and fills in the image. If the image has an identity or a hash of names
+ * already, the file must match them. An error that comes with `has_names` is only a warning.
  */
-OP_MUST_CHECK struct op_error *reader_load(struct reader *reader, struct image *image, int fd);
+OP_MUST_CHECK struct op_error *op_symbolizer_load(struct op_symbolizer *symbolizer, int fd,
+						  const char *path, struct op_loaded_image *image);
 
-typedef struct op_error *reader_name_visitor(void *state, const struct op_name *name);
+typedef struct op_error *op_name_visitor(void *state, const struct op_name *name);
 
 /*
  * Visits the functions that hold the offsets, leaving each name's `image` zero. The error is
  * OP_ERROR_NOT_FOUND when the image has to be loaded again first.
  */
-OP_MUST_CHECK struct op_error *reader_name(struct reader *reader, const struct image *image,
-					   const uint64_t *offsets, size_t count,
-					   reader_name_visitor *visit, void *state);
+OP_MUST_CHECK struct op_error *op_symbolizer_name(struct op_symbolizer *symbolizer,
+						  const struct op_loaded_image *image,
+						  const uint64_t *offsets, size_t count,
+						  op_name_visitor *visit, void *state);
 
-typedef struct op_error *reader_rule_visitor(void *state, struct op_unwind_stretch stretch,
-					     const struct op_unwind_rule *rule);
+/* A file to take unwind tables from. `version` tells its content from all others, and is not 0. */
+struct op_code_file {
+	int fd;
+	uint64_t version;
+	const char *path;
+};
 
-/* Visits the unwind rule at the first offset, and any at the others. The image has a `code_fd`. */
-OP_MUST_CHECK struct op_error *reader_rules(struct reader *reader, const struct image *image,
-					    const uint64_t *offsets, size_t count,
-					    reader_rule_visitor *visit, void *state);
+/* The unwind rule at a file offset, and the offsets around that one which share the rule. */
+OP_MUST_CHECK struct op_error *op_symbolizer_rule(struct op_symbolizer *symbolizer,
+						  const struct op_code_file *file, uint64_t offset,
+						  struct op_unwind_stretch *stretch,
+						  struct op_unwind_rule *rule);
 
-/* `*table` is the caller's to free, or NULL where that chunk of the file has no briefs. */
-OP_MUST_CHECK struct op_error *reader_briefs(struct reader *reader, const struct image *image,
-					     uint64_t chunk, struct op_compact_table **table);
+/* `*table` is the caller's to free, or NULL where that chunk of the file has no compact rows. */
+OP_MUST_CHECK struct op_error *op_symbolizer_compact_rows(struct op_symbolizer *symbolizer,
+							  const struct op_code_file *file,
+							  uint64_t chunk,
+							  struct op_compact_table **table);
 
 #endif

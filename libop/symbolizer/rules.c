@@ -37,33 +37,14 @@ static struct op_error *find_file(uint64_t key, int fd, const char *path, struct
 	return NULL;
 }
 
-static void append_rule(struct op_buffer *answer, struct op_unwind_stretch stretch,
-			const struct op_unwind_rule *rule)
-{
-	op_buffer_append_varint(answer, stretch.start);
-	op_buffer_append_varint(answer, stretch.size);
-	op_buffer_append_varint(answer, op_unwind_rule_size(rule->saved_count));
-	op_buffer_append(answer, rule, op_unwind_rule_size(rule->saved_count));
-}
-
-static void append_rules(struct op_unwind_tables *tables, struct op_cursor *request,
-			 struct op_buffer *answer)
+static void append_rule(struct op_unwind_tables *tables, uint64_t offset, struct op_buffer *answer)
 {
 	struct op_unwind_rule rule;
-	struct op_unwind_stretch needed =
-		op_unwind_tables_find(tables, op_cursor_varint(request), &rule);
-	struct op_unwind_stretch last = needed;
+	struct op_unwind_stretch stretch = op_unwind_tables_find(tables, offset, &rule);
 
-	append_rule(answer, needed, &rule);
-	while (op_cursor_left(request)) {
-		uint64_t guess = op_cursor_varint(request);
-
-		if (guess - needed.start < needed.size || guess - last.start < last.size)
-			continue;
-		last = op_unwind_tables_try(tables, guess, &rule);
-		if (last.size)
-			append_rule(answer, last, &rule);
-	}
+	op_buffer_append_varint(answer, stretch.start);
+	op_buffer_append_varint(answer, stretch.size);
+	op_buffer_append(answer, &rule, op_unwind_rule_size(rule.saved_count));
 }
 
 void rules_answer(struct op_cursor *request, bool briefs, int fd, struct op_buffer *answer)
@@ -79,7 +60,7 @@ void rules_answer(struct op_cursor *request, bool briefs, int fd, struct op_buff
 	if (briefs)
 		op_unwind_tables_append_briefs(file->tables, op_cursor_varint(request), answer);
 	else
-		append_rules(file->tables, request, answer);
+		append_rule(file->tables, op_cursor_varint(request), answer);
 	file->used_ns = op_clock_ns(CLOCK_MONOTONIC);
 }
 
