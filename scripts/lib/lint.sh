@@ -4,7 +4,7 @@
 # They run at the top of the source tree, and BUILD names a configured build.
 
 # shellcheck disable=SC2034
-LINTERS=(format shell python types script manual tidy)
+LINTERS=(includes format shell python types script manual tidy)
 
 all_sources() {
 	if [[ -e .git ]] && git rev-parse 2>/dev/null; then
@@ -30,6 +30,10 @@ of_kind() {
 
 for_each_batch() {
 	xargs --delimiter='\n' --no-run-if-empty "$@"
+}
+
+lint_includes() {
+	of_kind '\.[ch]$' '' "$@" | for_each_batch scripts/check-includes
 }
 
 lint_format() {
