@@ -23,7 +23,7 @@ COMPARISONS: dict[str, Callable[[int], None]] = {
     "daemon": daemon.left_on,
 }
 PARTS = {**COMPARISONS, "slowdown": slowdown.run, "others": bystander.run,
-         "samples": daemon.each_sample, "growth": growth.run}
+         "growth": growth.run}
 ROOM_NEEDED = 6 << 30
 
 
@@ -37,8 +37,7 @@ def _build() -> None:
     if not (BUILD / "Makefile").exists():
         run([SOURCE / "configure", f"--prefix={BUILD / 'install'}"], BUILD)
     run(["make", JOBS, "install"], BUILD)
-    run(["make", JOBS, *(f"tests/bench/{tool}" for tool in ("meter", "ring_capture", "ring_feed"))],
-        BUILD)
+    run(["make", JOBS, "tests/bench/meter"], BUILD)
 
 
 def _describe_machine() -> str:
