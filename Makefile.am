@@ -21,10 +21,7 @@ include libop/Makefile.inc
 include events/Makefile.inc
 include cli/Makefile.inc
 include daemon/Makefile.inc
-include pp/reports.inc
-include pp/html/Makefile.inc
-include pp/opexport.inc
-include pp/ophelp.inc
+include pp/Makefile.inc
 include completions/Makefile.inc
 include module/Makefile.inc
 include tests/Makefile.inc

@@ -15,11 +15,11 @@
 #include "pp/images/details.h"
 #include "pp/images/locate.h"
 #include "pp/images/reader.h"
-#include "pp/inputs.h"
-#include "pp/model/select.h"
-#include "pp/output_tree.h"
-#include "pp/path.h"
-#include "pp/progress.h"
+#include "pp/load/inputs.h"
+#include "pp/load/select.h"
+#include "pp/view/output_tree.h"
+#include "pp/model/path.h"
+#include "pp/load/progress.h"
 
 #define SAMPLES_PATH OP_SYSTEM_SESSION_DIR "/" OP_SAMPLES_FOLDER
 #define BUILD_ID_PATH "/usr/lib/debug/.build-id"

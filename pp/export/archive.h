@@ -3,7 +3,7 @@
 #ifndef OP_PP_EXPORT_ARCHIVE_H
 #define OP_PP_EXPORT_ARCHIVE_H
 
-#include "pp/annotate/sources.h"
+#include "pp/load/sources.h"
 
 struct pp_archive {
 	/* NULL only lists the files on stdout. */

@@ -6,7 +6,7 @@
 
 #include "libop/base/text.h"
 #include "pp/export/formats.h"
-#include "pp/export/gzip.h"
+#include "pp/view/gzip.h"
 
 /* Above the addresses of a process, and still exact in a reader that counts in doubles. */
 #define FIRST_LOAD_ADDRESS (UINT64_C(1) << 48)

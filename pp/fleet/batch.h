@@ -6,7 +6,7 @@
 #include "libop/base/table.h"
 #include "libop/store/backlog.h"
 #include "pp/fleet/tables.h"
-#include "pp/list.h"
+#include "pp/model/list.h"
 
 struct pp_batch {
 	const struct op_backlog *backlog;

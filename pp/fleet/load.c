@@ -7,9 +7,9 @@
 #include "libop/store/layout.h"
 #include "pp/fleet/resolver.h"
 #include "pp/fleet/scope.h"
-#include "pp/model/periods.h"
-#include "pp/model/select.h"
-#include "pp/progress.h"
+#include "pp/load/periods.h"
+#include "pp/load/select.h"
+#include "pp/load/progress.h"
 
 /* Each period can repeat the whole result, so there are fewer than a local time line has. */
 #define MOST_PERIODS 60

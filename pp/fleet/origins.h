@@ -5,7 +5,7 @@
 #define OP_PP_FLEET_ORIGINS_H
 
 #include "pp/fleet/server.h"
-#include "pp/model/spec.h"
+#include "pp/load/spec.h"
 
 struct pp_origins {
 	/* Of struct pp_origin_row, by key. */

@@ -6,7 +6,7 @@
 #include "cli/message.h"
 #include "libop/base/file.h"
 #include "pp/fleet/batch.h"
-#include "pp/model/spec.h"
+#include "pp/load/spec.h"
 
 /* A batch ends with the slice that reaches either. */
 #define BATCH_SAMPLES 250000

@@ -7,7 +7,7 @@
 #define OP_PP_FLEET_QUEUE_H
 
 #include "pp/fleet/server.h"
-#include "pp/list.h"
+#include "pp/model/list.h"
 
 /* What all sessions of one push share. */
 struct pp_sender {

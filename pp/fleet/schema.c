@@ -4,7 +4,7 @@
 #include "cli/message.h"
 #include "libop/base/text.h"
 #include "pp/fleet/server.h"
-#include "pp/list.h"
+#include "pp/model/list.h"
 
 #define MOST_LISTED 20
 

@@ -5,7 +5,7 @@
 
 #include "cli/message.h"
 #include "libop/base/clock.h"
-#include "pp/model/periods.h"
+#include "pp/load/periods.h"
 
 /* A slice is filed under the day of its start, which for a range's first may be the one before. */
 #define LONGEST_SLICE_SECONDS PP_SECONDS_PER_DAY

@@ -8,7 +8,7 @@
 #include <sys/random.h>
 
 #include "libop/base/text.h"
-#include "pp/export/gzip.h"
+#include "pp/view/gzip.h"
 #include "pp/fleet/refusal.h"
 
 #define HTTP_OK 200

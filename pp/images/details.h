@@ -6,7 +6,7 @@
 #ifndef OP_PP_IMAGES_DETAILS_H
 #define OP_PP_IMAGES_DETAILS_H
 
-#include "pp/model/report.h"
+#include "pp/analyze/report.h"
 
 /* Fills in `position` for the symbols and places of all rows that are not hidden. */
 OP_MUST_CHECK struct op_error *pp_lines_resolve(struct pp_report *report);

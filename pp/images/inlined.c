@@ -6,7 +6,7 @@
 #include "libop/base/text.h"
 #include "pp/images/locate.h"
 #include "pp/images/position.h"
-#include "pp/model/import.h"
+#include "pp/load/import.h"
 
 /* One image's places, by offset. */
 struct places {

@@ -8,7 +8,7 @@
 
 #include <sys/stat.h>
 
-#include "pp/list.h"
+#include "pp/model/list.h"
 
 /* Each is asked for below one of these. */
 struct pp_opener_folder {

@@ -2,7 +2,7 @@
 /* A position is 0, or its file's number from 1, the file itself if it is new, and the line. */
 #include "pp/images/position.h"
 
-#include "pp/path.h"
+#include "pp/model/path.h"
 
 struct pp_position_writer pp_position_writer_to(struct op_buffer *answer)
 {

@@ -17,9 +17,9 @@
 #include "libop/base/text.h"
 #include "libop/store/layout.h"
 #include "pp/images/locate.h"
-#include "pp/inputs.h"
-#include "pp/path.h"
-#include "pp/progress.h"
+#include "pp/load/inputs.h"
+#include "pp/model/path.h"
+#include "pp/load/progress.h"
 
 #define MOST_ANSWER_BYTES ((size_t)1 << 30)
 #define MOST_CPU_SECONDS 600

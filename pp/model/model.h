@@ -11,7 +11,7 @@
 
 #include "libop/symbols/demangle.h"
 #include "pp/fleet/access.h"
-#include "pp/model/session.h"
+#include "pp/load/session.h"
 
 enum pp_merge {
 	PP_MERGE_CPU = 1,

@@ -6,8 +6,8 @@
 
 #include "cli/quote.h"
 #include "libop/store/loss.h"
-#include "pp/model/cost.h"
-#include "pp/model/tree.h"
+#include "pp/analyze/cost.h"
+#include "pp/analyze/tree.h"
 #include "pp/view/views.h"
 
 #define FORMAT_VERSION 1

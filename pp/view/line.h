@@ -4,7 +4,7 @@
 #define OP_PP_VIEW_LINE_H
 
 #include "libop/base/buffer.h"
-#include "pp/model/noise.h"
+#include "pp/analyze/noise.h"
 
 #define PP_PERCENT_WIDTH 7
 #define PP_INTERVAL_WIDTH 13

@@ -6,8 +6,8 @@
 
 #include "cli/message.h"
 #include "libop/base/file.h"
-#include "pp/model/cost.h"
-#include "pp/model/tree.h"
+#include "pp/analyze/cost.h"
+#include "pp/analyze/tree.h"
 #include "pp/view/line.h"
 #include "pp/view/preamble.h"
 #include "pp/view/views.h"

@@ -3,9 +3,9 @@
 #ifndef OP_PP_VIEW_VIEWS_H
 #define OP_PP_VIEW_VIEWS_H
 
-#include "pp/command.h"
+#include "pp/cmd/command.h"
 #include "pp/images/details.h"
-#include "pp/model/report.h"
+#include "pp/analyze/report.h"
 
 struct pp_style {
 	bool header;

@@ -4,7 +4,7 @@
 #include "libop/events/cpu_types.h"
 #include "libop/events/event_file.h"
 #include "libop/events/pmu.h"
-#include "pp/model/spec.h"
+#include "pp/load/spec.h"
 #include "tests/fuzz/fuzz.h"
 
 #define CPUINFO "processor\t: 0\nCPU part\t: 0xc0f\nmodel name\t: Some CPU\n"

@@ -1,0 +1,20 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+pp_libpp_la_SOURCES += \
+	pp/analyze/calls.c \
+	pp/analyze/calls.h \
+	pp/analyze/compare.c \
+	pp/analyze/cost.c \
+	pp/analyze/cost.h \
+	pp/analyze/exposure.c \
+	pp/analyze/exposure.h \
+	pp/analyze/gate.c \
+	pp/analyze/gate.h \
+	pp/analyze/noise.c \
+	pp/analyze/noise.h \
+	pp/analyze/order.c \
+	pp/analyze/paths.c \
+	pp/analyze/paths.h \
+	pp/analyze/report.c \
+	pp/analyze/report.h \
+	pp/analyze/tree.c \
+	pp/analyze/tree.h

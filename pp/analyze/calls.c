@@ -1,0 +1,246 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/*
+ * Samples that go to the same rows and tallies form a group, whose stacks are a tree. One walk of
+ * that tree gives each call the sum below it, so the cost follows distinct frames, and not the
+ * samples times their depth. Of the frames on one path that lead to the same row or list, only the
+ * outermost adds to it.
+ */
+#include "pp/analyze/calls.h"
+
+/* A function, as it is in the present group. Its rows are NULL if it is excluded. */
+struct function {
+	uint32_t group;
+	struct pp_row *block;
+	struct pp_row *self;
+};
+
+struct arc {
+	uint32_t caller_id;
+	uint32_t callee_id;
+	uint32_t group;
+	uint32_t open_frames;
+	/* Each is NULL where the other end is excluded. */
+	struct pp_row *among_callees;
+	struct pp_row *among_callers;
+};
+
+/* By a stack's id. Links are such ids, or OP_NONE. */
+struct frame {
+	uint32_t group;
+	uint32_t first_callee;
+	uint32_t next_sibling;
+	uint32_t symbol_id;
+	struct pp_tally own;
+};
+
+/* A frame on the path of the walk. */
+struct visit {
+	uint32_t next_callee;
+	uint32_t arc;
+	const struct frame *frame;
+	struct pp_tally sum;
+};
+
+struct counter {
+	struct pp_report *report;
+	/* Counts from 1. */
+	uint32_t group;
+	/* Speaks for the group. */
+	struct pp_sample sample;
+	/* The group is of OProfile's calls, which are no samples of their callee. */
+	bool are_calls;
+	struct function *functions;
+	struct frame *frames;
+	struct op_table arcs;
+	OP_VECTOR(struct visit) path;
+};
+
+static void counter_deinit(struct counter *counter)
+{
+	free(counter->functions);
+	free(counter->frames);
+	op_table_deinit(&counter->arcs);
+	op_vector_deinit(&counter->path);
+}
+
+static void add(struct counter *counter, struct pp_tally *tallies, struct pp_tally tally)
+{
+	counter->sample.tally = tally;
+	pp_tallies_add(counter->report->model, tallies, &counter->sample);
+}
+
+static struct op_error *find_row(struct counter *counter, struct pp_rows *list, uint32_t symbol_id,
+				 bool self, struct pp_row **row)
+{
+	return pp_report_row_in(counter->report, list, &counter->sample,
+				counter->report->model->symbols.items[symbol_id], self, row);
+}
+
+static struct op_error *meet_function(struct counter *counter, uint32_t id)
+{
+	struct function *function = &counter->functions[id];
+
+	if (function->group == counter->group)
+		return NULL;
+	function->group = counter->group;
+	if (counter->report->model->symbols.items[id]->excluded)
+		return NULL;
+	OP_TRY(find_row(counter, &counter->report->rows, id, false, &function->block));
+	return find_row(counter, &function->block->below[PP_CALLEES], id, true, &function->self);
+}
+
+static struct op_error *open_arc(struct counter *counter, uint32_t caller_id, uint32_t callee_id,
+				 uint32_t *index)
+{
+	struct pp_row *caller = counter->functions[caller_id].block;
+	struct pp_row *callee = counter->functions[callee_id].block;
+	struct arc *arc =
+		op_table_insert(&counter->arcs, (uint32_t[]){ caller_id, callee_id }, NULL);
+
+	if (!arc)
+		return op_error_no_memory();
+	if (arc->group != counter->group && caller)
+		OP_TRY(find_row(counter, &caller->below[PP_CALLEES], callee_id, false,
+				&arc->among_callees));
+	if (arc->group != counter->group && callee)
+		OP_TRY(find_row(counter, &callee->below[PP_CALLERS], caller_id, false,
+				&arc->among_callers));
+	arc->group = counter->group;
+	arc->open_frames++;
+	if (callee)
+		callee->below[PP_CALLERS].open_frames++;
+	*index = op_table_index(&counter->arcs, arc);
+	return NULL;
+}
+
+static void close_arc(struct counter *counter, const struct visit *visit)
+{
+	struct arc *arc = op_table_at(&counter->arcs, visit->arc);
+	struct pp_row *callee = counter->functions[visit->frame->symbol_id].block;
+
+	if (callee && !--callee->below[PP_CALLERS].open_frames)
+		add(counter, callee->below[PP_CALLERS].totals, visit->sum);
+	if (--arc->open_frames)
+		return;
+	if (arc->among_callees)
+		add(counter, arc->among_callees->tallies, visit->sum);
+	if (arc->among_callers)
+		add(counter, arc->among_callers->tallies, visit->sum);
+}
+
+static struct op_error *enter(struct counter *counter, const struct frame *frame)
+{
+	struct visit visit = { frame->first_callee, OP_NONE, frame, frame->own };
+	const struct function *function = &counter->functions[frame->symbol_id];
+
+	OP_TRY(meet_function(counter, frame->symbol_id));
+	if (counter->path.count)
+		OP_TRY(open_arc(counter,
+				counter->path.items[counter->path.count - 1].frame->symbol_id,
+				frame->symbol_id, &visit.arc));
+	if (function->block)
+		function->block->below[PP_CALLEES].open_frames++;
+	if (function->block && frame->own.samples && !counter->are_calls)
+		add(counter, function->self->tallies, frame->own);
+	return op_vector_push(&counter->path, visit);
+}
+
+static void leave(struct counter *counter)
+{
+	const struct visit *visit = &counter->path.items[--counter->path.count];
+	struct pp_row *block = counter->functions[visit->frame->symbol_id].block;
+	struct pp_tally sum = visit->sum;
+
+	if (counter->path.count) {
+		close_arc(counter, visit);
+		pp_tally_add(&counter->path.items[counter->path.count - 1].sum, sum);
+	}
+	if (counter->are_calls)
+		sum = (struct pp_tally){ sum.samples - visit->frame->own.samples,
+					 sum.weight - visit->frame->own.weight };
+	if (block && !--block->below[PP_CALLEES].open_frames)
+		add(counter, block->below[PP_CALLEES].totals, sum);
+}
+
+static struct op_error *walk(struct counter *counter, uint32_t root)
+{
+	OP_TRY(enter(counter, &counter->frames[root]));
+	while (counter->path.count) {
+		struct visit *visit = &counter->path.items[counter->path.count - 1];
+
+		if (visit->next_callee == OP_NONE) {
+			leave(counter);
+			continue;
+		}
+
+		const struct frame *callee = &counter->frames[visit->next_callee];
+
+		visit->next_callee = callee->next_sibling;
+		OP_TRY(enter(counter, callee));
+	}
+	return NULL;
+}
+
+/* Links the sample's frames into the group's tree, whose outermost frames start at `roots`. */
+static void plant(struct counter *counter, const struct pp_sample *sample, uint32_t *roots)
+{
+	const struct pp_stack *stack = sample->stack;
+	struct frame *innermost = &counter->frames[stack->id];
+	uint32_t callee = OP_NONE;
+
+	for (; stack && counter->frames[stack->id].group != counter->group; stack = stack->caller) {
+		counter->frames[stack->id] =
+			(struct frame){ .group = counter->group,
+					.first_callee = callee,
+					.next_sibling = OP_NONE,
+					.symbol_id = stack->place->symbol->id };
+		callee = stack->id;
+	}
+	if (callee != OP_NONE) {
+		uint32_t *siblings = stack ? &counter->frames[stack->id].first_callee : roots;
+
+		counter->frames[callee].next_sibling = *siblings;
+		*siblings = callee;
+	}
+	pp_tally_add(&innermost->own, sample->tally);
+}
+
+static bool are_alike(const struct pp_sample *a, const struct pp_sample *b)
+{
+	return a->column == b->column && a->period == b->period && a->program == b->program &&
+	       a->separation == b->separation && a->tgid == b->tgid && a->tid == b->tid;
+}
+
+/* The store keeps a context's counts together, so a group is a run of neighbours. */
+static struct op_error *count_all(struct counter *counter, const struct pp_sample *samples,
+				  size_t count)
+{
+	for (size_t next = 0; next < count;) {
+		uint32_t roots = OP_NONE;
+
+		counter->group++;
+		counter->sample = samples[next];
+		while (next < count && are_alike(&counter->sample, &samples[next]))
+			plant(counter, &samples[next++], &roots);
+		for (; roots != OP_NONE; roots = counter->frames[roots].next_sibling)
+			OP_TRY(walk(counter, roots));
+	}
+	return NULL;
+}
+
+struct op_error *pp_calls_count(struct pp_report *report)
+{
+	const struct pp_model *model = report->model;
+	OP_SCOPED(counter_deinit)
+	struct counter counter = { .report = report,
+				   .functions =
+					   calloc(model->symbols.count, sizeof(struct function)),
+				   .frames = calloc(model->stacks.count, sizeof(struct frame)),
+				   .arcs = OP_TABLE_INIT(struct arc, group) };
+
+	if (!counter.functions || !counter.frames)
+		return op_error_no_memory();
+	OP_TRY(count_all(&counter, model->samples.items, model->samples.count));
+	counter.are_calls = true;
+	return count_all(&counter, model->calls.items, model->calls.count);
+}

@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * A differential by cost: weight per run of a command, or else per second. Unlike a share, a
+ * function's cost does not depend on the other functions, but it does on the machine's speed.
+ * Points are percent of the old total. docs/confidence.md gives the method.
+ */
+#ifndef OP_PP_ANALYZE_COST_H
+#define OP_PP_ANALYZE_COST_H
+
+#include "pp/analyze/noise.h"
+
+/* These are opreport's exit statuses. */
+enum pp_verdict {
+	PP_VERDICT_PASS = 0,
+	PP_VERDICT_REGRESSION = 2,
+	PP_VERDICT_UNDECIDED = 3,
+};
+
+/* As JSON and the HTML page have it. */
+const char *pp_verdict_name(enum pp_verdict verdict);
+
+/* Of all rows with one name, or of the total. */
+struct pp_cost {
+	/* One of those rows. NULL for the total. */
+	const struct pp_row *row;
+	double weight[PP_SIDES];
+	/* The growth, and its 95% noise. */
+	double points;
+	double noise;
+	/* The noise comes from too few samples, and not from differences between batches. */
+	bool lacks_samples;
+	/* The change is beyond the noise, but a change of the machine's speed could explain it. */
+	bool may_be_machine;
+	enum pp_finding finding;
+};
+
+struct pp_cost_side {
+	double runs;
+	double seconds;
+	/* The fraction of the samples that was lost. */
+	double lost;
+	bool unfinished;
+	/* An unknown number of samples is missing. */
+	bool has_gaps;
+};
+
+struct pp_cost_column {
+	struct pp_cost_side sides[PP_SIDES];
+	/* What the lost samples of both sides stand for. It is part of each noise. */
+	double lost_points;
+	/* A side lacks so many samples, or an unknown number, that its costs mean nothing. */
+	bool is_incomplete;
+	/* Each side has several runs, which the batches tell apart. */
+	bool is_repeated;
+	/* The total, and then one for each `name_id`. */
+	struct pp_cost *costs;
+};
+
+struct pp_costs {
+	/* The growth that matters, in points. */
+	double limit;
+	bool per_run;
+	/* The runs of the two sides were made in the same stretch of time. */
+	bool alternate;
+	/* Of each column. */
+	size_t count;
+	struct pp_cost_column *columns;
+	/* Set by pp_gate_judge(). */
+	enum pp_verdict verdict;
+};
+
+/*
+ * The reports are by symbol, have a time line, were loaded with `specs`, and have been compared.
+ * Sets the current one's `costs`, which lives as long as that report.
+ */
+OP_MUST_CHECK struct op_error *pp_costs_measure(struct pp_report *const reports[PP_SIDES],
+						const struct pp_specs *specs, double limit);
+
+static inline const struct pp_cost *pp_row_cost(const struct pp_report *report,
+						const struct pp_row *row, size_t column)
+{
+	return &report->costs->columns[column].costs[row->name_id];
+}
+
+#endif

@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "pp/analyze/report.h"
+
+#include "libop/base/memory.h"
+#include "pp/analyze/calls.h"
+
+#define ROWS_AHEAD ((size_t)6)
+#define USUAL_NAME_SIZE 128
+
+struct row_key {
+	/* The list that the row is in. */
+	struct pp_rows *list;
+	const struct pp_image *application;
+	const struct pp_image *image;
+	struct pp_symbol *symbol;
+	struct pp_place *place;
+	uintptr_t tgid;
+	uintptr_t tid;
+	uintptr_t self;
+};
+
+struct row_entry {
+	struct row_key key;
+	struct pp_row *row;
+};
+
+struct builder {
+	struct pp_report *report;
+	const struct pp_sample *sample;
+};
+
+void pp_report_destroy(struct pp_report *report)
+{
+	if (!report)
+		return;
+	op_table_for_each(struct row_entry, entry, &report->index) {
+		for (size_t role = 0; entry->row && role < PP_ROLES; role++)
+			op_vector_deinit(&entry->row->below[role].all);
+	}
+	op_vector_deinit(&report->rows.all);
+	op_table_deinit(&report->index);
+	op_arena_deinit(&report->arena);
+	free(report);
+}
+
+static struct pp_tally *new_tallies(struct pp_report *report)
+{
+	return op_arena_allocate(&report->arena, pp_tallies_size(report->model));
+}
+
+static struct op_error *find_row(struct pp_report *report, const struct row_key *key,
+				 struct pp_row **row)
+{
+	struct row_entry *entry = op_table_insert(&report->index, key, NULL);
+
+	if (entry && !entry->row) {
+		if (!key->list->totals)
+			key->list->totals = new_tallies(report);
+
+		struct pp_row fresh = {
+			.id = op_table_index(&report->index, entry),
+			.application = key->application,
+			.image = key->image,
+			.symbol = key->symbol,
+			.place = key->place,
+			.tgid = (uint32_t)key->tgid,
+			.tid = (uint32_t)key->tid,
+			.self = key->self,
+			.tallies = new_tallies(report),
+			.whole = report->global ? report->rows.totals : key->list->totals,
+		};
+
+		if (fresh.tallies && key->list->totals)
+			entry->row = op_arena_copy(&report->arena, &fresh, sizeof(fresh));
+		if (entry->row)
+			OP_TRY(op_vector_push(&key->list->all, entry->row));
+	}
+	if (!entry || !entry->row)
+		return op_error_no_memory();
+	*row = entry->row;
+	return NULL;
+}
+
+struct op_error *pp_report_row(struct pp_report *report, const struct pp_image *application,
+			       struct pp_symbol *symbol, struct pp_row **row)
+{
+	struct row_key key = { .list = &report->rows,
+			       .application = application,
+			       .image = symbol->image,
+			       .symbol = symbol,
+			       .tgid = OP_NONE,
+			       .tid = OP_NONE };
+
+	return find_row(report, &key, row);
+}
+
+static struct op_error *count_in(struct builder *builder, const struct row_key *key,
+				 struct pp_row **result)
+{
+	const struct pp_sample *sample = builder->sample;
+	struct pp_row *row;
+
+	OP_TRY(find_row(builder->report, key, &row));
+	pp_tallies_add(builder->report->model, row->tallies, sample);
+	pp_tallies_add(builder->report->model, key->list->totals, sample);
+	if (result)
+		*result = row;
+	return NULL;
+}
+
+static struct row_key symbol_key(const struct pp_sample *sample, struct pp_rows *list,
+				 struct pp_symbol *symbol)
+{
+	return (struct row_key){
+		.list = list,
+		.application = pp_sample_application(sample, symbol->image),
+		.image = symbol->image,
+		.symbol = symbol,
+		.tgid = sample->tgid,
+		.tid = sample->tid,
+	};
+}
+
+struct op_error *pp_report_row_in(struct pp_report *report, struct pp_rows *list,
+				  const struct pp_sample *sample, struct pp_symbol *symbol,
+				  bool self, struct pp_row **row)
+{
+	struct row_key key = symbol_key(sample, list, symbol);
+
+	key.self = self;
+	return find_row(report, &key, row);
+}
+
+static struct op_error *add_by_image(struct builder *builder)
+{
+	struct row_key key = symbol_key(builder->sample, &builder->report->rows,
+					builder->sample->stack->place->symbol);
+	const struct pp_image *image = key.image;
+	struct pp_row *application;
+
+	key.symbol = NULL;
+	key.image = NULL;
+	OP_TRY(count_in(builder, &key, &application));
+	key.list = &application->below[PP_PARTS];
+	key.image = image;
+	return count_in(builder, &key, NULL);
+}
+
+static struct op_error *add_by_symbol(struct builder *builder)
+{
+	const struct pp_stack *stack = builder->sample->stack;
+	struct row_key key =
+		symbol_key(builder->sample, &builder->report->rows, stack->place->symbol);
+	struct pp_row *row;
+
+	if (key.symbol->excluded)
+		return NULL;
+	OP_TRY(count_in(builder, &key, &row));
+	if (builder->report->grouping != PP_BY_ADDRESS)
+		return NULL;
+	key.list = &row->below[PP_PARTS];
+	key.place = stack->place;
+	return count_in(builder, &key, NULL);
+}
+
+struct op_error *pp_report_create(struct pp_model *model, enum pp_grouping grouping, bool global,
+				  struct pp_report **report)
+{
+	OP_AUTO(pp_report_destroy) struct pp_report *fresh = calloc(1, sizeof(*fresh));
+	struct builder builder = { fresh, NULL };
+
+	if (!fresh)
+		return op_error_no_memory();
+	fresh->model = model;
+	fresh->grouping = grouping;
+	fresh->global = global;
+	fresh->columns = model->columns.count;
+	fresh->index = OP_TABLE_INIT(struct row_entry, row);
+	fresh->rows.totals = new_tallies(fresh);
+	if (!fresh->rows.totals)
+		return op_error_no_memory();
+	if (grouping != PP_BY_IMAGE)
+		op_table_expect(&fresh->index, model->symbols.count);
+	op_vector_for_each(sample, &model->samples) {
+		builder.sample = sample;
+		OP_TRY(grouping == PP_BY_IMAGE ? add_by_image(&builder) : add_by_symbol(&builder));
+	}
+	if (grouping == PP_BY_CALL)
+		OP_TRY(pp_calls_count(fresh));
+	*report = op_steal(fresh);
+	return NULL;
+}
+
+void pp_rows_look_ahead(const struct pp_rows *rows, struct pp_row *const *entry)
+{
+	if ((size_t)(rows->all.items + rows->all.count - entry) <= 3 * ROWS_AHEAD)
+		return;
+	op_memory_prefetch(entry[3 * ROWS_AHEAD], sizeof(**entry));
+	__builtin_prefetch(entry[2 * ROWS_AHEAD]->tallies);
+	if (entry[2 * ROWS_AHEAD]->symbol)
+		op_memory_prefetch(entry[2 * ROWS_AHEAD]->symbol,
+				   offsetof(struct pp_symbol, position));
+	if (entry[ROWS_AHEAD]->symbol)
+		op_memory_prefetch(entry[ROWS_AHEAD]->symbol->name, USUAL_NAME_SIZE);
+}
+
+static void hide_below(struct pp_rows *rows, double percent)
+{
+	size_t kept = 0;
+
+	op_vector_for_each(entry, &rows->all) {
+		const struct pp_row *row = *entry;
+
+		/* What shrank below the threshold is news too. */
+		if (row->self || pp_row_share(row, 0) >= percent ||
+		    (row->before && pp_row_share(row->before, 0) >= percent))
+			rows->all.items[kept++] = *entry;
+	}
+	rows->all.count = kept;
+}
+
+void pp_report_apply_threshold(struct pp_report *report, double percent)
+{
+	hide_below(&report->rows, percent);
+	if (report->grouping == PP_BY_ADDRESS)
+		return;
+	op_vector_for_each(row, &report->rows.all) {
+		for (size_t role = 0; role < PP_ROLES; role++)
+			hide_below(&(*row)->below[role], percent);
+	}
+}

@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* A model's samples summed into rows, which is all that a view gets to see. */
+#ifndef OP_PP_ANALYZE_REPORT_H
+#define OP_PP_ANALYZE_REPORT_H
+
+#include "pp/model/model.h"
+
+enum pp_grouping {
+	/* Applications, whose parts are images. */
+	PP_BY_IMAGE,
+	PP_BY_SYMBOL,
+	/* Symbols, whose parts are places. */
+	PP_BY_ADDRESS,
+	/* Symbols, with callers and callees. Needs PP_DEPTH_STACKS. */
+	PP_BY_CALL,
+	/* Only pp_tree_grow() makes these. */
+	PP_BY_CALLEE_TREE,
+	PP_BY_CALLER_TREE,
+};
+
+enum pp_role {
+	PP_PARTS,
+	PP_CALLERS,
+	PP_CALLEES,
+	PP_ROLES,
+};
+
+struct pp_rows {
+	OP_VECTOR(struct pp_row *) all;
+	/* For each column, the sum that shares are of. Hidden rows stay in it. */
+	struct pp_tally *totals;
+	/* While calls are counted: how many frames of the present stack add to the totals. */
+	uint32_t open_frames;
+};
+
+struct pp_row {
+	/* Dense among the rows of the report that made it. */
+	uint32_t id;
+	const struct pp_image *application;
+	/* Each is NULL in a row that is coarser. */
+	const struct pp_image *image;
+	struct pp_symbol *symbol;
+	struct pp_place *place;
+	/* OP_NONE without `threads_in_samples`. */
+	uint32_t tgid;
+	uint32_t tid;
+	/* Among callees, the function's own samples. */
+	bool self;
+	/* One for each column and then for each batch, as are the others. */
+	struct pp_tally *tallies;
+	/* What its shares are of. */
+	const struct pp_tally *whole;
+	struct pp_rows below[PP_ROLES];
+	/* In a differential: its match in the old profile, or that it is the old profile's alone.
+	 */
+	struct pp_row *before;
+	bool gone;
+	/* From 1, for rows at the top. Builds or processes can give one name several rows. */
+	uint32_t name_id;
+	/* What its shares would be of on the other side, or NULL where that has no such list. */
+	const struct pp_tally *other_whole;
+	/* In a tree. */
+	struct pp_branch *branch;
+};
+
+enum pp_sort_key {
+	PP_SORT_SAMPLE,
+	PP_SORT_IMAGE,
+	PP_SORT_APPLICATION,
+	PP_SORT_SYMBOL,
+	PP_SORT_DEBUG,
+	PP_SORT_ADDRESS,
+	PP_SORT_KEYS,
+};
+
+struct pp_order {
+	/* The keys that are not among these break ties. */
+	enum pp_sort_key keys[PP_SORT_KEYS];
+	size_t count;
+	bool reverse;
+	/* Sorts by each column in turn, before any key. */
+	bool all_columns;
+	bool long_names;
+};
+
+struct pp_report {
+	struct pp_model *model;
+	enum pp_grouping grouping;
+	bool global;
+	size_t columns;
+	struct pp_rows rows;
+	/* In a differential, the old profile's report, which must outlive this one. */
+	const struct pp_report *old;
+	/* Set by pp_report_count_comparisons(). */
+	size_t comparisons;
+	bool lost_heavily;
+	/* In a differential, the highest `name_id`. */
+	uint32_t names;
+	/* Set by pp_costs_measure(), and else NULL. */
+	struct pp_costs *costs;
+	struct op_table index;
+	struct op_arena arena;
+};
+
+/* With `global`, nested rows too are shares of the grand total. */
+OP_MUST_CHECK struct op_error *pp_report_create(struct pp_model *model, enum pp_grouping grouping,
+						bool global, struct pp_report **report);
+void pp_report_destroy(struct pp_report *report);
+OP_DEFINE_AUTO(struct pp_report, pp_report_destroy)
+
+enum {
+	PP_CURRENT,
+	PP_OLD,
+	PP_SIDES,
+};
+
+static inline size_t pp_report_sides(const struct pp_report *report)
+{
+	return report->old ? PP_SIDES : 1;
+}
+
+static inline const struct pp_report *pp_report_side(const struct pp_report *report, size_t side)
+{
+	return side == PP_OLD ? report->old : report;
+}
+
+/* Finds the symbol's row, or adds it without samples. */
+OP_MUST_CHECK struct op_error *pp_report_row(struct pp_report *report,
+					     const struct pp_image *application,
+					     struct pp_symbol *symbol, struct pp_row **row);
+
+/* The same in any list, for the application and the thread that `sample` gives it. */
+OP_MUST_CHECK struct op_error *pp_report_row_in(struct pp_report *report, struct pp_rows *list,
+						const struct pp_sample *sample,
+						struct pp_symbol *symbol, bool self,
+						struct pp_row **row);
+
+/* For a loop over sorted rows, which lie all over the memory: fetches those that come soon. */
+void pp_rows_look_ahead(const struct pp_rows *rows, struct pp_row *const *entry);
+
+static inline double pp_row_share(const struct pp_row *row, size_t column)
+{
+	return pp_share(row->tallies[column], row->whole[column]);
+}
+
+/* Pairs each row with its match in `old`, and takes over the rows that only `old` has. */
+OP_MUST_CHECK struct op_error *pp_report_compare(struct pp_report *report, struct pp_report *old);
+
+/* The relative change of a paired row's share, in percent. False when it had none before. */
+bool pp_row_change(const struct pp_row *row, size_t column, double *change);
+
+/* Hides the rows whose share of the first column is below `percent`. */
+void pp_report_apply_threshold(struct pp_report *report, double percent);
+
+void pp_report_sort(struct pp_report *report, const struct pp_order *order);
+
+#endif

@@ -1,0 +1,246 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "pp/cmd/command.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+const struct poptOption pp_session_options[] = {
+	{ "session-dir", 0, POPT_ARG_STRING, NULL, PP_OPTION_SESSION_DIR,
+	  "where the sessions are (./oprofile_data, else /var/lib/oprofile)", "DIR" },
+	{ "image-path", 'p', POPT_ARG_STRING, NULL, PP_OPTION_IMAGE_PATH,
+	  "also look for images and kernel modules here", "DIRS" },
+	{ "root", 'R', POPT_ARG_STRING, NULL, PP_OPTION_ROOT,
+	  "look for images, debug files and sources below this sysroot", "DIR" },
+	{ "verbose", 'V', POPT_ARG_STRING, NULL, PP_OPTION_VERBOSE,
+	  "tell what is read: sfile (sessions), bfd (images) or all", "LIST" },
+	{ "version", 'v', POPT_ARG_NONE, NULL, PP_OPTION_VERSION, "print the version", NULL },
+	POPT_TABLEEND
+};
+
+const struct poptOption pp_view_options[] = {
+	{ "include-symbols", 'i', POPT_ARG_STRING, NULL, PP_OPTION_INCLUDE_SYMBOLS,
+	  "keep only these symbols", "NAMES" },
+	{ "exclude-symbols", 'e', POPT_ARG_STRING, NULL, PP_OPTION_EXCLUDE_SYMBOLS,
+	  "leave out these symbols", "NAMES" },
+	{ "threshold", 't', POPT_ARG_STRING, NULL, PP_OPTION_THRESHOLD,
+	  "hide what has less than this share", "PERCENT" },
+	{ "merge", 'm', POPT_ARG_STRING, NULL, PP_OPTION_MERGE,
+	  "sum over cpu, tid, tgid, unitmask, lib or all", "LIST" },
+	{ "separate", 0, POPT_ARG_STRING, NULL, PP_OPTION_SEPARATE,
+	  "file lib, kernel or none under the application, whatever was recorded", "LIST" },
+	{ "exclude-dependent", 'x', POPT_ARG_NONE, NULL, PP_OPTION_EXCLUDE_DEPENDENT,
+	  "leave out the libraries and kernel filed under an application", NULL },
+	{ "demangle", 'D', POPT_ARG_STRING, NULL, PP_OPTION_DEMANGLE,
+	  "how to show C++ and Rust names", "none|normal|smart" },
+	{ "color", 0, POPT_ARG_STRING, NULL, PP_OPTION_COLOUR, "when to show heat as colour",
+	  "auto|always|never" },
+	{ "no-pager", 0, POPT_ARG_NONE, NULL, PP_OPTION_NO_PAGER, "do not page on a terminal",
+	  NULL },
+	POPT_TABLEEND
+};
+
+const struct poptOption pp_fleet_options[] = {
+	{ "fleet", 0, POPT_ARG_STRING, NULL, PP_OPTION_FLEET,
+	  "take the samples from this ClickHouse server", "URL" },
+	{ "credentials", 0, POPT_ARG_STRING, NULL, PP_OPTION_CREDENTIALS,
+	  "log in with the lines user=NAME and password=TEXT in this file", "FILE" },
+	{ "ca-file", 0, POPT_ARG_STRING, NULL, PP_OPTION_CA_FILE,
+	  "trust the certificates in this file", "FILE" },
+	POPT_TABLEEND
+};
+
+void pp_command_deinit(struct pp_command *command)
+{
+	pp_list_deinit(&command->query.search.image_path);
+	pp_list_deinit(&command->query.include_symbols);
+	pp_list_deinit(&command->query.exclude_symbols);
+	pp_list_deinit(&command->merged);
+	pp_specs_deinit(&command->specs);
+	op_buffer_deinit(&command->line);
+	cli_options_deinit(&command->options);
+}
+
+/* ORs `bits[N]` into `flags` for each word of the list that is `choices[N]`. */
+static struct op_error *parse_flags(const char *option, const char *const *choices,
+				    const unsigned int *bits, const char *text, unsigned int *flags)
+{
+	OP_SCOPED(pp_list_deinit) struct pp_list words = { 0 };
+
+	OP_TRY(pp_list_split(&words, text));
+	op_vector_for_each(word, &words.words) {
+		unsigned int index;
+
+		OP_TRY(pp_choose(option, choices, *word, &index));
+		*flags |= bits[index];
+	}
+	return NULL;
+}
+
+static struct op_error *parse_merge(struct pp_command *command, const char *text)
+{
+	static const char *const choices[] = {
+		"cpu", "lib", "tid", "tgid", "unitmask", "all", NULL
+	};
+	static const unsigned int bits[] = { PP_MERGE_CPU,  PP_MERGE_LIB,	PP_MERGE_TID,
+					     PP_MERGE_TGID, PP_MERGE_UNIT_MASK, PP_MERGE_ALL };
+
+	OP_TRY(pp_list_split(&command->merged, text));
+	return parse_flags("--merge", choices, bits, text, &command->query.merge);
+}
+
+static struct op_error *parse_separate(struct pp_query *query, const char *text)
+{
+	static const char *const choices[] = { "none", "lib", "library", "kernel", NULL };
+	static const unsigned int bits[] = { 0, OP_SEPARATE_LIB, OP_SEPARATE_LIB,
+					     OP_SEPARATE_LIB | OP_SEPARATE_KERNEL };
+
+	query->overrides_separation = true;
+	return parse_flags("--separate", choices, bits, text, &query->separation);
+}
+
+static struct op_error *parse_verbose(struct pp_query *query, const char *text)
+{
+	enum {
+		SESSIONS = 1,
+		IMAGES = 2,
+		BOTH = 3
+	};
+	static const char *const choices[] = { "sfile",	 "stats",  "bfd",    "debug", "level1",
+					       "level2", "level3", "level4", "all",   NULL };
+	static const unsigned int bits[] = { SESSIONS, SESSIONS, IMAGES, BOTH, BOTH,
+					     BOTH,     BOTH,	 BOTH,	 BOTH };
+	unsigned int flags = 0;
+
+	OP_TRY(parse_flags("--verbose", choices, bits, text, &flags));
+	query->verbose |= (flags & SESSIONS) != 0;
+	query->search.verbose |= (flags & IMAGES) != 0;
+	return NULL;
+}
+
+static struct op_error *parse_threshold(const char *text, double *percent)
+{
+	char *end;
+
+	*percent = strtod(text, &end);
+	if (end == text || (*end && strcmp(end, "%") != 0) || !(*percent >= 0 && *percent <= 100))
+		return op_error_create(OP_ERROR_INVALID,
+				       "--threshold takes a percentage from 0 to 100, not '%s'",
+				       text);
+	return NULL;
+}
+
+static struct op_error *require_directory(const char *option, const char *path)
+{
+	struct stat status;
+
+	if (stat(path, &status) < 0)
+		return op_error_from_errno(errno, "%s: cannot use '%s'", option, path);
+	if (!S_ISDIR(status.st_mode))
+		return op_error_create(OP_ERROR_INVALID, "%s: '%s' is no directory", option, path);
+	return NULL;
+}
+
+static struct op_error *handle_option(void *state, int option, const char *value)
+{
+	static const char *const demanglings[] = { "none", "normal", "smart", NULL };
+	static const char *const colours[] = { "auto", "always", "never", NULL };
+	struct pp_command *command = state;
+	struct pp_query *query = &command->query;
+	unsigned int index;
+
+	switch (option) {
+	case PP_OPTION_SESSION_DIR:
+		query->session_dir = value;
+		return *value ?
+			       NULL :
+			       op_error_create(OP_ERROR_INVALID, "--session-dir needs a directory");
+	case PP_OPTION_IMAGE_PATH:
+		return pp_list_split(&query->search.image_path, value);
+	case PP_OPTION_ROOT:
+		query->search.root = value;
+		return require_directory("--root", value);
+	case PP_OPTION_VERBOSE:
+		return parse_verbose(query, value);
+	case PP_OPTION_VERSION:
+		command->done = true;
+		cli_print_version();
+		return NULL;
+	case PP_OPTION_INCLUDE_SYMBOLS:
+		return pp_list_split(&query->include_symbols, value);
+	case PP_OPTION_EXCLUDE_SYMBOLS:
+		return pp_list_split(&query->exclude_symbols, value);
+	case PP_OPTION_THRESHOLD:
+		command->has_threshold = true;
+		return parse_threshold(value, &command->threshold);
+	case PP_OPTION_MERGE:
+		return parse_merge(command, value);
+	case PP_OPTION_SEPARATE:
+		return parse_separate(query, value);
+	case PP_OPTION_EXCLUDE_DEPENDENT:
+		query->exclude_dependent = true;
+		return NULL;
+	case PP_OPTION_DEMANGLE:
+		OP_TRY(pp_choose("--demangle", demanglings, value, &index));
+		query->demangling = index;
+		return NULL;
+	case PP_OPTION_COLOUR:
+		OP_TRY(pp_choose("--color", colours, value, &index));
+		command->output.colour = index;
+		return NULL;
+	case PP_OPTION_NO_PAGER:
+		command->output.no_pager = true;
+		return NULL;
+	case PP_OPTION_FLEET:
+		query->fleet.url = value;
+		return NULL;
+	case PP_OPTION_CREDENTIALS:
+		query->fleet.credentials = value;
+		return NULL;
+	case PP_OPTION_CA_FILE:
+		query->fleet.ca_file = value;
+		return NULL;
+	default:
+		return command->handle(command->state, option, value);
+	}
+}
+
+struct op_error *pp_command_parse(struct pp_command *command, const struct cli_syntax *syntax,
+				  int argc, char **argv, void *state)
+{
+	struct cli_syntax shared = *syntax;
+
+	pp_output_prepare();
+	shared.handle = handle_option;
+	command->handle = syntax->handle;
+	command->state = state;
+	command->query.demangling = OP_DEMANGLE_NORMAL;
+	for (int i = 0; i < argc; i++)
+		op_buffer_printf(&command->line, "%s ",
+				 i ? argv[i] : program_invocation_short_name);
+	OP_TRY(op_buffer_check(&command->line));
+	OP_TRY(cli_options_parse(&command->options, &shared, argc, argv, command));
+	if (command->query.exclude_dependent && pp_list_has(&command->merged, "lib"))
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"--merge=lib sums the libraries that --exclude-dependent leaves out; give only one of them");
+	return NULL;
+}
+
+struct op_error *pp_check_rules(const struct pp_rule *rules, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (rules[i].broken)
+			return op_error_create(OP_ERROR_INVALID, "%s", rules[i].message);
+	}
+	return NULL;
+}
+
+struct op_error *pp_command_parse_one_spec(struct pp_command *command)
+{
+	OP_TRY(pp_specs_parse(&command->specs, command->options.arguments));
+	if (command->specs.differential)
+		return op_error_create(OP_ERROR_INVALID,
+				       "only opreport makes differentials; leave out the braces");
+	return NULL;
+}

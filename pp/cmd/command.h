@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The options and the specification that the report tools share. */
+#ifndef OP_PP_CMD_COMMAND_H
+#define OP_PP_CMD_COMMAND_H
+
+#include "cli/options.h"
+#include "pp/model/model.h"
+#include "pp/view/output.h"
+
+enum pp_option {
+	PP_OPTION_SESSION_DIR = 1,
+	PP_OPTION_IMAGE_PATH,
+	PP_OPTION_ROOT,
+	PP_OPTION_VERBOSE,
+	PP_OPTION_VERSION,
+	PP_OPTION_INCLUDE_SYMBOLS,
+	PP_OPTION_EXCLUDE_SYMBOLS,
+	PP_OPTION_THRESHOLD,
+	PP_OPTION_MERGE,
+	PP_OPTION_SEPARATE,
+	PP_OPTION_EXCLUDE_DEPENDENT,
+	PP_OPTION_DEMANGLE,
+	PP_OPTION_COLOUR,
+	PP_OPTION_NO_PAGER,
+	PP_OPTION_FLEET,
+	PP_OPTION_CREDENTIALS,
+	PP_OPTION_CA_FILE,
+	/* A tool numbers its own from here. */
+	PP_OPTION_OWN,
+};
+
+/* For every tool, and for those that print a report. */
+extern const struct poptOption pp_session_options[];
+extern const struct poptOption pp_view_options[];
+extern const struct poptOption pp_fleet_options[];
+
+#define PP_INCLUDE_OPTIONS(table, heading)                                         \
+	{                                                                          \
+		NULL, 0, POPT_ARG_INCLUDE_TABLE, (void *)(table), 0, heading, NULL \
+	}
+
+/* All zeros before pp_command_parse(), and needs pp_command_deinit() even after a failure. */
+struct pp_command {
+	struct cli_options options;
+	struct pp_query query;
+	struct pp_specs specs;
+	struct pp_output output;
+	double threshold;
+	bool has_threshold;
+	/* As typed, for the reports that repeat them. */
+	struct op_buffer line;
+	struct pp_list merged;
+	/* The version was printed, and nothing more is to be done. */
+	bool done;
+	/* For the options from PP_OPTION_OWN. */
+	cli_option_handler *handle;
+	void *state;
+};
+
+/* `syntax->handle` gets the tool's own options only. The specification is left unparsed. */
+OP_MUST_CHECK struct op_error *pp_command_parse(struct pp_command *command,
+						const struct cli_syntax *syntax, int argc,
+						char **argv, void *state);
+void pp_command_deinit(struct pp_command *command);
+
+/* A rule on which options go together, and whether the command line breaks it. */
+struct pp_rule {
+	bool broken;
+	const char *message;
+};
+
+OP_MUST_CHECK struct op_error *pp_check_rules(const struct pp_rule *rules, size_t count);
+
+/* For a tool that makes no differentials. */
+OP_MUST_CHECK struct op_error *pp_command_parse_one_spec(struct pp_command *command);
+
+#endif

@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "pp/load/columns.h"
+
+#include <string.h>
+
+struct column_entry {
+	uint32_t event;
+	uint32_t tgid;
+	uint32_t tid;
+	uint32_t cpu;
+	uint32_t index;
+};
+
+static struct column_entry key_of(const struct pp_query *query, struct pp_sample *sample)
+{
+	const struct op_context *context = sample->context;
+	uint32_t tgid = query->merge & PP_MERGE_TGID ? OP_NONE : context->tgid;
+	uint32_t tid = query->merge & (PP_MERGE_TID | PP_MERGE_TGID) ? OP_NONE : context->tid;
+	bool apart = query->threads_in_samples;
+
+	sample->tgid = apart ? tgid : OP_NONE;
+	sample->tid = apart ? tid : OP_NONE;
+	return (struct column_entry){ sample->column, apart ? OP_NONE : tgid, apart ? OP_NONE : tid,
+				      query->merge & PP_MERGE_CPU ? OP_NONE : context->cpu, 0 };
+}
+
+static int compare_columns(const void *left, const void *right)
+{
+	const struct pp_column *a = left;
+	const struct pp_column *b = right;
+
+	if (a->event != b->event)
+		return OP_COMPARE(a->event->id, b->event->id);
+	if (a->tgid != b->tgid)
+		return OP_COMPARE(a->tgid, b->tgid);
+	return a->tid != b->tid ? OP_COMPARE(a->tid, b->tid) : OP_COMPARE(a->cpu, b->cpu);
+}
+
+static unsigned int find_axes(const struct pp_model *model)
+{
+	const struct pp_column *first = model->columns.items;
+	unsigned int axes = 0;
+	bool threads_differ = false;
+	bool only_leaders = true;
+
+	op_vector_for_each(column, &model->columns) {
+		axes |= column->event != first->event ? PP_AXIS_EVENT : 0;
+		axes |= column->cpu != first->cpu ? PP_AXIS_CPU : 0;
+		threads_differ |= column->tgid != first->tgid || column->tid != first->tid;
+		only_leaders &= column->tid == OP_NONE || column->tid == column->tgid;
+	}
+	if (threads_differ)
+		axes |= only_leaders ? PP_AXIS_TGID : PP_AXIS_TID;
+	return axes;
+}
+
+static void count_sample(struct pp_column *column, const struct pp_sample *sample)
+{
+	pp_tally_add(&column->total, sample->tally);
+	if (sample->stack->root != OP_STACK_FLAT)
+		column->stacks += sample->tally.samples;
+	if (sample->stack->root == OP_STACK_COMPLETE)
+		column->complete_stacks += sample->tally.samples;
+}
+
+struct op_error *pp_columns_assign(struct pp_model *model)
+{
+	OP_SCOPED(op_table_deinit)
+	struct op_table table = OP_TABLE_INIT(struct column_entry, index);
+	size_t calls = 0;
+
+	op_vector_for_each(sample, &model->samples) {
+		struct column_entry key = key_of(model->query, sample);
+		struct pp_column column = { .event = model->events.items[key.event],
+					    .tgid = key.tgid,
+					    .tid = key.tid,
+					    .cpu = key.cpu };
+		bool added;
+
+		if (!op_table_insert(&table, &key, &added))
+			return op_error_no_memory();
+		if (added)
+			OP_TRY(op_vector_push(&model->columns, column));
+	}
+	op_vector_sort(&model->columns, compare_columns);
+	op_vector_for_each(column, &model->columns) {
+		struct column_entry key = { column->event->id, column->tgid, column->tid,
+					    column->cpu, 0 };
+		struct column_entry *entry = op_table_find(&table, &key);
+
+		entry->index = (uint32_t)(column - model->columns.items);
+	}
+	op_vector_for_each(sample, &model->samples) {
+		struct column_entry key = key_of(model->query, sample);
+
+		sample->column = ((struct column_entry *)op_table_find(&table, &key))->index;
+		if (!sample->stack->place->symbol->excluded)
+			count_sample(&model->columns.items[sample->column], sample);
+	}
+	op_vector_for_each(call, &model->calls) {
+		struct column_entry key = key_of(model->query, call);
+		const struct column_entry *entry = op_table_find(&table, &key);
+
+		if (entry) {
+			call->column = entry->index;
+			model->calls.items[calls++] = *call;
+		}
+	}
+	model->calls.count = calls;
+	model->axes = find_axes(model);
+	return NULL;
+}
+
+struct op_error *pp_columns_require_alike(const struct pp_model *old,
+					  const struct pp_model *current)
+{
+	if (old->columns.count != current->columns.count)
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"the old profile has %zu columns and the new one %zu; use --merge=all and event: to make them alike",
+			old->columns.count, current->columns.count);
+	for (size_t i = 0; i < old->columns.count; i++) {
+		const char *was = old->columns.items[i].event->stored->name;
+		const char *is = current->columns.items[i].event->stored->name;
+
+		/* One event against another is what the user asked for; mixed columns are not. */
+		if (old->columns.count > 1 && strcmp(was, is) != 0)
+			return op_error_create(
+				OP_ERROR_INVALID,
+				"column %zu is %s in the old profile and %s in the new one; choose one with event:",
+				i + 1, was, is);
+	}
+	return NULL;
+}

@@ -1,0 +1,342 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "pp/model/model.h"
+
+#include <string.h>
+
+#include "cli/message.h"
+#include "libop/base/clock.h"
+#include "libop/base/text.h"
+#include "pp/fleet/load.h"
+#include "pp/images/inlined.h"
+#include "pp/load/by_name.h"
+#include "pp/load/columns.h"
+#include "pp/load/labels.h"
+#include "pp/load/notes.h"
+#include "pp/load/periods.h"
+#include "pp/load/resample.h"
+#include "pp/load/select.h"
+
+/* In a sample's separation: not even anonymous memory is filed under its program. */
+#define ALL_MERGED UINT32_MAX
+
+void pp_model_destroy(struct pp_model *model)
+{
+	if (!model)
+		return;
+	op_vector_for_each(image, &model->images)
+		op_vector_deinit(&(*image)->symbols);
+	pp_sessions_deinit(&model->sessions);
+	op_vector_deinit(&model->events);
+	op_vector_deinit(&model->columns);
+	op_vector_deinit(&model->periods);
+	op_vector_deinit(&model->images);
+	op_vector_deinit(&model->symbols);
+	op_vector_deinit(&model->places);
+	op_vector_deinit(&model->stacks);
+	op_vector_deinit(&model->samples);
+	op_vector_deinit(&model->calls);
+	op_arena_deinit(&model->arena);
+	free(model);
+}
+
+const struct pp_image *pp_sample_application(const struct pp_sample *sample,
+					     const struct pp_image *image)
+{
+	if (sample->separation == ALL_MERGED ||
+	    !pp_is_filed_under_program(image->stored->kind, sample->separation))
+		return image;
+	return sample->program;
+}
+
+void pp_tallies_add(const struct pp_model *model, struct pp_tally *tallies,
+		    const struct pp_sample *sample)
+{
+	size_t batch = model->periods.items[sample->period].batch;
+
+	pp_tally_add(&tallies[sample->column], sample->tally);
+	if (model->batches)
+		pp_tally_add(&tallies[pp_batch_index(model, batch, sample->column)], sample->tally);
+}
+
+bool pp_event_is_waiting(const struct pp_event *event)
+{
+	return event->stored->timed && op_text_after(event->stored->name, "OFF_CPU");
+}
+
+bool pp_model_has_fixed_periods(const struct pp_model *model)
+{
+	op_vector_for_each(sample, &model->samples) {
+		uint64_t count = model->columns.items[sample->column].event->stored->count;
+
+		if (sample->tally.weight != sample->tally.samples * count)
+			return false;
+	}
+	return true;
+}
+
+uint64_t pp_column_amount(const struct pp_column *column, struct pp_tally tally)
+{
+	if (!pp_event_is_waiting(column->event))
+		return tally.samples;
+	return tally.weight / OP_NS_PER_MS + (tally.weight % OP_NS_PER_MS >= OP_NS_PER_MS / 2);
+}
+
+static bool is_same_event(const struct op_stored_event *a, const struct op_stored_event *b,
+			  unsigned int merge)
+{
+	return !strcmp(a->name, b->name) && a->count == b->count && a->frequency == b->frequency &&
+	       a->kernel == b->kernel && a->user == b->user && a->timed == b->timed &&
+	       (a->unit_mask == b->unit_mask || (merge & PP_MERGE_UNIT_MASK));
+}
+
+static struct op_error *add_event(struct pp_model *model, const struct op_stored_event *stored,
+				  struct pp_tally recorded, uint32_t *id)
+{
+	for (*id = 0; *id < model->events.count; ++*id) {
+		if (is_same_event(model->events.items[*id]->stored, stored, model->query->merge))
+			break;
+	}
+	if (*id == model->events.count) {
+		struct pp_event fresh = { .id = *id, .stored = stored };
+		struct pp_event *copy = op_arena_copy(&model->arena, &fresh, sizeof(fresh));
+
+		OP_TRY(copy ? op_vector_push(&model->events, copy) : op_error_no_memory());
+	}
+
+	struct pp_event *event = model->events.items[*id];
+
+	pp_tally_add(&event->recorded, recorded);
+	event->count = pp_event_count(stored, event->recorded);
+	event->merged_masks |= event->stored->unit_mask != stored->unit_mask;
+	return NULL;
+}
+
+/* Until pp_columns_assign(), a sample's column is its event. */
+static struct op_error *add_count(struct pp_import *import, const struct pp_selector *selector,
+				  const struct op_count *count, uint32_t event)
+{
+	struct pp_model *model = import->model;
+	struct pp_image *program;
+	const struct op_context *context = &selector->profile->contexts.items[count->context];
+	struct pp_sample sample = {
+		.column = event,
+		.period = (uint32_t)model->periods.count - 1,
+		.separation = model->query->merge & PP_MERGE_LIB ?
+				      ALL_MERGED :
+				      pp_selector_separation(selector, context),
+		.context = context,
+		.tally = { count->samples, count->weight },
+	};
+
+	if (!count->samples && model->query->depth < PP_DEPTH_STACKS)
+		return NULL;
+	OP_TRY(pp_import_image(import, sample.context->application, &program));
+	OP_TRY(pp_import_stack(import, count, &sample.stack));
+	sample.program = program;
+	program->is_program = true;
+	if (count->samples)
+		return pp_import_add_sample(import, &sample);
+	sample.tally.samples = count->weight / OP_MAX(model->events.items[event]->stored->count, 1);
+	return op_vector_push(&model->calls, sample);
+}
+
+static struct op_error *add_if_selected(struct pp_import *import, struct pp_selector *selector,
+					const uint32_t *event_of, const struct op_count *count,
+					size_t left)
+{
+	bool selected;
+
+	pp_import_look_ahead(import, count, left);
+	OP_TRY(pp_selector_test(selector, count, &selected));
+	return selected ? add_count(import, selector, count, event_of[count->event]) : NULL;
+}
+
+static struct op_error *add_period(struct pp_import *import, struct pp_selector *selector,
+				   const uint32_t *event_of, size_t first, struct op_period period)
+{
+	const struct op_count *counts = selector->profile->counts.items;
+	OP_SCOPED(pp_by_name_deinit) struct pp_by_name by_name = { 0 };
+
+	OP_TRY(op_vector_push(&import->model->periods,
+			      (struct pp_period){ import->session, period, 0 }));
+	for (size_t i = first; i < period.counts_end; i++)
+		if (!pp_by_name_add(&by_name, import, &counts[i]))
+			OP_TRY(add_if_selected(import, selector, event_of, &counts[i],
+					       period.counts_end - i));
+	for (size_t i = 0; i < by_name.sums.count; i++)
+		OP_TRY(add_if_selected(import, selector, event_of, &by_name.sums.items[i],
+				       by_name.sums.count - i));
+	return NULL;
+}
+
+static bool starts_session(const struct pp_model *model, const struct pp_period *period)
+{
+	return period == model->periods.items || period->session != period[-1].session ||
+	       period->session->periods_are_sessions;
+}
+
+static void assign_batches(struct pp_model *model)
+{
+	size_t part = SIZE_MAX;
+
+	op_vector_for_each(period, &model->periods)
+		model->sampled_sessions += starts_session(model, period);
+
+	bool by_session = model->sampled_sessions > 1;
+	size_t parts = by_session ? model->sampled_sessions : model->periods.count;
+
+	model->batches = OP_MIN(parts, PP_MOST_BATCHES);
+	op_vector_for_each(period, &model->periods) {
+		part += !by_session || starts_session(model, period);
+		period->batch = (uint32_t)(part * model->batches / OP_MAX(parts, 1));
+	}
+}
+
+static struct op_error *add_session(struct pp_import *import, struct pp_session *session,
+				    struct pp_spec *spec)
+{
+	struct pp_model *model = import->model;
+	const struct op_profile *profile = session->profile;
+	OP_SCOPED(pp_selector_deinit) struct pp_selector selector = { 0 };
+	OP_AUTO_FREE uint32_t *event_of = calloc(profile->events.count + 1, sizeof(*event_of));
+	size_t before = model->samples.count, calls_before = model->calls.count;
+	size_t periods_before = model->periods.count;
+
+	if (!event_of)
+		return op_error_no_memory();
+	OP_TRY(pp_selector_init(&selector, profile, model->query, spec));
+	OP_TRY(pp_import_begin_session(import, session));
+	for (size_t i = 0; i < profile->events.count; i++)
+		OP_TRY(add_event(model, &profile->events.items[i], selector.recorded[i],
+				 &event_of[i]));
+	op_vector_for_each(period, &profile->periods)
+		OP_TRY(add_period(import, &selector, event_of,
+				  period == profile->periods.items ? 0 : period[-1].counts_end,
+				  *period));
+	if (!profile->periods.count) {
+		struct pp_time_span span = pp_recorded_span(profile);
+
+		OP_TRY(add_period(import, &selector, event_of, 0,
+				  (struct op_period){ OP_NONE, span.start_ns, span.end_ns,
+						      profile->counts.count }));
+	}
+	/* As a batch it would say nothing, and would keep the others' slices from being used. */
+	if (model->samples.count == before && model->calls.count == calls_before)
+		model->periods.count = periods_before;
+	if (pp_spec_chooses_samples(spec))
+		OP_TRY(pp_notes_drop_unrelated(import));
+	if (!model->run && profile->runs.count)
+		model->run = &profile->runs.items[profile->runs.count - 1];
+	if (model->query->verbose)
+		cli_note(
+			"%s: %zu runs, %zu events, %zu images, %zu counts, which come to %zu entries",
+			session->folder, profile->runs.count, profile->events.count,
+			profile->images.count, profile->counts.count,
+			model->samples.count - before);
+	return NULL;
+}
+
+static bool is_listed(const struct pp_list *names, const struct pp_symbol *symbol)
+{
+	return pp_list_has(names, symbol->name) || pp_list_has(names, symbol->raw_name);
+}
+
+static void warn_of_absent_symbols(const struct pp_model *model, const struct pp_list *names)
+{
+	op_vector_for_each(name, &names->words) {
+		bool found = false;
+
+		op_vector_for_each(symbol, &model->symbols)
+			found = found || !strcmp((*symbol)->name, *name) ||
+				!strcmp((*symbol)->raw_name, *name);
+		if (!found)
+			cli_warn(
+				"no sampled symbol is named '%s'; 'opreport -l' lists the exact names",
+				*name);
+	}
+}
+
+/* With stacks, an excluded symbol's samples still count for the calls that led to them. */
+static struct op_error *filter_symbols(struct pp_model *model)
+{
+	const struct pp_query *query = model->query;
+	bool any_left = false;
+	size_t kept = 0;
+
+	warn_of_absent_symbols(model, &query->include_symbols);
+	warn_of_absent_symbols(model, &query->exclude_symbols);
+	op_vector_for_each(entry, &model->symbols) {
+		struct pp_symbol *symbol = *entry;
+
+		symbol->excluded = is_listed(&query->exclude_symbols, symbol) ||
+				   (query->include_symbols.words.count &&
+				    !is_listed(&query->include_symbols, symbol));
+		any_left |= !symbol->excluded;
+	}
+	op_vector_for_each(sample, &model->samples) {
+		if (query->depth == PP_DEPTH_STACKS || !sample->stack->place->symbol->excluded)
+			model->samples.items[kept++] = *sample;
+	}
+	model->samples.count = kept;
+	if (!any_left || !kept)
+		return op_error_create(OP_ERROR_NOT_FOUND,
+				       "--include-symbols and --exclude-symbols leave no symbol");
+	return NULL;
+}
+
+static struct op_error *add_sessions(struct pp_model *model, struct pp_spec *spec)
+{
+	OP_SCOPED(pp_import_deinit) struct pp_import import = pp_import_into(model);
+
+	OP_TRY(pp_sessions_require_samples(&model->sessions));
+	op_vector_for_each(session, &model->sessions.all)
+		OP_TRY(add_session(&import, session, spec));
+	return NULL;
+}
+
+static struct op_error *fill(struct pp_model *model, struct pp_spec *spec)
+{
+	const struct pp_query *query = model->query;
+
+	OP_TRY(query->fleet.url ? pp_fleet_load(&model->sessions, query, spec) :
+				  pp_sessions_load(&model->sessions, query, spec));
+
+	struct op_error *error = add_sessions(model, spec);
+
+	/* Only now is it known which notes bear on the selection. */
+	if (!query->glance)
+		pp_sessions_warn(&model->sessions);
+	OP_TRY(error);
+	OP_TRY(pp_sessions_require_events(&model->sessions, spec));
+	OP_TRY(pp_spec_check(spec));
+	if (!model->samples.count)
+		return op_error_create(
+			OP_ERROR_NOT_FOUND,
+			"no sample is left by all the terms%s together; try with fewer of them",
+			query->exclude_dependent ? " and --exclude-dependent" : "");
+	if (!model->run)
+		return op_error_create(OP_ERROR_INVALID,
+				       "the session is damaged: it has samples but no run");
+	if (query->timeline)
+		assign_batches(model);
+	if (query->inlined)
+		OP_TRY(pp_inlined_expand(model));
+	OP_TRY(pp_labels_assign(model));
+	OP_TRY(filter_symbols(model));
+	if (query->samples_follow_weight)
+		OP_TRY(pp_resample(model));
+	return pp_columns_assign(model);
+}
+
+struct op_error *pp_model_load(const struct pp_query *query, struct pp_spec *spec,
+			       struct pp_model **model)
+{
+	OP_AUTO(pp_model_destroy) struct pp_model *fresh = calloc(1, sizeof(*fresh));
+
+	if (!fresh)
+		return op_error_no_memory();
+	fresh->query = query;
+	OP_TRY(fill(fresh, spec));
+	*model = op_steal(fresh);
+	return NULL;
+}

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "pp/load/periods.h"
+
+#include "cli/message.h"
+#include "libop/base/clock.h"
+
+/* About as many as a time line can show. */
+#define MOST_PERIODS 240
+
+bool pp_periods_are_needed(const struct pp_period_request *request)
+{
+	return request->query->timeline || request->query->last_ns ||
+	       request->spec->terms[PP_TAG_TIME].values.count;
+}
+
+struct pp_time_span pp_recorded_span(const struct op_profile *profile)
+{
+	struct pp_time_span span = { 0 };
+
+	op_vector_for_each(run, &profile->runs) {
+		int64_t start_ns = OP_MAX(run->wall_start_ns, 0);
+		int64_t end_ns =
+			start_ns + OP_MIN(OP_MAX(run->duration_ns, 0), INT64_MAX - start_ns);
+
+		span.start_ns =
+			run == profile->runs.items ? start_ns : OP_MIN(span.start_ns, start_ns);
+		span.end_ns = OP_MAX(span.end_ns, end_ns);
+	}
+	return span;
+}
+
+/* A slice goes by its middle, so that ranges which meet share none and miss none. */
+static bool holds(struct pp_time_span span, const struct op_slice_span *slice)
+{
+	int64_t middle_ns = slice->start_ns + (slice->end_ns - slice->start_ns) / 2;
+
+	return middle_ns >= span.start_ns && middle_ns < span.end_ns;
+}
+
+static bool is_cut_coarsely(struct pp_time_span span, const struct op_slice_span *slice)
+{
+	return slice->end_ns - slice->start_ns > PP_NOTABLE_OVERHANG_NS &&
+	       ((slice->start_ns < span.start_ns && span.start_ns < slice->end_ns) ||
+		(slice->start_ns < span.end_ns && span.end_ns < slice->end_ns));
+}
+
+static void take_range(struct pp_value *value, struct pp_time_span recorded,
+		       struct op_slice_span *slices, size_t count)
+{
+	struct pp_time_span span = pp_time_range_resolve(&value->time, recorded);
+
+	for (struct op_slice_span *slice = slices; slice < slices + count; slice++) {
+		OP_AUTO_BUFFER struct op_buffer when = { 0 };
+
+		if (holds(span, slice)) {
+			slice->period = 0;
+			value->matched = true;
+		}
+		if (!is_cut_coarsely(span, slice))
+			continue;
+		pp_time_span_describe((struct pp_time_span){ slice->start_ns, slice->end_ns },
+				      &when);
+		cli_note("the samples from %s are stored as one slice, all of which 'time:%s' %s",
+			 op_buffer_text(&when), value->text,
+			 holds(span, slice) ? "takes" : "leaves out");
+	}
+}
+
+/* A period holds no more than its share of the time, unless a single slice is longer. */
+static void group(struct op_slice_span *slices, size_t count)
+{
+	const struct op_slice_span *first = NULL;
+	double taken_ns = 0;
+	uint32_t period = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		if (slices[i].period != OP_NONE)
+			taken_ns += (double)(slices[i].end_ns - slices[i].start_ns);
+	}
+	for (struct op_slice_span *slice = slices; slice < slices + count; slice++) {
+		if (slice->period == OP_NONE)
+			continue;
+		if (!first || slice->run != first->run ||
+		    (double)(slice->start_ns - first->start_ns) >= taken_ns / MOST_PERIODS) {
+			first = slice;
+			period++;
+		}
+		slice->period = period;
+	}
+}
+
+struct op_error *pp_periods_assign(void *state, const struct op_profile *profile,
+				   struct op_slice_span *slices, size_t count)
+{
+	const struct pp_period_request *request = state;
+	struct pp_term *term = &request->spec->terms[PP_TAG_TIME];
+	struct pp_time_span recorded = pp_recorded_span(profile);
+	int64_t last_ns = request->query->last_ns;
+	struct pp_time_span window = { last_ns ? recorded.end_ns - last_ns : 0, INT64_MAX };
+
+	for (size_t i = 0; !term->values.count && i < count; i++) {
+		if (holds(window, &slices[i]))
+			slices[i].period = 0;
+	}
+	op_vector_for_each(value, &term->values)
+		take_range(value, recorded, slices, count);
+	if (request->query->timeline)
+		group(slices, count);
+	return NULL;
+}
+
+struct op_error *pp_periods_check(const struct pp_sessions *sessions, const struct pp_spec *spec)
+{
+	const struct pp_term *term = &spec->terms[PP_TAG_TIME];
+	const struct pp_session *session = sessions->all.items;
+	struct pp_time_span recorded = pp_recorded_span(session->profile);
+	OP_AUTO_BUFFER struct op_buffer when = { 0 };
+	bool any = false;
+
+	op_vector_for_each(value, &term->values)
+		any |= value->matched;
+	pp_time_span_describe(recorded, &when);
+	op_vector_for_each(value, &term->values) {
+		if (value->matched)
+			continue;
+
+		struct op_error *error = op_error_create(
+			OP_ERROR_NOT_FOUND,
+			"'time:%s' matches nothing; %s was recorded from %s (%.1f s), in slices of a second or more",
+			value->text, session->folder, op_buffer_text(&when),
+			(double)(recorded.end_ns - recorded.start_ns) / (double)OP_NS_PER_SECOND);
+
+		if (!any)
+			return error;
+		cli_warn_of(error);
+	}
+	return NULL;
+}

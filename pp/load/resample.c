@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "pp/load/resample.h"
+
+/* One function's samples of one event. */
+struct group {
+	struct pp_sample *first;
+	struct pp_sample *end;
+	double weight;
+	uint64_t samples;
+	/* What rounding down took from `samples`. */
+	double remainder;
+};
+
+/* As with a fixed period, where resampling would change nothing. */
+static bool weigh_alike(const struct pp_model *model)
+{
+	op_vector_for_each(sample, &model->samples) {
+		struct pp_tally tally = sample->tally;
+
+		if (tally.weight != tally.samples * model->events.items[sample->column]->count)
+			return false;
+	}
+	return true;
+}
+
+static int compare_samples(const void *left, const void *right)
+{
+	const struct pp_sample *a = left, *b = right;
+	const int orders[] = {
+		OP_COMPARE(a->column, b->column),
+		OP_COMPARE(a->stack->place->symbol->id, b->stack->place->symbol->id),
+		OP_COMPARE(a->program->id, b->program->id),
+		OP_COMPARE(a->stack->place->id, b->stack->place->id),
+	};
+
+	for (size_t i = 0; i < OP_COUNT_OF(orders); i++) {
+		if (orders[i])
+			return orders[i];
+	}
+	return OP_COMPARE(a->stack->id, b->stack->id);
+}
+
+static int compare_remainders(const void *left, const void *right)
+{
+	const struct group *a = left, *b = right;
+
+	return a->remainder != b->remainder ? OP_COMPARE(b->remainder, a->remainder) :
+					      OP_COMPARE(a->first, b->first);
+}
+
+/* Rounds down, but stays within `most` where a double is too coarse for that. */
+static uint64_t at_most(double amount, uint64_t most)
+{
+	return amount < (double)most ? (uint64_t)amount : most;
+}
+
+/* Rounds the running sum, so that many light samples add up to their share. */
+static void spread(const struct group *group, double mean_weight)
+{
+	uint64_t given = 0;
+	double weight = 0;
+
+	for (struct pp_sample *sample = group->first; sample < group->end; sample++) {
+		uint64_t due = group->samples;
+
+		weight += (double)sample->tally.weight;
+		if (weight < group->weight)
+			due = at_most((double)due * weight / group->weight + 0.5, due);
+		sample->tally.samples = due - given;
+		sample->tally.weight =
+			at_most((double)sample->tally.samples * mean_weight + 0.5, UINT64_MAX);
+		given = due;
+	}
+}
+
+/* By the method of the largest remainder. */
+static struct op_error *resample_event(struct pp_sample *first, struct pp_sample *end)
+{
+	OP_SCOPED(op_vector_deinit) OP_VECTOR(struct group) groups = { 0 };
+	uint64_t samples = 0;
+	double weight = 0;
+
+	for (struct pp_sample *sample = first; sample < end;) {
+		const struct pp_symbol *symbol = sample->stack->place->symbol;
+		struct group group = { .first = sample };
+
+		for (; sample < end && sample->stack->place->symbol == symbol; sample++) {
+			samples += sample->tally.samples;
+			group.weight += (double)sample->tally.weight;
+		}
+		group.end = sample;
+		weight += group.weight;
+		OP_TRY(op_vector_push(&groups, group));
+	}
+	if (weight <= 0)
+		return NULL;
+
+	uint64_t left = samples;
+
+	op_vector_for_each(group, &groups) {
+		double share = (double)samples * group->weight / weight;
+
+		group->samples = at_most(share, left);
+		group->remainder = share - (double)group->samples;
+		left -= group->samples;
+	}
+	op_vector_sort(&groups, compare_remainders);
+	op_vector_for_each(group, &groups) {
+		if (left) {
+			group->samples++;
+			left--;
+		}
+		spread(group, weight / (double)samples);
+	}
+	return NULL;
+}
+
+struct op_error *pp_resample(struct pp_model *model)
+{
+	struct pp_sample *samples = model->samples.items;
+	size_t kept = 0;
+
+	if (weigh_alike(model))
+		return NULL;
+	op_vector_sort(&model->samples, compare_samples);
+	for (size_t first = 0, end = 0; first < model->samples.count; first = end) {
+		while (end < model->samples.count && samples[end].column == samples[first].column)
+			end++;
+		OP_TRY(resample_event(samples + first, samples + end));
+	}
+	op_vector_for_each(sample, &model->samples) {
+		if (sample->tally.samples)
+			samples[kept++] = *sample;
+	}
+	model->samples.count = kept;
+	return NULL;
+}

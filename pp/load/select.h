@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Decides which of one session's counts a specification selects. */
+#ifndef OP_PP_LOAD_SELECT_H
+#define OP_PP_LOAD_SELECT_H
+
+#include "pp/model/model.h"
+
+struct pp_selector {
+	const struct op_profile *profile;
+	const struct pp_query *query;
+	struct pp_spec *spec;
+	/* OP_SEPARATE_LIB and OP_SEPARATE_KERNEL, as the runs and the query have it. */
+	uint32_t separation;
+	/* For each image, whether it is a program that the specification names. */
+	bool *named;
+	/* For each event, over the whole session. */
+	struct pp_tally *recorded;
+	struct op_table verdicts;
+};
+
+/* `selector` starts as zeros, and needs pp_selector_deinit() even after a failure. */
+OP_MUST_CHECK struct op_error *pp_selector_init(struct pp_selector *selector,
+						const struct op_profile *profile,
+						const struct pp_query *query, struct pp_spec *spec);
+void pp_selector_deinit(struct pp_selector *selector);
+
+OP_MUST_CHECK struct op_error *pp_selector_test(struct pp_selector *selector,
+						const struct op_count *count, bool *selected);
+
+/*
+ * For one context. Idle time stays apart from the kernel's work in every view. A program that the
+ * specification names has all of its samples filed under it, unless the query says otherwise.
+ */
+uint32_t pp_selector_separation(const struct pp_selector *selector,
+				const struct op_context *context);
+
+/* Whether a view with this separation files such an image under the program that ran it. */
+bool pp_is_filed_under_program(enum op_image_kind kind, uint32_t separation);
+
+/* What reports print as the count: the event's own, or the mean period of its samples. */
+uint64_t pp_event_count(const struct op_stored_event *event, struct pp_tally recorded);
+
+#endif

@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* A profile specification: the words of a command line that say which samples to report on. */
+#ifndef OP_PP_LOAD_SPEC_H
+#define OP_PP_LOAD_SPEC_H
+
+#include "libop/base/string_pool.h"
+#include "libop/store/model.h"
+#include "pp/model/list.h"
+#include "pp/load/time_range.h"
+
+enum pp_tag {
+	/* These choose sessions. */
+	PP_TAG_ARCHIVE,
+	PP_TAG_SESSION,
+	PP_TAG_SESSION_EXCLUDE,
+	/* These choose among a fleet's. */
+	PP_TAG_HOST,
+	PP_TAG_LABEL,
+	/* This chooses among their slices. */
+	PP_TAG_TIME,
+	/* The rest choose among their samples. */
+	PP_TAG_IMAGE,
+	PP_TAG_LIB_IMAGE,
+	PP_TAG_IMAGE_EXCLUDE,
+	/* A word without a tag. */
+	PP_TAG_PATH,
+	PP_TAG_EVENT,
+	PP_TAG_COUNT,
+	PP_TAG_UNIT_MASK,
+	PP_TAG_TGID,
+	PP_TAG_TID,
+	PP_TAG_CPU,
+	PP_TAG_COMM,
+	PP_TAG_CGROUP,
+	PP_TAGS,
+};
+
+struct pp_value {
+	const char *text;
+	/* For an image: the text as a path from the root, and whether a file is there. */
+	const char *absolute;
+	bool exists;
+	/* For a number: in decimal. */
+	const char *decimal;
+	struct pp_time_range time;
+	bool matched;
+};
+
+struct pp_term {
+	OP_VECTOR(struct pp_value) values;
+	/* All that the term was compared with, for telling the user what there is. */
+	struct op_string_pool offered;
+};
+
+struct pp_spec {
+	struct pp_term terms[PP_TAGS];
+	struct op_arena texts;
+};
+
+/* All zeros before pp_specs_parse(). */
+struct pp_specs {
+	struct pp_spec current;
+	/* What `current` is compared with. */
+	struct pp_spec old;
+	bool differential;
+};
+
+/* `words` ends in NULL. */
+OP_MUST_CHECK struct op_error *pp_specs_parse(struct pp_specs *specs, const char *const *words);
+void pp_specs_deinit(struct pp_specs *specs);
+
+/* What a specification can ask about a sample. */
+struct pp_facts {
+	const struct op_stored_event *event;
+	/* The event's count as reports print it. */
+	uint64_t count;
+	const struct op_context *context;
+	/* The program that ran. NULL for a kernel thread. */
+	const struct op_stored_image *program;
+	/* What the sample is filed under, and what it fell in. */
+	const struct op_stored_image *application;
+	const struct op_stored_image *image;
+};
+
+/* Whether image: or a word without a tag matches the program. */
+bool pp_spec_names_program(const struct pp_spec *spec, const struct op_stored_image *program);
+
+/* Whether any term chooses among the samples of a slice. */
+bool pp_spec_chooses_samples(const struct pp_spec *spec);
+
+/* Also remembers which values matched, for pp_spec_check(). */
+OP_MUST_CHECK struct op_error *pp_spec_match(struct pp_spec *spec, const struct pp_facts *facts,
+					     bool *matches);
+
+/* For a tag that pp_spec_match() leaves out: sets `found[tag]` if a value matches `fact`. */
+OP_MUST_CHECK struct op_error *pp_spec_offer(struct pp_spec *spec, enum pp_tag tag,
+					     const char *fact, bool *found);
+OP_MUST_CHECK struct op_error *pp_spec_check_term(const struct pp_spec *spec, enum pp_tag tag);
+
+/* For using the specification again. */
+void pp_spec_forget_matches(struct pp_spec *spec);
+
+/* After all samples: fails for a term that matched nothing, and warns of such a single value. */
+OP_MUST_CHECK struct op_error *pp_spec_check(const struct pp_spec *spec);
+
+#endif

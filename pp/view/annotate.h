@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* opannotate's two listings, and the margin and comments that they share. */
+#ifndef OP_PP_VIEW_ANNOTATE_H
+#define OP_PP_VIEW_ANNOTATE_H
+
+#include "pp/load/sources.h"
+#include "pp/cmd/command.h"
+#include "pp/analyze/report.h"
+#include "pp/view/line.h"
+
+/* Every listing has it, by which --output-dir knows its own files. */
+#define PP_COMMAND_LINE_LABEL "/* \n * Command line: "
+
+struct pp_annotation {
+	const struct pp_command *command;
+	/* PP_BY_ADDRESS, hottest first. */
+	struct pp_report *report;
+	struct pp_sources sources;
+	bool source;
+	bool assembly;
+	/* Each may be NULL. */
+	const char *output_dir;
+	const char *const *objdump_words;
+	/* Only so many lines around those with samples are shown, or all for SIZE_MAX. */
+	size_t context;
+	/* What is being written. */
+	struct pp_line line;
+	struct op_buffer page;
+};
+
+OP_MUST_CHECK struct op_error *pp_annotate_source(struct pp_annotation *annotation);
+OP_MUST_CHECK struct op_error *pp_annotate_assembly(struct pp_annotation *annotation);
+
+/* These add to the line. `tallies` has one for each column; NULL or zeros make a blank margin. */
+void pp_annotation_counts(struct pp_annotation *annotation, const struct pp_tally *tallies);
+void pp_annotation_margin(struct pp_annotation *annotation, const struct pp_tally *tallies);
+void pp_annotation_total(struct pp_annotation *annotation, const char *function,
+			 const struct pp_tally *tallies);
+
+/* Moves the line to the page. */
+void pp_annotation_end_line(struct pp_annotation *annotation);
+
+/* A whole line of the program's own text behind a blank margin. */
+OP_PRINTF(2, 3)
+void pp_annotation_remark(struct pp_annotation *annotation, const char *format, ...);
+
+/* Adds the comment that tells the command line and the events to the page. */
+void pp_annotation_heading(struct pp_annotation *annotation);
+
+/* Starts the output with that comment. */
+OP_MUST_CHECK struct op_error *pp_annotation_begin_output(struct pp_annotation *annotation);
+
+/* Moves the page to stdout. */
+OP_MUST_CHECK struct op_error *pp_annotation_flush(struct pp_annotation *annotation);
+
+/* Spreads each true in `shown` over --context items on both sides. */
+void pp_annotation_widen(const struct pp_annotation *annotation, bool *shown, size_t count);
+
+#endif

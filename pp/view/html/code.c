@@ -1,0 +1,306 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/*
+ * The page's third part: each function's heat, its instructions, and the source around them. A line
+ * is a symbol's id or "sources", a space, and JSON, so that the page parses only what it shows.
+ */
+#include <inttypes.h>
+#include <string.h>
+
+#include "cli/message.h"
+#include "cli/quote.h"
+#include "pp/view/html/heat.h"
+#include "pp/view/html/html.h"
+#include "pp/images/details.h"
+#include "pp/view/line.h"
+
+/* Disassembling takes time and room, so the coldest functions of a huge program go without. */
+#define MOST_CODE_BYTES ((uint64_t)2 << 20)
+#define CONTEXT_LINES 4
+/* Sampled lines that are no further apart are shown with all that lies between. */
+#define MOST_BRIDGED_LINES 40
+
+/* Lines of one source that some function shows. */
+struct excerpt {
+	uint32_t source;
+	uint32_t first;
+	uint32_t last;
+	/* Whose positions want them. */
+	const struct pp_image *image;
+};
+
+struct writer {
+	struct pp_model *model;
+	struct pp_sources *sources;
+	struct op_buffer *json;
+	struct pp_heat_map heat;
+	const struct pp_code *code;
+	OP_VECTOR(struct excerpt) excerpts;
+	/* Of the present function. */
+	OP_VECTOR(struct excerpt) wanted;
+};
+
+static void writer_deinit(struct writer *writer)
+{
+	pp_heat_map_deinit(&writer->heat);
+	op_vector_deinit(&writer->excerpts);
+	op_vector_deinit(&writer->wanted);
+}
+
+/* A function's own samples count for more than those that only pass through it. */
+static double worth_of(const struct writer *writer, const struct pp_symbol *symbol)
+{
+	double worth = 0;
+
+	for (size_t i = 0; i < writer->heat.columns; i++) {
+		const struct pp_heat *heat =
+			&writer->heat.symbols[symbol->id * writer->heat.columns + i];
+
+		worth += ((double)heat->own + (double)heat->total / 4) /
+			 (double)OP_MAX(writer->model->columns.items[i].total.weight, 1);
+	}
+	return worth;
+}
+
+static int compare_worth(const void *left, const void *right, void *writer)
+{
+	return OP_COMPARE(worth_of(writer, *(struct pp_symbol *const *)right),
+			  worth_of(writer, *(struct pp_symbol *const *)left));
+}
+
+static struct op_error *load_code(struct writer *writer)
+{
+	OP_SCOPED(op_vector_deinit) OP_VECTOR(struct pp_symbol *) chosen = { 0 };
+	uint64_t room = MOST_CODE_BYTES;
+	size_t kept = 0;
+
+	op_vector_for_each(symbol, &writer->model->symbols) {
+		if (worth_of(writer, *symbol) > 0)
+			OP_TRY(op_vector_push(&chosen, *symbol));
+	}
+	if (chosen.count > 1)
+		qsort_r(chosen.items, chosen.count, sizeof(struct pp_symbol *), compare_worth,
+			writer);
+	op_vector_for_each(symbol, &chosen) {
+		if ((*symbol)->size <= room) {
+			room -= (*symbol)->size;
+			chosen.items[kept++] = *symbol;
+		}
+	}
+	return pp_code_load_symbols(writer->model, chosen.items, kept,
+				    &(struct pp_code_request){ .positions = true }, &writer->code);
+}
+
+/* The source's number or -1, and the line. With `shown`, the present function wants that line. */
+static struct op_error *put_position(struct writer *writer, struct pp_position position, bool shown)
+{
+	struct pp_source *source;
+
+	if (!position.file) {
+		op_buffer_printf(writer->json, "%s-1,0", pp_page_comma(writer->json));
+		return NULL;
+	}
+	OP_TRY(pp_sources_get(writer->sources, position.file, &source));
+	op_buffer_printf(writer->json, "%s%" PRIu32 ",%" PRIu32, pp_page_comma(writer->json),
+			 source->id, position.line);
+	if (!shown || !position.line || position.line > INT32_MAX)
+		return NULL;
+	return op_vector_push(
+		&writer->wanted,
+		(struct excerpt){ source->id,
+				  OP_MAX(position.line, CONTEXT_LINES + 1) - CONTEXT_LINES,
+				  position.line + CONTEXT_LINES, position.file->image });
+}
+
+/* Ends the open array with the own and the total weight of each column. */
+static void put_heat(struct writer *writer, const struct pp_heat *all, uint32_t id)
+{
+	const struct pp_heat *heat = &all[id * writer->heat.columns];
+
+	for (size_t i = 0; i < writer->heat.columns; i++)
+		op_buffer_printf(writer->json, ",%" PRIu64 ",%" PRIu64, heat[i].own, heat[i].total);
+	op_buffer_append_text(writer->json, "]");
+}
+
+static int compare_excerpts(const void *left, const void *right)
+{
+	const struct excerpt *a = left, *b = right;
+
+	return a->source != b->source ? OP_COMPARE(a->source, b->source) :
+					OP_COMPARE(a->first, b->first);
+}
+
+static struct op_error *put_excerpts(struct writer *writer)
+{
+	op_vector_sort(&writer->wanted, compare_excerpts);
+	op_buffer_append_text(writer->json, "],\"excerpts\":[");
+	for (size_t i = 0; i < writer->wanted.count;) {
+		struct excerpt joined = writer->wanted.items[i];
+
+		for (;
+		     i < writer->wanted.count && writer->wanted.items[i].source == joined.source &&
+		     writer->wanted.items[i].first <= joined.last + MOST_BRIDGED_LINES;
+		     i++)
+			joined.last = OP_MAX(joined.last, writer->wanted.items[i].last);
+		op_buffer_printf(writer->json, "%s[%" PRIu32 ",%" PRIu32 ",%" PRIu32 "]",
+				 pp_page_comma(writer->json), joined.source, joined.first,
+				 joined.last);
+		OP_TRY(op_vector_push(&writer->excerpts, joined));
+	}
+	writer->wanted.count = 0;
+	return NULL;
+}
+
+/* Tabs stay, and all else is made inert. */
+static void put_code_text(struct writer *writer, const char *text, size_t size)
+{
+	OP_SCOPED(pp_line_deinit) struct pp_line line = { 0 };
+
+	pp_line_code(&line, text, size);
+	op_buffer_append_text(writer->json, pp_page_comma(writer->json));
+	cli_quote_json(writer->json, op_buffer_text(&line.text));
+	writer->json->failed |= line.failed || line.text.failed;
+}
+
+/* Addresses count from the symbol's, since a number of JSON holds only 53 bits. */
+static struct op_error *put_instructions(struct writer *writer, const struct pp_symbol *symbol)
+{
+	const struct pp_code *code = &writer->code[symbol->id];
+
+	op_buffer_append_text(writer->json, "],\"instructions\":[");
+	for (size_t i = 0; i < code->instruction_count; i++) {
+		const struct pp_instruction *instruction = &code->instructions[i];
+
+		op_buffer_printf(writer->json, "%s[%" PRIu64, pp_page_comma(writer->json),
+				 instruction->offset - symbol->offset);
+		OP_TRY(put_position(writer, instruction->position, false));
+		put_code_text(writer, instruction->text, strlen(instruction->text));
+		op_buffer_append_text(writer->json, "]");
+	}
+	return NULL;
+}
+
+static struct op_error *put_function(struct writer *writer, struct pp_place *const *places,
+				     size_t count)
+{
+	const struct pp_symbol *symbol = places[0]->symbol;
+	const struct pp_symbol *host = writer->heat.hosts[symbol->id];
+	struct op_buffer *json = writer->json;
+
+	op_buffer_printf(
+		json, "%" PRIu32 " {\"address\":\"0x%" PRIx64 "\",\"host\":%" PRIu32 ",\"start\":[",
+		symbol->id, symbol->address, host ? host->id : symbol->id);
+	OP_TRY(put_position(writer, symbol->position, true));
+	op_buffer_append_text(json, "],\"places\":[");
+	for (size_t i = 0; i < count; i++) {
+		op_buffer_printf(json, "%s[%" PRIu64, pp_page_comma(json),
+				 places[i]->offset - symbol->offset);
+		put_heat(writer, writer->heat.places, places[i]->id);
+	}
+	op_buffer_append_text(json, "],\"lines\":[");
+	for (size_t i = 0; i < count; i++) {
+		if (!places[i]->position.file ||
+		    writer->heat.line_of[places[i]->id] != places[i]->id)
+			continue;
+		op_buffer_printf(json, "%s[", pp_page_comma(json));
+		OP_TRY(put_position(writer, places[i]->position, true));
+		put_heat(writer, writer->heat.lines, places[i]->id);
+	}
+	OP_TRY(put_excerpts(writer));
+	OP_TRY(put_instructions(writer, symbol));
+	op_buffer_append_text(json, "]}\n");
+	return NULL;
+}
+
+static int compare_places(const void *left, const void *right)
+{
+	const struct pp_place *a = *(struct pp_place *const *)left;
+	const struct pp_place *b = *(struct pp_place *const *)right;
+
+	return a->symbol != b->symbol ? OP_COMPARE(a->symbol->id, b->symbol->id) :
+					OP_COMPARE(a->offset, b->offset);
+}
+
+static struct op_error *put_functions(struct writer *writer)
+{
+	OP_SCOPED(op_vector_deinit) OP_VECTOR(struct pp_place *) places = { 0 };
+
+	op_vector_for_each(place, &writer->model->places) {
+		if (!(*place)->symbol->truncated && worth_of(writer, (*place)->symbol) > 0)
+			OP_TRY(op_vector_push(&places, *place));
+	}
+	op_vector_sort(&places, compare_places);
+	for (size_t start = 0, end = 0; start < places.count; start = end) {
+		while (end < places.count &&
+		       places.items[end]->symbol == places.items[start]->symbol)
+			end++;
+		OP_TRY(put_function(writer, &places.items[start], end - start));
+	}
+	return NULL;
+}
+
+/* Takes the source's excerpts off the front of `*next`. */
+static struct op_error *put_source(struct writer *writer, struct pp_source *source, size_t *next)
+{
+	struct op_buffer *json = writer->json;
+	size_t written = 0;
+
+	op_buffer_append_text(json, pp_page_comma(json));
+	pp_page_quote(json, "{\"path\":", source->file->path);
+	op_buffer_append_text(json, ",\"lines\":[");
+	for (; *next < writer->excerpts.count && writer->excerpts.items[*next].source == source->id;
+	     ++*next) {
+		const struct excerpt *excerpt = &writer->excerpts.items[*next];
+
+		OP_TRY(pp_source_read(writer->sources, source));
+		if (!pp_source_is_open_to(source, excerpt->image))
+			continue;
+		for (size_t line = OP_MAX(excerpt->first, written + 1);
+		     line <= OP_MIN(excerpt->last, source->lines.count); line++) {
+			op_buffer_printf(json, "%s[%zu", pp_page_comma(json), line);
+			put_code_text(writer, source->lines.items[line - 1].text,
+				      source->lines.items[line - 1].size);
+			op_buffer_append_text(json, "]");
+			written = line;
+		}
+	}
+	op_buffer_printf(json, "],\"found\":%d,\"changed\":%d}", source->found != NULL,
+			 source->changed);
+	return NULL;
+}
+
+static struct op_error *put_sources(struct writer *writer)
+{
+	const struct pp_source *example = NULL;
+	size_t missing = 0, next = 0;
+
+	op_vector_sort(&writer->excerpts, compare_excerpts);
+	writer->sources->quiet = true;
+	op_vector_for_each(source, &writer->sources->all) {
+		OP_TRY(put_source(writer, *source, &next));
+		if ((*source)->sought && !(*source)->found && !missing++)
+			example = *source;
+	}
+	if (example)
+		cli_note("the page lacks %zu source file%s %s; name directories with --search-dirs",
+			 missing, missing == 1 ? "," : "s, such as", example->file->path);
+	return NULL;
+}
+
+struct op_error *pp_page_describe_code(const struct pp_page *page, struct op_buffer *json)
+{
+	OP_SCOPED(writer_deinit)
+	struct writer writer = { .model = page->report->model,
+				 .sources = page->sources,
+				 .json = json };
+
+	if (!page->sources)
+		return NULL;
+	OP_TRY(pp_lines_resolve_all(writer.model));
+	OP_TRY(pp_heat_map_init(&writer.heat, writer.model));
+	OP_TRY(load_code(&writer));
+	OP_TRY(put_functions(&writer));
+	op_buffer_append_text(json, "sources [");
+	OP_TRY(put_sources(&writer));
+	op_buffer_append_text(json, "]\n");
+	return NULL;
+}

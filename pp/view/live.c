@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "pp/view/live.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "libop/base/clock.h"
+#include "libop/store/layout.h"
+#include "libop/store/loss.h"
+#include "pp/load/inputs.h"
+#include "pp/load/periods.h"
+#include "pp/view/terminal.h"
+#include "pp/view/line.h"
+#include "pp/view/preamble.h"
+
+/* Loading takes at most this part of the time, so that the view does not become the profile. */
+#define PAUSE_PER_LOAD 10
+/* A recorder commits each second in which it has samples. */
+#define STALE_NS (5 * OP_NS_PER_SECOND)
+#define PIPED_ROWS 20
+
+struct live {
+	struct pp_command *command;
+	const struct pp_order *order;
+	struct pp_style style;
+	bool on_screen;
+	bool by_image;
+	bool paused;
+	/* The report, or why there is none. */
+	struct pp_model *model;
+	struct op_error *absence;
+	int64_t next_load_ns;
+};
+
+static void live_deinit(struct live *live)
+{
+	if (live->on_screen)
+		pp_terminal_release();
+	pp_model_destroy(live->model);
+	op_error_destroy(live->absence);
+}
+
+static bool is_recording(const struct pp_sessions *sessions)
+{
+	op_vector_for_each(session, &sessions->all) {
+		if (session->profile->recording)
+			return true;
+	}
+	return false;
+}
+
+static struct op_error *require_recording(struct pp_command *command)
+{
+	OP_SCOPED(pp_sessions_deinit) struct pp_sessions sessions = { 0 };
+
+	OP_TRY(pp_sessions_load(&sessions, &command->query, &command->specs.current));
+	if (is_recording(&sessions))
+		return pp_inputs_add_sessions(&sessions);
+	return op_error_create(
+		OP_ERROR_NOT_FOUND,
+		"%s is not being recorded; run 'opcontrol --start', name another directory with --session-dir, or leave out --live",
+		sessions.all.items[0].folder);
+}
+
+/* What an old operf left in the working directory must not hide the daemon. */
+static struct op_error *find_recording(struct pp_command *command)
+{
+	if (!command->query.session_dir) {
+		if (op_succeeds(require_recording(command)))
+			return NULL;
+		command->query.session_dir = OP_SYSTEM_SESSION_DIR;
+	}
+
+	struct op_error *error = require_recording(command);
+
+	return error ? op_error_prefix(error, "--live needs a running recorder") : NULL;
+}
+
+/* What matches nothing now, or was reset, may be there a second later. */
+static struct op_error *load(struct live *live)
+{
+	int64_t start_ns = op_clock_ns(CLOCK_MONOTONIC);
+
+	pp_model_destroy(op_steal(live->model));
+	op_error_destroy(live->absence);
+	pp_spec_forget_matches(&live->command->specs.current);
+	live->absence =
+		pp_model_load(&live->command->query, &live->command->specs.current, &live->model);
+	live->next_load_ns =
+		start_ns + OP_MAX(OP_NS_PER_SECOND,
+				  PAUSE_PER_LOAD * (op_clock_ns(CLOCK_MONOTONIC) - start_ns));
+	return live->absence && live->absence->kind != OP_ERROR_NOT_FOUND ?
+		       op_steal(live->absence) :
+		       NULL;
+}
+
+static void describe_window(const struct live *live, struct pp_line *line)
+{
+	const struct pp_session *session = live->model->sessions.all.items;
+	int64_t end_ns = pp_recorded_span(session->profile).end_ns;
+	int64_t age_ns = op_clock_ns(CLOCK_REALTIME) - end_ns;
+	time_t seconds = (time_t)(end_ns / OP_NS_PER_SECOND);
+	uint64_t samples = 0, lost = 0;
+	char when[16] = "";
+	struct tm parts;
+
+	if (localtime_r(&seconds, &parts))
+		strftime(when, sizeof(when), "%T", &parts);
+	op_vector_for_each(column, &live->model->columns)
+		samples += column->total.samples;
+	op_vector_for_each(loss, &session->profile->losses)
+		lost += strcmp(loss->cause, OP_LOSS_FILTERED) != 0 ? loss->samples : 0;
+	pp_line_printf(line,
+		       "Last %" PRId64 " s up to %s: %" PRIu64 " samples, %" PRIu64 " lost, in ",
+		       live->command->query.last_ns / OP_NS_PER_SECOND, when, samples, lost);
+	pp_line_name(line, session->directory);
+	if (live->paused)
+		pp_line_printf(line, " (paused)");
+	else if (!is_recording(&live->model->sessions))
+		pp_line_printf(line, " (stopped)");
+	else if (age_ns > STALE_NS)
+		pp_line_printf(line, " (nothing new for %" PRId64 " s)", age_ns / OP_NS_PER_SECOND);
+}
+
+static struct op_error *print_report(const struct live *live)
+{
+	OP_AUTO(pp_report_destroy) struct pp_report *report = NULL;
+	OP_AUTO_BUFFER struct op_buffer preamble = { 0 };
+	/* The window's line, the table's titles and the keys. */
+	size_t used = live->by_image ? 5 : 3;
+
+	OP_TRY(pp_report_create(live->model, live->by_image ? PP_BY_IMAGE : PP_BY_SYMBOL, false,
+				&report));
+	pp_report_apply_threshold(report, live->command->threshold);
+	pp_report_sort(report, live->order);
+	if (live->style.header)
+		pp_preamble_append(live->model, "", &preamble);
+	for (const char *next = op_buffer_text(&preamble); *next; next++)
+		used += *next == '\n';
+
+	size_t room = live->on_screen ? OP_MAX(pp_terminal_lines(), used + 1) - used : PIPED_ROWS;
+
+	report->rows.all.count = OP_MIN(report->rows.all.count, room);
+	op_vector_for_each(row, &report->rows.all)
+		(*row)->below[PP_PARTS].all.count = 0;
+	fputs(op_buffer_text(&preamble), stdout);
+	return live->by_image ? pp_view_images(report, &live->style) :
+				pp_view_symbols(report, &live->style);
+}
+
+static struct op_error *draw(const struct live *live)
+{
+	OP_SCOPED(pp_line_deinit) struct pp_line line = { 0 };
+
+	if (live->on_screen)
+		pp_terminal_begin_frame();
+	if (live->model) {
+		describe_window(live, &line);
+	} else {
+		pp_line_printf(&line, "Waiting: ");
+		pp_line_name(&line, live->absence->message);
+	}
+	pp_line_print(&line);
+	if (live->model)
+		OP_TRY(print_report(live));
+	if (live->on_screen)
+		printf("q quit   space %s   a %s   + - longer or shorter window",
+		       live->paused ? "go on" : "pause",
+		       live->by_image ? "symbols" : "applications");
+	else
+		putchar('\n');
+	fflush(stdout);
+	return pp_line_check(&line);
+}
+
+static void resize_window(struct live *live, bool longer)
+{
+	int64_t *last_ns = &live->command->query.last_ns;
+	int64_t seconds = *last_ns / OP_NS_PER_SECOND;
+
+	seconds = longer ? OP_MIN(2 * seconds, PP_LIVE_MOST_SECONDS) : OP_MAX(seconds / 2, 1);
+	*last_ns = seconds * OP_NS_PER_SECOND;
+	live->next_load_ns = 0;
+	live->paused = false;
+}
+
+/* Returns false when the user quits. */
+static bool await_change(struct live *live)
+{
+	int64_t left_ns = OP_MAX(live->next_load_ns - op_clock_ns(CLOCK_MONOTONIC), 0);
+	int key = pp_terminal_wait_for_key(live->paused ? -1 : (int)(left_ns / OP_NS_PER_MS) + 1);
+
+	if (key == ' ')
+		live->paused = !live->paused;
+	else if (key == 'a')
+		live->by_image = !live->by_image;
+	else if (key == '+' || key == '=' || key == '-')
+		resize_window(live, key != '-');
+	return key != 'q';
+}
+
+static bool has_ended(struct live *live)
+{
+	if (ferror(stdout))
+		return true;
+	if (live->on_screen)
+		return false;
+	return live->model ? !is_recording(&live->model->sessions) :
+			     !op_succeeds(require_recording(live->command));
+}
+
+struct op_error *pp_live_run(struct pp_command *command, const struct pp_order *order,
+			     struct pp_style style)
+{
+	OP_SCOPED(live_deinit)
+	struct live live = { .command = command, .order = order, .style = style };
+
+	command->query.quiet = command->query.glance = true;
+	command->output.no_pager = command->output.streams = true;
+	OP_TRY(find_recording(command));
+	OP_TRY(pp_output_begin(&command->output, &live.style.coloured));
+	live.on_screen = pp_output_is_terminal();
+	if (live.on_screen)
+		pp_terminal_take();
+	do {
+		if (!live.paused && op_clock_ns(CLOCK_MONOTONIC) >= live.next_load_ns)
+			OP_TRY(load(&live));
+		OP_TRY(draw(&live));
+	} while (!has_ended(&live) && await_change(&live));
+	return NULL;
+}
