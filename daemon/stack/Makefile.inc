@@ -1,7 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 daemon_librecorder_la_SOURCES += \
-	daemon/stack/abreast.c \
-	daemon/stack/abreast.h \
 	daemon/stack/brief_cache.c \
 	daemon/stack/brief_cache.h \
 	daemon/stack/code_cache.c \

@@ -54,7 +54,7 @@ static bool expect(struct unwinder *unwinder, uint64_t address)
 void unwinder_expect(struct unwinder *unwinder, const struct op_unwind_snapshot *snapshot,
 		     size_t size)
 {
-	const struct op_arch *machine = snapshot->machine;
+	const struct op_arch *machine = snapshot->arch;
 	struct op_cursor words = op_cursor_over(snapshot->stack, OP_MIN(size, snapshot->stack_size),
 						OP_HOST_BIG_ENDIAN);
 	/* Most words are small numbers, or point into the stack or the heap. */

@@ -1,6 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 libop_libop_la_SOURCES += \
+	libop/arch/aarch64.c \
 	libop/arch/arch.c \
 	libop/arch/arch.h \
+	libop/arch/arm.c \
 	libop/arch/arm_instruction.c \
-	libop/arch/arm_instruction.h
+	libop/arch/arm_instruction.h \
+	libop/arch/machines.h \
+	libop/arch/power.c \
+	libop/arch/x86.c

@@ -109,7 +109,7 @@ struct op_error *op_unwind_tables_open(int fd, const char *path, struct op_unwin
 		return op_error_no_memory();
 	OP_TRY(op_elf_open(fd, path, 0, &tables->elf));
 	tables->machine = op_arch_by_machine(tables->elf->header.e_machine);
-	if (!tables->machine)
+	if (!tables->machine || !tables->machine->can_unwind)
 		return op_error_create(OP_ERROR_UNSUPPORTED, "%s is for another machine", path);
 	OP_TRY(op_cfi_open(tables->elf, tables->machine, &tables->cfi));
 	tables->segment_count = op_elf_code_segments(tables->elf, tables->segments);

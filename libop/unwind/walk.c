@@ -76,7 +76,7 @@ static inline bool evaluate(const struct walk *walk, struct op_unwind_value valu
 /* A call may be its function's last instruction, so a return address may be in the next one. */
 static uint64_t address_in_frame(const struct walk *walk, uint64_t pc, bool interrupted)
 {
-	return (pc & walk->machine->address_bits) - !interrupted;
+	return (pc & walk->snapshot->address_bits) - !interrupted;
 }
 
 static const struct op_unwind_rule *whole_rule_for(const struct walk *walk, uint64_t pc,
@@ -119,7 +119,7 @@ static const struct op_unwind_rule *rule_for(struct walk *walk, uint64_t pc, boo
 
 static bool follows_call(const struct walk *walk, uint64_t pc, uint64_t *callee)
 {
-	uint64_t end = pc & walk->machine->address_bits;
+	uint64_t end = pc & walk->snapshot->address_bits;
 	uint8_t code[OP_CALL_BYTES];
 
 	return walk->code->read(walk->code->context, end - sizeof(code), code, sizeof(code)) &&
@@ -294,7 +294,7 @@ static bool step_by_frame_pointer(struct walk *walk)
 		.interrupted = frame->interrupted,
 		.frames_left = 1,
 		/* The walker needs the Thumb bit. */
-		.signature_bits = ~(machine->address_bits | 1),
+		.signature_bits = ~(walk->snapshot->address_bits | 1),
 		.read = read_for_walker,
 		.context = walk,
 	};
@@ -383,14 +383,15 @@ static bool find_in_chain(const struct walk *walk, size_t *index)
 	uint64_t fp = walk->snapshot->registers[machine->fp];
 	uint64_t pc;
 
-	if (machine->walker == OP_FRAME_ARM || !(walk->frame.known & BIT(machine->fp)))
+	if (!machine->chain_continues_copy || !(walk->frame.known & BIT(machine->fp)))
 		return false;
 	for (*index = 0; *index < walk->snapshot->chain_length; ++*index) {
 		bool is_copied = read_stack(walk, fp + machine->word, &pc);
 
 		if (fp == walk->frame.registers[machine->fp])
 			return !is_copied;
-		if (!is_copied || ((pc ^ walk->snapshot->chain[*index]) & machine->address_bits) ||
+		if (!is_copied ||
+		    ((pc ^ walk->snapshot->chain[*index]) & walk->snapshot->address_bits) ||
 		    !read_stack(walk, fp, &fp))
 			break;
 	}
@@ -457,7 +458,7 @@ static void run_through_briefs(struct walk *walk)
 
 		if (!next.reach && !rule)
 			break;
-		stack->addresses[depth++] = (pc & machine.address_bits) - 1;
+		stack->addresses[depth++] = (pc & walk->snapshot->address_bits) - 1;
 		pc = caller;
 		sp = cfa;
 		fp = callers_fp;
@@ -481,22 +482,6 @@ static bool lacks_register(const struct frame *frame)
 		(BIT(rule->cfa.base) | BIT(rule->return_address.base)));
 }
 
-static bool take_head_start(struct walk *walk)
-{
-	const struct op_unwind_head_start *start = walk->snapshot->head_start;
-	const struct op_unwind_rule *rule;
-
-	if (!is_hasty(walk) || !start || !start->depth ||
-	    !(rule = rule_for(walk, start->pc, false)))
-		return false;
-	walk->stack->depth = OP_MIN(start->depth, walk->stack->capacity);
-	memcpy(walk->stack->addresses, start->addresses, walk->stack->depth * sizeof(uint64_t));
-	walk->frame.registers[walk->machine->fp] = start->fp;
-	enter_caller(walk, start->pc, start->sp, rule);
-	walk->frame.sp_is_vague = false;
-	return true;
-}
-
 /* False if it has been too hasty, and forgotten a register that it then needed. */
 static bool walk_from_top(struct walk *walk, size_t careful_frames)
 {
@@ -512,8 +497,7 @@ static bool walk_from_top(struct walk *walk, size_t careful_frames)
 	walk->careful_frames = careful_frames;
 	walk->stack->depth = 0;
 	walk->stack->complete = false;
-	if (!take_head_start(walk))
-		frame->rule = rule_for(walk, snapshot->pc, true);
+	frame->rule = rule_for(walk, snapshot->pc, true);
 	if (!frame->rule) {
 		walk->stack->addresses[walk->stack->depth++] = snapshot->pc;
 		return true;
@@ -537,7 +521,7 @@ void op_unwind(const struct op_unwind_snapshot *snapshot, const struct op_unwind
 	struct walk walk;
 
 	walk.snapshot = snapshot;
-	walk.machine = snapshot->machine;
+	walk.machine = snapshot->arch;
 	walk.code = code;
 	walk.stack = stack;
 	walk.stack_start = snapshot->registers[walk.machine->sp];

@@ -9,16 +9,11 @@
 
 #include "libop/unwind/compact.h"
 
-/* A stack's innermost frames, which have been left by their briefs, and the frame after them. */
-struct op_unwind_head_start {
-	const uint64_t *addresses;
-	size_t depth;
-	uint64_t pc, sp, fp;
-};
-
 /* A thread's user side, as it was interrupted. */
 struct op_unwind_snapshot {
-	const struct op_arch *machine;
+	const struct op_arch *arch;
+	/* Replaces arch->address_bits, since the sampled kernel may have narrower addresses. */
+	uint64_t address_bits;
 	uint64_t pc;
 	uint64_t registers[OP_UNWIND_REGISTERS];
 	/* A bit for each of those that could not be had. */
@@ -27,10 +22,8 @@ struct op_unwind_snapshot {
 	const void *stack;
 	size_t stack_size;
 	/* The return addresses that the kernel found by following frame pointers at that time. */
-	const op_unaligned_u64 *chain;
+	const uint64_t *chain;
 	size_t chain_length;
-	/* Or NULL. */
-	const struct op_unwind_head_start *head_start;
 };
 
 /* The process's code. */

@@ -75,11 +75,10 @@ class Walks(CommandTest):
         # From there it finds the image reader.
         operf = shutil.copy(query_tool().with_name("checked_operf"), prefix() / "bin")
         said = self.run_command(operf, "-F", "4000", "-g", *words).stderr
-        walks, head_starts, different = map(int, re.search(
-            r"(\d+) walks, (\d+) with a head start, (\d+) different", said).groups())
+        walks, different = map(int, re.search(
+            r"(\d+) walks, (\d+) different", said).groups())
         self.assertEqual(different, 0)
         self.assertGreater(walks, 200)
-        self.assertGreater(head_starts, walks / 2)
 
     def test_the_known_tree_in_whole_and_in_cut_copies(self):
         for flags in ((), ("-fno-omit-frame-pointer",)):

@@ -94,7 +94,8 @@ bool fuzz_exidx(struct op_cursor input)
 	uint64_t addresses[16];
 	struct op_unwind_stack stack = { .addresses = addresses,
 					 .capacity = OP_COUNT_OF(addresses) };
-	struct op_unwind_snapshot snapshot = { .machine = op_arch_by_machine(EM_ARM),
+	struct op_unwind_snapshot snapshot = { .arch = op_arch_by_machine(EM_ARM),
+					       .address_bits = UINT32_MAX - 1,
 					       .pc = CODE_START + op_cursor_u8(&input) };
 	struct op_cursor memory = fuzz_take_up_to(&input, SIZE_MAX);
 

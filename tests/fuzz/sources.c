@@ -176,10 +176,9 @@ static void take_records(struct perf_records *records, struct perf_ring *ring)
 
 	while (perf_ring_peek(ring, &header)) {
 		OP_AUTO_FREE void *scratch = malloc(header.size);
-		struct perf_queued queued = { ring, ring->tail, header, NULL };
+		struct perf_queued queued = { ring, ring->tail, header };
 
 		FUZZ_ASSERT(scratch);
-		perf_records_prepare(records, &queued, 1);
 		FUZZ_MUST(perf_records_take(records, &queued,
 					    perf_ring_record(ring, header.size, scratch)));
 	}

@@ -7,7 +7,7 @@
 
 #include "daemon/source/perf/stacks.h"
 
-static unsigned long walks, head_starts, differences;
+static unsigned long walks, differences;
 static bool differs;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names. */
@@ -22,12 +22,10 @@ void __wrap_op_unwind(const struct op_unwind_snapshot *snapshot, const struct op
 	struct op_unwind_snapshot from_top = *snapshot;
 	struct op_unwind_code by_rules = *code;
 
-	from_top.head_start = NULL;
 	by_rules.compact_row_at = NULL;
 	__real_op_unwind(snapshot, code, stack);
 	__real_op_unwind(&from_top, &by_rules, &plain);
 	walks++;
-	head_starts += snapshot->head_start && snapshot->head_start->depth;
 	differs = plain.depth != stack->depth || plain.complete != stack->complete ||
 		  memcmp(addresses, stack->addresses, plain.depth * sizeof(*addresses)) != 0;
 }
@@ -45,6 +43,5 @@ void __wrap_perf_stacks_take(struct perf_stacks *stacks, struct op_cursor *field
 __attribute__((destructor)) static void tell(void)
 {
 	if (walks)
-		fprintf(stderr, "%lu walks, %lu with a head start, %lu different\n", walks,
-			head_starts, differences);
+		fprintf(stderr, "%lu walks, %lu different\n", walks, differences);
 }

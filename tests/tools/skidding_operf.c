@@ -37,7 +37,6 @@ void __wrap_perf_stacks_take(struct perf_stacks *stacks, struct op_cursor *field
 	memcpy(words + 1 + kernel_entries, op_cursor_take(fields, size), size);
 	if (getenv("SKID") && earlier_address && length < OP_COUNT_OF(words) / 2) {
 		frames[0].address = words[1 + length + PC_WORD] = earlier_address;
-		stacks->head_start = NULL;
 	}
 	earlier_address = address;
 	__real_perf_stacks_take(stacks, &changed, unwinder, frames, sample);

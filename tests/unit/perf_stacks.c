@@ -214,7 +214,6 @@ static bool read_no_code(void *context OP_UNUSED, uint64_t address OP_UNUSED, vo
 UNIT_TEST(aarch64_signatures_start_where_addresses_end)
 {
 	static const unsigned int address_widths[] = { 39, 42, 47, 48, 52 };
-	struct op_arch machine = *op_arch_by_machine(EM_AARCH64);
 
 	for (size_t i = 0; i < OP_COUNT_OF(address_widths); i++) {
 		/* The top bit of the addresses is set, and the lowest of the signatures. */
@@ -225,14 +224,14 @@ UNIT_TEST(aarch64_signatures_start_where_addresses_end)
 		struct op_unwind_stack stack = { .addresses = addresses,
 						 .capacity = OP_COUNT_OF(addresses) };
 		struct op_unwind_snapshot snapshot = {
-			.machine = &machine,
+			.arch = op_arch_by_machine(EM_AARCH64),
+			.address_bits = 2 * base - 1,
 			.pc = base + MIDDLE,
 			.registers = { [29] = 0x8010, [31] = 0x8000 },
 			.stack = memory,
 			.stack_size = sizeof(memory)
 		};
 
-		machine.address_bits = 2 * base - 1;
 		op_unwind(&snapshot,
 			  &(struct op_unwind_code){ aarch64_rule_at, read_no_code, &base, NULL },
 			  &stack);

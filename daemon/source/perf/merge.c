@@ -99,7 +99,6 @@ static bool is_order_sure(const struct pass *pass, const struct perf_queued *que
 
 static struct op_error *take_queue(struct pass *pass, struct perf_queued *queue, size_t length)
 {
-	perf_records_prepare(pass->records, queue, length);
 	for (size_t i = 0; i < length && !pass->is_overtaken; i++) {
 		struct perf_ring *ring = queue[i].ring;
 

@@ -13,7 +13,6 @@
 
 #define TRAILER_SIZE 24
 /* With a short chain, the registers end within this. */
-#define SAMPLE_HEAD_SIZE 320
 
 static struct actor take_actor(struct op_cursor *fields, int64_t time_ns)
 {
@@ -130,7 +129,6 @@ static struct op_error *take_sample(struct perf_records *records, const struct p
 		OP_TRY(processes_address_space(records->processes, actor, &unwinder.space));
 		records->stacks.ring = ring;
 		records->stacks.tgid = actor.tgid;
-		records->stacks.head_start = abreast_result(queued->walk, unwinder.space);
 		perf_stacks_take(&records->stacks, fields, &unwinder, records->frames, &sample);
 	}
 	if (records->counters->has_cgroups) {
@@ -156,35 +154,6 @@ static struct op_error *take_sample(struct perf_records *records, const struct p
 	if (begins_wait)
 		return waits_begin(&records->waits, actor, cgroup, records->frames, &sample);
 	return processes_sample(records->processes, actor, cgroup, records->frames, &sample);
-}
-
-void perf_records_prepare(struct perf_records *records, struct perf_queued *queue, size_t length)
-{
-	struct op_unwind_snapshot snapshot = { 0 };
-
-	if (!records->stacks.has_copies)
-		return;
-	for (const struct perf_queued *next = queue; next < queue + length; next++) {
-		for (size_t offset = OP_CACHE_LINE; offset <= SAMPLE_HEAD_SIZE;
-		     offset += OP_CACHE_LINE)
-			perf_ring_prefetch(next->ring, next->position + offset);
-		perf_ring_prefetch(next->ring,
-				   next->position + next->header.size - 2 * sizeof(uint64_t));
-	}
-	for (struct perf_queued *next = queue; next < queue + length; next++) {
-		struct perf_ring view = perf_queued_view(next);
-		uint32_t tgid;
-
-		if (!perf_stacks_peek(&records->stacks, &view, next->header, &tgid, &snapshot))
-			continue;
-
-		const struct address_space *space = processes_known_space(records->processes, tgid);
-
-		/* Unwinding our own waits would cause more of them. */
-		if (space && tgid != records->own_pid)
-			next->walk = abreast_add(&records->abreast, space, &snapshot);
-	}
-	abreast_run(&records->abreast, records->stacks.rules, records->stacks.most_callers);
 }
 
 static struct op_error *take_mapping(struct perf_records *records, struct op_cursor *fields,

@@ -10,7 +10,6 @@
 #include "daemon/source/perf/overlap.h"
 #include "daemon/source/perf/stacks.h"
 #include "daemon/source/perf/unsampled.h"
-#include "daemon/stack/abreast.h"
 #include "daemon/stack/waits.h"
 
 struct perf_records {
@@ -35,20 +34,17 @@ struct perf_records {
 	/* A ring has said that it lost something. */
 	bool saw_loss;
 	struct raw_frame frames[MAX_STACK_DEPTH];
-	struct abreast abreast;
 	/* Any record but a sample, once it has left its ring. */
 	uint64_t kept[LARGEST_PERF_RECORD / sizeof(uint64_t)];
 };
 
-#define PERF_QUEUE_LENGTH ABREAST_WIDTH
+#define PERF_QUEUE_LENGTH 32
 
 /* A record that is to be taken soon. */
 struct perf_queued {
 	struct perf_ring *ring;
 	uint64_t position;
 	struct perf_event_header header;
-	/* Or NULL. */
-	const struct abreast_walk *walk;
 };
 
 /* The ring as it will be when that is its next record. */
@@ -59,9 +55,6 @@ static inline struct perf_ring perf_queued_view(const struct perf_queued *record
 	view.tail = record->position;
 	return view;
 }
-
-/* Does ahead for these what is faster for many at once. It lasts until the next call. */
-void perf_records_prepare(struct perf_records *records, struct perf_queued *queue, size_t length);
 
 /* Takes and consumes its ring's next record, unless another reader consumes it first. */
 OP_MUST_CHECK struct op_error *perf_records_take(struct perf_records *records,

@@ -47,14 +47,6 @@ static const struct register_layout wide = { EM_AARCH64,
 #define CHAIN_HAS_LINK_REGISTER false
 #endif
 
-static struct op_arch narrow_machine, wide_machine;
-
-__attribute__((constructor)) static void describe_machines(void)
-{
-	narrow_machine = op_unwind_machine_here(narrow.elf_machine);
-	wide_machine = op_unwind_machine_here(wide.elf_machine);
-}
-
 void perf_stacks_deinit(struct perf_stacks *stacks)
 {
 	rule_cache_destroy(op_steal(stacks->rules));
@@ -181,7 +173,7 @@ static bool take_snapshot(struct op_cursor *fields, struct op_unwind_snapshot *s
 {
 	uint64_t abi = op_cursor_u64(fields);
 	const struct register_layout *layout = abi == PERF_SAMPLE_REGS_ABI_64 ? &wide : &narrow;
-	const struct op_arch *machine = layout == &wide ? &wide_machine : &narrow_machine;
+	const struct op_arch *machine = op_arch_by_machine(layout->elf_machine);
 
 	if (abi == PERF_SAMPLE_REGS_ABI_NONE || machine->word > sizeof(long))
 		return false;
@@ -189,7 +181,8 @@ static bool take_snapshot(struct op_cursor *fields, struct op_unwind_snapshot *s
 	const int count = __builtin_popcountll(REGISTER_MASK);
 	const op_unaligned_u64 *values = op_cursor_take(fields, (size_t)count * sizeof(*values));
 
-	snapshot->machine = machine;
+	snapshot->arch = machine;
+	snapshot->address_bits = op_arch_address_bits_here(machine);
 	for (int i = 0; values && i < count; i++) {
 		uint64_t value =
 			machine->word == sizeof(uint32_t) ? (uint32_t)values[i] : values[i];
@@ -304,7 +297,6 @@ void perf_stacks_take(struct perf_stacks *stacks, struct op_cursor *fields,
 	if (has_snapshot) {
 		snapshot.chain = chain.user_count ? chain.user + 1 : NULL;
 		snapshot.chain_length = chain.user_count ? chain.user_count - 1 : 0;
-		snapshot.head_start = stacks->head_start;
 		unwinder->look_ahead = look_ahead;
 		unwinder->state = stacks;
 		unwinder_walk(unwinder, &snapshot, &stack);
@@ -324,8 +316,10 @@ void perf_stacks_take_blocked(struct perf_stacks *stacks, const struct blocked_s
 			      struct unwinder *unwinder, struct raw_frame *frames,
 			      struct sample *sample)
 {
-	const struct op_arch *machine = blocked->sp >> 32 ? &wide_machine : &narrow_machine;
-	struct op_unwind_snapshot snapshot = { .machine = machine,
+	const struct op_arch *machine =
+		op_arch_by_machine((blocked->sp >> 32 ? wide : narrow).elf_machine);
+	struct op_unwind_snapshot snapshot = { .arch = machine,
+					       .address_bits = op_arch_address_bits_here(machine),
 					       .pc = blocked->pc,
 					       .unknown = ~(UINT32_C(1) << machine->sp),
 					       .stack = blocked->bytes,

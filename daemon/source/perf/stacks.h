@@ -23,8 +23,6 @@ struct perf_stacks {
 	/* The sample being taken is this ring's next record, and of this process. */
 	struct perf_ring *ring;
 	uint32_t tgid;
-	/* Or NULL. */
-	const struct op_unwind_head_start *head_start;
 	struct kernel_functions kernel;
 	uint64_t addresses[DEEPEST_CALL_GRAPH + 1];
 	/* Only for POWER. */
