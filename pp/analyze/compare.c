@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "libop/base/file.h"
-#include "pp/load/columns.h"
 #include "pp/analyze/report.h"
 
 /* Where each side has one application, those two are the same whatever their paths. */
@@ -163,13 +162,36 @@ static void number_names(const struct pairing *pairing, struct pp_report *report
 	}
 }
 
+/* Fails unless the columns of the two sides can be laid over each other. */
+static struct op_error *require_alike_columns(const struct pp_model *old,
+					      const struct pp_model *current)
+{
+	if (old->columns.count != current->columns.count)
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"the old profile has %zu columns and the new one %zu; use --merge=all and event: to make them alike",
+			old->columns.count, current->columns.count);
+	for (size_t i = 0; i < old->columns.count; i++) {
+		const char *was = old->columns.items[i].event->stored->name;
+		const char *is = current->columns.items[i].event->stored->name;
+
+		/* One event against another is what the user asked for; mixed columns are not. */
+		if (old->columns.count > 1 && strcmp(was, is) != 0)
+			return op_error_create(
+				OP_ERROR_INVALID,
+				"column %zu is %s in the old profile and %s in the new one; choose one with event:",
+				i + 1, was, is);
+	}
+	return NULL;
+}
+
 struct op_error *pp_report_compare(struct pp_report *report, struct pp_report *old)
 {
 	OP_SCOPED(pairing_deinit)
 	struct pairing pairing = { sole_application(old), sole_application(report), report,
 				   OP_TABLE_INIT_KEYED(struct file_name, hash) };
 
-	OP_TRY(pp_columns_require_alike(old->model, report->model));
+	OP_TRY(require_alike_columns(old->model, report->model));
 	if (!pairing.old_application || !pairing.new_application)
 		pairing.old_application = pairing.new_application = NULL;
 	OP_TRY(note_file_names(&pairing, old->model, 0));

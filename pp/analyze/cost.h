@@ -8,6 +8,7 @@
 #define OP_PP_ANALYZE_COST_H
 
 #include "pp/analyze/noise.h"
+#include "pp/load/spec.h"
 
 /* These are opreport's exit statuses. */
 enum pp_verdict {

@@ -88,7 +88,7 @@ static int compare_spans(const void *left, const void *right)
 /* They come out in order, and apart. */
 static struct op_error *find_ranges(struct survey *survey, const struct op_profile *profile)
 {
-	bool is_fleet = survey->model->query->fleet.url;
+	bool is_remote = survey->periods->session->remote;
 	size_t kept = 0;
 
 	survey->ranges.count = 0;
@@ -97,8 +97,8 @@ static struct op_error *find_ranges(struct survey *survey, const struct op_profi
 			pp_time_range_resolve(&value->time, pp_recorded_span(profile));
 
 		/* A fleet's runs come cut to the range, so elapsed time has lost its origin. */
-		if (is_fleet && (value->time.from.kind == PP_MOMENT_ELAPSED ||
-				 value->time.to.kind == PP_MOMENT_ELAPSED)) {
+		if (is_remote && (value->time.from.kind == PP_MOMENT_ELAPSED ||
+				  value->time.to.kind == PP_MOMENT_ELAPSED)) {
 			survey->exposure->open_ended = true;
 			span = (struct pp_time_span){ 0, INT64_MAX };
 		}
@@ -152,7 +152,7 @@ static struct span take_range(const struct survey *survey, uint32_t run, struct 
 	}
 	taken = (struct span){ fmax(taken.start, whole.start), fmin(taken.end, whole.end) };
 	/* So short a piece is the edge of a slice that the range leaves out. */
-	if (!any && !survey->model->query->fleet.url && taken.end - taken.start < SLICE_SECONDS)
+	if (!any && !survey->periods->session->remote && taken.end - taken.start < SLICE_SECONDS)
 		taken.end = taken.start;
 	return taken;
 }
@@ -192,7 +192,7 @@ static struct op_error *add_stretches(struct survey *survey, struct stretch stre
 }
 
 /* A fleet's period is a group of runs that starts at its `run`, or a time that all runs share. */
-static bool starts_fleet_unit(const struct survey *survey, uint32_t run)
+static bool starts_remote_unit(const struct survey *survey, uint32_t run)
 {
 	for (size_t i = 0; i < survey->period_count; i++) {
 		if (survey->periods[i].time.run == run)
@@ -206,7 +206,7 @@ static struct op_error *survey_session(struct survey *survey)
 	const struct pp_session *session = survey->periods->session;
 	const struct op_profile *profile = session->profile;
 	OP_AUTO_FREE uint32_t *unit_of_run = calloc(profile->runs.count + 1, sizeof(uint32_t));
-	bool is_fleet = survey->model->query->fleet.url;
+	bool is_remote = survey->periods->session->remote;
 	uint32_t first_unit = survey->units;
 	bool is_counted = false;
 
@@ -218,7 +218,7 @@ static struct op_error *survey_session(struct survey *survey)
 		bool continues = i && follows_clock_step(run - 1, run);
 		bool begins_run = !continues || !is_counted;
 		bool begins_unit = survey->units == first_unit ||
-				   (is_fleet ? starts_fleet_unit(survey, i) : begins_run);
+				   (is_remote ? starts_remote_unit(survey, i) : begins_run);
 		size_t before = survey->stretches.count;
 
 		unit_of_run[i] = survey->units - !begins_unit;

@@ -6,6 +6,7 @@
 #ifndef OP_PP_ANALYZE_EXPOSURE_H
 #define OP_PP_ANALYZE_EXPOSURE_H
 
+#include "pp/load/spec.h"
 #include "pp/model/model.h"
 
 struct pp_extent {

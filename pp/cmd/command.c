@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "pp/load/inputs.h"
+
 const struct poptOption pp_session_options[] = {
 	{ "session-dir", 0, POPT_ARG_STRING, NULL, PP_OPTION_SESSION_DIR,
 	  "where the sessions are (./oprofile_data, else /var/lib/oprofile)", "DIR" },
@@ -53,8 +55,8 @@ const struct poptOption pp_fleet_options[] = {
 void pp_command_deinit(struct pp_command *command)
 {
 	pp_list_deinit(&command->query.search.image_path);
-	pp_list_deinit(&command->query.include_symbols);
-	pp_list_deinit(&command->query.exclude_symbols);
+	pp_list_deinit(&command->query.filter.include_symbols);
+	pp_list_deinit(&command->query.filter.exclude_symbols);
 	pp_list_deinit(&command->merged);
 	pp_specs_deinit(&command->specs);
 	op_buffer_deinit(&command->line);
@@ -86,7 +88,7 @@ static struct op_error *parse_merge(struct pp_command *command, const char *text
 					     PP_MERGE_TGID, PP_MERGE_UNIT_MASK, PP_MERGE_ALL };
 
 	OP_TRY(pp_list_split(&command->merged, text));
-	return parse_flags("--merge", choices, bits, text, &command->query.merge);
+	return parse_flags("--merge", choices, bits, text, &command->query.layout.merge);
 }
 
 static struct op_error *parse_separate(struct pp_query *query, const char *text)
@@ -95,8 +97,8 @@ static struct op_error *parse_separate(struct pp_query *query, const char *text)
 	static const unsigned int bits[] = { 0, OP_SEPARATE_LIB, OP_SEPARATE_LIB,
 					     OP_SEPARATE_LIB | OP_SEPARATE_KERNEL };
 
-	query->overrides_separation = true;
-	return parse_flags("--separate", choices, bits, text, &query->separation);
+	query->filter.overrides_separation = true;
+	return parse_flags("--separate", choices, bits, text, &query->filter.separation);
 }
 
 static struct op_error *parse_verbose(struct pp_query *query, const char *text)
@@ -113,7 +115,7 @@ static struct op_error *parse_verbose(struct pp_query *query, const char *text)
 	unsigned int flags = 0;
 
 	OP_TRY(parse_flags("--verbose", choices, bits, text, &flags));
-	query->verbose |= (flags & SESSIONS) != 0;
+	query->verbosity.verbose |= (flags & SESSIONS) != 0;
 	query->search.verbose |= (flags & IMAGES) != 0;
 	return NULL;
 }
@@ -167,9 +169,9 @@ static struct op_error *handle_option(void *state, int option, const char *value
 		cli_print_version();
 		return NULL;
 	case PP_OPTION_INCLUDE_SYMBOLS:
-		return pp_list_split(&query->include_symbols, value);
+		return pp_list_split(&query->filter.include_symbols, value);
 	case PP_OPTION_EXCLUDE_SYMBOLS:
-		return pp_list_split(&query->exclude_symbols, value);
+		return pp_list_split(&query->filter.exclude_symbols, value);
 	case PP_OPTION_THRESHOLD:
 		command->has_threshold = true;
 		return parse_threshold(value, &command->threshold);
@@ -178,11 +180,11 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	case PP_OPTION_SEPARATE:
 		return parse_separate(query, value);
 	case PP_OPTION_EXCLUDE_DEPENDENT:
-		query->exclude_dependent = true;
+		query->filter.exclude_dependent = true;
 		return NULL;
 	case PP_OPTION_DEMANGLE:
 		OP_TRY(pp_choose("--demangle", demanglings, value, &index));
-		query->demangling = index;
+		query->detail.demangling = index;
 		return NULL;
 	case PP_OPTION_COLOUR:
 		OP_TRY(pp_choose("--color", colours, value, &index));
@@ -192,13 +194,14 @@ static struct op_error *handle_option(void *state, int option, const char *value
 		command->output.no_pager = true;
 		return NULL;
 	case PP_OPTION_FLEET:
-		query->fleet.url = value;
+		command->fleet.options.url = value;
+		query->loader = &command->fleet.loader;
 		return NULL;
 	case PP_OPTION_CREDENTIALS:
-		query->fleet.credentials = value;
+		command->fleet.options.credentials = value;
 		return NULL;
 	case PP_OPTION_CA_FILE:
-		query->fleet.ca_file = value;
+		command->fleet.options.ca_file = value;
 		return NULL;
 	default:
 		return command->handle(command->state, option, value);
@@ -214,13 +217,14 @@ struct op_error *pp_command_parse(struct pp_command *command, const struct cli_s
 	shared.handle = handle_option;
 	command->handle = syntax->handle;
 	command->state = state;
-	command->query.demangling = OP_DEMANGLE_NORMAL;
+	command->fleet.loader.load = pp_fleet_load;
+	command->query.detail.demangling = OP_DEMANGLE_NORMAL;
 	for (int i = 0; i < argc; i++)
 		op_buffer_printf(&command->line, "%s ",
 				 i ? argv[i] : program_invocation_short_name);
 	OP_TRY(op_buffer_check(&command->line));
 	OP_TRY(cli_options_parse(&command->options, &shared, argc, argv, command));
-	if (command->query.exclude_dependent && pp_list_has(&command->merged, "lib"))
+	if (command->query.filter.exclude_dependent && pp_list_has(&command->merged, "lib"))
 		return op_error_create(
 			OP_ERROR_INVALID,
 			"--merge=lib sums the libraries that --exclude-dependent leaves out; give only one of them");
@@ -243,4 +247,22 @@ struct op_error *pp_command_parse_one_spec(struct pp_command *command)
 		return op_error_create(OP_ERROR_INVALID,
 				       "only opreport makes differentials; leave out the braces");
 	return NULL;
+}
+
+struct op_error *pp_command_check_spec(const struct pp_command *command, const struct pp_spec *spec)
+{
+	if (command->query.loader ||
+	    !(spec->terms[PP_TAG_HOST].values.count || spec->terms[PP_TAG_LABEL].values.count))
+		return NULL;
+	return op_error_create(
+		OP_ERROR_INVALID,
+		"host: and label: choose among many machines, so they need --fleet=URL");
+}
+
+struct op_error *pp_command_load(const struct pp_command *command, struct pp_spec *spec,
+				 struct pp_model **model)
+{
+	OP_TRY(pp_command_check_spec(command, spec));
+	OP_TRY(pp_model_load(&command->query, spec, model));
+	return pp_inputs_add_sessions(&(*model)->sessions);
 }

@@ -4,7 +4,7 @@
 #define OP_PP_CMD_COMMAND_H
 
 #include "cli/options.h"
-#include "pp/model/model.h"
+#include "pp/fleet/fleet.h"
 #include "pp/view/output.h"
 
 enum pp_option {
@@ -44,6 +44,8 @@ struct pp_command {
 	struct cli_options options;
 	struct pp_query query;
 	struct pp_specs specs;
+	/* Becomes the query's loader when --fleet gives it a URL. */
+	struct pp_fleet_loader fleet;
 	struct pp_output output;
 	double threshold;
 	bool has_threshold;
@@ -73,5 +75,13 @@ OP_MUST_CHECK struct op_error *pp_check_rules(const struct pp_rule *rules, size_
 
 /* For a tool that makes no differentials. */
 OP_MUST_CHECK struct op_error *pp_command_parse_one_spec(struct pp_command *command);
+
+/* Fails for a term that only a fleet can answer, unless --fleet was given. */
+OP_MUST_CHECK struct op_error *pp_command_check_spec(const struct pp_command *command,
+						     const struct pp_spec *spec);
+
+/* Loads a model by the command's query, and counts its sessions among the command's inputs. */
+OP_MUST_CHECK struct op_error *pp_command_load(const struct pp_command *command,
+					       struct pp_spec *spec, struct pp_model **model);
 
 #endif

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
+#include "pp/cmd/command.h"
 #include "pp/view/annotate.h"
-#include "pp/load/inputs.h"
-#include "pp/load/labels.h"
+#include "pp/view/views.h"
 
 enum option {
 	SOURCE = PP_OPTION_OWN,
@@ -144,16 +144,17 @@ static struct op_error *run(int argc, char **argv)
 	if (tool.objdump_words.words.count)
 		OP_TRY(op_vector_push(&tool.objdump_words.words, NULL));
 	annotation->objdump_words = tool.objdump_words.words.items;
-	annotation->command = &tool.command;
+	annotation->command_line = op_buffer_text(&tool.command.line);
+	annotation->output = &tool.command.output;
+	annotation->threshold = tool.command.threshold;
 	annotation->sources.search = &query->search;
-	query->depth = PP_DEPTH_SYMBOLS;
+	query->detail.depth = PP_DEPTH_SYMBOLS;
 	/* A function is listed once, whichever applications ran it. */
-	query->merge |= PP_MERGE_LIB;
-	OP_TRY(pp_model_load(query, &tool.command.specs.current, &tool.model));
-	OP_TRY(pp_inputs_add_sessions(&tool.model->sessions));
+	query->layout.merge |= PP_MERGE_LIB;
+	OP_TRY(pp_command_load(&tool.command, &tool.command.specs.current, &tool.model));
 	OP_TRY(pp_report_create(tool.model, PP_BY_ADDRESS, true, &annotation->report));
 	pp_report_sort(annotation->report, &(struct pp_order){ .all_columns = true });
-	pp_labels_explain(annotation->report);
+	pp_view_hints(annotation->report);
 	return annotation->assembly ? pp_annotate_assembly(annotation) :
 				      pp_annotate_source(annotation);
 }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "pp/cmd/command.h"
 #include "pp/export/archive.h"
-#include "pp/load/inputs.h"
 
 enum option {
 	OUTPUT_DIRECTORY = PP_OPTION_OWN,
@@ -77,12 +76,12 @@ static struct op_error *run(int argc, char **argv)
 	OP_TRY(pp_command_parse_one_spec(&tool.command));
 	if (tool.lists)
 		archive->directory = NULL;
-	query->depth = PP_DEPTH_STACKS;
-	query->merge = PP_MERGE_ALL;
+	query->detail.depth = PP_DEPTH_STACKS;
+	query->layout.merge = PP_MERGE_ALL;
 	tool.sources.search = &query->search;
+	archive->filter = &query->filter;
 	archive->spec = &tool.command.specs.current;
-	OP_TRY(pp_model_load(query, archive->spec, &archive->model));
-	OP_TRY(pp_inputs_add_sessions(&archive->model->sessions));
+	OP_TRY(pp_command_load(&tool.command, archive->spec, &archive->model));
 	return pp_archive_write(archive);
 }
 

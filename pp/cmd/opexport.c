@@ -4,9 +4,7 @@
 
 #include "pp/cmd/command.h"
 #include "pp/export/formats.h"
-#include "pp/fleet/push.h"
-#include "pp/fleet/schema.h"
-#include "pp/load/inputs.h"
+#include "pp/fleet/fleet.h"
 
 #define DEFAULT_INTERVAL_SECONDS 10
 #define DEFAULT_RETRY_SECONDS 60
@@ -149,7 +147,7 @@ static struct op_error *check_options(const struct opexport *tool)
 		{ given[FORMAT] + given[PUSH] + given[INIT_FLEET] != 1,
 		  "give one of --format=folded|pprof|callgrind|llvm-sample, --push=URL and --init-fleet=URL" },
 		{ !given[FORMAT] && (given[OUTPUT_FILE] || given[INLINE] || given[VALUE] ||
-				     tool->command.query.fleet.url),
+				     tool->command.query.loader),
 		  "--output-file, --inline, --value and --fleet need --format" },
 		{ !given[PUSH] && (given[LABEL] || given[FOLLOW] || given[RETRY_FOR]),
 		  "--label, --follow and --retry-for need --push; a report chooses with label:KEY=VALUE" },
@@ -209,15 +207,16 @@ static struct op_error *write_format(struct opexport *tool)
 	bool coloured;
 
 	command->output.no_pager = true;
-	command->query.depth = tool->format == LLVM_SAMPLE ? PP_DEPTH_SYMBOLS : PP_DEPTH_STACKS;
-	command->query.inlined = tool->format != FOLDED || tool->given[INLINE];
-	command->query.without_addresses = !command->query.inlined;
+	command->query.detail.depth =
+		tool->format == LLVM_SAMPLE ? PP_DEPTH_SYMBOLS : PP_DEPTH_STACKS;
+	command->query.detail.inlined = tool->format != FOLDED || tool->given[INLINE];
+	command->query.detail.without_addresses = !command->query.detail.inlined;
 	/* Weights as they are would overflow LLVM's branch weights, which have 32 bits. */
-	command->query.samples_follow_weight = tool->format == LLVM_SAMPLE && !tool->given[VALUE];
-	command->query.contexts = tool->format == PPROF;
-	command->query.merge = PP_MERGE_CPU | PP_MERGE_TID | PP_MERGE_TGID;
-	OP_TRY(pp_model_load(&command->query, &command->specs.current, &model));
-	OP_TRY(pp_inputs_add_sessions(&model->sessions));
+	command->query.detail.samples_follow_weight =
+		tool->format == LLVM_SAMPLE && !tool->given[VALUE];
+	command->query.detail.contexts = tool->format == PPROF;
+	command->query.layout.merge = PP_MERGE_CPU | PP_MERGE_TID | PP_MERGE_TGID;
+	OP_TRY(pp_command_load(command, &command->specs.current, &model));
 	if (has_one_value(tool))
 		OP_TRY(require_one_event(tool, model));
 	if (tool->format == LLVM_SAMPLE)
@@ -237,7 +236,9 @@ static struct op_error *push(struct opexport *tool)
 				OP_ERROR_INVALID,
 				"--push sends whole sessions, so it takes only session:, session-exclude: and archive:; choose among the samples in the report");
 	}
-	tool->push.query = &tool->command.query;
+	tool->push.options = &tool->command.fleet.options;
+	tool->push.session_dir = tool->command.query.session_dir;
+	tool->push.verbose = tool->command.query.verbosity.verbose;
 	tool->push.spec = &tool->command.specs.current;
 	tool->push.follow = tool->given[FOLLOW];
 	return pp_push_run(&tool->push);
@@ -259,9 +260,9 @@ static struct op_error *run(int argc, char **argv)
 	OP_TRY(pp_command_parse_one_spec(&tool.command));
 	if (tool.given[FORMAT])
 		return write_format(&tool);
-	tool.command.query.fleet.url = tool.url;
+	tool.command.fleet.options.url = tool.url;
 	return tool.given[PUSH] ? push(&tool) :
-				  pp_fleet_create(&tool.command.query.fleet, tool.cluster);
+				  pp_fleet_create(&tool.command.fleet.options, tool.cluster);
 }
 
 int main(int argc, char **argv)

@@ -6,7 +6,6 @@
 #include "pp/cmd/command.h"
 #include "pp/export/gmon.h"
 #include "pp/images/reader.h"
-#include "pp/load/inputs.h"
 
 #define MOST_LISTED 10
 
@@ -60,7 +59,7 @@ static struct op_error *choose_image(const struct pp_model *model, const struct 
 static void choose_layout(struct pp_gmon *gmon)
 {
 	OP_SCOPED(pp_answer_deinit) struct pp_answer answer = { 0 };
-	struct pp_reading reading = { .search = &gmon->model->query->search,
+	struct pp_reading reading = { .search = gmon->model->search,
 				      .session = gmon->image->session,
 				      .image = gmon->image->stored };
 	OP_AUTO_CLOSE int fd = -1;
@@ -94,10 +93,9 @@ static struct op_error *run(int argc, char **argv)
 	if (command.done)
 		return NULL;
 	OP_TRY(pp_command_parse_one_spec(&command));
-	command.query.depth = PP_DEPTH_STACKS;
-	command.query.merge = PP_MERGE_ALL & ~PP_MERGE_LIB;
-	OP_TRY(pp_model_load(&command.query, &command.specs.current, &model));
-	OP_TRY(pp_inputs_add_sessions(&model->sessions));
+	command.query.detail.depth = PP_DEPTH_STACKS;
+	command.query.layout.merge = PP_MERGE_ALL & ~PP_MERGE_LIB;
+	OP_TRY(pp_command_load(&command, &command.specs.current, &model));
 	if (model->columns.count > 1)
 		return op_error_create(
 			OP_ERROR_INVALID,

@@ -16,8 +16,9 @@
 #include "pp/cmd/command.h"
 #include "pp/images/names.h"
 #include "pp/load/inputs.h"
-#include "pp/view/output_tree.h"
+#include "pp/load/session.h"
 #include "pp/model/path.h"
+#include "pp/view/output_tree.h"
 
 #define MOST_ABI_BYTES 65536
 

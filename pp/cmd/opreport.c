@@ -5,12 +5,10 @@
 #include "cli/message.h"
 #include "libop/base/clock.h"
 #include "pp/analyze/gate.h"
-#include "pp/view/html/html.h"
-#include "pp/load/inputs.h"
-#include "pp/view/live.h"
-#include "pp/load/labels.h"
 #include "pp/analyze/noise.h"
 #include "pp/analyze/tree.h"
+#include "pp/cmd/command.h"
+#include "pp/view/html/html.h"
 #include "pp/view/preamble.h"
 #include "pp/view/views.h"
 
@@ -155,7 +153,7 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	case LIVE:
 		OP_TRY(cli_parse_number("--live", value ? value : "", 1, PP_LIVE_MOST_SECONDS,
 					&seconds));
-		tool->command.query.last_ns = (int64_t)seconds * OP_NS_PER_SECOND;
+		tool->command.query.filter.last_ns = (int64_t)seconds * OP_NS_PER_SECOND;
 		return NULL;
 	case SEARCH_DIRS:
 		return pp_list_split(&tool->sources.search_dirs, value);
@@ -203,7 +201,7 @@ static struct op_error *check_options(const struct opreport *tool)
 	const struct pp_rule rules[] = {
 		{ given[FAIL_ON_REGRESSION] && !differential,
 		  "--fail-on-regression needs a differential, such as '{ session:old } { session:new }'" },
-		{ given[FAIL_ON_REGRESSION] && query->include_symbols.words.count,
+		{ given[FAIL_ON_REGRESSION] && query->filter.include_symbols.words.count,
 		  "--fail-on-regression does not go with --include-symbols, as its points are of the whole cost; leave it out" },
 		{ given[HTML] && !given[OUTPUT_FILE] && isatty(STDOUT_FILENO),
 		  "--html writes a page; name its file with -o" },
@@ -211,7 +209,7 @@ static struct op_error *check_options(const struct opreport *tool)
 		  "--html does not go with --threshold" },
 		{ !given[HTML] && given[SEARCH_DIRS], "--search-dirs needs --html" },
 		{ !given[HTML] && given[NO_CODE], "--no-code needs --html" },
-		{ given[LIVE] && query->fleet.url, "--live does not go with --fleet" },
+		{ given[LIVE] && query->loader, "--live does not go with --fleet" },
 		{ given[LIVE] && differential, "--live does not go with a differential" },
 		{ given[LIVE] && tool->command.specs.current.terms[PP_TAG_TIME].values.count,
 		  "--live does not go with time:; its own value is how many seconds it shows" },
@@ -223,9 +221,9 @@ static struct op_error *check_options(const struct opreport *tool)
 		{ by_image && given[SHOW_ADDRESS], "--show-address needs --symbols" },
 		{ by_image && given[DEBUG_INFO], "--debug-info needs --symbols" },
 		{ by_image && given[ACCUMULATED], "--accumulated needs --symbols" },
-		{ by_image && query->include_symbols.words.count,
+		{ by_image && query->filter.include_symbols.words.count,
 		  "--include-symbols needs --symbols" },
-		{ by_image && query->exclude_symbols.words.count,
+		{ by_image && query->filter.exclude_symbols.words.count,
 		  "--exclude-symbols needs --symbols" },
 		{ by_image && sorts_by(&tool->order, PP_SORT_ADDRESS),
 		  "--sort=vma needs --symbols" },
@@ -242,35 +240,36 @@ static void settle_options(struct opreport *tool)
 	const bool *given = tool->given;
 	struct pp_query *query = &tool->command.query;
 
-	query->depth = PP_DEPTH_SYMBOLS;
+	query->detail.depth = PP_DEPTH_SYMBOLS;
 	if (given[TREE] || given[HTML]) {
 		tool->grouping = PP_BY_SYMBOL;
-		query->depth = PP_DEPTH_STACKS;
+		query->detail.depth = PP_DEPTH_STACKS;
 	} else if (given[CALL_GRAPH]) {
 		tool->grouping = PP_BY_CALL;
-		query->depth = PP_DEPTH_STACKS;
+		query->detail.depth = PP_DEPTH_STACKS;
 	} else if (given[DETAILS]) {
 		tool->grouping = PP_BY_ADDRESS;
 	} else if (given[SYMBOLS] || given[XML] || given[LIVE] || given[FAIL_ON_REGRESSION]) {
 		tool->grouping = PP_BY_SYMBOL;
 	} else {
 		tool->grouping = PP_BY_IMAGE;
-		query->depth = PP_DEPTH_IMAGES;
+		query->detail.depth = PP_DEPTH_IMAGES;
 	}
-	query->inlined = given[INLINE];
-	query->timeline = given[HTML] || given[CONFIDENCE] || given[FAIL_ON_REGRESSION];
-	query->shows_time = given[HTML];
-	query->counts_runs = given[FAIL_ON_REGRESSION];
+	query->detail.inlined = given[INLINE];
+	query->timeline.wanted = given[HTML] || given[CONFIDENCE] || given[FAIL_ON_REGRESSION];
+	query->timeline.shown = given[HTML];
+	query->timeline.counts_runs = given[FAIL_ON_REGRESSION];
 	if (given[TREE] && !tool->command.has_threshold)
 		tool->command.threshold = TREE_THRESHOLD;
 	/* A screen has no room for a column a thread, and no two runs have the same threads. */
 	if (given[LIVE] || given[HTML] || given[FAIL_ON_REGRESSION])
-		query->merge |= PP_MERGE_CPU | PP_MERGE_TGID;
-	query->without_addresses = !query->inlined && tool->grouping != PP_BY_ADDRESS &&
-				   (!given[HTML] || given[NO_CODE]);
+		query->layout.merge |= PP_MERGE_CPU | PP_MERGE_TGID;
+	query->detail.without_addresses = !query->detail.inlined &&
+					  tool->grouping != PP_BY_ADDRESS &&
+					  (!given[HTML] || given[NO_CODE]);
 	/* Eclipse logs whatever is on stderr as an error. */
-	query->quiet = query->threads_in_samples = given[XML];
-	query->samples_follow_weight = given[XML];
+	query->verbosity.quiet = query->layout.threads_in_samples = given[XML];
+	query->detail.samples_follow_weight = given[XML];
 	tool->order.reverse = given[REVERSE_SORT];
 	tool->order.long_names = given[LONG_FILENAMES];
 	if (given[XML])
@@ -292,11 +291,10 @@ static struct op_error *build_side(struct opreport *tool, size_t side, struct pp
 {
 	const struct pp_query *query = &tool->command.query;
 
-	OP_TRY(pp_model_load(query, spec, &tool->models[side]));
-	OP_TRY(pp_inputs_add_sessions(&tool->models[side]->sessions));
-	if (query->depth == PP_DEPTH_STACKS)
+	OP_TRY(pp_command_load(&tool->command, spec, &tool->models[side]));
+	if (query->detail.depth == PP_DEPTH_STACKS)
 		warn_without_calls(tool->models[side]);
-	if (query->timeline)
+	if (query->timeline.wanted)
 		pp_noise_explain(tool->models[side]);
 	OP_TRY(pp_report_create(tool->models[side], tool->grouping, tool->given[GLOBAL_PERCENT],
 				&tool->reports[side]));
@@ -358,7 +356,7 @@ static struct op_error *build(struct opreport *tool)
 	pp_report_sort(report, &tool->order);
 	if (tool->given[TREE])
 		pp_tree_arrange(report);
-	pp_labels_explain(report);
+	pp_view_hints(report);
 	return NULL;
 }
 
@@ -379,19 +377,26 @@ static struct op_error *show(struct opreport *tool)
 	const bool *given = tool->given;
 	struct pp_report *report = tool->reports[PP_CURRENT];
 	OP_AUTO_BUFFER struct op_buffer preamble = { 0 };
-	const struct pp_code *code = NULL;
+	const struct pp_command *command = &tool->command;
+	const char *command_line = op_buffer_text(&command->line);
+	struct pp_xml_options xml = { .command_line = command_line,
+				      .spec = &command->specs.current,
+				      .filter = &command->query.filter,
+				      .merged = &command->merged,
+				      .threshold = command->threshold,
+				      .lines = given[DEBUG_INFO] };
 	struct pp_style style = style_of(given);
 
 	tool->sources.search = &tool->command.query.search;
 	if (given[HTML])
-		return pp_page_write(&(struct pp_page){ &tool->command, report,
+		return pp_page_write(&(struct pp_page){ command_line, &command->output, report,
 							tool->paths[PP_CURRENT],
 							given[NO_CODE] ? NULL : &tool->sources });
 	if (given[XML] && given[DETAILS])
-		OP_TRY(pp_code_load(report, &(struct pp_code_request){ .bytes = true }, &code));
+		OP_TRY(pp_code_load(report, &(struct pp_code_request){ .bytes = true }, &xml.code));
 	OP_TRY(pp_output_begin(&tool->command.output, &style.coloured));
 	if (given[XML])
-		return pp_view_xml(report, &tool->command, style.lines, code);
+		return pp_view_xml(report, &xml);
 	if (given[JSON])
 		return pp_view_json(report, &style);
 	if (style.header)
@@ -400,6 +405,19 @@ static struct op_error *show(struct opreport *tool)
 	fputs(op_buffer_text(&preamble), stdout);
 	return tool->grouping == PP_BY_IMAGE ? pp_view_images(report, &style) :
 					       pp_view_symbols(report, &style);
+}
+
+static struct op_error *show_live(struct opreport *tool)
+{
+	struct pp_command *command = &tool->command;
+
+	OP_TRY(pp_command_check_spec(command, &command->specs.current));
+	return pp_view_live(&(struct pp_live_options){ .query = &command->query,
+						       .spec = &command->specs.current,
+						       .output = command->output,
+						       .order = &tool->order,
+						       .style = style_of(tool->given),
+						       .threshold = command->threshold });
 }
 
 /* popt would take the first word of the specification for an optional value. */
@@ -428,7 +446,7 @@ static struct op_error *run(int argc, char **argv, enum pp_verdict *verdict)
 	settle_options(&tool);
 	OP_TRY(check_options(&tool));
 	if (tool.given[LIVE])
-		return pp_live_run(&tool.command, &tool.order, style_of(tool.given));
+		return show_live(&tool);
 	OP_TRY(build(&tool));
 	*verdict = tool.verdict;
 	return show(&tool);

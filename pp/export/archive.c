@@ -16,10 +16,10 @@
 #include "pp/images/locate.h"
 #include "pp/images/reader.h"
 #include "pp/load/inputs.h"
-#include "pp/load/select.h"
-#include "pp/view/output_tree.h"
-#include "pp/model/path.h"
 #include "pp/load/progress.h"
+#include "pp/load/select.h"
+#include "pp/model/path.h"
+#include "pp/view/output_tree.h"
 
 #define SAMPLES_PATH OP_SYSTEM_SESSION_DIR "/" OP_SAMPLES_FOLDER
 #define BUILD_ID_PATH "/usr/lib/debug/.build-id"
@@ -209,7 +209,7 @@ static struct op_error *touch_debug_files(struct op_image *image, const void *re
 static struct op_error *find_image(struct writer *writer, const struct pp_image *image)
 {
 	struct found_image found = { .image = image,
-				     .reading = { .search = &writer->archive->model->query->search,
+				     .reading = { .search = writer->archive->model->search,
 						  .session = image->session,
 						  .image = image->stored,
 						  .job = touch_debug_files } };
@@ -329,7 +329,7 @@ static struct op_error *save_session(const void *state, const char *folder,
 
 	if (!kept)
 		return op_error_no_memory();
-	OP_TRY(pp_selector_init(&selector, profile, archive->model->query, archive->spec));
+	OP_TRY(pp_selector_init(&selector, profile, archive->filter, archive->spec));
 	for (size_t i = 0; i < profile->counts.count; i++) {
 		OP_TRY(pp_selector_test(&selector, &profile->counts.items[i], &kept[i]));
 		whole = whole && kept[i];

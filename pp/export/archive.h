@@ -3,6 +3,7 @@
 #ifndef OP_PP_EXPORT_ARCHIVE_H
 #define OP_PP_EXPORT_ARCHIVE_H
 
+#include "pp/load/load.h"
 #include "pp/load/sources.h"
 
 struct pp_archive {
@@ -12,7 +13,9 @@ struct pp_archive {
 	struct pp_sources *sources;
 	/* At PP_DEPTH_STACKS, so that it has the callers' images. */
 	struct pp_model *model;
+	/* The two that the model was loaded with. */
 	struct pp_spec *spec;
+	const struct pp_filter *filter;
 };
 
 OP_MUST_CHECK struct op_error *pp_archive_write(const struct pp_archive *archive);

@@ -4,14 +4,13 @@ pp_libpp_la_SOURCES += \
 	pp/fleet/access.h \
 	pp/fleet/batch.c \
 	pp/fleet/batch.h \
+	pp/fleet/fleet.h \
 	pp/fleet/http.c \
 	pp/fleet/http.h \
 	pp/fleet/load.c \
-	pp/fleet/load.h \
 	pp/fleet/origins.c \
 	pp/fleet/origins.h \
 	pp/fleet/push.c \
-	pp/fleet/push.h \
 	pp/fleet/queue.c \
 	pp/fleet/queue.h \
 	pp/fleet/record.c \
@@ -21,7 +20,6 @@ pp_libpp_la_SOURCES += \
 	pp/fleet/resolver.c \
 	pp/fleet/resolver.h \
 	pp/fleet/schema.c \
-	pp/fleet/schema.h \
 	pp/fleet/scope.c \
 	pp/fleet/scope.h \
 	pp/fleet/server.c \

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/fleet/load.h"
+/* Loads the fleet as one session, whose samples the server has summed. */
+#include "pp/fleet/fleet.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -8,8 +9,8 @@
 #include "pp/fleet/resolver.h"
 #include "pp/fleet/scope.h"
 #include "pp/load/periods.h"
-#include "pp/load/select.h"
 #include "pp/load/progress.h"
+#include "pp/load/select.h"
 
 /* Each period can repeat the whole result, so there are fewer than a local time line has. */
 #define MOST_PERIODS 60
@@ -161,7 +162,8 @@ static int compare_sums(const void *left, const void *right)
 /* Replaces `sums`, with those of `addresses` if there are any, in the order of their periods. */
 static struct op_error *fetch_sums(struct loader *loader, struct grouping grouping)
 {
-	bool functions = loader->query->without_addresses && loader->query->depth < PP_DEPTH_STACKS;
+	bool functions = loader->query->detail.without_addresses &&
+			 loader->query->detail.depth < PP_DEPTH_STACKS;
 	struct pp_key_set addresses = { 0 };
 	OP_SCOPED(sum_columns_deinit) struct sum_columns columns = { 0 };
 	OP_AUTO_BUFFER struct op_buffer rest = { 0 };
@@ -386,7 +388,7 @@ static struct op_error *select_addresses(struct loader *loader, bool threads)
 
 	OP_TRY(fetch_sums(loader, (struct grouping){ .threads = threads }));
 	OP_TRY(add_counts(loader));
-	OP_TRY(pp_selector_init(&selector, profile, loader->query, loader->spec));
+	OP_TRY(pp_selector_init(&selector, profile, &loader->query->filter, loader->spec));
 	loader->addresses = PP_KEYS_INIT;
 	for (size_t i = 0; i < loader->sums.count; i++) {
 		const struct pp_sum *sum = &loader->sums.items[i];
@@ -413,12 +415,12 @@ static bool has_terms(const struct pp_spec *spec, enum pp_tag first, enum pp_tag
 
 static bool needs_threads(const struct loader *loader)
 {
-	unsigned int merge = loader->query->merge;
+	unsigned int merge = loader->query->layout.merge;
 	uint32_t separation = 0;
 
 	op_vector_for_each(run, &loader->profile->runs)
 		separation |= run->separation;
-	return loader->query->contexts || has_terms(loader->spec, PP_TAG_TGID, PP_TAGS) ||
+	return loader->query->detail.contexts || has_terms(loader->spec, PP_TAG_TGID, PP_TAGS) ||
 	       ((separation & OP_SEPARATE_THREAD) && !(merge & PP_MERGE_TGID)) ||
 	       ((separation & OP_SEPARATE_CPU) && !(merge & PP_MERGE_CPU));
 }
@@ -429,13 +431,13 @@ static struct op_error *load_periods(struct loader *loader, struct grouping grou
 {
 	const struct pp_query *query = loader->query;
 
-	if (query->counts_runs ? loader->profile->runs.count > 1 :
-				 loader->scope.many_sessions && !query->shows_time) {
+	if (query->timeline.counts_runs ? loader->profile->runs.count > 1 :
+					  loader->scope.many_sessions && !query->timeline.shown) {
 		grouping.runs = true;
 		OP_TRY(fetch_sums(loader, grouping));
-		if (query->counts_runs && loader->sums.count)
+		if (query->timeline.counts_runs && loader->sums.count)
 			OP_TRY(order_runs_by_period(loader));
-		if (loader->sums.count && !query->shows_time &&
+		if (loader->sums.count && !query->timeline.shown &&
 		    loader->sums.items->period != loader->sums.items[loader->sums.count - 1].period)
 			return add_periods_of_runs(loader);
 	}
@@ -447,15 +449,15 @@ static struct op_error *load_periods(struct loader *loader, struct grouping grou
 static struct op_error *load_counts(struct loader *loader)
 {
 	struct grouping grouping = { .threads = needs_threads(loader),
-				     .callers = loader->query->depth == PP_DEPTH_STACKS };
+				     .callers = loader->query->detail.depth == PP_DEPTH_STACKS };
 
-	if ((grouping.callers || loader->query->timeline) &&
+	if ((grouping.callers || loader->query->timeline.wanted) &&
 	    has_terms(loader->spec, PP_TAG_IMAGE, PP_TAGS)) {
 		OP_TRY(select_addresses(loader, grouping.threads));
 		if (!loader->addresses.count)
 			return NULL;
 	}
-	if (loader->query->timeline)
+	if (loader->query->timeline.wanted)
 		return load_periods(loader, grouping);
 	OP_TRY(fetch_sums(loader, grouping));
 	return add_counts(loader);
@@ -470,17 +472,19 @@ static struct op_error *load(struct loader *loader)
 	return load_losses(loader);
 }
 
-struct op_error *pp_fleet_load(struct pp_sessions *sessions, const struct pp_query *query,
-			       struct pp_spec *spec)
+struct op_error *pp_fleet_load(const struct pp_loader *base, const struct pp_query *query,
+			       struct pp_spec *spec, struct pp_sessions *sessions)
 {
+	const struct pp_fleet_loader *fleet =
+		OP_CONTAINER_OF(base, const struct pp_fleet_loader, loader);
 	OP_SCOPED(loader_deinit) struct loader loader = { .query = query, .spec = spec };
 
-	if (spec->terms[PP_TAG_ARCHIVE].values.count || query->last_ns)
+	if (spec->terms[PP_TAG_ARCHIVE].values.count || query->filter.last_ns)
 		return op_error_create(
 			OP_ERROR_INVALID,
 			"archive: and --live are for this machine's sessions, and do not go with --fleet");
-	OP_TRY(pp_server_init(&loader.server, &query->fleet));
-	OP_TRY(op_vector_push(&sessions->all, (struct pp_session){ 0 }));
+	OP_TRY(pp_server_init(&loader.server, &fleet->options));
+	OP_TRY(op_vector_push(&sessions->all, (struct pp_session){ .remote = true }));
 
 	struct pp_session *session = loader.session = sessions->all.items;
 

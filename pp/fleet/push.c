@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/fleet/push.h"
+/* Sends sessions to the fleet, once or continuously, and retries after failures. */
+#include "pp/fleet/fleet.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -11,6 +12,7 @@
 #include "libop/base/text.h"
 #include "libop/legacy/legacy.h"
 #include "pp/fleet/queue.h"
+#include "pp/load/session.h"
 
 #define PATIENCE_SECONDS 120
 #define FIRST_PAUSE_NS (250 * OP_NS_PER_MS)
@@ -94,8 +96,8 @@ static struct op_error *add_source(struct pusher *pusher, const char *path)
 static struct op_error *find_sources(struct pusher *pusher, bool announce)
 {
 	OP_SCOPED(pp_sessions_deinit) struct pp_sessions sessions = { .folders_only = true };
-	struct pp_query query = { .session_dir = pusher->push->query->session_dir,
-				  .quiet = !announce };
+	struct pp_query query = { .session_dir = pusher->push->session_dir,
+				  .verbosity.quiet = !announce };
 	struct op_error *error = pp_sessions_load(&sessions, &query, pusher->push->spec);
 
 	op_vector_for_each(source, &pusher->sources)
@@ -226,7 +228,7 @@ static struct op_error *follow(struct pusher *pusher)
 
 		if (!pusher->accepted && error && error->kind != OP_ERROR_BUSY)
 			return op_steal(error);
-		if (pusher->push->query->verbose)
+		if (pusher->push->verbose)
 			tell_progress(&pusher->sender);
 		complain(pusher, error);
 		if (!pusher->sender.server.failed)
@@ -268,7 +270,7 @@ struct op_error *pp_push_run(const struct pp_push *push)
 				 .sender = { .labels = &push->labels, .sent = PP_KEYS_INIT } };
 	struct pp_sender *sender = &pusher.sender;
 
-	OP_TRY(pp_server_init(&sender->server, &push->query->fleet));
+	OP_TRY(pp_server_init(&sender->server, push->options));
 	sender->server.patience = PATIENCE_SECONDS;
 	if (push->follow)
 		return follow(&pusher);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/fleet/schema.h"
+/* Creates the fleet's tables on one server. */
+#include "pp/fleet/fleet.h"
 
 #include "cli/message.h"
 #include "libop/base/text.h"

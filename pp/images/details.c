@@ -93,7 +93,7 @@ static struct op_error *run_batch(const struct batch *batch, pp_image_job *job, 
 					     .image = image,
 					     .arena = &model->arena };
 
-	return pp_ask_image(model->query, image, job, batch, &answer) ? take(batch, &reader) : NULL;
+	return pp_ask_image(model, image, job, batch, &answer) ? take(batch, &reader) : NULL;
 }
 
 static struct op_error *run_batches(struct batch batch, struct items *items, pp_image_job *job,
@@ -190,7 +190,7 @@ static struct op_error *disassemble(struct op_image *image, const void *request,
 				    struct op_buffer *answer)
 {
 	const struct batch *batch = request;
-	struct op_listing_options options = { batch->model->query->demangling,
+	struct op_listing_options options = { batch->model->demangling,
 					      batch->request->objdump_words };
 	OP_SCOPED(op_listing_deinit) struct op_listing listing = { 0 };
 	OP_SCOPED(pp_position_writer_deinit)

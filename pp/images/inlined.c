@@ -6,7 +6,6 @@
 #include "libop/base/text.h"
 #include "pp/images/locate.h"
 #include "pp/images/position.h"
-#include "pp/load/import.h"
 
 /* One image's places, by offset. */
 struct places {
@@ -75,7 +74,7 @@ static struct op_error *intern_function(struct expansion *expansion, const struc
 			.declaration = declaration,
 		};
 
-		OP_TRY(fresh.raw_name ? pp_import_add_symbol(model, image, fresh, symbol) :
+		OP_TRY(fresh.raw_name ? pp_model_add_symbol(model, image, fresh, symbol) :
 					op_error_no_memory());
 		OP_TRY(op_vector_push(&expansion->symbols, *symbol));
 	}
@@ -98,7 +97,7 @@ static struct op_error *take_chain(struct expansion *expansion, struct pp_positi
 			uint32_t outer = place->id;
 
 			OP_TRY(intern_function(expansion, place, name, declaration, &inner.symbol));
-			OP_TRY(pp_import_add_place(expansion->model, inner, &place));
+			OP_TRY(pp_model_add_place(expansion->model, inner, &place));
 			OP_TRY(op_vector_push(&expansion->inner, NULL));
 			expansion->inner.items[outer] = place;
 		} else if (!place->symbol->unknown) {
@@ -120,7 +119,7 @@ static struct op_error *read_chains(struct expansion *expansion, const struct pl
 					     .arena = &expansion->model->arena };
 
 	if (!pp_image_has_file(image->stored) ||
-	    !pp_ask_image(expansion->model->query, image, find_chains, places, &answer))
+	    !pp_ask_image(expansion->model, image, find_chains, places, &answer))
 		return NULL;
 	for (size_t i = 0; i < places->count; i++)
 		OP_TRY(take_chain(expansion, &reader, places->first[i]));
@@ -170,7 +169,7 @@ static struct op_error *insert_frames(struct expansion *expansion)
 
 		for (; expansion->inner.items[frame->place->id];
 		     frame->place = expansion->inner.items[frame->place->id])
-			OP_TRY(pp_import_add_stack(model, *frame, &frame->caller));
+			OP_TRY(pp_model_add_stack(model, *frame, &frame->caller));
 		frame->id = (uint32_t)model->stacks.count;
 		OP_TRY(op_vector_push(&model->stacks, frame));
 	}

@@ -18,8 +18,8 @@
 #include "libop/store/layout.h"
 #include "pp/images/locate.h"
 #include "pp/load/inputs.h"
-#include "pp/model/path.h"
 #include "pp/load/progress.h"
+#include "pp/model/path.h"
 
 #define MOST_ANSWER_BYTES ((size_t)1 << 30)
 #define MOST_CPU_SECONDS 600
@@ -417,10 +417,10 @@ void pp_survey_images(const struct pp_reading *readings, size_t count, bool *is_
 	}
 }
 
-bool pp_ask_image(const struct pp_query *query, const struct pp_image *image, pp_image_job *job,
+bool pp_ask_image(const struct pp_model *model, const struct pp_image *image, pp_image_job *job,
 		  const void *request, struct pp_answer *answer)
 {
-	struct pp_reading reading = { .search = &query->search,
+	struct pp_reading reading = { .search = model->search,
 				      .session = image->session,
 				      .image = image->stored,
 				      .job = job,
@@ -431,7 +431,7 @@ bool pp_ask_image(const struct pp_query *query, const struct pp_image *image, pp
 		return true;
 	/* Nobody has the vdso as a file, and a parser of quiet output wants no such remarks. */
 	if (image->stored->kind == OP_IMAGE_VDSO ||
-	    (query->quiet && image->stored->kind != OP_IMAGE_FILE))
+	    (model->quiet && image->stored->kind != OP_IMAGE_FILE))
 		op_error_destroy(error);
 	else
 		pp_warn_once(error);

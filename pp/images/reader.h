@@ -49,7 +49,7 @@ OP_MUST_CHECK struct op_error *pp_read_image(const struct pp_reading *reading,
 					     struct pp_answer *answer);
 
 /* The same for an image of the model. One that cannot be read costs a warning, and gives false. */
-bool pp_ask_image(const struct pp_query *query, const struct pp_image *image, pp_image_job *job,
+bool pp_ask_image(const struct pp_model *model, const struct pp_image *image, pp_image_job *job,
 		  const void *request, struct pp_answer *answer);
 
 #define PP_MOST_SURVEYED 32

@@ -5,7 +5,6 @@ pp_libpp_la_SOURCES += \
 	pp/load/by_name.c \
 	pp/load/by_name.h \
 	pp/load/columns.c \
-	pp/load/columns.h \
 	pp/load/copies.c \
 	pp/load/copies.h \
 	pp/load/diagnosis.c \
@@ -14,10 +13,11 @@ pp_libpp_la_SOURCES += \
 	pp/load/inputs.c \
 	pp/load/inputs.h \
 	pp/load/labels.c \
-	pp/load/labels.h \
 	pp/load/load.c \
+	pp/load/load.h \
 	pp/load/notes.c \
 	pp/load/notes.h \
+	pp/load/passes.h \
 	pp/load/periods.c \
 	pp/load/periods.h \
 	pp/load/permissions.c \
@@ -25,7 +25,6 @@ pp_libpp_la_SOURCES += \
 	pp/load/progress.c \
 	pp/load/progress.h \
 	pp/load/resample.c \
-	pp/load/resample.h \
 	pp/load/select.c \
 	pp/load/select.h \
 	pp/load/session.c \

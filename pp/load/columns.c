@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/load/columns.h"
-
-#include <string.h>
+/* The columns of a model. */
+#include "pp/load/passes.h"
 
 struct column_entry {
 	uint32_t event;
@@ -11,17 +10,17 @@ struct column_entry {
 	uint32_t index;
 };
 
-static struct column_entry key_of(const struct pp_query *query, struct pp_sample *sample)
+static struct column_entry key_of(const struct pp_layout *layout, struct pp_sample *sample)
 {
 	const struct op_context *context = sample->context;
-	uint32_t tgid = query->merge & PP_MERGE_TGID ? OP_NONE : context->tgid;
-	uint32_t tid = query->merge & (PP_MERGE_TID | PP_MERGE_TGID) ? OP_NONE : context->tid;
-	bool apart = query->threads_in_samples;
+	uint32_t tgid = layout->merge & PP_MERGE_TGID ? OP_NONE : context->tgid;
+	uint32_t tid = layout->merge & (PP_MERGE_TID | PP_MERGE_TGID) ? OP_NONE : context->tid;
+	bool apart = layout->threads_in_samples;
 
 	sample->tgid = apart ? tgid : OP_NONE;
 	sample->tid = apart ? tid : OP_NONE;
 	return (struct column_entry){ sample->column, apart ? OP_NONE : tgid, apart ? OP_NONE : tid,
-				      query->merge & PP_MERGE_CPU ? OP_NONE : context->cpu, 0 };
+				      layout->merge & PP_MERGE_CPU ? OP_NONE : context->cpu, 0 };
 }
 
 static int compare_columns(const void *left, const void *right)
@@ -63,14 +62,14 @@ static void count_sample(struct pp_column *column, const struct pp_sample *sampl
 		column->complete_stacks += sample->tally.samples;
 }
 
-struct op_error *pp_columns_assign(struct pp_model *model)
+struct op_error *pp_columns_assign(struct pp_model *model, const struct pp_layout *layout)
 {
 	OP_SCOPED(op_table_deinit)
 	struct op_table table = OP_TABLE_INIT(struct column_entry, index);
 	size_t calls = 0;
 
 	op_vector_for_each(sample, &model->samples) {
-		struct column_entry key = key_of(model->query, sample);
+		struct column_entry key = key_of(layout, sample);
 		struct pp_column column = { .event = model->events.items[key.event],
 					    .tgid = key.tgid,
 					    .tid = key.tid,
@@ -91,14 +90,14 @@ struct op_error *pp_columns_assign(struct pp_model *model)
 		entry->index = (uint32_t)(column - model->columns.items);
 	}
 	op_vector_for_each(sample, &model->samples) {
-		struct column_entry key = key_of(model->query, sample);
+		struct column_entry key = key_of(layout, sample);
 
 		sample->column = ((struct column_entry *)op_table_find(&table, &key))->index;
 		if (!sample->stack->place->symbol->excluded)
 			count_sample(&model->columns.items[sample->column], sample);
 	}
 	op_vector_for_each(call, &model->calls) {
-		struct column_entry key = key_of(model->query, call);
+		struct column_entry key = key_of(layout, call);
 		const struct column_entry *entry = op_table_find(&table, &key);
 
 		if (entry) {
@@ -108,27 +107,5 @@ struct op_error *pp_columns_assign(struct pp_model *model)
 	}
 	model->calls.count = calls;
 	model->axes = find_axes(model);
-	return NULL;
-}
-
-struct op_error *pp_columns_require_alike(const struct pp_model *old,
-					  const struct pp_model *current)
-{
-	if (old->columns.count != current->columns.count)
-		return op_error_create(
-			OP_ERROR_INVALID,
-			"the old profile has %zu columns and the new one %zu; use --merge=all and event: to make them alike",
-			old->columns.count, current->columns.count);
-	for (size_t i = 0; i < old->columns.count; i++) {
-		const char *was = old->columns.items[i].event->stored->name;
-		const char *is = current->columns.items[i].event->stored->name;
-
-		/* One event against another is what the user asked for; mixed columns are not. */
-		if (old->columns.count > 1 && strcmp(was, is) != 0)
-			return op_error_create(
-				OP_ERROR_INVALID,
-				"column %zu is %s in the old profile and %s in the new one; choose one with event:",
-				i + 1, was, is);
-	}
 	return NULL;
 }

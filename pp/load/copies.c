@@ -160,7 +160,7 @@ static struct op_error *narrow_copy(struct family *family, const struct copy *co
 					   copy->run_starts.items[i]);
 	if (!shared)
 		return NULL;
-	if (!family->request->query->quiet)
+	if (!family->request->query->verbosity.quiet)
 		cli_note("%s and %s are copies of one session; what both hold counts once",
 			 family->copies.items[copy == family->copies.items].session->folder,
 			 session->folder);
@@ -169,7 +169,7 @@ static struct op_error *narrow_copy(struct family *family, const struct copy *co
 		OP_TRY(load_again(session, (struct op_period_plan){ take_own_slices, family },
 				  &narrowed));
 		remove_runs(narrowed, family->run_is_elsewhere.items);
-	} else if (!family->request->query->glance) {
+	} else if (!family->request->query->live) {
 		/* It leaves the list of sessions, but the output must still not overwrite it. */
 		OP_TRY(pp_inputs_add_samples(session->folder));
 	}

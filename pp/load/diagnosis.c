@@ -8,6 +8,7 @@
 #include "libop/store/loss.h"
 #include "libop/store/trim.h"
 #include "pp/load/notes.h"
+#include "pp/load/session.h"
 
 /* Below this, even a busy program may have had no sample. */
 #define SHORT_RUN_NS (100 * OP_NS_PER_MS)

@@ -33,9 +33,10 @@ struct stack_entry {
 	uint32_t id;
 };
 
-struct pp_import pp_import_into(struct pp_model *model)
+struct pp_import pp_import_into(struct pp_model *model, const struct pp_query *query)
 {
 	return (struct pp_import){ .model = model,
+				   .query = query,
 				   .symbols = OP_TABLE_INIT(struct symbol_entry, symbol),
 				   .places = OP_TABLE_INIT(struct place_entry, place),
 				   .stacks = OP_TABLE_INIT(struct stack_entry, id) };
@@ -64,12 +65,12 @@ void pp_import_deinit(struct pp_import *import)
 	op_vector_deinit(&import->latest_sample);
 }
 
-/* This machine seldom has a fleet's files, so they are looked for only where the user points. */
-static bool improves_names(const struct pp_query *query)
+/* This machine seldom has a remote session's images, so they are sought only if the user asks. */
+static bool improves_names(const struct pp_query *query, const struct pp_session *session)
 {
-	if (query->depth == PP_DEPTH_IMAGES || query->glance)
+	if (query->detail.depth == PP_DEPTH_IMAGES || query->live)
 		return false;
-	if (!query->fleet.url || query->search.root || query->search.image_path.words.count)
+	if (!session->remote || query->search.root || query->search.image_path.words.count)
 		return true;
 
 	const char *servers = getenv("DEBUGINFOD_URLS");
@@ -104,9 +105,9 @@ struct op_error *pp_import_begin_session(struct pp_import *import, struct pp_ses
 		import->root_of[i] = i < OP_STACK_ROOTS ?
 					     (uint8_t)i :
 					     import->root_of[profile->stacks.items[i].parent];
-	if (import->model->query->depth > PP_DEPTH_IMAGES)
+	if (import->query->detail.depth > PP_DEPTH_IMAGES)
 		op_table_expect(&import->symbols, profile->names.count);
-	if (improves_names(import->model->query))
+	if (improves_names(import->query, session))
 		pp_names_find_lacking(profile, import->naming);
 	return NULL;
 }
@@ -172,44 +173,6 @@ static uint64_t address_of(const struct op_stored_image *image, uint64_t offset)
 	return address;
 }
 
-struct op_error *pp_import_add_symbol(struct pp_model *model, struct pp_image *image,
-				      struct pp_symbol symbol, struct pp_symbol **result)
-{
-	OP_AUTO_BUFFER struct op_buffer text = { 0 };
-
-	op_demangle(&text, symbol.raw_name, model->query->demangling);
-	OP_TRY(op_buffer_check(&text));
-	symbol.id = (uint32_t)model->symbols.count;
-	symbol.image = image;
-	symbol.name = strcmp(symbol.raw_name, op_buffer_text(&text)) != 0 ?
-			      op_arena_strdup(&model->arena, op_buffer_text(&text)) :
-			      symbol.raw_name;
-	*result = op_arena_copy(&model->arena, &symbol, sizeof(symbol));
-	if (!symbol.name || !*result)
-		return op_error_no_memory();
-	OP_TRY(op_vector_push(&model->symbols, *result));
-	return op_vector_push(&image->symbols, *result);
-}
-
-struct op_error *pp_import_add_place(struct pp_model *model, struct pp_place place,
-				     struct pp_place **result)
-{
-	place.id = (uint32_t)model->places.count;
-	*result = op_arena_copy(&model->arena, &place, sizeof(place));
-	return *result ? op_vector_push(&model->places, *result) : op_error_no_memory();
-}
-
-struct op_error *pp_import_add_stack(struct pp_model *model, struct pp_stack stack,
-				     const struct pp_stack **result)
-{
-	stack.id = (uint32_t)model->stacks.count;
-
-	struct pp_stack *copy = op_arena_copy(&model->arena, &stack, sizeof(stack));
-
-	*result = copy;
-	return copy ? op_vector_push(&model->stacks, copy) : op_error_no_memory();
-}
-
 /* JIT code is moved and compiled anew, so only its name tells one function from another. */
 static bool has_range(const struct pp_image *image, const struct op_name *name)
 {
@@ -234,7 +197,7 @@ static struct op_error *intern_symbol(struct pp_import *import, struct pp_image 
 	if (!entry)
 		return op_error_no_memory();
 	if (!entry->symbol)
-		OP_TRY(pp_import_add_symbol(import->model, image, fresh, &entry->symbol));
+		OP_TRY(pp_model_add_symbol(import->model, image, fresh, &entry->symbol));
 	*result = entry->symbol;
 	return NULL;
 }
@@ -255,7 +218,7 @@ static struct op_error *import_name(struct pp_import *import, struct pp_image *i
 static struct pp_place **slot_of_place(struct pp_import *import, const struct pp_symbol *symbol,
 				       uint64_t offset)
 {
-	if (!import->model->query->without_addresses) {
+	if (!import->query->detail.without_addresses) {
 		struct place_entry *entry = op_table_insert(
 			&import->places, &(struct place_entry){ symbol->id, offset, NULL }, NULL);
 
@@ -270,7 +233,7 @@ static struct pp_place **slot_of_place(struct pp_import *import, const struct pp
 static struct op_error *import_place(struct pp_import *import, uint32_t number,
 				     struct pp_place **result)
 {
-	const struct pp_query *query = import->model->query;
+	const struct pp_query *query = import->query;
 	const struct op_profile *profile = import->session->profile;
 	struct op_frame frame = profile->frames.items[number];
 	struct pp_place place = { .offset = frame.offset };
@@ -284,8 +247,8 @@ static struct op_error *import_place(struct pp_import *import, uint32_t number,
 		OP_TRY(pp_names_complete(&query->search, import->session, frame.image));
 	}
 
-	uint32_t name =
-		query->depth > PP_DEPTH_IMAGES ? profile->frame_names.items[number] : OP_NONE;
+	uint32_t name = query->detail.depth > PP_DEPTH_IMAGES ? profile->frame_names.items[number] :
+								OP_NONE;
 
 	struct pp_import_name *known = NULL;
 
@@ -313,8 +276,8 @@ static struct op_error *import_place(struct pp_import *import, uint32_t number,
 		place.symbol->address = place.address - (place.offset - place.symbol->offset);
 	}
 	if (!*slot)
-		OP_TRY(pp_import_add_place(import->model, place, slot));
-	if (known && ranged && query->without_addresses)
+		OP_TRY(pp_model_add_place(import->model, place, slot));
+	if (known && ranged && query->detail.without_addresses)
 		known->whole = *slot;
 	*result = *slot;
 	return NULL;
@@ -328,14 +291,14 @@ static struct op_error *intern_stack(struct pp_import *import, struct pp_stack s
 
 	/* One session has few stacks twice, and searching for them is half of a report's work. */
 	if (caller && import->model->sessions.all.count == 1)
-		return pp_import_add_stack(import->model, stack, result);
+		return pp_model_add_stack(import->model, stack, result);
 	while (!caller && import->lone_stacks.count <= stack.place->id)
 		OP_TRY(op_vector_push(&import->lone_stacks, NULL));
 	if (!caller) {
 		const struct pp_stack **lone = &import->lone_stacks.items[stack.place->id];
 
 		if (!*lone)
-			OP_TRY(pp_import_add_stack(import->model, stack, lone));
+			OP_TRY(pp_model_add_stack(import->model, stack, lone));
 		*result = *lone;
 		if ((*lone)->root == stack.root)
 			return NULL;
@@ -349,7 +312,7 @@ static struct op_error *intern_stack(struct pp_import *import, struct pp_stack s
 		return op_error_no_memory();
 	if (added) {
 		entry->id = (uint32_t)import->model->stacks.count;
-		return pp_import_add_stack(import->model, stack, result);
+		return pp_model_add_stack(import->model, stack, result);
 	}
 	*result = import->model->stacks.items[entry->id];
 	return NULL;
@@ -390,12 +353,12 @@ static struct op_error *add_truncated(struct pp_import *import)
 	struct pp_image *image;
 
 	OP_TRY(intern_image(import, &stored, &image));
-	OP_TRY(pp_import_add_symbol(
+	OP_TRY(pp_model_add_symbol(
 		model, image,
 		(struct pp_symbol){ .raw_name = TRUNCATED, .unknown = true, .truncated = true },
 		&place.symbol));
-	OP_TRY(pp_import_add_place(model, place, &stack.place));
-	return pp_import_add_stack(model, stack, &model->truncated);
+	OP_TRY(pp_model_add_place(model, place, &stack.place));
+	return pp_model_add_stack(model, stack, &model->truncated);
 }
 
 void pp_import_look_ahead(const struct pp_import *import, const struct op_count *count, size_t left)
@@ -435,7 +398,7 @@ struct op_error *pp_import_stack(struct pp_import *import, const struct op_count
 {
 	const struct op_stack *stored = import->session->profile->stacks.items;
 	struct pp_model *model = import->model;
-	bool whole = model->query->depth == PP_DEPTH_STACKS;
+	bool whole = import->query->detail.depth == PP_DEPTH_STACKS;
 	uint32_t known = count->stack;
 
 	if (pp_import_sums_by_name(import))
@@ -467,7 +430,7 @@ struct op_error *pp_import_add_sample(struct pp_import *import, const struct pp_
 {
 	struct pp_model *model = import->model;
 
-	if (model->query->depth == PP_DEPTH_STACKS)
+	if (import->query->detail.depth == PP_DEPTH_STACKS)
 		return op_vector_push(&model->samples, *sample);
 	while (import->latest_sample.count <= sample->stack->id)
 		OP_TRY(op_vector_push(&import->latest_sample, SIZE_MAX));

@@ -4,8 +4,7 @@
 #define OP_PP_LOAD_IMPORT_H
 
 #include "pp/images/names.h"
-
-#define PP_UNKNOWN_SYMBOL "(unknown)"
+#include "pp/load/load.h"
 
 struct pp_import_name {
 	struct pp_symbol *symbol;
@@ -15,6 +14,7 @@ struct pp_import_name {
 
 struct pp_import {
 	struct pp_model *model;
+	const struct pp_query *query;
 	/* What all sessions share. */
 	struct op_string_pool image_keys;
 	struct op_table symbols;
@@ -38,14 +38,14 @@ struct pp_import {
 	OP_VECTOR(uint32_t) pending;
 };
 
-struct pp_import pp_import_into(struct pp_model *model);
+struct pp_import pp_import_into(struct pp_model *model, const struct pp_query *query);
 void pp_import_deinit(struct pp_import *import);
 
 static inline bool pp_import_sums_by_name(const struct pp_import *import)
 {
-	const struct pp_query *query = import->model->query;
+	const struct pp_query *query = import->query;
 
-	return query->without_addresses && query->depth != PP_DEPTH_STACKS;
+	return query->detail.without_addresses && query->detail.depth != PP_DEPTH_STACKS;
 }
 
 OP_MUST_CHECK struct op_error *pp_import_begin_session(struct pp_import *import,
@@ -63,14 +63,5 @@ OP_MUST_CHECK struct op_error *pp_import_stack(struct pp_import *import,
 /* Adds it to an earlier one, where the two differ in nothing that the model keeps. */
 OP_MUST_CHECK struct op_error *pp_import_add_sample(struct pp_import *import,
 						    const struct pp_sample *sample);
-
-/* Each adds a copy to the model, and gives it its id. A symbol also gets its image and `name`. */
-OP_MUST_CHECK struct op_error *pp_import_add_symbol(struct pp_model *model, struct pp_image *image,
-						    struct pp_symbol symbol,
-						    struct pp_symbol **result);
-OP_MUST_CHECK struct op_error *pp_import_add_place(struct pp_model *model, struct pp_place place,
-						   struct pp_place **result);
-OP_MUST_CHECK struct op_error *pp_import_add_stack(struct pp_model *model, struct pp_stack stack,
-						   const struct pp_stack **result);
 
 #endif

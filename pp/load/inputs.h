@@ -8,7 +8,7 @@
 
 #include <sys/stat.h>
 
-#include "pp/load/session.h"
+#include "pp/model/model.h"
 
 struct pp_input {
 	/* Empty for a file that was downloaded. */

@@ -1,85 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/model/model.h"
+#include "pp/load/load.h"
 
 #include <string.h>
 
 #include "cli/message.h"
-#include "libop/base/clock.h"
-#include "libop/base/text.h"
-#include "pp/fleet/load.h"
 #include "pp/images/inlined.h"
 #include "pp/load/by_name.h"
-#include "pp/load/columns.h"
-#include "pp/load/labels.h"
 #include "pp/load/notes.h"
+#include "pp/load/passes.h"
 #include "pp/load/periods.h"
-#include "pp/load/resample.h"
 #include "pp/load/select.h"
-
-/* In a sample's separation: not even anonymous memory is filed under its program. */
-#define ALL_MERGED UINT32_MAX
-
-void pp_model_destroy(struct pp_model *model)
-{
-	if (!model)
-		return;
-	op_vector_for_each(image, &model->images)
-		op_vector_deinit(&(*image)->symbols);
-	pp_sessions_deinit(&model->sessions);
-	op_vector_deinit(&model->events);
-	op_vector_deinit(&model->columns);
-	op_vector_deinit(&model->periods);
-	op_vector_deinit(&model->images);
-	op_vector_deinit(&model->symbols);
-	op_vector_deinit(&model->places);
-	op_vector_deinit(&model->stacks);
-	op_vector_deinit(&model->samples);
-	op_vector_deinit(&model->calls);
-	op_arena_deinit(&model->arena);
-	free(model);
-}
-
-const struct pp_image *pp_sample_application(const struct pp_sample *sample,
-					     const struct pp_image *image)
-{
-	if (sample->separation == ALL_MERGED ||
-	    !pp_is_filed_under_program(image->stored->kind, sample->separation))
-		return image;
-	return sample->program;
-}
-
-void pp_tallies_add(const struct pp_model *model, struct pp_tally *tallies,
-		    const struct pp_sample *sample)
-{
-	size_t batch = model->periods.items[sample->period].batch;
-
-	pp_tally_add(&tallies[sample->column], sample->tally);
-	if (model->batches)
-		pp_tally_add(&tallies[pp_batch_index(model, batch, sample->column)], sample->tally);
-}
-
-bool pp_event_is_waiting(const struct pp_event *event)
-{
-	return event->stored->timed && op_text_after(event->stored->name, "OFF_CPU");
-}
-
-bool pp_model_has_fixed_periods(const struct pp_model *model)
-{
-	op_vector_for_each(sample, &model->samples) {
-		uint64_t count = model->columns.items[sample->column].event->stored->count;
-
-		if (sample->tally.weight != sample->tally.samples * count)
-			return false;
-	}
-	return true;
-}
-
-uint64_t pp_column_amount(const struct pp_column *column, struct pp_tally tally)
-{
-	if (!pp_event_is_waiting(column->event))
-		return tally.samples;
-	return tally.weight / OP_NS_PER_MS + (tally.weight % OP_NS_PER_MS >= OP_NS_PER_MS / 2);
-}
+#include "pp/load/session.h"
 
 static bool is_same_event(const struct op_stored_event *a, const struct op_stored_event *b,
 			  unsigned int merge)
@@ -89,11 +20,12 @@ static bool is_same_event(const struct op_stored_event *a, const struct op_store
 	       (a->unit_mask == b->unit_mask || (merge & PP_MERGE_UNIT_MASK));
 }
 
-static struct op_error *add_event(struct pp_model *model, const struct op_stored_event *stored,
-				  struct pp_tally recorded, uint32_t *id)
+static struct op_error *add_event(struct pp_model *model, unsigned int merge,
+				  const struct op_stored_event *stored, struct pp_tally recorded,
+				  uint32_t *id)
 {
 	for (*id = 0; *id < model->events.count; ++*id) {
-		if (is_same_event(model->events.items[*id]->stored, stored, model->query->merge))
+		if (is_same_event(model->events.items[*id]->stored, stored, merge))
 			break;
 	}
 	if (*id == model->events.count) {
@@ -121,14 +53,14 @@ static struct op_error *add_count(struct pp_import *import, const struct pp_sele
 	struct pp_sample sample = {
 		.column = event,
 		.period = (uint32_t)model->periods.count - 1,
-		.separation = model->query->merge & PP_MERGE_LIB ?
-				      ALL_MERGED :
+		.separation = import->query->layout.merge & PP_MERGE_LIB ?
+				      PP_NO_SEPARATION :
 				      pp_selector_separation(selector, context),
 		.context = context,
 		.tally = { count->samples, count->weight },
 	};
 
-	if (!count->samples && model->query->depth < PP_DEPTH_STACKS)
+	if (!count->samples && import->query->detail.depth < PP_DEPTH_STACKS)
 		return NULL;
 	OP_TRY(pp_import_image(import, sample.context->application, &program));
 	OP_TRY(pp_import_stack(import, count, &sample.stack));
@@ -204,11 +136,11 @@ static struct op_error *add_session(struct pp_import *import, struct pp_session 
 
 	if (!event_of)
 		return op_error_no_memory();
-	OP_TRY(pp_selector_init(&selector, profile, model->query, spec));
+	OP_TRY(pp_selector_init(&selector, profile, &import->query->filter, spec));
 	OP_TRY(pp_import_begin_session(import, session));
 	for (size_t i = 0; i < profile->events.count; i++)
-		OP_TRY(add_event(model, &profile->events.items[i], selector.recorded[i],
-				 &event_of[i]));
+		OP_TRY(add_event(model, import->query->layout.merge, &profile->events.items[i],
+				 selector.recorded[i], &event_of[i]));
 	op_vector_for_each(period, &profile->periods)
 		OP_TRY(add_period(import, &selector, event_of,
 				  period == profile->periods.items ? 0 : period[-1].counts_end,
@@ -227,7 +159,7 @@ static struct op_error *add_session(struct pp_import *import, struct pp_session 
 		OP_TRY(pp_notes_drop_unrelated(import));
 	if (!model->run && profile->runs.count)
 		model->run = &profile->runs.items[profile->runs.count - 1];
-	if (model->query->verbose)
+	if (import->query->verbosity.verbose)
 		cli_note(
 			"%s: %zu runs, %zu events, %zu images, %zu counts, which come to %zu entries",
 			session->folder, profile->runs.count, profile->events.count,
@@ -257,24 +189,25 @@ static void warn_of_absent_symbols(const struct pp_model *model, const struct pp
 }
 
 /* With stacks, an excluded symbol's samples still count for the calls that led to them. */
-static struct op_error *filter_symbols(struct pp_model *model)
+static struct op_error *filter_symbols(struct pp_model *model, const struct pp_query *query)
 {
-	const struct pp_query *query = model->query;
+	const struct pp_filter *filter = &query->filter;
 	bool any_left = false;
 	size_t kept = 0;
 
-	warn_of_absent_symbols(model, &query->include_symbols);
-	warn_of_absent_symbols(model, &query->exclude_symbols);
+	warn_of_absent_symbols(model, &filter->include_symbols);
+	warn_of_absent_symbols(model, &filter->exclude_symbols);
 	op_vector_for_each(entry, &model->symbols) {
 		struct pp_symbol *symbol = *entry;
 
-		symbol->excluded = is_listed(&query->exclude_symbols, symbol) ||
-				   (query->include_symbols.words.count &&
-				    !is_listed(&query->include_symbols, symbol));
+		symbol->excluded = is_listed(&filter->exclude_symbols, symbol) ||
+				   (filter->include_symbols.words.count &&
+				    !is_listed(&filter->include_symbols, symbol));
 		any_left |= !symbol->excluded;
 	}
 	op_vector_for_each(sample, &model->samples) {
-		if (query->depth == PP_DEPTH_STACKS || !sample->stack->place->symbol->excluded)
+		if (query->detail.depth == PP_DEPTH_STACKS ||
+		    !sample->stack->place->symbol->excluded)
 			model->samples.items[kept++] = *sample;
 	}
 	model->samples.count = kept;
@@ -284,9 +217,10 @@ static struct op_error *filter_symbols(struct pp_model *model)
 	return NULL;
 }
 
-static struct op_error *add_sessions(struct pp_model *model, struct pp_spec *spec)
+static struct op_error *add_sessions(struct pp_model *model, const struct pp_query *query,
+				     struct pp_spec *spec)
 {
-	OP_SCOPED(pp_import_deinit) struct pp_import import = pp_import_into(model);
+	OP_SCOPED(pp_import_deinit) struct pp_import import = pp_import_into(model, query);
 
 	OP_TRY(pp_sessions_require_samples(&model->sessions));
 	op_vector_for_each(session, &model->sessions.all)
@@ -294,17 +228,16 @@ static struct op_error *add_sessions(struct pp_model *model, struct pp_spec *spe
 	return NULL;
 }
 
-static struct op_error *fill(struct pp_model *model, struct pp_spec *spec)
+static struct op_error *fill(struct pp_model *model, const struct pp_query *query,
+			     struct pp_spec *spec)
 {
-	const struct pp_query *query = model->query;
+	OP_TRY(query->loader ? query->loader->load(query->loader, query, spec, &model->sessions) :
+			       pp_sessions_load(&model->sessions, query, spec));
 
-	OP_TRY(query->fleet.url ? pp_fleet_load(&model->sessions, query, spec) :
-				  pp_sessions_load(&model->sessions, query, spec));
-
-	struct op_error *error = add_sessions(model, spec);
+	struct op_error *error = add_sessions(model, query, spec);
 
 	/* Only now is it known which notes bear on the selection. */
-	if (!query->glance)
+	if (!query->live)
 		pp_sessions_warn(&model->sessions);
 	OP_TRY(error);
 	OP_TRY(pp_sessions_require_events(&model->sessions, spec));
@@ -313,19 +246,19 @@ static struct op_error *fill(struct pp_model *model, struct pp_spec *spec)
 		return op_error_create(
 			OP_ERROR_NOT_FOUND,
 			"no sample is left by all the terms%s together; try with fewer of them",
-			query->exclude_dependent ? " and --exclude-dependent" : "");
+			query->filter.exclude_dependent ? " and --exclude-dependent" : "");
 	if (!model->run)
 		return op_error_create(OP_ERROR_INVALID,
 				       "the session is damaged: it has samples but no run");
-	if (query->timeline)
+	if (query->timeline.wanted)
 		assign_batches(model);
-	if (query->inlined)
+	if (query->detail.inlined)
 		OP_TRY(pp_inlined_expand(model));
 	OP_TRY(pp_labels_assign(model));
-	OP_TRY(filter_symbols(model));
-	if (query->samples_follow_weight)
+	OP_TRY(filter_symbols(model, query));
+	if (query->detail.samples_follow_weight)
 		OP_TRY(pp_resample(model));
-	return pp_columns_assign(model);
+	return pp_columns_assign(model, &query->layout);
 }
 
 struct op_error *pp_model_load(const struct pp_query *query, struct pp_spec *spec,
@@ -335,8 +268,10 @@ struct op_error *pp_model_load(const struct pp_query *query, struct pp_spec *spe
 
 	if (!fresh)
 		return op_error_no_memory();
-	fresh->query = query;
-	OP_TRY(fill(fresh, spec));
+	fresh->search = &query->search;
+	fresh->demangling = query->detail.demangling;
+	fresh->quiet = query->verbosity.quiet;
+	OP_TRY(fill(fresh, query, spec));
 	*model = op_steal(fresh);
 	return NULL;
 }

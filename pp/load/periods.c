@@ -9,7 +9,7 @@
 
 bool pp_periods_are_needed(const struct pp_period_request *request)
 {
-	return request->query->timeline || request->query->last_ns ||
+	return request->query->timeline.wanted || request->query->filter.last_ns ||
 	       request->spec->terms[PP_TAG_TIME].values.count;
 }
 
@@ -95,7 +95,7 @@ struct op_error *pp_periods_assign(void *state, const struct op_profile *profile
 	const struct pp_period_request *request = state;
 	struct pp_term *term = &request->spec->terms[PP_TAG_TIME];
 	struct pp_time_span recorded = pp_recorded_span(profile);
-	int64_t last_ns = request->query->last_ns;
+	int64_t last_ns = request->query->filter.last_ns;
 	struct pp_time_span window = { last_ns ? recorded.end_ns - last_ns : 0, INT64_MAX };
 
 	for (size_t i = 0; !term->values.count && i < count; i++) {
@@ -104,7 +104,7 @@ struct op_error *pp_periods_assign(void *state, const struct op_profile *profile
 	}
 	op_vector_for_each(value, &term->values)
 		take_range(value, recorded, slices, count);
-	if (request->query->timeline)
+	if (request->query->timeline.wanted)
 		group(slices, count);
 	return NULL;
 }

@@ -4,7 +4,7 @@
 #define OP_PP_LOAD_PERIODS_H
 
 #include "libop/base/clock.h"
-#include "pp/model/model.h"
+#include "pp/load/load.h"
 
 /* Slices of a second are expected to overhang a range by less than this. */
 #define PP_NOTABLE_OVERHANG_NS (2 * OP_NS_PER_SECOND)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/load/resample.h"
+/* Resampling, so that all samples of an event weigh alike. */
+#include "pp/load/passes.h"
 
 /* One function's samples of one event. */
 struct group {

@@ -20,11 +20,11 @@ static bool can_be_program(const struct op_stored_image *image)
 }
 
 struct op_error *pp_selector_init(struct pp_selector *selector, const struct op_profile *profile,
-				  const struct pp_query *query, struct pp_spec *spec)
+				  const struct pp_filter *filter, struct pp_spec *spec)
 {
 	*selector = (struct pp_selector){
 		.profile = profile,
-		.query = query,
+		.filter = filter,
 		.spec = spec,
 		.named = calloc(profile->images.count + 1, sizeof(bool)),
 		.recorded = calloc(profile->events.count + 1, sizeof(struct pp_tally)),
@@ -37,8 +37,8 @@ struct op_error *pp_selector_init(struct pp_selector *selector, const struct op_
 			can_be_program(image) && pp_spec_names_program(spec, image);
 	op_vector_for_each(run, &profile->runs)
 		selector->separation |= run->separation;
-	if (query->overrides_separation)
-		selector->separation = query->separation;
+	if (filter->overrides_separation)
+		selector->separation = filter->separation;
 	op_vector_for_each(count, &profile->counts) {
 		if (count->samples)
 			pp_tally_add(&selector->recorded[count->event],
@@ -54,15 +54,6 @@ void pp_selector_deinit(struct pp_selector *selector)
 	op_table_deinit(&selector->verdicts);
 }
 
-bool pp_is_filed_under_program(enum op_image_kind kind, uint32_t separation)
-{
-	if (kind == OP_IMAGE_ANONYMOUS || kind == OP_IMAGE_VDSO)
-		return true;
-	if (kind == OP_IMAGE_FILE)
-		return separation & (OP_SEPARATE_LIB | OP_SEPARATE_KERNEL);
-	return separation & OP_SEPARATE_KERNEL;
-}
-
 uint32_t pp_selector_separation(const struct pp_selector *selector,
 				const struct op_context *context)
 {
@@ -70,7 +61,7 @@ uint32_t pp_selector_separation(const struct pp_selector *selector,
 	bool is_idle = *program == *IDLE_PROGRAM && op_text_after(program, IDLE_PROGRAM);
 
 	if (is_idle ||
-	    (selector->named[context->application] && !selector->query->overrides_separation))
+	    (selector->named[context->application] && !selector->filter->overrides_separation))
 		return OP_SEPARATE_KERNEL;
 	return selector->separation;
 }
@@ -103,7 +94,7 @@ static struct op_error *judge(struct pp_selector *selector, struct verdict *verd
 	};
 
 	OP_TRY(pp_spec_match(selector->spec, &facts, &verdict->selected));
-	if (selector->query->exclude_dependent && is_dependent)
+	if (selector->filter->exclude_dependent && is_dependent)
 		verdict->selected = false;
 	return NULL;
 }

@@ -3,11 +3,11 @@
 #ifndef OP_PP_LOAD_SELECT_H
 #define OP_PP_LOAD_SELECT_H
 
-#include "pp/model/model.h"
+#include "pp/load/load.h"
 
 struct pp_selector {
 	const struct op_profile *profile;
-	const struct pp_query *query;
+	const struct pp_filter *filter;
 	struct pp_spec *spec;
 	/* OP_SEPARATE_LIB and OP_SEPARATE_KERNEL, as the runs and the query have it. */
 	uint32_t separation;
@@ -21,7 +21,8 @@ struct pp_selector {
 /* `selector` starts as zeros, and needs pp_selector_deinit() even after a failure. */
 OP_MUST_CHECK struct op_error *pp_selector_init(struct pp_selector *selector,
 						const struct op_profile *profile,
-						const struct pp_query *query, struct pp_spec *spec);
+						const struct pp_filter *filter,
+						struct pp_spec *spec);
 void pp_selector_deinit(struct pp_selector *selector);
 
 OP_MUST_CHECK struct op_error *pp_selector_test(struct pp_selector *selector,
@@ -33,9 +34,6 @@ OP_MUST_CHECK struct op_error *pp_selector_test(struct pp_selector *selector,
  */
 uint32_t pp_selector_separation(const struct pp_selector *selector,
 				const struct op_context *context);
-
-/* Whether a view with this separation files such an image under the program that ran it. */
-bool pp_is_filed_under_program(enum op_image_kind kind, uint32_t separation);
 
 /* What reports print as the count: the event's own, or the mean period of its samples. */
 uint64_t pp_event_count(const struct op_stored_event *event, struct pp_tally recorded);

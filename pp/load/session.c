@@ -19,20 +19,6 @@
 
 OP_DEFINE_AUTO(DIR, closedir)
 
-void pp_session_deinit(struct pp_session *session)
-{
-	free(session->folder);
-	free(session->directory);
-	op_profile_destroy(session->profile);
-}
-
-void pp_sessions_deinit(struct pp_sessions *sessions)
-{
-	op_vector_for_each(session, &sessions->all)
-		pp_session_deinit(session);
-	op_vector_deinit(&sessions->all);
-}
-
 static bool is_directory(const char *path)
 {
 	struct stat status;
@@ -310,10 +296,6 @@ struct op_error *pp_sessions_load(struct pp_sessions *sessions, const struct pp_
 	const char *archive = archives->values.count ? archives->values.items[0].text : NULL;
 	OP_AUTO_FREE char *chosen = NULL;
 
-	if (spec->terms[PP_TAG_HOST].values.count || spec->terms[PP_TAG_LABEL].values.count)
-		return op_error_create(
-			OP_ERROR_INVALID,
-			"host: and label: choose among many machines, so they need --fleet=URL");
 	for (size_t i = 0; i < OP_MAX(named->values.count, 1); i++) {
 		const char *name =
 			named->values.count ? named->values.items[i].text : OP_CURRENT_SESSION;
@@ -323,8 +305,8 @@ struct op_error *pp_sessions_load(struct pp_sessions *sessions, const struct pp_
 			continue;
 		}
 		if (!chosen)
-			OP_TRY(choose_directory(query->session_dir, archive, !query->quiet,
-						&chosen));
+			OP_TRY(choose_directory(query->session_dir, archive,
+						!query->verbosity.quiet, &chosen));
 		OP_TRY(add_named(sessions, request, archive, chosen, name));
 	}
 	if (!sessions->all.count)

@@ -3,33 +3,7 @@
 #ifndef OP_PP_LOAD_SESSION_H
 #define OP_PP_LOAD_SESSION_H
 
-#include "libop/store/profile.h"
-#include "pp/load/spec.h"
-
-struct pp_session {
-	/* DIRECTORY/samples/NAME, with links resolved. */
-	char *folder;
-	char *directory;
-	/* The root of the archive that it lies in, or NULL. */
-	const char *archive;
-	/* Read from OProfile's sample files, which hold no names. */
-	bool legacy;
-	/* It is a fleet, and each of its periods holds other sessions instead of another time. */
-	bool periods_are_sessions;
-	struct op_profile *profile;
-};
-
-/* All zeros is none. */
-struct pp_sessions {
-	OP_VECTOR(struct pp_session) all;
-	/* Set beforehand, it leaves each profile NULL. */
-	bool folders_only;
-};
-
-void pp_session_deinit(struct pp_session *session);
-void pp_sessions_deinit(struct pp_sessions *sessions);
-
-struct pp_query;
+#include "pp/load/load.h"
 
 /* A directory that the query does not name is told on stderr, unless it is quiet. */
 OP_MUST_CHECK struct op_error *pp_sessions_load(struct pp_sessions *sessions,

@@ -1,85 +1,65 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The samples that a specification selects, from any number of sessions, in one vocabulary: a
- * sample has a column, an application and a stack of places; a place lies in a symbol, and a
- * symbol in an image. All but stacks exist once, so pointers compare. Each lives as long as the
- * model. Each has a dense `id`, its index in the model's list. Reports aggregate this (report.h),
- * and exports can walk it as it is.
+ * The model holds the samples that a specification selects, from any number of sessions, in one
+ * vocabulary. A sample has a column, a program and a stack. Each frame of a stack is at a place
+ * (one address), a place lies in a symbol, and a symbol lies in an image.
+ *
+ * Images, symbols and places exist once each, so their pointers can be compared. Equal stacks may
+ * exist twice. All of them live as long as the model, and have a dense `id`, which is the index in
+ * the model's list. pp/load fills a model, pp/analyze sums it into rows, and exports walk it.
  */
 #ifndef OP_PP_MODEL_MODEL_H
 #define OP_PP_MODEL_MODEL_H
 
+#include "libop/base/string_pool.h"
+#include "libop/base/table.h"
+#include "libop/store/profile.h"
 #include "libop/symbols/demangle.h"
-#include "pp/fleet/access.h"
-#include "pp/load/session.h"
+#include "pp/model/list.h"
 
-enum pp_merge {
-	PP_MERGE_CPU = 1,
-	PP_MERGE_LIB = 2,
-	PP_MERGE_TID = 4,
-	PP_MERGE_TGID = 8,
-	PP_MERGE_UNIT_MASK = 16,
-	PP_MERGE_ALL = 31,
+#define PP_UNKNOWN_SYMBOL "(unknown)"
+
+/* The noise of a share is estimated from batches. Few and long ones are nearly independent. */
+#define PP_MOST_BATCHES 12
+
+/* A sample's `separation` under --merge=lib: every image is its own application. */
+#define PP_NO_SEPARATION UINT32_MAX
+
+struct pp_session {
+	/* DIRECTORY/samples/NAME, with links resolved. A remote session has its URL here. */
+	char *folder;
+	char *directory;
+	/* The root of the archive that holds the session, or NULL. */
+	const char *archive;
+	/* The session was read from OProfile's sample files, which hold no names. */
+	bool legacy;
+	/* A server summed the profile from many sessions, and cut their runs to the time: term. */
+	bool remote;
+	/* Each period of a remote profile is a group of sessions, and not a stretch of time. */
+	bool periods_are_sessions;
+	struct op_profile *profile;
 };
 
-/* Where to look for images, beyond the session and their recorded paths. */
+/* All zeros is an empty list. */
+struct pp_sessions {
+	OP_VECTOR(struct pp_session) all;
+	/* If set before loading, only the folders are found, and each profile stays NULL. */
+	bool folders_only;
+};
+
+void pp_session_deinit(struct pp_session *session);
+void pp_sessions_deinit(struct pp_sessions *sessions);
+
+/* Where to look for images, beyond the session's cache and their recorded paths. */
 struct pp_search {
-	/* Or NULL. */
+	/* A sysroot, or NULL. */
 	const char *root;
 	struct pp_list image_path;
-	/* Tells each file that is tried. */
+	/* Prints each file that is tried. */
 	bool verbose;
 };
 
-/* How much of each sample a report needs. Each costs more than the one before. */
-enum pp_depth {
-	PP_DEPTH_IMAGES,
-	PP_DEPTH_SYMBOLS,
-	PP_DEPTH_STACKS,
-};
-
-struct pp_query {
-	/* Or NULL. */
-	const char *session_dir;
-	/* With a URL, the samples come from there. */
-	struct pp_fleet_options fleet;
-	struct pp_search search;
-	enum pp_depth depth;
-	/* Inlined calls become frames, and all places get positions. This reads the images. */
-	bool inlined;
-	unsigned int merge;
-	/* OP_SEPARATE_LIB and OP_SEPARATE_KERNEL, in place of the runs' own. */
-	bool overrides_separation;
-	uint32_t separation;
-	bool exclude_dependent;
-	struct pp_list include_symbols;
-	struct pp_list exclude_symbols;
-	enum op_demangling demangling;
-	/* Threads stay in the samples instead of making columns. */
-	bool threads_in_samples;
-	/* For a format that has samples but no weight: see pp_resample(). */
-	bool samples_follow_weight;
-	/* The samples' contexts are shown, so a fleet must not sum over them. */
-	bool contexts;
-	/* No address is shown, so one place stands for all of a function. */
-	bool without_addresses;
-	/* Keeps samples apart by time, and so gives the model periods and batches. */
-	bool timeline;
-	/* The periods are shown, so a fleet must not make them of its sessions. */
-	bool shows_time;
-	/* Costs are compared, so a fleet must say which runs each period holds. */
-	bool counts_runs;
-	/* Unless 0, takes only so much of each session's end. */
-	int64_t last_ns;
-	/* For a report that is made each second: opens no image, and leaves losses to the caller.
-	 */
-	bool glance;
-	/* Leaves out the remarks that are no warnings. */
-	bool quiet;
-	/* Tells what each session held. */
-	bool verbose;
-};
-
+/* A number of samples, and the events or nanoseconds that those samples stand for. */
 struct pp_tally {
 	uint64_t samples;
 	uint64_t weight;
@@ -91,24 +71,24 @@ static inline void pp_tally_add(struct pp_tally *sum, struct pp_tally part)
 	sum->weight += part.weight;
 }
 
-/* In percent, by weight. */
+/* The part's share of the whole, by weight and in percent. */
 static inline double pp_share(struct pp_tally part, struct pp_tally whole)
 {
 	return whole.weight ? 100.0 * (double)part.weight / (double)whole.weight : 0;
 }
 
 struct pp_source_file {
-	/* Without "." and "..", and as the compiler wrote it. */
+	/* `path` is normalized, and `spelling` is the same path as the compiler wrote it. */
 	const char *path;
 	const char *spelling;
 	const char *compilation_folder;
-	/* Or NULL. */
+	/* The checksum that the compiler recorded, or NULL. */
 	const unsigned char *md5;
-	/* Whose debug information says so. */
+	/* The image whose debug information names the file. */
 	const struct pp_image *image;
 };
 
-/* Filled by pp_lines_resolve(), or for `inlined`. `file` is NULL where nothing is known. */
+/* A source line. `file` is NULL until lines are resolved, and where the image has none. */
 struct pp_position {
 	const struct pp_source_file *file;
 	uint32_t line;
@@ -117,45 +97,48 @@ struct pp_position {
 struct pp_image {
 	uint32_t id;
 	const struct op_stored_image *stored;
-	/* The first that has it. */
+	/* The first session that has the image. */
 	const struct pp_session *session;
-	/* For people: with the directory, and without. Two builds of one path differ in both. */
+	/* As shown, with and without the directory. Two builds of one path differ in both names. */
 	const char *long_name;
 	const char *short_name;
-	/* Another build of its path was sampled too. */
+	/* Another build of the same path was sampled too. */
 	bool one_of_several;
-	/* Some sample's `program`. */
+	/* The image is the `program` of some sample. */
 	bool is_program;
-	/* Those that the selected samples touch. */
+	/* The symbols that the selected samples touch. */
 	OP_VECTOR(struct pp_symbol *) symbols;
 };
 
 struct pp_symbol {
 	uint32_t id;
 	const struct pp_image *image;
-	/* As the image has it, and as it is shown. */
+	/* `raw_name` is as the image has it, and `name` is demangled for showing. */
 	const char *raw_name;
 	const char *name;
-	/* It stands for all of the image that no function holds, and has no size. */
+	/* The symbol stands for all of the image that no function holds, and has no size. */
 	bool unknown;
-	/* All inlined copies of one function. It has no size, and starts at the first one sampled.
-	 */
+	/* It stands for all inlined copies of a function, and starts at the first one sampled. */
 	bool inlined;
-	/* These are no code: the root of cut stacks, and that of a program's tree, which has no id.
-	 */
+	/* The placeholder for the missing callers of a cut stack. */
 	bool truncated;
+	/* The placeholder at the root of a program's call tree. It has no id. */
 	bool program;
-	/* By --include-symbols or --exclude-symbols. Only stacks still lead through it. */
+	/* --include-symbols or --exclude-symbols hides it, but stacks still lead through it. */
 	bool excluded;
 	uint64_t offset;
 	uint64_t size;
 	uint64_t address;
-	/* Of its first instruction, and with `inlined` of its name in the source. */
+	/* The line of the first instruction. */
 	struct pp_position position;
+	/* The line of the function's name. Known only where inlined calls are frames. */
 	struct pp_position declaration;
 };
 
-/* An inlined function's place has the address of its caller's, whose position is the call. */
+/*
+ * A sampled address or a call site. An inlined call gives two places at one address: the callee's,
+ * and the caller's, whose position is the line of the call.
+ */
 struct pp_place {
 	uint32_t id;
 	uint32_t discriminator;
@@ -165,35 +148,37 @@ struct pp_place {
 	struct pp_position position;
 };
 
-/* The outermost frame of a cut stack is the model's `truncated`. */
+/* A frame and, through `caller`, all outer frames. A cut stack ends in the model's `truncated`. */
 struct pp_stack {
-	/* NULL for the outermost frame. Below PP_DEPTH_STACKS, only inlined frames have one. */
+	/* NULL for the outermost frame. In a model without callers, only inlined frames have one.
+	 */
 	const struct pp_stack *caller;
 	struct pp_place *place;
 	/* OP_STACK_FLAT, OP_STACK_COMPLETE or OP_STACK_CUT. */
 	uint32_t root;
-	/* Higher than its caller's. */
+	/* Always higher than the caller's id. */
 	uint32_t id;
 };
 
 struct pp_event {
 	uint32_t id;
 	const struct op_stored_event *stored;
-	/* Its count, or the mean period over the whole of the sessions where it had a rate. */
+	/* The fixed period or, for an event sampled at a rate, the mean period of all sessions. */
 	uint64_t count;
-	/* Several unit masks were merged into it. */
+	/* Several unit masks were merged into this event. */
 	bool merged_masks;
+	/* All of the event's samples in the sessions, selected or not. */
 	struct pp_tally recorded;
 };
 
-/* OP_NONE stands for all threads or CPUs. */
+/* An id of OP_NONE means that the column sums over all processes, threads or CPUs. */
 struct pp_column {
 	const struct pp_event *event;
 	uint32_t tgid;
 	uint32_t tid;
 	uint32_t cpu;
 	struct pp_tally total;
-	/* The samples that were taken with callers, and those whose stack is complete. */
+	/* How many samples were taken with callers, and how many of those stacks are complete. */
 	uint64_t stacks;
 	uint64_t complete_stacks;
 };
@@ -206,24 +191,22 @@ enum pp_axis {
 	PP_AXIS_CPU = 8,
 };
 
-/* Part of a session's time line, or all of a session that has none. */
+/* Part of a session's time line, or the whole session if no time line was loaded. */
 struct pp_period {
 	const struct pp_session *session;
-	/* Its run may be OP_NONE. */
+	/* `time.run` is OP_NONE for a period that spans runs. */
 	struct op_period time;
 	uint32_t batch;
 };
 
-/* Few and long batches are nearly independent, where single seconds are not. */
-#define PP_MOST_BATCHES 12
-
+/* The sum of the recorded samples that agree in all other members. */
 struct pp_sample {
 	uint32_t column;
 	uint32_t period;
-	/* OP_NONE without `threads_in_samples`. */
+	/* OP_NONE, unless threads make rows instead of columns. */
 	uint32_t tgid;
 	uint32_t tid;
-	/* Which images are filed under `program`; see pp_sample_application(). */
+	/* Says which images are filed under `program`; see pp_sample_application(). */
 	uint32_t separation;
 	const struct pp_image *program;
 	const struct op_context *context;
@@ -232,63 +215,79 @@ struct pp_sample {
 };
 
 struct pp_model {
-	const struct pp_query *query;
+	/* How images are found and their symbols named, when lines or code are read later. */
+	const struct pp_search *search;
+	enum op_demangling demangling;
+	/* Leaves out the notes on stderr that are not warnings. */
+	bool quiet;
+
 	struct pp_sessions sessions;
-	/* The latest of the first session, which speaks for the machine. Never NULL. */
+	/* The first session's latest run, which describes the machine. Never NULL. */
 	const struct op_run *run;
 	OP_VECTOR(struct pp_event *) events;
 	OP_VECTOR(struct pp_column) columns;
 	unsigned int axes;
+
 	OP_VECTOR(struct pp_period) periods;
-	/* Those with a selected sample. The others have no periods. 0 without `timeline`. */
+	/* How many sessions have a selected sample, and so have periods. 0 without a time line. */
 	size_t sampled_sessions;
-	/* The sessions, or the periods of a single one, in groups. 0 without `timeline`. */
+	/* A batch is a group of sessions, or of a single session's periods. 0 without a time line.
+	 */
 	size_t batches;
+
 	OP_VECTOR(struct pp_image *) images;
 	OP_VECTOR(struct pp_symbol *) symbols;
 	OP_VECTOR(struct pp_place *) places;
 	OP_VECTOR(struct pp_stack *) stacks;
-	/* "[truncated]", in an image of that name. NULL unless a stack has it. */
+	/* The frame "[truncated]", in an image of that name. NULL unless some stack is cut. */
 	const struct pp_stack *truncated;
 	OP_VECTOR(struct pp_sample) samples;
-	/* From OProfile's files, which know calls but no stacks: two frames each, and in no total.
-	 */
 	OP_VECTOR(struct pp_sample) calls;
 	struct op_arena arena;
 };
 
-/* Says on stderr what the user must know. An empty selection is an error that tells why. */
-OP_MUST_CHECK struct op_error *pp_model_load(const struct pp_query *query, struct pp_spec *spec,
-					     struct pp_model **model);
 void pp_model_destroy(struct pp_model *model);
 OP_DEFINE_AUTO(struct pp_model, pp_model_destroy)
 
-/* What `image`, somewhere in the sample's stack, is filed under: the program, or itself. */
+/* Each adds a copy to the model, and gives it an id. A symbol also gets its image and `name`. */
+OP_MUST_CHECK struct op_error *pp_model_add_symbol(struct pp_model *model, struct pp_image *image,
+						   struct pp_symbol symbol,
+						   struct pp_symbol **result);
+OP_MUST_CHECK struct op_error *pp_model_add_place(struct pp_model *model, struct pp_place place,
+						  struct pp_place **result);
+OP_MUST_CHECK struct op_error *pp_model_add_stack(struct pp_model *model, struct pp_stack stack,
+						  const struct pp_stack **result);
+
+/* Whether this separation files an image of this kind under the program that ran it. */
+bool pp_is_filed_under_program(enum op_image_kind kind, uint32_t separation);
+
+/* The application of an image in the sample's stack: the sample's program, or the image itself. */
 const struct pp_image *pp_sample_application(const struct pp_sample *sample,
 					     const struct pp_image *image);
 
-/* A row's tallies are one for each column, and then the same again for each batch. */
+/* A row's tallies are one for each column, and then as many again for each batch. */
 static inline size_t pp_batch_index(const struct pp_model *model, size_t batch, size_t column)
 {
 	return (batch + 1) * model->columns.count + column;
 }
 
-/* In bytes. */
+/* The size of a row's tallies, in bytes. */
 static inline size_t pp_tallies_size(const struct pp_model *model)
 {
 	return pp_batch_index(model, model->batches, 0) * sizeof(struct pp_tally);
 }
 
+/* Adds the sample to its column, and to that column of its batch. */
 void pp_tallies_add(const struct pp_model *model, struct pp_tally *tallies,
 		    const struct pp_sample *sample);
 
-/* Whether its samples are waits of any length, whose number says little. */
+/* Whether the event's samples are off-CPU waits of any length, whose number says little. */
 bool pp_event_is_waiting(const struct pp_event *event);
 
 /* Whether each sample stands for its event's fixed count, so that samples give true shares. */
 bool pp_model_has_fixed_periods(const struct pp_model *model);
 
-/* What text reports print for a tally: its samples, or the milliseconds of waiting. */
+/* The number that text reports print: the samples, or the milliseconds of waiting. */
 uint64_t pp_column_amount(const struct pp_column *column, struct pp_tally tally);
 
 #endif

@@ -6,6 +6,7 @@ pp_libpp_la_SOURCES += \
 	pp/view/annotate_source.c \
 	pp/view/gzip.c \
 	pp/view/gzip.h \
+	pp/view/hints.c \
 	pp/view/html/code.c \
 	pp/view/html/describe.c \
 	pp/view/html/heat.c \
@@ -18,7 +19,6 @@ pp_libpp_la_SOURCES += \
 	pp/view/line.c \
 	pp/view/line.h \
 	pp/view/live.c \
-	pp/view/live.h \
 	pp/view/output.c \
 	pp/view/output.h \
 	pp/view/output_tree.c \
@@ -30,8 +30,6 @@ pp_libpp_la_SOURCES += \
 	pp/view/terminal.h \
 	pp/view/views.h \
 	pp/view/xml.c \
-	pp/view/xml_setup.c \
-	pp/view/xml_setup.h \
 	pp/view/xml_writer.c \
 	pp/view/xml_writer.h
 

@@ -67,7 +67,7 @@ void pp_annotation_remark(struct pp_annotation *annotation, const char *format, 
 
 static void describe_mode(const struct pp_annotation *annotation, struct op_buffer *page)
 {
-	double threshold = annotation->command->threshold;
+	double threshold = annotation->threshold;
 
 	op_buffer_printf(page, " * Output annotated %s with samples\n",
 			 annotation->assembly ? "assembly listing" : "source file");
@@ -86,7 +86,7 @@ void pp_annotation_heading(struct pp_annotation *annotation)
 	struct op_buffer *page = &annotation->page;
 
 	op_buffer_append_text(page, PP_COMMAND_LINE_LABEL);
-	op_text_append_escaped(page, op_buffer_text(&annotation->command->line));
+	op_text_append_escaped(page, annotation->command_line);
 	op_buffer_append_text(page, "\n * \n * Interpretation of command line:\n");
 	describe_mode(annotation, page);
 	op_buffer_append_text(page, " * \n");
@@ -96,7 +96,7 @@ void pp_annotation_heading(struct pp_annotation *annotation)
 
 struct op_error *pp_annotation_begin_output(struct pp_annotation *annotation)
 {
-	OP_TRY(pp_output_begin(&annotation->command->output, &annotation->line.coloured));
+	OP_TRY(pp_output_begin(annotation->output, &annotation->line.coloured));
 	pp_annotation_heading(annotation);
 	return pp_annotation_flush(annotation);
 }

@@ -3,16 +3,18 @@
 #ifndef OP_PP_VIEW_ANNOTATE_H
 #define OP_PP_VIEW_ANNOTATE_H
 
-#include "pp/load/sources.h"
-#include "pp/cmd/command.h"
 #include "pp/analyze/report.h"
+#include "pp/load/sources.h"
 #include "pp/view/line.h"
+#include "pp/view/output.h"
 
 /* Every listing has it, by which --output-dir knows its own files. */
 #define PP_COMMAND_LINE_LABEL "/* \n * Command line: "
 
 struct pp_annotation {
-	const struct pp_command *command;
+	const char *command_line;
+	const struct pp_output *output;
+	double threshold;
 	/* PP_BY_ADDRESS, hottest first. */
 	struct pp_report *report;
 	struct pp_sources sources;

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "pp/view/annotate.h"
 #include "pp/images/details.h"
+#include "pp/view/annotate.h"
 
 /* Source lines shown before one that the code jumps ahead to. */
 #define LEADING_LINES 5
@@ -222,7 +222,7 @@ static struct op_error *choose_functions(struct pp_annotation *annotation)
 {
 	const struct pp_sources *sources = &annotation->sources;
 
-	pp_report_apply_threshold(annotation->report, annotation->command->threshold);
+	pp_report_apply_threshold(annotation->report, annotation->threshold);
 	if (sources->include_files.words.count || sources->exclude_files.words.count) {
 		OP_TRY(pp_lines_resolve(annotation->report));
 		drop_unwanted_files(annotation);

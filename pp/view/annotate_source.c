@@ -9,9 +9,9 @@
 #include "cli/output_file.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
-#include "pp/view/annotate.h"
 #include "pp/images/details.h"
 #include "pp/load/inputs.h"
+#include "pp/view/annotate.h"
 #include "pp/view/output_tree.h"
 
 #define MOST_LISTING_BYTES ((size_t)1 << 30)
@@ -152,7 +152,7 @@ static bool is_wanted(const struct book *book, const struct sheet *sheet)
 	const struct pp_annotation *annotation = book->annotation;
 
 	return pp_share(sheet->tallies[0], annotation->report->rows.totals[0]) >=
-	       annotation->command->threshold;
+	       annotation->threshold;
 }
 
 /* Adds up the addresses from `mark` to the end of line `last`, and returns the mark after them. */

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/view/live.h"
-
+/* opreport --live. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -10,9 +9,11 @@
 #include "libop/store/loss.h"
 #include "pp/load/inputs.h"
 #include "pp/load/periods.h"
-#include "pp/view/terminal.h"
+#include "pp/load/session.h"
 #include "pp/view/line.h"
 #include "pp/view/preamble.h"
+#include "pp/view/terminal.h"
+#include "pp/view/views.h"
 
 /* Loading takes at most this part of the time, so that the view does not become the profile. */
 #define PAUSE_PER_LOAD 10
@@ -21,8 +22,7 @@
 #define PIPED_ROWS 20
 
 struct live {
-	struct pp_command *command;
-	const struct pp_order *order;
+	const struct pp_live_options *options;
 	struct pp_style style;
 	bool on_screen;
 	bool by_image;
@@ -50,11 +50,11 @@ static bool is_recording(const struct pp_sessions *sessions)
 	return false;
 }
 
-static struct op_error *require_recording(struct pp_command *command)
+static struct op_error *require_recording(const struct pp_live_options *options)
 {
 	OP_SCOPED(pp_sessions_deinit) struct pp_sessions sessions = { 0 };
 
-	OP_TRY(pp_sessions_load(&sessions, &command->query, &command->specs.current));
+	OP_TRY(pp_sessions_load(&sessions, options->query, options->spec));
 	if (is_recording(&sessions))
 		return pp_inputs_add_sessions(&sessions);
 	return op_error_create(
@@ -64,15 +64,15 @@ static struct op_error *require_recording(struct pp_command *command)
 }
 
 /* What an old operf left in the working directory must not hide the daemon. */
-static struct op_error *find_recording(struct pp_command *command)
+static struct op_error *find_recording(const struct pp_live_options *options)
 {
-	if (!command->query.session_dir) {
-		if (op_succeeds(require_recording(command)))
+	if (!options->query->session_dir) {
+		if (op_succeeds(require_recording(options)))
 			return NULL;
-		command->query.session_dir = OP_SYSTEM_SESSION_DIR;
+		options->query->session_dir = OP_SYSTEM_SESSION_DIR;
 	}
 
-	struct op_error *error = require_recording(command);
+	struct op_error *error = require_recording(options);
 
 	return error ? op_error_prefix(error, "--live needs a running recorder") : NULL;
 }
@@ -84,9 +84,8 @@ static struct op_error *load(struct live *live)
 
 	pp_model_destroy(op_steal(live->model));
 	op_error_destroy(live->absence);
-	pp_spec_forget_matches(&live->command->specs.current);
-	live->absence =
-		pp_model_load(&live->command->query, &live->command->specs.current, &live->model);
+	pp_spec_forget_matches(live->options->spec);
+	live->absence = pp_model_load(live->options->query, live->options->spec, &live->model);
 	live->next_load_ns =
 		start_ns + OP_MAX(OP_NS_PER_SECOND,
 				  PAUSE_PER_LOAD * (op_clock_ns(CLOCK_MONOTONIC) - start_ns));
@@ -111,9 +110,9 @@ static void describe_window(const struct live *live, struct pp_line *line)
 		samples += column->total.samples;
 	op_vector_for_each(loss, &session->profile->losses)
 		lost += strcmp(loss->cause, OP_LOSS_FILTERED) != 0 ? loss->samples : 0;
-	pp_line_printf(line,
-		       "Last %" PRId64 " s up to %s: %" PRIu64 " samples, %" PRIu64 " lost, in ",
-		       live->command->query.last_ns / OP_NS_PER_SECOND, when, samples, lost);
+	pp_line_printf(
+		line, "Last %" PRId64 " s up to %s: %" PRIu64 " samples, %" PRIu64 " lost, in ",
+		live->options->query->filter.last_ns / OP_NS_PER_SECOND, when, samples, lost);
 	pp_line_name(line, session->directory);
 	if (live->paused)
 		pp_line_printf(line, " (paused)");
@@ -132,8 +131,8 @@ static struct op_error *print_report(const struct live *live)
 
 	OP_TRY(pp_report_create(live->model, live->by_image ? PP_BY_IMAGE : PP_BY_SYMBOL, false,
 				&report));
-	pp_report_apply_threshold(report, live->command->threshold);
-	pp_report_sort(report, live->order);
+	pp_report_apply_threshold(report, live->options->threshold);
+	pp_report_sort(report, live->options->order);
 	if (live->style.header)
 		pp_preamble_append(live->model, "", &preamble);
 	for (const char *next = op_buffer_text(&preamble); *next; next++)
@@ -176,7 +175,7 @@ static struct op_error *draw(const struct live *live)
 
 static void resize_window(struct live *live, bool longer)
 {
-	int64_t *last_ns = &live->command->query.last_ns;
+	int64_t *last_ns = &live->options->query->filter.last_ns;
 	int64_t seconds = *last_ns / OP_NS_PER_SECOND;
 
 	seconds = longer ? OP_MIN(2 * seconds, PP_LIVE_MOST_SECONDS) : OP_MAX(seconds / 2, 1);
@@ -207,19 +206,19 @@ static bool has_ended(struct live *live)
 	if (live->on_screen)
 		return false;
 	return live->model ? !is_recording(&live->model->sessions) :
-			     !op_succeeds(require_recording(live->command));
+			     !op_succeeds(require_recording(live->options));
 }
 
-struct op_error *pp_live_run(struct pp_command *command, const struct pp_order *order,
-			     struct pp_style style)
+struct op_error *pp_view_live(const struct pp_live_options *options)
 {
 	OP_SCOPED(live_deinit)
-	struct live live = { .command = command, .order = order, .style = style };
+	struct live live = { .options = options, .style = options->style };
+	struct pp_output output = options->output;
 
-	command->query.quiet = command->query.glance = true;
-	command->output.no_pager = command->output.streams = true;
-	OP_TRY(find_recording(command));
-	OP_TRY(pp_output_begin(&command->output, &live.style.coloured));
+	options->query->verbosity.quiet = options->query->live = true;
+	output.no_pager = output.streams = true;
+	OP_TRY(find_recording(options));
+	OP_TRY(pp_output_begin(&output, &live.style.coloured));
 	live.on_screen = pp_output_is_terminal();
 	if (live.on_screen)
 		pp_terminal_take();

@@ -3,9 +3,10 @@
 #ifndef OP_PP_VIEW_VIEWS_H
 #define OP_PP_VIEW_VIEWS_H
 
-#include "pp/cmd/command.h"
-#include "pp/images/details.h"
 #include "pp/analyze/report.h"
+#include "pp/images/details.h"
+#include "pp/load/load.h"
+#include "pp/view/output.h"
 
 struct pp_style {
 	bool header;
@@ -26,13 +27,24 @@ OP_MUST_CHECK struct op_error *pp_view_images(const struct pp_report *report,
 OP_MUST_CHECK struct op_error *pp_view_symbols(const struct pp_report *report,
 					       const struct pp_style *style);
 
-/*
- * For all but PP_BY_IMAGE. It applies the threshold itself, since hidden symbols still count for
- * their images. `code` holds the symbols' bytes, or is NULL.
- */
+/* The XML repeats the options that it was made with. */
+struct pp_xml_options {
+	const char *command_line;
+	const struct pp_spec *spec;
+	const struct pp_filter *filter;
+	/* The words of --merge. */
+	const struct pp_list *merged;
+	/* The view applies the threshold itself, since hidden symbols still count for their images.
+	 */
+	double threshold;
+	bool lines;
+	/* The symbols' bytes, by symbol id, or NULL. */
+	const struct pp_code *code;
+};
+
+/* For any grouping but PP_BY_IMAGE. */
 OP_MUST_CHECK struct op_error *pp_view_xml(const struct pp_report *report,
-					   const struct pp_command *command, bool lines,
-					   const struct pp_code *code);
+					   const struct pp_xml_options *options);
 
 OP_MUST_CHECK struct op_error *pp_view_json(const struct pp_report *report,
 					    const struct pp_style *style);
@@ -40,5 +52,23 @@ OP_MUST_CHECK struct op_error *pp_view_json(const struct pp_report *report,
 /* Appends an object with the `sessions` and `columns` of that JSON. */
 OP_MUST_CHECK struct op_error *pp_json_describe_model(const struct pp_model *model,
 						      struct op_buffer *text);
+
+/* Explains on stderr those names in the shown rows that a reader may not understand. */
+void pp_view_hints(const struct pp_report *report);
+
+#define PP_LIVE_MOST_SECONDS 3600
+
+/* opreport --live shows the last `query->filter.last_ns` of a recording, over and over. */
+struct pp_live_options {
+	struct pp_query *query;
+	struct pp_spec *spec;
+	struct pp_output output;
+	const struct pp_order *order;
+	struct pp_style style;
+	double threshold;
+};
+
+/* Returns when the user quits or, if stdout is no terminal, when the recording ends. */
+OP_MUST_CHECK struct op_error *pp_view_live(const struct pp_live_options *options);
 
 #endif

@@ -4,7 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "pp/view/xml_setup.h"
+#include "pp/view/preamble.h"
+#include "pp/view/views.h"
+#include "pp/view/xml_writer.h"
 
 /* How far two neighbouring rows must agree to share an element. */
 enum level {
@@ -50,6 +52,145 @@ static void document_deinit(struct document *document)
 	op_vector_deinit(&document->entries);
 	op_buffer_deinit(&document->text);
 	pp_xml_deinit(&document->xml);
+}
+
+/* Says which column the open element is of. */
+static void write_class(struct pp_xml *xml, const char *attribute, size_t column)
+{
+	char name[32];
+
+	snprintf(name, sizeof(name), "c%zu", column);
+	pp_xml_attribute(xml, attribute, name);
+}
+
+static size_t count_cpus(const struct pp_model *model)
+{
+	size_t count = 0;
+
+	op_vector_for_each(column, &model->columns) {
+		const struct pp_column *first = model->columns.items;
+
+		while (first->cpu != column->cpu)
+			first++;
+		count += first == column && column->cpu != OP_NONE;
+	}
+	return count;
+}
+
+static void write_machine(struct pp_xml *xml, const struct pp_model *model)
+{
+	const struct op_run *run = model->run;
+	const char *type = *run->cpu_type ? run->cpu_type : "generic";
+	const char *slash = strchr(type, '/');
+	const char *family = slash || !*run->architecture ? type : run->architecture;
+	const char *processor = slash ? slash + 1 : type;
+	char mhz[32];
+
+	pp_xml_token(xml, "cputype", family, strcspn(family, "/"), false);
+	pp_xml_token(xml, "processor", processor, strlen(processor), false);
+	if (model->axes & PP_AXIS_CPU)
+		pp_xml_number(xml, "separatedcpus", count_cpus(model));
+	snprintf(mhz, sizeof(mhz), "%g", run->cpu_khz / 1000.0);
+	pp_xml_attribute(xml, "mhz", mhz);
+}
+
+static void write_list(struct pp_xml *xml, const char *name, const struct pp_list *list)
+{
+	OP_AUTO_BUFFER struct op_buffer text = { 0 };
+
+	pp_list_join(list, ",", SIZE_MAX, &text);
+	xml->failed |= text.failed;
+	if (text.size)
+		pp_xml_attribute(xml, name, text.bytes);
+}
+
+static void write_options(struct pp_xml *xml, const struct pp_report *report,
+			  const struct pp_xml_options *options)
+{
+	const struct pp_filter *filter = options->filter;
+	OP_SCOPED(pp_list_deinit) struct pp_list sessions = { 0 };
+
+	op_vector_for_each(value, &options->spec->terms[PP_TAG_SESSION].values)
+		xml->failed |= !op_succeeds(pp_list_add(&sessions, value->text));
+	pp_xml_open(xml, "options");
+	write_list(xml, "session", &sessions);
+	if (options->lines)
+		pp_xml_attribute(xml, "debuginfo", "true");
+	if (report->grouping == PP_BY_ADDRESS)
+		pp_xml_attribute(xml, "details", "true");
+	if (filter->exclude_dependent)
+		pp_xml_attribute(xml, "excludedependent", "true");
+	write_list(xml, "excludesymbols", &filter->exclude_symbols);
+	write_list(xml, "includesymbols", &filter->include_symbols);
+	write_list(xml, "imagepath", &report->model->search->image_path);
+	write_list(xml, "merge", options->merged);
+	pp_xml_close(xml);
+}
+
+/* The events that have columns are numbered from 0. */
+static uint64_t event_number(const struct pp_model *model, const struct pp_event *event)
+{
+	uint64_t number = 0;
+
+	for (uint32_t id = 0; id < event->id; id++)
+		number += pp_event_has_column(model, model->events.items[id]);
+	return number;
+}
+
+static void write_events(struct pp_xml *xml, const struct pp_model *model)
+{
+	if (!(model->axes & PP_AXIS_EVENT) && pp_event_is_timer(model->columns.items[0].event)) {
+		pp_xml_open(xml, "timersetup");
+		pp_xml_number(xml, "rtcinterrupts", 0);
+		pp_xml_close(xml);
+		return;
+	}
+	op_vector_for_each(event, &model->events) {
+		const struct op_stored_event *stored = (*event)->stored;
+
+		if (!pp_event_has_column(model, *event))
+			continue;
+		pp_xml_open(xml, "eventsetup");
+		pp_xml_number(xml, "id", event_number(model, *event));
+		pp_xml_token(xml, "eventname", stored->name, strlen(stored->name), true);
+		if (!(*event)->merged_masks)
+			pp_xml_number(xml, "unitmask", stored->unit_mask);
+		pp_xml_number(xml, "setupcount", (*event)->count);
+		pp_xml_close(xml);
+	}
+}
+
+static void write_classes(struct pp_xml *xml, const struct pp_model *model)
+{
+	pp_xml_open(xml, "classes");
+	op_vector_for_each(column, &model->columns) {
+		pp_xml_open(xml, "class");
+		write_class(xml, "name", (size_t)(column - model->columns.items));
+		if ((model->axes & PP_AXIS_CPU) && column->cpu != OP_NONE)
+			pp_xml_number(xml, "cpu", column->cpu);
+		if (model->axes & PP_AXIS_EVENT)
+			pp_xml_number(xml, "event", event_number(model, column->event));
+		if (column->event->stored->unit_mask && !column->event->merged_masks)
+			pp_xml_number(xml, "mask", column->event->stored->unit_mask);
+		pp_xml_close(xml);
+	}
+	pp_xml_close(xml);
+}
+
+/* Opens `profile`, and writes all that precedes the samples: options, events and classes. */
+static void begin_profile(struct pp_xml *xml, const struct pp_report *report,
+			  const struct pp_xml_options *options)
+{
+	pp_xml_open(xml, "profile");
+	pp_xml_attribute(xml, "schemaversion", "3.0");
+	write_machine(xml, report->model);
+	pp_xml_attribute(xml, "title", options->command_line);
+	write_options(xml, report, options);
+	pp_xml_open(xml, "setup");
+	write_events(xml, report->model);
+	pp_xml_close(xml);
+	if (report->columns > 1)
+		write_classes(xml, report->model);
 }
 
 static int compare_images(const struct pp_image *a, const struct pp_image *b)
@@ -145,7 +286,7 @@ static void write_count(struct document *document, size_t column, uint64_t sampl
 
 	pp_xml_open(&document->xml, "count");
 	if (document->report->columns > 1)
-		pp_xml_class(&document->xml, "class", column);
+		write_class(&document->xml, "class", column);
 	else if (detail)
 		pp_xml_attribute(&document->xml, "class", "");
 	snprintf(text, sizeof(text), "%" PRIu64, samples);
@@ -373,12 +514,11 @@ static struct op_error *write_bytes_table(struct document *document, const struc
 	return NULL;
 }
 
-struct op_error *pp_view_xml(const struct pp_report *report, const struct pp_command *command,
-			     bool lines, const struct pp_code *code)
+struct op_error *pp_view_xml(const struct pp_report *report, const struct pp_xml_options *options)
 {
 	OP_SCOPED(document_deinit)
 	struct document document = { .report = report,
-				     .threshold = command->threshold,
+				     .threshold = options->threshold,
 				     .listed = OP_TABLE_INIT(struct listed, details) };
 	bool by_process = false;
 
@@ -393,15 +533,15 @@ struct op_error *pp_view_xml(const struct pp_report *report, const struct pp_com
 	op_vector_for_each(row, &report->rows.all)
 		by_process |= (*row)->tgid != OP_NONE;
 	OP_TRY(pp_xml_init(&document.xml));
-	pp_xml_begin_profile(&document.xml, report, command, lines);
+	begin_profile(&document.xml, report, options);
 	for (struct run group; next_group(&document, &rest, APPLICATION, &group);)
 		OP_TRY(by_process ? write_process(&document, group) :
 				    write_binary(&document, group));
 	write_symbol_table(&document);
 	if (report->grouping == PP_BY_ADDRESS)
 		write_detail_table(&document);
-	if (code)
-		OP_TRY(write_bytes_table(&document, code));
+	if (options->code)
+		OP_TRY(write_bytes_table(&document, options->code));
 	pp_xml_close(&document.xml);
 	return pp_xml_finish(&document.xml);
 }

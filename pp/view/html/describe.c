@@ -3,9 +3,9 @@
 #include <inttypes.h>
 
 #include "libop/base/clock.h"
-#include "pp/view/html/html.h"
 #include "pp/analyze/cost.h"
 #include "pp/load/periods.h"
+#include "pp/view/html/html.h"
 #include "pp/view/views.h"
 
 static double seconds_between(int64_t start_ns, int64_t end_ns)
@@ -116,7 +116,7 @@ struct op_error *pp_page_describe(const struct pp_page *page, struct op_buffer *
 	struct op_table images = OP_TABLE_INIT_SET(const struct pp_image *);
 	const struct pp_report *report = page->report;
 
-	pp_page_quote(json, "{\"command\":", op_buffer_text(&page->command->line));
+	pp_page_quote(json, "{\"command\":", page->command_line);
 	pp_page_quote(json, ",\"version\":", PACKAGE_STRING);
 	if (report->costs)
 		describe_gate(report, json);

@@ -6,12 +6,13 @@
 #ifndef OP_PP_VIEW_HTML_HTML_H
 #define OP_PP_VIEW_HTML_HTML_H
 
-#include "pp/load/sources.h"
-#include "pp/cmd/command.h"
 #include "pp/analyze/paths.h"
+#include "pp/load/sources.h"
+#include "pp/view/output.h"
 
 struct pp_page {
-	const struct pp_command *command;
+	const char *command_line;
+	const struct pp_output *output;
 	/* PP_BY_SYMBOL, with a time line. */
 	struct pp_report *report;
 	const struct pp_paths *paths;

@@ -80,7 +80,7 @@ struct op_error *pp_page_write(const struct pp_page *page)
 	for (size_t i = 0; i < report->rows.all.count; i++)
 		report->rows.all.items[i]->id = (uint32_t)i;
 	OP_TRY(append_parts(page, &text));
-	OP_TRY(pp_output_begin(&page->command->output, &coloured));
+	OP_TRY(pp_output_begin(page->output, &coloured));
 	printf("%.*s<style>\n%s</style>\n", (int)(mark - pp_page_markup), pp_page_markup,
 	       pp_page_style);
 	fputs(op_buffer_text(&text), stdout);

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * A fleet keeps the sessions of many machines on one ClickHouse server. This header is all that
+ * the commands use: creating the tables, sending sessions, and loading sums for a report.
+ */
+#ifndef OP_PP_FLEET_FLEET_H
+#define OP_PP_FLEET_FLEET_H
+
+#include "pp/fleet/access.h"
+#include "pp/load/load.h"
+
+/* Creates the tables, or those of them that are missing. `cluster` may be NULL. */
+OP_MUST_CHECK struct op_error *pp_fleet_create(const struct pp_fleet_options *options,
+					       const char *cluster);
+
+struct pp_push {
+	const struct pp_fleet_options *options;
+	/* These two name the sessions. `session_dir` may be NULL. */
+	const char *session_dir;
+	struct pp_spec *spec;
+	/* Each is "KEY=VALUE". */
+	struct pp_list labels;
+	/* Keeps sending as the sessions grow, and looks at them every `interval_seconds`. */
+	bool follow;
+	uint64_t interval_seconds;
+	/* How long a single push keeps trying without progress. */
+	uint64_t retry_seconds;
+	bool verbose;
+};
+
+OP_MUST_CHECK struct op_error *pp_push_add_label(struct pp_push *push, const char *label);
+
+/* With `follow`, this returns only if the server rejects the very first request. */
+OP_MUST_CHECK struct op_error *pp_push_run(const struct pp_push *push);
+
+struct pp_fleet_loader {
+	struct pp_loader loader;
+	struct pp_fleet_options options;
+};
+
+/* For `loader.load`: gives one remote session, which the server sums as coarsely as it may. */
+OP_MUST_CHECK struct op_error *pp_fleet_load(const struct pp_loader *base,
+					     const struct pp_query *query, struct pp_spec *spec,
+					     struct pp_sessions *sessions);
+
+#endif

@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Loading turns sessions into a model. A specification (spec.h) says which samples are wanted. A
+ * query says all else, in parts that the steps of loading take one by one.
+ */
+#ifndef OP_PP_LOAD_LOAD_H
+#define OP_PP_LOAD_LOAD_H
+
+#include "pp/load/spec.h"
+#include "pp/model/model.h"
+
+struct pp_query;
+
+/* A source of sessions other than this machine's folders. The command chooses one. */
+struct pp_loader {
+	/* Adds sessions that hold at least the samples and the detail that are asked for. */
+	struct op_error *(*load)(const struct pp_loader *loader, const struct pp_query *query,
+				 struct pp_spec *spec, struct pp_sessions *sessions);
+};
+
+/* What is selected, beyond the specification's terms. */
+struct pp_filter {
+	/* Unless 0, only so much of each session's end is taken. */
+	int64_t last_ns;
+	/* `separation` has OP_SEPARATE_LIB and OP_SEPARATE_KERNEL, in place of the recorded ones.
+	 */
+	bool overrides_separation;
+	uint32_t separation;
+	bool exclude_dependent;
+	struct pp_list include_symbols;
+	struct pp_list exclude_symbols;
+};
+
+/* How much of each sample is loaded. Each depth costs more than the one before. */
+enum pp_depth {
+	PP_DEPTH_IMAGES,
+	PP_DEPTH_SYMBOLS,
+	PP_DEPTH_STACKS,
+};
+
+/* What the model keeps of each sample. */
+struct pp_detail {
+	enum pp_depth depth;
+	/* Inlined calls become frames, and all places get positions. This reads the images. */
+	bool inlined;
+	/* No address is shown, so one place stands for all of a function. */
+	bool without_addresses;
+	/* Thread names, cgroups and ids are shown, so a loader must not sum over them. */
+	bool contexts;
+	/* For a format that has samples but no weight: see pp_resample(). */
+	bool samples_follow_weight;
+	enum op_demangling demangling;
+};
+
+enum pp_merge {
+	PP_MERGE_CPU = 1,
+	PP_MERGE_LIB = 2,
+	PP_MERGE_TID = 4,
+	PP_MERGE_TGID = 8,
+	PP_MERGE_UNIT_MASK = 16,
+	PP_MERGE_ALL = 31,
+};
+
+/* What makes a column. */
+struct pp_layout {
+	/* A sum of enum pp_merge. */
+	unsigned int merge;
+	/* Threads stay in the samples, and make rows instead of columns. */
+	bool threads_in_samples;
+};
+
+/* Whether samples are kept apart by time, and what for. */
+struct pp_timeline {
+	/* The model gets periods and batches. */
+	bool wanted;
+	/* The periods are drawn, so a loader must make them of time and not of sessions. */
+	bool shown;
+	/* Costs per run are compared, so a loader must say which runs each period holds. */
+	bool counts_runs;
+};
+
+struct pp_verbosity {
+	/* Leaves out the notes that are not warnings. */
+	bool quiet;
+	/* Prints what each session held. */
+	bool verbose;
+};
+
+struct pp_query {
+	/* NULL chooses ./oprofile_data or the system's directory. */
+	const char *session_dir;
+	/* NULL reads this machine's folders. */
+	const struct pp_loader *loader;
+	/* The model is loaded anew each second: no image is opened, and no loss is warned of. */
+	bool live;
+	struct pp_search search;
+	struct pp_filter filter;
+	struct pp_detail detail;
+	struct pp_layout layout;
+	struct pp_timeline timeline;
+	struct pp_verbosity verbosity;
+};
+
+/*
+ * Warns on stderr of losses and of what the recorder noted. An empty selection is an error that
+ * tells why. The query must outlive the model.
+ */
+OP_MUST_CHECK struct op_error *pp_model_load(const struct pp_query *query, struct pp_spec *spec,
+					     struct pp_model **model);
+
+#endif

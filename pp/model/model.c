@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "pp/model/model.h"
+
+#include <string.h>
+
+#include "libop/base/clock.h"
+#include "libop/base/text.h"
+
+void pp_session_deinit(struct pp_session *session)
+{
+	free(session->folder);
+	free(session->directory);
+	op_profile_destroy(session->profile);
+}
+
+void pp_sessions_deinit(struct pp_sessions *sessions)
+{
+	op_vector_for_each(session, &sessions->all)
+		pp_session_deinit(session);
+	op_vector_deinit(&sessions->all);
+}
+
+void pp_model_destroy(struct pp_model *model)
+{
+	if (!model)
+		return;
+	op_vector_for_each(image, &model->images)
+		op_vector_deinit(&(*image)->symbols);
+	pp_sessions_deinit(&model->sessions);
+	op_vector_deinit(&model->events);
+	op_vector_deinit(&model->columns);
+	op_vector_deinit(&model->periods);
+	op_vector_deinit(&model->images);
+	op_vector_deinit(&model->symbols);
+	op_vector_deinit(&model->places);
+	op_vector_deinit(&model->stacks);
+	op_vector_deinit(&model->samples);
+	op_vector_deinit(&model->calls);
+	op_arena_deinit(&model->arena);
+	free(model);
+}
+
+struct op_error *pp_model_add_symbol(struct pp_model *model, struct pp_image *image,
+				     struct pp_symbol symbol, struct pp_symbol **result)
+{
+	OP_AUTO_BUFFER struct op_buffer text = { 0 };
+
+	op_demangle(&text, symbol.raw_name, model->demangling);
+	OP_TRY(op_buffer_check(&text));
+	symbol.id = (uint32_t)model->symbols.count;
+	symbol.image = image;
+	symbol.name = strcmp(symbol.raw_name, op_buffer_text(&text)) != 0 ?
+			      op_arena_strdup(&model->arena, op_buffer_text(&text)) :
+			      symbol.raw_name;
+	*result = op_arena_copy(&model->arena, &symbol, sizeof(symbol));
+	if (!symbol.name || !*result)
+		return op_error_no_memory();
+	OP_TRY(op_vector_push(&model->symbols, *result));
+	return op_vector_push(&image->symbols, *result);
+}
+
+struct op_error *pp_model_add_place(struct pp_model *model, struct pp_place place,
+				    struct pp_place **result)
+{
+	place.id = (uint32_t)model->places.count;
+	*result = op_arena_copy(&model->arena, &place, sizeof(place));
+	return *result ? op_vector_push(&model->places, *result) : op_error_no_memory();
+}
+
+struct op_error *pp_model_add_stack(struct pp_model *model, struct pp_stack stack,
+				    const struct pp_stack **result)
+{
+	stack.id = (uint32_t)model->stacks.count;
+
+	struct pp_stack *copy = op_arena_copy(&model->arena, &stack, sizeof(stack));
+
+	*result = copy;
+	return copy ? op_vector_push(&model->stacks, copy) : op_error_no_memory();
+}
+
+bool pp_is_filed_under_program(enum op_image_kind kind, uint32_t separation)
+{
+	if (kind == OP_IMAGE_ANONYMOUS || kind == OP_IMAGE_VDSO)
+		return true;
+	if (kind == OP_IMAGE_FILE)
+		return separation & (OP_SEPARATE_LIB | OP_SEPARATE_KERNEL);
+	return separation & OP_SEPARATE_KERNEL;
+}
+
+const struct pp_image *pp_sample_application(const struct pp_sample *sample,
+					     const struct pp_image *image)
+{
+	if (sample->separation == PP_NO_SEPARATION ||
+	    !pp_is_filed_under_program(image->stored->kind, sample->separation))
+		return image;
+	return sample->program;
+}
+
+void pp_tallies_add(const struct pp_model *model, struct pp_tally *tallies,
+		    const struct pp_sample *sample)
+{
+	size_t batch = model->periods.items[sample->period].batch;
+
+	pp_tally_add(&tallies[sample->column], sample->tally);
+	if (model->batches)
+		pp_tally_add(&tallies[pp_batch_index(model, batch, sample->column)], sample->tally);
+}
+
+bool pp_event_is_waiting(const struct pp_event *event)
+{
+	return event->stored->timed && op_text_after(event->stored->name, "OFF_CPU");
+}
+
+bool pp_model_has_fixed_periods(const struct pp_model *model)
+{
+	op_vector_for_each(sample, &model->samples) {
+		uint64_t count = model->columns.items[sample->column].event->stored->count;
+
+		if (sample->tally.weight != sample->tally.samples * count)
+			return false;
+	}
+	return true;
+}
+
+uint64_t pp_column_amount(const struct pp_column *column, struct pp_tally tally)
+{
+	if (!pp_event_is_waiting(column->event))
+		return tally.samples;
+	return tally.weight / OP_NS_PER_MS + (tally.weight % OP_NS_PER_MS >= OP_NS_PER_MS / 2);
+}
