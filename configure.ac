@@ -22,6 +22,7 @@ AC_ARG_ENABLE([pp],
 	[AS_HELP_STRING([--disable-pp], [build only the recording tools, for a small target])],
 	[], [enable_pp=yes])
 AM_CONDITIONAL([BUILD_PP], [test "$enable_pp" = yes])
+AS_IF([test "$enable_pp" = yes], [AC_DEFINE([BUILD_PP], [1], [The report tools are built.])])
 
 OP_COMPILER_FLAGS
 OP_KERNEL_MODULE
@@ -29,6 +30,7 @@ OP_KERNEL_MODULE
 OP_REQUIRE_PACKAGE([POPT], [popt], [libpopt-dev])
 OP_REQUIRE_PACKAGE([SQLITE], [sqlite3 >= 3.31], [libsqlite3-dev])
 OP_REQUIRE_PACKAGE([ZSTD], [libzstd >= 1.4], [libzstd-dev])
+OP_REQUIRE_PACKAGE([SECCOMP], [libseccomp >= 2.5], [libseccomp-dev])
 OP_LIBPFM
 AS_IF([test "$enable_pp" = yes], [OP_LIBCURL])
 AS_IF([test "$enable_pp" = yes], [OP_REQUIRE_PACKAGE([XML], [libxml-2.0], [libxml2-dev])])

@@ -4,7 +4,7 @@
 noinst_LTLIBRARIES += libop/libop.la
 libop_libop_la_SOURCES =
 libop_libop_la_LIBADD = $(SQLITE_LIBS) $(ZSTD_LIBS) $(OPCODES_LIBS) $(BFD_LIBS) $(ELFUTILS_LIBS) \
-	$(COMPRESSION_LIBS)
+	$(COMPRESSION_LIBS) $(SECCOMP_LIBS)
 # The others are separate, since libopscope.so is made of them.
 LIBOP = libop/libop.la $(COUNTERS_LIBS)
 

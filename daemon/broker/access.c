@@ -56,7 +56,7 @@ struct access access_choose(int folder, bool system_wide)
 {
 	struct access access = { .is_private = system_wide || geteuid() == 0,
 				 .owner = { geteuid(), getegid() },
-				 .guest = op_accounts_sudo_user() };
+				 .guest = op_accounts_invoking_user() };
 	struct op_account account = geteuid() == 0 ? op_accounts_recorder() : access.owner;
 	struct stat status = { 0 };
 

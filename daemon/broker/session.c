@@ -25,7 +25,7 @@ static struct op_error *open_file(const char *name, mode_t mode, int *fd)
 		return NULL;
 	/* Whoever can open the lock can hold it. */
 	fchmod(*fd, file.st_mode & mode);
-	if (!file.st_size && folder.st_uid == op_accounts_sudo_user() &&
+	if (!file.st_size && folder.st_uid == op_accounts_invoking_user() &&
 	    fchown(*fd, folder.st_uid, folder.st_gid) < 0)
 		return op_error_from_errno(errno, "cannot give %s to user %u", name, folder.st_uid);
 	return NULL;

@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 
 #include "daemon/broker/requests.h"
+#include "daemon/system/oprofilefs.h"
 #include "libop/base/message.h"
 #include "libop/sandbox/sandbox.h"
 
@@ -166,7 +167,9 @@ struct op_error *split_privilege(void)
 	OP_TRY(fork_opener());
 	op_sandbox_leave_network();
 	OP_TRY(op_privilege_become(broker_grants.access.owner));
-	OP_TRY(op_sandbox_confine_to(folders, OP_COUNT_OF(folders)));
+	OP_TRY(op_sandbox_confine_to(
+		(const char *const[]){ "/proc", "/sys", "/dev/urandom", OPROFILEFS, NULL }, folders,
+		OP_COUNT_OF(folders)));
 	return op_sandbox_limit_calls(OP_SANDBOX_RECORDER);
 }
 

@@ -4,11 +4,11 @@
 #include <grp.h>
 #include <pwd.h>
 
-/* Debian and systemd hand out no ids here, and a container with 65,536 of them has these. */
+/* Debian and systemd hand out no ids in this range, and a container with 65,536 ids has it. */
 #define RECORDER_SPARE_ID 65530
-#define READER_SPARE_ID 65529
+#define SYMBOLIZER_SPARE_ID 65529
 
-/* In steps of two, so that the recorder and the reader never meet. */
+/* In steps of two, so that the recorder and the symbolizer never get the same id. */
 static struct op_account find_spare(uid_t id)
 {
 	while (id > 2 && (getpwuid(id) || getgrgid(id)))
@@ -33,12 +33,12 @@ bool op_accounts_is_spare_recorder(uid_t user)
 	return user == find_spare(RECORDER_SPARE_ID).user;
 }
 
-struct op_account op_accounts_reader(void)
+struct op_account op_accounts_symbolizer(void)
 {
-	return find_spare(READER_SPARE_ID);
+	return find_spare(SYMBOLIZER_SPARE_ID);
 }
 
-uid_t op_accounts_sudo_user(void)
+uid_t op_accounts_invoking_user(void)
 {
 	struct op_account invoker;
 

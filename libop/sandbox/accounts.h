@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Who the unprivileged processes of a recording are, when root starts it. */
+/* The ids that the recorder and the symbolizer take when root starts them. */
 #ifndef OP_SANDBOX_ACCOUNTS_H
 #define OP_SANDBOX_ACCOUNTS_H
 
@@ -16,10 +16,10 @@ struct op_account op_accounts_recorder(void);
 /* Whether the recorder had this id before its account was made. */
 bool op_accounts_is_spare_recorder(uid_t user);
 
-/* Another id that no account has, so that an image reader can touch nothing of the recorder's. */
-struct op_account op_accounts_reader(void);
+/* Another id that no account has, so that a symbolizer can touch nothing of the recorder's. */
+struct op_account op_accounts_symbolizer(void);
 
-/* Who ran sudo, or NO_USER. */
-uid_t op_accounts_sudo_user(void);
+/* The user who ran sudo, or NO_USER. */
+uid_t op_accounts_invoking_user(void);
 
 #endif

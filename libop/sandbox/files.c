@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
+/* Which files a process may read and write, through Landlock. */
 #include "libop/sandbox/sandbox.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdint.h>
 #include <sys/syscall.h>
-
-#include "daemon/system/oprofilefs.h"
 
 /* Landlock's interface, which the headers of a kernel before 5.13 lack. */
 #ifndef SYS_landlock_create_ruleset
@@ -25,7 +24,7 @@ enum right {
 	REMOVE_FILE = 1 << 5,
 	MAKE_FOLDER = 1 << 7,
 	MAKE_FILE = 1 << 8,
-	/* With those to execute, and to make links, devices, FIFOs and sockets. */
+	/* The rights above, and those to execute and to make links, devices, FIFOs and sockets. */
 	RIGHTS_OF_VERSION_1 = (1 << 13) - 1,
 	/* From version 3. */
 	TRUNCATE = 1 << 14,
@@ -36,6 +35,7 @@ struct ruleset {
 	uint64_t handled;
 };
 
+/* The ruleset refuses all but the rights in `left_free`. Its `fd` is -1 without Landlock. */
 static struct ruleset create_ruleset(uint64_t left_free)
 {
 	long version = syscall(SYS_landlock_create_ruleset, NULL, 0, ASK_VERSION);
@@ -57,7 +57,7 @@ static int allow(struct ruleset rules, int fd, uint64_t rights)
 	return (int)syscall(SYS_landlock_add_rule, rules.fd, RULE_PATH_BENEATH, &beneath, 0);
 }
 
-/* What is not there needs no rule. */
+/* A path that does not exist needs no rule. */
 static void allow_path(struct ruleset rules, const char *path, uint64_t rights)
 {
 	OP_AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
@@ -73,15 +73,15 @@ static struct op_error *enforce(struct ruleset rules)
 	return NULL;
 }
 
-struct op_error *op_sandbox_confine_to(const int *folders, size_t count)
+struct op_error *op_sandbox_confine_to(const char *const *readable, const int *folders,
+				       size_t count)
 {
-	static const char *const readable[] = { "/proc", "/sys", "/dev/urandom", OPROFILEFS };
 	struct ruleset rules = create_ruleset(LIST_FOLDER);
 	OP_AUTO_CLOSE int owned = rules.fd;
 
 	if (owned < 0)
 		return NULL;
-	for (size_t i = 0; i < OP_COUNT_OF(readable); i++)
+	for (size_t i = 0; readable[i]; i++)
 		allow_path(rules, readable[i], READ_FILE);
 	allow_path(rules, "/dev/null", READ_FILE | WRITE_FILE);
 	for (size_t i = 0; i < count; i++)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * What the kernel forbids the recorder and the image reader, beyond what their accounts lack. Each
+ * What the kernel forbids the recorder and the symbolizer, beyond what their accounts lack. Each
  * call binds the calling thread and those that it starts later, and needs op_privilege_become()
  * first. A kernel without Landlock or seccomp leaves that part out.
  */
@@ -9,22 +9,28 @@
 
 #include "libop/base/error.h"
 
+/* Each role is also refused all that the roles before it are refused. */
 enum op_sandbox_role {
-	/* No network, no new namespaces, no typing into the terminal. */
+	/* A recorder without a broker: no network, no new namespaces, no typing into the terminal.
+	 */
 	OP_SANDBOX_LONE_RECORDER,
-	/* Nor programs or counters, for which it has the opener. */
+	/* No new programs or counters, since the broker starts and opens those. */
 	OP_SANDBOX_RECORDER,
-	/* Nor signals, debugging, or changes to the rights of files. */
-	OP_SANDBOX_READER,
+	/* No signals, debugging, or changes to the permissions of files. */
+	OP_SANDBOX_SYMBOLIZER,
 };
 
 OP_MUST_CHECK struct op_error *op_sandbox_limit_calls(enum op_sandbox_role role);
 
-/* For root, before it gives that up: takes the network away where seccomp cannot. */
+/* Enters an empty network namespace if there is no seccomp. Call it before giving up root. */
 void op_sandbox_leave_network(void);
 
-/* Reading the kernel's own files, and writing below these folders, of which any may be -1. */
-OP_MUST_CHECK struct op_error *op_sandbox_confine_to(const int *folders, size_t count);
+/*
+ * Allows only reading below the paths in `readable`, which NULL ends, and writing to /dev/null and
+ * below the open folders. A folder may be -1.
+ */
+OP_MUST_CHECK struct op_error *op_sandbox_confine_to(const char *const *readable,
+						     const int *folders, size_t count);
 
 OP_MUST_CHECK struct op_error *op_sandbox_forbid_writing(void);
 

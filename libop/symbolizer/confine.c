@@ -57,9 +57,9 @@ struct op_error *reader_confine(void)
 	signal(SIGALRM, SIG_DFL);
 	bound_memory();
 	op_sandbox_leave_network();
-	OP_TRY(op_privilege_become(geteuid() == 0 ? op_accounts_reader() :
+	OP_TRY(op_privilege_become(geteuid() == 0 ? op_accounts_symbolizer() :
 						    (struct op_account){ 0 }));
 	lower_limit(RLIMIT_NPROC, 0);
 	OP_TRY(op_sandbox_forbid_writing());
-	return op_sandbox_limit_calls(OP_SANDBOX_READER);
+	return op_sandbox_limit_calls(OP_SANDBOX_SYMBOLIZER);
 }

@@ -4,7 +4,7 @@
 
 BUILD_PACKAGES=(
 	gcc libc6-dev make autoconf automake libtool pkg-config
-	libpopt-dev libsqlite3-dev libzstd-dev zlib1g-dev liblzma-dev
+	libpopt-dev libseccomp-dev libsqlite3-dev libzstd-dev zlib1g-dev liblzma-dev
 	binutils-dev libiberty-dev libdw-dev libelf-dev libxml2-dev libpfm4-dev
 	libcurl4-openssl-dev
 )

@@ -22,6 +22,7 @@ _LIBRARIES = (
     "libiberty-dev",
     "liblzma-dev",
     "libpopt-dev",
+    "libseccomp-dev",
     "libsqlite3-dev",
     "libxml2-dev",
     "libpfm4-dev",
