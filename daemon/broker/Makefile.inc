@@ -8,5 +8,7 @@ daemon_librecorder_la_SOURCES += \
 	daemon/broker/processes.c \
 	daemon/broker/requests.c \
 	daemon/broker/requests.h \
+	daemon/broker/run_folder.c \
+	daemon/broker/run_folder.h \
 	daemon/broker/session.c \
 	daemon/broker/symbolizers.c

@@ -7,7 +7,7 @@
 
 #include "libop/base/error.h"
 
-/* The verifier's limit. */
+/* The verifier's limit on the functions of one program. */
 #define MOST_FUNCTIONS 256
 
 /* The kernel wants every byte that a command does not use to be zero. */

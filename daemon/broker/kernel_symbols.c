@@ -1,80 +1,97 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /*
- * The kernel takes 60 ms to write out its symbols, so a copy is kept for the next recording. Its
- * first line says which boot and which modules it is of.
+ * Hands out a file with one line of heading and then /proc/kallsyms. The kernel takes 60 ms to
+ * write out its symbols, so root keeps that copy for the next recording. The heading has the boot's
+ * id and the caller's version of the loaded modules, and the copy is rebuilt when either has
+ * changed.
  */
 #include "daemon/broker/requests.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/magic.h>
+#include <sys/mman.h>
 #include <sys/vfs.h>
 
-#include "daemon/control/channel.h"
+#include "daemon/broker/run_folder.h"
 #include "libop/base/file.h"
 
-#define COPY CONTROL_FOLDER "/kallsyms"
-/* Enough to tell whether the kernel shows its addresses as it did then. */
+#define KALLSYMS "/proc/kallsyms"
+#define KEPT_COPY RUN_FOLDER "/kallsyms"
+/* Enough of kallsyms to tell whether the kernel hides its addresses. */
 #define OPENING_SIZE 512
 
-static bool is_up_to_date(int copy, const struct op_buffer *opening)
+static struct op_error *write_copy(const char *heading, int copy)
 {
-	OP_AUTO_FREE char *found = malloc(opening->size);
+	OP_AUTO_CLOSE int kallsyms = open(KALLSYMS, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	char piece[1 << 14];
+	ssize_t size = -1;
+
+	OP_TRY(op_file_write_fd(copy, "a copy of " KALLSYMS, heading, strlen(heading)));
+	while (kallsyms >= 0 &&
+	       (size = TEMP_FAILURE_RETRY(read(kallsyms, piece, sizeof(piece)))) > 0)
+		OP_TRY(op_file_write_fd(copy, "a copy of " KALLSYMS, piece, (size_t)size));
+	return size < 0 ? op_error_from_errno(errno, "cannot read " KALLSYMS) : NULL;
+}
+
+static bool is_up_to_date(int copy, const char *heading, const char opening[OPENING_SIZE])
+{
+	size_t length = strlen(heading), size = length + OPENING_SIZE;
+	OP_AUTO_FREE char *found = malloc(size);
 	struct stat status;
 
 	return found && fstat(copy, &status) == 0 && status.st_uid == geteuid() &&
-	       pread(copy, found, opening->size, 0) == (ssize_t)opening->size &&
-	       memcmp(found, opening->bytes, opening->size) == 0;
+	       pread(copy, found, size, 0) == (ssize_t)size && !memcmp(found, heading, length) &&
+	       !memcmp(found + length, opening, OPENING_SIZE);
 }
 
-static struct op_error *write_rest(int kallsyms, int draft)
+/* The new copy has no name until it is whole. Returns it open for reading, or -1. */
+static int rebuild_kept_copy(const char *heading)
 {
-	char piece[1 << 14];
-	ssize_t size;
+	if (!op_succeeds(run_folder_make()))
+		return -1;
 
-	while ((size = TEMP_FAILURE_RETRY(read(kallsyms, piece, sizeof(piece)))) > 0)
-		OP_TRY(op_file_write_fd(draft, COPY, piece, (size_t)size));
-	return size < 0 ? op_error_from_errno(errno, "cannot read /proc/kallsyms") : NULL;
-}
+	OP_AUTO_CLOSE int draft = open(RUN_FOLDER, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0400);
 
-/* It has no name until it is whole. */
-static struct op_error *make_copy(int kallsyms, const struct op_buffer *opening, int *copy)
-{
-	OP_TRY(channel_make_folder());
-
-	OP_AUTO_CLOSE int draft = open(CONTROL_FOLDER, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0400);
-
-	if (draft < 0)
-		return op_error_from_errno(errno, "cannot create " COPY);
-	unlink(COPY);
-	OP_TRY(op_file_write_fd(draft, COPY, opening->bytes, opening->size));
-	OP_TRY(write_rest(kallsyms, draft));
-	/* If another recording was quicker, its copy serves the next. */
-	if (linkat(AT_FDCWD, op_file_link_of(draft).path, AT_FDCWD, COPY, AT_SYMLINK_FOLLOW) < 0 &&
+	unlink(KEPT_COPY);
+	if (draft < 0 || !op_succeeds(write_copy(heading, draft)))
+		return -1;
+	/* If another recording was quicker, its copy is the one that stays. */
+	if (linkat(AT_FDCWD, op_file_link_of(draft).path, AT_FDCWD, KEPT_COPY, AT_SYMLINK_FOLLOW) &&
 	    errno != EEXIST)
-		return op_error_from_errno(errno, "cannot create " COPY);
-	*copy = open(op_file_link_of(draft).path, O_RDONLY | O_CLOEXEC);
-	return *copy < 0 ? op_error_from_errno(errno, "cannot open " COPY) : NULL;
+		return -1;
+	return open(op_file_link_of(draft).path, O_RDONLY | O_CLOEXEC);
+}
+
+/* Or -1. Nothing is kept of a file that is mounted over kallsyms, as in some containers. */
+static int open_kept_copy(const char *heading)
+{
+	OP_AUTO_CLOSE int kallsyms = open(KALLSYMS, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	OP_AUTO_CLOSE int copy = open(KEPT_COPY, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	char opening[OPENING_SIZE];
+	struct statfs system;
+
+	if (fstatfs(kallsyms, &system) < 0 || system.f_type != PROC_SUPER_MAGIC ||
+	    read(kallsyms, opening, sizeof(opening)) != sizeof(opening))
+		return -1;
+	return is_up_to_date(copy, heading, opening) ? op_steal_fd(&copy) :
+						       rebuild_kept_copy(heading);
 }
 
 struct op_error *serve_kernel_symbols(struct exchange *exchange)
 {
-	OP_AUTO_BUFFER struct op_buffer opening = { 0 };
-	OP_AUTO_CLOSE int kallsyms = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
-	OP_AUTO_CLOSE int copy = open(COPY, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-	char first[OPENING_SIZE];
-	struct statfs system;
+	uint64_t version = op_cursor_varint(&exchange->request);
+	OP_AUTO_BUFFER struct op_buffer heading = { 0 };
+	bool may_keep = version && geteuid() == 0 &&
+			op_succeeds(op_file_read_value(AT_FDCWD, "/proc/sys/kernel/random/boot_id",
+						       &heading));
 
-	if (geteuid() != 0 || fstatfs(kallsyms, &system) < 0 || system.f_type != PROC_SUPER_MAGIC ||
-	    read(kallsyms, first, sizeof(first)) != sizeof(first))
-		return request_refused();
-	OP_TRY(op_file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", 64, &opening));
-	op_buffer_truncate(&opening, strcspn(op_buffer_text(&opening), "\n"));
-	op_buffer_printf(&opening, " %" PRIx64 "\n", op_cursor_varint(&exchange->request));
-	op_buffer_append(&opening, first, sizeof(first));
-	OP_TRY(op_buffer_check(&opening));
-	if (!is_up_to_date(copy, &opening))
-		return make_copy(kallsyms, &opening, &exchange->result_fd);
-	exchange->result_fd = op_steal_fd(&copy);
-	return NULL;
+	op_buffer_printf(&heading, " version %" PRIx64 "\n", version);
+	OP_TRY(op_buffer_check(&heading));
+	if (may_keep && (exchange->result_fd = open_kept_copy(heading.bytes)) >= 0)
+		return NULL;
+	exchange->result_fd = memfd_create("kallsyms", MFD_CLOEXEC);
+	if (exchange->result_fd < 0)
+		return op_error_from_errno(errno, "cannot make a copy of " KALLSYMS);
+	return write_copy(heading.bytes, exchange->result_fd);
 }

@@ -38,7 +38,7 @@ static bool is_listed(const char *path)
 	const char *name = after_number(path);
 
 	if (!name)
-		return strcmp(path, "kallsyms") == 0 || strcmp(path, "modules") == 0;
+		return strcmp(path, "modules") == 0;
 	if (op_text_after(name, "task/"))
 		name = after_number(name + strlen("task/"));
 	for (size_t i = 0; name && i < OP_COUNT_OF(of_a_task); i++)

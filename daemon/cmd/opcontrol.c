@@ -314,12 +314,12 @@ static struct op_error *seek_daemon(struct invocation *invocation)
 /* Two calls at once take turns, so that they never start two daemons or lose a setting. */
 static struct op_error *take_turn(int *turn)
 {
-	OP_TRY(channel_make_folder());
-	*turn = open(CONTROL_FOLDER "/opcontrol.lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+	OP_TRY(run_folder_make());
+	*turn = open(RUN_FOLDER "/opcontrol.lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 	for (int waited_ms = 0; *turn < 0 || flock(*turn, LOCK_EX | LOCK_NB) < 0; waited_ms += 10) {
 		if (errno != EWOULDBLOCK)
 			return op_error_from_errno(errno,
-						   "cannot lock " CONTROL_FOLDER "/opcontrol.lock");
+						   "cannot lock " RUN_FOLDER "/opcontrol.lock");
 		if (waited_ms >= TURN_PATIENCE_SECONDS * 1000)
 			return op_error_create(
 				OP_ERROR_BUSY,

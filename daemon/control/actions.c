@@ -143,7 +143,7 @@ static struct op_error *spawn_daemon(const struct settings *settings, const char
 static struct op_error *spawn_with(const struct control *control, const struct settings *unsaved,
 				   const struct op_buffer *daemonrc)
 {
-	const char *draft = CONTROL_FOLDER "/starting";
+	const char *draft = RUN_FOLDER "/starting";
 	/*
 	 * The process that waits for the daemon to be ready shares our turn, so that the next call
 	 * finds that daemon even if we are killed. The daemon itself closes what it inherits.

@@ -28,8 +28,8 @@ static struct sockaddr_un address_of(const char *session_dir)
 
 	for (; *session_dir; session_dir++)
 		hash = (hash ^ (unsigned char)*session_dir) * 0x100000001b3U;
-	snprintf(address.sun_path, sizeof(address.sun_path),
-		 CONTROL_FOLDER "/%016" PRIx64 ".socket", hash);
+	snprintf(address.sun_path, sizeof(address.sun_path), RUN_FOLDER "/%016" PRIx64 ".socket",
+		 hash);
 	return address;
 }
 
@@ -58,20 +58,12 @@ static ssize_t receive(int fd, struct op_buffer *packet)
 	return size;
 }
 
-struct op_error *channel_make_folder(void)
-{
-	/* The session's umask would keep other users from the sockets. */
-	if (mkdir(CONTROL_FOLDER, 0755) == 0)
-		chmod(CONTROL_FOLDER, 0755);
-	return op_file_make_directories(CONTROL_FOLDER, 0755);
-}
-
 struct op_error *channel_listen(const char *session_dir, int *listener)
 {
 	struct sockaddr_un address = address_of(session_dir);
 	OP_AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
-	OP_TRY(channel_make_folder());
+	OP_TRY(run_folder_make());
 	unlink(address.sun_path);
 	/* Anyone may connect: the daemon decides by who asks. */
 	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
@@ -182,7 +174,7 @@ bool channel_find_only_daemon(struct op_buffer *session_dir)
 	glob_t sockets = { 0 };
 	int daemons = 0;
 
-	glob(CONTROL_FOLDER "/*.socket", 0, NULL, &sockets);
+	glob(RUN_FOLDER "/*.socket", 0, NULL, &sockets);
 	for (size_t i = 0; i < sockets.gl_pathc; i++) {
 		snprintf(address.sun_path, sizeof(address.sun_path), "%s", sockets.gl_pathv[i]);
 		daemons += op_succeeds(ask_at(&address, "session-dir", session_dir));

@@ -9,11 +9,8 @@
 
 #include <sys/types.h>
 
+#include "daemon/broker/run_folder.h"
 #include "libop/base/buffer.h"
-
-#define CONTROL_FOLDER "/run/opscope"
-
-OP_MUST_CHECK struct op_error *channel_make_folder(void);
 
 /* The caller holds the session directory's lock, so a socket that is there is a dead daemon's. */
 OP_MUST_CHECK struct op_error *channel_listen(const char *session_dir, int *listener);

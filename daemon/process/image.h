@@ -10,11 +10,11 @@
 #include <stdatomic.h>
 #include <sys/stat.h>
 
+#include "daemon/system/kernel_map.h"
 #include "libop/base/error.h"
 #include "libop/elf/identity.h"
 #include "libop/store/model.h"
 
-#define KERNEL_LABEL "vmlinux"
 #define HYPERVISOR_LABEL "[hypervisor]"
 #define UNKNOWN_LABEL "[unknown]"
 #define IDLE_LABEL "[idle]"

@@ -93,13 +93,16 @@ struct blocked_stack {
 OP_MUST_CHECK struct op_error *broker_blocked_stack(uint32_t tid, struct op_buffer *buffer,
 						    struct blocked_stack *stack);
 
-/* Reads kallsyms, modules, or a task's stat, status, maps or comm, under /proc. */
+/* Reads modules, or a task's stat, status, maps or comm, under /proc. */
 OP_MUST_CHECK OP_PRINTF(2, 3) struct op_error *broker_read_proc(struct op_buffer *content,
 								const char *format, ...);
 
 #define BROKER_ALL_PROCESSES UINT32_MAX
 
-/* One line, and then kallsyms. It is read anew only if `version` or the boot is another. */
+/*
+ * A file with a line of heading and then kallsyms. A kept copy serves if it is from this boot and
+ * was asked for with this `version` of the modules. Version 0 always gets a fresh copy.
+ */
 OP_MUST_CHECK struct op_error *broker_kernel_symbols(uint64_t version, int *fd);
 
 /* The ids of a process's threads, or of all processes, as varints. */

@@ -1,54 +1,51 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/system/kernel_map.h"
 
-/*
- * A snapshot is a line "part NAME START SIZE IDENTITY" for the kernel, then for each module
- * and each BPF function, followed by /proc/kallsyms.
- */
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "daemon/process/image.h"
 #include "daemon/system/broker.h"
 #include "libop/base/file.h"
 #include "libop/base/string_pool.h"
 #include "libop/base/text.h"
 #include "libop/base/vector.h"
-#include "libop/elf/sorted.h"
-#include "libop/symbols/kallsyms_file.h"
+#include "libop/symbols/kallsyms.h"
 
-/* A BPF function is a part of its own, which takes its name from kallsyms. */
-#define BPF_TAG "[bpf]"
-#define LARGEST_SNAPSHOT ((size_t)256 << 20)
+/* A BPF function is a part of its own. The part has this name until kallsyms gives it another. */
+#define BPF_PART "[bpf]"
+#define LARGEST_KALLSYMS ((size_t)256 << 20)
 
-struct module_symbol {
-	struct kallsyms_symbol symbol;
-	uint32_t part;
-};
-
+/* What kernel_map_frame_address() has found out about one address. */
 struct caller {
 	uint64_t address;
 	bool precedes_return_label;
 };
 
-struct kernel_map {
-	/* The lines of the parts. Those of the symbols follow, or are in one of the next two. */
+/* The lines "part NAME START SIZE IDENTITY": the kernel's, each module's, each BPF function's. */
+struct listing {
 	struct op_buffer text;
-	struct op_buffer own_symbols;
-	struct kallsyms_file *kept;
-	/* The modules' lines become `symbols` when the first is needed. */
-	struct kallsyms_text core, modules;
+	/* Of the modules' names and places, and of which BPF programs are loaded. */
+	uint64_t hash;
+	/* A module without a build id looks the same when it is rebuilt and loaded in its old
+	 * place. */
+	bool lacks_identity;
+};
+
+struct kernel_map {
+	struct listing listing;
+	/* The kernel proper comes first. The names lie in `listing` or in `names`. */
 	OP_VECTOR(struct kernel_part) parts;
-	OP_VECTOR(struct module_symbol) symbols;
+	struct op_kallsyms *symbols;
 	struct op_string_pool names;
 	/* Of struct caller. */
 	struct op_table callers;
 	bool is_live;
-	uint64_t modules_hash;
 };
 
-static void append_part(struct op_buffer *text, const char *name, uint64_t start, uint64_t size,
+/* Returns whether the part's notes hold a build id. */
+static bool append_part(struct op_buffer *text, const char *name, uint64_t start, uint64_t size,
 			const char *notes_path)
 {
 	OP_AUTO_BUFFER struct op_buffer notes = { 0 };
@@ -58,15 +55,16 @@ static void append_part(struct op_buffer *text, const char *name, uint64_t start
 
 	op_buffer_printf(text, "part %s %" PRIx64 " %" PRIx64 " %s\n", name, start, size,
 			 known ? identity : "-");
+	return known;
 }
 
 static void append_bpf_function(void *text, uint64_t address, uint32_t size)
 {
-	append_part(text, BPF_TAG, address, size, NULL);
+	append_part(text, BPF_PART, address, size, NULL);
 }
 
-/* Returns a hash of the modules' names and places, and describes them if `text` is not NULL. */
-static uint64_t list_modules(struct op_buffer *text)
+/* Returns the listing's hash. `listing` may be NULL, which saves reading the build ids. */
+static uint64_t list_modules(struct listing *listing)
 {
 	OP_AUTO_BUFFER struct op_buffer modules = { 0 };
 	uint64_t hash = 0, start, size;
@@ -79,35 +77,75 @@ static uint64_t list_modules(struct op_buffer *text)
 			   &size, &start) != 3)
 			continue;
 		hash = hash * 31 + op_hash_bytes(name, strlen(name)) + start;
-		if (text) {
+		if (listing) {
 			OP_AUTO_FREE char *notes =
 				op_text_format("/sys/module/%s/notes/.note.gnu.build-id", name);
 
-			append_part(text, name, start, size, notes);
+			if (!append_part(&listing->text, name, start, size, notes))
+				listing->lacks_identity = true;
 		}
 	}
-	return hash + broker_list_bpf_functions(text ? append_bpf_function : NULL, text);
+	return hash + broker_list_bpf_functions(listing ? append_bpf_function : NULL,
+						listing ? &listing->text : NULL);
 }
 
-static uint64_t list_parts(struct op_buffer *text)
+/* Lists the running kernel's parts, and opens a copy of kallsyms that goes with them. */
+static struct op_error *open_running_kernel(struct listing *listing, int *kallsyms)
 {
-	append_part(text, KERNEL_LABEL, 0, 0, "/sys/kernel/notes");
-	return list_modules(text);
+	append_part(&listing->text, KERNEL_LABEL, 0, 0, "/sys/kernel/notes");
+	listing->hash = list_modules(listing);
+	OP_TRY(op_buffer_check(&listing->text));
+
+	uint64_t version = listing->hash + op_hash_bytes(listing->text.bytes, listing->text.size);
+
+	return broker_kernel_symbols(listing->lacks_identity ? 0 : version, kallsyms);
+}
+
+static void listing_deinit(struct listing *listing)
+{
+	op_buffer_deinit(&listing->text);
 }
 
 struct op_error *kernel_map_snapshot(struct op_buffer *text)
 {
-	OP_AUTO_BUFFER struct op_buffer kallsyms = { 0 };
+	OP_SCOPED(listing_deinit) struct listing listing = { 0 };
+	OP_AUTO_BUFFER struct op_buffer copy = { 0 };
+	OP_AUTO_CLOSE int kallsyms = -1;
 
-	list_parts(text);
-	OP_TRY(broker_read_proc(&kallsyms, "kallsyms"));
-	op_buffer_append(text, op_buffer_text(&kallsyms), kallsyms.size);
+	OP_TRY(open_running_kernel(&listing, &kallsyms));
+	lseek(kallsyms, 0, SEEK_SET);
+	OP_TRY(op_file_read_fd(kallsyms, "the kernel's symbols", LARGEST_KALLSYMS, &copy));
+
+	const char *heading_end = strchr(op_buffer_text(&copy), '\n');
+
+	op_buffer_append_text(text, listing.text.bytes);
+	op_buffer_append_text(text, heading_end ? heading_end + 1 : "");
 	return op_buffer_check(text);
 }
 
 bool kernel_map_is_stale(const struct kernel_map *map)
 {
-	return map->is_live && list_modules(NULL) != map->modules_hash;
+	return map->is_live && list_modules(NULL) != map->listing.hash;
+}
+
+/* Reads the start of a snapshot, up to and beyond the end of its listing. */
+static struct op_error *read_listing(int snapshot, struct op_buffer *text)
+{
+	const char *line;
+	char piece[4096];
+
+	do {
+		ssize_t size = pread(snapshot, piece, sizeof(piece), (off_t)text->size);
+
+		if (size <= 0)
+			return size ? op_error_from_errno(errno,
+							  "cannot read the kernel's symbols") :
+				      NULL;
+		op_buffer_append(text, piece, (size_t)size);
+		OP_TRY(op_buffer_check(text));
+		line = memmem(piece, (size_t)size, "\npart ", strlen("\npart "));
+	} while (line && text->size < LARGEST_KALLSYMS);
+	return NULL;
 }
 
 static struct op_error *parse_part(struct kernel_map *map, char *fields)
@@ -125,73 +163,22 @@ static struct op_error *parse_part(struct kernel_map *map, char *fields)
 	return op_vector_push(&map->parts, part);
 }
 
-/* Leaves what follows them in `core`. */
-static struct op_error *parse_parts(struct kernel_map *map)
-{
-	char *rest = map->text.bytes;
-
-	while (rest && op_text_after(rest, "part "))
-		OP_TRY(parse_part(map, strsep(&rest, "\n") + strlen("part ")));
-	map->core.start = map->core.end = op_buffer_text(&map->text) + map->text.size;
-	if (rest)
-		map->core.start = rest;
-	return NULL;
-}
-
-/* Without an identity, a module that was built again and loaded in its old place looks the same. */
-static bool are_modules_known(const struct kernel_map *map)
-{
-	op_vector_for_each(part, &map->parts)
-		if (part->is_module && !*part->identity && strcmp(part->name, BPF_TAG) != 0)
-			return false;
-	return true;
-}
-
-static bool open_kept_symbols(struct kernel_map *map, uint64_t version)
-{
-	OP_AUTO_CLOSE int fd = -1;
-
-	return op_succeeds(broker_kernel_symbols(version, &fd)) &&
-	       op_succeeds(kallsyms_file_open(fd, &map->kept));
-}
-
-static struct op_error *read_running_kernel(struct kernel_map *map)
-{
-	map->modules_hash = list_parts(&map->text);
-	OP_TRY(op_buffer_check(&map->text));
-
-	uint64_t version = map->modules_hash + op_hash_bytes(map->text.bytes, map->text.size);
-
-	OP_TRY(parse_parts(map));
-	if (are_modules_known(map) && open_kept_symbols(map, version))
-		return NULL;
-	OP_TRY(broker_read_proc(&map->own_symbols, "kallsyms"));
-	map->core.start = op_buffer_text(&map->own_symbols);
-	map->core.end = map->core.start + map->own_symbols.size;
-	return NULL;
-}
-
-static struct op_error *read_snapshot(struct kernel_map *map, int snapshot)
-{
-	OP_TRY(op_file_read_fd(snapshot, "the kernel's symbols", LARGEST_SNAPSHOT, &map->text));
-	return parse_parts(map);
-}
-
 struct op_error *kernel_map_load(int snapshot, struct kernel_map **result)
 {
 	OP_AUTO(kernel_map_destroy) struct kernel_map *map = calloc(1, sizeof(*map));
+	OP_AUTO_CLOSE int copy = -1;
+	uint64_t start, end;
 
 	if (!map)
 		return op_error_no_memory();
 	map->callers = OP_TABLE_INIT_KEYED(struct caller, address);
 	map->is_live = snapshot < 0;
-	OP_TRY(map->is_live ? read_running_kernel(map) : read_snapshot(map, snapshot));
-	map->modules = map->kept ? map->kept->modules : kallsyms_split(&map->core);
-
-	uint64_t start =
-		map->kept ? map->kept->text_start : kallsyms_address_of(map->core, "_stext");
-	uint64_t end = map->kept ? map->kept->text_end : kallsyms_address_of(map->core, "_etext");
-
+	OP_TRY(map->is_live ? open_running_kernel(&map->listing, &copy) :
+			      read_listing(snapshot, &map->listing.text));
+	for (char *rest = map->listing.text.bytes; rest && op_text_after(rest, "part ");)
+		OP_TRY(parse_part(map, strsep(&rest, "\n") + strlen("part ")));
+	OP_TRY(op_kallsyms_open(map->is_live ? copy : snapshot, &map->symbols));
+	op_kallsyms_text(map->symbols, &start, &end);
 	if (!map->parts.count || start >= end)
 		return op_error_create(
 			OP_ERROR_PERMISSION,
@@ -206,13 +193,11 @@ void kernel_map_destroy(struct kernel_map *map)
 {
 	if (!map)
 		return;
-	op_buffer_deinit(&map->text);
-	op_buffer_deinit(&map->own_symbols);
-	kallsyms_file_destroy(map->kept);
+	listing_deinit(&map->listing);
+	op_vector_deinit(&map->parts);
+	op_kallsyms_destroy(map->symbols);
 	op_string_pool_deinit(&map->names);
 	op_table_deinit(&map->callers);
-	op_vector_deinit(&map->parts);
-	op_vector_deinit(&map->symbols);
 	free(map);
 }
 
@@ -221,7 +206,7 @@ const struct kernel_part *kernel_map_core(const struct kernel_map *map)
 	return map->parts.items;
 }
 
-/* NULL means no memory. */
+/* A copy that lives as long as the map, or NULL without memory. */
 static const char *keep_name(struct kernel_map *map, const char *name)
 {
 	uint32_t id;
@@ -231,94 +216,36 @@ static const char *keep_name(struct kernel_map *map, const char *name)
 		       NULL;
 }
 
-/* A module's symbols are listed together, so the last answer is nearly always the next. */
-static uint32_t find_module(const struct kernel_map *map, const char *tag, uint32_t *last)
+/* The part that kallsyms puts a symbol in, or NULL. */
+static struct kernel_part *find_part(struct kernel_map *map, const struct op_kernel_symbol *symbol)
 {
-	for (size_t i = 0; i < map->parts.count; i++) {
-		uint32_t part = (uint32_t)((*last + i) % map->parts.count);
-		const char *rest =
-			op_text_after(tag + strspn(tag, "["), map->parts.items[part].name);
+	bool is_bpf = strcmp(symbol->module, "bpf") == 0;
 
-		if (part && rest && *rest == ']')
-			return *last = part;
-	}
-	return OP_NONE;
-}
-
-static uint32_t adopt_bpf_function(struct kernel_map *map, const struct kallsyms_symbol *symbol)
-{
 	op_vector_for_each(part, &map->parts) {
-		if (part->start == symbol->address && strcmp(part->name, BPF_TAG) == 0) {
-			part->name = symbol->name;
-			return (uint32_t)(part - map->parts.items);
-		}
+		if (is_bpf ? part->start == symbol->address :
+			     strcmp(part->is_module ? part->name : "", symbol->module) == 0)
+			return part;
 	}
-	return OP_NONE;
-}
-
-/* Without memory for all of them there are none, since a gap would lengthen the one before it. */
-static void read_modules(struct kernel_map *map)
-{
-	struct kallsyms_line line;
-	uint32_t last_module = 0;
-
-	while (kallsyms_next(&map->modules, &line)) {
-		struct module_symbol entry = { line.symbol, OP_NONE };
-
-		entry.symbol.name = keep_name(map, line.symbol.name);
-		if (entry.symbol.name && line.tag)
-			entry.part = strcmp(line.tag, BPF_TAG) == 0 ?
-					     adopt_bpf_function(map, &entry.symbol) :
-					     find_module(map, line.tag, &last_module);
-		entry.symbol.is_function &= entry.part != OP_NONE;
-		if (!entry.symbol.name || !op_succeeds(op_vector_push(&map->symbols, entry))) {
-			map->symbols.count = 0;
-			map->modules.start = map->modules.end;
-		}
-	}
-	op_vector_sort(&map->symbols, kallsyms_compare);
-}
-
-/* kallsyms has no sizes: a function reaches to the next symbol, or to the end of its part. */
-static bool place_in(const struct kernel_part *part, struct kallsyms_symbol symbol, uint64_t next,
-		     uint64_t address, struct kernel_place *place)
-{
-	uint64_t end = OP_MIN(next, part->end);
-
-	if (symbol.address < part->start || address >= end)
-		return false;
-	*place = (struct kernel_place){ part, symbol.is_function ? symbol.name : NULL,
-					symbol.address - part->start, end - symbol.address };
-	return true;
-}
-
-static bool find_in_modules(struct kernel_map *map, uint64_t address, struct kernel_place *place)
-{
-	if (map->modules.start < map->modules.end)
-		read_modules(map);
-
-	const struct module_symbol *symbols = map->symbols.items;
-	size_t above = op_vector_count_up_to(&map->symbols, address);
-
-	return above && symbols[above - 1].symbol.is_function &&
-	       place_in(&map->parts.items[symbols[above - 1].part], symbols[above - 1].symbol,
-			above < map->symbols.count ? symbols[above].symbol.address : UINT64_MAX,
-			address, place);
+	return NULL;
 }
 
 bool kernel_map_find(struct kernel_map *map, uint64_t address, struct kernel_place *place)
 {
-	const struct kernel_part *core = kernel_map_core(map);
-	struct kallsyms_line line;
-	uint64_t next;
+	struct op_kernel_symbol symbol;
+	struct kernel_part *part =
+		op_kallsyms_find(map->symbols, address, &symbol) ? find_part(map, &symbol) : NULL;
 
-	if (address < core->start || address >= core->end)
-		return find_in_modules(map, address, place);
-	if (map->kept ? !kallsyms_file_find(map->kept, address, &line, &next) :
-			!kallsyms_find(map->core, address, &line, &next))
+	if (!part || symbol.address < part->start || address >= part->end ||
+	    (part->is_module && !symbol.is_function))
 		return false;
-	line.symbol.name = keep_name(map, line.symbol.name);
-	return place_in(core, line.symbol, next, address, place);
+
+	const char *name = symbol.is_function ? keep_name(map, symbol.name) : NULL;
+
+	if (name && strcmp(part->name, BPF_PART) == 0)
+		part->name = name;
+	*place = (struct kernel_place){ part, name, symbol.address - part->start,
+					OP_MIN(symbol.end, part->end) - symbol.address };
+	return true;
 }
 
 /* ARM's entry code loads one of these into the link register, and then jumps to a function. */
@@ -342,7 +269,7 @@ uint64_t kernel_map_frame_address(struct kernel_map *map, uint64_t address)
 {
 	bool is_new;
 
-	/* Thumb's return addresses are odd, so that one less is the label already. */
+	/* Thumb's return addresses are odd, so the address before one is the label itself. */
 	if (kernel_map_core(map)->end > UINT32_MAX || address % 4 != 3)
 		return address;
 

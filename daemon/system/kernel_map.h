@@ -1,10 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Where the kernel's and its modules' functions lie at one moment. */
+/*
+ * Where the functions of the kernel and of its modules lie at one moment. A map is made from a
+ * listing of the kernel's parts and a file with the text of kallsyms. A capture's snapshot holds
+ * the two, one after the other.
+ */
 #ifndef OP_DAEMON_SYSTEM_KERNEL_MAP_H
 #define OP_DAEMON_SYSTEM_KERNEL_MAP_H
 
 #include "libop/base/buffer.h"
 #include "libop/elf/identity.h"
+
+#define KERNEL_LABEL "vmlinux"
 
 struct kernel_map;
 
@@ -30,14 +36,15 @@ OP_MUST_CHECK struct op_error *kernel_map_load(int snapshot, struct kernel_map *
 void kernel_map_destroy(struct kernel_map *map);
 OP_DEFINE_AUTO(struct kernel_map, kernel_map_destroy)
 
-/* The running kernel's parts and symbols, as text. */
+/* Appends a snapshot of the running kernel. */
 OP_MUST_CHECK struct op_error *kernel_map_snapshot(struct op_buffer *text);
 
-/* Whether the running kernel's modules are others by now. */
+/* Whether a module or a BPF program has come or gone since the running kernel's map was made. */
 bool kernel_map_is_stale(const struct kernel_map *map);
 
 const struct kernel_part *kernel_map_core(const struct kernel_map *map);
 
+/* The place's part and name live as long as the map. */
 bool kernel_map_find(struct kernel_map *map, uint64_t address, struct kernel_place *place);
 
 /*

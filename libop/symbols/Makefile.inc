@@ -6,8 +6,6 @@ libop_libop_la_SOURCES += \
 	libop/symbols/demangle.h \
 	libop/symbols/kallsyms.c \
 	libop/symbols/kallsyms.h \
-	libop/symbols/kallsyms_file.c \
-	libop/symbols/kallsyms_file.h \
 	libop/symbols/plt.c \
 	libop/symbols/plt.h \
 	libop/symbols/short_names.c \

@@ -1,133 +1,177 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "libop/symbols/kallsyms.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "libop/base/macros.h"
 #include "libop/base/text.h"
+#include "libop/base/vector.h"
+#include "libop/elf/sorted.h"
 
-static const char *end_of_line(struct kallsyms_text text, const char *within)
+#define PIECE_SIZE 2048
+
+/* Whole lines of the file, which are in the order of their addresses. */
+struct piece {
+	/* Of the first symbol. */
+	uint64_t address;
+	uint32_t offset;
+	uint32_t size;
+};
+
+/* Pieces that do not overlap, in the order of their addresses. */
+typedef OP_VECTOR(struct piece) piece_index;
+
+struct op_kallsyms {
+	int fd;
+	uint64_t text_start, text_end;
+	/* The kernel's own lines come first in the file, and are sorted already. */
+	piece_index core;
+	/* The modules' lines follow in no order, so each is a piece. Indexed when first needed. */
+	piece_index modules;
+	uint32_t modules_offset;
+	bool has_module_index;
+};
+
+/* A parsed line, whose texts lie in the line. */
+struct line {
+	uint64_t address;
+	char type;
+	const char *name;
+	const char *module;
+};
+
+/* Reads as many whole lines as fit into `size` bytes, and returns their size. */
+static uint32_t read_lines(int fd, uint32_t offset, uint32_t size, char text[PIECE_SIZE + 1])
 {
-	const char *newline = memchr(within, '\n', (size_t)(text.end - within));
+	ssize_t got = offset < INT32_MAX ? pread(fd, text, size, (off_t)offset) : 0;
+	const char *newline = got == PIECE_SIZE ? memrchr(text, '\n', PIECE_SIZE) : NULL;
 
-	return newline ? newline + 1 : text.end;
+	size = (uint32_t)(newline ? newline + 1 - text : OP_MAX(got, 0));
+	text[size] = '\0';
+	return size;
 }
 
-static const char *start_of_line(struct kallsyms_text text, const char *within)
+/* A line is "ADDRESS TYPE NAME", and for a module a tab and "[MODULE]". */
+static bool parse_line(char *text, struct line *line)
 {
-	const char *newline = memrchr(text.start, '\n', (size_t)(within - text.start));
+	char *rest;
 
-	return newline ? newline + 1 : text.start;
-}
-
-static uint64_t address_in(struct kallsyms_text line)
-{
-	uint64_t address = 0;
-
-	for (const char *digit = line.start; digit < line.end && *digit != ' '; digit++)
-		address = address << 4 | (uint64_t)((*digit & 15) + (*digit > '9' ? 9 : 0));
-	return address;
-}
-
-/* "ADDRESS TYPE NAME", and for a module a tab and "[MODULE]". */
-static bool parse(struct kallsyms_text text, struct kallsyms_line *line)
-{
-	size_t size = OP_MIN((size_t)(text.end - text.start), sizeof(line->text) - 1);
-
-	*(char *)mempcpy(line->text, text.start, size) = '\0';
-	*strchrnul(line->text, '\n') = '\0';
-
-	char *rest = strchrnul(line->text, ' ');
-
-	if (strnlen(rest, 4) < 4 || rest[1] == 'a' || rest[1] == 'A')
+	line->address = strtoull(text, &rest, 16);
+	if (rest == text || rest[0] != ' ' || !rest[1] || rest[2] != ' ' || !rest[3])
 		return false;
-	line->symbol = (struct kallsyms_symbol){ address_in(text), rest + 3,
-						 strchr("tTwW", rest[1]), rest[1] == 'T' };
-	strsep(&rest, "\t");
-	line->tag = rest;
-	/* ARM's mapping symbols and assemblers' local labels are no functions. */
-	return *line->symbol.name != '$' && !op_text_after(line->symbol.name, ".L");
+	line->type = rest[1];
+	rest += 3;
+	line->name = strsep(&rest, "\t");
+	line->module = "";
+	if (rest && *rest++ == '[')
+		line->module = strsep(&rest, "]");
+	/* Absolute symbols, ARM's mapping symbols and assemblers' local labels bound no function.
+	 */
+	return !strchr("aA", line->type) && *line->name != '$' && !op_text_after(line->name, ".L");
 }
 
-bool kallsyms_next(struct kallsyms_text *text, struct kallsyms_line *line)
+/* Takes the next symbol off the text, which is cut up for that. False at the end. */
+static bool next_symbol(char **text, struct line *line)
 {
-	while (text->start < text->end) {
-		struct kallsyms_text taken = { text->start, end_of_line(*text, text->start) };
-
-		text->start = taken.end;
-		if (parse(taken, line))
+	while (*text)
+		if (parse_line(strsep(text, "\n"), line))
 			return true;
-	}
 	return false;
 }
 
-typedef bool line_test(struct kallsyms_text line, uint64_t address);
-
-/* Where the lines start that pass the test, which are to be the last ones. */
-static const char *bisect(struct kallsyms_text text, line_test *passes, uint64_t address)
+static const char *start_of_line(const char *text, const char *within)
 {
-	while (text.start < text.end) {
-		const char *middle = text.start + (text.end - text.start) / 2;
-		struct kallsyms_text line = { start_of_line(text, middle),
-					      end_of_line(text, middle) };
+	const char *newline = memrchr(text, '\n', (size_t)(within - text));
 
-		if (passes(line, address))
-			text.end = line.start;
-		else
-			text.start = line.end;
+	return newline ? newline + 1 : text;
+}
+
+/* The address in the line with that ending, or 0. */
+static uint64_t find_address(const char *text, const char *ending)
+{
+	const char *found = strstr(text, ending);
+
+	return found ? strtoull(start_of_line(text, found), NULL, 16) : 0;
+}
+
+/* Parses only the first symbol of each piece, since this delays the end of a short recording. */
+static struct op_error *index_core(struct op_kallsyms *kallsyms)
+{
+	char text[PIECE_SIZE + 1], *tab = NULL;
+	uint32_t offset = 0, size;
+
+	for (; !tab && (size = read_lines(kallsyms->fd, offset, PIECE_SIZE, text));
+	     offset += size) {
+		char *rest = text;
+		struct line first;
+
+		tab = strchr(text, '\t');
+		if (tab)
+			size = (uint32_t)(start_of_line(text, tab) - text);
+		text[size] = '\0';
+		if (!kallsyms->text_start)
+			kallsyms->text_start = find_address(text, " _stext\n");
+		if (!kallsyms->text_end)
+			kallsyms->text_end = find_address(text, " _etext\n");
+		if (next_symbol(&rest, &first))
+			OP_TRY(op_vector_push(&kallsyms->core,
+					      (struct piece){ first.address, offset, size }));
 	}
-	return text.start;
+	kallsyms->modules_offset = offset;
+	return NULL;
 }
 
-static bool has_tag(struct kallsyms_text line, uint64_t address OP_UNUSED)
+static struct op_error *index_modules(struct op_kallsyms *kallsyms)
 {
-	return memchr(line.start, '\t', (size_t)(line.end - line.start));
-}
+	char text[PIECE_SIZE + 1];
 
-static bool lies_above(struct kallsyms_text line, uint64_t address)
-{
-	return address_in(line) > address;
-}
+	for (uint32_t offset = kallsyms->modules_offset, size;
+	     (size = read_lines(kallsyms->fd, offset, PIECE_SIZE, text)); offset += size) {
+		for (char *rest = text, *start; (start = strsep(&rest, "\n"));) {
+			struct piece piece = { .offset = offset + (uint32_t)(start - text),
+					       .size = (uint32_t)strlen(start) };
+			struct line line;
 
-struct kallsyms_text kallsyms_split(struct kallsyms_text *text)
-{
-	struct kallsyms_text others = { bisect(*text, has_tag, 0), text->end };
-
-	text->end = others.start;
-	return others;
-}
-
-uint64_t kallsyms_address_of(struct kallsyms_text text, const char *name)
-{
-	char ending[64];
-	size_t size = (size_t)snprintf(ending, sizeof(ending), " %s\n", name);
-	const char *found = memmem(text.start, (size_t)(text.end - text.start), ending, size);
-
-	return found ? address_in((struct kallsyms_text){ start_of_line(text, found), found }) : 0;
-}
-
-bool kallsyms_find(struct kallsyms_text text, uint64_t address, struct kallsyms_line *line,
-		   uint64_t *next)
-{
-	struct kallsyms_text above = { bisect(text, lies_above, address), text.end };
-	struct kallsyms_line other;
-	bool found = false;
-
-	text.end = above.start;
-	*next = kallsyms_next(&above, &other) ? other.symbol.address : UINT64_MAX;
-	while (text.start < text.end) {
-		struct kallsyms_text last = { start_of_line(text, text.end - 1), text.end };
-
-		text.end = last.start;
-		if (!parse(last, &other))
-			continue;
-		if (found && other.symbol.address != line->symbol.address)
-			break;
-		if (!found || kallsyms_compare(&other.symbol, &line->symbol) > 0)
-			found = parse(last, line);
+			if (!parse_line(start, &line))
+				continue;
+			piece.address = line.address;
+			OP_TRY(op_vector_push(&kallsyms->modules, piece));
+		}
 	}
-	return found;
+	op_vector_sort(&kallsyms->modules, op_compare_keys);
+	return NULL;
+}
+
+struct op_error *op_kallsyms_open(int fd, struct op_kallsyms **result)
+{
+	OP_AUTO(op_kallsyms_destroy) struct op_kallsyms *kallsyms = calloc(1, sizeof(*kallsyms));
+
+	if (!kallsyms)
+		return op_error_no_memory();
+	kallsyms->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	if (kallsyms->fd < 0)
+		return op_error_from_errno(errno, "cannot keep the kernel's symbols open");
+	OP_TRY(index_core(kallsyms));
+	*result = op_steal(kallsyms);
+	return NULL;
+}
+
+void op_kallsyms_destroy(struct op_kallsyms *kallsyms)
+{
+	if (!kallsyms)
+		return;
+	op_close(&kallsyms->fd);
+	op_vector_deinit(&kallsyms->core);
+	op_vector_deinit(&kallsyms->modules);
+	free(kallsyms);
+}
+
+void op_kallsyms_text(const struct op_kallsyms *kallsyms, uint64_t *start, uint64_t *end)
+{
+	*start = kallsyms->text_start;
+	*end = kallsyms->text_end;
 }
 
 static bool is_section_mark(const char *name)
@@ -136,22 +180,78 @@ static bool is_section_mark(const char *name)
 	       op_text_ends_with(name, "_text_start") || op_text_ends_with(name, "_text_end");
 }
 
-int kallsyms_compare(const void *left, const void *right)
+static bool is_function(const struct line *line)
 {
-	const struct kallsyms_symbol *a = left, *b = right;
+	return strchr("tTwW", line->type);
+}
 
-	if (a->address != b->address)
-		return OP_COMPARE(a->address, b->address);
-	if (a->is_function != b->is_function)
-		return a->is_function ? 1 : -1;
-	if (is_section_mark(a->name) != is_section_mark(b->name))
-		return is_section_mark(a->name) ? -1 : 1;
+/* Of two names for one address, whether the line's is the one that people know. */
+static bool is_better_name(const struct line *line, const struct op_kernel_symbol *other)
+{
+	const char *name = line->name;
+
+	if (is_function(line) != other->is_function)
+		return is_function(line);
+	if (is_section_mark(name) != is_section_mark(other->name))
+		return !is_section_mark(name);
 	/* A system call without arguments has one body for both of x86's tables. */
-	if (!op_text_after(a->name, "__ia32_") != !op_text_after(b->name, "__ia32_"))
-		return op_text_after(a->name, "__ia32_") ? -1 : 1;
-	if (a->is_global != b->is_global)
-		return a->is_global ? 1 : -1;
-	if (strspn(a->name, "_") != strspn(b->name, "_"))
-		return OP_COMPARE(strspn(b->name, "_"), strspn(a->name, "_"));
-	return strcmp(b->name, a->name);
+	if (!op_text_after(name, "__ia32_") != !op_text_after(other->name, "__ia32_"))
+		return !op_text_after(name, "__ia32_");
+	if ((line->type == 'T') != other->is_global)
+		return line->type == 'T';
+	if (strspn(name, "_") != strspn(other->name, "_"))
+		return strspn(name, "_") < strspn(other->name, "_");
+	return strcmp(name, other->name) < 0;
+}
+
+static void take_line(const struct line *line, struct op_kernel_symbol *symbol)
+{
+	symbol->address = line->address;
+	symbol->is_function = is_function(line);
+	symbol->is_global = line->type == 'T';
+	*stpncpy(symbol->name, line->name, strnlen(line->name, sizeof(symbol->name) - 1)) = '\0';
+	*stpncpy(symbol->module, line->module, strnlen(line->module, sizeof(symbol->module) - 1)) =
+		'\0';
+}
+
+static bool search(int fd, const piece_index *index, uint64_t address,
+		   struct op_kernel_symbol *symbol)
+{
+	size_t above = op_vector_count_up_to(index, address);
+	bool found = false;
+
+	symbol->end = above < index->count ? index->items[above].address : UINT64_MAX;
+	while (above--) {
+		const struct piece *piece = &index->items[above];
+		char text[PIECE_SIZE + 1], *rest = text;
+		struct line line;
+
+		read_lines(fd, piece->offset, piece->size, text);
+		while (next_symbol(&rest, &line)) {
+			if (line.address > address) {
+				symbol->end = OP_MIN(symbol->end, line.address);
+				break;
+			}
+			if (!found || line.address > symbol->address ||
+			    (line.address == symbol->address && is_better_name(&line, symbol)))
+				take_line(&line, symbol);
+			found = true;
+		}
+		/* The names for a piece's first address may begin in the piece before. */
+		if (!found || symbol->address != piece->address)
+			break;
+	}
+	return found;
+}
+
+bool op_kallsyms_find(struct op_kallsyms *kallsyms, uint64_t address,
+		      struct op_kernel_symbol *symbol)
+{
+	if (address >= kallsyms->text_start && address < kallsyms->text_end)
+		return search(kallsyms->fd, &kallsyms->core, address, symbol);
+	/* Half an index is dropped, since each gap would lengthen the function before the gap. */
+	if (!kallsyms->has_module_index && !op_succeeds(index_modules(kallsyms)))
+		kallsyms->modules.count = 0;
+	kallsyms->has_module_index = true;
+	return search(kallsyms->fd, &kallsyms->modules, address, symbol);
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The text of /proc/kallsyms. The kernel's own lines come first and in order of address, so they
- * are searched in place: a recording needs few of them. The modules' lines follow in no order.
+ * Searches a file that holds the text of /proc/kallsyms. That text has megabytes, and a recording
+ * needs few of its lines. So only an index of the file's pieces is kept in memory, and each search
+ * reads the piece that it needs. Lines in another form, such as a heading, are passed over.
  */
 #ifndef OP_SYMBOLS_KALLSYMS_H
 #define OP_SYMBOLS_KALLSYMS_H
@@ -9,44 +10,35 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define KALLSYMS_LONGEST_LINE 640
+#include "libop/base/error.h"
 
-/* Whole lines. They need not end in a zero byte. */
-struct kallsyms_text {
-	const char *start;
-	const char *end;
-};
+struct op_kallsyms;
 
-struct kallsyms_symbol {
+struct op_kernel_symbol {
 	uint64_t address;
-	const char *name;
-	/* Anything else only ends the function before it. */
+	/* kallsyms has no sizes. This is the next symbol's address, or UINT64_MAX. */
+	uint64_t end;
+	/* Any other symbol only ends the function before it. */
 	bool is_function;
 	bool is_global;
+	char name[512];
+	/* Without its brackets: a module's name, or "bpf". Empty in the kernel proper. */
+	char module[64];
 };
 
-/* Points into itself, and so must not be copied. */
-struct kallsyms_line {
-	struct kallsyms_symbol symbol;
-	/* "[MODULE]", or NULL. */
-	const char *tag;
-	char text[KALLSYMS_LONGEST_LINE];
-};
+/* `fd` stays the caller's, with its position. */
+OP_MUST_CHECK struct op_error *op_kallsyms_open(int fd, struct op_kallsyms **kallsyms);
+void op_kallsyms_destroy(struct op_kallsyms *kallsyms);
+OP_DEFINE_AUTO(struct op_kallsyms, op_kallsyms_destroy)
 
-/* Takes the next line that stands for a place in memory off the text. False at the end. */
-bool kallsyms_next(struct kallsyms_text *text, struct kallsyms_line *line);
+/* The addresses of _stext and _etext. Each is 0 if the kernel hid it. */
+void op_kallsyms_text(const struct op_kallsyms *kallsyms, uint64_t *start, uint64_t *end);
 
-/* Leaves the kernel's own lines in `text`, and returns the others. */
-struct kallsyms_text kallsyms_split(struct kallsyms_text *text);
-
-/* Or 0. */
-uint64_t kallsyms_address_of(struct kallsyms_text text, const char *name);
-
-/* Among ordered lines, the last symbol up to the address, and where the next is or UINT64_MAX. */
-bool kallsyms_find(struct kallsyms_text text, uint64_t address, struct kallsyms_line *line,
-		   uint64_t *next);
-
-/* By address. Of the names for one address, the one that people know comes last. */
-int kallsyms_compare(const void *left, const void *right);
+/*
+ * The last symbol at or below the address, under its best-known name. Outside the kernel's own text
+ * only the modules' symbols are searched.
+ */
+bool op_kallsyms_find(struct op_kallsyms *kallsyms, uint64_t address,
+		      struct op_kernel_symbol *symbol);
 
 #endif

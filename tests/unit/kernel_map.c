@@ -3,7 +3,6 @@
 
 #include "daemon/system/kernel_map.h"
 #include "libop/base/file.h"
-#include "libop/symbols/kallsyms_file.h"
 #include "tests/unit/unit.h"
 
 static const char snapshot[] = "part vmlinux 0 0 -\n"
@@ -109,42 +108,51 @@ UNIT_TEST(a_snapshot_may_be_cut_anywhere)
 	}
 }
 
-UNIT_TEST(a_file_read_in_pieces_gives_what_its_whole_text_gives)
+UNIT_TEST(a_name_is_found_across_the_borders_of_pieces)
 {
-	OP_AUTO(kallsyms_file_destroy) struct kallsyms_file *file = NULL;
-	OP_AUTO_CLOSE int fd = memfd_create("kallsyms", MFD_CLOEXEC);
+	enum {
+		START = 0x1000,
+		MOST = 0x4000
+	};
+	OP_AUTO(kernel_map_destroy) struct kernel_map *map = NULL;
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
-	unsigned int seed = 2, last = 0x1000;
+	/* By address: of the numbers in its names the lowest, which is preferred. Or 0. */
+	static int best[MOST];
+	unsigned int seed = 2, last = START + 1;
 
-	op_buffer_append_text(&text, "\n1000 T _stext\n");
+	op_buffer_append_text(&text, "part vmlinux 0 0 -\n");
+	for (int i = 0; i < 1000; i++)
+		op_buffer_printf(&text, "part module%d %x 10 -\n", i, 0x10000 + 16 * i);
+	op_buffer_append_text(&text, "1000 T _stext\n");
 	/* Runs of aliases, and of lines that are no symbols, are longer than a piece. */
 	for (int i = 0; i < 6000; i++) {
+		bool is_symbol = i % 1000 <= 700 && rand_r(&seed) % 4;
+		int number = 100000 + rand_r(&seed) % 900000;
+
 		last += i % 1000 < 300 ? 0 : (unsigned int)rand_r(&seed) % 3;
-		op_buffer_printf(&text, "%x %c %s%d\n", last, "tTr"[rand_r(&seed) % 3],
-				 i % 1000 > 700 || rand_r(&seed) % 4 == 0 ? "$x" : "f",
-				 rand_r(&seed));
+		op_buffer_printf(&text, "%x t %s%d\n", last, is_symbol ? "f" : "$x", number);
+		if (is_symbol && (!best[last] || number < best[last]))
+			best[last] = number;
 	}
 	op_buffer_printf(&text, "%x T _etext\n", ++last);
+	for (int i = 1000; i--;)
+		op_buffer_printf(&text, "%x t only\t[module%d]\n", 0x10000 + 16 * i, i);
+	assert_ok(load(text.bytes, text.size, &map));
 
-	size_t own_size = text.size;
+	struct kernel_place place;
 
-	op_buffer_append_text(&text, "9000 t other\t[disk]\n");
-	assert_ok(op_file_write_fd(fd, "kallsyms", text.bytes, text.size));
-	assert_ok(kallsyms_file_open(fd, &file));
-	assert_int_equal(file->text_start, 0x1000);
-	assert_int_equal(file->text_end, last);
-	assert_int_equal(file->modules.end - file->modules.start, text.size - own_size);
-	assert_in_range(file->marks.count, 10, SIZE_MAX);
-	for (uint64_t address = 0x1000; address <= last; address++) {
-		struct kallsyms_line line, truth;
-		uint64_t next, true_next;
-
-		assert_true(kallsyms_find(
-			(struct kallsyms_text){ text.bytes + 1, text.bytes + own_size }, address,
-			&truth, &true_next));
-		assert_true(kallsyms_file_find(file, address, &line, &next));
-		assert_string_equal(line.symbol.name, truth.symbol.name);
-		assert_int_equal(next, true_next);
+	for (uint64_t address = START + 1, start = address, end; address < last; address++) {
+		start = best[address] ? address : start;
+		for (end = address + 1; end < last && !best[end];)
+			end++;
+		assert_true(kernel_map_find(map, address, &place));
+		assert_int_equal(strtol(place.name + 1, NULL, 10), best[start]);
+		assert_int_equal(START + place.name_offset, start);
+		assert_int_equal(place.name_size, end - start);
+	}
+	for (uint64_t i = 0; i < 1000; i++) {
+		assert_true(kernel_map_find(map, 0x10000 + 16 * i + 15, &place));
+		assert_int_equal(strtol(place.part->name + strlen("module"), NULL, 10), i);
 	}
 }
 
@@ -154,7 +162,7 @@ int main(void)
 		cmocka_unit_test(each_address_has_its_function_or_none),
 		cmocka_unit_test(arms_return_from_a_system_call_follows_no_call),
 		cmocka_unit_test(a_snapshot_may_be_cut_anywhere),
-		cmocka_unit_test(a_file_read_in_pieces_gives_what_its_whole_text_gives),
+		cmocka_unit_test(a_name_is_found_across_the_borders_of_pieces),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
