@@ -5,6 +5,7 @@ libop_libop_la_SOURCES += \
 	libop/disasm/code.h \
 	libop/disasm/disassembler.h \
 	libop/disasm/objdump.c \
+	libop/disasm/objdump_run.c \
 	libop/disasm/opcodes.c
 
 # Lets the tests ask for symbols, lines and code directly. It is not installed.

@@ -27,12 +27,22 @@ struct op_listing {
 
 void op_listing_deinit(struct op_listing *listing);
 
+/*
+ * Runs a command, which NULL ends, with the file `input` as its standard input. All that it prints
+ * goes to `output`. `status` is as waitpid() gives it. A missing program is OP_ERROR_UNSUPPORTED.
+ */
+typedef struct op_error *op_objdump_runner(const char *const *command, int input,
+					   struct op_buffer *output, int *status);
+
+OP_MUST_CHECK op_objdump_runner op_objdump_run;
+
 struct op_listing_options {
 	/* For the names of branch targets. */
 	enum op_demangling demangling;
 	/* Or NULL: more words for objdump, ended by NULL. With any, objdump does native code too.
 	 */
 	const char *const *objdump_words;
+	op_objdump_runner *run_objdump;
 };
 
 /*

@@ -1,12 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* Disassembles by running an objdump that knows the image's machine. */
 #include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
-#include <spawn.h>
 #include <stdio.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
 
 #include "libop/base/file.h"
 #include "libop/base/text.h"
@@ -14,8 +10,6 @@
 #include "libop/elf/memory_file.h"
 
 #define INPUT_PATH "/proc/self/fd/0"
-#define MAX_OUTPUT_SIZE (256 << 20)
-#define MAX_CPU_SECONDS 60
 #define MAX_INSTRUCTION_SIZE 16
 #define HEX_DIGITS "0123456789abcdef"
 
@@ -51,60 +45,6 @@ static struct op_error *prepare_input(struct op_image *image)
 	     op_succeeds(op_file_open_regular(AT_FDCWD, link.path, &image->objdump_input))))
 		return NULL;
 	return op_memory_file_create(elf->bytes, elf->size, elf->path, &image->objdump_input);
-}
-
-/* Ours, in the C locale because the output is parsed, and without objdump's own downloads. */
-static struct op_error *make_environment(words *environment)
-{
-	OP_TRY(op_vector_push(environment, "LC_ALL=C"));
-	for (char **entry = environ; entry && *entry; entry++) {
-		if (!op_text_after(*entry, "LC_ALL=") && !op_text_after(*entry, "DEBUGINFOD_URLS="))
-			OP_TRY(op_vector_push(environment, *entry));
-	}
-	return op_vector_push(environment, NULL);
-}
-
-static int spawn(const words *command, const words *environment, int input, int output,
-		 pid_t *child)
-{
-	posix_spawn_file_actions_t actions;
-	int failure = posix_spawn_file_actions_init(&actions);
-
-	for (int fd = STDIN_FILENO; !failure && fd <= STDERR_FILENO; fd++)
-		failure = posix_spawn_file_actions_adddup2(&actions, fd ? output : input, fd);
-	if (!failure)
-		failure = posix_spawnp(child, command->items[0], &actions, NULL,
-				       (char *const *)command->items,
-				       (char *const *)environment->items);
-	posix_spawn_file_actions_destroy(&actions);
-	return failure;
-}
-
-/* Standard output and standard error both go to `output`. */
-static struct op_error *run(const words *command, int input, struct op_buffer *output, int *status)
-{
-	OP_SCOPED(op_vector_deinit) words environment = { 0 };
-	int ends[2];
-	pid_t child;
-
-	OP_TRY(make_environment(&environment));
-	if (pipe2(ends, O_CLOEXEC) < 0)
-		return op_error_from_errno(errno, "cannot run %s", command->items[0]);
-
-	int failure = spawn(command, &environment, input, ends[1], &child);
-	struct op_error *error = NULL;
-
-	close(ends[1]);
-	if (!failure) {
-		prlimit(child, RLIMIT_CPU, &(struct rlimit){ MAX_CPU_SECONDS, MAX_CPU_SECONDS },
-			NULL);
-		error = op_file_read_fd(ends[0], "objdump's output", MAX_OUTPUT_SIZE, output);
-	}
-	close(ends[0]);
-	if (failure)
-		return op_error_create(OP_ERROR_UNSUPPORTED, "cannot run %s", command->items[0]);
-	TEMP_FAILURE_RETRY(waitpid(child, status, 0));
-	return error;
 }
 
 /* objdump names an address after the nearest symbol, which in stripped code is the wrong one. */
@@ -207,7 +147,8 @@ static struct op_error *try_program(const struct op_disassembly *job, const char
 	for (const char *const *word = job->options->objdump_words; word && *word; word++)
 		OP_TRY(op_vector_push(&command, *word));
 	OP_TRY(op_vector_push(&command, NULL));
-	OP_TRY(run(&command, job->image->objdump_input, &output, &status));
+	OP_TRY(job->options->run_objdump(command.items, job->image->objdump_input, &output,
+					 &status));
 	OP_TRY(parse_output(job, program, &output, status));
 	job->image->objdump = program;
 	return NULL;

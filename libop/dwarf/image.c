@@ -8,7 +8,6 @@
 #include "libop/base/text.h"
 #include "libop/dwarf/image_state.h"
 #include "libop/dwarf/units.h"
-#include "libop/elf/debuginfod.h"
 #include "libop/elf/memory_file.h"
 #include "libop/elf/notes.h"
 #include "libop/symbols/symbol_reader.h"
@@ -70,7 +69,7 @@ static struct op_error *keep_search(struct op_image *image, const struct op_imag
 		.folder = source->folder ? fcntl(*source->folder, F_DUPFD_CLOEXEC, 0) : -1,
 		.roots = roots,
 		.open_file = source->open_file,
-		.fetch = source->use_debuginfod ? op_debuginfod_debug_file : NULL,
+		.download = source->download,
 		.warning = &image->warning,
 	};
 	return NULL;
@@ -201,13 +200,16 @@ struct op_error *op_image_find_by_identity(const struct op_image_source *source,
 		.folder = -1,
 		.roots = source->roots,
 		.open_file = source->open_file,
-		.fetch = source->use_debuginfod ? op_debuginfod_debug_file : NULL,
+		.download = source->download,
 		.warning = &warning,
 	};
-	OP_AUTO(op_elf_destroy) struct op_elf *found = NULL;
+	OP_AUTO_BUFFER struct op_buffer path = { 0 };
 
-	if (!hex || !source->use_debuginfod || !op_succeeds(op_debuginfod_executable(hex, &found)))
-		found = op_debug_file_find_build(&search, identity);
+	if (hex && source->download && op_succeeds(source->download(hex, true, fd, &path)))
+		return NULL;
+
+	OP_AUTO(op_elf_destroy) struct op_elf *found = op_debug_file_find_build(&search, identity);
+
 	op_error_destroy(warning.first);
 	if (!found)
 		return op_error_create(OP_ERROR_NOT_FOUND, "no copy of %s (%s) was found",

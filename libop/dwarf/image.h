@@ -2,11 +2,12 @@
 /*
  * An image opened for a report. Every `offset` here, in lines.h and in code.h is the one that the
  * session stores for that kind of image, so callers translate nothing. Each of these functions
- * parses the file: open the descriptors, drop privilege, and only then call them.
+ * parses the file: only the symbolizer calls them.
  */
 #ifndef OP_DWARF_IMAGE_H
 #define OP_DWARF_IMAGE_H
 
+#include "libop/elf/debuginfod.h"
 #include "libop/symbols/symbols.h"
 
 enum op_image_origin {
@@ -33,8 +34,8 @@ struct op_image_source {
 	const char *const *roots;
 	/* Or NULL: opens debug files in place of op_file_open_regular(). */
 	struct op_error *(*open_file)(int folder, const char *name, int *fd);
-	/* Lets debuginfod be asked, which still needs DEBUGINFOD_URLS. */
-	bool use_debuginfod;
+	/* Or NULL: gets files from debuginfod. */
+	op_downloader *download;
 };
 
 struct op_image;

@@ -131,14 +131,23 @@ static void try_debug_link(struct hunt *hunt, const char *name)
 	}
 }
 
+static struct op_error *download(const struct hunt *hunt, const char *build_id, struct op_elf **elf)
+{
+	OP_AUTO_BUFFER struct op_buffer path = { 0 };
+	OP_AUTO_CLOSE int fd = -1;
+
+	OP_TRY(hunt->search->download(build_id, false, &fd, &path));
+	return op_elf_open(fd, path.size ? path.bytes : "the file from debuginfod", 0, elf);
+}
+
 static struct op_elf *finish(struct hunt *hunt)
 {
 	const char *hex = op_text_after(hunt->identity, OP_BUILD_ID_PREFIX);
 	struct op_elf *served = NULL;
 
-	if (!hunt->found && hex && hunt->search->fetch) {
+	if (!hunt->found && hex && hunt->search->download) {
 		OP_AUTO(op_error_destroy)
-		struct op_error *error = hunt->search->fetch(hex, &served);
+		struct op_error *error = download(hunt, hex, &served);
 
 		if (!error)
 			consider(hunt, served);

@@ -3,6 +3,7 @@
 #ifndef OP_ELF_DEBUG_FILE_H
 #define OP_ELF_DEBUG_FILE_H
 
+#include "libop/elf/debuginfod.h"
 #include "libop/elf/elf_file.h"
 #include "libop/elf/warning.h"
 
@@ -14,8 +15,8 @@ struct op_debug_search {
 	const char *const *roots;
 	/* Or NULL: stands in for op_file_open_regular(). */
 	struct op_error *(*open_file)(int folder, const char *name, int *fd);
-	/* Or NULL: the last resort, which downloads the debug file of a build id in hex. */
-	struct op_error *(*fetch)(const char *build_id, struct op_elf **elf);
+	/* Or NULL: the last resort, when no debug file is installed. */
+	op_downloader *download;
 	struct op_warning *warning;
 };
 

@@ -14,9 +14,6 @@ typedef void *begin_function(void);
 typedef void end_function(void *client);
 typedef int find_function(void *client, const char *build_id, int size, char **path);
 
-/* A server that is down would otherwise cost its time-out for every image. */
-static bool given_up;
-
 /* A report that started as root has given up the right to write root's cache. */
 static bool has_cache(void)
 {
@@ -62,42 +59,42 @@ static int ask_without_cache(void *library, const char *function, const char *bu
 	return fd;
 }
 
-static struct op_error *fetch(const char *function, const char *build_id, struct op_elf **elf)
+bool op_debuginfod_is_wanted(void)
 {
-	static void *library;
-	static bool cached;
 	const char *servers = getenv("DEBUGINFOD_URLS");
 
-	if (!servers || !*servers || given_up)
+	return servers && *servers;
+}
+
+struct op_error *op_debuginfod_download(const char *build_id, bool executable, int *result,
+					struct op_buffer *path)
+{
+	const char *function =
+		executable ? "debuginfod_find_executable" : "debuginfod_find_debuginfo";
+	static void *library;
+	static bool cached;
+
+	if (!op_debuginfod_is_wanted())
 		return op_error_create(OP_ERROR_NOT_FOUND, "there is no debuginfod server");
 	if (!library) {
 		library = dlopen(CLIENT_LIBRARY, RTLD_NOW | RTLD_LOCAL);
 		cached = has_cache();
 	}
-	given_up = !library;
 	if (!library)
 		return op_error_create(OP_ERROR_UNSUPPORTED,
 				       "DEBUGINFOD_URLS is set, but " CLIENT_LIBRARY
 				       " is missing; on Debian, install libdebuginfod1");
 
-	OP_AUTO_FREE char *path = NULL;
-	OP_AUTO_CLOSE int fd = cached ? ask(library, function, build_id, &path) :
-					ask_without_cache(library, function, build_id);
+	OP_AUTO_FREE char *kept = NULL;
+	int fd = cached ? ask(library, function, build_id, &kept) :
+			  ask_without_cache(library, function, build_id);
 
-	if (fd >= 0)
-		return op_elf_open(fd, path ? path : "the file from debuginfod", 0, elf);
-	given_up = fd != -ENOENT && fd != -EFBIG;
 	if (fd == -ENOENT)
 		return op_error_create(OP_ERROR_NOT_FOUND, "no debuginfod server has %s", build_id);
-	return op_error_from_errno(-fd, "cannot download from DEBUGINFOD_URLS (%s)", servers);
-}
-
-struct op_error *op_debuginfod_debug_file(const char *build_id, struct op_elf **elf)
-{
-	return fetch("debuginfod_find_debuginfo", build_id, elf);
-}
-
-struct op_error *op_debuginfod_executable(const char *build_id, struct op_elf **elf)
-{
-	return fetch("debuginfod_find_executable", build_id, elf);
+	if (fd < 0)
+		return op_error_from_errno(-fd, "cannot download from DEBUGINFOD_URLS (%s)",
+					   getenv("DEBUGINFOD_URLS"));
+	op_buffer_append_text(path, kept ? kept : "");
+	*result = fd;
+	return NULL;
 }

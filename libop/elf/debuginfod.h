@@ -6,10 +6,18 @@
 #ifndef OP_ELF_DEBUGINFOD_H
 #define OP_ELF_DEBUGINFOD_H
 
-#include "libop/elf/elf_file.h"
+#include "libop/base/buffer.h"
 
-/* `build_id` is in hex. */
-OP_MUST_CHECK struct op_error *op_debuginfod_debug_file(const char *build_id, struct op_elf **elf);
-OP_MUST_CHECK struct op_error *op_debuginfod_executable(const char *build_id, struct op_elf **elf);
+/*
+ * Gets the debug file of a build id in hex, or else its executable. `path` gets the file's place in
+ * the cache, and stays empty if the download is not kept.
+ */
+typedef struct op_error *op_downloader(const char *build_id, bool executable, int *fd,
+				       struct op_buffer *path);
+
+OP_MUST_CHECK op_downloader op_debuginfod_download;
+
+/* Whether DEBUGINFOD_URLS names a server. */
+bool op_debuginfod_is_wanted(void);
 
 #endif

@@ -7,21 +7,35 @@ pp_libpp_la_SOURCES += \
 	pp/load/columns.c \
 	pp/load/copies.c \
 	pp/load/copies.h \
+	pp/load/details.c \
+	pp/load/details.h \
 	pp/load/diagnosis.c \
+	pp/load/image_reader.c \
+	pp/load/image_reader.h \
 	pp/load/import.c \
 	pp/load/import.h \
+	pp/load/inlined.c \
+	pp/load/inlined.h \
 	pp/load/inputs.c \
 	pp/load/inputs.h \
 	pp/load/labels.c \
 	pp/load/load.c \
 	pp/load/load.h \
+	pp/load/locate.c \
+	pp/load/locate.h \
+	pp/load/names.c \
+	pp/load/names.h \
 	pp/load/notes.c \
 	pp/load/notes.h \
+	pp/load/opener.c \
+	pp/load/opener.h \
 	pp/load/passes.h \
 	pp/load/periods.c \
 	pp/load/periods.h \
 	pp/load/permissions.c \
 	pp/load/permissions.h \
+	pp/load/position.c \
+	pp/load/position.h \
 	pp/load/progress.c \
 	pp/load/progress.h \
 	pp/load/resample.c \
@@ -35,19 +49,3 @@ pp_libpp_la_SOURCES += \
 	pp/load/spec.h \
 	pp/load/time_range.c \
 	pp/load/time_range.h
-
-pp_libpp_la_SOURCES += \
-	pp/images/details.c \
-	pp/images/details.h \
-	pp/images/inlined.c \
-	pp/images/inlined.h \
-	pp/images/locate.c \
-	pp/images/locate.h \
-	pp/images/names.c \
-	pp/images/names.h \
-	pp/images/opener.c \
-	pp/images/opener.h \
-	pp/images/position.c \
-	pp/images/position.h \
-	pp/images/reader.c \
-	pp/images/reader.h

@@ -3,8 +3,8 @@
 #ifndef OP_PP_LOAD_IMPORT_H
 #define OP_PP_LOAD_IMPORT_H
 
-#include "pp/images/names.h"
 #include "pp/load/load.h"
+#include "pp/load/names.h"
 
 struct pp_import_name {
 	struct pp_symbol *symbol;

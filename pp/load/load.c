@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "cli/message.h"
-#include "pp/images/inlined.h"
 #include "pp/load/by_name.h"
+#include "pp/load/inlined.h"
 #include "pp/load/notes.h"
 #include "pp/load/passes.h"
 #include "pp/load/periods.h"

@@ -4,7 +4,7 @@
 #define OP_PP_VIEW_VIEWS_H
 
 #include "pp/analyze/report.h"
-#include "pp/images/details.h"
+#include "pp/load/details.h"
 #include "pp/load/load.h"
 #include "pp/view/output.h"
 

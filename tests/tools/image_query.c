@@ -98,7 +98,7 @@ static void print_frames(struct op_image *image, uint64_t offset)
 static void print_code(struct query *query, uint64_t offset, uint64_t size)
 {
 	OP_SCOPED(op_listing_deinit) struct op_listing listing = { 0 };
-	struct op_listing_options options = { OP_DEMANGLE_NORMAL, query->words };
+	struct op_listing_options options = { OP_DEMANGLE_NORMAL, query->words, op_objdump_run };
 	struct op_error *error =
 		op_image_disassemble(query->image, offset, size, &options, &listing);
 
@@ -205,7 +205,7 @@ static struct op_error *open_image(struct query *query)
 	OP_AUTO_CLOSE int folder = parent ? open(parent, O_PATH | O_CLOEXEC) : -1;
 
 	source->roots = query->roots;
-	source->use_debuginfod = true;
+	source->download = op_debuginfod_download;
 	if (!op_succeeds(op_file_open_regular(AT_FDCWD, source->path, &source->fd)))
 		OP_TRY(op_image_find_by_identity(source, &source->fd));
 	if (query->drop_privilege)

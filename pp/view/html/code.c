@@ -8,9 +8,9 @@
 
 #include "cli/message.h"
 #include "cli/quote.h"
+#include "pp/load/details.h"
 #include "pp/view/html/heat.h"
 #include "pp/view/html/html.h"
-#include "pp/images/details.h"
 #include "pp/view/line.h"
 
 /* Disassembling takes time and room, so the coldest functions of a huge program go without. */

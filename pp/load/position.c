@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* A position is 0, or its file's number from 1, the file itself if it is new, and the line. */
-#include "pp/images/position.h"
+#include "pp/load/position.h"
 
 #include "pp/model/path.h"
 

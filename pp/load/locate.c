@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/images/locate.h"
+#include "pp/load/locate.h"
 
 #include <fts.h>
 #include <string.h>

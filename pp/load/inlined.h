@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Inlined calls as frames of their own. */
-#ifndef OP_PP_IMAGES_INLINED_H
-#define OP_PP_IMAGES_INLINED_H
+#ifndef OP_PP_LOAD_INLINED_H
+#define OP_PP_LOAD_INLINED_H
 
 #include "pp/model/model.h"
 

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Source positions on their way from the image reader. Each file is spelled out once. */
-#ifndef OP_PP_IMAGES_POSITION_H
-#define OP_PP_IMAGES_POSITION_H
+#ifndef OP_PP_LOAD_POSITION_H
+#define OP_PP_LOAD_POSITION_H
 
 #include "libop/dwarf/lines.h"
-#include "pp/images/reader.h"
+#include "pp/load/image_reader.h"
 
 struct pp_position_writer {
 	struct op_table files;

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/images/inlined.h"
+#include "pp/load/inlined.h"
 
 #include <assert.h>
 
 #include "libop/base/text.h"
-#include "pp/images/locate.h"
-#include "pp/images/position.h"
+#include "pp/load/locate.h"
+#include "pp/load/position.h"
 
 /* One image's places, by offset. */
 struct places {

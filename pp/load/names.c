@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/images/names.h"
+#include "pp/load/names.h"
 
 #include "libop/base/text.h"
 #include "libop/elf/sorted.h"
-#include "pp/images/locate.h"
-#include "pp/images/reader.h"
+#include "pp/load/image_reader.h"
+#include "pp/load/locate.h"
 
 #define FEWEST_SURVEYED 2
 

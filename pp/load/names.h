@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Names that a session lacks: those of debug files that came late, and all of OProfile's. */
-#ifndef OP_PP_IMAGES_NAMES_H
-#define OP_PP_IMAGES_NAMES_H
+#ifndef OP_PP_LOAD_NAMES_H
+#define OP_PP_LOAD_NAMES_H
 
 #include "pp/model/model.h"
 

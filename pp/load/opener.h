@@ -3,8 +3,8 @@
  * Only an image says which debug files it has, and the child that reads it may have no right to
  * them. So it asks the report, which hands out regular ELF files for reading and nothing else.
  */
-#ifndef OP_PP_IMAGES_OPENER_H
-#define OP_PP_IMAGES_OPENER_H
+#ifndef OP_PP_LOAD_OPENER_H
+#define OP_PP_LOAD_OPENER_H
 
 #include <sys/stat.h>
 

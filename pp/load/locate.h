@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Where the file of a sampled image may be today. Nothing here looks inside a file. */
-#ifndef OP_PP_IMAGES_LOCATE_H
-#define OP_PP_IMAGES_LOCATE_H
+#ifndef OP_PP_LOAD_LOCATE_H
+#define OP_PP_LOAD_LOCATE_H
 
 #include "pp/model/model.h"
 

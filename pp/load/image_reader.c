@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/images/reader.h"
+#include "pp/load/image_reader.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -16,8 +16,8 @@
 #include "libop/base/privilege.h"
 #include "libop/base/text.h"
 #include "libop/store/layout.h"
-#include "pp/images/locate.h"
 #include "pp/load/inputs.h"
+#include "pp/load/locate.h"
 #include "pp/load/progress.h"
 #include "pp/model/path.h"
 
@@ -171,7 +171,7 @@ static struct op_error *open_image(const struct pp_reading *reading, struct open
 		.segment_count = stored->kind == OP_IMAGE_FILE && *stored->identity ?
 					 stored->segment_count :
 					 0,
-		.use_debuginfod = true,
+		.download = op_debuginfod_download,
 		.roots = roots + !archive,
 		.open_file = open_through_report,
 	};

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/images/opener.h"
+#include "pp/load/opener.h"
 
 #include <elf.h>
 #include <errno.h>

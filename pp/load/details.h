@@ -3,8 +3,8 @@
  * What only an image itself can tell about a report's rows. An image that cannot be found or read
  * costs one warning, and its rows stay as they are.
  */
-#ifndef OP_PP_IMAGES_DETAILS_H
-#define OP_PP_IMAGES_DETAILS_H
+#ifndef OP_PP_LOAD_DETAILS_H
+#define OP_PP_LOAD_DETAILS_H
 
 #include "pp/analyze/report.h"
 

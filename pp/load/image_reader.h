@@ -4,12 +4,12 @@
  * The report opens the files, which keeps those under /root within reach, and gets back bytes that
  * it reads through a cursor. A file that crashes the child costs only that file's details.
  */
-#ifndef OP_PP_IMAGES_READER_H
-#define OP_PP_IMAGES_READER_H
+#ifndef OP_PP_LOAD_IMAGE_READER_H
+#define OP_PP_LOAD_IMAGE_READER_H
 
 #include "libop/base/cursor.h"
 #include "libop/dwarf/image.h"
-#include "pp/images/opener.h"
+#include "pp/load/opener.h"
 #include "pp/model/model.h"
 
 /* Runs in the child, so it can read all of the report's memory but change none. */

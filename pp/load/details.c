@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/images/details.h"
+#include "pp/load/details.h"
 
 #include "libop/disasm/code.h"
-#include "pp/images/locate.h"
-#include "pp/images/position.h"
+#include "pp/load/locate.h"
+#include "pp/load/position.h"
 
 /* A symbol, or one of its places. */
 struct item {
@@ -191,7 +191,7 @@ static struct op_error *disassemble(struct op_image *image, const void *request,
 {
 	const struct batch *batch = request;
 	struct op_listing_options options = { batch->model->demangling,
-					      batch->request->objdump_words };
+					      batch->request->objdump_words, op_objdump_run };
 	OP_SCOPED(op_listing_deinit) struct op_listing listing = { 0 };
 	OP_SCOPED(pp_position_writer_deinit)
 	struct pp_position_writer writer = pp_position_writer_to(answer);
