@@ -7,8 +7,8 @@
 #include "libop/base/macros.h"
 
 static const struct op_arch *const machines[] = {
-	&op_arch_x86_64, &op_arch_i386,	 &op_arch_aarch64,
-	&op_arch_arm,	 &op_arch_ppc64, &op_arch_ppc,
+	&op_arch_x86_64, &op_arch_i386,	 &op_arch_aarch64, &op_arch_arm, &op_arch_ppc64,
+	&op_arch_ppc,	 &op_arch_riscv, &op_arch_s390,	   &op_arch_spu,
 };
 
 const struct op_arch *op_arch_by_machine(unsigned int elf_machine)

@@ -7,14 +7,88 @@
 #ifndef OP_ARCH_ARCH_H
 #define OP_ARCH_ARCH_H
 
-#include <stdint.h>
-
+#include "libop/base/cursor.h"
 #include "module/frame_walk.h"
 
 #define OP_NO_REGISTER 0xff
 /* How many bytes of code before a return address are enough to recognize the call. */
 #define OP_CALL_BYTES 8
 #define OP_PERF_REGISTERS 64
+
+/* A byte of code in a file. */
+struct op_code_site {
+	const uint8_t *file;
+	size_t file_size;
+	uint64_t offset;
+	uint64_t address;
+};
+
+/* The `size` bytes at `distance` from the site, or NULL if the file does not hold them all. */
+static inline const uint8_t *op_code_near(struct op_code_site site, int64_t distance, size_t size)
+{
+	uint64_t offset = site.offset + (uint64_t)distance;
+
+	return offset <= site.file_size && size <= site.file_size - offset ? site.file + offset :
+									     NULL;
+}
+
+/*
+ * Recognizers of the code that toolchains, C libraries and the kernel ship with no unwind table, or
+ * with a wrong one. libop/unwind/tables.c turns their answers into rules. Any function may be NULL.
+ */
+struct op_idioms {
+	/* How many words the lazy-binding stubs have pushed at this distance into .plt. */
+	int (*plt_words_pushed)(uint64_t distance);
+	/* The word that a lazy-binding stub pushes is the link register. */
+	bool plt_pushes_link;
+	/* The bytes that a stub pushes and that glibc's table for the resolver leaves out. */
+	uint8_t plt_bytes_untold;
+
+	/* The next three override the table. Each has a system call nearby. */
+	/* The signal trampoline, whose table leaves out the interrupted PC. */
+	bool (*is_signal_return)(struct op_code_site site);
+	/* The call in clone() that runs a new thread, which then exits. */
+	bool (*ends_thread)(struct op_code_site site);
+	/* Between the clone system call and the branch that parts parent and child. */
+	bool (*follows_clone)(struct op_code_site site);
+	/* False only if none of those three matches anywhere in `size` bytes from the site on. */
+	bool (*may_override)(struct op_code_site site, uint64_t size);
+	/* Where the interrupted registers lie above the trampoline's SP, in DWARF order. */
+	uint16_t signal_registers;
+
+	bool (*follows_system_call)(struct op_code_site site);
+	/* How far before the site the frame pointer was last set. False if it was not. */
+	bool (*find_prologue)(struct op_code_site site, uint64_t *distance);
+	/*
+	 * Recognizes code that has no frame at this instruction: a function's edges, and clone().
+	 * Gives the words pushed since the call, and whether the clone system call has just
+	 * returned.
+	 */
+	bool (*is_frameless)(struct op_code_site site, int *pushed, bool *follows_clone);
+};
+
+/* A possible PLT stub. */
+struct op_stub_code {
+	/* At the stub's start. A decoder that succeeds leaves the cursor at the stub's end. */
+	struct op_cursor code;
+	/* The addresses of the cursor's first byte, and of the global offset table. */
+	uint64_t base;
+	uint64_t got;
+};
+
+/* One class and byte order of a machine's ELF files, in BFD's names. */
+struct op_bfd_target {
+	uint8_t word;
+	bool big_endian;
+	const char *architecture;
+	const char *format;
+};
+
+/* An objdump for a foreign machine, and the Debian package that has it, or NULL. */
+struct op_cross_objdump {
+	const char *program;
+	const char *package;
+};
 
 struct op_arch {
 	uint16_t elf_machine;
@@ -43,6 +117,33 @@ struct op_arch {
 	/* The kernel's call chain can extend a stack beyond the end of its copy. */
 	bool chain_continues_copy;
 
+	/* Optional. Finds the address of the GOT slot that a PLT stub jumps through. */
+	bool (*decode_stub)(struct op_stub_code *stub, uint64_t *slot);
+	/* PLT stubs start at multiples of this. */
+	uint8_t stub_alignment;
+	/* The relocation type of a slot that an IFUNC resolver fills. */
+	uint32_t irelative;
+
+	/* Optional. Whether a symbol such as "$d" only marks what kind of bytes follow. */
+	bool (*is_mapping_symbol)(const char *name);
+	/* Optional. Skips a linker's prefix to a symbol, and tells whether the prefix marks a stub.
+	 */
+	const char *(*skip_symbol_prefix)(const char *name, bool *is_stub);
+	/* If not NULL: a function symbol in this section is a descriptor that points to the code.
+	 */
+	const char *descriptor_section;
+	/* Bit 0 of a function's address selects the Thumb instruction set. */
+	bool has_thumb;
+	/* Unwind tables are in .ARM.exidx, and too coarse to use without reading the code. */
+	bool has_exidx;
+	/* Constants lie among the instructions, and the disassembler must be told where. */
+	bool has_data_in_code;
+
+	/* What libopcodes can disassemble, and the programs to try otherwise. Unused rows are zero.
+	 */
+	struct op_bfd_target bfd_targets[2];
+	struct op_cross_objdump objdumps[2];
+
 	/* Whether copied stacks can be unwound. The fields below are set only if so. */
 	bool can_unwind;
 	enum op_frame_machine walker;
@@ -55,6 +156,9 @@ struct op_arch {
 	bool frame_gives_sp;
 	/* Whether `code` ends in a call. `*callee` is 0 unless the instruction gives the target. */
 	bool (*ends_in_call)(const uint8_t code[OP_CALL_BYTES], uint64_t end, uint64_t *callee);
+	/* DW_CFA_GNU_window_save only says that the return address is signed. */
+	bool signs_return_addresses;
+	struct op_idioms idioms;
 };
 
 /* By ELF's number, such as EM_ARM. NULL if unknown. */
@@ -69,7 +173,7 @@ const struct op_arch *op_arch_of_program(void);
 /* `address_bits` under the running kernel, which decides how wide AArch64's addresses are. */
 uint64_t op_arch_address_bits_here(const struct op_arch *arch);
 
-/* Instructions are little-endian on all of them. */
+/* Instructions are little-endian on every machine that can be unwound. */
 static inline uint32_t op_instruction_at(const uint8_t *code, unsigned int size)
 {
 	uint32_t value = 0;
@@ -79,6 +183,7 @@ static inline uint32_t op_instruction_at(const uint8_t *code, unsigned int size)
 	return value;
 }
 
+/* Sign-extends the low `bits` bits. */
 static inline int32_t op_signed_field(uint32_t value, unsigned int bits)
 {
 	uint32_t sign = UINT32_C(1) << (bits - 1);

@@ -1,14 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "libop/arch/arm_instruction.h"
 
+#include "libop/arch/arch.h"
+
 #define ALWAYS 0xe
-
-static uint32_t sign_extend(uint32_t value, unsigned int bits)
-{
-	uint32_t sign = UINT32_C(1) << (bits - 1);
-
-	return ((value & (2 * sign - 1)) ^ sign) - sign;
-}
 
 static void branch(struct op_arm_instruction *instruction, enum op_arm_flow flow, uint32_t target)
 {
@@ -16,7 +11,7 @@ static void branch(struct op_arm_instruction *instruction, enum op_arm_flow flow
 	instruction->target = target;
 }
 
-/* In each of these, `pc` is the value that the instruction reads from that register. */
+/* In the decoders, `pc` is the value that the instruction would read from the PC register. */
 static void decode_narrow_thumb(struct op_arm_instruction *instruction, uint32_t pc)
 {
 	uint32_t code = instruction->code;
@@ -29,9 +24,9 @@ static void decode_narrow_thumb(struct op_arm_instruction *instruction, uint32_t
 	else if ((code & 0xff80) == 0x4700 || (code & 0xfd87) == 0x4487 || code >> 8 == 0xde)
 		instruction->flow = OP_ARM_IS_LOST;
 	else if ((code & 0xf800) == 0xe000)
-		branch(instruction, OP_ARM_JUMPS, pc + sign_extend(code, 11) * 2);
+		branch(instruction, OP_ARM_JUMPS, pc + (uint32_t)op_signed_field(code, 11) * 2);
 	else if ((code & 0xf000) == 0xd000 && code >> 8 != 0xdf)
-		branch(instruction, OP_ARM_MAY_JUMP, pc + sign_extend(code, 8) * 2);
+		branch(instruction, OP_ARM_MAY_JUMP, pc + (uint32_t)op_signed_field(code, 8) * 2);
 	else if ((code & 0xf500) == 0xb100) /* cbz, cbnz */
 		branch(instruction, OP_ARM_MAY_JUMP, pc + (code >> 2 & 0x3e) + (code >> 3 & 0x40));
 	else if (code >> 8 == 0xbf && (code & 0x0f))
@@ -47,13 +42,13 @@ static void decode_thumb_branch(struct op_arm_instruction *instruction, uint32_t
 		       (code >> 16 & 0x3ff) << 12 | low;
 
 	if ((code & 0x5000) == 0x5000)
-		branch(instruction, OP_ARM_CALLS, (pc + sign_extend(far, 25)) | 1);
+		branch(instruction, OP_ARM_CALLS, (pc + (uint32_t)op_signed_field(far, 25)) | 1);
 	else if (code & 0x4000)
-		branch(instruction, OP_ARM_CALLS, (pc & ~3U) + sign_extend(far, 25));
+		branch(instruction, OP_ARM_CALLS, (pc & ~3U) + (uint32_t)op_signed_field(far, 25));
 	else if (code & 0x1000)
-		branch(instruction, OP_ARM_JUMPS, pc + sign_extend(far, 25));
+		branch(instruction, OP_ARM_JUMPS, pc + (uint32_t)op_signed_field(far, 25));
 	else if ((code >> 22 & 15) < ALWAYS)
-		branch(instruction, OP_ARM_MAY_JUMP, pc + sign_extend(near, 21));
+		branch(instruction, OP_ARM_MAY_JUMP, pc + (uint32_t)op_signed_field(near, 21));
 }
 
 static void decode_wide_thumb(struct op_arm_instruction *instruction, uint32_t pc)
@@ -81,7 +76,7 @@ static bool arm_writes_pc(uint32_t code)
 
 static void decode_arm(struct op_arm_instruction *instruction, uint32_t pc)
 {
-	uint32_t code = instruction->code, target = pc + sign_extend(code, 24) * 4;
+	uint32_t code = instruction->code, target = pc + (uint32_t)op_signed_field(code, 24) * 4;
 
 	instruction->is_conditional = code >> 28 < ALWAYS;
 	if (code >> 25 == 0x7d)

@@ -21,7 +21,7 @@ struct op_arm_instruction {
 	uint32_t code;
 	uint32_t size;
 	enum op_arm_flow flow;
-	/* Of a direct jump or call, or 0. A call's has bit 0 set if the callee is Thumb code. */
+	/* The target of a direct jump or call, or 0. A call to Thumb code has bit 0 set. */
 	uint32_t target;
 	/* An ARM instruction's own condition. Thumb's comes from an earlier IT instruction. */
 	bool is_conditional;

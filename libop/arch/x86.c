@@ -1,6 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* x86-64 and i386, which share their instruction encodings. */
 #include "libop/arch/machines.h"
+#include "libop/base/macros.h"
+
+#define ENDBR64 0xfa1e0ff3
+#define ENDBR32 0xfb1e0ff3
+#define BND_PREFIX 0xf2
+#define JUMP_INDIRECT 0x25ff
+#define JUMP_BY_EBX 0xa3ff
+#define PUSH 0x68
+#define LAZY_STUB_SIZE 16
+#define LARGEST_FUNCTION 65536
 
 /* The size of `call r/m` from its opcode on, given its ModRM and SIB bytes. */
 static unsigned int indirect_call_size(uint8_t operand, uint8_t index)
@@ -31,6 +41,108 @@ static bool ends_in_call(const uint8_t code[OP_CALL_BYTES], uint64_t end, uint64
 	return false;
 }
 
+static bool decode_stub(struct op_stub_code *stub, bool is_pc_relative, uint64_t *slot)
+{
+	struct op_cursor *code = &stub->code;
+	size_t start = code->offset;
+	bool wide = op_code_accept(code, 4, ENDBR64) || op_code_accept(code, 4, ENDBR32);
+
+	op_code_accept(code, 1, BND_PREFIX);
+
+	uint16_t jump = op_cursor_u16(code);
+
+	*slot = (uint64_t)(int32_t)op_cursor_u32(code);
+	if (jump == JUMP_BY_EBX)
+		*slot += stub->got;
+	else if (jump != JUMP_INDIRECT)
+		return false;
+	else if (is_pc_relative)
+		*slot += stub->base + code->offset;
+	wide |= op_code_accept(code, 1, PUSH);
+	op_cursor_seek(code, start + (wide ? 16 : 8));
+	return true;
+}
+
+static bool decode_stub_64(struct op_stub_code *stub, uint64_t *slot)
+{
+	return decode_stub(stub, true, slot);
+}
+
+static bool decode_stub_32(struct op_stub_code *stub, uint64_t *slot)
+{
+	return decode_stub(stub, false, slot);
+}
+
+/* Each stub pushes its number and jumps to the first stub, which pushes one more word. */
+static int plt_words_pushed(uint64_t distance)
+{
+	if (distance < LAZY_STUB_SIZE)
+		return distance < 6 ? 1 : 2;
+	return distance % LAZY_STUB_SIZE >= 11;
+}
+
+/* syscall, or int $0x80 */
+static bool follows_system_call(struct op_code_site site)
+{
+	return CODE_IS(site, -2, "\x0f\x05") || CODE_IS(site, -2, "\xcd\x80");
+}
+
+/* Searches backwards for mov %esp, %ebp in either encoding, which REX.W makes a 64-bit move. */
+static bool find_prologue(struct op_code_site site, bool needs_rex, uint64_t *distance)
+{
+	for (*distance = 2U + needs_rex; *distance <= OP_MIN(site.offset, LARGEST_FUNCTION);
+	     ++*distance) {
+		const uint8_t *code = site.file + site.offset - *distance;
+		uint32_t move = op_instruction_at(code + needs_rex, 2);
+
+		if ((move == 0xe589 || move == 0xec8b) && (!needs_rex || code[0] == 0x48))
+			return true;
+	}
+	return false;
+}
+
+static bool find_prologue_64(struct op_code_site site, uint64_t *distance)
+{
+	return find_prologue(site, true, distance);
+}
+
+static bool find_prologue_32(struct op_code_site site, uint64_t *distance)
+{
+	return find_prologue(site, false, distance);
+}
+
+/* push %rbp; mov %rsp, %rbp */
+static bool is_prologue(struct op_code_site site, int distance)
+{
+	return CODE_IS(site, distance, "\x55\x48\x89\xe5") ||
+	       CODE_IS(site, distance, "\x55\x89\xe5");
+}
+
+static bool is_function_edge(struct op_code_site site, int *pushed, bool *follows_clone)
+{
+	bool returns = CODE_IS(site, 0, "\xc3") || CODE_IS(site, 0, "\xc2");
+	bool is_endbr = CODE_IS(site, 0, "\xf3\x0f\x1e");
+
+	*pushed = is_prologue(site, -1);
+	*follows_clone = false;
+	return returns || is_endbr || is_prologue(site, 0) || *pushed;
+}
+
+/* glibc ends clone()'s table before the system call, since parent and child then differ. */
+static bool is_frameless_64(struct op_code_site site, int *pushed, bool *follows_clone)
+{
+	/* syscall; test %rax, %rax; jl; jz; ret */
+	for (int start = 0; start > -10; start--) {
+		if (CODE_IS(site, start, "\x0f\x05\x48\x85\xc0\x7c") &&
+		    CODE_IS(site, start + 7, "\x74\x01\xc3")) {
+			*pushed = 0;
+			*follows_clone = start != 0;
+			return true;
+		}
+	}
+	return is_function_edge(site, pushed, follows_clone);
+}
+
 const struct op_arch op_arch_x86_64 = {
 	.elf_machine = EM_X86_64,
 	.uname_patterns = { "x86_64" },
@@ -44,6 +156,13 @@ const struct op_arch op_arch_x86_64 = {
 			    12, 13, 14, 15, [24 ... 63] = OP_NO_REGISTER },
 	.chain_continues_copy = true,
 
+	.decode_stub = decode_stub_64,
+	.stub_alignment = 8,
+	.irelative = R_X86_64_IRELATIVE,
+	.bfd_targets = { { 8, false, "i386:x86-64", "elf64-x86-64" },
+			 { 4, false, "i386:x64-32", "elf32-x86-64" } },
+	.objdumps = { { "x86_64-linux-gnu-objdump", "binutils-x86-64-linux-gnu" } },
+
 	.can_unwind = true,
 	.walker = OP_FRAME_X86_64,
 	.sp = 7,
@@ -54,6 +173,10 @@ const struct op_arch op_arch_x86_64 = {
 	.preserved = 0xf048,
 	.frame_gives_sp = true,
 	.ends_in_call = ends_in_call,
+	.idioms = { .plt_words_pushed = plt_words_pushed,
+		    .follows_system_call = follows_system_call,
+		    .find_prologue = find_prologue_64,
+		    .is_frameless = is_frameless_64 },
 };
 
 const struct op_arch op_arch_i386 = {
@@ -66,6 +189,12 @@ const struct op_arch op_arch_i386 = {
 	.perf_registers = { 0, 3, 1, 2, 6, 7, 5, 4, 8, [9 ... 63] = OP_NO_REGISTER },
 	.chain_continues_copy = true,
 
+	.decode_stub = decode_stub_32,
+	.stub_alignment = 8,
+	.irelative = R_386_IRELATIVE,
+	.bfd_targets = { { 4, false, "i386", "elf32-i386" } },
+	.objdumps = { { "i686-linux-gnu-objdump", "binutils-i686-linux-gnu" } },
+
 	.can_unwind = true,
 	.walker = OP_FRAME_I386,
 	.sp = 4,
@@ -76,4 +205,8 @@ const struct op_arch op_arch_i386 = {
 	.preserved = 0xe8,
 	.frame_gives_sp = true,
 	.ends_in_call = ends_in_call,
+	.idioms = { .plt_words_pushed = plt_words_pushed,
+		    .follows_system_call = follows_system_call,
+		    .find_prologue = find_prologue_32,
+		    .is_frameless = is_function_edge },
 };

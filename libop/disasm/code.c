@@ -94,9 +94,9 @@ static enum op_content guess_instruction_set(const struct op_disassembly *job)
 
 enum op_content op_disassembly_content(const struct op_disassembly *job, uint64_t offset)
 {
-	uint16_t machine = job->image->elf->header.e_machine;
+	const struct op_arch *arch = job->image->elf->arch;
 
-	if (machine != EM_ARM && machine != EM_AARCH64)
+	if (!arch->has_data_in_code)
 		return 0;
 
 	struct op_symbols *symbols = op_image_symbols(job->image);
@@ -107,7 +107,7 @@ enum op_content op_disassembly_content(const struct op_disassembly *job, uint64_
 	if (count && (!op_symbols_find(symbols, offset, &function) || !function.synthetic ||
 		      symbols->marks.items[count - 1].offset >= function.offset))
 		return symbols->marks.items[count - 1].content;
-	return machine == EM_ARM ? guess_instruction_set(job) : OP_CONTENT_AARCH64;
+	return arch->has_thumb ? guess_instruction_set(job) : OP_CONTENT_AARCH64;
 }
 
 struct op_error *op_image_disassemble(struct op_image *image, uint64_t offset, uint64_t size,

@@ -15,25 +15,6 @@
 
 typedef OP_VECTOR(const char *) words;
 
-/* Tried before the plain objdump, which knows foreign machines only from binutils-multiarch. */
-static const struct cross_tool {
-	uint16_t machine;
-	const char *program;
-	const char *package;
-} cross_tools[] = {
-	{ EM_ARM, "arm-linux-gnueabihf-objdump", "binutils-arm-linux-gnueabihf" },
-	{ EM_ARM, "arm-linux-gnueabi-objdump", "binutils-arm-linux-gnueabi" },
-	{ EM_AARCH64, "aarch64-linux-gnu-objdump", "binutils-aarch64-linux-gnu" },
-	{ EM_PPC64, "powerpc64le-linux-gnu-objdump", "binutils-powerpc64le-linux-gnu" },
-	{ EM_PPC64, "powerpc64-linux-gnu-objdump", "binutils-powerpc64-linux-gnu" },
-	{ EM_PPC, "powerpc-linux-gnu-objdump", "binutils-powerpc-linux-gnu" },
-	{ EM_X86_64, "x86_64-linux-gnu-objdump", "binutils-x86-64-linux-gnu" },
-	{ EM_386, "i686-linux-gnu-objdump", "binutils-i686-linux-gnu" },
-	{ EM_RISCV, "riscv64-linux-gnu-objdump", "binutils-riscv64-linux-gnu" },
-	{ EM_S390, "s390x-linux-gnu-objdump", "binutils-s390x-linux-gnu" },
-	{ EM_SPU, "spu-objdump", NULL },
-};
-
 /* objdump opens its input by name, which takes a copy when the file is not ours to open. */
 static struct op_error *prepare_input(struct op_image *image)
 {
@@ -157,24 +138,23 @@ static struct op_error *try_program(const struct op_disassembly *job, const char
 struct op_error *op_disassemble_by_objdump(const struct op_disassembly *job)
 {
 	const struct op_elf *elf = job->image->elf;
-	const char *package = NULL;
+	const struct op_cross_objdump *cross = elf->arch->objdumps;
+	const char *package = cross[0].package;
+	/* The plain objdump comes last: it knows foreign machines only from binutils-multiarch. */
+	const char *const programs[] = { cross[0].program, cross[1].program, "objdump" };
 
 	OP_TRY(prepare_input(job->image));
 	if (job->image->objdump)
 		return try_program(job, job->image->objdump);
-	for (size_t i = 0; i <= OP_COUNT_OF(cross_tools); i++) {
-		const struct cross_tool *tool =
-			i < OP_COUNT_OF(cross_tools) ? &cross_tools[i] : NULL;
-
-		if (tool && tool->machine != elf->header.e_machine)
+	for (size_t i = 0; i < OP_COUNT_OF(programs); i++) {
+		if (!programs[i])
 			continue;
 
-		struct op_error *error = try_program(job, tool ? tool->program : "objdump");
+		struct op_error *error = try_program(job, programs[i]);
 
 		if (!error || error->kind != OP_ERROR_UNSUPPORTED)
 			return error;
 		op_error_destroy(error);
-		package = package || !tool ? package : tool->package;
 	}
 	if (package)
 		return op_error_create(OP_ERROR_UNSUPPORTED,

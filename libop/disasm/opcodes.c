@@ -5,33 +5,14 @@
 
 #include "libop/disasm/disassembler.h"
 
-struct machine {
-	uint16_t number;
-	uint8_t word_size;
-	bool big_endian;
-	enum bfd_architecture architecture;
-	unsigned long variant;
-	const char *format;
-};
-
-static const struct machine machines[] = {
-	{ EM_X86_64, 8, false, bfd_arch_i386, bfd_mach_x86_64, "elf64-x86-64" },
-	{ EM_X86_64, 4, false, bfd_arch_i386, bfd_mach_x64_32, "elf32-x86-64" },
-	{ EM_386, 4, false, bfd_arch_i386, bfd_mach_i386_i386, "elf32-i386" },
-	{ EM_ARM, 4, false, bfd_arch_arm, bfd_mach_arm_unknown, "elf32-littlearm" },
-	{ EM_AARCH64, 8, false, bfd_arch_aarch64, bfd_mach_aarch64, "elf64-littleaarch64" },
-	{ EM_PPC64, 8, false, bfd_arch_powerpc, bfd_mach_ppc64, "elf64-powerpcle" },
-	{ EM_PPC64, 8, true, bfd_arch_powerpc, bfd_mach_ppc64, "elf64-powerpc" },
-	{ EM_PPC, 4, true, bfd_arch_powerpc, bfd_mach_ppc, "elf32-powerpc" },
-};
-
-static const struct machine *find_machine(const struct op_elf *elf)
+static const struct op_bfd_target *find_target(const struct op_elf *elf)
 {
-	for (size_t i = 0; i < OP_COUNT_OF(machines); i++) {
-		if (machines[i].number == elf->header.e_machine &&
-		    machines[i].word_size == op_elf_word_size(elf) &&
-		    machines[i].big_endian == op_elf_big_endian(elf))
-			return &machines[i];
+	for (size_t i = 0; i < OP_COUNT_OF(elf->arch->bfd_targets); i++) {
+		const struct op_bfd_target *target = &elf->arch->bfd_targets[i];
+
+		if (target->word == op_elf_word_size(elf) &&
+		    target->big_endian == op_elf_big_endian(elf))
+			return target;
 	}
 	return NULL;
 }
@@ -67,7 +48,7 @@ static void print_address(bfd_vma address, struct disassemble_info *info)
 }
 
 static void prepare(struct disassemble_info *info, const struct op_disassembly *job,
-		    const struct machine *machine, struct op_buffer *text)
+		    const bfd_arch_info_type *machine, struct op_buffer *text)
 {
 #ifdef HAVE_STYLED_DISASSEMBLY
 	init_disassemble_info(info, text, print, print_styled);
@@ -76,9 +57,10 @@ static void prepare(struct disassemble_info *info, const struct op_disassembly *
 #endif
 	info->application_data = (void *)job;
 	info->print_address_func = print_address;
-	info->arch = machine->architecture;
-	info->mach = machine->variant;
-	info->endian = info->endian_code = machine->big_endian ? BFD_ENDIAN_BIG : BFD_ENDIAN_LITTLE;
+	info->arch = machine->arch;
+	info->mach = machine->mach;
+	info->endian = info->endian_code =
+		op_elf_big_endian(job->image->elf) ? BFD_ENDIAN_BIG : BFD_ENDIAN_LITTLE;
 	info->buffer = (bfd_byte *)job->region->bytes;
 	info->buffer_vma = (bfd_vma)job->region->place.address;
 	info->buffer_length = (size_t)job->region->place.size;
@@ -104,11 +86,11 @@ static int print_data(const struct op_disassembly *job, uint64_t offset, struct 
 
 struct op_error *op_disassemble_in_process(const struct op_disassembly *job)
 {
-	const struct machine *machine = find_machine(job->image->elf);
-	disassembler_ftype decode = machine ?
-					    disassembler(machine->architecture, machine->big_endian,
-							 machine->variant, NULL) :
-					    NULL;
+	const struct op_bfd_target *target = find_target(job->image->elf);
+	const bfd_arch_info_type *machine = target ? bfd_scan_arch(target->architecture) : NULL;
+	disassembler_ftype decode =
+		machine ? disassembler(machine->arch, target->big_endian, machine->mach, NULL) :
+			  NULL;
 
 	if (!decode)
 		return op_error_create(OP_ERROR_UNSUPPORTED, "libopcodes lacks this machine");
@@ -117,12 +99,12 @@ struct op_error *op_disassemble_in_process(const struct op_disassembly *job)
 	OP_SCOPED(disassemble_free_target) struct disassemble_info info;
 
 	prepare(&info, job, machine, &text);
-	job->listing->format = machine->format;
+	job->listing->format = target->format;
 	for (uint64_t offset = job->offset; offset - job->offset < job->size;) {
 		uint64_t address = op_region_address(job->region, offset);
 		enum op_content content = op_disassembly_content(job, offset);
 
-		if (machine->number == EM_ARM)
+		if (job->image->elf->arch->has_thumb)
 			info.disassembler_options =
 				content == OP_CONTENT_THUMB ? "force-thumb" : "no-force-thumb";
 		op_buffer_truncate(&text, 0);

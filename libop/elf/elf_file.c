@@ -10,6 +10,8 @@
 #include "libop/elf/memory_file.h"
 #include "libop/elf/notes.h"
 
+static const struct op_arch unknown_machine;
+
 static struct op_error *map_image(const struct op_elf *elf, int protection, char **bytes)
 {
 	size_t slack = (size_t)(elf->start % (uint64_t)sysconf(_SC_PAGESIZE));
@@ -97,6 +99,9 @@ struct op_error *op_elf_open(int fd, const char *path, uint64_t start, struct op
 		return no_image(opened, "is not an ELF file");
 	if (elf_getphdrnum(opened->handle, &opened->segment_count) < 0)
 		return op_error_create(OP_ERROR_INVALID, "%s is damaged: %s", path, elf_errmsg(-1));
+	opened->arch = op_arch_by_machine(opened->header.e_machine);
+	if (!opened->arch)
+		opened->arch = &unknown_machine;
 	*elf = op_steal(opened);
 	return NULL;
 }

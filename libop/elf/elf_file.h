@@ -5,12 +5,14 @@
 
 #include <gelf.h>
 
-#include "libop/base/cursor.h"
+#include "libop/arch/arch.h"
 #include "libop/elf/identity.h"
 
 struct op_elf {
 	Elf *handle;
 	GElf_Ehdr header;
+	/* Never NULL. An unknown machine has a row of zeros. */
+	const struct op_arch *arch;
 	char *path;
 	/* A duplicate. The image starts at `start` in it. */
 	int fd;

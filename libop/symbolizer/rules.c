@@ -58,7 +58,7 @@ void rules_answer(struct op_cursor *request, bool briefs, int fd, struct op_buff
 	if (error)
 		return;
 	if (briefs)
-		op_unwind_tables_append_briefs(file->tables, op_cursor_varint(request), answer);
+		op_unwind_tables_append_compact(file->tables, op_cursor_varint(request), answer);
 	else
 		append_rule(file->tables, op_cursor_varint(request), answer);
 	file->used_ns = op_clock_ns(CLOCK_MONOTONIC);

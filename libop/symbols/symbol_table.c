@@ -73,16 +73,6 @@ static uint32_t rank_name(const struct op_raw_symbol *symbol, const char *name)
 	       (uint32_t)strnlen(name, 0xffffff);
 }
 
-static bool is_mapping_symbol(uint16_t machine, const char *name)
-{
-	if (name[0] != '$' || !name[1])
-		return false;
-	if (machine == EM_RISCV)
-		return name[1] == 'x' || name[1] == 'd';
-	return (machine == EM_ARM || machine == EM_AARCH64) && strchr("atxd", name[1]) &&
-	       (!name[2] || name[2] == '.');
-}
-
 static struct op_error *add_mark(struct builder *builder, uint64_t offset, enum op_content content)
 {
 	if (!builder->sources->for_disassembly)
@@ -113,12 +103,13 @@ static const struct op_region *locate(const struct builder *builder,
 {
 	const struct op_elf *image = builder->sources->image;
 	const struct op_layout *layout = builder->sources->layout;
+	const char *descriptors = image->arch->descriptor_section;
 	const struct op_region *region;
 
 	*address = symbol->address;
-	if (image->header.e_machine == EM_ARM && symbol->function)
+	if (image->arch->has_thumb && symbol->function)
 		*address &= ~UINT64_C(1);
-	if (image->header.e_machine == EM_PPC64 && !strcmp(symbol->section, ".opd")) {
+	if (descriptors && !strcmp(symbol->section, descriptors)) {
 		struct op_cursor descriptor = op_elf_loaded(image, *address);
 
 		*address = op_cursor_u64(&descriptor);
@@ -144,26 +135,22 @@ static struct op_error *add_name(struct op_symbols *table, const char *text, siz
 	return op_buffer_check(&table->names);
 }
 
-/* The name as people know it. */
-static struct op_error *keep_name(struct op_symbols *table, uint16_t machine, const char *name,
-				  uint32_t *kept)
+/* Keeps the name as people know it, without a linker's prefix or a version. */
+static struct op_error *keep_name(struct op_symbols *table, const struct op_arch *arch,
+				  const char *name, uint32_t *kept)
 {
-	/* PowerPC's PLT stubs lie among the functions, as "00000017.plt_call.puts". */
-	const char *callee = NULL;
+	bool is_stub = false;
 
-	if (machine == EM_PPC64) {
-		callee = op_text_after(name + strspn(name, "0123456789abcdef"), ".plt_call.");
-		name = callee ? callee : name + (name[0] == '.' && name[1]);
-	}
-
-	return add_name(table, name, (size_t)(find_version(name) - name), callee ? "@plt" : "",
+	if (arch->skip_symbol_prefix)
+		name = arch->skip_symbol_prefix(name, &is_stub);
+	return add_name(table, name, (size_t)(find_version(name) - name), is_stub ? "@plt" : "",
 			kept);
 }
 
 static struct op_error *add_candidate(void *context, const struct op_raw_symbol *symbol)
 {
 	struct builder *builder = context;
-	uint16_t machine = builder->sources->image->header.e_machine;
+	const struct op_arch *arch = builder->sources->image->arch;
 	const char *name = symbol->name;
 	uint64_t address;
 	const struct op_region *region = locate(builder, symbol, &address);
@@ -173,18 +160,18 @@ static struct op_error *add_candidate(void *context, const struct op_raw_symbol 
 
 	uint64_t offset = op_region_offset(region, address);
 
-	if (is_mapping_symbol(machine, name))
+	if (arch->is_mapping_symbol && arch->is_mapping_symbol(name))
 		return add_mark(builder, offset, (enum op_content)name[1]);
 	if (op_text_after(name, ".L"))
 		return NULL;
-	if (machine == EM_ARM && symbol->function)
+	if (arch->has_thumb && symbol->function)
 		OP_TRY(add_mark(builder, offset,
 				symbol->address & 1 ? OP_CONTENT_THUMB : OP_CONTENT_ARM));
 
 	uint32_t kept = 0;
 
 	builder->has_local_symbols |= symbol->local && symbol->function && !symbol->dynamic;
-	OP_TRY(keep_name(builder->table, machine, name, &kept));
+	OP_TRY(keep_name(builder->table, arch, name, &kept));
 	return op_vector_push(&builder->candidates,
 			      (struct candidate){
 				      .offset = offset,
@@ -266,7 +253,7 @@ static struct op_error *add_function(struct op_symbols *table, uint64_t offset, 
 /* The candidate that starts at `address`, or NULL. */
 static const char *name_at(const struct builder *builder, uint64_t address)
 {
-	if (builder->sources->image->header.e_machine == EM_ARM)
+	if (builder->sources->image->arch->has_thumb)
 		address &= ~UINT64_C(1);
 
 	const struct op_region *region =

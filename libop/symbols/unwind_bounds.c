@@ -12,13 +12,6 @@
 #define EXIDX_INLINE (UINT32_C(1) << 31)
 #define USUAL_ENTRY_SIZE 64
 
-static uint64_t sign_extend(uint64_t value, unsigned int bits)
-{
-	uint64_t sign = UINT64_C(1) << (bits - 1);
-
-	return ((value & (2 * sign - 1)) ^ sign) - sign;
-}
-
 static struct op_error *add_bound(const struct op_layout *layout, uint64_t address, uint64_t size,
 				  op_bounds *bounds)
 {
@@ -91,7 +84,8 @@ static struct op_error *read_arm_index(const struct op_elf *elf, const struct op
 	while (op_cursor_left(&entries) >= EXIDX_ENTRY_SIZE) {
 		uint64_t place = segment.p_vaddr + entries.offset;
 		uint32_t address =
-			(uint32_t)(place + sign_extend(op_cursor_u32(&entries), 31)) & ~1U;
+			(uint32_t)(place + (uint64_t)op_signed_field(op_cursor_u32(&entries), 31)) &
+			~1U;
 		uint32_t content = op_cursor_u32(&entries);
 
 		if (is_previous_whole)
@@ -145,7 +139,7 @@ struct op_error *op_unwind_bounds_read(const struct op_elf *elf, const struct op
 	if (elf->header.e_type == ET_REL)
 		return NULL;
 	OP_TRY(read_eh_frame(elf, layout, bounds));
-	if (elf->header.e_machine == EM_ARM)
+	if (elf->arch->has_exidx)
 		OP_TRY(add_arm_functions(elf, layout, is_stripped, bounds));
 	return sort_and_trim(bounds);
 }

@@ -3,7 +3,6 @@ libop_libop_la_SOURCES += \
 	libop/unwind/arm.c \
 	libop/unwind/arm.h \
 	libop/unwind/arm_code.c \
-	libop/unwind/arm_code.h \
 	libop/unwind/arm_exidx.c \
 	libop/unwind/arm_frame.c \
 	libop/unwind/arm_frame.h \
@@ -13,12 +12,6 @@ libop_libop_la_SOURCES += \
 	libop/unwind/compact.h \
 	libop/unwind/compact_rows.c \
 	libop/unwind/compact_rows.h \
-	libop/unwind/compact_writer.c \
-	libop/unwind/compact_writer.h \
-	libop/unwind/frame_pointer.c \
-	libop/unwind/frame_pointer.h \
-	libop/unwind/idioms.c \
-	libop/unwind/idioms.h \
 	libop/unwind/rule.h \
 	libop/unwind/tables.c \
 	libop/unwind/tables.h \
@@ -31,6 +24,6 @@ check_PROGRAMS += tests/unit/frame_walk
 tests_unit_frame_walk_LDADD = $(LIBOP) $(CMOCKA_LIBS)
 endif
 
-check_PROGRAMS += tests/tools/check_briefs tests/tools/unwind_rules
-tests_tools_check_briefs_LDADD = cli/libcli.la $(LIBOP)
+check_PROGRAMS += tests/tools/check_compact_rows tests/tools/unwind_rules
+tests_tools_check_compact_rows_LDADD = cli/libcli.la $(LIBOP)
 tests_tools_unwind_rules_LDADD = cli/libcli.la $(LIBOP)

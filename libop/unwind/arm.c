@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "libop/unwind/arm.h"
 
-#include "libop/unwind/arm_code.h"
+#include "libop/unwind/arm_frame.h"
 
 #define MOST_INSTRUCTIONS_TO_RETURN 1024
 #define MOST_INSTRUCTIONS_FROM_ENTRY 16384
@@ -11,7 +11,7 @@
 
 struct search {
 	const struct op_arm_image *image;
-	struct op_code_place origin;
+	struct op_code_site origin;
 	bool is_thumb;
 	unsigned int budget;
 	struct op_arm_path open[MOST_OPEN_PATHS];
@@ -181,17 +181,17 @@ static bool is_arm_floating_point(const uint8_t *code)
  * floating point, vectors and constants look alike in both, so this looks outwards until it has
  * seen enough.
  */
-static bool is_thumb(const struct op_arm_image *image, struct op_code_place place)
+static bool is_thumb(const struct op_arm_image *image, struct op_code_site site)
 {
 	const int enough = 9, furthest = 128;
 	int for_arm = 0;
 
-	for (int i = 0; place.address % 4 == 0 && i < furthest && abs(for_arm) < enough; i++) {
+	for (int i = 0; site.address % 4 == 0 && i < furthest && abs(for_arm) < enough; i++) {
 		int distance = i % 2 ? -2 * (i + 1) : 2 * i;
-		const uint8_t *code = op_code_near(place, distance, 4);
+		const uint8_t *code = op_code_near(site, distance, 4);
 		/* The PLT is ARM code, whatever lies next to it. */
 		bool counts =
-			code && !image->is_stub(image->state, place.address + (uint64_t)distance);
+			code && !image->is_stub(image->state, site.address + (uint64_t)distance);
 		uint8_t top = counts && !is_arm_floating_point(code) ? code[3] : 0;
 
 		if (top >= 0xe0 && top <= 0xe5)
@@ -202,23 +202,23 @@ static bool is_thumb(const struct op_arm_image *image, struct op_code_place plac
 	return for_arm <= 0;
 }
 
-static bool is_after_call(struct op_code_place place)
+static bool is_after_call(const struct op_arm_image *image, struct op_code_site site)
 {
-	const uint8_t *code = op_code_near(place, -OP_CALL_BYTES, OP_CALL_BYTES);
+	const uint8_t *code = op_code_near(site, -OP_CALL_BYTES, OP_CALL_BYTES);
 	uint64_t callee;
 
-	return code && op_arch_by_machine(EM_ARM)->ends_in_call(code, place.address, &callee);
+	return code && image->elf->arch->ends_in_call(code, site.address, &callee);
 }
 
 /* The call that ends at the place mostly tells, since few look like one in both sets. */
-static bool is_thumb_call(const struct op_arm_image *image, struct op_code_place place)
+static bool is_thumb_call(const struct op_arm_image *image, struct op_code_site site)
 {
-	uint32_t call = op_instruction_at(op_code_near(place, -4, 4), 4);
+	uint32_t call = op_instruction_at(op_code_near(site, -4, 4), 4);
 	bool as_thumb = (call & 0xc000f800) == 0xc000f000 || (call & 0xff870000) == 0x47800000;
 
 	if (!as_thumb)
 		return false;
-	return (call >> 24 != 0xeb && call >> 25 != 0x7d) || is_thumb(image, place);
+	return (call >> 24 != 0xeb && call >> 25 != 0x7d) || is_thumb(image, site);
 }
 
 static bool find_in_exidx(const struct op_arm_image *image, uint32_t address,
@@ -231,37 +231,37 @@ static bool find_in_exidx(const struct op_arm_image *image, uint32_t address,
 }
 
 /* A signal trampoline ends with its system call, so a thread in that is just past its entry. */
-static bool is_in_sigreturn(const struct op_arm_image *image, struct op_code_place place,
+static bool is_in_sigreturn(const struct op_arm_image *image, struct op_code_site site,
 			    struct op_unwind_rule *rule)
 {
-	const uint8_t *code = op_code_near(place, -2, 2);
+	const uint8_t *code = op_code_near(site, -2, 2);
 	struct op_unwind_rule before;
 
-	if (!code || place.address % 2 || op_instruction_at(code, 2) != 0xdf00 ||
-	    !find_in_exidx(image, (uint32_t)place.address - 2, &before) ||
+	if (!code || site.address % 2 || op_instruction_at(code, 2) != 0xdf00 ||
+	    !find_in_exidx(image, (uint32_t)site.address - 2, &before) ||
 	    !(before.flags & OP_RULE_SIGNAL))
 		return false;
 	*rule = before;
 	return true;
 }
 
-void op_arm_rule(const struct op_arm_image *image, struct op_code_place place,
+void op_arm_rule(const struct op_arm_image *image, struct op_code_site site,
 		 struct op_unwind_rule *rule)
 {
-	bool at_call = place.address % 2;
+	bool at_call = site.address % 2;
 	struct search search;
 
-	if (is_in_sigreturn(image, place, rule) ||
-	    (find_in_exidx(image, (uint32_t)place.address, rule) &&
+	if (is_in_sigreturn(image, site, rule) ||
+	    (find_in_exidx(image, (uint32_t)site.address, rule) &&
 	     (at_call || (rule->flags & OP_RULE_SIGNAL))))
 		return;
-	place.address += at_call;
-	place.offset += at_call;
-	if (at_call && !is_after_call(place))
+	site.address += at_call;
+	site.offset += at_call;
+	if (at_call && !is_after_call(image, site))
 		return;
 	search.image = image;
-	search.origin = place;
-	search.is_thumb = at_call ? is_thumb_call(image, place) : is_thumb(image, place);
+	search.origin = site;
+	search.is_thumb = at_call ? is_thumb_call(image, site) : is_thumb(image, site);
 	if (find_return(&search, at_call, rule) || find_prologue(&search, at_call, rule))
 		return;
 	/* Thumb code keeps no frames that could be walked. */

@@ -9,7 +9,7 @@
 #define OP_UNWIND_ARM_H
 
 #include "libop/elf/elf_file.h"
-#include "libop/unwind/idioms.h"
+#include "libop/unwind/rule.h"
 
 struct op_arm_image {
 	const struct op_elf *elf;
@@ -18,7 +18,7 @@ struct op_arm_image {
 };
 
 /* An odd address stands for the call that ends there. Leaves `rule` if it finds none. */
-void op_arm_rule(const struct op_arm_image *image, struct op_code_place place,
+void op_arm_rule(const struct op_arm_image *image, struct op_code_site site,
 		 struct op_unwind_rule *rule);
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "libop/unwind/arm_code.h"
+#include "libop/unwind/arm_frame.h"
 
 #define ALWAYS 0xe
 #define SP OP_ARM_SP
@@ -138,7 +138,7 @@ static enum op_arm_flow flow_under_condition(const struct op_arm_instruction *in
 	return instruction->flow == OP_ARM_MAY_JUMP ? OP_ARM_MAY_JUMP : OP_ARM_GOES_ON;
 }
 
-enum op_arm_flow op_arm_run(struct op_code_place origin, bool is_thumb, struct op_arm_path *path)
+enum op_arm_flow op_arm_run(struct op_code_site origin, bool is_thumb, struct op_arm_path *path)
 {
 	int32_t distance = (int32_t)(path->address - (uint32_t)origin.address);
 	const uint8_t *bytes = op_code_near(origin, distance, 4);

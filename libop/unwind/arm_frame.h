@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* ARM's registers after some instructions or table entries, in terms of what they were before. */
+/*
+ * Symbolic execution of 32-bit ARM code. A frame holds the registers after some instructions
+ * (arm_code.c) or .ARM.exidx opcodes (arm_exidx.c), in terms of what they were before.
+ */
 #ifndef OP_UNWIND_ARM_FRAME_H
 #define OP_UNWIND_ARM_FRAME_H
 
-#include "libop/arch/arch.h"
+#include "libop/arch/arm_instruction.h"
 #include "libop/elf/elf_file.h"
 #include "libop/unwind/rule.h"
 
@@ -33,7 +36,7 @@ void op_arm_frame_add(struct op_arm_frame *frame, unsigned int to, unsigned int 
 		      int64_t amount);
 void op_arm_frame_forget(struct op_arm_frame *frame, unsigned int number);
 
-/* At `offset` from the stack pointer. */
+/* Load or store a register at `offset` from the stack pointer. */
 void op_arm_frame_load(struct op_arm_frame *frame, unsigned int number, int32_t offset);
 void op_arm_frame_store(struct op_arm_frame *frame, unsigned int number, int32_t offset);
 
@@ -49,5 +52,17 @@ bool op_arm_frame_rule_from_entry(const struct op_arm_frame *frame, struct op_un
 
 /* Leaves the frame as .ARM.exidx says for a call at `address`. False if it does not say. */
 bool op_arm_exidx_apply(const struct op_elf *elf, uint32_t address, struct op_arm_frame *frame);
+
+struct op_arm_path {
+	uint32_t address;
+	/* The last instruction's target, if it was a jump. */
+	uint32_t target;
+	/* How many more instructions an IT makes conditional. */
+	unsigned int conditional;
+	struct op_arm_frame frame;
+};
+
+/* Runs the instruction at the path's address, in the file of `origin`, and moves past it. */
+enum op_arm_flow op_arm_run(struct op_code_site origin, bool is_thumb, struct op_arm_path *path);
 
 #endif

@@ -12,7 +12,7 @@
 
 struct op_cfi {
 	const struct op_elf *elf;
-	const struct op_arch *machine;
+	const struct op_arch *arch;
 	/* A private view of the file that seems to have no sections, or NULL. */
 	char *view;
 	Elf *sectionless;
@@ -55,7 +55,7 @@ static Elf *hide_sections(struct op_cfi *cfi)
 	return elf_memory(view, elf->size);
 }
 
-struct op_error *op_cfi_open(const struct op_elf *elf, const struct op_arch *machine,
+struct op_error *op_cfi_open(const struct op_elf *elf, const struct op_arch *arch,
 			     struct op_cfi **result)
 {
 	struct op_cfi *cfi = calloc(1, sizeof(*cfi));
@@ -63,7 +63,7 @@ struct op_error *op_cfi_open(const struct op_elf *elf, const struct op_arch *mac
 	if (!cfi)
 		return op_error_no_memory();
 	cfi->elf = elf;
-	cfi->machine = machine;
+	cfi->arch = arch;
 	cfi->sectionless = hide_sections(cfi);
 	if (cfi->sectionless)
 		cfi->eh_frame = dwarf_getcfi_elf(cfi->sectionless);
@@ -109,7 +109,7 @@ static Dwarf_CFI *debug_frame(struct op_cfi *cfi)
 						  .warning = &warning };
 
 		holder = cfi->debug_file = op_debug_file_find(&search, holder);
-		/* Naming the frames meets the same trouble, and tells of it. */
+		/* Symbolizing the frames meets the same error, and reports it. */
 		op_error_destroy(warning.first);
 	}
 	if (has_debug_frame(holder))
@@ -118,7 +118,7 @@ static Dwarf_CFI *debug_frame(struct op_cfi *cfi)
 	return cfi->debug_frame;
 }
 
-/* An expression is worked out here as far as it can be without the registers. */
+/* A DWARF expression's value, evaluated as far as it can be without the registers' values. */
 struct term {
 	uint8_t base;
 	bool loads;
@@ -127,7 +127,7 @@ struct term {
 };
 
 struct reduction {
-	const struct op_arch *machine;
+	const struct op_arch *arch;
 	uint64_t address;
 	struct term terms[DEEPEST_EXPRESSION];
 	size_t depth;
@@ -144,7 +144,7 @@ static bool push(struct reduction *reduction, uint64_t base, uint64_t offset)
 
 static bool push_register(struct reduction *reduction, uint64_t number, uint64_t offset)
 {
-	if (number != reduction->machine->pc)
+	if (number != reduction->arch->pc)
 		return number < OP_UNWIND_REGISTERS && push(reduction, number, offset);
 	reduction->has_used_address = true;
 	/* As in a PLT, where only the low bits count, which loading does not change. */
@@ -234,7 +234,7 @@ static bool reduce(struct reduction *reduction, const Dwarf_Op *ops, size_t coun
 	*value = (struct op_unwind_value){ (int32_t)top.offset, (int16_t)top.addend, top.base,
 					   top.loads };
 	return top.base != CONSTANT && (uint64_t)value->addend == top.addend &&
-	       (reduction->machine->word == 4 || (uint64_t)value->offset == top.offset);
+	       (reduction->arch->word == 4 || (uint64_t)value->offset == top.offset);
 }
 
 enum whereabouts {
@@ -278,8 +278,8 @@ static void make_cfa_of(struct op_unwind_rule *rule, struct op_unwind_value sp)
 static enum op_rule_kind translate(struct reduction *reduction, Dwarf_Frame *frame, int link,
 				   struct op_unwind_rule *rule)
 {
-	const struct op_arch *machine = reduction->machine;
-	uint32_t wanted = rule->flags & OP_RULE_SIGNAL ? machine->general : machine->preserved;
+	const struct op_arch *arch = reduction->arch;
+	uint32_t wanted = rule->flags & OP_RULE_SIGNAL ? arch->general : arch->preserved;
 	enum whereabouts whereabouts = find_register(reduction, frame, link, &rule->return_address);
 	struct op_unwind_value value;
 	Dwarf_Op *ops;
@@ -287,21 +287,23 @@ static enum op_rule_kind translate(struct reduction *reduction, Dwarf_Frame *fra
 
 	if (whereabouts == UNDEFINED)
 		return OP_RULE_ROOT;
-	if (whereabouts == UNCHANGED && link == machine->link)
-		rule->return_address = (struct op_unwind_value){ .base = machine->link };
+	if (whereabouts == UNCHANGED && link == arch->link)
+		rule->return_address = (struct op_unwind_value){ .base = arch->link };
 	else if (whereabouts != MOVED)
 		return OP_RULE_CUT;
 	if (dwarf_frame_cfa(frame, &ops, &count) != 0 ||
 	    !reduce(reduction, ops, count, false, &rule->cfa) || rule->cfa.base == OP_UNWIND_CFA)
 		return OP_RULE_CUT;
-	/* From the top, since those are the ones that matter if there is no room for all. */
+	/*
+	 * Highest first: the frame pointer and link register must fit even if not all registers do.
+	 */
 	for (int number = OP_UNWIND_REGISTERS - 1; number >= 0; number--) {
-		if (!(wanted >> number & 1) || number == machine->sp)
+		if (!(wanted >> number & 1) || number == arch->sp)
 			continue;
 		if (find_register(reduction, frame, number, &value) == MOVED)
 			op_unwind_rule_save(rule, (uint32_t)number, value);
 	}
-	if (find_register(reduction, frame, machine->sp, &value) != MOVED)
+	if (find_register(reduction, frame, arch->sp, &value) != MOVED)
 		return OP_RULE_STEP;
 	/* longjmp and its like go on with a stack pointer that is not the CFA. */
 	if (!(rule->flags & OP_RULE_SIGNAL))
@@ -318,7 +320,9 @@ static Dwarf_Frame *find_frame(Dwarf_CFI *table, uint64_t address)
 	return table && dwarf_cfi_addrframe(table, address, &frame) == 0 ? frame : NULL;
 }
 
-/* libdw's start of a row is that of an earlier one, where a state has been restored in between. */
+/*
+ * After DW_CFA_restore_state, libdw reports too early a start for a row, so the start is checked.
+ */
 static struct op_unwind_stretch measure_row(Dwarf_CFI *table, Dwarf_Frame *frame, uint64_t address)
 {
 	Dwarf_Addr start = 0, end = 0, end_of_first = 0;
@@ -339,7 +343,7 @@ static struct op_unwind_stretch measure_row(Dwarf_CFI *table, Dwarf_Frame *frame
 bool op_cfi_find_stretch(struct op_cfi *cfi, uint64_t address, struct op_unwind_rule *rule,
 			 struct op_unwind_stretch *stretch)
 {
-	struct reduction reduction = { .machine = cfi->machine, .address = address };
+	struct reduction reduction = { .arch = cfi->arch, .address = address };
 	Dwarf_CFI *table = cfi->eh_frame;
 	OP_AUTO_FREE Dwarf_Frame *frame = find_frame(table, address);
 	bool is_signal = false;

@@ -10,14 +10,16 @@
 struct op_cfi;
 
 /* `elf` must outlive it. An image without any table is no error. */
-OP_MUST_CHECK struct op_error *op_cfi_open(const struct op_elf *elf, const struct op_arch *machine,
+OP_MUST_CHECK struct op_error *op_cfi_open(const struct op_elf *elf, const struct op_arch *arch,
 					   struct op_cfi **cfi);
 void op_cfi_destroy(struct op_cfi *cfi);
 
 /* False where no table has the link-time address. */
 bool op_cfi_find(struct op_cfi *cfi, uint64_t address, struct op_unwind_rule *rule);
 
-/* The same, with addresses around that one that have the same rule. They may not be all. */
+/*
+ * Also gives a range of addresses around `address` that share the rule. It may not be the widest.
+ */
 bool op_cfi_find_stretch(struct op_cfi *cfi, uint64_t address, struct op_unwind_rule *rule,
 			 struct op_unwind_stretch *stretch);
 

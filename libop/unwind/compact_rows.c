@@ -2,13 +2,12 @@
 #include "libop/unwind/compact_rows.h"
 
 #include <dwarf.h>
-#include <elf.h>
 
 #include "libop/elf/leb128.h"
 
 #define MOST_REMEMBERED 16
 #define SHORT_OPERAND 0x3f
-/* As a place: in the register itself, and anywhere but there or in a slot. */
+/* Two special values of `places`: still in its register, and not in a stack slot either. */
 #define UNCHANGED 0
 #define ELSEWHERE 1
 #define NO_BASE UINT64_MAX
@@ -23,12 +22,12 @@ enum followed {
 struct row {
 	uint64_t cfa_base;
 	int64_t cfa_offset;
-	/* From the CFA. */
+	/* Where each register is saved, in bytes from the CFA. */
 	int64_t places[OTHER + 1];
 };
 
 struct program {
-	const struct op_arch *machine;
+	const struct op_arch *arch;
 	const Dwarf_CIE *common;
 	op_compact_row_visitor *visit;
 	void *state;
@@ -43,7 +42,7 @@ static enum followed role_of(const struct program *program, uint64_t number)
 {
 	if (number == program->common->return_address_register)
 		return LINK;
-	return number == program->machine->fp ? FP : number == program->machine->sp ? SP : OTHER;
+	return number == program->arch->fp ? FP : number == program->arch->sp ? SP : OTHER;
 }
 
 static int64_t scaled(const struct program *program, uint64_t factor)
@@ -61,13 +60,12 @@ static void advance_to(struct program *program, uint64_t address)
 	if (first >= end || row->places[SP] != UNCHANGED)
 		return;
 
-	struct op_compact_row brief =
-		op_compact_make(program->machine, row->cfa_base, row->cfa_offset, row->places[LINK],
-				row->places[FP]);
+	struct op_compact_row compact = op_compact_make(
+		program->arch, row->cfa_base, row->cfa_offset, row->places[LINK], row->places[FP]);
 
-	if (brief.reach)
+	if (compact.cfa_offset)
 		program->visit(program->state, (struct op_unwind_stretch){ first, end - first },
-			       brief);
+			       compact);
 }
 
 static bool advance(struct program *program, uint64_t steps)
@@ -92,7 +90,7 @@ static void restore(struct program *program, uint64_t number)
 	program->row.places[role] = program->initial.places[role];
 }
 
-/* Of the instructions whose first operand is a register. False for one that is not known. */
+/* Executes an instruction whose first operand is a register. False for an unknown one. */
 static bool move_register(struct program *program, uint8_t code, struct op_cursor *operands)
 {
 	uint64_t number = op_cursor_varint(operands);
@@ -128,7 +126,7 @@ static bool move_register(struct program *program, uint8_t code, struct op_curso
 	return true;
 }
 
-static bool carry_out(struct program *program, uint8_t code, struct op_cursor *operands)
+static bool execute(struct program *program, uint8_t code, struct op_cursor *operands)
 {
 	struct row *row = &program->row;
 
@@ -178,8 +176,8 @@ static bool carry_out(struct program *program, uint8_t code, struct op_cursor *o
 		op_cursor_varint(operands);
 		return true;
 	case DW_CFA_GNU_window_save:
-		/* There it says that the return address is signed, and signatures are stripped. */
-		return program->machine->elf_machine == EM_AARCH64;
+		/* Signatures are stripped from every return address anyway. */
+		return program->arch->signs_return_addresses;
 	default:
 		return move_register(program, code, operands);
 	}
@@ -188,21 +186,21 @@ static bool carry_out(struct program *program, uint8_t code, struct op_cursor *o
 static bool run(struct program *program, struct op_cursor instructions)
 {
 	while (op_cursor_left(&instructions))
-		if (!carry_out(program, op_cursor_u8(&instructions), &instructions))
+		if (!execute(program, op_cursor_u8(&instructions), &instructions))
 			return false;
 	return !instructions.failed;
 }
 
-/* Sets the initial row. A signal's frame has the letter S. */
+/* Runs the CIE to get the initial row. Refuses a signal frame, whose augmentation has an S. */
 static bool begin_with(struct program *program, const struct op_eh_frame *frame)
 {
-	const struct op_arch *machine = program->machine;
+	const struct op_arch *arch = program->arch;
 	const Dwarf_CIE *common = program->common = &frame->common;
 	const char *letters = common->augmentation;
 
 	if ((*letters && (*letters != 'z' || letters[strspn(letters, "zPLRB")])) ||
 	    common->return_address_register !=
-		    (machine->link == OP_NO_REGISTER ? machine->pc : machine->link))
+		    (arch->link == OP_NO_REGISTER ? arch->pc : arch->link))
 		return false;
 	program->row = program->initial = (struct row){ .cfa_base = NO_BASE };
 	program->address = program->end = program->depth = 0;
@@ -215,7 +213,7 @@ static bool begin_with(struct program *program, const struct op_eh_frame *frame)
 	return !program->address && !program->depth;
 }
 
-/* The last function that starts by the address, or the first of all. */
+/* The index of the last function that starts at or before the address, or 0. */
 static size_t find_place(const struct op_eh_frame *frame, uint64_t address)
 {
 	size_t low = 0, high = frame->index_count;
@@ -223,15 +221,18 @@ static size_t find_place(const struct op_eh_frame *frame, uint64_t address)
 	while (high - low > 1) {
 		size_t middle = low + (high - low) / 2;
 
-		*(op_eh_frame_start_of(frame, middle) <= address ? &low : &high) = middle;
+		if (op_eh_frame_start_of(frame, middle) <= address)
+			low = middle;
+		else
+			high = middle;
 	}
 	return low;
 }
 
-void op_compact_rows_visit(struct op_eh_frame *frame, const struct op_arch *machine, uint64_t start,
+void op_compact_rows_visit(struct op_eh_frame *frame, const struct op_arch *arch, uint64_t start,
 			   uint64_t end, op_compact_row_visitor *visit, void *state)
 {
-	struct program program = { machine, .visit = visit, .state = state, .start = start };
+	struct program program = { arch, .visit = visit, .state = state, .start = start };
 	Dwarf_Off begun = (Dwarf_Off)-1;
 	struct op_eh_function function;
 	bool can_run = false;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * How to get from the frame at one address to its caller. Every kind of unwind table is boiled down
- * to this, which is plain data: the image reader makes rules, and the recorder only follows them.
- * Registers have their DWARF numbers.
+ * A rule says how to get from the frame at one address to its caller. Every kind of unwind table is
+ * reduced to rules, which are plain data: the symbolizer makes them, and the recorder only follows
+ * them. Registers have their DWARF numbers.
  */
 #ifndef OP_UNWIND_RULE_H
 #define OP_UNWIND_RULE_H
@@ -15,7 +15,7 @@
 /* As a base: the canonical frame address, which is the caller's stack pointer. */
 #define OP_UNWIND_CFA OP_UNWIND_REGISTERS
 #define OP_UNWIND_MOST_SAVED 16
-/* Most of a long function is never sampled. */
+/* A rule is reported for at most this many bytes of code at once. */
 #define OP_UNWIND_LONGEST_STRETCH 4096
 
 /* base + offset, or with `loads` the word there plus `addend`. */
@@ -32,27 +32,27 @@ enum op_rule_kind {
 	OP_RULE_STEP,
 	/* The thread's entry point. */
 	OP_RULE_ROOT,
-	/* The way to the caller is known to be one that we cannot follow. */
+	/* The table gives a way to the caller that a rule cannot express. */
 	OP_RULE_CUT,
 };
 
 enum op_rule_flag {
 	/* The "caller" was interrupted by a signal, and made no call. */
 	OP_RULE_SIGNAL = 1,
-	/* Just after the clone system call: where that gave 0, this is a new thread's root. */
+	/* Just after the clone system call. If the call returned 0, this is a new thread's root. */
 	OP_RULE_CLONE = 2,
 	/* A PLT stub, which a call passes through on its way to any function. */
 	OP_RULE_STUB = 4,
-	/* Read off the instructions, so the caller must be seen to have made a call. */
+	/* Inferred from the instructions, so the return address must be seen to follow a call. */
 	OP_RULE_INFERRED = 8,
-	/* Holds only where an instruction starts, which the byte before a return address is not. */
+	/* Holds only for an interrupted PC, and not for the byte before a return address. */
 	OP_RULE_AT_PC = 16,
 	/* All the image's code keeps frame pointers, so one of 0 marks the root. */
 	OP_RULE_CHAINED = 32,
 	/* The code has no table, and is seen not to set the frame pointer either. */
 	OP_RULE_FRAMELESS = 64,
-	/* Made of a brief, and so says nothing of the other registers. */
-	OP_RULE_BRIEF = 128,
+	/* Expanded from a compact row, which restores only the stack and frame pointers. */
+	OP_RULE_COMPACT = 128,
 };
 
 /* Has no padding, and is zero where unused, so rules compare as bytes. */
@@ -62,8 +62,7 @@ struct op_unwind_rule {
 	uint16_t saved_count;
 	struct op_unwind_value cfa;
 	struct op_unwind_value return_address;
-	/* The registers that the caller had other values in: first the frame pointer, if it is one.
-	 */
+	/* The registers that had other values in the caller. */
 	struct op_unwind_saved {
 		uint32_t number;
 		struct op_unwind_value value;

@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#include "libop/base/macros.h"
-
 #define BIT(number) (UINT64_C(1) << (number))
 /* A callee that starts further below the PC than this is not taken for the PC's function. */
 #define LARGEST_BARE_LEAF 4096
@@ -12,7 +10,7 @@
 struct frame {
 	/* A return address is as it was stored, with its Thumb bit. */
 	uint64_t pc;
-	/* The last is the CFA, during a step. */
+	/* The extra one at the end holds the CFA during a step. */
 	uint64_t registers[OP_UNWIND_REGISTERS + 1];
 	uint64_t known;
 	bool interrupted;
@@ -23,15 +21,18 @@ struct frame {
 
 struct walk {
 	const struct op_unwind_snapshot *snapshot;
-	const struct op_arch *machine;
+	const struct op_arch *arch;
 	const struct op_unwind_code *code;
 	struct op_unwind_stack *stack;
 	uint64_t stack_start;
 	uint64_t word_bits;
-	/* Beyond so many frames it is hasty: it follows briefs, and so forgets most registers. */
-	size_t careful_frames;
+	/*
+	 * This many innermost frames take the slow path. The others use compact rows, which restore
+	 * only the stack and frame pointers.
+	 */
+	size_t slow_frames;
 	struct frame frame;
-	/* For the frame and its caller. */
+	/* Compact rows in the form of rules: one for the frame and one for its caller. */
 	struct op_unwind_rule expanded[2];
 };
 
@@ -44,9 +45,9 @@ static inline bool read_stack(const struct walk *walk, uint64_t address, uint64_
 	size_t size = walk->snapshot->stack_size;
 	uint32_t half;
 
-	if (offset >= size || size - offset < walk->machine->word)
+	if (offset >= size || size - offset < walk->arch->word)
 		return false;
-	if (walk->machine->word == sizeof(*value)) {
+	if (walk->arch->word == sizeof(*value)) {
 		memcpy(value, bytes + offset, sizeof(*value));
 	} else {
 		memcpy(&half, bytes + offset, sizeof(half));
@@ -79,8 +80,8 @@ static uint64_t address_in_frame(const struct walk *walk, uint64_t pc, bool inte
 	return (pc & walk->snapshot->address_bits) - !interrupted;
 }
 
-static const struct op_unwind_rule *whole_rule_for(const struct walk *walk, uint64_t pc,
-						   bool interrupted)
+static const struct op_unwind_rule *full_rule_for(const struct walk *walk, uint64_t pc,
+						  bool interrupted)
 {
 	const struct op_unwind_rule *rule =
 		walk->code->rule_at(walk->code->context, address_in_frame(walk, pc, interrupted));
@@ -88,33 +89,28 @@ static const struct op_unwind_rule *whole_rule_for(const struct walk *walk, uint
 	return rule && !interrupted && (rule->flags & OP_RULE_AT_PC) ? &bare_rule : rule;
 }
 
-static inline bool is_hasty(const struct walk *walk)
+static inline struct op_compact_row compact_row_for(const struct walk *walk, uint64_t pc,
+						    bool interrupted)
 {
-	return walk->stack->depth >= walk->careful_frames;
-}
-
-static inline struct op_compact_row brief_for(const struct walk *walk, uint64_t pc,
-					      bool interrupted)
-{
-	if (!is_hasty(walk) || !walk->code->compact_row_at)
+	if (walk->stack->depth < walk->slow_frames || !walk->code->compact_row_at)
 		return (struct op_compact_row){ 0 };
 	return walk->code->compact_row_at(walk->code->context,
 					  address_in_frame(walk, pc, interrupted));
 }
 
-static const struct op_unwind_rule *expand(struct walk *walk, struct op_compact_row brief)
+static const struct op_unwind_rule *expand(struct walk *walk, struct op_compact_row row)
 {
 	struct op_unwind_rule *spare = &walk->expanded[walk->frame.rule == walk->expanded];
 
-	op_compact_expand(walk->machine, brief, spare);
+	op_compact_expand(walk->arch, row, spare);
 	return spare;
 }
 
 static const struct op_unwind_rule *rule_for(struct walk *walk, uint64_t pc, bool interrupted)
 {
-	struct op_compact_row brief = brief_for(walk, pc, interrupted);
+	struct op_compact_row row = compact_row_for(walk, pc, interrupted);
 
-	return brief.reach ? expand(walk, brief) : whole_rule_for(walk, pc, interrupted);
+	return row.cfa_offset ? expand(walk, row) : full_rule_for(walk, pc, interrupted);
 }
 
 static bool follows_call(const struct walk *walk, uint64_t pc, uint64_t *callee)
@@ -123,7 +119,7 @@ static bool follows_call(const struct walk *walk, uint64_t pc, uint64_t *callee)
 	uint8_t code[OP_CALL_BYTES];
 
 	return walk->code->read(walk->code->context, end - sizeof(code), code, sizeof(code)) &&
-	       walk->machine->ends_in_call(code, end, callee);
+	       walk->arch->ends_in_call(code, end, callee);
 }
 
 /* The kernel, and makecontext(), make up return addresses that follow no call. */
@@ -138,13 +134,13 @@ static bool find_record(const struct walk *walk, const struct op_unwind_rule *ru
 	const struct op_unwind_value *link = &rule->return_address;
 
 	if (rule->kind != OP_RULE_STEP || link->base != OP_UNWIND_CFA || !link->loads ||
-	    link->offset < INT32_MIN + walk->machine->word)
+	    link->offset < INT32_MIN + walk->arch->word)
 		return false;
-	*offset = link->offset - walk->machine->word;
+	*offset = link->offset - walk->arch->word;
 	for (size_t i = 0; i < rule->saved_count; i++) {
 		const struct op_unwind_saved *saved = &rule->saved[i];
 
-		if (saved->number == walk->machine->fp)
+		if (saved->number == walk->arch->fp)
 			return saved->value.base == OP_UNWIND_CFA && saved->value.offset == *offset;
 	}
 	return false;
@@ -153,10 +149,10 @@ static bool find_record(const struct walk *walk, const struct op_unwind_rule *ru
 static bool find_cfa(const struct walk *walk, uint64_t *cfa)
 {
 	const struct frame *frame = &walk->frame;
-	uint8_t fp = walk->machine->fp;
+	uint8_t fp = walk->arch->fp;
 	int32_t record;
 
-	if (!frame->sp_is_vague || frame->rule->cfa.base != walk->machine->sp)
+	if (!frame->sp_is_vague || frame->rule->cfa.base != walk->arch->sp)
 		return evaluate(walk, frame->rule->cfa, cfa);
 	if (!find_record(walk, frame->rule, &record) || !(frame->known & BIT(fp)))
 		return false;
@@ -168,8 +164,8 @@ static void restore_registers(struct walk *walk)
 {
 	struct frame *frame = &walk->frame;
 	const struct op_unwind_rule *rule = frame->rule;
-	uint64_t known = frame->known & (rule->flags & OP_RULE_BRIEF ? BIT(walk->machine->fp) :
-								       walk->machine->preserved);
+	uint64_t known = frame->known & (rule->flags & OP_RULE_COMPACT ? BIT(walk->arch->fp) :
+									 walk->arch->preserved);
 	uint64_t values[OP_UNWIND_MOST_SAVED];
 
 	for (size_t i = 0; i < rule->saved_count; i++) {
@@ -178,7 +174,7 @@ static void restore_registers(struct walk *walk)
 		values[i] = frame->registers[saved->number];
 		/* In an epilogue, tables go on naming the slots that have been popped. */
 		if (frame->interrupted && saved->value.loads &&
-		    place_of(walk, saved->value) < frame->registers[walk->machine->sp])
+		    place_of(walk, saved->value) < frame->registers[walk->arch->sp])
 			continue;
 		if (evaluate(walk, saved->value, &values[i]))
 			known |= BIT(saved->number);
@@ -188,8 +184,8 @@ static void restore_registers(struct walk *walk)
 	for (size_t i = 0; i < rule->saved_count; i++)
 		frame->registers[rule->saved[i].number] = values[i];
 	if (!(rule->flags & OP_RULE_SIGNAL))
-		known &= walk->machine->preserved;
-	frame->known = known | BIT(walk->machine->sp);
+		known &= walk->arch->preserved;
+	frame->known = known | BIT(walk->arch->sp);
 }
 
 static bool step_by_rule(struct walk *walk)
@@ -197,10 +193,13 @@ static bool step_by_rule(struct walk *walk)
 	struct frame *frame = &walk->frame;
 	const struct op_unwind_rule *rule = frame->rule;
 	bool by_signal = rule->flags & OP_RULE_SIGNAL;
-	uint64_t sp = frame->registers[walk->machine->sp];
+	uint64_t sp = frame->registers[walk->arch->sp];
 	uint64_t cfa, pc, callee;
 
-	/* Only a handler's stack can be another one, and only a leaf can do without any. */
+	/*
+	 * The stack must grow towards the caller, except that a signal handler may have a stack of
+	 * its own, and an interrupted leaf may use none.
+	 */
 	if (!find_cfa(walk, &cfa) || (!by_signal && cfa < sp + !frame->interrupted))
 		return false;
 	frame->registers[OP_UNWIND_CFA] = cfa;
@@ -214,7 +213,7 @@ static bool step_by_rule(struct walk *walk)
 		      !follows_call(walk, pc, &callee)))
 		return false;
 	restore_registers(walk);
-	frame->registers[walk->machine->sp] = cfa;
+	frame->registers[walk->arch->sp] = cfa;
 	frame->pc = pc;
 	frame->rule = next;
 	frame->interrupted = by_signal;
@@ -228,7 +227,7 @@ static bool read_for_walker(void *context, __u64 address, unsigned int size, __u
 	uint8_t code[sizeof(uint32_t)];
 	uint64_t word;
 
-	if (size == walk->machine->word && read_stack(walk, address, &word)) {
+	if (size == walk->arch->word && read_stack(walk, address, &word)) {
 		*value = word;
 		return true;
 	}
@@ -245,8 +244,9 @@ static bool is_bare(const struct op_unwind_rule *rule)
 }
 
 /*
- * Code without tables may keep no frame pointer either. The register then holds junk, or the frame
- * of some function further out, which shows in that the call went to code that has tables.
+ * Whether the return address `pc`, found by a frame pointer, can be that of "bare" code, which has
+ * no unwind table. Such code may keep no frame pointer either. The register then holds junk, or the
+ * frame of a function further out, which shows in that the call went to code with a table.
  */
 static bool can_call_bare_code(const struct walk *walk, uint64_t pc,
 			       const struct op_unwind_rule *rule)
@@ -259,12 +259,12 @@ static bool can_call_bare_code(const struct walk *walk, uint64_t pc,
 	if (!follows_call(walk, pc, &callee))
 		return false;
 
-	struct op_compact_row brief = brief_for(walk, callee, true);
+	struct op_compact_row row = compact_row_for(walk, callee, true);
 
-	if (brief.reach)
+	if (row.cfa_offset)
 		return false;
 
-	const struct op_unwind_rule *entry = callee ? whole_rule_for(walk, callee, true) : NULL;
+	const struct op_unwind_rule *entry = callee ? full_rule_for(walk, callee, true) : NULL;
 
 	return !entry || is_bare(entry);
 }
@@ -275,22 +275,22 @@ static void enter_caller(struct walk *walk, uint64_t pc, uint64_t sp,
 	struct frame *frame = &walk->frame;
 
 	frame->pc = pc;
-	frame->registers[walk->machine->sp] = sp;
-	frame->known = BIT(walk->machine->sp) | BIT(walk->machine->fp);
+	frame->registers[walk->arch->sp] = sp;
+	frame->known = BIT(walk->arch->sp) | BIT(walk->arch->fp);
 	frame->interrupted = false;
-	frame->sp_is_vague = !walk->machine->frame_gives_sp;
+	frame->sp_is_vague = !walk->arch->frame_gives_sp;
 	frame->rule = rule;
 }
 
 static bool step_by_frame_pointer(struct walk *walk)
 {
-	const struct op_arch *machine = walk->machine;
+	const struct op_arch *arch = walk->arch;
 	struct frame *frame = &walk->frame;
 	struct op_frame_walk walker = {
-		.machine = machine->walker,
+		.machine = arch->walker,
 		.registers = { .pc = frame->pc,
-			       .sp = frame->registers[machine->sp],
-			       .fp = frame->registers[machine->fp] },
+			       .sp = frame->registers[arch->sp],
+			       .fp = frame->registers[arch->fp] },
 		.interrupted = frame->interrupted,
 		.frames_left = 1,
 		/* The walker needs the Thumb bit. */
@@ -299,9 +299,9 @@ static bool step_by_frame_pointer(struct walk *walk)
 		.context = walk,
 	};
 
-	if (frame->interrupted && machine->link != OP_NO_REGISTER)
-		walker.registers.lr = frame->registers[machine->link];
-	if ((frame->rule->flags & OP_RULE_FRAMELESS) || !(frame->known & BIT(machine->fp)) ||
+	if (frame->interrupted && arch->link != OP_NO_REGISTER)
+		walker.registers.lr = frame->registers[arch->link];
+	if ((frame->rule->flags & OP_RULE_FRAMELESS) || !(frame->known & BIT(arch->fp)) ||
 	    op_frame_walk_next(&walker) != OP_FRAME_CALLER)
 		return false;
 
@@ -309,20 +309,22 @@ static bool step_by_frame_pointer(struct walk *walk)
 
 	if (!next || !can_call_bare_code(walk, walker.registers.pc, next))
 		return false;
-	frame->registers[machine->fp] = walker.registers.fp;
+	frame->registers[arch->fp] = walker.registers.fp;
 	enter_caller(walk, walker.registers.pc, walker.registers.sp, next);
 	return true;
 }
 
-/* Assembly that has pushed nothing has on top the return address of a call to just before it. */
+/*
+ * Steps out of assembly that has pushed nothing. The top of the stack is then the return address of
+ * a call to just before the PC.
+ */
 static bool step_out_of_bare_leaf(struct walk *walk)
 {
-	const struct op_arch *machine = walk->machine;
-	uint64_t sp = walk->frame.registers[machine->sp];
+	const struct op_arch *arch = walk->arch;
+	uint64_t sp = walk->frame.registers[arch->sp];
 	uint64_t pc, callee;
 
-	if (!walk->frame.interrupted || machine->link != OP_NO_REGISTER ||
-	    !read_stack(walk, sp, &pc))
+	if (!walk->frame.interrupted || arch->link != OP_NO_REGISTER || !read_stack(walk, sp, &pc))
 		return false;
 
 	const struct op_unwind_rule *next = rule_for(walk, pc, false);
@@ -330,14 +332,14 @@ static bool step_out_of_bare_leaf(struct walk *walk)
 	if (!next || !follows_call(walk, pc, &callee) ||
 	    walk->frame.pc - callee > LARGEST_BARE_LEAF || !can_call_bare_code(walk, pc, next))
 		return false;
-	enter_caller(walk, pc, sp + machine->word, next);
+	enter_caller(walk, pc, sp + arch->word, next);
 	return true;
 }
 
 static bool is_root(const struct walk *walk)
 {
 	const struct frame *frame = &walk->frame;
-	uint8_t fp = walk->machine->fp;
+	uint8_t fp = walk->arch->fp;
 
 	if (frame->rule->flags & OP_RULE_CLONE)
 		return frame->interrupted && (frame->known & BIT(0)) && !frame->registers[0];
@@ -370,25 +372,28 @@ static bool keeps_frame_pointer(const struct walk *walk)
 		return !walk->frame.interrupted && !(rule->flags & OP_RULE_FRAMELESS);
 	if (!find_record(walk, rule, &record))
 		return false;
-	if (rule->cfa.base == walk->machine->fp)
+	if (rule->cfa.base == walk->arch->fp)
 		return !rule->cfa.loads && (int64_t)rule->cfa.offset + record == 0;
-	/* On AArch64 a record is made to be pointed at, though tables count from the SP. */
-	return !walk->machine->frame_gives_sp && !walk->frame.interrupted;
+	/* AArch64's frame pointer points at the record even when the table counts from the SP. */
+	return !walk->arch->frame_gives_sp && !walk->frame.interrupted;
 }
 
-/* Retraces the kernel's walk through the copy, to see whether it came by the present frame. */
+/*
+ * Repeats the kernel's frame-pointer walk through the copy, to find the current frame in the
+ * kernel's chain. Succeeds only if the frame's record lies beyond the copy.
+ */
 static bool find_in_chain(const struct walk *walk, size_t *index)
 {
-	const struct op_arch *machine = walk->machine;
-	uint64_t fp = walk->snapshot->registers[machine->fp];
+	const struct op_arch *arch = walk->arch;
+	uint64_t fp = walk->snapshot->registers[arch->fp];
 	uint64_t pc;
 
-	if (!machine->chain_continues_copy || !(walk->frame.known & BIT(machine->fp)))
+	if (!arch->chain_continues_copy || !(walk->frame.known & BIT(arch->fp)))
 		return false;
 	for (*index = 0; *index < walk->snapshot->chain_length; ++*index) {
-		bool is_copied = read_stack(walk, fp + machine->word, &pc);
+		bool is_copied = read_stack(walk, fp + arch->word, &pc);
 
-		if (fp == walk->frame.registers[machine->fp])
+		if (fp == walk->frame.registers[arch->fp])
 			return !is_copied;
 		if (!is_copied ||
 		    ((pc ^ walk->snapshot->chain[*index]) & walk->snapshot->address_bits) ||
@@ -425,54 +430,6 @@ static bool step(struct walk *walk)
 	return walk->frame.rule->kind == OP_RULE_STEP && step_by_rule(walk);
 }
 
-/*
- * Nearly all frames have a brief. This does for a run of them what add_frame() and step() would. It
- * leaves to those the first frame that it is unsure of.
- */
-static void run_through_briefs(struct walk *walk)
-{
-	const struct op_arch machine = *walk->machine;
-	struct op_unwind_stack *stack = walk->stack;
-	struct frame *frame = &walk->frame;
-	struct op_compact_row brief = op_compact_of_rule(&machine, frame->rule);
-	const struct op_unwind_rule *whole = NULL;
-	uint64_t pc = frame->pc, sp = frame->registers[machine.sp],
-		 fp = frame->registers[machine.fp];
-	size_t depth = stack->depth;
-
-	if (frame->interrupted || frame->sp_is_vague || !(frame->known & BIT(machine.fp)))
-		return;
-	while (depth < stack->capacity && brief.link_slot) {
-		uint64_t cfa = op_compact_cfa(brief, machine.word, sp, fp);
-		uint64_t caller, callers_fp = fp;
-
-		if (cfa <= sp ||
-		    !read_stack(walk, op_compact_link_place(brief, machine.word, cfa), &caller) ||
-		    (brief.fp_gap &&
-		     !read_stack(walk, op_compact_fp_place(brief, machine.word, cfa), &callers_fp)))
-			break;
-
-		struct op_compact_row next = brief_for(walk, caller, false);
-		const struct op_unwind_rule *rule =
-			next.reach ? NULL : whole_rule_for(walk, caller, false);
-
-		if (!next.reach && !rule)
-			break;
-		stack->addresses[depth++] = (pc & walk->snapshot->address_bits) - 1;
-		pc = caller;
-		sp = cfa;
-		fp = callers_fp;
-		whole = rule;
-		brief = rule ? op_compact_of_rule(&machine, rule) : next;
-	}
-	if (depth == stack->depth)
-		return;
-	stack->depth = depth;
-	frame->registers[machine.fp] = fp;
-	enter_caller(walk, pc, sp, whole ? whole : expand(walk, brief));
-	frame->sp_is_vague = false;
-}
-
 static bool lacks_register(const struct frame *frame)
 {
 	const struct op_unwind_rule *rule = frame->rule;
@@ -482,19 +439,19 @@ static bool lacks_register(const struct frame *frame)
 		(BIT(rule->cfa.base) | BIT(rule->return_address.base)));
 }
 
-/* False if it has been too hasty, and forgotten a register that it then needed. */
-static bool walk_from_top(struct walk *walk, size_t careful_frames)
+/* False if a compact row has dropped a register that a later frame's rule needs. */
+static bool walk_from_top(struct walk *walk, size_t slow_frames)
 {
 	const struct op_unwind_snapshot *snapshot = walk->snapshot;
 	struct frame *frame = &walk->frame;
 
 	memcpy(frame->registers, snapshot->registers, sizeof(snapshot->registers));
 	frame->pc = snapshot->pc;
-	frame->known = walk->machine->general & ~snapshot->unknown;
+	frame->known = walk->arch->general & ~snapshot->unknown;
 	frame->interrupted = true;
 	frame->sp_is_vague = false;
 	frame->rule = NULL;
-	walk->careful_frames = careful_frames;
+	walk->slow_frames = slow_frames;
 	walk->stack->depth = 0;
 	walk->stack->complete = false;
 	frame->rule = rule_for(walk, snapshot->pc, true);
@@ -504,13 +461,11 @@ static bool walk_from_top(struct walk *walk, size_t careful_frames)
 	}
 	while (add_frame(walk)) {
 		if (!step(walk)) {
-			if (walk->stack->depth - 1 > careful_frames && lacks_register(frame))
+			if (walk->stack->depth - 1 > slow_frames && lacks_register(frame))
 				return false;
 			follow_chain(walk);
 			break;
 		}
-		if (is_hasty(walk))
-			run_through_briefs(walk);
 	}
 	return true;
 }
@@ -521,11 +476,12 @@ void op_unwind(const struct op_unwind_snapshot *snapshot, const struct op_unwind
 	struct walk walk;
 
 	walk.snapshot = snapshot;
-	walk.machine = snapshot->arch;
+	walk.arch = snapshot->arch;
 	walk.code = code;
 	walk.stack = stack;
-	walk.stack_start = snapshot->registers[walk.machine->sp];
-	walk.word_bits = walk.machine->word == sizeof(uint64_t) ? UINT64_MAX : UINT32_MAX;
+	walk.stack_start = snapshot->registers[walk.arch->sp];
+	walk.word_bits = walk.arch->word == sizeof(uint64_t) ? UINT64_MAX : UINT32_MAX;
+	/* Retry with the slow path up to the frame that lacked a register, and then throughout. */
 	if (!walk_from_top(&walk, 0) && !walk_from_top(&walk, stack->depth - 1))
 		walk_from_top(&walk, SIZE_MAX);
 }

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Unwinds one copied stack. Each frame is left by its rule where it has one, and otherwise by its
- * frame pointer. Where neither is sure the stack is cut: no caller is ever guessed. It allocates
- * nothing, and needs no object-file library.
+ * Unwinds one copied stack. The step from a frame to its caller follows a compact row where the
+ * code has one (the fast path), else a full rule (the slow path), else the frame pointer. Where
+ * none of them is sure the stack is cut: no caller is ever guessed. The walker allocates nothing,
+ * and needs no object-file library.
  */
 #ifndef OP_UNWIND_WALK_H
 #define OP_UNWIND_WALK_H
@@ -16,24 +17,27 @@ struct op_unwind_snapshot {
 	uint64_t address_bits;
 	uint64_t pc;
 	uint64_t registers[OP_UNWIND_REGISTERS];
-	/* A bit for each of those that could not be had. */
+	/* A bit for each register whose value was not sampled. */
 	uint32_t unknown;
-	/* From the stack pointer up. */
+	/* The copy of the stack, from the stack pointer up. */
 	const void *stack;
 	size_t stack_size;
-	/* The return addresses that the kernel found by following frame pointers at that time. */
+	/*
+	 * The return addresses that the kernel found by following frame pointers. They extend a
+	 * stack that is deeper than its copy.
+	 */
 	const uint64_t *chain;
 	size_t chain_length;
 };
 
-/* The process's code. */
+/* How the walker learns about the process's code. */
 struct op_unwind_code {
 	/* NULL where there is no code. A rule stays valid during the walk. */
 	const struct op_unwind_rule *(*rule_at)(void *context, uint64_t address);
 	/* Fails for code that is in no file. */
 	bool (*read)(void *context, uint64_t address, void *bytes, size_t size);
 	void *context;
-	/* Optional. Is asked first. */
+	/* Optional. Asked before rule_at(), which is called only if this gives the empty row. */
 	struct op_compact_row (*compact_row_at)(void *context, uint64_t address);
 };
 

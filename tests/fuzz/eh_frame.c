@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* .eh_frame and its index, and the table of briefs that is made of them. */
+/* .eh_frame and its index, and the table of compact rows that is made of them. */
 #include <elf.h>
 #include <sys/mman.h>
 
@@ -58,14 +58,14 @@ bool fuzz_eh_frame(struct op_cursor input)
 	lay_out(library, machine, index, input);
 	FUZZ_MUST(op_file_write_fd(fd, "the library", library->bytes, FILE_SIZE));
 	FUZZ_MUST(op_unwind_tables_open(fd, "library", &tables));
-	op_unwind_tables_append_briefs(tables, 0, &bytes);
+	op_unwind_tables_append_compact(tables, 0, &bytes);
 
 	const struct op_compact_table *table = (const void *)bytes.bytes;
 
 	if (!table)
 		return false;
 	FUZZ_ASSERT(op_compact_table_is_sound(table, bytes.size));
-	FUZZ_ASSERT(!op_compact_find(table, FILE_SIZE).reach);
+	FUZZ_ASSERT(!op_compact_find(table, FILE_SIZE).cfa_offset);
 	for (size_t row = 0; row < table->firsts[OP_COMPACT_BUCKETS]; row++) {
 		op_compact_expand(op_arch_by_machine(machine), table->rows[row], &rule);
 		FUZZ_ASSERT(op_unwind_rule_is_sound(&rule));

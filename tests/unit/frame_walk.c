@@ -3,8 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "libop/base/cursor.h"
 #include "libop/base/macros.h"
-#include "libop/unwind/frame_pointer.h"
+#include "module/frame_walk.h"
 #include "tests/unit/unit.h"
 
 #define STACK 0x7000000U
@@ -80,20 +81,30 @@ static void begin(enum op_frame_machine machine, unsigned int word, bool big_end
 	}
 }
 
+static bool read_image(void *context OP_UNUSED, __u64 address, unsigned int size, __u64 *value)
+{
+	bool is_stack = address >= STACK;
+	struct op_cursor memory =
+		op_cursor_over(is_stack ? image.stack : image.code, BYTES, image.big_endian);
+
+	op_cursor_seek(&memory, address - (is_stack ? STACK : CODE));
+	*value = op_cursor_uint(&memory, size);
+	return !memory.failed;
+}
+
 /* The callers in hexadecimal, then "root" or "cut". */
 static const char *walk(uint64_t pc, uint64_t sp, uint64_t fp, uint64_t lr)
 {
 	static char text[2048];
-	const struct op_memory_range ranges[] = { { STACK, image.stack, BYTES },
-						  { CODE, image.code, BYTES } };
-	struct op_memory_image memory = { ranges, 2, image.big_endian };
-	struct op_frame_walk state = op_frame_walk_over_image(
-		&memory, image.machine, (struct op_frame_registers){ pc, sp, fp, lr, NDS32_GP },
-		image.depth);
+	struct op_frame_walk state = { .machine = image.machine,
+				       .registers = { pc, sp, fp, lr, NDS32_GP },
+				       .interrupted = true,
+				       .frames_left = image.depth,
+				       .signature_bits = image.signature_bits,
+				       .read = read_image };
 	enum op_frame_step step;
 	size_t used = 0;
 
-	state.signature_bits = image.signature_bits;
 	while ((step = op_frame_walk_next(&state)) == OP_FRAME_CALLER)
 		used += (size_t)snprintf(text + used, sizeof(text) - used, "%llx ",
 					 (unsigned long long)op_frame_walk_address(&state));
