@@ -160,6 +160,12 @@ struct op_count {
 	uint64_t weight;
 };
 
+/* The store holds a call arc of OProfile's as a count without samples, on a stack of two frames. */
+static inline bool op_count_is_arc(const struct op_count *count)
+{
+	return !count->samples;
+}
+
 typedef OP_VECTOR(struct op_count) op_count_list;
 
 struct op_loss {

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 pp_libpp_la_SOURCES += \
 	pp/analyze/calls.c \
-	pp/analyze/calls.h \
 	pp/analyze/compare.c \
 	pp/analyze/cost.c \
 	pp/analyze/cost.h \

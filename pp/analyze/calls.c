@@ -5,7 +5,7 @@
  * samples times their depth. Of the frames on one path that lead to the same row or list, only the
  * outermost adds to it.
  */
-#include "pp/analyze/calls.h"
+#include "pp/analyze/report.h"
 
 /* A function, as it is in the present group. Its rows are NULL if it is excluded. */
 struct function {
@@ -47,8 +47,6 @@ struct counter {
 	uint32_t group;
 	/* Speaks for the group. */
 	struct pp_sample sample;
-	/* The group is of OProfile's calls, which are no samples of their callee. */
-	bool are_calls;
 	struct function *functions;
 	struct frame *frames;
 	struct op_table arcs;
@@ -140,7 +138,7 @@ static struct op_error *enter(struct counter *counter, const struct frame *frame
 				frame->symbol_id, &visit.arc));
 	if (function->block)
 		function->block->below[PP_CALLEES].open_frames++;
-	if (function->block && frame->own.samples && !counter->are_calls)
+	if (function->block && frame->own.samples)
 		add(counter, function->self->tallies, frame->own);
 	return op_vector_push(&counter->path, visit);
 }
@@ -149,17 +147,13 @@ static void leave(struct counter *counter)
 {
 	const struct visit *visit = &counter->path.items[--counter->path.count];
 	struct pp_row *block = counter->functions[visit->frame->symbol_id].block;
-	struct pp_tally sum = visit->sum;
 
 	if (counter->path.count) {
 		close_arc(counter, visit);
-		pp_tally_add(&counter->path.items[counter->path.count - 1].sum, sum);
+		pp_tally_add(&counter->path.items[counter->path.count - 1].sum, visit->sum);
 	}
-	if (counter->are_calls)
-		sum = (struct pp_tally){ sum.samples - visit->frame->own.samples,
-					 sum.weight - visit->frame->own.weight };
 	if (block && !--block->below[PP_CALLEES].open_frames)
-		add(counter, block->below[PP_CALLEES].totals, sum);
+		add(counter, block->below[PP_CALLEES].totals, visit->sum);
 }
 
 static struct op_error *walk(struct counter *counter, uint32_t root)
@@ -212,9 +206,11 @@ static bool are_alike(const struct pp_sample *a, const struct pp_sample *b)
 }
 
 /* The store keeps a context's counts together, so a group is a run of neighbours. */
-static struct op_error *count_all(struct counter *counter, const struct pp_sample *samples,
-				  size_t count)
+static struct op_error *count_all(struct counter *counter)
 {
+	const struct pp_sample *samples = counter->report->model->samples.items;
+	size_t count = counter->report->model->samples.count;
+
 	for (size_t next = 0; next < count;) {
 		uint32_t roots = OP_NONE;
 
@@ -240,7 +236,33 @@ struct op_error *pp_calls_count(struct pp_report *report)
 
 	if (!counter.functions || !counter.frames)
 		return op_error_no_memory();
-	OP_TRY(count_all(&counter, model->samples.items, model->samples.count));
-	counter.are_calls = true;
-	return count_all(&counter, model->calls.items, model->calls.count);
+	return count_all(&counter);
+}
+
+/* Lists `other` among the callers or the callees of `function`. */
+static struct op_error *add_arc_end(struct pp_report *report, const struct pp_sample *sample,
+				    struct pp_symbol *function, enum pp_role role,
+				    struct pp_symbol *other)
+{
+	struct pp_row *block, *self, *row;
+
+	if (function->excluded)
+		return NULL;
+	OP_TRY(pp_report_row_in(report, &report->rows, sample, function, false, &block));
+	OP_TRY(pp_report_row_in(report, &block->below[PP_CALLEES], sample, function, true, &self));
+	OP_TRY(pp_report_row_in(report, &block->below[role], sample, other, false, &row));
+	pp_tallies_add(report->model, row->tallies, sample);
+	pp_tallies_add(report->model, block->below[role].totals, sample);
+	return NULL;
+}
+
+struct op_error *pp_calls_add_arcs(struct pp_report *report, const pp_arc_list *arcs)
+{
+	op_vector_for_each(arc, arcs) {
+		struct pp_symbol *caller = arc->caller->symbol, *callee = arc->callee->symbol;
+
+		OP_TRY(add_arc_end(report, &arc->sample, caller, PP_CALLEES, callee));
+		OP_TRY(add_arc_end(report, &arc->sample, callee, PP_CALLERS, caller));
+	}
+	return NULL;
 }

@@ -2,7 +2,6 @@
 #include "pp/analyze/report.h"
 
 #include "libop/base/memory.h"
-#include "pp/analyze/calls.h"
 
 #define ROWS_AHEAD ((size_t)6)
 #define USUAL_NAME_SIZE 128

@@ -3,7 +3,7 @@
 #ifndef OP_PP_ANALYZE_REPORT_H
 #define OP_PP_ANALYZE_REPORT_H
 
-#include "pp/model/model.h"
+#include "pp/load/load.h"
 
 enum pp_grouping {
 	/* Applications, whose parts are images. */
@@ -134,6 +134,16 @@ OP_MUST_CHECK struct op_error *pp_report_row_in(struct pp_report *report, struct
 						const struct pp_sample *sample,
 						struct pp_symbol *symbol, bool self,
 						struct pp_row **row);
+
+/*
+ * For PP_BY_CALL, from pp_report_create(). Gives each function on a stack a row, and fills in its
+ * callers and its callees, with its own samples among the callees. However often a recursive stack
+ * passes a function, the sample counts once for each row and once for each list's total.
+ */
+OP_MUST_CHECK struct op_error *pp_calls_count(struct pp_report *report);
+
+/* For PP_BY_CALL: adds OProfile's call arcs to the lists of callers and callees. */
+OP_MUST_CHECK struct op_error *pp_calls_add_arcs(struct pp_report *report, const pp_arc_list *arcs);
 
 /* For a loop over sorted rows, which lie all over the memory: fetches those that come soon. */
 void pp_rows_look_ahead(const struct pp_rows *rows, struct pp_row *const *entry);

@@ -260,9 +260,9 @@ struct op_error *pp_command_check_spec(const struct pp_command *command, const s
 }
 
 struct op_error *pp_command_load(const struct pp_command *command, struct pp_spec *spec,
-				 struct pp_model **model)
+				 pp_arc_list *arcs, struct pp_model **model)
 {
 	OP_TRY(pp_command_check_spec(command, spec));
-	OP_TRY(pp_model_load(&command->query, spec, model));
+	OP_TRY(pp_model_load(&command->query, spec, arcs, model));
 	return pp_inputs_add_sessions(&(*model)->sessions);
 }

@@ -82,6 +82,7 @@ OP_MUST_CHECK struct op_error *pp_command_check_spec(const struct pp_command *co
 
 /* Loads a model by the command's query, and counts its sessions among the command's inputs. */
 OP_MUST_CHECK struct op_error *pp_command_load(const struct pp_command *command,
-					       struct pp_spec *spec, struct pp_model **model);
+					       struct pp_spec *spec, pp_arc_list *arcs,
+					       struct pp_model **model);
 
 #endif

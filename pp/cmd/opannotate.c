@@ -151,7 +151,7 @@ static struct op_error *run(int argc, char **argv)
 	query->detail.depth = PP_DEPTH_SYMBOLS;
 	/* A function is listed once, whichever applications ran it. */
 	query->layout.merge |= PP_MERGE_LIB;
-	OP_TRY(pp_command_load(&tool.command, &tool.command.specs.current, &tool.model));
+	OP_TRY(pp_command_load(&tool.command, &tool.command.specs.current, NULL, &tool.model));
 	OP_TRY(pp_report_create(tool.model, PP_BY_ADDRESS, true, &annotation->report));
 	pp_report_sort(annotation->report, &(struct pp_order){ .all_columns = true });
 	pp_view_hints(annotation->report);

@@ -81,7 +81,7 @@ static struct op_error *run(int argc, char **argv)
 	tool.sources.search = &query->search;
 	archive->filter = &query->filter;
 	archive->spec = &tool.command.specs.current;
-	OP_TRY(pp_command_load(&tool.command, archive->spec, &archive->model));
+	OP_TRY(pp_command_load(&tool.command, archive->spec, NULL, &archive->model));
 	return pp_archive_write(archive);
 }
 

@@ -216,7 +216,7 @@ static struct op_error *write_format(struct opexport *tool)
 		tool->format == LLVM_SAMPLE && !tool->given[VALUE];
 	command->query.detail.contexts = tool->format == PPROF;
 	command->query.layout.merge = PP_MERGE_CPU | PP_MERGE_TID | PP_MERGE_TGID;
-	OP_TRY(pp_command_load(command, &command->specs.current, &model));
+	OP_TRY(pp_command_load(command, &command->specs.current, NULL, &model));
 	if (has_one_value(tool))
 		OP_TRY(require_one_event(tool, model));
 	if (tool->format == LLVM_SAMPLE)

@@ -86,6 +86,7 @@ static struct op_error *run(int argc, char **argv)
 	OP_SCOPED(pp_command_deinit) struct pp_command command = { 0 };
 	OP_AUTO(pp_model_destroy) struct pp_model *model = NULL;
 	OP_AUTO_BUFFER struct op_buffer bytes = { 0 };
+	OP_SCOPED(op_vector_deinit) pp_arc_list arcs = { 0 };
 	bool coloured;
 
 	command.output = (struct pp_output){ .path = "gmon.out", .no_pager = true };
@@ -95,7 +96,7 @@ static struct op_error *run(int argc, char **argv)
 	OP_TRY(pp_command_parse_one_spec(&command));
 	command.query.detail.depth = PP_DEPTH_STACKS;
 	command.query.layout.merge = PP_MERGE_ALL & ~PP_MERGE_LIB;
-	OP_TRY(pp_command_load(&command, &command.specs.current, &model));
+	OP_TRY(pp_command_load(&command, &command.specs.current, &arcs, &model));
 	if (model->columns.count > 1)
 		return op_error_create(
 			OP_ERROR_INVALID,
@@ -103,7 +104,7 @@ static struct op_error *run(int argc, char **argv)
 			model->columns.items[0].event->stored->name,
 			(unsigned long long)model->columns.items[0].event->count);
 
-	struct pp_gmon gmon = { .model = model, .threshold = command.threshold };
+	struct pp_gmon gmon = { .model = model, .arcs = &arcs, .threshold = command.threshold };
 
 	OP_TRY(choose_image(model, &gmon.image));
 	if (gmon.image->stored->kind != OP_IMAGE_FILE && !gmon.image->stored->segment_count)

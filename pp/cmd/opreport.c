@@ -282,22 +282,24 @@ static void warn_without_calls(const struct pp_model *model)
 		if (sample->stack->root != OP_STACK_FLAT)
 			return;
 	}
-	if (!model->calls.count)
-		cli_warn(
-			"these samples have no callers; record with 'operf --callgraph' or 'opcontrol --callgraph=DEPTH'");
+	cli_warn(
+		"these samples have no callers; record with 'operf --callgraph' or 'opcontrol --callgraph=DEPTH'");
 }
 
 static struct op_error *build_side(struct opreport *tool, size_t side, struct pp_spec *spec)
 {
 	const struct pp_query *query = &tool->command.query;
+	OP_SCOPED(op_vector_deinit) pp_arc_list arcs = { 0 };
 
-	OP_TRY(pp_command_load(&tool->command, spec, &tool->models[side]));
-	if (query->detail.depth == PP_DEPTH_STACKS)
+	OP_TRY(pp_command_load(&tool->command, spec, &arcs, &tool->models[side]));
+	if (query->detail.depth == PP_DEPTH_STACKS && !arcs.count)
 		warn_without_calls(tool->models[side]);
 	if (query->timeline.wanted)
 		pp_noise_explain(tool->models[side]);
 	OP_TRY(pp_report_create(tool->models[side], tool->grouping, tool->given[GLOBAL_PERCENT],
 				&tool->reports[side]));
+	if (tool->grouping == PP_BY_CALL)
+		return pp_calls_add_arcs(tool->reports[side], &arcs);
 	return tool->given[TREE] || tool->given[HTML] ?
 		       pp_paths_create(tool->reports[side], &tool->paths[side]) :
 		       NULL;

@@ -71,19 +71,15 @@ static uint64_t bin_of(const struct pp_place *place)
 	return shared ? bin - BIN_BYTES : bin;
 }
 
-static struct op_error *add_arcs(struct encoder *encoder, const struct pp_sample *sample)
+/* gprof knows only the calls within its one image. */
+static struct op_error *add_call(struct encoder *encoder, const struct pp_place *caller,
+				 const struct pp_symbol *callee, uint64_t weight)
 {
 	const struct pp_image *image = encoder->gmon->image;
 
-	for (const struct pp_stack *frame = sample->stack; frame->caller; frame = frame->caller) {
-		const struct pp_place *caller = frame->caller->place;
-		const struct pp_symbol *callee = frame->place->symbol;
-
-		if (caller->symbol->image == image && callee->image == image && !callee->unknown)
-			OP_TRY(add(&encoder->arcs, caller->address, callee->address,
-				   sample->tally.weight));
-	}
-	return NULL;
+	if (caller->symbol->image != image || callee->image != image || callee->unknown)
+		return NULL;
+	return add(&encoder->arcs, caller->address, callee->address, weight);
 }
 
 static struct op_error *gather(struct encoder *encoder)
@@ -97,10 +93,14 @@ static struct op_error *gather(struct encoder *encoder)
 			pp_tally_add(&encoder->tallies[symbol->id], sample->tally);
 			pp_tally_add(&encoder->total, sample->tally);
 		}
-		OP_TRY(add_arcs(encoder, sample));
+		for (const struct pp_stack *frame = sample->stack; frame->caller;
+		     frame = frame->caller)
+			OP_TRY(add_call(encoder, frame->caller->place, frame->place->symbol,
+					sample->tally.weight));
 	}
-	op_vector_for_each(call, &gmon->model->calls)
-		OP_TRY(add_arcs(encoder, call));
+	op_vector_for_each(arc, gmon->arcs)
+		OP_TRY(add_call(encoder, arc->caller, arc->callee->symbol,
+				arc->sample.tally.weight));
 	op_vector_for_each(sample, &gmon->model->samples) {
 		const struct pp_place *place = sample->stack->place;
 

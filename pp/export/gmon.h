@@ -3,11 +3,12 @@
 #ifndef OP_PP_EXPORT_GMON_H
 #define OP_PP_EXPORT_GMON_H
 
-#include "pp/model/model.h"
+#include "pp/load/load.h"
 
 struct pp_gmon {
 	/* With one column, and at PP_DEPTH_STACKS. */
 	const struct pp_model *model;
+	const pp_arc_list *arcs;
 	const struct pp_image *image;
 	/* The image's own, which gprof reads the file with. */
 	uint32_t word_size;

@@ -26,7 +26,8 @@ bool pp_by_name_add(struct pp_by_name *by_name, const struct pp_import *import,
 {
 	const struct op_profile *profile = import->session->profile;
 
-	if (!pp_import_sums_by_name(import) || !count->samples || count->stack < OP_STACK_ROOTS)
+	if (!pp_import_sums_by_name(import) || op_count_is_arc(count) ||
+	    count->stack < OP_STACK_ROOTS)
 		return false;
 
 	uint32_t frame = profile->stacks.items[count->stack].frame;

@@ -62,11 +62,29 @@ static void count_sample(struct pp_column *column, const struct pp_sample *sampl
 		column->complete_stacks += sample->tally.samples;
 }
 
-struct op_error *pp_columns_assign(struct pp_model *model, const struct pp_layout *layout)
+/* An arc makes no column, and is dropped if no sample has made one for it. */
+static void assign_arcs(const struct pp_layout *layout, const struct op_table *columns,
+			pp_arc_list *arcs)
+{
+	size_t kept = 0;
+
+	op_vector_for_each(arc, arcs) {
+		struct column_entry key = key_of(layout, &arc->sample);
+		const struct column_entry *entry = op_table_find(columns, &key);
+
+		if (entry) {
+			arc->sample.column = entry->index;
+			arcs->items[kept++] = *arc;
+		}
+	}
+	arcs->count = kept;
+}
+
+struct op_error *pp_columns_assign(struct pp_model *model, const struct pp_layout *layout,
+				   pp_arc_list *arcs)
 {
 	OP_SCOPED(op_table_deinit)
 	struct op_table table = OP_TABLE_INIT(struct column_entry, index);
-	size_t calls = 0;
 
 	op_vector_for_each(sample, &model->samples) {
 		struct column_entry key = key_of(layout, sample);
@@ -96,16 +114,7 @@ struct op_error *pp_columns_assign(struct pp_model *model, const struct pp_layou
 		if (!sample->stack->place->symbol->excluded)
 			count_sample(&model->columns.items[sample->column], sample);
 	}
-	op_vector_for_each(call, &model->calls) {
-		struct column_entry key = key_of(layout, call);
-		const struct column_entry *entry = op_table_find(&table, &key);
-
-		if (entry) {
-			call->column = entry->index;
-			model->calls.items[calls++] = *call;
-		}
-	}
-	model->calls.count = calls;
+	assign_arcs(layout, &table, arcs);
 	model->axes = find_axes(model);
 	return NULL;
 }

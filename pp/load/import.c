@@ -33,10 +33,12 @@ struct stack_entry {
 	uint32_t id;
 };
 
-struct pp_import pp_import_into(struct pp_model *model, const struct pp_query *query)
+struct pp_import pp_import_into(struct pp_model *model, const struct pp_query *query,
+				pp_arc_list *arcs)
 {
 	return (struct pp_import){ .model = model,
 				   .query = query,
+				   .arcs = arcs,
 				   .symbols = OP_TABLE_INIT(struct symbol_entry, symbol),
 				   .places = OP_TABLE_INIT(struct place_entry, place),
 				   .stacks = OP_TABLE_INIT(struct stack_entry, id) };
@@ -408,8 +410,7 @@ struct op_error *pp_import_stack(struct pp_import *import, const struct op_count
 		known = whole ? stored[known].parent : OP_STACK_FLAT;
 	}
 
-	/* OProfile's calls are stored as cut stacks without samples, but are no stacks. */
-	bool cut = known == OP_STACK_CUT && count->samples;
+	bool cut = known == OP_STACK_CUT;
 
 	if (cut && !model->truncated)
 		OP_TRY(add_truncated(import));
@@ -445,4 +446,19 @@ struct op_error *pp_import_add_sample(struct pp_import *import, const struct pp_
 	}
 	*latest = model->samples.count;
 	return op_vector_push(&model->samples, *sample);
+}
+
+struct op_error *pp_import_arc(struct pp_import *import, const struct op_count *count,
+			       struct pp_sample sample)
+{
+	const struct op_profile *profile = import->session->profile;
+	struct op_stack call = profile->stacks.items[count->stack];
+	struct pp_place *caller, *callee;
+
+	if (call.parent < OP_STACK_ROOTS)
+		return NULL;
+	OP_TRY(import_place(import, profile->stacks.items[call.parent].frame, &caller));
+	OP_TRY(import_place(import, call.frame, &callee));
+	sample.tally.samples = count->weight / OP_MAX(profile->events.items[count->event].count, 1);
+	return op_vector_push(import->arcs, (struct pp_arc){ caller, callee, sample });
 }

@@ -15,6 +15,7 @@ struct pp_import_name {
 struct pp_import {
 	struct pp_model *model;
 	const struct pp_query *query;
+	pp_arc_list *arcs;
 	/* What all sessions share. */
 	struct op_string_pool image_keys;
 	struct op_table symbols;
@@ -38,7 +39,8 @@ struct pp_import {
 	OP_VECTOR(uint32_t) pending;
 };
 
-struct pp_import pp_import_into(struct pp_model *model, const struct pp_query *query);
+struct pp_import pp_import_into(struct pp_model *model, const struct pp_query *query,
+				pp_arc_list *arcs);
 void pp_import_deinit(struct pp_import *import);
 
 static inline bool pp_import_sums_by_name(const struct pp_import *import)
@@ -59,6 +61,10 @@ void pp_import_look_ahead(const struct pp_import *import, const struct op_count 
 OP_MUST_CHECK struct op_error *pp_import_stack(struct pp_import *import,
 					       const struct op_count *count,
 					       const struct pp_stack **stack);
+
+/* Converts a count that op_count_is_arc() into a struct pp_arc. `sample` has all but a stack. */
+OP_MUST_CHECK struct op_error *pp_import_arc(struct pp_import *import, const struct op_count *count,
+					     struct pp_sample sample);
 
 /* Adds it to an earlier one, where the two differ in nothing that the model keeps. */
 OP_MUST_CHECK struct op_error *pp_import_add_sample(struct pp_import *import,

@@ -60,16 +60,15 @@ static struct op_error *add_count(struct pp_import *import, const struct pp_sele
 		.tally = { count->samples, count->weight },
 	};
 
-	if (!count->samples && import->query->detail.depth < PP_DEPTH_STACKS)
+	if (op_count_is_arc(count) && import->query->detail.depth < PP_DEPTH_STACKS)
 		return NULL;
 	OP_TRY(pp_import_image(import, sample.context->application, &program));
-	OP_TRY(pp_import_stack(import, count, &sample.stack));
 	sample.program = program;
 	program->is_program = true;
-	if (count->samples)
-		return pp_import_add_sample(import, &sample);
-	sample.tally.samples = count->weight / OP_MAX(model->events.items[event]->stored->count, 1);
-	return op_vector_push(&model->calls, sample);
+	if (op_count_is_arc(count))
+		return pp_import_arc(import, count, sample);
+	OP_TRY(pp_import_stack(import, count, &sample.stack));
+	return pp_import_add_sample(import, &sample);
 }
 
 static struct op_error *add_if_selected(struct pp_import *import, struct pp_selector *selector,
@@ -131,7 +130,8 @@ static struct op_error *add_session(struct pp_import *import, struct pp_session 
 	const struct op_profile *profile = session->profile;
 	OP_SCOPED(pp_selector_deinit) struct pp_selector selector = { 0 };
 	OP_AUTO_FREE uint32_t *event_of = calloc(profile->events.count + 1, sizeof(*event_of));
-	size_t before = model->samples.count, calls_before = model->calls.count;
+	size_t before = model->samples.count;
+	size_t arcs_before = import->arcs->count;
 	size_t periods_before = model->periods.count;
 
 	if (!event_of)
@@ -153,7 +153,7 @@ static struct op_error *add_session(struct pp_import *import, struct pp_session 
 						      profile->counts.count }));
 	}
 	/* As a batch it would say nothing, and would keep the others' slices from being used. */
-	if (model->samples.count == before && model->calls.count == calls_before)
+	if (model->samples.count == before && import->arcs->count == arcs_before)
 		model->periods.count = periods_before;
 	if (pp_spec_chooses_samples(spec))
 		OP_TRY(pp_notes_drop_unrelated(import));
@@ -218,9 +218,9 @@ static struct op_error *filter_symbols(struct pp_model *model, const struct pp_q
 }
 
 static struct op_error *add_sessions(struct pp_model *model, const struct pp_query *query,
-				     struct pp_spec *spec)
+				     struct pp_spec *spec, pp_arc_list *arcs)
 {
-	OP_SCOPED(pp_import_deinit) struct pp_import import = pp_import_into(model, query);
+	OP_SCOPED(pp_import_deinit) struct pp_import import = pp_import_into(model, query, arcs);
 
 	OP_TRY(pp_sessions_require_samples(&model->sessions));
 	op_vector_for_each(session, &model->sessions.all)
@@ -229,12 +229,12 @@ static struct op_error *add_sessions(struct pp_model *model, const struct pp_que
 }
 
 static struct op_error *fill(struct pp_model *model, const struct pp_query *query,
-			     struct pp_spec *spec)
+			     struct pp_spec *spec, pp_arc_list *arcs)
 {
 	OP_TRY(query->loader ? query->loader->load(query->loader, query, spec, &model->sessions) :
 			       pp_sessions_load(&model->sessions, query, spec));
 
-	struct op_error *error = add_sessions(model, query, spec);
+	struct op_error *error = add_sessions(model, query, spec, arcs);
 
 	/* Only now is it known which notes bear on the selection. */
 	if (!query->live)
@@ -258,20 +258,21 @@ static struct op_error *fill(struct pp_model *model, const struct pp_query *quer
 	OP_TRY(filter_symbols(model, query));
 	if (query->detail.samples_follow_weight)
 		OP_TRY(pp_resample(model));
-	return pp_columns_assign(model, &query->layout);
+	return pp_columns_assign(model, &query->layout, arcs);
 }
 
 struct op_error *pp_model_load(const struct pp_query *query, struct pp_spec *spec,
-			       struct pp_model **model)
+			       pp_arc_list *arcs, struct pp_model **model)
 {
 	OP_AUTO(pp_model_destroy) struct pp_model *fresh = calloc(1, sizeof(*fresh));
+	OP_SCOPED(op_vector_deinit) pp_arc_list unwanted = { 0 };
 
 	if (!fresh)
 		return op_error_no_memory();
 	fresh->search = &query->search;
 	fresh->demangling = query->detail.demangling;
 	fresh->quiet = query->verbosity.quiet;
-	OP_TRY(fill(fresh, query, spec));
+	OP_TRY(fill(fresh, query, spec, arcs ? arcs : &unwanted));
 	*model = op_steal(fresh);
 	return NULL;
 }

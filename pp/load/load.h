@@ -102,10 +102,25 @@ struct pp_query {
 };
 
 /*
+ * OProfile counted pairs of caller and callee apart from its samples, and kept no stacks. Joining
+ * such arcs into stacks would invent callers, so they stay out of the model and its totals. Only
+ * the call graph and gmon.out show them.
+ */
+struct pp_arc {
+	const struct pp_place *caller;
+	const struct pp_place *callee;
+	/* The arc's column, program and count. It has no stack. */
+	struct pp_sample sample;
+};
+
+typedef OP_VECTOR(struct pp_arc) pp_arc_list;
+
+/*
  * Warns on stderr of losses and of what the recorder noted. An empty selection is an error that
- * tells why. The query must outlive the model.
+ * tells why. The query must outlive the model. At PP_DEPTH_STACKS, `arcs` gets the selected call
+ * arcs, unless it is NULL.
  */
 OP_MUST_CHECK struct op_error *pp_model_load(const struct pp_query *query, struct pp_spec *spec,
-					     struct pp_model **model);
+					     pp_arc_list *arcs, struct pp_model **model);
 
 #endif

@@ -20,6 +20,6 @@ OP_MUST_CHECK struct op_error *pp_resample(struct pp_model *model);
  * `column` holds the id of its event.
  */
 OP_MUST_CHECK struct op_error *pp_columns_assign(struct pp_model *model,
-						 const struct pp_layout *layout);
+						 const struct pp_layout *layout, pp_arc_list *arcs);
 
 #endif

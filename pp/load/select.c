@@ -40,7 +40,7 @@ struct op_error *pp_selector_init(struct pp_selector *selector, const struct op_
 	if (filter->overrides_separation)
 		selector->separation = filter->separation;
 	op_vector_for_each(count, &profile->counts) {
-		if (count->samples)
+		if (!op_count_is_arc(count))
 			pp_tally_add(&selector->recorded[count->event],
 				     (struct pp_tally){ count->samples, count->weight });
 	}

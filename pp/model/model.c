@@ -35,7 +35,6 @@ void pp_model_destroy(struct pp_model *model)
 	op_vector_deinit(&model->places);
 	op_vector_deinit(&model->stacks);
 	op_vector_deinit(&model->samples);
-	op_vector_deinit(&model->calls);
 	op_arena_deinit(&model->arena);
 	free(model);
 }

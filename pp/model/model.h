@@ -242,7 +242,6 @@ struct pp_model {
 	/* The frame "[truncated]", in an image of that name. NULL unless some stack is cut. */
 	const struct pp_stack *truncated;
 	OP_VECTOR(struct pp_sample) samples;
-	OP_VECTOR(struct pp_sample) calls;
 	struct op_arena arena;
 };
 

@@ -85,7 +85,8 @@ static struct op_error *load(struct live *live)
 	pp_model_destroy(op_steal(live->model));
 	op_error_destroy(live->absence);
 	pp_spec_forget_matches(live->options->spec);
-	live->absence = pp_model_load(live->options->query, live->options->spec, &live->model);
+	live->absence =
+		pp_model_load(live->options->query, live->options->spec, NULL, &live->model);
 	live->next_load_ns =
 		start_ns + OP_MAX(OP_NS_PER_SECOND,
 				  PAUSE_PER_LOAD * (op_clock_ns(CLOCK_MONOTONIC) - start_ns));

@@ -209,6 +209,20 @@ class OldSessions(ReportTest):
         self.assertEqual(self.counts("-l", "--session-dir=new", "session:earlier"), USUAL)
         self.assertEqual(self.report("-dg", "archive:made"), lines)
 
+    def test_calls_are_in_no_total_and_make_no_stack(self):
+        demo = shared_demo()
+        self.write_usual(demo)
+        folded = self.run_command("opexport", "--format=folded").stdout
+        self.write_calls(demo)
+        self.assertEqual(self.counts("-l"), USUAL)
+        self.assertEqual(self.run_command("opexport", "--format=folded").stdout, folded)
+        rows = json.loads(self.report("--json", "-c", "--exclude-symbols=spin"))["rows"]
+        self.assertEqual({row["symbol"]: [(other["symbol"], other["counts"][0]["samples"])
+                                          for other in row["callers"] + row["callees"]]
+                          for row in rows},
+                         {"mix": [("spin", 35), ("mix", 35)], "idle": [("idle", 5)],
+                          "main": [("spin", 95), ("main", 0)]})
+
     def test_an_old_archive(self):
         demo = build_demo(self.folder / "src")
         self.write_usual(demo)
