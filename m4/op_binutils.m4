@@ -10,7 +10,8 @@ AC_DEFUN([OP_TRY_LINK_WITH], [
 	AS_IF([test $op_linked = yes], [$4], [$5])
 ])
 
-# Sets BFD_LIBS. What libbfd itself needs depends on its release and on how it was configured.
+# Sets BFD_LIBS, and finds the demanglers. What libbfd itself needs depends on its release and on
+# how it was configured.
 AC_DEFUN([OP_BFD], [
 	AC_MSG_CHECKING([how to link libbfd statically])
 	BFD_LIBS=
@@ -30,9 +31,14 @@ AC_DEFUN([OP_BFD], [
 	AS_IF([test -z "$BFD_LIBS"], [AC_MSG_ERROR(
 		[libbfd.a (2.35 or later) or libiberty.a is missing; on Debian, install binutils-dev and libiberty-dev])])
 	AC_SUBST([BFD_LIBS])
+
+	AC_CHECK_HEADERS([libiberty/demangle.h demangle.h], [op_demangle=yes; break], [],
+		[#define HAVE_DECL_BASENAME 1])
+	AS_IF([test "$op_demangle" != yes],
+		[AC_MSG_ERROR([demangle.h is missing; on Debian, install libiberty-dev])])
 ])
 
-# Sets OPCODES_LIBS, which go before BFD_LIBS, and finds the demanglers.
+# Sets OPCODES_LIBS, which go before BFD_LIBS.
 AC_DEFUN([OP_OPCODES], [
 	OPCODES_LIBS=-l:libopcodes.a
 	AC_MSG_CHECKING([for libopcodes])
@@ -46,9 +52,4 @@ AC_DEFUN([OP_OPCODES], [
 		[init_disassemble_info(0, 0, 0, 0);],
 		[AC_DEFINE([HAVE_STYLED_DISASSEMBLY], [1], [libopcodes takes a styled printer.])], [])
 	AC_MSG_RESULT([$op_linked])
-
-	AC_CHECK_HEADERS([libiberty/demangle.h demangle.h], [op_demangle=yes; break], [],
-		[#define HAVE_DECL_BASENAME 1])
-	AS_IF([test "$op_demangle" != yes],
-		[AC_MSG_ERROR([demangle.h is missing; on Debian, install libiberty-dev])])
 ])
