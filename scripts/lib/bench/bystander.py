@@ -10,8 +10,8 @@ import time
 from statistics import median
 
 from bench.meter import WORK
-from bench.profilers import operf
 from bench.table import figure, print_heading, print_row
+from bench.trees import PRESENT
 from vm.host import Failure
 
 TURNS = 20
@@ -36,7 +36,7 @@ def _pace() -> float:
 
 def _slowdown(hz: int, options: tuple[str, ...]) -> float:
     before = _pace()
-    with subprocess.Popen([*operf("bystander", hz, *options), "cat"], cwd=WORK, text=True,
+    with subprocess.Popen([*PRESENT.operf("bystander", hz, *options), "cat"], cwd=WORK, text=True,
                           stdin=subprocess.PIPE, stderr=subprocess.PIPE) as recorder:
         if not any("Profiler started" in line for line in recorder.stderr or ()):
             raise Failure("operf did not start")

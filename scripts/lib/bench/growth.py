@@ -6,8 +6,9 @@ from statistics import median
 
 from bench import workloads
 from bench.meter import WORK, Job, measure
-from bench.profilers import operf, ours, record
+from bench.profilers import record
 from bench.table import figure, print_heading, print_row
+from bench.trees import PRESENT
 
 HZ = 8000
 BASE = {"milliseconds": 1000, "processes": 20, "threads": 10, "functions": 500}
@@ -16,10 +17,10 @@ MB = 1 << 20
 
 def _costs(sizes: dict[str, int]) -> list[float]:
     # Small copies keep the rings from hiding all other memory.
-    recording = record(operf("growth", HZ, "--stack-size=4096", "--separate-thread"), "growth",
-                       [WORK / "spread", *map(str, sizes.values())])
-    report = measure(ours("opreport", "growth", "--callgraph", "--merge=all"))
-    verbose = Job(ours("opreport", "growth", "--verbose=all", "--merge=all"))
+    recording = record(PRESENT.operf("growth", HZ, "--stack-size=4096", "--separate-thread"),
+                       PRESENT.session("growth"), [WORK / "spread", *map(str, sizes.values())])
+    report = measure(PRESENT.command("opreport", "growth", "--callgraph", "--merge=all"))
+    verbose = Job(PRESENT.command("opreport", "growth", "--verbose=all", "--merge=all"))
     verbose.finish()
     distinct = int(re.findall(r"(\d+) counts", verbose.errors)[0])
     return [recording.samples, distinct, 1000 * recording.usage.cpu,

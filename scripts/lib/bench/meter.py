@@ -14,7 +14,6 @@ from vm.host import SOURCE, Failure
 BUILD = SOURCE / "build" / "bench"
 WORK = BUILD / "work"
 TOOLS = BUILD / "tests" / "bench"
-BIN = BUILD / "install" / "bin"
 LOOK_SECONDS = 0.05
 
 Words = list[str | Path]

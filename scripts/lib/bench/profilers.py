@@ -1,13 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The two profilers' commands, at the same event and rate, and what a recording cost."""
+"""perf's commands, at the same event as ours, and what a recording by either profiler cost."""
 
 import re
-import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.meter import BIN, WORK, Job, Metered, Usage, Words
+from bench.meter import WORK, Job, Metered, Usage, Words
 from vm.host import Failure
 
 # perf would otherwise fill ~/.debug.
@@ -18,19 +17,10 @@ def folder_bytes(folder: Path) -> int:
     return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 
 
-def operf(name: str, hz: int, *options: str) -> Words:
-    shutil.rmtree(WORK / name, ignore_errors=True)
-    return [BIN / "operf", "-d", WORK / name, "-e", f"CPU_CLOCK:{10**9 // hz}", *options, "--"]
-
-
 def perf_record(name: str, hz: int, *options: str) -> Words:
     (WORK / name).unlink(missing_ok=True)
     return [*PERF, "record", "--no-bpf-event", "-o", WORK / name, "-e", "cpu-clock", "-c",
             str(10**9 // hz), *options, "--"]
-
-
-def ours(command: str, name: str, *options: str) -> Words:
-    return [BIN / command, f"--session-dir={WORK / name}", *options]
 
 
 def theirs(command: str, name: str, *options: str) -> Words:
@@ -52,7 +42,7 @@ def samples_taken(job: Job) -> int:
     return int(found[1]) if found else 0
 
 
-def record(recorder: Words, name: str, workload: Words) -> Recording:
+def record(recorder: Words, data: Path, workload: Words) -> Recording:
     metered = Metered(workload)
     job = Job([*recorder, *metered.words])
     peak = job.watch_memory()
@@ -60,9 +50,8 @@ def record(recorder: Words, name: str, workload: Words) -> Recording:
     samples = samples_taken(job)
     lost = re.search(r"([1-9]\d*) lost|lost ([1-9]\d*) chunks", job.errors)
     if lost:
-        print(f"bench: {name}: {lost[0]}", file=sys.stderr)
+        print(f"bench: {data.name}: {lost[0]}", file=sys.stderr)
     if not samples and "-z" not in recorder:
         raise Failure(f"{recorder[0]} took no samples:\n{job.errors}")
-    data = WORK / name
     return Recording(Usage(whole.cpu - work.cpu, whole.wall, peak), samples,
                      folder_bytes(data / "samples") if data.is_dir() else data.stat().st_size)

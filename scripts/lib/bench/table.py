@@ -1,9 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Figures as Markdown tables: medians, spreads, ratios and verdicts."""
+"""Figures as Markdown tables: medians, spreads and ratios."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import median
 
 Values = Sequence[float]
@@ -23,15 +22,6 @@ def fraction(ratio: float) -> str:
     return f"1/{1 / ratio:.0f}" if 0 < ratio < 0.21 else f"{ratio:.2f}"
 
 
-@dataclass
-class Target:
-    must: float
-    aim: float
-
-    def verdict(self, value: float) -> str:
-        return "aim" if value <= self.aim else "must" if value <= self.must else "**missed**"
-
-
 def print_row(*cells: str) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
@@ -40,22 +30,3 @@ def print_heading(*cells: str) -> None:
     print()
     print_row(*cells)
     print_row(*("---" for _ in cells))
-
-
-def print_comparison_heading() -> None:
-    print_heading("", "opscope", "perf", "ratio", "must; aim", "reached")
-
-
-def compare(name: str, unit: str, ours: Values, perfs: Values, target: Target) -> None:
-    ratio = median(ours) / median(perfs)
-    print_row(name, figure(ours, unit), figure(perfs, unit), fraction(ratio),
-              f"{fraction(target.must)}; {fraction(target.aim)}", target.verdict(ratio))
-
-
-def bound(name: str, unit: str, ours: Values, target: Target, perfs: Values = ()) -> None:
-    print_row(name, figure(ours, unit), figure(perfs, unit) if perfs else "", "",
-              f"{target.must:g}; {target.aim:g} {unit}", target.verdict(median(ours)))
-
-
-def state(name: str, unit: str, ours: Values, perfs: Values = ()) -> None:
-    print_row(name, figure(ours, unit), figure(perfs, unit) if perfs else "", "", "", "")

@@ -1,9 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The real programs that are profiled. Each takes a few seconds."""
 
-import math
-
-from bench.meter import BUILD, Words, measure
+from bench.meter import BUILD, Words
 from vm.host import SOURCE
 
 FOLDER = SOURCE / "tests" / "bench" / "workloads"
@@ -19,11 +17,6 @@ def for_seconds(seconds: float, words: Words) -> Words:
     """Then it is ended, so both profilers get as many samples, however fast the machine is."""
     return ["sh", "-c", 'timeout "$0" "$@"; [ $? = 124 ]', f"{seconds:.2f}",
             *repeat(10**6, words)]
-
-
-def lasting(seconds: float, words: Words) -> Words:
-    """The command, as often as it takes to use that much CPU."""
-    return repeat(math.ceil(seconds / measure(words).cpu), words)
 
 
 def interpreter(python: str, rounds: int) -> Words:
