@@ -5,7 +5,7 @@ import os
 import shutil
 import struct
 
-from support.harness import needs, needs_root
+from support.harness import alone, needs, needs_root
 from support.sessions import (LEGACY_HEADERS, ReportTest, Session, build_demo, output_of,
                               shared_demo, usual_session, write_legacy_file)
 
@@ -90,6 +90,7 @@ class Archives(ReportTest):
         self.assertEqual(self.counts("-l", "archive:made")[0], ("spin", 120))
 
 
+@alone
 class OldSessions(ReportTest):
     def path_of(self, *images, session="current", name=FILE_NAME):
         parts = [image if isinstance(image, str) else "{root}" + image.path for image in images]

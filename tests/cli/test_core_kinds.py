@@ -6,7 +6,7 @@ import os
 import unittest
 
 from support.fake_pmu import CACHE, HARDWARE, RAW, SOFTWARE, FakePmuTest
-from support.harness import needs, needs_root, prefix, workload
+from support.harness import alone, needs, needs_root, prefix, workload
 from support.machine import EventsTest, arm_cpuinfo
 
 LITTLE, BIG = 8, 9
@@ -123,6 +123,7 @@ class LackingCodes(CoresTest):
             self.assertIn(cause, self.refused("ophelp", "-r"))
 
 
+@alone
 class PartialEvents(CoresTest):
     def test_ocount_says_which_cpus_it_counted_on(self):
         self.cortex("a53", "a72")
@@ -175,6 +176,7 @@ class PartialEvents(CoresTest):
         self.assertIn("LLC-loads", self.listed("--available"))
 
 
+@alone
 class Multiplexing(FakePmuTest):
     def test_a_count_is_scaled_and_its_share_of_time_shown(self):
         self.kernel_has(RAW, 1, (1000, 400, 100))

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from support.harness import WORKLOADS, needs, run_folder, workload
+from support.harness import WORKLOADS, alone, needs, run_folder, workload
 from support.sessions import (Binary, Image, ReportTest, Session, build_demo, event, output_of,
                               shared_demo)
 
@@ -47,6 +47,7 @@ class ExportTest(ReportTest):
         return self.folder / form
 
 
+@alone
 class FoldedTest(ExportTest):
     def folded(self, *words):
         return self.run_command("opexport", "--format=folded", *words).stdout.splitlines()

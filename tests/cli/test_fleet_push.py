@@ -8,7 +8,7 @@ import sqlite3
 import threading
 
 from support.fleet import DAY, NOON, SERVER, FleetTest, serving
-from support.harness import slow, workload
+from support.harness import alone, slow, workload
 from support.relay import Relay
 from support.sessions import ANONYMOUS, Image, Session
 
@@ -230,6 +230,7 @@ class ExactlyOnceTest(FleetTest):
         self.assertEqual(self.counts("-l", f"--fleet={self.url}", "session:jit"), [("compiled", 4)])
 
 
+@alone
 class FollowTest(FleetTest):
     def wait_for(self, expected):
         def arrived():

@@ -5,7 +5,7 @@ import re
 import shutil
 
 from support.debuginfod import serve
-from support.harness import needs
+from support.harness import alone, needs
 from support.images import ImageTest, build_id, symbol
 
 # All its time goes to line 3, in the static function spin().
@@ -18,6 +18,7 @@ int main(void) { spin(); return 0; }
 """
 
 
+@alone
 class Recorded(ImageTest):
     def program(self, *flags):
         return self.compile(self.write("spin.c", SPIN), *flags)

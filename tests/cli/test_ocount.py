@@ -6,7 +6,7 @@ import re
 import signal
 import unittest
 
-from support.harness import NOBODY, needs, needs_root, workload
+from support.harness import NOBODY, alone, needs, needs_root, workload
 from support.machine import EventsTest
 
 FAULTS = ("-e", "page-faults")
@@ -19,6 +19,7 @@ def paranoid():
         return int(setting.read())
 
 
+@alone
 class Counting(EventsTest):
     def ocount(self, *words, **options):
         return self.run_command("ocount", *words, **options).stdout

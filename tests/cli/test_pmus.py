@@ -4,7 +4,7 @@ import os
 import unittest
 from pathlib import Path
 
-from support.harness import needs, needs_root, workload
+from support.harness import alone, needs, needs_root, workload
 from support.machine import HV_GPCI_FORMAT, EventsTest, arm_cpuinfo
 
 SOFTWARE, PAGE_FAULTS = 1, 2
@@ -124,6 +124,7 @@ class Sysfs(EventsTest):
                          "can only count; use 'ocount -e msr/tsc/'")
 
 
+@alone
 class Hybrid(EventsTest):
     def summary(self, spec):
         return [(found["type"], found["config"], found["cpus"]) for found in self.encodings(spec)]

@@ -4,7 +4,7 @@ import os
 import shutil
 import stat
 
-from support.harness import needs, needs_root
+from support.harness import alone, needs, needs_root
 from support.sessions import (ReportTest, build_demo, shared_demo, usual_session,
                               write_legacy_file)
 
@@ -151,6 +151,7 @@ class OtherUsers(OutputTest):
         self.assertIn("denied", self.refusal("opreport", "-o", "out", user=ALICE))
 
 
+@alone
 class Losses(OutputTest):
     @needs("prlimit")
     def test_a_failed_or_killed_write_leaves_the_old_file_and_no_other(self):

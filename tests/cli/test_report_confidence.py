@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from random import Random
 
-from support.harness import slow, workload
+from support.harness import alone, slow, workload
 from support.sessions import Image, ReportTest, Session
 from support.simulation import APP, Process, binomial, coverage, session_of
 
@@ -143,6 +143,7 @@ class Changes(ReportTest):
         self.assertEqual(self.table("-l", "--confidence", *SIDES).count(" ? "), 2)
 
 
+@alone
 class Recordings(ReportTest):
     def record(self, name, percent):
         """10,000 samples."""

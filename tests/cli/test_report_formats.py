@@ -7,7 +7,7 @@ from math import ceil, floor
 from pathlib import Path
 from xml.etree import ElementTree
 
-from support.harness import needs, workload
+from support.harness import alone, needs, workload
 from support.sessions import (Image, ReportTest, Session, build_demo, event, shared_demo,
                               usual_session)
 
@@ -171,6 +171,7 @@ class Gprof(ReportTest):
         self.assertFalse((self.folder / "gmon.out").exists())
 
 
+@alone
 class Converters(ReportTest):
     @needs("op2calltree", "gprof")
     def test_a_real_recording(self):

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from random import Random
 
-from support.harness import slow
+from support.harness import alone, slow
 from support.sessions import (ANONYMOUS, UNKNOWN, Image, ReportTest, Session, event,
                               write_legacy_file)
 from support.simulation import binomial
@@ -340,6 +340,7 @@ class Costs(GateTest):
         self.assertEqual(self.totals(REGRESSION)[0], "run")
 
 
+@alone
 class NoisyMachine(GateTest):
     """The speed wanders by 7% over several runs, and each function's by 3% from run to run."""
 

@@ -11,6 +11,7 @@ import subprocess
 import termios
 import time
 
+from support.harness import alone
 from support.sessions import Image, ReportTest, Session
 
 APP = Image("/opt/app", {f"f{i}": (0x100 * (i + 1), 16) for i in range(30)})
@@ -83,6 +84,7 @@ class Ranges(ReportTest):
                       self.run_command("opreport", "time:0-1,60-").stderr)
 
 
+@alone
 class Live(ReportTest):
     def setUp(self):
         super().setUp()

@@ -3,10 +3,11 @@
 import re
 from pathlib import Path
 
-from support.harness import needs_root, workload
+from support.harness import alone, needs_root, workload
 from support.machine import EventsTest
 
 
+@alone
 class SampledEvents(EventsTest):
     def samples_in_touch(self, spec):
         self.run_command("operf", "-e", spec, workload("touch_pages"), 10000)

@@ -4,6 +4,7 @@ import atexit
 import functools
 import math
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -17,9 +18,22 @@ NOBODY = 65534
 
 # A sanitizer's report must not pass for one of the commands' own exit codes.
 SANITIZER_STATUS = 99
+SANITIZER_REPORT = "Sanitizer|runtime error:"
+# By default ThreadSanitizer goes on after a race, and sleeps for a second at each exit.
+TSAN_SETTINGS = "halt_on_error=1:atexit_sleep_ms=0"
 
 slow = unittest.skipUnless(os.environ.get("OPSCOPE_TEST_SLOW"), "slow: run scripts/check --slow")
 needs_root = unittest.skipUnless(os.geteuid() == 0, "needs root")
+
+
+def alone(test_class):
+    """No other test runs beside those of this class and its subclasses.
+
+    It is for tests that measure shares or times, need every CPU, or sample the whole system, where
+    they would see other tests' workloads under the same names.
+    """
+    test_class.runs_alone = True
+    return test_class
 
 
 def needs(*programs):
@@ -74,11 +88,21 @@ class CommandTest(unittest.TestCase):
     def setUp(self):
         self.folder = public_folder()
         self.addCleanup(shutil.rmtree, self.folder, ignore_errors=True)
+        self.addCleanup(self.check_daemon_logs)
+
+    def check_daemon_logs(self):
+        """A daemon's exit status reaches no test, so a sanitizer's report is looked for here."""
+        for folder, _, names in os.walk(self.folder):
+            log = Path(folder, "oprofiled.log")
+            if log.name in names and log.is_file() and not log.is_symlink():
+                text = log.read_text(errors="replace")
+                self.assertFalse(re.search(SANITIZER_REPORT, text), text[-8000:])
 
     def launch_options(self, env=None, user=None, cwd=None):
         sanitizer = f"exitcode={SANITIZER_STATUS}"
         environment = {**os.environ, "PATH": f"{prefix()}/bin:{os.environ['PATH']}",
-                       "ASAN_OPTIONS": sanitizer, "UBSAN_OPTIONS": sanitizer, "LC_ALL": "C",
+                       "ASAN_OPTIONS": sanitizer, "UBSAN_OPTIONS": sanitizer,
+                       "TSAN_OPTIONS": f"{sanitizer}:{TSAN_SETTINGS}", "LC_ALL": "C",
                        "DEBUGINFOD_URLS": "", **(env or {})}
         account = {} if user is None else {"user": user, "group": user, "extra_groups": []}
         return {"env": environment, "cwd": cwd or self.folder, "encoding": "utf-8",
@@ -89,7 +113,7 @@ class CommandTest(unittest.TestCase):
         done = subprocess.run([str(word) for word in words], input=stdin, capture_output=True,
                               timeout=timeout, check=False, **self.launch_options(**options))
         shown = f"{words}\n{done.stdout[-4000:]}\n{done.stderr[-4000:]}"
-        self.assertNotRegex(done.stderr, "Sanitizer|runtime error:", shown)
+        self.assertNotRegex(done.stderr, SANITIZER_REPORT, shown)
         if status is not None:
             self.assertEqual(done.returncode, status, shown)
         return done
@@ -99,9 +123,20 @@ class CommandTest(unittest.TestCase):
         process = subprocess.Popen([str(word) for word in words], stdin=subprocess.PIPE,
                                    stdout=subprocess.PIPE, stderr=subprocess.PIPE,
                                    **self.launch_options(**options))
-        self.addCleanup(process.__exit__, None, None, None)
-        self.addCleanup(process.kill)
+        self.addCleanup(self.end_command, process)
         return process
+
+    def end_command(self, process):
+        with process:
+            process.kill()
+            if process.wait() != SANITIZER_STATUS:
+                return
+            unread = ""
+            if not process.stderr.closed:
+                # The command's children may keep the pipe open.
+                os.set_blocking(process.stderr.fileno(), False)
+                unread = (process.stderr.buffer.read() or b"").decode(errors="replace")
+        self.fail(f"a sanitizer ended {process.args}\n{unread}")
 
     def wait_until(self, condition, what, timeout=60):
         deadline = time.monotonic() + timeout

@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from .harness import workload
+from .harness import alone, workload
 from .sessions import ReportTest
 
 # All that a report may say while a session is saved, reset or begun under it.
@@ -37,6 +37,7 @@ def spinner(name, *flags):
     return workload("spinner", f"-DNAME={name}", "-fPIC", *flags)
 
 
+@alone
 class RecordingTest(ReportTest):
     """Whatever records, it records into self.data."""
 

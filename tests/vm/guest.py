@@ -13,7 +13,7 @@ import tempfile
 import textwrap
 from pathlib import Path
 
-from support.harness import SOURCE, WORKLOADS, CommandTest, run_folder, slow
+from support.harness import SOURCE, WORKLOADS, CommandTest, alone, run_folder
 from support.stacks import BUILD_FLAGS
 
 from .stream import Cookie, Stream
@@ -122,13 +122,6 @@ class Recording(Stream):
                    for sample in self.samples)
 
 
-def slow_guest(test_class):
-    """Like @slow, but counts as one skipped test and not as one for each check."""
-    boot_guest = test_class.setUpClass.__func__
-    test_class.setUpClass = classmethod(slow(boot_guest))
-    return test_class
-
-
 def in_guest(script):
     """The script runs under `sh -e`, with functions.sh, and with the module unloaded."""
 
@@ -170,6 +163,7 @@ def boot(target_name, steps, options=(), series="6.1", debug=False, backend="aut
     return folder / "out"
 
 
+@alone
 class GuestTest(CommandTest):
     target = "armv7"
     series = "6.1"

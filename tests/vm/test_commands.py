@@ -4,10 +4,10 @@ import json
 import re
 from collections import Counter
 
-from support.harness import SOURCE
+from support.harness import SOURCE, slow
 
 from . import coprocessors
-from .guest import GuestTest, in_guest, slow_guest
+from .guest import GuestTest, in_guest
 from .test_events import OnCortexA15
 
 
@@ -136,7 +136,7 @@ class Armv7(NoSettings, coprocessors.WithCommands, OnCortexA15, CommandsTest):
             self.assertRegex(self.text(name), "(?s)perf_event_paranoid is 3.*sudo")
 
 
-@slow_guest
+@slow
 class Armv7Registers(NoSettings, CommandsTest):
     backend = "armv7"
     options = ("--backend=armv7",)
@@ -154,17 +154,17 @@ class Armv7Registers(NoSettings, CommandsTest):
         self.assertGreater(samples["CPU_CYCLES"], 50)
 
 
-@slow_guest
+@slow
 class Arm64(NoSettings, CommandsTest):
     target = "arm64"
     backend = "perf"
 
 
-@slow_guest
+@slow
 class X86(NoSettings, CommandsTest):
     target = "x86_64"
 
 
-@slow_guest
+@slow
 class Ppc64(NoSettings, CommandsTest):
     target = "ppc64le"

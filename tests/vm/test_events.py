@@ -3,9 +3,10 @@
 import json
 import re
 
+from support.harness import slow
 from support.machine import encodings
 
-from .guest import GuestTest, in_guest, kernel, slow_guest, targets
+from .guest import GuestTest, in_guest, kernel, targets
 
 OWN_EVENT = """
     mkdir -p own/arm/armv7-ca15
@@ -59,7 +60,7 @@ class OnCortexA15:
         self.assert_sampled("module")
 
 
-@slow_guest
+@slow
 class OnTheEmulatedPmu(GuestTest):
     options = ()
 
@@ -91,7 +92,7 @@ class OnTheEmulatedPmu(GuestTest):
         self.assertRegex(self.text("operf"), r"\b3 samples")
 
 
-@slow_guest
+@slow
 class OnTheCortexA57(GuestTest):
     target = "arm64"
     options = ()
@@ -128,7 +129,7 @@ class NumberChecks(GuestTest):
                          {name: theirs[name] for name in shared})
 
 
-@slow_guest
+@slow
 class ArmNumbers(NumberChecks):
     @in_guest(DUMP_LIBPFM % "arm_ac7 arm_ac8 arm_ac9 arm_ac15 arm_ac53 arm_ac57")
     def test_numbers_against_libpfm(self):
@@ -160,7 +161,7 @@ class ArmNumbers(NumberChecks):
         self.assert_agree(a15, theirs, 68)
 
 
-@slow_guest
+@slow
 class PowerNumbers(NumberChecks):
     target = "ppc64le"
 

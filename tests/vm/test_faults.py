@@ -12,11 +12,11 @@ import subprocess
 import time
 from collections import Counter
 
-from support.harness import WORKLOADS
+from support.harness import WORKLOADS, slow
 from support.processes import children, status_of
 from support.store import check_store
 
-from .guest import SCRIPT, GuestTest, host, in_guest, new_folder, slow_guest, targets
+from .guest import SCRIPT, GuestTest, host, in_guest, new_folder, targets
 
 PAGES = 200
 CUTS = 30
@@ -76,7 +76,7 @@ def recovered_session(disk):
     return folder / "cut"
 
 
-@slow_guest
+@slow
 class Faults(GuestTest):
     @classmethod
     def extra_files(cls, _kernel):

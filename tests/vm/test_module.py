@@ -4,8 +4,10 @@ import re
 import statistics
 import unittest
 
+from support.harness import slow
+
 from . import checks, coprocessors
-from .guest import GuestTest, host, in_guest, slow_guest
+from .guest import GuestTest, host, in_guest
 
 ARMV7_PMU = ("--no-commands", "--backend=armv7")
 
@@ -74,7 +76,7 @@ class Armv7Registers(checks.Sampling, checks.Counters, checks.Hotplug, checks.At
         self.assertIn("counter 0 counts only cycles", self.text("dmesg"))
 
 
-@slow_guest
+@slow
 class Armv7Perf(checks.Sampling, checks.TimerToo, checks.Counters, checks.KernelsPmu, GuestTest):
     backend = "perf"
 
@@ -85,7 +87,7 @@ class Armv7Perf(checks.Sampling, checks.TimerToo, checks.Counters, checks.Kernel
         self.assertEqual(self.text("stdout"), "perf\n")
 
 
-@slow_guest
+@slow
 class Armv7Spi(GuestTest):
     """A Cortex-A7 whose device tree lists an interrupt for each CPU, which nothing raises."""
 
@@ -114,7 +116,7 @@ class Armv7Spi(GuestTest):
         self.assertEqual({sample.cpu for sample in recording.samples}, {0, 1})
 
 
-@slow_guest
+@slow
 class Arm64(checks.Sampling, checks.TimerToo, checks.Hotplug, GuestTest):
     target = "arm64"
     series = "6.12"
@@ -130,7 +132,7 @@ class NoPmuInterrupt:
         self.assertEqual(self.text("stdout"), "timer\n")
 
 
-@slow_guest
+@slow
 class X86(checks.Sampling, NoPmuInterrupt, GuestTest):
     target = "x86_64"
     complaint = "the kernel has no PMU"
@@ -142,7 +144,7 @@ def emulates_power_pmu_interrupts():
     return int(re.search(r"version (\d+)", version)[1]) >= 10
 
 
-@slow_guest
+@slow
 class Ppc64(checks.Sampling, NoPmuInterrupt, GuestTest):
     target = "ppc64le"
     complaint = "perf: the PMU counts but never interrupts"
@@ -173,7 +175,7 @@ class JitterCheck:
             self.assertTrue(least <= statistics.stdev(gaps) <= most, statistics.stdev(gaps))
 
 
-@slow_guest
+@slow
 class PerfJitter(JitterCheck, GuestTest):
     options = ("--no-commands", "--icount")
 
@@ -182,7 +184,7 @@ class PerfJitter(JitterCheck, GuestTest):
         self.check_jitter()
 
 
-@slow_guest
+@slow
 class Jitter(JitterCheck, GuestTest):
     options = (*ARMV7_PMU, "--icount")
 
@@ -195,38 +197,38 @@ class Jitter(JitterCheck, GuestTest):
         self.check_jitter()
 
 
-@slow_guest
+@slow
 class Armv7RegistersOn612(Armv7Registers):
     series = "6.12"
 
 
-@slow_guest
+@slow
 class Armv7RegistersWithLockdep(Armv7Registers):
     debug_kernel = True
 
 
-@slow_guest
+@slow
 class Armv7PerfOn612(checks.Attribution, checks.Hotplug, Armv7Perf):
     series = "6.12"
 
 
-@slow_guest
+@slow
 class Arm64On61(checks.Counters, checks.KernelsPmu, checks.Attribution, checks.Buffers, Arm64):
     series = "6.1"
 
 
-@slow_guest
+@slow
 class X86On612(checks.Attribution, checks.Hotplug, checks.Buffers, coprocessors.Interface, X86):
     series = "6.12"
     hardened = True
 
 
-@slow_guest
+@slow
 class Ppc64On612(checks.Attribution, checks.Buffers, Ppc64):
     series = "6.12"
 
 
-@slow_guest
+@slow
 class Ppc64Perf(checks.Sampling, checks.Attribution, GuestTest):
     """The only guest with NMIs: samples are such while the kernel has interrupts off."""
 

@@ -2,7 +2,9 @@
 """Runs rounds.sh. A warning from slub_debug or lockdep fails the boot; this looks for leaks."""
 import re
 
-from .guest import GuestTest, in_guest, slow_guest
+from support.harness import slow
+
+from .guest import GuestTest, in_guest
 
 # Other processes come and go, and some objects are freed late.
 SLACK = 20
@@ -26,14 +28,14 @@ class Rounds:
             self.assertLessEqual(int(after[kind]), int(before[kind]) + SLACK, kind)
 
 
-@slow_guest
+@slow
 class Few(Rounds, GuestTest):
     @in_guest(". ./rounds.sh; rounds 5 1")
     def test_no_leak(self):
         self.assert_no_leak()
 
 
-@slow_guest
+@slow
 class Many(Rounds, GuestTest):
     @in_guest(". ./rounds.sh; rounds 200 11")
     def test_no_leak(self):
@@ -48,11 +50,11 @@ class Lockdep:
         self.assertRegex(self.text("stdout"), r"debug_locks: +1")
 
 
-@slow_guest
+@slow
 class FewWithLockdep(Lockdep, Few):
     pass
 
 
-@slow_guest
+@slow
 class ManyWithLockdep(Lockdep, Many):
     pass

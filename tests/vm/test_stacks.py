@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Whole stacks on the other machines, of a program that keeps no frame pointers."""
+from support.harness import slow
 from support.stacks import PARTS
 
 from . import checks
-from .guest import GuestTest, in_guest, slow_guest
+from .guest import GuestTest, in_guest
 from .stacks import WholeStacks, record_call_tree
 
 
-@slow_guest
+@slow
 class Armv7Stacks(WholeStacks, GuestTest):
     options = ("--package=gzip",)
 
@@ -45,7 +46,7 @@ class Armv7Stacks(WholeStacks, GuestTest):
         self.assertIn(self.stacks().matching("touch$").total(), range(70000, 16 * 5003))
 
 
-@slow_guest
+@slow
 class Arm64Stacks(WholeStacks, GuestTest):
     """On a CPU that signs return addresses."""
 
@@ -53,7 +54,7 @@ class Arm64Stacks(WholeStacks, GuestTest):
     options = ("--cpu=max,pauth-impdef=on",)
 
 
-@slow_guest
+@slow
 class Arm64StacksWith47Bits(checks.Sampling, Arm64Stacks):
     """Signatures start a bit lower here, for the module's backtraces too."""
 
@@ -61,7 +62,7 @@ class Arm64StacksWith47Bits(checks.Sampling, Arm64Stacks):
     options = ("--cpu=max,lpa2=off,pauth-impdef=on",)
 
 
-@slow_guest
+@slow
 class PowerStacks(WholeStacks, GuestTest):
     """These are the kernel's chains, which never count as complete, and end after 127 frames."""
 

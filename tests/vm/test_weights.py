@@ -3,13 +3,15 @@
 import json
 import re
 
-from .guest import GuestTest, in_guest, slow_guest
+from support.harness import slow
+
+from .guest import GuestTest, in_guest
 
 MANY = 13
 PERIOD = 20000000
 
 
-@slow_guest
+@slow
 class Multiplexing(GuestTest):
     options = ()
 
