@@ -8,10 +8,15 @@ AC_DEFUN([OP_COMPILER_FLAGS], [
 	AS_IF([test "$enable_werror" = yes], [OP_CFLAGS="$OP_CFLAGS -Werror"])
 
 	AC_ARG_ENABLE([sanitizers],
-		[AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
-	AS_IF([test "$enable_sanitizers" = yes], [
-		OP_CFLAGS="$OP_CFLAGS -fsanitize=address,undefined -fno-sanitize-recover=all"
-		OP_CFLAGS="$OP_CFLAGS -fno-omit-frame-pointer"])
+		[AS_HELP_STRING([--enable-sanitizers@<:@=thread@:>@],
+			[build with ASan and UBSan, or with ThreadSanitizer])],
+		[], [enable_sanitizers=no])
+	AS_CASE([$enable_sanitizers],
+		[no], [],
+		[yes], [OP_CFLAGS="$OP_CFLAGS -fsanitize=address,undefined -fno-sanitize-recover=all"
+			OP_CFLAGS="$OP_CFLAGS -fno-omit-frame-pointer"],
+		[thread], [OP_CFLAGS="$OP_CFLAGS -fsanitize=thread"],
+		[AC_MSG_ERROR([--enable-sanitizers takes no value, or "thread"])])
 
 	AC_SUBST([OP_CFLAGS])
 ])

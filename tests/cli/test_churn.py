@@ -38,7 +38,6 @@ class Churn(RecordingTest):
               file=sys.stderr)
         self.assertLess(late, 1.1 * early)
 
-    @slow
     def test_with_the_default_settings(self):
         self.check_flat()
         self.assertGreater(self.samples_by("symbol")["main"], ALL // 20)
