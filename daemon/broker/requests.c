@@ -121,8 +121,8 @@ struct op_error *requests_serve(struct exchange *exchange)
 		[REQUEST_HURRY_THREAD] = serve_hurry_thread,
 		[REQUEST_SESSION_PART] = serve_session_part,
 		[REQUEST_CAPTURE_KERNEL] = serve_capture_kernel,
-		[REQUEST_START_READER] = serve_start_reader,
-		[REQUEST_END_READER] = serve_end_reader,
+		[REQUEST_START_SYMBOLIZER] = serve_start_symbolizer,
+		[REQUEST_END_SYMBOLIZER] = serve_end_symbolizer,
 		[REQUEST_SIGNAL_COMMAND] = serve_signal_command,
 		[REQUEST_REMOVE_SOCKET] = serve_remove_socket,
 	};

@@ -28,8 +28,8 @@ enum request_kind {
 	REQUEST_HURRY_THREAD,
 	REQUEST_SESSION_PART,
 	REQUEST_CAPTURE_KERNEL,
-	REQUEST_START_READER,
-	REQUEST_END_READER,
+	REQUEST_START_SYMBOLIZER,
+	REQUEST_END_SYMBOLIZER,
 	REQUEST_SIGNAL_COMMAND,
 	REQUEST_REMOVE_SOCKET,
 	REQUEST_COUNT,
@@ -56,10 +56,10 @@ request_handler serve_read_proc, serve_list_tasks, serve_program_path, serve_map
 
 request_handler serve_kernel_symbols;
 request_handler serve_session_part, serve_capture_kernel;
-request_handler serve_start_reader, serve_end_reader;
+request_handler serve_start_symbolizer, serve_end_symbolizer;
 
 /* Ends the image readers that are left. */
-void readers_end_all(void);
+void symbolizers_end_all(void);
 
 OP_NEW_ERROR struct op_error *request_refused(void);
 

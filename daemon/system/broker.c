@@ -288,7 +288,8 @@ struct op_error *broker_start_symbolizer(pid_t *pid, int *socket)
 {
 	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
 
-	OP_TRY(ASK(REQUEST_START_READER, .is_slow = true, .answer = &answer, .result_fd = socket));
+	OP_TRY(ASK(REQUEST_START_SYMBOLIZER, .is_slow = true, .answer = &answer,
+		   .result_fd = socket));
 
 	struct op_cursor fields = op_cursor_over(answer.bytes, answer.size, false);
 
@@ -298,7 +299,7 @@ struct op_error *broker_start_symbolizer(pid_t *pid, int *socket)
 
 void broker_end_symbolizer(pid_t pid)
 {
-	op_error_destroy(ASK(REQUEST_END_READER, NUMBERS((uint64_t)pid)));
+	op_error_destroy(ASK(REQUEST_END_SYMBOLIZER, NUMBERS((uint64_t)pid)));
 }
 
 void broker_signal_command(int number)

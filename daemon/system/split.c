@@ -128,7 +128,7 @@ static _Noreturn void be_opener(int link)
 	if (chdir("/") == 0)
 		for (int fd; op_succeeds(op_message_receive(link, "the recorder", &nothing, &fd));)
 			add_link(fd);
-	readers_end_all();
+	symbolizers_end_all();
 	_exit(0);
 }
 

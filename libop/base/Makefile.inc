@@ -17,6 +17,8 @@ libop_libbase_la_SOURCES = \
 	libop/base/memory.h \
 	libop/base/message.c \
 	libop/base/message.h \
+	libop/base/peer.c \
+	libop/base/peer.h \
 	libop/base/privilege.c \
 	libop/base/privilege.h \
 	libop/base/radix.c \

@@ -4,7 +4,6 @@
 #include <dwarf.h>
 
 #include "libop/dwarf/scopes.h"
-#include "libop/elf/digest.h"
 
 /* DW_AT_GNU_discriminator, which older headers lack. */
 #define CALL_DISCRIMINATOR 0x2136
@@ -76,11 +75,4 @@ size_t op_image_find_frames(struct op_image *image, uint64_t offset,
 		position = call_of(units, unit, die);
 	}
 	return depth;
-}
-
-bool op_source_file_matches(const struct op_source_file *file, const void *content, size_t size)
-{
-	uint32_t digest[OP_MD5_SIZE / sizeof(uint32_t)];
-
-	return !file->md5 || !memcmp(md5_buffer(content, size, digest), file->md5, OP_MD5_SIZE);
 }

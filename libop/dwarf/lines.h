@@ -6,7 +6,10 @@
 #ifndef OP_DWARF_LINES_H
 #define OP_DWARF_LINES_H
 
+#include <string.h>
+
 #include "libop/dwarf/image.h"
+#include "libop/elf/digest.h"
 
 #define OP_MD5_SIZE 16
 #define OP_MAX_INLINE_DEPTH 128
@@ -46,7 +49,13 @@ bool op_image_find_line(struct op_image *image, uint64_t offset, struct op_sourc
 size_t op_image_find_frames(struct op_image *image, uint64_t offset,
 			    struct op_source_frame frames[OP_MAX_INLINE_DEPTH]);
 
-/* Whether `content` has the file's checksum. True when DWARF gives none. */
-bool op_source_file_matches(const struct op_source_file *file, const void *content, size_t size);
+/* Whether `content` has the file's checksum. True when DWARF gives none. Needs no libdw. */
+static inline bool op_source_file_matches(const struct op_source_file *file, const void *content,
+					  size_t size)
+{
+	uint32_t digest[OP_MD5_SIZE / sizeof(uint32_t)];
+
+	return !file->md5 || !memcmp(md5_buffer(content, size, digest), file->md5, OP_MD5_SIZE);
+}
 
 #endif

@@ -3,6 +3,7 @@
  * Any user can craft an object file, so only the symbolizer parses them. It is a confined process
  * that gets each file as a descriptor. This client starts a symbolizer at the first request and
  * again after a crash, and checks every answer, since the symbolizer may have been taken over.
+ * The requests here are a recorder's. A report's are in remote_image.h.
  */
 #ifndef OP_SYMBOLIZER_CLIENT_H
 #define OP_SYMBOLIZER_CLIENT_H
@@ -33,6 +34,9 @@ struct op_symbolizer {
 	uint64_t bad_files[64];
 	unsigned int bad_file_count;
 };
+
+/* Starts the process unless it runs already. Each request does that. */
+OP_MUST_CHECK struct op_error *op_symbolizer_start(struct op_symbolizer *symbolizer);
 
 /* Ends the process. A later request starts another. */
 void op_symbolizer_deinit(struct op_symbolizer *symbolizer);

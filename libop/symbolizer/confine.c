@@ -6,14 +6,12 @@
 #include <sys/resource.h>
 
 #include "libop/base/file.h"
-#include "libop/base/memory.h"
 #include "libop/sandbox/accounts.h"
 #include "libop/sandbox/sandbox.h"
 
-#define MOST_MEMORY (UINT64_C(2) << 30)
 #define FIRST_TO_BE_KILLED "1000"
 
-/* Under a sanitizer this is terabytes from the start. */
+/* The data that this process has already. Under a sanitizer that is terabytes. */
 static uint64_t data_size(void)
 {
 	OP_AUTO_BUFFER struct op_buffer status = { 0 };
@@ -35,10 +33,10 @@ static void lower_limit(int resource, uint64_t most)
 	setrlimit(resource, &limit);
 }
 
-/* Mapped images do not count as data, and what is unpacked from them goes into memory files. */
-static void bound_memory(void)
+/* Mapped images do not count as data, and unpacked ones are memory files, which have a size limit.
+ */
+static void bound_memory(uint64_t most)
 {
-	uint64_t most = OP_MIN(op_memory_installed() / 2, MOST_MEMORY);
 	OP_AUTO_CLOSE int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
 
 	op_error_destroy(op_file_write_fd(score, "the score", FIRST_TO_BE_KILLED,
@@ -50,12 +48,12 @@ static void bound_memory(void)
 	lower_limit(RLIMIT_RTPRIO, 0);
 }
 
-struct op_error *reader_confine(void)
+struct op_error *op_symbolizer_confine(uint64_t most_bytes)
 {
-	/* What the recorder inherited without a mark to close it. */
+	/* The client may have inherited descriptors that are not closed on exec. */
 	closefrom(STDERR_FILENO + 1);
 	signal(SIGALRM, SIG_DFL);
-	bound_memory();
+	bound_memory(most_bytes);
 	op_sandbox_leave_network();
 	OP_TRY(op_privilege_become(geteuid() == 0 ? op_accounts_symbolizer() :
 						    (struct op_account){ 0 }));

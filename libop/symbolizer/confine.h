@@ -2,9 +2,11 @@
 #ifndef OP_SYMBOLIZER_CONFINE_H
 #define OP_SYMBOLIZER_CONFINE_H
 
+#include <stdint.h>
+
 #include "libop/base/error.h"
 
-/* Leaves the image reader no privilege, no network, nothing to write to, and bounded memory. */
-OP_MUST_CHECK struct op_error *reader_confine(void);
+/* Leaves this process no privilege, no network, nothing to write to, and that much more memory. */
+OP_MUST_CHECK struct op_error *op_symbolizer_confine(uint64_t most_bytes);
 
 #endif

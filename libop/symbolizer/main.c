@@ -1,176 +1,78 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /*
- * The image reader: the only part of the recorder that parses object files, which any user can
- * craft. It has no privilege, is given each file as a descriptor, and can be killed at any time.
+ * The symbolizer: the only program that parses object files, which any user can craft. It has no
+ * privilege, is given each file as a descriptor, and can be killed at any time.
  */
-#include <sys/stat.h>
+#include <signal.h>
+#include <sys/prctl.h>
 
-#include "cli/message.h"
-#include "libop/base/clock.h"
-#include "libop/base/cursor.h"
 #include "libop/base/memory.h"
-#include "libop/elf/identity.h"
 #include "libop/symbolizer/confine.h"
-#include "libop/symbolizer/protocol.h"
-#include "libop/symbolizer/rules.h"
-#include "libop/symbols/symbols.h"
+#include "libop/symbolizer/server.h"
 
-#define MOST_LOADED 256
+#define MOST_RECORDING_BYTES (UINT64_C(2) << 30)
 #define SPARE_BYTES (256 << 10)
 
-struct loaded {
-	struct op_identity identity;
-	/* A stripped copy has the same identity, and another size. */
-	struct stat status;
-	uint32_t names_hash;
-	uint64_t embedded_offset;
-	struct op_symbols *symbols;
-	uint64_t last_use;
-};
-
-static struct loaded shelf[MOST_LOADED];
-static uint64_t uses;
-
-static struct loaded *use(struct loaded *loaded)
+static struct op_error *serve(struct job *job)
 {
-	loaded->last_use = ++uses;
-	return loaded;
-}
-
-static struct loaded *find_by_identity(const char *identity, uint64_t size, uint64_t names_hash,
-				       uint64_t offset)
-{
-	for (struct loaded *each = shelf; each < shelf + MOST_LOADED; each++)
-		if (each->last_use && (uint64_t)each->status.st_size == size &&
-		    each->names_hash == names_hash && each->embedded_offset == offset &&
-		    strcmp(each->identity.text, identity) == 0)
-			return use(each);
-	return NULL;
-}
-
-/* Saves hashing a file that has no build id again. */
-static struct loaded *find_by_version(const struct stat *status, uint64_t offset)
-{
-	for (struct loaded *each = shelf; each < shelf + MOST_LOADED; each++)
-		if (each->last_use && each->status.st_dev == status->st_dev &&
-		    each->status.st_ino == status->st_ino && each->embedded_offset == offset &&
-		    each->status.st_size == status->st_size &&
-		    op_timespec_ns(each->status.st_ctim) == op_timespec_ns(status->st_ctim))
-			return use(each);
-	return NULL;
-}
-
-static struct loaded *vacate_coldest(void)
-{
-	struct loaded *coldest = shelf;
-
-	for (struct loaded *each = shelf; each < shelf + MOST_LOADED; each++)
-		if (each->last_use < coldest->last_use)
-			coldest = each;
-	op_symbols_destroy(op_steal(coldest->symbols));
-	return use(coldest);
-}
-
-/* Can give both an image and an error, which then concerns its symbols. */
-static struct op_error *load(int fd, const char *path, uint64_t offset, struct loaded **loaded)
-{
-	struct op_identity identity;
-	struct stat status = { 0 };
-
-	if (fstat(fd, &status) == 0 && (*loaded = find_by_version(&status, offset)))
-		return NULL;
-	OP_TRY(op_identity_read_at(fd, path, offset, &identity));
-
-	uint32_t names_hash = op_identity_hash_names(fd);
-
-	if ((*loaded =
-		     find_by_identity(identity.text, (uint64_t)status.st_size, names_hash, offset)))
-		return NULL;
-	*loaded = vacate_coldest();
-	(*loaded)->identity = identity;
-	(*loaded)->status = status;
-	(*loaded)->names_hash = names_hash;
-	(*loaded)->embedded_offset = offset;
-	OP_TRY(op_symbols_load(fd, path, offset, &(*loaded)->symbols));
-	op_memory_return_spare();
-	return op_symbols_take_warning((*loaded)->symbols);
-}
-
-static void answer_load(struct op_cursor *request, int fd, struct op_buffer *answer)
-{
-	uint64_t offset = op_cursor_varint(request);
-	struct loaded *loaded = NULL;
-	OP_AUTO(op_error_destroy)
-	struct op_error *error = load(fd, op_cursor_string(request), offset, &loaded);
-
-	op_buffer_append_varint(answer, !loaded		? READER_UNREADABLE :
-					loaded->symbols ? READER_DONE :
-							  READER_NO_NAMES);
-	op_buffer_append_string(answer, error ? error->message : "");
-	if (!loaded)
-		return;
-	op_buffer_append_string(answer, loaded->identity.text);
-	op_buffer_append_varint(answer, loaded->names_hash);
-	op_buffer_append_string(answer, loaded->identity.name);
-	op_buffer_append_varint(answer, loaded->identity.segment_count);
-	op_buffer_append(answer, loaded->identity.segments,
-			 loaded->identity.segment_count * sizeof(struct op_segment));
-}
-
-static void answer_name(struct op_cursor *request, struct op_buffer *answer)
-{
-	const char *identity = op_cursor_string(request);
-	uint64_t size = op_cursor_varint(request);
-	uint64_t names_hash = op_cursor_varint(request);
-	struct loaded *loaded =
-		find_by_identity(identity, size, names_hash, op_cursor_varint(request));
-	struct op_symbol symbol, last = { 0 };
-
-	op_buffer_append_varint(answer, loaded ? READER_DONE : READER_NOT_LOADED);
-	while (loaded && loaded->symbols && op_cursor_left(request)) {
-		if (!op_symbols_find(loaded->symbols, op_cursor_varint(request), &symbol) ||
-		    (symbol.offset == last.offset && symbol.size == last.size))
-			continue;
-		op_buffer_append_varint(answer, symbol.offset);
-		op_buffer_append_varint(answer, symbol.size);
-		op_buffer_append_string(answer, symbol.name);
-		last = symbol;
+	switch (job->request.kind) {
+	case OP_PROTOCOL_LOAD:
+		return serve_load(job);
+	case OP_PROTOCOL_NAME:
+		return serve_name(job);
+	case OP_PROTOCOL_RULE:
+	case OP_PROTOCOL_COMPACT_ROWS:
+		return serve_unwind_tables(job);
+	default:
+#ifdef BUILD_PP
+		return serve_report(job);
+#else
+		return op_error_create(OP_ERROR_UNSUPPORTED,
+				       "this opscope was built without the report tools");
+#endif
 	}
 }
 
-static bool serve_request(void)
+static void job_deinit(struct job *job)
 {
-	OP_AUTO_BUFFER struct op_buffer message = { 0 };
-	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
-	OP_AUTO_CLOSE int fd = -1;
-
-	rules_await_request();
-	if (!op_succeeds(reader_message_receive(READER_SOCKET, &message, &fd)))
-		return false;
-
-	struct op_cursor request = op_cursor_over(message.bytes, message.size, false);
-	uint64_t kind = op_cursor_varint(&request);
-
-	/* In case those who would end us have been killed. */
-	alarm(2 * READER_PATIENCE_SECONDS);
-	if (kind == READER_LOAD)
-		answer_load(&request, fd, &answer);
-	else if (kind == READER_RULES || kind == READER_BRIEFS)
-		rules_answer(&request, kind == READER_BRIEFS, fd, &answer);
-	else
-		answer_name(&request, &answer);
-	op_close(&fd);
-	alarm(0);
-	return op_succeeds(reader_message_send(READER_SOCKET, &answer, -1));
+	op_protocol_message_deinit(&job->request);
+	op_buffer_deinit(&job->answer);
+	op_error_destroy(job->warning);
 }
 
-int main(void)
+/* The symbolizer ends if the request takes `most_seconds`, unless that is 0. */
+static struct op_error *serve_next(unsigned int most_seconds)
 {
-	struct op_error *error = reader_confine();
+	OP_SCOPED(job_deinit) struct job job = { .request = OP_PROTOCOL_MESSAGE_INIT };
 
-	op_memory_keep_spare(SPARE_BYTES);
-	while (!error && serve_request())
-		;
+	await_request();
+	OP_TRY(op_protocol_receive(OP_PROTOCOL_SOCKET, true, &job.request));
+	alarm(most_seconds);
+
+	OP_AUTO(op_error_destroy) struct op_error *error = serve(&job);
+
+	alarm(0);
+	op_close(&job.request.fd);
+	return op_protocol_answer(OP_PROTOCOL_SOCKET, error, job.warning, &job.answer, -1);
+}
+
+int main(int argc, char **argv)
+{
+	bool is_for_report = argc > 1 && !strcmp(argv[1], OP_PROTOCOL_FOR_REPORT);
+	uint64_t installed = op_memory_installed();
+	struct op_error *error = op_symbolizer_confine(
+		is_for_report ? installed : OP_MIN(installed / 2, MOST_RECORDING_BYTES));
+
+	/*
+	 * The client ends a symbolizer that is too slow, unless the client has been killed itself.
+	 * A broker starts symbolizers from threads that come and go, so those get an alarm instead.
+	 */
+	if (is_for_report)
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+	else
+		op_memory_keep_spare(SPARE_BYTES);
+	while (!error)
+		error = serve_next(is_for_report ? 0 : 2 * OP_PROTOCOL_TIMEOUT_SECONDS);
 	/* There is nothing to tidy up, and a sanitizer's search for leaks would be refused. */
-	_exit(cli_finish(error, 1));
+	_exit(1);
 }

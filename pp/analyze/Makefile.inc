@@ -4,6 +4,8 @@ pp_libpp_la_SOURCES += \
 	pp/analyze/compare.c \
 	pp/analyze/cost.c \
 	pp/analyze/cost.h \
+	pp/analyze/details.c \
+	pp/analyze/details.h \
 	pp/analyze/exposure.c \
 	pp/analyze/exposure.h \
 	pp/analyze/gate.c \

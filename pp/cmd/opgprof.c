@@ -58,18 +58,18 @@ static struct op_error *choose_image(const struct pp_model *model, const struct 
 /* A 64-bit machine may have run a 32-bit program, so the file knows better than the session. */
 static void choose_layout(struct pp_gmon *gmon)
 {
-	OP_SCOPED(pp_answer_deinit) struct pp_answer answer = { 0 };
+	OP_SCOPED(pp_image_files_deinit) struct pp_image_files files = { 0 };
 	struct pp_reading reading = { .search = gmon->model->search,
 				      .session = gmon->image->session,
 				      .image = gmon->image->stored };
 	OP_AUTO_CLOSE int fd = -1;
 	unsigned char start[EI_NIDENT];
-	struct op_error *error = pp_read_image(&reading, &answer);
+	struct op_error *error = pp_read_image(&reading, &files);
 
 	gmon->word_size = gmon->model->run->word_size == 4 ? 4 : 8;
 	gmon->big_endian = gmon->model->run->big_endian;
 	if (!error)
-		error = op_file_open_regular(AT_FDCWD, answer.path, &fd);
+		error = op_file_open_regular(AT_FDCWD, files.remote.path, &fd);
 	if (!error && read(fd, start, sizeof(start)) == sizeof(start) &&
 	    !memcmp(start, ELFMAG, SELFMAG)) {
 		gmon->word_size = start[EI_CLASS] == ELFCLASS32 ? 4 : 8;

@@ -203,8 +203,12 @@ static struct op_error *convert_session(const struct opimport *tool, const char 
 	OP_TRY(op_legacy_load(session->folder, &session->profile));
 	pp_sessions_warn(&sessions);
 	OP_TRY(pp_inputs_add_sessions(&sessions));
+
+	OP_SCOPED(op_symbolizer_deinit)
+	struct op_symbolizer symbolizer = op_symbolizer_for_report();
+
 	for (uint32_t image = 0; image < session->profile->images.count; image++)
-		OP_TRY(pp_names_complete(&tool->command.query.search, session, image));
+		OP_TRY(pp_names_complete(&symbolizer, &tool->command.query.search, session, image));
 	OP_TRY(save_session(session->profile, folder));
 	cli_note("converted %s into %s", session->folder, folder);
 	return NULL;

@@ -9,10 +9,9 @@
 #include "cli/output_file.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
-#include "libop/dwarf/lines.h"
 #include "libop/store/copy.h"
 #include "libop/store/layout.h"
-#include "pp/load/details.h"
+#include "pp/analyze/details.h"
 #include "pp/load/image_reader.h"
 #include "pp/load/inputs.h"
 #include "pp/load/locate.h"
@@ -35,7 +34,7 @@ struct original {
 struct found_image {
 	const struct pp_image *image;
 	struct pp_reading reading;
-	struct pp_answer answer;
+	struct pp_image_files files;
 };
 
 struct writer {
@@ -47,7 +46,7 @@ struct writer {
 static void writer_deinit(struct writer *writer)
 {
 	op_vector_for_each(image, &writer->images)
-		pp_answer_deinit(&image->answer);
+		pp_image_files_deinit(&image->files);
 	op_vector_deinit(&writer->images);
 	op_close(&writer->tree);
 }
@@ -198,12 +197,9 @@ static struct op_error *add_debug_file(const struct writer *writer,
 	return warn_if_busy(error);
 }
 
-static struct op_error *touch_debug_files(struct op_image *image, const void *request OP_UNUSED,
-					  struct op_buffer *answer OP_UNUSED)
+static struct op_error *touch_debug_files(struct op_remote_image *image, void *state OP_UNUSED)
 {
-	op_image_debug_path(image);
-	op_image_has_lines(image);
-	return NULL;
+	return op_remote_image_find_debug_info(image, true, &(bool){ false });
 }
 
 static struct op_error *find_image(struct writer *writer, const struct pp_image *image)
@@ -216,11 +212,11 @@ static struct op_error *find_image(struct writer *writer, const struct pp_image 
 
 	OP_TRY(op_vector_reserve(&writer->images, writer->images.count + 1));
 
-	struct op_error *error = pp_read_image(&found.reading, &found.answer);
+	struct op_error *error = pp_read_image(&found.reading, &found.files);
 
 	if (!error)
 		return op_vector_push(&writer->images, found);
-	pp_answer_deinit(&found.answer);
+	pp_image_files_deinit(&found.files);
 	if (image->stored->kind == OP_IMAGE_VDSO)
 		op_error_destroy(error);
 	else
@@ -230,18 +226,16 @@ static struct op_error *find_image(struct writer *writer, const struct pp_image 
 
 static struct op_error *add_image(const struct writer *writer, const struct found_image *image)
 {
-	const struct pp_answer *answer = &image->answer;
-	const struct pp_grants *debug_files = &answer->debug_files;
+	const struct pp_image_files *files = &image->files;
 	OP_SCOPED(pp_builders_deinit) struct pp_builders builders = { 0 };
 
 	/* A download that was not kept has no file, and its server still has it. */
-	if (S_ISREG(answer->status.st_mode))
+	if (S_ISREG(files->status.st_mode))
 		OP_TRY(add_image_file(writer, image->reading.image,
-				      (struct original){ answer->path, &answer->status }));
+				      (struct original){ files->remote.path, &files->status }));
 	OP_TRY(pp_builders_init(&builders, image->image));
-	for (size_t i = 0; i < debug_files->statuses.count; i++) {
-		struct original original = { debug_files->paths.words.items[i],
-					     &debug_files->statuses.items[i] };
+	op_vector_for_each(file, &files->remote.granted) {
+		struct original original = { file->path, &file->status };
 		/* An image can name any ELF file as its debug file, such as root's core dump. */
 		struct op_error *refusal = pp_builders_check(&builders, image->reading.search->root,
 							     original.path, original.status);
@@ -249,8 +243,7 @@ static struct op_error *add_image(const struct writer *writer, const struct foun
 		if (refusal)
 			cli_warn_of(op_error_prefix(refusal, "a debug file is left out"));
 		else
-			OP_TRY(add_debug_file(writer, &image->reading, original,
-					      debug_files->names.words.items[i]));
+			OP_TRY(add_debug_file(writer, &image->reading, original, file->name));
 	}
 	return NULL;
 }

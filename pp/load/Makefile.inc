@@ -27,15 +27,11 @@ pp_libpp_la_SOURCES += \
 	pp/load/names.h \
 	pp/load/notes.c \
 	pp/load/notes.h \
-	pp/load/opener.c \
-	pp/load/opener.h \
 	pp/load/passes.h \
 	pp/load/periods.c \
 	pp/load/periods.h \
 	pp/load/permissions.c \
 	pp/load/permissions.h \
-	pp/load/position.c \
-	pp/load/position.h \
 	pp/load/progress.c \
 	pp/load/progress.h \
 	pp/load/resample.c \

@@ -35,7 +35,7 @@ bool pp_by_name_add(struct pp_by_name *by_name, const struct pp_import *import,
 	uint32_t name = profile->frame_names.items[frame], root = import->root_of[count->stack];
 
 	/* The name may yet change, or else its function has no range. */
-	if (name == OP_NONE || import->naming[image] != PP_NAMES_FINAL ||
+	if (name == OP_NONE || import->lacks_names[image] ||
 	    profile->images.items[image].kind == OP_IMAGE_ANONYMOUS)
 		return false;
 	while (by_name->last.count <= name)

@@ -1,41 +1,36 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "pp/load/details.h"
 
-#include "libop/disasm/code.h"
+#include "pp/load/image_reader.h"
 #include "pp/load/locate.h"
-#include "pp/load/position.h"
 
-/* A symbol, or one of its places. */
-struct item {
-	struct pp_symbol *symbol;
-	struct pp_place *place;
-};
-
-struct items {
-	OP_VECTOR(struct item) all;
-};
-
-/* One image's items, and what is wanted of them. */
+/* One image's sites, and what is wanted of them. */
 struct batch {
-	const struct item *items;
+	struct pp_source_files files;
+	const struct pp_site *sites;
 	size_t count;
-	struct pp_model *model;
 	const struct pp_code_request *request;
+	/* By symbol id. */
 	struct pp_code *code;
+	/* Those of the symbol that is being disassembled. */
+	struct pp_instruction *instructions;
+	/* Why the first symbol without a listing has none. Printed after the progress line is gone.
+	 */
+	struct op_error *warning;
 };
 
-typedef struct op_error *answer_taker(const struct batch *batch, struct pp_position_reader *reader);
+typedef OP_VECTOR(struct op_frame_query) query_list;
 
-static uint64_t offset_of(const struct item *item)
+static uint64_t offset_of(const struct pp_site *site)
 {
-	return item->place ? item->place->offset : item->symbol->offset;
+	return site->place ? site->place->offset : site->symbol->offset;
 }
 
 /* The two sides of a differential number their images alike, so pointers tell them apart. */
-static int compare_items(const void *left, const void *right)
+static int compare_sites(const void *left, const void *right)
 {
-	const struct item *a = left;
-	const struct item *b = right;
+	const struct pp_site *a = left;
+	const struct pp_site *b = right;
 
 	if (a->symbol->image->id != b->symbol->image->id)
 		return OP_COMPARE(a->symbol->image->id, b->symbol->image->id);
@@ -47,8 +42,7 @@ static int compare_items(const void *left, const void *right)
 					OP_COMPARE((uintptr_t)a->place, (uintptr_t)b->place);
 }
 
-static struct op_error *add_item(struct items *items, struct pp_symbol *symbol,
-				 struct pp_place *place)
+struct op_error *pp_sites_add(pp_site_list *sites, struct pp_symbol *symbol, struct pp_place *place)
 {
 	/* Where inlined calls are frames, a place has the position of its own frame already. */
 	if (place && place->position.file)
@@ -56,225 +50,187 @@ static struct op_error *add_item(struct items *items, struct pp_symbol *symbol,
 	if (!symbol || ((symbol->unknown || symbol->inlined) && !place) ||
 	    !pp_image_has_file(symbol->image->stored))
 		return NULL;
-	return op_vector_push(&items->all, (struct item){ symbol, place });
+	return op_vector_push(sites, (struct pp_site){ symbol, place });
 }
 
-static struct op_error *collect(const struct pp_report *report, bool nested, struct items *items)
-{
-	op_vector_for_each(row, &report->rows.all) {
-		OP_TRY(add_item(items, (*row)->symbol, (*row)->place));
-		for (size_t role = 0; nested && role < PP_ROLES; role++) {
-			op_vector_for_each(part, &(*row)->below[role].all)
-				OP_TRY(add_item(items, (*part)->symbol, (*part)->place));
-		}
-	}
-	return NULL;
-}
-
-static void sort_distinct(struct items *items)
+static void sort_distinct(pp_site_list *sites)
 {
 	size_t kept = 0;
 
-	op_vector_sort(&items->all, compare_items);
-	op_vector_for_each(item, &items->all) {
-		if (!kept || compare_items(item, &items->all.items[kept - 1]))
-			items->all.items[kept++] = *item;
+	op_vector_sort(sites, compare_sites);
+	op_vector_for_each(site, sites) {
+		if (!kept || compare_sites(site, &sites->items[kept - 1]))
+			sites->items[kept++] = *site;
 	}
-	items->all.count = kept;
+	sites->count = kept;
 }
 
-static struct op_error *run_batch(const struct batch *batch, pp_image_job *job, answer_taker *take)
+static struct op_error *run_batches(struct pp_model *model, struct batch batch, pp_site_list *sites,
+				    pp_image_job *job)
 {
-	struct pp_model *model = batch->model;
-	const struct pp_image *image = batch->items->symbol->image;
-	OP_SCOPED(pp_answer_deinit) struct pp_answer answer = { 0 };
-	OP_SCOPED(pp_position_reader_deinit)
-	struct pp_position_reader reader = { .cursor = &answer.cursor,
-					     .image = image,
-					     .arena = &model->arena };
+	sort_distinct(sites);
+	for (size_t first = 0; first < sites->count; first += batch.count) {
+		const struct pp_image *image = sites->items[first].symbol->image;
 
-	return pp_ask_image(model, image, job, batch, &answer) ? take(batch, &reader) : NULL;
-}
-
-static struct op_error *run_batches(struct batch batch, struct items *items, pp_image_job *job,
-				    answer_taker *take)
-{
-	sort_distinct(items);
-	for (size_t first = 0; first < items->all.count; first += batch.count) {
-		batch.items = &items->all.items[first];
-		for (batch.count = 1; first + batch.count < items->all.count; batch.count++) {
-			if (batch.items[batch.count].symbol->image != batch.items->symbol->image)
+		batch.files = (struct pp_source_files){ .model = model, .image = image };
+		batch.sites = &sites->items[first];
+		for (batch.count = 1; first + batch.count < sites->count; batch.count++) {
+			if (batch.sites[batch.count].symbol->image != image)
 				break;
 		}
-		OP_TRY(run_batch(&batch, job, take));
+
+		struct op_error *error = pp_ask_image(model, image, job, &batch);
+
+		op_vector_deinit(&batch.files.all);
+		pp_warn_once(op_steal(batch.warning));
+		OP_TRY(error);
 	}
 	return NULL;
 }
 
-static struct op_error *find_lines(struct op_image *image, const void *request,
-				   struct op_buffer *answer)
+static struct op_error *take_line(void *state, size_t index, const struct op_remote_frame *frames,
+				  size_t depth)
 {
-	const struct batch *batch = request;
-	OP_SCOPED(pp_position_writer_deinit)
-	struct pp_position_writer writer = pp_position_writer_to(answer);
+	struct batch *batch = state;
+	const struct pp_site *site = &batch->sites[index];
 
-	for (const struct item *item = batch->items; item < batch->items + batch->count; item++)
-		OP_TRY(item->place ? pp_position_write(&writer, image, offset_of(item)) :
-				     pp_position_write_outermost(&writer, image, offset_of(item)));
-	return NULL;
+	return pp_source_files_position(
+		&batch->files, depth ? frames->position : (struct op_remote_line){ 0 },
+		site->place ? &site->place->position : &site->symbol->position);
 }
 
-static struct op_error *take_lines(const struct batch *batch, struct pp_position_reader *reader)
+static struct op_error *load_lines(struct op_remote_image *image, void *state)
 {
-	for (const struct item *item = batch->items; item < batch->items + batch->count; item++)
-		OP_TRY(pp_position_read(reader, item->place ? &item->place->position :
-							      &item->symbol->position));
-	return NULL;
+	OP_SCOPED(op_vector_deinit) query_list queries = { 0 };
+	struct batch *batch = state;
+
+	batch->files.remote = image;
+	/* A function that starts with inlined code still has its own position. */
+	for (const struct pp_site *site = batch->sites; site < batch->sites + batch->count; site++)
+		OP_TRY(op_vector_push(
+			&queries, (struct op_frame_query){ offset_of(site),
+							   site->place ? OP_FRAMES_INNERMOST :
+									 OP_FRAMES_OUTERMOST }));
+	return op_remote_image_find_frames(image, queries.items, queries.count, take_line, batch);
 }
 
-struct op_error *pp_lines_resolve(struct pp_report *report)
+struct op_error *pp_sites_load_lines(struct pp_model *model, pp_site_list *sites)
 {
-	OP_SCOPED(op_vector_deinit) struct items items = { 0 };
-
-	OP_TRY(collect(report, true, &items));
-	return run_batches((struct batch){ .model = report->model }, &items, find_lines,
-			   take_lines);
+	return run_batches(model, (struct batch){ 0 }, sites, load_lines);
 }
 
 struct op_error *pp_lines_resolve_all(struct pp_model *model)
 {
-	OP_SCOPED(op_vector_deinit) struct items items = { 0 };
+	OP_SCOPED(op_vector_deinit) pp_site_list sites = { 0 };
 
 	op_vector_for_each(symbol, &model->symbols)
-		OP_TRY(add_item(&items, *symbol, NULL));
+		OP_TRY(pp_sites_add(&sites, *symbol, NULL));
 	op_vector_for_each(place, &model->places)
-		OP_TRY(add_item(&items, (*place)->symbol, *place));
-	return run_batches((struct batch){ .model = model }, &items, find_lines, take_lines);
+		OP_TRY(pp_sites_add(&sites, (*place)->symbol, *place));
+	return pp_sites_load_lines(model, &sites);
 }
 
-static struct op_error *find_bytes(struct op_image *image, const void *request,
-				   struct op_buffer *answer)
+static struct op_error *load_bytes(struct op_remote_image *image, void *state)
 {
-	const struct batch *batch = request;
+	const struct batch *batch = state;
 
 	for (size_t i = 0; i < batch->count; i++) {
-		const struct pp_symbol *symbol = batch->items[i].symbol;
-		const unsigned char *bytes = op_image_code(image, symbol->offset, symbol->size);
+		const struct pp_symbol *symbol = batch->sites[i].symbol;
+		struct pp_code *code = &batch->code[symbol->id];
+		const void *bytes = NULL;
 
-		op_buffer_append_varint(answer, bytes ? symbol->size : 0);
-		if (bytes)
-			op_buffer_append(answer, bytes, (size_t)symbol->size);
-	}
-	return NULL;
-}
-
-static struct op_error *take_bytes(const struct batch *batch, struct pp_position_reader *reader)
-{
-	for (size_t i = 0; i < batch->count; i++) {
-		struct pp_code *code = &batch->code[batch->items[i].symbol->id];
-		uint64_t size = op_cursor_varint(reader->cursor);
-		const void *bytes = op_cursor_take(reader->cursor, size);
-
-		if (!bytes || !size)
+		OP_TRY(op_remote_image_code(image, symbol->offset, symbol->size, &bytes));
+		if (!bytes || !symbol->size)
 			continue;
-		code->size = (size_t)size;
-		code->bytes = op_arena_copy(reader->arena, bytes, code->size);
+		code->size = (size_t)symbol->size;
+		code->bytes = op_arena_copy(&batch->files.model->arena, bytes, code->size);
 		if (!code->bytes)
 			return op_error_no_memory();
 	}
 	return NULL;
 }
 
-/* For each symbol: an error, or an empty text and its listing. */
-static struct op_error *disassemble(struct op_image *image, const void *request,
-				    struct op_buffer *answer)
+static struct op_error *take_instruction_line(void *state, size_t index,
+					      const struct op_remote_frame *frames, size_t depth)
 {
-	const struct batch *batch = request;
-	struct op_listing_options options = { batch->model->demangling,
-					      batch->request->objdump_words, op_objdump_run };
-	OP_SCOPED(op_listing_deinit) struct op_listing listing = { 0 };
-	OP_SCOPED(pp_position_writer_deinit)
-	struct pp_position_writer writer = pp_position_writer_to(answer);
+	struct batch *batch = state;
 
-	for (size_t i = 0; i < batch->count; i++) {
-		const struct pp_symbol *symbol = batch->items[i].symbol;
-		OP_AUTO(op_error_destroy)
-		struct op_error *error = op_image_disassemble(image, symbol->offset, symbol->size,
-							      &options, &listing);
-
-		if (error && error->kind == OP_ERROR_UNSUPPORTED)
-			return op_steal(error);
-		op_buffer_append_string(answer, error ? error->message : "");
-		if (error)
-			continue;
-		op_buffer_append_string(answer, listing.format);
-		op_buffer_append_string(answer, listing.section);
-		op_buffer_append_varint(answer, listing.instructions.count);
-		op_vector_for_each(instruction, &listing.instructions) {
-			op_buffer_append_varint(answer, instruction->offset);
-			op_buffer_append_varint(answer, instruction->address);
-			op_buffer_append_string(answer, instruction->text);
-			if (batch->request->positions)
-				OP_TRY(pp_position_write(&writer, image, instruction->offset));
-		}
-	}
-	return NULL;
+	return depth ? pp_source_files_position(&batch->files, frames->position,
+						&batch->instructions[index].position) :
+		       NULL;
 }
 
-static struct op_error *take_listing(const struct batch *batch, struct pp_position_reader *reader,
-				     struct pp_code *code)
+static struct op_error *take_listing(struct op_remote_image *image, struct batch *batch,
+				     const struct op_listing *listing, struct pp_code *result)
 {
-	struct op_cursor *cursor = reader->cursor;
+	OP_SCOPED(op_vector_deinit) query_list queries = { 0 };
+	struct op_arena *arena = &batch->files.model->arena;
+	size_t count = listing->instructions.count;
 
-	code->format = op_arena_strdup(reader->arena, op_cursor_string(cursor));
-	code->section = op_arena_strdup(reader->arena, op_cursor_string(cursor));
-
-	uint64_t claimed = op_cursor_varint(cursor);
-	size_t count = (size_t)OP_MIN(claimed, op_cursor_left(cursor));
-	struct pp_instruction *instructions =
-		count < SIZE_MAX / sizeof(*instructions) ?
-			op_arena_allocate(reader->arena, (count + 1) * sizeof(*instructions)) :
+	batch->instructions =
+		count < SIZE_MAX / sizeof(struct pp_instruction) ?
+			op_arena_allocate(arena, (count + 1) * sizeof(struct pp_instruction)) :
 			NULL;
 
-	if (!code->format || !code->section || !instructions)
+	struct pp_code code = { .format = op_arena_strdup(arena, listing->format),
+				.section = op_arena_strdup(arena, listing->section),
+				.instructions = batch->instructions,
+				.instruction_count = count };
+
+	if (!code.format || !code.section || !code.instructions)
 		return op_error_no_memory();
-	for (struct pp_instruction *next = instructions; next < instructions + count; next++) {
-		next->offset = op_cursor_varint(cursor);
-		next->address = op_cursor_varint(cursor);
-		next->text = op_arena_strdup(reader->arena, op_cursor_string(cursor));
-		if (!next->text)
+	for (size_t i = 0; i < count; i++) {
+		const struct op_instruction *each = &listing->instructions.items[i];
+
+		batch->instructions[i] =
+			(struct pp_instruction){ each->offset, each->address,
+						 .text = op_arena_strdup(arena, each->text) };
+		if (!batch->instructions[i].text)
 			return op_error_no_memory();
-		if (batch->request->positions)
-			OP_TRY(pp_position_read(reader, &next->position));
+		OP_TRY(op_vector_push(
+			&queries, (struct op_frame_query){ each->offset, OP_FRAMES_INNERMOST }));
 	}
-	code->instructions = instructions;
-	code->instruction_count = count;
-	return NULL;
+	*result = code;
+	if (!batch->request->positions)
+		return NULL;
+	return op_remote_image_find_frames(image, queries.items, count, take_instruction_line,
+					   batch);
 }
 
-static struct op_error *take_listings(const struct batch *batch, struct pp_position_reader *reader)
+static void listing_deinit(struct op_listing *listing)
 {
-	bool warned = false;
+	op_vector_deinit(&listing->instructions);
+}
 
+static struct op_error *load_listings(struct op_remote_image *image, void *state)
+{
+	struct batch *batch = state;
+	struct op_listing_options options = { .demangling = batch->files.model->demangling,
+					      .objdump_words = batch->request->objdump_words };
+	OP_SCOPED(listing_deinit) struct op_listing listing = { 0 };
+
+	batch->files.remote = image;
 	for (size_t i = 0; i < batch->count; i++) {
-		const char *failure = op_cursor_string(reader->cursor);
+		const struct pp_symbol *symbol = batch->sites[i].symbol;
+		struct op_error *error = op_remote_image_disassemble(
+			image, symbol->offset, symbol->size, &options, &listing);
 
-		if (!*failure)
-			OP_TRY(take_listing(batch, reader,
-					    &batch->code[batch->items[i].symbol->id]));
-		else if (!warned)
-			pp_warn_once(op_error_create(OP_ERROR_INVALID, "%s", failure));
-		warned = warned || *failure;
+		/* These two concern one function, and any other error the whole image. */
+		if (error && (error->kind == OP_ERROR_INVALID || error->kind == OP_ERROR_NOT_FOUND))
+			batch->warning = op_error_first(batch->warning, error);
+		else
+			OP_TRY(error ? error :
+				       take_listing(image, batch, &listing,
+						    &batch->code[symbol->id]));
 	}
 	return NULL;
 }
 
-static struct op_error *load_code(struct pp_model *model, struct items *items,
-				  const struct pp_code_request *request,
-				  const struct pp_code **code)
+struct op_error *pp_sites_load_code(struct pp_model *model, pp_site_list *sites,
+				    const struct pp_code_request *request,
+				    const struct pp_code **code)
 {
 	struct batch batch = {
-		.model = model,
 		.request = request,
 		.code = op_arena_allocate(&model->arena,
 					  model->symbols.count * sizeof(struct pp_code)),
@@ -282,28 +238,18 @@ static struct op_error *load_code(struct pp_model *model, struct items *items,
 
 	if (!batch.code)
 		return op_error_no_memory();
-	OP_TRY(request->bytes ? run_batches(batch, items, find_bytes, take_bytes) :
-				run_batches(batch, items, disassemble, take_listings));
+	OP_TRY(run_batches(model, batch, sites, request->bytes ? load_bytes : load_listings));
 	*code = batch.code;
 	return NULL;
-}
-
-struct op_error *pp_code_load(struct pp_report *report, const struct pp_code_request *request,
-			      const struct pp_code **code)
-{
-	OP_SCOPED(op_vector_deinit) struct items items = { 0 };
-
-	OP_TRY(collect(report, false, &items));
-	return load_code(report->model, &items, request, code);
 }
 
 struct op_error *pp_code_load_symbols(struct pp_model *model, struct pp_symbol *const *symbols,
 				      size_t count, const struct pp_code_request *request,
 				      const struct pp_code **code)
 {
-	OP_SCOPED(op_vector_deinit) struct items items = { 0 };
+	OP_SCOPED(op_vector_deinit) pp_site_list sites = { 0 };
 
 	for (size_t i = 0; i < count; i++)
-		OP_TRY(add_item(&items, symbols[i], NULL));
-	return load_code(model, &items, request, code);
+		OP_TRY(pp_sites_add(&sites, symbols[i], NULL));
+	return pp_sites_load_code(model, &sites, request, code);
 }

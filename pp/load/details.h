@@ -1,15 +1,27 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * What only an image itself can tell about a report's rows. An image that cannot be found or read
- * costs one warning, and its rows stay as they are.
+ * What only an image itself can tell about the model's symbols and places: source positions, and
+ * code. An image that cannot be found or read costs one warning, and its symbols go without.
  */
 #ifndef OP_PP_LOAD_DETAILS_H
 #define OP_PP_LOAD_DETAILS_H
 
-#include "pp/analyze/report.h"
+#include "pp/model/model.h"
 
-/* Fills in `position` for the symbols and places of all rows that are not hidden. */
-OP_MUST_CHECK struct op_error *pp_lines_resolve(struct pp_report *report);
+/* A symbol, or one of its places. */
+struct pp_site {
+	struct pp_symbol *symbol;
+	struct pp_place *place;
+};
+
+typedef OP_VECTOR(struct pp_site) pp_site_list;
+
+/* Leaves out a site that no file can tell more about. Both pointers may be NULL. */
+OP_MUST_CHECK struct op_error *pp_sites_add(pp_site_list *sites, struct pp_symbol *symbol,
+					    struct pp_place *place);
+
+/* Fills in each site's `position`. The list is sorted for that. */
+OP_MUST_CHECK struct op_error *pp_sites_load_lines(struct pp_model *model, pp_site_list *sites);
 
 /* The same for all that the model has. */
 OP_MUST_CHECK struct op_error *pp_lines_resolve_all(struct pp_model *model);
@@ -41,10 +53,10 @@ struct pp_code_request {
 	const char *const *objdump_words;
 };
 
-/* Gives the code of the rows' symbols, by symbol id. It lives as long as the model. */
-OP_MUST_CHECK struct op_error *pp_code_load(struct pp_report *report,
-					    const struct pp_code_request *request,
-					    const struct pp_code **code);
+/* Gives the code of the symbols, by symbol id. It lives as long as the model. */
+OP_MUST_CHECK struct op_error *pp_sites_load_code(struct pp_model *model, pp_site_list *sites,
+						  const struct pp_code_request *request,
+						  const struct pp_code **code);
 OP_MUST_CHECK struct op_error *pp_code_load_symbols(struct pp_model *model,
 						    struct pp_symbol *const *symbols, size_t count,
 						    const struct pp_code_request *request,

@@ -1,20 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Images may have been crafted by anyone, so only a child process without privilege parses them.
- * The report opens the files, which keeps those under /root within reach, and gets back bytes that
- * it reads through a cursor. A file that crashes the child costs only that file's details.
+ * Finds the file of a session's image, opens it in a symbolizer, and runs a job that asks about it.
+ * The report opens the files itself, which keeps those under /root within reach. A file that
+ * crashes the symbolizer costs only that file's details.
  */
 #ifndef OP_PP_LOAD_IMAGE_READER_H
 #define OP_PP_LOAD_IMAGE_READER_H
 
-#include "libop/base/cursor.h"
-#include "libop/dwarf/image.h"
-#include "pp/load/opener.h"
+#include "libop/symbolizer/remote_image.h"
 #include "pp/model/model.h"
 
-/* Runs in the child, so it can read all of the report's memory but change none. */
-typedef struct op_error *pp_image_job(struct op_image *image, const void *request,
-				      struct op_buffer *answer);
+typedef struct op_error *pp_image_job(struct op_remote_image *image, void *state);
 
 struct pp_reading {
 	const struct pp_search *search;
@@ -22,43 +18,47 @@ struct pp_reading {
 	const struct op_stored_image *image;
 	/* NULL only finds the image. */
 	pp_image_job *job;
-	const void *request;
-	/* For a job that only may improve things, and so does not mind the image's age. */
+	void *state;
+	/*
+	 * Or NULL, for a symbolizer that sees this image alone. A job that asks for source files
+	 * needs that: a crafted image could make a shared symbolizer name secrets as another
+	 * image's sources.
+	 */
+	struct op_symbolizer *shared;
+	/* For a job that can only improve on the session, and so does not mind the file's age. */
 	bool optional;
 };
 
-/* All zeros before pp_read_image(). The texts lie in `bytes`. */
-struct pp_answer {
-	struct op_buffer bytes;
-	/* The file that was the image, and the debug files that the job led to. */
-	const char *path;
-	/* All zeros for a download that was not kept. */
+/* The files that a reading took. All zeros before pp_read_image(). */
+struct pp_image_files {
+	/* It takes no more requests. */
+	struct op_remote_image remote;
+	/* Of the image's own file. All zeros for a download that was not kept. */
 	struct stat status;
-	struct pp_grants debug_files;
-	/* Over what the job wrote. */
-	struct op_cursor cursor;
 };
 
-void pp_answer_deinit(struct pp_answer *answer);
+void pp_image_files_deinit(struct pp_image_files *files);
 
-/*
- * Finds the image by its identity and runs the job on it. The files that this takes are added to
- * the command's inputs. An error names the remedy.
- */
+/* The files are added to the command's inputs. An error names the remedy. */
 OP_MUST_CHECK struct op_error *pp_read_image(const struct pp_reading *reading,
-					     struct pp_answer *answer);
+					     struct pp_image_files *files);
 
-/* The same for an image of the model. One that cannot be read costs a warning, and gives false. */
-bool pp_ask_image(const struct pp_model *model, const struct pp_image *image, pp_image_job *job,
-		  const void *request, struct pp_answer *answer);
+/* The same for an image of the model. One that cannot be read costs only a warning. */
+OP_MUST_CHECK struct op_error *pp_ask_image(const struct pp_model *model,
+					    const struct pp_image *image, pp_image_job *job,
+					    void *state);
 
-#define PP_MOST_SURVEYED 32
+/* Brings the source files that one job meets into the model. The caller frees the vector. */
+struct pp_source_files {
+	OP_VECTOR(const struct pp_source_file *) all;
+	struct pp_model *model;
+	const struct pp_image *image;
+	const struct op_remote_image *remote;
+};
 
-/*
- * With one child for all, finds those that are sure to have no debug information to give, and no
- * warning. The readings' jobs are not run.
- */
-void pp_survey_images(const struct pp_reading *readings, size_t count, bool *is_bare);
+OP_MUST_CHECK struct op_error *pp_source_files_position(struct pp_source_files *files,
+							struct op_remote_line line,
+							struct pp_position *position);
 
 /* Prints a warning and destroys it, unless this program has printed the same one before. */
 void pp_warn_once(struct op_error *error);

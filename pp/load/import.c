@@ -39,6 +39,7 @@ struct pp_import pp_import_into(struct pp_model *model, const struct pp_query *q
 	return (struct pp_import){ .model = model,
 				   .query = query,
 				   .arcs = arcs,
+				   .symbolizer = op_symbolizer_for_report(),
 				   .symbols = OP_TABLE_INIT(struct symbol_entry, symbol),
 				   .places = OP_TABLE_INIT(struct place_entry, place),
 				   .stacks = OP_TABLE_INIT(struct stack_entry, id) };
@@ -49,13 +50,14 @@ static void end_session(struct pp_import *import)
 	free(import->image_of);
 	free(op_steal(import->place_of));
 	free(op_steal(import->stack_of));
-	free(import->naming);
+	free(import->lacks_names);
 	op_vector_deinit(&import->name_of);
 	free(import->root_of);
 }
 
 void pp_import_deinit(struct pp_import *import)
 {
+	op_symbolizer_deinit(&import->symbolizer);
 	end_session(import);
 	op_string_pool_deinit(&import->image_keys);
 	op_table_deinit(&import->symbols);
@@ -97,9 +99,9 @@ struct op_error *pp_import_begin_session(struct pp_import *import, struct pp_ses
 	end_session(import);
 	import->session = session;
 	import->image_of = calloc(profile->images.count + 1, sizeof(struct pp_image *));
-	import->naming = calloc(profile->images.count + 1, sizeof(*import->naming));
+	import->lacks_names = calloc(profile->images.count + 1, sizeof(*import->lacks_names));
 	import->root_of = calloc(profile->stacks.count + 1, sizeof(uint8_t));
-	if (!import->image_of || !import->naming || !import->root_of)
+	if (!import->image_of || !import->lacks_names || !import->root_of)
 		return op_error_no_memory();
 	if (!pp_import_sums_by_name(import))
 		OP_TRY(prepare_for_addresses(import, profile));
@@ -110,7 +112,7 @@ struct op_error *pp_import_begin_session(struct pp_import *import, struct pp_ses
 	if (import->query->detail.depth > PP_DEPTH_IMAGES)
 		op_table_expect(&import->symbols, profile->names.count);
 	if (improves_names(import->query, session))
-		pp_names_find_lacking(profile, import->naming);
+		pp_names_find_lacking(profile, import->lacks_names);
 	return NULL;
 }
 
@@ -242,11 +244,10 @@ static struct op_error *import_place(struct pp_import *import, uint32_t number,
 	struct pp_image *image;
 
 	OP_TRY(pp_import_image(import, frame.image, &image));
-	if (import->naming[frame.image] == PP_NAMES_LACKING)
-		pp_names_survey(&query->search, import->session, frame.image, import->naming);
-	if (import->naming[frame.image] != PP_NAMES_FINAL) {
-		import->naming[frame.image] = PP_NAMES_FINAL;
-		OP_TRY(pp_names_complete(&query->search, import->session, frame.image));
+	if (import->lacks_names[frame.image]) {
+		import->lacks_names[frame.image] = false;
+		OP_TRY(pp_names_complete(&import->symbolizer, &query->search, import->session,
+					 frame.image));
 	}
 
 	uint32_t name = query->detail.depth > PP_DEPTH_IMAGES ? profile->frame_names.items[number] :

@@ -17,6 +17,7 @@ struct pp_import {
 	const struct pp_query *query;
 	pp_arc_list *arcs;
 	/* What all sessions share. */
+	struct op_symbolizer symbolizer;
 	struct op_string_pool image_keys;
 	struct op_table symbols;
 	struct op_table places;
@@ -33,7 +34,7 @@ struct pp_import {
 	struct pp_place **place_of;
 	const struct pp_stack **stack_of;
 	OP_VECTOR(struct pp_import_name) name_of;
-	enum pp_naming *naming;
+	bool *lacks_names;
 	/* What each of its stacks hangs below. */
 	uint8_t *root_of;
 	OP_VECTOR(uint32_t) pending;

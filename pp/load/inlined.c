@@ -4,14 +4,8 @@
 #include <assert.h>
 
 #include "libop/base/text.h"
+#include "pp/load/image_reader.h"
 #include "pp/load/locate.h"
-#include "pp/load/position.h"
-
-/* One image's places, by offset. */
-struct places {
-	struct pp_place **first;
-	size_t count;
-};
 
 struct expansion {
 	struct pp_model *model;
@@ -22,34 +16,19 @@ struct expansion {
 	OP_VECTOR(struct pp_place *) inner;
 };
 
+/* One image's places, by offset. */
+struct batch {
+	struct pp_source_files files;
+	struct expansion *expansion;
+	struct pp_place **places;
+	size_t count;
+};
+
 static void expansion_deinit(struct expansion *expansion)
 {
 	op_string_pool_deinit(&expansion->keys);
 	op_vector_deinit(&expansion->symbols);
 	op_vector_deinit(&expansion->inner);
-}
-
-/* For each place, its chain from the real function inwards. */
-static struct op_error *find_chains(struct op_image *image, const void *request,
-				    struct op_buffer *answer)
-{
-	const struct places *places = request;
-	OP_SCOPED(pp_position_writer_deinit)
-	struct pp_position_writer writer = pp_position_writer_to(answer);
-	struct op_source_frame frames[OP_MAX_INLINE_DEPTH];
-
-	for (size_t i = 0; i < places->count; i++) {
-		size_t depth = op_image_find_frames(image, places->first[i]->offset, frames);
-
-		op_buffer_append_varint(answer, depth);
-		while (depth--) {
-			op_buffer_append_string(answer, frames[depth].function);
-			OP_TRY(pp_position_write_line(&writer, &frames[depth].declaration));
-			OP_TRY(pp_position_write_line(&writer, &frames[depth].position));
-			op_buffer_append_varint(answer, frames[depth].position.discriminator);
-		}
-	}
-	return NULL;
 }
 
 static struct op_error *intern_function(struct expansion *expansion, const struct pp_place *outer,
@@ -82,48 +61,62 @@ static struct op_error *intern_function(struct expansion *expansion, const struc
 	return NULL;
 }
 
-static struct op_error *take_chain(struct expansion *expansion, struct pp_position_reader *reader,
-				   struct pp_place *place)
+static struct op_error *take_chain(void *state, size_t index, const struct op_remote_frame *frames,
+				   size_t depth)
 {
-	uint64_t depth = op_cursor_varint(reader->cursor);
+	struct batch *batch = state;
+	struct expansion *expansion = batch->expansion;
+	struct pp_place *place = batch->places[index];
 
-	for (uint64_t level = 0; level < depth && level < OP_MAX_INLINE_DEPTH; level++) {
-		const char *name = op_cursor_string(reader->cursor);
+	for (size_t level = 0; level < depth; level++) {
+		const struct op_remote_frame *frame = &frames[level];
 		struct pp_position declaration;
 
-		OP_TRY(pp_position_read(reader, &declaration));
+		OP_TRY(pp_source_files_position(&batch->files, frame->declaration, &declaration));
 		if (level) {
 			struct pp_place inner = *place;
 			uint32_t outer = place->id;
 
-			OP_TRY(intern_function(expansion, place, name, declaration, &inner.symbol));
+			OP_TRY(intern_function(expansion, place, frame->function, declaration,
+					       &inner.symbol));
 			OP_TRY(pp_model_add_place(expansion->model, inner, &place));
 			OP_TRY(op_vector_push(&expansion->inner, NULL));
 			expansion->inner.items[outer] = place;
 		} else if (!place->symbol->unknown) {
 			place->symbol->declaration = declaration;
 		}
-		OP_TRY(pp_position_read(reader, &place->position));
-		place->discriminator = (uint32_t)op_cursor_varint(reader->cursor);
+		OP_TRY(pp_source_files_position(&batch->files, frame->position, &place->position));
+		place->discriminator = frame->discriminator;
 	}
 	return NULL;
 }
 
-static struct op_error *read_chains(struct expansion *expansion, const struct places *places)
+static struct op_error *load_chains(struct op_remote_image *image, void *state)
 {
-	const struct pp_image *image = places->first[0]->symbol->image;
-	OP_SCOPED(pp_answer_deinit) struct pp_answer answer = { 0 };
-	OP_SCOPED(pp_position_reader_deinit)
-	struct pp_position_reader reader = { .cursor = &answer.cursor,
-					     .image = image,
-					     .arena = &expansion->model->arena };
+	OP_SCOPED(op_vector_deinit) OP_VECTOR(struct op_frame_query) queries = { 0 };
+	struct batch *batch = state;
 
-	if (!pp_image_has_file(image->stored) ||
-	    !pp_ask_image(expansion->model, image, find_chains, places, &answer))
-		return NULL;
-	for (size_t i = 0; i < places->count; i++)
-		OP_TRY(take_chain(expansion, &reader, places->first[i]));
-	return NULL;
+	batch->files.remote = image;
+	for (size_t i = 0; i < batch->count; i++)
+		OP_TRY(op_vector_push(&queries, (struct op_frame_query){ batch->places[i]->offset,
+									 OP_FRAMES_ALL }));
+	return op_remote_image_find_frames(image, queries.items, queries.count, take_chain, batch);
+}
+
+static struct op_error *read_image(struct expansion *expansion, struct pp_place **places,
+				   size_t count)
+{
+	const struct pp_image *image = places[0]->symbol->image;
+	struct batch batch = {
+		{ .model = expansion->model, .image = image }, expansion, places, count
+	};
+	struct op_error *error =
+		pp_image_has_file(image->stored) ?
+			pp_ask_image(expansion->model, image, load_chains, &batch) :
+			NULL;
+
+	op_vector_deinit(&batch.files.all);
+	return error;
 }
 
 static int compare_places(const void *left, const void *right)
@@ -149,13 +142,12 @@ static struct op_error *read_images(struct expansion *expansion)
 		while (end < sorted.count &&
 		       sorted.items[end]->symbol->image == sorted.items[start]->symbol->image)
 			end++;
-		OP_TRY(read_chains(expansion,
-				   &(struct places){ &sorted.items[start], end - start }));
+		OP_TRY(read_image(expansion, &sorted.items[start], end - start));
 	}
 	return NULL;
 }
 
-/* Each frame keeps its address as the innermost of its chain, so that samples need no change. */
+/* Each struct pp_stack becomes the innermost frame of its chain, so samples need no change. */
 static struct op_error *insert_frames(struct expansion *expansion)
 {
 	struct pp_model *model = expansion->model;

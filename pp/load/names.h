@@ -3,26 +3,18 @@
 #ifndef OP_PP_LOAD_NAMES_H
 #define OP_PP_LOAD_NAMES_H
 
+#include "libop/symbolizer/remote_image.h"
 #include "pp/model/model.h"
 
-/* Of an image. */
-enum pp_naming {
-	PP_NAMES_FINAL,
-	PP_NAMES_LACKING,
-	/* And it seems to have a debug file. */
-	PP_NAMES_TO_BE_HAD,
-};
+/* `is_lacking` has an entry for each of the profile's images, and starts as all false. */
+void pp_names_find_lacking(const struct op_profile *profile, bool *is_lacking);
 
-/* `naming` has one for each of the profile's images, and starts as all zeros. */
-void pp_names_find_lacking(const struct op_profile *profile, enum pp_naming *naming);
-
-/* Most lacking images have no debug file, and one child can tell that of this one and of others. */
-void pp_names_survey(const struct pp_search *search, const struct pp_session *session,
-		     uint32_t image, enum pp_naming *naming);
-
-/* Improves the names of one image's frames in the loaded profile, whose `names` lose their order.
+/*
+ * Improves the names of one image's frames in the loaded profile, whose `names` lose their order.
+ * One symbolizer from op_symbolizer_for_report() can serve all images.
  */
-OP_MUST_CHECK struct op_error *pp_names_complete(const struct pp_search *search,
+OP_MUST_CHECK struct op_error *pp_names_complete(struct op_symbolizer *symbolizer,
+						 const struct pp_search *search,
 						 struct pp_session *session, uint32_t image);
 
 #endif

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "pp/load/details.h"
+#include "pp/analyze/details.h"
 #include "pp/view/annotate.h"
 
 /* Source lines shown before one that the code jumps ahead to. */

@@ -9,7 +9,7 @@
 #include "cli/output_file.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
-#include "pp/load/details.h"
+#include "pp/analyze/details.h"
 #include "pp/load/inputs.h"
 #include "pp/view/annotate.h"
 #include "pp/view/output_tree.h"

@@ -3,8 +3,8 @@
 #ifndef OP_PP_VIEW_VIEWS_H
 #define OP_PP_VIEW_VIEWS_H
 
+#include "pp/analyze/details.h"
 #include "pp/analyze/report.h"
-#include "pp/load/details.h"
 #include "pp/load/load.h"
 #include "pp/view/output.h"
 

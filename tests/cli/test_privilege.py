@@ -79,7 +79,7 @@ class Processes(RecordingTest):
         poison = shutil.copy(spinner("unnamed"), self.folder / "poison")
         done = self.run_command(own / "bin/operf", "sh", "-c", '"$0" 100; "$1" 100; "$2" 100',
                                 spinner("alpha"), poison, spinner("omega"))
-        self.assertRegex(done.stderr, "samples in .*/poison stay unnamed: the image reader ended")
+        self.assertRegex(done.stderr, "samples in .*/poison stay unnamed: the symbolizer ended")
         os.unlink(poison)
         self.assertLessEqual({"alpha", "omega"}, set(self.samples_by("symbol")))
         self.assertGreater(self.samples_by("image")["poison"], 10)
@@ -95,7 +95,7 @@ class Processes(RecordingTest):
         print(file=operf.stdin, flush=True)
         self.wait_until(lambda: stalled not in readers_of(operf.pid), "its end")
         errors = operf.communicate("\n")[1]
-        self.assertRegex(errors, "(?s)stay unnamed: the image reader took too long.* 0 lost")
+        self.assertRegex(errors, "(?s)stay unnamed: the symbolizer took too long.* 0 lost")
         self.assertGreater(self.samples_by("symbol")["omega"], 50)
 
     def test_a_fifo_in_place_of_an_image_holds_nothing_up(self):

@@ -131,9 +131,9 @@ static void recorder_asks(void)
 	EXPECT(op_succeeds(broker_read_proc(&text, "%d/stat", getppid())));
 }
 
-static void reader_acts(void)
+static void symbolizer_acts(void)
 {
-	EXPECT(op_succeeds(reader_confine()));
+	EXPECT(op_succeeds(op_symbolizer_confine(UINT64_C(2) << 30)));
 	expect_no_network();
 	EXPECT(kill(getpid(), 0) < 0 && errno == EPERM);
 	EXPECT(fork() < 0);
@@ -142,13 +142,13 @@ static void reader_acts(void)
 		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) == MAP_FAILED);
 }
 
-static void lone_reader_acts(void)
+static void lone_symbolizer_acts(void)
 {
 	struct rlimit limit;
 
 	EXPECT(op_succeeds(op_privilege_drop()) && can_create(AT_FDCWD, "own"));
 	EXPECT(chmod("own", 0600) == 0 && truncate("own", 1) == 0);
-	EXPECT(op_succeeds(reader_confine()));
+	EXPECT(op_succeeds(op_symbolizer_confine(UINT64_C(2) << 30)));
 	EXPECT(chmod("own", 0666) < 0 && errno == EPERM);
 	EXPECT(setxattr("own", "user.a", "b", 1, 0) < 0 && errno == EPERM);
 	EXPECT(truncate("own", 0) < 0 && errno == EPERM);
@@ -166,14 +166,14 @@ UNIT_TEST(the_opener_hands_over_only_what_is_on_its_list)
 	run_in_child(recorder_asks);
 }
 
-UNIT_TEST(the_reader_writes_nothing_and_has_bounded_memory)
+UNIT_TEST(the_symbolizer_writes_nothing_and_has_bounded_memory)
 {
-	run_in_child(reader_acts);
+	run_in_child(symbolizer_acts);
 }
 
-UNIT_TEST(a_reader_with_its_users_id_cannot_open_up_their_files)
+UNIT_TEST(a_symbolizer_with_its_users_id_cannot_open_up_their_files)
 {
-	run_in_child(lone_reader_acts);
+	run_in_child(lone_symbolizer_acts);
 }
 
 int main(void)
@@ -181,8 +181,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_recorder_writes_only_its_session_and_has_no_network),
 		cmocka_unit_test(the_opener_hands_over_only_what_is_on_its_list),
-		cmocka_unit_test(the_reader_writes_nothing_and_has_bounded_memory),
-		cmocka_unit_test(a_reader_with_its_users_id_cannot_open_up_their_files),
+		cmocka_unit_test(the_symbolizer_writes_nothing_and_has_bounded_memory),
+		cmocka_unit_test(a_symbolizer_with_its_users_id_cannot_open_up_their_files),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
