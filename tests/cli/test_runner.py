@@ -72,10 +72,13 @@ class Runner(CommandTest):
 
     def test_a_sanitizers_report_from_the_background_fails(self):
         said = self.run_suite(status=1, test_reports="""
-            class Unwatched(CommandTest):
+            from support.recording import RecordingTest
+            class Unwatched(RecordingTest):
                 def test_command(self):
                     self.start_command("sh", "-c", "echo first race >&2; exit 99").wait()
                 def test_daemon(self):
-                    (self.folder / "oprofiled.log").write_text("ThreadSanitizer: second race")
+                    self.opcontrol("--version")
+                    (self.data / "samples").mkdir(parents=True)
+                    (self.data / "samples/race.1").write_text("second race")
             """)
         self.assertRegex(said, "(?s)\nfirst race\n.*second race.*\n0 passed, 2 failed")

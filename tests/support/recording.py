@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from .harness import alone, workload
+from .harness import TSAN_OPTIONS, alone, workload
 from .sessions import ReportTest
 
 # All that a report may say while a session is saved, reset or begun under it.
@@ -47,12 +47,19 @@ class RecordingTest(ReportTest):
     def await_start(self, operf):
         self.assertTrue(any("Profiler started" in line for line in operf.stderr))
 
-    def opcontrol(self, *words, **options):
+    def assert_no_race_in_the_daemon(self):
+        for report in self.data.glob("samples/race.*"):
+            self.fail(report.read_text(errors="replace"))
+
+    def opcontrol(self, *words, env=None, **options):
         if not getattr(self, "may_have_daemon", False):
             self.may_have_daemon = True
+            self.addCleanup(self.assert_no_race_in_the_daemon)
             self.addCleanup(self.opcontrol, "--shutdown", status=None)
+        # The daemon has no stderr, and its sandbox lets it write only in the session directory.
+        env = {"TSAN_OPTIONS": f"{TSAN_OPTIONS}:log_path='{self.data}/samples/race'", **(env or {})}
         return self.run_command("opcontrol", f"--config={self.folder}/daemonrc",
-                                f"--session-dir={self.data}", *words, **options)
+                                f"--session-dir={self.data}", *words, env=env, **options)
 
     def daemon_pid(self):
         return int(re.match(r"Daemon \w+: pid (\d+)", self.opcontrol("--status").stdout)[1])
