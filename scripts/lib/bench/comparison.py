@@ -47,6 +47,6 @@ class Comparison:
         cells = [figure(values, unit) if values else "" for values in (*ours, perfs)]
         cells += [fraction(median(values) / median(perfs)) if perfs else "" for values in ours]
         if self.earlier:
-            before, after = map(median, ours)
+            before, after = median(ours[0]), median(ours[1])
             cells.append(f"{100 * (after / before - 1):+.1f}%" if before else "")
         print_row(title, *cells)
