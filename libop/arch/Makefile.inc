@@ -10,3 +10,8 @@ libop_libop_la_SOURCES += \
 	libop/arch/others.c \
 	libop/arch/power.c \
 	libop/arch/x86.c
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/arch
+tests_unit_arch_LDADD = $(LIBOP) $(CMOCKA_LIBS)
+endif
