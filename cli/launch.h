@@ -22,7 +22,10 @@ struct cli_launch {
 	/* As a shell gives it: the exit code, 128 and the signal, or 126 or 127 if it cannot run.
 	 */
 	int status;
-	/* Once it has ended: the CPU time of it, and of the descendants that it waited for. */
+	/*
+	 * Once the command has ended: its CPU time, with that of the descendants that it waited
+	 * for.
+	 */
 	int64_t cpu_ns;
 };
 

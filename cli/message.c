@@ -16,7 +16,7 @@ void cli_copy_to_log(int fd)
 	log_fd = fd;
 }
 
-/* One write, so that lines of several threads stay whole. A failure has nowhere to be told. */
+/* Uses one write, so that lines of several threads stay whole. A failure cannot be reported. */
 static void write_line(int fd, const char *prefix, const char *label, const char *text)
 {
 	OP_AUTO_BUFFER struct op_buffer line = { 0 };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* How every command speaks on stderr: one line, "PROGRAM: text", with users' bytes made inert. */
+/* How every command writes to stderr: one line, "PROGRAM: text", with users' bytes escaped. */
 #ifndef OP_CLI_MESSAGE_H
 #define OP_CLI_MESSAGE_H
 
@@ -11,7 +11,7 @@ OP_PRINTF(1, 2) void cli_warn(const char *format, ...);
 /* Prints the error as a warning and destroys it. NULL prints nothing. */
 void cli_warn_of(struct op_error *error);
 
-/* Copies every later line to a log, behind the time. The caller keeps `fd`; -1 ends the copying. */
+/* Copies every later line to a log, after a timestamp. The caller keeps `fd`; -1 stops this. */
 void cli_copy_to_log(int fd);
 
 /* A line for the log alone. */

@@ -97,7 +97,7 @@ static bool old_has_access_list(const struct cli_output_file *file)
 	return getxattr(op_file_link_of(old).path, "system.posix_acl_access", NULL, 0) > 0;
 }
 
-/* A private file never goes to the old one's owner, who may have put that there to get it. */
+/* A private file is never given to the old file's owner, who may have planted it to read ours. */
 static void inherit_owner_and_mode(const struct cli_output_file *file)
 {
 	const struct stat *old = &file->old;

@@ -12,7 +12,7 @@
 #include "cli/output_path.h"
 
 struct cli_output_file {
-	/* To write to. After the commit it leads to the file itself, for output that goes on. */
+	/* Write here. After the commit it refers to the file itself, for output that goes on. */
 	int fd;
 	/* For messages. */
 	const char *path;
@@ -23,7 +23,7 @@ struct cli_output_file {
 	bool replaces;
 	enum {
 		CLI_DRAFT_NONE,
-		/* It vanishes by itself, also after a kill. */
+		/* An O_TMPFILE, which vanishes by itself, also after a kill. */
 		CLI_DRAFT_UNNAMED,
 		CLI_DRAFT_NAMED,
 		/* The folder takes no new file, so the commit copies into the old one. */
@@ -47,7 +47,7 @@ void cli_output_file_deinit(struct cli_output_file *file);
 OP_MUST_CHECK struct op_error *cli_output_file_open(struct cli_output_file *file, const char *path,
 						    mode_t mode);
 
-/* The same for `name` in `folder`, where no link is followed. */
+/* Opens the output `name` in `folder`, and follows no link. */
 OP_MUST_CHECK struct op_error *cli_output_file_open_at(struct cli_output_file *file, int folder,
 						       const char *name, mode_t mode);
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The way to a command's output. Another user's link on that way could lead to any file that the
- * command may write, so only the links of the user, of root and of the user who ran sudo are
- * followed. What root creates for the user who ran sudo becomes that user's.
+ * Resolves the path of a command's output. Another user's link in the path could lead to any file
+ * that the command may write, so only the links of this user, of root and of the invoking user (who
+ * ran sudo) are followed. What root creates goes to the invoking user.
  */
 #ifndef OP_CLI_OUTPUT_PATH_H
 #define OP_CLI_OUTPUT_PATH_H

@@ -27,13 +27,13 @@ void cli_quote_json(struct op_buffer *buffer, const char *text)
 
 void cli_quote_csv(struct op_buffer *buffer, const char *text)
 {
-	OP_AUTO_BUFFER struct op_buffer inert = { 0 };
+	OP_AUTO_BUFFER struct op_buffer escaped = { 0 };
 	const char *quote = strpbrk(text, ",\"") ? "\"" : "";
 
-	op_text_append_escaped(&inert, text);
-	buffer->failed |= inert.failed;
+	op_text_append_escaped(&escaped, text);
+	buffer->failed |= escaped.failed;
 	op_buffer_printf(buffer, "%s%s", quote, *text && strchr("=+-@", *text) ? "'" : "");
-	for (const char *at = op_buffer_text(&inert); *at; at++)
+	for (const char *at = op_buffer_text(&escaped); *at; at++)
 		op_buffer_printf(buffer, "%s%c", *at == '"' ? "\"" : "", *at);
 	op_buffer_append_text(buffer, quote);
 }

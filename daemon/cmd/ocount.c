@@ -160,7 +160,7 @@ static struct op_error *reserve_process(struct counting_run *run, pid_t process)
 	for (size_t i = first; i < run->meters.count; i++)
 		doubtful =
 			OP_MAX(doubtful,
-			       op_reservation_doubtful_threads(run->meters.items[i].reservation));
+			       op_reservation_uncertain_threads(run->meters.items[i].reservation));
 	warn_of_new_threads(process, doubtful);
 	return NULL;
 }

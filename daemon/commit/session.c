@@ -13,7 +13,6 @@
 #include "daemon/system/broker.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
-#include "libop/base/radix.h"
 #include "libop/base/text.h"
 #include "libop/store/layout.h"
 #include "libop/store/loss.h"
@@ -357,15 +356,21 @@ static struct op_error *name_offsets(struct session *session, struct image *imag
 
 typedef OP_VECTOR(struct op_frame) frame_list;
 
+static int compare_frames(const void *left, const void *right)
+{
+	const struct op_frame *a = left, *b = right;
+
+	return a->image != b->image ? OP_COMPARE(a->image, b->image) :
+				      OP_COMPARE(a->offset, b->offset);
+}
+
 /* One question for each image. The frames have the slice's image numbers. */
 static struct op_error *name_frames(struct session *session, const struct slice *slice,
 				    frame_list *frames)
 {
-	static const struct op_radix_key order[] = { OP_RADIX_KEY(struct op_frame, image),
-						     OP_RADIX_KEY(struct op_frame, offset) };
 	OP_SCOPED(op_vector_deinit) OP_VECTOR(uint64_t) offsets = { 0 };
 
-	OP_TRY(op_vector_radix_sort(frames, order));
+	op_vector_sort(frames, compare_frames);
 	for (size_t i = 0; i < frames->count; i++) {
 		struct image *image = slice->images.items[frames->items[i].image];
 
@@ -397,7 +402,6 @@ static struct op_error *store_frames(struct session *session, const struct slice
 		if (image->kind == OP_IMAGE_KERNEL)
 			frames[i].offset -= kernel_frames_core_start(&session->kernel);
 	}
-	op_store_expect_frames(session->store, frames, count);
 	for (size_t i = 0; i < count; i++) {
 		const struct image *image = slice->images.items[stacks[i].image];
 		uint64_t offset = slice_stack_offset(&stacks[i]);
@@ -431,7 +435,12 @@ static struct op_error *store_stacks(struct session *session, const struct slice
 				    OP_MIN(count - first, OP_TABLE_BATCH),
 				    tree + OP_STACK_ROOTS + first, &unnamed));
 	kernel_frames_end_slice(&session->kernel);
-	OP_TRY(op_store_tree(session->store, tree, (uint32_t)(OP_STACK_ROOTS + count), ids));
+	for (uint32_t i = 0; i < OP_STACK_ROOTS; i++)
+		ids[i] = i;
+	for (size_t i = OP_STACK_ROOTS; i < OP_STACK_ROOTS + count; i++)
+		OP_TRY(op_store_stack(session->store,
+				      (struct op_stack){ ids[tree[i].parent], tree[i].frame },
+				      &ids[i]));
 	return name_frames(session, slice, &unnamed);
 }
 

@@ -6,7 +6,7 @@
 #include "daemon/stack/code_cache.h"
 #include "daemon/system/broker.h"
 #include "libop/base/text.h"
-#include "libop/elf/sorted.h"
+#include "libop/base/vector.h"
 #include "libop/symbolizer/client.h"
 
 #define PATIENCE_SECONDS 10

@@ -25,6 +25,8 @@ libop_libbase_la_SOURCES = \
 	libop/base/radix.h \
 	libop/base/safe_path.c \
 	libop/base/safe_path.h \
+	libop/base/spans.c \
+	libop/base/spans.h \
 	libop/base/string_pool.c \
 	libop/base/string_pool.h \
 	libop/base/table.c \

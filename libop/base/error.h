@@ -7,6 +7,8 @@
 #ifndef OP_BASE_ERROR_H
 #define OP_BASE_ERROR_H
 
+#include <stdbool.h>
+
 #include "libop/base/cleanup.h"
 #include "libop/base/macros.h"
 
@@ -69,12 +71,12 @@ void op_error_destroy(struct op_error *error);
 OP_DEFINE_AUTO(struct op_error, op_error_destroy)
 
 /* For a caller with a fallback: drops the error and tells whether there was none. */
-static inline _Bool op_succeeds(struct op_error *error)
+static inline bool op_succeeds(struct op_error *error)
 {
 	if (!error)
-		return 1;
+		return true;
 	op_error_destroy(error);
-	return 0;
+	return false;
 }
 
 /* For a step that must follow even a failure: keeps the earlier error, if there is one. */
@@ -93,5 +95,20 @@ static inline struct op_error *op_error_first(struct op_error *earlier, struct o
 		if (failure_)                       \
 			return failure_;            \
 	} while (0)
+
+/* Keeps the first error with a file and drops the rest, so that one bad file costs one line. */
+struct op_warning {
+	struct op_error *first;
+	bool raised;
+};
+
+/* Takes over `error`, which may be NULL, and tells whether there was none. */
+static inline bool op_warning_check(struct op_warning *warning, struct op_error *error)
+{
+	if (!error || warning->raised)
+		return op_succeeds(error);
+	*warning = (struct op_warning){ error, true };
+	return false;
+}
 
 #endif

@@ -31,7 +31,7 @@ struct op_error *op_file_open_regular(int directory, const char *path, int *fd)
 		return op_error_from_errno(errno, "cannot open %s", path);
 	OP_TRY(check_regular(path, &status));
 
-	/* It can be swapped between the two calls, so the open must not block either. */
+	/* The file can be replaced by a FIFO between the two calls, so the open must not block. */
 	OP_AUTO_CLOSE int opened =
 		openat(directory, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 

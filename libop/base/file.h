@@ -19,7 +19,7 @@ OP_MUST_CHECK struct op_error *op_file_read_fd(int fd, const char *name, size_t 
 OP_MUST_CHECK struct op_error *op_file_read(int directory, const char *path, size_t limit,
 					    struct op_buffer *content);
 
-/* The same for a short value, without the white space at its end. */
+/* Reads a short value, such as one in sysfs, without the white space at its end. */
 OP_MUST_CHECK struct op_error *op_file_read_value(int directory, const char *path,
 						  struct op_buffer *value);
 OP_MUST_CHECK struct op_error *op_file_read_number(int directory, const char *path,
@@ -49,8 +49,8 @@ struct op_descriptor_link {
 struct op_descriptor_link op_file_link_of(int fd);
 
 /*
- * Whether it is on one of the usual file systems that have no server, and so no clock but ours.
- * Where there is a server, this waits for it.
+ * Whether the file is on a known local file system, so that its times come from this machine's
+ * clock. On a network file system the call waits for the server.
  */
 bool op_file_is_local(int fd);
 

@@ -14,10 +14,10 @@ union one_descriptor {
 
 void op_message_set_timeout(int socket, int seconds)
 {
-	const struct timeval patience = { .tv_sec = seconds };
+	const struct timeval timeout = { .tv_sec = seconds };
 
-	setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
-	setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+	setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
+	setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
 }
 
 static struct op_error *broken_off(const char *peer, ssize_t result)
@@ -27,7 +27,10 @@ static struct op_error *broken_off(const char *peer, ssize_t result)
 	return op_error_create(OP_ERROR_SYSTEM, "%s ended", peer);
 }
 
-/* A stop signal, such as Ctrl-Z's, cuts a transfer short too. A peer that dribbles gets no more. */
+/*
+ * A stop signal, such as Ctrl-Z's, can cut a transfer short, so a message may come in a few parts.
+ * The limit keeps a slow peer from stretching the timeout.
+ */
 #define MOST_PARTS 3
 
 struct op_error *op_message_send(int socket, const char *peer, const struct op_buffer *message,

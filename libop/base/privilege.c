@@ -51,7 +51,7 @@ static struct op_error *change_ids(struct op_account account)
 			return NULL;
 		return op_error_from_errno(errno, "cannot become group %u", account.group);
 	}
-	/* Such a namespace may forbid changing the groups, too. */
+	/* A user namespace with one id may also forbid changing the groups. */
 	if ((setgroups(0, NULL) < 0 && account.user) ||
 	    setresuid(account.user, account.user, account.user) < 0)
 		return op_error_from_errno(errno, "cannot become user %u", account.user);
@@ -64,7 +64,9 @@ struct op_error *op_privilege_become(struct op_account account)
 
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
 		return op_error_from_errno(errno, "cannot give up gaining privileges");
-	/* This ends at the last capability, or at once where the bounding set is not ours to cut.
+	/*
+	 * The loop ends after the last capability, or at once if we may not shrink the bounding
+	 * set.
 	 */
 	for (unsigned long capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;)
 		capability++;

@@ -25,7 +25,7 @@ bool op_privilege_find_invoker(struct op_account *invoker);
  */
 OP_MUST_CHECK struct op_error *op_privilege_become(struct op_account account);
 
-/* The same for `nobody`, or for the kernel's overflow id where there is no such account. */
+/* Becomes `nobody`, or the kernel's overflow id where there is no such account. */
 OP_MUST_CHECK struct op_error *op_privilege_drop(void);
 
 #endif

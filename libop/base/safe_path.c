@@ -26,7 +26,10 @@ static bool is_invoker(uid_t user)
 	return op_privilege_find_invoker(&invoker) && invoker.user == user;
 }
 
-/* Whatever root's umask, readers must get through. In a sudo user's directory, it is theirs. */
+/*
+ * Lets other users through whatever root's umask is. A new directory inside the invoking user's own
+ * goes to that user.
+ */
 static void settle_new_directory(int parent, int place)
 {
 	OP_AUTO_CLOSE int fd = geteuid() == 0 ? openat(place, ".", O_RDONLY | O_CLOEXEC) : -1;
@@ -57,12 +60,12 @@ static struct op_error *descend(int *directory, const char *path, const char *na
 				int *links)
 {
 	bool is_new = create && mkdirat(*directory, name, 0755) == 0;
-	int refusal = create && !is_new && errno != EEXIST ? errno : 0;
+	int failure = create && !is_new && errno != EEXIST ? errno : 0;
 	OP_AUTO_CLOSE int next = openat(*directory, name, PLACE);
 	struct stat status;
 
-	if (next < 0 && refusal)
-		return op_error_from_errno(refusal, "cannot create the directory %s", path);
+	if (next < 0 && failure)
+		return op_error_from_errno(failure, "cannot create the directory %s", path);
 	if (next < 0 || fstat(next, &status) < 0)
 		return op_error_from_errno(errno, "cannot open %s", path);
 	if (S_ISLNK(status.st_mode) && geteuid() == 0 && status.st_uid != 0 &&
@@ -126,14 +129,14 @@ static struct op_error *refuse(const char *name, const char *wanted)
 
 struct op_error *op_safe_path_open_folder(int folder, const char *name, bool create, int *fd)
 {
-	int refusal = create && mkdirat(folder, name, 0775) < 0 && errno != EEXIST ? errno : 0;
+	int failure = create && mkdirat(folder, name, 0775) < 0 && errno != EEXIST ? errno : 0;
 
 	*fd = openat(folder, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	if (*fd >= 0)
 		return NULL;
 	if (errno == ELOOP || errno == ENOTDIR)
 		return refuse(name, "folder");
-	return refusal ? op_error_from_errno(refusal, "cannot create %s", name) :
+	return failure ? op_error_from_errno(failure, "cannot create %s", name) :
 			 op_error_from_errno(errno, "cannot open %s", name);
 }
 
@@ -156,12 +159,12 @@ struct op_error *op_safe_path_open_own(int folder, const char *name, int flags, 
 	if (*fd >= 0)
 		return NULL;
 
-	int refusal = errno;
+	int failure = errno;
 	OP_AUTO_CLOSE int place = openat(folder, name, PLACE);
 	struct stat status;
 
 	if (place < 0 || fstat(place, &status) < 0)
-		return op_error_from_errno(refusal, "cannot write %s", name);
+		return op_error_from_errno(failure, "cannot write %s", name);
 	if (!S_ISREG(status.st_mode) || status.st_nlink > 1)
 		return refuse(name, "file");
 	*fd = op_safe_path_reopen(place, flags);

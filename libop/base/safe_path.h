@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Opening things where another user may have put a link, a FIFO or a device. */
+/* Opens paths in which another user may have put a link, a FIFO or a device. */
 #ifndef OP_BASE_SAFE_PATH_H
 #define OP_BASE_SAFE_PATH_H
 
@@ -24,11 +24,11 @@ OP_MUST_CHECK struct op_error *op_safe_path_open_folder(int folder, const char *
 OP_MUST_CHECK struct op_error *op_safe_path_open_plain(int folder, const char *name, int *fd,
 						       struct stat *status);
 
-/* Creates it if need be. It must be a regular file with no other name. */
+/* Opens or creates a regular file, and refuses one that has another hard link. */
 OP_MUST_CHECK struct op_error *op_safe_path_open_own(int folder, const char *name, int flags,
 						     mode_t mode, int *fd);
 
-/* Opens what an O_PATH descriptor stands for, so that it can be looked at first. Or -1. */
+/* Reopens an O_PATH descriptor with `flags`, once its file has been checked. -1 on failure. */
 int op_safe_path_reopen(int place, int flags);
 
 /* The caller closes the listing. NULL, for a folder that cannot be read, has no names. */

@@ -56,4 +56,29 @@ void op_sort(void *items, size_t count, size_t size, int (*compare)(const void *
 /* Takes the address of any vector, so it also serves OP_SCOPED(). */
 void op_vector_deinit(void *vector);
 
+/* For arrays whose items start with a 64-bit key: their order, and a binary search. */
+static inline int op_compare_keys(const void *left, const void *right)
+{
+	return OP_COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+/* How many items have a key of `key` or less. */
+static inline size_t op_count_up_to(const void *items, size_t count, size_t item_size, uint64_t key)
+{
+	size_t low = 0;
+
+	while (low < count) {
+		size_t middle = low + (count - low) / 2;
+
+		if (op_compare_keys((const char *)items + middle * item_size, &key) <= 0)
+			low = middle + 1;
+		else
+			count = middle;
+	}
+	return low;
+}
+
+#define op_vector_count_up_to(vector, key) \
+	op_count_up_to((vector)->items, (vector)->count, sizeof(*(vector)->items), key)
+
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-/* Counters. Each of the kernel's is an event spec, so that it holds no catalogue. */
+/* Counter objects. A kernel counter keeps only an event spec, so that it holds no catalogue. */
 #include <inttypes.h>
 #include <linux/perf_event.h>
 #include <string.h>
@@ -181,7 +181,7 @@ static struct op_error *find_in_monitor(struct opscope_monitor *monitor, const c
 			return NULL;
 		}
 	}
-	/* An alias, another letter case, a raw code or a name of libpfm4's. */
+	/* The name may be an alias, in another letter case, a raw code or one of libpfm4's. */
 	if (monitor->pmu && op_succeeds(find_by_spec(name, &other)) &&
 	    (other->monitor == monitor ||
 	     (monitor->pmu->is_core && other->monitor->pmu->is_core))) {

@@ -24,9 +24,9 @@ struct totals {
 
 struct descriptor {
 	int fd;
-	/* It is the first of those for one task, or it is the one for a CPU. */
+	/* The first descriptor of a task, or the only one of a CPU. */
 	bool starts_part;
-	/* It counts nothing, and runs whenever its task is on one of the event's CPUs. */
+	/* A timer counts no event. It runs whenever its task is on one of the event's CPUs. */
 	bool is_timer;
 	/* As op_counting_add_change() last read it. */
 	struct totals reported;
@@ -37,7 +37,7 @@ struct op_counting {
 	OP_VECTOR(struct descriptor) descriptors;
 	/* The kernel wakes a reader only through a ring, though nothing is read from it. */
 	void *ring;
-	size_t doubtful_threads;
+	size_t uncertain_threads;
 };
 
 OP_DEFINE_AUTO(struct op_counting, op_counting_destroy)
@@ -105,7 +105,7 @@ static struct op_error *open_cpus(struct op_counting *counting, struct op_perf_r
 
 /*
  * The kernel's times do not tell a task that waited for a counter from one that ran on a core
- * without the event. Only the wait is time to make up for, so the time on each CPU is taken too.
+ * without the event. Only the wait should be scaled up, so timers measure the time on each CPU.
  */
 static struct op_error *open_timers(struct op_counting *counting,
 				    const struct op_perf_request *request, pid_t thread)
@@ -184,8 +184,8 @@ static struct op_error *open_process(struct op_counting *counting, struct op_per
 			op_error_destroy(error);
 		}
 		OP_TRY(op_process_threads(process, &after));
-		counting->doubtful_threads = op_threads_count_new(&before, &after);
-	} while (counting->doubtful_threads &&
+		counting->uncertain_threads = op_threads_count_new(&before, &after);
+	} while (counting->uncertain_threads &&
 		 (++scans < LEAST_THREAD_SCANS || op_clock_ns(CLOCK_MONOTONIC) < deadline_ns));
 	return counting->descriptors.count ?
 		       NULL :
@@ -245,7 +245,10 @@ struct op_error *op_counting_create(const struct op_event *event,
 		return op_error_no_memory();
 	OP_TRY(open_scope(counting, &perf, request));
 	if (interrupts) {
-		/* Read-only, so the kernel overwrites it. Without it, polling still serves. */
+		/*
+		 * A read-only ring is overwritten by the kernel. If it cannot be mapped, the count
+		 * is polled.
+		 */
 		void *ring = mmap(NULL, ring_size(), PROT_READ, MAP_SHARED,
 				  counting->descriptors.items[0].fd, 0);
 
@@ -255,9 +258,9 @@ struct op_error *op_counting_create(const struct op_event *event,
 	return NULL;
 }
 
-size_t op_counting_doubtful_threads(const struct op_counting *counting)
+size_t op_counting_uncertain_threads(const struct op_counting *counting)
 {
-	return counting->doubtful_threads;
+	return counting->uncertain_threads;
 }
 
 int op_counting_overflow_fd(const struct op_counting *counting)

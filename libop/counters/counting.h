@@ -30,11 +30,11 @@ struct op_count_sum {
 OP_MUST_CHECK struct op_error *op_counting_add_change(struct op_counting *counting,
 						      struct op_count_sum *sum);
 
-/* The total, in which the time of those that got no counter counts at the others' rate. */
+/* The total. A task or CPU that never got a counter is estimated at the others' rate. */
 struct opscope_reading op_count_sum_reading(const struct op_count_sum *sum);
 
 /* How many threads were born while a process's counters were opened, and so may have none. */
-size_t op_counting_doubtful_threads(const struct op_counting *counting);
+size_t op_counting_uncertain_threads(const struct op_counting *counting);
 
 /* A descriptor that becomes readable at each threshold, or -1 if the count has to be polled. */
 int op_counting_overflow_fd(const struct op_counting *counting);

@@ -9,7 +9,7 @@
 #define ALL_FLAGS (OPSCOPE_MONITOR_FOLLOWS_TASKS | OPSCOPE_MONITOR_INTERRUPTS)
 
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
-/* Holds a reference to each. */
+/* Holds a reference to each monitor. */
 static OP_VECTOR(struct opscope_monitor *) registry;
 static bool kernel_monitors_added;
 
@@ -209,7 +209,7 @@ static struct op_error *register_monitor(const char *name, const char *const *co
 	if (find_slot(name))
 		return op_error_from_errno(EEXIST, "cannot register the monitor %s", name);
 	OP_TRY(op_vector_push(&registry, monitor));
-	/* Only now, so that a failure does not destroy the caller's data. */
+	/* The methods are set last, so that a failure does not destroy the caller's data. */
 	monitor->methods = *methods;
 	monitor->data = data;
 	monitor->flags = flags;

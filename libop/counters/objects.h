@@ -14,7 +14,7 @@ struct opscope_monitor {
 	atomic_uint references;
 	const char *name;
 	unsigned int flags;
-	/* For one of the kernel's; NULL for a registered one, which has the rest instead. */
+	/* Set for a kernel monitor. A registered monitor has the fields below instead. */
 	const struct op_pmu *pmu;
 
 	struct opscope_monitor_methods methods;
@@ -29,14 +29,16 @@ struct opscope_counter {
 	struct opscope_monitor *monitor;
 	const char *name;
 	const char *description;
-	/* Among a registered monitor's names. */
+	/* The counter's index among a registered monitor's names. */
 	size_t index;
-	/* For one of the kernel's: the spec, without a count, that is parsed when it is reserved.
+	/*
+	 * For a kernel counter: the event spec, without a count, that is parsed when it is
+	 * reserved.
 	 */
 	const char *spec;
-	/* It keeps to its monitor, even if other kinds of core have the event too. */
+	/* Counts only on its own monitor, even if other kinds of core have the event too. */
 	bool confined;
-	/* Or NULL for all. */
+	/* The CPUs that can use the counter, or NULL for all. */
 	const struct op_cpu_set *cpus;
 	/* The spec already parsed, or NULL. */
 	const struct op_event *event;
@@ -89,8 +91,8 @@ struct op_count_sum;
 OP_MUST_CHECK struct op_error *op_reservation_add_change(struct opscope_reservation *reservation,
 							 struct op_count_sum *sum);
 
-/* op_counting_doubtful_threads(), likewise. */
-size_t op_reservation_doubtful_threads(const struct opscope_reservation *reservation);
+/* op_counting_uncertain_threads() for a reservation of one of the kernel's counters. */
+size_t op_reservation_uncertain_threads(const struct opscope_reservation *reservation);
 
 /* `config` may be NULL, for an empty one. */
 OP_MUST_CHECK struct op_error *op_config_copy(const struct opscope_config *config,

@@ -368,9 +368,9 @@ struct op_error *op_reservation_add_change(struct opscope_reservation *reservati
 	return op_counting_add_change(reservation->counting, sum);
 }
 
-size_t op_reservation_doubtful_threads(const struct opscope_reservation *reservation)
+size_t op_reservation_uncertain_threads(const struct opscope_reservation *reservation)
 {
-	return op_counting_doubtful_threads(reservation->counting);
+	return op_counting_uncertain_threads(reservation->counting);
 }
 
 int opscope_reservation_set(struct opscope_reservation *reservation, uint64_t value)

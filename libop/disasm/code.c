@@ -80,7 +80,10 @@ bool op_disassembly_name_address(const struct op_disassembly *job, uint64_t addr
 	return true;
 }
 
-/* Stripped code has no marks. Most ARM instructions are unconditional; few Thumb pairs look so. */
+/*
+ * Stripped code has no mapping symbols. Most ARM instructions have the condition "always" in their
+ * top four bits, and few pairs of Thumb instructions look as if they did.
+ */
 static enum op_content guess_instruction_set(const struct op_disassembly *job)
 {
 	size_t count = (size_t)OP_MIN(job->size / 4, WORDS_TO_JUDGE);
@@ -103,7 +106,7 @@ enum op_content op_disassembly_content(const struct op_disassembly *job, uint64_
 	size_t count = symbols ? op_vector_count_up_to(&symbols->marks, offset) : 0;
 	struct op_symbol function;
 
-	/* An export's mark says nothing of the unnamed code behind it. */
+	/* An exported function's instruction set says nothing of the unnamed code behind it. */
 	if (count && (!op_symbols_find(symbols, offset, &function) || !function.synthetic ||
 		      symbols->marks.items[count - 1].offset >= function.offset))
 		return symbols->marks.items[count - 1].content;

@@ -12,9 +12,7 @@ libop_libop_la_SOURCES += \
 	libop/dwarf/lines.c \
 	libop/dwarf/lines.h \
 	libop/dwarf/overlays.c \
-	libop/dwarf/overlays.h \
 	libop/dwarf/scopes.c \
-	libop/dwarf/scopes.h \
 	libop/dwarf/units.c \
 	libop/dwarf/units.h
 endif

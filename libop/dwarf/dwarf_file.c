@@ -131,7 +131,7 @@ struct op_error *op_dwarf_init(struct op_dwarf *dwarf, struct op_elf *elf)
 	dwarf->folder = real_folder(elf->fd);
 	if (!dwarf->folder)
 		return op_error_no_memory();
-	/* dwz's shared file is of this type too, but has nothing to relocate. */
+	/* dwz's shared file is ET_REL too, but has nothing to relocate. */
 	if (elf->header.e_type == ET_REL &&
 	    (op_elf_find_section(elf, ".rela.debug_info", &section) ||
 	     op_elf_find_section(elf, ".rel.debug_info", &section))) {

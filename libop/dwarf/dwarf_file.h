@@ -8,14 +8,14 @@
 #include "libop/base/vector.h"
 #include "libop/elf/elf_file.h"
 
-/* All zeros is a closed one. */
+/* All zeros is a closed file. */
 struct op_dwarf {
 	Dwarf *handle;
 	/* .debug_line, .debug_line_str and .debug_str. */
 	struct op_cursor lines;
 	struct op_cursor line_texts;
 	struct op_cursor texts;
-	/* The one that the file really lies in, where libdw looks for .dwo files too. */
+	/* The folder that the file really lies in, where libdw looks for .dwo files too. */
 	char *folder;
 	/* Owns `handle` for a module. */
 	Dwfl *relocator;
@@ -24,7 +24,7 @@ struct op_dwarf {
 
 bool op_elf_has_dwarf(const struct op_elf *elf);
 
-/* `elf` must outlive it. It needs its deinit after a failure too. */
+/* `elf` must outlive `dwarf`, which needs op_dwarf_deinit() even after a failure. */
 OP_MUST_CHECK struct op_error *op_dwarf_init(struct op_dwarf *dwarf, struct op_elf *elf);
 void op_dwarf_deinit(struct op_dwarf *dwarf);
 

@@ -8,8 +8,8 @@
 #include "libop/base/text.h"
 #include "libop/dwarf/image_state.h"
 #include "libop/dwarf/units.h"
+#include "libop/elf/identity.h"
 #include "libop/elf/memory_file.h"
-#include "libop/elf/notes.h"
 #include "libop/symbols/symbol_reader.h"
 #include "libop/symbols/symbol_table.h"
 

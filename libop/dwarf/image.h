@@ -27,7 +27,7 @@ struct op_image_source {
 	const char *identity;
 	enum op_image_origin origin;
 	uint64_t embedded_offset;
-	/* The stored ones, if any. A debug file that stands in for the image needs them. */
+	/* The session's segments, if any. They are needed when only a debug file is left. */
 	const struct op_segment *segments;
 	size_t segment_count;
 	/* Or NULL: sysroots to search for debug files before `/`. NULL ends the list. */
@@ -47,8 +47,8 @@ void op_image_destroy(struct op_image *image);
 OP_DEFINE_AUTO(struct op_image, op_image_destroy)
 
 /*
- * Trouble that only costs detail, such as broken DWARF or a debug file of another build, does not
- * fail a look-up. The first such error waits here; an image yields at most one. The caller owns it.
+ * An error that only costs detail, such as broken DWARF or a debug file of another build, does not
+ * fail a look-up. This returns the first such error, once, or NULL. The caller owns it.
  */
 struct op_error *op_image_take_warning(struct op_image *image);
 
@@ -61,7 +61,7 @@ bool op_image_address(const struct op_image *image, uint64_t offset, uint64_t *a
  */
 struct op_symbols *op_image_symbols(struct op_image *image);
 
-/* Whether it has a debug file or is one, as a file that stands in for the image may be. Cheap. */
+/* Whether the image has a debug file, or is itself one. This is cheap. */
 bool op_image_has_debug_info(struct op_image *image);
 
 /* The separate debug file in use, or NULL. */

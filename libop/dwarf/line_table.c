@@ -3,7 +3,7 @@
 
 #include <dwarf.h>
 
-#include "libop/elf/leb128.h"
+#include "libop/base/cursor.h"
 
 #define FIRST_ROW ((struct op_line_row){ .file = 1, .line = 1 })
 

@@ -7,9 +7,9 @@
 #define OP_DWARF_LINE_TABLE_H
 
 #include "libop/base/arena.h"
+#include "libop/base/spans.h"
 #include "libop/dwarf/dwarf_file.h"
 #include "libop/dwarf/lines.h"
-#include "libop/elf/spans.h"
 
 struct op_line_row {
 	uint64_t address;

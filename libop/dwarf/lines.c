@@ -3,7 +3,7 @@
 
 #include <dwarf.h>
 
-#include "libop/dwarf/scopes.h"
+#include "libop/dwarf/units.h"
 
 /* DW_AT_GNU_discriminator, which older headers lack. */
 #define CALL_DISCRIMINATOR 0x2136

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "libop/dwarf/overlays.h"
+/*
+ * Overlays are linked at one address, and DWARF knows code by its address alone. What tells their
+ * entries apart is the symbol table, which does name each function's section.
+ */
 
 #include <dwarf.h>
 
 #include "libop/base/text.h"
 #include "libop/dwarf/image.h"
-#include "libop/dwarf/scopes.h"
+#include "libop/dwarf/units.h"
 
 #define UNRELATED UINT64_MAX
 

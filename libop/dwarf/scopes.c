@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "libop/dwarf/scopes.h"
+/* The functions and inlined calls of a compilation unit. */
+#include "libop/dwarf/units.h"
 
 #include <dwarf.h>
 #include <sys/stat.h>

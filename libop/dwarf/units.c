@@ -5,9 +5,7 @@
 #include <elfutils/libdwelf.h>
 
 #include "libop/dwarf/image_state.h"
-#include "libop/dwarf/overlays.h"
-#include "libop/dwarf/scopes.h"
-#include "libop/elf/notes.h"
+#include "libop/elf/identity.h"
 
 struct known_unit {
 	Dwarf_CU *handle;

@@ -5,9 +5,8 @@
 
 #include "libop/base/table.h"
 #include "libop/dwarf/line_table.h"
-#include "libop/elf/warning.h"
 
-/* A unit, a function or an inlined call, with the next of those below it by address. */
+/* A unit, a function or an inlined call, with its direct children indexed by address. */
 struct op_scope {
 	Dwarf_Die die;
 	OP_VECTOR(struct op_scope) children;
@@ -27,7 +26,7 @@ struct op_units {
 	const char *path;
 	struct op_warning *warning;
 	struct op_dwarf dwarf;
-	/* What dwz moved out. */
+	/* The file of DWARF that dwz shares between debug files. */
 	struct op_dwarf shared;
 	struct op_elf *shared_file;
 	op_live_code code;
@@ -81,5 +80,25 @@ struct op_source_line op_die_declaration(struct op_units *units, struct op_unit 
 
 /* 0 for NULL and for what is no number. */
 uint32_t op_attribute_number(Dwarf_Attribute *attribute);
+
+/* Scopes (scopes.c). A function's children are indexed only when the function is hit. */
+
+void op_scope_deinit(struct op_scope *scope);
+
+/* The unit's own scope, whose children are its functions. */
+struct op_scope *op_scopes_root(struct op_units *units, struct op_unit *unit);
+
+/* The function at the place and the inlined calls in it, outermost first. Returns their number. */
+size_t op_scopes_find(struct op_units *units, const struct op_code_place *place,
+		      Dwarf_Die *chain[OP_MAX_INLINE_DEPTH]);
+
+/* Overlays (overlays.c). */
+
+/* Whether other code was linked at that address too. */
+bool op_code_is_overlaid(const op_live_code *code, uint64_t address);
+
+/* Fills in the rest of `place` from its address. False unless exactly one answer fits. */
+bool op_overlay_find(struct op_image *image, struct op_units *units, uint64_t offset,
+		     struct op_code_place *place);
 
 #endif

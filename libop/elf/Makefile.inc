@@ -13,13 +13,7 @@ libop_libop_la_SOURCES += \
 	libop/elf/identity.h \
 	libop/elf/layout.c \
 	libop/elf/layout.h \
-	libop/elf/leb128.h \
 	libop/elf/memory_file.c \
 	libop/elf/memory_file.h \
 	libop/elf/notes.c \
-	libop/elf/notes.h \
-	libop/elf/segments.h \
-	libop/elf/sorted.h \
-	libop/elf/spans.c \
-	libop/elf/spans.h \
-	libop/elf/warning.h
+	libop/elf/segments.h

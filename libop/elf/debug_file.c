@@ -7,7 +7,7 @@
 
 #include "libop/base/file.h"
 #include "libop/base/text.h"
-#include "libop/elf/notes.h"
+#include "libop/elf/identity.h"
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 
@@ -18,8 +18,8 @@ struct hunt {
 	uint32_t checksum;
 	bool has_checksum;
 	struct op_elf *found;
-	/* Said only if nothing better turns up. */
-	struct op_warning refusal;
+	/* Why a candidate was rejected. It is reported only if no other candidate fits. */
+	struct op_warning rejection;
 };
 
 static bool is_wanted_build(const struct hunt *hunt, const struct op_elf *candidate)
@@ -38,7 +38,7 @@ static void consider(struct hunt *hunt, struct op_elf *candidate)
 		hunt->found = candidate;
 		return;
 	}
-	op_warning_check(&hunt->refusal,
+	op_warning_check(&hunt->rejection,
 			 op_error_create(OP_ERROR_INVALID,
 					 "%s is ignored: it is for another build of %s; "
 					 "install the matching debug file",
@@ -54,7 +54,7 @@ static void try_file(struct hunt *hunt, int folder, const char *name, const char
 		hunt->search->open_file ? hunt->search->open_file : op_file_open_regular;
 
 	if (!hunt->found && op_succeeds(open_file(folder, name, &fd)) &&
-	    op_warning_check(&hunt->refusal, op_elf_open(fd, label, 0, &candidate)))
+	    op_warning_check(&hunt->rejection, op_elf_open(fd, label, 0, &candidate)))
 		consider(hunt, candidate);
 }
 
@@ -84,7 +84,7 @@ static const char *next_root(const struct hunt *hunt, size_t *index)
 	return "";
 }
 
-/* With its slash. */
+/* The length of the path's folder, with its last slash. */
 static int folder_length(const char *path)
 {
 	return (int)(op_file_base_name(path) - path);
@@ -152,13 +152,13 @@ static struct op_elf *finish(struct hunt *hunt)
 		if (!error)
 			consider(hunt, served);
 		else if (error->kind != OP_ERROR_NOT_FOUND)
-			op_warning_check(&hunt->refusal, op_error_prefix(op_steal(error), "%s",
-									 hunt->search->path));
+			op_warning_check(&hunt->rejection, op_error_prefix(op_steal(error), "%s",
+									   hunt->search->path));
 	}
 	if (hunt->found)
-		op_error_destroy(hunt->refusal.first);
+		op_error_destroy(hunt->rejection.first);
 	else
-		op_warning_check(hunt->search->warning, hunt->refusal.first);
+		op_warning_check(hunt->search->warning, hunt->rejection.first);
 	return hunt->found;
 }
 

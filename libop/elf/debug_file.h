@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Finds separate debug files where gdb would. A file of another build is passed over, and said. */
+/* Finds separate debug files where gdb would. One of another build is skipped, with a warning. */
 #ifndef OP_ELF_DEBUG_FILE_H
 #define OP_ELF_DEBUG_FILE_H
 
 #include "libop/elf/debuginfod.h"
 #include "libop/elf/elf_file.h"
-#include "libop/elf/warning.h"
 
 struct op_debug_search {
 	/* The image's recorded path, and a descriptor of that path's folder or -1. */
@@ -13,7 +12,7 @@ struct op_debug_search {
 	int folder;
 	/* Or NULL. */
 	const char *const *roots;
-	/* Or NULL: stands in for op_file_open_regular(). */
+	/* Or NULL: replaces op_file_open_regular(). */
 	struct op_error *(*open_file)(int folder, const char *name, int *fd);
 	/* Or NULL: the last resort, when no debug file is installed. */
 	op_downloader *download;

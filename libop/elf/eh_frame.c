@@ -3,7 +3,7 @@
 
 #include <dwarf.h>
 
-#include "libop/elf/leb128.h"
+#include "libop/base/cursor.h"
 
 #define ENCODING_FORMAT 0x0f
 #define ENCODING_BASE 0x70
@@ -104,7 +104,7 @@ static bool read_entry(struct op_eh_frame *frame, Dwarf_Off offset, Dwarf_Off *n
 	       *next > offset;
 }
 
-/* Returns how the functions that refer to it encode their addresses. */
+/* Reads a CIE, and returns how the functions that refer to it encode their addresses. */
 static uint8_t read_common(struct op_eh_frame *frame, Dwarf_Off offset)
 {
 	Dwarf_CFI_Entry entry;

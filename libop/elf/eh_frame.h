@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The entries of .eh_frame, one for each function. libdw parses them, but for their addresses. */
+/* The entries (FDEs) of .eh_frame, one for each function. libdw parses all but their addresses. */
 #ifndef OP_ELF_EH_FRAME_H
 #define OP_ELF_EH_FRAME_H
 
@@ -15,7 +15,7 @@ struct op_eh_frame {
 	struct op_cursor index;
 	uint64_t index_base;
 	size_t index_count;
-	/* The common entry of the last function that was read, and where it is. */
+	/* The common entry (CIE) of the last function that was read, and its offset. */
 	Dwarf_CIE common;
 	Dwarf_Off common_offset;
 	uint8_t encoding;
@@ -28,7 +28,7 @@ struct op_eh_function {
 	struct op_cursor rest;
 };
 
-/* Where the image has none, it is empty. */
+/* The result is empty if the image has no .eh_frame. */
 struct op_eh_frame op_eh_frame_of(const struct op_elf *elf);
 
 /* The first function from `*offset` on, which moves past it. False at the end. */
@@ -38,7 +38,7 @@ bool op_eh_frame_next(struct op_eh_frame *frame, Dwarf_Off *offset,
 /* Where the function at that place in the index starts. */
 uint64_t op_eh_frame_start_of(const struct op_eh_frame *frame, size_t place);
 
-/* False if the index and the entry disagree. */
+/* Reads the function at that place in the index. False if the index and the entry disagree. */
 bool op_eh_frame_at(struct op_eh_frame *frame, size_t place, struct op_eh_function *function);
 
 #endif

@@ -7,8 +7,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "libop/elf/identity.h"
 #include "libop/elf/memory_file.h"
-#include "libop/elf/notes.h"
 
 static const struct op_arch unknown_machine;
 
@@ -47,7 +47,7 @@ static struct op_error *no_image(const struct op_elf *elf, const char *otherwise
 			       elf->path, elf->start);
 }
 
-/* Otherwise a glance at a header can map 2 MB. An address inside a page is refused, and no harm. */
+/* With huge pages, reading one header can map 2 MB. This is only advice, and may fail. */
 static void keep_pages_small(char *mapping, size_t size)
 {
 	if (mapping)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* An ELF file of any machine, mapped from a descriptor. Private to this folder and the unwinder. */
+/* An ELF file of any machine, mapped from a descriptor and read through libelf. */
 #ifndef OP_ELF_ELF_FILE_H
 #define OP_ELF_ELF_FILE_H
 
@@ -14,7 +14,9 @@ struct op_elf {
 	/* Never NULL. An unknown machine has a row of zeros. */
 	const struct op_arch *arch;
 	char *path;
-	/* A duplicate. The image starts at `start` in it. */
+	/*
+	 * A duplicate of the caller's descriptor. The image starts at offset `start` in the file.
+	 */
 	int fd;
 	uint64_t start;
 	const unsigned char *bytes;
@@ -33,7 +35,7 @@ struct op_section {
 /* `fd` stays the caller's, with its position. */
 OP_MUST_CHECK struct op_error *op_elf_open(int fd, const char *path, uint64_t start,
 					   struct op_elf **elf);
-/* The same for a copy of `bytes`, which are unpacked first if they are in xz format. */
+/* Opens a copy of `bytes`, which are unpacked first if they are in xz format. */
 OP_MUST_CHECK struct op_error *op_elf_open_copy(const void *bytes, size_t size, const char *path,
 						struct op_elf **elf);
 void op_elf_destroy(struct op_elf *elf);
@@ -42,7 +44,7 @@ OP_DEFINE_AUTO(struct op_elf, op_elf_destroy)
 /* A long table is read in parts of about this size, which are released in turn. */
 #define OP_ELF_MOST_RESIDENT ((size_t)512 << 10)
 
-/* What has been read through `bytes` leaves this process's memory, until it is read again. */
+/* Drops the pages that were read through `bytes` from memory. They are faulted in again if used. */
 void op_elf_release_pages(const struct op_elf *elf);
 
 static inline size_t op_elf_word_size(const struct op_elf *elf)

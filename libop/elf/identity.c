@@ -8,7 +8,6 @@
 #include "libop/base/table.h"
 #include "libop/elf/digest.h"
 #include "libop/elf/elf_file.h"
-#include "libop/elf/notes.h"
 
 static void hash_content(const void *bytes, size_t size, char text[OP_IDENTITY_SIZE])
 {

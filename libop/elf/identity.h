@@ -3,9 +3,11 @@
 #ifndef OP_ELF_IDENTITY_H
 #define OP_ELF_IDENTITY_H
 
+#include "libop/base/cursor.h"
 #include "libop/base/error.h"
 #include "libop/elf/segments.h"
 
+#define OP_BUILD_ID_PREFIX "build-id:"
 #define OP_IDENTITY_SIZE 144
 #define OP_IMAGE_NAME_SIZE 128
 /* Each overlay is one. */
@@ -17,7 +19,7 @@ struct op_identity {
 	char text[OP_IDENTITY_SIZE];
 	/* What a co-processor's image calls itself, or empty. */
 	char name[OP_IMAGE_NAME_SIZE];
-	/* The executable ones. A file that is no ELF file has none. */
+	/* The executable segments. A file that is no ELF file has none. */
 	struct op_segment segments[OP_MAX_SEGMENTS];
 	uint32_t segment_count;
 };
@@ -27,14 +29,14 @@ OP_MUST_CHECK struct op_error *op_identity_read(int fd, const char *path,
 						struct op_identity *identity);
 
 /*
- * A build id leaves the symbol table out, so builds that differ only in a function's name can
- * share one. This tells them apart. It is 0 for a stripped file.
+ * A hash of the symbols' names, or 0 for a stripped file. A build id leaves the symbol table out,
+ * so this tells apart builds that differ only in a function's name.
  */
 uint32_t op_identity_hash_names(int fd);
 
 /*
- * The same for the image that starts at that offset in the file. Its `text` is the whole file's,
- * since that is what has to be found again.
+ * As op_identity_read(), for the image that is embedded at that offset. Its `text` is the whole
+ * file's, since the file is what has to be found again.
  */
 OP_MUST_CHECK struct op_error *op_identity_read_at(int fd, const char *path, uint64_t offset,
 						   struct op_identity *identity);
@@ -44,5 +46,15 @@ OP_MUST_CHECK struct op_error *op_identity_read_at(int fd, const char *path, uin
  * the object-file libraries.
  */
 bool op_identity_from_notes(const void *notes, size_t size, char text[OP_IDENTITY_SIZE]);
+
+/* Writes PREFIX and the bytes in hex. False when there are none, or too many. */
+bool op_identity_format(const char *prefix, const void *bytes, size_t size,
+			char text[OP_IDENTITY_SIZE]);
+
+/* Finds the build id among notes that are padded to `alignment`, which is 4 or 8. */
+bool op_notes_identity(struct op_cursor notes, size_t alignment, char text[OP_IDENTITY_SIZE]);
+
+/* Finds the name among the notes of .note.spu_name. A long one loses its beginning. */
+bool op_notes_image_name(struct op_cursor notes, char name[OP_IMAGE_NAME_SIZE]);
 
 #endif

@@ -111,7 +111,10 @@ struct op_error *op_layout_of_module(struct op_layout *layout, const struct op_e
 
 		if (op_text_after(section.name, ".init"))
 			continue;
-		/* The loader sizes this one itself, so the place of all behind it is unknown. */
+		/*
+		 * The module loader sizes .plt itself, so the offsets of all later sections are
+		 * unknown.
+		 */
 		if (!strcmp(section.name, ".plt"))
 			break;
 		offset += -offset & (alignment - 1);

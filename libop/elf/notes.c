@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "libop/elf/notes.h"
+/* ELF notes. Apart from identity.c, so that the recorder can read them without linking libelf. */
+#include "libop/elf/identity.h"
 
 #include <elf.h>
 #include <stdio.h>

@@ -63,7 +63,9 @@ static bool place(struct matching *matching, struct op_event *event)
 	return false;
 }
 
-/* A failed search has visited just those counters that the clashing events compete for. */
+/*
+ * Names the clashing events. A failed search has visited just the counters that they compete for.
+ */
 static struct op_error *clash_error(const struct matching *matching, const struct op_event *event,
 				    const struct op_cpu_type *type)
 {

@@ -13,15 +13,14 @@
 #define GENERIC_TYPE "generic"
 #define TIMER_TYPE "timer"
 
-/* /proc/cpuinfo is slow to read on a big machine, and the first CPU's part is this near its start.
- */
+/* /proc/cpuinfo is slow to read on a big machine. The first CPU's part fits in this many bytes. */
 #define CPUINFO_FIRST_CPU_BYTES 4096
 #define CPUINFO_MAX_BYTES ((size_t)32 << 20)
 
 #define AMD_BASIC_COUNTERS 4
 #define AMD_EXTENDED_COUNTERS 6
 
-/* Stands in where the kernel has no PMU, so that opening a hardware event says so. */
+/* A placeholder for a kernel without a PMU, so that opening a hardware event explains the lack. */
 static const struct op_pmu absent_core = { .name = "cpu", .type = PERF_TYPE_RAW, .is_core = true };
 
 /* What an x86 CPU says of its own PMU. Zeros where it says nothing. */
@@ -75,7 +74,7 @@ struct op_cpu_type_entry op_catalog_describe_type(const struct op_catalog *catal
 	return entry ? *entry : (struct op_cpu_type_entry){ .type = { name, name, 0 } };
 }
 
-/* Fits the files to the CPU: hides what it lacks, and bounds the counters by its number of them. */
+/* Fits the event files to the CPU: hides the events that it lacks, and limits the counters. */
 static void fit_model(struct op_model *model, struct perfmon perfmon)
 {
 	op_definitions *definitions = &model->definitions;
@@ -136,7 +135,7 @@ static struct op_error *load_model(struct op_catalog *catalog, const char *name,
 	return NULL;
 }
 
-/* A machine without the file is an unknown one. */
+/* Without /proc/cpuinfo the CPU type is unknown, which is no error. */
 static struct op_error *read_cpuinfo(const struct op_catalog *catalog, struct op_buffer *cpuinfo)
 {
 	size_t wanted = catalog->cores.count > 1 ? CPUINFO_MAX_BYTES : CPUINFO_FIRST_CPU_BYTES;
@@ -162,7 +161,7 @@ static struct op_error *find_cores(struct op_catalog *catalog)
 	return op_vector_push(&catalog->cores, (struct op_core){ .pmu = &absent_core });
 }
 
-/* A CPU that has no files is shown as it calls itself. */
+/* A CPU that has no event files is shown by the model name in /proc/cpuinfo. */
 static struct op_error *name_generic(struct op_catalog *catalog, const char *cpuinfo, int cpu,
 				     struct op_model *model)
 {

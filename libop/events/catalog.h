@@ -15,7 +15,7 @@ struct op_cpu_type {
 	/* Such as "arm/armv7-ca15". It is "generic" for a CPU that has no files. */
 	const char *name;
 	const char *display_name;
-	/* 0 when that is not known. */
+	/* The number of counters, or 0 if unknown. */
 	unsigned int counters;
 };
 
@@ -48,13 +48,13 @@ enum op_spec_flags {
 	OP_SPEC_CALL_GRAPH = 1 << 0,
 	/* The spec is `name[:mask[:kernel[:user]]]`, for counting. */
 	OP_SPEC_COUNTING = 1 << 1,
-	/* A count is required, as no frequency can stand in for it. */
+	/* A count is required, since the source cannot sample by frequency. */
 	OP_SPEC_NEEDS_COUNT = 1 << 2,
-	/* Any count will do. */
 	OP_SPEC_ANY_COUNT = 1 << 3,
 	/*
-	 * The spec labels a recording made elsewhere. Any count will do, and a name that the CPU
-	 * type lacks is looked for in every type's files. One that is nowhere is taken as it is.
+	 * The spec labels a recording made elsewhere. It implies OP_SPEC_ANY_COUNT. A name that the
+	 * CPU type lacks is looked for in every type's files, and one that is nowhere is taken as
+	 * it is.
 	 */
 	OP_SPEC_FOREIGN = 1 << 4,
 };

@@ -28,7 +28,7 @@ bool op_core_listed_code(const struct op_catalog *catalog, const struct op_core 
 	return number && op_text_to_u64(number, 0, code);
 }
 
-/* The word of `listed` that has a bit for the code, or NULL if the code is not architectural. */
+/* The word of `core->listed` that has the code's bit, or NULL if the code is not architectural. */
 static uint64_t *listed_word(struct op_core *core, uint64_t code)
 {
 	if ((code & ~(uint64_t)ARM_EXTENDED_BASE) >= ARM_RANGE_SIZE)
@@ -77,7 +77,7 @@ static struct op_error *core_lacks(struct op_catalog *catalog, struct op_core *c
 struct op_error *op_catalog_drop_encoding(struct op_catalog *catalog, struct op_event *event,
 					  size_t index)
 {
-	/* Copies of the event share the old array. */
+	/* Copies of the event share the old array, so it must not be changed. */
 	struct op_encoding *kept = op_arena_copy(&catalog->arena, event->encodings,
 						 event->encoding_count * sizeof(*kept));
 

@@ -12,7 +12,7 @@ struct type_parser {
 	bool in_type;
 };
 
-/* "0x06,0x0c-0x0f" */
+/* Parses a list such as "0x06,0x0c-0x0f". */
 static struct op_error *parse_lacks(char *list, uint64_t *lacks)
 {
 	for (char *range; (range = strsep(&list, ","));) {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The `cpu_types` file: each type's facts, and the rules that know it by /proc/cpuinfo. */
+/* The `cpu_types` file: each CPU type's properties, and how to recognize it in /proc/cpuinfo. */
 #ifndef OP_EVENTS_CPU_TYPES_H
 #define OP_EVENTS_CPU_TYPES_H
 

@@ -9,7 +9,7 @@
 #include "libop/base/file.h"
 
 #define MAX_FILE_BYTES ((size_t)4 << 20)
-/* For each kind of file of one CPU type. It bounds the depth of includes too. */
+/* The most files read for one kind of file of one CPU type. It bounds the depth of includes too. */
 #define MAX_FILES 64
 #define NO_BREAK_SPACE 0xa0
 #define BLANKS " \t"
@@ -58,7 +58,7 @@ static bool is_present(const char *path)
 	return lstat(path, &status) == 0 || errno == EACCES;
 }
 
-/* Looks from `*directory` on, and leaves there the one that has the file. */
+/* Searches the path from index `*directory` on, and sets that to the one that has the file. */
 static char *locate(const struct op_search_path *path, const char *cpu_type, const char *file,
 		    size_t *directory)
 {

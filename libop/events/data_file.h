@@ -33,7 +33,7 @@ struct op_data_reader {
 	const struct op_search_path *path;
 	/* Keeps the files' text, so a parser may keep pointers into its line. */
 	struct op_arena *arena;
-	/* With one, a bad line is reported and reading goes on. */
+	/* If set, a bad line is reported to the reviewer and reading goes on. */
 	struct op_reviewer *reviewer;
 	/* Gets each line that is no comment or include, trimmed. */
 	struct op_error *(*parse_line)(struct op_data_reader *reader, char *line);
@@ -48,7 +48,7 @@ OP_MUST_CHECK struct op_error *op_data_read(struct op_data_reader *reader, const
 /* Reads one file, in which `include:` means nothing. */
 OP_MUST_CHECK struct op_error *op_data_read_path(struct op_data_reader *reader, const char *path);
 
-/* Puts the place before the error. With a reviewer, it reports it and returns NULL. */
+/* Prefixes the error with file and line. With a reviewer, reports it and returns NULL. */
 OP_MUST_CHECK struct op_error *op_data_fail(struct op_data_reader *reader, struct op_place place,
 					    struct op_error *error);
 

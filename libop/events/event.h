@@ -83,7 +83,7 @@ struct op_event {
 	uint64_t minimum;
 	bool kernel;
 	bool user;
-	/* The spec had a kernel field, so leaving the kernel out would go against it. */
+	/* The spec had a kernel field, so the kernel must not be left out silently. */
 	bool levels_given;
 
 	/* Its count and weight are nanoseconds: CPU_CLOCK, task-clock and TIMER. */
@@ -127,7 +127,7 @@ OP_MUST_CHECK struct op_error *op_events_check_distinct(const struct op_event *e
 /* Fails for a PMU that can only count, and points to ocount. It opens nothing. */
 OP_MUST_CHECK struct op_error *op_event_check_sampling(const struct op_event *event);
 
-/* That same error, for a PMU that turned out so when it was opened. */
+/* The error of op_event_check_sampling(), for a PMU that refused sampling when opened. */
 OP_NEW_ERROR struct op_error *op_event_count_only_error(const struct op_event *event,
 							const struct op_pmu *pmu);
 

@@ -13,7 +13,7 @@
 struct op_definition {
 	const char *name;
 	const char *description;
-	/* All but the mask. */
+	/* Every field is set but the mask. */
 	struct op_native_event native;
 	const struct op_mask_set *masks;
 	uint64_t minimum;

@@ -44,7 +44,7 @@ static void load_library(void)
 	library.ready = library.pfm_initialize() == PFM_SUCCESS;
 }
 
-/* It describes the CPU that it runs on, so it has nothing to say of another type. */
+/* libpfm4 describes the CPU that it runs on, so it is of no use for another CPU type. */
 static bool is_available(const struct op_catalog *catalog)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -55,7 +55,7 @@ static bool is_available(const struct op_catalog *catalog)
 	return library.ready;
 }
 
-/* Its copy of the kernel's own events is left out, as those are origins of their own. */
+/* libpfm4's copy of the kernel's generic events is left out: from_kernel.c has those. */
 static bool describe_pmu(int id, pfm_pmu_info_t *pmu)
 {
 	*pmu = (pfm_pmu_info_t){ .size = sizeof(*pmu) };
@@ -211,7 +211,7 @@ static bool choose_modifier(const struct known_event *known, const char *term,
 		if (!describe_attribute(&known->info, i, &attribute) || !is_modifier(&attribute) ||
 		    strncasecmp(attribute.name, term, length) != 0 || attribute.name[length])
 			continue;
-		/* With a value, it cannot be taken for a mask of the same name. */
+		/* Written with a value, a modifier cannot be taken for a mask of the same name. */
 		op_buffer_printf(&choice->modifiers, ".%s%s", attribute.name,
 				 !term[length] && attribute.type == PFM_ATTR_MOD_BOOL ?
 					 "=1" :
@@ -316,7 +316,7 @@ static struct op_error *name_event(const struct op_lookup *lookup, const struct 
 	return event->name ? NULL : op_error_no_memory();
 }
 
-/* Several kinds of core, or several memory controllers, count together; but each PMU only once. */
+/* Whether the event lacks this PMU so far. Kinds of core, or memory controllers, count together. */
 static bool adds_to(const struct op_event *event, const struct op_pmu *pmu)
 {
 	for (size_t i = 0; i < event->encoding_count; i++)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The catalogue, as its origins of names see it. */
+/* The inside of the catalogue, for the origins of event names (from_*.c). */
 #ifndef OP_EVENTS_INTERNAL_H
 #define OP_EVENTS_INTERNAL_H
 
@@ -24,7 +24,7 @@ struct op_core {
 
 struct op_catalog {
 	struct op_arena arena;
-	/* What stands before /proc and /sys. */
+	/* The prefix of /proc and /sys, usually "". */
 	const char *root;
 	struct op_search_path path;
 	struct op_cpu_types types;
@@ -44,7 +44,7 @@ struct op_lookup {
 	const char *name;
 	/* As the user wrote it, or "". */
 	const char *mask;
-	/* Starts with its defaults. It is found once it has a name. */
+	/* Starts with default values. Setting its name marks the event as found. */
 	struct op_event *event;
 };
 
@@ -86,7 +86,7 @@ op_finder op_names_find;
 OP_MUST_CHECK struct op_error *op_names_unknown(struct op_catalog *catalog, const char *name,
 						bool needs_suggestion);
 
-/* The type's entry in `cpu_types`, or what stands in for one. */
+/* The type's entry in `cpu_types`, or a placeholder. */
 struct op_cpu_type_entry op_catalog_describe_type(const struct op_catalog *catalog,
 						  const char *name);
 

@@ -7,7 +7,7 @@
 
 /* Longer names get no suggestion. */
 #define MAX_COMPARED 96
-/* The origins up to here are quick to read. */
+/* The origins up to this one are quick to read. */
 #define LAST_QUICK_ORIGIN OP_FROM_SYSFS
 
 struct op_entry op_entry_plain(enum op_origin origin, const char *name, const char *description)
@@ -65,7 +65,9 @@ static struct op_error *list_up_to(struct op_catalog *catalog, enum op_origin la
 	return NULL;
 }
 
-/* A name in sysfs has rivals only there, so that `Cpu_Cycles` is the files' and not ambiguous. */
+/*
+ * A sysfs name can be ambiguous only with other sysfs names, so `Cpu_Cycles` is the event files'.
+ */
 static struct op_error *find_in_any_case(const struct op_lookup *lookup)
 {
 	OP_SCOPED(op_vector_deinit) op_entries entries = { 0 };
@@ -98,7 +100,7 @@ static struct op_error *find_before_libpfm(const struct op_lookup *lookup)
 	return lookup->event->name ? NULL : find_in_any_case(lookup);
 }
 
-/* The files may have a name without its masks, as INST_RETIRED, of which libpfm4 has them all. */
+/* The event files may have a name such as INST_RETIRED without the masks that libpfm4 knows. */
 static struct op_error *find_anywhere(const struct op_lookup *lookup)
 {
 	const struct op_event blank = *lookup->event;

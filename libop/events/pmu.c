@@ -30,7 +30,7 @@ static struct op_error *describe(const char *root, struct op_arena *arena, struc
 	struct op_cpu_set cpus = { .words = { 1 } };
 	bool of_some_cores = read_cpus(root, pmu->name, "cpus", &cpus);
 	bool has_cpumask = !of_some_cores && read_cpus(root, pmu->name, "cpumask", &cpus);
-	/* Before Linux 5.10 these had no cpumask, and any one CPU would do. */
+	/* Before Linux 5.10 POWER's hypervisor PMUs had no cpumask, and any one CPU would do. */
 	bool of_hypervisor = op_text_after(pmu->name, "hv_") != NULL;
 	bool follows_tasks =
 		op_text_after(pmu->name, "arm_spe") || op_text_after(pmu->name, "ibs_");

@@ -10,7 +10,7 @@
 
 typedef OP_VECTOR(const struct op_pmu *) op_pmus;
 
-/* `root` is what stands before /sys, usually "". Without sysfs there are none. */
+/* `root` is the prefix of /sys, usually "". Without sysfs there are no PMUs. */
 OP_MUST_CHECK struct op_error *op_pmus_read(const char *root, struct op_arena *arena,
 					    op_pmus *pmus);
 

@@ -54,7 +54,7 @@ static bool find_config_word(const char *name, size_t *word)
 	return false;
 }
 
-/* "config1:0-7,32-35" */
+/* Parses a format such as "config1:0-7,32-35". */
 static bool parse_format(char *text, struct field *field)
 {
 	struct op_cpu_set bits;
@@ -166,7 +166,7 @@ static struct op_error *read_scale_and_unit(struct encoder *encoder, const char 
 	return setting->unit ? NULL : op_error_no_memory();
 }
 
-/* What the user gave stands, on whichever side of the event's name it was written. */
+/* The user's own terms override the listed event's, wherever they were written. */
 static struct op_error *add_listed_event(struct encoder *encoder, const char *event,
 					 const char *listed)
 {

@@ -97,7 +97,7 @@ static struct op_error *parse_level(const char *what, const char *text, bool *le
 
 static struct op_error *parse_levels(const struct fields *fields, struct op_event *event)
 {
-	/* The modifiers u and k have set them already. */
+	/* The modifiers u and k have set the kernel and user fields already. */
 	if (event->levels_given && (*fields->kernel || *fields->user))
 		return op_error_create(
 			OP_ERROR_INVALID,
@@ -138,7 +138,7 @@ static struct op_error *parse_count(const char *text, unsigned int flags, struct
 	return NULL;
 }
 
-/* A name that nobody knows here still labels a recording from elsewhere. */
+/* An unknown name is accepted as the label of a recording made elsewhere. */
 static struct op_error *find_foreign(const struct op_lookup *lookup)
 {
 	struct op_event *event = lookup->event;
@@ -271,7 +271,9 @@ struct op_error *op_catalog_parse(struct op_catalog *catalog, const char *spec, 
 	size_t long_end = long_name_end(spec);
 	struct op_error *error = parse_as(catalog, spec, 0, flags, &parsed);
 
-	/* Any name is a foreign event, so a tracepoint shows by its count coming one field later.
+	/*
+	 * Any name passes as a foreign event, so a tracepoint is known by its count being a field
+	 * later.
 	 */
 	if (error && (flags & OP_SPEC_FOREIGN) && long_end && spec[long_end] &&
 	    !parsed.native.known) {

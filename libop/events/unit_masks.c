@@ -78,7 +78,7 @@ static struct op_error *choose_by_name(const struct op_mask_set *set, const char
 	return NULL;
 }
 
-/* An OR of entries. Their extra bits are not the kind that can be combined. */
+/* Makes a mask from the OR of several entries. Their `extra` bits cannot be combined. */
 static struct op_error *combine(const struct op_mask_set *set, uint64_t value,
 				struct op_arena *arena, struct op_mask *mask)
 {

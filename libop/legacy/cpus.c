@@ -89,7 +89,7 @@ static const char *const first_types[] = { "i386/ppro",
 					   "ppc64/architected_events_v1",
 					   "ppc64/power8" };
 
-/* The renumbering closed up over these, and went on with the later types. */
+/* OProfile later dropped these CPU types, and renumbered the rest without gaps. */
 static const uint32_t dropped[] = { 5, 7, 8, 9, 12, 13, 14, 15, 43, 45, 50, 55 };
 
 static const char *const later_types[] = {

@@ -14,7 +14,7 @@
 #define FEWEST_NODES 128
 #define MOST_BYTES ((size_t)1 << 30)
 
-/* Where the fields lie that move. 0 means that there is no such field. */
+/* The offsets of the header fields that differ between layouts. 0 means no such field. */
 static const struct layout {
 	uint32_t version;
 	uint32_t size;
@@ -45,7 +45,7 @@ static uint64_t number_at(struct op_cursor cursor, uint64_t offset, size_t size)
 	return op_cursor_uint(&cursor, size);
 }
 
-/* A time has its upper half zero, and the field after a short one is a flag. */
+/* Tells the layouts apart: a long time has its upper half zero, and a flag follows a short one. */
 static bool has_short_time(struct op_cursor cursor)
 {
 	return number_at(cursor, 40, 8) > UINT32_MAX;

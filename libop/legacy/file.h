@@ -23,7 +23,7 @@ struct op_legacy_file {
 	bool is_kernel;
 	bool callee_is_kernel;
 	double cpu_mhz;
-	/* Of the image, in seconds, or 0. */
+	/* The image's modification time in seconds, or 0. */
 	uint64_t mtime;
 	bool is_spu;
 	uint64_t embedded_offset;

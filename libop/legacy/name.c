@@ -16,7 +16,7 @@ static char *cut_at(char *text, const char *separator)
 	return found + strlen(separator);
 }
 
-/* Takes the last of the fields that dots part. */
+/* Cuts off the last dot-separated field, and parses it as a number. */
 static bool cut_number(char *text, int base, uint64_t *number)
 {
 	char *dot = strrchr(text, '.');

@@ -8,7 +8,7 @@
 struct op_legacy_image {
 	enum op_image_kind kind;
 	const char *path;
-	/* Of anonymous memory. */
+	/* The process and start address of anonymous memory. */
 	uint32_t tgid;
 	uint64_t start;
 	uint64_t end;

@@ -4,22 +4,23 @@ libop_libop_la_SOURCES += \
 	libop/store/backlog.h \
 	libop/store/blob.c \
 	libop/store/blob.h \
-	libop/store/collect.c \
-	libop/store/collect.h \
 	libop/store/copy.c \
 	libop/store/copy.h \
 	libop/store/counts.c \
 	libop/store/counts.h \
 	libop/store/database.c \
 	libop/store/database.h \
+	libop/store/gc.c \
+	libop/store/gc.h \
+	libop/store/id_cache.c \
+	libop/store/id_cache.h \
+	libop/store/intern.c \
 	libop/store/layout.c \
 	libop/store/layout.h \
 	libop/store/logs.c \
 	libop/store/logs.h \
 	libop/store/loss.c \
 	libop/store/loss.h \
-	libop/store/memo.c \
-	libop/store/memo.h \
 	libop/store/model.h \
 	libop/store/name_links.c \
 	libop/store/notes.h \
@@ -33,7 +34,6 @@ libop_libop_la_SOURCES += \
 	libop/store/rows.h \
 	libop/store/sql.c \
 	libop/store/sql.h \
-	libop/store/things.c \
 	libop/store/timeline.c \
 	libop/store/timeline.h \
 	libop/store/totals.c \

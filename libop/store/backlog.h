@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * A session's slices by sequence number, for copying them elsewhere. Each call is one short
- * transaction, so a slow taker never holds up the recorder.
+ * transaction, so a slow consumer never holds up the recorder.
  */
 #ifndef OP_STORE_BACKLOG_H
 #define OP_STORE_BACKLOG_H
@@ -15,7 +15,9 @@ struct op_backlog_slice {
 	int64_t start_ns;
 	int64_t end_ns;
 	uint64_t samples;
-	/* Its own are those of the profile from the previous slice's ends up to these. */
+	/*
+	 * The slice's counts and losses in the profile run from the previous slice's ends to these.
+	 */
 	size_t counts_end;
 	size_t losses_end;
 };
@@ -32,8 +34,7 @@ void op_backlog_deinit(struct op_backlog *backlog);
 OP_MUST_CHECK struct op_error *op_backlog_list(const char *folder, int64_t after,
 					       struct op_backlog *backlog);
 
-/* Those of them that start no later than `through`, with their content and all that it refers to.
- */
+/* Loads the slices past `after` that start by `through`, with their counts and dictionaries. */
 OP_MUST_CHECK struct op_error *op_backlog_load(const char *folder, int64_t after, int64_t through,
 					       struct op_backlog *backlog);
 

@@ -3,14 +3,11 @@
 
 #include <zstd.h>
 
-#include "libop/base/memory.h"
-
 #define LARGEST_PLAIN_SIZE (1U << 30)
 /* Of one list, over all its blobs. */
 #define LARGEST_JOINED_SIZE UINT32_MAX
 /* zstd's best is a block of 128 KiB in four bytes. */
 #define BEST_RATIO 32768ULL
-#define USUAL_BEST_RATIO 8
 
 OP_DEFINE_AUTO(ZSTD_CCtx, ZSTD_freeCCtx)
 
@@ -54,7 +51,6 @@ struct op_error *op_blob_unpack(struct op_sql_row *row, struct op_buffer *plain)
 
 	if (!room)
 		return op_error_no_memory();
-	op_memory_populate(room, OP_MIN((size_t)size, packed_size * USUAL_BEST_RATIO));
 	if (ZSTD_decompress(room, (size_t)size, packed, packed_size) != size)
 		return op_sql_damaged("a blob does not unpack");
 	return NULL;

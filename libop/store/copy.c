@@ -17,7 +17,10 @@ struct saver {
 	const struct op_profile *profile;
 	const bool *kept;
 	struct op_store *store;
-	/* The new numbers. Those of images and stacks are one higher, so that 0 is "not yet". */
+	/*
+	 * From old numbers to new. Those of images and stacks are one higher, so that 0 is "not
+	 * copied yet".
+	 */
 	uint32_t *events;
 	uint32_t *images;
 	uint32_t *stacks;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * New sessions made from others. `folder` is SESSION_DIR/samples/NAME. It gets its database at
- * once or not at all, and that replaces any that it had. A run that is being recorded is finished
- * in the copy, and one that was cut short stays so.
+ * New sessions made from others. `folder` is SESSION_DIR/samples/NAME. Its database is replaced
+ * atomically. A run that is being recorded is finished in the copy, and one that was cut short
+ * stays so.
  */
 #ifndef OP_STORE_COPY_H
 #define OP_STORE_COPY_H

@@ -2,10 +2,7 @@
 #include "libop/store/counts.h"
 
 #include "libop/base/cursor.h"
-#include "libop/base/radix.h"
 #include "libop/store/blob.h"
-
-#define USUAL_PACKED_COUNT 3
 
 static uint64_t saturating_sum(uint64_t a, uint64_t b)
 {
@@ -42,7 +39,7 @@ static int compare_groups(const struct op_count *a, const struct op_count *b)
 				      OP_COMPARE(a->context, b->context);
 }
 
-static inline int compare_counts(const void *left, const void *right)
+static int compare_counts(const void *left, const void *right)
 {
 	const struct op_count *a = left, *b = right;
 	int order = compare_groups(a, b);
@@ -50,24 +47,14 @@ static inline int compare_counts(const void *left, const void *right)
 	return order ? order : OP_COMPARE(a->stack, b->stack);
 }
 
-struct op_error *op_counts_sum(op_count_list *counts)
+void op_counts_sum(op_count_list *counts)
 {
-	static const struct op_radix_key keys[] = { OP_RADIX_KEY(struct op_count, event),
-						    OP_RADIX_KEY(struct op_count, context),
-						    OP_RADIX_KEY(struct op_count, stack) };
 	struct op_count *all = counts->items;
-	size_t ordered = 1, kept = 0;
+	size_t kept = 0;
 
 	if (!counts->count)
-		return NULL;
-	while (ordered < counts->count && compare_counts(&all[ordered - 1], &all[ordered]) <= 0)
-		ordered++;
-	if (ordered < counts->count / 8)
-		ordered = 0;
-	OP_TRY(op_radix_sort(all + ordered, counts->count - ordered, sizeof(*all), keys,
-			     OP_COUNT_OF(keys)));
-	if (ordered)
-		op_vector_sort(counts, compare_counts);
+		return;
+	op_vector_sort(counts, compare_counts);
 	for (size_t i = 1; i < counts->count; i++) {
 		if (compare_counts(&all[kept], &all[i]))
 			all[++kept] = all[i];
@@ -75,10 +62,11 @@ struct op_error *op_counts_sum(op_count_list *counts)
 			add_to(&all[kept], &all[i]);
 	}
 	counts->count = kept + 1;
-	return NULL;
 }
 
-/* Column by column, and weights as what exceeds the least period: both leave runs for zstd. */
+/*
+ * Writes column by column, and each weight as its excess over the least period, to compress well.
+ */
 static void encode_group(struct op_buffer *plain, const struct op_count *counts, size_t length)
 {
 	uint64_t period = UINT64_MAX;
@@ -102,7 +90,7 @@ struct op_error *op_counts_pack(op_count_list *counts, struct op_buffer *packed)
 	OP_AUTO_BUFFER struct op_buffer plain = { 0 };
 	const struct op_count *sorted = counts->items;
 
-	OP_TRY(op_counts_sum(counts));
+	op_counts_sum(counts);
 	for (size_t start = 0, end = 0; start < counts->count; start = end) {
 		while (end < counts->count && !compare_groups(&sorted[start], &sorted[end]))
 			end++;
@@ -128,8 +116,7 @@ static uint32_t as_id(uint64_t number)
 
 typedef struct op_error *count_taker(void *counts, const struct op_count *count);
 
-static inline __attribute__((always_inline)) struct op_error *
-decode_group(struct op_cursor *cursor, count_taker *take, void *counts)
+static struct op_error *decode_group(struct op_cursor *cursor, count_taker *take, void *counts)
 {
 	struct op_count count = { .event = as_id(op_cursor_varint(cursor)) };
 
@@ -152,6 +139,17 @@ decode_group(struct op_cursor *cursor, count_taker *take, void *counts)
 	return NULL;
 }
 
+static struct op_error *decode_blob(struct op_sql_row *row, count_taker *take, void *counts)
+{
+	OP_AUTO_BUFFER struct op_buffer plain = { 0 };
+
+	OP_TRY(op_blob_unpack(row, &plain));
+	for (struct op_cursor cursor = op_cursor_over(plain.bytes, plain.size, false);
+	     op_cursor_left(&cursor);)
+		OP_TRY(decode_group(&cursor, take, counts));
+	return NULL;
+}
+
 static struct op_error *add_to_table(void *table, const struct op_count *count)
 {
 	return op_counts_add(table, count);
@@ -159,13 +157,7 @@ static struct op_error *add_to_table(void *table, const struct op_count *count)
 
 struct op_error *op_counts_add_packed(void *counts, struct op_sql_row *row)
 {
-	OP_AUTO_BUFFER struct op_buffer plain = { 0 };
-
-	OP_TRY(op_blob_unpack(row, &plain));
-	for (struct op_cursor cursor = op_cursor_over(plain.bytes, plain.size, false);
-	     op_cursor_left(&cursor);)
-		OP_TRY(decode_group(&cursor, add_to_table, counts));
-	return NULL;
+	return decode_blob(row, add_to_table, counts);
 }
 
 static struct op_error *append_to_list(void *list, const struct op_count *count)
@@ -175,13 +167,5 @@ static struct op_error *append_to_list(void *list, const struct op_count *count)
 
 struct op_error *op_counts_append_packed(void *list, struct op_sql_row *row)
 {
-	OP_AUTO_BUFFER struct op_buffer plain = { 0 };
-	op_count_list *counts = list;
-
-	OP_TRY(op_blob_unpack(row, &plain));
-	op_vector_expect(counts, plain.size / USUAL_PACKED_COUNT);
-	for (struct op_cursor cursor = op_cursor_over(plain.bytes, plain.size, false);
-	     op_cursor_left(&cursor);)
-		OP_TRY(decode_group(&cursor, append_to_list, counts));
-	return NULL;
+	return decode_blob(row, append_to_list, list);
 }

@@ -14,18 +14,18 @@
 
 OP_MUST_CHECK struct op_error *op_counts_add(struct op_table *counts, const struct op_count *count);
 
-/* Leaves the table empty. */
+/* Moves the table's counts into a list, and leaves the table empty. */
 op_count_list op_counts_take_list(struct op_table *counts);
 
-/* Sorts the list, and leaves one count of each key. A part that is in order costs little. */
-OP_MUST_CHECK struct op_error *op_counts_sum(op_count_list *counts);
+/* Sorts the list, and leaves one count of each key. */
+void op_counts_sum(op_count_list *counts);
 
-/* Sums them first. */
+/* Sums the counts, and replaces `packed` with their blob. */
 OP_MUST_CHECK struct op_error *op_counts_pack(op_count_list *counts, struct op_buffer *packed);
 
 /* An op_sql_visitor that adds the row's next column to the table `counts`. */
 OP_MUST_CHECK struct op_error *op_counts_add_packed(void *counts, struct op_sql_row *row);
-/* The same for an op_count_list, in which nothing is summed. */
+/* An op_sql_visitor that appends the row's next column to an op_count_list, without summing. */
 OP_MUST_CHECK struct op_error *op_counts_append_packed(void *list, struct op_sql_row *row);
 
 #endif

@@ -67,7 +67,10 @@ static int keep_path(sqlite3_vfs *vfs OP_UNUSED, const char *path, int size, cha
 	return snprintf(kept, (size_t)size, "%s", path) < size ? SQLITE_OK : SQLITE_CANTOPEN;
 }
 
-/* SQLite would resolve an open folder's path to one along which we may not be allowed. */
+/*
+ * SQLite would resolve /proc/self/fd/N to a real path, which this process may not be allowed to
+ * walk.
+ */
 static void register_literal_vfs(void)
 {
 	static sqlite3_vfs literal;
@@ -180,7 +183,9 @@ static struct op_error *begin_in_any_state(const char *path, sqlite3 **database)
 	OP_AUTO(op_error_destroy) struct op_error *error = NULL;
 	bool has_wal = false, has_index = false;
 
-	/* We never write one, but SQLite would open it, and wait on a FIFO. */
+	/*
+	 * opscope writes no journal, but SQLite would open one that is there, and wait on a FIFO.
+	 */
 	OP_TRY(check_companion(path, "-journal", &(bool){ false }));
 	/* A recorder that is starting or stopping passes through states that cannot be read. */
 	for (int tries = 0; tries < (has_wal && has_index ? TRIES_WITH_WAL : TRIES_WITHOUT_WAL);
@@ -197,8 +202,9 @@ static struct op_error *begin_in_any_state(const char *path, sqlite3 **database)
 	if (has_wal && has_index)
 		return op_steal(error);
 	/*
-	 * A copy that lacks one of the WAL's files, where they cannot be made. No recorder has it
-	 * open. Exclusive mode keeps the index in memory; "immutable" would ignore a WAL.
+	 * This is a copy that lacks one of the WAL's two files, in a folder where they cannot be
+	 * made, so no recorder has it open. Exclusive mode keeps the index in memory; "immutable"
+	 * would ignore the WAL.
 	 */
 	if (has_wal)
 		return begin_with(path, "?vfs=unix-none", "PRAGMA locking_mode = EXCLUSIVE; BEGIN",
@@ -285,7 +291,10 @@ struct op_error *op_database_begin_reading(const char *folder, sqlite3 **result)
 
 	OP_AUTO(op_error_destroy) struct op_error *error = begin_in_any_state(path, &database);
 
-	/* A removal takes the database first. While that is there, the WAL was its own. */
+	/*
+	 * Removing a session takes the database first. If it is still there, the WAL belonged to
+	 * it.
+	 */
 	if (stat(path, &after) < 0 || after.st_ino != before.st_ino)
 		return gone();
 	if (error)
@@ -323,7 +332,7 @@ static struct op_error *remove_with_suffix(const char *path, const char *suffix)
 	return doomed ? op_file_remove_tree(AT_FDCWD, doomed) : op_error_no_memory();
 }
 
-/* Under another name first, so that a crash leaves no half-made session. */
+/* Creates the database under another name first, so that a crash leaves no half-made session. */
 static struct op_error *create(const char *path)
 {
 	OP_AUTO_FREE char *draft = op_text_format("%s.new", path);
@@ -341,14 +350,17 @@ static struct op_error *create(const char *path)
 	return NULL;
 }
 
-/* If root's report made it first, the file would be closed to us for a moment. */
+/*
+ * Creates a WAL file ahead of SQLite. If a report run by root made it first, we could not open it
+ * for a moment.
+ */
 static struct op_error *make_companion(const char *path, const char *suffix)
 {
 	OP_AUTO_FREE char *companion = op_text_format("%s%s", path, suffix);
 
 	if (!companion)
 		return op_error_no_memory();
-	/* SQLite gives an empty one the database's mode, and says why if it cannot have one. */
+	/* SQLite gives an empty file the database's mode, and reports it if the file is missing. */
 	mknod(companion, S_IFREG | 0644, 0);
 	return NULL;
 }

@@ -10,7 +10,7 @@ OP_DEFINE_AUTO(sqlite3, sqlite3_close)
 /* Returns inside a transaction, so that all queries see one commit. */
 OP_MUST_CHECK struct op_error *op_database_begin_reading(const char *folder, sqlite3 **database);
 
-/* The same, but OP_ERROR_NOT_FOUND unless the folder still holds the session with that uuid. */
+/* As op_database_begin_reading(), but OP_ERROR_NOT_FOUND unless the session has this uuid. */
 OP_MUST_CHECK struct op_error *op_database_begin_again(const char *folder, const char *uuid,
 						       sqlite3 **database);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Where things are in a session directory. */
+/* The names of the files and folders in a session directory. */
 #ifndef OP_STORE_LAYOUT_H
 #define OP_STORE_LAYOUT_H
 
@@ -22,7 +22,7 @@
 
 #define OP_OPEN_FOLDER_PREFIX "/proc/self/fd/"
 
-/* A path to an open folder that passes through none of its parents. The store keeps to it. */
+/* A path to an open folder that passes through none of its parents. The store never resolves it. */
 struct op_open_folder {
 	char path[32];
 };

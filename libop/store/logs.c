@@ -4,15 +4,12 @@
 #include <string.h>
 
 #include "libop/base/cursor.h"
-#include "libop/base/radix.h"
 #include "libop/store/blob.h"
 
 /* A blob that holds this much is never rewritten, which bounds the cost of compaction. */
 #define SEALED_SIZE (1 << 20)
-/* Twice what the recorder writes. Reports walk a stack for each of its counts. */
+/* Twice the recorder's limit. It bounds the work of reports, which walk a stack for each count. */
 #define DEEPEST_STACK 8192
-#define USUAL_FRAME_SIZE 5
-#define USUAL_STACK_SIZE 4
 
 /* Adding one turns OP_NONE into 0, which takes a single byte. */
 static void encode_optional(struct op_buffer *log, uint32_t number)
@@ -108,9 +105,6 @@ static struct op_error *decode_name(struct op_cursor *cursor, struct op_profile 
 	name.offset = op_cursor_varint(cursor);
 	name.size = op_cursor_varint(cursor);
 	name.text = op_cursor_string(cursor);
-	/* Now the text is in the cache, and after the sort it is not. */
-	if (!*name.text)
-		name.text = NULL;
 	return op_vector_push(&profile->names, name);
 }
 
@@ -121,9 +115,8 @@ static const char *const kind_names[OP_LOG_COUNT] = {
 	[OP_LOG_NAMES] = "names",
 };
 
-/* Flat, so that the cursor stays in registers. */
-static __attribute__((flatten)) struct op_error *
-decode_all(enum op_log kind, const struct op_buffer *records, struct op_profile *profile)
+static struct op_error *decode_all(enum op_log kind, const struct op_buffer *records,
+				   struct op_profile *profile)
 {
 	struct op_cursor cursor = op_cursor_over(records->bytes, records->size, false);
 
@@ -184,26 +177,27 @@ struct op_error *op_logs_compact(sqlite3 *database, int64_t least)
 	return NULL;
 }
 
-static bool is_same_range(const struct op_name *a, const struct op_name *b)
+/* The texts point into the log, so their addresses tell which of two names came later. */
+static int compare_versions(const void *left, const void *right)
 {
-	return a->image == b->image && a->offset == b->offset && a->size == b->size;
+	const struct op_name *a = left, *b = right;
+	int order = op_names_compare(a, b);
+
+	return order ? order : OP_COMPARE(a->text, b->text);
 }
 
-/* Of the names of one range the last holds, and an empty one is none. */
-static struct op_error *drop_replaced_names(struct op_profile *profile)
+/* Of several names for one range the last counts, and an empty one withdraws the name. */
+static void drop_replaced_names(struct op_profile *profile)
 {
-	static const struct op_radix_key by_range[] = { OP_RADIX_KEY(struct op_name, image),
-							OP_RADIX_KEY(struct op_name, offset),
-							OP_RADIX_KEY(struct op_name, size) };
 	struct op_name *names = profile->names.items;
 	size_t kept = 0, count = profile->names.count;
 
-	OP_TRY(op_vector_radix_sort(&profile->names, by_range));
+	op_vector_sort(&profile->names, compare_versions);
 	for (size_t i = 0; i < count; i++)
-		if (names[i].text && (i + 1 == count || !is_same_range(&names[i], &names[i + 1])))
+		if (*names[i].text &&
+		    (i + 1 == count || op_names_compare(&names[i], &names[i + 1])))
 			names[kept++] = names[i];
 	profile->names.count = kept;
-	return NULL;
 }
 
 static struct op_error *check_depths(const struct op_profile *profile)
@@ -242,12 +236,9 @@ struct op_error *op_logs_load(sqlite3 *database, struct op_profile *profile)
 		struct op_buffer *records = kind == OP_LOG_NAMES ? &profile->name_log : &passing;
 
 		OP_TRY(read_after(database, kind, 0, records));
-		if (kind == OP_LOG_FRAMES)
-			op_vector_expect(&profile->frames, records->size / USUAL_FRAME_SIZE);
-		if (kind == OP_LOG_STACKS)
-			op_vector_expect(&profile->stacks, records->size / USUAL_STACK_SIZE);
 		OP_TRY(decode_all(kind, records, profile));
 	}
 	OP_TRY(check_depths(profile));
-	return drop_replaced_names(profile);
+	drop_replaced_names(profile);
+	return NULL;
 }

@@ -18,7 +18,7 @@
 #define OP_NONE UINT32_MAX
 
 enum op_separation {
-	/* These two only choose the default view: the application is always stored. */
+	/* LIB and KERNEL only choose the default view: the application is always stored. */
 	OP_SEPARATE_LIB = 1,
 	OP_SEPARATE_KERNEL = 2,
 	OP_SEPARATE_THREAD = 4,
@@ -63,8 +63,7 @@ struct op_stored_event {
 	const char *description;
 	const char *mask_description;
 	uint64_t unit_mask;
-	/* Events for each sample, or 0 when a rate was asked for: then the mean is what to print.
-	 */
+	/* The period, or 0 when a frequency was asked for. Reports then print the mean period. */
 	uint64_t count;
 	uint32_t frequency;
 	uint32_t precise;
@@ -85,7 +84,7 @@ enum op_image_kind {
 	OP_IMAGE_UNKNOWN,    /* always 0; the path says what is known, such as "/no-vmlinux" */
 };
 
-/* Of the unknown image that holds work which was measured, but which no sample could meet. */
+/* The path of the unknown image that holds work which was measured but could not be sampled. */
 #define OP_UNSAMPLED_PATH "[unsampled]"
 
 struct op_stored_image {
@@ -176,7 +175,7 @@ struct op_loss {
 	uint64_t samples;
 };
 
-/* The oldest part of a session, which a limit has made it give up. */
+/* The oldest part of a session, which was dropped to keep within a limit. */
 struct op_dropped {
 	/* "--keep" or "--max-size". */
 	const char *option;

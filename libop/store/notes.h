@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * A run's notes are plain lines, and reports know some of them by these words. Sessions store the
- * words, so a reader must keep the old ones when a recorder's change.
+ * A run's notes are plain lines, and reports recognize some of them by these phrases. Sessions
+ * store the phrases, so when the recorder's wording changes, the old phrase must stay here too.
  */
 #ifndef OP_STORE_NOTES_H
 #define OP_STORE_NOTES_H
@@ -11,7 +11,7 @@
 #define OP_NOTE_SMALL_COPIES "the limit on locked memory"
 #define OP_NOTE_THROTTLED "the kernel throttled"
 #define OP_NOTE_LOST_TRACK "processes started or mapped code faster than that could be followed"
-/* Of an event that took turns on the counters: with enough turns, and with next to none. */
+/* For a multiplexed event: that it ran long enough to be scaled, or that it hardly ran. */
 #define OP_NOTE_SCALED "its weights are scaled to the whole"
 #define OP_NOTE_STARVED "it has next to no samples"
 

@@ -48,7 +48,7 @@ static struct op_error *take_loss(void *state, struct op_sql_row *row)
 	return loss.cause ? op_vector_push(&profile->losses, loss) : op_error_no_memory();
 }
 
-/* Of the slices from `first` up to `end`. */
+/* Sums the slices from `first` up to `end` into one period. */
 static struct op_error *load_period(sqlite3 *database, const struct loading *loading, size_t first,
 				    size_t end)
 {

@@ -34,7 +34,7 @@ struct op_profile {
 	OP_VECTOR(struct op_name) names;
 	/* For each frame, its index in `names`, or OP_NONE. */
 	OP_VECTOR(uint32_t) frame_names;
-	/* Only with a plan. */
+	/* Filled in only by op_profile_load_periods(). */
 	OP_VECTOR(struct op_period) periods;
 	/* One for each distinct (event, context, stack), in each period. */
 	op_count_list counts;
@@ -54,18 +54,20 @@ struct op_profile {
 OP_MUST_CHECK struct op_error *op_profile_load(const char *folder, struct op_profile **profile);
 
 struct op_slice_span {
-	/* The commits that it holds. */
+	/* The range of commits that the slice holds. */
 	int64_t first_sequence;
 	int64_t last_sequence;
 	uint32_t run;
 	int64_t start_ns;
 	int64_t end_ns;
-	/* Neighbours with the same number are summed. OP_NONE, as it starts, leaves the slice out.
+	/*
+	 * Set by the plan. Neighbours with one number are summed; the initial OP_NONE skips the
+	 * slice.
 	 */
 	uint32_t period;
 };
 
-/* `profile` has no counts yet. */
+/* Sets each slice's `period`. `profile` has no counts yet. */
 typedef struct op_error *op_period_assigner(void *state, const struct op_profile *profile,
 					    struct op_slice_span *slices, size_t count);
 
@@ -74,15 +76,18 @@ struct op_period_plan {
 	void *state;
 };
 
-/* The same, with the counts and losses of only those slices that the plan takes. NULL takes totals.
- */
+/* Loads the counts and losses of only the slices that the plan takes. A NULL plan takes totals. */
 OP_MUST_CHECK struct op_error *op_profile_load_periods(const char *folder,
 						       const struct op_period_plan *plan,
 						       struct op_profile **profile);
 
-/* The same for a folder that messages are to call `label`. */
+/* As op_profile_load(), but messages call the folder `label`. */
 OP_MUST_CHECK struct op_error *op_profile_load_as(const char *folder, const char *label,
 						  struct op_profile **profile);
+
+/* The order of `names`. Of two ranges with one start, the longer encloses the other and is first.
+ */
+int op_names_compare(const void *left, const void *right);
 
 /* Puts `names` in order and fills in `frame_names`, as is needed after names were added. */
 OP_MUST_CHECK struct op_error *op_profile_link_names(struct op_profile *profile);

@@ -34,7 +34,7 @@ bool op_recording_is_locked(const char *folder)
 	return fd < 0 || fcntl(fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
 }
 
-/* In UTC, since the note can travel to an archive or a fleet. */
+/* In UTC, since the note can travel to another machine. */
 static struct op_error *note_cut_short(struct op_profile *profile, struct op_run *run)
 {
 	time_t start = (time_t)(run->wall_start_ns / OP_NS_PER_SECOND);

@@ -13,14 +13,14 @@
 int op_recording_lock(const char *folder);
 
 /*
- * Also true if there is no telling. A recorder can start or stop while a transaction begins, so a
- * reader asks both before and after that.
+ * Whether a writer holds the lock; also true if that cannot be told. A recorder can start or stop
+ * while a transaction begins, so ask both before and after beginning one.
  */
 bool op_recording_is_locked(const char *folder);
 
 /*
- * op_database_begin_reading() and op_rows_load(). Sets
- * `profile->recording`, and adds a note to each run that was cut short.
+ * Calls op_database_begin_reading() and op_rows_load(). Sets `profile->recording`, and adds a note
+ * to each run that was cut short.
  */
 OP_MUST_CHECK struct op_error *
 op_recording_begin_reading(const char *folder, struct op_profile *profile, sqlite3 **database);

@@ -17,7 +17,7 @@ OP_MUST_CHECK struct op_error *op_rows_keep_image(struct op_profile *profile,
 OP_MUST_CHECK struct op_error *op_rows_write(sqlite3 *database, const struct op_profile *profile,
 					     size_t first_run, size_t first_event);
 
-/* Writes all of its images, the first under that number. */
+/* Writes all the profile's images, numbered from `first_id`. */
 OP_MUST_CHECK struct op_error *
 op_rows_write_images(sqlite3 *database, const struct op_profile *profile, size_t first_id);
 

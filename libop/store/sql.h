@@ -31,7 +31,7 @@ struct op_sql_row {
 };
 
 int64_t op_sql_int(struct op_sql_row *row);
-/* These two last until the next row. */
+/* A text or a blob lasts until the next row. */
 const char *op_sql_text(struct op_sql_row *row);
 const void *op_sql_blob(struct op_sql_row *row, size_t *size);
 

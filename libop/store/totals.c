@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "libop/store/totals.h"
 
-#include "libop/base/radix.h"
 #include "libop/store/counts.h"
 
 #define CONTEXTS_PER_PIECE 256
@@ -11,7 +10,7 @@
 struct batch {
 	sqlite3 *database;
 	op_count_list counts;
-	/* How many the pieces held already that the last batch went into. */
+	/* How many counts the last flush had to read back and write again. */
 	size_t rewritten;
 };
 
@@ -44,6 +43,11 @@ static uint32_t row_of(const struct op_count *count)
 	return count->context / CONTEXTS_PER_PIECE + 1;
 }
 
+static int compare_rows(const void *left, const void *right)
+{
+	return OP_COMPARE(row_of(left), row_of(right));
+}
+
 static struct op_error *add_to_piece(struct batch *batch, uint32_t row,
 				     const struct op_count *counts, size_t length)
 {
@@ -65,7 +69,6 @@ static struct op_error *add_to_piece(struct batch *batch, uint32_t row,
 /* Leaves the batch empty. */
 static struct op_error *flush(struct batch *batch)
 {
-	static const struct op_radix_key by_context[] = { OP_RADIX_KEY(struct op_count, context) };
 	OP_SCOPED(op_vector_deinit) op_count_list taken = batch->counts;
 	const struct op_count *counts = taken.items;
 
@@ -74,8 +77,7 @@ static struct op_error *flush(struct batch *batch)
 	/* Slices that have only losses are totalled too, and some row must say so. */
 	if (!taken.count)
 		return add_to_piece(batch, 1, NULL, 0);
-	OP_TRY(op_counts_sum(&taken));
-	OP_TRY(op_vector_radix_sort(&taken, by_context));
+	op_vector_sort(&taken, compare_rows);
 	for (size_t start = 0, end = 0; start < taken.count; start = end) {
 		while (end < taken.count && row_of(&counts[end]) == row_of(&counts[start]))
 			end++;
@@ -84,7 +86,7 @@ static struct op_error *flush(struct batch *batch)
 	return NULL;
 }
 
-/* A batch may grow as large as what it makes us rewrite, which keeps the whole work linear. */
+/* A batch may grow as large as what its flush rewrites, which keeps the total work linear. */
 static struct op_error *take_slice(void *state, struct op_sql_row *row)
 {
 	struct batch *batch = state;

@@ -17,7 +17,7 @@
 /* Adds the whole session to `counts`: the totals, and the slices after them. */
 OP_MUST_CHECK struct op_error *op_totals_sum(sqlite3 *database, struct op_table *counts);
 
-/* The same into an empty list. A key may be in it more than once, as in the rows. */
+/* Reads the whole session into an empty list. A key may be in the list more than once. */
 OP_MUST_CHECK struct op_error *op_totals_list(sqlite3 *database, op_count_list *counts);
 
 /* Adds the later slices, if `always` or when those have outgrown the totals. */

@@ -5,13 +5,13 @@
 #include <stdio.h>
 
 #include "libop/base/clock.h"
-#include "libop/store/collect.h"
+#include "libop/store/gc.h"
 #include "libop/store/timeline.h"
 #include "libop/store/writer_state.h"
 
 /*
- * Renumbering writes the whole database to its WAL before the old pages are free. So the database
- * gets less than half of the limit, and is cut back well below that, so that this is seldom.
+ * Garbage collection writes the whole database to its WAL before the old pages are free. So the
+ * database gets less than half of the limit, and is cut back well below that to make it rare.
  */
 #define HIGH_PERCENT 40
 #define LOW_PERCENT 30
@@ -19,7 +19,7 @@
 #define PAGE_SIZE_BYTES 1024
 #define USUAL_WAL_PAGES 1000
 
-/* Dropping rewrites the totals, so expired slices gather for this part of their life first. */
+/* Dropping rewrites the totals, so it waits until this fraction of the age limit has expired. */
 #define EXPIRY_BATCHES 16
 
 /*
@@ -49,7 +49,9 @@ static struct op_error *measure(struct trimming *work)
 
 static struct op_error *begin(const struct trimming *work)
 {
-	/* From an empty WAL, so that no two steps add up in it. */
+	/*
+	 * Each step starts from an empty WAL, so that the sizes of two steps do not add up there.
+	 */
 	op_error_destroy(op_sql_script(work->database, "PRAGMA wal_checkpoint(PASSIVE)"));
 	return op_sql_script(work->database, "BEGIN IMMEDIATE");
 }
@@ -61,15 +63,15 @@ static struct op_error *end(const struct trimming *work, struct op_error *error)
 	return op_sql_end(work->database, error);
 }
 
-static struct op_error *collect(struct trimming *work, bool insists)
+static struct op_error *collect_garbage(struct trimming *work, bool force)
 {
 	OP_AUTO(op_profile_destroy) struct op_profile *kept = NULL;
 
 	OP_TRY(begin(work));
-	OP_TRY(end(work, op_collect(work->database, insists, &kept)));
+	OP_TRY(end(work, op_gc_run(work->database, force, &kept)));
 	if (kept) {
 		work->trim->renumbered = true;
-		op_things_learn(work->store, kept);
+		op_intern_reset(work->store, kept);
 	}
 	return measure(work);
 }
@@ -82,7 +84,7 @@ static struct op_error *drop_through(struct trimming *work, int64_t sequence, co
 	OP_TRY(begin(work));
 	OP_TRY(end(work, op_timeline_drop(work->database, sequence, &dropped)));
 	op_dropped_add(sum, &dropped);
-	return collect(work, false);
+	return collect_garbage(work, false);
 }
 
 static struct op_error *expire(struct trimming *work, uint64_t seconds)
@@ -127,7 +129,10 @@ static struct op_error *merge_early(struct trimming *work)
 	return NULL;
 }
 
-/* A share of the slices' bytes frees about that share of the whole, with what only they need. */
+/*
+ * Dropping a share of the slices' bytes frees about that share of the whole, once garbage is
+ * collected.
+ */
 static struct op_error *drop_oldest(struct trimming *work)
 {
 	while (work->size > work->goal) {
@@ -143,7 +148,7 @@ static struct op_error *drop_oldest(struct trimming *work)
 				OP_MAX(100 * (work->size - work->goal) / work->size, 5))),
 			&sequence));
 		if (!sequence)
-			return collect(work, true);
+			return collect_garbage(work, true);
 		OP_TRY(drop_through(work, sequence, "--max-size", &work->trim->dropped[1]));
 	}
 	return NULL;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Keeps a session within a size and an age, by merging old slices and then dropping the oldest. */
+/* Retention: keeps a session within a size and an age, by merging and then dropping old slices. */
 #ifndef OP_STORE_TRIM_H
 #define OP_STORE_TRIM_H
 
@@ -14,9 +14,12 @@ struct op_store_limits {
 };
 
 struct op_trim {
-	/* For the limit of age, and of size. Those with an `option` of NULL did not happen. */
+	/*
+	 * What the age limit and the size limit dropped. `option` is NULL if a limit dropped
+	 * nothing.
+	 */
 	struct op_dropped dropped[2];
-	/* All numbers but those of events have changed: describe each thing again. */
+	/* All ids but those of events have changed, so the caller must intern everything again. */
 	bool renumbered;
 };
 
@@ -29,7 +32,7 @@ OP_MUST_CHECK struct op_error *op_store_trim(struct op_store *store, struct op_s
 
 void op_dropped_add(struct op_dropped *sum, const struct op_dropped *later);
 
-/* One sentence. */
+/* Appends one sentence that tells the user what was dropped. */
 void op_dropped_describe(const struct op_dropped *dropped, struct op_buffer *text);
 
 #endif

@@ -62,7 +62,7 @@ static struct op_error *relearn(struct op_store *store, const struct op_profile 
 		if (id != i)
 			return op_sql_damaged("an event is in it twice");
 	}
-	op_things_learn(store, old);
+	op_intern_reset(store, old);
 	return NULL;
 }
 
@@ -84,7 +84,7 @@ static struct op_error *name_session(const struct op_store *store, struct op_err
 	return error ? op_error_prefix(error, "cannot write the session %s", store->folder) : NULL;
 }
 
-/* All of it is read before the first byte is written, so one that is damaged stays as it is. */
+/* The whole session is read before a byte is written, so a damaged one stays as it is. */
 static struct op_error *resume(struct op_store *store, const char *folder)
 {
 	OP_AUTO(op_profile_destroy) struct op_profile *old = NULL;
@@ -108,7 +108,7 @@ static struct op_error *open_store(const char *folder, const char *label, struct
 	if (!store)
 		return op_error_no_memory();
 	store->lock = -1;
-	op_things_learn(store, NULL);
+	op_intern_reset(store, NULL);
 	store->folder = strdup(label);
 	store->rows = calloc(1, sizeof(*store->rows));
 	if (!store->folder || !store->rows)
@@ -139,7 +139,7 @@ void op_store_close(struct op_store *store)
 	op_profile_destroy(store->rows);
 	op_string_pool_deinit(&store->event_keys);
 	op_string_pool_deinit(&store->causes);
-	op_things_learn(store, NULL);
+	op_intern_reset(store, NULL);
 	free(store->folder);
 	free(store);
 }
@@ -186,14 +186,17 @@ static struct op_error *write_pending(struct op_store *store)
 				  .losses = store->losses.items,
 				  .loss_count = store->losses.count };
 
-	/* First, so that counts which wait for a full disk do not pile up. */
-	OP_TRY(op_counts_sum(&store->counts));
+	/*
+	 * Summed before anything can fail, so that counts which wait for a full disk do not pile
+	 * up.
+	 */
+	op_counts_sum(&store->counts);
 	OP_TRY(op_sql_script(store->database, "BEGIN IMMEDIATE"));
 	OP_TRY(op_rows_write(store->database, store->rows, OP_MIN(store->written_runs, run_id),
 			     store->written_events));
 	if (store->new_images)
 		OP_TRY(op_rows_write_images(store->database, store->new_images,
-					    store->next_ids[OP_THING_IMAGE] -
+					    store->next_ids[OP_INTERN_IMAGE] -
 						    store->new_images->images.count));
 	op_vector_for_each(event, &store->run_events)
 		OP_TRY(op_sql_run(store->database, "INSERT OR IGNORE INTO run_events VALUES (?, ?)",
@@ -225,8 +228,8 @@ struct op_error *op_store_commit(struct op_store *store, int64_t start_ns, int64
 	run->duration_ns = OP_MAX(run->duration_ns, end_ns);
 	OP_TRY(name_session(store, op_sql_end(store->database, write_pending(store))));
 	forget_pending(store);
-	for (enum op_thing thing = 0; thing < OP_THING_COUNT; thing++)
-		op_memo_tick(&store->known[thing]);
+	for (enum op_intern_table table = 0; table < OP_INTERN_COUNT; table++)
+		op_id_cache_tick(&store->known[table]);
 	/* Compaction only saves room and time. If it fails, the session is as good as before. */
 	if (++store->commits % COMMITS_PER_COMPACTION == 0 || run->finished)
 		op_error_destroy(op_sql_end(store->database, compact(store)));

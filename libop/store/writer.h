@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Adds runs to a session. Describing a thing gives its number: the same one each time, also in a
- * later run, unless so many others came between that the thing was forgotten and gets a second one.
- * Nothing reaches the disk before a commit, and a commit that fails keeps all that it would have
- * written for the next one. The caller makes sure that a session has one writer.
+ * Adds runs to a session. Images, contexts, frames and stacks are interned: describing one gives
+ * the same number each time, also in a later run, unless it has been evicted from the id cache and
+ * so gets a second number. Nothing reaches the disk before a commit, and a commit that fails keeps
+ * its data for the next one. The caller makes sure that a session has one writer.
  */
 #ifndef OP_STORE_WRITER_H
 #define OP_STORE_WRITER_H
@@ -18,7 +18,7 @@ struct op_store;
 /* `folder` is SESSION_DIR/samples/NAME, which is created if need be. */
 OP_MUST_CHECK struct op_error *op_store_open(const char *folder, struct op_store **store);
 
-/* The same in an open folder, which must stay open, and whose path `label` is only for messages. */
+/* Opens the store in an open folder, which must stay open. `label` is its path, for messages. */
 OP_MUST_CHECK struct op_error *op_store_open_at(int folder, const char *label,
 						struct op_store **store);
 
@@ -43,15 +43,6 @@ OP_MUST_CHECK struct op_error *op_store_frame(struct op_store *store, struct op_
 					      uint32_t *id, bool *is_new);
 OP_MUST_CHECK struct op_error *op_store_stack(struct op_store *store, struct op_stack stack,
 					      uint32_t *id);
-/* Makes op_store_frame() faster for these, of which there are at most OP_TABLE_BATCH. */
-void op_store_expect_frames(const struct op_store *store, const struct op_frame *frames,
-			    size_t count);
-/*
- * op_store_stack() for a whole tree, and faster. `tree` and `ids` both start with the roots. A
- * parent in `tree` is an index into it.
- */
-OP_MUST_CHECK struct op_error *op_store_tree(struct op_store *store, const struct op_stack *tree,
-					     uint32_t count, uint32_t *ids);
 /* Replaces any name of exactly that range. An empty text withdraws it. */
 OP_MUST_CHECK struct op_error *op_store_name(struct op_store *store, const struct op_name *name);
 

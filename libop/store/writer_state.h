@@ -4,18 +4,18 @@
 #define OP_STORE_WRITER_STATE_H
 
 #include "libop/base/string_pool.h"
+#include "libop/store/id_cache.h"
 #include "libop/store/logs.h"
-#include "libop/store/memo.h"
 #include "libop/store/writer.h"
 
-enum op_thing {
-	OP_THING_IMAGE,
-	OP_THING_CONTEXT,
-	OP_THING_FRAME,
-	OP_THING_STACK,
-	/* Has no number. Its memo holds a hash of the text. */
-	OP_THING_NAME,
-	OP_THING_COUNT,
+enum op_intern_table {
+	OP_INTERN_IMAGE,
+	OP_INTERN_CONTEXT,
+	OP_INTERN_FRAME,
+	OP_INTERN_STACK,
+	/* Names have no ids. Their cache holds a hash of the text, to notice a change. */
+	OP_INTERN_NAME,
+	OP_INTERN_COUNT,
 };
 
 struct op_store {
@@ -24,22 +24,15 @@ struct op_store {
 	int lock;
 	/* For messages. */
 	char *folder;
-	/* Only its runs and events are used. The last run is the one being written. */
+	/* Holds only runs and events. The last run is the one being written. */
 	struct op_profile *rows;
 	size_t written_runs, written_events;
 	/* An event's position here is its number. */
 	struct op_string_pool event_keys;
 	struct op_string_pool causes;
 
-	struct op_memo known[OP_THING_COUNT];
-	uint32_t next_ids[OP_THING_COUNT];
-	/*
-	 * Without call graphs each new frame brings one new stack. Those that have kept in step
-	 * need no memo, since one number follows from the other.
-	 */
-	struct op_flat_stacks {
-		uint32_t first_frame, first_id, count;
-	} in_step;
+	struct op_id_cache known[OP_INTERN_COUNT];
+	uint32_t next_ids[OP_INTERN_COUNT];
 
 	/* What the next commit writes. Of the profile, only the images are used. */
 	struct op_profile *new_images;
@@ -51,8 +44,8 @@ struct op_store {
 	unsigned int commits;
 };
 
-/* Forgets all things, and then knows those of the profile, if there is one, by their numbers. */
-void op_things_learn(struct op_store *store, const struct op_profile *profile);
+/* Empties the intern tables, and then fills them from the profile, unless that is NULL. */
+void op_intern_reset(struct op_store *store, const struct op_profile *profile);
 
 static inline struct op_run *op_store_current_run(const struct op_store *store)
 {

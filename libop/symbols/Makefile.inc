@@ -8,8 +8,6 @@ libop_libop_la_SOURCES += \
 	libop/symbols/kallsyms.h \
 	libop/symbols/plt.c \
 	libop/symbols/plt.h \
-	libop/symbols/short_names.c \
-	libop/symbols/short_names.h \
 	libop/symbols/symbol_reader.c \
 	libop/symbols/symbol_reader.h \
 	libop/symbols/symbol_table.c \

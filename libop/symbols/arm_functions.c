@@ -15,7 +15,7 @@
 #define LONGEST_JUMP_IN_LEAF 2048
 #define MOST_INSTRUCTIONS_BEFORE_PUSH 4
 
-/* Of a halfword. */
+/* What is known of a halfword of the code. */
 enum mark {
 	CALLED_AS_ARM = 1,
 	CALLED_AS_THUMB = 2,
@@ -38,7 +38,7 @@ struct function {
 	bool has_pushed_link;
 	/* It jumps to places that its instructions do not show. */
 	bool has_unknown_targets;
-	/* These two are of the instructions since the last that does not fall through. */
+	/* The next two cover the instructions since the last one that does not fall through. */
 	bool has_popped_link;
 	bool has_taken_address;
 	unsigned int conditional_left;
@@ -212,7 +212,7 @@ static enum op_arm_flow step(struct sweep *sweep, struct function *function)
 	return flow;
 }
 
-/* Of the padding or data at the sweep's address, or 0 if an instruction is there. */
+/* The size of the padding or data at the sweep's address, or 0 if an instruction is there. */
 static uint32_t filler_size(const struct sweep *sweep, const struct function *function)
 {
 	uint32_t word = word_at(sweep, sweep->address), half = word & 0xffff;
@@ -233,7 +233,7 @@ static uint32_t filler_size(const struct sweep *sweep, const struct function *fu
 												 0;
 }
 
-/* Returns whether there was data among what it passed. */
+/* Skips padding and data, and returns whether there was any data. */
 static bool pass_filler(struct sweep *sweep, const struct function *function)
 {
 	bool has_data = false;
@@ -345,7 +345,10 @@ struct op_error *op_arm_functions_find(const struct op_region *region, op_arm_ad
 
 	OP_TRY(sweep_init(&sweep, region->bytes, region->place.address, region->place.size));
 	OP_TRY(sweep_all(&sweep, NULL));
-	/* Without the calls, the first sweep may have read some code in the wrong set. */
+	/*
+	 * Not knowing the calls, the first sweep may have read some code in the wrong instruction
+	 * set.
+	 */
 	for (uint32_t i = 0; i <= sweep.size / 2; i++)
 		sweep.marks[i] &= CALLED;
 	return sweep_all(&sweep, starts);

@@ -16,8 +16,8 @@ OP_MUST_CHECK struct op_error *op_arm_functions_find(const struct op_region *reg
 						     op_arm_addresses *starts);
 
 /*
- * Of the function at `address`, whose bit 0 is set for Thumb code, with its constants. Its first
- * bytes are `code`, and no more than those are read.
+ * Finds the size, constants included, of the function at `address`, whose bit 0 is set for Thumb
+ * code. `code` starts at the function, and nothing beyond `code` is read.
  */
 OP_MUST_CHECK struct op_error *op_arm_function_size(struct op_cursor code, uint32_t address,
 						    uint64_t *size);

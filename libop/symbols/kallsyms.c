@@ -8,7 +8,6 @@
 
 #include "libop/base/text.h"
 #include "libop/base/vector.h"
-#include "libop/elf/sorted.h"
 
 #define PIECE_SIZE 2048
 

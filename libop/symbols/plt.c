@@ -27,8 +27,8 @@ static bool read_relocation(const struct op_section *section, Elf_Data *data, in
 }
 
 /*
- * Fills in those of `slots` that the section relocates, until none is `left`. From its end, since
- * linkers put first the relative ones, which can be megabytes.
+ * Fills in the slots that the section relocates, until none is `left`. It reads backwards, since
+ * linkers put the relative relocations first, and those can be megabytes.
  */
 static void name_slots(const struct op_elf *elf, const struct op_section *section,
 		       struct op_table *slots, size_t *left)

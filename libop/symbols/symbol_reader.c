@@ -6,10 +6,7 @@
 #include <stdarg.h>
 #include <sys/stat.h>
 
-#include "libop/base/memory.h"
-
 #define HIDDEN_VERSION 0x8000
-#define NAMES_AHEAD 16
 #define MOST_WINDOWS 8
 
 /*
@@ -137,7 +134,7 @@ struct table_reader {
 	bool is_dynamic;
 	Elf_Data *entries, *versions;
 	struct op_cursor names;
-	/* Of the last symbol. */
+	/* The section of the last symbol, which is usually that of the next. */
 	size_t section_number;
 	struct op_section section;
 };
@@ -187,29 +184,20 @@ static bool find_section(const struct op_elf *elf, uint32_t type, struct op_sect
 	return false;
 }
 
-/* Those whose names start in that part of the strings, which are in another order. */
+/*
+ * Visits the symbols whose names start in one window of the string table. Names are not in the
+ * symbols' order, so reading by windows keeps only a part of a large table in memory.
+ */
 static struct op_error *visit_window(struct table_reader *reader, size_t start, size_t size,
 				     op_symbol_visitor *visit, void *context)
 {
 	struct op_raw_symbol symbol;
-	GElf_Sym entries[NAMES_AHEAD];
-	int indexes[NAMES_AHEAD];
+	GElf_Sym entry;
 
 	size = OP_MIN(size, reader->names.size - start);
-	for (int next = 0, count = NAMES_AHEAD; count == NAMES_AHEAD;) {
-		for (count = 0; count < NAMES_AHEAD && next < INT_MAX &&
-				gelf_getsym(reader->entries, next, &entries[count]);
-		     next++) {
-			if (entries[count].st_name - start >= size)
-				continue;
-			op_memory_prefetch(reader->names.bytes + entries[count].st_name,
-					   OP_CACHE_LINE);
-			indexes[count++] = next;
-		}
-		for (int i = 0; i < count; i++)
-			if (describe_entry(reader, indexes[i], &entries[i], &symbol))
-				OP_TRY(visit(context, &symbol));
-	}
+	for (int i = 0; i < INT_MAX && gelf_getsym(reader->entries, i, &entry); i++)
+		if (entry.st_name - start < size && describe_entry(reader, i, &entry, &symbol))
+			OP_TRY(visit(context, &symbol));
 	return NULL;
 }
 

@@ -16,7 +16,7 @@ struct op_raw_symbol {
 	uint64_t size;
 	bool in_code;
 	bool function;
-	/* Its code only chooses the implementation. */
+	/* An IFUNC: its code only chooses the implementation. */
 	bool indirect;
 	/* An old version, kept for old programs. */
 	bool superseded;

@@ -8,7 +8,6 @@
 #include <ctype.h>
 
 #include "libop/base/file.h"
-#include "libop/base/radix.h"
 #include "libop/base/text.h"
 #include "libop/symbols/plt.h"
 #include "libop/symbols/symbol_reader.h"
@@ -21,7 +20,7 @@ struct candidate {
 	uint64_t offset;
 	uint64_t size;
 	uint32_t name;
-	/* Of aliases, the lowest gives the name. */
+	/* Among aliases, the one of lowest rank gives the name. */
 	uint32_t rank;
 	bool dynamic;
 };
@@ -30,7 +29,7 @@ struct builder {
 	const struct op_symbol_sources *sources;
 	struct op_symbols *table;
 	OP_VECTOR(struct candidate) candidates;
-	/* Then the file is not stripped, or has a debug file. */
+	/* True if the file is not stripped, or has a debug file. */
 	bool has_local_symbols;
 	op_spans stubs;
 	op_bounds bounds;
@@ -96,8 +95,7 @@ static struct op_error *add_variable(struct builder *builder, const struct op_ra
 			    table->variable_names.count - 1);
 }
 
-/* The symbol's code. In ppc64's first ABI its address is that of a descriptor, which points there.
- */
+/* Finds the region and address of the symbol's code, through its descriptor if it has one. */
 static const struct op_region *locate(const struct builder *builder,
 				      const struct op_raw_symbol *symbol, uint64_t *address)
 {
@@ -123,7 +121,7 @@ static const struct op_region *locate(const struct builder *builder,
 						 op_layout_at_address(layout, NULL, *address);
 }
 
-/* `length` bytes of the text, and the suffix. */
+/* Stores a name made of `length` bytes of the text and the suffix. */
 static struct op_error *add_name(struct op_symbols *table, const char *text, size_t length,
 				 const char *suffix, uint32_t *name)
 {
@@ -200,7 +198,7 @@ static struct op_error *read_mini_debug_info(struct builder *builder)
 	return op_symbol_reader_run(mini, add_candidate, builder);
 }
 
-/* Of two at one offset. */
+/* Whether `a` is the better of two candidates at one offset. */
 static bool is_better(const char *names, const struct candidate *a, const struct candidate *b)
 {
 	if (a->size != b->size)
@@ -213,7 +211,6 @@ static bool is_better(const char *names, const struct candidate *a, const struct
 /* Leaves the best candidate for each offset, in order. */
 static struct op_error *read_candidates(struct builder *builder)
 {
-	static const struct op_radix_key order[] = { OP_RADIX_KEY(struct candidate, offset) };
 	const struct op_symbol_sources *sources = builder->sources;
 	struct op_warning *warning = &builder->table->warning;
 	size_t kept = 0;
@@ -223,7 +220,7 @@ static struct op_error *read_candidates(struct builder *builder)
 	op_warning_check(warning, sources->debug ? op_symbol_reader_run(sources->debug,
 									add_candidate, builder) :
 						   read_mini_debug_info(builder));
-	OP_TRY(op_vector_radix_sort(&builder->candidates, order));
+	op_vector_sort(&builder->candidates, op_compare_keys);
 	op_vector_for_each(candidate, &builder->candidates) {
 		struct candidate *last = kept ? &builder->candidates.items[kept - 1] : NULL;
 
@@ -236,7 +233,7 @@ static struct op_error *read_candidates(struct builder *builder)
 	return NULL;
 }
 
-/* Those whose name is SYNTHETIC must come in order. */
+/* Functions whose name is SYNTHETIC must be added in order of offset. */
 static struct op_error *add_function(struct op_symbols *table, uint64_t offset, uint64_t size,
 				     uint32_t name)
 {
@@ -266,14 +263,21 @@ static const char *name_at(const struct builder *builder, uint64_t address)
 	return builder->table->names.bytes + builder->candidates.items[count - 1].name;
 }
 
+static int compare_targets(const void *left, const void *right)
+{
+	const struct op_stub *a = left, *b = right;
+
+	return OP_COMPARE((uintptr_t)a->target, (uintptr_t)b->target);
+}
+
 static struct op_error *read_stubs(struct builder *builder)
 {
-	static const struct op_radix_key by_name[] = { OP_RADIX_KEY(struct op_stub, target) };
 	OP_SCOPED(op_vector_deinit) op_stubs stubs = { 0 };
 	uintptr_t released = 0;
 
 	OP_TRY(op_plt_read(builder->sources->image, builder->sources->layout, &stubs));
-	OP_TRY(op_vector_radix_sort(&stubs, by_name));
+	/* In the order of their names in the file, whose pages can then be released in turn. */
+	op_vector_sort(&stubs, compare_targets);
 	op_vector_for_each(stub, &stubs) {
 		if ((uintptr_t)stub->target - released > OP_ELF_MOST_RESIDENT) {
 			op_elf_release_pages(builder->sources->image);
@@ -285,7 +289,7 @@ static struct op_error *read_stubs(struct builder *builder)
 		if (!target)
 			continue;
 
-		/* It may be among the names, which move. */
+		/* The target may point into the table's names, which move as they grow. */
 		OP_AUTO_FREE char *copy = strdup(target);
 		uint32_t name = 0;
 
@@ -329,7 +333,7 @@ static struct op_error *add_candidates(struct builder *builder)
 	op_vector_for_each(candidate, &builder->candidates) {
 		uint64_t size = candidate->size;
 
-		/* One without a size inside another is a mere label. */
+		/* A symbol without a size inside another function is a mere label. */
 		if (!size && candidate->offset >= covered)
 			size = infer_size(builder, candidate);
 		if (!size)
@@ -344,7 +348,7 @@ static struct op_error *add_candidates(struct builder *builder)
 struct sweep {
 	size_t known;
 	size_t next;
-	/* Where those before `next` end. */
+	/* The furthest end of the spans before `next`. */
 	uint64_t covered;
 };
 

@@ -5,10 +5,9 @@
 
 #include "libop/base/arena.h"
 #include "libop/base/buffer.h"
+#include "libop/base/spans.h"
 #include "libop/base/table.h"
 #include "libop/elf/layout.h"
-#include "libop/elf/spans.h"
-#include "libop/elf/warning.h"
 #include "libop/symbols/symbols.h"
 
 /* What follows in ARM code, by the letter of its mapping symbol. */
@@ -29,12 +28,13 @@ struct op_symbols {
 	op_spans spans;
 	struct op_buffer names;
 	/*
-	 * In the gaps of those, in order: the functions that only the unwind tables know. Each is
-	 * its distance from `unnamed_start` in the high half, and its size in the low one.
+	 * The functions that only the unwind tables know, in order. They lie in the gaps between
+	 * the spans. Each has its distance from `unnamed_start` in the high half, and its size in
+	 * the low.
 	 */
 	OP_VECTOR(uint64_t) unnamed;
 	uint64_t unnamed_start;
-	/* Of those that have been asked for. */
+	/* The names of the unnamed functions that have been looked up. */
 	struct op_table synthetic_names;
 	/* A synthetic name is `label` and the address less `base`, which `segments` gives. */
 	const char *label;

@@ -25,11 +25,11 @@ struct op_error *op_symbols_load(int fd, const char *path, uint64_t embedded_off
 	struct op_warning warning = { 0 };
 	struct op_debug_search search = { .path = path, .folder = -1, .warning = &warning };
 	OP_AUTO(op_elf_destroy) struct op_elf *debug = op_debug_file_find(&search, image);
-	OP_AUTO(op_error_destroy) struct op_error *refusal = warning.first;
+	OP_AUTO(op_error_destroy) struct op_error *rejection = warning.first;
 
 	OP_TRY(op_symbols_build(&(struct op_symbol_sources){ image, debug, &layout, false },
 				symbols));
-	op_warning_check(&(*symbols)->warning, op_steal(refusal));
+	op_warning_check(&(*symbols)->warning, op_steal(rejection));
 	return NULL;
 }
 

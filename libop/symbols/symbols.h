@@ -11,7 +11,9 @@ struct op_symbol {
 	uint64_t size;
 	/* Not demangled. Lives as long as the table. */
 	const char *name;
-	/* No symbol names it: the bounds are the unwind table's, the name is like "libz.so+0x1a0".
+	/*
+	 * No symbol covers it: the bounds are the unwind table's, and the name is like
+	 * "libz.so+0x1a0".
 	 */
 	bool synthetic;
 };
@@ -32,7 +34,7 @@ OP_DEFINE_AUTO(struct op_symbols, op_symbols_destroy)
 bool op_symbols_find(struct op_symbols *symbols, uint64_t offset, struct op_symbol *symbol);
 
 /*
- * Trouble that cost only some names, such as a debug file of another build, or NULL. The caller
+ * An error that cost only some names, such as a debug file of another build, or NULL. The caller
  * owns it.
  */
 struct op_error *op_symbols_take_warning(struct op_symbols *symbols);

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "libop/symbols/unwind_bounds.h"
 
-#include "libop/base/radix.h"
+#include "libop/base/vector.h"
 #include "libop/elf/eh_frame.h"
-#include "libop/elf/sorted.h"
 #include "libop/symbols/arm_functions.h"
 #include "libop/symbols/plt.h"
 
@@ -37,7 +36,7 @@ static struct op_error *read_eh_frame(const struct op_elf *elf, const struct op_
 			OP_TRY(add_bound(layout, function.address, function.size, bounds));
 		return NULL;
 	}
-	/* These come in order, which saves the memory for sorting them. */
+	/* The index lets the pages that have been read be released on the way. */
 	OP_TRY(op_vector_reserve(bounds, frame.index_count));
 	for (size_t place = 0; place < frame.index_count; place++) {
 		if (op_eh_frame_at(&frame, place, &function))
@@ -48,11 +47,9 @@ static struct op_error *read_eh_frame(const struct op_elf *elf, const struct op_
 	return NULL;
 }
 
-static struct op_error *sort_and_trim(op_bounds *bounds)
+static void sort_and_trim(op_bounds *bounds)
 {
-	static const struct op_radix_key order[] = { OP_RADIX_KEY(struct op_bound, offset) };
-
-	OP_TRY(op_vector_radix_sort(bounds, order));
+	op_vector_sort(bounds, op_compare_keys);
 	for (size_t i = 1; i < bounds->count; i++) {
 		struct op_bound *earlier = &bounds->items[i - 1], *later = earlier + 1;
 
@@ -61,7 +58,6 @@ static struct op_error *sort_and_trim(op_bounds *bounds)
 			later->size = OP_MIN(later->size, earlier->size);
 		earlier->size = OP_MIN(earlier->size, later->offset - earlier->offset);
 	}
-	return NULL;
 }
 
 /*
@@ -104,7 +100,7 @@ static struct op_error *add_arm_functions(const struct op_elf *elf, const struct
 	OP_SCOPED(op_vector_deinit) op_arm_addresses starts = { 0 };
 
 	OP_TRY(read_arm_index(elf, layout, bounds, &starts));
-	OP_TRY(sort_and_trim(bounds));
+	sort_and_trim(bounds);
 	/* Only the code of the old big-endian form is not little-endian. */
 	if (!is_stripped || (op_elf_big_endian(elf) && !(elf->header.e_flags & EF_ARM_BE8)))
 		return NULL;
@@ -141,5 +137,6 @@ struct op_error *op_unwind_bounds_read(const struct op_elf *elf, const struct op
 	OP_TRY(read_eh_frame(elf, layout, bounds));
 	if (elf->arch->has_exidx)
 		OP_TRY(add_arm_functions(elf, layout, is_stripped, bounds));
-	return sort_and_trim(bounds);
+	sort_and_trim(bounds);
+	return NULL;
 }

@@ -3,7 +3,7 @@
 
 #include <dwarf.h>
 
-#include "libop/elf/leb128.h"
+#include "libop/base/cursor.h"
 
 #define MOST_REMEMBERED 16
 #define SHORT_OPERAND 0x3f

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "libop/base/text.h"
-#include "libop/elf/sorted.h"
+#include "libop/base/vector.h"
 #include "pp/load/image_reader.h"
 #include "pp/load/locate.h"
 

@@ -145,7 +145,7 @@ UNIT_TEST(varints_round_trip)
 	assert_false(cursor.failed);
 }
 
-UNIT_TEST(inert_text_keeps_letters_and_shows_controls)
+UNIT_TEST(escaped_text_keeps_letters_and_shows_controls)
 {
 	OP_AUTO_BUFFER struct op_buffer shown = { 0 };
 
@@ -239,7 +239,7 @@ UNIT_TEST(decimals_and_long_texts_are_as_printf_has_them)
 	}
 }
 
-UNIT_TEST(inert_text_finds_any_byte_at_any_place)
+UNIT_TEST(escaped_text_finds_any_byte_at_any_place)
 {
 	OP_AUTO_BUFFER struct op_buffer shown = { 0 };
 
@@ -274,8 +274,8 @@ int main(void)
 		cmocka_unit_test(pool_numbers_distinct_texts),
 		cmocka_unit_test(cursor_reads_both_orders_and_stops_at_the_end),
 		cmocka_unit_test(varints_round_trip),
-		cmocka_unit_test(inert_text_keeps_letters_and_shows_controls),
-		cmocka_unit_test(inert_text_finds_any_byte_at_any_place),
+		cmocka_unit_test(escaped_text_keeps_letters_and_shows_controls),
+		cmocka_unit_test(escaped_text_finds_any_byte_at_any_place),
 		cmocka_unit_test(decimals_and_long_texts_are_as_printf_has_them),
 		cmocka_unit_test(sorting_takes_any_ordered_beginning),
 		cmocka_unit_test(lines_end_in_any_way),

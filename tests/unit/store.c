@@ -280,39 +280,10 @@ UNIT_TEST(totals_in_pieces_hold_each_count_once)
 	assert_int_equal(query("SELECT max(through_sequence) FROM totals"), 101);
 }
 
-UNIT_TEST(a_tree_gets_the_numbers_that_its_stacks_get_one_by_one)
-{
-	struct op_stack tree[2000];
-	uint32_t ids[OP_COUNT_OF(tree)], id;
-	unsigned int seed = 5;
-
-	/* So few frames that a tree has stacks twice, and shares some with earlier ones. */
-	for (uint64_t offset = 0; offset < 4; offset++)
-		push(OP_STACK_FLAT, offset);
-	for (int turn = 0; turn < 5; turn++) {
-		for (uint32_t i = OP_STACK_ROOTS; i < OP_COUNT_OF(tree); i++)
-			tree[i] =
-				(struct op_stack){ rand_r(&seed) % 2 ? i - 1 :
-								       (uint32_t)rand_r(&seed) % i,
-						   (uint32_t)rand_r(&seed) % 4 };
-		assert_ok(op_store_tree(store, tree, OP_COUNT_OF(tree), ids));
-		commit(turn);
-		load();
-		for (uint32_t i = OP_STACK_ROOTS; i < OP_COUNT_OF(tree); i++) {
-			struct op_stack stack = { ids[tree[i].parent], tree[i].frame };
-
-			assert_memory_equal(&profile->stacks.items[ids[i]], &stack, sizeof(stack));
-			assert_ok(op_store_stack(store, stack, &id));
-			assert_int_equal(id, ids[i]);
-		}
-	}
-}
-
-UNIT_TEST(flat_stacks_keep_their_numbers_in_and_out_of_step_with_their_frames)
+UNIT_TEST(flat_stacks_keep_their_numbers_in_later_runs)
 {
 	uint32_t ids[30];
 
-	/* The first ten frames are numbered before any flat stack, and the last ten too late. */
 	for (uint64_t offset = 0; offset < 10; offset++)
 		push(OP_STACK_COMPLETE, offset);
 	for (uint64_t offset = 10; offset < 20; offset++)
@@ -372,8 +343,7 @@ int main(void)
 		STORE_TEST(everything_comes_back),
 		STORE_TEST(the_innermost_range_names_a_frame),
 		STORE_TEST(names_in_clusters_and_far_apart_find_their_frames),
-		STORE_TEST(a_tree_gets_the_numbers_that_its_stacks_get_one_by_one),
-		STORE_TEST(flat_stacks_keep_their_numbers_in_and_out_of_step_with_their_frames),
+		STORE_TEST(flat_stacks_keep_their_numbers_in_later_runs),
 		STORE_TEST(a_second_run_adds_to_the_first),
 		STORE_TEST(slices_merge_on_a_grid_and_keep_their_sum),
 		STORE_TEST(a_failed_commit_is_made_up_for),

@@ -1,10 +1,9 @@
-/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Ranges that may nest, searched for the innermost one at a position. */
-#ifndef OP_ELF_SPANS_H
-#define OP_ELF_SPANS_H
+#ifndef OP_BASE_SPANS_H
+#define OP_BASE_SPANS_H
 
 #include "libop/base/vector.h"
-#include "libop/elf/sorted.h"
 
 struct op_span {
 	uint64_t start;

@@ -1,5 +1,5 @@
-// SPDX-License-Identifier: GPL-2.0-or-later
-#include "libop/elf/spans.h"
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "libop/base/spans.h"
 
 static int compare_spans(const void *left, const void *right)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "libop/store/collect.h"
+#include "libop/store/gc.h"
 
 #include "libop/store/counts.h"
 #include "libop/store/logs.h"
@@ -7,7 +7,7 @@
 #include "libop/store/timeline.h"
 #include "libop/store/totals.h"
 
-/* Roughly their bytes on disk. */
+/* Roughly the bytes on disk of one entry of each kind. */
 enum weight {
 	IMAGE_WEIGHT = 150,
 	CONTEXT_WEIGHT = 10,
@@ -108,8 +108,8 @@ static struct op_error *choose_numbers(sqlite3 *database, const struct op_profil
 		(vector)->count = kept_;                                        \
 	} while (0)
 
-static struct op_error *rewrite_things(sqlite3 *database, const struct numbers *numbers,
-				       struct op_profile *profile)
+static struct op_error *rewrite_intern_tables(sqlite3 *database, const struct numbers *numbers,
+					      struct op_profile *profile)
 {
 	struct op_buffer logs[OP_LOG_COUNT] = { 0 };
 
@@ -159,7 +159,7 @@ static struct op_error *renumber_count(void *state, struct op_count *count)
 	return count->context == OP_NONE || count->stack == OP_NONE ? missing() : NULL;
 }
 
-struct op_error *op_collect(sqlite3 *database, bool insists, struct op_profile **kept)
+struct op_error *op_gc_run(sqlite3 *database, bool force, struct op_profile **kept)
 {
 	OP_AUTO(op_profile_destroy) struct op_profile *profile = calloc(1, sizeof(*profile));
 	OP_SCOPED(numbers_deinit) struct numbers numbers = { 0 };
@@ -170,9 +170,9 @@ struct op_error *op_collect(sqlite3 *database, bool insists, struct op_profile *
 	OP_TRY(op_logs_load(database, profile));
 	OP_TRY(op_profile_link_names(profile));
 	OP_TRY(choose_numbers(database, profile, &numbers));
-	if (numbers.unused_weight <= (insists ? 0 : numbers.all_weight / 4))
+	if (numbers.unused_weight <= (force ? 0 : numbers.all_weight / 4))
 		return NULL;
-	OP_TRY(rewrite_things(database, &numbers, profile));
+	OP_TRY(rewrite_intern_tables(database, &numbers, profile));
 	OP_TRY(op_timeline_rewrite(database, renumber_count, &numbers));
 	*kept = op_steal(profile);
 	return NULL;
