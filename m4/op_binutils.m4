@@ -32,6 +32,10 @@ AC_DEFUN([OP_BFD], [
 		[libbfd.a (2.35 or later) or libiberty.a is missing; on Debian, install binutils-dev and libiberty-dev])])
 	AC_SUBST([BFD_LIBS])
 
+	dnl The tables of libopcodes need 400 KB of relocations, which every symbolizer would map.
+	OP_TRY_LINK_WITH([-Wl,--fatal-warnings,-z,pack-relative-relocs], [], [],
+		[AC_SUBST([OPCODES_LDFLAGS], [-Wl,-z,pack-relative-relocs])], [])
+
 	AC_CHECK_HEADERS([libiberty/demangle.h demangle.h], [op_demangle=yes; break], [],
 		[#define HAVE_DECL_BASENAME 1])
 	AS_IF([test "$op_demangle" != yes],

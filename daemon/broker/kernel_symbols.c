@@ -86,7 +86,7 @@ struct op_error *serve_kernel_symbols(struct exchange *exchange)
 			op_succeeds(op_file_read_value(AT_FDCWD, "/proc/sys/kernel/random/boot_id",
 						       &heading));
 
-	op_buffer_printf(&heading, " version %" PRIx64 "\n", version);
+	op_buffer_printf(&heading, " %" PRIx64 "\n", version);
 	OP_TRY(op_buffer_check(&heading));
 	if (may_keep && (exchange->result_fd = open_kept_copy(heading.bytes)) >= 0)
 		return NULL;

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 pkglibexec_PROGRAMS += libop/opscope-reader
 libop_opscope_reader_LDADD = $(LIBOP)
+libop_opscope_reader_LDFLAGS = $(AM_LDFLAGS) $(OPCODES_LDFLAGS)
 libop_opscope_reader_SOURCES = \
 	libop/symbolizer/main.c \
 	libop/symbolizer/serve_recorder.c \

@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Names from files, all the way from operf to opreport and opannotate."""
 import json
+import os
 import re
 import shutil
 
 from support.debuginfod import serve
-from support.harness import alone, needs
+from support.harness import alone, needs, prefix
 from support.images import ImageTest, build_id, symbol
 
 # All its time goes to line 3, in the static function spin().
@@ -118,6 +119,23 @@ class Recorded(ImageTest):
         env = serve(self, debug.parent, build_id(debug))
         self.assertEqual(self.hottest(env=env)[0], "spin")
         self.assert_located(env=env)
+
+    def test_a_report_parses_no_image_itself(self):
+        for command in "opannotate", "oparchive", "opexport", "opgprof", "opimport", "opreport":
+            needed = self.run_command("objdump", "-p", prefix() / "bin" / command).stdout
+            self.assertNotRegex(needed, r"NEEDED +lib(dw|elf|bfd|opcodes)", command)
+
+    def test_a_symbolizer_that_ends_costs_a_report_only_the_lines(self):
+        self.record(self.program())
+        own = shutil.copytree(prefix(), self.folder / "prefix", symlinks=True,
+                              copy_function=os.link)
+        symbolizer = own / "libexec/opscope/opscope-reader"
+        symbolizer.unlink()
+        symbolizer.symlink_to(shutil.which("false"))
+        done = self.run_command(own / "bin/opreport", "-lg", "image:program")
+        self.assertRegex(done.stdout, r"no location.* spin")
+        self.assertEqual(done.stderr.count("program, which may be damaged: the symbolizer ended"),
+                         1, done.stderr)
 
     def test_a_broken_symbol_table_costs_one_warning(self):
         program = self.program()

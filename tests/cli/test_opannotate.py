@@ -195,6 +195,23 @@ class Images(AnnotateTest):
                          status=None)
         self.assertNotEqual(int((self.folder / "seen").read_text()), 0)
 
+    @needs_root
+    def test_a_reports_symbolizer_is_confined(self):
+        self.own_demo()
+        (self.folder / "seen").touch()
+        (self.folder / "seen").chmod(0o666)
+        # While objdump runs, the report's other child is the symbolizer.
+        for name in "objdump", f"{os.uname().machine}-linux-gnu-objdump":
+            (self.folder / name).write_text(
+                "#!/bin/sh\nread -r _ _ _ report _ </proc/$PPID/stat\n"
+                'grep -ls "^PPid:.$report$" /proc/[0-9]*/status | xargs grep -ls opscope-reader |'
+                f" xargs cat >{self.folder}/seen\nexit 1\n")
+            (self.folder / name).chmod(0o755)
+        self.run_command("sh", "-c", 'PATH=$PWD:$PATH opannotate -a --objdump-params=-w',
+                         status=None)
+        self.assertRegex((self.folder / "seen").read_text(),
+                         r"(?s)Uid:\t655[0-2]\d\t.*CapPrm:\t0+\n.*NoNewPrivs:\t1\nSeccomp:\t2\n")
+
 
 class Sources(AnnotateTest):
     def test_a_missing_source_is_named_once_and_can_be_found(self):

@@ -188,7 +188,7 @@ use_push_service() {
 	test "$(systemctl show --property=Result --value opscope-push)" = success
 }
 
-# A running daemon must not be left with another version's image reader, or with none.
+# A running daemon must not be left with another version's symbolizer, or with none.
 upgrade_and_remove_service() {
 	local before
 	dpkg --force-confold --install /steps/opscope_*.deb
