@@ -58,6 +58,11 @@ _opscope_options() {
 	"$1" --help 2>&1 | grep -oE '^ +(-., )?--[a-z][a-z0-9-]*=?' | grep -oE -- '--.*' | sort -u
 }
 
+# The help lists them as "--format=FORMAT  a, b or c", wrapped, up to the next option.
+_opscope_formats() {
+	opexport --help 2>&1 | tr -s ' ,\n' '\n' | sed -n '/^--format=/,/^-/p' | grep -v -e '^-' -e '^or$'
+}
+
 # Completes the value of an option, or fails if that is left to file names.
 _opscope_value() {
 	local command=$1 option=$2 typed=$3
@@ -71,7 +76,7 @@ _opscope_value() {
 	*:--demangle | opreport:-D | opannotate:-D | opexport:-D) _opscope_choices "$typed" none normal smart ;;
 	opreport:--tree) _opscope_choices "$typed" callees callers ;;
 	*:--color) _opscope_choices "$typed" auto always never ;;
-	opexport:--format | opexport:-f) _opscope_choices "$typed" folded pprof callgrind llvm-sample ;;
+	opexport:--format | opexport:-f) _opscope_offer "$typed" < <(_opscope_formats) ;;
 	opexport:--value) _opscope_choices "$typed" samples weight ;;
 	*:--source) [[ $command != opannotate ]] && _opscope_choices "$typed" auto module perf ;;
 	opcontrol:--separate) _opscope_choices "$typed" none lib kernel thread cpu all ;;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "pp/cmd/command.h"
@@ -9,6 +10,7 @@
 #define DEFAULT_INTERVAL_SECONDS 10
 #define DEFAULT_RETRY_SECONDS 60
 #define MOST_SECONDS 86400
+#define TEXT_SIZE 512
 
 enum option {
 	FORMAT = PP_OPTION_OWN,
@@ -25,31 +27,17 @@ enum option {
 	OPTIONS,
 };
 
-enum format {
-	FOLDED,
-	PPROF,
-	CALLGRIND,
-	LLVM_SAMPLE,
-};
-
-static const char *const format_names[] = { "folded", "pprof", "callgrind", "llvm-sample", NULL };
-
-static struct op_error *(*const writers[])(const struct pp_export *) = {
-	[FOLDED] = pp_export_folded,
-	[PPROF] = pp_export_pprof,
-	[CALLGRIND] = pp_export_callgrind,
-	[LLVM_SAMPLE] = pp_export_llvm_sample,
-};
+/* The texts that list formats, made from pp_formats. */
+/* The lists of formats in the help and in messages. describe_formats() fills them. */
+static char all_formats[TEXT_SIZE];
+static char inline_help[TEXT_SIZE];
+static char value_help[TEXT_SIZE];
 
 static const struct poptOption format_options[] = {
-	{ "format", 'f', POPT_ARG_STRING, NULL, FORMAT, "folded, pprof, callgrind or llvm-sample",
-	  "FORMAT" },
+	{ "format", 'f', POPT_ARG_STRING, NULL, FORMAT, all_formats, "FORMAT" },
 	{ "output-file", 'o', POPT_ARG_STRING, NULL, OUTPUT_FILE, "write to a file", "FILE" },
-	{ "inline", 0, POPT_ARG_NONE, NULL, INLINE,
-	  "make frames of inlined calls in folded and callgrind; the others always have them",
-	  NULL },
-	{ "value", 0, POPT_ARG_STRING, NULL, VALUE, "what folded and llvm-sample count",
-	  "samples|weight" },
+	{ "inline", 0, POPT_ARG_NONE, NULL, INLINE, inline_help, NULL },
+	{ "value", 0, POPT_ARG_STRING, NULL, VALUE, value_help, "samples|weight" },
 	{ "demangle", 'D', POPT_ARG_STRING, NULL, PP_OPTION_DEMANGLE,
 	  "how to write C++ and Rust names", "none|normal|smart" },
 	{ "separate", 0, POPT_ARG_STRING, NULL, PP_OPTION_SEPARATE,
@@ -83,7 +71,7 @@ static const struct poptOption options[] = {
 struct opexport {
 	struct pp_command command;
 	bool given[OPTIONS];
-	unsigned int format;
+	const struct pp_format *format;
 	unsigned int by_weight;
 	/* Of --push or --init-fleet. */
 	const char *url;
@@ -95,6 +83,55 @@ static void opexport_deinit(struct opexport *tool)
 {
 	pp_list_deinit(&tool->push.labels);
 	pp_command_deinit(&tool->command);
+}
+
+enum format_set {
+	ALL_FORMATS,
+	WITH_ONE_VALUE,
+	WITH_INLINE_OPTION,
+};
+
+static bool is_in(enum format_set set, const struct pp_format *format)
+{
+	return set == ALL_FORMATS ||
+	       (set == WITH_ONE_VALUE ? format->has_one_value : format->inlines_on_request);
+}
+
+/* Such as "a, b or c". The text lasts until the next call. */
+static const char *list_formats(enum format_set set, const char *separator, const char *last)
+{
+	static char text[TEXT_SIZE / 2];
+	size_t left = 0, size = 0;
+
+	for (const struct pp_format *format = pp_formats; format->name; format++)
+		left += is_in(set, format);
+	for (const struct pp_format *format = pp_formats; format->name; format++) {
+		if (!is_in(set, format) || size >= sizeof(text))
+			continue;
+		left--;
+		size += (size_t)snprintf(text + size, sizeof(text) - size, "%s%s",
+					 size ? (left ? separator : last) : "", format->name);
+	}
+	return text;
+}
+
+static void describe_formats(void)
+{
+	snprintf(all_formats, TEXT_SIZE, "%s", list_formats(ALL_FORMATS, ", ", " or "));
+	snprintf(inline_help, TEXT_SIZE,
+		 "make frames of inlined calls in %s; the others always have them",
+		 list_formats(WITH_INLINE_OPTION, ", ", " and "));
+	snprintf(value_help, TEXT_SIZE, "what %s count",
+		 list_formats(WITH_ONE_VALUE, ", ", " and "));
+}
+
+static struct op_error *choose_format(const char *name, const struct pp_format **format)
+{
+	for (*format = pp_formats; (*format)->name; ++*format) {
+		if (!strcmp((*format)->name, name))
+			return NULL;
+	}
+	return op_error_create(OP_ERROR_INVALID, "--format takes %s, not '%s'", all_formats, name);
 }
 
 static struct op_error *handle_option(void *state, int option, const char *value)
@@ -109,7 +146,7 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	tool->given[option] = true;
 	switch (option) {
 	case FORMAT:
-		return pp_choose("--format", format_names, value, &tool->format);
+		return choose_format(value, &tool->format);
 	case VALUE:
 		return pp_choose("--value", values, value, &tool->by_weight);
 	case OUTPUT_FILE:
@@ -135,17 +172,10 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	}
 }
 
-static bool has_one_value(const struct opexport *tool)
-{
-	return tool->format == FOLDED || tool->format == LLVM_SAMPLE;
-}
-
 static struct op_error *check_options(const struct opexport *tool)
 {
 	const bool *given = tool->given;
 	const struct pp_rule rules[] = {
-		{ given[FORMAT] + given[PUSH] + given[INIT_FLEET] != 1,
-		  "give one of --format=folded|pprof|callgrind|llvm-sample, --push=URL and --init-fleet=URL" },
 		{ !given[FORMAT] && (given[OUTPUT_FILE] || given[INLINE] || given[VALUE] ||
 				     tool->command.query.loader),
 		  "--output-file, --inline, --value and --fleet need --format" },
@@ -158,13 +188,25 @@ static struct op_error *check_options(const struct opexport *tool)
 		  "--cluster needs --init-fleet; the server remembers it for all else" },
 		{ given[INIT_FLEET] && *tool->command.options.arguments,
 		  "--init-fleet takes no specification" },
-		{ given[VALUE] && !has_one_value(tool),
-		  "--value is for folded and llvm-sample; this format holds both samples and weight" },
-		{ tool->format == PPROF && !given[OUTPUT_FILE] && isatty(STDOUT_FILENO),
-		  "pprof's format is binary; name a file with -o" },
 	};
 
-	return pp_check_rules(rules, OP_COUNT_OF(rules));
+	if (given[FORMAT] + given[PUSH] + given[INIT_FLEET] != 1)
+		return op_error_create(OP_ERROR_INVALID,
+				       "give one of --format=%s, --push=URL and --init-fleet=URL",
+				       list_formats(ALL_FORMATS, "|", "|"));
+	OP_TRY(pp_check_rules(rules, OP_COUNT_OF(rules)));
+	if (!tool->format)
+		return NULL;
+	if (given[VALUE] && !tool->format->has_one_value)
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"--value is for %s; this format holds both samples and weight",
+			list_formats(WITH_ONE_VALUE, ", ", " and "));
+	if (tool->format->is_binary && !given[OUTPUT_FILE] && isatty(STDOUT_FILENO))
+		return op_error_create(OP_ERROR_INVALID,
+				       "%s's format is binary; name a file with -o",
+				       tool->format->name);
+	return NULL;
 }
 
 /* Runs of one event at several rates can be summed, by weight. */
@@ -179,13 +221,13 @@ static struct op_error *require_one_event(const struct opexport *tool, const str
 			return op_error_create(
 				OP_ERROR_INVALID,
 				"--format=%s holds one event, so choose one, such as 'event:%s' or 'event:%s'",
-				format_names[tool->format], first->name, event->name);
+				tool->format->name, first->name, event->name);
 		if (event->unit_mask != first->unit_mask)
 			return op_error_create(
 				OP_ERROR_INVALID,
 				"--format=%s holds one event, so choose a unit mask, such as 'unit-mask:%" PRIu64
 				"'",
-				format_names[tool->format], first->unit_mask);
+				tool->format->name, first->unit_mask);
 	}
 	return NULL;
 }
@@ -196,7 +238,7 @@ static bool counts_weight(const struct opexport *tool, const struct pp_model *mo
 		return tool->by_weight;
 	if (model->columns.count > 1)
 		return true;
-	return tool->format == FOLDED &&
+	return tool->format->prefers_weight &&
 	       (model->columns.items->event->stored->timed || !pp_model_has_fixed_periods(model));
 }
 
@@ -204,27 +246,27 @@ static struct op_error *write_format(struct opexport *tool)
 {
 	struct pp_command *command = &tool->command;
 	OP_AUTO(pp_model_destroy) struct pp_model *model = NULL;
+	const struct pp_format *format = tool->format;
+	struct pp_detail *detail = &command->query.detail;
+	enum op_demangling demangling = detail->demangling;
 	bool coloured;
 
 	command->output.no_pager = true;
-	command->query.detail.depth =
-		tool->format == LLVM_SAMPLE ? PP_DEPTH_SYMBOLS : PP_DEPTH_STACKS;
-	command->query.detail.inlined = tool->format != FOLDED || tool->given[INLINE];
-	command->query.detail.without_addresses = !command->query.detail.inlined;
-	/* Weights as they are would overflow LLVM's branch weights, which have 32 bits. */
-	command->query.detail.samples_follow_weight =
-		tool->format == LLVM_SAMPLE && !tool->given[VALUE];
-	command->query.detail.contexts = tool->format == PPROF;
+	*detail = format->detail;
+	detail->demangling = demangling;
+	detail->inlined |= tool->given[INLINE];
+	detail->without_addresses &= !detail->inlined;
+	detail->samples_follow_weight &= !tool->given[VALUE];
 	command->query.layout.merge = PP_MERGE_CPU | PP_MERGE_TID | PP_MERGE_TGID;
 	OP_TRY(pp_command_load(command, &command->specs.current, NULL, &model));
-	if (has_one_value(tool))
+	if (format->has_one_value)
 		OP_TRY(require_one_event(tool, model));
-	if (tool->format == LLVM_SAMPLE)
-		OP_TRY(pp_export_check_llvm_sample(model));
+	if (format->check)
+		OP_TRY(format->check(model));
 	OP_TRY(pp_output_begin(&command->output, &coloured));
-	return writers[tool->format](&(struct pp_export){ .model = model,
-							  .by_weight = counts_weight(tool, model),
-							  .inlined = tool->given[INLINE] });
+	return format->write(&(struct pp_export){ .model = model,
+						  .by_weight = counts_weight(tool, model),
+						  .inlined = tool->given[INLINE] });
 }
 
 /* How far a run has come is all that the server remembers, so a part of one cannot be sent. */
@@ -253,12 +295,13 @@ static struct op_error *run(int argc, char **argv)
 	struct opexport tool = { .push = { .interval_seconds = DEFAULT_INTERVAL_SECONDS,
 					   .retry_seconds = DEFAULT_RETRY_SECONDS } };
 
+	describe_formats();
 	OP_TRY(pp_command_parse(&tool.command, &syntax, argc, argv, &tool));
 	if (tool.command.done)
 		return NULL;
 	OP_TRY(check_options(&tool));
 	OP_TRY(pp_command_parse_one_spec(&tool.command));
-	if (tool.given[FORMAT])
+	if (tool.format)
 		return write_format(&tool);
 	tool.command.fleet.options.url = tool.url;
 	return tool.given[PUSH] ? push(&tool) :

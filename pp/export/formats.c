@@ -6,6 +6,30 @@
 
 #include "libop/base/text.h"
 
+const struct pp_format pp_formats[] = {
+	{ .name = "folded",
+	  .detail = { .depth = PP_DEPTH_STACKS, .without_addresses = true },
+	  .has_one_value = true,
+	  .prefers_weight = true,
+	  .inlines_on_request = true,
+	  .write = pp_export_folded },
+	{ .name = "pprof",
+	  .detail = { .depth = PP_DEPTH_STACKS, .inlined = true, .contexts = true },
+	  .is_binary = true,
+	  .write = pp_export_pprof },
+	{ .name = "callgrind",
+	  .detail = { .depth = PP_DEPTH_STACKS, .inlined = true },
+	  .inlines_on_request = true,
+	  .write = pp_export_callgrind },
+	/* Weights as they are would overflow LLVM's branch weights, which have 32 bits. */
+	{ .name = "llvm-sample",
+	  .detail = { .depth = PP_DEPTH_SYMBOLS, .inlined = true, .samples_follow_weight = true },
+	  .has_one_value = true,
+	  .check = pp_export_check_llvm_sample,
+	  .write = pp_export_llvm_sample },
+	{ 0 },
+};
+
 void pp_export_name(const struct pp_symbol *symbol, struct op_buffer *name)
 {
 	const char *text = symbol->unknown ? symbol->image->short_name : symbol->name;

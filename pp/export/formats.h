@@ -1,26 +1,47 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The formats of other tools. Each writes a model, whose columns are its events, to stdout. */
+/*
+ * The formats that opexport writes to stdout for other tools. A new format is a file with its
+ * writer, and a row in pp_formats. The command's help, checks and completions follow from the row.
+ */
 #ifndef OP_PP_EXPORT_FORMATS_H
 #define OP_PP_EXPORT_FORMATS_H
 
-#include "pp/model/model.h"
+#include "pp/load/load.h"
 
 struct pp_export {
+	/* Its columns are its events. */
 	const struct pp_model *model;
-	/* For a format with one number for each stack: the weight, not the samples. */
+	/* For a format with one value: that value is the weight, not the number of samples. */
 	bool by_weight;
-	/* For a format that has no inlined frames: they become functions of their own. */
+	/* --inline was given. A format that has no inlined frames makes functions of them. */
 	bool inlined;
 };
 
-/* One event, at PP_DEPTH_STACKS. */
-OP_MUST_CHECK struct op_error *pp_export_folded(const struct pp_export *export);
+struct pp_format {
+	/* As --format takes it. */
+	const char *name;
+	/* What the format needs of each sample. */
+	struct pp_detail detail;
+	/* It holds one number for each stack, and so one event. Others hold samples and weight. */
+	bool has_one_value;
+	/* Without --value, that number is the weight wherever samples would give other shares. */
+	bool prefers_weight;
+	/* Its inlined calls are frames only with --inline. */
+	bool inlines_on_request;
+	/* It is not written to a terminal. */
+	bool is_binary;
+	/* Fails for a model that the format cannot hold, before the output is opened. May be NULL.
+	 */
+	struct op_error *(*check)(const struct pp_model *model);
+	struct op_error *(*write)(const struct pp_export *export);
+};
 
-/* These two need PP_DEPTH_STACKS and a query with `inlined`. */
+/* Ends in a row without a name. */
+extern const struct pp_format pp_formats[];
+
+OP_MUST_CHECK struct op_error *pp_export_folded(const struct pp_export *export);
 OP_MUST_CHECK struct op_error *pp_export_pprof(const struct pp_export *export);
 OP_MUST_CHECK struct op_error *pp_export_callgrind(const struct pp_export *export);
-
-/* One event, and a query with `inlined`. The check comes before the output is opened. */
 OP_MUST_CHECK struct op_error *pp_export_check_llvm_sample(const struct pp_model *model);
 OP_MUST_CHECK struct op_error *pp_export_llvm_sample(const struct pp_export *export);
 
