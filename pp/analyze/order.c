@@ -3,10 +3,7 @@
 #include <string.h>
 
 #include "libop/base/file.h"
-#include "libop/base/radix.h"
 #include "pp/analyze/report.h"
-
-#define FEWEST_RANKED 32
 
 struct sorting {
 	const struct pp_order *order;
@@ -79,80 +76,68 @@ static int compare_addresses(const void *left, const void *right)
 			  (*(struct pp_row *const *)right)->place->address);
 }
 
-/* What nearly always decides the usual order, in one place. Rows lie all over the memory. */
-struct ranked {
+/* A copy of what decides the default order, so that sorting seldom has to visit a row. */
+struct sort_entry {
 	uint64_t weight;
-	const struct pp_image *image, *application;
+	const struct pp_image *image;
+	const struct pp_image *application;
 	const char *name;
 	struct pp_row *row;
 };
 
-/* Of two with one weight. */
-static int compare_ranked(const void *left, const void *right, void *state)
+/* Gives the same order as compare_rows() does without keys. */
+static int compare_entries(const void *left, const void *right, void *state)
 {
 	const struct sorting *sorting = state;
-	const struct ranked *a = sorting->reverse ? right : left;
-	const struct ranked *b = sorting->reverse ? left : right;
-	int order = compare_images(a->image, b->image, sorting->order->long_names);
+	const struct sort_entry *a = sorting->reverse ? right : left;
+	const struct sort_entry *b = sorting->reverse ? left : right;
+	int order = OP_COMPARE(b->weight, a->weight);
 
+	if (!order)
+		order = compare_images(a->image, b->image, sorting->order->long_names);
 	if (!order && a->application == b->application && a->name && b->name)
 		order = strcmp(a->name, b->name);
 	return order ? order :
-		       compare_rows(&((const struct ranked *)left)->row,
-				    &((const struct ranked *)right)->row, state);
-}
-
-static bool sort_as_usual(struct pp_rows *rows, struct sorting sorting)
-{
-	static const struct op_radix_key by_weight[] = { OP_RADIX_KEY(struct ranked, weight) };
-	const struct pp_order *order = sorting.order;
-	size_t count = rows->all.count;
-
-	if (count < FEWEST_RANKED || (order->all_columns && sorting.columns > 1) ||
-	    order->count > (order->keys[0] == PP_SORT_SAMPLE))
-		return false;
-
-	OP_AUTO_FREE struct ranked *all = calloc(count, sizeof(*all));
-
-	if (!all)
-		return false;
-	for (size_t i = 0; i < count; i++) {
-		struct pp_row *row = rows->all.items[i];
-
-		all[i] = (struct ranked){ row->tallies[0].weight,
-					  row->image ? row->image : row->application,
-					  row->application, row->symbol ? row->symbol->name : NULL,
-					  row };
-	}
-	if (!op_succeeds(op_radix_sort(all, count, sizeof(*all), by_weight, 1)))
-		return false;
-	/* The names of one weight mostly fit the cache. */
-	for (size_t start = 0, end = 0; start < count; start = end) {
-		for (; end < count && all[end].weight == all[start].weight; end++)
-			__builtin_prefetch(all[end].name);
-		qsort_r(all + start, end - start, sizeof(*all), compare_ranked, &sorting);
-		for (size_t i = start; i < end; i++)
-			rows->all.items[sorting.reverse ? i : count - end + i - start] = all[i].row;
-	}
-	return true;
+		       compare_rows(&((const struct sort_entry *)left)->row,
+				    &((const struct sort_entry *)right)->row, state);
 }
 
 static void sort_rows(struct pp_rows *rows, struct sorting sorting)
 {
-	if (rows->all.count > 1 && !sort_as_usual(rows, sorting))
-		qsort_r(rows->all.items, rows->all.count, sizeof(struct pp_row *), compare_rows,
-			&sorting);
+	size_t count = rows->all.count;
+
+	if (count < 2)
+		return;
+
+	bool is_default =
+		!sorting.order->count && (!sorting.order->all_columns || sorting.columns == 1);
+	OP_AUTO_FREE struct sort_entry *entries =
+		is_default ? calloc(count, sizeof(*entries)) : NULL;
+
+	if (!entries) {
+		qsort_r(rows->all.items, count, sizeof(struct pp_row *), compare_rows, &sorting);
+		return;
+	}
+	for (size_t i = 0; i < count; i++) {
+		struct pp_row *row = rows->all.items[i];
+
+		entries[i] = (struct sort_entry){ row->tallies[0].weight,
+						  row->image ? row->image : row->application,
+						  row->application,
+						  row->symbol ? row->symbol->name : NULL, row };
+	}
+	qsort_r(entries, count, sizeof(*entries), compare_entries, &sorting);
+	for (size_t i = 0; i < count; i++)
+		rows->all.items[i] = entries[i].row;
 }
 
 void pp_report_sort(struct pp_report *report, const struct pp_order *order)
 {
 	struct pp_order hottest = { .all_columns = true, .long_names = order->long_names };
 
-	sort_rows(&report->rows, (struct sorting){ order, report->columns, order->reverse });
 	op_vector_for_each(row, &report->rows.all) {
 		struct pp_rows *below = (*row)->below;
 
-		pp_rows_look_ahead(&report->rows, row);
 		if (report->grouping == PP_BY_ADDRESS)
 			op_vector_sort(&below[PP_PARTS].all, compare_addresses);
 		else
@@ -162,4 +147,5 @@ void pp_report_sort(struct pp_report *report, const struct pp_order *order)
 		sort_rows(&below[PP_CALLERS], (struct sorting){ &hottest, report->columns, true });
 		sort_rows(&below[PP_CALLEES], (struct sorting){ &hottest, report->columns, false });
 	}
+	sort_rows(&report->rows, (struct sorting){ order, report->columns, order->reverse });
 }

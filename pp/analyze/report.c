@@ -1,11 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "pp/analyze/report.h"
 
-#include "libop/base/memory.h"
-
-#define ROWS_AHEAD ((size_t)6)
-#define USUAL_NAME_SIZE 128
-
 struct row_key {
 	/* The list that the row is in. */
 	struct pp_rows *list;
@@ -190,19 +185,6 @@ struct op_error *pp_report_create(struct pp_model *model, enum pp_grouping group
 	return NULL;
 }
 
-void pp_rows_look_ahead(const struct pp_rows *rows, struct pp_row *const *entry)
-{
-	if ((size_t)(rows->all.items + rows->all.count - entry) <= 3 * ROWS_AHEAD)
-		return;
-	op_memory_prefetch(entry[3 * ROWS_AHEAD], sizeof(**entry));
-	__builtin_prefetch(entry[2 * ROWS_AHEAD]->tallies);
-	if (entry[2 * ROWS_AHEAD]->symbol)
-		op_memory_prefetch(entry[2 * ROWS_AHEAD]->symbol,
-				   offsetof(struct pp_symbol, position));
-	if (entry[ROWS_AHEAD]->symbol)
-		op_memory_prefetch(entry[ROWS_AHEAD]->symbol->name, USUAL_NAME_SIZE);
-}
-
 static void hide_below(struct pp_rows *rows, double percent)
 {
 	size_t kept = 0;
@@ -220,6 +202,8 @@ static void hide_below(struct pp_rows *rows, double percent)
 
 void pp_report_apply_threshold(struct pp_report *report, double percent)
 {
+	if (percent <= 0)
+		return;
 	hide_below(&report->rows, percent);
 	if (report->grouping == PP_BY_ADDRESS)
 		return;

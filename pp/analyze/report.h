@@ -145,9 +145,6 @@ OP_MUST_CHECK struct op_error *pp_calls_count(struct pp_report *report);
 /* For PP_BY_CALL: adds OProfile's call arcs to the lists of callers and callees. */
 OP_MUST_CHECK struct op_error *pp_calls_add_arcs(struct pp_report *report, const pp_arc_list *arcs);
 
-/* For a loop over sorted rows, which lie all over the memory: fetches those that come soon. */
-void pp_rows_look_ahead(const struct pp_rows *rows, struct pp_row *const *entry);
-
 static inline double pp_row_share(const struct pp_row *row, size_t column)
 {
 	return pp_share(row->tallies[column], row->whole[column]);

@@ -1,58 +1,67 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* Stacks that read alike are summed in a tree of names, since their text can take gigabytes. */
+/*
+ * Folded stacks, as flame graph tools read them: "program;outer;inner VALUE", sorted frame by
+ * frame. Stacks with the same names are summed in a tree, since their text can take gigabytes.
+ */
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "libop/base/memory.h"
-#include "libop/base/radix.h"
 #include "libop/base/text.h"
 #include "pp/export/formats.h"
 
-#define LINES_AHEAD 8
+/* The programs are the children of this node, which has no name. As a link, it means none. */
+#define ROOT 0
 
-/* Node 0 is the root, which has no name. */
-struct node {
-	/* Of all its names, so that it can be looked up before its caller has been found. */
-	uint32_t hash;
-	uint32_t caller;
+/* Most nodes have one child, so only the later children need an entry in a hash table. */
+struct later_child {
+	uint32_t parent;
 	uint32_t name;
-	/* Each is 0 if there is none. */
-	uint32_t first_callee;
-	uint32_t next_sibling;
-	uint32_t descendants;
-	uint32_t rank;
-	/* Of the last line that led through it, up to here. */
-	uint32_t text_size;
+	uint32_t index;
 };
 
-struct line {
-	uint32_t application;
-	uint32_t node;
+struct node {
+	uint32_t parent;
+	uint32_t name;
+	uint32_t first_child;
+	uint32_t next_sibling;
 	uint64_t value;
-	uint32_t application_rank, rank;
+	/* While printing: the length of the line up to this node's name. */
+	uint32_t text_size;
+	/* Some sample ends here, so the node gets a line. */
+	bool is_sampled;
+};
+
+/* The node that a frame of the model became, below the program that it was last met in. */
+struct known_frame {
+	uint32_t program_node;
+	uint32_t node;
 };
 
 struct folding {
 	struct op_string_pool names;
-	struct op_table nodes;
-	struct op_table lines;
-	/* By the ids of symbols, images and stacks, until the lines are sorted. */
+	OP_VECTOR(struct node) nodes;
+	struct op_table later_children;
+	/* By the ids of symbols, images and stacks. */
 	OP_VECTOR(uint32_t) symbol_names;
 	OP_VECTOR(uint32_t) image_names;
-	OP_VECTOR(uint32_t) node_of;
-	OP_VECTOR(uint32_t) path;
+	struct known_frame *frames;
+	OP_VECTOR(const struct pp_stack *) new_frames;
+	/* The nodes that are still to be printed. The next one is last. */
+	OP_VECTOR(uint32_t) unprinted;
 	struct op_buffer text;
 };
 
 static void folding_deinit(struct folding *folding)
 {
 	op_string_pool_deinit(&folding->names);
-	op_table_deinit(&folding->nodes);
-	op_table_deinit(&folding->lines);
+	op_vector_deinit(&folding->nodes);
+	op_table_deinit(&folding->later_children);
 	op_vector_deinit(&folding->symbol_names);
 	op_vector_deinit(&folding->image_names);
-	op_vector_deinit(&folding->node_of);
-	op_vector_deinit(&folding->path);
+	free(folding->frames);
+	op_vector_deinit(&folding->new_frames);
+	op_vector_deinit(&folding->unprinted);
 	op_buffer_deinit(&folding->text);
 }
 
@@ -87,206 +96,121 @@ static struct op_error *name_all(struct folding *folding, const struct pp_model 
 
 static struct node *node_at(const struct folding *folding, uint32_t index)
 {
-	return (struct node *)folding->nodes.entries + index;
+	return &folding->nodes.items[index];
 }
 
-/* At most OP_TABLE_BATCH, which follow those that have their nodes. */
-static struct op_error *add_nodes(struct folding *folding, struct pp_stack *const *stacks,
-				  size_t count, uint32_t *hashes)
+/* Replaces `*index` with that of the node's child of this name, which is added if need be. */
+static struct op_error *descend(struct folding *folding, uint32_t name, uint32_t *index)
 {
-	struct node keys[OP_TABLE_BATCH];
+	struct node child = { .parent = *index, .name = name };
+	uint32_t *link = &node_at(folding, child.parent)->first_child;
 
-	for (size_t i = 0; i < count; i++) {
-		const struct pp_stack *stack = stacks[i];
-
-		keys[i].name = folding->symbol_names.items[stack->place->symbol->id];
-		keys[i].caller = stack->caller ? stack->caller->id : OP_NONE;
-		keys[i].hash = hashes[stack->id] =
-			op_hash_step(stack->caller ? hashes[keys[i].caller] : 0, keys[i].name);
+	if (*link != ROOT && node_at(folding, *link)->name == name) {
+		*index = *link;
+		return NULL;
 	}
-	op_table_warm(&folding->nodes, keys, sizeof(*keys), count);
-	for (size_t i = 0; i < count; i++) {
-		keys[i].caller =
-			keys[i].caller == OP_NONE ? 0 : folding->node_of.items[keys[i].caller];
+	if (*link != ROOT) {
+		struct later_child *later = op_table_insert(
+			&folding->later_children, (uint32_t[]){ child.parent, name }, NULL);
 
-		struct node *node = op_table_insert(&folding->nodes, &keys[i], NULL);
-
-		if (!node)
+		if (!later)
 			return op_error_no_memory();
-		OP_TRY(op_vector_push(&folding->node_of, (uint32_t)(node - node_at(folding, 0))));
+		*index = later->index;
+		if (*index != ROOT)
+			return NULL;
+		later->index = (uint32_t)folding->nodes.count;
+		link = &node_at(folding, *link)->next_sibling;
 	}
+	child.next_sibling = *link;
+	*index = *link = (uint32_t)folding->nodes.count;
+	return op_vector_push(&folding->nodes, child);
+}
+
+static struct op_error *add_sample(struct folding *folding, const struct pp_sample *sample,
+				   uint64_t value)
+{
+	const struct pp_stack *frame = sample->stack;
+	uint32_t program = ROOT;
+
+	OP_TRY(descend(folding, folding->image_names.items[sample->program->id], &program));
+	for (; frame && folding->frames[frame->id].program_node != program; frame = frame->caller)
+		OP_TRY(op_vector_push(&folding->new_frames, frame));
+
+	uint32_t node = frame ? folding->frames[frame->id].node : program;
+
+	while (folding->new_frames.count) {
+		frame = folding->new_frames.items[--folding->new_frames.count];
+		OP_TRY(descend(folding, folding->symbol_names.items[frame->place->symbol->id],
+			       &node));
+		folding->frames[frame->id] = (struct known_frame){ program, node };
+	}
+	node_at(folding, node)->value += value;
+	node_at(folding, node)->is_sampled = true;
 	return NULL;
 }
 
-static struct op_error *add_lines(struct folding *folding, const struct pp_sample *samples,
-				  size_t count, bool by_weight)
+static const char *name_at(const struct folding *folding, uint32_t index)
 {
-	struct line keys[OP_TABLE_BATCH];
+	return op_string_pool_text(&folding->names, node_at(folding, index)->name);
+}
 
-	for (size_t i = 0; i < count; i++)
-		keys[i] = (struct line){ folding->image_names.items[samples[i].program->id],
-					 folding->node_of.items[samples[i].stack->id], .value = 0 };
-	op_table_warm(&folding->lines, keys, sizeof(*keys), count);
-	for (size_t i = 0; i < count; i++) {
-		struct line *line = op_table_insert(&folding->lines, &keys[i], NULL);
+static int compare_backwards(const void *left, const void *right, void *folding)
+{
+	return strcmp(name_at(folding, *(const uint32_t *)right),
+		      name_at(folding, *(const uint32_t *)left));
+}
 
-		if (!line)
-			return op_error_no_memory();
-		line->value += by_weight ? samples[i].tally.weight : samples[i].tally.samples;
-	}
+static struct op_error *queue_children(struct folding *folding, const struct node *node)
+{
+	size_t first = folding->unprinted.count;
+
+	for (uint32_t at = node->first_child; at != ROOT; at = node_at(folding, at)->next_sibling)
+		OP_TRY(op_vector_push(&folding->unprinted, at));
+	if (folding->unprinted.count - first > 1)
+		qsort_r(folding->unprinted.items + first, folding->unprinted.count - first,
+			sizeof(uint32_t), compare_backwards, folding);
 	return NULL;
 }
 
-static struct op_error *fold(struct folding *folding, const struct pp_export *export)
-{
-	const struct pp_model *model = export->model;
-	OP_AUTO_FREE uint32_t *hashes = calloc(model->stacks.count + 1, sizeof(*hashes));
-
-	folding->nodes.keys_bring_hash = true;
-	op_table_expect(&folding->nodes, model->stacks.count / 2);
-	if (!hashes || !op_table_insert(&folding->nodes, &(struct node){ .caller = OP_NONE }, NULL))
-		return op_error_no_memory();
-	for (size_t i = 0; i < model->stacks.count; i += OP_TABLE_BATCH)
-		OP_TRY(add_nodes(folding, model->stacks.items + i,
-				 OP_MIN(model->stacks.count - i, OP_TABLE_BATCH), hashes));
-	for (size_t i = 0; i < model->samples.count; i += OP_TABLE_BATCH)
-		OP_TRY(add_lines(folding, model->samples.items + i,
-				 OP_MIN(model->samples.count - i, OP_TABLE_BATCH),
-				 export->by_weight));
-	return NULL;
-}
-
-static int compare_names(const struct folding *folding, uint32_t a, uint32_t b)
-{
-	return strcmp(op_string_pool_text(&folding->names, a),
-		      op_string_pool_text(&folding->names, b));
-}
-
-static int compare_siblings(const void *left, const void *right, void *folding)
-{
-	return compare_names(folding, node_at(folding, *(const uint32_t *)left)->name,
-			     node_at(folding, *(const uint32_t *)right)->name);
-}
-
-/* Ranks the nodes as their text sorts, frame by frame. A caller comes before its callees. */
-static struct op_error *rank_nodes(struct folding *folding)
-{
-	OP_SCOPED(op_vector_deinit) OP_VECTOR(uint32_t) callees = { 0 };
-
-	for (uint32_t index = (uint32_t)folding->nodes.count; index-- > 1;) {
-		struct node *node = node_at(folding, index),
-			    *caller = node_at(folding, node->caller);
-
-		caller->descendants += node->descendants + 1;
-		node->next_sibling = caller->first_callee;
-		caller->first_callee = index;
-	}
-	op_table_for_each(struct node, node, &folding->nodes) {
-		uint32_t rank = node->rank + 1;
-
-		callees.count = 0;
-		for (uint32_t at = node->first_callee; at; at = node_at(folding, at)->next_sibling)
-			OP_TRY(op_vector_push(&callees, at));
-		if (callees.count > 1)
-			qsort_r(callees.items, callees.count, sizeof(uint32_t), compare_siblings,
-				folding);
-		op_vector_for_each(callee, &callees) {
-			node_at(folding, *callee)->rank = rank;
-			rank += node_at(folding, *callee)->descendants + 1;
-		}
-	}
-	return NULL;
-}
-
-static int compare_texts(const void *left, const void *right, void *folding)
-{
-	return compare_names(folding, *(const uint32_t *)left, *(const uint32_t *)right);
-}
-
-static struct op_error *sort_lines(struct folding *folding)
-{
-	static const struct op_radix_key order[] = { OP_RADIX_KEY(struct line, application_rank),
-						     OP_RADIX_KEY(struct line, rank) };
-	OP_AUTO_FREE uint32_t *ranks =
-		calloc(op_string_pool_count(&folding->names), sizeof(*ranks));
-
-	if (!ranks)
-		return op_error_no_memory();
-	qsort_r(folding->image_names.items, folding->image_names.count, sizeof(uint32_t),
-		compare_texts, folding);
-	for (uint32_t rank = 0; rank < folding->image_names.count; rank++)
-		ranks[folding->image_names.items[rank]] = rank;
-	op_table_for_each(struct line, line, &folding->lines) {
-		line->application_rank = ranks[line->application];
-		line->rank = node_at(folding, line->node)->rank;
-	}
-	return op_radix_sort(folding->lines.entries, folding->lines.count, sizeof(struct line),
-			     order, OP_COUNT_OF(order));
-}
-
-static bool is_below(const struct node *node, const struct node *ancestor)
-{
-	return node->rank - ancestor->rank <= ancestor->descendants;
-}
-
-/* A line mostly starts like the one before it, whose text is still there. */
-static struct op_error *print_line(struct folding *folding, const struct line *line, bool is_first)
+/* Depth first, so that the text of a node's callers is still there from the line before. */
+static struct op_error *print_tree(struct folding *folding)
 {
 	struct op_buffer *text = &folding->text;
-	const struct node *last = is_first ? NULL : node_at(folding, line[-1].node);
-	uint32_t at = line->node;
 
-	if (last && line->application != line[-1].application)
-		last = NULL;
-	for (; at && !(last && is_below(last, node_at(folding, at)));
-	     at = node_at(folding, at)->caller)
-		OP_TRY(op_vector_push(&folding->path, at));
-	op_buffer_truncate(text, at ? node_at(folding, at)->text_size : 0);
-	if (!at)
-		op_buffer_append_text(text,
-				      op_string_pool_text(&folding->names, line->application));
-	while (folding->path.count) {
-		struct node *node = node_at(folding, folding->path.items[--folding->path.count]);
+	OP_TRY(queue_children(folding, node_at(folding, ROOT)));
+	while (folding->unprinted.count) {
+		uint32_t index = folding->unprinted.items[--folding->unprinted.count];
+		struct node *node = node_at(folding, index);
 
-		op_buffer_append(text, ";", 1);
-		op_buffer_append_text(text, op_string_pool_text(&folding->names, node->name));
+		op_buffer_truncate(text, node_at(folding, node->parent)->text_size);
+		op_buffer_append_text(text, node->parent == ROOT ? "" : ";");
+		op_buffer_append_text(text, name_at(folding, index));
+		OP_TRY(op_buffer_check(text));
 		node->text_size = (uint32_t)text->size;
+		if (node->is_sampled) {
+			fwrite(text->bytes, 1, text->size, stdout);
+			printf(" %" PRIu64 "\n", node->value);
+		}
+		OP_TRY(queue_children(folding, node));
 	}
-	op_buffer_append(text, " ", 1);
-	op_buffer_append_decimal(text, line->value, 1);
-	op_buffer_append(text, "\n", 1);
-	OP_TRY(op_buffer_check(text));
-	fwrite(text->bytes, 1, text->size, stdout);
 	return NULL;
-}
-
-/* A node's callers mostly lie just before it. */
-static void look_ahead(const struct folding *folding, const struct line *line)
-{
-	const struct node *soon = node_at(folding, line[LINES_AHEAD / 2].node);
-	uint32_t later = line[LINES_AHEAD].node;
-
-	op_memory_prefetch(node_at(folding, later - OP_MIN(later, 3)), 4 * sizeof(*soon));
-	__builtin_prefetch(node_at(folding, soon->caller));
-	op_memory_prefetch(op_string_pool_text(&folding->names, soon->name), OP_CACHE_LINE);
 }
 
 struct op_error *pp_export_folded(const struct pp_export *export)
 {
+	const struct pp_model *model = export->model;
 	OP_SCOPED(folding_deinit)
-	struct folding folding = { .nodes = OP_TABLE_INIT(struct node, first_callee),
-				   .lines = OP_TABLE_INIT(struct line, value) };
+	struct folding folding = { .later_children = OP_TABLE_INIT(struct later_child, index),
+				   .frames = calloc(model->stacks.count,
+						    sizeof(struct known_frame)) };
 
-	OP_TRY(name_all(&folding, export->model));
-	OP_TRY(fold(&folding, export));
-	OP_TRY(rank_nodes(&folding));
-	OP_TRY(sort_lines(&folding));
-	for (size_t i = 0; i < folding.lines.count; i++) {
-		const struct line *line = op_table_at(&folding.lines, i);
-
-		if (i + LINES_AHEAD < folding.lines.count)
-			look_ahead(&folding, line);
-		OP_TRY(print_line(&folding, line, !i));
-	}
-	return NULL;
+	if (!folding.frames )
+		return op_error_no_memory();
+	OP_TRY(op_vector_push(&folding.nodes, (struct node){ 0 }));
+	OP_TRY(name_all(&folding, model));
+	op_vector_for_each(sample, &model->samples)
+		OP_TRY(add_sample(&folding, sample,
+				  export->by_weight ? sample->tally.weight :
+						      sample->tally.samples));
+	return print_tree(&folding);
 }

@@ -2,8 +2,6 @@
 pp_libpp_la_SOURCES += \
 	pp/load/builders.c \
 	pp/load/builders.h \
-	pp/load/by_name.c \
-	pp/load/by_name.h \
 	pp/load/columns.c \
 	pp/load/copies.c \
 	pp/load/copies.h \

@@ -4,12 +4,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "libop/base/memory.h"
 #include "libop/base/text.h"
 
 #define TRUNCATED "[truncated]"
-#define COUNTS_AHEAD ((size_t)3)
-#define USUAL_NAME_SIZE 128
 
 /* The unknown symbol has the size 0. */
 struct symbol_entry {
@@ -23,7 +20,7 @@ struct symbol_entry {
 struct place_entry {
 	uint64_t symbol;
 	uint64_t offset;
-	struct pp_place *place;
+	uint32_t id;
 };
 
 struct stack_entry {
@@ -31,6 +28,27 @@ struct stack_entry {
 	uint32_t caller;
 	uint32_t place;
 	uint32_t id;
+};
+
+/* What must agree for two counts of one function to be summed. */
+struct count_kind {
+	uint32_t event;
+	uint32_t context;
+	uint32_t root;
+	/* Counts from 1, so that all zeros matches no count. */
+	uint32_t period;
+};
+
+/* What one of the session's names became. */
+struct pp_import_name {
+	struct pp_symbol *symbol;
+	/* If the model has no addresses: the one place of a function that has a range. */
+	struct pp_place *place;
+	/* For pp_import_repeat(): the last count, its sample, and what that sample is yet to get.
+	 */
+	struct count_kind last;
+	size_t sample;
+	struct pp_tally repeats;
 };
 
 struct pp_import pp_import_into(struct pp_model *model, const struct pp_query *query,
@@ -41,11 +59,11 @@ struct pp_import pp_import_into(struct pp_model *model, const struct pp_query *q
 				   .arcs = arcs,
 				   .symbolizer = op_symbolizer_for_report(),
 				   .symbols = OP_TABLE_INIT(struct symbol_entry, symbol),
-				   .places = OP_TABLE_INIT(struct place_entry, place),
+				   .places = OP_TABLE_INIT(struct place_entry, id),
 				   .stacks = OP_TABLE_INIT(struct stack_entry, id) };
 }
 
-static void end_session(struct pp_import *import)
+static void forget_session(struct pp_import *import)
 {
 	free(import->image_of);
 	free(op_steal(import->place_of));
@@ -58,13 +76,11 @@ static void end_session(struct pp_import *import)
 void pp_import_deinit(struct pp_import *import)
 {
 	op_symbolizer_deinit(&import->symbolizer);
-	end_session(import);
+	forget_session(import);
 	op_string_pool_deinit(&import->image_keys);
 	op_table_deinit(&import->symbols);
 	op_table_deinit(&import->places);
 	op_table_deinit(&import->stacks);
-	op_vector_deinit(&import->whole_places);
-	op_vector_deinit(&import->lone_stacks);
 	op_vector_deinit(&import->pending);
 	op_vector_deinit(&import->latest_sample);
 }
@@ -82,29 +98,23 @@ static bool improves_names(const struct pp_query *query, const struct pp_session
 	return servers && *servers;
 }
 
-static struct op_error *prepare_for_addresses(struct pp_import *import,
-					      const struct op_profile *profile)
-{
-	import->place_of =
-		op_memory_zeroed((profile->frames.count + 1) * sizeof(struct pp_place *));
-	import->stack_of =
-		op_memory_zeroed((profile->stacks.count + 1) * sizeof(struct pp_stack *));
-	return import->place_of && import->stack_of ? NULL : op_error_no_memory();
-}
-
 struct op_error *pp_import_begin_session(struct pp_import *import, struct pp_session *session)
 {
 	const struct op_profile *profile = session->profile;
 
-	end_session(import);
+	forget_session(import);
 	import->session = session;
 	import->image_of = calloc(profile->images.count + 1, sizeof(struct pp_image *));
 	import->lacks_names = calloc(profile->images.count + 1, sizeof(*import->lacks_names));
 	import->root_of = calloc(profile->stacks.count + 1, sizeof(uint8_t));
 	if (!import->image_of || !import->lacks_names || !import->root_of)
 		return op_error_no_memory();
-	if (!pp_import_sums_by_name(import))
-		OP_TRY(prepare_for_addresses(import, profile));
+	if (import->query->detail.depth == PP_DEPTH_STACKS) {
+		import->place_of = calloc(profile->frames.count + 1, sizeof(struct pp_place *));
+		import->stack_of = calloc(profile->stacks.count + 1, sizeof(struct pp_stack *));
+		if (!import->place_of || !import->stack_of)
+			return op_error_no_memory();
+	}
 	for (size_t i = 0; i < profile->stacks.count; i++)
 		import->root_of[i] = i < OP_STACK_ROOTS ?
 					     (uint8_t)i :
@@ -160,7 +170,8 @@ static struct op_error *intern_image(struct pp_import *import, const struct op_s
 	return NULL;
 }
 
-struct op_error *pp_import_image(struct pp_import *import, uint32_t number, struct pp_image **image)
+static struct op_error *import_image(struct pp_import *import, uint32_t number,
+				     struct pp_image **image)
 {
 	if (!import->image_of[number])
 		OP_TRY(intern_image(import, &import->session->profile->images.items[number],
@@ -206,32 +217,55 @@ static struct op_error *intern_symbol(struct pp_import *import, struct pp_image 
 	return NULL;
 }
 
-static struct op_error *import_name(struct pp_import *import, struct pp_image *image,
-				    uint32_t number, struct pp_import_name **result)
+/* `number` is the index of one of the session's names, or OP_NONE. */
+static struct op_error *import_symbol(struct pp_import *import, struct pp_image *image,
+				      uint32_t number, struct pp_symbol **result)
 {
+	if (number == OP_NONE)
+		return intern_symbol(import, image, NULL, result);
 	while (import->name_of.count <= number)
 		OP_TRY(op_vector_push(&import->name_of, (struct pp_import_name){ 0 }));
-	*result = &import->name_of.items[number];
-	if ((*result)->symbol)
-		return NULL;
-	return intern_symbol(import, image, &import->session->profile->names.items[number],
-			     &(*result)->symbol);
+
+	struct pp_import_name *name = &import->name_of.items[number];
+
+	if (!name->symbol)
+		OP_TRY(intern_symbol(import, image, &import->session->profile->names.items[number],
+				     &name->symbol));
+	*result = name->symbol;
+	return NULL;
 }
 
-/* Where the model's place for the offset is kept. NULL means no memory. */
-static struct pp_place **slot_of_place(struct pp_import *import, const struct pp_symbol *symbol,
-				       uint64_t offset)
+/* The entry of the function that the frame lies in, or NULL if it has not been imported. */
+static struct pp_import_name *name_of_frame(const struct pp_import *import, uint32_t frame)
 {
+	uint32_t name = import->session->profile->frame_names.items[frame];
+
+	return name < import->name_of.count ? &import->name_of.items[name] : NULL;
+}
+
+/* Adds the place unless the model has it. `added` tells which. */
+static struct op_error *intern_place(struct pp_import *import, struct pp_place place, bool *added,
+				     struct pp_place **result)
+{
+	struct pp_model *model = import->model;
+	/* Without addresses each symbol comes with one place, so the two have the same id. */
+	uint32_t id = place.symbol->id;
+
 	if (!import->query->detail.without_addresses) {
 		struct place_entry *entry = op_table_insert(
-			&import->places, &(struct place_entry){ symbol->id, offset, NULL }, NULL);
+			&import->places, (uint64_t[]){ place.symbol->id, place.offset }, added);
 
-		return entry ? &entry->place : NULL;
+		if (!entry)
+			return op_error_no_memory();
+		if (*added)
+			entry->id = (uint32_t)model->places.count;
+		id = entry->id;
 	}
-	while (import->whole_places.count <= symbol->id)
-		if (!op_succeeds(op_vector_push(&import->whole_places, NULL)))
-			return NULL;
-	return &import->whole_places.items[symbol->id];
+	*added = id == model->places.count;
+	if (*added)
+		return pp_model_add_place(model, place, result);
+	*result = model->places.items[id];
+	return NULL;
 }
 
 static struct op_error *import_place(struct pp_import *import, uint32_t number,
@@ -241,9 +275,15 @@ static struct op_error *import_place(struct pp_import *import, uint32_t number,
 	const struct op_profile *profile = import->session->profile;
 	struct op_frame frame = profile->frames.items[number];
 	struct pp_place place = { .offset = frame.offset };
+	const struct pp_import_name *known = name_of_frame(import, number);
 	struct pp_image *image;
+	bool added;
 
-	OP_TRY(pp_import_image(import, frame.image, &image));
+	if (known && known->place) {
+		*result = known->place;
+		return NULL;
+	}
+	OP_TRY(import_image(import, frame.image, &image));
 	if (import->lacks_names[frame.image]) {
 		import->lacks_names[frame.image] = false;
 		OP_TRY(pp_names_complete(&import->symbolizer, &query->search, import->session,
@@ -252,58 +292,38 @@ static struct op_error *import_place(struct pp_import *import, uint32_t number,
 
 	uint32_t name = query->detail.depth > PP_DEPTH_IMAGES ? profile->frame_names.items[number] :
 								OP_NONE;
-
-	struct pp_import_name *known = NULL;
-
-	if (name == OP_NONE)
-		OP_TRY(intern_symbol(import, image, NULL, &place.symbol));
-	else
-		OP_TRY(import_name(import, image, name, &known));
-	if (known && known->whole) {
-		*result = known->whole;
-		return NULL;
-	}
-	if (known)
-		place.symbol = known->symbol;
-
-	struct pp_place **slot = slot_of_place(import, place.symbol, frame.offset);
 	bool ranged = has_range(image, name == OP_NONE ? NULL : &profile->names.items[name]);
 
-	if (!slot)
-		return op_error_no_memory();
-	if (!*slot || !ranged)
-		place.address = address_of(&profile->images.items[frame.image], frame.offset);
+	OP_TRY(import_symbol(import, image, name, &place.symbol));
+	place.address = address_of(&profile->images.items[frame.image], frame.offset);
+	OP_TRY(intern_place(import, place, &added, result));
 	/* A symbol without a range starts at its lowest place. */
-	if (ranged ? !*slot : place.offset <= place.symbol->offset) {
+	if (ranged ? added : place.offset <= place.symbol->offset) {
 		place.symbol->offset = OP_MIN(place.symbol->offset, place.offset);
 		place.symbol->address = place.address - (place.offset - place.symbol->offset);
 	}
-	if (!*slot)
-		OP_TRY(pp_model_add_place(import->model, place, slot));
-	if (known && ranged && query->detail.without_addresses)
-		known->whole = *slot;
-	*result = *slot;
+	if (ranged && query->detail.without_addresses)
+		import->name_of.items[name].place = *result;
 	return NULL;
 }
 
 static struct op_error *intern_stack(struct pp_import *import, struct pp_stack stack,
 				     const struct pp_stack **result)
 {
+	struct pp_model *model = import->model;
 	const struct pp_stack *caller = stack.caller;
 	bool added;
 
-	/* One session has few stacks twice, and searching for them is half of a report's work. */
-	if (caller && import->model->sessions.all.count == 1)
-		return pp_model_add_stack(import->model, stack, result);
-	while (!caller && import->lone_stacks.count <= stack.place->id)
-		OP_TRY(op_vector_push(&import->lone_stacks, NULL));
-	if (!caller) {
-		const struct pp_stack **lone = &import->lone_stacks.items[stack.place->id];
-
-		if (!*lone)
-			OP_TRY(pp_model_add_stack(import->model, stack, lone));
-		*result = *lone;
-		if ((*lone)->root == stack.root)
+	/* A single session rarely has a stack twice, so the costly search for it is left out. */
+	if (caller && model->sessions.all.count == 1)
+		return pp_model_add_stack(model, stack, result);
+	/* A flat profile has one stack for each place, which then has the id of that place. */
+	if (!caller && stack.place->id == model->stacks.count)
+		return pp_model_add_stack(model, stack, result);
+	if (!caller && stack.place->id < model->stacks.count) {
+		*result = model->stacks.items[stack.place->id];
+		if (!(*result)->caller && (*result)->place == stack.place &&
+		    (*result)->root == stack.root)
 			return NULL;
 	}
 
@@ -314,10 +334,10 @@ static struct op_error *intern_stack(struct pp_import *import, struct pp_stack s
 	if (!entry)
 		return op_error_no_memory();
 	if (added) {
-		entry->id = (uint32_t)import->model->stacks.count;
-		return pp_model_add_stack(import->model, stack, result);
+		entry->id = (uint32_t)model->stacks.count;
+		return pp_model_add_stack(model, stack, result);
 	}
-	*result = import->model->stacks.items[entry->id];
+	*result = model->stacks.items[entry->id];
 	return NULL;
 }
 
@@ -364,93 +384,28 @@ static struct op_error *add_truncated(struct pp_import *import)
 	return pp_model_add_stack(model, stack, &model->truncated);
 }
 
-void pp_import_look_ahead(const struct pp_import *import, const struct op_count *count, size_t left)
-{
-	const struct op_profile *profile = import->session->profile;
-	uint32_t frames[3];
-
-	if (left <= 4 * COUNTS_AHEAD)
-		return;
-	__builtin_prefetch(&profile->stacks.items[count[4 * COUNTS_AHEAD].stack]);
-	for (size_t i = 0; i < OP_COUNT_OF(frames); i++) {
-		frames[i] = profile->stacks.items[count[(i + 1) * COUNTS_AHEAD].stack].frame;
-		if (frames[i] == OP_NONE)
-			return;
-	}
-	__builtin_prefetch(&profile->frames.items[frames[2]]);
-	__builtin_prefetch(&profile->frame_names.items[frames[2]]);
-	if (!pp_import_sums_by_name(import)) {
-		__builtin_prefetch(&import->stack_of[count[4 * COUNTS_AHEAD].stack]);
-		__builtin_prefetch(&import->place_of[frames[2]]);
-	}
-
-	uint32_t later = profile->frame_names.items[frames[1]];
-	uint32_t sooner = profile->frame_names.items[frames[0]];
-
-	if (later != OP_NONE)
-		__builtin_prefetch(&profile->names.items[later]);
-	if (later < import->name_of.count)
-		__builtin_prefetch(&import->name_of.items[later]);
-	if (sooner != OP_NONE &&
-	    (sooner >= import->name_of.count || !import->name_of.items[sooner].symbol))
-		op_memory_prefetch(profile->names.items[sooner].text, USUAL_NAME_SIZE);
-}
-
-struct op_error *pp_import_stack(struct pp_import *import, const struct op_count *count,
-				 const struct pp_stack **stack)
+/* Goes outwards to a frame that is known, and imports the frames on the way back. */
+static struct op_error *import_stack(struct pp_import *import, uint32_t number,
+				     const struct pp_stack **stack)
 {
 	const struct op_stack *stored = import->session->profile->stacks.items;
-	struct pp_model *model = import->model;
-	bool whole = import->query->detail.depth == PP_DEPTH_STACKS;
-	uint32_t known = count->stack;
 
-	if (pp_import_sums_by_name(import))
-		return import_leaf_alone(import, known, stack);
-	while (known >= OP_STACK_ROOTS && !import->stack_of[known]) {
-		OP_TRY(op_vector_push(&import->pending, known));
-		known = whole ? stored[known].parent : OP_STACK_FLAT;
-	}
-
-	bool cut = known == OP_STACK_CUT;
-
-	if (cut && !model->truncated)
+	for (; number >= OP_STACK_ROOTS && !import->stack_of[number];
+	     number = stored[number].parent)
+		OP_TRY(op_vector_push(&import->pending, number));
+	if (number == OP_STACK_CUT && !import->model->truncated)
 		OP_TRY(add_truncated(import));
-
-	const struct pp_stack *caller = cut ? model->truncated : import->stack_of[known];
-
+	*stack = number == OP_STACK_CUT ? import->model->truncated : import->stack_of[number];
 	while (import->pending.count) {
-		uint32_t next = import->pending.items[--import->pending.count];
-
-		OP_TRY(import_frame(import, next, caller, &import->stack_of[next]));
-		caller = import->stack_of[next];
+		number = import->pending.items[--import->pending.count];
+		OP_TRY(import_frame(import, number, *stack, &import->stack_of[number]));
+		*stack = import->stack_of[number];
 	}
-	*stack = caller;
 	return NULL;
 }
 
-struct op_error *pp_import_add_sample(struct pp_import *import, const struct pp_sample *sample)
-{
-	struct pp_model *model = import->model;
-
-	if (import->query->detail.depth == PP_DEPTH_STACKS)
-		return op_vector_push(&model->samples, *sample);
-	while (import->latest_sample.count <= sample->stack->id)
-		OP_TRY(op_vector_push(&import->latest_sample, SIZE_MAX));
-
-	size_t *latest = &import->latest_sample.items[sample->stack->id];
-	struct pp_sample *alike = *latest == SIZE_MAX ? NULL : &model->samples.items[*latest];
-
-	if (alike && alike->context == sample->context && alike->column == sample->column &&
-	    alike->period == sample->period) {
-		pp_tally_add(&alike->tally, sample->tally);
-		return NULL;
-	}
-	*latest = model->samples.count;
-	return op_vector_push(&model->samples, *sample);
-}
-
-struct op_error *pp_import_arc(struct pp_import *import, const struct op_count *count,
-			       struct pp_sample sample)
+static struct op_error *import_arc(struct pp_import *import, const struct op_count *count,
+				   struct pp_sample sample)
 {
 	const struct op_profile *profile = import->session->profile;
 	struct op_stack call = profile->stacks.items[count->stack];
@@ -462,4 +417,96 @@ struct op_error *pp_import_arc(struct pp_import *import, const struct op_count *
 	OP_TRY(import_place(import, call.frame, &callee));
 	sample.tally.samples = count->weight / OP_MAX(profile->events.items[count->event].count, 1);
 	return op_vector_push(import->arcs, (struct pp_arc){ caller, callee, sample });
+}
+
+/* Without callers many counts come to one stack, so those that are alike are summed. */
+static struct op_error *add_flat_sample(struct pp_import *import, const struct pp_sample *sample,
+					size_t *index)
+{
+	struct pp_model *model = import->model;
+
+	while (import->latest_sample.count <= sample->stack->id)
+		OP_TRY(op_vector_push(&import->latest_sample, SIZE_MAX));
+
+	size_t *latest = &import->latest_sample.items[sample->stack->id];
+	struct pp_sample *alike = *latest == SIZE_MAX ? NULL : &model->samples.items[*latest];
+
+	if (alike && alike->context == sample->context && alike->column == sample->column &&
+	    alike->period == sample->period) {
+		pp_tally_add(&alike->tally, sample->tally);
+	} else {
+		*latest = model->samples.count;
+		OP_TRY(op_vector_push(&model->samples, *sample));
+	}
+	*index = *latest;
+	return NULL;
+}
+
+static struct count_kind kind_of(const struct pp_import *import, const struct op_count *count)
+{
+	return (struct count_kind){ count->event, count->context, import->root_of[count->stack],
+				    (uint32_t)import->model->periods.count };
+}
+
+static void add_repeats(struct pp_import *import, struct pp_import_name *name)
+{
+	if (name->repeats.samples)
+		pp_tally_add(&import->model->samples.items[name->sample].tally, name->repeats);
+	name->repeats = (struct pp_tally){ 0 };
+}
+
+struct op_error *pp_import_count(struct pp_import *import, const struct op_count *count,
+				 struct pp_sample sample)
+{
+	const struct pp_detail *detail = &import->query->detail;
+	struct pp_image *program;
+	size_t index;
+
+	if (op_count_is_arc(count) && detail->depth < PP_DEPTH_STACKS)
+		return NULL;
+	sample.context = &import->session->profile->contexts.items[count->context];
+	sample.tally = (struct pp_tally){ count->samples, count->weight };
+	OP_TRY(import_image(import, sample.context->application, &program));
+	program->is_program = true;
+	sample.program = program;
+	if (op_count_is_arc(count))
+		return import_arc(import, count, sample);
+	if (detail->depth == PP_DEPTH_STACKS) {
+		OP_TRY(import_stack(import, count->stack, &sample.stack));
+		return op_vector_push(&import->model->samples, sample);
+	}
+	OP_TRY(import_leaf_alone(import, count->stack, &sample.stack));
+	OP_TRY(add_flat_sample(import, &sample, &index));
+
+	struct pp_import_name *name =
+		name_of_frame(import, import->session->profile->stacks.items[count->stack].frame);
+
+	if (name && name->place) {
+		add_repeats(import, name);
+		name->last = kind_of(import, count);
+		name->sample = index;
+	}
+	return NULL;
+}
+
+bool pp_import_repeat(struct pp_import *import, const struct op_count *count)
+{
+	if (import->query->detail.depth == PP_DEPTH_STACKS || count->stack < OP_STACK_ROOTS ||
+	    op_count_is_arc(count))
+		return false;
+
+	struct pp_import_name *name =
+		name_of_frame(import, import->session->profile->stacks.items[count->stack].frame);
+	struct count_kind kind = kind_of(import, count);
+
+	if (!name || memcmp(&name->last, &kind, sizeof(kind)) != 0)
+		return false;
+	pp_tally_add(&name->repeats, (struct pp_tally){ count->samples, count->weight });
+	return true;
+}
+
+void pp_import_end_session(struct pp_import *import)
+{
+	op_vector_for_each(name, &import->name_of)
+		add_repeats(import, name);
 }

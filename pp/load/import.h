@@ -6,37 +6,32 @@
 #include "pp/load/load.h"
 #include "pp/load/names.h"
 
-struct pp_import_name {
-	struct pp_symbol *symbol;
-	/* The place that stands for all of it, or NULL. */
-	struct pp_place *whole;
-};
-
 struct pp_import {
 	struct pp_model *model;
 	const struct pp_query *query;
 	pp_arc_list *arcs;
-	/* What all sessions share. */
 	struct op_symbolizer symbolizer;
+
+	/* These find what the model has already, from whichever session. */
 	struct op_string_pool image_keys;
 	struct op_table symbols;
 	struct op_table places;
 	struct op_table stacks;
-	/* Faster than those two: by symbol its one place, and by place a stack of that alone. */
-	OP_VECTOR(struct pp_place *) whole_places;
-	OP_VECTOR(const struct pp_stack *) lone_stacks;
-	/* By a stack's id, the index of the last sample that has it, or SIZE_MAX. */
+	/* By a stack's id: the index of the last sample with that stack, or SIZE_MAX. */
 	OP_VECTOR(size_t) latest_sample;
-	/* The present session, and what its numbers became. */
+
+	/* The session that is being imported, and what its numbers became in the model. */
 	struct pp_session *session;
 	struct pp_image **image_of;
-	/* Both are NULL where counts are summed by name, and few come twice. */
+	OP_VECTOR(struct pp_import_name) name_of;
+	/* These two exist only at PP_DEPTH_STACKS, where stacks share their outer frames. */
 	struct pp_place **place_of;
 	const struct pp_stack **stack_of;
-	OP_VECTOR(struct pp_import_name) name_of;
+	/* By image number: whether the image's functions still have to be named. */
 	bool *lacks_names;
-	/* What each of its stacks hangs below. */
+	/* By stack number: OP_STACK_FLAT, OP_STACK_COMPLETE or OP_STACK_CUT. */
 	uint8_t *root_of;
+	/* The stack numbers on the way out to a frame that is known. */
 	OP_VECTOR(uint32_t) pending;
 };
 
@@ -44,31 +39,22 @@ struct pp_import pp_import_into(struct pp_model *model, const struct pp_query *q
 				pp_arc_list *arcs);
 void pp_import_deinit(struct pp_import *import);
 
-static inline bool pp_import_sums_by_name(const struct pp_import *import)
-{
-	const struct pp_query *query = import->query;
-
-	return query->detail.without_addresses && query->detail.depth != PP_DEPTH_STACKS;
-}
-
 OP_MUST_CHECK struct op_error *pp_import_begin_session(struct pp_import *import,
 						       struct pp_session *session);
-OP_MUST_CHECK struct op_error *pp_import_image(struct pp_import *import, uint32_t number,
-					       struct pp_image **image);
-/* For a loop that imports counts, of which `left` are to come: fetches what later ones need. */
-void pp_import_look_ahead(const struct pp_import *import, const struct op_count *count,
-			  size_t left);
-/* The count's stack is not one of the roots. */
-OP_MUST_CHECK struct op_error *pp_import_stack(struct pp_import *import,
-					       const struct op_count *count,
-					       const struct pp_stack **stack);
+/* Only after this do the samples hold all of the session's counts. */
+void pp_import_end_session(struct pp_import *import);
 
-/* Converts a count that op_count_is_arc() into a struct pp_arc. `sample` has all but a stack. */
-OP_MUST_CHECK struct op_error *pp_import_arc(struct pp_import *import, const struct op_count *count,
-					     struct pp_sample sample);
+/*
+ * Adds a selected count to the model's samples, or to the arcs. `sample` has the count's column,
+ * period and separation.
+ */
+OP_MUST_CHECK struct op_error *
+pp_import_count(struct pp_import *import, const struct op_count *count, struct pp_sample sample);
 
-/* Adds it to an earlier one, where the two differ in nothing that the model keeps. */
-OP_MUST_CHECK struct op_error *pp_import_add_sample(struct pp_import *import,
-						    const struct pp_sample *sample);
+/*
+ * A report without addresses or callers sees all counts of a function as one sample. If the count
+ * differs only in its address from the function's last count, this adds it and returns true.
+ */
+bool pp_import_repeat(struct pp_import *import, const struct op_count *count);
 
 #endif

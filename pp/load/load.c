@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "cli/message.h"
-#include "pp/load/by_name.h"
 #include "pp/load/inlined.h"
 #include "pp/load/notes.h"
 #include "pp/load/passes.h"
@@ -43,60 +42,36 @@ static struct op_error *add_event(struct pp_model *model, unsigned int merge,
 	return NULL;
 }
 
-/* Until pp_columns_assign(), a sample's column is its event. */
-static struct op_error *add_count(struct pp_import *import, const struct pp_selector *selector,
+/* `event` is the model's id for the count's event, which serves as its column for now. */
+static struct op_error *add_count(struct pp_import *import, struct pp_selector *selector,
 				  const struct op_count *count, uint32_t event)
 {
-	struct pp_model *model = import->model;
-	struct pp_image *program;
 	const struct op_context *context = &selector->profile->contexts.items[count->context];
-	struct pp_sample sample = {
-		.column = event,
-		.period = (uint32_t)model->periods.count - 1,
-		.separation = import->query->layout.merge & PP_MERGE_LIB ?
-				      PP_NO_SEPARATION :
-				      pp_selector_separation(selector, context),
-		.context = context,
-		.tally = { count->samples, count->weight },
-	};
-
-	if (op_count_is_arc(count) && import->query->detail.depth < PP_DEPTH_STACKS)
-		return NULL;
-	OP_TRY(pp_import_image(import, sample.context->application, &program));
-	sample.program = program;
-	program->is_program = true;
-	if (op_count_is_arc(count))
-		return pp_import_arc(import, count, sample);
-	OP_TRY(pp_import_stack(import, count, &sample.stack));
-	return pp_import_add_sample(import, &sample);
-}
-
-static struct op_error *add_if_selected(struct pp_import *import, struct pp_selector *selector,
-					const uint32_t *event_of, const struct op_count *count,
-					size_t left)
-{
+	struct pp_sample sample = { .column = event,
+				    .period = (uint32_t)import->model->periods.count - 1,
+				    .separation = PP_NO_SEPARATION };
 	bool selected;
 
-	pp_import_look_ahead(import, count, left);
 	OP_TRY(pp_selector_test(selector, count, &selected));
-	return selected ? add_count(import, selector, count, event_of[count->event]) : NULL;
+	if (!selected)
+		return NULL;
+	if (!(import->query->layout.merge & PP_MERGE_LIB))
+		sample.separation = pp_selector_separation(selector, context);
+	return pp_import_count(import, count, sample);
 }
 
+/* The period's counts start at `first`. */
 static struct op_error *add_period(struct pp_import *import, struct pp_selector *selector,
 				   const uint32_t *event_of, size_t first, struct op_period period)
 {
-	const struct op_count *counts = selector->profile->counts.items;
-	OP_SCOPED(pp_by_name_deinit) struct pp_by_name by_name = { 0 };
-
 	OP_TRY(op_vector_push(&import->model->periods,
 			      (struct pp_period){ import->session, period, 0 }));
-	for (size_t i = first; i < period.counts_end; i++)
-		if (!pp_by_name_add(&by_name, import, &counts[i]))
-			OP_TRY(add_if_selected(import, selector, event_of, &counts[i],
-					       period.counts_end - i));
-	for (size_t i = 0; i < by_name.sums.count; i++)
-		OP_TRY(add_if_selected(import, selector, event_of, &by_name.sums.items[i],
-				       by_name.sums.count - i));
+	for (size_t i = first; i < period.counts_end; i++) {
+		const struct op_count *count = &selector->profile->counts.items[i];
+
+		if (!pp_import_repeat(import, count))
+			OP_TRY(add_count(import, selector, count, event_of[count->event]));
+	}
 	return NULL;
 }
 
@@ -152,6 +127,7 @@ static struct op_error *add_session(struct pp_import *import, struct pp_session 
 				  (struct op_period){ OP_NONE, span.start_ns, span.end_ns,
 						      profile->counts.count }));
 	}
+	pp_import_end_session(import);
 	/* As a batch it would say nothing, and would keep the others' slices from being used. */
 	if (model->samples.count == before && import->arcs->count == arcs_before)
 		model->periods.count = periods_before;

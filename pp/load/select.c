@@ -26,6 +26,7 @@ struct op_error *pp_selector_init(struct pp_selector *selector, const struct op_
 		.profile = profile,
 		.filter = filter,
 		.spec = spec,
+		.takes_all = !pp_spec_chooses_samples(spec) && !filter->exclude_dependent,
 		.named = calloc(profile->images.count + 1, sizeof(bool)),
 		.recorded = calloc(profile->events.count + 1, sizeof(struct pp_tally)),
 		.verdicts = OP_TABLE_INIT(struct verdict, selected),
@@ -107,6 +108,9 @@ struct op_error *pp_selector_test(struct pp_selector *selector, const struct op_
 	if (count->stack < OP_STACK_ROOTS)
 		return op_error_create(OP_ERROR_INVALID,
 				       "the session is damaged: a sample has no address");
+	*selected = true;
+	if (selector->takes_all)
+		return NULL;
 
 	const struct op_frame *frame =
 		&profile->frames.items[profile->stacks.items[count->stack].frame];

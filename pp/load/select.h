@@ -9,6 +9,8 @@ struct pp_selector {
 	const struct op_profile *profile;
 	const struct pp_filter *filter;
 	struct pp_spec *spec;
+	/* No term or option chooses among the counts. */
+	bool takes_all;
 	/* OP_SEPARATE_LIB and OP_SEPARATE_KERNEL, as the runs and the query have it. */
 	uint32_t separation;
 	/* For each image, whether it is a program that the specification names. */

@@ -65,7 +65,6 @@ void pp_view_hints(const struct pp_report *report)
 	if (report->model->quiet)
 		return;
 	op_vector_for_each(row, &report->rows.all) {
-		pp_rows_look_ahead(&report->rows, row);
 		explain_row(*row, &explained, &hinted);
 		for (size_t role = 0; role < PP_ROLES; role++) {
 			op_vector_for_each(nested, &(*row)->below[role].all)

@@ -93,66 +93,44 @@ void pp_line_code(struct pp_line *line, const char *code, size_t size)
 	}
 }
 
-/* As "%7.4f" would. False for a share that lies so near a tie that only printf can round it. */
-static bool append_usual_share(struct pp_line *line, double percent)
+static void format_percent(char *text, size_t size, double percent, bool sign)
 {
-	double scaled = percent * 10000, rounded = round(scaled);
-
-	if (!(percent > TINY_PERCENT && percent < 99) || fabs(scaled - rounded) > 0.499)
-		return false;
-	pad(line);
-	op_buffer_append(&line->text, " ", rounded < 100000);
-	op_buffer_append_decimal(&line->text, (uint64_t)rounded / 10000, 1);
-	op_buffer_append(&line->text, ".", 1);
-	op_buffer_append_decimal(&line->text, (uint64_t)rounded % 10000, 4);
-	return true;
-}
-
-/* A long report ends in thousands of rows with one tiny share, which printf is slow to write. */
-static void append_tiny_share(struct pp_line *line, double percent)
-{
-	if (percent != line->tiny_share)
-		snprintf(line->tiny_text, sizeof(line->tiny_text), "%7.1e", percent);
-	line->tiny_share = percent;
-	pad(line);
-	op_buffer_append_text(&line->text, line->tiny_text);
-}
-
-static void append_number(struct pp_line *line, double percent, bool sign, const char *colour)
-{
-	bool is_plain = !sign && !(line->coloured && colour);
-	char text[400];
-
-	if (is_plain && append_usual_share(line, percent))
-		return;
-	if (is_plain && percent > 0 && percent <= TINY_PERCENT) {
-		append_tiny_share(line, percent);
-		return;
-	}
 	if (percent == 0)
-		snprintf(text, sizeof(text), "%*d", PP_PERCENT_WIDTH, 0);
+		snprintf(text, size, "%*d", PP_PERCENT_WIDTH, 0);
 	else if (percent <= TINY_PERCENT && percent >= -TINY_PERCENT)
-		snprintf(text, sizeof(text), sign ? "%+7.1e" : "%7.1e", percent);
+		snprintf(text, size, sign ? "%+7.1e" : "%7.1e", percent);
 	else
-		snprintf(text, sizeof(text), sign ? "%+7.4f" : "%7.4f", percent);
+		snprintf(text, size, sign ? "%+7.4f" : "%7.4f", percent);
 	if (!strcmp(text, "100.0000"))
 		text[PP_PERCENT_WIDTH] = '\0';
-	if (!line->coloured || !colour) {
-		pp_line_printf(line, "%s", text);
-		return;
-	}
-	pp_line_printf(line, "%s%s" PLAIN, colour, text);
+}
+
+/* `colour` may be NULL. */
+static void append_coloured(struct pp_line *line, const char *text, const char *colour)
+{
+	pad(line);
+	if (line->coloured && colour)
+		op_buffer_printf(&line->text, "%s%s" PLAIN, colour, text);
+	else
+		op_buffer_append_text(&line->text, text);
 }
 
 void pp_line_percent(struct pp_line *line, double percent)
 {
-	append_number(line, percent, false,
-		      percent >= HOT_PERCENT ? RED : (percent >= WARM_PERCENT ? YELLOW : NULL));
+	if (percent != line->last_share || !*line->last_share_text)
+		format_percent(line->last_share_text, sizeof(line->last_share_text), percent,
+			       false);
+	line->last_share = percent;
+	append_coloured(line, line->last_share_text,
+			percent >= HOT_PERCENT ? RED : (percent >= WARM_PERCENT ? YELLOW : NULL));
 }
 
 void pp_line_change(struct pp_line *line, double percent)
 {
-	append_number(line, percent, true, percent > 0 ? RED : (percent < 0 ? GREEN : NULL));
+	char text[PP_PERCENT_SIZE];
+
+	format_percent(text, sizeof(text), percent, true);
+	append_coloured(line, text, percent > 0 ? RED : (percent < 0 ? GREEN : NULL));
 }
 
 void pp_line_interval(struct pp_line *line, struct pp_interval interval)

@@ -7,6 +7,8 @@
 #include "pp/analyze/noise.h"
 
 #define PP_PERCENT_WIDTH 7
+/* Room for any double with four decimals. */
+#define PP_PERCENT_SIZE 400
 #define PP_INTERVAL_WIDTH 13
 #define PP_INTERVAL_TITLE "95% interval"
 
@@ -17,9 +19,9 @@ struct pp_line {
 	size_t field_start;
 	bool is_field_closed;
 	size_t closed_width;
-	/* The last share that was written with an exponent. */
-	double tiny_share;
-	char tiny_text[16];
+	/* Sorted rows repeat a share thousands of times, and printf is slow to write it. */
+	double last_share;
+	char last_share_text[PP_PERCENT_SIZE];
 	/* Memory ran out in some line. */
 	bool failed;
 };

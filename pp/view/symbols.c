@@ -13,6 +13,8 @@
 #include "pp/view/views.h"
 
 #define RULE "-------------------------------------------------------------------------------"
+#define ROWS_AHEAD ((size_t)6)
+#define CACHE_LINE 64
 #define INDENT "  "
 #define FORK "|- "
 #define LAST_FORK "`- "
@@ -77,6 +79,24 @@ static void table_deinit(struct table *table)
 	free(table->sums);
 }
 
+/*
+ * Sorted rows lie all over the memory, so this fetches those that a loop will reach soon. Unless
+ * it is inlined, gcc takes it for a function without effect and drops the calls.
+ */
+__attribute__((always_inline)) static inline void prefetch_rows(const struct pp_rows *rows,
+								struct pp_row *const *row)
+{
+	if ((size_t)(rows->all.items + rows->all.count - row) <= 3 * ROWS_AHEAD)
+		return;
+	for (size_t offset = 0; offset < sizeof(**row); offset += CACHE_LINE)
+		__builtin_prefetch((const char *)row[3 * ROWS_AHEAD] + offset);
+	__builtin_prefetch(row[2 * ROWS_AHEAD]->tallies);
+	__builtin_prefetch(&row[2 * ROWS_AHEAD]->symbol->name);
+	__builtin_prefetch(&row[2 * ROWS_AHEAD]->symbol->address);
+	__builtin_prefetch(row[ROWS_AHEAD]->symbol->name);
+	__builtin_prefetch(row[ROWS_AHEAD]->symbol->name + CACHE_LINE);
+}
+
 static void note_row(struct table *table, const struct pp_row *row, const struct pp_row *first)
 {
 	if (row->symbol->truncated)
@@ -106,7 +126,7 @@ static void choose_fields(struct table *table)
 	table->shown[POSITION] = style->lines;
 	table->address_digits = 8;
 	op_vector_for_each(row, &report->rows.all) {
-		pp_rows_look_ahead(&report->rows, row);
+		prefetch_rows(&report->rows, row);
 		note_row(table, *row, report->rows.all.items[0]);
 		for (size_t role = 0; role < PP_ROLES; role++) {
 			op_vector_for_each(nested, &(*row)->below[role].all)
@@ -314,7 +334,7 @@ struct op_error *pp_view_symbols(const struct pp_report *report, const struct pp
 	if (blocks)
 		puts(RULE);
 	op_vector_for_each(row, &report->rows.all) {
-		pp_rows_look_ahead(&report->rows, row);
+		prefetch_rows(&report->rows, row);
 		print_nested(&table, &(*row)->below[PP_CALLERS]);
 		print_row(&table, *row, table.sums);
 		print_nested(&table, &(*row)->below[blocks ? PP_CALLEES : PP_PARTS]);
