@@ -18,23 +18,22 @@ include daemon/cmd/Makefile.inc
 check_PROGRAMS += tests/tools/checked_operf
 tests_tools_checked_operf_SOURCES = tests/tools/checked_operf.c daemon/cmd/operf.c
 tests_tools_checked_operf_LDADD = $(RECORDER_LINK)
-tests_tools_checked_operf_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=op_unwind,--wrap=perf_stacks_take
+tests_tools_checked_operf_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=op_unwind,--wrap=unwinder_unwind
 
 check_PROGRAMS += tests/tools/skidding_operf
 tests_tools_skidding_operf_SOURCES = tests/tools/skidding_operf.c daemon/cmd/operf.c
 tests_tools_skidding_operf_LDADD = $(RECORDER_LINK)
-tests_tools_skidding_operf_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=perf_stacks_take
+tests_tools_skidding_operf_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=deferred_take
 
 if HAVE_CMOCKA
-check_PROGRAMS += tests/unit/perf_stacks
-tests_unit_perf_stacks_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
-check_PROGRAMS += tests/unit/code_file tests/unit/kernel_map tests/unit/privilege tests/unit/relay
+check_PROGRAMS += tests/unit/unwinder tests/unit/deferred
+tests_unit_unwinder_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
+tests_unit_deferred_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/code_file tests/unit/kernel_map tests/unit/privilege
 check_PROGRAMS += tests/unit/weights
 tests_unit_weights_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
 tests_unit_weights_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=ioctl
 tests_unit_code_file_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
-tests_unit_relay_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
-tests_unit_relay_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=perf_records_take
 tests_unit_kernel_map_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
 tests_unit_privilege_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
 endif

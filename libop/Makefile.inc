@@ -17,6 +17,7 @@ include libop/symbols/Makefile.inc
 include libop/dwarf/Makefile.inc
 include libop/disasm/Makefile.inc
 include libop/unwind/Makefile.inc
+include libop/perf/Makefile.inc
 include libop/stream/Makefile.inc
 include libop/store/Makefile.inc
 include libop/legacy/Makefile.inc

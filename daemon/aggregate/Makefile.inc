@@ -2,5 +2,4 @@
 daemon_librecorder_la_SOURCES += \
 	daemon/aggregate/aggregator.c \
 	daemon/aggregate/aggregator.h \
-	daemon/aggregate/slice.c \
 	daemon/aggregate/slice.h

@@ -1,334 +1,338 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/aggregate/aggregator.h"
 
-#include <string.h>
-
 #include "libop/base/clock.h"
+#include "libop/base/text.h"
 #include "libop/store/counts.h"
 #include "libop/store/loss.h"
 
-#define MOST_SLICES_WAITING 8
 /* Only a slice that a hung disk keeps open comes near this. */
 #define MOST_STACKS_IN_SLICE (1 << 22)
-/* Keeps sums of times in range, whatever a replayed stream says. About 36 years. */
-#define LONGEST_RUN_NS (INT64_C(1) << 60)
 
-void tally_deinit(struct tally *tally)
+struct image_number {
+	struct image *image;
+	uint32_t number;
+};
+
+static struct slice *slice_create(int64_t start_ns, int64_t end_ns)
 {
-	slice_destroy(op_steal(tally->slice));
-	tally->waiting_counts = tally->waiting_leaves = 0;
-	jits_destroy(op_steal(tally->jits));
+	struct slice *slice = malloc(sizeof(*slice));
+
+	if (slice)
+		*slice = (struct slice){
+			.start_ns = start_ns,
+			.end_ns = end_ns,
+			.image_numbers = OP_TABLE_INIT(struct image_number, number),
+			.contexts = OP_TABLE_INIT_SET(struct slice_context),
+			.stacks = OP_TABLE_INIT_SET(struct slice_stack),
+			.counts = OP_COUNTS_INIT,
+			.names = OP_TABLE_INIT(struct slice_name, text),
+		};
+	return slice;
+}
+
+void slice_destroy(struct slice *slice)
+{
+	if (!slice)
+		return;
+	op_vector_for_each(image, &slice->images)
+		image_release(*image);
+	op_vector_deinit(&slice->images);
+	op_table_deinit(&slice->image_numbers);
+	op_string_pool_deinit(&slice->texts);
+	op_table_deinit(&slice->contexts);
+	op_table_deinit(&slice->stacks);
+	op_table_deinit(&slice->counts);
+	op_vector_deinit(&slice->losses);
+	op_table_deinit(&slice->names);
+	op_string_pool_deinit(&slice->notes);
+	free(slice);
+}
+
+bool slice_is_empty(const struct slice *slice)
+{
+	return !slice->counts.count && !slice->losses.count && !slice->names.count &&
+	       !op_string_pool_count(&slice->notes);
+}
+
+void aggregator_deinit(struct aggregator *aggregator)
+{
+	while (aggregator->open_count)
+		slice_destroy(aggregator->open[--aggregator->open_count]);
+}
+
+void aggregator_begin(struct aggregator *aggregator, int64_t time_ns, int64_t wall_offset_ns)
+{
+	aggregator_deinit(aggregator);
+	aggregator->closed_ns = aggregator->latest_ns = time_ns;
+	aggregator->wall_offset_ns = wall_offset_ns;
 }
 
 /* Slices end on whole seconds of the wall clock, so that those of different machines line up. */
-static int64_t start_of_second(const struct tally *tally, int64_t run_ns)
+int64_t aggregator_end_of_second(const struct aggregator *aggregator, int64_t time_ns)
 {
-	return run_ns - (tally->wall_start_ns + run_ns) % OP_NS_PER_SECOND;
+	int64_t fraction =
+		(time_ns + aggregator->wall_offset_ns % OP_NS_PER_SECOND + OP_NS_PER_SECOND) %
+		OP_NS_PER_SECOND;
+
+	return time_ns - fraction + OP_NS_PER_SECOND;
 }
 
-static struct op_error *open_slice(struct tally *tally, int64_t start_ns)
+static struct op_error *close_oldest(struct aggregator *aggregator)
 {
-	tally->serial++;
-	tally->slice_limit_ns = start_of_second(tally, start_ns) + OP_NS_PER_SECOND;
-	return slice_create(start_ns, &tally->slice);
+	struct slice *slice = aggregator->open[0];
+
+	for (size_t i = 1; i < aggregator->open_count; i++)
+		aggregator->open[i - 1] = aggregator->open[i];
+	aggregator->open_count--;
+	aggregator->closed_ns = slice->end_ns;
+	/* An exec's first samples have a placeholder for their program, which may be known by now.
+	 */
+	op_vector_for_each(image, &slice->images) {
+		struct image *last = *image;
+
+		while (last->replacement)
+			last = last->replacement;
+		if (!last->is_opening)
+			image_assign(image, last);
+	}
+	op_table_deinit(&slice->image_numbers);
+	return aggregator->sink.submit(aggregator->sink.state, slice);
 }
 
-struct op_error *tally_begin_run(struct tally *tally, const struct op_run *run)
+/* The slice for that time, which is opened if need be. */
+static struct op_error *find_slice(struct aggregator *aggregator, int64_t time_ns,
+				   struct slice **slice)
 {
-	tally_deinit(tally);
-	tally->wall_start_ns = run->wall_start_ns;
-	tally->monotonic_start_ns = run->monotonic_start_ns;
-	tally->latest_ns = 0;
-	if (!tally->replays)
-		OP_TRY(jits_create(tally, &tally->jits));
-	return open_slice(tally, 0);
+	struct slice **open = aggregator->open;
+
+	aggregator->latest_ns = OP_MAX(aggregator->latest_ns, time_ns);
+	if (aggregator->open_count == MOST_OPEN_SLICES &&
+	    time_ns >= open[MOST_OPEN_SLICES - 1]->end_ns &&
+	    aggregator->sink.has_room(aggregator->sink.state))
+		OP_TRY(close_oldest(aggregator));
+	time_ns = OP_MAX(time_ns, aggregator->closed_ns);
+
+	size_t place = 0, count = aggregator->open_count;
+
+	while (place < count && open[place]->end_ns <= time_ns)
+		place++;
+	if (place < count && open[place]->start_ns <= time_ns) {
+		*slice = open[place];
+		return NULL;
+	}
+
+	int64_t end_ns = aggregator_end_of_second(aggregator, time_ns);
+	int64_t start_ns = OP_MAX(end_ns - OP_NS_PER_SECOND, aggregator->closed_ns);
+
+	/* With no room for another slice, the nearest one grows. */
+	if (count == MOST_OPEN_SLICES) {
+		*slice = open[OP_MIN(place, count - 1)];
+		(*slice)->start_ns = OP_MIN((*slice)->start_ns, start_ns);
+		(*slice)->end_ns = OP_MAX((*slice)->end_ns, end_ns);
+		return NULL;
+	}
+	*slice = slice_create(start_ns, end_ns);
+	if (!*slice)
+		return op_error_no_memory();
+	for (size_t i = aggregator->open_count++; i > place; i--)
+		open[i] = open[i - 1];
+	open[place] = *slice;
+	return NULL;
 }
 
-static inline struct op_error *add_stack(struct op_table *stacks, const struct slice_stack *stack,
-					 uint32_t *number)
+struct op_error *aggregator_advance(struct aggregator *aggregator, int64_t time_ns)
 {
-	const struct slice_stack *entry = op_table_insert(stacks, stack, NULL);
+	struct slice *current;
+
+	while (aggregator->open_count && aggregator->open[0]->end_ns <= time_ns &&
+	       aggregator->sink.has_room(aggregator->sink.state))
+		OP_TRY(close_oldest(aggregator));
+	/* Even an empty slice has its use: after a failed commit, it makes the store try again. */
+	return find_slice(aggregator, time_ns, &current);
+}
+
+struct op_error *aggregator_flush(struct aggregator *aggregator, uint64_t flush)
+{
+	struct slice *last;
+
+	OP_TRY(find_slice(aggregator, aggregator->latest_ns, &last));
+	last->end_ns = OP_MAX(aggregator->latest_ns, last->start_ns);
+	last->flush = flush;
+	while (aggregator->open_count)
+		OP_TRY(close_oldest(aggregator));
+	return NULL;
+}
+
+static struct op_error *number_image(const struct aggregator *aggregator, struct slice *slice,
+				     struct image *image, uint32_t *number)
+{
+	bool is_new;
+
+	OP_TRY(op_vector_reserve(&slice->images, slice->images.count + 1));
+
+	struct image_number *entry = op_table_insert(&slice->image_numbers, &image, &is_new);
 
 	if (!entry)
 		return op_error_no_memory();
-	*number = OP_STACK_ROOTS + (uint32_t)(entry - (struct slice_stack *)stacks->entries);
-	return NULL;
-}
-
-static struct op_error *add_counts(struct tally *tally)
-{
-	struct op_table *counts = &tally->slice->counts;
-	const struct slice_stack *leaf = tally->leaves;
-	size_t length = tally->waiting_counts;
-
-	op_table_warm(&tally->slice->stacks, leaf, sizeof(*leaf), tally->waiting_leaves);
-	tally->waiting_counts = tally->waiting_leaves = 0;
-	for (size_t i = 0; i < length; i++)
-		if (tally->counts[i].stack == OP_NONE)
-			OP_TRY(add_stack(&tally->slice->stacks, leaf++, &tally->counts[i].stack));
-	op_table_warm(counts, tally->counts, sizeof(*tally->counts), length);
-	for (size_t i = 0; i < length; i++)
-		OP_TRY(op_counts_add(counts, &tally->counts[i]));
-	return NULL;
-}
-
-static struct op_error *close_slice(struct tally *tally, int64_t end_ns, int64_t next_start_ns)
-{
-	struct slice *closed = tally->slice;
-
-	OP_TRY(add_counts(tally));
-	OP_TRY(open_slice(tally, next_start_ns));
-	op_table_expect(&tally->slice->stacks, closed->stacks.count);
-	op_table_expect(&tally->slice->counts, closed->counts.count);
-	closed->end_ns = end_ns;
-	if (!slice_is_empty(closed) || committer_is_failing(tally->committer))
-		return committer_submit(tally->committer, closed);
-	slice_destroy(closed);
-	return NULL;
-}
-
-struct op_error *tally_cut(struct tally *tally)
-{
-	return close_slice(tally, tally->latest_ns, tally->latest_ns);
-}
-
-struct op_error *tally_advance(struct tally *tally, int64_t time_ns)
-{
-	if (time_ns <= tally->monotonic_start_ns + tally->latest_ns)
-		return NULL;
-	tally->latest_ns = OP_MIN(time_ns - tally->monotonic_start_ns, LONGEST_RUN_NS);
-	if (tally->latest_ns < tally->slice_limit_ns)
-		return NULL;
-
-	int64_t second_ns = start_of_second(tally, tally->latest_ns);
-
-	if (committer_backlog(tally->committer) >= MOST_SLICES_WAITING) {
-		if (!tally->replays) {
-			tally->slice_limit_ns = second_ns + OP_NS_PER_SECOND;
-			return NULL;
-		}
-		committer_wait(tally->committer);
+	if (is_new) {
+		entry->number = (uint32_t)slice->images.count;
+		slice->images.items[slice->images.count++] = image_hold(image);
 	}
-	return close_slice(tally, tally->slice_limit_ns, second_ns);
+	*number = entry->number;
+	return is_new ? aggregator->sink.offer_image(aggregator->sink.state, image) : NULL;
 }
 
-static struct op_error *number_image(struct tally *tally, struct image *image, uint32_t *index)
+static struct op_error *number_context(const struct aggregator *aggregator, struct slice *slice,
+				       const struct sample *sample, uint32_t *number)
 {
-	if (image->slice_serial != tally->serial) {
-		/* The sooner a file is read, the less chance that it has been overwritten. */
-		if (!image->slice_serial)
-			OP_TRY(committer_prepare(tally->committer, image));
-		OP_TRY(op_vector_push(&tally->slice->images, image));
-		image_hold(image);
-		image->slice_serial = tally->serial;
-		image->slice_index = (uint32_t)tally->slice->images.count - 1;
-	}
-	*index = image->slice_index;
-	return NULL;
-}
-
-void tally_replace_image(struct tally *tally, struct image *stand_in, struct image *image)
-{
-	if (stand_in->slice_serial != tally->serial)
-		return;
-	stand_in->slice_serial--;
-	image_assign(&tally->slice->images.items[stand_in->slice_index], image);
-}
-
-static struct op_error *number_context(struct tally *tally, const struct sample *sample)
-{
-	struct task *task = sample->task;
-	uint32_t separation = tally->settings->separation;
+	const struct task *task = &sample->task;
+	uint32_t separation = aggregator->options.separation;
 	bool by_thread = separation & OP_SEPARATE_THREAD;
-	uint32_t cpu = (separation & OP_SEPARATE_CPU) || sample->is_on_unit ? sample->cpu : OP_NONE;
-
-	if (task->slice_serial == tally->serial && task->slice_cpu == cpu)
-		return NULL;
-
-	struct slice *slice = tally->slice;
+	bool by_cpu = (separation & OP_SEPARATE_CPU) || sample->is_on_unit;
 	struct slice_context context = { .tgid = by_thread ? task->tgid : OP_NONE,
 					 .tid = by_thread ? task->tid : OP_NONE,
-					 .cpu = cpu };
+					 .cpu = by_cpu ? sample->cpu : OP_NONE };
 
-	OP_TRY(number_image(tally, task->application, &context.application));
-	OP_TRY(op_string_pool_add(&slice->texts, task->name, &context.thread_name));
-	OP_TRY(op_string_pool_add(&slice->texts, task->cgroup ? task->cgroup : "",
-				  &context.cgroup));
+	memcpy(context.thread_name, task->name, strnlen(task->name, THREAD_NAME_SIZE - 1));
+	OP_TRY(number_image(aggregator, slice, task->application, &context.application));
+	OP_TRY(op_string_pool_add(&slice->texts, task->cgroup, &context.cgroup));
 
 	const void *entry = op_table_insert(&slice->contexts, &context, NULL);
 
 	if (!entry)
 		return op_error_no_memory();
-	task->slice_serial = tally->serial;
-	task->slice_cpu = cpu;
-	task->slice_context = op_table_index(&slice->contexts, entry);
+	*number = op_table_index(&slice->contexts, entry);
 	return NULL;
 }
 
-static bool is_listed(const struct tally *tally, struct image *image)
+static struct op_error *add_name(struct slice *slice, uint32_t image, struct location location)
 {
-	if (image->filter == IMAGE_UNDECIDED) {
-		const char *vmlinux = tally->settings->vmlinux;
-		bool listed = settings_list_image(tally->settings, image->path) ||
-			      (image->kind == OP_IMAGE_KERNEL && vmlinux &&
-			       settings_list_image(tally->settings, vmlinux));
+	struct slice_name *name = op_table_insert(
+		&slice->names, &(struct slice_name){ .offset = location.offset, .image = image },
+		NULL);
 
-		image->filter = listed ? IMAGE_WANTED : IMAGE_UNWANTED;
+	return name ? op_string_pool_add(&slice->texts, location.name, &name->text) :
+		      op_error_no_memory();
+}
+
+static struct op_error *number_stack(const struct aggregator *aggregator, struct slice *slice,
+				     const struct sample *sample, uint32_t *number)
+{
+	struct slice_stack stack = { .parent = sample->root };
+	const struct image *numbered = NULL;
+
+	for (size_t i = sample->depth; i-- > 0;) {
+		struct location frame = sample->frames[i];
+		bool is_new;
+
+		if (frame.image != numbered)
+			OP_TRY(number_image(aggregator, slice, frame.image, &stack.image));
+		numbered = frame.image;
+		stack.offset = frame.offset;
+
+		const struct slice_stack *entry = op_table_insert(&slice->stacks, &stack, &is_new);
+
+		if (!entry)
+			return op_error_no_memory();
+		stack.parent =
+			OP_STACK_ROOTS +
+			(uint32_t)(entry - (const struct slice_stack *)slice->stacks.entries);
+		/* Each slice brings its own names, since a session drops those of old samples. */
+		if (is_new && frame.name)
+			OP_TRY(add_name(slice, stack.image, frame));
 	}
-	return image->filter == IMAGE_WANTED;
+	*number = stack.parent;
+	return NULL;
+}
+
+static bool is_in_list(const char *list, const char *path)
+{
+	for (const char *listed = list; listed; listed = strchr(listed, ',')) {
+		listed += *listed == ',';
+
+		const char *rest = op_text_after(listed, path);
+
+		if (rest && (!*rest || *rest == ','))
+			return true;
+	}
+	return false;
+}
+
+static bool is_listed(const struct aggregator_options *options, const struct image *image)
+{
+	return is_in_list(options->image_filter, image->path) ||
+	       (image->kind == OP_IMAGE_KERNEL && options->vmlinux &&
+		is_in_list(options->image_filter, options->vmlinux));
 }
 
 /* A listed application brings its libraries and the kernel only where they are filed under it. */
-static bool passes_filter(const struct tally *tally, const struct sample *sample)
+static bool passes_filter(const struct aggregator_options *options, const struct sample *sample)
 {
-	struct image *image = sample->frames[0].image;
+	const struct image *image = sample->frames[0].image;
 	uint32_t needed = image->kind == OP_IMAGE_KERNEL ? OP_SEPARATE_KERNEL : OP_SEPARATE_LIB;
 	bool under_application =
-		(tally->settings->separation & needed) || image->kind == OP_IMAGE_ANONYMOUS;
+		(options->separation & needed) || image->kind == OP_IMAGE_ANONYMOUS;
 
-	return !tally->settings->image_filter || is_listed(tally, image) ||
-	       (under_application && is_listed(tally, sample->task->application));
+	return !options->image_filter || is_listed(options, image) ||
+	       (under_application && is_listed(options, sample->task.application));
 }
 
-/* All of a stack's key but its parent and its hash. */
-static inline struct op_error *describe_frame(struct tally *tally, const struct sample *sample,
-					      size_t level, struct slice_stack *stack)
+struct op_error *aggregator_add(struct aggregator *aggregator, const struct sample *sample)
 {
-	struct location location = sample->frames[sample->depth - 1 - level];
+	struct op_count count = { .event = sample->event, .samples = 1, .weight = sample->weight };
+	const struct image *innermost = sample->frames[0].image;
+	struct slice *slice;
 
-	if (location.image->may_be_jit && tally->jits)
-		OP_TRY(jits_place(tally->jits, sample->time_ns, &location));
-	stack->offset_low = (uint32_t)location.offset;
-	stack->offset_high = (uint32_t)(location.offset >> 32);
-	stack->image = location.image->slice_index;
-	if (location.image->slice_serial == tally->serial)
-		return NULL;
-	return number_image(tally, location.image, &stack->image);
+	OP_TRY(find_slice(aggregator, sample->time_ns, &slice));
+
+	const char *loss = !passes_filter(&aggregator->options, sample) ? OP_LOSS_FILTERED :
+			   slice->stacks.count > MOST_STACKS_IN_SLICE	? OP_LOSS_STALLED :
+									  NULL;
+
+	if (loss)
+		return aggregator_add_loss(aggregator, sample->time_ns,
+					   (struct op_loss){ sample->event, loss, 1 });
+	OP_TRY(number_context(aggregator, slice, sample, &count.context));
+	OP_TRY(number_stack(aggregator, slice, sample, &count.stack));
+	slice->unsampled += innermost->kind == OP_IMAGE_UNKNOWN &&
+			    strcmp(innermost->path, OP_UNSAMPLED_PATH) == 0;
+	return op_counts_add(&slice->counts, &count);
 }
 
-static inline uint32_t hash_below(uint32_t parents_hash, const struct slice_stack *stack)
+struct op_error *aggregator_add_loss(struct aggregator *aggregator, int64_t time_ns,
+				     struct op_loss loss)
 {
-	return op_hash_step(parents_hash + stack->image, slice_stack_offset(stack));
-}
+	struct slice *slice;
+	uint32_t cause;
 
-static struct op_error *put_off_leaf(struct tally *tally, const struct sample *sample)
-{
-	struct slice_stack *leaf = &tally->leaves[tally->waiting_leaves];
-
-	OP_TRY(describe_frame(tally, sample, 0, leaf));
-	leaf->parent = sample->root;
-	leaf->hash = hash_below(sample->root, leaf);
-	tally->waiting_leaves++;
-	return NULL;
-}
-
-/* How far a sample's frames have been numbered, from the root on. */
-struct descent {
-	uint32_t *trail;
-	size_t level;
-	uint32_t parent;
-	uint32_t hash;
-};
-
-/* A CPU's next stack mostly starts like its last, and a guess is checked faster than a hash. */
-static struct op_error *follow_trail(struct tally *tally, const struct sample *sample,
-				     struct descent *at)
-{
-	const struct op_table *stacks = &tally->slice->stacks;
-
-	for (; at->level + 1 < sample->depth; at->level++) {
-		uint32_t index = at->trail[at->level % TRAIL_LENGTH];
-		struct slice_stack stack;
-
-		if (index >= stacks->count)
-			break;
-		OP_TRY(describe_frame(tally, sample, at->level, &stack));
-
-		const struct slice_stack *guess =
-			(const struct slice_stack *)stacks->entries + index;
-
-		if (guess->parent != at->parent || guess->image != stack.image ||
-		    slice_stack_offset(guess) != slice_stack_offset(&stack))
-			break;
-		at->parent = OP_STACK_ROOTS + index;
-		at->hash = guess->hash;
-	}
-	return NULL;
-}
-
-static struct op_error *number_stack(struct tally *tally, const struct sample *sample,
-				     uint32_t *number)
-{
-	struct op_table *stacks = &tally->slice->stacks;
-	struct descent at = { tally->trails[sample->cpu % TRAILS], 0, sample->root, sample->root };
-
-	OP_TRY(follow_trail(tally, sample, &at));
-	for (size_t length; (length = OP_MIN(sample->depth - at.level, OP_TABLE_BATCH));) {
-		struct slice_stack keys[OP_TABLE_BATCH];
-
-		for (size_t i = 0; i < length; i++) {
-			OP_TRY(describe_frame(tally, sample, at.level + i, &keys[i]));
-			keys[i].hash = at.hash = hash_below(at.hash, &keys[i]);
-		}
-		if (length > 1)
-			op_table_warm(stacks, keys, sizeof(*keys), length);
-		for (size_t i = 0; i < length; i++) {
-			keys[i].parent = at.parent;
-			OP_TRY(add_stack(stacks, &keys[i], &at.parent));
-			at.trail[at.level++ % TRAIL_LENGTH] = at.parent - OP_STACK_ROOTS;
-		}
-	}
-	*number = at.parent;
-	return NULL;
-}
-
-struct op_error *tally_sample(struct tally *tally, const struct sample *sample)
-{
-	OP_TRY(tally_advance(tally, sample->time_ns));
-	if (!passes_filter(tally, sample))
-		return tally_loss(tally, sample->event, OP_LOSS_FILTERED, 1);
-	if (tally->slice->stacks.count > MOST_STACKS_IN_SLICE)
-		return tally_loss(tally, sample->event, OP_LOSS_STALLED, 1);
-	OP_TRY(number_context(tally, sample));
-
-	struct op_count count = { sample->event, sample->task->slice_context, OP_NONE, 1,
-				  sample->weight };
-
-	OP_TRY(sample->depth == 1 ? put_off_leaf(tally, sample) :
-				    number_stack(tally, sample, &count.stack));
-	tally->counted++;
-	tally->counts[tally->waiting_counts++] = count;
-	return tally->waiting_counts == OP_TABLE_BATCH ? add_counts(tally) : NULL;
-}
-
-struct op_error *tally_loss(struct tally *tally, uint32_t event, const char *cause,
-			    uint64_t samples)
-{
-	if (!samples)
-		return NULL;
-	if (strcmp(cause, OP_LOSS_FILTERED) != 0)
-		tally->lost += samples;
-	op_vector_for_each(loss, &tally->slice->losses) {
-		if (loss->event == event && strcmp(loss->cause, cause) == 0) {
-			loss->samples += samples;
+	OP_TRY(find_slice(aggregator, time_ns, &slice));
+	OP_TRY(op_string_pool_add(&slice->texts, loss.cause, &cause));
+	loss.cause = op_string_pool_text(&slice->texts, cause);
+	op_vector_for_each(known, &slice->losses) {
+		if (known->event == loss.event && known->cause == loss.cause) {
+			known->samples += loss.samples;
 			return NULL;
 		}
 	}
-	return op_vector_push(&tally->slice->losses, (struct op_loss){ event, cause, samples });
+	return op_vector_push(&slice->losses, loss);
 }
 
-struct op_error *tally_name(struct tally *tally, struct location location, const char *text)
+struct op_error *aggregator_add_note(struct aggregator *aggregator, const char *line)
 {
-	struct slice_name name = { .offset = location.offset };
+	struct slice *slice;
 
-	OP_TRY(number_image(tally, location.image, &name.image));
-	OP_TRY(op_string_pool_add(&tally->slice->texts, text, &name.text));
-	return op_vector_push(&tally->slice->names, name);
+	OP_TRY(find_slice(aggregator, aggregator->latest_ns, &slice));
+	return op_string_pool_add(&slice->notes, line, &(uint32_t){ 0 });
 }
 
-struct op_error *tally_note(struct tally *tally, const char *line)
+/* The newest slice is committed last, so its name stands in the end. */
+struct op_error *aggregator_rename(struct aggregator *aggregator, struct location location)
 {
-	uint32_t id;
+	struct slice *newest;
+	uint32_t image;
 
-	return op_string_pool_add(&tally->slice->notes, line, &id);
+	OP_TRY(find_slice(aggregator, aggregator->latest_ns, &newest));
+	OP_TRY(number_image(aggregator, newest, location.image, &image));
+	return add_name(newest, image, location);
 }

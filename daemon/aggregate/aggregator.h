@@ -1,83 +1,75 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Counts samples and losses in memory, and hands each second's slice to the committer. */
+/*
+ * Counts samples and losses in memory, in a slice for each second. Samples need not come in order:
+ * a few slices are open at once, and each is handed on when all of its second has come.
+ */
 #ifndef OP_DAEMON_AGGREGATE_AGGREGATOR_H
 #define OP_DAEMON_AGGREGATE_AGGREGATOR_H
 
 #include "daemon/aggregate/slice.h"
-#include "daemon/commit/committer.h"
-#include "daemon/process/sample.h"
-#include "daemon/recorder/settings.h"
-#include "daemon/runtime/jits.h"
 
-#define TRAILS 64
-#define TRAIL_LENGTH 128
-
-struct tally {
-	const struct settings *settings;
-	const struct session_dir *directory;
-	struct committer *committer;
-	/*
-	 * The samples are not of processes that run here and now. A slow store then holds the
-	 * source up, instead of making slices longer.
-	 */
-	bool replays;
-	/* NULL in a replay. */
-	struct jits *jits;
-
-	struct slice *slice;
-	uint64_t serial;
-	int64_t wall_start_ns;
-	int64_t monotonic_start_ns;
-	/* These two count from the run's start. */
-	int64_t latest_ns;
-	int64_t slice_limit_ns;
-
-	/* By CPU and level from the root: the place in the slice's stacks that was last used. */
-	uint32_t trails[TRAILS][TRAIL_LENGTH];
-	/* Those that are not in the slice yet. They go there in batches. */
-	struct op_count counts[OP_TABLE_BATCH];
-	size_t waiting_counts;
-	/* In turn, the stacks of those whose own is OP_NONE: single frames, yet to be numbered. */
-	struct slice_stack leaves[OP_TABLE_BATCH];
-	size_t waiting_leaves;
-
-	/* Over all runs. */
-	uint64_t counted;
-	/* Those of the counted that stand for work of which no sample could be taken. */
-	uint64_t unsampled;
-	uint64_t lost;
+/* Borrows its texts. */
+struct aggregator_options {
+	uint32_t separation;
+	/* --image: paths with commas between them, or NULL for all. */
+	const char *image_filter;
+	const char *vmlinux;
 };
 
-void tally_deinit(struct tally *tally);
+/* Where slices go. */
+struct slice_sink {
+	/* Takes over the slice, even on failure. */
+	struct op_error *(*submit)(void *state, struct slice *slice);
+	/* If not, slices stay open and the last one grows longer. */
+	bool (*has_room)(void *state);
+	/* Gets each image that is new to a slice, so that its file can be read before it changes.
+	 */
+	struct op_error *(*offer_image)(void *state, struct image *image);
+	void *state;
+};
 
-OP_MUST_CHECK struct op_error *tally_begin_run(struct tally *tally, const struct op_run *run);
+#define MOST_OPEN_SLICES 4
 
-OP_MUST_CHECK struct op_error *tally_sample(struct tally *tally, const struct sample *sample);
+/* Its user sets the first two, and zeroes the rest. */
+struct aggregator {
+	struct aggregator_options options;
+	struct slice_sink sink;
 
-/* `event` may be OP_NONE. `cause` is a constant. */
-OP_MUST_CHECK struct op_error *tally_loss(struct tally *tally, uint32_t event, const char *cause,
-					  uint64_t samples);
+	/* The wall clock less the monotonic one, which says where the seconds end. */
+	int64_t wall_offset_ns;
+	/* All that came before this time has been handed on. */
+	int64_t closed_ns;
+	int64_t latest_ns;
+	/* In the order of their times. */
+	struct slice *open[MOST_OPEN_SLICES];
+	size_t open_count;
+};
 
-/* Names one address of generated code, in place of any earlier name. An empty one withdraws it. */
-OP_MUST_CHECK struct op_error *tally_name(struct tally *tally, struct location location,
-					  const char *text);
+void aggregator_deinit(struct aggregator *aggregator);
+
+/* With no slice open: what comes from now on counts as no earlier than that time. */
+void aggregator_begin(struct aggregator *aggregator, int64_t time_ns, int64_t wall_offset_ns);
+
+OP_MUST_CHECK struct op_error *aggregator_add(struct aggregator *aggregator,
+					      const struct sample *sample);
+
+OP_MUST_CHECK struct op_error *aggregator_add_loss(struct aggregator *aggregator, int64_t time_ns,
+						   struct op_loss loss);
 
 /* Says what the run cannot see, once, to the user now and in every report. */
-OP_MUST_CHECK struct op_error *tally_note(struct tally *tally, const char *line);
+OP_MUST_CHECK struct op_error *aggregator_add_note(struct aggregator *aggregator, const char *line);
 
-/* Gives the samples that the open slice has for a stand-in to the image that it stood for. */
-void tally_replace_image(struct tally *tally, struct image *stand_in, struct image *image);
+/* Gives one address of generated code another name. An empty one withdraws it. */
+OP_MUST_CHECK struct op_error *aggregator_rename(struct aggregator *aggregator,
+						 struct location location);
 
-/* Time has passed, on CLOCK_MONOTONIC: closes the slice if its second is over. */
-OP_MUST_CHECK struct op_error *tally_advance(struct tally *tally, int64_t time_ns);
+/* When the second of the wall clock ends in which that time lies. */
+int64_t aggregator_end_of_second(const struct aggregator *aggregator, int64_t time_ns);
 
-/* When, on CLOCK_MONOTONIC, the open slice's second is over. */
-static inline int64_t tally_end_of_second(const struct tally *tally)
-{
-	return tally->monotonic_start_ns + tally->slice_limit_ns;
-}
+/* All samples up to that time have come, so the slices that end by then are handed on. */
+OP_MUST_CHECK struct op_error *aggregator_advance(struct aggregator *aggregator, int64_t time_ns);
 
-/* Closes the slice now. */
-OP_MUST_CHECK struct op_error *tally_cut(struct tally *tally);
+/* Hands on all slices now. There is always a last one, which gets the number `flush`. */
+OP_MUST_CHECK struct op_error *aggregator_flush(struct aggregator *aggregator, uint64_t flush);
 
 #endif

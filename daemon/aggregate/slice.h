@@ -1,37 +1,30 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The counts of at most one second. A slice numbers its own images, contexts and stacks, so the
+ * The counts of about one second. A slice numbers its own images, contexts and stacks, so the
  * sampling thread works in small tables and shares nothing with the store.
  */
 #ifndef OP_DAEMON_AGGREGATE_SLICE_H
 #define OP_DAEMON_AGGREGATE_SLICE_H
 
 #include "daemon/process/sample.h"
+#include "daemon/system/procfs.h"
 #include "libop/base/string_pool.h"
-#include "libop/base/vector.h"
 
-/* The stack numbered OP_STACK_ROOTS + its index. */
+/* The stack numbered OP_STACK_ROOTS + its index: the stack `parent` with one more frame. */
 struct slice_stack {
-	/* Of all its frames. So a sample's stacks can be looked up before any has been found. */
-	uint32_t hash;
-	uint32_t parent;
+	uint64_t offset;
 	uint32_t image;
-	/* In halves, which need no padding. */
-	uint32_t offset_low, offset_high;
+	uint32_t parent;
 };
-
-static inline uint64_t slice_stack_offset(const struct slice_stack *stack)
-{
-	return (uint64_t)stack->offset_high << 32 | stack->offset_low;
-}
 
 struct slice_context {
 	uint32_t application;
-	uint32_t thread_name;
 	uint32_t cgroup;
+	/* OP_NONE unless they are separated. */
 	uint32_t tgid;
 	uint32_t tid;
 	uint32_t cpu;
+	char thread_name[THREAD_NAME_SIZE];
 };
 
 /* What one address of generated code is called from now on. */
@@ -42,10 +35,15 @@ struct slice_name {
 };
 
 struct slice {
-	/* Since the run's start. */
+	/* On CLOCK_MONOTONIC. */
 	int64_t start_ns;
 	int64_t end_ns;
+	/* Unless 0, the flush that this slice is the last of. */
+	uint64_t flush;
+
+	/* It holds these. While it is open, the table finds their places. */
 	OP_VECTOR(struct image *) images;
+	struct op_table image_numbers;
 	struct op_string_pool texts;
 	struct op_table contexts;
 	struct op_table stacks;
@@ -53,14 +51,14 @@ struct slice {
 	 */
 	struct op_table counts;
 	OP_VECTOR(struct op_loss) losses;
-	OP_VECTOR(struct slice_name) names;
+	struct op_table names;
 	/* Lines for the run's notes. */
 	struct op_string_pool notes;
+	/* How many of the counted samples stand for work of which no sample could be taken. */
+	uint64_t unsampled;
 };
 
-OP_MUST_CHECK struct op_error *slice_create(int64_t start_ns, struct slice **slice);
 void slice_destroy(struct slice *slice);
-
 bool slice_is_empty(const struct slice *slice);
 
 #endif

@@ -10,5 +10,6 @@ daemon_librecorder_la_SOURCES += \
 	daemon/broker/requests.h \
 	daemon/broker/run_folder.c \
 	daemon/broker/run_folder.h \
+	daemon/broker/server.c \
 	daemon/broker/session.c \
 	daemon/broker/symbolizers.c

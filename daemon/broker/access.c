@@ -10,7 +10,6 @@
 #include <string.h>
 #include <sys/xattr.h>
 
-#include "cli/message.h"
 #include "libop/base/safe_path.h"
 #include "libop/base/text.h"
 #include "libop/store/layout.h"
@@ -24,55 +23,16 @@
 #define EVERYTHING (ACL_READ | ACL_WRITE | ACL_EXECUTE)
 
 struct rights {
-	unsigned int owner, guest, group;
+	unsigned int owner, invoker, group;
 };
 
 /* An access control list with one named user, in the order that the kernel wants. */
 struct list {
 	struct posix_acl_xattr_header header;
-	struct posix_acl_xattr_entry owner, guest, group, mask, others;
+	struct posix_acl_xattr_entry owner, invoker, group, mask, others;
 };
 
 OP_DEFINE_AUTO(DIR, closedir)
-
-/* Some file systems, such as FAT, have no owners, and a user namespace may have only root. */
-static bool can_give_away(int folder, struct op_account account)
-{
-	OP_AUTO_CLOSE int samples = -1;
-	struct stat status;
-
-	if (!op_succeeds(op_safe_path_open_folder(folder, OP_SAMPLES_FOLDER, true, &samples)) ||
-	    fstat(samples, &status) < 0 || status.st_uid == account.user)
-		return true;
-
-	bool can = fchown(samples, account.user, (gid_t)-1) == 0;
-	uid_t former = status.st_uid;
-
-	can = can && fstat(samples, &status) == 0 && status.st_uid == account.user;
-	return fchown(samples, former, (gid_t)-1) == 0 && can;
-}
-
-struct access access_choose(int folder, bool system_wide)
-{
-	struct access access = { .is_private = system_wide || geteuid() == 0,
-				 .owner = { geteuid(), getegid() },
-				 .guest = op_accounts_invoking_user() };
-	struct op_account account = geteuid() == 0 ? op_accounts_recorder() : access.owner;
-	struct stat status = { 0 };
-
-	if (geteuid() != 0)
-		return access;
-	fstat(folder, &status);
-	access.guest_removes = status.st_uid == access.guest;
-	access.group_reads = can_give_away(folder, account);
-	if (access.group_reads)
-		access.owner = account;
-	else
-		cli_warn(
-			"the session's files cannot be given to user %u here, so the recorder keeps root's id, without its capabilities",
-			account.user);
-	return access;
-}
 
 static struct posix_acl_xattr_entry entry(uint16_t tag, unsigned int rights, uint32_t id)
 {
@@ -80,17 +40,17 @@ static struct posix_acl_xattr_entry entry(uint16_t tag, unsigned int rights, uin
 					       htole32(id) };
 }
 
-static bool set_list(int fd, const char *name, uid_t guest, struct rights rights)
+static bool set_list(int fd, const char *name, uid_t invoker, struct rights rights)
 {
 	const uint32_t nobody = (uint32_t)ACL_UNDEFINED_ID;
 	const struct list list = { { htole32(POSIX_ACL_XATTR_VERSION) },
 				   entry(ACL_USER_OBJ, rights.owner, nobody),
-				   entry(ACL_USER, rights.guest, guest),
+				   entry(ACL_USER, rights.invoker, invoker),
 				   entry(ACL_GROUP_OBJ, rights.group, nobody),
-				   entry(ACL_MASK, rights.guest | rights.group, nobody),
+				   entry(ACL_MASK, rights.invoker | rights.group, nobody),
 				   entry(ACL_OTHER, 0, nobody) };
 
-	if (guest != NO_USER && fsetxattr(fd, name, &list, sizeof(list), 0) == 0)
+	if (invoker != NO_USER && fsetxattr(fd, name, &list, sizeof(list), 0) == 0)
 		return true;
 	fremovexattr(fd, name);
 	return false;
@@ -98,30 +58,30 @@ static bool set_list(int fd, const char *name, uid_t guest, struct rights rights
 
 static void set_rights(const struct access *access, int fd, struct rights rights)
 {
-	if (!set_list(fd, ACCESS_LIST, access->guest, rights))
+	if (!set_list(fd, ACCESS_LIST, access->invoker, rights))
 		fchmod(fd, rights.owner << 6 | rights.group << 3);
 }
 
-void access_share_with_guest(const struct access *access, int fd)
+void access_share_with_invoker(const struct access *access, int fd)
 {
 	set_rights(access, fd, (struct rights){ ACL_READ | ACL_WRITE, ACL_READ, 0 });
 }
 
 void access_share(const struct access *access, int fd)
 {
-	struct rights rights = { EVERYTHING, access->guest_removes ? EVERYTHING : READ_AND_ENTER,
+	struct rights rights = { EVERYTHING, access->invoker_removes ? EVERYTHING : READ_AND_ENTER,
 				 access->group_reads ? READ_AND_ENTER : 0 };
 	struct stat status;
 
 	if (fstat(fd, &status) == 0 && S_ISDIR(status.st_mode))
-		set_list(fd, DEFAULT_LIST, access->guest, rights);
+		set_list(fd, DEFAULT_LIST, access->invoker, rights);
 	else
-		rights = (struct rights){ ACL_READ | ACL_WRITE, rights.guest & ~ACL_EXECUTE,
+		rights = (struct rights){ ACL_READ | ACL_WRITE, rights.invoker & ~ACL_EXECUTE,
 					  rights.group & ACL_READ };
 	set_rights(access, fd, rights);
 }
 
-/* With a list, the mode's bits for the group show its mask instead. */
+/* Where a file has an access control list, its mode's group bits show the list's mask. */
 static bool is_shared_copy(int fd, const struct stat *status)
 {
 	struct list list;
@@ -144,7 +104,7 @@ static bool belongs_there(const struct access *access, const struct stat *file, 
 {
 	return S_ISREG(file->st_mode) && file->st_nlink == 1 &&
 	       (file->st_uid == folder_owner || file->st_uid == access->owner.user ||
-		file->st_uid == access->guest);
+		file->st_uid == access->invoker);
 }
 
 static bool take(const struct access *access, int fd)
@@ -162,15 +122,17 @@ static uid_t listed_user(int fd)
 	struct list list;
 
 	if (fgetxattr(fd, ACCESS_LIST, &list, sizeof(list)) != sizeof(list) ||
-	    le16toh(list.guest.e_tag) != ACL_USER || !(le16toh(list.guest.e_perm) & ACL_READ))
+	    le16toh(list.invoker.e_tag) != ACL_USER || !(le16toh(list.invoker.e_perm) & ACL_READ))
 		return NO_USER;
-	return le32toh(list.guest.e_id);
+	return le32toh(list.invoker.e_id);
 }
 
 static struct access for_another_user(const struct access *access, uid_t user)
 {
-	return (struct access){ access->is_private, access->owner, access->group_reads, user,
-				.guest_removes = false };
+	return (struct access){
+		access->is_private,    access->owner, access->group_reads, user, false,
+		access->spare_recorder
+	};
 }
 
 /* A session or a log that is there already gets no reader that it did not have. */
@@ -179,7 +141,7 @@ static struct access for_earlier_file(const struct access *access, int fd,
 {
 	uid_t reader = listed_user(fd);
 
-	if (reader == access->guest || status->st_uid == access->guest ||
+	if (reader == access->invoker || status->st_uid == access->invoker ||
 	    (status->st_mode & S_IROTH))
 		return *access;
 	return for_another_user(access, reader);
@@ -191,7 +153,7 @@ enum place {
 	IN_SESSION
 };
 
-/* `place` goes on counting with the depth. */
+/* Below IN_SESSION, `place` counts on with each level of folders. */
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than DEEPEST_SESSION.
 static void take_content(const struct access *access, int folder, uid_t folder_owner, int place)
 {
@@ -219,6 +181,11 @@ static void take_content(const struct access *access, int folder, uid_t folder_o
 	}
 }
 
+bool access_has_list(int fd)
+{
+	return fgetxattr(fd, ACCESS_LIST, NULL, 0) >= 0;
+}
+
 bool access_prepare_append(const struct access *access, int samples, int fd)
 {
 	const struct access closed = for_another_user(access, NO_USER);
@@ -231,14 +198,14 @@ bool access_prepare_append(const struct access *access, int samples, int fd)
 	access_share(&closed, fd);
 	if (S_ISDIR(status.st_mode))
 		take_content(&closed, fd, status.st_uid, IN_SESSION);
-	return access->guest == NO_USER;
+	return access->invoker == NO_USER;
 }
 
-/* Its owner may hold its files open, and would go on reading them whoever they are given to. */
+/* A folder's owner may hold its files open, and could go on reading them after we take them. */
 static struct op_error *check_owner(const struct access *access, uid_t owner, const char *name)
 {
 	if (!access->group_reads || owner == 0 || owner == access->owner.user ||
-	    owner == access->guest || op_accounts_is_spare_recorder(owner))
+	    owner == access->invoker || owner == access->spare_recorder)
 		return NULL;
 	return op_error_create(
 		OP_ERROR_INVALID,
@@ -259,11 +226,6 @@ struct op_error *access_take_over(const struct access *access, int folder, const
 	if (!take(access, folder) && access->group_reads)
 		return op_error_from_errno(errno, "cannot give %s to user %u", name,
 					   access->owner.user);
-	if (!is_cache && access->guest != NO_USER && fgetxattr(folder, ACCESS_LIST, NULL, 0) < 0)
-		cli_warn(
-			"this file system has no access control lists, so user %u needs sudo, or the group " ACCOUNT_NAME
-			", to read the session",
-			access->guest);
 	take_content(access, folder, status.st_uid, is_cache ? IN_IMAGES : IN_SAMPLES);
 	return NULL;
 }

@@ -5,25 +5,28 @@
 
 #include <sys/stat.h>
 
-#include "libop/sandbox/accounts.h"
+#include "libop/base/privilege.h"
 
 /* All zeros leaves everything to the umask. */
 struct access {
-	/* It may show other users' work, so it is closed to all but those below. */
+	/* The recording may show other users' work, so it is closed to all but those below. */
 	bool is_private;
 	struct op_account owner;
 	bool group_reads;
 	/* Who ran sudo, or NO_USER. */
-	uid_t guest;
-	/* The session directory is the guest's own, so they can also change what is in it. */
-	bool guest_removes;
+	uid_t invoker;
+	/* The session directory is the invoking user's own, so they can also change what is in it.
+	 */
+	bool invoker_removes;
+	/* The id that the recorder has where no account was made for it. */
+	uid_t spare_recorder;
 };
 
-/* For this process's recording in the session directory `folder`. */
-struct access access_choose(int folder, bool system_wide);
+/* False where the file system has no access control lists, or the file names no further user. */
+bool access_has_list(int fd);
 
-/* The permissions for a file that only the owner and the guest may read. */
-void access_share_with_guest(const struct access *access, int fd);
+/* The permissions for a file that only the owner and the invoking user may read. */
+void access_share_with_invoker(const struct access *access, int fd);
 
 /* The permissions for a file or a folder that all who read the session may read. */
 void access_share(const struct access *access, int fd);

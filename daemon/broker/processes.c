@@ -1,19 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* The opener's answers about other users' processes and the files that they run. */
+/* The broker's answers about other users' processes and the files that they run. */
 #include "daemon/broker/requests.h"
 
 #include <elf.h>
 #include <errno.h>
+#include <grp.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
+#include <pwd.h>
 #include <stdio.h>
 #include <sys/fsuid.h>
 #include <sys/ioctl.h>
-#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
+#include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/safe_path.h"
 #include "libop/base/text.h"
@@ -109,9 +111,7 @@ struct op_error *serve_program_path(struct exchange *exchange)
 	return NULL;
 }
 
-/*
- * It is looked at before it is opened, since opening a device can set it off.
- */
+/* The file is looked at before it is opened, since opening a device can have effects. */
 static struct op_error *open_regular(const char *path, const struct mapped_file *wanted, int *fd,
 				     struct stat *status)
 {
@@ -171,25 +171,31 @@ static bool is_same_inode(const struct mapped_file *file, int fd, const struct s
 	       generation[0] == (uint32_t)file->generation;
 }
 
+/* A time in the future is a wrong clock, not a change. */
+bool file_was_rewritten(const struct stat *status, int64_t since_ns)
+{
+	int64_t modified_ns = op_timespec_ns(status->st_mtim);
+
+	return since_ns && modified_ns > since_ns && op_timespec_ns(status->st_ctim) > since_ns &&
+	       modified_ns <= op_clock_ns(CLOCK_REALTIME);
+}
+
 /* Only the kernel's own link to a mapping vouches for a file that is no ELF image. */
 static struct op_error *open_if_same(struct exchange *exchange, const struct mapped_file *file,
 				     const char *path, bool is_kernels_link)
 {
 	OP_AUTO_CLOSE int fd = -1;
-	struct mapped_status status = { 0 };
+	struct stat status = { 0 };
 
 	if (!path)
 		return op_error_no_memory();
-	OP_TRY(open_regular(path, file, &fd, &status.file));
-	if (!is_same_inode(file, fd, &status.file) ||
-	    broker_was_rewritten(&status.file, file->mapped_ns))
+	OP_TRY(open_regular(path, file, &fd, &status));
+	if (!is_same_inode(file, fd, &status) || file_was_rewritten(&status, file->mapped_ns))
 		return op_error_create(OP_ERROR_NOT_FOUND,
 				       "it was replaced before it could be read");
-	if (broker_grants.is_apart && !is_elf_image(fd, &status.file) &&
+	if (exchange->is_in_broker && !is_elf_image(fd, &status) &&
 	    !(is_kernels_link && is_mapped_as_code(file)))
 		return op_error_create(OP_ERROR_INVALID, "it is no ELF file");
-	status.is_on_plain_disk =
-		major(file->device) && status.file.st_dev == file->device && op_file_is_local(fd);
 	op_buffer_append(exchange->answer, &status, sizeof(status));
 	exchange->result_fd = op_steal_fd(&fd);
 	return NULL;
@@ -208,7 +214,7 @@ struct op_error *serve_mapped_file(struct exchange *exchange)
 	file.mapped_ns = (int64_t)op_cursor_varint(request);
 	file.path = op_cursor_string(request);
 
-	/* The first needs privilege. The last finds a deleted program without. */
+	/* map_files needs privilege. Without that, exe still finds a deleted program. */
 	OP_AUTO_FREE char *by_range = op_text_format("/proc/%u/map_files/%" PRIx64 "-%" PRIx64,
 						     file.tid, file.start, file.end);
 	OP_AUTO_FREE char *by_root = op_text_format("/proc/%u/root%s", file.tid, file.path);
@@ -282,7 +288,7 @@ struct op_error *serve_blocked_stack(struct exchange *exchange)
 	OP_AUTO_FREE char *path = op_text_format("/proc/%u/mem", tid);
 	uint64_t sp = 0, pc = 0;
 
-	if (!broker_grants.reads_blocked_stacks)
+	if (!exchange->grants->reads_blocked_stacks)
 		return request_refused();
 	OP_TRY(read_blocked_state(tid, &call, &runs));
 	for (const char *field = op_buffer_text(&call); (field = strstr(field, " 0x")); field++) {
@@ -338,22 +344,37 @@ struct op_error *serve_perf_map(struct exchange *exchange)
 	return NULL;
 }
 
-/* The ids for file access belong to this thread alone, and the opener has the guest's groups. */
-struct op_error *serve_guest_can_read(struct exchange *exchange)
+/* The own group of the user who ran sudo, once the broker has joined that user's other groups. */
+static gid_t invokers_group = (gid_t)-1;
+
+void join_invokers_groups(const struct access *access)
+{
+	const struct passwd *user =
+		access->is_private && geteuid() == 0 && access->invoker != NO_USER ?
+			getpwuid(access->invoker) :
+			NULL;
+
+	if (user && initgroups(user->pw_name, user->pw_gid) == 0)
+		invokers_group = user->pw_gid;
+}
+
+/* The ids for file access belong to the calling thread alone, so other requests are not affected.
+ */
+struct op_error *serve_invoker_can_read(struct exchange *exchange)
 {
 	const char *path = op_cursor_string(&exchange->request);
-	uid_t guest = broker_grants.access.guest;
+	uid_t invoker = exchange->grants->access.invoker;
 	OP_AUTO_CLOSE int fd = -1;
 	struct stat wanted, found = { 0 };
 
-	if (!broker_grants.knows_guest || fstat(exchange->given_fd, &wanted) < 0)
+	if (invokers_group == (gid_t)-1 || fstat(exchange->given_fd, &wanted) < 0)
 		return request_refused();
-	setfsgid(broker_grants.guest_group);
-	setfsuid(guest);
+	setfsgid(invokers_group);
+	setfsuid(invoker);
 
-	bool is_guest = (uid_t)setfsuid(guest) == guest;
+	bool is_invoker = (uid_t)setfsuid(invoker) == invoker;
 	struct op_error *error =
-		is_guest ? open_regular(path, NULL, &fd, &found) : request_refused();
+		is_invoker ? open_regular(path, NULL, &fd, &found) : request_refused();
 
 	setfsuid(geteuid());
 	setfsgid(getegid());

@@ -2,21 +2,20 @@
 #include "daemon/broker/requests.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <linux/perf_event.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 
 #include "daemon/broker/bpf_programs.h"
-#include "daemon/control/channel.h"
-#include "daemon/system/oprofilefs.h"
 #include "module/oprofile_abi.h"
-
-struct broker_grants broker_grants = { .session_dir = -1, .capture = -1 };
 
 struct op_error *request_refused(void)
 {
-	return op_error_create(OP_ERROR_PERMISSION, "the opener does not serve that request");
+	return op_error_create(OP_ERROR_PERMISSION, "the broker does not serve that request");
 }
 
 static void append_function(void *answer, uint64_t address, uint32_t size)
@@ -35,14 +34,18 @@ static struct op_error *serve_bpf_functions(struct exchange *exchange)
 	return NULL;
 }
 
-static struct op_error *serve_drive_module(struct exchange *exchange)
+static struct op_error *serve_enable_module(struct exchange *exchange)
 {
-	uint64_t order = op_cursor_varint(&exchange->request);
+	const char *value = op_cursor_varint(&exchange->request) ? "1" : "0";
 
-	if (!broker_grants.drives_module)
+	if (!exchange->grants->drives_module)
 		return request_refused();
-	return order == MODULE_DUMP ? oprofilefs_write(1, "dump") :
-				      oprofilefs_write(order == MODULE_START, "enable");
+
+	OP_AUTO_CLOSE int fd = open(OPROFILEFS "/enable", O_WRONLY | O_CLOEXEC);
+
+	if (fd < 0 || TEMP_FAILURE_RETRY(write(fd, value, 1)) != 1)
+		return op_error_from_errno(errno, "cannot set " OPROFILEFS "/enable to %s", value);
+	return NULL;
 }
 
 /* The module opens the file in the caller's sandbox, and the recorder's would refuse it. */
@@ -51,7 +54,7 @@ static struct op_error *serve_cookie(struct exchange *exchange)
 	uint64_t cookie = op_cursor_varint(&exchange->request);
 	struct statfs system;
 
-	if (!broker_grants.drives_module || fstatfs(exchange->given_fd, &system) < 0 ||
+	if (!exchange->grants->drives_module || fstatfs(exchange->given_fd, &system) < 0 ||
 	    system.f_type != OPROFILEFS_MAGIC)
 		return request_refused();
 	exchange->result_fd = ioctl(exchange->given_fd, OPROFILE_IOC_OPEN_COOKIE, &cookie);
@@ -61,22 +64,31 @@ static struct op_error *serve_cookie(struct exchange *exchange)
 
 static struct op_error *serve_counter(struct exchange *exchange)
 {
-	uint32_t event = (uint32_t)op_cursor_varint(&exchange->request);
-	uint32_t cpu = (uint32_t)op_cursor_varint(&exchange->request);
+	const struct broker_grants *grants = exchange->grants;
+	uint64_t index = op_cursor_varint(&exchange->request);
+	int cpu = (int)op_cursor_varint(&exchange->request);
+	const struct perf_event_attr *attr =
+		index < grants->attr_count ?
+			(const void *)((const char *)grants->attrs + index * grants->attr_size) :
+			NULL;
 
-	return broker_grants.open_counter ?
-		       broker_grants.open_counter(event, cpu, &exchange->result_fd) :
-		       request_refused();
+	/* An inherited event was granted for the target's tasks, not for all on a CPU. */
+	if (!attr || attr->inherit)
+		return request_refused();
+	exchange->result_fd =
+		(int)syscall(SYS_perf_event_open, attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+	return exchange->result_fd < 0 ? op_error_from_errno(errno, "cannot open its events") :
+					 NULL;
 }
 
-static struct op_error *serve_hurry_thread(struct exchange *exchange)
+static struct op_error *serve_real_time(struct exchange *exchange)
 {
 	pid_t thread = (pid_t)op_cursor_varint(&exchange->request);
 
 	/* The null signal only tells whether the thread is the recorder's. */
-	if (tgkill(broker_grants.is_apart ? getppid() : getpid(), thread, 0) < 0 ||
-	    sched_setscheduler(thread, SCHED_FIFO, &(struct sched_param){ .sched_priority = 1 }) <
-		    0)
+	if (tgkill(exchange->is_in_broker ? getppid() : getpid(), thread, 0) < 0 ||
+	    sched_setscheduler(thread, SCHED_FIFO | SCHED_RESET_ON_FORK,
+			       &(struct sched_param){ .sched_priority = 1 }) < 0)
 		return request_refused();
 	return NULL;
 }
@@ -85,18 +97,18 @@ static struct op_error *serve_signal_command(struct exchange *exchange)
 {
 	uint64_t number = op_cursor_varint(&exchange->request);
 
-	if (broker_grants.command <= 0 ||
+	if (exchange->grants->command <= 0 ||
 	    (number != SIGHUP && number != SIGINT && number != SIGQUIT && number != SIGTERM))
 		return request_refused();
-	kill(broker_grants.command, (int)number);
+	kill(exchange->grants->command, (int)number);
 	return NULL;
 }
 
-static struct op_error *serve_remove_socket(struct exchange *exchange OP_UNUSED)
+static struct op_error *serve_remove_socket(struct exchange *exchange)
 {
-	if (!broker_grants.listens_for)
+	if (!exchange->grants->socket_path)
 		return request_refused();
-	channel_remove(broker_grants.listens_for);
+	unlink(exchange->grants->socket_path);
 	return NULL;
 }
 
@@ -112,13 +124,13 @@ struct op_error *requests_serve(struct exchange *exchange)
 		[REQUEST_BLOCKED_STACK] = serve_blocked_stack,
 		[REQUEST_TEMPORARY_FOLDER] = serve_temporary_folder,
 		[REQUEST_PERF_MAP] = serve_perf_map,
-		[REQUEST_GUEST_CAN_READ] = serve_guest_can_read,
+		[REQUEST_INVOKER_CAN_READ] = serve_invoker_can_read,
 		[REQUEST_BPF_FUNCTIONS] = serve_bpf_functions,
 		[REQUEST_KERNEL_SYMBOLS] = serve_kernel_symbols,
-		[REQUEST_DRIVE_MODULE] = serve_drive_module,
+		[REQUEST_ENABLE_MODULE] = serve_enable_module,
 		[REQUEST_COOKIE] = serve_cookie,
 		[REQUEST_COUNTER] = serve_counter,
-		[REQUEST_HURRY_THREAD] = serve_hurry_thread,
+		[REQUEST_REAL_TIME] = serve_real_time,
 		[REQUEST_SESSION_PART] = serve_session_part,
 		[REQUEST_CAPTURE_KERNEL] = serve_capture_kernel,
 		[REQUEST_START_SYMBOLIZER] = serve_start_symbolizer,

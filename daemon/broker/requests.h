@@ -1,13 +1,47 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * All that the recorder can have done with privilege. A request is its kind and then varints and
- * texts, as daemon/system/broker.c writes them. The opener trusts none of it.
+ * The broker is the one process of a recording that keeps root. This is all that the recorder can
+ * ask of it. A request is its kind followed by varints and texts, as daemon/system/broker.c writes
+ * them. The broker trusts none of it, and parses no image: it hands on descriptors and the kernel's
+ * own text.
  */
 #ifndef OP_DAEMON_BROKER_REQUESTS_H
 #define OP_DAEMON_BROKER_REQUESTS_H
 
-#include "daemon/system/broker.h"
+#include <sys/stat.h>
+
+#include "daemon/broker/access.h"
+#include "libop/base/buffer.h"
 #include "libop/base/cursor.h"
+
+#define OPROFILEFS "/dev/oprofile"
+/* In a capture's folder. Each load of a kernel module adds one, numbered from 0. */
+#define CAPTURE_KERNEL "kernel.%u"
+/* In place of a process whose threads are to be listed. */
+#define BROKER_ALL_PROCESSES UINT32_MAX
+
+/*
+ * What the recorder may ask for, besides other users' images and /proc entries. The broker has its
+ * own copy of this and of all that it points to, which the recorder cannot change.
+ */
+struct broker_grants {
+	/* Borrowed descriptors of folders, or -1. */
+	int session_dir;
+	int capture;
+	bool writes_capture;
+	struct access access;
+	bool drives_module;
+	/* The recorder gets the stacks of blocking threads in any case, with their samples. */
+	bool reads_blocked_stacks;
+	/* The command that operf runs, which may be signalled. Or 0. */
+	pid_t command;
+	/* The control socket, which may be removed. Or NULL. */
+	const char *socket_path;
+	/* The perf_event_attr of each event that may be opened again on a CPU that comes online. */
+	const void *attrs;
+	size_t attr_size;
+	size_t attr_count;
+};
 
 enum request_kind {
 	REQUEST_READ_PROC,
@@ -19,13 +53,13 @@ enum request_kind {
 	REQUEST_BLOCKED_STACK,
 	REQUEST_TEMPORARY_FOLDER,
 	REQUEST_PERF_MAP,
-	REQUEST_GUEST_CAN_READ,
+	REQUEST_INVOKER_CAN_READ,
 	REQUEST_BPF_FUNCTIONS,
 	REQUEST_KERNEL_SYMBOLS,
-	REQUEST_DRIVE_MODULE,
+	REQUEST_ENABLE_MODULE,
 	REQUEST_COOKIE,
 	REQUEST_COUNTER,
-	REQUEST_HURRY_THREAD,
+	REQUEST_REAL_TIME,
 	REQUEST_SESSION_PART,
 	REQUEST_CAPTURE_KERNEL,
 	REQUEST_START_SYMBOLIZER,
@@ -35,7 +69,36 @@ enum request_kind {
 	REQUEST_COUNT,
 };
 
+/* A mapping as the kernel describes it. */
+struct mapped_file {
+	/* Any thread that has the mapping. */
+	uint32_t tid;
+	uint64_t start;
+	uint64_t end;
+	uint64_t offset;
+	uint64_t device;
+	uint64_t inode;
+	/* Of the inode, or 0. */
+	uint64_t generation;
+	/* As that thread would name the file. */
+	const char *path;
+	/* When the file is known to have been mapped, on the wall clock. 0 means now. */
+	int64_t mapped_ns;
+};
+
+enum session_part {
+	SESSION_LOCK,
+	SESSION_DUMP_MARK,
+	SESSION_SAMPLES,
+	SESSION_IMAGES,
+	SESSION_CAPTURED_IMAGES,
+};
+
+/* One request and its answer. */
 struct exchange {
+	const struct broker_grants *grants;
+	/* False where a recorder without privilege serves its own requests. */
+	bool is_in_broker;
 	struct op_cursor request;
 	/* Borrowed, or -1. */
 	int given_fd;
@@ -46,21 +109,39 @@ struct exchange {
 
 typedef struct op_error *request_handler(struct exchange *exchange);
 
+/*
+ * Forks the broker, which ends when `*socket` is closed. For each of its threads, the recorder
+ * sends one end of a new socket pair through `*socket`. Each pair is served by a thread of its own,
+ * so a file that hangs holds up one request only.
+ */
+OP_MUST_CHECK struct op_error *broker_fork(const struct broker_grants *grants, pid_t *pid,
+					   int *socket);
+
 /* Any number of threads may be in here. */
 OP_MUST_CHECK request_handler requests_serve;
 
-/* Those about other users' processes and files. */
+OP_NEW_ERROR struct op_error *request_refused(void);
+
+/* processes.c: other users' processes and the files that they run. */
 request_handler serve_read_proc, serve_list_tasks, serve_program_path, serve_mapped_file,
 	serve_image, serve_vdso, serve_blocked_stack, serve_temporary_folder, serve_perf_map,
-	serve_guest_can_read;
+	serve_invoker_can_read;
+/* Whether the file has been written to after that time on the wall clock, unless that is 0. */
+bool file_was_rewritten(const struct stat *status, int64_t since_ns);
+/* Lets serve_invoker_can_read() act with the groups of the user who ran sudo. */
+void join_invokers_groups(const struct access *access);
+
+/* session.c: the session directory and a capture. */
+request_handler serve_session_part, serve_capture_kernel;
+/* In `folder`. The part is created if need be. */
+OP_MUST_CHECK struct op_error *session_part_open(int folder, const struct access *access,
+						 enum session_part part, int *fd);
+/* Whether a copy in the image cache could have that name. */
+bool is_name_of_cached_image(const char *name);
 
 request_handler serve_kernel_symbols;
-request_handler serve_session_part, serve_capture_kernel;
 request_handler serve_start_symbolizer, serve_end_symbolizer;
-
-/* Ends the image readers that are left. */
+/* Ends the symbolizers that are left. */
 void symbolizers_end_all(void);
-
-OP_NEW_ERROR struct op_error *request_refused(void);
 
 #endif

@@ -232,11 +232,12 @@ static struct op_error *normalise_events(struct settings *settings)
 
 	OP_TRY(op_catalog_create(NULL, &catalog));
 	OP_TRY(coprocessor_offer_event(catalog, &unit_event));
-	op_vector_for_each(specs, &settings->events)
-		OP_TRY(op_catalog_parse_list(
-			catalog, *specs, settings->callgraph ? OP_SPEC_CALL_GRAPH : 0, &events));
+	op_vector_for_each(specs, &settings->sampling.events)
+		OP_TRY(op_catalog_parse_list(catalog, *specs,
+					     settings->sampling.callgraph ? OP_SPEC_CALL_GRAPH : 0,
+					     &events));
 	OP_TRY(op_events_assign(catalog, OP_ASSIGN_FOR_PERF, events.items, events.count));
-	settings->events.count = 0;
+	settings->sampling.events.count = 0;
 	op_vector_for_each(event, &events) {
 		OP_AUTO_BUFFER struct op_buffer spec = { 0 };
 
@@ -250,9 +251,10 @@ static struct op_error *normalise_events(struct settings *settings)
 static struct op_error *check_paths(const struct invocation *invocation)
 {
 	const struct settings *settings = &invocation->control.settings;
-	OP_AUTO_FREE char *images = strdup(settings->image_filter && sets(invocation, SET_IMAGE) ?
-						   settings->image_filter :
-						   "");
+	OP_AUTO_FREE char *images =
+		strdup(settings->counting.image_filter && sets(invocation, SET_IMAGE) ?
+			       settings->counting.image_filter :
+			       "");
 
 	for (char *rest = images; rest && *rest;) {
 		const char *path = strsep(&rest, ",");
@@ -262,10 +264,10 @@ static struct op_error *check_paths(const struct invocation *invocation)
 				"--image: there is no %s yet; only images with exactly such a path are recorded",
 				path);
 	}
-	if (sets(invocation, SET_VMLINUX) && settings->vmlinux &&
-	    access(settings->vmlinux, R_OK) < 0)
+	if (sets(invocation, SET_VMLINUX) && settings->counting.vmlinux &&
+	    access(settings->counting.vmlinux, R_OK) < 0)
 		return op_error_advise(
-			op_error_from_errno(errno, "cannot read %s", settings->vmlinux),
+			op_error_from_errno(errno, "cannot read %s", settings->counting.vmlinux),
 			"the kernel's symbols are named without --vmlinux too");
 	return NULL;
 }
@@ -276,7 +278,7 @@ static struct op_error *apply_changes(struct invocation *invocation)
 	bool takes_settings = invocation->action->traits & TAKES_SETTINGS;
 
 	if (takes_settings && sets(invocation, SET_EVENT))
-		control->settings.events.count = 0;
+		control->settings.sampling.events.count = 0;
 	op_vector_for_each(change, &invocation->changes) {
 		if (!takes_settings && change->setting != SET_SESSION_DIR)
 			continue;
@@ -292,7 +294,7 @@ static struct op_error *apply_changes(struct invocation *invocation)
 			control->session_dir = control->former_session_dir;
 		return NULL;
 	}
-	if (control->settings.events.count &&
+	if (control->settings.sampling.events.count &&
 	    (sets(invocation, SET_EVENT) || sets(invocation, SET_CALLGRAPH)))
 		OP_TRY(normalise_events(&control->settings));
 	OP_TRY(check_paths(invocation));

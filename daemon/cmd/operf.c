@@ -75,6 +75,8 @@ static const struct poptOption options_table[] = {
 	  "merge and then drop old samples, to stay within this", "SIZE" },
 	{ "keep", '\0', POPT_ARG_STRING, NULL, SET_KEEP,
 	  "drop samples that are older, such as 10min", "TIME" },
+	{ "capture", '\0', POPT_ARG_STRING, NULL, SET_CAPTURE,
+	  "also save the raw records there, for oprofiled --replay", "DIR" },
 	{ "lazy-conversion", 'l', POPT_ARG_NONE, NULL, OPTION_LAZY,
 	  "accepted; there is nothing to convert", NULL },
 	{ "verbose", 'V', POPT_ARG_STRING, NULL, SET_VERBOSE, "write more to the log", "LIST" },
@@ -121,7 +123,7 @@ static struct op_error *handle_option(void *state, int option, const char *value
 
 	/* Whoever says how to take stacks wants them. */
 	if (option == OPTION_CALLGRAPH || option == SET_UNWIND || option == SET_STACK_SIZE)
-		invocation->settings.callgraph = DEEPEST_CALL_GRAPH;
+		invocation->settings.sampling.callgraph = DEEPEST_CALL_GRAPH;
 	if (option < SETTING_COUNT)
 		return settings_apply(&invocation->settings, option, value);
 	if (option == OPTION_PID)
@@ -133,9 +135,9 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	invocation->system_wide |= option == OPTION_SYSTEM_WIDE;
 	invocation->per_task |= option == OPTION_PER_TASK;
 	invocation->append |= option == OPTION_APPEND;
-	invocation->settings.separation |= option == OPTION_THREAD ? OP_SEPARATE_THREAD :
-					   option == OPTION_CPU	   ? OP_SEPARATE_CPU :
-								     0;
+	invocation->settings.counting.separation |= option == OPTION_THREAD ? OP_SEPARATE_THREAD :
+						    option == OPTION_CPU    ? OP_SEPARATE_CPU :
+									      0;
 	if (option >= OPTION_VERSION)
 		invocation->question = option;
 	return NULL;
@@ -157,15 +159,15 @@ static struct op_error *complete_settings(struct invocation *invocation)
 		return op_error_create(
 			OP_ERROR_INVALID,
 			"--per-task follows a command or --pid, so it does not go with --system-wide; leave one out");
-	if (settings->vmlinux && access(settings->vmlinux, R_OK) < 0)
-		return op_error_from_errno(errno, "cannot read %s", settings->vmlinux);
-	settings->separation |= OP_SEPARATE_LIB | OP_SEPARATE_KERNEL;
+	if (settings->counting.vmlinux && access(settings->counting.vmlinux, R_OK) < 0)
+		return op_error_from_errno(errno, "cannot read %s", settings->counting.vmlinux);
+	settings->counting.separation |= OP_SEPARATE_LIB | OP_SEPARATE_KERNEL;
 	return settings->session_dir ?
 		       NULL :
 		       settings_apply(settings, SET_SESSION_DIR, OP_LOCAL_SESSION_DIR);
 }
 
-/* So that it can be pasted into a shell. */
+/* Quotes the word so that it can be pasted into a shell. */
 static void append_quoted(struct op_buffer *text, const char *word)
 {
 	static const char plain[] =
@@ -184,16 +186,15 @@ static void append_quoted(struct op_buffer *text, const char *word)
 static struct op_error *open_source(struct invocation *invocation, struct recorder *recorder)
 {
 	OP_AUTO_BUFFER struct op_buffer description = { 0 };
-	struct perf_target target = { .kind = PERF_TARGET_SYSTEM,
-				      .per_task = invocation->per_task };
+	struct source_target target = { .kind = TARGET_SYSTEM, .per_task = invocation->per_task };
 
 	if (invocation->pids.count) {
-		target.kind = PERF_TARGET_PROCESSES;
+		target.kind = TARGET_PROCESSES;
 		op_vector_for_each(pid, &invocation->pids)
 			op_buffer_printf(&description, "%s%u", description.size ? "," : "pid ",
 					 *pid);
 	} else if (!invocation->system_wide) {
-		target.kind = PERF_TARGET_COMMAND;
+		target.kind = TARGET_COMMAND;
 		OP_TRY(op_vector_push(&invocation->pids, (uint32_t)invocation->command.pid));
 		for (const char *const *word = invocation->words; *word; word++) {
 			op_buffer_append_text(&description, description.size ? " " : "");
@@ -203,7 +204,7 @@ static struct op_error *open_source(struct invocation *invocation, struct record
 	target.pids = invocation->pids.items;
 	target.pid_count = invocation->pids.count;
 	target.description = description.bytes;
-	return perf_source_open(&recorder->tally, &target, &recorder->source);
+	return perf_source_open(&invocation->settings.sampling, &target, &recorder->source);
 }
 
 static struct op_error *catch_signals(int *signals)
@@ -251,7 +252,8 @@ static bool take_signal(struct invocation *invocation, const struct signalfd_sig
 	return false;
 }
 
-/* Readable at its end. Before Linux 5.3 this is -1, and /proc has to be asked at each turn. */
+/* Readable when the process ends. Before Linux 5.3 this is -1, and /proc has to be asked at each
+ * turn. */
 static int watch_process(uint32_t pid OP_UNUSED)
 {
 #ifdef SYS_pidfd_open
@@ -292,14 +294,16 @@ static struct op_error *follow(struct invocation *invocation, struct recorder *r
 	for (size_t i = 0; !*invocation->words && is_ended && i < invocation->pids.count; i++)
 		OP_TRY(follow_process(invocation, recorder, signals, invocation->pids.items[i],
 				      &is_ended));
-	if (is_ended && !invocation->system_wide)
-		perf_source_target_ended(recorder->source, invocation->command.cpu_ns);
+	recorder->has_target_ended = is_ended && !invocation->system_wide;
+	if (recorder->has_target_ended)
+		perf_source_set_command_time(recorder->source, invocation->command.cpu_ns);
 	return NULL;
 }
 
 static void summarise(const struct recorder *recorder, bool per_task)
 {
 	const char *session_dir = recorder->settings->session_dir;
+	struct session_totals totals = session_totals(recorder->session);
 	OP_AUTO_BUFFER struct op_buffer events = { 0 };
 	OP_AUTO_BUFFER struct op_buffer option = { 0 };
 	OP_AUTO_FREE char *usual = NULL;
@@ -316,18 +320,18 @@ static void summarise(const struct recorder *recorder, bool per_task)
 		op_buffer_append_text(&option, " session:");
 		append_quoted(&option, recorder->directory.session);
 	}
-	if (recorder->tally.unsampled * 100 > recorder->tally.counted)
+	if (totals.unsampled * 100 > totals.counted)
 		cli_note("%" PRIu64 " of the samples are [unsampled]: work in short-lived tasks%s",
-			 recorder->tally.unsampled,
+			 totals.unsampled,
 			 per_task ? ", which --per-task cannot name" :
 				    " or in the kernel, which only root can name");
 	cli_note("Profiling done. %" PRIu64 " samples (%s, through perf_event), %" PRIu64
 		 " lost, in %s; next: opreport -l%s",
-		 recorder->tally.counted, op_buffer_text(&events), recorder->tally.lost,
-		 session_dir, op_buffer_text(&option));
+		 totals.counted, op_buffer_text(&events), totals.lost, session_dir,
+		 op_buffer_text(&option));
 }
 
-/* Scripts wait for the line, so all that runs after it must be sampled. */
+/* Scripts wait for "Profiler started", so all that runs after that line must be sampled. */
 static struct op_error *let_work_begin(struct invocation *invocation, struct recorder *recorder)
 {
 	cli_note("Profiler started");
@@ -348,8 +352,10 @@ static struct op_error *start(struct invocation *invocation, struct recorder *re
 	bool starts_at_exec = *invocation->words && !invocation->system_wide;
 
 	/* Where it can, the command goes first: a mistyped name then leaves nothing to undo. */
-	if (starts_at_exec)
+	if (starts_at_exec) {
+		OP_TRY(recorder_start_sampling(recorder));
 		OP_TRY(let_work_begin(invocation, recorder));
+	}
 	if (!invocation->append)
 		OP_TRY(rotation_apply(rotation, &recorder->directory));
 	OP_TRY(recorder_start(recorder));
@@ -387,7 +393,7 @@ static struct op_error *profile(struct invocation *invocation)
 	OP_AUTO_CLOSE int signals = -1;
 	sigset_t mask;
 
-	/* First, so that it inherits our signals and limits as we found them. */
+	/* The command is forked first, so that it inherits signals and limits as we found them. */
 	sigprocmask(SIG_BLOCK, NULL, &mask);
 	if (*invocation->words)
 		OP_TRY(cli_launch_prepare(&invocation->command, invocation->words, &mask));
@@ -395,8 +401,7 @@ static struct op_error *profile(struct invocation *invocation)
 	OP_TRY(recorder_create(&invocation->settings, "operf.log", invocation->system_wide,
 			       &recorder));
 	OP_TRY(open_source(invocation, recorder));
-	broker_grants.command = invocation->command.pid;
-	OP_TRY(recorder_confine(recorder));
+	OP_TRY(recorder_confine(recorder, invocation->command.pid, NULL));
 	OP_TRY(begin(invocation, recorder));
 
 	struct op_error *error = follow(invocation, recorder, signals);

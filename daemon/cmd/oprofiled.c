@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* oprofiled: the daemon that opcontrol starts, and the reader of captured streams. */
+/* oprofiled: the daemon that opcontrol starts, and the replay of captures. */
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -14,7 +14,8 @@
 #include "daemon/control/daemonrc.h"
 #include "daemon/control/server.h"
 #include "daemon/source/file/replay.h"
-#include "daemon/system/broker.h"
+#include "daemon/source/module/module.h"
+#include "daemon/source/perf/perf.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 
@@ -101,7 +102,7 @@ static struct op_error *add_events(struct invocation *invocation, const char *li
 	if (!copy)
 		return op_error_no_memory();
 	if (!invocation->has_own_events)
-		invocation->settings.events.count = 0;
+		invocation->settings.sampling.events.count = 0;
 	invocation->has_own_events = true;
 	if (count_colons(list) != 6)
 		return *list ? settings_apply(&invocation->settings, SET_EVENT, list) : NULL;
@@ -141,7 +142,7 @@ static struct op_error *handle_option(void *state, int option, const char *value
 		invocation->version = true;
 		return NULL;
 	case OPTION_REPLAY:
-		invocation->replay.stream = value;
+		invocation->replay.path = value;
 		return NULL;
 	case OPTION_COOKIES:
 		invocation->replay.cookies = value;
@@ -163,8 +164,8 @@ static struct op_error *handle_option(void *state, int option, const char *value
 		if (option < SETTING_COUNT)
 			return settings_apply(&invocation->settings, option, value);
 		OP_TRY(cli_parse_number("each --separate-* option", value, 0, 1, &number));
-		invocation->settings.separation &= ~(uint32_t)(option - OPTION_SEPARATE);
-		invocation->settings.separation |=
+		invocation->settings.counting.separation &= ~(uint32_t)(option - OPTION_SEPARATE);
+		invocation->settings.counting.separation |=
 			(uint32_t)(option - OPTION_SEPARATE) * (uint32_t)number;
 		return NULL;
 	}
@@ -177,18 +178,21 @@ static struct op_error *replay(const struct invocation *invocation)
 	if (invocation->settings.capture)
 		return op_error_create(
 			OP_ERROR_INVALID,
-			"--capture saves a live stream, so it does not go with --replay");
+			"--capture saves a live recording, so it does not go with --replay");
 	OP_TRY(recorder_create(&invocation->settings, LOG_NAME, false, &recorder));
-	OP_TRY(replay_source_open(&recorder->tally, &invocation->replay, &recorder->source));
-	OP_TRY(recorder_confine(recorder));
+	OP_TRY(replay_source_open(&invocation->settings.sampling, &invocation->replay,
+				  &recorder->source));
+	OP_TRY(recorder_confine(recorder, 0, NULL));
 	OP_TRY(recorder_start(recorder));
 
 	struct op_error *error = recorder_finish(recorder);
 
 	error = op_error_first(error, recorder_check_whole(recorder));
 
-	cli_note("replayed %" PRIu64 " samples, %" PRIu64 " lost, into %s", recorder->tally.counted,
-		 recorder->tally.lost, settings_session_dir(&invocation->settings));
+	struct session_totals totals = session_totals(recorder->session);
+
+	cli_note("replayed %" PRIu64 " samples, %" PRIu64 " lost, into %s", totals.counted,
+		 totals.lost, settings_session_dir(&invocation->settings));
 	return error;
 }
 
@@ -239,10 +243,30 @@ static struct op_error *catch_signals(int *signals)
 	return *signals < 0 ? op_error_from_errno(errno, "cannot catch signals") : NULL;
 }
 
+/* The module or perf_event, as the settings and this machine allow. */
+static struct op_error *open_source(const struct settings *settings, struct source **source)
+{
+	if (settings->source == SOURCE_MODULE)
+		return module_source_open(&settings->sampling, true, source);
+	if (settings->source == SOURCE_AUTO) {
+		/* The module's capture has no stack contents, so it is preferred where it can
+		 * serve. */
+		OP_AUTO(op_error_destroy)
+		struct op_error *obstacle =
+			module_source_open(&settings->sampling, settings->capture, source);
+
+		if (!obstacle)
+			return NULL;
+		cli_note("using perf_event, not the module: %s", obstacle->message);
+	}
+	return perf_source_open(&settings->sampling, &(struct source_target){ 0 }, source);
+}
+
 static struct op_error *serve(const struct invocation *invocation)
 {
 	const char *session_dir = settings_session_dir(&invocation->settings);
 	OP_AUTO(recorder_destroy) struct recorder *recorder = NULL;
+	const struct sockaddr_un address = channel_address(session_dir);
 	OP_AUTO_CLOSE int ready = -1, signals = -1, listener = -1;
 
 	if (geteuid() != 0)
@@ -254,13 +278,12 @@ static struct op_error *serve(const struct invocation *invocation)
 	OP_TRY(catch_signals(&signals));
 	OP_TRY(recorder_create(&invocation->settings, LOG_NAME, true, &recorder));
 	cli_warn_of(recorder_check_room(recorder));
-	OP_TRY(source_open_system_wide(&recorder->tally, &recorder->source));
+	OP_TRY(open_source(&invocation->settings, &recorder->source));
 	OP_TRY(channel_listen(session_dir, &listener));
-	broker_grants.listens_for = session_dir;
 	/* In the foreground it fails instead, so that a service manager starts it afresh. */
 	recorder->outlives_directory = !invocation->foreground;
 
-	struct op_error *error = recorder_confine(recorder);
+	struct op_error *error = recorder_confine(recorder, 0, address.sun_path);
 
 	if (!error && !invocation->paused)
 		error = recorder_start(recorder);
@@ -290,7 +313,7 @@ static struct op_error *run(struct invocation *invocation, struct cli_options *o
 				       "'%s' is not an option; see 'oprofiled --help'",
 				       *options->arguments);
 	OP_TRY(settings_check(&invocation->settings));
-	if (request->stream)
+	if (request->path)
 		return replay(invocation);
 	if (request->cookies || request->word_size || request->big_endian)
 		return op_error_create(

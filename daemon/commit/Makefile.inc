@@ -10,6 +10,8 @@ daemon_librecorder_la_SOURCES += \
 	daemon/commit/image_use.h \
 	daemon/commit/kernel_frames.c \
 	daemon/commit/kernel_frames.h \
+	daemon/commit/naming.c \
+	daemon/commit/naming.h \
 	daemon/commit/retention.c \
 	daemon/commit/retention.h \
 	daemon/commit/rotation.c \
@@ -17,6 +19,4 @@ daemon_librecorder_la_SOURCES += \
 	daemon/commit/session.c \
 	daemon/commit/session.h \
 	daemon/commit/session_dir.c \
-	daemon/commit/session_dir.h \
-	daemon/commit/upkeep.c \
-	daemon/commit/upkeep.h
+	daemon/commit/session_dir.h

@@ -1,21 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/commit/committer.h"
 
-#include <pthread.h>
-#include <signal.h>
-#include <sys/queue.h>
-
 #include "cli/message.h"
+#include "daemon/system/jobs.h"
+#include "daemon/system/split.h"
 #include "libop/base/clock.h"
 #include "libop/base/memory.h"
 
-#define BRIEFLY_NS (20 * OP_NS_PER_MS)
-#define COMMITS_PER_TIDYING 8
+#define MOST_SLICES_WAITING 8
+#define COMMITS_PER_TRIM 8
 
-/* Has a run, an image or a slice. */
-struct job {
-	STAILQ_ENTRY(job) link;
-	const struct run_plan *run;
+/* It has an image to prepare, or a slice to commit. */
+struct item {
+	STAILQ_ENTRY(item) link;
 	struct image *image;
 	struct slice *slice;
 };
@@ -23,109 +20,109 @@ struct job {
 struct committer {
 	struct session *session;
 	pthread_t thread;
-	bool has_thread;
-	atomic_bool is_failing;
 	unsigned int commits;
-	/* Why the run could not begin. Until it is taken, no job is done. */
-	struct op_error *refusal;
 
+	/* Guards the rest. */
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
-	/* Of the last commit. Only the thread changes it. */
+	STAILQ_HEAD(, item) items;
+	unsigned int waiting_slices;
+	/* Of the last commit. Only the commit thread changes it. */
 	struct op_error *failure;
-	/* A job stays at the head until it is done. */
-	STAILQ_HEAD(, job) jobs;
-	unsigned int backlog;
-	bool is_beginning_run;
-	bool closing;
+	uint64_t flushes;
+	/* The flush to pause at, or 0; and when the flush ended at which the thread last paused. */
+	uint64_t pause_at;
+	int64_t paused_ns;
+	bool is_paused;
+	bool is_closing;
 };
+
+static void item_destroy(struct item *item)
+{
+	slice_destroy(item->slice);
+	image_release(item->image);
+	free(item);
+}
 
 static void commit(struct committer *committer, const struct slice *slice)
 {
+	if (slice_is_empty(slice) && !committer->failure)
+		return;
+
 	struct op_error *error = session_commit(committer->session, slice);
 
 	if (error && !committer->failure)
 		cli_warn("%s", error->message);
 	if (!error && committer->failure)
 		cli_note("the session is being written again");
-	/* Tables that have grown, and the store's compaction, leave gaps. */
-	if (++committer->commits % COMMITS_PER_TIDYING == 0)
+	/* Tables that have grown, and the store's compaction, leave gaps in the heap. */
+	if (++committer->commits % COMMITS_PER_TRIM == 0)
 		op_memory_return_spare();
 	pthread_mutex_lock(&committer->lock);
 	op_error_destroy(committer->failure);
 	committer->failure = error;
-	committer->is_failing = error != NULL;
 	pthread_mutex_unlock(&committer->lock);
 }
 
-static void carry_out(struct committer *committer, const struct job *job)
+/* NULL when the thread is to end. */
+static struct item *await_item(struct committer *committer)
 {
-	if (committer->refusal)
-		return;
-	if (job->run)
-		committer->refusal = session_begin_run(committer->session, &job->run->run,
-						       job->run->events, job->run->event_count);
-	else if (job->slice)
-		commit(committer, job->slice);
-	else
-		session_prepare_image(committer->session, job->image);
+	struct item *item = NULL;
+
+	pthread_mutex_lock(&committer->lock);
+	while (!committer->is_closing && (committer->is_paused || STAILQ_EMPTY(&committer->items)))
+		pthread_cond_wait(&committer->changed, &committer->lock);
+	if (!committer->is_closing) {
+		item = STAILQ_FIRST(&committer->items);
+		STAILQ_REMOVE_HEAD(&committer->items, link);
+	}
+	pthread_mutex_unlock(&committer->lock);
+	return item;
 }
 
-static void *work(void *state)
+static void finish_slice(struct committer *committer, uint64_t flush, int64_t end_ns)
+{
+	pthread_mutex_lock(&committer->lock);
+	committer->waiting_slices--;
+	if (flush && flush == committer->pause_at) {
+		committer->is_paused = true;
+		committer->paused_ns = end_ns;
+	}
+	pthread_cond_broadcast(&committer->changed);
+	pthread_mutex_unlock(&committer->lock);
+}
+
+static void *run(void *state)
 {
 	struct committer *committer = state;
 
-	pthread_mutex_lock(&committer->lock);
-	while (!STAILQ_EMPTY(&committer->jobs) || !committer->closing) {
-		struct job *job = STAILQ_FIRST(&committer->jobs);
-
-		if (!job) {
-			pthread_cond_wait(&committer->changed, &committer->lock);
+	for (struct item *item; (item = await_item(committer)); item_destroy(item)) {
+		if (item->image) {
+			/* If this fails, the slice that has the image tries again, and tells. */
+			op_error_destroy(session_prepare_image(committer->session, item->image));
 			continue;
 		}
-		pthread_mutex_unlock(&committer->lock);
-		carry_out(committer, job);
-		slice_destroy(job->slice);
-		image_release(job->image);
-
-		pthread_mutex_lock(&committer->lock);
-		STAILQ_REMOVE_HEAD(&committer->jobs, link);
-		committer->backlog -= job->slice != NULL;
-		committer->is_beginning_run &= !job->run;
-		free(job);
-		pthread_cond_broadcast(&committer->changed);
+		commit(committer, item->slice);
+		finish_slice(committer, item->slice->flush, item->slice->end_ns);
 	}
-	pthread_mutex_unlock(&committer->lock);
+	split_leave_thread();
 	return NULL;
 }
 
 struct op_error *committer_create(struct session *session, struct committer **result)
 {
-	struct committer *committer = malloc(sizeof(*committer));
+	OP_AUTO_FREE struct committer *committer = malloc(sizeof(*committer));
 
 	if (!committer)
 		return op_error_no_memory();
 	*committer = (struct committer){ .session = session,
 					 .lock = PTHREAD_MUTEX_INITIALIZER,
-					 .changed = PTHREAD_COND_INITIALIZER };
-	STAILQ_INIT(&committer->jobs);
-	*result = committer;
+					 .changed = PTHREAD_COND_INITIALIZER,
+					 .is_paused = true };
+	STAILQ_INIT(&committer->items);
+	OP_TRY(thread_start("commit", run, committer, &committer->thread));
+	*result = op_steal(committer);
 	return NULL;
-}
-
-struct op_error *committer_start(struct committer *committer)
-{
-	sigset_t all, usual;
-
-	/* Signals are the main thread's business. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &usual);
-
-	int failure = pthread_create(&committer->thread, NULL, work, committer);
-
-	pthread_sigmask(SIG_SETMASK, &usual, NULL);
-	committer->has_thread = !failure;
-	return failure ? op_error_from_errno(failure, "cannot start a thread") : NULL;
 }
 
 void committer_destroy(struct committer *committer)
@@ -133,127 +130,113 @@ void committer_destroy(struct committer *committer)
 	if (!committer)
 		return;
 	pthread_mutex_lock(&committer->lock);
-	committer->closing = true;
+	committer->is_closing = true;
 	pthread_cond_broadcast(&committer->changed);
 	pthread_mutex_unlock(&committer->lock);
-	if (committer->has_thread)
-		pthread_join(committer->thread, NULL);
-	for (struct job *job; (job = STAILQ_FIRST(&committer->jobs)); free(job)) {
-		STAILQ_REMOVE_HEAD(&committer->jobs, link);
-		slice_destroy(job->slice);
-		image_release(job->image);
-	}
+	pthread_join(committer->thread, NULL);
+	for (struct item *item; (item = STAILQ_FIRST(&committer->items)); item_destroy(item))
+		STAILQ_REMOVE_HEAD(&committer->items, link);
 	op_error_destroy(committer->failure);
 	free(committer);
 }
 
-static struct op_error *enqueue(struct committer *committer, const struct run_plan *run,
-				struct image *image, struct slice *slice)
+static struct op_error *enqueue(struct committer *committer, struct image *image,
+				struct slice *slice)
 {
-	struct job *job = malloc(sizeof(*job));
+	struct item *item = malloc(sizeof(*item));
 
-	if (!job) {
+	if (!item) {
 		slice_destroy(slice);
 		return op_error_no_memory();
 	}
-	*job = (struct job){ .run = run, .image = image_hold(image), .slice = slice };
+	*item = (struct item){ .image = image_hold(image), .slice = slice };
 	pthread_mutex_lock(&committer->lock);
-	STAILQ_INSERT_TAIL(&committer->jobs, job, link);
-	committer->backlog += slice != NULL;
-	committer->is_beginning_run |= run != NULL;
-	pthread_cond_broadcast(&committer->changed);
+	STAILQ_INSERT_TAIL(&committer->items, item, link);
+	committer->waiting_slices += slice != NULL;
 	pthread_mutex_unlock(&committer->lock);
+	pthread_cond_broadcast(&committer->changed);
 	return NULL;
 }
 
-typedef bool condition(const struct committer *committer);
-
-static bool is_idle(const struct committer *committer)
+static struct op_error *submit(void *committer, struct slice *slice)
 {
-	return STAILQ_EMPTY(&committer->jobs);
+	return enqueue(committer, NULL, slice);
 }
 
-static bool has_begun_run(const struct committer *committer)
+static struct op_error *offer_image(void *committer, struct image *image)
 {
-	return !committer->is_beginning_run;
-}
-
-/* `until` may be NULL. */
-static bool wait_for(struct committer *committer, condition *holds, const struct timespec *until)
-{
-	int failure = 0;
-
-	pthread_mutex_lock(&committer->lock);
-	while (!holds(committer) && !failure)
-		failure = until ? pthread_cond_clockwait(&committer->changed, &committer->lock,
-							 CLOCK_MONOTONIC, until) :
-				  pthread_cond_wait(&committer->changed, &committer->lock);
-
-	bool has_come = holds(committer);
-
-	pthread_mutex_unlock(&committer->lock);
-	return has_come;
-}
-
-static bool wait_briefly_for(struct committer *committer, condition *holds)
-{
-	struct timespec until = op_ns_timespec(op_clock_ns(CLOCK_MONOTONIC) + BRIEFLY_NS);
-
-	return wait_for(committer, holds, &until);
-}
-
-struct op_error *committer_begin_run(struct committer *committer, const struct run_plan *run)
-{
-	return enqueue(committer, run, NULL, NULL);
-}
-
-bool committer_await_run_briefly(struct committer *committer)
-{
-	return wait_briefly_for(committer, has_begun_run);
-}
-
-struct op_error *committer_await_run(struct committer *committer)
-{
-	wait_for(committer, has_begun_run, NULL);
-	if (!committer->refusal)
+	/* An image without a file has nothing that could be overwritten before its slice comes. */
+	if ((!image->size && image->kind != OP_IMAGE_KERNEL) ||
+	    atomic_exchange(&image->is_handed_over, true))
 		return NULL;
-	committer_wait(committer);
-	return op_steal(committer->refusal);
+	return enqueue(committer, image, NULL);
 }
 
-struct op_error *committer_prepare(struct committer *committer, struct image *image)
+static bool find_room(struct committer *committer, bool waits)
 {
-	return enqueue(committer, NULL, image, NULL);
+	pthread_mutex_lock(&committer->lock);
+	while (waits && committer->waiting_slices >= MOST_SLICES_WAITING)
+		pthread_cond_wait(&committer->changed, &committer->lock);
+
+	bool has_room = committer->waiting_slices < MOST_SLICES_WAITING;
+
+	pthread_mutex_unlock(&committer->lock);
+	return has_room;
 }
 
-struct op_error *committer_submit(struct committer *committer, struct slice *slice)
+static bool has_room(void *committer)
 {
-	return enqueue(committer, NULL, NULL, slice);
+	return find_room(committer, false);
 }
 
-unsigned int committer_backlog(struct committer *committer)
+static bool await_room(void *committer)
+{
+	return find_room(committer, true);
+}
+
+struct slice_sink committer_sink(struct committer *committer, bool holds_up_source)
+{
+	return (struct slice_sink){ submit, holds_up_source ? await_room : has_room, offer_image,
+				    committer };
+}
+
+static uint64_t resume(struct committer *committer, bool pauses_again)
 {
 	pthread_mutex_lock(&committer->lock);
 
-	unsigned int backlog = committer->backlog;
+	uint64_t flush = committer->pause_at = pauses_again ? ++committer->flushes : 0;
 
+	committer->is_paused = false;
+	pthread_cond_broadcast(&committer->changed);
 	pthread_mutex_unlock(&committer->lock);
-	return backlog;
+	return flush;
 }
 
-bool committer_is_failing(const struct committer *committer)
+void committer_resume(struct committer *committer)
 {
-	return committer->is_failing;
+	resume(committer, false);
 }
 
-bool committer_wait_briefly(struct committer *committer)
+uint64_t committer_pause_at_flush(struct committer *committer)
 {
-	return wait_briefly_for(committer, is_idle);
+	return resume(committer, true);
 }
 
-void committer_wait(struct committer *committer)
+bool committer_await_pause(struct committer *committer, int64_t timeout_ns, int64_t *end_ns)
 {
-	wait_for(committer, is_idle, NULL);
+	struct timespec until = op_ns_timespec(op_clock_ns(CLOCK_MONOTONIC) + timeout_ns);
+
+	pthread_mutex_lock(&committer->lock);
+	while (!committer->is_paused &&
+	       pthread_cond_clockwait(&committer->changed, &committer->lock, CLOCK_MONOTONIC,
+				      &until) == 0)
+		;
+
+	bool is_paused = committer->is_paused;
+
+	*end_ns = committer->paused_ns;
+	pthread_mutex_unlock(&committer->lock);
+	return is_paused;
 }
 
 struct op_error *committer_last_failure(struct committer *committer)
@@ -265,10 +248,4 @@ struct op_error *committer_last_failure(struct committer *committer)
 		copy = op_error_create(committer->failure->kind, "%s", committer->failure->message);
 	pthread_mutex_unlock(&committer->lock);
 	return copy;
-}
-
-struct op_error *committer_sync(struct committer *committer)
-{
-	committer_wait(committer);
-	return committer_last_failure(committer);
 }

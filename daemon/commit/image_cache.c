@@ -89,11 +89,6 @@ static struct op_error *add_copies_of(const struct session_dir *dir, const char 
 	return NULL;
 }
 
-bool image_cache_owns(const char *name)
-{
-	return op_text_after(name, "build-id-") || op_text_after(name, "sha1-");
-}
-
 struct spare_copy {
 	int64_t used_ns;
 	uint64_t size;
@@ -145,11 +140,11 @@ static struct op_error *prune(const struct session_dir *dir, int64_t before_ns, 
 	size_t needed_count = op_string_pool_count(&names);
 
 	for (const char *name; sessions && next_file(copies, &name, &status);) {
-		/* Not the time of the last change, which each of root's recorders renews. */
+		/* The modification time. Each of root's recorders renews the change time. */
 		int64_t used_ns = op_timespec_ns(status.st_mtim);
 
 		OP_TRY(op_string_pool_add(&names, name, &id));
-		if (image_cache_owns(name) && id >= needed_count && used_ns < before_ns)
+		if (is_name_of_cached_image(name) && id >= needed_count && used_ns < before_ns)
 			OP_TRY(op_vector_push(
 				&spare,
 				(struct spare_copy){ used_ns, (uint64_t)status.st_size, id }));
@@ -217,47 +212,47 @@ static int open_again(const struct image *image)
 	return -1;
 }
 
-static struct op_error *keep(struct image_cache *cache, const struct image *image, const char *name,
-			     bool *is_kept)
+static struct op_error *keep(struct image_cache *cache, const struct named_image *named,
+			     const char *name, bool *is_kept)
 {
 	const struct session_dir *dir = cache->dir;
 	struct stat status;
 
 	/* Of two files with one build id, the larger is the one that was not stripped. */
 	*is_kept = fstatat(dir->images, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-		   S_ISREG(status.st_mode) && (uint64_t)status.st_size >= image->size;
+		   S_ISREG(status.st_mode) && (uint64_t)status.st_size >= named->image->size;
 	if (*is_kept) {
 		utimensat(dir->images, name, NULL, AT_SYMLINK_NOFOLLOW);
 		return NULL;
 	}
 
-	OP_AUTO_CLOSE int reopened = image->fd < 0 ? open_again(image) : -1;
-	int original = image->fd < 0 ? reopened : image->fd;
+	OP_AUTO_CLOSE int reopened = named->fd < 0 ? open_again(named->image) : -1;
+	int original = named->fd < 0 ? reopened : named->fd;
 
 	if (fstat(original, &status) < 0)
 		return NULL;
-	/* A package can bring these back. */
-	if (!cache->keeps_everything && image_is_system_file(image) &&
-	    image_is_at_its_path(image, &status) &&
-	    (image->size > LARGEST_SYSTEM_COPY || cache->bytes > cache->limit / 4))
+	/* A large file of the system's can be had again from its package. */
+	if (!cache->keeps_everything && image_is_system_file(named->image) &&
+	    image_is_at_its_path(named->image, &status) &&
+	    (named->image->size > LARGEST_SYSTEM_COPY || cache->bytes > cache->limit / 4))
 		return NULL;
-	OP_TRY(make_room(cache, image->size));
-	OP_TRY(image_copy_write(dir, image, original, &status, name));
-	cache->bytes += image->size;
+	OP_TRY(make_room(cache, named->image->size));
+	OP_TRY(image_copy_write(dir, named->image, original, &status, name));
+	cache->bytes += named->image->size;
 	*is_kept = true;
 	return NULL;
 }
 
 /* A copy that was there before may be another session's, so it stays. */
-static struct op_error *keep_temporarily(struct image_cache *cache, const struct image *image,
+static struct op_error *keep_temporarily(struct image_cache *cache, const struct named_image *named,
 					 const char *name)
 {
-	struct temporary_copy copy = { .size = image->size };
+	struct temporary_copy copy = { .size = named->image->size };
 	bool is_new = faccessat(cache->dir->images, name, F_OK, 0) < 0;
 	bool is_kept;
 
 	snprintf(copy.name, sizeof(copy.name), "%s", name);
-	OP_TRY(keep(cache, image, name, &is_kept));
+	OP_TRY(keep(cache, named, name, &is_kept));
 	return is_new && is_kept ? op_vector_push(&cache->temporary, copy) : NULL;
 }
 
@@ -270,97 +265,97 @@ static void make_permanent(struct image_cache *cache, const char *name)
 }
 
 /* `is_due` copies it however few its samples are. */
-static struct op_error *settle(struct image_cache *cache, struct image *image,
+static struct op_error *settle(struct image_cache *cache, struct named_image *named,
 			       struct image_use *use, bool is_due)
 {
-	bool is_earned = cache->keeps_everything || image_uses_earn_copy(&cache->uses, use, image);
+	bool is_earned =
+		cache->keeps_everything || image_uses_earn_copy(&cache->uses, use, named->image);
 	bool decides = use->copy == COPY_UNDECIDED && (is_due || is_earned);
-	bool locks = cache->images_expire && image->copy_fd < 0;
+	bool locks = cache->images_expire && named->copy_fd < 0;
 	OP_AUTO_FREE char *path = NULL;
 
 	if (!decides && !(locks && use->copy == COPY_KEPT))
 		return NULL;
-	OP_TRY(op_layout_cached_image(cache->dir->path, image->identity, &path));
+	OP_TRY(op_layout_cached_image(cache->dir->path, named->loaded.identity, &path));
 
 	const char *name = op_file_base_name(path);
 	bool is_kept = !decides;
 
 	use->copy = COPY_RULED_OUT;
-	if (!image_cache_owns(name))
+	if (!is_name_of_cached_image(name))
 		return NULL;
-	/* The session's names are read from it meanwhile. */
-	if (decides && !is_earned && image->size > LARGEST_UNEARNED_COPY) {
+	/* Until a large image has earned its copy, a temporary one serves for its names. */
+	if (decides && !is_earned && named->image->size > LARGEST_UNEARNED_COPY) {
 		use->copy = COPY_UNDECIDED;
-		return keep_temporarily(cache, image, name);
+		return keep_temporarily(cache, named, name);
 	}
 	make_permanent(cache, name);
 	if (decides)
-		OP_TRY(keep(cache, image, name, &is_kept));
+		OP_TRY(keep(cache, named, name, &is_kept));
 	if (!is_kept)
 		return NULL;
 	use->copy = COPY_KEPT;
 	if (cache->images_expire) {
-		op_close(&image->copy_fd);
-		image->copy_fd = open_copy(cache->dir, name);
-		flock(image->copy_fd, LOCK_SH | LOCK_NB);
+		op_close(&named->copy_fd);
+		named->copy_fd = open_copy(cache->dir, name);
+		flock(named->copy_fd, LOCK_SH | LOCK_NB);
 	}
 	return NULL;
 }
 
-static bool offer(struct image_cache *cache, struct image *image, bool is_due)
+static bool offer(struct image_cache *cache, struct named_image *named, bool is_due)
 {
-	if (!cache->dir || cache->dir->images < 0 || !image->segment_count)
+	if (!cache->dir || cache->dir->images < 0 || !named->loaded.segment_count)
 		return false;
 
-	struct image_use *use = image_uses_find(&cache->uses, image);
+	struct image_use *use = image_uses_find(&cache->uses, named);
 	OP_AUTO(op_error_destroy)
-	struct op_error *error = use ? settle(cache, image, use, is_due) : op_error_no_memory();
+	struct op_error *error = use ? settle(cache, named, use, is_due) : op_error_no_memory();
 
 	if (error && !cache->has_warned)
-		cli_warn("no copy of %s is kept, and others may be missing too: %s", image->path,
-			 error->message);
+		cli_warn("no copy of %s is kept, and others may be missing too: %s",
+			 named->image->path, error->message);
 	cache->has_warned |= error != NULL;
 	return use && use->copy == COPY_UNDECIDED;
 }
 
 /* A script may overwrite a program as soon as that has ended, before its samples are counted. */
-static void copy_early(struct image_cache *cache, const struct image *image)
+static void copy_early(struct image_cache *cache, const struct named_image *named)
 {
 	OP_AUTO_FREE char *path = NULL;
-	uint64_t bytes = image->size;
+	uint64_t bytes = named->image->size;
 
 	op_vector_for_each(copy, &cache->temporary)
 		bytes += copy->size;
-	if (cache->uses.has_target && !image_is_system_file(image) &&
+	if (cache->uses.has_target && !image_is_system_file(named->image) &&
 	    bytes <= OP_MIN(MOST_EARLY_BYTES, cache->limit / 4) &&
-	    !excess_with(cache, image->size) &&
-	    op_succeeds(op_layout_cached_image(cache->dir->path, image->identity, &path)) &&
-	    image_cache_owns(op_file_base_name(path)))
-		op_error_destroy(keep_temporarily(cache, image, op_file_base_name(path)));
+	    !excess_with(cache, named->image->size) &&
+	    op_succeeds(op_layout_cached_image(cache->dir->path, named->loaded.identity, &path)) &&
+	    is_name_of_cached_image(op_file_base_name(path)))
+		op_error_destroy(keep_temporarily(cache, named, op_file_base_name(path)));
 }
 
-bool image_cache_offer(struct image_cache *cache, struct image *image)
+bool image_cache_offer(struct image_cache *cache, struct named_image *named)
 {
-	bool is_undecided = offer(cache, image, false);
+	bool is_undecided = offer(cache, named, false);
 
 	if (is_undecided)
-		copy_early(cache, image);
+		copy_early(cache, named);
 	return is_undecided;
 }
 
-/* A file that is deleted or in a container cannot be opened again, so it stays open or is copied
- * now. */
-static bool keeps_open(struct image_cache *cache, struct image *image)
+/* A file that is deleted or in a container cannot be opened again: keep it open, or copy it now. */
+static bool keeps_open(struct image_cache *cache, struct named_image *named)
 {
-	if (image->keeps_fd)
+	if (named->keeps_fd)
 		return true;
 
-	OP_AUTO_CLOSE int again = open_again(image);
+	OP_AUTO_CLOSE int again = open_again(named->image);
 
 	if (again < 0 && !cache->images_expire)
-		offer(cache, image, true);
-	image->keeps_fd = again < 0 && cache->images_expire;
-	return image->keeps_fd;
+		offer(cache, named, true);
+	named->keeps_fd = again < 0 && cache->images_expire;
+	return named->keeps_fd;
 }
 
 struct op_error *image_cache_follow(struct image_cache *cache, const struct slice *slice)
@@ -369,13 +364,13 @@ struct op_error *image_cache_follow(struct image_cache *cache, const struct slic
 		return NULL;
 	OP_TRY(image_uses_count(&cache->uses, slice));
 	op_vector_for_each(each, &slice->images) {
-		struct image *image = *each;
-		bool is_undecided = offer(cache, image, false);
+		struct named_image *named = named_image_of(*each);
+		bool is_undecided = offer(cache, named, false);
 
 		/* The kernel's descriptor is not a file to copy. */
-		if (image->segment_count && image->fd >= 0 &&
-		    !(is_undecided && keeps_open(cache, image)))
-			op_close(&image->fd);
+		if (named->loaded.segment_count && named->fd >= 0 &&
+		    !(is_undecided && keeps_open(cache, named)))
+			op_close(&named->fd);
 	}
 	return NULL;
 }
@@ -413,12 +408,4 @@ void image_cache_take_stock(struct image_cache *cache)
 			"%" PRIu64
 			" KB of copied images were dropped, as --max-size asked; raise it to keep more",
 			(before - cache->bytes) >> 10);
-}
-
-struct op_error *image_cache_open(const char *parent, const char *identity, int *fd)
-{
-	OP_AUTO_FREE char *path = NULL;
-
-	OP_TRY(op_layout_cached_image(parent, identity, &path));
-	return broker_image(path, fd);
 }

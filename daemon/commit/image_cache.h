@@ -7,7 +7,8 @@
 #include "daemon/commit/retention.h"
 #include "daemon/commit/session_dir.h"
 
-/* It is removed when the recorder ends, unless its image has had enough samples by then. */
+/* A copy that is removed when the recorder ends, unless its image has had enough samples by then.
+ */
 struct temporary_copy {
 	char name[OP_IDENTITY_SIZE];
 	uint64_t size;
@@ -50,7 +51,7 @@ void image_cache_let_go(struct image_cache *cache);
  * size so far gets at most a temporary copy. True if its open file may still be needed. A run of
  * failures costs one warning.
  */
-bool image_cache_offer(struct image_cache *cache, struct image *image);
+bool image_cache_offer(struct image_cache *cache, struct named_image *named);
 
 /* Counts the slice's samples, copies the images that now have enough, and closes their files. */
 OP_MUST_CHECK struct op_error *image_cache_follow(struct image_cache *cache,
@@ -58,11 +59,6 @@ OP_MUST_CHECK struct op_error *image_cache_follow(struct image_cache *cache,
 
 /* Frees up to `bytes`, from the copies that this recording has not used and no session needs. */
 OP_MUST_CHECK struct op_error *image_cache_evict(struct image_cache *cache, uint64_t bytes);
-
-OP_MUST_CHECK struct op_error *image_cache_open(const char *parent, const char *identity, int *fd);
-
-/* Whether a copy could have that name. */
-bool image_cache_owns(const char *name);
 
 /*
  * Removes the copies that no session in the directory needs, if last used before `before_ns`. Here

@@ -65,14 +65,14 @@ static struct op_error *copy_content(int from, int to, uint64_t size)
 	return NULL;
 }
 
-/* Never to someone who could not read the original. */
+/* Opens the copy to those readers of the session who could read the original too. */
 static void share(const struct access *access, const struct image *image, int original,
 		  const struct stat *status, int copy)
 {
 	if (anyone_can_read(image, original, status))
 		access_share(access, copy);
-	else if (access->guest != NO_USER && broker_guest_can_read(image->path, original))
-		access_share_with_guest(access, copy);
+	else if (access->invoker != NO_USER && broker_invoker_can_read(image->path, original))
+		access_share_with_invoker(access, copy);
 }
 
 struct op_error *image_copy_write(const struct session_dir *dir, const struct image *image,

@@ -22,9 +22,10 @@ void image_uses_deinit(struct image_uses *uses)
 	free(uses->program);
 }
 
-struct image_use *image_uses_find(struct image_uses *uses, const struct image *image)
+struct image_use *image_uses_find(struct image_uses *uses, const struct named_image *named)
 {
-	uint64_t key = op_hash_bytes(image->identity, strlen(image->identity)) + image->size;
+	const char *identity = named->loaded.identity;
+	uint64_t key = op_hash_bytes(identity, strlen(identity)) + named->image->size;
 
 	if (uses->table.count == MOST_IMAGES && !op_table_find(&uses->table, &key))
 		op_table_deinit(&uses->table);
@@ -58,10 +59,12 @@ struct op_error *image_uses_count(struct image_uses *uses, const struct slice *s
 	}
 	uses->total_samples += total;
 	for (size_t i = 0; i < slice->images.count; i++) {
-		if (!slice->images.items[i]->segment_count)
+		const struct named_image *named = named_image_of(slice->images.items[i]);
+
+		if (!named->loaded.segment_count)
 			continue;
 
-		struct image_use *use = image_uses_find(uses, slice->images.items[i]);
+		struct image_use *use = image_uses_find(uses, named);
 
 		if (!use)
 			return op_error_no_memory();

@@ -4,6 +4,7 @@
 #define OP_DAEMON_COMMIT_IMAGE_USE_H
 
 #include "daemon/aggregate/slice.h"
+#include "daemon/commit/naming.h"
 
 /* Of all images with one identity and size, so that a program's short runs add up. */
 struct image_use {
@@ -32,7 +33,7 @@ void image_uses_deinit(struct image_uses *uses);
 OP_MUST_CHECK struct op_error *image_uses_count(struct image_uses *uses, const struct slice *slice);
 
 /* Valid until the next call. NULL means no memory. */
-struct image_use *image_uses_find(struct image_uses *uses, const struct image *image);
+struct image_use *image_uses_find(struct image_uses *uses, const struct named_image *named);
 
 bool image_uses_earn_copy(const struct image_uses *uses, const struct image_use *use,
 			  const struct image *image);

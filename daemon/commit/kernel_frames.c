@@ -18,7 +18,7 @@ static struct op_error *reload(struct kernel_frames *frames)
 {
 	struct kernel_map *map;
 
-	OP_TRY(kernel_map_load(frames->image->fd, &map));
+	OP_TRY(kernel_map_load(named_image_of(frames->image)->fd, &map));
 	kernel_map_destroy(frames->former);
 	frames->former = frames->map;
 	frames->map = map;
@@ -26,12 +26,12 @@ static struct op_error *reload(struct kernel_frames *frames)
 	return NULL;
 }
 
-struct op_error *kernel_frames_prepare(struct kernel_frames *frames, struct image *image)
+struct op_error *kernel_frames_prepare(struct kernel_frames *frames, struct image *image,
+				       struct op_error *missing)
 {
 	image_assign(&frames->image, image);
-	if (image->trouble)
-		return op_steal(image->trouble);
-	if (frames->map && image->fd < 0 && !kernel_map_is_stale(frames->map))
+	OP_TRY(missing);
+	if (frames->map && named_image_of(image)->fd < 0 && !kernel_map_is_stale(frames->map))
 		return NULL;
 	return reload(frames);
 }
@@ -75,11 +75,6 @@ struct op_error *kernel_frames_store_core(struct kernel_frames *frames, struct o
 			     store_label(store, UNNAMED_KERNEL_LABEL, id);
 }
 
-uint64_t kernel_frames_core_start(const struct kernel_frames *frames)
-{
-	return frames->map ? kernel_map_core(frames->map)->start : 0;
-}
-
 /* In the kernel proper, the function is left to be looked up, which only a new frame needs. */
 static bool find_place(struct kernel_frames *frames, const struct image *image, uint64_t address,
 		       struct kernel_place *place)
@@ -89,8 +84,7 @@ static bool find_place(struct kernel_frames *frames, const struct image *image, 
 	place->part = kernel_map_core(frames->map);
 	if (address >= place->part->start && address < place->part->end)
 		return true;
-	/* Not every source announces modules. If reloading fails, the old map is the best there is.
-	 */
+	/* Not every source announces modules. If reloading fails, the old map has to do. */
 	if (!frames->checked_in_this_slice && kernel_map_is_stale(frames->map))
 		op_error_destroy(reload(frames));
 	frames->checked_in_this_slice = true;
@@ -105,7 +99,7 @@ static bool find_place(struct kernel_frames *frames, const struct image *image, 
 		return true;
 	}
 	/* Otherwise, where one module took another's place, there is no telling which one ran. */
-	return (image->announced && *place->part->identity) ||
+	return (frames->are_loads_announced && *place->part->identity) ||
 	       strcmp(before.part->name, place->part->name) == 0;
 }
 

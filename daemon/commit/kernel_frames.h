@@ -3,16 +3,17 @@
 #ifndef OP_DAEMON_COMMIT_KERNEL_FRAMES_H
 #define OP_DAEMON_COMMIT_KERNEL_FRAMES_H
 
-#include "daemon/process/image.h"
+#include "daemon/commit/naming.h"
 #include "daemon/system/kernel_map.h"
-#include "libop/store/writer.h"
 
 /* All zeros is a valid start. */
 struct kernel_frames {
-	/* Which `map` was loaded for. */
+	/* The source makes another kernel image each time that a module is loaded. */
+	bool are_loads_announced;
+	/* The image that `map` was loaded for. */
 	struct image *image;
 	struct kernel_map *map;
-	/* The one before, for a module that went between its samples and their commit. */
+	/* The map before, for a module that was unloaded between its samples and their commit. */
 	struct kernel_map *former;
 	bool checked_in_this_slice;
 	/* The last part that was described to the store, within this slice. */
@@ -22,14 +23,14 @@ struct kernel_frames {
 
 void kernel_frames_deinit(struct kernel_frames *frames);
 
-/* Loads the symbols for a kernel image. After an error its samples stay unnamed. */
+/*
+ * Loads the symbols for a kernel image. `missing` is NULL, or the host's reason for having none,
+ * which is returned. After an error the image's samples stay unnamed.
+ */
 OP_MUST_CHECK struct op_error *kernel_frames_prepare(struct kernel_frames *frames,
-						     struct image *image);
+						     struct image *image, struct op_error *missing);
 
 void kernel_frames_end_slice(struct kernel_frames *frames);
-
-/* What the offsets in the kernel proper count from. */
-uint64_t kernel_frames_core_start(const struct kernel_frames *frames);
 
 /* The kernel proper, as the application of a kernel thread. */
 OP_MUST_CHECK struct op_error *kernel_frames_store_core(struct kernel_frames *frames,

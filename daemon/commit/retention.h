@@ -34,4 +34,19 @@ struct disk_room {
 
 struct disk_room retention_disk_room(int fd);
 
+/* What a session's limits have cost, until that is told to the log. All zeros is a valid start. */
+struct retention_report {
+	/* As in struct op_trim. */
+	struct op_dropped untold[2];
+	int64_t told_ns;
+	bool is_failing;
+};
+
+/* After a commit: holds the store to the limits. True if it has given everything new numbers. */
+bool retention_apply(struct op_store *store, struct op_store_limits limits,
+		     struct retention_report *report);
+
+/* Tells the rest, at the end of a run. */
+void retention_report_flush(struct retention_report *report);
+
 #endif

@@ -9,15 +9,10 @@
 #include "cli/message.h"
 #include "daemon/commit/image_cache.h"
 #include "daemon/commit/kernel_frames.h"
-#include "daemon/commit/upkeep.h"
 #include "daemon/system/broker.h"
 #include "libop/base/clock.h"
-#include "libop/base/file.h"
 #include "libop/base/text.h"
-#include "libop/store/layout.h"
 #include "libop/store/loss.h"
-#include "libop/symbolizer/client.h"
-#include "module/oprofile_abi.h"
 
 /* A system that keeps replacing its programs must not bury a report in notes. */
 #define MOST_NOTES 20
@@ -29,84 +24,60 @@
 #define LOSS_INTERVAL_NS (60 * OP_NS_PER_SECOND)
 
 struct session {
-	const struct settings *settings;
+	struct session_options options;
 	const struct session_dir *dir;
-	/* Only its images are used. */
-	struct session_dir capture;
-	struct op_symbolizer reader;
-	struct image_cache cache, capture_cache;
+	struct op_symbolizer symbolizer;
 	struct kernel_frames kernel;
+	struct image_cache cache;
+
+	struct session_capture capture;
+	/* The capture as an image cache sees it. */
+	struct session_dir capture_dir;
+	struct image_cache capture_cache;
 
 	int folder;
 	struct op_store *store;
+	/* Changes whenever the store's numbers for images do. */
 	uint64_t store_serial;
 	/* The store's number for each of the source's events. */
 	uint32_t *event_ids;
+	/* On CLOCK_MONOTONIC. The store's times count from it. */
+	int64_t run_start_ns;
 	struct op_string_pool notes;
-	struct upkeep upkeep;
-	uint64_t lost_to_disk;
+	struct retention_report retention;
+	struct session_totals totals;
 	/* The disk is down to its reserve, so samples are only counted as lost. */
 	bool is_at_reserve;
-	/* Meanwhile: where the losses begin that are not stored yet, since the run's start. */
+	/* Meanwhile: the time from which those losses have not been stored yet. */
 	int64_t unstored_since_ns;
 };
 
-static const struct op_symbolizer_launcher launcher = { broker_start_symbolizer,
-							broker_end_symbolizer };
-
-static struct op_loaded_image loaded_of(const struct image *image)
-{
-	struct op_loaded_image loaded = { .size = image->size,
-					  .embedded_offset = image->embedded_offset,
-					  .names_hash = image->names_hash,
-					  .segments = image->segments,
-					  .segment_count = image->segment_count };
-
-	memcpy(loaded.identity, image->identity, sizeof(loaded.identity));
-	memcpy(loaded.name, image->name, sizeof(loaded.name));
-	return loaded;
-}
-
-static struct op_error *reader_load(struct op_symbolizer *symbolizer, struct image *image, int fd)
-{
-	struct op_loaded_image loaded = loaded_of(image);
-	struct op_error *error = op_symbolizer_load(symbolizer, fd, image->path, &loaded);
-
-	memcpy(image->identity, loaded.identity, sizeof(loaded.identity));
-	memcpy(image->name, loaded.name, sizeof(loaded.name));
-	image->names_hash = loaded.names_hash;
-	image->segments = loaded.segments;
-	image->segment_count = loaded.segment_count;
-	image->has_names = loaded.has_names;
-	return error;
-}
-
-static struct op_error *reader_name(struct op_symbolizer *symbolizer, const struct image *image,
-				    const uint64_t *offsets, size_t count, op_name_visitor *visit,
-				    void *state)
-{
-	struct op_loaded_image loaded = loaded_of(image);
-
-	return op_symbolizer_name(symbolizer, &loaded, offsets, count, visit, state);
-}
-
-struct op_error *session_create(const struct settings *settings, const struct session_dir *dir,
+struct op_error *session_create(struct session_options options, const struct session_dir *dir,
 				struct session **result)
 {
 	struct session *session = calloc(1, sizeof(*session));
 
 	if (!session)
 		return op_error_no_memory();
-	session->settings = settings;
+	session->options = options;
 	session->dir = dir;
+	session->symbolizer.launcher = &broker_symbolizer_launcher;
 	session->folder = -1;
-	session->reader.launcher = &launcher;
-	session->capture = SESSION_DIR_INIT;
-	image_cache_init(&session->cache, settings->no_image_cache ? NULL : dir, settings->limits);
-	image_cache_init(&session->capture_cache, &session->capture, (struct op_store_limits){ 0 });
+	session->capture_dir = SESSION_DIR_INIT;
+	image_cache_init(&session->cache, options.no_image_cache ? NULL : dir, options.limits);
+	image_cache_init(&session->capture_cache, &session->capture_dir,
+			 (struct op_store_limits){ 0 });
 	session->capture_cache.keeps_everything = true;
 	*result = session;
 	return NULL;
+}
+
+void session_set_capture(struct session *session, struct session_capture capture)
+{
+	session->capture = capture;
+	session->capture_dir.path = capture.path;
+	session->capture_dir.access = session->dir->access;
+	session->capture_dir.images = capture.images;
 }
 
 void session_set_program(struct session *session, const char *path)
@@ -116,7 +87,7 @@ void session_set_program(struct session *session, const char *path)
 
 static void close_store(struct session *session)
 {
-	upkeep_flush(&session->upkeep);
+	retention_report_flush(&session->retention);
 	op_store_close(op_steal(session->store));
 	op_close(&session->folder);
 	free(op_steal(session->event_ids));
@@ -135,8 +106,8 @@ void session_destroy(struct session *session)
 		return;
 	close_store(session);
 	kernel_frames_deinit(&session->kernel);
-	op_symbolizer_deinit(&session->reader);
-	op_close(&session->capture.images);
+	op_symbolizer_deinit(&session->symbolizer);
+	op_close(&session->capture_dir.images);
 	image_cache_deinit(&session->cache);
 	image_cache_deinit(&session->capture_cache);
 	free(session);
@@ -151,17 +122,14 @@ struct op_error *session_begin_run(struct session *session, const struct op_run 
 	close_store(session);
 	session->store_serial++;
 	session->is_at_reserve = false;
+	session->run_start_ns = run->monotonic_start_ns;
 	session->cache.images_expire = strcmp(run->source, "perf") == 0;
+	session->kernel.are_loads_announced = strcmp(run->source, "perf") != 0;
 	session->cache.uses.has_target = run->target && *run->target;
 	image_cache_take_stock(&session->cache);
 	session->event_ids = calloc(count + 1, sizeof(*session->event_ids));
 	if (!folder || !session->event_ids)
 		return op_error_no_memory();
-	if (session->settings->capture && session->capture.images < 0) {
-		session->capture.path = session->settings->capture;
-		session->capture.access = session->dir->access;
-		OP_TRY(broker_session_part(SESSION_CAPTURED_IMAGES, &session->capture.images));
-	}
 	image_cache_take_stock(&session->capture_cache);
 	OP_TRY(session_dir_open_current(session->dir, &session->folder));
 	session_dir_prepare_append(session->dir, session->folder);
@@ -172,15 +140,24 @@ struct op_error *session_begin_run(struct session *session, const struct op_run 
 
 static void keep_within_limits(struct session *session)
 {
-	if (!upkeep_run(&session->upkeep, session->store, session->settings))
+	struct op_store_limits limits =
+		retention_of_session(session->options.limits, !session->options.no_image_cache);
+
+	if (!retention_apply(session->store, limits, &session->retention))
 		return;
 	session->store_serial++;
 	image_cache_let_go(&session->cache);
 }
 
-struct op_error *session_end_run(struct session *session, int64_t duration_ns)
+/* The limit keeps sums of times in range, whatever a replayed file says. It is about 36 years. */
+static int64_t since_start(const struct session *session, int64_t time_ns)
 {
-	OP_TRY(op_store_end_run(session->store, duration_ns));
+	return OP_MIN(OP_MAX(time_ns - session->run_start_ns, 0), INT64_C(1) << 60);
+}
+
+struct op_error *session_end_run(struct session *session, int64_t end_ns)
+{
+	OP_TRY(op_store_end_run(session->store, since_start(session, end_ns)));
 	keep_within_limits(session);
 	close_store(session);
 	return NULL;
@@ -194,12 +171,12 @@ uint64_t session_abandon_run(struct session *session)
 	return samples;
 }
 
-uint64_t session_lost_to_disk(const struct session *session)
+struct session_totals session_totals(const struct session *session)
 {
-	return session->lost_to_disk;
+	return session->totals;
 }
 
-static void note(struct session *session, const char *line)
+void session_note(struct session *session, const char *line)
 {
 	size_t count = op_string_pool_count(&session->notes);
 	uint32_t id;
@@ -216,144 +193,73 @@ static void note(struct session *session, const char *line)
 						       "more warnings are in the session's log"));
 }
 
-static void note_trouble(struct session *session, const struct image *image, struct op_error *error)
+/* Takes over the error, which may be NULL. */
+static void note_image_error(struct session *session, const struct named_image *named,
+			     struct op_error *error)
 {
 	OP_AUTO_BUFFER struct op_buffer line = { 0 };
+	const struct image *image = named->image;
 
 	if (!error)
 		return;
-	if (!image->has_names)
+	if (!named->loaded.has_names)
 		error = op_error_prefix(error, "samples in %s stay unnamed",
 					image->kind == OP_IMAGE_KERNEL ? "the kernel" :
 									 image->path);
 	/* A path can hold a newline, and notes are lines. */
 	op_text_append_escaped(&line, error->message);
 	op_error_destroy(error);
-	note(session, op_buffer_text(&line));
+	session_note(session, op_buffer_text(&line));
 }
 
-static struct op_error *read_file(struct session *session, struct image *image)
+struct op_error *session_prepare_image(struct session *session, struct image *image)
 {
-	struct op_error *error = NULL;
+	struct named_image *named;
 
-	if (image->fd < 0)
-		return op_steal(image->trouble);
-	if (image_is_unchanged(image, image->fd))
-		error = reader_load(&session->reader, image, image->fd);
-	if (image_is_unchanged(image, image->fd))
-		return error;
-	op_error_destroy(error);
-	*image->identity = '\0';
-	image->segment_count = 0;
-	image->has_names = false;
-	return op_error_create(OP_ERROR_INVALID, "it was overwritten before it could be read");
-}
-
-void session_prepare_image(struct session *session, struct image *image)
-{
-	if (image->prepared)
-		return;
-	image->prepared = true;
-	if (image->kind == OP_IMAGE_KERNEL) {
-		note_trouble(session, image, kernel_frames_prepare(&session->kernel, image));
-		return;
-	}
-	note_trouble(session, image, read_file(session, image));
-	image_cache_offer(&session->capture_cache, image);
-	if (!image_cache_offer(&session->cache, image))
-		op_close(&image->fd);
-	if (session->settings->verbose)
-		cli_log("image %s: %s", image->path,
-			*image->identity ? image->identity : "no identity");
-}
-
-static struct op_error *store_image(struct session *session, struct image *image)
-{
-	session_prepare_image(session, image);
-	if (image->store_serial == session->store_serial)
+	if (!session->store || named_image_of(image))
 		return NULL;
+	OP_TRY(named_image_create(image, &named));
 
-	/* The vdso's time is only that of our copy. */
-	struct op_stored_image stored = {
-		.kind = image->kind,
-		.identity = image->identity,
-		.path = image->path,
-		.size = image->size,
-		.mtime_ns = image->kind == OP_IMAGE_VDSO ? 0 : image->mtime_ns,
-		.embedded_offset = image->embedded_offset,
-		.name = image->name,
-		.tgid = image->tgid,
-		.generation = image->kind == OP_IMAGE_FILE ? image->names_hash : image->generation,
-		.segments = image->segments,
-		.segment_count = image->segment_count
-	};
+	struct op_error *error = op_steal(image->file.error);
 
-	OP_TRY(image->kind == OP_IMAGE_KERNEL ?
+	if (image->kind == OP_IMAGE_KERNEL) {
+		note_image_error(session, named,
+				 kernel_frames_prepare(&session->kernel, image, error));
+		return NULL;
+	}
+	if (!error && named->fd >= 0)
+		error = named_image_load(named, &session->symbolizer);
+	note_image_error(session, named, error);
+	if (session->capture.add_identity && *named->loaded.identity)
+		session->capture.add_identity(session->capture.state, image,
+					      named->loaded.identity);
+	image_cache_offer(&session->capture_cache, named);
+	if (!image_cache_offer(&session->cache, named))
+		op_close(&named->fd);
+	if (session->options.verbose)
+		cli_log("image %s: %s", image->path,
+			*named->loaded.identity ? named->loaded.identity : "no identity");
+	return NULL;
+}
+
+static struct op_error *store_image(struct session *session, struct named_image *named)
+{
+	if (named->store_serial == session->store_serial)
+		return NULL;
+	OP_TRY(named->image->kind == OP_IMAGE_KERNEL ?
 		       kernel_frames_store_core(&session->kernel, session->store,
-						&image->store_id) :
-		       op_store_image(session->store, &stored, &image->store_id));
-	if (image->kind == OP_IMAGE_MODULE)
-		OP_TRY(op_store_name(
-			session->store,
-			&(struct op_name){ image->store_id, 0, image->size, image->path }));
-	if (image->is_for_unit)
-		OP_TRY(op_store_name(
-			session->store,
-			&(struct op_name){ image->store_id, OPROFILE_OUTSIDE_IMAGE,
-					   (UINT64_C(1) << 32) - OPROFILE_OUTSIDE_IMAGE,
-					   "(outside the image)" }));
-	image->store_serial = session->store_serial;
+						&named->store_id) :
+		       named_image_store(named, session->store));
+	named->store_serial = session->store_serial;
 	return NULL;
 }
 
-struct naming {
-	struct op_store *store;
-	uint32_t image_id;
-};
-
-static struct op_error *store_name(void *state, const struct op_name *name)
+static struct named_image *image_in(const struct slice *slice, uint32_t number)
 {
-	const struct naming *naming = state;
-
-	return op_store_name(naming->store, &(struct op_name){ naming->image_id, name->offset,
-							       name->size, name->text });
+	return named_image_of(slice->images.items[number]);
 }
 
-/* For a reader that has let go of the image, or is a new one. It checks the identity. */
-static struct op_error *load_again(struct session *session, struct image *image)
-{
-	OP_AUTO_CLOSE int fd = -1;
-	struct stat status;
-
-	if (image_is_unchanged(image, image->fd))
-		fd = fcntl(image->fd, F_DUPFD_CLOEXEC, 0);
-	if (fd < 0 && !op_succeeds(image_cache_open(session->dir->path, image->identity, &fd)))
-		OP_TRY(broker_image(image->path, &fd));
-	if (fstat(fd, &status) == 0)
-		image->size = (uint64_t)status.st_size;
-
-	struct op_error *error = reader_load(&session->reader, image, fd);
-
-	if (!image->has_names)
-		return error;
-	op_error_destroy(error);
-	return NULL;
-}
-
-static struct op_error *name_offsets(struct session *session, struct image *image,
-				     const uint64_t *offsets, size_t count)
-{
-	struct naming naming = { session->store, image->store_id };
-	struct op_error *error =
-		reader_name(&session->reader, image, offsets, count, store_name, &naming);
-
-	if (!error || error->kind != OP_ERROR_NOT_FOUND)
-		return error;
-	op_error_destroy(error);
-	OP_TRY(load_again(session, image));
-	return reader_name(&session->reader, image, offsets, count, store_name, &naming);
-}
-
+/* These have the slice's numbers for images. */
 typedef OP_VECTOR(struct op_frame) frame_list;
 
 static int compare_frames(const void *left, const void *right)
@@ -364,7 +270,7 @@ static int compare_frames(const void *left, const void *right)
 				      OP_COMPARE(a->offset, b->offset);
 }
 
-/* One question for each image. The frames have the slice's image numbers. */
+/* With one request to the symbolizer for each image. */
 static struct op_error *name_frames(struct session *session, const struct slice *slice,
 				    frame_list *frames)
 {
@@ -372,75 +278,51 @@ static struct op_error *name_frames(struct session *session, const struct slice 
 
 	op_vector_sort(frames, compare_frames);
 	for (size_t i = 0; i < frames->count; i++) {
-		struct image *image = slice->images.items[frames->items[i].image];
+		struct named_image *named = image_in(slice, frames->items[i].image);
 
 		OP_TRY(op_vector_push(&offsets, frames->items[i].offset));
 		if (i + 1 < frames->count && frames->items[i + 1].image == frames->items[i].image)
 			continue;
 
-		struct op_error *error = name_offsets(session, image, offsets.items, offsets.count);
+		struct op_error *error =
+			named_image_store_names(named, &session->symbolizer, session->dir->path,
+						offsets.items, offsets.count, session->store);
 
 		if (error)
-			image->has_names = false;
-		note_trouble(session, image, error);
+			named->loaded.has_names = false;
+		note_image_error(session, named, error);
 		offsets.count = 0;
 	}
 	return NULL;
 }
 
-/* Of at most OP_TABLE_BATCH of the slice's stacks. */
-static struct op_error *store_frames(struct session *session, const struct slice *slice,
-				     const struct slice_stack *stacks, size_t count,
-				     struct op_stack *tree, frame_list *unnamed)
-{
-	struct op_frame frames[OP_TABLE_BATCH];
-
-	for (size_t i = 0; i < count; i++) {
-		const struct image *image = slice->images.items[stacks[i].image];
-
-		frames[i] = (struct op_frame){ image->store_id, slice_stack_offset(&stacks[i]) };
-		if (image->kind == OP_IMAGE_KERNEL)
-			frames[i].offset -= kernel_frames_core_start(&session->kernel);
-	}
-	for (size_t i = 0; i < count; i++) {
-		const struct image *image = slice->images.items[stacks[i].image];
-		uint64_t offset = slice_stack_offset(&stacks[i]);
-		bool is_new = false;
-
-		tree[i].parent = stacks[i].parent;
-		if (image->kind == OP_IMAGE_KERNEL)
-			OP_TRY(kernel_frames_store(&session->kernel, session->store, image, offset,
-						   &tree[i].frame));
-		else
-			OP_TRY(op_store_frame(session->store, frames[i], &tree[i].frame, &is_new));
-		if (is_new && image->has_names)
-			OP_TRY(op_vector_push(unnamed,
-					      (struct op_frame){ stacks[i].image, offset }));
-	}
-	return NULL;
-}
-
-/* `ids` gets the store's number for each of the slice's stacks. */
+/* `ids` gets the store's number for each of the slice's stacks. Only new frames are named. */
 static struct op_error *store_stacks(struct session *session, const struct slice *slice,
 				     uint32_t *ids)
 {
 	OP_SCOPED(op_vector_deinit) frame_list unnamed = { 0 };
-	size_t count = slice->stacks.count;
-	OP_AUTO_FREE struct op_stack *tree = calloc(OP_STACK_ROOTS + count, sizeof(*tree));
+	uint32_t *next = ids;
 
-	if (!tree)
-		return op_error_no_memory();
-	for (size_t first = 0; first < count; first += OP_TABLE_BATCH)
-		OP_TRY(store_frames(session, slice, op_table_at(&slice->stacks, first),
-				    OP_MIN(count - first, OP_TABLE_BATCH),
-				    tree + OP_STACK_ROOTS + first, &unnamed));
+	for (uint32_t root = 0; root < OP_STACK_ROOTS; root++)
+		*next++ = root;
+	op_table_for_each(struct slice_stack, stack, &slice->stacks) {
+		const struct named_image *named = image_in(slice, stack->image);
+		struct op_stack stored = { .parent = ids[stack->parent] };
+		bool is_new = false;
+
+		if (named->image->kind == OP_IMAGE_KERNEL)
+			OP_TRY(kernel_frames_store(&session->kernel, session->store, named->image,
+						   stack->offset, &stored.frame));
+		else
+			OP_TRY(op_store_frame(session->store,
+					      (struct op_frame){ named->store_id, stack->offset },
+					      &stored.frame, &is_new));
+		if (is_new && named->loaded.has_names)
+			OP_TRY(op_vector_push(&unnamed,
+					      (struct op_frame){ stack->image, stack->offset }));
+		OP_TRY(op_store_stack(session->store, stored, next++));
+	}
 	kernel_frames_end_slice(&session->kernel);
-	for (uint32_t i = 0; i < OP_STACK_ROOTS; i++)
-		ids[i] = i;
-	for (size_t i = OP_STACK_ROOTS; i < OP_STACK_ROOTS + count; i++)
-		OP_TRY(op_store_stack(session->store,
-				      (struct op_stack){ ids[tree[i].parent], tree[i].frame },
-				      &ids[i]));
 	return name_frames(session, slice, &unnamed);
 }
 
@@ -448,9 +330,8 @@ static struct op_error *store_contexts(struct session *session, const struct sli
 				       uint32_t *ids)
 {
 	op_table_for_each(struct slice_context, context, &slice->contexts) {
-		struct op_context stored = { slice->images.items[context->application]->store_id,
-					     op_string_pool_text(&slice->texts,
-								 context->thread_name),
+		struct op_context stored = { image_in(slice, context->application)->store_id,
+					     context->thread_name,
 					     op_string_pool_text(&slice->texts, context->cgroup),
 					     context->tgid,
 					     context->tid,
@@ -470,14 +351,14 @@ static struct op_error *store_samples(struct session *session, const struct slic
 	if (!stack_ids || !context_ids)
 		return op_error_no_memory();
 	op_vector_for_each(image, &slice->images)
-		OP_TRY(store_image(session, *image));
+		OP_TRY(store_image(session, named_image_of(*image)));
 	OP_TRY(store_contexts(session, slice, context_ids));
 	OP_TRY(store_stacks(session, slice, stack_ids));
-	op_vector_for_each(name, &slice->names)
+	op_table_for_each(struct slice_name, name, &slice->names)
 		OP_TRY(op_store_name(
 			session->store,
-			&(struct op_name){ slice->images.items[name->image]->store_id, name->offset,
-					   1, op_string_pool_text(&slice->texts, name->text) }));
+			&(struct op_name){ image_in(slice, name->image)->store_id, name->offset, 1,
+					   op_string_pool_text(&slice->texts, name->text) }));
 	op_table_for_each(struct op_count, count, &slice->counts)
 		OP_TRY(op_store_count(session->store,
 				      &(struct op_count){ session->event_ids[count->event],
@@ -490,7 +371,7 @@ static struct op_error *store_samples(struct session *session, const struct slic
 static struct op_error *give_up_samples(struct session *session, const struct slice *slice)
 {
 	op_table_for_each(struct op_count, count, &slice->counts) {
-		session->lost_to_disk += count->samples;
+		session->totals.lost_to_disk += count->samples;
 		OP_TRY(op_store_loss(session->store,
 				     &(struct op_loss){ session->event_ids[count->event],
 							OP_LOSS_DISK, count->samples }));
@@ -501,8 +382,10 @@ static struct op_error *give_up_samples(struct session *session, const struct sl
 /* Whether the slice can be taken in. Where too much waits already, that goes to the disk first. */
 static bool has_room_for(struct session *session, const struct slice *slice)
 {
+	int64_t start_ns = since_start(session, slice->start_ns);
+
 	return op_store_unwritten(session->store).bytes < MOST_UNWRITTEN_BYTES ||
-	       op_succeeds(op_store_commit(session->store, slice->start_ns, slice->start_ns));
+	       op_succeeds(op_store_commit(session->store, start_ns, start_ns));
 }
 
 static struct op_error *store_losses(struct session *session, const struct slice *slice)
@@ -519,7 +402,8 @@ static struct op_error *store_losses(struct session *session, const struct slice
 
 static struct op_error *write_slice(struct session *session, int64_t start_ns, int64_t end_ns)
 {
-	struct op_error *error = op_store_commit(session->store, start_ns, end_ns);
+	struct op_error *error = op_store_commit(session->store, since_start(session, start_ns),
+						 since_start(session, end_ns));
 
 	if (error)
 		return op_error_advise(error, "counting goes on in memory until it can be written");
@@ -569,10 +453,25 @@ static struct op_error *commit_as_lost(struct session *session, const struct sli
 		session->dir->path, retention_disk_room(session->folder).reserve >> 10);
 }
 
+static void add_to_totals(struct session_totals *totals, const struct slice *slice)
+{
+	op_table_for_each(struct op_count, count, &slice->counts)
+		totals->counted += count->samples;
+	op_vector_for_each(loss, &slice->losses)
+		if (strcmp(loss->cause, OP_LOSS_FILTERED) != 0)
+			totals->lost += loss->samples;
+	totals->unsampled += slice->unsampled;
+}
+
 struct op_error *session_commit(struct session *session, const struct slice *slice)
 {
+	if (!session->store)
+		return NULL;
+	add_to_totals(&session->totals, slice);
 	for (uint32_t i = 0; i < op_string_pool_count(&slice->notes); i++)
-		note(session, op_string_pool_text(&slice->notes, i));
+		session_note(session, op_string_pool_text(&slice->notes, i));
+	op_vector_for_each(image, &slice->images)
+		OP_TRY(session_prepare_image(session, *image));
 	OP_TRY(image_cache_follow(&session->cache, slice));
 	if (is_at_reserve(session)) {
 		OP_TRY(store_losses(session, slice));

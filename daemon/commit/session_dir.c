@@ -9,13 +9,13 @@
 
 #include "cli/message.h"
 #include "daemon/commit/image_cache.h"
-#include "daemon/system/broker.h"
 #include "daemon/system/procfs.h"
+#include "daemon/system/split.h"
 #include "libop/base/file.h"
 #include "libop/base/safe_path.h"
 #include "libop/base/text.h"
 #include "libop/legacy/legacy.h"
-#include "libop/store/layout.h"
+#include "libop/sandbox/accounts.h"
 
 #define LOCK_ATTEMPTS 50
 /* A recorder that was killed holds its lock while the kernel closes its events, CPU by CPU. */
@@ -29,7 +29,7 @@ static struct op_error *advise_on_writing(struct op_error *error)
 		return error;
 	return op_error_advise(error,
 			       "choose a directory that you can write to with --session-dir=DIR%s",
-			       geteuid() && !broker_grants.is_apart ? ", or use sudo" : "");
+			       geteuid() && !split_has_broker() ? ", or use sudo" : "");
 }
 
 static struct op_error *in_directory(const struct session_dir *dir, struct op_error *error)
@@ -40,6 +40,11 @@ static struct op_error *in_directory(const struct session_dir *dir, struct op_er
 static struct op_error *in_samples(const struct session_dir *dir, struct op_error *error)
 {
 	return error ? op_error_prefix(error, "%s/" OP_SAMPLES_FOLDER, dir->path) : NULL;
+}
+
+static struct op_error *open_part(const struct session_dir *dir, enum session_part part, int *fd)
+{
+	return broker_session_part(dir->top, &dir->access, part, fd);
 }
 
 static uint32_t holder_of(int lock)
@@ -73,9 +78,9 @@ static struct op_error *take_lock(struct session_dir *dir)
 {
 	OP_AUTO_CLOSE int fd = -1;
 
-	OP_TRY(in_directory(dir, broker_session_part(SESSION_LOCK, &fd)));
+	OP_TRY(in_directory(dir, open_part(dir, SESSION_LOCK, &fd)));
 	OP_TRY(wait_for_lock(dir, fd));
-	/* The number is only a courtesy, and --reset has to work on a full disk. */
+	/* The pid in the file is only for messages, and --reset has to work on a full disk. */
 	if (ftruncate(fd, 0) == 0)
 		dprintf(fd, "%d", (int)getpid());
 	op_close(&dir->lock);
@@ -87,7 +92,6 @@ struct op_error *session_dir_lock(struct session_dir *dir, const char *path)
 {
 	dir->path = path;
 	OP_TRY(advise_on_writing(op_safe_path_open_directory(path, true, &dir->top)));
-	broker_grants.session_dir = dir->top;
 	return take_lock(dir);
 }
 
@@ -124,13 +128,19 @@ struct op_error *session_dir_restore(struct session_dir *dir)
 		OP_TRY(take_lock(dir));
 	if (is_gone(dir->samples)) {
 		op_close(&dir->samples);
-		OP_TRY(in_directory(dir, broker_session_part(SESSION_SAMPLES, &dir->samples)));
+		OP_TRY(in_directory(dir, open_part(dir, SESSION_SAMPLES, &dir->samples)));
+		if (dir->access.is_private && dir->access.invoker != NO_USER &&
+		    !access_has_list(dir->samples))
+			cli_warn(
+				"this file system has no access control lists, so user %u needs sudo, or the group " ACCOUNT_NAME
+				", to read the session",
+				dir->access.invoker);
 	}
 	if (!dir->wants_images || !is_gone(dir->images))
 		return NULL;
 	op_close(&dir->images);
 
-	struct op_error *error = broker_session_part(SESSION_IMAGES, &dir->images);
+	struct op_error *error = open_part(dir, SESSION_IMAGES, &dir->images);
 
 	dir->wants_images = !error;
 	if (error)
@@ -139,9 +149,50 @@ struct op_error *session_dir_restore(struct session_dir *dir)
 	return NULL;
 }
 
+/* Some file systems, such as FAT, have no owners, and a user namespace may have only root. */
+static bool can_give_away(int folder, struct op_account account)
+{
+	OP_AUTO_CLOSE int samples = -1;
+	struct stat status;
+
+	if (!op_succeeds(op_safe_path_open_folder(folder, OP_SAMPLES_FOLDER, true, &samples)) ||
+	    fstat(samples, &status) < 0 || status.st_uid == account.user)
+		return true;
+
+	bool can = fchown(samples, account.user, (gid_t)-1) == 0;
+	uid_t former = status.st_uid;
+
+	can = can && fstat(samples, &status) == 0 && status.st_uid == account.user;
+	return fchown(samples, former, (gid_t)-1) == 0 && can;
+}
+
+static struct access choose_access(int folder, bool system_wide)
+{
+	struct access access = { .is_private = system_wide || geteuid() == 0,
+				 .owner = { geteuid(), getegid() },
+				 .invoker = op_accounts_invoking_user(),
+				 .spare_recorder = NO_USER };
+	struct op_account account = geteuid() == 0 ? op_accounts_recorder() : access.owner;
+	struct stat status = { 0 };
+
+	if (geteuid() != 0)
+		return access;
+	access.spare_recorder = op_accounts_spare_recorder();
+	fstat(folder, &status);
+	access.invoker_removes = status.st_uid == access.invoker;
+	access.group_reads = can_give_away(folder, account);
+	if (access.group_reads)
+		access.owner = account;
+	else
+		cli_warn(
+			"the session's files cannot be given to user %u here, so the recorder keeps root's id, without its capabilities",
+			account.user);
+	return access;
+}
+
 struct op_error *session_dir_prepare(struct session_dir *dir, bool system_wide, bool wants_images)
 {
-	broker_grants.access = dir->access = access_choose(dir->top, system_wide);
+	dir->access = choose_access(dir->top, system_wide);
 	if (dir->access.is_private)
 		umask(dir->access.group_reads ? 027 : 077);
 	/* Copies from earlier recordings are still ours to prune. */
@@ -191,7 +242,7 @@ void session_dir_prepare_append(const struct session_dir *dir, int folder)
 			"%s/" OP_SAMPLES_FOLDER
 			"/%s holds what another user recorded, so user %u needs sudo, or the group " ACCOUNT_NAME
 			", to read it; a new session, as after 'opcontrol --save=NAME', needs neither",
-			dir->path, dir->session, dir->access.guest);
+			dir->path, dir->session, dir->access.invoker);
 }
 
 struct op_error *session_dir_open_current(const struct session_dir *dir, int *fd)
@@ -311,10 +362,10 @@ struct op_error *session_dir_spare_old_samples(const struct session_dir *dir, co
 	return NULL;
 }
 
-void session_dir_mark_dump(void)
+void session_dir_mark_dump(const struct session_dir *dir)
 {
 	OP_AUTO_CLOSE int fd = -1;
 
-	if (op_succeeds(broker_session_part(SESSION_DUMP_MARK, &fd)))
+	if (op_succeeds(open_part(dir, SESSION_DUMP_MARK, &fd)))
 		dprintf(fd, "1\n");
 }

@@ -46,7 +46,7 @@ void session_dir_close(struct session_dir *dir);
 OP_MUST_CHECK struct op_error *session_dir_prepare(struct session_dir *dir, bool system_wide,
 						   bool wants_images);
 
-/* For upkeep without a recorder. Root becomes the folders' owner for good. */
+/* For --save and --reset without a recorder. Root becomes the folders' owner for good. */
 OP_MUST_CHECK struct op_error *session_dir_enter(struct session_dir *dir);
 
 /* Makes again what has been removed from the directory since. */
@@ -94,6 +94,6 @@ OP_MUST_CHECK struct op_error *session_dir_spare_old_samples(const struct sessio
 							     const char *name);
 
 /* For scripts that wait for OProfile's sign of a dump. */
-void session_dir_mark_dump(void);
+void session_dir_mark_dump(const struct session_dir *dir);
 
 #endif

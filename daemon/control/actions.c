@@ -17,15 +17,15 @@
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 
-#define SHUTDOWN_PATIENCE_MS 15000
+#define SHUTDOWN_TIMEOUT_MS 15000
 
-/* In the order of stderr's lines, also through a pipe. */
+/* Flushes, so that the line keeps its place among those of stderr also through a pipe. */
 static void say(const char *label, const char *text)
 {
-	OP_AUTO_BUFFER struct op_buffer inert = { 0 };
+	OP_AUTO_BUFFER struct op_buffer escaped = { 0 };
 
-	op_text_append_escaped(&inert, text);
-	printf("%s%s\n", label, op_buffer_text(&inert));
+	op_text_append_escaped(&escaped, text);
+	printf("%s%s\n", label, op_buffer_text(&escaped));
 	fflush(stdout);
 }
 
@@ -74,15 +74,15 @@ static bool wait_for_exit(pid_t pid, int milliseconds)
 
 static struct op_error *end_daemon(const char *session_dir, pid_t pid)
 {
-	/* One that was stopped can still store its last second. */
+	/* A daemon that a signal has stopped can still store its last second. */
 	kill(pid, SIGCONT);
 
 	struct op_error *error = channel_ask(session_dir, "shutdown", NULL);
 
-	if (!wait_for_exit(pid, error && error->kind == OP_ERROR_BUSY ? 0 : SHUTDOWN_PATIENCE_MS)) {
+	if (!wait_for_exit(pid, error && error->kind == OP_ERROR_BUSY ? 0 : SHUTDOWN_TIMEOUT_MS)) {
 		cli_warn("the daemon does not end, so it is killed; its last second may be lost");
 		kill(pid, SIGKILL);
-		if (wait_for_exit(pid, SHUTDOWN_PATIENCE_MS) && error &&
+		if (wait_for_exit(pid, SHUTDOWN_TIMEOUT_MS) && error &&
 		    error->kind == OP_ERROR_BUSY)
 			op_error_destroy(op_steal(error));
 	}
@@ -121,7 +121,7 @@ static struct op_error *spawn_daemon(const struct settings *settings, const char
 	int status = 0;
 	pid_t pid;
 
-	if (settings->verbose)
+	if (settings->session.verbose)
 		words[count++] = "--verbose=all";
 	if (settings->capture) {
 		words[count++] = "--capture";
@@ -167,7 +167,7 @@ static struct op_error *launch(struct control *control)
 	OP_TRY(spawn_with(control, &control->settings, &text));
 	op_buffer_truncate(&text, 0);
 	OP_TRY(channel_ask(control->session_dir, "events", &text));
-	say(control->settings.events.count ? "Using event: " : "Using default event: ",
+	say(control->settings.sampling.events.count ? "Using event: " : "Using default event: ",
 	    op_buffer_text(&text));
 	op_buffer_truncate(&text, 0);
 	OP_TRY(channel_ask(control->session_dir, "source", &text));
@@ -232,11 +232,11 @@ static bool has_lost_directory(const char *session_dir)
 {
 	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
 
-	return op_succeeds(channel_ask(session_dir, "homeless", &answer)) && answer.size;
+	return op_succeeds(channel_ask(session_dir, "directory-removed", &answer)) && answer.size;
 }
 
 /* A daemon is confined to the very directory that it started with. */
-static void end_if_homeless(const char *session_dir)
+static void end_if_directory_removed(const char *session_dir)
 {
 	pid_t pid = channel_daemon_pid(session_dir);
 
@@ -250,7 +250,7 @@ struct op_error *control_start_daemon(struct control *control)
 {
 	OP_SCOPED(predecessor_deinit) struct predecessor ended = { 0 };
 
-	end_if_homeless(control->session_dir);
+	end_if_directory_removed(control->session_dir);
 	OP_TRY(end_if_outdated(control, control->former_session_dir, &ended));
 	OP_TRY(end_if_outdated(control, control->session_dir, &ended));
 
@@ -349,36 +349,37 @@ static void print_number(const char *label, uint32_t number)
 
 static void print_settings(const struct settings *settings)
 {
-	uint32_t separation = settings->separation;
+	uint32_t separation = settings->counting.separation;
 
 	say("Session-dir: ", settings_session_dir(settings));
-	for (size_t i = 0; i < settings->events.count; i++) {
+	for (size_t i = 0; i < settings->sampling.events.count; i++) {
 		printf("Event %zu", i);
-		say(": ", settings->events.items[i]);
+		say(": ", settings->sampling.events.items[i]);
 	}
 	printf("Separate options:%s%s%s%s%s\n", separation & OP_SEPARATE_LIB ? " library" : "",
 	       separation & OP_SEPARATE_KERNEL ? " kernel" : "",
 	       separation & OP_SEPARATE_THREAD ? " thread" : "",
 	       separation & OP_SEPARATE_CPU ? " cpu" : "", separation ? "" : " none");
-	say("vmlinux file: ", settings->vmlinux ? settings->vmlinux : "none");
-	say("Image filter: ", settings->image_filter ? settings->image_filter : "none");
-	printf("Call-graph depth: %u\n", settings_callgraph(settings));
-	if (settings->trusts_frame_pointers)
+	say("vmlinux file: ", settings->counting.vmlinux ? settings->counting.vmlinux : "none");
+	say("Image filter: ",
+	    settings->counting.image_filter ? settings->counting.image_filter : "none");
+	printf("Call-graph depth: %u\n", source_callgraph(&settings->sampling));
+	if (settings->sampling.trusts_frame_pointers)
 		say("Unwind: ", "fp");
-	print_number("Stack size: ", settings->stack_size);
-	if (settings->off_cpu)
+	print_number("Stack size: ", settings->sampling.stack_size);
+	if (settings->sampling.off_cpu)
 		say("Off-CPU time: ", "on");
-	print_number("Buffer size: ", settings->buffer_size);
-	print_number("CPU buffer watershed: ", settings->buffer_watershed);
-	print_number("CPU buffer size: ", settings->cpu_buffer_size);
-	print_number("Frequency: ", settings->frequency);
-	if (settings->precise)
-		say("Precise: ", settings->precise);
-	if (settings->limits.bytes)
-		say("Max size: ", retention_size_text(settings->limits.bytes).text);
-	if (settings->limits.seconds)
-		say("Keep: ", retention_age_text(settings->limits.seconds).text);
-	if (settings->no_image_cache)
+	print_number("Buffer size: ", settings->sampling.buffer_size);
+	print_number("CPU buffer watershed: ", settings->sampling.buffer_watershed);
+	print_number("CPU buffer size: ", settings->sampling.cpu_buffer_size);
+	print_number("Frequency: ", settings->sampling.frequency);
+	if (settings->sampling.precise)
+		say("Precise: ", settings->sampling.precise);
+	if (settings->session.limits.bytes)
+		say("Max size: ", retention_size_text(settings->session.limits.bytes).text);
+	if (settings->session.limits.seconds)
+		say("Keep: ", retention_age_text(settings->session.limits.seconds).text);
+	if (settings->session.no_image_cache)
 		say("Image cache: ", "off");
 }
 
@@ -392,12 +393,12 @@ static struct op_error *say_answer(const struct control *control, const char *la
 	return NULL;
 }
 
-/* A disk that is read-only does not take the log's warning either. */
-static void warn_of_trouble(const struct control *control)
+/* The log cannot be relied on for this: a read-only disk does not take its warning either. */
+static void warn_of_failure(const struct control *control)
 {
 	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
 
-	if (op_succeeds(channel_ask(control->session_dir, "trouble", &answer)) && answer.size)
+	if (op_succeeds(channel_ask(control->session_dir, "failure", &answer)) && answer.size)
 		cli_warn("%s", op_buffer_text(&answer));
 }
 
@@ -414,7 +415,7 @@ struct op_error *control_status(struct control *control)
 			say("Source: ", settings_source_name(control->settings.source));
 		return NULL;
 	}
-	warn_of_trouble(control);
+	warn_of_failure(control);
 	OP_TRY(channel_ask(control->session_dir, "state", &answer));
 	printf("Daemon %s: pid %d\n", op_buffer_text(&answer), pid);
 	op_buffer_truncate(&answer, 0);

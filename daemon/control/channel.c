@@ -15,13 +15,13 @@
 #include "libop/base/file.h"
 
 #define LARGEST_PACKET 65536
-#define CONNECTION_PATIENCE_SECONDS 10
+#define CONNECTION_TIMEOUT_SECONDS 10
 /* For a daemon that is at work, and for one that has been stopped by a signal or a debugger. */
-#define WORK_PATIENCE_SECONDS 120
-#define STOPPED_PATIENCE_SECONDS 3
+#define WORK_TIMEOUT_SECONDS 120
+#define STOPPED_TIMEOUT_SECONDS 3
 
 /* FNV-1a, since the name must be the same for every version of opcontrol. */
-static struct sockaddr_un address_of(const char *session_dir)
+struct sockaddr_un channel_address(const char *session_dir)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	uint64_t hash = 0xcbf29ce484222325U;
@@ -33,10 +33,10 @@ static struct sockaddr_un address_of(const char *session_dir)
 	return address;
 }
 
-static void set_patience(int fd, struct timeval patience)
+static void set_timeout(int fd, struct timeval timeout)
 {
-	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
-	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
+	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
 }
 
 static struct ucred peer_of(int fd)
@@ -60,7 +60,7 @@ static ssize_t receive(int fd, struct op_buffer *packet)
 
 struct op_error *channel_listen(const char *session_dir, int *listener)
 {
-	struct sockaddr_un address = address_of(session_dir);
+	struct sockaddr_un address = channel_address(session_dir);
 	OP_AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
 	OP_TRY(run_folder_make());
@@ -71,11 +71,6 @@ struct op_error *channel_listen(const char *session_dir, int *listener)
 		return op_error_from_errno(errno, "cannot listen on %s", address.sun_path);
 	*listener = op_steal_fd(&fd);
 	return NULL;
-}
-
-void channel_remove(const char *session_dir)
-{
-	unlink(address_of(session_dir).sun_path);
 }
 
 int channel_accept(int listener, uid_t *user)
@@ -104,7 +99,7 @@ static int connect_to(const struct sockaddr_un *address)
 {
 	OP_AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 
-	set_patience(fd, (struct timeval){ .tv_sec = CONNECTION_PATIENCE_SECONDS });
+	set_timeout(fd, (struct timeval){ .tv_sec = CONNECTION_TIMEOUT_SECONDS });
 	if (connect(fd, (const struct sockaddr *)address, sizeof(*address)) < 0)
 		return -1;
 	/* Only root can have put a daemon there, unless the folder's rights have been changed. */
@@ -119,7 +114,7 @@ static struct op_error *await_answer(int fd)
 
 	while (poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, 1000) <= 0) {
 		stopped = procfs_is_stopped((uint32_t)pid) ? stopped + 1 : 0;
-		if (++waited == WORK_PATIENCE_SECONDS || stopped == STOPPED_PATIENCE_SECONDS)
+		if (++waited == WORK_TIMEOUT_SECONDS || stopped == STOPPED_TIMEOUT_SECONDS)
 			return op_error_create(
 				OP_ERROR_BUSY,
 				"the daemon, pid %d, has not answered in %d s; %s 'opcontrol --shutdown' ends it",
@@ -132,7 +127,7 @@ static struct op_error *await_answer(int fd)
 
 pid_t channel_daemon_pid(const char *session_dir)
 {
-	struct sockaddr_un address = address_of(session_dir);
+	struct sockaddr_un address = channel_address(session_dir);
 	OP_AUTO_CLOSE int fd = connect_to(&address);
 
 	return fd < 0 ? 0 : peer_of(fd).pid;
@@ -163,7 +158,7 @@ static struct op_error *ask_at(const struct sockaddr_un *address, const char *re
 
 struct op_error *channel_ask(const char *session_dir, const char *request, struct op_buffer *answer)
 {
-	struct sockaddr_un address = address_of(session_dir);
+	struct sockaddr_un address = channel_address(session_dir);
 
 	return ask_at(&address, request, answer);
 }

@@ -9,12 +9,15 @@
 
 #include <sys/types.h>
 
+#include <sys/un.h>
+
 #include "daemon/broker/run_folder.h"
 #include "libop/base/buffer.h"
 
 /* The caller holds the session directory's lock, so a socket that is there is a dead daemon's. */
 OP_MUST_CHECK struct op_error *channel_listen(const char *session_dir, int *listener);
-void channel_remove(const char *session_dir);
+
+struct sockaddr_un channel_address(const char *session_dir);
 
 /* A client that never blocks, and who it is, as the kernel says. Or -1. */
 int channel_accept(int listener, uid_t *user);

@@ -108,8 +108,8 @@ static struct op_error *apply_key(struct parse *parse, const char *key, const ch
 		if (strcmp(key, separation_keys[i].key) != 0)
 			continue;
 		OP_TRY(parse_flag(key, *value ? value : "0", &flag));
-		settings->separation &= ~separation_keys[i].bit;
-		settings->separation |= flag ? separation_keys[i].bit : 0;
+		settings->counting.separation &= ~separation_keys[i].bit;
+		settings->counting.separation |= flag ? separation_keys[i].bit : 0;
 		return NULL;
 	}
 	if (op_text_after(key, EVENT_KEY)) {
@@ -123,10 +123,10 @@ static struct op_error *apply_key(struct parse *parse, const char *key, const ch
 		return *value ? cli_parse_number(key, value, 0, MOST_EVENTS, &parse->chosen) : NULL;
 	}
 	if (strcmp(key, "OFF_CPU") == 0)
-		return parse_flag(key, *value ? value : "0", &settings->off_cpu);
+		return parse_flag(key, *value ? value : "0", &settings->sampling.off_cpu);
 	if (strcmp(key, "IMAGE_CACHE") == 0) {
 		OP_TRY(parse_flag(key, *value ? value : "1", &flag));
-		settings->no_image_cache = !flag;
+		settings->session.no_image_cache = !flag;
 		return NULL;
 	}
 	for (size_t i = 0; i < OP_COUNT_OF(obsolete_keys); i++)
@@ -214,8 +214,8 @@ struct op_error *daemonrc_parse(struct op_buffer *content, const char *name,
 		cli_warn_of(error);
 		OP_TRY(op_vector_push(&settings->foreign_lines, original));
 	}
-	if (settings->separation & OP_SEPARATE_KERNEL)
-		settings->separation |= OP_SEPARATE_LIB;
+	if (settings->counting.separation & OP_SEPARATE_KERNEL)
+		settings->counting.separation |= OP_SEPARATE_LIB;
 	return take_events(&parse, name);
 }
 
@@ -263,40 +263,41 @@ static void format_number(struct op_buffer *text, const char *key, uint32_t valu
 
 struct op_error *daemonrc_format(const struct settings *settings, struct op_buffer *text)
 {
-	if (settings->events.count > MOST_EVENTS)
+	if (settings->sampling.events.count > MOST_EVENTS)
 		return op_error_create(OP_ERROR_INVALID, "at most %d events can be chosen",
 				       MOST_EVENTS);
 	OP_TRY(format_text(text, "SESSION_DIR", settings_session_dir(settings)));
-	for (size_t i = 0; i < settings->events.count; i++) {
+	for (size_t i = 0; i < settings->sampling.events.count; i++) {
 		op_buffer_printf(text, EVENT_KEY "%zu", i);
-		OP_TRY(format_text(text, "", settings->events.items[i]));
+		OP_TRY(format_text(text, "", settings->sampling.events.items[i]));
 	}
-	op_buffer_printf(text, "NR_CHOSEN=%zu\n", settings->events.count);
+	op_buffer_printf(text, "NR_CHOSEN=%zu\n", settings->sampling.events.count);
 	for (size_t i = 0; i < OP_COUNT_OF(separation_keys); i++)
 		op_buffer_printf(text, "%s=%d\n", separation_keys[i].key,
-				 !!(settings->separation & separation_keys[i].bit));
-	OP_TRY(format_text(text, "VMLINUX", settings->vmlinux ? settings->vmlinux : "none"));
+				 !!(settings->counting.separation & separation_keys[i].bit));
+	OP_TRY(format_text(text, "VMLINUX",
+			   settings->counting.vmlinux ? settings->counting.vmlinux : "none"));
 	OP_TRY(format_text(text, "IMAGE_FILTER",
-			   settings->image_filter ? settings->image_filter : ""));
-	op_buffer_printf(text, "CALLGRAPH=%u\n", settings->callgraph);
-	OP_TRY(format_text(text, "UNWIND", settings->trusts_frame_pointers ? "fp" : NULL));
-	format_number(text, "STACK_SIZE", settings->stack_size);
-	format_number(text, "OFF_CPU", settings->off_cpu);
+			   settings->counting.image_filter ? settings->counting.image_filter : ""));
+	op_buffer_printf(text, "CALLGRAPH=%u\n", settings->sampling.callgraph);
+	OP_TRY(format_text(text, "UNWIND", settings->sampling.trusts_frame_pointers ? "fp" : NULL));
+	format_number(text, "STACK_SIZE", settings->sampling.stack_size);
+	format_number(text, "OFF_CPU", settings->sampling.off_cpu);
 	OP_TRY(format_text(text, "KERNEL_RANGE", settings->kernel_range));
-	format_number(text, "BUF_SIZE", settings->buffer_size);
-	format_number(text, "BUF_WATERSHED", settings->buffer_watershed);
-	format_number(text, "CPU_BUF_SIZE", settings->cpu_buffer_size);
-	format_number(text, "FREQUENCY", settings->frequency);
-	OP_TRY(format_text(text, "PRECISE", settings->precise));
+	format_number(text, "BUF_SIZE", settings->sampling.buffer_size);
+	format_number(text, "BUF_WATERSHED", settings->sampling.buffer_watershed);
+	format_number(text, "CPU_BUF_SIZE", settings->sampling.cpu_buffer_size);
+	format_number(text, "FREQUENCY", settings->sampling.frequency);
+	OP_TRY(format_text(text, "PRECISE", settings->sampling.precise));
 	if (settings->source != SOURCE_AUTO)
 		OP_TRY(format_text(text, "SOURCE", settings_source_name(settings->source)));
-	if (settings->limits.bytes)
+	if (settings->session.limits.bytes)
 		OP_TRY(format_text(text, "MAX_SIZE",
-				   retention_size_text(settings->limits.bytes).text));
-	if (settings->limits.seconds)
+				   retention_size_text(settings->session.limits.bytes).text));
+	if (settings->session.limits.seconds)
 		OP_TRY(format_text(text, "KEEP",
-				   retention_age_text(settings->limits.seconds).text));
-	if (settings->no_image_cache)
+				   retention_age_text(settings->session.limits.seconds).text));
+	if (settings->session.no_image_cache)
 		op_buffer_append_text(text, "IMAGE_CACHE=0\n");
 	return op_buffer_check(text);
 }

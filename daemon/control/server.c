@@ -39,23 +39,24 @@ static struct op_error *tell_settings(struct server *server, struct request *req
 
 static struct op_error *tell_state(struct server *server, struct request *request)
 {
-	op_buffer_append_text(&request->answer, server->recorder->sampling ? "running" : "paused");
+	op_buffer_append_text(&request->answer,
+			      server->recorder->is_sampling ? "running" : "paused");
 	return NULL;
 }
 
-static struct op_error *tell_if_homeless(struct server *server, struct request *request)
+static struct op_error *tell_if_directory_removed(struct server *server, struct request *request)
 {
 	op_buffer_append_text(&request->answer,
 			      session_dir_is_gone(&server->recorder->directory) ? "yes" : "");
 	return NULL;
 }
 
-static struct op_error *tell_trouble(struct server *server, struct request *request)
+static struct op_error *tell_failure(struct server *server, struct request *request)
 {
 	OP_AUTO(op_error_destroy)
-	struct op_error *failure = committer_last_failure(server->recorder->tally.committer);
+	struct op_error *failure = committer_last_failure(server->recorder->committer);
 
-	if (failure && server->recorder->in_run)
+	if (failure && server->recorder->is_in_run)
 		op_buffer_append_text(&request->answer, failure->message);
 	return NULL;
 }
@@ -104,13 +105,12 @@ static struct op_error *dump(struct server *server, struct request *request)
  */
 static int64_t first_use_to_spare(const struct recorder *recorder)
 {
-	if (strcmp(recorder->source->run.source, "module") != 0)
+	if (recorder->source->kind != SOURCE_OF_MODULE)
 		return INT64_MAX;
 	/* File times run up to a tick behind the clock. */
 	return recorder->created_ns - OP_NS_PER_SECOND;
 }
 
-/* Sampling goes on meanwhile, into the kernel's buffers. */
 static struct op_error *reset(struct server *server, struct request *request OP_UNUSED)
 {
 	OP_AUTO(op_error_destroy)
@@ -157,8 +157,8 @@ static const struct command {
 	{ "session-dir", tell_session_dir, true },
 	{ "settings", tell_settings, true },
 	{ "state", tell_state, true },
-	{ "homeless", tell_if_homeless, true },
-	{ "trouble", tell_trouble, true },
+	{ "directory-removed", tell_if_directory_removed, true },
+	{ "failure", tell_failure, true },
 	{ "source", tell_source, true },
 	{ "events", tell_events, true },
 	{ "dump", dump, true },

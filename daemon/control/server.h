@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The daemon's life: it reads its source and answers opcontrol until it is told to end. */
+/* The daemon's life: it answers opcontrol, while its threads record, until it is told to end. */
 #ifndef OP_DAEMON_CONTROL_SERVER_H
 #define OP_DAEMON_CONTROL_SERVER_H
 

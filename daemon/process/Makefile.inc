@@ -2,20 +2,19 @@
 daemon_librecorder_la_SOURCES += \
 	daemon/process/address_space.c \
 	daemon/process/address_space.h \
-	daemon/process/cgroups.c \
-	daemon/process/cgroups.h \
-	daemon/process/family.c \
-	daemon/process/family.h \
+	daemon/process/captured_host.c \
+	daemon/process/host.h \
 	daemon/process/image.c \
 	daemon/process/image.h \
-	daemon/process/image_set.c \
-	daemon/process/image_set.h \
-	daemon/process/locator.c \
-	daemon/process/locator.h \
+	daemon/process/images.c \
+	daemon/process/images.h \
+	daemon/process/live_answers.c \
+	daemon/process/live_host.c \
 	daemon/process/process_table.c \
 	daemon/process/process_table.h \
-	daemon/process/processes.c \
-	daemon/process/processes.h \
+	daemon/process/questions.c \
 	daemon/process/resync.c \
 	daemon/process/resync.h \
-	daemon/process/sample.h
+	daemon/process/sample.h \
+	daemon/process/tracker.c \
+	daemon/process/tracker.h

@@ -3,24 +3,35 @@
 
 #include <string.h>
 
-static uint64_t last_version;
-
 void address_space_deinit(struct address_space *space)
 {
 	op_vector_for_each(mapping, &space->mappings)
 		image_release(mapping->image);
 	op_vector_deinit(&space->mappings);
-	space->version = 0;
 }
 
-struct address_gap address_space_gap(const struct address_space *space, uint64_t address)
+size_t address_space_first_ending_above(const struct address_space *space, uint64_t address)
 {
-	size_t above = address_space_first_ending_above(space, address);
-	uint64_t start = above ? space->mappings.items[above - 1].end : 0;
-	uint64_t end =
-		above < space->mappings.count ? space->mappings.items[above].start : UINT64_MAX;
+	size_t low = 0, high = space->mappings.count;
 
-	return (struct address_gap){ start, end - start };
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (space->mappings.items[middle].end <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+struct mapping *address_space_find(const struct address_space *space, uint64_t address)
+{
+	size_t index = address_space_first_ending_above(space, address);
+
+	if (index == space->mappings.count || space->mappings.items[index].start > address)
+		return NULL;
+	return &space->mappings.items[index];
 }
 
 struct op_error *address_space_map(struct address_space *space, struct mapping mapping)
@@ -59,13 +70,11 @@ struct op_error *address_space_map(struct address_space *space, struct mapping m
 	memmove(&all[first + piece_count], &all[after], (count - after) * sizeof(*all));
 	memcpy(&all[first], pieces, piece_count * sizeof(*all));
 	space->mappings.count = count - (after - first) + piece_count;
-	space->version = ++last_version;
 	return NULL;
 }
 
 struct op_error *address_space_copy(const struct address_space *space, struct address_space *copy)
 {
-	copy->version = ++last_version;
 	op_vector_for_each(mapping, &space->mappings) {
 		OP_TRY(op_vector_push(&copy->mappings, *mapping));
 		image_hold(mapping->image);

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/process/image.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <string.h>
 
+#include "daemon/system/jobs.h"
 #include "libop/base/clock.h"
-#include "libop/base/table.h"
 
 struct op_error *image_create(enum op_image_kind kind, const char *path, struct image **result)
 {
@@ -16,16 +17,22 @@ struct op_error *image_create(enum op_image_kind kind, const char *path, struct 
 	image->references = 1;
 	image->kind = kind;
 	image->tgid = OP_NONE;
-	image->fd = image->code_fd = image->copy_fd = -1;
+	image->file.fd = image->code_fd = -1;
 	*result = op_steal(image);
 	return NULL;
 }
 
-void image_attach_file(struct image *image, int fd, const struct stat *status)
+void image_attach_file(struct image *image, int fd, const struct stat *status, bool keeps_code)
 {
-	image->fd = fd;
+	char magic[SELFMAG];
+
+	image->file.fd = fd;
 	image->size = (uint64_t)status->st_size;
 	image->mtime_ns = op_timespec_ns(status->st_mtim);
+	image->is_elf =
+		pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
+	if (keeps_code)
+		image->code_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }
 
 bool image_is_unchanged(const struct image *image, int fd)
@@ -34,21 +41,6 @@ bool image_is_unchanged(const struct image *image, int fd)
 
 	return fstat(fd, &status) == 0 && (uint64_t)status.st_size == image->size &&
 	       op_timespec_ns(status.st_mtim) == image->mtime_ns;
-}
-
-uint64_t image_file_version(const struct stat *status)
-{
-	const uint64_t version[] = { status->st_dev, status->st_ino, (uint64_t)status->st_size,
-				     (uint64_t)op_timespec_ns(status->st_mtim),
-				     (uint64_t)op_timespec_ns(status->st_ctim) };
-
-	return op_hash_bytes(version, sizeof(version)) | 1;
-}
-
-void image_keep_code(struct image *image, int fd, const struct stat *status)
-{
-	image->code_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-	image->code_key = image_file_version(status);
 }
 
 struct image *image_hold(struct image *image)
@@ -60,15 +52,18 @@ struct image *image_hold(struct image *image)
 
 void image_release(struct image *image)
 {
-	if (!image || --image->references)
-		return;
-	op_close(&image->fd);
-	op_close(&image->code_fd);
-	op_close(&image->copy_fd);
-	op_error_destroy(image->trouble);
-	free(image->segments);
-	free(image->path);
-	free(image);
+	while (image && --image->references == 0) {
+		struct image *replacement = image->replacement;
+
+		if (image->extension)
+			image->extension->destroy(image->extension);
+		op_close(&image->file.fd);
+		op_error_destroy(image->file.error);
+		op_close(&image->code_fd);
+		free(image->path);
+		free(image);
+		image = replacement;
+	}
 }
 
 void image_assign(struct image **holder, struct image *image)
@@ -77,4 +72,11 @@ void image_assign(struct image **holder, struct image *image)
 
 	*holder = image_hold(image);
 	image_release(former);
+}
+
+struct op_error *image_resolve(struct image **holder)
+{
+	while (*holder && (*holder)->replacement)
+		image_assign(holder, (*holder)->replacement);
+	return *holder && (*holder)->is_opening ? job_pending() : NULL;
 }

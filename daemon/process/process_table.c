@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "libop/base/clock.h"
+#include "libop/base/text.h"
 
 /* A thread goes on running in the kernel, and being sampled, after its exit is announced. */
 #define LINGER_NS (2 * OP_NS_PER_SECOND)
@@ -30,11 +31,19 @@ struct thread *process_table_thread(const struct process_table *table, uint32_t 
 	return look_up(&table->by_tid, tid);
 }
 
+static void *item_at(const struct op_table *table, size_t index)
+{
+	return index < table->count ? ((const struct slot *)op_table_at(table, index))->item : NULL;
+}
+
 struct process *process_table_at(const struct process_table *table, size_t index)
 {
-	if (index >= table->by_tgid.count)
-		return NULL;
-	return ((const struct slot *)op_table_at(&table->by_tgid, index))->item;
+	return item_at(&table->by_tgid, index);
+}
+
+struct thread *process_table_thread_at(const struct process_table *table, size_t index)
+{
+	return item_at(&table->by_tid, index);
 }
 
 void process_table_retire(struct process_table *table, struct process *process)
@@ -53,6 +62,7 @@ static void leave_process(struct process_table *table, struct process *process)
 	address_space_deinit(&process->scanned_space);
 	image_release(process->application);
 	image_release(process->scanned_application);
+	op_buffer_deinit(&process->shown);
 	free(process);
 }
 
@@ -81,8 +91,7 @@ void process_table_deinit(struct process_table *table)
 
 void thread_rename(struct thread *thread, const char *name)
 {
-	snprintf(thread->task.name, sizeof(thread->task.name), "%s", name);
-	thread->task.slice_serial = 0;
+	snprintf(thread->name, sizeof(thread->name), "%s", name);
 }
 
 struct op_error *process_table_add_thread(struct process_table *table, struct process *process,
@@ -96,8 +105,7 @@ struct op_error *process_table_add_thread(struct process_table *table, struct pr
 
 	OP_AUTO_FREE struct thread *former = slot->item;
 
-	*thread = (struct thread){ .task = { .tgid = process->tgid, .tid = tid },
-				   .process = process };
+	*thread = (struct thread){ .tid = tid, .process = process };
 	thread_rename(thread, name);
 	process->threads++;
 	if (former)
@@ -106,20 +114,18 @@ struct op_error *process_table_add_thread(struct process_table *table, struct pr
 	return NULL;
 }
 
-struct op_error *process_table_add_process(struct process_table *table, struct actor actor,
+struct op_error *process_table_add_process(struct process_table *table, struct sample_id id,
 					   const char *name, struct thread **thread)
 {
 	OP_AUTO_FREE struct process *process = calloc(1, sizeof(*process));
 
 	if (!process)
 		return op_error_no_memory();
-	*process = (struct process){ .tgid = actor.tgid,
-				     .birth_ns = actor.time_ns,
-				     .superseded = true };
-	OP_TRY(process_table_add_thread(table, process, actor.tid, name, thread));
+	*process = (struct process){ .tgid = id.tgid, .birth_ns = id.time_ns, .superseded = true };
+	OP_TRY(process_table_add_thread(table, process, id.tid, name, thread));
 
 	struct process *added = op_steal(process);
-	struct slot *slot = op_table_insert(&table->by_tgid, &actor.tgid, NULL);
+	struct slot *slot = op_table_insert(&table->by_tgid, &id.tgid, NULL);
 
 	if (!slot)
 		return op_error_no_memory();
@@ -136,10 +142,93 @@ void process_table_sweep(struct process_table *table, int64_t now_ns)
 		struct slot *slot = op_table_at(&table->by_tid, i);
 		struct thread *thread = slot->item;
 
-		/* A thread that execs takes its leader's number, and its own gets no exit. */
+		/* A thread that execs takes its leader's number, and its own number gets no exit.
+		 */
 		if (!thread->exit_ns && thread->process->superseded)
 			thread->exit_ns = now_ns;
 		if (thread->exit_ns && now_ns - thread->exit_ns > LINGER_NS)
 			forget_thread(table, slot);
 	}
+}
+
+static bool is_plain_memory(const char *path)
+{
+	return !*path || op_text_after(path, "//") || op_text_after(path, "/dev/zero") ||
+	       op_text_after(path, "/anon_hugepage") || op_text_after(path, "/SYSV");
+}
+
+/* In anonymous memory, an address is its own offset. */
+static struct op_error *make_anonymous(const struct process *process, struct images *images,
+				       const char *label, struct mapping *mapping)
+{
+	struct image *image;
+
+	OP_TRY(images_anonymous(images, label, process->tgid, process->birth_ns, &image));
+	image->saw_birth = !process->scanned_ns;
+	image_assign(&mapping->image, image);
+	mapping->offset = mapping->start;
+	return NULL;
+}
+
+struct op_error *process_map(struct process *process, const struct process_table *table,
+			     struct images *images, const struct mapped_file *file,
+			     struct image **image)
+{
+	struct mapping mapping = { file->start, file->end,    file->offset,
+				   NULL,	file->device, file->inode };
+	bool is_vdso = strcmp(file->path, VDSO_LABEL) == 0;
+	uint32_t ancestors[HOST_ANCESTORS] = { 0 };
+	const struct process *ancestor = process;
+	struct op_error *error;
+
+	for (size_t i = 0; i < HOST_ANCESTORS && ancestor; i++) {
+		ancestor = process_table_process(table, ancestor->parent_tgid);
+		ancestors[i] = ancestor ? ancestor->tgid : 0;
+	}
+	if (is_vdso || (*file->path != '[' && !is_plain_memory(file->path)))
+		error = images_open_mapping(images, file, ancestors, &mapping.image);
+	else
+		error = make_anonymous(process, images, *file->path == '[' ? file->path : "",
+				       &mapping);
+	if (is_vdso)
+		mapping.offset = 0;
+	process->is_unsettled = true;
+	if (!error)
+		error = address_space_map(&process->space, mapping);
+	/* The job that opens it holds it too, also where the mapping was empty. */
+	*image = mapping.image;
+	image_release(mapping.image);
+	return error;
+}
+
+static struct op_error *settle_space(struct process *process, struct images *images,
+				     struct address_space *space, const struct image *application)
+{
+	op_vector_for_each(mapping, &space->mappings) {
+		OP_TRY(image_resolve(&mapping->image));
+
+		const struct image *image = mapping->image;
+
+		/* Some runtimes generate code in a memfd, to map it once to write and once to run.
+		 */
+		if (op_text_after(image->path, "/memfd:") && !image->is_elf && image != application)
+			OP_TRY(make_anonymous(process, images, "", mapping));
+		/* Memory that was inherited is the process's own now. */
+		else if (image->kind == OP_IMAGE_ANONYMOUS && image->tgid != process->tgid)
+			OP_TRY(make_anonymous(process, images, image->path, mapping));
+	}
+	return NULL;
+}
+
+struct op_error *process_settle(struct process *process, struct images *images)
+{
+	if (!process->is_unsettled)
+		return NULL;
+	OP_TRY(image_resolve(&process->application));
+	OP_TRY(image_resolve(&process->scanned_application));
+	OP_TRY(settle_space(process, images, &process->space, process->application));
+	OP_TRY(settle_space(process, images, &process->scanned_space,
+			    process->scanned_application));
+	process->is_unsettled = false;
+	return NULL;
 }

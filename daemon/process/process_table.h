@@ -3,7 +3,8 @@
 #ifndef OP_DAEMON_PROCESS_PROCESS_TABLE_H
 #define OP_DAEMON_PROCESS_PROCESS_TABLE_H
 
-#include "daemon/process/processes.h"
+#include "daemon/process/images.h"
+#include "daemon/system/procfs.h"
 
 /* One program's life in a process: an exec starts another. */
 struct process {
@@ -12,12 +13,12 @@ struct process {
 	uint32_t parent_tgid;
 	unsigned int threads;
 	int64_t birth_ns;
-	/* What happened before this is in `space` already. */
+	/* When the host was asked for its mappings. What happened before is in `space` already. */
 	int64_t scanned_ns;
 	struct image *application;
 	/* Between an exec and its first mapping, which is the program. */
 	bool awaits_program;
-	/* Another has its number now. */
+	/* Another process, or a later program of this one, has its number now. */
 	bool superseded;
 	/* Its mappings may be out of date, although no record of its own time was lost. */
 	bool needs_resync;
@@ -26,7 +27,12 @@ struct process {
 	/* When it last mapped code, and when it was last compared with /proc. */
 	int64_t mapped_ns;
 	int64_t compared_ns;
+	/* While it is being compared: the items of the host's answer, once that has come. */
+	bool is_comparing;
+	struct op_buffer shown;
 	struct address_space space;
+	/* Its mappings may have placeholders, or anonymous memory that is still its parent's. */
+	bool is_unsettled;
 	/* What /proc showed at `scanned_ns`, while the records have not reached that time. */
 	bool is_resyncing;
 	struct address_space scanned_space;
@@ -34,8 +40,10 @@ struct process {
 };
 
 struct thread {
-	struct task task;
+	uint32_t tid;
+	char name[THREAD_NAME_SIZE];
 	struct process *process;
+	/* Or 0. */
 	int64_t exit_ns;
 };
 
@@ -56,9 +64,9 @@ OP_MUST_CHECK struct op_error *process_table_add_thread(struct process_table *ta
 							struct process *process, uint32_t tid,
 							const char *name, struct thread **thread);
 
-/* Replaces any process that had the number. It starts with the one thread `actor`. */
+/* Replaces any process that had the number. It starts with the one thread `id`. */
 OP_MUST_CHECK struct op_error *process_table_add_process(struct process_table *table,
-							 struct actor actor, const char *name,
+							 struct sample_id id, const char *name,
 							 struct thread **thread);
 
 /* Frees the process's number. Its threads go with a later sweep. */
@@ -66,9 +74,18 @@ void process_table_retire(struct process_table *table, struct process *process);
 
 /* Or NULL past the last. */
 struct process *process_table_at(const struct process_table *table, size_t index);
+struct thread *process_table_thread_at(const struct process_table *table, size_t index);
 
 /* Lets go of the threads that exited a while ago, and of their processes. */
 void process_table_sweep(struct process_table *table, int64_t now_ns);
+
+/* The file's path may also be the kernel's name for anonymous memory. `*image` is borrowed. */
+OP_MUST_CHECK struct op_error *process_map(struct process *process,
+					   const struct process_table *table, struct images *images,
+					   const struct mapped_file *file, struct image **image);
+
+/* Makes the process's images final, or returns job_pending() while a file is being opened. */
+OP_MUST_CHECK struct op_error *process_settle(struct process *process, struct images *images);
 
 void thread_rename(struct thread *thread, const char *name);
 

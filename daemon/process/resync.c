@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "daemon/system/procfs.h"
+#include "libop/base/text.h"
 
 #define COST_OF_READING_MAPS 32
 /* Beside each mapping of code, the kernel prints about three of data. */
@@ -19,6 +19,7 @@ struct resync_belief resync_take_belief(struct process *process)
 
 	process->space = (struct address_space){ 0 };
 	image_assign(&process->application, NULL);
+	image_assign(&process->scanned_application, NULL);
 	address_space_deinit(&process->scanned_space);
 	process->is_resyncing = false;
 	return belief;
@@ -29,7 +30,8 @@ void resync_belief_deinit(struct resync_belief *belief)
 	address_space_deinit(&belief->space);
 }
 
-bool resync_files_agree(const struct mapped_file *one, const struct mapped_file *other)
+/* Whether both have the same bytes at each address that they share. */
+static bool files_agree(const struct mapped_file *one, const struct mapped_file *other)
 {
 	if (!one->inode || !other->inode)
 		return one->inode == other->inode;
@@ -56,12 +58,12 @@ static bool agrees(const struct mapping *mapping, const struct mapped_file *file
 	struct mapped_file known = file_of(mapping);
 
 	/* Generated code has its address for an offset, even where it is in a memfd. */
-	if (mapping->image->kind != OP_IMAGE_FILE)
+	if (mapping->image->kind != OP_IMAGE_FILE || op_text_after(known.path, "/memfd:"))
 		known.offset = file->offset - file->start + known.start;
-	return resync_files_agree(&known, file);
+	return files_agree(&known, file);
 }
 
-/* Where files come and go, a later look can find the same one by chance. */
+/* Where files come and go at one address, a later look can find the same file there by chance. */
 static bool can_confirm(const struct process *process, const struct mapping *scanned)
 {
 	return !process->reuses_addresses || !scanned->inode ||
@@ -127,14 +129,11 @@ void resync_advance(struct process *process, int64_t time_ns)
 	image_assign(&process->application, process->scanned_application);
 }
 
-struct comparison {
-	struct process *process;
-	processes_change_finder *is_announced;
-	void *state;
-};
-
-static bool is_as_recorded(const struct process *process, const struct mapped_file *file)
+bool resync_is_as_recorded(const struct process *process, const struct mapped_file *file)
 {
+	/* The kernel's own pages, such as [vsyscall], can be there without a record. */
+	if (*file->path == '[')
+		return true;
 	for (uint64_t address = file->start; address < file->end;) {
 		const struct mapping *known = address_space_find(&process->space, address);
 
@@ -148,24 +147,14 @@ static bool is_as_recorded(const struct process *process, const struct mapped_fi
 	return true;
 }
 
-static struct op_error *compare_mapping(void *state, const struct mapped_file *file,
-					bool is_program OP_UNUSED)
+bool resync_record_explains(const struct record *record, const struct mapped_file *shown)
 {
-	const struct comparison *comparison = state;
-	struct process *process = comparison->process;
+	const struct mapped_file *file = &record->mapping.file;
 
-	/* The kernel's own pages, such as [vsyscall], can be there without a record. */
-	if (process->needs_resync || *file->path == '[' || is_as_recorded(process, file))
-		return NULL;
-	process->needs_resync = !comparison->is_announced(comparison->state, process->tgid, file);
-	return NULL;
-}
-
-struct op_error *resync_compare(struct process *process, processes_change_finder *is_announced,
-				void *state)
-{
-	return procfs_each_mapping(process->tgid, compare_mapping,
-				   &(struct comparison){ process, is_announced, state });
+	if (record->kind != RECORD_MAPPING)
+		return record->kind == RECORD_NAME && record->name.is_exec;
+	/* An overlap alone is not enough: other code may have been moved over the record's. */
+	return file->start < shown->end && file->end > shown->start && files_agree(file, shown);
 }
 
 int64_t resync_comparison_cost(const struct process *process)

@@ -17,14 +17,11 @@ struct resync_belief {
 	uint32_t parent_tgid;
 };
 
-/* Whether both have the same bytes at each address that they share. */
-bool resync_files_agree(const struct mapped_file *one, const struct mapped_file *other);
-
 /* Leaves the process, which may be NULL, with no mappings and no application. */
 struct resync_belief resync_take_belief(struct process *process);
 void resync_belief_deinit(struct resync_belief *belief);
 
-/* For a process that has just been read from /proc: holds back what the belief does not confirm. */
+/* For a process that has just been read from /proc: holds back what the records do not confirm. */
 OP_MUST_CHECK struct op_error *resync_begin(struct process *process,
 					    const struct resync_belief *belief);
 
@@ -34,11 +31,13 @@ OP_MUST_CHECK struct op_error *resync_map(struct process *process, const struct 
 /* Ends the resync, if the records have reached the moment at which /proc was read. */
 void resync_advance(struct process *process, int64_t time_ns);
 
-/* Sets `needs_resync` if /proc shows code in a place of which no record has told. */
-OP_MUST_CHECK struct op_error *resync_compare(struct process *process,
-					      processes_change_finder *is_announced, void *state);
+/* Whether a mapping that /proc shows is what the records have said of those addresses. */
+bool resync_is_as_recorded(const struct process *process, const struct mapped_file *shown);
 
-/* About how many samples could be placed in the time that resync_compare() takes. */
+/* Whether a record that is still to be taken explains why /proc shows that mapping. */
+bool resync_record_explains(const struct record *record, const struct mapped_file *shown);
+
+/* About how many samples could be placed in the time that a comparison with /proc takes. */
 int64_t resync_comparison_cost(const struct process *process);
 
 #endif

@@ -1,30 +1,27 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* A sample whose addresses have been placed in images: what every source comes down to. */
+/* A sample whose task is known, and whose addresses have been placed in images. */
 #ifndef OP_DAEMON_PROCESS_SAMPLE_H
 #define OP_DAEMON_PROCESS_SAMPLE_H
 
-#include "daemon/process/image.h"
+#include "daemon/process/address_space.h"
 
-#define THREAD_NAME_SIZE 16
-#define MAX_STACK_DEPTH 4096
-
+/* The thread that was sampled. It lasts until the tracker takes its next record. */
 struct task {
 	uint32_t tgid;
 	uint32_t tid;
 	struct image *application;
-	char name[THREAD_NAME_SIZE];
-	/* Or NULL. */
+	/* Neither is NULL. */
+	const char *name;
 	const char *cgroup;
-
-	/* Remembers its context in the open slice. Whoever changes the above zeroes the serial. */
-	uint64_t slice_serial;
-	uint32_t slice_context;
-	uint32_t slice_cpu;
+	/* What its process had mapped. It is empty for the module's samples, which need none. */
+	const struct address_space *space;
 };
 
 struct location {
 	struct image *image;
 	uint64_t offset;
+	/* What a runtime calls the code that it has generated there, or NULL. */
+	const char *name;
 };
 
 struct sample {
@@ -36,9 +33,9 @@ struct sample {
 	uint32_t cpu;
 	/* `cpu` is a co-processor's unit. Those are always kept apart. */
 	bool is_on_unit;
-	struct task *task;
+	struct task task;
 	/* Innermost first; at least one. */
-	const struct location *frames;
+	struct location *frames;
 	size_t depth;
 	/* OP_STACK_FLAT, OP_STACK_COMPLETE or OP_STACK_CUT. */
 	uint32_t root;

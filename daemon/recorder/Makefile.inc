@@ -2,7 +2,13 @@
 daemon_librecorder_la_SOURCES += \
 	daemon/recorder/capture.c \
 	daemon/recorder/capture.h \
+	daemon/recorder/deferred.c \
+	daemon/recorder/deferred.h \
+	daemon/recorder/pipeline.c \
+	daemon/recorder/pipeline.h \
 	daemon/recorder/recorder.c \
 	daemon/recorder/recorder.h \
+	daemon/recorder/sampler.c \
+	daemon/recorder/sampler.h \
 	daemon/recorder/settings.c \
 	daemon/recorder/settings.h

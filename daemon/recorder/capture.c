@@ -2,37 +2,137 @@
 #include "daemon/recorder/capture.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
-#include <string.h>
 
 #include "cli/message.h"
-#include "daemon/source/file/manifest.h"
+#include "daemon/source/module/module.h"
 #include "daemon/system/broker.h"
 #include "daemon/system/kernel_map.h"
 #include "libop/base/file.h"
 #include "libop/base/safe_path.h"
 
-struct captured_image {
-	uint64_t cookie;
-	struct image *image;
-};
+#define MOST_UNWRITTEN_BYTES ((size_t)128 << 20)
+#define PRIVATE_CONTENT "copies of stacks, which can contain passwords and keys"
 
 struct capture {
+	struct host host;
+	struct host *inner;
 	const char *path;
-	int folder, stream, cookies, manifest;
-	unsigned int kernels;
-	/* Those that are not in the manifest yet. */
-	OP_VECTOR(struct captured_image) images;
-	bool failed;
+	bool is_of_module;
+	/* Any thread may append to these files. */
+	int folder, data, cookies, mappings, manifest;
+	atomic_bool has_failed;
+
+	/* The sampling thread's. The counts are of bytes. */
+	struct op_buffer unwritten;
+	bool is_writing;
+	uint64_t added, written;
+	/* The latest flush, and what has to be written for it. */
+	uint64_t flush, due;
 };
 
-OP_DEFINE_AUTO(struct capture, capture_destroy)
+static struct capture *capture_of(struct host *host)
+{
+	return OP_CONTAINER_OF(host, struct capture, host);
+}
 
-/* For the owner alone, since the kernel's addresses are in it. */
+/* Takes over the error, which may be NULL. */
+static void check(struct capture *capture, struct op_error *error)
+{
+	if (error && !atomic_exchange(&capture->has_failed, true))
+		cli_warn_of(op_error_prefix(error, "the capture in %s ends here", capture->path));
+	else
+		op_error_destroy(error);
+}
+
+static struct op_error *write_text(int fd, const char *name, const struct op_buffer *text)
+{
+	OP_TRY(op_buffer_check(text));
+	return op_file_write_fd(fd, name, text->bytes, text->size);
+}
+
+static struct op_error *open_mapping(struct host *host, const struct mapped_file *file,
+				     const uint32_t ancestors[HOST_ANCESTORS], struct image **image)
+{
+	struct capture *capture = capture_of(host);
+	OP_AUTO_BUFFER struct op_buffer line = { 0 };
+
+	OP_TRY(capture->inner->ops->open_mapping(capture->inner, file, ancestors, image));
+	if (capture->is_of_module || !(*image)->size)
+		return NULL;
+	manifest_format_mapping(file, (*image)->cookie, &line);
+	check(capture, write_text(capture->mappings, CAPTURE_MAPPINGS, &line));
+	return NULL;
+}
+
+static struct op_error *open_cookie(struct host *host, const struct record_file *file,
+				    struct image **image)
+{
+	struct capture *capture = capture_of(host);
+	OP_AUTO_BUFFER struct op_buffer line = { 0 };
+
+	OP_TRY(capture->inner->ops->open_cookie(capture->inner, file, image));
+	/* A path that no line can hold is in the stream's own definition of the cookie. */
+	if (strpbrk((*image)->path, "\r\n"))
+		return NULL;
+	op_buffer_printf(&line, "%" PRIx64 " %s\n", file->cookie, (*image)->path);
+	check(capture, write_text(capture->cookies, CAPTURE_COOKIES, &line));
+	return NULL;
+}
+
+static struct op_error *save_kernel(unsigned int loads)
+{
+	OP_AUTO_BUFFER struct op_buffer snapshot = { 0 };
+	OP_AUTO_CLOSE int fd = -1;
+
+	OP_TRY(kernel_map_snapshot(&snapshot));
+	OP_TRY(broker_capture_kernel(loads, &fd));
+	return write_text(fd, "the kernel's symbols", &snapshot);
+}
+
+static struct op_error *open_kernel(struct host *host, unsigned int loads, struct image **image)
+{
+	struct capture *capture = capture_of(host);
+
+	if (!capture->has_failed)
+		check(capture, save_kernel(loads));
+	return capture->inner->ops->open_kernel(capture->inner, loads, image);
+}
+
+/* Answers are records, so those that a replay needs come to capture_add(). */
+static int64_t answer(struct host *host, enum question question, struct sample_id id,
+		      struct op_buffer *items)
+{
+	struct host *inner = capture_of(host)->inner;
+
+	return inner->ops->answer(inner, question, id, items);
+}
+
+static void sweep(struct host *host)
+{
+	capture_of(host)->inner->ops->sweep(capture_of(host)->inner);
+}
+
+static void destroy(struct host *host)
+{
+	struct capture *capture = capture_of(host);
+
+	capture->inner->ops->destroy(capture->inner);
+	op_close(&capture->folder);
+	op_close(&capture->data);
+	op_close(&capture->cookies);
+	op_close(&capture->mappings);
+	op_close(&capture->manifest);
+	op_buffer_deinit(&capture->unwritten);
+	free(capture);
+}
+
+/* For the owner alone, since the kernel's addresses are in a capture, and perhaps stacks. */
 static struct op_error *create_file(const struct capture *capture, const char *name, int *fd)
 {
-	*fd = openat(capture->folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	*fd = openat(capture->folder, name, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC,
+		     0600);
 	if (*fd >= 0)
 		return NULL;
 	return op_error_advise(
@@ -40,111 +140,138 @@ static struct op_error *create_file(const struct capture *capture, const char *n
 		"give --capture a new or empty directory");
 }
 
-static struct op_error *append(int fd, const char *name, const struct op_buffer *text)
+struct op_error *capture_create(const char *path, struct source *source, struct host **host,
+				struct capture **result)
 {
-	OP_TRY(op_buffer_check(text));
-	return op_file_write_fd(fd, name, text->bytes, text->size);
-}
-
-struct op_error *capture_create(const struct stream_origin *origin, struct capture **result)
-{
-	OP_AUTO(capture_destroy) struct capture *capture = malloc(sizeof(*capture));
+	static const struct host_ops ops = { open_mapping, open_cookie, open_kernel,
+					     answer,	   sweep,	destroy };
+	bool is_of_module = source->kind == SOURCE_OF_MODULE;
+	struct capture *capture = malloc(sizeof(*capture));
 	OP_AUTO_BUFFER struct op_buffer head = { 0 };
 
 	if (!capture)
 		return op_error_no_memory();
-	*capture =
-		(struct capture){ origin->source->settings->capture, -1, -1, -1, .manifest = -1 };
-	OP_TRY(op_safe_path_open_directory(capture->path, true, &capture->folder));
-	broker_grants.capture = capture->folder;
-	broker_grants.writes_capture = true;
-	OP_TRY(create_file(capture, CAPTURE_STREAM, &capture->stream));
-	OP_TRY(create_file(capture, CAPTURE_COOKIES, &capture->cookies));
+	*capture = (struct capture){ .host = { &ops, (*host)->idle_label },
+				     .inner = *host,
+				     .path = path,
+				     .is_of_module = is_of_module,
+				     .folder = -1,
+				     .data = -1,
+				     .cookies = -1,
+				     .mappings = -1,
+				     .manifest = -1 };
+	*host = &capture->host;
+	OP_TRY(op_safe_path_open_directory(path, true, &capture->folder));
 	OP_TRY(create_file(capture, CAPTURE_MANIFEST, &capture->manifest));
-	manifest_format_head(origin, &head);
-	OP_TRY(append(capture->manifest, CAPTURE_MANIFEST, &head));
-	*result = op_steal(capture);
+	OP_TRY(create_file(capture, is_of_module ? CAPTURE_STREAM : CAPTURE_RECORDS,
+			   &capture->data));
+	OP_TRY(create_file(capture, CAPTURE_COOKIES, &capture->cookies));
+	if (!is_of_module)
+		OP_TRY(create_file(capture, CAPTURE_MAPPINGS, &capture->mappings));
+	manifest_format_head(source, is_of_module ? module_source_form(source) : NULL, &head);
+	if (!is_of_module && source_callgraph(source->options)) {
+		op_buffer_append_text(&head, "# Private: the records hold " PRIVATE_CONTENT ".\n");
+		cli_note("the capture in %s is private: it holds " PRIVATE_CONTENT, path);
+	}
+	source->grants.capture = capture->folder;
+	source->grants.writes_capture = true;
+	*result = capture;
+	return write_text(capture->manifest, CAPTURE_MANIFEST, &head);
+}
+
+static void add_identity(void *state, const struct image *image, const char *identity)
+{
+	struct capture *capture = state;
+	OP_AUTO_BUFFER struct op_buffer line = { 0 };
+
+	manifest_format_image(image->cookie, identity, &line);
+	check(capture, write_text(capture->manifest, CAPTURE_MANIFEST, &line));
+}
+
+struct op_error *capture_attach(struct capture *capture, struct session *session,
+				const struct access *access)
+{
+	struct session_capture link = { capture->path, -1, add_identity, capture };
+
+	OP_TRY(broker_session_part(capture->folder, access, SESSION_CAPTURED_IMAGES, &link.images));
+	session_set_capture(session, link);
 	return NULL;
 }
 
-static void forget_images(struct capture *capture)
+void capture_add(struct capture *capture, const struct record *record)
 {
-	op_vector_for_each(each, &capture->images)
-		image_release(each->image);
-	op_vector_deinit(&capture->images);
+	if (!capture || capture->has_failed || capture->unwritten.failed ||
+	    capture->is_of_module != (record->kind == RECORD_STREAM))
+		return;
+
+	size_t before = capture->unwritten.size;
+
+	if (capture->is_of_module)
+		op_buffer_append(&capture->unwritten, record->stream.bytes, record->stream.size);
+	else
+		record_encode(record, &capture->unwritten);
+	capture->added += capture->unwritten.size - before;
+	capture->unwritten.failed |= capture->unwritten.size > MOST_UNWRITTEN_BYTES;
 }
 
-void capture_destroy(struct capture *capture)
+struct write_job {
+	struct job job;
+	struct capture *capture;
+	struct op_buffer bytes;
+};
+
+static void write_run(struct job *job)
+{
+	struct write_job *write = (struct write_job *)job;
+	struct capture *capture = write->capture;
+
+	if (write->bytes.failed)
+		check(capture,
+		      op_error_create(OP_ERROR_SYSTEM,
+				      "its disk is too slow; lower the rate or --stack-size"));
+	if (!capture->has_failed)
+		check(capture, write_text(capture->data,
+					  capture->is_of_module ? CAPTURE_STREAM : CAPTURE_RECORDS,
+					  &write->bytes));
+}
+
+static struct op_error *write_finish(struct job *job)
+{
+	struct write_job *write = (struct write_job *)job;
+
+	write->capture->is_writing = false;
+	write->capture->written += write->bytes.size;
+	return NULL;
+}
+
+static void write_deinit(struct job *job)
+{
+	op_buffer_deinit(&((struct write_job *)job)->bytes);
+}
+
+struct op_error *capture_write(struct capture *capture, struct jobs *jobs)
+{
+	static const struct job_ops ops = { write_run, write_finish, write_deinit };
+
+	if (!capture || capture->is_writing || !capture->unwritten.size)
+		return NULL;
+
+	struct write_job *write = malloc(sizeof(*write));
+
+	if (!write)
+		return op_error_no_memory();
+	*write = (struct write_job){ .capture = capture, .bytes = capture->unwritten };
+	capture->unwritten = (struct op_buffer){ 0 };
+	capture->is_writing = true;
+	return jobs_submit(jobs, JOBS_CAPTURE, &ops, &write->job);
+}
+
+struct op_error *capture_sync(struct capture *capture, uint64_t flush)
 {
 	if (!capture)
-		return;
-	forget_images(capture);
-	op_close(&capture->folder);
-	op_close(&capture->stream);
-	op_close(&capture->cookies);
-	op_close(&capture->manifest);
-	free(capture);
-}
-
-static void check(struct capture *capture, struct op_error *error)
-{
-	if (!error)
-		return;
-	capture->failed = true;
-	cli_warn_of(op_error_prefix(error, "the capture in %s ends here", capture->path));
-}
-
-void capture_bytes(struct capture *capture, const void *bytes, size_t size)
-{
-	if (capture && !capture->failed)
-		check(capture, op_file_write_fd(capture->stream, CAPTURE_STREAM, bytes, size));
-}
-
-static struct op_error *save_cookie(struct capture *capture, uint64_t cookie, struct image *image)
-{
-	OP_AUTO_BUFFER struct op_buffer line = { 0 };
-
-	OP_TRY(op_vector_push(&capture->images, (struct captured_image){ cookie, image }));
-	image_hold(image);
-	/* A path that no line can hold is in the stream's own definition of the cookie. */
-	if (strpbrk(image->path, "\r\n"))
 		return NULL;
-	op_buffer_printf(&line, "%" PRIx64 " %s\n", cookie, image->path);
-	return append(capture->cookies, CAPTURE_COOKIES, &line);
-}
-
-void capture_cookie(struct capture *capture, uint64_t cookie, struct image *image)
-{
-	if (capture && !capture->failed)
-		check(capture, save_cookie(capture, cookie, image));
-}
-
-static struct op_error *save_kernel(struct capture *capture)
-{
-	OP_AUTO_BUFFER struct op_buffer snapshot = { 0 };
-	OP_AUTO_CLOSE int fd = -1;
-	unsigned int number = capture->kernels++;
-
-	OP_TRY(kernel_map_snapshot(&snapshot));
-	OP_TRY(broker_capture_kernel(number, &fd));
-	return append(fd, "the kernel's symbols", &snapshot);
-}
-
-void capture_kernel(struct capture *capture)
-{
-	if (capture && !capture->failed)
-		check(capture, save_kernel(capture));
-}
-
-struct op_error *capture_flush(struct capture *capture)
-{
-	OP_AUTO_BUFFER struct op_buffer lines = { 0 };
-
-	if (!capture)
-		return NULL;
-	op_vector_for_each(each, &capture->images)
-		if (*each->image->identity)
-			manifest_format_image(each->cookie, each->image->identity, &lines);
-	forget_images(capture);
-	return append(capture->manifest, CAPTURE_MANIFEST, &lines);
+	if (capture->flush != flush)
+		capture->due = capture->added;
+	capture->flush = flush;
+	return capture->written < capture->due ? job_pending() : NULL;
 }

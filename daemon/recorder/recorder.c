@@ -10,26 +10,21 @@
 #include <string.h>
 
 #include "cli/message.h"
-#include "daemon/system/broker.h"
+#include "daemon/source/file/replay.h"
+#include "daemon/system/oprofilefs.h"
 #include "daemon/system/split.h"
 #include "libop/base/clock.h"
 #include "libop/base/memory.h"
-#include "libop/store/layout.h"
 #include "libop/store/loss.h"
 
-/* How soon a second's slice is committed once the second is over. */
-#define TICK_MS 100
-/* A source that wakes us for every mapping is read at most this often. */
-#define REST_MS 4
-#define CHORES_MS 1000
-#define COMMIT_PATIENCE_SECONDS 90
+#define FLUSH_TIMEOUT_SECONDS 90
 #define LOG_RESERVE_BYTES 8192
 /* Each second needs about as much memory again as the last one has freed. */
 #define SPARE_BYTES (512 << 10)
 #define SPARE_WITH_STACKS (8 << 20)
-#define SMALLEST_STEP_NS (OP_NS_PER_SECOND / 2)
+#define SMALLEST_CLOCK_STEP_NS (OP_NS_PER_SECOND / 2)
 
-/* So that the log can still say that the disk is full. Not every file system can do it. */
+/* With room set aside, the log can still say that the disk is full. Not every file system can. */
 static void reserve_room_in_log(const struct recorder *recorder)
 {
 	struct stat status;
@@ -44,7 +39,7 @@ static struct op_error *open_log(struct recorder *recorder)
 	OP_AUTO_CLOSE int log = -1;
 
 	OP_TRY(session_dir_open_log(&recorder->directory, recorder->log_name, &log));
-	/* Under the same number, since another thread may be writing to it. */
+	/* The new log gets the old descriptor, since another thread may be writing to that. */
 	if (recorder->log < 0)
 		recorder->log = op_steal_fd(&log);
 	else
@@ -68,37 +63,71 @@ struct op_error *recorder_create(const struct settings *settings, const char *lo
 	if (!recorder)
 		return op_error_no_memory();
 	*recorder = (struct recorder){ .settings = settings,
-				       .tally = { .settings = settings,
-						  .directory = &recorder->directory },
 				       .directory = SESSION_DIR_INIT,
 				       .created_ns = op_clock_ns(CLOCK_REALTIME),
 				       .log_name = log_name,
 				       .log = -1 };
-	/* A closed terminal or a file size limit is a failed write, not the end of the recording.
-	 */
+	/* A closed terminal or a file size limit fails a write, and does not end the recording. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
-	op_memory_keep_spare(settings_callgraph(settings) ? SPARE_WITH_STACKS : SPARE_BYTES);
+	op_memory_keep_spare(source_callgraph(&settings->sampling) ? SPARE_WITH_STACKS :
+								     SPARE_BYTES);
 	broker_raise_descriptor_limit();
 	OP_TRY(session_dir_lock(&recorder->directory, settings_session_dir(settings)));
-	OP_TRY(session_dir_prepare(&recorder->directory, system_wide, !settings->no_image_cache));
+	OP_TRY(session_dir_prepare(&recorder->directory, system_wide,
+				   !settings->session.no_image_cache));
 	OP_TRY(claim_directory(recorder));
 	if (recorder->directory.access.group_reads &&
 	    fchown(recorder->log, recorder->directory.access.owner.user,
 		   recorder->directory.access.owner.group) < 0)
 		return op_error_from_errno(errno, "cannot give the log to the recorder");
-	OP_TRY(session_create(settings, &recorder->directory, &recorder->session));
-	OP_TRY(committer_create(recorder->session, &recorder->tally.committer));
+	OP_TRY(session_create(settings->session, &recorder->directory, &recorder->session));
 	*result = op_steal(recorder);
 	return NULL;
 }
 
-struct op_error *recorder_confine(struct recorder *recorder)
+static struct op_error *create_host(struct recorder *recorder)
 {
-	OP_TRY(split_privilege());
-	if (recorder->source->ops->confined)
-		OP_TRY(recorder->source->ops->confined(recorder->source));
-	return committer_start(recorder->tally.committer);
+	const struct source *source = recorder->source;
+	struct live_host_options options = { source->run.callgraph_depth, -1 };
+
+	if (source->kind == SOURCE_OF_FILE)
+		return captured_host_create(replay_source_manifest(source), &source->run,
+					    &recorder->host);
+	if (source->kind == SOURCE_OF_MODULE)
+		options = (struct live_host_options){ false, source->poll_fd };
+	return live_host_create(options, &recorder->host);
+}
+
+struct op_error *recorder_confine(struct recorder *recorder, pid_t command, const char *socket_path)
+{
+	const struct settings *settings = recorder->settings;
+	struct source *source = recorder->source;
+	struct capture *capture = NULL;
+
+	source->run.vmlinux = settings->counting.vmlinux;
+	source->run.separation = settings->counting.separation;
+	/* A capture knows its own depth. */
+	if (source_callgraph(&settings->sampling))
+		source->run.callgraph_depth = source_callgraph(&settings->sampling);
+	OP_TRY(create_host(recorder));
+	if (settings->capture)
+		OP_TRY(capture_create(settings->capture, source, &recorder->host, &capture));
+
+	struct broker_grants grants = source->grants;
+
+	grants.session_dir = recorder->directory.top;
+	grants.access = recorder->directory.access;
+	grants.command = command;
+	grants.socket_path = socket_path;
+	OP_TRY(split_privilege(&grants));
+
+	if (capture)
+		OP_TRY(capture_attach(capture, recorder->session, &grants.access));
+	OP_TRY(committer_create(recorder->session, &recorder->committer));
+	return pipeline_create(source, recorder->host, capture, settings->counting,
+			       committer_sink(recorder->committer, source->kind == SOURCE_OF_FILE),
+			       &recorder->pipeline);
 }
 
 void recorder_set_program(struct recorder *recorder, uint32_t pid)
@@ -126,9 +155,13 @@ void recorder_destroy(struct recorder *recorder)
 {
 	if (!recorder)
 		return;
-	committer_destroy(recorder->tally.committer);
+	if (recorder->sampler)
+		op_error_destroy(sampler_stop(recorder->sampler));
+	pipeline_destroy(recorder->pipeline);
+	committer_destroy(recorder->committer);
+	if (recorder->host)
+		recorder->host->ops->destroy(recorder->host);
 	source_destroy(recorder->source);
-	tally_deinit(&recorder->tally);
 	session_destroy(recorder->session);
 	cli_copy_to_log(-1);
 	op_close(&recorder->log);
@@ -137,97 +170,187 @@ void recorder_destroy(struct recorder *recorder)
 	free(recorder);
 }
 
-static struct op_error *read_source(struct recorder *recorder, enum read_extent extent)
+static int64_t wall_offset_now(void)
 {
-	struct jits *jits = recorder->tally.jits;
+	int64_t wall_ns = op_clock_ns(CLOCK_REALTIME);
 
-	OP_TRY(recorder->source->ops->read(recorder->source, extent));
-	return jits ? jits_follow(jits, extent == READ_EVERYTHING) : NULL;
+	return wall_ns - op_clock_ns(CLOCK_MONOTONIC);
 }
 
-static struct op_error *tell_source_of_flush(struct recorder *recorder, struct op_error *error)
+/* Waiting for them could take for ever: a build can leave a compiler's server behind. */
+static struct op_error *note_survivors(const struct source *source, const struct tracker *tracker)
 {
+	char name[THREAD_NAME_SIZE], others[32] = "";
+	const struct process *process;
+	uint32_t first = 0, count = 0;
+
+	for (size_t i = 0; (process = process_table_at(&tracker->table, i)); i++) {
+		if (procfs_process_state(process->tgid) != PROCFS_RUNNING ||
+		    procfs_is_exiting(process->tgid) ||
+		    (!count && !procfs_thread_name(process->tgid, process->tgid, name)))
+			continue;
+		if (!count++)
+			first = process->tgid;
+	}
+	if (!count)
+		return NULL;
+	if (count > 1)
+		snprintf(others, sizeof(others), " and %u more", count - 1);
+	return record_put_note(
+		source->sink,
+		"the %s ended and left its child %s (pid %u)%s still running; to profile the work that came later, keep it in the foreground or use 'operf --pid=%u'",
+		source->target.kind == TARGET_COMMAND ? "command" : "process", name, first, others,
+		first);
+}
+
+/* With no sampling thread, the source has stopped or is a file, and so this thread may wait. */
+static struct op_error *drain(struct recorder *recorder, uint64_t flush, int64_t wall_offset_ns)
+{
+	struct pipeline *pipeline = recorder->pipeline;
 	struct source *source = recorder->source;
+	struct op_error *error = source->ops->read(source, READ_EVERYTHING);
+
+	error = op_error_first(error, pipeline_finish(pipeline));
+	if (recorder->has_target_ended)
+		error = op_error_first(error, note_survivors(source, &pipeline->tracker));
+	recorder->has_target_ended = false;
+
+	struct op_error *unflushed = pipeline_flush(pipeline, flush, wall_offset_ns);
+
+	unflushed = op_error_first(unflushed, pipeline_finish(pipeline));
+	/* What has been counted is stored all the same. */
+	if (unflushed)
+		op_error_destroy(aggregator_flush(&pipeline->aggregator, flush));
+	return op_error_first(error, unflushed);
+}
+
+static bool has_sampler_failed(const struct recorder *recorder)
+{
+	return poll(&(struct pollfd){ sampler_failure_fd(recorder->sampler), POLLIN, 0 }, 1, 0) > 0;
+}
+
+static struct op_error *end_sampling(struct recorder *recorder)
+{
+	recorder->is_sampling = false;
+	return recorder->sampler ? sampler_stop(op_steal(recorder->sampler)) : NULL;
+}
+
+static struct op_error *save_module_statistics(struct recorder *recorder)
+{
+	OP_AUTO_CLOSE int folder = -1;
 
 	/* On a full disk this would only say the same again. */
-	if (source->ops->flushed && !committer_is_failing(recorder->tally.committer))
-		cli_warn_of(source->ops->flushed(source));
-	return error;
+	if (recorder->source->kind != SOURCE_OF_MODULE || !recorder->is_in_run ||
+	    !op_succeeds(committer_last_failure(recorder->committer)))
+		return NULL;
+	OP_TRY(session_dir_open_current(&recorder->directory, &folder));
+	return oprofilefs_copy_statistics(folder);
 }
 
-static struct op_error *flush(struct recorder *recorder)
+/*
+ * Has every sample so far committed, and leaves the commit thread paused, unless the error is
+ * OP_ERROR_BUSY. Later slices end on the seconds of that offset. `*end_ns` gets where they begin.
+ */
+static struct op_error *flush(struct recorder *recorder, int64_t wall_offset_ns, int64_t *end_ns)
 {
-	struct op_error *error = read_source(recorder, READ_EVERYTHING);
+	uint64_t number = committer_pause_at_flush(recorder->committer);
+	struct op_error *error = NULL;
 
-	error = op_error_first(error, tally_cut(&recorder->tally));
-	committer_wait(recorder->tally.committer);
-	return tell_source_of_flush(recorder, error);
-}
-
-/* A large image or a slow disk must not cost the samples that are taken meanwhile. */
-static struct op_error *read_until_committed(struct recorder *recorder)
-{
-	int64_t start_ns = op_clock_ns(CLOCK_MONOTONIC);
-
-	while (!committer_wait_briefly(recorder->tally.committer)) {
-		if (op_clock_ns(CLOCK_MONOTONIC) - start_ns >
-		    COMMIT_PATIENCE_SECONDS * OP_NS_PER_SECOND)
+	if (recorder->sampler)
+		sampler_flush(recorder->sampler, number, wall_offset_ns);
+	else
+		error = drain(recorder, number, wall_offset_ns);
+	for (int waited = 1; !committer_await_pause(recorder->committer, OP_NS_PER_SECOND, end_ns);
+	     waited++) {
+		if (recorder->sampler && has_sampler_failed(recorder)) {
+			error = end_sampling(recorder);
+			error = op_error_first(error, drain(recorder, number, wall_offset_ns));
+		} else if (recorder->sampler && waited == FLUSH_TIMEOUT_SECONDS) {
+			committer_resume(recorder->committer);
 			return op_error_create(
 				OP_ERROR_BUSY,
 				"the session has been busy for %d s; see 'dmesg' for a disk that does not answer, and try again",
-				COMMIT_PATIENCE_SECONDS);
-		if (recorder->sampling)
-			OP_TRY(read_source(recorder, READ_AT_HAND));
+				FLUSH_TIMEOUT_SECONDS);
+		}
 	}
-	return NULL;
+	cli_warn_of(save_module_statistics(recorder));
+	return error;
 }
 
-static struct op_error *start_source(struct recorder *recorder)
+static bool is_busy(const struct recorder *recorder, const struct op_error *error)
 {
-	recorder->sampling = true;
-	return recorder->source->ops->start(recorder->source);
+	return error && error->kind == OP_ERROR_BUSY && recorder->sampler;
 }
 
-/* Making a session waits for the disk several times, and samples may be coming already. */
-static struct op_error *open_session(struct recorder *recorder, const struct run_plan *plan)
+/* With nothing sampled and no run open: the next run starts now, or when its capture did. */
+static void choose_start(struct recorder *recorder)
 {
-	struct op_error *error = NULL;
+	const struct op_run *run = &recorder->source->run;
+	struct run_start *start = &recorder->next_run;
 
-	OP_TRY(committer_begin_run(recorder->tally.committer, plan));
-	if (!recorder->sampling && recorder->source->starts_by_itself)
-		error = start_source(recorder);
-	while (!error && recorder->sampling &&
-	       !committer_await_run_briefly(recorder->tally.committer))
-		error = read_source(recorder, READ_AT_HAND);
-
-	struct op_error *refusal = committer_await_run(recorder->tally.committer);
-
-	recorder->in_run = !refusal;
-	return op_error_first(refusal, error);
+	*start = (struct run_start){ op_clock_ns(CLOCK_MONOTONIC), wall_offset_now() };
+	if (run->wall_start_ns)
+		*start = (struct run_start){ run->monotonic_start_ns,
+					     run->wall_start_ns - run->monotonic_start_ns };
+	aggregator_begin(&recorder->pipeline->aggregator, start->time_ns, start->wall_offset_ns);
 }
 
+/* The commit thread is paused. */
 static struct op_error *begin_run(struct recorder *recorder)
 {
 	const struct source *source = recorder->source;
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
-	struct run_plan plan = { source->run, source->events.items, source->events.count };
+	struct op_run run = source->run;
 
-	plan.run.vmlinux = recorder->settings->vmlinux;
-	plan.run.separation = recorder->settings->separation;
-	plan.run.callgraph_depth = settings_callgraph(recorder->settings);
-	if (!plan.run.wall_start_ns) {
-		plan.run.wall_start_ns = op_clock_ns(CLOCK_REALTIME);
-		plan.run.monotonic_start_ns = op_clock_ns(CLOCK_MONOTONIC);
-	}
+	recorder->wall_offset_ns = recorder->next_run.wall_offset_ns;
+	run.monotonic_start_ns = recorder->next_run.time_ns;
+	run.wall_start_ns = run.monotonic_start_ns + recorder->wall_offset_ns;
 	OP_TRY(claim_directory(recorder));
 	OP_TRY(session_dir_spare_old_samples(&recorder->directory, recorder->directory.session));
-	OP_TRY(tally_begin_run(&recorder->tally, &plan.run));
-	OP_TRY(open_session(recorder, &plan));
+
+	struct op_error *error = session_begin_run(recorder->session, &run, source->events.items,
+						   source->events.count);
+
+	if (error) {
+		session_abandon_run(recorder->session);
+		return error;
+	}
+	recorder->is_in_run = true;
 	source_describe_events(source, &text);
 	op_buffer_append_text(&text, " through ");
 	source_describe(source, &text);
 	cli_log("sampling %s", op_buffer_text(&text));
 	return NULL;
+}
+
+static struct op_error *start_source(struct recorder *recorder)
+{
+	OP_TRY(pipeline_start(recorder->pipeline));
+	if (recorder->source->kind != SOURCE_OF_FILE)
+		OP_TRY(sampler_start(recorder->pipeline, &recorder->sampler));
+	recorder->is_sampling = true;
+	return NULL;
+}
+
+struct op_error *recorder_start_sampling(struct recorder *recorder)
+{
+	choose_start(recorder);
+	return start_source(recorder);
+}
+
+struct op_error *recorder_start(struct recorder *recorder)
+{
+	if (!recorder->is_sampling && !recorder->is_in_run)
+		choose_start(recorder);
+
+	struct op_error *error = recorder->is_in_run ? NULL : begin_run(recorder);
+
+	if (!error) {
+		committer_resume(recorder->committer);
+		if (!recorder->is_sampling)
+			error = start_source(recorder);
+	}
+	return error ? op_error_first(error, recorder_stop(recorder)) : NULL;
 }
 
 static struct op_error *removal_error(const struct recorder *recorder)
@@ -238,83 +361,85 @@ static struct op_error *removal_error(const struct recorder *recorder)
 		recorder->directory.path);
 }
 
-static struct op_error *check_still_there(const struct recorder *recorder)
-{
-	return session_is_removed(recorder->session) ? removal_error(recorder) : NULL;
-}
-
 struct op_error *recorder_dump(struct recorder *recorder)
 {
-	if (session_dir_is_gone(&recorder->directory))
+	if (session_dir_is_gone(&recorder->directory) || session_is_removed(recorder->session))
 		return removal_error(recorder);
-	OP_TRY(check_still_there(recorder));
-	if (recorder->in_run) {
-		OP_TRY(read_source(recorder, READ_EVERYTHING));
-		OP_TRY(tally_cut(&recorder->tally));
-		OP_TRY(read_until_committed(recorder));
-		OP_TRY(tell_source_of_flush(recorder, committer_sync(recorder->tally.committer)));
+	if (recorder->is_in_run) {
+		struct op_error *error = flush(recorder, recorder->wall_offset_ns, &(int64_t){ 0 });
+
+		error = op_error_first(error, committer_last_failure(recorder->committer));
+		committer_resume(recorder->committer);
+		OP_TRY(error);
 	}
-	session_dir_mark_dump();
+	session_dir_mark_dump(&recorder->directory);
 	return NULL;
 }
 
 struct op_error *recorder_close_session(struct recorder *recorder)
 {
-	if (!recorder->in_run)
-		return NULL;
-	if (recorder->sampling)
-		OP_TRY(read_until_committed(recorder));
+	int64_t wall_offset_ns = wall_offset_now(), end_ns;
 
-	struct op_error *error = flush(recorder);
-	struct op_error *unwritten = session_end_run(recorder->session, recorder->tally.latest_ns);
+	if (!recorder->is_in_run)
+		return NULL;
+
+	struct op_error *error = flush(recorder, wall_offset_ns, &end_ns);
+
+	if (is_busy(recorder, error))
+		return error;
+	recorder->next_run = (struct run_start){ end_ns, wall_offset_ns };
+
+	struct op_error *unwritten = session_end_run(recorder->session, end_ns);
+	struct session_totals totals = session_totals(recorder->session);
 
 	if (unwritten)
 		return op_error_first(error, unwritten);
-	recorder->in_run = false;
-	cli_log("Nr. samples counted: %" PRIu64, recorder->tally.counted);
-	cli_log("Nr. samples lost: %" PRIu64,
-		recorder->tally.lost + session_lost_to_disk(recorder->session));
+	recorder->is_in_run = false;
+	cli_log("Nr. samples counted: %" PRIu64, totals.counted);
+	cli_log("Nr. samples lost: %" PRIu64, totals.lost + totals.lost_to_disk);
 	return error;
 }
 
 uint64_t recorder_abandon_session(struct recorder *recorder)
 {
-	committer_wait(recorder->tally.committer);
-	recorder->in_run = false;
+	recorder->is_in_run = false;
 	return session_abandon_run(recorder->session);
+}
+
+/* `note` is NULL, or a line for the new run. */
+static struct op_error *reopen_session(struct recorder *recorder, const char *note)
+{
+	if (!recorder->is_sampling)
+		return claim_directory(recorder);
+
+	bool begins_run = !recorder->is_in_run;
+	struct op_error *error = begins_run ? begin_run(recorder) : claim_directory(recorder);
+
+	if (error && begins_run)
+		return op_error_first(op_error_advise(error, "sampling has stopped"),
+				      recorder_stop(recorder));
+	if (note && begins_run)
+		session_note(recorder->session, note);
+	committer_resume(recorder->committer);
+	return error;
 }
 
 struct op_error *recorder_reopen_session(struct recorder *recorder)
 {
-	if (!recorder->sampling || recorder->in_run)
-		return claim_directory(recorder);
-
-	struct op_error *error = begin_run(recorder);
-
-	return error ? op_error_first(op_error_advise(error, "sampling has stopped"),
-				      recorder_stop(recorder)) :
-		       NULL;
-}
-
-struct op_error *recorder_start(struct recorder *recorder)
-{
-	if (recorder->sampling)
-		return NULL;
-
-	struct op_error *error = recorder->in_run ? NULL : begin_run(recorder);
-
-	if (!error && !recorder->sampling)
-		error = start_source(recorder);
-	return error && recorder->sampling ? op_error_first(error, recorder_stop(recorder)) : error;
+	return reopen_session(recorder, NULL);
 }
 
 struct op_error *recorder_stop(struct recorder *recorder)
 {
-	struct op_error *error = check_still_there(recorder);
+	struct op_error *error =
+		session_is_removed(recorder->session) ? removal_error(recorder) : NULL;
+	bool was_sampling = recorder->is_sampling;
 
-	if (recorder->sampling)
-		error = op_error_first(error, recorder->source->ops->stop(recorder->source));
-	recorder->sampling = false;
+	error = op_error_first(error, end_sampling(recorder));
+	/* With no run to take them, the samples are dropped, so that a later run does not get them.
+	 */
+	if (was_sampling && !recorder->is_in_run)
+		return op_error_first(error, flush(recorder, 0, &(int64_t){ 0 }));
 	return op_error_first(error, recorder_close_session(recorder));
 }
 
@@ -322,23 +447,24 @@ struct op_error *recorder_finish(struct recorder *recorder)
 {
 	struct op_error *error = recorder_stop(recorder);
 
-	if (!recorder->in_run)
+	if (!recorder->is_in_run)
 		return error;
 
 	uint64_t lost = recorder_abandon_session(recorder);
 
-	if (lost || session_lost_to_disk(recorder->session))
+	lost += session_totals(recorder->session).lost_to_disk;
+	if (lost)
 		return op_error_advise(error,
 				       "the last %" PRIu64
 				       " samples are lost, and the earlier ones are stored",
-				       lost + session_lost_to_disk(recorder->session));
+				       lost);
 	cli_warn_of(op_error_advise(error, "all samples are stored"));
 	return NULL;
 }
 
 struct op_error *recorder_check_whole(const struct recorder *recorder)
 {
-	uint64_t lost = session_lost_to_disk(recorder->session);
+	uint64_t lost = session_totals(recorder->session).lost_to_disk;
 
 	return lost ? op_error_create(OP_ERROR_SYSTEM, "%" PRIu64 " samples were lost: %s", lost,
 				      op_loss_explain(OP_LOSS_DISK)) :
@@ -348,41 +474,37 @@ struct op_error *recorder_check_whole(const struct recorder *recorder)
 /* A run's times count from its start, so they are on the new clock only in another run. */
 static struct op_error *follow_wall_clock(struct recorder *recorder)
 {
-	struct tally *tally = &recorder->tally;
 	int64_t before_ns = op_clock_ns(CLOCK_MONOTONIC);
-	int64_t step_ns = op_clock_ns(CLOCK_REALTIME) - before_ns -
-			  (tally->wall_start_ns - tally->monotonic_start_ns);
+	int64_t step_ns = op_clock_ns(CLOCK_REALTIME) - before_ns - recorder->wall_offset_ns;
+	/* We may have been held up between the two clocks. */
+	int64_t delay_ns = op_clock_ns(CLOCK_MONOTONIC) - before_ns;
 	char line[256];
 
-	/* We may have been held up between the two clocks. */
-	if (llabs(step_ns) < SMALLEST_STEP_NS + op_clock_ns(CLOCK_MONOTONIC) - before_ns ||
-	    committer_is_failing(tally->committer))
+	if (llabs(step_ns) < SMALLEST_CLOCK_STEP_NS + delay_ns ||
+	    !op_succeeds(committer_last_failure(recorder->committer)))
 		return NULL;
-	cli_warn_of(recorder_close_session(recorder));
-	if (recorder->in_run)
-		return NULL;
-	OP_TRY(recorder_reopen_session(recorder));
 	snprintf(
 		line, sizeof(line),
 		"the wall clock was %s by %.0f s while recording; earlier samples keep the times of the old clock",
 		step_ns < 0 ? "set back" : "set ahead, or the machine slept,",
 		(double)llabs(step_ns) / (double)OP_NS_PER_SECOND);
-	return tally_note(tally, line);
+	cli_warn_of(recorder_close_session(recorder));
+	return reopen_session(recorder, line);
 }
 
 static struct op_error *replace_removed_session(struct recorder *recorder)
 {
-	op_error_destroy(recorder_close_session(recorder));
-	if (recorder->in_run)
-		recorder_abandon_session(recorder);
-	OP_TRY(recorder_reopen_session(recorder));
-	return tally_note(
-		&recorder->tally,
+	OP_AUTO(op_error_destroy) struct op_error *error = recorder_close_session(recorder);
+
+	if (is_busy(recorder, error))
+		return NULL;
+	recorder_abandon_session(recorder);
+	return reopen_session(
+		recorder,
 		"the session was removed while it was recorded; this one holds only what came after");
 }
 
-/* A confined recorder cannot make the directory again, and its open files would only fill the disk.
- */
+/* A confined recorder cannot make the directory again, and its open files would fill the disk. */
 static struct op_error *leave_removed_directory(struct recorder *recorder)
 {
 	op_error_destroy(recorder_stop(recorder));
@@ -392,7 +514,7 @@ static struct op_error *leave_removed_directory(struct recorder *recorder)
 
 static void renew_log(struct recorder *recorder)
 {
-	uint64_t most = retention_log_bytes(recorder->settings->limits);
+	uint64_t most = retention_log_bytes(recorder->settings->session.limits);
 	struct stat status;
 
 	if (fstat(recorder->log, &status) < 0)
@@ -403,57 +525,45 @@ static void renew_log(struct recorder *recorder)
 		op_error_destroy(open_log(recorder));
 }
 
-static struct op_error *do_chores(struct recorder *recorder)
+static struct op_error *do_periodic_work(struct recorder *recorder)
 {
 	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
 
 	if (session_dir_is_gone(&recorder->directory))
 		return leave_removed_directory(recorder);
-	if (now_ns - recorder->last_chores_ns < CHORES_MS * OP_NS_PER_MS)
+	if (now_ns < recorder->next_periodic_ns)
 		return NULL;
-	recorder->last_chores_ns = now_ns;
+	recorder->next_periodic_ns = now_ns + OP_NS_PER_SECOND;
 	renew_log(recorder);
 	reserve_room_in_log(recorder);
-	if (recorder->sampling && session_is_removed(recorder->session))
+	if (recorder->is_sampling && session_is_removed(recorder->session))
 		return replace_removed_session(recorder);
-	if (recorder->sampling)
+	if (recorder->is_sampling)
 		return follow_wall_clock(recorder);
-	/* It was stopped on a full disk. */
+	/* A run that is still open was stopped on a full disk, which may have room by now. */
 	op_error_destroy(recorder_close_session(recorder));
 	return NULL;
-}
-
-static int patience_ms(const struct recorder *recorder, int64_t now_ns)
-{
-	int64_t due_ns = recorder->source->due_ns;
-
-	if (!recorder->sampling)
-		return recorder->in_run ? CHORES_MS : -1;
-	return due_ns ? (int)OP_MIN(OP_MAX(due_ns - now_ns, 0) / OP_NS_PER_MS, TICK_MS) : TICK_MS;
 }
 
 struct op_error *recorder_wait(struct recorder *recorder, struct pollfd *others, size_t count)
 {
 	struct pollfd all[MOST_OTHER_DESCRIPTORS + 2];
-	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
-	bool rests = recorder->sampling && now_ns - recorder->woken_ns < REST_MS * OP_NS_PER_MS;
-	int timeout_ms = rests ? REST_MS : patience_ms(recorder, now_ns);
+	int64_t left_ns = recorder->next_periodic_ns - op_clock_ns(CLOCK_MONOTONIC);
+	int timeout_ms = recorder->is_in_run ? (int)(OP_MAX(left_ns, 0) / OP_NS_PER_MS) + 1 : -1;
 
 	memcpy(all, others, count * sizeof(*all));
-	all[count] = (struct pollfd){ recorder->sampling && !rests ? recorder->source->poll_fd : -1,
-				      POLLIN, 0 };
-	all[count + 1] = (struct pollfd){ split_watch_fd(), POLLIN, 0 };
+	all[count] = (struct pollfd){ split_watch_fd(), POLLIN, 0 };
+	all[count + 1] =
+		(struct pollfd){ recorder->sampler ? sampler_failure_fd(recorder->sampler) : -1,
+				 POLLIN, 0 };
 	if (poll(all, count + 2, timeout_ms) < 0 && errno != EINTR)
 		return op_error_from_errno(errno, "cannot wait for samples");
-	if (all[count + 1].revents)
+	if (all[count].revents)
 		return op_error_create(
 			OP_ERROR_SYSTEM,
-			"the opener, opscope's privileged process, was killed; what was recorded is kept, so start again");
+			"the broker, opscope's privileged process, was killed; what was recorded is kept, so start again");
+	if (all[count + 1].revents)
+		return end_sampling(recorder);
 	memcpy(others, all, count * sizeof(*all));
-	OP_TRY(do_chores(recorder));
-	if (!recorder->sampling || rests)
-		return NULL;
-	if (all[count].revents)
-		recorder->woken_ns = op_clock_ns(CLOCK_MONOTONIC);
-	return read_source(recorder, READ_AT_HAND);
+	return do_periodic_work(recorder);
 }

@@ -49,7 +49,8 @@ struct poptOption settings_options[] = {
 	VALUE("max-size", '\0', SET_MAX_SIZE,
 	      "merge and then drop old samples, to stay within this", "SIZE|none"),
 	VALUE("keep", '\0', SET_KEEP, "drop samples that are older, such as 30d", "TIME|none"),
-	VALUE("capture", '\0', SET_CAPTURE, "also save the module's raw stream there", "DIR"),
+	VALUE("capture", '\0', SET_CAPTURE, "also save the raw input there, for oprofiled --replay",
+	      "DIR"),
 	{ "verbose", 'V', POPT_ARG_STRING | POPT_ARGFLAG_OPTIONAL, NULL, SET_VERBOSE,
 	  "write more to the log", "LIST" },
 	REFUSED("xen", SET_XEN),
@@ -66,7 +67,7 @@ static const char *const source_names[] = {
 
 void settings_deinit(struct settings *settings)
 {
-	op_vector_deinit(&settings->events);
+	op_vector_deinit(&settings->sampling.events);
 	op_vector_deinit(&settings->foreign_lines);
 	op_arena_deinit(&settings->texts);
 }
@@ -80,11 +81,11 @@ struct op_error *settings_keep(struct settings *settings, const char *text, cons
 static struct op_error *add_event(struct settings *settings, const char *spec)
 {
 	if (strcmp(spec, "default") == 0) {
-		settings->events.count = 0;
+		settings->sampling.events.count = 0;
 		return NULL;
 	}
 	OP_TRY(settings_keep(settings, spec, &spec));
-	return op_vector_push(&settings->events, spec);
+	return op_vector_push(&settings->sampling.events, spec);
 }
 
 struct word {
@@ -206,8 +207,9 @@ static struct op_error *set_image_filter(struct settings *settings, const char *
 		op_buffer_printf(&paths, "%s%s", paths.size ? "," : "", path);
 	}
 	OP_TRY(op_buffer_check(&paths));
-	settings->image_filter = NULL;
-	return paths.size ? settings_keep(settings, paths.bytes, &settings->image_filter) : NULL;
+	settings->counting.image_filter = NULL;
+	return paths.size ? settings_keep(settings, paths.bytes, &settings->counting.image_filter) :
+			    NULL;
 }
 
 static struct op_error *set_kernel_range(struct settings *settings, const char *range)
@@ -245,7 +247,7 @@ static struct op_error *set_precise(struct settings *settings, const char *level
 	if (strcmp(level, "best") != 0 && (strlen(level) != 1 || !strchr("0123", *level)))
 		return op_error_create(OP_ERROR_INVALID,
 				       "--precise takes best, 0, 1, 2 or 3, not '%s'", level);
-	return settings_keep(settings, level, &settings->precise);
+	return settings_keep(settings, level, &settings->sampling.precise);
 }
 
 static struct op_error *set_unwind(struct settings *settings, const char *mode)
@@ -253,7 +255,7 @@ static struct op_error *set_unwind(struct settings *settings, const char *mode)
 	if (strcmp(mode, "auto") != 0 && strcmp(mode, "fp") != 0)
 		return op_error_create(OP_ERROR_INVALID, "--unwind takes auto or fp, not '%s'",
 				       mode);
-	settings->trusts_frame_pointers = strcmp(mode, "fp") == 0;
+	settings->sampling.trusts_frame_pointers = strcmp(mode, "fp") == 0;
 	return NULL;
 }
 
@@ -263,19 +265,21 @@ struct op_error *settings_apply(struct settings *settings, enum setting setting,
 	case SET_EVENT:
 		return add_event(settings, value);
 	case SET_SEPARATE:
-		return parse_words("--separate", value, separations, &settings->separation);
+		return parse_words("--separate", value, separations,
+				   &settings->counting.separation);
 	case SET_CALLGRAPH:
-		return set_number("--callgraph", value, DEEPEST_CALL_GRAPH, &settings->callgraph);
+		return set_number("--callgraph", value, DEEPEST_CALL_GRAPH,
+				  &settings->sampling.callgraph);
 	case SET_UNWIND:
 		return set_unwind(settings, value);
 	case SET_STACK_SIZE:
-		return set_number("--stack-size", value, 1 << 16, &settings->stack_size);
+		return set_number("--stack-size", value, 1 << 16, &settings->sampling.stack_size);
 	case SET_OFF_CPU:
 	case SET_NO_OFF_CPU:
-		settings->off_cpu = setting == SET_OFF_CPU;
+		settings->sampling.off_cpu = setting == SET_OFF_CPU;
 		return NULL;
 	case SET_FREQUENCY:
-		return set_number("--frequency", value, 100000, &settings->frequency);
+		return set_number("--frequency", value, 100000, &settings->sampling.frequency);
 	case SET_PRECISE:
 		return set_precise(settings, value);
 	case SET_SOURCE:
@@ -284,10 +288,10 @@ struct op_error *settings_apply(struct settings *settings, enum setting setting,
 		return set_image_filter(settings, value);
 	case SET_VMLINUX:
 		if (strcmp(value, "none") != 0)
-			return set_path(settings, "--vmlinux", value, &settings->vmlinux);
+			return set_path(settings, "--vmlinux", value, &settings->counting.vmlinux);
 		/* fall through */
 	case SET_NO_VMLINUX:
-		settings->vmlinux = settings->kernel_range = NULL;
+		settings->counting.vmlinux = settings->kernel_range = NULL;
 		return NULL;
 	case SET_KERNEL_RANGE:
 		return set_kernel_range(settings, value);
@@ -295,22 +299,24 @@ struct op_error *settings_apply(struct settings *settings, enum setting setting,
 		OP_TRY(check_links("--session-dir", value));
 		return set_path(settings, "--session-dir", value, &settings->session_dir);
 	case SET_BUFFER_SIZE:
-		return set_number("--buffer-size", value, INT32_MAX, &settings->buffer_size);
+		return set_number("--buffer-size", value, INT32_MAX,
+				  &settings->sampling.buffer_size);
 	case SET_BUFFER_WATERSHED:
 		return set_number("--buffer-watershed", value, INT32_MAX,
-				  &settings->buffer_watershed);
+				  &settings->sampling.buffer_watershed);
 	case SET_CPU_BUFFER_SIZE:
-		return set_number("--cpu-buffer-size", value, 1 << 24, &settings->cpu_buffer_size);
+		return set_number("--cpu-buffer-size", value, 1 << 24,
+				  &settings->sampling.cpu_buffer_size);
 	case SET_IMAGE_CACHE:
 	case SET_NO_IMAGE_CACHE:
-		settings->no_image_cache = setting == SET_NO_IMAGE_CACHE;
+		settings->session.no_image_cache = setting == SET_NO_IMAGE_CACHE;
 		return NULL;
 	case SET_MAX_SIZE:
-		return retention_parse_size(value, &settings->limits.bytes);
+		return retention_parse_size(value, &settings->session.limits.bytes);
 	case SET_KEEP:
-		return retention_parse_age(value, &settings->limits.seconds);
+		return retention_parse_age(value, &settings->session.limits.seconds);
 	case SET_VERBOSE:
-		settings->verbose = true;
+		settings->session.verbose = true;
 		return parse_words("--verbose", value ? value : "", log_topics, &(uint32_t){ 0 });
 	case SET_CAPTURE:
 		OP_TRY(check_links("--capture", value));
@@ -330,15 +336,12 @@ struct op_error *settings_apply(struct settings *settings, enum setting setting,
 
 struct op_error *settings_check(const struct settings *settings)
 {
-	if (settings->buffer_size && settings->buffer_watershed >= settings->buffer_size)
+	if (settings->sampling.buffer_size &&
+	    settings->sampling.buffer_watershed >= settings->sampling.buffer_size)
 		return op_error_create(
 			OP_ERROR_INVALID,
 			"--buffer-watershed (%u) must be below --buffer-size (%u); a quarter of it is usual",
-			settings->buffer_watershed, settings->buffer_size);
-	if (settings->capture && settings->source == SOURCE_PERF)
-		return op_error_create(
-			OP_ERROR_INVALID,
-			"--capture saves the module's stream, so it needs --source=module");
+			settings->sampling.buffer_watershed, settings->sampling.buffer_size);
 	return NULL;
 }
 
@@ -350,17 +353,4 @@ const char *settings_session_dir(const struct settings *settings)
 const char *settings_source_name(enum source_choice source)
 {
 	return source_names[source];
-}
-
-bool settings_list_image(const struct settings *settings, const char *path)
-{
-	for (const char *listed = settings->image_filter; listed; listed = strchr(listed, ',')) {
-		listed += *listed == ',';
-
-		const char *rest = op_text_after(listed, path);
-
-		if (rest && (!*rest || *rest == ','))
-			return true;
-	}
-	return false;
 }

@@ -5,15 +5,10 @@
 
 #include <popt.h>
 
+#include "daemon/aggregate/aggregator.h"
 #include "daemon/commit/retention.h"
-#include "libop/base/arena.h"
-#include "libop/base/vector.h"
-#include "libop/store/model.h"
-
-#define DEFAULT_FREQUENCY 997
-#define DEEPEST_CALL_GRAPH 4095
-/* A sample's size has 16 bits, and the kernel takes its other fields out of this. */
-#define LARGEST_STACK_COPY 65528
+#include "daemon/commit/session.h"
+#include "daemon/source/source.h"
 
 enum source_choice {
 	SOURCE_AUTO,
@@ -23,30 +18,13 @@ enum source_choice {
 
 /* All zeros is the defaults, and so is a NULL text. Paths are absolute. */
 struct settings {
-	OP_VECTOR(const char *) events;
-	uint32_t separation;
-	uint32_t callgraph;
-	/* --unwind=fp */
-	bool trusts_frame_pointers;
-	uint32_t stack_size;
-	bool off_cpu;
-	uint32_t frequency;
-	/* "0" to "3", or "best". */
-	const char *precise;
 	enum source_choice source;
-	/* Paths with commas between them. */
-	const char *image_filter;
-	const char *vmlinux;
-	const char *kernel_range;
+	struct source_options sampling;
+	struct aggregator_options counting;
+	struct session_options session;
 	const char *session_dir;
-	uint32_t buffer_size;
-	uint32_t buffer_watershed;
-	uint32_t cpu_buffer_size;
-	bool no_image_cache;
-	struct op_store_limits limits;
-
-	/* These two are never saved. */
-	bool verbose;
+	const char *kernel_range;
+	/* Neither this nor `session.verbose` is ever saved. */
 	const char *capture;
 
 	/* Lines of a daemonrc that mean nothing to us, which are written back as they were. */
@@ -103,17 +81,4 @@ OP_MUST_CHECK struct op_error *settings_check(const struct settings *settings);
 
 const char *settings_session_dir(const struct settings *settings);
 const char *settings_source_name(enum source_choice source);
-bool settings_list_image(const struct settings *settings, const char *path);
-
-/* Without its callers, every wait would be in the scheduler. */
-static inline uint32_t settings_callgraph(const struct settings *settings)
-{
-	return settings->callgraph || !settings->off_cpu ? settings->callgraph : DEEPEST_CALL_GRAPH;
-}
-
-static inline uint32_t settings_frequency(const struct settings *settings)
-{
-	return settings->frequency ? settings->frequency : DEFAULT_FREQUENCY;
-}
-
 #endif

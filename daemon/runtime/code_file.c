@@ -258,7 +258,7 @@ static struct op_error *take_rest(const struct reading *reading)
 	return NULL;
 }
 
-/* Only then does its time tell of its last line: writing through a mapping seldom changes that. */
+/* Only then does the file's time date its last line. Writing through a mapping seldom sets it. */
 static bool has_lines_appended(const struct code_file *file, const struct stat *status)
 {
 	char last;
@@ -267,7 +267,10 @@ static bool has_lines_appended(const struct code_file *file, const struct stat *
 	       pread(file->fd, &last, 1, status->st_size - 1) == 1 && last == '\n';
 }
 
-/* Without this, new code at an old address would stay unnamed up to the reading that finds it. */
+/*
+ * A time by which the new lines had been written. With only the time of the reading, new code at an
+ * old address would stay unnamed for longer.
+ */
 static int64_t written_by_ns(const struct code_file *file, const struct stat *status,
 			     int64_t wall_lead_ns, int64_t now_ns)
 {
@@ -286,8 +289,8 @@ static int64_t written_by_ns(const struct code_file *file, const struct stat *st
 
 struct op_error *code_file_read(struct code_file *file, struct code_map *map)
 {
-	/* What is written from now on is for the next reading; what is there now was there by the
-	 * end. */
+	/* The next reading dates its lines from this time on, so it is taken before the file's
+	 * size. */
 	int64_t began_ns = op_clock_ns(CLOCK_MONOTONIC);
 	struct stat status;
 

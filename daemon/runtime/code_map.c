@@ -84,8 +84,7 @@ uint32_t code_map_name(const struct code_map *map, uint64_t address, int64_t fir
 	}
 	if (candidate)
 		return candidate->name;
-	/* The first word on an address can come late: a file without times may be written at exit.
-	 */
+	/* An address's first range can come late: a file without times may be written at exit. */
 	if (next && (next->earliest_ns != next->latest_ns ||
 		     next->earliest_ns - last_ns < LATE_ANNOUNCEMENT_NS))
 		return next->name;

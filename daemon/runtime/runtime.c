@@ -80,12 +80,12 @@ static struct op_error *try_mapping(void *state, const struct mapped_file *mappe
 {
 	const struct search *search = state;
 	OP_AUTO_CLOSE int fd = -1;
-	struct mapped_status status;
+	struct stat status;
 
 	if (search->file->fd >= 0 || fnmatch("jit-*.dump", op_file_base_name(mapped->path), 0) != 0)
 		return NULL;
 	OP_TRY(broker_mapped_file(mapped, &fd, &status));
-	OP_TRY(check_owner(search->runtime, mapped->path, &status.file));
+	OP_TRY(check_owner(search->runtime, mapped->path, &status));
 	search->file->fd = op_steal_fd(&fd);
 	search->file->is_jitdump = true;
 	return NULL;

@@ -7,7 +7,7 @@
 
 struct runtime {
 	uint32_t tgid;
-	/* The number that it knows itself by. */
+	/* Its number in its own pid namespace. */
 	uint32_t own_pid;
 	uid_t user;
 	/* On the wall clock. An older file is of an earlier process with that number. */
@@ -26,8 +26,7 @@ void runtime_deinit(struct runtime *runtime);
 
 bool runtime_is_alive(const struct runtime *runtime);
 
-/* Sets the file's descriptor if there is one by now. An error is a file that is not to be trusted.
- */
+/* Sets `file->fd` if the process has such a file by now. An error means one not to be trusted. */
 OP_MUST_CHECK struct op_error *runtime_find_file(const struct runtime *runtime,
 						 struct code_file *file);
 

@@ -9,32 +9,16 @@ daemon_librecorder_la_SOURCES += \
 	daemon/source/module/module.c \
 	daemon/source/module/module.h \
 	daemon/source/module/setup.c \
-	daemon/source/module/setup.h \
 	daemon/source/module/stream.c \
 	daemon/source/module/stream.h \
-	daemon/source/module/stream_order.c \
-	daemon/source/module/stream_order.h \
-	daemon/source/module/stream_origin.c \
-	daemon/source/module/stream_units.c \
-	daemon/source/module/stream_units.h \
 	daemon/source/perf/attach.c \
-	daemon/source/perf/attach.h \
-	daemon/source/perf/backlog.c \
-	daemon/source/perf/backlog.h \
 	daemon/source/perf/counters.c \
 	daemon/source/perf/counters.h \
 	daemon/source/perf/hotplug.c \
 	daemon/source/perf/hotplug.h \
-	daemon/source/perf/members.c \
-	daemon/source/perf/members.h \
 	daemon/source/perf/merge.c \
-	daemon/source/perf/merge.h \
 	daemon/source/perf/multiplex.c \
 	daemon/source/perf/multiplex.h \
-	daemon/source/perf/notes.c \
-	daemon/source/perf/notes.h \
-	daemon/source/perf/off_cpu.c \
-	daemon/source/perf/off_cpu.h \
 	daemon/source/perf/open.c \
 	daemon/source/perf/overlap.c \
 	daemon/source/perf/overlap.h \
@@ -44,17 +28,12 @@ daemon_librecorder_la_SOURCES += \
 	daemon/source/perf/period.h \
 	daemon/source/perf/records.c \
 	daemon/source/perf/records.h \
-	daemon/source/perf/relay.c \
-	daemon/source/perf/relay.h \
 	daemon/source/perf/ring.c \
 	daemon/source/perf/ring.h \
-	daemon/source/perf/sideband.c \
-	daemon/source/perf/sideband.h \
 	daemon/source/perf/sizes.c \
-	daemon/source/perf/sizes.h \
-	daemon/source/perf/stacks.c \
-	daemon/source/perf/stacks.h \
 	daemon/source/perf/unsampled.c \
 	daemon/source/perf/unsampled.h \
+	daemon/source/record.c \
+	daemon/source/record.h \
 	daemon/source/source.c \
 	daemon/source/source.h

@@ -5,39 +5,26 @@
 #include <sys/utsname.h>
 
 #include "cli/message.h"
-#include "daemon/source/module/module.h"
-#include "daemon/source/perf/perf.h"
 #include "libop/base/cursor.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 
-struct op_error *source_open_system_wide(struct tally *tally, struct source **source)
-{
-	const struct settings *settings = tally->settings;
+/* perf_event wakes its reader for every mapping, and a build makes thousands a second. */
+#define USUAL_REST_MS 4
 
-	if (settings->source == SOURCE_MODULE || settings->capture)
-		return module_source_open(tally, true, source);
-	if (settings->source == SOURCE_AUTO) {
-		OP_AUTO(op_error_destroy)
-		struct op_error *obstacle = module_source_open(tally, false, source);
-
-		if (!obstacle)
-			return NULL;
-		cli_note("using perf_event, not the module: %s", obstacle->message);
-	}
-	return perf_source_open(tally, &(struct perf_target){ .kind = PERF_TARGET_SYSTEM }, source);
-}
-
-void *source_allocate(size_t size, const struct source_ops *ops, struct tally *tally)
+void *source_allocate(size_t size, const struct source_ops *ops,
+		      const struct source_options *options)
 {
 	struct source *source = calloc(1, size);
 
 	if (source)
 		*source = (struct source){ .ops = ops,
-					   .tally = tally,
-					   .settings = tally->settings,
-					   .frequency = settings_frequency(tally->settings),
-					   .poll_fd = -1 };
+					   .options = options,
+					   .grants = { .session_dir = -1, .capture = -1 },
+					   .poll_fd = -1,
+					   .rest_ms = USUAL_REST_MS,
+					   .frequency = options->frequency ? options->frequency :
+									     DEFAULT_FREQUENCY };
 	return source;
 }
 
@@ -70,7 +57,7 @@ void source_describe_events(const struct source *source, struct op_buffer *text)
 		op_buffer_append_text(text, i ? ", " : "");
 		if (event->frequency)
 			op_buffer_printf(text, "%s at %u Hz", event->name, event->frequency);
-		else if (!event->count)
+		else if (!event->count || i >= source->requested.count)
 			op_buffer_append_text(text, event->name);
 		else
 			op_event_append_spec(text, &source->requested.items[i]);
@@ -82,18 +69,17 @@ void source_describe_events(const struct source *source, struct op_buffer *text)
 struct op_error *source_parse_events(struct source *source, const char *fallback,
 				     unsigned int flags)
 {
-	const struct settings *settings = source->settings;
+	const struct source_options *options = source->options;
 
-	if (settings_callgraph(settings))
+	if (source_callgraph(options))
 		flags |= OP_SPEC_CALL_GRAPH;
-	if (!settings->events.count)
+	if (!options->events.count)
 		return op_catalog_parse_list(source->catalog, fallback, flags, &source->requested);
-	op_vector_for_each(specs, &settings->events)
+	op_vector_for_each(specs, &options->events)
 		OP_TRY(op_catalog_parse_list(source->catalog, *specs, flags, &source->requested));
-	/* At a rate, a burst of hits in one place would raise the period past all the rarer ones.
-	 */
+	/* With a rate, a burst of hits in one place would raise the period past the rarer hits. */
 	op_vector_for_each(event, &source->requested)
-		if (event->kind == OP_EVENT_TRACEPOINT && !event->count && !settings->frequency)
+		if (event->kind == OP_EVENT_TRACEPOINT && !event->count && !options->frequency)
 			event->count = 1;
 	return NULL;
 }
@@ -123,7 +109,7 @@ struct op_error *source_store_events(struct source *source)
 		uses_frequency |= !event->count;
 		OP_TRY(op_vector_push(&source->events, stored));
 	}
-	if (source->settings->frequency && !uses_frequency)
+	if (source->options->frequency && !uses_frequency)
 		cli_warn(
 			"--frequency has no effect, since every event has a count; name an event without one to use it");
 	return NULL;
@@ -133,6 +119,11 @@ struct op_error *source_keep(struct source *source, const char *text, const char
 {
 	*kept = op_arena_strdup(&source->texts, text);
 	return *kept ? NULL : op_error_no_memory();
+}
+
+struct op_error *source_put_progress(const struct source *source, int64_t time_ns)
+{
+	return record_put(source->sink, &(struct record){ RECORD_PROGRESS, .id.time_ns = time_ns });
 }
 
 static uint32_t cpu_khz(void)

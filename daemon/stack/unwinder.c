@@ -1,91 +1,45 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/stack/unwinder.h"
 
-#include "daemon/system/broker.h"
-#include "libop/base/cursor.h"
+#include <linux/perf_event.h>
 
-#define EXPECTED_BYTES 4096
-#define GAPS 4
+#include "libop/unwind/walk.h"
 
 static const struct op_unwind_rule generated_code = { .kind = OP_RULE_FRAME_POINTER };
 static const struct op_unwind_rule lost_file = { .kind = OP_RULE_CUT };
 
-/* The vdso of a 32-bit program is not ours, and all its system calls pass through there. */
-static void borrow_vdso(const struct unwinder *unwinder, const struct mapping *mapping)
+void unwinder_init(struct unwinder *unwinder, struct images *images, struct record_sink sink,
+		   const struct op_run *run)
 {
-	OP_AUTO_CLOSE int fd = -1;
-	struct stat status;
+	const struct op_arch *arch = op_arch_by_name(run->architecture ? run->architecture : "");
 
-	if (!mapping->offset && op_succeeds(broker_vdso_of(unwinder->tid, &fd, &status)))
-		image_keep_code(mapping->image, fd, &status);
+	unwind_cache_init(&unwinder->cache, images->jobs, sink);
+	unwinder->images = images;
+	unwinder->most_callers = OP_MIN(run->callgraph_depth, MAX_STACK_DEPTH - 1);
+	unwinder->has_rules = arch && arch->can_unwind;
 }
 
-static const struct mapping *change_mapping(struct unwinder *unwinder, uint64_t address)
+void unwinder_deinit(struct unwinder *unwinder)
 {
-	const struct mapping *mapping = address_space_find(unwinder->space, address);
-
-	if (!mapping)
-		return NULL;
-	if (unwinder->rules && mapping->image->kind == OP_IMAGE_VDSO && mapping->image->code_fd < 0)
-		borrow_vdso(unwinder, mapping);
-	return unwinder->latest = mapping;
+	unwind_cache_deinit(&unwinder->cache);
+	op_vector_deinit(&unwinder->mended_chain);
 }
 
-static inline const struct mapping *find_mapping(struct unwinder *unwinder, uint64_t address)
+static const struct mapping *find_mapping(struct unwinder *unwinder, uint64_t address)
 {
-	const struct mapping *mapping = unwinder->latest;
+	const struct mapping *latest = unwinder->latest;
 
-	return mapping && address >= mapping->start && address < mapping->end ?
-		       mapping :
-		       change_mapping(unwinder, address);
+	if (!latest || address < latest->start || address >= latest->end)
+		unwinder->latest = address_space_find(unwinder->space, address);
+	return unwinder->latest;
 }
 
-/* False where there is no code. */
-static bool expect(struct unwinder *unwinder, uint64_t address)
+/* NULL unless the address is in a file that is open. */
+static const struct mapping *find_code(struct unwinder *unwinder, uint64_t address)
 {
 	const struct mapping *mapping = find_mapping(unwinder, address);
 
-	if (mapping && mapping->image->code_fd >= 0)
-		rule_cache_expect(unwinder->rules, mapping->image,
-				  address - mapping->start + mapping->offset);
-	return mapping;
-}
-
-void unwinder_expect(struct unwinder *unwinder, const struct op_unwind_snapshot *snapshot,
-		     size_t size)
-{
-	const struct op_arch *machine = snapshot->arch;
-	struct op_cursor words = op_cursor_over(snapshot->stack, OP_MIN(size, snapshot->stack_size),
-						OP_HOST_BIG_ENDIAN);
-	/* Most words are small numbers, or point into the stack or the heap. */
-	struct address_gap gaps[GAPS] = { { 0, unwinder->space->mappings.items[0].start } };
-	size_t gap_count = 1;
-
-	expect(unwinder, snapshot->pc);
-	while (op_cursor_left(&words) >= machine->word) {
-		uint64_t word = machine->word == 8 ? op_cursor_u64(&words) : op_cursor_u32(&words);
-		uint64_t address = (word & machine->address_bits) - 1;
-		bool is_in_gap = !word;
-
-		for (size_t i = 0; i < GAPS; i++)
-			is_in_gap |= address - gaps[i].start < gaps[i].size;
-		if (!is_in_gap && !expect(unwinder, address))
-			gaps[1 + gap_count++ % (GAPS - 1)] =
-				address_space_gap(unwinder->space, address);
-	}
-}
-
-static const struct op_unwind_rule *fetch(struct unwinder *unwinder, const struct image *image,
-					  uint64_t offset)
-{
-	if (rule_cache_has_briefs(unwinder->rules, image))
-		return rule_cache_fetch(unwinder->rules, image, offset);
-	if (unwinder->look_ahead)
-		unwinder->look_ahead(unwinder, unwinder->state);
-	/* A stack that is new in one place is likely to be so in others. */
-	if (unwinder->snapshot)
-		unwinder_expect(unwinder, op_steal(unwinder->snapshot), EXPECTED_BYTES);
-	return rule_cache_fetch(unwinder->rules, image, offset);
+	return mapping && mapping->image->code_fd >= 0 ? mapping : NULL;
 }
 
 static const struct op_unwind_rule *rule_at(void *context, uint64_t address)
@@ -97,74 +51,214 @@ static const struct op_unwind_rule *rule_at(void *context, uint64_t address)
 		return NULL;
 	if (mapping->image->code_fd < 0)
 		return mapping->image->kind == OP_IMAGE_ANONYMOUS ? &generated_code : &lost_file;
-
-	uint64_t offset = address - mapping->start + mapping->offset;
-	const struct op_unwind_rule *rule =
-		rule_cache_find(unwinder->rules, mapping->image, offset);
-
-	return rule ? rule : fetch(unwinder, mapping->image, offset);
+	return unwind_cache_rule(&unwinder->cache, mapping->image,
+				 mapping_offset_of(mapping, address));
 }
 
 static struct op_compact_row compact_row_at(void *context, uint64_t address)
 {
 	struct unwinder *unwinder = context;
-	const struct mapping *mapping = find_mapping(unwinder, address);
+	const struct mapping *mapping = find_code(unwinder, address);
+	uint64_t offset = mapping ? mapping_offset_of(mapping, address) : 0;
+	const struct op_compact_table *rows =
+		mapping ? unwind_cache_rows(&unwinder->cache, mapping->image, offset) : NULL;
 
-	if (!mapping)
-		return (struct op_compact_row){ 0 };
-
-	uint64_t offset = address - mapping->start + mapping->offset;
-	const struct op_compact_table *table =
-		rule_cache_briefs(unwinder->rules, mapping->image, offset);
-
-	return table ? op_compact_find(table, offset) : (struct op_compact_row){ 0 };
+	return rows ? op_compact_find(rows, offset) : (struct op_compact_row){ 0 };
 }
 
-static bool read_code(void *context, uint64_t address, void *bytes, size_t size)
+bool unwinder_read_code(void *context, uint64_t address, void *bytes, size_t size)
 {
 	struct unwinder *unwinder = context;
-	const struct mapping *mapping = find_mapping(unwinder, address);
+	const struct mapping *mapping = find_code(unwinder, address);
 
-	return mapping &&
-	       rule_cache_read_code(unwinder->rules, mapping->image,
-				    address - mapping->start + mapping->offset, bytes, size);
+	return mapping && unwind_cache_read_code(&unwinder->cache, mapping->image,
+						 mapping_offset_of(mapping, address), bytes, size);
 }
 
-void unwinder_walk(struct unwinder *unwinder, const struct op_unwind_snapshot *snapshot,
-		   struct op_unwind_stack *stack)
-{
-	rule_cache_trim(unwinder->rules);
-	unwinder->snapshot = snapshot;
-	op_unwind(snapshot,
-		  &(struct op_unwind_code){ rule_at, read_code, unwinder, compact_row_at }, stack);
-}
-
-bool unwinder_shares_frame(struct unwinder *unwinder, uint64_t one, uint64_t other)
+/* Whether two addresses are known to lie in one function, and to have the same way out of it. */
+static bool share_frame(struct unwinder *unwinder, uint64_t one, uint64_t other)
 {
 	if (one == other)
 		return true;
 
 	uint64_t first = OP_MIN(one, other), last = OP_MAX(one, other);
-	const struct mapping *mapping = find_mapping(unwinder, first);
+	const struct mapping *mapping = find_code(unwinder, first);
 
-	return unwinder->rules && mapping && last < mapping->end && mapping->image->code_fd >= 0 &&
-	       rule_cache_share_row(unwinder->rules, mapping->image,
-				    first - mapping->start + mapping->offset,
-				    last - mapping->start + mapping->offset);
+	return unwinder->has_rules && mapping && last < mapping->end &&
+	       unwind_cache_share_row(&unwinder->cache, mapping->image,
+				      mapping_offset_of(mapping, first),
+				      mapping_offset_of(mapping, last));
 }
 
-void unwinder_judge(struct unwinder *unwinder, struct op_unwind_stack *stack)
+/*
+ * The call chain has a part for each side, behind a marker. A part starts with where that side was
+ * interrupted, and goes on with return addresses. On POWER, a side has another part behind each
+ * interrupt or signal frame.
+ */
+struct chain {
+	/* All before the user side's first marker, and all behind it. */
+	const uint64_t *kernel, *user;
+	size_t kernel_count, user_count;
+};
+
+static struct chain split_chain(const uint64_t *entries, size_t count)
 {
-	size_t depth = 1;
+	struct chain chain = { .kernel = entries };
 
-	while (depth < stack->depth && find_mapping(unwinder, stack->addresses[depth]))
-		depth++;
-	stack->depth = depth;
-	if (!unwinder->rules)
+	while (chain.kernel_count < count && entries[chain.kernel_count] != PERF_CONTEXT_USER)
+		chain.kernel_count++;
+	if (chain.kernel_count < count) {
+		chain.user = entries + chain.kernel_count + 1;
+		chain.user_count = count - chain.kernel_count - 1;
+	}
+	return chain;
+}
+
+/* A precise sample has the address of the event, but the chain of the interrupt that followed. */
+static bool kernel_side_fits(struct unwinder *unwinder, struct chain chain, uint64_t address)
+{
+	if (chain.kernel_count < 2 || chain.kernel[0] != PERF_CONTEXT_KERNEL)
+		return false;
+	return chain.kernel[1] == address ||
+	       unwind_cache_relate(&unwinder->cache, unwinder->kernel, address, chain.kernel[1]) ==
+		       KERNEL_SAME_FUNCTION;
+}
+
+/* The same goes for its stack. Its registers are of either moment, depending on the CPU. */
+static bool user_side_fits(struct unwinder *unwinder, struct chain chain, uint64_t address,
+			   const struct record_registers *registers)
+{
+	return (!chain.user_count || share_frame(unwinder, address, chain.user[0])) &&
+	       (!registers || share_frame(unwinder, address, registers->pc));
+}
+
+static void add_kernel_frames(struct unwinder *unwinder, struct chain chain, size_t *depth)
+{
+	struct record_frame *frames = unwinder->frames;
+	enum frame_space space = frames[0].space;
+	bool starts_part = true, is_first = true;
+
+	for (size_t i = 0; i < chain.kernel_count; i++) {
+		uint64_t entry = chain.kernel[i];
+
+		if (entry >= PERF_CONTEXT_MAX) {
+			space = entry == PERF_CONTEXT_KERNEL ? FRAME_KERNEL :
+				entry == PERF_CONTEXT_HV     ? FRAME_HYPERVISOR :
+							       FRAME_GUEST;
+			starts_part = true;
+			continue;
+		}
+		/* The first entry of the sampled side is the sampled address once more. */
+		if (entry && *depth <= unwinder->most_callers &&
+		    (!is_first || space != frames[0].space))
+			frames[(*depth)++] = (struct record_frame){ .address = entry - !starts_part,
+								    .space = space };
+		starts_part = is_first = false;
+	}
+}
+
+static void walk_stack(struct unwinder *unwinder, const struct op_arch *arch,
+		       const struct record_sample *sample, struct chain chain,
+		       struct op_unwind_stack *stack)
+{
+	const struct record_registers *registers = sample->registers;
+	const struct op_unwind_code code = { .rule_at = rule_at,
+					     .read = unwinder_read_code,
+					     .context = unwinder,
+					     .compact_row_at = compact_row_at };
+	struct op_unwind_snapshot snapshot = {
+		.arch = arch,
+		.address_bits = registers->address_bits,
+		.pc = registers->pc,
+		.unknown = registers->unknown,
+		.stack = sample->stack,
+		.stack_size = sample->stack_size,
+		.chain = chain.user_count ? chain.user + 1 : NULL,
+		.chain_length = chain.user_count ? chain.user_count - 1 : 0,
+	};
+
+	memcpy(snapshot.registers, registers->values, sizeof(registers->values));
+	op_unwind(&snapshot, &code, stack);
+}
+
+/* Takes the kernel's walk of frame pointers, up to where it leaves the process's code. */
+static void follow_user_chain(struct unwinder *unwinder, struct chain chain,
+			      struct op_unwind_stack *stack)
+{
+	const uint64_t *user = chain.user;
+
+	for (size_t i = 0; i < chain.user_count && user[i] && stack->depth < stack->capacity; i++) {
+		uint64_t address = user[i] - (i > 0 && user[i - 1] != PERF_CONTEXT_USER);
+
+		if (user[i] == PERF_CONTEXT_USER)
+			continue;
+		if (stack->depth && !find_mapping(unwinder, address))
+			break;
+		stack->addresses[stack->depth++] = address;
+	}
+	if (!stack->depth || !unwinder->has_rules)
 		return;
-	rule_cache_trim(unwinder->rules);
 
-	const struct op_unwind_rule *outermost = rule_at(unwinder, stack->addresses[depth - 1]);
+	const struct op_unwind_rule *outermost =
+		rule_at(unwinder, stack->addresses[stack->depth - 1]);
 
 	stack->complete = outermost && outermost->kind == OP_RULE_ROOT;
+}
+
+static void add_callers(struct unwinder *unwinder, struct chain chain, struct record_sample *sample)
+{
+	const struct record_frame sampled = unwinder->frames[0];
+	const struct op_arch *arch =
+		sample->registers ? op_arch_by_machine(sample->registers->elf_machine) : NULL;
+	bool is_user = sampled.space == FRAME_USER;
+
+	if (sampled.space == FRAME_KERNEL && !kernel_side_fits(unwinder, chain, sampled.address))
+		return;
+	/* A user sample has kernel frames only if its interrupt came late, in a system call. */
+	if (!is_user)
+		add_kernel_frames(unwinder, chain, &sample->depth);
+
+	size_t first = is_user ? 0 : sample->depth;
+	struct op_unwind_stack stack = { .addresses = unwinder->addresses,
+					 .capacity = unwinder->most_callers + 1 - first };
+
+	if (!stack.capacity || sampled.space == FRAME_GUEST ||
+	    (is_user && !user_side_fits(unwinder, chain, sampled.address, sample->registers)))
+		return;
+	if (arch && arch->can_unwind)
+		walk_stack(unwinder, arch, sample, chain, &stack);
+	else
+		follow_user_chain(unwinder, chain, &stack);
+	/* A kernel thread has no user side. */
+	if (!stack.depth)
+		stack.complete = first > 1 && (sample->flags & SAMPLE_CHAIN_IS_WHOLE) &&
+				 !unwinder->space->mappings.count;
+	for (size_t i = is_user; i < stack.depth; i++)
+		unwinder->frames[sample->depth++] =
+			(struct record_frame){ .address = stack.addresses[i], .space = FRAME_USER };
+	sample->root = stack.complete ? OP_STACK_COMPLETE : OP_STACK_CUT;
+}
+
+struct op_error *unwinder_unwind(struct unwinder *unwinder, const struct address_space *space,
+				 struct record_sample *sample)
+{
+	const uint64_t *chain = sample->chain;
+	size_t length = sample->chain_length;
+
+	OP_TRY(images_kernel(unwinder->images, &unwinder->kernel));
+	unwinder->space = space;
+	unwinder->latest = NULL;
+	unwinder->cache.is_waiting = false;
+	if (sample->flags & SAMPLE_CHAIN_HAS_LINK_REGISTER) {
+		OP_TRY(op_vector_reserve(&unwinder->mended_chain, length));
+		length = power_chain_mend(unwinder, chain, length, unwinder->mended_chain.items);
+		chain = unwinder->mended_chain.items;
+	}
+	unwinder->frames[0] = sample->frames[0];
+	sample->frames = unwinder->frames;
+	sample->depth = 1;
+	sample->root = OP_STACK_CUT;
+	add_callers(unwinder, split_chain(chain, length), sample);
+	OP_TRY(op_steal(unwinder->cache.error));
+	return unwinder->cache.is_waiting ? job_pending() : NULL;
 }

@@ -1,39 +1,53 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Unwinds a sample's user stack through the code that its process had mapped at the time. */
+/*
+ * Finds a sample's callers. Those in the kernel are in the kernel's own call chain. Those in user
+ * space come from unwinding the copy of the stack, through the code that the process had mapped.
+ */
 #ifndef OP_DAEMON_STACK_UNWINDER_H
 #define OP_DAEMON_STACK_UNWINDER_H
 
-#include "daemon/process/address_space.h"
-#include "daemon/stack/rule_cache.h"
-#include "libop/unwind/walk.h"
+#include "daemon/process/images.h"
+#include "daemon/stack/unwind_cache.h"
 
-/* One sample's process. */
 struct unwinder {
-	/* NULL on a machine that has no rules, where stacks can only be judged. */
-	struct rule_cache *rules;
+	struct unwind_cache cache;
+	struct images *images;
+	uint32_t most_callers;
+	/* False on a machine whose tables we cannot follow, where only the chain is used. */
+	bool has_rules;
+
+	/* For the sample at hand. The next frame is likely to be in the latest frame's mapping. */
 	const struct address_space *space;
-	uint32_t tid;
-	/* Starts as NULL. The next frame is likely to be in the same mapping. */
+	struct image *kernel;
 	const struct mapping *latest;
-	/* Optional. Is called before a rule is fetched, to call unwinder_expect() for later
-	 * samples. */
-	void (*look_ahead)(struct unwinder *unwinder, void *state);
-	void *state;
-	/* The one being walked, until its words have been looked through. */
-	const struct op_unwind_snapshot *snapshot;
+	uint64_t addresses[MAX_STACK_DEPTH];
+	struct record_frame frames[MAX_STACK_DEPTH];
+	OP_VECTOR(uint64_t) mended_chain;
 };
 
-void unwinder_walk(struct unwinder *unwinder, const struct op_unwind_snapshot *snapshot,
-		   struct op_unwind_stack *stack);
+void unwinder_init(struct unwinder *unwinder, struct images *images, struct record_sink sink,
+		   const struct op_run *run);
+void unwinder_deinit(struct unwinder *unwinder);
 
-/* Has the rules fetched, in passing, that the top `size` bytes of this stack may call for. */
-void unwinder_expect(struct unwinder *unwinder, const struct op_unwind_snapshot *snapshot,
-		     size_t size);
+/*
+ * Sets the frames and the root of a sample with SAMPLE_NEEDS_UNWINDING, until the next call. It
+ * adds no callers if the chain and the stack are of a later moment and another function, as a
+ * precise sample's can be. It can return job_pending().
+ */
+OP_MUST_CHECK struct op_error *unwinder_unwind(struct unwinder *unwinder,
+					       const struct address_space *space,
+					       struct record_sample *sample);
 
-/* Whether two addresses are known to lie in one function, and to have the same way out of it. */
-bool unwinder_shares_frame(struct unwinder *unwinder, uint64_t one, uint64_t other);
+/* Of the process at hand. Fails for code that is in no file. */
+bool unwinder_read_code(void *unwinder, uint64_t address, void *bytes, size_t size);
 
-/* For a stack that the kernel has walked: cuts it where it leaves the code, and sets `complete`. */
-void unwinder_judge(struct unwinder *unwinder, struct op_unwind_stack *stack);
+/*
+ * On POWER, each part of the chain starts with the interrupted PC, the link register, and the word
+ * in which the function would save that register. The kernel does not know which of the last two
+ * are callers. The register is stale once the function has made a call, and the word is stale in a
+ * leaf that has a frame. This copies the chain to `mended` without those, and returns its length.
+ */
+size_t power_chain_mend(struct unwinder *unwinder, const uint64_t *chain, size_t length,
+			uint64_t *mended);
 
 #endif

@@ -1,44 +1,112 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/stack/waits.h"
 
-#include <string.h>
-
-#include "libop/base/clock.h"
+#define MOST_QUESTIONS_AT_ONCE 8
 
 struct wait {
 	uint32_t tid;
-	/* Its time is how far the wait has been counted. */
-	struct actor actor;
-	const char *cgroup;
-	struct sample sample;
-	struct raw_frame *frames;
-	/* Its thread's waking may have been lost. */
-	bool in_doubt;
+	uint32_t tgid;
+	enum {
+		WAIT_SURE,
+		/* Its thread's waking may have been lost. */
+		WAIT_UNSURE,
+		WAIT_LINED_UP,
+		WAIT_ASKED,
+	} state;
+	int64_t began_ns;
+	/*
+	 * NULL until the thread is known to be blocked. It holds its images, and its frames and
+	 * texts lie behind it. Its time is how far the wait has been counted.
+	 */
+	struct sample *sample;
 };
+
+static struct sample *sample_copy(const struct sample *sample)
+{
+	size_t frames = sample->depth * sizeof(*sample->frames);
+	size_t name = strlen(sample->task.name) + 1, cgroup = strlen(sample->task.cgroup) + 1;
+	struct sample *copy = malloc(sizeof(*copy) + frames + name + cgroup);
+
+	if (!copy)
+		return NULL;
+	*copy = *sample;
+	copy->frames = memcpy(copy + 1, sample->frames, frames);
+	copy->task.name = memcpy(copy->frames + copy->depth, sample->task.name, name);
+	copy->task.cgroup = memcpy((char *)copy->task.name + name, sample->task.cgroup, cgroup);
+	copy->task.space = NULL;
+	image_hold(copy->task.application);
+	for (size_t i = 0; i < copy->depth; i++)
+		image_hold(copy->frames[i].image);
+	return copy;
+}
+
+/* Leaves an empty wait of the same thread. */
+static void wait_clear(struct waits *waits, struct wait *wait)
+{
+	struct sample *sample = wait->sample;
+
+	for (size_t i = 0; sample && i < sample->depth; i++)
+		image_release(sample->frames[i].image);
+	if (sample)
+		image_release(sample->task.application);
+	free(sample);
+	waits->asking -= wait->state == WAIT_ASKED;
+	*wait = (struct wait){ .tid = wait->tid };
+}
 
 void waits_init(struct waits *waits)
 {
-	*waits = (struct waits){ .by_tid = OP_TABLE_INIT_KEYED(struct wait, tid) };
+	waits->by_tid = OP_TABLE_INIT_KEYED(struct wait, tid);
 }
 
 void waits_deinit(struct waits *waits)
 {
 	op_table_for_each(struct wait, wait, &waits->by_tid)
-		free(wait->frames);
+		wait_clear(waits, wait);
 	op_table_deinit(&waits->by_tid);
+	op_vector_deinit(&waits->to_ask);
 }
 
-struct op_error *waits_begin(struct waits *waits, struct actor actor, const char *cgroup,
-			     const struct raw_frame *frames, const struct sample *sample)
+/* `found` has only the user side, since that is all that the host can show. */
+static bool is_same_place(const struct sample *known, const struct sample *found)
 {
-	OP_AUTO_FREE struct raw_frame *copy = malloc(sample->depth * sizeof(*copy));
-	struct wait *wait = copy ? op_table_insert(&waits->by_tid, &actor.tid, NULL) : NULL;
+	size_t first = 0;
 
-	if (!wait)
+	while (first < known->depth && (known->frames[first].image->kind == OP_IMAGE_KERNEL ||
+					known->frames[first].image->kind == OP_IMAGE_MODULE))
+		first++;
+	if (known->depth - first != found->depth)
+		return false;
+	for (size_t i = 0; i < found->depth; i++)
+		if (known->frames[first + i].offset != found->frames[i].offset)
+			return false;
+	return true;
+}
+
+struct op_error *waits_begin(struct waits *waits, const struct sample *sample, bool was_found)
+{
+	struct wait *wait = op_table_find(&waits->by_tid, &sample->task.tid);
+	bool is_live = waits->tracker->images->host->ops->answer;
+	struct sample begun = *sample;
+
+	/* A record of the thread has come since the host was asked, and has told more. */
+	if (was_found && is_live && (!wait || wait->state != WAIT_ASKED))
+		return NULL;
+	if (was_found && wait && wait->sample && is_same_place(wait->sample, sample)) {
+		waits->asking -= wait->state == WAIT_ASKED;
+		wait->state = WAIT_SURE;
+		return NULL;
+	}
+	if (was_found && wait && wait->sample)
+		begun.task.cgroup = wait->sample->task.cgroup;
+	wait = op_table_insert(&waits->by_tid, &sample->task.tid, NULL);
+
+	struct sample *copy = wait ? sample_copy(&begun) : NULL;
+
+	if (!copy)
 		return op_error_no_memory();
-	memcpy(copy, frames, sample->depth * sizeof(*copy));
-	free(wait->frames);
-	*wait = (struct wait){ actor.tid, actor, cgroup, *sample, op_steal(copy), false };
+	wait_clear(waits, wait);
+	*wait = (struct wait){ wait->tid, sample->task.tgid, WAIT_SURE, sample->time_ns, copy };
 	return NULL;
 }
 
@@ -48,72 +116,126 @@ void waits_cancel(struct waits *waits, uint32_t tid)
 
 	if (!wait)
 		return;
-	free(wait->frames);
+	wait_clear(waits, wait);
 	op_table_remove(&waits->by_tid, wait);
 }
 
-static struct op_error *count_until(struct wait *wait, struct processes *processes, int64_t time_ns)
+static struct op_error *count_until(const struct waits *waits, struct wait *wait, int64_t time_ns)
 {
-	if (time_ns <= wait->actor.time_ns)
+	if (wait->state != WAIT_SURE || !wait->sample || time_ns <= wait->sample->time_ns)
 		return NULL;
-	wait->sample.weight = (uint64_t)(time_ns - wait->actor.time_ns);
-	wait->sample.time_ns = wait->actor.time_ns = time_ns;
-	return processes_sample(processes, wait->actor, wait->cgroup, wait->frames, &wait->sample);
-}
 
-struct op_error *waits_end(struct waits *waits, struct processes *processes, struct actor actor)
-{
-	struct wait *wait = op_table_find(&waits->by_tid, &actor.tid);
+	struct sample piece = *wait->sample;
 
-	if (wait && !wait->in_doubt)
-		OP_TRY(count_until(wait, processes, actor.time_ns));
-	waits_cancel(waits, actor.tid);
+	piece.weight = (uint64_t)(time_ns - piece.time_ns);
+	piece.time_ns = time_ns;
+	OP_TRY(waits->count(waits->state, &piece, wait->began_ns));
+	wait->sample->time_ns = time_ns;
 	return NULL;
 }
 
-void waits_doubt(struct waits *waits)
+struct op_error *waits_end(struct waits *waits, struct sample_id id)
+{
+	struct wait *wait = op_table_find(&waits->by_tid, &id.tid);
+
+	if (wait)
+		OP_TRY(count_until(waits, wait, id.time_ns));
+	waits_cancel(waits, id.tid);
+	return NULL;
+}
+
+void waits_mark_unsure(struct waits *waits)
 {
 	op_table_for_each(struct wait, wait, &waits->by_tid)
-		wait->in_doubt = true;
+		if (wait->state == WAIT_SURE)
+			wait->state = WAIT_UNSURE;
 }
 
-static bool has_user_frames(const struct wait *wait, const struct raw_frame *frames, size_t depth)
+static struct op_error *line_up(struct waits *waits, struct wait *wait)
 {
-	size_t first = 0;
-
-	while (first < wait->sample.depth && wait->frames[first].where != IN_USER_SPACE)
-		first++;
-	if (wait->sample.depth - first != depth)
-		return false;
-	for (size_t i = 0; i < depth; i++)
-		if (wait->frames[first + i].address != frames[i].address)
-			return false;
-	return true;
-}
-
-struct op_error *waits_found(struct waits *waits, struct actor actor,
-			     const struct raw_frame *frames, const struct sample *sample)
-{
-	struct wait *wait = op_table_find(&waits->by_tid, &actor.tid);
-
-	if (!wait || !has_user_frames(wait, frames, sample->depth))
-		return waits_begin(waits, actor, wait ? wait->cgroup : NULL, frames, sample);
-	wait->in_doubt = false;
+	OP_TRY(op_vector_push(&waits->to_ask, wait->tid));
+	wait->state = WAIT_LINED_UP;
 	return NULL;
 }
 
-struct op_error *waits_settle(struct waits *waits, struct processes *processes, int64_t time_ns)
+struct op_error *waits_suspect_all(struct waits *waits)
 {
-	for (size_t i = waits->by_tid.count; i-- > 0;) {
-		struct wait *wait = op_table_at(&waits->by_tid, i);
+	const struct thread *thread;
 
-		if (wait->in_doubt && waits->look_again)
-			OP_TRY(waits->look_again(waits, wait->actor));
-		wait = op_table_at(&waits->by_tid, i);
-		if (wait->in_doubt)
-			waits_cancel(waits, wait->tid);
-		else
-			OP_TRY(count_until(wait, processes, time_ns));
+	for (size_t i = 0; (thread = process_table_thread_at(&waits->tracker->table, i)); i++) {
+		/* A kernel thread has no mappings, and no user stack to show. */
+		if (!thread->process->space.mappings.count)
+			continue;
+
+		struct wait *wait = op_table_insert(&waits->by_tid, &thread->tid, NULL);
+
+		if (!wait)
+			return op_error_no_memory();
+		wait->tgid = thread->process->tgid;
+		OP_TRY(line_up(waits, wait));
 	}
 	return NULL;
+}
+
+struct op_error *waits_count_until(struct waits *waits, int64_t time_ns)
+{
+	bool is_live = waits->tracker->images->host->ops->answer;
+	bool has_lined_up = false, has_left_out = false;
+
+	op_table_for_each(struct wait, wait, &waits->by_tid) {
+		if (wait->state == WAIT_UNSURE && is_live) {
+			OP_TRY(line_up(waits, wait));
+			has_lined_up = true;
+		}
+
+		struct op_error *error = count_until(waits, wait, time_ns);
+
+		if (error && !job_is_pending(error))
+			return error;
+		has_left_out |= error || wait->state >= WAIT_LINED_UP;
+	}
+	if (has_lined_up)
+		OP_TRY(record_put_note(
+			waits->tracker->sink,
+			"records were lost, so waits that began or ended meanwhile may be short or missing; lower --stack-size, or raise --cpu-buffer-size"));
+	return has_left_out ? job_pending() : NULL;
+}
+
+struct op_error *waits_ask(struct waits *waits)
+{
+	while (waits->to_ask.count && waits->asking < MOST_QUESTIONS_AT_ONCE) {
+		struct wait *wait =
+			op_table_find(&waits->by_tid, &waits->to_ask.items[--waits->to_ask.count]);
+
+		if (!wait || wait->state != WAIT_LINED_UP)
+			continue;
+		wait->state = WAIT_ASKED;
+		waits->asking++;
+
+		struct op_error *error =
+			tracker_ask(waits->tracker, QUESTION_BLOCKED,
+				    (struct sample_id){ .tgid = wait->tgid, .tid = wait->tid });
+
+		if (!job_is_pending(error))
+			return error;
+	}
+	return NULL;
+}
+
+struct op_error *waits_take_answer(struct waits *waits, const struct record *record)
+{
+	const struct wait *wait = op_table_find(&waits->by_tid, &record->id.tid);
+	OP_SCOPED(record_reader_deinit)
+	struct record_reader items = { .bytes = op_cursor_over(record->answer.items,
+							       record->answer.size, false) };
+	struct record found;
+
+	if (!wait || wait->state != WAIT_ASKED)
+		return NULL;
+	if (!record_read(&items, &found) || !tracker_is_member(waits->tracker, record->id)) {
+		waits_cancel(waits, record->id.tid);
+		return NULL;
+	}
+	found.sample.event = source_off_cpu_event(waits->tracker->source);
+	return record_put(waits->tracker->sink, &found);
 }

@@ -1,41 +1,58 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Counts the time from a thread's blocking until it runs again, under the stack that it left. */
+/*
+ * Off-CPU time: counts the time from a thread's blocking until it runs again, under the stack that
+ * it left. Where records may be missing, as at the start and after a loss, a wait is unsure. It
+ * counts on only once the host has found its thread blocked in the same place.
+ */
 #ifndef OP_DAEMON_STACK_WAITS_H
 #define OP_DAEMON_STACK_WAITS_H
 
-#include "daemon/process/processes.h"
+#include "daemon/process/tracker.h"
 
 struct waits {
+	/* Its user sets these, and then calls waits_init(). */
+	struct tracker *tracker;
+	/* Counts a piece of a wait that began at `began_ns`. It can return job_pending(). */
+	struct op_error *(*count)(void *state, const struct sample *piece, int64_t began_ns);
+	void *state;
+
 	struct op_table by_tid;
-	/* Calls waits_found() if the thread of a doubted wait is blocked now. Or NULL. */
-	struct op_error *(*look_again)(struct waits *waits, struct actor actor);
+	/* The threads that the host is yet to be asked about, and how many it is being asked. */
+	OP_VECTOR(uint32_t) to_ask;
+	unsigned int asking;
 };
 
 void waits_init(struct waits *waits);
-/* Forgets the waits that are open, and can be used on. */
+/* Forgets the waits that are open. The structure can be used on. */
 void waits_deinit(struct waits *waits);
 
-/* The thread is leaving its CPU, with this sample. */
-OP_MUST_CHECK struct op_error *waits_begin(struct waits *waits, struct actor actor,
-					   const char *cgroup, const struct raw_frame *frames,
-					   const struct sample *sample);
+/* Takes a sample with SAMPLE_BEGINS_WAIT or, if `was_found`, with SAMPLE_FOUND_BLOCKED. */
+OP_MUST_CHECK struct op_error *waits_begin(struct waits *waits, const struct sample *sample,
+					   bool was_found);
 
-/* It was only preempted, or it runs and we have missed since when. */
+/* The thread runs again. It can return job_pending(). */
+OP_MUST_CHECK struct op_error *waits_end(struct waits *waits, struct sample_id id);
+
+/* The thread was only preempted, or has exited. */
 void waits_cancel(struct waits *waits, uint32_t tid);
 
-OP_MUST_CHECK struct op_error *waits_end(struct waits *waits, struct processes *processes,
-					 struct actor actor);
+/* Records were lost, so every open wait is unsure. */
+void waits_mark_unsure(struct waits *waits);
 
-/* Records were lost. An open wait counts on only once its thread is found in the same place. */
-void waits_doubt(struct waits *waits);
+/* Any thread that the tracker knows may have been blocked since before the first record. */
+OP_MUST_CHECK struct op_error *waits_suspect_all(struct waits *waits);
 
-/* The thread is blocked, with these user frames, since a time that no record has told of. */
-OP_MUST_CHECK struct op_error *waits_found(struct waits *waits, struct actor actor,
-					   const struct raw_frame *frames,
-					   const struct sample *sample);
+/*
+ * Counts the open waits up to that time, to which all records have been taken, and lines up the
+ * unsure ones for waits_ask(). Returns job_pending() if any wait has had to be left out.
+ */
+OP_MUST_CHECK struct op_error *waits_count_until(struct waits *waits, int64_t time_ns);
 
-/* Counts the open waits up to that time, to which all records have been taken. */
-OP_MUST_CHECK struct op_error *waits_settle(struct waits *waits, struct processes *processes,
-					    int64_t time_ns);
+/* Call it often. It asks the host about a few threads at a time, since each answer is a stack. */
+OP_MUST_CHECK struct op_error *waits_ask(struct waits *waits);
+
+/* Takes the answer to QUESTION_BLOCKED, and puts the sample that it holds into the tracker's sink.
+ */
+OP_MUST_CHECK struct op_error *waits_take_answer(struct waits *waits, const struct record *record);
 
 #endif

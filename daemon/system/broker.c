@@ -8,7 +8,6 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "daemon/broker/requests.h"
 #include "daemon/system/split.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
@@ -16,11 +15,11 @@
 
 #define DELETED_MARK " (deleted)"
 /* For what another user can make hang, such as a file on their own FUSE mount, and for the rest. */
-#define SHORT_PATIENCE_SECONDS 10
-#define LONG_PATIENCE_SECONDS 120
+#define SHORT_TIMEOUT_SECONDS 10
+#define LONG_TIMEOUT_SECONDS 120
 #define MOST_HUNG_DEVICES 16
 #define AMPLE_DESCRIPTORS 65536
-/* For the store, the readers and the control socket. */
+/* For the store, the symbolizers and the control socket. */
 #define RESERVED_DESCRIPTORS 32
 
 struct call {
@@ -50,7 +49,7 @@ static struct op_error *ask(const struct call *call)
 	if (call->text)
 		op_buffer_append_string(&request, call->text);
 	return split_ask(&request, call->given_fd ? *call->given_fd : -1,
-			 call->is_slow ? LONG_PATIENCE_SECONDS : SHORT_PATIENCE_SECONDS,
+			 call->is_slow ? LONG_TIMEOUT_SECONDS : SHORT_TIMEOUT_SECONDS,
 			 call->answer ? call->answer : &unwanted, call->result_fd);
 }
 
@@ -86,15 +85,6 @@ struct op_error *broker_list_tasks(uint32_t tgid, struct op_buffer *ids)
 	return ASK(REQUEST_LIST_TASKS, NUMBERS(tgid), .answer = ids);
 }
 
-/* A time in the future is a wrong clock, not a change. */
-bool broker_was_rewritten(const struct stat *status, int64_t since_ns)
-{
-	int64_t modified_ns = op_timespec_ns(status->st_mtim);
-
-	return since_ns && modified_ns > since_ns && op_timespec_ns(status->st_ctim) > since_ns &&
-	       modified_ns <= op_clock_ns(CLOCK_REALTIME);
-}
-
 /* A new descriptor has the lowest free number, so its number tells how many are in use. */
 static struct op_error *spare_descriptors(int *fd)
 {
@@ -110,14 +100,13 @@ static struct op_error *spare_descriptors(int *fd)
 		(unsigned long long)limit.rlim_cur);
 }
 
-/* A file system that has hung is left alone for a minute, so that sampling can go on. */
+/* A file system that has hung is left alone for a minute, so that other files get their turn. */
 static _Thread_local struct hung_device {
 	uint64_t device;
 	int64_t until_ns;
 } hung_devices[MOST_HUNG_DEVICES];
 
-struct op_error *broker_mapped_file(const struct mapped_file *file, int *fd,
-				    struct mapped_status *status)
+struct op_error *broker_mapped_file(const struct mapped_file *file, int *fd, struct stat *status)
 {
 	struct hung_device *hung = &hung_devices[file->device % MOST_HUNG_DEVICES];
 	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
@@ -138,7 +127,7 @@ struct op_error *broker_mapped_file(const struct mapped_file *file, int *fd,
 	return error ? error : spare_descriptors(fd);
 }
 
-/* The opener has left our working directory. */
+/* The broker's working directory is not ours. */
 struct op_error *broker_image(const char *path, int *fd)
 {
 	OP_AUTO_FREE char *absolute = NULL;
@@ -148,9 +137,9 @@ struct op_error *broker_image(const char *path, int *fd)
 	return ASK(REQUEST_IMAGE, .text = absolute ? absolute : path, .result_fd = fd);
 }
 
-bool broker_guest_can_read(const char *path, int fd)
+bool broker_invoker_can_read(const char *path, int fd)
 {
-	return op_succeeds(ASK(REQUEST_GUEST_CAN_READ, .text = path, .given_fd = &fd));
+	return op_succeeds(ASK(REQUEST_INVOKER_CAN_READ, .text = path, .given_fd = &fd));
 }
 
 static struct op_error *copy_vdso(const void *bytes, size_t size, int *result, struct stat *status)
@@ -254,9 +243,9 @@ uint64_t broker_list_bpf_functions(bpf_function_visitor *visit, void *state)
 	}
 }
 
-struct op_error *broker_drive_module(enum module_order order)
+struct op_error *broker_enable_module(bool is_on)
 {
-	return ASK(REQUEST_DRIVE_MODULE, NUMBERS(order), .is_slow = true);
+	return ASK(REQUEST_ENABLE_MODULE, NUMBERS(is_on), .is_slow = true);
 }
 
 struct op_error *broker_cookie(int buffer, uint64_t cookie, int *fd)
@@ -264,18 +253,21 @@ struct op_error *broker_cookie(int buffer, uint64_t cookie, int *fd)
 	return ASK(REQUEST_COOKIE, NUMBERS(cookie), .given_fd = &buffer, .result_fd = fd);
 }
 
-struct op_error *broker_counter(uint32_t event, uint32_t cpu, int *fd)
+struct op_error *broker_counter(uint32_t attr, uint32_t cpu, int *fd)
 {
-	return ASK(REQUEST_COUNTER, NUMBERS(event, cpu), .result_fd = fd);
+	return ASK(REQUEST_COUNTER, NUMBERS(attr, cpu), .result_fd = fd);
 }
 
-bool broker_hurry_thread(void)
+bool broker_real_time(void)
 {
-	return op_succeeds(ASK(REQUEST_HURRY_THREAD, NUMBERS((uint64_t)gettid())));
+	return op_succeeds(ASK(REQUEST_REAL_TIME, NUMBERS((uint64_t)gettid())));
 }
 
-struct op_error *broker_session_part(enum session_part part, int *fd)
+struct op_error *broker_session_part(int folder, const struct access *access,
+				     enum session_part part, int *fd)
 {
+	if (!split_has_broker())
+		return session_part_open(folder, access, part, fd);
 	return ASK(REQUEST_SESSION_PART, NUMBERS(part), .is_slow = true, .result_fd = fd);
 }
 
@@ -284,7 +276,7 @@ struct op_error *broker_capture_kernel(unsigned int number, int *fd)
 	return ASK(REQUEST_CAPTURE_KERNEL, NUMBERS(number), .is_slow = true, .result_fd = fd);
 }
 
-struct op_error *broker_start_symbolizer(pid_t *pid, int *socket)
+static struct op_error *start_symbolizer(pid_t *pid, int *socket)
 {
 	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
 
@@ -297,10 +289,13 @@ struct op_error *broker_start_symbolizer(pid_t *pid, int *socket)
 	return NULL;
 }
 
-void broker_end_symbolizer(pid_t pid)
+static void end_symbolizer(pid_t pid)
 {
 	op_error_destroy(ASK(REQUEST_END_SYMBOLIZER, NUMBERS((uint64_t)pid)));
 }
+
+const struct op_symbolizer_launcher broker_symbolizer_launcher = { start_symbolizer,
+								   end_symbolizer };
 
 void broker_signal_command(int number)
 {

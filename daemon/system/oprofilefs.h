@@ -3,9 +3,7 @@
 #ifndef OP_DAEMON_SYSTEM_OPROFILEFS_H
 #define OP_DAEMON_SYSTEM_OPROFILEFS_H
 
-#include "libop/base/buffer.h"
-
-#define OPROFILEFS "/dev/oprofile"
+#include "daemon/broker/requests.h"
 
 /*
  * Loads the module and mounts its file system, as far as that is still to do. `*loaded_now` tells

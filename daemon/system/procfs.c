@@ -8,14 +8,15 @@
 #include <sys/sysmacros.h>
 
 #include "libop/base/cursor.h"
+#include "libop/base/table.h"
 #include "libop/base/text.h"
+#include "libop/base/vector.h"
 
 #define PF_EXITING 0x00000004
 #define PF_KTHREAD 0x00200000
 #define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
 
-/* Field `number` of /proc/PID/stat, counted as proc(5) does. The name before them can be anything.
- */
+/* Field `number` of /proc/PID/stat, as proc(5) counts. Field 2 is a name that can hold anything. */
 static const char *stat_field(const char *stat, int number)
 {
 	const char *field = strrchr(stat, ')');
@@ -149,6 +150,41 @@ struct op_error *procfs_each_process(procfs_id_visitor *visit, void *state)
 	return procfs_each_thread(BROKER_ALL_PROCESSES, visit, state);
 }
 
+struct birth {
+	uint32_t child;
+	uint32_t parent;
+};
+
+typedef OP_VECTOR(struct birth) birth_list;
+
+static struct op_error *list_birth(void *births, uint32_t tgid)
+{
+	if (tgid == (uint32_t)getpid())
+		return NULL;
+	return op_vector_push((birth_list *)births, (struct birth){ tgid, procfs_parent_of(tgid) });
+}
+
+struct op_error *procfs_each_descendant(const uint32_t *tgids, size_t count,
+					procfs_id_visitor *visit, void *state)
+{
+	OP_SCOPED(op_table_deinit) struct op_table found = OP_TABLE_INIT_SET(uint32_t);
+	OP_SCOPED(op_vector_deinit) birth_list births = { 0 };
+
+	OP_TRY(procfs_each_process(list_birth, &births));
+	for (size_t i = 0; i < count; i++)
+		if (!op_table_insert(&found, &tgids[i], NULL))
+			return op_error_no_memory();
+	for (size_t i = 0; i < found.count; i++) {
+		uint32_t tgid = *(const uint32_t *)op_table_at(&found, i);
+
+		OP_TRY(visit(state, tgid));
+		op_vector_for_each(birth, &births)
+			if (birth->parent == tgid && !op_table_insert(&found, &birth->child, NULL))
+				return op_error_no_memory();
+	}
+	return NULL;
+}
+
 /* The maps file writes a newline in a path as an octal escape. */
 static void restore_newlines(char *path)
 {
@@ -214,11 +250,10 @@ struct op_error *procfs_each_mapping(uint32_t tgid, procfs_mapping_visitor *visi
 	return NULL;
 }
 
-const char *procfs_label_of_pid_zero(void)
+bool procfs_is_initial_pid_namespace(void)
 {
 	struct stat status;
 
-	if (stat("/proc/self/ns/pid", &status) == 0 && status.st_ino != INITIAL_PID_NAMESPACE_INODE)
-		return "[idle or outside this pid namespace]";
-	return IDLE_LABEL;
+	return stat("/proc/self/ns/pid", &status) < 0 ||
+	       status.st_ino == INITIAL_PID_NAMESPACE_INODE;
 }

@@ -3,8 +3,9 @@
 #ifndef OP_DAEMON_SYSTEM_PROCFS_H
 #define OP_DAEMON_SYSTEM_PROCFS_H
 
-#include "daemon/process/sample.h"
 #include "daemon/system/broker.h"
+
+#define THREAD_NAME_SIZE 16
 
 enum procfs_state {
 	PROCFS_GONE,
@@ -49,11 +50,16 @@ typedef struct op_error *procfs_mapping_visitor(void *state, const struct mapped
 OP_MUST_CHECK struct op_error *procfs_each_process(procfs_id_visitor *visit, void *state);
 OP_MUST_CHECK struct op_error *procfs_each_thread(uint32_t tgid, procfs_id_visitor *visit,
 						  void *state);
+/* Those processes and all their descendants, parents first, but for the recorder and its helpers.
+ */
+OP_MUST_CHECK struct op_error *procfs_each_descendant(const uint32_t *tgids, size_t count,
+						      procfs_id_visitor *visit, void *state);
+
 /* The executable ones. */
 OP_MUST_CHECK struct op_error *procfs_each_mapping(uint32_t tgid, procfs_mapping_visitor *visit,
 						   void *state);
 
-/* The idle task has the number 0, but so has every task outside our pid namespace. */
-const char *procfs_label_of_pid_zero(void);
+/* In any other pid namespace, every task outside it has the idle task's number, 0. */
+bool procfs_is_initial_pid_namespace(void);
 
 #endif

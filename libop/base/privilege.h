@@ -8,6 +8,8 @@
 
 #include "libop/base/error.h"
 
+#define NO_USER ((uid_t)-1)
+
 struct op_account {
 	uid_t user;
 	gid_t group;

@@ -17,25 +17,19 @@
 #define DEFAULT_PARANOID 2
 #define SYSCTL_DIRECTORY "/proc/sys/kernel/"
 
-/* config3 came with Linux 6.3, straight after the 128 bytes that older headers know. */
 #define CONFIG3_OFFSET 128
 
 #define PROBE_PERIOD 50000
 /* An emulator on a busy host can be this late. Only a PMU that never interrupts costs all of it. */
-#define PROBE_PATIENCE_NS (300 * OP_NS_PER_MS)
+#define PROBE_TIMEOUT_NS (300 * OP_NS_PER_MS)
 
 static const struct op_pmu software = { .name = "software", .type = PERF_TYPE_SOFTWARE };
 const struct op_encoding op_perf_dummy = { &software, PERF_TYPE_SOFTWARE, { PERF_COUNT_SW_DUMMY } };
 
-union attribute {
-	struct perf_event_attr attr;
-	uint64_t words[CONFIG3_OFFSET / sizeof(uint64_t) + 1];
-};
-
 struct attempt {
 	const struct op_event *event;
 	const struct op_encoding *encoding;
-	union attribute with;
+	union op_perf_attr with;
 	pid_t thread;
 	int cpu;
 };
@@ -67,7 +61,7 @@ static int call_kernel(const struct attempt *attempt)
 {
 	for (;;) {
 		/* The kernel writes to it when it is too big. */
-		union attribute with = attempt->with;
+		union op_perf_attr with = attempt->with;
 		long fd = syscall(SYS_perf_event_open, &with.attr, attempt->thread, attempt->cpu,
 				  -1, PERF_FLAG_FD_CLOEXEC);
 		int number = errno;
@@ -83,7 +77,7 @@ static int call_kernel(const struct attempt *attempt)
  * Apple's PMU cannot count guests, and wants to be told to leave them out. Any other PMU keeps
  * them: a request for precision is not retried, since that would trade guest time for it.
  */
-static int try_open(const struct attempt *attempt)
+static int try_open(struct attempt *attempt)
 {
 	struct attempt host_only = *attempt;
 	int result = call_kernel(attempt);
@@ -91,12 +85,16 @@ static int try_open(const struct attempt *attempt)
 	if ((result != -EOPNOTSUPP && result != -EINVAL) || attempt->with.attr.precise_ip)
 		return result;
 	host_only.with.attr.exclude_guest = 1;
-	return call_kernel(&host_only);
+	result = call_kernel(&host_only);
+	if (result >= 0)
+		*attempt = host_only;
+	return result;
 }
 
 static bool opens(const struct attempt *attempt)
 {
-	OP_AUTO_CLOSE int fd = try_open(attempt);
+	struct attempt copy = *attempt;
+	OP_AUTO_CLOSE int fd = try_open(&copy);
 
 	return fd >= 0;
 }
@@ -289,7 +287,7 @@ struct op_error *op_perf_open_encoding(struct op_perf_request *request,
 	if (result < 0 && !(result == -ENODEV && is_offline(cpu)))
 		return explain(&attempt, -result);
 	if (result >= 0)
-		request->precise_used = precise;
+		request->opened = attempt.with;
 	*fd = result < 0 ? -1 : result;
 	return NULL;
 }
@@ -306,18 +304,24 @@ struct op_error *op_perf_check_encoded(const struct op_event *event)
 			       "perf_event has no code for %s on this machine", event->name);
 }
 
-struct op_error *op_perf_open(struct op_perf_request *request, pid_t thread, int cpu, int *fd)
+const struct op_encoding *op_perf_encoding_on(const struct op_event *event, int cpu)
 {
-	const struct op_event *event = request->event;
-
-	OP_TRY(op_perf_check_encoded(event));
 	for (size_t i = 0; i < event->encoding_count; i++) {
 		const struct op_cpu_set *cpus = event->encodings[i].pmu->cpus;
 
 		if (cpu < 0 || !cpus || op_cpu_set_has(cpus, cpu))
-			return op_perf_open_encoding(request, &event->encodings[i], thread, cpu,
-						     fd);
+			return &event->encodings[i];
 	}
+	return NULL;
+}
+
+struct op_error *op_perf_open(struct op_perf_request *request, pid_t thread, int cpu, int *fd)
+{
+	const struct op_encoding *encoding = op_perf_encoding_on(request->event, cpu);
+
+	OP_TRY(op_perf_check_encoded(request->event));
+	if (encoding)
+		return op_perf_open_encoding(request, encoding, thread, cpu, fd);
 	*fd = -1;
 	return NULL;
 }
@@ -392,7 +396,7 @@ static bool interrupts_soon(int fd)
 	size_t size = 2 * (size_t)sysconf(_SC_PAGESIZE);
 	struct perf_event_mmap_page *ring =
 		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	int64_t end = op_clock_ns(CLOCK_THREAD_CPUTIME_ID) + PROBE_PATIENCE_NS;
+	int64_t end = op_clock_ns(CLOCK_THREAD_CPUTIME_ID) + PROBE_TIMEOUT_NS;
 	bool sampled = false;
 
 	if (ring == MAP_FAILED)

@@ -13,6 +13,13 @@
 /* The software event that counts nothing. */
 extern const struct op_encoding op_perf_dummy;
 
+/* With room for config3, which came with Linux 6.3, behind the 128 bytes that older headers know.
+ */
+union op_perf_attr {
+	struct perf_event_attr attr;
+	uint64_t words[128 / sizeof(uint64_t) + 1];
+};
+
 struct op_perf_request {
 	const struct op_event *event;
 	/*
@@ -22,8 +29,8 @@ struct op_perf_request {
 	struct perf_event_attr attr;
 	/* 0 to 3, or OP_PRECISE_BEST for the highest that opens. Only sampled hardware has any. */
 	int precise;
-	/* Set by each open that succeeds: the precise_ip that it got. */
-	int precise_used;
+	/* Set by each open that succeeds: all that the kernel was given. */
+	union op_perf_attr opened;
 };
 
 /*
@@ -33,6 +40,9 @@ struct op_perf_request {
  */
 OP_MUST_CHECK struct op_error *op_perf_open(struct op_perf_request *request, pid_t thread, int cpu,
 					    int *fd);
+
+/* The one of the event's encodings that is for that CPU, or NULL. */
+const struct op_encoding *op_perf_encoding_on(const struct op_event *event, int cpu);
 
 /* Fails, with the reason, for an event that has no encodings. */
 OP_MUST_CHECK struct op_error *op_perf_check_encoded(const struct op_event *event);

@@ -28,9 +28,9 @@ struct op_account op_accounts_recorder(void)
 	return account;
 }
 
-bool op_accounts_is_spare_recorder(uid_t user)
+uid_t op_accounts_spare_recorder(void)
 {
-	return user == find_spare(RECORDER_SPARE_ID).user;
+	return find_spare(RECORDER_SPARE_ID).user;
 }
 
 struct op_account op_accounts_symbolizer(void)

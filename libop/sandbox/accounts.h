@@ -6,15 +6,14 @@
 #include "libop/base/privilege.h"
 
 #define ACCOUNT_NAME "oprofile"
-#define NO_USER ((uid_t)-1)
 
 /*
  * The user and the group `oprofile`, each as far as it exists, or else an id that no account has.
  * Never `nobody`, which other programs share, and which would then own the session.
  */
 struct op_account op_accounts_recorder(void);
-/* Whether the recorder had this id before its account was made. */
-bool op_accounts_is_spare_recorder(uid_t user);
+/* The id that the recorder had before its account was made. */
+uid_t op_accounts_spare_recorder(void);
 
 /* Another id that no account has, so that a symbolizer can touch nothing of the recorder's. */
 struct op_account op_accounts_symbolizer(void);

@@ -23,7 +23,7 @@ static const struct {
 	{ OP_LOSS_DISK,
 	  "the disk was down to the reserve that recorders leave free, or could not be written for longer than they could be kept in memory; make room on it, or bound the session with --max-size" },
 	{ OP_LOSS_STALLED,
-	  "writing the session hung until memory for samples ran out; see 'dmesg' for a disk or a network file system that does not answer" },
+	  "reading a sampled file or writing the session hung until memory for samples ran out; see 'dmesg' for a disk or a network file system that does not answer" },
 	{ OP_LOSS_FILTERED, "--image left them out" },
 	{ "cpu-buffer-full",
 	  "a CPU's or unit's buffer in the module was full; raise --cpu-buffer-size or lower the rate" },

@@ -4,9 +4,11 @@ import os
 import shutil
 from pathlib import Path
 
+from support import records
 from support.harness import NOBODY, needs, needs_root, slow, workload
 from support.recording import RecordingTest
 
+CODE_START = 0x70000000
 SCRIPT = """\
 function heavy(n) { let s = 0; for (let i = 0; i < n; i++) s = (s * 31 + i) | 0; return s; }
 function light(n) { let s = 0; for (let i = 0; i < n; i++) s = (s * 31 + i) | 0; return s; }
@@ -46,20 +48,30 @@ class JitTest(RecordingTest):
 
 class MadeUpRuntime(JitTest):
     def run_runtime(self, *words, prepare=lambda path: None):
-        operf = self.start_command("operf", "-F", "4000", workload("jit"), *words)
+        shutil.rmtree(self.folder / "capture", ignore_errors=True)
+        operf = self.start_command("operf", "-F", "4000", "--capture=capture", workload("jit"),
+                                   *words)
         prepare(self.map_of(operf.stdout.readline()))
         _, said = operf.communicate("\n", timeout=120)
         self.assertEqual(operf.returncode, 0, said)
 
-    def assert_named(self, share=0.5):
-        """A map may leave the 100 ms between two looks unnamed, or more if a look is late."""
+    def assert_named(self):
+        """Only the samples between the two readings that enclose the change stay unnamed."""
         rows = self.generated()
         found = {row.symbol: row.samples for row in rows}
         self.assertEqual(len(found), len(rows), "one row for each function")
         # What ran just when the code changed may stay unnamed, but never gets the wrong name.
         self.assertLessEqual(self.milliseconds_in("first"), 300 * 1.05)
         self.assertLessEqual(self.milliseconds_in("second"), 100 * 1.05)
-        self.assertGreater(found["first"] + found["second"], share * sum(found.values()))
+        captured = list(records.split((self.folder / "capture/records").read_bytes()))
+        (earliest_ns, latest_ns), = (records.numbers(record, 9)[7:] for record in captured
+                                     if record[4] == records.CODE and b"second" in record)
+        samples = (records.numbers(record, 14) for record in captured if record[4] == records.SAMPLE)
+        times = [fields[3] for fields in samples if fields[12] - CODE_START in range(8192)]
+        self.assertEqual(found["first"], sum(time < earliest_ns for time in times))
+        self.assertEqual(found["second"], sum(time >= latest_ns for time in times))
+        self.assertEqual(sum(found.values()), len(times))
+        self.assert_replay_is_the_same()
 
     def assert_unnamed(self, complaint):
         (row,) = self.generated()
@@ -72,7 +84,8 @@ class MadeUpRuntime(JitTest):
 
     def test_a_jitdump_whose_code_is_moved_and_replaced(self):
         self.run_runtime("jitdump")
-        self.assert_named(share=0.95)
+        self.assert_named()
+        self.assertEqual({row.symbol for row in self.generated()}, {"first", "second"})
 
     def test_code_is_not_named_by_a_map_that_was_replaced_or_is_from_before_an_exec(self):
         for story in ("new-map", "exec"):
@@ -117,7 +130,7 @@ class MadeUpRuntime(JitTest):
     @needs("unshare")
     def test_a_map_in_the_processs_own_namespaces(self):
         shutil.copy(workload("jit"), self.folder)
-        self.record("unshare", "--mount", "--pid", "--fork", "sh", "-ec",
+        self.record("--capture=capture", "unshare", "--mount", "--pid", "--fork", "sh", "-ec",
                     "mount -t tmpfs none /tmp; ./jit map")
         self.assert_named()
 

@@ -13,7 +13,7 @@ from support.stacks import BUILD_FLAGS, PARTS, StackAssertions, Stacks
 @unittest.skipUnless(platform.machine() == "x86_64", "needs x86-64")
 class PreciseStacks(StackAssertions, RecordingTest):
     def record(self, **variables):
-        # From there it finds the image reader.
+        # From there it finds the symbolizer.
         operf = shutil.copy(query_tool().with_name("skidding_operf"), prefix() / "bin")
         self.run_command(operf, "-F", "2000", "-g", workload("call_tree", *BUILD_FLAGS), 60, *PARTS,
                          env=variables)

@@ -161,7 +161,7 @@ class Rings(StackTest):
         self.assertGreater(stacks.total(), 5000)
 
     @needs_root
-    def test_no_loss_while_the_sampling_thread_alone_stands_still(self):
+    def test_no_loss_while_the_main_thread_stands_still(self):
         """With long chains and small copies too, whose samples vary most in size."""
         libc = ctypes.CDLL(None)
         for size in 1024, 65528:
@@ -180,15 +180,13 @@ class Rings(StackTest):
             self.assertGreater(self.folded("--value=samples").matching("recurse").total(), 800)
 
     @needs_root
-    def test_each_sample_counts_once_while_the_relay_races_the_sampling_thread(self):
+    def test_each_sample_of_a_burst_counts_once_and_with_its_whole_stack(self):
         options = "-e", "page-faults:1", "--stack-size=4096", "--cpu-buffer-size=4096"
-        said = self.run_command("operf", *options, workload("touch_pages"), 2000, 1500).stderr
+        self.run_command("operf", "--capture=capture", *options, workload("touch_pages"), 2000, 1500)
         self.assert_none_lost()
-        touched = self.folded("--value=samples").matching(";touch$")
-        self.assertIn(touched.total(), range(3500, 3504))
-        whole = touched.complete().matching(";work;touch$").total()
-        # With many CPUs, each one's backlog is smaller than this burst.
-        self.assertGreaterEqual(whole, 500 if "fell behind" in said else 3500)
+        self.assert_replay_is_the_same()
+        touched = self.folded("--value=samples").complete().matching(";work;touch$").total()
+        self.assertIn(touched, range(3500, 3504))
 
     @as_user
     def test_a_tight_limit_on_locked_memory_shrinks_the_copy_and_says_so(self):
@@ -198,7 +196,7 @@ class Rings(StackTest):
         self.assertRegex(said, r"locked memory allows copies of only \d+ bytes.*ulimit -l")
         self.assert_complete(self.folded("--value=samples").matching("_leaf"), least=100)
 
-    def record_while_the_readers_stall(self, parts, meanwhile=()):
+    def record_while_the_symbolizers_stall(self, parts, meanwhile=()):
         """Returns what operf said. `meanwhile` is a command that is not profiled."""
         # Its rules have to be asked for.
         another = shutil.copy(call_tree(), self.folder)
@@ -207,11 +205,11 @@ class Rings(StackTest):
                                    f"{call_tree()} 50 twins; {command}")
         operf.stdout.readline()
 
-        def readers():
+        def symbolizers():
             return [pid for pid, name in descendants(operf.pid) if name == "opscope-reader"]
 
-        self.wait_until(lambda: len(readers()) == 2, "the readers of names and of rules")
-        stalled = readers()
+        self.wait_until(lambda: len(symbolizers()) == 2, "the symbolizers of names and of rules")
+        stalled = symbolizers()
         for pid in stalled:
             os.kill(pid, signal.SIGSTOP)
         print(file=operf.stdin, flush=True)
@@ -220,19 +218,19 @@ class Rings(StackTest):
             self.run_command(*meanwhile)
         print(file=operf.stdin, flush=True)
         operf.stdout.readline()
-        for pid in set(stalled) & set(readers()):
+        for pid in set(stalled) & set(symbolizers()):
             os.kill(pid, signal.SIGCONT)
         return operf.communicate("\n")[1]
 
     @needs_root
     def test_other_programs_take_no_room_from_the_stacks_that_wait(self):
-        said = self.record_while_the_readers_stall("30 twins", (call_tree(), 500, "huge_twins"))
+        said = self.record_while_the_symbolizers_stall("30 twins", (call_tree(), 500, "huge_twins"))
         self.assertNotIn("fell behind", said)
         self.assert_complete(self.folded("--value=samples").matching("spin$"), 1)
 
     @needs_root
     def test_a_recorder_that_falls_behind_keeps_flat_samples_and_says_so(self):
-        said = self.record_while_the_readers_stall("350 huge_twins")
+        said = self.record_while_the_symbolizers_stall("350 huge_twins")
         self.assertIn("fell behind, and kept some samples without their callers", said)
         self.assert_none_lost()
         self.assertGreater(self.folded("--value=samples").matching("spin$").total(), 2500)

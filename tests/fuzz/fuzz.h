@@ -12,17 +12,18 @@
 /* True when the parser accepted the input and found something in it. */
 typedef bool fuzz_target(struct op_cursor input);
 
-#define FUZZ_TARGETS(X) \
-	X(stream)       \
-	X(perf_records) \
-	X(event_files)  \
-	X(specs)        \
-	X(daemonrc)     \
-	X(perf_map)     \
-	X(jitdump)      \
-	X(eh_frame)     \
-	X(exidx)        \
-	X(old_samples)  \
+#define FUZZ_TARGETS(X)     \
+	X(stream)           \
+	X(perf_records)     \
+	X(captured_records) \
+	X(event_files)      \
+	X(specs)            \
+	X(daemonrc)         \
+	X(perf_map)         \
+	X(jitdump)          \
+	X(eh_frame)         \
+	X(exidx)            \
+	X(old_samples)      \
 	X(stored_blobs)
 
 #define FUZZ_DECLARE(name) fuzz_target fuzz_##name;

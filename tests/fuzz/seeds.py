@@ -4,7 +4,7 @@ import struct
 import sys
 from pathlib import Path
 
-from support import streams
+from support import records, streams
 from support.sessions import LEGACY_HEADERS, legacy_file
 
 
@@ -34,11 +34,11 @@ def perf_record(kind, body, misc=2):
 
 
 def perf_records():
-    def account(kind, layout, *fields, misc=0):
+    def sideband(kind, layout, *fields, misc=0):
         return perf_record(kind, struct.pack(f"={layout}IIQQ", *fields, 7, 7, 2000, 3), misc)
 
     def mapping(start, path):
-        return account(10, "IIQQQIIQQII16s", 7, 7, start, 0x1000, 0, 8, 1, 5, 0, 5, 2, path)
+        return sideband(10, "IIQQQIIQQII16s", 7, 7, start, 0x1000, 0, 8, 1, 5, 0, 5, 2, path)
 
     copy = struct.pack("=19Q", 2, *[0x7000] * 8, 0x3010, *[0] * 8, 32)
     copy += struct.pack("=5Q", 0x7010, 0x3020, 0, 0x3030, 32)
@@ -47,14 +47,33 @@ def perf_records():
         tail = chain * bool(form & 4) + copy * bool(form & 8)
         tail += struct.pack("=Q", 4) * bool(form & 2)
         yield bytes([form, 250]) + b"".join([
-            account(3, "II8s", 7, 7, b"demo", misc=1 << 13), mapping(0x1000, b"/bin/demo"),
-            mapping(0x3000, b"//anon"), account(19, "Q8s", 4, b"/a"),
-            account(7, "IIIIQ", 8, 7, 8, 7, 2000),
+            sideband(3, "II8s", 7, 7, b"demo", misc=1 << 13), mapping(0x1000, b"/bin/demo"),
+            mapping(0x3000, b"//anon"), sideband(19, "Q8s", 4, b"/a"),
+            sideband(7, "IIIIQ", 8, 7, 8, 7, 2000),
             perf_record(9, struct.pack("=QQIIQ", 1, 0x1010, 7, 7, 3000) + tail),
             perf_record(9, struct.pack("=QQIIQQ", 2, 0x3010, 8, 8, 3 * 10**9, 77) + tail),
             perf_record(14, struct.pack("=IIQQ", 8, 8, 4 * 10**9, 2)),
-            account(2, "QQ", 1, 5), account(13, "Q", 5), account(5, "QQQ", 0, 1, 1),
-            account(4, "IIIIQ", 8, 7, 8, 7, 2000)])
+            sideband(2, "QQ", 1, 5), sideband(13, "Q", 5), sideband(5, "QQQ", 0, 1, 1),
+            sideband(4, "IIIIQ", 8, 7, 8, 7, 2000)])
+
+
+def captured_records():
+    out = records.RecordWriter().record(records.START, 0).exec(7, "demo")
+    out.mapping(7, 0x1000, 0x1000, "/bin/demo").mapping(7, 0x3000, 0x1000, "//anon")
+    out.record(records.FORK, 8, 7, 7).record(records.CGROUP, 0, 4, "/a")
+    out.record(records.CODE, 7, 2000, 0x3000, 0x100, 0, 0, "compiled", 1)
+    out.record(records.KERNEL_SYMBOL, 0, 0x9000, 0x10, "bpf_prog")
+    out.samples(2, 7, 0x1010).samples(1, 7, 0x3010).samples(1, 8, 0x9008, records.KERNEL)
+    out.samples(1, 8, 0x1010, event=1, flags=records.BEGINS_WAIT)
+    out.record(records.SAMPLE, 7, 0, 0, 1, 16, 0, 4, 1, 2, 0x3010, records.USER, 2**64 - 512, 0x3010,
+               1, 62, 0, 2**64 - 1, 0x3010, *[0x7000] * 32, struct.pack("<2Q", 0x7010, 0x1020))
+    out.record(records.ANSWER, 9, 0, 5000, records.RecordWriter().exec(9, "other").bytes)
+    out.time_ns = 3 * 10**9
+    out.record(records.SWITCH, 8, records.SWITCH_IN).record(records.PROGRESS, 0, 0)
+    out.record(records.LOSS, 0, 0, "ring-full", 5).record(records.NOTE, 0, "a note")
+    out.record(records.GAP, 0, 4 * 10**9, 1).record(records.MODULE_LOADED, 0).record(records.EXIT, 8)
+    for separation in (0, 15):
+        yield bytes([separation]) + out.bytes
 
 
 def event_files():
@@ -149,7 +168,8 @@ def stored_blobs():
     yield b"z" + logs + sized(frame)
 
 
-TARGETS = {make.__name__: make for make in (stream, perf_records, event_files, specs, daemonrc,
+TARGETS = {make.__name__: make for make in (stream, perf_records, captured_records, event_files,
+                                            specs, daemonrc,
                                             perf_map, jitdump, eh_frame, exidx, old_samples,
                                             stored_blobs)}
 

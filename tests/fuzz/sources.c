@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /*
- * The two sources' records, as far as the slices. The linker puts the functions below in place of
- * the committer and of the opener, so that no input can reach the machine's processes or files.
+ * The records of the three sources, through the pipeline as far as the slices. The host is one
+ * that has no files and no processes, so that no input can reach the machine's.
  */
-#include <stdio.h>
-
+#include "daemon/recorder/pipeline.h"
 #include "daemon/source/module/stream.h"
 #include "daemon/source/perf/records.h"
 #include "tests/fuzz/fuzz.h"
@@ -12,25 +11,24 @@
 #define RING_SIZE 4096
 #define EVENTS 2
 
-static uint64_t committed;
+struct outcome {
+	uint64_t counted;
+	uint64_t lost;
+	/* Where the last good record ends. */
+	size_t end;
+};
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names. */
-__typeof__(committer_prepare) __wrap_committer_prepare;
-__typeof__(committer_submit) __wrap_committer_submit;
-__typeof__(committer_backlog) __wrap_committer_backlog;
-__typeof__(committer_is_failing) __wrap_committer_is_failing;
-__typeof__(broker_read_proc) __wrap_broker_read_proc;
-__typeof__(broker_mapped_file) __wrap_broker_mapped_file;
-FILE *__wrap_setmntent(const char *path, const char *mode);
+struct recording {
+	struct source_options options;
+	struct source source;
+	struct host host;
+	struct pipeline *pipeline;
+	struct outcome outcome;
+};
 
-struct op_error *__wrap_committer_prepare(struct committer *committer OP_UNUSED,
-					  struct image *image OP_UNUSED)
+static struct op_error *check_slice(void *state, struct slice *slice)
 {
-	return NULL;
-}
-
-struct op_error *__wrap_committer_submit(struct committer *committer OP_UNUSED, struct slice *slice)
-{
+	struct outcome *outcome = state;
 	uint32_t id = OP_STACK_ROOTS;
 
 	op_table_for_each(struct slice_stack, stack, &slice->stacks)
@@ -40,194 +38,195 @@ struct op_error *__wrap_committer_submit(struct committer *committer OP_UNUSED, 
 	op_table_for_each(struct op_count, count, &slice->counts) {
 		FUZZ_ASSERT(count->event < EVENTS && count->context < slice->contexts.count);
 		FUZZ_ASSERT(count->stack >= OP_STACK_ROOTS && count->stack < id);
-		committed += count->samples;
+		outcome->counted += count->samples;
 	}
+	op_vector_for_each(loss, &slice->losses)
+		outcome->lost += loss->samples;
 	FUZZ_ASSERT(slice->start_ns <= slice->end_ns);
 	slice_destroy(slice);
 	return NULL;
 }
 
-unsigned int __wrap_committer_backlog(struct committer *committer OP_UNUSED)
+static bool has_room(void *state OP_UNUSED)
 {
-	return 0;
+	return true;
 }
 
-bool __wrap_committer_is_failing(const struct committer *committer OP_UNUSED)
-{
-	return false;
-}
-
-struct op_error *__wrap_broker_read_proc(struct op_buffer *content OP_UNUSED,
-					 const char *format OP_UNUSED, ...)
-{
-	return op_error_create(OP_ERROR_NOT_FOUND, "it has exited");
-}
-
-struct op_error *__wrap_broker_mapped_file(const struct mapped_file *file OP_UNUSED,
-					   int *fd OP_UNUSED,
-					   struct mapped_status *status OP_UNUSED)
-{
-	return op_error_create(OP_ERROR_NOT_FOUND, "it was deleted");
-}
-
-FILE *__wrap_setmntent(const char *path OP_UNUSED, const char *mode OP_UNUSED)
+static struct op_error *ignore_image(void *state OP_UNUSED, struct image *image OP_UNUSED)
 {
 	return NULL;
 }
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
-struct recording {
-	struct settings settings;
-	struct tally tally;
-	struct source source;
-};
+static struct op_error *open_mapping(struct host *host OP_UNUSED, const struct mapped_file *file,
+				     const uint32_t ancestors[HOST_ANCESTORS] OP_UNUSED,
+				     struct image **image)
+{
+	return image_create(OP_IMAGE_FILE, file->path, image);
+}
+
+static struct op_error *open_cookie(struct host *host OP_UNUSED, const struct record_file *file,
+				    struct image **image)
+{
+	return host_create_cookie_image(file, file->path, image);
+}
+
+/* Its snapshot of the symbols cannot be read. */
+static struct op_error *open_kernel(struct host *host OP_UNUSED, unsigned int loads OP_UNUSED,
+				    struct image **image)
+{
+	OP_TRY(image_create(OP_IMAGE_KERNEL, "vmlinux", image));
+	(*image)->cookie = 1;
+	return NULL;
+}
+
+static void sweep(struct host *host OP_UNUSED)
+{
+}
 
 /* The first event has a fixed count, and the second a rate. */
 static void recording_init(struct recording *recording, uint8_t separation)
 {
+	static const struct host_ops ops = { .open_mapping = open_mapping,
+					     .open_cookie = open_cookie,
+					     .open_kernel = open_kernel,
+					     .sweep = sweep };
+
 	*recording = (struct recording){
-		.settings = { .separation = separation & 15 },
-		.tally = { .settings = &recording->settings, .replays = true },
-		.source = { .tally = &recording->tally, .settings = &recording->settings },
+		.options.off_cpu = separation & 1,
+		.source = { .options = &recording->options,
+			    .kind = SOURCE_OF_FILE,
+			    .run = { .architecture = "x86_64", .callgraph_depth = 8 } },
+		.host = { &ops, "[idle]" },
 	};
 	for (uint64_t i = 0; i < EVENTS; i++)
 		FUZZ_MUST(op_vector_push(&recording->source.events,
 					 (struct op_stored_event){ .count = i ? 0 : 1000 }));
-	FUZZ_MUST(tally_begin_run(&recording->tally,
-				  &(struct op_run){ .wall_start_ns = 1700000000123456789,
-						    .monotonic_start_ns = 1000 }));
-	committed = 0;
+	FUZZ_MUST(pipeline_create(
+		&recording->source, &recording->host, NULL,
+		(struct aggregator_options){ .separation = separation },
+		(struct slice_sink){ check_slice, has_room, ignore_image, &recording->outcome },
+		&recording->pipeline));
+	aggregator_begin(&recording->pipeline->aggregator, 1000, 1700000000123456789);
 }
 
-static void recording_deinit(struct recording *recording)
+static struct outcome recording_end(struct recording *recording)
 {
-	FUZZ_MUST(tally_cut(&recording->tally));
-	FUZZ_ASSERT(committed == recording->tally.counted);
-	tally_deinit(&recording->tally);
+	FUZZ_MUST(pipeline_flush(recording->pipeline, 1, 0));
+	FUZZ_MUST(pipeline_finish(recording->pipeline));
+	pipeline_destroy(recording->pipeline);
 	op_vector_deinit(&recording->source.events);
+	return recording->outcome;
 }
 
-static struct op_error *open_cookie(struct source *source OP_UNUSED,
-				    const struct stream_cookie *cookie, struct image **image)
+static struct outcome feed(uint8_t flags, struct op_cursor bytes, size_t piece)
 {
-	return image_create(OP_IMAGE_FILE, cookie->path ? cookie->path : "/program", image);
-}
-
-struct outcome {
-	uint64_t counted;
-	uint64_t lost;
-	/* Where the last good record ends. */
-	size_t end;
-};
-
-static struct outcome feed(uint8_t form, struct op_cursor bytes, size_t piece)
-{
-	OP_SCOPED(recording_deinit) struct recording recording;
-	struct stream_origin origin = { .source = &recording.source,
-					.word_size = form & 1 ? 8 : 4,
-					.big_endian = form & 2,
-					.first_time_ns = form & 4 ? 1000 : 0,
-					.open_cookie = open_cookie };
+	struct recording recording;
+	struct stream_form form = { .word_size = flags & 1 ? 8 : 4,
+				    .big_endian = flags & 2,
+				    .first_time_ns = flags & 4 ? 1000 : 0 };
 	struct stream *stream;
-	size_t end = 0, used = 0;
+	size_t *end = &recording.outcome.end, used = 0;
 	bool sound = true;
 
-	recording_init(&recording, form >> 4);
-	stream_origin_clear_counters(&origin);
-	for (uint32_t i = 0; i < EVENTS; i++) {
-		origin.counters[i].event = i;
-		origin.counters[i].period = 1000;
-	}
-	FUZZ_MUST(stream_create(&origin, &stream));
-	for (size_t read = 0; sound && read < bytes.size; end += used) {
+	recording_init(&recording, flags >> 4);
+	for (uint32_t i = 0; i < EVENTS; i++)
+		form.counters[i] = (struct stream_counter){ true, i, 1000 };
+	FUZZ_MUST(stream_create(&recording.source, &form, &stream));
+	for (size_t read = 0; sound && read < bytes.size; *end += used) {
 		read = OP_MIN(read + piece, bytes.size);
-		sound = fuzz_accepts(stream_feed(stream, bytes.bytes + end, read - end, &used));
+		sound = fuzz_accepts(stream_feed(stream, bytes.bytes + *end, read - *end, &used));
 	}
-	FUZZ_MUST(stream_finish(stream));
-	stream_sweep(stream);
+	FUZZ_MUST(stream_end_trace(stream));
 	stream_destroy(stream);
-	return (struct outcome){ recording.tally.counted, recording.tally.lost, end };
+	return recording_end(&recording);
 }
 
 /* A stream means the same however its reads cut it. */
 bool fuzz_stream(struct op_cursor input)
 {
-	uint8_t form = op_cursor_u8(&input);
+	uint8_t flags = op_cursor_u8(&input);
 	size_t piece = op_cursor_u8(&input) + 1U;
 	struct op_cursor bytes = fuzz_take_up_to(&input, SIZE_MAX);
-	struct outcome whole = feed(form, bytes, bytes.size), pieces = feed(form, bytes, piece);
+	struct outcome whole = feed(flags, bytes, bytes.size), pieces = feed(flags, bytes, piece);
 
 	FUZZ_ASSERT(whole.counted == pieces.counted && whole.lost == pieces.lost);
 	FUZZ_ASSERT(whole.end == pieces.end);
 	return whole.counted && whole.end == bytes.size;
 }
 
-/* Puts the input in the ring, from its tail on and around its end. */
-static void fill_ring(struct perf_ring *ring, char *data, struct op_cursor input)
+/* The counters have the ids 1 and 2, of which 2 may be off-CPU time. The sideband event has 3. */
+static void add_counters(struct perf_counters *counters, uint8_t flags)
 {
-	for (ring->head = ring->tail;
-	     op_cursor_left(&input) && ring->head - ring->tail < RING_SIZE;)
-		data[ring->head++ % RING_SIZE] = (char)op_cursor_u8(&input);
-}
+	union op_perf_attr common = { .attr = { .sample_type = PERF_COMMON_FIELDS,
+						.sample_id_all = 1,
+						.sample_max_stack = 8,
+						.sample_regs_user = 0xff01ff } };
 
-static void take_records(struct perf_records *records, struct perf_ring *ring)
-{
-	struct perf_event_header header;
-
-	while (perf_ring_peek(ring, &header)) {
-		OP_AUTO_FREE void *scratch = malloc(header.size);
-		struct perf_queued queued = { ring, ring->tail, header };
-
-		FUZZ_ASSERT(scratch);
-		FUZZ_MUST(perf_records_take(records, &queued,
-					    perf_ring_record(ring, header.size, scratch)));
-	}
-}
-
-/* The counters have the ids 1 and 2, of which 2 may be off-CPU time, and the account has 3. */
-bool fuzz_perf_records(struct op_cursor input)
-{
-	OP_SCOPED(recording_deinit) struct recording recording;
-	OP_AUTO_FREE struct perf_records *records = calloc(1, sizeof(*records));
-	OP_AUTO_FREE char *data = calloc(1, RING_SIZE);
-	uint8_t form = op_cursor_u8(&input);
-	struct perf_counters counters = { .by_id = OP_TABLE_INIT_KEYED(struct perf_counter, id),
-					  .counts_losses = form & 1,
-					  .has_cgroups = form & 2 };
-	struct perf_event_mmap_page control;
-	struct perf_ring ring = { .control = &control,
-				  .data = data,
-				  .size = RING_SIZE,
-				  .tail = op_cursor_u8(&input) * UINT64_C(16) };
-
-	FUZZ_ASSERT(records && data);
-	recording_init(&recording, form >> 4);
-	recording.settings.off_cpu = form & 0x10;
-	recording.source.requested.count = EVENTS;
-	records->stacks.most_callers = records->stacks.chain_limit = form & 4 ? 8 : 0;
-	records->stacks.has_copies = form & 8;
-	records->stacks.kernel.has_tried_loading = true;
-	records->stacks.counters = &counters.by_id;
-	FUZZ_MUST(rule_cache_create(&recording.tally, &records->stacks.rules));
-	waits_init(&records->waits);
+	common.attr.sample_type |= (flags & 2 ? PERF_SAMPLE_CGROUP : 0) |
+				   (flags & 4 ? PERF_SAMPLE_CALLCHAIN : 0) |
+				   (flags & 8 ? PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER : 0);
 	for (uint64_t id = 1; id <= EVENTS + 1; id++) {
-		struct perf_counter *counter = op_table_insert(&counters.by_id, &id, NULL);
+		struct perf_counter *counter = op_table_insert(&counters->by_id, &id, NULL);
+		union op_perf_attr attr = common;
 
 		FUZZ_ASSERT(counter);
-		counter->event = id <= EVENTS ? (uint32_t)id - 1 : OP_NONE;
-		counter->gives_period = id == EVENTS;
+		counter->attr = (uint32_t)id - 1;
+		counter->event = id <= EVENTS ? counter->attr : OP_NONE;
+		attr.attr.sample_type |= id == EVENTS ? PERF_SAMPLE_PERIOD : 0;
+		FUZZ_MUST(op_vector_push(&counters->attrs, attr));
 	}
+}
+
+/* The input goes into a ring, from its tail on and around its end. */
+bool fuzz_perf_records(struct op_cursor input)
+{
+	struct recording recording;
+	OP_AUTO_FREE struct perf_records *records = calloc(1, sizeof(*records));
+	OP_AUTO_FREE char *data = calloc(1, RING_SIZE);
+	uint8_t flags = op_cursor_u8(&input);
+	uint64_t tail = op_cursor_u8(&input) * UINT64_C(16);
+	struct perf_event_mmap_page control = { .data_head = tail };
+	struct perf_ring ring = {
+		.control = &control, .data = data, .size = RING_SIZE, .head = tail, .tail = tail
+	};
+	struct perf_counters counters = { .by_id = OP_TABLE_INIT_KEYED(struct perf_counter, id),
+					  .rings = { .items = &ring, .count = 1 },
+					  .counts_losses = flags & 1 };
+
+	FUZZ_ASSERT(records && data);
+	while (op_cursor_left(&input) && control.data_head - tail < RING_SIZE)
+		data[control.data_head++ % RING_SIZE] = (char)op_cursor_u8(&input);
+	recording_init(&recording, flags >> 4);
+	add_counters(&counters, flags);
 	records->source = &recording.source;
 	records->counters = &counters;
-	FUZZ_MUST(processes_create(&recording.tally, &records->processes));
-	fill_ring(&ring, data, input);
-	take_records(records, &ring);
-	FUZZ_MUST(waits_settle(&records->waits, records->processes, INT64_C(1) << 40));
-	waits_deinit(&records->waits);
-	perf_stacks_deinit(&records->stacks);
-	processes_sweep(records->processes, INT64_C(1) << 40);
-	processes_destroy(records->processes);
-	cgroups_deinit(&records->cgroups);
+	FUZZ_MUST(perf_records_take_until(records, LATEST_TIME_NS));
+	FUZZ_MUST(source_put_progress(&recording.source, INT64_C(1) << 36));
+	perf_records_deinit(records);
 	op_table_deinit(&counters.by_id);
-	return recording.tally.counted && ring.tail == ring.head;
+	op_vector_deinit(&counters.attrs);
+	free(ring.unwrapped);
+	return recording_end(&recording).counted && ring.tail == ring.head;
+}
+
+/* The file `records` of a capture. A record that is accepted encodes to one that is, too. */
+bool fuzz_captured_records(struct op_cursor input)
+{
+	struct recording recording;
+	uint8_t separation = op_cursor_u8(&input) & 15;
+	OP_SCOPED(record_reader_deinit)
+	struct record_reader reader = { .bytes = input },
+			     again = { 0 };
+	bool is_sound = true;
+
+	recording_init(&recording, separation);
+	for (struct record record, copy; is_sound && record_read(&reader, &record);) {
+		OP_AUTO_BUFFER struct op_buffer bytes = { 0 };
+
+		record_encode(&record, &bytes);
+		again.bytes = op_cursor_over(bytes.bytes, bytes.size, false);
+		FUZZ_ASSERT(record_read(&again, &copy) && !op_cursor_left(&again.bytes));
+		is_sound = fuzz_accepts(record_put(recording.source.sink, &copy));
+	}
+	return recording_end(&recording).counted && is_sound && !op_cursor_left(&reader.bytes);
 }

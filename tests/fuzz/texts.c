@@ -163,5 +163,5 @@ bool fuzz_daemonrc(struct op_cursor input)
 	FUZZ_MUST(daemonrc_parse(&text, "daemonrc", &second));
 	FUZZ_MUST(daemonrc_format(&second, &saved_again));
 	FUZZ_ASSERT(strcmp(op_buffer_text(&saved), op_buffer_text(&saved_again)) == 0);
-	return first.events.count > 0;
+	return first.sampling.events.count > 0;
 }

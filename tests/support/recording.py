@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import unittest
 from collections import Counter
 from pathlib import Path
@@ -90,6 +91,20 @@ class RecordingTest(ReportTest):
     def assert_none_lost(self):
         """Apart from those that a busy kernel never took."""
         self.assertLessEqual(set(self.losses()), {"skipped"})
+
+    def assert_replay_is_the_same(self, *words, spec=(), **options):
+        """Replays the folder `capture` in place of the session, and compares every stack."""
+        def profile():
+            return [sorted(self.run_command("opexport", "--format=folded", f"--value={value}",
+                                            *spec).stdout.splitlines())
+                    for value in ("samples", "weight")], self.losses()
+
+        live = profile()
+        self.assertTrue(live[0][0])
+        shutil.rmtree(self.data)
+        self.run_command("oprofiled", "--replay=capture", f"--session-dir={self.data}", *words,
+                         **options)
+        self.assertEqual(profile(), live)
 
     def assert_three_to_one(self, three, one, points=5):
         self.assert_share(three, three + one, 0.75, points)

@@ -82,7 +82,8 @@ static void become_recorder(struct session_dir *dir)
 	*dir = SESSION_DIR_INIT;
 	EXPECT(op_succeeds(session_dir_lock(dir, "session")));
 	EXPECT(op_succeeds(session_dir_prepare(dir, true, true)));
-	EXPECT(op_succeeds(split_privilege()));
+	EXPECT(op_succeeds(split_privilege(&(struct broker_grants){
+		.session_dir = dir->top, .capture = -1, .access = dir->access })));
 }
 
 static void recorder_acts(void)
@@ -122,12 +123,12 @@ static void recorder_asks(void)
 	EXPECT(!op_succeeds(broker_read_proc(&text, "%d/root%s", getppid(), path)));
 	EXPECT(!op_succeeds(broker_read_proc(&text, "..%s", path)));
 	EXPECT(!op_succeeds(broker_image(path, &fd)));
-	EXPECT(!op_succeeds(broker_mapped_file(&secret, &fd, &(struct mapped_status){ 0 })));
-	EXPECT(!op_succeeds(broker_drive_module(MODULE_START)));
+	EXPECT(!op_succeeds(broker_mapped_file(&secret, &fd, &status)));
+	EXPECT(!op_succeeds(broker_enable_module(true)));
 	EXPECT(!op_succeeds(broker_counter(0, 0, &fd)));
 	EXPECT(!op_succeeds(broker_capture_kernel(0, &fd)));
 	EXPECT(!op_succeeds(split_ask(&(struct op_buffer){ 0 }, -1, 60, &text, NULL)));
-	/* The opener is still there. */
+	/* The broker is still there. */
 	EXPECT(op_succeeds(broker_read_proc(&text, "%d/stat", getppid())));
 }
 
@@ -161,7 +162,7 @@ UNIT_TEST(the_recorder_writes_only_its_session_and_has_no_network)
 	run_in_child(recorder_acts);
 }
 
-UNIT_TEST(the_opener_hands_over_only_what_is_on_its_list)
+UNIT_TEST(the_broker_hands_over_only_what_is_on_its_list)
 {
 	run_in_child(recorder_asks);
 }
@@ -180,7 +181,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_recorder_writes_only_its_session_and_has_no_network),
-		cmocka_unit_test(the_opener_hands_over_only_what_is_on_its_list),
+		cmocka_unit_test(the_broker_hands_over_only_what_is_on_its_list),
 		cmocka_unit_test(the_symbolizer_writes_nothing_and_has_bounded_memory),
 		cmocka_unit_test(a_symbolizer_with_its_users_id_cannot_open_up_their_files),
 	};

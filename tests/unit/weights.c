@@ -2,6 +2,7 @@
 /* What a perf_event sample weighs. Pipes stand in for counters, and give made-up readings. */
 #include <fcntl.h>
 #include <stdarg.h>
+#include <stdio.h>
 
 #include "daemon/source/perf/multiplex.h"
 #include "libop/base/clock.h"
@@ -88,23 +89,30 @@ UNIT_TEST(hardware_events_vary_unless_their_count_is_small)
 
 /* One hardware event on two CPUs, and the sideband event of each. */
 struct machine {
-	struct settings settings;
-	struct tally tally;
+	struct source_options options;
+	char note[256];
 	struct source source;
 	struct perf_counters counters;
 	struct perf_multiplex multiplex;
 	int feeds[COUNTERS];
 };
 
+static struct op_error *keep_note(void *state, const struct record *record)
+{
+	struct machine *machine = state;
+
+	assert_int_equal(record->kind, RECORD_NOTE);
+	snprintf(machine->note, sizeof(machine->note), "%s", record->note);
+	return NULL;
+}
+
 static void machine_init(struct machine *machine, bool is_cpu_wide, uint32_t cpus_with_event)
 {
 	*machine = (struct machine){
-		.tally = { .settings = &machine->settings, .replays = true },
-		.source = { .tally = &machine->tally },
+		.source = { .options = &machine->options, .sink = { keep_note, machine } },
 		.counters = { OP_TABLE_INIT_KEYED(struct perf_counter, id),
 			      .is_cpu_wide = is_cpu_wide },
 	};
-	assert_ok(tally_begin_run(&machine->tally, &(struct op_run){ 0 }));
 	assert_ok(op_vector_push(&machine->source.requested,
 				 (struct op_event){ .kind = OP_EVENT_HARDWARE }));
 	assert_ok(op_vector_push(&machine->source.events,
@@ -116,7 +124,7 @@ static void machine_init(struct machine *machine, bool is_cpu_wide, uint32_t cpu
 		assert_int_equal(pipe2(ends, O_NONBLOCK), 0);
 		machine->feeds[id] = ends[1];
 		*counter =
-			(struct perf_counter){ id, ends[0], id < 2 ? PERF_ACCOUNT : PERF_SAMPLING,
+			(struct perf_counter){ id, ends[0], id < 2 ? PERF_SIDEBAND : PERF_SAMPLES,
 					       id < 2 ? OP_NONE : 0, .cpu = id % 2 };
 	}
 	assert_ok(perf_multiplex_init(&machine->multiplex, &machine->source, &machine->counters));
@@ -132,7 +140,6 @@ static void machine_deinit(struct machine *machine)
 	perf_multiplex_deinit(&machine->multiplex);
 	op_vector_deinit(&machine->source.requested);
 	op_vector_deinit(&machine->source.events);
-	tally_deinit(&machine->tally);
 }
 
 /* Every counter has been enabled for `enabled_ms`. Returns what 1000 weigh on CPU 0 then. */
@@ -153,12 +160,8 @@ static uint64_t weigh_after(struct machine *machine, uint64_t enabled_ms,
 
 static const char *last_note(struct machine *machine)
 {
-	const struct op_string_pool *notes = &machine->tally.slice->notes;
-
 	assert_ok(perf_multiplex_tell(&machine->multiplex, &machine->source, true));
-	return op_string_pool_count(notes) ?
-		       op_string_pool_text(notes, (uint32_t)op_string_pool_count(notes) - 1) :
-		       "";
+	return machine->note;
 }
 
 UNIT_TEST(each_stretch_is_scaled_by_its_own_share_and_the_whole_is_told)

@@ -37,7 +37,7 @@ struct op_error *coprocessor_take_event(struct source *source, const char *name,
 
 	*event = (struct op_event){ 0 };
 	OP_TRY(oprofilefs_write(0, "coprocessor/enabled"));
-	if (name && !source->settings->events.count)
+	if (name && !source->options->events.count)
 		return op_catalog_parse(source->catalog, name, 0, event);
 	op_vector_for_each(each, requested) {
 		if (each->name != name)
@@ -58,7 +58,7 @@ struct op_error *coprocessor_take_event(struct source *source, const char *name,
 }
 
 struct op_error *coprocessor_set_up(struct source *source, struct op_event event,
-				    struct stream_origin *origin)
+				    struct stream_form *form)
 {
 	int64_t usual;
 
@@ -70,8 +70,8 @@ struct op_error *coprocessor_set_up(struct source *source, struct op_event event
 	OP_TRY(oprofilefs_write(event.count, "coprocessor/count"));
 	OP_TRY(oprofilefs_write(!source->requested.count, "coprocessor/alone"));
 	OP_TRY(oprofilefs_write(1, "coprocessor/enabled"));
-	origin->counters[OPROFILE_UNIT_COUNTER].event = (uint32_t)source->requested.count;
-	origin->counters[OPROFILE_UNIT_COUNTER].period = event.count;
+	form->counters[OPROFILE_UNIT_COUNTER] =
+		(struct stream_counter){ true, (uint32_t)source->requested.count, event.count };
 	return op_vector_push(&source->requested, event);
 }
 
@@ -82,7 +82,7 @@ struct op_error *coprocessor_check_start(struct source *source)
 	OP_TRY(op_file_read_number(AT_FDCWD, FOLDER "/cpus_left_out", &left_out));
 	if (!left_out || source->requested.count == 1)
 		return NULL;
-	return tally_note(
-		source->tally,
+	return record_put_note(
+		source->sink,
 		"the co-processor's driver keeps the CPUs from being sampled; to sample them, name only their events with --event");
 }

@@ -21,7 +21,7 @@ OP_MUST_CHECK struct op_error *coprocessor_take_event(struct source *source, con
 
 /* Puts such an event back, and sets the module up for it. */
 OP_MUST_CHECK struct op_error *coprocessor_set_up(struct source *source, struct op_event event,
-						  struct stream_origin *origin);
+						  struct stream_form *form);
 
 /* After a start: warns if the driver has kept the CPUs from being sampled. */
 OP_MUST_CHECK struct op_error *coprocessor_check_start(struct source *source);

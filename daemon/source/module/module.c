@@ -2,68 +2,43 @@
 #include "daemon/source/module/module.h"
 
 #include <errno.h>
-#include <sys/ioctl.h>
+#include <fcntl.h>
 
-#include "daemon/commit/session_dir.h"
-#include "daemon/recorder/capture.h"
 #include "daemon/source/module/coprocessor.h"
-#include "daemon/source/module/setup.h"
 #include "daemon/system/broker.h"
 #include "daemon/system/oprofilefs.h"
 #include "libop/base/clock.h"
-#include "libop/base/cursor.h"
 #include "libop/base/file.h"
-#include "libop/base/text.h"
-#include "module/oprofile_abi.h"
 
 struct module_source {
 	struct source source;
+	struct stream_form form;
 	struct stream *stream;
-	struct capture *capture;
+	/* Opened while we are root, so that a dump needs no request to the broker. */
+	int dump;
+	/* The second of the wall clock in which the last dump was made. */
+	int64_t dumped_second;
 	/* As large as the event buffer, so that a read takes all that it holds. */
 	char *bytes;
 	size_t capacity;
 };
 
-static struct module_source *module_of(struct source *source)
+static struct module_source *module_of(const struct source *source)
 {
 	return OP_CONTAINER_OF(source, struct module_source, source);
 }
 
-static struct op_error *open_cookie(struct source *source, const struct stream_cookie *cookie,
-				    struct image **image)
+const struct stream_form *module_source_form(const struct source *source)
 {
-	OP_AUTO_CLOSE int fd = -1;
-	OP_AUTO(op_error_destroy)
-	struct op_error *failure = broker_cookie(source->poll_fd, cookie->value, &fd);
-	struct stat status;
-
-	OP_TRY(stream_cookie_create_image(cookie, cookie->path ? cookie->path : UNKNOWN_LABEL,
-					  image));
-	if (failure)
-		(*image)->trouble = op_steal(failure);
-	else if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
-		(*image)->trouble = op_error_create(OP_ERROR_INVALID, "it is not a regular file");
-	else if (broker_was_rewritten(&status, cookie->changed_ns))
-		(*image)->trouble = op_error_create(OP_ERROR_INVALID,
-						    "it was overwritten before it could be read");
-	else
-		image_attach_file(*image, op_steal_fd(&fd), &status);
-	/* Also when it is never counted, so that its descriptor is closed. */
-	OP_TRY(committer_prepare(source->tally->committer, *image));
-	capture_cookie(module_of(source)->capture, cookie->value, *image);
-	return NULL;
+	return &module_of(source)->form;
 }
 
-static struct op_error *describe_kernel(struct source *source, struct image *image OP_UNUSED)
+static struct op_error *module_start(struct source *source, enum source_stage stage)
 {
-	capture_kernel(module_of(source)->capture);
-	return NULL;
-}
+	if (stage == STAGE_SIDEBAND)
+		return NULL;
 
-static struct op_error *module_start(struct source *source)
-{
-	struct op_error *error = broker_drive_module(MODULE_START);
+	struct op_error *error = broker_enable_module(true);
 
 	return error ? op_error_advise(error, "'dmesg' may say why") :
 		       coprocessor_check_start(source);
@@ -71,7 +46,7 @@ static struct op_error *module_start(struct source *source)
 
 static struct op_error *module_stop(struct source *source OP_UNUSED)
 {
-	return broker_drive_module(MODULE_STOP);
+	return broker_enable_module(false);
 }
 
 /* The module hands over whole records and whole backtraces. */
@@ -84,7 +59,8 @@ static struct op_error *read_held(struct module_source *module, size_t *size)
 	if (got < 0 && errno != EAGAIN)
 		return op_error_from_errno(errno, "cannot read the module's buffer");
 	*size = (size_t)OP_MAX(got, 0);
-	capture_bytes(module->capture, module->bytes, *size);
+	OP_TRY(record_put(module->source.sink,
+			  &(struct record){ RECORD_STREAM, .stream = { module->bytes, *size } }));
 
 	struct op_error *error = stream_feed(module->stream, module->bytes, *size, &used);
 
@@ -95,36 +71,25 @@ static struct op_error *read_held(struct module_source *module, size_t *size)
 	return stream_end_trace(module->stream);
 }
 
-/* A dump that finds too little room goes on with each read. */
-static struct op_error *read_everything(struct module_source *module)
-{
-	OP_TRY(broker_drive_module(MODULE_DUMP));
-	for (size_t size = 1; size;)
-		OP_TRY(read_held(module, &size));
-	return NULL;
-}
-
+/*
+ * Only a dump makes sure that no CPU still holds earlier samples. Slices end with the seconds of
+ * the wall clock, so there is a dump just after each.
+ */
 static struct op_error *module_read(struct source *source, enum read_extent extent)
 {
 	struct module_source *module = module_of(source);
+	int64_t second = (op_clock_ns(CLOCK_REALTIME) - OP_NS_PER_MS) / OP_NS_PER_SECOND;
 	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+	size_t size = 1;
 
-	/* Only a dump makes sure that no CPU still holds samples of the second that is over. */
-	OP_TRY(extent == READ_EVERYTHING || stream_needs_drain(module->stream, now_ns) ?
-		       read_everything(module) :
-		       read_held(module, &(size_t){ 0 }));
-	OP_TRY(stream_advance(module->stream, now_ns));
-	stream_sweep(module->stream);
-	return extent == READ_EVERYTHING ? stream_finish(module->stream) : NULL;
-}
-
-static struct op_error *module_flushed(struct source *source)
-{
-	OP_AUTO_CLOSE int folder = -1;
-
-	OP_TRY(capture_flush(module_of(source)->capture));
-	OP_TRY(session_dir_open_current(source->tally->directory, &folder));
-	return oprofilefs_copy_statistics(folder);
+	if (extent == READ_AT_HAND && second == module->dumped_second)
+		return read_held(module, &size);
+	module->dumped_second = second;
+	OP_TRY(op_file_write_fd(module->dump, OPROFILEFS "/dump", "1", 1));
+	/* A dump that finds too little room in the event buffer goes on with each read. */
+	while (size)
+		OP_TRY(read_held(module, &size));
+	return source_put_progress(source, now_ns);
 }
 
 static void module_destroy(struct source *source)
@@ -132,29 +97,19 @@ static void module_destroy(struct source *source)
 	struct module_source *module = module_of(source);
 
 	op_close(&source->poll_fd);
+	op_close(&module->dump);
 	stream_destroy(module->stream);
-	capture_destroy(module->capture);
 	free(module->bytes);
 	free(module);
 }
 
-static const struct source_ops module_ops = {
-	.start = module_start,
-	.stop = module_stop,
-	.read = module_read,
-	.flushed = module_flushed,
-	.destroy = module_destroy,
-};
-
-static struct op_error *connect_module(struct tally *tally, bool insists, struct source **result)
+static struct op_error *connect_module(const struct source_options *options, bool insists,
+				       struct source **result)
 {
+	static const struct source_ops ops = { module_start, module_stop, module_read,
+					       module_destroy };
 	OP_AUTO(source_destroy)
-	struct source *source = source_allocate(sizeof(struct module_source), &module_ops, tally);
-	struct stream_origin origin = { .source = source,
-					.big_endian = OP_HOST_BIG_ENDIAN,
-					.is_live = true,
-					.open_cookie = open_cookie,
-					.describe_kernel = describe_kernel };
+	struct source *source = source_allocate(sizeof(struct module_source), &ops, options);
 	int64_t words;
 
 	if (!source)
@@ -162,49 +117,51 @@ static struct op_error *connect_module(struct tally *tally, bool insists, struct
 
 	struct module_source *module = module_of(source);
 
-	OP_TRY(module_setup(source, insists, &origin));
+	module->dump = open(OPROFILEFS "/dump", O_WRONLY | O_CLOEXEC);
+	if (module->dump < 0)
+		return op_error_from_errno(errno, "cannot open " OPROFILEFS "/dump");
+	module->form.big_endian = OP_HOST_BIG_ENDIAN;
+	OP_TRY(module_setup(source, insists, &module->form));
 	OP_TRY(source_describe_machine(source));
+	source->kind = SOURCE_OF_MODULE;
 	source->run.source = "module";
-	source->run.word_size = origin.word_size;
+	source->run.word_size = module->form.word_size;
+	source->grants.drives_module = true;
 	OP_TRY(module_open_buffer(&source->poll_fd));
 	OP_TRY(op_file_read_number(AT_FDCWD, OPROFILEFS "/buffer_size", &words));
-	module->capacity = (size_t)words * origin.word_size;
+	module->capacity = (size_t)words * module->form.word_size;
 	module->bytes = malloc(module->capacity);
 	if (!module->bytes)
 		return op_error_no_memory();
-	if (source->settings->capture)
-		OP_TRY(capture_create(&origin, &module->capture));
-	OP_TRY(stream_create(&origin, &module->stream));
-	broker_grants.drives_module = true;
+	OP_TRY(stream_create(source, &module->form, &module->stream));
 	*result = op_steal(source);
 	return NULL;
 }
 
-struct op_error *module_source_open(struct tally *tally, bool insists, struct source **source)
+struct op_error *module_source_open(const struct source_options *options, bool insists,
+				    struct source **source)
 {
-	const struct settings *settings = tally->settings;
 	bool loaded_now;
 
-	/* The module's best is 0, which is an answer only for those who have asked for it by name.
-	 */
-	if (settings->precise && *settings->precise != '0' &&
-	    !(insists && strcmp(settings->precise, "best") == 0))
+	/* The module's best precision is 0. That will do only for a user who chose the module. */
+	if (options->precise && *options->precise != '0' &&
+	    !(insists && strcmp(options->precise, "best") == 0))
 		return op_error_create(
 			OP_ERROR_UNSUPPORTED,
 			"--precise is for perf_event, and the module has no such mode");
-	if (settings->off_cpu)
+	if (options->off_cpu)
 		return op_error_create(
 			OP_ERROR_UNSUPPORTED,
 			"--off-cpu is for perf_event, since the module does not see threads block");
-	if (!insists && settings->callgraph)
+	if (!insists && options->callgraph)
 		return op_error_create(
 			OP_ERROR_UNSUPPORTED,
 			"call graphs are left to perf_event unless --source=module is given");
 
-	struct op_error *error = oprofilefs_init(module_settings_want_timer(settings), &loaded_now);
+	struct op_error *error = oprofilefs_init(module_options_want_timer(options), &loaded_now);
 
 	if (!error)
-		error = connect_module(tally, insists, source);
+		error = connect_module(options, insists, source);
 	if (error && loaded_now)
 		op_error_destroy(oprofilefs_deinit());
 	return error && insists ? op_error_advise(error, "--source=perf does without the module") :

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "daemon/source/module/setup.h"
+#include "daemon/source/module/module.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -28,9 +28,9 @@ static bool is_timer(const char *name)
 	return strcmp(name, OP_CLOCK_EVENT) == 0 || strcmp(name, OP_TIMER_EVENT) == 0;
 }
 
-bool module_settings_want_timer(const struct settings *settings)
+bool module_options_want_timer(const struct source_options *options)
 {
-	const char *spec = settings->events.count == 1 ? settings->events.items[0] : "";
+	const char *spec = options->events.count == 1 ? options->events.items[0] : "";
 
 	return op_text_after(spec, OP_CLOCK_EVENT) || op_text_after(spec, OP_TIMER_EVENT);
 }
@@ -53,12 +53,11 @@ static struct op_error *refuse(const char *what, const char *reason)
 	return op_error_create(OP_ERROR_UNSUPPORTED, "%s %s", what, reason);
 }
 
-static struct op_error *set_up_timer(struct source *source, bool insists,
-				     struct stream_origin *origin)
+static struct op_error *set_up_timer(struct source *source, bool insists, struct stream_form *form)
 {
 	OP_AUTO(op_catalog_destroy) struct op_catalog *machine = NULL;
 
-	if (!insists && !source->settings->events.count &&
+	if (!insists && !source->options->events.count &&
 	    op_succeeds(op_catalog_create(NULL, &machine)) &&
 	    !is_timer(op_perf_default_event(machine)))
 		return refuse("the module", "has only a timer here, while perf_event has the PMU");
@@ -71,11 +70,11 @@ static struct op_error *set_up_timer(struct source *source, bool insists,
 		if (!event->kernel || !event->user)
 			return refuse("the module's timer back end",
 				      "cannot leave out the kernel or user space");
-		origin->counters[0].event = 0;
-		origin->counters[0].period =
-			event->count ? event->count : OP_NS_PER_SECOND / source->frequency;
+		form->counters[0] = (struct stream_counter){
+			true, 0, event->count ? event->count : OP_NS_PER_SECOND / source->frequency
+		};
 	}
-	return oprofilefs_write(origin->counters[0].period, "timer_period");
+	return oprofilefs_write(form->counters[0].period, "timer_period");
 }
 
 static struct op_error *disable_counters(void)
@@ -170,7 +169,7 @@ static struct op_error *calibrate(const struct op_event *cycles, uint32_t freque
 	return op_error_first(error, disable_counters());
 }
 
-static struct op_error *set_up_counters(struct source *source, struct stream_origin *origin)
+static struct op_error *set_up_counters(struct source *source, struct stream_form *form)
 {
 	struct op_event cycles;
 
@@ -197,31 +196,30 @@ static struct op_error *set_up_counters(struct source *source, struct stream_ori
 
 		if (event->counter < 0 || event->counter >= MOST_COUNTERS)
 			return refuse(event->name, "uses no counter of the module's");
-		origin->counters[event->counter].event = i;
-		origin->counters[event->counter].period = event->count;
+		form->counters[event->counter] = (struct stream_counter){ true, i, event->count };
 		if (!event->count)
 			OP_TRY(calibrate(event, source->frequency,
-					 &origin->counters[event->counter].period));
+					 &form->counters[event->counter].period));
 	}
 	op_vector_for_each(event, &source->requested)
-		OP_TRY(program_counter(event, origin->counters[event->counter].period));
+		OP_TRY(program_counter(event, form->counters[event->counter].period));
 	return NULL;
 }
 
-static struct op_error *set_up_buffers(const struct settings *settings)
+static struct op_error *set_up_buffers(const struct source_options *options)
 {
-	uint32_t size = settings->buffer_size ? settings->buffer_size : DEFAULT_BUFFER_SIZE;
+	uint32_t size = options->buffer_size ? options->buffer_size : DEFAULT_BUFFER_SIZE;
 
 	OP_TRY(oprofilefs_write(size, "buffer_size"));
-	OP_TRY(oprofilefs_write(settings->buffer_watershed ? settings->buffer_watershed : size / 4,
+	OP_TRY(oprofilefs_write(options->buffer_watershed ? options->buffer_watershed : size / 4,
 				"buffer_watershed"));
-	OP_TRY(oprofilefs_write(settings->cpu_buffer_size ? settings->cpu_buffer_size :
-							    DEFAULT_CPU_BUFFER_SIZE,
+	OP_TRY(oprofilefs_write(options->cpu_buffer_size ? options->cpu_buffer_size :
+							   DEFAULT_CPU_BUFFER_SIZE,
 				"cpu_buffer_size"));
-	return oprofilefs_write(OP_MIN(settings->callgraph, DEEPEST_BACKTRACE), "backtrace_depth");
+	return oprofilefs_write(OP_MIN(options->callgraph, DEEPEST_BACKTRACE), "backtrace_depth");
 }
 
-struct op_error *module_setup(struct source *source, bool insists, struct stream_origin *origin)
+struct op_error *module_setup(struct source *source, bool insists, struct stream_form *form)
 {
 	OP_AUTO_BUFFER struct op_buffer value = { 0 };
 	int64_t word_size, enabled;
@@ -234,7 +232,7 @@ struct op_error *module_setup(struct source *source, bool insists, struct stream
 			OP_ERROR_BUSY,
 			"another daemon is sampling through the module; shut it down first");
 	OP_TRY(op_file_read_number(AT_FDCWD, OPROFILEFS "/pointer_size", &word_size));
-	origin->word_size = word_size == 4 ? 4 : 8;
+	form->word_size = word_size == 4 ? 4 : 8;
 	OP_TRY(op_file_read_value(AT_FDCWD, OPROFILEFS "/backend", &value));
 	OP_TRY(source_keep(source, op_buffer_text(&value), &source->run.backend));
 
@@ -246,14 +244,13 @@ struct op_error *module_setup(struct source *source, bool insists, struct stream
 	OP_TRY(source_parse_events(
 		source, has_timer ? OP_CLOCK_EVENT : op_catalog_cycles_name(source->catalog), 0));
 	OP_TRY(coprocessor_take_event(source, unit_name, &unit_event));
-	OP_TRY(set_up_buffers(source->settings));
-	stream_origin_clear_counters(origin);
+	OP_TRY(set_up_buffers(source->options));
 	if (!has_timer)
-		OP_TRY(set_up_counters(source, origin));
+		OP_TRY(set_up_counters(source, form));
 	else if (source->requested.count)
-		OP_TRY(set_up_timer(source, insists || unit_event.name, origin));
-	OP_TRY(coprocessor_set_up(source, unit_event, origin));
-	if (source->settings->callgraph)
+		OP_TRY(set_up_timer(source, insists || unit_event.name, form));
+	OP_TRY(coprocessor_set_up(source, unit_event, form));
+	if (source->options->callgraph)
 		cli_note(
 			"the module's call graphs need frame pointers: build with -fno-omit-frame-pointer, and on ARM with -marm too");
 	return source_store_events(source);

@@ -1,17 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
+/* docs/stream.md says what each of the stream's records means. */
 #include "daemon/source/module/stream.h"
 
+#include <inttypes.h>
 #include <limits.h>
-#include <stdio.h>
 
-#include "daemon/process/image_set.h"
-#include "daemon/source/module/stream_units.h"
+#include "daemon/system/procfs.h"
 #include "libop/base/clock.h"
+#include "libop/base/string_pool.h"
 #include "libop/store/loss.h"
 #include "libop/stream/decoder.h"
 
 /* The module drains each CPU's buffer every 100 ms, but can be held up for a second. */
 #define LONGEST_DRAIN_NS (2 * OP_NS_PER_SECOND)
+#define MOST_LABELS 1024
 
 enum mode {
 	MODE_UNKNOWN,
@@ -24,206 +26,176 @@ enum trace {
 	TRACE_OFF,
 	TRACE_AWAITS_SAMPLE,
 	TRACE_TAKES_CALLERS,
-	/* Its sample was lost, or its stack has a gap. */
+	/* The trace's sample was lost, or its stack has a gap. */
 	TRACE_SKIPS_CALLERS,
 };
 
-struct cookie_key {
-	uint64_t value;
+/* An entry's index is the number of its RECORD_FILE. */
+struct file_key {
+	uint64_t cookie;
 	uint64_t is_for_unit;
 	uint64_t embedded_offset;
 };
 
-struct cookie {
-	struct cookie_key key;
-	struct image *image;
+/* What one of a co-processor's units runs. */
+struct unit {
+	bool has_context;
+	uint32_t tgid, tid;
+	uint32_t application;
+	/* RECORD_UNKNOWN_FILE for a context that has no image. */
+	uint32_t file;
 };
 
 struct stream {
-	struct stream_origin origin;
-	struct stream_order order;
-	struct image_set images;
-	struct op_table cookies;
-	struct image *kernel;
-	struct stream_units units;
+	const struct source *source;
+	struct stream_form form;
+	struct op_table files;
+	/* The kernel's names for anonymous memory, which the frames of a trace point to. */
+	struct op_string_pool labels;
 
 	/* What the last switches said. */
 	enum mode mode;
 	uint32_t cpu;
+	struct sample_id id;
 	uint64_t cookie;
 	uint64_t application_cookie;
-	struct task task;
+	char thread_name[THREAD_NAME_SIZE];
 	char cgroup[PATH_MAX];
 	struct {
 		uint64_t start, end;
-		char name[128];
+		const char *label;
 	} anonymous;
-	int64_t time_ns;
 	uint64_t time_shift;
 	bool has_time;
 
 	enum trace trace;
-	/* Counted once its trace has ended. Its depth is 0 when there is none. */
-	struct sample sample;
+	/* It is yielded once its trace has ended. Its depth is 0 when there is none. */
+	struct record sample;
 	enum mode last_frame_mode;
-	struct location frames[MAX_STACK_DEPTH];
+	struct record_frame frames[MAX_STACK_DEPTH];
+
+	OP_VECTOR(struct unit) units;
+	uint32_t unit_counter;
+	/* The units' samples come in records of their own, beside those of the CPUs. */
+	bool units_share_run;
+	/* Each sample is one word and a unit's, as in OProfile's form for the Cell processor. */
+	bool has_word_samples;
 };
 
-static struct op_error *renew_kernel(struct stream *stream)
-{
-	OP_AUTO(image_release) struct image *kernel = NULL;
-
-	OP_TRY(image_create(OP_IMAGE_KERNEL, KERNEL_LABEL, &kernel));
-	kernel->announced = true;
-	if (stream->origin.describe_kernel)
-		OP_TRY(stream->origin.describe_kernel(stream->origin.source, kernel));
-	image_assign(&stream->kernel, kernel);
-	stream->task.application = NULL;
-	return NULL;
-}
-
-struct op_error *stream_create(const struct stream_origin *origin, struct stream **result)
+struct op_error *stream_create(const struct source *source, const struct stream_form *form,
+			       struct stream **result)
 {
 	struct stream *stream = calloc(1, sizeof(*stream));
 
 	if (!stream)
 		return op_error_no_memory();
-	stream->origin = *origin;
-	stream->order.tally = origin->source->tally;
-	stream->cookies = OP_TABLE_INIT_KEYED(struct cookie, key);
-	stream->units.origin = &stream->origin;
-	stream->units.order = &stream->order;
-	stream->application_cookie = op_stream_all_ones(origin->word_size);
-	image_set_init(&stream->images);
-
-	struct op_error *error = renew_kernel(stream);
-
-	if (error)
-		stream_destroy(stream);
-	else
-		*result = stream;
-	return error;
+	stream->source = source;
+	stream->form = *form;
+	stream->files = OP_TABLE_INIT_SET(struct file_key);
+	stream->application_cookie = op_stream_all_ones(form->word_size);
+	*result = stream;
+	return NULL;
 }
 
 void stream_destroy(struct stream *stream)
 {
 	if (!stream)
 		return;
-	stream_order_deinit(&stream->order);
-	stream_units_deinit(&stream->units);
-	op_table_for_each(struct cookie, cookie, &stream->cookies)
-		image_release(cookie->image);
-	op_table_deinit(&stream->cookies);
-	image_set_deinit(&stream->images);
-	image_release(stream->kernel);
+	op_table_deinit(&stream->files);
+	op_string_pool_deinit(&stream->labels);
+	op_vector_deinit(&stream->units);
 	free(stream);
 }
 
-void stream_sweep(struct stream *stream)
+/* Any number will do. The answer may be OP_NONE. */
+static uint32_t event_of(const struct stream *stream, uint64_t counter)
 {
-	stream->task.application = NULL;
-	image_set_sweep(&stream->images);
+	return counter < MOST_COUNTERS && stream->form.counters[counter].is_used ?
+		       stream->form.counters[counter].event :
+		       OP_NONE;
 }
 
-static struct op_error *find_cookie(struct stream *stream, struct stream_cookie wanted,
-				    struct image **image)
+static struct op_error *lose(const struct stream *stream, uint32_t event, const char *cause,
+			     uint64_t samples)
 {
-	if (wanted.value == op_stream_all_ones(stream->origin.word_size))
-		return image_set_label(&stream->images, OP_IMAGE_UNKNOWN, UNKNOWN_LABEL, image);
+	return record_put_loss(stream->source->sink, stream->id.time_ns, event, cause, samples);
+}
 
-	struct cookie_key key = { wanted.value, wanted.is_for_unit, wanted.embedded_offset };
-	struct cookie *cookie = op_table_insert(&stream->cookies, &key, NULL);
+static bool is_unknown_cookie(const struct stream *stream, uint64_t cookie)
+{
+	return cookie == op_stream_all_ones(stream->form.word_size);
+}
 
-	if (!cookie)
+/* Yields a RECORD_FILE the first time that a file is met. */
+static struct op_error *number_file(struct stream *stream, struct record_file file,
+				    uint32_t *number)
+{
+	struct file_key key = { file.cookie, file.is_for_unit, file.embedded_offset };
+	bool is_new;
+
+	*number = RECORD_UNKNOWN_FILE;
+	if (file.cookie == OPROFILE_NO_COOKIE || is_unknown_cookie(stream, file.cookie))
+		return NULL;
+
+	const void *entry = op_table_insert(&stream->files, &key, &is_new);
+
+	if (!entry)
 		return op_error_no_memory();
-	if (!cookie->image)
-		OP_TRY(stream->origin.open_cookie(stream->origin.source, &wanted, &cookie->image));
-	*image = cookie->image;
-	return NULL;
+	*number = file.number = op_table_index(&stream->files, entry);
+	file.path = file.path ? file.path : "";
+	return is_new ? record_put(stream->source->sink,
+				   &(struct record){ RECORD_FILE, stream->id, .file = file }) :
+			NULL;
 }
 
-static struct op_error *find_application(struct stream *stream)
+static struct op_error *number_cookie(struct stream *stream, uint64_t cookie, uint32_t *number)
 {
-	struct task *task = &stream->task;
-
-	if (task->application)
-		return NULL;
-	task->slice_serial = 0;
-	if (stream->application_cookie != OPROFILE_NO_COOKIE)
-		return find_cookie(stream,
-				   (struct stream_cookie){ .value = stream->application_cookie },
-				   &task->application);
-	if (!task->tgid)
-		return image_set_label(&stream->images, OP_IMAGE_UNKNOWN, IDLE_LABEL,
-				       &task->application);
-	task->application = stream->kernel;
-	return NULL;
+	return number_file(stream, (struct record_file){ .cookie = cookie }, number);
 }
 
-static struct op_error *locate(struct stream *stream, uint64_t address, struct location *location)
+static struct op_error *add_frame(struct stream *stream, uint64_t address)
 {
-	*location = (struct location){ stream->kernel, address };
-	if (stream->mode == MODE_KERNEL)
-		return NULL;
-	if (stream->mode == MODE_HYPERVISOR) {
-		location->offset = 0;
-		return image_set_label(&stream->images, OP_IMAGE_HYPERVISOR, HYPERVISOR_LABEL,
-				       &location->image);
-	}
-	if (stream->cookie != OPROFILE_NO_COOKIE)
-		return find_cookie(stream, (struct stream_cookie){ .value = stream->cookie },
-				   &location->image);
-
+	struct record_frame *frame = &stream->frames[stream->sample.sample.depth++];
 	bool is_described = address >= stream->anonymous.start && address < stream->anonymous.end;
-	const char *name = is_described ? stream->anonymous.name : "";
 
-	if (strcmp(name, "[vdso]") != 0)
-		return image_set_anonymous(&stream->images, name, stream->task.tgid, 0,
-					   &location->image);
-	location->offset -= stream->anonymous.start;
-	return image_set_vdso(&stream->images, stream->anonymous.start,
-			      stream->origin.is_live ? stream->task.tid : 0, &location->image);
+	stream->last_frame_mode = stream->mode;
+	*frame = (struct record_frame){ address, FRAME_ANONYMOUS,
+					.label = is_described ? stream->anonymous.label : "" };
+	if (stream->mode != MODE_USER) {
+		frame->space = stream->mode == MODE_KERNEL ? FRAME_KERNEL : FRAME_HYPERVISOR;
+	} else if (stream->cookie != OPROFILE_NO_COOKIE) {
+		frame->space = FRAME_FILE;
+		return number_cookie(stream, stream->cookie, &frame->file);
+	} else if (strcmp(frame->label, "[vdso]") == 0) {
+		frame->space = stream->anonymous.start >> 32 ? FRAME_VDSO_64 : FRAME_VDSO_32;
+		frame->address -= stream->anonymous.start;
+	}
+	return NULL;
 }
 
 struct op_error *stream_end_trace(struct stream *stream)
 {
-	struct sample sample = stream->sample;
+	struct record record = stream->sample;
 
 	stream->trace = TRACE_OFF;
-	stream->sample.depth = 0;
-	if (!sample.depth)
+	stream->sample.sample.depth = 0;
+	if (!record.sample.depth)
 		return NULL;
-	OP_TRY(find_application(stream));
-	return stream_order_sample(&stream->order, &sample);
+	if (stream->application_cookie != OPROFILE_NO_COOKIE)
+		OP_TRY(number_cookie(stream, stream->application_cookie,
+				     &record.sample.application));
+	return record_put(stream->source->sink, &record);
 }
 
-struct op_error *stream_finish(struct stream *stream)
+/* A switch can stand between TRACE_BEGIN and its sample, but it ends a trace that is under way. */
+static struct op_error *interrupt_trace(struct stream *stream)
 {
-	OP_TRY(stream_end_trace(stream));
-	return stream_order_release(&stream->order, INT64_MAX);
-}
-
-bool stream_needs_drain(const struct stream *stream, int64_t time_ns)
-{
-	return stream_order_is_early(&stream->order, time_ns);
-}
-
-struct op_error *stream_advance(struct stream *stream, int64_t time_ns)
-{
-	OP_TRY(stream_order_release(&stream->order, time_ns));
-	return tally_advance(stream->order.tally, time_ns);
-}
-
-static struct op_error *lose(struct stream *stream, uint32_t event, const char *cause,
-			     uint64_t samples)
-{
-	return stream_order_loss(&stream->order, stream->time_ns, event, cause, samples);
+	return stream->trace == TRACE_AWAITS_SAMPLE ? NULL : stream_end_trace(stream);
 }
 
 static bool is_unmapped(const struct stream *stream)
 {
-	return stream->mode == MODE_USER &&
-	       stream->cookie == op_stream_all_ones(stream->origin.word_size);
+	return stream->mode == MODE_USER && is_unknown_cookie(stream, stream->cookie);
 }
 
 static struct op_error *take_caller(struct stream *stream, uint64_t address)
@@ -231,20 +203,16 @@ static struct op_error *take_caller(struct stream *stream, uint64_t address)
 	/* Past a change of side comes where that side was interrupted, not a return address. */
 	bool is_return = stream->mode == stream->last_frame_mode && address;
 
-	if (is_unmapped(stream) || stream->sample.depth == MAX_STACK_DEPTH) {
-		stream->trace = TRACE_SKIPS_CALLERS;
-		return NULL;
-	}
-	stream->last_frame_mode = stream->mode;
-	OP_TRY(locate(stream, address - is_return, &stream->frames[stream->sample.depth]));
-	stream->sample.depth++;
+	if (!is_unmapped(stream) && stream->sample.sample.depth < MAX_STACK_DEPTH)
+		return add_frame(stream, address - is_return);
+	stream->trace = TRACE_SKIPS_CALLERS;
 	return NULL;
 }
 
 static struct op_error *take_sample(struct stream *stream, uint64_t address, uint64_t counter)
 {
 	bool is_traced = stream->trace == TRACE_AWAITS_SAMPLE;
-	uint32_t event = stream_origin_event(&stream->origin, counter);
+	uint32_t event = event_of(stream, counter);
 	const char *loss = event == OP_NONE		? OP_LOSS_UNKNOWN_COUNTER :
 			   stream->mode == MODE_UNKNOWN ? OP_LOSS_NO_CONTEXT :
 			   is_unmapped(stream) ? op_stream_loss_cause(OPROFILE_LOST_NO_MAPPING) :
@@ -254,79 +222,140 @@ static struct op_error *take_sample(struct stream *stream, uint64_t address, uin
 		stream->trace = is_traced ? TRACE_SKIPS_CALLERS : TRACE_OFF;
 		return lose(stream, event, loss, 1);
 	}
-	OP_TRY(locate(stream, address, stream->frames));
-	stream->sample = (struct sample){ .time_ns = stream->time_ns,
-					  .event = event,
-					  .weight = stream->origin.counters[counter].period,
-					  .cpu = stream->cpu,
-					  .task = &stream->task,
-					  .frames = stream->frames,
-					  .depth = 1,
-					  .root = is_traced ? OP_STACK_CUT : OP_STACK_FLAT };
-	stream->last_frame_mode = stream->mode;
+	stream->sample =
+		(struct record){ RECORD_SAMPLE, stream->id,
+				 .sample = { .event = event,
+					     .cpu = stream->cpu,
+					     .weight = stream->form.counters[counter].period,
+					     .flags = SAMPLE_DESCRIBES_TASK,
+					     .root = is_traced ? OP_STACK_CUT : OP_STACK_FLAT,
+					     .frames = stream->frames,
+					     .application = RECORD_NO_FILE,
+					     .thread_name = stream->thread_name,
+					     .cgroup = stream->cgroup } };
 	stream->trace = TRACE_TAKES_CALLERS;
+	OP_TRY(add_frame(stream, address));
 	return is_traced ? NULL : stream_end_trace(stream);
 }
 
 static struct op_error *switch_task(struct stream *stream, const uint64_t *words)
 {
-	/* A task switch can stand between TRACE_BEGIN and its sample, but ends a trace under way.
-	 */
-	if (stream->trace != TRACE_AWAITS_SAMPLE)
-		OP_TRY(stream_end_trace(stream));
-	stream->task = (struct task){ .tid = (uint32_t)words[0], .tgid = (uint32_t)words[2] };
+	OP_TRY(interrupt_trace(stream));
+	stream->id.tid = (uint32_t)words[0];
 	stream->application_cookie = words[1];
+	stream->id.tgid = (uint32_t)words[2];
+	*stream->thread_name = *stream->cgroup = '\0';
 	stream->anonymous.end = 0;
+	if (op_string_pool_count(&stream->labels) > MOST_LABELS)
+		op_string_pool_deinit(&stream->labels);
 	return NULL;
 }
 
-static bool names_file(const struct stream *stream, uint64_t cookie)
+static struct op_error *announce_units(struct stream *stream, uint64_t count)
 {
-	return cookie != OPROFILE_NO_COOKIE &&
-	       cookie != op_stream_all_ones(stream->origin.word_size);
+	if (!count || count > OPROFILE_MAX_UNITS)
+		return op_error_create(OP_ERROR_INVALID,
+				       "a co-processor has 1 to %d units, not %" PRIu64,
+				       OPROFILE_MAX_UNITS, count);
+	if (!stream->units_share_run && stream->form.word_size != sizeof(uint64_t))
+		return op_error_create(OP_ERROR_INVALID,
+				       "the classic form of SPU samples needs 8-byte words");
+	stream->has_word_samples = !stream->units_share_run;
+	/* OProfile's driver repeats the record for each unit. */
+	while (stream->units.count < count)
+		OP_TRY(op_vector_push(&stream->units, (struct unit){ 0 }));
+	return NULL;
 }
 
 /* The samples of a unit that was never announced are counted as lost when they come. */
 static struct op_error *switch_unit(struct stream *stream, const uint64_t *words)
 {
-	struct unit *unit = stream_units_find(&stream->units, words[0]);
-	struct task task = { .tid = (uint32_t)words[1], .tgid = (uint32_t)words[2] };
-	struct stream_cookie application = { .value = words[3] };
-	struct stream_cookie code = { .value = words[4],
-				      .is_for_unit = true,
-				      .embedded_offset = words[5] };
-	struct image *image = NULL;
+	struct record_file code = { .cookie = words[4],
+				    .is_for_unit = true,
+				    .embedded_offset = words[5] };
 
-	if (!unit)
+	if (words[0] >= stream->units.count)
 		return NULL;
-	OP_TRY(names_file(stream, application.value) ?
-		       find_cookie(stream, application, &task.application) :
-		       image_set_label(&stream->images, OP_IMAGE_UNKNOWN, UNKNOWN_LABEL,
-				       &task.application));
-	if (names_file(stream, code.value))
-		OP_TRY(find_cookie(stream, code, &image));
-	unit_switch(unit, task, image);
+
+	struct unit *unit = &stream->units.items[words[0]];
+
+	*unit = (struct unit){ true, .tid = (uint32_t)words[1], .tgid = (uint32_t)words[2] };
+	OP_TRY(number_cookie(stream, words[3], &unit->application));
+	return number_file(stream, code, &unit->file);
+}
+
+static struct op_error *take_unit_sample(struct stream *stream, uint32_t number, uint32_t offset)
+{
+	const struct unit *unit =
+		number < stream->units.count ? &stream->units.items[number] : NULL;
+	uint32_t event = event_of(stream, stream->unit_counter);
+	uint32_t cause = !unit				   ? OPROFILE_LOST_BAD_UNIT :
+			 !unit->has_context		   ? OPROFILE_LOST_EMPTY_UNIT :
+			 unit->file == RECORD_UNKNOWN_FILE ? OPROFILE_LOST_BAD_IMAGE :
+							     0;
+
+	if (event == OP_NONE)
+		return lose(stream, event, OP_LOSS_UNKNOWN_COUNTER, 1);
+	if (cause)
+		return lose(stream, event, op_stream_loss_cause(cause), 1);
+
+	struct record record = {
+		RECORD_SAMPLE,
+		{ unit->tgid, unit->tid, stream->id.time_ns },
+		.sample = { .event = event,
+			    .cpu = number,
+			    .weight = stream->form.counters[stream->unit_counter].period,
+			    .flags = SAMPLE_DESCRIBES_TASK | SAMPLE_ON_UNIT,
+			    .root = OP_STACK_FLAT,
+			    .frames =
+				    &(struct record_frame){ offset, FRAME_FILE, unit->file, NULL },
+			    .depth = 1,
+			    .application = unit->application,
+			    .thread_name = "",
+			    .cgroup = "" }
+	};
+
+	return record_put(stream->source->sink, &record);
+}
+
+static struct op_error *take_unit_samples(struct stream *stream,
+					  const struct op_stream_record *record)
+{
+	uint32_t number = (uint32_t)OP_STREAM_FIELD(record, oprofile_unit_samples, unit);
+	uint64_t samples = OP_STREAM_FIELD(record, oprofile_unit_samples, count);
+	struct op_cursor offsets = record->payload;
+
+	op_cursor_seek(&offsets, sizeof(struct oprofile_unit_samples));
+	if (samples > op_cursor_left(&offsets) / sizeof(uint32_t))
+		return op_error_create(OP_ERROR_INVALID,
+				       "a record is too short for its %" PRIu64 " samples",
+				       samples);
+	for (; samples; samples--)
+		OP_TRY(take_unit_sample(stream, number, op_cursor_u32(&offsets)));
 	return NULL;
 }
 
 static struct op_error *take_classic(struct stream *stream, const struct op_stream_record *record)
 {
+	const uint64_t *words = record->words;
+
 	switch (record->code) {
 	case OP_STREAM_SAMPLE:
-		if (stream->units.has_word_samples)
-			return stream_units_count(&stream->units, stream->time_ns, record);
+		if (stream->has_word_samples)
+			return take_unit_sample(stream, (uint32_t)(words[0] >> 32),
+						(uint32_t)words[0]);
 		if (stream->trace == TRACE_TAKES_CALLERS)
-			return take_caller(stream, record->words[0]);
+			return take_caller(stream, words[0]);
 		return stream->trace == TRACE_SKIPS_CALLERS ?
 			       NULL :
-			       take_sample(stream, record->words[0], record->words[1]);
+			       take_sample(stream, words[0], words[1]);
 	case OPROFILE_CTX_SWITCH:
-		return switch_task(stream, record->words);
+		return switch_task(stream, words);
 	case OPROFILE_CPU_SWITCH:
-		stream->cpu = (uint32_t)record->words[0];
+		stream->cpu = (uint32_t)words[0];
 		return stream_end_trace(stream);
 	case OPROFILE_COOKIE_SWITCH:
-		stream->cookie = record->words[0];
+		stream->cookie = words[0];
 		return NULL;
 	case OPROFILE_KERNEL_ENTER:
 		stream->mode = MODE_KERNEL;
@@ -338,11 +367,10 @@ static struct op_error *take_classic(struct stream *stream, const struct op_stre
 		stream->mode = MODE_HYPERVISOR;
 		return NULL;
 	case OPROFILE_MODULE_LOADED:
-		if (stream->trace != TRACE_AWAITS_SAMPLE)
-			OP_TRY(stream_end_trace(stream));
-		/* The module has drained every CPU, and these samples need the old symbols. */
-		OP_TRY(stream_order_release(&stream->order, INT64_MAX));
-		return renew_kernel(stream);
+		OP_TRY(interrupt_trace(stream));
+		return record_put(
+			stream->source->sink,
+			&(struct record){ .kind = RECORD_MODULE_LOADED, .id = stream->id });
 	case OPROFILE_TRACE_BEGIN:
 		OP_TRY(stream_end_trace(stream));
 		stream->trace = TRACE_AWAITS_SAMPLE;
@@ -350,38 +378,34 @@ static struct op_error *take_classic(struct stream *stream, const struct op_stre
 	case OPROFILE_TRACE_END:
 		return stream_end_trace(stream);
 	case OPROFILE_SPU_PROFILING:
-		return stream_units_describe(&stream->units, record);
+		return announce_units(stream, words[0]);
 	case OPROFILE_SPU_CTX_SWITCH:
-		return switch_unit(stream, record->words);
+		return switch_unit(stream, words);
 	default:
 		return lose(stream, OP_NONE, OP_LOSS_UNSUPPORTED_RECORD, 1);
 	}
 }
 
-static struct op_error *take_time(struct stream *stream, uint64_t time_ns)
+static struct op_error *take_time(struct stream *stream, uint64_t stamp)
 {
-	if (!stream->has_time && stream->origin.first_time_ns)
-		stream->time_shift = (uint64_t)stream->origin.first_time_ns - time_ns;
+	if (!stream->has_time && stream->form.first_time_ns)
+		stream->time_shift = (uint64_t)stream->form.first_time_ns - stamp;
 	stream->has_time = true;
-	stream->time_ns = (int64_t)(time_ns + stream->time_shift);
 
-	/* A replay has no clock but these records, and cannot ask for a drain. */
-	int64_t drained_ns = OP_MAX(stream->time_ns, 0) - LONGEST_DRAIN_NS;
+	int64_t time_ns = (int64_t)(stamp + stream->time_shift);
 
-	if (stream->origin.is_live || !stream_needs_drain(stream, drained_ns))
+	stream->id.time_ns = OP_MIN(OP_MAX(time_ns, 0), LATEST_TIME_NS);
+	/* A replay has no clock but these records, and cannot ask the module to drain the CPUs. */
+	if (stream->source->kind == SOURCE_OF_MODULE || stream->id.time_ns < LONGEST_DRAIN_NS)
 		return NULL;
-	if (stream->trace != TRACE_AWAITS_SAMPLE)
-		OP_TRY(stream_end_trace(stream));
-	return stream_advance(stream, drained_ns);
+	return source_put_progress(stream->source, stream->id.time_ns - LONGEST_DRAIN_NS);
 }
 
 static struct op_error *take_loss(struct stream *stream, const struct op_stream_record *record)
 {
 	const char *cause = op_stream_loss_cause(OP_STREAM_FIELD(record, oprofile_loss, cause));
 
-	return lose(stream,
-		    stream_origin_event(&stream->origin,
-					OP_STREAM_FIELD(record, oprofile_loss, counter)),
+	return lose(stream, event_of(stream, OP_STREAM_FIELD(record, oprofile_loss, counter)),
 		    cause ? cause : OP_LOSS_OTHER, OP_STREAM_FIELD(record, oprofile_loss, samples));
 }
 
@@ -391,37 +415,33 @@ static struct op_error *define_cookie(struct stream *stream, const struct op_str
 	uint64_t changed_ns =
 		OP_STREAM_FIELD(record, oprofile_cookie_def, ctime_seconds) * OP_NS_PER_SECOND +
 		OP_STREAM_FIELD(record, oprofile_cookie_def, ctime_nanoseconds);
-	struct stream_cookie cookie = {
-		.value = OP_STREAM_FIELD(record, oprofile_cookie_def, cookie),
-		.is_for_unit = record->code == OPROFILE_UNIT_IMAGE_DEF,
-		.path = path,
-		.inode = OP_STREAM_FIELD(record, oprofile_cookie_def, inode),
-		.changed_ns = (int64_t)changed_ns
-	};
+	struct record_file file = { .cookie = OP_STREAM_FIELD(record, oprofile_cookie_def, cookie),
+				    .is_for_unit = record->code == OPROFILE_UNIT_IMAGE_DEF,
+				    .path = path,
+				    .inode = OP_STREAM_FIELD(record, oprofile_cookie_def, inode),
+				    .changed_ns = (int64_t)changed_ns };
 	size_t path_at = sizeof(struct oprofile_cookie_def);
-	struct image *image;
 
-	if (cookie.is_for_unit) {
-		cookie.embedded_offset = OP_STREAM_FIELD(record, oprofile_unit_image_def, offset);
+	if (file.is_for_unit) {
+		file.embedded_offset = OP_STREAM_FIELD(record, oprofile_unit_image_def, offset);
 		path_at = sizeof(struct oprofile_unit_image_def);
 	}
 	op_stream_text_at(record, path_at, path, sizeof(path));
 	broker_trim_deleted_mark(path);
-	return find_cookie(stream, cookie, &image);
+	return number_file(stream, file, &(uint32_t){ 0 });
 }
 
-static struct op_error *describe_task(struct stream *stream, const struct op_stream_record *record)
+static struct op_error *describe_anonymous(struct stream *stream,
+					   const struct op_stream_record *record)
 {
-	if (stream->trace != TRACE_AWAITS_SAMPLE)
-		OP_TRY(stream_end_trace(stream));
-	stream->task.slice_serial = 0;
-	if (record->code == OPROFILE_THREAD_NAME) {
-		op_stream_text_at(record, 0, stream->task.name, sizeof(stream->task.name));
-	} else {
-		op_stream_text_at(record, sizeof(struct oprofile_cgroup), stream->cgroup,
-				  sizeof(stream->cgroup));
-		stream->task.cgroup = stream->cgroup;
-	}
+	char label[128];
+	uint32_t id;
+
+	op_stream_text_at(record, sizeof(struct oprofile_anon_map), label, sizeof(label));
+	OP_TRY(op_string_pool_add(&stream->labels, label, &id));
+	stream->anonymous.start = OP_STREAM_FIELD(record, oprofile_anon_map, start);
+	stream->anonymous.end = OP_STREAM_FIELD(record, oprofile_anon_map, end);
+	stream->anonymous.label = op_string_pool_text(&stream->labels, id);
 	return NULL;
 }
 
@@ -436,31 +456,36 @@ static struct op_error *take_extended(struct stream *stream, const struct op_str
 	case OPROFILE_UNIT_IMAGE_DEF:
 		return define_cookie(stream, record);
 	case OPROFILE_UNIT_FORM:
-		return stream_units_describe(&stream->units, record);
-	case OPROFILE_UNIT_SAMPLES:
-		return stream_units_count(&stream->units, stream->time_ns, record);
-	case OPROFILE_ANON_MAP:
-		stream->anonymous.start = OP_STREAM_FIELD(record, oprofile_anon_map, start);
-		stream->anonymous.end = OP_STREAM_FIELD(record, oprofile_anon_map, end);
-		op_stream_text_at(record, sizeof(struct oprofile_anon_map), stream->anonymous.name,
-				  sizeof(stream->anonymous.name));
+		stream->unit_counter =
+			(uint32_t)OP_STREAM_FIELD(record, oprofile_unit_form, counter);
+		stream->units_share_run = true;
 		return NULL;
+	case OPROFILE_UNIT_SAMPLES:
+		return take_unit_samples(stream, record);
+	case OPROFILE_ANON_MAP:
+		return describe_anonymous(stream, record);
 	case OPROFILE_THREAD_NAME:
+		OP_TRY(interrupt_trace(stream));
+		op_stream_text_at(record, 0, stream->thread_name, sizeof(stream->thread_name));
+		return NULL;
 	case OPROFILE_CGROUP:
-		return describe_task(stream, record);
+		OP_TRY(interrupt_trace(stream));
+		op_stream_text_at(record, sizeof(struct oprofile_cgroup), stream->cgroup,
+				  sizeof(stream->cgroup));
+		return NULL;
 	case OPROFILE_LOSS:
 		return take_loss(stream, record);
 	case OPROFILE_PERIOD:
 		counter = OP_STREAM_FIELD(record, oprofile_period, counter);
 		if (counter < MOST_COUNTERS)
-			stream->origin.counters[counter].period =
+			stream->form.counters[counter].period =
 				OP_STREAM_FIELD(record, oprofile_period, period);
 		return NULL;
 	case OPROFILE_TRACE_STATUS:
 		if (stream->trace == TRACE_TAKES_CALLERS &&
 		    (OP_STREAM_FIELD(record, oprofile_trace_status, flags) &
 		     OPROFILE_TRACE_COMPLETE))
-			stream->sample.root = OP_STACK_COMPLETE;
+			stream->sample.sample.root = OP_STACK_COMPLETE;
 		return stream_end_trace(stream);
 	default:
 		return NULL;
@@ -469,14 +494,13 @@ static struct op_error *take_extended(struct stream *stream, const struct op_str
 
 struct op_error *stream_feed(struct stream *stream, const void *bytes, size_t size, size_t *used)
 {
-	struct op_cursor cursor = op_cursor_over(bytes, size, stream->origin.big_endian);
+	struct op_cursor cursor = op_cursor_over(bytes, size, stream->form.big_endian);
 	struct op_stream_record record;
 	bool whole = true;
 
 	for (*used = 0;; *used = cursor.offset) {
-		if (!stream->units.has_word_samples ||
-		    !op_stream_next_word_sample(&cursor, &record))
-			OP_TRY(op_stream_next(&cursor, stream->origin.word_size, &record, &whole));
+		if (!stream->has_word_samples || !op_stream_next_word_sample(&cursor, &record))
+			OP_TRY(op_stream_next(&cursor, stream->form.word_size, &record, &whole));
 		if (!whole)
 			return NULL;
 		OP_TRY(record.code < OPROFILE_FIRST_EXTENDED_CODE ? take_classic(stream, &record) :

@@ -1,16 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "daemon/source/perf/attach.h"
+/* Gives counters to every thread of running processes and of their descendants. */
+#include "daemon/source/perf/counters.h"
 
 #include <errno.h>
-
-#include "daemon/process/family.h"
 
 /* Each round opens only the threads that were born during the last, so few are ever needed. */
 #define MOST_ROUNDS 8
 
 struct attaching {
 	struct perf_counters *counters;
-	const struct perf_target *target;
+	const struct source_target *target;
 	procfs_id_visitor *open;
 	void *state;
 	/* The tids that have been tried. */
@@ -42,7 +41,7 @@ static struct op_error *attach_to_thread(void *state, uint32_t thread)
 	return NULL;
 }
 
-static bool is_named(const struct perf_target *target, uint32_t tgid)
+static bool is_named(const struct source_target *target, uint32_t tgid)
 {
 	for (size_t i = 0; i < target->pid_count; i++)
 		if (target->pids[i] == tgid)
@@ -63,7 +62,7 @@ static struct op_error *attach_to_process(void *state, uint32_t tgid)
 }
 
 /* A thread whose creator had no counters yet has inherited none, so the list is read again. */
-struct op_error *perf_attach(struct perf_counters *counters, const struct perf_target *target,
+struct op_error *perf_attach(struct perf_counters *counters, const struct source_target *target,
 			     procfs_id_visitor *open, void *state)
 {
 	OP_SCOPED(attaching_deinit)
@@ -73,7 +72,8 @@ struct op_error *perf_attach(struct perf_counters *counters, const struct perf_t
 	for (int round = 0; round < MOST_ROUNDS; round++) {
 		size_t tried = attaching.tried.count;
 
-		OP_TRY(family_each(target->pids, target->pid_count, attach_to_process, &attaching));
+		OP_TRY(procfs_each_descendant(target->pids, target->pid_count, attach_to_process,
+					      &attaching));
 		if (attaching.tried.count == tried)
 			break;
 		counters->may_overlap = round > 0;

@@ -4,8 +4,6 @@
 #include <errno.h>
 #include <sys/ioctl.h>
 
-#include "daemon/system/broker.h"
-
 void perf_counters_close(struct perf_counters *counters)
 {
 	if (!counters->by_id.entry_size)
@@ -15,55 +13,61 @@ void perf_counters_close(struct perf_counters *counters)
 	op_table_for_each(struct perf_counter, counter, &counters->by_id)
 		close(counter->fd);
 	op_vector_deinit(&counters->rings);
+	op_vector_deinit(&counters->attrs);
+	op_vector_deinit(&counters->attr_keys);
 	op_table_deinit(&counters->by_id);
 	op_close(&counters->epoll);
 	*counters = (struct perf_counters){ 0 };
 }
 
-static struct op_error *replace(struct perf_counters *counters, struct perf_counter old)
+uint32_t perf_counters_find_attr(const struct perf_counters *counters, struct perf_attr_key key)
 {
-	size_t first = old.event == OP_NONE ? 0 : counters->account_rings;
-	const struct perf_ring *ring = &counters->rings.items[first];
-	OP_AUTO_CLOSE int fd = -1;
+	op_vector_for_each(known, &counters->attr_keys)
+		if (known->role == key.role && known->event == key.event &&
+		    known->encoding == key.encoding)
+			return (uint32_t)(known - counters->attr_keys.items);
+	return OP_NONE;
+}
+
+struct perf_ring *perf_counters_find_ring(const struct perf_counters *counters, enum perf_role role,
+					  uint32_t cpu)
+{
+	op_vector_for_each(ring, &counters->rings)
+		if (ring->role == role && ring->cpu == cpu)
+			return ring;
+	return NULL;
+}
+
+struct op_error *perf_counters_replace(struct perf_counters *counters, uint64_t old_id,
+				       uint32_t attr, int *fd)
+{
+	struct perf_counter *counter = op_table_find(&counters->by_id, &old_id);
+	const struct perf_counter old = *counter;
+	const struct perf_ring *ring = perf_counters_find_ring(counters, old.role, old.cpu);
 	uint64_t id;
 
-	while (ring->cpu != old.cpu)
-		ring++;
-	OP_TRY(broker_counter(old.event, old.cpu, &fd));
-	if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0 ||
-	    ioctl(fd, PERF_EVENT_IOC_ID, &id) < 0)
+	if (ioctl(*fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0 ||
+	    ioctl(*fd, PERF_EVENT_IOC_ID, &id) < 0)
 		return op_error_from_errno(errno, "cannot give it its ring back");
-
-	struct perf_counter *counter = op_table_insert(&counters->by_id, &id, NULL);
-
+	counter = op_table_insert(&counters->by_id, &id, NULL);
 	if (!counter)
 		return op_error_no_memory();
 	*counter = old;
 	counter->id = id;
-	counter->fd = op_steal_fd(&fd);
+	counter->fd = op_steal_fd(fd);
+	counter->attr = attr;
 	counter->is_placeholder = false;
 	counter->reported_lost = 0;
 	perf_period_vary(&counter->period, counter->fd);
 	ioctl(old.fd, PERF_EVENT_IOC_DISABLE, 0);
 	ioctl(counter->fd, PERF_EVENT_IOC_ENABLE, 0);
+
 	/* A ring lives as long as the event that it was mapped from. */
-	counter = op_table_find(&counters->by_id, &old.id);
+	counter = op_table_find(&counters->by_id, &old_id);
 	counter->cpu = OP_NONE;
 	if (old.fd != ring->fd) {
 		close(old.fd);
 		op_table_remove(&counters->by_id, counter);
-	}
-	return NULL;
-}
-
-struct op_error *perf_counters_revive(struct perf_counters *counters, uint32_t cpu)
-{
-	/* Backwards, since only entries that are new or done with move. */
-	for (size_t i = counters->by_id.count; i-- > 0;) {
-		const struct perf_counter *counter = op_table_at(&counters->by_id, i);
-
-		if (counter->cpu == cpu && counter->thread == OP_NONE)
-			OP_TRY(replace(counters, *counter));
 	}
 	return NULL;
 }
@@ -76,11 +80,11 @@ static struct op_error *enable(const struct perf_counter *counter, bool on)
 	return NULL;
 }
 
-struct op_error *perf_counters_enable(const struct perf_counters *counters,
-				      enum perf_counter_kind kind, bool on)
+struct op_error *perf_counters_enable(const struct perf_counters *counters, enum perf_role role,
+				      bool on)
 {
 	op_table_for_each(struct perf_counter, counter, &counters->by_id)
-		if (counter->kind == kind)
+		if (counter->role == role)
 			OP_TRY(enable(counter, on));
 	return NULL;
 }

@@ -4,46 +4,38 @@
  * the sideband records of processes and mappings. So a flood of samples cannot cost a mapping, and
  * what a ring has lost is known to be of one kind.
  *
- * An event that follows tasks starts a full period in each new one, and so misses those that live
+ * An event that follows tasks starts a full period in each new task, and so misses those that live
  * for less. Where the kernel allows it, events are therefore opened on the CPUs, also for a
  * command.
  */
 #ifndef OP_DAEMON_SOURCE_PERF_COUNTERS_H
 #define OP_DAEMON_SOURCE_PERF_COUNTERS_H
 
-#include "daemon/source/perf/members.h"
 #include "daemon/source/perf/period.h"
 #include "daemon/source/perf/ring.h"
-#include "daemon/source/perf/sizes.h"
+#include "daemon/source/source.h"
+#include "daemon/system/procfs.h"
+#include "libop/base/table.h"
+#include "libop/counters/perf.h"
 
 /* In every sample and, but for the address, at the end of every other record. */
 #define PERF_COMMON_FIELDS \
 	(PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME)
 
-/* A sample's header and those fields. */
-#define PERF_COMMON_SIZE 40
-#define PERF_TGID_OFFSET 24
-
-enum perf_counter_kind {
-	PERF_SAMPLING,
-	PERF_ACCOUNT,
-	/* When tasks go on and off their CPUs, where that is needed to place unsampled work. */
-	PERF_SWITCHES,
-};
-
 struct perf_counter {
 	uint64_t id;
 	int fd;
-	enum perf_counter_kind kind;
+	enum perf_role role;
 	/* Its place in the source's list, or OP_NONE unless it samples. */
 	uint32_t event;
-	/* OP_NONE once another has taken its place. */
+	/* OP_NONE once another counter has taken its place. */
 	uint32_t cpu;
-	/* The one that it was opened for, or OP_NONE if it counts all on its CPU. */
+	/* The thread that it was opened for, or OP_NONE if it counts all tasks on its CPU. */
 	uint32_t thread;
+	/* Its index among the counters' `attrs`. */
+	uint32_t attr;
 	/* It only holds the ring of a CPU that has not been online yet. */
 	bool is_placeholder;
-	bool gives_period;
 	struct perf_period period;
 	uint64_t reported_lost;
 };
@@ -57,53 +49,86 @@ struct perf_reading {
 	uint64_t lost;
 };
 
+struct perf_sizes {
+	/* Of each CPU's rings, by role. */
+	size_t rings[PERF_SWITCHES + 1];
+	/* Of the user stack with each sample. 0 leaves the registers out too. */
+	uint32_t copy;
+	/* How long a ring holds out with the largest samples, or 0 if there is no telling. */
+	int64_t ring_ns;
+};
+
+/* Which counters have the same attributes. */
+struct perf_attr_key {
+	enum perf_role role;
+	uint32_t event;
+	const struct op_encoding *encoding;
+};
+
 struct perf_counters {
 	/* Of struct perf_counter, by id. */
 	struct op_table by_id;
 	OP_VECTOR(struct perf_ring) rings;
-	/* The first of them hold no samples. */
-	size_t account_rings;
 	int epoll;
+	/* What they were opened with, and for each of those its key. */
+	OP_VECTOR(union op_perf_attr) attrs;
+	OP_VECTOR(struct perf_attr_key) attr_keys;
+	struct perf_sizes sizes;
+
 	bool is_cpu_wide;
-	/* The CPUs' records tell of processes that are not the target's, too. */
-	bool sees_strangers;
-	/* Some events are inherited from task to task. */
-	bool follows_tasks;
-	/* A thread that was born while they were opened may be sampled by two. */
+	/* A thread that was born while the counters were opened may be sampled by two of them. */
 	bool may_overlap;
 	bool logs_switches;
 	/* Descendants that we may not look at. */
 	unsigned int closed_processes;
 	/* The kernel can tell at any time how many records an event has lost. */
 	bool counts_losses;
-	/* Each sample ends with the id of its cgroup. */
 	bool has_cgroups;
 	/* The most frames that the kernel walks. */
 	uint32_t stack_limit;
-	struct perf_sizes sizes;
-	struct perf_members members;
 };
 
-/* Opens the source's requested events, disabled, and sets each one's precision. */
+/* open.c: opens the source's requested events, disabled, and sets each one's precision. */
 OP_MUST_CHECK struct op_error *perf_counters_open(struct perf_counters *counters,
-						  struct source *source,
-						  const struct perf_target *target);
+						  struct source *source);
 void perf_counters_close(struct perf_counters *counters);
 
-/* Replaces the system-wide events of a CPU that has been offline, enabled and with the old rings.
- */
-OP_MUST_CHECK struct op_error *perf_counters_revive(struct perf_counters *counters, uint32_t cpu);
+/* Or OP_NONE if no counter has been opened with that key. */
+uint32_t perf_counters_find_attr(const struct perf_counters *counters, struct perf_attr_key key);
+
+/* Or NULL. */
+struct perf_ring *perf_counters_find_ring(const struct perf_counters *counters, enum perf_role role,
+					  uint32_t cpu);
+
+/* Puts `fd`, a new event on the same CPU, in the counter's place: enabled and with the old ring. */
+OP_MUST_CHECK struct op_error *perf_counters_replace(struct perf_counters *counters, uint64_t id,
+						     uint32_t attr, int *fd);
 
 OP_MUST_CHECK struct op_error *perf_counters_enable(const struct perf_counters *counters,
-						    enum perf_counter_kind kind, bool on);
+						    enum perf_role role, bool on);
 
-/* Enables those that count on the CPUs. Those that follow a command start with its exec. */
+/* Enables the counters that are on the CPUs. Those that follow a command start with its exec. */
 OP_MUST_CHECK struct op_error *perf_counters_await_exec(const struct perf_counters *counters);
 
-/* False if it cannot be read. */
+/* False if the counter cannot be read. */
 bool perf_counter_read(const struct perf_counter *counter, struct perf_reading *reading);
 
 /* What the counter has lost since the last call. Needs `counts_losses`. */
 uint64_t perf_counter_take_losses(struct perf_counter *counter);
+
+/* sizes.c: for the source's events, with the rings halved so often for want of locked memory. */
+struct perf_sizes perf_sizes_choose(const struct source *source, bool is_cpu_wide, size_t cpus,
+				    uint32_t stack_limit, unsigned int halvings);
+
+/* The copy of the stack that the options ask for. */
+uint32_t perf_sizes_wanted_copy(const struct source_options *options);
+
+/*
+ * attach.c: calls `open` once for each thread of the target's processes and their descendants, and
+ * sets `may_overlap` and `closed_processes`.
+ */
+OP_MUST_CHECK struct op_error *perf_attach(struct perf_counters *counters,
+					   const struct source_target *target,
+					   procfs_id_visitor *open, void *state);
 
 #endif

@@ -1,133 +1,146 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "daemon/source/perf/merge.h"
+/* Puts the records of all rings into the order of their times. */
+#include "daemon/source/perf/records.h"
 
-/* The first of a ring's records that has not been queued. */
-struct perf_due {
-	int64_t time_ns;
-	struct perf_queued record;
-};
+#include <limits.h>
 
-struct pass {
-	struct perf_merge *merge;
-	struct perf_records *records;
-	int64_t until_ns;
-	/* The relay has moved records that were being read in place, so the pass starts over. */
-	bool is_overtaken;
-};
+/* A mapping with the longest path. */
+#define LARGEST_SIDEBAND_RECORD (PATH_MAX + 128)
 
-void perf_merge_deinit(struct perf_merge *merge)
+/* False at the ring's head. */
+static bool decode_at(const struct perf_counters *counters, uint64_t position,
+		      struct perf_head *head)
 {
-	op_vector_deinit(&merge->due);
-}
+	/* For the records that a counter wrote before it was replaced. */
+	static const struct perf_event_attr common = { .sample_type = PERF_COMMON_FIELDS,
+						       .sample_id_all = 1 };
+	struct op_cursor bytes;
 
-static bool find_due(struct pass *pass, struct perf_due *due)
-{
-	struct perf_ring ahead = perf_queued_view(&due->record);
-
-	if (!perf_ring_peek(&ahead, &due->record.header)) {
-		pass->is_overtaken |= !perf_ring_is_intact(due->record.ring);
+	if (!perf_ring_peek(head->ring, position, &bytes))
 		return false;
+	head->counter = op_table_find(&counters->by_id, &(uint64_t){ op_perf_identifier(bytes) });
+	if (!op_perf_decode(bytes,
+			    head->counter ? &counters->attrs.items[head->counter->attr].attr :
+					    &common,
+			    &head->record)) {
+		head->counter = NULL;
+		if (head->record.header.type != PERF_RECORD_SAMPLE)
+			head->record.header.type = 0;
 	}
-	due->time_ns = perf_ring_time(&ahead, &due->record.header);
-	if (due->time_ns > pass->until_ns)
-		pass->is_overtaken |= !perf_ring_is_intact(due->record.ring);
-	return due->time_ns <= pass->until_ns;
+	head->record.time_ns = OP_MIN(head->record.time_ns, (uint64_t)LATEST_TIME_NS);
+	return true;
 }
 
-static void sift_down(struct perf_due *heap, size_t count, size_t index)
+static bool has_record_due(const struct perf_records *records, struct perf_head *head,
+			   int64_t until_ns)
 {
-	struct perf_due moved = heap[index];
+	return decode_at(records->counters, head->ring->tail, head) &&
+	       (int64_t)head->record.time_ns <= until_ns;
+}
+
+static void sift_down(struct perf_head **heap, size_t count, size_t index)
+{
+	struct perf_head *moved = heap[index];
 
 	for (size_t child; (child = 2 * index + 1) < count; index = child) {
-		child += child + 1 < count && heap[child + 1].time_ns < heap[child].time_ns;
-		if (moved.time_ns <= heap[child].time_ns)
+		if (child + 1 < count &&
+		    heap[child + 1]->record.time_ns < heap[child]->record.time_ns)
+			child++;
+		if (moved->record.time_ns <= heap[child]->record.time_ns)
 			break;
 		heap[index] = heap[child];
 	}
 	heap[index] = moved;
 }
 
-static struct op_error *gather(struct pass *pass)
+static struct op_error *gather(struct perf_records *records, int64_t until_ns)
 {
-	struct perf_merge *merge = pass->merge;
+	records->heads.count = records->due.count = 0;
+	OP_TRY(op_vector_reserve(&records->heads, records->counters->rings.count));
+	op_vector_for_each(ring, &records->counters->rings) {
+		struct perf_head *head = &records->heads.items[records->heads.count++];
 
-	merge->due.count = 0;
-	op_vector_for_each(ring, &pass->records->counters->rings) {
+		head->ring = ring;
 		perf_ring_look(ring);
-
-		struct perf_due due = { .record = { .ring = ring, .position = ring->tail } };
-
-		if (find_due(pass, &due))
-			OP_TRY(op_vector_push(&merge->due, due));
+		if (has_record_due(records, head, until_ns))
+			OP_TRY(op_vector_push(&records->due, head));
 	}
-	for (size_t i = merge->due.count / 2; i-- > 0;)
-		sift_down(merge->due.items, merge->due.count, i);
+	for (size_t i = records->due.count / 2; i-- > 0;)
+		sift_down(records->due.items, records->due.count, i);
 	return NULL;
 }
 
-static size_t fill_queue(struct pass *pass, struct perf_queued *queue)
+/* A ring wakes us when it is a quarter full, so one that is half full fills faster than we work. */
+static bool is_behind(const struct source *source, struct perf_ring *ring)
 {
-	struct perf_due *heap = pass->merge->due.items;
-	size_t length = 0;
-
-	for (size_t *count = &pass->merge->due.count; *count && length < PERF_QUEUE_LENGTH;) {
-		struct perf_queued *next = &heap->record;
-		size_t ahead = OP_MAX(PERF_QUEUE_LENGTH / 2 / *count, 1);
-
-		queue[length++] = *next;
-		next->position += next->header.size;
-		/* Records that follow each other are mostly of one size. */
-		perf_ring_prefetch(next->ring, next->position + ahead * next->header.size);
-		if (!find_due(pass, heap))
-			*heap = heap[--*count];
-		sift_down(heap, *count, 0);
-	}
-	return length;
+	if (!source->is_urgent)
+		return false;
+	perf_ring_look(ring);
+	return ring->head - ring->tail > ring->size / 2;
 }
 
-/* A record that was moved while it was ordered may have misled the order of the others. */
-static bool is_order_sure(const struct pass *pass, const struct perf_queued *queue, size_t length)
+struct op_error *perf_records_take_until(struct perf_records *records, int64_t until_ns)
 {
-	bool is_sure = !pass->is_overtaken;
+	OP_TRY(gather(records, until_ns));
+	for (struct perf_head **heap = records->due.items; records->due.count;) {
+		struct perf_head *head = *heap;
 
-	op_vector_for_each(due, &pass->merge->due)
-		is_sure = is_sure && perf_ring_is_intact(due->record.ring);
-	for (size_t i = 0; i < length; i++)
-		is_sure = is_sure && perf_ring_is_intact(queue[i].ring);
-	return is_sure;
-}
+		records->source->is_behind = is_behind(records->source, head->ring);
 
-static struct op_error *take_queue(struct pass *pass, struct perf_queued *queue, size_t length)
-{
-	for (size_t i = 0; i < length && !pass->is_overtaken; i++) {
-		struct perf_ring *ring = queue[i].ring;
+		struct op_error *error = perf_records_put(records, head);
 
-		OP_TRY(perf_records_take(
-			pass->records, &queue[i],
-			perf_ring_record(ring, queue[i].header.size, pass->merge->scratch)));
-		pass->is_overtaken = ring->tail == queue[i].position;
+		records->source->is_behind = false;
+		perf_ring_consume(head->ring, head->record.header.size);
+		OP_TRY(error);
+		if (!has_record_due(records, head, until_ns))
+			*heap = heap[--records->due.count];
+		sift_down(heap, records->due.count, 0);
 	}
 	return NULL;
 }
 
-struct op_error *perf_merge_until(struct perf_merge *merge, struct perf_records *records,
-				  struct perf_relay *relay, int64_t until_ns)
+static bool take_sideband_losses(struct perf_counters *counters, uint32_t cpu)
 {
-	struct pass pass = { merge, records, until_ns, false };
+	bool any = false;
 
-	do {
-		pass.is_overtaken = false;
-		if (relay)
-			perf_relay_present(relay, until_ns);
-		OP_TRY(gather(&pass));
-		while (merge->due.count && !pass.is_overtaken) {
-			struct perf_queued queue[PERF_QUEUE_LENGTH];
-			size_t length = fill_queue(&pass, queue);
+	op_table_for_each(struct perf_counter, counter, &counters->by_id)
+		if (counter->role == PERF_SIDEBAND && counter->cpu == cpu)
+			any |= perf_counter_take_losses(counter) > 0;
+	return any;
+}
 
-			pass.is_overtaken = relay && !is_order_sure(&pass, queue, length);
-			if (!pass.is_overtaken)
-				OP_TRY(take_queue(&pass, queue, length));
+static int64_t find_gap_in_ring(struct perf_counters *counters, struct perf_ring *ring,
+				int64_t taken_ns)
+{
+	bool seems_to_have_lost = ring->head - ring->tail + LARGEST_SIDEBAND_RECORD > ring->size;
+	struct perf_head ahead = { .ring = ring };
+	int64_t last_ns = taken_ns;
+
+	for (uint64_t position = ring->tail; decode_at(counters, position, &ahead);
+	     position += ahead.record.header.size) {
+		if (ahead.record.header.type == PERF_RECORD_LOST) {
+			seems_to_have_lost = true;
+			break;
 		}
-	} while (pass.is_overtaken);
-	return NULL;
+		last_ns = (int64_t)ahead.record.time_ns;
+	}
+	if (counters->counts_losses ? take_sideband_losses(counters, ring->cpu) :
+				      seems_to_have_lost)
+		return last_ns;
+	return INT64_MAX;
+}
+
+int64_t perf_records_find_gap(struct perf_records *records, int64_t taken_ns)
+{
+	int64_t gap_ns = INT64_MAX;
+
+	op_vector_for_each(ring, &records->counters->rings) {
+		if (ring->role != PERF_SIDEBAND || !perf_ring_was_crowded(ring))
+			continue;
+
+		int64_t found_ns = find_gap_in_ring(records->counters, ring, taken_ns);
+
+		gap_ns = OP_MIN(gap_ns, found_ns);
+	}
+	return gap_ns;
 }

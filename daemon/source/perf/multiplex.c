@@ -35,7 +35,7 @@ struct op_error *perf_multiplex_init(struct perf_multiplex *multiplex, const str
 			(struct perf_multiplexed_event){ needs_counter, .told_percent = 100 }));
 	}
 	op_table_for_each(struct perf_counter, counter, &counters->by_id) {
-		if (counter->kind != PERF_SAMPLING)
+		if (counter->role != PERF_SAMPLES)
 			continue;
 
 		struct perf_multiplexed_event *event = &multiplex->events.items[counter->event];
@@ -94,7 +94,7 @@ static void read_turns(struct perf_multiplex *multiplex, const struct perf_count
 		struct perf_share *share = find_share(multiplex, counter->event, counter->cpu);
 		struct perf_reading reading;
 
-		if (counter->kind == PERF_ACCOUNT && !counters->is_cpu_wide)
+		if (counter->role == PERF_SIDEBAND && !counters->is_cpu_wide)
 			add_time_on_cpu(multiplex, counter);
 		if (!share || !perf_counter_read(counter, &reading))
 			continue;
@@ -118,7 +118,7 @@ void perf_multiplex_begin(struct perf_multiplex *multiplex, const struct perf_co
 	}
 }
 
-/* Nothing, if the counter has been replaced meanwhile. */
+/* No turns at all, if the counter has been replaced meanwhile. */
 static struct perf_turns turns_since(const struct perf_share *share, struct perf_turns earlier)
 {
 	if (share->latest.wanted_ns < earlier.wanted_ns ||
@@ -168,7 +168,7 @@ uint64_t perf_multiplex_scale(struct perf_multiplex *multiplex, uint32_t event, 
 	return (uint64_t)((double)weight * share->scale + 0.5);
 }
 
-/* Over all CPUs, or over those that did the work if that is less: idle ones would hide it. */
+/* The share of the time on all CPUs, or of the work if that is less: idle CPUs would hide it. */
 static double counted_part_of_run(const struct perf_multiplexed_event *event, uint64_t *wanted_ns)
 {
 	struct perf_turns all = { 0 };
@@ -201,18 +201,16 @@ struct op_error *perf_multiplex_tell(struct perf_multiplex *multiplex, const str
 		bool is_news = is_first ? percent < 100 && (is_known || is_final) :
 					  is_final && abs(percent - event->told_percent) >=
 							      TELLING_CHANGE_PERCENT;
-		OP_AUTO_BUFFER struct op_buffer line = { 0 };
 
 		if (!is_news)
 			continue;
 		event->told_percent = percent;
-		op_buffer_printf(
-			&line,
+		OP_TRY(record_put_note(
+			source->sink,
 			"%s was counted for %d%% of the %s, since events took turns on the counters; %s; sample fewer events at once to count it throughout",
 			source->events.items[i].name, percent,
 			is_first ? "time" : "time in the end",
-			percent ? OP_NOTE_SCALED : OP_NOTE_STARVED);
-		OP_TRY(tally_note(source->tally, op_buffer_text(&line)));
+			percent ? OP_NOTE_SCALED : OP_NOTE_STARVED));
 	}
 	return NULL;
 }

@@ -36,7 +36,7 @@ struct perf_multiplexed_event {
 
 /* All zeros scales nothing. */
 struct perf_multiplex {
-	/* One for each of the source's, or none if no event needs a hardware counter. */
+	/* One for each of the source's events, or none if no event needs a hardware counter. */
 	OP_VECTOR(struct perf_multiplexed_event) events;
 	bool is_cpu_wide;
 	int64_t measured_ns;
@@ -57,8 +57,7 @@ void perf_multiplex_measure(struct perf_multiplex *multiplex, const struct perf_
 uint64_t perf_multiplex_scale(struct perf_multiplex *multiplex, uint32_t event, uint32_t cpu,
 			      uint64_t weight);
 
-/* Notes each event's share of the time, once it is known or if `is_final`, and if it has changed.
- */
+/* Notes each event's share of the time once it is known, and with `is_final` if it has changed. */
 OP_MUST_CHECK struct op_error *perf_multiplex_tell(struct perf_multiplex *multiplex,
 						   const struct source *source, bool is_final);
 

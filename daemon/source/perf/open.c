@@ -7,13 +7,8 @@
 #include <sys/ioctl.h>
 #include <time.h>
 
-#include "daemon/source/perf/attach.h"
-#include "daemon/source/perf/off_cpu.h"
-#include "daemon/source/perf/stacks.h"
 #include "daemon/source/perf/unsampled.h"
-#include "daemon/system/broker.h"
 #include "libop/base/file.h"
-#include "libop/counters/perf.h"
 
 /* PERF_FORMAT_LOST, of Linux 6.0, which older headers lack. */
 #define FORMAT_LOST (1U << 4)
@@ -25,14 +20,13 @@
 struct plan {
 	struct perf_counters *counters;
 	struct source *source;
-	const struct perf_target *target;
-	/* Those that are online, and those that may come online later. */
+	/* The CPUs that are online, and those that may come online later. */
 	struct op_cpu_set cpus;
 	struct op_cpu_set awaited_cpus;
-	/* The size of each ring is halved this often. */
+	/* For want of locked memory, the size of each ring is halved this often. */
 	unsigned int halvings;
 	bool out_of_locked_memory;
-	struct op_event account_event;
+	struct op_event sideband_event;
 };
 
 /* A software event that samples each time misses no task, and would only burden the others. */
@@ -40,7 +34,7 @@ static bool follows_tasks(const struct plan *plan, uint32_t index)
 {
 	if (!plan->counters->is_cpu_wide)
 		return true;
-	return plan->counters->sees_strangers && index != OP_NONE &&
+	return plan->source->sees_other_programs && index != OP_NONE &&
 	       perf_period_is_each_hit(&plan->source->requested.items[index]);
 }
 
@@ -48,20 +42,20 @@ static bool follows_tasks(const struct plan *plan, uint32_t index)
  * A precise sample has the registers and stack of a later moment, sees no guest's time, and on some
  * CPUs needs one particular counter. So precision is only for those who ask.
  */
-static int wanted_precision(const struct settings *settings)
+static int wanted_precision(const struct source_options *options)
 {
-	if (!settings->precise)
+	if (!options->precise)
 		return 0;
-	return strcmp(settings->precise, "best") == 0 ? OP_PRECISE_BEST : *settings->precise - '0';
+	return strcmp(options->precise, "best") == 0 ? OP_PRECISE_BEST : *options->precise - '0';
 }
 
-static struct op_perf_request request_for(const struct plan *plan, enum perf_counter_kind kind,
+static struct op_perf_request request_for(const struct plan *plan, enum perf_role role,
 					  uint32_t index)
 {
-	const struct settings *settings = plan->source->settings;
+	const struct source_options *options = plan->source->options;
 	bool inherits = follows_tasks(plan, index);
 	struct op_perf_request request = {
-		.event = index == OP_NONE ? &plan->account_event :
+		.event = index == OP_NONE ? &plan->sideband_event :
 					    &plan->source->requested.items[index],
 		.attr = { .sample_type = PERF_COMMON_FIELDS,
 			  .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED |
@@ -69,7 +63,7 @@ static struct op_perf_request request_for(const struct plan *plan, enum perf_cou
 					 (plan->counters->counts_losses ? FORMAT_LOST : 0),
 			  .disabled = 1,
 			  .inherit = inherits,
-			  .enable_on_exec = inherits && plan->target->kind == PERF_TARGET_COMMAND,
+			  .enable_on_exec = inherits && plan->source->target.kind == TARGET_COMMAND,
 			  .sample_id_all = 1,
 			  .use_clockid = 1,
 			  .clockid = CLOCK_MONOTONIC,
@@ -77,23 +71,24 @@ static struct op_perf_request request_for(const struct plan *plan, enum perf_cou
 	};
 	struct perf_event_attr *attr = &request.attr;
 
-	if (kind == PERF_SWITCHES) {
+	if (role == PERF_SWITCHES) {
 		attr->context_switch = 1;
-		attr->wakeup_watermark = (uint32_t)(plan->counters->sizes.switch_ring / 4);
+		attr->wakeup_watermark = (uint32_t)(plan->counters->sizes.rings[role] / 4);
 		return request;
 	}
-	if (kind == PERF_ACCOUNT) {
+	if (role == PERF_SIDEBAND) {
 		attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = 1;
-		/* The second came with Linux 5.7, and the first before it. */
+		/* A kernel that has records of cgroups (Linux 5.7) has those of kernel symbols too.
+		 */
 		attr->ksymbol = attr->cgroup = plan->counters->has_cgroups;
 		/* A mapped file is best opened while its process still lives. */
 		attr->wakeup_watermark = 1;
 		return request;
 	}
-	request.precise = wanted_precision(settings);
+	request.precise = wanted_precision(options);
 	/* Some PMUs refuse this, and a clock is the only event that is busy on an idle CPU. */
-	attr->exclude_idle = plan->counters->sees_strangers && request.event->nanoseconds;
-	attr->wakeup_watermark = (uint32_t)(plan->counters->sizes.sample_ring / 4);
+	attr->exclude_idle = plan->source->sees_other_programs && request.event->nanoseconds;
+	attr->wakeup_watermark = (uint32_t)(plan->counters->sizes.rings[role] / 4);
 	if (plan->counters->has_cgroups)
 		attr->sample_type |= PERF_SAMPLE_CGROUP;
 	if (request.event->count) {
@@ -110,50 +105,37 @@ static struct op_perf_request request_for(const struct plan *plan, enum perf_cou
 		attr->sample_freq = plan->source->frequency;
 		attr->sample_type |= PERF_SAMPLE_PERIOD;
 	}
-	attr->context_switch = index == perf_off_cpu_event(plan->source);
-	if (settings_callgraph(settings)) {
+	attr->context_switch = index == source_off_cpu_event(plan->source);
+	if (source_callgraph(options)) {
 		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
 		attr->sample_max_stack = (uint16_t)plan->counters->stack_limit;
 		attr->exclude_callchain_kernel = !request.event->kernel;
 	}
-	if (plan->counters->sizes.copy)
-		perf_stacks_request_copy(attr, plan->counters->sizes.copy);
+	if (plan->counters->sizes.copy) {
+		attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+		attr->sample_regs_user = op_arch_of_program()->perf_register_mask;
+		attr->sample_stack_user = plan->counters->sizes.copy;
+	}
 	return request;
 }
 
-static struct op_error *route_to_ring(struct plan *plan, enum perf_counter_kind kind, int fd,
-				      uint32_t cpu)
+static struct op_error *route_to_ring(struct plan *plan, enum perf_role role, int fd, uint32_t cpu)
 {
 	struct perf_counters *counters = plan->counters;
-	size_t first = kind == PERF_SAMPLING ? counters->account_rings : 0;
-	size_t end = kind == PERF_SAMPLING ? counters->rings.count : counters->account_rings;
-	const size_t sizes[] = { [PERF_SAMPLING] = counters->sizes.sample_ring,
-				 [PERF_ACCOUNT] = counters->sizes.account_ring,
-				 [PERF_SWITCHES] = counters->sizes.switch_ring };
-	struct perf_ring ring;
+	const struct perf_ring *shared = perf_counters_find_ring(counters, role, cpu);
+	struct perf_ring ring = { .fd = fd, .cpu = cpu, .role = role };
 
-	for (size_t i = first; i < end; i++) {
-		if (counters->rings.items[i].cpu != cpu ||
-		    counters->rings.items[i].holds_switches != (kind == PERF_SWITCHES))
-			continue;
-		if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, counters->rings.items[i].fd) < 0)
-			return op_error_from_errno(
-				errno, "cannot share CPU %u's ring between events", cpu);
+	if (shared && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, shared->fd) < 0)
+		return op_error_from_errno(errno, "cannot share CPU %u's ring between events", cpu);
+	if (shared)
 		return NULL;
-	}
 	OP_TRY(op_vector_reserve(&counters->rings, counters->rings.count + 1));
 
-	struct op_error *error = perf_ring_map(&ring, fd, cpu, sizes[kind]);
+	struct op_error *error = perf_ring_map(&ring, counters->sizes.rings[role]);
 
 	plan->out_of_locked_memory = error && (error->number == EPERM || error->number == ENOMEM);
 	OP_TRY(error);
-	ring.holds_switches = kind == PERF_SWITCHES;
 	counters->rings.items[counters->rings.count++] = ring;
-	if (kind != PERF_SAMPLING) {
-		counters->rings.items[counters->rings.count - 1] =
-			counters->rings.items[counters->account_rings];
-		counters->rings.items[counters->account_rings++] = ring;
-	}
 	/* By edges, since an event whose thread has exited stays readable. */
 	if (epoll_ctl(counters->epoll, EPOLL_CTL_ADD, fd,
 		      &(struct epoll_event){ .events = EPOLLIN | EPOLLET }) < 0)
@@ -161,25 +143,46 @@ static struct op_error *route_to_ring(struct plan *plan, enum perf_counter_kind 
 	return NULL;
 }
 
-/* On an offline CPU, only an event of a task can be opened. It holds the ring until the CPU comes.
- */
-static struct op_error *open_placeholder(const struct plan *plan, struct op_perf_request request,
+/* On an offline CPU only a task's event can be opened, which holds the ring until the CPU comes. */
+static struct op_error *open_placeholder(const struct plan *plan, struct op_perf_request *request,
 					 int cpu, int *fd)
 {
-	request.event = &plan->account_event;
-	return op_perf_open(&request, 0, cpu, fd);
+	const struct op_event *event = request->event;
+
+	request->event = &plan->sideband_event;
+
+	struct op_error *error = op_perf_open(request, 0, cpu, fd);
+
+	request->event = event;
+	return error;
+}
+
+/* The decoder needs a counter's attributes, and so does the broker when a CPU comes online. */
+static struct op_error *remember_attr(struct perf_counters *counters, struct perf_counter *counter,
+				      const struct op_perf_request *request)
+{
+	struct perf_attr_key key = { .role = counter->role, .event = counter->event };
+
+	if (!counter->is_placeholder)
+		key.encoding = op_perf_encoding_on(request->event, (int)counter->cpu);
+	counter->attr = perf_counters_find_attr(counters, key);
+	if (counter->attr != OP_NONE)
+		return NULL;
+	counter->attr = (uint32_t)counters->attrs.count;
+	OP_TRY(op_vector_push(&counters->attrs, request->opened));
+	return op_vector_push(&counters->attr_keys, key);
 }
 
 static struct op_error *open_counter(struct plan *plan, struct perf_counter model, int cpu)
 {
-	struct op_perf_request request = request_for(plan, model.kind, model.event);
+	struct op_perf_request request = request_for(plan, model.role, model.event);
 	bool is_awaited = op_cpu_set_has(&plan->awaited_cpus, cpu);
 	OP_AUTO_CLOSE int fd = -1;
 
 	model.is_placeholder = is_awaited && model.thread == OP_NONE;
 
 	struct op_error *error = model.is_placeholder ?
-					 open_placeholder(plan, request, cpu, &fd) :
+					 open_placeholder(plan, &request, cpu, &fd) :
 					 op_perf_open(&request, (pid_t)model.thread, cpu, &fd);
 
 	if (error && !is_awaited)
@@ -197,21 +200,21 @@ static struct op_error *open_counter(struct plan *plan, struct perf_counter mode
 	*counter = model;
 	counter->fd = op_steal_fd(&fd);
 	counter->cpu = (uint32_t)cpu;
-	counter->gives_period = request.attr.sample_type & PERF_SAMPLE_PERIOD;
-	if (model.kind == PERF_SAMPLING) {
+	OP_TRY(remember_attr(plan->counters, counter, &request));
+	if (model.role == PERF_SAMPLES) {
 		if (!is_awaited)
 			plan->source->events.items[model.event].precise =
-				(uint32_t)request.precise_used;
+				request.opened.attr.precise_ip;
 		perf_period_init(&counter->period, request.event, plan->source->frequency);
 		perf_period_vary(&counter->period, counter->fd);
 	}
-	return route_to_ring(plan, model.kind, counter->fd, (uint32_t)cpu);
+	return route_to_ring(plan, model.role, counter->fd, (uint32_t)cpu);
 }
 
-static struct op_error *open_event(struct plan *plan, enum perf_counter_kind kind, uint32_t index,
+static struct op_error *open_event(struct plan *plan, enum perf_role role, uint32_t index,
 				   uint32_t thread)
 {
-	struct perf_counter model = { .kind = kind, .event = index, .thread = thread };
+	struct perf_counter model = { .role = role, .event = index, .thread = thread };
 
 	if (follows_tasks(plan, index) != (thread != OP_NONE))
 		return NULL;
@@ -222,14 +225,14 @@ static struct op_error *open_event(struct plan *plan, enum perf_counter_kind kin
 	return NULL;
 }
 
-/* Those events that follow tasks, or for OP_NONE the others. */
+/* Opens the events that follow tasks for the thread, or for OP_NONE the events on the CPUs. */
 static struct op_error *open_events(void *state, uint32_t thread)
 {
 	struct plan *plan = state;
 
 	for (uint32_t i = 0; i < plan->source->requested.count; i++)
-		OP_TRY(open_event(plan, PERF_SAMPLING, i, thread));
-	OP_TRY(open_event(plan, PERF_ACCOUNT, OP_NONE, thread));
+		OP_TRY(open_event(plan, PERF_SAMPLES, i, thread));
+	OP_TRY(open_event(plan, PERF_SIDEBAND, OP_NONE, thread));
 	return plan->counters->logs_switches ? open_event(plan, PERF_SWITCHES, OP_NONE, thread) :
 					       NULL;
 }
@@ -248,10 +251,10 @@ static void find_awaited_cpus(struct plan *plan)
 			op_cpu_set_add(&plan->awaited_cpus, cpu);
 }
 
-/* One try with what newer kernels offer, since an older one refuses the whole request. */
+/* Tries one feature by itself, since a kernel that lacks it refuses the whole request. */
 static bool kernel_accepts(const struct plan *plan, struct perf_event_attr attr, bool cpu_wide)
 {
-	struct op_perf_request request = { .event = &plan->account_event, .attr = attr };
+	struct op_perf_request request = { .event = &plan->sideband_event, .attr = attr };
 	OP_AUTO_CLOSE int fd = -1;
 
 	request.attr.disabled = 1;
@@ -264,11 +267,11 @@ static bool counts_on_cpus(const struct plan *plan)
 {
 	bool can_miss_tasks = false;
 
-	if (plan->target->kind == PERF_TARGET_SYSTEM)
+	if (plan->source->target.kind == TARGET_SYSTEM)
 		return true;
 	op_vector_for_each(event, &plan->source->requested)
 		can_miss_tasks |= !perf_period_is_each_hit(event);
-	return can_miss_tasks && !plan->target->per_task &&
+	return can_miss_tasks && !plan->source->target.per_task &&
 	       kernel_accepts(plan, (struct perf_event_attr){ 0 }, true);
 }
 
@@ -278,7 +281,7 @@ static bool counts_on_cpus(const struct plan *plan)
  */
 static void replace_software_rates(struct source *source)
 {
-	for (size_t i = 0; i < source->requested.count && !source->settings->frequency; i++) {
+	for (size_t i = 0; i < source->requested.count && !source->options->frequency; i++) {
 		struct op_event *event = &source->requested.items[i];
 
 		if (event->kind != OP_EVENT_SOFTWARE || event->nanoseconds || event->count)
@@ -288,7 +291,7 @@ static void replace_software_rates(struct source *source)
 		bool is_frequent =
 			code == PERF_COUNT_SW_PAGE_FAULTS || code == PERF_COUNT_SW_PAGE_FAULTS_MIN;
 
-		event->count = is_frequent && settings_callgraph(source->settings) ?
+		event->count = is_frequent && source_callgraph(source->options) ?
 				       FAULTS_FOR_EACH_STACK :
 				       1;
 		source->events.items[i].count = event->count;
@@ -298,7 +301,8 @@ static void replace_software_rates(struct source *source)
 
 static struct op_error *open_all(struct plan *plan)
 {
-	const struct perf_target *target = plan->target;
+	struct source *source = plan->source;
+	const struct source_target *target = &source->target;
 	struct perf_counters *counters = plan->counters;
 	int64_t most_frames = PERF_MAX_STACK_DEPTH;
 
@@ -312,10 +316,10 @@ static struct op_error *open_all(struct plan *plan)
 		.has_cgroups = kernel_accepts(
 			plan, (struct perf_event_attr){ .sample_type = PERF_SAMPLE_CGROUP }, false),
 		.is_cpu_wide = counts_on_cpus(plan),
-		.stack_limit = (uint32_t)OP_MIN(most_frames,
-						settings_callgraph(plan->source->settings) + 1),
+		.stack_limit =
+			(uint32_t)OP_MIN(most_frames, source_callgraph(plan->source->options) + 1),
 	};
-	counters->sees_strangers = counters->is_cpu_wide && target->kind != PERF_TARGET_SYSTEM;
+	source->sees_other_programs = counters->is_cpu_wide && target->kind != TARGET_SYSTEM;
 	if (!counters->is_cpu_wide)
 		replace_software_rates(plan->source);
 	counters->sizes = perf_sizes_choose(plan->source, counters->is_cpu_wide,
@@ -325,61 +329,49 @@ static struct op_error *open_all(struct plan *plan)
 		return op_error_from_errno(errno, "cannot watch the rings");
 
 	for (uint32_t i = 0; i < plan->source->requested.count; i++) {
-		counters->follows_tasks |= follows_tasks(plan, i);
+		source->follows_tasks |= follows_tasks(plan, i);
 		counters->logs_switches |=
 			!counters->is_cpu_wide &&
 			perf_unsampled_applies(&plan->source->requested.items[i]);
 	}
 	plan->out_of_locked_memory = false;
 	OP_TRY(open_events(plan, OP_NONE));
-	if (!counters->follows_tasks)
+	if (!source->follows_tasks)
 		return NULL;
-	return target->kind == PERF_TARGET_COMMAND ?
-		       open_events(plan, *target->pids) :
-		       perf_attach(counters, target, open_events, plan);
+	return target->kind == TARGET_COMMAND ? open_events(plan, *target->pids) :
+						perf_attach(counters, target, open_events, plan);
 }
 
-/* The opener has its own copy of this and of all that it points to, which the recorder cannot
- * change. */
-static struct plan granted_plan;
-
-static struct op_error *open_granted(uint32_t index, uint32_t cpu, int *fd)
+/* Only events on the CPUs die when a CPU goes offline. Those of a task go where the task goes. */
+static void grant_attrs(struct source *source, const struct perf_counters *counters)
 {
-	if ((index != OP_NONE && index >= granted_plan.source->requested.count) ||
-	    cpu >= OP_MAX_CPUS || follows_tasks(&granted_plan, index))
-		return op_error_create(OP_ERROR_INVALID, "there is no such event or CPU");
-
-	struct op_perf_request request =
-		request_for(&granted_plan, index == OP_NONE ? PERF_ACCOUNT : PERF_SAMPLING, index);
-
-	OP_TRY(op_perf_open(&request, -1, (int)cpu, fd));
-	return *fd < 0 ? op_error_create(OP_ERROR_NOT_FOUND, "it has gone offline again") : NULL;
+	if (!counters->is_cpu_wide)
+		return;
+	source->grants.attrs = counters->attrs.items;
+	source->grants.attr_size = sizeof(*counters->attrs.items);
+	source->grants.attr_count = counters->attrs.count;
 }
 
-struct op_error *perf_counters_open(struct perf_counters *counters, struct source *source,
-				    const struct perf_target *target)
+struct op_error *perf_counters_open(struct perf_counters *counters, struct source *source)
 {
 	struct plan plan = { .counters = counters,
 			     .source = source,
-			     .target = target,
-			     .account_event = { .name = "the record of processes",
-						.kind = OP_EVENT_SOFTWARE,
-						.user = true,
-						.encodings = &op_perf_dummy,
-						.encoding_count = 1 } };
+			     .sideband_event = { .name = "the record of processes",
+						 .kind = OP_EVENT_SOFTWARE,
+						 .user = true,
+						 .encodings = &op_perf_dummy,
+						 .encoding_count = 1 } };
 
 	OP_TRY(op_cpu_set_online(&plan.cpus));
 	find_awaited_cpus(&plan);
 	for (;; plan.halvings++) {
 		struct op_error *error = open_all(&plan);
-		size_t ring_size = counters->sizes.sample_ring;
+		size_t ring_size = counters->sizes.rings[PERF_SAMPLES];
 
-		if (!error && counters->is_cpu_wide) {
-			granted_plan = plan;
-			broker_grants.open_counter = open_granted;
-		}
-		if (!error)
+		if (!error) {
+			grant_attrs(source, counters);
 			return NULL;
+		}
 		perf_counters_close(counters);
 		if (!plan.out_of_locked_memory)
 			return error;

@@ -1,38 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/source/perf/perf.h"
 
+#include <fcntl.h>
+#include <stdatomic.h>
 #include <sys/epoll.h>
 
 #include "daemon/source/perf/hotplug.h"
-#include "daemon/source/perf/merge.h"
-#include "daemon/source/perf/notes.h"
-#include "daemon/source/perf/off_cpu.h"
-#include "daemon/source/perf/sideband.h"
+#include "daemon/source/perf/records.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
-#include "libop/counters/perf.h"
 #include "libop/store/loss.h"
+#include "libop/store/notes.h"
 
-/* Rings of smaller copies hold out long enough without a relay. */
-#define SMALLEST_RELAYED_COPY 1024
+/* Rings of smaller copies hold out long enough for a thread of ordinary priority. */
+#define SMALLEST_URGENT_COPY 1024
 
 struct perf_source {
 	struct source source;
-	struct perf_target target;
 	struct perf_counters counters;
 	struct perf_records records;
 	struct perf_hotplug hotplug;
-	/* NULL unless samples bring large copies. */
-	struct perf_relay *relay;
 	bool kernel_left_out;
 	/* When sampling was stopped, or 0. */
 	int64_t stopped_ns;
 	/* All records up to this time have been taken. */
 	int64_t taken_ns;
-	/* The target has ended, and what it left behind has yet to be looked for. */
-	bool has_target_ended;
-	int64_t target_cpu_ns;
-	struct perf_merge merge;
+	_Atomic int64_t command_cpu_ns;
 };
 
 static struct perf_source *perf_of(struct source *source)
@@ -40,86 +33,88 @@ static struct perf_source *perf_of(struct source *source)
 	return OP_CONTAINER_OF(source, struct perf_source, source);
 }
 
-static struct op_error *perf_confined(struct source *source)
+/* Tells the user what this recording cannot see. */
+static struct op_error *note_limits(const struct perf_source *perf)
 {
-	struct perf_source *perf = perf_of(source);
+	const struct source *source = &perf->source;
 
-	if (perf->target.kind == PERF_TARGET_COMMAND)
-		perf_members_add(&perf->counters.members, *perf->target.pids);
-	if (perf->counters.sizes.copy >= SMALLEST_RELAYED_COPY)
-		OP_TRY(perf_relay_create(&perf->counters, &perf->relay));
-	if (perf->target.kind != PERF_TARGET_COMMAND)
+	if (perf->counters.sizes.copy != perf_sizes_wanted_copy(source->options))
+		OP_TRY(record_put_note(
+			source->sink,
+			OP_NOTE_SMALL_COPIES
+			" allows copies of only %u bytes of each stack, so deep ones are truncated; raise 'ulimit -l' or kernel.perf_event_mlock_kb, or lower the rate",
+			perf->counters.sizes.copy));
+	if (perf->kernel_left_out)
+		OP_TRY(record_put_note(
+			source->sink,
+			OP_NOTE_NO_KERNEL
+			", since kernel.perf_event_paranoid is %d; to include it, use sudo or 'sudo sysctl kernel.perf_event_paranoid=1'",
+			op_perf_paranoid()));
+	op_vector_for_each(event, &source->requested) {
+		OP_AUTO_BUFFER struct op_buffer line = { 0 };
+
+		if (!event->partial)
+			continue;
+		op_event_append_partial_note(&line, event);
+		OP_TRY(record_put_note(source->sink, "%s", op_buffer_text(&line)));
+	}
+	if (!perf->counters.closed_processes)
 		return NULL;
-	return perf_counters_await_exec(&perf->counters);
+	return record_put_note(
+		source->sink,
+		"some descendants are left out, since they are another user's or are protected; to include them, use sudo");
 }
 
-static struct op_error *scan_process(void *state, uint32_t tgid)
-{
-	struct perf_source *perf = state;
-
-	perf_members_add(&perf->counters.members, tgid);
-	return processes_scan(perf->records.processes, tgid);
-}
-
-static struct op_error *perf_start(struct source *source)
+static struct op_error *perf_start(struct source *source, enum source_stage stage)
 {
 	struct perf_source *perf = perf_of(source);
-	const struct perf_target *target = &perf->target;
+	struct perf_counters *counters = &perf->counters;
+	bool is_command = source->target.kind == TARGET_COMMAND;
 
-	OP_TRY(perf_notes_on_start(source, &perf->counters, perf->kernel_left_out));
-	perf->stopped_ns = 0;
-	/* Nothing was followed during a pause. */
-	waits_deinit(&perf->records.waits);
-	processes_destroy(op_steal(perf->records.processes));
-	OP_TRY(processes_create(source->tally, &perf->records.processes));
-	processes_watch_for_moved_code(perf->records.processes, perf_sideband_announces,
-				       &perf->counters);
-	if (target->kind == PERF_TARGET_COMMAND)
-		return NULL;
-	/* In this order, no change to a process falls between the scan and the first sample. */
-	OP_TRY(perf_counters_enable(&perf->counters, PERF_ACCOUNT, true));
-	OP_TRY(target->kind == PERF_TARGET_SYSTEM ?
-		       processes_scan_all(perf->records.processes) :
-		       family_each(target->pids, target->pid_count, scan_process, perf));
-	OP_TRY(perf_counters_enable(&perf->counters, PERF_SWITCHES, true));
-	OP_TRY(perf_counters_enable(&perf->counters, PERF_SAMPLING, true));
-	perf_multiplex_begin(&perf->records.multiplex, &perf->counters);
-	return perf_off_cpu_find_sleepers(&perf->records, target);
+	if (stage == STAGE_SIDEBAND) {
+		perf->stopped_ns = 0;
+		perf->hotplug.is_stopped = false;
+		OP_TRY(note_limits(perf));
+		return is_command ? NULL : perf_counters_enable(counters, PERF_SIDEBAND, true);
+	}
+	if (is_command)
+		return perf_counters_await_exec(counters);
+	OP_TRY(perf_counters_enable(counters, PERF_SWITCHES, true));
+	OP_TRY(perf_counters_enable(counters, PERF_SAMPLES, true));
+	perf_multiplex_begin(&perf->records.multiplex, counters);
+	return NULL;
 }
 
 static struct op_error *perf_stop(struct source *source)
 {
 	struct perf_source *perf = perf_of(source);
-	struct perf_counters *counters = &perf->counters;
 
-	/* A CPU that has come since the last look would otherwise be missing in silence. */
-	OP_TRY(perf_hotplug_check(&perf->hotplug, &perf->records, counters, perf->relay, true));
 	perf->stopped_ns = op_clock_ns(CLOCK_MONOTONIC);
-	OP_TRY(perf_counters_enable(counters, PERF_SAMPLING, false));
-	OP_TRY(perf_counters_enable(counters, PERF_SWITCHES, false));
-	return perf_counters_enable(counters, PERF_ACCOUNT, false);
+	OP_TRY(perf_counters_enable(&perf->counters, PERF_SAMPLES, false));
+	OP_TRY(perf_counters_enable(&perf->counters, PERF_SWITCHES, false));
+	OP_TRY(perf_counters_enable(&perf->counters, PERF_SIDEBAND, false));
+	/* A CPU that has come since the last look would otherwise be missing in silence. */
+	perf->hotplug.is_stopped = true;
+	return perf_hotplug_check(&perf->hotplug);
 }
 
-void perf_source_target_ended(struct source *source, int64_t cpu_ns)
+void perf_source_set_command_time(struct source *source, int64_t cpu_ns)
 {
-	perf_of(source)->has_target_ended = true;
-	perf_of(source)->target_cpu_ns = cpu_ns;
+	perf_of(source)->command_cpu_ns = cpu_ns;
 }
 
-/* Whether one of the kernel's rings of samples may have been full since the last call. */
-static bool were_rings_crowded(struct perf_source *perf)
+/* Whether a ring of samples may have been full since the last call. */
+static bool were_rings_crowded(struct perf_counters *counters)
 {
 	bool any = false;
 
-	if (perf->relay)
-		return perf_relay_were_rings_crowded(perf->relay);
-	for (size_t i = perf->counters.account_rings; i < perf->counters.rings.count; i++)
-		any |= perf_ring_was_crowded(&perf->counters.rings.items[i]);
+	op_vector_for_each(ring, &counters->rings)
+		any |= ring->role == PERF_SAMPLES && perf_ring_was_crowded(ring);
 	return any;
 }
 
-/* A ring tells of a loss only with its next record, which may never come. */
-static struct op_error *collect_losses(struct perf_source *perf)
+/* A ring tells of a loss only with its next record, which may never come. So counters are asked. */
+static struct op_error *put_losses(struct perf_source *perf, int64_t time_ns)
 {
 	bool were_crowded = perf->records.saw_loss;
 
@@ -128,72 +123,37 @@ static struct op_error *collect_losses(struct perf_source *perf)
 		return NULL;
 	op_table_for_each(struct perf_counter, counter, &perf->counters.by_id) {
 		uint64_t lost =
-			counter->kind == PERF_SAMPLING ? perf_counter_take_losses(counter) : 0;
+			counter->role == PERF_SAMPLES ? perf_counter_take_losses(counter) : 0;
 
 		if (!lost)
 			continue;
-		were_crowded = were_crowded || were_rings_crowded(perf);
+		were_crowded = were_crowded || were_rings_crowded(&perf->counters);
 		/* Some kernels count here the periods that their timer skipped, too. */
-		if (were_crowded)
-			OP_TRY(perf_records_lost(&perf->records, counter->event, lost));
-		else
-			OP_TRY(tally_loss(perf->source.tally, counter->event, OP_LOSS_SKIPPED,
-					  lost));
+		OP_TRY(were_crowded ? perf_records_put_overflow(&perf->records, time_ns,
+								counter->event, lost) :
+				      record_put_loss(perf->source.sink, time_ns, counter->event,
+						      OP_LOSS_SKIPPED, lost));
 	}
 	return NULL;
 }
 
-/* A thread tells its cgroup by the path's address within a slice, and a wait holds on to it. */
-static struct op_error *forget_cgroups(struct perf_source *perf)
-{
-	if (!cgroups_are_stale(&perf->records.cgroups) || perf->source.settings->off_cpu)
-		return NULL;
-	cgroups_deinit(&perf->records.cgroups);
-	return tally_cut(perf->source.tally);
-}
-
-/* The waits that are open at the end of each second are counted in that second. */
-static struct op_error *take_records(struct perf_source *perf, int64_t until_ns)
+/* The records before a gap go first, since they can still be trusted. */
+static struct op_error *take_records(struct perf_source *perf, int64_t now_ns)
 {
 	struct perf_records *records = &perf->records;
-	struct tally *tally = perf->source.tally;
-	int64_t last_ns = perf->stopped_ns ? OP_MIN(perf->stopped_ns, until_ns) : until_ns;
-
-	for (int64_t end_ns;
-	     perf->source.settings->off_cpu && (end_ns = tally_end_of_second(tally)) <= last_ns;) {
-		OP_TRY(perf_merge_until(&perf->merge, records, perf->relay, end_ns - 1));
-		if (records->saw_loss)
-			OP_TRY(collect_losses(perf));
-		OP_TRY(waits_settle(&records->waits, records->processes, end_ns - 1));
-		OP_TRY(tally_advance(tally, end_ns));
-	}
-	return perf_merge_until(&perf->merge, records, perf->relay, until_ns);
-}
-
-static struct op_error *take_records_around_gap(struct perf_source *perf, int64_t now_ns)
-{
-	int64_t gap_ns = perf_sideband_find_gap(&perf->counters, perf->taken_ns);
+	int64_t gap_ns = perf_records_find_gap(records, perf->taken_ns);
 
 	if (gap_ns != INT64_MAX) {
-		OP_TRY(take_records(perf, OP_MIN(gap_ns, now_ns)));
-		OP_TRY(perf_records_lost(&perf->records, OP_NONE, 1));
+		gap_ns = OP_MIN(gap_ns, now_ns);
+		OP_TRY(perf_records_take_until(records, gap_ns));
+		OP_TRY(perf_records_put_gap(records, gap_ns, true));
 	}
 	perf->taken_ns = now_ns;
-	return take_records(perf, now_ns);
-}
-
-static struct op_error *count_unsampled(struct perf_source *perf, int64_t time_ns)
-{
-	struct perf_records *records = &perf->records;
-	struct perf_unsampled_sink sink = { records->processes, &records->multiplex, NULL };
-	/* Which of several programs the rest was spent in is not known. */
-	uint32_t tgid = records->saw_other_program ? OP_NONE : *perf->target.pids;
-
-	if (perf->counters.has_cgroups && records->cgroup_id)
-		OP_TRY(cgroups_find(&records->cgroups, records->cgroup_id, &sink.cgroup));
-	OP_TRY(perf_unsampled_settle(&records->unsampled, &perf->counters, &sink, time_ns));
-	return perf_unsampled_fill_up(&records->unsampled, &sink,
-				      (struct actor){ tgid, tgid, time_ns }, perf->target_cpu_ns);
+	OP_TRY(perf_records_take_until(records, now_ns));
+	if (!perf->hotplug.missed_records)
+		return NULL;
+	perf->hotplug.missed_records = false;
+	return perf_records_put_gap(records, now_ns, false);
 }
 
 static void vary_periods(struct perf_counters *counters, int64_t now_ns)
@@ -206,95 +166,45 @@ static void vary_periods(struct perf_counters *counters, int64_t now_ns)
 static struct op_error *perf_read(struct source *source, enum read_extent extent)
 {
 	struct perf_source *perf = perf_of(source);
+	struct perf_records *records = &perf->records;
+	bool is_final = extent == READ_EVERYTHING;
 	struct epoll_event woken[64];
 
 	while (epoll_wait(source->poll_fd, woken, OP_COUNT_OF(woken), 0) == OP_COUNT_OF(woken))
 		;
 
-	bool settles = perf_unsampled_read_totals(&perf->records.unsampled, &perf->counters,
-						  extent == READ_EVERYTHING);
+	bool settles = perf_unsampled_read_totals(&records->unsampled, &perf->counters, is_final);
 
-	perf_multiplex_measure(&perf->records.multiplex, &perf->counters);
+	perf_multiplex_measure(&records->multiplex, &perf->counters);
 
 	/* In this order the offset errs towards later, so that a new file never seems rewritten. */
 	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
-	int64_t sampled_until_ns = perf->stopped_ns ? perf->stopped_ns : now_ns;
+	int64_t until_ns = perf->stopped_ns ? perf->stopped_ns : now_ns;
 
-	perf->records.wall_offset_ns = op_clock_ns(CLOCK_REALTIME) - now_ns;
-	OP_TRY(take_records_around_gap(perf, now_ns));
-	if (perf->relay)
-		source->due_ns = perf_relay_finish_pass(perf->relay, now_ns);
-	if (perf->relay && perf_relay_left_out_copies(perf->relay))
-		OP_TRY(tally_note(
-			source->tally,
-			"the recorder fell behind, and kept some samples without their callers; lower the rate with --frequency, or --stack-size"));
-	if (perf->records.saw_loss || extent == READ_EVERYTHING)
-		OP_TRY(collect_losses(perf));
-	if (extent == READ_EVERYTHING)
-		OP_TRY(waits_settle(&perf->records.waits, perf->records.processes,
-				    sampled_until_ns));
+	records->wall_offset_ns = op_clock_ns(CLOCK_REALTIME) - now_ns;
+	OP_TRY(take_records(perf, now_ns));
+	if (records->saw_loss || is_final)
+		OP_TRY(put_losses(perf, until_ns));
 	if (settles)
-		OP_TRY(count_unsampled(perf, sampled_until_ns));
-	OP_TRY(perf_multiplex_tell(&perf->records.multiplex, source, extent == READ_EVERYTHING));
-	if (perf->has_target_ended) {
-		perf->has_target_ended = false;
-		OP_TRY(perf_notes_on_survivors(source->tally, perf->records.processes,
-					       perf->target.kind == PERF_TARGET_COMMAND));
-	}
+		OP_TRY(perf_unsampled_settle(&records->unsampled, &perf->counters, until_ns));
+	if (settles && perf->stopped_ns)
+		OP_TRY(perf_unsampled_fill_up(&records->unsampled, until_ns, perf->command_cpu_ns));
+	OP_TRY(perf_multiplex_tell(&records->multiplex, source, is_final));
 	if (!perf->stopped_ns) {
 		vary_periods(&perf->counters, now_ns);
-		OP_TRY(perf_hotplug_check(&perf->hotplug, &perf->records, &perf->counters,
-					  perf->relay, false));
+		OP_TRY(perf_hotplug_check(&perf->hotplug));
 	}
-	if (perf->hotplug.missed_records) {
-		perf->hotplug.missed_records = false;
-		/* Processes that ended before the CPU came could not be confirmed any more. */
-		OP_TRY(take_records_around_gap(perf, op_clock_ns(CLOCK_MONOTONIC)));
-		perf_records_doubt(&perf->records);
-	}
-	processes_sweep(perf->records.processes, now_ns);
-	OP_TRY(tally_advance(source->tally, now_ns));
-	return forget_cgroups(perf);
+	return source_put_progress(source, until_ns);
 }
 
 static void perf_destroy(struct source *source)
 {
 	struct perf_source *perf = perf_of(source);
 
-	perf_relay_destroy(perf->relay);
+	perf_records_deinit(&perf->records);
 	perf_counters_close(&perf->counters);
 	perf_hotplug_deinit(&perf->hotplug);
-	waits_deinit(&perf->records.waits);
-	family_deinit(&perf->records.family);
-	perf_overlap_deinit(&perf->records.overlap);
-	perf_multiplex_deinit(&perf->records.multiplex);
-	perf_unsampled_deinit(&perf->records.unsampled);
-	perf_stacks_deinit(&perf->records.stacks);
-	processes_destroy(perf->records.processes);
-	cgroups_deinit(&perf->records.cgroups);
-	perf_merge_deinit(&perf->merge);
 	free(perf);
-}
-
-static const struct source_ops perf_ops = {
-	.confined = perf_confined,
-	.start = perf_start,
-	.stop = perf_stop,
-	.read = perf_read,
-	.destroy = perf_destroy,
-};
-
-static struct op_error *prepare_stacks(struct perf_source *perf)
-{
-	struct perf_stacks *stacks = &perf->records.stacks;
-
-	stacks->most_callers = settings_callgraph(perf->source.settings);
-	stacks->chain_limit = perf->counters.stack_limit;
-	stacks->counters = &perf->counters.by_id;
-	stacks->has_copies = perf->counters.sizes.copy;
-	if (stacks->most_callers && perf_stacks_register_mask())
-		OP_TRY(rule_cache_create(perf->source.tally, &stacks->rules));
-	return NULL;
 }
 
 /* Where interrupts are slow, the kernel lowers its limit by itself, down to its tick rate. */
@@ -302,35 +212,55 @@ static void fit_default_frequency(struct source *source)
 {
 	int64_t most;
 
-	if (!source->settings->frequency &&
+	if (!source->options->frequency &&
 	    op_succeeds(op_file_read_number(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate",
 					    &most)) &&
 	    most > 0 && most < source->frequency)
 		source->frequency = (uint32_t)most;
 }
 
-struct op_error *perf_source_open(struct tally *tally, const struct perf_target *target,
-				  struct source **result)
+/*
+ * OFF_CPU samples each thread that leaves its CPU. One switch record then says whether the thread
+ * was only preempted, and another when it runs again.
+ */
+static struct op_error *add_off_cpu_event(struct source *source)
 {
-	OP_AUTO(source_destroy)
-	struct source *source = source_allocate(sizeof(struct perf_source), &perf_ops, tally);
+	static const struct op_pmu software = { .name = "software", .type = PERF_TYPE_SOFTWARE };
+	static const struct op_encoding switches = { &software,
+						     PERF_TYPE_SOFTWARE,
+						     { PERF_COUNT_SW_CONTEXT_SWITCHES } };
+	struct op_event event = { .name = "OFF_CPU",
+				  .description = "Time that threads were blocked, in nanoseconds",
+				  .mask_description = "",
+				  .kind = OP_EVENT_SOFTWARE,
+				  .count = 1,
+				  .kernel = true,
+				  .user = true,
+				  .levels_given = true,
+				  .encodings = &switches,
+				  .encoding_count = 1 };
+	struct op_error *error = op_perf_try(&event, true);
 
-	if (!source)
-		return op_error_no_memory();
+	if (error)
+		return op_error_prefix(error, "--off-cpu has to watch the kernel's scheduler");
+	source->grants.reads_blocked_stacks = true;
+	OP_TRY(op_vector_push(&source->requested, event));
+	return op_vector_push(&source->events,
+			      (struct op_stored_event){ .name = event.name,
+							.description = event.description,
+							.mask_description = "",
+							.kernel = true,
+							.user = true,
+							.timed = true });
+}
 
-	struct perf_source *perf = perf_of(source);
+static struct op_error *choose_events(struct perf_source *perf)
+{
+	struct source *source = &perf->source;
 
-	perf->target = *target;
-	perf->records.source = source;
-	perf->records.counters = &perf->counters;
-	perf->records.own_pid = (uint32_t)getpid();
-	family_init(&perf->records.family, target->kind == PERF_TARGET_COMMAND ? *target->pids : 0);
-	perf_overlap_init(&perf->records.overlap);
-	waits_init(&perf->records.waits);
-	perf->records.waits.look_again = perf_off_cpu_look_again;
 	OP_TRY(op_catalog_create(NULL, &source->catalog));
 	OP_TRY(source_parse_events(
-		source, tally->settings->events.count ? "" : op_perf_default_event(source->catalog),
+		source, source->options->events.count ? "" : op_perf_default_event(source->catalog),
 		0));
 	OP_TRY(op_events_assign(source->catalog, OP_ASSIGN_FOR_PERF, source->requested.items,
 				source->requested.count));
@@ -340,20 +270,43 @@ struct op_error *perf_source_open(struct tally *tally, const struct perf_target 
 	}
 	fit_default_frequency(source);
 	OP_TRY(source_store_events(source));
-	if (tally->settings->off_cpu)
-		OP_TRY(perf_off_cpu_add_event(source));
+	return source->options->off_cpu ? add_off_cpu_event(source) : NULL;
+}
+
+struct op_error *perf_source_open(const struct source_options *options,
+				  const struct source_target *target, struct source **result)
+{
+	static const struct source_ops ops = { perf_start, perf_stop, perf_read, perf_destroy };
+	OP_AUTO(source_destroy)
+	struct source *source = source_allocate(sizeof(struct perf_source), &ops, options);
+
+	if (!source)
+		return op_error_no_memory();
+
+	struct perf_source *perf = perf_of(source);
+	struct perf_records *records = &perf->records;
+
+	source->kind = SOURCE_OF_PERF_EVENT;
+	source->target = *target;
+	records->source = source;
+	records->counters = &perf->counters;
+	records->own_pid = (uint32_t)getpid();
+	perf_overlap_init(&records->overlap);
+	OP_TRY(choose_events(perf));
 	OP_TRY(source_describe_machine(source));
 	source->run.source = "perf";
 	if (target->description)
 		OP_TRY(source_keep(source, target->description, &source->run.target));
-	OP_TRY(perf_hotplug_init(&perf->hotplug));
-	OP_TRY(perf_counters_open(&perf->counters, source, &perf->target));
-	OP_TRY(prepare_stacks(perf));
-	OP_TRY(perf_multiplex_init(&perf->records.multiplex, source, &perf->counters));
+	OP_TRY(perf_hotplug_init(&perf->hotplug, source, &perf->counters));
+	OP_TRY(perf_counters_open(&perf->counters, source));
+	OP_TRY(perf_multiplex_init(&records->multiplex, source, &perf->counters));
 	if (perf->counters.logs_switches)
-		OP_TRY(perf_unsampled_init(&perf->records.unsampled, source));
+		OP_TRY(perf_unsampled_init(&records->unsampled, source, &records->multiplex));
 	source->poll_fd = perf->counters.epoll;
-	source->starts_by_itself = target->kind == PERF_TARGET_COMMAND;
+	source->is_urgent = perf->counters.sizes.copy >= SMALLEST_URGENT_COPY;
+	if (source->is_urgent)
+		source->rest_ms = (int)OP_MIN(source->rest_ms,
+					      perf->counters.sizes.ring_ns / 8 / OP_NS_PER_MS);
 	*result = op_steal(source);
 	return NULL;
 }

@@ -21,13 +21,12 @@ struct perf_period {
 	uint64_t current;
 	uint64_t previous;
 	int64_t changed_ns;
-	/* Since then. */
+	/* Since the last change. */
 	uint32_t samples;
 	uint64_t last_weight;
 };
 
-/* Other software events sample every time if they are to tell their period, or move it themselves.
- */
+/* Not a software event that is no clock: to report its period, it would sample every hit. */
 bool perf_period_can_vary(const struct op_event *event);
 
 static inline bool perf_period_is_each_hit(const struct op_event *event)
@@ -41,8 +40,7 @@ void perf_period_init(struct perf_period *period, const struct op_event *event, 
 
 bool perf_period_is_due(const struct perf_period *period, int64_t now_ns);
 
-/* Gives the counter `fd` another period. All its earlier samples but the last few have been taken.
- */
+/* Gives the counter `fd` another period. Call it when the counter's ring has just been read. */
 void perf_period_vary(struct perf_period *period, int fd);
 
 /* What a sample stands for. `is_own` unless it is from a task that has inherited the counter. */

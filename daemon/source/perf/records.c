@@ -2,341 +2,261 @@
 #include "daemon/source/perf/records.h"
 
 #include <limits.h>
+#include <stdio.h>
+#include <sys/sysmacros.h>
 
-#include "daemon/source/perf/off_cpu.h"
-#include "daemon/source/perf/sideband.h"
-#include "libop/base/cursor.h"
-#include "libop/base/memory.h"
-#include "libop/base/text.h"
+#include "libop/base/clock.h"
 #include "libop/store/loss.h"
 #include "libop/store/notes.h"
 
-#define TRAILER_SIZE 24
-/* With a short chain, the registers end within this. */
-
-static struct actor take_actor(struct op_cursor *fields, int64_t time_ns)
+void perf_records_deinit(struct perf_records *records)
 {
-	struct actor actor = { .tgid = op_cursor_u32(fields), .time_ns = time_ns };
-
-	actor.tid = op_cursor_u32(fields);
-	return actor;
+	perf_overlap_deinit(&records->overlap);
+	perf_multiplex_deinit(&records->multiplex);
+	perf_unsampled_deinit(&records->unsampled);
+	op_vector_deinit(&records->heads);
+	op_vector_deinit(&records->due);
 }
 
-static struct raw_frame sampled_frame(uint16_t misc, uint64_t address)
+static enum frame_space space_of(uint16_t misc)
 {
 	switch (misc & PERF_RECORD_MISC_CPUMODE_MASK) {
 	case PERF_RECORD_MISC_KERNEL:
-		return (struct raw_frame){ address, IN_KERNEL };
+		return FRAME_KERNEL;
 	case PERF_RECORD_MISC_HYPERVISOR:
-		return (struct raw_frame){ address, IN_HYPERVISOR };
+		return FRAME_HYPERVISOR;
 	case PERF_RECORD_MISC_GUEST_KERNEL:
 	case PERF_RECORD_MISC_GUEST_USER:
-		return (struct raw_frame){ address, IN_GUEST };
+		return FRAME_GUEST;
 	default:
-		return (struct raw_frame){ address, IN_USER_SPACE };
+		return FRAME_USER;
 	}
 }
 
-static bool is_stranger(const struct perf_records *records, struct actor actor)
+static void add_chain_and_stack(struct perf_records *records, const struct op_perf_sample *decoded,
+				const struct perf_event_attr *attr,
+				struct record_registers *registers, struct record_sample *sample)
 {
-	return records->counters->sees_strangers &&
-	       !processes_is_known(records->processes, actor.tgid);
+	const struct op_arch *recorder = op_arch_of_program();
+
+	for (struct op_cursor chain = decoded->chain; op_cursor_left(&chain);)
+		records->chain[sample->chain_length++] = op_cursor_u64(&chain);
+	sample->chain = records->chain;
+	sample->flags |= SAMPLE_NEEDS_UNWINDING;
+	if (sample->chain_length <= attr->sample_max_stack)
+		sample->flags |= SAMPLE_CHAIN_IS_WHOLE;
+	if (recorder && recorder->chain_has_link_register)
+		sample->flags |= SAMPLE_CHAIN_HAS_LINK_REGISTER;
+	if (!decoded->abi)
+		return;
+	*registers = (struct record_registers){ 0 };
+
+	const struct op_arch *arch = op_perf_user_registers(
+		decoded, recorder, attr->sample_regs_user, &registers->pc, registers->values);
+
+	if (!arch)
+		return;
+	registers->elf_machine = arch->elf_machine;
+	registers->address_bits = op_arch_address_bits_here(arch);
+	sample->registers = registers;
+	sample->stack = decoded->stack;
+	sample->stack_size = decoded->stack_size;
 }
 
-static bool is_preemption(const struct perf_event_header *header)
+static struct op_error *put_sample(struct perf_records *records, const struct perf_head *head,
+				   struct sample_id id)
 {
-	return (header->type == PERF_RECORD_SWITCH ||
-		header->type == PERF_RECORD_SWITCH_CPU_WIDE) &&
-	       (header->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT);
-}
-
-/* Whether a thread that is sampled as it leaves its CPU may come back after a wait. */
-static bool may_block(const struct perf_records *records, const struct perf_ring *ring,
-		      struct actor actor)
-{
-	struct perf_ring ahead = *ring;
-	struct perf_event_header header;
-
-	/* The next record has mostly come already, and then saves the unwinding. */
-	if (perf_ring_peek(&ahead, &header))
-		ahead.tail += header.size;
-	if (perf_ring_peek(&ahead, &header) && is_preemption(&header))
-		return false;
-	/* Unwinding our own waits would cause more of them. */
-	return actor.tid && actor.tid != OP_NONE && actor.tgid != records->own_pid &&
-	       !processes_has_exited(records->processes, actor);
-}
-
-static struct op_error *take_switch(struct perf_records *records, const struct perf_ring *ring,
-				    const struct perf_event_header *header,
-				    struct op_cursor *fields, int64_t time_ns)
-{
-	op_cursor_seek(fields, fields->size - TRAILER_SIZE);
-
-	struct actor actor = take_actor(fields, time_ns);
-
-	if (ring->holds_switches)
-		return perf_unsampled_switch(&records->unsampled, ring->cpu, actor,
-					     !(header->misc & PERF_RECORD_MISC_SWITCH_OUT));
-	if (!(header->misc & PERF_RECORD_MISC_SWITCH_OUT))
-		return waits_end(&records->waits, records->processes, actor);
-	if (is_preemption(header))
-		waits_cancel(&records->waits, actor.tid);
-	return NULL;
-}
-
-/* Nothing is counted before the record has been consumed, and nothing read after. */
-static struct op_error *take_sample(struct perf_records *records, const struct perf_queued *queued,
-				    struct op_cursor *fields, int64_t time_ns)
-{
-	struct perf_ring *ring = queued->ring;
-	struct perf_event_header header = queued->header;
+	const struct op_perf_sample *decoded = &head->record.sample;
 	const struct source *source = records->source;
-	uint64_t id = op_cursor_u64(fields), cgroup_id = 0;
-	struct perf_counter *counter = op_table_find(&records->counters->by_id, &id);
+	struct perf_counter *counter = head->counter;
 
 	if (!counter || counter->event == OP_NONE)
-		return tally_loss(source->tally, OP_NONE, OP_LOSS_UNKNOWN_COUNTER,
-				  perf_ring_consume(ring, header.size));
-	records->frames[0] = sampled_frame(header.misc, op_cursor_u64(fields));
+		return record_put_loss(source->sink, id.time_ns, OP_NONE, OP_LOSS_UNKNOWN_COUNTER,
+				       1);
 
-	struct actor actor = take_actor(fields, time_ns);
-	struct sample sample = { .time_ns = time_ns,
-				 .event = counter->event,
-				 .weight = source->events.items[counter->event].count,
-				 .cpu = ring->cpu,
-				 .depth = 1 };
-	bool begins_wait = counter->event == perf_off_cpu_event(source);
+	const struct perf_event_attr *attr = &records->counters->attrs.items[counter->attr].attr;
+	struct record_frame frame = { .address = decoded->address,
+				      .space = space_of(head->record.header.misc) };
+	struct record record = { RECORD_SAMPLE, id,
+				 .sample = { .event = counter->event,
+					     .cpu = head->ring->cpu,
+					     .frames = &frame,
+					     .depth = 1,
+					     .cgroup_id = decoded->cgroup } };
+	struct record_sample *sample = &record.sample;
+	struct record_registers registers;
 	bool is_wanted = true;
 
-	/* The time, which is known. */
-	op_cursor_u64(fields);
-	if (counter->gives_period)
-		sample.weight = op_cursor_u64(fields);
-	if (!perf_ring_is_intact(ring))
-		return NULL;
-	if (records->counters->sees_strangers)
-		OP_TRY(family_includes(&records->family, records->processes, actor, &is_wanted));
-	/* Its fork may have been lost. */
-	if (is_wanted && records->family.lost_forks)
-		perf_members_add(&records->counters->members, actor.tgid);
-	if (is_wanted && records->counters->may_overlap && counter->thread != OP_NONE)
-		OP_TRY(perf_overlap_claim(&records->overlap, counter, actor.tid, &is_wanted));
-	is_wanted = is_wanted && (!begins_wait || may_block(records, ring, actor));
-	if (is_wanted && records->stacks.most_callers) {
-		struct unwinder unwinder = { .rules = records->stacks.rules, .tid = actor.tid };
-
-		OP_TRY(processes_address_space(records->processes, actor, &unwinder.space));
-		records->stacks.ring = ring;
-		records->stacks.tgid = actor.tgid;
-		perf_stacks_take(&records->stacks, fields, &unwinder, records->frames, &sample);
+	sample->weight = perf_period_weigh(
+		&counter->period,
+		attr->sample_type & PERF_SAMPLE_PERIOD ? decoded->period :
+							 source->events.items[counter->event].count,
+		id.time_ns, counter->thread == OP_NONE || counter->thread == id.tid);
+	if (records->counters->may_overlap && counter->thread != OP_NONE)
+		OP_TRY(perf_overlap_claim(&records->overlap, counter, id.tid, &is_wanted));
+	if (counter->event == source_off_cpu_event(source)) {
+		sample->flags = SAMPLE_BEGINS_WAIT;
+		/* The idle task does not wait. Unwinding our own waits would cause more of them. */
+		is_wanted &= id.tid && id.tid != OP_NONE && id.tgid != records->own_pid;
 	}
-	if (records->counters->has_cgroups) {
-		op_cursor_seek(fields, fields->size - sizeof(uint64_t));
-		cgroup_id = op_cursor_u64(fields);
-	}
-	if (!perf_ring_consume(ring, header.size))
-		return NULL;
-	sample.weight =
-		perf_period_weigh(&counter->period, sample.weight, time_ns,
-				  counter->thread == OP_NONE || counter->thread == actor.tid);
 	if (!is_wanted)
 		return NULL;
-	records->cgroup_id = cgroup_id;
-	OP_TRY(perf_unsampled_sample(&records->unsampled, actor, &sample));
-	sample.weight =
-		perf_multiplex_scale(&records->multiplex, sample.event, sample.cpu, sample.weight);
-
-	const char *cgroup = NULL;
-
-	if (records->counters->has_cgroups)
-		OP_TRY(cgroups_find(&records->cgroups, cgroup_id, &cgroup));
-	if (begins_wait)
-		return waits_begin(&records->waits, actor, cgroup, records->frames, &sample);
-	return processes_sample(records->processes, actor, cgroup, records->frames, &sample);
+	OP_TRY(perf_unsampled_follow(&records->unsampled, sample->cpu, &record));
+	sample->weight = perf_multiplex_scale(&records->multiplex, sample->event, sample->cpu,
+					      sample->weight);
+	if (attr->sample_type & PERF_SAMPLE_CALLCHAIN)
+		add_chain_and_stack(records, decoded, attr, &registers, sample);
+	return record_put(source->sink, &record);
 }
 
-static struct op_error *take_mapping(struct perf_records *records, struct op_cursor *fields,
-				     int64_t time_ns)
+static struct op_error *put_mapping(const struct perf_records *records,
+				    const struct op_perf_mapping *decoded, struct sample_id id)
 {
-	struct actor actor = take_actor(fields, time_ns);
 	char path[PATH_MAX];
-	struct mapped_file file = { .tid = actor.tid,
-				    .mapped_ns = time_ns + records->wall_offset_ns };
+	struct mapped_file file = { .tid = id.tid,
+				    .start = decoded->start,
+				    .end = decoded->start + decoded->size,
+				    .offset = decoded->offset,
+				    .device = makedev(decoded->major, decoded->minor),
+				    .inode = decoded->inode,
+				    .generation = decoded->generation,
+				    .path = path,
+				    .mapped_ns = id.time_ns + records->wall_offset_ns };
 
-	if (is_stranger(records, actor) || !perf_sideband_read_mapping(fields, &file, path))
+	snprintf(path, sizeof(path), "%s", decoded->path);
+	broker_trim_deleted_mark(path);
+	return record_put(records->source->sink,
+			  &(struct record){ RECORD_MAPPING, id, .mapping.file = file });
+}
+
+/* A full ring of samples may also have lost the switches that end waits. */
+static struct op_error *put_lost_switches(const struct source *source, int64_t time_ns)
+{
+	struct record gap = { RECORD_GAP, .id.time_ns = time_ns };
+
+	return source->options->off_cpu ? record_put(source->sink, &gap) : NULL;
+}
+
+struct op_error *perf_records_put_overflow(struct perf_records *records, int64_t time_ns,
+					   uint32_t event, uint64_t count)
+{
+	OP_TRY(put_lost_switches(records->source, time_ns));
+	return record_put_loss(records->source->sink, time_ns, event, OP_LOSS_RING_FULL, count);
+}
+
+struct op_error *perf_records_put_gap(struct perf_records *records, int64_t time_ns,
+				      bool was_ring_full)
+{
+	struct record_sink sink = records->source->sink;
+
+	OP_TRY(record_put(sink, &(struct record){ RECORD_GAP, .id.time_ns = time_ns,
+						  .gap = { op_clock_ns(CLOCK_MONOTONIC), true } }));
+	if (!was_ring_full)
 		return NULL;
-	return processes_map(records->processes, actor, &file);
+	return record_put_note(sink, OP_NOTE_LOST_TRACK
+			       ", so some of their samples are unknown or missing");
 }
 
-static struct op_error *take_name(struct perf_records *records, uint32_t cpu, uint16_t misc,
-				  struct op_cursor *fields, int64_t time_ns)
+static struct op_error *put_lost(struct perf_records *records, const struct perf_head *head,
+				 int64_t time_ns)
 {
-	struct actor actor = take_actor(fields, time_ns);
-	bool is_exec = misc & PERF_RECORD_MISC_COMM_EXEC;
-
-	if (is_exec && actor.tgid && actor.tgid == records->family.awaited)
-		records->family.awaited = 0;
-	else if (is_stranger(records, actor))
-		return NULL;
-	if (is_exec) {
-		records->saw_other_program |= records->saw_child;
-		OP_TRY(processes_exec(records->processes, actor));
-		/* A command's events begin here, while it is on its CPU already. */
-		OP_TRY(perf_unsampled_switch(&records->unsampled, cpu, actor, true));
-	}
-	return processes_rename(records->processes, actor, op_cursor_string(fields));
-}
-
-static struct op_error *note_escape(struct tally *tally, const char *program)
-{
-	OP_AUTO_BUFFER struct op_buffer line = { 0 };
-
-	op_text_append_escaped(&line, program);
-	op_buffer_append_text(
-		&line,
-		" and its children are left out, since the kernel lets no one follow a setuid or unreadable program; to include them, use 'sudo operf --system-wide'");
-	return tally_note(tally, op_buffer_text(&line));
-}
-
-static struct op_error *take_fork(struct perf_records *records, struct actor parent,
-				  struct actor child)
-{
-	if (is_stranger(records, parent)) {
-		processes_forget(records->processes, child);
-		return NULL;
-	}
-	records->saw_child |= child.tgid != parent.tgid;
-	return processes_fork(records->processes, parent, child);
-}
-
-static struct op_error *take_task(struct perf_records *records, uint32_t cpu, uint32_t type,
-				  struct op_cursor *fields, int64_t time_ns)
-{
-	struct actor child = { .time_ns = time_ns }, parent = child;
-
-	child.tgid = op_cursor_u32(fields);
-	parent.tgid = op_cursor_u32(fields);
-	child.tid = op_cursor_u32(fields);
-	parent.tid = op_cursor_u32(fields);
-	if (type == PERF_RECORD_FORK)
-		return take_fork(records, parent, child);
-	if (is_stranger(records, child))
-		return NULL;
-	waits_cancel(&records->waits, child.tid);
-	perf_overlap_forget(&records->overlap, child.tid);
-	OP_TRY(perf_unsampled_switch(&records->unsampled, cpu, child, false));
-
-	const char *escaped = processes_exit(records->processes, child);
-
-	if (!escaped || !records->counters->follows_tasks)
-		return NULL;
-	return note_escape(records->source->tally, escaped);
-}
-
-static struct op_error *take_cgroup(struct perf_records *records, struct op_cursor *fields)
-{
-	uint64_t id = op_cursor_u64(fields);
-
-	return cgroups_add(&records->cgroups, id, op_cursor_string(fields));
-}
-
-static struct op_error *take_kernel_symbol(struct perf_records *records, struct op_cursor *fields)
-{
-	uint64_t start = op_cursor_u64(fields);
-	uint32_t size = op_cursor_u32(fields);
-
-	/* Its type. */
-	op_cursor_u16(fields);
-
-	bool is_freed = op_cursor_u16(fields) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
-	const char *name = op_cursor_string(fields);
-
-	if (fields->failed || start + size <= start)
-		return NULL;
-	return processes_kernel_code(records->processes, start, size, is_freed ? NULL : name);
-}
-
-void perf_records_doubt(struct perf_records *records)
-{
-	processes_doubt(records->processes);
-	if (records->counters->sees_strangers)
-		family_note_lost_forks(&records->family);
-}
-
-struct op_error *perf_records_lost(struct perf_records *records, uint32_t event, uint64_t count)
-{
-	struct tally *tally = records->source->tally;
-
-	if (count)
-		waits_doubt(&records->waits);
-	if (event != OP_NONE || !count)
-		return tally_loss(tally, event, OP_LOSS_RING_FULL, count);
-	perf_records_doubt(records);
-	return tally_note(tally,
-			  OP_NOTE_LOST_TRACK ", so some of their samples are unknown or missing");
-}
-
-static struct op_error *take_loss(struct perf_records *records, uint32_t type,
-				  struct op_cursor *fields)
-{
-	uint64_t first = op_cursor_u64(fields);
-
-	if (type == PERF_RECORD_LOST_SAMPLES)
-		return tally_loss(records->source->tally, OP_NONE, OP_LOSS_HARDWARE, first);
-	records->saw_loss = true;
-	waits_doubt(&records->waits);
-	if (records->counters->counts_losses)
-		return NULL;
-
 	/* The record has the id of whichever event wrote to the ring next. */
-	const struct perf_counter *counter = op_table_find(&records->counters->by_id, &first);
-	uint64_t count = op_cursor_u64(fields);
+	bool is_event_sure = head->counter && records->source->events.count == 1;
 
-	if (counter && (counter->event == OP_NONE || records->source->events.count == 1))
-		return perf_records_lost(records, counter->event, count);
-	return tally_loss(records->source->tally, OP_NONE, OP_LOSS_RING_FULL, count);
+	records->saw_loss = true;
+	/* Each counter then tells its own losses, which is exact for several events too. */
+	if (records->counters->counts_losses)
+		return put_lost_switches(records->source, time_ns);
+	if (head->ring->role == PERF_SIDEBAND)
+		return perf_records_put_gap(records, time_ns, true);
+	return perf_records_put_overflow(records, time_ns,
+					 is_event_sure ? head->counter->event : OP_NONE,
+					 head->record.lost);
 }
 
-struct op_error *perf_records_take(struct perf_records *records, const struct perf_queued *queued,
-				   const void *record)
+/* False for a type that says nothing of a task, a kernel symbol or a cgroup. */
+static bool convert_sideband(const struct op_perf_record *decoded, struct record *record)
 {
-	struct perf_ring *ring = queued->ring;
-	struct perf_event_header header = queued->header;
-	struct op_cursor fields = op_cursor_over((const char *)record + sizeof(header),
-						 header.size - sizeof(header), OP_HOST_BIG_ENDIAN);
-	int64_t time_ns = perf_ring_time(ring, &header);
+	uint16_t misc = decoded->header.misc;
 
-	if (header.type == PERF_RECORD_SAMPLE)
-		return take_sample(records, queued, &fields, time_ns);
-	if (header.type == PERF_RECORD_FORK)
-		perf_members_follow_fork(&records->counters->members, ring);
-	fields.bytes = memcpy(records->kept, fields.bytes, fields.size);
-	if (!perf_ring_consume(ring, header.size))
-		return NULL;
-	switch (header.type) {
-	case PERF_RECORD_MMAP2:
-		return take_mapping(records, &fields, time_ns);
+	switch (decoded->header.type) {
 	case PERF_RECORD_COMM:
-		return take_name(records, ring->cpu, header.misc, &fields, time_ns);
+		record->kind = RECORD_NAME;
+		record->name.text = decoded->name;
+		record->name.is_exec = misc & PERF_RECORD_MISC_COMM_EXEC;
+		return true;
 	case PERF_RECORD_FORK:
+		record->kind = RECORD_FORK;
+		record->parent = (struct sample_id){ decoded->parent.tgid, decoded->parent.tid,
+						     record->id.time_ns };
+		return true;
 	case PERF_RECORD_EXIT:
-		return take_task(records, ring->cpu, header.type, &fields, time_ns);
+		record->kind = RECORD_EXIT;
+		return true;
 	case PERF_RECORD_SWITCH:
 	case PERF_RECORD_SWITCH_CPU_WIDE:
-		return take_switch(records, ring, &header, &fields, time_ns);
+		record->kind = RECORD_SWITCH;
+		record->switch_kind = !(misc & PERF_RECORD_MISC_SWITCH_OUT) ? SWITCH_IN :
+				      misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ?
+									      SWITCH_PREEMPTED :
+									      SWITCH_OUT;
+		return true;
 	case PERF_RECORD_KSYMBOL:
-		return take_kernel_symbol(records, &fields);
+		record->kind = RECORD_KERNEL_SYMBOL;
+		record->kernel_symbol.start = decoded->kernel_symbol.start;
+		record->kernel_symbol.size = decoded->kernel_symbol.size;
+		record->kernel_symbol.name =
+			decoded->kernel_symbol.flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER ?
+				"" :
+				decoded->kernel_symbol.name;
+		return true;
 	case PERF_RECORD_CGROUP:
-		return take_cgroup(records, &fields);
+		record->kind = RECORD_CGROUP;
+		record->cgroup.id = decoded->cgroup.id;
+		record->cgroup.path = decoded->cgroup.path;
+		return true;
+	default:
+		return false;
+	}
+}
+
+static struct op_error *put_sideband(struct perf_records *records, const struct perf_head *head,
+				     struct sample_id id)
+{
+	bool is_for_unsampled = head->ring->role == PERF_SWITCHES;
+	struct record record = { .id = id };
+
+	if (!convert_sideband(&head->record, &record))
+		return NULL;
+	if (record.kind == RECORD_EXIT)
+		perf_overlap_forget(&records->overlap, id.tid);
+	/* The switches in a ring of samples are those of OFF_CPU, and tell the same once more. */
+	if (head->ring->role != PERF_SAMPLES)
+		OP_TRY(perf_unsampled_follow(&records->unsampled, head->ring->cpu, &record));
+	return is_for_unsampled ? NULL : record_put(records->source->sink, &record);
+}
+
+struct op_error *perf_records_put(struct perf_records *records, const struct perf_head *head)
+{
+	const struct op_perf_record *decoded = &head->record;
+	struct sample_id id = { decoded->tgid, decoded->tid, (int64_t)decoded->time_ns };
+	struct record_sink sink = records->source->sink;
+
+	switch (decoded->header.type) {
+	case PERF_RECORD_SAMPLE:
+		return put_sample(records, head, id);
+	case PERF_RECORD_MMAP2:
+		return put_mapping(records, &decoded->mapping, id);
 	case PERF_RECORD_LOST:
+		return head->ring->role == PERF_SWITCHES ? NULL :
+							   put_lost(records, head, id.time_ns);
 	case PERF_RECORD_LOST_SAMPLES:
-		return ring->holds_switches ? NULL : take_loss(records, header.type, &fields);
+		return record_put_loss(sink, id.time_ns, OP_NONE, OP_LOSS_HARDWARE, decoded->lost);
 	case PERF_RECORD_THROTTLE:
-		return tally_note(
-			records->source->tally, OP_NOTE_THROTTLED
+		return record_put_note(
+			sink, OP_NOTE_THROTTLED
 			" the sampling, so busy stretches have too few samples; lower the rate, or raise kernel.perf_event_max_sample_rate");
 	default:
-		return NULL;
+		return put_sideband(records, head, id);
 	}
 }

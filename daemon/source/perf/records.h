@@ -1,72 +1,65 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Turns perf_event's records into samples and into the account of processes. */
+/* Reads the rings, and turns perf_event's records into ours in the order of their times. */
 #ifndef OP_DAEMON_SOURCE_PERF_RECORDS_H
 #define OP_DAEMON_SOURCE_PERF_RECORDS_H
 
-#include "daemon/process/cgroups.h"
-#include "daemon/process/family.h"
-#include "daemon/source/perf/counters.h"
-#include "daemon/source/perf/multiplex.h"
 #include "daemon/source/perf/overlap.h"
-#include "daemon/source/perf/stacks.h"
 #include "daemon/source/perf/unsampled.h"
-#include "daemon/stack/waits.h"
 
+/* A ring and its next record. */
+struct perf_head {
+	struct perf_ring *ring;
+	/* Or NULL, if the record is damaged or its counter unknown. */
+	struct perf_counter *counter;
+	struct op_perf_record record;
+};
+
+/* Starts out zeroed, but for the first two. */
 struct perf_records {
 	struct source *source;
 	struct perf_counters *counters;
-	struct processes *processes;
-	struct family family;
 	struct perf_overlap overlap;
 	struct perf_multiplex multiplex;
 	struct perf_unsampled unsampled;
-	struct cgroups cgroups;
-	struct perf_stacks stacks;
-	struct waits waits;
 	uint32_t own_pid;
-	/* That of the latest sample. */
-	uint64_t cgroup_id;
-	/* Whether a process has been forked, and whether there has been an exec since. */
-	bool saw_child;
-	bool saw_other_program;
 	/* The wall clock less the monotonic one. */
 	int64_t wall_offset_ns;
-	/* A ring has said that it lost something. */
+	/* A ring has said that it lost something. The caller clears this. */
 	bool saw_loss;
-	struct raw_frame frames[MAX_STACK_DEPTH];
-	/* Any record but a sample, once it has left its ring. */
-	uint64_t kept[LARGEST_PERF_RECORD / sizeof(uint64_t)];
+
+	/* One for each ring, and a heap of those that have a record due. */
+	OP_VECTOR(struct perf_head) heads;
+	OP_VECTOR(struct perf_head *) due;
+	uint64_t chain[OP_PERF_LARGEST_RECORD / sizeof(uint64_t)];
 };
 
-#define PERF_QUEUE_LENGTH 32
+void perf_records_deinit(struct perf_records *records);
 
-/* A record that is to be taken soon. */
-struct perf_queued {
-	struct perf_ring *ring;
-	uint64_t position;
-	struct perf_event_header header;
-};
+/*
+ * merge.c: yields all records up to a time that was read before the call. No record needs holding
+ * back for longer: the kernel has published a fork or a mapping before any thread can run in it.
+ */
+OP_MUST_CHECK struct op_error *perf_records_take_until(struct perf_records *records,
+						       int64_t until_ns);
 
-/* The ring as it will be when that is its next record. */
-static inline struct perf_ring perf_queued_view(const struct perf_queued *record)
-{
-	struct perf_ring view = *record->ring;
+/*
+ * merge.c: the earliest time from which sideband records are missing, or INT64_MAX. Each gap is
+ * told of once. All records up to `taken_ns` have been taken. The kernel's own word of a loss comes
+ * only with the ring's next record, which is too late for the samples in between.
+ */
+int64_t perf_records_find_gap(struct perf_records *records, int64_t taken_ns);
 
-	view.tail = record->position;
-	return view;
-}
+/* Yields one record of a ring. */
+OP_MUST_CHECK struct op_error *perf_records_put(struct perf_records *records,
+						const struct perf_head *head);
 
-/* Takes and consumes its ring's next record, unless another reader consumes it first. */
-OP_MUST_CHECK struct op_error *perf_records_take(struct perf_records *records,
-						 const struct perf_queued *queued,
-						 const void *record);
+/* Yields the loss of samples that a full ring had no room for. `event` may be OP_NONE. */
+OP_MUST_CHECK struct op_error *perf_records_put_overflow(struct perf_records *records,
+							 int64_t time_ns, uint32_t event,
+							 uint64_t count);
 
-/* Accounts for `count` records that the ring of `event`, or OP_NONE for the account, had no room
- * for. */
-OP_MUST_CHECK struct op_error *perf_records_lost(struct perf_records *records, uint32_t event,
-						 uint64_t count);
-
-/* Sideband records are missing from here until now. */
-void perf_records_doubt(struct perf_records *records);
+/* Yields a RECORD_GAP: sideband records are missing from that time until now. */
+OP_MUST_CHECK struct op_error *perf_records_put_gap(struct perf_records *records, int64_t time_ns,
+						    bool was_ring_full);
 
 #endif

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "daemon/source/perf/sizes.h"
+/* How large the rings and the copies of stacks are. */
+#include "daemon/source/perf/counters.h"
 
-#include "daemon/source/perf/period.h"
-#include "daemon/source/perf/stacks.h"
 #include "libop/base/clock.h"
 #include "libop/base/memory.h"
 
 #define KB ((uint64_t)1 << 10)
+/* A sample's size has 16 bits, and the kernel takes its other fields out of this. */
+#define LARGEST_STACK_COPY 65528
 #define LARGEST_RING (256 * KB * KB)
 #define FLAT_SAMPLE_SIZE 56
 #define USUAL_CHAIN_SIZE 320
@@ -18,13 +19,14 @@
 #define ASSUMED_HZ 2000
 /* A tracepoint can be hit a million times a second, and this holds 75 ms of that. */
 #define EACH_HIT_RING (4 * KB * KB)
-/* A ring of copies should hold this much, and must hold the least. */
+/* How many copies, and how many milliseconds of them, a ring should hold. */
 #define COPIES_WANTED 32
 #define COPIES_WANTED_MS 15
-/* Each pass over the rings starts with cold caches, so a few CPUs get longer ones, from this. */
+/* A machine with few CPUs can afford rings that hold out this long, within this memory. */
 #define COPIES_AMPLE_MS 60
 #define AMPLE_MEMORY (32 * KB * KB)
 #define AMPLE_PART_OF_MEMORY 128
+/* Where locked memory is short, the copies shrink so that a ring still holds this much. */
 #define COPIES_LEAST 8
 #define COPIES_LEAST_MS 7
 
@@ -43,16 +45,14 @@ static void time_ring(const struct source *source, uint64_t rate, uint32_t stack
 		      struct perf_sizes *sizes)
 {
 	uint64_t record = OP_MIN(sizes->copy + sizeof(uint64_t) * (stack_limit + MOST_OTHER_WORDS),
-				 LARGEST_PERF_RECORD);
+				 OP_PERF_LARGEST_RECORD);
 	bool is_rate_known = true;
 
-	sizes->is_rate_sure = true;
-	op_vector_for_each(event, &source->requested) {
+	op_vector_for_each(event, &source->requested)
 		is_rate_known &= event->nanoseconds || !event->count;
-		sizes->is_rate_sure &= event->nanoseconds;
-	}
 	if (is_rate_known && rate)
-		sizes->ring_ns = (int64_t)(sizes->sample_ring / record * OP_NS_PER_SECOND / rate);
+		sizes->ring_ns =
+			(int64_t)(sizes->rings[PERF_SAMPLES] / record * OP_NS_PER_SECOND / rate);
 }
 
 static uint64_t ample_ring(size_t cpus)
@@ -71,27 +71,28 @@ static size_t ring_of(uint64_t wanted, unsigned int halvings)
 	return size;
 }
 
-uint32_t perf_sizes_wanted_copy(const struct settings *settings)
+uint32_t perf_sizes_wanted_copy(const struct source_options *options)
 {
-	uint32_t size = settings->trusts_frame_pointers ? LEAF_COPY : LARGEST_STACK_COPY;
+	const struct op_arch *arch = op_arch_of_program();
+	uint32_t size = options->trusts_frame_pointers ? LEAF_COPY : LARGEST_STACK_COPY;
 
-	if (!settings_callgraph(settings) || !perf_stacks_register_mask() ||
-	    (settings->trusts_frame_pointers && !PERF_CHAIN_CONTINUES_COPY))
+	if (!source_callgraph(options) || !arch || !arch->perf_register_mask ||
+	    (options->trusts_frame_pointers && !arch->chain_continues_copy))
 		return 0;
-	if (settings->stack_size)
-		size = OP_MIN(settings->stack_size, LARGEST_STACK_COPY);
+	if (options->stack_size)
+		size = OP_MIN(options->stack_size, LARGEST_STACK_COPY);
 	return OP_MAX(size / 8, 1) * 8;
 }
 
 struct perf_sizes perf_sizes_choose(const struct source *source, bool is_cpu_wide, size_t cpus,
 				    uint32_t stack_limit, unsigned int halvings)
 {
-	const struct settings *settings = source->settings;
-	struct perf_sizes sizes = { .copy = perf_sizes_wanted_copy(settings) };
+	const struct source_options *options = source->options;
+	struct perf_sizes sizes = { .copy = perf_sizes_wanted_copy(options) };
 	uint64_t rate = samples_a_second(source);
-	uint64_t sample = settings_callgraph(settings) ? USUAL_CHAIN_SIZE : FLAT_SAMPLE_SIZE;
+	uint64_t sample = source_callgraph(options) ? USUAL_CHAIN_SIZE : FLAT_SAMPLE_SIZE;
 	uint64_t least = OP_MAX(COPIES_LEAST, rate * COPIES_LEAST_MS / 1000);
-	/* Plain samples wait for the recorder, but copies only for the relay. */
+	/* A ring holds a second of plain samples. With copies, that would take too much memory. */
 	uint64_t wanted = OP_MAX(256 * KB, rate * sample);
 
 	wanted = OP_MAX(wanted, OP_MAX(COPIES_WANTED, rate * COPIES_WANTED_MS / 1000) * sizes.copy);
@@ -100,18 +101,18 @@ struct perf_sizes perf_sizes_choose(const struct source *source, bool is_cpu_wid
 	op_vector_for_each(event, &source->requested)
 		if (event->kind == OP_EVENT_TRACEPOINT && perf_period_is_each_hit(event))
 			wanted = OP_MAX(wanted, OP_MIN(EACH_HIT_RING, ample_ring(cpus)));
-	if (settings->cpu_buffer_size)
-		wanted =
-			(uint64_t)OP_MAX(settings->cpu_buffer_size, sizes.copy ? COPIES_LEAST : 1) *
-			OP_MAX(sample, sizes.copy);
-	sizes.sample_ring = ring_of(wanted, halvings);
+	if (options->cpu_buffer_size)
+		wanted = (uint64_t)OP_MAX(options->cpu_buffer_size, sizes.copy ? COPIES_LEAST : 1) *
+			 OP_MAX(sample, sizes.copy);
+	sizes.rings[PERF_SAMPLES] = ring_of(wanted, halvings);
 	if (halvings)
-		sizes.copy =
-			(uint32_t)OP_MIN(sizes.copy, OP_MAX(sizes.sample_ring / least / 8, 1) * 8);
+		sizes.copy = (uint32_t)OP_MIN(sizes.copy,
+					      OP_MAX(sizes.rings[PERF_SAMPLES] / least / 8, 1) * 8);
 	time_ring(source, rate, stack_limit, &sizes);
-	/* More for a fork storm, where the memory is ours to take. */
+	/* With the privilege for whole CPUs, we can lock enough for a storm of forks. */
 	wanted = is_cpu_wide ? 512 * KB : 128 * KB;
-	sizes.account_ring = ring_of(OP_MIN(wanted, sizes.sample_ring << !halvings), 0);
-	sizes.switch_ring = ring_of(sizes.account_ring / 2, 0);
+	sizes.rings[PERF_SIDEBAND] =
+		ring_of(OP_MIN(wanted, sizes.rings[PERF_SAMPLES] << !halvings), 0);
+	sizes.rings[PERF_SWITCHES] = ring_of(sizes.rings[PERF_SIDEBAND] / 2, 0);
 	return sizes;
 }

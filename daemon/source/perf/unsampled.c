@@ -12,8 +12,7 @@ struct shortfall {
 	uint32_t event;
 	uint32_t tgid;
 	uint32_t cpu;
-	/* Below zero where a sample stood for more, as the kernel hands periods from task to task.
-	 */
+	/* It can be negative, since the kernel hands a begun period from task to task. */
 	int64_t ns;
 };
 
@@ -25,9 +24,11 @@ bool perf_unsampled_applies(const struct op_event *event)
 	return event->count != 1;
 }
 
-struct op_error *perf_unsampled_init(struct perf_unsampled *unsampled, const struct source *source)
+struct op_error *perf_unsampled_init(struct perf_unsampled *unsampled, const struct source *source,
+				     struct perf_multiplex *multiplex)
 {
 	unsampled->source = source;
+	unsampled->multiplex = multiplex;
 	unsampled->shortfalls = OP_TABLE_INIT(struct shortfall, tgid);
 	op_vector_for_each(event, &source->requested)
 		OP_TRY(op_vector_push(
@@ -48,15 +49,14 @@ static bool is_timed(const struct perf_unsampled *unsampled, uint32_t event)
 	return unsampled->source->events.items[event].timed;
 }
 
-static struct shortfall *find_shortfall(struct perf_unsampled *unsampled, struct actor actor,
+static struct shortfall *find_shortfall(struct perf_unsampled *unsampled, struct sample_id id,
 					uint32_t event, uint32_t cpu)
 {
-	struct shortfall *shortfall =
-		op_table_insert(&unsampled->shortfalls,
-				&(struct shortfall){ .tid = actor.tid, .event = event }, NULL);
+	struct shortfall *shortfall = op_table_insert(
+		&unsampled->shortfalls, &(struct shortfall){ .tid = id.tid, .event = event }, NULL);
 
 	if (shortfall) {
-		shortfall->tgid = actor.tgid;
+		shortfall->tgid = id.tgid;
 		shortfall->cpu = cpu;
 	}
 	return shortfall;
@@ -65,7 +65,7 @@ static struct shortfall *find_shortfall(struct perf_unsampled *unsampled, struct
 static struct op_error *add_time_on_cpu(struct perf_unsampled *unsampled, uint32_t cpu,
 					int64_t until_ns)
 {
-	struct actor *running = &unsampled->running.items[cpu];
+	struct sample_id *running = &unsampled->running.items[cpu];
 	int64_t ns = until_ns - running->time_ns;
 
 	if (!running->tid || ns <= 0)
@@ -86,36 +86,61 @@ static struct op_error *add_time_on_cpu(struct perf_unsampled *unsampled, uint32
 	return NULL;
 }
 
-struct op_error *perf_unsampled_switch(struct perf_unsampled *unsampled, uint32_t cpu,
-				       struct actor actor, bool is_on)
+/* The task is on that CPU from now on, or has left it. */
+static struct op_error *follow_switch(struct perf_unsampled *unsampled, uint32_t cpu,
+				      struct sample_id id, bool is_on)
 {
-	if (!unsampled->events.count)
-		return NULL;
 	while (unsampled->running.count <= cpu)
-		OP_TRY(op_vector_push(&unsampled->running, (struct actor){ 0 }));
+		OP_TRY(op_vector_push(&unsampled->running, (struct sample_id){ 0 }));
 	/* Another task's leaving was lost, and with it for how long that one ran. */
-	if (unsampled->running.items[cpu].tid == actor.tid)
-		OP_TRY(add_time_on_cpu(unsampled, cpu, actor.time_ns));
-	unsampled->running.items[cpu] = is_on ? actor : (struct actor){ 0 };
+	if (unsampled->running.items[cpu].tid == id.tid)
+		OP_TRY(add_time_on_cpu(unsampled, cpu, id.time_ns));
+	unsampled->running.items[cpu] = is_on ? id : (struct sample_id){ 0 };
 	return NULL;
 }
 
-struct op_error *perf_unsampled_sample(struct perf_unsampled *unsampled, struct actor actor,
-				       const struct sample *sample)
+static struct op_error *follow_sample(struct perf_unsampled *unsampled, struct sample_id id,
+				      const struct record_sample *sample)
 {
-	if (!unsampled->events.count || !unsampled->events.items[sample->event].applies)
+	unsampled->cgroup_id = sample->cgroup_id;
+	if (!unsampled->events.items[sample->event].applies)
 		return NULL;
-	OP_TRY(perf_unsampled_switch(unsampled, sample->cpu, actor, true));
+	OP_TRY(follow_switch(unsampled, sample->cpu, id, true));
 
-	struct shortfall *shortfall = find_shortfall(unsampled, actor, sample->event, sample->cpu);
+	struct shortfall *shortfall = find_shortfall(unsampled, id, sample->event, sample->cpu);
 
 	if (!shortfall)
 		return op_error_no_memory();
 	unsampled->events.items[sample->event].counted += sample->weight;
-	/* A sample of other events stands for all since the task's last. */
+	/* A sample of an untimed event stands for all the time since the task's last sample. */
 	shortfall->ns =
 		is_timed(unsampled, sample->event) ? shortfall->ns - (int64_t)sample->weight : 0;
 	return NULL;
+}
+
+struct op_error *perf_unsampled_follow(struct perf_unsampled *unsampled, uint32_t cpu,
+				       const struct record *record)
+{
+	if (!unsampled->events.count)
+		return NULL;
+	switch (record->kind) {
+	case RECORD_SAMPLE:
+		return follow_sample(unsampled, record->id, &record->sample);
+	case RECORD_SWITCH:
+		return follow_switch(unsampled, cpu, record->id, record->switch_kind == SWITCH_IN);
+	case RECORD_EXIT:
+		return follow_switch(unsampled, cpu, record->id, false);
+	case RECORD_FORK:
+		unsampled->saw_child |= record->id.tgid != record->parent.tgid;
+		return NULL;
+	case RECORD_NAME:
+		unsampled->saw_other_program |= record->name.is_exec && unsampled->saw_child;
+		/* A command's events begin with its exec, while it is on its CPU already. */
+		return record->name.is_exec ? follow_switch(unsampled, cpu, record->id, true) :
+					      NULL;
+	default:
+		return NULL;
+	}
 }
 
 bool perf_unsampled_read_totals(struct perf_unsampled *unsampled,
@@ -144,20 +169,19 @@ bool perf_unsampled_read_totals(struct perf_unsampled *unsampled,
 	return true;
 }
 
-/* Counts samples like `model`, which has their event, weight and CPU. */
-static struct op_error *count_samples(struct perf_unsampled *unsampled,
-				      const struct perf_unsampled_sink *sink, struct actor actor,
-				      struct sample model, uint64_t count)
+/* Yields samples like `model`, which has their event, weight and CPU. */
+static struct op_error *put_samples(struct perf_unsampled *unsampled, struct sample_id id,
+				    struct record_sample model, uint64_t count)
 {
-	const struct raw_frame frame = { 0, NOT_SAMPLED };
-
 	unsampled->events.items[model.event].counted += count * model.weight;
-	unsampled->source->tally->unsampled += count;
-	model.weight = perf_multiplex_scale(sink->multiplex, model.event, model.cpu, model.weight);
-	model.time_ns = actor.time_ns;
+	model.weight =
+		perf_multiplex_scale(unsampled->multiplex, model.event, model.cpu, model.weight);
+	model.frames = &(struct record_frame){ .space = FRAME_UNSAMPLED };
 	model.depth = 1;
+	model.cgroup_id = unsampled->cgroup_id;
 	for (uint64_t i = 0; i < count; i++)
-		OP_TRY(processes_sample(sink->processes, actor, sink->cgroup, &frame, &model));
+		OP_TRY(record_put(unsampled->source->sink,
+				  &(struct record){ RECORD_SAMPLE, id, .sample = model }));
 	return NULL;
 }
 
@@ -171,8 +195,7 @@ static uint64_t usual_period(const struct op_stored_event *event)
  * Deals out whole samples, of the usual weight, in proportion to the threads' shortfalls. So a
  * thread that ran for a third of a period gets one in three times.
  */
-static struct op_error *settle_event(struct perf_unsampled *unsampled,
-				     const struct perf_unsampled_sink *sink, uint32_t index,
+static struct op_error *settle_event(struct perf_unsampled *unsampled, uint32_t index,
 				     int64_t time_ns)
 {
 	const struct op_stored_event *stored = &unsampled->source->events.items[index];
@@ -193,9 +216,10 @@ static struct op_error *settle_event(struct perf_unsampled *unsampled,
 
 	/* Without a random start, the first thread of each round would get too few. */
 	double start = drand48();
-	struct sample model = { .event = index,
-				.weight = stored->timed || stored->count ? usual_period(stored) :
-									   missed / count };
+	struct record_sample model = { .event = index,
+				       .weight = stored->timed || stored->count ?
+							 usual_period(stored) :
+							 missed / count };
 
 	op_table_for_each(struct shortfall, shortfall, &unsampled->shortfalls) {
 		if (shortfall->event != index || shortfall->ns <= 0)
@@ -206,20 +230,19 @@ static struct op_error *settle_event(struct perf_unsampled *unsampled,
 			(uint64_t)((double)passed_ns / (double)all_ns * (double)count + start);
 
 		model.cpu = shortfall->cpu;
-		OP_TRY(count_samples(unsampled, sink,
-				     (struct actor){ shortfall->tgid, shortfall->tid, time_ns },
-				     model, due - dealt));
+		OP_TRY(put_samples(unsampled,
+				   (struct sample_id){ shortfall->tgid, shortfall->tid, time_ns },
+				   model, due - dealt));
 		dealt = due;
 	}
 	return NULL;
 }
 
 struct op_error *perf_unsampled_settle(struct perf_unsampled *unsampled,
-				       struct perf_counters *counters,
-				       const struct perf_unsampled_sink *sink, int64_t time_ns)
+				       struct perf_counters *counters, int64_t time_ns)
 {
 	op_vector_for_each(ring, &counters->rings) {
-		if (!ring->holds_switches || ring->cpu >= unsampled->running.count)
+		if (ring->role != PERF_SWITCHES || ring->cpu >= unsampled->running.count)
 			continue;
 		/* The task may have left the CPU long ago, with a record that was lost. */
 		if (perf_ring_was_crowded(ring))
@@ -227,15 +250,18 @@ struct op_error *perf_unsampled_settle(struct perf_unsampled *unsampled,
 		OP_TRY(add_time_on_cpu(unsampled, ring->cpu, time_ns));
 	}
 	for (uint32_t i = 0; i < unsampled->events.count; i++)
-		OP_TRY(settle_event(unsampled, sink, i, time_ns));
+		OP_TRY(settle_event(unsampled, i, time_ns));
 	op_table_deinit(&unsampled->shortfalls);
 	return NULL;
 }
 
-struct op_error *perf_unsampled_fill_up(struct perf_unsampled *unsampled,
-					const struct perf_unsampled_sink *sink, struct actor actor,
+struct op_error *perf_unsampled_fill_up(struct perf_unsampled *unsampled, int64_t time_ns,
 					int64_t cpu_ns)
 {
+	/* Which of several programs the time was spent in is not known. */
+	uint32_t tgid = unsampled->saw_other_program ? OP_NONE : *unsampled->source->target.pids;
+	struct sample_id id = { tgid, tgid, time_ns };
+
 	for (uint32_t i = 0; i < unsampled->events.count; i++) {
 		const struct perf_unsampled_event *event = &unsampled->events.items[i];
 
@@ -245,9 +271,9 @@ struct op_error *perf_unsampled_fill_up(struct perf_unsampled *unsampled,
 
 		uint64_t period_ns = usual_period(&unsampled->source->events.items[i]);
 
-		OP_TRY(count_samples(
-			unsampled, sink, actor,
-			(struct sample){ .event = i, .weight = period_ns, .cpu = OP_NONE },
+		OP_TRY(put_samples(
+			unsampled, id,
+			(struct record_sample){ .event = i, .weight = period_ns, .cpu = OP_NONE },
 			((uint64_t)cpu_ns - event->counted) / period_ns));
 	}
 	return NULL;

@@ -1,0 +1,241 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/* The tracker's questions to the host, and what it makes of the answers. */
+#include "daemon/process/resync.h"
+#include "daemon/process/tracker.h"
+
+#define MOST_VERDICTS 4096
+
+struct question_key {
+	uint32_t question;
+	uint32_t subject;
+};
+
+struct question_job {
+	struct job job;
+	struct tracker *tracker;
+	struct question_key key;
+	struct record answer;
+	struct op_buffer items;
+};
+
+static void question_run(struct job *job)
+{
+	struct question_job *asked = (struct question_job *)job;
+	struct host *host = asked->tracker->images->host;
+	struct record_answer *answer = &asked->answer.answer;
+
+	if (host->ops->answer)
+		answer->read_ns =
+			host->ops->answer(host, answer->question, asked->answer.id, &asked->items);
+	answer->items = asked->items.bytes;
+	answer->size = asked->items.size;
+}
+
+static struct op_error *question_finish(struct job *job)
+{
+	struct question_job *asked = (struct question_job *)job;
+	struct tracker *tracker = asked->tracker;
+
+	op_table_remove(&tracker->questions, op_table_find(&tracker->questions, &asked->key));
+	OP_TRY(op_buffer_check(&asked->items));
+	return record_put(tracker->sink, &asked->answer);
+}
+
+static void question_deinit(struct job *job)
+{
+	op_buffer_deinit(&((struct question_job *)job)->items);
+}
+
+struct op_error *tracker_ask(struct tracker *tracker, enum question question, struct sample_id id)
+{
+	static const struct job_ops ops = { question_run, question_finish, question_deinit };
+	bool is_of_thread = question == QUESTION_THREAD || question == QUESTION_BLOCKED;
+	struct question_key key = { question, question == QUESTION_CGROUPS ? 0 :
+					      is_of_thread		   ? id.tid :
+									     id.tgid };
+
+	if (!tracker->questions.entry_size)
+		tracker->questions = OP_TABLE_INIT_SET(struct question_key);
+	if (op_table_find(&tracker->questions, &key))
+		return job_pending();
+
+	OP_AUTO_FREE struct question_job *asked = malloc(sizeof(*asked));
+
+	if (!asked || !op_table_insert(&tracker->questions, &key, NULL))
+		return op_error_no_memory();
+	*asked = (struct question_job){ .tracker = tracker,
+					.key = key,
+					.answer = { RECORD_ANSWER, id,
+						    .answer.question = question } };
+	OP_TRY(jobs_submit(tracker->images->jobs, JOBS_HOST, &ops, &op_steal(asked)->job));
+	return job_pending();
+}
+
+static struct op_error *take_process_item(struct tracker *tracker, struct process *process,
+					  const struct record *item)
+{
+	const struct mapped_file *file = &item->mapping.file;
+	struct thread *thread;
+	struct image *image;
+
+	if (item->kind == RECORD_NAME) {
+		if (item->name.is_kernel_thread)
+			image_assign(&process->application, tracker->images->kernel);
+		return process_table_add_thread(&tracker->table, process, item->id.tid,
+						item->name.text, &thread);
+	}
+	if (item->kind != RECORD_MAPPING)
+		return NULL;
+	/* A resync knows the program's mappings by their image, so they share one placeholder. */
+	if (item->mapping.is_program && process->application)
+		return address_space_map(&process->space,
+					 (struct mapping){ file->start, file->end, file->offset,
+							   process->application, file->device,
+							   file->inode });
+	OP_TRY(process_map(process, &tracker->table, tracker->images, file, &image));
+	if (item->mapping.is_program)
+		image_assign(&process->application, image);
+	return NULL;
+}
+
+/* Takes a running process's state from the answer. Its earlier records are then ignored. */
+static struct op_error *add_running(struct tracker *tracker, const struct record *record,
+				    struct record_reader *items, struct process **result)
+{
+	struct sample_id leader = { record->id.tgid, record->id.tgid, record->answer.read_ns };
+	struct thread *thread;
+
+	OP_TRY(process_table_add_process(&tracker->table, leader, "", &thread));
+
+	struct process *process = *result = thread->process;
+
+	process->scanned_ns = leader.time_ns;
+	process->is_unsettled = true;
+	for (struct record item; record_read(items, &item);)
+		OP_TRY(take_process_item(tracker, process, &item));
+	return NULL;
+}
+
+static struct op_error *take_process(struct tracker *tracker, const struct record *record,
+				     struct record_reader *items)
+{
+	struct process *process;
+	struct thread *thread;
+
+	if (record->answer.size)
+		return add_running(tracker, record, items, &process);
+	/* A question without a time was asked at the start, and no record waits for its answer. */
+	if (!record->id.time_ns && tracker->images->host->ops->answer)
+		return NULL;
+	return process_table_add_process(&tracker->table, record->id, "", &thread);
+}
+
+static struct op_error *take_resync(struct tracker *tracker, const struct record *record,
+				    struct record_reader *items)
+{
+	struct sample_id id = record->id;
+	struct process *process = process_table_process(&tracker->table, id.tgid);
+	OP_SCOPED(resync_belief_deinit) struct resync_belief belief = resync_take_belief(process);
+	struct verdict *verdict = op_table_find(&tracker->verdicts, &id.tgid);
+	struct thread *thread;
+
+	if (verdict)
+		op_table_remove(&tracker->verdicts, verdict);
+	if (record->answer.size) {
+		OP_TRY(add_running(tracker, record, items, &process));
+		return resync_begin(process, &belief);
+	}
+	/* The process has gone, so nothing can confirm what it ran. */
+	if (!process) {
+		OP_TRY(process_table_add_process(&tracker->table, id, "", &thread));
+		thread->exit_ns = id.time_ns;
+		process = thread->process;
+	}
+	process->scanned_ns = OP_MAX(record->answer.read_ns, tracker->gap_end_ns);
+	process->needs_resync = false;
+	return NULL;
+}
+
+static struct op_error *take_thread(struct tracker *tracker, struct sample_id id,
+				    struct record_reader *items)
+{
+	struct process *process = process_table_process(&tracker->table, id.tgid);
+	struct record item;
+	bool is_alive = record_read(items, &item) && item.kind == RECORD_NAME;
+	struct thread *thread;
+
+	if (!process)
+		return NULL;
+	OP_TRY(process_table_add_thread(&tracker->table, process, id.tid,
+					is_alive ? item.name.text : "", &thread));
+	thread->exit_ns = is_alive ? 0 : id.time_ns;
+	return NULL;
+}
+
+/* The comparison itself has to wait until the records have reached the time of the answer. */
+static struct op_error *take_mappings(struct tracker *tracker, const struct record *record)
+{
+	struct process *process = process_table_process(&tracker->table, record->id.tgid);
+
+	if (!process || !process->is_comparing)
+		return NULL;
+	process->compared_ns = record->answer.read_ns;
+	if (record->answer.size)
+		op_buffer_append(&process->shown, record->answer.items, record->answer.size);
+	else
+		process->is_comparing = false;
+	return op_buffer_check(&process->shown);
+}
+
+static struct op_error *take_ancestors(struct tracker *tracker, uint32_t tgid,
+				       struct record_reader *items)
+{
+	if (tracker->verdicts.count == MOST_VERDICTS)
+		op_table_deinit(&tracker->verdicts);
+
+	struct verdict *verdict = op_table_insert(&tracker->verdicts, &tgid, NULL);
+
+	if (!verdict)
+		return op_error_no_memory();
+	verdict->is_member = tgid && tgid == tracker->awaited_command;
+	for (struct record item; record_read(items, &item) && item.kind == RECORD_FORK;)
+		verdict->is_member |= item.parent.tgid == tracker->awaited_command ||
+				      process_table_process(&tracker->table, item.parent.tgid);
+	return NULL;
+}
+
+static struct op_error *take_cgroups(struct tracker *tracker, const struct record *record,
+				     struct record_reader *items)
+{
+	tracker->listed_cgroups = 0;
+	tracker->cgroups_listed_ns = OP_MAX(record->answer.read_ns, record->id.time_ns);
+	for (struct record item; record_read(items, &item) && item.kind == RECORD_CGROUP;) {
+		tracker->listed_cgroups++;
+		OP_TRY(tracker_add_cgroup(tracker, item.cgroup.id, item.cgroup.path));
+	}
+	return NULL;
+}
+
+struct op_error *tracker_take_answer(struct tracker *tracker, const struct record *record)
+{
+	OP_SCOPED(record_reader_deinit)
+	struct record_reader items = { .bytes = op_cursor_over(record->answer.items,
+							       record->answer.size, false) };
+
+	switch (record->answer.question) {
+	case QUESTION_PROCESS:
+		return take_process(tracker, record, &items);
+	case QUESTION_RESYNC:
+		return take_resync(tracker, record, &items);
+	case QUESTION_MAPPINGS:
+		return take_mappings(tracker, record);
+	case QUESTION_THREAD:
+		return take_thread(tracker, record->id, &items);
+	case QUESTION_ANCESTORS:
+		return take_ancestors(tracker, record->id.tgid, &items);
+	case QUESTION_CGROUPS:
+		return take_cgroups(tracker, record, &items);
+	default:
+		return NULL;
+	}
+}

@@ -1,0 +1,410 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/process/tracker.h"
+
+#include "daemon/process/resync.h"
+#include "libop/base/clock.h"
+#include "libop/base/text.h"
+
+/* A little less than the longest pause between two readings of the rings. */
+#define COMPARISON_INTERVAL_NS (90 * OP_NS_PER_MS)
+/* What can be saved up for comparisons, in samples. */
+#define MOST_COMPARISON_CREDIT 1024
+#define SWEEP_INTERVAL_NS (OP_NS_PER_SECOND / 2)
+#define ROOT_CGROUP 1
+
+void tracker_init(struct tracker *tracker)
+{
+	const struct source_target *target = &tracker->source->target;
+
+	process_table_init(&tracker->table);
+	tracker->verdicts = OP_TABLE_INIT_KEYED(struct verdict, tgid);
+	tracker->cgroups = OP_TABLE_INIT_KEYED(struct cgroup, id);
+	tracker->comparison_credit = MOST_COMPARISON_CREDIT;
+	tracker->awaited_command = target->kind == TARGET_COMMAND ? *target->pids : 0;
+}
+
+static void forget_cgroups(struct tracker *tracker)
+{
+	op_table_deinit(&tracker->cgroups);
+	op_arena_deinit(&tracker->cgroup_paths);
+	tracker->cgroups_listed_ns = 0;
+}
+
+void tracker_deinit(struct tracker *tracker)
+{
+	process_table_deinit(&tracker->table);
+	op_table_deinit(&tracker->questions);
+	op_table_deinit(&tracker->verdicts);
+	forget_cgroups(tracker);
+}
+
+bool tracker_is_member(const struct tracker *tracker, struct sample_id id)
+{
+	return !tracker->source->sees_other_programs ||
+	       process_table_process(&tracker->table, id.tgid);
+}
+
+/* Whether the host's answer, which is of a later moment, has told of this record's news. */
+static bool is_known_already(const struct tracker *tracker, struct sample_id id)
+{
+	const struct process *process = process_table_process(&tracker->table, id.tgid);
+
+	return process && id.time_ns < process->scanned_ns;
+}
+
+static bool needs_resync(const struct tracker *tracker, const struct process *process)
+{
+	return process->needs_resync ||
+	       OP_MAX(process->birth_ns, process->scanned_ns) < tracker->gap_end_ns;
+}
+
+/* Asks the host about a thread, or a process, whose beginning we did not hear of. */
+static struct op_error *find_thread(struct tracker *tracker, struct sample_id id,
+				    struct thread **thread)
+{
+	struct process *process = process_table_process(&tracker->table, id.tgid);
+
+	if (!process)
+		return tracker_ask(
+			tracker,
+			id.time_ns < tracker->gap_end_ns ? QUESTION_RESYNC : QUESTION_PROCESS, id);
+	resync_advance(process, id.time_ns);
+	*thread = process_table_thread(&tracker->table, id.tid);
+	if (*thread && (*thread)->process == process)
+		return NULL;
+	if (id.tid && id.tid != OP_NONE)
+		return tracker_ask(tracker, QUESTION_THREAD, id);
+	/* A thread that is about to be freed has no number any more. */
+	OP_TRY(process_table_add_thread(&tracker->table, process, id.tid, "", thread));
+	(*thread)->exit_ns = id.time_ns;
+	return NULL;
+}
+
+static struct op_error *take_fork(struct tracker *tracker, struct sample_id parent,
+				  struct sample_id child)
+{
+	struct thread *creator, *thread;
+
+	if (is_known_already(tracker, child) || child.tid == parent.tid)
+		return NULL;
+	OP_TRY(find_thread(tracker, parent, &creator));
+
+	const struct process *original = creator->process;
+
+	if (child.tgid == parent.tgid)
+		return process_table_add_thread(&tracker->table, creator->process, child.tid,
+						creator->name, &thread);
+	OP_TRY(process_table_add_process(&tracker->table, child, creator->name, &thread));
+
+	struct process *process = thread->process;
+
+	process->parent_tgid = parent.tgid;
+	process->needs_resync = original->is_resyncing || needs_resync(tracker, original);
+	process->reuses_addresses = original->reuses_addresses;
+	process->is_unsettled = true;
+	image_assign(&process->application, original->application);
+	return address_space_copy(&original->space, &process->space);
+}
+
+/* A process of another program has been given the number of a member that has ended. */
+static void take_foreign_fork(struct tracker *tracker, struct sample_id child)
+{
+	struct process *process = process_table_process(&tracker->table, child.tgid);
+
+	if (process && !is_known_already(tracker, child))
+		process_table_retire(&tracker->table, process);
+}
+
+static struct op_error *take_name(struct tracker *tracker, const struct record *record)
+{
+	struct sample_id id = record->id;
+	const struct process *former = process_table_process(&tracker->table, id.tgid);
+	uint32_t parent_tgid = former ? former->parent_tgid : 0;
+	struct thread *thread;
+
+	if (is_known_already(tracker, id))
+		return NULL;
+	if (!record->name.is_exec) {
+		OP_TRY(find_thread(tracker, id, &thread));
+		thread_rename(thread, record->name.text);
+		return NULL;
+	}
+	OP_TRY(process_table_add_process(&tracker->table, id, record->name.text, &thread));
+	thread->process->parent_tgid = parent_tgid;
+	thread->process->awaits_program = true;
+	return NULL;
+}
+
+static struct op_error *take_mapping(struct tracker *tracker, struct sample_id id,
+				     const struct mapped_file *file)
+{
+	struct thread *thread;
+	struct image *image;
+
+	OP_TRY(find_thread(tracker, id, &thread));
+
+	struct process *process = thread->process;
+
+	if (process->is_resyncing)
+		return resync_map(process, file);
+	if (is_known_already(tracker, id))
+		return NULL;
+	if (process->awaits_program)
+		thread->exit_ns = 0;
+
+	const struct mapping *former = address_space_find(&process->space, file->start);
+
+	process->mapped_ns = id.time_ns;
+	process->reuses_addresses |= former && former->inode && former->inode != file->inode;
+	OP_TRY(process_map(process, &tracker->table, tracker->images, file, &image));
+	if (image->kind != OP_IMAGE_FILE ||
+	    (!process->awaits_program &&
+	     (process->application || op_text_after(file->path, "/memfd:"))))
+		return NULL;
+	/* The samples of the kernel's work on the exec so far were for this program. */
+	if (process->application)
+		image_assign(&process->application->replacement, image);
+	image_assign(&process->application, image);
+	process->awaits_program = false;
+	return NULL;
+}
+
+/*
+ * The kernel also announces an exit when it takes a process's own events away, in the exec of a
+ * setuid or unreadable program. That shows as an exit before the program's first mapping.
+ */
+static struct op_error *take_exit(struct tracker *tracker, struct sample_id id)
+{
+	struct thread *thread = process_table_thread(&tracker->table, id.tid);
+
+	if (!thread)
+		return NULL;
+	thread->exit_ns = id.time_ns;
+	/* Before the end of a gap, the mappings may just have been lost. */
+	if (!thread->process->awaits_program || !tracker->source->follows_tasks ||
+	    thread->process->birth_ns < tracker->gap_end_ns)
+		return NULL;
+	return record_put_note(
+		tracker->sink,
+		"%s and its children are left out, since the kernel lets no one follow a setuid or unreadable program; to include them, use 'sudo operf --system-wide'",
+		thread->name);
+}
+
+struct op_error *tracker_add_cgroup(struct tracker *tracker, uint64_t id, const char *path)
+{
+	if (op_table_find(&tracker->cgroups, &id))
+		return NULL;
+
+	const char *copy = op_arena_strdup(&tracker->cgroup_paths, path);
+	struct cgroup *cgroup = copy ? op_table_insert(&tracker->cgroups, &id, NULL) : NULL;
+
+	if (!cgroup)
+		return op_error_no_memory();
+	cgroup->path = copy;
+	return NULL;
+}
+
+struct op_error *tracker_take(struct tracker *tracker, const struct record *record, bool *is_member)
+{
+	struct sample_id id = record->id;
+
+	*is_member = true;
+	switch (record->kind) {
+	case RECORD_CGROUP:
+		return tracker_add_cgroup(tracker, record->cgroup.id, record->cgroup.path);
+	case RECORD_GAP:
+		if (!record->gap.has_lost_sideband)
+			return NULL;
+		tracker->gap_end_ns = record->gap.end_ns;
+		op_table_deinit(&tracker->verdicts);
+		return NULL;
+	case RECORD_FORK:
+		*is_member = tracker_is_member(tracker, record->parent);
+		if (*is_member)
+			return take_fork(tracker, record->parent, id);
+		take_foreign_fork(tracker, id);
+		return NULL;
+	case RECORD_NAME:
+		if (record->name.is_exec && id.tgid && id.tgid == tracker->awaited_command)
+			tracker->awaited_command = 0;
+		else
+			*is_member = tracker_is_member(tracker, id);
+		return *is_member ? take_name(tracker, record) : NULL;
+	case RECORD_MAPPING:
+		*is_member = tracker_is_member(tracker, id);
+		return *is_member ? take_mapping(tracker, id, &record->mapping.file) : NULL;
+	default:
+		*is_member = tracker_is_member(tracker, id);
+		return *is_member ? take_exit(tracker, id) : NULL;
+	}
+}
+
+static bool is_comparison_due(const struct tracker *tracker, const struct thread *thread,
+			      int64_t time_ns)
+{
+	const struct process *process = thread->process;
+
+	if (tracker->source->kind != SOURCE_OF_PERF_EVENT || tracker->comparison_credit < 0 ||
+	    thread->exit_ns || !process->space.mappings.count || time_ns < process->scanned_ns ||
+	    time_ns <= process->compared_ns)
+		return false;
+	/* Code that is moved has mostly just been mapped, so the intervals start short then. */
+	return op_clock_ns(CLOCK_MONOTONIC) - process->compared_ns >=
+	       OP_MIN(COMPARISON_INTERVAL_NS, process->compared_ns - process->mapped_ns);
+}
+
+/* No record tells of mremap, so before a busy process's samples count, it is compared with /proc.
+ */
+static struct op_error *look_for_moved_code(struct tracker *tracker, const struct thread *thread,
+					    struct sample_id id)
+{
+	struct process *process = thread->process;
+
+	if (!process->is_comparing) {
+		if (process->superseded || !is_comparison_due(tracker, thread, id.time_ns))
+			return NULL;
+		process->is_comparing = true;
+		tracker->comparison_credit -= resync_comparison_cost(process);
+	}
+	if (!process->shown.size)
+		return tracker_ask(tracker, QUESTION_MAPPINGS, id);
+	if (tracker->source_ns < process->compared_ns) {
+		tracker->wants_records = true;
+		return job_pending();
+	}
+
+	OP_SCOPED(record_reader_deinit)
+	struct record_reader items = { .bytes = op_cursor_over(process->shown.bytes,
+							       process->shown.size, false) };
+
+	for (struct record item; !process->needs_resync && record_read(&items, &item);)
+		process->needs_resync = !resync_is_as_recorded(process, &item.mapping.file) &&
+					!tracker->is_announced(tracker->sink.state, process->tgid,
+							       &item.mapping.file);
+	op_buffer_deinit(&process->shown);
+	process->is_comparing = false;
+	return NULL;
+}
+
+static struct op_error *find_sampled_thread(struct tracker *tracker, struct sample_id id,
+					    struct thread **thread)
+{
+	*thread = process_table_thread(&tracker->table, id.tid);
+
+	/* A thread that has exited may still belong to the process's former program. */
+	const struct process *known = *thread ? (*thread)->process : NULL;
+
+	if (!known || known->tgid != id.tgid || known->is_resyncing ||
+	    (known->superseded && needs_resync(tracker, known)))
+		OP_TRY(find_thread(tracker, id, thread));
+
+	struct process *process = (*thread)->process;
+
+	OP_TRY(process_settle(process, tracker->images));
+	if (!needs_resync(tracker, process))
+		OP_TRY(look_for_moved_code(tracker, *thread, id));
+	return needs_resync(tracker, process) ? tracker_ask(tracker, QUESTION_RESYNC, id) : NULL;
+}
+
+/* A member whose fork may have been lost is known by its ancestors, and then becomes known. */
+static struct op_error *check_membership(struct tracker *tracker, struct sample_id id,
+					 bool *is_member)
+{
+	*is_member = tracker_is_member(tracker, id);
+	if (*is_member || !tracker->gap_end_ns)
+		return NULL;
+
+	const struct verdict *verdict = op_table_find(&tracker->verdicts, &id.tgid);
+
+	if (verdict && !verdict->is_member)
+		return NULL;
+	return tracker_ask(tracker, verdict ? QUESTION_RESYNC : QUESTION_ANCESTORS, id);
+}
+
+/* The path is empty for a cgroup that has gone unseen. */
+static struct op_error *find_cgroup(struct tracker *tracker, const struct record *record,
+				    const char **path)
+{
+	uint64_t id = record->sample.cgroup_id;
+	const struct cgroup *cgroup =
+		id > ROOT_CGROUP ? op_table_find(&tracker->cgroups, &id) : NULL;
+
+	*path = cgroup ? cgroup->path : id == ROOT_CGROUP ? "/" : "";
+	if (cgroup || id <= ROOT_CGROUP)
+		return NULL;
+	return tracker->cgroups_listed_ns < record->id.time_ns ?
+		       tracker_ask(tracker, QUESTION_CGROUPS, record->id) :
+		       tracker_add_cgroup(tracker, id, "");
+}
+
+/* The module's samples bring their task with them. */
+static struct op_error *take_described_task(struct tracker *tracker, const struct record *record,
+					    struct task *task)
+{
+	static const struct address_space no_mappings;
+	const struct record_sample *sample = &record->sample;
+
+	task->name = sample->thread_name;
+	task->cgroup = sample->cgroup;
+	task->space = &no_mappings;
+	if (sample->application != RECORD_NO_FILE)
+		return images_file(tracker->images, sample->application, &task->application);
+	if (task->tgid)
+		return images_kernel(tracker->images, &task->application);
+	return images_label(tracker->images, OP_IMAGE_UNKNOWN, IDLE_LABEL, &task->application);
+}
+
+struct op_error *tracker_find_task(struct tracker *tracker, const struct record *record,
+				   struct task *task)
+{
+	struct sample_id id = record->id;
+	struct thread *thread;
+	bool is_member;
+
+	*task = (struct task){ .tgid = id.tgid, .tid = id.tid };
+	if (record->sample.flags & SAMPLE_DESCRIBES_TASK)
+		return take_described_task(tracker, record, task);
+	OP_TRY(check_membership(tracker, id, &is_member));
+	if (!is_member)
+		return NULL;
+	OP_TRY(find_sampled_thread(tracker, id, &thread));
+	/* A thread that has exited leaves its CPU for good, which is no wait. */
+	if (thread->exit_ns && (record->sample.flags & SAMPLE_BEGINS_WAIT))
+		return NULL;
+	OP_TRY(find_cgroup(tracker, record, &task->cgroup));
+
+	struct process *process = thread->process;
+
+	tracker->comparison_credit += tracker->comparison_credit < MOST_COMPARISON_CREDIT;
+	/* A placeholder, for a program that is not known, or not yet. */
+	if (!process->application)
+		OP_TRY(image_create(OP_IMAGE_UNKNOWN,
+				    id.tgid ? UNKNOWN_LABEL : tracker->images->host->idle_label,
+				    &process->application));
+	task->name = thread->name;
+	task->space = &process->space;
+	task->application = process->application;
+	return NULL;
+}
+
+struct op_error *tracker_sweep(struct tracker *tracker, int64_t time_ns)
+{
+	struct process *process;
+
+	if (time_ns - tracker->swept_ns < SWEEP_INTERVAL_NS)
+		return NULL;
+	tracker->swept_ns = time_ns;
+	process_table_sweep(&tracker->table, time_ns);
+	/* Otherwise a process that is never sampled would keep a placeholder for each mapping. */
+	for (size_t i = 0; (process = process_table_at(&tracker->table, i)); i++) {
+		struct op_error *error = process_settle(process, tracker->images);
+
+		if (error && !job_is_pending(error))
+			return error;
+	}
+	/* Once most of the cgroups have gone, a live host is asked for the others again. */
+	if (tracker->cgroups.count > 2 * tracker->listed_cgroups + 1024 &&
+	    tracker->images->host->ops->answer)
+		forget_cgroups(tracker);
+	return images_sweep(tracker->images);
+}

@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/recorder/deferred.h"
+
+#include "daemon/system/jobs.h"
+#include "libop/store/loss.h"
+
+/* Near this limit samples give up their stacks, and at the limit they are lost. */
+#define MOST_BYTES ((size_t)(sizeof(long) == 8 ? 64 : 32) << 20)
+#define MOST_BYTES_WITH_STACKS (MOST_BYTES / 8 * 7)
+/* A retry stops after so much, which takes about a millisecond, so that the rings can be read. */
+#define RETRY_BYTES ((size_t)2 << 20)
+#define LEAST_COST_OF_RECORD 2048
+
+struct deferred_record {
+	STAILQ_ENTRY(deferred_record) link;
+	enum record_kind kind;
+	struct sample_id id;
+	size_t size;
+	char bytes[];
+};
+
+struct queue_of_process {
+	uint32_t tgid;
+	struct deferred_queue *queue;
+};
+
+enum order {
+	/* The record depends on no other, and never has to wait. */
+	ORDER_NONE,
+	ORDER_IN_PROCESS,
+	ORDER_BARRIER,
+};
+
+static enum order order_of(const struct record *record)
+{
+	switch (record->kind) {
+	case RECORD_SAMPLE:
+	case RECORD_MAPPING:
+	case RECORD_NAME:
+	case RECORD_FORK:
+	case RECORD_EXIT:
+	case RECORD_SWITCH:
+		return ORDER_IN_PROCESS;
+	case RECORD_KERNEL_SYMBOL:
+	case RECORD_MODULE_LOADED:
+	case RECORD_START:
+	case RECORD_GAP:
+		return ORDER_BARRIER;
+	case RECORD_PROGRESS:
+		return record->flush ? ORDER_BARRIER : ORDER_NONE;
+	default:
+		return ORDER_NONE;
+	}
+}
+
+/* A flush waits for these, so they must neither wait for the flush nor be dropped. */
+static bool is_found_sample(const struct record *record)
+{
+	return record->kind == RECORD_SAMPLE && (record->sample.flags & SAMPLE_FOUND_BLOCKED);
+}
+
+void deferred_init(struct deferred *deferred, struct record_sink handler)
+{
+	*deferred =
+		(struct deferred){ handler,
+				   .by_tgid = OP_TABLE_INIT_KEYED(struct queue_of_process, tgid) };
+	STAILQ_INIT(&deferred->behind_barrier);
+}
+
+static void drop_first(struct deferred *deferred, struct deferred_queue *queue)
+{
+	struct deferred_record *first = STAILQ_FIRST(queue);
+
+	STAILQ_REMOVE_HEAD(queue, link);
+	deferred->bytes -= sizeof(*first) + first->size;
+	free(first);
+}
+
+void deferred_deinit(struct deferred *deferred)
+{
+	op_vector_for_each(queue, &deferred->queues) {
+		while (!STAILQ_EMPTY(*queue))
+			drop_first(deferred, *queue);
+		free(*queue);
+	}
+	while (!STAILQ_EMPTY(&deferred->behind_barrier))
+		drop_first(deferred, &deferred->behind_barrier);
+	op_vector_deinit(&deferred->queues);
+	op_table_deinit(&deferred->by_tgid);
+	op_buffer_deinit(&deferred->encoded);
+	record_reader_deinit(&deferred->reader);
+}
+
+/* Leaves the queue as it is if the record is a sample that has to be counted as lost. */
+static struct op_error *append(struct deferred *deferred, struct deferred_queue *queue,
+			       const struct record *original)
+{
+	struct record record = *original;
+	bool is_sample = record.kind == RECORD_SAMPLE;
+
+	if (is_sample && deferred->bytes > MOST_BYTES && !is_found_sample(&record))
+		return record_put_loss(deferred->handler, record.id.time_ns, record.sample.event,
+				       OP_LOSS_STALLED, 1);
+	if (is_sample && deferred->bytes > MOST_BYTES_WITH_STACKS && record.sample.stack_size) {
+		record.sample.stack_size = 0;
+		OP_TRY(record_put_note(
+			deferred->handler,
+			"the recorder fell behind, and kept some samples without their callers; lower the rate with --frequency, or --stack-size"));
+	}
+	op_buffer_truncate(&deferred->encoded, 0);
+	record_encode(&record, &deferred->encoded);
+	OP_TRY(op_buffer_check(&deferred->encoded));
+
+	struct deferred_record *copy = malloc(sizeof(*copy) + deferred->encoded.size);
+
+	if (!copy)
+		return op_error_no_memory();
+	*copy = (struct deferred_record){ { 0 }, record.kind, record.id, deferred->encoded.size };
+	memcpy(copy->bytes, deferred->encoded.bytes, copy->size);
+	STAILQ_INSERT_TAIL(queue, copy, link);
+	deferred->bytes += sizeof(*copy) + copy->size;
+	return NULL;
+}
+
+static struct deferred_queue *queue_of(const struct deferred *deferred, uint32_t tgid)
+{
+	const struct queue_of_process *entry = op_table_find(&deferred->by_tgid, &tgid);
+
+	return entry ? entry->queue : NULL;
+}
+
+static struct op_error *take_in_process(struct deferred *deferred, const struct record *record)
+{
+	struct deferred_queue *queue = queue_of(deferred, record->id.tgid);
+
+	if (!queue && record->kind == RECORD_FORK)
+		queue = queue_of(deferred, record->parent.tgid);
+	if (!queue) {
+		struct op_error *error = record_put(deferred->handler, record);
+
+		if (!job_is_pending(error))
+			return error;
+		OP_TRY(op_vector_reserve(&deferred->queues, deferred->queues.count + 1));
+		queue = malloc(sizeof(*queue));
+		if (!queue)
+			return op_error_no_memory();
+		STAILQ_INIT(queue);
+		deferred->queues.items[deferred->queues.count++] = queue;
+	}
+
+	/* A fork must see its parent as it was then, so the parent's later records wait too. */
+	const uint32_t tgids[] = { record->id.tgid, record->parent.tgid };
+
+	for (size_t i = 0; i < (record->kind == RECORD_FORK ? 2U : 1U); i++) {
+		struct queue_of_process *entry =
+			op_table_insert(&deferred->by_tgid, &tgids[i], NULL);
+
+		if (!entry)
+			return op_error_no_memory();
+		if (!entry->queue)
+			entry->queue = queue;
+	}
+	return append(deferred, queue, record);
+}
+
+struct op_error *deferred_take(struct deferred *deferred, const struct record *record)
+{
+	enum order order = order_of(record);
+
+	if (order == ORDER_NONE)
+		return record_put(deferred->handler, record);
+	if (order == ORDER_IN_PROCESS &&
+	    (STAILQ_EMPTY(&deferred->behind_barrier) || is_found_sample(record)))
+		return take_in_process(deferred, record);
+
+	struct op_error *error =
+		deferred_is_empty(deferred) ? record_put(deferred->handler, record) : job_pending();
+
+	return job_is_pending(error) ? append(deferred, &deferred->behind_barrier, record) : error;
+}
+
+static bool decode(struct record_reader *reader, const struct deferred_record *kept,
+		   struct record *record)
+{
+	reader->bytes = op_cursor_over(kept->bytes, kept->size, false);
+	return record_read(reader, record);
+}
+
+/* Takes the queue's records until one has to wait, or `*budget` is used up. */
+static struct op_error *retry_queue(struct deferred *deferred, struct deferred_queue *queue,
+				    size_t *budget)
+{
+	bool is_behind_barrier = queue == &deferred->behind_barrier;
+
+	for (const struct deferred_record *first; *budget && (first = STAILQ_FIRST(queue));) {
+		struct op_error *error;
+		struct record record;
+
+		if (!decode(&deferred->reader, first, &record))
+			error = op_error_no_memory();
+		else if (is_behind_barrier && order_of(&record) == ORDER_IN_PROCESS)
+			error = take_in_process(deferred, &record);
+		else if (is_behind_barrier && deferred->queues.count)
+			error = job_pending();
+		else
+			error = record_put(deferred->handler, &record);
+		if (job_is_pending(error))
+			break;
+		*budget -= OP_MIN(*budget, OP_MAX(first->size, LEAST_COST_OF_RECORD));
+		drop_first(deferred, queue);
+		OP_TRY(error);
+	}
+	return NULL;
+}
+
+static void remove_queue(struct deferred *deferred, size_t index)
+{
+	struct deferred_queue *queue = deferred->queues.items[index];
+
+	for (size_t i = deferred->by_tgid.count; i-- > 0;) {
+		struct queue_of_process *entry = op_table_at(&deferred->by_tgid, i);
+
+		if (entry->queue == queue)
+			op_table_remove(&deferred->by_tgid, entry);
+	}
+	free(queue);
+	deferred->queues.items[index] = deferred->queues.items[--deferred->queues.count];
+}
+
+struct op_error *deferred_retry(struct deferred *deferred, bool *has_more)
+{
+	size_t budget = RETRY_BYTES;
+
+	for (size_t i = 0; i < deferred->queues.count;) {
+		OP_TRY(retry_queue(deferred, deferred->queues.items[i], &budget));
+		if (STAILQ_EMPTY(deferred->queues.items[i]))
+			remove_queue(deferred, i);
+		else
+			i++;
+	}
+	OP_TRY(retry_queue(deferred, &deferred->behind_barrier, &budget));
+	*has_more = !budget;
+	return NULL;
+}
+
+static int64_t first_time(const struct deferred_queue *queue)
+{
+	return STAILQ_EMPTY(queue) ? INT64_MAX : STAILQ_FIRST(queue)->id.time_ns;
+}
+
+int64_t deferred_oldest_ns(const struct deferred *deferred)
+{
+	int64_t oldest_ns = first_time(&deferred->behind_barrier);
+
+	op_vector_for_each(queue, &deferred->queues)
+		oldest_ns = OP_MIN(oldest_ns, first_time(*queue));
+	return oldest_ns;
+}
+
+bool deferred_any(const struct deferred *deferred, uint32_t tgid,
+		  bool (*test)(const struct record *record, const struct mapped_file *file),
+		  const struct mapped_file *file)
+{
+	const struct deferred_queue *queues[] = { queue_of(deferred, tgid),
+						  &deferred->behind_barrier };
+	OP_SCOPED(record_reader_deinit) struct record_reader reader = { 0 };
+	struct record record;
+
+	for (size_t i = !queues[0]; i < OP_COUNT_OF(queues); i++)
+		for (const struct deferred_record *kept = STAILQ_FIRST(queues[i]); kept;
+		     kept = STAILQ_NEXT(kept, link))
+			if (kept->id.tgid == tgid && kept->kind != RECORD_SAMPLE &&
+			    decode(&reader, kept, &record) && test(&record, file))
+				return true;
+	return false;
+}

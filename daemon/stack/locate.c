@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+#include "daemon/stack/locate.h"
+
+static struct op_error *locate(struct images *images, const struct task *task,
+			       const struct record_frame *frame, struct location *location)
+{
+	const struct mapping *mapping = NULL;
+	struct image **image = &location->image;
+
+	*location = (struct location){ .offset = frame->address };
+	if (frame->space == FRAME_USER || frame->space == FRAME_KERNEL)
+		mapping = address_space_find(frame->space == FRAME_USER ? task->space :
+									  &images->kernel_code,
+					     frame->address);
+	if (mapping) {
+		*location = (struct location){ mapping->image,
+					       mapping_offset_of(mapping, frame->address), NULL };
+		return NULL;
+	}
+	switch (frame->space) {
+	case FRAME_KERNEL:
+		return images_kernel(images, image);
+	case FRAME_FILE:
+		return images_file(images, frame->file, image);
+	case FRAME_ANONYMOUS:
+		return images_anonymous(images, frame->label, task->tgid, 0, image);
+	case FRAME_VDSO_32:
+	case FRAME_VDSO_64:
+		return images_vdso(images, frame->space == FRAME_VDSO_64, task->tid, image);
+	default:
+		break;
+	}
+	/* The others have only a label, and no offset that would mean anything. */
+	location->offset = 0;
+	if (frame->space == FRAME_HYPERVISOR)
+		return images_label(images, OP_IMAGE_HYPERVISOR, HYPERVISOR_LABEL, image);
+	return images_label(images, OP_IMAGE_UNKNOWN,
+			    frame->space == FRAME_GUEST	    ? "[guest]" :
+			    frame->space == FRAME_UNSAMPLED ? OP_UNSAMPLED_PATH :
+							      UNKNOWN_LABEL,
+			    image);
+}
+
+struct op_error *locate_frames(struct images *images, const struct record_sample *sample,
+			       struct sample *located)
+{
+	for (size_t i = 0; i < sample->depth; i++)
+		OP_TRY(locate(images, &located->task, &sample->frames[i], &located->frames[i]));
+	located->depth = sample->depth;
+	return NULL;
+}
