@@ -34,7 +34,7 @@ struct op_error *serve_start_symbolizer(struct exchange *exchange)
 	struct op_error *error = vacant ? op_peer_start(program, NULL, &pid, &exchange->result_fd) :
 					  request_refused();
 
-	if (!error)
+	if (vacant && !error)
 		*vacant = pid;
 	pthread_mutex_unlock(&lock);
 	op_buffer_append_varint(exchange->answer, (uint64_t)pid);

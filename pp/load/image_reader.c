@@ -54,7 +54,7 @@ static struct op_error *open_file(const struct pp_reading *reading, int fd, cons
 	};
 	OP_AUTO_BUFFER struct op_buffer folder = { 0 };
 
-	if (path) {
+	if (fd >= 0) {
 		const char *inside = op_text_after(path, reading->session->directory);
 		bool is_cached = inside && op_text_after(inside, "/" OP_IMAGES_FOLDER "/");
 

@@ -35,7 +35,7 @@ static struct op_error *add(struct pp_list *paths, char *path)
 	return pp_list_has(paths, owned) ? NULL : pp_list_add(paths, owned);
 }
 
-/* The recorder could not open the file, or refused the one at its path as another. */
+/* The recorder could not open the file, or found another file at its path. */
 static bool was_never_read(const struct pp_session *session, const struct op_stored_image *image)
 {
 	return !session->legacy && image->kind == OP_IMAGE_FILE && !image->mtime_ns;
@@ -145,7 +145,7 @@ struct op_error *pp_locate(const struct pp_search *search, const struct pp_sessi
 
 	char *cached;
 
-	/* Last, since debug links lead on from the other places only. */
+	/* The cache comes last, since no debug files lie beside a cached copy. */
 	if (*image->identity &&
 	    op_succeeds(op_layout_cached_image(session->directory, image->identity, &cached)))
 		OP_TRY(add(paths, cached));

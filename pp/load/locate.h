@@ -17,7 +17,7 @@ OP_MUST_CHECK struct op_error *pp_locate(const struct pp_search *search,
 					 const struct op_stored_image *image,
 					 struct pp_list *paths);
 
-/* How the user can help when none of them is the image. */
+/* How the user can help when none of those paths leads to the image. */
 const char *pp_locate_remedy(const struct op_stored_image *image);
 
 #endif
