@@ -5,16 +5,13 @@ pp_libpp_la_SOURCES += \
 	pp/analyze/cost.c \
 	pp/analyze/cost.h \
 	pp/analyze/details.c \
-	pp/analyze/details.h \
 	pp/analyze/exposure.c \
 	pp/analyze/exposure.h \
 	pp/analyze/gate.c \
-	pp/analyze/gate.h \
 	pp/analyze/noise.c \
 	pp/analyze/noise.h \
 	pp/analyze/order.c \
 	pp/analyze/paths.c \
-	pp/analyze/paths.h \
 	pp/analyze/report.c \
 	pp/analyze/report.h \
 	pp/analyze/tree.c \

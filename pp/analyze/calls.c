@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /*
- * Samples that go to the same rows and tallies form a group, whose stacks are a tree. One walk of
+ * Samples that go to the same rows and amounts form a group, whose stacks are a tree. One walk of
  * that tree gives each call the sum below it, so the cost follows distinct frames, and not the
  * samples times their depth. Of the frames on one path that lead to the same row or list, only the
  * outermost adds to it.
  */
 #include "pp/analyze/report.h"
 
-/* A function, as it is in the present group. Its rows are NULL if it is excluded. */
+/* A function, as it is in the present group. An excluded one has no rows. */
 struct function {
 	uint32_t group;
 	struct pp_row *block;
@@ -30,7 +30,7 @@ struct frame {
 	uint32_t first_callee;
 	uint32_t next_sibling;
 	uint32_t symbol_id;
-	struct pp_tally own;
+	struct pp_amount own;
 };
 
 /* A frame on the path of the walk. */
@@ -38,14 +38,14 @@ struct visit {
 	uint32_t next_callee;
 	uint32_t arc;
 	const struct frame *frame;
-	struct pp_tally sum;
+	struct pp_amount sum;
 };
 
 struct counter {
 	struct pp_report *report;
-	/* Counts from 1. */
+	/* The number of the present group, from 1. */
 	uint32_t group;
-	/* Speaks for the group. */
+	/* Any sample of the group, for the rows and amounts that they all go to. */
 	struct pp_sample sample;
 	struct function *functions;
 	struct frame *frames;
@@ -61,10 +61,10 @@ static void counter_deinit(struct counter *counter)
 	op_vector_deinit(&counter->path);
 }
 
-static void add(struct counter *counter, struct pp_tally *tallies, struct pp_tally tally)
+static void add(struct counter *counter, struct pp_amount *amounts, struct pp_amount amount)
 {
-	counter->sample.tally = tally;
-	pp_tallies_add(counter->report->model, tallies, &counter->sample);
+	counter->sample.amount = amount;
+	pp_amounts_add(counter->report->model, amounts, &counter->sample);
 }
 
 static struct op_error *find_row(struct counter *counter, struct pp_rows *list, uint32_t symbol_id,
@@ -121,9 +121,9 @@ static void close_arc(struct counter *counter, const struct visit *visit)
 	if (--arc->open_frames)
 		return;
 	if (arc->among_callees)
-		add(counter, arc->among_callees->tallies, visit->sum);
+		add(counter, arc->among_callees->amounts, visit->sum);
 	if (arc->among_callers)
-		add(counter, arc->among_callers->tallies, visit->sum);
+		add(counter, arc->among_callers->amounts, visit->sum);
 }
 
 static struct op_error *enter(struct counter *counter, const struct frame *frame)
@@ -139,7 +139,7 @@ static struct op_error *enter(struct counter *counter, const struct frame *frame
 	if (function->block)
 		function->block->below[PP_CALLEES].open_frames++;
 	if (function->block && frame->own.samples)
-		add(counter, function->self->tallies, frame->own);
+		add(counter, function->self->amounts, frame->own);
 	return op_vector_push(&counter->path, visit);
 }
 
@@ -150,7 +150,7 @@ static void leave(struct counter *counter)
 
 	if (counter->path.count) {
 		close_arc(counter, visit);
-		pp_tally_add(&counter->path.items[counter->path.count - 1].sum, visit->sum);
+		pp_amount_add(&counter->path.items[counter->path.count - 1].sum, visit->sum);
 	}
 	if (block && !--block->below[PP_CALLEES].open_frames)
 		add(counter, block->below[PP_CALLEES].totals, visit->sum);
@@ -176,7 +176,7 @@ static struct op_error *walk(struct counter *counter, uint32_t root)
 }
 
 /* Links the sample's frames into the group's tree, whose outermost frames start at `roots`. */
-static void plant(struct counter *counter, const struct pp_sample *sample, uint32_t *roots)
+static void link_frames(struct counter *counter, const struct pp_sample *sample, uint32_t *roots)
 {
 	const struct pp_stack *stack = sample->stack;
 	struct frame *innermost = &counter->frames[stack->id];
@@ -196,7 +196,7 @@ static void plant(struct counter *counter, const struct pp_sample *sample, uint3
 		counter->frames[callee].next_sibling = *siblings;
 		*siblings = callee;
 	}
-	pp_tally_add(&innermost->own, sample->tally);
+	pp_amount_add(&innermost->own, sample->amount);
 }
 
 static bool are_alike(const struct pp_sample *a, const struct pp_sample *b)
@@ -217,7 +217,7 @@ static struct op_error *count_all(struct counter *counter)
 		counter->group++;
 		counter->sample = samples[next];
 		while (next < count && are_alike(&counter->sample, &samples[next]))
-			plant(counter, &samples[next++], &roots);
+			link_frames(counter, &samples[next++], &roots);
 		for (; roots != OP_NONE; roots = counter->frames[roots].next_sibling)
 			OP_TRY(walk(counter, roots));
 	}
@@ -251,8 +251,8 @@ static struct op_error *add_arc_end(struct pp_report *report, const struct pp_sa
 	OP_TRY(pp_report_row_in(report, &report->rows, sample, function, false, &block));
 	OP_TRY(pp_report_row_in(report, &block->below[PP_CALLEES], sample, function, true, &self));
 	OP_TRY(pp_report_row_in(report, &block->below[role], sample, other, false, &row));
-	pp_tallies_add(report->model, row->tallies, sample);
-	pp_tallies_add(report->model, block->below[role].totals, sample);
+	pp_amounts_add(report->model, row->amounts, sample);
+	pp_amounts_add(report->model, block->below[role].totals, sample);
 	return NULL;
 }
 

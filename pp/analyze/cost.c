@@ -12,8 +12,8 @@
  */
 #define MACHINE_DRIFT 0.15
 /*
- * The same for a function in a single run. One that waits for memory suffers from its neighbours
- * on the machine far more than the rest of the program does.
+ * The drift of a function in a single run. A function that waits for memory suffers from its
+ * neighbours on the machine far more than the rest of the program does.
  */
 #define SINGLE_RUN_DRIFT 0.9
 /* If the total has changed by less than this part of a function's growth, the work has moved. */
@@ -27,11 +27,11 @@
 
 /* One side's samples of a name, or of the total. */
 struct sum {
-	struct pp_tally tally;
+	struct pp_amount amount;
 	double batches[PP_MOST_BATCHES];
 };
 
-/* Part of the program, as a witness of the machine's speed. */
+/* A part of the program whose change of cost hints at a change of the machine's speed. */
 struct reference {
 	const struct pp_cost *cost;
 	double weight[PP_SIDES];
@@ -128,8 +128,8 @@ static void describe_side(struct comparison *comparison, size_t side)
 
 static void add_to(struct sum *sum, const struct pp_sample *sample, uint32_t batch)
 {
-	pp_tally_add(&sum->tally, sample->tally);
-	sum->batches[batch] += (double)sample->tally.weight;
+	pp_amount_add(&sum->amount, sample->amount);
+	sum->batches[batch] += (double)sample->amount.weight;
 }
 
 static struct op_error *sum_side(struct comparison *comparison, size_t side)
@@ -149,7 +149,7 @@ static struct op_error *sum_side(struct comparison *comparison, size_t side)
 	}
 	for (size_t name = 0; name < comparison->costs->count; name++)
 		comparison->result->costs[name].weight[side] =
-			(double)comparison->sums[name][side].tally.weight /
+			(double)comparison->sums[name][side].amount.weight /
 			comparison->extent[side];
 	return NULL;
 }
@@ -163,7 +163,7 @@ static double samples_of(const struct comparison *comparison, size_t name)
 {
 	const struct sum *sums = comparison->sums[name];
 
-	return (double)sums[PP_OLD].tally.samples + (double)sums[PP_CURRENT].tally.samples;
+	return (double)sums[PP_OLD].amount.samples + (double)sums[PP_CURRENT].amount.samples;
 }
 
 static bool is_large(const struct comparison *comparison, const struct pp_cost *cost)
@@ -172,7 +172,7 @@ static bool is_large(const struct comparison *comparison, const struct pp_cost *
 	       comparison->costs->limit;
 }
 
-/* Of the growth. An event's whole weight is known to a sample, and only its parts are binomial. */
+/* The sampling variance of the growth. Only parts of an event's weight are binomial. */
 static double sampling_variance(const struct comparison *comparison, size_t name)
 {
 	const struct pp_cost *cost = &comparison->result->costs[name];
@@ -180,17 +180,17 @@ static double sampling_variance(const struct comparison *comparison, size_t name
 	double variance = 0, share = 0;
 
 	for (size_t side = 0; side < PP_SIDES; side++)
-		share += pp_share(comparison->sums[name][side].tally,
+		share += pp_share(comparison->sums[name][side].amount,
 				  event_of(comparison, side)->recorded) /
 			 (100 * PP_SIDES);
 	for (size_t side = 0; side < PP_SIDES; side++) {
-		struct pp_tally tally = comparison->sums[name][side].tally;
+		struct pp_amount amount = comparison->sums[name][side].amount;
 
-		if (!tally.samples)
-			tally = event_of(comparison, side)->recorded;
+		if (!amount.samples)
+			amount = event_of(comparison, side)->recorded;
 
 		double step =
-			(double)tally.weight / (double)tally.samples / comparison->extent[side];
+			(double)amount.weight / (double)amount.samples / comparison->extent[side];
 
 		variance += mean * step * fmax(1 - share, 0) +
 			    step * step * comparison->result->sides[side].runs / 4;
@@ -199,8 +199,8 @@ static double sampling_variance(const struct comparison *comparison, size_t name
 }
 
 /*
- * Of the growth, as the batches show it. If nothing has changed, both sides vary alike, so their
- * variances are pooled. That also lets a side of several runs speak for a side of one.
+ * The variance of the growth between batches. If nothing has changed, both sides vary alike, so
+ * their variances are pooled. That also lets a side of several runs speak for a side of one.
  */
 static struct pp_spread batch_spread(const struct comparison *comparison, size_t name)
 {

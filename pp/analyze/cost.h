@@ -17,10 +17,10 @@ enum pp_verdict {
 	PP_VERDICT_UNDECIDED = 3,
 };
 
-/* As JSON and the HTML page have it. */
+/* The verdict's name in JSON and on the HTML page. */
 const char *pp_verdict_name(enum pp_verdict verdict);
 
-/* Of all rows with one name, or of the total. */
+/* The cost of all rows with one name, or the total cost. */
 struct pp_cost {
 	/* One of those rows. NULL for the total. */
 	const struct pp_row *row;
@@ -47,7 +47,7 @@ struct pp_cost_side {
 
 struct pp_cost_column {
 	struct pp_cost_side sides[PP_SIDES];
-	/* What the lost samples of both sides stand for. It is part of each noise. */
+	/* The points that both sides' lost samples stand for, which are added to each noise. */
 	double lost_points;
 	/* A side lacks so many samples, or an unknown number, that its costs mean nothing. */
 	bool is_incomplete;
@@ -63,7 +63,7 @@ struct pp_costs {
 	bool per_run;
 	/* The runs of the two sides were made in the same stretch of time. */
 	bool alternate;
-	/* Of each column. */
+	/* How many costs each column has. */
 	size_t count;
 	struct pp_cost_column *columns;
 	/* Set by pp_gate_judge(). */
@@ -82,5 +82,10 @@ static inline const struct pp_cost *pp_row_cost(const struct pp_report *report,
 {
 	return &report->costs->columns[column].costs[row->name_id];
 }
+
+OP_MUST_CHECK struct op_error *pp_gate_parse(const char *text, double *points);
+
+/* Judges the report's `costs`, notes the verdict there, and gives the reasons on stderr. */
+enum pp_verdict pp_gate_judge(const struct pp_report *report);
 
 #endif

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/analyze/details.h"
+/* Source positions and code for just those rows that a report shows. */
+#include "pp/analyze/report.h"
 
 struct op_error *pp_lines_resolve(struct pp_report *report)
 {

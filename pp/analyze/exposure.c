@@ -5,13 +5,13 @@
 #include <string.h>
 
 #include "libop/base/text.h"
-#include "pp/load/notes.h"
 #include "pp/load/periods.h"
+#include "pp/load/session.h"
 
-/* In seconds. The recorder follows a step of half a second, and does so within one second. */
+/* In seconds. When the wall clock steps by half a second, the recorder begins a new run. */
 #define SMALLEST_STEP 0.25
 #define LONGEST_RESTART 2.0
-/* In seconds. Doubles hold the time since 1970 to less than this. */
+/* In seconds: more than the rounding error of a double that holds the time since 1970. */
 #define ROUNDING 1e-5
 #define SLICE_SECONDS 1.0
 
@@ -26,7 +26,7 @@ struct stretch {
 	const struct pp_session *session;
 	uint32_t run;
 	struct span span;
-	/* The least that the periods keep apart: a run, or on a fleet a group of runs. */
+	/* The least that the periods keep apart: a run, or in a remote session a group of runs. */
 	uint32_t unit;
 	bool begins_run;
 };
@@ -85,7 +85,7 @@ static int compare_spans(const void *left, const void *right)
 	return OP_COMPARE(((const struct span *)left)->start, ((const struct span *)right)->start);
 }
 
-/* They come out in order, and apart. */
+/* Fills `ranges` with the time: term's ranges, sorted and with overlaps joined. */
 static struct op_error *find_ranges(struct survey *survey, const struct op_profile *profile)
 {
 	bool is_remote = survey->periods->session->remote;
@@ -96,7 +96,8 @@ static struct op_error *find_ranges(struct survey *survey, const struct op_profi
 		struct pp_time_span span =
 			pp_time_range_resolve(&value->time, pp_recorded_span(profile));
 
-		/* A fleet's runs come cut to the range, so elapsed time has lost its origin. */
+		/* A remote session's runs come cut to the range, so elapsed time has lost its
+		 * origin. */
 		if (is_remote && (value->time.from.kind == PP_MOMENT_ELAPSED ||
 				  value->time.to.kind == PP_MOMENT_ELAPSED)) {
 			survey->exposure->open_ended = true;
@@ -191,7 +192,7 @@ static struct op_error *add_stretches(struct survey *survey, struct stretch stre
 	return NULL;
 }
 
-/* A fleet's period is a group of runs that starts at its `run`, or a time that all runs share. */
+/* A remote period is a group of runs that starts at its `run`, or a time that all runs share. */
 static bool starts_remote_unit(const struct survey *survey, uint32_t run)
 {
 	for (size_t i = 0; i < survey->period_count; i++) {

@@ -11,7 +11,7 @@
 
 struct pp_extent {
 	double runs;
-	/* Those without a sample count too. */
+	/* Seconds without a sample count too. */
 	double seconds;
 };
 
@@ -19,14 +19,15 @@ struct pp_exposure {
 	/* Groups of runs, or stretches of time if the runs cannot be told apart. */
 	size_t batches;
 	bool batches_are_runs;
-	/* For each of the model's periods. */
+	/* The batch of each of the model's periods. */
 	uint32_t *batch_of;
-	/* For each column, of each batch. A run that has only other samples is not in a column. */
+	/* By column and batch. A run that has only other columns' samples is left out. */
 	struct pp_extent (*extents)[PP_MOST_BATCHES];
-	/* On the wall clock, in seconds. */
+	/* When the first and the last run started, in seconds on the wall clock. */
 	double first_start;
 	double last_start;
-	/* Each is true if it is of any run. A run is open-ended unless it is all of a command. */
+	/* Each is true if it holds for any run. An open-ended run is not all of a command's life.
+	 */
 	bool open_ended;
 	bool timeless;
 	bool unfinished;

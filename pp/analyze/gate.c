@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/analyze/gate.h"
+/* opreport --fail-on-regression: turns the changes of cost into a verdict, and explains it. */
+#include "pp/analyze/cost.h"
 
 #include <math.h>
 #include <string.h>
@@ -7,17 +8,17 @@
 #include "cli/message.h"
 #include "libop/base/clock.h"
 
-/* In points. A program that runs for a fixed time has a total that is steadier than this. */
+/* A fall of the total by more points than this may be a real improvement. */
 #define CLEAR_FALL 2.0
 
-/* One column of a report. */
-struct trial {
+/* The check of one column of a report. */
+struct check {
 	const struct pp_report *report;
 	size_t column;
 	const struct pp_costs *costs;
 	const struct pp_cost_column *measured;
 	const struct op_stored_event *event;
-	/* In points, what is gone from functions or from [unsampled]. It may have other names now.
+	/* The points that vanished functions and [unsampled] lost, which may have been renamed.
 	 */
 	double gone;
 };
@@ -41,41 +42,41 @@ static const char *side_name(size_t side)
 	return side == PP_OLD ? "old" : "new";
 }
 
-static void describe_totals(const struct trial *trial)
+static void describe_totals(const struct check *check)
 {
-	const struct pp_cost *total = trial->measured->costs;
+	const struct pp_cost *total = check->measured->costs;
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
 
 	for (size_t side = PP_SIDES; side--;) {
-		const struct pp_cost_side *about = &trial->measured->sides[side];
+		const struct pp_cost_side *about = &check->measured->sides[side];
 
 		op_buffer_append_text(&text, side == PP_OLD ? "from " : " to ");
-		if (trial->event->timed)
+		if (check->event->timed)
 			op_buffer_printf(&text, "%.1f ms",
 					 total->weight[side] / (double)OP_NS_PER_MS);
 		else
 			op_buffer_printf(&text, "%.0f", total->weight[side]);
 		op_buffer_printf(&text, " (%.0f run%s", about->runs, about->runs == 1 ? "" : "s");
-		if (!trial->costs->per_run)
+		if (!check->costs->per_run)
 			op_buffer_printf(&text, ", %.1f s", about->seconds);
 		op_buffer_append_text(&text, ")");
 	}
-	cli_note("%s per %s went %s: %+.2f points, with a noise of %.2f", trial->event->name,
-		 trial->costs->per_run ? "run" : "second", op_buffer_text(&text), total->points,
+	cli_note("%s per %s went %s: %+.2f points, with a noise of %.2f", check->event->name,
+		 check->costs->per_run ? "run" : "second", op_buffer_text(&text), total->points,
 		 total->noise);
 }
 
-/* Any function's work moves into this row as tasks get shorter, and back as they get longer. */
+/* Any function's work moves into [unsampled] as tasks get shorter, and back as they get longer. */
 static bool is_unsampled(const struct pp_cost *cost)
 {
 	return cost->row && cost->row->image->stored->kind == OP_IMAGE_UNKNOWN &&
 	       !strcmp(cost->row->image->stored->path, OP_UNSAMPLED_PATH);
 }
 
-static void describe_growth(const struct trial *trial, const char *opening,
+static void describe_growth(const struct check *check, const char *opening,
 			    const struct pp_cost *cost)
 {
-	double old = 100 * cost->weight[PP_OLD] / trial->measured->costs->weight[PP_OLD];
+	double old = 100 * cost->weight[PP_OLD] / check->measured->costs->weight[PP_OLD];
 
 	if (cost->row)
 		cli_note(
@@ -83,20 +84,20 @@ static void describe_growth(const struct trial *trial, const char *opening,
 			opening, cost->row->symbol->name,
 			(is_unsampled(cost) ? cost->row->application : cost->row->image)
 				->short_name,
-			old, old + cost->points, trial->event->name, cost->points, cost->noise);
+			old, old + cost->points, check->event->name, cost->points, cost->noise);
 	else
 		cli_note("%s: the total of %s grew by %.2f points, with a noise of %.2f", opening,
-			 trial->event->name, cost->points, cost->noise);
+			 check->event->name, cost->points, cost->noise);
 }
 
-static void explain_gaps(const struct trial *trial, size_t side)
+static void explain_gaps(const struct check *check, size_t side)
 {
-	const struct pp_cost_side *about = &trial->measured->sides[side];
+	const struct pp_cost_side *about = &check->measured->sides[side];
 
 	if (about->lost > PP_HEAVY_LOSS)
 		cli_note(
 			"too little data to tell: the %s profile lost %.0f%% of its %s samples; record it again, as the warning above advises",
-			side_name(side), 100 * about->lost, trial->event->name);
+			side_name(side), 100 * about->lost, check->event->name);
 	else if (about->unfinished)
 		cli_note(
 			"too little data to tell: a run in the %s profile is still recording or was cut short, so it has only part of its cost; wait for it, or record it again",
@@ -107,116 +108,116 @@ static void explain_gaps(const struct trial *trial, size_t side)
 			side_name(side));
 }
 
-static void explain_lack_of_samples(const struct trial *trial, const struct pp_cost *cost,
+static void explain_lack_of_samples(const struct check *check, const struct pp_cost *cost,
 				    const char *name)
 {
-	double old = (double)trial->report->old->rows.totals[trial->column].samples;
-	double current = (double)trial->report->rows.totals[trial->column].samples;
-	double lost = trial->measured->lost_points;
-	double times = fmax(pow((cost->noise - lost) / (trial->costs->limit - lost), 2), 2);
+	double old = (double)check->report->old->rows.totals[check->column].samples;
+	double current = (double)check->report->rows.totals[check->column].samples;
+	double lost = check->measured->lost_points;
+	double times = fmax(pow((cost->noise - lost) / (check->costs->limit - lost), 2), 2);
 	/* Two sides of this size have the noise of the two that there are. */
 	double needed = times * 2 * old * current / (old + current);
 	double unit = pow(10, fmax(floor(log10(needed)) - 1, 0));
 
 	cli_note(
 		"too few samples to tell: %s changed by %+.2f points with a noise of %.2f, which could hide a growth of %g; that takes about %.0f %s samples on each side, from longer runs, more runs or a higher rate, and there are %.0f and %.0f",
-		name, cost->points, cost->noise, trial->costs->limit, ceil(needed / unit) * unit,
-		trial->event->name, old, current);
+		name, cost->points, cost->noise, check->costs->limit, ceil(needed / unit) * unit,
+		check->event->name, old, current);
 }
 
-static void explain_doubt(const struct trial *trial, const struct pp_cost *cost)
+static void explain_uncertainty(const struct check *check, const struct pp_cost *cost)
 {
 	const char *name = cost->row ? cost->row->symbol->name : "the total";
 	const char *why;
 
 	if (cost->finding == PP_GREW)
 		why = "it may have taken over work from functions that became cheaper; record five or more runs of each side, in turns, to see whether the total has changed";
-	else if (cost->may_be_machine && !trial->measured->is_repeated)
+	else if (cost->may_be_machine && !check->measured->is_repeated)
 		why = "with one run on a side, a slower or busier machine could look the same; record five or more runs of each side, in turns";
-	else if (cost->may_be_machine && !trial->costs->alternate)
+	else if (cost->may_be_machine && !check->costs->alternate)
 		why = "the machine's speed can drift by as much between one side's runs and the other's; record the two sides in turns";
-	else if (trial->measured->lost_points > fmin(cost->noise / 2, 0.9 * trial->costs->limit))
+	else if (check->measured->lost_points > fmin(cost->noise / 2, 0.9 * check->costs->limit))
 		why = "lost samples make up much of that noise; record again, as the warning above advises";
 	else if (cost->lacks_samples && !cost->may_be_machine)
 		why = NULL;
-	else if (trial->measured->is_repeated)
+	else if (check->measured->is_repeated)
 		why = "it differs too much from run to run; record more runs of each side, in turns, or use a quieter machine";
 	else
 		why = "its noise is too large; record five or more runs of each side, in turns";
 	if (why)
 		cli_note(
 			"too little data to tell: %s changed by %+.2f points of %s with a noise of %.2f, and %s",
-			name, cost->points, trial->event->name, cost->noise, why);
+			name, cost->points, check->event->name, cost->noise, why);
 	else
-		explain_lack_of_samples(trial, cost, name);
+		explain_lack_of_samples(check, cost, name);
 }
 
-static double growth_of(const struct trial *trial, const struct pp_cost *cost)
+static double growth_of(const struct check *check, const struct pp_cost *cost)
 {
-	double growth = cost->points - (cost->row ? trial->gone : 0);
+	double growth = cost->points - (cost->row ? check->gone : 0);
 
-	return is_unsampled(cost) ? fmin(growth, trial->measured->costs->points) : growth;
+	return is_unsampled(cost) ? fmin(growth, check->measured->costs->points) : growth;
 }
 
 /* What is gone counts twice here, since its cost under a new name has a noise of its own. */
-static bool has_regressed(const struct trial *trial, const struct pp_cost *cost)
+static bool has_regressed(const struct check *check, const struct pp_cost *cost)
 {
-	const struct pp_cost *total = trial->measured->costs;
+	const struct pp_cost *total = check->measured->costs;
 
 	if (is_unsampled(cost) && total->points <= total->noise)
 		return false;
 	return cost->finding == PP_GREW &&
-	       growth_of(trial, cost) - (cost->row ? trial->gone : 0) > trial->costs->limit;
+	       growth_of(check, cost) - (cost->row ? check->gone : 0) > check->costs->limit;
 }
 
 /* 0 if a growth beyond the limit is ruled out. */
-static double doubt_about(const struct trial *trial, const struct pp_cost *cost)
+static double uncertainty_of(const struct check *check, const struct pp_cost *cost)
 {
-	double growth = growth_of(trial, cost), limit = trial->costs->limit;
+	double growth = growth_of(check, cost), limit = check->costs->limit;
 
 	if (growth > limit || (cost->noise > limit && growth + cost->noise > limit))
 		return fmax(growth, 0) + cost->noise;
 	return 0;
 }
 
-static enum pp_verdict judge_column(struct trial *trial)
+static enum pp_verdict judge_column(struct check *check)
 {
-	const struct pp_cost *total = trial->measured->costs, *end = total + trial->costs->count;
-	const struct pp_cost *doubt = total;
+	const struct pp_cost *total = check->measured->costs, *end = total + check->costs->count;
+	const struct pp_cost *least_certain = total;
 	/* Work that has moved to a function is no regression, if the program gains by the move. */
 	bool improved = total->finding == PP_SHRANK;
-	bool may_have_improved = total->points < -fmin(trial->costs->limit, CLEAR_FALL);
+	bool may_have_improved = total->points < -fmin(check->costs->limit, CLEAR_FALL);
 	bool regressed = false;
 
-	describe_totals(trial);
-	if (trial->measured->is_incomplete) {
-		explain_gaps(trial, PP_OLD);
-		explain_gaps(trial, PP_CURRENT);
+	describe_totals(check);
+	if (check->measured->is_incomplete) {
+		explain_gaps(check, PP_OLD);
+		explain_gaps(check, PP_CURRENT);
 		return PP_VERDICT_UNDECIDED;
 	}
 	for (const struct pp_cost *cost = total + 1; cost < end; cost++) {
 		if (cost->finding == PP_SHRANK && (!cost->weight[PP_CURRENT] || is_unsampled(cost)))
-			trial->gone -= cost->points;
+			check->gone -= cost->points;
 	}
 	/* In a single run, the gain may be a quiet moment of the machine, and the growth real. */
-	for (const struct pp_cost *cost = total; !trial->measured->is_repeated && cost < end;
+	for (const struct pp_cost *cost = total; !check->measured->is_repeated && cost < end;
 	     cost++)
-		improved &= growth_of(trial, cost) <= trial->costs->limit;
+		improved &= growth_of(check, cost) <= check->costs->limit;
 	for (const struct pp_cost *cost = total; cost < end; cost++) {
-		if (has_regressed(trial, cost) && improved) {
-			describe_growth(trial, "outweighed by gains elsewhere", cost);
-		} else if (has_regressed(trial, cost) && !may_have_improved) {
-			describe_growth(trial, "regression", cost);
+		if (has_regressed(check, cost) && improved) {
+			describe_growth(check, "outweighed by gains elsewhere", cost);
+		} else if (has_regressed(check, cost) && !may_have_improved) {
+			describe_growth(check, "regression", cost);
 			regressed = true;
 		}
-		if (doubt_about(trial, cost) > doubt_about(trial, doubt))
-			doubt = cost;
+		if (uncertainty_of(check, cost) > uncertainty_of(check, least_certain))
+			least_certain = cost;
 	}
 	if (regressed)
 		return PP_VERDICT_REGRESSION;
-	if (improved || !doubt_about(trial, doubt))
+	if (improved || !uncertainty_of(check, least_certain))
 		return PP_VERDICT_PASS;
-	explain_doubt(trial, doubt);
+	explain_uncertainty(check, least_certain);
 	return PP_VERDICT_UNDECIDED;
 }
 
@@ -226,7 +227,7 @@ enum pp_verdict pp_gate_judge(const struct pp_report *report)
 
 	for (size_t column = 0; column < report->columns; column++) {
 		enum pp_verdict verdict = judge_column(
-			&(struct trial){ report, column, costs, &costs->columns[column],
+			&(struct check){ report, column, costs, &costs->columns[column],
 					 report->model->columns.items[column].event->stored, 0 });
 
 		if (verdict != PP_VERDICT_PASS && costs->verdict != PP_VERDICT_REGRESSION)

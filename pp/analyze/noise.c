@@ -17,7 +17,7 @@
 #define NOTABLE_PART_OF_SHARE 0.5
 /* In points. One burst of interrupts or page faults moves a short recording's shares this far. */
 #define BURST 0.5
-/* How many chances a report asks for in turn. */
+/* How many results pp_student_limit() keeps for each degree of freedom. */
 #define KNOWN_CHANCES 4
 
 /* One side's share, as a fraction, and what its batches say of its variance. */
@@ -30,7 +30,7 @@ struct estimate {
 /* The sum of variances, and Satterthwaite's term for how uncertain that sum is. */
 struct noise {
 	double variance;
-	double doubt;
+	double uncertainty;
 };
 
 /* The chance that |t| < sqrt(freedom) * tan(angle), as a finite series. */
@@ -102,23 +102,23 @@ struct pp_spread pp_spread_of(const double *residuals, size_t count, bool in_seq
 	return spread;
 }
 
-/* `tallies` is NULL for a row that the side lacks. */
-static struct estimate measure(const struct pp_model *model, const struct pp_tally *tallies,
-			       const struct pp_tally *whole, size_t column)
+/* `amounts` is NULL for a row that the side lacks. */
+static struct estimate measure(const struct pp_model *model, const struct pp_amount *amounts,
+			       const struct pp_amount *whole, size_t column)
 {
 	struct estimate estimate = { .samples = (double)whole[column].samples };
 	double weight = (double)whole[column].weight;
 	double residuals[PP_MOST_BATCHES];
 	size_t count = 0;
 
-	if (!tallies || !weight)
+	if (!amounts || !weight)
 		return estimate;
-	estimate.share = OP_MIN((double)tallies[column].weight / weight, 1);
+	estimate.share = OP_MIN((double)amounts[column].weight / weight, 1);
 	for (size_t batch = 0; batch < model->batches; batch++) {
 		size_t at = pp_batch_index(model, batch, column);
 
 		if (whole[at].weight)
-			residuals[count++] = ((double)tallies[at].weight -
+			residuals[count++] = ((double)amounts[at].weight -
 					      estimate.share * (double)whole[at].weight) /
 					     weight;
 	}
@@ -133,20 +133,22 @@ static void add_noise(struct noise *noise, struct estimate estimate, double shar
 	double excess = fmax(estimate.spread.variance - binomial, 0);
 
 	noise->variance += binomial + excess;
-	noise->doubt += excess * excess / fmax(estimate.spread.freedom, 1);
+	noise->uncertainty += excess * excess / fmax(estimate.spread.freedom, 1);
 }
 
 static double limit_for(struct noise noise, double chance)
 {
-	double freedom = noise.doubt > 0 ? noise.variance * noise.variance / noise.doubt : INFINITY;
+	double freedom = noise.uncertainty > 0 ?
+				 noise.variance * noise.variance / noise.uncertainty :
+				 INFINITY;
 
 	return pp_student_limit((unsigned int)fmin(freedom, PP_NORMAL_FREEDOM), chance);
 }
 
-struct pp_interval pp_share_interval(const struct pp_model *model, const struct pp_tally *tallies,
-				     const struct pp_tally *whole, size_t column)
+struct pp_interval pp_share_interval(const struct pp_model *model, const struct pp_amount *amounts,
+				     const struct pp_amount *whole, size_t column)
 {
-	struct estimate estimate = measure(model, tallies, whole, column);
+	struct estimate estimate = measure(model, amounts, whole, column);
 	double share = estimate.share;
 	struct noise noise = { 0 };
 
@@ -168,8 +170,8 @@ struct pp_interval pp_share_interval(const struct pp_model *model, const struct 
 static bool is_compared(const struct pp_row *row, size_t column)
 {
 	return row->other_whole &&
-	       row->tallies[column].samples +
-			       (row->before ? row->before->tallies[column].samples : 0) >=
+	       row->amounts[column].samples +
+			       (row->before ? row->before->amounts[column].samples : 0) >=
 		       PP_LEAST_COMPARED_SAMPLES;
 }
 
@@ -260,9 +262,9 @@ bool pp_row_difference(const struct pp_report *report, const struct pp_row *row,
 	if (!row->other_whole)
 		return false;
 
-	struct estimate was = measure(report->old->model, old ? old->tallies : NULL,
+	struct estimate was = measure(report->old->model, old ? old->amounts : NULL,
 				      old ? old->whole : row->other_whole, column);
-	struct estimate is = measure(report->model, row->gone ? NULL : row->tallies,
+	struct estimate is = measure(report->model, row->gone ? NULL : row->amounts,
 				     row->gone ? row->other_whole : row->whole, column);
 
 	if (!was.samples || !is.samples)

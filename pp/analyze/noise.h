@@ -5,11 +5,11 @@
 
 #include "pp/analyze/report.h"
 
-/* Of an interval that misses, and of any false alarm in one report. */
+/* The probability that an interval misses, and that a report has any false alarm. */
 #define PP_CHANCE 0.05
-/* From here on Student's distribution is taken for the normal one. */
+/* From this many degrees of freedom on, Student's distribution is taken for the normal one. */
 #define PP_NORMAL_FREEDOM 128
-/* On both sides together. Fewer can hardly be significant, and would only dull the test. */
+/* A row with fewer samples on both sides together is not tested, as it cannot be significant. */
 #define PP_LEAST_COMPARED_SAMPLES 10
 /* With fewer degrees of freedom, batches hardly show how much a function varies. */
 #define PP_LEAST_FREEDOM 3
@@ -28,15 +28,15 @@ struct pp_spread {
  */
 struct pp_spread pp_spread_of(const double *residuals, size_t count, bool in_sequence);
 
-/* In percent. */
+/* A confidence interval of a share, in percent. */
 struct pp_interval {
 	double low;
 	double high;
 };
 
-/* The 95% interval of `tallies` as a share of `whole`. The model has batches. */
-struct pp_interval pp_share_interval(const struct pp_model *model, const struct pp_tally *tallies,
-				     const struct pp_tally *whole, size_t column);
+/* The 95% interval of `amounts` as a share of `whole`. The model has batches. */
+struct pp_interval pp_share_interval(const struct pp_model *model, const struct pp_amount *amounts,
+				     const struct pp_amount *whole, size_t column);
 
 /* The value of Student's t that is exceeded, in either direction, with probability `chance`. */
 double pp_student_limit(unsigned int freedom, double chance);
@@ -50,7 +50,7 @@ enum pp_finding {
 	PP_SHRANK,
 };
 
-/* As JSON and the HTML page have it. */
+/* The finding's name in JSON and on the HTML page. */
 const char *pp_finding_name(enum pp_finding finding);
 
 /* A change of share in a differential. All but `finding` are in percentage points. */
@@ -61,10 +61,10 @@ struct pp_difference {
 	enum pp_finding finding;
 };
 
-/* Of the event's samples. What a filter left out is no loss. */
+/* The fraction of the event's samples that was lost. What a filter left out is no loss. */
 double pp_lost_fraction(const struct pp_model *model, const struct pp_event *event);
 
-/* Counts the comparisons that the noise is corrected for, so it precedes any threshold. */
+/* Counts the comparisons that the noise is corrected for. Call it before any row is hidden. */
 void pp_report_count_comparisons(struct pp_report *report);
 
 /* False for a share that one side cannot have. */

@@ -38,7 +38,7 @@ static int compare_by(enum pp_sort_key key, const struct pp_row *a, const struct
 		      bool long_names)
 {
 	if (key == PP_SORT_SAMPLE)
-		return OP_COMPARE(b->tallies[0].weight, a->tallies[0].weight);
+		return OP_COMPARE(b->amounts[0].weight, a->amounts[0].weight);
 	if (key == PP_SORT_IMAGE)
 		return compare_images(a->image ? a->image : a->application,
 				      b->image ? b->image : b->application, long_names);
@@ -62,7 +62,7 @@ static int compare_rows(const void *left, const void *right, void *state)
 	int result = 0;
 
 	for (size_t i = 0; !result && order->all_columns && i < sorting->columns; i++)
-		result = OP_COMPARE(b->tallies[i].weight, a->tallies[i].weight);
+		result = OP_COMPARE(b->amounts[i].weight, a->amounts[i].weight);
 	for (size_t i = 0; !result && i < order->count; i++)
 		result = compare_by(order->keys[i], a, b, order->long_names);
 	for (enum pp_sort_key key = 0; !result && key < PP_SORT_KEYS; key++)
@@ -121,7 +121,7 @@ static void sort_rows(struct pp_rows *rows, struct sorting sorting)
 	for (size_t i = 0; i < count; i++) {
 		struct pp_row *row = rows->all.items[i];
 
-		entries[i] = (struct sort_entry){ row->tallies[0].weight,
+		entries[i] = (struct sort_entry){ row->amounts[0].weight,
 						  row->image ? row->image : row->application,
 						  row->application,
 						  row->symbol ? row->symbol->name : NULL, row };

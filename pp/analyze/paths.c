@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/analyze/paths.h"
+/* The paths of tree.h. */
+#include "pp/analyze/tree.h"
 
 #include <assert.h>
 
-/* What a frame of the model became, when last met. Most frames belong to one program. */
-struct memo {
+/* The path that a frame of the model became, for the program that it was last met in. */
+struct known_frame {
 	const struct pp_image *program;
 	uint32_t separation;
 	uint32_t path;
@@ -14,14 +15,14 @@ struct builder {
 	struct pp_report *report;
 	struct pp_paths *paths;
 	/* By the ids of stacks and of images. */
-	struct memo *memos;
+	struct known_frame *frames;
 	struct pp_symbol **programs;
 	OP_VECTOR(const struct pp_stack *) pending;
 };
 
 static void builder_deinit(struct builder *builder)
 {
-	free(builder->memos);
+	free(builder->frames);
 	free(builder->programs);
 	op_vector_deinit(&builder->pending);
 }
@@ -74,10 +75,10 @@ static struct op_error *add_sample(struct builder *builder, const struct pp_samp
 	const struct pp_stack *frame = sample->stack;
 
 	for (; frame; frame = frame->caller) {
-		const struct memo *memo = &builder->memos[frame->id];
+		const struct known_frame *known = &builder->frames[frame->id];
 
-		*index = memo->path;
-		if (memo->program == sample->program && memo->separation == sample->separation)
+		*index = known->path;
+		if (known->program == sample->program && known->separation == sample->separation)
 			break;
 		OP_TRY(op_vector_push(&builder->pending, frame));
 	}
@@ -92,8 +93,8 @@ static struct op_error *add_sample(struct builder *builder, const struct pp_samp
 		OP_TRY(pp_report_row(builder->report, pp_sample_application(sample, symbol->image),
 				     symbol, &row));
 		OP_TRY(extend(builder->paths, row, index));
-		builder->memos[frame->id] =
-			(struct memo){ sample->program, sample->separation, *index };
+		builder->frames[frame->id] =
+			(struct known_frame){ sample->program, sample->separation, *index };
 	}
 	return NULL;
 }
@@ -103,13 +104,14 @@ struct op_error *pp_paths_create(struct pp_report *report, struct pp_paths **res
 	const struct pp_model *model = report->model;
 	OP_AUTO(pp_paths_destroy) struct pp_paths *paths = calloc(1, sizeof(*paths));
 	OP_SCOPED(builder_deinit)
-	struct builder builder = { .report = report,
-				   .paths = paths,
-				   .memos = calloc(model->stacks.count, sizeof(struct memo)),
-				   .programs = calloc(model->images.count,
-						      sizeof(struct pp_symbol *)) };
+	struct builder builder = {
+		.report = report,
+		.paths = paths,
+		.frames = calloc(model->stacks.count, sizeof(struct known_frame)),
+		.programs = calloc(model->images.count, sizeof(struct pp_symbol *))
+	};
 
-	if (!paths || !builder.memos || !builder.programs)
+	if (!paths || !builder.frames || !builder.programs)
 		return op_error_no_memory();
 	paths->all = OP_TABLE_INIT_SET(struct pp_path);
 	paths->ends[PP_CURRENT] = calloc(model->samples.count, sizeof(uint32_t));

@@ -37,9 +37,9 @@ void pp_report_destroy(struct pp_report *report)
 	free(report);
 }
 
-static struct pp_tally *new_tallies(struct pp_report *report)
+static struct pp_amount *new_amounts(struct pp_report *report)
 {
-	return op_arena_allocate(&report->arena, pp_tallies_size(report->model));
+	return op_arena_allocate(&report->arena, pp_amounts_size(report->model));
 }
 
 static struct op_error *find_row(struct pp_report *report, const struct row_key *key,
@@ -49,7 +49,7 @@ static struct op_error *find_row(struct pp_report *report, const struct row_key 
 
 	if (entry && !entry->row) {
 		if (!key->list->totals)
-			key->list->totals = new_tallies(report);
+			key->list->totals = new_amounts(report);
 
 		struct pp_row fresh = {
 			.id = op_table_index(&report->index, entry),
@@ -60,11 +60,11 @@ static struct op_error *find_row(struct pp_report *report, const struct row_key 
 			.tgid = (uint32_t)key->tgid,
 			.tid = (uint32_t)key->tid,
 			.self = key->self,
-			.tallies = new_tallies(report),
+			.amounts = new_amounts(report),
 			.whole = report->global ? report->rows.totals : key->list->totals,
 		};
 
-		if (fresh.tallies && key->list->totals)
+		if (fresh.amounts && key->list->totals)
 			entry->row = op_arena_copy(&report->arena, &fresh, sizeof(fresh));
 		if (entry->row)
 			OP_TRY(op_vector_push(&key->list->all, entry->row));
@@ -95,8 +95,8 @@ static struct op_error *count_in(struct builder *builder, const struct row_key *
 	struct pp_row *row;
 
 	OP_TRY(find_row(builder->report, key, &row));
-	pp_tallies_add(builder->report->model, row->tallies, sample);
-	pp_tallies_add(builder->report->model, key->list->totals, sample);
+	pp_amounts_add(builder->report->model, row->amounts, sample);
+	pp_amounts_add(builder->report->model, key->list->totals, sample);
 	if (result)
 		*result = row;
 	return NULL;
@@ -170,7 +170,7 @@ struct op_error *pp_report_create(struct pp_model *model, enum pp_grouping group
 	fresh->global = global;
 	fresh->columns = model->columns.count;
 	fresh->index = OP_TABLE_INIT(struct row_entry, row);
-	fresh->rows.totals = new_tallies(fresh);
+	fresh->rows.totals = new_amounts(fresh);
 	if (!fresh->rows.totals)
 		return op_error_no_memory();
 	if (grouping != PP_BY_IMAGE)
@@ -192,7 +192,7 @@ static void hide_below(struct pp_rows *rows, double percent)
 	op_vector_for_each(entry, &rows->all) {
 		const struct pp_row *row = *entry;
 
-		/* What shrank below the threshold is news too. */
+		/* A row that has shrunk below the threshold is still shown. */
 		if (row->self || pp_row_share(row, 0) >= percent ||
 		    (row->before && pp_row_share(row->before, 0) >= percent))
 			rows->all.items[kept++] = *entry;

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* A model's samples summed into rows, which is all that a view gets to see. */
+/* A report is a model's samples summed into rows, which is what the views print. */
 #ifndef OP_PP_ANALYZE_REPORT_H
 #define OP_PP_ANALYZE_REPORT_H
 
+#include "pp/load/details.h"
 #include "pp/load/load.h"
 
 enum pp_grouping {
@@ -28,7 +29,7 @@ enum pp_role {
 struct pp_rows {
 	OP_VECTOR(struct pp_row *) all;
 	/* For each column, the sum that shares are of. Hidden rows stay in it. */
-	struct pp_tally *totals;
+	struct pp_amount *totals;
 	/* While calls are counted: how many frames of the present stack add to the totals. */
 	uint32_t open_frames;
 };
@@ -37,29 +38,29 @@ struct pp_row {
 	/* Dense among the rows of the report that made it. */
 	uint32_t id;
 	const struct pp_image *application;
-	/* Each is NULL in a row that is coarser. */
+	/* Each of these is NULL in a row that sums over it, as an application's row does. */
 	const struct pp_image *image;
 	struct pp_symbol *symbol;
 	struct pp_place *place;
-	/* OP_NONE without `threads_in_samples`. */
+	/* OP_NONE, unless threads make rows instead of columns. */
 	uint32_t tgid;
 	uint32_t tid;
-	/* Among callees, the function's own samples. */
+	/* The row stands among a function's callees for that function's own samples. */
 	bool self;
-	/* One for each column and then for each batch, as are the others. */
-	struct pp_tally *tallies;
-	/* What its shares are of. */
-	const struct pp_tally *whole;
+	/* Like all arrays of amounts: one for each column, then as many for each batch. */
+	struct pp_amount *amounts;
+	/* The totals that the row's shares are of. */
+	const struct pp_amount *whole;
 	struct pp_rows below[PP_ROLES];
-	/* In a differential: its match in the old profile, or that it is the old profile's alone.
+	/* In a differential: the matching old row, or whether only the old side has this row.
 	 */
 	struct pp_row *before;
 	bool gone;
-	/* From 1, for rows at the top. Builds or processes can give one name several rows. */
+	/* In a differential, top rows of one name share this id, which counts from 1. */
 	uint32_t name_id;
-	/* What its shares would be of on the other side, or NULL where that has no such list. */
-	const struct pp_tally *other_whole;
-	/* In a tree. */
+	/* The other side's `whole`, or NULL if that side lacks the row's list. */
+	const struct pp_amount *other_whole;
+	/* The row's position in a call tree, or NULL. */
 	struct pp_branch *branch;
 };
 
@@ -74,7 +75,7 @@ enum pp_sort_key {
 };
 
 struct pp_order {
-	/* The keys that are not among these break ties. */
+	/* The keys of --sort. All other keys break ties. */
 	enum pp_sort_key keys[PP_SORT_KEYS];
 	size_t count;
 	bool reverse;
@@ -129,7 +130,7 @@ OP_MUST_CHECK struct op_error *pp_report_row(struct pp_report *report,
 					     const struct pp_image *application,
 					     struct pp_symbol *symbol, struct pp_row **row);
 
-/* The same in any list, for the application and the thread that `sample` gives it. */
+/* As pp_report_row(), in any list, and with the application and thread of `sample`. */
 OP_MUST_CHECK struct op_error *pp_report_row_in(struct pp_report *report, struct pp_rows *list,
 						const struct pp_sample *sample,
 						struct pp_symbol *symbol, bool self,
@@ -147,7 +148,7 @@ OP_MUST_CHECK struct op_error *pp_calls_add_arcs(struct pp_report *report, const
 
 static inline double pp_row_share(const struct pp_row *row, size_t column)
 {
-	return pp_share(row->tallies[column], row->whole[column]);
+	return pp_share(row->amounts[column], row->whole[column]);
 }
 
 /* Pairs each row with its match in `old`, and takes over the rows that only `old` has. */
@@ -160,5 +161,13 @@ bool pp_row_change(const struct pp_row *row, size_t column, double *change);
 void pp_report_apply_threshold(struct pp_report *report, double percent);
 
 void pp_report_sort(struct pp_report *report, const struct pp_order *order);
+
+/* Fills in `position` for the symbols and places of the rows, and of the rows below those. */
+OP_MUST_CHECK struct op_error *pp_lines_resolve(struct pp_report *report);
+
+/* As pp_code_load_symbols(), for the rows' symbols. */
+OP_MUST_CHECK struct op_error *pp_code_load(struct pp_report *report,
+					    const struct pp_code_request *request,
+					    const struct pp_code **code);
 
 #endif

@@ -29,7 +29,7 @@ enum pp_option {
 	PP_OPTION_OWN,
 };
 
-/* For every tool, and for those that print a report. */
+/* Options for every tool, for those that print a report, and for those that read a fleet. */
 extern const struct poptOption pp_session_options[];
 extern const struct poptOption pp_view_options[];
 extern const struct poptOption pp_fleet_options[];
@@ -49,7 +49,7 @@ struct pp_command {
 	struct pp_output output;
 	double threshold;
 	bool has_threshold;
-	/* As typed, for the reports that repeat them. */
+	/* The command line and the words of --merge, for the reports that repeat them. */
 	struct op_buffer line;
 	struct pp_list merged;
 	/* The version was printed, and nothing more is to be done. */

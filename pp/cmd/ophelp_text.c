@@ -25,7 +25,7 @@ static const char *const marks[] = {
 /* Writes a tab, `lead` and the words of `text`. Later lines start below the first word. */
 static void write_wrapped(struct op_buffer *out, const char *lead, const char *text)
 {
-	OP_AUTO_BUFFER struct op_buffer inert = { 0 };
+	OP_AUTO_BUFFER struct op_buffer escaped = { 0 };
 	size_t margin = TAB_WIDTH + strlen(lead), column = margin;
 
 	op_buffer_printf(out, "\t%s", lead);
@@ -33,15 +33,15 @@ static void write_wrapped(struct op_buffer *out, const char *lead, const char *t
 		size_t length = strcspn(text, " \t\n");
 		OP_AUTO_FREE char *word = strndup(text, length);
 
-		op_buffer_truncate(&inert, 0);
-		op_text_append_escaped(&inert, word ? word : "");
-		out->failed |= !word || inert.failed;
-		if (column > margin && column + 1 + inert.size > LINE_WIDTH) {
+		op_buffer_truncate(&escaped, 0);
+		op_text_append_escaped(&escaped, word ? word : "");
+		out->failed |= !word || escaped.failed;
+		if (column > margin && column + 1 + escaped.size > LINE_WIDTH) {
 			op_buffer_printf(out, "\n\t%*s", (int)strlen(lead), "");
 			column = margin;
 		}
-		op_buffer_printf(out, "%s%s", column > margin ? " " : "", op_buffer_text(&inert));
-		column += (column > margin) + inert.size;
+		op_buffer_printf(out, "%s%s", column > margin ? " " : "", op_buffer_text(&escaped));
+		column += (column > margin) + escaped.size;
 		text += length;
 	}
 	op_buffer_append_text(out, "\n");

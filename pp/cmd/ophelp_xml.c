@@ -24,16 +24,16 @@ static void end(struct writer *writer)
 
 static void put_text(struct writer *writer, const char *name, const char *value)
 {
-	OP_AUTO_BUFFER struct op_buffer inert = { 0 };
+	OP_AUTO_BUFFER struct op_buffer escaped = { 0 };
 
-	op_text_append_escaped(&inert, value);
+	op_text_append_escaped(&escaped, value);
 	/* XML has no way to write the two non-characters U+FFFE and U+FFFF. */
-	for (char *at = inert.bytes; at && (at = strstr(at, "\xef\xbf")); at += 2)
+	for (char *at = escaped.bytes; at && (at = strstr(at, "\xef\xbf")); at += 2)
 		if ((unsigned char)at[2] >= 0xbe)
 			at[2] = '\xbd';
-	writer->failed |=
-		inert.failed || xmlTextWriterWriteAttribute(writer->xml, BAD_CAST name,
-							    BAD_CAST op_buffer_text(&inert)) < 0;
+	writer->failed |= escaped.failed ||
+			  xmlTextWriterWriteAttribute(writer->xml, BAD_CAST name,
+						      BAD_CAST op_buffer_text(&escaped)) < 0;
 }
 
 static void put_number(struct writer *writer, const char *name, uint64_t value)

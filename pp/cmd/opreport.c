@@ -4,12 +4,11 @@
 
 #include "cli/message.h"
 #include "libop/base/clock.h"
-#include "pp/analyze/gate.h"
+#include "pp/analyze/cost.h"
 #include "pp/analyze/noise.h"
 #include "pp/analyze/tree.h"
 #include "pp/cmd/command.h"
 #include "pp/view/html/html.h"
-#include "pp/view/preamble.h"
 #include "pp/view/views.h"
 
 /* In percent. A real program's whole tree has more lines than anyone reads. */

@@ -11,7 +11,7 @@
 #include "libop/base/text.h"
 #include "libop/store/copy.h"
 #include "libop/store/layout.h"
-#include "pp/analyze/details.h"
+#include "pp/analyze/report.h"
 #include "pp/load/image_reader.h"
 #include "pp/load/inputs.h"
 #include "pp/load/locate.h"
@@ -237,11 +237,11 @@ static struct op_error *add_image(const struct writer *writer, const struct foun
 	op_vector_for_each(file, &files->remote.granted) {
 		struct original original = { file->path, &file->status };
 		/* An image can name any ELF file as its debug file, such as root's core dump. */
-		struct op_error *refusal = pp_builders_check(&builders, image->reading.search->root,
-							     original.path, original.status);
+		struct op_error *error = pp_builders_check(&builders, image->reading.search->root,
+							   original.path, original.status);
 
-		if (refusal)
-			cli_warn_of(op_error_prefix(refusal, "a debug file is left out"));
+		if (error)
+			cli_warn_of(op_error_prefix(error, "a debug file is left out"));
 		else
 			OP_TRY(add_debug_file(writer, &image->reading, original, file->name));
 	}

@@ -19,7 +19,7 @@ struct cost {
 	uint64_t calls;
 	const struct pp_sample *last;
 	/* One for each column. */
-	struct pp_tally *tallies;
+	struct pp_amount *amounts;
 };
 
 struct function {
@@ -65,15 +65,15 @@ static struct op_error *charge(struct writer *writer, struct cost key,
 	size_t columns = writer->export->model->columns.count;
 	struct cost *cost = op_table_insert(&writer->costs, &key, NULL);
 
-	if (cost && !cost->tallies)
-		cost->tallies = op_arena_allocate(&writer->arena, columns * sizeof(*cost->tallies));
-	if (!cost || !cost->tallies)
+	if (cost && !cost->amounts)
+		cost->amounts = op_arena_allocate(&writer->arena, columns * sizeof(*cost->amounts));
+	if (!cost || !cost->amounts)
 		return op_error_no_memory();
 	if (cost->last != sample)
-		cost->calls += sample->tally.samples;
+		cost->calls += sample->amount.samples;
 	cost->last = sample;
 	if (costs)
-		pp_tally_add(&cost->tallies[sample->column], sample->tally);
+		pp_amount_add(&cost->amounts[sample->column], sample->amount);
 	return NULL;
 }
 
@@ -158,9 +158,9 @@ static struct op_error *print_function(struct writer *writer, const struct pp_sy
 	return print_text(writer, called ? "cfn" : "fn", FUNCTIONS);
 }
 
-static void print_tally(struct pp_tally tally)
+static void print_amount(struct pp_amount amount)
 {
-	printf(" %" PRIu64 " %" PRIu64, tally.samples, tally.weight);
+	printf(" %" PRIu64 " %" PRIu64, amount.samples, amount.weight);
 }
 
 /* A line of another file would cut the function in two for callgrind_annotate, so it gets none. */
@@ -177,7 +177,7 @@ static struct op_error *print_cost(struct writer *writer, const struct cost *cos
 	}
 	printf("0x%" PRIx64 " %" PRIu32, cost->place->address, in_own_file ? position.line : 0);
 	for (size_t i = 0; i < writer->export->model->columns.count; i++)
-		print_tally(cost->tallies[i]);
+		print_amount(cost->amounts[i]);
 	putchar('\n');
 	return NULL;
 }
@@ -200,7 +200,7 @@ static struct op_error *print_header(struct writer *writer)
 	}
 	printf("\nsummary:");
 	op_vector_for_each(column, &model->columns)
-		print_tally(column->total);
+		print_amount(column->total);
 	putchar('\n');
 	return NULL;
 }

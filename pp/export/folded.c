@@ -204,13 +204,13 @@ struct op_error *pp_export_folded(const struct pp_export *export)
 				   .frames = calloc(model->stacks.count,
 						    sizeof(struct known_frame)) };
 
-	if (!folding.frames )
+	if (!folding.frames)
 		return op_error_no_memory();
 	OP_TRY(op_vector_push(&folding.nodes, (struct node){ 0 }));
 	OP_TRY(name_all(&folding, model));
 	op_vector_for_each(sample, &model->samples)
 		OP_TRY(add_sample(&folding, sample,
-				  export->by_weight ? sample->tally.weight :
-						      sample->tally.samples));
+				  export->by_weight ? sample->amount.weight :
+						      sample->amount.samples));
 	return print_tree(&folding);
 }

@@ -23,15 +23,15 @@ struct encoder {
 	struct op_table bins;
 	struct op_table arcs;
 	/* By symbol id. */
-	struct pp_tally *tallies;
-	struct pp_tally total;
+	struct pp_amount *amounts;
+	struct pp_amount total;
 };
 
 static void encoder_deinit(struct encoder *encoder)
 {
 	op_table_deinit(&encoder->bins);
 	op_table_deinit(&encoder->arcs);
-	free(encoder->tallies);
+	free(encoder->amounts);
 }
 
 static void put(const struct encoder *encoder, uint64_t value, size_t size)
@@ -90,24 +90,24 @@ static struct op_error *gather(struct encoder *encoder)
 		const struct pp_symbol *symbol = sample->stack->place->symbol;
 
 		if (symbol->image == gmon->image) {
-			pp_tally_add(&encoder->tallies[symbol->id], sample->tally);
-			pp_tally_add(&encoder->total, sample->tally);
+			pp_amount_add(&encoder->amounts[symbol->id], sample->amount);
+			pp_amount_add(&encoder->total, sample->amount);
 		}
 		for (const struct pp_stack *frame = sample->stack; frame->caller;
 		     frame = frame->caller)
 			OP_TRY(add_call(encoder, frame->caller->place, frame->place->symbol,
-					sample->tally.weight));
+					sample->amount.weight));
 	}
 	op_vector_for_each(arc, gmon->arcs)
 		OP_TRY(add_call(encoder, arc->caller, arc->callee->symbol,
-				arc->sample.tally.weight));
+				arc->sample.amount.weight));
 	op_vector_for_each(sample, &gmon->model->samples) {
 		const struct pp_place *place = sample->stack->place;
 
 		if (place->symbol->image == gmon->image &&
-		    pp_share(encoder->tallies[place->symbol->id], encoder->total) >=
+		    pp_share(encoder->amounts[place->symbol->id], encoder->total) >=
 			    gmon->threshold)
-			OP_TRY(add(&encoder->bins, bin_of(place), 0, sample->tally.weight));
+			OP_TRY(add(&encoder->bins, bin_of(place), 0, sample->amount.weight));
 	}
 	return NULL;
 }
@@ -177,10 +177,10 @@ struct op_error *pp_gmon_encode(const struct pp_gmon *gmon, struct op_buffer *by
 		.bytes = bytes,
 		.bins = OP_TABLE_INIT(struct entry, weight),
 		.arcs = OP_TABLE_INIT(struct entry, weight),
-		.tallies = calloc(gmon->model->symbols.count, sizeof(struct pp_tally)),
+		.amounts = calloc(gmon->model->symbols.count, sizeof(struct pp_amount)),
 	};
 
-	if (!encoder.tallies)
+	if (!encoder.amounts)
 		return op_error_no_memory();
 	OP_TRY(gather(&encoder));
 	op_buffer_append_text(bytes, "gmon");

@@ -193,7 +193,7 @@ struct op_error *pp_export_check_llvm_sample(const struct pp_model *model)
 	op_vector_for_each(sample, &model->samples) {
 		if (!is_usable(pp_export_real_frame(sample->stack)))
 			continue;
-		usable += sample->tally.samples;
+		usable += sample->amount.samples;
 		if (sample->stack->place->symbol->image != sample->program)
 			continue;
 		if (program && program != sample->program)
@@ -222,8 +222,8 @@ struct op_error *pp_export_llvm_sample(const struct pp_export *export)
 
 	op_vector_for_each(sample, &model->samples)
 		OP_TRY(add_sample(&tree, sample,
-				  export->by_weight ? sample->tally.weight :
-						      sample->tally.samples));
+				  export->by_weight ? sample->amount.weight :
+						      sample->amount.samples));
 	OP_TRY(sort_nodes(&tree));
 	op_vector_for_each(node, &tree.sorted) {
 		if ((*node)->parent == OP_NONE)

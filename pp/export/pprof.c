@@ -207,7 +207,7 @@ static struct op_error *map_main_program(struct encoder *encoder)
 	if (!samples)
 		return op_error_no_memory();
 	op_vector_for_each(sample, &model->samples) {
-		samples[sample->program->id] += sample->tally.samples;
+		samples[sample->program->id] += sample->amount.samples;
 		if (samples[sample->program->id] > samples[busiest->id])
 			busiest = sample->program;
 	}
@@ -334,8 +334,8 @@ static struct op_error *put_sample(struct encoder *encoder, const struct pp_samp
 	for (size_t i = 0; i < encoder->model->columns.count; i++) {
 		bool own = i == sample->column;
 
-		op_buffer_append_varint(&encoder->part, own ? sample->tally.samples : 0);
-		op_buffer_append_varint(&encoder->part, own ? sample->tally.weight : 0);
+		op_buffer_append_varint(&encoder->part, own ? sample->amount.samples : 0);
+		op_buffer_append_varint(&encoder->part, own ? sample->amount.weight : 0);
 	}
 	move_into(&encoder->message, SAMPLE_VALUES, &encoder->part);
 	put_label(encoder, "application", sample->program->long_name);

@@ -9,14 +9,9 @@ pp_libpp_la_SOURCES += \
 	pp/fleet/http.h \
 	pp/fleet/load.c \
 	pp/fleet/origins.c \
-	pp/fleet/origins.h \
 	pp/fleet/push.c \
-	pp/fleet/queue.c \
-	pp/fleet/queue.h \
 	pp/fleet/record.c \
 	pp/fleet/record.h \
-	pp/fleet/refusal.c \
-	pp/fleet/refusal.h \
 	pp/fleet/resolver.c \
 	pp/fleet/resolver.h \
 	pp/fleet/schema.c \

@@ -8,8 +8,7 @@
 #include "pp/fleet/server.h"
 
 #define HOST_LABEL "host="
-/* An hour has far fewer. Every report spells a slice's range out, so a wild one would stop them
- * all. */
+/* Each query expands a slice's sequence numbers, so a damaged range would stop all reports. */
 #define MOST_MERGED 1000000
 
 /* What the session's numbers became. A key is 0 until it is needed. */
@@ -36,7 +35,7 @@ struct encoder {
 	struct pp_batch *batch;
 	const struct op_profile *profile;
 	uint16_t day;
-	/* Of the batch's sums. */
+	/* The stamp of the rows that are summed over the batch. */
 	struct pp_stamp stamp;
 	uint64_t *images;
 	uint64_t *frames;
@@ -89,7 +88,7 @@ struct op_error *pp_run_key(const struct op_profile *profile, uint32_t run, uint
 	return NULL;
 }
 
-/* From all of the row as it is now, which has no key or day yet, and from `scope`. */
+/* Sets the row's key to a hash of its fields, which lack key and day so far, and of `scope`. */
 static struct op_error *derive_key(struct encoder *encoder, enum pp_table table,
 				   struct pp_entry *row, const char *scope)
 {
@@ -101,7 +100,7 @@ static struct op_error *derive_key(struct encoder *encoder, enum pp_table table,
 	return NULL;
 }
 
-/* Each row goes once a day, which tells the server that it is still in use. */
+/* Each dictionary row is sent once a day, which tells the server that it is still in use. */
 static struct op_error *add_entry(struct encoder *encoder, enum pp_table table,
 				  struct pp_entry *row)
 {

@@ -10,7 +10,7 @@
 
 struct pp_batch {
 	const struct op_backlog *backlog;
-	/* The session's. */
+	/* The session's name. */
 	const char *name;
 	/* "KEY=VALUE". */
 	const struct pp_list *labels;

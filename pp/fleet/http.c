@@ -29,7 +29,7 @@ struct pp_http {
 
 #define FIND(library, member, name) (curl.member = (__typeof__(curl.member))dlsym(library, name))
 
-/* It stays loaded, since TLS libraries leave handlers behind. */
+/* libcurl stays loaded, since TLS libraries leave handlers behind. */
 static bool load_library(void)
 {
 	void *library = dlopen("libcurl.so.4", RTLD_NOW);
@@ -163,7 +163,7 @@ struct op_error *pp_http_post(struct pp_http *http, const struct pp_http_request
 {
 	OP_AUTO_FREE char *url = op_text_format("%s?%s", http->access->url, request->parameters);
 	struct curl_slist own = { (char *)request->header, NULL };
-	/* Waiting for leave to send would cost a round trip. */
+	/* "Expect: 100-continue" would cost a round trip. */
 	struct curl_slist headers = { (char *)"Expect:", request->header ? &own : NULL };
 	CURL *handle = http->handle;
 
@@ -174,7 +174,7 @@ struct op_error *pp_http_post(struct pp_http *http, const struct pp_http_request
 	    curl.set(handle, CURLOPT_HTTPHEADER, &headers) ||
 	    curl.set(handle, CURLOPT_POSTFIELDS, op_buffer_text(request->body)) ||
 	    curl.set(handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body->size) ||
-	    curl.set(handle, CURLOPT_LOW_SPEED_TIME, request->patience) ||
+	    curl.set(handle, CURLOPT_LOW_SPEED_TIME, request->timeout_seconds) ||
 	    curl.set(handle, CURLOPT_WRITEDATA, answer))
 		return op_error_no_memory();
 	/* If a connection that it has used before ends without an answer, libcurl sends again. */

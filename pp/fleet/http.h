@@ -15,8 +15,8 @@ struct pp_http_request {
 	const char *header;
 	const struct op_buffer *body;
 	/* Gives up after so many seconds in which nothing moved, or never for 0. */
-	long patience;
-	/* It does harm if it arrives twice. */
+	long timeout_seconds;
+	/* The request does harm if it arrives twice, so libcurl must not repeat it. */
 	bool once;
 };
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/fleet/origins.h"
+/* The runs that host:, label:, session: and session-exclude: choose. They are matched here. */
+#include "pp/fleet/scope.h"
 
 #include "libop/base/text.h"
 

@@ -94,7 +94,7 @@ static struct op_error *find_recorded(struct survey *survey)
 static struct op_error *resolve_times(struct survey *survey)
 {
 	op_vector_for_each(value, &survey->times->values) {
-		/* This reads every day, which two dates have no need of. */
+		/* This query reads all days, and a range between two dates can do without it. */
 		if (value->time.from.kind != PP_MOMENT_DATE ||
 		    value->time.to.kind != PP_MOMENT_DATE)
 			OP_TRY(find_recorded(survey));
@@ -125,7 +125,7 @@ static void append_span(struct op_buffer *sql, const char *time, const struct pp
 			 time, span->end_ns);
 }
 
-/* What lets the server skip whole days and runs. */
+/* Appends the conditions that let the server skip whole days and runs. */
 static void append_bounds(struct op_buffer *sql, const struct pp_scope *scope, struct bounds bounds)
 {
 	op_buffer_printf(sql,
@@ -137,7 +137,7 @@ static void append_bounds(struct op_buffer *sql, const struct pp_scope *scope, s
 }
 
 /*
- * This is where no sample counts twice. Two slices of a run are either apart, or one holds the
+ * This query keeps samples from counting twice. Two slices of a run are apart, or one holds the
  * other: it is the same one sent again, or the recorder has merged it with its neighbours. So each
  * sequence number goes to the widest slice that has it, and a slice counts if it gets its own
  * first. The batch's number settles ties, so that a batch which was sent twice wins or loses whole.
@@ -197,7 +197,7 @@ static struct op_error *take_extent(void *state, void *row)
 	const struct pp_origin_row *origin =
 		op_table_find(&survey->scope->origins.chosen, &extent->origin);
 
-	/* It has sent its first slices since we asked for the origins. */
+	/* An unknown origin has sent its first slices since we asked for the origins. */
 	if (!origin || extent->start_ns < 0 || extent->end_ns < extent->start_ns)
 		return NULL;
 

@@ -5,13 +5,161 @@
 #include <endian.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <string.h>
 #include <sys/random.h>
 
 #include "libop/base/text.h"
 #include "pp/view/gzip.h"
-#include "pp/fleet/refusal.h"
 
-#define HTTP_OK 200
+#define MOST_QUOTED 300
+
+enum {
+	HTTP_OK = 200,
+	HTTP_UNAUTHORIZED = 401,
+	HTTP_FORBIDDEN = 403,
+	HTTP_TIMEOUT = 408,
+	HTTP_TOO_MANY_REQUESTS = 429,
+	HTTP_SERVER_ERROR = 500,
+};
+
+/* By ClickHouse's error codes. Its own text is left out where it would name the user. */
+static const struct cause {
+	long codes[5];
+	enum op_error_kind kind;
+	bool quoted;
+	const char *meaning;
+	const char *remedy;
+} causes[] = {
+	{ { 192, 193, 194, 195, 516 },
+	  OP_ERROR_PERMISSION,
+	  false,
+	  "does not accept the credentials",
+	  "give the right ones in a file for --credentials, or in OPSCOPE_FLEET_USER and OPSCOPE_FLEET_PASSWORD" },
+	{ { 164, 291, 497 },
+	  OP_ERROR_PERMISSION,
+	  false,
+	  "does not let this account do that",
+	  "use one that may read the fleet's database, and write it for --push and --init-fleet" },
+	{ { 60, 81 },
+	  OP_ERROR_NOT_FOUND,
+	  true,
+	  "lacks a table",
+	  "run 'opexport --init-fleet' for each server of the cluster" },
+	{ { 32, 209, 210, 279, 519 },
+	  OP_ERROR_BUSY,
+	  true,
+	  "cannot reach one of its shards",
+	  "start that shard, and check that 'opexport --init-fleet' was run for it" },
+	{ { 158, 159, 241, 307, 396 },
+	  OP_ERROR_BUSY,
+	  true,
+	  "ran into one of its limits",
+	  "raise it, or ask for less with time:, host: or label:" },
+	{ { 201, 202, 252 },
+	  OP_ERROR_BUSY,
+	  false,
+	  "is overloaded",
+	  "try again later, and let machines push less often with --interval" },
+	{ { 243 }, OP_ERROR_BUSY, true, "has no room left", "drop the oldest days, or add a disk" },
+};
+
+static const struct cause shard_login = {
+	{ 0 },
+	OP_ERROR_PERMISSION,
+	false,
+	"cannot log in to one of its shards",
+	"give each shard's user and password in the server's remote_servers"
+};
+
+static const struct cause other_cause = {
+	{ 0 }, OP_ERROR_BUSY, true, "failed", "its log may tell more"
+};
+
+static const struct cause *find_cause(long code)
+{
+	for (const struct cause *cause = causes; cause < causes + OP_COUNT_OF(causes); cause++) {
+		for (size_t i = 0; code && i < OP_COUNT_OF(cause->codes); i++) {
+			if (cause->codes[i] == code)
+				return cause;
+		}
+	}
+	return &other_cause;
+}
+
+static const char *after_secret(const char *text, const char *secret)
+{
+	return secret && *secret ? op_text_after(text, secret) : NULL;
+}
+
+/* The first sentence of the innermost exception, without the names of C++ classes. */
+static void quote(const struct pp_access *access, const char *answer, struct op_buffer *text)
+{
+	static const char marker[] = "Exception: ";
+	static const char *const ends[] = { ", e.what()", "Stack trace", " (version ",
+					    ": Insertion status" };
+	const char *end = answer + strlen(answer);
+
+	for (size_t i = 0; i < OP_COUNT_OF(ends); i++) {
+		const char *found = strstr(answer, ends[i]);
+
+		if (found && found < end)
+			end = found;
+	}
+	for (const char *next; (next = strstr(answer, marker)) && next < end;)
+		answer = next + strlen(marker);
+	if (memchr(answer, '\n', (size_t)(end - answer)))
+		end = strchr(answer, '\n');
+	while (end > answer && strchr(" .,:", end[-1]))
+		end--;
+	while (answer < end && text->size < MOST_QUOTED && !text->failed) {
+		const char *rest = after_secret(answer, access->password);
+
+		if (!rest)
+			rest = after_secret(answer, access->user);
+		op_buffer_append(text, rest ? "***" : answer, rest ? strlen("***") : 1);
+		answer = rest ? rest : answer + 1;
+	}
+}
+
+static const char *what_is_missing(const struct pp_access *access)
+{
+	bool has_password = access->password && *access->password;
+
+	if (access->user && *access->user)
+		return has_password ? "" : ", which have no password";
+	return has_password ? ", which name no user" : " of its default user";
+}
+
+/* Puts the server's error into plain words, without the credentials. */
+static struct op_error *explain_error(const struct pp_access *access, long status,
+				      const char *answer)
+{
+	const char *code = op_text_after(answer, "Code: ");
+	const struct cause *cause = code ? find_cause(strtol(code, NULL, 10)) : NULL;
+	OP_AUTO_BUFFER struct op_buffer words = { 0 };
+
+	if (cause == &causes[0] && strstr(answer, "Received from "))
+		cause = &shard_login;
+	if ((!cause || cause == &other_cause) &&
+	    (status == HTTP_UNAUTHORIZED || status == HTTP_FORBIDDEN))
+		cause = &causes[0];
+	/* A proxy's page may repeat our request, so none of it is shown. */
+	if (!cause)
+		return op_error_create(
+			status >= HTTP_SERVER_ERROR || status == HTTP_TIMEOUT ||
+					status == HTTP_TOO_MANY_REQUESTS ?
+				OP_ERROR_BUSY :
+				OP_ERROR_UNSUPPORTED,
+			"%s answers with HTTP status %ld; check that the URL leads to ClickHouse's HTTP port, without a redirect",
+			access->url, status);
+	if (!cause->quoted)
+		return op_error_create(cause->kind, "%s %s%s; %s", access->url, cause->meaning,
+				       cause == &causes[0] ? what_is_missing(access) : "",
+				       cause->remedy);
+	quote(access, answer, &words);
+	return op_error_create(cause->kind, "%s %s (%s); %s", access->url, cause->meaning,
+			       op_buffer_text(&words), cause->remedy);
+}
 
 struct op_error *pp_server_init(struct pp_server *server, const struct pp_fleet_options *options)
 {
@@ -51,15 +199,15 @@ static struct op_error *post(struct pp_server *server, struct op_buffer *paramet
 {
 	long status;
 
-	/* Or an error could follow half a result, under the status of a success. */
+	/* Without this, an error could follow half a result under the status of a success. */
 	op_buffer_append_text(parameters, "wait_end_of_query=1");
 	OP_TRY(op_buffer_check(parameters));
 	request.parameters = parameters->bytes;
-	request.patience = server->patience;
+	request.timeout_seconds = server->timeout_seconds;
 	server->failed = true;
 	OP_TRY(pp_http_post(server->http, &request, &status, answer));
 	if (status != HTTP_OK)
-		return pp_refusal_explain(&server->access, status, op_buffer_text(answer));
+		return explain_error(&server->access, status, op_buffer_text(answer));
 	server->failed = false;
 	return NULL;
 }
@@ -73,7 +221,7 @@ static struct op_error *not_understood(struct pp_server *server)
 		server->access.url);
 }
 
-/* The answer to all but a SELECT is empty, so any other is no proof that it was done. */
+/* ClickHouse answers all but a SELECT with nothing, so any text is no proof of success. */
 static struct op_error *command(struct pp_server *server, struct op_buffer *parameters,
 				struct pp_http_request request)
 {

@@ -14,8 +14,8 @@
 struct pp_server {
 	struct pp_access access;
 	struct pp_http *http;
-	/* As in struct pp_http_request. */
-	long patience;
+	/* A request fails after so many seconds in which nothing moved, or never for 0. */
+	long timeout_seconds;
 	/* After pp_server_check(): what a table's name needs to stand for the whole fleet. */
 	const char *suffix;
 	/* Whether the last request failed. */
@@ -38,7 +38,7 @@ struct pp_key_set {
 #define PP_KEYS_INIT OP_TABLE_INIT_SET(uint64_t)
 
 struct pp_selection {
-	/* Up to one without a name. */
+	/* The list ends with a set that has no name. */
 	struct pp_key_set sets[4];
 	const struct pp_field *fields;
 	/* Gets each row in turn, and then `visit` is called. */

@@ -9,7 +9,7 @@
 #include "libop/store/model.h"
 #include "pp/fleet/record.h"
 
-/* Any change to a table, or to how a key is made, needs a new one. */
+/* Any change to a table, or to how a key is made, needs a new version. */
 #define PP_FLEET_VERSION 1
 
 /* Added to a table's name, it gives the Distributed table over the cluster. */
@@ -38,7 +38,7 @@ enum pp_table {
 /* How each row of a dictionary starts. These are its first two fields. */
 struct pp_entry {
 	uint64_t key;
-	/* The last on which samples referred to it. */
+	/* The last day on which samples referred to the row. */
 	uint16_t day;
 };
 
@@ -46,7 +46,7 @@ struct pp_image_row {
 	struct pp_entry entry;
 	uint32_t kind;
 	struct op_stored_image image;
-	/* Three for each: offset, size and address. */
+	/* Three words for each segment: offset, size and address. */
 	struct pp_words segments;
 };
 
@@ -83,7 +83,7 @@ struct pp_program_row {
 	uint32_t root;
 };
 
-/* What only some reports tell them apart by. */
+/* What only some reports tell samples apart by. */
 struct pp_thread_row {
 	struct pp_entry entry;
 	struct op_context context;
@@ -132,7 +132,7 @@ struct pp_loss_row {
 	uint64_t samples;
 };
 
-/* Written last. Samples and losses count only once this vouches for them. */
+/* Written last. A slice's samples and losses count only once this row has arrived. */
 struct pp_slice_row {
 	struct pp_stamp stamp;
 	/* Random. A batch of one slice has no sums, and has that slice's number. */

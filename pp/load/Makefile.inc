@@ -4,7 +4,6 @@ pp_libpp_la_SOURCES += \
 	pp/load/builders.h \
 	pp/load/columns.c \
 	pp/load/copies.c \
-	pp/load/copies.h \
 	pp/load/details.c \
 	pp/load/details.h \
 	pp/load/diagnosis.c \
@@ -13,7 +12,6 @@ pp_libpp_la_SOURCES += \
 	pp/load/import.c \
 	pp/load/import.h \
 	pp/load/inlined.c \
-	pp/load/inlined.h \
 	pp/load/inputs.c \
 	pp/load/inputs.h \
 	pp/load/labels.c \
@@ -23,8 +21,6 @@ pp_libpp_la_SOURCES += \
 	pp/load/locate.h \
 	pp/load/names.c \
 	pp/load/names.h \
-	pp/load/notes.c \
-	pp/load/notes.h \
 	pp/load/passes.h \
 	pp/load/periods.c \
 	pp/load/periods.h \

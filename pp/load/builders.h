@@ -6,12 +6,12 @@
 #ifndef OP_PP_LOAD_BUILDERS_H
 #define OP_PP_LOAD_BUILDERS_H
 
-#include "pp/model/model.h"
 #include "pp/load/permissions.h"
+#include "pp/model/model.h"
 
 struct pp_builders {
 	const struct pp_image *image;
-	/* Without root and the user of this command, who limit nothing. */
+	/* All who could have written the image, except root and the user of this command. */
 	OP_VECTOR(struct pp_user) users;
 };
 

@@ -55,11 +55,11 @@ static unsigned int find_axes(const struct pp_model *model)
 
 static void count_sample(struct pp_column *column, const struct pp_sample *sample)
 {
-	pp_tally_add(&column->total, sample->tally);
+	pp_amount_add(&column->total, sample->amount);
 	if (sample->stack->root != OP_STACK_FLAT)
-		column->stacks += sample->tally.samples;
+		column->stacks += sample->amount.samples;
 	if (sample->stack->root == OP_STACK_COMPLETE)
-		column->complete_stacks += sample->tally.samples;
+		column->complete_stacks += sample->amount.samples;
 }
 
 /* An arc makes no column, and is dropped if no sample has made one for it. */

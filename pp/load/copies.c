@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/load/copies.h"
+/*
+ * Copies of a session have one uuid. Each may since have gained runs, and merged or dropped old
+ * slices, so what they have in common is found slice by slice.
+ */
+#include "pp/load/periods.h"
 
 #include <string.h>
 

@@ -1,19 +1,144 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* What a reader must be told about sessions: what they lost, and why they are empty. */
+/* What a reader must be told about sessions: their losses, their notes, why they are empty. */
 #include <inttypes.h>
 #include <string.h>
 
 #include "cli/message.h"
 #include "libop/base/clock.h"
+#include "libop/base/text.h"
 #include "libop/store/loss.h"
+#include "libop/store/notes.h"
 #include "libop/store/trim.h"
-#include "pp/load/notes.h"
 #include "pp/load/session.h"
 
-/* Below this, even a busy program may have had no sample. */
+/* In a run shorter than this, even a busy program may have had no sample. */
 #define SHORT_RUN_NS (100 * OP_NS_PER_MS)
 
-/* Of one event, or of all for OP_NONE. */
+/* NULL after the last line. `*rest` starts as a copy of the notes, which is cut up. */
+static const char *next_line(char **rest)
+{
+	const char *line;
+
+	do
+		line = strsep(rest, "\n");
+	while (line && !*line);
+	return line;
+}
+
+/* Adds each distinct line of all runs, in order. */
+static struct op_error *list_notes(const struct op_profile *profile, struct op_string_pool *lines)
+{
+	op_vector_for_each(run, &profile->runs) {
+		OP_AUTO_FREE char *notes = strdup(run->notes);
+		char *rest = notes;
+		uint32_t id;
+
+		if (!notes)
+			return op_error_no_memory();
+		for (const char *line; (line = next_line(&rest));)
+			OP_TRY(op_string_pool_add(lines, line, &id));
+	}
+	return NULL;
+}
+
+/* False for a note that every run on such a machine gets, with samples or without. */
+static bool may_explain_emptiness(const char *line)
+{
+	return !strstr(line, OP_NOTE_NO_KERNEL) && !strstr(line, OP_NOTE_NO_KERNEL_FORMERLY) &&
+	       !strstr(line, OP_NOTE_SMALL_COPIES) && !strstr(line, OP_NOTE_SCALED);
+}
+
+bool pp_notes_tell_of_gaps(const struct op_run *run)
+{
+	return strstr(run->notes, OP_NOTE_THROTTLED) || strstr(run->notes, OP_NOTE_LOST_TRACK) ||
+	       strstr(run->notes, OP_NOTE_STARVED);
+}
+
+/* As a whole word, so that a note on /bin/gzip is none on /bin/g or on /gzip. */
+static bool names_path(const char *line, const char *path)
+{
+	for (const char *at = line; (at = strstr(at, path)); at++) {
+		if ((at == line || strchr(" '(", at[-1])) && strchr(" '):;,", at[strlen(path)]))
+			return true;
+	}
+	return false;
+}
+
+/* What a line names: no image, only images outside the selection, or one inside it. */
+enum subject {
+	NO_IMAGE,
+	OTHER_IMAGE,
+	SELECTED_IMAGE,
+};
+
+static struct op_error *find_subjects(const struct op_profile *profile,
+				      struct pp_image *const *image_of,
+				      const struct op_string_pool *lines, enum subject *subjects)
+{
+	OP_AUTO_BUFFER struct op_buffer path = { 0 };
+
+	for (size_t i = 0; i < profile->images.count; i++) {
+		enum subject subject = image_of[i] ? SELECTED_IMAGE : OTHER_IMAGE;
+
+		if (profile->images.items[i].path[0] != '/')
+			continue;
+		op_buffer_truncate(&path, 0);
+		op_text_append_escaped(&path, profile->images.items[i].path);
+		OP_TRY(op_buffer_check(&path));
+		for (uint32_t id = 0; id < op_string_pool_count(lines); id++) {
+			if (names_path(op_string_pool_text(lines, id), path.bytes))
+				subjects[id] = OP_MAX(subjects[id], subject);
+		}
+	}
+	return NULL;
+}
+
+static struct op_error *rewrite_notes(struct op_profile *profile, struct op_run *run,
+				      struct op_string_pool *lines, const enum subject *subjects)
+{
+	OP_AUTO_BUFFER struct op_buffer kept = { 0 };
+	OP_AUTO_FREE char *notes = strdup(run->notes);
+	char *rest = notes;
+	uint32_t id;
+
+	if (!notes)
+		return op_error_no_memory();
+	for (const char *line; (line = next_line(&rest));) {
+		OP_TRY(op_string_pool_add(lines, line, &id));
+		if (subjects[id] != OTHER_IMAGE)
+			op_buffer_printf(&kept, "%s%s", kept.size ? "\n" : "", line);
+	}
+	OP_TRY(op_buffer_check(&kept));
+
+	const char *text = op_arena_strdup(&profile->arena, op_buffer_text(&kept));
+
+	if (!text)
+		return op_error_no_memory();
+	run->notes = text;
+	return NULL;
+}
+
+struct op_error *pp_notes_drop_unrelated(struct op_profile *profile,
+					 struct pp_image *const *image_of)
+{
+	OP_SCOPED(op_string_pool_deinit) struct op_string_pool lines = { 0 };
+
+	OP_TRY(list_notes(profile, &lines));
+	if (!op_string_pool_count(&lines))
+		return NULL;
+
+	OP_AUTO_FREE enum subject *subjects =
+		calloc(op_string_pool_count(&lines), sizeof(*subjects));
+
+	if (!subjects)
+		return op_error_no_memory();
+	OP_TRY(find_subjects(profile, image_of, &lines, subjects));
+	op_vector_for_each(run, &profile->runs)
+		OP_TRY(rewrite_notes(profile, run, &lines, subjects));
+	return NULL;
+}
+
+/* Counts the samples of one event, or of all events for OP_NONE. */
 static uint64_t count_samples(const struct op_profile *profile, uint32_t event)
 {
 	uint64_t samples = 0;
@@ -69,11 +194,11 @@ static void pass_on_notes(const struct op_profile *profile, const char *where, b
 {
 	OP_SCOPED(op_string_pool_deinit) struct op_string_pool lines = { 0 };
 
-	cli_warn_of(pp_notes_list(profile, &lines));
+	cli_warn_of(list_notes(profile, &lines));
 	for (uint32_t id = 0; id < op_string_pool_count(&lines); id++) {
 		const char *line = op_string_pool_text(&lines, id);
 
-		if (with_causes || !pp_note_may_explain_emptiness(line))
+		if (with_causes || !may_explain_emptiness(line))
 			cli_note("%s%s", where, line);
 	}
 }
@@ -157,12 +282,12 @@ static struct op_error *explain_emptiness(const struct op_profile *profile, stru
 	OP_SCOPED(op_string_pool_deinit) struct op_string_pool notes = { 0 };
 	size_t start = why->size;
 
-	OP_TRY(pp_notes_list(profile, &notes));
+	OP_TRY(list_notes(profile, &notes));
 	state_cause(profile, why);
 	for (uint32_t id = 0; id < op_string_pool_count(&notes); id++) {
 		const char *line = op_string_pool_text(&notes, id);
 
-		if (pp_note_may_explain_emptiness(line))
+		if (may_explain_emptiness(line))
 			op_buffer_printf(why, "%s%s", why->size > start ? "; " : "", line);
 	}
 	if (why->size == start && profile->runs.count)

@@ -48,7 +48,7 @@ struct pp_import_name {
 	 */
 	struct count_kind last;
 	size_t sample;
-	struct pp_tally repeats;
+	struct pp_amount repeats;
 };
 
 struct pp_import pp_import_into(struct pp_model *model, const struct pp_query *query,
@@ -415,7 +415,8 @@ static struct op_error *import_arc(struct pp_import *import, const struct op_cou
 		return NULL;
 	OP_TRY(import_place(import, profile->stacks.items[call.parent].frame, &caller));
 	OP_TRY(import_place(import, call.frame, &callee));
-	sample.tally.samples = count->weight / OP_MAX(profile->events.items[count->event].count, 1);
+	sample.amount.samples =
+		count->weight / OP_MAX(profile->events.items[count->event].count, 1);
 	return op_vector_push(import->arcs, (struct pp_arc){ caller, callee, sample });
 }
 
@@ -433,7 +434,7 @@ static struct op_error *add_flat_sample(struct pp_import *import, const struct p
 
 	if (alike && alike->context == sample->context && alike->column == sample->column &&
 	    alike->period == sample->period) {
-		pp_tally_add(&alike->tally, sample->tally);
+		pp_amount_add(&alike->amount, sample->amount);
 	} else {
 		*latest = model->samples.count;
 		OP_TRY(op_vector_push(&model->samples, *sample));
@@ -451,8 +452,8 @@ static struct count_kind kind_of(const struct pp_import *import, const struct op
 static void add_repeats(struct pp_import *import, struct pp_import_name *name)
 {
 	if (name->repeats.samples)
-		pp_tally_add(&import->model->samples.items[name->sample].tally, name->repeats);
-	name->repeats = (struct pp_tally){ 0 };
+		pp_amount_add(&import->model->samples.items[name->sample].amount, name->repeats);
+	name->repeats = (struct pp_amount){ 0 };
 }
 
 struct op_error *pp_import_count(struct pp_import *import, const struct op_count *count,
@@ -465,7 +466,7 @@ struct op_error *pp_import_count(struct pp_import *import, const struct op_count
 	if (op_count_is_arc(count) && detail->depth < PP_DEPTH_STACKS)
 		return NULL;
 	sample.context = &import->session->profile->contexts.items[count->context];
-	sample.tally = (struct pp_tally){ count->samples, count->weight };
+	sample.amount = (struct pp_amount){ count->samples, count->weight };
 	OP_TRY(import_image(import, sample.context->application, &program));
 	program->is_program = true;
 	sample.program = program;
@@ -501,7 +502,7 @@ bool pp_import_repeat(struct pp_import *import, const struct op_count *count)
 
 	if (!name || memcmp(&name->last, &kind, sizeof(kind)) != 0)
 		return false;
-	pp_tally_add(&name->repeats, (struct pp_tally){ count->samples, count->weight });
+	pp_amount_add(&name->repeats, (struct pp_amount){ count->samples, count->weight });
 	return true;
 }
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/load/inlined.h"
+/* Inlined calls as frames of their own. */
+#include "pp/load/passes.h"
 
 #include <assert.h>
 

@@ -11,7 +11,7 @@ OP_DEFINE_AUTO(FTS, fts_close)
 static pp_input_list inputs;
 static struct op_string_pool paths;
 static bool has_samples;
-/* Set for samples whose readers are unknown: a fleet's, or those of a file that has gone. */
+/* Set for samples whose readers are unknown: remote ones, or those of a file that has gone. */
 static bool has_unknown_readers;
 
 const pp_input_list *pp_inputs(void)
@@ -48,7 +48,7 @@ struct op_error *pp_inputs_add_samples(const char *path)
 
 struct op_error *pp_inputs_add_sessions(const struct pp_sessions *sessions)
 {
-	/* A fleet's session has a URL for its folder, which yields no file. */
+	/* A remote session has a URL for its folder, which yields no file. */
 	op_vector_for_each(session, &sessions->all)
 		OP_TRY(pp_inputs_add_samples(session->folder));
 	return NULL;

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
+/* pp_model_load(): reads the sessions, imports their selected counts, and finishes the model. */
 #include "pp/load/load.h"
 
 #include <string.h>
 
 #include "cli/message.h"
-#include "pp/load/inlined.h"
-#include "pp/load/notes.h"
+#include "pp/load/import.h"
 #include "pp/load/passes.h"
 #include "pp/load/periods.h"
 #include "pp/load/select.h"
@@ -20,7 +20,7 @@ static bool is_same_event(const struct op_stored_event *a, const struct op_store
 }
 
 static struct op_error *add_event(struct pp_model *model, unsigned int merge,
-				  const struct op_stored_event *stored, struct pp_tally recorded,
+				  const struct op_stored_event *stored, struct pp_amount recorded,
 				  uint32_t *id)
 {
 	for (*id = 0; *id < model->events.count; ++*id) {
@@ -36,7 +36,7 @@ static struct op_error *add_event(struct pp_model *model, unsigned int merge,
 
 	struct pp_event *event = model->events.items[*id];
 
-	pp_tally_add(&event->recorded, recorded);
+	pp_amount_add(&event->recorded, recorded);
 	event->count = pp_event_count(stored, event->recorded);
 	event->merged_masks |= event->stored->unit_mask != stored->unit_mask;
 	return NULL;
@@ -128,11 +128,11 @@ static struct op_error *add_session(struct pp_import *import, struct pp_session 
 						      profile->counts.count }));
 	}
 	pp_import_end_session(import);
-	/* As a batch it would say nothing, and would keep the others' slices from being used. */
+	/* A session without selected samples gets no periods, or it would be an empty batch. */
 	if (model->samples.count == before && import->arcs->count == arcs_before)
 		model->periods.count = periods_before;
 	if (pp_spec_chooses_samples(spec))
-		OP_TRY(pp_notes_drop_unrelated(import));
+		OP_TRY(pp_notes_drop_unrelated(session->profile, import->image_of));
 	if (!model->run && profile->runs.count)
 		model->run = &profile->runs.items[profile->runs.count - 1];
 	if (import->query->verbosity.verbose)

@@ -5,6 +5,12 @@
 
 #include "pp/load/load.h"
 
+/*
+ * Gives every sample a stack with a frame for each inlined call, and every place its position.
+ * Frames in an image without debug information stay as they are.
+ */
+OP_MUST_CHECK struct op_error *pp_inlined_expand(struct pp_model *model);
+
 /* Gives images and unknown symbols the names that reports show. */
 OP_MUST_CHECK struct op_error *pp_labels_assign(struct pp_model *model);
 

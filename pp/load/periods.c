@@ -4,7 +4,7 @@
 #include "cli/message.h"
 #include "libop/base/clock.h"
 
-/* About as many as a time line can show. */
+/* About as many periods as a time line can show. */
 #define MOST_PERIODS 240
 
 bool pp_periods_are_needed(const struct pp_period_request *request)
@@ -29,7 +29,7 @@ struct pp_time_span pp_recorded_span(const struct op_profile *profile)
 	return span;
 }
 
-/* A slice goes by its middle, so that ranges which meet share none and miss none. */
+/* A slice's middle decides, so that adjacent ranges share no slice and miss none. */
 static bool holds(struct pp_time_span span, const struct op_slice_span *slice)
 {
 	int64_t middle_ns = slice->start_ns + (slice->end_ns - slice->start_ns) / 2;

@@ -28,4 +28,8 @@ struct pp_time_span pp_recorded_span(const struct op_profile *profile);
 OP_MUST_CHECK struct op_error *pp_periods_check(const struct pp_sessions *sessions,
 						const struct pp_spec *spec);
 
+/* Leaves each slice in only one of a session's copies, and removes a copy that keeps none. */
+OP_MUST_CHECK struct op_error *pp_copies_count_once(struct pp_sessions *sessions,
+						    struct pp_period_request *request);
+
 #endif

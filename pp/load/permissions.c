@@ -15,7 +15,7 @@
 /* Room for 500 entries. A longer list permits nothing here. */
 #define MOST_LIST_BYTES 4096
 
-/* What the entries of an access control list say of one wish, apart from the owner's. */
+/* What the entries of an access control list say of one kind of access, apart from the owner's. */
 struct verdict {
 	bool names_user, user_may;
 	bool names_group, group_may;

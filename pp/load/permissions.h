@@ -11,7 +11,7 @@
 
 #include "libop/base/vector.h"
 
-/* Someone of whom only the listed groups are known. That user may do only what all such may. */
+/* An unknown user in the listed groups, who may do only what every such user may. */
 #define PP_ANY_USER ((uid_t)-1)
 
 struct pp_user {

@@ -16,9 +16,9 @@ struct group {
 static bool weigh_alike(const struct pp_model *model)
 {
 	op_vector_for_each(sample, &model->samples) {
-		struct pp_tally tally = sample->tally;
+		struct pp_amount amount = sample->amount;
 
-		if (tally.weight != tally.samples * model->events.items[sample->column]->count)
+		if (amount.weight != amount.samples * model->events.items[sample->column]->count)
 			return false;
 	}
 	return true;
@@ -64,12 +64,12 @@ static void spread(const struct group *group, double mean_weight)
 	for (struct pp_sample *sample = group->first; sample < group->end; sample++) {
 		uint64_t due = group->samples;
 
-		weight += (double)sample->tally.weight;
+		weight += (double)sample->amount.weight;
 		if (weight < group->weight)
 			due = at_most((double)due * weight / group->weight + 0.5, due);
-		sample->tally.samples = due - given;
-		sample->tally.weight =
-			at_most((double)sample->tally.samples * mean_weight + 0.5, UINT64_MAX);
+		sample->amount.samples = due - given;
+		sample->amount.weight =
+			at_most((double)sample->amount.samples * mean_weight + 0.5, UINT64_MAX);
 		given = due;
 	}
 }
@@ -86,8 +86,8 @@ static struct op_error *resample_event(struct pp_sample *first, struct pp_sample
 		struct group group = { .first = sample };
 
 		for (; sample < end && sample->stack->place->symbol == symbol; sample++) {
-			samples += sample->tally.samples;
-			group.weight += (double)sample->tally.weight;
+			samples += sample->amount.samples;
+			group.weight += (double)sample->amount.weight;
 		}
 		group.end = sample;
 		weight += group.weight;
@@ -130,7 +130,7 @@ struct op_error *pp_resample(struct pp_model *model)
 		OP_TRY(resample_event(samples + first, samples + end));
 	}
 	op_vector_for_each(sample, &model->samples) {
-		if (sample->tally.samples)
+		if (sample->amount.samples)
 			samples[kept++] = *sample;
 	}
 	model->samples.count = kept;

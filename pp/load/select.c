@@ -3,7 +3,7 @@
 
 #include "libop/base/text.h"
 
-/* In a pid namespace the name goes on, since the idle task cannot be told from outsiders. */
+/* Only a prefix: in a pid namespace, idle time shares a longer name with outside tasks. */
 #define IDLE_PROGRAM "[idle"
 
 struct verdict {
@@ -13,7 +13,7 @@ struct verdict {
 	bool selected;
 };
 
-/* The kernel is the application of its own threads, but naming it asks for one file. */
+/* Naming the kernel in a specification selects its image, and not all that kernel threads ran. */
 static bool can_be_program(const struct op_stored_image *image)
 {
 	return image->kind != OP_IMAGE_KERNEL;
@@ -28,7 +28,7 @@ struct op_error *pp_selector_init(struct pp_selector *selector, const struct op_
 		.spec = spec,
 		.takes_all = !pp_spec_chooses_samples(spec) && !filter->exclude_dependent,
 		.named = calloc(profile->images.count + 1, sizeof(bool)),
-		.recorded = calloc(profile->events.count + 1, sizeof(struct pp_tally)),
+		.recorded = calloc(profile->events.count + 1, sizeof(struct pp_amount)),
 		.verdicts = OP_TABLE_INIT(struct verdict, selected),
 	};
 	if (!selector->named || !selector->recorded)
@@ -42,8 +42,8 @@ struct op_error *pp_selector_init(struct pp_selector *selector, const struct op_
 		selector->separation = filter->separation;
 	op_vector_for_each(count, &profile->counts) {
 		if (!op_count_is_arc(count))
-			pp_tally_add(&selector->recorded[count->event],
-				     (struct pp_tally){ count->samples, count->weight });
+			pp_amount_add(&selector->recorded[count->event],
+				      (struct pp_amount){ count->samples, count->weight });
 	}
 	return NULL;
 }
@@ -67,7 +67,7 @@ uint32_t pp_selector_separation(const struct pp_selector *selector,
 	return selector->separation;
 }
 
-uint64_t pp_event_count(const struct op_stored_event *event, struct pp_tally recorded)
+uint64_t pp_event_count(const struct op_stored_event *event, struct pp_amount recorded)
 {
 	if (event->count || !recorded.samples)
 		return event->count;

@@ -11,12 +11,12 @@ struct pp_selector {
 	struct pp_spec *spec;
 	/* No term or option chooses among the counts. */
 	bool takes_all;
-	/* OP_SEPARATE_LIB and OP_SEPARATE_KERNEL, as the runs and the query have it. */
+	/* OP_SEPARATE_LIB and OP_SEPARATE_KERNEL, as recorded or as the filter overrides them. */
 	uint32_t separation;
 	/* For each image, whether it is a program that the specification names. */
 	bool *named;
-	/* For each event, over the whole session. */
-	struct pp_tally *recorded;
+	/* Each event's samples in the whole session. */
+	struct pp_amount *recorded;
 	struct op_table verdicts;
 };
 
@@ -31,13 +31,14 @@ OP_MUST_CHECK struct op_error *pp_selector_test(struct pp_selector *selector,
 						const struct op_count *count, bool *selected);
 
 /*
- * For one context. Idle time stays apart from the kernel's work in every view. A program that the
- * specification names has all of its samples filed under it, unless the query says otherwise.
+ * The separation of one context. Idle time always stays apart from the kernel's work. A program
+ * that the specification names has all of its samples filed under it, unless the query says
+ * otherwise.
  */
 uint32_t pp_selector_separation(const struct pp_selector *selector,
 				const struct op_context *context);
 
 /* What reports print as the count: the event's own, or the mean period of its samples. */
-uint64_t pp_event_count(const struct op_stored_event *event, struct pp_tally recorded);
+uint64_t pp_event_count(const struct op_stored_event *event, struct pp_amount recorded);
 
 #endif

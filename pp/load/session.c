@@ -12,7 +12,7 @@
 #include "libop/legacy/legacy.h"
 #include "libop/store/database.h"
 #include "libop/store/layout.h"
-#include "pp/load/copies.h"
+#include "pp/load/periods.h"
 #include "pp/load/progress.h"
 
 #define MOST_LISTED 20
@@ -97,7 +97,7 @@ static bool holds_no_session(const char *directory)
 static struct op_error *choose_directory(const char *given, const char *archive, bool announce,
 					 char **path)
 {
-	/* Both sides of a differential come here. */
+	/* The directory is named once, although both sides of a differential choose it. */
 	static bool announced;
 
 	if (archive)
@@ -199,7 +199,7 @@ static struct op_error *read_profile(struct pp_session *session, struct pp_perio
 				    session->folder);
 }
 
-/* A session that is renamed meanwhile can be found under both names. A copy of one stays put. */
+/* A session that is renamed while we read shows up twice. Unlike a copy, it has left one folder. */
 static bool was_read_under_former_name(const struct pp_sessions *sessions,
 				       const struct pp_session *last)
 {

@@ -19,4 +19,11 @@ OP_MUST_CHECK struct op_error *pp_sessions_require_samples(const struct pp_sessi
 OP_MUST_CHECK struct op_error *pp_sessions_require_events(const struct pp_sessions *sessions,
 							  const struct pp_spec *spec);
 
+/* Whether the recorder's notes say that the run lacks samples which no count of losses includes. */
+bool pp_notes_tell_of_gaps(const struct op_run *run);
+
+/* Removes the notes that name only unselected images, for which `image_of` holds NULL. */
+OP_MUST_CHECK struct op_error *pp_notes_drop_unrelated(struct op_profile *profile,
+						       struct pp_image *const *image_of);
+
 #endif

@@ -212,7 +212,7 @@ static bool has_checksum(const struct pp_source_file *file, const struct op_buff
 
 /* Takes the first file that has the right checksum, or else the first at all. */
 static struct op_error *choose_place(struct pp_sources *sources, const struct pp_source_file *file,
-				     struct pp_source *source, struct op_error **refusal)
+				     struct pp_source *source, struct op_error **failure)
 {
 	OP_SCOPED(pp_list_deinit) struct pp_list places = { 0 };
 
@@ -228,9 +228,9 @@ static struct op_error *choose_place(struct pp_sources *sources, const struct pp
 			cli_note("looking for %s: %s", source->file->path,
 				 error ? error->message : *place);
 		if (error) {
-			if (!*refusal && error->kind != OP_ERROR_NOT_FOUND &&
+			if (!*failure && error->kind != OP_ERROR_NOT_FOUND &&
 			    error->number != ENOTDIR)
-				*refusal = op_steal(error);
+				*failure = op_steal(error);
 			continue;
 		}
 
@@ -293,7 +293,7 @@ static bool warn_if_changed(const struct pp_source *source, const struct pp_sour
 }
 
 static struct op_error *try_mention(struct pp_sources *sources, struct pp_source *source,
-				    struct pp_source_mention *mention, struct op_error **refusal)
+				    struct pp_source_mention *mention, struct op_error **failure)
 {
 	const struct pp_source_file *file = mention->file;
 
@@ -302,7 +302,7 @@ static struct op_error *try_mention(struct pp_sources *sources, struct pp_source
 			check_permission(sources, file->image, source->found, &source->status));
 		return NULL;
 	}
-	OP_TRY(choose_place(sources, file, source, refusal));
+	OP_TRY(choose_place(sources, file, source, failure));
 	if (!source->found)
 		return NULL;
 	mention->permitted = true;
@@ -313,23 +313,23 @@ static struct op_error *try_mention(struct pp_sources *sources, struct pp_source
 
 struct op_error *pp_source_read(struct pp_sources *sources, struct pp_source *source)
 {
-	OP_AUTO(op_error_destroy) struct op_error *refusal = NULL;
+	OP_AUTO(op_error_destroy) struct op_error *failure = NULL;
 
 	if (source->sought)
 		return NULL;
 	source->sought = true;
 	op_vector_for_each(mention, &source->mentions)
-		OP_TRY(try_mention(sources, source, mention, &refusal));
+		OP_TRY(try_mention(sources, source, mention, &failure));
 	if (source->found)
 		return NULL;
 	/* The page leaves missing sources to one note, which would not give this reason. */
-	if (refusal && refusal->kind == OP_ERROR_PERMISSION && !refusal->number)
+	if (failure && failure->kind == OP_ERROR_PERMISSION && !failure->number)
 		cli_warn(
 			"a source is left out: %s; if it is meant to be shown, name its directory with --search-dirs",
-			refusal->message);
+			failure->message);
 	else if (!sources->quiet)
 		cli_warn("cannot find the source %s%s%s%s; name its directory with --search-dirs",
-			 source->file->path, refusal ? " (" : "", refusal ? refusal->message : "",
-			 refusal ? ")" : "");
+			 source->file->path, failure ? " (" : "", failure ? failure->message : "",
+			 failure ? ")" : "");
 	return NULL;
 }

@@ -22,7 +22,7 @@ struct pp_source_mention {
 
 struct pp_source {
 	uint32_t id;
-	/* The first that named it. */
+	/* The first mention of this path. */
 	const struct pp_source_file *file;
 	/* One for each image. */
 	OP_VECTOR(struct pp_source_mention) mentions;
@@ -32,7 +32,7 @@ struct pp_source {
 	struct op_buffer content;
 	OP_VECTOR(struct pp_source_line) lines;
 	bool sought;
-	/* It is not what was compiled, or may not be. */
+	/* The file differs, or may differ, from the one that was compiled. */
 	bool changed;
 };
 
@@ -47,7 +47,7 @@ struct pp_sources {
 	bool quiet;
 	struct op_string_pool paths;
 	OP_VECTOR(struct pp_source *) all;
-	/* Of the images whose sources were sought. */
+	/* One for each image whose sources were sought. */
 	OP_VECTOR(struct pp_builders) builders;
 };
 
@@ -62,8 +62,8 @@ OP_MUST_CHECK struct op_error *pp_sources_get(struct pp_sources *sources,
 bool pp_sources_want(const struct pp_sources *sources, const struct pp_source_file *file);
 
 /*
- * Looks for it, once, for the images that have named it by now. A source that is missing, or not
- * the one that was compiled, gets a warning.
+ * Looks for the source, once, for the images that have named it by now. One that is missing, or
+ * not the one that was compiled, gets a warning.
  */
 OP_MUST_CHECK struct op_error *pp_source_read(struct pp_sources *sources, struct pp_source *source);
 

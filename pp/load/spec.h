@@ -5,20 +5,20 @@
 
 #include "libop/base/string_pool.h"
 #include "libop/store/model.h"
-#include "pp/model/list.h"
 #include "pp/load/time_range.h"
+#include "pp/model/list.h"
 
 enum pp_tag {
 	/* These choose sessions. */
 	PP_TAG_ARCHIVE,
 	PP_TAG_SESSION,
 	PP_TAG_SESSION_EXCLUDE,
-	/* These choose among a fleet's. */
+	/* These choose among the sessions of many machines. */
 	PP_TAG_HOST,
 	PP_TAG_LABEL,
-	/* This chooses among their slices. */
+	/* This chooses among the sessions' slices. */
 	PP_TAG_TIME,
-	/* The rest choose among their samples. */
+	/* The rest choose among the samples. */
 	PP_TAG_IMAGE,
 	PP_TAG_LIB_IMAGE,
 	PP_TAG_IMAGE_EXCLUDE,
@@ -97,7 +97,7 @@ OP_MUST_CHECK struct op_error *pp_spec_offer(struct pp_spec *spec, enum pp_tag t
 					     const char *fact, bool *found);
 OP_MUST_CHECK struct op_error *pp_spec_check_term(const struct pp_spec *spec, enum pp_tag tag);
 
-/* For using the specification again. */
+/* Clears what pp_spec_match() has remembered, so that the specification can be used again. */
 void pp_spec_forget_matches(struct pp_spec *spec);
 
 /* After all samples: fails for a term that matched nothing, and warns of such a single value. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The value of a time: term. Only a session can give it a meaning. */
+/* The value of a time: term. It is resolved against the times that a session recorded. */
 #ifndef OP_PP_LOAD_TIME_RANGE_H
 #define OP_PP_LOAD_TIME_RANGE_H
 

@@ -95,14 +95,15 @@ const struct pp_image *pp_sample_application(const struct pp_sample *sample,
 	return sample->program;
 }
 
-void pp_tallies_add(const struct pp_model *model, struct pp_tally *tallies,
+void pp_amounts_add(const struct pp_model *model, struct pp_amount *amounts,
 		    const struct pp_sample *sample)
 {
 	size_t batch = model->periods.items[sample->period].batch;
 
-	pp_tally_add(&tallies[sample->column], sample->tally);
+	pp_amount_add(&amounts[sample->column], sample->amount);
 	if (model->batches)
-		pp_tally_add(&tallies[pp_batch_index(model, batch, sample->column)], sample->tally);
+		pp_amount_add(&amounts[pp_batch_index(model, batch, sample->column)],
+			      sample->amount);
 }
 
 bool pp_event_is_waiting(const struct pp_event *event)
@@ -115,15 +116,15 @@ bool pp_model_has_fixed_periods(const struct pp_model *model)
 	op_vector_for_each(sample, &model->samples) {
 		uint64_t count = model->columns.items[sample->column].event->stored->count;
 
-		if (sample->tally.weight != sample->tally.samples * count)
+		if (sample->amount.weight != sample->amount.samples * count)
 			return false;
 	}
 	return true;
 }
 
-uint64_t pp_column_amount(const struct pp_column *column, struct pp_tally tally)
+uint64_t pp_column_value(const struct pp_column *column, struct pp_amount amount)
 {
 	if (!pp_event_is_waiting(column->event))
-		return tally.samples;
-	return tally.weight / OP_NS_PER_MS + (tally.weight % OP_NS_PER_MS >= OP_NS_PER_MS / 2);
+		return amount.samples;
+	return amount.weight / OP_NS_PER_MS + (amount.weight % OP_NS_PER_MS >= OP_NS_PER_MS / 2);
 }

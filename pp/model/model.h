@@ -60,19 +60,19 @@ struct pp_search {
 };
 
 /* A number of samples, and the events or nanoseconds that those samples stand for. */
-struct pp_tally {
+struct pp_amount {
 	uint64_t samples;
 	uint64_t weight;
 };
 
-static inline void pp_tally_add(struct pp_tally *sum, struct pp_tally part)
+static inline void pp_amount_add(struct pp_amount *sum, struct pp_amount part)
 {
 	sum->samples += part.samples;
 	sum->weight += part.weight;
 }
 
 /* The part's share of the whole, by weight and in percent. */
-static inline double pp_share(struct pp_tally part, struct pp_tally whole)
+static inline double pp_share(struct pp_amount part, struct pp_amount whole)
 {
 	return whole.weight ? 100.0 * (double)part.weight / (double)whole.weight : 0;
 }
@@ -168,7 +168,7 @@ struct pp_event {
 	/* Several unit masks were merged into this event. */
 	bool merged_masks;
 	/* All of the event's samples in the sessions, selected or not. */
-	struct pp_tally recorded;
+	struct pp_amount recorded;
 };
 
 /* An id of OP_NONE means that the column sums over all processes, threads or CPUs. */
@@ -177,7 +177,7 @@ struct pp_column {
 	uint32_t tgid;
 	uint32_t tid;
 	uint32_t cpu;
-	struct pp_tally total;
+	struct pp_amount total;
 	/* How many samples were taken with callers, and how many of those stacks are complete. */
 	uint64_t stacks;
 	uint64_t complete_stacks;
@@ -211,7 +211,7 @@ struct pp_sample {
 	const struct pp_image *program;
 	const struct op_context *context;
 	const struct pp_stack *stack;
-	struct pp_tally tally;
+	struct pp_amount amount;
 };
 
 struct pp_model {
@@ -264,20 +264,20 @@ bool pp_is_filed_under_program(enum op_image_kind kind, uint32_t separation);
 const struct pp_image *pp_sample_application(const struct pp_sample *sample,
 					     const struct pp_image *image);
 
-/* A row's tallies are one for each column, and then as many again for each batch. */
+/* A row's amounts are one for each column, and then as many again for each batch. */
 static inline size_t pp_batch_index(const struct pp_model *model, size_t batch, size_t column)
 {
 	return (batch + 1) * model->columns.count + column;
 }
 
-/* The size of a row's tallies, in bytes. */
-static inline size_t pp_tallies_size(const struct pp_model *model)
+/* The size of a row's amounts, in bytes. */
+static inline size_t pp_amounts_size(const struct pp_model *model)
 {
-	return pp_batch_index(model, model->batches, 0) * sizeof(struct pp_tally);
+	return pp_batch_index(model, model->batches, 0) * sizeof(struct pp_amount);
 }
 
 /* Adds the sample to its column, and to that column of its batch. */
-void pp_tallies_add(const struct pp_model *model, struct pp_tally *tallies,
+void pp_amounts_add(const struct pp_model *model, struct pp_amount *amounts,
 		    const struct pp_sample *sample);
 
 /* Whether the event's samples are off-CPU waits of any length, whose number says little. */
@@ -287,6 +287,6 @@ bool pp_event_is_waiting(const struct pp_event *event);
 bool pp_model_has_fixed_periods(const struct pp_model *model);
 
 /* The number that text reports print: the samples, or the milliseconds of waiting. */
-uint64_t pp_column_amount(const struct pp_column *column, struct pp_tally tally);
+uint64_t pp_column_value(const struct pp_column *column, struct pp_amount amount);
 
 #endif

@@ -24,10 +24,7 @@ pp_libpp_la_SOURCES += \
 	pp/view/output_tree.c \
 	pp/view/output_tree.h \
 	pp/view/preamble.c \
-	pp/view/preamble.h \
 	pp/view/symbols.c \
-	pp/view/terminal.c \
-	pp/view/terminal.h \
 	pp/view/views.h \
 	pp/view/xml.c \
 	pp/view/xml_writer.c \

@@ -5,12 +5,12 @@
 #include <stdio.h>
 
 #include "libop/base/text.h"
-#include "pp/view/preamble.h"
+#include "pp/view/views.h"
 
 #define SAMPLES_WIDTH 6
 #define COLUMN_WIDTH (SAMPLES_WIDTH + 1 + PP_PERCENT_WIDTH)
 
-void pp_annotation_counts(struct pp_annotation *annotation, const struct pp_tally *tallies)
+void pp_annotation_counts(struct pp_annotation *annotation, const struct pp_amount *amounts)
 {
 	const struct pp_report *report = annotation->report;
 
@@ -18,31 +18,31 @@ void pp_annotation_counts(struct pp_annotation *annotation, const struct pp_tall
 		/* A later column keeps a space before it even when its number is long. */
 		pp_line_printf(&annotation->line, "%s%*" PRIu64 " ", i ? " " : "",
 			       SAMPLES_WIDTH - (i > 0),
-			       pp_column_amount(&report->model->columns.items[i], tallies[i]));
-		pp_line_percent(&annotation->line, pp_share(tallies[i], report->rows.totals[i]));
+			       pp_column_value(&report->model->columns.items[i], amounts[i]));
+		pp_line_percent(&annotation->line, pp_share(amounts[i], report->rows.totals[i]));
 	}
 }
 
-void pp_annotation_margin(struct pp_annotation *annotation, const struct pp_tally *tallies)
+void pp_annotation_margin(struct pp_annotation *annotation, const struct pp_amount *amounts)
 {
 	int columns = (int)annotation->report->columns;
 	bool any = false;
 
-	for (int i = 0; tallies && i < columns; i++)
-		any = any || tallies[i].samples;
+	for (int i = 0; amounts && i < columns; i++)
+		any = any || amounts[i].samples;
 	if (any)
-		pp_annotation_counts(annotation, tallies);
+		pp_annotation_counts(annotation, amounts);
 	pp_line_printf(&annotation->line,
 		       "%*s :", (any ? 0 : columns * COLUMN_WIDTH) + 2 * (columns - 1), "");
 }
 
 void pp_annotation_total(struct pp_annotation *annotation, const char *function,
-			 const struct pp_tally *tallies)
+			 const struct pp_amount *amounts)
 {
 	pp_line_printf(&annotation->line, " /* ");
 	pp_line_name(&annotation->line, function);
 	pp_line_printf(&annotation->line, " total: ");
-	pp_annotation_counts(annotation, tallies);
+	pp_annotation_counts(annotation, amounts);
 	pp_line_printf(&annotation->line, " */");
 }
 

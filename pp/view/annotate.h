@@ -8,7 +8,7 @@
 #include "pp/view/line.h"
 #include "pp/view/output.h"
 
-/* Every listing has it, by which --output-dir knows its own files. */
+/* Every listing holds this text, by which --output-dir recognizes files that it may replace. */
 #define PP_COMMAND_LINE_LABEL "/* \n * Command line: "
 
 struct pp_annotation {
@@ -25,7 +25,7 @@ struct pp_annotation {
 	const char *const *objdump_words;
 	/* Only so many lines around those with samples are shown, or all for SIZE_MAX. */
 	size_t context;
-	/* What is being written. */
+	/* The line, and the text before it, that are being written. */
 	struct pp_line line;
 	struct op_buffer page;
 };
@@ -33,11 +33,11 @@ struct pp_annotation {
 OP_MUST_CHECK struct op_error *pp_annotate_source(struct pp_annotation *annotation);
 OP_MUST_CHECK struct op_error *pp_annotate_assembly(struct pp_annotation *annotation);
 
-/* These add to the line. `tallies` has one for each column; NULL or zeros make a blank margin. */
-void pp_annotation_counts(struct pp_annotation *annotation, const struct pp_tally *tallies);
-void pp_annotation_margin(struct pp_annotation *annotation, const struct pp_tally *tallies);
+/* These add to the line. `amounts` has one for each column; NULL or zeros make a blank margin. */
+void pp_annotation_counts(struct pp_annotation *annotation, const struct pp_amount *amounts);
+void pp_annotation_margin(struct pp_annotation *annotation, const struct pp_amount *amounts);
 void pp_annotation_total(struct pp_annotation *annotation, const char *function,
-			 const struct pp_tally *tallies);
+			 const struct pp_amount *amounts);
 
 /* Moves the line to the page. */
 void pp_annotation_end_line(struct pp_annotation *annotation);

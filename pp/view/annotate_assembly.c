@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "pp/analyze/details.h"
+#include "pp/analyze/report.h"
 #include "pp/view/annotate.h"
 
 /* Source lines shown before one that the code jumps ahead to. */
@@ -19,7 +19,7 @@ struct listing {
 	uint32_t *furthest;
 	struct pp_position last_position;
 	/* One instruction's. */
-	struct pp_tally *sums;
+	struct pp_amount *sums;
 };
 
 static void listing_deinit(struct listing *listing)
@@ -127,7 +127,7 @@ static void write_heading(struct listing *listing, const struct pp_row *row,
 						 row->symbol->address);
 	pp_line_name(&annotation->line, row->symbol->name);
 	pp_line_printf(&annotation->line, ">:");
-	pp_annotation_total(annotation, row->symbol->name, row->tallies);
+	pp_annotation_total(annotation, row->symbol->name, row->amounts);
 	pp_annotation_end_line(annotation);
 }
 
@@ -141,12 +141,12 @@ static int address_width(uint64_t last_address)
 	return width;
 }
 
-static void write_instruction(struct listing *listing, const struct pp_tally *tallies, int width,
+static void write_instruction(struct listing *listing, const struct pp_amount *amounts, int width,
 			      uint64_t address, const char *text)
 {
 	struct pp_annotation *annotation = listing->annotation;
 
-	pp_annotation_margin(annotation, tallies);
+	pp_annotation_margin(annotation, amounts);
 	pp_line_printf(&annotation->line, "%*" PRIx64 ":\t", width, address);
 	pp_line_code(&annotation->line, text, strlen(text));
 	pp_annotation_end_line(annotation);
@@ -168,7 +168,7 @@ static size_t sum_instruction(struct listing *listing, const struct pp_row *row,
 		    address->place->offset >= code->instructions[index + 1].offset)
 			break;
 		for (size_t i = 0; i < columns; i++)
-			pp_tally_add(&listing->sums[i], address->tallies[i]);
+			pp_amount_add(&listing->sums[i], address->amounts[i]);
 	}
 	return next;
 }
@@ -214,7 +214,7 @@ static void write_addresses(struct listing *listing, const struct pp_row *row)
 	int width = address_width(addresses->all.items[addresses->all.count - 1]->place->address);
 
 	op_vector_for_each(address, &addresses->all)
-		write_instruction(listing, (*address)->tallies, width, (*address)->place->address,
+		write_instruction(listing, (*address)->amounts, width, (*address)->place->address,
 				  "(no code)");
 }
 
@@ -242,7 +242,7 @@ struct op_error *pp_annotate_assembly(struct pp_annotation *annotation)
 	OP_SCOPED(listing_deinit)
 	struct listing listing = { .annotation = annotation,
 				   .last_section = "",
-				   .sums = calloc(report->columns, sizeof(struct pp_tally)) };
+				   .sums = calloc(report->columns, sizeof(struct pp_amount)) };
 	bool any_code = false;
 
 	if (!listing.sums)

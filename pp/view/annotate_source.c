@@ -9,7 +9,7 @@
 #include "cli/output_file.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
-#include "pp/analyze/details.h"
+#include "pp/analyze/report.h"
 #include "pp/load/inputs.h"
 #include "pp/view/annotate.h"
 #include "pp/view/output_tree.h"
@@ -24,77 +24,80 @@ struct mark {
 	size_t rank;
 };
 
-struct sheet {
+struct annotated_file {
 	struct pp_source *source;
-	struct pp_tally *tallies;
+	struct pp_amount *amounts;
 	OP_VECTOR(struct mark) marks;
 };
 
-struct book {
+struct listing {
 	struct pp_annotation *annotation;
 	/* By their source's id, until they are sorted. */
-	OP_VECTOR(struct sheet) sheets;
+	OP_VECTOR(struct annotated_file) files;
 	/* The samples that have no line, and their images. */
 	uint64_t unplaced;
 	uint64_t all;
 	struct pp_list unplaced_images;
 	/* One line's. */
-	struct pp_tally *sums;
+	struct pp_amount *sums;
 };
 
-static void book_deinit(struct book *book)
+static void listing_deinit(struct listing *listing)
 {
-	op_vector_for_each(sheet, &book->sheets) {
-		free(sheet->tallies);
-		op_vector_deinit(&sheet->marks);
+	op_vector_for_each(annotated, &listing->files) {
+		free(annotated->amounts);
+		op_vector_deinit(&annotated->marks);
 	}
-	op_vector_deinit(&book->sheets);
-	pp_list_deinit(&book->unplaced_images);
-	free(book->sums);
+	op_vector_deinit(&listing->files);
+	pp_list_deinit(&listing->unplaced_images);
+	free(listing->sums);
 }
 
-static void add_tallies(const struct book *book, struct pp_tally *sums, const struct pp_row *row)
+static void add_amounts(const struct listing *listing, struct pp_amount *sums,
+			const struct pp_row *row)
 {
-	for (size_t i = 0; i < book->annotation->report->columns; i++)
-		pp_tally_add(&sums[i], row->tallies[i]);
+	for (size_t i = 0; i < listing->annotation->report->columns; i++)
+		pp_amount_add(&sums[i], row->amounts[i]);
 }
 
-static struct op_error *add_mark(struct book *book, const struct pp_row *row,
+static struct op_error *add_mark(struct listing *listing, const struct pp_row *row,
 				 struct pp_position position)
 {
-	struct pp_annotation *annotation = book->annotation;
+	struct pp_annotation *annotation = listing->annotation;
 	struct pp_source *source;
 
 	if (!position.file || !pp_sources_want(&annotation->sources, position.file))
 		return NULL;
 	OP_TRY(pp_sources_get(&annotation->sources, position.file, &source));
-	if (source->id == book->sheets.count)
-		OP_TRY(op_vector_push(&book->sheets, (struct sheet){ .source = source }));
-	assert(book->sheets.items);
+	if (source->id == listing->files.count)
+		OP_TRY(op_vector_push(&listing->files,
+				      (struct annotated_file){ .source = source }));
+	assert(listing->files.items);
 
-	struct sheet *sheet = &book->sheets.items[source->id];
+	struct annotated_file *annotated = &listing->files.items[source->id];
 
-	if (!sheet->tallies)
-		sheet->tallies = calloc(annotation->report->columns, sizeof(*sheet->tallies));
-	if (!sheet->tallies)
+	if (!annotated->amounts)
+		annotated->amounts =
+			calloc(annotation->report->columns, sizeof(*annotated->amounts));
+	if (!annotated->amounts)
 		return op_error_no_memory();
 	if (row->place)
-		add_tallies(book, sheet->tallies, row);
-	return op_vector_push(&sheet->marks,
-			      (struct mark){ position.line, row, sheet->marks.count });
+		add_amounts(listing, annotated->amounts, row);
+	return op_vector_push(&annotated->marks,
+			      (struct mark){ position.line, row, annotated->marks.count });
 }
 
-static struct op_error *add_address(struct book *book, const struct pp_row *row)
+static struct op_error *add_address(struct listing *listing, const struct pp_row *row)
 {
 	bool placed = row->place->position.file;
 
-	for (size_t i = 0; i < book->annotation->report->columns; i++) {
-		book->all += row->tallies[i].samples;
-		book->unplaced += placed ? 0 : row->tallies[i].samples;
+	for (size_t i = 0; i < listing->annotation->report->columns; i++) {
+		listing->all += row->amounts[i].samples;
+		listing->unplaced += placed ? 0 : row->amounts[i].samples;
 	}
-	if (!placed && !pp_list_has(&book->unplaced_images, row->image->short_name))
-		OP_TRY(pp_list_add(&book->unplaced_images, row->image->short_name));
-	return add_mark(book, row, row->place->position);
+	if (!placed && !pp_list_has(&listing->unplaced_images, row->image->short_name))
+		OP_TRY(pp_list_add(&listing->unplaced_images, row->image->short_name));
+	return add_mark(listing, row, row->place->position);
 }
 
 static int compare_marks(const void *left, const void *right)
@@ -105,122 +108,123 @@ static int compare_marks(const void *left, const void *right)
 	return a->line != b->line ? OP_COMPARE(a->line, b->line) : OP_COMPARE(a->rank, b->rank);
 }
 
-static int compare_sheets(const void *left, const void *right)
+static int compare_files(const void *left, const void *right)
 {
-	const struct sheet *a = left;
-	const struct sheet *b = right;
-	int order = OP_COMPARE(b->tallies[0].weight, a->tallies[0].weight);
+	const struct annotated_file *a = left;
+	const struct annotated_file *b = right;
+	int order = OP_COMPARE(b->amounts[0].weight, a->amounts[0].weight);
 
 	return order ? order : strcmp(a->source->file->path, b->source->file->path);
 }
 
-static struct op_error *fill(struct book *book)
+static struct op_error *fill(struct listing *listing)
 {
-	struct pp_report *report = book->annotation->report;
+	struct pp_report *report = listing->annotation->report;
 
 	OP_TRY(pp_lines_resolve(report));
 	op_vector_for_each(row, &report->rows.all) {
-		OP_TRY(add_mark(book, *row, (*row)->symbol->position));
+		OP_TRY(add_mark(listing, *row, (*row)->symbol->position));
 		op_vector_for_each(address, &(*row)->below[PP_PARTS].all)
-			OP_TRY(add_address(book, *address));
+			OP_TRY(add_address(listing, *address));
 	}
-	op_vector_for_each(sheet, &book->sheets)
-		op_vector_sort(&sheet->marks, compare_marks);
-	op_vector_sort(&book->sheets, compare_sheets);
+	op_vector_for_each(annotated, &listing->files)
+		op_vector_sort(&annotated->marks, compare_marks);
+	op_vector_sort(&listing->files, compare_files);
 	return NULL;
 }
 
-static struct op_error *tell_unplaced(const struct book *book)
+static struct op_error *tell_unplaced(const struct listing *listing)
 {
 	OP_AUTO_BUFFER struct op_buffer images = { 0 };
 
-	pp_list_join(&book->unplaced_images, ", ", MOST_IMAGES_NAMED, &images);
-	if (book->unplaced == book->all)
+	pp_list_join(&listing->unplaced_images, ", ", MOST_IMAGES_NAMED, &images);
+	if (listing->unplaced == listing->all)
 		return op_error_create(
 			OP_ERROR_NOT_FOUND,
 			"no sample has a source line (they are in %s); build with -g, install the debug package, or use --assembly",
 			op_buffer_text(&images));
-	if (book->unplaced)
+	if (listing->unplaced)
 		cli_note("%" PRIu64 " of %" PRIu64
 			 " samples have no source line (in %s); --assembly shows them",
-			 book->unplaced, book->all, op_buffer_text(&images));
+			 listing->unplaced, listing->all, op_buffer_text(&images));
 	return NULL;
 }
 
-static bool is_wanted(const struct book *book, const struct sheet *sheet)
+static bool is_wanted(const struct listing *listing, const struct annotated_file *annotated)
 {
-	const struct pp_annotation *annotation = book->annotation;
+	const struct pp_annotation *annotation = listing->annotation;
 
-	return pp_share(sheet->tallies[0], annotation->report->rows.totals[0]) >=
+	return pp_share(annotated->amounts[0], annotation->report->rows.totals[0]) >=
 	       annotation->threshold;
 }
 
 /* Adds up the addresses from `mark` to the end of line `last`, and returns the mark after them. */
-static const struct mark *sum_lines(struct book *book, const struct sheet *sheet,
+static const struct mark *sum_lines(struct listing *listing, const struct annotated_file *annotated,
 				    const struct mark *mark, uint32_t last)
 {
-	memset(book->sums, 0, book->annotation->report->columns * sizeof(*book->sums));
-	for (; mark < sheet->marks.items + sheet->marks.count && mark->line <= last; mark++) {
+	memset(listing->sums, 0, listing->annotation->report->columns * sizeof(*listing->sums));
+	for (; mark < annotated->marks.items + annotated->marks.count && mark->line <= last;
+	     mark++) {
 		if (mark->row->place)
-			add_tallies(book, book->sums, mark->row);
+			add_amounts(listing, listing->sums, mark->row);
 	}
 	return mark;
 }
 
-static void write_file_total(struct book *book, const struct sheet *sheet)
+static void write_file_total(struct listing *listing, const struct annotated_file *annotated)
 {
-	struct pp_annotation *annotation = book->annotation;
+	struct pp_annotation *annotation = listing->annotation;
 	struct pp_line *line = &annotation->line;
 
 	pp_line_printf(line, "/* \n * Total samples for file : \"");
-	pp_line_name(line, sheet->source->file->path);
+	pp_line_name(line, annotated->source->file->path);
 	pp_line_printf(line, "\"\n * \n * ");
-	pp_annotation_counts(annotation, sheet->tallies);
+	pp_annotation_counts(annotation, annotated->amounts);
 	pp_line_printf(line, "\n */\n\n");
-	if (sum_lines(book, sheet, sheet->marks.items, 0) != sheet->marks.items) {
+	if (sum_lines(listing, annotated, annotated->marks.items, 0) != annotated->marks.items) {
 		pp_line_printf(line, "<credited to line zero> ");
-		pp_annotation_margin(annotation, book->sums);
+		pp_annotation_margin(annotation, listing->sums);
 	}
 	pp_annotation_end_line(annotation);
 }
 
-static void write_totals(struct book *book, const struct mark *mark, const struct mark *end)
+static void write_totals(struct listing *listing, const struct mark *mark, const struct mark *end)
 {
 	for (; mark < end; mark++) {
 		if (!mark->row->place)
-			pp_annotation_total(book->annotation, mark->row->symbol->name,
-					    mark->row->tallies);
+			pp_annotation_total(listing->annotation, mark->row->symbol->name,
+					    mark->row->amounts);
 	}
 }
 
 /* Lines that the file lacks still show their samples, so that the total holds. */
-static void write_absent_lines(struct book *book, const struct sheet *sheet,
+static void write_absent_lines(struct listing *listing, const struct annotated_file *annotated,
 			       const struct mark *mark)
 {
-	struct pp_annotation *annotation = book->annotation;
+	struct pp_annotation *annotation = listing->annotation;
 
-	while (mark < sheet->marks.items + sheet->marks.count) {
-		const struct mark *end = sum_lines(book, sheet, mark, mark->line);
+	while (mark < annotated->marks.items + annotated->marks.count) {
+		const struct mark *end = sum_lines(listing, annotated, mark, mark->line);
 
-		pp_annotation_margin(annotation, book->sums);
+		pp_annotation_margin(annotation, listing->sums);
 		pp_line_printf(&annotation->line, "/* line %" PRIu32 "%s */", mark->line,
-			       sheet->source->found ? ", past the end of the file" : "");
-		write_totals(book, mark, end);
+			       annotated->source->found ? ", past the end of the file" : "");
+		write_totals(listing, mark, end);
 		pp_annotation_end_line(annotation);
 		mark = end;
 	}
 }
 
-static struct op_error *write_lines(struct book *book, const struct sheet *sheet)
+static struct op_error *write_lines(struct listing *listing, const struct annotated_file *annotated)
 {
-	struct pp_annotation *annotation = book->annotation;
-	const struct pp_source *source = sheet->source;
-	const struct mark *mark = sum_lines(book, sheet, sheet->marks.items, 0);
+	struct pp_annotation *annotation = listing->annotation;
+	const struct pp_source *source = annotated->source;
+	const struct mark *mark = sum_lines(listing, annotated, annotated->marks.items, 0);
 	OP_AUTO_FREE bool *shown = calloc(source->lines.count + 1, sizeof(*shown));
 
 	if (!shown)
 		return op_error_no_memory();
-	op_vector_for_each(hot, &sheet->marks) {
+	op_vector_for_each(hot, &annotated->marks) {
 		if (hot->line && hot->line <= source->lines.count)
 			shown[hot->line - 1] = true;
 	}
@@ -231,34 +235,35 @@ static struct op_error *write_lines(struct book *book, const struct sheet *sheet
 		if (i && !shown[i - 1])
 			pp_annotation_remark(annotation, "/* ... line %" PRIu32 " */", i + 1);
 
-		const struct mark *end = sum_lines(book, sheet, mark, i + 1);
+		const struct mark *end = sum_lines(listing, annotated, mark, i + 1);
 
-		pp_annotation_margin(annotation, book->sums);
+		pp_annotation_margin(annotation, listing->sums);
 		pp_line_code(&annotation->line, source->lines.items[i].text,
 			     source->lines.items[i].size);
-		write_totals(book, mark, end);
+		write_totals(listing, mark, end);
 		pp_annotation_end_line(annotation);
 		mark = end;
 	}
-	write_absent_lines(book, sheet, mark);
+	write_absent_lines(listing, annotated, mark);
 	return NULL;
 }
 
-static struct op_error *print_sheets(struct book *book)
+static struct op_error *print_files(struct listing *listing)
 {
-	OP_TRY(pp_annotation_begin_output(book->annotation));
-	op_vector_for_each(sheet, &book->sheets) {
-		if (!is_wanted(book, sheet))
+	OP_TRY(pp_annotation_begin_output(listing->annotation));
+	op_vector_for_each(annotated, &listing->files) {
+		if (!is_wanted(listing, annotated))
 			continue;
-		write_file_total(book, sheet);
-		OP_TRY(write_lines(book, sheet));
-		OP_TRY(pp_annotation_flush(book->annotation));
+		write_file_total(listing, annotated);
+		OP_TRY(write_lines(listing, annotated));
+		OP_TRY(pp_annotation_flush(listing->annotation));
 	}
 	return NULL;
 }
 
 /* Only an earlier listing may be replaced, which no source can pass for. */
-static struct op_error *require_replaceable(const struct book *book, int folder, const char *name)
+static struct op_error *require_replaceable(const struct listing *listing, int folder,
+					    const char *name)
 {
 	OP_AUTO_BUFFER struct op_buffer content = { 0 };
 	struct stat status;
@@ -270,8 +275,8 @@ static struct op_error *require_replaceable(const struct book *book, int folder,
 		    op_succeeds(op_file_read(folder, name, MOST_LISTING_BYTES, &content)) &&
 		    strstr(op_buffer_text(&content), "\n" PP_COMMAND_LINE_LABEL);
 
-	op_vector_for_each(sheet, &book->sheets) {
-		const struct pp_source *source = sheet->source;
+	op_vector_for_each(annotated, &listing->files) {
+		const struct pp_source *source = annotated->source;
 
 		if (source->found && op_file_is_same(&source->status, &status))
 			ours = false;
@@ -282,20 +287,21 @@ static struct op_error *require_replaceable(const struct book *book, int folder,
 			      "a file that is no listing is in the way; choose another --output-dir");
 }
 
-static struct op_error *save_sheet(struct book *book, const struct sheet *sheet, int tree)
+static struct op_error *save_file(struct listing *listing, const struct annotated_file *annotated,
+				  int tree)
 {
-	struct pp_annotation *annotation = book->annotation;
+	struct pp_annotation *annotation = listing->annotation;
 	OP_SCOPED(cli_output_place_deinit) struct cli_output_place place = CLI_OUTPUT_PLACE_INIT;
 	OP_SCOPED(cli_output_file_deinit) struct cli_output_file file = CLI_OUTPUT_FILE_INIT;
 
 	op_buffer_truncate(&annotation->page, 0);
-	OP_TRY(write_lines(book, sheet));
-	write_file_total(book, sheet);
+	OP_TRY(write_lines(listing, annotated));
+	write_file_total(listing, annotated);
 	pp_annotation_heading(annotation);
 	OP_TRY(pp_line_check(&annotation->line));
 	OP_TRY(op_buffer_check(&annotation->page));
-	OP_TRY(pp_output_tree_enter(tree, sheet->source->file->path, &place));
-	OP_TRY(require_replaceable(book, place.folder, place.name));
+	OP_TRY(pp_output_tree_enter(tree, annotated->source->file->path, &place));
+	OP_TRY(require_replaceable(listing, place.folder, place.name));
 	OP_TRY(cli_output_file_open_at(&file, place.folder, place.name,
 				       DEFFILEMODE & pp_inputs_output_permissions()));
 	OP_TRY(op_file_write_fd(file.fd, place.name, annotation->page.bytes,
@@ -303,22 +309,22 @@ static struct op_error *save_sheet(struct book *book, const struct sheet *sheet,
 	return cli_output_file_commit(&file);
 }
 
-static struct op_error *save_sheets(struct book *book)
+static struct op_error *save_files(struct listing *listing)
 {
-	const char *directory = book->annotation->output_dir;
+	const char *directory = listing->annotation->output_dir;
 	OP_AUTO_CLOSE int tree = -1;
 	size_t saved = 0;
 
 	OP_TRY(pp_output_tree_open(directory, &tree));
-	op_vector_for_each(sheet, &book->sheets) {
-		if (!is_wanted(book, sheet) || !sheet->source->found)
+	op_vector_for_each(annotated, &listing->files) {
+		if (!is_wanted(listing, annotated) || !annotated->source->found)
 			continue;
 
-		struct op_error *error = save_sheet(book, sheet, tree);
+		struct op_error *error = save_file(listing, annotated, tree);
 
 		if (error)
 			return op_error_prefix(error, "cannot write %s below %s",
-					       sheet->source->file->path, directory);
+					       annotated->source->file->path, directory);
 		saved++;
 	}
 	if (!saved)
@@ -329,22 +335,23 @@ static struct op_error *save_sheets(struct book *book)
 
 struct op_error *pp_annotate_source(struct pp_annotation *annotation)
 {
-	OP_SCOPED(book_deinit)
-	struct book book = { .annotation = annotation,
-			     .sums = calloc(annotation->report->columns, sizeof(struct pp_tally)) };
+	OP_SCOPED(listing_deinit)
+	struct listing listing = { .annotation = annotation,
+				   .sums = calloc(annotation->report->columns,
+						  sizeof(struct pp_amount)) };
 
-	if (!book.sums)
+	if (!listing.sums)
 		return op_error_no_memory();
-	OP_TRY(fill(&book));
-	OP_TRY(tell_unplaced(&book));
-	if (!book.sheets.count)
+	OP_TRY(fill(&listing));
+	OP_TRY(tell_unplaced(&listing));
+	if (!listing.files.count)
 		return op_error_create(OP_ERROR_NOT_FOUND,
 				       "--include-file and --exclude-file leave no sampled file");
-	if (!is_wanted(&book, &book.sheets.items[0]))
+	if (!is_wanted(&listing, &listing.files.items[0]))
 		return op_error_create(OP_ERROR_NOT_FOUND, "--threshold leaves no file");
-	op_vector_for_each(sheet, &book.sheets) {
-		if (is_wanted(&book, sheet))
-			OP_TRY(pp_source_read(&annotation->sources, sheet->source));
+	op_vector_for_each(annotated, &listing.files) {
+		if (is_wanted(&listing, annotated))
+			OP_TRY(pp_source_read(&annotation->sources, annotated->source));
 	}
-	return annotation->output_dir ? save_sheets(&book) : print_sheets(&book);
+	return annotation->output_dir ? save_files(&listing) : print_files(&listing);
 }

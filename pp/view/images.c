@@ -5,7 +5,6 @@
 
 #include "libop/base/text.h"
 #include "pp/view/line.h"
-#include "pp/view/preamble.h"
 #include "pp/view/views.h"
 
 #define TITLE_WIDTH 17
@@ -49,11 +48,11 @@ static void print_row(const struct pp_report *report, const struct pp_style *sty
 	pp_line_printf(line, "%s", row->image ? "\t" : "");
 	for (size_t i = 0; i < report->columns; i++) {
 		pp_line_printf(line, "%9" PRIu64 " ",
-			       pp_column_amount(&report->model->columns.items[i], row->tallies[i]));
+			       pp_column_value(&report->model->columns.items[i], row->amounts[i]));
 		pp_line_percent(line, pp_row_share(row, i));
 		pp_line_printf(line, " ");
 		if (style->confidence) {
-			pp_line_interval(line, pp_share_interval(report->model, row->tallies,
+			pp_line_interval(line, pp_share_interval(report->model, row->amounts,
 								 row->whole, i));
 			pp_line_printf(line, " ");
 		}
@@ -70,8 +69,8 @@ static bool has_breakdown(const struct pp_report *report, const struct pp_row *r
 	if (parts->all.count != 1)
 		return parts->all.count > 1;
 	return parts->all.items[0]->image != row->application ||
-	       memcmp(parts->all.items[0]->tallies, row->tallies,
-		      report->columns * sizeof(*row->tallies)) != 0;
+	       memcmp(parts->all.items[0]->amounts, row->amounts,
+		      report->columns * sizeof(*row->amounts)) != 0;
 }
 
 struct op_error *pp_view_images(const struct pp_report *report, const struct pp_style *style)

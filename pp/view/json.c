@@ -124,10 +124,10 @@ static void put_session(struct json *json, const struct pp_session *session)
 	close_with(json, '}');
 }
 
-static void put_tally(struct json *json, struct pp_tally tally)
+static void put_amount(struct json *json, struct pp_amount amount)
 {
-	put(json, "samples", "%" PRIu64, tally.samples);
-	put(json, "weight", "%" PRIu64, tally.weight);
+	put(json, "samples", "%" PRIu64, amount.samples);
+	put(json, "weight", "%" PRIu64, amount.weight);
 }
 
 static void put_column(struct json *json, const struct pp_column *column)
@@ -147,7 +147,7 @@ static void put_column(struct json *json, const struct pp_column *column)
 	put_id(json, "tgid", column->tgid);
 	put_id(json, "tid", column->tid);
 	put_id(json, "cpu", column->cpu);
-	put_tally(json, column->total);
+	put_amount(json, column->total);
 	put(json, "stacks", "%" PRIu64, column->stacks);
 	put(json, "complete_stacks", "%" PRIu64, column->complete_stacks);
 	close_with(json, '}');
@@ -173,15 +173,15 @@ static void put_counts(struct json *json, const char *key, size_t side, const st
 
 	open_with(json, key, '[');
 	for (size_t i = 0; row && i < json->report->columns; i++) {
-		const struct pp_tally *tallies = own ? row->branch->own : row->tallies;
+		const struct pp_amount *amounts = own ? row->branch->own : row->amounts;
 		double change;
 
 		open_with(json, NULL, '{');
-		put_tally(json, tallies[i]);
-		put(json, "percent", "%.10g", pp_share(tallies[i], row->whole[i]));
+		put_amount(json, amounts[i]);
+		put(json, "percent", "%.10g", pp_share(amounts[i], row->whole[i]));
 		if (json->confidence) {
 			struct pp_interval interval =
-				pp_share_interval(model, tallies, row->whole, i);
+				pp_share_interval(model, amounts, row->whole, i);
 
 			put(json, "interval", "[%.10g, %.10g]", interval.low, interval.high);
 		}

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* One line of a text report being put together. Users' text enters it only inert. */
+/* One line of a text report being put together. Text from sessions and files is escaped. */
 #ifndef OP_PP_VIEW_LINE_H
 #define OP_PP_VIEW_LINE_H
 
@@ -15,7 +15,7 @@
 struct pp_line {
 	struct op_buffer text;
 	bool coloured;
-	/* Of the last field. One that is closed is padded once more follows. */
+	/* The last field. Once it is closed, it is padded if more text follows. */
 	size_t field_start;
 	bool is_field_closed;
 	size_t closed_width;
@@ -40,7 +40,7 @@ void pp_line_code(struct pp_line *line, const char *code, size_t size);
 
 /* PP_PERCENT_WIDTH wide, and coloured by its heat. */
 void pp_line_percent(struct pp_line *line, double percent);
-/* With a sign. */
+/* A percentage with a sign, coloured by that sign. */
 void pp_line_change(struct pp_line *line, double percent);
 
 /* PP_INTERVAL_WIDTH wide, and rounded outwards. */
@@ -52,7 +52,7 @@ void pp_line_end_field(struct pp_line *line, size_t width);
 /* Writes the line to stdout, and starts the next. */
 void pp_line_print(struct pp_line *line);
 
-/* The same, but appends it to `page`. */
+/* Appends the line to `page`, and starts the next. */
 void pp_line_move(struct pp_line *line, struct op_buffer *page);
 
 #endif

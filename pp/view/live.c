@@ -1,25 +1,40 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* opreport --live. */
+/*
+ * opreport --live. On a terminal it takes the whole screen and reads single keys. The terminal is
+ * given back on any exit, and while the program is stopped.
+ */
+#include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+#include <unistd.h>
 
 #include "libop/base/clock.h"
+#include "libop/base/macros.h"
 #include "libop/store/layout.h"
 #include "libop/store/loss.h"
 #include "pp/load/inputs.h"
 #include "pp/load/periods.h"
 #include "pp/load/session.h"
 #include "pp/view/line.h"
-#include "pp/view/preamble.h"
-#include "pp/view/terminal.h"
 #include "pp/view/views.h"
 
-/* Loading takes at most this part of the time, so that the view does not become the profile. */
+/* Loads are this many times their own duration apart, so that they hardly show in the profile. */
 #define PAUSE_PER_LOAD 10
 /* A recorder commits each second in which it has samples. */
 #define STALE_NS (5 * OP_NS_PER_SECOND)
 #define PIPED_ROWS 20
+
+enum {
+	KEY_TIMEOUT = -1,
+	/* The window has another size, or the program was continued. */
+	KEY_REDRAW = -2,
+};
 
 struct live {
 	const struct pp_live_options *options;
@@ -27,16 +42,115 @@ struct live {
 	bool on_screen;
 	bool by_image;
 	bool paused;
-	/* The report, or why there is none. */
+	/* The model, or else the error that says why there is none. */
 	struct pp_model *model;
 	struct op_error *absence;
 	int64_t next_load_ns;
 };
 
+/* The alternate screen, no cursor and no wrapping. */
+#define TAKE "\033[?1049h\033[?25l\033[?7l"
+#define RELEASE "\033[?7h\033[?25h\033[?1049l"
+#define CLEAR "\033[H\033[J"
+#define USUAL_LINES 24
+
+static struct termios original;
+static bool has_keys;
+static volatile sig_atomic_t taken;
+
+/* Takes the screen or gives it back. Signal handlers call this too. */
+static void set_taken(bool wanted)
+{
+	const char *codes = wanted ? TAKE : RELEASE;
+	struct termios mode = original;
+
+	taken = wanted;
+	if (wanted) {
+		mode.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
+		mode.c_cc[VMIN] = 1;
+		mode.c_cc[VTIME] = 0;
+	}
+	if (has_keys)
+		tcsetattr(STDIN_FILENO, TCSANOW, &mode);
+	if (write(STDOUT_FILENO, codes, strlen(codes)) < 0)
+		taken = false;
+}
+
+/* Lets the signal have its usual effect on a restored terminal, and goes on if that was a stop. */
+static void pass_on(int number)
+{
+	struct sigaction usual = { .sa_handler = SIG_DFL }, ours;
+	bool was_taken = taken;
+	int saved = errno;
+
+	if (was_taken)
+		set_taken(false);
+	sigaction(number, &usual, &ours);
+	raise(number);
+	sigaction(number, &ours, NULL);
+	if (was_taken)
+		set_taken(true);
+	errno = saved;
+}
+
+static void interrupt_wait(OP_UNUSED int number)
+{
+}
+
+static void terminal_take(void)
+{
+	static const int passed[] = { SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGTSTP };
+	/* A frame that arrives in one piece does not flicker. */
+	static char frame[1 << 16];
+
+	has_keys = tcgetattr(STDIN_FILENO, &original) == 0;
+	for (size_t i = 0; i < OP_COUNT_OF(passed); i++)
+		sigaction(passed[i],
+			  &(struct sigaction){ .sa_handler = pass_on,
+					       .sa_flags = SA_NODEFER | SA_RESTART },
+			  NULL);
+	sigaction(SIGWINCH,
+		  &(struct sigaction){ .sa_handler = interrupt_wait, .sa_flags = SA_RESTART },
+		  NULL);
+	setvbuf(stdout, frame, _IOFBF, sizeof(frame));
+	set_taken(true);
+}
+
+static void terminal_release(void)
+{
+	fflush(stdout);
+	if (taken)
+		set_taken(false);
+}
+
+static size_t terminal_lines(void)
+{
+	struct winsize size;
+
+	return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row ? size.ws_row :
+									     USUAL_LINES;
+}
+
+static void terminal_begin_frame(void)
+{
+	fputs(CLEAR, stdout);
+}
+
+static int terminal_wait_for_key(int milliseconds)
+{
+	struct pollfd keys = { has_keys ? STDIN_FILENO : -1, POLLIN, 0 };
+	int ready = poll(&keys, 1, milliseconds);
+	unsigned char key;
+
+	if (ready <= 0)
+		return ready ? KEY_REDRAW : KEY_TIMEOUT;
+	return read(STDIN_FILENO, &key, 1) == 1 ? key : 'q';
+}
+
 static void live_deinit(struct live *live)
 {
 	if (live->on_screen)
-		pp_terminal_release();
+		terminal_release();
 	pp_model_destroy(live->model);
 	op_error_destroy(live->absence);
 }
@@ -63,7 +177,7 @@ static struct op_error *require_recording(const struct pp_live_options *options)
 		sessions.all.items[0].folder);
 }
 
-/* What an old operf left in the working directory must not hide the daemon. */
+/* A finished session in the working directory must not hide the daemon's recording. */
 static struct op_error *find_recording(const struct pp_live_options *options)
 {
 	if (!options->query->session_dir) {
@@ -139,7 +253,7 @@ static struct op_error *print_report(const struct live *live)
 	for (const char *next = op_buffer_text(&preamble); *next; next++)
 		used += *next == '\n';
 
-	size_t room = live->on_screen ? OP_MAX(pp_terminal_lines(), used + 1) - used : PIPED_ROWS;
+	size_t room = live->on_screen ? OP_MAX(terminal_lines(), used + 1) - used : PIPED_ROWS;
 
 	report->rows.all.count = OP_MIN(report->rows.all.count, room);
 	op_vector_for_each(row, &report->rows.all)
@@ -154,7 +268,7 @@ static struct op_error *draw(const struct live *live)
 	OP_SCOPED(pp_line_deinit) struct pp_line line = { 0 };
 
 	if (live->on_screen)
-		pp_terminal_begin_frame();
+		terminal_begin_frame();
 	if (live->model) {
 		describe_window(live, &line);
 	} else {
@@ -189,7 +303,7 @@ static void resize_window(struct live *live, bool longer)
 static bool await_change(struct live *live)
 {
 	int64_t left_ns = OP_MAX(live->next_load_ns - op_clock_ns(CLOCK_MONOTONIC), 0);
-	int key = pp_terminal_wait_for_key(live->paused ? -1 : (int)(left_ns / OP_NS_PER_MS) + 1);
+	int key = terminal_wait_for_key(live->paused ? -1 : (int)(left_ns / OP_NS_PER_MS) + 1);
 
 	if (key == ' ')
 		live->paused = !live->paused;
@@ -222,7 +336,7 @@ struct op_error *pp_view_live(const struct pp_live_options *options)
 	OP_TRY(pp_output_begin(&output, &live.style.coloured));
 	live.on_screen = pp_output_is_terminal();
 	if (live.on_screen)
-		pp_terminal_take();
+		terminal_take();
 	do {
 		if (!live.paused && op_clock_ns(CLOCK_MONOTONIC) >= live.next_load_ns)
 			OP_TRY(load(&live));

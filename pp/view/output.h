@@ -14,7 +14,7 @@ enum pp_colour {
 };
 
 struct pp_output {
-	/* Or NULL. */
+	/* The file to write, or NULL for stdout. */
 	const char *path;
 	enum pp_colour colour;
 	bool no_pager;

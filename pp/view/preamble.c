@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/view/preamble.h"
+/* The lines that say what was sampled, and what each column is. */
+#include "pp/view/views.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -9,7 +9,6 @@
 #include "pp/analyze/cost.h"
 #include "pp/analyze/tree.h"
 #include "pp/view/line.h"
-#include "pp/view/preamble.h"
 #include "pp/view/views.h"
 
 #define RULE "-------------------------------------------------------------------------------"
@@ -68,7 +67,7 @@ struct table {
 	/* In a tree, the lines that lead past the present row. */
 	struct op_buffer guides;
 	/* For each column: the running totals of the table, then those of a nested list. */
-	struct pp_tally *sums;
+	struct pp_amount *sums;
 	bool lacks_data;
 };
 
@@ -90,7 +89,7 @@ __attribute__((always_inline)) static inline void prefetch_rows(const struct pp_
 		return;
 	for (size_t offset = 0; offset < sizeof(**row); offset += CACHE_LINE)
 		__builtin_prefetch((const char *)row[3 * ROWS_AHEAD] + offset);
-	__builtin_prefetch(row[2 * ROWS_AHEAD]->tallies);
+	__builtin_prefetch(row[2 * ROWS_AHEAD]->amounts);
 	__builtin_prefetch(&row[2 * ROWS_AHEAD]->symbol->name);
 	__builtin_prefetch(&row[2 * ROWS_AHEAD]->symbol->address);
 	__builtin_prefetch(row[ROWS_AHEAD]->symbol->name);
@@ -206,10 +205,10 @@ static void put_change(struct table *table, const struct pp_row *row, size_t col
 }
 
 static void put_number(struct table *table, enum field field, const struct pp_row *row,
-		       size_t column, struct pp_tally sum)
+		       size_t column, struct pp_amount sum)
 {
 	const struct pp_model *model = table->report->model;
-	const struct pp_tally *tallies = field >= OWN_SAMPLES ? row->branch->own : row->tallies;
+	const struct pp_amount *amounts = field >= OWN_SAMPLES ? row->branch->own : row->amounts;
 	struct pp_line *line = &table->line;
 
 	if (field == CHANGE && table->report->costs)
@@ -220,12 +219,12 @@ static void put_number(struct table *table, enum field field, const struct pp_ro
 		pp_line_printf(line, "---");
 	else if (field == SAMPLES || field == OWN_SAMPLES || field == SAMPLES_SO_FAR)
 		pp_line_count(line,
-			      pp_column_amount(&model->columns.items[column],
-					       field == SAMPLES_SO_FAR ? sum : tallies[column]));
+			      pp_column_value(&model->columns.items[column],
+					      field == SAMPLES_SO_FAR ? sum : amounts[column]));
 	else if (field == INTERVAL || field == OWN_INTERVAL)
-		pp_line_interval(line, pp_share_interval(model, tallies, row->whole, column));
+		pp_line_interval(line, pp_share_interval(model, amounts, row->whole, column));
 	else
-		pp_line_percent(line, pp_share(field == SHARE_SO_FAR ? sum : tallies[column],
+		pp_line_percent(line, pp_share(field == SHARE_SO_FAR ? sum : amounts[column],
 					       row->whole[column]));
 }
 
@@ -279,7 +278,7 @@ static void put_name(struct table *table, enum field field, const struct pp_row 
 
 /* Without a row, the field's title. */
 static void put_field(struct table *table, enum field field, const struct pp_row *row,
-		      size_t column, const struct pp_tally *sums)
+		      size_t column, const struct pp_amount *sums)
 {
 	if (!table->shown[field] || (row && row->place && field >= IMAGE))
 		return;
@@ -292,12 +291,12 @@ static void put_field(struct table *table, enum field field, const struct pp_row
 	pp_line_end_field(&table->line, fields[field].width);
 }
 
-static void print_row(struct table *table, const struct pp_row *row, struct pp_tally *sums)
+static void print_row(struct table *table, const struct pp_row *row, struct pp_amount *sums)
 {
 	put_field(table, ADDRESS, row, 0, sums);
 	for (size_t column = 0; column < table->report->columns; column++) {
 		if (row && !row->gone)
-			pp_tally_add(&sums[column], row->tallies[column]);
+			pp_amount_add(&sums[column], row->amounts[column]);
 		for (enum field field = SAMPLES; field < POSITION; field++)
 			put_field(table, field, row, column, sums);
 	}
@@ -308,7 +307,7 @@ static void print_row(struct table *table, const struct pp_row *row, struct pp_t
 
 static void print_nested(struct table *table, const struct pp_rows *rows)
 {
-	struct pp_tally *sums = table->sums + table->report->columns;
+	struct pp_amount *sums = table->sums + table->report->columns;
 
 	memset(sums, 0, table->report->columns * sizeof(*sums));
 	op_vector_for_each(row, &rows->all) {
@@ -323,7 +322,7 @@ struct op_error *pp_view_symbols(const struct pp_report *report, const struct pp
 	struct table table = { .report = report,
 			       .style = style,
 			       .line.coloured = style->coloured,
-			       .sums = calloc(2 * report->columns, sizeof(struct pp_tally)) };
+			       .sums = calloc(2 * report->columns, sizeof(struct pp_amount)) };
 	bool blocks = report->grouping == PP_BY_CALL;
 
 	if (!table.sums)

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* opreport's layouts. Each writes a finished report to stdout. */
+/* opreport's views, each of which writes a finished report to stdout, and the texts they share. */
 #ifndef OP_PP_VIEW_VIEWS_H
 #define OP_PP_VIEW_VIEWS_H
 
-#include "pp/analyze/details.h"
 #include "pp/analyze/report.h"
 #include "pp/load/load.h"
 #include "pp/view/output.h"
@@ -70,5 +69,20 @@ struct pp_live_options {
 
 /* Returns when the user quits or, if stdout is no terminal, when the recording ends. */
 OP_MUST_CHECK struct op_error *pp_view_live(const struct pp_live_options *options);
+
+/* Appends the escaped lines that say what was sampled, each behind `prefix`. */
+void pp_preamble_append(const struct pp_model *model, const char *prefix, struct op_buffer *page);
+
+/* Such as "CPU_CYCLES:100000" or "tid:100 cpu:1". Not escaped. */
+void pp_column_title(const struct pp_model *model, const struct pp_column *column,
+		     struct op_buffer *title);
+
+/* The title of what pp_column_value() gives: "samples" or "ms". */
+const char *pp_column_unit(const struct pp_column *column);
+
+bool pp_event_has_column(const struct pp_model *model, const struct pp_event *event);
+
+/* OProfile's timer mode, which has no count. */
+bool pp_event_is_timer(const struct pp_event *event);
 
 #endif

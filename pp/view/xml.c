@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "pp/view/preamble.h"
 #include "pp/view/views.h"
 #include "pp/view/xml_writer.h"
 
@@ -231,8 +230,8 @@ static struct op_error *arrange(struct document *document)
 		return op_error_no_memory();
 	op_vector_for_each(row, &report->rows.all) {
 		for (size_t i = 0; i < report->columns; i++) {
-			heat[(*row)->application->id] += (double)(*row)->tallies[i].samples;
-			heat[images + (*row)->image->id] += (double)(*row)->tallies[i].samples;
+			heat[(*row)->application->id] += (double)(*row)->amounts[i].samples;
+			heat[images + (*row)->image->id] += (double)(*row)->amounts[i].samples;
 		}
 	}
 	op_vector_for_each(row, &report->rows.all) {
@@ -297,12 +296,12 @@ static void write_count(struct document *document, size_t column, uint64_t sampl
 static void write_counts(struct document *document, const struct pp_row *row)
 {
 	for (size_t i = 0; i < document->report->columns; i++) {
-		if (row->tallies[i].samples)
-			write_count(document, i, row->tallies[i].samples, row->place);
+		if (row->amounts[i].samples)
+			write_count(document, i, row->amounts[i].samples, row->place);
 	}
 }
 
-/* There is always one, or a reader would take the first count below for this element's. */
+/* Always writes a count, or a reader would take the first nested count for this element's. */
 static void write_sums(struct document *document, struct run run)
 {
 	bool any = false;
@@ -311,7 +310,7 @@ static void write_sums(struct document *document, struct run run)
 		uint64_t sum = 0;
 
 		for (const struct entry *entry = run.first; entry < run.end; entry++)
-			sum += entry->row->tallies[i].samples;
+			sum += entry->row->amounts[i].samples;
 		if (sum)
 			write_count(document, i, sum, false);
 		any = any || sum;

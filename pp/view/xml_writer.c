@@ -55,7 +55,7 @@ static int write_out(void *context OP_UNUSED, const char *bytes, int size)
 
 static void check(struct pp_xml *xml, int result)
 {
-	xml->failed |= result < 0 || xml->inert.failed;
+	xml->failed |= result < 0 || xml->escaped.failed;
 }
 
 struct op_error *pp_xml_init(struct pp_xml *xml)
@@ -81,7 +81,7 @@ void pp_xml_deinit(struct pp_xml *xml)
 {
 	if (xml->writer)
 		libxml.destroy(xml->writer);
-	op_buffer_deinit(&xml->inert);
+	op_buffer_deinit(&xml->escaped);
 }
 
 struct op_error *pp_xml_finish(struct pp_xml *xml)
@@ -103,15 +103,16 @@ void pp_xml_close(struct pp_xml *xml)
 static void write_attribute(struct pp_xml *xml, const char *name)
 {
 	check(xml, libxml.write_attribute(xml->writer, BAD_CAST name,
-					  BAD_CAST op_buffer_text(&xml->inert)));
-	op_buffer_truncate(&xml->inert, 0);
+					  BAD_CAST op_buffer_text(&xml->escaped)));
+	op_buffer_truncate(&xml->escaped, 0);
 }
 
 void pp_xml_attribute(struct pp_xml *xml, const char *name, const char *value)
 {
-	op_text_append_escaped(&xml->inert, value);
+	op_text_append_escaped(&xml->escaped, value);
 	/* U+FFFE and U+FFFF are UTF-8 but no XML, and become U+FFFD. */
-	for (char *next = xml->inert.bytes; next && (next = strstr(next, "\xef\xbf")); next += 2) {
+	for (char *next = xml->escaped.bytes; next && (next = strstr(next, "\xef\xbf"));
+	     next += 2) {
 		if (next[2] == '\xbe' || next[2] == '\xbf')
 			next[2] = '\xbd';
 	}
@@ -120,7 +121,7 @@ void pp_xml_attribute(struct pp_xml *xml, const char *name, const char *value)
 
 void pp_xml_number(struct pp_xml *xml, const char *name, uint64_t value)
 {
-	op_buffer_printf(&xml->inert, "%" PRIu64, value);
+	op_buffer_printf(&xml->escaped, "%" PRIu64, value);
 	write_attribute(xml, name);
 }
 
@@ -128,12 +129,12 @@ void pp_xml_token(struct pp_xml *xml, const char *name, const char *value, size_
 		  bool allows_colon)
 {
 	if (!length || !(isalpha((unsigned char)*value) || *value == '_'))
-		op_buffer_append_text(&xml->inert, "_");
+		op_buffer_append_text(&xml->escaped, "_");
 	for (size_t i = 0; i < length; i++) {
 		bool allowed = isalnum((unsigned char)value[i]) ||
 			       strchr(allows_colon ? "-._:" : "-._", value[i]);
 
-		op_buffer_append(&xml->inert, allowed ? &value[i] : "_", 1);
+		op_buffer_append(&xml->escaped, allowed ? &value[i] : "_", 1);
 	}
 	write_attribute(xml, name);
 }

@@ -7,7 +7,7 @@
 
 struct pp_xml {
 	void *writer;
-	struct op_buffer inert;
+	struct op_buffer escaped;
 	bool failed;
 };
 

@@ -24,7 +24,7 @@ struct excerpt {
 	uint32_t source;
 	uint32_t first;
 	uint32_t last;
-	/* Whose positions want them. */
+	/* The image whose positions refer to the lines. */
 	const struct pp_image *image;
 };
 
@@ -35,7 +35,7 @@ struct writer {
 	struct pp_heat_map heat;
 	const struct pp_code *code;
 	OP_VECTOR(struct excerpt) excerpts;
-	/* Of the present function. */
+	/* The excerpts of the function that is being written. */
 	OP_VECTOR(struct excerpt) wanted;
 };
 
@@ -150,7 +150,7 @@ static struct op_error *put_excerpts(struct writer *writer)
 	return NULL;
 }
 
-/* Tabs stay, and all else is made inert. */
+/* Escapes all control characters but tabs. */
 static void put_code_text(struct writer *writer, const char *text, size_t size)
 {
 	OP_SCOPED(pp_line_deinit) struct pp_line line = { 0 };

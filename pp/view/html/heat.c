@@ -37,7 +37,7 @@ static struct op_error *find_lines(struct pp_heat_map *map, const struct pp_mode
 	return NULL;
 }
 
-static void warm(struct pp_heat *heat, const struct pp_stack *stack, uint64_t weight, bool own)
+static void add_heat(struct pp_heat *heat, const struct pp_stack *stack, uint64_t weight, bool own)
 {
 	if (heat->last == stack)
 		return;
@@ -55,10 +55,11 @@ static void add_stack(struct pp_heat_map *map, const struct pp_stack *stack, siz
 	for (const struct pp_stack *frame = stack; frame; frame = frame->caller) {
 		const struct pp_place *place = frame->place;
 
-		warm(&map->places[place->id * map->columns + column], stack, weight, own);
-		warm(&map->lines[map->line_of[place->id] * map->columns + column], stack, weight,
-		     own);
-		warm(&map->symbols[place->symbol->id * map->columns + column], stack, weight, own);
+		add_heat(&map->places[place->id * map->columns + column], stack, weight, own);
+		add_heat(&map->lines[map->line_of[place->id] * map->columns + column], stack,
+			 weight, own);
+		add_heat(&map->symbols[place->symbol->id * map->columns + column], stack, weight,
+			 own);
 		own &= place->symbol->inlined;
 	}
 }
@@ -97,7 +98,7 @@ struct op_error *pp_heat_map_init(struct pp_heat_map *map, const struct pp_model
 	op_vector_for_each(sample, &model->samples) {
 		if (!sample->stack->place->symbol->excluded)
 			weights[sample->stack->id * columns + sample->column] +=
-				sample->tally.weight;
+				sample->amount.weight;
 	}
 	for (size_t i = 0; i < model->stacks.count * columns; i++) {
 		if (weights[i])

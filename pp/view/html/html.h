@@ -6,7 +6,7 @@
 #ifndef OP_PP_VIEW_HTML_HTML_H
 #define OP_PP_VIEW_HTML_HTML_H
 
-#include "pp/analyze/paths.h"
+#include "pp/analyze/tree.h"
 #include "pp/load/sources.h"
 #include "pp/view/output.h"
 
@@ -30,7 +30,7 @@ OP_MUST_CHECK struct op_error *pp_page_pack_stacks(const struct pp_page *page,
 OP_MUST_CHECK struct op_error *pp_page_describe_code(const struct pp_page *page,
 						     struct op_buffer *json);
 
-/* For them: appends `before` and a JSON string, in which controls are spelled as in text reports.
+/* Appends `before` and a JSON string, whose control characters are escaped as in text reports.
  */
 void pp_page_quote(struct op_buffer *json, const char *before, const char *text);
 

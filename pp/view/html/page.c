@@ -21,12 +21,12 @@ static const struct {
 
 void pp_page_quote(struct op_buffer *json, const char *before, const char *text)
 {
-	OP_AUTO_BUFFER struct op_buffer inert = { 0 };
+	OP_AUTO_BUFFER struct op_buffer escaped = { 0 };
 
-	op_text_append_escaped(&inert, text);
+	op_text_append_escaped(&escaped, text);
 	op_buffer_append_text(json, before);
-	cli_quote_json(json, op_buffer_text(&inert));
-	json->failed |= inert.failed;
+	cli_quote_json(json, op_buffer_text(&escaped));
+	json->failed |= escaped.failed;
 }
 
 const char *pp_page_comma(const struct op_buffer *json)

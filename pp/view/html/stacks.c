@@ -17,7 +17,7 @@ struct node {
 struct record {
 	uint32_t node;
 	uint32_t period;
-	struct pp_tally tally;
+	struct pp_amount amount;
 };
 
 static uint32_t parent_of(const struct pp_paths *paths, uint32_t node)
@@ -91,12 +91,12 @@ static struct op_error *pack_records(const struct pp_model *model, const uint32_
 		if (sample->column == column && ends[i] != OP_NONE)
 			OP_TRY(op_vector_push(&records,
 					      (struct record){ nodes[ends[i] + 1].number,
-							       sample->period, sample->tally }));
+							       sample->period, sample->amount }));
 	}
 	op_vector_sort(&records, compare_records);
 	op_vector_for_each(record, &records) {
 		if (kept && !compare_records(record, &records.items[kept - 1]))
-			pp_tally_add(&records.items[kept - 1].tally, record->tally);
+			pp_amount_add(&records.items[kept - 1].amount, record->amount);
 		else
 			records.items[kept++] = *record;
 	}
@@ -108,9 +108,9 @@ static struct op_error *pack_records(const struct pp_model *model, const uint32_
 	op_vector_for_each(record, &records)
 		op_buffer_append_varint(numbers, record->period);
 	op_vector_for_each(record, &records)
-		op_buffer_append_varint(numbers, record->tally.samples);
+		op_buffer_append_varint(numbers, record->amount.samples);
 	op_vector_for_each(record, &records)
-		op_buffer_append_varint(numbers, record->tally.weight);
+		op_buffer_append_varint(numbers, record->amount.weight);
 	return NULL;
 }
 

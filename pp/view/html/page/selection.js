@@ -9,7 +9,7 @@ class Selected {
 		this.isWhole = to - from === side.periods.length;
 		this.sumNodes();
 		this.sumFunctions();
-		this.all = this.tally([0, profile.tree.size]);
+		this.all = this.sumUp([0, profile.tree.size]);
 		this.wholeBatches = this.batch(this.all.periods);
 	}
 
@@ -54,7 +54,7 @@ class Selected {
 
 	// `periods` has the weight of every period, also of those outside the range. Only the set of
 	// all samples starts at the root.
-	tally(spans) {
+	sumUp(spans) {
 		if (this.all && spans[0] === 0)
 			return this.all;
 		const { first, period, samples, weight } = this.column.records;
@@ -89,15 +89,15 @@ class Selected {
 		return batches;
 	}
 
-	// A tally, with its share and the two ends of its interval.
+	// An amount, with its share and the two ends of its interval.
 	measure(spans) {
-		const tally = this.tally(spans);
-		const share = this.share(tally.weight);
-		const residuals = this.batch(tally.periods)
+		const amount = this.sumUp(spans);
+		const share = this.share(amount.weight);
+		const residuals = this.batch(amount.periods)
 			.map((weight, i) => (weight - share * this.wholeBatches[i]) / this.weight)
 			.filter((_, i) => this.wholeBatches[i] > 0);
 		const ends = shareInterval(share, this.all.samples, residuals, this.sessions.length === 1,
 			this.profile.limits);
-		return { ...tally, share, ...ends };
+		return { ...amount, share, ...ends };
 	}
 }

@@ -53,7 +53,7 @@ class Timeline {
 		const seconds = value => Number(value.toFixed(2));
 		const [start, end] = [seconds(this.periods[from].start), seconds(this.periods[to - 1].end)];
 		const range = sessions.length > 1 ? "Several sessions" : `time:${start}-${end}`;
-		this.part = this.selection.tally(spans).periods;
+		this.part = this.selection.sumUp(spans).periods;
 		this.note.replaceChildren(
 			isWhole ? "Drag to select a range" : `${range}, ${amount(column, all)}`,
 			" · ", make("span", { style: "color: var(--accent)" }, "■ "), name);
