@@ -102,6 +102,7 @@ class Completion(TerminalTest):
         for line, expected in [("opreport --s", "--search-dirs= --separate= --session-dir= "
                                 "--show-address --sort= --symbols"),
                                ("opannotate --con", "--context="),
+                               ("opexport --format=", "folded pprof callgrind llvm-sample"),
                                ("opreport --merge=cpu,t", "cpu,tid cpu,tgid"),
                                ("opreport -D s", "smart"), ("opreport lib", "lib-image:"),
                                ("opreport event:", "CPU_CYCLES"), ("opgprof session:", "current"),
