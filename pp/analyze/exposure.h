@@ -26,8 +26,7 @@ struct pp_exposure {
 	/* When the first and the last run started, in seconds on the wall clock. */
 	double first_start;
 	double last_start;
-	/* Each is true if it holds for any run. An open-ended run is not all of a command's life.
-	 */
+	/* True if any run is so. An open-ended run is not all of a command's life. */
 	bool open_ended;
 	bool timeless;
 	bool unfinished;

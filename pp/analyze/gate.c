@@ -18,8 +18,7 @@ struct check {
 	const struct pp_costs *costs;
 	const struct pp_cost_column *measured;
 	const struct op_stored_event *event;
-	/* The points that vanished functions and [unsampled] lost, which may have been renamed.
-	 */
+	/* The points lost by [unsampled] and by vanished, perhaps renamed, functions. */
 	double gone;
 };
 

@@ -52,8 +52,7 @@ struct pp_row {
 	/* The totals that the row's shares are of. */
 	const struct pp_amount *whole;
 	struct pp_rows below[PP_ROLES];
-	/* In a differential: the matching old row, or whether only the old side has this row.
-	 */
+	/* In a differential: the matching old row, or that only the old side has the row. */
 	struct pp_row *before;
 	bool gone;
 	/* In a differential, top rows of one name share this id, which counts from 1. */

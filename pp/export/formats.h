@@ -30,8 +30,7 @@ struct pp_format {
 	bool inlines_on_request;
 	/* It is not written to a terminal. */
 	bool is_binary;
-	/* Fails for a model that the format cannot hold, before the output is opened. May be NULL.
-	 */
+	/* Rejects a model before the output is opened. May be NULL. */
 	struct op_error *(*check)(const struct pp_model *model);
 	struct op_error *(*write)(const struct pp_export *export);
 };

@@ -264,8 +264,7 @@ static void put_function(struct encoder *encoder, const struct pp_place *place)
 	uint32_t name = string_of_text(encoder);
 	uint32_t path = string_of(encoder, file ? file->path : "");
 
-	/* Where the two names are one, pprof takes it for mangled C++ and cuts what is in brackets.
-	 */
+	/* Given two equal names, pprof assumes mangled C++ and cuts what is in brackets. */
 	PUT_NUMBERS(&encoder->part, symbol->id + 1, name,
 		    symbol->name == symbol->raw_name || symbol->unknown ?
 			    0 :

@@ -14,8 +14,7 @@ struct pp_batch {
 	const char *name;
 	/* "KEY=VALUE". */
 	const struct pp_list *labels;
-	/* A set of uint64_t: the dictionaries' rows that need not be sent again. Gets the new ones.
-	 */
+	/* The hashes of the dictionary rows that were sent. Encoding adds the new ones. */
 	struct op_table *sent;
 	/* The results, which start as zeros. */
 	struct op_buffer rows[PP_TABLES];

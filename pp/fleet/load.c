@@ -45,8 +45,7 @@ struct loader {
 	OP_VECTOR(struct moment) moments;
 	/* With `counts_runs`, for each period of runs: the first of them in the profile. */
 	OP_VECTOR(uint32_t) first_runs;
-	/* What the specification selects: each is the sum of a program's, frame's and thread's key.
-	 */
+	/* The selected addresses, each as the sum of its program, frame and thread keys. */
 	struct op_table addresses;
 };
 
@@ -425,8 +424,7 @@ static bool needs_threads(const struct loader *loader)
 	       ((separation & OP_SEPARATE_CPU) && !(merge & PP_MERGE_CPU));
 }
 
-/* As on one machine, noise is what differs between sessions, or over time if only one is selected.
- */
+/* Noise is what differs between sessions, or over time if only one session is selected. */
 static struct op_error *load_periods(struct loader *loader, struct grouping grouping)
 {
 	const struct pp_query *query = loader->query;

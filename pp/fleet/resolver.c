@@ -79,8 +79,7 @@ static struct op_error *want_references(struct pp_resolver *resolver, enum pp_ta
 	}
 }
 
-/* Machines may name one frame differently. Any name beats none, and the choice is always the same.
- */
+/* Machines may name one frame differently. The highest key wins, so any name beats none. */
 static struct op_error *take_row(void *state, void *row)
 {
 	const struct fetching *fetching = state;

@@ -34,8 +34,7 @@ struct pp_scope {
 	struct pp_origins origins;
 	/* A condition for each table but the dictionaries. It needs pp_scope_selection(). */
 	struct op_buffer by_slice;
-	/* The same samples in fewer rows of `functions`, which have only the time of their batch.
-	 */
+	/* Takes the same samples from the rows of `functions` that sum whole batches. */
 	struct op_buffer by_batch;
 	bool many_sessions;
 	/* For each run that the profile was given, the key that its samples have. */

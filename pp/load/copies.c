@@ -14,8 +14,7 @@ struct copy {
 	struct pp_session *session;
 	/* All of its slices, in order. */
 	OP_VECTOR(struct op_slice_span) slices;
-	/* For each slice, the start of its run. Runs that were appended to two copies differ in it.
-	 */
+	/* The start of each slice's run, which tells apart runs appended to two copies. */
 	OP_VECTOR(int64_t) run_starts;
 };
 
@@ -23,8 +22,7 @@ struct copy {
 struct family {
 	OP_VECTOR(struct copy) copies;
 	struct pp_period_request *request;
-	/* While one is loaded again: that copy, and the runs all of whose slices count elsewhere.
-	 */
+	/* The copy that is being loaded again, and its runs that other copies hold whole. */
 	const struct copy *loading;
 	OP_VECTOR(bool) run_is_elsewhere;
 };

@@ -44,8 +44,7 @@ struct pp_import_name {
 	struct pp_symbol *symbol;
 	/* If the model has no addresses: the one place of a function that has a range. */
 	struct pp_place *place;
-	/* For pp_import_repeat(): the last count, its sample, and what that sample is yet to get.
-	 */
+	/* For pp_import_repeat(): the last count, its sample, and what is yet to be added. */
 	struct count_kind last;
 	size_t sample;
 	struct pp_amount repeats;
@@ -189,16 +188,16 @@ static uint64_t address_of(const struct op_stored_image *image, uint64_t offset)
 }
 
 /* JIT code is moved and compiled anew, so only its name tells one function from another. */
-static bool has_range(const struct pp_image *image, const struct op_name *name)
+static bool has_range(const struct pp_image *image)
 {
-	return name && image->stored->kind != OP_IMAGE_ANONYMOUS;
+	return image->stored->kind != OP_IMAGE_ANONYMOUS;
 }
 
 /* `name` is NULL for the unknown symbol. */
 static struct op_error *intern_symbol(struct pp_import *import, struct pp_image *image,
 				      const struct op_name *name, struct pp_symbol **result)
 {
-	bool ranged = has_range(image, name);
+	bool ranged = name && has_range(image);
 	struct symbol_entry key = { image->id, ranged ? name->offset : UINT64_MAX,
 				    ranged ? OP_MAX(name->size, 1) : name != NULL,
 				    name ? op_hash_bytes(name->text, strlen(name->text)) : 0,
@@ -292,7 +291,7 @@ static struct op_error *import_place(struct pp_import *import, uint32_t number,
 
 	uint32_t name = query->detail.depth > PP_DEPTH_IMAGES ? profile->frame_names.items[number] :
 								OP_NONE;
-	bool ranged = has_range(image, name == OP_NONE ? NULL : &profile->names.items[name]);
+	bool ranged = name != OP_NONE && has_range(image);
 
 	OP_TRY(import_symbol(import, image, name, &place.symbol));
 	place.address = address_of(&profile->images.items[frame.image], frame.offset);

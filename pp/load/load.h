@@ -22,8 +22,7 @@ struct pp_loader {
 struct pp_filter {
 	/* Unless 0, only so much of each session's end is taken. */
 	int64_t last_ns;
-	/* `separation` has OP_SEPARATE_LIB and OP_SEPARATE_KERNEL, in place of the recorded ones.
-	 */
+	/* `separation` replaces the recorded OP_SEPARATE_LIB and OP_SEPARATE_KERNEL. */
 	bool overrides_separation;
 	uint32_t separation;
 	bool exclude_dependent;

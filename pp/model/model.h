@@ -150,8 +150,7 @@ struct pp_place {
 
 /* A frame and, through `caller`, all outer frames. A cut stack ends in the model's `truncated`. */
 struct pp_stack {
-	/* NULL for the outermost frame. In a model without callers, only inlined frames have one.
-	 */
+	/* NULL for the outermost frame. In a flat model, only inlined frames have one. */
 	const struct pp_stack *caller;
 	struct pp_place *place;
 	/* OP_STACK_FLAT, OP_STACK_COMPLETE or OP_STACK_CUT. */
@@ -231,8 +230,7 @@ struct pp_model {
 	OP_VECTOR(struct pp_period) periods;
 	/* How many sessions have a selected sample, and so have periods. 0 without a time line. */
 	size_t sampled_sessions;
-	/* A batch is a group of sessions, or of a single session's periods. 0 without a time line.
-	 */
+	/* A batch groups sessions, or one session's periods. 0 without a time line. */
 	size_t batches;
 
 	OP_VECTOR(struct pp_image *) images;

@@ -33,8 +33,7 @@ struct pp_xml_options {
 	const struct pp_filter *filter;
 	/* The words of --merge. */
 	const struct pp_list *merged;
-	/* The view applies the threshold itself, since hidden symbols still count for their images.
-	 */
+	/* The view applies this itself, since hidden symbols still count for their images. */
 	double threshold;
 	bool lines;
 	/* The symbols' bytes, by symbol id, or NULL. */
