@@ -21,8 +21,6 @@ libop_libbase_la_SOURCES = \
 	libop/base/peer.h \
 	libop/base/privilege.c \
 	libop/base/privilege.h \
-	libop/base/radix.c \
-	libop/base/radix.h \
 	libop/base/safe_path.c \
 	libop/base/safe_path.h \
 	libop/base/spans.c \

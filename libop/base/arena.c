@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "libop/base/macros.h"
-#include "libop/base/memory.h"
 
 #define SMALLEST_BLOCK ((size_t)1024)
 #define LARGEST_BLOCK ((size_t)256 * 1024)
@@ -35,7 +34,7 @@ void *op_arena_allocate(struct op_arena *arena, size_t size)
 	if (!arena->newest || size > arena->size - arena->used) {
 		size_t usual = OP_MIN(OP_MAX(arena->size * 2, SMALLEST_BLOCK), LARGEST_BLOCK);
 		size_t block_size = OP_MAX(size, usual);
-		struct op_arena_block *block = op_memory_zeroed(sizeof(*block) + block_size);
+		struct op_arena_block *block = calloc(1, sizeof(*block) + block_size);
 
 		if (!block)
 			return NULL;

@@ -86,14 +86,6 @@ void op_buffer_printf(struct op_buffer *buffer, const char *format, ...)
 	va_end(arguments);
 }
 
-void op_buffer_append_hex(struct op_buffer *buffer, const void *bytes, size_t size)
-{
-	static const char digits[] = "0123456789abcdef";
-
-	for (const unsigned char *byte = bytes; size; size--, byte++)
-		op_buffer_append(buffer, (char[]){ digits[*byte >> 4], digits[*byte & 15] }, 2);
-}
-
 void op_buffer_append_varint(struct op_buffer *buffer, uint64_t value)
 {
 	size_t significant_bits = 64 - (size_t)__builtin_clzll(value | 1);

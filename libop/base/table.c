@@ -3,10 +3,9 @@
 
 #include <string.h>
 
-#include "libop/base/memory.h"
 #include "libop/base/vector.h"
 
-static inline uint64_t mix(uint64_t hash, uint64_t word)
+static uint64_t mix(uint64_t hash, uint64_t word)
 {
 	hash = (hash ^ word) * OP_GOLDEN_RATIO;
 	return hash ^ (hash >> 32);
@@ -36,18 +35,16 @@ void op_table_deinit(struct op_table *table)
 {
 	free(table->entries);
 	free(table->slots);
-	*table = (struct op_table){ .entry_size = table->entry_size,
-				    .key_size = table->key_size,
-				    .keys_bring_hash = table->keys_bring_hash };
+	*table = (struct op_table){ .entry_size = table->entry_size, .key_size = table->key_size };
 }
 
 /* The bits of a slot that number its entry. The others save reading entries that cannot match. */
-static inline uint32_t mask_of(const struct op_table *table)
+static uint32_t mask_of(const struct op_table *table)
 {
 	return (uint32_t)table->slot_count - 1;
 }
 
-static inline void *entry_in(const struct op_table *table, uint32_t slot)
+static void *entry_in(const struct op_table *table, uint32_t slot)
 {
 	return op_table_at(table, (table->slots[slot] & mask_of(table)) - 1);
 }
@@ -60,12 +57,8 @@ struct position {
 static inline struct position home_of(const struct op_table *table, const void *key,
 				      size_t key_size)
 {
-	uint32_t hash;
+	uint32_t hash = (uint32_t)hash_bytes(key, key_size);
 
-	if (table->keys_bring_hash)
-		memcpy(&hash, key, sizeof(hash));
-	else
-		hash = (uint32_t)hash_bytes(key, key_size);
 	return (struct position){ hash & mask_of(table), hash & ~mask_of(table) };
 }
 
@@ -81,52 +74,21 @@ probe_sized(const struct op_table *table, const void *key, size_t key_size)
 	return at;
 }
 
-/* With a constant size, hashing, comparing and copying take a few instructions and no call. */
-#define WITH_KEY_SIZE(function, table, ...)                           \
-	((table)->key_size == 8	 ? function(table, __VA_ARGS__, 8) :  \
-	 (table)->key_size == 20 ? function(table, __VA_ARGS__, 20) : \
-	 (table)->key_size == 16 ? function(table, __VA_ARGS__, 16) : \
-	 (table)->key_size == 12 ? function(table, __VA_ARGS__, 12) : \
-	 (table)->key_size == 4	 ? function(table, __VA_ARGS__, 4) :  \
-				   function(table, __VA_ARGS__, (table)->key_size))
-
-/* The slot that holds the key, or the empty one where it belongs. */
+/*
+ * The slot that holds the key, or the empty one where it belongs. The usual sizes of keys are
+ * spelled out so that hashing and comparing take a few instructions and no call.
+ */
 static struct position probe(const struct op_table *table, const void *key)
 {
-	return WITH_KEY_SIZE(probe_sized, table, key);
-}
-
-static inline __attribute__((always_inline)) void
-approach_sized(const struct op_table *table, const char *keys, size_t stride, size_t count,
-	       struct position *homes, size_t key_size)
-{
-	for (size_t i = 0; i < count; i++) {
-		homes[i] = home_of(table, keys + i * stride, key_size);
-		__builtin_prefetch(&table->slots[homes[i].slot]);
-	}
-}
-
-/* Starts to fetch the keys' slots. */
-static void approach(const struct op_table *table, const void *keys, size_t stride, size_t count,
-		     struct position *homes)
-{
-	WITH_KEY_SIZE(approach_sized, table, keys, stride, count, homes);
-}
-
-void op_table_warm(const struct op_table *table, const void *keys, size_t stride, size_t count)
-{
-	struct position homes[OP_TABLE_BATCH];
-	uint32_t mask = mask_of(table);
-
-	count = table->count ? OP_MIN(count, OP_TABLE_BATCH) : 0;
-	approach(table, keys, stride, count, homes);
-	for (size_t i = 0; i < count; i++) {
-		uint32_t slot = homes[i].slot;
-
-		while (table->slots[slot] && (table->slots[slot] & ~mask) != homes[i].tag)
-			slot = (slot + 1) & mask;
-		if (table->slots[slot])
-			__builtin_prefetch(entry_in(table, slot));
+	switch (table->key_size) {
+	case 8:
+		return probe_sized(table, key, 8);
+	case 12:
+		return probe_sized(table, key, 12);
+	case 16:
+		return probe_sized(table, key, 16);
+	default:
+		return probe_sized(table, key, table->key_size);
 	}
 }
 
@@ -149,25 +111,19 @@ static bool make_slots_for(struct op_table *table, size_t count)
 	while (slot_count < 2 * count)
 		slot_count *= 2;
 
-	uint32_t *slots = op_memory_zeroed(slot_count * sizeof(*slots));
+	/* calloc() would cost two page faults a page: one to read a slot, and one to fill it. */
+	uint32_t *slots = malloc(slot_count * sizeof(*slots));
 
 	if (!slots)
 		return false;
+	explicit_bzero(slots, slot_count * sizeof(*slots));
 	free(table->slots);
 	table->slots = slots;
 	table->slot_count = slot_count;
-	for (size_t first = 0; first < table->count; first += OP_TABLE_BATCH) {
-		size_t length = OP_MIN(table->count - first, OP_TABLE_BATCH);
-		struct position homes[OP_TABLE_BATCH];
+	for (uint32_t i = 0; i < table->count; i++) {
+		struct position at = probe(table, op_table_at(table, i));
 
-		approach(table, op_table_at(table, first), table->entry_size, length, homes);
-		for (size_t i = 0; i < length; i++) {
-			uint32_t slot = homes[i].slot;
-
-			while (slots[slot])
-				slot = (slot + 1) & mask_of(table);
-			slots[slot] = homes[i].tag | (uint32_t)(first + i + 1);
-		}
+		slots[at.slot] = at.tag | (i + 1);
 	}
 	return true;
 }
@@ -176,15 +132,14 @@ void op_table_expect(struct op_table *table, size_t count)
 {
 	if (count > table->slot_count / 2)
 		make_slots_for(table, count);
-	if (count > table->count)
-		op_vector_prepare(&table->entries, table->count, &table->capacity,
-				  count - table->count, table->entry_size);
 }
 
-static inline __attribute__((always_inline)) void *
-insert_sized(struct op_table *table, const void *key, bool *added, size_t key_size)
+void *op_table_insert(struct op_table *table, const void *key, bool *added)
 {
-	struct position at = probe_sized(table, key, key_size);
+	if (table->count >= table->slot_count / 2 && !make_slots_for(table, table->count + 1))
+		return NULL;
+
+	struct position at = probe(table, key);
 
 	if (added)
 		*added = !table->slots[at.slot];
@@ -197,20 +152,10 @@ insert_sized(struct op_table *table, const void *key, bool *added, size_t key_si
 
 	char *entry = op_table_at(table, table->count++);
 
-	memcpy(entry, key, key_size);
-	if (table->entry_size == key_size + sizeof(uint32_t))
-		memset(entry + key_size, 0, sizeof(uint32_t));
-	else if (table->entry_size > key_size)
-		memset(entry + key_size, 0, table->entry_size - key_size);
+	memcpy(entry, key, table->key_size);
+	memset(entry + table->key_size, 0, table->entry_size - table->key_size);
 	table->slots[at.slot] = at.tag | (uint32_t)table->count;
 	return entry;
-}
-
-void *op_table_insert(struct op_table *table, const void *key, bool *added)
-{
-	if (table->count >= table->slot_count / 2 && !make_slots_for(table, table->count + 1))
-		return NULL;
-	return WITH_KEY_SIZE(insert_sized, table, key, added);
 }
 
 /* Pulls later members of the probe sequence back, so that no tombstone is needed. */

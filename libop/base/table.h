@@ -18,12 +18,13 @@
 struct op_table {
 	size_t entry_size;
 	size_t key_size;
-	/* Each key starts with a hash of itself, as a uint32_t. */
-	bool keys_bring_hash;
 	char *entries;
 	size_t count;
 	size_t capacity;
-	/* 0, or an entry's index plus one, below as much of its hash as fits. */
+	/*
+	 * Open addressing. A slot is 0, or has an entry's index plus one below the top bits of its
+	 * hash.
+	 */
 	uint32_t *slots;
 	size_t slot_count;
 };
@@ -33,26 +34,17 @@ struct op_table {
 	((struct op_table){ .entry_size = sizeof(type), .key_size = offsetof(type, first_value) })
 #define OP_TABLE_INIT_SET(type) \
 	((struct op_table){ .entry_size = sizeof(type), .key_size = sizeof(type) })
-/* The same for a key that is the first member alone, with padding behind it. */
+/* An empty table whose key is the first member alone, because padding follows it. */
 #define OP_TABLE_INIT_KEYED(type, key) \
 	((struct op_table){ .entry_size = sizeof(type), .key_size = sizeof(((type *)0)->key) })
 
 /* Leaves an empty table of the same type. */
 void op_table_deinit(struct op_table *table);
 
-/* Saves growing step by step, if there is the memory. */
+/* Sizes the index for `count` entries at once, if there is the memory, to save rehashing. */
 void op_table_expect(struct op_table *table, size_t count);
 
 void *op_table_find(const struct op_table *table, const void *key);
-
-/* About as many loads as a CPU has under way at once. */
-#define OP_TABLE_BATCH 32
-
-/*
- * Fetches into the cache what looking up these keys will read. They lie `stride` bytes apart. A
- * look-up in a large table waits for memory twice, and a batch of them then hardly longer than one.
- */
-void op_table_warm(const struct op_table *table, const void *keys, size_t stride, size_t count);
 
 /* Finds the entry or adds it, zeroed past its key. NULL means no memory. `added` may be NULL. */
 OP_MUST_CHECK void *op_table_insert(struct op_table *table, const void *key, bool *added);
@@ -77,13 +69,5 @@ static inline uint32_t op_table_index(const struct op_table *table, const void *
 // NOLINTEND(bugprone-macro-parentheses)
 
 uint64_t op_hash_bytes(const void *bytes, size_t size);
-
-/* The hash of a path that is one step longer, for `keys_bring_hash`. */
-static inline uint32_t op_hash_step(uint32_t hash, uint64_t step)
-{
-	uint64_t mixed = (step ^ (uint64_t)(hash + 1) << 32) * OP_GOLDEN_RATIO;
-
-	return (uint32_t)((mixed ^ mixed >> 32) * OP_GOLDEN_RATIO >> 32);
-}
 
 #endif

@@ -98,28 +98,12 @@ static bool is_control(uint32_t character)
 	return character < 0x20 || (character >= 0x7f && character < 0xa0) || breaks_or_reorders;
 }
 
-/* Eight bytes at a time, since reports print megabytes of names. */
-static const char *skip_printable_ascii(const char *text)
-{
-	const uint64_t ones = UINT64_MAX / 0xff;
-	uint64_t word;
-
-	for (size_t left = strlen(text); left >= sizeof(word); left -= sizeof(word)) {
-		memcpy(&word, text, sizeof(word));
-		if (((word - ' ' * ones) | (word + ones) | word) & 0x80 * ones)
-			break;
-		text += sizeof(word);
-	}
-	while (*text >= ' ' && *text <= '~')
-		text++;
-	return text;
-}
-
 void op_text_append_escaped(struct op_buffer *buffer, const char *text)
 {
 	const char *plain = text;
 
-	text = skip_printable_ascii(text);
+	while (*text >= ' ' && *text <= '~')
+		text++;
 	while (*text) {
 		uint32_t character;
 		size_t size = op_text_character_size(text, &character);

@@ -23,14 +23,6 @@ OP_MUST_CHECK struct op_error *op_vector_grow(void *items_pointer, size_t *capac
 		 op_vector_grow(&(vector)->items, &(vector)->capacity, (wanted), \
 				sizeof(__typeof__(*(vector)->items))))
 
-/* Saves growing step by step for about `more` items, if there is the memory. */
-#define op_vector_expect(vector, more)                                                    \
-	op_vector_prepare(&(vector)->items, (vector)->count, &(vector)->capacity, (more), \
-			  sizeof(__typeof__(*(vector)->items)))
-
-void op_vector_prepare(void *items_pointer, size_t count, size_t *capacity, size_t more,
-		       size_t item_size);
-
 /* Returns an error, like op_vector_reserve(). */
 #define op_vector_push(vector, ...)                                                         \
 	__extension__({                                                                     \
@@ -47,7 +39,7 @@ void op_vector_prepare(void *items_pointer, size_t count, size_t *capacity, size
 	for (__typeof__(*(vector)->items) *(item) = (vector)->items; \
 	     (item) && (item) < (vector)->items + (vector)->count; (item)++)
 
-/* As qsort(), but tables often come in order, or in order with some more at the end. */
+/* As qsort(), but does nothing if the items are in order. `items` may be NULL if there are none. */
 void op_sort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *));
 
 #define op_vector_sort(vector, compare) \

@@ -31,10 +31,7 @@ struct opscope_counter {
 	const char *description;
 	/* The counter's index among a registered monitor's names. */
 	size_t index;
-	/*
-	 * For a kernel counter: the event spec, without a count, that is parsed when it is
-	 * reserved.
-	 */
+	/* A kernel counter's event spec, without a count. It is parsed at each reservation. */
 	const char *spec;
 	/* Counts only on its own monitor, even if other kinds of core have the event too. */
 	bool confined;

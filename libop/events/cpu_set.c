@@ -84,9 +84,7 @@ struct op_error *op_cpu_set_online(struct op_cpu_set *set)
 	if (op_succeeds(op_file_read_value(AT_FDCWD, "/sys/devices/system/cpu/online", &text)))
 		return op_cpu_set_parse(op_buffer_text(&text), set);
 
-	/*
-	 * Without sysfs, take all configured CPUs. Trying an event on an offline one is harmless.
-	 */
+	/* Without sysfs, take all configured CPUs. Trying an offline one is harmless. */
 	long count = sysconf(_SC_NPROCESSORS_CONF);
 
 	*set = (struct op_cpu_set){ .words = { 1 } };

@@ -18,10 +18,7 @@ struct links {
 	uint32_t *enclosing;
 	/* By image. */
 	struct image_names *images;
-	/*
-	 * For each bucket, from its image's `first` on: the index of the first name past the
-	 * bucket.
-	 */
+	/* By bucket, from the image's `first` on: the index of the first name past the bucket. */
 	uint32_t *bucket_ends;
 };
 

@@ -49,9 +49,7 @@ static struct op_error *measure(struct trimming *work)
 
 static struct op_error *begin(const struct trimming *work)
 {
-	/*
-	 * Each step starts from an empty WAL, so that the sizes of two steps do not add up there.
-	 */
+	/* Each step starts from an empty WAL, so that two steps do not add up there. */
 	op_error_destroy(op_sql_script(work->database, "PRAGMA wal_checkpoint(PASSIVE)"));
 	return op_sql_script(work->database, "BEGIN IMMEDIATE");
 }

@@ -6,7 +6,6 @@
 
 #include "libop/base/cursor.h"
 #include "libop/base/file.h"
-#include "libop/base/radix.h"
 #include "libop/base/string_pool.h"
 #include "libop/base/text.h"
 #include "libop/base/vector.h"
@@ -43,58 +42,6 @@ UNIT_TEST(table_agrees_with_an_array)
 		} else {
 			entry = op_table_insert(&table, &key, NULL);
 			entry->value = truth[key] = turn;
-		}
-	}
-}
-
-UNIT_TEST(keys_that_bring_one_hash_stay_apart)
-{
-	OP_SCOPED(op_table_deinit) struct op_table table = OP_TABLE_INIT_SET(uint32_t[2]);
-
-	table.keys_bring_hash = true;
-	for (uint32_t turn = 0; turn < 3000; turn++) {
-		uint32_t key[] = { turn % 1000 / 100 * 77777, turn % 1000 };
-
-		op_table_warm(&table, key, sizeof(key), 1);
-		assert_int_equal(op_table_index(&table, op_table_insert(&table, key, NULL)),
-				 key[1]);
-	}
-}
-
-struct numbered {
-	uint32_t major, place;
-	uint64_t minor;
-};
-
-static int compare_numbered(const void *left, const void *right)
-{
-	const struct numbered *a = left, *b = right;
-
-	return a->major != b->major ? OP_COMPARE(a->major, b->major) :
-	       a->minor != b->minor ? OP_COMPARE(a->minor, b->minor) :
-				      OP_COMPARE(a->place, b->place);
-}
-
-UNIT_TEST(radix_sort_agrees_with_qsort_and_keeps_the_order_of_equals)
-{
-	static const struct op_radix_key keys[] = { OP_RADIX_KEY(struct numbered, major),
-						    OP_RADIX_KEY(struct numbered, minor) };
-	static const uint64_t masks[] = { 0, 3, 0xf000000000f00001, UINT64_MAX };
-	static struct numbered items[5000], truth[OP_COUNT_OF(items)];
-	unsigned int seed = 1;
-
-	for (size_t count = 0; count < OP_COUNT_OF(items); count += 1 + count / 2) {
-		for (size_t kind = 0; kind < 16; kind++) {
-			for (uint32_t i = 0; i < count; i++) {
-				uint64_t bits = (uint64_t)rand_r(&seed) * OP_GOLDEN_RATIO;
-
-				truth[i] = items[i] =
-					(struct numbered){ (uint32_t)(bits >> 20 & masks[kind / 4]),
-							   i, bits & masks[kind % 4] };
-			}
-			qsort(truth, count, sizeof(*truth), compare_numbered);
-			assert_ok(op_radix_sort(items, count, sizeof(*items), keys, 2));
-			assert_memory_equal(items, truth, count * sizeof(*items));
 		}
 	}
 }
@@ -197,29 +144,6 @@ UNIT_TEST(files_are_bounded_and_regular)
 	assert_int_equal(access(folder, F_OK), -1);
 }
 
-static int compare_tens(const void *left, const void *right)
-{
-	return OP_COMPARE(*(const int *)left / 10, *(const int *)right / 10);
-}
-
-UNIT_TEST(sorting_takes_any_ordered_beginning)
-{
-	unsigned int seed = 3;
-
-	for (size_t ordered = 0; ordered <= 100; ordered++) {
-		int items[100], sum = 0;
-
-		for (size_t i = 0; i < OP_COUNT_OF(items); i++)
-			sum += items[i] = i < ordered ? 5 * (int)i : rand_r(&seed) % 500;
-		op_sort(items, OP_COUNT_OF(items), sizeof(*items), compare_tens);
-		for (size_t i = 0; i < OP_COUNT_OF(items); i++) {
-			sum -= items[i];
-			assert_true(!i || items[i - 1] / 10 <= items[i] / 10);
-		}
-		assert_int_equal(sum, 0);
-	}
-}
-
 UNIT_TEST(decimals_and_long_texts_are_as_printf_has_them)
 {
 	OP_AUTO_BUFFER struct op_buffer ours = { 0 };
@@ -269,15 +193,12 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(errors_keep_their_kind_through_context),
 		cmocka_unit_test(table_agrees_with_an_array),
-		cmocka_unit_test(keys_that_bring_one_hash_stay_apart),
-		cmocka_unit_test(radix_sort_agrees_with_qsort_and_keeps_the_order_of_equals),
 		cmocka_unit_test(pool_numbers_distinct_texts),
 		cmocka_unit_test(cursor_reads_both_orders_and_stops_at_the_end),
 		cmocka_unit_test(varints_round_trip),
 		cmocka_unit_test(escaped_text_keeps_letters_and_shows_controls),
 		cmocka_unit_test(escaped_text_finds_any_byte_at_any_place),
 		cmocka_unit_test(decimals_and_long_texts_are_as_printf_has_them),
-		cmocka_unit_test(sorting_takes_any_ordered_beginning),
 		cmocka_unit_test(lines_end_in_any_way),
 		cmocka_unit_test(numbers_are_whole_or_refused),
 		cmocka_unit_test(files_are_bounded_and_regular),
