@@ -11,7 +11,7 @@
 #include "daemon/control/actions.h"
 #include "daemon/control/channel.h"
 #include "daemon/control/daemonrc.h"
-#include "daemon/source/module/coprocessor.h"
+#include "daemon/source/module/module.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 #include "libop/events/catalog.h"

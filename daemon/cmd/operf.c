@@ -14,7 +14,7 @@
 #include "daemon/commit/rotation.h"
 #include "daemon/commit/session_dir.h"
 #include "daemon/recorder/recorder.h"
-#include "daemon/source/perf/perf.h"
+#include "daemon/source/source.h"
 #include "daemon/system/procfs.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"

@@ -13,9 +13,9 @@
 #include "daemon/control/channel.h"
 #include "daemon/control/daemonrc.h"
 #include "daemon/control/server.h"
-#include "daemon/source/file/replay.h"
+#include "daemon/source/file/manifest.h"
 #include "daemon/source/module/module.h"
-#include "daemon/source/perf/perf.h"
+#include "daemon/source/source.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 

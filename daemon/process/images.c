@@ -31,7 +31,6 @@ struct open_job {
 	uint32_t ancestors[HOST_ANCESTORS];
 	struct image *placeholder;
 	struct image *image;
-	struct op_error *error;
 };
 
 static void open_run(struct job *job)
@@ -41,13 +40,13 @@ static void open_run(struct job *job)
 
 	if (open->cause == RECORD_MAPPING) {
 		open->mapping.path = open->placeholder->path;
-		open->error = host->ops->open_mapping(host, &open->mapping, open->ancestors,
-						      &open->image);
+		job->error = host->ops->open_mapping(host, &open->mapping, open->ancestors,
+						     &open->image);
 	} else if (open->cause == RECORD_FILE) {
 		open->file.path = open->placeholder->path;
-		open->error = host->ops->open_cookie(host, &open->file, &open->image);
+		job->error = host->ops->open_cookie(host, &open->file, &open->image);
 	} else {
-		open->error = host->ops->open_kernel(host, open->module_loads, &open->image);
+		job->error = host->ops->open_kernel(host, open->module_loads, &open->image);
 	}
 }
 
@@ -57,7 +56,7 @@ static struct op_error *open_finish(struct job *job)
 	const struct images *images = open->images;
 
 	open->placeholder->is_opening = false;
-	OP_TRY(op_steal(open->error));
+	OP_TRY(op_steal(job->error));
 	open->placeholder->replacement = image_hold(open->image);
 	return open->cause == RECORD_FILE && images->on_file ?
 		       images->on_file(images->state, open->image) :
@@ -70,7 +69,6 @@ static void open_deinit(struct job *job)
 
 	image_release(open->placeholder);
 	image_release(open->image);
-	op_error_destroy(open->error);
 }
 
 /* Puts a new placeholder into `*holder`. */
@@ -78,17 +76,13 @@ static struct op_error *start_opening(struct images *images, struct open_job wan
 				      enum op_image_kind kind, const char *path,
 				      struct image **holder)
 {
-	static const struct job_ops ops = { open_run, open_finish, open_deinit };
-	OP_AUTO_FREE struct open_job *open = malloc(sizeof(*open));
+	static const struct job_ops ops = { sizeof(wanted), open_run, open_finish, open_deinit };
 
-	if (!open)
-		return op_error_no_memory();
-	*open = wanted;
-	open->images = images;
-	OP_TRY(image_create(kind, path, &open->placeholder));
-	open->placeholder->is_opening = true;
-	image_assign(holder, open->placeholder);
-	return jobs_submit(images->jobs, JOBS_HOST, &ops, &op_steal(open)->job);
+	wanted.images = images;
+	OP_TRY(image_create(kind, path, &wanted.placeholder));
+	wanted.placeholder->is_opening = true;
+	image_assign(holder, wanted.placeholder);
+	return jobs_submit(images->jobs, JOBS_HOST, &ops, &wanted);
 }
 
 static struct op_error *open_kernel(struct images *images)
@@ -249,11 +243,8 @@ static void sweep_run(struct job *job)
 
 struct op_error *images_sweep(struct images *images)
 {
-	static const struct job_ops ops = { .run = sweep_run };
-	struct sweep_job *sweep = malloc(sizeof(*sweep));
+	static const struct job_ops ops = { sizeof(struct sweep_job), .run = sweep_run };
 
-	if (!sweep)
-		return op_error_no_memory();
 	for (size_t i = images->fileless.count; i-- > 0;) {
 		struct fileless *entry = op_table_at(&images->fileless, i);
 
@@ -262,6 +253,6 @@ struct op_error *images_sweep(struct images *images)
 			op_table_remove(&images->fileless, entry);
 		}
 	}
-	sweep->host = images->host;
-	return jobs_submit(images->jobs, JOBS_HOST, &ops, &sweep->job);
+	return jobs_submit(images->jobs, JOBS_HOST, &ops,
+			   &(struct sweep_job){ .host = images->host });
 }

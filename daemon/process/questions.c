@@ -5,11 +5,6 @@
 
 #define MOST_VERDICTS 4096
 
-struct question_key {
-	uint32_t question;
-	uint32_t subject;
-};
-
 struct question_job {
 	struct job job;
 	struct tracker *tracker;
@@ -48,26 +43,22 @@ static void question_deinit(struct job *job)
 
 struct op_error *tracker_ask(struct tracker *tracker, enum question question, struct sample_id id)
 {
-	static const struct job_ops ops = { question_run, question_finish, question_deinit };
+	static const struct job_ops ops = { sizeof(struct question_job), question_run,
+					    question_finish, question_deinit };
 	bool is_of_thread = question == QUESTION_THREAD || question == QUESTION_BLOCKED;
 	struct question_key key = { question, question == QUESTION_CGROUPS ? 0 :
 					      is_of_thread		   ? id.tid :
 									     id.tgid };
+	struct question_job asked = { .tracker = tracker,
+				      .key = key,
+				      .answer = { RECORD_ANSWER, id,
+						  .answer.question = question } };
+	bool is_new;
 
-	if (!tracker->questions.entry_size)
-		tracker->questions = OP_TABLE_INIT_SET(struct question_key);
-	if (op_table_find(&tracker->questions, &key))
-		return job_pending();
-
-	OP_AUTO_FREE struct question_job *asked = malloc(sizeof(*asked));
-
-	if (!asked || !op_table_insert(&tracker->questions, &key, NULL))
+	if (!op_table_insert(&tracker->questions, &key, &is_new))
 		return op_error_no_memory();
-	*asked = (struct question_job){ .tracker = tracker,
-					.key = key,
-					.answer = { RECORD_ANSWER, id,
-						    .answer.question = question } };
-	OP_TRY(jobs_submit(tracker->images->jobs, JOBS_HOST, &ops, &op_steal(asked)->job));
+	if (is_new)
+		OP_TRY(jobs_submit(tracker->images->jobs, JOBS_HOST, &ops, &asked));
 	return job_pending();
 }
 

@@ -17,6 +17,7 @@ void tracker_init(struct tracker *tracker)
 	const struct source_target *target = &tracker->source->target;
 
 	process_table_init(&tracker->table);
+	tracker->questions = OP_TABLE_INIT_SET(struct question_key);
 	tracker->verdicts = OP_TABLE_INIT_KEYED(struct verdict, tgid);
 	tracker->cgroups = OP_TABLE_INIT_KEYED(struct cgroup, id);
 	tracker->comparison_credit = MOST_COMPARISON_CREDIT;

@@ -80,6 +80,12 @@ OP_MUST_CHECK struct op_error *tracker_ask(struct tracker *tracker, enum questio
 OP_MUST_CHECK struct op_error *tracker_take_answer(struct tracker *tracker,
 						   const struct record *record);
 
+/* The subject is a tid, a tgid or 0, as the question needs. */
+struct question_key {
+	uint32_t question;
+	uint32_t subject;
+};
+
 /* Whether a process of which no fork is known descends from a member. */
 struct verdict {
 	uint32_t tgid;

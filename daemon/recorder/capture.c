@@ -251,19 +251,17 @@ static void write_deinit(struct job *job)
 
 struct op_error *capture_write(struct capture *capture, struct jobs *jobs)
 {
-	static const struct job_ops ops = { write_run, write_finish, write_deinit };
+	static const struct job_ops ops = { sizeof(struct write_job), write_run, write_finish,
+					    write_deinit };
 
 	if (!capture || capture->is_writing || !capture->unwritten.size)
 		return NULL;
 
-	struct write_job *write = malloc(sizeof(*write));
+	struct write_job write = { .capture = capture, .bytes = capture->unwritten };
 
-	if (!write)
-		return op_error_no_memory();
-	*write = (struct write_job){ .capture = capture, .bytes = capture->unwritten };
 	capture->unwritten = (struct op_buffer){ 0 };
 	capture->is_writing = true;
-	return jobs_submit(jobs, JOBS_CAPTURE, &ops, &write->job);
+	return jobs_submit(jobs, JOBS_CAPTURE, &ops, &write);
 }
 
 struct op_error *capture_sync(struct capture *capture, uint64_t flush)

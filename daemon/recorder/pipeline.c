@@ -4,7 +4,7 @@
 #include <poll.h>
 
 #include "daemon/process/resync.h"
-#include "daemon/stack/locate.h"
+#include "daemon/stack/unwinder.h"
 #include "libop/base/clock.h"
 #include "libop/store/loss.h"
 

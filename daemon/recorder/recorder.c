@@ -10,7 +10,7 @@
 #include <string.h>
 
 #include "cli/message.h"
-#include "daemon/source/file/replay.h"
+#include "daemon/source/file/manifest.h"
 #include "daemon/system/oprofilefs.h"
 #include "daemon/system/split.h"
 #include "libop/base/clock.h"

@@ -6,5 +6,4 @@ daemon_librecorder_la_SOURCES += \
 	daemon/runtime/code_map.h \
 	daemon/runtime/jits.c \
 	daemon/runtime/jits.h \
-	daemon/runtime/runtime.c \
-	daemon/runtime/runtime.h
+	daemon/runtime/runtime.c

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/runtime/jits.h"
 
-#include "daemon/runtime/runtime.h"
+#include "daemon/runtime/code_file.h"
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
 
@@ -233,8 +233,8 @@ struct reading_job {
 	struct jits *jits;
 	struct jit *jit;
 	bool must_search;
-	/* Why the file cannot be used, and why the job itself has failed. */
-	struct op_error *flaw, *error;
+	/* Why the file cannot be used. */
+	struct op_error *flaw;
 };
 
 static void reading_run(struct job *job)
@@ -259,7 +259,7 @@ static void reading_run(struct job *job)
 	/* Some runtimes write their map only as they exit. */
 	if (!jit->given_up)
 		reading->flaw = read_on(jit, now_ns, reading->must_search || jit->checks_gone);
-	reading->error = rename_changed(jit);
+	job->error = rename_changed(jit);
 }
 
 static struct op_error *reading_finish(struct job *job)
@@ -269,7 +269,7 @@ static struct op_error *reading_finish(struct job *job)
 
 	jit->is_busy = false;
 	jit->given_up |= reading->flaw != NULL;
-	OP_TRY(op_steal(reading->error));
+	OP_TRY(op_steal(job->error));
 	if (reading->flaw)
 		OP_TRY(record_put_note(
 			reading->jits->sink,
@@ -283,19 +283,16 @@ static struct op_error *reading_finish(struct job *job)
 static void reading_deinit(struct job *job)
 {
 	op_error_destroy(((struct reading_job *)job)->flaw);
-	op_error_destroy(((struct reading_job *)job)->error);
 }
 
 static struct op_error *start_reading(struct jits *jits, struct jit *jit, bool must_search)
 {
-	static const struct job_ops ops = { reading_run, reading_finish, reading_deinit };
-	struct reading_job *reading = malloc(sizeof(*reading));
+	static const struct job_ops ops = { sizeof(struct reading_job), reading_run, reading_finish,
+					    reading_deinit };
+	struct reading_job reading = { .jits = jits, .jit = jit, .must_search = must_search };
 
-	if (!reading)
-		return op_error_no_memory();
-	*reading = (struct reading_job){ .jits = jits, .jit = jit, .must_search = must_search };
 	jit->is_busy = true;
-	return jobs_submit(jits->jobs, JOBS_HOST, &ops, &reading->job);
+	return jobs_submit(jits->jobs, JOBS_HOST, &ops, &reading);
 }
 
 /* Whether a reading now could tell anything. */
@@ -401,14 +398,12 @@ static void ending_run(struct job *job)
 
 static struct op_error *end_jit(struct jits *jits, struct slot *slot)
 {
-	static const struct job_ops ops = { .run = ending_run, .deinit = ending_run };
-	struct ending_job *ending = malloc(sizeof(*ending));
+	static const struct job_ops ops = { sizeof(struct ending_job), .run = ending_run,
+					    .deinit = ending_run };
+	struct ending_job ending = { .jit = slot->jit };
 
-	if (!ending)
-		return op_error_no_memory();
-	ending->jit = slot->jit;
 	op_table_remove(&jits->by_process, slot);
-	return jobs_submit(jits->jobs, JOBS_HOST, &ops, &ending->job);
+	return jobs_submit(jits->jobs, JOBS_HOST, &ops, &ending);
 }
 
 struct op_error *jits_follow(struct jits *jits)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "daemon/runtime/runtime.h"
+/* Finds the file in which a process names its generated code, inside that process's namespaces. */
+#include "daemon/runtime/code_file.h"
 
 #include <fnmatch.h>
 #include <stdio.h>

@@ -3,9 +3,7 @@ daemon_librecorder_la_SOURCES += \
 	daemon/source/file/manifest.c \
 	daemon/source/file/manifest.h \
 	daemon/source/file/replay.c \
-	daemon/source/file/replay.h \
 	daemon/source/module/coprocessor.c \
-	daemon/source/module/coprocessor.h \
 	daemon/source/module/module.c \
 	daemon/source/module/module.h \
 	daemon/source/module/setup.c \
@@ -15,15 +13,11 @@ daemon_librecorder_la_SOURCES += \
 	daemon/source/perf/counters.c \
 	daemon/source/perf/counters.h \
 	daemon/source/perf/hotplug.c \
-	daemon/source/perf/hotplug.h \
 	daemon/source/perf/merge.c \
 	daemon/source/perf/multiplex.c \
 	daemon/source/perf/multiplex.h \
 	daemon/source/perf/open.c \
-	daemon/source/perf/overlap.c \
-	daemon/source/perf/overlap.h \
 	daemon/source/perf/perf.c \
-	daemon/source/perf/perf.h \
 	daemon/source/perf/period.c \
 	daemon/source/perf/period.h \
 	daemon/source/perf/records.c \

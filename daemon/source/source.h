@@ -125,6 +125,14 @@ struct source {
 	struct op_arena texts;
 };
 
+/* module/module.h and file/manifest.h have the other two sources. */
+OP_MUST_CHECK struct op_error *perf_source_open(const struct source_options *options,
+						const struct source_target *target,
+						struct source **source);
+
+/* Tells the source what wait4() gave for its command. Call it before the source is stopped. */
+void perf_source_set_command_time(struct source *source, int64_t cpu_ns);
+
 void source_destroy(struct source *source);
 OP_DEFINE_AUTO(struct source, source_destroy)
 

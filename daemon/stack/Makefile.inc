@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 daemon_librecorder_la_SOURCES += \
 	daemon/stack/locate.c \
-	daemon/stack/locate.h \
 	daemon/stack/power_chain.c \
 	daemon/stack/unwind_cache.c \
 	daemon/stack/unwind_cache.h \

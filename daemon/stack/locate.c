@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "daemon/stack/locate.h"
+/* Turns the addresses of a sample's frames into offsets in images. */
+#include "daemon/stack/unwinder.h"
 
 static struct op_error *locate(struct images *images, const struct task *task,
 			       const struct record_frame *frame, struct location *location)

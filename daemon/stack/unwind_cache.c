@@ -104,7 +104,6 @@ struct fetch_job {
 	enum content content;
 	uint64_t offset;
 
-	struct op_error *error;
 	struct op_compact_table *rows;
 	struct op_unwind_stretch stretch;
 	struct op_unwind_rule rule;
@@ -121,11 +120,11 @@ static void fetch_run(struct job *job)
 	const struct op_code_file file = { image->code_fd, image->cookie, image->path };
 
 	if (fetch->content == CONTENT_ROWS)
-		fetch->error = op_symbolizer_compact_rows(
+		fetch->job.error = op_symbolizer_compact_rows(
 			symbolizer, &file, fetch->offset / OP_COMPACT_CHUNK, &fetch->rows);
 	else if (fetch->content == CONTENT_RULES)
-		fetch->error = op_symbolizer_rule(symbolizer, &file, fetch->offset, &fetch->stretch,
-						  &fetch->rule);
+		fetch->job.error = op_symbolizer_rule(symbolizer, &file, fetch->offset,
+						      &fetch->stretch, &fetch->rule);
 	else if (fetch->content == CONTENT_CODE)
 		fetch->has_code = pread(file.fd, fetch->code, BLOCK_SIZE,
 					(off_t)(fetch->offset - fetch->offset % BLOCK_SIZE)) > 0;
@@ -168,7 +167,7 @@ static struct op_error *give_up_on(struct unwind_cache *cache, const struct fetc
 	if (!op_table_insert(&cache->failed, &fetch->image->cookie, &is_new))
 		return op_error_no_memory();
 	return is_new ? record_put_note(cache->sink, "stacks are truncated at %s: %s",
-					fetch->image->path, fetch->error->message) :
+					fetch->image->path, fetch->job.error->message) :
 			NULL;
 }
 
@@ -190,7 +189,7 @@ static struct op_error *fetch_finish(struct job *job)
 	if (!entry)
 		return op_error_no_memory();
 	entry->is_fetching = false;
-	if (fetch->error)
+	if (fetch->job.error)
 		return give_up_on(cache, fetch);
 	if (fetch->content == CONTENT_RULES)
 		return add_rule(cache, fetch);
@@ -209,7 +208,6 @@ static void fetch_deinit(struct job *job)
 	struct fetch_job *fetch = (struct fetch_job *)job;
 
 	image_release(fetch->image);
-	op_error_destroy(fetch->error);
 	free(fetch->rows);
 	kernel_map_destroy(fetch->kernel);
 }
@@ -218,7 +216,8 @@ static void fetch_deinit(struct job *job)
 static void fetch(struct unwind_cache *cache, struct image *image, enum content content,
 		  uint64_t offset)
 {
-	static const struct job_ops ops = { fetch_run, fetch_finish, fetch_deinit };
+	static const struct job_ops ops = { sizeof(struct fetch_job), fetch_run, fetch_finish,
+					    fetch_deinit };
 	bool needs_symbolizer = content == CONTENT_ROWS || content == CONTENT_RULES;
 	struct entry_key key = key_of(image, content, offset);
 
@@ -229,22 +228,18 @@ static void fetch(struct unwind_cache *cache, struct image *image, enum content 
 
 	struct entry *entry = op_table_insert(&cache->entries, &key, NULL);
 
-	if (entry && entry->is_fetching)
-		return;
+	if (!entry) {
+		cache->error = op_error_no_memory();
+	} else if (!entry->is_fetching) {
+		struct fetch_job job = { .cache = cache,
+					 .image = image_hold(image),
+					 .content = content,
+					 .offset = offset };
 
-	struct fetch_job *job = entry ? malloc(sizeof(*job)) : NULL;
-
-	if (job) {
 		entry->is_fetching = true;
-		*job = (struct fetch_job){ .cache = cache,
-					   .image = image_hold(image),
-					   .content = content,
-					   .offset = offset };
+		cache->error = jobs_submit(
+			cache->jobs, needs_symbolizer ? JOBS_SYMBOLIZER : JOBS_HOST, &ops, &job);
 	}
-	cache->error = op_error_first(cache->error,
-				      jobs_submit(cache->jobs,
-						  needs_symbolizer ? JOBS_SYMBOLIZER : JOBS_HOST,
-						  &ops, (struct job *)job));
 }
 
 /* NULL while the entry is being fetched. */

@@ -7,6 +7,7 @@
 #define OP_DAEMON_STACK_UNWINDER_H
 
 #include "daemon/process/images.h"
+#include "daemon/process/sample.h"
 #include "daemon/stack/unwind_cache.h"
 
 struct unwinder {
@@ -49,5 +50,11 @@ bool unwinder_read_code(void *unwinder, uint64_t address, void *bytes, size_t si
  */
 size_t power_chain_mend(struct unwinder *unwinder, const uint64_t *chain, size_t length,
 			uint64_t *mended);
+
+/* locate.c: turns the addresses of a sample's frames into offsets in images. */
+
+/* Fills in `located->frames`, which has room for all. It can return job_pending(). */
+OP_MUST_CHECK struct op_error *
+locate_frames(struct images *images, const struct record_sample *sample, struct sample *located);
 
 #endif

@@ -88,6 +88,7 @@ static void job_destroy(struct job *job)
 {
 	if (job->ops->deinit)
 		job->ops->deinit(job);
+	op_error_destroy(job->error);
 	free(job);
 }
 
@@ -150,12 +151,17 @@ static void *work(void *state)
 }
 
 struct op_error *jobs_submit(struct jobs *jobs, enum job_queue index, const struct job_ops *ops,
-			     struct job *job)
+			     void *model)
 {
 	struct queue *queue = &jobs->queues[index];
+	struct job *job = malloc(ops->size);
 
-	if (!job)
+	if (!job) {
+		if (ops->deinit)
+			ops->deinit(model);
 		return op_error_no_memory();
+	}
+	memcpy(job, model, ops->size);
 	job->ops = ops;
 	jobs->unfinished++;
 	if (!jobs->has_workers) {

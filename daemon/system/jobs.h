@@ -28,6 +28,8 @@ enum job_queue {
 struct job;
 
 struct job_ops {
+	/* Of the structure that starts with the struct job. */
+	size_t size;
 	/* On a worker. */
 	void (*run)(struct job *job);
 	/* Later, on the thread that calls jobs_finish(). Optional. */
@@ -36,10 +38,12 @@ struct job_ops {
 	void (*deinit)(struct job *job);
 };
 
-/* The first member of each kind of job, which is allocated with malloc(). */
+/* The first member of each kind of job. */
 struct job {
 	const struct job_ops *ops;
 	STAILQ_ENTRY(job) link;
+	/* For `run` to set and `finish` to look at. It is destroyed with the job. */
+	struct op_error *error;
 };
 
 /* One thread at a time uses it. */
@@ -51,9 +55,9 @@ OP_MUST_CHECK struct op_error *jobs_create(bool has_workers, struct jobs **jobs)
 /* Waits for the jobs that are running, and drops the others. */
 void jobs_destroy(struct jobs *jobs);
 
-/* Takes over the job, even on failure. NULL stands for one that could not be allocated. */
+/* Makes a copy of `model`, and takes over what that holds, even on failure. */
 OP_MUST_CHECK struct op_error *jobs_submit(struct jobs *jobs, enum job_queue queue,
-					   const struct job_ops *ops, struct job *job);
+					   const struct job_ops *ops, void *model);
 
 /* Finishes and frees the jobs that have run. It does not wait. */
 OP_MUST_CHECK struct op_error *jobs_finish(struct jobs *jobs);

@@ -66,4 +66,22 @@ OP_MUST_CHECK struct op_error *manifest_read(struct manifest *manifest, const ch
 OP_MUST_CHECK struct op_error *manifest_read_cookies(struct manifest *manifest, const char *path);
 OP_MUST_CHECK struct op_error *manifest_read_mappings(struct manifest *manifest, const char *path);
 
+/* replay.c: the source that reads a capture, or a bare stream. Its first read takes all of it. */
+
+struct replay_request {
+	/* A file, or a capture's folder. */
+	const char *path;
+	/* These three may be left zero. */
+	const char *cookies;
+	unsigned int word_size;
+	bool big_endian;
+};
+
+OP_MUST_CHECK struct op_error *replay_source_open(const struct source_options *options,
+						  const struct replay_request *request,
+						  struct source **source);
+
+/* Lives as long as the source. */
+const struct manifest *replay_source_manifest(const struct source *source);
+
 #endif

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "daemon/source/file/replay.h"
+/* The source that reads a capture, or a bare stream. Its first read takes all of the file. */
+#include "daemon/source/file/manifest.h"
 
 #include <errno.h>
 #include <fcntl.h>

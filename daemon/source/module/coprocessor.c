@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "daemon/source/module/coprocessor.h"
+/* The co-processor whose driver has registered with the module, if there is one. */
+#include "daemon/source/module/module.h"
 
 #include "daemon/system/oprofilefs.h"
 #include "libop/base/file.h"

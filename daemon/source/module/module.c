@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 
-#include "daemon/source/module/coprocessor.h"
 #include "daemon/system/broker.h"
 #include "daemon/system/oprofilefs.h"
 #include "libop/base/clock.h"

@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "cli/message.h"
-#include "daemon/source/module/coprocessor.h"
 #include "daemon/system/oprofilefs.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"

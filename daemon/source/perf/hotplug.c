@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "daemon/source/perf/hotplug.h"
+/*
+ * An event on a CPU dies when that CPU goes offline, and the kernel tells nobody. This notices a
+ * CPU that has come online, and has the broker open its events again.
+ */
+#include "daemon/source/perf/counters.h"
 
 #include <stdio.h>
 
@@ -58,7 +62,6 @@ struct reopen_job {
 	struct perf_hotplug *hotplug;
 	uint32_t cpu;
 	OP_VECTOR(struct reopened) events;
-	struct op_error *error;
 };
 
 static void reopen_run(struct job *job)
@@ -66,8 +69,8 @@ static void reopen_run(struct job *job)
 	struct reopen_job *reopen = (struct reopen_job *)job;
 
 	op_vector_for_each(event, &reopen->events)
-		if (!reopen->error)
-			reopen->error = broker_counter(event->attr, reopen->cpu, &event->fd);
+		if (!job->error)
+			job->error = broker_counter(event->attr, reopen->cpu, &event->fd);
 }
 
 static struct op_error *reopen_finish(struct job *job)
@@ -81,17 +84,17 @@ static struct op_error *reopen_finish(struct job *job)
 		const struct perf_counter *old = op_table_find(&counters->by_id, &event->id);
 
 		/* An earlier job for the same CPU may have replaced the counter meanwhile. */
-		if (reopen->error || !old || old->cpu == OP_NONE)
+		if (job->error || !old || old->cpu == OP_NONE)
 			continue;
-		reopen->error = perf_counters_replace(counters, event->id, event->attr, &event->fd);
+		job->error = perf_counters_replace(counters, event->id, event->attr, &event->fd);
 	}
 	for (enum perf_role role = 0; hotplug->is_stopped && role <= PERF_SWITCHES; role++)
 		OP_TRY(perf_counters_enable(counters, role, false));
-	if (reopen->error)
+	if (job->error)
 		return record_put_note(
 			hotplug->source->sink,
 			"CPU %u came online and is not sampled (%s); start the recorder again to include it",
-			reopen->cpu, reopen->error->message);
+			reopen->cpu, job->error->message);
 	return record_put_note(
 		hotplug->source->sink,
 		"CPU %u came online while recording; up to a second of its samples is missing each time",
@@ -105,7 +108,6 @@ static void reopen_deinit(struct job *job)
 	op_vector_for_each(event, &reopen->events)
 		op_close(&event->fd);
 	op_vector_deinit(&reopen->events);
-	op_error_destroy(reopen->error);
 }
 
 static struct op_error *list_events(struct reopen_job *reopen)
@@ -137,20 +139,18 @@ static struct op_error *list_events(struct reopen_job *reopen)
 
 static struct op_error *reopen_events(struct perf_hotplug *hotplug, uint32_t cpu)
 {
-	static const struct job_ops ops = { reopen_run, reopen_finish, reopen_deinit };
+	static const struct job_ops ops = { sizeof(struct reopen_job), reopen_run, reopen_finish,
+					    reopen_deinit };
 
 	/* The events of a task go where the task goes, if there is a ring for them. */
 	if (!hotplug->counters->is_cpu_wide &&
 	    perf_counters_find_ring(hotplug->counters, PERF_SIDEBAND, cpu))
 		return NULL;
 
-	struct reopen_job *reopen = malloc(sizeof(*reopen));
+	struct reopen_job reopen = { .hotplug = hotplug, .cpu = cpu };
 
-	if (!reopen)
-		return op_error_no_memory();
-	*reopen = (struct reopen_job){ .hotplug = hotplug, .cpu = cpu };
-	reopen->error = list_events(reopen);
-	return jobs_submit(hotplug->source->jobs, JOBS_HOST, &ops, &reopen->job);
+	reopen.job.error = list_events(&reopen);
+	return jobs_submit(hotplug->source->jobs, JOBS_HOST, &ops, &reopen);
 }
 
 struct op_error *perf_hotplug_check(struct perf_hotplug *hotplug)

@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "daemon/source/perf/perf.h"
+/* The perf_event source. */
+#include "daemon/source/perf/records.h"
 
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
 
-#include "daemon/source/perf/hotplug.h"
-#include "daemon/source/perf/records.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/store/loss.h"
@@ -291,7 +290,7 @@ struct op_error *perf_source_open(const struct source_options *options,
 	records->source = source;
 	records->counters = &perf->counters;
 	records->own_pid = (uint32_t)getpid();
-	perf_overlap_init(&records->overlap);
+	records->claims = OP_TABLE_INIT_KEYED(struct perf_claim, key);
 	OP_TRY(choose_events(perf));
 	OP_TRY(source_describe_machine(source));
 	source->run.source = "perf";

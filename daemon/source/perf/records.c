@@ -11,7 +11,7 @@
 
 void perf_records_deinit(struct perf_records *records)
 {
-	perf_overlap_deinit(&records->overlap);
+	op_table_deinit(&records->claims);
 	perf_multiplex_deinit(&records->multiplex);
 	perf_unsampled_deinit(&records->unsampled);
 	op_vector_deinit(&records->heads);
@@ -63,6 +63,35 @@ static void add_chain_and_stack(struct perf_records *records, const struct op_pe
 	sample->stack_size = decoded->stack_size;
 }
 
+static struct op_error *claim_thread(struct perf_records *records,
+				     const struct perf_counter *counter, uint32_t tid,
+				     bool *is_first)
+{
+	struct perf_claim_key key = { tid, counter->event, counter->cpu };
+	struct perf_claim *claim = op_table_insert(&records->claims, &key, is_first);
+
+	if (!claim)
+		return op_error_no_memory();
+	if (*is_first)
+		claim->counter_id = counter->id;
+	*is_first = claim->counter_id == counter->id;
+	return NULL;
+}
+
+static void release_thread(struct perf_records *records, uint32_t tid)
+{
+	for (uint32_t event = 0; event < records->source->events.count; event++) {
+		op_vector_for_each(ring, &records->counters->rings) {
+			struct perf_claim *claim =
+				op_table_find(&records->claims,
+					      &(struct perf_claim_key){ tid, event, ring->cpu });
+
+			if (claim)
+				op_table_remove(&records->claims, claim);
+		}
+	}
+}
+
 static struct op_error *put_sample(struct perf_records *records, const struct perf_head *head,
 				   struct sample_id id)
 {
@@ -93,7 +122,7 @@ static struct op_error *put_sample(struct perf_records *records, const struct pe
 							 source->events.items[counter->event].count,
 		id.time_ns, counter->thread == OP_NONE || counter->thread == id.tid);
 	if (records->counters->may_overlap && counter->thread != OP_NONE)
-		OP_TRY(perf_overlap_claim(&records->overlap, counter, id.tid, &is_wanted));
+		OP_TRY(claim_thread(records, counter, id.tid, &is_wanted));
 	if (counter->event == source_off_cpu_event(source)) {
 		sample->flags = SAMPLE_BEGINS_WAIT;
 		/* The idle task does not wait. Unwinding our own waits would cause more of them. */
@@ -228,8 +257,8 @@ static struct op_error *put_sideband(struct perf_records *records, const struct 
 
 	if (!convert_sideband(&head->record, &record))
 		return NULL;
-	if (record.kind == RECORD_EXIT)
-		perf_overlap_forget(&records->overlap, id.tid);
+	if (record.kind == RECORD_EXIT && records->claims.count)
+		release_thread(records, id.tid);
 	/* The switches in a ring of samples are those of OFF_CPU, and tell the same once more. */
 	if (head->ring->role != PERF_SAMPLES)
 		OP_TRY(perf_unsampled_follow(&records->unsampled, head->ring->cpu, &record));

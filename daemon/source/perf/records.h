@@ -3,7 +3,6 @@
 #ifndef OP_DAEMON_SOURCE_PERF_RECORDS_H
 #define OP_DAEMON_SOURCE_PERF_RECORDS_H
 
-#include "daemon/source/perf/overlap.h"
 #include "daemon/source/perf/unsampled.h"
 
 /* A ring and its next record. */
@@ -14,11 +13,23 @@ struct perf_head {
 	struct op_perf_record record;
 };
 
-/* Starts out zeroed, but for the first two. */
+/*
+ * A thread that is born while we attach to its process may inherit its creator's counters, and is
+ * given its own as well, since nothing tells which it has. Only the first counter of an event and
+ * a CPU that samples the thread is listened to.
+ */
+struct perf_claim {
+	struct perf_claim_key {
+		uint32_t tid, event, cpu;
+	} key;
+	uint64_t counter_id;
+};
+
+/* Starts out zeroed, but for the first three. */
 struct perf_records {
 	struct source *source;
 	struct perf_counters *counters;
-	struct perf_overlap overlap;
+	struct op_table claims;
 	struct perf_multiplex multiplex;
 	struct perf_unsampled unsampled;
 	uint32_t own_pid;
