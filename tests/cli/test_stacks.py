@@ -312,7 +312,8 @@ class RealPrograms(StackTest):
 
     @needs("/usr/bin/python3")
     def test_python(self):
-        self.assert_complete(self.record("/usr/bin/python3", WORKLOADS / "mixed.py", 60))
+        """For long enough that its execve and its exit, which have no stack, are a small part."""
+        self.assert_complete(self.record("/usr/bin/python3", WORKLOADS / "mixed.py", 240))
 
     @slow
     @needs("clang++")
