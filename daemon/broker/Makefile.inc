@@ -2,14 +2,10 @@
 daemon_librecorder_la_SOURCES += \
 	daemon/broker/access.c \
 	daemon/broker/access.h \
-	daemon/broker/bpf_programs.c \
-	daemon/broker/bpf_programs.h \
 	daemon/broker/kernel_symbols.c \
 	daemon/broker/processes.c \
 	daemon/broker/requests.c \
 	daemon/broker/requests.h \
-	daemon/broker/run_folder.c \
-	daemon/broker/run_folder.h \
 	daemon/broker/server.c \
 	daemon/broker/session.c \
 	daemon/broker/symbolizers.c

@@ -109,8 +109,9 @@ static bool belongs_there(const struct access *access, const struct stat *file, 
 
 static bool take(const struct access *access, int fd)
 {
-	if (fchown(fd, access->owner.user, access->group_reads ? access->owner.group : (gid_t)-1) <
-	    0)
+	gid_t group = access->group_reads ? access->owner.group : (gid_t)-1;
+
+	if (fchown(fd, access->owner.user, group) < 0)
 		return false;
 	access_share(access, fd);
 	return true;
@@ -127,12 +128,11 @@ static uid_t listed_user(int fd)
 	return le32toh(list.invoker.e_id);
 }
 
-static struct access for_another_user(const struct access *access, uid_t user)
+static struct access for_another_user(struct access access, uid_t user)
 {
-	return (struct access){
-		access->is_private,    access->owner, access->group_reads, user, false,
-		access->spare_recorder
-	};
+	access.invoker = user;
+	access.invoker_removes = false;
+	return access;
 }
 
 /* A session or a log that is there already gets no reader that it did not have. */
@@ -144,7 +144,7 @@ static struct access for_earlier_file(const struct access *access, int fd,
 	if (reader == access->invoker || status->st_uid == access->invoker ||
 	    (status->st_mode & S_IROTH))
 		return *access;
-	return for_another_user(access, reader);
+	return for_another_user(*access, reader);
 }
 
 enum place {
@@ -188,7 +188,7 @@ bool access_has_list(int fd)
 
 bool access_prepare_append(const struct access *access, int samples, int fd)
 {
-	const struct access closed = for_another_user(access, NO_USER);
+	const struct access closed = for_another_user(*access, NO_USER);
 	struct stat status;
 
 	/* The folder lists nobody where the file system has no lists. */

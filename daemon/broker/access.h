@@ -13,10 +13,9 @@ struct access {
 	bool is_private;
 	struct op_account owner;
 	bool group_reads;
-	/* Who ran sudo, or NO_USER. */
+	/* The invoking user, who ran sudo, or NO_USER. */
 	uid_t invoker;
-	/* The session directory is the invoking user's own, so they can also change what is in it.
-	 */
+	/* The invoking user owns the session directory, and so may also change its content. */
 	bool invoker_removes;
 	/* The id that the recorder has where no account was made for it. */
 	uid_t spare_recorder;

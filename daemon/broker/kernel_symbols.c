@@ -1,25 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/*
- * Hands out a file with one line of heading and then /proc/kallsyms. The kernel takes 60 ms to
- * write out its symbols, so root keeps that copy for the next recording. The heading has the boot's
- * id and the caller's version of the loaded modules, and the copy is rebuilt when either has
- * changed.
- */
+/* Where the kernel's functions lie: a copy of /proc/kallsyms, and the extents of BPF functions. */
 #include "daemon/broker/requests.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <linux/bpf.h>
 #include <linux/magic.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 
-#include "daemon/broker/run_folder.h"
 #include "libop/base/file.h"
 
 #define KALLSYMS "/proc/kallsyms"
 #define KEPT_COPY RUN_FOLDER "/kallsyms"
 /* Enough of kallsyms to tell whether the kernel hides its addresses. */
 #define OPENING_SIZE 512
+/* The verifier's limit on the functions of one BPF program. */
+#define MOST_FUNCTIONS 256
 
 static struct op_error *write_copy(const char *heading, int copy)
 {
@@ -63,7 +61,8 @@ static int rebuild_kept_copy(const char *heading)
 	return open(op_file_link_of(draft).path, O_RDONLY | O_CLOEXEC);
 }
 
-/* Or -1. Nothing is kept of a file that is mounted over kallsyms, as in some containers. */
+/* Returns -1 on failure. No copy is kept of a file that is mounted over kallsyms, as in some
+ * containers. */
 static int open_kept_copy(const char *heading)
 {
 	OP_AUTO_CLOSE int kallsyms = open(KALLSYMS, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -78,6 +77,11 @@ static int open_kept_copy(const char *heading)
 						       rebuild_kept_copy(heading);
 }
 
+/*
+ * Hands out a file with one line of heading and then kallsyms. The kernel takes 60 ms to write out
+ * its symbols, so root keeps the copy for the next recording. The heading has the boot's id and the
+ * caller's version of the loaded modules, and the copy is rebuilt when either has changed.
+ */
 struct op_error *serve_kernel_symbols(struct exchange *exchange)
 {
 	uint64_t version = op_cursor_varint(&exchange->request);
@@ -94,4 +98,53 @@ struct op_error *serve_kernel_symbols(struct exchange *exchange)
 	if (exchange->result_fd < 0)
 		return op_error_from_errno(errno, "cannot make a copy of " KALLSYMS);
 	return write_copy(heading.bytes, exchange->result_fd);
+}
+
+static int call_bpf(enum bpf_cmd command, union bpf_attr *request)
+{
+	return (int)syscall(SYS_bpf, command, request, sizeof(*request));
+}
+
+static void append_bpf_functions(struct op_buffer *answer, uint32_t program_id)
+{
+	uint64_t addresses[MOST_FUNCTIONS] = { 0 };
+	uint32_t sizes[MOST_FUNCTIONS] = { 0 };
+	struct bpf_prog_info info = { .nr_jited_ksyms = MOST_FUNCTIONS,
+				      .nr_jited_func_lens = MOST_FUNCTIONS,
+				      .jited_ksyms = (uintptr_t)addresses,
+				      .jited_func_lens = (uintptr_t)sizes };
+	union bpf_attr request;
+
+	/* The kernel wants every byte that a command does not use to be zero. */
+	memset(&request, 0, sizeof(request));
+	request.prog_id = program_id;
+
+	OP_AUTO_CLOSE int program = call_bpf(BPF_PROG_GET_FD_BY_ID, &request);
+
+	request.info.bpf_fd = (uint32_t)program;
+	request.info.info_len = sizeof(info);
+	request.info.info = (uintptr_t)&info;
+	if (program < 0 || call_bpf(BPF_OBJ_GET_INFO_BY_FD, &request) < 0)
+		return;
+	for (uint32_t i = 0; i < OP_MIN(info.nr_jited_ksyms, MOST_FUNCTIONS); i++) {
+		op_buffer_append_varint(answer, addresses[i]);
+		op_buffer_append_varint(answer, sizes[i]);
+	}
+}
+
+/* kallsyms has the names of compiled BPF functions, but no sizes. Only root sees any program. */
+struct op_error *serve_bpf_functions(struct exchange *exchange)
+{
+	bool wants_ids = op_cursor_varint(&exchange->request);
+	union bpf_attr request;
+
+	memset(&request, 0, sizeof(request));
+	while (call_bpf(BPF_PROG_GET_NEXT_ID, &request) == 0) {
+		request.start_id = request.next_id;
+		if (wants_ids)
+			op_buffer_append_varint(exchange->answer, request.next_id);
+		else
+			append_bpf_functions(exchange->answer, request.next_id);
+	}
+	return NULL;
 }

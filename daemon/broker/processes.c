@@ -26,6 +26,18 @@
 
 OP_DEFINE_AUTO(DIR, closedir)
 
+struct proc_path {
+	char text[48];
+};
+
+static struct proc_path path_in_proc(uint32_t tid, const char *name)
+{
+	struct proc_path path;
+
+	snprintf(path.text, sizeof(path.text), "/proc/%u/%s", tid, name);
+	return path;
+}
+
 static const char *after_number(const char *path)
 {
 	size_t digits = strspn(path, "0123456789");
@@ -33,7 +45,7 @@ static const char *after_number(const char *path)
 	return digits && path[digits] == '/' ? path + digits + 1 : NULL;
 }
 
-/* Never a process's memory, environment or open files. */
+/* The files that the recorder may read: never a process's memory, environment or open files. */
 static bool is_listed(const char *path)
 {
 	static const char *const of_a_task[] = { "stat", "status", "maps", "comm" };
@@ -49,13 +61,8 @@ static bool is_listed(const char *path)
 	return false;
 }
 
-static struct op_error *read_any_in_proc(const char *name, struct op_buffer *content)
+static struct op_error *read_proc(const char *path, struct op_buffer *content)
 {
-	char path[64];
-
-	if (snprintf(path, sizeof(path), "/proc/%s", name) >= (int)sizeof(path))
-		return request_refused();
-
 	OP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 
 	if (fd < 0)
@@ -63,34 +70,23 @@ static struct op_error *read_any_in_proc(const char *name, struct op_buffer *con
 	return op_file_read_fd(fd, path, LARGEST_PROC_FILE, content);
 }
 
-static struct op_error *read_proc(const char *name, struct op_buffer *content)
-{
-	return is_listed(name) ? read_any_in_proc(name, content) : request_refused();
-}
-
-static struct op_error *read_maps(uint32_t tid, struct op_buffer *maps)
-{
-	char name[32];
-
-	snprintf(name, sizeof(name), "%u/maps", tid);
-	return read_proc(name, maps);
-}
-
 struct op_error *serve_read_proc(struct exchange *exchange)
 {
-	return read_proc(op_cursor_string(&exchange->request), exchange->answer);
+	const char *name = op_cursor_string(&exchange->request);
+	char path[64];
+
+	if (!is_listed(name) || snprintf(path, sizeof(path), "/proc/%s", name) >= (int)sizeof(path))
+		return request_refused();
+	return read_proc(path, exchange->answer);
 }
 
 struct op_error *serve_list_tasks(struct exchange *exchange)
 {
 	uint32_t tgid = (uint32_t)op_cursor_varint(&exchange->request);
-	char folder[32] = "/proc";
+	OP_AUTO(closedir)
+	DIR *listing =
+		opendir(tgid == BROKER_ALL_PROCESSES ? "/proc" : path_in_proc(tgid, "task").text);
 	uint64_t id;
-
-	if (tgid != BROKER_ALL_PROCESSES)
-		snprintf(folder, sizeof(folder), "/proc/%u/task", tgid);
-
-	OP_AUTO(closedir) DIR *listing = opendir(folder);
 
 	for (const char *name; (name = op_safe_path_next(listing));)
 		if (op_text_to_u64(name, 10, &id))
@@ -100,12 +96,9 @@ struct op_error *serve_list_tasks(struct exchange *exchange)
 
 struct op_error *serve_program_path(struct exchange *exchange)
 {
-	char link[32], path[PATH_MAX];
-
-	snprintf(link, sizeof(link), "/proc/%u/exe",
-		 (uint32_t)op_cursor_varint(&exchange->request));
-
-	ssize_t length = readlink(link, path, sizeof(path));
+	uint32_t tid = (uint32_t)op_cursor_varint(&exchange->request);
+	char path[PATH_MAX];
+	ssize_t length = readlink(path_in_proc(tid, "exe").text, path, sizeof(path));
 
 	op_buffer_append(exchange->answer, path, (size_t)OP_MAX(length, 0));
 	return NULL;
@@ -144,7 +137,7 @@ static bool is_mapped_as_code(const struct mapped_file *file)
 	uint64_t start, inode;
 	char access[5];
 
-	op_error_destroy(read_maps(file->tid, &maps));
+	op_error_destroy(read_proc(path_in_proc(file->tid, "maps").text, &maps));
 	for (char *rest = maps.bytes; rest;)
 		if (sscanf(strsep(&rest, "\n"), "%" SCNx64 "-%*x %4s %*x %*s %" SCNu64, &start,
 			   access, &inode) == 3 &&
@@ -155,8 +148,8 @@ static bool is_mapped_as_code(const struct mapped_file *file)
 
 /*
  * Devices are compared only on tmpfs, where each mount numbers its inodes from 1: overlayfs and
- * btrfs report another in stat() than in a mapping. Elsewhere a file system reuses an inode's
- * number at once, but not its generation.
+ * btrfs report another device in stat() than in a mapping. Elsewhere a file system reuses an
+ * inode's number at once, but not its generation.
  */
 static bool is_same_inode(const struct mapped_file *file, int fd, const struct stat *status)
 {
@@ -218,11 +211,10 @@ struct op_error *serve_mapped_file(struct exchange *exchange)
 	OP_AUTO_FREE char *by_range = op_text_format("/proc/%u/map_files/%" PRIx64 "-%" PRIx64,
 						     file.tid, file.start, file.end);
 	OP_AUTO_FREE char *by_root = op_text_format("/proc/%u/root%s", file.tid, file.path);
-	OP_AUTO_FREE char *program = op_text_format("/proc/%u/exe", file.tid);
 
 	if (op_succeeds(open_if_same(exchange, &file, by_range, true)) ||
 	    op_succeeds(open_if_same(exchange, &file, by_root, false)) ||
-	    op_succeeds(open_if_same(exchange, &file, program, false)))
+	    op_succeeds(open_if_same(exchange, &file, path_in_proc(file.tid, "exe").text, false)))
 		return NULL;
 	return open_if_same(exchange, &file, file.path, false);
 }
@@ -242,12 +234,11 @@ struct op_error *serve_vdso(struct exchange *exchange)
 {
 	uint32_t tid = (uint32_t)op_cursor_varint(&exchange->request);
 	OP_AUTO_BUFFER struct op_buffer maps = { 0 };
-	OP_AUTO_FREE char *path = op_text_format("/proc/%u/mem", tid);
-	/* First, since it stays with this address space even if the process execs. */
-	OP_AUTO_CLOSE int memory = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	/* Opened first, since the descriptor keeps this address space even after an exec. */
+	OP_AUTO_CLOSE int memory = open(path_in_proc(tid, "mem").text, O_RDONLY | O_CLOEXEC);
 	uint64_t start = 0, end = 0;
 
-	OP_TRY(read_maps(tid, &maps));
+	OP_TRY(read_proc(path_in_proc(tid, "maps").text, &maps));
 	for (char *rest = maps.size ? maps.bytes : NULL; rest && !end;) {
 		char *line = strsep(&rest, "\n");
 
@@ -272,12 +263,8 @@ struct op_error *serve_vdso(struct exchange *exchange)
 static struct op_error *read_blocked_state(uint32_t tid, struct op_buffer *call,
 					   struct op_buffer *runs)
 {
-	char name[32];
-
-	snprintf(name, sizeof(name), "%u/schedstat", tid);
-	op_error_destroy(read_any_in_proc(name, runs));
-	snprintf(name, sizeof(name), "%u/syscall", tid);
-	return read_any_in_proc(name, call);
+	op_error_destroy(read_proc(path_in_proc(tid, "schedstat").text, runs));
+	return read_proc(path_in_proc(tid, "syscall").text, call);
 }
 
 struct op_error *serve_blocked_stack(struct exchange *exchange)
@@ -285,7 +272,6 @@ struct op_error *serve_blocked_stack(struct exchange *exchange)
 	uint32_t tid = (uint32_t)op_cursor_varint(&exchange->request);
 	OP_AUTO_BUFFER struct op_buffer call = { 0 }, runs = { 0 };
 	OP_AUTO_BUFFER struct op_buffer later_call = { 0 }, later_runs = { 0 };
-	OP_AUTO_FREE char *path = op_text_format("/proc/%u/mem", tid);
 	uint64_t sp = 0, pc = 0;
 
 	if (!exchange->grants->reads_blocked_stacks)
@@ -298,7 +284,7 @@ struct op_error *serve_blocked_stack(struct exchange *exchange)
 	op_buffer_append_varint(exchange->answer, pc);
 	op_buffer_append_varint(exchange->answer, sp);
 
-	OP_AUTO_CLOSE int memory = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	OP_AUTO_CLOSE int memory = open(path_in_proc(tid, "mem").text, O_RDONLY | O_CLOEXEC);
 	size_t start = exchange->answer->size;
 	char *room = op_buffer_extend(exchange->answer, LARGEST_STACK);
 	ssize_t size = room ? pread(memory, room, LARGEST_STACK, (off_t)sp) : 0;
@@ -316,12 +302,11 @@ struct op_error *serve_blocked_stack(struct exchange *exchange)
 struct op_error *serve_temporary_folder(struct exchange *exchange)
 {
 	uint32_t tgid = (uint32_t)op_cursor_varint(&exchange->request);
-	char folder[48] = "/tmp";
+	struct proc_path folder =
+		tgid ? path_in_proc(tgid, "root/tmp") : (struct proc_path){ "/tmp" };
 
-	if (tgid)
-		snprintf(folder, sizeof(folder), "/proc/%u/root/tmp", tgid);
-	exchange->result_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	return exchange->result_fd < 0 ? op_error_from_errno(errno, "cannot open %s", folder) :
+	exchange->result_fd = open(folder.text, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return exchange->result_fd < 0 ? op_error_from_errno(errno, "cannot open %s", folder.text) :
 					 NULL;
 }
 
@@ -358,8 +343,7 @@ void join_invokers_groups(const struct access *access)
 		invokers_group = user->pw_gid;
 }
 
-/* The ids for file access belong to the calling thread alone, so other requests are not affected.
- */
+/* setfsuid() and setfsgid() change only the calling thread, so other requests are not affected. */
 struct op_error *serve_invoker_can_read(struct exchange *exchange)
 {
 	const char *path = op_cursor_string(&exchange->request);
@@ -379,6 +363,5 @@ struct op_error *serve_invoker_can_read(struct exchange *exchange)
 	setfsuid(geteuid());
 	setfsgid(getegid());
 	OP_TRY(error);
-	return found.st_dev == wanted.st_dev && found.st_ino == wanted.st_ino ? NULL :
-										request_refused();
+	return op_file_is_same(&found, &wanted) ? NULL : request_refused();
 }

@@ -10,28 +10,11 @@
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
-#include "daemon/broker/bpf_programs.h"
 #include "module/oprofile_abi.h"
 
 struct op_error *request_refused(void)
 {
 	return op_error_create(OP_ERROR_PERMISSION, "the broker does not serve that request");
-}
-
-static void append_function(void *answer, uint64_t address, uint32_t size)
-{
-	op_buffer_append_varint(answer, address);
-	op_buffer_append_varint(answer, size);
-}
-
-static struct op_error *serve_bpf_functions(struct exchange *exchange)
-{
-	bool describes = op_cursor_varint(&exchange->request);
-	uint64_t hash = bpf_programs_list(describes ? append_function : NULL, exchange->answer);
-
-	append_function(exchange->answer, 0, 0);
-	op_buffer_append_varint(exchange->answer, hash);
-	return NULL;
 }
 
 static struct op_error *serve_enable_module(struct exchange *exchange)

@@ -1,28 +1,28 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The broker is the one process of a recording that keeps root. This is all that the recorder can
- * ask of it. A request is its kind followed by varints and texts, as daemon/system/broker.c writes
- * them. The broker trusts none of it, and parses no image: it hands on descriptors and the kernel's
- * own text.
+ * The broker is the one process of a recording that keeps root. This header lists all that the
+ * recorder can ask of the broker. A request is its kind followed by varints and texts, as
+ * daemon/system/broker.c writes them. The broker trusts none of it, and parses no image: it hands
+ * on descriptors and the kernel's own text.
  */
 #ifndef OP_DAEMON_BROKER_REQUESTS_H
 #define OP_DAEMON_BROKER_REQUESTS_H
-
-#include <sys/stat.h>
 
 #include "daemon/broker/access.h"
 #include "libop/base/buffer.h"
 #include "libop/base/cursor.h"
 
 #define OPROFILEFS "/dev/oprofile"
-/* In a capture's folder. Each load of a kernel module adds one, numbered from 0. */
+/* Root's folder for the control sockets and the kept copy of kallsyms. A reboot empties it. */
+#define RUN_FOLDER "/run/opscope"
+/* A capture's files of kernel symbols, numbered from 0. Each load of a module adds one. */
 #define CAPTURE_KERNEL "kernel.%u"
 /* In place of a process whose threads are to be listed. */
 #define BROKER_ALL_PROCESSES UINT32_MAX
 
 /*
  * What the recorder may ask for, besides other users' images and /proc entries. The broker has its
- * own copy of this and of all that it points to, which the recorder cannot change.
+ * own copy of this struct and of all that the struct points to, which the recorder cannot change.
  */
 struct broker_grants {
 	/* Borrowed descriptors of folders, or -1. */
@@ -117,7 +117,7 @@ typedef struct op_error *request_handler(struct exchange *exchange);
 OP_MUST_CHECK struct op_error *broker_fork(const struct broker_grants *grants, pid_t *pid,
 					   int *socket);
 
-/* Any number of threads may be in here. */
+/* Serves any kind of request. Several threads may call this at once. */
 OP_MUST_CHECK request_handler requests_serve;
 
 OP_NEW_ERROR struct op_error *request_refused(void);
@@ -133,13 +133,16 @@ void join_invokers_groups(const struct access *access);
 
 /* session.c: the session directory and a capture. */
 request_handler serve_session_part, serve_capture_kernel;
-/* In `folder`. The part is created if need be. */
+/* Creates RUN_FOLDER, unless it exists. */
+OP_MUST_CHECK struct op_error *run_folder_make(void);
+/* Opens a part of the session directory `folder`, and creates the part if need be. */
 OP_MUST_CHECK struct op_error *session_part_open(int folder, const struct access *access,
 						 enum session_part part, int *fd);
 /* Whether a copy in the image cache could have that name. */
 bool is_name_of_cached_image(const char *name);
 
-request_handler serve_kernel_symbols;
+/* kernel_symbols.c and symbolizers.c */
+request_handler serve_kernel_symbols, serve_bpf_functions;
 request_handler serve_start_symbolizer, serve_end_symbolizer;
 /* Ends the symbolizers that are left. */
 void symbolizers_end_all(void);

@@ -28,10 +28,8 @@ static bool serve_one(int link)
 	if (!op_succeeds(op_message_receive(link, "the recorder", &request, &given)))
 		return false;
 
-	struct exchange exchange = {
-		&granted, true,	   op_cursor_over(request.bytes, request.size, false),
-		given,	  &answer, -1
-	};
+	struct op_cursor fields = op_cursor_over(request.bytes, request.size, false);
+	struct exchange exchange = { &granted, true, fields, given, &answer, -1 };
 	OP_AUTO(op_error_destroy) struct op_error *error = requests_serve(&exchange);
 	OP_AUTO_CLOSE int result = exchange.result_fd;
 
@@ -45,32 +43,28 @@ static bool serve_one(int link)
 	return op_succeeds(op_message_send(link, "the recorder", &answer, result));
 }
 
-static void *serve_link(void *owned)
+static void *serve_link(void *number)
 {
-	OP_AUTO_FREE int *link = owned;
+	OP_AUTO_CLOSE int link = (int)(intptr_t)number;
 
-	while (serve_one(*link))
+	while (serve_one(link))
 		;
-	close(*link);
 	served_links--;
 	return NULL;
 }
 
 static void add_link(int fd)
 {
-	int *link = fd >= 0 && served_links < MOST_LINKS ? malloc(sizeof(*link)) : NULL;
 	pthread_attr_t attributes;
 	pthread_t thread;
 
 	pthread_attr_init(&attributes);
 	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
 	pthread_attr_setstacksize(&attributes, LINK_STACK_SIZE);
-	if (link)
-		*link = fd;
-	served_links++;
-	if (!link || pthread_create(&thread, &attributes, serve_link, link) != 0) {
+	if (served_links++ >= MOST_LINKS || fd < 0 ||
+	    // NOLINTNEXTLINE(performance-no-int-to-ptr): the thread's argument is a descriptor.
+	    pthread_create(&thread, &attributes, serve_link, (void *)(intptr_t)fd) != 0) {
 		served_links--;
-		free(link);
 		op_close(&fd);
 	}
 	pthread_attr_destroy(&attributes);
@@ -98,7 +92,7 @@ static _Noreturn void run(int socket)
 	OP_AUTO_BUFFER struct op_buffer nothing = { 0 };
 	sigset_t all;
 
-	/* After a signal to the whole process group, the recorder still needs us to finish. */
+	/* After a signal to the whole process group, the recorder still needs the broker. */
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, NULL);
 	prctl(PR_SET_NAME, "opscope-opener");

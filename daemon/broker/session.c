@@ -1,16 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* The broker's answers about the session directory and a capture, which may be root's alone. */
+/* The folders that only root may be able to write: the session directory, a capture and /run. */
 #include "daemon/broker/requests.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 
+#include "libop/base/file.h"
 #include "libop/base/safe_path.h"
 #include "libop/base/text.h"
 #include "libop/store/layout.h"
 
 OP_DEFINE_AUTO(DIR, closedir)
+
+struct op_error *run_folder_make(void)
+{
+	/* The session's umask would keep other users from the sockets. */
+	if (mkdir(RUN_FOLDER, 0755) == 0)
+		chmod(RUN_FOLDER, 0755);
+	return op_file_make_directories(RUN_FOLDER, 0755);
+}
 
 /* What root makes in the directory of the user who ran sudo must not lock that user out. */
 static struct op_error *open_file(int parent, const char *name, mode_t mode, int *fd)
@@ -72,11 +80,11 @@ struct op_error *serve_session_part(struct exchange *exchange)
 {
 	const struct broker_grants *grants = exchange->grants;
 	uint64_t part = op_cursor_varint(&exchange->request);
-	bool is_captures = part == SESSION_CAPTURED_IMAGES;
+	bool is_in_capture = part == SESSION_CAPTURED_IMAGES;
 
-	if (part > SESSION_CAPTURED_IMAGES || (is_captures && !grants->writes_capture))
+	if (part > SESSION_CAPTURED_IMAGES || (is_in_capture && !grants->writes_capture))
 		return request_refused();
-	return session_part_open(is_captures ? grants->capture : grants->session_dir,
+	return session_part_open(is_in_capture ? grants->capture : grants->session_dir,
 				 &grants->access, (enum session_part)part, &exchange->result_fd);
 }
 

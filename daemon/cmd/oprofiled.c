@@ -12,7 +12,7 @@
 #include "cli/options.h"
 #include "daemon/control/channel.h"
 #include "daemon/control/daemonrc.h"
-#include "daemon/control/server.h"
+#include "daemon/recorder/recorder.h"
 #include "daemon/source/file/manifest.h"
 #include "daemon/source/module/module.h"
 #include "daemon/source/source.h"

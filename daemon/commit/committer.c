@@ -2,8 +2,8 @@
 #include "daemon/commit/committer.h"
 
 #include "cli/message.h"
+#include "daemon/system/broker.h"
 #include "daemon/system/jobs.h"
-#include "daemon/system/split.h"
 #include "libop/base/clock.h"
 #include "libop/base/memory.h"
 

@@ -10,7 +10,6 @@
 #include "cli/message.h"
 #include "daemon/commit/image_cache.h"
 #include "daemon/system/procfs.h"
-#include "daemon/system/split.h"
 #include "libop/base/file.h"
 #include "libop/base/safe_path.h"
 #include "libop/base/text.h"
@@ -200,10 +199,11 @@ struct op_error *session_dir_prepare(struct session_dir *dir, bool system_wide, 
 	return session_dir_restore(dir);
 }
 
-struct op_error *session_dir_enter(struct session_dir *dir)
+struct op_error *session_dir_enter(struct session_dir *dir, const char *path)
 {
 	struct stat status;
 
+	OP_TRY(session_dir_lock(dir, path));
 	OP_TRY(in_directory(
 		dir, op_safe_path_open_folder(dir->top, OP_SAMPLES_FOLDER, true, &dir->samples)));
 	op_error_destroy(op_safe_path_open_folder(dir->top, OP_IMAGES_FOLDER, false, &dir->images));

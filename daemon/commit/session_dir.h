@@ -40,14 +40,13 @@ struct session_dir {
 OP_MUST_CHECK struct op_error *session_dir_lock(struct session_dir *dir, const char *path);
 void session_dir_close(struct session_dir *dir);
 
-/* One of these two comes next. */
-
-/* Makes its folders the recorder's, and closes them to those who may not read the recording. */
+/* After locking: makes the folders the recorder's, and closes them to those who may not read the
+ * recording. */
 OP_MUST_CHECK struct op_error *session_dir_prepare(struct session_dir *dir, bool system_wide,
 						   bool wants_images);
 
-/* For --save and --reset without a recorder. Root becomes the folders' owner for good. */
-OP_MUST_CHECK struct op_error *session_dir_enter(struct session_dir *dir);
+/* Locks the directory for --save or --reset. Root takes the id of the folders' owner for good. */
+OP_MUST_CHECK struct op_error *session_dir_enter(struct session_dir *dir, const char *path);
 
 /* Makes again what has been removed from the directory since. */
 OP_MUST_CHECK struct op_error *session_dir_restore(struct session_dir *dir);

@@ -6,7 +6,4 @@ daemon_librecorder_la_SOURCES += \
 	daemon/control/channel.h \
 	daemon/control/daemonrc.c \
 	daemon/control/daemonrc.h \
-	daemon/control/server.c \
-	daemon/control/server.h \
-	daemon/control/server_clients.c \
-	daemon/control/server_clients.h
+	daemon/control/server.c

@@ -18,6 +18,7 @@
 #include "libop/base/text.h"
 
 #define SHUTDOWN_TIMEOUT_MS 15000
+#define DRAFT_CONFIG RUN_FOLDER "/starting"
 
 /* Flushes, so that the line keeps its place among those of stderr also through a pipe. */
 static void say(const char *label, const char *text)
@@ -113,65 +114,62 @@ struct op_error *control_deinit(struct control *control)
 	return oprofilefs_deinit();
 }
 
-static struct op_error *spawn_daemon(const struct settings *settings, const char *config)
+/* `unsaved` has the settings that no daemonrc holds: --verbose and --capture. */
+static struct op_error *spawn_daemon(const struct control *control, const struct settings *unsaved,
+				     const struct op_buffer *daemonrc)
 {
+	/*
+	 * The process that waits for the daemon to be ready shares our lock, so that the next call
+	 * finds that daemon even if we are killed. The daemon itself closes what it inherits.
+	 */
+	OP_AUTO_CLOSE int inherited = fcntl(control->turn, F_DUPFD, STDERR_FILENO + 1);
 	OP_AUTO_FREE char *program = NULL;
-	const char *words[8] = { "oprofiled", "--paused", "--config", config };
+	const char *words[8] = { "oprofiled", "--paused", "--config", DRAFT_CONFIG };
 	size_t count = 4;
 	int status = 0;
 	pid_t pid;
 
-	if (settings->session.verbose)
+	if (unsaved->session.verbose)
 		words[count++] = "--verbose=all";
-	if (settings->capture) {
+	if (unsaved->capture) {
 		words[count++] = "--capture";
-		words[count++] = settings->capture;
+		words[count++] = unsaved->capture;
 	}
 	OP_TRY(op_file_installed_path(OP_BINDIR "/oprofiled", &program));
+	OP_TRY(op_file_replace(AT_FDCWD, DRAFT_CONFIG, 0600, daemonrc->bytes, daemonrc->size));
 	signal(SIGCHLD, SIG_DFL);
 
 	int failure = posix_spawn(&pid, program, NULL, NULL, (char *const *)words, environ);
+	bool is_ready = !failure && waitpid(pid, &status, 0) >= 0 && !status;
 
+	unlink(DRAFT_CONFIG);
 	if (failure)
 		return op_error_advise(op_error_from_errno(failure, "cannot run %s", program),
 				       "is opscope installed?");
-	if (waitpid(pid, &status, 0) < 0 || status)
-		return op_error_create(OP_ERROR_SYSTEM, "the daemon did not start");
-	return NULL;
+	return is_ready ? NULL : op_error_create(OP_ERROR_SYSTEM, "the daemon did not start");
 }
 
-static struct op_error *spawn_with(const struct control *control, const struct settings *unsaved,
-				   const struct op_buffer *daemonrc)
+static struct op_error *say_answer(const struct control *control, const char *label,
+				   const char *request)
 {
-	const char *draft = RUN_FOLDER "/starting";
-	/*
-	 * The process that waits for the daemon to be ready shares our turn, so that the next call
-	 * finds that daemon even if we are killed. The daemon itself closes what it inherits.
-	 */
-	OP_AUTO_CLOSE int inherited = fcntl(control->turn, F_DUPFD, STDERR_FILENO + 1);
+	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
 
-	OP_TRY(op_file_replace(AT_FDCWD, draft, 0600, daemonrc->bytes, daemonrc->size));
-
-	struct op_error *error = spawn_daemon(unsaved, draft);
-
-	unlink(draft);
-	return error;
+	OP_TRY(channel_ask(control->session_dir, request, &answer));
+	say(label, op_buffer_text(&answer));
+	return NULL;
 }
 
 /* Settings that the daemon refuses are not saved, so the next plain start still works. */
 static struct op_error *launch(struct control *control)
 {
-	OP_AUTO_BUFFER struct op_buffer text = { 0 };
+	OP_AUTO_BUFFER struct op_buffer daemonrc = { 0 };
+	bool has_events = control->settings.sampling.events.count;
 
-	OP_TRY(daemonrc_format(&control->settings, &text));
-	OP_TRY(spawn_with(control, &control->settings, &text));
-	op_buffer_truncate(&text, 0);
-	OP_TRY(channel_ask(control->session_dir, "events", &text));
-	say(control->settings.sampling.events.count ? "Using event: " : "Using default event: ",
-	    op_buffer_text(&text));
-	op_buffer_truncate(&text, 0);
-	OP_TRY(channel_ask(control->session_dir, "source", &text));
-	say("Using source: ", op_buffer_text(&text));
+	OP_TRY(daemonrc_format(&control->settings, &daemonrc));
+	OP_TRY(spawn_daemon(control, &control->settings, &daemonrc));
+	OP_TRY(say_answer(control,
+			  has_events ? "Using event: " : "Using default event: ", "events"));
+	OP_TRY(say_answer(control, "Using source: ", "source"));
 	say("", "Daemon started.");
 	return NULL;
 }
@@ -206,8 +204,7 @@ static struct op_error *end_if_outdated(const struct control *control, const cha
 
 	if (!pid || !may_be_outdated(control, session_dir))
 		return NULL;
-	predecessor_deinit(ended);
-	*ended = (struct predecessor){ 0 };
+	ended->session_dir = NULL;
 	OP_TRY(daemonrc_format(&control->settings, &wanted));
 	OP_TRY(channel_ask(session_dir, "settings", &ended->daemonrc));
 	if (!control->settings.capture &&
@@ -221,7 +218,7 @@ static struct op_error *end_if_outdated(const struct control *control, const cha
 
 static struct op_error *bring_back(const struct control *control, const struct predecessor *ended)
 {
-	OP_TRY(spawn_with(control, &(struct settings){ 0 }, &ended->daemonrc));
+	OP_TRY(spawn_daemon(control, &(struct settings){ 0 }, &ended->daemonrc));
 	if (strcmp(op_buffer_text(&ended->state), "running") == 0)
 		OP_TRY(channel_ask(ended->session_dir, "start", NULL));
 	cli_note("the daemon goes on with its former settings");
@@ -235,7 +232,7 @@ static bool has_lost_directory(const char *session_dir)
 	return op_succeeds(channel_ask(session_dir, "directory-removed", &answer)) && answer.size;
 }
 
-/* A daemon is confined to the very directory that it started with. */
+/* A daemon is confined to the inode of its directory, so a new directory needs a new daemon. */
 static void end_if_directory_removed(const char *session_dir)
 {
 	pid_t pid = channel_daemon_pid(session_dir);
@@ -301,8 +298,7 @@ struct op_error *control_reset(struct control *control)
 		return channel_ask(control->session_dir, "reset", NULL);
 	if (access(control->session_dir, F_OK) < 0 && errno == ENOENT)
 		return NULL;
-	OP_TRY(session_dir_lock(&dir, control->session_dir));
-	OP_TRY(session_dir_enter(&dir));
+	OP_TRY(session_dir_enter(&dir, control->session_dir));
 	return session_dir_reset(&dir, INT64_MAX);
 }
 
@@ -320,8 +316,7 @@ struct op_error *control_save(struct control *control)
 		OP_TRY(channel_ask(control->session_dir, request, &answer));
 		saved = answer.size;
 	} else if (access(control->session_dir, F_OK) == 0) {
-		OP_TRY(session_dir_lock(&dir, control->session_dir));
-		OP_TRY(session_dir_enter(&dir));
+		OP_TRY(session_dir_enter(&dir, control->session_dir));
 		OP_TRY(session_dir_save(&dir, control->argument, &saved));
 	}
 	if (!saved)
@@ -341,6 +336,7 @@ struct op_error *control_list_events(struct control *control OP_UNUSED)
 		"a build with --disable-pp has none, so run 'ophelp --cpu-type=TYPE' on a workstation");
 }
 
+/* Prints nothing for the default, 0. */
 static void print_number(const char *label, uint32_t number)
 {
 	if (number)
@@ -383,25 +379,6 @@ static void print_settings(const struct settings *settings)
 		say("Image cache: ", "off");
 }
 
-static struct op_error *say_answer(const struct control *control, const char *label,
-				   const char *request)
-{
-	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
-
-	OP_TRY(channel_ask(control->session_dir, request, &answer));
-	say(label, op_buffer_text(&answer));
-	return NULL;
-}
-
-/* The log cannot be relied on for this: a read-only disk does not take its warning either. */
-static void warn_of_failure(const struct control *control)
-{
-	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
-
-	if (op_succeeds(channel_ask(control->session_dir, "failure", &answer)) && answer.size)
-		cli_warn("%s", op_buffer_text(&answer));
-}
-
 struct op_error *control_status(struct control *control)
 {
 	OP_SCOPED(settings_deinit) struct settings running = { 0 };
@@ -415,10 +392,11 @@ struct op_error *control_status(struct control *control)
 			say("Source: ", settings_source_name(control->settings.source));
 		return NULL;
 	}
-	warn_of_failure(control);
+	/* The log may lack a failure to write, since a read-only disk takes no warning either. */
+	if (op_succeeds(channel_ask(control->session_dir, "failure", &answer)) && answer.size)
+		cli_warn("%s", op_buffer_text(&answer));
 	OP_TRY(channel_ask(control->session_dir, "state", &answer));
 	printf("Daemon %s: pid %d\n", op_buffer_text(&answer), pid);
-	op_buffer_truncate(&answer, 0);
 	OP_TRY(channel_ask(control->session_dir, "settings", &answer));
 	OP_TRY(daemonrc_parse(&answer, "the daemon's settings", &running));
 	print_settings(&running);

@@ -9,15 +9,15 @@ struct control {
 	/* The daemonrc, and the file that changes wait in while its daemon runs. */
 	char *config;
 	char *pending_config;
-	/* As saved, with this call's on top. */
+	/* The saved settings, with those of this command line applied. */
 	struct settings settings;
-	/* This call, or one while the daemon ran, has changed them. */
+	/* This call of opcontrol, or an earlier one while the daemon ran, has changed a setting. */
 	bool changed;
 	/* The directory whose daemon and sessions are meant. */
 	const char *session_dir;
 	/* The saved settings' directory, whose daemon a start with another one replaces. */
 	const char *former_session_dir;
-	/* The action's value. */
+	/* The NAME of --save. */
 	const char *argument;
 	/* The lock that keeps other calls of opcontrol waiting, or -1. */
 	int turn;

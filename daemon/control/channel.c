@@ -12,11 +12,11 @@
 #include <sys/un.h>
 
 #include "daemon/system/procfs.h"
-#include "libop/base/file.h"
+#include "libop/base/message.h"
 
 #define LARGEST_PACKET 65536
 #define CONNECTION_TIMEOUT_SECONDS 10
-/* For a daemon that is at work, and for one that has been stopped by a signal or a debugger. */
+/* How long to wait for a daemon that is at work, and for one that a signal or debugger stopped. */
 #define WORK_TIMEOUT_SECONDS 120
 #define STOPPED_TIMEOUT_SECONDS 3
 
@@ -33,12 +33,6 @@ struct sockaddr_un channel_address(const char *session_dir)
 	return address;
 }
 
-static void set_timeout(int fd, struct timeval timeout)
-{
-	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
-	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
-}
-
 static struct ucred peer_of(int fd)
 {
 	struct ucred peer = { .uid = (uid_t)-1 };
@@ -47,7 +41,7 @@ static struct ucred peer_of(int fd)
 	return peer;
 }
 
-static ssize_t receive(int fd, struct op_buffer *packet)
+bool channel_receive(int fd, struct op_buffer *packet)
 {
 	op_buffer_truncate(packet, 0);
 
@@ -55,7 +49,7 @@ static ssize_t receive(int fd, struct op_buffer *packet)
 	ssize_t size = room ? TEMP_FAILURE_RETRY(recv(fd, room, LARGEST_PACKET, 0)) : -1;
 
 	op_buffer_truncate(packet, (size_t)OP_MAX(size, 0));
-	return size;
+	return size > 0;
 }
 
 struct op_error *channel_listen(const char *session_dir, int *listener)
@@ -81,11 +75,6 @@ int channel_accept(int listener, uid_t *user)
 	return client;
 }
 
-bool channel_receive(int client, struct op_buffer *request)
-{
-	return receive(client, request) > 0;
-}
-
 void channel_answer(int client, const struct op_error *error, const struct op_buffer *text)
 {
 	OP_AUTO_BUFFER struct op_buffer packet = { 0 };
@@ -99,7 +88,7 @@ static int connect_to(const struct sockaddr_un *address)
 {
 	OP_AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 
-	set_timeout(fd, (struct timeval){ .tv_sec = CONNECTION_TIMEOUT_SECONDS });
+	op_message_set_timeout(fd, CONNECTION_TIMEOUT_SECONDS);
 	if (connect(fd, (const struct sockaddr *)address, sizeof(*address)) < 0)
 		return -1;
 	/* Only root can have put a daemon there, unless the folder's rights have been changed. */
@@ -142,17 +131,16 @@ static struct op_error *ask_at(const struct sockaddr_un *address, const char *re
 	if (fd < 0 || send(fd, request, strlen(request), MSG_NOSIGNAL) < 0)
 		return op_error_from_errno(errno, "cannot reach the daemon");
 	OP_TRY(await_answer(fd));
-
-	ssize_t size = receive(fd, &packet);
-
-	if (size <= 0)
+	if (!channel_receive(fd, &packet))
 		return op_error_create(
 			OP_ERROR_SYSTEM,
 			"the daemon ended before it answered; see samples/oprofiled.log in the session directory");
 	if (*packet.bytes != '+')
 		return op_error_create(OP_ERROR_SYSTEM, "%s", packet.bytes + 1);
-	if (answer)
+	if (answer) {
+		op_buffer_truncate(answer, 0);
 		op_buffer_append_text(answer, packet.bytes + 1);
+	}
 	return NULL;
 }
 

@@ -7,28 +7,31 @@
 #ifndef OP_DAEMON_CONTROL_CHANNEL_H
 #define OP_DAEMON_CONTROL_CHANNEL_H
 
-#include <sys/types.h>
-
 #include <sys/un.h>
 
-#include "daemon/broker/run_folder.h"
-#include "libop/base/buffer.h"
+#include "daemon/broker/requests.h"
+
+struct recorder;
+
+/* The daemon's main loop. `signals` is a signalfd: SIGHUP reopens the session, and others end it.
+ */
+OP_MUST_CHECK struct op_error *server_run(struct recorder *recorder, int listener, int signals);
 
 /* The caller holds the session directory's lock, so a socket that is there is a dead daemon's. */
 OP_MUST_CHECK struct op_error *channel_listen(const char *session_dir, int *listener);
 
 struct sockaddr_un channel_address(const char *session_dir);
 
-/* A client that never blocks, and who it is, as the kernel says. Or -1. */
+/* Returns a non-blocking socket to a client, or -1. `*user` is the client's, as the kernel says. */
 int channel_accept(int listener, uid_t *user);
-/* False when the client has sent nothing. */
-bool channel_receive(int client, struct op_buffer *request);
+/* False when the peer has sent nothing. */
+bool channel_receive(int fd, struct op_buffer *packet);
 void channel_answer(int client, const struct op_error *error, const struct op_buffer *text);
 
 /* The daemon's pid, or 0 when none listens for that directory. */
 pid_t channel_daemon_pid(const char *session_dir);
 
-/* `answer` may be NULL. */
+/* Replaces the content of `answer`, which may be NULL. */
 OP_MUST_CHECK struct op_error *channel_ask(const char *session_dir, const char *request,
 					   struct op_buffer *answer);
 

@@ -11,8 +11,8 @@
 
 #include "cli/message.h"
 #include "daemon/source/file/manifest.h"
+#include "daemon/system/broker.h"
 #include "daemon/system/oprofilefs.h"
-#include "daemon/system/split.h"
 #include "libop/base/clock.h"
 #include "libop/base/memory.h"
 #include "libop/store/loss.h"
@@ -558,12 +558,12 @@ struct op_error *recorder_wait(struct recorder *recorder, struct pollfd *others,
 				 POLLIN, 0 };
 	if (poll(all, count + 2, timeout_ms) < 0 && errno != EINTR)
 		return op_error_from_errno(errno, "cannot wait for samples");
+	memcpy(others, all, count * sizeof(*all));
 	if (all[count].revents)
 		return op_error_create(
 			OP_ERROR_SYSTEM,
 			"the broker, opscope's privileged process, was killed; what was recorded is kept, so start again");
 	if (all[count + 1].revents)
 		return end_sampling(recorder);
-	memcpy(others, all, count * sizeof(*all));
 	return do_periodic_work(recorder);
 }

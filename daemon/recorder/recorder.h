@@ -92,7 +92,7 @@ OP_MUST_CHECK struct op_error *recorder_close_session(struct recorder *recorder)
 uint64_t recorder_abandon_session(struct recorder *recorder);
 OP_MUST_CHECK struct op_error *recorder_reopen_session(struct recorder *recorder);
 
-#define MOST_OTHER_DESCRIPTORS 3
+#define MOST_OTHER_DESCRIPTORS 18
 
 /* One turn of a main loop: waits up to a second for `others`, and does the periodic work. */
 OP_MUST_CHECK struct op_error *recorder_wait(struct recorder *recorder, struct pollfd *others,

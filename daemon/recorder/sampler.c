@@ -7,7 +7,7 @@
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 
-#include "daemon/system/split.h"
+#include "daemon/system/broker.h"
 #include "libop/base/clock.h"
 
 /* The source is read at least this often, which is how soon a finished second is committed. */

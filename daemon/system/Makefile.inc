@@ -9,6 +9,4 @@ daemon_librecorder_la_SOURCES += \
 	daemon/system/oprofilefs.c \
 	daemon/system/oprofilefs.h \
 	daemon/system/procfs.c \
-	daemon/system/procfs.h \
-	daemon/system/split.c \
-	daemon/system/split.h
+	daemon/system/procfs.h

@@ -5,7 +5,7 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 
-#include "daemon/system/split.h"
+#include "daemon/system/broker.h"
 
 #define HOST_WORKERS 2
 

@@ -28,8 +28,7 @@ struct listing {
 	struct op_buffer text;
 	/* Of the modules' names and places, and of which BPF programs are loaded. */
 	uint64_t hash;
-	/* A module without a build id looks the same when it is rebuilt and loaded in its old
-	 * place. */
+	/* A module without a build id looks the same after a rebuild. */
 	bool lacks_identity;
 };
 
@@ -58,15 +57,25 @@ static bool append_part(struct op_buffer *text, const char *name, uint64_t start
 	return known;
 }
 
-static void append_bpf_function(void *text, uint64_t address, uint32_t size)
+static void append_bpf_parts(struct op_buffer *text)
 {
-	append_part(text, BPF_PART, address, size, NULL);
+	OP_AUTO_BUFFER struct op_buffer functions = { 0 };
+
+	broker_list_bpf(false, &functions);
+	for (struct op_cursor list = op_cursor_over(functions.bytes, functions.size, false);
+	     op_cursor_left(&list);) {
+		uint64_t address = op_cursor_varint(&list);
+		uint64_t size = op_cursor_varint(&list);
+
+		if (address && size)
+			append_part(text, BPF_PART, address, size, NULL);
+	}
 }
 
 /* Returns the listing's hash. `listing` may be NULL, which saves reading the build ids. */
 static uint64_t list_modules(struct listing *listing)
 {
-	OP_AUTO_BUFFER struct op_buffer modules = { 0 };
+	OP_AUTO_BUFFER struct op_buffer modules = { 0 }, programs = { 0 };
 	uint64_t hash = 0, start, size;
 	char name[64];
 
@@ -85,8 +94,8 @@ static uint64_t list_modules(struct listing *listing)
 				listing->lacks_identity = true;
 		}
 	}
-	return hash + broker_list_bpf_functions(listing ? append_bpf_function : NULL,
-						listing ? &listing->text : NULL);
+	broker_list_bpf(true, &programs);
+	return hash + op_hash_bytes(op_buffer_text(&programs), programs.size);
 }
 
 /* Lists the running kernel's parts, and opens a copy of kallsyms that goes with them. */
@@ -94,6 +103,7 @@ static struct op_error *open_running_kernel(struct listing *listing, int *kallsy
 {
 	append_part(&listing->text, KERNEL_LABEL, 0, 0, "/sys/kernel/notes");
 	listing->hash = list_modules(listing);
+	append_bpf_parts(&listing->text);
 	OP_TRY(op_buffer_check(&listing->text));
 
 	uint64_t version = listing->hash + op_hash_bytes(listing->text.bytes, listing->text.size);

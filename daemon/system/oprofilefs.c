@@ -16,7 +16,7 @@
 #include "libop/base/text.h"
 #include "module/oprofile_abi.h"
 
-bool oprofilefs_is_mounted(void)
+static bool is_mounted(void)
 {
 	struct statfs status;
 
@@ -72,7 +72,7 @@ static struct op_error *load(bool wants_timer)
 struct op_error *oprofilefs_init(bool wants_timer, bool *loaded_now)
 {
 	*loaded_now = false;
-	if (oprofilefs_is_mounted())
+	if (is_mounted())
 		return NULL;
 	if (!is_loaded()) {
 		OP_TRY(load(wants_timer));
@@ -94,7 +94,7 @@ bool oprofilefs_is_at_hand(void)
 
 struct op_error *oprofilefs_deinit(void)
 {
-	if (oprofilefs_is_mounted() && umount(OPROFILEFS) < 0)
+	if (is_mounted() && umount(OPROFILEFS) < 0)
 		return op_error_advise(
 			op_error_from_errno(errno, "cannot unmount " OPROFILEFS),
 			"end what is using it, such as a daemon for another session directory");

@@ -14,8 +14,6 @@ OP_MUST_CHECK struct op_error *oprofilefs_init(bool wants_timer, bool *loaded_no
 /* Unmounts and unloads, as far as there is anything to undo. */
 OP_MUST_CHECK struct op_error *oprofilefs_deinit(void);
 
-bool oprofilefs_is_mounted(void);
-
 /* Whether the module is loaded already and oprofilefs is mounted, which this does if it may. */
 bool oprofilefs_is_at_hand(void);
 

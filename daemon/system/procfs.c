@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/system/procfs.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -16,14 +17,32 @@
 #define PF_KTHREAD 0x00200000
 #define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
 
-/* Field `number` of /proc/PID/stat, as proc(5) counts. Field 2 is a name that can hold anything. */
-static const char *stat_field(const char *stat, int number)
-{
-	const char *field = strrchr(stat, ')');
+/* The fields of /proc/PID/stat that are of use here. All zeros is a task that has gone. */
+struct task_stat {
+	char state;
+	uint32_t parent;
+	uint32_t flags;
+	uint32_t threads;
+	uint64_t start_ticks;
+};
 
-	for (int i = 2; field && i < number; i++)
-		field = strchr(field + 1, ' ');
-	return field ? field + 1 : "";
+/* A `tid` of 0 reads the whole process. */
+static struct task_stat read_stat(uint32_t tgid, uint32_t tid)
+{
+	OP_AUTO_BUFFER struct op_buffer text = { 0 };
+	struct task_stat stat = { 0 };
+
+	op_error_destroy(tid ? broker_read_proc(&text, "%u/task/%u/stat", tgid, tid) :
+			       broker_read_proc(&text, "%u/stat", tgid));
+
+	/* Field 2 is a name that can hold anything. proc(5) numbers ours 3, 4, 9, 20 and 22. */
+	const char *name_end = strrchr(op_buffer_text(&text), ')');
+
+	if (name_end)
+		sscanf(name_end,
+		       ") %c %u %*s %*s %*s %*s %u %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %u %*s %" SCNu64,
+		       &stat.state, &stat.parent, &stat.flags, &stat.threads, &stat.start_ticks);
+	return stat;
 }
 
 /* After `unshare --pid`, /proc is still the outer namespace's, where each number is another's. */
@@ -37,50 +56,35 @@ static bool has_our_numbers(void)
 
 enum procfs_state procfs_process_state(uint32_t tgid)
 {
-	OP_AUTO_BUFFER struct op_buffer stat = { 0 };
+	struct task_stat stat = read_stat(tgid, 0);
 
-	if (!has_our_numbers() || !op_succeeds(broker_read_proc(&stat, "%u/stat", tgid)))
+	if (!stat.state || !has_our_numbers())
 		return PROCFS_GONE;
-
-	const char *text = op_buffer_text(&stat);
-
-	if (strtoul(stat_field(text, 9), NULL, 10) & PF_KTHREAD)
+	if (stat.flags & PF_KTHREAD)
 		return PROCFS_KERNEL_THREAD;
-	if (strchr("ZX", *stat_field(text, 3)) && strtoul(stat_field(text, 20), NULL, 10) <= 1)
-		return PROCFS_GONE;
-	return PROCFS_RUNNING;
+	return strchr("ZX", stat.state) && stat.threads <= 1 ? PROCFS_GONE : PROCFS_RUNNING;
 }
 
 bool procfs_is_exiting(uint32_t tgid)
 {
-	OP_AUTO_BUFFER struct op_buffer stat = { 0 };
-
-	return op_succeeds(broker_read_proc(&stat, "%u/stat", tgid)) &&
-	       (strtoul(stat_field(op_buffer_text(&stat), 9), NULL, 10) & PF_EXITING);
+	return read_stat(tgid, 0).flags & PF_EXITING;
 }
 
 bool procfs_is_stopped(uint32_t tgid)
 {
-	OP_AUTO_BUFFER struct op_buffer stat = { 0 };
-
-	return op_succeeds(broker_read_proc(&stat, "%u/stat", tgid)) &&
-	       (*stat_field(op_buffer_text(&stat), 3) | ' ') == 't';
+	return tolower(read_stat(tgid, 0).state) == 't';
 }
 
 bool procfs_thread_is_blocked(uint32_t tgid, uint32_t tid)
 {
-	OP_AUTO_BUFFER struct op_buffer stat = { 0 };
+	char state = read_stat(tgid, tid).state;
 
-	return op_succeeds(broker_read_proc(&stat, "%u/task/%u/stat", tgid, tid)) &&
-	       strspn(stat_field(op_buffer_text(&stat), 3), "SDITt");
+	return state && strchr("SDITt", state);
 }
 
 uint32_t procfs_parent_of(uint32_t tgid)
 {
-	OP_AUTO_BUFFER struct op_buffer stat = { 0 };
-
-	op_error_destroy(broker_read_proc(&stat, "%u/stat", tgid));
-	return (uint32_t)strtoul(stat_field(op_buffer_text(&stat), 4), NULL, 10);
+	return read_stat(tgid, 0).parent;
 }
 
 bool procfs_thread_name(uint32_t tgid, uint32_t tid, char name[THREAD_NAME_SIZE])
@@ -111,10 +115,11 @@ bool procfs_identity_of(uint32_t tgid, struct procfs_identity *identity)
 		return false;
 	identity->own_pid = status_number(&text, "\nNStgid:", tgid);
 	identity->user = status_number(&text, "\nUid:", 0);
-	if (!op_succeeds(broker_read_proc(&text, "%u/stat", tgid)))
-		return false;
-	identity->start_ticks = strtoull(stat_field(op_buffer_text(&text), 22), NULL, 10);
-	return true;
+
+	struct task_stat stat = read_stat(tgid, 0);
+
+	identity->start_ticks = stat.start_ticks;
+	return stat.state;
 }
 
 struct op_error *procfs_tgid_of(uint32_t tid, uint32_t *tgid)

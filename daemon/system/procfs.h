@@ -16,10 +16,10 @@ enum procfs_state {
 /* A process whose threads have all exited has gone, whether or not it has been waited for. */
 enum procfs_state procfs_process_state(uint32_t tgid);
 
-/* It is past running its own code, but may still hold its files. */
+/* The process is past running its own code, but may still hold its files. */
 bool procfs_is_exiting(uint32_t tgid);
 
-/* By a signal or by a debugger. */
+/* Whether a signal or a debugger has stopped the process. */
 bool procfs_is_stopped(uint32_t tgid);
 bool procfs_thread_is_blocked(uint32_t tgid, uint32_t tid);
 
@@ -29,15 +29,15 @@ uint32_t procfs_parent_of(uint32_t tgid);
 bool procfs_thread_name(uint32_t tgid, uint32_t tid, char name[THREAD_NAME_SIZE]);
 
 struct procfs_identity {
-	/* Its number in its own pid namespace. */
+	/* The process's number in its own pid namespace. */
 	uint32_t own_pid;
 	/* Who owns the files that it creates. */
 	uid_t user;
-	/* Since boot. No later process with its number has the same. */
+	/* When it started, since boot. This tells it from a later process with the same number. */
 	uint64_t start_ticks;
 };
 
-/* False when it has gone. */
+/* False when the process has gone. */
 bool procfs_identity_of(uint32_t tgid, struct procfs_identity *identity);
 
 /* The process that a thread belongs to. */
@@ -50,12 +50,11 @@ typedef struct op_error *procfs_mapping_visitor(void *state, const struct mapped
 OP_MUST_CHECK struct op_error *procfs_each_process(procfs_id_visitor *visit, void *state);
 OP_MUST_CHECK struct op_error *procfs_each_thread(uint32_t tgid, procfs_id_visitor *visit,
 						  void *state);
-/* Those processes and all their descendants, parents first, but for the recorder and its helpers.
- */
+/* Visits `tgids` and all their descendants, parents first. The recorder's own are left out. */
 OP_MUST_CHECK struct op_error *procfs_each_descendant(const uint32_t *tgids, size_t count,
 						      procfs_id_visitor *visit, void *state);
 
-/* The executable ones. */
+/* Visits the process's executable mappings. */
 OP_MUST_CHECK struct op_error *procfs_each_mapping(uint32_t tgid, procfs_mapping_visitor *visit,
 						   void *state);
 

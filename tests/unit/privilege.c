@@ -15,7 +15,6 @@
 
 #include "daemon/commit/session_dir.h"
 #include "daemon/system/broker.h"
-#include "daemon/system/split.h"
 #include "libop/base/file.h"
 #include "libop/symbolizer/confine.h"
 #include "tests/unit/unit.h"
