@@ -19,7 +19,7 @@
 
 struct meter {
 	struct opscope_reservation *reservation;
-	/* The row of the report that it adds to. */
+	/* The index of the report's row that the meter adds to. */
 	size_t row;
 };
 
@@ -154,14 +154,14 @@ static void warn_of_new_threads(pid_t process, size_t count)
 
 static struct op_error *reserve_process(struct counting_run *run, pid_t process)
 {
-	size_t first = run->meters.count, doubtful = 0;
+	size_t first = run->meters.count, uncertain = 0;
 
 	OP_TRY(reserve_all(run, OPSCOPE_SCOPE_PROCESS, process, OPSCOPE_RESERVE_CHILDREN));
 	for (size_t i = first; i < run->meters.count; i++)
-		doubtful =
-			OP_MAX(doubtful,
+		uncertain =
+			OP_MAX(uncertain,
 			       op_reservation_uncertain_threads(run->meters.items[i].reservation));
-	warn_of_new_threads(process, doubtful);
+	warn_of_new_threads(process, uncertain);
 	return NULL;
 }
 
@@ -300,13 +300,8 @@ static bool wait_until(struct counting_run *run, int64_t deadline)
 		int64_t left = deadline - op_clock_ns(CLOCK_MONOTONIC);
 		int64_t pause =
 			OP_MIN(left, watches_tasks ? LIVENESS_INTERVAL_NS : OP_NS_PER_SECOND);
-		struct timespec timeout = { 0 };
+		struct timespec timeout = op_ns_timespec(OP_MAX(pause, 0));
 		siginfo_t info;
-
-		if (pause > 0)
-			timeout = (struct timespec){ .tv_sec = pause / OP_NS_PER_SECOND,
-						     .tv_nsec = pause % OP_NS_PER_SECOND };
-
 		int signal = sigtimedwait(&run->signals, &info, &timeout);
 		bool asks_to_stop = signal > 0 && signal != SIGCHLD && signal != SIGPIPE;
 

@@ -47,7 +47,7 @@ void count_settings_deinit(struct count_settings *settings);
 
 struct count_row {
 	const struct op_event *event;
-	/* The CPU or thread when they are separate, or COUNT_ALL. One's rows are neighbours. */
+	/* The CPU or thread, if each is shown, or COUNT_ALL. Rows with one id are adjacent. */
 	int id;
 	struct op_count_sum sum;
 	struct opscope_reading reading;
@@ -59,7 +59,7 @@ struct count_report {
 	const char *subject;
 	OP_VECTOR(struct count_row) rows;
 	int64_t elapsed_ns;
-	/* When it ended, since the epoch. */
+	/* When the interval ended, since the epoch. */
 	int64_t wall_ns;
 };
 

@@ -62,7 +62,7 @@ static struct op_error *add_cpus(struct count_settings *settings, const char *li
 	return NULL;
 }
 
-/* White space parts them too, as in the output of pidof and pgrep. */
+/* White space also separates the ids, as in the output of pidof and pgrep. */
 static struct op_error *add_tasks(struct count_settings *settings, const char *option,
 				  const char *list)
 {

@@ -17,15 +17,15 @@
 #include "libop/events/catalog.h"
 
 /* Longer than one call waits for a daemon that hangs. */
-#define TURN_PATIENCE_SECONDS 150
+#define TURN_TIMEOUT_SECONDS 150
 
 enum action_trait {
 	NEEDS_ROOT = 1,
 	TAKES_SETTINGS = 2,
 	STARTS = 4,
-	/* Without a daemon of its own, it means the machine's only one. */
+	/* If the session directory has no daemon, the action is for the machine's only one. */
 	SEEKS_DAEMON = 8,
-	/* It takes the session directory's lock unless a daemon has that. */
+	/* The action takes the session directory's lock unless a daemon has that. */
 	LOCKS = 16,
 };
 
@@ -90,8 +90,10 @@ struct change {
 };
 
 struct invocation {
+	struct cli_options options;
 	const struct action *action, *second_action;
 	OP_VECTOR(struct change) changes;
+	bool sets[SETTING_COUNT];
 	const char *config;
 	bool status, version, help;
 	struct control control;
@@ -110,8 +112,10 @@ static struct op_error *handle_option(void *state, int option, const char *value
 {
 	struct invocation *invocation = state;
 
-	if (option < SETTING_COUNT)
+	if (option < SETTING_COUNT) {
+		invocation->sets[option] = true;
 		return op_vector_push(&invocation->changes, (struct change){ option, value });
+	}
 	invocation->version |= option == OPTION_VERSION;
 	invocation->help |= option == OPTION_HELP;
 	if (option == OPTION_CONFIG)
@@ -133,14 +137,6 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	if (value)
 		invocation->control.argument = value;
 	return NULL;
-}
-
-static bool sets(const struct invocation *invocation, enum setting setting)
-{
-	op_vector_for_each(change, &invocation->changes)
-		if (change->setting == setting)
-			return true;
-	return false;
 }
 
 static const char *name_of(enum setting setting)
@@ -192,17 +188,10 @@ static struct op_error *choose_action(struct invocation *invocation)
 	return NULL;
 }
 
-static struct op_error *read_if_there(const char *path, struct settings *settings, bool *was_there)
-{
-	*was_there = access(path, F_OK) == 0;
-	return *was_there ? daemonrc_read(path, settings) : NULL;
-}
-
 static struct op_error *load_settings(struct invocation *invocation)
 {
 	OP_SCOPED(settings_deinit) struct settings saved = { 0 };
 	struct control *control = &invocation->control;
-	bool was_there;
 
 	OP_TRY(invocation->config ? op_file_absolute_path(invocation->config, &control->config) :
 				    daemonrc_default_path(&control->config));
@@ -214,12 +203,15 @@ static struct op_error *load_settings(struct invocation *invocation)
 			"%s was edited after the changes that wait in %s, so those are ignored; make them again, or remove that file",
 			control->config, control->pending_config);
 	else
-		OP_TRY(read_if_there(control->pending_config, &control->settings,
-				     &control->changed));
-	OP_TRY(read_if_there(control->config, control->changed ? &saved : &control->settings,
-			     &was_there));
-	return settings_keep(&control->settings,
-			     settings_session_dir(control->changed ? &saved : &control->settings),
+		control->changed = access(control->pending_config, F_OK) == 0;
+	if (control->changed)
+		OP_TRY(daemonrc_read(control->pending_config, &control->settings));
+
+	struct settings *current = control->changed ? &saved : &control->settings;
+
+	if (access(control->config, F_OK) == 0)
+		OP_TRY(daemonrc_read(control->config, current));
+	return settings_keep(&control->settings, settings_session_dir(current),
 			     &control->former_session_dir);
 }
 
@@ -252,7 +244,7 @@ static struct op_error *check_paths(const struct invocation *invocation)
 {
 	const struct settings *settings = &invocation->control.settings;
 	OP_AUTO_FREE char *images =
-		strdup(settings->counting.image_filter && sets(invocation, SET_IMAGE) ?
+		strdup(settings->counting.image_filter && invocation->sets[SET_IMAGE] ?
 			       settings->counting.image_filter :
 			       "");
 
@@ -264,7 +256,7 @@ static struct op_error *check_paths(const struct invocation *invocation)
 				"--image: there is no %s yet; only images with exactly such a path are recorded",
 				path);
 	}
-	if (sets(invocation, SET_VMLINUX) && settings->counting.vmlinux &&
+	if (invocation->sets[SET_VMLINUX] && settings->counting.vmlinux &&
 	    access(settings->counting.vmlinux, R_OK) < 0)
 		return op_error_advise(
 			op_error_from_errno(errno, "cannot read %s", settings->counting.vmlinux),
@@ -277,7 +269,7 @@ static struct op_error *apply_changes(struct invocation *invocation)
 	struct control *control = &invocation->control;
 	bool takes_settings = invocation->action->traits & TAKES_SETTINGS;
 
-	if (takes_settings && sets(invocation, SET_EVENT))
+	if (takes_settings && invocation->sets[SET_EVENT])
 		control->settings.sampling.events.count = 0;
 	op_vector_for_each(change, &invocation->changes) {
 		if (!takes_settings && change->setting != SET_SESSION_DIR)
@@ -289,13 +281,13 @@ static struct op_error *apply_changes(struct invocation *invocation)
 	control->session_dir = settings_session_dir(&control->settings);
 	if (!takes_settings) {
 		/* A new directory that waits for the next start is not yet the one in use. */
-		if (!sets(invocation, SET_SESSION_DIR) &&
+		if (!invocation->sets[SET_SESSION_DIR] &&
 		    channel_daemon_pid(control->former_session_dir))
 			control->session_dir = control->former_session_dir;
 		return NULL;
 	}
 	if (control->settings.sampling.events.count &&
-	    (sets(invocation, SET_EVENT) || sets(invocation, SET_CALLGRAPH)))
+	    (invocation->sets[SET_EVENT] || invocation->sets[SET_CALLGRAPH]))
 		OP_TRY(normalise_events(&control->settings));
 	OP_TRY(check_paths(invocation));
 	return settings_check(&control->settings);
@@ -307,7 +299,7 @@ static struct op_error *seek_daemon(struct invocation *invocation)
 	struct control *control = &invocation->control;
 
 	if (!(invocation->action->traits & SEEKS_DAEMON) || invocation->config ||
-	    sets(invocation, SET_SESSION_DIR) || channel_daemon_pid(control->session_dir) ||
+	    invocation->sets[SET_SESSION_DIR] || channel_daemon_pid(control->session_dir) ||
 	    !channel_find_only_daemon(&found))
 		return NULL;
 	return settings_keep(&control->settings, op_buffer_text(&found), &control->session_dir);
@@ -322,18 +314,17 @@ static struct op_error *take_turn(int *turn)
 		if (errno != EWOULDBLOCK)
 			return op_error_from_errno(errno,
 						   "cannot lock " RUN_FOLDER "/opcontrol.lock");
-		if (waited_ms >= TURN_PATIENCE_SECONDS * 1000)
+		if (waited_ms >= TURN_TIMEOUT_SECONDS * 1000)
 			return op_error_create(
 				OP_ERROR_BUSY,
 				"another opcontrol has been at work for %d s; end it, and try again",
-				TURN_PATIENCE_SECONDS);
+				TURN_TIMEOUT_SECONDS);
 		usleep(10000);
 	}
 	return NULL;
 }
 
-static struct op_error *run(struct invocation *invocation, struct cli_options *options, int argc,
-			    char **argv)
+static struct op_error *run(struct invocation *invocation, int argc, char **argv)
 {
 	for (int i = 0; i < (int)OP_COUNT_OF(actions); i++)
 		action_options[i] =
@@ -344,23 +335,23 @@ static struct op_error *run(struct invocation *invocation, struct cli_options *o
 					     FIRST_ACTION + i,
 					     actions[i].help,
 					     actions[i].value };
-	OP_TRY(cli_options_parse(options,
+	OP_TRY(cli_options_parse(&invocation->options,
 				 &(struct cli_syntax){ options_table, "[ACTION] [SETTING...]",
 						       .handle = handle_option },
 				 argc, argv, invocation));
 	if (invocation->help || argc == 1) {
 		/* Eclipse takes help on stderr as proof that opcontrol runs. */
-		poptPrintHelp(options->context, stderr, 0);
+		poptPrintHelp(invocation->options.context, stderr, 0);
 		return NULL;
 	}
 	if (invocation->version) {
 		cli_print_version();
 		return NULL;
 	}
-	if (*options->arguments)
+	if (*invocation->options.arguments)
 		return op_error_create(OP_ERROR_INVALID,
 				       "'%s' is not an option; see 'opcontrol --help'",
-				       *options->arguments);
+				       *invocation->options.arguments);
 	OP_TRY(choose_action(invocation));
 	if (invocation->action->traits & NEEDS_ROOT)
 		OP_TRY(take_turn(&invocation->control.turn));
@@ -375,14 +366,13 @@ static struct op_error *run(struct invocation *invocation, struct cli_options *o
 int main(int argc, char **argv)
 {
 	struct invocation invocation = { .control.turn = -1 };
-	struct cli_options options = { 0 };
-	struct op_error *error = run(&invocation, &options, argc, argv);
+	struct op_error *error = run(&invocation, argc, argv);
 
 	op_close(&invocation.control.turn);
 	free(invocation.control.config);
 	free(invocation.control.pending_config);
 	settings_deinit(&invocation.control.settings);
 	op_vector_deinit(&invocation.changes);
-	cli_options_deinit(&options);
+	cli_options_deinit(&invocation.options);
 	return cli_finish(error, 1);
 }

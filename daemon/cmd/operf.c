@@ -87,12 +87,13 @@ static const struct poptOption options_table[] = {
 };
 
 struct invocation {
+	struct cli_options options;
 	struct settings settings;
-	/* Those of --pid, or that of a command that is profiled by itself. */
+	/* The processes of --pid, or the command's process unless --system-wide is given. */
 	OP_VECTOR(uint32_t) pids;
 	bool system_wide;
 	bool per_task;
-	/* NULL for the current one. */
+	/* NULL for the current session. */
 	const char *session;
 	bool append;
 	/* OPTION_VERSION, OPTION_HELP or OPTION_USAGE. */
@@ -121,7 +122,7 @@ static struct op_error *handle_option(void *state, int option, const char *value
 {
 	struct invocation *invocation = state;
 
-	/* Whoever says how to take stacks wants them. */
+	/* --unwind and --stack-size imply --callgraph. */
 	if (option == OPTION_CALLGRAPH || option == SET_UNWIND || option == SET_STACK_SIZE)
 		invocation->settings.sampling.callgraph = DEEPEST_CALL_GRAPH;
 	if (option < SETTING_COUNT)
@@ -252,22 +253,12 @@ static bool take_signal(struct invocation *invocation, const struct signalfd_sig
 	return false;
 }
 
-/* Readable when the process ends. Before Linux 5.3 this is -1, and /proc has to be asked at each
- * turn. */
-static int watch_process(uint32_t pid OP_UNUSED)
-{
-#ifdef SYS_pidfd_open
-	return (int)syscall(SYS_pidfd_open, pid, 0);
-#else
-	return -1;
-#endif
-}
-
 /* Returns at the process's end, or with `*is_ended` false if a signal ends the profiling. */
 static struct op_error *follow_process(struct invocation *invocation, struct recorder *recorder,
 				       int signals, uint32_t pid, bool *is_ended)
 {
-	OP_AUTO_CLOSE int process = pid ? watch_process(pid) : -1;
+	/* Readable when the process ends. Before Linux 5.3, /proc is asked at each turn instead. */
+	OP_AUTO_CLOSE int process = pid ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
 
 	for (;;) {
 		struct pollfd others[] = { { signals, POLLIN, 0 }, { process, POLLIN, 0 } };
@@ -357,7 +348,7 @@ static struct op_error *start(struct invocation *invocation, struct recorder *re
 		OP_TRY(let_work_begin(invocation, recorder));
 	}
 	if (!invocation->append)
-		OP_TRY(rotation_apply(rotation, &recorder->directory));
+		OP_TRY(rotation_apply(rotation));
 	OP_TRY(recorder_start(recorder));
 	return starts_at_exec ? NULL : let_work_begin(invocation, recorder);
 }
@@ -378,12 +369,12 @@ static struct op_error *begin(struct invocation *invocation, struct recorder *re
 	struct op_error *error = start(invocation, recorder, &rotation);
 
 	if (!error) {
-		rotation_announce(&rotation, &recorder->directory);
+		rotation_announce(&rotation);
 		return NULL;
 	}
 	op_error_destroy(recorder_finish(recorder));
 	recorder_abandon_session(recorder);
-	cli_warn_of(rotation_undo(&rotation, &recorder->directory));
+	cli_warn_of(rotation_undo(&rotation));
 	return error;
 }
 
@@ -412,22 +403,21 @@ static struct op_error *profile(struct invocation *invocation)
 	return NULL;
 }
 
-static struct op_error *run(struct invocation *invocation, struct cli_options *options, int argc,
-			    char **argv)
+static struct op_error *run(struct invocation *invocation, int argc, char **argv)
 {
 	const struct cli_syntax syntax = {
 		options_table, "[OPTION...] (COMMAND [ARGUMENT...] | --pid=PID | --system-wide)",
 		true, handle_option
 	};
 
-	OP_TRY(cli_options_parse(options, &syntax, argc, argv, invocation));
-	invocation->words = options->arguments;
+	OP_TRY(cli_options_parse(&invocation->options, &syntax, argc, argv, invocation));
+	invocation->words = invocation->options.arguments;
 	if (invocation->question == OPTION_VERSION)
 		cli_print_version();
 	else if (invocation->question == OPTION_HELP)
-		poptPrintHelp(options->context, stdout, 0);
+		poptPrintHelp(invocation->options.context, stdout, 0);
 	else if (invocation->question == OPTION_USAGE)
-		poptPrintUsage(options->context, stdout, 0);
+		poptPrintUsage(invocation->options.context, stdout, 0);
 	if (invocation->question)
 		return NULL;
 	OP_TRY(complete_settings(invocation));
@@ -447,8 +437,7 @@ static void outlast_command(struct cli_launch *command)
 int main(int argc, char **argv)
 {
 	struct invocation invocation = { 0 };
-	struct cli_options options = { 0 };
-	struct op_error *error = run(&invocation, &options, argc, argv);
+	struct op_error *error = run(&invocation, argc, argv);
 	int failure = cli_finish(error, invocation.cannot_run ? invocation.command.status :
 								CLI_OWN_FAILURE);
 
@@ -457,6 +446,6 @@ int main(int argc, char **argv)
 		outlast_command(&invocation.command);
 	op_vector_deinit(&invocation.pids);
 	settings_deinit(&invocation.settings);
-	cli_options_deinit(&options);
+	cli_options_deinit(&invocation.options);
 	return failure ? failure : invocation.command.status;
 }

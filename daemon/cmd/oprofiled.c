@@ -77,6 +77,7 @@ static const struct poptOption options_table[] = {
 };
 
 struct invocation {
+	struct cli_options options;
 	struct settings settings;
 	struct replay_request replay;
 	bool has_own_events;
@@ -132,23 +133,11 @@ static struct op_error *handle_option(void *state, int option, const char *value
 		return add_events(invocation, value);
 	case OPTION_CONFIG:
 		return daemonrc_read(value, &invocation->settings);
-	case OPTION_FOREGROUND:
-		invocation->foreground = true;
-		return NULL;
-	case OPTION_PAUSED:
-		invocation->paused = true;
-		return NULL;
-	case OPTION_VERSION:
-		invocation->version = true;
-		return NULL;
 	case OPTION_REPLAY:
 		invocation->replay.path = value;
 		return NULL;
 	case OPTION_COOKIES:
 		invocation->replay.cookies = value;
-		return NULL;
-	case OPTION_BIG_ENDIAN:
-		invocation->replay.big_endian = true;
 		return NULL;
 	case OPTION_WORD_SIZE:
 		if (strcmp(value, "4") != 0 && strcmp(value, "8") != 0)
@@ -163,12 +152,18 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	default:
 		if (option < SETTING_COUNT)
 			return settings_apply(&invocation->settings, option, value);
-		OP_TRY(cli_parse_number("each --separate-* option", value, 0, 1, &number));
-		invocation->settings.counting.separation &= ~(uint32_t)(option - OPTION_SEPARATE);
-		invocation->settings.counting.separation |=
-			(uint32_t)(option - OPTION_SEPARATE) * (uint32_t)number;
-		return NULL;
 	}
+	invocation->foreground |= option == OPTION_FOREGROUND;
+	invocation->paused |= option == OPTION_PAUSED;
+	invocation->version |= option == OPTION_VERSION;
+	invocation->replay.big_endian |= option == OPTION_BIG_ENDIAN;
+	if (option < OPTION_SEPARATE)
+		return NULL;
+	OP_TRY(cli_parse_number("each --separate-* option", value, 0, 1, &number));
+	invocation->settings.counting.separation &= ~(uint32_t)(option - OPTION_SEPARATE);
+	if (number)
+		invocation->settings.counting.separation |= (uint32_t)(option - OPTION_SEPARATE);
+	return NULL;
 }
 
 static struct op_error *replay(const struct invocation *invocation)
@@ -249,8 +244,7 @@ static struct op_error *open_source(const struct settings *settings, struct sour
 	if (settings->source == SOURCE_MODULE)
 		return module_source_open(&settings->sampling, true, source);
 	if (settings->source == SOURCE_AUTO) {
-		/* The module's capture has no stack contents, so it is preferred where it can
-		 * serve. */
+		/* A capture prefers the module, whose stream holds no stack contents. */
 		OP_AUTO(op_error_destroy)
 		struct op_error *obstacle =
 			module_source_open(&settings->sampling, settings->capture, source);
@@ -280,7 +274,7 @@ static struct op_error *serve(const struct invocation *invocation)
 	cli_warn_of(recorder_check_room(recorder));
 	OP_TRY(open_source(&invocation->settings, &recorder->source));
 	OP_TRY(channel_listen(session_dir, &listener));
-	/* In the foreground it fails instead, so that a service manager starts it afresh. */
+	/* In the foreground the daemon fails instead, so that a service manager restarts it. */
 	recorder->outlives_directory = !invocation->foreground;
 
 	struct op_error *error = recorder_confine(recorder, 0, address.sun_path);
@@ -296,22 +290,21 @@ static struct op_error *serve(const struct invocation *invocation)
 	return error;
 }
 
-static struct op_error *run(struct invocation *invocation, struct cli_options *options, int argc,
-			    char **argv)
+static struct op_error *run(struct invocation *invocation, int argc, char **argv)
 {
 	const struct replay_request *request = &invocation->replay;
 
-	OP_TRY(cli_options_parse(options,
+	OP_TRY(cli_options_parse(&invocation->options,
 				 &(struct cli_syntax){ options_table, .handle = handle_option },
 				 argc, argv, invocation));
 	if (invocation->version) {
 		cli_print_version();
 		return NULL;
 	}
-	if (*options->arguments)
+	if (*invocation->options.arguments)
 		return op_error_create(OP_ERROR_INVALID,
 				       "'%s' is not an option; see 'oprofiled --help'",
-				       *options->arguments);
+				       *invocation->options.arguments);
 	OP_TRY(settings_check(&invocation->settings));
 	if (request->path)
 		return replay(invocation);
@@ -325,10 +318,9 @@ static struct op_error *run(struct invocation *invocation, struct cli_options *o
 int main(int argc, char **argv)
 {
 	struct invocation invocation = { 0 };
-	struct cli_options options = { 0 };
-	struct op_error *error = run(&invocation, &options, argc, argv);
+	struct op_error *error = run(&invocation, argc, argv);
 
 	settings_deinit(&invocation.settings);
-	cli_options_deinit(&options);
+	cli_options_deinit(&invocation.options);
 	return cli_finish(error, 1);
 }

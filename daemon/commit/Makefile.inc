@@ -5,11 +5,7 @@ daemon_librecorder_la_SOURCES += \
 	daemon/commit/image_cache.c \
 	daemon/commit/image_cache.h \
 	daemon/commit/image_copy.c \
-	daemon/commit/image_copy.h \
-	daemon/commit/image_use.c \
-	daemon/commit/image_use.h \
 	daemon/commit/kernel_frames.c \
-	daemon/commit/kernel_frames.h \
 	daemon/commit/naming.c \
 	daemon/commit/naming.h \
 	daemon/commit/retention.c \

@@ -10,7 +10,7 @@
 #define MOST_SLICES_WAITING 8
 #define COMMITS_PER_TRIM 8
 
-/* It has an image to prepare, or a slice to commit. */
+/* An item of the queue: an image to prepare, or a slice to commit. */
 struct item {
 	STAILQ_ENTRY(item) link;
 	struct image *image;
@@ -20,6 +20,7 @@ struct item {
 struct committer {
 	struct session *session;
 	pthread_t thread;
+	bool holds_up_source;
 	unsigned int commits;
 
 	/* Guards the rest. */
@@ -27,9 +28,8 @@ struct committer {
 	pthread_cond_t changed;
 	STAILQ_HEAD(, item) items;
 	unsigned int waiting_slices;
-	/* Of the last commit. Only the commit thread changes it. */
+	/* The last commit's error. Only the commit thread changes it. */
 	struct op_error *failure;
-	uint64_t flushes;
 	/* The flush to pause at, or 0; and when the flush ended at which the thread last paused. */
 	uint64_t pause_at;
 	int64_t paused_ns;
@@ -98,7 +98,7 @@ static void *run(void *state)
 
 	for (struct item *item; (item = await_item(committer)); item_destroy(item)) {
 		if (item->image) {
-			/* If this fails, the slice that has the image tries again, and tells. */
+			/* If this fails, the slice that has the image tries again, and warns. */
 			op_error_destroy(session_prepare_image(committer->session, item->image));
 			continue;
 		}
@@ -172,54 +172,33 @@ static struct op_error *offer_image(void *committer, struct image *image)
 	return enqueue(committer, image, NULL);
 }
 
-static bool find_room(struct committer *committer, bool waits)
+static bool has_room(void *state)
 {
+	struct committer *committer = state;
+
 	pthread_mutex_lock(&committer->lock);
-	while (waits && committer->waiting_slices >= MOST_SLICES_WAITING)
+	while (committer->holds_up_source && committer->waiting_slices >= MOST_SLICES_WAITING)
 		pthread_cond_wait(&committer->changed, &committer->lock);
 
-	bool has_room = committer->waiting_slices < MOST_SLICES_WAITING;
+	bool is_full = committer->waiting_slices >= MOST_SLICES_WAITING;
 
 	pthread_mutex_unlock(&committer->lock);
-	return has_room;
-}
-
-static bool has_room(void *committer)
-{
-	return find_room(committer, false);
-}
-
-static bool await_room(void *committer)
-{
-	return find_room(committer, true);
+	return !is_full;
 }
 
 struct slice_sink committer_sink(struct committer *committer, bool holds_up_source)
 {
-	return (struct slice_sink){ submit, holds_up_source ? await_room : has_room, offer_image,
-				    committer };
+	committer->holds_up_source = holds_up_source;
+	return (struct slice_sink){ submit, has_room, offer_image, committer };
 }
 
-static uint64_t resume(struct committer *committer, bool pauses_again)
+void committer_resume(struct committer *committer, uint64_t pause_at)
 {
 	pthread_mutex_lock(&committer->lock);
-
-	uint64_t flush = committer->pause_at = pauses_again ? ++committer->flushes : 0;
-
+	committer->pause_at = pause_at;
 	committer->is_paused = false;
 	pthread_cond_broadcast(&committer->changed);
 	pthread_mutex_unlock(&committer->lock);
-	return flush;
-}
-
-void committer_resume(struct committer *committer)
-{
-	resume(committer, false);
-}
-
-uint64_t committer_pause_at_flush(struct committer *committer)
-{
-	return resume(committer, true);
 }
 
 bool committer_await_pause(struct committer *committer, int64_t timeout_ns, int64_t *end_ns)

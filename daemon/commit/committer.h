@@ -22,10 +22,8 @@ void committer_destroy(struct committer *committer);
 /* With `holds_up_source`, which is for a replay, has_room() waits until there is room. */
 struct slice_sink committer_sink(struct committer *committer, bool holds_up_source);
 
-void committer_resume(struct committer *committer);
-
-/* Resumes, and returns the number for a flush. The thread pauses after that flush's last slice. */
-uint64_t committer_pause_at_flush(struct committer *committer);
+/* Unless `pause_at` is 0, the thread pauses after the last slice of the flush with that number. */
+void committer_resume(struct committer *committer, uint64_t pause_at);
 
 /* False if the thread has not paused within that time. `*end_ns` gets the end of the flush. */
 bool committer_await_pause(struct committer *committer, int64_t timeout_ns, int64_t *end_ns);

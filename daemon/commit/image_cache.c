@@ -9,7 +9,6 @@
 #include <sys/file.h>
 
 #include "cli/message.h"
-#include "daemon/commit/image_copy.h"
 #include "daemon/commit/rotation.h"
 #include "daemon/system/broker.h"
 #include "libop/base/clock.h"
@@ -20,6 +19,11 @@
 #include "libop/store/layout.h"
 #include "libop/store/profile.h"
 
+#define BYTES_PER_SAMPLE (UINT64_C(8) << 10)
+/* A user's file of up to this size is copied at its first sample, before it can be overwritten. */
+#define SMALL_FILE (UINT64_C(1) << 20)
+/* A system that keeps replacing its programs must not make the table grow without end. */
+#define MOST_IMAGES 4096
 #define LARGEST_SYSTEM_COPY (UINT64_C(4) << 20)
 #define LARGEST_UNEARNED_COPY (UINT64_C(4) << 20)
 #define MOST_EARLY_BYTES (UINT64_C(64) << 20)
@@ -29,6 +33,17 @@
 
 OP_DEFINE_AUTO(DIR, closedir)
 
+/* The samples of all images with one identity and size, so that a program's short runs add up. */
+struct image_use {
+	uint64_t key;
+	uint64_t samples;
+	enum {
+		COPY_UNDECIDED,
+		COPY_KEPT,
+		COPY_RULED_OUT
+	} copy;
+};
+
 void image_cache_init(struct image_cache *cache, const struct session_dir *dir,
 		      struct op_store_limits limits)
 {
@@ -36,7 +51,7 @@ void image_cache_init(struct image_cache *cache, const struct session_dir *dir,
 		(struct image_cache){ dir, retention_cache_bytes(limits), .may_evict = limits.bytes,
 				      /* File times run up to a tick behind the clock. */
 				      .opened_ns = op_clock_ns(CLOCK_REALTIME) - OP_NS_PER_SECOND };
-	image_uses_init(&cache->uses);
+	cache->uses = OP_TABLE_INIT_KEYED(struct image_use, key);
 }
 
 void image_cache_deinit(struct image_cache *cache)
@@ -44,7 +59,8 @@ void image_cache_deinit(struct image_cache *cache)
 	op_vector_for_each(copy, &cache->temporary)
 		unlinkat(cache->dir->images, copy->name, 0);
 	op_vector_deinit(&cache->temporary);
-	image_uses_deinit(&cache->uses);
+	op_table_deinit(&cache->uses);
+	free(cache->program);
 }
 
 static bool next_file(DIR *listing, const char **name, struct stat *status)
@@ -90,17 +106,10 @@ static struct op_error *add_copies_of(const struct session_dir *dir, const char 
 }
 
 struct spare_copy {
-	int64_t used_ns;
+	uint64_t used_ns;
 	uint64_t size;
 	uint32_t name;
 };
-
-static int compare_last_use(const void *left, const void *right)
-{
-	const struct spare_copy *a = left, *b = right;
-
-	return (a->used_ns > b->used_ns) - (a->used_ns < b->used_ns);
-}
 
 static int open_copy(const struct session_dir *dir, const char *name)
 {
@@ -116,7 +125,7 @@ static bool remove_unless_mapped(const struct session_dir *dir, const char *name
 	       unlinkat(dir->images, name, 0) == 0;
 }
 
-/* Removes `bytes`, the longest unused first. `evicts_own` includes the recorded session's. */
+/* Frees `bytes`, the longest unused copy first. `evicts_own` includes the recorded session's. */
 static struct op_error *prune(const struct session_dir *dir, int64_t before_ns, bool evicts_own,
 			      uint64_t bytes)
 {
@@ -140,17 +149,16 @@ static struct op_error *prune(const struct session_dir *dir, int64_t before_ns, 
 	size_t needed_count = op_string_pool_count(&names);
 
 	for (const char *name; sessions && next_file(copies, &name, &status);) {
-		/* The modification time. Each of root's recorders renews the change time. */
+		/* Not the change time, which each of root's recorders renews. */
 		int64_t used_ns = op_timespec_ns(status.st_mtim);
 
 		OP_TRY(op_string_pool_add(&names, name, &id));
 		if (is_name_of_cached_image(name) && id >= needed_count && used_ns < before_ns)
-			OP_TRY(op_vector_push(
-				&spare,
-				(struct spare_copy){ used_ns, (uint64_t)status.st_size, id }));
+			OP_TRY(op_vector_push(&spare,
+					      (struct spare_copy){ (uint64_t)OP_MAX(used_ns, 0),
+								   (uint64_t)status.st_size, id }));
 	}
-	if (spare.count)
-		qsort(spare.items, spare.count, sizeof(*spare.items), compare_last_use);
+	op_vector_sort(&spare, op_compare_keys);
 	op_vector_for_each(copy, &spare)
 		if (bytes && remove_unless_mapped(dir, op_string_pool_text(&names, copy->name)))
 			bytes -= OP_MIN(bytes, copy->size);
@@ -202,7 +210,91 @@ static struct op_error *make_room(struct image_cache *cache, uint64_t size)
 	return excess ? op_error_create(OP_ERROR_SYSTEM, "the disk is nearly full") : NULL;
 }
 
-/* The file that is at the image's path, if it is still the one that was sampled. Or -1. */
+/* The entry is valid until the next call. NULL means no memory. */
+static struct image_use *find_use(struct image_cache *cache, const struct named_image *named)
+{
+	const char *identity = named->loaded.identity;
+	uint64_t key = op_hash_bytes(identity, strlen(identity)) + named->image->size;
+
+	if (cache->uses.count == MOST_IMAGES && !op_table_find(&cache->uses, &key))
+		op_table_deinit(&cache->uses);
+	return op_table_insert(&cache->uses, &key, NULL);
+}
+
+/* A sample counts for each image in its stack. */
+static struct op_error *count_samples(struct image_cache *cache, const struct slice *slice)
+{
+	OP_AUTO_FREE uint64_t *by_stack =
+		calloc(OP_STACK_ROOTS + slice->stacks.count, sizeof(*by_stack));
+	OP_AUTO_FREE uint64_t *by_image = calloc(slice->images.count + 1, sizeof(*by_image));
+	uint64_t total = 0;
+
+	if (!by_stack || !by_image)
+		return op_error_no_memory();
+	op_table_for_each(struct op_count, count, &slice->counts) {
+		by_stack[count->stack] += count->samples;
+		total += count->samples;
+	}
+	/* A parent has the lower number, so each stack has its callees' samples by its turn. */
+	for (size_t i = slice->stacks.count; i-- > 0;) {
+		const struct slice_stack *stack = op_table_at(&slice->stacks, i);
+		const struct slice_stack *caller =
+			stack->parent < OP_STACK_ROOTS ?
+				NULL :
+				op_table_at(&slice->stacks, stack->parent - OP_STACK_ROOTS);
+
+		by_stack[stack->parent] += by_stack[OP_STACK_ROOTS + i];
+		if (!caller || caller->image != stack->image)
+			by_image[stack->image] += by_stack[OP_STACK_ROOTS + i];
+	}
+	cache->total_samples += total;
+	for (size_t i = 0; i < slice->images.count; i++) {
+		const struct named_image *named = named_image_of(slice->images.items[i]);
+
+		if (!named->loaded.segment_count)
+			continue;
+
+		struct image_use *use = find_use(cache, named);
+
+		if (!use)
+			return op_error_no_memory();
+		/* A stack that leaves an image and comes back has counted twice. */
+		use->samples += OP_MIN(by_image[i], total);
+	}
+	return NULL;
+}
+
+/* Whether the path is in a folder that a package manager fills. */
+static bool is_system_file(const struct image *image)
+{
+	static const char *const folders[] = { "/usr/",	   "/lib/", "/lib32/", "/lib64/",
+					       "/libx32/", "/bin/", "/sbin/" };
+
+	/* Containers commonly build in /usr/src/app. */
+	if (op_text_after(image->path, "/usr/local/") || op_text_after(image->path, "/usr/src/"))
+		return false;
+	for (size_t i = 0; i < OP_COUNT_OF(folders); i++)
+		if (op_text_after(image->path, folders[i]))
+			return true;
+	return false;
+}
+
+static bool earns_copy(const struct image_cache *cache, const struct image_use *use,
+		       const struct image *image)
+{
+	const char *program = cache->program;
+
+	if (image->size / BYTES_PER_SAMPLE < use->samples ||
+	    (program && strcmp(program, image->path) == 0))
+		return true;
+	if (is_system_file(image))
+		return false;
+	/* What a command spends 1% of its samples in is its user's work, even behind a script. */
+	return image->size <= SMALL_FILE ||
+	       (cache->has_target && use->samples > cache->total_samples / 100);
+}
+
+/* Opens the file at the image's path, if that is still the one that was sampled. Or returns -1. */
 static int open_again(const struct image *image)
 {
 	OP_AUTO_CLOSE int fd = -1;
@@ -232,7 +324,7 @@ static struct op_error *keep(struct image_cache *cache, const struct named_image
 	if (fstat(original, &status) < 0)
 		return NULL;
 	/* A large file of the system's can be had again from its package. */
-	if (!cache->keeps_everything && image_is_system_file(named->image) &&
+	if (!cache->keeps_everything && is_system_file(named->image) &&
 	    image_is_at_its_path(named->image, &status) &&
 	    (named->image->size > LARGEST_SYSTEM_COPY || cache->bytes > cache->limit / 4))
 		return NULL;
@@ -264,12 +356,11 @@ static void make_permanent(struct image_cache *cache, const char *name)
 				cache->temporary.items[--cache->temporary.count];
 }
 
-/* `is_due` copies it however few its samples are. */
+/* Decides on a copy of the image, and makes it. With `is_due`, few samples are enough. */
 static struct op_error *settle(struct image_cache *cache, struct named_image *named,
 			       struct image_use *use, bool is_due)
 {
-	bool is_earned =
-		cache->keeps_everything || image_uses_earn_copy(&cache->uses, use, named->image);
+	bool is_earned = cache->keeps_everything || earns_copy(cache, use, named->image);
 	bool decides = use->copy == COPY_UNDECIDED && (is_due || is_earned);
 	bool locks = cache->images_expire && named->copy_fd < 0;
 	OP_AUTO_FREE char *path = NULL;
@@ -308,7 +399,7 @@ static bool offer(struct image_cache *cache, struct named_image *named, bool is_
 	if (!cache->dir || cache->dir->images < 0 || !named->loaded.segment_count)
 		return false;
 
-	struct image_use *use = image_uses_find(&cache->uses, named);
+	struct image_use *use = find_use(cache, named);
 	OP_AUTO(op_error_destroy)
 	struct op_error *error = use ? settle(cache, named, use, is_due) : op_error_no_memory();
 
@@ -327,7 +418,7 @@ static void copy_early(struct image_cache *cache, const struct named_image *name
 
 	op_vector_for_each(copy, &cache->temporary)
 		bytes += copy->size;
-	if (cache->uses.has_target && !image_is_system_file(named->image) &&
+	if (cache->has_target && !is_system_file(named->image) &&
 	    bytes <= OP_MIN(MOST_EARLY_BYTES, cache->limit / 4) &&
 	    !excess_with(cache, named->image->size) &&
 	    op_succeeds(op_layout_cached_image(cache->dir->path, named->loaded.identity, &path)) &&
@@ -362,7 +453,7 @@ struct op_error *image_cache_follow(struct image_cache *cache, const struct slic
 {
 	if (!cache->dir)
 		return NULL;
-	OP_TRY(image_uses_count(&cache->uses, slice));
+	OP_TRY(count_samples(cache, slice));
 	op_vector_for_each(each, &slice->images) {
 		struct named_image *named = named_image_of(*each);
 		bool is_undecided = offer(cache, named, false);
@@ -375,14 +466,21 @@ struct op_error *image_cache_follow(struct image_cache *cache, const struct slic
 	return NULL;
 }
 
+/* Copies may have been removed, so each image is to be looked at again. */
+static void start_over(struct image_cache *cache)
+{
+	measure(cache);
+	op_table_for_each(struct image_use, use, &cache->uses)
+		use->copy = COPY_UNDECIDED;
+}
+
 void image_cache_let_go(struct image_cache *cache)
 {
 	if (!cache->dir)
 		return;
 	op_error_destroy(
 		image_cache_prune(cache->dir, op_clock_ns(CLOCK_REALTIME) - UNCOMMITTED_NS));
-	measure(cache);
-	image_uses_unsettle(&cache->uses);
+	start_over(cache);
 	cache->has_warned = false;
 }
 
@@ -390,8 +488,7 @@ void image_cache_take_stock(struct image_cache *cache)
 {
 	if (!cache->dir)
 		return;
-	measure(cache);
-	image_uses_unsettle(&cache->uses);
+	start_over(cache);
 	cache->is_full = false;
 
 	uint64_t before = cache->bytes;

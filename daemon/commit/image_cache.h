@@ -3,12 +3,12 @@
 #ifndef OP_DAEMON_COMMIT_IMAGE_CACHE_H
 #define OP_DAEMON_COMMIT_IMAGE_CACHE_H
 
-#include "daemon/commit/image_use.h"
+#include "daemon/aggregate/slice.h"
+#include "daemon/commit/naming.h"
 #include "daemon/commit/retention.h"
 #include "daemon/commit/session_dir.h"
 
-/* A copy that is removed when the recorder ends, unless its image has had enough samples by then.
- */
+/* A copy that is removed when the recorder ends, unless its image has enough samples by then. */
 struct temporary_copy {
 	char name[OP_IDENTITY_SIZE];
 	uint64_t size;
@@ -25,7 +25,13 @@ struct image_cache {
 
 	/* The source frees an image once nothing maps it, so an image may hold descriptors. */
 	bool images_expire;
-	struct image_uses uses;
+	/* The recording is of a command or a process, and not of the whole system. */
+	bool has_target;
+	/* The path of the profiled program, or NULL. Owned. Another thread sets it. */
+	char *_Atomic program;
+	/* Of struct image_use, which tells whether a copy of an image is worth its size. */
+	struct op_table uses;
+	uint64_t total_samples;
 	OP_VECTOR(struct temporary_copy) temporary;
 	/* Pruning has not made enough room, so it is not tried for each further image. */
 	bool is_full;
@@ -65,5 +71,13 @@ OP_MUST_CHECK struct op_error *image_cache_evict(struct image_cache *cache, uint
  * and above, a session that operf has displaced needs none, and those of running programs stay.
  */
 OP_MUST_CHECK struct op_error *image_cache_prune(const struct session_dir *dir, int64_t before_ns);
+
+/* Whether the image's path leads this process to the file with that status. */
+bool image_is_at_its_path(const struct image *image, const struct stat *status);
+
+/* Copies the image's open file `original`, which has that `status`. The copy appears only whole. */
+OP_MUST_CHECK struct op_error *image_copy_write(const struct session_dir *dir,
+						const struct image *image, int original,
+						const struct stat *status, const char *name);
 
 #endif

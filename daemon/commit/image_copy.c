@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "daemon/commit/image_copy.h"
+/* Writes one copy into the image cache, for no reader who could not read the original. */
+#include "daemon/commit/image_cache.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,8 +20,7 @@ bool image_is_at_its_path(const struct image *image, const struct stat *status)
 {
 	struct stat there;
 
-	return stat(image->path, &there) == 0 && there.st_dev == status->st_dev &&
-	       there.st_ino == status->st_ino;
+	return stat(image->path, &there) == 0 && op_file_is_same(&there, status);
 }
 
 static bool lets_everyone(const char *path, mode_t rights)

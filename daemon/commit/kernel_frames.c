@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "daemon/commit/kernel_frames.h"
+/* Turns the kernel's addresses into named offsets, so that none is stored as it was in memory. */
+#include "daemon/commit/naming.h"
 
 #include <string.h>
 
@@ -11,7 +12,6 @@ void kernel_frames_deinit(struct kernel_frames *frames)
 	image_release(frames->image);
 	kernel_map_destroy(frames->map);
 	kernel_map_destroy(frames->former);
-	*frames = (struct kernel_frames){ 0 };
 }
 
 static struct op_error *reload(struct kernel_frames *frames)
@@ -22,7 +22,6 @@ static struct op_error *reload(struct kernel_frames *frames)
 	kernel_map_destroy(frames->former);
 	frames->former = frames->map;
 	frames->map = map;
-	frames->last_part = NULL;
 	return NULL;
 }
 
@@ -40,7 +39,6 @@ void kernel_frames_end_slice(struct kernel_frames *frames)
 {
 	kernel_map_destroy(op_steal(frames->former));
 	frames->checked_in_this_slice = false;
-	frames->last_part = NULL;
 }
 
 static struct op_error *store_label(struct op_store *store, const char *label, uint32_t *id)
@@ -50,28 +48,23 @@ static struct op_error *store_label(struct op_store *store, const char *label, u
 	return op_store_image(store, &image, id);
 }
 
-static struct op_error *store_part(struct kernel_frames *frames, struct op_store *store,
-				   const struct kernel_part *part, uint32_t *id)
+static struct op_error *store_part(struct op_store *store, const struct kernel_part *part,
+				   uint32_t *id)
 {
-	if (part != frames->last_part) {
-		struct op_stored_image image = { .kind = part->is_module ? OP_IMAGE_MODULE :
-									   OP_IMAGE_KERNEL,
-						 .identity = part->identity,
-						 .path = part->name,
-						 .size = part->end - part->start,
-						 .tgid = OP_NONE };
+	struct op_stored_image image = { .kind = part->is_module ? OP_IMAGE_MODULE :
+								   OP_IMAGE_KERNEL,
+					 .identity = part->identity,
+					 .path = part->name,
+					 .size = part->end - part->start,
+					 .tgid = OP_NONE };
 
-		OP_TRY(op_store_image(store, &image, &frames->last_part_id));
-		frames->last_part = part;
-	}
-	*id = frames->last_part_id;
-	return NULL;
+	return op_store_image(store, &image, id);
 }
 
 struct op_error *kernel_frames_store_core(struct kernel_frames *frames, struct op_store *store,
 					  uint32_t *id)
 {
-	return frames->map ? store_part(frames, store, kernel_map_core(frames->map), id) :
+	return frames->map ? store_part(store, kernel_map_core(frames->map), id) :
 			     store_label(store, UNNAMED_KERNEL_LABEL, id);
 }
 
@@ -116,7 +109,7 @@ struct op_error *kernel_frames_store(struct kernel_frames *frames, struct op_sto
 	if (frames->map && find_place(frames, image, address, &place)) {
 		is_in_core = !place.part->is_module;
 		frame.offset = address - place.part->start;
-		OP_TRY(store_part(frames, store, place.part, &frame.image));
+		OP_TRY(store_part(store, place.part, &frame.image));
 	} else {
 		place.name = NULL;
 		OP_TRY(store_label(store,

@@ -7,6 +7,7 @@
 #define OP_DAEMON_COMMIT_NAMING_H
 
 #include "daemon/process/image.h"
+#include "daemon/system/kernel_map.h"
 #include "libop/store/writer.h"
 #include "libop/symbolizer/client.h"
 
@@ -19,9 +20,10 @@ struct named_image {
 	int fd;
 	/* The image may yet be copied and its path does not lead to it, so `fd` stays open. */
 	bool keeps_fd;
-	/* Its copy in the image cache, with a lock that keeps that from being pruned. Or -1. */
+	/* The image's copy in the cache, locked so that it is not pruned. Or -1. */
 	int copy_fd;
-	/* Its number in the store with that serial number. */
+	/* `store_id` is the image's number in the store, while the session has this serial number.
+	 */
 	uint64_t store_serial;
 	uint32_t store_id;
 };
@@ -48,5 +50,37 @@ OP_MUST_CHECK struct op_error *named_image_store_names(struct named_image *named
 						       const char *session_dir,
 						       const uint64_t *offsets, size_t count,
 						       struct op_store *store);
+
+/* The state of kernel_frames.c, which names addresses in the kernel. All zeros is a valid start. */
+struct kernel_frames {
+	/* The source makes another kernel image each time that a module is loaded. */
+	bool are_loads_announced;
+	/* The image that `map` was loaded for. */
+	struct image *image;
+	struct kernel_map *map;
+	/* The map before, for a module that was unloaded between its samples and their commit. */
+	struct kernel_map *former;
+	bool checked_in_this_slice;
+};
+
+void kernel_frames_deinit(struct kernel_frames *frames);
+
+/*
+ * Loads the symbols for a kernel image. `missing` is NULL, or the host's reason for having none,
+ * which is returned. After an error the image's samples stay unnamed.
+ */
+OP_MUST_CHECK struct op_error *kernel_frames_prepare(struct kernel_frames *frames,
+						     struct image *image, struct op_error *missing);
+
+void kernel_frames_end_slice(struct kernel_frames *frames);
+
+/* The kernel proper, as the application of a kernel thread. */
+OP_MUST_CHECK struct op_error *kernel_frames_store_core(struct kernel_frames *frames,
+							struct op_store *store, uint32_t *id);
+
+OP_MUST_CHECK struct op_error *kernel_frames_store(struct kernel_frames *frames,
+						   struct op_store *store,
+						   const struct image *image, uint64_t address,
+						   uint32_t *frame_id);
 
 #endif

@@ -8,9 +8,6 @@
 #include <strings.h>
 #include <sys/statvfs.h>
 
-#include "cli/message.h"
-#include "libop/base/clock.h"
-
 #define MEBIBYTE (UINT64_C(1) << 20)
 #define SMALLEST_SIZE MEBIBYTE
 #define LARGEST_SIZE (UINT64_C(1) << 50)
@@ -141,38 +138,4 @@ struct disk_room retention_disk_room(int fd)
 	return (struct disk_room){ (uint64_t)disk.f_bavail * disk.f_frsize,
 				   OP_MIN((uint64_t)disk.f_blocks * disk.f_frsize / 20,
 					  LARGEST_RESERVE) };
-}
-
-/* A short --keep drops something every second, which must not fill the log. */
-#define TELLING_PAUSE_NS (600 * OP_NS_PER_SECOND)
-
-void retention_report_flush(struct retention_report *report)
-{
-	for (size_t i = 0; i < OP_COUNT_OF(report->untold); i++) {
-		OP_AUTO_BUFFER struct op_buffer text = { 0 };
-
-		if (!report->untold[i].option)
-			continue;
-		op_dropped_describe(&report->untold[i], &text);
-		cli_note("%s", op_buffer_text(&text));
-		report->untold[i] = (struct op_dropped){ 0 };
-		report->told_ns = op_clock_ns(CLOCK_MONOTONIC);
-	}
-}
-
-bool retention_apply(struct op_store *store, struct op_store_limits limits,
-		     struct retention_report *report)
-{
-	struct op_trim trim;
-	OP_AUTO(op_error_destroy)
-	struct op_error *error = op_store_trim(store, limits, &trim);
-
-	if (error && !report->is_failing)
-		cli_warn("%s", error->message);
-	report->is_failing = error;
-	for (size_t i = 0; i < OP_COUNT_OF(report->untold); i++)
-		op_dropped_add(&report->untold[i], &trim.dropped[i]);
-	if (!report->told_ns || op_clock_ns(CLOCK_MONOTONIC) - report->told_ns >= TELLING_PAUSE_NS)
-		retention_report_flush(report);
-	return trim.renumbered;
 }

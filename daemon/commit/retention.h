@@ -8,7 +8,7 @@
 OP_MUST_CHECK struct op_error *retention_parse_size(const char *text, uint64_t *bytes);
 OP_MUST_CHECK struct op_error *retention_parse_age(const char *text, uint64_t *seconds);
 
-/* In the largest unit that is exact. */
+/* A size or an age, written in the largest unit that is exact. */
 struct retention_text {
 	char text[24];
 };
@@ -33,20 +33,5 @@ struct disk_room {
 };
 
 struct disk_room retention_disk_room(int fd);
-
-/* What a session's limits have cost, until that is told to the log. All zeros is a valid start. */
-struct retention_report {
-	/* As in struct op_trim. */
-	struct op_dropped untold[2];
-	int64_t told_ns;
-	bool is_failing;
-};
-
-/* After a commit: holds the store to the limits. True if it has given everything new numbers. */
-bool retention_apply(struct op_store *store, struct op_store_limits limits,
-		     struct retention_report *report);
-
-/* Tells the rest, at the end of a run. */
-void retention_report_flush(struct retention_report *report);
 
 #endif

@@ -25,27 +25,25 @@ void rotation_deinit(struct rotation *rotation)
 		op_error_destroy(rotation->steps[i].damage);
 }
 
-static bool is_taken(const struct rotation *rotation, const struct session_dir *dir,
-		     const char *name)
+static bool is_taken(const struct rotation *rotation, const char *name)
 {
 	for (size_t i = 0; i < rotation->planned; i++)
 		if (strcmp(rotation->steps[i].to, name) == 0)
 			return true;
-	return session_dir_has(dir, name);
+	return session_dir_has(rotation->dir, name);
 }
 
-static void name_by_number(const struct rotation *rotation, const struct session_dir *dir,
-			   const char *kind, struct rotation_step *step)
+static void name_by_number(const struct rotation *rotation, const char *kind,
+			   struct rotation_step *step)
 {
 	unsigned int number = 1;
 
 	do
 		snprintf(step->to, sizeof(step->to), "%s-%u", kind, number++);
-	while (is_taken(rotation, dir, step->to));
+	while (is_taken(rotation, step->to));
 }
 
-static void name_by_time(const struct rotation *rotation, const struct session_dir *dir,
-			 time_t start, struct rotation_step *step)
+static void name_by_time(const struct rotation *rotation, time_t start, struct rotation_step *step)
 {
 	bool has_prefix = strcmp(step->from, OP_PREVIOUS_SESSION) != 0;
 	char time[TIME_LENGTH + 1] = "";
@@ -58,7 +56,7 @@ static void name_by_time(const struct rotation *rotation, const struct session_d
 					 has_prefix ? LONGEST_PREFIX : 0, step->from,
 					 has_prefix ? "-" : "", time);
 
-	for (unsigned int number = 2; is_taken(rotation, dir, step->to); number++)
+	for (unsigned int number = 2; is_taken(rotation, step->to); number++)
 		snprintf(step->to + length, sizeof(step->to) - length, ".%u", number);
 }
 
@@ -88,14 +86,14 @@ static struct op_error *read_start(const struct session_dir *dir, const char *na
 	return NULL;
 }
 
-static struct rotation_step choose_name(const struct rotation *rotation,
-					const struct session_dir *dir, const char *name)
+static struct rotation_step choose_name(const struct rotation *rotation, const char *name)
 {
+	const struct session_dir *dir = rotation->dir;
 	struct rotation_step step = { .from = name };
 	time_t start;
 
 	if (session_dir_has_old_samples(dir, name)) {
-		name_by_number(rotation, dir, OLD_SAMPLES_NAME, &step);
+		name_by_number(rotation, "oprofile", &step);
 		return step;
 	}
 
@@ -103,41 +101,42 @@ static struct rotation_step choose_name(const struct rotation *rotation,
 
 	if (error && (error->kind == OP_ERROR_INVALID || error->kind == OP_ERROR_UNSUPPORTED)) {
 		step.damage = op_steal(error);
-		name_by_number(rotation, dir, "unreadable", &step);
+		name_by_number(rotation, "unreadable", &step);
 	} else if (strcmp(name, OP_CURRENT_SESSION) == 0) {
 		strcpy(step.to, OP_PREVIOUS_SESSION);
 	} else {
-		name_by_time(rotation, dir, start, &step);
+		name_by_time(rotation, start, &step);
 	}
 	return step;
 }
 
 void rotation_plan(struct rotation *rotation, const struct session_dir *dir)
 {
+	rotation->dir = dir;
 	if (!session_dir_has(dir, dir->session))
 		return;
 
-	struct rotation_step last = choose_name(rotation, dir, dir->session);
+	struct rotation_step last = choose_name(rotation, dir->session);
 
 	if (session_dir_has(dir, last.to)) {
-		rotation->steps[0] = choose_name(rotation, dir, OP_PREVIOUS_SESSION);
+		rotation->steps[0] = choose_name(rotation, OP_PREVIOUS_SESSION);
 		rotation->planned++;
 	}
 	rotation->steps[rotation->planned++] = last;
 }
 
-struct op_error *rotation_apply(struct rotation *rotation, const struct session_dir *dir)
+struct op_error *rotation_apply(struct rotation *rotation)
 {
 	for (; rotation->done < rotation->planned; rotation->done++) {
 		const struct rotation_step *step = &rotation->steps[rotation->done];
 
-		OP_TRY(session_dir_rename(dir, step->from, step->to));
+		OP_TRY(session_dir_rename(rotation->dir, step->from, step->to));
 	}
-	rotation->name_is_free = !session_dir_has(dir, dir->session);
+	rotation->name_is_free = !session_dir_has(rotation->dir, rotation->dir->session);
 	return NULL;
 }
 
-void rotation_announce(const struct rotation *rotation, const struct session_dir *dir)
+void rotation_announce(const struct rotation *rotation)
 {
 	for (size_t i = 0; i < rotation->done; i++) {
 		const struct rotation_step *step = &rotation->steps[i];
@@ -148,19 +147,30 @@ void rotation_announce(const struct rotation *rotation, const struct session_dir
 			cli_note("%s in %s/" OP_SAMPLES_FOLDER "/%s are kept as session:%s",
 				 rotation_is_displaced(step->to) ? "the samples" :
 								   "OProfile's samples",
-				 dir->path, step->from, step->to);
+				 rotation->dir->path, step->from, step->to);
 	}
 }
 
-struct op_error *rotation_undo(struct rotation *rotation, const struct session_dir *dir)
+struct op_error *rotation_undo(struct rotation *rotation)
 {
 	if (rotation->name_is_free)
-		OP_TRY(session_dir_remove(dir, dir->session));
-	rotation->name_is_free = false;
+		OP_TRY(session_dir_remove(rotation->dir, rotation->dir->session));
 	for (; rotation->done; rotation->done--) {
 		const struct rotation_step *step = &rotation->steps[rotation->done - 1];
 
-		OP_TRY(session_dir_rename(dir, step->to, step->from));
+		OP_TRY(session_dir_rename(rotation->dir, step->to, step->from));
 	}
+	return NULL;
+}
+
+struct op_error *rotation_spare_old_samples(const struct session_dir *dir)
+{
+	OP_SCOPED(rotation_deinit) struct rotation rotation = { 0 };
+
+	if (!session_dir_has_old_samples(dir, dir->session))
+		return NULL;
+	rotation_plan(&rotation, dir);
+	OP_TRY(rotation_apply(&rotation));
+	rotation_announce(&rotation);
 	return NULL;
 }

@@ -12,6 +12,7 @@
 
 /* All zeros renames nothing. */
 struct rotation {
+	const struct session_dir *dir;
 	struct rotation_step {
 		const char *from;
 		char to[NAME_MAX + 1];
@@ -28,15 +29,16 @@ void rotation_deinit(struct rotation *rotation);
 /* Reads the sessions that are in the way, which can take a while, and changes nothing. */
 void rotation_plan(struct rotation *rotation, const struct session_dir *dir);
 
-OP_MUST_CHECK struct op_error *rotation_apply(struct rotation *rotation,
-					      const struct session_dir *dir);
+OP_MUST_CHECK struct op_error *rotation_apply(struct rotation *rotation);
 
 /* Once the recording has begun: tells the user the new names. */
-void rotation_announce(const struct rotation *rotation, const struct session_dir *dir);
+void rotation_announce(const struct rotation *rotation);
 
 /* The recording could not begin, and its session is closed: removes it and restores the names. */
-OP_MUST_CHECK struct op_error *rotation_undo(struct rotation *rotation,
-					     const struct session_dir *dir);
+OP_MUST_CHECK struct op_error *rotation_undo(struct rotation *rotation);
+
+/* If OProfile wrote the session that is to be recorded, renames that one to oprofile-NUMBER. */
+OP_MUST_CHECK struct op_error *rotation_spare_old_samples(const struct session_dir *dir);
 
 /* Whether the name ends in a start time, as that of a displaced session does. */
 bool rotation_is_displaced(const char *name);

@@ -8,7 +8,6 @@
 
 #include "cli/message.h"
 #include "daemon/commit/image_cache.h"
-#include "daemon/commit/kernel_frames.h"
 #include "daemon/system/broker.h"
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
@@ -16,12 +15,14 @@
 
 /* A system that keeps replacing its programs must not bury a report in notes. */
 #define MOST_NOTES 20
-/* While the disk takes nothing. The tables that find all this take about as much again. */
+/* What may wait in memory while writes fail. The intern tables take about as much again. */
 #define MOST_UNWRITTEN_BYTES ((size_t)8 << 20)
 /* With less than this free there is no reserve left to spare, and writes fail by themselves. */
 #define FULL_DISK_BYTES (8 << 10)
 /* At the reserve, even the count of lost samples takes room, so it is stored seldom. */
 #define LOSS_INTERVAL_NS (60 * OP_NS_PER_SECOND)
+/* A short --keep drops something every second, which must not fill the log. */
+#define REPORT_INTERVAL_NS (600 * OP_NS_PER_SECOND)
 
 struct session {
 	struct session_options options;
@@ -44,11 +45,14 @@ struct session {
 	/* On CLOCK_MONOTONIC. The store's times count from it. */
 	int64_t run_start_ns;
 	struct op_string_pool notes;
-	struct retention_report retention;
+	/* What the limits have dropped since the log last said so, as in struct op_trim. */
+	struct op_dropped unreported[2];
+	int64_t reported_ns;
+	bool trimming_fails;
 	struct session_totals totals;
 	/* The disk is down to its reserve, so samples are only counted as lost. */
 	bool is_at_reserve;
-	/* Meanwhile: the time from which those losses have not been stored yet. */
+	/* At the reserve: the time from which the losses have not been stored yet. */
 	int64_t unstored_since_ns;
 };
 
@@ -82,12 +86,26 @@ void session_set_capture(struct session *session, struct session_capture capture
 
 void session_set_program(struct session *session, const char *path)
 {
-	free(atomic_exchange(&session->cache.uses.program, strdup(path)));
+	free(atomic_exchange(&session->cache.program, strdup(path)));
+}
+
+static void report_dropped(struct session *session)
+{
+	for (size_t i = 0; i < OP_COUNT_OF(session->unreported); i++) {
+		OP_AUTO_BUFFER struct op_buffer text = { 0 };
+
+		if (!session->unreported[i].option)
+			continue;
+		op_dropped_describe(&session->unreported[i], &text);
+		cli_note("%s", op_buffer_text(&text));
+		session->unreported[i] = (struct op_dropped){ 0 };
+		session->reported_ns = op_clock_ns(CLOCK_MONOTONIC);
+	}
 }
 
 static void close_store(struct session *session)
 {
-	retention_report_flush(&session->retention);
+	report_dropped(session);
 	op_store_close(op_steal(session->store));
 	op_close(&session->folder);
 	free(op_steal(session->event_ids));
@@ -125,7 +143,7 @@ struct op_error *session_begin_run(struct session *session, const struct op_run 
 	session->run_start_ns = run->monotonic_start_ns;
 	session->cache.images_expire = strcmp(run->source, "perf") == 0;
 	session->kernel.are_loads_announced = strcmp(run->source, "perf") != 0;
-	session->cache.uses.has_target = run->target && *run->target;
+	session->cache.has_target = run->target && *run->target;
 	image_cache_take_stock(&session->cache);
 	session->event_ids = calloc(count + 1, sizeof(*session->event_ids));
 	if (!folder || !session->event_ids)
@@ -142,8 +160,19 @@ static void keep_within_limits(struct session *session)
 {
 	struct op_store_limits limits =
 		retention_of_session(session->options.limits, !session->options.no_image_cache);
+	struct op_trim trim;
+	OP_AUTO(op_error_destroy)
+	struct op_error *error = op_store_trim(session->store, limits, &trim);
 
-	if (!retention_apply(session->store, limits, &session->retention))
+	if (error && !session->trimming_fails)
+		cli_warn("%s", error->message);
+	session->trimming_fails = error;
+	for (size_t i = 0; i < OP_COUNT_OF(session->unreported); i++)
+		op_dropped_add(&session->unreported[i], &trim.dropped[i]);
+	if (!session->reported_ns ||
+	    op_clock_ns(CLOCK_MONOTONIC) - session->reported_ns >= REPORT_INTERVAL_NS)
+		report_dropped(session);
+	if (!trim.renumbered)
 		return;
 	session->store_serial++;
 	image_cache_let_go(&session->cache);
@@ -259,7 +288,7 @@ static struct named_image *image_in(const struct slice *slice, uint32_t number)
 	return named_image_of(slice->images.items[number]);
 }
 
-/* These have the slice's numbers for images. */
+/* Frames whose images have their numbers in the slice, and not those in the store. */
 typedef OP_VECTOR(struct op_frame) frame_list;
 
 static int compare_frames(const void *left, const void *right)
@@ -270,7 +299,7 @@ static int compare_frames(const void *left, const void *right)
 				      OP_COMPARE(a->offset, b->offset);
 }
 
-/* With one request to the symbolizer for each image. */
+/* Names the frames, with one request to the symbolizer for each image. */
 static struct op_error *name_frames(struct session *session, const struct slice *slice,
 				    frame_list *frames)
 {
@@ -438,6 +467,7 @@ static struct op_error *commit_as_lost(struct session *session, const struct sli
 {
 	bool is_first = !session->is_at_reserve;
 
+	OP_TRY(store_losses(session, slice));
 	session->is_at_reserve = true;
 	if (is_first)
 		session->unstored_since_ns = slice->start_ns;
@@ -473,10 +503,8 @@ struct op_error *session_commit(struct session *session, const struct slice *sli
 	op_vector_for_each(image, &slice->images)
 		OP_TRY(session_prepare_image(session, *image));
 	OP_TRY(image_cache_follow(&session->cache, slice));
-	if (is_at_reserve(session)) {
-		OP_TRY(store_losses(session, slice));
+	if (is_at_reserve(session))
 		return commit_as_lost(session, slice);
-	}
 	/* The losses that wait get a slice of their own. If that fails, so will the next commit. */
 	if (session->is_at_reserve)
 		op_error_destroy(write_slice(session, session->unstored_since_ns, slice->start_ns));

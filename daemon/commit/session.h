@@ -22,14 +22,14 @@ struct session_capture {
 	void *state;
 };
 
-/* Of all runs so far. */
+/* The samples of all runs so far. */
 struct session_totals {
 	uint64_t counted;
-	/* Those of the counted that stand for work of which no sample could be taken. */
+	/* Counted samples that stand for work of which no sample could be taken. */
 	uint64_t unsampled;
-	/* Before they came to the session. */
+	/* Samples that were lost before they came to the session. */
 	uint64_t lost;
-	/* Those of the counted that found no room on the disk, nor in memory meanwhile. */
+	/* Counted samples that found no room on the disk, nor in memory meanwhile. */
 	uint64_t lost_to_disk;
 };
 

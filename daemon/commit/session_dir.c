@@ -226,15 +226,6 @@ struct op_error *session_dir_open_log(const struct session_dir *dir, const char 
 	return NULL;
 }
 
-struct op_error *session_dir_retire_log(const struct session_dir *dir, const char *name)
-{
-	OP_AUTO_FREE char *former = op_text_format("%s.old", name);
-
-	if (former && renameat(dir->samples, name, dir->samples, former) == 0)
-		return NULL;
-	return in_samples(dir, op_error_from_errno(errno, "cannot rename %s", name));
-}
-
 void session_dir_prepare_append(const struct session_dir *dir, int folder)
 {
 	if (!access_prepare_append(&dir->access, dir->samples, folder))
@@ -345,21 +336,6 @@ struct op_error *session_dir_save(const struct session_dir *dir, const char *nam
 				       dir->path, name);
 	*saved = has_content(dir);
 	return *saved ? session_dir_rename(dir, OP_CURRENT_SESSION, name) : NULL;
-}
-
-struct op_error *session_dir_spare_old_samples(const struct session_dir *dir, const char *name)
-{
-	char target[32];
-
-	for (unsigned int number = 1; session_dir_has_old_samples(dir, name); number++) {
-		snprintf(target, sizeof(target), OLD_SAMPLES_NAME "-%u", number);
-		if (session_dir_has(dir, target))
-			continue;
-		OP_TRY(session_dir_rename(dir, name, target));
-		cli_note("OProfile's samples in %s/" OP_SAMPLES_FOLDER "/%s are kept as session:%s",
-			 dir->path, name, target);
-	}
-	return NULL;
 }
 
 void session_dir_mark_dump(const struct session_dir *dir)

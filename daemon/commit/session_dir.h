@@ -6,13 +6,8 @@
 #ifndef OP_DAEMON_COMMIT_SESSION_DIR_H
 #define OP_DAEMON_COMMIT_SESSION_DIR_H
 
-#include <stdbool.h>
-
 #include "daemon/broker/access.h"
 #include "libop/store/layout.h"
-
-/* Sessions that OProfile wrote are moved aside to this name and a number. */
-#define OLD_SAMPLES_NAME "oprofile"
 
 struct session_dir {
 	/* For messages. Borrowed. */
@@ -48,7 +43,7 @@ OP_MUST_CHECK struct op_error *session_dir_prepare(struct session_dir *dir, bool
 /* Locks the directory for --save or --reset. Root takes the id of the folders' owner for good. */
 OP_MUST_CHECK struct op_error *session_dir_enter(struct session_dir *dir, const char *path);
 
-/* Makes again what has been removed from the directory since. */
+/* Creates the lock and the folders again, if someone has removed them. */
 OP_MUST_CHECK struct op_error *session_dir_restore(struct session_dir *dir);
 
 /* The directory itself has been removed, which a confined recorder cannot get over. */
@@ -56,10 +51,6 @@ bool session_dir_is_gone(const struct session_dir *dir);
 
 OP_MUST_CHECK struct op_error *session_dir_open_log(const struct session_dir *dir, const char *name,
 						    int *fd);
-
-/* Makes it NAME.old, in place of the last such. */
-OP_MUST_CHECK struct op_error *session_dir_retire_log(const struct session_dir *dir,
-						      const char *name);
 
 /* The folder of the session that is recorded, which is created if need be. */
 OP_MUST_CHECK struct op_error *session_dir_open_current(const struct session_dir *dir, int *fd);
@@ -72,7 +63,7 @@ bool session_dir_has(const struct session_dir *dir, const char *name);
 /* Whether OProfile wrote that session. */
 bool session_dir_has_old_samples(const struct session_dir *dir, const char *name);
 
-/* The rest need the recorded session closed. */
+/* The functions below need the recorded session closed. */
 
 OP_MUST_CHECK struct op_error *session_dir_rename(const struct session_dir *dir, const char *from,
 						  const char *to);
@@ -87,10 +78,6 @@ OP_MUST_CHECK struct op_error *session_dir_check_name(const char *name);
 /* `*saved` is false when the current session has nothing in it. */
 OP_MUST_CHECK struct op_error *session_dir_save(const struct session_dir *dir, const char *name,
 						bool *saved);
-
-/* Moves a session that OProfile wrote out of the way, under a name of its own. */
-OP_MUST_CHECK struct op_error *session_dir_spare_old_samples(const struct session_dir *dir,
-							     const char *name);
 
 /* For scripts that wait for OProfile's sign of a dump. */
 void session_dir_mark_dump(const struct session_dir *dir);

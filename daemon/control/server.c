@@ -67,7 +67,7 @@ static struct op_error *reset(struct recorder *recorder)
 
 	if (!error)
 		error = session_dir_reset(&recorder->directory, first_use_to_spare(recorder));
-	return op_error_first(error, recorder_reopen_session(recorder));
+	return op_error_first(error, recorder_reopen_session(recorder, NULL));
 }
 
 static struct op_error *save(struct recorder *recorder, const char *name, struct op_buffer *answer)
@@ -81,7 +81,7 @@ static struct op_error *save(struct recorder *recorder, const char *name, struct
 	if (!error)
 		error = session_dir_save(&recorder->directory, name, &saved);
 	op_buffer_append_text(answer, saved ? "saved" : "");
-	return op_error_first(error, recorder_reopen_session(recorder));
+	return op_error_first(error, recorder_reopen_session(recorder, NULL));
 }
 
 /* Answers a request that changes nothing, which anyone may make. */
@@ -185,7 +185,7 @@ static struct op_error *take_signal(struct server *server)
 		return NULL;
 	}
 	cli_warn_of(recorder_close_session(server->recorder));
-	return recorder_reopen_session(server->recorder);
+	return recorder_reopen_session(server->recorder, NULL);
 }
 
 static struct op_error *take_turn(struct server *server)

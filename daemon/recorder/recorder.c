@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "cli/message.h"
+#include "daemon/commit/rotation.h"
 #include "daemon/source/file/manifest.h"
 #include "daemon/system/broker.h"
 #include "daemon/system/oprofilefs.h"
@@ -177,7 +178,7 @@ static int64_t wall_offset_now(void)
 	return wall_ns - op_clock_ns(CLOCK_MONOTONIC);
 }
 
-/* Waiting for them could take for ever: a build can leave a compiler's server behind. */
+/* Children that outlive the target are not waited for: a build can leave a server behind. */
 static struct op_error *note_survivors(const struct source *source, const struct tracker *tracker)
 {
 	char name[THREAD_NAME_SIZE], others[32] = "";
@@ -249,13 +250,14 @@ static struct op_error *save_module_statistics(struct recorder *recorder)
 
 /*
  * Has every sample so far committed, and leaves the commit thread paused, unless the error is
- * OP_ERROR_BUSY. Later slices end on the seconds of that offset. `*end_ns` gets where they begin.
+ * OP_ERROR_BUSY. Later slices end on the wall clock's seconds, and begin at `*end_ns`.
  */
 static struct op_error *flush(struct recorder *recorder, int64_t wall_offset_ns, int64_t *end_ns)
 {
-	uint64_t number = committer_pause_at_flush(recorder->committer);
+	uint64_t number = ++recorder->flushes;
 	struct op_error *error = NULL;
 
+	committer_resume(recorder->committer, number);
 	if (recorder->sampler)
 		sampler_flush(recorder->sampler, number, wall_offset_ns);
 	else
@@ -266,7 +268,7 @@ static struct op_error *flush(struct recorder *recorder, int64_t wall_offset_ns,
 			error = end_sampling(recorder);
 			error = op_error_first(error, drain(recorder, number, wall_offset_ns));
 		} else if (recorder->sampler && waited == FLUSH_TIMEOUT_SECONDS) {
-			committer_resume(recorder->committer);
+			committer_resume(recorder->committer, 0);
 			return op_error_create(
 				OP_ERROR_BUSY,
 				"the session has been busy for %d s; see 'dmesg' for a disk that does not answer, and try again",
@@ -295,7 +297,7 @@ static void choose_start(struct recorder *recorder)
 	aggregator_begin(&recorder->pipeline->aggregator, start->time_ns, start->wall_offset_ns);
 }
 
-/* The commit thread is paused. */
+/* The commit thread must be paused. */
 static struct op_error *begin_run(struct recorder *recorder)
 {
 	const struct source *source = recorder->source;
@@ -306,7 +308,7 @@ static struct op_error *begin_run(struct recorder *recorder)
 	run.monotonic_start_ns = recorder->next_run.time_ns;
 	run.wall_start_ns = run.monotonic_start_ns + recorder->wall_offset_ns;
 	OP_TRY(claim_directory(recorder));
-	OP_TRY(session_dir_spare_old_samples(&recorder->directory, recorder->directory.session));
+	OP_TRY(rotation_spare_old_samples(&recorder->directory));
 
 	struct op_error *error = session_begin_run(recorder->session, &run, source->events.items,
 						   source->events.count);
@@ -346,7 +348,7 @@ struct op_error *recorder_start(struct recorder *recorder)
 	struct op_error *error = recorder->is_in_run ? NULL : begin_run(recorder);
 
 	if (!error) {
-		committer_resume(recorder->committer);
+		committer_resume(recorder->committer, 0);
 		if (!recorder->is_sampling)
 			error = start_source(recorder);
 	}
@@ -369,7 +371,7 @@ struct op_error *recorder_dump(struct recorder *recorder)
 		struct op_error *error = flush(recorder, recorder->wall_offset_ns, &(int64_t){ 0 });
 
 		error = op_error_first(error, committer_last_failure(recorder->committer));
-		committer_resume(recorder->committer);
+		committer_resume(recorder->committer, 0);
 		OP_TRY(error);
 	}
 	session_dir_mark_dump(&recorder->directory);
@@ -406,8 +408,7 @@ uint64_t recorder_abandon_session(struct recorder *recorder)
 	return session_abandon_run(recorder->session);
 }
 
-/* `note` is NULL, or a line for the new run. */
-static struct op_error *reopen_session(struct recorder *recorder, const char *note)
+struct op_error *recorder_reopen_session(struct recorder *recorder, const char *note)
 {
 	if (!recorder->is_sampling)
 		return claim_directory(recorder);
@@ -420,13 +421,8 @@ static struct op_error *reopen_session(struct recorder *recorder, const char *no
 				      recorder_stop(recorder));
 	if (note && begins_run)
 		session_note(recorder->session, note);
-	committer_resume(recorder->committer);
+	committer_resume(recorder->committer, 0);
 	return error;
-}
-
-struct op_error *recorder_reopen_session(struct recorder *recorder)
-{
-	return reopen_session(recorder, NULL);
 }
 
 struct op_error *recorder_stop(struct recorder *recorder)
@@ -436,8 +432,7 @@ struct op_error *recorder_stop(struct recorder *recorder)
 	bool was_sampling = recorder->is_sampling;
 
 	error = op_error_first(error, end_sampling(recorder));
-	/* With no run to take them, the samples are dropped, so that a later run does not get them.
-	 */
+	/* With no run open, the samples are dropped, so that a later run does not get them. */
 	if (was_sampling && !recorder->is_in_run)
 		return op_error_first(error, flush(recorder, 0, &(int64_t){ 0 }));
 	return op_error_first(error, recorder_close_session(recorder));
@@ -489,7 +484,7 @@ static struct op_error *follow_wall_clock(struct recorder *recorder)
 		step_ns < 0 ? "set back" : "set ahead, or the machine slept,",
 		(double)llabs(step_ns) / (double)OP_NS_PER_SECOND);
 	cli_warn_of(recorder_close_session(recorder));
-	return reopen_session(recorder, line);
+	return recorder_reopen_session(recorder, line);
 }
 
 static struct op_error *replace_removed_session(struct recorder *recorder)
@@ -499,7 +494,7 @@ static struct op_error *replace_removed_session(struct recorder *recorder)
 	if (is_busy(recorder, error))
 		return NULL;
 	recorder_abandon_session(recorder);
-	return reopen_session(
+	return recorder_reopen_session(
 		recorder,
 		"the session was removed while it was recorded; this one holds only what came after");
 }
@@ -515,13 +510,15 @@ static struct op_error *leave_removed_directory(struct recorder *recorder)
 static void renew_log(struct recorder *recorder)
 {
 	uint64_t most = retention_log_bytes(recorder->settings->session.limits);
+	int folder = recorder->directory.samples;
+	char former[NAME_MAX];
 	struct stat status;
 
 	if (fstat(recorder->log, &status) < 0)
 		return;
-	if (!status.st_nlink ||
-	    (most && (uint64_t)status.st_size > most &&
-	     op_succeeds(session_dir_retire_log(&recorder->directory, recorder->log_name))))
+	snprintf(former, sizeof(former), "%s.old", recorder->log_name);
+	if (!status.st_nlink || (most && (uint64_t)status.st_size > most &&
+				 renameat(folder, recorder->log_name, folder, former) == 0))
 		op_error_destroy(open_log(recorder));
 }
 

@@ -45,6 +45,7 @@ struct recorder {
 		int64_t wall_offset_ns;
 	} next_run;
 	int64_t next_periodic_ns;
+	uint64_t flushes;
 };
 
 /* Takes the session directory's lock. `settings` and `log_name` must outlive the recorder. */
@@ -90,7 +91,8 @@ OP_MUST_CHECK struct op_error *recorder_check_whole(const struct recorder *recor
  */
 OP_MUST_CHECK struct op_error *recorder_close_session(struct recorder *recorder);
 uint64_t recorder_abandon_session(struct recorder *recorder);
-OP_MUST_CHECK struct op_error *recorder_reopen_session(struct recorder *recorder);
+/* `note` is NULL, or a line for the notes of the new run. */
+OP_MUST_CHECK struct op_error *recorder_reopen_session(struct recorder *recorder, const char *note);
 
 #define MOST_OTHER_DESCRIPTORS 18
 

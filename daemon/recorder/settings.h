@@ -63,7 +63,7 @@ enum setting {
 	SETTING_COUNT,
 };
 
-/* Those that opcontrol and oprofiled share. */
+/* The options that opcontrol and oprofiled share. */
 extern struct poptOption settings_options[];
 
 void settings_deinit(struct settings *settings);
@@ -81,4 +81,5 @@ OP_MUST_CHECK struct op_error *settings_check(const struct settings *settings);
 
 const char *settings_session_dir(const struct settings *settings);
 const char *settings_source_name(enum source_choice source);
+
 #endif
