@@ -32,8 +32,6 @@ struct list {
 	struct posix_acl_xattr_entry owner, invoker, group, mask, others;
 };
 
-OP_DEFINE_AUTO(DIR, closedir)
-
 static struct posix_acl_xattr_entry entry(uint16_t tag, unsigned int rights, uint32_t id)
 {
 	return (struct posix_acl_xattr_entry){ htole16(tag), htole16((uint16_t)rights),

@@ -61,8 +61,7 @@ static int rebuild_kept_copy(const char *heading)
 	return open(op_file_link_of(draft).path, O_RDONLY | O_CLOEXEC);
 }
 
-/* Returns -1 on failure. No copy is kept of a file that is mounted over kallsyms, as in some
- * containers. */
+/* Returns -1 on failure, and where another file is mounted over kallsyms, as in containers. */
 static int open_kept_copy(const char *heading)
 {
 	OP_AUTO_CLOSE int kallsyms = open(KALLSYMS, O_RDONLY | O_NONBLOCK | O_CLOEXEC);

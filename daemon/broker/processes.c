@@ -24,8 +24,6 @@
 #define LARGEST_VDSO 65536
 #define LARGEST_STACK 65536
 
-OP_DEFINE_AUTO(DIR, closedir)
-
 struct proc_path {
 	char text[48];
 };
@@ -83,9 +81,9 @@ struct op_error *serve_read_proc(struct exchange *exchange)
 struct op_error *serve_list_tasks(struct exchange *exchange)
 {
 	uint32_t tgid = (uint32_t)op_cursor_varint(&exchange->request);
+	bool is_all = tgid == BROKER_ALL_PROCESSES;
 	OP_AUTO(closedir)
-	DIR *listing =
-		opendir(tgid == BROKER_ALL_PROCESSES ? "/proc" : path_in_proc(tgid, "task").text);
+	DIR *listing = opendir(is_all ? "/proc" : path_in_proc(tgid, "task").text);
 	uint64_t id;
 
 	for (const char *name; (name = op_safe_path_next(listing));)

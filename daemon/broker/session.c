@@ -10,8 +10,6 @@
 #include "libop/base/text.h"
 #include "libop/store/layout.h"
 
-OP_DEFINE_AUTO(DIR, closedir)
-
 struct op_error *run_folder_make(void)
 {
 	/* The session's umask would keep other users from the sockets. */

@@ -133,18 +133,9 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	case BRIEF:
 	case JSON:
 		return set_format(settings, option == JSON ? COUNT_JSON : COUNT_BRIEF);
-	case SEPARATE_CPU:
-		settings->separate_cpu = true;
-		return NULL;
-	case SEPARATE_THREAD:
-		settings->separate_thread = true;
-		return NULL;
 	case OUTPUT_FILE:
 		settings->output_file = value;
-		return NULL;
-	case VERBOSE:
-		settings->verbose = true;
-		return NULL;
+		break;
 	case SHOW_VERSION:
 		cli_print_version();
 		break;
@@ -155,9 +146,13 @@ static struct op_error *handle_option(void *state, int option, const char *value
 		poptPrintUsage(settings->options.context, stdout, 0);
 		break;
 	default:
-		return set_mode(settings, option, value);
+		if (option < EVENTS)
+			return set_mode(settings, option, value);
 	}
-	settings->answered = true;
+	settings->separate_cpu |= option == SEPARATE_CPU;
+	settings->separate_thread |= option == SEPARATE_THREAD;
+	settings->verbose |= option == VERBOSE;
+	settings->answered |= option >= SHOW_VERSION;
 	return NULL;
 }
 

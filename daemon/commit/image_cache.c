@@ -14,9 +14,7 @@
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/safe_path.h"
-#include "libop/base/string_pool.h"
 #include "libop/base/text.h"
-#include "libop/store/layout.h"
 #include "libop/store/profile.h"
 
 #define BYTES_PER_SAMPLE (UINT64_C(8) << 10)
@@ -30,8 +28,6 @@
 #define ROOM_FOR_SAMPLES (UINT64_C(16) << 20)
 /* A copy is made before the session knows of its image. */
 #define UNCOMMITTED_NS (60 * OP_NS_PER_SECOND)
-
-OP_DEFINE_AUTO(DIR, closedir)
 
 /* The samples of all images with one identity and size, so that a program's short runs add up. */
 struct image_use {

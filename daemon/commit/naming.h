@@ -22,8 +22,7 @@ struct named_image {
 	bool keeps_fd;
 	/* The image's copy in the cache, locked so that it is not pruned. Or -1. */
 	int copy_fd;
-	/* `store_id` is the image's number in the store, while the session has this serial number.
-	 */
+	/* The image's number in the store holds while the session has this serial number. */
 	uint64_t store_serial;
 	uint32_t store_id;
 };

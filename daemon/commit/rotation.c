@@ -10,7 +10,6 @@
 #include "libop/base/clock.h"
 #include "libop/base/safe_path.h"
 #include "libop/base/text.h"
-#include "libop/store/layout.h"
 #include "libop/store/profile.h"
 
 /* In UTC, so that names sort by age, and without colons, which FAT and scp do not take. */

@@ -35,8 +35,7 @@ struct session_dir {
 OP_MUST_CHECK struct op_error *session_dir_lock(struct session_dir *dir, const char *path);
 void session_dir_close(struct session_dir *dir);
 
-/* After locking: makes the folders the recorder's, and closes them to those who may not read the
- * recording. */
+/* After locking: gives the folders to the recorder, and closes them to all but its readers. */
 OP_MUST_CHECK struct op_error *session_dir_prepare(struct session_dir *dir, bool system_wide,
 						   bool wants_images);
 

@@ -13,8 +13,7 @@
 
 struct recorder;
 
-/* The daemon's main loop. `signals` is a signalfd: SIGHUP reopens the session, and others end it.
- */
+/* The daemon's main loop. `signals` is a signalfd: SIGHUP reopens the session, others end it. */
 OP_MUST_CHECK struct op_error *server_run(struct recorder *recorder, int listener, int signals);
 
 /* The caller holds the session directory's lock, so a socket that is there is a dead daemon's. */

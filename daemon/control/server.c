@@ -121,7 +121,7 @@ static struct op_error *dispatch(struct server *server, char *request, bool from
 	const char *name = strsep(&request, " ");
 	const char *argument = request ? request : "";
 	bool saves = strcmp(name, "save") == 0;
-	struct op_error *(*action)(struct recorder * recorder) =
+	struct op_error *(*action)(struct recorder *) =
 		strcmp(name, "start") == 0    ? recorder_start :
 		strcmp(name, "stop") == 0     ? recorder_stop :
 		strcmp(name, "reset") == 0    ? reset :

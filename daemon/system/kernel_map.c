@@ -23,17 +23,11 @@ struct caller {
 	bool precedes_return_label;
 };
 
-/* The lines "part NAME START SIZE IDENTITY": the kernel's, each module's, each BPF function's. */
-struct listing {
-	struct op_buffer text;
+struct kernel_map {
+	/* Lines of "part NAME START SIZE IDENTITY", for the kernel, modules and BPF functions. */
+	struct op_buffer listing;
 	/* Of the modules' names and places, and of which BPF programs are loaded. */
 	uint64_t hash;
-	/* A module without a build id looks the same after a rebuild. */
-	bool lacks_identity;
-};
-
-struct kernel_map {
-	struct listing listing;
 	/* The kernel proper comes first. The names lie in `listing` or in `names`. */
 	OP_VECTOR(struct kernel_part) parts;
 	struct op_kallsyms *symbols;
@@ -43,8 +37,7 @@ struct kernel_map {
 	bool is_live;
 };
 
-/* Returns whether the part's notes hold a build id. */
-static bool append_part(struct op_buffer *text, const char *name, uint64_t start, uint64_t size,
+static void append_part(struct op_buffer *text, const char *name, uint64_t start, uint64_t size,
 			const char *notes_path)
 {
 	OP_AUTO_BUFFER struct op_buffer notes = { 0 };
@@ -54,7 +47,6 @@ static bool append_part(struct op_buffer *text, const char *name, uint64_t start
 
 	op_buffer_printf(text, "part %s %" PRIx64 " %" PRIx64 " %s\n", name, start, size,
 			 known ? identity : "-");
-	return known;
 }
 
 static void append_bpf_parts(struct op_buffer *text)
@@ -72,8 +64,8 @@ static void append_bpf_parts(struct op_buffer *text)
 	}
 }
 
-/* Returns the listing's hash. `listing` may be NULL, which saves reading the build ids. */
-static uint64_t list_modules(struct listing *listing)
+/* Returns the map's hash. `listing` may be NULL, which saves reading the build ids. */
+static uint64_t list_modules(struct op_buffer *listing)
 {
 	OP_AUTO_BUFFER struct op_buffer modules = { 0 }, programs = { 0 };
 	uint64_t hash = 0, start, size;
@@ -90,8 +82,7 @@ static uint64_t list_modules(struct listing *listing)
 			OP_AUTO_FREE char *notes =
 				op_text_format("/sys/module/%s/notes/.note.gnu.build-id", name);
 
-			if (!append_part(&listing->text, name, start, size, notes))
-				listing->lacks_identity = true;
+			append_part(listing, name, start, size, notes);
 		}
 	}
 	broker_list_bpf(true, &programs);
@@ -99,43 +90,43 @@ static uint64_t list_modules(struct listing *listing)
 }
 
 /* Lists the running kernel's parts, and opens a copy of kallsyms that goes with them. */
-static struct op_error *open_running_kernel(struct listing *listing, int *kallsyms)
+static struct op_error *open_running_kernel(struct op_buffer *listing, uint64_t *hash,
+					    int *kallsyms)
 {
-	append_part(&listing->text, KERNEL_LABEL, 0, 0, "/sys/kernel/notes");
-	listing->hash = list_modules(listing);
-	append_bpf_parts(&listing->text);
-	OP_TRY(op_buffer_check(&listing->text));
+	append_part(listing, KERNEL_LABEL, 0, 0, "/sys/kernel/notes");
 
-	uint64_t version = listing->hash + op_hash_bytes(listing->text.bytes, listing->text.size);
+	size_t modules_at = listing->size;
 
-	return broker_kernel_symbols(listing->lacks_identity ? 0 : version, kallsyms);
-}
+	*hash = list_modules(listing);
 
-static void listing_deinit(struct listing *listing)
-{
-	op_buffer_deinit(&listing->text);
+	/* A module without a build id looks the same after a rebuild, so no kept copy will do. */
+	bool lacks_identity = strstr(op_buffer_text(listing) + modules_at, " -\n");
+
+	append_bpf_parts(listing);
+	OP_TRY(op_buffer_check(listing));
+	return broker_kernel_symbols(
+		lacks_identity ? 0 : *hash + op_hash_bytes(listing->bytes, listing->size),
+		kallsyms);
 }
 
 struct op_error *kernel_map_snapshot(struct op_buffer *text)
 {
-	OP_SCOPED(listing_deinit) struct listing listing = { 0 };
 	OP_AUTO_BUFFER struct op_buffer copy = { 0 };
 	OP_AUTO_CLOSE int kallsyms = -1;
 
-	OP_TRY(open_running_kernel(&listing, &kallsyms));
+	OP_TRY(open_running_kernel(text, &(uint64_t){ 0 }, &kallsyms));
 	lseek(kallsyms, 0, SEEK_SET);
 	OP_TRY(op_file_read_fd(kallsyms, "the kernel's symbols", LARGEST_KALLSYMS, &copy));
 
 	const char *heading_end = strchr(op_buffer_text(&copy), '\n');
 
-	op_buffer_append_text(text, listing.text.bytes);
 	op_buffer_append_text(text, heading_end ? heading_end + 1 : "");
 	return op_buffer_check(text);
 }
 
 bool kernel_map_is_stale(const struct kernel_map *map)
 {
-	return map->is_live && list_modules(NULL) != map->listing.hash;
+	return map->is_live && list_modules(NULL) != map->hash;
 }
 
 /* Reads the start of a snapshot, up to and beyond the end of its listing. */
@@ -183,9 +174,9 @@ struct op_error *kernel_map_load(int snapshot, struct kernel_map **result)
 		return op_error_no_memory();
 	map->callers = OP_TABLE_INIT_KEYED(struct caller, address);
 	map->is_live = snapshot < 0;
-	OP_TRY(map->is_live ? open_running_kernel(&map->listing, &copy) :
-			      read_listing(snapshot, &map->listing.text));
-	for (char *rest = map->listing.text.bytes; rest && op_text_after(rest, "part ");)
+	OP_TRY(map->is_live ? open_running_kernel(&map->listing, &map->hash, &copy) :
+			      read_listing(snapshot, &map->listing));
+	for (char *rest = map->listing.bytes; rest && op_text_after(rest, "part ");)
 		OP_TRY(parse_part(map, strsep(&rest, "\n") + strlen("part ")));
 	OP_TRY(op_kallsyms_open(map->is_live ? copy : snapshot, &map->symbols));
 	op_kallsyms_text(map->symbols, &start, &end);
@@ -203,7 +194,7 @@ void kernel_map_destroy(struct kernel_map *map)
 {
 	if (!map)
 		return;
-	listing_deinit(&map->listing);
+	op_buffer_deinit(&map->listing);
 	op_vector_deinit(&map->parts);
 	op_kallsyms_destroy(map->symbols);
 	op_string_pool_deinit(&map->names);

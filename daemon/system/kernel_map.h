@@ -36,7 +36,7 @@ OP_MUST_CHECK struct op_error *kernel_map_load(int snapshot, struct kernel_map *
 void kernel_map_destroy(struct kernel_map *map);
 OP_DEFINE_AUTO(struct kernel_map, kernel_map_destroy)
 
-/* Appends a snapshot of the running kernel. */
+/* Fills an empty buffer with a snapshot of the running kernel. */
 OP_MUST_CHECK struct op_error *kernel_map_snapshot(struct op_buffer *text);
 
 /* Whether a module or a BPF program has come or gone since the running kernel's map was made. */

@@ -125,8 +125,6 @@ struct op_error *oprofilefs_write(uint64_t value, const char *name_format, ...)
 	return NULL;
 }
 
-OP_DEFINE_AUTO(DIR, closedir)
-
 static struct op_error *copy_file(int from, int to, const char *name)
 {
 	OP_AUTO_BUFFER struct op_buffer value = { 0 };

@@ -138,14 +138,19 @@ struct op_error *procfs_tgid_of(uint32_t tid, uint32_t *tgid)
 	return NULL;
 }
 
+/* The ids of the process's threads, as varints in `ids`. */
+static struct op_cursor list_tasks(uint32_t tgid, struct op_buffer *ids)
+{
+	if (has_our_numbers())
+		op_error_destroy(broker_list_tasks(tgid, ids));
+	return op_cursor_over(ids->bytes, ids->size, false);
+}
+
 struct op_error *procfs_each_thread(uint32_t tgid, procfs_id_visitor *visit, void *state)
 {
 	OP_AUTO_BUFFER struct op_buffer ids = { 0 };
 
-	if (has_our_numbers())
-		op_error_destroy(broker_list_tasks(tgid, &ids));
-	for (struct op_cursor list = op_cursor_over(ids.bytes, ids.size, false);
-	     op_cursor_left(&list);)
+	for (struct op_cursor list = list_tasks(tgid, &ids); op_cursor_left(&list);)
 		OP_TRY(visit(state, (uint32_t)op_cursor_varint(&list)));
 	return NULL;
 }
@@ -216,33 +221,20 @@ static bool parse_executable_mapping(char *line, struct mapped_file *file)
 	return true;
 }
 
-struct maps {
-	struct op_buffer text;
-	uint32_t tid;
-};
-
-/* A leader that has exited has no mappings, but its threads have. */
-static struct op_error *read_maps_of_any(void *state, uint32_t tid)
-{
-	struct maps *maps = state;
-
-	if (!maps->text.size && op_succeeds(broker_read_proc(&maps->text, "%u/maps", tid)))
-		maps->tid = tid;
-	return NULL;
-}
-
 struct op_error *procfs_each_mapping(uint32_t tgid, procfs_mapping_visitor *visit, void *state)
 {
-	struct maps maps = { 0 };
+	OP_AUTO_BUFFER struct op_buffer ids = { 0 }, maps = { 0 };
 	char program[PATH_MAX];
+	uint32_t tid = 0;
 
-	OP_TRY(procfs_each_thread(tgid, read_maps_of_any, &maps));
-
-	OP_AUTO_FREE char *text = maps.text.bytes;
-
-	broker_program_path(maps.tid, program, sizeof(program));
-	for (char *rest = text; rest;) {
-		struct mapped_file file = { .tid = maps.tid };
+	/* A leader that has exited has no mappings, but its threads have. */
+	for (struct op_cursor list = list_tasks(tgid, &ids); !maps.size && op_cursor_left(&list);) {
+		tid = (uint32_t)op_cursor_varint(&list);
+		op_error_destroy(broker_read_proc(&maps, "%u/maps", tid));
+	}
+	broker_program_path(tid, program, sizeof(program));
+	for (char *rest = maps.bytes; rest;) {
+		struct mapped_file file = { .tid = tid };
 
 		if (!parse_executable_mapping(strsep(&rest, "\n"), &file))
 			continue;

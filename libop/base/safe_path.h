@@ -33,6 +33,7 @@ int op_safe_path_reopen(int place, int flags);
 
 /* The caller closes the listing. NULL, for a folder that cannot be read, has no names. */
 DIR *op_safe_path_list(int folder);
+OP_DEFINE_AUTO(DIR, closedir)
 /* Without "." and "..". NULL at the end. */
 const char *op_safe_path_next(DIR *listing);
 
