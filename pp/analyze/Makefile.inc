@@ -4,9 +4,7 @@ pp_libpp_la_SOURCES += \
 	pp/analyze/compare.c \
 	pp/analyze/cost.c \
 	pp/analyze/cost.h \
-	pp/analyze/details.c \
 	pp/analyze/exposure.c \
-	pp/analyze/exposure.h \
 	pp/analyze/gate.c \
 	pp/analyze/noise.c \
 	pp/analyze/noise.h \

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* Differentials. Rows pair by names, since a rebuild changes identities and addresses. */
-#include <string.h>
 
 #include "libop/base/file.h"
 #include "pp/analyze/report.h"

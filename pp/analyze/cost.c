@@ -2,9 +2,6 @@
 #include "pp/analyze/cost.h"
 
 #include <math.h>
-#include <string.h>
-
-#include "pp/analyze/exposure.h"
 
 /*
  * By how much the same code's cost may differ between two moments on a shared machine. Repeated

@@ -1,11 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/analyze/exposure.h"
+#include "pp/analyze/cost.h"
 
 #include <math.h>
-#include <string.h>
 
-#include "libop/base/text.h"
-#include "pp/load/periods.h"
 #include "pp/load/session.h"
 
 /* In seconds. When the wall clock steps by half a second, the recorder begins a new run. */

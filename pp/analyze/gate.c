@@ -3,7 +3,6 @@
 #include "pp/analyze/cost.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "cli/message.h"
 #include "libop/base/clock.h"

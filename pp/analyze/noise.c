@@ -3,7 +3,6 @@
 #include "pp/analyze/noise.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "cli/message.h"
 #include "libop/store/loss.h"

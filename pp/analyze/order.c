@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* The order of a report's rows. */
-#include <string.h>
 
 #include "libop/base/file.h"
 #include "pp/analyze/report.h"

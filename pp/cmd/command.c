@@ -2,8 +2,6 @@
 #include "pp/cmd/command.h"
 
 #include <errno.h>
-#include <string.h>
-#include <sys/stat.h>
 
 #include "pp/load/inputs.h"
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "pp/cmd/command.h"
 #include "pp/view/annotate.h"
-#include "pp/view/views.h"
 
 enum option {
 	SOURCE = PP_OPTION_OWN,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "pp/cmd/command.h"
-#include "pp/export/archive.h"
+#include "pp/export/formats.h"
 
 enum option {
 	OUTPUT_DIRECTORY = PP_OPTION_OWN,

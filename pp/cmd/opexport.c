@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "pp/cmd/command.h"
 #include "pp/export/formats.h"
-#include "pp/fleet/fleet.h"
 
 #define DEFAULT_INTERVAL_SECONDS 10
 #define DEFAULT_RETRY_SECONDS 60

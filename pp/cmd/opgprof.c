@@ -4,7 +4,7 @@
 
 #include "libop/base/file.h"
 #include "pp/cmd/command.h"
-#include "pp/export/gmon.h"
+#include "pp/export/formats.h"
 #include "pp/load/image_reader.h"
 
 #define MOST_LISTED 10

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* Which events ophelp lists, and what this machine can do with each. */
-#include <string.h>
 
 #include "libop/counters/perf.h"
 #include "pp/cmd/ophelp.h"

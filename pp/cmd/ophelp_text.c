@@ -2,7 +2,6 @@
 /* ophelp's listing as text, in OProfile's layout. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "pp/cmd/ophelp.h"
 

@@ -2,7 +2,6 @@
 /* ophelp's listing as XML, in OProfile's schema 2.0. */
 #include <inttypes.h>
 #include <libxml/xmlwriter.h>
-#include <string.h>
 
 #include "pp/cmd/ophelp.h"
 

@@ -3,22 +3,17 @@
 #include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <string.h>
-#include <sys/stat.h>
 
 #include "cli/message.h"
 #include "libop/base/file.h"
-#include "libop/base/text.h"
 #include "libop/legacy/file.h"
 #include "libop/legacy/legacy.h"
 #include "libop/store/copy.h"
 #include "libop/store/layout.h"
 #include "pp/cmd/command.h"
+#include "pp/load/details.h"
 #include "pp/load/inputs.h"
-#include "pp/load/names.h"
 #include "pp/load/session.h"
-#include "pp/model/path.h"
-#include "pp/view/output_tree.h"
 
 #define MOST_ABI_BYTES 65536
 

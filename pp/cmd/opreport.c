@@ -1,12 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include <stdio.h>
-#include <string.h>
 
 #include "cli/message.h"
 #include "libop/base/clock.h"
 #include "pp/analyze/cost.h"
-#include "pp/analyze/noise.h"
-#include "pp/analyze/tree.h"
 #include "pp/cmd/command.h"
 #include "pp/view/html/html.h"
 #include "pp/view/views.h"
@@ -411,8 +408,10 @@ static struct op_error *show(struct opreport *tool)
 static struct op_error *show_live(struct opreport *tool)
 {
 	struct pp_command *command = &tool->command;
+	struct op_error *error = pp_command_check_spec(command, &command->specs.current);
 
-	OP_TRY(pp_command_check_spec(command, &command->specs.current));
+	if (error)
+		return op_error_prefix(error, PP_LIVE_NEEDS_RECORDER);
 	return pp_view_live(&(struct pp_live_options){ .query = &command->query,
 						       .spec = &command->specs.current,
 						       .output = command->output,

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/export/archive.h"
+#include "pp/export/formats.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -8,17 +8,13 @@
 #include "cli/message.h"
 #include "cli/output_file.h"
 #include "libop/base/file.h"
-#include "libop/base/text.h"
 #include "libop/store/copy.h"
 #include "libop/store/layout.h"
 #include "pp/analyze/report.h"
 #include "pp/load/image_reader.h"
-#include "pp/load/inputs.h"
-#include "pp/load/locate.h"
 #include "pp/load/progress.h"
-#include "pp/load/select.h"
-#include "pp/model/path.h"
-#include "pp/view/output_tree.h"
+#include "pp/load/session.h"
+#include "pp/view/output.h"
 
 #define SAMPLES_PATH OP_SYSTEM_SESSION_DIR "/" OP_SAMPLES_FOLDER
 #define BUILD_ID_PATH "/usr/lib/debug/.build-id"

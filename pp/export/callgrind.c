@@ -3,9 +3,7 @@
 #include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
-#include "libop/base/text.h"
 #include "pp/export/formats.h"
 
 #define NO_FILE "???"

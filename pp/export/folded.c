@@ -5,9 +5,7 @@
  */
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
-#include "libop/base/text.h"
 #include "pp/export/formats.h"
 
 /* The programs are the children of this node, which has no name. As a link, it means none. */

@@ -2,9 +2,6 @@
 #include "pp/export/formats.h"
 
 #include <ctype.h>
-#include <string.h>
-
-#include "libop/base/text.h"
 
 const struct pp_format pp_formats[] = {
 	{ .name = "folded",

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The formats that opexport writes to stdout for other tools. A new format is a file with its
- * writer, and a row in pp_formats. The command's help, checks and completions follow from the row.
+ * What is written for other tools: opexport's formats, gprof's gmon.out and archives. A new format
+ * is a file with its writer, and a row in pp_formats. opexport's help, checks and completions
+ * follow from the row.
  */
 #ifndef OP_PP_EXPORT_FORMATS_H
 #define OP_PP_EXPORT_FORMATS_H
 
 #include "pp/load/load.h"
+#include "pp/load/sources.h"
 
 struct pp_export {
 	/* Its columns are its events. */
@@ -58,5 +60,34 @@ const struct pp_stack *pp_export_real_frame(const struct pp_stack *frame);
 
 /* The file that a function is listed under, or NULL. `place` is any of its places. */
 const struct pp_source_file *pp_export_file(const struct pp_place *place);
+
+struct pp_gmon {
+	/* With one column, and at PP_DEPTH_STACKS. */
+	const struct pp_model *model;
+	const pp_arc_list *arcs;
+	const struct pp_image *image;
+	/* The image's own, which gprof reads the file with. */
+	uint32_t word_size;
+	bool big_endian;
+	/* Functions with a smaller share of the image's samples are left out. */
+	double threshold;
+};
+
+OP_MUST_CHECK struct op_error *pp_gmon_encode(const struct pp_gmon *gmon, struct op_buffer *bytes);
+
+/* Copies a model's sessions, and all that reports on them need, into one tree. */
+struct pp_archive {
+	/* NULL only lists the files on stdout. */
+	const char *directory;
+	/* NULL leaves the sources out. */
+	struct pp_sources *sources;
+	/* At PP_DEPTH_STACKS, so that it has the callers' images. */
+	struct pp_model *model;
+	/* The two that the model was loaded with. */
+	struct pp_spec *spec;
+	const struct pp_filter *filter;
+};
+
+OP_MUST_CHECK struct op_error *pp_archive_write(const struct pp_archive *archive);
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/export/gmon.h"
+#include "pp/export/formats.h"
 
 #define FORMAT_VERSION 1
 #define SPARE_BYTES 12

@@ -6,10 +6,8 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "cli/message.h"
-#include "libop/base/text.h"
 #include "libop/dwarf/lines.h"
 #include "pp/export/formats.h"
 

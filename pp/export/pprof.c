@@ -2,11 +2,9 @@
 /* pprof's profile.proto, gzipped. A location is the innermost place at an address. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
-#include "libop/base/text.h"
 #include "pp/export/formats.h"
-#include "pp/view/gzip.h"
+#include "pp/view/output.h"
 
 /* Above the addresses of a process, and still exact in a reader that counts in doubles. */
 #define FIRST_LOAD_ADDRESS (UINT64_C(1) << 48)

@@ -1,15 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/fleet/access.h"
+#include "pp/fleet/server.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 
 #include "cli/message.h"
 #include "libop/base/file.h"
-#include "libop/base/text.h"
 
 #define DEFAULT_DATABASE "opscope"
 #define USER_VARIABLE "OPSCOPE_FLEET_USER"

@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/fleet/batch.h"
+/* Turns slices of a session into rows for the fleet's tables. */
 
 #include <inttypes.h>
 
 #include "libop/base/clock.h"
-#include "libop/base/text.h"
 #include "pp/fleet/server.h"
 
 #define HOST_LABEL "host="

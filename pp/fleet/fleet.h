@@ -6,8 +6,14 @@
 #ifndef OP_PP_FLEET_FLEET_H
 #define OP_PP_FLEET_FLEET_H
 
-#include "pp/fleet/access.h"
 #include "pp/load/load.h"
+
+/* As the user gave them. Each may be NULL. */
+struct pp_fleet_options {
+	const char *url;
+	const char *credentials;
+	const char *ca_file;
+};
 
 /* Creates the tables, or those of them that are missing. `cluster` may be NULL. */
 OP_MUST_CHECK struct op_error *pp_fleet_create(const struct pp_fleet_options *options,

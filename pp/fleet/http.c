@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/fleet/http.h"
+#include "pp/fleet/server.h"
 
 #ifdef HAVE_CURL_CURL_H
 
 #define CURL_DISABLE_TYPECHECK
 #include <curl/curl.h>
 #include <dlfcn.h>
-
-#include "libop/base/text.h"
 
 #define CONNECT_SECONDS 10L
 #define MOST_ANSWER_GIB 1

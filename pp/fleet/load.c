@@ -1,16 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* Loads the fleet as one session, whose samples the server has summed. */
-#include "pp/fleet/fleet.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "libop/store/layout.h"
-#include "pp/fleet/resolver.h"
-#include "pp/fleet/scope.h"
-#include "pp/load/periods.h"
+#include "pp/fleet/query.h"
 #include "pp/load/progress.h"
-#include "pp/load/select.h"
+#include "pp/load/session.h"
 
 /* Each period can repeat the whole result, so there are fewer than a local time line has. */
 #define MOST_PERIODS 60

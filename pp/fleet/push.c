@@ -4,21 +4,16 @@
  * remembers how far each run has come, so nothing is written here, and the process may die at any
  * point.
  */
-#include "pp/fleet/fleet.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 
 #include "cli/message.h"
-#include "libop/base/clock.h"
 #include "libop/base/file.h"
-#include "libop/base/text.h"
 #include "libop/legacy/legacy.h"
-#include "pp/fleet/batch.h"
 #include "pp/fleet/server.h"
 #include "pp/load/session.h"
-#include "pp/load/spec.h"
 
 #define TIMEOUT_SECONDS 120
 #define FIRST_PAUSE_NS (250 * OP_NS_PER_MS)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/fleet/record.h"
+/* A struct as a row in ClickHouse's RowBinary format, from one list of its fields. */
+#include "pp/fleet/tables.h"
 
 #include <endian.h>
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/fleet/resolver.h"
+#include "pp/fleet/query.h"
 
 /* What a key became in the profile. `scope` is what else that depends on, or 0. */
 struct number {

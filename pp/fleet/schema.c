@@ -1,11 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* Creates the fleet's tables on one server. */
-#include "pp/fleet/fleet.h"
 
 #include "cli/message.h"
-#include "libop/base/text.h"
 #include "pp/fleet/server.h"
-#include "pp/model/list.h"
 
 #define MOST_LISTED 20
 

@@ -5,11 +5,9 @@
 #include <endian.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <string.h>
 #include <sys/random.h>
 
-#include "libop/base/text.h"
-#include "pp/view/gzip.h"
+#include "pp/view/output.h"
 
 #define MOST_QUOTED 300
 

@@ -6,9 +6,53 @@
 #ifndef OP_PP_FLEET_SERVER_H
 #define OP_PP_FLEET_SERVER_H
 
-#include "libop/base/table.h"
-#include "pp/fleet/http.h"
+#include "pp/fleet/fleet.h"
 #include "pp/fleet/tables.h"
+
+/* Where the server is, and who we are to it. Starts as zeros, and always needs its deinit. */
+struct pp_access {
+	/* Without a query, and safe to show. */
+	const char *url;
+	/* The URL names localhost, or one of its addresses. */
+	bool is_loopback;
+	/* A plain identifier. */
+	const char *database;
+	/* Each may be NULL. */
+	const char *user;
+	const char *password;
+	const char *ca_file;
+	struct op_arena texts;
+};
+
+/* No error repeats the URL that was refused, or a line of the credentials. */
+OP_MUST_CHECK struct op_error *pp_access_init(struct pp_access *access,
+					      const struct pp_fleet_options *options);
+void pp_access_deinit(struct pp_access *access);
+
+/* A connection through libcurl, which the first pp_http_create() loads. */
+struct pp_http;
+
+struct pp_http_request {
+	/* What follows the URL's question mark. */
+	const char *parameters;
+	/* Or NULL: one more header, such as "Content-Encoding: gzip". */
+	const char *header;
+	const struct op_buffer *body;
+	/* Gives up after so many seconds in which nothing moved, or never for 0. */
+	long timeout_seconds;
+	/* The request does harm if it arrives twice, so libcurl must not repeat it. */
+	bool once;
+};
+
+/* `access` must outlive the connection. */
+OP_MUST_CHECK struct op_error *pp_http_create(const struct pp_access *access,
+					      struct pp_http **http);
+void pp_http_destroy(struct pp_http *http);
+
+/* Any answer is a success. A failure that may pass by itself is OP_ERROR_BUSY. */
+OP_MUST_CHECK struct op_error *pp_http_post(struct pp_http *http,
+					    const struct pp_http_request *request, long *status,
+					    struct op_buffer *answer);
 
 /* All zeros before pp_server_init(), and needs pp_server_deinit() even after a failure. */
 struct pp_server {

@@ -6,8 +6,62 @@
 #ifndef OP_PP_FLEET_TABLES_H
 #define OP_PP_FLEET_TABLES_H
 
+#include "libop/base/cursor.h"
+#include "libop/base/table.h"
+#include "libop/store/backlog.h"
 #include "libop/store/model.h"
-#include "pp/fleet/record.h"
+#include "pp/model/text.h"
+
+/* With the C type of each. */
+enum pp_field_type {
+	PP_FIELD_FLAG,	/* bool */
+	PP_FIELD_DAY,	/* uint16_t, since 1970 */
+	PP_FIELD_U32,	/* uint32_t */
+	PP_FIELD_U64,	/* uint64_t */
+	PP_FIELD_I64,	/* int64_t */
+	PP_FIELD_TEXT,	/* const char * */
+	PP_FIELD_WORDS, /* struct pp_words */
+	PP_FIELD_TEXTS, /* struct pp_texts */
+};
+
+struct pp_words {
+	const uint64_t *items;
+	size_t count;
+};
+
+struct pp_texts {
+	const char *const *items;
+	size_t count;
+};
+
+/* Maps a struct's member to a RowBinary column. A list of fields ends in one without a name. */
+struct pp_field {
+	const char *name;
+	enum pp_field_type type;
+	size_t offset;
+};
+
+#define PP_FIELD(record, member, type) PP_NAMED_FIELD(record, #member, member, type)
+#define PP_NAMED_FIELD(record, name, member, type)                     \
+	{                                                              \
+		name, PP_FIELD_##type, offsetof(struct record, member) \
+	}
+
+/* "a, b", or with `typed` "a UInt32, b String". */
+void pp_record_describe(const struct pp_field *fields, bool typed, struct op_buffer *sql);
+
+void pp_record_encode(const struct pp_field *fields, const void *record, struct op_buffer *rows);
+
+/* Texts and arrays go into `arena`. Damage fails the cursor. */
+OP_MUST_CHECK struct op_error *pp_record_decode(const struct pp_field *fields,
+						struct op_cursor *rows, struct op_arena *arena,
+						void *record);
+
+/* 64 bits of SHA-1, and never 0, which stands for none. */
+uint64_t pp_content_key(const void *bytes, size_t size);
+
+/* The same for numbers, alike on machines of either byte order. */
+uint64_t pp_pair_key(uint64_t first, uint64_t second);
 
 /* Any change to a table, or to how a key is made, needs a new version. */
 #define PP_FLEET_VERSION 1
@@ -161,5 +215,29 @@ struct pp_version_row {
 };
 
 extern const struct pp_field pp_version_fields[];
+
+/* Some slices of a session, and the rows that they become. */
+struct pp_batch {
+	const struct op_backlog *backlog;
+	/* The session's name. */
+	const char *name;
+	/* "KEY=VALUE". */
+	const struct pp_list *labels;
+	/* The hashes of the dictionary rows that were sent. Encoding adds the new ones. */
+	struct op_table *sent;
+	/* The results, which start as zeros. */
+	struct op_buffer rows[PP_TABLES];
+};
+
+void pp_batch_deinit(struct pp_batch *batch);
+
+/* The slices, if there are any, are of one run and one day. */
+OP_MUST_CHECK struct op_error *pp_batch_encode(struct pp_batch *batch);
+
+/* Differs between two copies of a session from where each went on by itself. */
+OP_MUST_CHECK struct op_error *pp_run_key(const struct op_profile *profile, uint32_t run,
+					  uint64_t *key);
+
+uint16_t pp_day_of(int64_t time_ns);
 
 #endif

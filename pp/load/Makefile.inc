@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 pp_libpp_la_SOURCES += \
 	pp/load/builders.c \
-	pp/load/builders.h \
 	pp/load/columns.c \
 	pp/load/copies.c \
 	pp/load/details.c \
@@ -10,7 +9,6 @@ pp_libpp_la_SOURCES += \
 	pp/load/image_reader.c \
 	pp/load/image_reader.h \
 	pp/load/import.c \
-	pp/load/import.h \
 	pp/load/inlined.c \
 	pp/load/inputs.c \
 	pp/load/inputs.h \
@@ -18,24 +16,18 @@ pp_libpp_la_SOURCES += \
 	pp/load/load.c \
 	pp/load/load.h \
 	pp/load/locate.c \
-	pp/load/locate.h \
 	pp/load/names.c \
-	pp/load/names.h \
-	pp/load/passes.h \
 	pp/load/periods.c \
-	pp/load/periods.h \
 	pp/load/permissions.c \
-	pp/load/permissions.h \
 	pp/load/progress.c \
 	pp/load/progress.h \
 	pp/load/resample.c \
 	pp/load/select.c \
-	pp/load/select.h \
 	pp/load/session.c \
 	pp/load/session.h \
 	pp/load/sources.c \
 	pp/load/sources.h \
 	pp/load/spec.c \
 	pp/load/spec.h \
-	pp/load/time_range.c \
-	pp/load/time_range.h
+	pp/load/steps.h \
+	pp/load/time_range.c

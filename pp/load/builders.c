@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/load/builders.h"
+/* Finds the users who could have built an image. */
+#include "pp/load/inputs.h"
 
 #include <grp.h>
 #include <pwd.h>
 
 #include "libop/base/file.h"
 #include "libop/base/privilege.h"
-#include "libop/base/text.h"
 #include "libop/store/layout.h"
-#include "pp/load/inputs.h"
 
 void pp_builders_deinit(struct pp_builders *builders)
 {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* The columns of a model. */
-#include "pp/load/passes.h"
+#include "pp/load/steps.h"
 
 struct column_entry {
 	uint32_t event;

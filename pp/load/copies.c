@@ -3,9 +3,7 @@
  * Copies of a session have one uuid. Each may since have gained runs, and merged or dropped old
  * slices, so what they have in common is found slice by slice.
  */
-#include "pp/load/periods.h"
-
-#include <string.h>
+#include "pp/load/session.h"
 
 #include "cli/message.h"
 #include "pp/load/inputs.h"

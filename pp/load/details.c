@@ -2,7 +2,6 @@
 #include "pp/load/details.h"
 
 #include "pp/load/image_reader.h"
-#include "pp/load/locate.h"
 
 /* One image's sites, and what is wanted of them. */
 struct batch {

@@ -1,12 +1,39 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * What only an image itself can tell about the model's symbols and places: source positions, and
- * code. An image that cannot be found or read costs one warning, and its symbols go without.
+ * What only an image's file can tell: the names that a session lacks, source positions, and code.
+ * An image that cannot be found or read costs one warning, and its symbols go without.
  */
 #ifndef OP_PP_LOAD_DETAILS_H
 #define OP_PP_LOAD_DETAILS_H
 
+#include "libop/symbolizer/remote_image.h"
 #include "pp/model/model.h"
+
+/* Where an archive keeps the modules of OProfile's sessions, which have no identity. */
+#define PP_ARCHIVED_MODULES "/lib/modules"
+
+/* Whether an image of this kind ever was a file. */
+bool pp_image_has_file(const struct op_stored_image *image);
+
+/* The paths to try, best first. */
+OP_MUST_CHECK struct op_error *pp_locate(const struct pp_search *search,
+					 const struct pp_session *session,
+					 const struct op_stored_image *image,
+					 struct pp_list *paths);
+
+/* How the user can help when no path from pp_locate() leads to the image. */
+const char *pp_locate_remedy(const struct op_stored_image *image);
+
+/* `is_lacking` has an entry for each of the profile's images, and starts as all false. */
+void pp_names_find_lacking(const struct op_profile *profile, bool *is_lacking);
+
+/*
+ * Improves the names of one image's frames in the loaded profile, whose `names` lose their order.
+ * One symbolizer from op_symbolizer_for_report() can serve all images.
+ */
+OP_MUST_CHECK struct op_error *pp_names_complete(struct op_symbolizer *symbolizer,
+						 const struct pp_search *search,
+						 struct pp_session *session, uint32_t image);
 
 /* A symbol, or one of its places. */
 struct pp_site {
@@ -23,7 +50,7 @@ OP_MUST_CHECK struct op_error *pp_sites_add(pp_site_list *sites, struct pp_symbo
 /* Fills in each site's `position`. The list is sorted for that. */
 OP_MUST_CHECK struct op_error *pp_sites_load_lines(struct pp_model *model, pp_site_list *sites);
 
-/* The same for all that the model has. */
+/* Fills in the position of every symbol and place of the model. */
 OP_MUST_CHECK struct op_error *pp_lines_resolve_all(struct pp_model *model);
 
 struct pp_instruction {

@@ -1,11 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* What a reader must be told about sessions: their losses, their notes, why they are empty. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "cli/message.h"
-#include "libop/base/clock.h"
-#include "libop/base/text.h"
 #include "libop/store/loss.h"
 #include "libop/store/notes.h"
 #include "libop/store/trim.h"

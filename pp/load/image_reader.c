@@ -8,10 +8,10 @@
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 #include "libop/store/layout.h"
+#include "pp/load/details.h"
 #include "pp/load/inputs.h"
-#include "pp/load/locate.h"
 #include "pp/load/progress.h"
-#include "pp/model/path.h"
+#include "pp/model/text.h"
 
 void pp_image_files_deinit(struct pp_image_files *files)
 {

@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/load/import.h"
+#include "pp/load/steps.h"
 
 #include <inttypes.h>
-#include <string.h>
-
-#include "libop/base/text.h"
 
 #define TRUNCATED "[truncated]"
 

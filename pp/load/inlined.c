@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* Inlined calls as frames of their own. */
-#include "pp/load/passes.h"
+#include "pp/load/steps.h"
 
 #include <assert.h>
 
-#include "libop/base/text.h"
 #include "pp/load/image_reader.h"
-#include "pp/load/locate.h"
 
 struct expansion {
 	struct pp_model *model;

@@ -4,7 +4,6 @@
 #include <fts.h>
 
 #include "libop/base/file.h"
-#include "pp/load/permissions.h"
 
 OP_DEFINE_AUTO(FTS, fts_close)
 

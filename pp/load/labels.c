@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* The names under which images are shown. */
-#include "pp/load/passes.h"
+#include "pp/load/steps.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "libop/base/clock.h"
 #include "libop/base/file.h"

@@ -2,14 +2,9 @@
 /* pp_model_load(): reads the sessions, imports their selected counts, and finishes the model. */
 #include "pp/load/load.h"
 
-#include <string.h>
-
 #include "cli/message.h"
-#include "pp/load/import.h"
-#include "pp/load/passes.h"
-#include "pp/load/periods.h"
-#include "pp/load/select.h"
 #include "pp/load/session.h"
+#include "pp/load/steps.h"
 
 static bool is_same_event(const struct op_stored_event *a, const struct op_stored_event *b,
 			  unsigned int merge)

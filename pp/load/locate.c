@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/load/locate.h"
+/* Where the file of a sampled image may be today. Nothing here looks inside a file. */
+#include "pp/load/details.h"
 
 #include <fts.h>
-#include <string.h>
 
 #include "libop/base/file.h"
-#include "libop/base/text.h"
 #include "libop/store/layout.h"
 
 OP_DEFINE_AUTO(FTS, fts_close)

@@ -1,12 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/load/names.h"
+/* Names that a session lacks: those of debug files that came late, and all of OProfile's. */
+#include "pp/load/details.h"
 
-#include <string.h>
-
-#include "libop/base/text.h"
-#include "libop/base/vector.h"
 #include "pp/load/image_reader.h"
-#include "pp/load/locate.h"
 
 /* Of an image of OProfile's, whose segments are worked out from its samples' addresses. */
 #define MOST_SEGMENTS 64

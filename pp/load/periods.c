@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/load/periods.h"
+/* Which of a session's slices a report takes, and how it groups them in time. */
+#include "pp/load/session.h"
 
 #include "cli/message.h"
-#include "libop/base/clock.h"
 
 /* About as many periods as a time line can show. */
 #define MOST_PERIODS 240

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/load/permissions.h"
+/*
+ * What another user may do with a file, going by the modes and access control lists along its whole
+ * path. The kernel could answer this only for root, who can take on that user's ids.
+ */
+#include "pp/load/inputs.h"
 
 #include <errno.h>
 #include <grp.h>
@@ -10,7 +14,6 @@
 
 #include "libop/base/cursor.h"
 #include "libop/base/file.h"
-#include "libop/base/text.h"
 
 /* Room for 500 entries. A longer list permits nothing here. */
 #define MOST_LIST_BYTES 4096

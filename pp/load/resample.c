@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* Resampling, so that all samples of an event weigh alike. */
-#include "pp/load/passes.h"
+#include "pp/load/steps.h"
 
 /* One function's samples of one event. */
 struct group {

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/load/select.h"
-
-#include "libop/base/text.h"
+#include "pp/load/session.h"
 
 /* Only a prefix: in a pid namespace, idle time shares a longer name with outside tasks. */
 #define IDLE_PROGRAM "[idle"

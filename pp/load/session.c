@@ -3,16 +3,13 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <string.h>
 #include <sys/stat.h>
 
 #include "cli/message.h"
 #include "libop/base/file.h"
-#include "libop/base/text.h"
 #include "libop/legacy/legacy.h"
 #include "libop/store/database.h"
 #include "libop/store/layout.h"
-#include "pp/load/periods.h"
 #include "pp/load/progress.h"
 
 #define MOST_LISTED 20

@@ -2,15 +2,11 @@
 #include "pp/load/sources.h"
 
 #include <errno.h>
-#include <string.h>
 
 #include "cli/message.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
-#include "libop/base/text.h"
 #include "libop/dwarf/lines.h"
-#include "pp/load/inputs.h"
-#include "pp/model/path.h"
 
 #define MOST_SOURCE_BYTES ((size_t)256 << 20)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"

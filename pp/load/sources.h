@@ -3,9 +3,7 @@
 #ifndef OP_PP_LOAD_SOURCES_H
 #define OP_PP_LOAD_SOURCES_H
 
-#include <sys/stat.h>
-
-#include "pp/load/builders.h"
+#include "pp/load/inputs.h"
 
 struct pp_source_line {
 	const char *text;

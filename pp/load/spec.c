@@ -3,12 +3,10 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "cli/message.h"
 #include "cli/options.h"
 #include "libop/base/file.h"
-#include "libop/base/text.h"
 
 #define MOST_LISTED 20
 #define DECIMAL_SIZE 24

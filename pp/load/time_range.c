@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/load/time_range.h"
-
-#include <string.h>
+#include "pp/load/spec.h"
 
 #include "libop/base/clock.h"
 

@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "pp/model/model.h"
 
-#include <string.h>
-
 #include "libop/base/clock.h"
-#include "libop/base/text.h"
 
 void pp_session_deinit(struct pp_session *session)
 {

@@ -15,7 +15,7 @@
 #include "libop/base/table.h"
 #include "libop/store/profile.h"
 #include "libop/symbols/demangle.h"
-#include "pp/model/list.h"
+#include "pp/model/text.h"
 
 #define PP_UNKNOWN_SYMBOL "(unknown)"
 

@@ -5,24 +5,19 @@ pp_libpp_la_SOURCES += \
 	pp/view/annotate_assembly.c \
 	pp/view/annotate_source.c \
 	pp/view/gzip.c \
-	pp/view/gzip.h \
 	pp/view/hints.c \
 	pp/view/html/code.c \
 	pp/view/html/describe.c \
-	pp/view/html/heat.c \
-	pp/view/html/heat.h \
 	pp/view/html/html.h \
 	pp/view/html/page.c \
 	pp/view/html/stacks.c \
 	pp/view/images.c \
 	pp/view/json.c \
 	pp/view/line.c \
-	pp/view/line.h \
 	pp/view/live.c \
 	pp/view/output.c \
 	pp/view/output.h \
 	pp/view/output_tree.c \
-	pp/view/output_tree.h \
 	pp/view/preamble.c \
 	pp/view/symbols.c \
 	pp/view/views.h \

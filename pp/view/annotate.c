@@ -4,9 +4,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "libop/base/text.h"
-#include "pp/view/views.h"
-
 #define SAMPLES_WIDTH 6
 #define COLUMN_WIDTH (SAMPLES_WIDTH + 1 + PP_PERCENT_WIDTH)
 

@@ -3,10 +3,8 @@
 #ifndef OP_PP_VIEW_ANNOTATE_H
 #define OP_PP_VIEW_ANNOTATE_H
 
-#include "pp/analyze/report.h"
 #include "pp/load/sources.h"
-#include "pp/view/line.h"
-#include "pp/view/output.h"
+#include "pp/view/views.h"
 
 /* Every listing holds this text, by which --output-dir recognizes files that it may replace. */
 #define PP_COMMAND_LINE_LABEL "/* \n * Command line: "

@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* opannotate --assembly: each function's instructions, laid out as objdump does. */
 #include <inttypes.h>
-#include <string.h>
 
-#include "pp/analyze/report.h"
 #include "pp/view/annotate.h"
 
 /* Source lines shown before one that the code jumps ahead to. */

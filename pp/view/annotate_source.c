@@ -3,16 +3,11 @@
 #include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <string.h>
 
 #include "cli/message.h"
 #include "cli/output_file.h"
 #include "libop/base/file.h"
-#include "libop/base/text.h"
-#include "pp/analyze/report.h"
-#include "pp/load/inputs.h"
 #include "pp/view/annotate.h"
-#include "pp/view/output_tree.h"
 
 #define MOST_LISTING_BYTES ((size_t)1 << 30)
 #define MOST_IMAGES_NAMED 3

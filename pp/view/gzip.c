@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/view/gzip.h"
+#include "pp/view/output.h"
 
 #include <zlib.h>
 

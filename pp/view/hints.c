@@ -2,7 +2,6 @@
 /* Notes on stderr about the names in a report: which build is which, and how to name JIT code. */
 #include "cli/message.h"
 #include "libop/base/clock.h"
-#include "libop/base/text.h"
 #include "pp/view/views.h"
 
 #define NODE_FLAG "'node --perf-basic-prof'"

@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* The summary by application and image. */
 #include <inttypes.h>
-#include <string.h>
 
-#include "libop/base/text.h"
-#include "pp/view/line.h"
 #include "pp/view/views.h"
 
 #define TITLE_WIDTH 17

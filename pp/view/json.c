@@ -2,7 +2,6 @@
 /* opreport --json. docs/report-formats.md promises its shape. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "cli/quote.h"
 #include "libop/store/loss.h"

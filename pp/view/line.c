@@ -1,11 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/view/line.h"
+#include "pp/view/views.h"
 
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
-
-#include "libop/base/text.h"
 
 #define RED "\033[31m"
 #define YELLOW "\033[33m"

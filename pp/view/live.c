@@ -7,21 +7,14 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <termios.h>
-#include <unistd.h>
 
-#include "libop/base/clock.h"
-#include "libop/base/macros.h"
 #include "libop/store/layout.h"
 #include "libop/store/loss.h"
 #include "pp/load/inputs.h"
-#include "pp/load/periods.h"
 #include "pp/load/session.h"
-#include "pp/view/line.h"
 #include "pp/view/views.h"
 
 /* Loads are this many times their own duration apart, so that they hardly show in the profile. */
@@ -188,7 +181,7 @@ static struct op_error *find_recording(const struct pp_live_options *options)
 
 	struct op_error *error = require_recording(options);
 
-	return error ? op_error_prefix(error, "--live needs a running recorder") : NULL;
+	return error ? op_error_prefix(error, PP_LIVE_NEEDS_RECORDER) : NULL;
 }
 
 /* What matches nothing now, or was reset, may be there a second later. */

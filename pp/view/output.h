@@ -1,10 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Where a report goes: views write to stdout, and this makes that a file, a pager or neither. */
+/*
+ * Where a report goes. Views write to stdout, which may lead to a file or a pager. Some commands
+ * fill an output tree instead: a directory in which sessions and debug information choose the
+ * names. All output is as private as the command's inputs, so those must have been read before.
+ */
 #ifndef OP_PP_VIEW_OUTPUT_H
 #define OP_PP_VIEW_OUTPUT_H
 
 #include <stdbool.h>
 
+#include "cli/output_path.h"
+#include "libop/base/buffer.h"
 #include "libop/base/error.h"
 
 enum pp_colour {
@@ -36,5 +42,26 @@ bool pp_output_is_terminal(void);
  * written whole replaces an older file.
  */
 int pp_output_finish(struct op_error *error);
+
+/* Makes the directory, if need be, and opens it. */
+OP_MUST_CHECK struct op_error *pp_output_tree_open(const char *directory, int *tree);
+
+/* Makes the folders that `path` has below `tree`. Neither ".." nor a link leads out of the tree. */
+OP_MUST_CHECK struct op_error *pp_output_tree_enter(int tree, const char *path,
+						    struct cli_output_place *place);
+
+/* Writes a file `name` into `folder`, which is empty and closed to all others. */
+typedef struct op_error *pp_file_maker(const void *state, const char *folder, const char *name);
+
+/*
+ * For a library that writes by path and chooses the mode itself. Its file moves to `place` when it
+ * is whole and has the right owner and mode. `folder_path` names the place's folder.
+ */
+OP_MUST_CHECK struct op_error *pp_output_tree_make(const struct cli_output_place *place,
+						   const char *folder_path, pp_file_maker *make,
+						   const void *state);
+
+/* Replaces the content of `packed`. Fails if `plain` ran out of memory. */
+OP_MUST_CHECK struct op_error *pp_gzip(const struct op_buffer *plain, struct op_buffer *packed);
 
 #endif

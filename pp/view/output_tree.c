@@ -1,14 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "pp/view/output_tree.h"
+#include "pp/view/output.h"
 
 #include <errno.h>
 #include <stdio.h>
 
 #include "libop/base/file.h"
-#include "libop/base/text.h"
 #include "libop/store/layout.h"
 #include "pp/load/inputs.h"
-#include "pp/model/path.h"
 
 struct op_error *pp_output_tree_open(const char *directory, int *tree)
 {

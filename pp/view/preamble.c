@@ -3,9 +3,6 @@
 #include "pp/view/views.h"
 
 #include <inttypes.h>
-#include <string.h>
-
-#include "libop/base/text.h"
 
 bool pp_event_has_column(const struct pp_model *model, const struct pp_event *event)
 {

@@ -2,13 +2,11 @@
 /* The table of symbols, with their addresses, with their callers and callees, or as a tree. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "cli/message.h"
 #include "libop/base/file.h"
 #include "pp/analyze/cost.h"
 #include "pp/analyze/tree.h"
-#include "pp/view/line.h"
 #include "pp/view/views.h"
 
 #define RULE "-------------------------------------------------------------------------------"

@@ -2,7 +2,6 @@
 /* opreport -X: the rows nested by process, thread and image, and the tables that they refer to. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "pp/view/views.h"
 #include "pp/view/xml_writer.h"

@@ -147,6 +147,7 @@ class Live(ReportTest):
     def test_refusals(self):
         doubling().write(self.data, "done")
         for words, said in ((["session:done"], "not being recorded"), (["-c"], "--callgraph"),
-                            (["time:1-2"], "time:"), (["--live=0"], "from 1 to 3600")):
+                            (["time:1-2"], "time:"), (["--live=0"], "from 1 to 3600"),
+                            (["host:a"], "--live needs a running recorder: host: and label:")):
             self.assertIn(said, self.refusal("opreport", "--live", f"--session-dir={self.data}",
                                              *words))

@@ -4,20 +4,144 @@
  * is a symbol's id or "sources", a space, and JSON, so that the page parses only what it shows.
  */
 #include <inttypes.h>
-#include <string.h>
 
 #include "cli/message.h"
 #include "cli/quote.h"
-#include "pp/load/details.h"
-#include "pp/view/html/heat.h"
 #include "pp/view/html/html.h"
-#include "pp/view/line.h"
+#include "pp/view/views.h"
 
 /* Disassembling takes time and room, so the coldest functions of a huge program go without. */
 #define MOST_CODE_BYTES ((uint64_t)2 << 20)
 #define CONTEXT_LINES 4
 /* Sampled lines that are no further apart are shown with all that lies between. */
 #define MOST_BRIDGED_LINES 40
+
+/* The weight on an address, a source line or a function, without and with that of its calls. */
+struct heat {
+	uint64_t own;
+	uint64_t total;
+	/* The last stack that was added, so that recursion counts once. */
+	const struct pp_stack *last;
+};
+
+struct heat_map {
+	size_t columns;
+	/* By a place's id: the first place of its symbol that has its file and line. */
+	uint32_t *line_of;
+	/* Each has one for each column: by a place's id, by `line_of`, and by a symbol's id. */
+	struct heat *places;
+	struct heat *lines;
+	struct heat *symbols;
+	/* By the id of an inlined symbol, a function that it was inlined into. */
+	const struct pp_symbol **hosts;
+};
+
+struct line_entry {
+	const struct pp_symbol *symbol;
+	const struct pp_source_file *file;
+	uintptr_t line;
+	uint32_t place;
+};
+
+static void heat_map_deinit(struct heat_map *map)
+{
+	free(map->line_of);
+	free(map->places);
+	free(map->lines);
+	free(map->symbols);
+	free(map->hosts);
+}
+
+static struct op_error *find_lines(struct heat_map *map, const struct pp_model *model)
+{
+	OP_SCOPED(op_table_deinit) struct op_table lines = OP_TABLE_INIT(struct line_entry, place);
+
+	op_vector_for_each(entry, &model->places) {
+		const struct pp_place *place = *entry;
+		struct line_entry key = { place->symbol, place->position.file, place->position.line,
+					  0 };
+		bool added;
+		struct line_entry *line = op_table_insert(&lines, &key, &added);
+
+		if (!line)
+			return op_error_no_memory();
+		if (added)
+			line->place = place->id;
+		map->line_of[place->id] = line->place;
+	}
+	return NULL;
+}
+
+static void add_heat(struct heat *heat, const struct pp_stack *stack, uint64_t weight, bool own)
+{
+	if (heat->last == stack)
+		return;
+	heat->last = stack;
+	heat->total += weight;
+	heat->own += own ? weight : 0;
+}
+
+/* An inlined call's instructions are its caller's too, so they count as that one's own. */
+static void add_stack(struct heat_map *map, const struct pp_stack *stack, size_t column,
+		      uint64_t weight)
+{
+	bool own = true;
+
+	for (const struct pp_stack *frame = stack; frame; frame = frame->caller) {
+		const struct pp_place *place = frame->place;
+
+		add_heat(&map->places[place->id * map->columns + column], stack, weight, own);
+		add_heat(&map->lines[map->line_of[place->id] * map->columns + column], stack,
+			 weight, own);
+		add_heat(&map->symbols[place->symbol->id * map->columns + column], stack, weight,
+			 own);
+		own &= place->symbol->inlined;
+	}
+}
+
+static void find_hosts(struct heat_map *map, const struct pp_model *model)
+{
+	op_vector_for_each(frame, &model->stacks) {
+		const struct pp_symbol **host = &map->hosts[(*frame)->place->symbol->id];
+		const struct pp_stack *outer = *frame;
+
+		while (outer->place->symbol->inlined)
+			outer = outer->caller;
+		if (!*host || map->symbols[outer->place->symbol->id * map->columns].own >
+				      map->symbols[(*host)->id * map->columns].own)
+			*host = outer->place->symbol;
+	}
+}
+
+static struct op_error *heat_map_init(struct heat_map *map, const struct pp_model *model)
+{
+	size_t columns = model->columns.count;
+	OP_AUTO_FREE uint64_t *weights = calloc(model->stacks.count, columns * sizeof(*weights));
+
+	*map = (struct heat_map){
+		.columns = columns,
+		.line_of = calloc(model->places.count, sizeof(uint32_t)),
+		.places = calloc(model->places.count, columns * sizeof(struct heat)),
+		.lines = calloc(model->places.count, columns * sizeof(struct heat)),
+		.symbols = calloc(model->symbols.count, columns * sizeof(struct heat)),
+		.hosts = calloc(model->symbols.count, sizeof(struct pp_symbol *)),
+	};
+	if (!weights || !map->line_of || !map->places || !map->lines || !map->symbols ||
+	    !map->hosts)
+		return op_error_no_memory();
+	OP_TRY(find_lines(map, model));
+	op_vector_for_each(sample, &model->samples) {
+		if (!sample->stack->place->symbol->excluded)
+			weights[sample->stack->id * columns + sample->column] +=
+				sample->amount.weight;
+	}
+	for (size_t i = 0; i < model->stacks.count * columns; i++) {
+		if (weights[i])
+			add_stack(map, model->stacks.items[i / columns], i % columns, weights[i]);
+	}
+	find_hosts(map, model);
+	return NULL;
+}
 
 /* Lines of one source that some function shows. */
 struct excerpt {
@@ -32,7 +156,7 @@ struct writer {
 	struct pp_model *model;
 	struct pp_sources *sources;
 	struct op_buffer *json;
-	struct pp_heat_map heat;
+	struct heat_map heat;
 	const struct pp_code *code;
 	OP_VECTOR(struct excerpt) excerpts;
 	/* The excerpts of the function that is being written. */
@@ -41,7 +165,7 @@ struct writer {
 
 static void writer_deinit(struct writer *writer)
 {
-	pp_heat_map_deinit(&writer->heat);
+	heat_map_deinit(&writer->heat);
 	op_vector_deinit(&writer->excerpts);
 	op_vector_deinit(&writer->wanted);
 }
@@ -52,7 +176,7 @@ static double worth_of(const struct writer *writer, const struct pp_symbol *symb
 	double worth = 0;
 
 	for (size_t i = 0; i < writer->heat.columns; i++) {
-		const struct pp_heat *heat =
+		const struct heat *heat =
 			&writer->heat.symbols[symbol->id * writer->heat.columns + i];
 
 		worth += ((double)heat->own + (double)heat->total / 4) /
@@ -112,9 +236,9 @@ static struct op_error *put_position(struct writer *writer, struct pp_position p
 }
 
 /* Ends the open array with the own and the total weight of each column. */
-static void put_heat(struct writer *writer, const struct pp_heat *all, uint32_t id)
+static void put_heat(struct writer *writer, const struct heat *all, uint32_t id)
 {
-	const struct pp_heat *heat = &all[id * writer->heat.columns];
+	const struct heat *heat = &all[id * writer->heat.columns];
 
 	for (size_t i = 0; i < writer->heat.columns; i++)
 		op_buffer_printf(writer->json, ",%" PRIu64 ",%" PRIu64, heat[i].own, heat[i].total);
@@ -296,7 +420,7 @@ struct op_error *pp_page_describe_code(const struct pp_page *page, struct op_buf
 	if (!page->sources)
 		return NULL;
 	OP_TRY(pp_lines_resolve_all(writer.model));
-	OP_TRY(pp_heat_map_init(&writer.heat, writer.model));
+	OP_TRY(heat_map_init(&writer.heat, writer.model));
 	OP_TRY(load_code(&writer));
 	OP_TRY(put_functions(&writer));
 	op_buffer_append_text(json, "sources [");

@@ -2,9 +2,8 @@
 /* The page's first part: what was recorded, and the functions. */
 #include <inttypes.h>
 
-#include "libop/base/clock.h"
 #include "pp/analyze/cost.h"
-#include "pp/load/periods.h"
+#include "pp/load/session.h"
 #include "pp/view/html/html.h"
 #include "pp/view/views.h"
 

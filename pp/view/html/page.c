@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include <stdio.h>
-#include <string.h>
 
 #include "cli/quote.h"
-#include "libop/base/text.h"
-#include "pp/view/gzip.h"
 #include "pp/view/html/html.h"
 
 /* The line of page.html that the style, the parts and the script take the place of. */

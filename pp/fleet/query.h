@@ -1,10 +1,51 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Fetches what the fleet's keys stand for, and numbers it in a profile as a session would. */
-#ifndef OP_PP_FLEET_RESOLVER_H
-#define OP_PP_FLEET_RESOLVER_H
+/*
+ * The two ends of a report's query. The scope says which slices the server sums. The resolver
+ * fetches what the keys in the sums stand for, and numbers it in a profile as a session would.
+ */
+#ifndef OP_PP_FLEET_QUERY_H
+#define OP_PP_FLEET_QUERY_H
 
-#include "libop/store/profile.h"
 #include "pp/fleet/server.h"
+
+struct pp_origins {
+	/* Of struct pp_origin_row, by key. */
+	struct op_table chosen;
+	/* The keys of their runs. */
+	struct op_table runs;
+	/* Whether none was left out. */
+	bool all;
+};
+
+/* A run has several origins if its notes or labels changed while it was sent. */
+struct pp_keyed_run {
+	struct op_run run;
+	uint64_t key;
+};
+
+struct pp_scope {
+	struct pp_server *server;
+	struct pp_origins origins;
+	/* A condition for each table but the dictionaries. It needs pp_scope_selection(). */
+	struct op_buffer by_slice;
+	/* Takes the same samples from the rows of `functions` that sum whole batches. */
+	struct op_buffer by_batch;
+	bool many_sessions;
+	/* For each run that the profile was given, the key that its samples have. */
+	OP_VECTOR(uint64_t) run_keys;
+};
+
+void pp_scope_deinit(struct pp_scope *scope);
+
+/*
+ * `scope` starts as zeros. Gives the profile a run for each origin that has slices in it, which
+ * lasts from the first of those to the last. An empty scope is an error that tells why.
+ */
+OP_MUST_CHECK struct op_error *pp_scope_init(struct pp_scope *scope, struct pp_server *server,
+					     struct pp_spec *spec, struct op_profile *profile);
+
+/* With the sets that the conditions refer to, and `more`, whose name may be NULL. */
+struct pp_selection pp_scope_selection(const struct pp_scope *scope, struct pp_key_set more);
 
 /* A row of summed samples. `thread` and `callers` are 0 where they were summed over. */
 struct pp_sum {

@@ -1,10 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The comma lists of options and specifications. */
-#ifndef OP_PP_MODEL_LIST_H
-#define OP_PP_MODEL_LIST_H
+/*
+ * Texts that come from the user, from sessions or from debug information, and so may be anything:
+ * lists of words, patterns and paths.
+ */
+#ifndef OP_PP_MODEL_TEXT_H
+#define OP_PP_MODEL_TEXT_H
 
 #include "libop/base/arena.h"
 #include "libop/base/buffer.h"
+#include "libop/base/text.h"
 #include "libop/base/vector.h"
 
 /* All zeros is an empty list. */
@@ -35,5 +39,11 @@ void pp_list_join(const struct pp_list *list, const char *separator, size_t most
 /* The index of `word` in `choices`, which ends in NULL. `option` is for the message. */
 OP_MUST_CHECK struct op_error *pp_choose(const char *option, const char *const *choices,
 					 const char *word, unsigned int *index);
+
+/* Appends `path` without its ".", its ".." and its double slashes. Links are not looked at. */
+void pp_path_normalize(const char *path, struct op_buffer *result);
+
+/* Appends all before the last slash, or "." when there is none. */
+void pp_path_folder(const char *path, struct op_buffer *result);
 
 #endif
