@@ -4,7 +4,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
-#include <string.h>
 
 #define NO_BREAK_SPACE "\xc2\xa0"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"

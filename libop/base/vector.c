@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "libop/base/vector.h"
 
-#include <stdint.h>
 #include <string.h>
 
 struct op_error *op_vector_grow(void *items_pointer, size_t *capacity, size_t wanted,

@@ -5,5 +5,4 @@ libop_libop_la_SOURCES += \
 	libop/legacy/file.h \
 	libop/legacy/legacy.c \
 	libop/legacy/legacy.h \
-	libop/legacy/name.c \
-	libop/legacy/name.h
+	libop/legacy/name.c

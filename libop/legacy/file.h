@@ -4,10 +4,10 @@
 #define OP_LEGACY_FILE_H
 
 #include "libop/base/table.h"
+#include "libop/store/model.h"
 
 struct op_legacy_count {
-	/* An offset; in a call file, the caller's in the upper half and the callee's in the lower.
-	 */
+	/* An offset. A call file has the caller's in the upper half, and the callee's below. */
 	uint64_t key;
 	uint64_t samples;
 };
@@ -46,5 +46,32 @@ OP_MUST_CHECK struct op_error *op_legacy_file_write(const char *path,
 
 /* Such as "arm/armv7-ca9", or NULL. */
 const char *op_legacy_cpu_type(const struct op_legacy_file *file);
+
+struct op_legacy_image {
+	enum op_image_kind kind;
+	const char *path;
+	/* The process and start address of anonymous memory. */
+	uint32_t tgid;
+	uint64_t start;
+	uint64_t end;
+};
+
+/* What a file's path says: APP/{dep}/IMAGE[/{cg}/CALLEE]/EVENT.count.mask.tgid.tid.cpu */
+struct op_legacy_name {
+	struct op_legacy_image application;
+	struct op_legacy_image image;
+	/* Its path is NULL unless the file holds calls. */
+	struct op_legacy_image callee;
+	const char *event;
+	uint64_t count;
+	uint64_t unit_mask;
+	/* OP_NONE unless separated. */
+	uint32_t tgid;
+	uint32_t tid;
+	uint32_t cpu;
+};
+
+/* `path` starts at its first brace. It is cut up, and `name` points into it. */
+bool op_legacy_name_parse(char *path, struct op_legacy_name *name);
 
 #endif

@@ -13,7 +13,7 @@
 #include "libop/base/text.h"
 #include "libop/events/catalog.h"
 #include "libop/legacy/file.h"
-#include "libop/legacy/name.h"
+#include "libop/store/counts.h"
 
 #define MOST_MHZ 1e6
 /* The stream had an address and an event for each sample. */
@@ -181,21 +181,6 @@ static struct op_error *push_frame(struct loader *loader, uint32_t image, uint64
 	return added ? op_vector_push(&profile->stacks, node) : NULL;
 }
 
-static struct op_error *add_count(struct loader *loader, struct op_count count)
-{
-	struct op_profile *profile = loader->profile;
-	uint32_t id;
-	bool added;
-
-	OP_TRY(number(&loader->counts, (uint32_t[]){ count.event, count.context, count.stack }, &id,
-		      &added));
-	if (added)
-		return op_vector_push(&profile->counts, count);
-	profile->counts.items[id].samples += count.samples;
-	profile->counts.items[id].weight += count.weight;
-	return NULL;
-}
-
 static struct op_error *add_counts(struct loader *loader, const struct op_legacy_name *name,
 				   const struct op_legacy_file *file)
 {
@@ -223,7 +208,7 @@ static struct op_error *add_counts(struct loader *loader, const struct op_legacy
 					  &count.stack));
 		OP_TRY(push_frame(loader, calls ? callee : image,
 				  calls ? (uint32_t)entry->key : entry->key, &count.stack));
-		OP_TRY(add_count(loader, count));
+		OP_TRY(op_counts_add(&loader->counts, &count));
 	}
 	return NULL;
 }
@@ -267,13 +252,7 @@ static struct op_error *load_statistic(struct loader *loader, const FTSENT *entr
 
 		if (i == 0)
 			loss.samples = (loss.samples + 1) / WORDS_A_SAMPLE;
-		op_vector_for_each(known, &loader->profile->losses) {
-			if (known->cause == loss.cause) {
-				known->samples += loss.samples;
-				return NULL;
-			}
-		}
-		return op_vector_push(&loader->profile->losses, loss);
+		return op_profile_add_loss(loader->profile, loss);
 	}
 	return NULL;
 }
@@ -371,7 +350,7 @@ struct op_error *op_legacy_load(const char *folder, struct op_profile **profile)
 		.contexts = OP_TABLE_INIT_SET(uint32_t[4]),
 		.frames = OP_TABLE_INIT_SET(uint64_t[2]),
 		.stacks = OP_TABLE_INIT_SET(struct op_stack),
-		.counts = OP_TABLE_INIT_SET(uint32_t[3]),
+		.counts = OP_COUNTS_INIT,
 	};
 
 	if (!loader.profile)
@@ -382,6 +361,7 @@ struct op_error *op_legacy_load(const char *folder, struct op_profile **profile)
 				      (struct op_stack){ OP_NONE, OP_NONE }));
 	OP_TRY(load_tree(&loader, folder));
 	OP_TRY(op_buffer_check(&loader.notes));
+	loader.profile->counts = op_counts_take_list(&loader.counts);
 	if (!loader.profile->counts.count)
 		return op_error_create(OP_ERROR_NOT_FOUND,
 				       "%s has no samples that can be read%s%.*s", folder,

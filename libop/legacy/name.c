@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "libop/legacy/name.h"
-
-#include <string.h>
-
+/* Parses the path of a sample file. */
 #include "libop/base/text.h"
+#include "libop/legacy/file.h"
 
 /* Ends `text` at the separator, and returns what follows it, or NULL. */
 static char *cut_at(char *text, const char *separator)

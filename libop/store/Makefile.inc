@@ -1,9 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 libop_libop_la_SOURCES += \
-	libop/store/backlog.c \
 	libop/store/backlog.h \
-	libop/store/blob.c \
-	libop/store/blob.h \
 	libop/store/copy.c \
 	libop/store/copy.h \
 	libop/store/counts.c \
@@ -11,38 +8,26 @@ libop_libop_la_SOURCES += \
 	libop/store/database.c \
 	libop/store/database.h \
 	libop/store/gc.c \
-	libop/store/gc.h \
-	libop/store/id_cache.c \
-	libop/store/id_cache.h \
 	libop/store/intern.c \
+	libop/store/internal.h \
 	libop/store/layout.c \
 	libop/store/layout.h \
 	libop/store/logs.c \
-	libop/store/logs.h \
 	libop/store/loss.c \
 	libop/store/loss.h \
 	libop/store/model.h \
 	libop/store/name_links.c \
 	libop/store/notes.h \
-	libop/store/periods.c \
-	libop/store/periods.h \
 	libop/store/profile.c \
 	libop/store/profile.h \
-	libop/store/recording.c \
-	libop/store/recording.h \
 	libop/store/rows.c \
-	libop/store/rows.h \
 	libop/store/sql.c \
 	libop/store/sql.h \
 	libop/store/timeline.c \
-	libop/store/timeline.h \
-	libop/store/totals.c \
-	libop/store/totals.h \
 	libop/store/trim.c \
 	libop/store/trim.h \
 	libop/store/writer.c \
-	libop/store/writer.h \
-	libop/store/writer_state.h
+	libop/store/writer.h
 
 if HAVE_CMOCKA
 check_PROGRAMS += tests/unit/store

@@ -15,9 +15,7 @@ struct op_backlog_slice {
 	int64_t start_ns;
 	int64_t end_ns;
 	uint64_t samples;
-	/*
-	 * The slice's counts and losses in the profile run from the previous slice's ends to these.
-	 */
+	/* In the profile, its counts and losses run from the previous slice's ends to these. */
 	size_t counts_end;
 	size_t losses_end;
 };

@@ -6,10 +6,8 @@
 
 #include "libop/base/file.h"
 #include "libop/base/text.h"
-#include "libop/store/database.h"
+#include "libop/store/internal.h"
 #include "libop/store/layout.h"
-#include "libop/store/recording.h"
-#include "libop/store/writer.h"
 
 #define DRAFT_FOLDER ".draft"
 

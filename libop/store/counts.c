@@ -2,7 +2,6 @@
 #include "libop/store/counts.h"
 
 #include "libop/base/cursor.h"
-#include "libop/store/blob.h"
 
 static uint64_t saturating_sum(uint64_t a, uint64_t b)
 {
@@ -64,9 +63,7 @@ void op_counts_sum(op_count_list *counts)
 	counts->count = kept + 1;
 }
 
-/*
- * Writes column by column, and each weight as its excess over the least period, to compress well.
- */
+/* To compress well, writes by column, and each weight as its excess over the least period. */
 static void encode_group(struct op_buffer *plain, const struct op_count *counts, size_t length)
 {
 	uint64_t period = UINT64_MAX;

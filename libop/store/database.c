@@ -25,6 +25,7 @@
 #define AS_TEXT(number) QUOTED(number)
 
 /* docs/store.md explains each column. */
+/* clang-format off */
 static const char schema[] =
 	"PRAGMA journal_mode = OFF;"
 	"PRAGMA page_size = 1024;"
@@ -56,9 +57,9 @@ static const char schema[] =
 	" end_ns INT) WITHOUT ROWID;"
 	"CREATE TABLE totals (through_sequence INT, data BLOB);"
 	"PRAGMA application_id = " AS_TEXT(APPLICATION_ID) ";"
-							   "PRAGMA user_version = " AS_TEXT(
-								   FORMAT_VERSION) ";"
-										   "COMMIT;";
+	"PRAGMA user_version = " AS_TEXT(FORMAT_VERSION) ";"
+	"COMMIT;";
+/* clang-format on */
 
 #define LITERAL_VFS "opscope-literal"
 
@@ -183,9 +184,7 @@ static struct op_error *begin_in_any_state(const char *path, sqlite3 **database)
 	OP_AUTO(op_error_destroy) struct op_error *error = NULL;
 	bool has_wal = false, has_index = false;
 
-	/*
-	 * opscope writes no journal, but SQLite would open one that is there, and wait on a FIFO.
-	 */
+	/* opscope writes no journal, but SQLite would open one, and wait if it were a FIFO. */
 	OP_TRY(check_companion(path, "-journal", &(bool){ false }));
 	/* A recorder that is starting or stopping passes through states that cannot be read. */
 	for (int tries = 0; tries < (has_wal && has_index ? TRIES_WITH_WAL : TRIES_WITHOUT_WAL);
@@ -264,8 +263,7 @@ static struct op_error *check_length(sqlite3 *database, const char *path, off_t 
 		return NULL;
 	if (!has_frames_in_wal(path))
 		return op_sql_damaged(TRUNCATED);
-	/* A checkpoint that ran out of room leaves a partial page, which the WAL still has whole.
-	 */
+	/* A checkpoint that ran out of room leaves a partial page, which is whole in the WAL. */
 	return op_sql_query(database, "PRAGMA quick_check(1)", OP_SQL_NO_VALUES, check_sound, NULL);
 }
 
@@ -291,10 +289,7 @@ struct op_error *op_database_begin_reading(const char *folder, sqlite3 **result)
 
 	OP_AUTO(op_error_destroy) struct op_error *error = begin_in_any_state(path, &database);
 
-	/*
-	 * Removing a session takes the database first. If it is still there, the WAL belonged to
-	 * it.
-	 */
+	/* Removal takes the database first. If the database is still there, so was its WAL. */
 	if (stat(path, &after) < 0 || after.st_ino != before.st_ino)
 		return gone();
 	if (error)
@@ -418,4 +413,28 @@ void op_database_finish(sqlite3 *database)
 	if (!op_succeeds(op_sql_script(database, "PRAGMA journal_mode = MEMORY")))
 		sqlite3_file_control(database, NULL, SQLITE_FCNTL_PERSIST_WAL, &(int){ 1 });
 	sqlite3_close(database);
+}
+
+/* The lock is not on the database, since closing any descriptor of that drops SQLite's locks. */
+static int open_folder(const char *folder)
+{
+	return open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+/* A read lock keeps no one waiting, and unlike flock() it can be tested without being taken. */
+int op_recording_lock(const char *folder)
+{
+	int fd = open_folder(folder);
+
+	if (fd >= 0 && fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_RDLCK }) < 0)
+		op_close(&fd);
+	return fd;
+}
+
+bool op_recording_is_locked(const char *folder)
+{
+	OP_AUTO_CLOSE int fd = open_folder(folder);
+	struct flock lock = { .l_type = F_WRLCK };
+
+	return fd < 0 || fcntl(fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
 }

@@ -20,4 +20,17 @@ OP_MUST_CHECK struct op_error *op_database_open_for_writing(const char *folder, 
 /* Closes a writer's database, leaving one self-contained file unless a reader prevents that. */
 void op_database_finish(sqlite3 *database);
 
+/*
+ * The database shows both a run that is being recorded and one that was cut short as unfinished.
+ * So a writer holds a lock on the session's folder, until it closes the descriptor returned here.
+ * The descriptor is -1 where the file system has no locks.
+ */
+int op_recording_lock(const char *folder);
+
+/*
+ * Whether a writer holds the lock; also true if that cannot be told. A recorder can start or stop
+ * while a transaction begins, so ask both before and after beginning one.
+ */
+bool op_recording_is_locked(const char *folder);
+
 #endif

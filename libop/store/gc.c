@@ -1,11 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "libop/store/gc.h"
-
-#include "libop/store/counts.h"
-#include "libop/store/logs.h"
-#include "libop/store/rows.h"
-#include "libop/store/timeline.h"
-#include "libop/store/totals.h"
+/* Collects garbage: the images, contexts, frames, stacks and names that no count needs. */
+#include "libop/store/internal.h"
 
 /* Roughly the bytes on disk of one entry of each kind. */
 enum weight {
@@ -148,15 +143,20 @@ static struct op_error *rewrite_intern_tables(sqlite3 *database, const struct nu
 	return error ? error : op_rows_write_images(database, profile, 0);
 }
 
-static struct op_error *renumber_count(void *state, struct op_count *count)
+static struct op_error *renumber_counts(void *state, struct op_table *counts)
 {
 	const struct numbers *numbers = state;
 
-	if (count->context >= numbers->context_count || count->stack >= numbers->stack_count)
-		return missing();
-	count->context = numbers->contexts[count->context];
-	count->stack = numbers->stacks[count->stack];
-	return count->context == OP_NONE || count->stack == OP_NONE ? missing() : NULL;
+	op_table_for_each(struct op_count, count, counts) {
+		if (count->context >= numbers->context_count ||
+		    count->stack >= numbers->stack_count)
+			return missing();
+		count->context = numbers->contexts[count->context];
+		count->stack = numbers->stacks[count->stack];
+		if (count->context == OP_NONE || count->stack == OP_NONE)
+			return missing();
+	}
+	return NULL;
 }
 
 struct op_error *op_gc_run(sqlite3 *database, bool force, struct op_profile **kept)
@@ -173,7 +173,7 @@ struct op_error *op_gc_run(sqlite3 *database, bool force, struct op_profile **ke
 	if (numbers.unused_weight <= (force ? 0 : numbers.all_weight / 4))
 		return NULL;
 	OP_TRY(rewrite_intern_tables(database, &numbers, profile));
-	OP_TRY(op_timeline_rewrite(database, renumber_count, &numbers));
+	OP_TRY(op_timeline_rewrite(database, renumber_counts, &numbers));
 	*kept = op_steal(profile);
 	return NULL;
 }

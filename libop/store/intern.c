@@ -5,8 +5,10 @@
  */
 #include <string.h>
 
-#include "libop/store/rows.h"
-#include "libop/store/writer_state.h"
+#include "libop/store/internal.h"
+
+/* However many keys are in use, those that come round within this many commits are kept. */
+#define SHORTEST_GENERATION 8
 
 struct image_key {
 	uint64_t kind, tgid, generation, embedded_offset, path_hash;
@@ -27,6 +29,56 @@ struct frame_key {
 struct name_key {
 	uint64_t image, offset, size;
 };
+
+/* Keys are a multiple of four bytes long. Up to `usual_count` of them are never evicted. */
+static const struct {
+	size_t key_size, usual_count;
+} caches[OP_INTERN_COUNT] = {
+	[OP_INTERN_IMAGE] = { sizeof(struct image_key), 1 << 10 },
+	[OP_INTERN_CONTEXT] = { sizeof(struct context_key), 1 << 12 },
+	[OP_INTERN_FRAME] = { sizeof(struct frame_key), 1 << 17 },
+	[OP_INTERN_STACK] = { sizeof(struct op_stack), 1 << 19 },
+	[OP_INTERN_NAME] = { sizeof(struct name_key), 1 << 15 },
+};
+
+static void empty_cache(struct op_id_cache *cache)
+{
+	op_table_deinit(&cache->recent);
+	op_table_deinit(&cache->older);
+	cache->age = 0;
+}
+
+static uint32_t *number_of(const struct op_id_cache *cache, void *entry)
+{
+	return (uint32_t *)entry + cache->recent.key_size / sizeof(uint32_t);
+}
+
+/* The key's number, for the caller to set if `*is_new`. NULL means no memory. */
+static uint32_t *find_number(struct op_id_cache *cache, const void *key, bool *is_new)
+{
+	void *entry = op_table_insert(&cache->recent, key, is_new);
+	void *former = entry && *is_new ? op_table_find(&cache->older, key) : NULL;
+
+	if (former) {
+		*number_of(cache, entry) = *number_of(cache, former);
+		*is_new = false;
+	}
+	return entry ? number_of(cache, entry) : NULL;
+}
+
+void op_intern_age(struct op_store *store)
+{
+	for (enum op_intern_table table = 0; table < OP_INTERN_COUNT; table++) {
+		struct op_id_cache *cache = &store->known[table];
+		struct op_table evicted = cache->older;
+
+		if (++cache->age < SHORTEST_GENERATION ||
+		    cache->recent.count < caches[table].usual_count)
+			continue;
+		op_table_deinit(&evicted);
+		*cache = (struct op_id_cache){ .recent = evicted, .older = cache->recent };
+	}
+}
 
 static uint64_t hash_text(const char *text)
 {
@@ -71,7 +123,7 @@ static struct op_error *intern(struct op_store *store, enum op_intern_table tabl
 			OP_ERROR_INVALID,
 			"the session has outgrown its format; begin another with 'opcontrol --save=NAME'");
 
-	uint32_t *known = op_id_cache_find(&store->known[table], key, is_new);
+	uint32_t *known = find_number(&store->known[table], key, is_new);
 
 	if (!known)
 		return op_error_no_memory();
@@ -87,14 +139,12 @@ struct op_error *op_store_image(struct op_store *store, const struct op_stored_i
 	struct image_key key = key_of_image(image);
 	bool is_new;
 
-	if (!store->new_images && !(store->new_images = calloc(1, sizeof(*store->new_images))))
-		return op_error_no_memory();
 	OP_TRY(intern(store, OP_INTERN_IMAGE, &key, id, &is_new));
 
-	struct op_error *error = is_new ? op_rows_keep_image(store->new_images, *image) : NULL;
+	struct op_error *error = is_new ? op_rows_keep_image(&store->pending, *image) : NULL;
 
 	if (error) {
-		op_id_cache_deinit(&store->known[OP_INTERN_IMAGE]);
+		empty_cache(&store->known[OP_INTERN_IMAGE]);
 		store->next_ids[OP_INTERN_IMAGE]--;
 	}
 	return error;
@@ -140,9 +190,9 @@ struct op_error *op_store_name(struct op_store *store, const struct op_name *nam
 {
 	uint32_t text_hash = (uint32_t)hash_text(name->text);
 	bool is_new;
-	uint32_t *known = op_id_cache_find(
-		&store->known[OP_INTERN_NAME],
-		&(struct name_key){ name->image, name->offset, name->size }, &is_new);
+	uint32_t *known =
+		find_number(&store->known[OP_INTERN_NAME],
+			    &(struct name_key){ name->image, name->offset, name->size }, &is_new);
 
 	if (!known)
 		return op_error_no_memory();
@@ -156,7 +206,7 @@ struct op_error *op_store_name(struct op_store *store, const struct op_name *nam
 static void remember(struct op_store *store, enum op_intern_table table, const void *key,
 		     size_t value)
 {
-	uint32_t *known = op_id_cache_find(&store->known[table], key, &(bool){ false });
+	uint32_t *known = find_number(&store->known[table], key, &(bool){ false });
 
 	if (known)
 		*known = (uint32_t)value;
@@ -189,20 +239,12 @@ static void learn(struct op_store *store, const struct op_profile *old)
 
 void op_intern_reset(struct op_store *store, const struct op_profile *profile)
 {
-	static const struct {
-		size_t key_size, usual_count;
-	} caches[OP_INTERN_COUNT] = {
-		[OP_INTERN_IMAGE] = { sizeof(struct image_key), 1 << 10 },
-		[OP_INTERN_CONTEXT] = { sizeof(struct context_key), 1 << 12 },
-		[OP_INTERN_FRAME] = { sizeof(struct frame_key), 1 << 17 },
-		[OP_INTERN_STACK] = { sizeof(struct op_stack), 1 << 19 },
-		[OP_INTERN_NAME] = { sizeof(struct name_key), 1 << 15 },
-	};
-
 	for (enum op_intern_table table = 0; table < OP_INTERN_COUNT; table++) {
-		op_id_cache_deinit(&store->known[table]);
-		store->known[table] =
-			op_id_cache_create(caches[table].key_size, caches[table].usual_count);
+		struct op_table empty = { .entry_size = caches[table].key_size + sizeof(uint32_t),
+					  .key_size = caches[table].key_size };
+
+		empty_cache(&store->known[table]);
+		store->known[table].recent = store->known[table].older = empty;
 		store->next_ids[table] = table == OP_INTERN_STACK ? OP_STACK_ROOTS : 0;
 	}
 	if (!profile)

@@ -20,9 +20,7 @@ struct op_error *op_layout_cached_image(const char *session_dir, const char *ide
 	*path = op_text_format("%s/" OP_IMAGES_FOLDER "/%s", session_dir, identity);
 	if (!*path)
 		return op_error_no_memory();
-	/*
-	 * An identity comes from a session or the symbolizer, and must not lead out of the folder.
-	 */
+	/* An identity is untrusted, and must not lead out of the folder. */
 	for (char *next = *path + strlen(*path) - strlen(identity); *next; next++)
 		if (!isalnum((unsigned char)*next))
 			*next = '-';

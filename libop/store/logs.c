@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "libop/store/logs.h"
-
+/*
+ * The append-only lists of a session: contexts, frames, stacks and names. A record needs nothing
+ * from its neighbours but its position, so blobs are compacted by joining them.
+ */
 #include <string.h>
 
 #include "libop/base/cursor.h"
-#include "libop/store/blob.h"
+#include "libop/store/internal.h"
 
 /* A blob that holds this much is never rewritten, which bounds the cost of compaction. */
 #define SEALED_SIZE (1 << 20)

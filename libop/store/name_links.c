@@ -4,7 +4,7 @@
  * equal buckets as it has names, so a search looks at only a few. A binary search of all the names
  * would make `opreport -l` a seventh slower on a large profile.
  */
-#include "libop/store/profile.h"
+#include "libop/store/internal.h"
 
 /* One image's part of the sorted names. Its buckets start at `lowest` and are 1 << `shift` wide. */
 struct image_names {
@@ -21,13 +21,6 @@ struct links {
 	/* By bucket, from the image's `first` on: the index of the first name past the bucket. */
 	uint32_t *bucket_ends;
 };
-
-static void links_deinit(struct links *links)
-{
-	free(links->enclosing);
-	free(links->images);
-	free(links->bucket_ends);
-}
 
 int op_names_compare(const void *left, const void *right)
 {
@@ -93,26 +86,27 @@ static uint32_t find_name(const struct links *links, struct op_frame frame)
 struct op_error *op_profile_link_names(struct op_profile *profile)
 {
 	const struct op_name *names = profile->names.items;
-	OP_SCOPED(links_deinit)
-	struct links links = { names, calloc(profile->names.count + 1, sizeof(uint32_t)),
-			       calloc(profile->images.count + 1, sizeof(struct image_names)),
-			       calloc(profile->names.count + 1, sizeof(uint32_t)) };
+	OP_AUTO_FREE uint32_t *enclosing = calloc(profile->names.count + 1, sizeof(*enclosing));
+	OP_AUTO_FREE struct image_names *images =
+		calloc(profile->images.count + 1, sizeof(*images));
+	OP_AUTO_FREE uint32_t *bucket_ends = calloc(profile->names.count + 1, sizeof(*bucket_ends));
+	struct links links = { names, enclosing, images, bucket_ends };
 
-	if (!links.enclosing || !links.images || !links.bucket_ends)
+	if (!enclosing || !images || !bucket_ends)
 		return op_error_no_memory();
 	op_vector_sort(&profile->names, op_names_compare);
 	for (uint32_t i = 0; i < profile->names.count; i++) {
-		struct image_names *image = &links.images[names[i].image];
+		struct image_names *image = &images[names[i].image];
 
-		links.enclosing[i] =
-			find_holder(names, links.enclosing, i - 1, names[i].image, names[i].offset);
+		enclosing[i] =
+			find_holder(names, enclosing, i - 1, names[i].image, names[i].offset);
 		if (!image->end)
 			image->first = i;
 		image->end = i + 1;
 	}
 	for (size_t i = 0; i < profile->images.count; i++)
-		if (links.images[i].end)
-			fill_buckets(&links, &links.images[i]);
+		if (images[i].end)
+			fill_buckets(&links, &images[i]);
 	profile->frame_names.count = 0;
 	op_vector_for_each(frame, &profile->frames)
 		OP_TRY(op_vector_push(&profile->frame_names, find_name(&links, *frame)));

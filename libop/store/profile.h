@@ -60,10 +60,7 @@ struct op_slice_span {
 	uint32_t run;
 	int64_t start_ns;
 	int64_t end_ns;
-	/*
-	 * Set by the plan. Neighbours with one number are summed; the initial OP_NONE skips the
-	 * slice.
-	 */
+	/* Set by the plan. Neighbours with one number are summed. OP_NONE skips the slice. */
 	uint32_t period;
 };
 
@@ -85,17 +82,11 @@ OP_MUST_CHECK struct op_error *op_profile_load_periods(const char *folder,
 OP_MUST_CHECK struct op_error *op_profile_load_as(const char *folder, const char *label,
 						  struct op_profile **profile);
 
-/* The order of `names`. Of two ranges with one start, the longer encloses the other and is first.
- */
-int op_names_compare(const void *left, const void *right);
-
 /* Puts `names` in order and fills in `frame_names`, as is needed after names were added. */
 OP_MUST_CHECK struct op_error *op_profile_link_names(struct op_profile *profile);
 
-/* For the store's own readers: an op_sql_visitor of (event, cause, samples), and the last check. */
-struct op_sql_row;
-OP_MUST_CHECK struct op_error *op_profile_take_loss(void *profile, struct op_sql_row *row);
-OP_MUST_CHECK struct op_error *op_profile_check_counts(const struct op_profile *profile);
+/* Adds to the loss that has the same event and cause, or appends a copy. */
+OP_MUST_CHECK struct op_error *op_profile_add_loss(struct op_profile *profile, struct op_loss loss);
 
 void op_profile_destroy(struct op_profile *profile);
 OP_DEFINE_AUTO(struct op_profile, op_profile_destroy)

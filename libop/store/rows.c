@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "libop/store/rows.h"
-
+/* The plain tables of a session: runs, events and images. */
 #include "libop/base/cursor.h"
+#include "libop/store/internal.h"
 
 /* Each table's columns after its id, by the name that they share with the structure's members. */
 /* clang-format off */
@@ -65,19 +65,6 @@ struct op_error *op_rows_keep_image(struct op_profile *profile, struct op_stored
 	"INSERT OR REPLACE INTO " table " (id" COLUMNS(NAME, NAME) more_names \
 		") VALUES (?" COLUMNS(PLACEHOLDER, PLACEHOLDER) more_values ")"
 
-static struct op_error *write_run(sqlite3 *database, size_t id, const struct op_run *item)
-{
-	return op_sql_run(database, INSERT_INTO("runs", RUN_COLUMNS, "", ""),
-			  OP_SQL_WITH(OP_SQL_INT(id) RUN_COLUMNS(BIND_TEXT, BIND_INT)));
-}
-
-static struct op_error *write_event(sqlite3 *database, size_t id,
-				    const struct op_stored_event *item)
-{
-	return op_sql_run(database, INSERT_INTO("events", EVENT_COLUMNS, "", ""),
-			  OP_SQL_WITH(OP_SQL_INT(id) EVENT_COLUMNS(BIND_TEXT, BIND_INT)));
-}
-
 static struct op_error *write_image(sqlite3 *database, size_t id,
 				    const struct op_stored_image *item)
 {
@@ -97,10 +84,18 @@ static struct op_error *write_image(sqlite3 *database, size_t id,
 struct op_error *op_rows_write(sqlite3 *database, const struct op_profile *profile,
 			       size_t first_run, size_t first_event)
 {
-	for (size_t id = first_run; id < profile->runs.count; id++)
-		OP_TRY(write_run(database, id, &profile->runs.items[id]));
-	for (size_t id = first_event; id < profile->events.count; id++)
-		OP_TRY(write_event(database, id, &profile->events.items[id]));
+	for (size_t id = first_run; id < profile->runs.count; id++) {
+		const struct op_run *item = &profile->runs.items[id];
+
+		OP_TRY(op_sql_run(database, INSERT_INTO("runs", RUN_COLUMNS, "", ""),
+				  OP_SQL_WITH(OP_SQL_INT(id) RUN_COLUMNS(BIND_TEXT, BIND_INT))));
+	}
+	for (size_t id = first_event; id < profile->events.count; id++) {
+		const struct op_stored_event *item = &profile->events.items[id];
+
+		OP_TRY(op_sql_run(database, INSERT_INTO("events", EVENT_COLUMNS, "", ""),
+				  OP_SQL_WITH(OP_SQL_INT(id) EVENT_COLUMNS(BIND_TEXT, BIND_INT))));
+	}
 	return NULL;
 }
 

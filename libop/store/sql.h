@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* SQLite statements, with every value bound and none pasted into the text. Private to the store. */
+/* SQLite statements, with every value bound and none pasted in, and their compressed blobs. */
 #ifndef OP_STORE_SQL_H
 #define OP_STORE_SQL_H
 
@@ -53,5 +53,12 @@ OP_MUST_CHECK struct op_error *op_sql_end(sqlite3 *database, struct op_error *er
 
 OP_NEW_ERROR struct op_error *op_sql_error(sqlite3 *database);
 OP_NEW_ERROR struct op_error *op_sql_damaged(const char *what);
+
+/* A blob is one zstd frame, with its size and a checksum. Packing replaces `packed`'s content. */
+OP_MUST_CHECK struct op_error *op_blob_pack(const struct op_buffer *plain,
+					    struct op_buffer *packed);
+
+/* Appends what the row's next column holds. */
+OP_MUST_CHECK struct op_error *op_blob_unpack(struct op_sql_row *row, struct op_buffer *plain);
 
 #endif

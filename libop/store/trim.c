@@ -5,9 +5,7 @@
 #include <stdio.h>
 
 #include "libop/base/clock.h"
-#include "libop/store/gc.h"
-#include "libop/store/timeline.h"
-#include "libop/store/writer_state.h"
+#include "libop/store/internal.h"
 
 /*
  * Garbage collection writes the whole database to its WAL before the old pages are free. So the

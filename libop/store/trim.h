@@ -14,10 +14,7 @@ struct op_store_limits {
 };
 
 struct op_trim {
-	/*
-	 * What the age limit and the size limit dropped. `option` is NULL if a limit dropped
-	 * nothing.
-	 */
+	/* What the age limit and the size limit dropped. Where nothing, `option` is NULL. */
 	struct op_dropped dropped[2];
 	/* All ids but those of events have changed, so the caller must intern everything again. */
 	bool renumbered;

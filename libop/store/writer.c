@@ -5,13 +5,8 @@
 #include <string.h>
 
 #include "libop/base/file.h"
-#include "libop/store/counts.h"
-#include "libop/store/database.h"
+#include "libop/store/internal.h"
 #include "libop/store/layout.h"
-#include "libop/store/recording.h"
-#include "libop/store/rows.h"
-#include "libop/store/timeline.h"
-#include "libop/store/writer_state.h"
 
 #define COMMITS_PER_COMPACTION 64
 #define NO_TIME INT64_MIN
@@ -26,29 +21,17 @@ static struct op_error *store_event(struct op_store *store, const struct op_stor
 			 event->name);
 	OP_TRY(op_buffer_check(&key));
 	OP_TRY(op_string_pool_add(&store->event_keys, key.bytes, id));
-	return *id < store->rows->events.count ? NULL : op_rows_keep_event(store->rows, *event);
+	return *id < store->rows.events.count ? NULL : op_rows_keep_event(&store->rows, *event);
 }
 
 struct op_error *op_store_count(struct op_store *store, const struct op_count *count)
 {
-	return op_vector_push(&store->counts, *count);
+	return op_vector_push(&store->pending.counts, *count);
 }
 
 struct op_error *op_store_loss(struct op_store *store, const struct op_loss *loss)
 {
-	uint32_t cause;
-
-	op_vector_for_each(known, &store->losses) {
-		if (known->event == loss->event && strcmp(known->cause, loss->cause) == 0) {
-			known->samples += loss->samples;
-			return NULL;
-		}
-	}
-	OP_TRY(op_string_pool_add(&store->causes, loss->cause, &cause));
-	return op_vector_push(&store->losses,
-			      (struct op_loss){ loss->event,
-						op_string_pool_text(&store->causes, cause),
-						loss->samples });
+	return op_profile_add_loss(&store->pending, *loss);
 }
 
 static struct op_error *relearn(struct op_store *store, const struct op_profile *old)
@@ -56,7 +39,7 @@ static struct op_error *relearn(struct op_store *store, const struct op_profile 
 	uint32_t id;
 
 	op_vector_for_each(run, &old->runs)
-		OP_TRY(op_rows_keep_run(store->rows, *run));
+		OP_TRY(op_rows_keep_run(&store->rows, *run));
 	for (size_t i = 0; i < old->events.count; i++) {
 		OP_TRY(store_event(store, &old->events.items[i], &id));
 		if (id != i)
@@ -68,13 +51,11 @@ static struct op_error *relearn(struct op_store *store, const struct op_profile 
 
 static void forget_pending(struct op_store *store)
 {
-	store->written_runs = store->rows->runs.count;
-	store->written_events = store->rows->events.count;
-	op_profile_destroy(op_steal(store->new_images));
+	store->written_runs = store->rows.runs.count;
+	store->written_events = store->rows.events.count;
+	op_profile_deinit(&store->pending);
 	for (enum op_log kind = 0; kind < OP_LOG_COUNT; kind++)
 		op_buffer_deinit(&store->logs[kind]);
-	op_vector_deinit(&store->counts);
-	op_vector_deinit(&store->losses);
 	op_vector_deinit(&store->run_events);
 	store->slice_start_ns = NO_TIME;
 }
@@ -110,8 +91,7 @@ static struct op_error *open_store(const char *folder, const char *label, struct
 	store->lock = -1;
 	op_intern_reset(store, NULL);
 	store->folder = strdup(label);
-	store->rows = calloc(1, sizeof(*store->rows));
-	if (!store->folder || !store->rows)
+	if (!store->folder)
 		return op_error_no_memory();
 	OP_TRY(resume(store, folder));
 	*result = op_steal(store);
@@ -134,11 +114,9 @@ void op_store_close(struct op_store *store)
 		return;
 	op_database_finish(store->database);
 	op_close(&store->lock);
-	if (store->rows)
-		forget_pending(store);
-	op_profile_destroy(store->rows);
+	forget_pending(store);
+	op_profile_deinit(&store->rows);
 	op_string_pool_deinit(&store->event_keys);
-	op_string_pool_deinit(&store->causes);
 	op_intern_reset(store, NULL);
 	free(store->folder);
 	free(store);
@@ -148,7 +126,7 @@ struct op_error *op_store_begin_run(struct op_store *store, const struct op_run 
 				    const struct op_stored_event *events, size_t event_count,
 				    uint32_t *event_ids)
 {
-	OP_TRY(op_rows_keep_run(store->rows, *run));
+	OP_TRY(op_rows_keep_run(&store->rows, *run));
 	op_store_current_run(store)->duration_ns = 0;
 	op_store_current_run(store)->finished = false;
 	for (size_t i = 0; i < event_count; i++) {
@@ -167,7 +145,7 @@ struct op_error *op_store_note(struct op_store *store, const char *line)
 		return NULL;
 	op_buffer_printf(&notes, "%s%s%s", run->notes, *run->notes ? "\n" : "", line);
 
-	const char *kept = notes.failed ? NULL : op_arena_strdup(&store->rows->arena, notes.bytes);
+	const char *kept = notes.failed ? NULL : op_arena_strdup(&store->rows.arena, notes.bytes);
 
 	if (!kept)
 		return op_error_no_memory();
@@ -178,33 +156,26 @@ struct op_error *op_store_note(struct op_store *store, const char *line)
 static struct op_error *write_pending(struct op_store *store)
 {
 	const struct op_run *run = op_store_current_run(store);
-	uint32_t run_id = (uint32_t)store->rows->runs.count - 1;
-	struct op_slice slice = { .run = run_id,
-				  .start_ns = run->wall_start_ns + store->slice_start_ns,
-				  .end_ns = run->wall_start_ns + run->duration_ns,
-				  .counts = &store->counts,
-				  .losses = store->losses.items,
-				  .loss_count = store->losses.count };
+	uint32_t run_id = (uint32_t)store->rows.runs.count - 1;
+	struct op_period slice = { .run = run_id,
+				   .start_ns = run->wall_start_ns + store->slice_start_ns,
+				   .end_ns = run->wall_start_ns + run->duration_ns };
 
-	/*
-	 * Summed before anything can fail, so that counts which wait for a full disk do not pile
-	 * up.
-	 */
-	op_counts_sum(&store->counts);
+	/* Summed before anything can fail, so that a full disk does not make counts pile up. */
+	op_counts_sum(&store->pending.counts);
 	OP_TRY(op_sql_script(store->database, "BEGIN IMMEDIATE"));
-	OP_TRY(op_rows_write(store->database, store->rows, OP_MIN(store->written_runs, run_id),
+	OP_TRY(op_rows_write(store->database, &store->rows, OP_MIN(store->written_runs, run_id),
 			     store->written_events));
-	if (store->new_images)
-		OP_TRY(op_rows_write_images(store->database, store->new_images,
-					    store->next_ids[OP_INTERN_IMAGE] -
-						    store->new_images->images.count));
+	OP_TRY(op_rows_write_images(store->database, &store->pending,
+				    store->next_ids[OP_INTERN_IMAGE] -
+					    store->pending.images.count));
 	op_vector_for_each(event, &store->run_events)
 		OP_TRY(op_sql_run(store->database, "INSERT OR IGNORE INTO run_events VALUES (?, ?)",
 				  OP_SQL_WITH(OP_SQL_INT(run_id), OP_SQL_INT(*event))));
 	for (enum op_log kind = 0; kind < OP_LOG_COUNT; kind++)
 		OP_TRY(op_logs_append(store->database, kind, &store->logs[kind]));
-	if (store->counts.count || store->losses.count)
-		OP_TRY(op_timeline_append(store->database, &slice));
+	if (store->pending.counts.count || store->pending.losses.count)
+		OP_TRY(op_timeline_append(store->database, slice, &store->pending));
 	return NULL;
 }
 
@@ -228,8 +199,7 @@ struct op_error *op_store_commit(struct op_store *store, int64_t start_ns, int64
 	run->duration_ns = OP_MAX(run->duration_ns, end_ns);
 	OP_TRY(name_session(store, op_sql_end(store->database, write_pending(store))));
 	forget_pending(store);
-	for (enum op_intern_table table = 0; table < OP_INTERN_COUNT; table++)
-		op_id_cache_tick(&store->known[table]);
+	op_intern_age(store);
 	/* Compaction only saves room and time. If it fails, the session is as good as before. */
 	if (++store->commits % COMMITS_PER_COMPACTION == 0 || run->finished)
 		op_error_destroy(op_sql_end(store->database, compact(store)));
@@ -250,14 +220,14 @@ struct op_error *op_store_end_run(struct op_store *store, int64_t end_ns)
 
 struct op_unwritten op_store_unwritten(const struct op_store *store)
 {
-	struct op_unwritten unwritten = { .bytes = store->counts.count * sizeof(struct op_count) };
+	struct op_unwritten unwritten = { .bytes = store->pending.counts.count *
+						   sizeof(struct op_count) };
 
 	for (enum op_log kind = 0; kind < OP_LOG_COUNT; kind++)
 		unwritten.bytes += store->logs[kind].size;
-	if (store->new_images)
-		op_vector_for_each(image, &store->new_images->images)
-			unwritten.bytes += sizeof(*image) + strlen(image->path);
-	op_vector_for_each(count, &store->counts)
+	op_vector_for_each(image, &store->pending.images)
+		unwritten.bytes += sizeof(*image) + strlen(image->path);
+	op_vector_for_each(count, &store->pending.counts)
 		unwritten.samples += count->samples;
 	return unwritten;
 }

@@ -7,14 +7,12 @@
 #include "libop/base/error.h"
 #include "module/oprofile_abi.h"
 
-/* No record has the code 0, so it stands for a sample: its words are the address and the counter.
- */
+/* No record has the code 0, so it marks a sample, whose words are the address and the counter. */
 #define OP_STREAM_SAMPLE 0
 
 struct op_stream_record {
 	uint64_t code;
-	/* A sample's or a classic record's payload. CTX_SWITCH has its CTX_TGID's word as a third.
-	 */
+	/* A sample's or a classic record's payload. CTX_SWITCH has the tgid as a third word. */
 	uint64_t words[OPROFILE_IBS_OP_WORDS];
 	/* An extended record's payload, which is at least as long as its structure. */
 	struct op_cursor payload;

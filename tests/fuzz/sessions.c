@@ -2,10 +2,9 @@
 /* Sessions: OProfile's sample files, and the blobs in our own database. */
 #include "libop/legacy/file.h"
 #include "libop/legacy/legacy.h"
-#include "libop/legacy/name.h"
-#include "libop/store/blob.h"
+#include "libop/store/internal.h"
 #include "libop/store/layout.h"
-#include "libop/store/logs.h"
+#include "libop/store/sql.h"
 #include "libop/store/writer.h"
 #include "tests/fuzz/fuzz.h"
 
