@@ -64,10 +64,7 @@ struct op_error *op_privilege_become(struct op_account account)
 
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
 		return op_error_from_errno(errno, "cannot give up gaining privileges");
-	/*
-	 * The loop ends after the last capability, or at once if we may not shrink the bounding
-	 * set.
-	 */
+	/* Ends after the last capability, or at once if the bounding set may not be shrunk. */
 	for (unsigned long capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;)
 		capability++;
 	if (geteuid() == 0)

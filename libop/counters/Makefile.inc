@@ -4,7 +4,6 @@ noinst_LTLIBRARIES += libop/libcounters.la
 libop_libcounters_la_SOURCES = \
 	libop/counters/config.c \
 	libop/counters/conflict.c \
-	libop/counters/conflict.h \
 	libop/counters/counter.c \
 	libop/counters/counting.c \
 	libop/counters/counting.h \
@@ -12,8 +11,7 @@ libop_libcounters_la_SOURCES = \
 	libop/counters/objects.h \
 	libop/counters/perf.c \
 	libop/counters/perf.h \
-	libop/counters/reservation.c \
-	libop/counters/result.c
+	libop/counters/reservation.c
 COUNTERS_LIBS = libop/libcounters.la libop/libevents.la libop/libbase.la
 
 lib_LTLIBRARIES = libop/libopscope.la

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-#include "libop/counters/conflict.h"
-
+/* Who holds which counter in this program, and whose scopes may overlap. */
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "libop/base/file.h"
+#include "libop/counters/objects.h"
 
 #define MAX_STATUS_BYTES ((size_t)1 << 20)
 #define MAX_ANCESTORS 1024

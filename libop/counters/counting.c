@@ -2,7 +2,6 @@
 #include "libop/counters/counting.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -139,10 +138,8 @@ struct op_error *op_process_threads(pid_t process, op_thread_ids *threads)
 {
 	OP_SCOPED(op_arena_deinit) struct op_arena arena = { 0 };
 	OP_SCOPED(op_vector_deinit) op_names names = { 0 };
-	char path[64];
 
-	snprintf(path, sizeof(path), "/proc/%d/task", process);
-	OP_TRY(op_directory_names(path, &arena, &names));
+	OP_TRY(op_directory_names(&arena, &names, "/proc/%d/task", process));
 	threads->count = 0;
 	op_vector_for_each(name, &names)
 		OP_TRY(op_vector_push(threads, (pid_t)strtol(*name, NULL, 10)));
@@ -245,10 +242,7 @@ struct op_error *op_counting_create(const struct op_event *event,
 		return op_error_no_memory();
 	OP_TRY(open_scope(counting, &perf, request));
 	if (interrupts) {
-		/*
-		 * A read-only ring is overwritten by the kernel. If it cannot be mapped, the count
-		 * is polled.
-		 */
+		/* The kernel overwrites a read-only ring. Without a ring, the count is polled. */
 		void *ring = mmap(NULL, ring_size(), PROT_READ, MAP_SHARED,
 				  counting->descriptors.items[0].fd, 0);
 

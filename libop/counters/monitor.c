@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "libop/counters/objects.h"
+#include "libop/counters/perf.h"
 #include "libop/events/listing.h"
 
 #define ALL_FLAGS (OPSCOPE_MONITOR_FOLLOWS_TASKS | OPSCOPE_MONITOR_INTERRUPTS)
@@ -56,15 +57,13 @@ static struct op_error *add_kernel_monitor(const struct op_pmu *pmu)
 static struct op_error *add_kernel_monitors(void)
 {
 	OP_AUTO(op_catalog_destroy) struct op_catalog *catalog = NULL;
-	struct op_event clock;
 
 	if (kernel_monitors_added)
 		return NULL;
 	OP_TRY(op_catalog_create(NULL, &catalog));
 	op_vector_for_each(pmu, op_catalog_pmus(catalog))
 		OP_TRY(add_kernel_monitor(*pmu));
-	OP_TRY(op_catalog_parse(catalog, OP_CLOCK_EVENT, OP_SPEC_COUNTING, &clock));
-	OP_TRY(add_kernel_monitor(clock.encodings[0].pmu));
+	OP_TRY(add_kernel_monitor(op_perf_dummy.pmu));
 	kernel_monitors_added = true;
 	return NULL;
 }

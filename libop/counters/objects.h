@@ -71,8 +71,7 @@ static inline void op_unlock_at_exit(pthread_mutex_t **held)
 	OP_SCOPED(op_unlock_at_exit) \
 	OP_UNUSED pthread_mutex_t *held_ = (pthread_mutex_lock(mutex), mutex)
 
-/* Turns an error into the public form: keeps its message, destroys it, and returns minus an errno.
- */
+/* Keeps the message for opscope_last_error(), destroys the error, and returns minus an errno. */
 int op_counters_result(struct op_error *error);
 
 /* The kernel's monitor for a PMU. */
@@ -100,5 +99,32 @@ OP_MUST_CHECK struct op_error *op_counter_resolve(const struct opscope_counter *
 						  const struct opscope_config *config,
 						  struct op_catalog **catalog,
 						  struct op_event *event);
+
+/* A reservation's hold on a counter, which keeps an exclusive one from overlapping others. */
+struct op_claim {
+	/* What is counted: two names for one event have the same key. */
+	struct {
+		const struct opscope_monitor *monitor;
+		uint64_t words[1 + OP_CONFIG_WORDS];
+	} key;
+	const char *counter_name;
+	enum opscope_scope scope;
+	/* A CPU, a process or a thread. */
+	int id;
+	/* For a process or a thread, its process. */
+	pid_t process;
+	unsigned int flags;
+	struct op_claim *next;
+};
+
+/* Resolves OPSCOPE_SELF, checks that the owner exists, and fills in the scope's members. */
+OP_MUST_CHECK struct op_error *op_claim_set_scope(struct op_claim *claim, enum opscope_scope scope,
+						  int id);
+
+/* The claim must not move until it is dropped. */
+OP_MUST_CHECK struct op_error *op_claim_take(struct op_claim *claim);
+
+/* Does nothing to one that was not taken. */
+void op_claim_drop(struct op_claim *claim);
 
 #endif

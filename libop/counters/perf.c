@@ -26,6 +26,9 @@
 static const struct op_pmu software = { .name = "software", .type = PERF_TYPE_SOFTWARE };
 const struct op_encoding op_perf_dummy = { &software, PERF_TYPE_SOFTWARE, { PERF_COUNT_SW_DUMMY } };
 
+/* The simplest request, for asking the kernel whether it has an event. */
+static const struct perf_event_attr counting = { .disabled = 1 };
+
 struct attempt {
 	const struct op_event *event;
 	const struct op_encoding *encoding;
@@ -151,11 +154,10 @@ static struct op_error *permission_error(const struct attempt *attempt)
 
 static bool has_hardware_counters(const struct attempt *failed)
 {
-	static const struct perf_event_attr plain = { .disabled = 1 };
 	struct op_encoding cycles = { .type = PERF_TYPE_HARDWARE,
 				      .config = { PERF_COUNT_HW_CPU_CYCLES } };
 	struct attempt attempt =
-		prepare(failed->event, &cycles, &plain, failed->thread, failed->cpu);
+		prepare(failed->event, &cycles, &counting, failed->thread, failed->cpu);
 
 	return failed->encoding->pmu->cpus || opens(&attempt);
 }
@@ -163,7 +165,6 @@ static bool has_hardware_counters(const struct attempt *failed)
 /* The kernel gives one errno for many causes, so this finds which simpler request it takes. */
 static struct op_error *diagnose(const struct attempt *failed)
 {
-	static const struct perf_event_attr counting = { .disabled = 1 };
 	const struct perf_event_attr *attr = &failed->with.attr;
 	const struct op_event *event = failed->event;
 	const struct op_pmu *pmu = failed->encoding->pmu;
@@ -273,9 +274,8 @@ struct op_error *op_perf_open_encoding(struct op_perf_request *request,
 			OP_ERROR_UNSUPPORTED,
 			"the PMU %s cannot follow a process or a thread, so %s can only be counted system-wide",
 			encoding->pmu->name, event->name);
-		/* Only x86's drivers heed precise_ip. The others take any value and would seem
-		 * exact. */
 #if !defined(__x86_64__) && !defined(__i386__)
+	/* Only x86's drivers heed precise_ip. The others take any value, and would seem exact. */
 	if (best)
 		precise = 0;
 #endif
@@ -329,8 +329,7 @@ struct op_error *op_perf_open(struct op_perf_request *request, pid_t thread, int
 /* Whether the driver has no code for a portable event, as against any other refusal. */
 static bool driver_lacks(const struct op_event *event, const struct op_encoding *encoding)
 {
-	static const struct perf_event_attr plain = { .disabled = 1 };
-	struct attempt attempt = prepare(event, encoding, &plain, 0, -1);
+	struct attempt attempt = prepare(event, encoding, &counting, 0, -1);
 
 	if (encoding->type != PERF_TYPE_HARDWARE && encoding->type != PERF_TYPE_HW_CACHE)
 		return false;
@@ -353,7 +352,6 @@ struct op_error *op_perf_drop_absent_cores(struct op_catalog *catalog, struct op
 
 bool op_perf_drop_kernel_if_denied(struct op_event *event)
 {
-	static const struct perf_event_attr plain = { .disabled = 1 };
 	static const struct op_encoding clock = { .type = PERF_TYPE_SOFTWARE,
 						  .config = { PERF_COUNT_SW_CPU_CLOCK } };
 
@@ -361,7 +359,7 @@ bool op_perf_drop_kernel_if_denied(struct op_event *event)
 	    event->kind == OP_EVENT_DEVICE || event->kind == OP_EVENT_TRACEPOINT)
 		return false;
 
-	struct attempt attempt = prepare(event, &clock, &plain, 0, -1);
+	struct attempt attempt = prepare(event, &clock, &counting, 0, -1);
 	OP_AUTO_CLOSE int fd = try_open(&attempt);
 
 	if (fd != -EACCES && fd != -EPERM)

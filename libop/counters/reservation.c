@@ -9,8 +9,8 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
-#include "libop/counters/conflict.h"
 #include "libop/counters/counting.h"
+#include "libop/counters/objects.h"
 #include "libop/counters/perf.h"
 
 #define ALL_FLAGS \

@@ -8,15 +8,12 @@ libop_libevents_la_SOURCES = \
 	libop/events/cpu_set.c \
 	libop/events/cpu_set.h \
 	libop/events/cpu_types.c \
-	libop/events/cpu_types.h \
 	libop/events/data_file.c \
-	libop/events/data_file.h \
 	libop/events/directory.c \
 	libop/events/directory.h \
 	libop/events/event.c \
 	libop/events/event.h \
 	libop/events/event_file.c \
-	libop/events/event_file.h \
 	libop/events/from_files.c \
 	libop/events/from_kernel.c \
 	libop/events/from_libpfm.c \
@@ -26,12 +23,9 @@ libop_libevents_la_SOURCES = \
 	libop/events/listing.h \
 	libop/events/lookup.c \
 	libop/events/pmu.c \
-	libop/events/pmu.h \
 	libop/events/pmu_terms.c \
-	libop/events/pmu_terms.h \
 	libop/events/spec.c \
-	libop/events/unit_masks.c \
-	libop/events/unit_masks.h
+	libop/events/unit_masks.c
 libop_libevents_la_LIBADD = $(DLOPEN_LIBS)
 
 if HAVE_CMOCKA

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /* Which events can be sampled together, and on which counters. */
-#include <string.h>
-
 #include "libop/events/internal.h"
 
 /* A matching of events to counters, grown one event at a time along augmenting paths. */
@@ -63,9 +61,7 @@ static bool place(struct matching *matching, struct op_event *event)
 	return false;
 }
 
-/*
- * Names the clashing events. A failed search has visited just the counters that they compete for.
- */
+/* Names the events that clash. The failed search visited just the counters that they share. */
 static struct op_error *clash_error(const struct matching *matching, const struct op_event *event,
 				    const struct op_cpu_type *type)
 {

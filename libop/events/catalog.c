@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include <linux/perf_event.h>
-#include <string.h>
 
 #if defined(__x86_64__) || defined(__i386__)
 #include <cpuid.h>
 #endif
 
 #include "libop/base/file.h"
-#include "libop/events/directory.h"
 #include "libop/events/internal.h"
 
 #define GENERIC_TYPE "generic"
@@ -55,7 +53,8 @@ static struct perfmon ask_cpu(const struct op_catalog *catalog, const char *type
 	return (struct perfmon){ 0 };
 }
 
-const char *op_catalog_format(struct op_catalog *catalog, const char *format, ...)
+struct op_error *op_catalog_format(struct op_catalog *catalog, const char **kept,
+				   const char *format, ...)
 {
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
 	va_list arguments;
@@ -63,11 +62,12 @@ const char *op_catalog_format(struct op_catalog *catalog, const char *format, ..
 	va_start(arguments, format);
 	op_buffer_vprintf(&text, format, arguments);
 	va_end(arguments);
-	return text.failed ? NULL : op_arena_strdup(&catalog->arena, op_buffer_text(&text));
+	*kept = text.failed ? NULL : op_arena_strdup(&catalog->arena, op_buffer_text(&text));
+	return *kept ? NULL : op_error_no_memory();
 }
 
-struct op_cpu_type_entry op_catalog_describe_type(const struct op_catalog *catalog,
-						  const char *name)
+/* The type's entry in `cpu_types`, or a placeholder. */
+static struct op_cpu_type_entry describe_type(const struct op_catalog *catalog, const char *name)
 {
 	const struct op_cpu_type_entry *entry = op_cpu_types_find(&catalog->types, name);
 
@@ -115,7 +115,7 @@ static struct op_error *load_model(struct op_catalog *catalog, const char *name,
 	if (!model || !kept)
 		return op_error_no_memory();
 
-	struct op_cpu_type_entry entry = op_catalog_describe_type(catalog, kept);
+	struct op_cpu_type_entry entry = describe_type(catalog, kept);
 
 	*model = (struct op_model){ .type = entry.type,
 				    .cycles = entry.cycles,
@@ -152,7 +152,7 @@ static struct op_error *read_cpuinfo(const struct op_catalog *catalog, struct op
 
 static struct op_error *find_cores(struct op_catalog *catalog)
 {
-	OP_TRY(op_pmus_read(catalog->root, &catalog->arena, &catalog->pmus));
+	OP_TRY(op_pmus_read(catalog));
 	op_vector_for_each(pmu, &catalog->pmus)
 		if ((*pmu)->is_core)
 			OP_TRY(op_vector_push(&catalog->cores, (struct op_core){ .pmu = *pmu }));
@@ -170,8 +170,7 @@ static struct op_error *name_generic(struct op_catalog *catalog, const char *cpu
 	if (!op_cpuinfo_field(cpuinfo, cpu, "model name", &name) &&
 	    !op_cpuinfo_field(cpuinfo, cpu, "cpu", &name))
 		return NULL;
-	model->type.display_name = op_catalog_format(catalog, "%s", op_buffer_text(&name));
-	return model->type.display_name ? NULL : op_error_no_memory();
+	return op_catalog_format(catalog, &model->type.display_name, "%s", op_buffer_text(&name));
 }
 
 static struct op_error *load_models(struct op_catalog *catalog, const char *named)
@@ -209,9 +208,7 @@ struct op_error *op_catalog_create(const char *cpu_type, struct op_catalog **cre
 
 	if (!catalog)
 		return op_error_no_memory();
-	catalog->root = op_arena_strdup(&catalog->arena, root ? root : "");
-	if (!catalog->root)
-		return op_error_no_memory();
+	OP_TRY(op_catalog_format(catalog, &catalog->root, "%s", root ? root : ""));
 	OP_TRY(op_search_path_add_defaults(&catalog->path, &catalog->arena));
 	OP_TRY(op_cpu_types_read(&catalog->path, &catalog->arena, NULL, &catalog->types));
 	OP_TRY(find_cores(catalog));
@@ -285,6 +282,6 @@ struct op_error *op_catalog_list_cpu_types(struct op_catalog *catalog, op_cpu_ty
 					      &names));
 	OP_TRY(op_vector_push(&names, TIMER_TYPE));
 	op_vector_for_each(name, &names)
-		OP_TRY(op_vector_push(types, op_catalog_describe_type(catalog, *name).type));
+		OP_TRY(op_vector_push(types, describe_type(catalog, *name).type));
 	return NULL;
 }

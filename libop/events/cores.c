@@ -4,11 +4,8 @@
  * lack, so the kernel cannot be asked by trying.
  */
 #include <inttypes.h>
-#include <string.h>
 
-#include "libop/events/directory.h"
 #include "libop/events/internal.h"
-#include "libop/events/pmu_terms.h"
 
 /* ARM numbers its architectural events in two ranges of 64, from 0 and from this. */
 #define ARM_EXTENDED_BASE 0x4000
@@ -20,7 +17,7 @@ bool op_core_listed_code(const struct op_catalog *catalog, const struct op_core 
 {
 	OP_AUTO_BUFFER struct op_buffer terms = { 0 };
 
-	if (!op_pmu_read_event(catalog->root, core->pmu, name, &terms))
+	if (!op_pmu_read_event(catalog, core->pmu, name, &terms))
 		return false;
 
 	const char *number = op_text_after(op_buffer_text(&terms), "event=");
@@ -44,11 +41,7 @@ struct op_error *op_core_read_listed(struct op_catalog *catalog, struct op_core 
 	if (core->listed_was_read || !op_text_after(core->pmu->name, "armv") ||
 	    strcmp(core->pmu->name, "armv7_cortex_a5") == 0)
 		return NULL;
-
-	OP_AUTO_FREE char *path =
-		op_text_format("%s" OP_PMU_DIRECTORY "/%s/events", catalog->root, core->pmu->name);
-
-	OP_TRY(path ? op_directory_names(path, &catalog->arena, &names) : op_error_no_memory());
+	OP_TRY(op_pmu_list(catalog, core->pmu, "events", &names));
 	op_vector_for_each(name, &names) {
 		uint64_t code;
 

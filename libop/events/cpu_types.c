@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-#include "libop/events/cpu_types.h"
-
+/* The `cpu_types` file, and the detection of a CPU type from /proc/cpuinfo. */
 #include <fnmatch.h>
-#include <string.h>
 
-#include "libop/events/event_file.h"
+#include "libop/events/directory.h"
 
 struct type_parser {
 	struct op_data_reader reader;

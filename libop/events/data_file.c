@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-#include "libop/events/data_file.h"
-
+/* What the files of an events directory share: the search path, comments, includes and tags. */
 #include <errno.h>
 #include <inttypes.h>
-#include <string.h>
 #include <sys/stat.h>
 
 #include "libop/base/file.h"
+#include "libop/events/directory.h"
 
 #define MAX_FILE_BYTES ((size_t)4 << 20)
 /* The most files read for one kind of file of one CPU type. It bounds the depth of includes too. */
@@ -107,17 +106,22 @@ static char *keep_as_utf8(struct op_arena *arena, const char *line)
 	return text.failed ? NULL : op_arena_strdup(arena, op_buffer_text(&text));
 }
 
+struct op_error *op_reviewer_take(struct op_reviewer *reviewer, struct op_error *error)
+{
+	if (!reviewer || !error || error->kind == OP_ERROR_NO_MEMORY)
+		return error;
+	reviewer->report(reviewer, true, error->message);
+	op_error_destroy(error);
+	return NULL;
+}
+
 struct op_error *op_data_fail(struct op_data_reader *reader, struct op_place place,
 			      struct op_error *error)
 {
 	if (!error || error->kind == OP_ERROR_NO_MEMORY)
 		return error;
-	error = op_error_prefix(error, "%s:%u", place.file, place.line);
-	if (!reader->reviewer)
-		return error;
-	reader->reviewer->report(reader->reviewer, true, error->message);
-	op_error_destroy(error);
-	return NULL;
+	return op_reviewer_take(reader->reviewer,
+				op_error_prefix(error, "%s:%u", place.file, place.line));
 }
 
 void op_data_warn(struct op_data_reader *reader, struct op_place place, const char *format, ...)

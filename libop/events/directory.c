@@ -1,14 +1,10 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-#include "libop/events/directory.h"
-
 #include <dirent.h>
 #include <errno.h>
-#include <string.h>
 #include <sys/stat.h>
 
 #include "libop/base/file.h"
-#include "libop/events/cpu_types.h"
-#include "libop/events/event_file.h"
+#include "libop/events/directory.h"
 
 OP_DEFINE_AUTO(DIR, closedir)
 
@@ -17,9 +13,18 @@ static int compare_names(const void *a, const void *b)
 	return strverscmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-struct op_error *op_directory_names(const char *directory, struct op_arena *arena, op_names *names)
+struct op_error *op_directory_names(struct op_arena *arena, op_names *names,
+				    const char *path_format, ...)
 {
-	OP_AUTO(closedir) DIR *stream = opendir(directory);
+	OP_AUTO_BUFFER struct op_buffer path = { 0 };
+	va_list arguments;
+
+	va_start(arguments, path_format);
+	op_buffer_vprintf(&path, path_format, arguments);
+	va_end(arguments);
+	OP_TRY(op_buffer_check(&path));
+
+	OP_AUTO(closedir) DIR *stream = opendir(op_buffer_text(&path));
 
 	for (const struct dirent *entry; stream && (entry = readdir(stream));) {
 		if (entry->d_name[0] == '.')
@@ -60,12 +65,11 @@ struct op_error *op_directory_cpu_types(const char *directory, struct op_arena *
 {
 	OP_SCOPED(op_vector_deinit) op_names architectures = { 0 };
 
-	OP_TRY(op_directory_names(directory, arena, &architectures));
+	OP_TRY(op_directory_names(arena, &architectures, "%s", directory));
 	op_vector_for_each(architecture, &architectures) {
 		OP_SCOPED(op_vector_deinit) op_names cpus = { 0 };
-		OP_AUTO_FREE char *path = op_text_format("%s/%s", directory, *architecture);
 
-		OP_TRY(path ? op_directory_names(path, arena, &cpus) : op_error_no_memory());
+		OP_TRY(op_directory_names(arena, &cpus, "%s/%s", directory, *architecture));
 		OP_TRY(add_if_type(directory, *architecture, arena, types));
 		op_vector_for_each(cpu, &cpus) {
 			OP_AUTO_FREE char *type = op_text_format("%s/%s", *architecture, *cpu);
@@ -74,16 +78,6 @@ struct op_error *op_directory_cpu_types(const char *directory, struct op_arena *
 				      op_error_no_memory());
 		}
 	}
-	return NULL;
-}
-
-/* A file that cannot be read at all is one more problem, and the check goes on. */
-static struct op_error *report_failure(struct op_reviewer *reviewer, struct op_error *error)
-{
-	if (!error || error->kind == OP_ERROR_NO_MEMORY)
-		return error;
-	reviewer->report(reviewer, true, error->message);
-	op_error_destroy(error);
 	return NULL;
 }
 
@@ -105,7 +99,8 @@ static struct op_error *check_type(const char *directory, const char *below,
 	*cut = '\0';
 	path.directories[0] = cut > root ? root + 1 : root;
 	OP_TRY(op_search_path_add_shipped(&path, &arena));
-	OP_TRY(report_failure(
+	/* A file that cannot be read at all is one more problem, and the check goes on. */
+	OP_TRY(op_reviewer_take(
 		&reviewer->problems,
 		op_definitions_read(&path, cut + 1, &arena, &reviewer->problems, &definitions)));
 	reviewer->checked(reviewer, cut + 1, definitions.count);
@@ -126,8 +121,8 @@ struct op_error *op_directory_check(const char *directory, struct op_directory_r
 
 	struct op_search_path path = { .directories = { absolute }, .count = 1 };
 
-	OP_TRY(report_failure(&reviewer->problems,
-			      op_cpu_types_read(&path, &arena, &reviewer->problems, &rules)));
+	OP_TRY(op_reviewer_take(&reviewer->problems,
+				op_cpu_types_read(&path, &arena, &reviewer->problems, &rules)));
 	OP_TRY(op_directory_cpu_types(absolute, &arena, &types));
 	if (!types.count && !rules.entries.count)
 		return op_error_create(OP_ERROR_NOT_FOUND,

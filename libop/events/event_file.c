@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-#include "libop/events/event_file.h"
-
-#include <string.h>
+/* One CPU type's `events` and `event_mappings`. */
+#include "libop/events/directory.h"
 
 #define MAX_EVENTS 32768
 
 struct event_parser {
 	struct op_data_reader reader;
-	op_mask_sets sets;
+	const op_mask_sets *sets;
 	op_definitions *definitions;
 	unsigned int mappings;
 };
@@ -95,7 +94,7 @@ static struct op_error *parse_event(struct op_data_reader *reader, char *line)
 	definition.native.extension = values[TAG_EXT];
 	OP_TRY(parse_numbers(values, &definition));
 	if (values[TAG_UM])
-		OP_TRY(op_mask_sets_find(&parser->sets, values[TAG_UM], reader->arena,
+		OP_TRY(op_mask_sets_find(parser->sets, values[TAG_UM], reader->arena,
 					 &definition.masks));
 	if (reader->reviewer)
 		warn_if_hidden(parser, &definition);
@@ -139,33 +138,27 @@ static struct op_error *parse_mapping(struct op_data_reader *reader, char *line)
 	return NULL;
 }
 
-static struct op_error *read_files(struct event_parser *parser, const char *cpu_type)
-{
-	struct op_data_reader *reader = &parser->reader;
-
-	OP_TRY(op_mask_sets_read(reader, cpu_type, &parser->sets));
-	reader->parse_line = parse_event;
-	OP_TRY(op_data_read(reader, cpu_type, "events"));
-	op_vector_for_each(set, &parser->sets)
-		if (!(*set)->used && strcmp((*set)->name, op_no_masks.name) != 0)
-			op_data_warn(reader, (*set)->place, "no event uses the set '%s'",
-				     (*set)->name);
-	if (!op_search_path_has(reader->path, cpu_type, "event_mappings"))
-		return NULL;
-	reader->parse_line = parse_mapping;
-	return op_data_read(reader, cpu_type, "event_mappings");
-}
-
 struct op_error *op_definitions_read(const struct op_search_path *path, const char *cpu_type,
 				     struct op_arena *arena, struct op_reviewer *reviewer,
 				     op_definitions *definitions)
 {
+	OP_SCOPED(op_vector_deinit) op_mask_sets sets = { 0 };
 	struct event_parser parser = {
 		.reader = { .path = path, .arena = arena, .reviewer = reviewer },
+		.sets = &sets,
 		.definitions = definitions,
 	};
-	struct op_error *error = read_files(&parser, cpu_type);
+	struct op_data_reader *reader = &parser.reader;
 
-	op_vector_deinit(&parser.sets);
-	return error;
+	OP_TRY(op_mask_sets_read(reader, cpu_type, &sets));
+	reader->parse_line = parse_event;
+	OP_TRY(op_data_read(reader, cpu_type, "events"));
+	op_vector_for_each(set, &sets)
+		if (!(*set)->used && strcmp((*set)->name, op_no_masks.name) != 0)
+			op_data_warn(reader, (*set)->place, "no event uses the set '%s'",
+				     (*set)->name);
+	if (!op_search_path_has(path, cpu_type, "event_mappings"))
+		return NULL;
+	reader->parse_line = parse_mapping;
+	return op_data_read(reader, cpu_type, "event_mappings");
 }

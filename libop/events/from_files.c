@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /* The events of the CPU types' files, and raw codes. */
-#include <string.h>
-
 #include "libop/events/internal.h"
 
 /* OProfile's number for ARMv7's cycle counter, and the architecture's own for cycles. */
@@ -30,10 +28,7 @@ static struct op_error *choose(const struct op_lookup *lookup, const op_definiti
 							    &lookup->catalog->arena, &mask);
 
 		if (error) {
-			if (first_error)
-				op_error_destroy(error);
-			else
-				first_error = error;
+			first_error = op_error_first(first_error, error);
 			continue;
 		}
 		event->name = definition->name;
@@ -189,6 +184,5 @@ struct op_error *op_raw_find(const struct op_lookup *lookup)
 			lookup, (struct op_encoding){ core->pmu, core->pmu->type, { code } }));
 	describe_raw(catalog->models.items[0], code, &event->native);
 	event->description = "Raw hardware event";
-	event->name = op_catalog_format(catalog, "%s", lookup->name);
-	return event->name ? NULL : op_error_no_memory();
+	return op_catalog_format(catalog, &event->name, "%s", lookup->name);
 }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /* The events that every kernel knows by number: portable hardware events and software events. */
 #include <linux/perf_event.h>
-#include <string.h>
 
 #include "libop/events/internal.h"
 

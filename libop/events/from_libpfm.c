@@ -10,7 +10,6 @@
 #include <dlfcn.h>
 #include <perfmon/pfmlib_perf_event.h>
 #include <pthread.h>
-#include <string.h>
 
 /* libpfm4 keeps a PMU's number in ten bits. PFM_PMU_MAX is only what our headers know of. */
 #define PMU_NUMBERS 1024
@@ -124,10 +123,9 @@ static struct op_error *add_mask(struct op_catalog *catalog, struct op_mask *all
 		return NULL;
 	all->value |= mask->value;
 	all->by_name = true;
-	all->name = op_catalog_format(catalog, "%s+%s", all->name, mask->name);
-	all->description =
-		op_catalog_format(catalog, "%s; %s", all->description, mask->description);
-	return all->name && all->description ? NULL : op_error_no_memory();
+	OP_TRY(op_catalog_format(catalog, &all->name, "%s+%s", all->name, mask->name));
+	return op_catalog_format(catalog, &all->description, "%s; %s", all->description,
+				 mask->description);
 }
 
 /* The default is whatever libpfm4 adds to the bare name: a mask of each group, if it has them. */
@@ -275,9 +273,11 @@ static struct op_error *find_kernel_pmu(const struct op_catalog *catalog,
 {
 	const char *arm_model = op_text_after(source->name, "arm_");
 
-	encoding->pmu = op_pmus_find_type(&catalog->pmus, encoding->type);
-	if (encoding->pmu)
-		return NULL;
+	op_vector_for_each(pmu, &catalog->pmus) {
+		encoding->pmu = *pmu;
+		if ((*pmu)->type == encoding->type)
+			return NULL;
+	}
 	if (source->type != PFM_PMU_TYPE_CORE)
 		return op_error_create(OP_ERROR_UNSUPPORTED, "the kernel has no driver for %s",
 				       source->name);
@@ -310,10 +310,9 @@ static struct op_error *name_event(const struct op_lookup *lookup, const struct 
 	event->levels_given = choice->user || choice->kernel;
 	event->user = choice->user || !choice->kernel;
 	event->kernel = choice->kernel || !choice->user;
-	event->name = op_catalog_format(lookup->catalog, "%s%s%s%s",
-					qualified ? known->source.name : "", qualified ? "::" : "",
-					known->info.name, op_buffer_text(&choice->modifiers));
-	return event->name ? NULL : op_error_no_memory();
+	return op_catalog_format(lookup->catalog, &event->name, "%s%s%s%s",
+				 qualified ? known->source.name : "", qualified ? "::" : "",
+				 known->info.name, op_buffer_text(&choice->modifiers));
 }
 
 /* Whether the event lacks this PMU so far. Kinds of core, or memory controllers, count together. */
@@ -413,12 +412,10 @@ static struct op_error *list_pmu(struct op_catalog *catalog, struct known_event 
 {
 	for (int i = known->source.first_event; describe_event(i, &known->info);
 	     i = library.pfm_get_event_next(i)) {
-		const char *full =
-			op_catalog_format(catalog, "%s::%s", known->source.name, known->info.name);
-		struct op_entry entry = op_entry_plain(OP_FROM_LIBPFM, full, known->info.desc);
+		struct op_entry entry = op_entry_plain(OP_FROM_LIBPFM, NULL, known->info.desc);
 
-		if (!full)
-			return op_error_no_memory();
+		OP_TRY(op_catalog_format(catalog, &entry.definition.name, "%s::%s",
+					 known->source.name, known->info.name));
 		OP_TRY(read_attributes(catalog, known));
 		entry.alias = known->info.name;
 		entry.definition.masks = known->masks;

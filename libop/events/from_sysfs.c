@@ -1,11 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /* Events of any PMU in sysfs: `PMU/TERMS/`, or the bare name of an event that a PMU lists. */
 #include <linux/perf_event.h>
-#include <string.h>
 
-#include "libop/events/directory.h"
 #include "libop/events/internal.h"
-#include "libop/events/pmu_terms.h"
 
 static enum op_event_kind kind_of(const struct op_pmu *pmu)
 {
@@ -19,20 +16,14 @@ static enum op_event_kind kind_of(const struct op_pmu *pmu)
 static struct op_error *add_pmu(const struct op_lookup *lookup, const struct op_pmu *pmu,
 				const char *terms)
 {
-	struct op_catalog *catalog = lookup->catalog;
 	struct op_event *event = lookup->event;
-	struct op_pmu_setting setting;
 
 	OP_TRY(op_lookup_refuse_mask(lookup));
-	OP_TRY(op_pmu_encode(catalog->root, pmu, terms, &catalog->arena, &setting));
+	OP_TRY(op_pmu_encode(lookup, pmu, terms));
 	event->kind = kind_of(pmu);
-	event->scale = setting.scale;
-	event->unit = setting.unit;
-	event->name = op_catalog_format(catalog, "%s", lookup->name);
-	event->description = op_catalog_format(catalog, "Event of the PMU %s", pmu->name);
-	if (!event->name || !event->description)
-		return op_error_no_memory();
-	return op_lookup_add_encoding(lookup, setting.encoding);
+	OP_TRY(op_catalog_format(lookup->catalog, &event->name, "%s", lookup->name));
+	return op_catalog_format(lookup->catalog, &event->description, "Event of the PMU %s",
+				 pmu->name);
 }
 
 static struct op_error *unknown_pmu(const struct op_catalog *catalog, const char *name)
@@ -53,11 +44,9 @@ static struct op_error *respell(struct op_catalog *catalog, const struct op_pmu 
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
 	const char *match = NULL;
 
-	if (strpbrk(*terms, ",=") || op_pmu_read_event(catalog->root, pmu, *terms, &text))
+	if (strpbrk(*terms, ",=") || op_pmu_read_event(catalog, pmu, *terms, &text))
 		return NULL;
-	op_buffer_truncate(&text, 0);
-	op_buffer_printf(&text, "%s" OP_PMU_DIRECTORY "/%s/events", catalog->root, pmu->name);
-	OP_TRY(op_directory_names(op_buffer_text(&text), &catalog->arena, &names));
+	OP_TRY(op_pmu_list(catalog, pmu, "events", &names));
 	op_vector_for_each(name, &names) {
 		if (strcasecmp(*name, *terms) != 0)
 			continue;
@@ -99,7 +88,7 @@ struct op_error *op_sysfs_find(const struct op_lookup *lookup)
 	if (strchr(lookup->name, '/'))
 		return find_with_terms(lookup);
 	op_vector_for_each(pmu, &lookup->catalog->pmus) {
-		if (!op_pmu_read_event(lookup->catalog->root, *pmu, lookup->name, &terms))
+		if (!op_pmu_read_event(lookup->catalog, *pmu, lookup->name, &terms))
 			continue;
 		if (first && !op_pmu_same_family(first, *pmu))
 			return op_error_create(
@@ -119,36 +108,31 @@ static struct op_error *list_event(struct op_catalog *catalog, const struct op_p
 	OP_AUTO_BUFFER struct op_buffer unit = { 0 };
 	OP_AUTO_BUFFER struct op_buffer blanks = { 0 };
 
-	if (!op_pmu_read_event(catalog->root, pmu, event, &terms))
+	if (!op_pmu_read_event(catalog, pmu, event, &terms))
 		return NULL;
 
-	bool has_unit = op_pmu_read(catalog->root, pmu->name, "events/", event, ".unit", &unit);
-	const char *description =
-		op_catalog_format(catalog, "%s%s%s", op_buffer_text(&terms),
-				  has_unit ? ", in " : "", has_unit ? op_buffer_text(&unit) : "");
+	struct op_entry entry = op_entry_plain(OP_FROM_SYSFS, NULL, NULL);
+	bool has_unit = op_pmu_read(catalog, pmu, &unit, "events/%s.unit", event);
 
+	OP_TRY(op_catalog_format(catalog, &entry.definition.description, "%s%s%s",
+				 op_buffer_text(&terms), has_unit ? ", in " : "",
+				 has_unit ? op_buffer_text(&unit) : ""));
 	for (char *rest = terms.bytes, *term; (term = strsep(&rest, ","));)
 		if (op_text_ends_with(term, "=?"))
 			op_buffer_printf(&blanks, ",%s", op_text_trim(term));
-
-	const char *name =
-		op_catalog_format(catalog, "%s/%s%s/", pmu->name, event, op_buffer_text(&blanks));
-	struct op_entry entry = op_entry_plain(OP_FROM_SYSFS, name, description);
-
+	OP_TRY(op_catalog_format(catalog, &entry.definition.name, "%s/%s%s/", pmu->name, event,
+				 op_buffer_text(&blanks)));
 	entry.alias = event;
 	entry.pmu = pmu;
-	return name && description ? op_vector_push(entries, entry) : op_error_no_memory();
+	return op_vector_push(entries, entry);
 }
 
 struct op_error *op_sysfs_list(struct op_catalog *catalog, op_entries *entries)
 {
 	op_vector_for_each(pmu, &catalog->pmus) {
 		OP_SCOPED(op_vector_deinit) op_names events = { 0 };
-		OP_AUTO_FREE char *path = op_text_format("%s" OP_PMU_DIRECTORY "/%s/events",
-							 catalog->root, (*pmu)->name);
 
-		OP_TRY(path ? op_directory_names(path, &catalog->arena, &events) :
-			      op_error_no_memory());
+		OP_TRY(op_pmu_list(catalog, *pmu, "events", &events));
 		op_vector_for_each(event, &events)
 			OP_TRY(list_event(catalog, *pmu, *event, entries));
 	}

@@ -2,10 +2,8 @@
 /* Tracepoints, named `SUBSYSTEM:EVENT`. */
 #include <errno.h>
 #include <linux/perf_event.h>
-#include <string.h>
 
 #include "libop/base/file.h"
-#include "libop/events/directory.h"
 #include "libop/events/internal.h"
 
 static const struct op_pmu tracepoint_pmu = { .name = "tracepoint", .type = PERF_TYPE_TRACEPOINT };
@@ -64,9 +62,7 @@ struct op_error *op_tracepoint_find(const struct op_lookup *lookup)
 	OP_TRY(op_lookup_refuse_mask(lookup));
 	event->kind = OP_EVENT_TRACEPOINT;
 	event->description = "Kernel tracepoint";
-	event->name = op_catalog_format(lookup->catalog, "%s", lookup->name);
-	if (!event->name)
-		return op_error_no_memory();
+	OP_TRY(op_catalog_format(lookup->catalog, &event->name, "%s", lookup->name));
 	return op_lookup_add_encoding(
 		lookup,
 		(struct op_encoding){ &tracepoint_pmu, PERF_TYPE_TRACEPOINT, { (uint64_t)id } });
@@ -76,19 +72,15 @@ static struct op_error *list_subsystem(struct op_catalog *catalog, const char *d
 				       const char *subsystem, op_entries *entries)
 {
 	OP_SCOPED(op_vector_deinit) op_names names = { 0 };
-	OP_AUTO_FREE char *path = op_text_format("%s/%s", directory, subsystem);
+	struct op_entry entry = op_entry_plain(OP_FROM_TRACEPOINTS, NULL, "Kernel tracepoint");
 
-	OP_TRY(path ? op_directory_names(path, &catalog->arena, &names) : op_error_no_memory());
+	OP_TRY(op_directory_names(&catalog->arena, &names, "%s/%s", directory, subsystem));
 	op_vector_for_each(name, &names) {
 		if (strcmp(*name, "enable") == 0 || strcmp(*name, "filter") == 0)
 			continue;
-
-		const char *full = op_catalog_format(catalog, "%s:%s", subsystem, *name);
-
-		if (!full)
-			return op_error_no_memory();
-		OP_TRY(op_vector_push(
-			entries, op_entry_plain(OP_FROM_TRACEPOINTS, full, "Kernel tracepoint")));
+		OP_TRY(op_catalog_format(catalog, &entry.definition.name, "%s:%s", subsystem,
+					 *name));
+		OP_TRY(op_vector_push(entries, entry));
 	}
 	return NULL;
 }
@@ -100,7 +92,7 @@ struct op_error *op_tracepoint_list(struct op_catalog *catalog, op_entries *entr
 
 	if (!op_succeeds(find_directory(catalog, &directory)))
 		return NULL;
-	OP_TRY(op_directory_names(directory, &catalog->arena, &subsystems));
+	OP_TRY(op_directory_names(&catalog->arena, &subsystems, "%s", directory));
 	op_vector_for_each(subsystem, &subsystems)
 		OP_TRY(list_subsystem(catalog, directory, *subsystem, entries));
 	return NULL;

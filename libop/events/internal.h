@@ -3,7 +3,6 @@
 #ifndef OP_EVENTS_INTERNAL_H
 #define OP_EVENTS_INTERNAL_H
 
-#include "libop/events/cpu_types.h"
 #include "libop/events/listing.h"
 
 struct op_model {
@@ -63,6 +62,36 @@ op_lister op_files_list, op_portable_list, op_software_list, op_sysfs_list, op_t
 /* Looks in the files of every CPU type. What it finds has no encodings. */
 op_finder op_files_find_anywhere;
 
+/* Fills in `catalog->pmus`. Without sysfs there are none. */
+OP_MUST_CHECK struct op_error *op_pmus_read(struct op_catalog *catalog);
+
+/* The kinds of core are one family, and so are uncore_imc_0, uncore_imc_1 and so on. */
+bool op_pmu_same_family(const struct op_pmu *a, const struct op_pmu *b);
+
+/* Whether `name` is the PMU's own or its family's, in any letter case. */
+bool op_pmu_answers_to(const struct op_pmu *pmu, const char *name);
+
+/* Whether it is ARM's PMUv3, or Apple's own design, which has other event numbers. */
+bool op_pmu_is_armv8(const struct op_pmu *pmu);
+bool op_pmu_is_apple(const struct op_pmu *pmu);
+
+/* Reads one of a PMU's files in sysfs. False when it cannot be read. */
+OP_PRINTF(4, 5)
+bool op_pmu_read(const struct op_catalog *catalog, const struct op_pmu *pmu,
+		 struct op_buffer *value, const char *file_format, ...);
+/* Appends the names in one of a PMU's folders in sysfs. */
+OP_MUST_CHECK struct op_error *op_pmu_list(struct op_catalog *catalog, const struct op_pmu *pmu,
+					   const char *folder, op_names *names);
+
+/* Reads the terms of one of the PMU's listed events. False when it lists no such event. */
+bool op_pmu_read_event(const struct op_catalog *catalog, const struct op_pmu *pmu, const char *name,
+		       struct op_buffer *terms);
+
+/* Adds the encoding of the terms in `text` to the event, and sets the scale and unit that sysfs
+ * gives. */
+OP_MUST_CHECK struct op_error *op_pmu_encode(const struct op_lookup *lookup,
+					     const struct op_pmu *pmu, const char *text);
+
 /* The code of an event that the core's PMU lists in sysfs as `event=CODE`. */
 bool op_core_listed_code(const struct op_catalog *catalog, const struct op_core *core,
 			 const char *name, uint64_t *code);
@@ -86,12 +115,10 @@ op_finder op_names_find;
 OP_MUST_CHECK struct op_error *op_names_unknown(struct op_catalog *catalog, const char *name,
 						bool needs_suggestion);
 
-/* The type's entry in `cpu_types`, or a placeholder. */
-struct op_cpu_type_entry op_catalog_describe_type(const struct op_catalog *catalog,
-						  const char *name);
-
-/* A text that lives as long as the catalogue, or NULL when memory runs out. */
-OP_PRINTF(2, 3) const char *op_catalog_format(struct op_catalog *catalog, const char *format, ...);
+/* Formats a text that lives as long as the catalogue. */
+OP_MUST_CHECK OP_PRINTF(3, 4) struct op_error *op_catalog_format(struct op_catalog *catalog,
+								 const char **kept,
+								 const char *format, ...);
 
 OP_MUST_CHECK struct op_error *op_lookup_add_encoding(const struct op_lookup *lookup,
 						      struct op_encoding encoding);

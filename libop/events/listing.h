@@ -3,9 +3,9 @@
 #ifndef OP_EVENTS_LISTING_H
 #define OP_EVENTS_LISTING_H
 
-#include "libop/events/catalog.h"
-#include "libop/events/event_file.h"
-#include "libop/events/pmu.h"
+#include "libop/events/directory.h"
+
+#define OP_PMU_DIRECTORY "/sys/bus/event_source/devices"
 
 /* Where names come from, in the order in which they are tried. */
 enum op_origin {
@@ -41,6 +41,7 @@ typedef OP_VECTOR(struct op_cpu_type) op_cpu_type_list;
 OP_MUST_CHECK struct op_error *op_catalog_list_cpu_types(struct op_catalog *catalog,
 							 op_cpu_type_list *types);
 
+typedef OP_VECTOR(const struct op_pmu *) op_pmus;
 const op_pmus *op_catalog_pmus(const struct op_catalog *catalog);
 
 /* Whether the CPU type is the one that this machine was found to be. */

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /* From a name as it was typed to the origin that has it, or to the name that was meant. */
 #include <ctype.h>
-#include <string.h>
 
 #include "libop/events/internal.h"
 
@@ -65,9 +64,7 @@ static struct op_error *list_up_to(struct op_catalog *catalog, enum op_origin la
 	return NULL;
 }
 
-/*
- * A sysfs name can be ambiguous only with other sysfs names, so `Cpu_Cycles` is the event files'.
- */
+/* A name in sysfs gives way to any other, so `Cpu_Cycles` means the event files' CPU_CYCLES. */
 static struct op_error *find_in_any_case(const struct op_lookup *lookup)
 {
 	OP_SCOPED(op_vector_deinit) op_entries entries = { 0 };

@@ -1,35 +1,43 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-#include "libop/events/pmu.h"
-
-#include <string.h>
-
+/* The PMUs that the kernel lists in sysfs. */
 #include "libop/base/file.h"
-#include "libop/events/directory.h"
+#include "libop/events/internal.h"
 
-bool op_pmu_read(const char *root, const char *pmu, const char *folder, const char *name,
-		 const char *suffix, struct op_buffer *value)
+bool op_pmu_read(const struct op_catalog *catalog, const struct op_pmu *pmu,
+		 struct op_buffer *value, const char *file_format, ...)
 {
-	OP_AUTO_FREE char *path =
-		op_text_format("%s" OP_PMU_DIRECTORY "/%s/%s%s%s", root, pmu, folder, name, suffix);
+	OP_AUTO_BUFFER struct op_buffer path = { 0 };
+	va_list arguments;
 
-	return path && op_succeeds(op_file_read_value(AT_FDCWD, path, value));
+	op_buffer_printf(&path, "%s" OP_PMU_DIRECTORY "/%s/", catalog->root, pmu->name);
+	va_start(arguments, file_format);
+	op_buffer_vprintf(&path, file_format, arguments);
+	va_end(arguments);
+	return !path.failed && op_succeeds(op_file_read_value(AT_FDCWD, path.bytes, value));
 }
 
-static bool read_cpus(const char *root, const char *pmu, const char *file, struct op_cpu_set *cpus)
+struct op_error *op_pmu_list(struct op_catalog *catalog, const struct op_pmu *pmu,
+			     const char *folder, op_names *names)
+{
+	return op_directory_names(&catalog->arena, names, "%s" OP_PMU_DIRECTORY "/%s/%s",
+				  catalog->root, pmu->name, folder);
+}
+
+static bool read_cpus(const struct op_catalog *catalog, const struct op_pmu *pmu, const char *file,
+		      struct op_cpu_set *cpus)
 {
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
 
-	return op_pmu_read(root, pmu, "", file, "", &text) &&
+	return op_pmu_read(catalog, pmu, &text, "%s", file) &&
 	       op_succeeds(op_cpu_set_parse(op_buffer_text(&text), cpus));
 }
 
-/* Sysfs does not say what a PMU can do, so this goes by what the kernel's drivers have in common.
- */
-static struct op_error *describe(const char *root, struct op_arena *arena, struct op_pmu *pmu)
+/* Sysfs does not say what a PMU can do, so this goes by the conventions of its drivers. */
+static struct op_error *describe(struct op_catalog *catalog, struct op_pmu *pmu)
 {
 	struct op_cpu_set cpus = { .words = { 1 } };
-	bool of_some_cores = read_cpus(root, pmu->name, "cpus", &cpus);
-	bool has_cpumask = !of_some_cores && read_cpus(root, pmu->name, "cpumask", &cpus);
+	bool of_some_cores = read_cpus(catalog, pmu, "cpus", &cpus);
+	bool has_cpumask = !of_some_cores && read_cpus(catalog, pmu, "cpumask", &cpus);
 	/* Before Linux 5.10 POWER's hypervisor PMUs had no cpumask, and any one CPU would do. */
 	bool of_hypervisor = op_text_after(pmu->name, "hv_") != NULL;
 	bool follows_tasks =
@@ -41,40 +49,30 @@ static struct op_error *describe(const char *root, struct op_arena *arena, struc
 	pmu->count_only = pmu->system_only || strcmp(pmu->name, "msr") == 0;
 	if (!of_some_cores && !has_cpumask && !of_hypervisor)
 		return NULL;
-	pmu->cpus = op_arena_copy(arena, &cpus, sizeof(cpus));
+	pmu->cpus = op_arena_copy(&catalog->arena, &cpus, sizeof(cpus));
 	return pmu->cpus ? NULL : op_error_no_memory();
 }
 
-struct op_error *op_pmus_read(const char *root, struct op_arena *arena, op_pmus *pmus)
+struct op_error *op_pmus_read(struct op_catalog *catalog)
 {
 	OP_SCOPED(op_vector_deinit) op_names names = { 0 };
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
-	OP_AUTO_FREE char *directory = op_text_format("%s" OP_PMU_DIRECTORY, root);
 
-	OP_TRY(directory ? op_directory_names(directory, arena, &names) : op_error_no_memory());
+	OP_TRY(op_directory_names(&catalog->arena, &names, "%s" OP_PMU_DIRECTORY, catalog->root));
 	op_vector_for_each(name, &names) {
+		struct op_pmu *pmu = op_arena_allocate(&catalog->arena, sizeof(*pmu));
 		uint64_t type;
-
-		if (!op_pmu_read(root, *name, "", "type", "", &text) ||
-		    !op_text_to_u64(op_buffer_text(&text), 10, &type))
-			continue;
-
-		struct op_pmu *pmu = op_arena_allocate(arena, sizeof(*pmu));
 
 		if (!pmu)
 			return op_error_no_memory();
-		*pmu = (struct op_pmu){ .name = *name, .type = (uint32_t)type };
-		OP_TRY(describe(root, arena, pmu));
-		OP_TRY(op_vector_push(pmus, pmu));
+		pmu->name = *name;
+		if (!op_pmu_read(catalog, pmu, &text, "type") ||
+		    !op_text_to_u64(op_buffer_text(&text), 10, &type))
+			continue;
+		pmu->type = (uint32_t)type;
+		OP_TRY(describe(catalog, pmu));
+		OP_TRY(op_vector_push(&catalog->pmus, pmu));
 	}
-	return NULL;
-}
-
-const struct op_pmu *op_pmus_find_type(const op_pmus *pmus, uint32_t type)
-{
-	op_vector_for_each(pmu, pmus)
-		if ((*pmu)->type == type)
-			return *pmu;
 	return NULL;
 }
 

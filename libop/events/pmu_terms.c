@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-#include "libop/events/pmu_terms.h"
-
+/* The terms between the slashes of `PMU/field=value,event/`, put into bits as sysfs describes. */
 #include <inttypes.h>
 #include <locale.h>
 #include <math.h>
-#include <string.h>
 
-#include "libop/events/directory.h"
+#include "libop/events/internal.h"
 
 /* The hypervisor replies in one 4 KiB buffer, which starts with a 32-byte header. */
 #define HV_GPCI_DATA_BYTES (4096 - 32)
@@ -18,12 +16,14 @@ struct term {
 	const char *value;
 };
 
+typedef OP_VECTOR(struct term) term_list;
+
 struct encoder {
-	const char *root;
+	struct op_catalog *catalog;
+	struct op_event *event;
 	const struct op_pmu *pmu;
-	struct op_arena *arena;
-	OP_VECTOR(struct term) terms;
-	struct op_pmu_setting setting;
+	term_list *terms;
+	struct op_encoding encoding;
 };
 
 /* Where a field's bits go, lowest first. */
@@ -32,7 +32,7 @@ struct field {
 	uint64_t bits;
 };
 
-bool op_pmu_read_event(const char *root, const struct op_pmu *pmu, const char *name,
+bool op_pmu_read_event(const struct op_catalog *catalog, const struct op_pmu *pmu, const char *name,
 		       struct op_buffer *terms)
 {
 	static const char *const attributes[] = { ".scale", ".unit", ".per-pkg", ".snapshot" };
@@ -40,7 +40,7 @@ bool op_pmu_read_event(const char *root, const struct op_pmu *pmu, const char *n
 	for (size_t i = 0; i < OP_COUNT_OF(attributes); i++)
 		if (op_text_ends_with(name, attributes[i]))
 			return false;
-	return !strchr(name, '/') && op_pmu_read(root, pmu->name, "events/", name, "", terms);
+	return !strchr(name, '/') && op_pmu_read(catalog, pmu, terms, "events/%s", name);
 }
 
 static bool find_config_word(const char *name, size_t *word)
@@ -71,10 +71,7 @@ static struct op_error *unknown_field(const struct encoder *encoder, const char 
 	OP_SCOPED(op_vector_deinit) op_names fields = { 0 };
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
 
-	op_buffer_printf(&text, "%s" OP_PMU_DIRECTORY "/%s/format", encoder->root,
-			 encoder->pmu->name);
-	OP_TRY(op_directory_names(op_buffer_text(&text), encoder->arena, &fields));
-	op_buffer_truncate(&text, 0);
+	OP_TRY(op_pmu_list(encoder->catalog, encoder->pmu, "format", &fields));
 	op_vector_for_each(field, &fields)
 		op_buffer_printf(&text, "%s, ", *field);
 	return op_error_create(
@@ -88,7 +85,7 @@ static struct op_error *find_field(const struct encoder *encoder, const char *na
 {
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
 
-	if (op_pmu_read(encoder->root, encoder->pmu->name, "format/", name, "", &text)) {
+	if (op_pmu_read(encoder->catalog, encoder->pmu, &text, "format/%s", name)) {
 		if (text.size && parse_format(text.bytes, field))
 			return NULL;
 		return op_error_create(OP_ERROR_UNSUPPORTED,
@@ -114,7 +111,7 @@ static struct op_error *apply_term(struct encoder *encoder, const struct term *t
 				       "the field '%s' takes a number of up to 64 bits, not '%s'",
 				       term->field, term->value);
 
-	uint64_t *word = &encoder->setting.encoding.config[field.word];
+	uint64_t *word = &encoder->encoding.config[field.word];
 	int width = __builtin_popcountll(field.bits);
 
 	if (width < 64 && value >> width)
@@ -131,7 +128,7 @@ static struct op_error *apply_term(struct encoder *encoder, const struct term *t
 
 static struct term *find_term(const struct encoder *encoder, const char *field)
 {
-	op_vector_for_each(term, &encoder->terms)
+	op_vector_for_each(term, encoder->terms)
 		if (strcmp(term->field, field) == 0)
 			return term;
 	return NULL;
@@ -148,29 +145,29 @@ static struct term split_term(char *text)
 static struct op_error *read_scale_and_unit(struct encoder *encoder, const char *event)
 {
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
-	struct op_pmu_setting *setting = &encoder->setting;
 
-	if (op_pmu_read(encoder->root, encoder->pmu->name, "events/", event, ".scale", &text)) {
+	if (op_pmu_read(encoder->catalog, encoder->pmu, &text, "events/%s.scale", event)) {
 		locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
 
 		if (!plain)
 			return op_error_no_memory();
-		setting->scale = strtod_l(op_buffer_text(&text), NULL, plain);
+		encoder->event->scale = strtod_l(op_buffer_text(&text), NULL, plain);
 		freelocale(plain);
-		if (!isfinite(setting->scale) || setting->scale <= 0)
+		if (!isfinite(encoder->event->scale) || encoder->event->scale <= 0)
 			return op_error_create(OP_ERROR_INVALID, "its scale in sysfs is '%s'",
 					       op_buffer_text(&text));
 	}
-	if (op_pmu_read(encoder->root, encoder->pmu->name, "events/", event, ".unit", &text))
-		setting->unit = op_arena_strdup(encoder->arena, op_buffer_text(&text));
-	return setting->unit ? NULL : op_error_no_memory();
+	if (op_pmu_read(encoder->catalog, encoder->pmu, &text, "events/%s.unit", event))
+		return op_catalog_format(encoder->catalog, &encoder->event->unit, "%s",
+					 op_buffer_text(&text));
+	return NULL;
 }
 
 /* The user's own terms override the listed event's, wherever they were written. */
 static struct op_error *add_listed_event(struct encoder *encoder, const char *event,
 					 const char *listed)
 {
-	char *rest = op_arena_strdup(encoder->arena, listed);
+	char *rest = op_arena_strdup(&encoder->catalog->arena, listed);
 
 	if (!rest)
 		return op_error_no_memory();
@@ -179,7 +176,7 @@ static struct op_error *add_listed_event(struct encoder *encoder, const char *ev
 
 		if (*term.field && strcmp(term.field, "period") != 0 &&
 		    !find_term(encoder, term.field))
-			OP_TRY(op_vector_push(&encoder->terms, term));
+			OP_TRY(op_vector_push(encoder->terms, term));
 	}
 	return read_scale_and_unit(encoder, event);
 }
@@ -195,7 +192,8 @@ static struct op_error *gather_terms(struct encoder *encoder, char *rest)
 
 		if (bare && !*term.field)
 			continue;
-		if (bare && op_pmu_read_event(encoder->root, encoder->pmu, term.field, &listed)) {
+		if (bare &&
+		    op_pmu_read_event(encoder->catalog, encoder->pmu, term.field, &listed)) {
 			if (event)
 				return op_error_create(
 					OP_ERROR_INVALID,
@@ -206,12 +204,12 @@ static struct op_error *gather_terms(struct encoder *encoder, char *rest)
 			return op_error_create(OP_ERROR_INVALID, "the field '%s' is given twice",
 					       term.field);
 		} else {
-			OP_TRY(op_vector_push(&encoder->terms, term));
+			OP_TRY(op_vector_push(encoder->terms, term));
 		}
 	}
 	if (!event)
 		return NULL;
-	op_pmu_read_event(encoder->root, encoder->pmu, event, &listed);
+	op_pmu_read_event(encoder->catalog, encoder->pmu, event, &listed);
 	return add_listed_event(encoder, event, op_buffer_text(&listed));
 }
 
@@ -234,34 +232,22 @@ static struct op_error *check_hv_gpci(const struct op_encoding *encoding)
 	return NULL;
 }
 
-static struct op_error *encode(struct encoder *encoder, const char *terms)
+struct op_error *op_pmu_encode(const struct op_lookup *lookup, const struct op_pmu *pmu,
+			       const char *text)
 {
-	char *copy = op_arena_strdup(encoder->arena, terms);
-
-	OP_TRY(copy ? gather_terms(encoder, copy) : op_error_no_memory());
-	/* Backwards, so that the user's fields go on top of a listed event's whole config. */
-	for (size_t i = encoder->terms.count; i-- > 0;)
-		OP_TRY(apply_term(encoder, &encoder->terms.items[i]));
-	if (strcmp(encoder->pmu->name, "hv_gpci") == 0)
-		return check_hv_gpci(&encoder->setting.encoding);
-	return NULL;
-}
-
-struct op_error *op_pmu_encode(const char *root, const struct op_pmu *pmu, const char *terms,
-			       struct op_arena *arena, struct op_pmu_setting *setting)
-{
+	OP_SCOPED(op_vector_deinit) term_list terms = { 0 };
+	OP_AUTO_FREE char *copy = strdup(text);
 	struct encoder encoder = {
-		.root = root,
-		.pmu = pmu,
-		.arena = arena,
-		.setting = { .encoding = { .pmu = pmu, .type = pmu->type },
-			     .scale = 1,
-			     .unit = "" },
+		lookup->catalog, lookup->event, pmu, &terms, { pmu, pmu->type, { 0 } }
 	};
-	struct op_error *error = encode(&encoder, terms);
 
-	op_vector_deinit(&encoder.terms);
-	if (!error)
-		*setting = encoder.setting;
-	return error;
+	lookup->event->scale = 1;
+	lookup->event->unit = "";
+	OP_TRY(copy ? gather_terms(&encoder, copy) : op_error_no_memory());
+	/* Backwards, so that the user's fields go on top of a listed event's whole config. */
+	for (size_t i = terms.count; i-- > 0;)
+		OP_TRY(apply_term(&encoder, &terms.items[i]));
+	if (strcmp(pmu->name, "hv_gpci") == 0)
+		OP_TRY(check_hv_gpci(&encoder.encoding));
+	return op_lookup_add_encoding(lookup, encoder.encoding);
 }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /* Event specifications: `name:count:mask:kernel:user`, and the same without a count. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "libop/events/internal.h"
 
@@ -42,8 +41,7 @@ static bool starts_with_word(const char *text)
 	return *field && !op_text_to_u64(field, 0, &number);
 }
 
-/* libpfm4 writes `MASK:MASK:c=1`. The fields after the mask are numbers, so nothing is ambiguous.
- */
+/* libpfm4 writes `MASK:MASK:c=1`. The fields after the mask are numbers, so this is unambiguous. */
 static const char *next_masks(char **rest)
 {
 	for (char *colon; *rest && starts_with_word(*rest) && (colon = strchr(*rest, ':')) &&
@@ -150,23 +148,20 @@ static struct op_error *find_foreign(const struct op_lookup *lookup)
 	if (event->name || (op_succeeds(op_names_find(lookup)) && event->name))
 		return NULL;
 	*event = blank_event;
-	if (*lookup->mask && !op_text_to_u64(lookup->mask, 0, &event->mask)) {
-		event->mask_name = op_catalog_format(lookup->catalog, "%s", lookup->mask);
-		if (!event->mask_name)
-			return op_error_no_memory();
-	}
+	if (*lookup->mask && !op_text_to_u64(lookup->mask, 0, &event->mask))
+		OP_TRY(op_catalog_format(lookup->catalog, &event->mask_name, "%s", lookup->mask));
 	if (event->mask || event->mask_name)
 		event->mask_description = "";
-	event->name = op_catalog_format(lookup->catalog, "%s", lookup->name);
-	return event->name ? NULL : op_error_no_memory();
+	return op_catalog_format(lookup->catalog, &event->name, "%s", lookup->name);
 }
 
 struct op_error *op_catalog_add_device_event(struct op_catalog *catalog, const char *name,
 					     const char *description, const char **kept)
 {
-	catalog->device_description = op_catalog_format(catalog, "%s", description);
-	catalog->device_event = *kept = op_catalog_format(catalog, "%s", name);
-	return catalog->device_description && *kept ? NULL : op_error_no_memory();
+	OP_TRY(op_catalog_format(catalog, &catalog->device_description, "%s", description));
+	OP_TRY(op_catalog_format(catalog, kept, "%s", name));
+	catalog->device_event = *kept;
+	return NULL;
 }
 
 static struct op_error *find_local(const struct op_lookup *lookup)
@@ -271,10 +266,7 @@ struct op_error *op_catalog_parse(struct op_catalog *catalog, const char *spec, 
 	size_t long_end = long_name_end(spec);
 	struct op_error *error = parse_as(catalog, spec, 0, flags, &parsed);
 
-	/*
-	 * Any name passes as a foreign event, so a tracepoint is known by its count being a field
-	 * later.
-	 */
+	/* Any name passes as foreign, so a tracepoint shows only by its count being misplaced. */
 	if (error && (flags & OP_SPEC_FOREIGN) && long_end && spec[long_end] &&
 	    !parsed.native.known) {
 		op_error_destroy(op_steal(error));

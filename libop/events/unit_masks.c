@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-#include "libop/events/unit_masks.h"
-
+/* The `unit_masks` file, and the choice of a mask from one of its sets. */
 #include <ctype.h>
 #include <inttypes.h>
-#include <string.h>
+
+#include "libop/events/directory.h"
 
 #define MAX_ENTRIES 64
 #define MAX_SETS 4096
@@ -404,9 +404,6 @@ struct op_error *op_mask_sets_read(const struct op_data_reader *settings, const 
 
 	struct op_error *error = op_data_read(&parser.reader, cpu_type, "unit_masks");
 
-	if (parser.closing_error) {
-		op_error_destroy(error);
-		return parser.closing_error;
-	}
-	return error ? error : close_set(&parser);
+	OP_TRY(op_error_first(parser.closing_error, error));
+	return close_set(&parser);
 }

@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* What people type: event files, specifications and settings. */
 #include "daemon/control/daemonrc.h"
-#include "libop/events/cpu_types.h"
-#include "libop/events/event_file.h"
-#include "libop/events/pmu.h"
+#include "libop/events/listing.h"
 #include "pp/load/spec.h"
 #include "tests/fuzz/fuzz.h"
 
