@@ -9,15 +9,18 @@
 #include "daemon/source/module/module.h"
 #include "daemon/system/broker.h"
 #include "daemon/system/kernel_map.h"
+#include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/safe_path.h"
 
 #define MOST_UNWRITTEN_BYTES ((size_t)128 << 20)
+#define MODULE_CHECK_NS (50 * OP_NS_PER_MS)
 #define PRIVATE_CONTENT "copies of stacks, which can contain passwords and keys"
 
 struct capture {
 	struct host host;
 	struct host *inner;
+	const struct source *source;
 	const char *path;
 	bool is_of_module;
 	/* Any thread may append to these files. */
@@ -30,6 +33,10 @@ struct capture {
 	uint64_t added, written;
 	/* The latest flush, and what has to be written for it. */
 	uint64_t flush, due;
+
+	/* The write job's: the kernel's modules, and when it last looked at them. */
+	uint64_t modules_hash;
+	int64_t looked_ns;
 };
 
 static struct capture *capture_of(struct host *host)
@@ -153,7 +160,9 @@ struct op_error *capture_create(const char *path, struct source *source, struct 
 		return op_error_no_memory();
 	*capture = (struct capture){ .host = { &ops, (*host)->idle_label },
 				     .inner = *host,
+				     .source = source,
 				     .path = path,
+				     .modules_hash = kernel_modules_hash(),
 				     .is_of_module = is_of_module,
 				     .folder = -1,
 				     .data = -1,
@@ -218,7 +227,21 @@ struct write_job {
 	struct job job;
 	struct capture *capture;
 	struct op_buffer bytes;
+	bool saw_module;
 };
+
+/* perf_event does not announce modules, and a replay needs the kernel's symbols after each. */
+static bool have_modules_changed(struct capture *capture)
+{
+	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+	uint64_t before = capture->modules_hash;
+
+	if (capture->is_of_module || now_ns - capture->looked_ns < MODULE_CHECK_NS)
+		return false;
+	capture->looked_ns = now_ns;
+	capture->modules_hash = kernel_modules_hash();
+	return capture->modules_hash != before;
+}
 
 static void write_run(struct job *job)
 {
@@ -233,6 +256,7 @@ static void write_run(struct job *job)
 		check(capture, write_text(capture->data,
 					  capture->is_of_module ? CAPTURE_STREAM : CAPTURE_RECORDS,
 					  &write->bytes));
+	write->saw_module = have_modules_changed(capture);
 }
 
 static struct op_error *write_finish(struct job *job)
@@ -241,7 +265,11 @@ static struct op_error *write_finish(struct job *job)
 
 	write->capture->is_writing = false;
 	write->capture->written += write->bytes.size;
-	return NULL;
+	if (!write->saw_module)
+		return NULL;
+	return record_put(
+		write->capture->source->sink,
+		&(struct record){ RECORD_MODULE_LOADED, .id.time_ns = write->capture->looked_ns });
 }
 
 static void write_deinit(struct job *job)

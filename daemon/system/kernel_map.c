@@ -64,10 +64,10 @@ static void append_bpf_parts(struct op_buffer *text)
 	}
 }
 
-/* Returns the map's hash. `listing` may be NULL, which saves reading the build ids. */
+/* Returns a hash of the modules. `listing` may be NULL, which saves reading the build ids. */
 static uint64_t list_modules(struct op_buffer *listing)
 {
-	OP_AUTO_BUFFER struct op_buffer modules = { 0 }, programs = { 0 };
+	OP_AUTO_BUFFER struct op_buffer modules = { 0 };
 	uint64_t hash = 0, start, size;
 	char name[64];
 
@@ -85,8 +85,20 @@ static uint64_t list_modules(struct op_buffer *listing)
 			append_part(listing, name, start, size, notes);
 		}
 	}
+	return hash;
+}
+
+uint64_t kernel_modules_hash(void)
+{
+	return list_modules(NULL);
+}
+
+static uint64_t bpf_programs_hash(void)
+{
+	OP_AUTO_BUFFER struct op_buffer programs = { 0 };
+
 	broker_list_bpf(true, &programs);
-	return hash + op_hash_bytes(op_buffer_text(&programs), programs.size);
+	return op_hash_bytes(op_buffer_text(&programs), programs.size);
 }
 
 /* Lists the running kernel's parts, and opens a copy of kallsyms that goes with them. */
@@ -97,7 +109,7 @@ static struct op_error *open_running_kernel(struct op_buffer *listing, uint64_t 
 
 	size_t modules_at = listing->size;
 
-	*hash = list_modules(listing);
+	*hash = list_modules(listing) + bpf_programs_hash();
 
 	/* A module without a build id looks the same after a rebuild, so no kept copy will do. */
 	bool lacks_identity = strstr(op_buffer_text(listing) + modules_at, " -\n");
@@ -126,7 +138,7 @@ struct op_error *kernel_map_snapshot(struct op_buffer *text)
 
 bool kernel_map_is_stale(const struct kernel_map *map)
 {
-	return map->is_live && list_modules(NULL) != map->hash;
+	return map->is_live && list_modules(NULL) + bpf_programs_hash() != map->hash;
 }
 
 /* Reads the start of a snapshot, up to and beyond the end of its listing. */

@@ -39,6 +39,9 @@ OP_DEFINE_AUTO(struct kernel_map, kernel_map_destroy)
 /* Fills an empty buffer with a snapshot of the running kernel. */
 OP_MUST_CHECK struct op_error *kernel_map_snapshot(struct op_buffer *text);
 
+/* Changes when a module of the running kernel comes or goes. */
+uint64_t kernel_modules_hash(void);
+
 /* Whether a module or a BPF program has come or gone since the running kernel's map was made. */
 bool kernel_map_is_stale(const struct kernel_map *map);
 

@@ -96,6 +96,17 @@ class Armv7(NoSettings, coprocessors.WithCommands, OnCortexA15, CommandsTest):
             self.assertEqual(self.samples_by(replayed, "symbol")[symbol], symbols[symbol])
 
     @in_guest("""
+        opcontrol --start --source=perf --capture=$OUT/capture
+        optest spin 1500 0
+        opcontrol --shutdown
+    """)
+    def test_a_capture_of_perf_event_names_a_late_module_on_another_machine(self):
+        self.run_command("oprofiled", f"--replay={self.out}/capture", "--session-dir=again")
+        replayed = json.loads(
+            self.run_command("opreport", "--session-dir=again", "-l", "--json").stdout)
+        self.assertGreater(self.samples_by(replayed, "symbol")["optest_spin"], 3)
+
+    @in_guest("""
         opcontrol --start --source=module --callgraph=16
         calls
         opcontrol --stop
