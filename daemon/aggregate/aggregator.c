@@ -42,6 +42,7 @@ void slice_destroy(struct slice *slice)
 	op_string_pool_deinit(&slice->texts);
 	op_table_deinit(&slice->contexts);
 	op_table_deinit(&slice->stacks);
+	op_vector_deinit(&slice->last_children);
 	op_table_deinit(&slice->counts);
 	op_vector_deinit(&slice->losses);
 	op_table_deinit(&slice->names);
@@ -78,6 +79,22 @@ int64_t aggregator_end_of_second(const struct aggregator *aggregator, int64_t ti
 	return time_ns - fraction + OP_NS_PER_SECOND;
 }
 
+/* An exec's first samples have a placeholder for their program, which may be known by now. */
+static struct image *latest_form(struct image *image)
+{
+	while (image->replacement)
+		image = image->replacement;
+	return image;
+}
+
+static bool awaits_image(const struct slice *slice)
+{
+	op_vector_for_each(image, &slice->images)
+		if (latest_form(*image)->is_opening)
+			return true;
+	return false;
+}
+
 static struct op_error *close_oldest(struct aggregator *aggregator)
 {
 	struct slice *slice = aggregator->open[0];
@@ -86,17 +103,11 @@ static struct op_error *close_oldest(struct aggregator *aggregator)
 		aggregator->open[i - 1] = aggregator->open[i];
 	aggregator->open_count--;
 	aggregator->closed_ns = slice->end_ns;
-	/* An exec's first samples have a placeholder for their program, which may be known by now.
-	 */
-	op_vector_for_each(image, &slice->images) {
-		struct image *last = *image;
-
-		while (last->replacement)
-			last = last->replacement;
-		if (!last->is_opening)
-			image_assign(image, last);
-	}
+	op_vector_for_each(image, &slice->images)
+		if (!latest_form(*image)->is_opening)
+			image_assign(image, latest_form(*image));
 	op_table_deinit(&slice->image_numbers);
+	op_vector_deinit(&slice->last_children);
 	return aggregator->sink.submit(aggregator->sink.state, slice);
 }
 
@@ -146,6 +157,7 @@ struct op_error *aggregator_advance(struct aggregator *aggregator, int64_t time_
 	struct slice *current;
 
 	while (aggregator->open_count && aggregator->open[0]->end_ns <= time_ns &&
+	       !awaits_image(aggregator->open[0]) &&
 	       aggregator->sink.has_room(aggregator->sink.state))
 		OP_TRY(close_oldest(aggregator));
 	/* Even an empty slice has its use: after a failed commit, it makes the store try again. */
@@ -216,33 +228,46 @@ static struct op_error *add_name(struct slice *slice, uint32_t image, struct loc
 		      op_error_no_memory();
 }
 
+/* Replaces `*number`, which is a stack's, with that of the same stack and one more frame. */
+static struct op_error *add_frame(const struct aggregator *aggregator, struct slice *slice,
+				  struct location frame, uint32_t *number)
+{
+	struct slice_stack stack = { .offset = frame.offset, .parent = *number };
+	bool is_new;
+
+	OP_TRY(number_image(aggregator, slice, frame.image, &stack.image));
+
+	const struct slice_stack *entry = op_table_insert(&slice->stacks, &stack, &is_new);
+
+	if (!entry)
+		return op_error_no_memory();
+	*number = OP_STACK_ROOTS + op_table_index(&slice->stacks, entry);
+	/* Each slice brings its own names, since a session drops those of old samples. */
+	return is_new && frame.name ? add_name(slice, stack.image, frame) : NULL;
+}
+
+/* A caller mostly has the same callee as in its last sample, which spares the hash table. */
 static struct op_error *number_stack(const struct aggregator *aggregator, struct slice *slice,
 				     const struct sample *sample, uint32_t *number)
 {
-	struct slice_stack stack = { .parent = sample->root };
-	const struct image *numbered = NULL;
-
+	*number = sample->root;
 	for (size_t i = sample->depth; i-- > 0;) {
 		struct location frame = sample->frames[i];
-		bool is_new;
 
-		if (frame.image != numbered)
-			OP_TRY(number_image(aggregator, slice, frame.image, &stack.image));
-		numbered = frame.image;
-		stack.offset = frame.offset;
+		while (slice->last_children.count <= *number)
+			OP_TRY(op_vector_push(&slice->last_children, 0));
 
-		const struct slice_stack *entry = op_table_insert(&slice->stacks, &stack, &is_new);
+		uint32_t *child = &slice->last_children.items[*number];
+		const struct slice_stack *last =
+			*child ? op_table_at(&slice->stacks, *child - OP_STACK_ROOTS) : NULL;
 
-		if (!entry)
-			return op_error_no_memory();
-		stack.parent =
-			OP_STACK_ROOTS +
-			(uint32_t)(entry - (const struct slice_stack *)slice->stacks.entries);
-		/* Each slice brings its own names, since a session drops those of old samples. */
-		if (is_new && frame.name)
-			OP_TRY(add_name(slice, stack.image, frame));
+		if (last && last->offset == frame.offset &&
+		    slice->images.items[last->image] == frame.image)
+			*number = *child;
+		else
+			OP_TRY(add_frame(aggregator, slice, frame, number));
+		*child = *number;
 	}
-	*number = stack.parent;
 	return NULL;
 }
 

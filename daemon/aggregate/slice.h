@@ -47,6 +47,8 @@ struct slice {
 	struct op_string_pool texts;
 	struct op_table contexts;
 	struct op_table stacks;
+	/* While it is open, by the number of a stack: the stack that last had it as its parent. */
+	OP_VECTOR(uint32_t) last_children;
 	/* Of struct op_count. Here and in the losses, an event is its place in the source's list.
 	 */
 	struct op_table counts;

@@ -38,6 +38,12 @@ struct unwind_cache {
 	size_t bytes;
 	/* The cookies of the files that have no rules to give. */
 	struct op_table failed;
+	/* The same return addresses come again and again, and finding a row misses the CPU's cache.
+	 */
+	struct recent_row {
+		uint64_t cookie, offset;
+		struct op_compact_row row;
+	} recent_rows[4096];
 
 	enum {
 		KERNEL_UNASKED,
@@ -57,9 +63,9 @@ void unwind_cache_trim(struct unwind_cache *cache);
 
 /* The image in the next four has a `code_fd`. */
 
-/* The table of the offset's chunk, or NULL where the chunk has no compact rows. */
-const struct op_compact_table *unwind_cache_rows(struct unwind_cache *cache, struct image *image,
-						 uint64_t offset);
+/* All zeros where there is no compact row. */
+struct op_compact_row unwind_cache_row(struct unwind_cache *cache, struct image *image,
+				       uint64_t offset);
 
 /* Never NULL. */
 const struct op_unwind_rule *unwind_cache_rule(struct unwind_cache *cache, struct image *image,

@@ -59,11 +59,11 @@ static struct op_compact_row compact_row_at(void *context, uint64_t address)
 {
 	struct unwinder *unwinder = context;
 	const struct mapping *mapping = find_code(unwinder, address);
-	uint64_t offset = mapping ? mapping_offset_of(mapping, address) : 0;
-	const struct op_compact_table *rows =
-		mapping ? unwind_cache_rows(&unwinder->cache, mapping->image, offset) : NULL;
 
-	return rows ? op_compact_find(rows, offset) : (struct op_compact_row){ 0 };
+	if (!mapping)
+		return (struct op_compact_row){ 0 };
+	return unwind_cache_row(&unwinder->cache, mapping->image,
+				mapping_offset_of(mapping, address));
 }
 
 bool unwinder_read_code(void *context, uint64_t address, void *bytes, size_t size)
