@@ -58,7 +58,7 @@ struct op_error *tracker_ask(struct tracker *tracker, enum question question, st
 	if (!op_table_insert(&tracker->questions, &key, &is_new))
 		return op_error_no_memory();
 	if (is_new)
-		OP_TRY(jobs_submit(tracker->images->jobs, JOBS_HOST, &ops, &asked));
+		OP_TRY(jobs_submit(tracker->images->jobs, JOBS_QUESTIONS, &ops, &asked));
 	return job_pending();
 }
 

@@ -42,6 +42,8 @@ struct jit {
 	int64_t birth_ns;
 	bool saw_birth;
 	int64_t created_ns;
+	/* The time of the last flush for which its file has been read. */
+	int64_t flushed_ns;
 	/* A job has all that follows to itself. */
 	bool is_busy;
 
@@ -232,7 +234,8 @@ struct reading_job {
 	struct job job;
 	struct jits *jits;
 	struct jit *jit;
-	bool must_search;
+	/* Unless 0, the time of the flush that it is for. */
+	int64_t flush_ns;
 	/* Why the file cannot be used. */
 	struct op_error *flaw;
 };
@@ -258,7 +261,7 @@ static void reading_run(struct job *job)
 	jit->read_ns = now_ns;
 	/* Some runtimes write their map only as they exit. */
 	if (!jit->given_up)
-		reading->flaw = read_on(jit, now_ns, reading->must_search || jit->checks_gone);
+		reading->flaw = read_on(jit, now_ns, reading->flush_ns || jit->checks_gone);
 	job->error = rename_changed(jit);
 }
 
@@ -268,6 +271,7 @@ static struct op_error *reading_finish(struct job *job)
 	struct jit *jit = reading->jit;
 
 	jit->is_busy = false;
+	jit->flushed_ns = OP_MAX(jit->flushed_ns, reading->flush_ns);
 	jit->given_up |= reading->flaw != NULL;
 	OP_TRY(op_steal(job->error));
 	if (reading->flaw)
@@ -285,11 +289,11 @@ static void reading_deinit(struct job *job)
 	op_error_destroy(((struct reading_job *)job)->flaw);
 }
 
-static struct op_error *start_reading(struct jits *jits, struct jit *jit, bool must_search)
+static struct op_error *start_reading(struct jits *jits, struct jit *jit, int64_t flush_ns)
 {
 	static const struct job_ops ops = { sizeof(struct reading_job), reading_run, reading_finish,
 					    reading_deinit };
-	struct reading_job reading = { .jits = jits, .jit = jit, .must_search = must_search };
+	struct reading_job reading = { .jits = jits, .jit = jit, .flush_ns = flush_ns };
 
 	jit->is_busy = true;
 	return jobs_submit(jits->jobs, JOBS_HOST, &ops, &reading);
@@ -349,7 +353,7 @@ static struct op_error *place(struct jits *jits, int64_t time_ns, struct locatio
 	OP_TRY(find_jit(jits, memory->tgid, memory->mtime_ns, memory->saw_birth, time_ns, &jit));
 	if (jits->jobs && !jit->is_busy && time_ns > jit->read_ns &&
 	    has_news(jit, op_clock_ns(CLOCK_MONOTONIC)))
-		OP_TRY(start_reading(jits, jit, false));
+		OP_TRY(start_reading(jits, jit, 0));
 	if (jit->is_busy)
 		return job_pending();
 
@@ -421,7 +425,7 @@ struct op_error *jits_follow(struct jits *jits)
 			OP_TRY(end_jit(jits, slot));
 		else if (now_ns - jit->checked_ns >= LIFE_CHECK_NS ||
 			 (now_ns - jit->read_ns >= READING_PAUSE_NS && has_news(jit, now_ns)))
-			OP_TRY(start_reading(jits, jit, false));
+			OP_TRY(start_reading(jits, jit, 0));
 	}
 	return NULL;
 }
@@ -433,10 +437,11 @@ struct op_error *jits_read_all(struct jits *jits, int64_t time_ns)
 	op_table_for_each(struct slot, slot, &jits->by_process) {
 		struct jit *jit = slot->jit;
 
-		if (jits->jobs && !jit->is_busy && !jit->given_up &&
-		    (jit->file.fd < 0 ? jit->searched_ns : jit->read_ns) < time_ns)
-			OP_TRY(start_reading(jits, jit, true));
-		is_done &= !jit->is_busy;
+		if (!jits->jobs || jit->flushed_ns >= time_ns)
+			continue;
+		if (!jit->is_busy)
+			OP_TRY(start_reading(jits, jit, time_ns));
+		is_done = false;
 	}
 	return is_done ? NULL : job_pending();
 }

@@ -17,9 +17,10 @@
 #include "libop/base/error.h"
 
 enum job_queue {
-	/* Files and /proc. Several workers serve it, so one file that hangs holds up no other. */
+	/* Files. Several workers serve it, so one file that hangs holds up no other. */
 	JOBS_HOST,
 	/* These have one worker each, so their jobs run one at a time and in order. */
+	JOBS_QUESTIONS,
 	JOBS_SYMBOLIZER,
 	JOBS_CAPTURE,
 	JOB_QUEUES
