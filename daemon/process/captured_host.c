@@ -11,6 +11,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "cli/message.h"
 #include "daemon/system/broker.h"
 #include "daemon/system/kernel_map.h"
 #include "libop/base/clock.h"
@@ -88,8 +89,11 @@ static struct op_error *open_file(const struct captured_host *captured,
 		return op_error_from_errno(errno, "cannot open %s", image->path);
 	if (!identity)
 		OP_TRY(check_file(captured, file, image->path, fd, &status));
-	/* The unwinder checks no identity, so it does not get a file that only has the right path.
-	 */
+	/* The unwinder checks no identity, so a file that only has the right path is not for it. */
+	if (keeps_code && identity && !has_copy)
+		cli_warn(
+			"stacks are truncated at %s, since the capture lacks its copy; copy the capture's folder whole",
+			image->path);
 	image_attach_file(image, op_steal_fd(&fd), &status, keeps_code && (has_copy || !identity));
 	return NULL;
 }

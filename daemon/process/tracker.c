@@ -208,10 +208,13 @@ struct op_error *tracker_add_cgroup(struct tracker *tracker, uint64_t id, const 
 struct op_error *tracker_take(struct tracker *tracker, const struct record *record, bool *is_member)
 {
 	struct sample_id id = record->id;
+	const struct cgroup *cgroup;
 
 	*is_member = true;
 	switch (record->kind) {
 	case RECORD_CGROUP:
+		cgroup = op_table_find(&tracker->cgroups, &record->cgroup.id);
+		*is_member = cgroup && cgroup->is_sampled;
 		return tracker_add_cgroup(tracker, record->cgroup.id, record->cgroup.path);
 	case RECORD_GAP:
 		if (!record->gap.has_lost_sideband)
@@ -327,10 +330,14 @@ static struct op_error *find_cgroup(struct tracker *tracker, const struct record
 				    const char **path)
 {
 	uint64_t id = record->sample.cgroup_id;
-	const struct cgroup *cgroup =
-		id > ROOT_CGROUP ? op_table_find(&tracker->cgroups, &id) : NULL;
+	struct cgroup *cgroup = id > ROOT_CGROUP ? op_table_find(&tracker->cgroups, &id) : NULL;
 
 	*path = cgroup ? cgroup->path : id == ROOT_CGROUP ? "/" : "";
+	if (cgroup && !cgroup->is_sampled) {
+		cgroup->is_sampled = true;
+		return record_put(tracker->sink, &(struct record){ RECORD_CGROUP, record->id,
+								   .cgroup = { id, *path } });
+	}
 	if (cgroup || id <= ROOT_CGROUP)
 		return NULL;
 	return tracker->cgroups_listed_ns < record->id.time_ns ?

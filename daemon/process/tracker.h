@@ -95,6 +95,8 @@ struct verdict {
 struct cgroup {
 	uint64_t id;
 	const char *path;
+	/* A capture gets only these, since the others would tell of other programs. */
+	bool is_sampled;
 };
 
 /* The first path that is given for an id stays. */

@@ -23,8 +23,8 @@ struct capture {
 	const struct source *source;
 	const char *path;
 	bool is_of_module;
-	/* Any thread may append to these files. */
-	int folder, data, cookies, mappings, manifest;
+	/* Any thread may append to these files. `list` is that of cookies, or of mappings. */
+	int folder, data, list, manifest;
 	atomic_bool has_failed;
 
 	/* The sampling thread's. The counts are of bytes. */
@@ -69,7 +69,7 @@ static struct op_error *open_mapping(struct host *host, const struct mapped_file
 	if (capture->is_of_module || !(*image)->size)
 		return NULL;
 	manifest_format_mapping(file, (*image)->cookie, &line);
-	check(capture, write_text(capture->mappings, CAPTURE_MAPPINGS, &line));
+	check(capture, write_text(capture->list, CAPTURE_MAPPINGS, &line));
 	return NULL;
 }
 
@@ -84,7 +84,7 @@ static struct op_error *open_cookie(struct host *host, const struct record_file 
 	if (strpbrk((*image)->path, "\r\n"))
 		return NULL;
 	op_buffer_printf(&line, "%" PRIx64 " %s\n", file->cookie, (*image)->path);
-	check(capture, write_text(capture->cookies, CAPTURE_COOKIES, &line));
+	check(capture, write_text(capture->list, CAPTURE_COOKIES, &line));
 	return NULL;
 }
 
@@ -128,8 +128,7 @@ static void destroy(struct host *host)
 	capture->inner->ops->destroy(capture->inner);
 	op_close(&capture->folder);
 	op_close(&capture->data);
-	op_close(&capture->cookies);
-	op_close(&capture->mappings);
+	op_close(&capture->list);
 	op_close(&capture->manifest);
 	op_buffer_deinit(&capture->unwritten);
 	free(capture);
@@ -166,17 +165,15 @@ struct op_error *capture_create(const char *path, struct source *source, struct 
 				     .is_of_module = is_of_module,
 				     .folder = -1,
 				     .data = -1,
-				     .cookies = -1,
-				     .mappings = -1,
+				     .list = -1,
 				     .manifest = -1 };
 	*host = &capture->host;
 	OP_TRY(op_safe_path_open_directory(path, true, &capture->folder));
 	OP_TRY(create_file(capture, CAPTURE_MANIFEST, &capture->manifest));
 	OP_TRY(create_file(capture, is_of_module ? CAPTURE_STREAM : CAPTURE_RECORDS,
 			   &capture->data));
-	OP_TRY(create_file(capture, CAPTURE_COOKIES, &capture->cookies));
-	if (!is_of_module)
-		OP_TRY(create_file(capture, CAPTURE_MAPPINGS, &capture->mappings));
+	OP_TRY(create_file(capture, is_of_module ? CAPTURE_COOKIES : CAPTURE_MAPPINGS,
+			   &capture->list));
 	manifest_format_head(source, is_of_module ? module_source_form(source) : NULL, &head);
 	if (!is_of_module && source_callgraph(source->options)) {
 		op_buffer_append_text(&head, "# Private: the records hold " PRIVATE_CONTENT ".\n");
@@ -292,12 +289,14 @@ struct op_error *capture_write(struct capture *capture, struct jobs *jobs)
 	return jobs_submit(jobs, JOBS_CAPTURE, &ops, &write);
 }
 
-struct op_error *capture_sync(struct capture *capture, uint64_t flush)
+struct op_error *capture_sync(struct capture *capture, const struct record *flush)
 {
 	if (!capture)
 		return NULL;
-	if (capture->flush != flush)
+	if (capture->flush != flush->flush) {
+		capture_add(capture, flush);
 		capture->due = capture->added;
-	capture->flush = flush;
+		capture->flush = flush->flush;
+	}
 	return capture->written < capture->due ? job_pending() : NULL;
 }

@@ -31,7 +31,7 @@ void capture_add(struct capture *capture, const struct record *record);
 /* Call it often. It has a job write what has been added. */
 OP_MUST_CHECK struct op_error *capture_write(struct capture *capture, struct jobs *jobs);
 
-/* Returns job_pending() until all is written that was added before the first call for `flush`. */
-OP_MUST_CHECK struct op_error *capture_sync(struct capture *capture, uint64_t flush);
+/* Adds a flush's record once, and returns job_pending() until all up to that is written. */
+OP_MUST_CHECK struct op_error *capture_sync(struct capture *capture, const struct record *flush);
 
 #endif

@@ -167,6 +167,10 @@ struct op_error *deferred_take(struct deferred *deferred, const struct record *r
 {
 	enum order order = order_of(record);
 
+	/* New code can only take the place of code whose end, a barrier, has been taken. */
+	if (record->kind == RECORD_KERNEL_SYMBOL && *record->kernel_symbol.name &&
+	    STAILQ_EMPTY(&deferred->behind_barrier))
+		order = ORDER_NONE;
 	if (order == ORDER_NONE)
 		return record_put(deferred->handler, record);
 	if (order == ORDER_IN_PROCESS &&

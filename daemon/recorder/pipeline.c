@@ -98,8 +98,10 @@ static struct op_error *take_progress(struct pipeline *pipeline, const struct re
 	if (!record->flush)
 		return NULL;
 	OP_TRY(waits_count_until(&pipeline->waits, time_ns));
+	if (record->flush == CAPTURED_FLUSH)
+		return NULL;
 	OP_TRY(jits_read_all(&pipeline->jits, time_ns));
-	OP_TRY(capture_sync(pipeline->capture, record->flush));
+	OP_TRY(capture_sync(pipeline->capture, record));
 	OP_TRY(aggregator_flush(&pipeline->aggregator, record->flush));
 	pipeline->aggregator.wall_offset_ns = pipeline->next_wall_offset_ns;
 	return NULL;
@@ -128,7 +130,7 @@ static struct op_error *take_answer(struct pipeline *pipeline, const struct reco
 
 	/* These lead to another record if they matter, and a replay needs only that one. */
 	*is_wanted = question != QUESTION_MAPPINGS && question != QUESTION_ANCESTORS &&
-		     question != QUESTION_BLOCKED;
+		     question != QUESTION_CGROUPS && question != QUESTION_BLOCKED;
 	return question == QUESTION_BLOCKED ? waits_take_answer(&pipeline->waits, record) :
 					      tracker_take_answer(&pipeline->tracker, record);
 }
@@ -221,13 +223,18 @@ static struct op_error *handle_record(void *state, const struct record *record)
 	return NULL;
 }
 
-struct op_error *pipeline_work(struct pipeline *pipeline, bool *has_more)
+static struct op_error *take_deferred(struct pipeline *pipeline, bool *has_more)
 {
 	OP_TRY(jobs_finish(pipeline->jobs));
 	OP_TRY(deferred_retry(&pipeline->deferred, has_more));
 	OP_TRY(waits_ask(&pipeline->waits));
-	OP_TRY(jits_follow(&pipeline->jits));
 	return capture_write(pipeline->capture, pipeline->jobs);
+}
+
+struct op_error *pipeline_work(struct pipeline *pipeline, bool *has_more)
+{
+	OP_TRY(take_deferred(pipeline, has_more));
+	return jits_follow(&pipeline->jits);
 }
 
 struct op_error *pipeline_finish(struct pipeline *pipeline)
@@ -237,7 +244,7 @@ struct op_error *pipeline_finish(struct pipeline *pipeline)
 	for (bool has_more = true; has_more || !jobs_are_idle(pipeline->jobs);) {
 		if (!has_more)
 			poll(&(struct pollfd){ jobs_poll_fd(pipeline->jobs), POLLIN, 0 }, 1, -1);
-		OP_TRY(pipeline_work(pipeline, &has_more));
+		OP_TRY(take_deferred(pipeline, &has_more));
 	}
 	pipeline->tracker.source_ns = pipeline->source_ns;
 	return deferred_is_empty(&pipeline->deferred) ?

@@ -104,11 +104,12 @@ struct op_error *recorder_confine(struct recorder *recorder, pid_t command, cons
 {
 	const struct settings *settings = recorder->settings;
 	struct source *source = recorder->source;
+	struct aggregator_options counting = settings->counting;
 	struct capture *capture = NULL;
 
 	source->run.vmlinux = settings->counting.vmlinux;
-	source->run.separation = settings->counting.separation;
-	/* A capture knows its own depth. */
+	/* A capture knows its own separation and depth. */
+	source->run.separation = counting.separation |= source->run.separation;
 	if (source_callgraph(&settings->sampling))
 		source->run.callgraph_depth = source_callgraph(&settings->sampling);
 	OP_TRY(create_host(recorder));
@@ -126,7 +127,7 @@ struct op_error *recorder_confine(struct recorder *recorder, pid_t command, cons
 	if (capture)
 		OP_TRY(capture_attach(capture, recorder->session, &grants.access));
 	OP_TRY(committer_create(recorder->session, &recorder->committer));
-	return pipeline_create(source, recorder->host, capture, settings->counting,
+	return pipeline_create(source, recorder->host, capture, counting,
 			       committer_sink(recorder->committer, source->kind == SOURCE_OF_FILE),
 			       &recorder->pipeline);
 }

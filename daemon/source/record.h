@@ -75,7 +75,7 @@ enum sample_flag {
 	/* The thread is leaving its CPU. The sample is counted with the time until it runs again.
 	 */
 	SAMPLE_BEGINS_WAIT = 1,
-	/* The thread was found blocked, since a time that no record has told of. */
+	/* The thread was found blocked. `weight` is for how long no record has shown it running. */
 	SAMPLE_FOUND_BLOCKED = 2,
 	/* `cpu` is a co-processor's unit. */
 	SAMPLE_ON_UNIT = 4,
@@ -267,6 +267,10 @@ struct record {
 		struct record_code code;
 	};
 };
+
+/* The flush of a recording that is being replayed. It counts the open waits, and commits nothing.
+ */
+#define CAPTURED_FLUSH UINT64_MAX
 
 /* Where records go. */
 struct record_sink {

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/stack/waits.h"
 
-#define MOST_QUESTIONS_AT_ONCE 8
+#include "libop/base/clock.h"
+
+#define MOST_QUESTIONS_AT_ONCE 32
 
 struct wait {
 	uint32_t tid;
@@ -13,6 +15,7 @@ struct wait {
 		WAIT_LINED_UP,
 		WAIT_ASKED,
 	} state;
+	/* When its stack was taken. Until then, since when no switch was lost, or 0. */
 	int64_t began_ns;
 	/*
 	 * NULL until the thread is known to be blocked. It holds its images, and its frames and
@@ -99,6 +102,8 @@ struct op_error *waits_begin(struct waits *waits, const struct sample *sample, b
 	}
 	if (was_found && wait && wait->sample)
 		begun.task.cgroup = wait->sample->task.cgroup;
+	if (was_found)
+		begun.time_ns -= (int64_t)OP_MIN(sample->weight, (uint64_t)sample->time_ns);
 	wait = op_table_insert(&waits->by_tid, &sample->task.tid, NULL);
 
 	struct sample *copy = wait ? sample_copy(&begun) : NULL;
@@ -138,7 +143,8 @@ struct op_error *waits_end(struct waits *waits, struct sample_id id)
 {
 	struct wait *wait = op_table_find(&waits->by_tid, &id.tid);
 
-	if (wait)
+	/* A thread that ran before it was found blocked may have been waiting elsewhere. */
+	if (wait && id.time_ns >= wait->began_ns)
 		OP_TRY(count_until(waits, wait, id.time_ns));
 	waits_cancel(waits, id.tid);
 	return NULL;
@@ -146,9 +152,12 @@ struct op_error *waits_end(struct waits *waits, struct sample_id id)
 
 void waits_mark_unsure(struct waits *waits)
 {
-	op_table_for_each(struct wait, wait, &waits->by_tid)
+	op_table_for_each(struct wait, wait, &waits->by_tid) {
 		if (wait->state == WAIT_SURE)
 			wait->state = WAIT_UNSURE;
+		if (!wait->sample)
+			wait->began_ns = 0;
+	}
 }
 
 static struct op_error *line_up(struct waits *waits, struct wait *wait)
@@ -160,6 +169,7 @@ static struct op_error *line_up(struct waits *waits, struct wait *wait)
 
 struct op_error *waits_suspect_all(struct waits *waits)
 {
+	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
 	const struct thread *thread;
 
 	for (size_t i = 0; (thread = process_table_thread_at(&waits->tracker->table, i)); i++) {
@@ -172,6 +182,7 @@ struct op_error *waits_suspect_all(struct waits *waits)
 		if (!wait)
 			return op_error_no_memory();
 		wait->tgid = thread->process->tgid;
+		wait->began_ns = now_ns;
 		OP_TRY(line_up(waits, wait));
 	}
 	return NULL;
@@ -236,6 +247,8 @@ struct op_error *waits_take_answer(struct waits *waits, const struct record *rec
 		waits_cancel(waits, record->id.tid);
 		return NULL;
 	}
+	if (!wait->sample && wait->began_ns)
+		found.sample.weight = (uint64_t)(found.id.time_ns - wait->began_ns);
 	found.sample.event = source_off_cpu_event(waits->tracker->source);
 	return record_put(waits->tracker->sink, &found);
 }

@@ -29,7 +29,7 @@ class RealCaptures(StackAssertions, RecordingTest):
     def test_many_processes_whose_threads_and_cpus_are_kept_apart(self):
         script = f"for each in 1 2 3 4 5 6; do {spinner('one')} 20 & {spinner('two')} 20; done; wait"
         self.capture("--separate-thread", "--separate-cpu", "sh", "-c", script)
-        self.assert_replay_is_the_same("--separate=all")
+        self.assert_replay_is_the_same()
         self.assertLessEqual({"one", "two"}, set(self.samples_by("symbol")))
 
     @needs_root
@@ -44,6 +44,30 @@ class RealCaptures(StackAssertions, RecordingTest):
     def test_waits(self):
         self.capture("--off-cpu", "sh", "-c", "sleep 0.3; sleep 1.2")
         self.assert_replay_is_the_same(spec=["event:OFF_CPU"])
+
+    @needs_root
+    def test_waits_that_are_open_at_each_stop(self):
+        self.start_command("sleep", 600)
+        for start in ("--off-cpu", "--stack-size=4096", f"--capture={self.folder}/capture"), ():
+            self.opcontrol("--start", *start)
+            self.opcontrol("--stop")
+        self.opcontrol("--shutdown")
+        self.assert_replay_is_the_same(spec=["event:OFF_CPU"])
+
+    def test_a_capture_that_is_not_whole_says_so(self):
+        self.capture("-g", spinner("one"), 100)
+        replay = "oprofiled", "--replay=capture", "--session-dir=again"
+        self.assertNotIn("warning", self.run_command(*replay).stderr)
+        shutil.rmtree(self.folder / "capture/images")
+        path = self.folder / "capture/records"
+        each = list(records.split(path.read_bytes()))
+        last = max(index for index, record in enumerate(each) if record[4] == records.SAMPLE)
+        path.write_bytes(b"".join(each[:last]))
+        said = self.run_command(*replay).stderr
+        self.assertRegex(said, r"stacks are truncated at \S+/spinner, since the capture lacks")
+        self.assertIn("the capture ends before its recording did", said)
+        path.unlink()
+        self.assertIn("neither of the files", self.run_command(*replay, status=1).stderr)
 
     @as_user
     def test_a_users_capture(self):

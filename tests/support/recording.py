@@ -92,18 +92,17 @@ class RecordingTest(ReportTest):
         """Apart from those that a busy kernel never took."""
         self.assertLessEqual(set(self.losses()), {"skipped"})
 
-    def assert_replay_is_the_same(self, *words, spec=(), **options):
+    def assert_replay_is_the_same(self, spec=(), **options):
         """Replays the folder `capture` in place of the session, and compares every stack."""
         def profile():
             return [sorted(self.run_command("opexport", "--format=folded", f"--value={value}",
                                             *spec).stdout.splitlines())
-                    for value in ("samples", "weight")], self.losses()
+                    for value in ("samples", "weight")], self.losses(), sorted(self.rows(*spec))
 
         live = profile()
         self.assertTrue(live[0][0])
         shutil.rmtree(self.data)
-        self.run_command("oprofiled", "--replay=capture", f"--session-dir={self.data}", *words,
-                         **options)
+        self.run_command("oprofiled", "--replay=capture", f"--session-dir={self.data}", **options)
         self.assertEqual(profile(), live)
 
     def assert_three_to_one(self, three, one, points=5):

@@ -20,7 +20,7 @@
 	TEXT(architecture) TEXT(kernel_release) TEXT(host) TEXT(boot_id) TEXT(cpu_type)	\
 	TEXT(cpu_name) TEXT(backend) TEXT(target) NUMBER(word_size) NUMBER(big_endian)	\
 	NUMBER(cpu_count) NUMBER(cpu_khz) NUMBER(callgraph_depth) NUMBER(wall_start_ns)	\
-	NUMBER(monotonic_start_ns)
+	NUMBER(monotonic_start_ns) NUMBER(separation)
 /* clang-format on */
 
 void manifest_init(struct manifest *manifest)
@@ -83,6 +83,8 @@ void manifest_format_head(const struct source *source, const struct stream_form 
 	struct op_run run = source->run;
 
 	run.callgraph_depth = source_callgraph(source->options);
+	/* For the module's stream, only the replay's own --separate counts. */
+	run.separation = form ? 0 : run.separation;
 	run.wall_start_ns = op_clock_ns(CLOCK_REALTIME);
 	run.monotonic_start_ns = op_clock_ns(CLOCK_MONOTONIC);
 	op_buffer_append_text(text, FIRST_LINE);

@@ -23,6 +23,8 @@ struct replay_source {
 	struct stream *stream;
 	bool has_escape;
 	struct record_reader reader;
+	/* Every recording ends with a flush, and samples have come since the last. */
+	bool lacks_end;
 };
 
 static struct replay_source *replay_of(const struct source *source)
@@ -54,9 +56,11 @@ static struct op_error *feed_records(struct replay_source *replay, const struct 
 
 	reader->bytes = op_cursor_over(held->bytes, held->size, false);
 	for (*used = 0; record_read(reader, &record); *used = reader->bytes.offset) {
-		/* Only the recorder that reads a source asks for flushes. */
-		if (record.kind == RECORD_PROGRESS)
-			record.flush = 0;
+		replay->lacks_end |= record.kind == RECORD_SAMPLE;
+		if (record.kind == RECORD_PROGRESS && record.flush) {
+			record.flush = CAPTURED_FLUSH;
+			replay->lacks_end = false;
+		}
 		OP_TRY(record_put(replay->source.sink, &record));
 	}
 	if (reader->bytes.failed || held->size - *used > LARGEST_RECORD)
@@ -103,7 +107,11 @@ static struct op_error *feed_all(struct replay_source *replay, int fd, uint64_t 
 	if (replay->stream && *offset && !replay->has_escape)
 		return op_error_create(OP_ERROR_INVALID,
 				       "it ends without one escape code, so it is no event stream");
-	return NULL;
+	if (!replay->lacks_end)
+		return NULL;
+	return record_put_note(
+		replay->source.sink,
+		"the capture ends before its recording did: the recorder was killed or still runs, or the copy is not whole");
 }
 
 static struct op_error *replay_read(struct source *source, enum read_extent extent OP_UNUSED)
@@ -181,13 +189,19 @@ static struct op_error *open_files(struct replay_source *replay,
 		OP_TRY(path_in(replay, request->path, CAPTURE_RECORDS, &replay->path));
 		if (access(replay->path, F_OK) < 0)
 			OP_TRY(path_in(replay, request->path, CAPTURE_STREAM, &replay->path));
+		if (access(replay->path, F_OK) < 0 && errno == ENOENT)
+			return op_error_create(OP_ERROR_NOT_FOUND,
+					       "%s has neither of the files " CAPTURE_STREAM
+					       " and " CAPTURE_RECORDS
+					       "; name the whole folder that --capture wrote",
+					       request->path);
 	}
 	replay->fd = open(replay->path, O_RDONLY | O_CLOEXEC);
 	if (replay->fd < 0)
 		return op_error_from_errno(errno, "cannot open %s", replay->path);
 	OP_TRY(find_manifest(replay));
 	manifest->has_users_cookies = list;
-	if (!list && manifest->folder)
+	if (!list && manifest->folder && !has_records(replay))
 		OP_TRY(path_in(replay, manifest->folder, CAPTURE_COOKIES, &list));
 	if (list)
 		OP_TRY(manifest_read_cookies(manifest, list));

@@ -232,6 +232,7 @@ static bool convert_sideband(const struct op_perf_record *decoded, struct record
 		return true;
 	case PERF_RECORD_KSYMBOL:
 		record->kind = RECORD_KERNEL_SYMBOL;
+		record->id.tgid = record->id.tid = 0;
 		record->kernel_symbol.start = decoded->kernel_symbol.start;
 		record->kernel_symbol.size = decoded->kernel_symbol.size;
 		record->kernel_symbol.name =
