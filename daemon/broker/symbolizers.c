@@ -6,7 +6,7 @@
 #include <signal.h>
 
 #include "libop/base/file.h"
-#include "libop/base/peer.h"
+#include "libop/base/message.h"
 
 #define MOST_SYMBOLIZERS 16
 

@@ -3,7 +3,7 @@
 #ifndef OP_DAEMON_COMMIT_RETENTION_H
 #define OP_DAEMON_COMMIT_RETENTION_H
 
-#include "libop/store/trim.h"
+#include "libop/store/writer.h"
 
 OP_MUST_CHECK struct op_error *retention_parse_size(const char *text, uint64_t *bytes);
 OP_MUST_CHECK struct op_error *retention_parse_age(const char *text, uint64_t *seconds);

@@ -5,7 +5,7 @@
 
 #include "daemon/aggregate/slice.h"
 #include "daemon/commit/session_dir.h"
-#include "libop/store/trim.h"
+#include "libop/store/writer.h"
 
 struct session_options {
 	struct op_store_limits limits;

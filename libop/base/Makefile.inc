@@ -17,8 +17,6 @@ libop_libbase_la_SOURCES = \
 	libop/base/memory.h \
 	libop/base/message.c \
 	libop/base/message.h \
-	libop/base/peer.c \
-	libop/base/peer.h \
 	libop/base/privilege.c \
 	libop/base/privilege.h \
 	libop/base/safe_path.c \

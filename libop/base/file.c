@@ -2,13 +2,13 @@
 #include "libop/base/file.h"
 
 #include <ctype.h>
-#include <dirent.h>
 #include <errno.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/vfs.h>
 
+#include "libop/base/safe_path.h"
 #include "libop/base/text.h"
 
 #define READ_SIZE ((size_t)64 * 1024)
@@ -170,8 +170,6 @@ struct op_error *op_file_make_directories(const char *path, mode_t mode)
 	return NULL;
 }
 
-OP_DEFINE_AUTO(DIR, closedir)
-
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the tree, and descriptors run out first.
 struct op_error *op_file_remove_tree(int directory, const char *path)
 {
@@ -187,9 +185,8 @@ struct op_error *op_file_remove_tree(int directory, const char *path)
 	if (!listing)
 		return op_error_from_errno(errno, "cannot remove %s", path);
 	op_steal_fd(&fd);
-	for (struct dirent *entry; (entry = readdir(listing));)
-		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-			OP_TRY(op_file_remove_tree(dirfd(listing), entry->d_name));
+	for (const char *name; (name = op_safe_path_next(listing));)
+		OP_TRY(op_file_remove_tree(dirfd(listing), name));
 	if (unlinkat(directory, path, AT_REMOVEDIR) < 0)
 		return op_error_from_errno(errno, "cannot remove %s", path);
 	return NULL;

@@ -7,6 +7,8 @@
 #ifndef OP_BASE_MESSAGE_H
 #define OP_BASE_MESSAGE_H
 
+#include <sys/types.h>
+
 #include "libop/base/buffer.h"
 
 /* How long the peer may keep a message waiting. */
@@ -22,5 +24,15 @@ OP_MUST_CHECK struct op_error *op_message_send(int socket, const char *peer,
  */
 OP_MUST_CHECK struct op_error *op_message_receive(int socket, const char *peer,
 						  struct op_buffer *message, int *fd);
+
+/* In OP_LIBEXECDIR. */
+#define OP_SYMBOLIZER_PROGRAM "opscope-reader"
+
+/* Starts a program of ours with the other end of `*socket` as its input. `option` may be NULL. */
+OP_MUST_CHECK struct op_error *op_peer_start(const char *program, const char *option, pid_t *pid,
+					     int *socket);
+
+/* Kills the process and waits for it. */
+void op_peer_end(pid_t pid);
 
 #endif

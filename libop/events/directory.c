@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-#include <dirent.h>
 #include <errno.h>
 #include <sys/stat.h>
 
 #include "libop/base/file.h"
+#include "libop/base/safe_path.h"
 #include "libop/events/directory.h"
-
-OP_DEFINE_AUTO(DIR, closedir)
 
 static int compare_names(const void *a, const void *b)
 {
@@ -26,11 +24,11 @@ struct op_error *op_directory_names(struct op_arena *arena, op_names *names,
 
 	OP_AUTO(closedir) DIR *stream = opendir(op_buffer_text(&path));
 
-	for (const struct dirent *entry; stream && (entry = readdir(stream));) {
-		if (entry->d_name[0] == '.')
+	for (const char *entry; (entry = op_safe_path_next(stream));) {
+		if (entry[0] == '.')
 			continue;
 
-		const char *name = op_arena_strdup(arena, entry->d_name);
+		const char *name = op_arena_strdup(arena, entry);
 
 		OP_TRY(name ? op_vector_push(names, name) : op_error_no_memory());
 	}

@@ -91,19 +91,15 @@ static struct op_error *find_in_any_case(const struct op_lookup *lookup)
 	return exact.name ? find_exactly(&exact) : NULL;
 }
 
-static struct op_error *find_before_libpfm(const struct op_lookup *lookup)
-{
-	OP_TRY(find_exactly(lookup));
-	return lookup->event->name ? NULL : find_in_any_case(lookup);
-}
-
 /* The event files may have a name such as INST_RETIRED without the masks that libpfm4 knows. */
 static struct op_error *find_anywhere(const struct op_lookup *lookup)
 {
 	const struct op_event blank = *lookup->event;
-	OP_AUTO(op_error_destroy) struct op_error *error = find_before_libpfm(lookup);
+	OP_AUTO(op_error_destroy) struct op_error *error = find_exactly(lookup);
 	uint64_t number;
 
+	if (!error && !lookup->event->name)
+		error = find_in_any_case(lookup);
 	if (!error)
 		return lookup->event->name ? NULL : op_libpfm_find(lookup);
 	if (!*lookup->mask || op_text_to_u64(lookup->mask, 0, &number))

@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 libop_libop_la_SOURCES += \
-	libop/legacy/cpus.c \
 	libop/legacy/file.c \
 	libop/legacy/file.h \
 	libop/legacy/legacy.c \

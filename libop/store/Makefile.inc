@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 libop_libop_la_SOURCES += \
-	libop/store/backlog.h \
 	libop/store/copy.c \
-	libop/store/copy.h \
 	libop/store/counts.c \
 	libop/store/counts.h \
 	libop/store/database.c \
@@ -25,7 +23,6 @@ libop_libop_la_SOURCES += \
 	libop/store/sql.h \
 	libop/store/timeline.c \
 	libop/store/trim.c \
-	libop/store/trim.h \
 	libop/store/writer.c \
 	libop/store/writer.h
 

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "libop/store/copy.h"
-
+/* New sessions made from others. Each is written as a draft, and then moved into place. */
 #include <errno.h>
 #include <stdio.h>
 

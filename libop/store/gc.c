@@ -18,15 +18,6 @@ struct numbers {
 	uint64_t all_weight, unused_weight;
 };
 
-static void numbers_deinit(struct numbers *numbers)
-{
-	free(numbers->images);
-	free(numbers->contexts);
-	free(numbers->frames);
-	free(numbers->stacks);
-	free(numbers->names);
-}
-
 static struct op_error *missing(void)
 {
 	return op_sql_damaged("a count refers to something that is missing");
@@ -69,18 +60,21 @@ static void count_off(struct numbers *numbers, uint32_t *marks, size_t count, en
 	numbers->unused_weight += (uint64_t)(count - next) * weight;
 }
 
-static struct op_error *choose_numbers(sqlite3 *database, const struct op_profile *profile,
+static struct op_error *choose_numbers(sqlite3 *database, struct op_profile *profile,
 				       struct numbers *numbers)
 {
+	struct op_arena *arena = &profile->arena;
 	OP_SCOPED(op_table_deinit) struct op_table counts = OP_COUNTS_INIT;
 
-	*numbers = (struct numbers){ calloc(profile->images.count + 1, sizeof(uint32_t)),
-				     calloc(profile->contexts.count + 1, sizeof(uint32_t)),
-				     calloc(profile->frames.count + 1, sizeof(uint32_t)),
-				     calloc(profile->stacks.count + 1, sizeof(uint32_t)),
-				     calloc(profile->names.count + 1, sizeof(uint32_t)),
-				     .context_count = profile->contexts.count,
-				     .stack_count = profile->stacks.count };
+	*numbers = (struct numbers){
+		op_arena_allocate(arena, profile->images.count * sizeof(uint32_t)),
+		op_arena_allocate(arena, profile->contexts.count * sizeof(uint32_t)),
+		op_arena_allocate(arena, profile->frames.count * sizeof(uint32_t)),
+		op_arena_allocate(arena, profile->stacks.count * sizeof(uint32_t)),
+		op_arena_allocate(arena, profile->names.count * sizeof(uint32_t)),
+		.context_count = profile->contexts.count,
+		.stack_count = profile->stacks.count
+	};
 	if (!numbers->images || !numbers->contexts || !numbers->frames || !numbers->stacks ||
 	    !numbers->names)
 		return op_error_no_memory();
@@ -162,7 +156,7 @@ static struct op_error *renumber_counts(void *state, struct op_table *counts)
 struct op_error *op_gc_run(sqlite3 *database, bool force, struct op_profile **kept)
 {
 	OP_AUTO(op_profile_destroy) struct op_profile *profile = calloc(1, sizeof(*profile));
-	OP_SCOPED(numbers_deinit) struct numbers numbers = { 0 };
+	struct numbers numbers = { 0 };
 
 	if (!profile)
 		return op_error_no_memory();

@@ -4,7 +4,6 @@
 
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
-#include "libop/store/backlog.h"
 #include "libop/store/internal.h"
 
 typedef OP_VECTOR(struct op_slice_span) slice_spans;

@@ -91,4 +91,52 @@ OP_MUST_CHECK struct op_error *op_profile_add_loss(struct op_profile *profile, s
 void op_profile_destroy(struct op_profile *profile);
 OP_DEFINE_AUTO(struct op_profile, op_profile_destroy)
 
+struct op_backlog_slice {
+	int64_t first_sequence;
+	int64_t last_sequence;
+	uint32_t run;
+	int64_t start_ns;
+	int64_t end_ns;
+	uint64_t samples;
+	/* In the profile, its counts and losses run from the previous slice's ends to these. */
+	size_t counts_end;
+	size_t losses_end;
+};
+
+/*
+ * A session's slices by sequence number, for copying them elsewhere. It is all zeros before it is
+ * read, and needs op_backlog_deinit() even after a failure.
+ */
+struct op_backlog {
+	struct op_profile *profile;
+	OP_VECTOR(struct op_backlog_slice) slices;
+};
+
+void op_backlog_deinit(struct op_backlog *backlog);
+
+/* The slices that reach past `after`, without content. The profile has runs, events and images. */
+OP_MUST_CHECK struct op_error *op_backlog_list(const char *folder, int64_t after,
+					       struct op_backlog *backlog);
+
+/* Loads the slices past `after` that start by `through`, with their counts and dictionaries. */
+OP_MUST_CHECK struct op_error *op_backlog_load(const char *folder, int64_t after, int64_t through,
+					       struct op_backlog *backlog);
+
+/*
+ * These make a session from another. `folder` is SESSION_DIR/samples/NAME. Its database is replaced
+ * atomically. A run that is being recorded is finished in the copy, and one that was cut short
+ * stays so.
+ */
+
+/* All of the session `uuid`, with its time line, as of one commit. It may be recording. */
+OP_MUST_CHECK struct op_error *op_store_snapshot(const char *source, const char *uuid,
+						 const char *folder);
+
+/*
+ * A profile's totals, with only the images and names that they need. `kept` has a flag for each
+ * count, or is NULL for all.
+ */
+OP_MUST_CHECK struct op_error *op_store_save(const struct op_profile *profile, const bool *kept,
+					     const char *folder);
+
 #endif

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "libop/store/trim.h"
-
+/* Retention: keeps a session within a size and an age, by merging and then dropping old slices. */
 #include <inttypes.h>
 #include <stdio.h>
 

@@ -66,9 +66,19 @@ static struct op_error *name_session(const struct op_store *store, struct op_err
 }
 
 /* The whole session is read before a byte is written, so a damaged one stays as it is. */
-static struct op_error *resume(struct op_store *store, const char *folder)
+static struct op_error *open_store(const char *folder, const char *label, struct op_store **result)
 {
+	OP_AUTO(op_store_close) struct op_store *store = calloc(1, sizeof(*store));
 	OP_AUTO(op_profile_destroy) struct op_profile *old = NULL;
+
+	if (!store)
+		return op_error_no_memory();
+	store->lock = -1;
+	op_intern_reset(store, NULL);
+	store->folder = strdup(label);
+	if (!store->folder)
+		return op_error_no_memory();
+
 	struct op_error *error = op_profile_load_as(folder, store->folder, &old);
 
 	if (error && error->kind != OP_ERROR_NOT_FOUND)
@@ -79,21 +89,6 @@ static struct op_error *resume(struct op_store *store, const char *folder)
 	forget_pending(store);
 	OP_TRY(name_session(store, op_database_open_for_writing(folder, &store->database)));
 	store->lock = op_recording_lock(folder);
-	return NULL;
-}
-
-static struct op_error *open_store(const char *folder, const char *label, struct op_store **result)
-{
-	OP_AUTO(op_store_close) struct op_store *store = calloc(1, sizeof(*store));
-
-	if (!store)
-		return op_error_no_memory();
-	store->lock = -1;
-	op_intern_reset(store, NULL);
-	store->folder = strdup(label);
-	if (!store->folder)
-		return op_error_no_memory();
-	OP_TRY(resume(store, folder));
 	*result = op_steal(store);
 	return NULL;
 }

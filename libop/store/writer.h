@@ -8,9 +8,7 @@
 #ifndef OP_STORE_WRITER_H
 #define OP_STORE_WRITER_H
 
-#include <stddef.h>
-
-#include "libop/base/error.h"
+#include "libop/base/buffer.h"
 #include "libop/store/model.h"
 
 struct op_store;
@@ -66,5 +64,31 @@ struct op_unwritten op_store_unwritten(const struct op_store *store);
  * an error the run goes on.
  */
 OP_MUST_CHECK struct op_error *op_store_end_run(struct op_store *store, int64_t end_ns);
+
+/* Retention merges and then drops old slices, to keep within these limits. 0 is no limit. */
+struct op_store_limits {
+	/* For the session's files together, also while they are rewritten. */
+	uint64_t bytes;
+	uint64_t seconds;
+};
+
+struct op_trim {
+	/* What the age limit and the size limit dropped. Where nothing, `option` is NULL. */
+	struct op_dropped dropped[2];
+	/* All ids but those of events have changed, so the caller must intern everything again. */
+	bool renumbered;
+};
+
+/*
+ * Call it straight after a commit that went through. It is cheap when there is nothing to do.
+ * `trim` tells what was done, also after an error.
+ */
+OP_MUST_CHECK struct op_error *op_store_trim(struct op_store *store, struct op_store_limits limits,
+					     struct op_trim *trim);
+
+void op_dropped_add(struct op_dropped *sum, const struct op_dropped *later);
+
+/* Appends one sentence that tells the user what was dropped. */
+void op_dropped_describe(const struct op_dropped *dropped, struct op_buffer *text);
 
 #endif

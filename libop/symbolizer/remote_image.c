@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 
 #include "libop/base/file.h"
-#include "libop/base/peer.h"
+#include "libop/base/message.h"
 #include "libop/base/privilege.h"
 #include "libop/base/text.h"
 #include "libop/symbolizer/protocol.h"

@@ -8,8 +8,8 @@
 
 #include "libop/base/cursor.h"
 #include "libop/base/table.h"
-#include "libop/store/backlog.h"
 #include "libop/store/model.h"
+#include "libop/store/profile.h"
 #include "pp/model/text.h"
 
 /* With the C type of each. */

@@ -5,7 +5,7 @@
 #include "cli/message.h"
 #include "libop/store/loss.h"
 #include "libop/store/notes.h"
-#include "libop/store/trim.h"
+#include "libop/store/writer.h"
 #include "pp/load/session.h"
 
 /* In a run shorter than this, even a busy program may have had no sample. */
