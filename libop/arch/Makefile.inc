@@ -8,7 +8,6 @@ libop_libop_la_SOURCES += \
 	libop/arch/arm_instruction.h \
 	libop/arch/machines.h \
 	libop/arch/others.c \
-	libop/arch/power.c \
 	libop/arch/x86.c
 
 if HAVE_CMOCKA

@@ -58,7 +58,7 @@ struct op_idioms {
 
 	bool (*follows_system_call)(struct op_code_site site);
 	/* How far before the site the frame pointer was last set. False if it was not. */
-	bool (*find_prologue)(struct op_code_site site, uint64_t *distance);
+	bool (*find_prologue)(struct op_code_site site, uint8_t word, uint64_t *distance);
 	/*
 	 * Recognizes code that has no frame at this instruction: a function's edges, and clone().
 	 * Gives the words pushed since the call, and whether the clone system call has just
@@ -74,6 +74,7 @@ struct op_stub_code {
 	/* The addresses of the cursor's first byte, and of the global offset table. */
 	uint64_t base;
 	uint64_t got;
+	uint8_t word;
 };
 
 /* One class and byte order of a machine's ELF files, in BFD's names. */
@@ -100,8 +101,7 @@ struct op_arch {
 	const struct op_arch *compat;
 	/* The bits of a code address that locate it. The rest are a signature or the Thumb bit. */
 	uint64_t address_bits;
-	/* Optional. Clears a signature as the running CPU would. See op_arch_address_bits_here().
-	 */
+	/* Optional. Clears a signature as the running CPU would. */
 	uint64_t (*strip_signature)(uint64_t address);
 
 	/* For perf_event_attr.sample_regs_user. 0 if stacks are not copied on this machine. */
@@ -126,11 +126,9 @@ struct op_arch {
 
 	/* Optional. Whether a symbol such as "$d" only marks what kind of bytes follow. */
 	bool (*is_mapping_symbol)(const char *name);
-	/* Optional. Skips a linker's prefix to a symbol, and tells whether the prefix marks a stub.
-	 */
+	/* Optional. Skips a linker's prefix to a symbol, and tells whether that marks a stub. */
 	const char *(*skip_symbol_prefix)(const char *name, bool *is_stub);
-	/* If not NULL: a function symbol in this section is a descriptor that points to the code.
-	 */
+	/* Optional. A function symbol in this section is a descriptor, which points to code. */
 	const char *descriptor_section;
 	/* Bit 0 of a function's address selects the Thumb instruction set. */
 	bool has_thumb;
@@ -139,8 +137,7 @@ struct op_arch {
 	/* Constants lie among the instructions, and the disassembler must be told where. */
 	bool has_data_in_code;
 
-	/* What libopcodes can disassemble, and the programs to try otherwise. Unused rows are zero.
-	 */
+	/* What libopcodes disassembles, and the programs to try otherwise. Unused rows are 0. */
 	struct op_bfd_target bfd_targets[2];
 	struct op_cross_objdump objdumps[2];
 

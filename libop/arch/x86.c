@@ -41,7 +41,7 @@ static bool ends_in_call(const uint8_t code[OP_CALL_BYTES], uint64_t end, uint64
 	return false;
 }
 
-static bool decode_stub(struct op_stub_code *stub, bool is_pc_relative, uint64_t *slot)
+static bool decode_stub(struct op_stub_code *stub, uint64_t *slot)
 {
 	struct op_cursor *code = &stub->code;
 	size_t start = code->offset;
@@ -56,21 +56,11 @@ static bool decode_stub(struct op_stub_code *stub, bool is_pc_relative, uint64_t
 		*slot += stub->got;
 	else if (jump != JUMP_INDIRECT)
 		return false;
-	else if (is_pc_relative)
+	else if (stub->word == 8)
 		*slot += stub->base + code->offset;
 	wide |= op_code_accept(code, 1, PUSH);
 	op_cursor_seek(code, start + (wide ? 16 : 8));
 	return true;
-}
-
-static bool decode_stub_64(struct op_stub_code *stub, uint64_t *slot)
-{
-	return decode_stub(stub, true, slot);
-}
-
-static bool decode_stub_32(struct op_stub_code *stub, uint64_t *slot)
-{
-	return decode_stub(stub, false, slot);
 }
 
 /* Each stub pushes its number and jumps to the first stub, which pushes one more word. */
@@ -88,8 +78,10 @@ static bool follows_system_call(struct op_code_site site)
 }
 
 /* Searches backwards for mov %esp, %ebp in either encoding, which REX.W makes a 64-bit move. */
-static bool find_prologue(struct op_code_site site, bool needs_rex, uint64_t *distance)
+static bool find_prologue(struct op_code_site site, uint8_t word, uint64_t *distance)
 {
+	bool needs_rex = word == 8;
+
 	for (*distance = 2U + needs_rex; *distance <= OP_MIN(site.offset, LARGEST_FUNCTION);
 	     ++*distance) {
 		const uint8_t *code = site.file + site.offset - *distance;
@@ -99,16 +91,6 @@ static bool find_prologue(struct op_code_site site, bool needs_rex, uint64_t *di
 			return true;
 	}
 	return false;
-}
-
-static bool find_prologue_64(struct op_code_site site, uint64_t *distance)
-{
-	return find_prologue(site, true, distance);
-}
-
-static bool find_prologue_32(struct op_code_site site, uint64_t *distance)
-{
-	return find_prologue(site, false, distance);
 }
 
 /* push %rbp; mov %rsp, %rbp */
@@ -156,7 +138,7 @@ const struct op_arch op_arch_x86_64 = {
 			    12, 13, 14, 15, [24 ... 63] = OP_NO_REGISTER },
 	.chain_continues_copy = true,
 
-	.decode_stub = decode_stub_64,
+	.decode_stub = decode_stub,
 	.stub_alignment = 8,
 	.irelative = R_X86_64_IRELATIVE,
 	.bfd_targets = { { 8, false, "i386:x86-64", "elf64-x86-64" },
@@ -175,7 +157,7 @@ const struct op_arch op_arch_x86_64 = {
 	.ends_in_call = ends_in_call,
 	.idioms = { .plt_words_pushed = plt_words_pushed,
 		    .follows_system_call = follows_system_call,
-		    .find_prologue = find_prologue_64,
+		    .find_prologue = find_prologue,
 		    .is_frameless = is_frameless_64 },
 };
 
@@ -189,7 +171,7 @@ const struct op_arch op_arch_i386 = {
 	.perf_registers = { 0, 3, 1, 2, 6, 7, 5, 4, 8, [9 ... 63] = OP_NO_REGISTER },
 	.chain_continues_copy = true,
 
-	.decode_stub = decode_stub_32,
+	.decode_stub = decode_stub,
 	.stub_alignment = 8,
 	.irelative = R_386_IRELATIVE,
 	.bfd_targets = { { 4, false, "i386", "elf32-i386" } },
@@ -207,6 +189,6 @@ const struct op_arch op_arch_i386 = {
 	.ends_in_call = ends_in_call,
 	.idioms = { .plt_words_pushed = plt_words_pushed,
 		    .follows_system_call = follows_system_call,
-		    .find_prologue = find_prologue_32,
+		    .find_prologue = find_prologue,
 		    .is_frameless = is_function_edge },
 };

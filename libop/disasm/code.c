@@ -61,7 +61,7 @@ static const char *find_name(const struct op_disassembly *job, uint64_t address,
 	if (!variable)
 		return NULL;
 	*distance = address - variable->start;
-	return symbols->variable_names.items[variable->item];
+	return symbols->names.bytes + variable->item;
 }
 
 bool op_disassembly_name_address(const struct op_disassembly *job, uint64_t address,

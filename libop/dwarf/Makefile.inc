@@ -2,15 +2,11 @@
 if BUILD_PP
 libop_libop_la_SOURCES += \
 	libop/dwarf/dwarf_file.c \
-	libop/dwarf/dwarf_file.h \
 	libop/dwarf/image.c \
 	libop/dwarf/image.h \
 	libop/dwarf/image_state.h \
 	libop/dwarf/line_header.c \
 	libop/dwarf/line_table.c \
-	libop/dwarf/line_table.h \
-	libop/dwarf/lines.c \
-	libop/dwarf/lines.h \
 	libop/dwarf/overlays.c \
 	libop/dwarf/scopes.c \
 	libop/dwarf/units.c \

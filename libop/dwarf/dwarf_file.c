@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "libop/dwarf/dwarf_file.h"
+#include "libop/dwarf/units.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,16 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "libop/dwarf/image.h"
 
-#include <errno.h>
-#include <fcntl.h>
-
-#include "libop/base/file.h"
 #include "libop/base/text.h"
 #include "libop/dwarf/image_state.h"
 #include "libop/dwarf/units.h"
+#include "libop/elf/elf_file.h"
 #include "libop/elf/identity.h"
-#include "libop/elf/memory_file.h"
-#include "libop/symbols/symbol_reader.h"
 #include "libop/symbols/symbol_table.h"
 
 #define MAX_PACKED_MODULE_SIZE (128 << 20)
@@ -22,13 +17,13 @@ static struct op_error *open_elf(const struct op_image_source *source, struct op
 	ssize_t got = pread(source->fd, piece, sizeof(piece), 0);
 
 	if (source->origin != OP_ORIGIN_MODULE || got < 0 || !op_is_xz(piece, (size_t)got))
-		return op_elf_open(source->fd, source->path, source->embedded_offset, elf);
+		return op_elf_open(source->fd, source->search.path, source->embedded_offset, elf);
 	while (got > 0 && packed.size < MAX_PACKED_MODULE_SIZE && !packed.failed) {
 		op_buffer_append(&packed, piece, (size_t)got);
 		got = pread(source->fd, piece, sizeof(piece), (off_t)packed.size);
 	}
 	OP_TRY(op_buffer_check(&packed));
-	return op_elf_open_copy(packed.bytes, packed.size, source->path, elf);
+	return op_elf_open_copy(packed.bytes, packed.size, source->search.path, elf);
 }
 
 static struct op_error *check_identity(const struct op_image *image, const char *wanted)
@@ -37,42 +32,12 @@ static struct op_error *check_identity(const struct op_image *image, const char 
 
 	if (!wanted || !*wanted)
 		return NULL;
-	if (image->elf->start)
-		OP_TRY(op_identity_read(image->elf->fd, image->elf->path, &actual));
-	else
-		op_elf_identity(image->elf, &actual);
+	OP_TRY(op_identity_read(image->elf->fd, image->elf->path, 0, &actual));
 	if (!strcmp(actual.text, wanted))
 		return NULL;
 	return op_error_create(OP_ERROR_INVALID,
 			       "%s is another build (%s) than the one that was profiled (%s)",
 			       image->elf->path, actual.text, wanted);
-}
-
-static struct op_error *keep_search(struct op_image *image, const struct op_image_source *source)
-{
-	size_t count = 0;
-
-	while (source->roots && source->roots[count])
-		count++;
-
-	const char **roots = op_arena_allocate(&image->arena, (count + 1) * sizeof(*roots));
-
-	if (!roots)
-		return op_error_no_memory();
-	for (size_t i = 0; i < count; i++) {
-		roots[i] = op_arena_strdup(&image->arena, source->roots[i]);
-		if (!roots[i])
-			return op_error_no_memory();
-	}
-	image->search = (struct op_debug_search){
-		.path = image->elf->path,
-		.folder = source->folder ? fcntl(*source->folder, F_DUPFD_CLOEXEC, 0) : -1,
-		.roots = roots,
-		.open_file = source->open_file,
-		.download = source->download,
-		.warning = &image->warning,
-	};
-	return NULL;
 }
 
 static struct op_error *note_stext(void *address, const struct op_raw_symbol *symbol)
@@ -98,21 +63,16 @@ static struct op_error *lay_out_kernel(struct op_image *image)
 
 static struct op_error *lay_out(struct op_image *image, const struct op_image_source *source)
 {
-	struct op_segment own[OP_MAX_SEGMENTS];
-
 	if (source->origin == OP_ORIGIN_KERNEL)
 		return lay_out_kernel(image);
 	if (source->origin == OP_ORIGIN_MODULE) {
 		if (image->elf->header.e_type != ET_REL)
 			return op_error_create(OP_ERROR_INVALID, "%s is not a kernel module",
-					       source->path);
+					       source->search.path);
 		return op_layout_of_module(&image->layout, image->elf);
 	}
-	if (source->segment_count)
-		return op_layout_of_file(&image->layout, image->elf, source->segments,
-					 source->segment_count);
-	return op_layout_of_file(&image->layout, image->elf, own,
-				 op_elf_code_segments(image->elf, own));
+	return op_layout_of_file(&image->layout, image->elf, source->segments,
+				 source->segment_count);
 }
 
 struct op_error *op_image_open(const struct op_image_source *source, struct op_image **image)
@@ -121,11 +81,11 @@ struct op_error *op_image_open(const struct op_image_source *source, struct op_i
 
 	if (!opened)
 		return op_error_no_memory();
-	opened->search.folder = -1;
+	opened->search = source->search;
+	opened->search.warning = &opened->warning;
 	opened->objdump_input = -1;
 	OP_TRY(open_elf(source, &opened->elf));
 	OP_TRY(check_identity(opened, source->identity));
-	OP_TRY(keep_search(opened, source));
 	OP_TRY(lay_out(opened, source));
 	*image = op_steal(opened);
 	return NULL;
@@ -140,10 +100,8 @@ void op_image_destroy(struct op_image *image)
 	op_elf_destroy(image->debug);
 	op_layout_deinit(&image->layout);
 	op_elf_destroy(image->elf);
-	op_close(&image->search.folder);
 	op_close(&image->objdump_input);
 	op_error_destroy(image->warning.first);
-	op_arena_deinit(&image->arena);
 	free(image);
 }
 
@@ -171,21 +129,14 @@ bool op_image_has_debug_info(struct op_image *image)
 	return op_image_debug_file(image) || op_elf_has_dwarf(image->elf);
 }
 
-const char *op_image_debug_path(struct op_image *image)
-{
-	return op_image_debug_file(image) ? image->debug->path : NULL;
-}
-
 struct op_symbols *op_image_symbols(struct op_image *image)
 {
 	if (image->tried_symbols)
 		return image->symbols;
 	image->tried_symbols = true;
-
-	struct op_symbol_sources sources = { image->elf, op_image_debug_file(image), &image->layout,
-					     true };
-
-	if (op_warning_check(&image->warning, op_symbols_build(&sources, &image->symbols)))
+	if (op_warning_check(&image->warning,
+			     op_symbols_build(image->elf, op_image_debug_file(image),
+					      &image->layout, true, &image->symbols)))
 		op_warning_check(&image->warning, op_symbols_take_warning(image->symbols));
 	return image->symbols;
 }
@@ -195,17 +146,11 @@ struct op_error *op_image_find_by_identity(const struct op_image_source *source,
 	const char *identity = source->identity ? source->identity : "";
 	const char *hex = op_text_after(identity, OP_BUILD_ID_PREFIX);
 	struct op_warning warning = { 0 };
-	struct op_debug_search search = {
-		.path = source->path,
-		.folder = -1,
-		.roots = source->roots,
-		.open_file = source->open_file,
-		.download = source->download,
-		.warning = &warning,
-	};
+	struct op_debug_search search = source->search;
 	OP_AUTO_BUFFER struct op_buffer path = { 0 };
 
-	if (hex && source->download && op_succeeds(source->download(hex, true, fd, &path)))
+	search.warning = &warning;
+	if (hex && search.download && op_succeeds(search.download(hex, true, fd, &path)))
 		return NULL;
 
 	OP_AUTO(op_elf_destroy) struct op_elf *found = op_debug_file_find_build(&search, identity);
@@ -213,7 +158,7 @@ struct op_error *op_image_find_by_identity(const struct op_image_source *source,
 	op_error_destroy(warning.first);
 	if (!found)
 		return op_error_create(OP_ERROR_NOT_FOUND, "no copy of %s (%s) was found",
-				       source->path, identity);
+				       source->search.path, identity);
 	*fd = op_steal_fd(&found->fd);
 	return NULL;
 }

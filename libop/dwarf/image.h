@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * An image opened for a report. Every `offset` here, in lines.h and in code.h is the one that the
+ * An image opened for a report. Every `offset` here and in code.h is the one that the
  * session stores for that kind of image, so callers translate nothing. Each of these functions
  * parses the file: only the symbolizer calls them.
  */
 #ifndef OP_DWARF_IMAGE_H
 #define OP_DWARF_IMAGE_H
 
-#include "libop/elf/debuginfod.h"
+#include "libop/elf/debug_file.h"
+#include "libop/elf/identity.h"
 #include "libop/symbols/symbols.h"
 
 enum op_image_origin {
@@ -16,13 +17,11 @@ enum op_image_origin {
 	OP_ORIGIN_MODULE, /* distances from the module's start; the file is a .ko or .ko.xz */
 };
 
-/* Descriptors stay the caller's, and may be closed once the image is open. Texts are copied. */
 struct op_image_source {
+	/* It stays the caller's, and may be closed once the image is open. */
 	int fd;
-	/* The label, and where debug files are looked for: the recorded path, not a copy's. */
-	const char *path;
-	/* Or NULL: a descriptor (O_PATH will do) of the folder in `path`, or -1 in it. */
-	const int *folder;
+	/* Its path is also the image's label. Its texts and its folder must outlive the image. */
+	struct op_debug_search search;
 	/* What the session stored. NULL or empty accepts any build. */
 	const char *identity;
 	enum op_image_origin origin;
@@ -30,12 +29,6 @@ struct op_image_source {
 	/* The session's segments, if any. They are needed when only a debug file is left. */
 	const struct op_segment *segments;
 	size_t segment_count;
-	/* Or NULL: sysroots to search for debug files before `/`. NULL ends the list. */
-	const char *const *roots;
-	/* Or NULL: opens debug files in place of op_file_open_regular(). */
-	struct op_error *(*open_file)(int folder, const char *name, int *fd);
-	/* Or NULL: gets files from debuginfod. */
-	op_downloader *download;
 };
 
 struct op_image;
@@ -64,14 +57,59 @@ struct op_symbols *op_image_symbols(struct op_image *image);
 /* Whether the image has a debug file, or is itself one. This is cheap. */
 bool op_image_has_debug_info(struct op_image *image);
 
-/* The separate debug file in use, or NULL. */
-const char *op_image_debug_path(struct op_image *image);
-
 /*
  * Opens an installed or, with debuginfod, a served copy of the build `identity`, for an image whose
  * file is gone. OP_ERROR_NOT_FOUND when there is none. It may be a debug file, which has no code.
  */
 OP_MUST_CHECK struct op_error *op_image_find_by_identity(const struct op_image_source *source,
 							 int *fd);
+
+#define OP_MD5_SIZE 16
+#define OP_MAX_INLINE_DEPTH 128
+
+/* No text of a source position is NULL, and all live as long as the image. */
+struct op_source_file {
+	/* As the compiler saw it, joined to `compilation_folder` if it was relative. */
+	const char *path;
+	const char *compilation_folder;
+	/* The file's OP_MD5_SIZE bytes of checksum, or NULL. clang writes one for DWARF 5. */
+	const unsigned char *md5;
+};
+
+struct op_source_line {
+	/* Never NULL. Its path is empty when unknown. One path may have several of these. */
+	const struct op_source_file *file;
+	/* 0 for code that belongs to no line. */
+	uint32_t line;
+	uint32_t column;
+	uint32_t discriminator;
+};
+
+struct op_source_frame {
+	/* Not demangled. Empty where DWARF describes no function, as for assembly. */
+	const char *function;
+	/* In the innermost frame the instruction's place, in the others that of the call. */
+	struct op_source_line position;
+	struct op_source_line declaration;
+};
+
+/* Whether there is DWARF at all, in the image or in a debug file. */
+bool op_image_has_lines(struct op_image *image);
+
+/* The innermost position, from the line table alone. Only the units that are hit get read. */
+bool op_image_find_line(struct op_image *image, uint64_t offset, struct op_source_line *line);
+
+/* The inline chain, innermost first and the real function last. Returns its length, or 0. */
+size_t op_image_find_frames(struct op_image *image, uint64_t offset,
+			    struct op_source_frame frames[OP_MAX_INLINE_DEPTH]);
+
+/* Whether `content` has the file's checksum. True when DWARF gives none. Needs no libdw. */
+static inline bool op_source_file_matches(const struct op_source_file *file, const void *content,
+					  size_t size)
+{
+	uint32_t digest[OP_MD5_SIZE / sizeof(uint32_t)];
+
+	return !file->md5 || !memcmp(md5_buffer(content, size, digest), file->md5, OP_MD5_SIZE);
+}
 
 #endif

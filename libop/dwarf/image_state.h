@@ -3,7 +3,6 @@
 #ifndef OP_DWARF_IMAGE_STATE_H
 #define OP_DWARF_IMAGE_STATE_H
 
-#include "libop/base/arena.h"
 #include "libop/dwarf/image.h"
 #include "libop/elf/debug_file.h"
 #include "libop/elf/layout.h"
@@ -13,7 +12,6 @@ struct op_image {
 	struct op_layout layout;
 	struct op_debug_search search;
 	struct op_warning warning;
-	struct op_arena arena;
 
 	/* Each stays NULL if the one attempt at it fails. */
 	struct op_elf *debug;

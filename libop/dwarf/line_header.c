@@ -3,18 +3,20 @@
 
 #include "libop/base/buffer.h"
 #include "libop/base/text.h"
-#include "libop/dwarf/line_table.h"
+#include "libop/dwarf/units.h"
 
 #define LENGTH_OF_64_BIT_FORMAT 0xffffffff
+
+typedef OP_VECTOR(const char *) folder_list;
 
 struct header_reader {
 	struct op_line_table *table;
 	const struct op_dwarf *dwarf;
 	struct op_arena *texts;
 	const char *folder;
+	folder_list *folders;
 	struct op_cursor header;
 	size_t offset_size;
-	OP_VECTOR(const char *) folders;
 };
 
 /* A folder or a file. */
@@ -23,11 +25,6 @@ struct entry {
 	uint64_t folder;
 	const unsigned char *md5;
 };
-
-static void reader_deinit(struct header_reader *reader)
-{
-	op_vector_deinit(&reader->folders);
-}
 
 static struct op_cursor take_part(struct op_cursor *whole, uint64_t size)
 {
@@ -56,10 +53,10 @@ static struct op_error *add_file(struct header_reader *reader, const struct entr
 
 	if (*entry->name) {
 		/* Folder 0 is the compilation folder itself, even when that is relative. */
-		if (entry->folder || !reader->folders.count || !*reader->folders.items[0])
+		if (entry->folder || !reader->folders->count || !*reader->folders->items[0])
 			append_component(&path, reader->folder);
-		if (entry->folder < reader->folders.count)
-			append_component(&path, reader->folders.items[entry->folder]);
+		if (entry->folder < reader->folders->count)
+			append_component(&path, reader->folders->items[entry->folder]);
 		append_component(&path, entry->name);
 	}
 	OP_TRY(op_buffer_check(&path));
@@ -78,9 +75,9 @@ static struct op_error *read_old_lists(struct header_reader *reader)
 	struct op_cursor *header = &reader->header;
 	const char *name;
 
-	OP_TRY(op_vector_push(&reader->folders, reader->folder));
+	OP_TRY(op_vector_push(reader->folders, reader->folder));
 	while (*(name = op_cursor_string(header)))
-		OP_TRY(op_vector_push(&reader->folders, name));
+		OP_TRY(op_vector_push(reader->folders, name));
 	OP_TRY(add_file(reader, &(struct entry){ .name = "" }));
 	while (*(name = op_cursor_string(header))) {
 		OP_TRY(add_file(reader, &(struct entry){ name, op_cursor_varint(header), NULL }));
@@ -170,7 +167,7 @@ static struct op_error *read_list(struct header_reader *reader, bool of_files)
 			read_field(reader, content, op_cursor_varint(&fields), &entry);
 		}
 		OP_TRY(of_files ? add_file(reader, &entry) :
-				  op_vector_push(&reader->folders, entry.name));
+				  op_vector_push(reader->folders, entry.name));
 	}
 	return NULL;
 }
@@ -191,14 +188,8 @@ struct op_error *op_line_table_read_files(struct op_line_table *table, const str
 					  uint64_t offset, const char *folder,
 					  struct op_arena *texts)
 {
-	OP_SCOPED(reader_deinit)
-	struct header_reader reader = {
-		.table = table,
-		.dwarf = dwarf,
-		.texts = texts,
-		.folder = folder,
-		.offset_size = 4,
-	};
+	OP_SCOPED(op_vector_deinit) folder_list folders = { 0 };
+	struct header_reader reader = { table, dwarf, texts, folder, &folders, .offset_size = 4 };
 	struct op_cursor section = dwarf->lines;
 
 	op_cursor_seek(&section, offset);

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "libop/dwarf/line_table.h"
+/*
+ * Runs a line program of DWARF 2 to 5. libdw's own reader merges all sequences into one sorted
+ * list, where those of discarded functions shadow live code, and it drops the files' checksums.
+ */
+#include "libop/dwarf/units.h"
 
 #include <dwarf.h>
 
@@ -15,13 +19,13 @@ struct line_machine {
 	size_t first_row;
 };
 
-bool op_code_is_live(const op_live_code *code, uint64_t address)
+size_t op_code_count_at(const op_live_code *code, uint64_t address)
 {
-	op_vector_for_each(segment, code) {
-		if (address - segment->address < segment->size)
-			return true;
-	}
-	return false;
+	size_t count = 0;
+
+	op_vector_for_each(segment, code)
+		count += address - segment->address < segment->size;
+	return count;
 }
 
 void op_line_table_deinit(struct op_line_table *table)
@@ -45,8 +49,7 @@ static struct op_error *add_row(struct line_machine *machine)
 	return NULL;
 }
 
-/* A linker leaves a discarded function's sequence in place, starting at 0 or another non-address.
- */
+/* A linker leaves a discarded function's sequence in place, at 0 or another non-address. */
 static struct op_error *end_sequence(struct line_machine *machine)
 {
 	struct op_line_table *table = machine->table;
@@ -55,7 +58,7 @@ static struct op_error *end_sequence(struct line_machine *machine)
 	uint64_t end = machine->row.address;
 	uint64_t start = sequence.row_count ? table->rows.items[sequence.first_row].address : end;
 
-	if (start < end && op_code_is_live(machine->code, start)) {
+	if (start < end && op_code_count_at(machine->code, start)) {
 		OP_TRY(op_vector_push(&table->sequences, sequence));
 		OP_TRY(op_spans_add(&table->spans, start, end - start, table->sequences.count - 1));
 		machine->first_row = table->rows.count;

@@ -25,15 +25,6 @@ struct search {
 	bool is_tied;
 };
 
-bool op_code_is_overlaid(const op_live_code *code, uint64_t address)
-{
-	size_t count = 0;
-
-	op_vector_for_each(segment, code)
-		count += address - segment->address < segment->size;
-	return count > 1;
-}
-
 /* A compiler's copies of a function, such as "mix.isra.0", keep the plain name in DWARF. */
 static bool is_named(Dwarf_Die *die, const char *symbol)
 {

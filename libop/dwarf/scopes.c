@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* The functions and inlined calls of a compilation unit. */
+/* A unit's functions and inlined calls, which are indexed when hit, and their source positions. */
 #include "libop/dwarf/units.h"
 
 #include <dwarf.h>
@@ -8,6 +8,8 @@
 #include "libop/base/text.h"
 
 #define MAX_NESTING 128
+/* DW_AT_GNU_discriminator, which older headers lack. */
+#define CALL_DISCRIMINATOR 0x2136
 
 /* NOLINTNEXTLINE(misc-no-recursion): no scope is indexed below OP_MAX_INLINE_DEPTH. */
 void op_scope_deinit(struct op_scope *scope)
@@ -148,8 +150,9 @@ static struct op_scope *child_at(struct op_scope *scope, uint64_t address)
 	return span ? &scope->children.items[span->item] : NULL;
 }
 
-size_t op_scopes_find(struct op_units *units, const struct op_code_place *place,
-		      Dwarf_Die *chain[OP_MAX_INLINE_DEPTH])
+/* The function at the place and the inlined calls in it, outermost first. Returns their number. */
+static size_t find_chain(struct op_units *units, const struct op_code_place *place,
+			 Dwarf_Die *chain[OP_MAX_INLINE_DEPTH])
 {
 	struct op_scope *scope = place->function;
 	size_t depth = 0;
@@ -159,6 +162,102 @@ size_t op_scopes_find(struct op_units *units, const struct op_code_place *place,
 	for (; scope && depth < OP_MAX_INLINE_DEPTH; scope = child_at(scope, place->address)) {
 		chain[depth++] = &scope->die;
 		index_scope(units, scope, DW_TAG_inlined_subroutine);
+	}
+	return depth;
+}
+
+static uint32_t number_of(Dwarf_Attribute *attribute)
+{
+	Dwarf_Word value;
+
+	return dwarf_formudata(attribute, &value) ? 0 : (uint32_t)value;
+}
+
+const char *op_die_function_name(Dwarf_Die *die)
+{
+	const char *name = op_die_text(die, DW_AT_linkage_name);
+
+	if (!*name)
+		name = op_die_text(die, DW_AT_MIPS_linkage_name);
+	return *name ? name : op_die_text(die, DW_AT_name);
+}
+
+struct op_source_line op_die_declaration(struct op_units *units, struct op_unit *unit,
+					 Dwarf_Die *die)
+{
+	Dwarf_Attribute file, line;
+
+	return (struct op_source_line){
+		.file = op_units_file(units, unit,
+				      dwarf_attr_integrate(die, DW_AT_decl_file, &file)),
+		.line = number_of(dwarf_attr_integrate(die, DW_AT_decl_line, &line)),
+	};
+}
+
+bool op_image_has_lines(struct op_image *image)
+{
+	return op_image_units(image);
+}
+
+/* Leaves an unknown position when the table has none. */
+static bool find_position(const struct op_code_place *place, struct op_source_line *line)
+{
+	static const struct op_line_row unknown = { .file = UINT32_MAX };
+	const struct op_unit *unit = place->unit;
+	const struct op_line_row *found =
+		op_line_table_find(&unit->lines, place->sequence, place->address);
+	const struct op_line_row *row = found ? found : &unknown;
+
+	*line = (struct op_source_line){ op_line_table_file(&unit->lines, row->file), row->line,
+					 row->column, row->discriminator };
+	return found;
+}
+
+bool op_image_find_line(struct op_image *image, uint64_t offset, struct op_source_line *line)
+{
+	struct op_code_place place;
+
+	return op_units_find(image, offset, &place) && find_position(&place, line);
+}
+
+static struct op_source_line call_of(struct op_units *units, struct op_unit *unit, Dwarf_Die *die)
+{
+	Dwarf_Attribute file, line, column, discriminator;
+
+	return (struct op_source_line){
+		.file = op_units_file(units, unit, dwarf_attr(die, DW_AT_call_file, &file)),
+		.line = number_of(dwarf_attr(die, DW_AT_call_line, &line)),
+		.column = number_of(dwarf_attr(die, DW_AT_call_column, &column)),
+		.discriminator = number_of(dwarf_attr(die, CALL_DISCRIMINATOR, &discriminator)),
+	};
+}
+
+size_t op_image_find_frames(struct op_image *image, uint64_t offset,
+			    struct op_source_frame frames[OP_MAX_INLINE_DEPTH])
+{
+	struct op_code_place place;
+
+	if (!op_units_find(image, offset, &place))
+		return 0;
+
+	struct op_units *units = op_image_units(image);
+	struct op_unit *unit = place.unit;
+	Dwarf_Die *chain[OP_MAX_INLINE_DEPTH];
+	size_t depth = find_chain(units, &place, chain);
+	struct op_source_line position;
+
+	if (find_position(&place, &position) && !depth) {
+		frames[0] = (struct op_source_frame){
+			"", position, { .file = op_line_table_file(&unit->lines, UINT64_MAX) }
+		};
+		return 1;
+	}
+	for (size_t i = 0; i < depth; i++) {
+		Dwarf_Die *die = chain[depth - 1 - i];
+
+		frames[i] = (struct op_source_frame){ op_die_function_name(die), position,
+						      op_die_declaration(units, unit, die) };
+		position = call_of(units, unit, die);
 	}
 	return depth;
 }

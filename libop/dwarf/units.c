@@ -33,34 +33,6 @@ const char *op_die_text(Dwarf_Die *die, unsigned int attribute)
 	return text ? text : "";
 }
 
-uint32_t op_attribute_number(Dwarf_Attribute *attribute)
-{
-	Dwarf_Word value;
-
-	return dwarf_formudata(attribute, &value) ? 0 : (uint32_t)value;
-}
-
-const char *op_die_function_name(Dwarf_Die *die)
-{
-	const char *name = op_die_text(die, DW_AT_linkage_name);
-
-	if (!*name)
-		name = op_die_text(die, DW_AT_MIPS_linkage_name);
-	return *name ? name : op_die_text(die, DW_AT_name);
-}
-
-struct op_source_line op_die_declaration(struct op_units *units, struct op_unit *unit,
-					 Dwarf_Die *die)
-{
-	Dwarf_Attribute file, line;
-
-	return (struct op_source_line){
-		.file = op_units_file(units, unit,
-				      dwarf_attr_integrate(die, DW_AT_decl_file, &file)),
-		.line = op_attribute_number(dwarf_attr_integrate(die, DW_AT_decl_line, &line)),
-	};
-}
-
 struct op_error *op_units_add_ranges(struct op_units *units, Dwarf_Die *die, size_t item,
 				     op_spans *spans)
 {
@@ -68,7 +40,7 @@ struct op_error *op_units_add_ranges(struct op_units *units, Dwarf_Die *die, siz
 	ptrdiff_t next = 0;
 
 	while ((next = dwarf_ranges(die, next, &base, &start, &end)) > 0) {
-		if (start < end && op_code_is_live(&units->code, start))
+		if (start < end && op_code_count_at(&units->code, start))
 			OP_TRY(op_spans_add(spans, start, end - start, item));
 	}
 	return next < 0 ? op_dwarf_error() : NULL;
@@ -254,7 +226,7 @@ bool op_units_find(struct op_image *image, uint64_t offset, struct op_code_place
 	if (!units ||
 	    !op_segments_address(units->code.items, units->code.count, offset, &place->address))
 		return false;
-	if (op_code_is_overlaid(&units->code, place->address))
+	if (op_code_count_at(&units->code, place->address) > 1)
 		return op_overlay_find(image, units, offset, place);
 
 	const struct op_span *span = op_spans_find(&units->spans, place->address);

@@ -3,8 +3,6 @@ libop_libop_la_SOURCES += \
 	libop/elf/debug_file.c \
 	libop/elf/debug_file.h \
 	libop/elf/debuginfod.c \
-	libop/elf/debuginfod.h \
-	libop/elf/digest.h \
 	libop/elf/eh_frame.c \
 	libop/elf/eh_frame.h \
 	libop/elf/elf_file.c \
@@ -13,7 +11,5 @@ libop_libop_la_SOURCES += \
 	libop/elf/identity.h \
 	libop/elf/layout.c \
 	libop/elf/layout.h \
-	libop/elf/memory_file.c \
-	libop/elf/memory_file.h \
 	libop/elf/notes.c \
 	libop/elf/segments.h

@@ -7,7 +7,7 @@
 
 #include "libop/base/file.h"
 #include "libop/base/text.h"
-#include "libop/elf/identity.h"
+#include "libop/elf/elf_file.h"
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 

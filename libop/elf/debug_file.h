@@ -3,14 +3,28 @@
 #ifndef OP_ELF_DEBUG_FILE_H
 #define OP_ELF_DEBUG_FILE_H
 
-#include "libop/elf/debuginfod.h"
-#include "libop/elf/elf_file.h"
+#include "libop/base/buffer.h"
+
+struct op_elf;
+
+/*
+ * Gets the debug file of a build id in hex, or else its executable. `path` gets the file's place in
+ * the cache, and stays empty if the download is not kept.
+ */
+typedef struct op_error *op_downloader(const char *build_id, bool executable, int *fd,
+				       struct op_buffer *path);
+
+/* Asks the servers in DEBUGINFOD_URLS. OP_ERROR_NOT_FOUND means that none has the file. */
+OP_MUST_CHECK op_downloader op_debuginfod_download;
+
+/* Whether DEBUGINFOD_URLS names a server. */
+bool op_debuginfod_is_wanted(void);
 
 struct op_debug_search {
-	/* The image's recorded path, and a descriptor of that path's folder or -1. */
+	/* The image's recorded path, not a copy's, and a descriptor of its folder or -1. */
 	const char *path;
 	int folder;
-	/* Or NULL. */
+	/* Or NULL: sysroots to search before `/`. NULL ends the list. */
 	const char *const *roots;
 	/* Or NULL: replaces op_file_open_regular(). */
 	struct op_error *(*open_file)(int folder, const char *name, int *fd);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "libop/elf/debuginfod.h"
+/* The client library of debuginfod brings libcurl, so it is loaded only for a download. */
+#include "libop/elf/debug_file.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -14,36 +14,24 @@ static uint64_t read_pointer(const struct op_elf *elf, struct op_cursor *cursor,
 			     uint64_t base)
 {
 	uint64_t value = (encoding & ENCODING_BASE) == DW_EH_PE_pcrel ? base + cursor->offset : 0;
+	uint8_t format = encoding & ENCODING_FORMAT;
 
-	switch (encoding & ENCODING_FORMAT) {
-	case DW_EH_PE_absptr:
+	if (format == DW_EH_PE_absptr)
 		value += op_cursor_uint(cursor, op_elf_word_size(elf));
-		break;
-	case DW_EH_PE_uleb128:
+	else if (format == DW_EH_PE_uleb128)
 		value += op_cursor_varint(cursor);
-		break;
-	case DW_EH_PE_sleb128:
+	else if (format == DW_EH_PE_sleb128)
 		value += op_cursor_signed_varint(cursor);
-		break;
-	case DW_EH_PE_udata2:
-		value += op_cursor_u16(cursor);
-		break;
-	case DW_EH_PE_sdata2:
+	else if (format == DW_EH_PE_sdata2)
 		value += (uint64_t)(int16_t)op_cursor_u16(cursor);
-		break;
-	case DW_EH_PE_udata4:
-		value += op_cursor_u32(cursor);
-		break;
-	case DW_EH_PE_sdata4:
+	else if (format == DW_EH_PE_sdata4)
 		value += (uint64_t)(int32_t)op_cursor_u32(cursor);
-		break;
-	case DW_EH_PE_udata8:
-	case DW_EH_PE_sdata8:
+	else if (format == DW_EH_PE_udata2 || format == DW_EH_PE_udata4)
+		value += op_cursor_uint(cursor, format == DW_EH_PE_udata2 ? 2 : 4);
+	else if (format == DW_EH_PE_udata8 || format == DW_EH_PE_sdata8)
 		value += op_cursor_u64(cursor);
-		break;
-	default:
+	else
 		cursor->failed = true;
-	}
 	return op_elf_word_size(elf) == 4 ? (uint32_t)value : value;
 }
 

@@ -14,9 +14,7 @@ struct op_elf {
 	/* Never NULL. An unknown machine has a row of zeros. */
 	const struct op_arch *arch;
 	char *path;
-	/*
-	 * A duplicate of the caller's descriptor. The image starts at offset `start` in the file.
-	 */
+	/* A duplicate of the caller's descriptor, and where in that file the image starts. */
 	int fd;
 	uint64_t start;
 	const unsigned char *bytes;
@@ -82,9 +80,17 @@ uint32_t op_elf_code_segments(const struct op_elf *elf,
 struct op_cursor op_elf_loaded(const struct op_elf *elf, uint64_t address);
 
 bool op_elf_build_id(const struct op_elf *elf, char text[OP_IDENTITY_SIZE]);
-void op_elf_identity(const struct op_elf *elf, struct op_identity *identity);
 
 /* The name that a library is linked by, or NULL. */
 const char *op_elf_soname(const struct op_elf *elf);
+
+bool op_is_xz(const void *bytes, size_t size);
+
+/*
+ * A nameless file that holds `bytes`, unpacked if they are in xz format. Whoever has its descriptor
+ * can also open it by its /proc path. `name` is for messages.
+ */
+OP_MUST_CHECK struct op_error *op_memory_file_create(const void *bytes, size_t size,
+						     const char *name, int *fd);
 
 #endif

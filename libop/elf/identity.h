@@ -13,7 +13,6 @@
 /* Each overlay is one. */
 #define OP_MAX_SEGMENTS 256
 
-/* Plain data, so that it can be sent to another process. */
 struct op_identity {
 	/* "build-id:HEX" or "sha1:HEX". */
 	char text[OP_IDENTITY_SIZE];
@@ -24,8 +23,11 @@ struct op_identity {
 	uint32_t segment_count;
 };
 
-/* `fd` stays the caller's, with its position. `path` is for messages. */
-OP_MUST_CHECK struct op_error *op_identity_read(int fd, const char *path,
+/*
+ * `fd` stays the caller's, with its position. `path` is for messages. An embedded image gets the
+ * whole file's `text`, since the file is what has to be found again.
+ */
+OP_MUST_CHECK struct op_error *op_identity_read(int fd, const char *path, uint64_t embedded_offset,
 						struct op_identity *identity);
 
 /*
@@ -33,13 +35,6 @@ OP_MUST_CHECK struct op_error *op_identity_read(int fd, const char *path,
  * so this tells apart builds that differ only in a function's name.
  */
 uint32_t op_identity_hash_names(int fd);
-
-/*
- * As op_identity_read(), for the image that is embedded at that offset. Its `text` is the whole
- * file's, since the file is what has to be found again.
- */
-OP_MUST_CHECK struct op_error *op_identity_read_at(int fd, const char *path, uint64_t offset,
-						   struct op_identity *identity);
 
 /*
  * From native ELF notes, as in /sys/kernel/notes. False when they hold no build id. Needs none of
@@ -55,6 +50,12 @@ bool op_identity_format(const char *prefix, const void *bytes, size_t size,
 bool op_notes_identity(struct op_cursor notes, size_t alignment, char text[OP_IDENTITY_SIZE]);
 
 /* Finds the name among the notes of .note.spu_name. A long one loses its beginning. */
-bool op_notes_image_name(struct op_cursor notes, char name[OP_IMAGE_NAME_SIZE]);
+void op_notes_image_name(struct op_cursor notes, char name[OP_IMAGE_NAME_SIZE]);
+
+#define OP_SHA1_SIZE 20
+
+/* libiberty exports these, but installs no header for them. configure checks that they link. */
+void *sha1_buffer(const char *bytes, size_t size, void *digest);
+void *md5_buffer(const char *bytes, size_t size, void *digest);
 
 #endif

@@ -55,8 +55,13 @@ static bool find_offset(const struct op_layout *layout, const GElf_Shdr *section
 struct op_error *op_layout_of_file(struct op_layout *layout, const struct op_elf *elf,
 				   const struct op_segment *segments, size_t count)
 {
+	struct op_segment own[OP_MAX_SEGMENTS];
 	uint64_t offset = 0;
 
+	if (!count) {
+		segments = own;
+		count = op_elf_code_segments(elf, own);
+	}
 	for (size_t i = 0; i < count; i++)
 		OP_TRY(op_vector_push(&layout->segments, segments[i]));
 	for (struct op_section section = { 0 }; next_code_section(elf, &section);) {
@@ -111,10 +116,7 @@ struct op_error *op_layout_of_module(struct op_layout *layout, const struct op_e
 
 		if (op_text_after(section.name, ".init"))
 			continue;
-		/*
-		 * The module loader sizes .plt itself, so the offsets of all later sections are
-		 * unknown.
-		 */
+		/* The module loader sizes .plt itself, so later sections' offsets are unknown. */
 		if (!strcmp(section.name, ".plt"))
 			break;
 		offset += -offset & (alignment - 1);

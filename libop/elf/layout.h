@@ -22,6 +22,7 @@ struct op_layout {
 
 void op_layout_deinit(struct op_layout *layout);
 
+/* With a `count` of 0, the file's own segments are used. */
 OP_MUST_CHECK struct op_error *op_layout_of_file(struct op_layout *layout, const struct op_elf *elf,
 						 const struct op_segment *segments, size_t count);
 OP_MUST_CHECK struct op_error *op_layout_of_kernel(struct op_layout *layout,
@@ -31,8 +32,7 @@ OP_MUST_CHECK struct op_error *op_layout_of_module(struct op_layout *layout,
 
 const struct op_region *op_layout_at_offset(const struct op_layout *layout, uint64_t offset);
 
-/* Overlays, and a module's sections, share addresses: `section`, unless NULL, says which is meant.
- */
+/* Overlays share addresses, as do a module's sections. `section`, if not NULL, chooses one. */
 const struct op_region *op_layout_at_address(const struct op_layout *layout, const char *section,
 					     uint64_t address);
 

@@ -61,20 +61,19 @@ bool op_notes_identity(struct op_cursor notes, size_t alignment, char text[OP_ID
 	return bytes && op_identity_format(OP_BUILD_ID_PREFIX, bytes, size, text);
 }
 
-bool op_notes_image_name(struct op_cursor notes, char name[OP_IMAGE_NAME_SIZE])
+void op_notes_image_name(struct op_cursor notes, char name[OP_IMAGE_NAME_SIZE])
 {
 	uint32_t size;
 	const char *text = find_note(notes, 4, SPU_NAME_OWNER, SPU_NAME_TYPE, &size);
 
 	if (!text)
-		return false;
+		return;
 
 	size_t length = strnlen(text, size);
 	size_t kept = OP_MIN(length, OP_IMAGE_NAME_SIZE - 1);
 
 	memcpy(name, text + length - kept, kept);
 	name[kept] = '\0';
-	return true;
 }
 
 bool op_identity_from_notes(const void *notes, size_t size, char text[OP_IDENTITY_SIZE])

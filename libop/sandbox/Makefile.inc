@@ -4,4 +4,5 @@ libop_libop_la_SOURCES += \
 	libop/sandbox/accounts.h \
 	libop/sandbox/calls.c \
 	libop/sandbox/files.c \
-	libop/sandbox/sandbox.h
+	libop/sandbox/sandbox.h \
+	libop/sandbox/symbolizer.c

@@ -11,8 +11,7 @@
 
 /* Each role is also refused all that the roles before it are refused. */
 enum op_sandbox_role {
-	/* A recorder without a broker: no network, no new namespaces, no typing into the terminal.
-	 */
+	/* A recorder without a broker: no network, new namespaces or typing into the terminal. */
 	OP_SANDBOX_LONE_RECORDER,
 	/* No new programs or counters, since the broker starts and opens those. */
 	OP_SANDBOX_RECORDER,
@@ -33,5 +32,8 @@ OP_MUST_CHECK struct op_error *op_sandbox_confine_to(const char *const *readable
 						     const int *folders, size_t count);
 
 OP_MUST_CHECK struct op_error *op_sandbox_forbid_writing(void);
+
+/* Leaves this process no privilege, no network, nothing to write to, and that much more memory. */
+OP_MUST_CHECK struct op_error *op_sandbox_confine_symbolizer(uint64_t most_bytes);
 
 #endif

@@ -8,7 +8,6 @@ libop_opscope_reader_SOURCES = \
 	libop/symbolizer/server.h
 
 libop_libop_la_SOURCES += libop/symbolizer/client.c libop/symbolizer/client.h \
-	libop/symbolizer/confine.c libop/symbolizer/confine.h \
 	libop/symbolizer/protocol.c libop/symbolizer/protocol.h
 
 if BUILD_PP

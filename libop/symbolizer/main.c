@@ -7,7 +7,7 @@
 #include <sys/prctl.h>
 
 #include "libop/base/memory.h"
-#include "libop/symbolizer/confine.h"
+#include "libop/sandbox/sandbox.h"
 #include "libop/symbolizer/server.h"
 
 #define MOST_RECORDING_BYTES (UINT64_C(2) << 30)
@@ -60,7 +60,7 @@ int main(int argc, char **argv)
 {
 	bool is_for_report = argc > 1 && !strcmp(argv[1], OP_PROTOCOL_FOR_REPORT);
 	uint64_t installed = op_memory_installed();
-	struct op_error *error = op_symbolizer_confine(
+	struct op_error *error = op_sandbox_confine_symbolizer(
 		is_for_report ? installed : OP_MIN(installed / 2, MOST_RECORDING_BYTES));
 
 	/*

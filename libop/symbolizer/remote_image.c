@@ -228,8 +228,8 @@ struct op_error *op_remote_image_open(struct op_remote_image *image,
 	image->folder = NULL;
 	if (folder)
 		OP_TRY(keep_text(image, folder, &image->folder));
-	OP_TRY(keep_text(image, source->path, &image->label));
-	op_buffer_append_string(&request, source->path);
+	OP_TRY(keep_text(image, source->search.path, &image->label));
+	op_buffer_append_string(&request, source->search.path);
 	op_buffer_append_string(&request, source->identity);
 	op_buffer_append_varint(&request, source->origin);
 	op_buffer_append_varint(&request, source->embedded_offset);
@@ -237,7 +237,7 @@ struct op_error *op_remote_image_open(struct op_remote_image *image,
 	op_buffer_append_varint(&request, segments_size);
 	if (segments_size)
 		op_buffer_append(&request, source->segments, segments_size);
-	for (const char *const *root = source->roots; root && *root; root++)
+	for (const char *const *root = source->search.roots; root && *root; root++)
 		op_buffer_append_string(&request, *root);
 	OP_TRY(ask(image, &request, source->fd, &answer));
 	return keep_text(image, source->fd < 0 ? op_cursor_string(&answer) : path, &image->path);

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 
 #include "libop/disasm/code.h"
-#include "libop/dwarf/lines.h"
+#include "libop/dwarf/image.h"
 #include "libop/symbolizer/client.h"
 
 /* A symbolizer that this process starts itself, with the limits that suit a report. */
@@ -48,7 +48,7 @@ void op_remote_image_deinit(struct op_remote_image *image);
 /*
  * Opens `source->fd`, which is the file at `path`, in place of the symbolizer's last image. Debug
  * links lead on from `folder`. With an `fd` of -1, an installed or served copy is sought by its
- * identity. The source's `folder` and its functions are not used.
+ * identity. Of the source's search, only the path and the roots are used.
  */
 OP_MUST_CHECK struct op_error *op_remote_image_open(struct op_remote_image *image,
 						    const struct op_image_source *source,

@@ -94,7 +94,7 @@ static struct op_error *load(struct job *job, struct loaded **result)
 
 	if (fstat(fd, &fresh.status) == 0 && (*result = find_by_status(&fresh.status, offset)))
 		return NULL;
-	OP_TRY(identity ? op_identity_read_at(fd, path, offset, identity) : op_error_no_memory());
+	OP_TRY(identity ? op_identity_read(fd, path, offset, identity) : op_error_no_memory());
 	fresh.names_hash = op_identity_hash_names(fd);
 	*result = find_by_identity(identity->text, (uint64_t)fresh.status.st_size, fresh.names_hash,
 				   offset);

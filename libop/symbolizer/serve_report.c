@@ -86,41 +86,47 @@ static struct op_error *open_installed(struct op_image_source *source, struct op
 	path[OP_MAX(size, 0)] = '\0';
 	op_buffer_append_string(answer, path);
 	source->fd = fd;
-	source->folder = NULL;
+	source->search.folder = -1;
 	return op_image_open(source, &image);
 }
 
 static struct op_error *serve_open(struct job *job)
 {
-	/* Only the report can reach the image's folder. To open_file(), any descriptor stands for
-	 * it. */
-	static const int folder = STDOUT_FILENO;
+	/* The image's search for debug files points into these two. */
+	static struct op_buffer request_bytes;
+	static const char **roots;
 	struct op_cursor *request = &job->request.fields;
-	struct op_image_source source = { job->request.fd, .folder = &folder,
-					  .open_file = open_file };
+	/* Only the report can reach the image's folder, so any descriptor stands for the folder. */
+	struct op_image_source source = {
+		.fd = job->request.fd, .search = { .folder = STDOUT_FILENO, .open_file = open_file }
+	};
 	struct op_segment segments[OP_MAX_SEGMENTS];
-	OP_AUTO_FREE const char **roots = NULL;
 
 	op_image_destroy(op_steal(image));
+	free(op_steal(roots));
+	op_buffer_deinit(&request_bytes);
+	request_bytes = job->request.bytes;
+	job->request.bytes = (struct op_buffer){ 0 };
 	op_table_deinit(&source_files);
 	source_files = OP_TABLE_INIT_SET(uintptr_t);
 	has_download_failed = false;
 
-	source.path = op_cursor_string(request);
+	source.search.path = op_cursor_string(request);
 	source.identity = op_cursor_string(request);
 	source.origin = (enum op_image_origin)op_cursor_varint(request);
 	source.embedded_offset = op_cursor_varint(request);
-	source.download = op_cursor_varint(request) ? download : NULL;
+	source.search.download = op_cursor_varint(request) ? download : NULL;
 
 	uint64_t size = op_cursor_varint(request);
 	const void *bytes = op_cursor_take(request, size);
 
 	if (!bytes || size > sizeof(segments))
-		return op_error_create(OP_ERROR_INVALID, "%s has too many segments", source.path);
+		return op_error_create(OP_ERROR_INVALID, "%s has too many segments",
+				       source.search.path);
 	source.segments = memcpy(segments, bytes, (size_t)size);
 	source.segment_count = (size_t)size / sizeof(*segments);
 	OP_TRY(op_protocol_take_texts(request, &roots));
-	source.roots = roots;
+	source.search.roots = roots;
 	return source.fd < 0 ? open_installed(&source, &job->answer) :
 			       op_image_open(&source, &image);
 }

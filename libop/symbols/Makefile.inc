@@ -7,14 +7,11 @@ libop_libop_la_SOURCES += \
 	libop/symbols/kallsyms.c \
 	libop/symbols/kallsyms.h \
 	libop/symbols/plt.c \
-	libop/symbols/plt.h \
 	libop/symbols/symbol_reader.c \
-	libop/symbols/symbol_reader.h \
 	libop/symbols/symbol_table.c \
 	libop/symbols/symbol_table.h \
 	libop/symbols/symbols.c \
 	libop/symbols/symbols.h \
-	libop/symbols/unwind_bounds.c \
-	libop/symbols/unwind_bounds.h
+	libop/symbols/unwind_bounds.c
 
 EXTRA_DIST += tests/bench/symbolizer.py

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "libop/symbols/plt.h"
+/*
+ * Each PLT stub is decoded to find the slot that it jumps through, and the slot's relocation says
+ * what the stub calls. Unlike counting entries, that works for every linker and every kind of PLT.
+ */
+#include "libop/symbols/symbol_table.h"
 
 #include <limits.h>
 
@@ -81,7 +85,7 @@ static struct op_error *decode_region(const struct op_elf *elf, const struct op_
 		/* Instructions are little-endian even where the data is not. */
 		struct op_stub_code stub = { op_cursor_over(region->bytes, region->place.size,
 							    false),
-					     region->place.address, got };
+					     region->place.address, got, elf->arch->word };
 		uint64_t slot;
 
 		op_cursor_seek(&stub.code, at);

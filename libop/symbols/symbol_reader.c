@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "libop/symbols/symbol_reader.h"
+#include "libop/symbols/symbol_table.h"
 
 #include <bfd.h>
 #include <limits.h>

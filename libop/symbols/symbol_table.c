@@ -9,9 +9,6 @@
 
 #include "libop/base/file.h"
 #include "libop/base/text.h"
-#include "libop/symbols/plt.h"
-#include "libop/symbols/symbol_reader.h"
-#include "libop/symbols/unwind_bounds.h"
 
 #define VERSION_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_."
 #define SYNTHETIC UINT32_MAX
@@ -26,12 +23,13 @@ struct candidate {
 };
 
 struct builder {
-	const struct op_symbol_sources *sources;
+	const struct op_elf *image;
+	const struct op_layout *layout;
+	bool for_disassembly;
 	struct op_symbols *table;
 	OP_VECTOR(struct candidate) candidates;
 	/* True if the file is not stripped, or has a debug file. */
 	bool has_local_symbols;
-	op_spans stubs;
 	op_bounds bounds;
 };
 
@@ -39,7 +37,6 @@ static void builder_deinit(struct builder *builder)
 {
 	op_symbols_destroy(builder->table);
 	op_vector_deinit(&builder->candidates);
-	op_vector_deinit(&builder->stubs);
 	op_vector_deinit(&builder->bounds);
 }
 
@@ -74,33 +71,17 @@ static uint32_t rank_name(const struct op_raw_symbol *symbol, const char *name)
 
 static struct op_error *add_mark(struct builder *builder, uint64_t offset, enum op_content content)
 {
-	if (!builder->sources->for_disassembly)
+	if (!builder->for_disassembly)
 		return NULL;
 	return op_vector_push(&builder->table->marks, (struct op_mark){ offset, content });
-}
-
-static struct op_error *add_variable(struct builder *builder, const struct op_raw_symbol *symbol)
-{
-	struct op_symbols *table = builder->table;
-
-	if (!builder->sources->for_disassembly || !symbol->object)
-		return NULL;
-
-	const char *name = op_arena_strdup(&table->texts, symbol->name);
-
-	if (!name)
-		return op_error_no_memory();
-	OP_TRY(op_vector_push(&table->variable_names, name));
-	return op_spans_add(&table->variables, symbol->address, symbol->size,
-			    table->variable_names.count - 1);
 }
 
 /* Finds the region and address of the symbol's code, through its descriptor if it has one. */
 static const struct op_region *locate(const struct builder *builder,
 				      const struct op_raw_symbol *symbol, uint64_t *address)
 {
-	const struct op_elf *image = builder->sources->image;
-	const struct op_layout *layout = builder->sources->layout;
+	const struct op_elf *image = builder->image;
+	const struct op_layout *layout = builder->layout;
 	const char *descriptors = image->arch->descriptor_section;
 	const struct op_region *region;
 
@@ -133,6 +114,16 @@ static struct op_error *add_name(struct op_symbols *table, const char *text, siz
 	return op_buffer_check(&table->names);
 }
 
+static struct op_error *add_variable(struct builder *builder, const struct op_raw_symbol *symbol)
+{
+	uint32_t name = 0;
+
+	if (!builder->for_disassembly || !symbol->object)
+		return NULL;
+	OP_TRY(add_name(builder->table, symbol->name, strlen(symbol->name), "", &name));
+	return op_spans_add(&builder->table->variables, symbol->address, symbol->size, name);
+}
+
 /* Keeps the name as people know it, without a linker's prefix or a version. */
 static struct op_error *keep_name(struct op_symbols *table, const struct op_arch *arch,
 				  const char *name, uint32_t *kept)
@@ -148,7 +139,7 @@ static struct op_error *keep_name(struct op_symbols *table, const struct op_arch
 static struct op_error *add_candidate(void *context, const struct op_raw_symbol *symbol)
 {
 	struct builder *builder = context;
-	const struct op_arch *arch = builder->sources->image->arch;
+	const struct op_arch *arch = builder->image->arch;
 	const char *name = symbol->name;
 	uint64_t address;
 	const struct op_region *region = locate(builder, symbol, &address);
@@ -182,7 +173,7 @@ static struct op_error *add_candidate(void *context, const struct op_raw_symbol 
 
 static struct op_error *read_mini_debug_info(struct builder *builder)
 {
-	const struct op_elf *image = builder->sources->image;
+	const struct op_elf *image = builder->image;
 	OP_AUTO(op_elf_destroy) struct op_elf *mini = NULL;
 	struct op_section section;
 
@@ -209,17 +200,15 @@ static bool is_better(const char *names, const struct candidate *a, const struct
 }
 
 /* Leaves the best candidate for each offset, in order. */
-static struct op_error *read_candidates(struct builder *builder)
+static struct op_error *read_candidates(struct builder *builder, const struct op_elf *debug)
 {
-	const struct op_symbol_sources *sources = builder->sources;
 	struct op_warning *warning = &builder->table->warning;
 	size_t kept = 0;
 
-	op_warning_check(warning, op_symbol_reader_run(sources->image, add_candidate, builder));
-	op_elf_release_pages(sources->image);
-	op_warning_check(warning, sources->debug ? op_symbol_reader_run(sources->debug,
-									add_candidate, builder) :
-						   read_mini_debug_info(builder));
+	op_warning_check(warning, op_symbol_reader_run(builder->image, add_candidate, builder));
+	op_elf_release_pages(builder->image);
+	op_warning_check(warning, debug ? op_symbol_reader_run(debug, add_candidate, builder) :
+					  read_mini_debug_info(builder));
 	op_vector_sort(&builder->candidates, op_compare_keys);
 	op_vector_for_each(candidate, &builder->candidates) {
 		struct candidate *last = kept ? &builder->candidates.items[kept - 1] : NULL;
@@ -250,11 +239,10 @@ static struct op_error *add_function(struct op_symbols *table, uint64_t offset, 
 /* The candidate that starts at `address`, or NULL. */
 static const char *name_at(const struct builder *builder, uint64_t address)
 {
-	if (builder->sources->image->arch->has_thumb)
+	if (builder->image->arch->has_thumb)
 		address &= ~UINT64_C(1);
 
-	const struct op_region *region =
-		op_layout_at_address(builder->sources->layout, NULL, address);
+	const struct op_region *region = op_layout_at_address(builder->layout, NULL, address);
 	uint64_t offset = region ? op_region_offset(region, address) : 0;
 	size_t count = region ? op_vector_count_up_to(&builder->candidates, offset) : 0;
 
@@ -275,12 +263,12 @@ static struct op_error *read_stubs(struct builder *builder)
 	OP_SCOPED(op_vector_deinit) op_stubs stubs = { 0 };
 	uintptr_t released = 0;
 
-	OP_TRY(op_plt_read(builder->sources->image, builder->sources->layout, &stubs));
+	OP_TRY(op_plt_read(builder->image, builder->layout, &stubs));
 	/* In the order of their names in the file, whose pages can then be released in turn. */
 	op_vector_sort(&stubs, compare_targets);
 	op_vector_for_each(stub, &stubs) {
 		if ((uintptr_t)stub->target - released > OP_ELF_MOST_RESIDENT) {
-			op_elf_release_pages(builder->sources->image);
+			op_elf_release_pages(builder->image);
 			released = (uintptr_t)stub->target;
 		}
 
@@ -295,9 +283,9 @@ static struct op_error *read_stubs(struct builder *builder)
 
 		OP_TRY(copy ? add_name(builder->table, copy, strlen(copy), "@plt", &name) :
 			      op_error_no_memory());
-		OP_TRY(op_spans_add(&builder->stubs, stub->offset, stub->size, name));
+		OP_TRY(op_spans_add(&builder->table->spans, stub->offset, stub->size, name));
 	}
-	op_elf_release_pages(builder->sources->image);
+	op_elf_release_pages(builder->image);
 	return NULL;
 }
 
@@ -308,8 +296,7 @@ static struct op_error *read_stubs(struct builder *builder)
 static uint64_t infer_size(const struct builder *builder, const struct candidate *candidate)
 {
 	const op_bounds *bounds = &builder->bounds;
-	const struct op_region *region =
-		op_layout_at_offset(builder->sources->layout, candidate->offset);
+	const struct op_region *region = op_layout_at_offset(builder->layout, candidate->offset);
 	uint64_t size = op_region_left(region, candidate->offset);
 	size_t next = op_vector_count_up_to(bounds, candidate->offset);
 
@@ -380,7 +367,7 @@ static struct op_error *fill_gaps(struct op_symbols *table, struct sweep *sweep,
 
 static struct op_error *add_unnamed(struct builder *builder)
 {
-	const struct op_layout *layout = builder->sources->layout;
+	const struct op_layout *layout = builder->layout;
 	struct op_symbols *table = builder->table;
 	struct sweep sweep = { .known = table->spans.count };
 
@@ -397,16 +384,8 @@ static struct op_error *add_unnamed(struct builder *builder)
 				 name));
 	}
 
-	const struct op_region *last = NULL;
-	bool is_plt = false;
-
 	op_vector_for_each(bound, &builder->bounds) {
-		const struct op_region *region = op_layout_at_offset(layout, bound->offset);
-
-		if (region != last)
-			is_plt = op_region_is_plt(region);
-		last = region;
-		if (!is_plt)
+		if (!op_region_is_plt(op_layout_at_offset(layout, bound->offset)))
 			OP_TRY(fill_gaps(table, &sweep, *bound, SYNTHETIC));
 	}
 	op_spans_index(&table->spans);
@@ -415,7 +394,7 @@ static struct op_error *add_unnamed(struct builder *builder)
 
 static struct op_error *prepare_synthetic_names(struct builder *builder)
 {
-	const struct op_elf *image = builder->sources->image;
+	const struct op_elf *image = builder->image;
 	struct op_symbols *table = builder->table;
 	const char *soname = op_elf_soname(image);
 	GElf_Phdr first;
@@ -423,34 +402,30 @@ static struct op_error *prepare_synthetic_names(struct builder *builder)
 
 	if (op_elf_next_segment(image, PT_LOAD, &index, &first))
 		table->base = first.p_vaddr;
-	op_vector_for_each(segment, &builder->sources->layout->segments)
+	op_vector_for_each(segment, &builder->layout->segments)
 		OP_TRY(op_vector_push(&table->segments, *segment));
 	table->label = op_arena_strdup(&table->texts,
 				       op_file_base_name(soname && *soname ? soname : image->path));
 	return table->label ? NULL : op_error_no_memory();
 }
 
-struct op_error *op_symbols_build(const struct op_symbol_sources *sources,
+struct op_error *op_symbols_build(const struct op_elf *image, const struct op_elf *debug,
+				  const struct op_layout *layout, bool for_disassembly,
 				  struct op_symbols **symbols)
 {
 	OP_SCOPED(builder_deinit)
-	struct builder builder = {
-		.sources = sources,
-		.table = calloc(1, sizeof(*builder.table)),
-	};
+	struct builder builder = { image, layout, for_disassembly,
+				   .table = calloc(1, sizeof(*builder.table)) };
 
 	if (!builder.table)
 		return op_error_no_memory();
 	OP_TRY(prepare_synthetic_names(&builder));
-	OP_TRY(read_candidates(&builder));
+	OP_TRY(read_candidates(&builder, debug));
 	OP_TRY(read_stubs(&builder));
-	OP_TRY(op_unwind_bounds_read(sources->image, sources->layout, !builder.has_local_symbols,
-				     &builder.bounds));
-	op_elf_release_pages(sources->image);
+	OP_TRY(op_unwind_bounds_read(image, layout, !builder.has_local_symbols, &builder.bounds));
+	op_elf_release_pages(image);
 	OP_TRY(add_candidates(&builder));
 	op_vector_deinit(&builder.candidates);
-	op_vector_for_each(stub, &builder.stubs)
-		OP_TRY(op_vector_push(&builder.table->spans, *stub));
 	OP_TRY(add_unnamed(&builder));
 	op_vector_sort(&builder.table->marks, op_compare_keys);
 	op_spans_index(&builder.table->variables);

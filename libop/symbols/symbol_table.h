@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The inside of struct op_symbols, for the files that build it and disassemble with it. */
+/* The inside of struct op_symbols, and the readers that it is built from. */
 #ifndef OP_SYMBOLS_SYMBOL_TABLE_H
 #define OP_SYMBOLS_SYMBOL_TABLE_H
 
@@ -24,7 +24,7 @@ struct op_mark {
 };
 
 struct op_symbols {
-	/* By offset. A span's item is where its name starts among these. */
+	/* By offset. A span's item is where its name starts in `names`, as for `variables`. */
 	op_spans spans;
 	struct op_buffer names;
 	/*
@@ -43,21 +43,74 @@ struct op_symbols {
 	/* Only for disassembly: marks in order, and variables by address. */
 	OP_VECTOR(struct op_mark) marks;
 	op_spans variables;
-	OP_VECTOR(const char *) variable_names;
 	struct op_arena texts;
 	struct op_warning warning;
 };
 
-struct op_symbol_sources {
-	const struct op_elf *image;
-	/* Or NULL. */
-	const struct op_elf *debug;
-	const struct op_layout *layout;
-	bool for_disassembly;
+/*
+ * `debug` may be NULL. An ELF symbol table that cannot be read costs only its own names, and leaves
+ * a warning in the result.
+ */
+OP_MUST_CHECK struct op_error *op_symbols_build(const struct op_elf *image,
+						const struct op_elf *debug,
+						const struct op_layout *layout,
+						bool for_disassembly, struct op_symbols **symbols);
+
+/* A defined symbol of .symtab or .dynsym. Its texts last for one visit. */
+struct op_raw_symbol {
+	const char *name;
+	const char *section;
+	uint64_t address;
+	uint64_t size;
+	bool in_code;
+	bool function;
+	/* An IFUNC: its code only chooses the implementation. */
+	bool indirect;
+	/* An old version, kept for old programs. */
+	bool superseded;
+	bool object;
+	bool local;
+	bool weak;
+	/* From the dynamic table, which leaves out most functions. */
+	bool dynamic;
 };
 
-/* A table that cannot be read costs only its own names, and leaves a warning in the result. */
-OP_MUST_CHECK struct op_error *op_symbols_build(const struct op_symbol_sources *sources,
-						struct op_symbols **symbols);
+typedef struct op_error *op_symbol_visitor(void *context, const struct op_raw_symbol *symbol);
+
+/* Visits the full table and then the dynamic one, until a visit fails. */
+OP_MUST_CHECK struct op_error *op_symbol_reader_run(const struct op_elf *elf,
+						    op_symbol_visitor *visit, void *context);
+
+/* A PLT stub, through which an image calls another image. */
+struct op_stub {
+	uint64_t offset;
+	uint64_t size;
+	/* What it calls. NULL for an indirect function of this image, which `resolver` chooses. */
+	const char *target;
+	uint64_t resolver;
+};
+
+typedef OP_VECTOR(struct op_stub) op_stubs;
+
+bool op_region_is_plt(const struct op_region *region);
+
+OP_MUST_CHECK struct op_error *op_plt_read(const struct op_elf *elf, const struct op_layout *layout,
+					   op_stubs *stubs);
+
+/* A function's bounds according to the unwind tables, which stripping leaves in place. */
+struct op_bound {
+	uint64_t offset;
+	uint64_t size;
+};
+
+typedef OP_VECTOR(struct op_bound) op_bounds;
+
+/*
+ * Sorted, and without overlaps. A damaged table yields what precedes the damage. ARM's table is too
+ * coarse, so if the file `is_stripped` its code is read too.
+ */
+OP_MUST_CHECK struct op_error *op_unwind_bounds_read(const struct op_elf *elf,
+						     const struct op_layout *layout,
+						     bool is_stripped, op_bounds *bounds);
 
 #endif

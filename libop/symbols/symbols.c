@@ -17,18 +17,16 @@ struct op_error *op_symbols_load(int fd, const char *path, uint64_t embedded_off
 {
 	OP_AUTO(op_elf_destroy) struct op_elf *image = NULL;
 	OP_SCOPED(op_layout_deinit) struct op_layout layout = { 0 };
-	struct op_segment segments[OP_MAX_SEGMENTS];
 
 	OP_TRY(op_elf_open(fd, path, embedded_offset, &image));
-	OP_TRY(op_layout_of_file(&layout, image, segments, op_elf_code_segments(image, segments)));
+	OP_TRY(op_layout_of_file(&layout, image, NULL, 0));
 
 	struct op_warning warning = { 0 };
 	struct op_debug_search search = { .path = path, .folder = -1, .warning = &warning };
 	OP_AUTO(op_elf_destroy) struct op_elf *debug = op_debug_file_find(&search, image);
 	OP_AUTO(op_error_destroy) struct op_error *rejection = warning.first;
 
-	OP_TRY(op_symbols_build(&(struct op_symbol_sources){ image, debug, &layout, false },
-				symbols));
+	OP_TRY(op_symbols_build(image, debug, &layout, false, symbols));
 	op_warning_check(&(*symbols)->warning, op_steal(rejection));
 	return NULL;
 }
@@ -44,7 +42,6 @@ void op_symbols_destroy(struct op_symbols *symbols)
 	op_vector_deinit(&symbols->segments);
 	op_vector_deinit(&symbols->marks);
 	op_vector_deinit(&symbols->variables);
-	op_vector_deinit(&symbols->variable_names);
 	op_arena_deinit(&symbols->texts);
 	op_error_destroy(symbols->warning.first);
 	free(symbols);

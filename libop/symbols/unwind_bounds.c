@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "libop/symbols/unwind_bounds.h"
+#include "libop/symbols/symbol_table.h"
 
 #include "libop/base/vector.h"
 #include "libop/elf/eh_frame.h"
 #include "libop/symbols/arm_functions.h"
-#include "libop/symbols/plt.h"
 
 #define EXIDX_ENTRY_SIZE 8
 #define EXIDX_CANNOT_UNWIND 1

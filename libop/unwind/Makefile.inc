@@ -1,18 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 libop_libop_la_SOURCES += \
 	libop/unwind/arm.c \
-	libop/unwind/arm.h \
 	libop/unwind/arm_code.c \
 	libop/unwind/arm_exidx.c \
 	libop/unwind/arm_frame.c \
 	libop/unwind/arm_frame.h \
 	libop/unwind/cfi.c \
-	libop/unwind/cfi.h \
 	libop/unwind/compact.c \
 	libop/unwind/compact.h \
 	libop/unwind/compact_rows.c \
-	libop/unwind/compact_rows.h \
 	libop/unwind/rule.h \
+	libop/unwind/sources.h \
 	libop/unwind/tables.c \
 	libop/unwind/tables.h \
 	libop/unwind/walk.c \

@@ -1,5 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "libop/unwind/arm.h"
+/*
+ * Rules for 32-bit ARM code without DWARF. .ARM.exidx is right only at calls, and much code has no
+ * entry in it. So the instructions from an address on are followed, for what they do to the stack,
+ * until they return or reach a call that the table describes. Failing that, they are followed from
+ * the function's prologue up to the address.
+ */
+#include "libop/unwind/sources.h"
 
 #include "libop/unwind/arm_frame.h"
 

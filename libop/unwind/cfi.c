@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "libop/unwind/cfi.h"
+#include "libop/unwind/sources.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
@@ -12,7 +12,6 @@
 
 struct op_cfi {
 	const struct op_elf *elf;
-	const struct op_arch *arch;
 	/* A private view of the file that seems to have no sections, or NULL. */
 	char *view;
 	Elf *sectionless;
@@ -55,15 +54,13 @@ static Elf *hide_sections(struct op_cfi *cfi)
 	return elf_memory(view, elf->size);
 }
 
-struct op_error *op_cfi_open(const struct op_elf *elf, const struct op_arch *arch,
-			     struct op_cfi **result)
+struct op_error *op_cfi_open(const struct op_elf *elf, struct op_cfi **result)
 {
 	struct op_cfi *cfi = calloc(1, sizeof(*cfi));
 
 	if (!cfi)
 		return op_error_no_memory();
 	cfi->elf = elf;
-	cfi->arch = arch;
 	cfi->sectionless = hide_sections(cfi);
 	if (cfi->sectionless)
 		cfi->eh_frame = dwarf_getcfi_elf(cfi->sectionless);
@@ -216,8 +213,7 @@ static bool apply(struct reduction *reduction, const Dwarf_Op *op)
 	}
 }
 
-/* With `is_location`, the expression says where the value is, unless it ends by saying otherwise.
- */
+/* With `is_location`, the expression gives the value's address, unless it ends by denying that. */
 static bool reduce(struct reduction *reduction, const Dwarf_Op *ops, size_t count, bool is_location,
 		   struct op_unwind_value *value)
 {
@@ -294,9 +290,7 @@ static enum op_rule_kind translate(struct reduction *reduction, Dwarf_Frame *fra
 	if (dwarf_frame_cfa(frame, &ops, &count) != 0 ||
 	    !reduce(reduction, ops, count, false, &rule->cfa) || rule->cfa.base == OP_UNWIND_CFA)
 		return OP_RULE_CUT;
-	/*
-	 * Highest first: the frame pointer and link register must fit even if not all registers do.
-	 */
+	/* Highest first, so that the frame pointer and the link register always find room. */
 	for (int number = OP_UNWIND_REGISTERS - 1; number >= 0; number--) {
 		if (!(wanted >> number & 1) || number == arch->sp)
 			continue;
@@ -320,9 +314,7 @@ static Dwarf_Frame *find_frame(Dwarf_CFI *table, uint64_t address)
 	return table && dwarf_cfi_addrframe(table, address, &frame) == 0 ? frame : NULL;
 }
 
-/*
- * After DW_CFA_restore_state, libdw reports too early a start for a row, so the start is checked.
- */
+/* After DW_CFA_restore_state, libdw gives a row too early a start, so the start is checked. */
 static struct op_unwind_stretch measure_row(Dwarf_CFI *table, Dwarf_Frame *frame, uint64_t address)
 {
 	Dwarf_Addr start = 0, end = 0, end_of_first = 0;
@@ -340,10 +332,10 @@ static struct op_unwind_stretch measure_row(Dwarf_CFI *table, Dwarf_Frame *frame
 	return (struct op_unwind_stretch){ start, end - start };
 }
 
-bool op_cfi_find_stretch(struct op_cfi *cfi, uint64_t address, struct op_unwind_rule *rule,
-			 struct op_unwind_stretch *stretch)
+bool op_cfi_find(struct op_cfi *cfi, uint64_t address, struct op_unwind_rule *rule,
+		 struct op_unwind_stretch *stretch)
 {
-	struct reduction reduction = { .arch = cfi->arch, .address = address };
+	struct reduction reduction = { .arch = cfi->elf->arch, .address = address };
 	Dwarf_CFI *table = cfi->eh_frame;
 	OP_AUTO_FREE Dwarf_Frame *frame = find_frame(table, address);
 	bool is_signal = false;
@@ -365,9 +357,4 @@ bool op_cfi_find_stretch(struct op_cfi *cfi, uint64_t address, struct op_unwind_
 		*stretch = reduction.has_used_address ? (struct op_unwind_stretch){ address, 1 } :
 							measure_row(table, frame, address);
 	return true;
-}
-
-bool op_cfi_find(struct op_cfi *cfi, uint64_t address, struct op_unwind_rule *rule)
-{
-	return op_cfi_find_stretch(cfi, address, rule, NULL);
 }

@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "libop/unwind/compact_rows.h"
+/*
+ * Makes compact rows from .eh_frame, in one pass over each function's call-frame instructions.
+ * libdw would run those instructions again for every address. Code whose instructions are not
+ * understood here gets no row, and so is left to libdw.
+ */
+#include "libop/unwind/sources.h"
 
 #include <dwarf.h>
 
@@ -229,10 +234,11 @@ static size_t find_place(const struct op_eh_frame *frame, uint64_t address)
 	return low;
 }
 
-void op_compact_rows_visit(struct op_eh_frame *frame, const struct op_arch *arch, uint64_t start,
-			   uint64_t end, op_compact_row_visitor *visit, void *state)
+void op_compact_rows_visit(struct op_eh_frame *frame, uint64_t start, uint64_t end,
+			   op_compact_row_visitor *visit, void *state)
 {
-	struct program program = { arch, .visit = visit, .state = state, .start = start };
+	struct program program = { frame->elf->arch, .visit = visit, .state = state,
+				   .start = start };
 	Dwarf_Off begun = (Dwarf_Off)-1;
 	struct op_eh_function function;
 	bool can_run = false;

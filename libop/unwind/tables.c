@@ -4,9 +4,7 @@
 #include "libop/base/text.h"
 #include "libop/symbols/arm_functions.h"
 #include "libop/symbols/symbols.h"
-#include "libop/unwind/arm.h"
-#include "libop/unwind/cfi.h"
-#include "libop/unwind/compact_rows.h"
+#include "libop/unwind/sources.h"
 
 #define MOST_STUB_SECTIONS 8
 #define STRETCH_REACH (OP_UNWIND_LONGEST_STRETCH / 2)
@@ -16,11 +14,6 @@
 /* On ARM the end of the entry code is found from its instructions, within this many bytes. */
 #define LARGEST_ARM_ENTRY 4096
 
-struct range {
-	uint64_t start;
-	uint64_t size;
-};
-
 struct op_unwind_tables {
 	struct op_elf *elf;
 	const struct op_arch *arch;
@@ -29,11 +22,11 @@ struct op_unwind_tables {
 	uint32_t segment_count;
 	/* From the first section of code to the last. A segment can hold data too. */
 	uint64_t code_start, code_end;
-	struct range entry;
-	struct range stubs[MOST_STUB_SECTIONS];
+	struct op_unwind_stretch entry;
+	struct op_unwind_stretch stubs[MOST_STUB_SECTIONS];
 	size_t stub_count;
 	/* .plt itself, whose stubs push a number for the dynamic loader. */
-	struct range lazy_stubs;
+	struct op_unwind_stretch lazy_stubs;
 	/* The starts of .init and .fini, where samples land as their pages are faulted in. */
 	uint64_t init, fini;
 	bool is_go;
@@ -41,7 +34,7 @@ struct op_unwind_tables {
 	struct op_symbols *symbols;
 };
 
-static bool holds(struct range range, uint64_t address)
+static bool holds(struct op_unwind_stretch range, uint64_t address)
 {
 	return address - range.start < range.size;
 }
@@ -49,7 +42,7 @@ static bool holds(struct range range, uint64_t address)
 static void survey_sections(struct op_unwind_tables *tables)
 {
 	for (struct op_section section = { 0 }; op_elf_next_section(tables->elf, &section);) {
-		struct range range = { section.header.sh_addr, section.header.sh_size };
+		struct op_unwind_stretch range = { section.header.sh_addr, section.header.sh_size };
 
 		if (section.header.sh_flags & SHF_EXECINSTR) {
 			if (!tables->code_end || range.start < tables->code_start)
@@ -75,7 +68,7 @@ static struct op_error *find_entry(struct op_unwind_tables *tables)
 {
 	const struct op_elf *elf = tables->elf;
 	const char *soname = op_elf_soname(elf);
-	struct range *entry = &tables->entry;
+	struct op_unwind_stretch *entry = &tables->entry;
 	struct op_unwind_rule rule;
 	GElf_Phdr segment;
 	size_t index = 0, most = 0;
@@ -93,7 +86,8 @@ static struct op_error *find_entry(struct op_unwind_tables *tables)
 		code.size = OP_MIN(code.size, code.offset + LARGEST_ARM_ENTRY);
 		return op_arm_function_size(code, (uint32_t)elf->header.e_entry, &entry->size);
 	}
-	while (entry->size < most && !op_cfi_find(tables->cfi, entry->start + entry->size, &rule))
+	while (entry->size < most &&
+	       !op_cfi_find(tables->cfi, entry->start + entry->size, &rule, NULL))
 		entry->size++;
 	return NULL;
 }
@@ -109,7 +103,7 @@ struct op_error *op_unwind_tables_open(int fd, const char *path, struct op_unwin
 	tables->arch = tables->elf->arch;
 	if (!tables->arch->can_unwind)
 		return op_error_create(OP_ERROR_UNSUPPORTED, "%s is for another machine", path);
-	OP_TRY(op_cfi_open(tables->elf, tables->arch, &tables->cfi));
+	OP_TRY(op_cfi_open(tables->elf, &tables->cfi));
 	tables->segment_count = op_elf_code_segments(tables->elf, tables->segments);
 	survey_sections(tables);
 	OP_TRY(find_entry(tables));
@@ -207,7 +201,7 @@ static bool find_before_system_call(const struct op_unwind_tables *tables, struc
 				    struct op_unwind_rule *rule)
 {
 	if (!matches(tables->arch->idioms.follows_system_call, site) ||
-	    !op_cfi_find(tables->cfi, site.address - 1, rule))
+	    !op_cfi_find(tables->cfi, site.address - 1, rule, NULL))
 		return false;
 	rule->flags |= OP_RULE_AT_PC;
 	return true;
@@ -219,7 +213,8 @@ static bool find_before_trampoline(const struct op_unwind_tables *tables, struct
 {
 	struct op_unwind_rule next;
 
-	if (!op_cfi_find(tables->cfi, site.address + 1, &next) || !(next.flags & OP_RULE_SIGNAL))
+	if (!op_cfi_find(tables->cfi, site.address + 1, &next, NULL) ||
+	    !(next.flags & OP_RULE_SIGNAL))
 		return false;
 	*rule = next;
 	return true;
@@ -247,8 +242,8 @@ static bool may_set_frame_pointer(struct op_unwind_tables *tables, struct op_cod
 
 	if (!tables->arch->idioms.find_prologue)
 		return true;
-	if (!tables->arch->idioms.find_prologue(site, &distance) ||
-	    op_cfi_find(tables->cfi, site.address - distance, &rule))
+	if (!tables->arch->idioms.find_prologue(site, tables->arch->word, &distance) ||
+	    op_cfi_find(tables->cfi, site.address - distance, &rule, NULL))
 		return false;
 	if (!tables->has_sought_symbols) {
 		tables->has_sought_symbols = true;
@@ -293,7 +288,7 @@ static void mend_lazy_binding(const struct op_arch *arch, struct op_unwind_rule 
 	rule->return_address.offset -= pushed;
 }
 
-static bool overlaps(struct op_unwind_stretch stretch, struct range range)
+static bool overlaps(struct op_unwind_stretch stretch, struct op_unwind_stretch range)
 {
 	return range.size &&
 	       (range.start - stretch.start < stretch.size || holds(range, stretch.start));
@@ -313,9 +308,7 @@ static bool is_left_to_table(const struct op_unwind_tables *tables, struct op_co
 	       !(idioms->may_override && idioms->may_override(first, size));
 }
 
-/*
- * The file offsets around the site that share its row, or only the site if any may be overridden.
- */
+/* The file offsets that share the site's row, or only the site if any may be overridden. */
 static struct op_unwind_stretch trust_row(const struct op_unwind_tables *tables,
 					  struct op_code_site site, struct op_unwind_stretch row)
 {
@@ -353,7 +346,7 @@ struct op_unwind_stretch op_unwind_tables_find(struct op_unwind_tables *tables, 
 		rule->kind = OP_RULE_ROOT;
 	else if (matches(idioms->is_signal_return, site))
 		*rule = signal_return_rule(tables->arch);
-	else if (!op_cfi_find_stretch(tables->cfi, site.address, rule, &row))
+	else if (!op_cfi_find(tables->cfi, site.address, rule, &row))
 		find_without_cfi(tables, site, rule);
 	if (tables->is_go)
 		adapt_to_go(tables->arch, rule);
@@ -411,7 +404,7 @@ void op_unwind_tables_append_compact(struct op_unwind_tables *tables, uint64_t c
 			address = OP_MAX(address, tables->code_start);
 			stop = OP_MIN(stop, tables->code_end);
 		}
-		op_compact_rows_visit(&frame, tables->arch, address, stop, take_row, &builder);
+		op_compact_rows_visit(&frame, address, stop, take_row, &builder);
 	}
 	op_compact_writer_finish(&builder.writer, table);
 	op_elf_release_pages(tables->elf);

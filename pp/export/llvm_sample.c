@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 #include "cli/message.h"
-#include "libop/dwarf/lines.h"
+#include "libop/dwarf/image.h"
 #include "pp/export/formats.h"
 
 #define LINE_OFFSET_MASK 0xffff

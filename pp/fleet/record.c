@@ -4,7 +4,7 @@
 
 #include <endian.h>
 
-#include "libop/elf/digest.h"
+#include "libop/elf/identity.h"
 
 static const char *const type_names[] = {
 	[PP_FIELD_FLAG] = "UInt8",	    [PP_FIELD_DAY] = "Date",

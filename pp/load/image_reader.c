@@ -39,7 +39,7 @@ static struct op_error *open_file(const struct pp_reading *reading, int fd, cons
 	const char *roots[] = { archive, reading->search->root, NULL };
 	struct op_image_source source = {
 		.fd = fd,
-		.path = stored->path,
+		.search = { .path = stored->path, .roots = roots + !archive },
 		.identity = stored->identity,
 		.origin = stored->kind == OP_IMAGE_KERNEL ? OP_ORIGIN_KERNEL :
 			  stored->kind == OP_IMAGE_MODULE ? OP_ORIGIN_MODULE :
@@ -50,7 +50,6 @@ static struct op_error *open_file(const struct pp_reading *reading, int fd, cons
 		.segment_count = stored->kind == OP_IMAGE_FILE && *stored->identity ?
 					 stored->segment_count :
 					 0,
-		.roots = roots + !archive,
 	};
 	OP_AUTO_BUFFER struct op_buffer folder = { 0 };
 

@@ -6,7 +6,7 @@
 #include "cli/message.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
-#include "libop/dwarf/lines.h"
+#include "libop/dwarf/image.h"
 
 #define MOST_SOURCE_BYTES ((size_t)256 << 20)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /*
- * Puts libop/image on a pipe. Usage: image_query [OPTION]... FILE. Each line of input is a request,
- * and gets one line of JSON. Numbers in requests are hex.
+ * Puts the readers of images on a pipe. Usage: image_query [OPTION]... FILE. Each line of input is
+ * a request, and gets one line of JSON. Numbers in requests are hex.
  *
  *   identity | address OFFSET | symbol OFFSET | frames OFFSET | code OFFSET SIZE | debug | warning
  *   demangle STYLE NAME | matches OFFSET
@@ -15,7 +15,7 @@
 #include "libop/base/privilege.h"
 #include "libop/base/text.h"
 #include "libop/disasm/code.h"
-#include "libop/dwarf/lines.h"
+#include "libop/dwarf/image_state.h"
 #include "libop/elf/identity.h"
 
 #define MAX_WORDS 8
@@ -134,7 +134,7 @@ static void print_match(struct op_image *image, uint64_t offset)
 static void print_identity(const struct op_image_source *source)
 {
 	struct op_identity identity;
-	struct op_error *error = op_identity_read(source->fd, source->path, &identity);
+	struct op_error *error = op_identity_read(source->fd, source->search.path, 0, &identity);
 
 	if (error)
 		print_error(error);
@@ -167,8 +167,8 @@ static void answer(struct query *query, char *request)
 		print_match(image, number);
 	} else if (!strcmp(verb, "code") && request) {
 		print_code(query, number, strtoull(request, NULL, 16));
-	} else if (!strcmp(verb, "debug") && op_image_debug_path(image)) {
-		print_text(op_image_debug_path(image));
+	} else if (!strcmp(verb, "debug") && op_image_debug_file(image)) {
+		print_text(image->debug->path);
 	} else {
 		printf("null");
 	}
@@ -193,7 +193,7 @@ static bool parse_options(struct query *query, int argc, char **argv)
 		if (option == 'w' && word_count < MAX_WORDS)
 			query->words[word_count++] = optarg;
 	}
-	query->source.path = argv[optind];
+	query->source.search.path = argv[optind];
 	return optind == argc - 1;
 }
 
@@ -201,23 +201,20 @@ static struct op_error *open_image(struct query *query)
 {
 	struct op_image_source *source = &query->source;
 	OP_AUTO_FREE char *parent = op_text_format(
-		"%.*s.", (int)(op_file_base_name(source->path) - source->path), source->path);
-	OP_AUTO_CLOSE int folder = parent ? open(parent, O_PATH | O_CLOEXEC) : -1;
+		"%.*s.", (int)(op_file_base_name(source->search.path) - source->search.path),
+		source->search.path);
 
-	source->roots = query->roots;
-	source->download = op_debuginfod_download;
-	if (!op_succeeds(op_file_open_regular(AT_FDCWD, source->path, &source->fd)))
+	source->search.folder = parent ? open(parent, O_PATH | O_CLOEXEC) : -1;
+	source->search.roots = query->roots;
+	source->search.download = op_debuginfod_download;
+	if (!op_succeeds(op_file_open_regular(AT_FDCWD, source->search.path, &source->fd)))
 		OP_TRY(op_image_find_by_identity(source, &source->fd));
 	if (query->drop_privilege)
 		OP_TRY(op_privilege_drop());
 	if (query->as_recorder)
-		return op_symbols_load(source->fd, source->path, source->embedded_offset,
+		return op_symbols_load(source->fd, source->search.path, source->embedded_offset,
 				       &query->recorded);
-
-	struct op_image_source with_folder = *source;
-
-	with_folder.folder = &folder;
-	return op_image_open(&with_folder, &query->image);
+	return op_image_open(source, &query->image);
 }
 
 int main(int argc, char **argv)

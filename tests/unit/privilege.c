@@ -16,7 +16,7 @@
 #include "daemon/commit/session_dir.h"
 #include "daemon/system/broker.h"
 #include "libop/base/file.h"
-#include "libop/symbolizer/confine.h"
+#include "libop/sandbox/sandbox.h"
 #include "tests/unit/unit.h"
 
 #define LANDLOCK_CREATE_RULESET 444
@@ -133,7 +133,7 @@ static void recorder_asks(void)
 
 static void symbolizer_acts(void)
 {
-	EXPECT(op_succeeds(op_symbolizer_confine(UINT64_C(2) << 30)));
+	EXPECT(op_succeeds(op_sandbox_confine_symbolizer(UINT64_C(2) << 30)));
 	expect_no_network();
 	EXPECT(kill(getpid(), 0) < 0 && errno == EPERM);
 	EXPECT(fork() < 0);
@@ -148,7 +148,7 @@ static void lone_symbolizer_acts(void)
 
 	EXPECT(op_succeeds(op_privilege_drop()) && can_create(AT_FDCWD, "own"));
 	EXPECT(chmod("own", 0600) == 0 && truncate("own", 1) == 0);
-	EXPECT(op_succeeds(op_symbolizer_confine(UINT64_C(2) << 30)));
+	EXPECT(op_succeeds(op_sandbox_confine_symbolizer(UINT64_C(2) << 30)));
 	EXPECT(chmod("own", 0666) < 0 && errno == EPERM);
 	EXPECT(setxattr("own", "user.a", "b", 1, 0) < 0 && errno == EPERM);
 	EXPECT(truncate("own", 0) < 0 && errno == EPERM);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include "libop/symbolizer/confine.h"
+#include "libop/sandbox/sandbox.h"
 
 #include <signal.h>
 #include <string.h>
@@ -7,7 +7,6 @@
 
 #include "libop/base/file.h"
 #include "libop/sandbox/accounts.h"
-#include "libop/sandbox/sandbox.h"
 
 #define FIRST_TO_BE_KILLED "1000"
 
@@ -33,8 +32,7 @@ static void lower_limit(int resource, uint64_t most)
 	setrlimit(resource, &limit);
 }
 
-/* Mapped images do not count as data, and unpacked ones are memory files, which have a size limit.
- */
+/* Mapped images do not count as data. Unpacked ones are memory files, so RLIMIT_FSIZE applies. */
 static void bound_memory(uint64_t most)
 {
 	OP_AUTO_CLOSE int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
@@ -48,7 +46,7 @@ static void bound_memory(uint64_t most)
 	lower_limit(RLIMIT_RTPRIO, 0);
 }
 
-struct op_error *op_symbolizer_confine(uint64_t most_bytes)
+struct op_error *op_sandbox_confine_symbolizer(uint64_t most_bytes)
 {
 	/* The client may have inherited descriptors that are not closed on exec. */
 	closefrom(STDERR_FILENO + 1);
