@@ -31,6 +31,11 @@ static struct op_error *take_sample(struct pipeline *pipeline, const struct reco
 				 .is_on_unit = raw.flags & SAMPLE_ON_UNIT,
 				 .frames = pipeline->frames };
 
+	if ((raw.flags & SAMPLE_FOUND_BLOCKED) &&
+	    !waits_expect_found(&pipeline->waits, record->id.tid)) {
+		*is_wanted = false;
+		return NULL;
+	}
 	OP_TRY(tracker_find_task(&pipeline->tracker, record, &sample.task));
 	*is_wanted = sample.task.application;
 	if (!*is_wanted) {

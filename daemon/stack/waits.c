@@ -86,15 +86,19 @@ static bool is_same_place(const struct sample *known, const struct sample *found
 	return true;
 }
 
+bool waits_expect_found(const struct waits *waits, uint32_t tid)
+{
+	const struct wait *wait = op_table_find(&waits->by_tid, &tid);
+
+	/* A replay asks nothing: its capture has only the answers that were expected. */
+	return !waits->tracker->images->host->ops->answer || (wait && wait->state == WAIT_ASKED);
+}
+
 struct op_error *waits_begin(struct waits *waits, const struct sample *sample, bool was_found)
 {
 	struct wait *wait = op_table_find(&waits->by_tid, &sample->task.tid);
-	bool is_live = waits->tracker->images->host->ops->answer;
 	struct sample begun = *sample;
 
-	/* A record of the thread has come since the host was asked, and has told more. */
-	if (was_found && is_live && (!wait || wait->state != WAIT_ASKED))
-		return NULL;
 	if (was_found && wait && wait->sample && is_same_place(wait->sample, sample)) {
 		waits->asking -= wait->state == WAIT_ASKED;
 		wait->state = WAIT_SURE;

@@ -26,6 +26,9 @@ void waits_init(struct waits *waits);
 /* Forgets the waits that are open. The structure can be used on. */
 void waits_deinit(struct waits *waits);
 
+/* False if a record of the thread has come since the host was asked, and has told more. */
+bool waits_expect_found(const struct waits *waits, uint32_t tid);
+
 /* Takes a sample with SAMPLE_BEGINS_WAIT or, if `was_found`, with SAMPLE_FOUND_BLOCKED. */
 OP_MUST_CHECK struct op_error *waits_begin(struct waits *waits, const struct sample *sample,
 					   bool was_found);

@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Which image a sample belongs to, while processes, files and namespaces come and go."""
-import os
 import shutil
 import signal
 from collections import Counter
@@ -231,18 +230,6 @@ class Containers(AttributionTest):
     def test_recording_from_inside_a_pid_namespace(self):
         self.run_command(*self.CONTAINER, "operf -F 4000 sh -c './a 300; ./z 100'")
         self.assert_told_apart(("a", "alpha"), ("z", "omega"))
-
-    def make_cgroup(self, name):
-        mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
-        tops = ([top for _, top, kind, flags, *_ in mounts
-                 if kind == "cgroup" and "perf_event" in flags] +
-                [top for _, top, kind, *_ in mounts if kind == "cgroup2"])
-        if not tops or not os.access(tops[0], os.W_OK):
-            self.skipTest("cannot make cgroups here")
-        cgroup = Path(tops[0]) / f"{self.folder.name}-{name}"
-        cgroup.mkdir()
-        self.addCleanup(cgroup.rmdir)
-        return cgroup
 
     def test_selecting_by_cgroup(self):
         web, batch = self.make_cgroup("web"), self.make_cgroup("batch")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Captures of perf_event: real ones replay to the same profile, and made-up ones to known counts."""
+"""Captures of perf_event: real ones replay to the same profile, made-up ones to known counts."""
 import os
 import shutil
 import stat
@@ -27,14 +27,15 @@ class RealCaptures(StackAssertions, RecordingTest):
             self.run_command("opexport", "--format=folded", "--value=samples").stdout))
 
     def test_many_processes_whose_threads_and_cpus_are_kept_apart(self):
-        script = f"for each in 1 2 3 4 5 6; do {spinner('one')} 20 & {spinner('two')} 20; done; wait"
+        script = f"for n in 1 2 3 4 5 6; do {spinner('one')} 20 & {spinner('two')} 20; done; wait"
         self.capture("--separate-thread", "--separate-cpu", "sh", "-c", script)
         self.assert_replay_is_the_same()
         self.assertLessEqual({"one", "two"}, set(self.samples_by("symbol")))
 
     @needs_root
     def test_the_whole_system_through_the_daemon(self):
-        self.opcontrol("--start", "--source=perf", "--callgraph=50", f"--capture={self.folder}/capture")
+        self.opcontrol("--start", "--source=perf", "--callgraph=50",
+                       f"--capture={self.folder}/capture")
         self.run_command(spinner("one"), 300)
         self.opcontrol("--shutdown")
         self.assert_replay_is_the_same()
@@ -88,8 +89,16 @@ class RealCaptures(StackAssertions, RecordingTest):
         self.capture("-g", spinner("one"), 200)
         other.kill()
         content = (self.folder / "capture/records").read_bytes()
-        self.assertNotIn(other.pid, {records.numbers(each, 2)[1] for each in records.split(content)})
+        pids = {records.numbers(each, 2)[1] for each in records.split(content)}
+        self.assertNotIn(other.pid, pids)
         self.assertNotIn(b"bystander", content)
+
+    def test_a_commands_capture_names_only_the_cgroups_that_it_ran_in(self):
+        own, _ = self.make_cgroup("own"), self.make_cgroup("foreign")
+        self.capture("sh", "-ec", f"echo $$ >{own}/cgroup.procs; {spinner('one')} 50")
+        content = (self.folder / "capture/records").read_bytes()
+        self.assertIn(b"-own", content)
+        self.assertNotIn(b"-foreign", content)
 
     def test_a_folder_that_holds_a_capture_is_not_overwritten(self):
         self.capture(spinner("one"), 20)
@@ -154,7 +163,8 @@ class MadeUpCaptures(RecordingTest):
         for name, unsure, sure in ("first", 0, 30), ("second", 7, 10):
             earliest_ns = self.out.time_ns + 1
             latest_ns = earliest_ns + 1000 * (unsure + 1)
-            self.out.record(records.CODE, 7, birth_ns, self.BASE, 0x100, earliest_ns, latest_ns, name, 0)
+            self.out.record(records.CODE, 7, birth_ns, self.BASE, 0x100, earliest_ns, latest_ns,
+                            name, 0)
             self.out.samples(unsure + sure, 7, self.BASE + 8)
         self.replay()
         self.assertEqual(self.samples_by("symbol"), {"first": 30, "second": 10, "(unknown)": 7})

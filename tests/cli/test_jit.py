@@ -66,7 +66,7 @@ class MadeUpRuntime(JitTest):
         captured = list(records.split((self.folder / "capture/records").read_bytes()))
         (earliest_ns, latest_ns), = (records.numbers(record, 9)[7:] for record in captured
                                      if record[4] == records.CODE and b"second" in record)
-        samples = (records.numbers(record, 14) for record in captured if record[4] == records.SAMPLE)
+        samples = (records.numbers(each, 14) for each in captured if each[4] == records.SAMPLE)
         times = [fields[3] for fields in samples if fields[12] - CODE_START in range(8192)]
         self.assertEqual(found["first"], sum(time < earliest_ns for time in times))
         self.assertEqual(found["second"], sum(time >= latest_ns for time in times))

@@ -7,6 +7,7 @@ import platform
 import re
 import shutil
 import signal
+import sys
 import time
 import unittest
 from pathlib import Path
@@ -182,7 +183,8 @@ class Rings(StackTest):
     @needs_root
     def test_each_sample_of_a_burst_counts_once_and_with_its_whole_stack(self):
         options = "-e", "page-faults:1", "--stack-size=4096", "--cpu-buffer-size=4096"
-        self.run_command("operf", "--capture=capture", *options, workload("touch_pages"), 2000, 1500)
+        self.run_command("operf", "--capture=capture", *options, workload("touch_pages"),
+                         2000, 1500)
         self.assert_none_lost()
         self.assert_replay_is_the_same()
         touched = self.folded("--value=samples").complete().matching(";work;touch$").total()
@@ -285,6 +287,25 @@ class OffCpu(StackTest):
             return Stacks.parse(folded.stdout).complete().matching(";never_wakes;").total() > 1e8
 
         self.wait_until(has_waited, "its whole stack")
+
+    @needs_root
+    def test_many_sleeping_threads_all_count_from_the_start(self):
+        script = ("import threading\n"
+                  "for _ in range(300): threading.Thread(target=threading.Event().wait).start()\n"
+                  "print(flush=True); input()")
+        sleeper = self.start_command(sys.executable, "-c", script)
+        sleeper.stdout.readline()
+        tasks = Path(f"/proc/{sleeper.pid}/task")
+        self.wait_until(lambda: all((task / "stat").read_text().split()[2] == "S"
+                                    for task in tasks.iterdir()), "all to sleep")
+        operf = self.start_command("operf", "--off-cpu", "--separate-thread", "--stack-size=1024",
+                                   f"--pid={sleeper.pid}")
+        self.await_start(operf)
+        operf.send_signal(signal.SIGINT)
+        operf.communicate()
+        waited = [column["weight"] for column in self.document("event:OFF_CPU")["columns"]]
+        self.assertEqual(len(waited), 301)
+        self.assertEqual(len(set(waited)), 1)
 
     @slow
     @needs_root

@@ -65,13 +65,15 @@ def captured_records():
     out.record(records.KERNEL_SYMBOL, 0, 0x9000, 0x10, "bpf_prog")
     out.samples(2, 7, 0x1010).samples(1, 7, 0x3010).samples(1, 8, 0x9008, records.KERNEL)
     out.samples(1, 8, 0x1010, event=1, flags=records.BEGINS_WAIT)
-    out.record(records.SAMPLE, 7, 0, 0, 1, 16, 0, 4, 1, 2, 0x3010, records.USER, 2**64 - 512, 0x3010,
+    out.record(records.SAMPLE, 7, 0, 0, 1, 16, 0, 4, 1, 2, 0x3010, records.USER, 2**64 - 512,
+               0x3010,
                1, 62, 0, 2**64 - 1, 0x3010, *[0x7000] * 32, struct.pack("<2Q", 0x7010, 0x1020))
     out.record(records.ANSWER, 9, 0, 5000, records.RecordWriter().exec(9, "other").bytes)
     out.time_ns = 3 * 10**9
     out.record(records.SWITCH, 8, records.SWITCH_IN).record(records.PROGRESS, 0, 0)
     out.record(records.LOSS, 0, 0, "ring-full", 5).record(records.NOTE, 0, "a note")
-    out.record(records.GAP, 0, 4 * 10**9, 1).record(records.MODULE_LOADED, 0).record(records.EXIT, 8)
+    out.record(records.GAP, 0, 4 * 10**9, 1).record(records.MODULE_LOADED, 0)
+    out.record(records.EXIT, 8)
     for separation in (0, 15):
         yield bytes([separation]) + out.bytes
 

@@ -65,6 +65,18 @@ class RecordingTest(ReportTest):
     def daemon_pid(self):
         return int(re.match(r"Daemon \w+: pid (\d+)", self.opcontrol("--status").stdout)[1])
 
+    def make_cgroup(self, name):
+        mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
+        tops = ([top for _, top, kind, flags, *_ in mounts
+                 if kind == "cgroup" and "perf_event" in flags] +
+                [top for _, top, kind, *_ in mounts if kind == "cgroup2"])
+        if not tops or not os.access(tops[0], os.W_OK):
+            self.skipTest("cannot make cgroups here")
+        cgroup = Path(tops[0]) / f"{self.folder.name}-{name}"
+        cgroup.mkdir()
+        self.addCleanup(cgroup.rmdir)
+        return cgroup
+
     def document(self, *words, **options):
         return json.loads(self.report("--json", *words, **options))
 
