@@ -70,8 +70,8 @@ static void add(struct counter *counter, struct pp_amount *amounts, struct pp_am
 static struct op_error *find_row(struct counter *counter, struct pp_rows *list, uint32_t symbol_id,
 				 bool self, struct pp_row **row)
 {
-	return pp_report_row_in(counter->report, list, &counter->sample,
-				counter->report->model->symbols.items[symbol_id], self, row);
+	return pp_report_row(counter->report, list, &counter->sample,
+			     counter->report->model->symbols.items[symbol_id], self, row);
 }
 
 static struct op_error *meet_function(struct counter *counter, uint32_t id)
@@ -248,9 +248,9 @@ static struct op_error *add_arc_end(struct pp_report *report, const struct pp_sa
 
 	if (function->excluded)
 		return NULL;
-	OP_TRY(pp_report_row_in(report, &report->rows, sample, function, false, &block));
-	OP_TRY(pp_report_row_in(report, &block->below[PP_CALLEES], sample, function, true, &self));
-	OP_TRY(pp_report_row_in(report, &block->below[role], sample, other, false, &row));
+	OP_TRY(pp_report_row(report, &report->rows, sample, function, false, &block));
+	OP_TRY(pp_report_row(report, &block->below[PP_CALLEES], sample, function, true, &self));
+	OP_TRY(pp_report_row(report, &block->below[role], sample, other, false, &row));
 	pp_amounts_add(report->model, row->amounts, sample);
 	pp_amounts_add(report->model, block->below[role].totals, sample);
 	return NULL;

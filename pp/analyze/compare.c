@@ -10,7 +10,7 @@ struct pairing {
 	const struct pp_image *new_application;
 	const struct pp_report *report;
 	/* Of struct file_name. */
-	struct op_table file_names;
+	struct op_table *file_names;
 };
 
 /* Builds in two folders pair by the last part of their paths, unless one side has it twice. */
@@ -32,7 +32,7 @@ static struct op_error *note_file_names(struct pairing *pairing, const struct pp
 {
 	op_vector_for_each(image, &model->images) {
 		const char *path = (*image)->stored->path;
-		struct file_name *name = op_table_insert(&pairing->file_names,
+		struct file_name *name = op_table_insert(pairing->file_names,
 							 &(uint64_t){ hash_file_name(path) }, NULL);
 
 		if (!name)
@@ -41,11 +41,6 @@ static struct op_error *note_file_names(struct pairing *pairing, const struct pp
 		name->paths[side] = path;
 	}
 	return NULL;
-}
-
-static void pairing_deinit(struct pairing *pairing)
-{
-	op_table_deinit(&pairing->file_names);
 }
 
 static const struct pp_image *sole_application(const struct pp_report *report)
@@ -69,7 +64,7 @@ static const char *path_of(const struct pairing *pairing, const struct pp_image 
 
 	const char *path = image->stored->path;
 	const struct file_name *name =
-		op_table_find(&pairing->file_names, &(uint64_t){ hash_file_name(path) });
+		op_table_find(pairing->file_names, &(uint64_t){ hash_file_name(path) });
 
 	return name && !name->is_ambiguous ? op_file_base_name(path) : path;
 }
@@ -186,9 +181,10 @@ static struct op_error *require_alike_columns(const struct pp_model *old,
 
 struct op_error *pp_report_compare(struct pp_report *report, struct pp_report *old)
 {
-	OP_SCOPED(pairing_deinit)
+	OP_SCOPED(op_table_deinit)
+	struct op_table file_names = OP_TABLE_INIT_KEYED(struct file_name, hash);
 	struct pairing pairing = { sole_application(old), sole_application(report), report,
-				   OP_TABLE_INIT_KEYED(struct file_name, hash) };
+				   &file_names };
 
 	OP_TRY(require_alike_columns(old->model, report->model));
 	if (!pairing.old_application || !pairing.new_application)

@@ -140,7 +140,7 @@ static struct op_error *sum_side(struct comparison *comparison, size_t side)
 
 		if (sample->column != comparison->column || symbol->excluded)
 			continue;
-		OP_TRY(pp_report_row_in(report, &report->rows, sample, symbol, false, &row));
+		OP_TRY(pp_report_row(report, &report->rows, sample, symbol, false, &row));
 		add_to(&comparison->sums[0][side], sample, batch);
 		add_to(&comparison->sums[row->name_id][side], sample, batch);
 	}
@@ -425,21 +425,15 @@ static struct op_error *compare_column(struct pp_report *const reports[PP_SIDES]
 	return NULL;
 }
 
-static void exposures_deinit(struct pp_exposure (*exposures)[PP_SIDES])
-{
-	for (size_t side = 0; side < PP_SIDES; side++)
-		pp_exposure_deinit(&(*exposures)[side]);
-}
-
 struct op_error *pp_costs_measure(struct pp_report *const reports[PP_SIDES],
 				  const struct pp_specs *specs, double limit)
 {
-	OP_SCOPED(exposures_deinit) struct pp_exposure exposures[PP_SIDES] = { 0 };
+	struct pp_exposure exposures[PP_SIDES] = { 0 };
 	struct pp_exposure *old = &exposures[PP_OLD], *current = &exposures[PP_CURRENT];
 	struct pp_report *report = reports[PP_CURRENT];
 
-	OP_TRY(pp_exposure_init(old, reports[PP_OLD]->model, &specs->old));
-	OP_TRY(pp_exposure_init(current, report->model, &specs->current));
+	OP_TRY(pp_exposure_init(old, reports[PP_OLD], &specs->old));
+	OP_TRY(pp_exposure_init(current, report, &specs->current));
 
 	struct pp_costs costs = {
 		.limit = limit,

@@ -37,11 +37,13 @@ struct pp_exposure {
 	bool has_gaps;
 };
 
-/* `exposure` starts as zeros. The model has a time line, and was loaded with `spec`. */
+/*
+ * `exposure` starts as zeros, and lives as long as the report. The report's model has a time line,
+ * and was loaded with `spec`.
+ */
 OP_MUST_CHECK struct op_error *pp_exposure_init(struct pp_exposure *exposure,
-						const struct pp_model *model,
+						struct pp_report *report,
 						const struct pp_spec *spec);
-void pp_exposure_deinit(struct pp_exposure *exposure);
 
 /* These are opreport's exit statuses. */
 enum pp_verdict {
@@ -116,9 +118,7 @@ static inline const struct pp_cost *pp_row_cost(const struct pp_report *report,
 	return &report->costs->columns[column].costs[row->name_id];
 }
 
-OP_MUST_CHECK struct op_error *pp_gate_parse(const char *text, double *points);
-
 /* Judges the report's `costs`, notes the verdict there, and gives the reasons on stderr. */
-enum pp_verdict pp_gate_judge(const struct pp_report *report);
+void pp_gate_judge(const struct pp_report *report);
 
 #endif

@@ -49,12 +49,6 @@ static void survey_deinit(struct survey *survey)
 	free(survey->unit_of);
 }
 
-void pp_exposure_deinit(struct pp_exposure *exposure)
-{
-	free(exposure->batch_of);
-	free(exposure->extents);
-}
-
 static double seconds(int64_t ns)
 {
 	return (double)ns / (double)OP_NS_PER_SECOND;
@@ -93,8 +87,7 @@ static struct op_error *find_ranges(struct survey *survey, const struct op_profi
 		struct pp_time_span span =
 			pp_time_range_resolve(&value->time, pp_recorded_span(profile));
 
-		/* A remote session's runs come cut to the range, so elapsed time has lost its
-		 * origin. */
+		/* A remote session's runs are cut to the range, so elapsed time has no origin. */
 		if (is_remote && (value->time.from.kind == PP_MOMENT_ELAPSED ||
 				  value->time.to.kind == PP_MOMENT_ELAPSED)) {
 			survey->exposure->open_ended = true;
@@ -204,7 +197,6 @@ static struct op_error *survey_session(struct survey *survey)
 	const struct pp_session *session = survey->periods->session;
 	const struct op_profile *profile = session->profile;
 	OP_AUTO_FREE uint32_t *unit_of_run = calloc(profile->runs.count + 1, sizeof(uint32_t));
-	bool is_remote = survey->periods->session->remote;
 	uint32_t first_unit = survey->units;
 	bool is_counted = false;
 
@@ -216,7 +208,7 @@ static struct op_error *survey_session(struct survey *survey)
 		bool continues = i && follows_clock_step(run - 1, run);
 		bool begins_run = !continues || !is_counted;
 		bool begins_unit = survey->units == first_unit ||
-				   (is_remote ? starts_remote_unit(survey, i) : begins_run);
+				   (session->remote ? starts_remote_unit(survey, i) : begins_run);
 		size_t before = survey->stretches.count;
 
 		unit_of_run[i] = survey->units - !begins_unit;
@@ -313,9 +305,10 @@ static void assign_batches(struct survey *survey)
 	}
 }
 
-struct op_error *pp_exposure_init(struct pp_exposure *exposure, const struct pp_model *model,
+struct op_error *pp_exposure_init(struct pp_exposure *exposure, struct pp_report *report,
 				  const struct pp_spec *spec)
 {
+	const struct pp_model *model = report->model;
 	const struct pp_period *end = model->periods.items + model->periods.count;
 	OP_SCOPED(survey_deinit)
 	struct survey survey = { .model = model,
@@ -325,8 +318,10 @@ struct op_error *pp_exposure_init(struct pp_exposure *exposure, const struct pp_
 
 	exposure->first_start = INFINITY;
 	exposure->last_start = -INFINITY;
-	exposure->batch_of = calloc(model->periods.count, sizeof(*exposure->batch_of));
-	exposure->extents = calloc(model->columns.count, sizeof(*exposure->extents));
+	exposure->batch_of =
+		op_arena_allocate(&report->arena, model->periods.count * sizeof(uint32_t));
+	exposure->extents =
+		op_arena_allocate(&report->arena, report->columns * sizeof(*exposure->extents));
 	if (!survey.unit_of || !exposure->batch_of || !exposure->extents)
 		return op_error_no_memory();
 	for (const struct pp_period *period = model->periods.items; period < end;) {

@@ -21,25 +21,6 @@ struct check {
 	double gone;
 };
 
-struct op_error *pp_gate_parse(const char *text, double *points)
-{
-	char *end;
-
-	*points = strtod(text, &end);
-	if (end == text || (*end && (*end != '%' || end[1])) ||
-	    !(*points >= 0.001 && *points <= 100))
-		return op_error_create(
-			OP_ERROR_INVALID,
-			"--fail-on-regression takes the percentage points of the old total by which a cost may grow, from 0.001 to 100, not '%s'",
-			text);
-	return NULL;
-}
-
-static const char *side_name(size_t side)
-{
-	return side == PP_OLD ? "old" : "new";
-}
-
 static void describe_totals(const struct check *check)
 {
 	const struct pp_cost *total = check->measured->costs;
@@ -91,19 +72,20 @@ static void describe_growth(const struct check *check, const char *opening,
 static void explain_gaps(const struct check *check, size_t side)
 {
 	const struct pp_cost_side *about = &check->measured->sides[side];
+	const char *name = side == PP_OLD ? "old" : "new";
 
 	if (about->lost > PP_HEAVY_LOSS)
 		cli_note(
 			"too little data to tell: the %s profile lost %.0f%% of its %s samples; record it again, as the warning above advises",
-			side_name(side), 100 * about->lost, check->event->name);
+			name, 100 * about->lost, check->event->name);
 	else if (about->unfinished)
 		cli_note(
 			"too little data to tell: a run in the %s profile is still recording or was cut short, so it has only part of its cost; wait for it, or record it again",
-			side_name(side));
+			name);
 	else if (about->has_gaps)
 		cli_note(
 			"too little data to tell: the %s profile lacks an unknown number of samples, as a note above says; record it again at a lower rate, with fewer events, or on a quieter machine",
-			side_name(side));
+			name);
 }
 
 static void explain_lack_of_samples(const struct check *check, const struct pp_cost *cost,
@@ -219,7 +201,7 @@ static enum pp_verdict judge_column(struct check *check)
 	return PP_VERDICT_UNDECIDED;
 }
 
-enum pp_verdict pp_gate_judge(const struct pp_report *report)
+void pp_gate_judge(const struct pp_report *report)
 {
 	struct pp_costs *costs = report->costs;
 
@@ -233,5 +215,4 @@ enum pp_verdict pp_gate_judge(const struct pp_report *report)
 	}
 	if (costs->verdict == PP_VERDICT_PASS)
 		cli_note("no regression of more than %g points", costs->limit);
-	return costs->verdict;
 }

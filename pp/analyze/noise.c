@@ -160,10 +160,10 @@ struct pp_interval pp_share_interval(const struct pp_model *model, const struct 
 	double independent =
 		share > 0 && share < 1 ? share * (1 - share) / noise.variance : estimate.samples;
 	double pull = limit * limit / independent;
-	double reach = sqrt(pull * share * (1 - share) + pull * pull / 4);
+	double half_width = sqrt(pull * share * (1 - share) + pull * pull / 4);
 
-	return (struct pp_interval){ 100 * fmax((share + pull / 2 - reach) / (1 + pull), 0),
-				     100 * fmin((share + pull / 2 + reach) / (1 + pull), 1) };
+	return (struct pp_interval){ 100 * fmax((share + pull / 2 - half_width) / (1 + pull), 0),
+				     100 * fmin((share + pull / 2 + half_width) / (1 + pull), 1) };
 }
 
 static bool is_compared(const struct pp_row *row, size_t column)

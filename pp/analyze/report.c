@@ -18,11 +18,6 @@ struct row_entry {
 	struct pp_row *row;
 };
 
-struct builder {
-	struct pp_report *report;
-	const struct pp_sample *sample;
-};
-
 void pp_report_destroy(struct pp_report *report)
 {
 	if (!report)
@@ -37,7 +32,7 @@ void pp_report_destroy(struct pp_report *report)
 	free(report);
 }
 
-static struct pp_amount *new_amounts(struct pp_report *report)
+struct pp_amount *pp_report_new_amounts(struct pp_report *report)
 {
 	return op_arena_allocate(&report->arena, pp_amounts_size(report->model));
 }
@@ -49,7 +44,7 @@ static struct op_error *find_row(struct pp_report *report, const struct row_key 
 
 	if (entry && !entry->row) {
 		if (!key->list->totals)
-			key->list->totals = new_amounts(report);
+			key->list->totals = pp_report_new_amounts(report);
 
 		struct pp_row fresh = {
 			.id = op_table_index(&report->index, entry),
@@ -60,7 +55,7 @@ static struct op_error *find_row(struct pp_report *report, const struct row_key 
 			.tgid = (uint32_t)key->tgid,
 			.tid = (uint32_t)key->tid,
 			.self = key->self,
-			.amounts = new_amounts(report),
+			.amounts = pp_report_new_amounts(report),
 			.whole = report->global ? report->rows.totals : key->list->totals,
 		};
 
@@ -72,33 +67,6 @@ static struct op_error *find_row(struct pp_report *report, const struct row_key 
 	if (!entry || !entry->row)
 		return op_error_no_memory();
 	*row = entry->row;
-	return NULL;
-}
-
-struct op_error *pp_report_row(struct pp_report *report, const struct pp_image *application,
-			       struct pp_symbol *symbol, struct pp_row **row)
-{
-	struct row_key key = { .list = &report->rows,
-			       .application = application,
-			       .image = symbol->image,
-			       .symbol = symbol,
-			       .tgid = OP_NONE,
-			       .tid = OP_NONE };
-
-	return find_row(report, &key, row);
-}
-
-static struct op_error *count_in(struct builder *builder, const struct row_key *key,
-				 struct pp_row **result)
-{
-	const struct pp_sample *sample = builder->sample;
-	struct pp_row *row;
-
-	OP_TRY(find_row(builder->report, key, &row));
-	pp_amounts_add(builder->report->model, row->amounts, sample);
-	pp_amounts_add(builder->report->model, key->list->totals, sample);
-	if (result)
-		*result = row;
 	return NULL;
 }
 
@@ -115,9 +83,9 @@ static struct row_key symbol_key(const struct pp_sample *sample, struct pp_rows 
 	};
 }
 
-struct op_error *pp_report_row_in(struct pp_report *report, struct pp_rows *list,
-				  const struct pp_sample *sample, struct pp_symbol *symbol,
-				  bool self, struct pp_row **row)
+struct op_error *pp_report_row(struct pp_report *report, struct pp_rows *list,
+			       const struct pp_sample *sample, struct pp_symbol *symbol, bool self,
+			       struct pp_row **row)
 {
 	struct row_key key = symbol_key(sample, list, symbol);
 
@@ -125,43 +93,41 @@ struct op_error *pp_report_row_in(struct pp_report *report, struct pp_rows *list
 	return find_row(report, &key, row);
 }
 
-static struct op_error *add_by_image(struct builder *builder)
+static struct op_error *count_in(struct pp_report *report, const struct row_key *key,
+				 const struct pp_sample *sample, struct pp_row **row)
 {
-	struct row_key key = symbol_key(builder->sample, &builder->report->rows,
-					builder->sample->stack->place->symbol);
-	const struct pp_image *image = key.image;
-	struct pp_row *application;
-
-	key.symbol = NULL;
-	key.image = NULL;
-	OP_TRY(count_in(builder, &key, &application));
-	key.list = &application->below[PP_PARTS];
-	key.image = image;
-	return count_in(builder, &key, NULL);
+	OP_TRY(find_row(report, key, row));
+	pp_amounts_add(report->model, (*row)->amounts, sample);
+	pp_amounts_add(report->model, key->list->totals, sample);
+	return NULL;
 }
 
-static struct op_error *add_by_symbol(struct builder *builder)
+/* Counts the sample in a top row and, if the grouping has parts, in one of that row's. */
+static struct op_error *add_sample(struct pp_report *report, const struct pp_sample *sample)
 {
-	const struct pp_stack *stack = builder->sample->stack;
-	struct row_key key =
-		symbol_key(builder->sample, &builder->report->rows, stack->place->symbol);
+	struct pp_place *place = sample->stack->place;
+	struct row_key key = symbol_key(sample, &report->rows, place->symbol);
 	struct pp_row *row;
 
-	if (key.symbol->excluded)
+	if (report->grouping == PP_BY_IMAGE) {
+		key.symbol = NULL;
+		key.image = NULL;
+	} else if (place->symbol->excluded) {
 		return NULL;
-	OP_TRY(count_in(builder, &key, &row));
-	if (builder->report->grouping != PP_BY_ADDRESS)
+	}
+	OP_TRY(count_in(report, &key, sample, &row));
+	if (report->grouping != PP_BY_IMAGE && report->grouping != PP_BY_ADDRESS)
 		return NULL;
 	key.list = &row->below[PP_PARTS];
-	key.place = stack->place;
-	return count_in(builder, &key, NULL);
+	key.image = place->symbol->image;
+	key.place = key.symbol ? place : NULL;
+	return count_in(report, &key, sample, &row);
 }
 
 struct op_error *pp_report_create(struct pp_model *model, enum pp_grouping grouping, bool global,
 				  struct pp_report **report)
 {
 	OP_AUTO(pp_report_destroy) struct pp_report *fresh = calloc(1, sizeof(*fresh));
-	struct builder builder = { fresh, NULL };
 
 	if (!fresh)
 		return op_error_no_memory();
@@ -170,15 +136,13 @@ struct op_error *pp_report_create(struct pp_model *model, enum pp_grouping group
 	fresh->global = global;
 	fresh->columns = model->columns.count;
 	fresh->index = OP_TABLE_INIT(struct row_entry, row);
-	fresh->rows.totals = new_amounts(fresh);
+	fresh->rows.totals = pp_report_new_amounts(fresh);
 	if (!fresh->rows.totals)
 		return op_error_no_memory();
 	if (grouping != PP_BY_IMAGE)
 		op_table_expect(&fresh->index, model->symbols.count);
-	op_vector_for_each(sample, &model->samples) {
-		builder.sample = sample;
-		OP_TRY(grouping == PP_BY_IMAGE ? add_by_image(&builder) : add_by_symbol(&builder));
-	}
+	op_vector_for_each(sample, &model->samples)
+		OP_TRY(add_sample(fresh, sample));
 	if (grouping == PP_BY_CALL)
 		OP_TRY(pp_calls_count(fresh));
 	*report = op_steal(fresh);

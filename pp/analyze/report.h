@@ -124,16 +124,14 @@ static inline const struct pp_report *pp_report_side(const struct pp_report *rep
 	return side == PP_OLD ? report->old : report;
 }
 
-/* Finds the symbol's row, or adds it without samples. */
-OP_MUST_CHECK struct op_error *pp_report_row(struct pp_report *report,
-					     const struct pp_image *application,
-					     struct pp_symbol *symbol, struct pp_row **row);
+/* Zeros for a row's amounts, which live as long as the report. NULL means no memory. */
+struct pp_amount *pp_report_new_amounts(struct pp_report *report);
 
-/* As pp_report_row(), in any list, and with the application and thread of `sample`. */
-OP_MUST_CHECK struct op_error *pp_report_row_in(struct pp_report *report, struct pp_rows *list,
-						const struct pp_sample *sample,
-						struct pp_symbol *symbol, bool self,
-						struct pp_row **row);
+/* Finds the symbol's row for the application and thread of `sample`, or adds it without samples. */
+OP_MUST_CHECK struct op_error *pp_report_row(struct pp_report *report, struct pp_rows *list,
+					     const struct pp_sample *sample,
+					     struct pp_symbol *symbol, bool self,
+					     struct pp_row **row);
 
 /*
  * For PP_BY_CALL, from pp_report_create(). Gives each function on a stack a row, and fills in its

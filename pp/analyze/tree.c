@@ -6,10 +6,12 @@
 /* So that a sum of shares which is exactly the threshold is not lost to rounding. */
 #define SLACK 1e-9
 
+/* A function below a branch, or below OP_NONE, in a tree of callers. */
 struct node {
-	struct pp_path key;
+	uintptr_t parent;
+	const struct pp_row *function;
 	double shares[PP_SIDES];
-	/* In a tree of callers, its branch or OP_NONE. */
+	/* OP_NONE if the node is too small to show. */
 	uint32_t branch;
 };
 
@@ -46,11 +48,9 @@ static void weigh_paths(struct builder *builder)
 
 		for (size_t i = 0; i < report->model->samples.count; i++) {
 			const struct pp_sample *sample = &report->model->samples.items[i];
-			uint32_t end = builder->paths->ends[side][i];
 
-			if (end != OP_NONE)
-				builder->shares[end][side] += pp_share(
-					sample->amount, report->rows.totals[sample->column]);
+			builder->shares[builder->paths->ends[side][i]][side] +=
+				pp_share(sample->amount, report->rows.totals[sample->column]);
 		}
 	}
 }
@@ -105,21 +105,17 @@ static struct op_error *add_branch(struct builder *builder, const struct pp_row 
 
 static struct op_error *grow_callees(struct builder *builder)
 {
-	const struct pp_paths *paths = builder->paths;
+	const struct pp_path *paths = builder->paths->all.items;
+	size_t count = builder->paths->all.count;
 
-	for (size_t i = paths->all.count; i-- > 0;) {
-		size_t parent = pp_path_at(paths, i)->parent;
-
-		for (size_t side = 0; parent != OP_NONE && side < PP_SIDES; side++)
-			builder->shares[parent][side] += builder->shares[i][side];
+	for (size_t i = count - 1; i > PP_ROOT; i--) {
+		for (size_t side = 0; side < PP_SIDES; side++)
+			builder->shares[paths[i].parent][side] += builder->shares[i][side];
 	}
-	for (size_t i = 0; i < paths->all.count; i++) {
-		const struct pp_path *path = pp_path_at(paths, i);
-
-		builder->branch_of[i] =
-			path->parent == OP_NONE ? OP_NONE : builder->branch_of[path->parent];
+	for (size_t i = PP_ROOT + 1; i < count; i++) {
+		builder->branch_of[i] = builder->branch_of[paths[i].parent];
 		if (is_shown(builder, builder->shares[i]))
-			OP_TRY(add_branch(builder, path->row, &builder->branch_of[i]));
+			OP_TRY(add_branch(builder, paths[i].label, &builder->branch_of[i]));
 	}
 	return NULL;
 }
@@ -132,8 +128,8 @@ static struct op_error *add_caller_level(struct builder *builder, struct cursor 
 	size_t kept = 0;
 
 	for (struct cursor *cursor = cursors; cursor < cursors + *count; cursor++) {
-		struct pp_path key = { builder->branch_of[cursor->end],
-				       pp_path_at(builder->paths, cursor->at)->row };
+		struct node key = { .parent = builder->branch_of[cursor->end],
+				    .function = builder->paths->all.items[cursor->at].label };
 		struct node *node = op_table_insert(&level, &key, NULL);
 
 		if (!node)
@@ -145,8 +141,8 @@ static struct op_error *add_caller_level(struct builder *builder, struct cursor 
 	op_table_for_each(struct node, node, &level) {
 		node->branch = OP_NONE;
 		if (is_shown(builder, node->shares)) {
-			node->branch = (uint32_t)node->key.parent;
-			OP_TRY(add_branch(builder, node->key.row, &node->branch));
+			node->branch = (uint32_t)node->parent;
+			OP_TRY(add_branch(builder, node->function, &node->branch));
 		}
 	}
 	for (struct cursor *cursor = cursors; cursor < cursors + *count; cursor++) {
@@ -155,8 +151,8 @@ static struct op_error *add_caller_level(struct builder *builder, struct cursor 
 		if (node->branch == OP_NONE)
 			continue;
 		builder->branch_of[cursor->end] = node->branch;
-		cursor->at = (uint32_t)pp_path_at(builder->paths, cursor->at)->parent;
-		if (cursor->at != OP_NONE)
+		cursor->at = builder->paths->all.items[cursor->at].parent;
+		if (cursor->at != PP_ROOT)
 			cursors[kept++] = *cursor;
 	}
 	*count = kept;
@@ -168,7 +164,7 @@ static struct op_error *grow_callers(struct builder *builder)
 {
 	OP_SCOPED(op_vector_deinit) OP_VECTOR(struct cursor) cursors = { 0 };
 
-	for (uint32_t i = 0; i < builder->paths->all.count; i++) {
+	for (uint32_t i = PP_ROOT + 1; i < builder->paths->all.count; i++) {
 		builder->branch_of[i] = OP_NONE;
 		if (builder->shares[i][PP_CURRENT] > 0 || builder->shares[i][PP_OLD] > 0)
 			OP_TRY(op_vector_push(&cursors, (struct cursor){ i, i, 0 }));
@@ -190,16 +186,15 @@ static void count_side(struct builder *builder, size_t side)
 	for (size_t i = 0; i < model->samples.count; i++) {
 		uint32_t end = builder->paths->ends[side][i];
 
-		if (end == OP_NONE || builder->branch_of[end] == OP_NONE)
+		if (builder->branch_of[end] == OP_NONE)
 			continue;
 
 		struct pp_row *row =
 			on_side(builder->branches.items[builder->branch_of[end]], side);
-		size_t parent = pp_path_at(builder->paths, end)->parent;
+		size_t parent = builder->paths->all.items[end].parent;
 
 		pp_amounts_add(model, row->amounts, &model->samples.items[i]);
-		if (row->branch->own &&
-		    (parent == OP_NONE || builder->branch_of[parent] != builder->branch_of[end]))
+		if (row->branch->own && builder->branch_of[parent] != builder->branch_of[end])
 			pp_amounts_add(model, row->branch->own, &model->samples.items[i]);
 	}
 	for (size_t i = builder->branches.count; i-- > 0;) {
@@ -242,12 +237,13 @@ struct op_error *pp_tree_grow(struct pp_report *report, const struct pp_paths *p
 	struct builder builder = { .report = report,
 				   .paths = paths,
 				   .percent = percent,
-				   .shares = calloc(paths->all.count + 1, sizeof(*builder.shares)),
-				   .branch_of = calloc(paths->all.count + 1,
-						       sizeof(*builder.branch_of)) };
+				   .shares = calloc(paths->all.count, sizeof(*builder.shares)),
+				   .branch_of =
+					   calloc(paths->all.count, sizeof(*builder.branch_of)) };
 
 	if (!builder.shares || !builder.branch_of)
 		return op_error_no_memory();
+	builder.branch_of[PP_ROOT] = OP_NONE;
 	report->grouping = grouping;
 	weigh_paths(&builder);
 	OP_TRY(grouping == PP_BY_CALLEE_TREE ? grow_callees(&builder) : grow_callers(&builder));

@@ -35,4 +35,4 @@ bin_PROGRAMS += pp/ophelp
 dist_man_MANS += docs/man/ophelp.1
 pp_ophelp_SOURCES = pp/cmd/ophelp.c pp/cmd/ophelp.h pp/cmd/ophelp_select.c pp/cmd/ophelp_text.c \
 	pp/cmd/ophelp_xml.c
-pp_ophelp_LDADD = cli/libcli.la $(COUNTERS_LIBS) $(XML_LIBS)
+pp_ophelp_LDADD = pp/libpp.la

@@ -56,6 +56,7 @@ void pp_command_deinit(struct pp_command *command)
 	pp_list_deinit(&command->query.filter.include_symbols);
 	pp_list_deinit(&command->query.filter.exclude_symbols);
 	pp_list_deinit(&command->merged);
+	pp_sources_deinit(&command->sources);
 	pp_specs_deinit(&command->specs);
 	op_buffer_deinit(&command->line);
 	cli_options_deinit(&command->options);
@@ -118,16 +119,12 @@ static struct op_error *parse_verbose(struct pp_query *query, const char *text)
 	return NULL;
 }
 
-static struct op_error *parse_threshold(const char *text, double *percent)
+bool pp_parse_percent(const char *text, double least, double *percent)
 {
 	char *end;
 
 	*percent = strtod(text, &end);
-	if (end == text || (*end && strcmp(end, "%") != 0) || !(*percent >= 0 && *percent <= 100))
-		return op_error_create(OP_ERROR_INVALID,
-				       "--threshold takes a percentage from 0 to 100, not '%s'",
-				       text);
-	return NULL;
+	return end != text && (!*end || !strcmp(end, "%")) && *percent >= least && *percent <= 100;
 }
 
 static struct op_error *require_directory(const char *option, const char *path)
@@ -141,11 +138,10 @@ static struct op_error *require_directory(const char *option, const char *path)
 	return NULL;
 }
 
-static struct op_error *handle_option(void *state, int option, const char *value)
+static struct op_error *parse_value(struct pp_command *command, int option, const char *value)
 {
 	static const char *const demanglings[] = { "none", "normal", "smart", NULL };
 	static const char *const colours[] = { "auto", "always", "never", NULL };
-	struct pp_command *command = state;
 	struct pp_query *query = &command->query;
 	unsigned int index;
 
@@ -163,7 +159,6 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	case PP_OPTION_VERBOSE:
 		return parse_verbose(query, value);
 	case PP_OPTION_VERSION:
-		command->done = true;
 		cli_print_version();
 		return NULL;
 	case PP_OPTION_INCLUDE_SYMBOLS:
@@ -171,15 +166,15 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	case PP_OPTION_EXCLUDE_SYMBOLS:
 		return pp_list_split(&query->filter.exclude_symbols, value);
 	case PP_OPTION_THRESHOLD:
-		command->has_threshold = true;
-		return parse_threshold(value, &command->threshold);
+		if (pp_parse_percent(value, 0, &command->threshold))
+			return NULL;
+		return op_error_create(OP_ERROR_INVALID,
+				       "--threshold takes a percentage from 0 to 100, not '%s'",
+				       value);
 	case PP_OPTION_MERGE:
 		return parse_merge(command, value);
 	case PP_OPTION_SEPARATE:
 		return parse_separate(query, value);
-	case PP_OPTION_EXCLUDE_DEPENDENT:
-		query->filter.exclude_dependent = true;
-		return NULL;
 	case PP_OPTION_DEMANGLE:
 		OP_TRY(pp_choose("--demangle", demanglings, value, &index));
 		query->detail.demangling = index;
@@ -188,22 +183,22 @@ static struct op_error *handle_option(void *state, int option, const char *value
 		OP_TRY(pp_choose("--color", colours, value, &index));
 		command->output.colour = index;
 		return NULL;
-	case PP_OPTION_NO_PAGER:
-		command->output.no_pager = true;
-		return NULL;
-	case PP_OPTION_FLEET:
-		command->fleet.options.url = value;
-		query->loader = &command->fleet.loader;
-		return NULL;
-	case PP_OPTION_CREDENTIALS:
-		command->fleet.options.credentials = value;
-		return NULL;
-	case PP_OPTION_CA_FILE:
-		command->fleet.options.ca_file = value;
-		return NULL;
+	case PP_OPTION_SEARCH_DIRS:
+		return pp_list_split(&command->sources.search_dirs, value);
 	default:
-		return command->handle(command->state, option, value);
+		return NULL;
 	}
+}
+
+static struct op_error *handle_option(void *state, int option, const char *value)
+{
+	struct pp_command *command = state;
+
+	if (option >= PP_OPTION_OWN && command->handle)
+		OP_TRY(command->handle(command->state, option, value));
+	command->given[option] = true;
+	command->values[option] = value;
+	return parse_value(command, option, value);
 }
 
 struct op_error *pp_command_parse(struct pp_command *command, const struct cli_syntax *syntax,
@@ -215,6 +210,7 @@ struct op_error *pp_command_parse(struct pp_command *command, const struct cli_s
 	shared.handle = handle_option;
 	command->handle = syntax->handle;
 	command->state = state;
+	command->sources.search = &command->query.search;
 	command->fleet.loader.load = pp_fleet_load;
 	command->query.detail.demangling = OP_DEMANGLE_NORMAL;
 	for (int i = 0; i < argc; i++)
@@ -222,6 +218,13 @@ struct op_error *pp_command_parse(struct pp_command *command, const struct cli_s
 				 i ? argv[i] : program_invocation_short_name);
 	OP_TRY(op_buffer_check(&command->line));
 	OP_TRY(cli_options_parse(&command->options, &shared, argc, argv, command));
+	command->query.filter.exclude_dependent = command->given[PP_OPTION_EXCLUDE_DEPENDENT];
+	command->query.loader = command->given[PP_OPTION_FLEET] ? &command->fleet.loader : NULL;
+	command->fleet.options.url = command->values[PP_OPTION_FLEET];
+	command->fleet.options.credentials = command->values[PP_OPTION_CREDENTIALS];
+	command->fleet.options.ca_file = command->values[PP_OPTION_CA_FILE];
+	command->output.path = command->values[PP_OPTION_OUTPUT_FILE];
+	command->output.no_pager = command->given[PP_OPTION_NO_PAGER];
 	if (command->query.filter.exclude_dependent && pp_list_has(&command->merged, "lib"))
 		return op_error_create(
 			OP_ERROR_INVALID,

@@ -5,6 +5,7 @@
 
 #include "cli/options.h"
 #include "pp/fleet/fleet.h"
+#include "pp/load/sources.h"
 #include "pp/view/output.h"
 
 enum pp_option {
@@ -25,8 +26,11 @@ enum pp_option {
 	PP_OPTION_FLEET,
 	PP_OPTION_CREDENTIALS,
 	PP_OPTION_CA_FILE,
+	PP_OPTION_OUTPUT_FILE,
+	PP_OPTION_SEARCH_DIRS,
 	/* A tool numbers its own from here. */
 	PP_OPTION_OWN,
+	PP_MOST_OPTIONS = 64,
 };
 
 /* Options for every tool, for those that print a report, and for those that read a fleet. */
@@ -42,28 +46,35 @@ extern const struct poptOption pp_fleet_options[];
 /* All zeros before pp_command_parse(), and needs pp_command_deinit() even after a failure. */
 struct pp_command {
 	struct cli_options options;
+	/* By option: whether it was given, and its last value or NULL. */
+	bool given[PP_MOST_OPTIONS];
+	const char *values[PP_MOST_OPTIONS];
 	struct pp_query query;
 	struct pp_specs specs;
 	/* Becomes the query's loader when --fleet gives it a URL. */
 	struct pp_fleet_loader fleet;
+	struct pp_sources sources;
 	struct pp_output output;
 	double threshold;
-	bool has_threshold;
 	/* The command line and the words of --merge, for the reports that repeat them. */
 	struct op_buffer line;
 	struct pp_list merged;
-	/* The version was printed, and nothing more is to be done. */
-	bool done;
 	/* For the options from PP_OPTION_OWN. */
 	cli_option_handler *handle;
 	void *state;
 };
 
-/* `syntax->handle` gets the tool's own options only. The specification is left unparsed. */
+/*
+ * `syntax->handle`, which may be NULL, gets each of the tool's own options before it is noted in
+ * `given`. The specification is left unparsed. After PP_OPTION_VERSION nothing is left to do.
+ */
 OP_MUST_CHECK struct op_error *pp_command_parse(struct pp_command *command,
 						const struct cli_syntax *syntax, int argc,
 						char **argv, void *state);
 void pp_command_deinit(struct pp_command *command);
+
+/* Reads a number from `least` to 100, which a percent sign may follow. */
+bool pp_parse_percent(const char *text, double least, double *percent);
 
 /* A rule on which options go together, and whether the command line breaks it. */
 struct pp_rule {

@@ -6,7 +6,6 @@ enum option {
 	SOURCE = PP_OPTION_OWN,
 	ASSEMBLY,
 	OUTPUT_DIR,
-	SEARCH_DIRS,
 	BASE_DIRS,
 	INCLUDE_FILE,
 	EXCLUDE_FILE,
@@ -21,8 +20,8 @@ static const struct poptOption options[] = {
 	  "show only this many lines around those with samples", "N" },
 	{ "output-dir", 'o', POPT_ARG_STRING, NULL, OUTPUT_DIR,
 	  "write one annotated file for each source below this directory", "DIR" },
-	{ "search-dirs", 'd', POPT_ARG_STRING, NULL, SEARCH_DIRS, "also look for sources here",
-	  "DIRS" },
+	{ "search-dirs", 'd', POPT_ARG_STRING, NULL, PP_OPTION_SEARCH_DIRS,
+	  "also look for sources here", "DIRS" },
 	{ "base-dirs", 'b', POPT_ARG_STRING, NULL, BASE_DIRS,
 	  "beginnings of source paths that --search-dirs replace", "DIRS" },
 	{ "include-file", 0, POPT_ARG_STRING, NULL, INCLUDE_FILE, "show only these sources",
@@ -45,9 +44,7 @@ struct opannotate {
 
 static void opannotate_deinit(struct opannotate *tool)
 {
-	pp_sources_deinit(&tool->annotation.sources);
 	pp_line_deinit(&tool->annotation.line);
-	op_buffer_deinit(&tool->annotation.page);
 	pp_report_destroy(tool->annotation.report);
 	pp_model_destroy(tool->model);
 	pp_list_deinit(&tool->objdump_words);
@@ -72,32 +69,23 @@ static struct op_error *add_objdump_words(struct pp_list *list, const char *text
 static struct op_error *handle_option(void *state, int option, const char *value)
 {
 	struct opannotate *tool = state;
-	struct pp_annotation *annotation = &tool->annotation;
+	struct pp_sources *sources = &tool->command.sources;
 	uint64_t lines;
 
 	switch (option) {
-	case SOURCE:
-		annotation->source = true;
-		return NULL;
-	case ASSEMBLY:
-		annotation->assembly = true;
-		return NULL;
-	case OUTPUT_DIR:
-		annotation->output_dir = value;
-		return NULL;
-	case SEARCH_DIRS:
-		return pp_list_split(&annotation->sources.search_dirs, value);
 	case BASE_DIRS:
-		return pp_list_split(&annotation->sources.base_dirs, value);
+		return pp_list_split(&sources->base_dirs, value);
 	case INCLUDE_FILE:
-		return pp_list_split(&annotation->sources.include_files, value);
+		return pp_list_split(&sources->include_files, value);
 	case EXCLUDE_FILE:
-		return pp_list_split(&annotation->sources.exclude_files, value);
+		return pp_list_split(&sources->exclude_files, value);
 	case OBJDUMP_PARAMS:
 		return add_objdump_words(&tool->objdump_words, value);
-	default:
+	case CONTEXT:
 		OP_TRY(cli_parse_number("--context", value, 0, INT32_MAX, &lines));
-		annotation->context = (size_t)lines;
+		tool->annotation.context = (size_t)lines;
+		return NULL;
+	default:
 		return NULL;
 	}
 }
@@ -105,7 +93,7 @@ static struct op_error *handle_option(void *state, int option, const char *value
 static struct op_error *check_options(const struct opannotate *tool)
 {
 	const struct pp_annotation *annotation = &tool->annotation;
-	const struct pp_sources *sources = &annotation->sources;
+	const struct pp_sources *sources = annotation->sources;
 	const struct pp_rule rules[] = {
 		{ !annotation->source && !annotation->assembly,
 		  "give --source, --assembly or both" },
@@ -136,8 +124,12 @@ static struct op_error *run(int argc, char **argv)
 	struct pp_query *query = &tool.command.query;
 
 	OP_TRY(pp_command_parse(&tool.command, &syntax, argc, argv, &tool));
-	if (tool.command.done)
+	if (tool.command.given[PP_OPTION_VERSION])
 		return NULL;
+	annotation->source = tool.command.given[SOURCE];
+	annotation->assembly = tool.command.given[ASSEMBLY];
+	annotation->output_dir = tool.command.values[OUTPUT_DIR];
+	annotation->sources = &tool.command.sources;
 	OP_TRY(check_options(&tool));
 	OP_TRY(pp_command_parse_one_spec(&tool.command));
 	if (tool.objdump_words.words.count)
@@ -146,7 +138,6 @@ static struct op_error *run(int argc, char **argv)
 	annotation->command_line = op_buffer_text(&tool.command.line);
 	annotation->output = &tool.command.output;
 	annotation->threshold = tool.command.threshold;
-	annotation->sources.search = &query->search;
 	query->detail.depth = PP_DEPTH_SYMBOLS;
 	/* A function is listed once, whichever applications ran it. */
 	query->layout.merge |= PP_MERGE_LIB;

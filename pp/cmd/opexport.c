@@ -12,7 +12,6 @@
 
 enum option {
 	FORMAT = PP_OPTION_OWN,
-	OUTPUT_FILE,
 	INLINE,
 	VALUE,
 	PUSH,
@@ -22,10 +21,8 @@ enum option {
 	RETRY_FOR,
 	INIT_FLEET,
 	CLUSTER,
-	OPTIONS,
 };
 
-/* The texts that list formats, made from pp_formats. */
 /* The lists of formats in the help and in messages. describe_formats() fills them. */
 static char all_formats[TEXT_SIZE];
 static char inline_help[TEXT_SIZE];
@@ -33,7 +30,8 @@ static char value_help[TEXT_SIZE];
 
 static const struct poptOption format_options[] = {
 	{ "format", 'f', POPT_ARG_STRING, NULL, FORMAT, all_formats, "FORMAT" },
-	{ "output-file", 'o', POPT_ARG_STRING, NULL, OUTPUT_FILE, "write to a file", "FILE" },
+	{ "output-file", 'o', POPT_ARG_STRING, NULL, PP_OPTION_OUTPUT_FILE, "write to a file",
+	  "FILE" },
 	{ "inline", 0, POPT_ARG_NONE, NULL, INLINE, inline_help, NULL },
 	{ "value", 0, POPT_ARG_STRING, NULL, VALUE, value_help, "samples|weight" },
 	{ "demangle", 'D', POPT_ARG_STRING, NULL, PP_OPTION_DEMANGLE,
@@ -68,12 +66,8 @@ static const struct poptOption options[] = {
 
 struct opexport {
 	struct pp_command command;
-	bool given[OPTIONS];
 	const struct pp_format *format;
 	unsigned int by_weight;
-	/* Of --push or --init-fleet. */
-	const char *url;
-	const char *cluster;
 	struct pp_push push;
 };
 
@@ -137,26 +131,15 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	static const char *const values[] = { "samples", "weight", NULL };
 	struct opexport *tool = state;
 
-	if ((option == PUSH || option == INIT_FLEET) && tool->given[option])
+	if ((option == PUSH || option == INIT_FLEET) && tool->command.given[option])
 		return op_error_create(
 			OP_ERROR_INVALID,
 			"give one URL, and run the command again for another server");
-	tool->given[option] = true;
 	switch (option) {
 	case FORMAT:
 		return choose_format(value, &tool->format);
 	case VALUE:
 		return pp_choose("--value", values, value, &tool->by_weight);
-	case OUTPUT_FILE:
-		tool->command.output.path = value;
-		return NULL;
-	case PUSH:
-	case INIT_FLEET:
-		tool->url = value;
-		return NULL;
-	case CLUSTER:
-		tool->cluster = value;
-		return NULL;
 	case LABEL:
 		return pp_push_add_label(&tool->push, value);
 	case INTERVAL:
@@ -172,10 +155,10 @@ static struct op_error *handle_option(void *state, int option, const char *value
 
 static struct op_error *check_options(const struct opexport *tool)
 {
-	const bool *given = tool->given;
+	const bool *given = tool->command.given;
 	const struct pp_rule rules[] = {
-		{ !given[FORMAT] && (given[OUTPUT_FILE] || given[INLINE] || given[VALUE] ||
-				     tool->command.query.loader),
+		{ !given[FORMAT] && (given[PP_OPTION_OUTPUT_FILE] || given[INLINE] ||
+				     given[VALUE] || tool->command.query.loader),
 		  "--output-file, --inline, --value and --fleet need --format" },
 		{ !given[PUSH] && (given[LABEL] || given[FOLLOW] || given[RETRY_FOR]),
 		  "--label, --follow and --retry-for need --push; a report chooses with label:KEY=VALUE" },
@@ -200,7 +183,7 @@ static struct op_error *check_options(const struct opexport *tool)
 			OP_ERROR_INVALID,
 			"--value is for %s; this format holds both samples and weight",
 			list_formats(WITH_ONE_VALUE, ", ", " and "));
-	if (tool->format->is_binary && !given[OUTPUT_FILE] && isatty(STDOUT_FILENO))
+	if (tool->format->is_binary && !given[PP_OPTION_OUTPUT_FILE] && isatty(STDOUT_FILENO))
 		return op_error_create(OP_ERROR_INVALID,
 				       "%s's format is binary; name a file with -o",
 				       tool->format->name);
@@ -232,7 +215,7 @@ static struct op_error *require_one_event(const struct opexport *tool, const str
 
 static bool counts_weight(const struct opexport *tool, const struct pp_model *model)
 {
-	if (tool->given[VALUE])
+	if (tool->command.given[VALUE])
 		return tool->by_weight;
 	if (model->columns.count > 1)
 		return true;
@@ -247,24 +230,23 @@ static struct op_error *write_format(struct opexport *tool)
 	const struct pp_format *format = tool->format;
 	struct pp_detail *detail = &command->query.detail;
 	enum op_demangling demangling = detail->demangling;
-	bool coloured;
 
 	command->output.no_pager = true;
 	*detail = format->detail;
 	detail->demangling = demangling;
-	detail->inlined |= tool->given[INLINE];
+	detail->inlined |= command->given[INLINE];
 	detail->without_addresses &= !detail->inlined;
-	detail->samples_follow_weight &= !tool->given[VALUE];
+	detail->samples_follow_weight &= !command->given[VALUE];
 	command->query.layout.merge = PP_MERGE_CPU | PP_MERGE_TID | PP_MERGE_TGID;
 	OP_TRY(pp_command_load(command, &command->specs.current, NULL, &model));
 	if (format->has_one_value)
 		OP_TRY(require_one_event(tool, model));
 	if (format->check)
 		OP_TRY(format->check(model));
-	OP_TRY(pp_output_begin(&command->output, &coloured));
+	OP_TRY(pp_output_begin(&command->output));
 	return format->write(&(struct pp_export){ .model = model,
 						  .by_weight = counts_weight(tool, model),
-						  .inlined = tool->given[INLINE] });
+						  .inlined = command->given[INLINE] });
 }
 
 /* How far a run has come is all that the server remembers, so a part of one cannot be sent. */
@@ -276,11 +258,12 @@ static struct op_error *push(struct opexport *tool)
 				OP_ERROR_INVALID,
 				"--push sends whole sessions, so it takes only session:, session-exclude: and archive:; choose among the samples in the report");
 	}
+	tool->command.fleet.options.url = tool->command.values[PUSH];
 	tool->push.options = &tool->command.fleet.options;
 	tool->push.session_dir = tool->command.query.session_dir;
 	tool->push.verbose = tool->command.query.verbosity.verbose;
 	tool->push.spec = &tool->command.specs.current;
-	tool->push.follow = tool->given[FOLLOW];
+	tool->push.follow = tool->command.given[FOLLOW];
 	return pp_push_run(&tool->push);
 }
 
@@ -295,15 +278,16 @@ static struct op_error *run(int argc, char **argv)
 
 	describe_formats();
 	OP_TRY(pp_command_parse(&tool.command, &syntax, argc, argv, &tool));
-	if (tool.command.done)
+	if (tool.command.given[PP_OPTION_VERSION])
 		return NULL;
 	OP_TRY(check_options(&tool));
 	OP_TRY(pp_command_parse_one_spec(&tool.command));
 	if (tool.format)
 		return write_format(&tool);
-	tool.command.fleet.options.url = tool.url;
-	return tool.given[PUSH] ? push(&tool) :
-				  pp_fleet_create(&tool.command.fleet.options, tool.cluster);
+	if (tool.command.given[PUSH])
+		return push(&tool);
+	tool.command.fleet.options.url = tool.command.values[INIT_FLEET];
+	return pp_fleet_create(&tool.command.fleet.options, tool.command.values[CLUSTER]);
 }
 
 int main(int argc, char **argv)

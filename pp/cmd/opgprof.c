@@ -10,19 +10,13 @@
 #define MOST_LISTED 10
 
 static const struct poptOption options[] = {
-	{ "output-filename", 'o', POPT_ARG_STRING, NULL, PP_OPTION_OWN,
+	{ "output-filename", 'o', POPT_ARG_STRING, NULL, PP_OPTION_OUTPUT_FILE,
 	  "write here, not to gmon.out", "FILE" },
 	{ "threshold", 't', POPT_ARG_STRING, NULL, PP_OPTION_THRESHOLD,
 	  "leave out functions with less than this share", "PERCENT" },
 	PP_INCLUDE_OPTIONS(pp_session_options, "Where to look:"),
 	POPT_AUTOHELP POPT_TABLEEND
 };
-
-static struct op_error *handle_option(void *state, int option OP_UNUSED, const char *value)
-{
-	((struct pp_command *)state)->output.path = value;
-	return NULL;
-}
 
 /* The only sampled image, or else the only application. */
 static struct op_error *choose_image(const struct pp_model *model, const struct pp_image **chosen)
@@ -81,17 +75,14 @@ static void choose_layout(struct pp_gmon *gmon)
 static struct op_error *run(int argc, char **argv)
 {
 	static const struct cli_syntax syntax = { .table = options,
-						  .usage = "[OPTION...] [SPECIFICATION]",
-						  .handle = handle_option };
+						  .usage = "[OPTION...] [SPECIFICATION]" };
 	OP_SCOPED(pp_command_deinit) struct pp_command command = { 0 };
 	OP_AUTO(pp_model_destroy) struct pp_model *model = NULL;
 	OP_AUTO_BUFFER struct op_buffer bytes = { 0 };
 	OP_SCOPED(op_vector_deinit) pp_arc_list arcs = { 0 };
-	bool coloured;
 
-	command.output = (struct pp_output){ .path = "gmon.out", .no_pager = true };
-	OP_TRY(pp_command_parse(&command, &syntax, argc, argv, &command));
-	if (command.done)
+	OP_TRY(pp_command_parse(&command, &syntax, argc, argv, NULL));
+	if (command.given[PP_OPTION_VERSION])
 		return NULL;
 	OP_TRY(pp_command_parse_one_spec(&command));
 	command.query.detail.depth = PP_DEPTH_STACKS;
@@ -104,6 +95,7 @@ static struct op_error *run(int argc, char **argv)
 			model->columns.items[0].event->stored->name,
 			(unsigned long long)model->columns.items[0].event->count);
 
+	const char *path = command.output.path;
 	struct pp_gmon gmon = { .model = model, .arcs = &arcs, .threshold = command.threshold };
 
 	OP_TRY(choose_image(model, &gmon.image));
@@ -113,7 +105,8 @@ static struct op_error *run(int argc, char **argv)
 				       gmon.image->long_name);
 	choose_layout(&gmon);
 	OP_TRY(pp_gmon_encode(&gmon, &bytes));
-	OP_TRY(pp_output_begin(&command.output, &coloured));
+	OP_TRY(pp_output_begin(
+		&(struct pp_output){ .path = path ? path : "gmon.out", .no_pager = true }));
 	fwrite(bytes.bytes, 1, bytes.size, stdout);
 	return NULL;
 }

@@ -149,7 +149,7 @@ static struct op_error *list_events(struct help *help)
 		error = op_error_create(OP_ERROR_NOT_FOUND, "no event mentions '%s'",
 					help->choice.search);
 	if (!error && help->xml)
-		error = help_write_xml(&listing, &help->out);
+		error = help_write_xml(&listing);
 	else if (!error)
 		help_write_text(&listing, &help->out);
 	op_vector_deinit(&listing.items);
@@ -276,7 +276,7 @@ static struct op_error *show_events(struct help *help)
 struct checker {
 	struct op_directory_reviewer reviewer;
 	struct help *help;
-	/* A file that several types include has its problems told once. */
+	/* A file that several types include has its problems reported once. */
 	struct op_string_pool told;
 	unsigned int errors;
 };

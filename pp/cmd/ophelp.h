@@ -46,7 +46,7 @@ bool help_shows_masks(const struct op_definition *definition);
 int help_group(const struct help_listing *listing, const struct help_item *item);
 
 void help_write_text(const struct help_listing *listing, struct op_buffer *out);
-OP_MUST_CHECK struct op_error *help_write_xml(const struct help_listing *listing,
-					      struct op_buffer *out);
+/* Writes to stdout. */
+OP_MUST_CHECK struct op_error *help_write_xml(const struct help_listing *listing);
 
 #endif

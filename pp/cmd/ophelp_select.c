@@ -117,23 +117,6 @@ static struct op_error *gather(struct op_catalog *catalog, const struct help_cho
 	return NULL;
 }
 
-static struct op_error *keep_chosen(struct prober *prober, const struct help_choice *choice,
-				    const op_entries *entries, struct help_listing *listing)
-{
-	op_vector_for_each(entry, entries) {
-		struct help_item item = { .entry = *entry };
-
-		if (choice->search && !mentions_all(entry, choice->search))
-			continue;
-		if (choice->mark)
-			item.ability = find_ability(prober, entry);
-		if (!choice->available_only || item.ability >= HELP_COUNTS ||
-		    item.ability == HELP_UNKNOWN)
-			OP_TRY(op_vector_push(&listing->items, item));
-	}
-	return NULL;
-}
-
 struct op_error *help_select(struct op_catalog *catalog, const struct help_choice *choice,
 			     struct help_listing *listing)
 {
@@ -145,5 +128,16 @@ struct op_error *help_select(struct op_catalog *catalog, const struct help_choic
 	if (choice->mark)
 		prober.cores_interrupt =
 			strcmp(op_perf_default_event(catalog), OP_CLOCK_EVENT) != 0;
-	return keep_chosen(&prober, choice, &entries, listing);
+	op_vector_for_each(entry, &entries) {
+		struct help_item item = { .entry = *entry };
+
+		if (choice->search && !mentions_all(entry, choice->search))
+			continue;
+		if (choice->mark)
+			item.ability = find_ability(&prober, entry);
+		if (!choice->available_only || item.ability >= HELP_COUNTS ||
+		    item.ability == HELP_UNKNOWN)
+			OP_TRY(op_vector_push(&listing->items, item));
+	}
+	return NULL;
 }

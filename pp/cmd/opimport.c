@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include <assert.h>
-#include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
 
 #include "cli/message.h"
 #include "libop/base/file.h"
+#include "libop/base/safe_path.h"
 #include "libop/legacy/file.h"
 #include "libop/legacy/legacy.h"
 #include "libop/store/layout.h"
@@ -16,8 +16,6 @@
 #include "pp/load/session.h"
 
 #define MOST_ABI_BYTES 65536
-
-OP_DEFINE_AUTO(DIR, closedir)
 
 enum option {
 	OUTPUT = PP_OPTION_OWN,
@@ -41,33 +39,6 @@ static const struct poptOption options[] = {
 	{ "version", 'v', POPT_ARG_NONE, NULL, PP_OPTION_VERSION, "print the version", NULL },
 	POPT_AUTOHELP POPT_TABLEEND
 };
-
-struct opimport {
-	struct pp_command command;
-	const char *output;
-	const char *abi;
-	bool force;
-};
-
-static void opimport_deinit(struct opimport *tool)
-{
-	pp_command_deinit(&tool->command);
-}
-
-static struct op_error *handle_option(void *state, int option, const char *value)
-{
-	struct opimport *tool = state;
-
-	if (option == OUTPUT)
-		tool->output = value;
-	else if (option == ABI)
-		tool->abi = value;
-	else if (option == FORCE)
-		tool->force = true;
-	else
-		tool->command.query.search.verbose = true;
-	return NULL;
-}
 
 /* A sample file tells its own layout, so the abi file can only show that it is the wrong one. */
 static struct op_error *check_abi(const char *path, const char *input,
@@ -136,24 +107,25 @@ static struct op_error *write_sample_file(const void *file, const char *folder, 
 	return path ? op_legacy_file_write(path, file) : op_error_no_memory();
 }
 
-static struct op_error *convert_file(const struct opimport *tool, const char *input)
+static struct op_error *convert_file(const struct pp_command *command, const char *input)
 {
 	OP_SCOPED(op_legacy_file_deinit) struct op_legacy_file file = { 0 };
 	OP_SCOPED(cli_output_place_deinit) struct cli_output_place place = CLI_OUTPUT_PLACE_INIT;
 	OP_AUTO_BUFFER struct op_buffer folder = { 0 };
+	const char *output = command->values[OUTPUT];
 
 	OP_TRY(op_legacy_file_read(input, &file));
 	OP_TRY(pp_inputs_add_samples(input));
-	if (tool->command.query.search.verbose)
+	if (command->query.search.verbose)
 		cli_note("%s: version %#x, %s-endian, a header of %u bytes, %zu addresses", input,
 			 file.version, file.big_endian ? "big" : "little", file.header_size,
 			 file.counts.count);
-	if (tool->abi)
-		OP_TRY(check_abi(tool->abi, input, &file));
-	OP_TRY(add_present_counts(input, tool->output, &file));
-	pp_path_folder(tool->output, &folder);
+	if (command->values[ABI])
+		OP_TRY(check_abi(command->values[ABI], input, &file));
+	OP_TRY(add_present_counts(input, output, &file));
+	pp_path_folder(output, &folder);
 	OP_TRY(op_buffer_check(&folder));
-	OP_TRY(cli_output_place_find(tool->output, pp_inputs_output_permissions(), &place));
+	OP_TRY(cli_output_place_find(output, pp_inputs_output_permissions(), &place));
 	return pp_output_tree_make(&place, folder.bytes, write_sample_file, &file);
 }
 
@@ -173,7 +145,7 @@ static struct op_error *save_session(const struct op_profile *profile, const cha
 	return pp_output_tree_make(&place, folder, write_database, profile);
 }
 
-static struct op_error *convert_session(const struct opimport *tool, const char *input)
+static struct op_error *convert_session(const struct pp_command *command, const char *input)
 {
 	OP_SCOPED(pp_sessions_deinit) struct pp_sessions sessions = { 0 };
 
@@ -184,13 +156,14 @@ static struct op_error *convert_session(const struct opimport *tool, const char 
 	OP_TRY(op_file_absolute_path(input, &session->folder));
 	session->directory = strdup(session->folder);
 
-	OP_AUTO_FREE char *folder = op_text_format("%s/" OP_SAMPLES_FOLDER "/%s", tool->output,
-						   op_file_base_name(session->folder));
+	OP_AUTO_FREE char *folder =
+		op_text_format("%s/" OP_SAMPLES_FOLDER "/%s", command->values[OUTPUT],
+			       op_file_base_name(session->folder));
 	OP_AUTO_FREE char *database = op_text_format("%s/" OP_DATABASE_FILE, folder ? folder : "");
 
 	if (!session->directory || !folder || !database)
 		return op_error_no_memory();
-	if (!tool->force && access(database, F_OK) == 0)
+	if (!command->given[FORCE] && access(database, F_OK) == 0)
 		return op_error_create(
 			OP_ERROR_BUSY,
 			"%s holds a session already; choose another --output, or replace it with --force",
@@ -203,13 +176,13 @@ static struct op_error *convert_session(const struct opimport *tool, const char 
 	struct op_symbolizer symbolizer = op_symbolizer_for_report();
 
 	for (uint32_t image = 0; image < session->profile->images.count; image++)
-		OP_TRY(pp_names_complete(&symbolizer, &tool->command.query.search, session, image));
+		OP_TRY(pp_names_complete(&symbolizer, &command->query.search, session, image));
 	OP_TRY(save_session(session->profile, folder));
 	cli_note("converted %s into %s", session->folder, folder);
 	return NULL;
 }
 
-static struct op_error *convert_directory(const struct opimport *tool, const char *input)
+static struct op_error *convert_directory(const struct pp_command *command, const char *input)
 {
 	OP_SCOPED(pp_list_deinit) struct pp_list found = { 0 };
 	OP_AUTO_FREE char *samples = op_text_format("%s/" OP_SAMPLES_FOLDER, input);
@@ -237,7 +210,7 @@ static struct op_error *convert_directory(const struct opimport *tool, const cha
 			input);
 	pp_list_sort(&found);
 	op_vector_for_each(session, &found.words)
-		OP_TRY(convert_session(tool, *session));
+		OP_TRY(convert_session(command, *session));
 	return NULL;
 }
 
@@ -246,27 +219,28 @@ static struct op_error *run(int argc, char **argv)
 	static const struct cli_syntax syntax = {
 		.table = options,
 		.usage = "-o PATH [OPTION...] SESSION_DIR|SESSION|SAMPLE_FILE",
-		.handle = handle_option,
 	};
-	OP_SCOPED(opimport_deinit) struct opimport tool = { 0 };
+	OP_SCOPED(pp_command_deinit) struct pp_command command = { 0 };
 	struct stat status;
 
-	OP_TRY(pp_command_parse(&tool.command, &syntax, argc, argv, &tool));
-	if (tool.command.done)
+	OP_TRY(pp_command_parse(&command, &syntax, argc, argv, NULL));
+	if (command.given[PP_OPTION_VERSION])
 		return NULL;
+	command.query.search.verbose = command.given[VERBOSE];
 
-	const char **inputs = tool.command.options.arguments;
+	const char **inputs = command.options.arguments;
 	const struct pp_rule rules[] = {
 		{ !inputs[0] || inputs[1], "name one session directory, session or sample file" },
-		{ !tool.output || !*tool.output, "say where to write with --output" },
+		{ !command.values[OUTPUT] || !*command.values[OUTPUT],
+		  "say where to write with --output" },
 	};
 
 	OP_TRY(pp_check_rules(rules, OP_COUNT_OF(rules)));
-	assert(inputs[0] && tool.output);
+	assert(inputs[0] && command.values[OUTPUT]);
 	if (stat(inputs[0], &status) < 0)
 		return op_error_from_errno(errno, "cannot read %s", inputs[0]);
-	return S_ISDIR(status.st_mode) ? convert_directory(&tool, inputs[0]) :
-					 convert_file(&tool, inputs[0]);
+	return S_ISDIR(status.st_mode) ? convert_directory(&command, inputs[0]) :
+					 convert_file(&command, inputs[0]);
 }
 
 int main(int argc, char **argv)

@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-#include <stdio.h>
-
 #include "cli/message.h"
 #include "libop/base/clock.h"
 #include "pp/analyze/cost.h"
@@ -22,7 +20,6 @@ enum option {
 	REVERSE_SORT,
 	LONG_FILENAMES,
 	NO_HEADER,
-	OUTPUT_FILE,
 	XML,
 	JSON,
 	GLOBAL_PERCENT,
@@ -32,7 +29,6 @@ enum option {
 	CONFIDENCE,
 	FAIL_ON_REGRESSION,
 	HTML,
-	SEARCH_DIRS,
 	NO_CODE,
 	OPTIONS,
 };
@@ -62,12 +58,13 @@ static const struct poptOption options[] = {
 	{ "no-header", 'n', POPT_ARG_NONE, NULL, NO_HEADER, "leave out preamble and titles", NULL },
 	{ "global-percent", '%', POPT_ARG_NONE, NULL, GLOBAL_PERCENT,
 	  "measure nested rows against the grand total", NULL },
-	{ "output-file", 'o', POPT_ARG_STRING, NULL, OUTPUT_FILE, "write to a file", "FILE" },
+	{ "output-file", 'o', POPT_ARG_STRING, NULL, PP_OPTION_OUTPUT_FILE, "write to a file",
+	  "FILE" },
 	{ "xml", 'X', POPT_ARG_NONE, NULL, XML, "write XML", NULL },
 	{ "json", 0, POPT_ARG_NONE, NULL, JSON, "write JSON", NULL },
 	{ "html", 0, POPT_ARG_NONE, NULL, HTML,
 	  "write a page with a flame graph, code and a time line", NULL },
-	{ "search-dirs", 0, POPT_ARG_STRING, NULL, SEARCH_DIRS,
+	{ "search-dirs", 0, POPT_ARG_STRING, NULL, PP_OPTION_SEARCH_DIRS,
 	  "also look for the page's sources here", "DIRS" },
 	{ "no-code", 0, POPT_ARG_NONE, NULL, NO_CODE, "leave source and assembly out of the page",
 	  NULL },
@@ -79,26 +76,22 @@ static const struct poptOption options[] = {
 
 struct opreport {
 	struct pp_command command;
-	bool given[OPTIONS];
 	struct pp_order order;
 	enum pp_grouping grouping;
 	bool inverts_tree;
 	double most_growth;
-	enum pp_verdict verdict;
-	struct pp_sources sources;
 	struct pp_model *models[PP_SIDES];
 	struct pp_report *reports[PP_SIDES];
-	struct pp_paths *paths[PP_SIDES];
+	struct pp_paths paths[PP_SIDES];
 };
 
 static void opreport_deinit(struct opreport *tool)
 {
 	for (size_t i = 0; i < OP_COUNT_OF(tool->models); i++) {
-		pp_paths_destroy(tool->paths[i]);
+		pp_paths_deinit(&tool->paths[i]);
 		pp_report_destroy(tool->reports[i]);
 		pp_model_destroy(tool->models[i]);
 	}
-	pp_sources_deinit(&tool->sources);
 	pp_command_deinit(&tool->command);
 }
 
@@ -135,11 +128,7 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	uint64_t seconds;
 	unsigned int direction;
 
-	tool->given[option] = true;
 	switch (option) {
-	case OUTPUT_FILE:
-		tool->command.output.path = value;
-		return NULL;
 	case SORT:
 		return parse_sort(&tool->order, value);
 	case TREE:
@@ -151,10 +140,13 @@ static struct op_error *handle_option(void *state, int option, const char *value
 					&seconds));
 		tool->command.query.filter.last_ns = (int64_t)seconds * OP_NS_PER_SECOND;
 		return NULL;
-	case SEARCH_DIRS:
-		return pp_list_split(&tool->sources.search_dirs, value);
 	case FAIL_ON_REGRESSION:
-		return pp_gate_parse(value, &tool->most_growth);
+		if (pp_parse_percent(value, 0.001, &tool->most_growth))
+			return NULL;
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"--fail-on-regression takes the percentage points of the old total by which a cost may grow, from 0.001 to 100, not '%s'",
+			value);
 	default:
 		return NULL;
 	}
@@ -190,7 +182,7 @@ static struct op_error *check_conflicts(const bool *given)
 
 static struct op_error *check_options(const struct opreport *tool)
 {
-	const bool *given = tool->given;
+	const bool *given = tool->command.given;
 	const struct pp_query *query = &tool->command.query;
 	bool differential = tool->command.specs.differential;
 	bool by_image = tool->grouping == PP_BY_IMAGE;
@@ -199,11 +191,11 @@ static struct op_error *check_options(const struct opreport *tool)
 		  "--fail-on-regression needs a differential, such as '{ session:old } { session:new }'" },
 		{ given[FAIL_ON_REGRESSION] && query->filter.include_symbols.words.count,
 		  "--fail-on-regression does not go with --include-symbols, as its points are of the whole cost; leave it out" },
-		{ given[HTML] && !given[OUTPUT_FILE] && isatty(STDOUT_FILENO),
+		{ given[HTML] && !given[PP_OPTION_OUTPUT_FILE] && isatty(STDOUT_FILENO),
 		  "--html writes a page; name its file with -o" },
-		{ given[HTML] && tool->command.has_threshold,
+		{ given[HTML] && given[PP_OPTION_THRESHOLD],
 		  "--html does not go with --threshold" },
-		{ !given[HTML] && given[SEARCH_DIRS], "--search-dirs needs --html" },
+		{ !given[HTML] && given[PP_OPTION_SEARCH_DIRS], "--search-dirs needs --html" },
 		{ !given[HTML] && given[NO_CODE], "--no-code needs --html" },
 		{ given[LIVE] && query->loader, "--live does not go with --fleet" },
 		{ given[LIVE] && differential, "--live does not go with a differential" },
@@ -233,7 +225,7 @@ static struct op_error *check_options(const struct opreport *tool)
 
 static void settle_options(struct opreport *tool)
 {
-	const bool *given = tool->given;
+	const bool *given = tool->command.given;
 	struct pp_query *query = &tool->command.query;
 
 	query->detail.depth = PP_DEPTH_SYMBOLS;
@@ -255,7 +247,7 @@ static void settle_options(struct opreport *tool)
 	query->timeline.wanted = given[HTML] || given[CONFIDENCE] || given[FAIL_ON_REGRESSION];
 	query->timeline.shown = given[HTML];
 	query->timeline.counts_runs = given[FAIL_ON_REGRESSION];
-	if (given[TREE] && !tool->command.has_threshold)
+	if (given[TREE] && !given[PP_OPTION_THRESHOLD])
 		tool->command.threshold = TREE_THRESHOLD;
 	/* A screen has no room for a column a thread, and no two runs have the same threads. */
 	if (given[LIVE] || given[HTML] || given[FAIL_ON_REGRESSION])
@@ -292,12 +284,12 @@ static struct op_error *build_side(struct opreport *tool, size_t side, struct pp
 		warn_without_calls(tool->models[side]);
 	if (query->timeline.wanted)
 		pp_noise_explain(tool->models[side]);
-	OP_TRY(pp_report_create(tool->models[side], tool->grouping, tool->given[GLOBAL_PERCENT],
-				&tool->reports[side]));
+	OP_TRY(pp_report_create(tool->models[side], tool->grouping,
+				tool->command.given[GLOBAL_PERCENT], &tool->reports[side]));
 	if (tool->grouping == PP_BY_CALL)
 		return pp_calls_add_arcs(tool->reports[side], &arcs);
-	return tool->given[TREE] || tool->given[HTML] ?
-		       pp_paths_create(tool->reports[side], &tool->paths[side]) :
+	return query->detail.depth == PP_DEPTH_STACKS ?
+		       pp_paths_init_with_rows(&tool->paths[side], tool->reports[side]) :
 		       NULL;
 }
 
@@ -310,12 +302,12 @@ static struct op_error *compare_with_old(struct opreport *tool)
 		return op_error_prefix(error, "the old profile");
 	OP_TRY(pp_report_compare(report, tool->reports[PP_OLD]));
 	pp_report_count_comparisons(report);
-	if (tool->given[FAIL_ON_REGRESSION]) {
+	if (tool->command.given[FAIL_ON_REGRESSION]) {
 		OP_TRY(pp_costs_measure(tool->reports, &tool->command.specs, tool->most_growth));
-		tool->verdict = pp_gate_judge(report);
+		pp_gate_judge(report);
 	}
-	return tool->paths[PP_OLD] ?
-		       pp_paths_merge(tool->paths[PP_CURRENT], report, tool->paths[PP_OLD]) :
+	return tool->paths[PP_OLD].all.count ?
+		       pp_paths_merge(&tool->paths[PP_CURRENT], report, &tool->paths[PP_OLD]) :
 		       NULL;
 }
 
@@ -324,11 +316,11 @@ static struct op_error *grow_tree(struct opreport *tool)
 	struct pp_report *report = tool->reports[PP_CURRENT];
 	bool pruned;
 
-	OP_TRY(pp_tree_grow(report, tool->paths[PP_CURRENT],
+	OP_TRY(pp_tree_grow(report, &tool->paths[PP_CURRENT],
 			    tool->inverts_tree ? PP_BY_CALLER_TREE : PP_BY_CALLEE_TREE,
 			    tool->command.threshold, &pruned));
 	pp_report_count_comparisons(report);
-	if (pruned && !tool->command.has_threshold)
+	if (pruned && !tool->command.given[PP_OPTION_THRESHOLD])
 		cli_note("branches below %g%% are hidden; --threshold=0 shows all", TREE_THRESHOLD);
 	return NULL;
 }
@@ -343,16 +335,16 @@ static struct op_error *build(struct opreport *tool)
 
 	if (command->specs.differential)
 		OP_TRY(compare_with_old(tool));
-	if (tool->given[TREE])
+	if (command->given[TREE])
 		OP_TRY(grow_tree(tool));
-	else if (!tool->given[XML])
+	else if (!command->given[XML])
 		pp_report_apply_threshold(report, command->threshold);
 	if (!report->rows.all.count)
 		cli_warn("--threshold=%g hides every row", command->threshold);
-	if (tool->given[DEBUG_INFO] || sorts_by(&tool->order, PP_SORT_DEBUG))
+	if (command->given[DEBUG_INFO] || sorts_by(&tool->order, PP_SORT_DEBUG))
 		OP_TRY(pp_lines_resolve(report));
 	pp_report_sort(report, &tool->order);
-	if (tool->given[TREE])
+	if (command->given[TREE])
 		pp_tree_arrange(report);
 	pp_view_hints(report);
 	return NULL;
@@ -372,10 +364,9 @@ static struct pp_style style_of(const bool *given)
 
 static struct op_error *show(struct opreport *tool)
 {
-	const bool *given = tool->given;
+	const bool *given = tool->command.given;
 	struct pp_report *report = tool->reports[PP_CURRENT];
-	OP_AUTO_BUFFER struct op_buffer preamble = { 0 };
-	const struct pp_command *command = &tool->command;
+	struct pp_command *command = &tool->command;
 	const char *command_line = op_buffer_text(&command->line);
 	struct pp_xml_options xml = { .command_line = command_line,
 				      .spec = &command->specs.current,
@@ -385,22 +376,17 @@ static struct op_error *show(struct opreport *tool)
 				      .lines = given[DEBUG_INFO] };
 	struct pp_style style = style_of(given);
 
-	tool->sources.search = &tool->command.query.search;
 	if (given[HTML])
-		return pp_page_write(&(struct pp_page){ command_line, &command->output, report,
-							tool->paths[PP_CURRENT],
-							given[NO_CODE] ? NULL : &tool->sources });
+		return pp_page_write(&(struct pp_page){
+			command_line, &command->output, report, &tool->paths[PP_CURRENT],
+			given[NO_CODE] ? NULL : &command->sources });
 	if (given[XML] && given[DETAILS])
 		OP_TRY(pp_code_load(report, &(struct pp_code_request){ .bytes = true }, &xml.code));
-	OP_TRY(pp_output_begin(&tool->command.output, &style.coloured));
+	OP_TRY(pp_output_begin(&command->output));
 	if (given[XML])
 		return pp_view_xml(report, &xml);
 	if (given[JSON])
 		return pp_view_json(report, &style);
-	if (style.header)
-		pp_preamble_append(report->model, "", &preamble);
-	OP_TRY(op_buffer_check(&preamble));
-	fputs(op_buffer_text(&preamble), stdout);
 	return tool->grouping == PP_BY_IMAGE ? pp_view_images(report, &style) :
 					       pp_view_symbols(report, &style);
 }
@@ -416,7 +402,7 @@ static struct op_error *show_live(struct opreport *tool)
 						       .spec = &command->specs.current,
 						       .output = command->output,
 						       .order = &tool->order,
-						       .style = style_of(tool->given),
+						       .style = style_of(tool->command.given),
 						       .threshold = command->threshold });
 }
 
@@ -440,15 +426,16 @@ static struct op_error *run(int argc, char **argv, enum pp_verdict *verdict)
 
 	spell_out_defaults(argv);
 	OP_TRY(pp_command_parse(&tool.command, &syntax, argc, argv, &tool));
-	if (tool.command.done)
+	if (tool.command.given[PP_OPTION_VERSION])
 		return NULL;
 	OP_TRY(pp_specs_parse(&tool.command.specs, tool.command.options.arguments));
 	settle_options(&tool);
 	OP_TRY(check_options(&tool));
-	if (tool.given[LIVE])
+	if (tool.command.given[LIVE])
 		return show_live(&tool);
 	OP_TRY(build(&tool));
-	*verdict = tool.verdict;
+	if (tool.command.given[FAIL_ON_REGRESSION])
+		*verdict = tool.reports[PP_CURRENT]->costs->verdict;
 	return show(&tool);
 }
 

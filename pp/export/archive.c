@@ -268,17 +268,6 @@ static struct op_error *find_sources(const struct writer *writer)
 	return NULL;
 }
 
-static struct op_error *add_sources(const struct writer *writer)
-{
-	op_vector_for_each(source, &writer->archive->sources->all) {
-		struct original original = { (*source)->found, &(*source)->status };
-
-		if (original.path)
-			OP_TRY(warn_if_busy(add_file(writer, original, (*source)->file->path)));
-	}
-	return NULL;
-}
-
 /* An archive may be brought up to date, but one profile never takes the place of another. */
 static struct op_error *require_room(const struct pp_session *session, const char *folder)
 {
@@ -359,7 +348,7 @@ struct op_error *pp_archive_write(const struct pp_archive *archive)
 		if (pp_image_has_file((*image)->stored))
 			OP_TRY(find_image(&writer, *image));
 	}
-	if (archive->sources)
+	if (archive->copies_sources)
 		OP_TRY(find_sources(&writer));
 	if (archive->directory)
 		OP_TRY(pp_output_tree_open(archive->directory, &writer.tree));
@@ -367,5 +356,11 @@ struct op_error *pp_archive_write(const struct pp_archive *archive)
 		OP_TRY(add_session(&writer, session));
 	op_vector_for_each(image, &writer.images)
 		OP_TRY(add_image(&writer, image));
-	return archive->sources ? add_sources(&writer) : NULL;
+	op_vector_for_each(source, &archive->sources->all) {
+		struct original original = { (*source)->found, &(*source)->status };
+
+		if (original.path)
+			OP_TRY(warn_if_busy(add_file(&writer, original, (*source)->file->path)));
+	}
+	return NULL;
 }

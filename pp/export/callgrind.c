@@ -217,8 +217,7 @@ struct op_error *pp_export_callgrind(const struct pp_export *export)
 		return op_error_no_memory();
 	op_vector_for_each(sample, &export->model->samples)
 		OP_TRY(add_sample(&writer, sample));
-	if (writer.costs.count)
-		qsort(writer.costs.entries, writer.costs.count, sizeof(struct cost), compare_costs);
+	op_sort(writer.costs.entries, writer.costs.count, sizeof(struct cost), compare_costs);
 	OP_TRY(print_header(&writer));
 	op_table_for_each(struct cost, cost, &writer.costs) {
 		if (cost->place->symbol != current) {

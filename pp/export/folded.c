@@ -6,60 +6,33 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "pp/analyze/tree.h"
 #include "pp/export/formats.h"
 
-/* The programs are the children of this node, which has no name. As a link, it means none. */
-#define ROOT 0
-
-/* Most nodes have one child, so only the later children need an entry in a hash table. */
-struct later_child {
-	uint32_t parent;
-	uint32_t name;
-	uint32_t index;
-};
-
-struct node {
-	uint32_t parent;
-	uint32_t name;
-	uint32_t first_child;
-	uint32_t next_sibling;
+/* What is printed for a path. */
+struct line {
 	uint64_t value;
-	/* While printing: the length of the line up to this node's name. */
+	/* The length of the text up to the end of the path's name. */
 	uint32_t text_size;
-	/* Some sample ends here, so the node gets a line. */
+	/* Only a path that some sample ends on is printed. */
 	bool is_sampled;
-};
-
-/* The node that a frame of the model became, below the program that it was last met in. */
-struct known_frame {
-	uint32_t program_node;
-	uint32_t node;
 };
 
 struct folding {
 	struct op_string_pool names;
-	OP_VECTOR(struct node) nodes;
-	struct op_table later_children;
-	/* By the ids of symbols, images and stacks. */
-	OP_VECTOR(uint32_t) symbol_names;
-	OP_VECTOR(uint32_t) image_names;
-	struct known_frame *frames;
-	OP_VECTOR(const struct pp_stack *) new_frames;
-	/* The nodes that are still to be printed. The next one is last. */
-	OP_VECTOR(uint32_t) unprinted;
+	/* By the ids of symbols and images. Equal names are one pointer. */
+	OP_VECTOR(const char *) symbol_names;
+	OP_VECTOR(const char *) image_names;
+	struct pp_paths paths;
 	struct op_buffer text;
 };
 
 static void folding_deinit(struct folding *folding)
 {
 	op_string_pool_deinit(&folding->names);
-	op_vector_deinit(&folding->nodes);
-	op_table_deinit(&folding->later_children);
 	op_vector_deinit(&folding->symbol_names);
 	op_vector_deinit(&folding->image_names);
-	free(folding->frames);
-	op_vector_deinit(&folding->new_frames);
-	op_vector_deinit(&folding->unprinted);
+	pp_paths_deinit(&folding->paths);
 	op_buffer_deinit(&folding->text);
 }
 
@@ -81,115 +54,50 @@ static struct op_error *name_all(struct folding *folding, const struct pp_model 
 	op_vector_for_each(symbol, &model->symbols) {
 		pp_export_name(*symbol, &folding->text);
 		OP_TRY(keep_text(folding, &name));
-		OP_TRY(op_vector_push(&folding->symbol_names, name));
+		OP_TRY(op_vector_push(&folding->symbol_names,
+				      op_string_pool_text(&folding->names, name)));
 	}
 	op_vector_for_each(image, &model->images) {
 		op_buffer_truncate(&folding->text, 0);
 		op_text_append_escaped(&folding->text, (*image)->short_name);
 		OP_TRY(keep_text(folding, &name));
-		OP_TRY(op_vector_push(&folding->image_names, name));
+		OP_TRY(op_vector_push(&folding->image_names,
+				      op_string_pool_text(&folding->names, name)));
 	}
 	return NULL;
 }
 
-static struct node *node_at(const struct folding *folding, uint32_t index)
+static struct op_error *label_with_name(void *state, const struct pp_sample *sample,
+					struct pp_symbol *symbol, const void **label)
 {
-	return &folding->nodes.items[index];
-}
+	const struct folding *folding = state;
 
-/* Replaces `*index` with that of the node's child of this name, which is added if need be. */
-static struct op_error *descend(struct folding *folding, uint32_t name, uint32_t *index)
-{
-	struct node child = { .parent = *index, .name = name };
-	uint32_t *link = &node_at(folding, child.parent)->first_child;
-
-	if (*link != ROOT && node_at(folding, *link)->name == name) {
-		*index = *link;
-		return NULL;
-	}
-	if (*link != ROOT) {
-		struct later_child *later = op_table_insert(
-			&folding->later_children, (uint32_t[]){ child.parent, name }, NULL);
-
-		if (!later)
-			return op_error_no_memory();
-		*index = later->index;
-		if (*index != ROOT)
-			return NULL;
-		later->index = (uint32_t)folding->nodes.count;
-		link = &node_at(folding, *link)->next_sibling;
-	}
-	child.next_sibling = *link;
-	*index = *link = (uint32_t)folding->nodes.count;
-	return op_vector_push(&folding->nodes, child);
-}
-
-static struct op_error *add_sample(struct folding *folding, const struct pp_sample *sample,
-				   uint64_t value)
-{
-	const struct pp_stack *frame = sample->stack;
-	uint32_t program = ROOT;
-
-	OP_TRY(descend(folding, folding->image_names.items[sample->program->id], &program));
-	for (; frame && folding->frames[frame->id].program_node != program; frame = frame->caller)
-		OP_TRY(op_vector_push(&folding->new_frames, frame));
-
-	uint32_t node = frame ? folding->frames[frame->id].node : program;
-
-	while (folding->new_frames.count) {
-		frame = folding->new_frames.items[--folding->new_frames.count];
-		OP_TRY(descend(folding, folding->symbol_names.items[frame->place->symbol->id],
-			       &node));
-		folding->frames[frame->id] = (struct known_frame){ program, node };
-	}
-	node_at(folding, node)->value += value;
-	node_at(folding, node)->is_sampled = true;
+	*label = symbol ? folding->symbol_names.items[symbol->id] :
+			  folding->image_names.items[sample->program->id];
 	return NULL;
 }
 
-static const char *name_at(const struct folding *folding, uint32_t index)
+static int compare_names(const void *left, const void *right)
 {
-	return op_string_pool_text(&folding->names, node_at(folding, index)->name);
+	return strcmp(*(const void *const *)left, *(const void *const *)right);
 }
 
-static int compare_backwards(const void *left, const void *right, void *folding)
+/* Depth first, so that the text of a path's callers is still there from the line before. */
+static struct op_error *print_lines(const struct pp_paths *paths, struct line *lines,
+				    struct op_buffer *text)
 {
-	return strcmp(name_at(folding, *(const uint32_t *)right),
-		      name_at(folding, *(const uint32_t *)left));
-}
+	for (uint32_t at = PP_ROOT; (at = pp_paths_next(paths, at)) != PP_ROOT;) {
+		const struct pp_path *path = &paths->all.items[at];
 
-static struct op_error *queue_children(struct folding *folding, const struct node *node)
-{
-	size_t first = folding->unprinted.count;
-
-	for (uint32_t at = node->first_child; at != ROOT; at = node_at(folding, at)->next_sibling)
-		OP_TRY(op_vector_push(&folding->unprinted, at));
-	if (folding->unprinted.count - first > 1)
-		qsort_r(folding->unprinted.items + first, folding->unprinted.count - first,
-			sizeof(uint32_t), compare_backwards, folding);
-	return NULL;
-}
-
-/* Depth first, so that the text of a node's callers is still there from the line before. */
-static struct op_error *print_tree(struct folding *folding)
-{
-	struct op_buffer *text = &folding->text;
-
-	OP_TRY(queue_children(folding, node_at(folding, ROOT)));
-	while (folding->unprinted.count) {
-		uint32_t index = folding->unprinted.items[--folding->unprinted.count];
-		struct node *node = node_at(folding, index);
-
-		op_buffer_truncate(text, node_at(folding, node->parent)->text_size);
-		op_buffer_append_text(text, node->parent == ROOT ? "" : ";");
-		op_buffer_append_text(text, name_at(folding, index));
+		op_buffer_truncate(text, lines[path->parent].text_size);
+		op_buffer_append_text(text, path->parent == PP_ROOT ? "" : ";");
+		op_buffer_append_text(text, path->label);
 		OP_TRY(op_buffer_check(text));
-		node->text_size = (uint32_t)text->size;
-		if (node->is_sampled) {
+		lines[at].text_size = (uint32_t)text->size;
+		if (lines[at].is_sampled) {
 			fwrite(text->bytes, 1, text->size, stdout);
-			printf(" %" PRIu64 "\n", node->value);
+			printf(" %" PRIu64 "\n", lines[at].value);
 		}
-		OP_TRY(queue_children(folding, node));
 	}
 	return NULL;
 }
@@ -197,18 +105,21 @@ static struct op_error *print_tree(struct folding *folding)
 struct op_error *pp_export_folded(const struct pp_export *export)
 {
 	const struct pp_model *model = export->model;
-	OP_SCOPED(folding_deinit)
-	struct folding folding = { .later_children = OP_TABLE_INIT(struct later_child, index),
-				   .frames = calloc(model->stacks.count,
-						    sizeof(struct known_frame)) };
+	OP_SCOPED(folding_deinit) struct folding folding = { 0 };
 
-	if (!folding.frames)
-		return op_error_no_memory();
-	OP_TRY(op_vector_push(&folding.nodes, (struct node){ 0 }));
 	OP_TRY(name_all(&folding, model));
-	op_vector_for_each(sample, &model->samples)
-		OP_TRY(add_sample(&folding, sample,
-				  export->by_weight ? sample->amount.weight :
-						      sample->amount.samples));
-	return print_tree(&folding);
+	OP_TRY(pp_paths_init(&folding.paths, model, label_with_name, &folding));
+	OP_TRY(pp_paths_sort(&folding.paths, compare_names));
+
+	OP_AUTO_FREE struct line *lines = calloc(folding.paths.all.count, sizeof(*lines));
+
+	if (!lines)
+		return op_error_no_memory();
+	for (size_t i = 0; i < model->samples.count; i++) {
+		struct line *line = &lines[folding.paths.ends[PP_CURRENT][i]];
+
+		line->value += pp_export_value(export, &model->samples.items[i]);
+		line->is_sampled = true;
+	}
+	return print_lines(&folding.paths, lines, &folding.text);
 }

@@ -19,6 +19,12 @@ struct pp_export {
 	bool inlined;
 };
 
+static inline uint64_t pp_export_value(const struct pp_export *export,
+				       const struct pp_sample *sample)
+{
+	return export->by_weight ? sample->amount.weight : sample->amount.samples;
+}
+
 struct pp_format {
 	/* As --format takes it. */
 	const char *name;
@@ -79,7 +85,7 @@ OP_MUST_CHECK struct op_error *pp_gmon_encode(const struct pp_gmon *gmon, struct
 struct pp_archive {
 	/* NULL only lists the files on stdout. */
 	const char *directory;
-	/* NULL leaves the sources out. */
+	bool copies_sources;
 	struct pp_sources *sources;
 	/* At PP_DEPTH_STACKS, so that it has the callers' images. */
 	struct pp_model *model;

@@ -135,23 +135,17 @@ static void put_histogram(const struct encoder *encoder, uint64_t start, uint64_
 	}
 }
 
-static int compare_entries(const void *left, const void *right)
-{
-	return OP_COMPARE(((const struct entry *)left)->from, ((const struct entry *)right)->from);
-}
-
+/* Sorts the bins in place, so none can be looked up afterwards. */
 static struct op_error *put_histograms(struct encoder *encoder)
 {
-	OP_SCOPED(op_vector_deinit) OP_VECTOR(struct entry) sorted = { 0 };
+	struct op_table *sorted = &encoder->bins;
 	uint64_t bins[BINS_A_RECORD] = { 0 };
 	uint64_t weight = 0;
 
-	op_table_for_each(struct entry, entry, &encoder->bins)
-		OP_TRY(op_vector_push(&sorted, *entry));
-	if (!sorted.count)
+	if (!sorted->count)
 		return op_error_create(OP_ERROR_NOT_FOUND, "--threshold leaves no function");
-	op_vector_sort(&sorted, compare_entries);
-	op_vector_for_each(entry, &sorted) {
+	op_sort(sorted->entries, sorted->count, sizeof(struct entry), op_compare_keys);
+	op_table_for_each(struct entry, entry, sorted) {
 		uint64_t start = entry->from - entry->from % RECORD_BYTES;
 		/* The running sum is rounded, so that many light bins add up to their share. */
 		uint64_t samples =
@@ -162,7 +156,7 @@ static struct op_error *put_histograms(struct encoder *encoder)
 			return op_error_create(OP_ERROR_UNSUPPORTED,
 					       "an address has more samples than gprof can count");
 		bins[(entry->from - start) / BIN_BYTES] = samples;
-		if (entry == &sorted.items[sorted.count - 1] ||
+		if (entry == op_table_at(sorted, sorted->count - 1) ||
 		    entry[1].from - start >= RECORD_BYTES)
 			put_histogram(encoder, start, bins);
 	}

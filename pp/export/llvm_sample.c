@@ -219,9 +219,7 @@ struct op_error *pp_export_llvm_sample(const struct pp_export *export)
 	OP_SCOPED(tree_deinit) struct tree tree = { .nodes = OP_TABLE_INIT(struct node, samples) };
 
 	op_vector_for_each(sample, &model->samples)
-		OP_TRY(add_sample(&tree, sample,
-				  export->by_weight ? sample->amount.weight :
-						      sample->amount.samples));
+		OP_TRY(add_sample(&tree, sample, pp_export_value(export, sample)));
 	OP_TRY(sort_nodes(&tree));
 	op_vector_for_each(node, &tree.sorted) {
 		if ((*node)->parent == OP_NONE)

@@ -15,7 +15,7 @@ struct pp_annotation {
 	double threshold;
 	/* PP_BY_ADDRESS, hottest first. */
 	struct pp_report *report;
-	struct pp_sources sources;
+	struct pp_sources *sources;
 	bool source;
 	bool assembly;
 	/* Each may be NULL. */
@@ -23,9 +23,7 @@ struct pp_annotation {
 	const char *const *objdump_words;
 	/* Only so many lines around those with samples are shown, or all for SIZE_MAX. */
 	size_t context;
-	/* The line, and the text before it, that are being written. */
 	struct pp_line line;
-	struct op_buffer page;
 };
 
 OP_MUST_CHECK struct op_error *pp_annotate_source(struct pp_annotation *annotation);
@@ -37,21 +35,12 @@ void pp_annotation_margin(struct pp_annotation *annotation, const struct pp_amou
 void pp_annotation_total(struct pp_annotation *annotation, const char *function,
 			 const struct pp_amount *amounts);
 
-/* Moves the line to the page. */
-void pp_annotation_end_line(struct pp_annotation *annotation);
-
 /* A whole line of the program's own text behind a blank margin. */
 OP_PRINTF(2, 3)
 void pp_annotation_remark(struct pp_annotation *annotation, const char *format, ...);
 
-/* Adds the comment that tells the command line and the events to the page. */
+/* Adds the comment that tells the command line and the events. */
 void pp_annotation_heading(struct pp_annotation *annotation);
-
-/* Starts the output with that comment. */
-OP_MUST_CHECK struct op_error *pp_annotation_begin_output(struct pp_annotation *annotation);
-
-/* Moves the page to stdout. */
-OP_MUST_CHECK struct op_error *pp_annotation_flush(struct pp_annotation *annotation);
 
 /* Spreads each true in `shown` over --context items on both sides. */
 void pp_annotation_widen(const struct pp_annotation *annotation, bool *shown, size_t count);

@@ -20,31 +20,10 @@ struct listing {
 	struct pp_amount *sums;
 };
 
-static void listing_deinit(struct listing *listing)
-{
-	free(listing->furthest);
-	free(listing->sums);
-}
-
-static void drop_unwanted_files(struct pp_annotation *annotation)
-{
-	struct pp_rows *rows = &annotation->report->rows;
-	const struct pp_sources *sources = &annotation->sources;
-	size_t kept = 0;
-
-	op_vector_for_each(row, &rows->all) {
-		const struct pp_source_file *file = (*row)->symbol->position.file;
-
-		if (file ? pp_sources_want(sources, file) : !sources->include_files.words.count)
-			rows->all.items[kept++] = *row;
-	}
-	rows->all.count = kept;
-}
-
 /* Before any output, so that the warnings are not lost in it. */
 static struct op_error *read_sources(struct listing *listing)
 {
-	struct pp_sources *sources = &listing->annotation->sources;
+	struct pp_sources *sources = listing->annotation->sources;
 
 	op_vector_for_each(row, &listing->annotation->report->rows.all) {
 		const struct pp_code *code = &listing->code[(*row)->symbol->id];
@@ -59,7 +38,8 @@ static struct op_error *read_sources(struct listing *listing)
 	}
 	op_vector_for_each(source, &sources->all)
 		OP_TRY(pp_source_read(sources, *source));
-	listing->furthest = calloc(sources->all.count + 1, sizeof(*listing->furthest));
+	listing->furthest = op_arena_allocate(&listing->annotation->report->arena,
+					      sources->all.count * sizeof(*listing->furthest));
 	return listing->furthest ? NULL : op_error_no_memory();
 }
 
@@ -73,7 +53,7 @@ static struct op_error *write_source(struct listing *listing, struct pp_position
 	     position.line == listing->last_position.line))
 		return NULL;
 	listing->last_position = position;
-	OP_TRY(pp_sources_get(&annotation->sources, position.file, &source));
+	OP_TRY(pp_sources_get(annotation->sources, position.file, &source));
 	if (position.line > source->lines.count ||
 	    !pp_source_is_open_to(source, position.file->image)) {
 		pp_annotation_remark(annotation, "/* %s:%" PRIu32 " */", position.file->path,
@@ -90,7 +70,7 @@ static struct op_error *write_source(struct listing *listing, struct pp_position
 		pp_annotation_margin(annotation, NULL);
 		pp_line_code(&annotation->line, source->lines.items[first - 1].text,
 			     source->lines.items[first - 1].size);
-		pp_annotation_end_line(annotation);
+		pp_line_end(&annotation->line);
 	}
 	*furthest = OP_MAX(*furthest, position.line);
 	return NULL;
@@ -126,7 +106,7 @@ static void write_heading(struct listing *listing, const struct pp_row *row,
 	pp_line_name(&annotation->line, row->symbol->name);
 	pp_line_printf(&annotation->line, ">:");
 	pp_annotation_total(annotation, row->symbol->name, row->amounts);
-	pp_annotation_end_line(annotation);
+	pp_line_end(&annotation->line);
 }
 
 /* In steps of four, with at least one space before the digits. */
@@ -147,7 +127,7 @@ static void write_instruction(struct listing *listing, const struct pp_amount *a
 	pp_annotation_margin(annotation, amounts);
 	pp_line_printf(&annotation->line, "%*" PRIx64 ":\t", width, address);
 	pp_line_code(&annotation->line, text, strlen(text));
-	pp_annotation_end_line(annotation);
+	pp_line_end(&annotation->line);
 }
 
 /* Adds up the addresses of instruction `index`, from `next` on. The last takes all that remain. */
@@ -189,7 +169,7 @@ static struct op_error *write_code(struct listing *listing, const struct pp_row 
 	pp_annotation_widen(listing->annotation, shown, count);
 	listing->last_position = (struct pp_position){ NULL, 0 };
 	memset(listing->furthest, 0,
-	       listing->annotation->sources.all.count * sizeof(*listing->furthest));
+	       listing->annotation->sources->all.count * sizeof(*listing->furthest));
 	for (size_t i = 0, next = 0; i < count; i++) {
 		const struct pp_instruction *instruction = &code->instructions[i];
 
@@ -218,14 +198,21 @@ static void write_addresses(struct listing *listing, const struct pp_row *row)
 
 static struct op_error *choose_functions(struct pp_annotation *annotation)
 {
-	const struct pp_sources *sources = &annotation->sources;
+	const struct pp_sources *sources = annotation->sources;
+	struct pp_rows *rows = &annotation->report->rows;
+	size_t kept = 0;
 
 	pp_report_apply_threshold(annotation->report, annotation->threshold);
-	if (sources->include_files.words.count || sources->exclude_files.words.count) {
+	if (sources->include_files.words.count || sources->exclude_files.words.count)
 		OP_TRY(pp_lines_resolve(annotation->report));
-		drop_unwanted_files(annotation);
+	op_vector_for_each(row, &rows->all) {
+		const struct pp_source_file *file = (*row)->symbol->position.file;
+
+		if (file ? pp_sources_want(sources, file) : !sources->include_files.words.count)
+			rows->all.items[kept++] = *row;
 	}
-	if (!annotation->report->rows.all.count)
+	rows->all.count = kept;
+	if (!kept)
 		return op_error_create(
 			OP_ERROR_NOT_FOUND,
 			"--threshold, --include-file and --exclude-file leave no symbol");
@@ -237,10 +224,9 @@ struct op_error *pp_annotate_assembly(struct pp_annotation *annotation)
 	struct pp_report *report = annotation->report;
 	struct pp_code_request request = { .positions = annotation->source,
 					   .objdump_words = annotation->objdump_words };
-	OP_SCOPED(listing_deinit)
 	struct listing listing = { .annotation = annotation,
 				   .last_section = "",
-				   .sums = calloc(report->columns, sizeof(struct pp_amount)) };
+				   .sums = pp_report_new_amounts(report) };
 	bool any_code = false;
 
 	if (!listing.sums)
@@ -254,7 +240,8 @@ struct op_error *pp_annotate_assembly(struct pp_annotation *annotation)
 			OP_ERROR_NOT_FOUND,
 			"no sampled function could be disassembled; 'opreport --details' lists the addresses");
 	OP_TRY(read_sources(&listing));
-	OP_TRY(pp_annotation_begin_output(annotation));
+	OP_TRY(pp_output_begin(annotation->output));
+	pp_annotation_heading(annotation);
 	op_vector_for_each(row, &report->rows.all) {
 		const struct pp_code *code = &listing.code[(*row)->symbol->id];
 
@@ -263,7 +250,7 @@ struct op_error *pp_annotate_assembly(struct pp_annotation *annotation)
 			OP_TRY(write_code(&listing, *row, code));
 		else
 			write_addresses(&listing, *row);
-		OP_TRY(pp_annotation_flush(annotation));
+		pp_line_flush(&annotation->line);
 	}
-	return NULL;
+	return op_buffer_check(&annotation->line.text);
 }

@@ -39,13 +39,10 @@ struct listing {
 
 static void listing_deinit(struct listing *listing)
 {
-	op_vector_for_each(annotated, &listing->files) {
-		free(annotated->amounts);
+	op_vector_for_each(annotated, &listing->files)
 		op_vector_deinit(&annotated->marks);
-	}
 	op_vector_deinit(&listing->files);
 	pp_list_deinit(&listing->unplaced_images);
-	free(listing->sums);
 }
 
 static void add_amounts(const struct listing *listing, struct pp_amount *sums,
@@ -61,19 +58,18 @@ static struct op_error *add_mark(struct listing *listing, const struct pp_row *r
 	struct pp_annotation *annotation = listing->annotation;
 	struct pp_source *source;
 
-	if (!position.file || !pp_sources_want(&annotation->sources, position.file))
+	if (!position.file || !pp_sources_want(annotation->sources, position.file))
 		return NULL;
-	OP_TRY(pp_sources_get(&annotation->sources, position.file, &source));
+	OP_TRY(pp_sources_get(annotation->sources, position.file, &source));
 	if (source->id == listing->files.count)
 		OP_TRY(op_vector_push(&listing->files,
-				      (struct annotated_file){ .source = source }));
+				      (struct annotated_file){ .source = source,
+							       .amounts = pp_report_new_amounts(
+								       annotation->report) }));
 	assert(listing->files.items);
 
 	struct annotated_file *annotated = &listing->files.items[source->id];
 
-	if (!annotated->amounts)
-		annotated->amounts =
-			calloc(annotation->report->columns, sizeof(*annotated->amounts));
 	if (!annotated->amounts)
 		return op_error_no_memory();
 	if (row->place)
@@ -145,14 +141,6 @@ static struct op_error *tell_unplaced(const struct listing *listing)
 	return NULL;
 }
 
-static bool is_wanted(const struct listing *listing, const struct annotated_file *annotated)
-{
-	const struct pp_annotation *annotation = listing->annotation;
-
-	return pp_share(annotated->amounts[0], annotation->report->rows.totals[0]) >=
-	       annotation->threshold;
-}
-
 /* Adds up the addresses from `mark` to the end of line `last`, and returns the mark after them. */
 static const struct mark *sum_lines(struct listing *listing, const struct annotated_file *annotated,
 				    const struct mark *mark, uint32_t last)
@@ -180,7 +168,7 @@ static void write_file_total(struct listing *listing, const struct annotated_fil
 		pp_line_printf(line, "<credited to line zero> ");
 		pp_annotation_margin(annotation, listing->sums);
 	}
-	pp_annotation_end_line(annotation);
+	pp_line_end(&annotation->line);
 }
 
 static void write_totals(struct listing *listing, const struct mark *mark, const struct mark *end)
@@ -205,7 +193,7 @@ static void write_absent_lines(struct listing *listing, const struct annotated_f
 		pp_line_printf(&annotation->line, "/* line %" PRIu32 "%s */", mark->line,
 			       annotated->source->found ? ", past the end of the file" : "");
 		write_totals(listing, mark, end);
-		pp_annotation_end_line(annotation);
+		pp_line_end(&annotation->line);
 		mark = end;
 	}
 }
@@ -236,7 +224,7 @@ static struct op_error *write_lines(struct listing *listing, const struct annota
 		pp_line_code(&annotation->line, source->lines.items[i].text,
 			     source->lines.items[i].size);
 		write_totals(listing, mark, end);
-		pp_annotation_end_line(annotation);
+		pp_line_end(&annotation->line);
 		mark = end;
 	}
 	write_absent_lines(listing, annotated, mark);
@@ -245,15 +233,14 @@ static struct op_error *write_lines(struct listing *listing, const struct annota
 
 static struct op_error *print_files(struct listing *listing)
 {
-	OP_TRY(pp_annotation_begin_output(listing->annotation));
+	OP_TRY(pp_output_begin(listing->annotation->output));
+	pp_annotation_heading(listing->annotation);
 	op_vector_for_each(annotated, &listing->files) {
-		if (!is_wanted(listing, annotated))
-			continue;
 		write_file_total(listing, annotated);
 		OP_TRY(write_lines(listing, annotated));
-		OP_TRY(pp_annotation_flush(listing->annotation));
+		pp_line_flush(&listing->annotation->line);
 	}
-	return NULL;
+	return op_buffer_check(&listing->annotation->line.text);
 }
 
 /* Only an earlier listing may be replaced, which no source can pass for. */
@@ -285,22 +272,20 @@ static struct op_error *require_replaceable(const struct listing *listing, int f
 static struct op_error *save_file(struct listing *listing, const struct annotated_file *annotated,
 				  int tree)
 {
-	struct pp_annotation *annotation = listing->annotation;
+	struct op_buffer *text = &listing->annotation->line.text;
 	OP_SCOPED(cli_output_place_deinit) struct cli_output_place place = CLI_OUTPUT_PLACE_INIT;
 	OP_SCOPED(cli_output_file_deinit) struct cli_output_file file = CLI_OUTPUT_FILE_INIT;
 
-	op_buffer_truncate(&annotation->page, 0);
+	op_buffer_truncate(text, 0);
 	OP_TRY(write_lines(listing, annotated));
 	write_file_total(listing, annotated);
-	pp_annotation_heading(annotation);
-	OP_TRY(pp_line_check(&annotation->line));
-	OP_TRY(op_buffer_check(&annotation->page));
+	pp_annotation_heading(listing->annotation);
+	OP_TRY(op_buffer_check(text));
 	OP_TRY(pp_output_tree_enter(tree, annotated->source->file->path, &place));
 	OP_TRY(require_replaceable(listing, place.folder, place.name));
 	OP_TRY(cli_output_file_open_at(&file, place.folder, place.name,
 				       DEFFILEMODE & pp_inputs_output_permissions()));
-	OP_TRY(op_file_write_fd(file.fd, place.name, annotation->page.bytes,
-				annotation->page.size));
+	OP_TRY(op_file_write_fd(file.fd, place.name, text->bytes, text->size));
 	return cli_output_file_commit(&file);
 }
 
@@ -312,7 +297,7 @@ static struct op_error *save_files(struct listing *listing)
 
 	OP_TRY(pp_output_tree_open(directory, &tree));
 	op_vector_for_each(annotated, &listing->files) {
-		if (!is_wanted(listing, annotated) || !annotated->source->found)
+		if (!annotated->source->found)
 			continue;
 
 		struct op_error *error = save_file(listing, annotated, tree);
@@ -332,8 +317,7 @@ struct op_error *pp_annotate_source(struct pp_annotation *annotation)
 {
 	OP_SCOPED(listing_deinit)
 	struct listing listing = { .annotation = annotation,
-				   .sums = calloc(annotation->report->columns,
-						  sizeof(struct pp_amount)) };
+				   .sums = pp_report_new_amounts(annotation->report) };
 
 	if (!listing.sums)
 		return op_error_no_memory();
@@ -342,11 +326,14 @@ struct op_error *pp_annotate_source(struct pp_annotation *annotation)
 	if (!listing.files.count)
 		return op_error_create(OP_ERROR_NOT_FOUND,
 				       "--include-file and --exclude-file leave no sampled file");
-	if (!is_wanted(&listing, &listing.files.items[0]))
+	/* The files are sorted, so those below the threshold are the last. */
+	while (listing.files.count &&
+	       pp_share(listing.files.items[listing.files.count - 1].amounts[0],
+			annotation->report->rows.totals[0]) < annotation->threshold)
+		op_vector_deinit(&listing.files.items[--listing.files.count].marks);
+	if (!listing.files.count)
 		return op_error_create(OP_ERROR_NOT_FOUND, "--threshold leaves no file");
-	op_vector_for_each(annotated, &listing.files) {
-		if (is_wanted(&listing, annotated))
-			OP_TRY(pp_source_read(&annotation->sources, annotated->source));
-	}
+	op_vector_for_each(annotated, &listing.files)
+		OP_TRY(pp_source_read(annotation->sources, annotated->source));
 	return annotation->output_dir ? save_files(&listing) : print_files(&listing);
 }

@@ -25,16 +25,16 @@ static void print_titles(const struct pp_model *model, const struct pp_style *st
 		}
 		pp_line_printf(line, "%*s|", width, op_buffer_text(&shown));
 	}
-	pp_line_print(line);
+	pp_line_end(line);
 	pp_line_printf(line, "%s", indent);
 	op_vector_for_each(column, &model->columns)
 		pp_line_printf(line, "%9s|      %%|%s", pp_column_unit(column),
 			       style->confidence ? " " PP_INTERVAL_TITLE "|" : "");
-	pp_line_print(line);
+	pp_line_end(line);
 	pp_line_printf(line, "%s", indent);
 	for (size_t i = 0; i < model->columns.count * ((size_t)width + 1); i++)
 		pp_line_printf(line, "-");
-	pp_line_print(line);
+	pp_line_end(line);
 }
 
 static void print_row(const struct pp_report *report, const struct pp_style *style,
@@ -55,7 +55,7 @@ static void print_row(const struct pp_report *report, const struct pp_style *sty
 		}
 	}
 	pp_line_name(line, style->long_names ? image->long_name : image->short_name);
-	pp_line_print(line);
+	pp_line_end(line);
 }
 
 /* An application that is all of its own samples needs no breakdown. */
@@ -72,10 +72,12 @@ static bool has_breakdown(const struct pp_report *report, const struct pp_row *r
 
 struct op_error *pp_view_images(const struct pp_report *report, const struct pp_style *style)
 {
-	OP_SCOPED(pp_line_deinit) struct pp_line line = { .coloured = style->coloured };
+	OP_SCOPED(pp_line_deinit) struct pp_line line = { 0 };
 
-	if (style->header)
+	if (style->header) {
+		pp_preamble_append(report->model, "", &line);
 		print_titles(report->model, style, "", &line);
+	}
 	op_vector_for_each(row, &report->rows.all) {
 		print_row(report, style, *row, &line);
 		if (!has_breakdown(report, *row))
@@ -85,5 +87,6 @@ struct op_error *pp_view_images(const struct pp_report *report, const struct pp_
 		op_vector_for_each(part, &(*row)->below[PP_PARTS].all)
 			print_row(report, style, *part, &line);
 	}
-	return pp_line_check(&line);
+	pp_line_flush(&line);
+	return op_buffer_check(&line.text);
 }

@@ -13,49 +13,28 @@
 
 struct json {
 	const struct pp_report *report;
-	FILE *out;
 	bool confidence;
-	struct op_buffer quoted;
-	/* Nothing stands in the open object or array yet. */
-	bool empty;
-	bool failed;
+	struct op_buffer *text;
 };
-
-static void json_deinit(struct json *json)
-{
-	op_buffer_deinit(&json->quoted);
-}
 
 /* `key` is NULL in an array. */
 static void begin_value(struct json *json, const char *key)
 {
-	if (!json->empty)
-		fputs(key ? ", " : ",\n", json->out);
-	json->empty = false;
+	if (json->text->size && !strchr("[{", json->text->bytes[json->text->size - 1]))
+		op_buffer_append_text(json->text, key ? ", " : ",\n");
 	if (key)
-		fprintf(json->out, "\"%s\": ", key);
-}
-
-static void open_with(struct json *json, const char *key, char bracket)
-{
-	begin_value(json, key);
-	fputc(bracket, json->out);
-	json->empty = true;
-}
-
-static void close_with(struct json *json, char bracket)
-{
-	fputc(bracket, json->out);
-	json->empty = false;
+		op_buffer_printf(json->text, "\"%s\": ", key);
 }
 
 static void put_text(struct json *json, const char *key, const char *text)
 {
 	begin_value(json, key);
-	op_buffer_truncate(&json->quoted, 0);
-	cli_quote_json(&json->quoted, text);
-	json->failed |= json->quoted.failed;
-	fputs(op_buffer_text(&json->quoted), json->out);
+	cli_quote_json(json->text, text);
+}
+
+static void close_with(struct json *json, char bracket)
+{
+	op_buffer_append(json->text, &bracket, 1);
 }
 
 OP_PRINTF(3, 4) static void put(struct json *json, const char *key, const char *format, ...)
@@ -64,7 +43,7 @@ OP_PRINTF(3, 4) static void put(struct json *json, const char *key, const char *
 
 	begin_value(json, key);
 	va_start(arguments, format);
-	vfprintf(json->out, format, arguments);
+	op_buffer_vprintf(json->text, format, arguments);
 	va_end(arguments);
 }
 
@@ -83,7 +62,7 @@ static void put_id(struct json *json, const char *key, uint32_t id)
 
 static void put_run(struct json *json, const struct op_run *run)
 {
-	open_with(json, NULL, '{');
+	put(json, NULL, "{");
 	put_text(json, "host", run->host);
 	put_text(json, "kernel", run->kernel_release);
 	put_text(json, "architecture", run->architecture);
@@ -102,16 +81,16 @@ static void put_session(struct json *json, const struct pp_session *session)
 {
 	const struct op_profile *profile = session->profile;
 
-	open_with(json, NULL, '{');
+	put(json, NULL, "{");
 	put_text(json, "folder", session->folder);
 	put_text(json, "uuid", profile->uuid);
-	open_with(json, "runs", '[');
+	put(json, "runs", "[");
 	op_vector_for_each(run, &profile->runs)
 		put_run(json, run);
 	close_with(json, ']');
-	open_with(json, "losses", '[');
+	put(json, "losses", "[");
 	op_vector_for_each(loss, &profile->losses) {
-		open_with(json, NULL, '{');
+		put(json, NULL, "{");
 		if (loss->event != OP_NONE)
 			put_text(json, "event", profile->events.items[loss->event].name);
 		put_text(json, "cause", loss->cause);
@@ -133,7 +112,7 @@ static void put_column(struct json *json, const struct pp_column *column)
 {
 	const struct op_stored_event *event = column->event->stored;
 
-	open_with(json, NULL, '{');
+	put(json, NULL, "{");
 	put_text(json, "event", event->name);
 	put(json, "count", "%" PRIu64, column->event->count);
 	put(json, "frequency", "%" PRIu32, event->frequency);
@@ -154,11 +133,11 @@ static void put_column(struct json *json, const struct pp_column *column)
 
 static void put_profile(struct json *json, const struct pp_model *model)
 {
-	open_with(json, "sessions", '[');
+	put(json, "sessions", "[");
 	op_vector_for_each(session, &model->sessions.all)
 		put_session(json, session);
 	close_with(json, ']');
-	open_with(json, "columns", '[');
+	put(json, "columns", "[");
 	op_vector_for_each(column, &model->columns)
 		put_column(json, column);
 	close_with(json, ']');
@@ -170,12 +149,12 @@ static void put_counts(struct json *json, const char *key, size_t side, const st
 {
 	const struct pp_model *model = pp_report_side(json->report, side)->model;
 
-	open_with(json, key, '[');
+	put(json, key, "[");
 	for (size_t i = 0; row && i < json->report->columns; i++) {
 		const struct pp_amount *amounts = own ? row->branch->own : row->amounts;
 		double change;
 
-		open_with(json, NULL, '{');
+		put(json, NULL, "{");
 		put_amount(json, amounts[i]);
 		put(json, "percent", "%.10g", pp_share(amounts[i], row->whole[i]));
 		if (json->confidence) {
@@ -193,7 +172,7 @@ static void put_counts(struct json *json, const char *key, size_t side, const st
 
 static void put_differences(struct json *json, const struct pp_row *row)
 {
-	open_with(json, "differences", '[');
+	put(json, "differences", "[");
 	for (size_t i = 0; i < json->report->columns; i++) {
 		struct pp_difference difference;
 
@@ -201,7 +180,7 @@ static void put_differences(struct json *json, const struct pp_row *row)
 			put(json, NULL, "null");
 			continue;
 		}
-		open_with(json, NULL, '{');
+		put(json, NULL, "{");
 		put(json, "points", "%.10g", difference.after - difference.before);
 		put(json, "noise", "%.10g", difference.noise);
 		put_flag(json, "significant",
@@ -214,11 +193,11 @@ static void put_differences(struct json *json, const struct pp_row *row)
 
 static void put_costs(struct json *json, const char *key, uint32_t name_id)
 {
-	open_with(json, key, '[');
+	put(json, key, "[");
 	for (size_t i = 0; i < json->report->columns; i++) {
 		const struct pp_cost *cost = &json->report->costs->columns[i].costs[name_id];
 
-		open_with(json, NULL, '{');
+		put(json, NULL, "{");
 		put(json, "old", "%.10g", cost->weight[PP_OLD]);
 		put(json, "new", "%.10g", cost->weight[PP_CURRENT]);
 		put(json, "points", "%.10g", cost->points);
@@ -231,7 +210,7 @@ static void put_costs(struct json *json, const char *key, uint32_t name_id)
 
 static void put_gate(struct json *json, const struct pp_costs *costs)
 {
-	open_with(json, "gate", '{');
+	put(json, "gate", "{");
 	put_text(json, "verdict", pp_verdict_name(costs->verdict));
 	put(json, "limit", "%.10g", costs->limit);
 	put_text(json, "per", costs->per_run ? "run" : "second");
@@ -253,7 +232,7 @@ static void begin_row(struct json *json, const struct pp_row *row)
 {
 	const struct pp_image *image = row->image ? row->image : row->application;
 
-	open_with(json, NULL, '{');
+	put(json, NULL, "{");
 	if (row->place) {
 		put_location(json, row->place->address, row->place->position);
 	} else {
@@ -286,7 +265,7 @@ static void begin_row(struct json *json, const struct pp_row *row)
 
 static void put_nested(struct json *json, const char *key, const struct pp_rows *rows)
 {
-	open_with(json, key, '[');
+	put(json, key, "[");
 	op_vector_for_each(row, &rows->all) {
 		begin_row(json, *row);
 		close_with(json, '}');
@@ -301,24 +280,22 @@ struct op_error *pp_view_json(const struct pp_report *report, const struct pp_st
 		[PP_BY_ADDRESS] = "details",  [PP_BY_CALL] = "callgraph",
 		[PP_BY_CALLEE_TREE] = "tree", [PP_BY_CALLER_TREE] = "caller-tree"
 	};
-	OP_SCOPED(json_deinit)
-	struct json json = {
-		.report = report, .out = stdout, .confidence = style->confidence, .empty = true
-	};
+	OP_AUTO_BUFFER struct op_buffer text = { 0 };
+	struct json json = { report, style->confidence, &text };
 
-	open_with(&json, NULL, '{');
+	put(&json, NULL, "{");
 	put_text(&json, "format", "opscope-report");
 	put(&json, "version", "%d", FORMAT_VERSION);
 	put_text(&json, "view", views[report->grouping]);
 	put_profile(&json, report->model);
 	if (report->old) {
-		open_with(&json, "old", '{');
+		put(&json, "old", "{");
 		put_profile(&json, report->old->model);
 		close_with(&json, '}');
 	}
 	if (report->costs)
 		put_gate(&json, report->costs);
-	open_with(&json, "rows", '[');
+	put(&json, "rows", "[");
 	op_vector_for_each(row, &report->rows.all) {
 		begin_row(&json, *row);
 		if (report->grouping == PP_BY_CALL) {
@@ -327,26 +304,18 @@ struct op_error *pp_view_json(const struct pp_report *report, const struct pp_st
 		} else if (report->grouping == PP_BY_IMAGE || report->grouping == PP_BY_ADDRESS) {
 			put_nested(&json, views[report->grouping], &(*row)->below[PP_PARTS]);
 		}
+		/* Each row is printed at once, but for its end, which tells the next to add a
+		 * comma. */
+		OP_TRY(op_buffer_check(&text));
+		fputs(text.bytes, stdout);
+		op_buffer_truncate(&text, 0);
 		close_with(&json, '}');
 	}
-	puts("]}");
-	return json.failed ? op_error_no_memory() : NULL;
+	printf("%s]}\n", op_buffer_text(&text));
+	return op_buffer_check(&text);
 }
 
-struct op_error *pp_json_describe_model(const struct pp_model *model, struct op_buffer *text)
+void pp_json_describe_model(const struct pp_model *model, struct op_buffer *text)
 {
-	OP_AUTO_FREE char *written = NULL;
-	size_t size = 0;
-	OP_SCOPED(json_deinit)
-	struct json json = { .out = open_memstream(&written, &size), .empty = true };
-
-	if (!json.out)
-		return op_error_no_memory();
-	open_with(&json, NULL, '{');
-	put_profile(&json, model);
-	close_with(&json, '}');
-	if (fclose(json.out) != 0 || json.failed)
-		return op_error_no_memory();
-	op_buffer_append(text, written, size);
-	return NULL;
+	put_profile(&(struct json){ .text = text }, model);
 }

@@ -18,11 +18,6 @@ void pp_line_deinit(struct pp_line *line)
 	op_buffer_deinit(&line->text);
 }
 
-struct op_error *pp_line_check(const struct pp_line *line)
-{
-	return line->failed ? op_error_no_memory() : NULL;
-}
-
 static size_t field_width(const struct pp_line *line)
 {
 	size_t width = 0;
@@ -83,7 +78,7 @@ void pp_line_code(struct pp_line *line, const char *code, size_t size)
 			end++;
 		op_buffer_truncate(&piece, 0);
 		op_buffer_append(&piece, code + start, end - start);
-		line->failed |= piece.failed;
+		line->text.failed |= piece.failed;
 		pp_line_name(line, op_buffer_text(&piece));
 		if (end < size)
 			op_buffer_append_text(&line->text, code[end] ? "\t" : "\\x00");
@@ -106,7 +101,7 @@ static void format_percent(char *text, size_t size, double percent, bool sign)
 static void append_coloured(struct pp_line *line, const char *text, const char *colour)
 {
 	pad(line);
-	if (line->coloured && colour)
+	if (colour && pp_output_is_coloured())
 		op_buffer_printf(&line->text, "%s%s" PLAIN, colour, text);
 	else
 		op_buffer_append_text(&line->text, text);
@@ -143,22 +138,18 @@ void pp_line_end_field(struct pp_line *line, size_t width)
 	line->closed_width = width;
 }
 
-static void restart(struct pp_line *line)
+void pp_line_end(struct pp_line *line)
 {
-	line->failed |= line->text.failed;
-	op_buffer_truncate(&line->text, 0);
-	line->field_start = 0;
+	op_buffer_append_text(&line->text, "\n");
+	line->field_start = line->text.size;
 	line->is_field_closed = false;
 }
 
-void pp_line_print(struct pp_line *line)
+void pp_line_flush(struct pp_line *line)
 {
-	puts(op_buffer_text(&line->text));
-	restart(line);
-}
-
-void pp_line_move(struct pp_line *line, struct op_buffer *page)
-{
-	op_buffer_printf(page, "%s\n", op_buffer_text(&line->text));
-	restart(line);
+	if (line->text.failed)
+		return;
+	fputs(op_buffer_text(&line->text), stdout);
+	op_buffer_truncate(&line->text, 0);
+	line->field_start = 0;
 }

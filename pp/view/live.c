@@ -31,7 +31,6 @@ enum {
 
 struct live {
 	const struct pp_live_options *options;
-	struct pp_style style;
 	bool on_screen;
 	bool by_image;
 	bool paused;
@@ -109,24 +108,12 @@ static void terminal_take(void)
 	set_taken(true);
 }
 
-static void terminal_release(void)
-{
-	fflush(stdout);
-	if (taken)
-		set_taken(false);
-}
-
 static size_t terminal_lines(void)
 {
 	struct winsize size;
 
 	return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row ? size.ws_row :
 									     USUAL_LINES;
-}
-
-static void terminal_begin_frame(void)
-{
-	fputs(CLEAR, stdout);
 }
 
 static int terminal_wait_for_key(int milliseconds)
@@ -142,8 +129,10 @@ static int terminal_wait_for_key(int milliseconds)
 
 static void live_deinit(struct live *live)
 {
-	if (live->on_screen)
-		terminal_release();
+	if (taken) {
+		fflush(stdout);
+		set_taken(false);
+	}
 	pp_model_destroy(live->model);
 	op_error_destroy(live->absence);
 }
@@ -233,7 +222,8 @@ static void describe_window(const struct live *live, struct pp_line *line)
 static struct op_error *print_report(const struct live *live)
 {
 	OP_AUTO(pp_report_destroy) struct pp_report *report = NULL;
-	OP_AUTO_BUFFER struct op_buffer preamble = { 0 };
+	OP_SCOPED(pp_line_deinit) struct pp_line preamble = { 0 };
+	const struct pp_style *style = &live->options->style;
 	/* The window's line, the table's titles and the keys. */
 	size_t used = live->by_image ? 5 : 3;
 
@@ -241,9 +231,9 @@ static struct op_error *print_report(const struct live *live)
 				&report));
 	pp_report_apply_threshold(report, live->options->threshold);
 	pp_report_sort(report, live->options->order);
-	if (live->style.header)
+	if (style->header)
 		pp_preamble_append(live->model, "", &preamble);
-	for (const char *next = op_buffer_text(&preamble); *next; next++)
+	for (const char *next = op_buffer_text(&preamble.text); *next; next++)
 		used += *next == '\n';
 
 	size_t room = live->on_screen ? OP_MAX(terminal_lines(), used + 1) - used : PIPED_ROWS;
@@ -251,9 +241,7 @@ static struct op_error *print_report(const struct live *live)
 	report->rows.all.count = OP_MIN(report->rows.all.count, room);
 	op_vector_for_each(row, &report->rows.all)
 		(*row)->below[PP_PARTS].all.count = 0;
-	fputs(op_buffer_text(&preamble), stdout);
-	return live->by_image ? pp_view_images(report, &live->style) :
-				pp_view_symbols(report, &live->style);
+	return live->by_image ? pp_view_images(report, style) : pp_view_symbols(report, style);
 }
 
 static struct op_error *draw(const struct live *live)
@@ -261,14 +249,15 @@ static struct op_error *draw(const struct live *live)
 	OP_SCOPED(pp_line_deinit) struct pp_line line = { 0 };
 
 	if (live->on_screen)
-		terminal_begin_frame();
+		fputs(CLEAR, stdout);
 	if (live->model) {
 		describe_window(live, &line);
 	} else {
 		pp_line_printf(&line, "Waiting: ");
 		pp_line_name(&line, live->absence->message);
 	}
-	pp_line_print(&line);
+	pp_line_end(&line);
+	pp_line_flush(&line);
 	if (live->model)
 		OP_TRY(print_report(live));
 	if (live->on_screen)
@@ -278,7 +267,7 @@ static struct op_error *draw(const struct live *live)
 	else
 		putchar('\n');
 	fflush(stdout);
-	return pp_line_check(&line);
+	return op_buffer_check(&line.text);
 }
 
 static void resize_window(struct live *live, bool longer)
@@ -319,14 +308,13 @@ static bool has_ended(struct live *live)
 
 struct op_error *pp_view_live(const struct pp_live_options *options)
 {
-	OP_SCOPED(live_deinit)
-	struct live live = { .options = options, .style = options->style };
+	OP_SCOPED(live_deinit) struct live live = { .options = options };
 	struct pp_output output = options->output;
 
 	options->query->verbosity.quiet = options->query->live = true;
 	output.no_pager = output.streams = true;
 	OP_TRY(find_recording(options));
-	OP_TRY(pp_output_begin(&output, &live.style.coloured));
+	OP_TRY(pp_output_begin(&output));
 	live.on_screen = pp_output_is_terminal();
 	if (live.on_screen)
 		terminal_take();

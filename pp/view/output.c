@@ -16,6 +16,7 @@
 #include "pp/load/progress.h"
 
 static pid_t pager;
+static bool coloured;
 static struct cli_output_file file = CLI_OUTPUT_FILE_INIT;
 /* The command's options are gone by the time that the file is committed. */
 static char *file_path;
@@ -124,7 +125,7 @@ static struct op_error *commit_file(void)
 	return op_error_from_errno(EIO, "cannot write %s", file_path);
 }
 
-struct op_error *pp_output_begin(const struct pp_output *output, bool *coloured)
+struct op_error *pp_output_begin(const struct pp_output *output)
 {
 	const char *no_colour = getenv("NO_COLOR");
 
@@ -139,10 +140,14 @@ struct op_error *pp_output_begin(const struct pp_output *output, bool *coloured)
 
 	bool shows_colour = pp_output_is_terminal() && (output->no_pager || start_pager());
 
-	*coloured =
-		output->colour == PP_COLOUR_ALWAYS ||
-		(output->colour == PP_COLOUR_AUTO && shows_colour && !(no_colour && *no_colour));
+	coloured = output->colour == PP_COLOUR_ALWAYS ||
+		   (output->colour == PP_COLOUR_AUTO && shows_colour && !(no_colour && *no_colour));
 	return NULL;
+}
+
+bool pp_output_is_coloured(void)
+{
+	return coloured;
 }
 
 int pp_output_finish(struct op_error *error)

@@ -32,7 +32,10 @@ struct pp_output {
 void pp_output_prepare(void);
 
 /* Call it once all inputs are read, since a file is made as private as they are. */
-OP_MUST_CHECK struct op_error *pp_output_begin(const struct pp_output *output, bool *coloured);
+OP_MUST_CHECK struct op_error *pp_output_begin(const struct pp_output *output);
+
+/* False until the output has begun. */
+bool pp_output_is_coloured(void);
 
 /* Whether stdout is a terminal that knows escape sequences. */
 bool pp_output_is_terminal(void);

@@ -121,32 +121,32 @@ static void describe_column(const struct pp_model *model, const struct pp_column
 				 column->event->count);
 }
 
-static void move_line(struct op_buffer *text, const char *prefix, struct op_buffer *page)
+static void move_line(struct op_buffer *text, const char *prefix, struct pp_line *line)
 {
-	op_buffer_append_text(page, prefix);
-	op_text_append_escaped(page, op_buffer_text(text));
-	op_buffer_append_text(page, "\n");
-	page->failed |= text->failed;
+	pp_line_name(line, prefix);
+	pp_line_name(line, op_buffer_text(text));
+	pp_line_end(line);
+	line->text.failed |= text->failed;
 	op_buffer_truncate(text, 0);
 }
 
-void pp_preamble_append(const struct pp_model *model, const char *prefix, struct op_buffer *page)
+void pp_preamble_append(const struct pp_model *model, const char *prefix, struct pp_line *line)
 {
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
 
 	describe_machine(model, &text);
-	move_line(&text, prefix, page);
+	move_line(&text, prefix, line);
 	op_vector_for_each(event, &model->events) {
 		if (!pp_event_has_column(model, *event))
 			continue;
 		describe_event(model, *event, &text);
-		move_line(&text, prefix, page);
+		move_line(&text, prefix, line);
 	}
 	if (!(model->axes & ~(unsigned int)PP_AXIS_EVENT))
 		return;
 	op_vector_for_each(column, &model->columns) {
 		describe_column(model, column, &text);
-		move_line(&text, prefix, page);
+		move_line(&text, prefix, line);
 	}
 }
 

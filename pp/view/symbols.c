@@ -300,7 +300,8 @@ static void print_row(struct table *table, const struct pp_row *row, struct pp_a
 	}
 	for (enum field field = POSITION; field < FIELDS; field++)
 		put_field(table, field, row, 0, sums);
-	pp_line_print(&table->line);
+	pp_line_end(&table->line);
+	pp_line_flush(&table->line);
 }
 
 static void print_nested(struct table *table, const struct pp_rows *rows)
@@ -319,15 +320,16 @@ struct op_error *pp_view_symbols(const struct pp_report *report, const struct pp
 	OP_SCOPED(table_deinit)
 	struct table table = { .report = report,
 			       .style = style,
-			       .line.coloured = style->coloured,
 			       .sums = calloc(2 * report->columns, sizeof(struct pp_amount)) };
 	bool blocks = report->grouping == PP_BY_CALL;
 
 	if (!table.sums)
 		return op_error_no_memory();
 	choose_fields(&table);
-	if (style->header)
+	if (style->header) {
+		pp_preamble_append(report->model, "", &table.line);
 		print_row(&table, NULL, table.sums);
+	}
 	if (blocks)
 		puts(RULE);
 	op_vector_for_each(row, &report->rows.all) {
@@ -343,5 +345,5 @@ struct op_error *pp_view_symbols(const struct pp_report *report, const struct pp
 		cli_note(
 			"? marks a change that there is too little data to judge; record more runs or longer ones, with few samples lost");
 	OP_TRY(op_buffer_check(&table.guides));
-	return pp_line_check(&table.line);
+	return op_buffer_check(&table.line.text);
 }

@@ -12,10 +12,13 @@
 #define PP_INTERVAL_WIDTH 13
 #define PP_INTERVAL_TITLE "95% interval"
 
-/* One line of a text report being put together. Text from sessions and files is escaped. */
+/*
+ * A line of a text report being put together. Text from sessions and files is escaped. Once memory
+ * has run out nothing more is printed, so a report needs one op_buffer_check() of `text`.
+ */
 struct pp_line {
+	/* Starts with the lines that are ended but not yet flushed. */
 	struct op_buffer text;
-	bool coloured;
 	/* The last field. Once it is closed, it is padded if more text follows. */
 	size_t field_start;
 	bool is_field_closed;
@@ -23,12 +26,9 @@ struct pp_line {
 	/* Sorted rows repeat a share thousands of times, and printf is slow to write it. */
 	double last_share;
 	char last_share_text[PP_PERCENT_SIZE];
-	/* Memory ran out in some line. */
-	bool failed;
 };
 
 void pp_line_deinit(struct pp_line *line);
-OP_MUST_CHECK struct op_error *pp_line_check(const struct pp_line *line);
 
 /* For the program's own text. */
 OP_PRINTF(2, 3) void pp_line_printf(struct pp_line *line, const char *format, ...);
@@ -50,11 +50,11 @@ void pp_line_interval(struct pp_line *line, struct pp_interval interval);
 /* Closes a left-aligned field. It is padded only if more follows, and by at least one space. */
 void pp_line_end_field(struct pp_line *line, size_t width);
 
-/* Writes the line to stdout, and starts the next. */
-void pp_line_print(struct pp_line *line);
+/* Ends the line, and starts the next. */
+void pp_line_end(struct pp_line *line);
 
-/* Appends the line to `page`, and starts the next. */
-void pp_line_move(struct pp_line *line, struct op_buffer *page);
+/* Writes the lines that have ended to stdout. */
+void pp_line_flush(struct pp_line *line);
 
 struct pp_style {
 	bool header;
@@ -64,10 +64,9 @@ struct pp_style {
 	bool lines;
 	/* Intervals, and in a differential only the changes beyond the noise. */
 	bool confidence;
-	bool coloured;
 };
 
-/* For PP_BY_IMAGE. */
+/* For PP_BY_IMAGE. The header of both tables starts with the preamble. */
 OP_MUST_CHECK struct op_error *pp_view_images(const struct pp_report *report,
 					      const struct pp_style *style);
 
@@ -96,9 +95,8 @@ OP_MUST_CHECK struct op_error *pp_view_xml(const struct pp_report *report,
 OP_MUST_CHECK struct op_error *pp_view_json(const struct pp_report *report,
 					    const struct pp_style *style);
 
-/* Appends an object with the `sessions` and `columns` of that JSON. */
-OP_MUST_CHECK struct op_error *pp_json_describe_model(const struct pp_model *model,
-						      struct op_buffer *text);
+/* Appends the members `sessions` and `columns` of that JSON. */
+void pp_json_describe_model(const struct pp_model *model, struct op_buffer *text);
 
 /* Explains on stderr those names in the shown rows that a reader may not understand. */
 void pp_view_hints(const struct pp_report *report);
@@ -119,8 +117,8 @@ struct pp_live_options {
 /* Returns when the user quits or, if stdout is no terminal, when the recording ends. */
 OP_MUST_CHECK struct op_error *pp_view_live(const struct pp_live_options *options);
 
-/* Appends the escaped lines that say what was sampled, each behind `prefix`. */
-void pp_preamble_append(const struct pp_model *model, const char *prefix, struct op_buffer *page);
+/* Appends the lines that say what was sampled, each behind `prefix`. */
+void pp_preamble_append(const struct pp_model *model, const char *prefix, struct pp_line *line);
 
 /* Such as "CPU_CYCLES:100000" or "tid:100 cpu:1". Not escaped. */
 void pp_column_title(const struct pp_model *model, const struct pp_column *column,

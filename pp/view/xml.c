@@ -39,7 +39,6 @@ struct document {
 	struct pp_xml xml;
 	OP_VECTOR(struct entry) entries;
 	struct op_table listed;
-	struct op_buffer text;
 };
 
 static void document_deinit(struct document *document)
@@ -48,17 +47,7 @@ static void document_deinit(struct document *document)
 		op_vector_deinit(&listed->details);
 	op_table_deinit(&document->listed);
 	op_vector_deinit(&document->entries);
-	op_buffer_deinit(&document->text);
 	pp_xml_deinit(&document->xml);
-}
-
-/* Says which column the open element is of. */
-static void write_class(struct pp_xml *xml, const char *attribute, size_t column)
-{
-	char name[32];
-
-	snprintf(name, sizeof(name), "c%zu", column);
-	pp_xml_attribute(xml, attribute, name);
 }
 
 static size_t count_cpus(const struct pp_model *model)
@@ -82,14 +71,12 @@ static void write_machine(struct pp_xml *xml, const struct pp_model *model)
 	const char *slash = strchr(type, '/');
 	const char *family = slash || !*run->architecture ? type : run->architecture;
 	const char *processor = slash ? slash + 1 : type;
-	char mhz[32];
 
 	pp_xml_token(xml, "cputype", family, strcspn(family, "/"), false);
 	pp_xml_token(xml, "processor", processor, strlen(processor), false);
 	if (model->axes & PP_AXIS_CPU)
 		pp_xml_number(xml, "separatedcpus", count_cpus(model));
-	snprintf(mhz, sizeof(mhz), "%g", run->cpu_khz / 1000.0);
-	pp_xml_attribute(xml, "mhz", mhz);
+	pp_xml_printf(xml, "mhz", "%g", run->cpu_khz / 1000.0);
 }
 
 static void write_list(struct pp_xml *xml, const char *name, const struct pp_list *list)
@@ -163,7 +150,7 @@ static void write_classes(struct pp_xml *xml, const struct pp_model *model)
 	pp_xml_open(xml, "classes");
 	op_vector_for_each(column, &model->columns) {
 		pp_xml_open(xml, "class");
-		write_class(xml, "name", (size_t)(column - model->columns.items));
+		pp_xml_printf(xml, "name", "c%td", column - model->columns.items);
 		if ((model->axes & PP_AXIS_CPU) && column->cpu != OP_NONE)
 			pp_xml_number(xml, "cpu", column->cpu);
 		if (model->axes & PP_AXIS_EVENT)
@@ -179,6 +166,7 @@ static void write_classes(struct pp_xml *xml, const struct pp_model *model)
 static void begin_profile(struct pp_xml *xml, const struct pp_report *report,
 			  const struct pp_xml_options *options)
 {
+	puts("<?xml version=\"1.0\" ?>");
 	pp_xml_open(xml, "profile");
 	pp_xml_attribute(xml, "schemaversion", "3.0");
 	write_machine(xml, report->model);
@@ -284,7 +272,7 @@ static void write_count(struct document *document, size_t column, uint64_t sampl
 
 	pp_xml_open(&document->xml, "count");
 	if (document->report->columns > 1)
-		write_class(&document->xml, "class", column);
+		pp_xml_printf(&document->xml, "class", "c%zu", column);
 	else if (detail)
 		pp_xml_attribute(&document->xml, "class", "");
 	snprintf(text, sizeof(text), "%" PRIu64, samples);
@@ -430,10 +418,7 @@ static struct op_error *write_process(struct document *document, struct run run)
 
 static void write_address(struct pp_xml *xml, const char *name, uint64_t address)
 {
-	char text[32];
-
-	snprintf(text, sizeof(text), "%0*" PRIx64, address > UINT32_MAX ? 16 : 8, address);
-	pp_xml_attribute(xml, name, text);
+	pp_xml_printf(xml, name, "%0*" PRIx64, address > UINT32_MAX ? 16 : 8, address);
 }
 
 /* The file is left out where it is `implied`. */
@@ -492,19 +477,19 @@ static struct op_error *write_bytes_table(struct document *document, const struc
 
 	op_table_for_each(struct listed, listed, &document->listed) {
 		const struct pp_code *own = &code[listed->symbol->id];
+		OP_AUTO_BUFFER struct op_buffer text = { 0 };
 
 		if (!own->size)
 			continue;
 		if (!opened)
 			pp_xml_open(xml, "bytestable");
 		opened = true;
-		op_buffer_truncate(&document->text, 0);
 		for (size_t i = 0; i < own->size; i++)
-			op_buffer_printf(&document->text, "%02X", own->bytes[i]);
-		OP_TRY(op_buffer_check(&document->text));
+			op_buffer_printf(&text, "%02X", own->bytes[i]);
+		OP_TRY(op_buffer_check(&text));
 		pp_xml_open(xml, "bytes");
 		pp_xml_number(xml, "id", op_table_index(&document->listed, listed));
-		pp_xml_content(xml, document->text.bytes);
+		pp_xml_content(xml, text.bytes);
 		pp_xml_close(xml);
 	}
 	if (opened)
@@ -530,7 +515,7 @@ struct op_error *pp_view_xml(const struct pp_report *report, const struct pp_xml
 				       "--threshold leaves no symbol, and the XML needs one");
 	op_vector_for_each(row, &report->rows.all)
 		by_process |= (*row)->tgid != OP_NONE;
-	OP_TRY(pp_xml_init(&document.xml));
+	OP_TRY(pp_xml_init(&document.xml, ""));
 	begin_profile(&document.xml, report, options);
 	for (struct run group; next_group(&document, &rest, APPLICATION, &group);)
 		OP_TRY(by_process ? write_process(&document, group) :

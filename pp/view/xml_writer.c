@@ -10,7 +10,7 @@
 
 #include "libop/base/text.h"
 
-/* With ICU it takes 4 ms to load, so only a report in XML does that. */
+/* With ICU it takes 4 ms to load, so only a command that writes XML does that. */
 #define LIBRARY (LIBXML_VERSION >= 21400 ? "libxml2.so.16" : "libxml2.so.2")
 #define FIND(library, member, name) \
 	(libxml.member = (__typeof__(libxml.member))dlsym(library, #name))
@@ -58,7 +58,7 @@ static void check(struct pp_xml *xml, int result)
 	xml->failed |= result < 0 || xml->escaped.failed;
 }
 
-struct op_error *pp_xml_init(struct pp_xml *xml)
+struct op_error *pp_xml_init(struct pp_xml *xml, const char *indent)
 {
 	if (!load_library())
 		return op_error_create(OP_ERROR_UNSUPPORTED,
@@ -72,8 +72,7 @@ struct op_error *pp_xml_init(struct pp_xml *xml)
 		return op_error_no_memory();
 	}
 	check(xml, libxml.set_indent(xml->writer, 1));
-	check(xml, libxml.set_indent_string(xml->writer, BAD_CAST ""));
-	puts("<?xml version=\"1.0\" ?>");
+	check(xml, libxml.set_indent_string(xml->writer, BAD_CAST indent));
 	return NULL;
 }
 
@@ -119,10 +118,19 @@ void pp_xml_attribute(struct pp_xml *xml, const char *name, const char *value)
 	write_attribute(xml, name);
 }
 
+void pp_xml_printf(struct pp_xml *xml, const char *name, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	op_buffer_vprintf(&xml->escaped, format, arguments);
+	va_end(arguments);
+	write_attribute(xml, name);
+}
+
 void pp_xml_number(struct pp_xml *xml, const char *name, uint64_t value)
 {
-	op_buffer_printf(&xml->escaped, "%" PRIu64, value);
-	write_attribute(xml, name);
+	pp_xml_printf(xml, name, "%" PRIu64, value);
 }
 
 void pp_xml_token(struct pp_xml *xml, const char *name, const char *value, size_t length,

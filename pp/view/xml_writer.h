@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* XML on stdout, through libxml2. A failure is remembered, and told at the end. */
+/* XML on stdout, through libxml2. A failure is remembered, and reported by pp_xml_finish(). */
 #ifndef OP_PP_VIEW_XML_WRITER_H
 #define OP_PP_VIEW_XML_WRITER_H
 
@@ -11,8 +11,8 @@ struct pp_xml {
 	bool failed;
 };
 
-/* `xml` starts as zeros. */
-OP_MUST_CHECK struct op_error *pp_xml_init(struct pp_xml *xml);
+/* `xml` starts as zeros. Each level of elements is indented by `indent`. */
+OP_MUST_CHECK struct op_error *pp_xml_init(struct pp_xml *xml, const char *indent);
 void pp_xml_deinit(struct pp_xml *xml);
 OP_MUST_CHECK struct op_error *pp_xml_finish(struct pp_xml *xml);
 
@@ -22,6 +22,8 @@ void pp_xml_close(struct pp_xml *xml);
 /* For any bytes: what XML cannot hold becomes \xNN. */
 void pp_xml_attribute(struct pp_xml *xml, const char *name, const char *value);
 void pp_xml_number(struct pp_xml *xml, const char *name, uint64_t value);
+/* For a value of the program's own text. */
+OP_PRINTF(3, 4) void pp_xml_printf(struct pp_xml *xml, const char *name, const char *format, ...);
 
 /* For a value that the schema wants to be an XML name: other characters become underscores. */
 void pp_xml_token(struct pp_xml *xml, const char *name, const char *value, size_t length,

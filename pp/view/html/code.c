@@ -43,15 +43,6 @@ struct line_entry {
 	uint32_t place;
 };
 
-static void heat_map_deinit(struct heat_map *map)
-{
-	free(map->line_of);
-	free(map->places);
-	free(map->lines);
-	free(map->symbols);
-	free(map->hosts);
-}
-
 static struct op_error *find_lines(struct heat_map *map, const struct pp_model *model)
 {
 	OP_SCOPED(op_table_deinit) struct op_table lines = OP_TABLE_INIT(struct line_entry, place);
@@ -113,18 +104,23 @@ static void find_hosts(struct heat_map *map, const struct pp_model *model)
 	}
 }
 
-static struct op_error *heat_map_init(struct heat_map *map, const struct pp_model *model)
+static struct op_error *heat_map_init(struct heat_map *map, const struct pp_model *model,
+				      struct op_arena *arena)
 {
 	size_t columns = model->columns.count;
 	OP_AUTO_FREE uint64_t *weights = calloc(model->stacks.count, columns * sizeof(*weights));
 
 	*map = (struct heat_map){
 		.columns = columns,
-		.line_of = calloc(model->places.count, sizeof(uint32_t)),
-		.places = calloc(model->places.count, columns * sizeof(struct heat)),
-		.lines = calloc(model->places.count, columns * sizeof(struct heat)),
-		.symbols = calloc(model->symbols.count, columns * sizeof(struct heat)),
-		.hosts = calloc(model->symbols.count, sizeof(struct pp_symbol *)),
+		.line_of = op_arena_allocate(arena, model->places.count * sizeof(uint32_t)),
+		.places = op_arena_allocate(arena,
+					    model->places.count * columns * sizeof(struct heat)),
+		.lines = op_arena_allocate(arena,
+					   model->places.count * columns * sizeof(struct heat)),
+		.symbols = op_arena_allocate(arena,
+					     model->symbols.count * columns * sizeof(struct heat)),
+		.hosts =
+			op_arena_allocate(arena, model->symbols.count * sizeof(struct pp_symbol *)),
 	};
 	if (!weights || !map->line_of || !map->places || !map->lines || !map->symbols ||
 	    !map->hosts)
@@ -165,7 +161,6 @@ struct writer {
 
 static void writer_deinit(struct writer *writer)
 {
-	heat_map_deinit(&writer->heat);
 	op_vector_deinit(&writer->excerpts);
 	op_vector_deinit(&writer->wanted);
 }
@@ -220,12 +215,11 @@ static struct op_error *put_position(struct writer *writer, struct pp_position p
 	struct pp_source *source;
 
 	if (!position.file) {
-		op_buffer_printf(writer->json, "%s-1,0", pp_page_comma(writer->json));
+		pp_page_put(writer->json, "-1,0");
 		return NULL;
 	}
 	OP_TRY(pp_sources_get(writer->sources, position.file, &source));
-	op_buffer_printf(writer->json, "%s%" PRIu32 ",%" PRIu32, pp_page_comma(writer->json),
-			 source->id, position.line);
+	pp_page_put(writer->json, "%" PRIu32 ",%" PRIu32, source->id, position.line);
 	if (!shown || !position.line || position.line > INT32_MAX)
 		return NULL;
 	return op_vector_push(
@@ -241,8 +235,8 @@ static void put_heat(struct writer *writer, const struct heat *all, uint32_t id)
 	const struct heat *heat = &all[id * writer->heat.columns];
 
 	for (size_t i = 0; i < writer->heat.columns; i++)
-		op_buffer_printf(writer->json, ",%" PRIu64 ",%" PRIu64, heat[i].own, heat[i].total);
-	op_buffer_append_text(writer->json, "]");
+		pp_page_put(writer->json, "%" PRIu64 ",%" PRIu64, heat[i].own, heat[i].total);
+	pp_page_put(writer->json, "]");
 }
 
 static int compare_excerpts(const void *left, const void *right)
@@ -256,7 +250,7 @@ static int compare_excerpts(const void *left, const void *right)
 static struct op_error *put_excerpts(struct writer *writer)
 {
 	op_vector_sort(&writer->wanted, compare_excerpts);
-	op_buffer_append_text(writer->json, "],\"excerpts\":[");
+	pp_page_put(writer->json, "],\"excerpts\":[");
 	for (size_t i = 0; i < writer->wanted.count;) {
 		struct excerpt joined = writer->wanted.items[i];
 
@@ -265,24 +259,23 @@ static struct op_error *put_excerpts(struct writer *writer)
 		     writer->wanted.items[i].first <= joined.last + MOST_BRIDGED_LINES;
 		     i++)
 			joined.last = OP_MAX(joined.last, writer->wanted.items[i].last);
-		op_buffer_printf(writer->json, "%s[%" PRIu32 ",%" PRIu32 ",%" PRIu32 "]",
-				 pp_page_comma(writer->json), joined.source, joined.first,
-				 joined.last);
+		pp_page_put(writer->json, "[%" PRIu32 ",%" PRIu32 ",%" PRIu32 "]", joined.source,
+			    joined.first, joined.last);
 		OP_TRY(op_vector_push(&writer->excerpts, joined));
 	}
 	writer->wanted.count = 0;
 	return NULL;
 }
 
-/* Escapes all control characters but tabs. */
+/* Adds a further item to the open array. Escapes all control characters but tabs. */
 static void put_code_text(struct writer *writer, const char *text, size_t size)
 {
 	OP_SCOPED(pp_line_deinit) struct pp_line line = { 0 };
 
 	pp_line_code(&line, text, size);
-	op_buffer_append_text(writer->json, pp_page_comma(writer->json));
+	op_buffer_append_text(writer->json, ",");
 	cli_quote_json(writer->json, op_buffer_text(&line.text));
-	writer->json->failed |= line.failed || line.text.failed;
+	writer->json->failed |= line.text.failed;
 }
 
 /* Addresses count from the symbol's, since a number of JSON holds only 53 bits. */
@@ -290,15 +283,14 @@ static struct op_error *put_instructions(struct writer *writer, const struct pp_
 {
 	const struct pp_code *code = &writer->code[symbol->id];
 
-	op_buffer_append_text(writer->json, "],\"instructions\":[");
+	pp_page_put(writer->json, "],\"instructions\":[");
 	for (size_t i = 0; i < code->instruction_count; i++) {
 		const struct pp_instruction *instruction = &code->instructions[i];
 
-		op_buffer_printf(writer->json, "%s[%" PRIu64, pp_page_comma(writer->json),
-				 instruction->offset - symbol->offset);
+		pp_page_put(writer->json, "[%" PRIu64, instruction->offset - symbol->offset);
 		OP_TRY(put_position(writer, instruction->position, false));
 		put_code_text(writer, instruction->text, strlen(instruction->text));
-		op_buffer_append_text(writer->json, "]");
+		pp_page_put(writer->json, "]");
 	}
 	return NULL;
 }
@@ -310,28 +302,27 @@ static struct op_error *put_function(struct writer *writer, struct pp_place *con
 	const struct pp_symbol *host = writer->heat.hosts[symbol->id];
 	struct op_buffer *json = writer->json;
 
-	op_buffer_printf(
-		json, "%" PRIu32 " {\"address\":\"0x%" PRIx64 "\",\"host\":%" PRIu32 ",\"start\":[",
-		symbol->id, symbol->address, host ? host->id : symbol->id);
+	pp_page_put(json,
+		    "%" PRIu32 " {\"address\":\"0x%" PRIx64 "\",\"host\":%" PRIu32 ",\"start\":[",
+		    symbol->id, symbol->address, host ? host->id : symbol->id);
 	OP_TRY(put_position(writer, symbol->position, true));
-	op_buffer_append_text(json, "],\"places\":[");
+	pp_page_put(json, "],\"places\":[");
 	for (size_t i = 0; i < count; i++) {
-		op_buffer_printf(json, "%s[%" PRIu64, pp_page_comma(json),
-				 places[i]->offset - symbol->offset);
+		pp_page_put(json, "[%" PRIu64, places[i]->offset - symbol->offset);
 		put_heat(writer, writer->heat.places, places[i]->id);
 	}
-	op_buffer_append_text(json, "],\"lines\":[");
+	pp_page_put(json, "],\"lines\":[");
 	for (size_t i = 0; i < count; i++) {
 		if (!places[i]->position.file ||
 		    writer->heat.line_of[places[i]->id] != places[i]->id)
 			continue;
-		op_buffer_printf(json, "%s[", pp_page_comma(json));
+		pp_page_put(json, "[");
 		OP_TRY(put_position(writer, places[i]->position, true));
 		put_heat(writer, writer->heat.lines, places[i]->id);
 	}
 	OP_TRY(put_excerpts(writer));
 	OP_TRY(put_instructions(writer, symbol));
-	op_buffer_append_text(json, "]}\n");
+	pp_page_put(json, "]}\n");
 	return NULL;
 }
 
@@ -368,9 +359,8 @@ static struct op_error *put_source(struct writer *writer, struct pp_source *sour
 	struct op_buffer *json = writer->json;
 	size_t written = 0;
 
-	op_buffer_append_text(json, pp_page_comma(json));
 	pp_page_quote(json, "{\"path\":", source->file->path);
-	op_buffer_append_text(json, ",\"lines\":[");
+	pp_page_put(json, "\"lines\":[");
 	for (; *next < writer->excerpts.count && writer->excerpts.items[*next].source == source->id;
 	     ++*next) {
 		const struct excerpt *excerpt = &writer->excerpts.items[*next];
@@ -380,15 +370,14 @@ static struct op_error *put_source(struct writer *writer, struct pp_source *sour
 			continue;
 		for (size_t line = OP_MAX(excerpt->first, written + 1);
 		     line <= OP_MIN(excerpt->last, source->lines.count); line++) {
-			op_buffer_printf(json, "%s[%zu", pp_page_comma(json), line);
+			pp_page_put(json, "[%zu", line);
 			put_code_text(writer, source->lines.items[line - 1].text,
 				      source->lines.items[line - 1].size);
-			op_buffer_append_text(json, "]");
+			pp_page_put(json, "]");
 			written = line;
 		}
 	}
-	op_buffer_printf(json, "],\"found\":%d,\"changed\":%d}", source->found != NULL,
-			 source->changed);
+	pp_page_put(json, "],\"found\":%d,\"changed\":%d}", source->found != NULL, source->changed);
 	return NULL;
 }
 
@@ -420,11 +409,11 @@ struct op_error *pp_page_describe_code(const struct pp_page *page, struct op_buf
 	if (!page->sources)
 		return NULL;
 	OP_TRY(pp_lines_resolve_all(writer.model));
-	OP_TRY(heat_map_init(&writer.heat, writer.model));
+	OP_TRY(heat_map_init(&writer.heat, writer.model, &page->report->arena));
 	OP_TRY(load_code(&writer));
 	OP_TRY(put_functions(&writer));
-	op_buffer_append_text(json, "sources [");
+	pp_page_put(json, "sources [");
 	OP_TRY(put_sources(&writer));
-	op_buffer_append_text(json, "]\n");
+	pp_page_put(json, "]\n");
 	return NULL;
 }

@@ -12,24 +12,23 @@ static double seconds_between(int64_t start_ns, int64_t end_ns)
 	return ((double)end_ns - (double)start_ns) / (double)OP_NS_PER_SECOND;
 }
 
-static struct op_error *describe_side(const struct pp_model *model, struct op_buffer *json)
+static void describe_side(const struct pp_model *model, struct op_buffer *json)
 {
-	op_buffer_printf(json, "%s{\"about\":", pp_page_comma(json));
-	OP_TRY(pp_json_describe_model(model, json));
-	op_buffer_append_text(json, ",\"periods\":[");
+	pp_page_put(json, "{\"about\":{");
+	pp_json_describe_model(model, json);
+	pp_page_put(json, "},\"periods\":[");
 	op_vector_for_each(period, &model->periods) {
 		int64_t origin_ns = pp_recorded_span(period->session->profile).start_ns;
 
-		op_buffer_printf(json,
-				 "%s{\"session\":%td,\"run\":%" PRIu32
-				 ",\"origin\":%.3f,\"start\":%.4f,\"end\":%.4f}",
-				 pp_page_comma(json), period->session - model->sessions.all.items,
-				 period->time.run, seconds_between(0, origin_ns),
-				 seconds_between(origin_ns, period->time.start_ns),
-				 seconds_between(origin_ns, period->time.end_ns));
+		pp_page_put(json,
+			    "{\"session\":%td,\"run\":%" PRIu32
+			    ",\"origin\":%.3f,\"start\":%.4f,\"end\":%.4f}",
+			    period->session - model->sessions.all.items, period->time.run,
+			    seconds_between(0, origin_ns),
+			    seconds_between(origin_ns, period->time.start_ns),
+			    seconds_between(origin_ns, period->time.end_ns));
 	}
-	op_buffer_append_text(json, "]}");
-	return NULL;
+	pp_page_put(json, "]}");
 }
 
 static const char *kind_of(const struct pp_row *row)
@@ -59,53 +58,48 @@ static struct op_error *put_image(struct op_table *images, const struct pp_image
 
 	if (!entry)
 		return op_error_no_memory();
-	op_buffer_printf(json, ",%" PRIu32, op_table_index(images, entry));
+	pp_page_put(json, "%" PRIu32, op_table_index(images, entry));
 	return NULL;
 }
 
 static void describe_costs(const struct pp_report *report, uint32_t name_id, struct op_buffer *json)
 {
-	op_buffer_append_text(json, "[");
+	pp_page_put(json, "[");
 	for (size_t column = 0; column < report->columns; column++) {
 		const struct pp_cost *cost = &report->costs->columns[column].costs[name_id];
 
-		op_buffer_printf(json, "%s{\"change\":%.6g,\"finding\":\"%s\"}",
-				 pp_page_comma(json), cost->points / 100,
-				 pp_finding_name(cost->finding));
+		pp_page_put(json, "{\"change\":%.6g,\"finding\":\"%s\"}", cost->points / 100,
+			    pp_finding_name(cost->finding));
 	}
-	op_buffer_append_text(json, "]");
+	pp_page_put(json, "]");
 }
 
 static void describe_gate(const struct pp_report *report, struct op_buffer *json)
 {
-	op_buffer_printf(json, ",\"gate\":{\"verdict\":\"%s\",\"per\":\"%s\",\"totals\":",
-			 pp_verdict_name(report->costs->verdict),
-			 report->costs->per_run ? "run" : "second");
+	pp_page_put(json, "\"gate\":{\"verdict\":\"%s\",\"per\":\"%s\",\"totals\":",
+		    pp_verdict_name(report->costs->verdict),
+		    report->costs->per_run ? "run" : "second");
 	describe_costs(report, 0, json);
-	op_buffer_append_text(json, "}");
+	pp_page_put(json, "}");
 }
 
 /* The name, kind, image, application, code, whether it is inlined, its findings and its costs. */
 static struct op_error *describe_function(const struct pp_report *report, const struct pp_row *row,
 					  struct op_table *images, struct op_buffer *json)
 {
-	op_buffer_append_text(json, pp_page_comma(json));
 	pp_page_quote(json, "[", row->symbol->name);
-	op_buffer_printf(json, ",\"%s\"", kind_of(row));
+	pp_page_put(json, "\"%s\"", kind_of(row));
 	OP_TRY(put_image(images, row->image, json));
 	OP_TRY(put_image(images, row->application, json));
-	op_buffer_printf(json, ",%" PRId64 ",%d,[",
-			 row->gone || row->symbol->program ? -1 : (int64_t)row->symbol->id,
-			 row->symbol->inlined);
+	pp_page_put(json, "%" PRId64 ",%d,[",
+		    row->gone || row->symbol->program ? -1 : (int64_t)row->symbol->id,
+		    row->symbol->inlined);
 	for (size_t column = 0; report->old && column < report->columns; column++)
-		op_buffer_printf(json, "%s\"%s\"", pp_page_comma(json),
-				 pp_finding_name(pp_row_finding(report, row, column)));
-	op_buffer_append_text(json, "]");
-	if (report->costs) {
-		op_buffer_append_text(json, ",");
+		pp_page_put(json, "\"%s\"", pp_finding_name(pp_row_finding(report, row, column)));
+	pp_page_put(json, "]");
+	if (report->costs)
 		describe_costs(report, row->name_id, json);
-	}
-	op_buffer_append_text(json, "]");
+	pp_page_put(json, "]");
 	return NULL;
 }
 
@@ -116,26 +110,24 @@ struct op_error *pp_page_describe(const struct pp_page *page, struct op_buffer *
 	const struct pp_report *report = page->report;
 
 	pp_page_quote(json, "{\"command\":", page->command_line);
-	pp_page_quote(json, ",\"version\":", PACKAGE_STRING);
+	pp_page_quote(json, "\"version\":", PACKAGE_STRING);
 	if (report->costs)
 		describe_gate(report, json);
-	op_buffer_printf(json, ",\"mostBatches\":%d,\"limits\":[", PP_MOST_BATCHES);
+	pp_page_put(json, "\"mostBatches\":%d,\"limits\":[", PP_MOST_BATCHES);
 	for (unsigned int freedom = 0; freedom <= PP_NORMAL_FREEDOM; freedom++)
-		op_buffer_printf(json, "%s%.9g", pp_page_comma(json),
-				 pp_student_limit(freedom, PP_CHANCE));
-	op_buffer_append_text(json, "],\"sides\":[");
+		pp_page_put(json, "%.9g", pp_student_limit(freedom, PP_CHANCE));
+	pp_page_put(json, "],\"sides\":[");
 	for (size_t side = 0; side < pp_report_sides(report); side++)
-		OP_TRY(describe_side(pp_report_side(report, side)->model, json));
-	op_buffer_append_text(json, "],\"functions\":[");
+		describe_side(pp_report_side(report, side)->model, json);
+	pp_page_put(json, "],\"functions\":[");
 	op_vector_for_each(row, &report->rows.all)
 		OP_TRY(describe_function(report, *row, &images, json));
-	op_buffer_append_text(json, "],\"images\":[");
+	pp_page_put(json, "],\"images\":[");
 	op_table_for_each(const struct pp_image *, image, &images) {
-		op_buffer_append_text(json, pp_page_comma(json));
 		pp_page_quote(json, "{\"name\":", (*image)->short_name);
-		pp_page_quote(json, ",\"path\":", (*image)->long_name);
-		op_buffer_append_text(json, "}");
+		pp_page_quote(json, "\"path\":", (*image)->long_name);
+		pp_page_put(json, "}");
 	}
-	op_buffer_append_text(json, "]}");
+	pp_page_put(json, "]}");
 	return NULL;
 }

@@ -15,7 +15,7 @@ struct pp_page {
 	const struct pp_output *output;
 	/* PP_BY_SYMBOL, with a time line. */
 	struct pp_report *report;
-	const struct pp_paths *paths;
+	struct pp_paths *paths;
 	/* NULL leaves out source and assembly. */
 	struct pp_sources *sources;
 };
@@ -30,12 +30,11 @@ OP_MUST_CHECK struct op_error *pp_page_pack_stacks(const struct pp_page *page,
 OP_MUST_CHECK struct op_error *pp_page_describe_code(const struct pp_page *page,
 						     struct op_buffer *json);
 
-/* Appends `before` and a JSON string, whose control characters are escaped as in text reports.
- */
-void pp_page_quote(struct op_buffer *json, const char *before, const char *text);
+/* Appends a piece of JSON, after a comma if one is due. */
+OP_PRINTF(2, 3) void pp_page_put(struct op_buffer *json, const char *format, ...);
 
-/* What must precede the next item of the array or object that is open. */
-const char *pp_page_comma(const struct op_buffer *json);
+/* Puts `before`, and then a JSON string whose control characters are escaped as in text reports. */
+void pp_page_quote(struct op_buffer *json, const char *before, const char *text);
 
 /* The build makes these from page/. */
 extern const char pp_page_markup[];

@@ -16,19 +16,26 @@ static const struct {
 	{ "code", pp_page_describe_code },
 };
 
+void pp_page_put(struct op_buffer *json, const char *format, ...)
+{
+	va_list arguments;
+
+	if (*format != ']' && *format != '}' && json->size &&
+	    !strchr("[{:\n", json->bytes[json->size - 1]))
+		op_buffer_append_text(json, ",");
+	va_start(arguments, format);
+	op_buffer_vprintf(json, format, arguments);
+	va_end(arguments);
+}
+
 void pp_page_quote(struct op_buffer *json, const char *before, const char *text)
 {
 	OP_AUTO_BUFFER struct op_buffer escaped = { 0 };
 
 	op_text_append_escaped(&escaped, text);
-	op_buffer_append_text(json, before);
+	pp_page_put(json, "%s", before);
 	cli_quote_json(json, op_buffer_text(&escaped));
 	json->failed |= escaped.failed;
-}
-
-const char *pp_page_comma(const struct op_buffer *json)
-{
-	return !json->size || strchr("[{", json->bytes[json->size - 1]) ? "" : ",";
 }
 
 static void append_base64(struct op_buffer *text, const struct op_buffer *data)
@@ -70,14 +77,13 @@ struct op_error *pp_page_write(const struct pp_page *page)
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
 	const char *mark = strstr(pp_page_markup, MARK);
 	struct pp_report *report = page->report;
-	bool coloured;
 
 	/* A function's number is then also its place among its siblings in a flame graph. */
 	pp_report_sort(report, &(struct pp_order){ .keys = { PP_SORT_SYMBOL }, .count = 1 });
 	for (size_t i = 0; i < report->rows.all.count; i++)
 		report->rows.all.items[i]->id = (uint32_t)i;
 	OP_TRY(append_parts(page, &text));
-	OP_TRY(pp_output_begin(page->output, &coloured));
+	OP_TRY(pp_output_begin(page->output));
 	printf("%.*s<style>\n%s</style>\n", (int)(mark - pp_page_markup), pp_page_markup,
 	       pp_page_style);
 	fputs(op_buffer_text(&text), stdout);
