@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "libop/counters/objects.h"
-#include "libop/counters/perf.h"
 #include "libop/events/listing.h"
 
 #define ALL_FLAGS (OPSCOPE_MONITOR_FOLLOWS_TASKS | OPSCOPE_MONITOR_INTERRUPTS)
@@ -53,7 +52,6 @@ static struct op_error *add_kernel_monitor(const struct op_pmu *pmu)
 	return NULL;
 }
 
-/* The software events are there even without sysfs. */
 static struct op_error *add_kernel_monitors(void)
 {
 	OP_AUTO(op_catalog_destroy) struct op_catalog *catalog = NULL;
@@ -63,7 +61,7 @@ static struct op_error *add_kernel_monitors(void)
 	OP_TRY(op_catalog_create(NULL, &catalog));
 	op_vector_for_each(pmu, op_catalog_pmus(catalog))
 		OP_TRY(add_kernel_monitor(*pmu));
-	OP_TRY(add_kernel_monitor(op_perf_dummy.pmu));
+	OP_TRY(add_kernel_monitor(&op_software_pmu));
 	kernel_monitors_added = true;
 	return NULL;
 }

@@ -23,8 +23,9 @@
 /* An emulator on a busy host can be this late. Only a PMU that never interrupts costs all of it. */
 #define PROBE_TIMEOUT_NS (300 * OP_NS_PER_MS)
 
-static const struct op_pmu software = { .name = "software", .type = PERF_TYPE_SOFTWARE };
-const struct op_encoding op_perf_dummy = { &software, PERF_TYPE_SOFTWARE, { PERF_COUNT_SW_DUMMY } };
+const struct op_encoding op_perf_dummy = { &op_software_pmu,
+					   PERF_TYPE_SOFTWARE,
+					   { PERF_COUNT_SW_DUMMY } };
 
 /* The simplest request, for asking the kernel whether it has an event. */
 static const struct perf_event_attr counting = { .disabled = 1 };

@@ -84,15 +84,6 @@ static struct op_error *clash_error(const struct matching *matching, const struc
 		count > 1 ? "s" : "", op_buffer_text(&numbers));
 }
 
-static bool is_from_files(const struct op_catalog *catalog, const struct op_event *event)
-{
-	op_vector_for_each(model, &catalog->models)
-		op_vector_for_each(definition, &(*model)->definitions)
-			if (definition->name == event->name)
-				return true;
-	return false;
-}
-
 struct op_error *op_events_assign(const struct op_catalog *catalog, enum op_assignment purpose,
 				  struct op_event *events, size_t count)
 {
@@ -107,7 +98,7 @@ struct op_error *op_events_assign(const struct op_catalog *catalog, enum op_assi
 	}
 	for (struct op_event *event = events; event < events + count; event++) {
 		if (event->kind != OP_EVENT_HARDWARE || event->native.extension ||
-		    (purpose == OP_ASSIGN_FOR_PERF && !is_from_files(catalog, event)))
+		    (purpose == OP_ASSIGN_FOR_PERF && !event->from_files))
 			continue;
 		if (!event->native.known)
 			return op_error_create(OP_ERROR_UNSUPPORTED,

@@ -17,6 +17,12 @@ struct op_cpu_type {
 	const char *display_name;
 	/* The number of counters, or 0 if unknown. */
 	unsigned int counters;
+	/* The name of its event for cycles, or NULL. */
+	const char *cycles;
+	/* A bit for each event number below 64 that the core does not implement. */
+	uint64_t lacks;
+	/* What /proc/cpuinfo must say, as "FIELD=PATTERN|PATTERN; FIELD=PATTERN", or NULL. */
+	const char *conditions;
 };
 
 /*
@@ -67,7 +73,7 @@ enum op_spec_flags {
 OP_MUST_CHECK struct op_error *op_catalog_parse(struct op_catalog *catalog, const char *spec,
 						unsigned int flags, struct op_event *event);
 
-/* Appends each event of a list. Commas part the specs, except between a PMU's slashes. */
+/* Appends each event of a list. Commas separate the specs, except between a PMU's slashes. */
 OP_MUST_CHECK struct op_error *op_catalog_parse_list(struct op_catalog *catalog, const char *specs,
 						     unsigned int flags, op_event_list *events);
 

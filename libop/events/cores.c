@@ -38,7 +38,7 @@ struct op_error *op_core_read_listed(struct op_catalog *catalog, struct op_core 
 	OP_SCOPED(op_vector_deinit) op_names names = { 0 };
 
 	/* The kernel gives the Cortex-A5 the list of an older PMU, which has fewer events. */
-	if (core->listed_was_read || !op_text_after(core->pmu->name, "armv") ||
+	if (!op_text_after(core->pmu->name, "armv") ||
 	    strcmp(core->pmu->name, "armv7_cortex_a5") == 0)
 		return NULL;
 	OP_TRY(op_pmu_list(catalog, core->pmu, "events", &names));
@@ -48,23 +48,19 @@ struct op_error *op_core_read_listed(struct op_catalog *catalog, struct op_core 
 		if (op_core_listed_code(catalog, core, *name, &code) && listed_word(core, code))
 			*listed_word(core, code) |= UINT64_C(1) << code % ARM_RANGE_SIZE;
 	}
-	core->listed_was_read = true;
 	return NULL;
 }
 
-static struct op_error *core_lacks(struct op_catalog *catalog, struct op_core *core,
-				   const struct op_encoding *encoding, bool *lacks)
+static bool core_lacks(struct op_core *core, const struct op_encoding *encoding)
 {
 	uint64_t code = encoding->config[0] & ARM_CODE_MASK;
 	const uint64_t *word = listed_word(core, code);
 
 	/* Code 0 is the software increment, which every core has and newer kernels do not list. */
 	if (encoding->pmu != core->pmu || encoding->type != core->pmu->type || !word || !code)
-		return NULL;
-	OP_TRY(op_core_read_listed(catalog, core));
-	*lacks = (code < ARM_RANGE_SIZE && core->model->lacks >> code & 1) ||
-		 (core->listed[0] && !(*word >> code % ARM_RANGE_SIZE & 1));
-	return NULL;
+		return false;
+	return (code < ARM_RANGE_SIZE && core->type.lacks >> code & 1) ||
+	       (core->listed[0] && !(*word >> code % ARM_RANGE_SIZE & 1));
 }
 
 struct op_error *op_catalog_drop_encoding(struct op_catalog *catalog, struct op_event *event,
@@ -89,14 +85,10 @@ struct op_error *op_cores_drop_lacking(struct op_catalog *catalog, struct op_eve
 
 	if (!catalog->is_local || !event->encoding_count)
 		return NULL;
-	for (size_t i = event->encoding_count; i-- > 0;) {
-		bool lacks = false;
-
-		op_vector_for_each(core, &catalog->cores)
-			OP_TRY(core_lacks(catalog, core, &event->encodings[i], &lacks));
-		if (lacks)
-			OP_TRY(op_catalog_drop_encoding(catalog, event, i));
-	}
+	op_vector_for_each(core, &catalog->cores)
+		for (size_t i = event->encoding_count; i-- > 0;)
+			if (core_lacks(core, &event->encodings[i]))
+				OP_TRY(op_catalog_drop_encoding(catalog, event, i));
 	if (event->encoding_count)
 		return NULL;
 	if (!first->pmu->cpus)

@@ -6,7 +6,7 @@
 
 struct type_parser {
 	struct op_data_reader reader;
-	struct op_cpu_types *types;
+	op_cpu_type_list *types;
 	bool in_type;
 };
 
@@ -30,31 +30,26 @@ static struct op_error *parse_lacks(char *list, uint64_t *lacks)
 
 static struct op_error *parse_type(struct type_parser *parser, char *line)
 {
-	enum {
-		TYPE,
-		COUNTERS,
-		CYCLES,
-		LACKS,
-		TAGS
-	};
-	static const char *const tags[] = { "type", "counters", "cycles", "lacks", NULL };
-	struct op_cpu_type_entry entry = { 0 };
-	char *values[TAGS] = { 0 };
-	uint64_t counters = 0;
+	char *name = NULL, *counters = NULL, *cycles = NULL, *lacks = NULL;
+	const struct op_tag tags[] = { { "type", &name },
+				       { "counters", &counters },
+				       { "cycles", &cycles },
+				       { "lacks", &lacks },
+				       { 0 } };
+	const char *title;
+	uint64_t count = 0;
 
-	OP_TRY(op_data_split_tags(line, tags, values, &entry.type.display_name));
-	if (!values[TYPE])
+	OP_TRY(op_data_split_tags(line, tags, &title));
+	if (!name)
 		return op_error_create(OP_ERROR_INVALID, "a CPU type needs 'type:'");
-	if (values[COUNTERS])
-		OP_TRY(op_data_decimal("'counters:'", values[COUNTERS], OP_MAX_COUNTERS,
-				       &counters));
-	OP_TRY(parse_lacks(values[LACKS], &entry.lacks));
-	entry.type.name = values[TYPE];
-	entry.type.counters = (unsigned int)counters;
-	entry.cycles = values[CYCLES];
-	if (!*entry.type.display_name)
-		entry.type.display_name = entry.type.name;
-	OP_TRY(op_vector_push(&parser->types->entries, entry));
+	if (counters)
+		OP_TRY(op_data_decimal("'counters:'", counters, OP_MAX_COUNTERS, &count));
+
+	struct op_cpu_type type = { name, *title ? title : name, (unsigned int)count,
+				    .cycles = cycles };
+
+	OP_TRY(parse_lacks(lacks, &type.lacks));
+	OP_TRY(op_vector_push(parser->types, type));
 	parser->in_type = true;
 	return NULL;
 }
@@ -73,9 +68,10 @@ static struct op_error *parse_rule(struct type_parser *parser, const char *condi
 				"'match' takes FIELD=VALUE, with ';' between several");
 	}
 
-	struct op_cpu_rule rule = { parser->types->entries.count - 1, conditions };
+	struct op_cpu_type type = parser->types->items[parser->types->count - 1];
 
-	return op_vector_push(&parser->types->rules, rule);
+	type.conditions = conditions;
+	return op_vector_push(parser->types, type);
 }
 
 static struct op_error *parse_line(struct op_data_reader *reader, char *line)
@@ -88,17 +84,11 @@ static struct op_error *parse_line(struct op_data_reader *reader, char *line)
 	return parse_rule(parser, line);
 }
 
-struct op_error *op_cpu_types_read(const struct op_search_path *path, struct op_arena *arena,
-				   struct op_reviewer *reviewer, struct op_cpu_types *types)
+struct op_error *op_cpu_types_read(const struct op_event_files *files, op_cpu_type_list *types)
 {
-	for (size_t i = 0; i < path->count; i++) {
-		struct type_parser parser = {
-			.reader = { .arena = arena,
-				    .reviewer = reviewer,
-				    .parse_line = parse_line },
-			.types = types,
-		};
-		OP_AUTO_FREE char *file = op_text_format("%s/cpu_types", path->directories[i]);
+	for (size_t i = 0; i < files->count; i++) {
+		struct type_parser parser = { { files, .parse_line = parse_line }, .types = types };
+		OP_AUTO_FREE char *file = op_text_format("%s/cpu_types", files->directories[i]);
 
 		if (!file)
 			return op_error_no_memory();
@@ -108,18 +98,11 @@ struct op_error *op_cpu_types_read(const struct op_search_path *path, struct op_
 	return NULL;
 }
 
-void op_cpu_types_deinit(struct op_cpu_types *types)
+const struct op_cpu_type *op_cpu_types_find(const op_cpu_type_list *types, const char *name)
 {
-	op_vector_deinit(&types->entries);
-	op_vector_deinit(&types->rules);
-}
-
-const struct op_cpu_type_entry *op_cpu_types_find(const struct op_cpu_types *types,
-						  const char *name)
-{
-	op_vector_for_each(entry, &types->entries)
-		if (strcmp(entry->type.name, name) == 0)
-			return entry;
+	op_vector_for_each(type, types)
+		if (strcmp(type->name, name) == 0)
+			return type;
 	return NULL;
 }
 
@@ -170,10 +153,10 @@ static bool matches_any(char *patterns, const char *value)
 	return false;
 }
 
-static bool rule_holds(const struct op_cpu_rule *rule, const char *cpuinfo, int cpu)
+static bool conditions_hold(const char *conditions, const char *cpuinfo, int cpu)
 {
 	OP_AUTO_BUFFER struct op_buffer value = { 0 };
-	OP_AUTO_FREE char *copy = strdup(rule->conditions);
+	OP_AUTO_FREE char *copy = strdup(conditions);
 	char *rest = copy;
 
 	for (char *condition; (condition = strsep(&rest, ";"));) {
@@ -186,14 +169,12 @@ static bool rule_holds(const struct op_cpu_rule *rule, const char *cpuinfo, int 
 	return copy != NULL;
 }
 
-const char *op_cpu_types_detect(const struct op_cpu_types *types, const struct op_search_path *path,
+const char *op_cpu_types_detect(const op_cpu_type_list *types, const struct op_event_files *files,
 				const char *cpuinfo, int cpu)
 {
-	op_vector_for_each(rule, &types->rules) {
-		const char *name = types->entries.items[rule->entry].type.name;
-
-		if (rule_holds(rule, cpuinfo, cpu) && op_search_path_has(path, name, "events"))
-			return name;
-	}
+	op_vector_for_each(type, types)
+		if (type->conditions && conditions_hold(type->conditions, cpuinfo, cpu) &&
+		    op_event_files_have(files, type->name, "events"))
+			return type->name;
 	return NULL;
 }

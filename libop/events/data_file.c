@@ -23,16 +23,21 @@ struct inclusion {
 	size_t directory;
 };
 
-struct op_error *op_search_path_add_shipped(struct op_search_path *path, struct op_arena *arena)
+static struct op_error *add_directory(struct op_event_files *files, const char *directory)
+{
+	files->directories[files->count] = op_arena_strdup(files->arena, directory);
+	return files->directories[files->count++] ? NULL : op_error_no_memory();
+}
+
+struct op_error *op_event_files_add_shipped(struct op_event_files *files)
 {
 	OP_AUTO_FREE char *shipped = NULL;
 
 	OP_TRY(op_file_installed_path(OP_DATADIR "/events", &shipped));
-	path->directories[path->count] = op_arena_strdup(arena, shipped);
-	return path->directories[path->count++] ? NULL : op_error_no_memory();
+	return add_directory(files, shipped);
 }
 
-struct op_error *op_search_path_add_defaults(struct op_search_path *path, struct op_arena *arena)
+struct op_error *op_event_files_add_defaults(struct op_event_files *files)
 {
 	const char *own = secure_getenv("OPROFILE_EVENTS_DIR");
 
@@ -42,66 +47,59 @@ struct op_error *op_search_path_add_defaults(struct op_search_path *path, struct
 		if (fd < 0)
 			return op_error_create(OP_ERROR_INVALID,
 					       "cannot read OPROFILE_EVENTS_DIR, %s: %m", own);
-		path->directories[path->count] = op_arena_strdup(arena, own);
-		if (!path->directories[path->count++])
-			return op_error_no_memory();
+		OP_TRY(add_directory(files, own));
 	}
-	return op_search_path_add_shipped(path, arena);
-}
-
-/* A file that is there but cannot be read must fail, rather than give way to one of ours. */
-static bool is_present(const char *path)
-{
-	struct stat status;
-
-	return lstat(path, &status) == 0 || errno == EACCES;
+	return op_event_files_add_shipped(files);
 }
 
 /* Searches the path from index `*directory` on, and sets that to the one that has the file. */
-static char *locate(const struct op_search_path *path, const char *cpu_type, const char *file,
+static char *locate(const struct op_event_files *files, const char *cpu_type, const char *file,
 		    size_t *directory)
 {
+	struct stat status;
+
 	if (!*cpu_type || *cpu_type == '/' || strstr(cpu_type, ".."))
 		return NULL;
-	for (; *directory < path->count; ++*directory) {
+	for (; *directory < files->count; ++*directory) {
 		OP_AUTO_FREE char *candidate =
-			op_text_format("%s/%s/%s", path->directories[*directory], cpu_type, file);
+			op_text_format("%s/%s/%s", files->directories[*directory], cpu_type, file);
 
-		if (candidate && is_present(candidate))
+		/* A file that cannot be read must fail, rather than give way to one of ours. */
+		if (candidate && (lstat(candidate, &status) == 0 || errno == EACCES))
 			return op_steal(candidate);
 	}
 	return NULL;
 }
 
-bool op_search_path_has(const struct op_search_path *path, const char *cpu_type, const char *file)
+bool op_event_files_have(const struct op_event_files *files, const char *cpu_type, const char *file)
 {
 	size_t directory = 0;
-	OP_AUTO_FREE char *found = locate(path, cpu_type, file, &directory);
+	OP_AUTO_FREE char *found = locate(files, cpu_type, file, &directory);
 
 	return found != NULL;
 }
 
 /* Bytes that are no UTF-8 are taken as Latin-1. A no-break space becomes a plain one. */
-static char *keep_as_utf8(struct op_arena *arena, const char *line)
+static char *keep_as_utf8(struct op_arena *arena, const char *rest)
 {
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
 
-	while (*line) {
+	while (*rest) {
 		uint32_t character = 0;
-		size_t size = op_text_character_size(line, &character);
+		size_t size = op_text_character_size(rest, &character);
 
 		if (!size)
-			character = (unsigned char)*line;
+			character = (unsigned char)*rest;
 
 		unsigned char latin[] = { 0xc0 | (character >> 6 & 3), 0x80 | (character & 0x3f) };
 
 		if (character == NO_BREAK_SPACE)
 			op_buffer_append_text(&text, " ");
 		else if (size)
-			op_buffer_append(&text, line, size);
+			op_buffer_append(&text, rest, size);
 		else
 			op_buffer_append(&text, latin, sizeof(latin));
-		line += size ? size : 1;
+		rest += size ? size : 1;
 	}
 	return text.failed ? NULL : op_arena_strdup(arena, op_buffer_text(&text));
 }
@@ -120,22 +118,23 @@ struct op_error *op_data_fail(struct op_data_reader *reader, struct op_place pla
 {
 	if (!error || error->kind == OP_ERROR_NO_MEMORY)
 		return error;
-	return op_reviewer_take(reader->reviewer,
+	return op_reviewer_take(reader->files->reviewer,
 				op_error_prefix(error, "%s:%u", place.file, place.line));
 }
 
 void op_data_warn(struct op_data_reader *reader, struct op_place place, const char *format, ...)
 {
 	OP_AUTO_BUFFER struct op_buffer message = { 0 };
+	struct op_reviewer *reviewer = reader->files->reviewer;
 	va_list arguments;
 
-	if (!reader->reviewer)
+	if (!reviewer)
 		return;
 	op_buffer_printf(&message, "%s:%u: warning: ", place.file, place.line);
 	va_start(arguments, format);
 	op_buffer_vprintf(&message, format, arguments);
 	va_end(arguments);
-	reader->reviewer->report(reader->reviewer, false, op_buffer_text(&message));
+	reviewer->report(reviewer, false, op_buffer_text(&message));
 }
 
 static struct op_error *cycle_error(const struct inclusion *child)
@@ -157,7 +156,7 @@ static struct op_error *resolve(struct op_data_reader *reader, struct inclusion 
 	child->directory = extends ? parent->directory + 1 : 0;
 
 	OP_AUTO_FREE char *path =
-		locate(reader->path, child->cpu_type, child->file, &child->directory);
+		locate(reader->files, child->cpu_type, child->file, &child->directory);
 
 	if (!path && extends)
 		return cycle_error(child);
@@ -170,7 +169,7 @@ static struct op_error *resolve(struct op_data_reader *reader, struct inclusion 
 	if (++reader->files_read > MAX_FILES)
 		return op_error_create(OP_ERROR_INVALID, "more than %d files are included",
 				       MAX_FILES);
-	child->path = op_arena_strdup(reader->arena, path);
+	child->path = op_arena_strdup(reader->files->arena, path);
 	return child->path ? NULL : op_error_no_memory();
 }
 
@@ -192,13 +191,10 @@ static struct op_error *read_lines(struct op_data_reader *reader, const struct i
 
 	OP_TRY(op_file_read(AT_FDCWD, current->path, MAX_FILE_BYTES, &content));
 	OP_TRY(op_lines_init(&lines, &content, current->path));
+	lines.next = keep_as_utf8(reader->files->arena, lines.next);
+	if (!lines.next)
+		return op_error_no_memory();
 	for (char *line; (line = op_lines_next(&lines));) {
-		line = op_text_trim(line);
-		if (!*line || *line == '#')
-			continue;
-		line = keep_as_utf8(reader->arena, line);
-		if (!line)
-			return op_error_no_memory();
 		line = op_text_trim(line);
 		if (!*line || *line == '#')
 			continue;
@@ -229,7 +225,7 @@ struct op_error *op_data_read(struct op_data_reader *reader, const char *cpu_typ
 
 struct op_error *op_data_read_path(struct op_data_reader *reader, const char *path)
 {
-	struct inclusion only = { .path = op_arena_strdup(reader->arena, path) };
+	struct inclusion only = { .path = op_arena_strdup(reader->files->arena, path) };
 
 	return only.path ? read_lines(reader, &only) : op_error_no_memory();
 }
@@ -244,36 +240,34 @@ char *op_data_next_word(char **text)
 	return *word ? word : NULL;
 }
 
-static struct op_error *unknown_tag(const char *word, const char *const *tags)
+static struct op_error *unknown_tag(const char *word, const struct op_tag *tags)
 {
 	OP_AUTO_BUFFER struct op_buffer known = { 0 };
 
-	for (size_t i = 0; tags[i]; i++)
-		op_buffer_printf(&known, "%s%s:", i ? " " : "", tags[i]);
+	for (size_t i = 0; tags[i].name; i++)
+		op_buffer_printf(&known, "%s%s:", i ? " " : "", tags[i].name);
 	return op_error_create(OP_ERROR_INVALID, "'%s' is not one of the tags (%s)", word,
 			       op_buffer_text(&known));
 }
 
-struct op_error *op_data_split_tags(char *line, const char *const *tags, char **values,
-				    const char **description)
+struct op_error *op_data_split_tags(char *line, const struct op_tag *tags, const char **description)
 {
 	while (*line && *line != ':') {
 		char *word = op_data_next_word(&line);
 		size_t length = strcspn(word, ":");
-		size_t i = 0;
+		const struct op_tag *tag = tags;
 
-		while (tags[i] && (strncmp(tags[i], word, length) != 0 || tags[i][length]))
-			i++;
-		if (!tags[i] || !word[length])
+		while (tag->name && (strncmp(tag->name, word, length) != 0 || tag->name[length]))
+			tag++;
+		if (!tag->name || !word[length])
 			return unknown_tag(word, tags);
-		if (values[i])
+		if (*tag->value)
 			return op_error_create(OP_ERROR_INVALID, "the tag '%s:' is repeated",
-					       tags[i]);
-		values[i] = word + length + 1;
-		if (!*values[i])
+					       tag->name);
+		if (!word[length + 1])
 			return op_error_create(OP_ERROR_INVALID,
-					       "'%s:' needs a value straight after its colon",
-					       tags[i]);
+					       "'%s' needs a value straight after its colon", word);
+		*tag->value = word + length + 1;
 	}
 	*description = *line ? op_text_trim(line + 1) : "";
 	return NULL;

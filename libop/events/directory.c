@@ -81,12 +81,12 @@ struct op_error *op_directory_cpu_types(const char *directory, struct op_arena *
 
 /* A CPU type is the last two parts of its path, and its includes start from what is before them. */
 static struct op_error *check_type(const char *directory, const char *below,
-				   struct op_directory_reviewer *reviewer)
+				   struct op_reviewer *reviewer)
 {
 	OP_SCOPED(op_arena_deinit) struct op_arena arena = { 0 };
 	OP_SCOPED(op_vector_deinit) op_definitions definitions = { 0 };
 	OP_AUTO_FREE char *root = op_text_format("/%s%s%s", directory, *below ? "/" : "", below);
-	struct op_search_path path = { .count = 1 };
+	struct op_event_files files = { .count = 1, .arena = &arena, .reviewer = reviewer };
 
 	if (!root)
 		return op_error_no_memory();
@@ -95,21 +95,19 @@ static struct op_error *check_type(const char *directory, const char *below,
 	char *cut = last > root ? memrchr(root, '/', (size_t)(last - root)) : root;
 
 	*cut = '\0';
-	path.directories[0] = cut > root ? root + 1 : root;
-	OP_TRY(op_search_path_add_shipped(&path, &arena));
+	files.directories[0] = cut > root ? root + 1 : root;
+	OP_TRY(op_event_files_add_shipped(&files));
 	/* A file that cannot be read at all is one more problem, and the check goes on. */
-	OP_TRY(op_reviewer_take(
-		&reviewer->problems,
-		op_definitions_read(&path, cut + 1, &arena, &reviewer->problems, &definitions)));
+	OP_TRY(op_reviewer_take(reviewer, op_definitions_read(&files, cut + 1, &definitions)));
 	reviewer->checked(reviewer, cut + 1, definitions.count);
 	return NULL;
 }
 
-struct op_error *op_directory_check(const char *directory, struct op_directory_reviewer *reviewer)
+struct op_error *op_directory_check(const char *directory, struct op_reviewer *reviewer)
 {
 	OP_SCOPED(op_arena_deinit) struct op_arena arena = { 0 };
 	OP_SCOPED(op_vector_deinit) op_names types = { 0 };
-	OP_SCOPED(op_cpu_types_deinit) struct op_cpu_types rules = { 0 };
+	OP_SCOPED(op_vector_deinit) op_cpu_type_list rules = { 0 };
 	OP_AUTO_FREE char *absolute = realpath(directory, NULL);
 
 	if (!absolute || access(absolute, R_OK | X_OK) < 0)
@@ -117,12 +115,11 @@ struct op_error *op_directory_check(const char *directory, struct op_directory_r
 	if (holds_events(absolute, ""))
 		return check_type(absolute, "", reviewer);
 
-	struct op_search_path path = { .directories = { absolute }, .count = 1 };
+	struct op_event_files files = { { absolute }, 1, &arena, reviewer };
 
-	OP_TRY(op_reviewer_take(&reviewer->problems,
-				op_cpu_types_read(&path, &arena, &reviewer->problems, &rules)));
+	OP_TRY(op_reviewer_take(reviewer, op_cpu_types_read(&files, &rules)));
 	OP_TRY(op_directory_cpu_types(absolute, &arena, &types));
-	if (!types.count && !rules.entries.count)
+	if (!types.count && !rules.count)
 		return op_error_create(OP_ERROR_NOT_FOUND,
 				       "%s holds no files to check; they are named ARCH/CPU/events",
 				       directory);

@@ -13,27 +13,34 @@
 
 /* data_file.c */
 
-struct op_search_path {
-	const char *directories[3];
-	size_t count;
-};
-
-/* Appends the user's directory, if there is one, and then ours. */
-OP_MUST_CHECK struct op_error *op_search_path_add_defaults(struct op_search_path *path,
-							   struct op_arena *arena);
-OP_MUST_CHECK struct op_error *op_search_path_add_shipped(struct op_search_path *path,
-							  struct op_arena *arena);
-
-bool op_search_path_has(const struct op_search_path *path, const char *cpu_type, const char *file);
-
-/* Receives the problems that a check finds. Each message starts with its file and line. */
+/* Receives the results of a check. */
 struct op_reviewer {
+	/* Each message starts with its file and line. */
 	void (*report)(struct op_reviewer *reviewer, bool is_error, const char *message);
+	/* Called after each CPU type's problems, with the number of its events that are sound. */
+	void (*checked)(struct op_reviewer *reviewer, const char *cpu_type, size_t events);
 };
 
 /* Reports the error and returns NULL. Without a reviewer, or memory, returns the error. */
 OP_MUST_CHECK struct op_error *op_reviewer_take(struct op_reviewer *reviewer,
 						struct op_error *error);
+
+/* Where event files are looked for, and where the results of reading them go. */
+struct op_event_files {
+	const char *directories[3];
+	size_t count;
+	/* Keeps the files' text, so a parser may keep pointers into its line. */
+	struct op_arena *arena;
+	/* If set, a bad line is reported to the reviewer and reading goes on. */
+	struct op_reviewer *reviewer;
+};
+
+/* Appends the user's directory, if there is one, and then ours. */
+OP_MUST_CHECK struct op_error *op_event_files_add_defaults(struct op_event_files *files);
+OP_MUST_CHECK struct op_error *op_event_files_add_shipped(struct op_event_files *files);
+
+bool op_event_files_have(const struct op_event_files *files, const char *cpu_type,
+			 const char *file);
 
 struct op_place {
 	const char *file;
@@ -41,11 +48,7 @@ struct op_place {
 };
 
 struct op_data_reader {
-	const struct op_search_path *path;
-	/* Keeps the files' text, so a parser may keep pointers into its line. */
-	struct op_arena *arena;
-	/* If set, a bad line is reported to the reviewer and reading goes on. */
-	struct op_reviewer *reviewer;
+	const struct op_event_files *files;
 	/* Gets each line that is no comment or include, trimmed. */
 	struct op_error *(*parse_line)(struct op_data_reader *reader, char *line);
 	struct op_place place;
@@ -69,12 +72,15 @@ void op_data_warn(struct op_data_reader *reader, struct op_place place, const ch
 /* Cuts off the next word and leaves `*text` at the one after it. NULL at the end. */
 char *op_data_next_word(char **text);
 
-/*
- * Cuts up `tag:value ... : description`. `tags` ends in NULL; `values` starts as NULLs and gets the
- * value of each tag that is there. A line without a description has "".
- */
-OP_MUST_CHECK struct op_error *op_data_split_tags(char *line, const char *const *tags,
-						  char **values, const char **description);
+struct op_tag {
+	const char *name;
+	/* Starts as NULL, and stays so if the line lacks the tag. */
+	char **value;
+};
+
+/* Cuts up `tag:value ... : description`, whose description may be "". `tags` ends in zeros. */
+OP_MUST_CHECK struct op_error *op_data_split_tags(char *line, const struct op_tag *tags,
+						  const char **description);
 
 /* `what` names the value in the message. Hexadecimal needs its 0x. */
 OP_MUST_CHECK struct op_error *op_data_hex(const char *what, const char *text, unsigned int bits,
@@ -128,8 +134,8 @@ extern const struct op_mask_set op_no_masks;
 
 const char *op_mask_type_name(enum op_mask_type type);
 
-/* Takes the path, arena and reviewer from `settings`. A type without the file has no sets. */
-OP_MUST_CHECK struct op_error *op_mask_sets_read(const struct op_data_reader *settings,
+/* A type without the file has no sets. */
+OP_MUST_CHECK struct op_error *op_mask_sets_read(const struct op_event_files *files,
 						 const char *cpu_type, op_mask_sets *sets);
 
 /* The set for an event's `um:` value, which may name several to merge. It cuts `names` up. */
@@ -160,45 +166,22 @@ struct op_definition {
 
 typedef OP_VECTOR(struct op_definition) op_definitions;
 
-/* Appends the events. Their texts and masks go into `arena`. `reviewer` may be NULL. */
-OP_MUST_CHECK struct op_error *op_definitions_read(const struct op_search_path *path,
-						   const char *cpu_type, struct op_arena *arena,
-						   struct op_reviewer *reviewer,
+OP_MUST_CHECK struct op_error *op_definitions_read(const struct op_event_files *files,
+						   const char *cpu_type,
 						   op_definitions *definitions);
 
 /* cpu_types.c */
 
-struct op_cpu_type_entry {
-	struct op_cpu_type type;
-	/* The name of its event for cycles, or NULL. */
-	const char *cycles;
-	/* A bit for each event number below 64 that the core does not implement. */
-	uint64_t lacks;
-};
+typedef OP_VECTOR(struct op_cpu_type) op_cpu_type_list;
 
-struct op_cpu_rule {
-	size_t entry;
-	/* "FIELD=PATTERN|PATTERN; FIELD=PATTERN" */
-	const char *conditions;
-};
+/* Reads each directory's file. Each `match` line repeats its type, with that line's conditions. */
+OP_MUST_CHECK struct op_error *op_cpu_types_read(const struct op_event_files *files,
+						 op_cpu_type_list *types);
 
-struct op_cpu_types {
-	OP_VECTOR(struct op_cpu_type_entry) entries;
-	OP_VECTOR(struct op_cpu_rule) rules;
-};
-
-/* Reads the file of each directory that has one. `reviewer` may be NULL. */
-OP_MUST_CHECK struct op_error *op_cpu_types_read(const struct op_search_path *path,
-						 struct op_arena *arena,
-						 struct op_reviewer *reviewer,
-						 struct op_cpu_types *types);
-void op_cpu_types_deinit(struct op_cpu_types *types);
-
-const struct op_cpu_type_entry *op_cpu_types_find(const struct op_cpu_types *types,
-						  const char *name);
+const struct op_cpu_type *op_cpu_types_find(const op_cpu_type_list *types, const char *name);
 
 /* The name of the first type that fits that CPU and has an events file, or NULL. */
-const char *op_cpu_types_detect(const struct op_cpu_types *types, const struct op_search_path *path,
+const char *op_cpu_types_detect(const op_cpu_type_list *types, const struct op_event_files *files,
 				const char *cpuinfo, int cpu);
 
 /* Copies a field of that CPU, or else of the whole machine. False when there is none. */
@@ -217,15 +200,8 @@ OP_MUST_CHECK OP_PRINTF(3, 4) struct op_error *op_directory_names(struct op_aren
 OP_MUST_CHECK struct op_error *op_directory_cpu_types(const char *directory, struct op_arena *arena,
 						      op_names *types);
 
-struct op_directory_reviewer {
-	struct op_reviewer problems;
-	/* Called after each CPU type's problems, with the number of its events that are sound. */
-	void (*checked)(struct op_directory_reviewer *reviewer, const char *cpu_type,
-			size_t events);
-};
-
 /* Checks an events directory, or one architecture or CPU type within one. */
 OP_MUST_CHECK struct op_error *op_directory_check(const char *directory,
-						  struct op_directory_reviewer *reviewer);
+						  struct op_reviewer *reviewer);
 
 #endif

@@ -23,6 +23,9 @@ struct op_pmu {
 	const struct op_cpu_set *cpus;
 };
 
+/* The kernel's software events, which are there even without sysfs. */
+extern const struct op_pmu op_software_pmu;
+
 #define OP_CONFIG_WORDS 4
 
 /* What perf_event_open is told. */
@@ -68,6 +71,8 @@ struct op_event {
 	const char *name;
 	const char *description;
 	enum op_event_kind kind;
+	/* The name is one from the event files, rather than a portable name or a raw code. */
+	bool from_files;
 
 	uint64_t mask;
 	/* NULL for a mask that has no name. */

@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /* The events of the CPU types' files, and raw codes. */
+#include "libop/base/string_pool.h"
 #include "libop/events/internal.h"
 
 /* OProfile's number for ARMv7's cycle counter, and the architecture's own for cycles. */
 #define ARMV7_CYCLE_COUNTER 0xff
 #define ARM_CPU_CYCLES 0x11
 
-static bool is_x86(const struct op_model *model)
+static bool is_x86(const struct op_cpu_type *type)
 {
-	return op_text_after(model->type.name, "i386/") ||
-	       op_text_after(model->type.name, "x86-64/");
+	return op_text_after(type->name, "i386/") || op_text_after(type->name, "x86-64/");
 }
 
 /* The first definition of the name whose masks fit. If none does, the error is the first one's. */
@@ -33,6 +33,7 @@ static struct op_error *choose(const struct op_lookup *lookup, const op_definiti
 		}
 		event->name = definition->name;
 		event->description = definition->description;
+		event->from_files = true;
 		event->minimum = OP_MAX(definition->minimum, 1);
 		event->mask = mask.value;
 		event->mask_name = mask.name;
@@ -51,13 +52,13 @@ static uint64_t raw_config(const struct op_core *core, const struct op_native_ev
 	uint64_t number = native->number, mask = native->unit_mask;
 
 	/* AMD keeps the upper four bits of the number apart from the rest. */
-	if (is_x86(core->model))
+	if (is_x86(&core->type))
 		return (number & 0xff) | (number >> 8 & 0xf) << 32 | (mask & 0xff) << 8 |
 		       (native->extra & ~OP_EXTRA_PEBS);
 	/* The masks of POWER's files are its threshold controls. */
-	if (op_text_after(core->model->type.name, "ppc64/"))
+	if (op_text_after(core->type.name, "ppc64/"))
 		return number | mask << 32;
-	if (number == ARMV7_CYCLE_COUNTER && op_text_after(core->model->type.name, "arm/armv7") &&
+	if (number == ARMV7_CYCLE_COUNTER && op_text_after(core->type.name, "arm/armv7") &&
 	    op_pmu_is_armv8(core->pmu))
 		return ARM_CPU_CYCLES;
 	return number;
@@ -92,7 +93,7 @@ struct op_error *op_files_find(const struct op_lookup *lookup)
 	op_vector_for_each(core, &lookup->catalog->cores) {
 		struct op_event found = blank;
 
-		OP_TRY(choose(lookup, &core->model->definitions, &found));
+		OP_TRY(choose(lookup, &core->definitions, &found));
 		if (!found.name)
 			continue;
 		if (!lookup->event->name)
@@ -120,52 +121,45 @@ struct op_error *op_files_find_anywhere(const struct op_lookup *lookup)
 		OP_SCOPED(op_vector_deinit) op_definitions definitions = { 0 };
 
 		/* Another type's broken file, or its other masks, are no reason to fail. */
-		if (op_succeeds(op_definitions_read(&catalog->path, types.items[i].name,
-						    &catalog->arena, NULL, &definitions)))
+		if (op_succeeds(op_definitions_read(&catalog->files, types.items[i].name,
+						    &definitions)))
 			op_succeeds(choose(lookup, &definitions, lookup->event));
 	}
 	return NULL;
 }
 
-static bool is_listed(const op_entries *entries, size_t first, size_t end, const char *name)
-{
-	for (size_t i = first; i < end; i++)
-		if (strcmp(entries->items[i].definition.name, name) == 0)
-			return true;
-	return false;
-}
-
+/* A name that several kinds of core have is listed as the first of them defines it. */
 struct op_error *op_files_list(struct op_catalog *catalog, op_entries *entries)
 {
-	size_t first = entries->count;
+	OP_SCOPED(op_string_pool_deinit) struct op_string_pool names = { 0 };
 
-	op_vector_for_each(model, &catalog->models) {
-		size_t end_of_others = entries->count;
+	op_vector_for_each(core, &catalog->cores) {
+		size_t of_earlier_cores = op_string_pool_count(&names);
 
-		op_vector_for_each(definition, &(*model)->definitions) {
-			struct op_entry entry = { .definition = *definition,
-						  .origin = OP_FROM_FILES };
+		op_vector_for_each(definition, &core->definitions) {
+			struct op_entry entry = { *definition, .origin = OP_FROM_FILES };
+			uint32_t id;
 
-			if (!is_listed(entries, first, end_of_others, definition->name))
+			OP_TRY(op_string_pool_add(&names, definition->name, &id));
+			if (id >= of_earlier_cores)
 				OP_TRY(op_vector_push(entries, entry));
 		}
 	}
 	return NULL;
 }
 
-static void describe_raw(const struct op_model *model, uint64_t code,
-			 struct op_native_event *native)
+static void describe_raw(const struct op_core *core, uint64_t code, struct op_native_event *native)
 {
-	if (!model->definitions.count || code > UINT32_MAX)
+	if (!core->definitions.count || code > UINT32_MAX)
 		return;
 	native->known = true;
 	native->number = (uint32_t)code;
-	native->counters = op_all_counters(&model->type);
-	if (is_x86(model)) {
+	native->counters = op_all_counters(&core->type);
+	if (is_x86(&core->type)) {
 		native->number = code & 0xff;
 		native->unit_mask = code >> 8 & 0xff;
 		native->extra = code & 0xffff0000;
-	} else if (op_text_after(model->type.name, "arm/armv7")) {
+	} else if (op_text_after(core->type.name, "arm/armv7")) {
 		native->counters &= code == ARMV7_CYCLE_COUNTER ? 1 : ~UINT64_C(1);
 	}
 }
@@ -173,16 +167,14 @@ static void describe_raw(const struct op_model *model, uint64_t code,
 struct op_error *op_raw_find(const struct op_lookup *lookup)
 {
 	struct op_catalog *catalog = lookup->catalog;
-	struct op_event *event = lookup->event;
 	uint64_t code;
 
 	if (lookup->name[0] != 'r' || !op_text_to_u64(lookup->name + 1, 16, &code))
 		return NULL;
-	OP_TRY(op_lookup_refuse_mask(lookup));
+	OP_TRY(op_lookup_accept(lookup, OP_EVENT_HARDWARE, lookup->name, "Raw hardware event"));
 	op_vector_for_each(core, &catalog->cores)
 		OP_TRY(op_lookup_add_encoding(
 			lookup, (struct op_encoding){ core->pmu, core->pmu->type, { code } }));
-	describe_raw(catalog->models.items[0], code, &event->native);
-	event->description = "Raw hardware event";
-	return op_catalog_format(catalog, &event->name, "%s", lookup->name);
+	describe_raw(&catalog->cores.items[0], code, &lookup->event->native);
+	return NULL;
 }

@@ -9,7 +9,7 @@
 /* On a hybrid machine, the upper half of a portable event's config names the PMU. */
 #define PMU_TYPE_SHIFT 32
 
-struct portable_event {
+struct kernel_event {
 	const char *name;
 	const char *alias;
 	const char *description;
@@ -22,13 +22,18 @@ struct portable_event {
 };
 
 #define HARDWARE(what) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##what
+#define SOFTWARE(what)                                   \
+	PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##what, { 0 }, \
+	{                                                \
+		0                                        \
+	}
 #define CACHE(cache, operation, result)                                       \
 	PERF_TYPE_HW_CACHE, PERF_COUNT_HW_CACHE_##cache |                     \
 				    PERF_COUNT_HW_CACHE_OP_##operation << 8 | \
 				    PERF_COUNT_HW_CACHE_RESULT_##result << 16
 
 /* clang-format off */
-static const struct portable_event portable_events[] = {
+static const struct kernel_event kernel_events[] = {
 	{ "cycles", "cpu-cycles", "Clock cycles while the core is not halted", HARDWARE(CPU_CYCLES),
 	  { "CPU_CYCLES", "CPU_CLK_UNHALTED", "cpu_clk_unhalted", "CYCLES" },
 	  { "cpu_cycles", "cycles" } },
@@ -85,40 +90,33 @@ static const struct portable_event portable_events[] = {
 	  { 0 }, { "l1i_tlb" } },
 	{ "iTLB-load-misses", NULL, "Instruction TLB misses", CACHE(ITLB, READ, MISS),
 	  { 0 }, { "l1i_tlb_refill" } },
-};
 
-static const struct software_event {
-	const char *name;
-	const char *alias;
-	const char *description;
-	uint64_t config;
-} software_events[] = {
-	{ OP_CLOCK_EVENT, "cpu-clock", "Nanoseconds of CPU time, from a timer", PERF_COUNT_SW_CPU_CLOCK },
-	{ OP_TIMER_EVENT, NULL, "Timer interrupts", PERF_COUNT_SW_CPU_CLOCK },
-	{ "task-clock", NULL, "Nanoseconds for which the task ran", PERF_COUNT_SW_TASK_CLOCK },
-	{ "page-faults", "faults", "Page faults", PERF_COUNT_SW_PAGE_FAULTS },
-	{ "minor-faults", NULL, "Page faults that needed no I/O", PERF_COUNT_SW_PAGE_FAULTS_MIN },
-	{ "major-faults", NULL, "Page faults that waited for I/O", PERF_COUNT_SW_PAGE_FAULTS_MAJ },
-	{ "context-switches", "cs", "Switches from one task to another", PERF_COUNT_SW_CONTEXT_SWITCHES },
-	{ "cpu-migrations", "migrations", "Moves of a task to another CPU", PERF_COUNT_SW_CPU_MIGRATIONS },
+	{ OP_CLOCK_EVENT, "cpu-clock", "Nanoseconds of CPU time, from a timer", SOFTWARE(CPU_CLOCK) },
+	{ OP_TIMER_EVENT, NULL, "Timer interrupts", SOFTWARE(CPU_CLOCK) },
+	{ "task-clock", NULL, "Nanoseconds for which the task ran", SOFTWARE(TASK_CLOCK) },
+	{ "page-faults", "faults", "Page faults", SOFTWARE(PAGE_FAULTS) },
+	{ "minor-faults", NULL, "Page faults that needed no I/O", SOFTWARE(PAGE_FAULTS_MIN) },
+	{ "major-faults", NULL, "Page faults that waited for I/O", SOFTWARE(PAGE_FAULTS_MAJ) },
+	{ "context-switches", "cs", "Switches from one task to another", SOFTWARE(CONTEXT_SWITCHES) },
+	{ "cpu-migrations", "migrations", "Moves of a task to another CPU", SOFTWARE(CPU_MIGRATIONS) },
 	{ "alignment-faults", NULL, "Unaligned accesses that the kernel carried out",
-	  PERF_COUNT_SW_ALIGNMENT_FAULTS },
+	  SOFTWARE(ALIGNMENT_FAULTS) },
 	{ "emulation-faults", NULL, "Instructions that the kernel carried out",
-	  PERF_COUNT_SW_EMULATION_FAULTS },
+	  SOFTWARE(EMULATION_FAULTS) },
 };
 /* clang-format on */
 
-static const struct op_pmu software_pmu = { .name = "software", .type = PERF_TYPE_SOFTWARE };
+const struct op_pmu op_software_pmu = { .name = "software", .type = PERF_TYPE_SOFTWARE };
 
-static bool is_called(const char *wanted, const char *name, const char *alias)
+static bool is_clock(const struct kernel_event *known)
 {
-	return strcmp(wanted, name) == 0 || (alias && strcmp(wanted, alias) == 0);
+	return known->type == PERF_TYPE_SOFTWARE && (known->config == PERF_COUNT_SW_CPU_CLOCK ||
+						     known->config == PERF_COUNT_SW_TASK_CLOCK);
 }
 
 /* The files' own event for the same thing. `twin` stays without a name if the cores have none. */
 static struct op_error *find_native_twin(struct op_catalog *catalog,
-					 const struct portable_event *portable,
-					 struct op_event *twin)
+					 const struct kernel_event *portable, struct op_event *twin)
 {
 	for (size_t i = 0; i < OP_COUNT_OF(portable->native_names) && !twin->name; i++) {
 		struct op_event found = { 0 };
@@ -136,8 +134,9 @@ static struct op_error *find_native_twin(struct op_catalog *catalog,
  * Before Linux 6.6, ARM's drivers take no PMU in a portable event's config. They do take their own
  * codes, so each kind of core gets its own code where that is known.
  */
-static struct op_error *encode_for_one_kind(const struct op_lookup *lookup, struct op_core *core,
-					    const struct portable_event *portable,
+static struct op_error *encode_for_one_kind(const struct op_lookup *lookup,
+					    const struct op_core *core,
+					    const struct kernel_event *portable,
 					    const struct op_event *twin)
 {
 	const struct op_pmu *pmu = core->pmu;
@@ -146,7 +145,6 @@ static struct op_error *encode_for_one_kind(const struct op_lookup *lookup, stru
 		pmu, portable->type, { portable->config | (uint64_t)pmu->type << PMU_TYPE_SHIFT }
 	};
 
-	OP_TRY(op_core_read_listed(lookup->catalog, core));
 	if (op_pmu_is_apple(pmu) || (op_pmu_is_armv8(pmu) && core->listed[0])) {
 		for (size_t i = 0; i < OP_COUNT_OF(portable->arm_names); i++)
 			if (portable->arm_names[i] &&
@@ -156,7 +154,7 @@ static struct op_error *encode_for_one_kind(const struct op_lookup *lookup, stru
 		/* ARMv8's driver maps only cache events to codes that sysfs does not list. */
 		if (op_pmu_is_armv8(pmu) && portable->type == PERF_TYPE_HARDWARE)
 			return NULL;
-	} else if (op_text_after(core->model->type.name, "arm/")) {
+	} else if (op_text_after(core->type.name, "arm/")) {
 		for (size_t i = 0; i < twin->encoding_count; i++)
 			if (twin->encodings[i].pmu == pmu)
 				return op_lookup_add_encoding(lookup, twin->encodings[i]);
@@ -164,94 +162,57 @@ static struct op_error *encode_for_one_kind(const struct op_lookup *lookup, stru
 	return op_lookup_add_encoding(lookup, by_kernel);
 }
 
-static struct op_error *encode_portable(const struct op_lookup *lookup,
-					const struct portable_event *portable)
+static struct op_error *take_event(const struct op_lookup *lookup, const struct kernel_event *known)
 {
 	struct op_catalog *catalog = lookup->catalog;
 	struct op_event *event = lookup->event;
+	bool is_software = known->type == PERF_TYPE_SOFTWARE;
+	struct op_encoding encoding = { is_software ? &op_software_pmu :
+						      catalog->cores.items[0].pmu,
+					known->type,
+					{ known->config } };
 	struct op_event twin = { 0 };
 
-	OP_TRY(op_lookup_refuse_mask(lookup));
-	OP_TRY(find_native_twin(catalog, portable, &twin));
-	event->name = portable->name;
-	event->description = portable->description;
+	OP_TRY(op_lookup_accept(lookup, is_software ? OP_EVENT_SOFTWARE : OP_EVENT_HARDWARE,
+				known->name, known->description));
+	OP_TRY(find_native_twin(catalog, known, &twin));
 	event->native = twin.native;
-	event->minimum = OP_MAX(twin.minimum, 1);
-	if (catalog->cores.count == 1)
-		return op_lookup_add_encoding(lookup,
-					      (struct op_encoding){ catalog->cores.items[0].pmu,
-								    portable->type,
-								    { portable->config } });
+	event->nanoseconds = is_clock(known);
+	event->unit = event->nanoseconds ? "ns" : "";
+	event->minimum = OP_MAX(twin.minimum, event->nanoseconds ? LEAST_CLOCK_PERIOD_NS : 1);
+	if (is_software || catalog->cores.count == 1)
+		return op_lookup_add_encoding(lookup, encoding);
 	op_vector_for_each(core, &catalog->cores)
-		OP_TRY(encode_for_one_kind(lookup, core, portable, &twin));
+		OP_TRY(encode_for_one_kind(lookup, core, known, &twin));
 	return event->encoding_count ? NULL : op_cores_absent_error();
 }
 
-struct op_error *op_portable_find(const struct op_lookup *lookup)
+struct op_error *op_kernel_find(const struct op_lookup *lookup)
 {
-	for (size_t i = 0; i < OP_COUNT_OF(portable_events); i++)
-		if (is_called(lookup->name, portable_events[i].name, portable_events[i].alias))
-			return encode_portable(lookup, &portable_events[i]);
+	for (size_t i = 0; i < OP_COUNT_OF(kernel_events); i++) {
+		const struct kernel_event *known = &kernel_events[i];
+
+		if (strcmp(lookup->name, known->name) == 0 ||
+		    (known->alias && strcmp(lookup->name, known->alias) == 0))
+			return take_event(lookup, known);
+	}
 	return NULL;
 }
 
-struct op_error *op_portable_list(struct op_catalog *catalog, op_entries *entries)
+struct op_error *op_kernel_list(struct op_catalog *catalog, enum op_origin origin,
+				op_entries *entries)
 {
-	for (size_t i = 0; i < OP_COUNT_OF(portable_events); i++) {
-		const struct portable_event *portable = &portable_events[i];
-		struct op_entry entry =
-			op_entry_plain(OP_FROM_PORTABLE, portable->name, portable->description);
+	for (size_t i = 0; i < OP_COUNT_OF(kernel_events); i++) {
+		const struct kernel_event *known = &kernel_events[i];
+		struct op_entry entry = op_entry_plain(origin, known->name, known->description);
 		struct op_event twin = { 0 };
 
-		OP_TRY(find_native_twin(catalog, portable, &twin));
-		entry.alias = portable->alias;
-		entry.definition.minimum = OP_MAX(twin.minimum, 1);
-		OP_TRY(op_vector_push(entries, entry));
-	}
-	return NULL;
-}
-
-static bool is_clock(const struct software_event *software)
-{
-	return software->config == PERF_COUNT_SW_CPU_CLOCK ||
-	       software->config == PERF_COUNT_SW_TASK_CLOCK;
-}
-
-struct op_error *op_software_find(const struct op_lookup *lookup)
-{
-	struct op_event *event = lookup->event;
-
-	for (size_t i = 0; i < OP_COUNT_OF(software_events); i++) {
-		const struct software_event *software = &software_events[i];
-
-		if (!is_called(lookup->name, software->name, software->alias))
+		if ((known->type == PERF_TYPE_SOFTWARE) != (origin == OP_FROM_SOFTWARE))
 			continue;
-		OP_TRY(op_lookup_refuse_mask(lookup));
-		event->name = software->name;
-		event->description = software->description;
-		event->kind = OP_EVENT_SOFTWARE;
-		if (is_clock(software)) {
-			event->nanoseconds = true;
-			event->unit = "ns";
-			event->minimum = LEAST_CLOCK_PERIOD_NS;
-		}
-		return op_lookup_add_encoding(lookup, (struct op_encoding){ &software_pmu,
-									    PERF_TYPE_SOFTWARE,
-									    { software->config } });
-	}
-	return NULL;
-}
-
-struct op_error *op_software_list(struct op_catalog *catalog OP_UNUSED, op_entries *entries)
-{
-	for (size_t i = 0; i < OP_COUNT_OF(software_events); i++) {
-		const struct software_event *software = &software_events[i];
-		struct op_entry entry =
-			op_entry_plain(OP_FROM_SOFTWARE, software->name, software->description);
-
-		entry.alias = software->alias;
-		if (is_clock(software))
-			entry.definition.minimum = LEAST_CLOCK_PERIOD_NS;
+		OP_TRY(find_native_twin(catalog, known, &twin));
+		entry.alias = known->alias;
+		entry.definition.minimum =
+			OP_MAX(twin.minimum, is_clock(known) ? LEAST_CLOCK_PERIOD_NS : 1);
 		OP_TRY(op_vector_push(entries, entry));
 	}
 	return NULL;

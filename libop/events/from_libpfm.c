@@ -93,17 +93,18 @@ struct known_event {
 	const char *modifiers;
 };
 
-/* Masks and modifiers are given as `.A.B.c=1`. `*full` is libpfm4's own spelling, to be freed. */
+/* `masks` is `A+B` or NULL, and `modifiers` is `.c=1`. `*full` is libpfm4's spelling, to free. */
 static int encode(const struct known_event *known, const char *masks, const char *modifiers,
 		  struct perf_event_attr *attr, char **full)
 {
 	pfm_perf_encode_arg_t argument = { .attr = attr, .fstr = full, .size = sizeof(argument) };
-	OP_AUTO_FREE char *text = op_text_format("%s::%s%s%s", known->source.name, known->info.name,
-						 masks, modifiers);
+	OP_AUTO_FREE char *text =
+		op_text_format("%s::%s%s%s%s", known->source.name, known->info.name,
+			       masks ? ":" : "", masks ? masks : "", modifiers);
 
 	if (!text)
 		return PFM_ERR_NOMEM;
-	for (char *at = text + strlen(text) - strlen(masks) - strlen(modifiers); *at; at++)
+	for (char *at = strstr(text, "::") + strlen("::") + strlen(known->info.name); *at; at++)
 		if (*at == '.' || *at == '+')
 			*at = ':';
 	*attr = (struct perf_event_attr){ .size = sizeof(*attr) };
@@ -135,7 +136,7 @@ static struct op_error *find_default(struct op_catalog *catalog, const struct kn
 	OP_AUTO_FREE char *full = NULL;
 	struct perf_event_attr attr;
 
-	if (encode(known, "", "", &attr, &full) == PFM_SUCCESS) {
+	if (encode(known, NULL, "", &attr, &full) == PFM_SUCCESS) {
 		char *rest = strstr(full, "::") + strlen("::");
 
 		strsep(&rest, ":");
@@ -151,7 +152,6 @@ static struct op_error *find_default(struct op_catalog *catalog, const struct kn
 
 static struct op_error *read_attributes(struct op_catalog *catalog, struct known_event *known)
 {
-	OP_AUTO_BUFFER struct op_buffer modifiers = { 0 };
 	struct op_mask_set set = { .name = known->info.name, .type = OP_MASK_EXCLUSIVE };
 	struct op_mask *entries = op_arena_allocate(
 		&catalog->arena, ((size_t)known->info.nattrs + 1) * sizeof(*entries));
@@ -159,6 +159,7 @@ static struct op_error *read_attributes(struct op_catalog *catalog, struct known
 
 	if (!entries)
 		return op_error_no_memory();
+	known->modifiers = "";
 	for (int i = 0; i < known->info.nattrs; i++) {
 		if (!describe_attribute(&known->info, i, &attribute))
 			continue;
@@ -167,55 +168,39 @@ static struct op_error *read_attributes(struct op_catalog *catalog, struct known
 								 .name = attribute.name,
 								 .description = attribute.desc };
 		else if (is_modifier(&attribute))
-			op_buffer_printf(&modifiers, "%s%s%s", modifiers.size ? ", " : "",
-					 attribute.name,
-					 attribute.type == PFM_ATTR_MOD_INTEGER ? "=N" : "");
+			OP_TRY(op_catalog_format(
+				catalog, &known->modifiers, "%s%s%s%s", known->modifiers,
+				*known->modifiers ? ", " : "", attribute.name,
+				attribute.type == PFM_ATTR_MOD_INTEGER ? "=N" : ""));
 	}
 	set.entries = entries;
-	OP_TRY(op_buffer_check(&modifiers));
 	if (set.count)
 		OP_TRY(find_default(catalog, known, &set));
 	known->masks = set.count ? op_arena_copy(&catalog->arena, &set, sizeof(set)) : &op_no_masks;
-	known->modifiers = op_arena_strdup(&catalog->arena, op_buffer_text(&modifiers));
-	return known->masks && known->modifiers ? NULL : op_error_no_memory();
+	return known->masks ? NULL : op_error_no_memory();
 }
 
 /* What the user added to an event's name. */
 struct choice {
 	struct op_mask mask;
 	/* ".i=1.c=2" */
-	struct op_buffer modifiers;
+	const char *modifiers;
 	bool user;
 	bool kernel;
 };
 
-static void choice_deinit(struct choice *choice)
+static bool is_called(const char *name, const char *wanted, size_t length)
 {
-	op_buffer_deinit(&choice->modifiers);
+	return strncasecmp(name, wanted, length) == 0 && !name[length];
 }
 
-/* False if the event has no such modifier. */
-static bool choose_modifier(const struct known_event *known, const char *term,
-			    struct choice *choice)
+static bool find_modifier(const struct known_event *known, const char *term,
+			  pfm_event_attr_info_t *attribute)
 {
-	size_t length = strcspn(term, "=");
-	pfm_event_attr_info_t attribute;
-
-	if (strcmp(term, "u") == 0 || strcmp(term, "k") == 0) {
-		*(*term == 'u' ? &choice->user : &choice->kernel) = true;
-		return true;
-	}
-	for (int i = 0; i < known->info.nattrs; i++) {
-		if (!describe_attribute(&known->info, i, &attribute) || !is_modifier(&attribute) ||
-		    strncasecmp(attribute.name, term, length) != 0 || attribute.name[length])
-			continue;
-		/* Written with a value, a modifier cannot be taken for a mask of the same name. */
-		op_buffer_printf(&choice->modifiers, ".%s%s", attribute.name,
-				 !term[length] && attribute.type == PFM_ATTR_MOD_BOOL ?
-					 "=1" :
-					 term + length);
-		return true;
-	}
+	for (int i = 0; i < known->info.nattrs; i++)
+		if (describe_attribute(&known->info, i, attribute) && is_modifier(attribute) &&
+		    is_called(attribute->name, term, strcspn(term, "=")))
+			return true;
 	return false;
 }
 
@@ -223,16 +208,26 @@ static bool choose_modifier(const struct known_event *known, const char *term,
 static struct op_error *choose_term(struct op_catalog *catalog, const struct known_event *known,
 				    const char *term, struct choice *choice)
 {
+	const char *value = strchrnul(term, '=');
+	pfm_event_attr_info_t attribute;
 	struct op_mask mask;
 	OP_AUTO(op_error_destroy)
 	struct op_error *error = op_mask_set_choose(known->masks, term, &catalog->arena, &mask);
 
 	if (!error)
 		return add_mask(catalog, &choice->mask, &mask);
-	if (choose_modifier(known, term, choice))
+	if (strcmp(term, "u") == 0 || strcmp(term, "k") == 0) {
+		*(*term == 'u' ? &choice->user : &choice->kernel) = true;
 		return NULL;
-	return op_error_create(OP_ERROR_NOT_FOUND, "%s; its modifiers are %s%su, k", error->message,
-			       known->modifiers, *known->modifiers ? ", " : "");
+	}
+	if (!find_modifier(known, term, &attribute))
+		return op_error_create(OP_ERROR_NOT_FOUND, "%s; its modifiers are %s%su, k",
+				       error->message, known->modifiers,
+				       *known->modifiers ? ", " : "");
+	/* Written with a value, a modifier cannot be taken for a mask of the same name. */
+	return op_catalog_format(catalog, &choice->modifiers, "%s.%s%s", choice->modifiers,
+				 attribute.name,
+				 !*value && attribute.type == PFM_ATTR_MOD_BOOL ? "=1" : value);
 }
 
 static struct op_error *choose(const struct op_lookup *lookup, const struct known_event *known,
@@ -247,7 +242,6 @@ static struct op_error *choose(const struct op_lookup *lookup, const struct know
 	for (const char *term; (term = strsep(&rest, ".+"));)
 		if (*term)
 			OP_TRY(choose_term(lookup->catalog, known, term, choice));
-	OP_TRY(op_buffer_check(&choice->modifiers));
 	if (choice->mask.description)
 		return NULL;
 	return op_mask_set_choose(known->masks, "", &lookup->catalog->arena, &choice->mask);
@@ -312,7 +306,7 @@ static struct op_error *name_event(const struct op_lookup *lookup, const struct 
 	event->kernel = choice->kernel || !choice->user;
 	return op_catalog_format(lookup->catalog, &event->name, "%s%s%s%s",
 				 qualified ? known->source.name : "", qualified ? "::" : "",
-				 known->info.name, op_buffer_text(&choice->modifiers));
+				 known->info.name, choice->modifiers);
 }
 
 /* Whether the event lacks this PMU so far. Kinds of core, or memory controllers, count together. */
@@ -327,17 +321,14 @@ static bool adds_to(const struct op_event *event, const struct op_pmu *pmu)
 
 static struct op_error *take_event(const struct op_lookup *lookup, struct known_event *known)
 {
-	OP_SCOPED(choice_deinit) struct choice choice = { 0 };
+	struct choice choice = { .modifiers = "" };
 	struct perf_event_attr attr;
 
 	OP_TRY(read_attributes(lookup->catalog, known));
 	OP_TRY(choose(lookup, known, &choice));
 
 	/* A default is spelled out too, or libpfm4 omits what goes with it, such as a latency. */
-	OP_AUTO_FREE char *masks = op_text_format("%s%s", choice.mask.name ? "." : "",
-						  choice.mask.name ? choice.mask.name : "");
-	int result = masks ? encode(known, masks, op_buffer_text(&choice.modifiers), &attr, NULL) :
-			     PFM_ERR_NOMEM;
+	int result = encode(known, choice.mask.name, choice.modifiers, &attr, NULL);
 
 	if (result != PFM_SUCCESS)
 		return op_error_create(
@@ -354,11 +345,6 @@ static struct op_error *take_event(const struct op_lookup *lookup, struct known_
 	if (!lookup->event->name)
 		OP_TRY(name_event(lookup, known, &choice, encoding.pmu));
 	return op_lookup_add_encoding(lookup, encoding);
-}
-
-static bool is_called(const char *name, const char *wanted, size_t length)
-{
-	return strncasecmp(name, wanted, length) == 0 && !name[length];
 }
 
 /* libpfm4's own search would answer an alias with another event. */

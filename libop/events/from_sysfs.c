@@ -16,14 +16,11 @@ static enum op_event_kind kind_of(const struct op_pmu *pmu)
 static struct op_error *add_pmu(const struct op_lookup *lookup, const struct op_pmu *pmu,
 				const char *terms)
 {
-	struct op_event *event = lookup->event;
+	const char *description;
 
-	OP_TRY(op_lookup_refuse_mask(lookup));
-	OP_TRY(op_pmu_encode(lookup, pmu, terms));
-	event->kind = kind_of(pmu);
-	OP_TRY(op_catalog_format(lookup->catalog, &event->name, "%s", lookup->name));
-	return op_catalog_format(lookup->catalog, &event->description, "Event of the PMU %s",
-				 pmu->name);
+	OP_TRY(op_catalog_format(lookup->catalog, &description, "Event of the PMU %s", pmu->name));
+	OP_TRY(op_lookup_accept(lookup, kind_of(pmu), lookup->name, description));
+	return op_pmu_encode(lookup, pmu, terms);
 }
 
 static struct op_error *unknown_pmu(const struct op_catalog *catalog, const char *name)

@@ -8,20 +8,16 @@
 
 static const struct op_pmu tracepoint_pmu = { .name = "tracepoint", .type = PERF_TYPE_TRACEPOINT };
 
-static struct op_error *find_directory(const struct op_catalog *catalog, char **directory)
+struct op_error *op_tracepoint_directory(struct op_catalog *catalog, const char **directory)
 {
 	static const char *const mounts[] = { "/sys/kernel/tracing", "/sys/kernel/debug/tracing" };
 	bool denied = false;
 
 	for (size_t i = 0; i < OP_COUNT_OF(mounts); i++) {
-		OP_AUTO_FREE char *path = op_text_format("%s%s/events", catalog->root, mounts[i]);
-
-		if (!path)
-			return op_error_no_memory();
-		if (access(path, R_OK | X_OK) == 0) {
-			*directory = op_steal(path);
+		OP_TRY(op_catalog_format(catalog, directory, "%s%s/events", catalog->root,
+					 mounts[i]));
+		if (access(*directory, R_OK | X_OK) == 0)
 			return NULL;
-		}
 		denied |= errno == EACCES;
 	}
 	if (denied)
@@ -33,22 +29,14 @@ static struct op_error *find_directory(const struct op_catalog *catalog, char **
 			       mounts[0]);
 }
 
-struct op_error *op_tracepoint_check_access(const struct op_catalog *catalog)
-{
-	OP_AUTO_FREE char *directory = NULL;
-
-	return find_directory(catalog, &directory);
-}
-
 struct op_error *op_tracepoint_find(const struct op_lookup *lookup)
 {
 	const char *colon = strchr(lookup->name, ':');
-	OP_AUTO_FREE char *directory = NULL;
-	struct op_event *event = lookup->event;
+	const char *directory;
 	int64_t id;
 
 	if (!colon || colon[1] == ':' || strpbrk(lookup->name, "/.") ||
-	    !op_succeeds(find_directory(lookup->catalog, &directory)))
+	    !op_succeeds(op_tracepoint_directory(lookup->catalog, &directory)))
 		return NULL;
 
 	OP_AUTO_FREE char *path = op_text_format(
@@ -59,10 +47,7 @@ struct op_error *op_tracepoint_find(const struct op_lookup *lookup)
 	if (access(path, F_OK) < 0 && errno != EACCES)
 		return NULL;
 	OP_TRY(op_file_read_number(AT_FDCWD, path, &id));
-	OP_TRY(op_lookup_refuse_mask(lookup));
-	event->kind = OP_EVENT_TRACEPOINT;
-	event->description = "Kernel tracepoint";
-	OP_TRY(op_catalog_format(lookup->catalog, &event->name, "%s", lookup->name));
+	OP_TRY(op_lookup_accept(lookup, OP_EVENT_TRACEPOINT, lookup->name, "Kernel tracepoint"));
 	return op_lookup_add_encoding(
 		lookup,
 		(struct op_encoding){ &tracepoint_pmu, PERF_TYPE_TRACEPOINT, { (uint64_t)id } });
@@ -88,9 +73,9 @@ static struct op_error *list_subsystem(struct op_catalog *catalog, const char *d
 struct op_error *op_tracepoint_list(struct op_catalog *catalog, op_entries *entries)
 {
 	OP_SCOPED(op_vector_deinit) op_names subsystems = { 0 };
-	OP_AUTO_FREE char *directory = NULL;
+	const char *directory;
 
-	if (!op_succeeds(find_directory(catalog, &directory)))
+	if (!op_succeeds(op_tracepoint_directory(catalog, &directory)))
 		return NULL;
 	OP_TRY(op_directory_names(&catalog->arena, &subsystems, "%s", directory));
 	op_vector_for_each(subsystem, &subsystems)

@@ -5,31 +5,23 @@
 
 #include "libop/events/listing.h"
 
-struct op_model {
-	struct op_cpu_type type;
-	const char *cycles;
-	uint64_t lacks;
-	op_definitions definitions;
-};
-
 /* One kind of core in the machine. */
 struct op_core {
 	const struct op_pmu *pmu;
-	const struct op_model *model;
+	struct op_cpu_type type;
+	op_definitions definitions;
 	/* On ARM, a bit for each architectural event that sysfs lists, from 0 and from 0x4000. */
 	uint64_t listed[2];
-	bool listed_was_read;
 };
 
 struct op_catalog {
 	struct op_arena arena;
 	/* The prefix of /proc and /sys, usually "". */
 	const char *root;
-	struct op_search_path path;
-	struct op_cpu_types types;
+	struct op_event_files files;
+	op_cpu_type_list types;
 	op_pmus pmus;
-	/* Neither is empty. The first model is the catalogue's CPU type. */
-	OP_VECTOR(struct op_model *) models;
+	/* Never empty. The first core's CPU type is the catalogue's. */
 	OP_VECTOR(struct op_core) cores;
 	bool is_local;
 	/* From op_catalog_add_device_event(), or NULL. */
@@ -37,7 +29,7 @@ struct op_catalog {
 	const char *device_description;
 };
 
-/* A name being looked up. */
+/* A name being looked up. An event may keep these texts, which last as long as the catalogue. */
 struct op_lookup {
 	struct op_catalog *catalog;
 	const char *name;
@@ -54,10 +46,13 @@ struct op_lookup {
 typedef struct op_error *op_finder(const struct op_lookup *lookup);
 typedef struct op_error *op_lister(struct op_catalog *catalog, op_entries *entries);
 
-op_finder op_files_find, op_portable_find, op_software_find, op_raw_find, op_sysfs_find,
-	op_tracepoint_find, op_libpfm_find;
-op_lister op_files_list, op_portable_list, op_software_list, op_sysfs_list, op_tracepoint_list,
-	op_libpfm_list;
+op_finder op_files_find, op_kernel_find, op_raw_find, op_sysfs_find, op_tracepoint_find,
+	op_libpfm_find;
+op_lister op_files_list, op_sysfs_list, op_tracepoint_list, op_libpfm_list;
+
+/* Lists OP_FROM_PORTABLE or OP_FROM_SOFTWARE. */
+OP_MUST_CHECK struct op_error *op_kernel_list(struct op_catalog *catalog, enum op_origin origin,
+					      op_entries *entries);
 
 /* Looks in the files of every CPU type. What it finds has no encodings. */
 op_finder op_files_find_anywhere;
@@ -87,8 +82,7 @@ OP_MUST_CHECK struct op_error *op_pmu_list(struct op_catalog *catalog, const str
 bool op_pmu_read_event(const struct op_catalog *catalog, const struct op_pmu *pmu, const char *name,
 		       struct op_buffer *terms);
 
-/* Adds the encoding of the terms in `text` to the event, and sets the scale and unit that sysfs
- * gives. */
+/* Adds the encoding of the terms in `text` to the event, with the scale and unit from sysfs. */
 OP_MUST_CHECK struct op_error *op_pmu_encode(const struct op_lookup *lookup,
 					     const struct op_pmu *pmu, const char *text);
 
@@ -96,7 +90,7 @@ OP_MUST_CHECK struct op_error *op_pmu_encode(const struct op_lookup *lookup,
 bool op_core_listed_code(const struct op_catalog *catalog, const struct op_core *core,
 			 const char *name, uint64_t *code);
 
-/* Fills in `core->listed`, once. It stays zero where sysfs has no list that can be trusted. */
+/* Fills in `core->listed`. It stays zero where sysfs has no list that can be trusted. */
 OP_MUST_CHECK struct op_error *op_core_read_listed(struct op_catalog *catalog,
 						   struct op_core *core);
 
@@ -105,15 +99,15 @@ OP_MUST_CHECK struct op_error *op_cores_drop_lacking(struct op_catalog *catalog,
 						     struct op_event *event);
 OP_NEW_ERROR struct op_error *op_cores_absent_error(void);
 
-/* Why tracepoints cannot be listed, or NULL. */
-OP_MUST_CHECK struct op_error *op_tracepoint_check_access(const struct op_catalog *catalog);
+/* Finds tracefs's `events` directory, or says why tracepoints cannot be listed. */
+OP_MUST_CHECK struct op_error *op_tracepoint_directory(struct op_catalog *catalog,
+						       const char **directory);
 
 /* Looks a name up everywhere, in any letter case. Failure to find it is no error. */
 op_finder op_names_find;
 
-/* The error for a name that is nowhere, or NULL if `needs_suggestion` and nothing is like it. */
-OP_MUST_CHECK struct op_error *op_names_unknown(struct op_catalog *catalog, const char *name,
-						bool needs_suggestion);
+/* For a name that is nowhere: an error that suggests a similar one, or NULL if there is none. */
+OP_MUST_CHECK struct op_error *op_names_suggest(struct op_catalog *catalog, const char *name);
 
 /* Formats a text that lives as long as the catalogue. */
 OP_MUST_CHECK OP_PRINTF(3, 4) struct op_error *op_catalog_format(struct op_catalog *catalog,
@@ -123,8 +117,10 @@ OP_MUST_CHECK OP_PRINTF(3, 4) struct op_error *op_catalog_format(struct op_catal
 OP_MUST_CHECK struct op_error *op_lookup_add_encoding(const struct op_lookup *lookup,
 						      struct op_encoding encoding);
 
-/* For an event without unit masks: fails unless the mask is absent or 0. */
-OP_MUST_CHECK struct op_error *op_lookup_refuse_mask(const struct op_lookup *lookup);
+/* Marks an event without unit masks as found. Fails unless the mask is absent or 0. */
+OP_MUST_CHECK struct op_error *op_lookup_accept(const struct op_lookup *lookup,
+						enum op_event_kind kind, const char *name,
+						const char *description);
 
 /* An entry with no masks and no counters of its own. */
 struct op_entry op_entry_plain(enum op_origin origin, const char *name, const char *description);

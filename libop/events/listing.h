@@ -37,7 +37,6 @@ OP_MUST_CHECK struct op_error *op_catalog_list(struct op_catalog *catalog, enum 
 					       op_entries *entries);
 
 /* Appends every CPU type that has files. */
-typedef OP_VECTOR(struct op_cpu_type) op_cpu_type_list;
 OP_MUST_CHECK struct op_error *op_catalog_list_cpu_types(struct op_catalog *catalog,
 							 op_cpu_type_list *types);
 

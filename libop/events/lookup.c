@@ -36,20 +36,25 @@ struct op_error *op_lookup_add_encoding(const struct op_lookup *lookup, struct o
 	return NULL;
 }
 
-struct op_error *op_lookup_refuse_mask(const struct op_lookup *lookup)
+struct op_error *op_lookup_accept(const struct op_lookup *lookup, enum op_event_kind kind,
+				  const char *name, const char *description)
 {
 	uint64_t value;
 
-	if (!*lookup->mask || (op_text_to_u64(lookup->mask, 0, &value) && value == 0))
-		return NULL;
-	return op_error_create(OP_ERROR_INVALID, "it has no unit masks, so '%s' is not allowed",
-			       lookup->mask);
+	if (*lookup->mask && !(op_text_to_u64(lookup->mask, 0, &value) && value == 0))
+		return op_error_create(OP_ERROR_INVALID,
+				       "it has no unit masks, so '%s' is not allowed",
+				       lookup->mask);
+	lookup->event->kind = kind;
+	lookup->event->name = name;
+	lookup->event->description = description;
+	return NULL;
 }
 
 static struct op_error *find_exactly(const struct op_lookup *lookup)
 {
-	static op_finder *const finders[] = { op_files_find, op_portable_find, op_software_find,
-					      op_raw_find,   op_sysfs_find,    op_tracepoint_find };
+	static op_finder *const finders[] = { op_files_find, op_kernel_find, op_raw_find,
+					      op_sysfs_find, op_tracepoint_find };
 
 	for (size_t i = 0; i < OP_COUNT_OF(finders) && !lookup->event->name; i++)
 		OP_TRY(finders[i](lookup));
@@ -160,42 +165,24 @@ static size_t edit_distance(const char *a, const char *b)
 	return rows[a_length % 3][b_length];
 }
 
-static const char *nearest_name(const op_entries *entries, const char *name)
+struct op_error *op_names_suggest(struct op_catalog *catalog, const char *name)
 {
+	OP_SCOPED(op_vector_deinit) op_entries entries = { 0 };
 	size_t best = OP_MIN(strlen(name) / 3, 4) + 1;
 	const char *nearest = NULL;
 
-	op_vector_for_each(entry, entries) {
-		size_t distance = edit_distance(name, entry->definition.name);
+	OP_TRY(list_up_to(catalog, OP_ORIGIN_COUNT - 1, &entries));
+	op_vector_for_each(entry, &entries) {
+		size_t to_name = edit_distance(name, entry->definition.name);
+		size_t to_alias = entry->alias ? edit_distance(name, entry->alias) : SIZE_MAX;
 
-		if (entry->alias) {
-			size_t to_alias = edit_distance(name, entry->alias);
-
-			distance = OP_MIN(distance, to_alias);
-		}
-		if (distance < best) {
-			best = distance;
+		if (OP_MIN(to_name, to_alias) < best) {
+			best = OP_MIN(to_name, to_alias);
 			nearest = entry->definition.name;
 		}
 	}
-	return nearest;
-}
-
-struct op_error *op_names_unknown(struct op_catalog *catalog, const char *name,
-				  bool needs_suggestion)
-{
-	OP_SCOPED(op_vector_deinit) op_entries entries = { 0 };
-
-	OP_TRY(list_up_to(catalog, OP_ORIGIN_COUNT - 1, &entries));
-
-	const char *nearest = nearest_name(&entries, name);
-
-	if (nearest)
-		return op_error_create(OP_ERROR_NOT_FOUND, "unknown event '%s'; did you mean %s?",
-				       name, nearest);
-	if (needs_suggestion)
+	if (!nearest)
 		return NULL;
-	return op_error_create(OP_ERROR_NOT_FOUND,
-			       "unknown event '%s' for the CPU type %s; ophelp lists the events",
-			       name, op_catalog_cpu_type(catalog)->name);
+	return op_error_create(OP_ERROR_NOT_FOUND, "unknown event '%s'; did you mean %s?", name,
+			       nearest);
 }

@@ -7,14 +7,6 @@
 #define CALL_GRAPH_FACTOR 15
 #define MAX_SPEC_BYTES 1024
 
-struct fields {
-	const char *name;
-	const char *count;
-	const char *mask;
-	const char *kernel;
-	const char *user;
-};
-
 static const struct op_event blank_event = {
 	.description = "",
 	.mask_description = "No unit mask",
@@ -50,22 +42,6 @@ static const char *next_masks(char **rest)
 	return next_field(rest);
 }
 
-/* Cuts `text` into fields. The name ends at the first colon from `name_end` on. */
-static struct fields split(char *text, size_t name_end, unsigned int flags)
-{
-	char *rest = text + name_end;
-	struct fields fields = { .count = "" };
-
-	strsep(&rest, ":");
-	fields.name = op_text_trim(text);
-	if (!(flags & OP_SPEC_COUNTING))
-		fields.count = next_field(&rest);
-	fields.mask = next_masks(&rest);
-	fields.kernel = next_field(&rest);
-	fields.user = next_field(&rest);
-	return fields;
-}
-
 /* Where the name ends if it holds colons itself, as `sched:sched_switch` and `skl::NAME`, or 0. */
 static size_t long_name_end(const char *spec)
 {
@@ -93,18 +69,21 @@ static struct op_error *parse_level(const char *what, const char *text, bool *le
 	return NULL;
 }
 
-static struct op_error *parse_levels(const struct fields *fields, struct op_event *event)
+static struct op_error *parse_levels(char *rest, struct op_event *event)
 {
-	/* The modifiers u and k have set the kernel and user fields already. */
-	if (event->levels_given && (*fields->kernel || *fields->user))
+	const char *kernel = next_field(&rest);
+	const char *user = next_field(&rest);
+
+	/* libpfm4's modifiers u and k may have chosen the modes already. */
+	if (!event->levels_given) {
+		OP_TRY(parse_level("kernel", kernel, &event->kernel));
+		OP_TRY(parse_level("user", user, &event->user));
+		event->levels_given = *kernel;
+	} else if (*kernel || *user) {
 		return op_error_create(
 			OP_ERROR_INVALID,
 			"give the modes either as u and k or in the last two fields");
-	if (event->levels_given)
-		return op_event_check_levels(event);
-	OP_TRY(parse_level("kernel", fields->kernel, &event->kernel));
-	OP_TRY(parse_level("user", fields->user, &event->user));
-	event->levels_given = *fields->kernel;
+	}
 	return op_event_check_levels(event);
 }
 
@@ -149,10 +128,11 @@ static struct op_error *find_foreign(const struct op_lookup *lookup)
 		return NULL;
 	*event = blank_event;
 	if (*lookup->mask && !op_text_to_u64(lookup->mask, 0, &event->mask))
-		OP_TRY(op_catalog_format(lookup->catalog, &event->mask_name, "%s", lookup->mask));
+		event->mask_name = lookup->mask;
 	if (event->mask || event->mask_name)
 		event->mask_description = "";
-	return op_catalog_format(lookup->catalog, &event->name, "%s", lookup->name);
+	event->name = lookup->name;
+	return NULL;
 }
 
 struct op_error *op_catalog_add_device_event(struct op_catalog *catalog, const char *name,
@@ -178,27 +158,31 @@ static struct op_error *find_local(const struct op_lookup *lookup)
 	return NULL;
 }
 
-/* Leaves the event without a name if there is no such event. */
+/* The name ends at the first colon from `name_end` on. An unknown event is left without a name. */
 static struct op_error *parse_fields(struct op_catalog *catalog, const char *spec, size_t name_end,
 				     unsigned int flags, struct op_event *event)
 {
-	OP_AUTO_FREE char *text = strdup(spec);
+	char *text = op_arena_strdup(&catalog->arena, spec);
 
 	if (!text)
 		return op_error_no_memory();
 
-	struct fields fields = split(text, name_end, flags);
-	struct op_lookup lookup = { catalog, fields.name, fields.mask, event };
+	char *rest = text + name_end;
+
+	strsep(&rest, ":");
+
+	const char *count = flags & OP_SPEC_COUNTING ? "" : next_field(&rest);
+	struct op_lookup lookup = { catalog, op_text_trim(text), next_masks(&rest), event };
 
 	*event = blank_event;
-	if (!*fields.name)
+	if (!*lookup.name)
 		return op_error_create(OP_ERROR_INVALID, "it has no name");
 	OP_TRY(flags & OP_SPEC_FOREIGN ? find_foreign(&lookup) : find_local(&lookup));
 	if (!event->name)
 		return NULL;
-	event->mask_given |= *fields.mask != 0;
-	OP_TRY(parse_count(fields.count, flags, event));
-	return parse_levels(&fields, event);
+	event->mask_given |= *lookup.mask != 0;
+	OP_TRY(parse_count(count, flags, event));
+	return parse_levels(rest, event);
 }
 
 /* A mask's name is no count, so the count may be left out before one. */
@@ -223,21 +207,24 @@ static struct op_error *unknown_event(struct op_catalog *catalog, const char *sp
 {
 	OP_AUTO_FREE char *name = strndup(spec, strcspn(spec, ":"));
 	OP_AUTO_FREE char *long_name = strndup(spec, long_end);
+	const char *directory;
 
 	if (!name || !long_name)
 		return op_error_no_memory();
-	if (!long_end)
-		return op_names_unknown(catalog, name, false);
-	OP_TRY(op_names_unknown(catalog, long_name, true));
-	OP_TRY(op_names_unknown(catalog, name, true));
+	if (long_end)
+		OP_TRY(op_names_suggest(catalog, long_name));
+	OP_TRY(op_names_suggest(catalog, name));
 
-	struct op_error *no_access =
-		strstr(long_name, "::") ? NULL : op_tracepoint_check_access(catalog);
+	struct op_error *no_access = long_end && !strstr(long_name, "::") ?
+					     op_tracepoint_directory(catalog, &directory) :
+					     NULL;
 
 	if (no_access)
 		return op_error_prefix(no_access, "'%s' is no event, unless it is a tracepoint",
 				       long_name);
-	return op_names_unknown(catalog, long_name, false);
+	return op_error_create(OP_ERROR_NOT_FOUND,
+			       "unknown event '%s' for the CPU type %s; ophelp lists the events",
+			       long_end ? long_name : name, op_catalog_cpu_type(catalog)->name);
 }
 
 /* perf's `cycles:u` is a common slip. */

@@ -268,7 +268,7 @@ static struct op_error *settle_default(struct op_mask_set *set, const char *text
 
 static struct op_error *finish_set(struct mask_parser *parser, struct op_mask_set *set)
 {
-	struct op_arena *arena = parser->reader.arena;
+	struct op_arena *arena = parser->reader.files->arena;
 
 	if (!set->count)
 		return op_error_create(OP_ERROR_INVALID, "the set '%s' has no masks", set->name);
@@ -300,35 +300,31 @@ static struct op_error *close_set(struct mask_parser *parser)
 
 static struct op_error *parse_header(struct mask_parser *parser, char *line)
 {
-	enum {
-		NAME,
-		TYPE,
-		DEFAULT,
-		TAGS
+	char *name = NULL, *type_name = NULL, *preset = NULL;
+	const struct op_tag tags[] = {
+		{ "name", &name }, { "type", &type_name }, { "default", &preset }, { 0 }
 	};
-	static const char *const tags[] = { "name", "type", "default", NULL };
-	char *values[TAGS] = { 0 };
 	const char *ignored;
 	size_t type = 0;
 
-	OP_TRY(op_data_split_tags(line, tags, values, &ignored));
-	if (!values[NAME] || !values[TYPE])
+	OP_TRY(op_data_split_tags(line, tags, &ignored));
+	if (!name || !type_name)
 		return op_error_create(OP_ERROR_INVALID, "a set needs 'name:' and 'type:'");
-	while (type < OP_COUNT_OF(type_names) && strcmp(type_names[type], values[TYPE]) != 0)
+	while (type < OP_COUNT_OF(type_names) && strcmp(type_names[type], type_name) != 0)
 		type++;
 	if (type == OP_COUNT_OF(type_names))
 		return op_error_create(OP_ERROR_INVALID,
 				       "'type:' must be mandatory, exclusive or bitmask, not '%s'",
-				       values[TYPE]);
+				       type_name);
 	if (parser->sets->count >= MAX_SETS)
 		return op_error_create(OP_ERROR_INVALID, "there are more than %d sets", MAX_SETS);
 
-	struct op_mask_set set = { .name = values[NAME],
+	struct op_mask_set set = { .name = name,
 				   .type = (enum op_mask_type)type,
 				   .place = parser->reader.place };
 
-	parser->default_text = values[DEFAULT];
-	parser->open = op_arena_copy(parser->reader.arena, &set, sizeof(set));
+	parser->default_text = preset;
+	parser->open = op_arena_copy(parser->reader.files->arena, &set, sizeof(set));
 	return parser->open ? NULL : op_error_no_memory();
 }
 
@@ -360,14 +356,13 @@ static struct op_error *parse_extra(char *flags, uint32_t *extra)
 static struct op_error *parse_entry(struct mask_parser *parser, char *line)
 {
 	struct op_mask mask = { 0 };
-	uint64_t value;
 
 	if (!parser->open)
 		return op_error_create(OP_ERROR_INVALID,
 				       "this mask belongs to no set; a 'name:' line comes first");
 	if (parser->open->count == MAX_ENTRIES)
 		return op_error_create(OP_ERROR_INVALID, "a set has at most %d masks", MAX_ENTRIES);
-	OP_TRY(op_data_hex("a mask", op_data_next_word(&line), 32, &value));
+	OP_TRY(op_data_hex("a mask", op_data_next_word(&line), 32, &mask.value));
 	if (op_text_after(line, "extra:")) {
 		OP_TRY(parse_extra(op_data_next_word(&line) + strlen("extra:"), &mask.extra));
 		mask.name = op_data_next_word(&line);
@@ -375,7 +370,6 @@ static struct op_error *parse_entry(struct mask_parser *parser, char *line)
 			return op_error_create(OP_ERROR_INVALID,
 					       "the mask's name must follow 'extra:'");
 	}
-	mask.value = value;
 	mask.description = line;
 	parser->entries[parser->open->count++] = mask;
 	return NULL;
@@ -393,14 +387,13 @@ static struct op_error *parse_line(struct op_data_reader *reader, char *line)
 	return parse_header(parser, line);
 }
 
-struct op_error *op_mask_sets_read(const struct op_data_reader *settings, const char *cpu_type,
+struct op_error *op_mask_sets_read(const struct op_event_files *files, const char *cpu_type,
 				   op_mask_sets *sets)
 {
-	struct mask_parser parser = { .reader = *settings, .sets = sets };
+	struct mask_parser parser = { { files, .parse_line = parse_line }, .sets = sets };
 
-	if (!op_search_path_has(settings->path, cpu_type, "unit_masks"))
+	if (!op_event_files_have(files, cpu_type, "unit_masks"))
 		return NULL;
-	parser.reader.parse_line = parse_line;
 
 	struct op_error *error = op_data_read(&parser.reader, cpu_type, "unit_masks");
 

@@ -274,7 +274,7 @@ static struct op_error *show_events(struct help *help)
 }
 
 struct checker {
-	struct op_directory_reviewer reviewer;
+	struct op_reviewer reviewer;
 	struct help *help;
 	/* A file that several types include has its problems reported once. */
 	struct op_string_pool told;
@@ -283,7 +283,7 @@ struct checker {
 
 static void report_problem(struct op_reviewer *reviewer, bool is_error, const char *message)
 {
-	struct checker *checker = OP_CONTAINER_OF(reviewer, struct checker, reviewer.problems);
+	struct checker *checker = OP_CONTAINER_OF(reviewer, struct checker, reviewer);
 	size_t known = op_string_pool_count(&checker->told);
 	uint32_t id;
 
@@ -293,7 +293,7 @@ static void report_problem(struct op_reviewer *reviewer, bool is_error, const ch
 	cli_note("%s", message);
 }
 
-static void report_type(struct op_directory_reviewer *reviewer, const char *cpu_type, size_t events)
+static void report_type(struct op_reviewer *reviewer, const char *cpu_type, size_t events)
 {
 	struct op_buffer *out = &OP_CONTAINER_OF(reviewer, struct checker, reviewer)->help->out;
 
@@ -303,7 +303,7 @@ static void report_type(struct op_directory_reviewer *reviewer, const char *cpu_
 
 static struct op_error *check_files(struct help *help)
 {
-	struct checker checker = { .reviewer = { { report_problem }, report_type }, .help = help };
+	struct checker checker = { .reviewer = { report_problem, report_type }, .help = help };
 	struct op_error *error = op_directory_check(help->directory, &checker.reviewer);
 
 	op_string_pool_deinit(&checker.told);

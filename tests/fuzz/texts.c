@@ -29,11 +29,11 @@ static void check_masks(const struct op_mask_set *set, struct op_arena *arena)
 		FUZZ_ASSERT(mask.value == 3);
 }
 
-static void detect(const struct op_search_path *path, struct op_arena *arena)
+static void detect(const struct op_event_files *path)
 {
-	OP_SCOPED(op_cpu_types_deinit) struct op_cpu_types types = { 0 };
+	OP_SCOPED(op_vector_deinit) op_cpu_type_list types = { 0 };
 
-	if (!fuzz_accepts(op_cpu_types_read(path, arena, NULL, &types)))
+	if (!fuzz_accepts(op_cpu_types_read(path, &types)))
 		return;
 
 	const char *name = op_cpu_types_detect(&types, path, CPUINFO, 0);
@@ -49,20 +49,20 @@ bool fuzz_event_files(struct op_cursor input)
 	OP_SCOPED(op_arena_deinit) struct op_arena arena = { 0 };
 	OP_SCOPED(op_vector_deinit) op_definitions loaded = { 0 };
 	OP_SCOPED(op_vector_deinit) op_definitions linted = { 0 };
-	struct op_search_path path = { .directories = { "." }, .count = 1 };
-	struct error_count lint = { .reviewer = { count_error } };
+	struct error_count lint = { .reviewer.report = count_error };
+	struct op_event_files path = { { "." }, 1, &arena, NULL };
+	struct op_event_files reviewed = { { "." }, 1, &arena, &lint.reviewer };
 
 	for (size_t i = 0; i < OP_COUNT_OF(files); i++)
 		fuzz_write(files[i], fuzz_take_page(&input));
 
-	bool loads = fuzz_accepts(op_definitions_read(&path, "x/y", &arena, NULL, &loaded));
+	bool loads = fuzz_accepts(op_definitions_read(&path, "x/y", &loaded));
 
-	lint.errors +=
-		!fuzz_accepts(op_definitions_read(&path, "x/y", &arena, &lint.reviewer, &linted));
+	lint.errors += !fuzz_accepts(op_definitions_read(&reviewed, "x/y", &linted));
 	FUZZ_ASSERT(loads == !lint.errors);
 	op_vector_for_each(definition, &loaded)
 		check_masks(definition->masks, &arena);
-	detect(&path, &arena);
+	detect(&path);
 	return loads && loaded.count;
 }
 
