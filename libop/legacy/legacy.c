@@ -84,22 +84,30 @@ static struct op_error *describe_machine(struct loader *loader, const struct op_
 	return keep(loader, op_catalog_cpu_type(loader->catalog)->display_name, &run->cpu_name);
 }
 
+static int compare_events(const void *left, const void *right)
+{
+	const struct op_stored_event *a = left, *b = right;
+	int order = strcmp(a->name, b->name);
+
+	if (!order)
+		order = OP_COMPARE(a->count, b->count);
+	return order ? order : OP_COMPARE(a->unit_mask, b->unit_mask);
+}
+
 static struct op_error *find_event(struct loader *loader, const struct op_legacy_name *name,
 				   uint32_t *id)
 {
 	struct op_profile *profile = loader->profile;
+	struct op_stored_event event = { .name = name->event,
+					 .unit_mask = name->unit_mask,
+					 .count = name->count,
+					 .kernel = true,
+					 .user = true };
 
-	for (*id = 0; *id < profile->events.count; ++*id) {
-		const struct op_stored_event *event = &profile->events.items[*id];
-
-		if (!strcmp(event->name, name->event) && event->count == name->count &&
-		    event->unit_mask == name->unit_mask)
+	for (*id = 0; *id < profile->events.count; ++*id)
+		if (compare_events(&profile->events.items[*id], &event) == 0)
 			return NULL;
-	}
 
-	struct op_stored_event event = {
-		.unit_mask = name->unit_mask, .count = name->count, .kernel = true, .user = true
-	};
 	OP_AUTO_FREE char *spec = op_text_format("%s:%" PRIu64 ":%" PRIu64, name->event,
 						 name->count, name->unit_mask);
 	struct op_event known;
@@ -300,42 +308,23 @@ static struct op_error *load_tree(struct loader *loader, const char *folder)
 	return NULL;
 }
 
-static int compare_events(const void *left, const void *right, void *events)
-{
-	const struct op_stored_event *a =
-		(struct op_stored_event *)events + *(const uint32_t *)left;
-	const struct op_stored_event *b =
-		(struct op_stored_event *)events + *(const uint32_t *)right;
-	int order = strcmp(a->name, b->name);
-
-	if (!order)
-		order = OP_COMPARE(a->count, b->count);
-	return order ? order : OP_COMPARE(a->unit_mask, b->unit_mask);
-}
-
 /* The files do not say which counter an event had, so the columns go by name. */
 static struct op_error *sort_events(struct op_profile *profile)
 {
+	struct op_stored_event *events = profile->events.items;
 	size_t count = profile->events.count;
+	const struct op_stored_event *before =
+		op_arena_copy(&profile->arena, events, count * sizeof(*events));
 
-	if (count < 2)
-		return NULL;
-
-	OP_AUTO_FREE uint32_t *order = calloc(2 * count, sizeof(*order));
-	struct op_stored_event *before =
-		op_arena_copy(&profile->arena, profile->events.items, count * sizeof(*before));
-
-	if (!order || !before)
+	if (!before)
 		return op_error_no_memory();
-	for (uint32_t i = 0; i < count; i++)
-		order[i] = i;
-	qsort_r(order, count, sizeof(*order), compare_events, before);
-	for (uint32_t i = 0; i < count; i++) {
-		profile->events.items[i] = before[order[i]];
-		order[count + order[i]] = i;
+	op_vector_sort(&profile->events, compare_events);
+	op_vector_for_each(entry, &profile->counts) {
+		const struct op_stored_event *sorted = bsearch(&before[entry->event], events, count,
+							       sizeof(*events), compare_events);
+
+		entry->event = (uint32_t)(sorted - events);
 	}
-	op_vector_for_each(entry, &profile->counts)
-		entry->event = order[count + entry->event];
 	return NULL;
 }
 
