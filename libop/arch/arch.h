@@ -116,6 +116,8 @@ struct op_arch {
 	bool chain_has_link_register;
 	/* The kernel's call chain can extend a stack beyond the end of its copy. */
 	bool chain_continues_copy;
+	/* The PMU drivers heed precise_ip. Other machines' take any value, and would seem exact. */
+	bool has_precise_ip;
 
 	/* Optional. Finds the address of the GOT slot that a PLT stub jumps through. */
 	bool (*decode_stub)(struct op_stub_code *stub, uint64_t *slot);

@@ -137,6 +137,7 @@ const struct op_arch op_arch_x86_64 = {
 	.perf_registers = { 0, 3, 2, 1, 4, 5, 6, 7, 16, [9 ... 15] = OP_NO_REGISTER, 8, 9, 10, 11,
 			    12, 13, 14, 15, [24 ... 63] = OP_NO_REGISTER },
 	.chain_continues_copy = true,
+	.has_precise_ip = true,
 
 	.decode_stub = decode_stub,
 	.stub_alignment = 8,
@@ -170,6 +171,7 @@ const struct op_arch op_arch_i386 = {
 	.perf_register_mask = 0x1ff,
 	.perf_registers = { 0, 3, 1, 2, 6, 7, 5, 4, 8, [9 ... 63] = OP_NO_REGISTER },
 	.chain_continues_copy = true,
+	.has_precise_ip = true,
 
 	.decode_stub = decode_stub,
 	.stub_alignment = 8,

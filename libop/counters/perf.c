@@ -275,11 +275,6 @@ struct op_error *op_perf_open_encoding(struct op_perf_request *request,
 			OP_ERROR_UNSUPPORTED,
 			"the PMU %s cannot follow a process or a thread, so %s can only be counted system-wide",
 			encoding->pmu->name, event->name);
-#if !defined(__x86_64__) && !defined(__i386__)
-	/* Only x86's drivers heed precise_ip. The others take any value, and would seem exact. */
-	if (best)
-		precise = 0;
-#endif
 	do {
 		attempt.with.attr.precise_ip = precise & MAX_PRECISE;
 		result = try_open(&attempt);

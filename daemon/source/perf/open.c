@@ -44,9 +44,13 @@ static bool follows_tasks(const struct plan *plan, uint32_t index)
  */
 static int wanted_precision(const struct source_options *options)
 {
+	const struct op_arch *arch = op_arch_of_program();
+
 	if (!options->precise)
 		return 0;
-	return strcmp(options->precise, "best") == 0 ? OP_PRECISE_BEST : *options->precise - '0';
+	if (strcmp(options->precise, "best") != 0)
+		return *options->precise - '0';
+	return arch && arch->has_precise_ip ? OP_PRECISE_BEST : 0;
 }
 
 static struct op_perf_request request_for(const struct plan *plan, enum perf_role role,
