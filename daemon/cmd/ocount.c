@@ -112,7 +112,7 @@ static bool is_elsewhere(const struct counting_run *run, const struct opscope_co
 	if (cpu == OPSCOPE_ALL_CPUS || opscope_counter_usable_on(counter, cpu))
 		return false;
 	op_vector_for_each(other, &run->settings.ids)
-		if (counter->cpus && opscope_counter_usable_on(counter, *other))
+		if (counter->monitor->pmu->cpus && opscope_counter_usable_on(counter, *other))
 			return true;
 	return false;
 }
@@ -157,10 +157,12 @@ static struct op_error *reserve_process(struct counting_run *run, pid_t process)
 	size_t first = run->meters.count, uncertain = 0;
 
 	OP_TRY(reserve_all(run, OPSCOPE_SCOPE_PROCESS, process, OPSCOPE_RESERVE_CHILDREN));
-	for (size_t i = first; i < run->meters.count; i++)
-		uncertain =
-			OP_MAX(uncertain,
-			       op_reservation_uncertain_threads(run->meters.items[i].reservation));
+	for (size_t i = first; i < run->meters.count; i++) {
+		struct op_counting *counting =
+			op_reservation_counting(run->meters.items[i].reservation);
+
+		uncertain = OP_MAX(uncertain, op_counting_uncertain_threads(counting));
+	}
 	warn_of_new_threads(process, uncertain);
 	return NULL;
 }
@@ -250,8 +252,8 @@ static struct op_error *report(struct counting_run *run)
 	op_vector_for_each(row, &run->report.rows)
 		row->sum = (struct op_count_sum){ 0 };
 	op_vector_for_each(meter, &run->meters)
-		OP_TRY(op_reservation_add_change(meter->reservation,
-						 &run->report.rows.items[meter->row].sum));
+		OP_TRY(op_counting_add_change(op_reservation_counting(meter->reservation),
+					      &run->report.rows.items[meter->row].sum));
 	op_vector_for_each(row, &run->report.rows)
 		row->reading = op_count_sum_reading(&row->sum);
 	count_report_write(&run->report, &text);

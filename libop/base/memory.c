@@ -10,19 +10,15 @@
 #define LARGEST_IN_HEAP (1 << 20)
 
 /* Left alone, glibc raises both thresholds whenever a large block is freed, and keeps the next. */
-void op_memory_keep_spare(int bytes OP_UNUSED)
+void op_memory_keep_spare(int bytes)
 {
-#ifdef __GLIBC__
 	mallopt(M_MMAP_THRESHOLD, OP_MIN(bytes, LARGEST_IN_HEAP));
 	mallopt(M_TRIM_THRESHOLD, bytes);
-#endif
 }
 
 void op_memory_return_spare(void)
 {
-#ifdef __GLIBC__
 	malloc_trim(0);
-#endif
 }
 
 uint64_t op_memory_installed(void)

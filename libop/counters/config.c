@@ -64,15 +64,11 @@ static struct op_error *set_value(struct opscope_config *config, const char *key
 
 struct op_error *op_config_copy(const struct opscope_config *config, struct opscope_config **result)
 {
-	struct opscope_config *created = calloc(1, sizeof(*created));
+	OP_AUTO(opscope_config_unref) struct opscope_config *copy = malloc(sizeof(*copy));
 
-	if (!created)
+	if (!copy)
 		return op_error_no_memory();
-	atomic_init(&created->references, 1);
-	pthread_mutex_init(&created->lock, NULL);
-
-	OP_AUTO(opscope_config_unref) struct opscope_config *copy = created;
-
+	*copy = (struct opscope_config){ .references = 1, .lock = PTHREAD_MUTEX_INITIALIZER };
 	if (config) {
 		OP_HOLD(lock_of(config));
 

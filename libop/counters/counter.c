@@ -17,22 +17,17 @@ OP_DEFINE_AUTO(struct opscope_counter *, opscope_counter_list_free)
 static struct op_error *create_counter(const struct opscope_counter *model,
 				       struct opscope_counter **created)
 {
-	struct opscope_counter *counter = calloc(1, sizeof(*counter));
+	struct opscope_counter *counter = malloc(sizeof(*counter));
 
 	if (!counter)
 		return op_error_no_memory();
-	atomic_init(&counter->references, 1);
-	counter->monitor = opscope_monitor_ref(model->monitor);
-	counter->index = model->index;
-	counter->confined = model->confined;
-	counter->event = model->event;
+	*counter = *model;
+	counter->references = 1;
+	opscope_monitor_ref(counter->monitor);
 	counter->name = op_arena_strdup(&counter->arena, model->name);
 	counter->description = op_arena_strdup(&counter->arena, model->description);
-	counter->spec = op_arena_strdup(&counter->arena, model->spec ? model->spec : "");
-	if (model->cpus)
-		counter->cpus = op_arena_copy(&counter->arena, model->cpus, sizeof(*model->cpus));
-	if (!counter->name || !counter->description || !counter->spec ||
-	    (model->cpus && !counter->cpus)) {
+	counter->spec = op_arena_strdup(&counter->arena, model->spec);
+	if (!counter->name || !counter->description || !counter->spec) {
 		opscope_counter_unref(counter);
 		return op_error_no_memory();
 	}
@@ -78,7 +73,6 @@ static struct op_error *list_kernel_counters(struct opscope_monitor *monitor, co
 			.description = entry->definition.description,
 			.spec = spec,
 			.confined = true,
-			.cpus = monitor->pmu->cpus,
 		};
 
 		if (!spec)
@@ -91,10 +85,12 @@ static struct op_error *list_kernel_counters(struct opscope_monitor *monitor, co
 
 static struct op_error *list_own_counters(struct opscope_monitor *monitor, counter_list *list)
 {
-	struct opscope_counter model = { .monitor = monitor, .description = "" };
+	struct opscope_counter model = { .monitor = monitor, .description = "", .spec = "" };
 
-	for (; (model.name = monitor->counter_names[model.index]); model.index++)
+	for (; model.index < monitor->counter_names.count; model.index++) {
+		model.name = monitor->counter_names.items[model.index];
 		OP_TRY(add_counter(list, &model));
+	}
 	return NULL;
 }
 
@@ -128,12 +124,10 @@ void opscope_counter_list_free(struct opscope_counter **counters)
 	free(counters);
 }
 
-/* Without a spec, the counter keeps the event itself. */
 static struct op_error *counter_for(const struct op_event *event, const char *spec,
 				    struct opscope_counter **counter)
 {
 	OP_AUTO(opscope_monitor_unref) struct opscope_monitor *monitor = NULL;
-	struct op_cpu_set cpus;
 
 	OP_TRY(op_perf_check_encoded(event));
 	OP_TRY(op_monitor_for_pmu(event->encodings[0].pmu, &monitor));
@@ -141,20 +135,18 @@ static struct op_error *counter_for(const struct op_event *event, const char *sp
 	struct opscope_counter model = { .monitor = monitor,
 					 .name = event->name,
 					 .description = event->description,
-					 .spec = spec,
-					 .cpus = &cpus,
-					 .event = spec ? NULL : event };
+					 .spec = spec };
 
-	op_event_cpus(event, &cpus);
-	if (!event->encodings[0].pmu->cpus)
-		model.cpus = NULL;
+	op_event_cpus(event, &model.cpus);
 	return create_counter(&model, counter);
 }
 
 struct op_error *op_counter_for_event(const struct op_event *event,
 				      struct opscope_counter **counter)
 {
-	return counter_for(event, NULL, counter);
+	OP_TRY(counter_for(event, "", counter));
+	(*counter)->event = event;
+	return NULL;
 }
 
 static struct op_error *find_by_spec(const char *spec, struct opscope_counter **counter)
@@ -189,8 +181,7 @@ static struct op_error *find_in_monitor(struct opscope_monitor *monitor, const c
 						 .name = other->name,
 						 .description = other->description,
 						 .spec = name,
-						 .confined = true,
-						 .cpus = monitor->pmu->cpus };
+						 .confined = true };
 
 		return create_counter(&model, counter);
 	}
@@ -251,9 +242,9 @@ int opscope_counter_usable_on(const struct opscope_counter *counter, int cpu)
 {
 	struct op_cpu_set online;
 
-	if (!counter->cpus)
+	if (!op_cpu_set_count(&counter->cpus))
 		return opscope_monitor_usable_on(counter->monitor, cpu);
-	return op_cpu_set_has(counter->cpus, cpu) && op_succeeds(op_cpu_set_online(&online)) &&
+	return op_cpu_set_has(&counter->cpus, cpu) && op_succeeds(op_cpu_set_online(&online)) &&
 	       op_cpu_set_has(&online, cpu);
 }
 

@@ -142,6 +142,7 @@ void opscope_monitor_unref(struct opscope_monitor *monitor)
 		return;
 	if (monitor->methods.destroy)
 		monitor->methods.destroy(monitor->data);
+	op_vector_deinit(&monitor->counter_names);
 	op_arena_deinit(&monitor->arena);
 	free(monitor);
 }
@@ -167,21 +168,6 @@ int opscope_monitor_usable_on(const struct opscope_monitor *monitor, int cpu)
 	return !monitor->methods.usable_on || monitor->methods.usable_on(monitor->data, cpu) > 0;
 }
 
-static struct op_error *copy_names(struct opscope_monitor *monitor, const char *const *names)
-{
-	size_t count = 0;
-
-	while (names[count])
-		count++;
-	monitor->counter_names = op_arena_allocate(&monitor->arena, (count + 1) * sizeof(*names));
-	for (size_t i = 0; monitor->counter_names && i < count; i++) {
-		monitor->counter_names[i] = op_arena_strdup(&monitor->arena, names[i]);
-		if (!monitor->counter_names[i])
-			return op_error_no_memory();
-	}
-	return monitor->counter_names ? NULL : op_error_no_memory();
-}
-
 static struct op_error *register_monitor(const char *name, const char *const *counters,
 					 unsigned int flags,
 					 const struct opscope_monitor_methods *methods, void *data,
@@ -198,7 +184,11 @@ static struct op_error *register_monitor(const char *name, const char *const *co
 			"the methods of %s need their size, and reserve, release, start, stop and read",
 			name);
 	OP_TRY(create_monitor(name, &monitor));
-	OP_TRY(copy_names(monitor, counters));
+	for (; *counters; counters++) {
+		const char *copy = op_arena_strdup(&monitor->arena, *counters);
+
+		OP_TRY(copy ? op_vector_push(&monitor->counter_names, copy) : op_error_no_memory());
+	}
 
 	OP_HOLD(&registry_lock);
 

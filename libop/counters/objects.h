@@ -19,7 +19,7 @@ struct opscope_monitor {
 
 	struct opscope_monitor_methods methods;
 	void *data;
-	const char **counter_names;
+	OP_VECTOR(const char *) counter_names;
 	atomic_bool unregistered;
 	struct op_arena arena;
 };
@@ -35,8 +35,8 @@ struct opscope_counter {
 	const char *spec;
 	/* Counts only on its own monitor, even if other kinds of core have the event too. */
 	bool confined;
-	/* The CPUs that can use the counter, or NULL for all. */
-	const struct op_cpu_set *cpus;
+	/* The CPUs that can use the counter. If it is empty, they are the monitor's. */
+	struct op_cpu_set cpus;
 	/* The spec already parsed, or NULL. */
 	const struct op_event *event;
 	struct op_arena arena;
@@ -82,13 +82,8 @@ OP_MUST_CHECK struct op_error *op_monitor_for_pmu(const struct op_pmu *pmu,
 OP_MUST_CHECK struct op_error *op_counter_for_event(const struct op_event *event,
 						    struct opscope_counter **counter);
 
-/* op_counting_add_change() for a reservation of one of the kernel's counters. */
-struct op_count_sum;
-OP_MUST_CHECK struct op_error *op_reservation_add_change(struct opscope_reservation *reservation,
-							 struct op_count_sum *sum);
-
-/* op_counting_uncertain_threads() for a reservation of one of the kernel's counters. */
-size_t op_reservation_uncertain_threads(const struct opscope_reservation *reservation);
+/* What counts for a reservation of a kernel counter. Its use is not guarded by any lock. */
+struct op_counting *op_reservation_counting(const struct opscope_reservation *reservation);
 
 /* `config` may be NULL, for an empty one. */
 OP_MUST_CHECK struct op_error *op_config_copy(const struct opscope_config *config,

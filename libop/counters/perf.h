@@ -13,8 +13,7 @@
 /* The software event that counts nothing. */
 extern const struct op_encoding op_perf_dummy;
 
-/* With room for config3, which came with Linux 6.3, behind the 128 bytes that older headers know.
- */
+/* Has room for config3 (Linux 6.3) behind the 128 bytes that older headers know. */
 union op_perf_attr {
 	struct perf_event_attr attr;
 	uint64_t words[128 / sizeof(uint64_t) + 1];

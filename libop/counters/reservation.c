@@ -265,20 +265,18 @@ int opscope_reserve(struct opscope_counter *counter, const struct opscope_config
 		    enum opscope_scope scope, int id, unsigned int flags,
 		    struct opscope_reservation **reserved)
 {
-	struct opscope_reservation *reservation = calloc(1, sizeof(*reservation));
-	pthread_mutexattr_t recursive;
+	struct opscope_reservation *reservation = malloc(sizeof(*reservation));
 
 	if (!reservation)
 		return op_counters_result(op_error_no_memory());
-	atomic_init(&reservation->references, 1);
-	reservation->counter = opscope_counter_ref(counter);
-	reservation->claim = (struct op_claim){ .counter_name = counter->name, .flags = flags };
-	reservation->wake_fd = -1;
-	pthread_mutex_init(&reservation->lock, NULL);
-	pthread_mutexattr_init(&recursive);
-	pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
-	pthread_mutex_init(&reservation->delivery_lock, &recursive);
-	pthread_mutexattr_destroy(&recursive);
+	*reservation = (struct opscope_reservation){
+		.references = 1,
+		.counter = opscope_counter_ref(counter),
+		.claim = { .counter_name = counter->name, .flags = flags },
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.delivery_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
+		.wake_fd = -1,
+	};
 
 	struct op_error *error = set_up(reservation, config, scope, id);
 
@@ -360,17 +358,9 @@ int opscope_reservation_read(struct opscope_reservation *reservation,
 	return 0;
 }
 
-struct op_error *op_reservation_add_change(struct opscope_reservation *reservation,
-					   struct op_count_sum *sum)
+struct op_counting *op_reservation_counting(const struct opscope_reservation *reservation)
 {
-	OP_HOLD(&reservation->lock);
-
-	return op_counting_add_change(reservation->counting, sum);
-}
-
-size_t op_reservation_uncertain_threads(const struct opscope_reservation *reservation)
-{
-	return op_counting_uncertain_threads(reservation->counting);
+	return reservation->counting;
 }
 
 int opscope_reservation_set(struct opscope_reservation *reservation, uint64_t value)
