@@ -178,6 +178,16 @@ class OldSessions(ReportTest):
                          r".*\[vdso\] \(tgid:7 range:0x7000-0x8000\)\n  00007010 3 ")
         self.assertIn("<timersetup", self.report("-X"))
 
+    def test_columns_go_by_event_and_count_whatever_the_order_of_the_files(self):
+        program = shared_demo().program
+        for index, (event, samples) in enumerate([("B.9", 3), ("A.100", 2), ("A.20", 1)], 1):
+            folder = f"{{anon:{index}}}/7.0x7000.0x8000"
+            write_legacy_file(self.path_of(program, folder, name=f"{event}.0.all.all.all"),
+                              [(0x10, samples)])
+        self.assertRegex(self.report(), r"(?s)Counted A [^\n]* count 20\n"
+                         r"Counted A [^\n]* count 100\nCounted B [^\n]* count 9\n"
+                         r".*\n +1 +100\S* +2 +100\S* +3 +100\S* ")
+
     def test_a_damaged_file_costs_only_itself(self):
         demo = shared_demo()
         self.write_usual(demo)
