@@ -184,6 +184,13 @@ class Names(ImageTest):
         self.assertEqual(self.names(self.stripped(library), start + 64, start + 84),
                          ["read", None])
 
+    def test_a_section_number_too_large_for_a_symbol(self):
+        filler = "".join(f'.section .filler{number},""\n' for number in range(0xff00))
+        code = '.section .text.late,"ax"\nlate: .skip 8\n.size late, 8\n'
+        module = self.compile(self.write("a.s", filler + code), "-c", "-g0")
+        self.assertEqual(self.ask(module, ("symbol", 4), flags=["-m"]),
+                         [{"name": "late", "offset": 0, "size": 8}])
+
     def test_versions_are_left_out(self):
         self.write("v.map", "V1 { }; V2 { global: free; local: *; } V1;")
         self.write("v.c", 'int impl(void) { return 1; } __asm__(".symver impl,free@@V2");'
