@@ -43,7 +43,8 @@ static void append_part(struct op_buffer *text, const char *name, uint64_t start
 	OP_AUTO_BUFFER struct op_buffer notes = { 0 };
 	char identity[OP_IDENTITY_SIZE];
 	bool known = notes_path && op_succeeds(op_file_read(AT_FDCWD, notes_path, 65536, &notes)) &&
-		     op_identity_from_notes(notes.bytes, notes.size, identity);
+		     op_notes_identity(op_cursor_over(notes.bytes, notes.size, OP_HOST_BIG_ENDIAN),
+				       4, identity);
 
 	op_buffer_printf(text, "part %s %" PRIx64 " %" PRIx64 " %s\n", name, start, size,
 			 known ? identity : "-");

@@ -92,23 +92,11 @@ const struct op_arch op_arch_aarch64 = {
 
 	/* x0 to x30, sp and pc. */
 	.perf_register_mask = UINT64_C(0x1ffffffff),
-	.perf_registers = { 0,	1,
-			    2,	3,
-			    4,	5,
-			    6,	7,
-			    8,	9,
-			    10, 11,
-			    12, 13,
-			    14, 15,
-			    16, 17,
-			    18, 19,
-			    20, 21,
-			    22, 23,
-			    24, 25,
-			    26, 27,
-			    28, 29,
-			    30, 31,
-			    32, [33 ... 63] = OP_NO_REGISTER },
+	/* clang-format off */
+	.perf_registers = { 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19,
+			    20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32,
+			    [33 ... 63] = OP_NO_REGISTER },
+	/* clang-format on */
 	.chain_continues_copy = true,
 
 	.decode_stub = decode_stub,

@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* Machines whose images can be named and disassembled, but whose copied stacks cannot be unwound.
- */
+/* Machines whose images are named and disassembled, but whose copied stacks are not unwound. */
 #include "libop/arch/machines.h"
 #include "libop/base/text.h"
 
-/* POWER has PLT stubs among its functions, as "00000017.plt_call.puts". ELFv1 calls code ".puts".
- */
+/* POWER names a PLT stub "00000017.plt_call.puts". ELFv1 names a function's code ".puts". */
 static const char *skip_symbol_prefix(const char *name, bool *is_stub)
 {
 	const char *callee = op_text_after(name + strspn(name, "0123456789abcdef"), ".plt_call.");

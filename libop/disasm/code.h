@@ -34,13 +34,13 @@ void op_listing_deinit(struct op_listing *listing);
 typedef struct op_error *op_objdump_runner(const char *const *command, int input,
 					   struct op_buffer *output, int *status);
 
+/* Changes the environment, so a report calls it in a child process. */
 OP_MUST_CHECK op_objdump_runner op_objdump_run;
 
 struct op_listing_options {
 	/* For the names of branch targets. */
 	enum op_demangling demangling;
-	/* Or NULL: more words for objdump, ended by NULL. With any, objdump does native code too.
-	 */
+	/* Or NULL: more words, ended by NULL. With any, objdump does native code too. */
 	const char *const *objdump_words;
 	op_objdump_runner *run_objdump;
 };

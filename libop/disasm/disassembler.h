@@ -4,7 +4,6 @@
 #define OP_DISASM_DISASSEMBLER_H
 
 #include "libop/disasm/code.h"
-#include "libop/dwarf/image_state.h"
 #include "libop/symbols/symbol_table.h"
 
 /* One range of one region, on its way into `listing`. */

@@ -7,7 +7,6 @@
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 #include "libop/disasm/disassembler.h"
-#include "libop/elf/elf_file.h"
 
 #define INPUT_PATH "/proc/self/fd/0"
 #define MAX_INSTRUCTION_SIZE 16

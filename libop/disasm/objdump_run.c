@@ -6,29 +6,13 @@
 #include <sys/wait.h>
 
 #include "libop/base/file.h"
-#include "libop/base/text.h"
 #include "libop/disasm/code.h"
 
 /* With an answer's other fields, this fits into one message to the symbolizer. */
 #define MAX_OUTPUT_SIZE ((256 << 20) - 64)
 #define MAX_CPU_SECONDS 60
 
-typedef OP_VECTOR(const char *) words;
-
-/* Our environment, in the C locale because the output is parsed, and without objdump's own
- * downloads. */
-static struct op_error *make_environment(words *environment)
-{
-	OP_TRY(op_vector_push(environment, "LC_ALL=C"));
-	for (char **entry = environ; entry && *entry; entry++) {
-		if (!op_text_after(*entry, "LC_ALL=") && !op_text_after(*entry, "DEBUGINFOD_URLS="))
-			OP_TRY(op_vector_push(environment, *entry));
-	}
-	return op_vector_push(environment, NULL);
-}
-
-static int spawn(const char *const *command, const words *environment, int input, int output,
-		 pid_t *child)
+static int spawn(const char *const *command, int input, int output, pid_t *child)
 {
 	posix_spawn_file_actions_t actions;
 	int failure = posix_spawn_file_actions_init(&actions);
@@ -37,7 +21,7 @@ static int spawn(const char *const *command, const words *environment, int input
 		failure = posix_spawn_file_actions_adddup2(&actions, fd ? output : input, fd);
 	if (!failure)
 		failure = posix_spawnp(child, command[0], &actions, NULL, (char *const *)command,
-				       (char *const *)environment->items);
+				       environ);
 	posix_spawn_file_actions_destroy(&actions);
 	return failure;
 }
@@ -45,15 +29,15 @@ static int spawn(const char *const *command, const words *environment, int input
 struct op_error *op_objdump_run(const char *const *command, int input, struct op_buffer *output,
 				int *status)
 {
-	OP_SCOPED(op_vector_deinit) words environment = { 0 };
 	int ends[2];
 	pid_t child;
 
-	OP_TRY(make_environment(&environment));
-	if (pipe2(ends, O_CLOEXEC) < 0)
+	/* The output is parsed, so it must not be translated. And objdump must not download. */
+	if (setenv("LC_ALL", "C", 1) < 0 || unsetenv("DEBUGINFOD_URLS") < 0 ||
+	    pipe2(ends, O_CLOEXEC) < 0)
 		return op_error_from_errno(errno, "cannot run %s", command[0]);
 
-	int failure = spawn(command, &environment, input, ends[1], &child);
+	int failure = spawn(command, input, ends[1], &child);
 	struct op_error *error = NULL;
 
 	close(ends[1]);

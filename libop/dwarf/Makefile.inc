@@ -4,7 +4,6 @@ libop_libop_la_SOURCES += \
 	libop/dwarf/dwarf_file.c \
 	libop/dwarf/image.c \
 	libop/dwarf/image.h \
-	libop/dwarf/image_state.h \
 	libop/dwarf/line_header.c \
 	libop/dwarf/line_table.c \
 	libop/dwarf/overlays.c \

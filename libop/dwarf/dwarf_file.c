@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <zstd.h>
 
 #include "libop/base/file.h"
@@ -13,21 +12,11 @@
 /* Real debug data shrinks about tenfold. */
 #define MAX_COMPRESSION_RATIO 4096
 
-static bool find_debug_section(const struct op_elf *elf, const char *name,
-			       struct op_section *section)
-{
-	char old_style[32];
-
-	snprintf(old_style, sizeof(old_style), ".z%s", name + 1);
-	return op_elf_find_section(elf, name, section) ||
-	       op_elf_find_section(elf, old_style, section);
-}
-
 bool op_elf_has_dwarf(const struct op_elf *elf)
 {
 	struct op_section section;
 
-	return find_debug_section(elf, ".debug_info", &section);
+	return op_elf_find_section(elf, ".debug_info", &section);
 }
 
 /* libelf knows zlib, but zstd only from 0.189 and only if it was built with it. */
@@ -106,7 +95,7 @@ static struct op_cursor section_content(const struct op_dwarf *dwarf, const char
 	struct op_section section;
 	Elf_Data *data = NULL;
 
-	if (find_debug_section(&view, name, &section) &&
+	if (op_elf_find_section(&view, name, &section) &&
 	    !(section.header.sh_flags & SHF_COMPRESSED))
 		data = elf_rawdata(section.handle, NULL);
 	if (!data || !data->d_buf)

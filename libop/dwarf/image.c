@@ -1,11 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "libop/dwarf/image.h"
 
-#include "libop/base/text.h"
-#include "libop/dwarf/image_state.h"
 #include "libop/dwarf/units.h"
-#include "libop/elf/elf_file.h"
-#include "libop/elf/identity.h"
 #include "libop/symbols/symbol_table.h"
 
 #define MAX_PACKED_MODULE_SIZE (128 << 20)
@@ -105,17 +101,6 @@ void op_image_destroy(struct op_image *image)
 	free(image);
 }
 
-struct op_error *op_image_take_warning(struct op_image *image)
-{
-	return op_steal(image->warning.first);
-}
-
-bool op_image_address(const struct op_image *image, uint64_t offset, uint64_t *address)
-{
-	return op_segments_address(image->layout.segments.items, image->layout.segments.count,
-				   offset, address);
-}
-
 struct op_elf *op_image_debug_file(struct op_image *image)
 {
 	if (!image->tried_debug && !op_elf_has_dwarf(image->elf))
@@ -131,34 +116,11 @@ bool op_image_has_debug_info(struct op_image *image)
 
 struct op_symbols *op_image_symbols(struct op_image *image)
 {
-	if (image->tried_symbols)
-		return image->symbols;
+	if (!image->tried_symbols)
+		op_warning_check(&image->warning,
+				 op_symbols_build(image->elf, op_image_debug_file(image),
+						  &image->layout, true, &image->warning,
+						  &image->symbols));
 	image->tried_symbols = true;
-	if (op_warning_check(&image->warning,
-			     op_symbols_build(image->elf, op_image_debug_file(image),
-					      &image->layout, true, &image->symbols)))
-		op_warning_check(&image->warning, op_symbols_take_warning(image->symbols));
 	return image->symbols;
-}
-
-struct op_error *op_image_find_by_identity(const struct op_image_source *source, int *fd)
-{
-	const char *identity = source->identity ? source->identity : "";
-	const char *hex = op_text_after(identity, OP_BUILD_ID_PREFIX);
-	struct op_warning warning = { 0 };
-	struct op_debug_search search = source->search;
-	OP_AUTO_BUFFER struct op_buffer path = { 0 };
-
-	search.warning = &warning;
-	if (hex && search.download && op_succeeds(search.download(hex, true, fd, &path)))
-		return NULL;
-
-	OP_AUTO(op_elf_destroy) struct op_elf *found = op_debug_file_find_build(&search, identity);
-
-	op_error_destroy(warning.first);
-	if (!found)
-		return op_error_create(OP_ERROR_NOT_FOUND, "no copy of %s (%s) was found",
-				       source->search.path, identity);
-	*fd = op_steal_fd(&found->fd);
-	return NULL;
 }

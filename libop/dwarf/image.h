@@ -9,6 +9,7 @@
 
 #include "libop/elf/debug_file.h"
 #include "libop/elf/identity.h"
+#include "libop/elf/layout.h"
 #include "libop/symbols/symbols.h"
 
 enum op_image_origin {
@@ -31,7 +32,29 @@ struct op_image_source {
 	size_t segment_count;
 };
 
-struct op_image;
+/* Each part is read when it is first needed. */
+struct op_image {
+	struct op_elf *elf;
+	struct op_layout layout;
+	struct op_debug_search search;
+	/*
+	 * An error that only costs detail, such as broken DWARF or a debug file of another build,
+	 * does not fail a look-up. The first one is kept here, for the caller to take.
+	 */
+	struct op_warning warning;
+
+	/* Each stays NULL if the one attempt at it fails. */
+	struct op_elf *debug;
+	struct op_symbols *symbols;
+	struct op_units *units;
+	bool tried_debug;
+	bool tried_symbols;
+	bool tried_units;
+
+	/* A descriptor that objdump can open again by name, or -1; and the objdump that worked. */
+	int objdump_input;
+	const char *objdump;
+};
 
 /* A file of another build than `identity` is OP_ERROR_INVALID, with both builds in the message. */
 OP_MUST_CHECK struct op_error *op_image_open(const struct op_image_source *source,
@@ -40,29 +63,19 @@ void op_image_destroy(struct op_image *image);
 OP_DEFINE_AUTO(struct op_image, op_image_destroy)
 
 /*
- * An error that only costs detail, such as broken DWARF or a debug file of another build, does not
- * fail a look-up. This returns the first such error, once, or NULL. The caller owns it.
- */
-struct op_error *op_image_take_warning(struct op_image *image);
-
-/* The link-time address. In a module that is the distance from its section's start. */
-bool op_image_address(const struct op_image *image, uint64_t offset, uint64_t *address);
-
-/*
  * The functions as today's debug files name them, which may be better than the stored names. The
  * table is the image's. NULL, with a warning, when it cannot be read.
  */
 struct op_symbols *op_image_symbols(struct op_image *image);
 
+/* The separate debug file, or NULL. */
+struct op_elf *op_image_debug_file(struct op_image *image);
+
 /* Whether the image has a debug file, or is itself one. This is cheap. */
 bool op_image_has_debug_info(struct op_image *image);
 
-/*
- * Opens an installed or, with debuginfod, a served copy of the build `identity`, for an image whose
- * file is gone. OP_ERROR_NOT_FOUND when there is none. It may be a debug file, which has no code.
- */
-OP_MUST_CHECK struct op_error *op_image_find_by_identity(const struct op_image_source *source,
-							 int *fd);
+/* The compilation units, which are the image's. NULL when there is no usable DWARF. */
+struct op_units *op_image_units(struct op_image *image);
 
 #define OP_MD5_SIZE 16
 #define OP_MAX_INLINE_DEPTH 128
@@ -92,9 +105,6 @@ struct op_source_frame {
 	struct op_source_line position;
 	struct op_source_line declaration;
 };
-
-/* Whether there is DWARF at all, in the image or in a debug file. */
-bool op_image_has_lines(struct op_image *image);
 
 /* The innermost position, from the line table alone. Only the units that are hit get read. */
 bool op_image_find_line(struct op_image *image, uint64_t offset, struct op_source_line *line);

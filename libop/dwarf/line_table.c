@@ -5,10 +5,6 @@
  */
 #include "libop/dwarf/units.h"
 
-#include <dwarf.h>
-
-#include "libop/base/cursor.h"
-
 #define FIRST_ROW ((struct op_line_row){ .file = 1, .line = 1 })
 
 struct line_machine {
@@ -149,15 +145,23 @@ struct op_error *op_line_table_read_rows(struct op_line_table *table, const op_l
 	return error;
 }
 
-const struct op_line_row *op_line_table_find(const struct op_line_table *table,
-					     const struct op_span *span, uint64_t address)
+bool op_line_table_find(const struct op_line_table *table, const struct op_span *span,
+			uint64_t address, struct op_source_line *line)
 {
+	*line = (struct op_source_line){ .file = op_line_table_file(table, UINT64_MAX) };
 	if (!span)
-		return NULL;
+		return false;
 
 	const struct op_line_sequence *sequence = &table->sequences.items[span->item];
 	const struct op_line_row *rows = table->rows.items + sequence->first_row;
 	size_t count = op_count_up_to(rows, sequence->row_count, sizeof(*rows), address);
 
-	return count ? &rows[count - 1] : NULL;
+	if (!count)
+		return false;
+
+	const struct op_line_row *row = &rows[count - 1];
+
+	*line = (struct op_source_line){ op_line_table_file(table, row->file), row->line,
+					 row->column, row->discriminator };
+	return true;
 }

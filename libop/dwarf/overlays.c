@@ -3,11 +3,7 @@
  * Overlays are linked at one address, and DWARF knows code by its address alone. What tells their
  * entries apart is the symbol table, which does name each function's section.
  */
-
-#include <dwarf.h>
-
 #include "libop/base/text.h"
-#include "libop/dwarf/image.h"
 #include "libop/dwarf/units.h"
 
 #define UNRELATED UINT64_MAX
@@ -119,9 +115,9 @@ static void search_unit(struct search *search, struct op_unit *unit)
 	}
 }
 
-bool op_overlay_find(struct op_image *image, struct op_units *units, uint64_t offset,
-		     struct op_code_place *place)
+bool op_overlay_find(struct op_image *image, uint64_t offset, struct op_code_place *place)
 {
+	struct op_units *units = image->units;
 	struct search search = { .units = units,
 				 .symbols = op_image_symbols(image),
 				 .best = *place,
@@ -136,7 +132,7 @@ bool op_overlay_find(struct op_image *image, struct op_units *units, uint64_t of
 		return false;
 	search.entry_address = place->address - (offset - search.symbol.offset);
 	op_spans_for_each_at(span, &units->spans, place->address) {
-		struct op_unit *unit = op_units_at(units, span);
+		struct op_unit *unit = op_units_at(units, span->item);
 		bool is_new;
 
 		if (!op_table_insert(&seen, &span->item, &is_new))

@@ -194,30 +194,12 @@ struct op_source_line op_die_declaration(struct op_units *units, struct op_unit 
 	};
 }
 
-bool op_image_has_lines(struct op_image *image)
-{
-	return op_image_units(image);
-}
-
-/* Leaves an unknown position when the table has none. */
-static bool find_position(const struct op_code_place *place, struct op_source_line *line)
-{
-	static const struct op_line_row unknown = { .file = UINT32_MAX };
-	const struct op_unit *unit = place->unit;
-	const struct op_line_row *found =
-		op_line_table_find(&unit->lines, place->sequence, place->address);
-	const struct op_line_row *row = found ? found : &unknown;
-
-	*line = (struct op_source_line){ op_line_table_file(&unit->lines, row->file), row->line,
-					 row->column, row->discriminator };
-	return found;
-}
-
 bool op_image_find_line(struct op_image *image, uint64_t offset, struct op_source_line *line)
 {
 	struct op_code_place place;
 
-	return op_units_find(image, offset, &place) && find_position(&place, line);
+	return op_units_find(image, offset, &place) &&
+	       op_line_table_find(&place.unit->lines, place.sequence, place.address, line);
 }
 
 static struct op_source_line call_of(struct op_units *units, struct op_unit *unit, Dwarf_Die *die)
@@ -240,13 +222,13 @@ size_t op_image_find_frames(struct op_image *image, uint64_t offset,
 	if (!op_units_find(image, offset, &place))
 		return 0;
 
-	struct op_units *units = op_image_units(image);
+	struct op_units *units = image->units;
 	struct op_unit *unit = place.unit;
 	Dwarf_Die *chain[OP_MAX_INLINE_DEPTH];
 	size_t depth = find_chain(units, &place, chain);
 	struct op_source_line position;
 
-	if (find_position(&place, &position) && !depth) {
+	if (op_line_table_find(&unit->lines, place.sequence, place.address, &position) && !depth) {
 		frames[0] = (struct op_source_frame){
 			"", position, { .file = op_line_table_file(&unit->lines, UINT64_MAX) }
 		};

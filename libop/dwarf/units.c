@@ -4,9 +4,6 @@
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
 
-#include "libop/dwarf/image_state.h"
-#include "libop/elf/identity.h"
-
 struct known_unit {
 	Dwarf_CU *handle;
 	struct op_unit *unit;
@@ -80,9 +77,9 @@ static struct op_unit *open_unit(struct op_units *units, struct known_unit *know
 	return unit;
 }
 
-static struct op_unit *open_with_rows(struct op_units *units, struct known_unit *known)
+struct op_unit *op_units_at(struct op_units *units, size_t index)
 {
-	struct op_unit *unit = open_unit(units, known);
+	struct op_unit *unit = open_unit(units, op_table_at(&units->known, index));
 
 	if (unit && !unit->has_rows) {
 		unit->has_rows = true;
@@ -104,7 +101,7 @@ static struct op_error *index_unit(struct op_units *units, Dwarf_Die *die)
 		return op_units_add_ranges(units, die, item, &units->spans);
 
 	/* Some assemblers say where a unit's code is only in its line table. */
-	struct op_unit *unit = open_with_rows(units, known);
+	struct op_unit *unit = op_units_at(units, item);
 
 	if (unit) {
 		op_vector_for_each(span, &unit->lines.spans)
@@ -213,11 +210,6 @@ void op_units_destroy(struct op_units *units)
 	free(units);
 }
 
-struct op_unit *op_units_at(struct op_units *units, const struct op_span *span)
-{
-	return open_with_rows(units, op_table_at(&units->known, span->item));
-}
-
 bool op_units_find(struct op_image *image, uint64_t offset, struct op_code_place *place)
 {
 	struct op_units *units = op_image_units(image);
@@ -227,11 +219,11 @@ bool op_units_find(struct op_image *image, uint64_t offset, struct op_code_place
 	    !op_segments_address(units->code.items, units->code.count, offset, &place->address))
 		return false;
 	if (op_code_count_at(&units->code, place->address) > 1)
-		return op_overlay_find(image, units, offset, place);
+		return op_overlay_find(image, offset, place);
 
 	const struct op_span *span = op_spans_find(&units->spans, place->address);
 
-	place->unit = span ? op_units_at(units, span) : NULL;
+	place->unit = span ? op_units_at(units, span->item) : NULL;
 	if (place->unit)
 		place->sequence = op_spans_find(&place->unit->lines.spans, place->address);
 	return place->unit;

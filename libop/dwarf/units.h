@@ -9,7 +9,8 @@
 #include "libop/base/arena.h"
 #include "libop/base/spans.h"
 #include "libop/base/table.h"
-#include "libop/dwarf/image_state.h"
+#include "libop/dwarf/image.h"
+#include "libop/elf/elf_file.h"
 
 /* One file's DWARF, unpacked, and in a module relocated. All zeros is a closed file. */
 struct op_dwarf {
@@ -81,9 +82,9 @@ OP_MUST_CHECK struct op_error *op_line_table_read_files(struct op_line_table *ta
 OP_MUST_CHECK struct op_error *op_line_table_read_rows(struct op_line_table *table,
 						       const op_live_code *code);
 
-/* `span` is one of the table's that holds the address, or NULL. */
-const struct op_line_row *op_line_table_find(const struct op_line_table *table,
-					     const struct op_span *span, uint64_t address);
+/* `span` is one of the table's that holds the address, or NULL. On false, the line is unknown. */
+bool op_line_table_find(const struct op_line_table *table, const struct op_span *span,
+			uint64_t address, struct op_source_line *line);
 
 /* Never NULL: a number that the table lacks gives a file with an empty path. */
 const struct op_source_file *op_line_table_file(const struct op_line_table *table, uint64_t number);
@@ -118,8 +119,6 @@ struct op_units {
 	struct op_arena arena;
 };
 
-/* NULL when the image has no usable DWARF. The result is the image's. */
-struct op_units *op_image_units(struct op_image *image);
 void op_units_destroy(struct op_units *units);
 OP_DEFINE_AUTO(struct op_units, op_units_destroy)
 
@@ -136,8 +135,8 @@ struct op_code_place {
 /* Looks a stored offset up. False when no unit is known to hold it. */
 bool op_units_find(struct op_image *image, uint64_t offset, struct op_code_place *place);
 
-/* The unit of one of `spans`, with its rows read, or NULL. */
-struct op_unit *op_units_at(struct op_units *units, const struct op_span *span);
+/* The unit at that index in `known`, with its rows read, or NULL. */
+struct op_unit *op_units_at(struct op_units *units, size_t index);
 
 /* The file that an attribute numbers. It may be of another unit than `unit`, the one being read. */
 const struct op_source_file *op_units_file(struct op_units *units, struct op_unit *unit,
@@ -166,7 +165,6 @@ void op_scope_deinit(struct op_scope *scope);
 struct op_scope *op_scopes_root(struct op_units *units, struct op_unit *unit);
 
 /* For overlays: fills in `place` from its address. False unless exactly one answer fits. */
-bool op_overlay_find(struct op_image *image, struct op_units *units, uint64_t offset,
-		     struct op_code_place *place);
+bool op_overlay_find(struct op_image *image, uint64_t offset, struct op_code_place *place);
 
 #endif

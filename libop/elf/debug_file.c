@@ -155,7 +155,7 @@ static struct op_elf *finish(struct hunt *hunt)
 			op_warning_check(&hunt->rejection, op_error_prefix(op_steal(error), "%s",
 									   hunt->search->path));
 	}
-	if (hunt->found)
+	if (hunt->found || !hunt->search->warning)
 		op_error_destroy(hunt->rejection.first);
 	else
 		op_warning_check(hunt->search->warning, hunt->rejection.first);
@@ -183,14 +183,6 @@ struct op_elf *op_debug_file_find(const struct op_debug_search *search, const st
 	return finish(&hunt);
 }
 
-struct op_elf *op_debug_file_find_build(const struct op_debug_search *search, const char *identity)
-{
-	struct hunt hunt = { .search = search, .identity = identity };
-
-	try_build_id(&hunt);
-	return finish(&hunt);
-}
-
 struct op_elf *op_debug_file_find_shared(const struct op_debug_search *search,
 					 const struct op_elf *owner, const char *link,
 					 const char *identity)
@@ -211,4 +203,24 @@ struct op_elf *op_debug_file_find_shared(const struct op_debug_search *search,
 		try_beside_image(&hunt, "", link);
 	}
 	return finish(&hunt);
+}
+
+struct op_error *op_debug_file_find_copy(const struct op_debug_search *search, const char *identity,
+					 int *fd)
+{
+	const char *hex = op_text_after(identity, OP_BUILD_ID_PREFIX);
+	struct hunt hunt = { .search = search, .identity = identity };
+	OP_AUTO_BUFFER struct op_buffer path = { 0 };
+
+	if (hex && search->download && op_succeeds(search->download(hex, true, fd, &path)))
+		return NULL;
+	try_build_id(&hunt);
+
+	OP_AUTO(op_elf_destroy) struct op_elf *found = finish(&hunt);
+
+	if (!found)
+		return op_error_create(OP_ERROR_NOT_FOUND, "no copy of %s (%s) was found",
+				       search->path, identity);
+	*fd = op_steal_fd(&found->fd);
+	return NULL;
 }

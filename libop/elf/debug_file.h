@@ -30,16 +30,23 @@ struct op_debug_search {
 	struct op_error *(*open_file)(int folder, const char *name, int *fd);
 	/* Or NULL: the last resort, when no debug file is installed. */
 	op_downloader *download;
+	/* Or NULL: takes the reason why no file was accepted. */
 	struct op_warning *warning;
 };
 
-/* Each returns a file that the caller owns, or NULL. */
+/* This and the next return a file that the caller owns, or NULL. */
 struct op_elf *op_debug_file_find(const struct op_debug_search *search, const struct op_elf *image);
-struct op_elf *op_debug_file_find_build(const struct op_debug_search *search, const char *identity);
 
 /* The file that dwz shares between debug files. `owner` names it `link`. */
 struct op_elf *op_debug_file_find_shared(const struct op_debug_search *search,
 					 const struct op_elf *owner, const char *link,
 					 const char *identity);
+
+/*
+ * Opens an installed or, with debuginfod, a served copy of the build `identity`, for an image whose
+ * file is gone. OP_ERROR_NOT_FOUND when there is none. It may be a debug file, which has no code.
+ */
+OP_MUST_CHECK struct op_error *op_debug_file_find_copy(const struct op_debug_search *search,
+						       const char *identity, int *fd);
 
 #endif

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "libop/base/file.h"
+#include "libop/base/text.h"
 
 #define XZ_MAGIC_SIZE 6
 #define MAX_DECODER_MEMORY (128 << 20)
@@ -57,29 +58,24 @@ struct op_error *op_memory_file_create(const void *bytes, size_t size, const cha
 
 static struct op_error *map_image(const struct op_elf *elf, int protection, char **bytes)
 {
-	size_t slack = (size_t)(elf->start % (uint64_t)sysconf(_SC_PAGESIZE));
-	char *mapping = mmap(NULL, elf->size + slack, protection, MAP_PRIVATE | MAP_NORESERVE,
-			     elf->fd, (off_t)(elf->start - slack));
+	char *mapping = mmap(NULL, elf->size + elf->slack, protection, MAP_PRIVATE | MAP_NORESERVE,
+			     elf->fd, (off_t)(elf->start - elf->slack));
 
 	if (mapping == MAP_FAILED)
 		return op_error_from_errno(errno, "cannot map %s", elf->path);
-	*bytes = mapping + slack;
+	*bytes = mapping + elf->slack;
 	return NULL;
 }
 
 static void unmap_image(const struct op_elf *elf, const void *bytes)
 {
-	size_t slack = (size_t)(elf->start % (uint64_t)sysconf(_SC_PAGESIZE));
-
 	if (bytes)
-		munmap((char *)bytes - slack, elf->size + slack);
+		munmap((char *)bytes - elf->slack, elf->size + elf->slack);
 }
 
 void op_elf_release_pages(const struct op_elf *elf)
 {
-	size_t slack = (size_t)(elf->start % (uint64_t)sysconf(_SC_PAGESIZE));
-
-	madvise((char *)elf->bytes - slack, elf->size + slack, MADV_DONTNEED);
+	madvise((char *)elf->bytes - elf->slack, elf->size + elf->slack, MADV_DONTNEED);
 }
 
 static struct op_error *no_image(const struct op_elf *elf, const char *otherwise)
@@ -108,6 +104,7 @@ static struct op_error *map(struct op_elf *elf)
 	if (elf->start >= (uint64_t)status.st_size)
 		return no_image(elf, "is empty");
 	elf->size = (size_t)OP_MIN((uint64_t)status.st_size - elf->start, SIZE_MAX / 2);
+	elf->slack = (size_t)(elf->start % (uint64_t)sysconf(_SC_PAGESIZE));
 	OP_TRY(map_image(elf, PROT_READ, &bytes));
 	elf->bytes = (const unsigned char *)bytes;
 	keep_pages_small(bytes, elf->size);
@@ -211,7 +208,11 @@ bool op_elf_section_at(const struct op_elf *elf, size_t number, struct op_sectio
 bool op_elf_find_section(const struct op_elf *elf, const char *name, struct op_section *section)
 {
 	for (*section = (struct op_section){ 0 }; op_elf_next_section(elf, section);) {
-		if (!strcmp(section->name, name) && section->header.sh_type != SHT_NOBITS)
+		bool is_packed = op_text_after(section->name, ".zdebug_") &&
+				 !strcmp(section->name + 2, name + 1);
+
+		if ((is_packed || !strcmp(section->name, name)) &&
+		    section->header.sh_type != SHT_NOBITS)
 			return true;
 	}
 	return false;

@@ -19,6 +19,8 @@ struct op_elf {
 	uint64_t start;
 	const unsigned char *bytes;
 	size_t size;
+	/* The bytes that are mapped before `bytes`, since a mapping starts at a page. */
+	size_t slack;
 	size_t segment_count;
 	/* libelf's view of an embedded image. It maps the others itself. */
 	char *editable;
@@ -64,6 +66,7 @@ struct op_cursor op_elf_content(const struct op_elf *elf, const struct op_sectio
 /* Steps `section`, which starts as all zeros, to the next one. */
 bool op_elf_next_section(const struct op_elf *elf, struct op_section *section);
 bool op_elf_section_at(const struct op_elf *elf, size_t number, struct op_section *section);
+/* For a name such as ".debug_info", the old compressed form ".zdebug_info" is found too. */
 bool op_elf_find_section(const struct op_elf *elf, const char *name, struct op_section *section);
 
 /* The string table in that section, which ends in a zero byte, or an empty cursor. */

@@ -36,12 +36,6 @@ OP_MUST_CHECK struct op_error *op_identity_read(int fd, const char *path, uint64
  */
 uint32_t op_identity_hash_names(int fd);
 
-/*
- * From native ELF notes, as in /sys/kernel/notes. False when they hold no build id. Needs none of
- * the object-file libraries.
- */
-bool op_identity_from_notes(const void *notes, size_t size, char text[OP_IDENTITY_SIZE]);
-
 /* Writes PREFIX and the bytes in hex. False when there are none, or too many. */
 bool op_identity_format(const char *prefix, const void *bytes, size_t size,
 			char text[OP_IDENTITY_SIZE]);

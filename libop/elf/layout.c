@@ -2,6 +2,7 @@
 #include "libop/elf/layout.h"
 
 #include "libop/base/text.h"
+#include "libop/elf/elf_file.h"
 
 /* Regions are searched one by one, so a file must not be able to bring millions. */
 #define MAX_REGIONS 4096

@@ -4,7 +4,9 @@
 #define OP_ELF_LAYOUT_H
 
 #include "libop/base/vector.h"
-#include "libop/elf/elf_file.h"
+#include "libop/elf/segments.h"
+
+struct op_elf;
 
 /* An executable section, or a segment of a file that has no sections. */
 struct op_region {

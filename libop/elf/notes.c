@@ -75,8 +75,3 @@ void op_notes_image_name(struct op_cursor notes, char name[OP_IMAGE_NAME_SIZE])
 	memcpy(name, text + length - kept, kept);
 	name[kept] = '\0';
 }
-
-bool op_identity_from_notes(const void *notes, size_t size, char text[OP_IDENTITY_SIZE])
-{
-	return op_notes_identity(op_cursor_over(notes, size, OP_HOST_BIG_ENDIAN), 4, text);
-}

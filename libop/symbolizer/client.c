@@ -53,17 +53,15 @@ static bool is_bad_file(const struct op_symbolizer *symbolizer, int fd)
 	return false;
 }
 
-/* `*warning` lies in the answer. */
 static struct op_error *ask(struct op_symbolizer *symbolizer, const struct op_buffer *request,
-			    int fd, struct op_protocol_message *answer, const char **warning)
+			    int fd, struct op_protocol_message *answer)
 {
 	OP_AUTO(op_error_destroy) struct op_error *error = NULL;
 
 	if (is_bad_file(symbolizer, fd))
 		return op_error_create(OP_ERROR_INVALID,
 				       "it has crashed or stalled the symbolizer before");
-	/* A symbolizer may have been killed, or filled up by other files, so a crash gets a retry.
-	 */
+	/* A crash gets a retry, since a kill or other files' memory may have caused it. */
 	for (int tries = 0; tries < 2 && (!error || error->kind != OP_ERROR_BUSY); tries++) {
 		OP_TRY(op_symbolizer_start(symbolizer));
 		op_error_destroy(error);
@@ -71,7 +69,7 @@ static struct op_error *ask(struct op_symbolizer *symbolizer, const struct op_bu
 		if (!error)
 			error = op_protocol_receive(symbolizer->socket, false, answer);
 		if (!error)
-			return op_protocol_take_error(answer, warning);
+			return op_protocol_take_error(answer);
 		op_symbolizer_deinit(symbolizer);
 	}
 	if (fd >= 0) {
@@ -116,18 +114,17 @@ struct op_error *op_symbolizer_load(struct op_symbolizer *symbolizer, int fd, co
 {
 	OP_AUTO_BUFFER struct op_buffer request = op_protocol_request(OP_PROTOCOL_LOAD);
 	OP_AUTO_MESSAGE struct op_protocol_message answer = OP_PROTOCOL_MESSAGE_INIT;
-	const char *warning = "";
 
 	image->has_names = false;
 	op_buffer_append_varint(&request, image->embedded_offset);
 	op_buffer_append_string(&request, path);
-	OP_TRY(ask(symbolizer, &request, fd, &answer, &warning));
+	OP_TRY(ask(symbolizer, &request, fd, &answer));
 
 	bool has_names = op_cursor_varint(&answer.fields);
 
 	OP_TRY(take_identity(&answer.fields, image));
 	image->has_names = has_names;
-	return *warning ? op_error_create(OP_ERROR_INVALID, "%s", warning) : NULL;
+	return *answer.warning ? op_error_create(OP_ERROR_INVALID, "%s", answer.warning) : NULL;
 }
 
 struct op_error *op_symbolizer_name(struct op_symbolizer *symbolizer,
@@ -136,7 +133,6 @@ struct op_error *op_symbolizer_name(struct op_symbolizer *symbolizer,
 {
 	OP_AUTO_BUFFER struct op_buffer request = op_protocol_request(OP_PROTOCOL_NAME);
 	OP_AUTO_MESSAGE struct op_protocol_message answer = OP_PROTOCOL_MESSAGE_INIT;
-	const char *warning;
 
 	op_buffer_append_string(&request, image->identity);
 	op_buffer_append_varint(&request, image->size);
@@ -144,7 +140,7 @@ struct op_error *op_symbolizer_name(struct op_symbolizer *symbolizer,
 	op_buffer_append_varint(&request, image->embedded_offset);
 	for (size_t i = 0; i < count; i++)
 		op_buffer_append_varint(&request, offsets[i]);
-	OP_TRY(ask(symbolizer, &request, -1, &answer, &warning));
+	OP_TRY(ask(symbolizer, &request, -1, &answer));
 	while (op_cursor_left(&answer.fields)) {
 		struct op_name name = { .offset = op_cursor_varint(&answer.fields) };
 
@@ -162,12 +158,11 @@ static struct op_error *ask_of_tables(struct op_symbolizer *symbolizer, enum op_
 				      struct op_protocol_message *answer)
 {
 	OP_AUTO_BUFFER struct op_buffer request = op_protocol_request(kind);
-	const char *warning;
 
 	op_buffer_append_varint(&request, file->version);
 	op_buffer_append_string(&request, file->path);
 	op_buffer_append_varint(&request, number);
-	return ask(symbolizer, &request, file->fd, answer, &warning);
+	return ask(symbolizer, &request, file->fd, answer);
 }
 
 struct op_error *op_symbolizer_rule(struct op_symbolizer *symbolizer,

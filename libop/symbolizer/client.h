@@ -29,8 +29,7 @@ struct op_symbolizer {
 	/* The rest is private, and starts as zeros. */
 	pid_t pid;
 	int socket;
-	/* The versions of the last files that crashed or stalled a symbolizer. None is sent again.
-	 */
+	/* The versions of the last files that crashed or stalled a symbolizer, to be refused. */
 	uint64_t bad_files[64];
 	unsigned int bad_file_count;
 };

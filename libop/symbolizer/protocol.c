@@ -50,12 +50,12 @@ struct op_error *op_protocol_receive(int socket, bool takes_fd, struct op_protoc
 	return NULL;
 }
 
-struct op_error *op_protocol_take_error(struct op_protocol_message *answer, const char **warning)
+struct op_error *op_protocol_take_error(struct op_protocol_message *answer)
 {
 	uint64_t kind = op_cursor_varint(&answer->fields);
 	const char *error = op_cursor_string(&answer->fields);
 
-	*warning = op_cursor_string(&answer->fields);
+	answer->warning = op_cursor_string(&answer->fields);
 	if (answer->kind != OP_PROTOCOL_ANSWER || answer->fields.failed)
 		return op_protocol_garbled();
 	/* Callers fall back on these two. Another kind, such as a lack of memory, is not ours. */

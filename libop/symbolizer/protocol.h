@@ -53,8 +53,7 @@ enum op_protocol_kind {
 	OP_PROTOCOL_FRAMES,
 	/* Offset, size -> the bytes, or none */
 	OP_PROTOCOL_CODE,
-	/* Offset, size, demangling, objdump's word... -> format, section, (offset, address,
-	 * text)... */
+	/* Offset, size, demangling, word... -> format, section, (offset, address, text)... */
 	OP_PROTOCOL_LISTING,
 
 	/* What a symbolizer asks of a report, while it works on the report's request. */
@@ -75,6 +74,8 @@ struct op_protocol_message {
 	struct op_buffer bytes;
 	/* Or -1. */
 	int fd;
+	/* An answer's warning, which may be empty. op_protocol_take_error() sets it. */
+	const char *warning;
 };
 
 #define OP_PROTOCOL_MESSAGE_INIT ((struct op_protocol_message){ .fd = -1 })
@@ -97,9 +98,8 @@ OP_MUST_CHECK struct op_error *op_protocol_answer(int socket, const struct op_er
 OP_MUST_CHECK struct op_error *op_protocol_receive(int socket, bool takes_fd,
 						   struct op_protocol_message *message);
 
-/* Reads an answer's error, and returns it. `*warning` lies in the answer, and may be empty. */
-OP_MUST_CHECK struct op_error *op_protocol_take_error(struct op_protocol_message *answer,
-						      const char **warning);
+/* Reads an answer's error and warning, and returns the error. */
+OP_MUST_CHECK struct op_error *op_protocol_take_error(struct op_protocol_message *answer);
 
 /* Reads the texts up to the message's end into an array that NULL ends, and the caller frees. */
 OP_MUST_CHECK struct op_error *op_protocol_take_texts(struct op_cursor *fields,

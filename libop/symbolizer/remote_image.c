@@ -196,7 +196,6 @@ static struct op_error *ask(struct op_remote_image *image, const struct op_buffe
 			    struct op_cursor *answer)
 {
 	OP_AUTO_MESSAGE struct op_protocol_message message = OP_PROTOCOL_MESSAGE_INIT;
-	const char *warning = "";
 
 	OP_TRY(op_symbolizer_start(image->symbolizer));
 
@@ -207,9 +206,9 @@ static struct op_error *ask(struct op_remote_image *image, const struct op_buffe
 		return op_error_create(OP_ERROR_SYSTEM, "cannot read %s, which may be damaged: %s",
 				       image->label, error->message);
 	}
-	error = op_protocol_take_error(&message, &warning);
-	if (*warning && !image->warning)
-		OP_TRY(keep_text(image, warning, &image->warning));
+	error = op_protocol_take_error(&message);
+	if (*message.warning && !image->warning)
+		OP_TRY(keep_text(image, message.warning, &image->warning));
 	op_buffer_deinit(&image->answer);
 	image->answer = message.bytes;
 	message.bytes = (struct op_buffer){ 0 };

@@ -102,9 +102,11 @@ static struct op_error *load(struct job *job, struct loaded **result)
 		return NULL;
 	fresh.identity = op_steal(identity);
 	*result = replace_coldest(fresh);
-	job->warning = op_symbols_load(fd, path, offset, &(*result)->symbols);
-	if (!job->warning)
-		job->warning = op_symbols_take_warning((*result)->symbols);
+
+	struct op_warning warning = { 0 };
+	struct op_error *error = op_symbols_load(fd, path, offset, &warning, &(*result)->symbols);
+
+	job->warning = op_error_first(error, warning.first);
 	op_memory_return_spare();
 	return NULL;
 }

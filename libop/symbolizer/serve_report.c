@@ -19,11 +19,9 @@ static bool has_download_failed;
 static struct op_error *ask_report(const struct op_buffer *request, int fd,
 				   struct op_protocol_message *answer)
 {
-	const char *warning;
-
 	OP_TRY(op_protocol_send(OP_PROTOCOL_SOCKET, request, fd));
 	OP_TRY(op_protocol_receive(OP_PROTOCOL_SOCKET, true, answer));
-	return op_protocol_take_error(answer, &warning);
+	return op_protocol_take_error(answer);
 }
 
 static struct op_error *open_file(int folder, const char *name, int *fd)
@@ -79,7 +77,7 @@ static struct op_error *open_installed(struct op_image_source *source, struct op
 	OP_AUTO_CLOSE int fd = -1;
 	char path[PATH_MAX];
 
-	OP_TRY(op_image_find_by_identity(source, &fd));
+	OP_TRY(op_debug_file_find_copy(&source->search, source->identity, &fd));
 
 	ssize_t size = readlink(op_file_link_of(fd).path, path, sizeof(path) - 1);
 
@@ -135,7 +133,7 @@ static struct op_error *serve_debug_info(struct job *job)
 {
 	op_buffer_append_varint(&job->answer, op_image_has_debug_info(image));
 	if (op_cursor_varint(&job->request.fields))
-		op_image_has_lines(image);
+		op_image_units(image);
 	return NULL;
 }
 
@@ -149,7 +147,8 @@ static struct op_error *serve_symbols(struct job *job)
 
 		if (!symbols || !op_symbols_find(symbols, offset, &symbol))
 			symbol = (struct op_symbol){ .name = "" };
-		op_image_address(image, offset, &address);
+		op_segments_address(image->layout.segments.items, image->layout.segments.count,
+				    offset, &address);
 		op_buffer_append_varint(&job->answer, address);
 		op_buffer_append_string(&job->answer, symbol.name);
 		op_buffer_append_varint(&job->answer, symbol.offset);
@@ -274,6 +273,6 @@ struct op_error *serve_report(struct job *job)
 
 	struct op_error *error = servers[kind](job);
 
-	job->warning = image ? op_image_take_warning(image) : NULL;
+	job->warning = image ? op_steal(image->warning.first) : NULL;
 	return error;
 }

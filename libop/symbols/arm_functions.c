@@ -8,7 +8,6 @@
 #include "libop/symbols/arm_functions.h"
 
 #include "libop/arch/arm_instruction.h"
-#include "libop/base/cleanup.h"
 
 #define WORDS_TO_JUDGE 8
 /* As far as a narrow Thumb branch reaches. */
@@ -345,10 +344,7 @@ struct op_error *op_arm_functions_find(const struct op_region *region, op_arm_ad
 
 	OP_TRY(sweep_init(&sweep, region->bytes, region->place.address, region->place.size));
 	OP_TRY(sweep_all(&sweep, NULL));
-	/*
-	 * Not knowing the calls, the first sweep may have read some code in the wrong instruction
-	 * set.
-	 */
+	/* Without the calls, the first sweep may have read code in the wrong instruction set. */
 	for (uint32_t i = 0; i <= sweep.size / 2; i++)
 		sweep.marks[i] &= CALLED;
 	return sweep_all(&sweep, starts);

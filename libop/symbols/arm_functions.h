@@ -7,6 +7,7 @@
 #ifndef OP_SYMBOLS_ARM_FUNCTIONS_H
 #define OP_SYMBOLS_ARM_FUNCTIONS_H
 
+#include "libop/base/cursor.h"
 #include "libop/elf/layout.h"
 
 typedef OP_VECTOR(uint32_t) op_arm_addresses;

@@ -68,8 +68,7 @@ static const char *const containers[] = {
 };
 
 /* The last template-id in a text that lacks only its closing bracket, as indexes. */
-struct template
-{
+struct template_id {
 	size_t name;
 	size_t first_argument;
 	size_t first_end;
@@ -91,11 +90,11 @@ static bool is_name_character(char c)
 	return isalnum((unsigned char)c) || c == '_' || c == ':';
 }
 
-static bool find_open_template(const struct op_buffer *text, struct template *found)
+static bool find_open_template(const struct op_buffer *text, struct template_id *found)
 {
 	size_t depth = 0;
 
-	*found = (struct template){ .first_end = text->size };
+	*found = (struct template_id){ .first_end = text->size };
 	for (size_t i = text->size; i-- > 0;) {
 		char c = text->bytes[i];
 
@@ -118,7 +117,7 @@ static bool find_open_template(const struct op_buffer *text, struct template *fo
 	return false;
 }
 
-static bool ends_with_default(const char *text, const struct template *template)
+static bool ends_with_default(const char *text, const struct template_id *template)
 {
 	const char *name = op_text_after(text + template->name, "std::");
 	const char *last = text + template->last_argument;
@@ -136,7 +135,7 @@ static bool ends_with_default(const char *text, const struct template *template)
 }
 
 /* std::basic_string<char is std::string, and likewise the streams and their wide forms. */
-static bool use_type_name(struct op_buffer *text, const struct template *template)
+static bool use_type_name(struct op_buffer *text, const struct template_id *template)
 {
 	const char *name = op_text_after(op_buffer_text(text) + template->name, "std::basic_");
 	const char *argument = op_buffer_text(text) + template->first_argument;
@@ -158,7 +157,7 @@ static bool use_type_name(struct op_buffer *text, const struct template *templat
 
 static void close_template(struct op_buffer *text)
 {
-	struct template template;
+	struct template_id template;
 
 	if (op_text_ends_with(op_buffer_text(text), " "))
 		op_buffer_truncate(text, text->size - 1);

@@ -66,8 +66,7 @@ static bool parse_line(char *text, struct line *line)
 	line->module = "";
 	if (rest && *rest++ == '[')
 		line->module = strsep(&rest, "]");
-	/* Absolute symbols, ARM's mapping symbols and assemblers' local labels bound no function.
-	 */
+	/* Absolute symbols, ARM's mapping symbols and local labels bound no function. */
 	return !strchr("aA", line->type) && *line->name != '$' && !op_text_after(line->name, ".L");
 }
 

@@ -7,15 +7,7 @@
 
 #include <limits.h>
 
-#include "libop/base/table.h"
 #include "libop/base/text.h"
-
-struct slot {
-	uint64_t address;
-	const char *target;
-	uint64_t resolver;
-	bool is_relocated;
-};
 
 static bool read_relocation(const struct op_section *section, Elf_Data *data, int index,
 			    GElf_Rela *relocation)
@@ -31,11 +23,11 @@ static bool read_relocation(const struct op_section *section, Elf_Data *data, in
 }
 
 /*
- * Fills in the slots that the section relocates, until none is `left`. It reads backwards, since
- * linkers put the relative relocations first, and those can be megabytes.
+ * Fills in the stubs whose slots the section relocates, until none is `left`. It reads backwards,
+ * since linkers put the relative relocations first, and those can be megabytes.
  */
-static void name_slots(const struct op_elf *elf, const struct op_section *section,
-		       struct op_table *slots, size_t *left)
+static void name_stubs(const struct op_elf *elf, const struct op_section *section, op_stubs *stubs,
+		       size_t *left)
 {
 	Elf_Data *data = elf_getdata(section->handle, NULL);
 	Elf_Scn *table = elf_getscn(elf->handle, section->header.sh_link);
@@ -47,26 +39,29 @@ static void name_slots(const struct op_elf *elf, const struct op_section *sectio
 	gelf_getshdr(table, &table_header);
 
 	struct op_cursor names = op_elf_strings(elf, table_header.sh_link);
-	size_t entry_size = op_elf_word_size(elf) * (section->header.sh_type == SHT_RELA ? 3 : 2);
+	bool has_addends = section->header.sh_type == SHT_RELA;
+	size_t word = op_elf_word_size(elf), entry_size = word * (has_addends ? 3 : 2);
 	int count = data ? (int)OP_MIN(data->d_size / entry_size, INT_MAX) : 0;
 
 	while (*left && count && read_relocation(section, data, --count, &relocation)) {
-		struct slot *slot = op_table_find(slots, &relocation.r_offset);
 		int index = (int)GELF_R_SYM(relocation.r_info);
 
-		if (!slot || slot->is_relocated)
-			continue;
-		slot->is_relocated = true;
-		--*left;
-		if (GELF_R_TYPE(relocation.r_info) == elf->arch->irelative) {
-			struct op_cursor stored = op_elf_loaded(elf, slot->address);
+		for (size_t i = op_vector_count_up_to(stubs, relocation.r_offset); i-- > 0;) {
+			struct op_stub *stub = &stubs->items[i];
 
-			slot->resolver = section->header.sh_type == SHT_RELA ?
-						 (uint64_t)relocation.r_addend :
-						 op_cursor_uint(&stored, op_elf_word_size(elf));
-		} else if (index > 0 && gelf_getsym(symbols, index, &symbol) &&
-			   symbol.st_name < names.size) {
-			slot->target = (const char *)names.bytes + symbol.st_name;
+			if (stub->slot != relocation.r_offset || stub->is_relocated)
+				break;
+			stub->is_relocated = true;
+			--*left;
+			if (GELF_R_TYPE(relocation.r_info) == elf->arch->irelative) {
+				struct op_cursor stored = op_elf_loaded(elf, stub->slot);
+
+				stub->resolver = has_addends ? (uint64_t)relocation.r_addend :
+							       op_cursor_uint(&stored, word);
+			} else if (index > 0 && gelf_getsym(symbols, index, &symbol) &&
+				   symbol.st_name < names.size) {
+				stub->target = (const char *)names.bytes + symbol.st_name;
+			}
 		}
 	}
 }
@@ -77,7 +72,6 @@ bool op_region_is_plt(const struct op_region *region)
 	       op_text_after(region->name, ".plt.");
 }
 
-/* Until the slots are named, a stub's `resolver` holds its slot's address. */
 static struct op_error *decode_region(const struct op_elf *elf, const struct op_region *region,
 				      uint64_t got, op_stubs *stubs)
 {
@@ -93,45 +87,11 @@ static struct op_error *decode_region(const struct op_elf *elf, const struct op_
 			at += elf->arch->stub_alignment;
 			continue;
 		}
-		OP_TRY(op_vector_push(
-			stubs,
-			(struct op_stub){
-				.offset = region->place.offset + at,
-				.size = stub.code.offset - at,
-				.resolver = op_elf_word_size(elf) == 4 ? (uint32_t)slot : slot,
-			}));
+		if (op_elf_word_size(elf) == 4)
+			slot = (uint32_t)slot;
+		OP_TRY(op_vector_push(stubs, (struct op_stub){ slot, region->place.offset + at,
+							       .size = stub.code.offset - at }));
 		at = stub.code.offset;
-	}
-	return NULL;
-}
-
-static struct op_error *name_stubs(const struct op_elf *elf, op_stubs *stubs)
-{
-	OP_SCOPED(op_table_deinit)
-	struct op_table slots = OP_TABLE_INIT_KEYED(struct slot, address);
-
-	op_vector_for_each(stub, stubs) {
-		if (!op_table_insert(&slots, &stub->resolver, NULL))
-			return op_error_no_memory();
-	}
-
-	size_t left = slots.count;
-
-	for (int is_for_plt = 1; is_for_plt >= 0; is_for_plt--) {
-		for (struct op_section section = { 0 };
-		     left && op_elf_next_section(elf, &section);) {
-			if ((section.header.sh_type == SHT_RELA ||
-			     section.header.sh_type == SHT_REL) &&
-			    (section.header.sh_flags & SHF_ALLOC) &&
-			    op_text_ends_with(section.name, "plt") == is_for_plt)
-				name_slots(elf, &section, &slots, &left);
-		}
-	}
-	op_vector_for_each(stub, stubs) {
-		const struct slot *slot = op_table_find(&slots, &stub->resolver);
-
-		stub->target = slot->target;
-		stub->resolver = slot->resolver;
 	}
 	return NULL;
 }
@@ -148,5 +108,20 @@ struct op_error *op_plt_read(const struct op_elf *elf, const struct op_layout *l
 		if (region->bytes && op_region_is_plt(region))
 			OP_TRY(decode_region(elf, region, got.header.sh_addr, stubs));
 	}
-	return name_stubs(elf, stubs);
+	op_vector_sort(stubs, op_compare_keys);
+
+	size_t left = stubs->count;
+
+	/* The PLT's own relocations come first, and mostly leave no need to read the others. */
+	for (int is_for_plt = 1; is_for_plt >= 0; is_for_plt--) {
+		for (struct op_section section = { 0 };
+		     left && op_elf_next_section(elf, &section);) {
+			if ((section.header.sh_type == SHT_RELA ||
+			     section.header.sh_type == SHT_REL) &&
+			    (section.header.sh_flags & SHF_ALLOC) &&
+			    op_text_ends_with(section.name, "plt") == is_for_plt)
+				name_stubs(elf, &section, stubs, &left);
+		}
+	}
+	return NULL;
 }

@@ -102,38 +102,30 @@ static const struct op_region *locate(const struct builder *builder,
 						 op_layout_at_address(layout, NULL, *address);
 }
 
-/* Stores a name made of `length` bytes of the text and the suffix. */
-static struct op_error *add_name(struct op_symbols *table, const char *text, size_t length,
-				 const char *suffix, uint32_t *name)
+/* Stores `length` bytes of the text and the suffix. check_names() reports a failure. */
+static uint32_t add_name(struct op_symbols *table, const char *text, size_t length,
+			 const char *suffix)
+{
+	size_t name = table->names.size;
+
+	op_buffer_append(&table->names, text, length);
+	op_buffer_append_string(&table->names, suffix);
+	return (uint32_t)name;
+}
+
+static struct op_error *check_names(const struct op_symbols *table)
 {
 	if (table->names.size >= SYNTHETIC)
 		return op_error_create(OP_ERROR_INVALID, "its symbols' names take more than 4 GB");
-	*name = (uint32_t)table->names.size;
-	op_buffer_append(&table->names, text, length);
-	op_buffer_append_string(&table->names, suffix);
 	return op_buffer_check(&table->names);
 }
 
 static struct op_error *add_variable(struct builder *builder, const struct op_raw_symbol *symbol)
 {
-	uint32_t name = 0;
-
 	if (!builder->for_disassembly || !symbol->object)
 		return NULL;
-	OP_TRY(add_name(builder->table, symbol->name, strlen(symbol->name), "", &name));
-	return op_spans_add(&builder->table->variables, symbol->address, symbol->size, name);
-}
-
-/* Keeps the name as people know it, without a linker's prefix or a version. */
-static struct op_error *keep_name(struct op_symbols *table, const struct op_arch *arch,
-				  const char *name, uint32_t *kept)
-{
-	bool is_stub = false;
-
-	if (arch->skip_symbol_prefix)
-		name = arch->skip_symbol_prefix(name, &is_stub);
-	return add_name(table, name, (size_t)(find_version(name) - name), is_stub ? "@plt" : "",
-			kept);
+	return op_spans_add(&builder->table->variables, symbol->address, symbol->size,
+			    add_name(builder->table, symbol->name, strlen(symbol->name), ""));
 }
 
 static struct op_error *add_candidate(void *context, const struct op_raw_symbol *symbol)
@@ -157,10 +149,17 @@ static struct op_error *add_candidate(void *context, const struct op_raw_symbol 
 		OP_TRY(add_mark(builder, offset,
 				symbol->address & 1 ? OP_CONTENT_THUMB : OP_CONTENT_ARM));
 
-	uint32_t kept = 0;
+	/* The name is kept as people know it, without a linker's prefix or a version. */
+	bool is_stub = false;
+
+	if (arch->skip_symbol_prefix)
+		name = arch->skip_symbol_prefix(name, &is_stub);
+
+	uint32_t kept = add_name(builder->table, name, (size_t)(find_version(name) - name),
+				 is_stub ? "@plt" : "");
 
 	builder->has_local_symbols |= symbol->local && symbol->function && !symbol->dynamic;
-	OP_TRY(keep_name(builder->table, arch, name, &kept));
+	OP_TRY(check_names(builder->table));
 	return op_vector_push(&builder->candidates,
 			      (struct candidate){
 				      .offset = offset,
@@ -200,13 +199,12 @@ static bool is_better(const char *names, const struct candidate *a, const struct
 }
 
 /* Leaves the best candidate for each offset, in order. */
-static struct op_error *read_candidates(struct builder *builder, const struct op_elf *debug)
+static void read_candidates(struct builder *builder, const struct op_elf *debug,
+			    struct op_warning *warning)
 {
-	struct op_warning *warning = &builder->table->warning;
 	size_t kept = 0;
 
 	op_warning_check(warning, op_symbol_reader_run(builder->image, add_candidate, builder));
-	op_elf_release_pages(builder->image);
 	op_warning_check(warning, debug ? op_symbol_reader_run(debug, add_candidate, builder) :
 					  read_mini_debug_info(builder));
 	op_vector_sort(&builder->candidates, op_compare_keys);
@@ -219,7 +217,6 @@ static struct op_error *read_candidates(struct builder *builder, const struct op
 			*last = *candidate;
 	}
 	builder->candidates.count = kept;
-	return NULL;
 }
 
 /* Functions whose name is SYNTHETIC must be added in order of offset. */
@@ -279,11 +276,11 @@ static struct op_error *read_stubs(struct builder *builder)
 
 		/* The target may point into the table's names, which move as they grow. */
 		OP_AUTO_FREE char *copy = strdup(target);
-		uint32_t name = 0;
 
-		OP_TRY(copy ? add_name(builder->table, copy, strlen(copy), "@plt", &name) :
-			      op_error_no_memory());
-		OP_TRY(op_spans_add(&builder->table->spans, stub->offset, stub->size, name));
+		if (!copy)
+			return op_error_no_memory();
+		OP_TRY(op_spans_add(&builder->table->spans, stub->offset, stub->size,
+				    add_name(builder->table, copy, strlen(copy), "@plt")));
 	}
 	op_elf_release_pages(builder->image);
 	return NULL;
@@ -376,9 +373,8 @@ static struct op_error *add_unnamed(struct builder *builder)
 		if (!op_region_is_plt(region))
 			continue;
 
-		uint32_t name = 0;
+		uint32_t name = add_name(table, region->name, strlen(region->name), "");
 
-		OP_TRY(add_name(table, region->name, strlen(region->name), "", &name));
 		OP_TRY(fill_gaps(table, &(struct sweep){ .known = sweep.known },
 				 (struct op_bound){ region->place.offset, region->place.size },
 				 name));
@@ -404,14 +400,15 @@ static struct op_error *prepare_synthetic_names(struct builder *builder)
 		table->base = first.p_vaddr;
 	op_vector_for_each(segment, &builder->layout->segments)
 		OP_TRY(op_vector_push(&table->segments, *segment));
-	table->label = op_arena_strdup(&table->texts,
-				       op_file_base_name(soname && *soname ? soname : image->path));
-	return table->label ? NULL : op_error_no_memory();
+	table->synthetic_name =
+		op_text_format("%s" OP_LONGEST_DISTANCE,
+			       op_file_base_name(soname && *soname ? soname : image->path));
+	return table->synthetic_name ? NULL : op_error_no_memory();
 }
 
 struct op_error *op_symbols_build(const struct op_elf *image, const struct op_elf *debug,
 				  const struct op_layout *layout, bool for_disassembly,
-				  struct op_symbols **symbols)
+				  struct op_warning *warning, struct op_symbols **symbols)
 {
 	OP_SCOPED(builder_deinit)
 	struct builder builder = { image, layout, for_disassembly,
@@ -420,13 +417,14 @@ struct op_error *op_symbols_build(const struct op_elf *image, const struct op_el
 	if (!builder.table)
 		return op_error_no_memory();
 	OP_TRY(prepare_synthetic_names(&builder));
-	OP_TRY(read_candidates(&builder, debug));
+	read_candidates(&builder, debug, warning);
 	OP_TRY(read_stubs(&builder));
 	OP_TRY(op_unwind_bounds_read(image, layout, !builder.has_local_symbols, &builder.bounds));
 	op_elf_release_pages(image);
 	OP_TRY(add_candidates(&builder));
 	op_vector_deinit(&builder.candidates);
 	OP_TRY(add_unnamed(&builder));
+	OP_TRY(check_names(builder.table));
 	op_vector_sort(&builder.table->marks, op_compare_keys);
 	op_spans_index(&builder.table->variables);
 	*symbols = op_steal(builder.table);

@@ -3,10 +3,9 @@
 #ifndef OP_SYMBOLS_SYMBOL_TABLE_H
 #define OP_SYMBOLS_SYMBOL_TABLE_H
 
-#include "libop/base/arena.h"
 #include "libop/base/buffer.h"
 #include "libop/base/spans.h"
-#include "libop/base/table.h"
+#include "libop/elf/elf_file.h"
 #include "libop/elf/layout.h"
 #include "libop/symbols/symbols.h"
 
@@ -23,6 +22,8 @@ struct op_mark {
 	enum op_content content;
 };
 
+#define OP_LONGEST_DISTANCE "+0xffffffffffffffff"
+
 struct op_symbols {
 	/* By offset. A span's item is where its name starts in `names`, as for `variables`. */
 	op_spans spans;
@@ -34,27 +35,24 @@ struct op_symbols {
 	 */
 	OP_VECTOR(uint64_t) unnamed;
 	uint64_t unnamed_start;
-	/* The names of the unnamed functions that have been looked up. */
-	struct op_table synthetic_names;
-	/* A synthetic name is `label` and the address less `base`, which `segments` gives. */
-	const char *label;
+	/*
+	 * The image's name and room for OP_LONGEST_DISTANCE. A search writes an unnamed function's
+	 * distance there, which is its address in `segments` less `base`.
+	 */
+	char *synthetic_name;
 	uint64_t base;
 	OP_VECTOR(struct op_segment) segments;
 	/* Only for disassembly: marks in order, and variables by address. */
 	OP_VECTOR(struct op_mark) marks;
 	op_spans variables;
-	struct op_arena texts;
-	struct op_warning warning;
 };
 
-/*
- * `debug` may be NULL. An ELF symbol table that cannot be read costs only its own names, and leaves
- * a warning in the result.
- */
+/* `debug` may be NULL. A damaged ELF symbol table costs only its own names, and a warning. */
 OP_MUST_CHECK struct op_error *op_symbols_build(const struct op_elf *image,
 						const struct op_elf *debug,
 						const struct op_layout *layout,
-						bool for_disassembly, struct op_symbols **symbols);
+						bool for_disassembly, struct op_warning *warning,
+						struct op_symbols **symbols);
 
 /* A defined symbol of .symtab or .dynsym. Its texts last for one visit. */
 struct op_raw_symbol {
@@ -83,11 +81,14 @@ OP_MUST_CHECK struct op_error *op_symbol_reader_run(const struct op_elf *elf,
 
 /* A PLT stub, through which an image calls another image. */
 struct op_stub {
+	/* The address of the GOT slot that the stub jumps through. */
+	uint64_t slot;
 	uint64_t offset;
 	uint64_t size;
 	/* What it calls. NULL for an indirect function of this image, which `resolver` chooses. */
 	const char *target;
 	uint64_t resolver;
+	bool is_relocated;
 };
 
 typedef OP_VECTOR(struct op_stub) op_stubs;

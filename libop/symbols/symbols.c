@@ -2,18 +2,13 @@
 #include "libop/symbols/symbols.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
-#include "libop/base/text.h"
 #include "libop/elf/debug_file.h"
 #include "libop/symbols/symbol_table.h"
 
-struct synthetic_name {
-	uint64_t start;
-	const char *text;
-};
-
 struct op_error *op_symbols_load(int fd, const char *path, uint64_t embedded_offset,
-				 struct op_symbols **symbols)
+				 struct op_warning *warning, struct op_symbols **symbols)
 {
 	OP_AUTO(op_elf_destroy) struct op_elf *image = NULL;
 	OP_SCOPED(op_layout_deinit) struct op_layout layout = { 0 };
@@ -21,14 +16,10 @@ struct op_error *op_symbols_load(int fd, const char *path, uint64_t embedded_off
 	OP_TRY(op_elf_open(fd, path, embedded_offset, &image));
 	OP_TRY(op_layout_of_file(&layout, image, NULL, 0));
 
-	struct op_warning warning = { 0 };
-	struct op_debug_search search = { .path = path, .folder = -1, .warning = &warning };
+	struct op_debug_search search = { .path = path, .folder = -1, .warning = warning };
 	OP_AUTO(op_elf_destroy) struct op_elf *debug = op_debug_file_find(&search, image);
-	OP_AUTO(op_error_destroy) struct op_error *rejection = warning.first;
 
-	OP_TRY(op_symbols_build(image, debug, &layout, false, symbols));
-	op_warning_check(&(*symbols)->warning, op_steal(rejection));
-	return NULL;
+	return op_symbols_build(image, debug, &layout, false, warning, symbols);
 }
 
 void op_symbols_destroy(struct op_symbols *symbols)
@@ -38,25 +29,11 @@ void op_symbols_destroy(struct op_symbols *symbols)
 	op_vector_deinit(&symbols->spans);
 	op_vector_deinit(&symbols->unnamed);
 	op_buffer_deinit(&symbols->names);
-	op_table_deinit(&symbols->synthetic_names);
 	op_vector_deinit(&symbols->segments);
 	op_vector_deinit(&symbols->marks);
 	op_vector_deinit(&symbols->variables);
-	op_arena_deinit(&symbols->texts);
-	op_error_destroy(symbols->warning.first);
+	free(symbols->synthetic_name);
 	free(symbols);
-}
-
-static const char *make_name(struct op_symbols *symbols, uint64_t offset)
-{
-	uint64_t address = offset + symbols->base;
-
-	op_segments_address(symbols->segments.items, symbols->segments.count, offset, &address);
-
-	OP_AUTO_FREE char *name =
-		op_text_format("%s+0x%" PRIx64, symbols->label, address - symbols->base);
-
-	return name ? op_arena_strdup(&symbols->texts, name) : NULL;
 }
 
 static bool find_unnamed(struct op_symbols *symbols, uint64_t offset, struct op_symbol *symbol)
@@ -65,19 +42,14 @@ static bool find_unnamed(struct op_symbols *symbols, uint64_t offset, struct op_
 	size_t count = op_vector_count_up_to(&symbols->unnamed, distance << 32 | UINT32_MAX);
 	uint64_t function = count ? symbols->unnamed.items[count - 1] : 0;
 	uint64_t start = symbols->unnamed_start + (function >> 32), size = (uint32_t)function;
+	uint64_t address = start + symbols->base;
 
 	if (offset - start >= size)
 		return false;
-	if (!symbols->synthetic_names.entry_size)
-		symbols->synthetic_names = OP_TABLE_INIT_KEYED(struct synthetic_name, start);
-
-	struct synthetic_name *name = op_table_insert(&symbols->synthetic_names, &start, NULL);
-
-	if (name && !name->text)
-		name->text = make_name(symbols, start);
-	if (!name || !name->text)
-		return false;
-	*symbol = (struct op_symbol){ start, size, name->text, true };
+	op_segments_address(symbols->segments.items, symbols->segments.count, start, &address);
+	snprintf(strrchr(symbols->synthetic_name, '+'), sizeof(OP_LONGEST_DISTANCE), "+0x%" PRIx64,
+		 address - symbols->base);
+	*symbol = (struct op_symbol){ start, size, symbols->synthetic_name, true };
 	return true;
 }
 
@@ -90,9 +62,4 @@ bool op_symbols_find(struct op_symbols *symbols, uint64_t offset, struct op_symb
 	*symbol = (struct op_symbol){ span->start, span->size, symbols->names.bytes + span->item,
 				      false };
 	return true;
-}
-
-struct op_error *op_symbols_take_warning(struct op_symbols *symbols)
-{
-	return op_steal(symbols->warning.first);
 }

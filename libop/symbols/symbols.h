@@ -9,12 +9,10 @@
 struct op_symbol {
 	uint64_t offset;
 	uint64_t size;
-	/* Not demangled. Lives as long as the table. */
+	/* Not demangled. Lives as long as the table, but the next search overwrites a synthetic
+	 * one. */
 	const char *name;
-	/*
-	 * No symbol covers it: the bounds are the unwind table's, and the name is like
-	 * "libz.so+0x1a0".
-	 */
+	/* Known only from the unwind table, and so named like "libz.so+0x1a0". */
 	bool synthetic;
 };
 
@@ -23,20 +21,16 @@ struct op_symbols;
 /*
  * Reads the ELF file `fd`, which stays the caller's and may be one that this process could not
  * open itself. `path` is its label, and where to look for separate debug files. Offsets count
- * from `embedded_offset`, where the image starts.
+ * from `embedded_offset`, where the image starts. `warning` takes an error that costs only some
+ * names, such as a debug file of another build.
  */
 OP_MUST_CHECK struct op_error *op_symbols_load(int fd, const char *path, uint64_t embedded_offset,
+					       struct op_warning *warning,
 					       struct op_symbols **symbols);
 void op_symbols_destroy(struct op_symbols *symbols);
 OP_DEFINE_AUTO(struct op_symbols, op_symbols_destroy)
 
 /* The innermost function that holds `offset`. Never the nearest one. */
 bool op_symbols_find(struct op_symbols *symbols, uint64_t offset, struct op_symbol *symbol);
-
-/*
- * An error that cost only some names, such as a debug file of another build, or NULL. The caller
- * owns it.
- */
-struct op_error *op_symbols_take_warning(struct op_symbols *symbols);
 
 #endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "libop/symbols/symbol_table.h"
 
-#include "libop/base/vector.h"
 #include "libop/elf/eh_frame.h"
 #include "libop/symbols/arm_functions.h"
 
@@ -108,22 +107,18 @@ static struct op_error *add_arm_functions(const struct op_elf *elf, const struct
 			OP_TRY(op_arm_functions_find(region, &starts));
 	OP_TRY(op_vector_push(&starts, (uint32_t)elf->header.e_entry & ~1U));
 
-	OP_SCOPED(op_vector_deinit) op_bounds found = { 0 };
+	size_t known = bounds->count;
 
-	op_vector_for_each(start, &starts)
-		OP_TRY(add_bound(layout, *start, UINT64_MAX, &found));
-
-	size_t kept = 0;
-
-	op_vector_for_each(function, &found) {
-		size_t before = op_vector_count_up_to(bounds, function->offset);
+	op_vector_for_each(start, &starts) {
+		const struct op_region *region = op_layout_at_address(layout, NULL, *start);
+		uint64_t offset = region ? op_region_offset(region, *start) : 0;
+		size_t before =
+			op_count_up_to(bounds->items, known, sizeof(*bounds->items), offset);
 		struct op_bound last = before ? bounds->items[before - 1] : (struct op_bound){ 0 };
 
-		if (function->offset - last.offset >= last.size)
-			found.items[kept++] = *function;
+		if (offset - last.offset >= last.size)
+			OP_TRY(add_bound(layout, *start, UINT64_MAX, bounds));
 	}
-	for (size_t i = 0; i < kept; i++)
-		OP_TRY(op_vector_push(bounds, found.items[i]));
 	return NULL;
 }
 

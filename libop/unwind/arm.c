@@ -16,7 +16,7 @@
 #define MOST_OPEN_PATHS 256
 
 struct search {
-	const struct op_arm_image *image;
+	const struct op_unwind_tables *tables;
 	struct op_code_site origin;
 	bool is_thumb;
 	unsigned int budget;
@@ -54,19 +54,19 @@ static void begin(struct search *search, uint32_t address, unsigned int budget)
 static bool follow_to_return(struct search *search, struct op_arm_path path, enum op_arm_flow flow,
 			     struct op_unwind_rule *rule)
 {
-	const struct op_arm_image *image = search->image;
+	const struct op_unwind_tables *tables = search->tables;
 
 	for (; search->budget;
 	     search->budget--, flow = op_arm_run(search->origin, search->is_thumb, &path)) {
 		if (flow == OP_ARM_CALLS) {
 			op_arm_frame_forget(&path.frame, OP_ARM_LR);
-			if (op_arm_exidx_apply(image->elf, path.address - 1, &path.frame))
+			if (op_arm_exidx_apply(tables->elf, path.address - 1, &path.frame))
 				flow = OP_ARM_RETURNS;
 		}
 		/* A jump through a register is a tail call once the link register is back. */
 		if (flow == OP_ARM_RETURNS ||
 		    (flow == OP_ARM_IS_LOST && path.frame.registers[OP_ARM_LR].loads) ||
-		    (flow == OP_ARM_JUMPS && image->is_stub(image->state, path.target)))
+		    (flow == OP_ARM_JUMPS && op_unwind_has_stub(tables, path.target, 1)))
 			return !path.frame.registers[OP_ARM_SP].loads &&
 			       op_arm_frame_rule(&path.frame, rule);
 		if (flow == OP_ARM_JUMPS || flow == OP_ARM_MAY_JUMP)
@@ -187,7 +187,7 @@ static bool is_arm_floating_point(const uint8_t *code)
  * floating point, vectors and constants look alike in both, so this looks outwards until it has
  * seen enough.
  */
-static bool is_thumb(const struct op_arm_image *image, struct op_code_site site)
+static bool is_thumb(const struct op_unwind_tables *tables, struct op_code_site site)
 {
 	const int enough = 9, furthest = 128;
 	int for_arm = 0;
@@ -197,7 +197,7 @@ static bool is_thumb(const struct op_arm_image *image, struct op_code_site site)
 		const uint8_t *code = op_code_near(site, distance, 4);
 		/* The PLT is ARM code, whatever lies next to it. */
 		bool counts =
-			code && !image->is_stub(image->state, site.address + (uint64_t)distance);
+			code && !op_unwind_has_stub(tables, site.address + (uint64_t)distance, 1);
 		uint8_t top = counts && !is_arm_floating_point(code) ? code[3] : 0;
 
 		if (top >= 0xe0 && top <= 0xe5)
@@ -208,66 +208,66 @@ static bool is_thumb(const struct op_arm_image *image, struct op_code_site site)
 	return for_arm <= 0;
 }
 
-static bool is_after_call(const struct op_arm_image *image, struct op_code_site site)
+static bool is_after_call(const struct op_unwind_tables *tables, struct op_code_site site)
 {
 	const uint8_t *code = op_code_near(site, -OP_CALL_BYTES, OP_CALL_BYTES);
 	uint64_t callee;
 
-	return code && image->elf->arch->ends_in_call(code, site.address, &callee);
+	return code && tables->arch->ends_in_call(code, site.address, &callee);
 }
 
 /* The call that ends at the place mostly tells, since few look like one in both sets. */
-static bool is_thumb_call(const struct op_arm_image *image, struct op_code_site site)
+static bool is_thumb_call(const struct op_unwind_tables *tables, struct op_code_site site)
 {
 	uint32_t call = op_instruction_at(op_code_near(site, -4, 4), 4);
 	bool as_thumb = (call & 0xc000f800) == 0xc000f000 || (call & 0xff870000) == 0x47800000;
 
 	if (!as_thumb)
 		return false;
-	return (call >> 24 != 0xeb && call >> 25 != 0x7d) || is_thumb(image, site);
+	return (call >> 24 != 0xeb && call >> 25 != 0x7d) || is_thumb(tables, site);
 }
 
-static bool find_in_exidx(const struct op_arm_image *image, uint32_t address,
+static bool find_in_exidx(const struct op_unwind_tables *tables, uint32_t address,
 			  struct op_unwind_rule *rule)
 {
 	struct op_arm_frame frame;
 
 	op_arm_frame_init(&frame);
-	return op_arm_exidx_apply(image->elf, address, &frame) && op_arm_frame_rule(&frame, rule);
+	return op_arm_exidx_apply(tables->elf, address, &frame) && op_arm_frame_rule(&frame, rule);
 }
 
 /* A signal trampoline ends with its system call, so a thread in that is just past its entry. */
-static bool is_in_sigreturn(const struct op_arm_image *image, struct op_code_site site,
+static bool is_in_sigreturn(const struct op_unwind_tables *tables, struct op_code_site site,
 			    struct op_unwind_rule *rule)
 {
 	const uint8_t *code = op_code_near(site, -2, 2);
 	struct op_unwind_rule before;
 
 	if (!code || site.address % 2 || op_instruction_at(code, 2) != 0xdf00 ||
-	    !find_in_exidx(image, (uint32_t)site.address - 2, &before) ||
+	    !find_in_exidx(tables, (uint32_t)site.address - 2, &before) ||
 	    !(before.flags & OP_RULE_SIGNAL))
 		return false;
 	*rule = before;
 	return true;
 }
 
-void op_arm_rule(const struct op_arm_image *image, struct op_code_site site,
+void op_arm_rule(const struct op_unwind_tables *tables, struct op_code_site site,
 		 struct op_unwind_rule *rule)
 {
 	bool at_call = site.address % 2;
 	struct search search;
 
-	if (is_in_sigreturn(image, site, rule) ||
-	    (find_in_exidx(image, (uint32_t)site.address, rule) &&
+	if (is_in_sigreturn(tables, site, rule) ||
+	    (find_in_exidx(tables, (uint32_t)site.address, rule) &&
 	     (at_call || (rule->flags & OP_RULE_SIGNAL))))
 		return;
 	site.address += at_call;
 	site.offset += at_call;
-	if (at_call && !is_after_call(image, site))
+	if (at_call && !is_after_call(tables, site))
 		return;
-	search.image = image;
+	search.tables = tables;
 	search.origin = site;
-	search.is_thumb = at_call ? is_thumb_call(image, site) : is_thumb(image, site);
+	search.is_thumb = at_call ? is_thumb_call(tables, site) : is_thumb(tables, site);
 	if (find_return(&search, at_call, rule) || find_prologue(&search, at_call, rule))
 		return;
 	/* Thumb code keeps no frames that could be walked. */

@@ -10,19 +10,6 @@
 #define CONSTANT OP_NO_REGISTER
 #define DEEPEST_EXPRESSION 8
 
-struct op_cfi {
-	const struct op_elf *elf;
-	/* A private view of the file that seems to have no sections, or NULL. */
-	char *view;
-	Elf *sectionless;
-	Dwarf_CFI *eh_frame;
-
-	bool has_sought_debug_frame;
-	struct op_elf *debug_file;
-	Dwarf *dwarf;
-	Dwarf_CFI *debug_frame;
-};
-
 /*
  * Given sections, libdw misses the search table when it lies behind .eh_frame, and then reads the
  * whole of that for one address. Given none, it finds the table through the program header.
@@ -54,65 +41,39 @@ static Elf *hide_sections(struct op_cfi *cfi)
 	return elf_memory(view, elf->size);
 }
 
-struct op_error *op_cfi_open(const struct op_elf *elf, struct op_cfi **result)
+void op_cfi_init(struct op_cfi *cfi, const struct op_elf *elf)
 {
-	struct op_cfi *cfi = calloc(1, sizeof(*cfi));
-
-	if (!cfi)
-		return op_error_no_memory();
-	cfi->elf = elf;
+	*cfi = (struct op_cfi){ .elf = elf };
 	cfi->sectionless = hide_sections(cfi);
 	if (cfi->sectionless)
 		cfi->eh_frame = dwarf_getcfi_elf(cfi->sectionless);
 	if (!cfi->eh_frame)
 		cfi->eh_frame = dwarf_getcfi_elf(elf->handle);
-	*result = cfi;
-	return NULL;
 }
 
-void op_cfi_destroy(struct op_cfi *cfi)
+void op_cfi_deinit(struct op_cfi *cfi)
 {
-	if (!cfi)
-		return;
 	dwarf_end(cfi->dwarf);
 	op_elf_destroy(cfi->debug_file);
 	dwarf_cfi_end(cfi->eh_frame);
 	elf_end(cfi->sectionless);
 	if (cfi->view)
 		munmap(cfi->view, cfi->elf->size);
-	free(cfi);
-}
-
-static bool has_debug_frame(const struct op_elf *elf)
-{
-	struct op_section section;
-
-	return elf && (op_elf_find_section(elf, ".debug_frame", &section) ||
-		       op_elf_find_section(elf, ".zdebug_frame", &section));
 }
 
 /* Opening DWARF unpacks all of it, so that is done only for a file that has the section. */
-static Dwarf_CFI *debug_frame(struct op_cfi *cfi)
+static void open_debug_frame(struct op_cfi *cfi)
 {
 	const struct op_elf *holder = cfi->elf;
-	struct op_warning warning = { 0 };
+	/* It takes no warning: symbolizing the frames meets the same error, and reports it. */
+	struct op_debug_search search = { .path = holder->path, .folder = -1 };
+	struct op_section section;
 
-	if (cfi->has_sought_debug_frame)
-		return cfi->debug_frame;
 	cfi->has_sought_debug_frame = true;
-	if (!has_debug_frame(holder)) {
-		struct op_debug_search search = { .path = holder->path,
-						  .folder = -1,
-						  .warning = &warning };
-
+	if (!op_elf_find_section(holder, ".debug_frame", &section))
 		holder = cfi->debug_file = op_debug_file_find(&search, holder);
-		/* Symbolizing the frames meets the same error, and reports it. */
-		op_error_destroy(warning.first);
-	}
-	if (has_debug_frame(holder))
+	if (holder && op_elf_find_section(holder, ".debug_frame", &section))
 		cfi->dwarf = dwarf_begin_elf(holder->handle, DWARF_C_READ, NULL);
-	cfi->debug_frame = dwarf_getcfi(cfi->dwarf);
-	return cfi->debug_frame;
 }
 
 /* A DWARF expression's value, evaluated as far as it can be without the registers' values. */
@@ -341,7 +302,9 @@ bool op_cfi_find(struct op_cfi *cfi, uint64_t address, struct op_unwind_rule *ru
 	bool is_signal = false;
 
 	if (!frame) {
-		table = debug_frame(cfi);
+		if (!cfi->has_sought_debug_frame)
+			open_debug_frame(cfi);
+		table = dwarf_getcfi(cfi->dwarf);
 		frame = find_frame(table, address);
 	}
 	if (!frame)

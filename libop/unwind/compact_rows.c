@@ -8,8 +8,6 @@
 
 #include <dwarf.h>
 
-#include "libop/base/cursor.h"
-
 #define MOST_REMEMBERED 16
 #define SHORT_OPERAND 0x3f
 /* Two special values of `places`: still in its register, and not in a stack slot either. */
@@ -32,11 +30,13 @@ struct row {
 };
 
 struct program {
+	const struct op_unwind_tables *tables;
 	const struct op_arch *arch;
 	const Dwarf_CIE *common;
-	op_compact_row_visitor *visit;
-	void *state;
-	/* The addresses to visit, and where `row` starts. */
+	struct op_compact_writer *writer;
+	/* The file offset less the address, in the segment that is being read. */
+	uint64_t bias;
+	/* The addresses to write rows for, and where `row` starts. */
 	uint64_t start, end, address;
 	struct row row, initial;
 	size_t depth;
@@ -67,10 +67,12 @@ static void advance_to(struct program *program, uint64_t address)
 
 	struct op_compact_row compact = op_compact_make(
 		program->arch, row->cfa_base, row->cfa_offset, row->places[LINK], row->places[FP]);
+	const struct op_elf *elf = program->tables->elf;
+	struct op_code_site site = { elf->bytes, elf->size, first + program->bias, first };
 
-	if (compact.cfa_offset)
-		program->visit(program->state, (struct op_unwind_stretch){ first, end - first },
-			       compact);
+	if (compact.cfa_offset && op_unwind_is_left_to_table(program->tables, site, end - first))
+		op_compact_writer_add(program->writer, (uint32_t)(site.offset % OP_COMPACT_CHUNK),
+				      (uint32_t)(end - first), compact);
 }
 
 static bool advance(struct program *program, uint64_t steps)
@@ -234,33 +236,63 @@ static size_t find_place(const struct op_eh_frame *frame, uint64_t address)
 	return low;
 }
 
-void op_compact_rows_visit(struct op_eh_frame *frame, uint64_t start, uint64_t end,
-			   op_compact_row_visitor *visit, void *state)
+/* Runs the functions that lie between the program's start and the address `end`. */
+static void run_functions(struct program *program, struct op_eh_frame *frame, uint64_t end)
 {
-	struct program program = { frame->elf->arch, .visit = visit, .state = state,
-				   .start = start };
 	Dwarf_Off begun = (Dwarf_Off)-1;
 	struct op_eh_function function;
 	bool can_run = false;
 
-	for (size_t place = find_place(frame, start);
+	for (size_t place = find_place(frame, program->start);
 	     place < frame->index_count && op_eh_frame_start_of(frame, place) < end; place++) {
 		if (!op_eh_frame_at(frame, place, &function))
 			continue;
 		if (begun != frame->common_offset)
-			can_run = begin_with(&program, frame);
+			can_run = begin_with(program, frame);
 		begun = frame->common_offset;
 		if (!can_run)
 			continue;
 		if (*frame->common.augmentation)
 			op_cursor_take(&function.rest, op_cursor_varint(&function.rest));
-		program.row = program.initial;
-		program.depth = 0;
-		program.address = function.address;
-		program.end = function.address + OP_MIN(function.size, end - function.address);
+		program->row = program->initial;
+		program->depth = 0;
+		program->address = function.address;
+		program->end = function.address + OP_MIN(function.size, end - function.address);
 		if (place + 1 < frame->index_count)
-			program.end = OP_MIN(program.end, op_eh_frame_start_of(frame, place + 1));
-		if (run(&program, function.rest))
-			advance_to(&program, program.end);
+			program->end = OP_MIN(program->end, op_eh_frame_start_of(frame, place + 1));
+		if (run(program, function.rest))
+			advance_to(program, program->end);
 	}
+}
+
+void op_unwind_tables_append_compact(struct op_unwind_tables *tables, uint64_t chunk,
+				     struct op_buffer *table)
+{
+	struct op_eh_frame frame = op_eh_frame_of(tables->elf);
+	struct op_compact_writer writer = { 0 };
+	struct program program = { tables, tables->arch, .writer = &writer };
+	uint64_t offset = chunk * OP_COMPACT_CHUNK;
+	uint64_t end = OP_MIN(offset + OP_COMPACT_CHUNK, tables->elf->size);
+
+	if (tables->is_go || offset >= tables->elf->size)
+		return;
+	for (uint32_t i = 0; i < tables->segment_count; i++) {
+		struct op_segment segment = tables->segments[i];
+		uint64_t first = OP_MAX(offset, segment.offset), skipped = first - segment.offset;
+
+		if (first >= end || skipped >= segment.size)
+			continue;
+		program.bias = segment.offset - segment.address;
+		program.start = segment.address + skipped;
+
+		uint64_t stop = program.start + OP_MIN(end - first, segment.size - skipped);
+
+		if (tables->code_end) {
+			program.start = OP_MAX(program.start, tables->code_start);
+			stop = OP_MIN(stop, tables->code_end);
+		}
+		run_functions(&program, &frame, stop);
+	}
+	op_compact_writer_finish(&writer, table);
+	op_elf_release_pages(tables->elf);
 }

@@ -3,36 +3,14 @@
 
 #include "libop/base/text.h"
 #include "libop/symbols/arm_functions.h"
-#include "libop/symbols/symbols.h"
 #include "libop/unwind/sources.h"
 
-#define MOST_STUB_SECTIONS 8
 #define STRETCH_REACH (OP_UNWIND_LONGEST_STRETCH / 2)
 /* Entry code without a table has no known end. These sizes reach past the calls that it makes. */
 #define PROGRAM_ENTRY_SIZE 48
 #define LOADER_ENTRY_SIZE 96
 /* On ARM the end of the entry code is found from its instructions, within this many bytes. */
 #define LARGEST_ARM_ENTRY 4096
-
-struct op_unwind_tables {
-	struct op_elf *elf;
-	const struct op_arch *arch;
-	struct op_cfi *cfi;
-	struct op_segment segments[OP_MAX_SEGMENTS];
-	uint32_t segment_count;
-	/* From the first section of code to the last. A segment can hold data too. */
-	uint64_t code_start, code_end;
-	struct op_unwind_stretch entry;
-	struct op_unwind_stretch stubs[MOST_STUB_SECTIONS];
-	size_t stub_count;
-	/* .plt itself, whose stubs push a number for the dynamic loader. */
-	struct op_unwind_stretch lazy_stubs;
-	/* The starts of .init and .fini, where samples land as their pages are faulted in. */
-	uint64_t init, fini;
-	bool is_go;
-	bool has_sought_symbols;
-	struct op_symbols *symbols;
-};
 
 static bool holds(struct op_unwind_stretch range, uint64_t address)
 {
@@ -58,7 +36,7 @@ static void survey_sections(struct op_unwind_tables *tables)
 		if (strcmp(section.name, ".plt") == 0)
 			tables->lazy_stubs = range;
 		if ((op_text_after(section.name, ".plt") || strcmp(section.name, ".iplt") == 0) &&
-		    tables->stub_count < MOST_STUB_SECTIONS)
+		    tables->stub_count < OP_COUNT_OF(tables->stubs))
 			tables->stubs[tables->stub_count++] = range;
 	}
 }
@@ -87,7 +65,7 @@ static struct op_error *find_entry(struct op_unwind_tables *tables)
 		return op_arm_function_size(code, (uint32_t)elf->header.e_entry, &entry->size);
 	}
 	while (entry->size < most &&
-	       !op_cfi_find(tables->cfi, entry->start + entry->size, &rule, NULL))
+	       !op_cfi_find(&tables->cfi, entry->start + entry->size, &rule, NULL))
 		entry->size++;
 	return NULL;
 }
@@ -103,7 +81,7 @@ struct op_error *op_unwind_tables_open(int fd, const char *path, struct op_unwin
 	tables->arch = tables->elf->arch;
 	if (!tables->arch->can_unwind)
 		return op_error_create(OP_ERROR_UNSUPPORTED, "%s is for another machine", path);
-	OP_TRY(op_cfi_open(tables->elf, &tables->cfi));
+	op_cfi_init(&tables->cfi, tables->elf);
 	tables->segment_count = op_elf_code_segments(tables->elf, tables->segments);
 	survey_sections(tables);
 	OP_TRY(find_entry(tables));
@@ -116,22 +94,21 @@ void op_unwind_tables_destroy(struct op_unwind_tables *tables)
 	if (!tables)
 		return;
 	op_symbols_destroy(tables->symbols);
-	op_cfi_destroy(tables->cfi);
+	op_cfi_deinit(&tables->cfi);
 	op_elf_destroy(tables->elf);
 	free(tables);
 }
 
-const struct op_arch *op_unwind_tables_arch(const struct op_unwind_tables *tables)
+static bool overlaps(struct op_unwind_stretch stretch, struct op_unwind_stretch range)
 {
-	return tables->arch;
+	return range.size &&
+	       (range.start - stretch.start < stretch.size || holds(range, stretch.start));
 }
 
-static bool is_stub(const void *state, uint64_t address)
+bool op_unwind_has_stub(const struct op_unwind_tables *tables, uint64_t address, uint64_t size)
 {
-	const struct op_unwind_tables *tables = state;
-
 	for (size_t i = 0; i < tables->stub_count; i++)
-		if (holds(tables->stubs[i], address))
+		if (overlaps((struct op_unwind_stretch){ address, size }, tables->stubs[i]))
 			return true;
 	return false;
 }
@@ -197,23 +174,23 @@ static bool matches(bool (*idiom)(struct op_code_site), struct op_code_site site
 }
 
 /* A thread in the kernel is just past its system call, which may be past the table's end. */
-static bool find_before_system_call(const struct op_unwind_tables *tables, struct op_code_site site,
+static bool find_before_system_call(struct op_unwind_tables *tables, struct op_code_site site,
 				    struct op_unwind_rule *rule)
 {
 	if (!matches(tables->arch->idioms.follows_system_call, site) ||
-	    !op_cfi_find(tables->cfi, site.address - 1, rule, NULL))
+	    !op_cfi_find(&tables->cfi, site.address - 1, rule, NULL))
 		return false;
 	rule->flags |= OP_RULE_AT_PC;
 	return true;
 }
 
 /* A handler returns to the trampoline's first byte, and not every table starts before that. */
-static bool find_before_trampoline(const struct op_unwind_tables *tables, struct op_code_site site,
+static bool find_before_trampoline(struct op_unwind_tables *tables, struct op_code_site site,
 				   struct op_unwind_rule *rule)
 {
 	struct op_unwind_rule next;
 
-	if (!op_cfi_find(tables->cfi, site.address + 1, &next, NULL) ||
+	if (!op_cfi_find(&tables->cfi, site.address + 1, &next, NULL) ||
 	    !(next.flags & OP_RULE_SIGNAL))
 		return false;
 	*rule = next;
@@ -243,12 +220,15 @@ static bool may_set_frame_pointer(struct op_unwind_tables *tables, struct op_cod
 	if (!tables->arch->idioms.find_prologue)
 		return true;
 	if (!tables->arch->idioms.find_prologue(site, tables->arch->word, &distance) ||
-	    op_cfi_find(tables->cfi, site.address - distance, &rule, NULL))
+	    op_cfi_find(&tables->cfi, site.address - distance, &rule, NULL))
 		return false;
 	if (!tables->has_sought_symbols) {
+		/* Symbolizing the frames meets the same errors, and reports them. */
+		struct op_warning ignored = { .raised = true };
+
 		tables->has_sought_symbols = true;
-		op_error_destroy(
-			op_symbols_load(tables->elf->fd, tables->elf->path, 0, &tables->symbols));
+		op_error_destroy(op_symbols_load(tables->elf->fd, tables->elf->path, 0, &ignored,
+						 &tables->symbols));
 	}
 	/* V8's built-in functions run in the frame of whichever one has jumped to them. */
 	return !tables->symbols || !op_symbols_find(tables->symbols, site.offset, &function) ||
@@ -263,11 +243,11 @@ static void find_without_cfi(struct op_unwind_tables *tables, struct op_code_sit
 
 	if (holds(tables->lazy_stubs, site.address))
 		*rule = lazy_stub_rule(arch, site.address - tables->lazy_stubs.start);
-	else if (is_stub(tables, site.address) || site.address == tables->init ||
+	else if (op_unwind_has_stub(tables, site.address, 1) || site.address == tables->init ||
 		 site.address == tables->fini)
 		*rule = leaf_rule(arch, 0);
 	else if (arch->has_exidx)
-		op_arm_rule(&(struct op_arm_image){ tables->elf, is_stub, tables }, site, rule);
+		op_arm_rule(tables, site, rule);
 	else if (!find_before_trampoline(tables, site, rule) &&
 		 !find_before_system_call(tables, site, rule) &&
 		 !find_frameless(arch, site, rule) && !tables->is_go &&
@@ -288,23 +268,13 @@ static void mend_lazy_binding(const struct op_arch *arch, struct op_unwind_rule 
 	rule->return_address.offset -= pushed;
 }
 
-static bool overlaps(struct op_unwind_stretch stretch, struct op_unwind_stretch range)
-{
-	return range.size &&
-	       (range.start - stretch.start < stretch.size || holds(range, stretch.start));
-}
-
-/* Whether no stub, entry point or idiom overrides the table in `size` bytes from `first` on. */
-static bool is_left_to_table(const struct op_unwind_tables *tables, struct op_code_site first,
-			     uint64_t size)
+bool op_unwind_is_left_to_table(const struct op_unwind_tables *tables, struct op_code_site first,
+				uint64_t size)
 {
 	const struct op_idioms *idioms = &tables->arch->idioms;
-	struct op_unwind_stretch row = { first.address, size };
 
-	for (size_t i = 0; i < tables->stub_count; i++)
-		if (overlaps(row, tables->stubs[i]))
-			return false;
-	return !overlaps(row, tables->entry) &&
+	return !op_unwind_has_stub(tables, first.address, size) &&
+	       !overlaps((struct op_unwind_stretch){ first.address, size }, tables->entry) &&
 	       !(idioms->may_override && idioms->may_override(first, size));
 }
 
@@ -316,7 +286,7 @@ static struct op_unwind_stretch trust_row(const struct op_unwind_tables *tables,
 	uint64_t size = before + OP_MIN(row.start + row.size - site.address, STRETCH_REACH);
 	struct op_code_site first = { site.file, site.file_size, site.offset - before,
 				      site.address - before };
-	bool is_plain = is_left_to_table(tables, first, size);
+	bool is_plain = op_unwind_is_left_to_table(tables, first, size);
 
 	for (uint64_t end = 0; end < size; end += OP_MAX(size - 1, 1))
 		is_plain &= op_segments_address(tables->segments, tables->segment_count,
@@ -346,66 +316,14 @@ struct op_unwind_stretch op_unwind_tables_find(struct op_unwind_tables *tables, 
 		rule->kind = OP_RULE_ROOT;
 	else if (matches(idioms->is_signal_return, site))
 		*rule = signal_return_rule(tables->arch);
-	else if (!op_cfi_find(tables->cfi, site.address, rule, &row))
+	else if (!op_cfi_find(&tables->cfi, site.address, rule, &row))
 		find_without_cfi(tables, site, rule);
 	if (tables->is_go)
 		adapt_to_go(tables->arch, rule);
-	if (is_stub(tables, site.address))
+	if (op_unwind_has_stub(tables, site.address, 1))
 		rule->flags |= OP_RULE_STUB;
 	if (matches(idioms->follows_clone, site))
 		rule->flags |= OP_RULE_CLONE;
 	mend_lazy_binding(tables->arch, rule);
 	return row.size > 1 ? trust_row(tables, site, row) : alone;
-}
-
-struct chunk_builder {
-	const struct op_unwind_tables *tables;
-	struct op_compact_writer writer;
-	/* The address of the chunk's first byte, were it in the present segment. */
-	uint64_t base;
-	uint64_t offset;
-};
-
-static void take_row(void *state, struct op_unwind_stretch stretch, struct op_compact_row row)
-{
-	struct chunk_builder *builder = state;
-	const struct op_elf *elf = builder->tables->elf;
-	uint64_t within = stretch.start - builder->base;
-	struct op_code_site first = { elf->bytes, elf->size, builder->offset + within,
-				      stretch.start };
-
-	if (is_left_to_table(builder->tables, first, stretch.size))
-		op_compact_writer_add(&builder->writer, (uint32_t)within, (uint32_t)stretch.size,
-				      row);
-}
-
-void op_unwind_tables_append_compact(struct op_unwind_tables *tables, uint64_t chunk,
-				     struct op_buffer *table)
-{
-	struct op_eh_frame frame = op_eh_frame_of(tables->elf);
-	struct chunk_builder builder = { tables, .offset = chunk * OP_COMPACT_CHUNK };
-
-	if (tables->is_go || builder.offset >= tables->elf->size)
-		return;
-	for (uint32_t i = 0; i < tables->segment_count; i++) {
-		struct op_segment segment = tables->segments[i];
-		uint64_t first = OP_MAX(builder.offset, segment.offset);
-		uint64_t end = OP_MIN(builder.offset + OP_COMPACT_CHUNK, tables->elf->size);
-
-		if (first >= end || first - segment.offset >= segment.size)
-			continue;
-
-		uint64_t address = segment.address + (first - segment.offset);
-		uint64_t stop =
-			address + OP_MIN(end - first, segment.size - (first - segment.offset));
-
-		builder.base = address - (first - builder.offset);
-		if (tables->code_end) {
-			address = OP_MAX(address, tables->code_start);
-			stop = OP_MIN(stop, tables->code_end);
-		}
-		op_compact_rows_visit(&frame, address, stop, take_row, &builder);
-	}
-	op_compact_writer_finish(&builder.writer, table);
-	op_elf_release_pages(tables->elf);
 }

@@ -19,8 +19,6 @@ OP_MUST_CHECK struct op_error *op_unwind_tables_open(int fd, const char *path,
 void op_unwind_tables_destroy(struct op_unwind_tables *tables);
 OP_DEFINE_AUTO(struct op_unwind_tables, op_unwind_tables_destroy)
 
-const struct op_arch *op_unwind_tables_arch(const struct op_unwind_tables *tables);
-
 /* Finds the rule at a file offset. Returns the stretch around the offset that shares it. */
 struct op_unwind_stretch op_unwind_tables_find(struct op_unwind_tables *tables, uint64_t offset,
 					       struct op_unwind_rule *rule);

@@ -11,8 +11,7 @@
 
 #include "cli/message.h"
 #include "libop/base/file.h"
-#include "libop/unwind/compact.h"
-#include "libop/unwind/tables.h"
+#include "libop/unwind/sources.h"
 
 struct check {
 	struct op_unwind_tables *tables;
@@ -109,7 +108,7 @@ static struct op_error *check_file(const char *path, uint64_t step)
 	OP_TRY(op_unwind_tables_open(fd, path, &tables));
 	fstat(fd, &status);
 
-	struct check check = { tables, op_unwind_tables_arch(tables), .step = step };
+	struct check check = { tables, tables->arch, .step = step };
 
 	for (uint64_t chunk = 0; chunk * OP_COMPACT_CHUNK < (uint64_t)status.st_size; chunk++)
 		OP_TRY(check_chunk(&check, chunk));

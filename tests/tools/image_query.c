@@ -15,16 +15,16 @@
 #include "libop/base/privilege.h"
 #include "libop/base/text.h"
 #include "libop/disasm/code.h"
-#include "libop/dwarf/image_state.h"
-#include "libop/elf/identity.h"
+#include "libop/elf/elf_file.h"
 
 #define MAX_WORDS 8
 
 struct query {
 	struct op_image_source source;
 	struct op_image *image;
-	/* With -r, the recorder's table. */
+	/* With -r, the recorder's table and its warning. */
 	struct op_symbols *recorded;
+	struct op_warning warning;
 	const char *roots[MAX_WORDS + 1];
 	const char *words[MAX_WORDS + 1];
 	bool as_recorder;
@@ -157,9 +157,11 @@ static void answer(struct query *query, char *request)
 	} else if (!strcmp(verb, "symbol")) {
 		print_symbol(image ? op_image_symbols(image) : query->recorded, number);
 	} else if (!strcmp(verb, "warning")) {
-		print_error(image ? op_image_take_warning(image) :
-				    op_symbols_take_warning(query->recorded));
-	} else if (!strcmp(verb, "address") && op_image_address(image, number, &number)) {
+		print_error(image ? op_steal(image->warning.first) :
+				    op_steal(query->warning.first));
+	} else if (!strcmp(verb, "address") &&
+		   op_segments_address(image->layout.segments.items, image->layout.segments.count,
+				       number, &number)) {
 		printf("%" PRIu64, number);
 	} else if (!strcmp(verb, "frames")) {
 		print_frames(image, number);
@@ -208,18 +210,18 @@ static struct op_error *open_image(struct query *query)
 	source->search.roots = query->roots;
 	source->search.download = op_debuginfod_download;
 	if (!op_succeeds(op_file_open_regular(AT_FDCWD, source->search.path, &source->fd)))
-		OP_TRY(op_image_find_by_identity(source, &source->fd));
+		OP_TRY(op_debug_file_find_copy(&source->search, source->identity, &source->fd));
 	if (query->drop_privilege)
 		OP_TRY(op_privilege_drop());
 	if (query->as_recorder)
 		return op_symbols_load(source->fd, source->search.path, source->embedded_offset,
-				       &query->recorded);
+				       &query->warning, &query->recorded);
 	return op_image_open(source, &query->image);
 }
 
 int main(int argc, char **argv)
 {
-	struct query query = { 0 };
+	struct query query = { .source.identity = "" };
 	OP_AUTO_FREE char *line = NULL;
 	size_t capacity = 0;
 
@@ -238,5 +240,6 @@ int main(int argc, char **argv)
 	}
 	op_image_destroy(query.image);
 	op_symbols_destroy(query.recorded);
+	op_error_destroy(query.warning.first);
 	return 0;
 }
