@@ -15,7 +15,10 @@ static struct op_error *handle_option(struct cli_options *options, const struct 
 
 	if (given && !value)
 		return op_error_no_memory();
-	return syntax->handle(state, option, value);
+	if (option < CLI_OPTION_VERSION)
+		return syntax->handle(state, option, value);
+	options->question = option;
+	return NULL;
 }
 
 struct op_error *cli_options_parse(struct cli_options *options, const struct cli_syntax *syntax,
@@ -51,6 +54,25 @@ void cli_options_deinit(struct cli_options *options)
 	poptFreeContext(options->context);
 	op_arena_deinit(&options->values);
 	*options = (struct cli_options){ 0 };
+}
+
+bool cli_options_answer(const struct cli_options *options)
+{
+	if (options->question == CLI_OPTION_VERSION)
+		cli_print_version();
+	else if (options->question == CLI_OPTION_HELP)
+		poptPrintHelp(options->context, stdout, 0);
+	else if (options->question == CLI_OPTION_USAGE)
+		poptPrintUsage(options->context, stdout, 0);
+	return options->question;
+}
+
+struct op_error *cli_options_refuse_arguments(const struct cli_options *options)
+{
+	if (!*options->arguments)
+		return NULL;
+	return op_error_create(OP_ERROR_INVALID, "'%s' is not an option; see '%s --help'",
+			       *options->arguments, program_invocation_short_name);
 }
 
 struct op_error *cli_parse_number(const char *what, const char *text, uint64_t least, uint64_t most,

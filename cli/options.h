@@ -9,11 +9,20 @@
 #include "libop/base/arena.h"
 #include "libop/base/error.h"
 
+/* The `val` of options that ask about the command itself. They never reach its handler. */
+enum {
+	CLI_OPTION_VERSION = 1 << 16,
+	CLI_OPTION_HELP,
+	CLI_OPTION_USAGE
+};
+
 struct cli_options {
 	poptContext context;
 	struct op_arena values;
 	/* After parsing: the words that are no options, ending in NULL. Never NULL itself. */
 	const char **arguments;
+	/* The last of the CLI_OPTION_ options that was given, or 0. */
+	int question;
 };
 
 /*
@@ -36,6 +45,12 @@ OP_MUST_CHECK struct op_error *cli_options_parse(struct cli_options *options,
 						 const struct cli_syntax *syntax, int argc,
 						 char **argv, void *state);
 void cli_options_deinit(struct cli_options *options);
+
+/* Prints the version, help or usage, if that was asked for. The command then does no more. */
+bool cli_options_answer(const struct cli_options *options);
+
+/* Fails if there is a word that is no option. */
+OP_MUST_CHECK struct op_error *cli_options_refuse_arguments(const struct cli_options *options);
 
 /* `what` names the option or setting in the message. */
 OP_MUST_CHECK struct op_error *cli_parse_number(const char *what, const char *text, uint64_t least,

@@ -17,7 +17,7 @@ struct op_error *request_refused(void)
 	return op_error_create(OP_ERROR_PERMISSION, "the broker does not serve that request");
 }
 
-static struct op_error *serve_enable_module(struct exchange *exchange)
+struct op_error *serve_enable_module(struct exchange *exchange)
 {
 	const char *value = op_cursor_varint(&exchange->request) ? "1" : "0";
 
@@ -32,7 +32,7 @@ static struct op_error *serve_enable_module(struct exchange *exchange)
 }
 
 /* The module opens the file in the caller's sandbox, and the recorder's would refuse it. */
-static struct op_error *serve_cookie(struct exchange *exchange)
+struct op_error *serve_cookie(struct exchange *exchange)
 {
 	uint64_t cookie = op_cursor_varint(&exchange->request);
 	struct statfs system;
@@ -45,7 +45,7 @@ static struct op_error *serve_cookie(struct exchange *exchange)
 					 NULL;
 }
 
-static struct op_error *serve_counter(struct exchange *exchange)
+struct op_error *serve_counter(struct exchange *exchange)
 {
 	const struct broker_grants *grants = exchange->grants;
 	uint64_t index = op_cursor_varint(&exchange->request);
@@ -64,7 +64,7 @@ static struct op_error *serve_counter(struct exchange *exchange)
 					 NULL;
 }
 
-static struct op_error *serve_real_time(struct exchange *exchange)
+struct op_error *serve_real_time(struct exchange *exchange)
 {
 	pid_t thread = (pid_t)op_cursor_varint(&exchange->request);
 
@@ -76,7 +76,7 @@ static struct op_error *serve_real_time(struct exchange *exchange)
 	return NULL;
 }
 
-static struct op_error *serve_signal_command(struct exchange *exchange)
+struct op_error *serve_signal_command(struct exchange *exchange)
 {
 	uint64_t number = op_cursor_varint(&exchange->request);
 
@@ -87,7 +87,7 @@ static struct op_error *serve_signal_command(struct exchange *exchange)
 	return NULL;
 }
 
-static struct op_error *serve_remove_socket(struct exchange *exchange)
+struct op_error *serve_remove_socket(struct exchange *exchange)
 {
 	if (!exchange->grants->socket_path)
 		return request_refused();
@@ -95,36 +95,39 @@ static struct op_error *serve_remove_socket(struct exchange *exchange)
 	return NULL;
 }
 
+request_handler *const request_handlers[] = {
+	serve_read_proc,
+	serve_list_tasks,
+	serve_program_path,
+	serve_mapped_file,
+	serve_image,
+	serve_vdso,
+	serve_blocked_stack,
+	serve_temporary_folder,
+	serve_perf_map,
+	serve_invoker_can_read,
+	serve_bpf_functions,
+	serve_kernel_symbols,
+	serve_enable_module,
+	serve_cookie,
+	serve_counter,
+	serve_real_time,
+	serve_session_part,
+	serve_capture_kernel,
+	serve_start_symbolizer,
+	serve_end_symbolizer,
+	serve_signal_command,
+	serve_remove_socket,
+};
+
 struct op_error *requests_serve(struct exchange *exchange)
 {
-	static request_handler *const handlers[REQUEST_COUNT] = {
-		[REQUEST_READ_PROC] = serve_read_proc,
-		[REQUEST_LIST_TASKS] = serve_list_tasks,
-		[REQUEST_PROGRAM_PATH] = serve_program_path,
-		[REQUEST_MAPPED_FILE] = serve_mapped_file,
-		[REQUEST_IMAGE] = serve_image,
-		[REQUEST_VDSO] = serve_vdso,
-		[REQUEST_BLOCKED_STACK] = serve_blocked_stack,
-		[REQUEST_TEMPORARY_FOLDER] = serve_temporary_folder,
-		[REQUEST_PERF_MAP] = serve_perf_map,
-		[REQUEST_INVOKER_CAN_READ] = serve_invoker_can_read,
-		[REQUEST_BPF_FUNCTIONS] = serve_bpf_functions,
-		[REQUEST_KERNEL_SYMBOLS] = serve_kernel_symbols,
-		[REQUEST_ENABLE_MODULE] = serve_enable_module,
-		[REQUEST_COOKIE] = serve_cookie,
-		[REQUEST_COUNTER] = serve_counter,
-		[REQUEST_REAL_TIME] = serve_real_time,
-		[REQUEST_SESSION_PART] = serve_session_part,
-		[REQUEST_CAPTURE_KERNEL] = serve_capture_kernel,
-		[REQUEST_START_SYMBOLIZER] = serve_start_symbolizer,
-		[REQUEST_END_SYMBOLIZER] = serve_end_symbolizer,
-		[REQUEST_SIGNAL_COMMAND] = serve_signal_command,
-		[REQUEST_REMOVE_SOCKET] = serve_remove_socket,
-	};
-	uint64_t kind = op_cursor_varint(&exchange->request);
-	struct op_error *error = kind < REQUEST_COUNT && !exchange->request.failed ?
-					 handlers[kind](exchange) :
-					 request_refused();
+	uint64_t index = op_cursor_varint(&exchange->request);
+
+	if (index >= OP_COUNT_OF(request_handlers) || exchange->request.failed)
+		return request_refused();
+
+	struct op_error *error = request_handlers[index](exchange);
 
 	if (!error)
 		error = op_buffer_check(exchange->answer);

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * The broker is the one process of a recording that keeps root. This header lists all that the
- * recorder can ask of the broker. A request is its kind followed by varints and texts, as
- * daemon/system/broker.c writes them. The broker trusts none of it, and parses no image: it hands
- * on descriptors and the kernel's own text.
+ * recorder can ask of the broker. A request is its handler's index in `request_handlers`, followed
+ * by varints and texts, as daemon/system/broker.c writes them. The broker trusts none of it, and
+ * parses no image: it hands on descriptors and the kernel's own text.
  */
 #ifndef OP_DAEMON_BROKER_REQUESTS_H
 #define OP_DAEMON_BROKER_REQUESTS_H
@@ -41,32 +41,6 @@ struct broker_grants {
 	const void *attrs;
 	size_t attr_size;
 	size_t attr_count;
-};
-
-enum request_kind {
-	REQUEST_READ_PROC,
-	REQUEST_LIST_TASKS,
-	REQUEST_PROGRAM_PATH,
-	REQUEST_MAPPED_FILE,
-	REQUEST_IMAGE,
-	REQUEST_VDSO,
-	REQUEST_BLOCKED_STACK,
-	REQUEST_TEMPORARY_FOLDER,
-	REQUEST_PERF_MAP,
-	REQUEST_INVOKER_CAN_READ,
-	REQUEST_BPF_FUNCTIONS,
-	REQUEST_KERNEL_SYMBOLS,
-	REQUEST_ENABLE_MODULE,
-	REQUEST_COOKIE,
-	REQUEST_COUNTER,
-	REQUEST_REAL_TIME,
-	REQUEST_SESSION_PART,
-	REQUEST_CAPTURE_KERNEL,
-	REQUEST_START_SYMBOLIZER,
-	REQUEST_END_SYMBOLIZER,
-	REQUEST_SIGNAL_COMMAND,
-	REQUEST_REMOVE_SOCKET,
-	REQUEST_COUNT,
 };
 
 /* A mapping as the kernel describes it. */
@@ -109,6 +83,8 @@ struct exchange {
 
 typedef struct op_error *request_handler(struct exchange *exchange);
 
+extern request_handler *const request_handlers[];
+
 /*
  * Forks the broker, which ends when `*socket` is closed. For each of its threads, the recorder
  * sends one end of a new socket pair through `*socket`. Each pair is served by a thread of its own,
@@ -121,6 +97,10 @@ OP_MUST_CHECK struct op_error *broker_fork(const struct broker_grants *grants, p
 OP_MUST_CHECK request_handler requests_serve;
 
 OP_NEW_ERROR struct op_error *request_refused(void);
+
+/* requests.c: the module, perf_event, and the recorder's own threads, command and socket. */
+request_handler serve_enable_module, serve_cookie, serve_counter, serve_real_time,
+	serve_signal_command, serve_remove_socket;
 
 /* processes.c: other users' processes and the files that they run. */
 request_handler serve_read_proc, serve_list_tasks, serve_program_path, serve_mapped_file,

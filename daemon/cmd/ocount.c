@@ -30,7 +30,6 @@ struct counting_run {
 	OP_VECTOR(struct opscope_counter *) counters;
 	OP_VECTOR(struct meter) meters;
 	struct count_report report;
-	struct op_buffer subject;
 	struct cli_launch command;
 	sigset_t signals;
 	/* Its descriptor is -1 without --output-file. */
@@ -46,11 +45,6 @@ static struct op_error *library_result(int result)
 		return NULL;
 	return op_error_create(result == -ESRCH ? OP_ERROR_NOT_FOUND : OP_ERROR_SYSTEM, "%s",
 			       opscope_last_error());
-}
-
-static bool counts_cpus(const struct counting_run *run)
-{
-	return run->settings.mode == COUNT_SYSTEM || run->settings.mode == COUNT_CPUS;
 }
 
 static struct op_error *add_default_event(struct counting_run *run)
@@ -206,7 +200,7 @@ static struct op_error *reserve_targets(struct counting_run *run)
 			OP_TRY(op_vector_push(&settings->ids, cpu));
 	}
 	op_vector_for_each(id, &settings->ids) {
-		if (counts_cpus(run))
+		if (count_is_on_cpus(&run->settings))
 			OP_TRY(reserve_all(run, OPSCOPE_SCOPE_SYSTEM, *id, 0));
 		else if (settings->mode == COUNT_THREADS)
 			OP_TRY(reserve_all(run, OPSCOPE_SCOPE_THREAD, *id, 0));
@@ -225,19 +219,19 @@ static struct op_error *name_subject(struct counting_run *run)
 						[COUNT_THREADS] = { "thread", "threads" } };
 	const struct count_settings *settings = &run->settings;
 	const op_thread_ids *ids = &settings->ids;
+	struct op_buffer *subject = &run->report.subject;
 
 	if (settings->mode == COUNT_COMMAND) {
-		op_buffer_append_text(&run->subject, settings->options.arguments[0]);
+		op_buffer_append_text(subject, settings->options.arguments[0]);
 	} else if (settings->mode == COUNT_SYSTEM) {
-		op_buffer_append_text(&run->subject, "the whole system");
+		op_buffer_append_text(subject, "the whole system");
 	} else {
-		op_buffer_append_text(&run->subject, nouns[settings->mode][ids->count > 1]);
+		op_buffer_append_text(subject, nouns[settings->mode][ids->count > 1]);
 		for (size_t i = 0; i < ids->count; i++)
-			op_buffer_printf(&run->subject, "%c%d", i ? ',' : ' ', ids->items[i]);
+			op_buffer_printf(subject, "%c%d", i ? ',' : ' ', ids->items[i]);
 	}
 	run->report.settings = settings;
-	run->report.subject = op_buffer_text(&run->subject);
-	return op_buffer_check(&run->subject);
+	return op_buffer_check(subject);
 }
 
 static struct op_error *report(struct counting_run *run)
@@ -296,7 +290,7 @@ static bool any_target_runs(const struct counting_run *run)
 static bool wait_until(struct counting_run *run, int64_t deadline)
 {
 	bool has_command = run->command.name;
-	bool watches_tasks = !has_command && !counts_cpus(run);
+	bool watches_tasks = !has_command && !count_is_on_cpus(&run->settings);
 
 	for (;;) {
 		int64_t left = deadline - op_clock_ns(CLOCK_MONOTONIC);
@@ -405,7 +399,7 @@ static void run_deinit(struct counting_run *run)
 	op_vector_deinit(&run->counters);
 	op_vector_deinit(&run->events);
 	op_vector_deinit(&run->report.rows);
-	op_buffer_deinit(&run->subject);
+	op_buffer_deinit(&run->report.subject);
 	op_catalog_destroy(run->catalog);
 	count_settings_deinit(&run->settings);
 }
@@ -415,7 +409,7 @@ int main(int argc, char **argv)
 	OP_SCOPED(run_deinit) struct counting_run run = { .output = CLI_OUTPUT_FILE_INIT };
 	struct op_error *error = count_settings_parse(&run.settings, argc, argv);
 
-	if (!error && !run.settings.answered)
+	if (!error && !cli_options_answer(&run.settings.options))
 		error = count(&run);
 	if (!error && run.output.fd >= 0 && close(op_steal_fd(&run.output.fd)) < 0)
 		error = op_error_from_errno(errno, "cannot write %s", run.settings.output_file);

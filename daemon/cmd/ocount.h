@@ -34,14 +34,17 @@ struct count_settings {
 	enum count_format format;
 	const char *output_file;
 	bool verbose;
-	/* The help or the version was printed, and that is all. */
-	bool answered;
 };
 
 /* `settings` starts as zeros, and needs count_settings_deinit() even after a failure. */
 OP_MUST_CHECK struct op_error *count_settings_parse(struct count_settings *settings, int argc,
 						    char **argv);
 void count_settings_deinit(struct count_settings *settings);
+
+static inline bool count_is_on_cpus(const struct count_settings *settings)
+{
+	return settings->mode == COUNT_SYSTEM || settings->mode == COUNT_CPUS;
+}
 
 #define COUNT_ALL (-1)
 
@@ -56,7 +59,7 @@ struct count_row {
 struct count_report {
 	const struct count_settings *settings;
 	/* What was counted, in words. */
-	const char *subject;
+	struct op_buffer subject;
 	OP_VECTOR(struct count_row) rows;
 	int64_t elapsed_ns;
 	/* When the interval ended, since the epoch. */

@@ -16,9 +16,6 @@ enum option {
 	BRIEF,
 	JSON,
 	VERBOSE,
-	SHOW_VERSION,
-	SHOW_HELP,
-	SHOW_USAGE,
 };
 
 /* clang-format off */
@@ -35,9 +32,9 @@ static const struct poptOption option_table[] = {
 	{ "brief-format", 'b', POPT_ARG_NONE, NULL, BRIEF, "write CSV", NULL },
 	{ "json", 0, POPT_ARG_NONE, NULL, JSON, "write a line of JSON for each report", NULL },
 	{ "verbose", 'V', POPT_ARG_NONE, NULL, VERBOSE, "show how each event is encoded", NULL },
-	{ "version", 'v', POPT_ARG_NONE, NULL, SHOW_VERSION, "print the version", NULL },
-	{ "help", 'h', POPT_ARG_NONE, NULL, SHOW_HELP, "print this help", NULL },
-	{ "usage", 'u', POPT_ARG_NONE, NULL, SHOW_USAGE, "print a short usage message", NULL },
+	{ "version", 'v', POPT_ARG_NONE, NULL, CLI_OPTION_VERSION, "print the version", NULL },
+	{ "help", 'h', POPT_ARG_NONE, NULL, CLI_OPTION_HELP, "print this help", NULL },
+	{ "usage", 'u', POPT_ARG_NONE, NULL, CLI_OPTION_USAGE, "print a short usage message", NULL },
 	POPT_TABLEEND
 };
 /* clang-format on */
@@ -136,15 +133,6 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	case OUTPUT_FILE:
 		settings->output_file = value;
 		break;
-	case SHOW_VERSION:
-		cli_print_version();
-		break;
-	case SHOW_HELP:
-		poptPrintHelp(settings->options.context, stdout, 0);
-		break;
-	case SHOW_USAGE:
-		poptPrintUsage(settings->options.context, stdout, 0);
-		break;
 	default:
 		if (option < EVENTS)
 			return set_mode(settings, option, value);
@@ -152,7 +140,6 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	settings->separate_cpu |= option == SEPARATE_CPU;
 	settings->separate_thread |= option == SEPARATE_THREAD;
 	settings->verbose |= option == VERBOSE;
-	settings->answered |= option >= SHOW_VERSION;
 	return NULL;
 }
 
@@ -167,13 +154,13 @@ struct op_error *count_settings_parse(struct count_settings *settings, int argc,
 
 	enum count_mode mode = settings->mode;
 
-	if (settings->answered)
+	if (settings->options.question)
 		return NULL;
 	if (mode == COUNT_COMMAND && !settings->options.arguments[0])
 		return op_error_create(
 			OP_ERROR_INVALID,
 			"name a command to count, or give --system-wide, --cpu-list, --process-list or --thread-list");
-	if (settings->separate_cpu && mode != COUNT_SYSTEM && mode != COUNT_CPUS)
+	if (settings->separate_cpu && !count_is_on_cpus(settings))
 		return op_error_create(OP_ERROR_INVALID,
 				       "--separate-cpu needs --system-wide or --cpu-list");
 	if (settings->separate_thread && mode != COUNT_PROCESSES && mode != COUNT_THREADS)

@@ -69,10 +69,8 @@ static bool are_comparable(const struct op_event *a, const struct op_event *b)
 
 static bool derive(const struct section *section, const struct figure *figure, double *value)
 {
-	enum count_mode mode = section->report->settings->mode;
-
 	/* On a CPU, the clocks count idle time too. */
-	if ((mode == COUNT_SYSTEM || mode == COUNT_CPUS) &&
+	if (count_is_on_cpus(section->report->settings) &&
 	    (!figure->below || strcmp(figure->below, CPU_TIME) == 0))
 		return false;
 	for (const struct count_row *above = section->rows; above < section->end; above++) {
@@ -120,14 +118,9 @@ static void append_label(struct op_buffer *label, const struct op_event *event)
 		op_buffer_printf(label, ":%d:%d", event->kernel, event->user);
 }
 
-static bool has_scale(const struct op_event *event)
-{
-	return event->scale < 1 || event->scale > 1;
-}
-
 static void append_count(struct op_buffer *out, const struct count_row *row)
 {
-	if (has_scale(row->event))
+	if (row->event->scale < 1 || row->event->scale > 1)
 		op_buffer_printf(out, "%.6f", (double)row->reading.value * row->event->scale);
 	else
 		op_buffer_printf(out, "%" PRIu64, row->reading.value);
@@ -183,33 +176,38 @@ static void write_table_row(struct op_buffer *out, const struct count_report *re
 	op_buffer_printf(out, "%.2f\n", percent_counted(&row->reading));
 }
 
-/* Moves to the next section, from one that starts with only its report. */
-static bool next_section(struct section *section)
+static void start_json_object(struct op_buffer *out, const struct count_report *report, int id)
 {
-	const struct count_row *all = section->report->rows.items;
-	const struct count_row *last = all + section->report->rows.count;
-
-	section->rows = section->end ? section->end : all;
-	for (section->end = section->rows;
-	     section->end < last && section->end->id == section->rows->id;)
-		section->end++;
-	return section->rows < last;
+	op_buffer_append_text(out, op_text_ends_with(op_buffer_text(out), "[") ? "{" : ",{");
+	if (id != COUNT_ALL)
+		op_buffer_printf(out, "\"%s\":%d,", id_word(report), id);
 }
 
-static void write_table_figures(struct op_buffer *out, const struct count_report *report)
+/* Writes each section's figures, for the table or for JSON. */
+static void write_figures(struct op_buffer *out, const struct count_report *report)
 {
+	const struct count_row *last = report->rows.items + report->rows.count;
+	struct section section = { report, report->rows.items, report->rows.items };
 	const char *heading = "\nDerived figures:\n";
 	double value;
 
-	for (struct section section = { .report = report }; next_section(&section);) {
-		for (const struct figure *figure = figures; figure < figures + OP_COUNT_OF(figures);
-		     figure++) {
-			if (!derive(&section, figure, &value))
+	for (; section.rows < last; section.rows = section.end) {
+		int id = section.rows->id;
+
+		while (section.end < last && section.end->id == id)
+			section.end++;
+		for (size_t i = 0; i < OP_COUNT_OF(figures); i++) {
+			if (!derive(&section, &figures[i], &value))
 				continue;
-			op_buffer_printf(out, "%s\t%.2f %s", heading, value, figure->words);
-			if (section.rows->id != COUNT_ALL)
-				op_buffer_printf(out, " (%s %d)", id_word(report),
-						 section.rows->id);
+			if (report->settings->format == COUNT_JSON) {
+				start_json_object(out, report, id);
+				op_buffer_printf(out, "\"name\":\"%s\",\"value\":%.6g}",
+						 figures[i].key, value);
+				continue;
+			}
+			op_buffer_printf(out, "%s\t%.2f %s", heading, value, figures[i].words);
+			if (id != COUNT_ALL)
+				op_buffer_printf(out, " (%s %d)", id_word(report), id);
 			op_buffer_append_text(out, "\n");
 			heading = "";
 		}
@@ -235,7 +233,7 @@ static void write_table(const struct count_report *report, struct op_buffer *out
 	op_buffer_printf(out, "\nEvents were actively counted for %" PRId64 " nanoseconds.\n",
 			 report->elapsed_ns);
 	op_buffer_printf(out, "Event counts (%s) for ", scaled ? "scaled" : "actual");
-	op_text_append_escaped(out, report->subject);
+	op_text_append_escaped(out, op_buffer_text(&report->subject));
 	op_buffer_printf(out, ":\n\t%-*s%s%-*s%% time counted\n", (int)width, "Event",
 			 settings->separate_cpu	   ? "CPU     " :
 			 settings->separate_thread ? "Thread      " :
@@ -243,7 +241,7 @@ static void write_table(const struct count_report *report, struct op_buffer *out
 			 COLUMN_WIDTH, "Count");
 	op_vector_for_each(row, &report->rows)
 		write_table_row(out, report, row, width);
-	write_table_figures(out, report);
+	write_figures(out, report);
 }
 
 static void write_brief(const struct count_report *report, struct op_buffer *out)
@@ -263,13 +261,6 @@ static void write_brief(const struct count_report *report, struct op_buffer *out
 			append_count(out, row);
 		op_buffer_printf(out, ",%.2f\n", percent_counted(&row->reading));
 	}
-}
-
-static void start_json_object(struct op_buffer *out, const struct count_report *report, int id)
-{
-	op_buffer_append_text(out, op_text_ends_with(op_buffer_text(out), "[") ? "{" : ",{");
-	if (id != COUNT_ALL)
-		op_buffer_printf(out, "\"%s\":%d,", id_word(report), id);
 }
 
 static void write_json_row(struct op_buffer *out, const struct count_report *report,
@@ -312,24 +303,14 @@ static void write_json_row(struct op_buffer *out, const struct count_report *rep
 
 static void write_json(const struct count_report *report, struct op_buffer *out)
 {
-	double value;
-
 	op_buffer_append_text(out, "{\"subject\":");
-	cli_quote_json(out, report->subject);
+	cli_quote_json(out, op_buffer_text(&report->subject));
 	op_buffer_printf(out, ",\"timestamp\":%.3f,\"elapsed_ns\":%" PRId64 ",\"counts\":[",
 			 (double)report->wall_ns / OP_NS_PER_SECOND, report->elapsed_ns);
 	op_vector_for_each(row, &report->rows)
 		write_json_row(out, report, row);
 	op_buffer_append_text(out, "],\"derived\":[");
-	for (struct section section = { .report = report }; next_section(&section);) {
-		for (size_t i = 0; i < OP_COUNT_OF(figures); i++) {
-			if (!derive(&section, &figures[i], &value))
-				continue;
-			start_json_object(out, report, section.rows->id);
-			op_buffer_printf(out, "\"name\":\"%s\",\"value\":%.6g}", figures[i].key,
-					 value);
-		}
-	}
+	write_figures(out, report);
 	op_buffer_append_text(out, "]}\n");
 }
 

@@ -61,7 +61,6 @@ static const struct action {
 
 enum {
 	OPTION_CONFIG = SETTING_COUNT,
-	OPTION_VERSION,
 	OPTION_HELP,
 	FIRST_ACTION
 };
@@ -71,7 +70,7 @@ static struct poptOption action_options[OP_COUNT_OF(actions) + 1];
 static struct poptOption other_options[] = {
 	{ "config", '\0', POPT_ARG_STRING, NULL, OPTION_CONFIG, "in place of ~/.oprofile/daemonrc",
 	  "FILE" },
-	{ "version", 'v', POPT_ARG_NONE, NULL, OPTION_VERSION, "show the version", NULL },
+	{ "version", 'v', POPT_ARG_NONE, NULL, CLI_OPTION_VERSION, "show the version", NULL },
 	{ "help", '?', POPT_ARG_NONE, NULL, OPTION_HELP, "show this", NULL },
 	POPT_TABLEEND,
 };
@@ -95,7 +94,7 @@ struct invocation {
 	OP_VECTOR(struct change) changes;
 	bool sets[SETTING_COUNT];
 	const char *config;
-	bool status, version, help;
+	bool status, help;
 	struct control control;
 };
 
@@ -116,7 +115,6 @@ static struct op_error *handle_option(void *state, int option, const char *value
 		invocation->sets[option] = true;
 		return op_vector_push(&invocation->changes, (struct change){ option, value });
 	}
-	invocation->version |= option == OPTION_VERSION;
 	invocation->help |= option == OPTION_HELP;
 	if (option == OPTION_CONFIG)
 		invocation->config = value;
@@ -211,7 +209,7 @@ static struct op_error *load_settings(struct invocation *invocation)
 
 	if (access(control->config, F_OK) == 0)
 		OP_TRY(daemonrc_read(control->config, current));
-	return settings_keep(&control->settings, settings_session_dir(current),
+	return op_arena_keep(&control->settings.texts, settings_session_dir(current),
 			     &control->former_session_dir);
 }
 
@@ -302,7 +300,8 @@ static struct op_error *seek_daemon(struct invocation *invocation)
 	    invocation->sets[SET_SESSION_DIR] || channel_daemon_pid(control->session_dir) ||
 	    !channel_find_only_daemon(&found))
 		return NULL;
-	return settings_keep(&control->settings, op_buffer_text(&found), &control->session_dir);
+	return op_arena_keep(&control->settings.texts, op_buffer_text(&found),
+			     &control->session_dir);
 }
 
 /* Two calls at once take turns, so that they never start two daemons or lose a setting. */
@@ -344,14 +343,9 @@ static struct op_error *run(struct invocation *invocation, int argc, char **argv
 		poptPrintHelp(invocation->options.context, stderr, 0);
 		return NULL;
 	}
-	if (invocation->version) {
-		cli_print_version();
+	if (cli_options_answer(&invocation->options))
 		return NULL;
-	}
-	if (*invocation->options.arguments)
-		return op_error_create(OP_ERROR_INVALID,
-				       "'%s' is not an option; see 'opcontrol --help'",
-				       *invocation->options.arguments);
+	OP_TRY(cli_options_refuse_arguments(&invocation->options));
 	OP_TRY(choose_action(invocation));
 	if (invocation->action->traits & NEEDS_ROOT)
 		OP_TRY(take_turn(&invocation->control.turn));

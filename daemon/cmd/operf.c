@@ -30,9 +30,6 @@ enum {
 	OPTION_SESSION,
 	OPTION_APPEND,
 	OPTION_LAZY,
-	OPTION_VERSION,
-	OPTION_HELP,
-	OPTION_USAGE,
 };
 
 static const struct poptOption options_table[] = {
@@ -80,9 +77,9 @@ static const struct poptOption options_table[] = {
 	{ "lazy-conversion", 'l', POPT_ARG_NONE, NULL, OPTION_LAZY,
 	  "accepted; there is nothing to convert", NULL },
 	{ "verbose", 'V', POPT_ARG_STRING, NULL, SET_VERBOSE, "write more to the log", "LIST" },
-	{ "version", 'v', POPT_ARG_NONE, NULL, OPTION_VERSION, "show the version", NULL },
-	{ "help", 'h', POPT_ARG_NONE, NULL, OPTION_HELP, "show this", NULL },
-	{ "usage", 'u', POPT_ARG_NONE, NULL, OPTION_USAGE, "show the options in brief", NULL },
+	{ "version", 'v', POPT_ARG_NONE, NULL, CLI_OPTION_VERSION, "show the version", NULL },
+	{ "help", 'h', POPT_ARG_NONE, NULL, CLI_OPTION_HELP, "show this", NULL },
+	{ "usage", 'u', POPT_ARG_NONE, NULL, CLI_OPTION_USAGE, "show the options in brief", NULL },
 	POPT_TABLEEND,
 };
 
@@ -96,8 +93,6 @@ struct invocation {
 	/* NULL for the current session. */
 	const char *session;
 	bool append;
-	/* OPTION_VERSION, OPTION_HELP or OPTION_USAGE. */
-	int question;
 
 	const char *const *words;
 	struct cli_launch command;
@@ -139,8 +134,6 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	invocation->settings.counting.separation |= option == OPTION_THREAD ? OP_SEPARATE_THREAD :
 						    option == OPTION_CPU    ? OP_SEPARATE_CPU :
 									      0;
-	if (option >= OPTION_VERSION)
-		invocation->question = option;
 	return NULL;
 }
 
@@ -412,13 +405,7 @@ static struct op_error *run(struct invocation *invocation, int argc, char **argv
 
 	OP_TRY(cli_options_parse(&invocation->options, &syntax, argc, argv, invocation));
 	invocation->words = invocation->options.arguments;
-	if (invocation->question == OPTION_VERSION)
-		cli_print_version();
-	else if (invocation->question == OPTION_HELP)
-		poptPrintHelp(invocation->options.context, stdout, 0);
-	else if (invocation->question == OPTION_USAGE)
-		poptPrintUsage(invocation->options.context, stdout, 0);
-	if (invocation->question)
+	if (cli_options_answer(&invocation->options))
 		return NULL;
 	OP_TRY(complete_settings(invocation));
 	return profile(invocation);

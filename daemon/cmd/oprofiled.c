@@ -31,7 +31,6 @@ enum {
 	OPTION_BIG_ENDIAN,
 	OPTION_OLD_EVENTS,
 	OPTION_EXTENSION,
-	OPTION_VERSION,
 	/* Plus the bit of enum op_separation. */
 	OPTION_SEPARATE,
 };
@@ -69,7 +68,7 @@ static const struct poptOption options_table[] = {
 	{ "foreground", '\0', POPT_ARG_NONE, NULL, OPTION_FOREGROUND, "do not detach", NULL },
 	{ "paused", '\0', POPT_ARG_NONE, NULL, OPTION_PAUSED, "wait for 'opcontrol --start'",
 	  NULL },
-	{ "version", 'v', POPT_ARG_NONE, NULL, OPTION_VERSION, "show the version", NULL },
+	{ "version", 'v', POPT_ARG_NONE, NULL, CLI_OPTION_VERSION, "show the version", NULL },
 	{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, settings_options, 0, "Settings:", NULL },
 	{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, replay_options, 0, "Replay:", NULL },
 	{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, old_options, 0, "As OProfile wrote them:", NULL },
@@ -83,7 +82,6 @@ struct invocation {
 	bool has_own_events;
 	bool foreground;
 	bool paused;
-	bool version;
 };
 
 static size_t count_colons(const char *text)
@@ -155,7 +153,6 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	}
 	invocation->foreground |= option == OPTION_FOREGROUND;
 	invocation->paused |= option == OPTION_PAUSED;
-	invocation->version |= option == OPTION_VERSION;
 	invocation->replay.big_endian |= option == OPTION_BIG_ENDIAN;
 	if (option < OPTION_SEPARATE)
 		return NULL;
@@ -297,14 +294,9 @@ static struct op_error *run(struct invocation *invocation, int argc, char **argv
 	OP_TRY(cli_options_parse(&invocation->options,
 				 &(struct cli_syntax){ options_table, .handle = handle_option },
 				 argc, argv, invocation));
-	if (invocation->version) {
-		cli_print_version();
+	if (cli_options_answer(&invocation->options))
 		return NULL;
-	}
-	if (*invocation->options.arguments)
-		return op_error_create(OP_ERROR_INVALID,
-				       "'%s' is not an option; see 'oprofiled --help'",
-				       *invocation->options.arguments);
+	OP_TRY(cli_options_refuse_arguments(&invocation->options));
 	OP_TRY(settings_check(&invocation->settings));
 	if (request->path)
 		return replay(invocation);

@@ -49,12 +49,10 @@ struct op_error *control_setup(struct control *control)
 
 struct op_error *control_init(struct control *control)
 {
-	bool loaded_now;
-
 	if (control->settings.source == SOURCE_PERF)
 		return NULL;
 
-	struct op_error *error = oprofilefs_init(false, &loaded_now);
+	struct op_error *error = oprofilefs_init(false);
 
 	if (!error || control->settings.source == SOURCE_MODULE)
 		return error;

@@ -201,7 +201,7 @@ struct op_error *daemonrc_parse(struct op_buffer *content, const char *name,
 		line = op_text_trim(line);
 		if (!*line)
 			continue;
-		OP_TRY(settings_keep(settings, line, &original));
+		OP_TRY(op_arena_keep(&settings->texts, line, &original));
 
 		struct op_error *error = *line == '#' ? NULL : parse_line(&parse, line);
 

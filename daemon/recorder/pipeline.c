@@ -290,8 +290,10 @@ struct op_error *pipeline_start(struct pipeline *pipeline)
 
 	OP_TRY(pipeline_finish(pipeline));
 	OP_TRY(take_record(pipeline, &(struct record){ .kind = RECORD_START }));
-	OP_TRY(source->ops->start(source, STAGE_SIDEBAND));
-	if (source->kind != SOURCE_OF_PERF_EVENT || target->kind == TARGET_COMMAND)
+	if (source->kind != SOURCE_OF_PERF_EVENT)
+		return NULL;
+	OP_TRY(perf_source_start_sideband(source));
+	if (target->kind == TARGET_COMMAND)
 		return NULL;
 	OP_TRY(target->kind == TARGET_SYSTEM ?
 		       procfs_each_process(ask_for_process, &pipeline->tracker) :

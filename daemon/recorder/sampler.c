@@ -99,7 +99,7 @@ static void *run(void *state)
 	if (source->is_urgent)
 		ask_for_prompt_turns();
 
-	struct op_error *error = source->ops->start(source, STAGE_SAMPLES);
+	struct op_error *error = source->ops->start(source);
 
 	sampler->has_started = !error;
 	sem_post(&sampler->started);

@@ -72,19 +72,13 @@ void settings_deinit(struct settings *settings)
 	op_arena_deinit(&settings->texts);
 }
 
-struct op_error *settings_keep(struct settings *settings, const char *text, const char **kept)
-{
-	*kept = op_arena_strdup(&settings->texts, text);
-	return *kept ? NULL : op_error_no_memory();
-}
-
 static struct op_error *add_event(struct settings *settings, const char *spec)
 {
 	if (strcmp(spec, "default") == 0) {
 		settings->sampling.events.count = 0;
 		return NULL;
 	}
-	OP_TRY(settings_keep(settings, spec, &spec));
+	OP_TRY(op_arena_keep(&settings->texts, spec, &spec));
 	return op_vector_push(&settings->sampling.events, spec);
 }
 
@@ -160,7 +154,7 @@ static struct op_error *set_path(struct settings *settings, const char *option, 
 			"%s: nothing has expanded the %c in %s; write the whole path", option,
 			*path, path);
 	OP_TRY(op_file_absolute_path(path, &absolute));
-	return settings_keep(settings, absolute, result);
+	return op_arena_keep(&settings->texts, absolute, result);
 }
 
 /* Once its links are resolved, a path no longer shows whose they were. */
@@ -208,7 +202,8 @@ static struct op_error *set_image_filter(struct settings *settings, const char *
 	}
 	OP_TRY(op_buffer_check(&paths));
 	settings->counting.image_filter = NULL;
-	return paths.size ? settings_keep(settings, paths.bytes, &settings->counting.image_filter) :
+	return paths.size ? op_arena_keep(&settings->texts, paths.bytes,
+					  &settings->counting.image_filter) :
 			    NULL;
 }
 
@@ -227,7 +222,7 @@ static struct op_error *set_kernel_range(struct settings *settings, const char *
 			OP_ERROR_INVALID,
 			"--kernel-range takes START,END in hexadecimal, not '%s'; it can also be left out",
 			range);
-	return settings_keep(settings, range, &settings->kernel_range);
+	return op_arena_keep(&settings->texts, range, &settings->kernel_range);
 }
 
 static struct op_error *set_source(struct settings *settings, const char *name)
@@ -247,7 +242,7 @@ static struct op_error *set_precise(struct settings *settings, const char *level
 	if (strcmp(level, "best") != 0 && (strlen(level) != 1 || !strchr("0123", *level)))
 		return op_error_create(OP_ERROR_INVALID,
 				       "--precise takes best, 0, 1, 2 or 3, not '%s'", level);
-	return settings_keep(settings, level, &settings->sampling.precise);
+	return op_arena_keep(&settings->texts, level, &settings->sampling.precise);
 }
 
 static struct op_error *set_unwind(struct settings *settings, const char *mode)

@@ -72,10 +72,6 @@ void settings_deinit(struct settings *settings);
 OP_MUST_CHECK struct op_error *settings_apply(struct settings *settings, enum setting setting,
 					      const char *value);
 
-/* Copies a text that is to live as long as the settings. */
-OP_MUST_CHECK struct op_error *settings_keep(struct settings *settings, const char *text,
-					     const char **kept);
-
 /* What only the settings as a whole can show to be wrong. */
 OP_MUST_CHECK struct op_error *settings_check(const struct settings *settings);
 

@@ -9,7 +9,6 @@ daemon_librecorder_la_SOURCES += \
 	daemon/source/module/setup.c \
 	daemon/source/module/stream.c \
 	daemon/source/module/stream.h \
-	daemon/source/perf/attach.c \
 	daemon/source/perf/counters.c \
 	daemon/source/perf/counters.h \
 	daemon/source/perf/hotplug.c \

@@ -210,7 +210,6 @@ enum record_kind {
 	/* What the pipeline has found out itself. As records, they are in a capture too. */
 	RECORD_ANSWER,
 	RECORD_CODE,
-	RECORD_KINDS
 };
 
 struct record {

@@ -32,14 +32,12 @@ void source_destroy(struct source *source)
 {
 	if (!source)
 		return;
-
-	struct source common = *source;
-
-	source->ops->destroy(source);
-	op_vector_deinit(&common.requested);
-	op_vector_deinit(&common.events);
-	op_catalog_destroy(common.catalog);
-	op_arena_deinit(&common.texts);
+	source->ops->deinit(source);
+	op_vector_deinit(&source->requested);
+	op_vector_deinit(&source->events);
+	op_catalog_destroy(source->catalog);
+	op_arena_deinit(&source->texts);
+	free(source);
 }
 
 void source_describe(const struct source *source, struct op_buffer *text)
@@ -115,12 +113,6 @@ struct op_error *source_store_events(struct source *source)
 	return NULL;
 }
 
-struct op_error *source_keep(struct source *source, const char *text, const char **kept)
-{
-	*kept = op_arena_strdup(&source->texts, text);
-	return *kept ? NULL : op_error_no_memory();
-}
-
 struct op_error *source_put_progress(const struct source *source, int64_t time_ns)
 {
 	return record_put(source->sink, &(struct record){ RECORD_PROGRESS, .id.time_ns = time_ns });
@@ -155,10 +147,10 @@ struct op_error *source_describe_machine(struct source *source)
 
 	uname(&names);
 	op_error_destroy(op_file_read_value(AT_FDCWD, "/proc/sys/kernel/random/boot_id", &boot_id));
-	OP_TRY(source_keep(source, op_buffer_text(&boot_id), &run->boot_id));
-	OP_TRY(source_keep(source, names.nodename, &run->host));
-	OP_TRY(source_keep(source, names.release, &run->kernel_release));
-	OP_TRY(source_keep(source, names.machine, &run->architecture));
+	OP_TRY(op_arena_keep(&source->texts, op_buffer_text(&boot_id), &run->boot_id));
+	OP_TRY(op_arena_keep(&source->texts, names.nodename, &run->host));
+	OP_TRY(op_arena_keep(&source->texts, names.release, &run->kernel_release));
+	OP_TRY(op_arena_keep(&source->texts, names.machine, &run->architecture));
 	run->cpu_type = cpu->name;
 	run->cpu_name = cpu->display_name;
 	/* The kernel's, which a 32-bit opscope may not share. */

@@ -55,15 +55,6 @@ struct source_target {
 	const char *description;
 };
 
-/*
- * A source starts in two stages. Between them the pipeline reads the running processes from the
- * host, so that no change to a process falls between that reading and the first sample.
- */
-enum source_stage {
-	STAGE_SIDEBAND,
-	STAGE_SAMPLES,
-};
-
 enum read_extent {
 	READ_AT_HAND,
 	/* Every sample that has been taken so far, or its loss. */
@@ -73,13 +64,14 @@ enum read_extent {
 struct source;
 
 struct source_ops {
-	struct op_error *(*start)(struct source *source, enum source_stage stage);
+	/* A file is neither started nor stopped, and leaves these two NULL. */
+	struct op_error *(*start)(struct source *source);
 	/* What was sampled until then can still be read. */
 	struct op_error *(*stop)(struct source *source);
 	/* Puts the next batch of records into `sink`, without waiting for more. */
 	struct op_error *(*read)(struct source *source, enum read_extent extent);
-	/* Frees the structure around this one, too. */
-	void (*destroy)(struct source *source);
+	/* Releases all but the common part, which source_destroy() then frees. */
+	void (*deinit)(struct source *source);
 };
 
 /* The first member of each source's own structure. */
@@ -130,6 +122,12 @@ OP_MUST_CHECK struct op_error *perf_source_open(const struct source_options *opt
 						const struct source_target *target,
 						struct source **source);
 
+/*
+ * Call it before each start. In between, the pipeline reads the running processes from the host,
+ * so that no change to a process falls between that reading and the first sample.
+ */
+OP_MUST_CHECK struct op_error *perf_source_start_sideband(struct source *source);
+
 /* Tells the source what wait4() gave for its command. Call it before the source is stopped. */
 void perf_source_set_command_time(struct source *source, int64_t cpu_ns);
 
@@ -160,10 +158,6 @@ OP_MUST_CHECK struct op_error *source_parse_events(struct source *source, const 
 
 /* Fills `events` from `requested`. An event without a count has `frequency`. */
 OP_MUST_CHECK struct op_error *source_store_events(struct source *source);
-
-/* Copies a text that is to live as long as the source. */
-OP_MUST_CHECK struct op_error *source_keep(struct source *source, const char *text,
-					   const char **kept);
 
 /* Fills in `run` for the machine that we run on, and for the catalogue's CPU type. */
 OP_MUST_CHECK struct op_error *source_describe_machine(struct source *source);

@@ -159,7 +159,8 @@ struct op_error *split_ask(const struct op_buffer *request, int given_fd, int se
 }
 
 struct call {
-	enum request_kind kind;
+	/* One of `request_handlers`. */
+	request_handler *handler;
 	const uint64_t *numbers;
 	size_t number_count;
 	const char *text;
@@ -178,8 +179,11 @@ static struct op_error *ask(const struct call *call)
 {
 	OP_AUTO_BUFFER struct op_buffer request = { 0 };
 	OP_AUTO_BUFFER struct op_buffer unwanted = { 0 };
+	size_t index = 0;
 
-	op_buffer_append_varint(&request, call->kind);
+	while (request_handlers[index] != call->handler)
+		index++;
+	op_buffer_append_varint(&request, index);
 	for (size_t i = 0; i < call->number_count; i++)
 		op_buffer_append_varint(&request, call->numbers[i]);
 	if (call->text)
@@ -189,7 +193,7 @@ static struct op_error *ask(const struct call *call)
 			 call->answer ? call->answer : &unwanted, call->result_fd);
 }
 
-#define ASK(...) ask(&(struct call){ .kind = __VA_ARGS__ })
+#define ASK(...) ask(&(struct call){ .handler = __VA_ARGS__ })
 
 static void take_status(const struct op_buffer *answer, struct stat *status)
 {
@@ -205,18 +209,17 @@ struct op_error *broker_read_proc(struct op_buffer *content, const char *format,
 	va_start(arguments, format);
 	vsnprintf(name, sizeof(name), format, arguments);
 	va_end(arguments);
-	return ASK(REQUEST_READ_PROC, .text = name, .is_slow = !strchr(name, '/'),
-		   .answer = content);
+	return ASK(serve_read_proc, .text = name, .is_slow = !strchr(name, '/'), .answer = content);
 }
 
 struct op_error *broker_kernel_symbols(uint64_t version, int *fd)
 {
-	return ASK(REQUEST_KERNEL_SYMBOLS, NUMBERS(version), .is_slow = true, .result_fd = fd);
+	return ASK(serve_kernel_symbols, NUMBERS(version), .is_slow = true, .result_fd = fd);
 }
 
 struct op_error *broker_list_tasks(uint32_t tgid, struct op_buffer *ids)
 {
-	return ASK(REQUEST_LIST_TASKS, NUMBERS(tgid), .answer = ids);
+	return ASK(serve_list_tasks, NUMBERS(tgid), .answer = ids);
 }
 
 /* A new descriptor has the lowest free number, so its number tells how many are in use. */
@@ -249,7 +252,7 @@ struct op_error *broker_mapped_file(const struct mapped_file *file, int *fd, str
 		return op_error_create(OP_ERROR_BUSY, "its file system does not answer");
 
 	struct op_error *error =
-		ASK(REQUEST_MAPPED_FILE,
+		ASK(serve_mapped_file,
 		    NUMBERS(file->tid, file->start, file->end, file->device, file->inode,
 			    file->generation, (uint64_t)file->mapped_ns),
 		    .text = file->path, .answer = &answer, .result_fd = fd);
@@ -268,12 +271,12 @@ struct op_error *broker_image(const char *path, int *fd)
 
 	if (*path != '/')
 		OP_TRY(op_file_absolute_path(path, &absolute));
-	return ASK(REQUEST_IMAGE, .text = absolute ? absolute : path, .result_fd = fd);
+	return ASK(serve_image, .text = absolute ? absolute : path, .result_fd = fd);
 }
 
 bool broker_invoker_can_read(const char *path, int fd)
 {
-	return op_succeeds(ASK(REQUEST_INVOKER_CAN_READ, .text = path, .given_fd = &fd));
+	return op_succeeds(ASK(serve_invoker_can_read, .text = path, .given_fd = &fd));
 }
 
 static struct op_error *copy_vdso(const void *bytes, size_t size, int *result, struct stat *status)
@@ -311,14 +314,14 @@ struct op_error *broker_vdso_of(uint32_t tid, int *fd, struct stat *status)
 {
 	OP_AUTO_BUFFER struct op_buffer vdso = { 0 };
 
-	OP_TRY(ASK(REQUEST_VDSO, NUMBERS(tid), .answer = &vdso));
+	OP_TRY(ASK(serve_vdso, NUMBERS(tid), .answer = &vdso));
 	return copy_vdso(vdso.bytes, vdso.size, fd, status);
 }
 
 struct op_error *broker_blocked_stack(uint32_t tid, struct op_buffer *buffer,
 				      struct blocked_stack *stack)
 {
-	OP_TRY(ASK(REQUEST_BLOCKED_STACK, NUMBERS(tid), .answer = buffer));
+	OP_TRY(ASK(serve_blocked_stack, NUMBERS(tid), .answer = buffer));
 
 	struct op_cursor answer = op_cursor_over(buffer->bytes, buffer->size, false);
 
@@ -333,7 +336,7 @@ void broker_program_path(uint32_t tid, char *path, size_t size)
 {
 	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
 
-	op_error_destroy(ASK(REQUEST_PROGRAM_PATH, NUMBERS(tid), .answer = &answer));
+	op_error_destroy(ASK(serve_program_path, NUMBERS(tid), .answer = &answer));
 	snprintf(path, size, "%s", op_buffer_text(&answer));
 }
 
@@ -347,14 +350,14 @@ int broker_temporary_folder(uint32_t tgid)
 {
 	int fd = -1;
 
-	op_error_destroy(ASK(REQUEST_TEMPORARY_FOLDER, NUMBERS(tgid), .result_fd = &fd));
+	op_error_destroy(ASK(serve_temporary_folder, NUMBERS(tgid), .result_fd = &fd));
 	return fd;
 }
 
 bool broker_perf_map(int folder, uint32_t pid, int *fd, struct stat *status)
 {
 	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
-	bool is_there = op_succeeds(ASK(REQUEST_PERF_MAP, NUMBERS(pid), .given_fd = &folder,
+	bool is_there = op_succeeds(ASK(serve_perf_map, NUMBERS(pid), .given_fd = &folder,
 					.answer = &answer, .result_fd = fd));
 
 	take_status(&answer, status);
@@ -364,27 +367,27 @@ bool broker_perf_map(int folder, uint32_t pid, int *fd, struct stat *status)
 void broker_list_bpf(bool wants_ids, struct op_buffer *list)
 {
 	op_error_destroy(
-		ASK(REQUEST_BPF_FUNCTIONS, NUMBERS(wants_ids), .is_slow = true, .answer = list));
+		ASK(serve_bpf_functions, NUMBERS(wants_ids), .is_slow = true, .answer = list));
 }
 
 struct op_error *broker_enable_module(bool is_on)
 {
-	return ASK(REQUEST_ENABLE_MODULE, NUMBERS(is_on), .is_slow = true);
+	return ASK(serve_enable_module, NUMBERS(is_on), .is_slow = true);
 }
 
 struct op_error *broker_cookie(int buffer, uint64_t cookie, int *fd)
 {
-	return ASK(REQUEST_COOKIE, NUMBERS(cookie), .given_fd = &buffer, .result_fd = fd);
+	return ASK(serve_cookie, NUMBERS(cookie), .given_fd = &buffer, .result_fd = fd);
 }
 
 struct op_error *broker_counter(uint32_t attr, uint32_t cpu, int *fd)
 {
-	return ASK(REQUEST_COUNTER, NUMBERS(attr, cpu), .result_fd = fd);
+	return ASK(serve_counter, NUMBERS(attr, cpu), .result_fd = fd);
 }
 
 bool broker_real_time(void)
 {
-	return op_succeeds(ASK(REQUEST_REAL_TIME, NUMBERS((uint64_t)gettid())));
+	return op_succeeds(ASK(serve_real_time, NUMBERS((uint64_t)gettid())));
 }
 
 struct op_error *broker_session_part(int folder, const struct access *access,
@@ -392,19 +395,19 @@ struct op_error *broker_session_part(int folder, const struct access *access,
 {
 	if (!split_has_broker())
 		return session_part_open(folder, access, part, fd);
-	return ASK(REQUEST_SESSION_PART, NUMBERS(part), .is_slow = true, .result_fd = fd);
+	return ASK(serve_session_part, NUMBERS(part), .is_slow = true, .result_fd = fd);
 }
 
 struct op_error *broker_capture_kernel(unsigned int number, int *fd)
 {
-	return ASK(REQUEST_CAPTURE_KERNEL, NUMBERS(number), .is_slow = true, .result_fd = fd);
+	return ASK(serve_capture_kernel, NUMBERS(number), .is_slow = true, .result_fd = fd);
 }
 
 static struct op_error *start_symbolizer(pid_t *pid, int *socket)
 {
 	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
 
-	OP_TRY(ASK(REQUEST_START_SYMBOLIZER, .is_slow = true, .answer = &answer,
+	OP_TRY(ASK(serve_start_symbolizer, .is_slow = true, .answer = &answer,
 		   .result_fd = socket));
 
 	struct op_cursor fields = op_cursor_over(answer.bytes, answer.size, false);
@@ -415,7 +418,7 @@ static struct op_error *start_symbolizer(pid_t *pid, int *socket)
 
 static void end_symbolizer(pid_t pid)
 {
-	op_error_destroy(ASK(REQUEST_END_SYMBOLIZER, NUMBERS((uint64_t)pid)));
+	op_error_destroy(ASK(serve_end_symbolizer, NUMBERS((uint64_t)pid)));
 }
 
 const struct op_symbolizer_launcher broker_symbolizer_launcher = { start_symbolizer,
@@ -423,12 +426,12 @@ const struct op_symbolizer_launcher broker_symbolizer_launcher = { start_symboli
 
 void broker_signal_command(int number)
 {
-	op_error_destroy(ASK(REQUEST_SIGNAL_COMMAND, NUMBERS((uint64_t)number)));
+	op_error_destroy(ASK(serve_signal_command, NUMBERS((uint64_t)number)));
 }
 
 void broker_remove_socket(void)
 {
-	op_error_destroy(ASK(REQUEST_REMOVE_SOCKET));
+	op_error_destroy(ASK(serve_remove_socket));
 }
 
 void broker_raise_descriptor_limit(void)

@@ -23,7 +23,7 @@ static bool is_mounted(void)
 	return statfs(OPROFILEFS, &status) == 0 && status.f_type == OPROFILEFS_MAGIC;
 }
 
-static bool is_loaded(void)
+bool oprofilefs_is_loaded(void)
 {
 	OP_AUTO_BUFFER struct op_buffer types = { 0 };
 
@@ -61,7 +61,7 @@ static struct op_error *load(bool wants_timer)
 		return op_error_from_errno(failure, "cannot run modprobe");
 	op_error_destroy(op_file_read_fd(output, "modprobe's output", 65536, &said));
 	TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
-	if (is_loaded())
+	if (oprofilefs_is_loaded())
 		return NULL;
 	return op_error_create(
 		OP_ERROR_NOT_FOUND,
@@ -69,27 +69,17 @@ static struct op_error *load(bool wants_timer)
 		said.size ? op_text_trim(said.bytes) : "modprobe gave no reason");
 }
 
-struct op_error *oprofilefs_init(bool wants_timer, bool *loaded_now)
+struct op_error *oprofilefs_init(bool wants_timer)
 {
-	*loaded_now = false;
 	if (is_mounted())
 		return NULL;
-	if (!is_loaded()) {
+	if (!oprofilefs_is_loaded())
 		OP_TRY(load(wants_timer));
-		*loaded_now = true;
-	}
 	OP_TRY(op_file_make_directories(OPROFILEFS, 0755));
 	if (mount("oprofilefs", OPROFILEFS, "oprofilefs", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) <
 	    0)
 		return op_error_from_errno(errno, "cannot mount oprofilefs on " OPROFILEFS);
 	return NULL;
-}
-
-bool oprofilefs_is_at_hand(void)
-{
-	bool loaded_now;
-
-	return is_loaded() && op_succeeds(oprofilefs_init(false, &loaded_now));
 }
 
 struct op_error *oprofilefs_deinit(void)
@@ -98,7 +88,7 @@ struct op_error *oprofilefs_deinit(void)
 		return op_error_advise(
 			op_error_from_errno(errno, "cannot unmount " OPROFILEFS),
 			"end what is using it, such as a daemon for another session directory");
-	if (is_loaded() && syscall(SYS_delete_module, "oprofile", O_NONBLOCK) < 0)
+	if (oprofilefs_is_loaded() && syscall(SYS_delete_module, "oprofile", O_NONBLOCK) < 0)
 		return op_error_advise(
 			op_error_from_errno(errno, "cannot unload the module"),
 			"unmount oprofilefs wherever else it is mounted, and unload any co-processor driver");

@@ -5,17 +5,13 @@
 
 #include "daemon/broker/requests.h"
 
-/*
- * Loads the module and mounts its file system, as far as that is still to do. `*loaded_now` tells
- * whether the module was loaded here; only then does `wants_timer` have an effect.
- */
-OP_MUST_CHECK struct op_error *oprofilefs_init(bool wants_timer, bool *loaded_now);
+bool oprofilefs_is_loaded(void);
+
+/* Loads the module and mounts oprofilefs, if need be. `wants_timer` affects only a new load. */
+OP_MUST_CHECK struct op_error *oprofilefs_init(bool wants_timer);
 
 /* Unmounts and unloads, as far as there is anything to undo. */
 OP_MUST_CHECK struct op_error *oprofilefs_deinit(void);
-
-/* Whether the module is loaded already and oprofilefs is mounted, which this does if it may. */
-bool oprofilefs_is_at_hand(void);
 
 OP_MUST_CHECK OP_PRINTF(2, 3) struct op_error *oprofilefs_write(uint64_t value,
 								const char *name_format, ...);

@@ -165,22 +165,19 @@ struct birth {
 	uint32_t parent;
 };
 
-typedef OP_VECTOR(struct birth) birth_list;
-
-static struct op_error *list_birth(void *births, uint32_t tgid)
-{
-	if (tgid == (uint32_t)getpid())
-		return NULL;
-	return op_vector_push((birth_list *)births, (struct birth){ tgid, procfs_parent_of(tgid) });
-}
-
 struct op_error *procfs_each_descendant(const uint32_t *tgids, size_t count,
 					procfs_id_visitor *visit, void *state)
 {
 	OP_SCOPED(op_table_deinit) struct op_table found = OP_TABLE_INIT_SET(uint32_t);
-	OP_SCOPED(op_vector_deinit) birth_list births = { 0 };
+	OP_SCOPED(op_vector_deinit) OP_VECTOR(struct birth) births = { 0 };
+	OP_AUTO_BUFFER struct op_buffer ids = { 0 };
 
-	OP_TRY(procfs_each_process(list_birth, &births));
+	for (struct op_cursor all = list_tasks(BROKER_ALL_PROCESSES, &ids); op_cursor_left(&all);) {
+		uint32_t id = (uint32_t)op_cursor_varint(&all);
+
+		if (id != (uint32_t)getpid())
+			OP_TRY(op_vector_push(&births, (struct birth){ id, procfs_parent_of(id) }));
+	}
 	for (size_t i = 0; i < count; i++)
 		if (!op_table_insert(&found, &tgids[i], NULL))
 			return op_error_no_memory();

@@ -63,3 +63,9 @@ char *op_arena_strdup(struct op_arena *arena, const char *text)
 {
 	return op_arena_copy_text(arena, text, strlen(text));
 }
+
+struct op_error *op_arena_keep(struct op_arena *arena, const char *text, const char **kept)
+{
+	*kept = op_arena_strdup(arena, text ? text : "");
+	return *kept ? NULL : op_error_no_memory();
+}

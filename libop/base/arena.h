@@ -3,7 +3,7 @@
 #ifndef OP_BASE_ARENA_H
 #define OP_BASE_ARENA_H
 
-#include <stddef.h>
+#include "libop/base/error.h"
 
 struct op_arena {
 	struct op_arena_block *newest;
@@ -19,5 +19,9 @@ void *op_arena_copy(struct op_arena *arena, const void *bytes, size_t size);
 /* Adds the terminating zero. */
 char *op_arena_copy_text(struct op_arena *arena, const char *text, size_t length);
 char *op_arena_strdup(struct op_arena *arena, const char *text);
+
+/* op_arena_strdup() with an error in place of NULL. A NULL text is kept as an empty one. */
+OP_MUST_CHECK struct op_error *op_arena_keep(struct op_arena *arena, const char *text,
+					     const char **kept);
 
 #endif

@@ -173,7 +173,7 @@ static void add_counters(struct perf_counters *counters, uint8_t flags)
 		counter->attr = (uint32_t)id - 1;
 		counter->event = id <= EVENTS ? counter->attr : OP_NONE;
 		attr.attr.sample_type |= id == EVENTS ? PERF_SAMPLE_PERIOD : 0;
-		FUZZ_MUST(op_vector_push(&counters->attrs, attr));
+		FUZZ_MUST(op_vector_push(&counters->attrs, (struct perf_attr){ .opened = attr }));
 	}
 }
 
@@ -215,8 +215,7 @@ bool fuzz_captured_records(struct op_cursor input)
 	struct recording recording;
 	uint8_t separation = op_cursor_u8(&input) & 15;
 	OP_SCOPED(record_reader_deinit)
-	struct record_reader reader = { .bytes = input },
-			     again = { 0 };
+	struct record_reader reader = { .bytes = input }, again = { 0 };
 	bool is_sound = true;
 
 	recording_init(&recording, separation);

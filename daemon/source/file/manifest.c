@@ -108,12 +108,6 @@ void manifest_format_mapping(const struct mapped_file *file, uint64_t cookie,
 			 (uint64_t)file->mapped_ns, cookie);
 }
 
-static struct op_error *keep(struct manifest *manifest, const char *text, const char **kept)
-{
-	*kept = op_arena_strdup(&manifest->texts, text ? text : "");
-	return *kept ? NULL : op_error_no_memory();
-}
-
 static struct op_error *parse_number(const char *text, int base, uint64_t below, uint64_t *number)
 {
 	if (text && op_text_to_u64(text, base, number) && *number < below)
@@ -138,15 +132,15 @@ static struct op_error *parse_event(struct manifest *manifest, char *rest)
 					 .user = values[5],
 					 .timed = values[6] };
 
-	OP_TRY(keep(manifest, strsep(&rest, "\t"), &event.name));
-	OP_TRY(keep(manifest, strsep(&rest, "\t"), &event.description));
-	OP_TRY(keep(manifest, rest, &event.mask_description));
+	OP_TRY(op_arena_keep(&manifest->texts, strsep(&rest, "\t"), &event.name));
+	OP_TRY(op_arena_keep(&manifest->texts, strsep(&rest, "\t"), &event.description));
+	OP_TRY(op_arena_keep(&manifest->texts, rest, &event.mask_description));
 	return op_vector_push(&manifest->events, event);
 }
 
 #define PARSE_TEXT(name)             \
 	if (strcmp(key, #name) == 0) \
-		return keep(manifest, value, &manifest->run.name);
+		return op_arena_keep(&manifest->texts, value, &manifest->run.name);
 #define PARSE_NUMBER(name)                                                   \
 	if (strcmp(key, #name) == 0) {                                       \
 		OP_TRY(parse_number(value, 10, LATEST_TIME_NS, &number));    \
@@ -168,7 +162,7 @@ static struct op_error *parse_key(struct manifest *manifest, char *value)
 		struct manifest_counter counter;
 
 		OP_TRY(parse_number(strsep(&value, " "), 10, MOST_COUNTERS, &counter.number));
-		OP_TRY(keep(manifest, value, &counter.spec));
+		OP_TRY(op_arena_keep(&manifest->texts, value, &counter.spec));
 		return op_vector_push(&manifest->counters, counter);
 	}
 	if (strcmp(key, "image") != 0)
@@ -177,7 +171,8 @@ static struct op_error *parse_key(struct manifest *manifest, char *value)
 
 	struct manifest_file *file = op_table_insert(&manifest->files, &number, NULL);
 
-	return file ? keep(manifest, value, &file->identity) : op_error_no_memory();
+	return file ? op_arena_keep(&manifest->texts, value, &file->identity) :
+		      op_error_no_memory();
 }
 
 static struct op_error *parse_cookie(struct manifest *manifest, char *line)
@@ -205,7 +200,7 @@ static struct op_error *parse_cookie(struct manifest *manifest, char *line)
 			OP_ERROR_INVALID,
 			"the cookie %s stands for %s already; remove one of the lines", number,
 			file->path);
-	return keep(manifest, path, &file->path);
+	return op_arena_keep(&manifest->texts, path, &file->path);
 }
 
 static struct op_error *parse_mapping(struct manifest *manifest, char *line)

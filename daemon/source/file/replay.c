@@ -18,6 +18,8 @@ struct replay_source {
 	struct source source;
 	const char *path;
 	int fd;
+	/* It is a file of records, not a stream. */
+	bool has_records;
 	struct manifest manifest;
 	/* NULL for a file of records. */
 	struct stream *stream;
@@ -35,17 +37,6 @@ static struct replay_source *replay_of(const struct source *source)
 const struct manifest *replay_source_manifest(const struct source *source)
 {
 	return &replay_of(source)->manifest;
-}
-
-static struct op_error *replay_start(struct source *source OP_UNUSED,
-				     enum source_stage stage OP_UNUSED)
-{
-	return NULL;
-}
-
-static struct op_error *replay_stop(struct source *source OP_UNUSED)
-{
-	return NULL;
 }
 
 static struct op_error *feed_records(struct replay_source *replay, const struct op_buffer *held,
@@ -132,7 +123,7 @@ static struct op_error *replay_read(struct source *source, enum read_extent exte
 	return op_error_first(error, replay->stream ? stream_end_trace(replay->stream) : NULL);
 }
 
-static void replay_destroy(struct source *source)
+static void replay_deinit(struct source *source)
 {
 	struct replay_source *replay = replay_of(source);
 
@@ -141,7 +132,6 @@ static void replay_destroy(struct source *source)
 	stream_destroy(replay->stream);
 	record_reader_deinit(&replay->reader);
 	manifest_deinit(&replay->manifest);
-	free(replay);
 }
 
 static struct op_error *path_in(struct replay_source *replay, const char *folder, const char *name,
@@ -149,12 +139,7 @@ static struct op_error *path_in(struct replay_source *replay, const char *folder
 {
 	OP_AUTO_FREE char *joined = op_text_format("%s/%s", folder, name);
 
-	return joined ? source_keep(&replay->source, joined, path) : op_error_no_memory();
-}
-
-static bool has_records(const struct replay_source *replay)
-{
-	return strcmp(op_file_base_name(replay->path), CAPTURE_RECORDS) == 0;
+	return joined ? op_arena_keep(&replay->source.texts, joined, path) : op_error_no_memory();
 }
 
 /* A manifest speaks only for the stream or the records that were captured beside it. */
@@ -170,11 +155,11 @@ static struct op_error *find_manifest(struct replay_source *replay)
 	const char *folder = dirname(copy);
 
 	OP_TRY(path_in(replay, folder, CAPTURE_MANIFEST, &path));
-	if (!(is_stream || has_records(replay)) || access(path, F_OK) < 0)
+	if (!(is_stream || replay->has_records) || access(path, F_OK) < 0)
 		return NULL;
 	OP_TRY(manifest_read(&replay->manifest, path));
 	replay->source.grants.capture = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	return source_keep(&replay->source, folder, &replay->manifest.folder);
+	return op_arena_keep(&replay->source.texts, folder, &replay->manifest.folder);
 }
 
 static struct op_error *open_files(struct replay_source *replay,
@@ -199,13 +184,14 @@ static struct op_error *open_files(struct replay_source *replay,
 	replay->fd = open(replay->path, O_RDONLY | O_CLOEXEC);
 	if (replay->fd < 0)
 		return op_error_from_errno(errno, "cannot open %s", replay->path);
+	replay->has_records = strcmp(op_file_base_name(replay->path), CAPTURE_RECORDS) == 0;
 	OP_TRY(find_manifest(replay));
 	manifest->has_users_cookies = list;
-	if (!list && manifest->folder && !has_records(replay))
+	if (!list && manifest->folder && !replay->has_records)
 		OP_TRY(path_in(replay, manifest->folder, CAPTURE_COOKIES, &list));
 	if (list)
 		OP_TRY(manifest_read_cookies(manifest, list));
-	if (!manifest->folder || !has_records(replay))
+	if (!manifest->folder || !replay->has_records)
 		return NULL;
 	OP_TRY(path_in(replay, manifest->folder, CAPTURE_MAPPINGS, &list));
 	return manifest_read_mappings(manifest, list);
@@ -291,8 +277,7 @@ static struct op_error *take_events_of_records(struct replay_source *replay)
 struct op_error *replay_source_open(const struct source_options *options,
 				    const struct replay_request *request, struct source **result)
 {
-	static const struct source_ops ops = { replay_start, replay_stop, replay_read,
-					       replay_destroy };
+	static const struct source_ops ops = { .read = replay_read, .deinit = replay_deinit };
 	OP_AUTO(source_destroy)
 	struct source *source = source_allocate(sizeof(struct replay_source), &ops, options);
 	struct stream_form form = { 0 };
@@ -307,7 +292,7 @@ struct op_error *replay_source_open(const struct source_options *options,
 	manifest_init(&replay->manifest);
 	OP_TRY(open_files(replay, request));
 	OP_TRY(describe_run(replay, request, &form));
-	if (has_records(replay)) {
+	if (replay->has_records) {
 		OP_TRY(take_events_of_records(replay));
 	} else {
 		OP_TRY(label_counters(replay, &form));

@@ -16,7 +16,7 @@ struct op_error *coprocessor_offer_event(struct op_catalog *catalog, const char 
 	int64_t units = 0;
 
 	*name = NULL;
-	if (!oprofilefs_is_at_hand() ||
+	if (!oprofilefs_is_loaded() || !op_succeeds(oprofilefs_init(false)) ||
 	    !op_succeeds(op_file_read_number(AT_FDCWD, FOLDER "/units", &units)) || !units)
 		return NULL;
 	OP_TRY(op_file_read_value(AT_FDCWD, FOLDER "/event", &event));

@@ -8,6 +8,7 @@
 #include "daemon/system/oprofilefs.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
+#include "libop/base/text.h"
 
 struct module_source {
 	struct source source;
@@ -32,11 +33,8 @@ const struct stream_form *module_source_form(const struct source *source)
 	return &module_of(source)->form;
 }
 
-static struct op_error *module_start(struct source *source, enum source_stage stage)
+static struct op_error *module_start(struct source *source)
 {
-	if (stage == STAGE_SIDEBAND)
-		return NULL;
-
 	struct op_error *error = broker_enable_module(true);
 
 	return error ? op_error_advise(error, "'dmesg' may say why") :
@@ -91,7 +89,7 @@ static struct op_error *module_read(struct source *source, enum read_extent exte
 	return source_put_progress(source, now_ns);
 }
 
-static void module_destroy(struct source *source)
+static void module_deinit(struct source *source)
 {
 	struct module_source *module = module_of(source);
 
@@ -99,14 +97,21 @@ static void module_destroy(struct source *source)
 	op_close(&module->dump);
 	stream_destroy(module->stream);
 	free(module->bytes);
-	free(module);
+}
+
+/* Whether the options name the clock, which needs the module's timer back end. */
+static bool wants_timer(const struct source_options *options)
+{
+	const char *spec = options->events.count == 1 ? options->events.items[0] : "";
+
+	return op_text_after(spec, OP_CLOCK_EVENT) || op_text_after(spec, OP_TIMER_EVENT);
 }
 
 static struct op_error *connect_module(const struct source_options *options, bool insists,
 				       struct source **result)
 {
 	static const struct source_ops ops = { module_start, module_stop, module_read,
-					       module_destroy };
+					       module_deinit };
 	OP_AUTO(source_destroy)
 	struct source *source = source_allocate(sizeof(struct module_source), &ops, options);
 	int64_t words;
@@ -140,7 +145,7 @@ static struct op_error *connect_module(const struct source_options *options, boo
 struct op_error *module_source_open(const struct source_options *options, bool insists,
 				    struct source **source)
 {
-	bool loaded_now;
+	bool was_loaded = oprofilefs_is_loaded();
 
 	/* The module's best precision is 0. That will do only for a user who chose the module. */
 	if (options->precise && *options->precise != '0' &&
@@ -157,11 +162,11 @@ struct op_error *module_source_open(const struct source_options *options, bool i
 			OP_ERROR_UNSUPPORTED,
 			"call graphs are left to perf_event unless --source=module is given");
 
-	struct op_error *error = oprofilefs_init(module_options_want_timer(options), &loaded_now);
+	struct op_error *error = oprofilefs_init(wants_timer(options));
 
 	if (!error)
 		error = connect_module(options, insists, source);
-	if (error && loaded_now)
+	if (error && !was_loaded)
 		op_error_destroy(oprofilefs_deinit());
 	return error && insists ? op_error_advise(error, "--source=perf does without the module") :
 				  error;

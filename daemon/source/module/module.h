@@ -20,9 +20,6 @@ OP_MUST_CHECK struct op_error *module_setup(struct source *source, bool insists,
 /* Opening the buffer is what applies the settings. */
 OP_MUST_CHECK struct op_error *module_open_buffer(int *fd);
 
-/* Whether the options name the clock, which needs the module's timer back end. */
-bool module_options_want_timer(const struct source_options *options);
-
 /* coprocessor.c: the co-processor whose driver has registered with the module, if there is one. */
 
 /*

@@ -10,7 +10,6 @@
 #include "daemon/system/oprofilefs.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
-#include "libop/base/text.h"
 #include "libop/counters/perf.h"
 
 /* The defaults of oprofilefs. They are written too, so that no earlier daemon's values linger. */
@@ -25,13 +24,6 @@
 static bool is_timer(const char *name)
 {
 	return strcmp(name, OP_CLOCK_EVENT) == 0 || strcmp(name, OP_TIMER_EVENT) == 0;
-}
-
-bool module_options_want_timer(const struct source_options *options)
-{
-	const char *spec = options->events.count == 1 ? options->events.items[0] : "";
-
-	return op_text_after(spec, OP_CLOCK_EVENT) || op_text_after(spec, OP_TIMER_EVENT);
 }
 
 struct op_error *module_open_buffer(int *fd)
@@ -233,7 +225,7 @@ struct op_error *module_setup(struct source *source, bool insists, struct stream
 	OP_TRY(op_file_read_number(AT_FDCWD, OPROFILEFS "/pointer_size", &word_size));
 	form->word_size = word_size == 4 ? 4 : 8;
 	OP_TRY(op_file_read_value(AT_FDCWD, OPROFILEFS "/backend", &value));
-	OP_TRY(source_keep(source, op_buffer_text(&value), &source->run.backend));
+	OP_TRY(op_arena_keep(&source->texts, op_buffer_text(&value), &source->run.backend));
 
 	bool has_timer = strcmp(source->run.backend, "timer") == 0;
 

@@ -14,7 +14,6 @@ void perf_counters_close(struct perf_counters *counters)
 		close(counter->fd);
 	op_vector_deinit(&counters->rings);
 	op_vector_deinit(&counters->attrs);
-	op_vector_deinit(&counters->attr_keys);
 	op_table_deinit(&counters->by_id);
 	op_close(&counters->epoll);
 	*counters = (struct perf_counters){ 0 };
@@ -22,10 +21,10 @@ void perf_counters_close(struct perf_counters *counters)
 
 uint32_t perf_counters_find_attr(const struct perf_counters *counters, struct perf_attr_key key)
 {
-	op_vector_for_each(known, &counters->attr_keys)
-		if (known->role == key.role && known->event == key.event &&
-		    known->encoding == key.encoding)
-			return (uint32_t)(known - counters->attr_keys.items);
+	op_vector_for_each(known, &counters->attrs)
+		if (known->key.role == key.role && known->key.event == key.event &&
+		    known->key.encoding == key.encoding)
+			return (uint32_t)(known - counters->attrs.items);
 	return OP_NONE;
 }
 
@@ -72,29 +71,25 @@ struct op_error *perf_counters_replace(struct perf_counters *counters, uint64_t 
 	return NULL;
 }
 
-static struct op_error *enable(const struct perf_counter *counter, bool on)
-{
-	if (counter->cpu != OP_NONE && !counter->is_placeholder &&
-	    ioctl(counter->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0) < 0)
-		return op_error_from_errno(errno, "cannot %s sampling", on ? "start" : "stop");
-	return NULL;
-}
-
 struct op_error *perf_counters_enable(const struct perf_counters *counters, enum perf_role role,
 				      bool on)
 {
-	op_table_for_each(struct perf_counter, counter, &counters->by_id)
-		if (counter->role == role)
-			OP_TRY(enable(counter, on));
+	op_table_for_each(struct perf_counter, counter, &counters->by_id) {
+		if (counter->role != role || counter->cpu == OP_NONE || counter->is_placeholder ||
+		    (on && counters->attrs.items[counter->attr].opened.attr.enable_on_exec))
+			continue;
+		if (ioctl(counter->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0) < 0)
+			return op_error_from_errno(errno, "cannot %s sampling",
+						   on ? "start" : "stop");
+	}
 	return NULL;
 }
 
-struct op_error *perf_counters_await_exec(const struct perf_counters *counters)
+struct op_error *perf_counters_disable_all(const struct perf_counters *counters)
 {
-	op_table_for_each(struct perf_counter, counter, &counters->by_id)
-		if (counter->thread == OP_NONE)
-			OP_TRY(enable(counter, true));
-	return NULL;
+	OP_TRY(perf_counters_enable(counters, PERF_SAMPLES, false));
+	OP_TRY(perf_counters_enable(counters, PERF_SWITCHES, false));
+	return perf_counters_enable(counters, PERF_SIDEBAND, false);
 }
 
 bool perf_counter_read(const struct perf_counter *counter, struct perf_reading *reading)

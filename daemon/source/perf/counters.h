@@ -58,11 +58,15 @@ struct perf_sizes {
 	int64_t ring_ns;
 };
 
-/* Which counters have the same attributes. */
-struct perf_attr_key {
-	enum perf_role role;
-	uint32_t event;
-	const struct op_encoding *encoding;
+/* What counters were opened with. Those with the same role, event and encoding share one. */
+struct perf_attr {
+	/* First, since the broker's grants point to it. */
+	union op_perf_attr opened;
+	struct perf_attr_key {
+		enum perf_role role;
+		uint32_t event;
+		const struct op_encoding *encoding;
+	} key;
 };
 
 struct perf_counters {
@@ -70,9 +74,7 @@ struct perf_counters {
 	struct op_table by_id;
 	OP_VECTOR(struct perf_ring) rings;
 	int epoll;
-	/* What they were opened with, and for each of those its key. */
-	OP_VECTOR(union op_perf_attr) attrs;
-	OP_VECTOR(struct perf_attr_key) attr_keys;
+	OP_VECTOR(struct perf_attr) attrs;
 	struct perf_sizes sizes;
 
 	bool is_cpu_wide;
@@ -86,6 +88,15 @@ struct perf_counters {
 	bool has_cgroups;
 	/* The most frames that the kernel walks. */
 	uint32_t stack_limit;
+
+	/* The CPUs at the last check, and for each what tells one time online from the next. */
+	struct op_cpu_set online;
+	uint64_t cpu_lives[OP_MAX_CPUS];
+	int64_t next_hotplug_check_ns;
+	/* A CPU has run with no sideband event. Whoever reports the gap clears this. */
+	bool missed_records;
+	/* When sampling was stopped, or 0. */
+	int64_t stopped_ns;
 };
 
 /* open.c: opens the source's requested events, disabled, and sets each one's precision. */
@@ -104,11 +115,10 @@ struct perf_ring *perf_counters_find_ring(const struct perf_counters *counters, 
 OP_MUST_CHECK struct op_error *perf_counters_replace(struct perf_counters *counters, uint64_t id,
 						     uint32_t attr, int *fd);
 
+/* A counter that follows a command is not enabled here: the command's exec does that. */
 OP_MUST_CHECK struct op_error *perf_counters_enable(const struct perf_counters *counters,
 						    enum perf_role role, bool on);
-
-/* Enables the counters that are on the CPUs. Those that follow a command start with its exec. */
-OP_MUST_CHECK struct op_error *perf_counters_await_exec(const struct perf_counters *counters);
+OP_MUST_CHECK struct op_error *perf_counters_disable_all(const struct perf_counters *counters);
 
 /* False if the counter cannot be read. */
 bool perf_counter_read(const struct perf_counter *counter, struct perf_reading *reading);
@@ -123,34 +133,11 @@ struct perf_sizes perf_sizes_choose(const struct source *source, bool is_cpu_wid
 /* The copy of the stack that the options ask for. */
 uint32_t perf_sizes_wanted_copy(const struct source_options *options);
 
-/*
- * attach.c: calls `open` once for each thread of the target's processes and their descendants, and
- * sets `may_overlap` and `closed_processes`.
- */
-OP_MUST_CHECK struct op_error *perf_attach(struct perf_counters *counters,
-					   const struct source_target *target,
-					   procfs_id_visitor *open, void *state);
+/* hotplug.c: notes which CPUs are online, before their events are opened. */
+void perf_hotplug_init(struct perf_counters *counters, const struct op_cpu_set *online);
 
-/* hotplug.c: opens the events of a CPU again when that CPU has come online. */
-
-struct perf_hotplug {
-	struct source *source;
-	struct perf_counters *counters;
-	/* For each CPU, what tells one time online from the next, or 0. */
-	OP_VECTOR(uint64_t) lives;
-	int64_t checked_ns;
-	bool is_stopped;
-	/* A CPU has run with no sideband event. The caller clears this. */
-	bool missed_records;
-};
-
-/* Before the events are opened. `hotplug` starts out zeroed. */
-OP_MUST_CHECK struct op_error *perf_hotplug_init(struct perf_hotplug *hotplug,
-						 struct source *source,
-						 struct perf_counters *counters);
-void perf_hotplug_deinit(struct perf_hotplug *hotplug);
-
-/* Call it often while sampling, since it works only now and then, and once with `is_stopped`. */
-OP_MUST_CHECK struct op_error *perf_hotplug_check(struct perf_hotplug *hotplug);
+/* Reopens the events of CPUs that have come online. Call it often, and once after a stop. */
+OP_MUST_CHECK struct op_error *perf_hotplug_check(struct perf_counters *counters,
+						  const struct source *source);
 
 #endif

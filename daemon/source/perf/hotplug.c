@@ -23,31 +23,11 @@ static uint64_t life_of(int cpu)
 	return stat(path, &status) == 0 ? status.st_ino : 1;
 }
 
-static struct op_error *make_room(struct perf_hotplug *hotplug, int cpu)
+void perf_hotplug_init(struct perf_counters *counters, const struct op_cpu_set *online)
 {
-	while (hotplug->lives.count <= (size_t)cpu)
-		OP_TRY(op_vector_push(&hotplug->lives, 0));
-	return NULL;
-}
-
-struct op_error *perf_hotplug_init(struct perf_hotplug *hotplug, struct source *source,
-				   struct perf_counters *counters)
-{
-	struct op_cpu_set online;
-
-	hotplug->source = source;
-	hotplug->counters = counters;
-	OP_TRY(op_cpu_set_online(&online));
-	op_cpu_set_for_each(cpu, &online) {
-		OP_TRY(make_room(hotplug, cpu));
-		hotplug->lives.items[cpu] = life_of(cpu);
-	}
-	return NULL;
-}
-
-void perf_hotplug_deinit(struct perf_hotplug *hotplug)
-{
-	op_vector_deinit(&hotplug->lives);
+	counters->online = *online;
+	op_cpu_set_for_each(cpu, online)
+		counters->cpu_lives[cpu] = life_of(cpu);
 }
 
 struct reopened {
@@ -59,7 +39,8 @@ struct reopened {
 /* Opens all the events of one CPU again. */
 struct reopen_job {
 	struct job job;
-	struct perf_hotplug *hotplug;
+	struct perf_counters *counters;
+	const struct source *source;
 	uint32_t cpu;
 	OP_VECTOR(struct reopened) events;
 };
@@ -76,10 +57,9 @@ static void reopen_run(struct job *job)
 static struct op_error *reopen_finish(struct job *job)
 {
 	struct reopen_job *reopen = (struct reopen_job *)job;
-	struct perf_hotplug *hotplug = reopen->hotplug;
-	struct perf_counters *counters = hotplug->counters;
+	struct perf_counters *counters = reopen->counters;
 
-	hotplug->missed_records = true;
+	counters->missed_records = true;
 	op_vector_for_each(event, &reopen->events) {
 		const struct perf_counter *old = op_table_find(&counters->by_id, &event->id);
 
@@ -88,15 +68,15 @@ static struct op_error *reopen_finish(struct job *job)
 			continue;
 		job->error = perf_counters_replace(counters, event->id, event->attr, &event->fd);
 	}
-	for (enum perf_role role = 0; hotplug->is_stopped && role <= PERF_SWITCHES; role++)
-		OP_TRY(perf_counters_enable(counters, role, false));
+	if (counters->stopped_ns)
+		OP_TRY(perf_counters_disable_all(counters));
 	if (job->error)
 		return record_put_note(
-			hotplug->source->sink,
+			reopen->source->sink,
 			"CPU %u came online and is not sampled (%s); start the recorder again to include it",
 			reopen->cpu, job->error->message);
 	return record_put_note(
-		hotplug->source->sink,
+		reopen->source->sink,
 		"CPU %u came online while recording; up to a second of its samples is missing each time",
 		reopen->cpu);
 }
@@ -112,7 +92,7 @@ static void reopen_deinit(struct job *job)
 
 static struct op_error *list_events(struct reopen_job *reopen)
 {
-	const struct perf_counters *counters = reopen->hotplug->counters;
+	const struct perf_counters *counters = reopen->counters;
 
 	if (!perf_counters_find_ring(counters, PERF_SIDEBAND, reopen->cpu))
 		return op_error_create(OP_ERROR_UNSUPPORTED,
@@ -124,8 +104,7 @@ static struct op_error *list_events(struct reopen_job *reopen)
 			continue;
 		if (counter->role == PERF_SAMPLES)
 			key.encoding = op_perf_encoding_on(
-				&reopen->hotplug->source->requested.items[counter->event],
-				(int)reopen->cpu);
+				&reopen->source->requested.items[counter->event], (int)reopen->cpu);
 		if (!key.encoding)
 			return op_error_create(OP_ERROR_UNSUPPORTED,
 					       "it is another kind of core than those that were");
@@ -137,46 +116,37 @@ static struct op_error *list_events(struct reopen_job *reopen)
 	return NULL;
 }
 
-static struct op_error *reopen_events(struct perf_hotplug *hotplug, uint32_t cpu)
+struct op_error *perf_hotplug_check(struct perf_counters *counters, const struct source *source)
 {
 	static const struct job_ops ops = { sizeof(struct reopen_job), reopen_run, reopen_finish,
 					    reopen_deinit };
-
-	/* The events of a task go where the task goes, if there is a ring for them. */
-	if (!hotplug->counters->is_cpu_wide &&
-	    perf_counters_find_ring(hotplug->counters, PERF_SIDEBAND, cpu))
-		return NULL;
-
-	struct reopen_job reopen = { .hotplug = hotplug, .cpu = cpu };
-
-	reopen.job.error = list_events(&reopen);
-	return jobs_submit(hotplug->source->jobs, JOBS_HOST, &ops, &reopen);
-}
-
-struct op_error *perf_hotplug_check(struct perf_hotplug *hotplug)
-{
 	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
-	int64_t interval_ns = OP_MAX(SHORTEST_INTERVAL_NS,
-				     (int64_t)hotplug->lives.count * INTERVAL_FOR_EACH_CPU_NS);
 	struct op_cpu_set online;
 
-	if (!hotplug->is_stopped &&
-	    now_ns - hotplug->checked_ns < OP_MIN(interval_ns, OP_NS_PER_SECOND))
+	if ((!counters->stopped_ns && now_ns < counters->next_hotplug_check_ns) ||
+	    !op_succeeds(op_cpu_set_online(&online)))
 		return NULL;
-	hotplug->checked_ns = now_ns;
-	if (!op_succeeds(op_cpu_set_online(&online)))
-		return NULL;
-	for (size_t cpu = 0; cpu < hotplug->lives.count; cpu++)
-		if (!op_cpu_set_has(&online, (int)cpu))
-			hotplug->lives.items[cpu] = 0;
+
+	int64_t interval_ns =
+		OP_MAX(SHORTEST_INTERVAL_NS, op_cpu_set_count(&online) * INTERVAL_FOR_EACH_CPU_NS);
+
+	counters->next_hotplug_check_ns = now_ns + OP_MIN(interval_ns, OP_NS_PER_SECOND);
 	op_cpu_set_for_each(cpu, &online) {
+		struct reopen_job reopen = { .counters = counters,
+					     .source = source,
+					     .cpu = (uint32_t)cpu };
 		uint64_t life = life_of(cpu);
 
-		OP_TRY(make_room(hotplug, cpu));
-		if (hotplug->lives.items[cpu] == life)
+		if (op_cpu_set_has(&counters->online, cpu) && counters->cpu_lives[cpu] == life)
 			continue;
-		hotplug->lives.items[cpu] = life;
-		OP_TRY(reopen_events(hotplug, (uint32_t)cpu));
+		counters->cpu_lives[cpu] = life;
+		/* The events of a task go where the task goes, if there is a ring for them. */
+		if (!counters->is_cpu_wide &&
+		    perf_counters_find_ring(counters, PERF_SIDEBAND, reopen.cpu))
+			continue;
+		reopen.job.error = list_events(&reopen);
+		OP_TRY(jobs_submit(source->jobs, JOBS_HOST, &ops, &reopen));
 	}
+	counters->online = online;
 	return NULL;
 }

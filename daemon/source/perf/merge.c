@@ -20,8 +20,9 @@ static bool decode_at(const struct perf_counters *counters, uint64_t position,
 		return false;
 	head->counter = op_table_find(&counters->by_id, &(uint64_t){ op_perf_identifier(bytes) });
 	if (!op_perf_decode(bytes,
-			    head->counter ? &counters->attrs.items[head->counter->attr].attr :
-					    &common,
+			    head->counter ?
+				    &counters->attrs.items[head->counter->attr].opened.attr :
+				    &common,
 			    &head->record)) {
 		head->counter = NULL;
 		if (head->record.header.type != PERF_RECORD_SAMPLE)

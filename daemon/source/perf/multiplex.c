@@ -22,32 +22,25 @@ static size_t share_index(const struct perf_multiplex *multiplex, uint32_t cpu)
 struct op_error *perf_multiplex_init(struct perf_multiplex *multiplex, const struct source *source,
 				     const struct perf_counters *counters)
 {
-	bool any_needs_counter = false;
-
 	multiplex->is_cpu_wide = counters->is_cpu_wide;
-	op_vector_for_each(event, &source->requested) {
-		bool needs_counter =
-			event->kind == OP_EVENT_HARDWARE || event->kind == OP_EVENT_DEVICE;
-
-		any_needs_counter |= needs_counter;
-		OP_TRY(op_vector_push(
-			&multiplex->events,
-			(struct perf_multiplexed_event){ needs_counter, .told_percent = 100 }));
-	}
 	op_table_for_each(struct perf_counter, counter, &counters->by_id) {
 		if (counter->role != PERF_SAMPLES)
 			continue;
 
+		enum op_event_kind kind = source->requested.items[counter->event].kind;
+
+		if (kind != OP_EVENT_HARDWARE && kind != OP_EVENT_DEVICE)
+			continue;
+		while (multiplex->events.count <= counter->event)
+			OP_TRY(op_vector_push(&multiplex->events, (struct perf_multiplexed_event){
+									  .told_percent = 100 }));
+
 		struct perf_multiplexed_event *event = &multiplex->events.items[counter->event];
 
-		if (!event->needs_counter)
-			continue;
 		op_cpu_set_add(&event->cpus, (int)counter->cpu);
 		while (event->shares.count <= share_index(multiplex, counter->cpu))
 			OP_TRY(op_vector_push(&event->shares, (struct perf_share){ .scale = 1 }));
 	}
-	if (!any_needs_counter)
-		perf_multiplex_deinit(multiplex);
 	return NULL;
 }
 

@@ -26,7 +26,6 @@ struct perf_share {
 };
 
 struct perf_multiplexed_event {
-	bool needs_counter;
 	/* The CPUs that have it. */
 	struct op_cpu_set cpus;
 	OP_VECTOR(struct perf_share) shares;
@@ -36,7 +35,7 @@ struct perf_multiplexed_event {
 
 /* All zeros scales nothing. */
 struct perf_multiplex {
-	/* One for each of the source's events, or none if no event needs a hardware counter. */
+	/* One for each of the source's events, up to the last that needs a hardware counter. */
 	OP_VECTOR(struct perf_multiplexed_event) events;
 	bool is_cpu_wide;
 	int64_t measured_ns;

@@ -16,6 +16,8 @@
 #define MOST_AWAITED_CPUS 8
 /* Page faults come too fast to copy a stack for each. A prime falls into step with no pattern. */
 #define FAULTS_FOR_EACH_STACK 101
+/* Each round of attaching opens only the threads that were born during the last, so few will do. */
+#define MOST_ROUNDS 8
 
 struct plan {
 	struct perf_counters *counters;
@@ -27,6 +29,9 @@ struct plan {
 	unsigned int halvings;
 	bool out_of_locked_memory;
 	struct op_event sideband_event;
+	/* For running processes: the tids that have been tried, and whether any could be opened. */
+	struct op_table tried;
+	bool has_thread;
 };
 
 /* A software event that samples each time misses no task, and would only burden the others. */
@@ -147,20 +152,6 @@ static struct op_error *route_to_ring(struct plan *plan, enum perf_role role, in
 	return NULL;
 }
 
-/* On an offline CPU only a task's event can be opened, which holds the ring until the CPU comes. */
-static struct op_error *open_placeholder(const struct plan *plan, struct op_perf_request *request,
-					 int cpu, int *fd)
-{
-	const struct op_event *event = request->event;
-
-	request->event = &plan->sideband_event;
-
-	struct op_error *error = op_perf_open(request, 0, cpu, fd);
-
-	request->event = event;
-	return error;
-}
-
 /* The decoder needs a counter's attributes, and so does the broker when a CPU comes online. */
 static struct op_error *remember_attr(struct perf_counters *counters, struct perf_counter *counter,
 				      const struct op_perf_request *request)
@@ -173,8 +164,7 @@ static struct op_error *remember_attr(struct perf_counters *counters, struct per
 	if (counter->attr != OP_NONE)
 		return NULL;
 	counter->attr = (uint32_t)counters->attrs.count;
-	OP_TRY(op_vector_push(&counters->attrs, request->opened));
-	return op_vector_push(&counters->attr_keys, key);
+	return op_vector_push(&counters->attrs, (struct perf_attr){ request->opened, key });
 }
 
 static struct op_error *open_counter(struct plan *plan, struct perf_counter model, int cpu)
@@ -183,11 +173,13 @@ static struct op_error *open_counter(struct plan *plan, struct perf_counter mode
 	bool is_awaited = op_cpu_set_has(&plan->awaited_cpus, cpu);
 	OP_AUTO_CLOSE int fd = -1;
 
+	/* On an offline CPU only a task's event opens. It holds the ring until the CPU comes. */
 	model.is_placeholder = is_awaited && model.thread == OP_NONE;
+	if (model.is_placeholder)
+		request.event = &plan->sideband_event;
 
-	struct op_error *error = model.is_placeholder ?
-					 open_placeholder(plan, &request, cpu, &fd) :
-					 op_perf_open(&request, (pid_t)model.thread, cpu, &fd);
+	struct op_error *error =
+		op_perf_open(&request, model.is_placeholder ? 0 : (pid_t)model.thread, cpu, &fd);
 
 	if (error && !is_awaited)
 		return error;
@@ -209,7 +201,8 @@ static struct op_error *open_counter(struct plan *plan, struct perf_counter mode
 		if (!is_awaited)
 			plan->source->events.items[model.event].precise =
 				request.opened.attr.precise_ip;
-		perf_period_init(&counter->period, request.event, plan->source->frequency);
+		perf_period_init(&counter->period, &plan->source->requested.items[model.event],
+				 plan->source->frequency);
 		perf_period_vary(&counter->period, counter->fd);
 	}
 	return route_to_ring(plan, model.role, counter->fd, (uint32_t)cpu);
@@ -230,15 +223,63 @@ static struct op_error *open_event(struct plan *plan, enum perf_role role, uint3
 }
 
 /* Opens the events that follow tasks for the thread, or for OP_NONE the events on the CPUs. */
-static struct op_error *open_events(void *state, uint32_t thread)
+static struct op_error *open_events(struct plan *plan, uint32_t thread)
 {
-	struct plan *plan = state;
-
 	for (uint32_t i = 0; i < plan->source->requested.count; i++)
 		OP_TRY(open_event(plan, PERF_SAMPLES, i, thread));
 	OP_TRY(open_event(plan, PERF_SIDEBAND, OP_NONE, thread));
 	return plan->counters->logs_switches ? open_event(plan, PERF_SWITCHES, OP_NONE, thread) :
 					       NULL;
+}
+
+static struct op_error *attach_to_thread(void *state, uint32_t thread)
+{
+	struct plan *plan = state;
+	bool is_new;
+
+	if (!op_table_insert(&plan->tried, &thread, &is_new))
+		return op_error_no_memory();
+	if (!is_new)
+		return NULL;
+
+	OP_AUTO(op_error_destroy) struct op_error *error = open_events(plan, thread);
+
+	plan->has_thread |= !error;
+	return error && error->number == ESRCH ? NULL : op_steal(error);
+}
+
+static struct op_error *attach_to_process(void *state, uint32_t tgid)
+{
+	struct plan *plan = state;
+	struct op_error *error = procfs_each_thread(tgid, attach_to_thread, plan);
+
+	if (!error || error->kind != OP_ERROR_PERMISSION)
+		return error;
+	/* Only a descendant may be left out, not a process that the user has named. */
+	for (size_t i = 0; i < plan->source->target.pid_count; i++)
+		if (plan->source->target.pids[i] == tgid)
+			return error;
+	op_error_destroy(error);
+	plan->counters->closed_processes++;
+	return NULL;
+}
+
+/* A thread whose creator had no counters yet has inherited none, so the list is read again. */
+static struct op_error *attach(struct plan *plan, const struct source_target *target)
+{
+	plan->has_thread = false;
+	for (int round = 0; round < MOST_ROUNDS; round++) {
+		size_t before = plan->tried.count;
+
+		OP_TRY(procfs_each_descendant(target->pids, target->pid_count, attach_to_process,
+					      plan));
+		if (plan->tried.count == before)
+			break;
+		plan->counters->may_overlap = round > 0;
+	}
+	if (!plan->has_thread)
+		return op_error_create(OP_ERROR_NOT_FOUND, "process %u has exited", *target->pids);
+	return NULL;
 }
 
 static void find_awaited_cpus(struct plan *plan)
@@ -339,26 +380,18 @@ static struct op_error *open_all(struct plan *plan)
 			perf_unsampled_applies(&plan->source->requested.items[i]);
 	}
 	plan->out_of_locked_memory = false;
+	perf_hotplug_init(counters, &plan->cpus);
 	OP_TRY(open_events(plan, OP_NONE));
 	if (!source->follows_tasks)
 		return NULL;
 	return target->kind == TARGET_COMMAND ? open_events(plan, *target->pids) :
-						perf_attach(counters, target, open_events, plan);
-}
-
-/* Only events on the CPUs die when a CPU goes offline. Those of a task go where the task goes. */
-static void grant_attrs(struct source *source, const struct perf_counters *counters)
-{
-	if (!counters->is_cpu_wide)
-		return;
-	source->grants.attrs = counters->attrs.items;
-	source->grants.attr_size = sizeof(*counters->attrs.items);
-	source->grants.attr_count = counters->attrs.count;
+						attach(plan, target);
 }
 
 struct op_error *perf_counters_open(struct perf_counters *counters, struct source *source)
 {
 	struct plan plan = { .counters = counters,
+			     .tried = OP_TABLE_INIT_SET(uint32_t),
 			     .source = source,
 			     .sideband_event = { .name = "the record of processes",
 						 .kind = OP_EVENT_SOFTWARE,
@@ -372,10 +405,9 @@ struct op_error *perf_counters_open(struct perf_counters *counters, struct sourc
 		struct op_error *error = open_all(&plan);
 		size_t ring_size = counters->sizes.rings[PERF_SAMPLES];
 
-		if (!error) {
-			grant_attrs(source, counters);
-			return NULL;
-		}
+		op_table_deinit(&plan.tried);
+		if (!error)
+			break;
 		perf_counters_close(counters);
 		if (!plan.out_of_locked_memory)
 			return error;
@@ -385,4 +417,9 @@ struct op_error *perf_counters_open(struct perf_counters *counters, struct sourc
 				"raise kernel.perf_event_mlock_kb or 'ulimit -l', or end other recordings");
 		op_error_destroy(error);
 	}
+	/* Only events on the CPUs die when a CPU goes offline. A task's go where the task goes. */
+	source->grants.attrs = counters->attrs.items;
+	source->grants.attr_size = sizeof(*counters->attrs.items);
+	source->grants.attr_count = counters->is_cpu_wide ? counters->attrs.count : 0;
+	return NULL;
 }

@@ -2,12 +2,10 @@
 /* The perf_event source. */
 #include "daemon/source/perf/records.h"
 
-#include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
 
 #include "libop/base/clock.h"
-#include "libop/base/file.h"
 #include "libop/store/loss.h"
 #include "libop/store/notes.h"
 
@@ -18,10 +16,7 @@ struct perf_source {
 	struct source source;
 	struct perf_counters counters;
 	struct perf_records records;
-	struct perf_hotplug hotplug;
 	bool kernel_left_out;
-	/* When sampling was stopped, or 0. */
-	int64_t stopped_ns;
 	/* All records up to this time have been taken. */
 	int64_t taken_ns;
 	_Atomic int64_t command_cpu_ns;
@@ -64,23 +59,22 @@ static struct op_error *note_limits(const struct perf_source *perf)
 		"some descendants are left out, since they are another user's or are protected; to include them, use sudo");
 }
 
-static struct op_error *perf_start(struct source *source, enum source_stage stage)
+struct op_error *perf_source_start_sideband(struct source *source)
 {
 	struct perf_source *perf = perf_of(source);
-	struct perf_counters *counters = &perf->counters;
-	bool is_command = source->target.kind == TARGET_COMMAND;
 
-	if (stage == STAGE_SIDEBAND) {
-		perf->stopped_ns = 0;
-		perf->hotplug.is_stopped = false;
-		OP_TRY(note_limits(perf));
-		return is_command ? NULL : perf_counters_enable(counters, PERF_SIDEBAND, true);
-	}
-	if (is_command)
-		return perf_counters_await_exec(counters);
-	OP_TRY(perf_counters_enable(counters, PERF_SWITCHES, true));
-	OP_TRY(perf_counters_enable(counters, PERF_SAMPLES, true));
-	perf_multiplex_begin(&perf->records.multiplex, counters);
+	perf->counters.stopped_ns = 0;
+	OP_TRY(note_limits(perf));
+	return perf_counters_enable(&perf->counters, PERF_SIDEBAND, true);
+}
+
+static struct op_error *perf_start(struct source *source)
+{
+	struct perf_source *perf = perf_of(source);
+
+	OP_TRY(perf_counters_enable(&perf->counters, PERF_SWITCHES, true));
+	OP_TRY(perf_counters_enable(&perf->counters, PERF_SAMPLES, true));
+	perf_multiplex_begin(&perf->records.multiplex, &perf->counters);
 	return NULL;
 }
 
@@ -88,13 +82,10 @@ static struct op_error *perf_stop(struct source *source)
 {
 	struct perf_source *perf = perf_of(source);
 
-	perf->stopped_ns = op_clock_ns(CLOCK_MONOTONIC);
-	OP_TRY(perf_counters_enable(&perf->counters, PERF_SAMPLES, false));
-	OP_TRY(perf_counters_enable(&perf->counters, PERF_SWITCHES, false));
-	OP_TRY(perf_counters_enable(&perf->counters, PERF_SIDEBAND, false));
+	perf->counters.stopped_ns = op_clock_ns(CLOCK_MONOTONIC);
+	OP_TRY(perf_counters_disable_all(&perf->counters));
 	/* A CPU that has come since the last look would otherwise be missing in silence. */
-	perf->hotplug.is_stopped = true;
-	return perf_hotplug_check(&perf->hotplug);
+	return perf_hotplug_check(&perf->counters, source);
 }
 
 void perf_source_set_command_time(struct source *source, int64_t cpu_ns)
@@ -149,9 +140,9 @@ static struct op_error *take_records(struct perf_source *perf, int64_t now_ns)
 	}
 	perf->taken_ns = now_ns;
 	OP_TRY(perf_records_take_until(records, now_ns));
-	if (!perf->hotplug.missed_records)
+	if (!perf->counters.missed_records)
 		return NULL;
-	perf->hotplug.missed_records = false;
+	perf->counters.missed_records = false;
 	return perf_records_put_gap(records, now_ns, false);
 }
 
@@ -178,7 +169,7 @@ static struct op_error *perf_read(struct source *source, enum read_extent extent
 
 	/* In this order the offset errs towards later, so that a new file never seems rewritten. */
 	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
-	int64_t until_ns = perf->stopped_ns ? perf->stopped_ns : now_ns;
+	int64_t until_ns = perf->counters.stopped_ns ? perf->counters.stopped_ns : now_ns;
 
 	records->wall_offset_ns = op_clock_ns(CLOCK_REALTIME) - now_ns;
 	OP_TRY(take_records(perf, now_ns));
@@ -186,36 +177,22 @@ static struct op_error *perf_read(struct source *source, enum read_extent extent
 		OP_TRY(put_losses(perf, until_ns));
 	if (settles)
 		OP_TRY(perf_unsampled_settle(&records->unsampled, &perf->counters, until_ns));
-	if (settles && perf->stopped_ns)
+	if (settles && perf->counters.stopped_ns)
 		OP_TRY(perf_unsampled_fill_up(&records->unsampled, until_ns, perf->command_cpu_ns));
 	OP_TRY(perf_multiplex_tell(&records->multiplex, source, is_final));
-	if (!perf->stopped_ns) {
+	if (!perf->counters.stopped_ns) {
 		vary_periods(&perf->counters, now_ns);
-		OP_TRY(perf_hotplug_check(&perf->hotplug));
+		OP_TRY(perf_hotplug_check(&perf->counters, source));
 	}
 	return source_put_progress(source, until_ns);
 }
 
-static void perf_destroy(struct source *source)
+static void perf_deinit(struct source *source)
 {
 	struct perf_source *perf = perf_of(source);
 
 	perf_records_deinit(&perf->records);
 	perf_counters_close(&perf->counters);
-	perf_hotplug_deinit(&perf->hotplug);
-	free(perf);
-}
-
-/* Where interrupts are slow, the kernel lowers its limit by itself, down to its tick rate. */
-static void fit_default_frequency(struct source *source)
-{
-	int64_t most;
-
-	if (!source->options->frequency &&
-	    op_succeeds(op_file_read_number(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate",
-					    &most)) &&
-	    most > 0 && most < source->frequency)
-		source->frequency = (uint32_t)most;
 }
 
 /*
@@ -267,7 +244,10 @@ static struct op_error *choose_events(struct perf_source *perf)
 		perf->kernel_left_out |= op_perf_drop_kernel_if_denied(event);
 		OP_TRY(op_perf_drop_absent_cores(source->catalog, event));
 	}
-	fit_default_frequency(source);
+	/* Where interrupts are slow, the kernel lowers its limit by itself, down to its tick rate.
+	 */
+	if (!source->options->frequency)
+		source->frequency = (uint32_t)OP_MIN(source->frequency, perf_period_highest_rate());
 	OP_TRY(source_store_events(source));
 	return source->options->off_cpu ? add_off_cpu_event(source) : NULL;
 }
@@ -275,7 +255,7 @@ static struct op_error *choose_events(struct perf_source *perf)
 struct op_error *perf_source_open(const struct source_options *options,
 				  const struct source_target *target, struct source **result)
 {
-	static const struct source_ops ops = { perf_start, perf_stop, perf_read, perf_destroy };
+	static const struct source_ops ops = { perf_start, perf_stop, perf_read, perf_deinit };
 	OP_AUTO(source_destroy)
 	struct source *source = source_allocate(sizeof(struct perf_source), &ops, options);
 
@@ -291,12 +271,13 @@ struct op_error *perf_source_open(const struct source_options *options,
 	records->counters = &perf->counters;
 	records->own_pid = (uint32_t)getpid();
 	records->claims = OP_TABLE_INIT_KEYED(struct perf_claim, key);
+	/* For the periods and the unsampled work, which draw random numbers. */
+	srand48((long)op_clock_ns(CLOCK_REALTIME));
 	OP_TRY(choose_events(perf));
 	OP_TRY(source_describe_machine(source));
 	source->run.source = "perf";
 	if (target->description)
-		OP_TRY(source_keep(source, target->description, &source->run.target));
-	OP_TRY(perf_hotplug_init(&perf->hotplug, source, &perf->counters));
+		OP_TRY(op_arena_keep(&source->texts, target->description, &source->run.target));
 	OP_TRY(perf_counters_open(&perf->counters, source));
 	OP_TRY(perf_multiplex_init(&records->multiplex, source, &perf->counters));
 	if (perf->counters.logs_switches)

@@ -48,28 +48,23 @@ bool perf_period_is_due(const struct perf_period *period, int64_t now_ns)
 	       now_ns - period->changed_ns >= SHORTEST_STRETCH_NS;
 }
 
-static double random_fraction(void)
+int64_t perf_period_highest_rate(void)
 {
-	static bool is_seeded;
+	static int64_t hz;
 
-	if (!is_seeded)
-		srand48((long)op_clock_ns(CLOCK_REALTIME));
-	is_seeded = true;
-	return drand48();
+	if (!hz)
+		op_error_destroy(op_file_read_number(
+			AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate", &hz));
+	return hz > 0 ? hz : INT64_MAX;
 }
 
-/* Above kernel.perf_event_max_sample_rate, the kernel throttles. */
 static bool has_room_above(const struct perf_period *period)
 {
-	static int64_t most_hz;
 	double hz = period->is_rate ? (double)period->nominal :
 				      (double)OP_NS_PER_SECOND / (double)period->nominal;
 
-	if (!most_hz && !op_succeeds(op_file_read_number(
-				AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate", &most_hz)))
-		most_hz = INT64_MAX;
 	return (!period->is_rate && !period->is_clock) ||
-	       hz * (1 + MOST_DEVIATION) <= (double)most_hz;
+	       hz * (1 + MOST_DEVIATION) <= (double)perf_period_highest_rate();
 }
 
 void perf_period_vary(struct perf_period *period, int fd)
@@ -78,9 +73,9 @@ void perf_period_vary(struct perf_period *period, int fd)
 		return;
 
 	/* Faster and slower take turns, so that a short recording has the rate asked for too. */
-	period->is_faster = period->changed_ns ? !period->is_faster : random_fraction() < 0.5;
+	period->is_faster = period->changed_ns ? !period->is_faster : drand48() < 0.5;
 
-	double deviation = LEAST_DEVIATION + random_fraction() * (MOST_DEVIATION - LEAST_DEVIATION);
+	double deviation = LEAST_DEVIATION + drand48() * (MOST_DEVIATION - LEAST_DEVIATION);
 	double pace = period->is_faster && has_room_above(period) ? 1 + deviation : 1 - deviation;
 	uint64_t next = period->is_rate ? (uint64_t)((double)period->nominal * pace + 0.5) :
 					  (uint64_t)((double)period->nominal / pace) / PERIOD_STEP *

@@ -38,6 +38,9 @@ static inline bool perf_period_is_each_hit(const struct op_event *event)
 /* `frequency` is for an event without a count. */
 void perf_period_init(struct perf_period *period, const struct op_event *event, uint32_t frequency);
 
+/* Above this many samples a second, the kernel throttles. */
+int64_t perf_period_highest_rate(void);
+
 bool perf_period_is_due(const struct perf_period *period, int64_t now_ns);
 
 /* Gives the counter `fd` another period. Call it when the counter's ring has just been read. */

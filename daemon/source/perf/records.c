@@ -63,18 +63,20 @@ static void add_chain_and_stack(struct perf_records *records, const struct op_pe
 	sample->stack_size = decoded->stack_size;
 }
 
+/* `*is_claimant` tells whether this counter was the first to sample the thread. */
 static struct op_error *claim_thread(struct perf_records *records,
 				     const struct perf_counter *counter, uint32_t tid,
-				     bool *is_first)
+				     bool *is_claimant)
 {
 	struct perf_claim_key key = { tid, counter->event, counter->cpu };
-	struct perf_claim *claim = op_table_insert(&records->claims, &key, is_first);
+	bool is_new;
+	struct perf_claim *claim = op_table_insert(&records->claims, &key, &is_new);
 
 	if (!claim)
 		return op_error_no_memory();
-	if (*is_first)
+	if (is_new)
 		claim->counter_id = counter->id;
-	*is_first = claim->counter_id == counter->id;
+	*is_claimant = claim->counter_id == counter->id;
 	return NULL;
 }
 
@@ -103,7 +105,8 @@ static struct op_error *put_sample(struct perf_records *records, const struct pe
 		return record_put_loss(source->sink, id.time_ns, OP_NONE, OP_LOSS_UNKNOWN_COUNTER,
 				       1);
 
-	const struct perf_event_attr *attr = &records->counters->attrs.items[counter->attr].attr;
+	const struct perf_event_attr *attr =
+		&records->counters->attrs.items[counter->attr].opened.attr;
 	struct record_frame frame = { .address = decoded->address,
 				      .space = space_of(head->record.header.misc) };
 	struct record record = { RECORD_SAMPLE, id,
@@ -253,7 +256,6 @@ static bool convert_sideband(const struct op_perf_record *decoded, struct record
 static struct op_error *put_sideband(struct perf_records *records, const struct perf_head *head,
 				     struct sample_id id)
 {
-	bool is_for_unsampled = head->ring->role == PERF_SWITCHES;
 	struct record record = { .id = id };
 
 	if (!convert_sideband(&head->record, &record))
@@ -263,7 +265,8 @@ static struct op_error *put_sideband(struct perf_records *records, const struct 
 	/* The switches in a ring of samples are those of OFF_CPU, and tell the same once more. */
 	if (head->ring->role != PERF_SAMPLES)
 		OP_TRY(perf_unsampled_follow(&records->unsampled, head->ring->cpu, &record));
-	return is_for_unsampled ? NULL : record_put(records->source->sink, &record);
+	return head->ring->role == PERF_SWITCHES ? NULL :
+						   record_put(records->source->sink, &record);
 }
 
 struct op_error *perf_records_put(struct perf_records *records, const struct perf_head *head)
