@@ -22,8 +22,7 @@ struct slice_sink {
 	struct op_error *(*submit)(void *state, struct slice *slice);
 	/* If not, slices stay open and the last one grows longer. */
 	bool (*has_room)(void *state);
-	/* Gets each image that is new to a slice, so that its file can be read before it changes.
-	 */
+	/* Gets each image that is new to a slice, to read its file before that changes. */
 	struct op_error *(*offer_image)(void *state, struct image *image);
 	void *state;
 };

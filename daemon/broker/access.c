@@ -11,7 +11,6 @@
 #include <sys/xattr.h>
 
 #include "libop/base/safe_path.h"
-#include "libop/base/text.h"
 #include "libop/store/layout.h"
 
 #define ACCESS_LIST "system.posix_acl_access"

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "daemon/cmd/ocount.h"
-#include "libop/base/text.h"
 
 #define MAX_INTERVAL_MS (UINT64_C(365) * 24 * 60 * 60 * 1000)
 

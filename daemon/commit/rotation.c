@@ -14,7 +14,6 @@
 
 /* In UTC, so that names sort by age, and without colons, which FAT and scp do not take. */
 #define TIME_FORMAT "%Y%m%dT%H%M%SZ"
-#define TIME_LENGTH 16
 /* Leaves room in a name for the time and a number. */
 #define LONGEST_PREFIX 200
 
@@ -42,18 +41,13 @@ static void name_by_number(const struct rotation *rotation, const char *kind,
 	while (is_taken(rotation, step->to));
 }
 
-static void name_by_time(const struct rotation *rotation, time_t start, struct rotation_step *step)
+static void name_by_time(const struct rotation *rotation, int64_t start_ns,
+			 struct rotation_step *step)
 {
 	bool has_prefix = strcmp(step->from, OP_PREVIOUS_SESSION) != 0;
-	char time[TIME_LENGTH + 1] = "";
-	struct tm parts;
-
-	if (gmtime_r(&start, &parts))
-		strftime(time, sizeof(time), TIME_FORMAT, &parts);
-
-	size_t length = (size_t)snprintf(step->to, sizeof(step->to), "%.*s%s%s",
-					 has_prefix ? LONGEST_PREFIX : 0, step->from,
-					 has_prefix ? "-" : "", time);
+	size_t length = (size_t)snprintf(
+		step->to, sizeof(step->to), "%.*s%s%s", has_prefix ? LONGEST_PREFIX : 0, step->from,
+		has_prefix ? "-" : "", op_time_text(start_ns, gmtime_r, TIME_FORMAT).text);
 
 	for (unsigned int number = 2; is_taken(rotation, step->to); number++)
 		snprintf(step->to + length, sizeof(step->to) - length, ".%u", number);
@@ -68,7 +62,8 @@ bool rotation_is_displaced(const char *name)
 }
 
 /* Where the session does not say when it began, the time of its folder has to do. */
-static struct op_error *read_start(const struct session_dir *dir, const char *name, time_t *start)
+static struct op_error *read_start(const struct session_dir *dir, const char *name,
+				   int64_t *start_ns)
 {
 	OP_AUTO_FREE char *label = op_text_format("%s/" OP_SAMPLES_FOLDER "/%s", dir->path, name);
 	OP_AUTO(op_profile_destroy) struct op_profile *profile = NULL;
@@ -76,12 +71,12 @@ static struct op_error *read_start(const struct session_dir *dir, const char *na
 	struct stat status = { 0 };
 
 	fstatat(dir->samples, name, &status, AT_SYMLINK_NOFOLLOW);
-	*start = status.st_mtime;
+	*start_ns = op_timespec_ns(status.st_mtim);
 	if (!label || !op_succeeds(op_safe_path_open_folder(dir->samples, name, false, &folder)))
 		return NULL;
 	OP_TRY(op_profile_load_as(op_layout_open_folder(folder).path, label, &profile));
 	if (profile->runs.count)
-		*start = (time_t)(profile->runs.items[0].wall_start_ns / OP_NS_PER_SECOND);
+		*start_ns = profile->runs.items[0].wall_start_ns;
 	return NULL;
 }
 
@@ -89,14 +84,14 @@ static struct rotation_step choose_name(const struct rotation *rotation, const c
 {
 	const struct session_dir *dir = rotation->dir;
 	struct rotation_step step = { .from = name };
-	time_t start;
+	int64_t start_ns;
 
 	if (session_dir_has_old_samples(dir, name)) {
 		name_by_number(rotation, "oprofile", &step);
 		return step;
 	}
 
-	OP_AUTO(op_error_destroy) struct op_error *error = read_start(dir, name, &start);
+	OP_AUTO(op_error_destroy) struct op_error *error = read_start(dir, name, &start_ns);
 
 	if (error && (error->kind == OP_ERROR_INVALID || error->kind == OP_ERROR_UNSUPPORTED)) {
 		step.damage = op_steal(error);
@@ -104,7 +99,7 @@ static struct rotation_step choose_name(const struct rotation *rotation, const c
 	} else if (strcmp(name, OP_CURRENT_SESSION) == 0) {
 		strcpy(step.to, OP_PREVIOUS_SESSION);
 	} else {
-		name_by_time(rotation, start, &step);
+		name_by_time(rotation, start_ns, &step);
 	}
 	return step;
 }

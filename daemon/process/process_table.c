@@ -142,8 +142,7 @@ void process_table_sweep(struct process_table *table, int64_t now_ns)
 		struct slot *slot = op_table_at(&table->by_tid, i);
 		struct thread *thread = slot->item;
 
-		/* A thread that execs takes its leader's number, and its own number gets no exit.
-		 */
+		/* A thread that execs takes its leader's number, and its own gets no exit. */
 		if (!thread->exit_ns && thread->process->superseded)
 			thread->exit_ns = now_ns;
 		if (thread->exit_ns && now_ns - thread->exit_ns > LINGER_NS)
@@ -209,8 +208,7 @@ static struct op_error *settle_space(struct process *process, struct images *ima
 
 		const struct image *image = mapping->image;
 
-		/* Some runtimes generate code in a memfd, to map it once to write and once to run.
-		 */
+		/* Some runtimes generate code in a memfd, mapped once to write, once to run. */
 		if (op_text_after(image->path, "/memfd:") && !image->is_elf && image != application)
 			OP_TRY(make_anonymous(process, images, "", mapping));
 		/* Memory that was inherited is the process's own now. */

@@ -257,8 +257,7 @@ static bool is_comparison_due(const struct tracker *tracker, const struct thread
 	       OP_MIN(COMPARISON_INTERVAL_NS, process->compared_ns - process->mapped_ns);
 }
 
-/* No record tells of mremap, so before a busy process's samples count, it is compared with /proc.
- */
+/* No record tells of mremap, so a busy process is compared with /proc before its samples count. */
 static struct op_error *look_for_moved_code(struct tracker *tracker, const struct thread *thread,
 					    struct sample_id id)
 {

@@ -40,8 +40,7 @@ struct tracker {
 	 * first is the command, from its exec on, and then this is 0.
 	 */
 	uint32_t awaited_command;
-	/* After a gap, a member's fork may be lost. These are the processes that were asked about.
-	 */
+	/* The processes that were asked about after a gap, which may have lost their forks. */
 	struct op_table verdicts;
 
 	struct op_table cgroups;

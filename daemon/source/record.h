@@ -31,8 +31,7 @@ enum frame_space {
 	FRAME_KERNEL,
 	FRAME_HYPERVISOR,
 	FRAME_GUEST,
-	/* No address: the sample stands for work that was measured, but that no sample could meet.
-	 */
+	/* No address: it stands for work that was measured, but that no sample could meet. */
 	FRAME_UNSAMPLED,
 
 	/* The module looks up the mapping itself, and so gives one of these for user space. */
@@ -72,8 +71,7 @@ struct record_registers {
 };
 
 enum sample_flag {
-	/* The thread is leaving its CPU. The sample is counted with the time until it runs again.
-	 */
+	/* The thread is leaving its CPU. The sample weighs the time until it runs again. */
 	SAMPLE_BEGINS_WAIT = 1,
 	/* The thread was found blocked. `weight` is for how long no record has shown it running. */
 	SAMPLE_FOUND_BLOCKED = 2,
@@ -81,8 +79,7 @@ enum sample_flag {
 	SAMPLE_ON_UNIT = 4,
 	/* `application`, `thread_name` and `cgroup` are set, and no sideband records come. */
 	SAMPLE_DESCRIBES_TASK = 8,
-	/* `frames` has only the sampled address. The callers follow from the chain and the stack.
-	 */
+	/* `frames` has only the sampled address. The chain and the stack give the callers. */
 	SAMPLE_NEEDS_UNWINDING = 16,
 	/* The kernel did not stop its chain for want of room. */
 	SAMPLE_CHAIN_IS_WHOLE = 32,
@@ -221,8 +218,7 @@ struct record {
 		struct {
 			/* Its path may also be the kernel's name for anonymous memory. */
 			struct mapped_file file;
-			/* Only in an answer. Otherwise a program is the first file after an exec.
-			 */
+			/* Only in an answer. Else the program is an exec's first file. */
 			bool is_program;
 		} mapping;
 		struct {
@@ -267,8 +263,7 @@ struct record {
 	};
 };
 
-/* The flush of a recording that is being replayed. It counts the open waits, and commits nothing.
- */
+/* A replayed recording's own flush, which counts the open waits and commits nothing. */
 #define CAPTURED_FLUSH UINT64_MAX
 
 /* Where records go. */

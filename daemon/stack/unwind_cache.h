@@ -38,8 +38,7 @@ struct unwind_cache {
 	size_t bytes;
 	/* The cookies of the files that have no rules to give. */
 	struct op_table failed;
-	/* The same return addresses come again and again, and finding a row misses the CPU's cache.
-	 */
+	/* The same return addresses keep coming, and finding a row misses the CPU's cache. */
 	struct recent_row {
 		uint64_t cookie, offset;
 		struct op_compact_row row;
@@ -57,8 +56,7 @@ struct unwind_cache {
 void unwind_cache_init(struct unwind_cache *cache, struct jobs *jobs, struct record_sink sink);
 void unwind_cache_deinit(struct unwind_cache *cache);
 
-/* Starts afresh if the cache has outgrown its limit. That ends the life of all that it has given.
- */
+/* Empties a cache that has outgrown its limit, which frees every rule that it has given out. */
 void unwind_cache_trim(struct unwind_cache *cache);
 
 /* The image in the next four has a `code_fd`. */

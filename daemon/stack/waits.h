@@ -54,8 +54,7 @@ OP_MUST_CHECK struct op_error *waits_count_until(struct waits *waits, int64_t ti
 /* Call it often. It asks the host about a few threads at a time, since each answer is a stack. */
 OP_MUST_CHECK struct op_error *waits_ask(struct waits *waits);
 
-/* Takes the answer to QUESTION_BLOCKED, and puts the sample that it holds into the tracker's sink.
- */
+/* Takes the answer to QUESTION_BLOCKED, and puts its sample into the tracker's sink. */
 OP_MUST_CHECK struct op_error *waits_take_answer(struct waits *waits, const struct record *record);
 
 #endif

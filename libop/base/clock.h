@@ -27,4 +27,18 @@ static inline int64_t op_clock_ns(clockid_t clock)
 	return op_timespec_ns(now);
 }
 
+struct op_time_text {
+	char text[32];
+};
+
+/* As strftime() writes it, or "?". `split` is gmtime_r or localtime_r. */
+#define op_time_text(ns, split, format)                                                  \
+	__extension__({                                                                  \
+		struct op_time_text written_ = { "?" };                                  \
+		struct tm parts_;                                                        \
+		if ((split)(&(time_t){ (time_t)((ns) / OP_NS_PER_SECOND) }, &parts_))    \
+			strftime(written_.text, sizeof(written_.text), format, &parts_); \
+		written_;                                                                \
+	})
+
 #endif

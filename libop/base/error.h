@@ -50,8 +50,7 @@ OP_NEW_ERROR OP_PRINTF(2, 3) struct op_error *op_error_prefix(struct op_error *c
 OP_NEW_ERROR OP_PRINTF(2, 3) struct op_error *op_error_advise(struct op_error *cause,
 							      const char *format, ...);
 
-/* Clang's analyser ignores returns_nonnull, and would follow each failure as if it were a success.
- */
+/* Clang's analyser ignores returns_nonnull, and would take each failure for a success. */
 #if defined(__clang_analyzer__) && !defined(OP_DEFINES_ERRORS)
 #define OP_NEVER_NULL(call)                      \
 	__extension__({                          \

@@ -102,14 +102,12 @@ void *op_table_find(const struct op_table *table, const void *key)
 	return table->slots[slot] ? entry_in(table, slot) : NULL;
 }
 
-static bool make_slots_for(struct op_table *table, size_t count)
+static bool double_slots(struct op_table *table)
 {
-	size_t slot_count = 16;
+	size_t slot_count = OP_MAX(2 * table->slot_count, 16);
 
-	if (count > UINT32_MAX / 8)
+	if (table->count >= UINT32_MAX / 8)
 		return false;
-	while (slot_count < 2 * count)
-		slot_count *= 2;
 
 	/* calloc() would cost two page faults a page: one to read a slot, and one to fill it. */
 	uint32_t *slots = malloc(slot_count * sizeof(*slots));
@@ -128,15 +126,9 @@ static bool make_slots_for(struct op_table *table, size_t count)
 	return true;
 }
 
-void op_table_expect(struct op_table *table, size_t count)
-{
-	if (count > table->slot_count / 2)
-		make_slots_for(table, count);
-}
-
 void *op_table_insert(struct op_table *table, const void *key, bool *added)
 {
-	if (table->count >= table->slot_count / 2 && !make_slots_for(table, table->count + 1))
+	if (table->count >= table->slot_count / 2 && !double_slots(table))
 		return NULL;
 
 	struct position at = probe(table, key);

@@ -41,9 +41,6 @@ struct op_table {
 /* Leaves an empty table of the same type. */
 void op_table_deinit(struct op_table *table);
 
-/* Sizes the index for `count` entries at once, if there is the memory, to save rehashing. */
-void op_table_expect(struct op_table *table, size_t count);
-
 void *op_table_find(const struct op_table *table, const void *key);
 
 /* Finds the entry or adds it, zeroed past its key. NULL means no memory. `added` may be NULL. */

@@ -75,25 +75,20 @@ static struct op_error *sum_loss(void *profile, struct op_sql_row *row)
 /* In UTC, since the note can travel to another machine. */
 static struct op_error *note_cut_short(struct op_profile *profile, struct op_run *run)
 {
-	time_t start = (time_t)(run->wall_start_ns / OP_NS_PER_SECOND);
-	OP_AUTO_BUFFER struct op_buffer notes = { 0 };
-	char written[32] = "an unknown time";
-	struct tm parts;
-
-	if (gmtime_r(&start, &parts))
-		strftime(written, sizeof(written), "%FT%TZ", &parts);
-
 	OP_AUTO_FREE char *line = op_text_format(
 		"the run from %s was cut short, and has only its first %.1f s: the recorder was killed, the disk was full, or this is a copy that was made meanwhile",
-		written, (double)run->duration_ns / (double)OP_NS_PER_SECOND);
+		op_time_text(run->wall_start_ns, gmtime_r, "%FT%TZ").text,
+		(double)run->duration_ns / (double)OP_NS_PER_SECOND);
 
 	if (!line)
 		return op_error_no_memory();
 	if (strstr(run->notes, line))
 		return NULL;
-	op_buffer_printf(&notes, "%s%s%s", line, *run->notes ? "\n" : "", run->notes);
-	OP_TRY(op_buffer_check(&notes));
-	run->notes = op_arena_strdup(&profile->arena, notes.bytes);
+
+	OP_AUTO_FREE char *notes =
+		op_text_format("%s%s%s", line, *run->notes ? "\n" : "", run->notes);
+
+	run->notes = notes ? op_arena_strdup(&profile->arena, notes) : NULL;
 	return run->notes ? NULL : op_error_no_memory();
 }
 

@@ -191,23 +191,12 @@ void op_dropped_add(struct op_dropped *sum, const struct op_dropped *later)
 					    later->end_ns };
 }
 
-static void append_time(struct op_buffer *text, int64_t time_ns)
-{
-	time_t seconds = (time_t)(time_ns / OP_NS_PER_SECOND);
-	char written[32] = "?";
-	struct tm parts;
-
-	if (gmtime_r(&seconds, &parts))
-		strftime(written, sizeof(written), "%F %T", &parts);
-	op_buffer_append_text(text, written);
-}
-
 void op_dropped_describe(const struct op_dropped *dropped, struct op_buffer *text)
 {
-	op_buffer_printf(text, "%" PRIu64 " samples from ", dropped->samples);
-	append_time(text, dropped->start_ns);
-	op_buffer_append_text(text, " to ");
-	append_time(text, dropped->end_ns);
-	op_buffer_printf(text, " UTC were dropped, as %s asked; raise it to keep more",
-			 dropped->option);
+	op_buffer_printf(
+		text,
+		"%" PRIu64
+		" samples from %s to %s UTC were dropped, as %s asked; raise it to keep more",
+		dropped->samples, op_time_text(dropped->start_ns, gmtime_r, "%F %T").text,
+		op_time_text(dropped->end_ns, gmtime_r, "%F %T").text, dropped->option);
 }

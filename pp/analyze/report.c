@@ -139,8 +139,6 @@ struct op_error *pp_report_create(struct pp_model *model, enum pp_grouping group
 	fresh->rows.totals = pp_report_new_amounts(fresh);
 	if (!fresh->rows.totals)
 		return op_error_no_memory();
-	if (grouping != PP_BY_IMAGE)
-		op_table_expect(&fresh->index, model->symbols.count);
 	op_vector_for_each(sample, &model->samples)
 		OP_TRY(add_sample(fresh, sample));
 	if (grouping == PP_BY_CALL)

@@ -13,8 +13,7 @@ struct batch {
 	struct pp_code *code;
 	/* Those of the symbol that is being disassembled. */
 	struct pp_instruction *instructions;
-	/* Why the first symbol without a listing has none. Printed after the progress line is gone.
-	 */
+	/* Why the first symbol without a listing has none, for after the progress line. */
 	struct op_error *warning;
 };
 

@@ -27,24 +27,11 @@ struct stack_entry {
 	uint32_t id;
 };
 
-/* What must agree for two counts of one function to be summed. */
-struct count_kind {
-	uint32_t event;
-	uint32_t context;
-	uint32_t root;
-	/* Counts from 1, so that all zeros matches no count. */
-	uint32_t period;
-};
-
 /* What one of the session's names became. */
 struct pp_import_name {
 	struct pp_symbol *symbol;
 	/* If the model has no addresses: the one place of a function that has a range. */
 	struct pp_place *place;
-	/* For pp_import_repeat(): the last count, its sample, and what is yet to be added. */
-	struct count_kind last;
-	size_t sample;
-	struct pp_amount repeats;
 };
 
 struct pp_import pp_import_into(struct pp_model *model, const struct pp_query *query,
@@ -115,8 +102,6 @@ struct op_error *pp_import_begin_session(struct pp_import *import, struct pp_ses
 		import->root_of[i] = i < OP_STACK_ROOTS ?
 					     (uint8_t)i :
 					     import->root_of[profile->stacks.items[i].parent];
-	if (import->query->detail.depth > PP_DEPTH_IMAGES)
-		op_table_expect(&import->symbols, profile->names.count);
 	if (improves_names(import->query, session))
 		pp_names_find_lacking(profile, import->lacks_names);
 	return NULL;
@@ -231,14 +216,6 @@ static struct op_error *import_symbol(struct pp_import *import, struct pp_image 
 	return NULL;
 }
 
-/* The entry of the function that the frame lies in, or NULL if it has not been imported. */
-static struct pp_import_name *name_of_frame(const struct pp_import *import, uint32_t frame)
-{
-	uint32_t name = import->session->profile->frame_names.items[frame];
-
-	return name < import->name_of.count ? &import->name_of.items[name] : NULL;
-}
-
 /* Adds the place unless the model has it. `added` tells which. */
 static struct op_error *intern_place(struct pp_import *import, struct pp_place place, bool *added,
 				     struct pp_place **result)
@@ -271,12 +248,12 @@ static struct op_error *import_place(struct pp_import *import, uint32_t number,
 	const struct op_profile *profile = import->session->profile;
 	struct op_frame frame = profile->frames.items[number];
 	struct pp_place place = { .offset = frame.offset };
-	const struct pp_import_name *known = name_of_frame(import, number);
+	uint32_t known = profile->frame_names.items[number];
 	struct pp_image *image;
 	bool added;
 
-	if (known && known->place) {
-		*result = known->place;
+	if (known < import->name_of.count && import->name_of.items[known].place) {
+		*result = import->name_of.items[known].place;
 		return NULL;
 	}
 	OP_TRY(import_image(import, frame.image, &image));
@@ -417,8 +394,7 @@ static struct op_error *import_arc(struct pp_import *import, const struct op_cou
 }
 
 /* Without callers many counts come to one stack, so those that are alike are summed. */
-static struct op_error *add_flat_sample(struct pp_import *import, const struct pp_sample *sample,
-					size_t *index)
+static struct op_error *add_flat_sample(struct pp_import *import, const struct pp_sample *sample)
 {
 	struct pp_model *model = import->model;
 
@@ -431,25 +407,10 @@ static struct op_error *add_flat_sample(struct pp_import *import, const struct p
 	if (alike && alike->context == sample->context && alike->column == sample->column &&
 	    alike->period == sample->period) {
 		pp_amount_add(&alike->amount, sample->amount);
-	} else {
-		*latest = model->samples.count;
-		OP_TRY(op_vector_push(&model->samples, *sample));
+		return NULL;
 	}
-	*index = *latest;
-	return NULL;
-}
-
-static struct count_kind kind_of(const struct pp_import *import, const struct op_count *count)
-{
-	return (struct count_kind){ count->event, count->context, import->root_of[count->stack],
-				    (uint32_t)import->model->periods.count };
-}
-
-static void add_repeats(struct pp_import *import, struct pp_import_name *name)
-{
-	if (name->repeats.samples)
-		pp_amount_add(&import->model->samples.items[name->sample].amount, name->repeats);
-	name->repeats = (struct pp_amount){ 0 };
+	*latest = model->samples.count;
+	return op_vector_push(&model->samples, *sample);
 }
 
 struct op_error *pp_import_count(struct pp_import *import, const struct op_count *count,
@@ -457,7 +418,6 @@ struct op_error *pp_import_count(struct pp_import *import, const struct op_count
 {
 	const struct pp_detail *detail = &import->query->detail;
 	struct pp_image *program;
-	size_t index;
 
 	if (op_count_is_arc(count) && detail->depth < PP_DEPTH_STACKS)
 		return NULL;
@@ -473,37 +433,5 @@ struct op_error *pp_import_count(struct pp_import *import, const struct op_count
 		return op_vector_push(&import->model->samples, sample);
 	}
 	OP_TRY(import_leaf_alone(import, count->stack, &sample.stack));
-	OP_TRY(add_flat_sample(import, &sample, &index));
-
-	struct pp_import_name *name =
-		name_of_frame(import, import->session->profile->stacks.items[count->stack].frame);
-
-	if (name && name->place) {
-		add_repeats(import, name);
-		name->last = kind_of(import, count);
-		name->sample = index;
-	}
-	return NULL;
-}
-
-bool pp_import_repeat(struct pp_import *import, const struct op_count *count)
-{
-	if (import->query->detail.depth == PP_DEPTH_STACKS || count->stack < OP_STACK_ROOTS ||
-	    op_count_is_arc(count))
-		return false;
-
-	struct pp_import_name *name =
-		name_of_frame(import, import->session->profile->stacks.items[count->stack].frame);
-	struct count_kind kind = kind_of(import, count);
-
-	if (!name || memcmp(&name->last, &kind, sizeof(kind)) != 0)
-		return false;
-	pp_amount_add(&name->repeats, (struct pp_amount){ count->samples, count->weight });
-	return true;
-}
-
-void pp_import_end_session(struct pp_import *import)
-{
-	op_vector_for_each(name, &import->name_of)
-		add_repeats(import, name);
+	return add_flat_sample(import, &sample);
 }

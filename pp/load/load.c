@@ -64,8 +64,7 @@ static struct op_error *add_period(struct pp_import *import, struct pp_selector 
 	for (size_t i = first; i < period.counts_end; i++) {
 		const struct op_count *count = &selector->profile->counts.items[i];
 
-		if (!pp_import_repeat(import, count))
-			OP_TRY(add_count(import, selector, count, event_of[count->event]));
+		OP_TRY(add_count(import, selector, count, event_of[count->event]));
 	}
 	return NULL;
 }
@@ -122,7 +121,6 @@ static struct op_error *add_session(struct pp_import *import, struct pp_session 
 				  (struct op_period){ OP_NONE, span.start_ns, span.end_ns,
 						      profile->counts.count }));
 	}
-	pp_import_end_session(import);
 	/* A session without selected samples gets no periods, or it would be an empty batch. */
 	if (model->samples.count == before && import->arcs->count == arcs_before)
 		model->periods.count = periods_before;

@@ -44,8 +44,6 @@ void pp_import_deinit(struct pp_import *import);
 
 OP_MUST_CHECK struct op_error *pp_import_begin_session(struct pp_import *import,
 						       struct pp_session *session);
-/* Only after this do the samples hold all of the session's counts. */
-void pp_import_end_session(struct pp_import *import);
 
 /*
  * Adds a selected count to the model's samples, or to the arcs. `sample` has the count's column,
@@ -53,12 +51,6 @@ void pp_import_end_session(struct pp_import *import);
  */
 OP_MUST_CHECK struct op_error *
 pp_import_count(struct pp_import *import, const struct op_count *count, struct pp_sample sample);
-
-/*
- * A report without addresses or callers sees all counts of a function as one sample. If the count
- * differs only in its address from the function's last count, this adds it and returns true.
- */
-bool pp_import_repeat(struct pp_import *import, const struct op_count *count);
 
 /*
  * Gives every sample a stack with a frame for each inlined call, and every place its position.

@@ -144,20 +144,8 @@ struct pp_time_span pp_time_range_resolve(const struct pp_time_range *range,
 	return span;
 }
 
-static void describe_moment(int64_t ns, struct op_buffer *text)
-{
-	time_t seconds = (time_t)(ns / OP_NS_PER_SECOND);
-	char written[32] = "";
-	struct tm parts;
-
-	if (localtime_r(&seconds, &parts))
-		strftime(written, sizeof(written), "%FT%T", &parts);
-	op_buffer_append_text(text, written);
-}
-
 void pp_time_span_describe(struct pp_time_span span, struct op_buffer *text)
 {
-	describe_moment(span.start_ns, text);
-	op_buffer_append_text(text, " to ");
-	describe_moment(span.end_ns, text);
+	op_buffer_printf(text, "%s to %s", op_time_text(span.start_ns, localtime_r, "%FT%T").text,
+			 op_time_text(span.end_ns, localtime_r, "%FT%T").text);
 }

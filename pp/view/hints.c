@@ -10,14 +10,11 @@
 
 static void explain_build(const struct pp_image *image)
 {
-	time_t seconds = (time_t)(image->stored->mtime_ns / OP_NS_PER_SECOND);
-	char written[32] = "at an unknown time";
-	struct tm parts;
+	int64_t mtime_ns = image->stored->mtime_ns;
 
-	if (seconds && localtime_r(&seconds, &parts))
-		strftime(written, sizeof(written), "%F %T", &parts);
 	cli_note("several builds of one path were sampled: %s was written %s", image->long_name,
-		 written);
+		 mtime_ns ? op_time_text(mtime_ns, localtime_r, "%F %T").text :
+			    "at an unknown time");
 }
 
 /* A process that has some names was run with the flag already. */

@@ -196,20 +196,16 @@ static void describe_window(const struct live *live, struct pp_line *line)
 	const struct pp_session *session = live->model->sessions.all.items;
 	int64_t end_ns = pp_recorded_span(session->profile).end_ns;
 	int64_t age_ns = op_clock_ns(CLOCK_REALTIME) - end_ns;
-	time_t seconds = (time_t)(end_ns / OP_NS_PER_SECOND);
 	uint64_t samples = 0, lost = 0;
-	char when[16] = "";
-	struct tm parts;
 
-	if (localtime_r(&seconds, &parts))
-		strftime(when, sizeof(when), "%T", &parts);
 	op_vector_for_each(column, &live->model->columns)
 		samples += column->total.samples;
 	op_vector_for_each(loss, &session->profile->losses)
 		lost += strcmp(loss->cause, OP_LOSS_FILTERED) != 0 ? loss->samples : 0;
-	pp_line_printf(
-		line, "Last %" PRId64 " s up to %s: %" PRIu64 " samples, %" PRIu64 " lost, in ",
-		live->options->query->filter.last_ns / OP_NS_PER_SECOND, when, samples, lost);
+	pp_line_printf(line,
+		       "Last %" PRId64 " s up to %s: %" PRIu64 " samples, %" PRIu64 " lost, in ",
+		       live->options->query->filter.last_ns / OP_NS_PER_SECOND,
+		       op_time_text(end_ns, localtime_r, "%T").text, samples, lost);
 	pp_line_name(line, session->directory);
 	if (live->paused)
 		pp_line_printf(line, " (paused)");

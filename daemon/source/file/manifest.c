@@ -218,8 +218,7 @@ static struct op_error *parse_mapping(struct manifest *manifest, char *line)
 	return NULL;
 }
 
-/* Passes over empty lines and comments. `first_line` is NULL, or what the file has to start with.
- */
+/* Passes over empty lines and comments. The file must start with `first_line`, unless NULL. */
 static struct op_error *read_lines(struct manifest *manifest, const char *path, size_t largest,
 				   const char *first_line,
 				   struct op_error *(*parse)(struct manifest *, char *line))

@@ -87,8 +87,7 @@ static struct op_perf_request request_for(const struct plan *plan, enum perf_rol
 	}
 	if (role == PERF_SIDEBAND) {
 		attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = 1;
-		/* A kernel that has records of cgroups (Linux 5.7) has those of kernel symbols too.
-		 */
+		/* A kernel with records of cgroups (5.7) has those of kernel symbols too. */
 		attr->ksymbol = attr->cgroup = plan->counters->has_cgroups;
 		/* A mapped file is best opened while its process still lives. */
 		attr->wakeup_watermark = 1;

@@ -244,8 +244,7 @@ static struct op_error *choose_events(struct perf_source *perf)
 		perf->kernel_left_out |= op_perf_drop_kernel_if_denied(event);
 		OP_TRY(op_perf_drop_absent_cores(source->catalog, event));
 	}
-	/* Where interrupts are slow, the kernel lowers its limit by itself, down to its tick rate.
-	 */
+	/* Where interrupts are slow, the kernel lowers its limit, as far as its tick rate. */
 	if (!source->options->frequency)
 		source->frequency = (uint32_t)OP_MIN(source->frequency, perf_period_highest_rate());
 	OP_TRY(source_store_events(source));
