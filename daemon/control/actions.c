@@ -157,8 +157,17 @@ static struct op_error *say_answer(const struct control *control, const char *la
 	return NULL;
 }
 
-/* Settings that the daemon refuses are not saved, so the next plain start still works. */
-static struct op_error *launch(struct control *control)
+/* After a start that failed: a daemon left paused would hold the directory and the counters. */
+static struct op_error *abandon_launch(const char *session_dir, struct op_error *error)
+{
+	pid_t pid = error ? channel_daemon_pid(session_dir) : 0;
+
+	if (pid)
+		op_error_destroy(end_daemon(session_dir, pid));
+	return error;
+}
+
+static struct op_error *launch(struct control *control, bool samples)
 {
 	OP_AUTO_BUFFER struct op_buffer daemonrc = { 0 };
 	bool has_events = control->settings.sampling.events.count;
@@ -168,6 +177,8 @@ static struct op_error *launch(struct control *control)
 	OP_TRY(say_answer(control,
 			  has_events ? "Using event: " : "Using default event: ", "events"));
 	OP_TRY(say_answer(control, "Using source: ", "source"));
+	if (samples)
+		OP_TRY(channel_ask(control->session_dir, "start", NULL));
 	say("", "Daemon started.");
 	return NULL;
 }
@@ -218,7 +229,8 @@ static struct op_error *bring_back(const struct control *control, const struct p
 {
 	OP_TRY(spawn_daemon(control, &(struct settings){ 0 }, &ended->daemonrc));
 	if (strcmp(op_buffer_text(&ended->state), "running") == 0)
-		OP_TRY(channel_ask(ended->session_dir, "start", NULL));
+		OP_TRY(abandon_launch(ended->session_dir,
+				      channel_ask(ended->session_dir, "start", NULL)));
 	cli_note("the daemon goes on with its former settings");
 	return NULL;
 }
@@ -241,7 +253,8 @@ static void end_if_directory_removed(const char *session_dir)
 	op_error_destroy(end_daemon(session_dir, pid));
 }
 
-struct op_error *control_start_daemon(struct control *control)
+/* Settings with which the start fails are not saved, so the next plain start still works. */
+static struct op_error *start(struct control *control, bool samples)
 {
 	OP_SCOPED(predecessor_deinit) struct predecessor ended = { 0 };
 
@@ -249,8 +262,12 @@ struct op_error *control_start_daemon(struct control *control)
 	OP_TRY(end_if_outdated(control, control->former_session_dir, &ended));
 	OP_TRY(end_if_outdated(control, control->session_dir, &ended));
 
-	struct op_error *error = channel_daemon_pid(control->session_dir) ? NULL : launch(control);
+	struct op_error *error = NULL;
 
+	if (!channel_daemon_pid(control->session_dir))
+		error = abandon_launch(control->session_dir, launch(control, samples));
+	else if (samples)
+		error = channel_ask(control->session_dir, "start", NULL);
 	if (error && ended.session_dir)
 		cli_warn_of(bring_back(control, &ended));
 	OP_TRY(error);
@@ -260,10 +277,14 @@ struct op_error *control_start_daemon(struct control *control)
 	return NULL;
 }
 
+struct op_error *control_start_daemon(struct control *control)
+{
+	return start(control, false);
+}
+
 struct op_error *control_start(struct control *control)
 {
-	OP_TRY(control_start_daemon(control));
-	OP_TRY(channel_ask(control->session_dir, "start", NULL));
+	OP_TRY(start(control, true));
 	say("", "Profiler running.");
 	return NULL;
 }

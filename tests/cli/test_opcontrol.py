@@ -92,6 +92,33 @@ class Actions(DaemonTest):
         self.opcontrol("--start", "--source=module", "--off-cpu", status=1)
         self.assertRegex(self.opcontrol("--status").stdout, "(?s)^Daemon running.*at 2000 Hz")
 
+    def damage(self, directory):
+        (directory / "samples/current").mkdir(parents=True)
+        (directory / "samples/current/profile.db").write_text("no database " * 100)
+
+    def test_a_start_that_fails_late_leaves_no_daemon_and_saves_no_settings(self):
+        self.damage(self.data)
+        failed = self.opcontrol("--start", "--frequency=300", status=1)
+        self.assertIn("damaged", failed.stderr)
+        self.assertNotIn("Daemon started", failed.stdout)
+        status = self.opcontrol("--status").stdout
+        self.assertRegex(status, "^Daemon not running")
+        self.assertNotIn("300", status.replace(str(self.data), ""))
+
+        # A daemon that was asked for by itself is not the failed start's to end.
+        self.opcontrol("--start-daemon")
+        self.opcontrol("--start", status=1)
+        self.assertRegex(self.opcontrol("--status").stdout, "^Daemon paused")
+
+    def test_a_start_that_fails_late_brings_the_former_daemon_back(self):
+        other = ("opcontrol", "--config=daemonrc", f"--session-dir={self.folder}/other")
+        self.addCleanup(self.run_command, *other, "--shutdown")
+        self.damage(self.folder / "other")
+        self.opcontrol("--start")
+        self.run_command(*other, "--start", status=1)
+        self.assertRegex(self.run_command(*other, "--status").stdout, "^Daemon not running")
+        self.assertRegex(self.opcontrol("--status").stdout, "^Daemon running")
+
     def test_an_edited_daemonrc_counts_at_the_next_start_and_is_never_overwritten(self):
         self.opcontrol("--start")
         for action, rate in (("--start", 100), ("--shutdown", 200)):
