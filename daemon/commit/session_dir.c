@@ -2,6 +2,7 @@
 #include "daemon/commit/session_dir.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -10,6 +11,7 @@
 #include "cli/message.h"
 #include "daemon/commit/image_cache.h"
 #include "daemon/system/procfs.h"
+#include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/safe_path.h"
 #include "libop/base/text.h"
@@ -21,6 +23,7 @@
 #define LOCK_ATTEMPTS_WHILE_EXITING 3000
 #define LOCK_PAUSE_MICROSECONDS 20000
 #define REMOVAL_ATTEMPTS 10
+#define REMAINS_PREFIX ".removed-"
 
 static struct op_error *advise_on_writing(struct op_error *error)
 {
@@ -53,14 +56,29 @@ static uint32_t holder_of(int lock)
 	return pread(lock, pid, sizeof(pid) - 1, 0) > 0 ? (uint32_t)strtoul(pid, NULL, 10) : 0;
 }
 
+static struct op_error *locking_error(const struct session_dir *dir)
+{
+	int number = errno;
+	struct op_error *error =
+		op_error_from_errno(number, "cannot lock %s/" OP_LOCK_FILE, dir->path);
+
+	if (!op_file_lacks_locks(number))
+		return error;
+	return op_error_advise(
+		error,
+		"recording needs file locks, so mount the file system with them (NFS: start its lock service, or use -o nolock), or choose another --session-dir");
+}
+
 static struct op_error *wait_for_lock(const struct session_dir *dir, int lock)
 {
 	int most_attempts = LOCK_ATTEMPTS;
 
+	/* The store takes this other kind of lock, which a file system can lack by itself. */
+	if (fcntl(lock, F_OFD_GETLK, &(struct flock){ .l_type = F_WRLCK }) < 0)
+		return locking_error(dir);
 	for (int attempt = 1; flock(lock, LOCK_EX | LOCK_NB) < 0; attempt++) {
 		if (errno != EWOULDBLOCK)
-			return op_error_from_errno(errno, "cannot lock %s/" OP_LOCK_FILE,
-						   dir->path);
+			return locking_error(dir);
 		if (attempt == most_attempts)
 			return op_error_create(
 				OP_ERROR_BUSY,
@@ -246,18 +264,46 @@ struct op_error *session_dir_open_current(const struct session_dir *dir, int *fd
 	return NULL;
 }
 
+/*
+ * NFS and FUSE keep a removed file under a hidden name for as long as a report has it open, and so
+ * its folder cannot go yet. Such a folder gets a hidden name too, until the next removal.
+ */
+static bool hide_remains(const struct session_dir *dir, const char *name)
+{
+	char hidden[64];
+
+	snprintf(hidden, sizeof(hidden), REMAINS_PREFIX "%" PRId64, op_clock_ns(CLOCK_REALTIME));
+	return renameat(dir->samples, name, dir->samples, hidden) == 0;
+}
+
+static void remove_remains(const struct session_dir *dir)
+{
+	OP_AUTO(closedir) DIR *listing = op_safe_path_list(dir->samples);
+
+	for (const char *name; (name = op_safe_path_next(listing));)
+		if (op_text_after(name, REMAINS_PREFIX))
+			op_error_destroy(op_file_remove_tree(dir->samples, name));
+}
+
 /* The database goes first: a report, or a start after a crash, must not find it without its WAL. */
 struct op_error *session_dir_remove(const struct session_dir *dir, const char *name)
 {
 	OP_AUTO_CLOSE int folder = -1;
 
+	remove_remains(dir);
 	if (op_succeeds(op_safe_path_open_folder(dir->samples, name, false, &folder)))
 		OP_TRY(in_samples(dir, op_file_remove_tree(folder, OP_DATABASE_FILE)));
-	/* A report that had just opened it makes the WAL's files again. */
+	/* A report that had just opened it makes the WAL again. */
 	for (int attempt = 1; attempt < REMOVAL_ATTEMPTS; attempt++)
 		if (op_succeeds(op_file_remove_tree(dir->samples, name)))
 			return NULL;
-	return in_samples(dir, op_file_remove_tree(dir->samples, name));
+
+	OP_AUTO(op_error_destroy) struct op_error *error = op_file_remove_tree(dir->samples, name);
+
+	if (error && (error->number == EBUSY || error->number == ENOTEMPTY) &&
+	    hide_remains(dir, name))
+		return NULL;
+	return in_samples(dir, op_steal(error));
 }
 
 struct op_error *session_dir_reset(const struct session_dir *dir, int64_t before_ns)

@@ -241,21 +241,50 @@ struct op_descriptor_link op_file_link_of(int fd)
 	return link;
 }
 
-bool op_file_is_local(int fd)
+static bool is_on_one_of(int fd, const uint32_t *types, size_t count)
 {
-	static const uint32_t local_types[] = { EXT4_SUPER_MAGIC,     XFS_SUPER_MAGIC,
-						BTRFS_SUPER_MAGIC,    F2FS_SUPER_MAGIC,
-						SQUASHFS_MAGIC,	      EROFS_SUPER_MAGIC_V1,
-						TMPFS_MAGIC,	      RAMFS_MAGIC,
-						OVERLAYFS_SUPER_MAGIC };
 	struct statfs system;
 
 	if (fstatfs(fd, &system) < 0)
 		return false;
-	for (size_t i = 0; i < OP_COUNT_OF(local_types); i++)
-		if ((uint32_t)system.f_type == local_types[i])
+	for (size_t i = 0; i < count; i++)
+		if ((uint32_t)system.f_type == types[i])
 			return true;
 	return false;
+}
+
+bool op_file_is_local(int fd)
+{
+	static const uint32_t types[] = {
+		EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
+		F2FS_SUPER_MAGIC, SQUASHFS_MAGIC,  EROFS_SUPER_MAGIC_V1,
+		TMPFS_MAGIC,	  RAMFS_MAGIC,	   OVERLAYFS_SUPER_MAGIC
+	};
+
+	return is_on_one_of(fd, types, OP_COUNT_OF(types));
+}
+
+bool op_file_may_be_remote(int fd)
+{
+	/* The numbers are those that <linux/magic.h> lacks, or has only in recent versions. */
+	static const uint32_t types[] = {
+		NFS_SUPER_MAGIC,  V9FS_MAGIC,	     AFS_SUPER_MAGIC, AFS_FS_MAGIC,
+		CODA_SUPER_MAGIC, OCFS2_SUPER_MAGIC, 0x65735546, /* FUSE and virtiofs */
+		0xff534d42,					 /* CIFS */
+		0xfe534d42,					 /* SMB2 */
+		0x00c36400,					 /* Ceph */
+		0x01161970,					 /* GFS2 */
+		0x0bd00bd0,					 /* Lustre */
+		0x47504653,					 /* GPFS */
+		0x786f4256,					 /* VirtualBox's shared folders */
+	};
+
+	return is_on_one_of(fd, types, OP_COUNT_OF(types));
+}
+
+bool op_file_lacks_locks(int number)
+{
+	return number == ENOLCK || number == ENOSYS || number == EOPNOTSUPP || number == EINVAL;
 }
 
 const char *op_file_base_name(const char *path)

@@ -54,6 +54,12 @@ struct op_descriptor_link op_file_link_of(int fd);
  */
 bool op_file_is_local(int fd);
 
+/* Whether the file is on a network or cluster file system, a shared folder, or any kind of FUSE. */
+bool op_file_may_be_remote(int fd);
+
+/* Whether this errno, from taking or testing a lock, means that the file system has no locks. */
+bool op_file_lacks_locks(int number);
+
 static inline bool op_file_is_same(const struct stat *one, const struct stat *other)
 {
 	return one->st_dev == other->st_dev && one->st_ino == other->st_ino;

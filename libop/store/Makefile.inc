@@ -23,10 +23,14 @@ libop_libop_la_SOURCES += \
 	libop/store/sql.h \
 	libop/store/timeline.c \
 	libop/store/trim.c \
+	libop/store/vfs.c \
+	libop/store/vfs.h \
 	libop/store/writer.c \
 	libop/store/writer.h
 
 if HAVE_CMOCKA
 check_PROGRAMS += tests/unit/store
 tests_unit_store_LDADD = $(LIBOP) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/vfs
+tests_unit_vfs_LDADD = $(LIBOP) $(CMOCKA_LIBS)
 endif

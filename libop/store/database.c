@@ -2,7 +2,6 @@
 #include "libop/store/database.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -10,6 +9,7 @@
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 #include "libop/store/layout.h"
+#include "libop/store/vfs.h"
 
 #define APPLICATION_ID 1869640547 /* "opsc" */
 #define FORMAT_VERSION 1
@@ -61,40 +61,6 @@ static const char schema[] =
 	"COMMIT;";
 /* clang-format on */
 
-#define LITERAL_VFS "opscope-literal"
-
-static int keep_path(sqlite3_vfs *vfs OP_UNUSED, const char *path, int size, char *kept)
-{
-	return snprintf(kept, (size_t)size, "%s", path) < size ? SQLITE_OK : SQLITE_CANTOPEN;
-}
-
-/*
- * SQLite would resolve /proc/self/fd/N to a real path, which this process may not be allowed to
- * walk.
- */
-static void register_literal_vfs(void)
-{
-	static sqlite3_vfs literal;
-	const sqlite3_vfs *usual = sqlite3_vfs_find("unix");
-
-	if (!usual)
-		return;
-	literal = *usual;
-	literal.zName = LITERAL_VFS;
-	literal.xFullPathname = keep_path;
-	sqlite3_vfs_register(&literal, false);
-}
-
-static const char *choose_vfs(const char *path)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	if (!op_text_after(path, OP_OPEN_FOLDER_PREFIX))
-		return NULL;
-	pthread_once(&once, register_literal_vfs);
-	return LITERAL_VFS;
-}
-
 /* A URI, so that no folder's name can be taken for one. */
 static struct op_error *connect_to(const char *path, const char *parameters, int flags,
 				   sqlite3 **result)
@@ -108,14 +74,14 @@ static struct op_error *connect_to(const char *path, const char *parameters, int
 	op_buffer_append_text(&uri, parameters);
 	OP_TRY(op_buffer_check(&uri));
 	if (sqlite3_open_v2(uri.bytes, &database, flags | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX,
-			    choose_vfs(path)) != SQLITE_OK)
+			    op_vfs_name()) != SQLITE_OK)
 		return op_sql_error(database);
 	sqlite3_busy_timeout(database, BUSY_TIMEOUT_MS);
 	/* A session may come from anyone, and none of ours has a view or a trigger. */
 	sqlite3_db_config(database, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
 	sqlite3_db_config(database, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
 	sqlite3_db_config(database, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
-	/* A reader who cannot write can neither create the WAL's two files nor do without them. */
+	/* A reader who cannot write can neither create the WAL nor do without it. */
 	sqlite3_file_control(database, NULL, SQLITE_FCNTL_PERSIST_WAL, &(int){ 1 });
 	*result = op_steal(database);
 	return NULL;
@@ -182,15 +148,13 @@ static struct op_error *check_companion(const char *path, const char *suffix, bo
 static struct op_error *begin_in_any_state(const char *path, sqlite3 **database)
 {
 	OP_AUTO(op_error_destroy) struct op_error *error = NULL;
-	bool has_wal = false, has_index = false;
+	bool has_wal = false;
 
 	/* opscope writes no journal, but SQLite would open one, and wait if it were a FIFO. */
 	OP_TRY(check_companion(path, "-journal", &(bool){ false }));
 	/* A recorder that is starting or stopping passes through states that cannot be read. */
-	for (int tries = 0; tries < (has_wal && has_index ? TRIES_WITH_WAL : TRIES_WITHOUT_WAL);
-	     tries++) {
+	for (int tries = 0; tries < (has_wal ? TRIES_WITH_WAL : TRIES_WITHOUT_WAL); tries++) {
 		OP_TRY(check_companion(path, "-wal", &has_wal));
-		OP_TRY(check_companion(path, "-shm", &has_index));
 		op_error_destroy(error);
 		error = begin_with(path, "", "BEGIN", database);
 		if (!error || error->kind == OP_ERROR_INVALID ||
@@ -198,21 +162,15 @@ static struct op_error *begin_in_any_state(const char *path, sqlite3 **database)
 			return op_steal(error);
 		usleep(PAUSE_MICROSECONDS);
 	}
-	if (has_wal && has_index)
-		return op_steal(error);
-	/*
-	 * This is a copy that lacks one of the WAL's two files, in a folder where they cannot be
-	 * made, so no recorder has it open. Exclusive mode keeps the index in memory; "immutable"
-	 * would ignore the WAL.
-	 */
 	if (has_wal)
-		return begin_with(path, "?vfs=unix-none", "PRAGMA locking_mode = EXCLUSIVE; BEGIN",
-				  database);
+		return op_steal(error);
+	/* This is a copy without its WAL, in a folder where none can be made: no recorder has it.
+	 */
 	return begin_with(path, "?immutable=1", "BEGIN", database);
 }
 
 /*
- * SQLite opens its three files one by one, by path, and a session can be renamed in between. So the
+ * SQLite opens its files one by one, by path, and a session can be renamed in between. So the
  * path is made to lead through the open folder, unless there is no /proc.
  */
 static struct op_error *pin_folder(char **path, int *pinned)
@@ -345,25 +303,17 @@ static struct op_error *create(const char *path)
 	return NULL;
 }
 
-/*
- * Creates a WAL file ahead of SQLite. If a report run by root made it first, we could not open it
- * for a moment.
- */
-static struct op_error *make_companion(const char *path, const char *suffix)
-{
-	OP_AUTO_FREE char *companion = op_text_format("%s%s", path, suffix);
-
-	if (!companion)
-		return op_error_no_memory();
-	/* SQLite gives an empty file the database's mode, and reports it if the file is missing. */
-	mknod(companion, S_IFREG | 0644, 0);
-	return NULL;
-}
-
 static struct op_error *enter_wal_mode(sqlite3 *database, const char *path)
 {
-	OP_TRY(make_companion(path, "-wal"));
-	OP_TRY(make_companion(path, "-shm"));
+	OP_AUTO_FREE char *wal = op_text_format("%s-wal", path);
+
+	if (!wal)
+		return op_error_no_memory();
+	/*
+	 * If a report run by root made the WAL first, we could not open it for a moment. SQLite
+	 * gives an empty file the database's mode, and makes the file itself where mknod() cannot.
+	 */
+	mknod(wal, S_IFREG | 0644, 0);
 	/*
 	 * Changing the mode rewrites one page. With a journal file for that, a crash could leave a
 	 * hot journal, which a reader who cannot write is unable to get past.
@@ -435,6 +385,12 @@ bool op_recording_is_locked(const char *folder)
 {
 	OP_AUTO_CLOSE int fd = open_folder(folder);
 	struct flock lock = { .l_type = F_WRLCK };
+	OP_AUTO_CLOSE int wal = -1;
 
-	return fd < 0 || fcntl(fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
+	if (fd < 0 || fcntl(fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK)
+		return true;
+	/* A network file system shows other machines the locks on files, but not those on folders.
+	 */
+	return op_succeeds(op_file_open_regular(fd, OP_DATABASE_FILE "-wal", &wal)) &&
+	       op_vfs_has_writer(wal);
 }

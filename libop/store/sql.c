@@ -52,6 +52,7 @@ struct op_error *op_sql_error(sqlite3 *database)
 	case SQLITE_FULL:
 		return op_error_from_errno(ENOSPC, "the disk is full");
 	case SQLITE_BUSY:
+	case SQLITE_PROTOCOL:
 		return op_error_create(OP_ERROR_BUSY, "another program keeps it locked; try again");
 	case SQLITE_READONLY:
 		return op_error_create(OP_ERROR_PERMISSION, "it is read-only");

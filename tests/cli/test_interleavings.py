@@ -66,7 +66,7 @@ class Interleavings(RecordingTest):
                     change()
             output, errors = process.communicate()
             if steps <= moment:
-                self.assertGreaterEqual(moment, 3, "it opens a database, its WAL and its index")
+                self.assertGreaterEqual(moment, 3, "it opens a database, and its WAL twice")
                 return
             yield process.returncode, output, errors
 
