@@ -3,6 +3,7 @@ libop_libop_la_SOURCES += \
 	libop/elf/debug_file.c \
 	libop/elf/debug_file.h \
 	libop/elf/debuginfod.c \
+	libop/elf/debuginfod.h \
 	libop/elf/eh_frame.c \
 	libop/elf/eh_frame.h \
 	libop/elf/elf_file.c \

@@ -14,12 +14,6 @@ struct op_elf;
 typedef struct op_error *op_downloader(const char *build_id, bool executable, int *fd,
 				       struct op_buffer *path);
 
-/* Asks the servers in DEBUGINFOD_URLS. OP_ERROR_NOT_FOUND means that none has the file. */
-OP_MUST_CHECK op_downloader op_debuginfod_download;
-
-/* Whether DEBUGINFOD_URLS names a server. */
-bool op_debuginfod_is_wanted(void);
-
 struct op_debug_search {
 	/* The image's recorded path, not a copy's, and a descriptor of its folder or -1. */
 	const char *path;

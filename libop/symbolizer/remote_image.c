@@ -9,6 +9,7 @@
 #include "libop/base/message.h"
 #include "libop/base/privilege.h"
 #include "libop/base/text.h"
+#include "libop/elf/debuginfod.h"
 #include "libop/symbolizer/protocol.h"
 
 #define TIMEOUT_SECONDS 600
@@ -149,6 +150,10 @@ static struct op_error *serve_in_child(struct op_remote_image *image,
 {
 	bool is_download = request->kind == OP_PROTOCOL_DOWNLOAD;
 	const char *job = is_download ? "a download" : "objdump";
+
+	if (is_download)
+		op_debuginfod_share_with_children();
+
 	pid_t child = fork();
 	int status = 0;
 

@@ -7,6 +7,7 @@
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
+#include "libop/elf/debuginfod.h"
 #include "libop/store/layout.h"
 #include "pp/load/details.h"
 #include "pp/load/inputs.h"
@@ -168,6 +169,8 @@ struct op_error *pp_read_image(const struct pp_reading *reading, struct pp_image
 	if (is_open && reading->job)
 		error = reading->job(remote, reading->state);
 	pp_progress_end();
+	for (struct op_error *warning; (warning = op_debuginfod_take_warning());)
+		cli_warn_of(warning);
 	remote->symbolizer = NULL;
 	/* A job that has failed may have brought something into the model all the same. */
 	if (is_open)

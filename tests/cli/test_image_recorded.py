@@ -5,8 +5,8 @@ import os
 import re
 import shutil
 
-from support.debuginfod import serve
-from support.harness import alone, needs, prefix
+from support.debuginfod import SilentServer, serve
+from support.harness import NOBODY, alone, needs, prefix
 from support.images import ImageTest, build_id, symbol
 
 # All its time goes to line 3, in the static function spin().
@@ -119,6 +119,47 @@ class Recorded(ImageTest):
         env = serve(self, debug.parent, build_id(debug))
         self.assertEqual(self.hottest(env=env)[0], "spin")
         self.assert_located(env=env)
+
+    @needs("debuginfod")
+    def test_a_silent_server_is_given_up_once_and_costs_nothing_that_others_have(self):
+        # Reports read images in some order, so the served one is between two that no server has.
+        programs = []
+        for name in ("first", "program", "third"):
+            source = SPIN.replace("150000000", f"2000000{len(programs)}")
+            programs.append(self.compile(self.write("spin.c", source), output=name))
+            debug = self.split_off_debug_file(programs[-1], False)
+            (self.folder / f"{name}.away").mkdir()
+            debug.rename(self.folder / f"{name}.away" / debug.name)
+        self.run_command("operf", "--no-image-cache", "-F", "4000", "sh", "-c",
+                         "./first; ./program; ./third")
+        shutil.copy(programs[1], self.folder / "program.away")
+        env = serve(self, self.folder / "program.away", build_id(programs[1]))
+        silent = SilentServer(self)
+        # Without its file, an image is asked for twice: as an executable, and as a debug file.
+        programs[0].unlink()
+
+        def report(*urls, cache):
+            (self.folder / cache).mkdir(exist_ok=True)
+            if os.geteuid() == 0:
+                os.chown(self.folder / cache, NOBODY, NOBODY)
+            done = self.run_command(
+                "opreport", "-lg", "lib-image:*/first,*/program,*/third",
+                env={**env, "DEBUGINFOD_URLS": " ".join(urls), "DEBUGINFOD_TIMEOUT": "1",
+                     "DEBUGINFOD_CACHE_PATH": self.folder / cache})
+            said = [line for line in done.stderr.splitlines() if "debuginfod" in line.lower()]
+            self.assertEqual(len(said), 1, done.stderr)
+            self.assertIn(f"server {silent.url} is not asked again", said[0])
+            self.assertIn("did not answer in time", said[0])
+            return silent.take_connections(), "spin.c:" in done.stdout
+
+        self.assertEqual(report(silent.url, cache="empty"), (1, False))
+        # One request and one probe, and the served file's request if that comes first.
+        self.assertIn(report(silent.url, env["DEBUGINFOD_URLS"], cache="filled"),
+                      [(2, True), (3, True)])
+        for miss in (self.folder / "filled").glob("*/*"):
+            if not miss.stat().st_size:
+                miss.unlink()
+        self.assertEqual(report(silent.url, cache="filled"), (1, True))
 
     def test_a_report_parses_no_image_itself(self):
         for command in "opannotate", "oparchive", "opexport", "opgprof", "opimport", "opreport":

@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A real debuginfod server on loopback."""
+"""Debuginfod servers on loopback: a real one, and one that never answers."""
 import ctypes
 import fcntl
 import http.client
+import itertools
 import os
 import socket
 import struct
@@ -48,3 +49,21 @@ def serve(test, folder, build_id):
     test.wait_until(ready, "debuginfod to index the files")
     return {"DEBUGINFOD_URLS": f"http://127.0.0.1:{port}", "no_proxy": "127.0.0.1",
             "DEBUGINFOD_CACHE_PATH": f"{test.folder}/cache"}
+
+
+class SilentServer:
+    """The kernel takes connections and their requests, and nothing ever answers."""
+
+    def __init__(self, test):
+        self._listener = socket.create_server(("127.0.0.1", 0), backlog=128)
+        test.addCleanup(self._listener.close)
+        self._listener.setblocking(False)
+        self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
+
+    def take_connections(self):
+        """How many have come since the last call."""
+        for count in itertools.count():
+            try:
+                self._listener.accept()[0].close()
+            except BlockingIOError:
+                return count

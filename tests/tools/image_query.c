@@ -15,6 +15,7 @@
 #include "libop/base/privilege.h"
 #include "libop/base/text.h"
 #include "libop/disasm/code.h"
+#include "libop/elf/debuginfod.h"
 #include "libop/elf/elf_file.h"
 
 #define MAX_WORDS 8
