@@ -74,7 +74,7 @@ static struct op_error *wait_for_lock(const struct session_dir *dir, int lock)
 	int most_attempts = LOCK_ATTEMPTS;
 
 	/* The store takes this other kind of lock, which a file system can lack by itself. */
-	if (fcntl(lock, F_OFD_GETLK, &(struct flock){ .l_type = F_WRLCK }) < 0)
+	if (!op_file_has_locks(lock))
 		return locking_error(dir);
 	for (int attempt = 1; flock(lock, LOCK_EX | LOCK_NB) < 0; attempt++) {
 		if (errno != EWOULDBLOCK)

@@ -282,6 +282,12 @@ bool op_file_may_be_remote(int fd)
 	return is_on_one_of(fd, types, OP_COUNT_OF(types));
 }
 
+/* F_OFD_GETLK would not tell, since some 9p servers refuse it and yet grant locks. */
+bool op_file_has_locks(int fd)
+{
+	return fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_UNLCK }) == 0;
+}
+
 bool op_file_lacks_locks(int number)
 {
 	return number == ENOLCK || number == ENOSYS || number == EOPNOTSUPP || number == EINVAL;

@@ -57,7 +57,10 @@ bool op_file_is_local(int fd);
 /* Whether the file is on a network or cluster file system, a shared folder, or any kind of FUSE. */
 bool op_file_may_be_remote(int fd);
 
-/* Whether this errno, from taking or testing a lock, means that the file system has no locks. */
+/* Whether fcntl() can lock the file. `fd` must hold no lock yet. If not, errno says why. */
+bool op_file_has_locks(int fd);
+
+/* Whether this errno, from taking a lock, means that the file system has no locks. */
 bool op_file_lacks_locks(int number);
 
 static inline bool op_file_is_same(const struct stat *one, const struct stat *other)

@@ -298,6 +298,8 @@ static struct op_error *create(const char *path)
 	OP_TRY(remove_with_suffix(path, "-shm"));
 	OP_TRY(connect_to(draft, "", SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, &database));
 	OP_TRY(op_sql_script(database, schema));
+	/* Not every server of a shared folder can rename a file that is open. */
+	sqlite3_close(op_steal(database));
 	if (rename(draft, path) < 0)
 		return op_error_from_errno(errno, "cannot create %s", path);
 	return NULL;

@@ -12,10 +12,15 @@
 #include "libop/base/vector.h"
 #include "libop/store/layout.h"
 
-/* The bytes of the WAL that are locked. SQLite itself locks nothing in that file. */
+/*
+ * The bytes of the WAL that are locked. SQLite itself locks nothing in that file. Some 9p servers
+ * lock the whole file for any byte, so a lock that lasts is never exclusive.
+ */
 enum wal_byte {
 	READERS_BYTE,
-	WRITER_BYTE
+	WRITER_BYTE,
+	/* Held too by a writer with an index of its own, which would overwrite another's frames. */
+	SOLE_WRITER_BYTE
 };
 
 /* The locks of the index, as SQLite's "WAL-mode File Format" numbers them. */
@@ -91,14 +96,21 @@ bool op_vfs_has_writer(int wal)
 
 static bool can_share_index(int wal)
 {
-	struct flock lock = one_byte(WRITER_BYTE, F_WRLCK);
-
-	if (op_file_may_be_remote(wal) || fcntl(wal, F_OFD_GETLK, &lock) < 0)
+	if (op_file_may_be_remote(wal) || !op_file_has_locks(wal))
 		return false;
 
 	void *mapping = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED, wal, 0);
 
 	return mapping != MAP_FAILED && munmap(mapping, 1) == 0;
+}
+
+static bool join_writers(int wal, bool shares_index)
+{
+	if (!try_lock(wal, WRITER_BYTE, F_RDLCK))
+		return false;
+	if (shares_index)
+		return !is_locked(wal, SOLE_WRITER_BYTE);
+	return try_lock(wal, SOLE_WRITER_BYTE, F_RDLCK) && !is_locked(wal, WRITER_BYTE);
 }
 
 /* SQLite tries again for ten seconds while this returns SQLITE_BUSY. */
@@ -110,8 +122,7 @@ static int attach_to_wal(struct file *file)
 	if (wal < 0)
 		return SQLITE_CANTOPEN;
 	file->shares_index = file->is_writer && can_share_index(wal);
-	/* A writer with an index of its own would overwrite another writer's frames. */
-	if (file->is_writer ? !try_lock(wal, WRITER_BYTE, file->shares_index ? F_RDLCK : F_WRLCK) :
+	if (file->is_writer ? !join_writers(wal, file->shares_index) :
 			      !try_lock(wal, READERS_BYTE, F_RDLCK))
 		return SQLITE_BUSY;
 	file->wal = op_steal_fd(&wal);
@@ -219,14 +230,13 @@ static int lock_database(sqlite3_file *handle, int level)
 	/* On closing, SQLite would try a checkpoint. */
 	if (!file->is_writer && level > SQLITE_LOCK_SHARED)
 		return SQLITE_BUSY;
+	/* SQLite takes ENOLCK for a lock that another holds, and leaves no trace of it but errno.
+	 */
+	errno = 0;
 
 	int status = file->usual->xLock(handle, level);
-	bool has_no_locks = status != SQLITE_OK &&
-			    file->usual->xCheckReservedLock(handle, &(int){ 0 }) != SQLITE_OK;
-	int number = 0;
 
-	file->usual->xFileControl(handle, SQLITE_FCNTL_LAST_ERRNO, &number);
-	return has_no_locks && op_file_lacks_locks(number) ? SQLITE_OK : status;
+	return op_file_lacks_locks(errno) ? SQLITE_OK : status;
 }
 
 static int open_file(sqlite3_vfs *vfs OP_UNUSED, const char *path, sqlite3_file *handle, int flags,

@@ -68,7 +68,7 @@ class FileSystems(GuestTest):
 
     @in_guest("""
     mkdir /tmp/fuse
-    bindfs --direct-io /tmp/fuse /mnt
+    bindfs -o direct_io /tmp/fuse /mnt
     """ + LIFE)
     def test_fuse_with_direct_io(self):
         self.assert_whole_life()
@@ -78,7 +78,8 @@ class FileSystems(GuestTest):
     mkdir /tmp/9p
     mount -t tmpfs -o mode=755 exported /tmp/9p
     diod --foreground --no-auth --no-userdb --listen 127.0.0.1:564 --export /tmp/9p &
-    eventually mount -t 9p -o trans=tcp,version=9p2000.L,aname=/tmp/9p,access=client 127.0.0.1 /mnt
+    options=trans=tcp,version=9p2000.L,uname=root,aname=/tmp/9p,access=client
+    eventually mount -t 9p -o $options 127.0.0.1 /mnt
     """ + LIFE)
     def test_9p(self):
         self.assert_whole_life()
