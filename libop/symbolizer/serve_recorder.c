@@ -15,6 +15,8 @@
 #include "libop/unwind/tables.h"
 
 #define MOST_LOADED 256
+/* An eighth of the process's own limit, which leaves room to parse the next image. */
+#define MOST_SYMBOL_BYTES OP_MIN(op_memory_installed() / 16, UINT64_C(256) << 20)
 #define MOST_OPEN 64
 #define IDLE_MS 1000
 
@@ -70,17 +72,25 @@ static struct loaded *find_by_status(const struct stat *status, uint64_t offset)
 	return NULL;
 }
 
-static struct loaded *replace_coldest(struct loaded fresh)
+/* Lets go of the coldest images until the others are within both limits, and gives a free slot. */
+static struct loaded *make_room(void)
 {
-	struct loaded *coldest = images;
+	for (;;) {
+		struct loaded *coldest = NULL, *vacant = NULL;
+		uint64_t bytes = 0;
 
-	for (struct loaded *each = images; each < images + MOST_LOADED; each++)
-		if (each->last_use < coldest->last_use)
-			coldest = each;
-	free(coldest->identity);
-	op_symbols_destroy(coldest->symbols);
-	*coldest = fresh;
-	return use(coldest);
+		for (struct loaded *each = images; each < images + MOST_LOADED; each++) {
+			bytes += op_symbols_bytes(each->symbols);
+			if (!each->identity)
+				vacant = each;
+			else if (!coldest || each->last_use < coldest->last_use)
+				coldest = each;
+		}
+		if (!coldest || (vacant && bytes <= MOST_SYMBOL_BYTES))
+			return vacant;
+		free(op_steal(coldest->identity));
+		op_symbols_destroy(op_steal(coldest->symbols));
+	}
 }
 
 /* An image whose symbols cannot be read is loaded all the same, with a warning. */
@@ -101,7 +111,9 @@ static struct op_error *load(struct job *job, struct loaded **result)
 	if (*result)
 		return NULL;
 	fresh.identity = op_steal(identity);
-	*result = replace_coldest(fresh);
+	*result = make_room();
+	**result = fresh;
+	use(*result);
 
 	struct op_warning warning = { 0 };
 	struct op_error *error = op_symbols_load(fd, path, offset, &warning, &(*result)->symbols);

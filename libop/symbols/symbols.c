@@ -36,6 +36,14 @@ void op_symbols_destroy(struct op_symbols *symbols)
 	free(symbols);
 }
 
+size_t op_symbols_bytes(const struct op_symbols *symbols)
+{
+	if (!symbols)
+		return 0;
+	return symbols->names.size + symbols->spans.count * sizeof(*symbols->spans.items) +
+	       symbols->unnamed.count * sizeof(*symbols->unnamed.items);
+}
+
 static bool find_unnamed(struct op_symbols *symbols, uint64_t offset, struct op_symbol *symbol)
 {
 	uint64_t distance = offset - symbols->unnamed_start;

@@ -30,6 +30,9 @@ OP_MUST_CHECK struct op_error *op_symbols_load(int fd, const char *path, uint64_
 void op_symbols_destroy(struct op_symbols *symbols);
 OP_DEFINE_AUTO(struct op_symbols, op_symbols_destroy)
 
+/* About how much memory the table takes. 0 for NULL. */
+size_t op_symbols_bytes(const struct op_symbols *symbols);
+
 /* The innermost function that holds `offset`. Never the nearest one. */
 bool op_symbols_find(struct op_symbols *symbols, uint64_t offset, struct op_symbol *symbol);
 
