@@ -3,10 +3,13 @@
 
 #include "daemon/system/jobs.h"
 #include "libop/store/loss.h"
+#include "libop/store/notes.h"
 
 /* Near this limit samples give up their stacks, and at the limit they are lost. */
 #define MOST_BYTES ((size_t)(sizeof(long) == 8 ? 64 : 32) << 20)
 #define MOST_BYTES_WITH_STACKS (MOST_BYTES / 8 * 7)
+/* The loss of any other record costs more, so those have some room of their own. */
+#define MOST_BYTES_WITH_SIDEBAND (MOST_BYTES / 8 * 9)
 /* A retry stops after so much, which takes about a millisecond, so that the rings can be read. */
 #define RETRY_BYTES ((size_t)2 << 20)
 #define LEAST_COST_OF_RECORD 2048
@@ -91,6 +94,12 @@ void deferred_deinit(struct deferred *deferred)
 	record_reader_deinit(&deferred->reader);
 }
 
+static struct op_error *lose_sample(const struct deferred *deferred, const struct record *record)
+{
+	return record_put_loss(deferred->handler, record->id.time_ns, record->sample.event,
+			       OP_LOSS_STALLED, 1);
+}
+
 /* Leaves the queue as it is if the record is a sample that has to be counted as lost. */
 static struct op_error *append(struct deferred *deferred, struct deferred_queue *queue,
 			       const struct record *original)
@@ -99,8 +108,7 @@ static struct op_error *append(struct deferred *deferred, struct deferred_queue 
 	bool is_sample = record.kind == RECORD_SAMPLE;
 
 	if (is_sample && deferred->bytes > MOST_BYTES && !is_found_sample(&record))
-		return record_put_loss(deferred->handler, record.id.time_ns, record.sample.event,
-				       OP_LOSS_STALLED, 1);
+		return lose_sample(deferred, &record);
 	if (is_sample && deferred->bytes > MOST_BYTES_WITH_STACKS && record.sample.stack_size) {
 		record.sample.stack_size = 0;
 		OP_TRY(record_put_note(
@@ -163,10 +171,52 @@ static struct op_error *take_in_process(struct deferred *deferred, const struct 
 	return append(deferred, queue, record);
 }
 
+/* No record passes meanwhile, since what is known of its process may be out of date. */
+static struct op_error *widen_gap(struct deferred *deferred, const struct record *record)
+{
+	int64_t end_ns = OP_MIN(record->id.time_ns + 1, LATEST_TIME_NS);
+
+	if (!deferred->is_in_gap) {
+		deferred->is_in_gap = true;
+		deferred->gap = (struct record){ RECORD_GAP, .id.time_ns = record->id.time_ns,
+						 .gap.has_lost_sideband = true };
+		OP_TRY(record_put_note(
+			deferred->handler,
+			"while the recorder was held up, " OP_NOTE_LOST_TRACK
+			", so some of their samples are unknown or missing; see 'dmesg' for a disk or a network file system that does not answer"));
+	}
+	if (record->kind == RECORD_GAP)
+		end_ns = OP_MAX(end_ns, record->gap.end_ns);
+	deferred->gap.gap.end_ns = OP_MAX(deferred->gap.gap.end_ns, end_ns);
+	deferred->has_lost_module |= record->kind == RECORD_MODULE_LOADED;
+	return record->kind == RECORD_SAMPLE ? lose_sample(deferred, record) : NULL;
+}
+
+static struct op_error *close_gap(struct deferred *deferred)
+{
+	bool has_lost_module = deferred->has_lost_module;
+
+	if (!deferred->is_in_gap)
+		return NULL;
+	deferred->is_in_gap = deferred->has_lost_module = false;
+	OP_TRY(append(deferred, &deferred->behind_barrier, &deferred->gap));
+	if (!has_lost_module)
+		return NULL;
+	return append(deferred, &deferred->behind_barrier,
+		      &(struct record){ RECORD_MODULE_LOADED, .id = deferred->gap.id });
+}
+
 struct op_error *deferred_take(struct deferred *deferred, const struct record *record)
 {
 	enum order order = order_of(record);
 
+	/* A flush and a start come from the user's commands, so they are few. */
+	if (order == ORDER_BARRIER &&
+	    (record->kind == RECORD_PROGRESS || record->kind == RECORD_START))
+		OP_TRY(close_gap(deferred));
+	else if (order != ORDER_NONE && !is_found_sample(record) &&
+		 (deferred->is_in_gap || deferred->bytes > MOST_BYTES_WITH_SIDEBAND))
+		return widen_gap(deferred, record);
 	/* New code can only take the place of code whose end, a barrier, has been taken. */
 	if (record->kind == RECORD_KERNEL_SYMBOL && *record->kernel_symbol.name &&
 	    STAILQ_EMPTY(&deferred->behind_barrier))
@@ -217,31 +267,34 @@ static struct op_error *retry_queue(struct deferred *deferred, struct deferred_q
 	return NULL;
 }
 
-static void remove_queue(struct deferred *deferred, size_t index)
+static void remove_empty_queues(struct deferred *deferred)
 {
-	struct deferred_queue *queue = deferred->queues.items[index];
+	size_t kept = 0;
 
 	for (size_t i = deferred->by_tgid.count; i-- > 0;) {
 		struct queue_of_process *entry = op_table_at(&deferred->by_tgid, i);
 
-		if (entry->queue == queue)
+		if (STAILQ_EMPTY(entry->queue))
 			op_table_remove(&deferred->by_tgid, entry);
 	}
-	free(queue);
-	deferred->queues.items[index] = deferred->queues.items[--deferred->queues.count];
+	op_vector_for_each(queue, &deferred->queues) {
+		if (STAILQ_EMPTY(*queue))
+			free(*queue);
+		else
+			deferred->queues.items[kept++] = *queue;
+	}
+	deferred->queues.count = kept;
 }
 
 struct op_error *deferred_retry(struct deferred *deferred, bool *has_more)
 {
 	size_t budget = RETRY_BYTES;
 
-	for (size_t i = 0; i < deferred->queues.count;) {
+	for (size_t i = 0; i < deferred->queues.count; i++)
 		OP_TRY(retry_queue(deferred, deferred->queues.items[i], &budget));
-		if (STAILQ_EMPTY(deferred->queues.items[i]))
-			remove_queue(deferred, i);
-		else
-			i++;
-	}
+	remove_empty_queues(deferred);
+	if (deferred->bytes <= MOST_BYTES_WITH_STACKS)
+		OP_TRY(close_gap(deferred));
 	OP_TRY(retry_queue(deferred, &deferred->behind_barrier, &budget));
 	*has_more = !budget;
 	return NULL;

@@ -6,6 +6,9 @@
  *
  * A record that concerns all processes is a barrier. It waits for all that were deferred before it,
  * and all that come after it wait for it.
+ *
+ * The backlog has a limit. Near it samples are lost, and at it all other records too. A RECORD_GAP
+ * then takes their place, as after an overflow of the kernel's rings.
  */
 #ifndef OP_DAEMON_RECORDER_DEFERRED_H
 #define OP_DAEMON_RECORDER_DEFERRED_H
@@ -26,6 +29,10 @@ struct deferred {
 	struct op_table by_tgid;
 	struct deferred_queue behind_barrier;
 	size_t bytes;
+	/* While records are being lost: the gap so far, and whether a module was loaded in it. */
+	bool is_in_gap;
+	struct record gap;
+	bool has_lost_module;
 	struct op_buffer encoded;
 	struct record_reader reader;
 };

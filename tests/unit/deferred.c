@@ -14,6 +14,9 @@ struct handler {
 	/* The times of the records that were taken, in that order. */
 	char order[256];
 	uint64_t with_stack, without_stack, lost, notes;
+	/* The last gap, and how many other records had been taken before it. */
+	struct record gap;
+	uint64_t switches, switches_before_gap, modules;
 };
 
 static char stack[32768];
@@ -31,6 +34,12 @@ static struct op_error *handle(void *state, const struct record *record)
 	handler->notes += record->kind == RECORD_NOTE;
 	if (record->kind == RECORD_LOSS)
 		handler->lost += record->loss.samples;
+	handler->switches += record->kind == RECORD_SWITCH;
+	handler->modules += record->kind == RECORD_MODULE_LOADED;
+	if (record->kind == RECORD_GAP) {
+		handler->gap = *record;
+		handler->switches_before_gap = handler->switches;
+	}
 	if (record->kind != RECORD_SAMPLE)
 		return NULL;
 	assert_int_equal(sample->frames[0].address, 0x1000 + record->id.time_ns);
@@ -148,6 +157,41 @@ UNIT_TEST(a_job_that_hangs_costs_stacks_then_samples_and_both_are_told)
 	assert_int_equal(handler.with_stack + handler.without_stack + handler.lost, samples);
 }
 
+UNIT_TEST(other_records_that_outgrow_the_backlog_become_a_gap)
+{
+	OP_SCOPED(handler_deinit) struct handler handler;
+	int64_t time_ns = 0;
+
+	handler_init(&handler, 100);
+	put_sample(&handler, 100, time_ns++);
+	/* Long names fill the backlog sooner. */
+	memset(stack, 'x', sizeof(stack) - 1);
+	stack[sizeof(stack) - 1] = '\0';
+	for (int i = 0; i < 4000; i++) {
+		assert_ok(
+			deferred_take(&handler.deferred, &(struct record){ RECORD_NAME,
+									   { 100, 100, time_ns++ },
+									   .name.text = stack }));
+		put(&handler, RECORD_SWITCH, 100, time_ns++);
+	}
+	assert_in_range(handler.deferred.bytes, 0, (size_t)73 << 20);
+	/* This process's records may be among the lost ones, so its sample cannot be placed. */
+	put_sample(&handler, 200, time_ns++);
+	put(&handler, RECORD_MODULE_LOADED, 0, time_ns++);
+	assert_int_equal(handler.lost, 1);
+	assert_int_equal(handler.notes, 1);
+	for (size_t i = 0; i < sizeof(stack); i++)
+		stack[i] = (char)(i * 7);
+	finish_job(&handler);
+	assert_true(handler.gap.gap.has_lost_sideband);
+	assert_int_equal(handler.switches_before_gap, handler.switches);
+	assert_int_equal((handler.gap.id.time_ns - 1) / 2, handler.switches);
+	assert_int_equal(handler.gap.gap.end_ns, time_ns);
+	assert_int_equal(handler.modules, 1);
+	put_sample(&handler, 200, time_ns);
+	assert_int_equal(handler.with_stack, 2);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -155,6 +199,7 @@ int main(void)
 		cmocka_unit_test(a_child_waits_for_the_parent_that_it_is_a_copy_of),
 		cmocka_unit_test(no_sample_passes_a_record_that_concerns_all_processes),
 		cmocka_unit_test(a_job_that_hangs_costs_stacks_then_samples_and_both_are_told),
+		cmocka_unit_test(other_records_that_outgrow_the_backlog_become_a_gap),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
