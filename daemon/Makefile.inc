@@ -30,6 +30,8 @@ check_PROGRAMS += tests/unit/unwinder tests/unit/deferred
 tests_unit_unwinder_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
 tests_unit_deferred_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/code_file tests/unit/kernel_map tests/unit/privilege
+check_PROGRAMS += tests/unit/bounds
+tests_unit_bounds_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/weights
 tests_unit_weights_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
 tests_unit_weights_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=ioctl

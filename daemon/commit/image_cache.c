@@ -468,6 +468,10 @@ static void start_over(struct image_cache *cache)
 	measure(cache);
 	op_table_for_each(struct image_use, use, &cache->uses)
 		use->copy = COPY_UNDECIDED;
+	for (size_t i = cache->temporary.count; i-- > 0;)
+		if (faccessat(cache->dir->images, cache->temporary.items[i].name, F_OK, 0) < 0)
+			cache->temporary.items[i] =
+				cache->temporary.items[--cache->temporary.count];
 }
 
 void image_cache_let_go(struct image_cache *cache)

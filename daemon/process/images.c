@@ -137,8 +137,25 @@ static struct op_error *define_file(struct images *images, const struct record_f
 
 	if (!entry)
 		return op_error_no_memory();
-	return start_opening(images, (struct open_job){ .cause = RECORD_FILE, .file = *file },
-			     OP_IMAGE_FILE, file->path, &entry->image);
+	if (!jobs_are_congested(images->jobs))
+		return start_opening(images,
+				     (struct open_job){ .cause = RECORD_FILE, .file = *file },
+				     OP_IMAGE_FILE, file->path, &entry->image);
+	image_assign(&entry->image, NULL);
+	OP_TRY(host_create_cookie_image(file, file->path, &entry->image));
+	entry->image->file.error =
+		op_error_create(OP_ERROR_BUSY, "too many other files were waiting to be opened");
+	return NULL;
+}
+
+static void forget_file(struct images *images, uint32_t number)
+{
+	struct numbered_file *entry = op_table_find(&images->files, &number);
+
+	if (!entry)
+		return;
+	image_release(entry->image);
+	op_table_remove(&images->files, entry);
 }
 
 /* An empty name gives the range back to the kernel itself. */
@@ -157,12 +174,23 @@ static struct op_error *map_kernel_code(struct images *images, uint64_t start, u
 
 struct op_error *images_take(struct images *images, const struct record *record)
 {
-	if (record->kind == RECORD_FILE)
+	switch (record->kind) {
+	case RECORD_FILE:
 		return define_file(images, &record->file);
-	if (record->kind == RECORD_MODULE_LOADED)
+	case RECORD_FILE_END:
+		forget_file(images, record->file.number);
+		return NULL;
+	case RECORD_MODULE_LOADED:
 		return open_kernel(images);
-	return map_kernel_code(images, record->kernel_symbol.start, record->kernel_symbol.size,
-			       record->kernel_symbol.name);
+	case RECORD_GAP:
+		/* Any function may have been freed unheard. kallsyms has those that were not. */
+		if (record->gap.has_lost_sideband)
+			address_space_deinit(&images->kernel_code);
+		return NULL;
+	default:
+		return map_kernel_code(images, record->kernel_symbol.start,
+				       record->kernel_symbol.size, record->kernel_symbol.name);
+	}
 }
 
 static struct op_error *borrow_resolved(struct image **holder, struct image **image)
@@ -231,19 +259,26 @@ struct op_error *images_label(struct images *images, enum op_image_kind kind, co
 
 struct sweep_job {
 	struct job job;
-	struct host *host;
+	struct images *images;
 };
 
 static void sweep_run(struct job *job)
 {
-	struct host *host = ((struct sweep_job *)job)->host;
+	struct host *host = ((struct sweep_job *)job)->images->host;
 
 	host->ops->sweep(host);
 }
 
+static struct op_error *sweep_finish(struct job *job)
+{
+	((struct sweep_job *)job)->images->is_sweeping = false;
+	return NULL;
+}
+
 struct op_error *images_sweep(struct images *images)
 {
-	static const struct job_ops ops = { sizeof(struct sweep_job), .run = sweep_run };
+	static const struct job_ops ops = { sizeof(struct sweep_job), sweep_run, sweep_finish,
+					    NULL };
 
 	for (size_t i = images->fileless.count; i-- > 0;) {
 		struct fileless *entry = op_table_at(&images->fileless, i);
@@ -253,6 +288,8 @@ struct op_error *images_sweep(struct images *images)
 			op_table_remove(&images->fileless, entry);
 		}
 	}
-	return jobs_submit(images->jobs, JOBS_HOST, &ops,
-			   &(struct sweep_job){ .host = images->host });
+	if (images->is_sweeping)
+		return NULL;
+	images->is_sweeping = true;
+	return jobs_submit(images->jobs, JOBS_HOST, &ops, &(struct sweep_job){ .images = images });
 }

@@ -27,6 +27,8 @@ struct images {
 	unsigned int module_loads;
 	/* What the kernel has generated while we listened, such as BPF programs. */
 	struct address_space kernel_code;
+	/* A job has the host sweep its own images. */
+	bool is_sweeping;
 };
 
 OP_MUST_CHECK struct op_error *images_init(struct images *images, struct host *host,
@@ -39,7 +41,7 @@ OP_MUST_CHECK struct op_error *images_open_mapping(struct images *images,
 						   const uint32_t ancestors[HOST_ANCESTORS],
 						   struct image **image);
 
-/* Takes a RECORD_FILE, a RECORD_MODULE_LOADED or a RECORD_KERNEL_SYMBOL. */
+/* Takes the records of the module's files, of the kernel's code, and of gaps. */
 OP_MUST_CHECK struct op_error *images_take(struct images *images, const struct record *record);
 
 /* The next three can return job_pending(). */

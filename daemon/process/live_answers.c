@@ -2,8 +2,10 @@
 /* The live host's answers to the questions of enum question. */
 #include "daemon/process/host.h"
 
+#include <errno.h>
 #include <ftw.h>
 #include <mntent.h>
+#include <sched.h>
 #include <stdio.h>
 
 #include "daemon/system/procfs.h"
@@ -181,6 +183,11 @@ int64_t live_host_answer(struct host *host OP_UNUSED, enum question question, st
 		break;
 	case QUESTION_CGROUPS:
 		add_cgroups(items);
+		break;
+	case QUESTION_GONE:
+		/* Unlike /proc, this call hides no thread from anyone. */
+		if (sched_getscheduler((pid_t)id.tid) < 0 && errno == ESRCH)
+			record_encode(&(struct record){ RECORD_EXIT, .id = answer.id }, items);
 		break;
 	default:
 		add_blocked_thread(&answer);

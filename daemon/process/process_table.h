@@ -31,6 +31,8 @@ struct process {
 	bool is_comparing;
 	struct op_buffer shown;
 	struct address_space space;
+	/* How many mappings the host last showed. */
+	size_t scanned_mappings;
 	/* Its mappings may have placeholders, or anonymous memory that is still its parent's. */
 	bool is_unsettled;
 	/* What /proc showed at `scanned_ns`, while the records have not reached that time. */

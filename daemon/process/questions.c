@@ -45,7 +45,8 @@ struct op_error *tracker_ask(struct tracker *tracker, enum question question, st
 {
 	static const struct job_ops ops = { sizeof(struct question_job), question_run,
 					    question_finish, question_deinit };
-	bool is_of_thread = question == QUESTION_THREAD || question == QUESTION_BLOCKED;
+	bool is_of_thread = question == QUESTION_THREAD || question == QUESTION_BLOCKED ||
+			    question == QUESTION_GONE;
 	struct question_key key = { question, question == QUESTION_CGROUPS ? 0 :
 					      is_of_thread		   ? id.tid :
 									     id.tgid };
@@ -104,6 +105,7 @@ static struct op_error *add_running(struct tracker *tracker, const struct record
 	process->is_unsettled = true;
 	for (struct record item; record_read(items, &item);)
 		OP_TRY(take_process_item(tracker, process, &item));
+	process->scanned_mappings = process->space.mappings.count;
 	return NULL;
 }
 
@@ -161,6 +163,17 @@ static struct op_error *take_thread(struct tracker *tracker, struct sample_id id
 					is_alive ? item.name.text : "", &thread));
 	thread->exit_ns = is_alive ? 0 : id.time_ns;
 	return NULL;
+}
+
+static void take_gone(struct tracker *tracker, const struct record *record)
+{
+	struct thread *thread = process_table_thread(&tracker->table, record->id.tid);
+
+	if (!record->answer.size || !thread || thread->process->tgid != record->id.tgid)
+		return;
+	tracker->checked_threads -= tracker->checked_threads > 0;
+	if (!thread->exit_ns)
+		thread->exit_ns = record->answer.read_ns;
 }
 
 /* The comparison itself has to wait until the records have reached the time of the answer. */
@@ -226,6 +239,9 @@ struct op_error *tracker_take_answer(struct tracker *tracker, const struct recor
 		return take_ancestors(tracker, record->id.tgid, &items);
 	case QUESTION_CGROUPS:
 		return take_cgroups(tracker, record, &items);
+	case QUESTION_GONE:
+		take_gone(tracker, record);
+		return NULL;
 	default:
 		return NULL;
 	}

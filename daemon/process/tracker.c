@@ -11,6 +11,10 @@
 #define MOST_COMPARISON_CREDIT 1024
 #define SWEEP_INTERVAL_NS (OP_NS_PER_SECOND / 2)
 #define ROOT_CGROUP 1
+/* How far a table may outgrow twice what the host last showed, before the host is asked again. */
+#define SPARE_MAPPINGS 16384
+#define SPARE_THREADS 1024
+#define SPARE_CGROUPS 1024
 
 void tracker_init(struct tracker *tracker)
 {
@@ -102,6 +106,7 @@ static struct op_error *take_fork(struct tracker *tracker, struct sample_id pare
 	process->parent_tgid = parent.tgid;
 	process->needs_resync = original->is_resyncing || needs_resync(tracker, original);
 	process->reuses_addresses = original->reuses_addresses;
+	process->scanned_mappings = original->scanned_mappings;
 	process->is_unsettled = true;
 	image_assign(&process->application, original->application);
 	return address_space_copy(&original->space, &process->space);
@@ -150,6 +155,9 @@ static struct op_error *take_mapping(struct tracker *tracker, struct sample_id i
 		return resync_map(process, file);
 	if (is_known_already(tracker, id))
 		return NULL;
+	/* No record tells of munmap. */
+	if (process->space.mappings.count >= 2 * process->scanned_mappings + SPARE_MAPPINGS)
+		return tracker_ask(tracker, QUESTION_RESYNC, id);
 	if (process->awaits_program)
 		thread->exit_ns = 0;
 
@@ -219,7 +227,7 @@ struct op_error *tracker_take(struct tracker *tracker, const struct record *reco
 	case RECORD_GAP:
 		if (!record->gap.has_lost_sideband)
 			return NULL;
-		tracker->gap_end_ns = record->gap.end_ns;
+		tracker->gap_end_ns = OP_MAX(tracker->gap_end_ns, record->gap.end_ns);
 		op_table_deinit(&tracker->verdicts);
 		return NULL;
 	case RECORD_FORK:
@@ -394,6 +402,31 @@ struct op_error *tracker_find_task(struct tracker *tracker, const struct record 
 	return NULL;
 }
 
+/* A thread whose exit was lost would otherwise stay for good, with its process and its images. */
+static struct op_error *look_for_lost_exits(struct tracker *tracker, int64_t time_ns)
+{
+	const struct thread *thread;
+	size_t alive = 0;
+
+	/* While the records lag behind, a thread that has gone may still have some to come. */
+	if (!tracker->images->host->ops->answer || tracker->source_ns - time_ns > OP_NS_PER_SECOND)
+		return NULL;
+	for (size_t i = 0; (thread = process_table_thread_at(&tracker->table, i)); i++)
+		alive += !thread->exit_ns;
+	if (alive <= 2 * tracker->checked_threads + SPARE_THREADS)
+		return NULL;
+	tracker->checked_threads = alive;
+	for (size_t i = 0; (thread = process_table_thread_at(&tracker->table, i)); i++) {
+		struct sample_id id = { thread->process->tgid, thread->tid, time_ns };
+		struct op_error *error =
+			thread->exit_ns ? NULL : tracker_ask(tracker, QUESTION_GONE, id);
+
+		if (!job_is_pending(error))
+			OP_TRY(error);
+	}
+	return NULL;
+}
+
 struct op_error *tracker_sweep(struct tracker *tracker, int64_t time_ns)
 {
 	struct process *process;
@@ -409,8 +442,9 @@ struct op_error *tracker_sweep(struct tracker *tracker, int64_t time_ns)
 		if (error && !job_is_pending(error))
 			return error;
 	}
+	OP_TRY(look_for_lost_exits(tracker, time_ns));
 	/* Once most of the cgroups have gone, a live host is asked for the others again. */
-	if (tracker->cgroups.count > 2 * tracker->listed_cgroups + 1024 &&
+	if (tracker->cgroups.count > 2 * tracker->listed_cgroups + SPARE_CGROUPS &&
 	    tracker->images->host->ops->answer)
 		forget_cgroups(tracker);
 	return images_sweep(tracker->images);

@@ -32,6 +32,8 @@ struct tracker {
 	/* Sideband records were lost up to this time, so what was known before needs a resync. */
 	int64_t gap_end_ns;
 	int64_t swept_ns;
+	/* How many threads were alive when the host was last asked about all of them. */
+	size_t checked_threads;
 	/* Each sample earns one, which bounds the share of our time that comparisons take. */
 	int64_t comparison_credit;
 

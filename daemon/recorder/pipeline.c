@@ -10,6 +10,8 @@
 
 /* Open waits are counted second by second, unless the records leap further ahead than this. */
 #define LONGEST_LEAP_NS (600 * OP_NS_PER_SECOND)
+/* Deferred records hold up the sweeping of all processes for at most this long. */
+#define LONGEST_SWEEP_DELAY_NS (10 * OP_NS_PER_SECOND)
 
 /* `code_ns` is when the sample's frames were in their code. For a wait, that is its beginning. */
 static struct op_error *count(struct pipeline *pipeline, const struct sample *sample,
@@ -65,12 +67,20 @@ static struct op_error *count_wait(void *state, const struct sample *piece, int6
 	return count(pipeline, &copy, began_ns);
 }
 
+static struct op_error *sweep(struct pipeline *pipeline, int64_t time_ns)
+{
+	unwind_cache_trim(&pipeline->unwinder.cache);
+	return tracker_sweep(&pipeline->tracker, time_ns);
+}
+
 /* The source has yielded all records up to that time. Some of them may still be deferred. */
 static struct op_error *advance(struct pipeline *pipeline, int64_t time_ns)
 {
 	struct aggregator *aggregator = &pipeline->aggregator;
 	int64_t deferred_ns = deferred_oldest_ns(&pipeline->deferred);
 
+	if (time_ns - deferred_ns > LONGEST_SWEEP_DELAY_NS)
+		OP_TRY(sweep(pipeline, time_ns - LONGEST_SWEEP_DELAY_NS));
 	time_ns = OP_MIN(time_ns, deferred_ns);
 	if (time_ns <= pipeline->taken_ns)
 		return NULL;
@@ -88,8 +98,7 @@ static struct op_error *advance(struct pipeline *pipeline, int64_t time_ns)
 	}
 	pipeline->taken_ns = time_ns;
 	capture_add(pipeline->capture, &(struct record){ RECORD_PROGRESS, .id.time_ns = time_ns });
-	unwind_cache_trim(&pipeline->unwinder.cache);
-	OP_TRY(tracker_sweep(&pipeline->tracker, time_ns));
+	OP_TRY(sweep(pipeline, time_ns));
 	return aggregator_advance(aggregator, time_ns);
 }
 
@@ -182,6 +191,7 @@ static struct op_error *dispatch(struct pipeline *pipeline, const struct record 
 		return take_switch(pipeline, record, is_wanted);
 	case RECORD_GAP:
 		waits_mark_unsure(&pipeline->waits);
+		OP_TRY(images_take(&pipeline->images, record));
 		return tracker_take(&pipeline->tracker, record, is_wanted);
 	case RECORD_EXIT:
 		waits_cancel(&pipeline->waits, record->id.tid);
@@ -192,6 +202,7 @@ static struct op_error *dispatch(struct pipeline *pipeline, const struct record 
 	case RECORD_CGROUP:
 		return tracker_take(&pipeline->tracker, record, is_wanted);
 	case RECORD_FILE:
+	case RECORD_FILE_END:
 	case RECORD_KERNEL_SYMBOL:
 	case RECORD_MODULE_LOADED:
 		return images_take(&pipeline->images, record);
@@ -222,6 +233,11 @@ static struct op_error *handle_record(void *state, const struct record *record)
 	struct pipeline *pipeline = state;
 	bool is_wanted = true;
 
+	/* These two lead to jobs. Unlike the queues of jobs, the backlog can count what it loses.
+	 */
+	if ((record->kind == RECORD_SAMPLE || record->kind == RECORD_MAPPING) &&
+	    jobs_are_congested(pipeline->jobs))
+		return job_pending();
 	OP_TRY(dispatch(pipeline, record, &is_wanted));
 	if (is_wanted)
 		capture_add(pipeline->capture, record);
@@ -338,10 +354,11 @@ struct op_error *pipeline_create(struct source *source, struct host *host, struc
 	waits_init(&pipeline->waits);
 	reset_tracker(pipeline);
 	unwinder_init(&pipeline->unwinder, &pipeline->images, sink, &source->run);
-	pipeline->jits = (struct jits){ .jobs = is_live ? pipeline->jobs : NULL,
-					.sink = sink,
-					.yields_code = capture,
-					.rename = rename_code };
+	pipeline->jits =
+		(struct jits){ .jobs = is_live ? pipeline->jobs : NULL,
+			       .sink = sink,
+			       .yields_code = capture,
+			       .rename = rename_code };
 	jits_init(&pipeline->jits);
 	source->sink = is_live ? sink : (struct record_sink){ take_replayed_record, pipeline };
 	source->jobs = pipeline->jobs;

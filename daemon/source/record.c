@@ -216,6 +216,7 @@ static void code_record(struct codec *codec, struct record *record)
 		text(codec, &record->cgroup.path);
 		break;
 	case RECORD_FILE:
+	case RECORD_FILE_END:
 		code_file(codec, &record->file);
 		break;
 	case RECORD_KERNEL_SYMBOL:

@@ -146,6 +146,8 @@ enum question {
 	QUESTION_CGROUPS,
 	/* If the thread is blocked, a RECORD_SAMPLE with SAMPLE_FOUND_BLOCKED. */
 	QUESTION_BLOCKED,
+	/* A RECORD_EXIT, only if the thread has surely gone. */
+	QUESTION_GONE,
 	QUESTIONS
 };
 
@@ -207,6 +209,9 @@ enum record_kind {
 	/* What the pipeline has found out itself. As records, they are in a capture too. */
 	RECORD_ANSWER,
 	RECORD_CODE,
+
+	/* No later sample refers to the RECORD_FILE with this `file.number`. */
+	RECORD_FILE_END,
 };
 
 struct record {

@@ -10,6 +10,7 @@
 #define MOST_BYTES ((size_t)40 << 20)
 /* 4 GB. A mapping can claim any offset. */
 #define MOST_CHUNKS (1 << 14)
+#define MOST_FAILED 4096
 
 enum content {
 	CONTENT_ROWS,
@@ -88,6 +89,8 @@ void unwind_cache_trim(struct unwind_cache *cache)
 {
 	if (cache->bytes + cache->entries.count * sizeof(struct entry) > MOST_BYTES)
 		empty(cache);
+	if (cache->failed.count > MOST_FAILED)
+		op_table_deinit(&cache->failed);
 }
 
 static struct entry_key key_of(const struct image *image, enum content content, uint64_t offset)

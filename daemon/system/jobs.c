@@ -8,6 +8,7 @@
 #include "daemon/system/broker.h"
 
 #define HOST_WORKERS 2
+#define MOST_UNFINISHED 16384
 
 STAILQ_HEAD(job_list, job);
 
@@ -205,6 +206,11 @@ struct op_error *jobs_finish(struct jobs *jobs)
 int jobs_poll_fd(const struct jobs *jobs)
 {
 	return jobs->unfinished ? jobs->wake_fd : -1;
+}
+
+bool jobs_are_congested(const struct jobs *jobs)
+{
+	return jobs->unfinished >= MOST_UNFINISHED;
 }
 
 bool jobs_are_idle(const struct jobs *jobs)

@@ -69,6 +69,9 @@ int jobs_poll_fd(const struct jobs *jobs);
 /* Whether all jobs have been finished. */
 bool jobs_are_idle(const struct jobs *jobs);
 
+/* Whether so many jobs wait, as behind a file that hangs, that no more should be submitted. */
+bool jobs_are_congested(const struct jobs *jobs);
+
 /* Not a failure, but it travels up through OP_TRY() like one. It must not be destroyed. */
 OP_NEW_ERROR struct op_error *job_pending(void);
 

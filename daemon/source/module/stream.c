@@ -14,6 +14,11 @@
 /* The module drains each CPU's buffer every 100 ms, but can be held up for a second. */
 #define LONGEST_DRAIN_NS (2 * OP_NS_PER_SECOND)
 #define MOST_LABELS 1024
+/*
+ * The module remembers the 16,384 files that it saw last. A file is forgotten here once a whole
+ * round has passed without it, in which this many others were used.
+ */
+#define FILES_IN_ROUND (16384 + 4096)
 
 enum mode {
 	MODE_UNKNOWN,
@@ -30,11 +35,18 @@ enum trace {
 	TRACE_SKIPS_CALLERS,
 };
 
-/* An entry's index is the number of its RECORD_FILE. */
 struct file_key {
 	uint64_t cookie;
 	uint64_t is_for_unit;
 	uint64_t embedded_offset;
+};
+
+struct file {
+	struct file_key key;
+	/* Of its RECORD_FILE. */
+	uint32_t number;
+	/* The last one in which it was used. */
+	uint32_t round;
 };
 
 /* What one of a co-processor's units runs. */
@@ -50,6 +62,7 @@ struct stream {
 	const struct source *source;
 	struct stream_form form;
 	struct op_table files;
+	uint32_t next_number, round, files_in_round;
 	/* The kernel's names for anonymous memory, which the frames of a trace point to. */
 	struct op_string_pool labels;
 
@@ -91,7 +104,7 @@ struct op_error *stream_create(const struct source *source, const struct stream_
 		return op_error_no_memory();
 	stream->source = source;
 	stream->form = *form;
-	stream->files = OP_TABLE_INIT_SET(struct file_key);
+	stream->files = OP_TABLE_INIT_KEYED(struct file, key);
 	stream->application_cookie = op_stream_all_ones(form->word_size);
 	*result = stream;
 	return NULL;
@@ -126,6 +139,30 @@ static bool is_unknown_cookie(const struct stream *stream, uint64_t cookie)
 	return cookie == op_stream_all_ones(stream->form.word_size);
 }
 
+static bool is_on_unit(const struct stream *stream, uint32_t number)
+{
+	op_vector_for_each(unit, &stream->units)
+		if (unit->has_context && (unit->file == number || unit->application == number))
+			return true;
+	return false;
+}
+
+static struct op_error *end_round(struct stream *stream)
+{
+	for (size_t i = stream->files.count; i-- > 0;) {
+		struct file *file = op_table_at(&stream->files, i);
+		struct record end = { RECORD_FILE_END, stream->id, .file.number = file->number };
+
+		if (file->round == stream->round || is_on_unit(stream, file->number))
+			continue;
+		op_table_remove(&stream->files, file);
+		OP_TRY(record_put(stream->source->sink, &end));
+	}
+	stream->round++;
+	stream->files_in_round = 0;
+	return NULL;
+}
+
 /* Yields a RECORD_FILE the first time that a file is met. */
 static struct op_error *number_file(struct stream *stream, struct record_file file,
 				    uint32_t *number)
@@ -136,12 +173,18 @@ static struct op_error *number_file(struct stream *stream, struct record_file fi
 	*number = RECORD_UNKNOWN_FILE;
 	if (file.cookie == OPROFILE_NO_COOKIE || is_unknown_cookie(stream, file.cookie))
 		return NULL;
+	if (stream->files_in_round == FILES_IN_ROUND)
+		OP_TRY(end_round(stream));
 
-	const void *entry = op_table_insert(&stream->files, &key, &is_new);
+	struct file *entry = op_table_insert(&stream->files, &key, &is_new);
 
 	if (!entry)
 		return op_error_no_memory();
-	*number = file.number = op_table_index(&stream->files, entry);
+	if (is_new)
+		entry->number = stream->next_number++ % RECORD_NO_FILE;
+	stream->files_in_round += is_new || entry->round != stream->round;
+	entry->round = stream->round;
+	*number = file.number = entry->number;
 	file.path = file.path ? file.path : "";
 	return is_new ? record_put(stream->source->sink,
 				   &(struct record){ RECORD_FILE, stream->id, .file = file }) :

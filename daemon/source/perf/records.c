@@ -181,6 +181,8 @@ struct op_error *perf_records_put_gap(struct perf_records *records, int64_t time
 {
 	struct record_sink sink = records->source->sink;
 
+	/* A claim ends with its thread's exit, which may be among what was lost. */
+	op_table_deinit(&records->claims);
 	OP_TRY(record_put(sink, &(struct record){ RECORD_GAP, .id.time_ns = time_ns,
 						  .gap = { op_clock_ns(CLOCK_MONOTONIC), true } }));
 	if (!was_ring_full)
