@@ -30,8 +30,9 @@ check_PROGRAMS += tests/unit/unwinder tests/unit/deferred
 tests_unit_unwinder_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
 tests_unit_deferred_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/code_file tests/unit/kernel_map tests/unit/privilege
-check_PROGRAMS += tests/unit/bounds
+check_PROGRAMS += tests/unit/bounds tests/unit/jits
 tests_unit_bounds_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
+tests_unit_jits_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/weights
 tests_unit_weights_LDADD = $(RECORDER_LINK) $(CMOCKA_LIBS)
 tests_unit_weights_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=ioctl

@@ -13,7 +13,6 @@
 #include "libop/base/file.h"
 #include "libop/base/safe_path.h"
 
-#define MOST_UNWRITTEN_BYTES ((size_t)128 << 20)
 #define MODULE_CHECK_NS (50 * OP_NS_PER_MS)
 #define PRIVATE_CONTENT "copies of stacks, which can contain passwords and keys"
 
@@ -217,7 +216,7 @@ void capture_add(struct capture *capture, const struct record *record)
 	else
 		record_encode(record, &capture->unwritten);
 	capture->added += capture->unwritten.size - before;
-	capture->unwritten.failed |= capture->unwritten.size > MOST_UNWRITTEN_BYTES;
+	capture->unwritten.failed |= capture->unwritten.size >= CAPTURE_MOST_UNWRITTEN_BYTES;
 }
 
 struct write_job {

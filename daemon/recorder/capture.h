@@ -10,6 +10,9 @@
 #include "daemon/commit/session.h"
 #include "daemon/process/host.h"
 
+/* A capture ends once this much waits to be written. */
+#define CAPTURE_MOST_UNWRITTEN_BYTES ((size_t)128 << 20)
+
 struct capture;
 
 /*

@@ -70,6 +70,7 @@ static struct op_error *count_wait(void *state, const struct sample *piece, int6
 static struct op_error *sweep(struct pipeline *pipeline, int64_t time_ns)
 {
 	unwind_cache_trim(&pipeline->unwinder.cache);
+	OP_TRY(jits_sweep(&pipeline->jits, time_ns));
 	return tracker_sweep(&pipeline->tracker, time_ns);
 }
 
@@ -357,7 +358,7 @@ struct op_error *pipeline_create(struct source *source, struct host *host, struc
 	pipeline->jits =
 		(struct jits){ .jobs = is_live ? pipeline->jobs : NULL,
 			       .sink = sink,
-			       .yields_code = capture,
+			       .most_code_bytes = capture ? CAPTURE_MOST_UNWRITTEN_BYTES : 0,
 			       .rename = rename_code };
 	jits_init(&pipeline->jits);
 	source->sink = is_live ? sink : (struct record_sink){ take_replayed_record, pipeline };

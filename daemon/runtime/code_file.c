@@ -10,10 +10,6 @@
 
 #define PIECE_SIZE ((size_t)256 << 10)
 #define TAIL_SIZE 64
-#define LONGEST_NAME 4096
-#define NAME_OVERHEAD 32
-#define MOST_NAME_BYTES ((size_t)256 << 20)
-#define MOST_INDEXES ((size_t)8 << 20)
 #define LARGEST_FILE (INT64_C(4) << 30)
 /* A file's times move with the kernel's tick. These are two of the longest. */
 #define FILE_TIME_LAG_NS (20 * OP_NS_PER_MS)
@@ -26,11 +22,6 @@
 enum {
 	JITDUMP_CODE_LOAD,
 	JITDUMP_CODE_MOVE
-};
-
-struct indexed_name {
-	uint64_t index;
-	uint32_t name;
 };
 
 /* One call's worth of work. */
@@ -52,30 +43,12 @@ static int64_t wall_clock_lead_ns(void)
 
 void code_file_init(struct code_file *file)
 {
-	*file = (struct code_file){ .fd = -1,
-				    .wall_lead_ns = wall_clock_lead_ns(),
-				    .names_by_index =
-					    OP_TABLE_INIT_KEYED(struct indexed_name, index) };
+	*file = (struct code_file){ .fd = -1, .wall_lead_ns = wall_clock_lead_ns() };
 }
 
 void code_file_deinit(struct code_file *file)
 {
 	op_close(&file->fd);
-	op_table_deinit(&file->names_by_index);
-}
-
-static struct op_error *add_name(struct code_map *map, const char *text, size_t length,
-				 uint32_t *name)
-{
-	OP_AUTO_FREE char *copy = strndup(text, OP_MIN(length, LONGEST_NAME));
-	size_t known = op_string_pool_count(&map->names);
-
-	OP_TRY(copy ? op_string_pool_add(&map->names, copy, name) : op_error_no_memory());
-	if (*name == known)
-		map->name_bytes += strlen(copy) + NAME_OVERHEAD;
-	if (map->name_bytes > MOST_NAME_BYTES)
-		return op_error_create(OP_ERROR_INVALID, "it has more than 256 MiB of names");
-	return NULL;
 }
 
 /* All that is known of a range without a time is that it came since the last reading. */
@@ -99,9 +72,7 @@ static struct op_error *take_line(const struct reading *reading, char *line)
 	if (!rest || !op_text_to_u64(start, 16, &range.start) ||
 	    !op_text_to_u64(size, 16, &range.size))
 		return NULL;
-	rest = op_text_trim(rest);
-	OP_TRY(add_name(reading->map, rest, strlen(rest), &range.name));
-	return code_map_add(reading->map, range);
+	return code_map_add(reading->map, range, op_text_trim(rest));
 }
 
 static struct op_error *take_lines(const struct reading *reading, char *piece, size_t size)
@@ -142,23 +113,11 @@ static struct op_error *take_load(const struct reading *reading, struct op_curso
 {
 	range.start = op_cursor_u64(fields);
 	range.size = op_cursor_u64(fields);
+	range.index = op_cursor_u64(fields);
 
-	uint64_t index = op_cursor_u64(fields);
-	const char *text = op_cursor_string(fields);
+	const char *name = op_cursor_string(fields);
 
-	if (fields->failed)
-		return NULL;
-	if (reading->file->names_by_index.count >= MOST_INDEXES)
-		return op_error_create(OP_ERROR_INVALID, "it loads more code than opscope follows");
-	OP_TRY(add_name(reading->map, text, strlen(text), &range.name));
-
-	struct indexed_name *indexed =
-		op_table_insert(&reading->file->names_by_index, &index, NULL);
-
-	if (!indexed)
-		return op_error_no_memory();
-	indexed->name = range.name;
-	return code_map_add(reading->map, range);
+	return fields->failed ? NULL : code_map_add(reading->map, range, name);
 }
 
 static struct op_error *take_move(const struct reading *reading, struct op_cursor *fields,
@@ -169,16 +128,17 @@ static struct op_error *take_move(const struct reading *reading, struct op_curso
 	vacated.start = op_cursor_u64(fields);
 	range.start = op_cursor_u64(fields);
 	vacated.size = range.size = op_cursor_u64(fields);
-	vacated.name = OP_NONE;
-
-	const struct indexed_name *indexed =
-		op_table_find(&reading->file->names_by_index, &(uint64_t){ op_cursor_u64(fields) });
-
+	range.index = op_cursor_u64(fields);
 	if (fields->failed)
 		return NULL;
-	range.name = indexed ? indexed->name : OP_NONE;
-	OP_TRY(code_map_add(reading->map, vacated));
-	return code_map_add(reading->map, range);
+
+	struct code_map *map = reading->map;
+	/* A copy, since adding a range can free the map's names. */
+	OP_AUTO_FREE char *name =
+		strdup(code_map_text(map, code_map_name_by_index(map, vacated.start, range.index)));
+
+	OP_TRY(name ? code_map_add(map, vacated, "") : op_error_no_memory());
+	return code_map_add(map, range, name);
 }
 
 static struct op_error *take_record(const struct reading *reading, uint32_t type,
@@ -302,6 +262,10 @@ struct op_error *code_file_read(struct code_file *file, struct code_map *map)
 
 	int64_t wall_lead_ns = wall_clock_lead_ns(), now_ns = op_clock_ns(CLOCK_MONOTONIC);
 
+	if (!file->offset && file->size) {
+		file->rewritten_ns = now_ns;
+		map->excess_links = 0;
+	}
 	if (file->offset < (uint64_t)status.st_size)
 		OP_TRY(take_rest(&(struct reading){
 			file, map, now_ns, written_by_ns(file, &status, wall_lead_ns, now_ns),
@@ -313,5 +277,18 @@ struct op_error *code_file_read(struct code_file *file, struct code_map *map)
 		file->read_ns = began_ns;
 		file->wall_lead_ns = wall_lead_ns;
 	}
+	if (!file->is_jitdump)
+		map->settled_ns = file->read_ns;
 	return NULL;
+}
+
+struct op_error *code_file_read_again(const struct code_file *file, struct code_map *map)
+{
+	struct code_file again = { .fd = file->fd, .is_jitdump = file->is_jitdump };
+	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
+
+	OP_TRY(take_rest(&(struct reading){ &again, map, now_ns, now_ns, file->offset }));
+	return again.offset == file->offset && again.tail_hash == file->tail_hash ?
+		       NULL :
+		       op_error_create(OP_ERROR_INVALID, "it has been written anew");
 }

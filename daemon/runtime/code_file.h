@@ -21,8 +21,9 @@ struct code_file {
 	/* How far the wall clock was ahead of the samples' clock then. */
 	int64_t wall_lead_ns;
 	bool has_own_clock;
-	/* A jitdump names moved code only by its index. */
-	struct op_table names_by_index;
+	/* When it was last found to be written anew, or 0. It tells nothing sure of earlier times.
+	 */
+	int64_t rewritten_ns;
 };
 
 void code_file_init(struct code_file *file);
@@ -30,6 +31,10 @@ void code_file_deinit(struct code_file *file);
 
 /* Adds what has been written since the last call. An unfinished line or record waits. */
 OP_MUST_CHECK struct op_error *code_file_read(struct code_file *file, struct code_map *map);
+
+/* Adds once more all that has been read. It fails if the file has been written anew since. */
+OP_MUST_CHECK struct op_error *code_file_read_again(const struct code_file *file,
+						    struct code_map *map);
 
 /* runtime.c: finds that file, inside the namespaces of the process. */
 

@@ -2,6 +2,7 @@
 #include "daemon/runtime/jits.h"
 
 #include "daemon/runtime/code_file.h"
+#include "daemon/runtime/code_frames.h"
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
 
@@ -10,38 +11,25 @@
 /* A perf map has no times, so the pause between two readings is how well its changes are dated. */
 #define READING_PAUSE_NS (50 * OP_NS_PER_MS)
 #define LIFE_CHECK_NS OP_NS_PER_SECOND
-/*
- * A jitdump can be written long after its code ran, and a frame that spans a change of code then
- * has to stay unnamed. So a frame spans at most a sixteenth of the time for which we have known the
- * process, which bounds both that loss and the number of generations.
- */
-#define SHORTEST_SPAN_NS (50 * OP_NS_PER_MS)
-#define SPANS_PER_AGE 16
+/* Reading a file again takes at most a twentieth of a worker's time. */
+#define SHORTEST_REREADING_PAUSE_NS OP_NS_PER_SECOND
+#define PAUSE_PER_REREADING 20
 
-/* One address of generated code, over a span of time. */
-struct frame {
-	uint64_t address;
-	int64_t first_ns;
-	int64_t last_ns;
-	uint32_t generation;
-	uint32_t name;
-	/* The index plus one of the frame before it in its block, or 0. */
-	uint32_t older;
-};
-
-/* The index plus one of the newest frame for an address, or in a block. */
-struct newest {
-	uint64_t key;
-	uint32_t frame;
-};
+#define MOST_BYTES ((size_t)(sizeof(long) == 8 ? 128 : 32) << 20)
+#define SMALLEST_SHARE ((size_t)8 << 10)
+#define MOST_PROCESSES 4096
+#define IDLE_NS (60 * OP_NS_PER_SECOND)
 
 /* One process's generated code. */
 struct jit {
+	struct jits *jits;
 	uint32_t tgid;
 	/* When the process was first known, or 0; and whether that was its fork or exec. */
 	int64_t birth_ns;
 	bool saw_birth;
 	int64_t created_ns;
+	/* The time of its latest sample or RECORD_CODE. */
+	int64_t used_ns;
 	/* The time of the last flush for which its file has been read. */
 	int64_t flushed_ns;
 	/* A job has all that follows to itself. */
@@ -49,7 +37,11 @@ struct jit {
 
 	struct runtime runtime;
 	struct code_file file;
-	struct code_map map;
+	struct code_frames code;
+	/* Its part of the `bytes` of all. */
+	size_t bytes;
+	/* The user has been told of this much. */
+	enum code_loss noted_loss;
 	/* Its file is not to be trusted, or is damaged. */
 	bool given_up;
 	/* When the file was last looked for, and last read. */
@@ -58,13 +50,12 @@ struct jit {
 	/* When we last checked whether the process lives, and for how many checks it has not. */
 	int64_t checked_ns;
 	unsigned int checks_gone;
-
-	OP_VECTOR(struct image *) generations;
-	OP_VECTOR(struct frame) frames;
-	struct op_table by_address, by_block;
-	/* The frames whose new names are yet to be told, and the ranges that have been yielded. */
-	OP_VECTOR(uint32_t) renamed;
-	size_t yielded_ranges;
+	/* A sample has needed names that were given up; and when the file may next be read again.
+	 */
+	bool lacks_names;
+	int64_t rereading_ns;
+	/* The encoded RECORD_CODEs that are yet to be yielded. */
+	struct op_buffer unyielded;
 };
 
 struct slot {
@@ -81,19 +72,16 @@ static void jit_destroy(struct jit *jit)
 		return;
 	runtime_deinit(&jit->runtime);
 	code_file_deinit(&jit->file);
-	code_map_deinit(&jit->map);
-	op_vector_for_each(image, &jit->generations)
-		image_release(*image);
-	op_vector_deinit(&jit->generations);
-	op_vector_deinit(&jit->frames);
-	op_vector_deinit(&jit->renamed);
-	op_table_deinit(&jit->by_address);
-	op_table_deinit(&jit->by_block);
+	code_frames_deinit(&jit->code);
+	op_buffer_deinit(&jit->unyielded);
+	jit->jits->bytes -= jit->bytes;
 	free(jit);
 }
 
 void jits_init(struct jits *jits)
 {
+	/* A replay has no file to read again, so whatever it gives up is lost for good. */
+	jits->most_bytes = jits->jobs ? MOST_BYTES : 8 * MOST_BYTES;
 	jits->by_process = OP_TABLE_INIT_KEYED(struct slot, key);
 }
 
@@ -102,6 +90,45 @@ void jits_deinit(struct jits *jits)
 	op_table_for_each(struct slot, slot, &jits->by_process)
 		jit_destroy(slot->jit);
 	op_table_deinit(&jits->by_process);
+}
+
+static size_t free_bytes(const struct jits *jits)
+{
+	size_t bytes = jits->bytes;
+
+	return jits->most_bytes - OP_MIN(bytes, jits->most_bytes);
+}
+
+static void count_bytes(struct jit *jit)
+{
+	size_t bytes = code_frames_bytes(&jit->code);
+
+	if (bytes != jit->bytes)
+		jit->jits->bytes += bytes - jit->bytes;
+	jit->bytes = bytes;
+}
+
+/* As in a switch's shared buffer, one process can have half of the whole, and two a third each. */
+static struct op_error *keep_within_share(struct jit *jit)
+{
+	for (count_bytes(jit); jit->bytes > OP_MAX(free_bytes(jit->jits), SMALLEST_SHARE);
+	     count_bytes(jit))
+		OP_TRY(code_frames_shrink(&jit->code, CODE_LOST_HISTORY));
+	return NULL;
+}
+
+static struct op_error *take_range(void *state, struct code_range range, const char *name)
+{
+	struct jit *jit = state;
+	struct record record = { RECORD_CODE,
+				 { jit->tgid, jit->tgid, jit->created_ns },
+				 .code = { jit->birth_ns, range.start, range.size,
+					   range.earliest_ns, range.latest_ns, name,
+					   jit->file.is_jitdump } };
+
+	if (jit->unyielded.size < jit->jits->most_code_bytes)
+		record_encode(&record, &jit->unyielded);
+	return keep_within_share(jit);
 }
 
 static struct op_error *find_jit(struct jits *jits, uint32_t tgid, int64_t birth_ns, bool saw_birth,
@@ -115,91 +142,59 @@ static struct op_error *find_jit(struct jits *jits, uint32_t tgid, int64_t birth
 
 		if (!jit || !(slot = op_table_insert(&jits->by_process, &key, NULL)))
 			return op_error_no_memory();
-		*jit = (struct jit){ tgid,
+		*jit = (struct jit){ jits,
+				     tgid,
 				     birth_ns,
 				     saw_birth,
 				     time_ns,
 				     .runtime.temporary_folder = -1,
 				     .checked_ns = time_ns };
 		code_file_init(&jit->file);
-		code_map_init(&jit->map);
-		jit->by_address = jit->by_block = OP_TABLE_INIT_KEYED(struct newest, key);
+		code_frames_init(&jit->code, time_ns);
+		jit->code.map.on_range = take_range;
+		jit->code.map.state = jit;
+		jit->code.map.is_partial = birth_ns < jits->forgotten_ns;
 		slot->jit = op_steal(jit);
 	}
+	slot->jit->used_ns = OP_MAX(slot->jit->used_ns, time_ns);
 	*result = slot->jit;
 	return NULL;
 }
 
-static const char *name_text(const struct jit *jit, uint32_t name)
+/* Passes on all that has come of reading and of shrinking. */
+static struct op_error *tell(struct jit *jit)
 {
-	return name == OP_NONE ? "" : op_string_pool_text(&jit->map.names, name);
-}
+	const struct jits *jits = jit->jits;
+	OP_SCOPED(record_reader_deinit)
+	struct record_reader ranges = { .bytes = op_cursor_over(jit->unyielded.bytes,
+								jit->unyielded.size, false) };
 
-/* Names the frames again in whose blocks code has been added. */
-static struct op_error *rename_changed(struct jit *jit)
-{
-	op_table_for_each(uint64_t, number, &jit->map.changed_blocks) {
-		const struct newest *block = op_table_find(&jit->by_block, number);
-
-		for (uint32_t link = block ? block->frame : 0; link;
-		     link = jit->frames.items[link - 1].older) {
-			struct frame *frame = &jit->frames.items[link - 1];
-			uint32_t name = code_map_name(&jit->map, frame->address, frame->first_ns,
-						      frame->last_ns);
-
-			if (name != frame->name)
-				OP_TRY(op_vector_push(&jit->renamed, link - 1));
-			frame->name = name;
-		}
-	}
-	op_table_deinit(&jit->map.changed_blocks);
-	return NULL;
-}
-
-static struct op_error *tell_renamed(const struct jits *jits, struct jit *jit)
-{
-	op_vector_for_each(index, &jit->renamed) {
-		const struct frame *frame = &jit->frames.items[*index];
-
-		OP_TRY(jits->rename(jits->sink.state,
-				    (struct location){ jit->generations.items[frame->generation],
-						       frame->address,
-						       name_text(jit, frame->name) }));
-	}
-	op_vector_deinit(&jit->renamed);
-	return NULL;
-}
-
-static struct op_error *yield_code(const struct jits *jits, struct jit *jit)
-{
-	while (jits->yields_code && jit->yielded_ranges < jit->map.ranges.count) {
-		const struct code_range *range = &jit->map.ranges.items[jit->yielded_ranges++];
-		struct record record = { RECORD_CODE,
-					 { jit->tgid, jit->tgid, jit->created_ns },
-					 .code = { jit->birth_ns, range->start, range->size,
-						   range->earliest_ns, range->latest_ns,
-						   name_text(jit, range->name),
-						   jit->file.is_jitdump } };
-
+	OP_TRY(op_buffer_check(&jit->unyielded));
+	for (struct record record; record_read(&ranges, &record);)
 		OP_TRY(record_put(jits->sink, &record));
-	}
-	return NULL;
+	op_buffer_deinit(&jit->unyielded);
+	if (jit->code.loss > jit->noted_loss)
+		OP_TRY(record_put_note(
+			jits->sink,
+			"memory for generated code ran short, so the names of %s code of process %u were given up; some of its samples may stay unnamed",
+			jit->code.loss == CODE_LOST_IDLE ? "the idle" : "all", jit->tgid));
+	jit->noted_loss = jit->code.loss;
+	return code_frames_tell(&jit->code, jits->rename, jits->sink.state);
 }
 
 struct op_error *jits_take_code(struct jits *jits, const struct record *record)
 {
 	const struct record_code *code = &record->code;
-	struct code_range range = { code->start, code->size, code->earliest_ns, code->latest_ns,
-				    OP_NONE };
+	struct code_range range = { code->start, code->size, code->earliest_ns,
+				    .latest_ns = code->latest_ns };
 	struct jit *jit;
 
 	OP_TRY(find_jit(jits, record->id.tgid, code->birth_ns, false, record->id.time_ns, &jit));
+	jit->used_ns = OP_MAX(jit->used_ns, code->latest_ns);
 	jit->file.is_jitdump = code->is_from_jitdump;
-	if (*code->name)
-		OP_TRY(op_string_pool_add(&jit->map.names, code->name, &range.name));
-	OP_TRY(code_map_add(&jit->map, range));
-	OP_TRY(rename_changed(jit));
-	return tell_renamed(jits, jit);
+	OP_TRY(code_map_add(&jit->code.map, range, code->name));
+	OP_TRY(code_frames_rename(&jit->code));
+	return tell(jit);
 }
 
 /* Looking for a file reads the process's mappings, so it is done less and less often. */
@@ -216,7 +211,7 @@ static struct op_error *read_on(struct jit *jit, int64_t now_ns, bool must_searc
 	struct code_file *file = &jit->file;
 
 	if (file->fd >= 0) {
-		OP_TRY(code_file_read(file, &jit->map));
+		OP_TRY(code_file_read(file, &jit->code.map));
 		if (!file->is_removed || file->is_jitdump)
 			return NULL;
 		/* The runtime may have written another map in place of the removed one. */
@@ -227,12 +222,48 @@ static struct op_error *read_on(struct jit *jit, int64_t now_ns, bool must_searc
 	}
 	jit->searched_ns = now_ns;
 	OP_TRY(runtime_find_file(&jit->runtime, file));
-	return file->fd < 0 ? NULL : code_file_read(file, &jit->map);
+	return file->fd < 0 ? NULL : code_file_read(file, &jit->code.map);
+}
+
+struct rereading {
+	struct code_map map;
+	size_t most_bytes;
+};
+
+static struct op_error *check_room(void *state, struct code_range range OP_UNUSED,
+				   const char *name OP_UNUSED)
+{
+	const struct rereading *again = state;
+
+	return code_map_bytes(&again->map) > again->most_bytes ? op_error_no_memory() : NULL;
+}
+
+/* Gets back the blocks that were given up and have been sampled since. */
+static struct op_error *read_again(struct jit *jit, int64_t began_ns)
+{
+	struct rereading again = { .most_bytes =
+					   OP_MAX(free_bytes(jit->jits) / 2, SMALLEST_SHARE) };
+
+	code_map_init(&again.map);
+	again.map.on_range = check_room;
+	again.map.state = &again;
+
+	struct op_error *error =
+		code_map_select_missing(&jit->code.map, &jit->code.by_block, &again.map);
+
+	/* If the file fails us, the samples stay unnamed, and a later one leads to another try. */
+	if (!error && op_succeeds(code_file_read_again(&jit->file, &again.map)))
+		error = code_map_restore(&jit->code.map, &again.map, jit->file.rewritten_ns);
+	code_map_deinit(&again.map);
+	jit->lacks_names = false;
+	jit->rereading_ns =
+		began_ns + OP_MAX((op_clock_ns(CLOCK_MONOTONIC) - began_ns) * PAUSE_PER_REREADING,
+				  SHORTEST_REREADING_PAUSE_NS);
+	return error;
 }
 
 struct reading_job {
 	struct job job;
-	struct jits *jits;
 	struct jit *jit;
 	/* Unless 0, the time of the flush that it is for. */
 	int64_t flush_ns;
@@ -259,10 +290,18 @@ static void reading_run(struct job *job)
 		jit->checks_gone = runtime_is_alive(&jit->runtime) ? 0 : jit->checks_gone + 1;
 	}
 	jit->read_ns = now_ns;
+
 	/* Some runtimes write their map only as they exit. */
+	bool is_last_chance = reading->flush_ns || jit->checks_gone;
+
 	if (!jit->given_up)
-		reading->flaw = read_on(jit, now_ns, reading->flush_ns || jit->checks_gone);
-	job->error = rename_changed(jit);
+		reading->flaw = read_on(jit, now_ns, is_last_chance);
+	jit->given_up |= reading->flaw != NULL;
+	if (jit->lacks_names && !jit->given_up && jit->file.fd >= 0 &&
+	    (is_last_chance || now_ns >= jit->rereading_ns))
+		job->error = read_again(jit, op_clock_ns(CLOCK_MONOTONIC));
+	job->error = op_error_first(job->error, code_frames_rename(&jit->code));
+	job->error = op_error_first(job->error, keep_within_share(jit));
 }
 
 static struct op_error *reading_finish(struct job *job)
@@ -272,16 +311,14 @@ static struct op_error *reading_finish(struct job *job)
 
 	jit->is_busy = false;
 	jit->flushed_ns = OP_MAX(jit->flushed_ns, reading->flush_ns);
-	jit->given_up |= reading->flaw != NULL;
 	OP_TRY(op_steal(job->error));
 	if (reading->flaw)
 		OP_TRY(record_put_note(
-			reading->jits->sink,
+			jit->jits->sink,
 			"generated code of process %u stays unnamed, since its %s cannot be used: %s",
 			jit->tgid, jit->file.is_jitdump ? "jitdump" : "map",
 			reading->flaw->message));
-	OP_TRY(yield_code(reading->jits, jit));
-	return tell_renamed(reading->jits, jit);
+	return tell(jit);
 }
 
 static void reading_deinit(struct job *job)
@@ -293,7 +330,7 @@ static struct op_error *start_reading(struct jits *jits, struct jit *jit, int64_
 {
 	static const struct job_ops ops = { sizeof(struct reading_job), reading_run, reading_finish,
 					    reading_deinit };
-	struct reading_job reading = { .jits = jits, .jit = jit, .flush_ns = flush_ns };
+	struct reading_job reading = { .jit = jit, .flush_ns = flush_ns };
 
 	jit->is_busy = true;
 	return jobs_submit(jits->jobs, JOBS_HOST, &ops, &reading);
@@ -303,46 +340,6 @@ static struct op_error *start_reading(struct jits *jits, struct jit *jit, int64_
 static bool has_news(const struct jit *jit, int64_t now_ns)
 {
 	return !jit->given_up && (jit->file.fd >= 0 || is_time_to_search(jit, now_ns));
-}
-
-static struct op_error *add_generation(struct jit *jit, const struct image *memory)
-{
-	OP_AUTO(image_release) struct image *image = NULL;
-
-	OP_TRY(image_create(OP_IMAGE_ANONYMOUS, memory->path, &image));
-	image->tgid = memory->tgid;
-	image->mtime_ns = jit->created_ns;
-	image->generation = (uint32_t)jit->generations.count;
-	OP_TRY(op_vector_push(&jit->generations, image));
-	op_steal(image);
-	return NULL;
-}
-
-static struct op_error *add_frame(struct jit *jit, const struct location *location, uint32_t name,
-				  struct newest *at_address, int64_t time_ns)
-{
-	struct newest *block = op_table_insert(
-		&jit->by_block, &(uint64_t){ location->offset >> CODE_BLOCK_BITS }, NULL);
-	uint32_t generation =
-		at_address->frame ? jit->frames.items[at_address->frame - 1].generation + 1 : 0;
-
-	if (!block)
-		return op_error_no_memory();
-	if (generation == jit->generations.count)
-		OP_TRY(add_generation(jit, location->image));
-	OP_TRY(op_vector_push(&jit->frames, (struct frame){ location->offset, time_ns, time_ns,
-							    generation, name, block->frame }));
-	at_address->frame = block->frame = (uint32_t)jit->frames.count;
-	return NULL;
-}
-
-static bool can_take(const struct jit *jit, const struct frame *frame, uint32_t name,
-		     int64_t time_ns)
-{
-	int64_t span_ns = OP_MAX((time_ns - jit->created_ns) / SPANS_PER_AGE, SHORTEST_SPAN_NS);
-
-	return frame->name == name &&
-	       (!jit->file.is_jitdump || time_ns - frame->first_ns < span_ns);
 }
 
 static struct op_error *place(struct jits *jits, int64_t time_ns, struct location *location)
@@ -356,22 +353,9 @@ static struct op_error *place(struct jits *jits, int64_t time_ns, struct locatio
 		OP_TRY(start_reading(jits, jit, 0));
 	if (jit->is_busy)
 		return job_pending();
-
-	uint32_t name = code_map_name(&jit->map, location->offset, time_ns, time_ns);
-	struct newest *at_address = op_table_insert(&jit->by_address, &location->offset, NULL);
-
-	if (!at_address)
-		return op_error_no_memory();
-	if (!at_address->frame ||
-	    !can_take(jit, &jit->frames.items[at_address->frame - 1], name, time_ns))
-		OP_TRY(add_frame(jit, location, name, at_address, time_ns));
-
-	struct frame *frame = &jit->frames.items[at_address->frame - 1];
-
-	frame->first_ns = OP_MIN(frame->first_ns, time_ns);
-	frame->last_ns = OP_MAX(frame->last_ns, time_ns);
-	location->image = jit->generations.items[frame->generation];
-	location->name = name == OP_NONE ? NULL : name_text(jit, name);
+	OP_TRY(code_frames_place(&jit->code, time_ns, jit->file.is_jitdump, location));
+	jit->lacks_names |= !location->name &&
+			    code_map_lacks(&jit->code.map, location->offset >> CODE_BLOCK_BITS);
 	return NULL;
 }
 
@@ -407,7 +391,38 @@ static struct op_error *end_jit(struct jits *jits, struct slot *slot)
 	struct ending_job ending = { .jit = slot->jit };
 
 	op_table_remove(&jits->by_process, slot);
-	return jobs_submit(jits->jobs, JOBS_HOST, &ops, &ending);
+	if (jits->jobs)
+		return jobs_submit(jits->jobs, JOBS_HOST, &ops, &ending);
+	jits->forgotten_ns = OP_MAX(jits->forgotten_ns, ending.jit->birth_ns + 1);
+	jit_destroy(ending.jit);
+	return NULL;
+}
+
+/* Neither an exec, nor a resync, nor a process's end in a replay ends a jit in any other way. */
+struct op_error *jits_sweep(struct jits *jits, int64_t time_ns)
+{
+	if (time_ns - jits->swept_ns < LIFE_CHECK_NS)
+		return NULL;
+	jits->swept_ns = time_ns;
+	for (size_t i = jits->by_process.count; i-- > 0;) {
+		struct slot *slot = op_table_at(&jits->by_process, i);
+		struct jit *jit = slot->jit;
+		bool ends =
+			jits->by_process.count > MOST_PROCESSES && time_ns - jit->used_ns > IDLE_NS;
+
+		/* In a live recording, each reading keeps its process within its share. */
+		if (jit->is_busy || (jits->jobs && !ends))
+			continue;
+		/* Most such processes have never had a name to give up. */
+		if (ends && !jit->code.map.ranges.count)
+			jit->noted_loss = CODE_LOST_ALL;
+		OP_TRY(jits->jobs ? code_frames_shrink(&jit->code, CODE_LOST_ALL) :
+				    keep_within_share(jit));
+		OP_TRY(tell(jit));
+		if (ends)
+			OP_TRY(end_jit(jits, slot));
+	}
+	return NULL;
 }
 
 struct op_error *jits_follow(struct jits *jits)

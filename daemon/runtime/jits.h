@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Names the code that running processes generate. An address gets a new generation, and so a new
- * frame, whenever its code may have changed. A frame is named from what the runtime has written up
- * to the sample's time, and named again if what it writes later shows otherwise.
+ * Names the code that running processes generate. Jobs find and parse the runtimes' files. While
+ * one does, that process's samples have to wait.
  *
- * Jobs find and parse the runtimes' files. While one does, that process's samples have to wait.
+ * All processes share one amount of memory, of which each may hold as much as is left free. One
+ * that holds more gives up some of its names, and reads them again if their code is sampled.
  */
 #ifndef OP_DAEMON_RUNTIME_JITS_H
 #define OP_DAEMON_RUNTIME_JITS_H
@@ -18,13 +18,19 @@ struct jits {
 	/* Its user sets these, and then calls jits_init(). */
 	/* NULL in a replay, where RECORD_CODE tells what the files said. */
 	struct jobs *jobs;
-	/* For notes and, with `yields_code`, a RECORD_CODE for all that is read. */
+	/* For notes, and for a RECORD_CODE for each range that is read. */
 	struct record_sink sink;
-	bool yields_code;
+	/* One reading's RECORD_CODEs end after this many bytes. 0 if none are wanted. */
+	size_t most_code_bytes;
 	/* Gets the sink's state, and a location with its new name. An empty name withdraws one. */
 	struct op_error *(*rename)(void *state, struct location location);
 
+	size_t most_bytes;
+	atomic_size_t bytes;
 	struct op_table by_process;
+	int64_t swept_ns;
+	/* In a replay, a process that was born before this time may have had its code forgotten. */
+	int64_t forgotten_ns;
 };
 
 void jits_init(struct jits *jits);
@@ -41,6 +47,9 @@ OP_MUST_CHECK struct op_error *jits_take_code(struct jits *jits, const struct re
 
 /* Call it often. It reads on in the files whose turn it is, and lets go of ended processes. */
 OP_MUST_CHECK struct op_error *jits_follow(struct jits *jits);
+
+/* Call it often, between samples. With too many processes, it lets go of those that are idle. */
+OP_MUST_CHECK struct op_error *jits_sweep(struct jits *jits, int64_t time_ns);
 
 /* Returns job_pending() until every process's file has been looked for and read since that time. */
 OP_MUST_CHECK struct op_error *jits_read_all(struct jits *jits, int64_t time_ns);
