@@ -1,20 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/aggregate/aggregator.h"
 
-#include "libop/base/clock.h"
 #include "libop/base/text.h"
-#include "libop/store/counts.h"
 #include "libop/store/loss.h"
 
-/* Only a slice that a hung disk keeps open comes near this. */
-#define MOST_STACKS_IN_SLICE (1 << 22)
+/* Only a slice that a hung disk keeps open comes near these. */
+#define MOST_ENTRIES_IN_SLICE (1 << 22)
+#define MOST_IMAGES_IN_SLICE (1 << 16)
+#define MOST_NOTES_IN_SLICE 1000
+/* A short run needs a fine time line for its error bars. Later, that would only take room. */
+#define FINE_TIME_NS (120 * OP_NS_PER_SECOND)
 
 struct image_number {
 	struct image *image;
 	uint32_t number;
 };
 
-static struct slice *slice_create(int64_t start_ns, int64_t end_ns)
+static struct slice *slice_create(int64_t start_ns, int64_t end_ns, bool is_fine)
 {
 	struct slice *slice = malloc(sizeof(*slice));
 
@@ -22,10 +24,12 @@ static struct slice *slice_create(int64_t start_ns, int64_t end_ns)
 		*slice = (struct slice){
 			.start_ns = start_ns,
 			.end_ns = end_ns,
+			.steps = is_fine ? STEPS_PER_SECOND : 1,
+			.second_ns = end_ns - OP_NS_PER_SECOND,
 			.image_numbers = OP_TABLE_INIT(struct image_number, number),
 			.contexts = OP_TABLE_INIT_SET(struct slice_context),
 			.stacks = OP_TABLE_INIT_SET(struct slice_stack),
-			.counts = OP_COUNTS_INIT,
+			.counts = OP_TABLE_INIT(struct slice_count, samples),
 			.names = OP_TABLE_INIT(struct slice_name, text),
 		};
 	return slice;
@@ -56,6 +60,20 @@ bool slice_is_empty(const struct slice *slice)
 	       !op_string_pool_count(&slice->notes);
 }
 
+int64_t slice_step_start(const struct slice *slice, uint32_t step)
+{
+	if (!step || step == slice->steps)
+		return step ? slice->end_ns : slice->start_ns;
+	return OP_MIN(OP_MAX(slice->second_ns + step * STEP_NS, slice->start_ns), slice->end_ns);
+}
+
+static uint32_t step_of(const struct slice *slice, int64_t time_ns)
+{
+	int64_t step = (OP_MAX(time_ns, slice->start_ns) - slice->second_ns) / STEP_NS;
+
+	return (uint32_t)OP_MIN(OP_MAX(step, 0), (int64_t)slice->steps - 1);
+}
+
 void aggregator_deinit(struct aggregator *aggregator)
 {
 	while (aggregator->open_count)
@@ -67,16 +85,26 @@ void aggregator_begin(struct aggregator *aggregator, int64_t time_ns, int64_t wa
 	aggregator_deinit(aggregator);
 	aggregator->closed_ns = aggregator->latest_ns = time_ns;
 	aggregator->wall_offset_ns = wall_offset_ns;
+	aggregator->fine_until_ns = time_ns + FINE_TIME_NS;
 }
 
 /* Slices end on whole seconds of the wall clock, so that those of different machines line up. */
-int64_t aggregator_end_of_second(const struct aggregator *aggregator, int64_t time_ns)
+static int64_t end_of_second(const struct aggregator *aggregator, int64_t time_ns)
 {
 	int64_t fraction =
 		(time_ns + aggregator->wall_offset_ns % OP_NS_PER_SECOND + OP_NS_PER_SECOND) %
 		OP_NS_PER_SECOND;
 
 	return time_ns - fraction + OP_NS_PER_SECOND;
+}
+
+int64_t aggregator_end_of_step(const struct aggregator *aggregator, int64_t time_ns)
+{
+	int64_t end_ns = end_of_second(aggregator, time_ns);
+
+	if (end_ns > aggregator->fine_until_ns)
+		return end_ns;
+	return end_ns - (end_ns - time_ns - 1) / STEP_NS * STEP_NS;
 }
 
 /* An exec's first samples have a placeholder for their program, which may be known by now. */
@@ -133,7 +161,7 @@ static struct op_error *find_slice(struct aggregator *aggregator, int64_t time_n
 		return NULL;
 	}
 
-	int64_t end_ns = aggregator_end_of_second(aggregator, time_ns);
+	int64_t end_ns = end_of_second(aggregator, time_ns);
 	int64_t start_ns = OP_MAX(end_ns - OP_NS_PER_SECOND, aggregator->closed_ns);
 
 	/* With no room for another slice, the nearest one grows. */
@@ -143,7 +171,7 @@ static struct op_error *find_slice(struct aggregator *aggregator, int64_t time_n
 		(*slice)->end_ns = OP_MAX((*slice)->end_ns, end_ns);
 		return NULL;
 	}
-	*slice = slice_create(start_ns, end_ns);
+	*slice = slice_create(start_ns, end_ns, end_ns <= aggregator->fine_until_ns);
 	if (!*slice)
 		return op_error_no_memory();
 	for (size_t i = aggregator->open_count++; i > place; i--)
@@ -218,14 +246,17 @@ static struct op_error *number_context(const struct aggregator *aggregator, stru
 	return NULL;
 }
 
-static struct op_error *add_name(struct slice *slice, uint32_t image, struct location location)
+static struct op_error *add_name(struct slice *slice, uint32_t image, struct location location,
+				 bool is_rename)
 {
 	struct slice_name *name = op_table_insert(
 		&slice->names, &(struct slice_name){ .offset = location.offset, .image = image },
 		NULL);
 
-	return name ? op_string_pool_add(&slice->texts, location.name, &name->text) :
-		      op_error_no_memory();
+	if (!name)
+		return op_error_no_memory();
+	name->is_rename |= is_rename;
+	return op_string_pool_add(&slice->texts, location.name, &name->text);
 }
 
 /* Replaces `*number`, which is a stack's, with that of the same stack and one more frame. */
@@ -243,7 +274,7 @@ static struct op_error *add_frame(const struct aggregator *aggregator, struct sl
 		return op_error_no_memory();
 	*number = OP_STACK_ROOTS + op_table_index(&slice->stacks, entry);
 	/* Each slice brings its own names, since a session drops those of old samples. */
-	return is_new && frame.name ? add_name(slice, stack.image, frame) : NULL;
+	return is_new && frame.name ? add_name(slice, stack.image, frame, false) : NULL;
 }
 
 /* A caller mostly has the same callee as in its last sample, which spares the hash table. */
@@ -303,26 +334,41 @@ static bool passes_filter(const struct aggregator_options *options, const struct
 	       (under_application && is_listed(options, sample->task.application));
 }
 
+static bool is_full(const struct slice *slice)
+{
+	return slice->stacks.count + slice->counts.count + slice->contexts.count >
+		       MOST_ENTRIES_IN_SLICE ||
+	       slice->images.count > MOST_IMAGES_IN_SLICE;
+}
+
 struct op_error *aggregator_add(struct aggregator *aggregator, const struct sample *sample)
 {
-	struct op_count count = { .event = sample->event, .samples = 1, .weight = sample->weight };
+	struct slice_count key = { .event = sample->event };
 	const struct image *innermost = sample->frames[0].image;
 	struct slice *slice;
 
 	OP_TRY(find_slice(aggregator, sample->time_ns, &slice));
 
 	const char *loss = !passes_filter(&aggregator->options, sample) ? OP_LOSS_FILTERED :
-			   slice->stacks.count > MOST_STACKS_IN_SLICE	? OP_LOSS_STALLED :
+			   is_full(slice)				? OP_LOSS_STALLED :
 									  NULL;
 
 	if (loss)
 		return aggregator_add_loss(aggregator, sample->time_ns,
 					   (struct op_loss){ sample->event, loss, 1 });
-	OP_TRY(number_context(aggregator, slice, sample, &count.context));
-	OP_TRY(number_stack(aggregator, slice, sample, &count.stack));
+	OP_TRY(number_context(aggregator, slice, sample, &key.context));
+	OP_TRY(number_stack(aggregator, slice, sample, &key.stack));
 	slice->unsampled += innermost->kind == OP_IMAGE_UNKNOWN &&
 			    strcmp(innermost->path, OP_UNSAMPLED_PATH) == 0;
-	return op_counts_add(&slice->counts, &count);
+	key.step = step_of(slice, sample->time_ns);
+
+	struct slice_count *count = op_table_insert(&slice->counts, &key, NULL);
+
+	if (!count)
+		return op_error_no_memory();
+	count->samples++;
+	count->weight += OP_MIN(sample->weight, UINT64_MAX - count->weight);
+	return NULL;
 }
 
 struct op_error *aggregator_add_loss(struct aggregator *aggregator, int64_t time_ns,
@@ -334,13 +380,17 @@ struct op_error *aggregator_add_loss(struct aggregator *aggregator, int64_t time
 	OP_TRY(find_slice(aggregator, time_ns, &slice));
 	OP_TRY(op_string_pool_add(&slice->texts, loss.cause, &cause));
 	loss.cause = op_string_pool_text(&slice->texts, cause);
+
+	uint32_t step = step_of(slice, time_ns);
+
 	op_vector_for_each(known, &slice->losses) {
-		if (known->event == loss.event && known->cause == loss.cause) {
-			known->samples += loss.samples;
+		if (known->loss.event == loss.event && known->loss.cause == loss.cause &&
+		    known->step == step) {
+			known->loss.samples += loss.samples;
 			return NULL;
 		}
 	}
-	return op_vector_push(&slice->losses, loss);
+	return op_vector_push(&slice->losses, (struct slice_loss){ loss, step });
 }
 
 struct op_error *aggregator_add_note(struct aggregator *aggregator, const char *line)
@@ -348,6 +398,8 @@ struct op_error *aggregator_add_note(struct aggregator *aggregator, const char *
 	struct slice *slice;
 
 	OP_TRY(find_slice(aggregator, aggregator->latest_ns, &slice));
+	if (op_string_pool_count(&slice->notes) == MOST_NOTES_IN_SLICE)
+		return NULL;
 	return op_string_pool_add(&slice->notes, line, &(uint32_t){ 0 });
 }
 
@@ -359,5 +411,5 @@ struct op_error *aggregator_rename(struct aggregator *aggregator, struct locatio
 
 	OP_TRY(find_slice(aggregator, aggregator->latest_ns, &newest));
 	OP_TRY(number_image(aggregator, newest, location.image, &image));
-	return add_name(newest, image, location);
+	return add_name(newest, image, location, true);
 }

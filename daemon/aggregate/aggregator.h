@@ -39,6 +39,8 @@ struct aggregator {
 	/* All that came before this time has been handed on. */
 	int64_t closed_ns;
 	int64_t latest_ns;
+	/* The slices that end by then are divided into steps. */
+	int64_t fine_until_ns;
 	/* In the order of their times. */
 	struct slice *open[MOST_OPEN_SLICES];
 	size_t open_count;
@@ -62,8 +64,8 @@ OP_MUST_CHECK struct op_error *aggregator_add_note(struct aggregator *aggregator
 OP_MUST_CHECK struct op_error *aggregator_rename(struct aggregator *aggregator,
 						 struct location location);
 
-/* When the second of the wall clock ends in which that time lies. */
-int64_t aggregator_end_of_second(const struct aggregator *aggregator, int64_t time_ns);
+/* When the step of the time line ends in which that time lies: a second, or a tenth of one. */
+int64_t aggregator_end_of_step(const struct aggregator *aggregator, int64_t time_ns);
 
 /* All samples up to that time have come, so the slices that end by then are handed on. */
 OP_MUST_CHECK struct op_error *aggregator_advance(struct aggregator *aggregator, int64_t time_ns);

@@ -8,7 +8,12 @@
 
 #include "daemon/process/sample.h"
 #include "daemon/system/procfs.h"
+#include "libop/base/clock.h"
 #include "libop/base/string_pool.h"
+
+/* In a run's first minutes, a slice keeps the tenths of its second apart. */
+#define STEPS_PER_SECOND 10
+#define STEP_NS (OP_NS_PER_SECOND / STEPS_PER_SECOND)
 
 /* The stack numbered OP_STACK_ROOTS + its index: the stack `parent` with one more frame. */
 struct slice_stack {
@@ -32,12 +37,32 @@ struct slice_name {
 	uint64_t offset;
 	uint32_t image;
 	uint32_t text;
+	/* Earlier samples at that address had another name, or none. */
+	bool is_rename;
+};
+
+/* Here and in a loss, an event is its place in the source's list. */
+struct slice_count {
+	uint32_t event;
+	uint32_t context;
+	uint32_t stack;
+	uint32_t step;
+	uint64_t samples;
+	uint64_t weight;
+};
+
+struct slice_loss {
+	struct op_loss loss;
+	uint32_t step;
 };
 
 struct slice {
 	/* On CLOCK_MONOTONIC. */
 	int64_t start_ns;
 	int64_t end_ns;
+	/* 1 or STEPS_PER_SECOND, and when the second begins that they divide. */
+	uint32_t steps;
+	int64_t second_ns;
 	/* Unless 0, the flush that this slice is the last of. */
 	uint64_t flush;
 
@@ -49,10 +74,8 @@ struct slice {
 	struct op_table stacks;
 	/* While it is open, by the number of a stack: the stack that last had it as its parent. */
 	OP_VECTOR(uint32_t) last_children;
-	/* Of struct op_count. Here and in the losses, an event is its place in the source's list.
-	 */
 	struct op_table counts;
-	OP_VECTOR(struct op_loss) losses;
+	OP_VECTOR(struct slice_loss) losses;
 	struct op_table names;
 	/* Lines for the run's notes. */
 	struct op_string_pool notes;
@@ -62,5 +85,8 @@ struct slice {
 
 void slice_destroy(struct slice *slice);
 bool slice_is_empty(const struct slice *slice);
+
+/* When a step begins. The first and the last take in whatever the slice has beyond its second. */
+int64_t slice_step_start(const struct slice *slice, uint32_t step);
 
 #endif

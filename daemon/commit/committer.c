@@ -8,6 +8,8 @@
 #include "libop/base/memory.h"
 
 #define MOST_SLICES_WAITING 8
+/* Past this, an image is prepared only with its slice. */
+#define MOST_IMAGES_WAITING 16384
 #define COMMITS_PER_TRIM 8
 
 /* An item of the queue: an image to prepare, or a slice to commit. */
@@ -22,6 +24,7 @@ struct committer {
 	pthread_t thread;
 	bool holds_up_source;
 	unsigned int commits;
+	atomic_uint waiting_images;
 
 	/* Guards the rest. */
 	pthread_mutex_t lock;
@@ -100,6 +103,7 @@ static void *run(void *state)
 		if (item->image) {
 			/* If this fails, the slice that has the image tries again, and warns. */
 			op_error_destroy(session_prepare_image(committer->session, item->image));
+			committer->waiting_images--;
 			continue;
 		}
 		commit(committer, item->slice);
@@ -163,12 +167,16 @@ static struct op_error *submit(void *committer, struct slice *slice)
 	return enqueue(committer, NULL, slice);
 }
 
-static struct op_error *offer_image(void *committer, struct image *image)
+static struct op_error *offer_image(void *state, struct image *image)
 {
+	struct committer *committer = state;
+
 	/* An image without a file has nothing that could be overwritten before its slice comes. */
 	if ((!image->size && image->kind != OP_IMAGE_KERNEL) ||
+	    committer->waiting_images >= MOST_IMAGES_WAITING ||
 	    atomic_exchange(&image->is_handed_over, true))
 		return NULL;
+	committer->waiting_images++;
 	return enqueue(committer, image, NULL);
 }
 

@@ -81,7 +81,7 @@ static void measure(struct image_cache *cache)
 static struct op_error *add_copies_of(const struct session_dir *dir, const char *session,
 				      struct op_string_pool *needed)
 {
-	OP_AUTO(op_profile_destroy) struct op_profile *profile = NULL;
+	OP_SCOPED(op_string_pool_deinit) struct op_string_pool identities = { 0 };
 	struct stat status;
 	uint32_t id;
 
@@ -91,11 +91,12 @@ static struct op_error *add_copies_of(const struct session_dir *dir, const char 
 	if ((folder < 0 || fstatat(folder, OP_DATABASE_FILE, &status, AT_SYMLINK_NOFOLLOW) < 0) &&
 	    (errno == ENOENT || errno == ENOTDIR))
 		return NULL;
-	OP_TRY(op_profile_load(op_layout_open_folder(folder).path, &profile));
-	op_vector_for_each(image, &profile->images) {
+	OP_TRY(op_store_list_identities(op_layout_open_folder(folder).path, &identities));
+	for (uint32_t i = 0; i < op_string_pool_count(&identities); i++) {
 		OP_AUTO_FREE char *path = NULL;
 
-		OP_TRY(op_layout_cached_image(dir->path, image->identity, &path));
+		OP_TRY(op_layout_cached_image(dir->path, op_string_pool_text(&identities, i),
+					      &path));
 		OP_TRY(op_string_pool_add(needed, op_file_base_name(path), &id));
 	}
 	return NULL;
@@ -227,7 +228,7 @@ static struct op_error *count_samples(struct image_cache *cache, const struct sl
 
 	if (!by_stack || !by_image)
 		return op_error_no_memory();
-	op_table_for_each(struct op_count, count, &slice->counts) {
+	op_table_for_each(struct slice_count, count, &slice->counts) {
 		by_stack[count->stack] += count->samples;
 		total += count->samples;
 	}

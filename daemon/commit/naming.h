@@ -20,6 +20,8 @@ struct named_image {
 	int fd;
 	/* The image may yet be copied and its path does not lead to it, so `fd` stays open. */
 	bool keeps_fd;
+	/* Its symbols could once be read, and no longer can. */
+	bool has_lost_symbols;
 	/* The image's copy in the cache, locked so that it is not pruned. Or -1. */
 	int copy_fd;
 	/* The image's number in the store holds while the session has this serial number. */

@@ -74,7 +74,7 @@ static struct op_error *read_start(const struct session_dir *dir, const char *na
 	*start_ns = op_timespec_ns(status.st_mtim);
 	if (!label || !op_succeeds(op_safe_path_open_folder(dir->samples, name, false, &folder)))
 		return NULL;
-	OP_TRY(op_profile_load_as(op_layout_open_folder(folder).path, label, &profile));
+	OP_TRY(op_profile_load_runs(op_layout_open_folder(folder).path, label, &profile, NULL));
 	if (profile->runs.count)
 		*start_ns = profile->runs.items[0].wall_start_ns;
 	return NULL;

@@ -89,8 +89,11 @@ void session_set_program(struct session *session, const char *path)
 	free(atomic_exchange(&session->cache.program, strdup(path)));
 }
 
+/* Also lets go of the copies that only those samples needed, which is too slow for every drop. */
 static void report_dropped(struct session *session)
 {
+	if (session->unreported[0].option || session->unreported[1].option)
+		image_cache_let_go(&session->cache);
 	for (size_t i = 0; i < OP_COUNT_OF(session->unreported); i++) {
 		OP_AUTO_BUFFER struct op_buffer text = { 0 };
 
@@ -172,10 +175,7 @@ static void keep_within_limits(struct session *session)
 	if (!session->reported_ns ||
 	    op_clock_ns(CLOCK_MONOTONIC) - session->reported_ns >= REPORT_INTERVAL_NS)
 		report_dropped(session);
-	if (!trim.renumbered)
-		return;
-	session->store_serial++;
-	image_cache_let_go(&session->cache);
+	session->store_serial += trim.renumbered;
 }
 
 /* The limit keeps sums of times in range, whatever a replayed file says. It is about 36 years. */
@@ -317,8 +317,11 @@ static struct op_error *name_frames(struct session *session, const struct slice 
 			named_image_store_names(named, &session->symbolizer, session->dir->path,
 						offsets.items, offsets.count, session->store);
 
-		if (error)
+		if (error) {
 			named->loaded.has_names = false;
+			named->has_lost_symbols = true;
+			error = op_error_first(error, named_image_store(named, session->store));
+		}
 		note_image_error(session, named, error);
 		offsets.count = 0;
 	}
@@ -371,6 +374,32 @@ static struct op_error *store_contexts(struct session *session, const struct sli
 	return NULL;
 }
 
+static struct op_error *store_names(struct session *session, const struct slice *slice)
+{
+	op_table_for_each(struct slice_name, name, &slice->names) {
+		struct op_name stored = { image_in(slice, name->image)->store_id, name->offset, 1,
+					  op_string_pool_text(&slice->texts, name->text) };
+
+		OP_TRY(name->is_rename ? op_store_rename(session->store, &stored) :
+					 op_store_name(session->store, &stored));
+	}
+	return NULL;
+}
+
+static struct op_error *store_losses(struct session *session, const struct slice *slice,
+				     uint32_t step)
+{
+	op_vector_for_each(each, &slice->losses) {
+		struct op_loss loss = each->loss;
+
+		if (loss.event != OP_NONE)
+			loss.event = session->event_ids[loss.event];
+		if (each->step == step)
+			OP_TRY(op_store_loss(session->store, &loss));
+	}
+	return NULL;
+}
+
 static struct op_error *store_samples(struct session *session, const struct slice *slice)
 {
 	OP_AUTO_FREE uint32_t *stack_ids =
@@ -383,23 +412,30 @@ static struct op_error *store_samples(struct session *session, const struct slic
 		OP_TRY(store_image(session, named_image_of(*image)));
 	OP_TRY(store_contexts(session, slice, context_ids));
 	OP_TRY(store_stacks(session, slice, stack_ids));
-	op_table_for_each(struct slice_name, name, &slice->names)
-		OP_TRY(op_store_name(
-			session->store,
-			&(struct op_name){ image_in(slice, name->image)->store_id, name->offset, 1,
-					   op_string_pool_text(&slice->texts, name->text) }));
-	op_table_for_each(struct op_count, count, &slice->counts)
-		OP_TRY(op_store_count(session->store,
-				      &(struct op_count){ session->event_ids[count->event],
-							  context_ids[count->context],
-							  stack_ids[count->stack], count->samples,
-							  count->weight }));
+	OP_TRY(store_names(session, slice));
+	for (uint32_t step = 0; step < slice->steps; step++) {
+		op_table_for_each(struct slice_count, count, &slice->counts) {
+			struct op_count stored = { session->event_ids[count->event],
+						   context_ids[count->context],
+						   stack_ids[count->stack], count->samples,
+						   count->weight };
+
+			if (count->step == step)
+				OP_TRY(op_store_count(session->store, &stored));
+		}
+		OP_TRY(store_losses(session, slice, step));
+		OP_TRY(op_store_end_slice(session->store,
+					  since_start(session, slice_step_start(slice, step)),
+					  since_start(session, slice_step_start(slice, step + 1))));
+	}
 	return NULL;
 }
 
 static struct op_error *give_up_samples(struct session *session, const struct slice *slice)
 {
-	op_table_for_each(struct op_count, count, &slice->counts) {
+	for (uint32_t step = 0; step < slice->steps; step++)
+		OP_TRY(store_losses(session, slice, step));
+	op_table_for_each(struct slice_count, count, &slice->counts) {
 		session->totals.lost_to_disk += count->samples;
 		OP_TRY(op_store_loss(session->store,
 				     &(struct op_loss){ session->event_ids[count->event],
@@ -415,18 +451,6 @@ static bool has_room_for(struct session *session, const struct slice *slice)
 
 	return op_store_unwritten(session->store).bytes < MOST_UNWRITTEN_BYTES ||
 	       op_succeeds(op_store_commit(session->store, start_ns, start_ns));
-}
-
-static struct op_error *store_losses(struct session *session, const struct slice *slice)
-{
-	op_vector_for_each(loss, &slice->losses) {
-		struct op_loss stored = *loss;
-
-		if (loss->event != OP_NONE)
-			stored.event = session->event_ids[loss->event];
-		OP_TRY(op_store_loss(session->store, &stored));
-	}
-	return NULL;
 }
 
 static struct op_error *write_slice(struct session *session, int64_t start_ns, int64_t end_ns)
@@ -467,7 +491,6 @@ static struct op_error *commit_as_lost(struct session *session, const struct sli
 {
 	bool is_first = !session->is_at_reserve;
 
-	OP_TRY(store_losses(session, slice));
 	session->is_at_reserve = true;
 	if (is_first)
 		session->unstored_since_ns = slice->start_ns;
@@ -485,11 +508,11 @@ static struct op_error *commit_as_lost(struct session *session, const struct sli
 
 static void add_to_totals(struct session_totals *totals, const struct slice *slice)
 {
-	op_table_for_each(struct op_count, count, &slice->counts)
+	op_table_for_each(struct slice_count, count, &slice->counts)
 		totals->counted += count->samples;
-	op_vector_for_each(loss, &slice->losses)
-		if (strcmp(loss->cause, OP_LOSS_FILTERED) != 0)
-			totals->lost += loss->samples;
+	op_vector_for_each(each, &slice->losses)
+		if (strcmp(each->loss.cause, OP_LOSS_FILTERED) != 0)
+			totals->lost += each->loss.samples;
 	totals->unsampled += slice->unsampled;
 }
 
@@ -511,6 +534,5 @@ struct op_error *session_commit(struct session *session, const struct slice *sli
 	session->is_at_reserve = false;
 	OP_TRY(has_room_for(session, slice) ? store_samples(session, slice) :
 					      give_up_samples(session, slice));
-	OP_TRY(store_losses(session, slice));
 	return write_slice(session, slice->start_ns, slice->end_ns);
 }

@@ -327,6 +327,7 @@ static bool has_content(const struct session_dir *dir)
 {
 	OP_AUTO(op_profile_destroy) struct op_profile *profile = NULL;
 	OP_AUTO_CLOSE int folder = -1;
+	bool has_slices = false;
 	OP_AUTO(op_error_destroy)
 	struct op_error *error =
 		op_safe_path_open_folder(dir->samples, OP_CURRENT_SESSION, false, &folder);
@@ -334,9 +335,9 @@ static bool has_content(const struct session_dir *dir)
 	if (!error && session_dir_has_old_samples(dir, OP_CURRENT_SESSION))
 		return true;
 	if (!error)
-		error = op_profile_load(op_layout_open_folder(folder).path, &profile);
-	return error ? error->kind != OP_ERROR_NOT_FOUND :
-		       profile->counts.count || profile->losses.count;
+		error = op_profile_load_runs(op_layout_open_folder(folder).path, OP_CURRENT_SESSION,
+					     &profile, &has_slices);
+	return error ? error->kind != OP_ERROR_NOT_FOUND : has_slices;
 }
 
 bool session_dir_has(const struct session_dir *dir, const char *name)

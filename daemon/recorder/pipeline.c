@@ -8,7 +8,7 @@
 #include "libop/base/clock.h"
 #include "libop/store/loss.h"
 
-/* Open waits are counted second by second, unless the records leap further ahead than this. */
+/* Open waits are counted step by step, unless the records leap further ahead than this. */
 #define LONGEST_LEAP_NS (600 * OP_NS_PER_SECOND)
 /* Deferred records hold up the sweeping of all processes for at most this long. */
 #define LONGEST_SWEEP_DELAY_NS (10 * OP_NS_PER_SECOND)
@@ -85,11 +85,12 @@ static struct op_error *advance(struct pipeline *pipeline, int64_t time_ns)
 	time_ns = OP_MIN(time_ns, deferred_ns);
 	if (time_ns <= pipeline->taken_ns)
 		return NULL;
-	/* The waits that are open at the end of a second are counted in that second. */
-	for (int64_t end_ns = aggregator_end_of_second(aggregator, pipeline->taken_ns);
+	/* The waits that are open at the end of a step of the time line are counted in that step.
+	 */
+	for (int64_t end_ns = aggregator_end_of_step(aggregator, pipeline->taken_ns);
 	     pipeline->waits.by_tid.count && end_ns <= time_ns &&
 	     time_ns - end_ns < LONGEST_LEAP_NS;
-	     end_ns += OP_NS_PER_SECOND) {
+	     end_ns = aggregator_end_of_step(aggregator, end_ns)) {
 		struct op_error *error = waits_count_until(&pipeline->waits, end_ns - 1);
 
 		/* A wait that was left out is counted in full the next time. */
@@ -132,8 +133,12 @@ static struct op_error *take_switch(struct pipeline *pipeline, const struct reco
 		waits_cancel(&pipeline->waits, record->id.tid);
 	if (record->switch_kind != SWITCH_IN)
 		return NULL;
-	/* The part of the wait that lies in an earlier second belongs there. */
-	if (time_ns >= aggregator_end_of_second(&pipeline->aggregator, pipeline->taken_ns))
+	/*
+	 * The part of the wait that lies in an earlier step belongs there. A capture has deferred
+	 * records out of order, so only its own records of progress say how far it has come.
+	 */
+	if (pipeline->source->kind != SOURCE_OF_FILE &&
+	    time_ns >= aggregator_end_of_step(&pipeline->aggregator, pipeline->taken_ns))
 		OP_TRY(advance(pipeline, time_ns));
 	return waits_end(&pipeline->waits, record->id);
 }

@@ -1,28 +1,38 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 libop_libop_la_SOURCES += \
+	libop/store/copier.c \
 	libop/store/copy.c \
 	libop/store/counts.c \
 	libop/store/counts.h \
 	libop/store/database.c \
 	libop/store/database.h \
-	libop/store/gc.c \
-	libop/store/intern.c \
+	libop/store/dictionary.c \
+	libop/store/dictionary.h \
 	libop/store/internal.h \
 	libop/store/layout.c \
 	libop/store/layout.h \
-	libop/store/logs.c \
 	libop/store/loss.c \
 	libop/store/loss.h \
+	libop/store/merge.c \
 	libop/store/model.h \
 	libop/store/name_links.c \
 	libop/store/notes.h \
 	libop/store/profile.c \
 	libop/store/profile.h \
+	libop/store/ranges.c \
+	libop/store/reader.c \
+	libop/store/records.c \
+	libop/store/records.h \
 	libop/store/rows.c \
+	libop/store/schema.c \
+	libop/store/schema.h \
+	libop/store/segment.c \
 	libop/store/sql.c \
 	libop/store/sql.h \
+	libop/store/summary.c \
 	libop/store/timeline.c \
 	libop/store/trim.c \
+	libop/store/version_1.c \
 	libop/store/vfs.c \
 	libop/store/vfs.h \
 	libop/store/writer.c \

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "libop/store/counts.h"
 
-#include "libop/base/cursor.h"
+#include "libop/store/records.h"
 
 static uint64_t saturating_sum(uint64_t a, uint64_t b)
 {
@@ -82,18 +82,32 @@ static void encode_group(struct op_buffer *plain, const struct op_count *counts,
 		op_buffer_append_varint(plain, counts[i].weight - counts[i].samples * period);
 }
 
-struct op_error *op_counts_pack(op_count_list *counts, struct op_buffer *packed)
+static void encode_arc(struct op_buffer *body, const struct op_count *arc)
 {
-	OP_AUTO_BUFFER struct op_buffer plain = { 0 };
+	op_buffer_append_varint(body, arc->event);
+	op_buffer_append_varint(body, arc->context);
+	op_buffer_append_varint(body, arc->stack);
+	op_buffer_append_varint(body, arc->weight);
+}
+
+void op_counts_encode(op_count_list *counts, struct op_buffer *blob)
+{
+	OP_AUTO_BUFFER struct op_buffer groups = { 0 };
+	OP_AUTO_BUFFER struct op_buffer arcs = { 0 };
 	const struct op_count *sorted = counts->items;
 
 	op_counts_sum(counts);
 	for (size_t start = 0, end = 0; start < counts->count; start = end) {
-		while (end < counts->count && !compare_groups(&sorted[start], &sorted[end]))
+		while (end < counts->count && !op_count_is_arc(&sorted[end]) &&
+		       !compare_groups(&sorted[start], &sorted[end]))
 			end++;
-		encode_group(&plain, &sorted[start], end - start);
+		if (end > start)
+			encode_group(&groups, &sorted[start], end - start);
+		else
+			encode_arc(&arcs, &sorted[end++]);
 	}
-	return op_blob_pack(&plain, packed);
+	op_record_append(blob, OP_TAG_COUNTS, &groups);
+	op_record_append(blob, OP_TAG_ARCS, &arcs);
 }
 
 static struct op_cursor take_column(struct op_cursor *cursor, uint64_t length)
@@ -111,9 +125,7 @@ static uint32_t as_id(uint64_t number)
 	return (uint32_t)OP_MIN(number, OP_NONE);
 }
 
-typedef struct op_error *count_taker(void *counts, const struct op_count *count);
-
-static struct op_error *decode_group(struct op_cursor *cursor, count_taker *take, void *counts)
+static struct op_error *decode_group(struct op_cursor *cursor, op_count_list *counts)
 {
 	struct op_count count = { .event = as_id(op_cursor_varint(cursor)) };
 
@@ -131,38 +143,48 @@ static struct op_error *decode_group(struct op_cursor *cursor, count_taker *take
 		count.stack = as_id(saturating_sum(count.stack, op_cursor_varint(&stacks)));
 		count.samples = op_cursor_varint(&samples);
 		count.weight = count.samples * period + op_cursor_varint(&weights);
-		OP_TRY(take(counts, &count));
+		OP_TRY(op_vector_push(counts, count));
 	}
 	return NULL;
 }
 
-static struct op_error *decode_blob(struct op_sql_row *row, count_taker *take, void *counts)
+static struct op_error *decode_arc(struct op_cursor *cursor, op_count_list *counts)
 {
-	OP_AUTO_BUFFER struct op_buffer plain = { 0 };
+	struct op_count arc = { .event = as_id(op_cursor_varint(cursor)) };
 
-	OP_TRY(op_blob_unpack(row, &plain));
-	for (struct op_cursor cursor = op_cursor_over(plain.bytes, plain.size, false);
-	     op_cursor_left(&cursor);)
-		OP_TRY(decode_group(&cursor, take, counts));
-	return NULL;
+	arc.context = as_id(op_cursor_varint(cursor));
+	arc.stack = as_id(op_cursor_varint(cursor));
+	arc.weight = op_cursor_varint(cursor);
+	return cursor->failed ? op_sql_damaged("arcs are cut short") : op_vector_push(counts, arc);
 }
 
-static struct op_error *add_to_table(void *table, const struct op_count *count)
+struct op_error *op_counts_decode(const struct op_buffer *blob, op_count_list *counts)
 {
-	return op_counts_add(table, count);
-}
+	struct op_cursor records = op_cursor_over(blob->bytes, blob->size, false), body;
 
-struct op_error *op_counts_add_packed(void *counts, struct op_sql_row *row)
-{
-	return decode_blob(row, add_to_table, counts);
-}
-
-static struct op_error *append_to_list(void *list, const struct op_count *count)
-{
-	return op_vector_push((op_count_list *)list, *count);
+	for (uint64_t tag; op_record_next(&records, &tag, &body);) {
+		while (tag == OP_TAG_COUNTS && op_cursor_left(&body))
+			OP_TRY(decode_group(&body, counts));
+		while (tag == OP_TAG_ARCS && op_cursor_left(&body))
+			OP_TRY(decode_arc(&body, counts));
+	}
+	return records.failed ? op_sql_damaged("a record is cut short") : NULL;
 }
 
 struct op_error *op_counts_append_packed(void *list, struct op_sql_row *row)
 {
-	return decode_blob(row, append_to_list, list);
+	OP_AUTO_BUFFER struct op_buffer blob = { 0 };
+
+	OP_TRY(op_blob_unpack(row, &blob));
+	return op_counts_decode(&blob, list);
+}
+
+struct op_error *op_counts_add_packed(void *counts, struct op_sql_row *row)
+{
+	OP_SCOPED(op_vector_deinit) op_count_list list = { 0 };
+
+	OP_TRY(op_counts_append_packed(&list, row));
+	op_vector_for_each(count, &list)
+		OP_TRY(op_counts_add(counts, count));
+	return NULL;
 }

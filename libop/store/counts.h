@@ -20,8 +20,12 @@ op_count_list op_counts_take_list(struct op_table *counts);
 /* Sorts the list, and leaves one count of each key. */
 void op_counts_sum(op_count_list *counts);
 
-/* Sums the counts, and replaces `packed` with their blob. */
-OP_MUST_CHECK struct op_error *op_counts_pack(op_count_list *counts, struct op_buffer *packed);
+/* Sums the counts, and appends their records to `blob`. */
+void op_counts_encode(op_count_list *counts, struct op_buffer *blob);
+
+/* Appends the counts among the blob's records. Their numbers are not checked. */
+OP_MUST_CHECK struct op_error *op_counts_decode(const struct op_buffer *blob,
+						op_count_list *counts);
 
 /* An op_sql_visitor that adds the row's next column to the table `counts`. */
 OP_MUST_CHECK struct op_error *op_counts_add_packed(void *counts, struct op_sql_row *row);

@@ -9,10 +9,9 @@
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 #include "libop/store/layout.h"
+#include "libop/store/schema.h"
 #include "libop/store/vfs.h"
 
-#define APPLICATION_ID 1869640547 /* "opsc" */
-#define FORMAT_VERSION 1
 #define BUSY_TIMEOUT_MS 10000
 #define PAUSE_MICROSECONDS 20000
 #define TRIES_WITHOUT_WAL 5
@@ -20,46 +19,6 @@
 /* Hardly a page is read twice. */
 #define SMALL_CACHE "PRAGMA cache_size = -128"
 #define TRUNCATED OP_DATABASE_FILE " is truncated"
-
-#define QUOTED(number) #number
-#define AS_TEXT(number) QUOTED(number)
-
-/* docs/store.md explains each column. */
-/* clang-format off */
-static const char schema[] =
-	"PRAGMA journal_mode = OFF;"
-	"PRAGMA page_size = 1024;"
-	"PRAGMA auto_vacuum = INCREMENTAL;"
-	"BEGIN;"
-	"CREATE TABLE session (uuid TEXT NOT NULL);"
-	"INSERT INTO session VALUES (lower(printf('%s-%s-4%.3s-%s%.3s-%s', hex(randomblob(4)),"
-	" hex(randomblob(2)), hex(randomblob(2)), substr('89ab', 1 + (random() & 3), 1),"
-	" hex(randomblob(2)), hex(randomblob(6)))));"
-	"CREATE TABLE runs (id INTEGER PRIMARY KEY, host TEXT, boot_id TEXT, kernel_release TEXT,"
-	" architecture TEXT, cpu_type TEXT, cpu_name TEXT, source TEXT, backend TEXT, target TEXT,"
-	" vmlinux TEXT, notes TEXT, word_size INT, big_endian INT, cpu_count INT, cpu_khz INT,"
-	" separation INT, callgraph_depth INT, wall_start_ns INT, monotonic_start_ns INT,"
-	" duration_ns INT, finished INT);"
-	"CREATE TABLE events (id INTEGER PRIMARY KEY, name TEXT, description TEXT,"
-	" mask_description TEXT, unit_mask INT, count INT, frequency INT, precise INT, kernel INT,"
-	" user INT, timed INT);"
-	"CREATE TABLE run_events (run INT, event INT, PRIMARY KEY (run, event)) WITHOUT ROWID;"
-	"CREATE TABLE images (id INTEGER PRIMARY KEY, kind INT, identity TEXT, path TEXT, size INT,"
-	" mtime_ns INT, embedded_offset INT, name TEXT, tgid INT, generation INT,"
-	" segments BLOB);"
-	"CREATE TABLE logs (id INTEGER PRIMARY KEY, kind TEXT, size INT, data BLOB);"
-	"CREATE TABLE slices (first_sequence INTEGER PRIMARY KEY, last_sequence INT, run INT,"
-	" start_ns INT, end_ns INT, grid_seconds INT, samples INT, data BLOB);"
-	"CREATE INDEX slices_by_age ON slices (grid_seconds, start_ns);"
-	"CREATE TABLE losses (sequence INT, event INT, cause TEXT, samples INT);"
-	"CREATE INDEX losses_by_sequence ON losses (sequence);"
-	"CREATE TABLE dropped (option TEXT PRIMARY KEY, samples INT, lost INT, start_ns INT,"
-	" end_ns INT) WITHOUT ROWID;"
-	"CREATE TABLE totals (through_sequence INT, data BLOB);"
-	"PRAGMA application_id = " AS_TEXT(APPLICATION_ID) ";"
-	"PRAGMA user_version = " AS_TEXT(FORMAT_VERSION) ";"
-	"COMMIT;";
-/* clang-format on */
 
 /* A URI, so that no folder's name can be taken for one. */
 static struct op_error *connect_to(const char *path, const char *parameters, int flags,
@@ -77,6 +36,8 @@ static struct op_error *connect_to(const char *path, const char *parameters, int
 			    op_vfs_name()) != SQLITE_OK)
 		return op_sql_error(database);
 	sqlite3_busy_timeout(database, BUSY_TIMEOUT_MS);
+	op_sql_distrust(database);
+	/* A reader who cannot write can neither create the WAL's two files nor do without them. */
 	/* A session may come from anyone, and none of ours has a view or a trigger. */
 	sqlite3_db_config(database, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
 	sqlite3_db_config(database, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
@@ -87,22 +48,6 @@ static struct op_error *connect_to(const char *path, const char *parameters, int
 	return NULL;
 }
 
-static struct op_error *check_format(sqlite3 *database)
-{
-	int64_t application, version;
-
-	OP_TRY(op_sql_number(database, "PRAGMA application_id", OP_SQL_NO_VALUES, &application));
-	OP_TRY(op_sql_number(database, "PRAGMA user_version", OP_SQL_NO_VALUES, &version));
-	if (application != APPLICATION_ID || version < 1)
-		return op_sql_damaged("not an opscope database");
-	if (version > FORMAT_VERSION)
-		return op_error_create(
-			OP_ERROR_UNSUPPORTED,
-			"it has format version %lld, and this opscope knows up to %d; use a newer opscope",
-			(long long)version, FORMAT_VERSION);
-	return NULL;
-}
-
 static struct op_error *begin_with(const char *path, const char *parameters, const char *begin,
 				   sqlite3 **result)
 {
@@ -110,7 +55,7 @@ static struct op_error *begin_with(const char *path, const char *parameters, con
 
 	OP_TRY(connect_to(path, parameters, SQLITE_OPEN_READONLY, &database));
 	OP_TRY(op_sql_script(database, begin));
-	OP_TRY(check_format(database));
+	OP_TRY(op_schema_check(database));
 	OP_TRY(op_sql_script(database, SMALL_CACHE));
 	*result = op_steal(database);
 	return NULL;
@@ -164,8 +109,7 @@ static struct op_error *begin_in_any_state(const char *path, sqlite3 **database)
 	}
 	if (has_wal)
 		return op_steal(error);
-	/* This is a copy without its WAL, in a folder where none can be made: no recorder has it.
-	 */
+	/* A copy without its WAL, in a folder where none can be made, has no recorder. */
 	return begin_with(path, "?immutable=1", "BEGIN", database);
 }
 
@@ -297,7 +241,7 @@ static struct op_error *create(const char *path)
 	OP_TRY(remove_with_suffix(path, "-wal"));
 	OP_TRY(remove_with_suffix(path, "-shm"));
 	OP_TRY(connect_to(draft, "", SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, &database));
-	OP_TRY(op_sql_script(database, schema));
+	OP_TRY(op_schema_create(database));
 	/* Not every server of a shared folder can rename a file that is open. */
 	sqlite3_close(op_steal(database));
 	if (rename(draft, path) < 0)
@@ -345,7 +289,7 @@ struct op_error *op_database_open_for_writing(const char *folder, sqlite3 **resu
 	OP_TRY(check_companion(path, "-wal", &exists));
 	OP_TRY(check_companion(path, "-shm", &exists));
 	OP_TRY(connect_to(path, "", SQLITE_OPEN_READWRITE, &database));
-	OP_TRY(check_format(database));
+	OP_TRY(op_schema_check(database));
 	OP_TRY(op_sql_query(database, "PRAGMA journal_mode", OP_SQL_NO_VALUES, note_wal_mode,
 			    &in_wal_mode));
 	if (!in_wal_mode)
@@ -391,8 +335,7 @@ bool op_recording_is_locked(const char *folder)
 
 	if (fd < 0 || fcntl(fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK)
 		return true;
-	/* A network file system shows other machines the locks on files, but not those on folders.
-	 */
+	/* Over a network, other machines see the locks on files, but not those on folders. */
 	return op_succeeds(op_file_open_regular(fd, OP_DATABASE_FILE "-wal", &wal)) &&
 	       op_vfs_has_writer(wal);
 }

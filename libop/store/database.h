@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* A session's database file: its schema, and the journal modes that let anyone read it. */
+/* A session's database file: opening it, in the journal modes that let anyone read it. */
 #ifndef OP_STORE_DATABASE_H
 #define OP_STORE_DATABASE_H
 

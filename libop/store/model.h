@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * What a session holds, for its writer and its readers. docs/store.md gives the format on disk.
- * Runs, events, images, contexts, frames and stacks are each numbered from 0, and refer to one
- * another by those numbers. An image, context, frame or stack can be there twice. No text is NULL;
- * an unknown one is empty.
+ * Runs, events, images, contexts, functions, frames and stacks are each numbered from 0, and refer
+ * to one another by those numbers. An image, context, frame or stack can be there twice. No text is
+ * NULL; an unknown one is empty.
  */
 #ifndef OP_STORE_MODEL_H
 #define OP_STORE_MODEL_H
@@ -82,6 +82,7 @@ enum op_image_kind {
 	OP_IMAGE_ANONYMOUS,  /* address in process `tgid`; the path is "anon", "[heap]", ... */
 	OP_IMAGE_HYPERVISOR, /* always 0 */
 	OP_IMAGE_UNKNOWN,    /* always 0; the path says what is known, such as "/no-vmlinux" */
+	OP_IMAGE_RUNTIME, /* a function and a line; the path names a language, such as "[python]" */
 };
 
 /* The path of the unknown image that holds work which was measured but could not be sampled. */
@@ -127,6 +128,32 @@ struct op_frame {
 	uint64_t offset;
 };
 
+/* A function of a language runtime, which has a source and no address. */
+struct op_function {
+	/* An OP_IMAGE_RUNTIME. */
+	uint32_t image;
+	/* Where its definition starts, or 0. */
+	uint32_t line;
+	const char *name;
+	const char *file;
+};
+
+/* The offset of a runtime's frame has the function's number above the line. */
+static inline uint64_t op_runtime_offset(uint32_t function, uint32_t line)
+{
+	return (uint64_t)function << 32 | line;
+}
+
+static inline uint32_t op_runtime_function(uint64_t offset)
+{
+	return (uint32_t)(offset >> 32);
+}
+
+static inline uint32_t op_runtime_line(uint64_t offset)
+{
+	return (uint32_t)offset;
+}
+
 /* Stacks form a tree. These three have no frame and no parent, and every other hangs below one. */
 enum {
 	OP_STACK_FLAT,	   /* no callers were asked for */
@@ -159,7 +186,7 @@ struct op_count {
 	uint64_t weight;
 };
 
-/* The store holds a call arc of OProfile's as a count without samples, on a stack of two frames. */
+/* In memory, a call arc of OProfile's is a count without samples, on a stack of two frames. */
 static inline bool op_count_is_arc(const struct op_count *count)
 {
 	return !count->samples;

@@ -41,6 +41,16 @@ static uint32_t find_last_start(const struct op_profile *profile, struct op_fram
 	return low - 1;
 }
 
+static void drop_withdrawn_names(struct op_profile *profile)
+{
+	size_t kept = 0;
+
+	op_vector_for_each(name, &profile->names)
+		if (*name->text)
+			profile->names.items[kept++] = *name;
+	profile->names.count = kept;
+}
+
 struct op_error *op_profile_link_names(struct op_profile *profile)
 {
 	const struct op_name *names = profile->names.items;
@@ -48,6 +58,7 @@ struct op_error *op_profile_link_names(struct op_profile *profile)
 
 	if (!enclosing)
 		return op_error_no_memory();
+	drop_withdrawn_names(profile);
 	op_vector_sort(&profile->names, op_names_compare);
 	for (uint32_t i = 0; i < profile->names.count; i++)
 		enclosing[i] = find_holder(names, enclosing, i - 1,

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * A session's totals, loaded whole. Every number in it has been checked to be in range, and the
- * database is closed again, so a report never holds up the recorder.
+ * A session, or the part of it that was asked for. Every number in it has been checked to be in
+ * range, and the database is closed again, so a report never holds up the recorder.
  */
 #ifndef OP_STORE_PROFILE_H
 #define OP_STORE_PROFILE_H
 
 #include "libop/base/arena.h"
 #include "libop/base/buffer.h"
-#include "libop/base/vector.h"
+#include "libop/base/string_pool.h"
 #include "libop/store/model.h"
 
 /* A stretch of the time line, in nanoseconds since 1970. */
@@ -24,19 +24,22 @@ struct op_profile {
 	const char *uuid;
 	/* A recorder is at work on the last run. Any other unfinished run was cut short. */
 	bool recording;
+	/* Some samples have come from the sums by function: see OP_DETAIL_FUNCTIONS. */
+	bool is_summed;
 	OP_VECTOR(struct op_run) runs;
 	OP_VECTOR(struct op_stored_event) events;
 	OP_VECTOR(struct op_stored_image) images;
 	OP_VECTOR(struct op_context) contexts;
+	OP_VECTOR(struct op_function) functions;
 	OP_VECTOR(struct op_frame) frames;
 	OP_VECTOR(struct op_stack) stacks;
-	/* By image, then offset. */
+	/* By image, then offset. Each of `functions` has a name too. */
 	OP_VECTOR(struct op_name) names;
 	/* For each frame, its index in `names`, or OP_NONE. */
 	OP_VECTOR(uint32_t) frame_names;
-	/* Filled in only by op_profile_load_periods(). */
+	/* Filled in only by a plan that assigns periods. */
 	OP_VECTOR(struct op_period) periods;
-	/* One for each distinct (event, context, stack), in each period. */
+	/* Period by period. An (event, context, stack) can be there twice. */
 	op_count_list counts;
 	/* One for each distinct (event, cause). */
 	OP_VECTOR(struct op_loss) losses;
@@ -68,19 +71,40 @@ struct op_slice_span {
 typedef struct op_error *op_period_assigner(void *state, const struct op_profile *profile,
 					    struct op_slice_span *slices, size_t count);
 
-struct op_period_plan {
+/* Sets the times outside of which the plan takes no slice. `profile` has no counts yet. */
+typedef void op_period_bounder(void *state, const struct op_profile *profile, int64_t *start_ns,
+			       int64_t *end_ns);
+
+enum op_detail {
+	OP_DETAIL_STACKS,
+	/* A sample may lose its callers, and move to another sampled address of its function. */
+	OP_DETAIL_FUNCTIONS,
+};
+
+struct op_load_plan {
+	enum op_detail detail;
+	/* NULL takes the whole session, without periods. */
 	op_period_assigner *assign;
+	/* NULL has `assign` look at every slice. */
+	op_period_bounder *bound;
 	void *state;
 };
 
-/* Loads the counts and losses of only the slices that the plan takes. A NULL plan takes totals. */
-OP_MUST_CHECK struct op_error *op_profile_load_periods(const char *folder,
-						       const struct op_period_plan *plan,
-						       struct op_profile **profile);
+/* Reads only the segments that the plan needs, so its cost does not follow the session's length. */
+OP_MUST_CHECK struct op_error *op_profile_load_part(const char *folder,
+						    const struct op_load_plan *plan,
+						    struct op_profile **profile);
 
-/* As op_profile_load(), but messages call the folder `label`. */
-OP_MUST_CHECK struct op_error *op_profile_load_as(const char *folder, const char *label,
-						  struct op_profile **profile);
+/*
+ * Loads only the runs and events, and checks what was written last for damage. Messages call the
+ * folder `label`. `has_slices` may be NULL.
+ */
+OP_MUST_CHECK struct op_error *op_profile_load_runs(const char *folder, const char *label,
+						    struct op_profile **profile, bool *has_slices);
+
+/* Adds the identity of each of the session's images. */
+OP_MUST_CHECK struct op_error *op_store_list_identities(const char *folder,
+							struct op_string_pool *identities);
 
 /* Puts `names` in order and fills in `frame_names`, as is needed after names were added. */
 OP_MUST_CHECK struct op_error *op_profile_link_names(struct op_profile *profile);
@@ -114,11 +138,14 @@ struct op_backlog {
 
 void op_backlog_deinit(struct op_backlog *backlog);
 
-/* The slices that reach past `after`, without content. The profile has runs, events and images. */
+/* The slices that reach past `after`, without content. The profile has runs and events. */
 OP_MUST_CHECK struct op_error *op_backlog_list(const char *folder, int64_t after,
 					       struct op_backlog *backlog);
 
-/* Loads the slices past `after` that start by `through`, with their counts and dictionaries. */
+/*
+ * Loads the slices past `after` that start by `through`, with all that their counts refer to. The
+ * profile also has a frame for each address of generated code that has been renamed since.
+ */
 OP_MUST_CHECK struct op_error *op_backlog_load(const char *folder, int64_t after, int64_t through,
 					       struct op_backlog *backlog);
 

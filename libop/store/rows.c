@@ -27,13 +27,7 @@
 #define BIND_INT(member) , OP_SQL_INT(item->member)
 #define READ_TEXT(member) item.member = op_sql_text(row);
 #define READ_INT(member) item.member = (__typeof__(item.member))op_sql_int(row);
-#define KEEP_TEXT(member) OP_TRY(keep_text(profile, &item->member));
-
-static struct op_error *keep_text(struct op_profile *profile, const char **text)
-{
-	*text = op_arena_strdup(&profile->arena, *text ? *text : "");
-	return *text ? NULL : op_error_no_memory();
-}
+#define KEEP_TEXT(member) OP_TRY(op_profile_keep_text(profile, &item->member));
 
 struct op_error *op_rows_keep_run(struct op_profile *profile, struct op_run run)
 {
@@ -65,7 +59,7 @@ struct op_error *op_rows_keep_image(struct op_profile *profile, struct op_stored
 	"INSERT OR REPLACE INTO " table " (id" COLUMNS(NAME, NAME) more_names \
 		") VALUES (?" COLUMNS(PLACEHOLDER, PLACEHOLDER) more_values ")"
 
-static struct op_error *write_image(sqlite3 *database, size_t id,
+static struct op_error *write_image(sqlite3 *database, int64_t segment, size_t id,
 				    const struct op_stored_image *item)
 {
 	OP_AUTO_BUFFER struct op_buffer segments = { 0 };
@@ -76,9 +70,10 @@ static struct op_error *write_image(sqlite3 *database, size_t id,
 		op_buffer_append_varint(&segments, item->segments[i].address);
 	}
 	OP_TRY(op_buffer_check(&segments));
-	return op_sql_run(database, INSERT_INTO("images", IMAGE_COLUMNS, ", segments", ", ?"),
+	return op_sql_run(database,
+			  INSERT_INTO("images", IMAGE_COLUMNS, ", layout, segment", ", ?, ?"),
 			  OP_SQL_WITH(OP_SQL_INT(id) IMAGE_COLUMNS(BIND_TEXT, BIND_INT),
-				      OP_SQL_BLOB(&segments)));
+				      OP_SQL_BLOB(&segments), OP_SQL_INT(segment)));
 }
 
 struct op_error *op_rows_write(sqlite3 *database, const struct op_profile *profile,
@@ -99,11 +94,11 @@ struct op_error *op_rows_write(sqlite3 *database, const struct op_profile *profi
 	return NULL;
 }
 
-struct op_error *op_rows_write_images(sqlite3 *database, const struct op_profile *profile,
-				      size_t first_id)
+struct op_error *op_rows_write_images(sqlite3 *database, int64_t segment,
+				      const struct op_profile *profile, size_t first_id)
 {
 	for (size_t i = 0; i < profile->images.count; i++)
-		OP_TRY(write_image(database, first_id + i, &profile->images.items[i]));
+		OP_TRY(write_image(database, segment, first_id + i, &profile->images.items[i]));
 	return NULL;
 }
 
@@ -152,7 +147,7 @@ static struct op_error *load_image(void *state, struct op_sql_row *row)
 		segment.address = op_cursor_varint(&cursor);
 		OP_TRY(op_vector_push(&segments, segment));
 	}
-	if (cursor.failed || item.kind > OP_IMAGE_UNKNOWN)
+	if (cursor.failed || item.kind > OP_IMAGE_RUNTIME)
 		return op_sql_damaged("images");
 	item.segments = segments.items;
 	item.segment_count = (uint32_t)segments.count;
@@ -164,7 +159,7 @@ static struct op_error *load_uuid(void *state, struct op_sql_row *row)
 	struct op_profile *profile = state;
 
 	profile->uuid = op_sql_text(row);
-	return keep_text(profile, &profile->uuid);
+	return op_profile_keep_text(profile, &profile->uuid);
 }
 
 static struct op_error *load_dropped(void *state, struct op_sql_row *row)
@@ -177,7 +172,7 @@ static struct op_error *load_dropped(void *state, struct op_sql_row *row)
 	READ_INT(lost);
 	READ_INT(start_ns);
 	READ_INT(end_ns);
-	OP_TRY(keep_text(profile, &item.option));
+	OP_TRY(op_profile_keep_text(profile, &item.option));
 	return op_vector_push(&profile->dropped, item);
 }
 
@@ -192,11 +187,15 @@ struct op_error *op_rows_load(sqlite3 *database, struct op_profile *profile)
 			    profile));
 	OP_TRY(op_sql_query(database, "SELECT id" RUN_COLUMNS(NAME, NAME) " FROM runs ORDER BY id",
 			    OP_SQL_NO_VALUES, load_run, profile));
-	OP_TRY(op_sql_query(database,
+	return op_sql_query(database,
 			    "SELECT id" EVENT_COLUMNS(NAME, NAME) " FROM events ORDER BY id",
-			    OP_SQL_NO_VALUES, load_event, profile));
-	return op_sql_query(
-		database,
-		"SELECT id" IMAGE_COLUMNS(NAME, NAME) ", segments FROM images ORDER BY id",
-		OP_SQL_NO_VALUES, load_image, profile);
+			    OP_SQL_NO_VALUES, load_event, profile);
+}
+
+struct op_error *op_rows_load_images(sqlite3 *database, int64_t segment, struct op_profile *profile)
+{
+	return op_sql_query(database,
+			    "SELECT id" IMAGE_COLUMNS(NAME, NAME) ", layout FROM images"
+								  " WHERE segment = ? ORDER BY id",
+			    OP_SQL_WITH(OP_SQL_INT(segment)), load_image, profile);
 }

@@ -143,6 +143,21 @@ struct op_error *op_sql_end(sqlite3 *database, struct op_error *error)
 	return error;
 }
 
+void op_sql_distrust(sqlite3 *database)
+{
+	sqlite3_db_config(database, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+	sqlite3_db_config(database, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+	sqlite3_db_config(database, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+}
+
+struct op_error *op_sql_copy(sqlite3 *from, sqlite3 *to)
+{
+	sqlite3_backup *backup = sqlite3_backup_init(to, "main", from, "main");
+	bool is_whole = backup && sqlite3_backup_step(backup, -1) == SQLITE_DONE;
+
+	return sqlite3_backup_finish(backup) == SQLITE_OK && is_whole ? NULL : op_sql_error(to);
+}
+
 struct op_error *op_blob_pack(const struct op_buffer *plain, struct op_buffer *packed)
 {
 	OP_AUTO(ZSTD_freeCCtx) ZSTD_CCtx *compressor = ZSTD_createCCtx();
@@ -167,10 +182,8 @@ struct op_error *op_blob_pack(const struct op_buffer *plain, struct op_buffer *p
 	return NULL;
 }
 
-struct op_error *op_blob_unpack(struct op_sql_row *row, struct op_buffer *plain)
+static struct op_error *unpack(const void *packed, size_t packed_size, struct op_buffer *plain)
 {
-	size_t packed_size;
-	const void *packed = op_sql_blob(row, &packed_size);
 	unsigned long long size = ZSTD_getFrameContentSize(packed, packed_size);
 
 	/* The values for "unknown" and "error" are larger still. */
@@ -186,4 +199,59 @@ struct op_error *op_blob_unpack(struct op_sql_row *row, struct op_buffer *plain)
 	if (ZSTD_decompress(room, (size_t)size, packed, packed_size) != size)
 		return op_sql_damaged("a blob does not unpack");
 	return NULL;
+}
+
+struct op_error *op_blob_unpack(struct op_sql_row *row, struct op_buffer *plain)
+{
+	size_t size;
+	const void *packed = op_sql_blob(row, &size);
+
+	return unpack(packed, size, plain);
+}
+
+struct blob_change {
+	op_blob_changer *change;
+	void *state;
+	struct op_error *error;
+};
+
+static struct op_error *change_blob(const struct blob_change *work, sqlite3_value *value,
+				    struct op_buffer *packed)
+{
+	OP_AUTO_BUFFER struct op_buffer plain = { 0 };
+	OP_AUTO_BUFFER struct op_buffer changed = { 0 };
+	const void *bytes = sqlite3_value_blob(value);
+
+	OP_TRY(unpack(bytes, (size_t)sqlite3_value_bytes(value), &plain));
+	OP_TRY(work->change(work->state, &plain, &changed));
+	return op_blob_pack(&changed, packed);
+}
+
+static void call_changer(sqlite3_context *call, int count OP_UNUSED, sqlite3_value **values)
+{
+	struct blob_change *work = sqlite3_user_data(call);
+	OP_AUTO_BUFFER struct op_buffer packed = { 0 };
+
+	work->error = change_blob(work, values[0], &packed);
+	if (work->error)
+		sqlite3_result_error_code(call, SQLITE_ERROR);
+	else
+		sqlite3_result_blob64(call, packed.bytes, packed.size, SQLITE_TRANSIENT);
+}
+
+struct op_error *op_sql_change_blobs(sqlite3 *database, const char *sql,
+				     const struct op_sql_value *values, size_t count,
+				     op_blob_changer *change, void *state)
+{
+	const int flags = SQLITE_UTF8 | SQLITE_DIRECTONLY;
+	struct blob_change work = { change, state, NULL };
+
+	if (sqlite3_create_function(database, "changed", 1, flags, &work, call_changer, NULL,
+				    NULL) != SQLITE_OK)
+		return op_sql_error(database);
+
+	struct op_error *error = op_sql_run(database, sql, values, count);
+
+	sqlite3_create_function(database, "changed", 1, flags, NULL, NULL, NULL, NULL);
+	return op_error_first(work.error, error);
 }

@@ -51,6 +51,12 @@ OP_MUST_CHECK struct op_error *op_sql_script(sqlite3 *database, const char *sql)
 /* Commits the open transaction, or rolls it back and returns `error` when there is one. */
 OP_MUST_CHECK struct op_error *op_sql_end(sqlite3 *database, struct op_error *error);
 
+/* A session may come from anyone, and none of ours has a view or a trigger. */
+void op_sql_distrust(sqlite3 *database);
+
+/* Replaces all that `to` holds. */
+OP_MUST_CHECK struct op_error *op_sql_copy(sqlite3 *from, sqlite3 *to);
+
 OP_NEW_ERROR struct op_error *op_sql_error(sqlite3 *database);
 OP_NEW_ERROR struct op_error *op_sql_damaged(const char *what);
 
@@ -60,5 +66,13 @@ OP_MUST_CHECK struct op_error *op_blob_pack(const struct op_buffer *plain,
 
 /* Appends what the row's next column holds. */
 OP_MUST_CHECK struct op_error *op_blob_unpack(struct op_sql_row *row, struct op_buffer *plain);
+
+typedef struct op_error *op_blob_changer(void *state, const struct op_buffer *plain,
+					 struct op_buffer *changed);
+
+/* Runs a statement in which `changed(BLOB)` unpacks the blob, calls `change`, and packs again. */
+OP_MUST_CHECK struct op_error *op_sql_change_blobs(sqlite3 *database, const char *sql,
+						   const struct op_sql_value *values, size_t count,
+						   op_blob_changer *change, void *state);
 
 #endif

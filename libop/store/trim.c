@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* Retention: keeps a session within a size and an age, by merging and then dropping old slices. */
+/*
+ * What follows a commit: a full segment is closed, old ones are merged, and retention keeps the
+ * session within a size and an age, by merging and then dropping old slices.
+ */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -7,16 +10,28 @@
 #include "libop/store/internal.h"
 
 /*
- * Garbage collection writes the whole database to its WAL before the old pages are free. So the
- * database gets less than half of the limit, and is cut back well below that to make it rare.
+ * A segment that is rewritten goes to the WAL before its old pages are free, so the database gets
+ * only a part of the limit. It is cut back well below that, to make dropping rare.
  */
-#define HIGH_PERCENT 40
-#define LOW_PERCENT 30
+#define HIGH_PERCENT 55
+#define LOW_PERCENT 45
+/* How much less it gets while a segment is too large, as one from format 1 is. */
+#define LARGE_SEGMENT_PERCENT 15
+#define SEGMENT_PERCENT 12
 #define WAL_PERCENT 5
 #define PAGE_SIZE_BYTES 1024
 #define USUAL_WAL_PAGES 1000
 
-/* Dropping rewrites the totals, so it waits until this fraction of the age limit has expired. */
+/* A report on the last minutes reads no more than this of what came before them. */
+#define LONGEST_SEGMENT_NS (600 * OP_NS_PER_SECOND)
+/* However busy the machine is, a dictionary serves this many commits, or it would never pay. */
+#define FEWEST_COMMITS 8
+/* The newest segments are not merged, so that recent times stay cheap to report on. */
+#define SPARED_SEGMENTS 2
+/* A merge costs what the older segment holds, so short runs leave it until so many are there. */
+#define RUNS_PER_MERGE 8
+
+/* Dropping rewrites a segment, so it waits until this fraction of the age limit has expired. */
 #define EXPIRY_BATCHES 16
 
 /*
@@ -35,6 +50,8 @@ struct trimming {
 	int64_t now_ns;
 	/* The database's bytes, and the most that are to be left. */
 	int64_t size, goal;
+	/* The most bytes for one segment. */
+	int64_t segment_bytes;
 };
 
 static struct op_error *measure(struct trimming *work)
@@ -44,31 +61,79 @@ static struct op_error *measure(struct trimming *work)
 	return NULL;
 }
 
-static struct op_error *begin(const struct trimming *work)
+static struct op_error *next_segment(const struct trimming *work)
 {
-	/* Each step starts from an empty WAL, so that two steps do not add up there. */
-	op_error_destroy(op_sql_script(work->database, "PRAGMA wal_checkpoint(PASSIVE)"));
-	return op_sql_script(work->database, "BEGIN IMMEDIATE");
+	work->trim->renumbered |= work->store->segment.commits > 0;
+	return op_store_next_segment(work->store);
 }
 
-static struct op_error *end(const struct trimming *work, struct op_error *error)
+static bool is_segment_full(const struct trimming *work)
 {
-	if (!error)
-		error = op_sql_script(work->database, "PRAGMA incremental_vacuum");
-	return op_sql_end(work->database, error);
+	const struct op_store *store = work->store;
+
+	return store->segment.bytes >= work->segment_bytes ||
+	       (store->segment.commits >= FEWEST_COMMITS &&
+		(op_dictionary_memory(&store->segment.dictionary) >= OP_SEGMENT_MEMORY ||
+		 work->now_ns - store->segment.start_ns >= LONGEST_SEGMENT_NS));
 }
 
-static struct op_error *collect_garbage(struct trimming *work, bool force)
+static struct op_error *merge_segments(const struct trimming *work, size_t spared, size_t least,
+				       bool *merged)
 {
-	OP_AUTO(op_profile_destroy) struct op_profile *kept = NULL;
+	struct op_merging merging = { work->store->segment.id, spared, least, work->segment_bytes };
 
-	OP_TRY(begin(work));
-	OP_TRY(end(work, op_gc_run(work->database, force, &kept)));
-	if (kept) {
-		work->trim->renumbered = true;
-		op_intern_reset(work->store, kept);
+	OP_TRY(op_store_begin(work->store));
+	return op_store_end(work->store, op_segments_merge(work->database, merging, merged));
+}
+
+static struct op_error *keep_segments_small(const struct trimming *work)
+{
+	bool merged;
+
+	if (op_store_current_run(work->store)->finished)
+		return merge_segments(work, SPARED_SEGMENTS, RUNS_PER_MERGE, &merged);
+	if (!is_segment_full(work))
+		return NULL;
+	OP_TRY(next_segment(work));
+	return merge_segments(work, SPARED_SEGMENTS, 1, &merged);
+}
+
+/* A damaged segment keeps its dictionary until its last slice goes, or it would stay for ever. */
+static struct op_error *shrink_segment(const struct trimming *work,
+				       const struct op_store_segment *segment)
+{
+	OP_TRY(op_sql_script(work->database, "SAVEPOINT rebuild"));
+
+	struct op_error *error = op_segment_rebuild(work->database, segment);
+
+	if (!error || error->kind != OP_ERROR_INVALID)
+		return error;
+	op_error_destroy(error);
+	OP_TRY(op_sql_script(work->database, "ROLLBACK TO rebuild"));
+	OP_TRY(op_segment_remove_pieces(work->database, segment->id, OP_PIECE_TOTALS));
+	OP_TRY(op_segment_remove_pieces(work->database, segment->id, OP_PIECE_SUMS));
+	return op_segment_update(work->database, segment);
+}
+
+static struct op_error *drop_slices(const struct trimming *work, int64_t sequence,
+				    struct op_dropped *dropped)
+{
+	OP_SCOPED(op_vector_deinit) op_segment_list segments = { 0 };
+
+	OP_TRY(op_segments_list(work->database, 0, &segments));
+	OP_TRY(op_timeline_drop(work->database, sequence, dropped));
+	op_vector_for_each(segment, &segments) {
+		if (segment->first_sequence > sequence)
+			break;
+		segment->first_sequence = sequence + 1;
+		if (segment->id == work->store->segment.id)
+			OP_TRY(op_segment_update(work->database, segment));
+		else if (segment->last_sequence <= sequence)
+			OP_TRY(op_segment_remove(work->database, segment->id));
+		else
+			OP_TRY(shrink_segment(work, segment));
 	}
-	return measure(work);
+	return NULL;
 }
 
 static struct op_error *drop_through(struct trimming *work, int64_t sequence, const char *option,
@@ -76,10 +141,10 @@ static struct op_error *drop_through(struct trimming *work, int64_t sequence, co
 {
 	struct op_dropped dropped = { .option = option };
 
-	OP_TRY(begin(work));
-	OP_TRY(end(work, op_timeline_drop(work->database, sequence, &dropped)));
+	OP_TRY(op_store_begin(work->store));
+	OP_TRY(op_store_end(work->store, drop_slices(work, sequence, &dropped)));
 	op_dropped_add(sum, &dropped);
-	return collect_garbage(work, false);
+	return measure(work);
 }
 
 static struct op_error *expire(struct trimming *work, uint64_t seconds)
@@ -111,39 +176,47 @@ static struct op_error *expire(struct trimming *work, uint64_t seconds)
 static struct op_error *merge_early(struct trimming *work)
 {
 	for (bool merged = true; merged && work->size > work->goal;) {
-		OP_TRY(begin(work));
-
-		struct op_error *error = op_logs_compact(work->database, 8);
-
-		if (!error)
-			error = op_timeline_squeeze(work->database, work->now_ns, work->goal / 4,
-						    &merged);
-		OP_TRY(end(work, error));
+		OP_TRY(merge_segments(work, 0, 1, &merged));
+		if (!merged) {
+			OP_TRY(op_store_begin(work->store));
+			OP_TRY(op_store_end(work->store,
+					    op_timeline_squeeze(work->database, work->now_ns,
+								work->goal / 4, &merged)));
+		}
 		OP_TRY(measure(work));
 	}
 	return NULL;
 }
 
-/*
- * Dropping a share of the slices' bytes frees about that share of the whole, once garbage is
- * collected.
- */
+/* Dropping a share of the bytes of a segment's slices frees about that share of the segment. */
+static struct op_error *find_last_to_drop(const struct trimming *work, int64_t *sequence)
+{
+	return op_sql_number(
+		work->database,
+		"WITH oldest AS (SELECT * FROM segments WHERE last_sequence >= first_sequence"
+		"  ORDER BY id LIMIT 1),"
+		" own AS (SELECT s.first_sequence, s.last_sequence, bytes,"
+		"  sum(length(data)) OVER (ORDER BY s.first_sequence) - length(data) AS before,"
+		"  sum(length(data)) OVER () AS whole FROM oldest CROSS JOIN slices AS s"
+		"  WHERE s.first_sequence BETWEEN oldest.first_sequence AND oldest.last_sequence)"
+		" SELECT max(last_sequence) FROM own WHERE first_sequence < " NEWEST
+		" AND before <= whole * max(1.0 * ? / max(bytes, 1), 0.1)",
+		OP_SQL_WITH(OP_SQL_INT(work->size - work->goal)), sequence);
+}
+
 static struct op_error *drop_oldest(struct trimming *work)
 {
-	while (work->size > work->goal) {
-		int64_t sequence;
+	for (int64_t sequence; work->size > work->goal;) {
+		int64_t closed;
 
-		OP_TRY(op_sql_number(
-			work->database,
-			"SELECT max(last_sequence) FROM (SELECT first_sequence, last_sequence,"
-			"  sum(length(data)) OVER (ORDER BY first_sequence) - length(data) AS before"
-			"  FROM slices) WHERE first_sequence < " NEWEST
-			" AND before <= (SELECT sum(length(data)) FROM slices) * ? / 100",
-			OP_SQL_WITH(OP_SQL_INT(
-				OP_MAX(100 * (work->size - work->goal) / work->size, 5))),
-			&sequence));
+		/* The dictionary of the open segment cannot shrink. */
+		OP_TRY(op_sql_number(work->database, "SELECT count(*) FROM segments WHERE id != ?",
+				     OP_SQL_WITH(OP_SQL_INT(work->store->segment.id)), &closed));
+		if (!closed)
+			OP_TRY(next_segment(work));
+		OP_TRY(find_last_to_drop(work, &sequence));
 		if (!sequence)
-			return collect_garbage(work, true);
+			return NULL;
 		OP_TRY(drop_through(work, sequence, "--max-size", &work->trim->dropped[1]));
 	}
 	return NULL;
@@ -153,17 +226,30 @@ static struct op_error *bound_size(struct trimming *work, uint64_t bytes)
 {
 	uint64_t wal_pages = OP_MIN(bytes / 100 * WAL_PERCENT / PAGE_SIZE_BYTES, USUAL_WAL_PAGES);
 	char pragma[64];
+	int64_t largest;
 
 	snprintf(pragma, sizeof(pragma), "PRAGMA journal_size_limit = %" PRIu64,
 		 wal_pages * PAGE_SIZE_BYTES);
 	OP_TRY(op_sql_script(work->database, pragma));
 	sqlite3_wal_autocheckpoint(work->database, (int)OP_MAX(wal_pages, 1));
 	OP_TRY(measure(work));
-	if ((uint64_t)work->size <= bytes / 100 * HIGH_PERCENT)
+	if ((uint64_t)work->size <= bytes / 100 * (HIGH_PERCENT - LARGE_SEGMENT_PERCENT))
 		return NULL;
-	work->goal = (int64_t)(bytes / 100 * LOW_PERCENT);
-	OP_TRY(merge_early(work));
-	return drop_oldest(work);
+	OP_TRY(op_sql_number(work->database, "SELECT max(bytes) FROM segments", OP_SQL_NO_VALUES,
+			     &largest));
+
+	uint64_t less = largest > (int64_t)(bytes / 100 * LARGE_SEGMENT_PERCENT) ?
+				LARGE_SEGMENT_PERCENT :
+				0;
+
+	if ((uint64_t)work->size <= bytes / 100 * (HIGH_PERCENT - less))
+		return NULL;
+	work->goal = (int64_t)(bytes / 100 * (LOW_PERCENT - less));
+
+	/* Dropping is the way past a damaged segment, which cannot be merged. */
+	struct op_error *error = merge_early(work);
+
+	return op_error_first(error, drop_oldest(work));
 }
 
 struct op_error *op_store_trim(struct op_store *store, struct op_store_limits limits,
@@ -171,14 +257,21 @@ struct op_error *op_store_trim(struct op_store *store, struct op_store_limits li
 {
 	const struct op_run *run = op_store_current_run(store);
 	struct trimming work = { store, store->database, trim,
-				 .now_ns = run->wall_start_ns + run->duration_ns };
+				 .now_ns = run->wall_start_ns + run->duration_ns,
+				 .segment_bytes = OP_SEGMENT_BYTES };
 
 	*trim = (struct op_trim){ 0 };
+	if (limits.bytes)
+		work.segment_bytes = (int64_t)OP_MIN(limits.bytes / 100 * SEGMENT_PERCENT,
+						     (uint64_t)OP_SEGMENT_BYTES);
 
-	struct op_error *error = limits.seconds ? expire(&work, limits.seconds) : NULL;
+	/* A segment that cannot be merged must not keep the limits from working. */
+	struct op_error *error = keep_segments_small(&work);
 
-	if (!error && limits.bytes)
-		error = bound_size(&work, limits.bytes);
+	if (limits.seconds)
+		error = op_error_first(error, expire(&work, limits.seconds));
+	if (limits.bytes)
+		error = op_error_first(error, bound_size(&work, limits.bytes));
 	return error ? op_error_prefix(error, "cannot trim the session %s", store->folder) : NULL;
 }
 

@@ -23,6 +23,8 @@ enum wal_byte {
 	SOLE_WRITER_BYTE
 };
 
+#define FRAME_HEADER_SIZE 24
+
 /* The locks of the index, as SQLite's "WAL-mode File Format" numbers them. */
 enum index_lock {
 	WRITE_LOCK,
@@ -40,8 +42,14 @@ struct file {
 	const sqlite3_io_methods *usual;
 	sqlite3_io_methods methods;
 
-	/* The rest is for a database, and not for its WAL. */
 	const char *wal_path;
+
+	/* For a WAL: where the frames start that have not been synced, or 0. */
+	sqlite3_int64 unsynced;
+	/* A commit has been taken back, whose frames a reader may still have in its index. */
+	bool has_retracted;
+
+	/* The rest is for a database. */
 	bool is_writer;
 	/* For our locks. It is open while SQLite has the index. */
 	int wal;
@@ -195,11 +203,47 @@ static int lock_index(sqlite3_file *handle, int first, int count, int flags)
 	return status;
 }
 
+static bool has_readers(const char *wal_path)
+{
+	OP_AUTO_CLOSE int wal = open(wal_path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+
+	return is_locked(wal, READERS_BYTE);
+}
+
 static int write_wal(sqlite3_file *handle, const void *bytes, int size, sqlite3_int64 offset)
 {
-	int status = file_of(handle)->usual->xWrite(handle, bytes, size, offset);
+	struct file *file = file_of(handle);
 
+	if (file->has_retracted && !restarting && has_readers(file->wal_path))
+		return SQLITE_BUSY;
+	file->has_retracted = false;
+	file->unsynced = offset && file->unsynced ? OP_MIN(offset, file->unsynced) : offset;
+
+	int status = file->usual->xWrite(handle, bytes, size, offset);
+
+	/* The old header would lead readers to frames that SQLite already takes to be free. */
+	if (status != SQLITE_OK && !offset)
+		file->usual->xTruncate(handle, 0);
 	end_restart();
+	return status;
+}
+
+/*
+ * SQLite keeps a commit whose sync has failed out of its own index, and overwrites its frames next.
+ * A reader's index would have them, so the first one is spoilt.
+ */
+static int sync_wal(sqlite3_file *handle, int flags)
+{
+	static const char zeros[FRAME_HEADER_SIZE];
+	struct file *file = file_of(handle);
+	int status = file->usual->xSync(handle, flags);
+
+	if (status != SQLITE_OK && file->unsynced) {
+		if (file->usual->xWrite(handle, zeros, sizeof(zeros), file->unsynced) != SQLITE_OK)
+			file->usual->xTruncate(handle, file->unsynced);
+		file->has_retracted = true;
+	}
+	file->unsynced = 0;
 	return status;
 }
 
@@ -230,8 +274,7 @@ static int lock_database(sqlite3_file *handle, int level)
 	/* On closing, SQLite would try a checkpoint. */
 	if (!file->is_writer && level > SQLITE_LOCK_SHARED)
 		return SQLITE_BUSY;
-	/* SQLite takes ENOLCK for a lock that another holds, and leaves no trace of it but errno.
-	 */
+	/* SQLite takes ENOLCK for a lock that another holds. Only errno tells the two apart. */
 	errno = 0;
 
 	int status = file->usual->xLock(handle, level);
@@ -250,7 +293,9 @@ static int open_file(sqlite3_vfs *vfs OP_UNUSED, const char *path, sqlite3_file 
 	*file = (struct file){ .usual = handle->pMethods, .methods = *handle->pMethods, .wal = -1 };
 	handle->pMethods = &file->methods;
 	if (flags & SQLITE_OPEN_WAL) {
+		file->wal_path = path;
 		file->methods.xWrite = write_wal;
+		file->methods.xSync = sync_wal;
 		return SQLITE_OK;
 	}
 	file->wal_path = sqlite3_filename_wal(path);

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Adds runs to a session. Images, contexts, frames and stacks are interned: describing one gives
- * the same number each time, also in a later run, unless it has been evicted from the id cache and
- * so gets a second number. Nothing reaches the disk before a commit, and a commit that fails keeps
- * its data for the next one. The caller makes sure that a session has one writer.
+ * Adds runs to a session. Images, contexts, functions, frames and stacks are interned: describing
+ * one gives the same number each time, until op_store_trim() or op_store_end_run() begins another
+ * segment. Nothing reaches the disk before a commit, and a commit that fails keeps its data for the
+ * next one. The caller makes sure that a session has one writer.
  */
 #ifndef OP_STORE_WRITER_H
 #define OP_STORE_WRITER_H
@@ -36,18 +36,32 @@ OP_MUST_CHECK struct op_error *op_store_image(struct op_store *store,
 					      const struct op_stored_image *image, uint32_t *id);
 OP_MUST_CHECK struct op_error *op_store_context(struct op_store *store,
 						const struct op_context *context, uint32_t *id);
+OP_MUST_CHECK struct op_error *op_store_function(struct op_store *store,
+						 const struct op_function *function, uint32_t *id);
 /* `is_new`, which may be NULL, tells the caller to look for the frame's name. */
 OP_MUST_CHECK struct op_error *op_store_frame(struct op_store *store, struct op_frame frame,
 					      uint32_t *id, bool *is_new);
 OP_MUST_CHECK struct op_error *op_store_stack(struct op_store *store, struct op_stack stack,
 					      uint32_t *id);
-/* Replaces any name of exactly that range. An empty text withdraws it. */
+
+/* Replaces any name of exactly that range in this segment. An empty text withdraws it. */
 OP_MUST_CHECK struct op_error *op_store_name(struct op_store *store, const struct op_name *name);
+
+/* For generated code: as op_store_name(), but for the samples of earlier segments too. */
+OP_MUST_CHECK struct op_error *op_store_rename(struct op_store *store, const struct op_name *name);
+
+/* Gives the image `id`, whose file can no longer be read, the names that it last had. */
+OP_MUST_CHECK struct op_error *
+op_store_inherit_names(struct op_store *store, const struct op_stored_image *image, uint32_t id);
 
 OP_MUST_CHECK struct op_error *op_store_count(struct op_store *store, const struct op_count *count);
 OP_MUST_CHECK struct op_error *op_store_loss(struct op_store *store, const struct op_loss *loss);
 
-/* One transaction, whose slice lies between these two times since the run's start. */
+/* The counts and losses since the last slice lie between these two times since the run's start. */
+OP_MUST_CHECK struct op_error *op_store_end_slice(struct op_store *store, int64_t start_ns,
+						  int64_t end_ns);
+
+/* Ends a slice, and writes all that waits in one transaction. */
 OP_MUST_CHECK struct op_error *op_store_commit(struct op_store *store, int64_t start_ns,
 					       int64_t end_ns);
 
@@ -60,8 +74,8 @@ struct op_unwritten {
 struct op_unwritten op_store_unwritten(const struct op_store *store);
 
 /*
- * Commits what is left, marks the run finished at that time since its start, and compacts. After
- * an error the run goes on.
+ * Commits what is left, marks the run finished at that time since its start, and closes the
+ * segment. After an error the run goes on.
  */
 OP_MUST_CHECK struct op_error *op_store_end_run(struct op_store *store, int64_t end_ns);
 
@@ -75,13 +89,14 @@ struct op_store_limits {
 struct op_trim {
 	/* What the age limit and the size limit dropped. Where nothing, `option` is NULL. */
 	struct op_dropped dropped[2];
-	/* All ids but those of events have changed, so the caller must intern everything again. */
+	/* Another segment has begun, so the caller must intern everything but events again. */
 	bool renumbered;
 };
 
 /*
- * Call it straight after a commit that went through. It is cheap when there is nothing to do.
- * `trim` tells what was done, also after an error.
+ * Closes a segment that is full, merges old ones, and keeps within the limits. Call it straight
+ * after a commit that went through. It is cheap when there is nothing to do. `trim` tells what was
+ * done, also after an error.
  */
 OP_MUST_CHECK struct op_error *op_store_trim(struct op_store *store, struct op_store_limits limits,
 					     struct op_trim *trim);

@@ -10,6 +10,7 @@ pp_libpp_la_SOURCES += \
 	pp/analyze/noise.h \
 	pp/analyze/order.c \
 	pp/analyze/paths.c \
+	pp/analyze/paths.h \
 	pp/analyze/report.c \
 	pp/analyze/report.h \
 	pp/analyze/tree.c \

@@ -5,7 +5,7 @@
  * samples times their depth. Of the frames on one path that lead to the same row or list, only the
  * outermost adds to it.
  */
-#include "pp/analyze/report.h"
+#include "pp/analyze/paths.h"
 
 /* A function, as it is in the present group. An excluded one has no rows. */
 struct function {
@@ -24,20 +24,20 @@ struct arc {
 	struct pp_row *among_callers;
 };
 
-/* By a stack's id. Links are such ids, or OP_NONE. */
-struct frame {
+/* A path, as it is in the present group. Links are indexes of paths, or PP_ROOT. */
+struct link {
 	uint32_t group;
 	uint32_t first_callee;
 	uint32_t next_sibling;
-	uint32_t symbol_id;
 	struct pp_amount own;
 };
 
-/* A frame on the path of the walk. */
+/* A frame that the walk is inside of: one label of a path. */
 struct visit {
+	/* Only a path's last frame has any. */
 	uint32_t next_callee;
 	uint32_t arc;
-	const struct frame *frame;
+	uint32_t symbol_id;
 	struct pp_amount sum;
 };
 
@@ -48,17 +48,19 @@ struct counter {
 	/* Any sample of the group, for the rows and amounts that they all go to. */
 	struct pp_sample sample;
 	struct function *functions;
-	struct frame *frames;
+	struct pp_paths paths;
+	struct link *links;
 	struct op_table arcs;
-	OP_VECTOR(struct visit) path;
+	OP_VECTOR(struct visit) visits;
 };
 
 static void counter_deinit(struct counter *counter)
 {
 	free(counter->functions);
-	free(counter->frames);
+	pp_paths_deinit(&counter->paths);
+	free(counter->links);
 	op_table_deinit(&counter->arcs);
-	op_vector_deinit(&counter->path);
+	op_vector_deinit(&counter->visits);
 }
 
 static void add(struct counter *counter, struct pp_amount *amounts, struct pp_amount amount)
@@ -114,7 +116,7 @@ static struct op_error *open_arc(struct counter *counter, uint32_t caller_id, ui
 static void close_arc(struct counter *counter, const struct visit *visit)
 {
 	struct arc *arc = op_table_at(&counter->arcs, visit->arc);
-	struct pp_row *callee = counter->functions[visit->frame->symbol_id].block;
+	struct pp_row *callee = counter->functions[visit->symbol_id].block;
 
 	if (callee && !--callee->below[PP_CALLERS].open_frames)
 		add(counter, callee->below[PP_CALLERS].totals, visit->sum);
@@ -126,77 +128,83 @@ static void close_arc(struct counter *counter, const struct visit *visit)
 		add(counter, arc->among_callers->amounts, visit->sum);
 }
 
-static struct op_error *enter(struct counter *counter, const struct frame *frame)
+static struct op_error *enter(struct counter *counter, struct visit visit)
 {
-	struct visit visit = { frame->first_callee, OP_NONE, frame, frame->own };
-	const struct function *function = &counter->functions[frame->symbol_id];
+	const struct function *function = &counter->functions[visit.symbol_id];
 
-	OP_TRY(meet_function(counter, frame->symbol_id));
-	if (counter->path.count)
-		OP_TRY(open_arc(counter,
-				counter->path.items[counter->path.count - 1].frame->symbol_id,
-				frame->symbol_id, &visit.arc));
+	OP_TRY(meet_function(counter, visit.symbol_id));
+	if (counter->visits.count)
+		OP_TRY(open_arc(counter, counter->visits.items[counter->visits.count - 1].symbol_id,
+				visit.symbol_id, &visit.arc));
 	if (function->block)
 		function->block->below[PP_CALLEES].open_frames++;
-	if (function->block && frame->own.samples)
-		add(counter, function->self->amounts, frame->own);
-	return op_vector_push(&counter->path, visit);
+	if (function->block && visit.sum.samples)
+		add(counter, function->self->amounts, visit.sum);
+	return op_vector_push(&counter->visits, visit);
+}
+
+static struct op_error *enter_path(struct counter *counter, uint32_t index)
+{
+	const struct pp_path *path = &counter->paths.all.items[index];
+
+	for (size_t i = 0; i < path->length; i++) {
+		const struct pp_symbol *symbol = pp_path_label(&counter->paths, path, i);
+		struct visit visit = { PP_ROOT, OP_NONE, .symbol_id = symbol->id };
+
+		if (i + 1 == path->length) {
+			visit.next_callee = counter->links[index].first_callee;
+			visit.sum = counter->links[index].own;
+		}
+		OP_TRY(enter(counter, visit));
+	}
+	return NULL;
 }
 
 static void leave(struct counter *counter)
 {
-	const struct visit *visit = &counter->path.items[--counter->path.count];
-	struct pp_row *block = counter->functions[visit->frame->symbol_id].block;
+	const struct visit *visit = &counter->visits.items[--counter->visits.count];
+	struct pp_row *block = counter->functions[visit->symbol_id].block;
 
-	if (counter->path.count) {
+	if (counter->visits.count) {
 		close_arc(counter, visit);
-		pp_amount_add(&counter->path.items[counter->path.count - 1].sum, visit->sum);
+		pp_amount_add(&counter->visits.items[counter->visits.count - 1].sum, visit->sum);
 	}
 	if (block && !--block->below[PP_CALLEES].open_frames)
 		add(counter, block->below[PP_CALLEES].totals, visit->sum);
 }
 
-static struct op_error *walk(struct counter *counter, uint32_t root)
+static struct op_error *walk(struct counter *counter, uint32_t outermost)
 {
-	OP_TRY(enter(counter, &counter->frames[root]));
-	while (counter->path.count) {
-		struct visit *visit = &counter->path.items[counter->path.count - 1];
+	OP_TRY(enter_path(counter, outermost));
+	while (counter->visits.count) {
+		struct visit *visit = &counter->visits.items[counter->visits.count - 1];
+		uint32_t callee = visit->next_callee;
 
-		if (visit->next_callee == OP_NONE) {
+		if (callee == PP_ROOT) {
 			leave(counter);
 			continue;
 		}
-
-		const struct frame *callee = &counter->frames[visit->next_callee];
-
-		visit->next_callee = callee->next_sibling;
-		OP_TRY(enter(counter, callee));
+		visit->next_callee = counter->links[callee].next_sibling;
+		OP_TRY(enter_path(counter, callee));
 	}
 	return NULL;
 }
 
-/* Links the sample's frames into the group's tree, whose outermost frames start at `roots`. */
-static void link_frames(struct counter *counter, const struct pp_sample *sample, uint32_t *roots)
+/* Links the paths from `end` outwards into the group's tree. */
+static void link_paths(struct counter *counter, uint32_t end, struct pp_amount amount)
 {
-	const struct pp_stack *stack = sample->stack;
-	struct frame *innermost = &counter->frames[stack->id];
-	uint32_t callee = OP_NONE;
+	struct link *links = counter->links;
+	uint32_t at = end, callee = PP_ROOT;
 
-	for (; stack && counter->frames[stack->id].group != counter->group; stack = stack->caller) {
-		counter->frames[stack->id] =
-			(struct frame){ .group = counter->group,
-					.first_callee = callee,
-					.next_sibling = OP_NONE,
-					.symbol_id = stack->place->symbol->id };
-		callee = stack->id;
+	for (; links[at].group != counter->group; at = counter->paths.all.items[at].parent) {
+		links[at] = (struct link){ counter->group, .first_callee = callee };
+		callee = at;
 	}
-	if (callee != OP_NONE) {
-		uint32_t *siblings = stack ? &counter->frames[stack->id].first_callee : roots;
-
-		counter->frames[callee].next_sibling = *siblings;
-		*siblings = callee;
+	if (callee != PP_ROOT) {
+		links[callee].next_sibling = links[at].first_callee;
+		links[at].first_callee = callee;
 	}
-	pp_amount_add(&innermost->own, sample->amount);
+	pp_amount_add(&links[end].own, amount);
 }
 
 static bool are_alike(const struct pp_sample *a, const struct pp_sample *b)
@@ -212,15 +220,25 @@ static struct op_error *count_all(struct counter *counter)
 	size_t count = counter->report->model->samples.count;
 
 	for (size_t next = 0; next < count;) {
-		uint32_t roots = OP_NONE;
+		struct link *links = counter->links;
 
-		counter->group++;
+		links[PP_ROOT] = (struct link){ .group = ++counter->group };
 		counter->sample = samples[next];
-		while (next < count && are_alike(&counter->sample, &samples[next]))
-			link_frames(counter, &samples[next++], &roots);
-		for (; roots != OP_NONE; roots = counter->frames[roots].next_sibling)
-			OP_TRY(walk(counter, roots));
+		for (; next < count && are_alike(&counter->sample, &samples[next]); next++)
+			link_paths(counter, counter->paths.ends[PP_CURRENT][next],
+				   samples[next].amount);
+		for (uint32_t at = links[PP_ROOT].first_callee; at != PP_ROOT;
+		     at = links[at].next_sibling)
+			OP_TRY(walk(counter, at));
 	}
+	return NULL;
+}
+
+static struct op_error *label_with_symbol(void *unused OP_UNUSED,
+					  const struct pp_sample *sample OP_UNUSED,
+					  struct pp_symbol *symbol, const void **label)
+{
+	*label = symbol;
 	return NULL;
 }
 
@@ -228,13 +246,13 @@ struct op_error *pp_calls_count(struct pp_report *report)
 {
 	const struct pp_model *model = report->model;
 	OP_SCOPED(counter_deinit)
-	struct counter counter = { .report = report,
-				   .functions =
-					   calloc(model->symbols.count, sizeof(struct function)),
-				   .frames = calloc(model->stacks.count, sizeof(struct frame)),
-				   .arcs = OP_TABLE_INIT(struct arc, group) };
+	struct counter counter = { .report = report, .arcs = OP_TABLE_INIT(struct arc, group) };
 
-	if (!counter.functions || !counter.frames)
+	OP_TRY(pp_paths_init(&counter.paths, model,
+			     (struct pp_labeller){ label_with_symbol, .takes_excluded = true }));
+	counter.functions = calloc(model->symbols.count, sizeof(*counter.functions));
+	counter.links = calloc(counter.paths.all.count, sizeof(*counter.links));
+	if (!counter.functions || !counter.links)
 		return op_error_no_memory();
 	return count_all(&counter);
 }

@@ -13,6 +13,8 @@
  * neighbours on the machine far more than the rest of the program does.
  */
 #define SINGLE_RUN_DRIFT 0.9
+/* Of both sides together. In less time, their batches do not show how the machine drifts. */
+#define LEAST_SECONDS 5
 /* If the total has changed by less than this part of a function's growth, the work has moved. */
 #define STEADY_TOTAL 0.25
 /* The other functions tell the machine's speed only if they are this much of the old total. */
@@ -134,7 +136,7 @@ static struct op_error *sum_side(struct comparison *comparison, size_t side)
 	struct pp_report *report = comparison->reports[side];
 
 	op_vector_for_each(sample, &report->model->samples) {
-		struct pp_symbol *symbol = sample->stack->place->symbol;
+		struct pp_symbol *symbol = sample->place->symbol;
 		uint32_t batch = comparison->exposures[side].batch_of[sample->period];
 		struct pp_row *row;
 
@@ -288,7 +290,11 @@ static double drift_of(const struct comparison *comparison, const struct pp_cost
 		return MACHINE_DRIFT *
 		       sqrt((1 / result->sides[PP_OLD].runs + 1 / result->sides[PP_CURRENT].runs) /
 			    2);
-	if (result->is_repeated || batches.freedom >= PP_LEAST_FREEDOM || cost->points <= 0)
+
+	double seconds = result->sides[PP_OLD].seconds + result->sides[PP_CURRENT].seconds;
+
+	if (result->is_repeated || cost->points <= 0 ||
+	    (batches.freedom >= PP_LEAST_FREEDOM && seconds >= LEAST_SECONDS))
 		return MACHINE_DRIFT;
 	/* A busy machine adds to the total, unless an improvement happens to hide that. */
 	if (comparison->has_gain || fabs(result->costs->points) > STEADY_TOTAL * cost->points)

@@ -11,6 +11,8 @@
 /* In seconds: more than the rounding error of a double that holds the time since 1970. */
 #define ROUNDING 1e-5
 #define SLICE_SECONDS 1.0
+/* In a run's first minutes. */
+#define FINE_SLICE_SECONDS 0.1
 
 /* In seconds since 1970. */
 struct span {
@@ -114,8 +116,10 @@ static struct op_error *find_ranges(struct survey *survey, const struct op_profi
 /* The edge of a slice that is nearest to `time`, if the slices were all like `period`. */
 static double nearest_edge(double time, double edge, struct span period)
 {
-	double length = fmax(period.end - period.start, SLICE_SECONDS);
+	double length = period.end - period.start;
 
+	if (length < SLICE_SECONDS - ROUNDING)
+		length = FINE_SLICE_SECONDS;
 	return edge + round((time - edge) / length) * length;
 }
 

@@ -281,7 +281,7 @@ bool pp_row_difference(const struct pp_report *report, const struct pp_row *row,
 	/* Counts move in whole steps, so half of one is added for each side. */
 	difference->noise = 100 * (limit_for(noise, chance) * sqrt(noise.variance) +
 				   0.5 / was.samples + 0.5 / is.samples);
-	if (OP_MIN(report->model->batches, report->old->model->batches) <= PP_LEAST_FREEDOM)
+	if (report->model->is_short || report->old->model->is_short)
 		difference->noise = fmax(difference->noise, BURST);
 	difference->finding = report->lost_heavily ? PP_TOO_LITTLE_DATA :
 						     find(difference, is_compared(row, column));
@@ -299,7 +299,7 @@ enum pp_finding pp_row_finding(const struct pp_report *report, const struct pp_r
 
 void pp_noise_explain(const struct pp_model *model)
 {
-	if (model->sampled_sessions == 1 && model->batches < LEAST_FOR_CORRELATION)
+	if (model->sampled_sessions == 1 && model->is_short)
 		cli_note(
 			"%s has %s to show how its shares vary, so the noise may be larger than stated; record for 10 seconds or more, or name several sessions",
 			model->periods.items[0].session->folder,

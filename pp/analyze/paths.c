@@ -1,92 +1,187 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* The paths of tree.h. */
-#include "pp/analyze/tree.h"
+#include "pp/analyze/paths.h"
 
-/* Starts with its label, so that a comparison of labels sorts these too. */
 struct child {
-	const void *label;
-	uintptr_t parent;
+	uint32_t parent;
+	uint32_t label;
 	uint32_t index;
 };
 
-/* The path that a frame of the model became, for the program that it was last met in. */
-struct known_frame {
+/* A symbol's label, for the program that it was last met in. */
+struct known_symbol {
 	const struct pp_image *program;
 	uint32_t separation;
-	uint32_t path;
+	uint32_t label;
 };
+
+struct builder {
+	struct pp_paths *paths;
+	const struct pp_model *model;
+	struct pp_labeller labeller;
+	struct known_symbol *symbols;
+	/* By frame: a path that ends with it, or PP_ROOT. This spares most of a stack's walk. */
+	uint32_t *known_paths;
+	/* The part of a stack that is being added: innermost first, and outermost first. */
+	OP_VECTOR(uint32_t) frames;
+	OP_VECTOR(uint32_t) labels;
+};
+
+static void builder_deinit(struct builder *builder)
+{
+	free(builder->symbols);
+	free(builder->known_paths);
+	op_vector_deinit(&builder->frames);
+	op_vector_deinit(&builder->labels);
+}
 
 void pp_paths_deinit(struct pp_paths *paths)
 {
 	op_vector_deinit(&paths->all);
-	op_table_deinit(&paths->later_children);
+	op_vector_deinit(&paths->labels);
+	op_table_deinit(&paths->values);
+	op_table_deinit(&paths->children);
 	for (size_t side = 0; side < PP_SIDES; side++)
-		free(paths->ends[side]);
+		free(op_steal(paths->ends[side]));
 }
 
-/* Replaces `*index` with that of the path's child of this label, which is added if need be. */
-static struct op_error *descend(struct pp_paths *paths, const void *label, uint32_t *index)
+static struct op_error *number_label(struct pp_paths *paths, const void *value, uint32_t *label)
 {
-	struct pp_path *all = paths->all.items;
-	struct pp_path child = { .parent = *index, .depth = all[*index].depth + 1, .label = label };
-	uint32_t *link = &all[child.parent].first_child;
+	const void *entry = op_table_insert(&paths->values, &value, NULL);
 
-	if (*link != PP_ROOT && all[*link].label == label) {
-		*index = *link;
-		return NULL;
-	}
-	if (*link != PP_ROOT) {
-		struct child key = { label, child.parent, PP_ROOT };
-		struct child *later = op_table_insert(&paths->later_children, &key, NULL);
+	if (!entry)
+		return op_error_no_memory();
+	*label = op_table_index(&paths->values, entry);
+	return NULL;
+}
 
-		if (!later)
-			return op_error_no_memory();
-		*index = later->index;
-		if (*index != PP_ROOT)
-			return NULL;
-		later->index = (uint32_t)paths->all.count;
-		link = &all[*link].next_sibling;
+/* Has its parent find the path, in place of any other that starts with the same label. */
+static struct op_error *adopt(struct pp_paths *paths, uint32_t index)
+{
+	const struct pp_path *path = &paths->all.items[index];
+	struct child key = { path->parent, paths->labels.items[path->first], 0 };
+	struct child *child = op_table_insert(&paths->children, &key, NULL);
+
+	if (!child)
+		return op_error_no_memory();
+	child->index = index;
+	return NULL;
+}
+
+/* Makes the path's first labels a path of their own. The rest keeps its index, and so its end. */
+static struct op_error *split(struct pp_paths *paths, uint32_t length, uint32_t *index)
+{
+	struct pp_path *lower = &paths->all.items[*index], upper = *lower;
+	uint32_t lower_index = *index;
+
+	upper.length = length;
+	lower->parent = *index = (uint32_t)paths->all.count;
+	lower->first += length;
+	lower->depth += length;
+	lower->length -= length;
+	OP_TRY(op_vector_push(&paths->all, upper));
+	OP_TRY(adopt(paths, *index));
+	return adopt(paths, lower_index);
+}
+
+/* Goes from `*index` down to the child that has the first labels, and says how many it has. */
+static struct op_error *descend(struct pp_paths *paths, const uint32_t *labels, uint32_t count,
+				uint32_t program, uint32_t *index, uint32_t *taken)
+{
+	const struct child *child =
+		op_table_find(&paths->children, &(struct child){ *index, *labels, 0 });
+	const struct pp_path *path = &paths->all.items[child ? child->index : *index];
+
+	if (child) {
+		*index = child->index;
+		for (*taken = 1; *taken < OP_MIN(count, path->length) &&
+				 labels[*taken] == paths->labels.items[path->first + *taken];)
+			++*taken;
+		return *taken < path->length ? split(paths, *taken, index) : NULL;
 	}
-	child.next_sibling = *link;
-	*index = *link = (uint32_t)paths->all.count;
-	return op_vector_push(&paths->all, child);
+
+	struct pp_path fresh = { .parent = *index,
+				 .first = (uint32_t)paths->labels.count,
+				 .length = count,
+				 .depth = path->depth + path->length,
+				 .program = program };
+
+	for (*taken = 0; *taken < count; ++*taken)
+		OP_TRY(op_vector_push(&paths->labels, labels[*taken]));
+	*index = (uint32_t)paths->all.count;
+	OP_TRY(op_vector_push(&paths->all, fresh));
+	return adopt(paths, *index);
+}
+
+static struct op_error *push_label(struct builder *builder, const struct pp_sample *sample,
+				   struct pp_symbol *symbol)
+{
+	/* The entry after the symbols' is for the program itself. */
+	struct known_symbol *known =
+		&builder->symbols[symbol ? symbol->id : builder->model->symbols.count];
+	const void *value = NULL;
+
+	if (known->program != sample->program || known->separation != sample->separation) {
+		*known = (struct known_symbol){ sample->program, sample->separation, OP_NONE };
+		OP_TRY(builder->labeller.label(builder->labeller.state, sample, symbol, &value));
+		if (value)
+			OP_TRY(number_label(builder->paths, value, &known->label));
+	}
+	return known->label == OP_NONE ? NULL : op_vector_push(&builder->labels, known->label);
+}
+
+static struct op_error *add_sample(struct builder *builder, const struct pp_sample *sample,
+				   uint32_t *end)
+{
+	const struct pp_model *model = builder->model;
+	uint32_t frame = sample->frame, program = sample->program->id;
+
+	builder->frames.count = builder->labels.count = 0;
+	for (; frame; frame = pp_frame_caller(model, frame)) {
+		*end = builder->known_paths[frame];
+		if (*end != PP_ROOT && builder->paths->all.items[*end].program == program)
+			break;
+		OP_TRY(op_vector_push(&builder->frames, frame));
+	}
+	if (!frame) {
+		*end = PP_ROOT;
+		OP_TRY(push_label(builder, sample, NULL));
+	}
+	for (size_t i = builder->frames.count; i-- > 0;)
+		OP_TRY(push_label(builder, sample,
+				  pp_frame_place(model, builder->frames.items[i])->symbol));
+	for (uint32_t left = (uint32_t)builder->labels.count, taken; left;) {
+		OP_TRY(descend(builder->paths, &builder->labels.items[builder->labels.count - left],
+			       left, program, end, &taken));
+		left -= taken;
+		if (left < builder->frames.count)
+			builder->known_paths[builder->frames.items[left]] = *end;
+	}
+	return NULL;
 }
 
 struct op_error *pp_paths_init(struct pp_paths *paths, const struct pp_model *model,
-			       pp_labeller *find_label, void *state)
+			       struct pp_labeller labeller)
 {
-	OP_AUTO_FREE struct known_frame *known = calloc(model->stacks.count, sizeof(*known));
-	OP_SCOPED(op_vector_deinit) OP_VECTOR(const struct pp_stack *) new_frames = { 0 };
+	OP_SCOPED(builder_deinit)
+	struct builder builder = {
+		paths,
+		model,
+		labeller,
+		.symbols = calloc(model->symbols.count + 1, sizeof(struct known_symbol)),
+		.known_paths = calloc(model->frames.count, sizeof(uint32_t)),
+	};
 
-	paths->later_children = OP_TABLE_INIT(struct child, index);
+	paths->values = OP_TABLE_INIT_SET(const void *);
+	paths->children = OP_TABLE_INIT(struct child, index);
 	paths->ends[PP_CURRENT] = calloc(model->samples.count, sizeof(uint32_t));
-	if (!known || !paths->ends[PP_CURRENT])
+	if (!builder.symbols || !builder.known_paths || !paths->ends[PP_CURRENT])
 		return op_error_no_memory();
 	OP_TRY(op_vector_push(&paths->all, (struct pp_path){ 0 }));
-	op_vector_for_each(sample, &model->samples) {
-		uint32_t *end = &paths->ends[PP_CURRENT][sample - model->samples.items];
-		const struct pp_stack *frame = sample->stack;
-		const void *label;
+	for (size_t i = 0; i < model->samples.count; i++) {
+		const struct pp_sample *sample = &model->samples.items[i];
 
-		if (frame->place->symbol->excluded)
-			continue;
-		for (; frame && (known[frame->id].program != sample->program ||
-				 known[frame->id].separation != sample->separation);
-		     frame = frame->caller)
-			OP_TRY(op_vector_push(&new_frames, frame));
-		if (frame) {
-			*end = known[frame->id].path;
-		} else {
-			OP_TRY(find_label(state, sample, NULL, &label));
-			OP_TRY(descend(paths, label, end));
-		}
-		while (new_frames.count) {
-			frame = new_frames.items[--new_frames.count];
-			OP_TRY(find_label(state, sample, frame->place->symbol, &label));
-			OP_TRY(descend(paths, label, end));
-			known[frame->id] =
-				(struct known_frame){ sample->program, sample->separation, *end };
-		}
+		if (labeller.takes_excluded || !sample->place->symbol->excluded)
+			OP_TRY(add_sample(&builder, sample, &paths->ends[PP_CURRENT][i]));
 	}
 	return NULL;
 }
@@ -125,8 +220,9 @@ struct op_error *pp_paths_init_with_rows(struct pp_paths *paths, struct pp_repor
 							     .name = (*image)->short_name,
 							     .unknown = true,
 							     .program = true };
-	return pp_paths_init(paths, model, label_with_row,
-			     &(struct row_labels){ report, programs });
+	return pp_paths_init(paths, model,
+			     (struct pp_labeller){ label_with_row, .state = &(struct row_labels){
+									   report, programs } });
 }
 
 struct op_error *pp_paths_merge(struct pp_paths *paths, const struct pp_report *report,
@@ -135,6 +231,7 @@ struct op_error *pp_paths_merge(struct pp_paths *paths, const struct pp_report *
 	OP_AUTO_FREE struct pp_row **row_of =
 		calloc(report->old->index.count, sizeof(struct pp_row *));
 	OP_AUTO_FREE uint32_t *path_of = calloc(old->all.count, sizeof(*path_of));
+	OP_SCOPED(op_vector_deinit) OP_VECTOR(uint32_t) labels = { 0 };
 
 	if (!row_of || !path_of)
 		return op_error_no_memory();
@@ -142,11 +239,20 @@ struct op_error *pp_paths_merge(struct pp_paths *paths, const struct pp_report *
 		if ((*row)->gone || (*row)->before)
 			row_of[((*row)->gone ? *row : (*row)->before)->id] = *row;
 	}
-	for (size_t i = PP_ROOT + 1; i < old->all.count; i++) {
-		const struct pp_row *row = old->all.items[i].label;
+	OP_TRY(pp_paths_sort(old, NULL));
+	for (uint32_t at = PP_ROOT; (at = pp_paths_next(old, at)) != PP_ROOT;) {
+		const struct pp_path *path = &old->all.items[at];
 
-		path_of[i] = path_of[old->all.items[i].parent];
-		OP_TRY(descend(paths, row_of[row->id], &path_of[i]));
+		OP_TRY(op_vector_reserve(&labels, path->length));
+		for (uint32_t i = 0; i < path->length; i++) {
+			const struct pp_row *row = pp_path_label(old, path, i);
+
+			OP_TRY(number_label(paths, row_of[row->id], &labels.items[i]));
+		}
+		path_of[at] = path_of[path->parent];
+		for (uint32_t done = 0, taken = 0; done < path->length; done += taken)
+			OP_TRY(descend(paths, &labels.items[done], path->length - done, OP_NONE,
+				       &path_of[at], &taken));
 	}
 	paths->ends[PP_OLD] = op_steal(old->ends[PP_CURRENT]);
 	for (size_t i = 0; i < report->old->model->samples.count; i++)
@@ -154,17 +260,29 @@ struct op_error *pp_paths_merge(struct pp_paths *paths, const struct pp_report *
 	return NULL;
 }
 
+/* Starts with its label, so that a comparison of labels sorts these too. */
+struct sibling {
+	const void *label;
+	uint32_t index;
+};
+
 struct op_error *pp_paths_sort(struct pp_paths *paths, int (*compare)(const void *, const void *))
 {
-	OP_SCOPED(op_vector_deinit) OP_VECTOR(struct child) children = { 0 };
+	OP_SCOPED(op_vector_deinit) OP_VECTOR(struct sibling) children = { 0 };
 	struct pp_path *all = paths->all.items;
 
+	op_table_deinit(&paths->children);
+	for (uint32_t i = (uint32_t)paths->all.count - 1; i > PP_ROOT; i--) {
+		all[i].next_sibling = all[all[i].parent].first_child;
+		all[all[i].parent].first_child = i;
+	}
 	op_vector_for_each(parent, &paths->all) {
-		if (all[parent->first_child].next_sibling == PP_ROOT)
+		if (!compare || all[parent->first_child].next_sibling == PP_ROOT)
 			continue;
 		for (uint32_t at = parent->first_child; at != PP_ROOT; at = all[at].next_sibling)
 			OP_TRY(op_vector_push(
-				&children, (struct child){ .label = all[at].label, .index = at }));
+				&children,
+				(struct sibling){ pp_path_label(paths, &all[at], 0), at }));
 		op_vector_sort(&children, compare);
 		parent->first_child = PP_ROOT;
 		while (children.count) {

@@ -105,7 +105,7 @@ static struct op_error *count_in(struct pp_report *report, const struct row_key 
 /* Counts the sample in a top row and, if the grouping has parts, in one of that row's. */
 static struct op_error *add_sample(struct pp_report *report, const struct pp_sample *sample)
 {
-	struct pp_place *place = sample->stack->place;
+	struct pp_place *place = sample->place;
 	struct row_key key = symbol_key(sample, &report->rows, place->symbol);
 	struct pp_row *row;
 

@@ -18,7 +18,9 @@ struct node {
 /* One path on its way from the sampled function outwards. */
 struct cursor {
 	uint32_t end;
+	/* The path that it has come to, and how many of that one's labels are still to come. */
 	uint32_t at;
+	uint32_t left;
 	uint32_t node;
 };
 
@@ -105,17 +107,25 @@ static struct op_error *add_branch(struct builder *builder, const struct pp_row 
 
 static struct op_error *grow_callees(struct builder *builder)
 {
-	const struct pp_path *paths = builder->paths->all.items;
-	size_t count = builder->paths->all.count;
+	const struct pp_paths *paths = builder->paths;
+	OP_SCOPED(op_vector_deinit) OP_VECTOR(uint32_t) order = { 0 };
 
-	for (size_t i = count - 1; i > PP_ROOT; i--) {
+	for (uint32_t at = PP_ROOT; (at = pp_paths_next(paths, at)) != PP_ROOT;)
+		OP_TRY(op_vector_push(&order, at));
+	for (size_t i = order.count; i-- > 0;) {
+		uint32_t at = order.items[i];
+
 		for (size_t side = 0; side < PP_SIDES; side++)
-			builder->shares[paths[i].parent][side] += builder->shares[i][side];
+			builder->shares[paths->all.items[at].parent][side] +=
+				builder->shares[at][side];
 	}
-	for (size_t i = PP_ROOT + 1; i < count; i++) {
-		builder->branch_of[i] = builder->branch_of[paths[i].parent];
-		if (is_shown(builder, builder->shares[i]))
-			OP_TRY(add_branch(builder, paths[i].label, &builder->branch_of[i]));
+	op_vector_for_each(at, &order) {
+		const struct pp_path *path = &paths->all.items[*at];
+
+		builder->branch_of[*at] = builder->branch_of[path->parent];
+		for (size_t i = 0; i < path->length && is_shown(builder, builder->shares[*at]); i++)
+			OP_TRY(add_branch(builder, pp_path_label(paths, path, i),
+					  &builder->branch_of[*at]));
 	}
 	return NULL;
 }
@@ -125,11 +135,13 @@ static struct op_error *add_caller_level(struct builder *builder, struct cursor 
 					 size_t *count)
 {
 	OP_SCOPED(op_table_deinit) struct op_table level = OP_TABLE_INIT(struct node, shares);
+	const struct pp_path *paths = builder->paths->all.items;
 	size_t kept = 0;
 
 	for (struct cursor *cursor = cursors; cursor < cursors + *count; cursor++) {
 		struct node key = { .parent = builder->branch_of[cursor->end],
-				    .function = builder->paths->all.items[cursor->at].label };
+				    .function = pp_path_label(builder->paths, &paths[cursor->at],
+							      cursor->left - 1) };
 		struct node *node = op_table_insert(&level, &key, NULL);
 
 		if (!node)
@@ -151,7 +163,10 @@ static struct op_error *add_caller_level(struct builder *builder, struct cursor 
 		if (node->branch == OP_NONE)
 			continue;
 		builder->branch_of[cursor->end] = node->branch;
-		cursor->at = builder->paths->all.items[cursor->at].parent;
+		if (!--cursor->left) {
+			cursor->at = paths[cursor->at].parent;
+			cursor->left = paths[cursor->at].length;
+		}
 		if (cursor->at != PP_ROOT)
 			cursors[kept++] = *cursor;
 	}
@@ -167,7 +182,9 @@ static struct op_error *grow_callers(struct builder *builder)
 	for (uint32_t i = PP_ROOT + 1; i < builder->paths->all.count; i++) {
 		builder->branch_of[i] = OP_NONE;
 		if (builder->shares[i][PP_CURRENT] > 0 || builder->shares[i][PP_OLD] > 0)
-			OP_TRY(op_vector_push(&cursors, (struct cursor){ i, i, 0 }));
+			OP_TRY(op_vector_push(
+				&cursors,
+				(struct cursor){ i, i, builder->paths->all.items[i].length, 0 }));
 	}
 	while (cursors.count)
 		OP_TRY(add_caller_level(builder, cursors.items, &cursors.count));
@@ -230,9 +247,11 @@ static void unpair(const struct pp_report *report, struct pp_row *row)
 		row->before = NULL;
 }
 
-struct op_error *pp_tree_grow(struct pp_report *report, const struct pp_paths *paths,
+struct op_error *pp_tree_grow(struct pp_report *report, struct pp_paths *paths,
 			      enum pp_grouping grouping, double percent, bool *pruned)
 {
+	OP_TRY(pp_paths_sort(paths, NULL));
+
 	OP_SCOPED(builder_deinit)
 	struct builder builder = { .report = report,
 				   .paths = paths,

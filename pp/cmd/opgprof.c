@@ -23,7 +23,7 @@ static struct op_error *choose_image(const struct pp_model *model, const struct 
 {
 	const struct pp_sample *first = model->samples.items;
 	const struct pp_image *application =
-		pp_sample_application(first, first->stack->place->symbol->image);
+		pp_sample_application(first, first->place->symbol->image);
 	OP_SCOPED(pp_list_deinit) struct pp_list names = { 0 };
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
 	OP_AUTO_FREE bool *sampled = calloc(model->images.count, sizeof(*sampled));
@@ -32,14 +32,14 @@ static struct op_error *choose_image(const struct pp_model *model, const struct 
 	if (!sampled)
 		return op_error_no_memory();
 	op_vector_for_each(sample, &model->samples) {
-		const struct pp_image *image = sample->stack->place->symbol->image;
+		const struct pp_image *image = sample->place->symbol->image;
 
 		one_application &= pp_sample_application(sample, image) == application;
 		if (!sampled[image->id])
 			OP_TRY(pp_list_add(&names, image->long_name));
 		sampled[image->id] = true;
 	}
-	*chosen = names.words.count == 1 ? first->stack->place->symbol->image : application;
+	*chosen = names.words.count == 1 ? first->place->symbol->image : application;
 	if (names.words.count == 1 || (one_application && sampled[application->id]))
 		return NULL;
 	pp_list_sort(&names);

@@ -267,7 +267,7 @@ static void settle_options(struct opreport *tool)
 static void warn_without_calls(const struct pp_model *model)
 {
 	op_vector_for_each(sample, &model->samples) {
-		if (sample->stack->root != OP_STACK_FLAT)
+		if (sample->root != OP_STACK_FLAT)
 			return;
 	}
 	cli_warn(

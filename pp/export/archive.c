@@ -280,7 +280,8 @@ static struct op_error *require_room(const struct pp_session *session, const cha
 				       "%s would be archived onto itself; choose another directory",
 				       folder);
 
-	OP_AUTO(op_error_destroy) struct op_error *error = op_profile_load(folder, &present);
+	OP_AUTO(op_error_destroy)
+	struct op_error *error = op_profile_load_runs(folder, folder, &present, NULL);
 
 	if (error ? error->kind == OP_ERROR_NOT_FOUND :
 		    !strcmp(present->uuid, session->profile->uuid))

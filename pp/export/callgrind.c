@@ -81,11 +81,12 @@ static struct op_error *charge(struct writer *writer, struct cost key,
  */
 static struct op_error *add_sample(struct writer *writer, const struct pp_sample *sample)
 {
+	const struct pp_model *model = writer->export->model;
 	const struct pp_place *caller = NULL;
 
-	for (const struct pp_stack *frame = sample->stack; frame; frame = frame->caller) {
-		if (writer->export->inlined || !frame->place->symbol->inlined)
-			OP_TRY(op_vector_push(&writer->path, frame->place));
+	for (uint32_t frame = sample->frame; frame; frame = pp_frame_caller(model, frame)) {
+		if (writer->export->inlined || !pp_frame_place(model, frame)->symbol->inlined)
+			OP_TRY(op_vector_push(&writer->path, pp_frame_place(model, frame)));
 	}
 	while (writer->path.count) {
 		const struct pp_place *place = writer->path.items[--writer->path.count];

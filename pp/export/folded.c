@@ -6,13 +6,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "pp/analyze/tree.h"
+#include "pp/analyze/paths.h"
 #include "pp/export/formats.h"
 
 /* What is printed for a path. */
 struct line {
 	uint64_t value;
-	/* The length of the text up to the end of the path's name. */
+	/* The length of the text up to the end of the path's last name. */
 	uint32_t text_size;
 	/* Only a path that some sample ends on is printed. */
 	bool is_sampled;
@@ -90,8 +90,10 @@ static struct op_error *print_lines(const struct pp_paths *paths, struct line *l
 		const struct pp_path *path = &paths->all.items[at];
 
 		op_buffer_truncate(text, lines[path->parent].text_size);
-		op_buffer_append_text(text, path->parent == PP_ROOT ? "" : ";");
-		op_buffer_append_text(text, path->label);
+		for (size_t i = 0; i < path->length; i++) {
+			op_buffer_append_text(text, path->depth + i ? ";" : "");
+			op_buffer_append_text(text, pp_path_label(paths, path, i));
+		}
 		OP_TRY(op_buffer_check(text));
 		lines[at].text_size = (uint32_t)text->size;
 		if (lines[at].is_sampled) {
@@ -108,7 +110,8 @@ struct op_error *pp_export_folded(const struct pp_export *export)
 	OP_SCOPED(folding_deinit) struct folding folding = { 0 };
 
 	OP_TRY(name_all(&folding, model));
-	OP_TRY(pp_paths_init(&folding.paths, model, label_with_name, &folding));
+	OP_TRY(pp_paths_init(&folding.paths, model,
+			     (struct pp_labeller){ label_with_name, .state = &folding }));
 	OP_TRY(pp_paths_sort(&folding.paths, compare_names));
 
 	OP_AUTO_FREE struct line *lines = calloc(folding.paths.all.count, sizeof(*lines));

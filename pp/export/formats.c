@@ -52,13 +52,6 @@ void pp_export_event_name(const struct pp_model *model, size_t column, struct op
 		op_buffer_printf(name, "_%zu", earlier + 1);
 }
 
-const struct pp_stack *pp_export_real_frame(const struct pp_stack *frame)
-{
-	while (frame->place->symbol->inlined)
-		frame = frame->caller;
-	return frame;
-}
-
 const struct pp_source_file *pp_export_file(const struct pp_place *place)
 {
 	const struct pp_source_file *declared = place->symbol->declaration.file;

@@ -61,9 +61,6 @@ void pp_export_name(const struct pp_symbol *symbol, struct op_buffer *name);
 /* Replaces `name` with one word for a column's event, which no other column has. */
 void pp_export_event_name(const struct pp_model *model, size_t column, struct op_buffer *name);
 
-/* The frame of the real function that `frame` was inlined into, or else `frame`. */
-const struct pp_stack *pp_export_real_frame(const struct pp_stack *frame);
-
 /* The file that a function is listed under, or NULL. `place` is any of its places. */
 const struct pp_source_file *pp_export_file(const struct pp_place *place);
 

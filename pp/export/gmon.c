@@ -87,22 +87,23 @@ static struct op_error *gather(struct encoder *encoder)
 	const struct pp_gmon *gmon = encoder->gmon;
 
 	op_vector_for_each(sample, &gmon->model->samples) {
-		const struct pp_symbol *symbol = sample->stack->place->symbol;
+		const struct pp_symbol *symbol = sample->place->symbol;
 
 		if (symbol->image == gmon->image) {
 			pp_amount_add(&encoder->amounts[symbol->id], sample->amount);
 			pp_amount_add(&encoder->total, sample->amount);
 		}
-		for (const struct pp_stack *frame = sample->stack; frame->caller;
-		     frame = frame->caller)
-			OP_TRY(add_call(encoder, frame->caller->place, frame->place->symbol,
+		for (uint32_t frame = sample->frame, caller;
+		     (caller = pp_frame_caller(gmon->model, frame)); frame = caller)
+			OP_TRY(add_call(encoder, pp_frame_place(gmon->model, caller),
+					pp_frame_place(gmon->model, frame)->symbol,
 					sample->amount.weight));
 	}
 	op_vector_for_each(arc, gmon->arcs)
 		OP_TRY(add_call(encoder, arc->caller, arc->callee->symbol,
 				arc->sample.amount.weight));
 	op_vector_for_each(sample, &gmon->model->samples) {
-		const struct pp_place *place = sample->stack->place;
+		const struct pp_place *place = sample->place;
 
 		if (place->symbol->image == gmon->image &&
 		    pp_share(encoder->amounts[place->symbol->id], encoder->total) >=

@@ -69,10 +69,8 @@ static bool is_writable(const char *name)
 	return true;
 }
 
-static bool is_usable(const struct pp_stack *frame)
+static bool is_usable(const struct pp_symbol *symbol)
 {
-	const struct pp_symbol *symbol = frame->place->symbol;
-
 	return !symbol->unknown && symbol->declaration.line && is_writable(symbol->raw_name);
 }
 
@@ -90,21 +88,21 @@ static struct op_error *name_of(struct tree *tree, const struct pp_symbol *symbo
 	return op_string_pool_add(&tree->names, op_buffer_text(&tree->text), id);
 }
 
-static struct op_error *add_sample(struct tree *tree, const struct pp_sample *sample,
-				   uint64_t samples)
+static struct op_error *add_sample(struct tree *tree, const struct pp_model *model,
+				   const struct pp_sample *sample, uint64_t samples)
 {
-	const struct pp_stack *chain[OP_MAX_INLINE_DEPTH];
-	const struct pp_stack *end = pp_export_real_frame(sample->stack)->caller;
+	const struct pp_place *chain[OP_MAX_INLINE_DEPTH];
+	uint32_t end = pp_frame_caller(model, pp_frame_real(model, sample->frame));
 	struct node key = { .parent = OP_NONE };
 	struct node *node;
 	size_t depth = 0;
 
-	for (const struct pp_stack *frame = sample->stack; frame != end; frame = frame->caller)
-		chain[depth++] = frame;
+	for (uint32_t frame = sample->frame; frame != end; frame = pp_frame_caller(model, frame))
+		chain[depth++] = pp_frame_place(model, frame);
 	while (depth--) {
-		const struct pp_place *place = chain[depth]->place;
+		const struct pp_place *place = chain[depth];
 
-		if (!is_usable(chain[depth]))
+		if (!is_usable(place->symbol))
 			return NULL;
 		OP_TRY(name_of(tree, place->symbol, &key.name));
 		node = op_table_insert(&tree->nodes, &key, NULL);
@@ -189,10 +187,10 @@ struct op_error *pp_export_check_llvm_sample(const struct pp_model *model)
 	uint64_t usable = 0;
 
 	op_vector_for_each(sample, &model->samples) {
-		if (!is_usable(pp_export_real_frame(sample->stack)))
+		if (!is_usable(pp_frame_place(model, pp_frame_real(model, sample->frame))->symbol))
 			continue;
 		usable += sample->amount.samples;
-		if (sample->stack->place->symbol->image != sample->program)
+		if (sample->place->symbol->image != sample->program)
 			continue;
 		if (program && program != sample->program)
 			second = sample->program;
@@ -219,7 +217,7 @@ struct op_error *pp_export_llvm_sample(const struct pp_export *export)
 	OP_SCOPED(tree_deinit) struct tree tree = { .nodes = OP_TABLE_INIT(struct node, samples) };
 
 	op_vector_for_each(sample, &model->samples)
-		OP_TRY(add_sample(&tree, sample, pp_export_value(export, sample)));
+		OP_TRY(add_sample(&tree, model, sample, pp_export_value(export, sample)));
 	OP_TRY(sort_nodes(&tree));
 	op_vector_for_each(node, &tree.sorted) {
 		if ((*node)->parent == OP_NONE)

@@ -151,12 +151,12 @@ static void put_times(struct encoder *encoder)
 	uint64_t duration = 0;
 
 	op_vector_for_each(session, &encoder->model->sessions.all) {
-		/* A `time:` term leaves only its own periods. */
-		op_vector_for_each(period, &session->profile->periods) {
-			start = OP_MIN(start, (uint64_t)period->start_ns);
-			duration += (uint64_t)(period->end_ns - period->start_ns);
+		/* A `time:` term leaves only its own ranges, with the idle time in them. */
+		op_vector_for_each(span, &session->selected) {
+			start = OP_MIN(start, (uint64_t)span->start_ns);
+			duration += (uint64_t)(span->end_ns - span->start_ns);
 		}
-		if (session->profile->periods.count)
+		if (session->selected.count)
 			continue;
 		op_vector_for_each(run, &session->profile->runs) {
 			start = OP_MIN(start, (uint64_t)run->wall_start_ns);
@@ -271,16 +271,23 @@ static void put_function(struct encoder *encoder, const struct pp_place *place)
 	move_into(&encoder->profile, FUNCTION, &encoder->part);
 }
 
-static struct op_error *put_location(struct encoder *encoder, const struct pp_stack *frame)
+/* The frame outside of `frame` and of the functions that it was inlined into. */
+static uint32_t next_location(const struct pp_model *model, uint32_t frame)
 {
-	const struct pp_place *place = frame->place;
+	return pp_frame_caller(model, pp_frame_real(model, frame));
+}
+
+static struct op_error *put_location(struct encoder *encoder, uint32_t frame)
+{
+	const struct pp_model *model = encoder->model;
+	const struct pp_place *place = pp_frame_place(model, frame);
 
 	if (encoder->places[place->id])
 		return NULL;
 	encoder->places[place->id] = true;
 
 	struct mapping *mapping = mapping_of(encoder, place->symbol->image, place->offset);
-	const struct pp_stack *end = pp_export_real_frame(frame)->caller;
+	uint32_t end = next_location(model, frame);
 
 	if (!mapping)
 		return op_error_no_memory();
@@ -289,10 +296,10 @@ static struct op_error *put_location(struct encoder *encoder, const struct pp_st
 	PUT_NUMBERS(&encoder->message, place->id + 1,
 		    op_table_index(&encoder->mappings, mapping) + 1,
 		    place->address + load_bias(encoder, place->symbol->image));
-	for (; frame != end; frame = frame->caller) {
-		put_function(encoder, frame->place);
-		PUT_NUMBERS(&encoder->part, frame->place->symbol->id + 1,
-			    frame->place->position.line);
+	for (; frame != end; frame = pp_frame_caller(model, frame)) {
+		place = pp_frame_place(model, frame);
+		put_function(encoder, place);
+		PUT_NUMBERS(&encoder->part, place->symbol->id + 1, place->position.line);
 		move_into(&encoder->message, LOCATION_LINE, &encoder->part);
 	}
 	move_into(&encoder->profile, LOCATION, &encoder->message);
@@ -321,12 +328,12 @@ static void put_id_label(struct encoder *encoder, const char *key, uint32_t id)
 
 static struct op_error *put_sample(struct encoder *encoder, const struct pp_sample *sample)
 {
-	const struct pp_stack *frame;
+	const struct pp_model *model = encoder->model;
 
-	for (frame = sample->stack; frame; frame = pp_export_real_frame(frame)->caller)
+	for (uint32_t frame = sample->frame; frame; frame = next_location(model, frame))
 		OP_TRY(put_location(encoder, frame));
-	for (frame = sample->stack; frame; frame = pp_export_real_frame(frame)->caller)
-		op_buffer_append_varint(&encoder->part, frame->place->id + 1);
+	for (uint32_t frame = sample->frame; frame; frame = next_location(model, frame))
+		op_buffer_append_varint(&encoder->part, pp_frame_place(model, frame)->id + 1);
 	move_into(&encoder->message, SAMPLE_LOCATIONS, &encoder->part);
 	for (size_t i = 0; i < encoder->model->columns.count; i++) {
 		bool own = i == sample->column;

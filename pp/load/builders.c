@@ -139,6 +139,9 @@ static bool is_listed_earlier(const struct pp_input *file)
 struct op_error *pp_builders_init(struct pp_builders *builders, const struct pp_image *image)
 {
 	*builders = (struct pp_builders){ .image = image };
+	/* Any program can give a function of its own any file. */
+	if (image->stored->kind == OP_IMAGE_RUNTIME)
+		return add_user(builders, PP_ANY_USER);
 	op_vector_for_each(file, pp_inputs()) {
 		if (file->image == image->stored && !is_listed_earlier(file))
 			OP_TRY(add_builders_of(builders, file));

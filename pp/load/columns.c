@@ -56,9 +56,9 @@ static unsigned int find_axes(const struct pp_model *model)
 static void count_sample(struct pp_column *column, const struct pp_sample *sample)
 {
 	pp_amount_add(&column->total, sample->amount);
-	if (sample->stack->root != OP_STACK_FLAT)
+	if (sample->root != OP_STACK_FLAT)
 		column->stacks += sample->amount.samples;
-	if (sample->stack->root == OP_STACK_COMPLETE)
+	if (sample->root == OP_STACK_COMPLETE)
 		column->complete_stacks += sample->amount.samples;
 }
 
@@ -111,7 +111,7 @@ struct op_error *pp_columns_assign(struct pp_model *model, const struct pp_layou
 		struct column_entry key = key_of(layout, sample);
 
 		sample->column = ((struct column_entry *)op_table_find(&table, &key))->index;
-		if (!sample->stack->place->symbol->excluded)
+		if (!sample->place->symbol->excluded)
 			count_sample(&model->columns.items[sample->column], sample);
 	}
 	assign_arcs(layout, &table, arcs);

@@ -36,10 +36,10 @@ static void family_deinit(struct family *family)
 }
 
 /* Loads the session's folder a second time. */
-static struct op_error *load_again(const struct pp_session *session, struct op_period_plan plan,
+static struct op_error *load_again(const struct pp_session *session, struct op_load_plan plan,
 				   struct op_profile **profile)
 {
-	OP_TRY(op_profile_load_periods(session->folder, &plan, profile));
+	OP_TRY(op_profile_load_part(session->folder, &plan, profile));
 	if (strcmp((*profile)->uuid, session->profile->uuid) != 0)
 		return op_error_create(OP_ERROR_BUSY,
 				       "%s was saved or reset while it was being read; try again",
@@ -65,10 +65,11 @@ static struct op_error *add_copy(struct family *family, struct pp_session *sessi
 	OP_AUTO(op_profile_destroy) struct op_profile *profile = NULL;
 
 	OP_TRY(op_vector_push(&family->copies, (struct copy){ .session = session }));
-	return load_again(session,
-			  (struct op_period_plan){
-				  list_slices, &family->copies.items[family->copies.count - 1] },
-			  &profile);
+	return load_again(
+		session,
+		(struct op_load_plan){ .assign = list_slices,
+				       .state = &family->copies.items[family->copies.count - 1] },
+		&profile);
 }
 
 static int64_t last_sequence_of(const struct copy *copy)
@@ -160,14 +161,16 @@ static struct op_error *narrow_copy(struct family *family, const struct copy *co
 					   copy->run_starts.items[i]);
 	if (!shared)
 		return NULL;
-	if (!family->request->query->verbosity.quiet)
+	if (!family->request->query->verbosity.quiet && !family->request->is_repeated)
 		cli_note("%s and %s are copies of one session; what both hold counts once",
 			 family->copies.items[copy == family->copies.items].session->folder,
 			 session->folder);
 	if (shared < copy->slices.count) {
 		family->loading = copy;
-		OP_TRY(load_again(session, (struct op_period_plan){ take_own_slices, family },
-				  &narrowed));
+		OP_TRY(load_again(
+			session,
+			(struct op_load_plan){ .assign = take_own_slices, .state = family },
+			&narrowed));
 		remove_runs(narrowed, family->run_is_elsewhere.items);
 	} else if (!family->request->query->live) {
 		/* It leaves the list of sessions, but the output must still not overwrite it. */

@@ -11,6 +11,9 @@ struct symbol_entry {
 	uint64_t offset;
 	uint64_t size;
 	uint64_t name_hash;
+	/* Two functions of a runtime can have one name. */
+	const struct pp_source_file *file;
+	uintptr_t line;
 	struct pp_symbol *symbol;
 };
 
@@ -20,11 +23,11 @@ struct place_entry {
 	uint32_t id;
 };
 
-struct stack_entry {
-	/* A root, or OP_STACK_ROOTS more than the caller's id. */
-	uint32_t caller;
-	uint32_t place;
-	uint32_t id;
+struct pp_import_stack {
+	/* OP_STACK_FLAT, OP_STACK_COMPLETE or OP_STACK_CUT. */
+	uint8_t root : 2;
+	/* Its frame and all outer ones have their places. */
+	uint8_t is_imported : 1;
 };
 
 /* What one of the session's names became. */
@@ -42,18 +45,16 @@ struct pp_import pp_import_into(struct pp_model *model, const struct pp_query *q
 				   .arcs = arcs,
 				   .symbolizer = op_symbolizer_for_report(),
 				   .symbols = OP_TABLE_INIT(struct symbol_entry, symbol),
-				   .places = OP_TABLE_INIT(struct place_entry, id),
-				   .stacks = OP_TABLE_INIT(struct stack_entry, id) };
+				   .places = OP_TABLE_INIT(struct place_entry, id) };
 }
 
 static void forget_session(struct pp_import *import)
 {
 	free(import->image_of);
 	free(op_steal(import->place_of));
-	free(op_steal(import->stack_of));
 	free(import->lacks_names);
 	op_vector_deinit(&import->name_of);
-	free(import->root_of);
+	free(import->stack_of);
 }
 
 void pp_import_deinit(struct pp_import *import)
@@ -63,7 +64,8 @@ void pp_import_deinit(struct pp_import *import)
 	op_string_pool_deinit(&import->image_keys);
 	op_table_deinit(&import->symbols);
 	op_table_deinit(&import->places);
-	op_table_deinit(&import->stacks);
+	op_string_pool_deinit(&import->file_keys);
+	op_vector_deinit(&import->files);
 	op_vector_deinit(&import->pending);
 	op_vector_deinit(&import->latest_sample);
 }
@@ -89,19 +91,19 @@ struct op_error *pp_import_begin_session(struct pp_import *import, struct pp_ses
 	import->session = session;
 	import->image_of = calloc(profile->images.count + 1, sizeof(struct pp_image *));
 	import->lacks_names = calloc(profile->images.count + 1, sizeof(*import->lacks_names));
-	import->root_of = calloc(profile->stacks.count + 1, sizeof(uint8_t));
-	if (!import->image_of || !import->lacks_names || !import->root_of)
+	import->stack_of = calloc(profile->stacks.count + 1, sizeof(*import->stack_of));
+	if (!import->image_of || !import->lacks_names || !import->stack_of)
 		return op_error_no_memory();
 	if (import->query->detail.depth == PP_DEPTH_STACKS) {
 		import->place_of = calloc(profile->frames.count + 1, sizeof(struct pp_place *));
-		import->stack_of = calloc(profile->stacks.count + 1, sizeof(struct pp_stack *));
-		if (!import->place_of || !import->stack_of)
+		if (!import->place_of)
 			return op_error_no_memory();
 	}
+	while (import->model->frames.count < OP_STACK_ROOTS)
+		OP_TRY(op_vector_push(&import->model->frames, (struct op_stack){ 0, OP_NONE }));
 	for (size_t i = 0; i < profile->stacks.count; i++)
-		import->root_of[i] = i < OP_STACK_ROOTS ?
-					     (uint8_t)i :
-					     import->root_of[profile->stacks.items[i].parent];
+		import->stack_of[i].root =
+			i < OP_STACK_ROOTS ? i : import->stack_of[profile->stacks.items[i].parent].root;
 	if (improves_names(import->query, session))
 		pp_names_find_lacking(profile, import->lacks_names);
 	return NULL;
@@ -172,23 +174,56 @@ static uint64_t address_of(const struct op_stored_image *image, uint64_t offset)
 /* JIT code is moved and compiled anew, so only its name tells one function from another. */
 static bool has_range(const struct pp_image *image)
 {
-	return image->stored->kind != OP_IMAGE_ANONYMOUS;
+	return image->stored->kind != OP_IMAGE_ANONYMOUS && image->stored->kind != OP_IMAGE_RUNTIME;
+}
+
+/* Where a runtime's function is defined. Zeros for any other name. */
+static struct op_error *find_definition(struct pp_import *import, const struct pp_image *image,
+					const struct op_name *name, struct pp_position *position)
+{
+	const struct op_profile *profile = import->session->profile;
+	uint32_t number = name ? op_runtime_function(name->offset) : OP_NONE, id;
+
+	if (image->stored->kind != OP_IMAGE_RUNTIME || number >= profile->functions.count)
+		return NULL;
+
+	const struct op_function *function = &profile->functions.items[number];
+	OP_AUTO_FREE char *key = op_text_format("%u %s", image->id, function->file);
+
+	OP_TRY(key ? op_string_pool_add(&import->file_keys, key, &id) : op_error_no_memory());
+	if (id == import->files.count) {
+		struct pp_source_file file = { function->file, function->file, "", .image = image };
+		const void *copy = op_arena_copy(&import->model->arena, &file, sizeof(file));
+
+		OP_TRY(copy ? op_vector_push(&import->files, copy) : op_error_no_memory());
+	}
+	*position = (struct pp_position){ import->files.items[id], function->line };
+	return NULL;
 }
 
 /* `name` is NULL for the unknown symbol. */
 static struct op_error *intern_symbol(struct pp_import *import, struct pp_image *image,
 				      const struct op_name *name, struct pp_symbol **result)
 {
+	struct pp_position definition = { 0 };
+
+	OP_TRY(find_definition(import, image, name, &definition));
+
 	bool ranged = name && has_range(image);
-	struct symbol_entry key = { image->id, ranged ? name->offset : UINT64_MAX,
+	struct symbol_entry key = { image->id,
+				    ranged ? name->offset : UINT64_MAX,
 				    ranged ? OP_MAX(name->size, 1) : name != NULL,
 				    name ? op_hash_bytes(name->text, strlen(name->text)) : 0,
+				    definition.file,
+				    definition.line,
 				    NULL };
 	struct symbol_entry *entry = op_table_insert(&import->symbols, &key, NULL);
 	struct pp_symbol fresh = { .raw_name = name ? name->text : PP_UNKNOWN_SYMBOL,
 				   .unknown = !name,
 				   .offset = key.offset,
-				   .size = key.size };
+				   .size = key.size,
+				   .position = definition,
+				   .declaration = definition };
 
 	if (!entry)
 		return op_error_no_memory();
@@ -268,7 +303,13 @@ static struct op_error *import_place(struct pp_import *import, uint32_t number,
 	bool ranged = name != OP_NONE && has_range(image);
 
 	OP_TRY(import_symbol(import, image, name, &place.symbol));
-	place.address = address_of(&profile->images.items[frame.image], frame.offset);
+	/* A function's number differs from session to session, so the line alone is its address. */
+	if (image->stored->kind == OP_IMAGE_RUNTIME) {
+		place.offset = op_runtime_line(frame.offset);
+		place.position = (struct pp_position){ place.symbol->position.file,
+						       op_runtime_line(frame.offset) };
+	}
+	place.address = address_of(&profile->images.items[frame.image], place.offset);
 	OP_TRY(intern_place(import, place, &added, result));
 	/* A symbol without a range starts at its lowest place. */
 	if (ranged ? added : place.offset <= place.symbol->offset) {
@@ -280,72 +321,13 @@ static struct op_error *import_place(struct pp_import *import, uint32_t number,
 	return NULL;
 }
 
-static struct op_error *intern_stack(struct pp_import *import, struct pp_stack stack,
-				     const struct pp_stack **result)
-{
-	struct pp_model *model = import->model;
-	const struct pp_stack *caller = stack.caller;
-	bool added;
-
-	/* A single session rarely has a stack twice, so the costly search for it is left out. */
-	if (caller && model->sessions.all.count == 1)
-		return pp_model_add_stack(model, stack, result);
-	/* A flat profile has one stack for each place, which then has the id of that place. */
-	if (!caller && stack.place->id == model->stacks.count)
-		return pp_model_add_stack(model, stack, result);
-	if (!caller && stack.place->id < model->stacks.count) {
-		*result = model->stacks.items[stack.place->id];
-		if (!(*result)->caller && (*result)->place == stack.place &&
-		    (*result)->root == stack.root)
-			return NULL;
-	}
-
-	struct stack_entry key = { caller ? OP_STACK_ROOTS + caller->id : stack.root,
-				   stack.place->id, 0 };
-	struct stack_entry *entry = op_table_insert(&import->stacks, &key, &added);
-
-	if (!entry)
-		return op_error_no_memory();
-	if (added) {
-		entry->id = (uint32_t)model->stacks.count;
-		return pp_model_add_stack(model, stack, result);
-	}
-	*result = model->stacks.items[entry->id];
-	return NULL;
-}
-
-static struct op_error *import_frame(struct pp_import *import, uint32_t number,
-				     const struct pp_stack *caller, const struct pp_stack **result)
-{
-	uint32_t frame = import->session->profile->stacks.items[number].frame;
-
-	if (!import->place_of[frame])
-		OP_TRY(import_place(import, frame, &import->place_of[frame]));
-	return intern_stack(import,
-			    (struct pp_stack){ .caller = caller,
-					       .place = import->place_of[frame],
-					       .root = import->root_of[number] },
-			    result);
-}
-
-static struct op_error *import_leaf_alone(struct pp_import *import, uint32_t number,
-					  const struct pp_stack **result)
-{
-	struct pp_stack stack = { .root = import->root_of[number] };
-
-	OP_TRY(import_place(import, import->session->profile->stacks.items[number].frame,
-			    &stack.place));
-	return intern_stack(import, stack, result);
-}
-
 static struct op_error *add_truncated(struct pp_import *import)
 {
 	static const struct op_stored_image stored = { .kind = OP_IMAGE_UNKNOWN,
 						       .identity = "",
 						       .path = TRUNCATED };
 	struct pp_model *model = import->model;
-	struct pp_stack stack = { .root = OP_STACK_CUT };
-	struct pp_place place = { 0 };
+	struct pp_place place = { 0 }, *added;
 	struct pp_image *image;
 
 	OP_TRY(intern_image(import, &stored, &image));
@@ -353,27 +335,70 @@ static struct op_error *add_truncated(struct pp_import *import)
 		model, image,
 		(struct pp_symbol){ .raw_name = TRUNCATED, .unknown = true, .truncated = true },
 		&place.symbol));
-	OP_TRY(pp_model_add_place(model, place, &stack.place));
-	return pp_model_add_stack(model, stack, &model->truncated);
+	OP_TRY(pp_model_add_place(model, place, &added));
+	model->frames.items[PP_TRUNCATED_FRAME].frame = added->id;
+	return NULL;
 }
 
-/* Goes outwards to a frame that is known, and imports the frames on the way back. */
-static struct op_error *import_stack(struct pp_import *import, uint32_t number,
-				     const struct pp_stack **stack)
+/* Goes outwards to a frame that is known, and finds the places of the frames on the way back. */
+static struct op_error *import_stack(struct pp_import *import, uint32_t number)
 {
 	const struct op_stack *stored = import->session->profile->stacks.items;
 
-	for (; number >= OP_STACK_ROOTS && !import->stack_of[number];
+	for (; number >= OP_STACK_ROOTS && !import->stack_of[number].is_imported;
 	     number = stored[number].parent)
 		OP_TRY(op_vector_push(&import->pending, number));
-	if (number == OP_STACK_CUT && !import->model->truncated)
+	if (number == OP_STACK_CUT &&
+	    import->model->frames.items[PP_TRUNCATED_FRAME].frame == OP_NONE)
 		OP_TRY(add_truncated(import));
-	*stack = number == OP_STACK_CUT ? import->model->truncated : import->stack_of[number];
 	while (import->pending.count) {
 		number = import->pending.items[--import->pending.count];
-		OP_TRY(import_frame(import, number, *stack, &import->stack_of[number]));
-		*stack = import->stack_of[number];
+
+		uint32_t frame = stored[number].frame;
+
+		if (!import->place_of[frame])
+			OP_TRY(import_place(import, frame, &import->place_of[frame]));
+		import->stack_of[number].is_imported = true;
 	}
+	return NULL;
+}
+
+/* The session's stacks are to follow the frames that the model has, in their own order. */
+static uint32_t frame_of_stack(size_t frames_before, uint32_t stack)
+{
+	if (stack < OP_STACK_ROOTS)
+		return stack == OP_STACK_CUT ? PP_TRUNCATED_FRAME : 0;
+	return (uint32_t)(frames_before + stack - OP_STACK_ROOTS);
+}
+
+/* The stacks can be most of a report's memory, so those of the first session are turned in place.
+ */
+static struct op_error *move_stacks(struct pp_import *import)
+{
+	struct op_profile *profile = import->session->profile;
+	struct pp_model *model = import->model;
+	const struct op_stack *stored = profile->stacks.items;
+	size_t before = model->frames.count, count = profile->stacks.count;
+
+	if (count <= OP_STACK_ROOTS)
+		return NULL;
+	if (count >= OP_NONE - before)
+		return op_error_create(OP_ERROR_INVALID,
+				       "the sessions have too many stacks; narrow them with time:");
+	if (before == OP_STACK_ROOTS && !import->query->detail.keeps_profiles) {
+		memcpy(profile->stacks.items, model->frames.items, before * sizeof(*stored));
+		free(model->frames.items);
+		model->frames.items = op_steal(profile->stacks.items);
+		model->frames.capacity = profile->stacks.capacity;
+		op_vector_deinit(&profile->stacks);
+	}
+	OP_TRY(op_vector_reserve(&model->frames, before + count - OP_STACK_ROOTS));
+	for (size_t i = OP_STACK_ROOTS; i < count; i++)
+		model->frames.items[model->frames.count++] =
+			(struct op_stack){ frame_of_stack(before, stored[i].parent),
+					   import->stack_of[i].is_imported ?
+						   import->place_of[stored[i].frame]->id :
+						   OP_NONE };
 	return NULL;
 }
 
@@ -393,22 +418,25 @@ static struct op_error *import_arc(struct pp_import *import, const struct op_cou
 	return op_vector_push(import->arcs, (struct pp_arc){ caller, callee, sample });
 }
 
-/* Without callers many counts come to one stack, so those that are alike are summed. */
-static struct op_error *add_flat_sample(struct pp_import *import, const struct pp_sample *sample)
+/* Without callers many counts come to one place, so those that are alike are summed. */
+static struct op_error *add_flat_sample(struct pp_import *import, struct pp_sample *sample)
 {
 	struct pp_model *model = import->model;
 
-	while (import->latest_sample.count <= sample->stack->id)
+	while (import->latest_sample.count <= sample->place->id)
 		OP_TRY(op_vector_push(&import->latest_sample, SIZE_MAX));
 
-	size_t *latest = &import->latest_sample.items[sample->stack->id];
+	size_t *latest = &import->latest_sample.items[sample->place->id];
 	struct pp_sample *alike = *latest == SIZE_MAX ? NULL : &model->samples.items[*latest];
 
 	if (alike && alike->context == sample->context && alike->column == sample->column &&
-	    alike->period == sample->period) {
+	    alike->period == sample->period && alike->root == sample->root) {
 		pp_amount_add(&alike->amount, sample->amount);
 		return NULL;
 	}
+	sample->frame = alike ? alike->frame : (uint32_t)model->frames.count;
+	if (!alike)
+		OP_TRY(op_vector_push(&model->frames, (struct op_stack){ 0, sample->place->id }));
 	*latest = model->samples.count;
 	return op_vector_push(&model->samples, *sample);
 }
@@ -428,10 +456,21 @@ struct op_error *pp_import_count(struct pp_import *import, const struct op_count
 	sample.program = program;
 	if (op_count_is_arc(count))
 		return import_arc(import, count, sample);
+
+	uint32_t frame = import->session->profile->stacks.items[count->stack].frame;
+
+	sample.root = import->stack_of[count->stack].root;
 	if (detail->depth == PP_DEPTH_STACKS) {
-		OP_TRY(import_stack(import, count->stack, &sample.stack));
+		OP_TRY(import_stack(import, count->stack));
+		sample.frame = frame_of_stack(import->model->frames.count, count->stack);
+		sample.place = import->place_of[frame];
 		return op_vector_push(&import->model->samples, sample);
 	}
-	OP_TRY(import_leaf_alone(import, count->stack, &sample.stack));
+	OP_TRY(import_place(import, frame, &sample.place));
 	return add_flat_sample(import, &sample);
+}
+
+struct op_error *pp_import_end_session(struct pp_import *import)
+{
+	return import->place_of ? move_stacks(import) : NULL;
 }

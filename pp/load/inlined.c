@@ -146,23 +146,40 @@ static struct op_error *read_images(struct expansion *expansion)
 	return NULL;
 }
 
-/* Each struct pp_stack becomes the innermost frame of its chain, so samples need no change. */
+/* Appends a frame for the place, and one for each function that was inlined there. */
+static struct op_error *add_chain(struct expansion *expansion, uint32_t place, uint32_t *frame)
+{
+	struct pp_model *model = expansion->model;
+
+	assert(expansion->inner.items);
+	for (const struct pp_place *next = model->places.items[place]; next;
+	     next = expansion->inner.items[next->id]) {
+		OP_TRY(op_vector_push(&model->frames, (struct op_stack){ *frame, next->id }));
+		*frame = (uint32_t)model->frames.count - 1;
+	}
+	return NULL;
+}
+
+/* Numbers the frames anew. Each old frame's `parent` is overwritten with its own new number. */
 static struct op_error *insert_frames(struct expansion *expansion)
 {
 	struct pp_model *model = expansion->model;
-	size_t count = model->stacks.count;
-	OP_AUTO_FREE struct pp_stack **frames = op_steal(model->stacks.items);
+	size_t count = model->frames.count;
+	OP_AUTO_FREE struct op_stack *old = op_steal(model->frames.items);
 
-	assert(!count || expansion->inner.items);
-	model->stacks.count = model->stacks.capacity = 0;
-	for (size_t i = 0; i < count; i++) {
-		struct pp_stack *frame = frames[i];
-
-		for (; expansion->inner.items[frame->place->id];
-		     frame->place = expansion->inner.items[frame->place->id])
-			OP_TRY(pp_model_add_stack(model, *frame, &frame->caller));
-		frame->id = (uint32_t)model->stacks.count;
-		OP_TRY(op_vector_push(&model->stacks, frame));
+	model->frames.count = model->frames.capacity = 0;
+	for (uint32_t i = 0; i < OP_STACK_ROOTS; i++) {
+		OP_TRY(op_vector_push(&model->frames, old[i]));
+		old[i].parent = i;
+	}
+	for (size_t i = OP_STACK_ROOTS; i < count; i++) {
+		old[i].parent = old[old[i].parent].parent;
+		if (old[i].frame != OP_NONE)
+			OP_TRY(add_chain(expansion, old[i].frame, &old[i].parent));
+	}
+	op_vector_for_each(sample, &model->samples) {
+		sample->frame = old[sample->frame].parent;
+		sample->place = pp_frame_place(model, sample->frame);
 	}
 	return NULL;
 }

@@ -97,8 +97,8 @@ struct op_error *pp_labels_assign(struct pp_model *model)
 	if (!is_application)
 		return op_error_no_memory();
 	op_vector_for_each(sample, &model->samples)
-		is_application[pp_sample_application(sample, sample->stack->place->symbol->image)
-				       ->id] = true;
+		is_application[pp_sample_application(sample, sample->place->symbol->image)->id] =
+			true;
 	/* Only an image that shows can be taken for another build. */
 	op_vector_for_each(image, &model->images)
 		OP_TRY((*image)->symbols.count || is_application[(*image)->id] ?

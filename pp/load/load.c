@@ -6,6 +6,10 @@
 #include "pp/load/session.h"
 #include "pp/load/steps.h"
 
+#define FEWEST_BATCHES 4
+/* A shorter recording may have met one phase of the program alone, however many batches it has. */
+#define SHORTEST_SPAN_NS (4 * OP_NS_PER_SECOND)
+
 static bool is_same_event(const struct op_stored_event *a, const struct op_stored_event *b,
 			  unsigned int merge)
 {
@@ -75,6 +79,21 @@ static bool starts_session(const struct pp_model *model, const struct pp_period 
 	       period->session->periods_are_sessions;
 }
 
+static bool is_short(const struct pp_model *model)
+{
+	double span_ns = 0;
+
+	op_vector_for_each(period, &model->periods) {
+		bool goes_on =
+			period > model->periods.items && period[-1].time.run == period->time.run;
+
+		span_ns += (double)period->time.end_ns -
+			   (double)(goes_on ? period[-1].time.end_ns : period->time.start_ns);
+	}
+	return model->batches < FEWEST_BATCHES ||
+	       (model->sampled_sessions == 1 && span_ns < (double)SHORTEST_SPAN_NS);
+}
+
 static void assign_batches(struct pp_model *model)
 {
 	size_t part = SIZE_MAX;
@@ -90,6 +109,7 @@ static void assign_batches(struct pp_model *model)
 		part += !by_session || starts_session(model, period);
 		period->batch = (uint32_t)(part * model->batches / OP_MAX(parts, 1));
 	}
+	model->is_short = is_short(model);
 }
 
 static struct op_error *add_session(struct pp_import *import, struct pp_session *session,
@@ -121,6 +141,7 @@ static struct op_error *add_session(struct pp_import *import, struct pp_session 
 				  (struct op_period){ OP_NONE, span.start_ns, span.end_ns,
 						      profile->counts.count }));
 	}
+	OP_TRY(pp_import_end_session(import));
 	/* A session without selected samples gets no periods, or it would be an empty batch. */
 	if (model->samples.count == before && import->arcs->count == arcs_before)
 		model->periods.count = periods_before;
@@ -175,8 +196,7 @@ static struct op_error *filter_symbols(struct pp_model *model, const struct pp_q
 		any_left |= !symbol->excluded;
 	}
 	op_vector_for_each(sample, &model->samples) {
-		if (query->detail.depth == PP_DEPTH_STACKS ||
-		    !sample->stack->place->symbol->excluded)
+		if (query->detail.depth == PP_DEPTH_STACKS || !sample->place->symbol->excluded)
 			model->samples.items[kept++] = *sample;
 	}
 	model->samples.count = kept;
@@ -197,6 +217,15 @@ static struct op_error *add_sessions(struct pp_model *model, const struct pp_que
 	return NULL;
 }
 
+static bool needs_addresses(const struct pp_model *model)
+{
+	op_vector_for_each(session, &model->sessions.all)
+		if (session->needs_addresses)
+			return true;
+	return false;
+}
+
+/* Stops early if the model then needs_addresses(). */
 static struct op_error *fill(struct pp_model *model, const struct pp_query *query,
 			     struct pp_spec *spec, pp_arc_list *arcs)
 {
@@ -205,6 +234,8 @@ static struct op_error *fill(struct pp_model *model, const struct pp_query *quer
 
 	struct op_error *error = add_sessions(model, query, spec, arcs);
 
+	if (needs_addresses(model))
+		return error;
 	/* Only now is it known which notes bear on the selection. */
 	if (!query->live)
 		pp_sessions_warn(&model->sessions);
@@ -230,18 +261,35 @@ static struct op_error *fill(struct pp_model *model, const struct pp_query *quer
 	return pp_columns_assign(model, &query->layout, arcs);
 }
 
-struct op_error *pp_model_load(const struct pp_query *query, struct pp_spec *spec,
-			       pp_arc_list *arcs, struct pp_model **model)
+static struct op_error *load(const struct pp_query *query, struct pp_sessions how,
+			     struct pp_spec *spec, pp_arc_list *arcs, struct pp_model **model)
 {
 	OP_AUTO(pp_model_destroy) struct pp_model *fresh = calloc(1, sizeof(*fresh));
 	OP_SCOPED(op_vector_deinit) pp_arc_list unwanted = { 0 };
 
 	if (!fresh)
 		return op_error_no_memory();
+	fresh->sessions = how;
 	fresh->search = &query->search;
 	fresh->demangling = query->detail.demangling;
 	fresh->quiet = query->verbosity.quiet;
 	OP_TRY(fill(fresh, query, spec, arcs ? arcs : &unwanted));
 	*model = op_steal(fresh);
 	return NULL;
+}
+
+struct op_error *pp_model_load(const struct pp_query *query, struct pp_spec *spec,
+			       pp_arc_list *arcs, struct pp_model **model)
+{
+	const struct pp_detail *detail = &query->detail;
+	bool is_flat = detail->depth < PP_DEPTH_STACKS && detail->without_addresses;
+
+	OP_TRY(load(
+		query,
+		(struct pp_sessions){ .detail = is_flat ? OP_DETAIL_FUNCTIONS : OP_DETAIL_STACKS },
+		spec, arcs, model));
+	if (!needs_addresses(*model))
+		return NULL;
+	pp_model_destroy(op_steal(*model));
+	return load(query, (struct pp_sessions){ .is_repeated = true }, spec, arcs, model);
 }

@@ -44,6 +44,8 @@ struct pp_detail {
 	bool inlined;
 	/* No address is shown, so one place stands for all of a function. */
 	bool without_addresses;
+	/* The sessions' profiles stay whole. Otherwise the model may take over their stacks. */
+	bool keeps_profiles;
 	/* Thread names, cgroups and ids are shown, so a loader must not sum over them. */
 	bool contexts;
 	/* For a format that has samples but no weight: see pp_resample(). */

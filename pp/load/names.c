@@ -13,6 +13,7 @@ struct wanted_frame {
 };
 
 struct completion {
+	struct pp_session *session;
 	struct op_profile *profile;
 	uint32_t image;
 	/* The recorder named what it could, so only a debug file can do better. */
@@ -97,7 +98,8 @@ static struct op_error *look_up(struct op_remote_image *image, void *state)
 
 	if (completion->is_recorded)
 		OP_TRY(op_remote_image_find_debug_info(image, false, &can_improve));
-	if (!can_improve)
+	completion->session->needs_addresses |= can_improve && profile->is_summed;
+	if (!can_improve || profile->is_summed)
 		return NULL;
 	for (uint32_t i = 0; i < profile->frames.count; i++) {
 		const struct op_frame *frame = &profile->frames.items[i];
@@ -126,7 +128,8 @@ struct op_error *pp_names_complete(struct op_symbolizer *symbolizer, const struc
 				   struct pp_session *session, uint32_t image)
 {
 	const struct op_stored_image *stored = &session->profile->images.items[image];
-	struct completion completion = { session->profile, image, .is_recorded = !session->legacy };
+	struct completion completion = { session, session->profile, image,
+					 .is_recorded = !session->legacy };
 	OP_SCOPED(pp_image_files_deinit) struct pp_image_files files = { 0 };
 	struct pp_reading reading = { search,
 				      session,

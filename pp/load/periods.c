@@ -13,18 +13,21 @@ bool pp_periods_are_needed(const struct pp_period_request *request)
 	       request->spec->terms[PP_TAG_TIME].values.count;
 }
 
+static struct pp_time_span span_of_run(const struct op_run *run)
+{
+	int64_t start_ns = OP_MAX(run->wall_start_ns, 0);
+
+	return (struct pp_time_span){ start_ns, start_ns + OP_MIN(OP_MAX(run->duration_ns, 0),
+								  INT64_MAX - start_ns) };
+}
+
 struct pp_time_span pp_recorded_span(const struct op_profile *profile)
 {
-	struct pp_time_span span = { 0 };
+	struct pp_time_span span = { profile->runs.count ? INT64_MAX : 0, 0 };
 
 	op_vector_for_each(run, &profile->runs) {
-		int64_t start_ns = OP_MAX(run->wall_start_ns, 0);
-		int64_t end_ns =
-			start_ns + OP_MIN(OP_MAX(run->duration_ns, 0), INT64_MAX - start_ns);
-
-		span.start_ns =
-			run == profile->runs.items ? start_ns : OP_MIN(span.start_ns, start_ns);
-		span.end_ns = OP_MAX(span.end_ns, end_ns);
+		span.start_ns = OP_MIN(span.start_ns, span_of_run(run).start_ns);
+		span.end_ns = OP_MAX(span.end_ns, span_of_run(run).end_ns);
 	}
 	return span;
 }
@@ -44,7 +47,7 @@ static bool is_cut_coarsely(struct pp_time_span span, const struct op_slice_span
 		(slice->start_ns < span.end_ns && span.end_ns < slice->end_ns));
 }
 
-static void take_range(struct pp_value *value, struct pp_time_span recorded,
+static void take_range(struct pp_value *value, struct pp_time_span recorded, bool is_repeated,
 		       struct op_slice_span *slices, size_t count)
 {
 	struct pp_time_span span = pp_time_range_resolve(&value->time, recorded);
@@ -56,7 +59,7 @@ static void take_range(struct pp_value *value, struct pp_time_span recorded,
 			slice->period = 0;
 			value->matched = true;
 		}
-		if (!is_cut_coarsely(span, slice))
+		if (is_repeated || !is_cut_coarsely(span, slice))
 			continue;
 		pp_time_span_describe((struct pp_time_span){ slice->start_ns, slice->end_ns },
 				      &when);
@@ -89,23 +92,78 @@ static void group(struct op_slice_span *slices, size_t count)
 	}
 }
 
+static struct pp_time_span window_of(const struct pp_query *query, struct pp_time_span recorded)
+{
+	int64_t last_ns = query->filter.last_ns;
+
+	return (struct pp_time_span){ last_ns ? recorded.end_ns - last_ns : 0, INT64_MAX };
+}
+
+void pp_periods_bound(void *state, const struct op_profile *profile, int64_t *start_ns,
+		      int64_t *end_ns)
+{
+	const struct pp_period_request *request = state;
+	const struct pp_term *term = &request->spec->terms[PP_TAG_TIME];
+	struct pp_time_span recorded = pp_recorded_span(profile);
+
+	*start_ns = term->values.count ? INT64_MAX : window_of(request->query, recorded).start_ns;
+	*end_ns = term->values.count ? 0 : INT64_MAX;
+	op_vector_for_each(value, &term->values) {
+		struct pp_time_span span = pp_time_range_resolve(&value->time, recorded);
+
+		*start_ns = OP_MIN(*start_ns, span.start_ns);
+		*end_ns = OP_MAX(*end_ns, span.end_ns);
+	}
+}
+
 struct op_error *pp_periods_assign(void *state, const struct op_profile *profile,
 				   struct op_slice_span *slices, size_t count)
 {
 	const struct pp_period_request *request = state;
 	struct pp_term *term = &request->spec->terms[PP_TAG_TIME];
 	struct pp_time_span recorded = pp_recorded_span(profile);
-	int64_t last_ns = request->query->filter.last_ns;
-	struct pp_time_span window = { last_ns ? recorded.end_ns - last_ns : 0, INT64_MAX };
+	struct pp_time_span window = window_of(request->query, recorded);
 
 	for (size_t i = 0; !term->values.count && i < count; i++) {
 		if (holds(window, &slices[i]))
 			slices[i].period = 0;
 	}
 	op_vector_for_each(value, &term->values)
-		take_range(value, recorded, slices, count);
+		take_range(value, recorded, request->is_repeated, slices, count);
 	if (request->query->timeline.wanted)
 		group(slices, count);
+	return NULL;
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+	return OP_COMPARE(((const struct pp_time_span *)left)->start_ns,
+			  ((const struct pp_time_span *)right)->start_ns);
+}
+
+struct op_error *pp_periods_find_selected(struct pp_session *session, const struct pp_spec *spec)
+{
+	OP_SCOPED(op_vector_deinit) OP_VECTOR(struct pp_time_span) ranges = { 0 };
+	const struct op_profile *profile = session->profile;
+
+	op_vector_for_each(value, &spec->terms[PP_TAG_TIME].values)
+		OP_TRY(op_vector_push(
+			&ranges, pp_time_range_resolve(&value->time, pp_recorded_span(profile))));
+	op_vector_sort(&ranges, compare_starts);
+	op_vector_for_each(run, &profile->runs) {
+		struct pp_time_span left = span_of_run(run);
+
+		op_vector_for_each(range, &ranges) {
+			struct op_period part = { .start_ns =
+							  OP_MAX(range->start_ns, left.start_ns),
+						  .end_ns = OP_MIN(range->end_ns, left.end_ns) };
+
+			if (part.start_ns >= part.end_ns)
+				continue;
+			OP_TRY(op_vector_push(&session->selected, part));
+			left.start_ns = part.end_ns;
+		}
+	}
 	return NULL;
 }
 
@@ -126,7 +184,7 @@ struct op_error *pp_periods_check(const struct pp_sessions *sessions, const stru
 
 		struct op_error *error = op_error_create(
 			OP_ERROR_NOT_FOUND,
-			"'time:%s' matches nothing; %s was recorded from %s (%.1f s), in slices of a second or more",
+			"'time:%s' matches nothing; %s was recorded from %s (%.1f s), in slices of a tenth of a second or more",
 			value->text, session->folder, op_buffer_text(&when),
 			(double)(recorded.end_ns - recorded.start_ns) / (double)OP_NS_PER_SECOND);
 

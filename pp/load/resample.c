@@ -29,16 +29,16 @@ static int compare_samples(const void *left, const void *right)
 	const struct pp_sample *a = left, *b = right;
 	const int orders[] = {
 		OP_COMPARE(a->column, b->column),
-		OP_COMPARE(a->stack->place->symbol->id, b->stack->place->symbol->id),
+		OP_COMPARE(a->place->symbol->id, b->place->symbol->id),
 		OP_COMPARE(a->program->id, b->program->id),
-		OP_COMPARE(a->stack->place->id, b->stack->place->id),
+		OP_COMPARE(a->place->id, b->place->id),
 	};
 
 	for (size_t i = 0; i < OP_COUNT_OF(orders); i++) {
 		if (orders[i])
 			return orders[i];
 	}
-	return OP_COMPARE(a->stack->id, b->stack->id);
+	return OP_COMPARE(a->frame, b->frame);
 }
 
 static int compare_remainders(const void *left, const void *right)
@@ -82,10 +82,10 @@ static struct op_error *resample_event(struct pp_sample *first, struct pp_sample
 	double weight = 0;
 
 	for (struct pp_sample *sample = first; sample < end;) {
-		const struct pp_symbol *symbol = sample->stack->place->symbol;
+		const struct pp_symbol *symbol = sample->place->symbol;
 		struct group group = { .first = sample };
 
-		for (; sample < end && sample->stack->place->symbol == symbol; sample++) {
+		for (; sample < end && sample->place->symbol == symbol; sample++) {
 			samples += sample->amount.samples;
 			group.weight += (double)sample->amount.weight;
 		}

@@ -167,14 +167,16 @@ static char *grandparent(const char *folder)
 	return path;
 }
 
-static struct op_error *read_profile(struct pp_session *session, struct pp_period_request *request)
+static struct op_error *read_profile(struct pp_session *session, enum op_detail detail,
+				     struct pp_period_request *request)
 {
-	struct op_period_plan plan = { pp_periods_assign, request };
-	struct op_error *error = op_profile_load_periods(
-		session->folder, pp_periods_are_needed(request) ? &plan : NULL, &session->profile);
+	struct op_load_plan plan = { detail,
+				     pp_periods_are_needed(request) ? pp_periods_assign : NULL,
+				     pp_periods_bound, request };
+	struct op_error *error = op_profile_load_part(session->folder, &plan, &session->profile);
 	bool old_files = op_legacy_is_session(session->folder);
 
-	if (!error && old_files)
+	if (!error && old_files && !request->is_repeated)
 		cli_warn(
 			"%s also holds OProfile's sample files, which are not read beside a newer profile; 'opimport -o DIR' makes a session of them",
 			session->folder);
@@ -237,7 +239,7 @@ static struct op_error *add_session(struct pp_sessions *sessions, struct pp_peri
 		return NULL;
 	pp_progress_begin("loading", session->folder);
 
-	struct op_error *error = read_profile(session, request);
+	struct op_error *error = read_profile(session, sessions->detail, request);
 
 	pp_progress_end();
 	if (!error && was_read_under_former_name(sessions, session))
@@ -287,7 +289,8 @@ static struct op_error *add_path(struct pp_sessions *sessions, struct pp_period_
 struct op_error *pp_sessions_load(struct pp_sessions *sessions, const struct pp_query *query,
 				  struct pp_spec *spec)
 {
-	struct pp_period_request *request = &(struct pp_period_request){ query, spec };
+	struct pp_period_request *request =
+		&(struct pp_period_request){ query, spec, sessions->is_repeated };
 	const struct pp_term *named = &spec->terms[PP_TAG_SESSION];
 	const struct pp_term *archives = &spec->terms[PP_TAG_ARCHIVE];
 	const char *archive = archives->values.count ? archives->values.items[0].text : NULL;
@@ -312,6 +315,10 @@ struct op_error *pp_sessions_load(struct pp_sessions *sessions, const struct pp_
 			"session-exclude: leaves no session; name more with session:, such as 'session:*'");
 	if (sessions->folders_only)
 		return NULL;
-	OP_TRY(pp_periods_check(sessions, spec));
-	return pp_copies_count_once(sessions, request);
+	if (!sessions->is_repeated)
+		OP_TRY(pp_periods_check(sessions, spec));
+	OP_TRY(pp_copies_count_once(sessions, request));
+	op_vector_for_each(session, &sessions->all)
+		OP_TRY(pp_periods_find_selected(session, spec));
+	return NULL;
 }

@@ -36,10 +36,16 @@ OP_MUST_CHECK struct op_error *pp_notes_drop_unrelated(struct op_profile *profil
 struct pp_period_request {
 	const struct pp_query *query;
 	struct pp_spec *spec;
+	/* An earlier load has printed the notes. */
+	bool is_repeated;
 };
 
 /* False if the session's totals will do, which cost less than its slices. */
 bool pp_periods_are_needed(const struct pp_period_request *request);
+
+/* An op_period_bounder for a struct pp_period_request. */
+void pp_periods_bound(void *request, const struct op_profile *profile, int64_t *start_ns,
+		      int64_t *end_ns);
 
 /* An op_period_assigner for a struct pp_period_request. Marks the time: values that it meets. */
 OP_MUST_CHECK struct op_error *pp_periods_assign(void *request, const struct op_profile *profile,
@@ -47,6 +53,10 @@ OP_MUST_CHECK struct op_error *pp_periods_assign(void *request, const struct op_
 
 /* From the start of the first run to the end of the last. */
 struct pp_time_span pp_recorded_span(const struct op_profile *profile);
+
+/* Fills in the session's `selected`. */
+OP_MUST_CHECK struct op_error *pp_periods_find_selected(struct pp_session *session,
+							const struct pp_spec *spec);
 
 /* After loading: fails if time: took nothing, and warns of a single value that took nothing. */
 OP_MUST_CHECK struct op_error *pp_periods_check(const struct pp_sessions *sessions,

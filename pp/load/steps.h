@@ -19,21 +19,22 @@ struct pp_import {
 	struct op_string_pool image_keys;
 	struct op_table symbols;
 	struct op_table places;
-	struct op_table stacks;
-	/* By a stack's id: the index of the last sample with that stack, or SIZE_MAX. */
+	/* The source files of runtimes' functions, by their images and paths. */
+	struct op_string_pool file_keys;
+	OP_VECTOR(const struct pp_source_file *) files;
+	/* In a flat model, by a place's id: the index of the last sample there, or SIZE_MAX. */
 	OP_VECTOR(size_t) latest_sample;
 
 	/* The session that is being imported, and what its numbers became in the model. */
 	struct pp_session *session;
 	struct pp_image **image_of;
 	OP_VECTOR(struct pp_import_name) name_of;
-	/* These two exist only at PP_DEPTH_STACKS, where stacks share their outer frames. */
+	/* By frame number. It exists only at PP_DEPTH_STACKS. */
 	struct pp_place **place_of;
-	const struct pp_stack **stack_of;
 	/* By image number: whether the image's functions still have to be named. */
 	bool *lacks_names;
-	/* By stack number: OP_STACK_FLAT, OP_STACK_COMPLETE or OP_STACK_CUT. */
-	uint8_t *root_of;
+	/* By stack number. */
+	struct pp_import_stack *stack_of;
 	/* The stack numbers on the way out to a frame that is known. */
 	OP_VECTOR(uint32_t) pending;
 };
@@ -44,6 +45,8 @@ void pp_import_deinit(struct pp_import *import);
 
 OP_MUST_CHECK struct op_error *pp_import_begin_session(struct pp_import *import,
 						       struct pp_session *session);
+/* Only after this does the model have the frames of the session's samples. */
+OP_MUST_CHECK struct op_error *pp_import_end_session(struct pp_import *import);
 
 /*
  * Adds a selected count to the model's samples, or to the arcs. `sample` has the count's column,

@@ -7,6 +7,7 @@ void pp_session_deinit(struct pp_session *session)
 {
 	free(session->folder);
 	free(session->directory);
+	op_vector_deinit(&session->selected);
 	op_profile_destroy(session->profile);
 }
 
@@ -30,7 +31,7 @@ void pp_model_destroy(struct pp_model *model)
 	op_vector_deinit(&model->images);
 	op_vector_deinit(&model->symbols);
 	op_vector_deinit(&model->places);
-	op_vector_deinit(&model->stacks);
+	op_vector_deinit(&model->frames);
 	op_vector_deinit(&model->samples);
 	op_arena_deinit(&model->arena);
 	free(model);
@@ -63,20 +64,16 @@ struct op_error *pp_model_add_place(struct pp_model *model, struct pp_place plac
 	return *result ? op_vector_push(&model->places, *result) : op_error_no_memory();
 }
 
-struct op_error *pp_model_add_stack(struct pp_model *model, struct pp_stack stack,
-				    const struct pp_stack **result)
+uint32_t pp_frame_real(const struct pp_model *model, uint32_t frame)
 {
-	stack.id = (uint32_t)model->stacks.count;
-
-	struct pp_stack *copy = op_arena_copy(&model->arena, &stack, sizeof(stack));
-
-	*result = copy;
-	return copy ? op_vector_push(&model->stacks, copy) : op_error_no_memory();
+	while (pp_frame_place(model, frame)->symbol->inlined)
+		frame = pp_frame_caller(model, frame);
+	return frame;
 }
 
 bool pp_is_filed_under_program(enum op_image_kind kind, uint32_t separation)
 {
-	if (kind == OP_IMAGE_ANONYMOUS || kind == OP_IMAGE_VDSO)
+	if (kind == OP_IMAGE_ANONYMOUS || kind == OP_IMAGE_RUNTIME || kind == OP_IMAGE_VDSO)
 		return true;
 	if (kind == OP_IMAGE_FILE)
 		return separation & (OP_SEPARATE_LIB | OP_SEPARATE_KERNEL);

@@ -4,9 +4,10 @@
  * vocabulary. A sample has a column, a program and a stack. Each frame of a stack is at a place
  * (one address), a place lies in a symbol, and a symbol lies in an image.
  *
- * Images, symbols and places exist once each, so their pointers can be compared. Equal stacks may
- * exist twice. All of them live as long as the model, and have a dense `id`, which is the index in
- * the model's list. pp/load fills a model, pp/analyze sums it into rows, and exports walk it.
+ * Images, symbols and places exist once each, so their pointers can be compared. They live as long
+ * as the model, and have a dense `id`, which is the index in the model's list. Frames can be many
+ * millions, so they have only such a number, and equal ones may exist twice. pp/load fills a model,
+ * pp/analyze sums it into rows, and exports walk it.
  */
 #ifndef OP_PP_MODEL_MODEL_H
 #define OP_PP_MODEL_MODEL_H
@@ -37,7 +38,11 @@ struct pp_session {
 	bool remote;
 	/* Each period of a remote profile is a group of sessions, and not a stretch of time. */
 	bool periods_are_sessions;
+	/* A debug file can tell apart addresses that the profile's sums by function have joined. */
+	bool needs_addresses;
 	struct op_profile *profile;
+	/* With a time: term, the parts of a local session's runs that it takes. */
+	OP_VECTOR(struct op_period) selected;
 };
 
 /* All zeros is an empty list. */
@@ -45,6 +50,10 @@ struct pp_sessions {
 	OP_VECTOR(struct pp_session) all;
 	/* If set before loading, only the folders are found, and each profile stays NULL. */
 	bool folders_only;
+	/* Set before loading. */
+	enum op_detail detail;
+	/* They are loaded a second time, so the notes on them have been printed. */
+	bool is_repeated;
 };
 
 void pp_session_deinit(struct pp_session *session);
@@ -148,16 +157,11 @@ struct pp_place {
 	struct pp_position position;
 };
 
-/* A frame and, through `caller`, all outer frames. A cut stack ends in the model's `truncated`. */
-struct pp_stack {
-	/* NULL for the outermost frame. In a flat model, only inlined frames have one. */
-	const struct pp_stack *caller;
-	struct pp_place *place;
-	/* OP_STACK_FLAT, OP_STACK_COMPLETE or OP_STACK_CUT. */
-	uint32_t root;
-	/* Always higher than the caller's id. */
-	uint32_t id;
-};
+/*
+ * A frame stands for itself and all outer frames. The number 0 is no frame. A cut stack ends in
+ * this one, which is "[truncated]" in an image of that name.
+ */
+#define PP_TRUNCATED_FRAME OP_STACK_CUT
 
 struct pp_event {
 	uint32_t id;
@@ -207,9 +211,13 @@ struct pp_sample {
 	uint32_t tid;
 	/* Says which images are filed under `program`; see pp_sample_application(). */
 	uint32_t separation;
+	/* OP_STACK_FLAT, OP_STACK_COMPLETE or OP_STACK_CUT. */
+	uint32_t root;
+	/* The innermost frame, and its place. In a flat model, only inlined frames have callers. */
+	uint32_t frame;
+	struct pp_place *place;
 	const struct pp_image *program;
 	const struct op_context *context;
-	const struct pp_stack *stack;
 	struct pp_amount amount;
 };
 
@@ -232,13 +240,17 @@ struct pp_model {
 	size_t sampled_sessions;
 	/* A batch groups sessions, or one session's periods. 0 without a time line. */
 	size_t batches;
+	/* The batches are too few, or of too short a time, to show how the shares vary. */
+	bool is_short;
 
 	OP_VECTOR(struct pp_image *) images;
 	OP_VECTOR(struct pp_symbol *) symbols;
 	OP_VECTOR(struct pp_place *) places;
-	OP_VECTOR(struct pp_stack *) stacks;
-	/* The frame "[truncated]", in an image of that name. NULL unless some stack is cut. */
-	const struct pp_stack *truncated;
+	/*
+	 * A `parent` is the caller, which has a lower number, and a `frame` is the id of a place.
+	 * That is OP_NONE where no sample has the frame.
+	 */
+	OP_VECTOR(struct op_stack) frames;
 	OP_VECTOR(struct pp_sample) samples;
 	struct op_arena arena;
 };
@@ -252,8 +264,20 @@ OP_MUST_CHECK struct op_error *pp_model_add_symbol(struct pp_model *model, struc
 						   struct pp_symbol **result);
 OP_MUST_CHECK struct op_error *pp_model_add_place(struct pp_model *model, struct pp_place place,
 						  struct pp_place **result);
-OP_MUST_CHECK struct op_error *pp_model_add_stack(struct pp_model *model, struct pp_stack stack,
-						  const struct pp_stack **result);
+
+static inline struct pp_place *pp_frame_place(const struct pp_model *model, uint32_t frame)
+{
+	return model->places.items[model->frames.items[frame].frame];
+}
+
+/* 0 for the outermost frame. */
+static inline uint32_t pp_frame_caller(const struct pp_model *model, uint32_t frame)
+{
+	return model->frames.items[frame].parent;
+}
+
+/* The frame of the real function that `frame` was inlined into, or else `frame`. */
+uint32_t pp_frame_real(const struct pp_model *model, uint32_t frame);
 
 /* Whether this separation files an image of this kind under the program that ran it. */
 bool pp_is_filed_under_program(enum op_image_kind kind, uint32_t separation);

@@ -7,7 +7,7 @@ import subprocess
 from support.harness import needs, needs_root, workload
 from support.processes import SmallDiskTest, open_files
 from support.recording import RecordingTest, spinner
-from support.sessions import shared_demo
+from support.sessions import Image, Session, shared_demo
 from support.streams import TIME, StreamWriter
 
 MIB = 1 << 20
@@ -163,6 +163,24 @@ class Reserve(SmallDiskTest):
         stored, lost = self.samples_by("image").total(), self.losses()["disk"]
         self.assertTrue(stored and lost, (stored, lost))
         self.assertEqual(stored + lost, 50000)
+
+    def test_a_narrowed_archive_on_a_full_disk_is_whole_or_fails(self):
+        program, statuses = Image("/opt/app"), set()
+        session = Session(program)
+        for number in range(20000):
+            session.add(1, (program, number * 2654435761 % 2**40))
+        session.write(self.folder / "source")
+        for free in range(80000, 500000, 60000):
+            self.leave_free(free)
+            status = self.run_command("oparchive", "--session-dir=source", "time:0-", "-o",
+                                      self.data / "archive", status=None).returncode
+            statuses.add(status)
+            if not status:
+                self.assertEqual(self.samples_by("image", spec=[f"archive:{self.data}/archive"]),
+                                 {"app": 20000})
+            shutil.rmtree(self.disk / "archive", ignore_errors=True)
+            self.make_room()
+        self.assertEqual(statuses, {0, 1})
 
     def test_operf_refuses_to_begin_in_it(self):
         self.record("--no-image-cache", spinner("alpha"), 30)

@@ -164,6 +164,14 @@ class PprofTest(ExportTest):
         self.export("pprof", "time:1-3")
         self.assertIn("Duration: 2s,", self.read("-top"))
 
+    def test_the_duration_takes_in_idle_time_and_overlaps_once(self):
+        session = Session(self.demo.program)
+        for _ in range(5):
+            session.add(1, self.demo.program.at("spin")).tick(.1).elapsed_ns += 9 * 10**8
+        session.write(self.data)
+        self.export("pprof", "time:1-3,2-4")
+        self.assertIn("Duration: 3s,", self.read("-top"))
+
     def test_events_and_odd_names(self):
         odd = Image("/odd", {**ODD_NAMES, "_ZN1a1bEi": (0x40, 16)})
         session = Session(events=(event(), event("MISSES", 10))).add(2, odd.at("_ZN1a1bEi"))

@@ -287,8 +287,8 @@ class Damage(RecordingTest):
         self.record(spinner("alpha"), 50)
         path = self.data / "samples/current/profile.db"
         good = path.read_bytes()
-        for words, change in (("newer opscope", "PRAGMA user_version = 2"),
-                              ("damaged", "UPDATE totals SET data = x'00'"),
+        for words, change in (("newer opscope", "PRAGMA user_version = 3"),
+                              ("damaged", "UPDATE pieces SET data = x'00'"),
                               ("damaged", None)):
             path.write_bytes(good if change else good[:len(good) // 2])
             if change:

@@ -221,10 +221,7 @@ class ExactlyOnceTest(FleetTest):
         code = Image("anon", kind=ANONYMOUS, tgid=5)
         Session(SERVER).add(4, (code, 0x7010)).write(self.data, "jit")
         self.push("session:jit")
-        code.symbols = {"compiled": (0x7000, 0x100)}
-        naming = Session(SERVER)
-        naming.number(code)
-        naming.write(self.data, "jit")
+        Session(SERVER).rename(code, 0x7010, "compiled").write(self.data, "jit")
         self.push("session:jit")
         self.assertEqual(self.fleet_stacks("session:jit"), {"server;compiled": 400000})
         self.assertEqual(self.counts("-l", f"--fleet={self.url}", "session:jit"), [("compiled", 4)])

@@ -159,9 +159,22 @@ class Replay(RecordingTest):
                         stream.extended(LOSS, "QII", 7, 1, 0)
         (self.folder / "stream").write_bytes(stream.bytes)
         self.run_command("oprofiled", "--replay=.", f"--session-dir={self.data}")
-        self.assertEqual([each.samples for each in
-                          check_store(self.data / "samples/current").slices], [300, 600, 900, 1200])
+        self.assertEqual([each.samples for each in check_store(self.data / "samples/current").slices],
+                         [samples for samples in (30, 60, 90, 120) for _ in range(10)])
         self.assertEqual([self.losses(f"time:{span}").total() for span in ("-3", "3-")], [0, 7])
+
+    def test_tenths_of_a_second_give_way_to_seconds_after_two_minutes(self):
+        (self.folder / "manifest").write_text(
+            f"opscope-capture 1\nword_size 8\nwall_start_ns {1800000000 * 10**9}\n"
+            f"monotonic_start_ns {10**9}\n")
+        stream = self.begin(8)
+        for half in range(238, 244):
+            stream.extended(TIME, "Q", 10**9 + half * 5 * 10**8).samples(1, self.offset("spin"))
+        (self.folder / "stream").write_bytes(stream.bytes)
+        self.run_command("oprofiled", "--replay=.", f"--session-dir={self.data}")
+        slices = check_store(self.data / "samples/current").slices
+        self.assertEqual([(each.samples, (each.end_ns - each.start_ns) // 10**8) for each in slices],
+                         [(1, 1), (1, 1), (2, 10), (2, 5)])
 
     def test_cookie_files_as_people_save_them(self):
         path = shutil.copy(self.demo.program.path, self.folder / "my program")

@@ -85,6 +85,15 @@ class Intervals(ReportTest):
         steady(200, 2).write(self.data)
         self.assertIn("too few seconds", self.run_command("opreport", "--confidence").stderr)
 
+    def test_tenths_of_a_second_do_not_make_it_a_long_one(self):
+        for tenths in 30, 40:
+            session = Session(APP)
+            for _ in range(tenths):
+                session.add(20, APP.at("hot")).add(80, APP.at("rest")).tick(.1)
+            session.write(self.data, str(tenths))
+            said = self.run_command("opreport", "--confidence", f"session:{tenths}").stderr
+            self.assertEqual("too few seconds" in said, tenths == 30)
+
 
 class Changes(ReportTest):
     def test_only_changes_beyond_the_noise_are_marked(self):

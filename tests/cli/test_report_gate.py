@@ -294,6 +294,25 @@ class Costs(GateTest):
         sides = "session:old0 { time:0-4 } { time:7-13 }".split()
         self.assertEqual(self.totals(None, sides=sides), ("second", 6000, 3000))
 
+    def test_idle_edges_count_by_tenths_where_the_slices_are_tenths(self):
+        session = recording("")
+        for _ in range(5):
+            spend(session, {"parse": 80}, .1).elapsed_ns += 900 * MS
+        self.store(session, [])
+        sides = "session:old0 { time:0.98-3.98 } { time:0.7-3.7 }".split()
+        self.assertEqual(self.totals(None, sides=sides), ("second", 80, 80))
+
+    def test_one_short_run_proves_no_more_in_finer_slices(self):
+        def run(seconds, store):
+            session = recording("")
+            for _ in range(10 * seconds):
+                spend(session, {"parse": 200, "render": 200, "store": store}, .1)
+            return session
+
+        for seconds, status in (2, UNDECIDED), (5, REGRESSION):
+            self.store(run(seconds, 200), run(seconds, 280))
+            self.gate(status)
+
     def test_time_ranges_that_take_whole_runs_are_judged_per_run(self):
         self.store(appended(repeated(EVEN, 5) + repeated(scaled(EVEN, 2), 5)), [])
         sides = "session:old0 { time:0-450 } { time:450- }".split()

@@ -161,13 +161,18 @@ def old_samples():
 
 
 def stored_blobs():
-    logs = sized(b"\0demo\0/\0\x08\x08\0", bytes([0, 16, 1, 32]), bytes([1, 0, 3, 1, 0, 1]),
-                 b"\0\x08\x20main\0\0\x10\x04inner\0", bytes([0, 64, 16]))
-    totals = bytes([0, 0, 2, 100, 4, 1, 5, 6, 0, 9])
-    yield b"\0" + logs + sized(totals)
+    def tagged(*records):
+        return b"".join(bytes([tag, len(body)]) + body for tag, body in records)
+
+    names = tagged((1, b"\0demo\0/\0\x08\x08\0"), (2, b"\0\x08\x20main\0\0\x10\x04inner\0"),
+                   (3, b"\2\7run\0job.py\0"), (99, b"later"))
+    stacks = tagged((4, bytes([0, 16, 1, 32, 2, 9])), (5, bytes([1, 0, 3, 0, 0, 2, 3, 0])))
+    counts = tagged((6, bytes([0, 0, 2, 100, 4, 2, 5, 6, 0, 9])), (7, bytes([0, 0, 4, 100])))
+    renames, layout = tagged((2, b"\1\x20\1late\0")), bytes([0, 64, 16])
+    yield b"\0" + sized(names, stacks, b"", counts, stacks + counts, layout, counts)
     # A zstd frame of one block that is not compressed.
-    frame = b"\x28\xb5\x2f\xfd\x20" + bytes([len(totals), len(totals) << 3 | 1, 0, 0]) + totals
-    yield b"z" + logs + sized(frame)
+    frame = b"\x28\xb5\x2f\xfd\x20" + bytes([len(counts), len(counts) << 3 | 1, 0, 0]) + counts
+    yield b"z" + sized(names, stacks, renames, b"", b"", layout, frame)
 
 
 TARGETS = {make.__name__: make for make in (stream, perf_records, captured_records, event_files,

@@ -85,11 +85,14 @@ bool fuzz_old_samples(struct op_cursor input)
 	return is_named;
 }
 
-/* A session with one event and two images, for the input to fill. */
+/* A session with one event, three images and a slice, for the input to fill. */
 static sqlite3 *open_session(void)
 {
 	static sqlite3 *database;
 	struct op_stored_event event = { .name = "E", .description = "", .mask_description = "" };
+	struct op_stored_image images[] = { { .path = "/a" },
+					    { OP_IMAGE_ANONYMOUS, .path = "anon" },
+					    { OP_IMAGE_RUNTIME, .path = "[python]" } };
 	struct op_store *store;
 	uint32_t id;
 
@@ -97,8 +100,9 @@ static sqlite3 *open_session(void)
 		return database;
 	FUZZ_MUST(op_store_open("session", &store));
 	FUZZ_MUST(op_store_begin_run(store, &(struct op_run){ .word_size = 8 }, &event, 1, &id));
-	FUZZ_MUST(op_store_image(store, &(struct op_stored_image){ .path = "/a" }, &id));
-	FUZZ_MUST(op_store_image(store, &(struct op_stored_image){ .path = "/b" }, &id));
+	for (size_t i = 0; i < OP_COUNT_OF(images); i++)
+		FUZZ_MUST(op_store_image(store, &images[i], &id));
+	FUZZ_MUST(op_store_loss(store, &(struct op_loss){ OP_NONE, "other", 1 }));
 	FUZZ_MUST(op_store_end_run(store, 1));
 	op_store_close(store);
 	FUZZ_ASSERT(sqlite3_open("session/" OP_DATABASE_FILE, &database) == SQLITE_OK);
@@ -107,30 +111,38 @@ static sqlite3 *open_session(void)
 }
 
 /*
- * Each behind its size: the four logs, an image's segments and the totals. Those are compressed
- * here, since no mutation gets past a checksum, unless the first byte says that the totals are.
+ * Each behind its size: a piece of each kind, an image's layout and the slice. Those are compressed
+ * here, since no mutation gets past a checksum, unless the first byte says that the slice is.
  */
 bool fuzz_stored_blobs(struct op_cursor input)
 {
-	OP_AUTO(op_profile_destroy) struct op_profile *profile = NULL;
+	static const char *const kinds[] = { OP_PIECE_NAMES, OP_PIECE_STACKS, OP_PIECE_RENAMES,
+					     OP_PIECE_TOTALS, OP_PIECE_SUMS };
+	OP_AUTO(op_profile_destroy) struct op_profile *whole = NULL;
+	OP_AUTO(op_profile_destroy) struct op_profile *flat = NULL;
 	OP_AUTO_BUFFER struct op_buffer plain = { 0 };
 	OP_AUTO_BUFFER struct op_buffer packed = { 0 };
+	struct op_store_segment segment = { 1, 1, .last_sequence = 1 };
 	sqlite3 *database = open_session();
 	bool is_packed = op_cursor_u8(&input) == 'z';
 
-	FUZZ_MUST(op_sql_script(database, "BEGIN; DELETE FROM logs; DELETE FROM totals"));
-	for (enum op_log kind = 0; kind < OP_LOG_COUNT; kind++) {
+	FUZZ_MUST(op_sql_script(database, "BEGIN; DELETE FROM pieces"));
+	for (size_t i = 0; i < OP_COUNT_OF(kinds); i++) {
 		fuzz_copy(fuzz_take_sized(&input), &plain);
-		FUZZ_MUST(op_logs_append(database, kind, &plain));
+		FUZZ_MUST(op_segment_add_piece(database, &segment, kinds[i], &plain));
 	}
+	FUZZ_MUST(op_segment_update(database, &segment));
 	fuzz_copy(fuzz_take_sized(&input), &plain);
-	FUZZ_MUST(op_sql_run(database, "UPDATE images SET segments = ?",
+	FUZZ_MUST(op_sql_run(database, "UPDATE images SET layout = ?",
 			     OP_SQL_WITH(OP_SQL_BLOB(&plain))));
 	fuzz_copy(fuzz_take_sized(&input), is_packed ? &packed : &plain);
 	if (!is_packed)
 		FUZZ_MUST(op_blob_pack(&plain, &packed));
-	FUZZ_MUST(op_sql_run(database, "INSERT INTO totals (through_sequence, data) VALUES (1, ?)",
+	FUZZ_MUST(op_sql_run(database, "UPDATE slices SET data = ?",
 			     OP_SQL_WITH(OP_SQL_BLOB(&packed))));
 	FUZZ_MUST(op_sql_script(database, "COMMIT"));
-	return fuzz_accepts(op_profile_load("session", &profile)) && check_profile(profile);
+	if (fuzz_accepts(op_profile_load_part(
+		    "session", &(struct op_load_plan){ .detail = OP_DETAIL_FUNCTIONS }, &flat)))
+		check_profile(flat);
+	return fuzz_accepts(op_profile_load("session", &whole)) && check_profile(whole);
 }

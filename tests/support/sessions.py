@@ -16,7 +16,7 @@ from types import SimpleNamespace
 from .harness import CommandTest, run_folder
 
 NONE = 0xffffffff
-FILE, KERNEL, MODULE, VDSO, ANONYMOUS, HYPERVISOR, UNKNOWN = range(7)
+FILE, KERNEL, MODULE, VDSO, ANONYMOUS, HYPERVISOR, UNKNOWN, RUNTIME = range(8)
 LIB, WITH_KERNEL, THREAD, CPU = 1, 2, 4, 8
 FLAT, COMPLETE, CUT = range(3)
 
@@ -121,6 +121,10 @@ def event(name="CPU_CYCLES", count=100000, mask=0, frequency=0, precise=0, timed
     return name, "Ticks", count, mask, frequency, precise, timed
 
 
+def session_maker():
+    return Path(os.environ["OPSCOPE_TEST_BUILD"]) / "tests" / "tools" / "make_session"
+
+
 class Session:
     """Collects samples, and writes them through the store's own writer."""
 
@@ -153,13 +157,19 @@ class Session:
 
     def add(self, samples, *stack, event=0, weight=None, application=None, comm="demo", cgroup="",
             tgid=NONE, tid=NONE, cpu=NONE, root=None):
-        """`stack` has the outermost frame first."""
-        frames = [(self.number(image), image.offset(address)) for image, address in stack]
+        """`stack` has the outermost frame first. In a runtime: (name, file, first line, line)."""
+        frames = [(self.number(image), *(where if image.kind == RUNTIME else [image.offset(where)]))
+                  for image, where in stack]
         owner = self.number(application or self.application or stack[0][0])
         self.records.append(("count", event, owner, comm, cgroup, tgid, tid, cpu, samples,
                              weight or samples * self.events[event][2],
                              root or (COMPLETE if len(stack) > 1 else FLAT), len(stack),
                              *sum(frames, ())))
+        return self
+
+    def rename(self, image, address, name, size=1):
+        """Names generated code, for earlier samples too."""
+        self.records.append(("rename", self.number(image), address, size, name))
         return self
 
     def tick(self, seconds=1):
@@ -175,8 +185,7 @@ class Session:
     def write(self, directory, name="current", seconds=1.0, finished=True):
         fields = [field for record in self.records for field in record]
         fields += ["end", max(int(seconds * 1e9), self.elapsed_ns), int(finished)]
-        tool = Path(os.environ["OPSCOPE_TEST_BUILD"]) / "tests" / "tools" / "make_session"
-        subprocess.run([tool, directory / "samples" / name], check=True,
+        subprocess.run([session_maker(), directory / "samples" / name], check=True,
                        input=b"".join(os.fsencode(str(field)) + b"\0" for field in fields))
 
 

@@ -24,6 +24,7 @@ class Store(NamedTuple):
     ends_ns: list
     # Samples, by the option that dropped them.
     dropped: dict
+    version: int
 
     @property
     def samples(self):
@@ -45,7 +46,8 @@ def check_store(folder):
                 " FROM slices ORDER BY 1")]
             ends = [end for end, in rows("SELECT monotonic_start_ns + duration_ns FROM runs")]
             dropped = dict(rows("SELECT option, samples FROM dropped"))
+            (version,), = rows("PRAGMA user_version")
     for earlier, later in zip(slices, slices[1:]):
         assert later.first == earlier.last + 1, (earlier, later)
         assert (earlier.run, earlier.end_ns) <= (later.run, later.start_ns), (earlier, later)
-    return Store(slices, ends, dropped)
+    return Store(slices, ends, dropped, version)

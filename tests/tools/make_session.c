@@ -17,9 +17,29 @@ struct maker {
 	struct op_stored_event events[MOST];
 	uint32_t event_ids[MOST];
 	size_t event_count;
+	struct op_stored_image images[MOST];
+	struct op_segment layouts[MOST][MOST];
 	uint32_t image_ids[MOST];
 	size_t image_count;
+	/* Their images are places in `images`. */
+	OP_VECTOR(struct op_name) names;
 };
+
+static struct op_error *store_name(const struct maker *maker, struct op_name name)
+{
+	name.image = maker->image_ids[name.image];
+	return op_store_name(maker->store, &name);
+}
+
+/* For a new segment, which knows nothing of the one before. */
+static struct op_error *store_all_again(struct maker *maker)
+{
+	for (size_t i = 0; i < OP_MIN(maker->image_count, MOST); i++)
+		OP_TRY(op_store_image(maker->store, &maker->images[i], &maker->image_ids[i]));
+	op_vector_for_each(name, &maker->names)
+		OP_TRY(store_name(maker, *name));
+	return NULL;
+}
 
 static const char *text(struct maker *maker)
 {
@@ -66,13 +86,15 @@ static struct op_error *begin_run(struct maker *maker)
 	run.target = text(maker);
 	run.wall_start_ns = (int64_t)wide(maker);
 	run.monotonic_start_ns = (int64_t)wide(maker);
-	return op_store_begin_run(maker->store, &run, maker->events, maker->event_count,
-				  maker->event_ids);
+	OP_TRY(op_store_begin_run(maker->store, &run, maker->events, maker->event_count,
+				  maker->event_ids));
+	return store_all_again(maker);
 }
 
 static struct op_error *add_image(struct maker *maker)
 {
-	struct op_segment segments[MOST];
+	size_t index = maker->image_count++ % MOST;
+	struct op_segment *segments = maker->layouts[index];
 	struct op_stored_image image = { .segments = segments };
 
 	image.kind = number(maker);
@@ -87,17 +109,54 @@ static struct op_error *add_image(struct maker *maker)
 		segments[i].size = wide(maker);
 		segments[i].address = wide(maker);
 	}
-	return op_store_image(maker->store, &image, &maker->image_ids[maker->image_count++ % MOST]);
+	maker->images[index] = image;
+	return op_store_image(maker->store, &image, &maker->image_ids[index]);
 }
 
-static struct op_error *add_name(struct maker *maker)
+static struct op_name read_name(struct maker *maker)
 {
-	struct op_name name = { .image = maker->image_ids[number(maker) % MOST] };
+	struct op_name name = { .image = number(maker) % MOST };
 
 	name.offset = wide(maker);
 	name.size = wide(maker);
 	name.text = text(maker);
-	return op_store_name(maker->store, &name);
+	return name;
+}
+
+static struct op_error *add_name(struct maker *maker)
+{
+	struct op_name name = read_name(maker);
+
+	OP_TRY(op_vector_push(&maker->names, name));
+	return store_name(maker, name);
+}
+
+static struct op_error *add_rename(struct maker *maker)
+{
+	struct op_name name = read_name(maker);
+
+	OP_TRY(op_vector_push(&maker->names, name));
+	name.image = maker->image_ids[name.image];
+	return op_store_rename(maker->store, &name);
+}
+
+/* A runtime's frame is a function's name, file and first line, and then the frame's own line. */
+static struct op_error *read_frame(struct maker *maker, struct op_frame *frame)
+{
+	uint32_t image = number(maker) % MOST, id;
+	struct op_function function = { .image = maker->image_ids[image] };
+
+	frame->image = function.image;
+	if (maker->images[image].kind != OP_IMAGE_RUNTIME) {
+		frame->offset = wide(maker);
+		return NULL;
+	}
+	function.name = text(maker);
+	function.file = text(maker);
+	function.line = number(maker);
+	OP_TRY(op_store_function(maker->store, &function, &id));
+	frame->offset = op_runtime_offset(id, number(maker));
+	return NULL;
 }
 
 static struct op_error *add_count(struct maker *maker)
@@ -115,10 +174,10 @@ static struct op_error *add_count(struct maker *maker)
 	count.weight = wide(maker);
 	count.stack = number(maker);
 	for (uint32_t depth = number(maker); depth; depth--) {
-		struct op_frame frame = { .image = maker->image_ids[number(maker) % MOST] };
 		struct op_stack stack = { .parent = count.stack };
+		struct op_frame frame;
 
-		frame.offset = wide(maker);
+		OP_TRY(read_frame(maker, &frame));
 		OP_TRY(op_store_frame(maker->store, frame, &stack.frame, NULL));
 		OP_TRY(op_store_stack(maker->store, stack, &count.stack));
 	}
@@ -136,8 +195,11 @@ static struct op_error *add_loss(struct maker *maker)
 static struct op_error *end_slice(struct maker *maker)
 {
 	int64_t start_ns = (int64_t)wide(maker);
+	struct op_trim trim;
 
-	return op_store_commit(maker->store, start_ns, (int64_t)wide(maker));
+	OP_TRY(op_store_commit(maker->store, start_ns, (int64_t)wide(maker)));
+	OP_TRY(op_store_trim(maker->store, (struct op_store_limits){ 0 }, &trim));
+	return trim.renumbered ? store_all_again(maker) : NULL;
 }
 
 static struct op_error *end_run(struct maker *maker)
@@ -155,7 +217,7 @@ static struct op_error *read_record(struct maker *maker)
 		struct op_error *(*read)(struct maker *maker);
 	} records[] = { { "event", add_event }, { "run", begin_run },	{ "image", add_image },
 			{ "name", add_name },	{ "count", add_count }, { "loss", add_loss },
-			{ "slice", end_slice }, { "end", end_run } };
+			{ "slice", end_slice }, { "end", end_run },	{ "rename", add_rename } };
 	const char *name = text(maker);
 
 	for (size_t i = 0; i < OP_COUNT_OF(records); i++) {
@@ -173,9 +235,10 @@ static struct op_error *run(const char *folder)
 	OP_TRY(op_file_read_fd(STDIN_FILENO, "stdin", SIZE_MAX / 2, &input));
 	OP_TRY(op_store_open(folder, &store));
 
-	struct maker maker = { .input = op_cursor_over(input.bytes, input.size, false),
-			       .store = store };
+	static struct maker maker;
 
+	maker.input = op_cursor_over(input.bytes, input.size, false);
+	maker.store = store;
 	while (op_cursor_left(&maker.input))
 		OP_TRY(read_record(&maker));
 	return NULL;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* Readers against a writer's checkpoints, with the writer's index mapped and with it on the heap.
- */
+/* Readers against a writer's checkpoints, with the writer's index mapped and on the heap. */
+#include <errno.h>
 #include <linux/magic.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -25,6 +25,19 @@ int fstatfs(int fd OP_UNUSED, struct statfs *system)
 {
 	*system = (struct statfs){ .f_type = is_remote ? NFS_SUPER_MAGIC : TMPFS_MAGIC };
 	return 0;
+}
+
+/* If set, the next sync fails, and this gets a reader that has come during it. */
+static sqlite3 **reader_in_failing_sync;
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc has reserved ones.
+int fdatasync(int fd OP_UNUSED)
+{
+	if (!reader_in_failing_sync)
+		return 0;
+	assert_ok(op_database_begin_reading(folder, op_steal(reader_in_failing_sync)));
+	errno = ENOSPC;
+	return -1;
 }
 
 static void run(const char *sql)
@@ -168,6 +181,29 @@ static void only_writers_that_share_an_index_can_be_two(void **state OP_UNUSED)
 	file->pMethods->xShmUnmap(file, false);
 }
 
+static void a_commit_whose_sync_fails_is_taken_back(void **state OP_UNUSED)
+{
+	static const char change[] = "UPDATE test SET version = version + 10";
+	sqlite3 *early = NULL;
+
+	/* As in a session, each commit is synced, and so all that came before it. */
+	run("PRAGMA synchronous = FULL; CREATE TABLE synced (id)");
+	reader_in_failing_sync = &early;
+	assert_fails(op_sql_script(writer, change), "");
+
+	sqlite3 *later = begin_reading();
+
+	assert_int_equal(version_in(later), 2);
+	sqlite3_close(later);
+	assert_fails(op_sql_script(writer, change), "locked");
+	assert_int_equal(version_in(early), 12);
+	sqlite3_close(early);
+	next_version();
+	later = begin_reading();
+	assert_int_equal(version_in(later), 3);
+	sqlite3_close(later);
+}
+
 static atomic_bool is_reading;
 
 static void *read_again_and_again(void *is_sound)
@@ -220,6 +256,7 @@ int main(void)
 		ON_BOTH(a_reader_that_comes_after_a_checkpoint_keeps_its_frames),
 		ON_BOTH(readers_are_locked_out_only_for_the_wals_new_header),
 		ON_BOTH(only_writers_that_share_an_index_can_be_two),
+		ON_BOTH(a_commit_whose_sync_fails_is_taken_back),
 		ON_BOTH(each_reader_sees_one_commit_among_many_checkpoints),
 	};
 

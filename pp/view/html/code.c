@@ -20,8 +20,8 @@
 struct heat {
 	uint64_t own;
 	uint64_t total;
-	/* The last stack that was added, so that recursion counts once. */
-	const struct pp_stack *last;
+	/* The innermost frame of the last stack that was added, so that recursion counts once. */
+	uint32_t last;
 };
 
 struct heat_map {
@@ -34,6 +34,12 @@ struct heat_map {
 	struct heat *symbols;
 	/* By the id of an inlined symbol, a function that it was inlined into. */
 	const struct pp_symbol **hosts;
+};
+
+struct stack_weight {
+	uint32_t frame;
+	uint32_t column;
+	uint64_t weight;
 };
 
 struct line_entry {
@@ -63,7 +69,7 @@ static struct op_error *find_lines(struct heat_map *map, const struct pp_model *
 	return NULL;
 }
 
-static void add_heat(struct heat *heat, const struct pp_stack *stack, uint64_t weight, bool own)
+static void add_heat(struct heat *heat, uint32_t stack, uint64_t weight, bool own)
 {
 	if (heat->last == stack)
 		return;
@@ -73,13 +79,15 @@ static void add_heat(struct heat *heat, const struct pp_stack *stack, uint64_t w
 }
 
 /* An inlined call's instructions are its caller's too, so they count as that one's own. */
-static void add_stack(struct heat_map *map, const struct pp_stack *stack, size_t column,
-		      uint64_t weight)
+static void add_stack(struct heat_map *map, const struct pp_model *model, struct stack_weight sum)
 {
+	uint32_t stack = sum.frame;
+	size_t column = sum.column;
+	uint64_t weight = sum.weight;
 	bool own = true;
 
-	for (const struct pp_stack *frame = stack; frame; frame = frame->caller) {
-		const struct pp_place *place = frame->place;
+	for (uint32_t frame = stack; frame; frame = pp_frame_caller(model, frame)) {
+		const struct pp_place *place = pp_frame_place(model, frame);
 
 		add_heat(&map->places[place->id * map->columns + column], stack, weight, own);
 		add_heat(&map->lines[map->line_of[place->id] * map->columns + column], stack,
@@ -92,15 +100,18 @@ static void add_stack(struct heat_map *map, const struct pp_stack *stack, size_t
 
 static void find_hosts(struct heat_map *map, const struct pp_model *model)
 {
-	op_vector_for_each(frame, &model->stacks) {
-		const struct pp_symbol **host = &map->hosts[(*frame)->place->symbol->id];
-		const struct pp_stack *outer = *frame;
+	for (uint32_t frame = 0; frame < model->frames.count; frame++) {
+		if (model->frames.items[frame].frame == OP_NONE)
+			continue;
 
-		while (outer->place->symbol->inlined)
-			outer = outer->caller;
-		if (!*host || map->symbols[outer->place->symbol->id * map->columns].own >
+		const struct pp_symbol **host =
+			&map->hosts[pp_frame_place(model, frame)->symbol->id];
+		const struct pp_symbol *outer =
+			pp_frame_place(model, pp_frame_real(model, frame))->symbol;
+
+		if (!*host || map->symbols[outer->id * map->columns].own >
 				      map->symbols[(*host)->id * map->columns].own)
-			*host = outer->place->symbol;
+			*host = outer;
 	}
 }
 
@@ -108,7 +119,8 @@ static struct op_error *heat_map_init(struct heat_map *map, const struct pp_mode
 				      struct op_arena *arena)
 {
 	size_t columns = model->columns.count;
-	OP_AUTO_FREE uint64_t *weights = calloc(model->stacks.count, columns * sizeof(*weights));
+	OP_SCOPED(op_table_deinit)
+	struct op_table sums = OP_TABLE_INIT(struct stack_weight, weight);
 
 	*map = (struct heat_map){
 		.columns = columns,
@@ -122,19 +134,20 @@ static struct op_error *heat_map_init(struct heat_map *map, const struct pp_mode
 		.hosts =
 			op_arena_allocate(arena, model->symbols.count * sizeof(struct pp_symbol *)),
 	};
-	if (!weights || !map->line_of || !map->places || !map->lines || !map->symbols ||
-	    !map->hosts)
+	if (!map->line_of || !map->places || !map->lines || !map->symbols || !map->hosts)
 		return op_error_no_memory();
 	OP_TRY(find_lines(map, model));
 	op_vector_for_each(sample, &model->samples) {
-		if (!sample->stack->place->symbol->excluded)
-			weights[sample->stack->id * columns + sample->column] +=
-				sample->amount.weight;
+		struct stack_weight *sum =
+			op_table_insert(&sums, (uint32_t[]){ sample->frame, sample->column }, NULL);
+
+		if (!sum)
+			return op_error_no_memory();
+		if (!sample->place->symbol->excluded)
+			sum->weight += sample->amount.weight;
 	}
-	for (size_t i = 0; i < model->stacks.count * columns; i++) {
-		if (weights[i])
-			add_stack(map, model->stacks.items[i / columns], i % columns, weights[i]);
-	}
+	op_table_for_each(struct stack_weight, sum, &sums)
+		add_stack(map, model, *sum);
 	find_hosts(map, model);
 	return NULL;
 }

@@ -20,19 +20,23 @@ static int compare_functions(const void *left, const void *right)
 	return OP_COMPARE(a->id, b->id);
 }
 
-/* Gives each path the number of its node. */
+/* A node is one label. Each path gets the number of its last node. */
 static void pack_tree(const struct pp_paths *paths, uint32_t *nodes, struct op_buffer *numbers)
 {
 	OP_AUTO_BUFFER struct op_buffer functions = { 0 };
 	uint32_t count = 0;
 
-	op_buffer_append_varint(numbers, paths->all.count - 1);
+	op_buffer_append_varint(numbers, paths->labels.count);
 	for (uint32_t at = PP_ROOT; (at = pp_paths_next(paths, at)) != PP_ROOT;) {
-		const struct pp_row *function = paths->all.items[at].label;
+		const struct pp_path *path = &paths->all.items[at];
 
-		nodes[at] = ++count;
-		op_buffer_append_varint(numbers, paths->all.items[at].depth);
-		op_buffer_append_varint(&functions, function->id);
+		for (uint32_t i = 0; i < path->length; i++) {
+			const struct pp_row *function = pp_path_label(paths, path, i);
+
+			op_buffer_append_varint(numbers, path->depth + i + 1);
+			op_buffer_append_varint(&functions, function->id);
+		}
+		nodes[at] = count += path->length;
 	}
 	op_buffer_append(numbers, op_buffer_text(&functions), functions.size);
 	numbers->failed |= functions.failed;
