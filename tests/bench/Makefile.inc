@@ -2,3 +2,6 @@
 EXTRA_DIST += tests/bench/workloads
 
 check_PROGRAMS += tests/bench/meter
+
+check_PROGRAMS += tests/bench/history
+tests_bench_history_LDADD = cli/libcli.la $(LIBOP)

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import bystander, daemon, growth, slowdown, versus
+from bench import bystander, daemon, growth, history, slowdown, versus
 from bench.comparison import Comparison
 from bench.meter import BUILD, WORK
 from bench.trees import Tree, unpack
@@ -29,6 +29,7 @@ OTHER_PARTS: dict[str, Callable[[int], None]] = {
     "slowdown": slowdown.run,
     "others": bystander.run,
     "growth": growth.run,
+    "history": history.run,
 }
 PARTS = [*COMPARISONS, *OTHER_PARTS]
 ROOM_NEEDED = 6 << 30
@@ -40,7 +41,7 @@ def _build(trees: list[Tree]) -> None:
     require_packages(listed.split())
     for tree in trees:
         tree.build()
-    run(["make", JOBS, "tests/bench/meter"], BUILD)
+    run(["make", JOBS, "tests/bench/meter", "tests/bench/history"], BUILD)
 
 
 def _describe_machine() -> str:

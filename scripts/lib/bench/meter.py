@@ -52,7 +52,7 @@ class Job:
         with open(output or os.devnull, "wb") as out, open(self.log, "wb") as log:
             self.process = subprocess.Popen(
                 self.metered.words, cwd=WORK, stdin=subprocess.DEVNULL, stdout=out, stderr=log,
-                env={**os.environ, "LC_ALL": "C", "DEBUGINFOD_URLS": ""})
+                env={**os.environ, "LC_ALL": "C", "DEBUGINFOD_URLS": "", "no_proxy": "*"})
 
     def finish(self) -> Usage:
         status = self.process.wait()
