@@ -326,7 +326,7 @@ void op_mapping_stop_watch(void)
 	WRITE_ONCE(watching, false);
 	/* After this, no handler still takes the watch to be on. */
 	synchronize_rcu();
-	deadline = jiffies + OP_SYNC_PATIENCE;
+	deadline = jiffies + OP_SYNC_TIMEOUT;
 	for_each_possible_cpu(cpu) {
 		struct op_cpu_buffer *buffer = op_cpu_buffer_of(cpu);
 

@@ -170,7 +170,7 @@ static bool drain_cpu(struct op_cpu_buffer *buffer, bool may_drop, unsigned long
 /* Only the periodic sync may drop samples: any other has a reader that is about to make room. */
 static void drain(bool may_drop)
 {
-	unsigned long deadline = jiffies + OP_SYNC_PATIENCE;
+	unsigned long deadline = jiffies + OP_SYNC_TIMEOUT;
 	bool finished = true;
 	unsigned int cpu;
 

@@ -6,7 +6,7 @@
 #include "run.h"
 
 /* How long one sync waits, in all, for address spaces that are being changed. */
-#define OP_SYNC_PATIENCE HZ
+#define OP_SYNC_TIMEOUT HZ
 
 /* Covers the tails of the CPUs' and units' buffers, cookies, and the event buffer's writer. */
 extern struct mutex op_sync_lock;

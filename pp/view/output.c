@@ -24,7 +24,7 @@ static char *file_path;
 void pp_output_prepare(void)
 {
 	signal(SIGPIPE, SIG_DFL);
-	/* Ignored by whoever started us, it would hide how the image reader ended. */
+	/* Ignored by whoever started us, it would hide how the symbolizer ended. */
 	signal(SIGCHLD, SIG_DFL);
 }
 

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from support.harness import needs_root, slow, workload
-from support.processes import opener_of, readers_of, status_of
+from support.processes import broker_of, status_of, symbolizers_of
 from support.recording import RecordingTest
 
 FIRST, ALL = 10_000, 100_000
@@ -15,13 +15,13 @@ FIRST, ALL = 10_000, 100_000
 @needs_root
 class Churn(RecordingTest):
     def resident_after(self, operf, processes):
-        """Kilobytes, of the recorder, the opener and the readers together."""
+        """Kilobytes, of the recorder, the broker and the symbolizers together."""
         print(processes, file=operf.stdin, flush=True)
         self.assertEqual(operf.stdout.readline(), "done\n")
         # One reading may fall into a compaction, which takes most of a megabyte for a moment.
         readings = []
         for _ in range(11):
-            pids = operf.pid, opener_of(operf.pid), *readers_of(operf.pid)
+            pids = operf.pid, broker_of(operf.pid), *symbolizers_of(operf.pid)
             readings.append(sum(int(status_of(pid)["VmRSS"][0]) for pid in pids))
             time.sleep(0.1)
         return statistics.median(readings)

@@ -13,7 +13,7 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 
 from support.harness import NOBODY, needs, needs_root, prefix, preloading, slow, workload
-from support.processes import SmallDiskTest, has_ended, open_files, opener_of
+from support.processes import SmallDiskTest, broker_of, has_ended, open_files
 from support.recording import NOTHING_YET, RecordingTest, spinner
 from support.sessions import shared_demo
 from support.store import check_store
@@ -336,7 +336,7 @@ class Races(RecordingTest):
                                     f"--session-dir={self.data}", *START)
         self.assertEqual(killed.wait(), -signal.SIGKILL)
         self.assertEqual(self.opcontrol(*START).stdout, "Profiler running.\n")
-        for pid in (self.daemon_pid(), opener_of(self.daemon_pid())):
+        for pid in (self.daemon_pid(), broker_of(self.daemon_pid())):
             self.assertNotIn("/run/opscope/opcontrol.lock", open_files(pid))
 
     def test_saves_and_reports_under_load_count_each_sample_once(self):

@@ -11,12 +11,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from support.harness import needs_root, slow, workload
-from support.processes import children, has_ended, opener_of, readers_of
+from support.processes import broker_of, children, has_ended, symbolizers_of
 from support.recording import RecordingTest
 from support.store import check_store
 
 RATE = 199
-TARGETS = ("recorder", "opener", "reader", "all", "opcontrol")
+TARGETS = ("recorder", "broker", "symbolizer", "all", "opcontrol")
 
 
 def kill(*pids):
@@ -29,18 +29,18 @@ def kill(*pids):
 class Kills(RecordingTest):
     def strike(self, recorder, target, chance):
         """Returns once nothing of the recording is left."""
-        opener, readers = opener_of(recorder), readers_of(recorder)
-        if target == "reader":
-            kill(*readers)
+        broker, symbolizers = broker_of(recorder), symbolizers_of(recorder)
+        if target == "symbolizer":
+            kill(*symbolizers)
             time.sleep(chance.uniform(0, 0.3))
             self.assertFalse(has_ended(recorder))
         struck_ns = time.monotonic_ns()
-        if target == "opener" and opener:
-            # operf outlives its opener until the command has ended.
-            kill(opener, *children(recorder, "ticker"))
+        if target == "broker" and broker:
+            # operf outlives its broker until the command has ended.
+            kill(broker, *children(recorder, "ticker"))
         else:
-            kill(recorder, *([opener, *readers] if target == "all" else []))
-        self.wait_until(lambda: all(map(has_ended, filter(None, [recorder, opener, *readers]))),
+            kill(recorder, *([broker, *symbolizers] if target == "all" else []))
+        self.wait_until(lambda: all(map(has_ended, filter(None, [recorder, broker, *symbolizers]))),
                         "each process to end")
         return struck_ns
 
@@ -122,8 +122,8 @@ class Kills(RecordingTest):
             return sorted(cost for costs in pool.map(list, lanes) for cost in costs)
 
     def test_each_process_once(self):
-        self.run_lanes([self.kill_operf(1, ("recorder", "all")), self.kill_operf(2, ["reader"]),
-                        self.kill_operf(3, ["opener"]), self.kill_daemon(4, ["opcontrol"])])
+        self.run_lanes([self.kill_operf(1, ("recorder", "all")), self.kill_operf(2, ["symbolizer"]),
+                        self.kill_operf(3, ["broker"]), self.kill_daemon(4, ["opcontrol"])])
 
     @slow
     def test_200_kills(self):

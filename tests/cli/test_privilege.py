@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from support.harness import NOBODY, needs_root, prefix, slow
-from support.processes import open_files, opener_of, readers_of, status_of
+from support.processes import broker_of, open_files, status_of, symbolizers_of
 from support.recording import RecordingTest, spinner
 from support.streams import StreamWriter
 
@@ -57,14 +57,14 @@ class Processes(RecordingTest):
         self.assertEqual(operf.stdout.readline(), "0\n")
         self.wait_until(lambda: "alpha" in self.report("-l", status=None), "a commit")
         self.assert_powerless(operf.pid)
-        self.assertTrue(readers_of(operf.pid))
-        for reader in readers_of(operf.pid):
+        self.assertTrue(symbolizers_of(operf.pid))
+        for reader in symbolizers_of(operf.pid):
             # One that has only just started confines itself before it takes a request.
             self.wait_until(lambda reader=reader: status_of(reader)["Seccomp"] == ["2"], "a filter")
             self.assert_powerless(reader)
             self.assertNotEqual(status_of(reader)["Uid"], status_of(operf.pid)["Uid"])
             self.assertRegex(Path(f"/proc/{reader}/limits").read_text(), r"Max data size +\d+ +\d+")
-        self.assertNotRegex(" ".join(open_files(opener_of(operf.pid))),
+        self.assertNotRegex(" ".join(open_files(broker_of(operf.pid))),
                             "perf_event|/lock|profile.db")
         operf.terminate()
         self.assertEqual(operf.wait(60), 128 + signal.SIGTERM)
@@ -90,10 +90,10 @@ class Processes(RecordingTest):
             "operf", "sh", "-c", '"$0" 100; read -r _; "$1" 100; read -r _; "$2" 100',
             spinner("alpha"), spinner("unnamed"), spinner("omega"))
         self.wait_until(lambda: "alpha" in self.report("-l", status=None), "a commit")
-        stalled, = readers_of(operf.pid)
+        stalled, = symbolizers_of(operf.pid)
         os.kill(stalled, signal.SIGSTOP)
         print(file=operf.stdin, flush=True)
-        self.wait_until(lambda: stalled not in readers_of(operf.pid), "its end")
+        self.wait_until(lambda: stalled not in symbolizers_of(operf.pid), "its end")
         errors = operf.communicate("\n")[1]
         self.assertRegex(errors, "(?s)stay unnamed: the symbolizer took too long.* 0 lost")
         self.assertGreater(self.samples_by("symbol")["omega"], 50)

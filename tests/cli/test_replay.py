@@ -159,7 +159,8 @@ class Replay(RecordingTest):
                         stream.extended(LOSS, "QII", 7, 1, 0)
         (self.folder / "stream").write_bytes(stream.bytes)
         self.run_command("oprofiled", "--replay=.", f"--session-dir={self.data}")
-        self.assertEqual([each.samples for each in check_store(self.data / "samples/current").slices],
+        slices = check_store(self.data / "samples/current").slices
+        self.assertEqual([each.samples for each in slices],
                          [samples for samples in (30, 60, 90, 120) for _ in range(10)])
         self.assertEqual([self.losses(f"time:{span}").total() for span in ("-3", "3-")], [0, 7])
 
@@ -173,8 +174,8 @@ class Replay(RecordingTest):
         (self.folder / "stream").write_bytes(stream.bytes)
         self.run_command("oprofiled", "--replay=.", f"--session-dir={self.data}")
         slices = check_store(self.data / "samples/current").slices
-        self.assertEqual([(each.samples, (each.end_ns - each.start_ns) // 10**8) for each in slices],
-                         [(1, 1), (1, 1), (2, 10), (2, 5)])
+        self.assertEqual([(each.samples, each.end_ns - each.start_ns) for each in slices],
+                         [(1, 10**8), (1, 10**8), (2, 10**9), (2, 5 * 10**8)])
 
     def test_cookie_files_as_people_save_them(self):
         path = shutil.copy(self.demo.program.path, self.folder / "my program")

@@ -134,7 +134,8 @@ class Copies(ReportTest):
 
     def test_one_has_what_the_other_dropped(self):
         run_of(3, start=NOON + 60).write(self.data)
-        self.change("current", "DELETE FROM slices WHERE run = 0; DELETE FROM segments WHERE id = 1")
+        self.change("current",
+                    "DELETE FROM slices WHERE run = 0; DELETE FROM segments WHERE id = 1")
         self.assertEqual(self.counts("session:*", key="application"), [("/opt/app", 15)])
 
     def test_one_has_merged_its_slices(self):

@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import time
 
-PATIENCE = 120
+TIMEOUT = 120
 KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, "End": 35, "Home": 36, "ArrowLeft": 37,
              "ArrowUp": 38, "ArrowRight": 39, "ArrowDown": 40}
 # Chromium wants its pipes as 3 and 4. Its sandbox does not run as root, and no name resolves.
@@ -40,14 +40,14 @@ class Browser:
         with self.process:
             self.process.stdin.close()
             try:
-                self.process.wait(PATIENCE)
+                self.process.wait(TIMEOUT)
             finally:
                 self.process.kill()
         shutil.rmtree(self.home, ignore_errors=True)
 
     def receive(self):
         while b"\0" not in self.unread:
-            ready = select.select([self.process.stdout], [], [], PATIENCE)[0]
+            ready = select.select([self.process.stdout], [], [], TIMEOUT)[0]
             more = self.process.stdout.read(1 << 20) if ready else b""
             if not more:
                 raise ConnectionError("Chromium does not answer")
@@ -90,7 +90,7 @@ class Browser:
                  features=[{"name": "prefers-color-scheme", "value": scheme}])
         self.problems = []
         self.ask("Page.navigate", url=path.as_uri())
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while len(marks := self.value(
                 "performance.getEntriesByType('mark').map(mark => mark.startTime / 1000)")) < 2:
             if self.problems or time.monotonic() > deadline:

@@ -27,12 +27,12 @@ def children(pid, name):
     return found
 
 
-def opener_of(recorder):
+def broker_of(recorder):
     return next(iter(children(recorder, "opscope-opener")), None)
 
 
-def readers_of(recorder):
-    return children(opener_of(recorder) or recorder, "opscope-reader")
+def symbolizers_of(recorder):
+    return children(broker_of(recorder) or recorder, "opscope-reader")
 
 
 def open_files(pid):
