@@ -77,6 +77,7 @@ _opscope_value() {
 	opreport:--tree) _opscope_choices "$typed" callees callers ;;
 	*:--color) _opscope_choices "$typed" auto always never ;;
 	opexport:--format | opexport:-f) _opscope_offer "$typed" < <(_opscope_formats) ;;
+	opexport:--keep) _opscope_choices "$typed" 7d 30d 365d none ;;
 	opexport:--value) _opscope_choices "$typed" samples weight ;;
 	*:--source) [[ $command != opannotate ]] && _opscope_choices "$typed" auto module perf ;;
 	opcontrol:--separate) _opscope_choices "$typed" none lib kernel thread cpu all ;;

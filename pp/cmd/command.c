@@ -47,6 +47,8 @@ const struct poptOption pp_fleet_options[] = {
 	  "log in with the lines user=NAME and password=TEXT in this file", "FILE" },
 	{ "ca-file", 0, POPT_ARG_STRING, NULL, PP_OPTION_CA_FILE,
 	  "trust the certificates in this file", "FILE" },
+	{ "timeout", 0, POPT_ARG_STRING, NULL, PP_OPTION_TIMEOUT,
+	  "give up on a server that is silent for this long (120)", "SECONDS" },
 	POPT_TABLEEND
 };
 
@@ -185,6 +187,9 @@ static struct op_error *parse_value(struct pp_command *command, int option, cons
 		return NULL;
 	case PP_OPTION_SEARCH_DIRS:
 		return pp_list_split(&command->sources.search_dirs, value);
+	case PP_OPTION_TIMEOUT:
+		return cli_parse_number("--timeout", value, 1, PP_FLEET_LONGEST_TIMEOUT,
+					&command->fleet.options.timeout_seconds);
 	default:
 		return NULL;
 	}

@@ -28,6 +28,7 @@ enum pp_option {
 	PP_OPTION_CA_FILE,
 	PP_OPTION_OUTPUT_FILE,
 	PP_OPTION_SEARCH_DIRS,
+	PP_OPTION_TIMEOUT,
 	/* A tool numbers its own from here. */
 	PP_OPTION_OWN,
 	PP_MOST_OPTIONS = 64,

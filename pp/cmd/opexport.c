@@ -21,6 +21,7 @@ enum option {
 	RETRY_FOR,
 	INIT_FLEET,
 	CLUSTER,
+	KEEP,
 };
 
 /* The lists of formats in the help and in messages. describe_formats() fills them. */
@@ -50,10 +51,12 @@ static const struct poptOption sending_options[] = {
 	  "SECONDS" },
 	{ "retry-for", 0, POPT_ARG_STRING, NULL, RETRY_FOR,
 	  "how long a single push waits for a server that fails (60)", "SECONDS" },
-	{ "init-fleet", 0, POPT_ARG_STRING, NULL, INIT_FLEET, "create the tables on this server",
-	  "URL" },
+	{ "init-fleet", 0, POPT_ARG_STRING, NULL, INIT_FLEET,
+	  "create or upgrade the tables on this server", "URL" },
 	{ "cluster", 0, POPT_ARG_STRING, NULL, CLUSTER, "also create Distributed tables over it",
 	  "NAME" },
+	{ "keep", 0, POPT_ARG_STRING, NULL, KEEP, "have the server drop older samples, such as 30d",
+	  "DAYS|none" },
 	POPT_TABLEEND
 };
 
@@ -68,6 +71,7 @@ struct opexport {
 	struct pp_command command;
 	const struct pp_format *format;
 	unsigned int by_weight;
+	struct pp_fleet_keep keep;
 	struct pp_push push;
 };
 
@@ -140,6 +144,8 @@ static struct op_error *handle_option(void *state, int option, const char *value
 		return choose_format(value, &tool->format);
 	case VALUE:
 		return pp_choose("--value", values, value, &tool->by_weight);
+	case KEEP:
+		return pp_fleet_parse_keep(value, &tool->keep);
 	case LABEL:
 		return pp_push_add_label(&tool->push, value);
 	case INTERVAL:
@@ -167,6 +173,7 @@ static struct op_error *check_options(const struct opexport *tool)
 		  "--follow never gives up; leave out --retry-for" },
 		{ given[CLUSTER] && !given[INIT_FLEET],
 		  "--cluster needs --init-fleet; the server remembers it for all else" },
+		{ given[KEEP] && !given[INIT_FLEET], "--keep needs --init-fleet" },
 		{ given[INIT_FLEET] && *tool->command.options.arguments,
 		  "--init-fleet takes no specification" },
 	};
@@ -287,7 +294,8 @@ static struct op_error *run(int argc, char **argv)
 	if (tool.command.given[PUSH])
 		return push(&tool);
 	tool.command.fleet.options.url = tool.command.values[INIT_FLEET];
-	return pp_fleet_create(&tool.command.fleet.options, tool.command.values[CLUSTER]);
+	return pp_fleet_create(&tool.command.fleet.options, tool.command.values[CLUSTER],
+			       tool.keep);
 }
 
 int main(int argc, char **argv)

@@ -8,16 +8,33 @@
 
 #include "pp/load/load.h"
 
+#define PP_FLEET_LONGEST_TIMEOUT 86400
+
 /* As the user gave them. Each may be NULL. */
 struct pp_fleet_options {
 	const char *url;
 	const char *credentials;
 	const char *ca_file;
+	/* How long the server may stay silent, or 0 for the default. */
+	uint64_t timeout_seconds;
 };
 
-/* Creates the tables, or those of them that are missing. `cluster` may be NULL. */
+/* How many days of samples a fleet keeps. */
+struct pp_fleet_keep {
+	/* Without this, the fleet keeps the limit that it has. */
+	bool given;
+	/* Or 0 for no limit. */
+	uint32_t days;
+};
+
+OP_MUST_CHECK struct op_error *pp_fleet_parse_keep(const char *text, struct pp_fleet_keep *keep);
+
+/*
+ * Creates the tables that one server lacks, which also migrates an older schema, applies the
+ * retention, and makes the sums that are missing. `cluster` may be NULL.
+ */
 OP_MUST_CHECK struct op_error *pp_fleet_create(const struct pp_fleet_options *options,
-					       const char *cluster);
+					       const char *cluster, struct pp_fleet_keep keep);
 
 struct pp_push {
 	const struct pp_fleet_options *options;

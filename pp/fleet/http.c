@@ -52,6 +52,18 @@ static size_t receive(char *bytes, size_t size, size_t count, void *state)
 	return answer->failed ? 0 : size * count;
 }
 
+static size_t receive_header(char *bytes, size_t size, size_t count, void *state)
+{
+	static const char name[] = "X-ClickHouse-Exception-Code:";
+	struct pp_http_status *status = state;
+	char line[sizeof(name) + 16] = "";
+
+	memcpy(line, bytes, OP_MIN(size * count, sizeof(line) - 1));
+	if (!strncasecmp(line, name, strlen(name)))
+		status->exception = strtol(line + strlen(name), NULL, 10);
+	return size * count;
+}
+
 /*
  * libcurl trusts a built-in folder of certificates beside the file. Some versions take NULL for
  * that default, so the folder is set to a path that can hold none.
@@ -88,6 +100,7 @@ static bool configure(struct pp_http *http)
 	       !curl.set(handle, CURLOPT_TCP_KEEPALIVE, 1L) &&
 	       !curl.set(handle, CURLOPT_LOW_SPEED_LIMIT, 1L) &&
 	       !curl.set(handle, CURLOPT_ERRORBUFFER, http->detail) &&
+	       !curl.set(handle, CURLOPT_HEADERFUNCTION, receive_header) &&
 	       !curl.set(handle, CURLOPT_WRITEFUNCTION, receive);
 }
 
@@ -145,6 +158,11 @@ static struct op_error *explain(const struct pp_http *http, CURLcode code)
 			OP_ERROR_INVALID,
 			"the answer of %s is larger than %d GiB; ask for less with time:, host: or image:, or for a view without stacks",
 			url, MOST_ANSWER_GIB);
+	case CURLE_OPERATION_TIMEDOUT:
+		return op_error_create(
+			OP_ERROR_BUSY,
+			"no answer from %s (%s); check that ClickHouse runs, and that this is its HTTP port, or give a busy server longer with --timeout",
+			url, detail);
 	case CURLE_URL_MALFORMAT:
 		return op_error_create(OP_ERROR_INVALID, "the fleet's URL is malformed: %s",
 				       detail);
@@ -157,7 +175,7 @@ static struct op_error *explain(const struct pp_http *http, CURLcode code)
 }
 
 struct op_error *pp_http_post(struct pp_http *http, const struct pp_http_request *request,
-			      long *status, struct op_buffer *answer)
+			      struct pp_http_status *status, struct op_buffer *answer)
 {
 	OP_AUTO_FREE char *url = op_text_format("%s?%s", http->access->url, request->parameters);
 	struct curl_slist own = { (char *)request->header, NULL };
@@ -168,11 +186,13 @@ struct op_error *pp_http_post(struct pp_http *http, const struct pp_http_request
 	OP_TRY(op_buffer_check(request->body));
 	op_buffer_truncate(answer, 0);
 	*http->detail = '\0';
+	*status = (struct pp_http_status){ 0 };
 	if (!url || curl.set(handle, CURLOPT_URL, url) ||
 	    curl.set(handle, CURLOPT_HTTPHEADER, &headers) ||
 	    curl.set(handle, CURLOPT_POSTFIELDS, op_buffer_text(request->body)) ||
 	    curl.set(handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body->size) ||
 	    curl.set(handle, CURLOPT_LOW_SPEED_TIME, request->timeout_seconds) ||
+	    curl.set(handle, CURLOPT_HEADERDATA, status) ||
 	    curl.set(handle, CURLOPT_WRITEDATA, answer))
 		return op_error_no_memory();
 	/* If a connection that it has used before ends without an answer, libcurl sends again. */
@@ -185,7 +205,7 @@ struct op_error *pp_http_post(struct pp_http *http, const struct pp_http_request
 	curl.set(handle, CURLOPT_HTTPHEADER, NULL);
 	OP_TRY(op_buffer_check(answer));
 	if (!code)
-		code = curl.get(handle, CURLINFO_RESPONSE_CODE, status);
+		code = curl.get(handle, CURLINFO_RESPONSE_CODE, &status->status);
 	return code ? explain(http, code) : NULL;
 }
 
@@ -210,7 +230,8 @@ void pp_http_destroy(struct pp_http *http OP_UNUSED)
 
 struct op_error *pp_http_post(struct pp_http *http OP_UNUSED,
 			      const struct pp_http_request *request OP_UNUSED,
-			      long *status OP_UNUSED, struct op_buffer *answer OP_UNUSED)
+			      struct pp_http_status *status OP_UNUSED,
+			      struct op_buffer *answer OP_UNUSED)
 {
 	return left_out();
 }

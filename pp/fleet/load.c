@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "cli/message.h"
 #include "libop/store/layout.h"
 #include "pp/fleet/query.h"
 #include "pp/load/progress.h"
@@ -10,6 +11,8 @@
 
 /* Each period can repeat the whole result, so there are fewer than a local time line has. */
 #define MOST_PERIODS 60
+/* With this many hours or days, periods are made of whole ones, which can be read from sums. */
+#define FEWEST_WHOLE_PERIODS 12
 
 /* What the sums are kept apart by, beside program and frame. */
 struct grouping {
@@ -21,7 +24,7 @@ struct grouping {
 	bool runs;
 };
 
-/* All the slices that start in one second. */
+/* All the slices that start in one second, or some of those that start in one hour. */
 struct moment {
 	uint32_t second;
 	int64_t start_ns;
@@ -57,16 +60,34 @@ static void loader_deinit(struct loader *loader)
 	pp_server_deinit(&loader->server);
 }
 
-/* "SELECT COLUMNS FROM TABLE WHERE the scope REST". */
-static struct op_error *ask(struct loader *loader, struct pp_selection *selection,
-			    const char *columns, enum pp_table table, const struct op_buffer *scope,
-			    const char *rest)
+/* "SELECT COLUMNS FROM TABLE CONDITION REST", and where the rows go. */
+struct question {
+	const char *columns;
+	const char *rest;
+	const struct pp_field *fields;
+	void *row;
+	struct op_error *(*visit)(void *loader, void *row);
+	/* A set that `rest` refers to, if it has a name. */
+	struct pp_key_set set;
+};
+
+static struct op_error *ask(struct loader *loader, const struct question *question,
+			    enum pp_table table, const struct op_buffer *condition)
 {
-	selection->arena = &loader->profile->arena;
-	selection->state = loader;
-	return pp_server_select(&loader->server, selection, "SELECT %s FROM `%s`.%s%s WHERE %s %s",
-				columns, loader->server.access.database, pp_tables[table].name,
-				loader->server.suffix, scope->bytes, rest);
+	struct pp_selection selection =
+		pp_scope_selection(&loader->scope, condition, question->set);
+
+	if (!condition->size)
+		return NULL;
+	selection.fields = question->fields;
+	selection.row = question->row;
+	selection.visit = question->visit;
+	selection.arena = &loader->profile->arena;
+	selection.state = loader;
+	return pp_server_select(&loader->server, &selection, "SELECT %s FROM `%s`.%s%s %s %s",
+				question->columns, loader->server.access.database,
+				pp_tables[table].name, loader->server.suffix, condition->bytes,
+				question->rest);
 }
 
 /* `frame` comes as the row's whole key, which spares the server a column. */
@@ -150,8 +171,28 @@ static struct op_error *choose_columns(const struct loader *loader, struct group
 
 static int compare_sums(const void *left, const void *right)
 {
-	return OP_COMPARE(((const struct pp_sum *)left)->period,
-			  ((const struct pp_sum *)right)->period);
+	const struct pp_sum *a = left, *b = right;
+
+	if (a->period != b->period)
+		return OP_COMPARE(a->period, b->period);
+	return memcmp(a, b, offsetof(struct pp_sum, samples));
+}
+
+/* A key can come twice: from the hours that are summed, and from the slices of the others. */
+static void merge_sums(struct loader *loader)
+{
+	size_t kept = 0;
+
+	op_vector_sort(&loader->sums, compare_sums);
+	op_vector_for_each(sum, &loader->sums) {
+		if (kept && !compare_sums(&loader->sums.items[kept - 1], sum)) {
+			loader->sums.items[kept - 1].samples += sum->samples;
+			loader->sums.items[kept - 1].weight += sum->weight;
+		} else {
+			loader->sums.items[kept++] = *sum;
+		}
+	}
+	loader->sums.count = kept;
 }
 
 /* Replaces `sums`, with those of `addresses` if there are any, in the order of their periods. */
@@ -172,18 +213,16 @@ static struct op_error *fetch_sums(struct loader *loader, struct grouping groupi
 	op_buffer_printf(&rest, "GROUP BY %s", columns.key.bytes);
 	OP_TRY(op_buffer_check(&rest));
 
-	struct pp_selection selection = pp_scope_selection(&loader->scope, addresses);
+	struct question question = { columns.selected.bytes, rest.bytes, columns.fields,
+				     &(struct pp_sum){ 0 },  take_sum,	 addresses };
 
-	selection.fields = columns.fields;
-	selection.row = &(struct pp_sum){ 0 };
-	selection.visit = take_sum;
 	loader->sums.count = 0;
-	OP_TRY(ask(loader, &selection, columns.selected.bytes,
-		   functions ? PP_TABLE_FUNCTIONS : PP_TABLE_SAMPLES,
+	OP_TRY(ask(loader, &question, functions ? PP_TABLE_FUNCTION_SUMS : PP_TABLE_SAMPLE_SUMS,
+		   &loader->scope.by_sum));
+	OP_TRY(ask(loader, &question, functions ? PP_TABLE_FUNCTIONS : PP_TABLE_SAMPLES,
 		   functions && !grouping.seconds ? &loader->scope.by_batch :
-						    &loader->scope.by_slice,
-		   rest.bytes));
-	op_vector_sort(&loader->sums, compare_sums);
+						    &loader->scope.by_slice));
+	merge_sums(loader);
 	return pp_resolver_fetch(&loader->resolver);
 }
 
@@ -192,8 +231,24 @@ static struct op_error *take_loss(void *state, void *row)
 	struct loader *loader = state;
 	const struct pp_loss_row *loss = row;
 
+	op_vector_for_each(known, &loader->losses) {
+		if (known->event == loss->event && !strcmp(known->cause, loss->cause)) {
+			known->samples += loss->samples;
+			return NULL;
+		}
+	}
 	OP_TRY(pp_resolver_want(&loader->resolver, PP_TABLE_EVENTS, loss->event));
 	return op_vector_push(&loader->losses, *loss);
+}
+
+/* The largest first. */
+static int compare_losses(const void *left, const void *right)
+{
+	const struct pp_loss_row *a = left, *b = right;
+
+	if (a->samples != b->samples)
+		return OP_COMPARE(b->samples, a->samples);
+	return a->event != b->event ? OP_COMPARE(a->event, b->event) : strcmp(a->cause, b->cause);
 }
 
 static struct op_error *load_losses(struct loader *loader)
@@ -202,14 +257,15 @@ static struct op_error *load_losses(struct loader *loader)
 						  PP_FIELD(pp_loss_row, cause, TEXT),
 						  PP_FIELD(pp_loss_row, samples, U64),
 						  { 0 } };
-	struct pp_selection selection =
-		pp_scope_selection(&loader->scope, (struct pp_key_set){ 0 });
+	struct question question = { .columns = "event, cause, sum(samples)",
+				     .rest = "GROUP BY event, cause",
+				     .fields = fields,
+				     .row = &(struct pp_loss_row){ .event = 0 },
+				     .visit = take_loss };
 
-	selection.fields = fields;
-	selection.row = &(struct pp_loss_row){ 0 };
-	selection.visit = take_loss;
-	OP_TRY(ask(loader, &selection, "event, cause, sum(samples) AS lost", PP_TABLE_LOSSES,
-		   &loader->scope.by_slice, "GROUP BY event, cause ORDER BY lost DESC"));
+	OP_TRY(ask(loader, &question, PP_TABLE_LOSS_SUMS, &loader->scope.by_sum));
+	OP_TRY(ask(loader, &question, PP_TABLE_LOSSES, &loader->scope.by_slice));
+	op_vector_sort(&loader->losses, compare_losses);
 	OP_TRY(pp_resolver_fetch(&loader->resolver));
 	op_vector_for_each(row, &loader->losses) {
 		struct op_loss loss = { OP_NONE, row->cause, row->samples };
@@ -236,23 +292,59 @@ static size_t count_periods(const struct loader *loader, uint64_t seconds)
 	return count;
 }
 
-/* Only periods that have slices count, so that a pause between two recordings costs none. */
-static struct op_error *choose_periods(struct loader *loader, uint64_t *seconds)
+static int compare_moments(const void *left, const void *right)
+{
+	return OP_COMPARE(((const struct moment *)left)->second,
+			  ((const struct moment *)right)->second);
+}
+
+/* Replaces `moments`, with at least one for each hour or each second that has slices. */
+static struct op_error *fetch_moments(struct loader *loader, bool hours)
 {
 	static const struct pp_field fields[] = { PP_FIELD(moment, second, U32),
 						  PP_FIELD(moment, start_ns, I64),
 						  PP_FIELD(moment, end_ns, I64),
 						  { 0 } };
-	struct pp_selection selection =
-		pp_scope_selection(&loader->scope, (struct pp_key_set){ 0 });
+	struct question question = { .columns = "min(second), min(start_ns), max(end_ns)",
+				     .rest = hours ? "GROUP BY intDiv(second, 3600)" :
+						     "GROUP BY second",
+				     .fields = fields,
+				     .row = &(struct moment){ 0 },
+				     .visit = take_moment };
 
-	selection.fields = fields;
-	selection.row = &(struct moment){ 0 };
-	selection.visit = take_moment;
-	OP_TRY(ask(loader, &selection, "second, min(start_ns), max(end_ns)", PP_TABLE_SLICES,
-		   &loader->scope.by_slice, "GROUP BY second ORDER BY second"));
-	for (*seconds = 1; count_periods(loader, *seconds) > MOST_PERIODS;)
-		*seconds += *seconds / 4 + 1;
+	loader->moments.count = 0;
+	OP_TRY(ask(loader, &question, PP_TABLE_SLICES, &loader->scope.by_slice));
+	op_vector_for_each(hour, &loader->scope.hours) {
+		const struct pp_sums_row *sums = hours ? hour->sums : NULL;
+
+		if (sums && op_table_find(&loader->scope.origins.chosen, &sums->origin))
+			OP_TRY(op_vector_push(&loader->moments,
+					      (struct moment){ sums->stamp.second, sums->start_ns,
+							       sums->end_ns }));
+	}
+	op_vector_sort(&loader->moments, compare_moments);
+	return NULL;
+}
+
+/*
+ * Only periods that have slices count, so that a pause between two recordings costs none. Their
+ * length does not depend on which sums there are, so neither does the report.
+ */
+static struct op_error *choose_periods(struct loader *loader, uint64_t *seconds)
+{
+	uint32_t unit = 1;
+
+	if (loader->scope.hours.count >= FEWEST_WHOLE_PERIODS)
+		OP_TRY(fetch_moments(loader, true));
+	if (count_periods(loader, PP_SECONDS_PER_DAY) >= FEWEST_WHOLE_PERIODS)
+		unit = PP_SECONDS_PER_DAY;
+	else if (count_periods(loader, PP_SECONDS_PER_HOUR) >= FEWEST_WHOLE_PERIODS)
+		unit = PP_SECONDS_PER_HOUR;
+	OP_TRY(pp_scope_plan(&loader->scope, unit));
+	if (unit == 1)
+		OP_TRY(fetch_moments(loader, false));
+	for (*seconds = unit; count_periods(loader, *seconds) > MOST_PERIODS;)
+		*seconds += (*seconds / unit / 4 + 1) * unit;
 	return NULL;
 }
 
@@ -460,6 +552,10 @@ static struct op_error *load_counts(struct loader *loader)
 static struct op_error *load(struct loader *loader)
 {
 	OP_TRY(pp_server_check(&loader->server));
+	if (!loader->server.has_sums)
+		cli_note(
+			"%s has schema 1, in which long ranges are slow; upgrade it with 'opexport --init-fleet' for each server",
+			loader->server.access.url);
 	OP_TRY(pp_scope_init(&loader->scope, &loader->server, loader->spec, loader->profile));
 	OP_TRY(pp_resolver_init(&loader->resolver, &loader->server, loader->profile));
 	OP_TRY(load_counts(loader));

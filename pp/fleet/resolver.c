@@ -122,7 +122,7 @@ static struct op_error *damaged(const struct pp_resolver *resolver, enum pp_tabl
 {
 	return op_error_create(
 		OP_ERROR_INVALID,
-		"the table %s at %s lacks a sound row for some samples; if old rows were deleted, drop the same days of slices, or leave them out with time:",
+		"the table %s at %s lacks a sound row for some samples; check that no row policy hides it from this account, or leave those samples out with time:",
 		pp_tables[table].name, resolver->server->access.url);
 }
 

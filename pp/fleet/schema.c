@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* Creates the fleet's tables on one server. */
+/*
+ * Creates the fleet's tables on one server. Schema 2 is schema 1 and more tables, so the same steps
+ * migrate. Each step can be repeated, and none changes what an older opscope reads or writes.
+ */
 
 #include "cli/message.h"
-#include "pp/fleet/server.h"
+#include "pp/fleet/sums.h"
 
 #define MOST_LISTED 20
 
@@ -121,6 +124,10 @@ static struct op_error *create_tables(struct pp_server *server, const char *clus
 			OP_TRY(create_distributed(server, cluster, layout->name,
 						  dictionary ? "key" : "run"));
 	}
+	/* Commands take this table as proof that the server has all the others. */
+	OP_TRY(create_local(server, "state", pp_state_fields, "MergeTree()", "serial"));
+	if (cluster)
+		OP_TRY(create_distributed(server, cluster, "state", "shard"));
 	return create_local(server, "version", pp_version_fields, "MergeTree()", "version");
 }
 
@@ -134,7 +141,7 @@ static struct op_error *report_on_cluster(struct pp_server *server, const struct
 	pp_list_join(&survey->hosts, ", ", MOST_LISTED, &hosts);
 
 	struct op_error *error = pp_server_select(
-		server, &selection, "SELECT count() FROM `%s`.slices" PP_CLUSTER_SUFFIX,
+		server, &selection, "SELECT count() FROM `%s`.state" PP_CLUSTER_SUFFIX,
 		server->access.database);
 
 	if (error && error->kind == OP_ERROR_PERMISSION)
@@ -148,15 +155,17 @@ static struct op_error *report_on_cluster(struct pp_server *server, const struct
 	return NULL;
 }
 
-struct op_error *pp_fleet_create(const struct pp_fleet_options *options, const char *cluster)
+struct op_error *pp_fleet_create(const struct pp_fleet_options *options, const char *cluster,
+				 struct pp_fleet_keep keep)
 {
 	OP_SCOPED(pp_server_deinit) struct pp_server server = { 0 };
 	OP_SCOPED(survey_deinit) struct survey survey = { .wanted = cluster };
 	OP_AUTO_BUFFER struct op_buffer row = { 0 };
 	struct pp_version_row present;
-	struct pp_version_row wanted = { PP_FLEET_VERSION, cluster ? cluster : "" };
+	struct pp_version_row wanted = { PP_FLEET_OLDEST_CLIENT, cluster ? cluster : "" };
 
 	OP_TRY(pp_server_init(&server, options));
+	OP_TRY(pp_server_pin_settings(&server));
 	OP_TRY(pp_server_read_version(&server, &survey.arena, &present));
 	if (cluster)
 		OP_TRY(find_cluster(&server, &survey));
@@ -168,10 +177,13 @@ struct op_error *pp_fleet_create(const struct pp_fleet_options *options, const c
 			*present.cluster ? "with --cluster=" : "without --cluster",
 			present.cluster);
 	OP_TRY(create_tables(&server, cluster));
-	/* Last, so that nobody uses a schema that is half made. */
+	OP_TRY(pp_retention_apply(&server, keep));
+	/* After the tables, so that nobody uses a schema that is half made. */
 	pp_record_encode(pp_version_fields, &wanted, &row);
 	if (!present.version)
 		OP_TRY(pp_server_insert(&server, "version", pp_version_fields, &row, false));
+	else
+		OP_TRY(pp_sums_make_all(&server));
 	if (cluster)
 		return report_on_cluster(&server, &survey);
 	cli_note("%s is ready", server.access.url);

@@ -9,165 +9,21 @@
 
 #include "pp/view/output.h"
 
-#define MOST_QUOTED 300
-
-enum {
-	HTTP_OK = 200,
-	HTTP_UNAUTHORIZED = 401,
-	HTTP_FORBIDDEN = 403,
-	HTTP_TIMEOUT = 408,
-	HTTP_TOO_MANY_REQUESTS = 429,
-	HTTP_SERVER_ERROR = 500,
-};
-
-/* By ClickHouse's error codes. Its own text is left out where it would name the user. */
-static const struct cause {
-	long codes[5];
-	enum op_error_kind kind;
-	bool quoted;
-	const char *meaning;
-	const char *remedy;
-} causes[] = {
-	{ { 192, 193, 194, 195, 516 },
-	  OP_ERROR_PERMISSION,
-	  false,
-	  "does not accept the credentials",
-	  "give the right ones in a file for --credentials, or in OPSCOPE_FLEET_USER and OPSCOPE_FLEET_PASSWORD" },
-	{ { 164, 291, 497 },
-	  OP_ERROR_PERMISSION,
-	  false,
-	  "does not let this account do that",
-	  "use one that may read the fleet's database, and write it for --push and --init-fleet" },
-	{ { 60, 81 },
-	  OP_ERROR_NOT_FOUND,
-	  true,
-	  "lacks a table",
-	  "run 'opexport --init-fleet' for each server of the cluster" },
-	{ { 32, 209, 210, 279, 519 },
-	  OP_ERROR_BUSY,
-	  true,
-	  "cannot reach one of its shards",
-	  "start that shard, and check that 'opexport --init-fleet' was run for it" },
-	{ { 158, 159, 241, 307, 396 },
-	  OP_ERROR_BUSY,
-	  true,
-	  "ran into one of its limits",
-	  "raise it, or ask for less with time:, host: or label:" },
-	{ { 201, 202, 252 },
-	  OP_ERROR_BUSY,
-	  false,
-	  "is overloaded",
-	  "try again later, and let machines push less often with --interval" },
-	{ { 243 }, OP_ERROR_BUSY, true, "has no room left", "drop the oldest days, or add a disk" },
-};
-
-static const struct cause shard_login = {
-	{ 0 },
-	OP_ERROR_PERMISSION,
-	false,
-	"cannot log in to one of its shards",
-	"give each shard's user and password in the server's remote_servers"
-};
-
-static const struct cause other_cause = {
-	{ 0 }, OP_ERROR_BUSY, true, "failed", "its log may tell more"
-};
-
-static const struct cause *find_cause(long code)
-{
-	for (const struct cause *cause = causes; cause < causes + OP_COUNT_OF(causes); cause++) {
-		for (size_t i = 0; code && i < OP_COUNT_OF(cause->codes); i++) {
-			if (cause->codes[i] == code)
-				return cause;
-		}
-	}
-	return &other_cause;
-}
-
-static const char *after_secret(const char *text, const char *secret)
-{
-	return secret && *secret ? op_text_after(text, secret) : NULL;
-}
-
-/* The first sentence of the innermost exception, without the names of C++ classes. */
-static void quote(const struct pp_access *access, const char *answer, struct op_buffer *text)
-{
-	static const char marker[] = "Exception: ";
-	static const char *const ends[] = { ", e.what()", "Stack trace", " (version ",
-					    ": Insertion status" };
-	const char *end = answer + strlen(answer);
-
-	for (size_t i = 0; i < OP_COUNT_OF(ends); i++) {
-		const char *found = strstr(answer, ends[i]);
-
-		if (found && found < end)
-			end = found;
-	}
-	for (const char *next; (next = strstr(answer, marker)) && next < end;)
-		answer = next + strlen(marker);
-	if (memchr(answer, '\n', (size_t)(end - answer)))
-		end = strchr(answer, '\n');
-	while (end > answer && strchr(" .,:", end[-1]))
-		end--;
-	while (answer < end && text->size < MOST_QUOTED && !text->failed) {
-		const char *rest = after_secret(answer, access->password);
-
-		if (!rest)
-			rest = after_secret(answer, access->user);
-		op_buffer_append(text, rest ? "***" : answer, rest ? strlen("***") : 1);
-		answer = rest ? rest : answer + 1;
-	}
-}
-
-static const char *what_is_missing(const struct pp_access *access)
-{
-	bool has_password = access->password && *access->password;
-
-	if (access->user && *access->user)
-		return has_password ? "" : ", which have no password";
-	return has_password ? ", which name no user" : " of its default user";
-}
-
-/* Puts the server's error into plain words, without the credentials. */
-static struct op_error *explain_error(const struct pp_access *access, long status,
-				      const char *answer)
-{
-	const char *code = op_text_after(answer, "Code: ");
-	const struct cause *cause = code ? find_cause(strtol(code, NULL, 10)) : NULL;
-	OP_AUTO_BUFFER struct op_buffer words = { 0 };
-
-	if (cause == &causes[0] && strstr(answer, "Received from "))
-		cause = &shard_login;
-	if ((!cause || cause == &other_cause) &&
-	    (status == HTTP_UNAUTHORIZED || status == HTTP_FORBIDDEN))
-		cause = &causes[0];
-	/* A proxy's page may repeat our request, so none of it is shown. */
-	if (!cause)
-		return op_error_create(
-			status >= HTTP_SERVER_ERROR || status == HTTP_TIMEOUT ||
-					status == HTTP_TOO_MANY_REQUESTS ?
-				OP_ERROR_BUSY :
-				OP_ERROR_UNSUPPORTED,
-			"%s answers with HTTP status %ld; check that the URL leads to ClickHouse's HTTP port, without a redirect",
-			access->url, status);
-	if (!cause->quoted)
-		return op_error_create(cause->kind, "%s %s%s; %s", access->url, cause->meaning,
-				       cause == &causes[0] ? what_is_missing(access) : "",
-				       cause->remedy);
-	quote(access, answer, &words);
-	return op_error_create(cause->kind, "%s %s (%s); %s", access->url, cause->meaning,
-			       op_buffer_text(&words), cause->remedy);
-}
+#define HTTP_OK 200
+#define DEFAULT_TIMEOUT_SECONDS 120
 
 struct op_error *pp_server_init(struct pp_server *server, const struct pp_fleet_options *options)
 {
 	server->suffix = "";
+	server->timeout_seconds =
+		options->timeout_seconds ? (long)options->timeout_seconds : DEFAULT_TIMEOUT_SECONDS;
 	OP_TRY(pp_access_init(&server->access, options));
 	return pp_http_create(&server->access, &server->http);
 }
 
 void pp_server_deinit(struct pp_server *server)
 {
+	op_buffer_deinit(&server->pins);
 	pp_http_destroy(server->http);
 	pp_access_deinit(&server->access);
 }
@@ -179,8 +35,8 @@ struct op_error *pp_random_key(uint64_t *key)
 	return NULL;
 }
 
-static void add_parameter(struct op_buffer *parameters, const char *name, const char *suffix,
-			  const char *value)
+void pp_add_parameter(struct op_buffer *parameters, const char *name, const char *suffix,
+		      const char *value)
 {
 	op_buffer_printf(parameters, "%s%s=", name, suffix);
 	for (; *value; value++) {
@@ -195,8 +51,9 @@ static void add_parameter(struct op_buffer *parameters, const char *name, const 
 static struct op_error *post(struct pp_server *server, struct op_buffer *parameters,
 			     struct pp_http_request request, struct op_buffer *answer)
 {
-	long status;
+	struct pp_http_status status;
 
+	op_buffer_append_text(parameters, op_buffer_text(&server->pins));
 	/* Without this, an error could follow half a result under the status of a success. */
 	op_buffer_append_text(parameters, "wait_end_of_query=1");
 	OP_TRY(op_buffer_check(parameters));
@@ -204,8 +61,8 @@ static struct op_error *post(struct pp_server *server, struct op_buffer *paramet
 	request.timeout_seconds = server->timeout_seconds;
 	server->failed = true;
 	OP_TRY(pp_http_post(server->http, &request, &status, answer));
-	if (status != HTTP_OK)
-		return explain_error(&server->access, status, op_buffer_text(answer));
+	if (status.status != HTTP_OK || status.exception)
+		return pp_explain_failure(&server->access, status, answer);
 	server->failed = false;
 	return NULL;
 }
@@ -232,8 +89,8 @@ static struct op_error *command(struct pp_server *server, struct op_buffer *para
 static void add_set(const struct pp_key_set *set, const char *boundary,
 		    struct op_buffer *parameters, struct op_buffer *body)
 {
-	add_parameter(parameters, set->name, "_structure", "key UInt64");
-	add_parameter(parameters, set->name, "_format", "RowBinary");
+	pp_add_parameter(parameters, set->name, "_structure", "key UInt64");
+	pp_add_parameter(parameters, set->name, "_format", "RowBinary");
 	op_buffer_printf(
 		body,
 		"--%s\r\nContent-Disposition: form-data; name=\"%s\"; filename=\"%s\"\r\n\r\n",
@@ -266,7 +123,7 @@ static struct op_error *ask(struct pp_server *server, const struct pp_key_set *s
 
 	const char *boundary = strchr(header, '=') + 1;
 
-	add_parameter(&parameters, "query", "", sql->bytes);
+	pp_add_parameter(&parameters, "query", "", sql->bytes);
 	for (; sets->name; sets++)
 		add_set(sets, boundary, &parameters, &body);
 	op_buffer_printf(&body, "--%s--\r\n", boundary);
@@ -324,7 +181,7 @@ struct op_error *pp_server_execute(struct pp_server *server, const char *format,
 	va_start(arguments, format);
 	op_buffer_vprintf(&sql, format, arguments);
 	va_end(arguments);
-	return command(server, &parameters, (struct pp_http_request){ .body = &sql });
+	return command(server, &parameters, (struct pp_http_request){ .body = &sql, .once = true });
 }
 
 struct op_error *pp_server_insert(struct pp_server *server, const char *table,
@@ -340,8 +197,8 @@ struct op_error *pp_server_insert(struct pp_server *server, const char *table,
 	pp_record_describe(fields, false, &sql);
 	op_buffer_append_text(&sql, ") FORMAT RowBinary");
 	OP_TRY(op_buffer_check(&sql));
-	add_parameter(&parameters, "query", "", sql.bytes);
-	add_parameter(&parameters, "insert_distributed_sync", "", "1");
+	pp_add_parameter(&parameters, "query", "", sql.bytes);
+	pp_add_parameter(&parameters, "insert_distributed_sync", "", "1");
 	OP_TRY(pp_gzip(rows, &packed));
 	return command(server, &parameters,
 		       (struct pp_http_request){
@@ -363,7 +220,7 @@ struct op_error *pp_server_read_version(struct pp_server *server, struct op_aren
 	if (error && error->kind != OP_ERROR_NOT_FOUND)
 		return error;
 	op_error_destroy(error);
-	if (row->version && row->version != PP_FLEET_VERSION)
+	if (row->version > PP_FLEET_VERSION)
 		return op_error_create(
 			OP_ERROR_UNSUPPORTED,
 			"the database %s at %s has version %" PRIu32
@@ -373,11 +230,31 @@ struct op_error *pp_server_read_version(struct pp_server *server, struct op_aren
 	return NULL;
 }
 
+/* Schema 1 has no table `state`. The shard that keeps the fewest days decides for all. */
+static struct op_error *read_state(struct pp_server *server)
+{
+	static const struct pp_field fields[] = { PP_FIELD(pp_state_row, first_day, U32), { 0 } };
+	struct pp_state_row row = { 0 };
+	struct op_error *error =
+		pp_server_select(server, &(struct pp_selection){ .fields = fields, .row = &row },
+				 "SELECT max(kept) FROM (SELECT argMax(" PP_FIRST_KEPT_DAY
+				 ", serial) AS kept FROM `%s`.state%s GROUP BY shard)",
+				 server->access.database, server->suffix);
+
+	if (error && error->kind != OP_ERROR_NOT_FOUND)
+		return error;
+	server->failed = false;
+	server->has_sums = op_succeeds(error);
+	server->first_day = row.first_day;
+	return NULL;
+}
+
 struct op_error *pp_server_check(struct pp_server *server)
 {
 	OP_SCOPED(op_arena_deinit) struct op_arena arena = { 0 };
 	struct pp_version_row row;
 
+	OP_TRY(pp_server_pin_settings(server));
 	OP_TRY(pp_server_read_version(server, &arena, &row));
 	server->failed = !row.version;
 	if (!row.version)
@@ -386,5 +263,6 @@ struct op_error *pp_server_check(struct pp_server *server)
 			"%s has no fleet in the database %s; create one with 'opexport --init-fleet=URL'",
 			server->access.url, server->access.database);
 	server->suffix = *row.cluster ? PP_CLUSTER_SUFFIX : "";
-	return NULL;
+	server->accepted = true;
+	return read_state(server);
 }

@@ -38,7 +38,7 @@ struct pp_http_request {
 	/* Or NULL: one more header, such as "Content-Encoding: gzip". */
 	const char *header;
 	const struct op_buffer *body;
-	/* Gives up after so many seconds in which nothing moved, or never for 0. */
+	/* Gives up after so many seconds in which nothing moved. */
 	long timeout_seconds;
 	/* The request does harm if it arrives twice, so libcurl must not repeat it. */
 	bool once;
@@ -49,19 +49,37 @@ OP_MUST_CHECK struct op_error *pp_http_create(const struct pp_access *access,
 					      struct pp_http **http);
 void pp_http_destroy(struct pp_http *http);
 
+struct pp_http_status {
+	long status;
+	/* From the header X-ClickHouse-Exception-Code, or 0. It can come with any status. */
+	long exception;
+};
+
 /* Any answer is a success. A failure that may pass by itself is OP_ERROR_BUSY. */
 OP_MUST_CHECK struct op_error *pp_http_post(struct pp_http *http,
-					    const struct pp_http_request *request, long *status,
+					    const struct pp_http_request *request,
+					    struct pp_http_status *status,
 					    struct op_buffer *answer);
+
+OP_MUST_CHECK struct op_error *pp_explain_failure(const struct pp_access *access,
+						  struct pp_http_status outcome,
+						  const struct op_buffer *body);
 
 /* All zeros before pp_server_init(), and needs pp_server_deinit() even after a failure. */
 struct pp_server {
 	struct pp_access access;
 	struct pp_http *http;
-	/* A request fails after so many seconds in which nothing moved, or never for 0. */
+	/* A request fails after so many seconds in which nothing moved. */
 	long timeout_seconds;
+	/* "NAME=VALUE&" for each setting that every request pins. */
+	struct op_buffer pins;
+	/* Whether it has ever accepted us, and had a fleet. */
+	bool accepted;
 	/* After pp_server_check(): what a table's name needs to stand for the whole fleet. */
 	const char *suffix;
+	/* Also after it: whether the schema has sums, and the first day that retention leaves. */
+	bool has_sums;
+	uint32_t first_day;
 	/* Whether the last request failed. */
 	bool failed;
 };
@@ -83,7 +101,7 @@ struct pp_key_set {
 
 struct pp_selection {
 	/* The list ends with a set that has no name. */
-	struct pp_key_set sets[4];
+	struct pp_key_set sets[5];
 	const struct pp_field *fields;
 	/* Gets each row in turn, and then `visit` is called. */
 	void *row;
@@ -105,6 +123,7 @@ OP_MUST_CHECK struct op_error *pp_server_read(struct pp_server *server, enum pp_
 					      const struct op_table *keys,
 					      struct pp_selection selection);
 
+/* The statement is sent once, whatever befalls the connection. */
 OP_MUST_CHECK OP_PRINTF(2, 3) struct op_error *pp_server_execute(struct pp_server *server,
 								 const char *format, ...);
 
@@ -116,13 +135,24 @@ OP_MUST_CHECK struct op_error *pp_server_insert(struct pp_server *server, const 
 						const struct pp_field *fields,
 						const struct op_buffer *rows, bool once);
 
-/* The version is 0 where there is no schema. Another version than ours is an error. */
+/* Appends "NAMESUFFIX=VALUE&" to the parameters of a URL. */
+void pp_add_parameter(struct op_buffer *parameters, const char *name, const char *suffix,
+		      const char *value);
+
+/* Fills in `pins`, or refuses a server whose settings would change answers and cannot be pinned. */
+OP_MUST_CHECK struct op_error *pp_server_pin_settings(struct pp_server *server);
+
+/* The version is 0 where there is no schema. One that needs a newer opscope is an error. */
 OP_MUST_CHECK struct op_error *pp_server_read_version(struct pp_server *server,
 						      struct op_arena *arena,
 						      struct pp_version_row *row);
 
-/* Requires the schema, and sets `suffix`. */
+/* Pins the settings, requires a schema, and notes what the schema has. */
 OP_MUST_CHECK struct op_error *pp_server_check(struct pp_server *server);
+
+/* Of one server's own tables. Also sets `first_day`. */
+OP_MUST_CHECK struct op_error *pp_retention_apply(struct pp_server *server,
+						  struct pp_fleet_keep keep);
 
 OP_MUST_CHECK struct op_error *pp_random_key(uint64_t *key);
 

@@ -33,6 +33,13 @@ static const struct pp_field symbols[] = {
 	{ 0 },
 };
 
+static const struct pp_field sources[] = {
+	ENTRY,
+	PP_FIELD(pp_source_row, file, TEXT),
+	PP_FIELD(pp_source_row, line, U32),
+	{ 0 },
+};
+
 static const struct pp_field frames[] = {
 	ENTRY,
 	PP_FIELD(pp_frame_row, image, U64),
@@ -146,6 +153,30 @@ static const struct pp_field slices[] = {
 	{ 0 },
 };
 
+static const struct pp_field function_sums[] = {
+	STAMP,
+	PP_FIELD(pp_sample_row, program, U64),
+	PP_FIELD(pp_sample_row, thread, U64),
+	PP_FIELD(pp_sample_row, frame, U64),
+	PP_FIELD(pp_sample_row, samples, U64),
+	PP_FIELD(pp_sample_row, weight, U64),
+	{ 0 },
+};
+
+static const struct pp_field sums[] = {
+	PP_NAMED_FIELD(pp_sums_row, "day", stamp.day, DAY),
+	PP_NAMED_FIELD(pp_sums_row, "second", stamp.second, U32),
+	PP_NAMED_FIELD(pp_sums_row, "run", stamp.run, U64),
+	PP_NAMED_FIELD(pp_sums_row, "slice", stamp.slice, U64),
+	PP_FIELD(pp_sums_row, seconds, U32),
+	PP_FIELD(pp_sums_row, mark, U64),
+	PP_FIELD(pp_sums_row, origin, U64),
+	PP_FIELD(pp_sums_row, start_ns, I64),
+	PP_FIELD(pp_sums_row, end_ns, I64),
+	PP_FIELD(pp_sums_row, last_start_ns, I64),
+	{ 0 },
+};
+
 #define TABLE(table, row, sorting)                                                 \
 	{                                                                          \
 		.name = #table, .fields = (table), .row_size = sizeof(struct row), \
@@ -156,6 +187,7 @@ static const struct pp_field slices[] = {
 const struct pp_table_layout pp_tables[PP_TABLES] = {
 	[PP_TABLE_IMAGES] = TABLE(images, pp_image_row, "key"),
 	[PP_TABLE_SYMBOLS] = TABLE(symbols, pp_symbol_row, "key"),
+	[PP_TABLE_SOURCES] = TABLE(sources, pp_source_row, "key"),
 	[PP_TABLE_FRAMES] = TABLE(frames, pp_frame_row, "(key, symbol)"),
 	[PP_TABLE_STACKS] = TABLE(stacks, pp_stack_row, "key"),
 	[PP_TABLE_EVENTS] = TABLE(events, pp_event_row, "key"),
@@ -166,10 +198,20 @@ const struct pp_table_layout pp_tables[PP_TABLES] = {
 	[PP_TABLE_FUNCTIONS] = TABLE(functions, pp_sample_row, "(summed, slice)"),
 	[PP_TABLE_LOSSES] = TABLE(losses, pp_loss_row, "(run, second)"),
 	[PP_TABLE_SLICES] = TABLE(slices, pp_slice_row, "(run, second)"),
+	[PP_TABLE_SAMPLE_SUMS] = { "sample_sums", samples, sizeof(struct pp_sample_row), "slice" },
+	[PP_TABLE_FUNCTION_SUMS] = TABLE(function_sums, pp_sample_row, "slice"),
+	[PP_TABLE_LOSS_SUMS] = { "loss_sums", losses, sizeof(struct pp_loss_row), "slice" },
+	[PP_TABLE_SUMS] = TABLE(sums, pp_sums_row, "(run, second)"),
 };
 
 const struct pp_field pp_version_fields[] = {
 	PP_FIELD(pp_version_row, version, U32),
 	PP_FIELD(pp_version_row, cluster, TEXT),
 	{ 0 },
+};
+
+const struct pp_field pp_state_fields[] = {
+	PP_FIELD(pp_state_row, shard, U64),	PP_FIELD(pp_state_row, serial, U32),
+	PP_FIELD(pp_state_row, version, U32),	PP_FIELD(pp_state_row, keep_days, U32),
+	PP_FIELD(pp_state_row, first_day, U32), { 0 },
 };

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The fleet's tables, which docs/fleet.md explains. All but the last four are dictionaries, whose
+ * The fleet's tables, which docs/fleet.md explains. Those before `samples` are dictionaries, whose
  * keys are hashes of content: every machine arrives at the same ones, and the server keeps one row.
  */
 #ifndef OP_PP_FLEET_TABLES_H
@@ -63,18 +63,28 @@ uint64_t pp_content_key(const void *bytes, size_t size);
 /* The same for numbers, alike on machines of either byte order. */
 uint64_t pp_pair_key(uint64_t first, uint64_t second);
 
-/* Any change to a table, or to how a key is made, needs a new version. */
-#define PP_FLEET_VERSION 1
+/* Any new table needs a new version, which the table `state` records. */
+#define PP_FLEET_VERSION 2
+
+/*
+ * The table `version` holds the oldest schema whose commands can still use the database. Schema 2
+ * only adds tables. A change to an older table, or to how a key is made, must raise this.
+ */
+#define PP_FLEET_OLDEST_CLIENT 1
 
 /* Added to a table's name, it gives the Distributed table over the cluster. */
 #define PP_CLUSTER_SUFFIX "_all"
 
+#define PP_SECONDS_PER_HOUR 3600
 #define PP_SECONDS_PER_DAY 86400
+/* The last one whose seconds fit a stamp. */
+#define PP_LAST_DAY ((int64_t)UINT32_MAX / PP_SECONDS_PER_DAY)
 
 /* A batch fills them in this order, so a row is there before any that refers to it. */
 enum pp_table {
 	PP_TABLE_IMAGES,
 	PP_TABLE_SYMBOLS,
+	PP_TABLE_SOURCES,
 	PP_TABLE_FRAMES,
 	PP_TABLE_STACKS,
 	PP_TABLE_EVENTS,
@@ -85,6 +95,11 @@ enum pp_table {
 	PP_TABLE_FUNCTIONS,
 	PP_TABLE_LOSSES,
 	PP_TABLE_SLICES,
+	/* The server fills these three from its other tables: see sums.c. */
+	PP_TABLE_SAMPLE_SUMS,
+	PP_TABLE_FUNCTION_SUMS,
+	PP_TABLE_LOSS_SUMS,
+	PP_TABLE_SUMS,
 	PP_TABLES,
 	PP_DICTIONARIES = PP_TABLE_SAMPLES,
 };
@@ -107,6 +122,13 @@ struct pp_image_row {
 struct pp_symbol_row {
 	struct pp_entry entry;
 	struct op_name name;
+};
+
+/* The place in the source of a language runtime's frame, under that frame's key. */
+struct pp_source_row {
+	struct pp_entry entry;
+	const char *file;
+	uint32_t line;
 };
 
 /* The key leaves out `symbol`, so a name that comes late also serves the earlier samples. */
@@ -199,6 +221,19 @@ struct pp_slice_row {
 	int64_t end_ns;
 };
 
+/* Written last. Vouches for the sums of one run over one hour or one day. */
+struct pp_sums_row {
+	/* The sum of the numbers of all rows of `slices` in that time. Any new row changes it. */
+	uint64_t mark;
+	/* `second` starts the hour or day, and `slice` is the number that the summed rows have. */
+	struct pp_stamp stamp;
+	uint32_t seconds;
+	uint64_t origin;
+	int64_t start_ns;
+	int64_t end_ns;
+	int64_t last_start_ns;
+};
+
 struct pp_table_layout {
 	const char *name;
 	const struct pp_field *fields;
@@ -215,6 +250,24 @@ struct pp_version_row {
 };
 
 extern const struct pp_field pp_version_fields[];
+
+/* A row of the table `state`. Each server's row with the highest `serial` is in force. */
+struct pp_state_row {
+	/* Random, and the same in all rows of one server. */
+	uint64_t shard;
+	uint32_t serial;
+	uint32_t version;
+	/* Or 0 for no limit. */
+	uint32_t keep_days;
+	/* An earlier limit may have deleted a part of the days before this one. */
+	uint32_t first_day;
+};
+
+extern const struct pp_field pp_state_fields[];
+
+/* For a row of `state`: the first day that is certain to be whole, by the server's clock. */
+#define PP_FIRST_KEPT_DAY \
+	"toUInt32(greatest(toInt64(first_day), if(keep_days = 0, toInt64(0), toInt64(intDiv(toUInt32(now()), 86400)) - keep_days)))"
 
 /* Some slices of a session, and the rows that they become. */
 struct pp_batch {
