@@ -23,13 +23,13 @@ TEST_PACKAGES=(
 )
 
 # Only for scripts/check --slow.
-SLOW_PACKAGES=(default-jdk-headless ntfs-3g)
+SLOW_PACKAGES=(default-jdk-headless ntfs-3g npm)
 
 # For the guest tests. scripts/vm itself installs what its target needs.
 VM_PACKAGES=(sparse clang e2fsprogs)
 
 # For scripts/bench.
-BENCH_PACKAGES=(linux-perf clang g++ xz-utils python3 python3-dbg)
+BENCH_PACKAGES=(linux-perf clang g++ xz-utils python3 python3-dbg clickhouse-server)
 
 # For scripts/fuzz and scripts/check-install.
 FUZZ_PACKAGES=(clang libclang-rt-dev python3)

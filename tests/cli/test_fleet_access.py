@@ -33,10 +33,10 @@ class AccessTest(FleetTest):
             self.assertIn(said, self.run_command("opexport", f"--init-fleet={url}",
                                                  "--cluster=fleet").stderr)
         self.assertIn("--cluster=fleet", self.refusal("opexport", f"--init-fleet={first}"))
-        self.shards[0].query(f"INSERT INTO {self.database}b.version VALUES (2, 'fleet')")
+        self.shards[0].query(f"INSERT INTO {self.database}b.version VALUES (3, 'fleet')")
         for words in (["opexport", f"--push={first}"], ["opreport", f"--fleet={first}"],
                       ["opexport", f"--init-fleet={first}", "--cluster=fleet"]):
-            self.assertIn("has version 2", self.refusal(*words))
+            self.assertIn("has version 3", self.refusal(*words))
 
     def test_a_shard_that_refuses_its_server_is_not_blamed_on_the_user(self):
         self.assertIn("cannot log in to one of its shards",

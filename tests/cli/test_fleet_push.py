@@ -1,24 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Whatever befalls a push, the fleet ends up with each sample once."""
-import contextlib
 import re
 import shutil
 import socket
-import sqlite3
 import threading
 
-from support.fleet import DAY, NOON, SERVER, FleetTest, serving
+from support.fleet import DAY, NOON, SERVER, FleetTest, edit, serving
 from support.harness import alone, slow, workload
 from support.relay import Relay
 from support.sessions import ANONYMOUS, Image, Session
 
 # Enough samples a second to make a batch of every three slices.
 BUSY = 1500
-
-
-def edit(folder, sql):
-    with contextlib.closing(sqlite3.connect(folder / "profile.db")) as database, database:
-        return database.execute(sql).fetchall()
 
 
 class ExactlyOnceTest(FleetTest):

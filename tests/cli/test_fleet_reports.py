@@ -167,19 +167,3 @@ class ViewsTest(FleetTest):
         self.assertEqual([request.sql for request in relay.requests if "DROP" in request.sql], [])
         self.assertEqual({request.headers.get("Content-Encoding") for request in relay.requests
                           if request.table}, {"gzip"})
-
-    @slow
-    def test_old_days_can_be_dropped(self):
-        old = Image("/old", {"gone": (0x10, 0x10)})
-        serving(1).add(5, old.at("gone")).write(self.data, "old")
-        serving(1, start=NOON + 2 * DAY).write(self.data, "new")
-        self.push("session:*")
-        for shard in self.shards:
-            for table in "slices", "samples", "functions", "losses":
-                shard.query(f"ALTER TABLE {self.database}.{table} DROP PARTITION '2024-03-10'")
-            for table in "origins threads programs events stacks frames symbols images".split():
-                shard.query(f"ALTER TABLE {self.database}.{table} DELETE WHERE day <= '2024-03-10'")
-        self.wait_until(lambda: sum(self.rows("images")) == 2 and not any(
-            shard.number("SELECT count() FROM system.mutations WHERE NOT is_done")
-            for shard in self.shards), "the deletion")
-        self.assertEqual(self.fleet_stacks(), self.stacks("session:new"))

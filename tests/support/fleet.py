@@ -2,10 +2,11 @@
 """What the tests of the fleet share: two real shards, and a database on them for each test."""
 import atexit
 import collections
+import contextlib
 import functools
 import itertools
 import os
-import unittest
+import sqlite3
 from pathlib import Path
 
 from . import clickhouse
@@ -24,12 +25,25 @@ numbers = itertools.count()
 
 
 @functools.cache
-def shards():
-    return clickhouse.start_cluster(run_folder() / "clickhouse", atexit.register)
+def shards(current):
+    return clickhouse.start_cluster(run_folder() / ("chdb" if current else "clickhouse"),
+                                    atexit.register, current=current)
 
 
-def serving(seed, seconds=3, scale=1, start=NOON, **options):
-    """A server's session, whose counts differ with the seed and from second to second."""
+def edit(folder, sql):
+    with contextlib.closing(sqlite3.connect(folder / "profile.db")) as database, database:
+        return database.execute(sql).fetchall()
+
+
+def account(name):
+    return {"OPSCOPE_FLEET_USER": name, "OPSCOPE_FLEET_PASSWORD": clickhouse.PASSWORD}
+
+
+def serving(seed, seconds=3, scale=1, start=NOON, step=1, **options):
+    """A server's session, whose counts differ with the seed and from slice to slice.
+
+    `seconds` is the number of slices, each of which lasts for `step`.
+    """
     session = Session(SERVER, start=start, **options)
     callers = SERVER.at("main", 4), SERVER.at("serve", 8)
     for second in range(seconds):
@@ -39,24 +53,47 @@ def serving(seed, seconds=3, scale=1, start=NOON, **options):
                     tgid=7, tid=7, cpu=0)
         session.add(scale * (10 + 2 * seed), SERVER.at("copy"), LIBRARY.at("inflate"), root=CUT,
                     tgid=9, tid=9, cpu=1)
-        session.add(scale, (LIBRARY, 0x9000), tgid=9, tid=9, cpu=1).tick()
+        session.add(scale, (LIBRARY, 0x9000), tgid=9, tid=9, cpu=1).tick(step)
     return session
 
 
-@unittest.skipUnless(clickhouse.PROGRAM, "needs clickhouse-server")
 class FleetTest(ReportTest):
     """self.url is the first shard's. The sessions in self.data are what the fleet should hold."""
+
+    current = False
 
     def setUp(self):
         super().setUp()
         settings = Path(os.environ["OPSCOPE_TEST_BUILD"], "config.h").read_text()
         if "define HAVE_CURL_CURL_H" not in settings:
             self.skipTest("built without libcurl")
-        self.shards, self.database = shards(), f"test{next(numbers)}"
+        self.shards, self.database = shards(self.current), f"test{next(numbers)}"
         self.url = self.address(self.shards[0])
         for shard in self.shards:
-            self.run_command("opexport", f"--init-fleet={self.address(shard)}", "--cluster=fleet")
-            self.addCleanup(shard.query, f"DROP DATABASE {self.database}")
+            self.addCleanup(shard.query, f"DROP DATABASE IF EXISTS {self.database}")
+        self.addCleanup(self.check_servers)
+        self.create()
+
+    def check_servers(self):
+        """A server that dies fails only the test in which it did."""
+        ended = [shard for shard in self.shards if shard.process.poll() is not None]
+        reports = [f"status {shard.process.returncode}: {shard.last_words()}" for shard in ended]
+        for shard in ended:
+            shard.start()
+            shard.wait()
+        self.assertFalse(ended, "\n".join(reports))
+
+    def create(self):
+        self.init()
+
+    def init(self, *words, **options):
+        return "".join(self.run_command("opexport", f"--init-fleet={self.address(shard)}",
+                                        "--cluster=fleet", *words, **options).stderr
+                       for shard in self.shards)
+
+    def on_shards(self, sql):
+        """{0} in `sql` is the database."""
+        return [shard.query(sql.format(self.database)) for shard in self.shards]
 
     def launch_options(self, env=None, **options):
         return super().launch_options({"no_proxy": "*", "TZ": "UTC", **(env or {})}, **options)

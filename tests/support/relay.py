@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 
 class Relay(http.server.ThreadingHTTPServer):
-    """`step(request)` gives the status and body of the answer, or None to hang up."""
+    """`step(request)` gives the answer's status, body and any headers, or None to hang up."""
 
     def __init__(self, test, server, step=lambda request: request.forward(), certificate=None):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -33,7 +33,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         sql = urllib.parse.parse_qs(self.path.partition("?")[2]).get("query", [None])[0]
         sql = sql or body.decode()
-        inserted = re.match(r"INSERT INTO \S+\.([a-z]+)", sql)
+        inserted = re.match(r"INSERT INTO \S+\.(\w+?)(_all)? ", sql)
         headers = {key: value for key, value in self.headers.items() if key != "Content-Length"}
         request = SimpleNamespace(
             sql=sql, table=inserted and inserted[1], body=body, headers=headers,
@@ -44,6 +44,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if answer:
             self.send_response(answer[0])
             self.send_header("Content-Length", str(len(answer[1])))
+            for header in answer[2:]:
+                self.send_header(*header)
             self.end_headers()
             self.wfile.write(answer[1])
 
