@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import bystander, daemon, growth, history, slowdown, versus
+from bench import bystander, daemon, fleet, growth, history, slowdown, versus
 from bench.comparison import Comparison
 from bench.meter import BUILD, WORK
 from bench.trees import Tree, unpack
@@ -30,6 +30,7 @@ OTHER_PARTS: dict[str, Callable[[int], None]] = {
     "others": bystander.run,
     "growth": growth.run,
     "history": history.run,
+    "fleet": fleet.run,
 }
 PARTS = [*COMPARISONS, *OTHER_PARTS]
 ROOM_NEEDED = 6 << 30
