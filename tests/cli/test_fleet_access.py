@@ -39,6 +39,8 @@ class AccessTest(FleetTest):
             self.assertIn("has version 3", self.refusal(*words))
 
     def test_a_shard_that_refuses_its_server_is_not_blamed_on_the_user(self):
+        if self.current:
+            self.skipTest("chDB aborts after a failed login at its native port")
         self.assertIn("cannot log in to one of its shards",
                       self.refusal("opexport", f"--init-fleet={self.url}b", "--cluster=shut"))
 
