@@ -3,6 +3,7 @@
 import threading
 
 from support.fleet import FleetTest, account, serving
+from support.harness import slow
 from support.relay import Relay
 
 
@@ -39,6 +40,7 @@ class SettingsTest(FleetTest):
         self.assertIn("limits (Memory is short)",
                       self.refusal("opreport", f"--fleet={self.address(late)}"))
 
+    @slow
     def test_a_silent_server_is_given_up(self):
         ended = threading.Event()
         silent = Relay(self, None, lambda request: ended.wait() and None)
