@@ -157,23 +157,22 @@ static struct op_error *say_answer(const struct control *control, const char *la
 	return NULL;
 }
 
-/* After a start that failed: a daemon left paused would hold the directory and the counters. */
-static struct op_error *abandon_launch(const char *session_dir, struct op_error *error)
+/*
+ * After a start that failed: the daemon that we spawned would hold the directory and the counters.
+ * If it has ended already, another may have taken its place, and that one is not ours to end.
+ */
+static struct op_error *abandon_launch(const char *session_dir, pid_t spawned,
+				       struct op_error *error)
 {
-	pid_t pid = error ? channel_daemon_pid(session_dir) : 0;
-
-	if (pid)
-		op_error_destroy(end_daemon(session_dir, pid));
+	if (error && spawned && channel_daemon_pid(session_dir) == spawned)
+		op_error_destroy(end_daemon(session_dir, spawned));
 	return error;
 }
 
-static struct op_error *launch(struct control *control, bool samples)
+static struct op_error *finish_launch(const struct control *control, bool samples)
 {
-	OP_AUTO_BUFFER struct op_buffer daemonrc = { 0 };
 	bool has_events = control->settings.sampling.events.count;
 
-	OP_TRY(daemonrc_format(&control->settings, &daemonrc));
-	OP_TRY(spawn_daemon(control, &control->settings, &daemonrc));
 	OP_TRY(say_answer(control,
 			  has_events ? "Using event: " : "Using default event: ", "events"));
 	OP_TRY(say_answer(control, "Using source: ", "source"));
@@ -181,6 +180,18 @@ static struct op_error *launch(struct control *control, bool samples)
 		OP_TRY(channel_ask(control->session_dir, "start", NULL));
 	say("", "Daemon started.");
 	return NULL;
+}
+
+static struct op_error *launch(const struct control *control, bool samples)
+{
+	OP_AUTO_BUFFER struct op_buffer daemonrc = { 0 };
+
+	OP_TRY(daemonrc_format(&control->settings, &daemonrc));
+	OP_TRY(spawn_daemon(control, &control->settings, &daemonrc));
+
+	pid_t spawned = channel_daemon_pid(control->session_dir);
+
+	return abandon_launch(control->session_dir, spawned, finish_launch(control, samples));
 }
 
 /* A daemon that was ended to make way for one with other settings. */
@@ -228,8 +239,11 @@ static struct op_error *end_if_outdated(const struct control *control, const cha
 static struct op_error *bring_back(const struct control *control, const struct predecessor *ended)
 {
 	OP_TRY(spawn_daemon(control, &(struct settings){ 0 }, &ended->daemonrc));
+
+	pid_t spawned = channel_daemon_pid(ended->session_dir);
+
 	if (strcmp(op_buffer_text(&ended->state), "running") == 0)
-		OP_TRY(abandon_launch(ended->session_dir,
+		OP_TRY(abandon_launch(ended->session_dir, spawned,
 				      channel_ask(ended->session_dir, "start", NULL)));
 	cli_note("the daemon goes on with its former settings");
 	return NULL;
@@ -265,7 +279,7 @@ static struct op_error *start(struct control *control, bool samples)
 	struct op_error *error = NULL;
 
 	if (!channel_daemon_pid(control->session_dir))
-		error = abandon_launch(control->session_dir, launch(control, samples));
+		error = launch(control, samples);
 	else if (samples)
 		error = channel_ask(control->session_dir, "start", NULL);
 	if (error && ended.session_dir)

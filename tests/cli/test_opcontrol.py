@@ -7,7 +7,7 @@ import signal
 import subprocess
 import time
 
-from support.harness import NOBODY, needs_root, workload
+from support.harness import NOBODY, needs_root, prefix, workload
 from support.processes import status_of
 from support.recording import RecordingTest, spinner
 
@@ -108,6 +108,20 @@ class Actions(DaemonTest):
         # A daemon that was asked for by itself is not the failed start's to end.
         self.opcontrol("--start-daemon")
         self.opcontrol("--start", status=1)
+        self.assertRegex(self.opcontrol("--status").stdout, "^Daemon paused")
+
+    def test_a_start_that_loses_the_directory_to_another_daemon_leaves_that_one_running(self):
+        # opcontrol runs the oprofiled beside it. This one lets another daemon in first.
+        programs = self.folder / "bin"
+        programs.mkdir()
+        shutil.copy(prefix() / "bin/opcontrol", programs)
+        (programs / "oprofiled").write_text(
+            f'#!/bin/sh\noprofiled --paused --session-dir={self.data} && exec oprofiled "$@"\n')
+        (programs / "oprofiled").chmod(0o755)
+        self.assertRegex(self.opcontrol("--status").stdout, "^Daemon not running")
+        failed = self.run_command(programs / "opcontrol", "--config=daemonrc",
+                                  f"--session-dir={self.data}", "--start", status=1)
+        self.assertIn("the daemon did not start", failed.stderr)
         self.assertRegex(self.opcontrol("--status").stdout, "^Daemon paused")
 
     def test_a_start_that_fails_late_brings_the_former_daemon_back(self):
