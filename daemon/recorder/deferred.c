@@ -10,6 +10,8 @@
 #define MOST_BYTES_WITH_STACKS (MOST_BYTES / 8 * 7)
 /* The loss of any other record costs more, so those have some room of their own. */
 #define MOST_BYTES_WITH_SIDEBAND (MOST_BYTES / 8 * 9)
+/* Each keeps one of the module's files in memory. */
+#define MOST_FILE_ENDS 40960
 /* A retry stops after so much, which takes about a millisecond, so that the rings can be read. */
 #define RETRY_BYTES ((size_t)2 << 20)
 #define LEAST_COST_OF_RECORD 2048
@@ -89,6 +91,7 @@ void deferred_deinit(struct deferred *deferred)
 	while (!STAILQ_EMPTY(&deferred->behind_barrier))
 		drop_first(deferred, &deferred->behind_barrier);
 	op_vector_deinit(&deferred->queues);
+	op_vector_deinit(&deferred->file_ends);
 	op_table_deinit(&deferred->by_tgid);
 	op_buffer_deinit(&deferred->encoded);
 	record_reader_deinit(&deferred->reader);
@@ -127,6 +130,7 @@ static struct op_error *append(struct deferred *deferred, struct deferred_queue 
 	memcpy(copy->bytes, deferred->encoded.bytes, copy->size);
 	STAILQ_INSERT_TAIL(queue, copy, link);
 	deferred->bytes += sizeof(*copy) + copy->size;
+	deferred->latest_ns = OP_MAX(deferred->latest_ns, record.id.time_ns);
 	return NULL;
 }
 
@@ -171,6 +175,14 @@ static struct op_error *take_in_process(struct deferred *deferred, const struct 
 	return append(deferred, queue, record);
 }
 
+static struct op_error *note_lost_track(const struct deferred *deferred)
+{
+	return record_put_note(
+		deferred->handler,
+		"while the recorder was held up, " OP_NOTE_LOST_TRACK
+		", so some of their samples are unknown or missing; see 'dmesg' for a disk or a network file system that does not answer");
+}
+
 /* No record passes meanwhile, since what is known of its process may be out of date. */
 static struct op_error *widen_gap(struct deferred *deferred, const struct record *record)
 {
@@ -180,10 +192,7 @@ static struct op_error *widen_gap(struct deferred *deferred, const struct record
 		deferred->is_in_gap = true;
 		deferred->gap = (struct record){ RECORD_GAP, .id.time_ns = record->id.time_ns,
 						 .gap.has_lost_sideband = true };
-		OP_TRY(record_put_note(
-			deferred->handler,
-			"while the recorder was held up, " OP_NOTE_LOST_TRACK
-			", so some of their samples are unknown or missing; see 'dmesg' for a disk or a network file system that does not answer"));
+		OP_TRY(note_lost_track(deferred));
 	}
 	if (record->kind == RECORD_GAP)
 		end_ns = OP_MAX(end_ns, record->gap.end_ns);
@@ -206,10 +215,39 @@ static struct op_error *close_gap(struct deferred *deferred)
 		      &(struct record){ RECORD_MODULE_LOADED, .id = deferred->gap.id });
 }
 
+/* The module's times are in order only for each CPU, so the end's own time would not do. */
+static struct op_error *defer_file_end(struct deferred *deferred, const struct record *record)
+{
+	if (deferred->file_ends.count < MOST_FILE_ENDS)
+		return op_vector_push(
+			&deferred->file_ends,
+			(struct file_end){ record->file.number, deferred->latest_ns });
+	OP_TRY(note_lost_track(deferred));
+	return record_put(deferred->handler, record);
+}
+
+static struct op_error *retry_file_ends(struct deferred *deferred)
+{
+	struct file_end *ends = deferred->file_ends.items;
+	int64_t oldest_ns = deferred_oldest_ns(deferred);
+	size_t done = 0;
+
+	for (; done < deferred->file_ends.count && ends[done].after_ns < oldest_ns; done++)
+		OP_TRY(record_put(
+			deferred->handler,
+			&(struct record){ RECORD_FILE_END, .file.number = ends[done].number }));
+	deferred->file_ends.count -= done;
+	if (done)
+		memmove(ends, ends + done, deferred->file_ends.count * sizeof(*ends));
+	return NULL;
+}
+
 struct op_error *deferred_take(struct deferred *deferred, const struct record *record)
 {
 	enum order order = order_of(record);
 
+	if (record->kind == RECORD_FILE_END && !deferred_is_empty(deferred))
+		return defer_file_end(deferred, record);
 	/* A flush and a start come from the user's commands, so they are few. */
 	if (order == ORDER_BARRIER &&
 	    (record->kind == RECORD_PROGRESS || record->kind == RECORD_START))
@@ -297,7 +335,7 @@ struct op_error *deferred_retry(struct deferred *deferred, bool *has_more)
 		OP_TRY(close_gap(deferred));
 	OP_TRY(retry_queue(deferred, &deferred->behind_barrier, &budget));
 	*has_more = !budget;
-	return NULL;
+	return retry_file_ends(deferred);
 }
 
 static int64_t first_time(const struct deferred_queue *queue)

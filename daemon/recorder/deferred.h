@@ -5,7 +5,8 @@
  * goes on with other processes.
  *
  * A record that concerns all processes is a barrier. It waits for all that were deferred before it,
- * and all that come after it wait for it.
+ * and all that come after it wait for it. A RECORD_FILE_END waits likewise, since a deferred sample
+ * may be in that file, but nothing waits for it.
  *
  * The backlog has a limit. Near it samples are lost, and at it all other records too. A RECORD_GAP
  * then takes their place, as after an overflow of the kernel's rings.
@@ -20,6 +21,12 @@
 
 STAILQ_HEAD(deferred_queue, deferred_record);
 
+/* A RECORD_FILE_END that waits for the deferred records up to that time. */
+struct file_end {
+	uint32_t number;
+	int64_t after_ns;
+};
+
 struct deferred {
 	/* Takes a record, or returns job_pending(). */
 	struct record_sink handler;
@@ -29,6 +36,9 @@ struct deferred {
 	struct op_table by_tgid;
 	struct deferred_queue behind_barrier;
 	size_t bytes;
+	/* The latest time of any record that has been deferred. */
+	int64_t latest_ns;
+	OP_VECTOR(struct file_end) file_ends;
 	/* While records are being lost: the gap so far, and whether a module was loaded in it. */
 	bool is_in_gap;
 	struct record gap;

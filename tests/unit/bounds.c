@@ -299,9 +299,12 @@ UNIT_TEST(a_file_that_the_module_has_forgotten_is_let_go)
 		/* Just often enough for the module to remember it. */
 		if (cookie % 16383 == 0)
 			sample_cookie(stream, 1);
-		if (cookie % 1000 == 0)
+		if (cookie % 1000 == 0) {
 			finish();
-		assert_in_range(pipeline->images.files.count, 1, 40960);
+			assert_int_equal(pipeline->deferred.file_ends.count, 0);
+		}
+		assert_in_range(pipeline->images.files.count - pipeline->deferred.file_ends.count,
+				1, 40960);
 	}
 	stream_destroy(stream);
 	flush();

@@ -4,6 +4,7 @@
 
 #include "daemon/recorder/deferred.h"
 #include "daemon/system/jobs.h"
+#include "libop/store/notes.h"
 #include "tests/unit/unit.h"
 
 /* It stands in for the pipeline. */
@@ -13,7 +14,7 @@ struct handler {
 	uint32_t waiting_tgid;
 	/* The times of the records that were taken, in that order. */
 	char order[256];
-	uint64_t with_stack, without_stack, lost, notes;
+	uint64_t with_stack, without_stack, lost, notes, notes_of_gaps, file_ends;
 	/* The last gap, and how many other records had been taken before it. */
 	struct record gap;
 	uint64_t switches, switches_before_gap, modules;
@@ -32,6 +33,9 @@ static struct op_error *handle(void *state, const struct record *record)
 	snprintf(handler->order + used, sizeof(handler->order) - used, "%s%d", used ? " " : "",
 		 (int)record->id.time_ns);
 	handler->notes += record->kind == RECORD_NOTE;
+	handler->notes_of_gaps +=
+		record->kind == RECORD_NOTE && strstr(record->note, OP_NOTE_LOST_TRACK);
+	handler->file_ends += record->kind == RECORD_FILE_END;
 	if (record->kind == RECORD_LOSS)
 		handler->lost += record->loss.samples;
 	handler->switches += record->kind == RECORD_SWITCH;
@@ -180,6 +184,7 @@ UNIT_TEST(other_records_that_outgrow_the_backlog_become_a_gap)
 	put(&handler, RECORD_MODULE_LOADED, 0, time_ns++);
 	assert_int_equal(handler.lost, 1);
 	assert_int_equal(handler.notes, 1);
+	assert_int_equal(handler.notes_of_gaps, 1);
 	for (size_t i = 0; i < sizeof(stack); i++)
 		stack[i] = (char)(i * 7);
 	finish_job(&handler);
@@ -192,6 +197,44 @@ UNIT_TEST(other_records_that_outgrow_the_backlog_become_a_gap)
 	assert_int_equal(handler.with_stack, 2);
 }
 
+UNIT_TEST(the_end_of_a_file_waits_for_the_samples_before_it_and_for_no_others)
+{
+	OP_SCOPED(handler_deinit) struct handler handler;
+	bool has_more;
+
+	handler_init(&handler, 100);
+	put(&handler, RECORD_FILE_END, 0, 1);
+	assert_int_equal(handler.file_ends, 1);
+	put_sample(&handler, 100, 5);
+	/* The module's next CPU starts at an earlier time. */
+	put(&handler, RECORD_FILE_END, 0, 2);
+	assert_ok(deferred_retry(&handler.deferred, &has_more));
+	assert_int_equal(handler.file_ends, 1);
+	put(&handler, RECORD_MODULE_LOADED, 0, 6);
+	put_sample(&handler, 200, 7);
+	handler.waiting_tgid = 200;
+	assert_ok(deferred_retry(&handler.deferred, &has_more));
+	assert_string_equal(handler.order, "1 5 6 0");
+	assert_int_equal(handler.file_ends, 2);
+}
+
+UNIT_TEST(ends_of_files_wait_within_a_limit_and_none_is_lost)
+{
+	const uint64_t most = 40960;
+	OP_SCOPED(handler_deinit) struct handler handler;
+
+	handler_init(&handler, 100);
+	put_sample(&handler, 100, 1);
+	for (uint64_t i = 0; i < most; i++)
+		put(&handler, RECORD_FILE_END, 0, 2);
+	assert_int_equal(handler.file_ends + handler.notes, 0);
+	put(&handler, RECORD_FILE_END, 0, 2);
+	assert_int_equal(handler.file_ends, 1);
+	assert_int_equal(handler.notes_of_gaps, 1);
+	finish_job(&handler);
+	assert_int_equal(handler.file_ends, most + 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -200,6 +243,9 @@ int main(void)
 		cmocka_unit_test(no_sample_passes_a_record_that_concerns_all_processes),
 		cmocka_unit_test(a_job_that_hangs_costs_stacks_then_samples_and_both_are_told),
 		cmocka_unit_test(other_records_that_outgrow_the_backlog_become_a_gap),
+		cmocka_unit_test(
+			the_end_of_a_file_waits_for_the_samples_before_it_and_for_no_others),
+		cmocka_unit_test(ends_of_files_wait_within_a_limit_and_none_is_lost),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
