@@ -3,6 +3,7 @@
 
 #include "libop/base/text.h"
 #include "libop/store/loss.h"
+#include "libop/store/notes.h"
 
 /* Only a slice that a hung disk keeps open comes near these. */
 #define MOST_ENTRIES_IN_SLICE (1 << 22)
@@ -393,12 +394,24 @@ struct op_error *aggregator_add_loss(struct aggregator *aggregator, int64_t time
 	return op_vector_push(&slice->losses, (struct slice_loss){ loss, step });
 }
 
+unsigned int slice_note_kind(const char *line)
+{
+	static const char *const phrases[NOTE_KINDS] = { NULL, OP_NOTE_THROTTLED,
+							 OP_NOTE_LOST_TRACK, OP_NOTE_STARVED };
+	unsigned int kind = NOTE_KINDS - 1;
+
+	while (kind && !strstr(line, phrases[kind]))
+		kind--;
+	return kind;
+}
+
 struct op_error *aggregator_add_note(struct aggregator *aggregator, const char *line)
 {
+	size_t most = slice_note_kind(line) ? 2 * MOST_NOTES_IN_SLICE : MOST_NOTES_IN_SLICE;
 	struct slice *slice;
 
 	OP_TRY(find_slice(aggregator, aggregator->latest_ns, &slice));
-	if (op_string_pool_count(&slice->notes) == MOST_NOTES_IN_SLICE)
+	if (op_string_pool_count(&slice->notes) >= most)
 		return NULL;
 	return op_string_pool_add(&slice->notes, line, &(uint32_t){ 0 });
 }

@@ -83,6 +83,13 @@ struct slice {
 	uint64_t unsampled;
 };
 
+/*
+ * 0 for an ordinary note. Each other kind tells reports that the samples have gaps, so no number of
+ * ordinary notes may push it out.
+ */
+unsigned int slice_note_kind(const char *line);
+#define NOTE_KINDS 4
+
 void slice_destroy(struct slice *slice);
 bool slice_is_empty(const struct slice *slice);
 

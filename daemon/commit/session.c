@@ -44,7 +44,8 @@ struct session {
 	uint32_t *event_ids;
 	/* On CLOCK_MONOTONIC. The store's times count from it. */
 	int64_t run_start_ns;
-	struct op_string_pool notes;
+	/* Each kind has MOST_NOTES to itself. */
+	struct op_string_pool notes[NOTE_KINDS];
 	/* What the limits have dropped since the log last said so, as in struct op_trim. */
 	struct op_dropped unreported[2];
 	int64_t reported_ns;
@@ -112,7 +113,8 @@ static void close_store(struct session *session)
 	op_store_close(op_steal(session->store));
 	op_close(&session->folder);
 	free(op_steal(session->event_ids));
-	op_string_pool_deinit(&session->notes);
+	for (size_t i = 0; i < NOTE_KINDS; i++)
+		op_string_pool_deinit(&session->notes[i]);
 }
 
 bool session_is_removed(const struct session *session)
@@ -207,14 +209,15 @@ struct session_totals session_totals(const struct session *session)
 
 void session_note(struct session *session, const char *line)
 {
-	size_t count = op_string_pool_count(&session->notes);
+	struct op_string_pool *notes = &session->notes[slice_note_kind(line)];
+	size_t count = op_string_pool_count(notes);
 	uint32_t id;
 
 	if (count > MOST_NOTES) {
 		cli_log("%s", line);
 		return;
 	}
-	if (op_succeeds(op_string_pool_add(&session->notes, line, &id)) && id < count)
+	if (op_succeeds(op_string_pool_add(notes, line, &id)) && id < count)
 		return;
 	cli_warn("%s", line);
 	cli_warn_of(op_store_note(session->store,

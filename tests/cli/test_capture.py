@@ -179,5 +179,20 @@ class MadeUpCaptures(RecordingTest):
         self.assertEqual(self.samples_by("symbol"), {"spin": 4})
         self.assertEqual(self.losses(), {"ring-full": 9})
 
+    def test_no_number_of_other_notes_pushes_out_those_that_tell_of_gaps(self):
+        others = [f"note {number}." for number in range(1100)]
+        starved = [f"event {number}: it has next to no samples" for number in range(30)]
+        single = ["the kernel throttled",
+                  "processes started or mapped code faster than that could be followed"]
+        self.out.exec(7, "demo")
+        self.map(7, self.demo.program)
+        self.run_in(7, 5, "spin")
+        for line in others + starved + single:
+            self.out.record(records.NOTE, 0, line)
+        self.replay()
+        self.assertEqual(
+            self.document()["sessions"][0]["runs"][0]["notes"].splitlines(),
+            others[:20] + ["more warnings are in the session's log"] + starved[:20] + single)
+
     def test_its_events_cannot_be_renamed(self):
         self.assertIn("leave out --event", self.replay("--event=cycles:100000", status=1).stderr)
