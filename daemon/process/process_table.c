@@ -121,7 +121,9 @@ struct op_error *process_table_add_process(struct process_table *table, struct s
 
 	if (!process)
 		return op_error_no_memory();
-	*process = (struct process){ .tgid = id.tgid, .birth_ns = id.time_ns, .superseded = true };
+	*process = (struct process){
+		.tgid = id.tgid, .birth_ns = id.time_ns, .saw_birth = true, .superseded = true
+	};
 	OP_TRY(process_table_add_thread(table, process, id.tid, name, thread));
 
 	struct process *added = op_steal(process);
@@ -150,6 +152,15 @@ void process_table_sweep(struct process_table *table, int64_t now_ns)
 	}
 }
 
+void process_renew(struct process *process, int64_t birth_ns, bool saw_birth)
+{
+	if (process->birth_ns >= birth_ns)
+		return;
+	process->birth_ns = birth_ns;
+	process->saw_birth = saw_birth;
+	process->is_unsettled = true;
+}
+
 static bool is_plain_memory(const char *path)
 {
 	return !*path || op_text_after(path, "//") || op_text_after(path, "/dev/zero") ||
@@ -163,7 +174,7 @@ static struct op_error *make_anonymous(const struct process *process, struct ima
 	struct image *image;
 
 	OP_TRY(images_anonymous(images, label, process->tgid, process->birth_ns, &image));
-	image->saw_birth = !process->scanned_ns;
+	image->saw_birth = process->saw_birth;
 	image_assign(&mapping->image, image);
 	mapping->offset = mapping->start;
 	return NULL;
@@ -211,8 +222,9 @@ static struct op_error *settle_space(struct process *process, struct images *ima
 		/* Some runtimes generate code in a memfd, mapped once to write, once to run. */
 		if (op_text_after(image->path, "/memfd:") && !image->is_elf && image != application)
 			OP_TRY(make_anonymous(process, images, "", mapping));
-		/* Memory that was inherited is the process's own now. */
-		else if (image->kind == OP_IMAGE_ANONYMOUS && image->tgid != process->tgid)
+		/* Memory that was inherited, or taken for an earlier program's, is its own now. */
+		else if (image->kind == OP_IMAGE_ANONYMOUS &&
+			 (image->tgid != process->tgid || image->mtime_ns != process->birth_ns))
 			OP_TRY(make_anonymous(process, images, image->path, mapping));
 	}
 	return NULL;

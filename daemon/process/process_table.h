@@ -12,7 +12,9 @@ struct process {
 	/* Or 0. */
 	uint32_t parent_tgid;
 	unsigned int threads;
+	/* When it was first known, and whether that was its fork or exec. */
 	int64_t birth_ns;
+	bool saw_birth;
 	/* When the host was asked for its mappings. What happened before is in `space` already. */
 	int64_t scanned_ns;
 	struct image *application;
@@ -88,6 +90,10 @@ OP_MUST_CHECK struct op_error *process_map(struct process *process,
 
 /* Makes the process's images final, or returns job_pending() while a file is being opened. */
 OP_MUST_CHECK struct op_error *process_settle(struct process *process, struct images *images);
+
+/* Makes it another program from that time on, with generated code of its own, unless it is younger.
+ */
+void process_renew(struct process *process, int64_t birth_ns, bool saw_birth);
 
 void thread_rename(struct thread *thread, const char *name);
 

@@ -95,12 +95,19 @@ static struct op_error *add_running(struct tracker *tracker, const struct record
 				    struct record_reader *items, struct process **result)
 {
 	struct sample_id leader = { record->id.tgid, record->id.tgid, record->answer.read_ns };
+	const struct process *former = process_table_process(&tracker->table, leader.tgid);
+	bool is_same = former && !tracker_has_missed(tracker, former);
+	int64_t birth_ns = is_same ? former->birth_ns : leader.time_ns;
+	bool saw_birth = is_same && former->saw_birth;
 	struct thread *thread;
 
 	OP_TRY(process_table_add_process(&tracker->table, leader, "", &thread));
 
 	struct process *process = *result = thread->process;
 
+	/* Its generated code is known by its birth. */
+	process->birth_ns = birth_ns;
+	process->saw_birth = saw_birth;
 	process->scanned_ns = leader.time_ns;
 	process->is_unsettled = true;
 	for (struct record item; record_read(items, &item);)
@@ -130,11 +137,15 @@ static struct op_error *take_resync(struct tracker *tracker, const struct record
 	struct process *process = process_table_process(&tracker->table, id.tgid);
 	OP_SCOPED(resync_belief_deinit) struct resync_belief belief = resync_take_belief(process);
 	struct verdict *verdict = op_table_find(&tracker->verdicts, &id.tgid);
+	bool may_be_another = !process || tracker_has_missed(tracker, process);
 	struct thread *thread;
 
 	if (verdict)
 		op_table_remove(&tracker->verdicts, verdict);
 	if (record->answer.size) {
+		/* Threads that the answer lacks stay with it, and must be sought in the new one. */
+		if (process)
+			process->needs_resync = true;
 		OP_TRY(add_running(tracker, record, items, &process));
 		return resync_begin(process, &belief);
 	}
@@ -146,6 +157,8 @@ static struct op_error *take_resync(struct tracker *tracker, const struct record
 	}
 	process->scanned_ns = OP_MAX(record->answer.read_ns, tracker->gap_end_ns);
 	process->needs_resync = false;
+	if (may_be_another)
+		process_renew(process, process->scanned_ns, false);
 	return NULL;
 }
 

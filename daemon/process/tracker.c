@@ -57,10 +57,14 @@ static bool is_known_already(const struct tracker *tracker, struct sample_id id)
 	return process && id.time_ns < process->scanned_ns;
 }
 
+bool tracker_has_missed(const struct tracker *tracker, const struct process *process)
+{
+	return OP_MAX(process->birth_ns, process->scanned_ns) < tracker->gap_end_ns;
+}
+
 static bool needs_resync(const struct tracker *tracker, const struct process *process)
 {
-	return process->needs_resync ||
-	       OP_MAX(process->birth_ns, process->scanned_ns) < tracker->gap_end_ns;
+	return process->needs_resync || tracker_has_missed(tracker, process);
 }
 
 /* Asks the host about a thread, or a process, whose beginning we did not hear of. */
@@ -213,11 +217,32 @@ struct op_error *tracker_add_cgroup(struct tracker *tracker, uint64_t id, const 
 	return NULL;
 }
 
+static void take_gap(struct tracker *tracker, const struct record *record)
+{
+	struct process *process;
+
+	/* A resync may have shown a later program than the one whose birth it kept. */
+	for (size_t i = 0; (process = process_table_at(&tracker->table, i)); i++)
+		if (record->id.time_ns < process->scanned_ns)
+			process_renew(process, process->scanned_ns, false);
+	tracker->gap_end_ns = OP_MAX(tracker->gap_end_ns, record->gap.end_ns);
+	op_table_deinit(&tracker->verdicts);
+}
+
+static bool is_birth(const struct record *record)
+{
+	return record->kind == RECORD_FORK ? record->id.tgid != record->parent.tgid :
+					     record->kind == RECORD_NAME && record->name.is_exec;
+}
+
 struct op_error *tracker_take(struct tracker *tracker, const struct record *record, bool *is_member)
 {
 	struct sample_id id = record->id;
 	const struct cgroup *cgroup;
 
+	/* The host's answer was of this program, and not of the one whose birth the resync kept. */
+	if (is_birth(record) && is_known_already(tracker, id))
+		process_renew(process_table_process(&tracker->table, id.tgid), id.time_ns, true);
 	*is_member = true;
 	switch (record->kind) {
 	case RECORD_CGROUP:
@@ -225,10 +250,8 @@ struct op_error *tracker_take(struct tracker *tracker, const struct record *reco
 		*is_member = cgroup && cgroup->is_sampled;
 		return tracker_add_cgroup(tracker, record->cgroup.id, record->cgroup.path);
 	case RECORD_GAP:
-		if (!record->gap.has_lost_sideband)
-			return NULL;
-		tracker->gap_end_ns = OP_MAX(tracker->gap_end_ns, record->gap.end_ns);
-		op_table_deinit(&tracker->verdicts);
+		if (record->gap.has_lost_sideband)
+			take_gap(tracker, record);
 		return NULL;
 	case RECORD_FORK:
 		*is_member = tracker_is_member(tracker, record->parent);

@@ -69,6 +69,9 @@ OP_MUST_CHECK struct op_error *tracker_find_task(struct tracker *tracker,
 /* Whether a record with this id is of a process that the recording follows. */
 bool tracker_is_member(const struct tracker *tracker, struct sample_id id);
 
+/* Whether records of the process may have been lost since it began, or was last read. */
+bool tracker_has_missed(const struct tracker *tracker, const struct process *process);
+
 /* Lets go of what has exited. Call it often: it works only now and then. */
 OP_MUST_CHECK struct op_error *tracker_sweep(struct tracker *tracker, int64_t time_ns);
 

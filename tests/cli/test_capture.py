@@ -169,6 +169,54 @@ class MadeUpCaptures(RecordingTest):
         self.replay()
         self.assertEqual(self.samples_by("symbol"), {"first": 30, "second": 10, "(unknown)": 7})
 
+    def start_runtime(self, pid):
+        """A process whose map names its code `jitted`, with one sample there."""
+        self.out.exec(pid, "runtime")
+        birth_ns = self.out.time_ns
+        self.out.mapping(pid, self.BASE, 0x1000, "//anon")
+        self.out.record(records.CODE, pid, birth_ns, self.BASE, 0x100, birth_ns, birth_ns,
+                        "jitted", 0)
+        self.out.samples(1, pid, self.BASE)
+
+    def resync(self, pid):
+        """/proc shows the runtime's code, 10 records ahead of the others."""
+        shown = RecordWriter().mapping(pid, self.BASE, 0x1000, "")
+        self.out.record(records.ANSWER, pid, records.QUESTION_RESYNC, self.out.time_ns + 10000,
+                        shown.bytes)
+
+    def assert_generated(self, expected):
+        """`expected` has the samples of each row, by its pid and whether it is named."""
+        self.replay()
+        self.assertCountEqual(
+            [(row.image, row.symbol == "jitted", row.samples) for row in self.rows()],
+            [(f"anon (tgid:{pid})", *rest) for pid, *rest in expected])
+
+    def test_a_process_that_is_read_again_keeps_its_generated_code(self):
+        self.start_runtime(7)
+        for _ in range(3):
+            self.resync(7)
+            self.out.samples(20, 7, self.BASE)
+        self.assert_generated([(7, True, 61)])
+
+    def test_a_program_that_came_while_a_process_was_read_gets_none_of_its_names(self):
+        stories = {7: lambda: self.out.exec(7, "other"),
+                   8: lambda: self.out.record(records.FORK, 8, 7, 7),
+                   9: lambda: self.out.record(records.GAP, 0, self.out.time_ns + 2000, 1)}
+        for pid, story in stories.items():
+            self.start_runtime(pid)
+            self.resync(pid)
+            self.out.samples(2, pid, self.BASE)
+            story()
+            self.out.samples(20, pid, self.BASE)
+        self.assert_generated([(pid, *row) for pid in stories for row in ((True, 3), (False, 20))])
+
+    def test_a_process_that_is_read_after_a_gap_may_be_another(self):
+        self.start_runtime(7)
+        self.out.record(records.GAP, 0, self.out.time_ns + 2000, 1)
+        self.resync(7)
+        self.out.samples(20, 7, self.BASE)
+        self.assert_generated([(7, True, 1), (7, False, 20)])
+
     def test_losses_are_kept_and_a_cut_file_keeps_what_came_before(self):
         self.out.exec(7, "demo")
         self.map(7, self.demo.program)

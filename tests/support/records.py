@@ -8,6 +8,7 @@ import sys
 USER, KERNEL = 0, 1
 SWITCH_IN, SWITCH_OUT = 0, 1
 BEGINS_WAIT = 1
+QUESTION_RESYNC = 1
 
 
 def field(value):

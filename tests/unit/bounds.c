@@ -223,6 +223,28 @@ UNIT_TEST(code_that_was_unmapped_is_forgotten)
 	assert_string_equal(address_space_find(&process->space, CODE)->image->path, "/program");
 }
 
+static void map_pages(uint32_t tgid, uint64_t first, uint64_t count)
+{
+	for (uint64_t page = first; page < first + count; page++) {
+		put(mapping(tgid, CODE + page * 0x2000, ""));
+		if (!deferred_is_empty(&pipeline->deferred))
+			finish();
+	}
+}
+
+UNIT_TEST(a_thread_that_ends_while_its_process_is_read_keeps_its_mappings)
+{
+	struct record sample = { RECORD_SAMPLE, .id = { SURVIVOR, SURVIVOR + 1, 0 } };
+	struct task task;
+
+	put((struct record){ RECORD_FORK, sample.id, .parent = { SURVIVOR, SURVIVOR, 0 } });
+	map_pages(SURVIVOR, 1, 16384);
+	sample.id.time_ns = now_ns;
+	while (job_is_pending(tracker_find_task(&pipeline->tracker, &sample, &task)))
+		finish();
+	assert_non_null(address_space_find(task.space, CODE));
+}
+
 UNIT_TEST(a_process_that_is_stalled_keeps_no_other_from_being_let_go)
 {
 	uint32_t tgid = 1000;
@@ -350,6 +372,7 @@ int main(void)
 		RECORDING(threads_whose_exits_were_lost_are_let_go),
 		cmocka_unit_test(the_live_host_tells_which_threads_have_gone),
 		RECORDING(code_that_was_unmapped_is_forgotten),
+		RECORDING(a_thread_that_ends_while_its_process_is_read_keeps_its_mappings),
 		RECORDING(a_process_that_is_stalled_keeps_no_other_from_being_let_go),
 		RECORDING(files_that_wait_to_be_opened_go_to_the_backlog),
 		RECORDING(a_gap_ends_what_only_a_lost_record_would_have_ended),
