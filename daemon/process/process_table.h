@@ -33,7 +33,7 @@ struct process {
 	bool is_comparing;
 	struct op_buffer shown;
 	struct address_space space;
-	/* How many mappings the host last showed. */
+	/* How many mappings it had when the host was last asked for them. */
 	size_t scanned_mappings;
 	/* Its mappings may have placeholders, or anonymous memory that is still its parent's. */
 	bool is_unsettled;

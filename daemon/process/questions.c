@@ -2,8 +2,11 @@
 /* The tracker's questions to the host, and what it makes of the answers. */
 #include "daemon/process/resync.h"
 #include "daemon/process/tracker.h"
+#include "libop/store/notes.h"
 
 #define MOST_VERDICTS 4096
+/* Twice as many as the kernel lets a process have by default. */
+#define MOST_UNCHECKED_MAPPINGS 131072
 
 struct question_job {
 	struct job job;
@@ -130,8 +133,8 @@ static struct op_error *take_process(struct tracker *tracker, const struct recor
 	return process_table_add_process(&tracker->table, record->id, "", &thread);
 }
 
-static struct op_error *take_resync(struct tracker *tracker, const struct record *record,
-				    struct record_reader *items)
+static struct op_error *resync(struct tracker *tracker, const struct record *record,
+			       struct record_reader *items)
 {
 	struct sample_id id = record->id;
 	struct process *process = process_table_process(&tracker->table, id.tgid);
@@ -157,9 +160,37 @@ static struct op_error *take_resync(struct tracker *tracker, const struct record
 	}
 	process->scanned_ns = OP_MAX(record->answer.read_ns, tracker->gap_end_ns);
 	process->needs_resync = false;
+	process->scanned_mappings = 0;
 	if (may_be_another)
 		process_renew(process, process->scanned_ns, false);
 	return NULL;
+}
+
+/* Mappings come first. A process that has closed its /proc to us still shows its threads. */
+static bool shows_mappings(struct op_cursor items)
+{
+	OP_SCOPED(record_reader_deinit) struct record_reader reader = { .bytes = items };
+	struct record first;
+
+	return record_read(&reader, &first) && first.kind == RECORD_MAPPING;
+}
+
+/* Mappings that were only too many are still right, so they stay if the host has none to show. */
+static struct op_error *take_resync(struct tracker *tracker, const struct record *record,
+				    struct record_reader *items)
+{
+	struct process *process = process_table_process(&tracker->table, record->id.tgid);
+
+	if (!process || !resync_is_overgrown(process) || process->needs_resync ||
+	    tracker_has_missed(tracker, process) || shows_mappings(items->bytes))
+		return resync(tracker, record, items);
+	if (process->space.mappings.count <= MOST_UNCHECKED_MAPPINGS) {
+		process->scanned_mappings = process->space.mappings.count;
+		return NULL;
+	}
+	OP_TRY(resync(tracker, record, items));
+	return record_put_note(tracker->sink, OP_NOTE_LOST_TRACK
+			       " without their /proc, so some of their samples are unknown");
 }
 
 static struct op_error *take_thread(struct tracker *tracker, struct sample_id id,

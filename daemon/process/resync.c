@@ -5,6 +5,7 @@
 
 #include "libop/base/text.h"
 
+#define SPARE_MAPPINGS 16384
 #define COST_OF_READING_MAPS 32
 /* Beside each mapping of code, the kernel prints about three of data. */
 #define COST_OF_EACH_MAPPING 4
@@ -155,6 +156,11 @@ bool resync_record_explains(const struct record *record, const struct mapped_fil
 		return record->kind == RECORD_NAME && record->name.is_exec;
 	/* An overlap alone is not enough: other code may have been moved over the record's. */
 	return file->start < shown->end && file->end > shown->start && files_agree(file, shown);
+}
+
+bool resync_is_overgrown(const struct process *process)
+{
+	return process->space.mappings.count >= 2 * process->scanned_mappings + SPARE_MAPPINGS;
 }
 
 int64_t resync_comparison_cost(const struct process *process)

@@ -37,6 +37,9 @@ bool resync_is_as_recorded(const struct process *process, const struct mapped_fi
 /* Whether a record that is still to be taken explains why /proc shows that mapping. */
 bool resync_record_explains(const struct record *record, const struct mapped_file *shown);
 
+/* No record tells of munmap, so mappings pile up until it is time to read /proc again. */
+bool resync_is_overgrown(const struct process *process);
+
 /* About how many samples could be placed in the time that a comparison with /proc takes. */
 int64_t resync_comparison_cost(const struct process *process);
 

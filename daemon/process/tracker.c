@@ -12,7 +12,6 @@
 #define SWEEP_INTERVAL_NS (OP_NS_PER_SECOND / 2)
 #define ROOT_CGROUP 1
 /* How far a table may outgrow twice what the host last showed, before the host is asked again. */
-#define SPARE_MAPPINGS 16384
 #define SPARE_THREADS 1024
 #define SPARE_CGROUPS 1024
 
@@ -159,8 +158,7 @@ static struct op_error *take_mapping(struct tracker *tracker, struct sample_id i
 		return resync_map(process, file);
 	if (is_known_already(tracker, id))
 		return NULL;
-	/* No record tells of munmap. */
-	if (process->space.mappings.count >= 2 * process->scanned_mappings + SPARE_MAPPINGS)
+	if (resync_is_overgrown(process))
 		return tracker_ask(tracker, QUESTION_RESYNC, id);
 	if (process->awaits_program)
 		thread->exit_ns = 0;

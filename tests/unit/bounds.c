@@ -13,6 +13,8 @@
 #define CODE 0x10000
 /* The one process that the machine shows. All other threads have gone. */
 #define SURVIVOR 100
+/* Of this process it shows a thread, but no mappings. */
+#define CLOSED 200
 
 static struct source_options options = { .off_cpu = true };
 static struct source source;
@@ -21,7 +23,7 @@ static struct pipeline *pipeline;
 static int64_t now_ns;
 /* While a test holds this, the files under /nfs cannot be opened. */
 static pthread_mutex_t server = PTHREAD_MUTEX_INITIALIZER;
-static uint64_t counted, counted_in_old_cgroup;
+static uint64_t counted, counted_in_old_cgroup, resyncs, notes;
 
 static void await_server(const char *path)
 {
@@ -69,6 +71,9 @@ static int64_t answer(struct host *self OP_UNUSED, enum question question, struc
 		record_encode(&(struct record){ RECORD_EXIT, .id = id }, items);
 	if (question == QUESTION_RESYNC && id.tgid == SURVIVOR)
 		record_encode((struct record[]){ mapping(SURVIVOR, CODE, "/program") }, items);
+	if (question == QUESTION_RESYNC && id.tgid == CLOSED)
+		record_encode(&(struct record){ RECORD_NAME, id, .name.text = "program" }, items);
+	resyncs += question == QUESTION_RESYNC;
 	return id.time_ns;
 }
 
@@ -85,6 +90,7 @@ static struct op_error *submit(void *state OP_UNUSED, struct slice *slice)
 		if (strcmp(op_string_pool_text(&slice->texts, context->cgroup), "/old") == 0)
 			counted_in_old_cgroup += count->samples;
 	}
+	notes += op_string_pool_count(&slice->notes);
 	slice_destroy(slice);
 	return NULL;
 }
@@ -146,7 +152,7 @@ static int set_up(void **state OP_UNUSED)
 	source = (struct source){ .options = &options, .kind = SOURCE_OF_MODULE };
 	host = (struct host){ &ops, IDLE_LABEL };
 	now_ns = 0;
-	counted = counted_in_old_cgroup = 0;
+	counted = counted_in_old_cgroup = resyncs = notes = 0;
 	assert_ok(op_vector_push(&source.events, (struct op_stored_event){ .count = 1 }));
 	assert_ok(pipeline_create(&source, &host, NULL, (struct aggregator_options){ 0 },
 				  (struct slice_sink){ submit, has_room, ignore_image, NULL },
@@ -243,6 +249,38 @@ UNIT_TEST(a_thread_that_ends_while_its_process_is_read_keeps_its_mappings)
 	while (job_is_pending(tracker_find_task(&pipeline->tracker, &sample, &task)))
 		finish();
 	assert_non_null(address_space_find(task.space, CODE));
+}
+
+UNIT_TEST(mappings_stay_where_the_host_shows_none)
+{
+	for (uint32_t tgid = CLOSED; tgid <= CLOSED + 1; tgid++) {
+		resyncs = 0;
+		start_process(tgid);
+		put(mapping(tgid, CODE, "/program"));
+		map_pages(tgid, 1, 20000);
+
+		const struct process *process =
+			process_table_process(&pipeline->tracker.table, tgid);
+
+		assert_int_equal(resyncs, 1);
+		assert_int_equal(process->space.mappings.count, 20001);
+		assert_string_equal(process->application->path, "/program");
+	}
+}
+
+UNIT_TEST(mappings_that_the_host_never_shows_are_dropped_in_the_end_with_a_note)
+{
+	/* The host is asked at 16,384, 49,152 and 114,688 mappings, and at this many. */
+	const uint64_t most = 245760;
+
+	start_process(CLOSED + 1);
+	map_pages(CLOSED + 1, 0, most + 10);
+	assert_int_equal(resyncs, 4);
+	assert_int_equal(
+		process_table_process(&pipeline->tracker.table, CLOSED + 1)->space.mappings.count,
+		10);
+	flush();
+	assert_int_equal(notes, 1);
 }
 
 UNIT_TEST(a_process_that_is_stalled_keeps_no_other_from_being_let_go)
@@ -373,6 +411,8 @@ int main(void)
 		cmocka_unit_test(the_live_host_tells_which_threads_have_gone),
 		RECORDING(code_that_was_unmapped_is_forgotten),
 		RECORDING(a_thread_that_ends_while_its_process_is_read_keeps_its_mappings),
+		RECORDING(mappings_stay_where_the_host_shows_none),
+		RECORDING(mappings_that_the_host_never_shows_are_dropped_in_the_end_with_a_note),
 		RECORDING(a_process_that_is_stalled_keeps_no_other_from_being_let_go),
 		RECORDING(files_that_wait_to_be_opened_go_to_the_backlog),
 		RECORDING(a_gap_ends_what_only_a_lost_record_would_have_ended),
