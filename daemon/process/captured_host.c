@@ -205,7 +205,7 @@ struct op_error *captured_host_create(const struct manifest *manifest, const str
 
 	if (!captured)
 		return op_error_no_memory();
-	*captured = (struct captured_host){ { &ops, IDLE_LABEL },
+	*captured = (struct captured_host){ { &ops, .idle_label = IDLE_LABEL },
 					    manifest,
 					    run,
 					    OP_TABLE_INIT_KEYED(struct opened_image, cookie) };

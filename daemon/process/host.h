@@ -47,6 +47,11 @@ struct host {
 	const struct host_ops *ops;
 	/* What to call the task with the number 0. */
 	const char *idle_label;
+	/*
+	 * How far CLOCK_BOOTTIME was ahead of CLOCK_MONOTONIC when the host was created. A later
+	 * sleep only makes threads seem younger, which is the safe side.
+	 */
+	int64_t slept_ns;
 };
 
 struct live_host_options {

@@ -20,6 +20,9 @@ struct answer {
 	struct op_buffer *items;
 	int64_t wall_ns;
 	bool is_kernel_thread;
+	/* Until a thread beside the leader has been dated. One will do: the oldest comes first. */
+	bool wants_start;
+	int64_t slept_ns;
 };
 
 static struct op_error *add_mapping(void *state, const struct mapped_file *file, bool is_program)
@@ -35,12 +38,18 @@ static struct op_error *add_mapping(void *state, const struct mapped_file *file,
 
 static struct op_error *add_thread(void *state, uint32_t tid)
 {
-	const struct answer *answer = state;
+	struct answer *answer = state;
 	char name[THREAD_NAME_SIZE];
 	struct record record = { RECORD_NAME,
 				 { .tgid = answer->id.tgid, .tid = tid },
 				 .name = { name, .is_kernel_thread = answer->is_kernel_thread } };
 
+	if (answer->wants_start && tid != answer->id.tgid) {
+		int64_t start_ns = procfs_thread_start_ns(answer->id.tgid, tid);
+
+		answer->wants_start = !start_ns;
+		record.id.time_ns = start_ns ? OP_MAX(start_ns - answer->slept_ns, 1) : 0;
+	}
 	if (procfs_thread_name(answer->id.tgid, tid, name))
 		record_encode(&record, answer->items);
 	return NULL;
@@ -159,7 +168,7 @@ static void add_blocked_thread(const struct answer *answer)
 	record_encode(&record, answer->items);
 }
 
-int64_t live_host_answer(struct host *host OP_UNUSED, enum question question, struct sample_id id,
+int64_t live_host_answer(struct host *host, enum question question, struct sample_id id,
 			 struct op_buffer *items)
 {
 	struct answer answer = { .id = { id.tgid, id.tid, op_clock_ns(CLOCK_MONOTONIC) },
@@ -167,8 +176,11 @@ int64_t live_host_answer(struct host *host OP_UNUSED, enum question question, st
 				 .wall_ns = op_clock_ns(CLOCK_REALTIME) };
 
 	switch (question) {
-	case QUESTION_PROCESS:
 	case QUESTION_RESYNC:
+		answer.wants_start = true;
+		answer.slept_ns = host->slept_ns;
+		/* fall through */
+	case QUESTION_PROCESS:
 		op_error_destroy(add_process(&answer));
 		break;
 	case QUESTION_MAPPINGS:

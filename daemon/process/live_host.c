@@ -179,14 +179,17 @@ struct op_error *live_host_create(struct live_host_options options, struct host 
 	struct live_host *live = malloc(sizeof(*live));
 	/* The module gives each task's number in the first pid namespace. */
 	bool is_zero_idle = options.module_buffer >= 0 || procfs_is_initial_pid_namespace();
+	int64_t boot_ns = op_clock_ns(CLOCK_BOOTTIME);
 
 	if (!live)
 		return op_error_no_memory();
-	*live = (struct live_host){ { &ops, is_zero_idle ? IDLE_LABEL :
-							   "[idle or outside this pid namespace]" },
-				    options,
-				    PTHREAD_MUTEX_INITIALIZER,
-				    OP_TABLE_INIT_KEYED(struct shared_image, cookie) };
+	*live = (struct live_host){
+		{ &ops, is_zero_idle ? IDLE_LABEL : "[idle or outside this pid namespace]",
+		  boot_ns - op_clock_ns(CLOCK_MONOTONIC) },
+		options,
+		PTHREAD_MUTEX_INITIALIZER,
+		OP_TABLE_INIT_KEYED(struct shared_image, cookie)
+	};
 	*result = &live->host;
 	return NULL;
 }

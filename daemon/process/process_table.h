@@ -17,6 +17,10 @@ struct process {
 	bool saw_birth;
 	/* When the host was asked for its mappings. What happened before is in `space` already. */
 	int64_t scanned_ns;
+	/* The program that the host showed has run at least since this time. */
+	int64_t running_since_ns;
+	/* While tracker_has_missed() holds: up to when its records are whole, or 0. */
+	int64_t followed_ns;
 	struct image *application;
 	/* Between an exec and its first mapping, which is the program. */
 	bool awaits_program;

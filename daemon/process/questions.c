@@ -93,13 +93,28 @@ static struct op_error *take_process_item(struct tracker *tracker, struct proces
 	return NULL;
 }
 
+/* An exec ends all threads but the leader, so the program is at least as old as any other thread.
+ */
+static int64_t running_since(const struct record *record, struct op_cursor items)
+{
+	OP_SCOPED(record_reader_deinit) struct record_reader reader = { .bytes = items };
+	int64_t since_ns = record->answer.read_ns;
+
+	for (struct record item; record_read(&reader, &item);)
+		if (item.kind == RECORD_NAME && item.id.tid != record->id.tgid && item.id.time_ns)
+			since_ns = OP_MIN(since_ns, item.id.time_ns);
+	return since_ns;
+}
+
 /* Takes a running process's state from the answer. Its earlier records are then ignored. */
 static struct op_error *add_running(struct tracker *tracker, const struct record *record,
 				    struct record_reader *items, struct process **result)
 {
 	struct sample_id leader = { record->id.tgid, record->id.tgid, record->answer.read_ns };
 	const struct process *former = process_table_process(&tracker->table, leader.tgid);
-	bool is_same = former && !tracker_has_missed(tracker, former);
+	int64_t since_ns = running_since(record, items->bytes);
+	bool is_same =
+		former && (!tracker_has_missed(tracker, former) || since_ns < former->followed_ns);
 	int64_t birth_ns = is_same ? former->birth_ns : leader.time_ns;
 	bool saw_birth = is_same && former->saw_birth;
 	struct thread *thread;
@@ -112,6 +127,7 @@ static struct op_error *add_running(struct tracker *tracker, const struct record
 	process->birth_ns = birth_ns;
 	process->saw_birth = saw_birth;
 	process->scanned_ns = leader.time_ns;
+	process->running_since_ns = since_ns;
 	process->is_unsettled = true;
 	for (struct record item; record_read(items, &item);)
 		OP_TRY(take_process_item(tracker, process, &item));

@@ -219,10 +219,14 @@ static void take_gap(struct tracker *tracker, const struct record *record)
 {
 	struct process *process;
 
-	/* A resync may have shown a later program than the one whose birth it kept. */
-	for (size_t i = 0; (process = process_table_at(&tracker->table, i)); i++)
-		if (record->id.time_ns < process->scanned_ns)
+	for (size_t i = 0; (process = process_table_at(&tracker->table, i)); i++) {
+		if (!tracker_has_missed(tracker, process) ||
+		    record->id.time_ns < process->followed_ns)
+			process->followed_ns = record->id.time_ns;
+		/* A resync may have shown a later program than the one whose birth it kept. */
+		if (record->id.time_ns < process->running_since_ns)
 			process_renew(process, process->scanned_ns, false);
+	}
 	tracker->gap_end_ns = OP_MAX(tracker->gap_end_ns, record->gap.end_ns);
 	op_table_deinit(&tracker->verdicts);
 }

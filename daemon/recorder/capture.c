@@ -156,7 +156,7 @@ struct op_error *capture_create(const char *path, struct source *source, struct 
 
 	if (!capture)
 		return op_error_no_memory();
-	*capture = (struct capture){ .host = { &ops, (*host)->idle_label },
+	*capture = (struct capture){ .host = { &ops, .idle_label = (*host)->idle_label },
 				     .inner = *host,
 				     .source = source,
 				     .path = path,

@@ -196,6 +196,7 @@ static struct op_error *widen_gap(struct deferred *deferred, const struct record
 	}
 	if (record->kind == RECORD_GAP)
 		end_ns = OP_MAX(end_ns, record->gap.end_ns);
+	deferred->gap.id.time_ns = OP_MIN(deferred->gap.id.time_ns, record->id.time_ns);
 	deferred->gap.gap.end_ns = OP_MAX(deferred->gap.gap.end_ns, end_ns);
 	deferred->has_lost_module |= record->kind == RECORD_MODULE_LOADED;
 	return record->kind == RECORD_SAMPLE ? lose_sample(deferred, record) : NULL;

@@ -134,7 +134,10 @@ struct record_file {
 enum question {
 	/* A RECORD_MAPPING for each mapping of code, and a RECORD_NAME for each thread. */
 	QUESTION_PROCESS,
-	/* The same, for a process whose records may have been lost. */
+	/*
+	 * The same, for a process whose records may have been lost. Unless it is 0, a thread's time
+	 * is one by which that thread had started.
+	 */
 	QUESTION_RESYNC,
 	/* Only the mappings. */
 	QUESTION_MAPPINGS,

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 
+#include "libop/base/clock.h"
 #include "libop/base/cursor.h"
 #include "libop/base/table.h"
 #include "libop/base/text.h"
@@ -85,6 +86,15 @@ bool procfs_thread_is_blocked(uint32_t tgid, uint32_t tid)
 uint32_t procfs_parent_of(uint32_t tgid)
 {
 	return read_stat(tgid, 0).parent;
+}
+
+int64_t procfs_thread_start_ns(uint32_t tgid, uint32_t tid)
+{
+	struct task_stat stat = read_stat(tgid, tid);
+
+	return stat.state ?
+		       (int64_t)(stat.start_ticks + 1) * (OP_NS_PER_SECOND / sysconf(_SC_CLK_TCK)) :
+		       0;
 }
 
 bool procfs_thread_name(uint32_t tgid, uint32_t tid, char name[THREAD_NAME_SIZE])

@@ -26,6 +26,9 @@ bool procfs_thread_is_blocked(uint32_t tgid, uint32_t tid);
 /* 0 for a process that has gone, or has no parent in our pid namespace. */
 uint32_t procfs_parent_of(uint32_t tgid);
 
+/* A time on CLOCK_BOOTTIME by which the thread had started, or 0 if it has gone. */
+int64_t procfs_thread_start_ns(uint32_t tgid, uint32_t tid);
+
 bool procfs_thread_name(uint32_t tgid, uint32_t tid, char name[THREAD_NAME_SIZE]);
 
 struct procfs_identity {

@@ -178,9 +178,12 @@ class MadeUpCaptures(RecordingTest):
                         "jitted", 0)
         self.out.samples(1, pid, self.BASE)
 
-    def resync(self, pid):
+    def resync(self, pid, thread=None, started_ns=0):
         """/proc shows the runtime's code, 10 records ahead of the others."""
         shown = RecordWriter().mapping(pid, self.BASE, 0x1000, "")
+        if thread:
+            shown.time_ns = started_ns - 1000
+            shown.record(records.NAME, thread, "worker", 0, 0)
         self.out.record(records.ANSWER, pid, records.QUESTION_RESYNC, self.out.time_ns + 10000,
                         shown.bytes)
 
@@ -216,6 +219,18 @@ class MadeUpCaptures(RecordingTest):
         self.resync(7)
         self.out.samples(20, 7, self.BASE)
         self.assert_generated([(7, True, 1), (7, False, 20)])
+
+    def test_only_a_thread_from_before_the_first_gap_proves_that_no_exec_was_lost(self):
+        for pid in 7, 8, 9:
+            self.start_runtime(pid)
+        before_ns = self.out.time_ns
+        for _ in range(2):
+            self.out.record(records.GAP, 0, self.out.time_ns + 2000, 1).time_ns += 10000
+        for pid, thread, started_ns in (7, 17, before_ns), (8, 18, before_ns + 5000), (9, 9, 2000):
+            self.resync(pid, thread, started_ns)
+            self.out.samples(20, pid, self.BASE)
+        self.assert_generated([(7, True, 21), (8, True, 1), (8, False, 20), (9, True, 1),
+                               (9, False, 20)])
 
     def test_losses_are_kept_and_a_cut_file_keeps_what_came_before(self):
         self.out.exec(7, "demo")

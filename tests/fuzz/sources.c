@@ -97,7 +97,7 @@ static void recording_init(struct recording *recording, uint8_t separation)
 		.source = { .options = &recording->options,
 			    .kind = SOURCE_OF_FILE,
 			    .run = { .architecture = "x86_64", .callgraph_depth = 8 } },
-		.host = { &ops, "[idle]" },
+		.host = { &ops, .idle_label = "[idle]" },
 	};
 	for (uint64_t i = 0; i < EVENTS; i++)
 		FUZZ_MUST(op_vector_push(&recording->source.events,

@@ -150,7 +150,7 @@ static int set_up(void **state OP_UNUSED)
 					     .sweep = sweep };
 
 	source = (struct source){ .options = &options, .kind = SOURCE_OF_MODULE };
-	host = (struct host){ &ops, IDLE_LABEL };
+	host = (struct host){ &ops, .idle_label = IDLE_LABEL };
 	now_ns = 0;
 	counted = counted_in_old_cgroup = resyncs = notes = 0;
 	assert_ok(op_vector_push(&source.events, (struct op_stored_event){ .count = 1 }));
@@ -214,6 +214,40 @@ UNIT_TEST(the_live_host_tells_which_threads_have_gone)
 	assert_int_equal(items.size, 0);
 	live_host_answer(NULL, QUESTION_GONE, (struct sample_id){ .tid = INT32_MAX }, &items);
 	assert_true(items.size);
+}
+
+static void *await_nfs(void *state OP_UNUSED)
+{
+	await_server("/nfs");
+	return NULL;
+}
+
+UNIT_TEST(the_live_host_dates_a_thread_no_earlier_than_its_start)
+{
+	OP_AUTO_BUFFER struct op_buffer items = { 0 };
+	OP_SCOPED(record_reader_deinit) struct record_reader reader = { 0 };
+	struct host *live;
+	pthread_t thread;
+	int64_t started_ns = 0;
+
+	assert_ok(live_host_create((struct live_host_options){ .module_buffer = -1 }, &live));
+	pthread_mutex_lock(&server);
+
+	int64_t before_ns = op_clock_ns(CLOCK_MONOTONIC);
+
+	assert_int_equal(pthread_create(&thread, NULL, await_nfs, NULL), 0);
+
+	int64_t read_ns = live_host_answer(
+		live, QUESTION_RESYNC, (struct sample_id){ .tgid = (uint32_t)getpid() }, &items);
+
+	pthread_mutex_unlock(&server);
+	pthread_join(thread, NULL);
+	live->ops->destroy(live);
+	reader.bytes = op_cursor_over(items.bytes, items.size, false);
+	for (struct record item; record_read(&reader, &item);)
+		if (item.kind == RECORD_NAME)
+			started_ns += item.id.time_ns;
+	assert_in_range(started_ns, before_ns, read_ns + OP_NS_PER_SECOND);
 }
 
 UNIT_TEST(code_that_was_unmapped_is_forgotten)
@@ -409,6 +443,7 @@ int main(void)
 		RECORDING(cgroups_that_have_gone_are_forgotten_while_a_wait_is_open),
 		RECORDING(threads_whose_exits_were_lost_are_let_go),
 		cmocka_unit_test(the_live_host_tells_which_threads_have_gone),
+		cmocka_unit_test(the_live_host_dates_a_thread_no_earlier_than_its_start),
 		RECORDING(code_that_was_unmapped_is_forgotten),
 		RECORDING(a_thread_that_ends_while_its_process_is_read_keeps_its_mappings),
 		RECORDING(mappings_stay_where_the_host_shows_none),

@@ -92,9 +92,10 @@ struct perf_counters {
 	/* The CPUs at the last check, and for each what tells one time online from the next. */
 	struct op_cpu_set online;
 	uint64_t cpu_lives[OP_MAX_CPUS];
-	int64_t next_hotplug_check_ns;
-	/* A CPU has run with no sideband event. Whoever reports the gap clears this. */
-	bool missed_records;
+	int64_t hotplug_check_ns, next_hotplug_check_ns;
+	/* Unless 0, a CPU may have run with no sideband event since then. The gap's report clears
+	 * it. */
+	int64_t missed_since_ns;
 	/* When sampling was stopped, or 0. */
 	int64_t stopped_ns;
 };

@@ -26,6 +26,7 @@ static uint64_t life_of(int cpu)
 void perf_hotplug_init(struct perf_counters *counters, const struct op_cpu_set *online)
 {
 	counters->online = *online;
+	counters->hotplug_check_ns = op_clock_ns(CLOCK_MONOTONIC);
 	op_cpu_set_for_each(cpu, online)
 		counters->cpu_lives[cpu] = life_of(cpu);
 }
@@ -42,6 +43,8 @@ struct reopen_job {
 	struct perf_counters *counters;
 	const struct source *source;
 	uint32_t cpu;
+	/* The last check before the CPU came online. */
+	int64_t since_ns;
 	OP_VECTOR(struct reopened) events;
 };
 
@@ -59,7 +62,8 @@ static struct op_error *reopen_finish(struct job *job)
 	struct reopen_job *reopen = (struct reopen_job *)job;
 	struct perf_counters *counters = reopen->counters;
 
-	counters->missed_records = true;
+	if (!counters->missed_since_ns || reopen->since_ns < counters->missed_since_ns)
+		counters->missed_since_ns = reopen->since_ns;
 	op_vector_for_each(event, &reopen->events) {
 		const struct perf_counter *old = op_table_find(&counters->by_id, &event->id);
 
@@ -134,7 +138,8 @@ struct op_error *perf_hotplug_check(struct perf_counters *counters, const struct
 	op_cpu_set_for_each(cpu, &online) {
 		struct reopen_job reopen = { .counters = counters,
 					     .source = source,
-					     .cpu = (uint32_t)cpu };
+					     .cpu = (uint32_t)cpu,
+					     .since_ns = counters->hotplug_check_ns };
 		uint64_t life = life_of(cpu);
 
 		if (op_cpu_set_has(&counters->online, cpu) && counters->cpu_lives[cpu] == life)
@@ -148,5 +153,6 @@ struct op_error *perf_hotplug_check(struct perf_counters *counters, const struct
 		OP_TRY(jobs_submit(source->jobs, JOBS_HOST, &ops, &reopen));
 	}
 	counters->online = online;
+	counters->hotplug_check_ns = now_ns;
 	return NULL;
 }

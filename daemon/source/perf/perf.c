@@ -140,10 +140,9 @@ static struct op_error *take_records(struct perf_source *perf, int64_t now_ns)
 	}
 	perf->taken_ns = now_ns;
 	OP_TRY(perf_records_take_until(records, now_ns));
-	if (!perf->counters.missed_records)
-		return NULL;
-	perf->counters.missed_records = false;
-	return perf_records_put_gap(records, now_ns, false);
+	gap_ns = perf->counters.missed_since_ns;
+	perf->counters.missed_since_ns = 0;
+	return gap_ns ? perf_records_put_gap(records, gap_ns, false) : NULL;
 }
 
 static void vary_periods(struct perf_counters *counters, int64_t now_ns)
