@@ -188,12 +188,12 @@ struct op_error *process_map(struct process *process, const struct process_table
 				   NULL,	file->device, file->inode };
 	bool is_vdso = strcmp(file->path, VDSO_LABEL) == 0;
 	uint32_t ancestors[HOST_ANCESTORS] = { 0 };
-	const struct process *ancestor = process;
+	const struct process *ancestor = process_table_process(table, process->parent_tgid);
 	struct op_error *error;
 
 	for (size_t i = 0; i < HOST_ANCESTORS && ancestor; i++) {
+		ancestors[i] = ancestor->tgid;
 		ancestor = process_table_process(table, ancestor->parent_tgid);
-		ancestors[i] = ancestor ? ancestor->tgid : 0;
 	}
 	if (is_vdso || (*file->path != '[' && !is_plain_memory(file->path)))
 		error = images_open_mapping(images, file, ancestors, &mapping.image);

@@ -44,7 +44,8 @@ static void question_deinit(struct job *job)
 	op_buffer_deinit(&((struct question_job *)job)->items);
 }
 
-struct op_error *tracker_ask(struct tracker *tracker, enum question question, struct sample_id id)
+/* The parentheses keep out the macro that Clang's analyser gets for this name. */
+struct op_error *(tracker_ask)(struct tracker *tracker, enum question question, struct sample_id id)
 {
 	static const struct job_ops ops = { sizeof(struct question_job), question_run,
 					    question_finish, question_deinit };

@@ -78,8 +78,11 @@ OP_MUST_CHECK struct op_error *tracker_sweep(struct tracker *tracker, int64_t ti
 /* The rest is in questions.c. */
 
 /* Has a job ask the host, unless one is at that already. Returns job_pending() or a failure. */
-OP_MUST_CHECK struct op_error *tracker_ask(struct tracker *tracker, enum question question,
-					   struct sample_id id);
+OP_NEW_ERROR struct op_error *tracker_ask(struct tracker *tracker, enum question question,
+					  struct sample_id id);
+#ifdef OP_NEVER_NULL
+#define tracker_ask(...) OP_NEVER_NULL(tracker_ask(__VA_ARGS__))
+#endif
 
 OP_MUST_CHECK struct op_error *tracker_take_answer(struct tracker *tracker,
 						   const struct record *record);

@@ -209,7 +209,8 @@ struct op_error *code_frames_shrink(struct code_frames *code, enum code_loss lea
 
 		code_frames_init(&copy, code->created_ns);
 		OP_TRY(copy_but_for(code, loss, &copy));
-		if (code_frames_bytes(&copy) > code_frames_bytes(code) / 4 * 3)
+		if (loss < CODE_LOST_ALL &&
+		    code_frames_bytes(&copy) > code_frames_bytes(code) / 4 * 3)
 			continue;
 		copy.loss = OP_MAX(loss, code->loss);
 		copy.first_generation = code->first_generation + (uint32_t)code->generations.count;

@@ -100,7 +100,8 @@ static void write_arrays(struct codec *codec, const struct record_sample *sample
 		code_frame(codec, (struct record_frame[]){ sample->frames[i] });
 	for (size_t i = 0; i < sample->chain_length; i++)
 		number(codec, sample->chain[i], UINT64_MAX);
-	if (number(codec, sample->registers != NULL, 1))
+	number(codec, sample->registers != NULL, 1);
+	if (sample->registers)
 		code_registers(codec, (struct record_registers[]){ *sample->registers });
 }
 

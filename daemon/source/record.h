@@ -295,7 +295,7 @@ OP_MUST_CHECK struct op_error *record_put_loss(struct record_sink sink, int64_t 
 					       uint32_t event, const char *cause, uint64_t samples);
 
 /* Appends the record in the form of a capture, which docs/recording.md describes. */
-void record_encode(const struct record *record, struct op_buffer *bytes);
+void record_encode(const struct record *record, struct op_buffer *output);
 
 /* Decodes untrusted bytes. All zeros, but for `bytes`, is a valid start. */
 struct record_reader {

@@ -272,7 +272,7 @@ UNIT_TEST(processes_that_are_idle_are_let_go_once_there_are_too_many)
 {
 	jits.most_bytes = (size_t)32 << 20;
 	for (uint32_t tgid = 1; tgid <= 6000; tgid++) {
-		int64_t time_ns = tgid * 20 * OP_NS_PER_MS;
+		int64_t time_ns = tgid * (20 * OP_NS_PER_MS);
 
 		take_code(code_record(tgid, time_ns, 0x1000, 0x10), tgid);
 		sample(tgid, time_ns, 0x1000, tgid);
