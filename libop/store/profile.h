@@ -138,8 +138,8 @@ struct op_backlog {
 
 void op_backlog_deinit(struct op_backlog *backlog);
 
-/* The slices that reach past `after`, without content. The profile has runs and events. */
-OP_MUST_CHECK struct op_error *op_backlog_list(const char *folder, int64_t after,
+/* The first `most` slices that reach past `after`, without content. The profile has the runs. */
+OP_MUST_CHECK struct op_error *op_backlog_list(const char *folder, int64_t after, int64_t most,
 					       struct op_backlog *backlog);
 
 /*

@@ -275,7 +275,7 @@ static struct op_error *load_backlog(sqlite3 *database, int64_t after, struct op
 }
 
 static struct op_error *read_slices(const char *folder, int64_t after, int64_t through,
-				    bool content, struct op_backlog *backlog)
+				    int64_t most, bool content, struct op_backlog *backlog)
 {
 	OP_AUTO(sqlite3_close) sqlite3 *database = NULL;
 	struct op_profile *profile = backlog->profile = calloc(1, sizeof(*profile));
@@ -290,18 +290,20 @@ static struct op_error *read_slices(const char *folder, int64_t after, int64_t t
 		"SELECT first_sequence, last_sequence, run, start_ns, end_ns, samples FROM slices"
 		" WHERE last_sequence > ?1 AND first_sequence BETWEEN (SELECT"
 		"  coalesce(max(first_sequence), 0) FROM slices WHERE first_sequence <= ?1) AND ?2"
-		" ORDER BY first_sequence",
-		OP_SQL_WITH(OP_SQL_INT(after), OP_SQL_INT(through)), take_backlog_slice, backlog));
+		" ORDER BY first_sequence LIMIT ?3",
+		OP_SQL_WITH(OP_SQL_INT(after), OP_SQL_INT(through), OP_SQL_INT(most)),
+		take_backlog_slice, backlog));
 	return content ? load_backlog(database, after, backlog) : NULL;
 }
 
-struct op_error *op_backlog_list(const char *folder, int64_t after, struct op_backlog *backlog)
+struct op_error *op_backlog_list(const char *folder, int64_t after, int64_t most,
+				 struct op_backlog *backlog)
 {
-	return name_session(folder, read_slices(folder, after, INT64_MAX, false, backlog));
+	return name_session(folder, read_slices(folder, after, INT64_MAX, most, false, backlog));
 }
 
 struct op_error *op_backlog_load(const char *folder, int64_t after, int64_t through,
 				 struct op_backlog *backlog)
 {
-	return name_session(folder, read_slices(folder, after, through, true, backlog));
+	return name_session(folder, read_slices(folder, after, through, INT64_MAX, true, backlog));
 }

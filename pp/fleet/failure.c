@@ -14,6 +14,13 @@ enum {
 	HTTP_SERVER_ERROR = 500,
 };
 
+enum {
+	CAUSE_LOGIN,
+	CAUSE_GRANT,
+	CAUSE_TABLE,
+	CAUSE_SHARD
+};
+
 /* By ClickHouse's error codes. Its own text is left out where it would name the user. */
 static const struct cause {
 	long codes[5];
@@ -22,26 +29,26 @@ static const struct cause {
 	const char *meaning;
 	const char *remedy;
 } causes[] = {
-	{ { 192, 193, 194, 195, 516 },
-	  OP_ERROR_PERMISSION,
-	  false,
-	  "does not accept the credentials",
-	  "give the right ones in a file for --credentials, or in OPSCOPE_FLEET_USER and OPSCOPE_FLEET_PASSWORD" },
-	{ { 164, 291, 452, 497 },
-	  OP_ERROR_PERMISSION,
-	  false,
-	  "does not let this account do that",
-	  "use one that may read the fleet's database, and write it for --push and --init-fleet" },
-	{ { 60, 81 },
-	  OP_ERROR_NOT_FOUND,
-	  true,
-	  "lacks a table",
-	  "run 'opexport --init-fleet' for each server of the cluster" },
-	{ { 32, 209, 210, 279, 519 },
-	  OP_ERROR_BUSY,
-	  true,
-	  "cannot reach one of its shards",
-	  "start that shard, and check that 'opexport --init-fleet' was run for it" },
+	[CAUSE_LOGIN] = { { 192, 193, 194, 195, 516 },
+			  OP_ERROR_PERMISSION,
+			  false,
+			  "does not accept the credentials",
+			  "give the right ones in a file for --credentials, or in OPSCOPE_FLEET_USER and OPSCOPE_FLEET_PASSWORD" },
+	[CAUSE_GRANT] = { { 164, 291, 452, 497 },
+			  OP_ERROR_PERMISSION,
+			  false,
+			  "does not let this account do that",
+			  "use one that may read the fleet's database, and write it for --push and --init-fleet" },
+	[CAUSE_TABLE] = { { 60, 81 },
+			  OP_ERROR_NOT_FOUND,
+			  true,
+			  "lacks a table",
+			  "run 'opexport --init-fleet' for each server of the cluster" },
+	[CAUSE_SHARD] = { { 32, 209, 210, 279, 519 },
+			  OP_ERROR_BUSY,
+			  true,
+			  "cannot reach one of its shards",
+			  "start that shard, and check that 'opexport --init-fleet' was run for it" },
 	{ { 158, 159, 241, 307, 396 },
 	  OP_ERROR_BUSY,
 	  true,
@@ -166,18 +173,21 @@ struct op_error *pp_explain_failure(const struct pp_access *access, struct pp_ht
 	long status = outcome.status;
 	OP_AUTO_BUFFER struct op_buffer words = { 0 };
 
-	if (cause == &causes[1])
+	if (cause == &causes[CAUSE_GRANT])
 		name_grant(access, answer, &words);
 	if (words.size)
 		return op_error_create(
 			cause->kind, "%s %s; %s lacks the grant %s", access->url, cause->meaning,
 			strstr(answer, "Received from ") ? "the account in remote_servers" : "it",
 			op_buffer_text(&words));
-	if (cause == &causes[0] && strstr(answer, "Received from "))
+	/* A shard that lacks a table is reported with the code of one that does not answer. */
+	if (cause == &causes[CAUSE_SHARD] && strstr(answer, "There is no table "))
+		cause = &causes[CAUSE_TABLE];
+	if (cause == &causes[CAUSE_LOGIN] && strstr(answer, "Received from "))
 		cause = &shard_login;
 	if ((!cause || cause == &other_cause) &&
 	    (status == HTTP_UNAUTHORIZED || status == HTTP_FORBIDDEN))
-		cause = &causes[0];
+		cause = &causes[CAUSE_LOGIN];
 	/* A proxy's page may repeat our request, so none of it is shown. */
 	if (!cause)
 		return op_error_create(
@@ -189,7 +199,7 @@ struct op_error *pp_explain_failure(const struct pp_access *access, struct pp_ht
 			access->url, status);
 	if (!cause->quoted)
 		return op_error_create(cause->kind, "%s %s%s; %s", access->url, cause->meaning,
-				       cause == &causes[0] ? what_is_missing(access) : "",
+				       cause == &causes[CAUSE_LOGIN] ? what_is_missing(access) : "",
 				       cause->remedy);
 	quote(access, answer, &words);
 	if (!words.size)

@@ -2,6 +2,8 @@
 /* Which of the fleet's runs a report takes, by host, label and session. */
 #include "pp/fleet/query.h"
 
+#include <inttypes.h>
+
 struct choice {
 	struct pp_origins *origins;
 	struct pp_spec *spec;
@@ -77,8 +79,26 @@ static struct op_error *take_origin(void *state, void *record)
 	return NULL;
 }
 
-struct op_error *pp_origins_choose(struct pp_origins *origins, struct pp_server *server,
-				   struct pp_spec *spec, struct op_arena *arena)
+/* The first day on which a slice in the ranges can start, or 0 unless all start at a date. */
+static uint32_t find_first_day(const struct pp_term *times)
+{
+	uint32_t first = times->values.count ? UINT32_MAX : 0;
+
+	op_vector_for_each(value, &times->values) {
+		if (value->time.from.kind != PP_MOMENT_DATE)
+			return 0;
+
+		int64_t start_ns =
+			pp_time_range_resolve(&value->time, (struct pp_time_span){ 0 }).start_ns;
+
+		first = OP_MIN(first, OP_MAX(pp_day_of(start_ns), 1U) - 1);
+	}
+	return first;
+}
+
+static struct op_error *choose_since(uint32_t day, struct pp_origins *origins,
+				     struct pp_server *server, struct pp_spec *spec,
+				     struct op_arena *arena)
 {
 	static const enum pp_tag tags[] = { PP_TAG_HOST, PP_TAG_LABEL, PP_TAG_SESSION };
 	struct choice choice = { origins, spec, 0 };
@@ -86,10 +106,15 @@ struct op_error *pp_origins_choose(struct pp_origins *origins, struct pp_server 
 					  .arena = arena,
 					  .visit = take_origin,
 					  .state = &choice };
+	OP_AUTO_FREE char *condition = op_text_format("day >= toDate(%" PRIu32 ")", day);
 
+	if (!condition)
+		return op_error_no_memory();
+	op_table_deinit(&origins->chosen);
+	op_table_deinit(&origins->runs);
 	*origins = (struct pp_origins){ OP_TABLE_INIT_KEYED(struct pp_origin_row, entry.key),
 					PP_KEYS_INIT, true };
-	OP_TRY(pp_server_read(server, PP_TABLE_ORIGINS, NULL, selection));
+	OP_TRY(pp_server_read(server, PP_TABLE_ORIGINS, condition, selection));
 	if (!choice.seen)
 		return op_error_create(
 			OP_ERROR_NOT_FOUND,
@@ -102,4 +127,17 @@ struct op_error *pp_origins_choose(struct pp_origins *origins, struct pp_server 
 			OP_ERROR_NOT_FOUND,
 			"no run in the fleet meets host:, label: and session: together; try with fewer of them");
 	return NULL;
+}
+
+struct op_error *pp_origins_choose(struct pp_origins *origins, struct pp_server *server,
+				   struct pp_spec *spec, struct op_arena *arena)
+{
+	uint32_t day = find_first_day(&spec->terms[PP_TAG_TIME]);
+	struct op_error *error = choose_since(day, origins, server, spec, arena);
+
+	if (!error || error->kind != OP_ERROR_NOT_FOUND || !day)
+		return error;
+	/* The older runs tell whether it is the hosts or the time that matches nothing. */
+	op_error_destroy(error);
+	return choose_since(0, origins, server, spec, arena);
 }

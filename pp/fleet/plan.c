@@ -201,9 +201,8 @@ static struct op_error *build_slice_conditions(struct pp_scope *scope, range_lis
 	 */
 	op_buffer_append_text(&bounds, "PREWHERE ");
 	append_ranges(&bounds, ranges);
-	op_buffer_append_text(&bounds, " WHERE run IN open_runs");
-	op_buffer_printf(&scope->candidates, "%s AND " PP_HOUR_KEY " IN open_hours",
-			 op_buffer_text(&bounds));
+	op_buffer_append_text(&bounds, " AND " PP_HOUR_KEY " IN open_hours WHERE run IN open_runs");
+	op_buffer_append_text(&scope->candidates, op_buffer_text(&bounds));
 	append_overlap(&scope->candidates, scope);
 	op_buffer_append_text(&wanted, scope->origins.all ? "" : " AND origin IN chosen_origins");
 	op_vector_for_each(span, &scope->spans) {

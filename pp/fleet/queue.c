@@ -217,7 +217,7 @@ static void pass_over_gap(struct pp_queue *queue, const char *folder,
 
 /*
  * Has the server sum the hours of a run that are over. Reports are right without those sums, so a
- * failure costs only a warning, and the next hour's call makes up for it.
+ * failure costs only a warning.
  */
 static void sum_run(struct pp_queue *queue, struct pp_sender *sender,
 		    const struct op_profile *profile, size_t number)
@@ -238,60 +238,77 @@ static void sum_run(struct pp_queue *queue, struct pp_sender *sender,
 
 	if (error)
 		cli_warn(
-			"the samples have arrived, but long reports on them stay slow until they are summed: %s",
+			"the samples have arrived, but long reports on them stay slow until they are summed, which 'opexport --init-fleet' does: %s",
 			error->message);
 	op_error_destroy(error);
 	sender->server.failed = false;
 }
 
+/* Gives the run of the session's first slice past `after`, or OP_NONE. */
+static struct op_error *find_next_run(const char *folder, int64_t after, uint32_t *run)
+{
+	OP_SCOPED(op_backlog_deinit) struct op_backlog next = { 0 };
+
+	OP_TRY(op_backlog_list(folder, after, 1, &next));
+	*run = next.slices.count ? next.slices.items->run : OP_NONE;
+	return NULL;
+}
+
 /*
  * Runs are sent in order, so all is there up to the last slice that the server has of the last run
- * before the first one that it lacks. Gives that run, or OP_NONE.
+ * before the first one that it lacks, and that the session has slices of. Gives that, or OP_NONE.
  */
-static uint32_t find_current_run(const struct pp_queue *queue, const struct pp_server *server,
-				 const struct op_profile *profile)
+static struct op_error *find_current_run(const struct pp_queue *queue,
+					 const struct pp_server *server, const char *folder,
+					 const struct op_profile *profile, uint32_t *current)
 {
-	uint32_t current = OP_NONE;
+	int64_t reached = 0;
+	uint32_t next = 0;
 
+	*current = OP_NONE;
 	for (uint32_t i = 0; i < profile->runs.count; i++) {
-		const struct op_run *run = &profile->runs.items[i];
-
-		if (queue->runs.items[i].reached > 0)
-			current = i;
-		else if (!has_expired(server, last_second_of(run)))
-			break;
+		if (queue->runs.items[i].reached > 0) {
+			*current = i;
+			reached = queue->runs.items[i].reached;
+		} else if (i >= next &&
+			   !has_expired(server, last_second_of(&profile->runs.items[i]))) {
+			OP_TRY(find_next_run(folder, reached, &next));
+			if (next <= i)
+				break;
+		}
 	}
-	return current;
+	return NULL;
 }
 
 /* Lists a session that the queue has not seen yet, without the slices that were sent long ago. */
 static struct op_error *list_first(struct pp_queue *queue, struct pp_server *server,
 				   const char *folder, struct op_backlog *list)
 {
-	OP_TRY(op_backlog_list(folder, INT64_MAX, list));
+	uint32_t current;
+
+	OP_TRY(op_backlog_list(folder, INT64_MAX, 0, list));
 	queue->uuid = strdup(list->profile->uuid);
 	if (!queue->uuid)
 		return op_error_no_memory();
 	OP_TRY(ask_about_new_runs(queue, server, list->profile));
-
-	uint32_t current = find_current_run(queue, server, list->profile);
-
+	OP_TRY(find_current_run(queue, server, folder, list->profile, &current));
 	op_backlog_deinit(list);
 	if (current != OP_NONE) {
-		OP_TRY(op_backlog_list(folder, queue->runs.items[current].reached - 1, list));
+		OP_TRY(op_backlog_list(folder, queue->runs.items[current].reached - 1, INT64_MAX,
+				       list));
 		/* In a copy of a session that went on, that number can belong to a later run. */
 		if (list->slices.count && list->slices.items->run == current)
 			return NULL;
 		op_backlog_deinit(list);
 	}
-	return op_backlog_list(folder, 0, list);
+	return op_backlog_list(folder, 0, INT64_MAX, list);
 }
 
 static struct op_error *list_unsent(struct pp_queue *queue, struct pp_server *server,
 				    const char *folder, struct op_backlog *list)
 {
 	if (queue->uuid) {
-		OP_TRY(op_backlog_list(folder, queue->done, list));
+		OP_TRY(op_backlog_list(folder, queue->done, INT64_MAX, list));
 		/* The session was reset, and numbers its slices anew. */
 		if (strcmp(queue->uuid, list->profile->uuid) != 0) {
 			pp_queue_deinit(queue);

@@ -105,13 +105,14 @@ struct op_error *pp_resolver_fetch(struct pp_resolver *resolver)
 			continue;
 
 		OP_AUTO_FREE void *row = calloc(1, pp_tables[table].row_size);
-		struct pp_selection selection = { .row = row,
+		struct pp_selection selection = { .sets = { { "wanted",
+							      &resolver->wanted[table] } },
+						  .row = row,
 						  .arena = &resolver->profile->arena,
 						  .visit = take_row,
 						  .state = &(struct fetching){ resolver, table } };
 
-		OP_TRY(row ? pp_server_read(resolver->server, table, &resolver->wanted[table],
-					    selection) :
+		OP_TRY(row ? pp_server_read(resolver->server, table, "key IN wanted", selection) :
 			     op_error_no_memory());
 		op_table_deinit(&resolver->wanted[table]);
 	}
@@ -161,7 +162,7 @@ static struct op_error *add_image(struct pp_resolver *resolver, const void *reco
 
 	if (!segments)
 		return op_error_no_memory();
-	if (row->kind > OP_IMAGE_UNKNOWN)
+	if (row->kind > OP_IMAGE_RUNTIME)
 		return damaged(resolver, PP_TABLE_IMAGES);
 	for (size_t i = 0; i < count; i++) {
 		const uint64_t *words = &row->segments.items[3 * i];

@@ -53,24 +53,34 @@ static struct op_error *write_state(struct pp_server *server, struct pp_state_ro
 	return read_state(server, state);
 }
 
-static struct op_error *set_ttl(struct pp_server *server, enum pp_table table, uint32_t days)
+/* A part of these tables has one day, so it is dropped whole and never rewritten. */
+static struct op_error *drop_whole_parts(struct pp_server *server)
 {
-	const char *database = server->access.database, *name = pp_tables[table].name;
-
-	/* A part of these tables has one day, so it is dropped whole and never rewritten. */
-	if (table >= PP_DICTIONARIES)
+	for (enum pp_table table = PP_DICTIONARIES; table < PP_TABLES; table++)
 		OP_TRY(pp_server_execute(
 			server,
 			"ALTER TABLE `%s`.%s MODIFY SETTING ttl_only_drop_parts = 1, materialize_ttl_recalculate_only = 1",
-			database, name));
-	/* REMOVE fails for a table without a TTL, as after an interruption, so it gets one first.
-	 */
-	OP_TRY(pp_server_execute(server,
-				 "ALTER TABLE `%s`.%s MODIFY TTL day + %" PRIu32
-				 " SETTINGS materialize_ttl_after_modify = %d, alter_sync = 0",
-				 database, name, days ? days + GRACE_DAYS : MOST_DAYS, days != 0));
-	return days ? NULL :
-		      pp_server_execute(server, "ALTER TABLE `%s`.%s REMOVE TTL", database, name);
+			server->access.database, pp_tables[table].name));
+	return NULL;
+}
+
+/*
+ * No limit is a far TTL. After REMOVE TTL each part would keep its old expiry, and be dropped by it
+ * as soon as the table has a TTL again.
+ */
+static struct op_error *set_ttl(struct pp_server *server, uint32_t days)
+{
+	OP_AUTO_FREE char *expiry = days ? op_text_format("day + %" PRIu32, days + GRACE_DAYS) :
+					   strdup("greatest(day, toDate('2100-01-01'))");
+
+	if (!expiry)
+		return op_error_no_memory();
+	for (enum pp_table table = 0; table < PP_TABLES; table++)
+		OP_TRY(pp_server_execute(
+			server,
+			"ALTER TABLE `%s`.%s MODIFY TTL %s SETTINGS materialize_ttl_after_modify = 1, replication_alter_partitions_sync = 0",
+			server->access.database, pp_tables[table].name, expiry));
+	return NULL;
 }
 
 /* Unlike DROP PARTITION, a mutation has no limit on what it deletes. */
@@ -99,16 +109,19 @@ struct op_error *pp_retention_apply(struct pp_server *server, struct pp_fleet_ke
 	uint32_t shorter = days && state.keep_days ? OP_MIN(days, state.keep_days) :
 						     OP_MAX(days, state.keep_days);
 
+	OP_TRY(pp_server_select(server, &(struct pp_selection){ .fields = fields, .row = &release },
+				"SELECT toUInt32(splitByChar('.', version())[1])"));
+
+	bool has_ttl = shorter && release.version >= FIRST_RELEASE_WITH_TTL;
+
+	/* An account that may not alter tables fails here, before any day is given up. */
+	if (has_ttl)
+		OP_TRY(drop_whole_parts(server));
 	if (state.version < PP_FLEET_VERSION || shorter != state.keep_days)
 		OP_TRY(write_state(server, &state, shorter));
 	server->first_day = state.first_day;
-	if (!shorter)
-		return NULL;
-	OP_TRY(pp_server_select(server, &(struct pp_selection){ .fields = fields, .row = &release },
-				"SELECT toUInt32(splitByChar('.', version())[1])"));
-	for (enum pp_table table = 0;
-	     release.version >= FIRST_RELEASE_WITH_TTL && table < PP_TABLES; table++)
-		OP_TRY(set_ttl(server, table, days));
+	if (has_ttl)
+		OP_TRY(set_ttl(server, days));
 	if (days != state.keep_days)
 		OP_TRY(write_state(server, &state, days));
 	if (days && state.first_day && release.version < FIRST_RELEASE_WITH_TTL)

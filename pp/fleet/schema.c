@@ -91,25 +91,33 @@ static struct op_error *create_local(struct pp_server *server, const char *name,
 				 server->access.database, name, columns.bytes, engine, order);
 }
 
+static void append_literal(struct op_buffer *sql, const char *text)
+{
+	op_buffer_append_text(sql, "'");
+	for (; *text; text++)
+		op_buffer_printf(sql, "\\x%02x", (unsigned char)*text);
+	op_buffer_append_text(sql, "'");
+}
+
+/* `cluster` is a literal. */
 static struct op_error *create_distributed(struct pp_server *server, const char *cluster,
 					   const char *name, const char *sharding)
 {
 	const char *database = server->access.database;
-	OP_AUTO_BUFFER struct op_buffer literal = { 0 };
 
-	for (const char *next = cluster; *next; next++)
-		op_buffer_printf(&literal, "\\x%02x", (unsigned char)*next);
-	OP_TRY(op_buffer_check(&literal));
 	return pp_server_execute(server,
 				 "CREATE TABLE IF NOT EXISTS `%s`.%s" PP_CLUSTER_SUFFIX
-				 " AS `%s`.%s ENGINE = Distributed('%s', '%s', '%s', %s)",
-				 database, name, database, name, op_buffer_text(&literal), database,
-				 name, sharding);
+				 " AS `%s`.%s ENGINE = Distributed(%s, '%s', '%s', %s)",
+				 database, name, database, name, cluster, database, name, sharding);
 }
 
 /* All of a run lies on one shard, which can then tell by itself which of its slices count. */
 static struct op_error *create_tables(struct pp_server *server, const char *cluster)
 {
+	OP_AUTO_BUFFER struct op_buffer literal = { 0 };
+
+	append_literal(&literal, cluster ? cluster : "");
+	OP_TRY(op_buffer_check(&literal));
 	OP_TRY(pp_server_execute(server, "CREATE DATABASE IF NOT EXISTS `%s`",
 				 server->access.database));
 	for (enum pp_table table = 0; table < PP_TABLES; table++) {
@@ -121,13 +129,19 @@ static struct op_error *create_tables(struct pp_server *server, const char *clus
 						 "MergeTree() PARTITION BY day",
 				    layout->order));
 		if (cluster)
-			OP_TRY(create_distributed(server, cluster, layout->name,
+			OP_TRY(create_distributed(server, literal.bytes, layout->name,
 						  dictionary ? "key" : "run"));
 	}
+	if (cluster)
+		OP_TRY(pp_server_execute(
+			server,
+			"CREATE TABLE IF NOT EXISTS `%s`.settings" PP_CLUSTER_SUFFIX
+			" (name String, value String) ENGINE = Distributed(%s, 'system', 'settings')",
+			server->access.database, literal.bytes));
 	/* Commands take this table as proof that the server has all the others. */
 	OP_TRY(create_local(server, "state", pp_state_fields, "MergeTree()", "serial"));
 	if (cluster)
-		OP_TRY(create_distributed(server, cluster, "state", "shard"));
+		OP_TRY(create_distributed(server, literal.bytes, "state", "shard"));
 	return create_local(server, "version", pp_version_fields, "MergeTree()", "version");
 }
 

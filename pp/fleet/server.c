@@ -82,6 +82,8 @@ static struct op_error *command(struct pp_server *server, struct op_buffer *para
 {
 	OP_AUTO_BUFFER struct op_buffer answer = { 0 };
 
+	/* Otherwise rows for another shard would only be queued when the answer comes. */
+	pp_add_parameter(parameters, "insert_distributed_sync", "", "1");
 	OP_TRY(post(server, parameters, request, &answer));
 	return answer.size ? not_understood(server) : NULL;
 }
@@ -158,18 +160,16 @@ struct op_error *pp_server_select(struct pp_server *server, const struct pp_sele
 }
 
 struct op_error *pp_server_read(struct pp_server *server, enum pp_table table,
-				const struct op_table *keys, struct pp_selection selection)
+				const char *condition, struct pp_selection selection)
 {
 	OP_AUTO_BUFFER struct op_buffer columns = { 0 };
 
 	selection.fields = pp_tables[table].fields;
-	if (keys)
-		selection.sets[0] = (struct pp_key_set){ "wanted", keys };
 	pp_record_describe(selection.fields, false, &columns);
 	OP_TRY(op_buffer_check(&columns));
-	return pp_server_select(server, &selection, "SELECT %s FROM `%s`.%s%s%s", columns.bytes,
-				server->access.database, pp_tables[table].name, server->suffix,
-				keys ? " WHERE key IN wanted" : "");
+	return pp_server_select(server, &selection, "SELECT %s FROM `%s`.%s%s WHERE %s",
+				columns.bytes, server->access.database, pp_tables[table].name,
+				server->suffix, condition);
 }
 
 struct op_error *pp_server_execute(struct pp_server *server, const char *format, ...)
@@ -198,7 +198,6 @@ struct op_error *pp_server_insert(struct pp_server *server, const char *table,
 	op_buffer_append_text(&sql, ") FORMAT RowBinary");
 	OP_TRY(op_buffer_check(&sql));
 	pp_add_parameter(&parameters, "query", "", sql.bytes);
-	pp_add_parameter(&parameters, "insert_distributed_sync", "", "1");
 	OP_TRY(pp_gzip(rows, &packed));
 	return command(server, &parameters,
 		       (struct pp_http_request){
@@ -230,8 +229,8 @@ struct op_error *pp_server_read_version(struct pp_server *server, struct op_aren
 	return NULL;
 }
 
-/* Schema 1 has no table `state`. The shard that keeps the fewest days decides for all. */
-static struct op_error *read_state(struct pp_server *server)
+/* The shard that keeps the fewest days decides for all. */
+static struct op_error *read_first_day(struct pp_server *server, const char *suffix, bool *found)
 {
 	static const struct pp_field fields[] = { PP_FIELD(pp_state_row, first_day, U32), { 0 } };
 	struct pp_state_row row = { 0 };
@@ -239,14 +238,24 @@ static struct op_error *read_state(struct pp_server *server)
 		pp_server_select(server, &(struct pp_selection){ .fields = fields, .row = &row },
 				 "SELECT max(kept) FROM (SELECT argMax(" PP_FIRST_KEPT_DAY
 				 ", serial) AS kept FROM `%s`.state%s GROUP BY shard)",
-				 server->access.database, server->suffix);
+				 server->access.database, suffix);
 
 	if (error && error->kind != OP_ERROR_NOT_FOUND)
 		return error;
 	server->failed = false;
-	server->has_sums = op_succeeds(error);
 	server->first_day = row.first_day;
+	*found = op_succeeds(error);
 	return NULL;
+}
+
+/* Schema 1 has no table `state`. A cluster counts as schema 1 until all its shards have one. */
+static struct op_error *read_state(struct pp_server *server)
+{
+	OP_TRY(read_first_day(server, server->suffix, &server->has_sums));
+	if (!*server->suffix)
+		return NULL;
+	return server->has_sums ? pp_server_check_shards(server) :
+				  read_first_day(server, "", &(bool){ false });
 }
 
 struct op_error *pp_server_check(struct pp_server *server)

@@ -73,6 +73,7 @@ struct pp_server {
 	long timeout_seconds;
 	/* "NAME=VALUE&" for each setting that every request pins. */
 	struct op_buffer pins;
+	bool may_write;
 	/* Whether it has ever accepted us, and had a fleet. */
 	bool accepted;
 	/* After pp_server_check(): what a table's name needs to stand for the whole fleet. */
@@ -118,10 +119,9 @@ OP_MUST_CHECK OP_PRINTF(3,
 							     const struct pp_selection *selection,
 							     const char *format, ...);
 
-/* A table's whole rows: those with one of `keys`, or all for NULL. Fills in `sets` and `fields`. */
+/* The whole rows of a table that meet a condition. Fills in the selection's `fields`. */
 OP_MUST_CHECK struct op_error *pp_server_read(struct pp_server *server, enum pp_table table,
-					      const struct op_table *keys,
-					      struct pp_selection selection);
+					      const char *condition, struct pp_selection selection);
 
 /* The statement is sent once, whatever befalls the connection. */
 OP_MUST_CHECK OP_PRINTF(2, 3) struct op_error *pp_server_execute(struct pp_server *server,
@@ -141,6 +141,9 @@ void pp_add_parameter(struct op_buffer *parameters, const char *name, const char
 
 /* Fills in `pins`, or refuses a server whose settings would change answers and cannot be pinned. */
 OP_MUST_CHECK struct op_error *pp_server_pin_settings(struct pp_server *server);
+
+/* Refuses a cluster in which such a setting is in force on a shard, in spite of the pins. */
+OP_MUST_CHECK struct op_error *pp_server_check_shards(struct pp_server *server);
 
 /* The version is 0 where there is no schema. One that needs a newer opscope is an error. */
 OP_MUST_CHECK struct op_error *pp_server_read_version(struct pp_server *server,

@@ -88,10 +88,7 @@ static struct op_error *refuse(struct pp_server *server, struct op_error *error,
 		server->access.url, harmful);
 }
 
-/*
- * A pinned setting also reaches the other shards, whatever their own profiles say. An account with
- * readonly=1 may pin nothing, so its settings must be right as they are.
- */
+/* An account with readonly=1 may pin nothing, so its settings must be right as they are. */
 struct op_error *pp_server_pin_settings(struct pp_server *server)
 {
 	OP_SCOPED(op_arena_deinit) struct op_arena arena = { 0 };
@@ -115,10 +112,11 @@ struct op_error *pp_server_pin_settings(struct pp_server *server)
 
 	const char *readonly = value_of(&settings, "readonly");
 
+	server->may_write = !strcmp(readonly, "0");
 	for (const struct pin *pin = pins; pin < pins + OP_COUNT_OF(pins); pin++) {
 		const char *value = value_of(&settings, pin->name);
 
-		if (!value || (pin->for_writers && strcmp(readonly, "0") != 0))
+		if (!value || (pin->for_writers && !server->may_write))
 			continue;
 
 		bool differs = strcmp(value, pin->value) != 0;
@@ -135,4 +133,37 @@ struct op_error *pp_server_pin_settings(struct pp_server *server)
 	struct op_error *error = harmful.size ? read_settings(server, &arena, &settings) : NULL;
 
 	return error ? refuse(server, error, harmful.bytes) : NULL;
+}
+
+/* A current server passes a pin on to the other shards only if it changed the setting here. */
+struct op_error *pp_server_check_shards(struct pp_server *server)
+{
+	static const struct pp_field fields[] = { PP_FIELD(settings, names, TEXTS), { 0 } };
+	OP_SCOPED(op_arena_deinit) struct op_arena arena = { 0 };
+	OP_AUTO_BUFFER struct op_buffer differs = { 0 };
+	struct settings settings = { 0 };
+
+	for (const struct pin *pin = pins; pin < pins + OP_COUNT_OF(pins); pin++)
+		op_buffer_printf(&differs, " OR (name = '%s' AND value != '%s')", pin->name,
+				 pin->value);
+	OP_TRY(op_buffer_check(&differs));
+	OP_TRY(pp_server_select(
+		server,
+		&(struct pp_selection){ .fields = fields, .row = &settings, .arena = &arena },
+		"SELECT arraySort(groupUniqArray(name)) FROM `%s`.settings" PP_CLUSTER_SUFFIX
+		" WHERE 0%s",
+		server->access.database, differs.bytes));
+	for (const struct pin *pin = pins; pin < pins + OP_COUNT_OF(pins); pin++) {
+		for (size_t i = 0; i < settings.names.count; i++) {
+			if (strcmp(settings.names.items[i], pin->name) != 0 ||
+			    (pin->for_writers && !server->may_write))
+				continue;
+			server->failed = true;
+			return op_error_create(
+				OP_ERROR_PERMISSION,
+				"a shard of %s has %s set, which would make answers wrong; correct the profile of the account in remote_servers",
+				server->access.url, pin->name);
+		}
+	}
+	return NULL;
 }

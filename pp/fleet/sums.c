@@ -140,10 +140,6 @@ static struct op_error *take_hour(void *state, void *record)
 	return op_vector_push(&summer->hours, hour);
 }
 
-/*
- * The marks are read before the slices are summed. If a slice arrives in between, the sum gets a
- * mark that the slices never have again.
- */
 static struct op_error *survey_day(struct summer *summer, const char *runs)
 {
 	static const struct pp_field fields[] = {
@@ -195,6 +191,60 @@ static void append_input(const struct summer *summer, const struct summed_table 
 						    "", table->slices == PP_TABLE_FUNCTIONS });
 }
 
+static struct op_error *take_mark(void *marks, void *row)
+{
+	return op_table_insert(marks, &((struct pp_sums_row *)row)->mark, NULL) ?
+		       NULL :
+		       op_error_no_memory();
+}
+
+/* Reads the marks that the hours of the pending sums have now. */
+static struct op_error *read_marks(struct summer *summer, uint32_t second, struct op_table *marks)
+{
+	static const struct pp_field fields[] = { PP_FIELD(pp_sums_row, mark, U64), { 0 } };
+	struct pp_server *server = summer->server;
+	struct pp_selection selection = { .fields = fields,
+					  .row = &(struct pp_sums_row){ 0 },
+					  .visit = take_mark,
+					  .state = marks };
+	OP_AUTO_BUFFER struct op_buffer hour = { 0 };
+
+	pp_append_seconds(&hour, second, (int64_t)second + PP_SECONDS_PER_HOUR - 1);
+	OP_TRY(op_buffer_check(&hour));
+	return pp_server_select(
+		server, &selection,
+		"SELECT sum(slice) FROM `%s`.slices%s WHERE %s AND run IN (%s) GROUP BY run",
+		server->access.database, server->suffix, hour.bytes, summer->inputs.bytes);
+}
+
+/*
+ * Enters the pending sums in `sums`. An hour in which a slice has arrived since its mark was read
+ * is left out, since its sums may hold more than that mark stands for.
+ */
+static struct op_error *vouch_for_pending(struct summer *summer, uint64_t salt)
+{
+	const struct pp_sums_row *first = *summer->pending.items;
+	bool hourly = first->seconds == PP_SECONDS_PER_HOUR;
+	OP_SCOPED(op_table_deinit) struct op_table marks = PP_KEYS_INIT;
+	OP_AUTO_BUFFER struct op_buffer rows = { 0 };
+
+	if (hourly)
+		OP_TRY(read_marks(summer, first->stamp.second, &marks));
+	op_vector_for_each(row, &summer->pending) {
+		if (hourly && !op_table_find(&marks, &(*row)->mark))
+			continue;
+		(*row)->stamp.slice = (*row)->stamp.run >> HOUR_BITS ^ salt;
+		pp_record_encode(pp_tables[PP_TABLE_SUMS].fields, *row, &rows);
+		summer->made++;
+	}
+	summer->pending.count = 0;
+	op_buffer_truncate(&summer->inputs, 0);
+	OP_TRY(op_buffer_check(&rows));
+	return rows.size ? pp_server_insert(summer->server, pp_tables[PP_TABLE_SUMS].name,
+					    pp_tables[PP_TABLE_SUMS].fields, &rows, false) :
+			   NULL;
+}
+
 /*
  * The pending sums are all of one hour, or all of the day. Each attempt has new numbers, and rows
  * whose numbers never reach `sums` are never read.
@@ -202,7 +252,6 @@ static void append_input(const struct summer *summer, const struct summed_table 
 static struct op_error *make_pending(struct summer *summer)
 {
 	struct pp_server *server = summer->server;
-	OP_AUTO_BUFFER struct op_buffer rows = { 0 };
 	uint64_t attempt;
 
 	if (!summer->pending.count)
@@ -231,16 +280,7 @@ static struct op_error *make_pending(struct summer *summer)
 			first->seconds, HOUR_BITS, salt, table->keys, table->values, input.bytes,
 			table->keys));
 	}
-	op_vector_for_each(row, &summer->pending) {
-		(*row)->stamp.slice = (*row)->stamp.run >> HOUR_BITS ^ salt;
-		pp_record_encode(pp_tables[PP_TABLE_SUMS].fields, *row, &rows);
-	}
-	summer->made += summer->pending.count;
-	summer->pending.count = 0;
-	op_buffer_truncate(&summer->inputs, 0);
-	OP_TRY(op_buffer_check(&rows));
-	return pp_server_insert(server, pp_tables[PP_TABLE_SUMS].name,
-				pp_tables[PP_TABLE_SUMS].fields, &rows, false);
+	return vouch_for_pending(summer, salt);
 }
 
 static void add_input(struct summer *summer, uint64_t number)

@@ -44,7 +44,7 @@ struct pp_period_request {
 bool pp_periods_are_needed(const struct pp_period_request *request);
 
 /* An op_period_bounder for a struct pp_period_request. */
-void pp_periods_bound(void *request, const struct op_profile *profile, int64_t *start_ns,
+void pp_periods_bound(void *state, const struct op_profile *profile, int64_t *start_ns,
 		      int64_t *end_ns);
 
 /* An op_period_assigner for a struct pp_period_request. Marks the time: values that it meets. */

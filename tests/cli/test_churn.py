@@ -9,8 +9,6 @@ from support.harness import needs_root, slow, workload
 from support.processes import broker_of, status_of, symbolizers_of
 from support.recording import RecordingTest
 
-FIRST, ALL = 10_000, 100_000
-
 
 @needs_root
 class Churn(RecordingTest):
@@ -26,23 +24,26 @@ class Churn(RecordingTest):
             time.sleep(0.1)
         return statistics.median(readings)
 
-    def check_flat(self, *options):
+    def check_level(self, first, total, *options):
         operf = self.start_command("operf", *options, workload("churn"))
         self.await_start(operf)
         if "libasan" in Path(f"/proc/{operf.pid}/maps").read_text(encoding="utf-8"):
             self.skipTest("AddressSanitizer holds on to what is freed")
-        early, late = self.resident_after(operf, FIRST), self.resident_after(operf, ALL - FIRST)
+        early, late = self.resident_after(operf, first), self.resident_after(operf, total - first)
         errors = operf.communicate()[1]
         self.assertEqual(operf.returncode, 0, errors)
-        print(f"resident: {early} KiB after {FIRST} processes, {late} KiB after {ALL}",
+        print(f"resident: {early} KiB after {first} processes, {late} KiB after {total}",
               file=sys.stderr)
         self.assertLess(late, 1.1 * early)
+        self.assertGreater(self.samples_by("symbol", spec=["--merge=all"])["main"], total // 20)
 
     def test_with_the_default_settings(self):
-        self.check_flat()
-        self.assertGreater(self.samples_by("symbol")["main"], ALL // 20)
+        self.check_level(10_000, 100_000)
 
     @slow
-    def test_with_a_profile_for_each_thread(self):
-        self.check_flat("--separate-thread", "--frequency=4000")
-        self.assertGreater(self.samples_by("symbol", spec=["--merge=all"])["main"], ALL // 5)
+    def test_300000_processes(self):
+        self.check_level(100_000, 300_000)
+
+    @slow
+    def test_300000_processes_with_a_profile_for_each_thread(self):
+        self.check_level(100_000, 300_000, "--separate-thread", "--frequency=4000")

@@ -32,6 +32,9 @@ class GrantsTest(FleetTest):
         self.assertIn("lacks the grant CREATE DATABASE ON granted.*", self.refusal(
             "opexport", f"--init-fleet={self.url}", env=account("pusher")))
         self.assertIn("all 2 shards", self.init("--keep=3650d", env=account("creator")))
+        self.assertIn("lacks the grant ALTER", self.refusal(
+            "opexport", f"--init-fleet={self.url}", "--cluster=fleet", "--keep=1d",
+            env=account("founder")))
         serving(1, seconds=400, step=20).write(self.data)
         self.assertIn("lacks the grant INSERT ON granted.images_all;",
                       self.push(env=account("reporter"), status=1))

@@ -47,7 +47,11 @@ class HistoryTest(FleetTest):
 class SumsTest(HistoryTest):
     def test_hours_and_days_are_read_from_sums(self):
         serving(1, seconds=400, step=20).lose("ring-full", 9).write(self.data)
-        self.push()
+        relay = self.through()
+        self.push(to=relay)
+        # A day is summed from its hours at once, so none of them may still be on its way.
+        self.assertEqual({"insert_distributed_sync=1" in request.path for request in relay.requests
+                          if request.sql.startswith("INSERT")}, {True})
         self.assertEqual(self.sums(), [3, 1])
         self.assertEqual(self.tables_read("-l"), {"function_sums"})
         self.assertEqual(self.tables_read("-c", "time:1h-"), {"sample_sums"})
@@ -117,6 +121,7 @@ class SumsTest(HistoryTest):
 
         self.push(early, to=self.through(overtake))
         self.assertEqual(late, [])
+        self.assert_reports_are_local("-l time:0-7800")
         self.assert_fleet_has_all()
         self.push()
         self.assertEqual(self.tables_read("-l"), {"function_sums"})
@@ -181,12 +186,36 @@ class SumsTest(HistoryTest):
         self.assertEqual([re.findall(r"second >= (\d+)", request.sql) for request in relay.requests
                           if ".slices" in request.sql], [[str(NOON + 14 * HOUR)]])
 
+    def test_a_run_without_slices_does_not_make_a_push_list_all(self):
+        current = self.data / "samples" / "current"
+        for start in NOON, NOON + 10:
+            serving(1, start=start).write(self.data)
+        edit(current, "DELETE FROM slices WHERE run = 0")
+        self.push()
+        # Listing this slice would fail.
+        edit(current, "UPDATE slices SET run = 9 WHERE first_sequence = 5")
+        self.assertIn("already", self.push())
+
+    def test_a_dated_range_asks_only_for_the_runs_of_its_days(self):
+        serving(1).write(self.data, "old")
+        serving(2, start=NOON + 5 * DAY).write(self.data, "new")
+        self.push("session:*")
+        relay, dated = self.through(), "time:2024-03-15T12:00-"
+        self.assertEqual(self.stacks(f"--fleet={self.address(relay)}", dated),
+                         self.stacks("session:new"))
+        self.assertEqual([re.findall(r"day >= toDate\((\d+)", request.sql)
+                          for request in relay.requests if ".origins" in request.sql],
+                         [[str(NOON // DAY + 4)]])
+        self.assertIn("has these hosts from 2024-03-10",
+                      self.refusal("opreport", f"--fleet={self.url}", dated, "session:old"))
+
     @slow
     def test_a_copy_goes_on_with_numbers_that_the_server_has_of_its_original(self):
         serving(1, seconds=9).write(self.data)
         copy = shutil.copytree(self.data / "samples" / "current", self.data / "samples" / "copy")
         self.push()
         edit(copy, "DELETE FROM slices WHERE first_sequence > 3")
+        edit(copy, "UPDATE segments SET last_sequence = 3")
         serving(2, seconds=8, start=NOON + 100).write(self.data, "copy")
         self.assertIn("in 8 slices", self.push("session:copy"))
 
@@ -223,6 +252,7 @@ class MigrationTest(HistoryTest):
         self.assertIn("has schema 1", self.run_command("opreport", f"--fleet={self.url}").stderr)
         self.assert_fleet_has(330)
         self.run_command("opexport", f"--init-fleet={self.url}", "--cluster=fleet")
+        self.assert_fleet_has(330)
         self.act_as_old_host("second")
         self.assertIn("all 2 shards", self.init())
         self.assertEqual(self.tables_read("-l"), {"function_sums"})
@@ -260,12 +290,8 @@ class MigrationTest(HistoryTest):
             url = self.address(Relay(self, shard, cut))
             while self.run_command("opexport", f"--init-fleet={url}", "--cluster=fleet",
                                    status=None).returncode:
-                done = self.run_command("opreport", f"--fleet={self.url}", "-l", "-mall",
-                                        status=None)
-                if done.returncode:
-                    self.assertIn("--init-fleet", done.stderr)
-                else:
-                    self.assertEqual(done.stdout, self.report("-l", "-mall", "time:0-6600"))
+                self.assertEqual(self.report(f"--fleet={self.url}", "-l", "-mall"),
+                                 self.report("-l", "-mall", "time:0-6600"))
             self.assertGreater(len(seen), 10)
         self.assertEqual(self.tables_read("-l"), {"function_sums"})
         self.assert_fleet_has(330)
@@ -307,7 +333,11 @@ class RetentionTest(HistoryTest):
         self.assertEqual(self.fleet_stacks(), self.stacks("session:new"))
         self.assertEqual(self.on_shards("SELECT argMax(keep_days, serial) FROM {0}.state"),
                          ["0", "0"])
-        self.assertNotIn("TTL", "".join(self.on_shards("SHOW CREATE TABLE {0}.samples")))
+        if self.current:
+            # A part that kept its expiry would be dropped by it under any later limit.
+            self.wait_until(lambda: self.on_shards(
+                "SELECT count() FROM system.parts WHERE database = '{0}' AND table = 'samples' AND"
+                " active AND rows AND toYear(delete_ttl_info_max) < 2099") == ["0", "0"], "the TTL")
 
     def test_reports_and_pushes_leave_out_older_days(self):
         serving(1).write(self.data)

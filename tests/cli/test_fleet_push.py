@@ -8,7 +8,7 @@ import threading
 from support.fleet import DAY, NOON, SERVER, FleetTest, edit, serving
 from support.harness import alone, slow, workload
 from support.relay import Relay
-from support.sessions import ANONYMOUS, Image, Session
+from support.sessions import ANONYMOUS, RUNTIME, Image, Session
 
 # Enough samples a second to make a batch of every three slices.
 BUSY = 1500
@@ -82,8 +82,10 @@ class ExactlyOnceTest(FleetTest):
     def test_each_column_of_a_session_has_its_place(self):
         serving(1).write(self.data)
         current = self.data / "samples" / "current"
-        renamed = {"count": "period", "kernel": "in_kernel", "user": "in_user"}
-        for local, table, unsent in [("images", "images", {"id"}), ("events", "events", {"id"}),
+        renamed = {"count": "period", "kernel": "in_kernel", "user": "in_user",
+                   "layout": "segments"}
+        for local, table, unsent in [("images", "images", {"segment", "id"}),
+                                     ("events", "events", {"id"}),
                                      ("runs", "origins", {"id", "monotonic_start_ns",
                                                           "duration_ns"})]:
             here = {renamed.get(row[1], row[1])
@@ -200,6 +202,13 @@ class ExactlyOnceTest(FleetTest):
         serving(3, start=NOON + 20).write(self.data, "two")
         self.push("session:*")
         self.assertEqual(self.fleet_stacks(), self.stacks("session:*"))
+
+    def test_the_functions_of_a_runtime_keep_their_names(self):
+        python = Image("[python]", kind=RUNTIME)
+        Session(SERVER).add(4, SERVER.at("main"), (python, ("run", "/src/job.py", 10, 12))).write(
+            self.data)
+        self.push()
+        self.assert_fleet_has_all()
 
     def test_one_build_is_stored_once_and_late_names_reach_earlier_samples(self):
         stored = []

@@ -24,6 +24,13 @@ class SettingsTest(FleetTest):
         self.assertRegex(self.refusal("opreport", f"--fleet={self.url}", env=account("stuck")),
                          "skip_unavailable_shards.*result_overflow_mode.*readonly=2")
 
+    def test_a_harmful_setting_on_another_shard_is_refused(self):
+        self.addCleanup(self.on_shards, "DROP DATABASE IF EXISTS {0}b")
+        for shard in self.shards:
+            self.run_command("opexport", f"--init-fleet={self.address(shard)}b", "--cluster=lax")
+        self.assertRegex(self.refusal("opreport", f"--fleet={self.url}b", env=account("reader")),
+                         "a shard .* has read_overflow_mode set.*remote_servers")
+
     def test_an_error_with_the_status_of_a_success(self):
         serving(1).write(self.data)
 

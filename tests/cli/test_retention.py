@@ -46,7 +46,7 @@ class Limits(SmallDiskTest):
 
     def test_30_days_fit_a_disk_of_the_size_given(self):
         self.mount("1m")
-        store = self.simulate(30, HOUR, 600, "--max-size=1M")
+        store = self.simulate(30, HOUR, 1000, "--max-size=1M")
         self.assertEqual(list(store.dropped), ["--max-size"])
         self.assertGreater(store.dropped["--max-size"], store.samples, "too little was fed in")
         self.assertGreater(len(store.slices), 3 * 24, "too little was kept")

@@ -25,6 +25,7 @@ CONFIG = """<yandex>
 <mark_cache_size>268435456</mark_cache_size>
 <remote_servers>
 <fleet>{shards}</fleet><mirrored><shard>{replicas}</shard></mirrored><shut>{shut}</shut>
+<lax>{lax}</lax>
 </remote_servers>
 </yandex>"""
 
@@ -44,14 +45,16 @@ GRANTS = {"creator": ["CREATE DATABASE, CREATE TABLE, SELECT, INSERT, ALTER ON g
                       "TABLE ENGINE ON MergeTree", "TABLE ENGINE ON ReplacingMergeTree"],
           "pusher": ["SELECT, INSERT ON granted.*"],
           "reporter": ["SELECT ON granted.*"]}
+GRANTS["founder"] = [grant.replace(", ALTER", "") for grant in GRANTS["creator"]]
 
 
 def users(current):
     harmful = {**HARMFUL, **(HARMFUL_IF_CURRENT if current else {})}
     profiles = {"reading": {"readonly": 1}, "careless": harmful,
-                "stuck": {**harmful, "readonly": 1}, "skipping": {"offset": 1} if current else {}}
+                "stuck": {**harmful, "readonly": 1}, "skipping": {"offset": 1} if current else {},
+                "lax": {"read_overflow_mode": "break"}}
     accounts = [("default", "", "default", ""), ("writer", PASSWORD, "default", ""),
-                ("reader", PASSWORD, "reading", "")]
+                ("reader", PASSWORD, "reading", ""), ("lax", "", "lax", "")]
     accounts += [(name, PASSWORD, name, "") for name in ("careless", "stuck", "skipping")]
     accounts += [(name, PASSWORD, "default", "<grants>" + "".join(
         f"<query>GRANT {grant}</query>" for grant in grants) + "</grants>")
@@ -102,7 +105,8 @@ class Server:
         (self.folder / "users.xml").write_text(users(self.current), encoding="utf-8")
         (self.folder / "config.xml").write_text(CONFIG.format(
             folder=self.folder, http=self.http, tcp=self.tcp, replicas="".join(replicas),
-            shards=shards, shut=shards.replace("</port>", "</port><user>writer</user>")))
+            shards=shards, shut=shards.replace("</port>", "</port><user>writer</user>"),
+            lax=shards.replace("</port>", "</port><user>lax</user>")))
 
     def start(self):
         with open(self.folder / "output", "ab") as output:

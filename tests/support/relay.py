@@ -36,7 +36,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         inserted = re.match(r"INSERT INTO \S+\.(\w+?)(_all)? ", sql)
         headers = {key: value for key, value in self.headers.items() if key != "Content-Length"}
         request = SimpleNamespace(
-            sql=sql, table=inserted and inserted[1], body=body, headers=headers,
+            sql=sql, table=inserted and inserted[1], body=body, headers=headers, path=self.path,
             forward=lambda body=body: self.server.behind.post(self.path, body, headers))
         self.server.requests.append(request)
         answer = self.server.step(request)

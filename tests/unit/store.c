@@ -361,7 +361,7 @@ UNIT_TEST(slices_that_overlap_are_damage)
 	record_seconds(0, 3, 1, (struct op_store_limits){ 0 });
 	query("UPDATE slices SET last_sequence = 3 WHERE first_sequence = 1");
 	assert_fails(op_profile_load_part(folder, &plan, &profile), "overlap");
-	assert_fails(op_backlog_list(folder, 0, &backlog), "overlap");
+	assert_fails(op_backlog_list(folder, 0, INT64_MAX, &backlog), "overlap");
 }
 
 UNIT_TEST(short_runs_are_merged_too)
