@@ -34,7 +34,6 @@ _OWN = {step.partition("*")[0] for path in _PATHS for step in path}
 # The parts that run on any machine and fit in the copy, and frames that show each was seen.
 PARTS = {
     "twins": r"main;twins;right;(descend;){21}right_leaf;spin",
-    "deep": r"main;deep;(recurse;){1501}spin",
     "edges": r"main;edges;tiny",
     "stubs": r"main;stubs;.",
     "vdso": r"main;vdso;.*clock_gettime",
@@ -43,6 +42,8 @@ PARTS = {
     "signals": r"main;signals;.+;handler;spin",
     "vforked": r"main;vforked;ends_in_call;never_returns;spin",
     "threads": r".;thread_main;spin",
+    # Last, since a recorder under a sanitizer falls behind here and would miss the next part.
+    "deep": r"main;deep;(recurse;){1501}spin",
 }
 
 
