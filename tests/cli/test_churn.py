@@ -41,7 +41,7 @@ class Churn(RecordingTest):
         self.check_level(10_000, 100_000)
 
     @slow
-    def test_300000_processes(self):
+    def test_300000_processes_by_default(self):
         self.check_level(100_000, 300_000)
 
     @slow

@@ -54,7 +54,7 @@ class Limits(SmallDiskTest):
     @slow
     def test_30_busier_days_are_merged_and_dropped_under_both_limits(self):
         self.mount("2m")
-        store = self.simulate(30, 300, 30, "--max-size=2M", "--keep=20d")
+        store = self.simulate(30, 300, 200, "--max-size=2M", "--keep=20d")
         self.assertGreater(store.dropped["--max-size"], store.samples)
         self.assertEqual({each.grid_seconds for each in store.slices} - {1, 60}, {3600})
         days = (store.slices[-1].end_ns - store.slices[0].start_ns) / 1e9 / DAY

@@ -85,6 +85,8 @@ class Stacks(Counter):
 
 class StackAssertions:
     def assert_complete(self, stacks, share=0.99, least=300):
+        # A thread has no user stack there, and its time there grows with the machine's load.
+        stacks = Stacks(stacks - stacks.cut().matching(r";(do_exit|load_elf_binary)\b"))
         self.assertGreater(stacks.total(), least)
         self.assertGreaterEqual(stacks.complete_share(), share, f"\n{stacks.cut()}")
 
@@ -93,8 +95,6 @@ class StackAssertions:
 
     def assert_call_tree(self, stacks, parts=PARTS, share=0.99):
         self.assert_none_invented(stacks)
-        # A thread has no user stack there, and its time there grows with the machine's load.
-        stackless = stacks.cut().matching(r";(do_exit|load_elf_binary)\b")
-        self.assert_complete(Stacks(stacks - stackless), share)
+        self.assert_complete(stacks, share)
         for part in parts:
             self.assertTrue(stacks.complete().matching(PARTS[part]), f"no whole stack in {part}")

@@ -54,7 +54,11 @@ class NoSettings:
 
         session = f"--session-dir={self.out}/session"
         on_host = json.loads(self.run_command("opreport", session, "-l", "--json").stdout)
-        self.assertEqual(on_host["rows"], self.report()["rows"])
+        reports = on_host, self.report()
+        self.assertEqual(*(self.samples_by(report, "image") for report in reports))
+        # This machine may have a debug file of the guest's libc, which names more of it.
+        self.assertEqual(*([row for row in report["rows"] if "/libc.so" not in row["image"]]
+                           for report in reports))
         annotated = self.run_command("opannotate", session, "--source", "image:/work/three_to_one")
         self.assert_samples_are_on_the_loops(annotated.stdout)
 
