@@ -68,6 +68,18 @@ static struct op_error *add_name(struct op_profile *profile, uint32_t frame, str
 	return NULL;
 }
 
+/* In sums, one frame stands for all of its recorded function, which the symbol may not cover. */
+static bool splits_sum(const struct op_profile *profile, uint32_t frame,
+		       const struct op_symbol *symbol)
+{
+	uint32_t number = profile->frame_names.items[frame];
+	const struct op_name *name = number == OP_NONE ? NULL : &profile->names.items[number];
+
+	return profile->is_summed && name &&
+	       (symbol->offset > name->offset ||
+		symbol->offset + symbol->size < name->offset + name->size);
+}
+
 static struct op_error *take_symbol(void *state, size_t index, uint64_t address,
 				    const struct op_symbol *symbol)
 {
@@ -81,6 +93,8 @@ static struct op_error *take_symbol(void *state, size_t index, uint64_t address,
 	else if (count < MOST_SEGMENTS)
 		completion->segments[completion->segment_count++] =
 			(struct op_segment){ frame->offset, 1, address };
+	completion->session->needs_addresses |=
+		splits_sum(completion->profile, frame->number, symbol);
 	if (!*symbol->name || (completion->is_recorded && symbol->synthetic))
 		return NULL;
 	return add_name(
@@ -98,8 +112,7 @@ static struct op_error *look_up(struct op_remote_image *image, void *state)
 
 	if (completion->is_recorded)
 		OP_TRY(op_remote_image_find_debug_info(image, false, &can_improve));
-	completion->session->needs_addresses |= can_improve && profile->is_summed;
-	if (!can_improve || profile->is_summed)
+	if (!can_improve)
 		return NULL;
 	for (uint32_t i = 0; i < profile->frames.count; i++) {
 		const struct op_frame *frame = &profile->frames.items[i];
