@@ -192,7 +192,9 @@ static void append_ranges(struct op_buffer *sql, range_list *ranges)
 	op_buffer_append_text(sql, "))");
 }
 
-static struct op_error *build_slice_conditions(struct pp_scope *scope, range_list *ranges)
+/* `is_sparse`: the ranges also span hours that are read from sums. */
+static struct op_error *build_slice_conditions(struct pp_scope *scope, range_list *ranges,
+					       bool is_sparse)
 {
 	OP_AUTO_BUFFER struct op_buffer bounds = { 0 };
 	OP_AUTO_BUFFER struct op_buffer wanted = { 0 };
@@ -201,8 +203,10 @@ static struct op_error *build_slice_conditions(struct pp_scope *scope, range_lis
 	 */
 	op_buffer_append_text(&bounds, "PREWHERE ");
 	append_ranges(&bounds, ranges);
-	op_buffer_append_text(&bounds, " AND " PP_HOUR_KEY " IN open_hours WHERE run IN open_runs");
-	op_buffer_append_text(&scope->candidates, op_buffer_text(&bounds));
+	op_buffer_append_text(&bounds, is_sparse ? " AND " PP_HOUR_KEY " IN open_hours" : "");
+	op_buffer_append_text(&bounds, " WHERE run IN open_runs");
+	op_buffer_printf(&scope->candidates, "%s AND " PP_HOUR_KEY " IN open_hours",
+			 op_buffer_text(&bounds));
 	append_overlap(&scope->candidates, scope);
 	op_buffer_append_text(&wanted, scope->origins.all ? "" : " AND origin IN chosen_origins");
 	op_vector_for_each(span, &scope->spans) {
@@ -245,6 +249,9 @@ static void forget_plan(struct pp_scope *scope)
 struct op_error *pp_scope_plan(struct pp_scope *scope, uint32_t longest)
 {
 	OP_SCOPED(op_vector_deinit) range_list open = { 0 };
+	/* The hours since 1970 in which any run is read from slices, and from sums. */
+	OP_SCOPED(op_table_deinit) struct op_table open_times = PP_KEYS_INIT;
+	OP_SCOPED(op_table_deinit) struct op_table summed_times = PP_KEYS_INIT;
 	struct range summed = { INT64_MAX, 0 };
 
 	forget_plan(scope);
@@ -252,8 +259,11 @@ struct op_error *pp_scope_plan(struct pp_scope *scope, uint32_t longest)
 		const struct pp_sums_row *sums =
 			hour->day_sums && hour->day_sums->seconds <= longest ? hour->day_sums :
 									       hour->sums;
+		bool is_open = !sums || sums->seconds > longest;
 
-		if (!sums || sums->seconds > longest) {
+		OP_TRY(add_key(is_open ? &open_times : &summed_times,
+			       hour->first_second / PP_SECONDS_PER_HOUR));
+		if (is_open) {
 			OP_TRY(add_key(&scope->open_runs, hour->run));
 			OP_TRY(add_key(&scope->open_hours,
 				       hour->run + hour->first_second / PP_SECONDS_PER_HOUR));
@@ -271,5 +281,10 @@ struct op_error *pp_scope_plan(struct pp_scope *scope, uint32_t longest)
 		op_buffer_append_text(&scope->by_sum, " AND slice IN chosen_sums");
 	}
 	OP_TRY(op_buffer_check(&scope->by_sum));
-	return open.count ? build_slice_conditions(scope, &open) : NULL;
+
+	bool is_sparse = open_times.count > MOST_RANGES;
+
+	op_table_for_each(const uint64_t, time, &open_times)
+		is_sparse |= op_table_find(&summed_times, time) != NULL;
+	return open.count ? build_slice_conditions(scope, &open, is_sparse) : NULL;
 }

@@ -186,6 +186,15 @@ class SumsTest(HistoryTest):
         self.assertEqual([re.findall(r"second >= (\d+)", request.sql) for request in relay.requests
                           if ".slices" in request.sql], [[str(NOON + 14 * HOUR)]])
 
+    def test_a_short_run_does_not_have_the_summed_hours_of_others_read(self):
+        serving(1, seconds=400, step=20).write(self.data, "long")
+        serving(2).write(self.data, "short")
+        self.push("session:*")
+        relay = self.through()
+        self.assertEqual(self.stacks(f"--fleet={self.address(relay)}"), self.stacks("session:*"))
+        self.assertEqual({"IN open_hours" in request.sql.partition(" WHERE ")[0]
+                          for request in relay.requests if ".samples_all" in request.sql}, {True})
+
     def test_a_run_without_slices_does_not_make_a_push_list_all(self):
         current = self.data / "samples" / "current"
         for start in NOON, NOON + 10:

@@ -68,7 +68,9 @@ def _live(session: Path) -> Usage:
 
 
 def _restart(session: Path) -> Usage:
-    return measure([PRESENT.program("operf"), "-d", _copy(session), "--append", "-g", "true"])
+    """At the usual rate, chance decides whether a sample makes it load the kernel's symbols."""
+    return measure([PRESENT.program("operf"), "-d", _copy(session), "--append", "-g", "-F", "1",
+                    "true"])
 
 
 @contextlib.contextmanager
@@ -114,7 +116,7 @@ def run(rounds: int) -> None:
 
         _compare(f"`opreport {view}` on the last minute", on_last_minute, sessions, rounds)
     _compare("`opreport --live`, two refreshes", _live, sessions, rounds)
-    _compare("a restart: `operf --append -g true`", _restart, sessions, rounds)
+    _compare("a restart: `operf --append`", _restart, sessions, rounds)
     with _fleet() as server:
         _compare("a push of the last minute", lambda session: _push(session, server), sessions,
                  rounds)
