@@ -46,14 +46,15 @@ as_root() {
 
 # Installs those of the given packages that are missing. All that it prints goes to stderr.
 install_packages() {
-	local package missing=()
+	local package present missing=()
 	if ! command -v dpkg-query >/dev/null; then
 		echo "This is not Debian, so install the equivalents of these yourself: $*" >&2
 		return 0
 	fi
+	# A package from another source may provide one of Debian's and conflict with it, as npm's do.
+	present=$(dpkg-query -W -f '${db:Status-Status}, ${Package}, ${Provides},\n' | grep ^installed)
 	for package in "$@"; do
-		[[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) =~ (^|$'\n')installed ]] ||
-			missing+=("$package")
+		[[ $present == *", $package"[,\ ]* ]] || missing+=("$package")
 	done
 	((${#missing[@]})) || return 0
 	if ((EUID != 0)) && ! command -v sudo >/dev/null; then
