@@ -32,7 +32,7 @@ _LIBRARIES = (
 
 
 def sysroot(target: Target) -> Path:
-    return debian.tree(target.architecture, _LIBRARIES)
+    return debian.tree(target.architecture, _LIBRARIES, target.suite)
 
 
 def module_folder(kernel: Kernel, name: str) -> Path:
@@ -55,6 +55,7 @@ def configure(target: Target, folder: Path, *options: str) -> None:
     searched = (f"usr/lib/{target.triplet}/pkgconfig", "usr/lib/pkgconfig", "usr/share/pkgconfig")
     # Without this the linker cannot find the libraries that our libraries need.
     indirect = f"{root}/lib/{target.triplet}:{root}/usr/lib/{target.triplet}"
+    compiler = target.compiler if target.suite == debian.HOST_SUITE else target.newer_compiler()
     with host.locked(_GENERATED_SOURCES):
         if not (host.SOURCE / "configure").exists():
             host.run(["autoreconf", "--install"], cwd=host.SOURCE)
@@ -65,7 +66,7 @@ def configure(target: Target, folder: Path, *options: str) -> None:
             f"--prefix={PREFIX}",
             "--sysconfdir=/etc",
             "--localstatedir=/var",
-            f"CC={target.compiler} --sysroot={root}",
+            f"CC={compiler} --sysroot={root}",
             # Half the compiler's time of the usual -O2 -g, and fast enough under emulation.
             "CFLAGS=-O1",
             f"LDFLAGS=-Wl,-rpath-link={indirect}",

@@ -40,12 +40,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--no-commands", action="store_true", help="build and install only the module")
     add("--backend", choices=("auto", "armv7", "perf", "timer"), default="auto",
         help="the module's back end; armv7 also keeps the kernel's driver off the PMU")
-    add("--kernel", choices=kernel.SERIES, default=kernel.SERIES[0], help="default: %(default)s")
+    add("--kernel", choices=kernel.SERIES,
+        help="a series of Debian's kernels, or the newest one without or with PREEMPT_RT "
+        "(default: 6.1, and for riscv64 latest)")
     add("--debug-kernel", action="store_true", help="build and boot a kernel with lockdep (armv7)")
     add_list("--kernel-module", "NAME", "load one of the kernel's own modules")
     add_list("--append", "ARGUMENT", "add to the kernel's command line")
     add("--cpu", metavar="MODEL", help="QEMU's name of the CPU, such as cortex-a7")
-    add("--cpus", type=int, choices=range(1, 9), metavar="N", help="default: 2")
+    add("--cpus", type=int, choices=range(1, 65), metavar="N", help="default: 2")
     add("--memory", type=int, default=1024, metavar="MIB", help="default: %(default)s")
     add("--pmu-interrupt", choices=("ppi", "spi"), default="ppi",
         help="armv7: with spi, each CPU gets a line that the PMU never raises")
@@ -82,7 +84,7 @@ def _prepare(options: argparse.Namespace) -> Guest:
     get_kernel = kernel.debug_kernel if options.debug_kernel else kernel.debian_kernel
     return Guest(
         target=target,
-        kernel=get_kernel(target, options.kernel),
+        kernel=get_kernel(target, options.kernel or kernel.default_series(target)),
         command=options.command,
         files=[Path(file) for file in options.add],
         disk=options.disk and options.disk.resolve(),

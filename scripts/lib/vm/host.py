@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[3]
@@ -48,6 +49,19 @@ def run(command: Command, cwd: Path | None = None, env: Mapping[str, str] | None
         ending = result.stdout.splitlines()[-10:] + result.stderr.splitlines()[-60:]
         raise Failure("\n".join([f"this failed: {' '.join(map(str, command))}", *ending]))
     return result.stdout
+
+
+@cache
+def architecture() -> str:
+    """Debian's name for it."""
+    return run(["dpkg", "--print-architecture"]).strip()
+
+
+def is_elf(path: Path) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
 
 
 @contextmanager

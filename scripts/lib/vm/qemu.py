@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from . import host
+from . import debian, host
 from .guest import Guest
 
 _PORTS = ("stdout", "stderr", "out", "status")
@@ -31,9 +31,17 @@ class Timeout(host.Failure):
     """The command was still running when its time was up."""
 
 
+def _emulator(guest: Guest) -> list[str]:
+    if not (guest.target.prefers_newer_qemu and guest.kernel.is_newest):
+        return [guest.target.qemu]
+    root = debian.newer_tools([guest.target.qemu_package])
+    return [f"{root}/usr/bin/{guest.target.qemu}", "-L", f"{root}/usr/share/qemu"]
+
+
 def _machine(guest: Guest) -> list[str]:
     return [
-        *(guest.target.qemu, "-accel", "tcg", "-nic", "none", "-nodefaults", "-display", "none"),
+        *_emulator(guest),
+        *("-accel", "tcg", "-nic", "none", "-nodefaults", "-display", "none"),
         *("-M", guest.target.machine, "-cpu", guest.cpu),
         *("-smp", str(guest.cpus), "-m", str(guest.memory_mib)),
     ]

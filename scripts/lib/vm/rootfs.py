@@ -24,15 +24,12 @@ _NOT_COPIED = frozenset(
 _BASIC_LIBRARIES = ("libc.so.6", "libm.so.6", "libgcc_s.so.1")
 
 
+def _tree(guest: Guest, packages: list[str]) -> Path:
+    return debian.tree(guest.target.architecture, packages, guest.target.suite)
+
+
 def _basic_tree(guest: Guest) -> Path:
-    return debian.tree(guest.target.architecture, ["busybox-static", "libc6", "libgcc-s1"])
-
-
-def _is_elf(path: Path) -> bool:
-    if path.is_symlink() or not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(4) == b"\x7fELF"
+    return _tree(guest, ["busybox-static", "libc6", "libgcc-s1"])
 
 
 def _needed_libraries(guest: Guest, programs: list[Path]) -> set[str]:
@@ -123,16 +120,19 @@ def write(guest: Guest, scratch: Path) -> Path:
     with path.open("wb") as output:
         archive = cpio.Writer(output)
         if guest.packages:
-            archive.copy(debian.tree(guest.target.architecture, guest.packages), "/", _NOT_COPIED)
+            packages = _tree(guest, guest.packages)
+            # The guest's /lib is a folder, also where the tree's is only a link into /usr.
+            link = {"/lib"} if (packages / "lib").is_symlink() else set()
+            archive.copy(packages, "/", _NOT_COPIED | link)
         _add_skeleton(archive, guest)
         archive.copy(installed, "/")
         for file in guest.files:
             archive.copy(file.resolve(), f"{WORKING_DIRECTORY}/{Path(os.path.abspath(file)).name}")
-        _add_libraries(archive, guest, list(filter(_is_elf, installed.rglob("*"))))
+        _add_libraries(archive, guest, list(filter(host.is_elf, installed.rglob("*"))))
         transport = [f"virtio_{guest.target.virtio_bus}", "virtio_console"]
         if guest.disk:
-            # ext4 asks for its checksum by name, and not as a dependency.
-            transport += ["virtio_blk", "crc32c_generic", "ext4"]
+            # Older kernels' ext4 asks for its checksum by name, and not as a dependency.
+            transport += ["virtio_blk", *["crc32c_generic"] * (not guest.kernel.is_newest), "ext4"]
         _add_kernel_modules(archive, guest, transport + guest.kernel_modules)
         archive.finish()
     return path

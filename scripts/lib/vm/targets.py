@@ -2,14 +2,9 @@
 """The machines that can be emulated."""
 
 from dataclasses import dataclass
-from functools import cache
+from pathlib import Path
 
-from . import host
-
-
-@cache
-def host_architecture() -> str:
-    return host.run(["dpkg", "--print-architecture"]).strip()
+from . import debian, host
 
 
 @dataclass(frozen=True)
@@ -24,14 +19,26 @@ class Target:
     cpu: str
     console: str
     virtio_bus: str
+    # Where its programs and libraries come from.
+    suite: str = debian.HOST_SUITE
+    # Its PMU interrupts only under the newer suite's QEMU, which the newest kernels then get.
+    prefers_newer_qemu: bool = False
 
     @property
     def compiler(self) -> str:
         return f"{self.triplet}-gcc"
 
+    def newer_toolchain(self) -> Path:
+        """The root folder of the compiler that the newer suite's kernels and libraries need."""
+        compiler = "gcc-14-" + self.triplet.replace("_", "-")
+        return debian.newer_tools([compiler, "libelf1t64", "libssl3t64", "zlib1g"])
+
+    def newer_compiler(self) -> Path:
+        return self.newer_toolchain() / "usr/bin" / f"{self.compiler}-14"
+
     def build_packages(self) -> list[str]:
         compiler = ["gcc", "libc6-dev"]
-        if self.architecture != host_architecture():
+        if self.architecture != host.architecture():
             compiler = [
                 "gcc-" + self.triplet.replace("_", "-"),
                 f"libc6-dev-{self.architecture}-cross",
@@ -39,7 +46,8 @@ class Target:
         return [*compiler, "make", "libelf1"]
 
     def host_packages(self) -> list[str]:
-        return [*self.build_packages(), self.qemu_package, "device-tree-compiler"]
+        emulator = [self.qemu_package] if self.suite == debian.HOST_SUITE else []
+        return [*self.build_packages(), *emulator, "device-tree-compiler"]
 
 
 TARGETS = {
@@ -93,6 +101,21 @@ TARGETS = {
             cpu="power9",
             console="hvc0",
             virtio_bus="pci",
+            prefers_newer_qemu=True,
+        ),
+        Target(
+            name="riscv64",
+            architecture="riscv64",
+            triplet="riscv64-linux-gnu",
+            kernel_flavour="riscv64",
+            qemu="qemu-system-riscv64",
+            qemu_package="qemu-system-riscv",
+            machine="virt",
+            cpu="rv64,sscofpmf=on",
+            console="ttyS0",
+            virtio_bus="mmio",
+            suite=debian.NEWER_SUITE,
+            prefers_newer_qemu=True,
         ),
     )
 }
