@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-EXTRA_DIST += module/Kbuild module/Makefile module/dkms.conf module/backend module/coprocessor \
+EXTRA_DIST += module/Kbuild module/Makefile module/dkms.conf module/arch module/backend \
+	module/coprocessor \
 	$(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/module/*.[ch]))
 
 if BUILD_MODULE

@@ -1,64 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* Backtraces from an interrupt or an NMI. This file has all that they need of an architecture. */
+/* Backtraces from an interrupt or an NMI. */
 #include <linux/ptrace.h>
 #include <linux/sched/task_stack.h>
 #include <linux/stacktrace.h>
 #include <linux/uaccess.h>
 
-#include "backend.h"
-#include "frame_walk.h"
-
-/* Fills in the registers, and returns false for code whose frames the walker does not know. */
-static bool describe(struct pt_regs *regs, enum op_frame_machine *machine,
-		     struct op_frame_registers *frame)
-{
-	*frame = (struct op_frame_registers){ .pc = instruction_pointer(regs) };
-#if defined(CONFIG_X86)
-	*machine = user_64bit_mode(regs) ? OP_FRAME_X86_64 : OP_FRAME_I386;
-	frame->sp = user_64bit_mode(regs) ? regs->sp : (u32)regs->sp;
-	frame->fp = user_64bit_mode(regs) ? regs->bp : (u32)regs->bp;
-	return true;
-#elif defined(CONFIG_ARM)
-	*machine = OP_FRAME_ARM;
-	frame->pc |= !!thumb_mode(regs);
-	frame->sp = regs->ARM_sp;
-	frame->fp = regs->ARM_fp;
-	frame->lr = regs->ARM_lr;
-	return true;
-#elif defined(CONFIG_ARM64)
-	if (compat_user_mode(regs)) {
-		*machine = OP_FRAME_ARM;
-		frame->pc |= !!compat_thumb_mode(regs);
-		frame->sp = (u32)regs->compat_sp;
-		frame->fp = (u32)regs->compat_fp;
-		frame->lr = (u32)regs->compat_lr;
-	} else {
-		*machine = OP_FRAME_AARCH64;
-		frame->sp = regs->sp;
-		frame->fp = regs->regs[29];
-		frame->lr = regs->regs[30];
-	}
-	return true;
-#elif defined(CONFIG_PPC64)
-	*machine = OP_FRAME_PPC64;
-	frame->sp = regs->gpr[1];
-	frame->fp = regs->gpr[1];
-	frame->lr = regs->link;
-	return regs->msr & MSR_64BIT;
-#else
-	return false;
-#endif
-}
-
-/* Only user space is walked on arm64. Its signatures start where its addresses end. */
-static u64 signature_bits(void)
-{
-#ifdef CONFIG_ARM64
-	return GENMASK_ULL(63, vabits_actual);
-#else
-	return 0;
-#endif
-}
+#include "arch.h"
 
 static bool append(struct op_trace *trace, unsigned long address)
 {
@@ -95,11 +42,10 @@ static bool walk_frames(struct pt_regs *regs, struct op_trace *trace, struct op_
 	*walk = (struct op_frame_walk){
 		.interrupted = true,
 		.frames_left = trace->limit - trace->length,
-		.signature_bits = signature_bits(),
 		.read = read_memory,
 		.context = user_mode(regs) ? NULL : regs,
 	};
-	if (!describe(regs, &walk->machine, &walk->registers))
+	if (!op_arch.describe_frame || !op_arch.describe_frame(regs, walk))
 		return false;
 	while ((step = op_frame_walk_next(walk)) == OP_FRAME_CALLER)
 		if (!append(trace, op_frame_walk_address(walk)))
@@ -107,21 +53,18 @@ static bool walk_frames(struct pt_regs *regs, struct op_trace *trace, struct op_
 	return step == OP_FRAME_ROOT;
 }
 
-#if defined(CONFIG_PPC64)
-/*
- * Here the kernel's unwinder does not report the interrupted PC, so its frames cannot be told from
- * the handler's. The back chain is always there, and its last link leads to the user's stack.
- */
-static bool trace_kernel(struct pt_regs *regs, struct op_trace *trace)
+/* The chain's last link leads to the user's stack. */
+static bool follow_back_chain(struct pt_regs *regs, struct op_trace *trace)
 {
 	struct op_frame_walk walk;
 	u64 link;
 
 	if (walk_frames(regs, trace, &walk))
 		return true;
-	return read_memory(regs, walk.registers.fp, sizeof(link), &link) && !is_kernel_addr(link);
+	return read_memory(regs, walk.registers.fp, sizeof(link), &link) && link < PAGE_OFFSET;
 }
-#elif defined(CONFIG_STACKTRACE)
+
+#ifdef CONFIG_STACKTRACE
 /* The kernel's unwinder starts here in the handler, and goes on into the interrupted code. */
 static bool trace_kernel(struct pt_regs *regs, struct op_trace *trace)
 {
@@ -156,7 +99,8 @@ void op_backtrace(struct pt_regs *regs, struct op_trace *trace)
 	struct op_frame_walk walk;
 
 	if (!user_mode(regs)) {
-		bool whole = trace_kernel(regs, trace);
+		bool whole = op_arch.kernel_has_back_chain ? follow_back_chain(regs, trace) :
+							     trace_kernel(regs, trace);
 
 		trace->kernel_length = trace->length;
 		/* User frames on top of a cut stack would show a call that was never made. */
@@ -166,9 +110,10 @@ void op_backtrace(struct pt_regs *regs, struct op_trace *trace)
 			trace->complete = !(current->flags & PF_EXITING);
 			return;
 		}
+		if (op_arch.has_saved_user_registers && !op_arch.has_saved_user_registers(regs))
+			return;
 		regs = task_pt_regs(current);
-		/* During exec, the registers may be the old program's and the memory the new one's.
-		 */
+		/* In an exec, the registers may be the old program's, and the memory the new's. */
 		if (current->in_execve || !user_mode(regs) ||
 		    !append(trace, instruction_pointer(regs)))
 			return;

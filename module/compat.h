@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Every difference between kernel versions. Kbuild includes this first in each file; the rest of
- * the module is written for Linux 6.12.
+ * Every difference between kernels. Kbuild includes this first in each file, and defines the
+ * OP_HAVE_ names. The rest of the module is written for Linux 7.3.
  */
 #ifndef OP_COMPAT_H
 #define OP_COMPAT_H
@@ -20,6 +20,22 @@
 #include <linux/fs.h>
 #include <linux/hrtimer.h>
 
+/* Linux 6.6, "fs: add ctime accessors infrastructure". */
+#ifndef OP_HAVE_INODE_CTIME_ACCESSORS
+#define inode_get_ctime(inode) ((inode)->i_ctime)
+#define inode_set_ctime_to_ts(inode, time) ((inode)->i_ctime = (time))
+#endif
+
+/* Linux 6.7, "fs: new accessor methods for atime and mtime". */
+#ifndef OP_HAVE_SIMPLE_INODE_INIT_TS
+static inline void simple_inode_init_ts(struct inode *inode)
+{
+	inode->i_atime = current_time(inode);
+	inode->i_mtime = inode->i_atime;
+	inode_set_ctime_to_ts(inode, inode->i_atime);
+}
+#endif
+
 /* Linux 6.7, "file: convert to SLAB_TYPESAFE_BY_RCU", made a function of this macro. */
 #ifdef get_file_rcu
 #undef get_file_rcu
@@ -29,31 +45,15 @@ static inline struct file *get_file_rcu(struct file __rcu **pointer)
 
 	return file && atomic_long_inc_not_zero(&file->f_count) ? file : NULL;
 }
+#endif
 
-/* In the same release, an overlay's backing file came to have a path of its own. */
+/* Linux 6.7, "fs: create helper file_user_path() for user displayed mapped file path". */
+#ifndef OP_HAVE_FILE_USER_PATH
 #define file_user_path(file) (&(file)->f_path)
-
-/* It also brought this, which stable kernels have taken up. */
-#define simple_inode_init_ts op_inode_init_times
-static inline void op_inode_init_times(struct inode *inode)
-{
-	inode->i_atime = current_time(inode);
-	inode->i_mtime = inode->i_atime;
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 6, 0)
-	inode->i_ctime = inode->i_atime;
-#else
-	inode_set_ctime_to_ts(inode, inode->i_atime);
-#endif
-}
-#endif
-
-/* Linux 6.6, "fs: add ctime accessors infrastructure". */
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 6, 0)
-#define inode_get_ctime(inode) ((inode)->i_ctime)
 #endif
 
 /* Linux 6.13, "hrtimers: Introduce hrtimer_setup() to replace hrtimer_init()". */
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 13, 0)
+#ifndef OP_HAVE_HRTIMER_SETUP
 #define hrtimer_setup(timer, callback, clock, mode) \
 	do {                                        \
 		hrtimer_init(timer, clock, mode);   \
@@ -62,10 +62,21 @@ static inline void op_inode_init_times(struct inode *inode)
 #endif
 
 /* Linux 6.14, "mm: mmap_lock: optimize mmap_lock tracepoints", dropped an argument. */
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 14, 0)
+#ifdef OP_HAVE_MMAP_LOCK_CGROUP_PATH
 #define MMAP_LOCK_PROBE_ARGUMENTS struct mm_struct *mm, const char *cgroup, bool write, bool success
 #else
 #define MMAP_LOCK_PROBE_ARGUMENTS struct mm_struct *mm, bool write, bool success
+#endif
+
+/* Linux 6.15 gave CPUID a header of its own, which asm/processor.h later ceased to include. */
+#if defined(CONFIG_X86) && defined(OP_HAVE_CPUID_HEADER)
+#include <asm/cpuid/api.h>
+#endif
+
+/* Linux 6.19 marks the dentries that a file system keeps, and lets go of them by itself. */
+#ifndef OP_HAVE_PERSISTENT_DENTRIES
+#define d_make_persistent(dentry, inode) d_add(dget(dentry), inode)
+#define kill_anon_super kill_litter_super
 #endif
 
 #endif

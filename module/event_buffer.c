@@ -23,11 +23,11 @@ static struct {
 	unsigned long known_room;
 	bool overflowed;
 
-	/* The reader's, under read_lock. */
+	/* The reader's, under reader_lock. */
 	unsigned long tail;
 } ring;
 
-static DEFINE_MUTEX(read_lock);
+static DEFINE_MUTEX(reader_lock);
 static DECLARE_WAIT_QUEUE_HEAD(reader_queue);
 static atomic_t woken;
 
@@ -241,14 +241,14 @@ ssize_t op_event_buffer_read(char __user *data, size_t size, bool may_block)
 		return 0;
 	if (may_block && wait_event_interruptible(reader_queue, atomic_read(&woken)))
 		return -ERESTARTSYS;
-	if (mutex_lock_interruptible(&read_lock))
+	if (mutex_lock_interruptible(&reader_lock))
 		return -ERESTARTSYS;
 	/* Cleared before looking, so that a wake-up for later words is not missed. */
 	was_woken = atomic_xchg(&woken, 0);
 	result = read_locked(data, size);
 	if (was_woken && words_held())
 		op_event_buffer_wake();
-	mutex_unlock(&read_lock);
+	mutex_unlock(&reader_lock);
 	return result || was_woken || may_block ? result : -EAGAIN;
 }
 

@@ -158,6 +158,18 @@ struct oprofile_trace_status {
 	__u32 reserved;
 };
 
+#define OPROFILE_MAX_REGISTERS 32
+
+/* The sampled task's user side. `count` 64-bit registers follow, in the order of DWARF's numbers.
+ */
+struct oprofile_user_registers {
+	__u64 pc;
+	/* The other bits of a return address are a signature, or mark Thumb code. */
+	__u64 address_bits;
+	__u32 elf_machine;
+	__u32 count;
+};
+
 #define OPROFILE_MAX_UNITS 1024
 /* The counter that the module credits a co-processor's samples to. No CPU counter has it. */
 #define OPROFILE_UNIT_COUNTER 32

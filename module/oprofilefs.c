@@ -29,7 +29,8 @@ static struct dentry *create_node(struct dentry *parent, const char *name, umode
 		inc_nlink(inode);
 		inc_nlink(d_inode(parent));
 	}
-	d_add(dentry, inode);
+	d_make_persistent(dentry, inode);
+	dput(dentry);
 	return dentry;
 }
 
@@ -175,7 +176,7 @@ static struct file_system_type oprofilefs = {
 	.owner = THIS_MODULE,
 	.name = "oprofilefs",
 	.init_fs_context = init_context,
-	.kill_sb = kill_litter_super,
+	.kill_sb = kill_anon_super,
 };
 MODULE_ALIAS_FS("oprofilefs");
 

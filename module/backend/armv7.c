@@ -7,8 +7,8 @@
 #include <asm/irq_regs.h>
 #include <linux/cpu_pm.h>
 
+#include "arch/arm_pmu.h"
 #include "armv7.h"
-#include "cpu_model.h"
 #include "jitter.h"
 
 #define EVENT_CYCLES 0x11
@@ -206,7 +206,7 @@ static int armv7_probe(struct op_pmu *pmu)
 	if (error)
 		return error;
 	pmu_description = pmu;
-	error = op_cpu_model_describe(pmu);
+	error = op_arm_describe_pmu(pmu);
 	if (error)
 		op_armv7_irq_deinit();
 	return error;

@@ -2,8 +2,7 @@
 /* The back end that borrows counters from the kernel's PMU driver. Its handler may be an NMI. */
 #include <linux/perf_event.h>
 
-#include "backend.h"
-#include "cpu_model.h"
+#include "arch.h"
 #include "jitter.h"
 
 /* What the perf core puts in hw.interrupts when it stops a counter until the next tick. */
@@ -59,8 +58,15 @@ static int perf_probe(struct op_pmu *pmu)
 		.config = PERF_COUNT_HW_CPU_CYCLES,
 		.sample_period = S32_MAX,
 	};
+	int error = op_arch.check_pmu ? op_arch.check_pmu() : 0;
 	struct perf_event *event;
 
+	if (error)
+		return error;
+	if (!op_arch.describe_pmu) {
+		pr_info("perf: the module does not know this architecture's PMU; use opcontrol --source=perf\n");
+		return -ENODEV;
+	}
 	cpus_read_lock();
 	event = create_event(cycles, cpumask_first(cpu_online_mask), 0);
 	cpus_read_unlock();
@@ -73,7 +79,7 @@ static int perf_probe(struct op_pmu *pmu)
 		return -ENODEV;
 	}
 	perf_event_release_kernel(event);
-	return op_cpu_model_describe(pmu);
+	return op_arch.describe_pmu(pmu);
 }
 
 static int perf_setup(const struct op_counter *counters)
@@ -84,7 +90,7 @@ static int perf_setup(const struct op_counter *counters)
 	for (i = 0; i < OP_MAX_COUNTERS; i++) {
 		if (!counters[i].enabled)
 			continue;
-		if (op_cpu_model_encode(&counters[i], &attributes[i])) {
+		if (op_arch.encode_event(&counters[i], &attributes[i])) {
 			pr_err("counter %u: event %#lx or its unit mask is out of range\n", i,
 			       counters[i].event);
 			return -EINVAL;
