@@ -26,6 +26,7 @@ AS_IF([test "$with_kernel" != no], [
 			[aarch64*], [op_kernel_arch=arm64],
 			[arm*], [op_kernel_arch=arm],
 			[powerpc*], [op_kernel_arch=powerpc],
+			[riscv*], [op_kernel_arch=riscv],
 			[i?86 | x86_64], [op_kernel_arch=x86],
 			[op_kernel_arch=$host_cpu])
 		KERNEL_CROSS_FLAGS="ARCH=$op_kernel_arch CROSS_COMPILE=$host_alias-"

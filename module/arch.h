@@ -38,6 +38,11 @@ struct op_arch {
 	bool (*has_saved_user_registers)(const struct pt_regs *regs);
 	/* The kernel's own stack is walked like user space's, and not by the kernel's unwinder. */
 	bool kernel_has_back_chain;
+	/*
+	 * Takes the place of op_frame_walk_next() on the kernel's own stack, and of the kernel's
+	 * unwinder. The root is where the task entered the kernel. NMI-safe.
+	 */
+	enum op_frame_step (*next_kernel_frame)(struct op_frame_walk *walk);
 
 	/* Declines a PMU that cannot be served, and logs why. It touches none of its registers. */
 	int (*check_pmu)(void);

@@ -37,8 +37,11 @@ static bool read_memory(void *in_kernel, __u64 address, unsigned int size, __u64
 /* Returns whether the walk reached the root. */
 static bool walk_frames(struct pt_regs *regs, struct op_trace *trace, struct op_frame_walk *walk)
 {
+	enum op_frame_step (*next)(struct op_frame_walk * walk) = op_frame_walk_next;
 	enum op_frame_step step;
 
+	if (!user_mode(regs) && op_arch.next_kernel_frame)
+		next = op_arch.next_kernel_frame;
 	*walk = (struct op_frame_walk){
 		.interrupted = true,
 		.frames_left = trace->limit - trace->length,
@@ -47,7 +50,7 @@ static bool walk_frames(struct pt_regs *regs, struct op_trace *trace, struct op_
 	};
 	if (!op_arch.describe_frame || !op_arch.describe_frame(regs, walk))
 		return false;
-	while ((step = op_frame_walk_next(walk)) == OP_FRAME_CALLER)
+	while ((step = next(walk)) == OP_FRAME_CALLER)
 		if (!append(trace, op_frame_walk_address(walk)))
 			return false;
 	return step == OP_FRAME_ROOT;
@@ -99,7 +102,8 @@ void op_backtrace(struct pt_regs *regs, struct op_trace *trace)
 	struct op_frame_walk walk;
 
 	if (!user_mode(regs)) {
-		bool whole = op_arch.kernel_has_back_chain ? follow_back_chain(regs, trace) :
+		bool whole = op_arch.next_kernel_frame	   ? walk_frames(regs, trace, &walk) :
+			     op_arch.kernel_has_back_chain ? follow_back_chain(regs, trace) :
 							     trace_kernel(regs, trace);
 
 		trace->kernel_length = trace->length;

@@ -33,6 +33,11 @@ struct pattern {
 
 /* The little that must be known of an instruction set, to judge its link register. */
 struct instructions {
+	/* Optional, for calls that the patterns below cannot describe. Answers like follows_call().
+	 */
+	bool (*follows_call)(const struct op_frame_walk *walk, __u64 address, __u64 *callee);
+	/* An instruction that lacks one of these bits has only two bytes. */
+	__u32 full_size_bits;
 	struct pattern direct_call;
 	/* The width of the direct call's signed offset, the bit that it starts at, and its base. */
 	unsigned int offset_bits;
@@ -112,15 +117,45 @@ static bool follows_thumb_call(const struct op_frame_walk *walk, __u64 address)
 	return walk->read(walk->context, address - 4, 2, &half) && (half & 0xf800) == 0xf000;
 }
 
+static __u64 sign_extend(__u64 value, unsigned int bits)
+{
+	__u64 sign = 1ULL << (bits - 1);
+
+	return ((value & (2 * sign - 1)) ^ sign) - sign;
+}
+
+/* jal ra; jalr ra, whose target an auipc ra before it may give; or c.jalr. */
+static bool follows_riscv_call(const struct op_frame_walk *walk, __u64 address, __u64 *callee)
+{
+	__u64 last, first;
+
+	if (address % 2 || !walk->read(walk->context, address - 4, 4, &last))
+		return false;
+	if ((last & 0xfff) == 0x0ef) {
+		*callee = address - 4 +
+			  sign_extend((last >> 11 & 0x100000) | (last & 0xff000) |
+					      (last >> 9 & 0x800) | (last >> 20 & 0x7fe),
+				      21);
+		return true;
+	}
+	if ((last & 0xfffff) == 0x080e7 && walk->read(walk->context, address - 8, 4, &first) &&
+	    (first & 0xfff) == 0x097)
+		*callee = address - 8 + sign_extend(first & ~0xfffULL, 32) +
+			  sign_extend(last >> 20, 12);
+	return (last & 0x7fff) == 0x00e7 ||
+	       ((last >> 16 & 0xf07f) == 0x9002 && last >> 16 != 0x9002);
+}
+
 /* Whether the address follows a call. The callee is 0 unless the instruction gives it. */
 static bool follows_call(const struct op_frame_walk *walk, __u64 address, __u64 *callee)
 {
 	const struct instructions *set = machine_of(walk)->instructions;
 	__u64 call = address - INSTRUCTION_BYTES;
-	__u64 sign = 1ULL << (set->offset_bits - 1);
-	__u64 instruction, offset;
+	__u64 instruction;
 
 	*callee = 0;
+	if (set->follows_call)
+		return set->follows_call(walk, address, callee);
 	if (is_thumb(walk, address))
 		return follows_thumb_call(walk, address & ~THUMB_BIT);
 	if (address % INSTRUCTION_BYTES ||
@@ -130,8 +165,9 @@ static bool follows_call(const struct op_frame_walk *walk, __u64 address, __u64 
 		return true;
 	if ((instruction & set->direct_call.mask) != set->direct_call.value)
 		return false;
-	offset = (instruction >> set->offset_shift) & (2 * sign - 1);
-	*callee = call + set->offset_base + ((offset ^ sign) - sign) * INSTRUCTION_BYTES;
+	*callee =
+		call + set->offset_base +
+		sign_extend(instruction >> set->offset_shift, set->offset_bits) * INSTRUCTION_BYTES;
 	return true;
 }
 
@@ -153,8 +189,9 @@ static struct prologue scan_prologue(const struct op_frame_walk *walk, __u64 ent
 
 	if (!entry || entry > pc || pc - entry > MAX_FUNCTION_BYTES || is_thumb(walk, pc))
 		return unknown;
-	for (address = entry; address < pc; address += INSTRUCTION_BYTES) {
-		if (address - entry == MAX_SCANNED_BYTES)
+	for (address = entry; address < pc;
+	     address += ~instruction & set->full_size_bits ? 2 : INSTRUCTION_BYTES) {
+		if (address - entry >= MAX_SCANNED_BYTES)
 			return prologue;
 		if (!walk->read(walk->context, address, INSTRUCTION_BYTES, &instruction) ||
 		    matches_any(set->saves_link, instruction))
@@ -280,6 +317,23 @@ static bool nds32_saves_gp(const struct op_frame_walk *walk)
 	return walk->registers.gp && peek(walk, walk->registers.fp, -2) == walk->registers.gp;
 }
 
+/*
+ * Older GCCs save only the frame pointer in a leaf, in the slot of the return address. Under a
+ * caller that keeps no frame pointer that word is junk, and only the code can tell.
+ */
+static bool riscv_is_leaf(const struct op_frame_walk *walk)
+{
+	const struct op_frame_registers *registers = &walk->registers;
+	__u64 word = peek(walk, registers->fp, -1);
+	__u64 callee;
+
+	if (word == registers->lr || follows_call(walk, word, &callee))
+		return false;
+	return is_outer_frame(walk, registers->fp, word) ||
+	       (follows_call(walk, registers->lr, &callee) &&
+		scan_prologue(walk, callee).proves_leaf);
+}
+
 /* clang-format off */
 
 static const struct layout link_then_return[] = {
@@ -300,6 +354,11 @@ static const struct layout arm_layouts[] = {
 static const struct layout nds32_layouts[] = {
 	{ nds32_is_leaf,	-1,	-1,	RETURN_IN_REGISTER },
 	{ nds32_saves_gp,	-3,	-1,	RETURN_IN_FRAME },
+	{ NULL,			-2,	-1,	RETURN_IN_FRAME },
+};
+
+static const struct layout riscv_layouts[] = {
+	{ riscv_is_leaf,	-1,	-1,	RETURN_IN_REGISTER },
 	{ NULL,			-2,	-1,	RETURN_IN_FRAME },
 };
 
@@ -359,6 +418,17 @@ static const struct instructions arm_instructions = {
 	},
 };
 
+static const struct instructions riscv_instructions = {
+	.follows_call = follows_riscv_call,
+	.full_size_bits = 3,
+	.saves_link = {
+		{ 0x01f0707f, 0x00103023 },		/* sd ra */
+		{ 0x0000e07f, 0x0000e006 },		/* c.sdsp ra */
+		{ 0x00000ff7, 0x000002e7 },		/* jal or jalr t0, for -msave-restore */
+	},
+	.returns_through_link = true,
+};
+
 static const struct machine machines[] = {
 	/*			word, alignment, Thumb, layouts, instructions */
 	[OP_FRAME_X86_64] =	{ 8, 8, false, link_then_return, NULL },
@@ -367,6 +437,7 @@ static const struct machine machines[] = {
 	[OP_FRAME_PPC64] =	{ 8, 16, false, ppc64_layouts, &ppc64_instructions },
 	[OP_FRAME_ARM] =	{ 4, 4, true, arm_layouts, &arm_instructions },
 	[OP_FRAME_NDS32] =	{ 4, 8, false, nds32_layouts, NULL },
+	[OP_FRAME_RISCV64] =	{ 8, 16, false, riscv_layouts, &riscv_instructions },
 };
 
 /* clang-format on */

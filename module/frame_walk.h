@@ -22,6 +22,7 @@ enum op_frame_machine {
 	OP_FRAME_PPC64,
 	OP_FRAME_ARM,
 	OP_FRAME_NDS32,
+	OP_FRAME_RISCV64,
 };
 
 struct op_frame_registers {

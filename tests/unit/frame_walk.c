@@ -23,6 +23,8 @@
 #define ARM_PUSH_FP 0xe52db004
 #define ARM_ADD_FP_SP 0xe28db000
 #define NDS32_GP 0x5000U
+/* c.addi sp, -16; c.sdsp ra, 8(sp) */
+#define RISCV_MAKE_ROOM_AND_SAVE_RA 0xe4061141
 
 static struct {
 	enum op_frame_machine machine;
@@ -59,6 +61,9 @@ static void call(uint64_t caller, uint64_t callee)
 		instruction(address, 0x94000000 | (distance >> 2 & 0x3ffffff));
 	else if (image.machine == OP_FRAME_PPC64)
 		instruction(address, 0x48000001 | (distance & 0x3fffffc));
+	else if (image.machine == OP_FRAME_RISCV64)
+		instruction(address, 0xef | (distance & 0x800ff000) | (distance & 0x7fe) << 20 |
+					     (distance & 0x800) << 9);
 	else
 		instruction(address, 0xeb000000 | ((distance - 8) >> 2 & 0xffffff));
 }
@@ -67,6 +72,7 @@ static void begin(enum op_frame_machine machine, unsigned int word, bool big_end
 {
 	const uint32_t saves_link = machine == OP_FRAME_AARCH64 ? 0xa9bf7bfd :
 				    machine == OP_FRAME_PPC64	? 0x7c0802a6 :
+				    machine == OP_FRAME_RISCV64 ? RISCV_MAKE_ROOM_AND_SAVE_RA :
 								  ARM_PUSH_FP_LR;
 
 	memset(&image, 0, sizeof(image));
@@ -302,14 +308,43 @@ UNIT_TEST(nds32_ordinary_small_and_leaf_frames)
 	}
 }
 
+UNIT_TEST(riscv_leaves_get_their_caller_once_after_each_kind_of_call)
+{
+	begin(OP_FRAME_RISCV64, 8, false);
+	chain(-2, -1);
+	check_link_register(F0, F1);
+
+	/* auipc ra, 0; jalr ra, -0x138(ra) */
+	instruction(RETURN(MIDDLE) - 8, 0x00000097);
+	instruction(RETURN(MIDDLE) - 4, 0xec8080e7);
+	check_link_register(F0, F1);
+	/* Only the call's target can tell this leaf from code before the call. */
+	assert_string_equal(walk(LEAF + 0x20, F0, 0, RETURN(MIDDLE)), "1240 root");
+
+	/* c.nop; c.jalr a5 */
+	instruction(RETURN(MIDDLE) - 4, 0x97820001);
+	check_link_register(F0, F1);
+}
+
+UNIT_TEST(riscv_leaf_of_gcc_saves_only_the_frame_pointer)
+{
+	begin(OP_FRAME_RISCV64, 8, false);
+	chain(-2, -1);
+	frame(F0, -2, F2, -1, F1);
+	assert_string_equal(walk(LEAF + 0x20, F0 - 16, F0, RETURN(MIDDLE)), FROM_LEAF);
+	/* Its caller keeps data in the frame pointer. */
+	slot(F0, -1, 12345);
+	assert_string_equal(walk(LEAF + 0x20, F0 - 16, F0, RETURN(MIDDLE)), "1240 cut");
+}
+
 UNIT_TEST(noise_ends_every_walk)
 {
 	unsigned int seed = 1;
 
 	for (int round = 0; round < 3000; round++) {
-		enum op_frame_machine machine = round % (OP_FRAME_NDS32 + 1);
+		enum op_frame_machine machine = round % (OP_FRAME_RISCV64 + 1);
 		bool wide = machine == OP_FRAME_X86_64 || machine == OP_FRAME_AARCH64 ||
-			    machine == OP_FRAME_PPC64;
+			    machine == OP_FRAME_PPC64 || machine == OP_FRAME_RISCV64;
 		size_t callers = 0;
 
 		begin(machine, wide ? 8 : 4, false);
@@ -337,6 +372,8 @@ int main(void)
 		cmocka_unit_test(arm_link_register_left_by_a_callee_is_no_caller),
 		cmocka_unit_test(arm_walk_ends_in_thumb_code),
 		cmocka_unit_test(nds32_ordinary_small_and_leaf_frames),
+		cmocka_unit_test(riscv_leaves_get_their_caller_once_after_each_kind_of_call),
+		cmocka_unit_test(riscv_leaf_of_gcc_saves_only_the_frame_pointer),
 		cmocka_unit_test(noise_ends_every_walk),
 	};
 

@@ -6,6 +6,7 @@ FS=/dev/oprofile
 PATH=/work:$PATH
 CYCLES=0xff
 if [ "$(uname -m)" = ppc64le ]; then CYCLES=0x100f0; fi
+if [ "$(uname -m)" = riscv64 ]; then CYCLES=1; fi
 
 load() {
 	insmod "/lib/modules/$(uname -r)/oprofile.ko" "$@" &&

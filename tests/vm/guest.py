@@ -76,6 +76,14 @@ def programs(target_name):
         compile_program("calls_apcs", calls, "-marm", "-mapcs-frame", *FRAME_POINTERS)
         compile_program("calls_clang", calls, "-marm", *FRAME_POINTERS,
                         compiler=("clang", f"--target={target.triplet}"))
+    elif target_name == "riscv64":
+        # GCC 12 saves no return address in a leaf's frame, and makes no tables unless told to.
+        compile_program("calls", calls, *FRAME_POINTERS)
+        compile_program("calls_frameless_leaves", calls, *FRAME_POINTERS, "-mno-relax",
+                        compiler=("clang", f"--target={target.triplet}", "-fpie", "-pie",
+                                  "-momit-leaf-frame-pointer"))
+        compile_program("call_tree_cfi", WORKLOADS / "call_tree.c", *BUILD_FLAGS, "-g0",
+                        "-fasynchronous-unwind-tables")
     elif target_name == "x86_64":
         # With no link register, a leaf needs a frame, which GCC only gives it unoptimised.
         compile_program("calls", calls, "-O0", *FRAME_POINTERS)

@@ -256,6 +256,9 @@ OWN_FRAME static void generated(void)
 #ifdef __aarch64__
 	static const unsigned int code[] = { 0xa9bf7bfd, 0x910003fd, 0xd63f0000, 0xa8c17bfd,
 					     0xd65f03c0 };
+#elif defined(__riscv)
+	static const unsigned short code[] = { 0x1141, 0xe406, 0xe022, 0x0800, 0x9502,
+					       0x60a2, 0x6402, 0x0141, 0x8082 };
 #else
 	static const unsigned char code[] = { 0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3 };
 #endif

@@ -46,8 +46,7 @@ class Target:
         return [*compiler, "make", "libelf1"]
 
     def host_packages(self) -> list[str]:
-        emulator = [self.qemu_package] if self.suite == debian.HOST_SUITE else []
-        return [*self.build_packages(), *emulator, "device-tree-compiler"]
+        return [*self.build_packages(), self.qemu_package, "device-tree-compiler"]
 
 
 TARGETS = {
@@ -109,13 +108,13 @@ TARGETS = {
             triplet="riscv64-linux-gnu",
             kernel_flavour="riscv64",
             qemu="qemu-system-riscv64",
-            qemu_package="qemu-system-riscv",
+            qemu_package="qemu-system-misc",
             machine="virt",
             cpu="rv64,sscofpmf=on",
             console="ttyS0",
             virtio_bus="mmio",
+            # Not the newer suite's QEMU: 10.0.13 cannot enable the PMU's interrupt in `sie`.
             suite=debian.NEWER_SUITE,
-            prefers_newer_qemu=True,
         ),
     )
 }

@@ -35,6 +35,9 @@ FRAME static void enter_kernel(long file)
 #elif defined(__aarch64__)
 #define ARGUMENT(n) __asm__("x" #n)
 	register long number __asm__("x8") = SYS_read;
+#elif defined(__riscv)
+#define ARGUMENT(n) __asm__("a" #n)
+	register long number __asm__("a7") = SYS_read;
 #else
 #define ARGUMENT(n) ARGUMENT_##n
 #define ARGUMENT_0 __asm__("r3")
@@ -52,6 +55,8 @@ FRAME static void enter_kernel(long file)
 			 :
 			 : "r6", "r7", "r8", "r9", "r10", "r11", "r12", "cr0", "ctr", "xer",
 			   "memory");
+#elif defined(__riscv)
+	__asm__ volatile("ecall" : "+r"(first) : "r"(second), "r"(third), "r"(number) : "memory");
 #else
 	__asm__ volatile("svc 0" : "+r"(first) : "r"(second), "r"(third), "r"(number) : "memory");
 #endif
