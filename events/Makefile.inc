@@ -25,5 +25,7 @@ nobase_dist_pkgdata_DATA += \
 	events/ppc64/architected_events_v1/unit_masks \
 	events/ppc64/cell-be/events \
 	events/ppc64/cell-be/unit_masks \
+	events/riscv/sbi/events \
+	events/riscv/sbi/unit_masks \
 	events/x86-64/generic/events \
 	events/x86-64/generic/unit_masks

@@ -24,6 +24,7 @@ libop_libevents_la_SOURCES = \
 	libop/events/lookup.c \
 	libop/events/pmu.c \
 	libop/events/pmu_terms.c \
+	libop/events/sbi.c \
 	libop/events/spec.c \
 	libop/events/unit_masks.c
 libop_libevents_la_LIBADD = $(DLOPEN_LIBS)

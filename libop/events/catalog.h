@@ -21,6 +21,8 @@ struct op_cpu_type {
 	const char *cycles;
 	/* A bit for each event number below 64 that the core does not implement. */
 	uint64_t lacks;
+	/* Its event numbers are the indexes of RISC-V's SBI, and not the PMU's raw codes. */
+	bool has_sbi_numbers;
 	/* What /proc/cpuinfo must say, as "FIELD=PATTERN|PATTERN; FIELD=PATTERN", or NULL. */
 	const char *conditions;
 };

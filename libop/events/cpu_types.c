@@ -30,12 +30,10 @@ static struct op_error *parse_lacks(char *list, uint64_t *lacks)
 
 static struct op_error *parse_type(struct type_parser *parser, char *line)
 {
-	char *name = NULL, *counters = NULL, *cycles = NULL, *lacks = NULL;
-	const struct op_tag tags[] = { { "type", &name },
-				       { "counters", &counters },
-				       { "cycles", &cycles },
-				       { "lacks", &lacks },
-				       { 0 } };
+	char *name = NULL, *counters = NULL, *cycles = NULL, *lacks = NULL, *numbers = NULL;
+	const struct op_tag tags[] = { { "type", &name },	{ "counters", &counters },
+				       { "cycles", &cycles },	{ "lacks", &lacks },
+				       { "numbers", &numbers }, { 0 } };
 	const char *title;
 	uint64_t count = 0;
 
@@ -44,9 +42,11 @@ static struct op_error *parse_type(struct type_parser *parser, char *line)
 		return op_error_create(OP_ERROR_INVALID, "a CPU type needs 'type:'");
 	if (counters)
 		OP_TRY(op_data_decimal("'counters:'", counters, OP_MAX_COUNTERS, &count));
+	if (numbers && strcmp(numbers, "sbi") != 0)
+		return op_error_create(OP_ERROR_INVALID, "'numbers:' can only be 'sbi'");
 
 	struct op_cpu_type type = { name, *title ? title : name, (unsigned int)count,
-				    .cycles = cycles };
+				    .cycles = cycles, .has_sbi_numbers = numbers != NULL };
 
 	OP_TRY(parse_lacks(lacks, &type.lacks));
 	OP_TRY(op_vector_push(parser->types, type));

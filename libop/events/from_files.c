@@ -105,6 +105,8 @@ struct op_error *op_files_find(const struct op_lookup *lookup)
 						core->pmu->type,
 						{ raw_config(core, &found.native) } };
 
+		if (core->type.has_sbi_numbers && !op_sbi_encode(&found.native, &encoding))
+			continue;
 		if (!found.native.extension)
 			OP_TRY(op_lookup_add_encoding(lookup, encoding));
 	}
@@ -155,7 +157,9 @@ static void describe_raw(const struct op_core *core, uint64_t code, struct op_na
 	native->known = true;
 	native->number = (uint32_t)code;
 	native->counters = op_all_counters(&core->type);
-	if (is_x86(&core->type)) {
+	if (core->type.has_sbi_numbers) {
+		op_sbi_describe_raw((uint32_t)code, native);
+	} else if (is_x86(&core->type)) {
 		native->number = code & 0xff;
 		native->unit_mask = code >> 8 & 0xff;
 		native->extra = code & 0xffff0000;

@@ -118,9 +118,17 @@ static bool is_clock(const struct kernel_event *known)
 static struct op_error *find_native_twin(struct op_catalog *catalog,
 					 const struct kernel_event *portable, struct op_event *twin)
 {
-	for (size_t i = 0; i < OP_COUNT_OF(portable->native_names) && !twin->name; i++) {
+	const struct op_core *core = &catalog->cores.items[0];
+	const char *const *names = portable->native_names;
+	const char *by_number[OP_COUNT_OF(portable->native_names)] = { 0 };
+
+	if (core->type.has_sbi_numbers) {
+		by_number[0] = op_sbi_name_of(core, portable->type, portable->config);
+		names = by_number;
+	}
+	for (size_t i = 0; i < OP_COUNT_OF(by_number) && !twin->name; i++) {
 		struct op_event found = { 0 };
-		struct op_lookup lookup = { catalog, portable->native_names[i], "", &found };
+		struct op_lookup lookup = { catalog, names[i], "", &found };
 
 		if (lookup.name)
 			OP_TRY(op_files_find(&lookup));

@@ -99,6 +99,13 @@ OP_MUST_CHECK struct op_error *op_cores_drop_lacking(struct op_catalog *catalog,
 						     struct op_event *event);
 OP_NEW_ERROR struct op_error *op_cores_absent_error(void);
 
+/* For a CPU type with `has_sbi_numbers`. Sets the type and config, or fails for an unknown index.
+ */
+bool op_sbi_encode(const struct op_native_event *native, struct op_encoding *encoding);
+void op_sbi_describe_raw(uint32_t selector, struct op_native_event *native);
+/* The name in the core's files for a portable event, or NULL. */
+const char *op_sbi_name_of(const struct op_core *core, uint32_t type, uint64_t config);
+
 /* Finds tracefs's `events` directory, or says why tracepoints cannot be listed. */
 OP_MUST_CHECK struct op_error *op_tracepoint_directory(struct op_catalog *catalog,
 						       const char **directory);

@@ -195,6 +195,7 @@ class Detection(EventsTest):
                  "ARM Cortex-A9"),
                 ("vendor_id : GenuineIntel\ncpu family : 6\nmodel : 94\n",
                  "Intel Architectural Perfmon"),
+                ("processor : 0\nhart : 1\nisa : rv64imafdc_zicntr\n", "RISC-V SBI standard events"),
                 ("cpu : POWER10 (architected)\ncpu MHz : 1\n", "IBM Power Architected Events V1")]:
             self.machine(cpuinfo)
             self.assertEqual(self.ophelp("-r"), expected + "\n")
@@ -212,6 +213,23 @@ class Detection(EventsTest):
         self.assertEqual(self.ophelp("-r"), "SiFive U74\n")
         self.assertEqual(self.ophelp("-c", "riscv/u74", "-d"), "TICKS:100000:0:1:1\n")
         self.assertIn("clash", self.refused("ophelp", "-e", "TICKS:500,B:500,C:500"))
+
+    def test_riscvs_events_reach_the_kernel_as_its_portable_ones(self):
+        self.machine("processor : 0\nisa : rv64gc\n")
+        self.pmu("cpu", 4)
+        self.event_files("riscv/sbi", unit_masks="include:riscv/sbi\n" + MASKS.partition("mask\n")[2],
+                         events="include:riscv/sbi\n" + line("OWN", 0x20000, "um:state"))
+
+        def codes(*names):
+            return [(found["type"], found["config"]) for found in self.encodings(*names)]
+
+        twins = {"CPU_CYCLES": "cycles", "INSTRUCTIONS": "instructions",
+                 "BRANCH_MISSES": "branch-misses", "REF_CPU_CYCLES": "ref-cycles",
+                 "STALLED_CYCLES_BACKEND": "stalled-cycles-backend", "OWN": "r3",
+                 "L1D_READ_ACCESS": "L1-dcache-loads", "LL_WRITE_MISS": "LLC-store-misses",
+                 "ITLB_READ_MISS": "iTLB-load-misses"}
+        self.assertEqual(codes(*twins), codes(*twins.values()))
+        self.assertIn("500", self.refused("ophelp", "-e", "iTLB-load-misses:499"))
 
     def test_an_unknown_cpu_is_not_fatal(self):
         self.machine("processor : 0\nmodel name : Abacus 9000\n")
