@@ -8,6 +8,10 @@ libop_libop_la_SOURCES += \
 	libop/arch/arm_instruction.h \
 	libop/arch/machines.h \
 	libop/arch/others.c \
+	libop/arch/riscv.c \
+	libop/arch/riscv_instruction.c \
+	libop/arch/riscv_instruction.h \
+	libop/arch/riscv_trace.c \
 	libop/arch/x86.c
 
 if HAVE_CMOCKA

@@ -123,5 +123,6 @@ const struct op_arch op_arch_aarch64 = {
 		    .follows_clone = follows_clone,
 		    .may_override = has_system_call_nearby,
 		    /* In the kernel's struct rt_sigframe. */
-		    .signal_registers = 312 },
+		    .signal_registers = 312,
+		    .signal_restores = 0x7fff8000 },
 };

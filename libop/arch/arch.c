@@ -42,6 +42,8 @@ const struct op_arch *op_arch_of_program(void)
 	return &op_arch_ppc64;
 #elif defined(__powerpc__)
 	return &op_arch_ppc;
+#elif defined(__riscv) && __riscv_xlen == 64
+	return &op_arch_riscv;
 #else
 	return NULL;
 #endif

@@ -14,6 +14,7 @@
 /* How many bytes of code before a return address are enough to recognize the call. */
 #define OP_CALL_BYTES 8
 #define OP_PERF_REGISTERS 64
+#define OP_TRACED_REGISTERS 32
 
 /* A byte of code in a file. */
 struct op_code_site {
@@ -32,6 +33,14 @@ static inline const uint8_t *op_code_near(struct op_code_site site, int64_t dist
 									     NULL;
 }
 
+/* A register at a site plus an offset, or with `loads` the word at that address. */
+struct op_traced_value {
+	int32_t offset;
+	/* OP_NO_REGISTER if the value is unknown. */
+	uint8_t base;
+	bool loads;
+};
+
 /*
  * Recognizers of the code that toolchains, C libraries and the kernel ship with no unwind table, or
  * with a wrong one. libop/unwind/tables.c turns their answers into rules. Any function may be NULL.
@@ -44,17 +53,30 @@ struct op_idioms {
 	/* The bytes that a stub pushes and that glibc's table for the resolver leaves out. */
 	uint8_t plt_bytes_untold;
 
-	/* The next three override the table. Each has a system call nearby. */
+	/* The next four override the table. */
 	/* The signal trampoline, whose table leaves out the interrupted PC. */
 	bool (*is_signal_return)(struct op_code_site site);
 	/* The call in clone() that runs a new thread, which then exits. */
 	bool (*ends_thread)(struct op_code_site site);
 	/* Between the clone system call and the branch that parts parent and child. */
 	bool (*follows_clone)(struct op_code_site site);
-	/* False only if none of those three matches anywhere in `size` bytes from the site on. */
+	/* Assembly whose table leaves out its frame, so that `trace_to_return` comes first. */
+	bool (*has_untold_frame)(struct op_code_site site);
+	/* False only if none of those four matches anywhere in `size` bytes from the site on. */
 	bool (*may_override)(struct op_code_site site, uint64_t size);
 	/* Where the interrupted registers lie above the trampoline's SP, in DWARF order. */
 	uint16_t signal_registers;
+	/* A bit mask of those to restore, which must fit in a rule. */
+	uint32_t signal_restores;
+	/* The register that holds a system call's result. */
+	uint8_t system_call_result;
+
+	/*
+	 * Follows the instructions until their function returns, and gives the values that the
+	 * stack pointer, the link register and the preserved registers then have.
+	 */
+	bool (*trace_to_return)(struct op_code_site site,
+				struct op_traced_value registers[OP_TRACED_REGISTERS]);
 
 	bool (*follows_system_call)(struct op_code_site site);
 	/* How far before the site the frame pointer was last set. False if it was not. */
@@ -116,6 +138,8 @@ struct op_arch {
 	bool chain_has_link_register;
 	/* The kernel's call chain can extend a stack beyond the end of its copy. */
 	bool chain_continues_copy;
+	/* In that chain, the link register takes the place of the first frame's return address. */
+	bool chain_starts_with_link;
 	/* The PMU drivers heed precise_ip. Other machines' take any value, and would seem exact. */
 	bool has_precise_ip;
 
@@ -151,6 +175,10 @@ struct op_arch {
 	/* Bit masks of the integer registers, and of those that a callee must preserve. */
 	uint32_t general;
 	uint32_t preserved;
+	/* From the frame pointer to its saved value, which the return address follows, in bytes. */
+	int8_t record_offset;
+	/* Go's code keeps no frame pointer here. */
+	bool go_lacks_frame_pointer;
 	/* A step by the frame pointer also yields the caller's exact stack pointer. */
 	bool frame_gives_sp;
 	/* Whether `code` ends in a call. `*callee` is 0 unless the instruction gives the target. */

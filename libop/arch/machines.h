@@ -11,7 +11,8 @@ extern const struct op_arch op_arch_x86_64, op_arch_i386;
 extern const struct op_arch op_arch_aarch64;
 extern const struct op_arch op_arch_arm;
 extern const struct op_arch op_arch_ppc64, op_arch_ppc;
-extern const struct op_arch op_arch_riscv, op_arch_s390, op_arch_spu;
+extern const struct op_arch op_arch_riscv;
+extern const struct op_arch op_arch_s390, op_arch_spu;
 
 /* Whether the bytes of a string literal lie at `distance` from the site. */
 #define CODE_IS(site, distance, literal) op_code_is(site, distance, literal, sizeof(literal) - 1)
@@ -37,5 +38,8 @@ static inline bool op_code_accept(struct op_cursor *code, size_t size, uint64_t 
 
 /* AArch64 shares these with 32-bit ARM. */
 bool op_arm_is_mapping_symbol(const char *name);
+
+bool op_riscv_trace_to_return(struct op_code_site site,
+			      struct op_traced_value registers[OP_TRACED_REGISTERS]);
 
 #endif

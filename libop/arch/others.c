@@ -40,20 +40,6 @@ const struct op_arch op_arch_ppc = {
 	.objdumps = { { "powerpc-linux-gnu-objdump", "binutils-powerpc-linux-gnu" } },
 };
 
-static bool is_riscv_mapping_symbol(const char *name)
-{
-	return name[0] == '$' && (name[1] == 'x' || name[1] == 'd');
-}
-
-const struct op_arch op_arch_riscv = {
-	.elf_machine = EM_RISCV,
-	.uname_patterns = { "riscv64" },
-	.word = 8,
-	.address_bits = UINT64_MAX,
-	.is_mapping_symbol = is_riscv_mapping_symbol,
-	.objdumps = { { "riscv64-linux-gnu-objdump", "binutils-riscv64-linux-gnu" } },
-};
-
 const struct op_arch op_arch_s390 = {
 	.elf_machine = EM_S390,
 	.uname_patterns = { "s390x" },

@@ -14,6 +14,8 @@
 #define UNCHANGED 0
 #define ELSEWHERE 1
 #define NO_BASE UINT64_MAX
+/* Older assemblers for RISC-V begin with DW_CFA_def_cfa_register, and mean an offset of 0. */
+#define NO_BASE_YET (UINT64_MAX - 1)
 
 enum followed {
 	LINK,
@@ -209,7 +211,7 @@ static bool begin_with(struct program *program, const struct op_eh_frame *frame)
 	    common->return_address_register !=
 		    (arch->link == OP_NO_REGISTER ? arch->pc : arch->link))
 		return false;
-	program->row = program->initial = (struct row){ .cfa_base = NO_BASE };
+	program->row = program->initial = (struct row){ .cfa_base = NO_BASE_YET };
 	program->address = program->end = program->depth = 0;
 	if (!run(program, op_cursor_over(common->initial_instructions,
 					 (size_t)(common->initial_instructions_end -

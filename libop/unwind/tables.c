@@ -121,8 +121,10 @@ static void adapt_to_go(const struct op_arch *arch, struct op_unwind_rule *rule)
 	if (rule->kind == OP_RULE_STEP && rule->saved_count)
 		return;
 	if (rule->kind != OP_RULE_STEP || rule->cfa.offset > frameless)
-		*rule = (struct op_unwind_rule){ .kind = OP_RULE_FRAME_POINTER };
-	rule->flags = OP_RULE_CHAINED;
+		*rule = (struct op_unwind_rule){ .kind = arch->go_lacks_frame_pointer ?
+								 OP_RULE_CUT :
+								 OP_RULE_FRAME_POINTER };
+	rule->flags = arch->go_lacks_frame_pointer ? 0 : OP_RULE_CHAINED;
 }
 
 /* The rule for code that has pushed so many words since its call, and changed nothing else. */
@@ -163,8 +165,9 @@ static struct op_unwind_rule signal_return_rule(const struct op_arch *arch)
 				       .cfa = signal_register(arch, arch->sp),
 				       .return_address = signal_register(arch, arch->pc) };
 
-	for (uint8_t number = arch->link; rule.saved_count < OP_UNWIND_MOST_SAVED; number--)
-		op_unwind_rule_save(&rule, number, signal_register(arch, number));
+	for (uint8_t number = 0; number < OP_UNWIND_REGISTERS; number++)
+		if (arch->idioms.signal_restores >> number & 1)
+			op_unwind_rule_save(&rule, number, signal_register(arch, number));
 	return rule;
 }
 
@@ -210,6 +213,36 @@ static bool find_frameless(const struct op_arch *arch, struct op_code_site site,
 	return true;
 }
 
+static struct op_unwind_value value_of(struct op_traced_value traced)
+{
+	return (struct op_unwind_value){ traced.offset, .base = traced.base,
+					 .loads = traced.loads };
+}
+
+static bool find_by_tracing(const struct op_unwind_tables *tables, struct op_code_site site,
+			    struct op_unwind_rule *rule)
+{
+	const struct op_arch *arch = tables->arch;
+	struct op_traced_value registers[OP_TRACED_REGISTERS];
+
+	if (!arch->idioms.trace_to_return || tables->is_go ||
+	    op_elf_word_size(tables->elf) != arch->word ||
+	    !arch->idioms.trace_to_return(site, registers))
+		return false;
+	*rule = (struct op_unwind_rule){ .kind = OP_RULE_STEP,
+					 .flags = OP_RULE_INFERRED,
+					 .cfa = value_of(registers[arch->sp]),
+					 .return_address = value_of(registers[arch->link]) };
+	for (uint8_t number = 0; number < OP_TRACED_REGISTERS; number++) {
+		struct op_traced_value value = registers[number];
+
+		if ((arch->preserved >> number & 1) &&
+		    (value.base != number || value.offset || value.loads))
+			op_unwind_rule_save(rule, number, value_of(value));
+	}
+	return true;
+}
+
 /* Code without a table keeps a frame pointer only if the nearest prologue is in its function. */
 static bool may_set_frame_pointer(struct op_unwind_tables *tables, struct op_code_site site)
 {
@@ -250,8 +283,8 @@ static void find_without_cfi(struct op_unwind_tables *tables, struct op_code_sit
 		op_arm_rule(tables, site, rule);
 	else if (!find_before_trampoline(tables, site, rule) &&
 		 !find_before_system_call(tables, site, rule) &&
-		 !find_frameless(arch, site, rule) && !tables->is_go &&
-		 !may_set_frame_pointer(tables, site))
+		 !find_by_tracing(tables, site, rule) && !find_frameless(arch, site, rule) &&
+		 !tables->is_go && !may_set_frame_pointer(tables, site))
 		rule->flags |= OP_RULE_FRAMELESS;
 }
 
@@ -308,15 +341,19 @@ struct op_unwind_stretch op_unwind_tables_find(struct op_unwind_tables *tables, 
 	if (offset >= elf->size ||
 	    !op_segments_address(tables->segments, tables->segment_count, offset, &site.address))
 		return alone;
+	/* A trampoline that starts the code is looked up in the byte before it. */
 	if (tables->code_end &&
-	    (site.address < tables->code_start || site.address >= tables->code_end))
+	    (site.address < tables->code_start || site.address >= tables->code_end) &&
+	    !matches(idioms->is_signal_return, site))
 		return alone;
 	rule->kind = OP_RULE_FRAME_POINTER;
 	if (holds(tables->entry, site.address) || matches(idioms->ends_thread, site))
 		rule->kind = OP_RULE_ROOT;
 	else if (matches(idioms->is_signal_return, site))
 		*rule = signal_return_rule(tables->arch);
-	else if (!op_cfi_find(&tables->cfi, site.address, rule, &row))
+	else if (!(matches(idioms->has_untold_frame, site) &&
+		   find_by_tracing(tables, site, rule)) &&
+		 !op_cfi_find(&tables->cfi, site.address, rule, &row))
 		find_without_cfi(tables, site, rule);
 	if (tables->is_go)
 		adapt_to_go(tables->arch, rule);

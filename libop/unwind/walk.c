@@ -340,10 +340,11 @@ static bool step_out_of_bare_leaf(struct walk *walk)
 static bool is_root(const struct walk *walk)
 {
 	const struct frame *frame = &walk->frame;
-	uint8_t fp = walk->arch->fp;
+	uint8_t fp = walk->arch->fp, result = walk->arch->idioms.system_call_result;
 
 	if (frame->rule->flags & OP_RULE_CLONE)
-		return frame->interrupted && (frame->known & BIT(0)) && !frame->registers[0];
+		return frame->interrupted && (frame->known & BIT(result)) &&
+		       !frame->registers[result];
 	if (frame->rule->flags & OP_RULE_CHAINED)
 		return !frame->interrupted && (frame->known & BIT(fp)) && !frame->registers[fp];
 	return frame->rule->kind == OP_RULE_ROOT;
@@ -374,7 +375,8 @@ static bool keeps_frame_pointer(const struct walk *walk)
 	if (!find_record(walk, rule, &record))
 		return false;
 	if (rule->cfa.base == walk->arch->fp)
-		return !rule->cfa.loads && (int64_t)rule->cfa.offset + record == 0;
+		return !rule->cfa.loads &&
+		       (int64_t)rule->cfa.offset + record == walk->arch->record_offset;
 	/* AArch64's frame pointer points at the record even when the table counts from the SP. */
 	return !walk->arch->frame_gives_sp && !walk->frame.interrupted;
 }
@@ -392,13 +394,16 @@ static bool find_in_chain(const struct walk *walk, size_t *index)
 	if (!arch->chain_continues_copy || !(walk->frame.known & BIT(arch->fp)))
 		return false;
 	for (*index = 0; *index < walk->snapshot->chain_length; ++*index) {
-		bool is_copied = read_stack(walk, fp + arch->word, &pc);
+		uint64_t record = fp + (uint64_t)arch->record_offset;
+		bool is_copied = read_stack(walk, record + arch->word, &pc);
+		bool is_from_record = *index || !arch->chain_starts_with_link;
 
 		if (fp == walk->frame.registers[arch->fp])
-			return !is_copied;
+			return !is_copied && is_from_record;
 		if (!is_copied ||
-		    ((pc ^ walk->snapshot->chain[*index]) & walk->snapshot->address_bits) ||
-		    !read_stack(walk, fp, &fp))
+		    (is_from_record &&
+		     ((pc ^ walk->snapshot->chain[*index]) & walk->snapshot->address_bits)) ||
+		    !read_stack(walk, record, &fp))
 			break;
 	}
 	return false;

@@ -17,6 +17,7 @@ TEST_PACKAGES=(
 	binutils-multiarch kcachegrind-converters valgrind
 	gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
 	gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-powerpc64le-linux-gnu libc6-dev-ppc64el-cross
+	gcc-riscv64-linux-gnu libc6-dev-riscv64-cross
 	g++ lld llvm dwz debuginfod xz-utils libc6-dbg clickhouse-server openssl ca-certificates
 	libc6-dev-i386 lib32gcc-12-dev
 	chromium golang-go golang-github-google-pprof-dev

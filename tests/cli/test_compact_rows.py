@@ -47,6 +47,10 @@ class Tables(ImageTest):
     def test_aarch64(self):
         self.check_installed("libc.so.6", "aarch64-linux-gnu-gcc")
 
+    @needs("riscv64-linux-gnu-gcc")
+    def test_riscv(self):
+        self.check_installed("libc.so.6", "riscv64-linux-gnu-gcc")
+
     @slow
     @not_on_arm
     @needs("clang")

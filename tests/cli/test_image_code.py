@@ -4,7 +4,7 @@ import re
 import shutil
 
 from support.harness import needs, needs_root
-from support.images import AARCH64, ARM, POWER, ImageTest, output_of, symbol, symbols
+from support.images import AARCH64, ARM, POWER, RISCV, ImageTest, output_of, symbol, symbols
 
 NONE, NORMAL, SMART = range(3)
 TEMPLATES = """\
@@ -78,6 +78,10 @@ class Disassembly(ImageTest):
     @needs(f"{POWER}-gcc")
     def test_powerpc(self):
         self.check(self.build(compiler=f"{POWER}-gcc"), f"{POWER}-objdump", "elf64-powerpcle")
+
+    @needs(f"{RISCV}-gcc")
+    def test_riscv(self):
+        self.check(self.build(compiler=f"{RISCV}-gcc"), f"{RISCV}-objdump", "elf64-littleriscv")
 
     @needs(f"{ARM}-gcc", "x86_64-linux-gnu-objdump")
     def test_the_missing_package_is_named(self):

@@ -5,8 +5,8 @@ import re
 import struct
 
 from support.harness import needs
-from support.images import (AARCH64, ARM, POWER, ImageTest, build_id, output_of, section, symbol,
-                            symbols)
+from support.images import (AARCH64, ARM, POWER, RISCV, ImageTest, build_id, output_of, section,
+                            symbol, symbols)
 
 ASSEMBLY = """\
     .text
@@ -114,6 +114,10 @@ class Translation(ImageTest):
     def test_aarch64(self):
         self.check(compiler=f"{AARCH64}-gcc")
 
+    @needs(f"{RISCV}-gcc")
+    def test_riscv(self):
+        self.check(compiler=f"{RISCV}-gcc")
+
     @needs(f"{POWER}-gcc")
     def test_ppc64le(self):
         self.check(compiler=f"{POWER}-gcc")
@@ -213,7 +217,7 @@ class Stubs(ImageTest):
     def check(self, program, name, objdump="objdump"):
         """The stub is wherever main's first call, other than for its own address, leads."""
         code = output_of(objdump, "-d", "--disassemble=main", program)
-        target = int(re.search(r"\t(?:call|blx?)\s+(\w+) <(?!main|__x86)", code)[1], 16)
+        target = int(re.search(r"\t(?:call|blx?|jal|jalr\t\S+ #)\s+(\w+) <(?!main|__x86)", code)[1], 16)
         text = section(program, ".text")
         offset = target - text.address + text.offset
         self.assertEqual(self.names(program, offset, offset + 5), [name] * 2)
@@ -258,6 +262,14 @@ class Stubs(ImageTest):
     @needs(f"{POWER}-gcc")
     def test_powerpc(self):
         self.check(self.build(compiler=f"{POWER}-gcc"), "puts@plt", f"{POWER}-objdump")
+
+    @needs(f"{RISCV}-gcc")
+    def test_riscv(self):
+        narrow = ["-march=rv32gc", "-mabi=ilp32d", "-shared", "-fPIC", "-nostdlib"]
+        for flags in ([], ["-no-pie"], narrow):
+            self.check(self.build(*flags, compiler=f"{RISCV}-gcc"), "puts@plt", f"{RISCV}-objdump")
+        self.check(self.compile(self.write("i.c", INDIRECT), compiler=f"{RISCV}-gcc"), "tuned@plt",
+                   f"{RISCV}-objdump")
 
 
 class Stripped(ImageTest):

@@ -12,7 +12,7 @@ SPAN = 6000
 
 
 class Stretches(CommandTest):
-    def check(self, compiler, functions):
+    def check(self, compiler, functions, least_shared=0.25):
         """In the C library, offsets of code are its addresses."""
         library = self.run_command(compiler, "-print-file-name=libc.so.6").stdout.strip()
         symbols = self.run_command("readelf", "-WS", "--dyn-syms", library).stdout
@@ -30,7 +30,7 @@ class Stretches(CommandTest):
                 ends = max(start - first, 0), min(start + size - first, SPAN) - 1
                 self.assertEqual(runs[ends[0]], runs[ends[1]], hex(first + step))
                 shared += size > 16
-        self.assertGreater(shared, SPAN * len(starts) / 4)
+        self.assertGreater(shared, SPAN * len(starts) * least_shared)
 
     @unittest.skipIf(platform.machine().startswith("arm"), "ARM's rules are for one address each")
     def test_this_machine(self):
@@ -39,3 +39,8 @@ class Stretches(CommandTest):
     @needs("aarch64-linux-gnu-gcc")
     def test_aarch64(self):
         self.check("aarch64-linux-gnu-gcc", ("malloc", "clone"))
+
+    @needs("riscv64-linux-gnu-gcc")
+    def test_riscv(self):
+        """Debian 12's library has tables for a part of its functions only."""
+        self.check("riscv64-linux-gnu-gcc", ("clone", "fclose"), 0.05)

@@ -12,6 +12,7 @@ from support.harness import CommandTest
 ARM = "arm-linux-gnueabihf"
 AARCH64 = "aarch64-linux-gnu"
 POWER = "powerpc64le-linux-gnu"
+RISCV = "riscv64-linux-gnu"
 
 # The label `mark` stands at a known line of leaf(), inlined into middle(), inlined into work().
 HEADER = """\

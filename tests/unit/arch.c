@@ -2,6 +2,7 @@
 #include "libop/arch/arch.h"
 
 #include <elf.h>
+#include <endian.h>
 
 #include "libop/base/macros.h"
 #include "tests/unit/unit.h"
@@ -45,11 +46,40 @@ UNIT_TEST(samples_hold_the_pc_and_all_general_registers_under_either_kernel)
 	}
 }
 
+UNIT_TEST(riscv_calls_are_told_from_jumps_in_both_sizes)
+{
+	static const struct {
+		uint32_t first, last;
+		bool is_call;
+		uint64_t callee;
+	} endings[] = {
+		{ 0, 0xfc5ff0ef, true, 0x590 },		  /* jal ra */
+		{ 0x00001097, 0xffc080e7, true, 0x15c4 }, /* auipc ra; jalr ra, -4(ra) */
+		{ 0x00001097, 0x000780e7, true, 0 },	  /* auipc ra; jalr ra, a5 */
+		{ 0, 0x97820001, true, 0 },		  /* c.jalr a5 */
+		{ 0, 0xfc5ff06f, false, 0 },		  /* j */
+		{ 0, 0x000e0367, false, 0 },		  /* jalr t1, t3 */
+		{ 0, 0x87820001, false, 0 },		  /* c.jr a5 */
+		{ 0, 0x90020001, false, 0 },		  /* c.ebreak */
+	};
+
+	for (size_t i = 0; i < OP_COUNT_OF(endings); i++) {
+		uint32_t code[] = { htole32(endings[i].first), htole32(endings[i].last) };
+		uint64_t callee;
+
+		assert_int_equal(
+			op_arch_by_machine(EM_RISCV)->ends_in_call((uint8_t *)code, 0x5d0, &callee),
+			endings[i].is_call);
+		assert_int_equal(callee, endings[i].callee);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(machines_are_known_by_what_uname_prints),
 		cmocka_unit_test(samples_hold_the_pc_and_all_general_registers_under_either_kernel),
+		cmocka_unit_test(riscv_calls_are_told_from_jumps_in_both_sizes),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
