@@ -45,13 +45,29 @@ void op_sort(void *items, size_t count, size_t size, int (*compare)(const void *
 #define op_vector_sort(vector, compare) \
 	op_sort((vector)->items, (vector)->count, sizeof(__typeof__(*(vector)->items)), compare)
 
+typedef uint64_t op_sort_key(const void *item);
+
+/*
+ * Orders many items by a key, stably and several times faster than qsort(). It leaves them alone if
+ * they are few or memory is short, so op_sort() must follow.
+ */
+void op_presort(void *items, size_t count, size_t size, op_sort_key *key);
+
+#define op_vector_presort(vector, key) \
+	op_presort((vector)->items, (vector)->count, sizeof(__typeof__(*(vector)->items)), key)
+
 /* Takes the address of any vector, so it also serves OP_SCOPED(). */
 void op_vector_deinit(void *vector);
 
 /* For arrays whose items start with a 64-bit key: their order, and a binary search. */
+static inline uint64_t op_key_of(const void *item)
+{
+	return *(const uint64_t *)item;
+}
+
 static inline int op_compare_keys(const void *left, const void *right)
 {
-	return OP_COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+	return OP_COMPARE(op_key_of(left), op_key_of(right));
 }
 
 /* How many items have a key of `key` or less. */

@@ -87,9 +87,9 @@ static const char *start_of_line(const char *text, const char *within)
 }
 
 /* The address in the line with that ending, or 0. */
-static uint64_t find_address(const char *text, const char *ending)
+static uint64_t find_address(const char *text, size_t size, const char *ending)
 {
-	const char *found = strstr(text, ending);
+	const char *found = memmem(text, size, ending, strlen(ending));
 
 	return found ? strtoull(start_of_line(text, found), NULL, 16) : 0;
 }
@@ -110,9 +110,9 @@ static struct op_error *index_core(struct op_kallsyms *kallsyms)
 			size = (uint32_t)(start_of_line(text, tab) - text);
 		text[size] = '\0';
 		if (!kallsyms->text_start)
-			kallsyms->text_start = find_address(text, " _stext\n");
+			kallsyms->text_start = find_address(text, size, " _stext\n");
 		if (!kallsyms->text_end)
-			kallsyms->text_end = find_address(text, " _etext\n");
+			kallsyms->text_end = find_address(text, size, " _etext\n");
 		if (next_symbol(&rest, &first))
 			OP_TRY(op_vector_push(&kallsyms->core,
 					      (struct piece){ first.address, offset, size }));
