@@ -22,8 +22,10 @@ struct function_key {
 };
 
 /* The offset is in halves so that the key has no padding. */
-struct frame_key {
+struct known_frame {
 	uint32_t image, offset_low, offset_high;
+	/* The first branch that ends in the frame, or 0, and that stack's parent. */
+	uint32_t stack, parent;
 };
 
 struct branch {
@@ -44,7 +46,7 @@ struct op_error *op_dictionary_init(struct op_dictionary *dictionary, struct op_
 					      OP_TABLE_INIT_SET(struct image_key),
 					      OP_TABLE_INIT_SET(struct context_key),
 					      OP_TABLE_INIT_SET(struct function_key),
-					      OP_TABLE_INIT_SET(struct frame_key),
+					      OP_TABLE_INIT(struct known_frame, stack),
 					      OP_TABLE_INIT(struct branch, number),
 					      OP_TABLE_INIT(struct known_name, text_hash) };
 	return op_profile_add_roots(added);
@@ -63,7 +65,7 @@ void op_dictionary_deinit(struct op_dictionary *dictionary)
 int64_t op_dictionary_memory(const struct op_dictionary *dictionary)
 {
 	return 8 * (int64_t)dictionary->added->stacks.count +
-	       24 * (int64_t)(dictionary->branches.count + dictionary->frames.count) +
+	       24 * (int64_t)dictionary->branches.count + 32 * (int64_t)dictionary->frames.count +
 	       64 * (int64_t)(dictionary->names.count + dictionary->functions.count) +
 	       2048 * (int64_t)(dictionary->contexts.count + dictionary->images.count);
 }
@@ -157,11 +159,10 @@ struct op_error *op_dictionary_function(struct op_dictionary *dictionary,
 struct op_error *op_dictionary_frame(struct op_dictionary *dictionary, struct op_frame frame,
 				     uint32_t *number)
 {
-	struct frame_key key = { frame.image, (uint32_t)frame.offset,
-				 (uint32_t)(frame.offset >> 32) };
+	const uint32_t key[] = { frame.image, (uint32_t)frame.offset, (uint32_t)(frame.offset >> 32) };
 	bool is_new = false;
 
-	OP_TRY(intern(&dictionary->frames, &key, number, &is_new));
+	OP_TRY(intern(&dictionary->frames, key, number, &is_new));
 	return is_new ? undo_after(&dictionary->frames,
 				   op_vector_push(&dictionary->added->frames, frame)) :
 			NULL;
@@ -169,12 +170,14 @@ struct op_error *op_dictionary_frame(struct op_dictionary *dictionary, struct op
 
 /*
  * The new part of a stack is added frame by frame, so most stacks come straight after their
- * parents. Those are found there, and take no room in the hash table.
+ * parents. Those are found there, and take no room in the hash table. Nor does a frame's first
+ * branch, which is its only one in a flat profile.
  */
 struct op_error *op_dictionary_stack(struct op_dictionary *dictionary, struct op_stack stack,
 				     uint32_t *number)
 {
 	struct op_profile *added = dictionary->added;
+	struct known_frame *frame = op_table_at(&dictionary->frames, stack.frame);
 	uint32_t count = (uint32_t)added->stacks.count;
 	bool is_new = false;
 
@@ -187,7 +190,10 @@ struct op_error *op_dictionary_stack(struct op_dictionary *dictionary, struct op
 			OP_ERROR_INVALID,
 			"it has too many stacks to take at once; narrow it with time:");
 	OP_TRY(op_vector_reserve(&added->stacks, added->stacks.count + 1));
-	if (*number < count) {
+	if (*number < count && (!frame->stack || frame->parent == stack.parent)) {
+		frame->parent = stack.parent;
+		*number = frame->stack = frame->stack ? frame->stack : count;
+	} else if (*number < count) {
 		struct branch *branch = op_table_insert(&dictionary->branches, &stack, &is_new);
 
 		if (!branch)

@@ -60,13 +60,6 @@ static struct op_error *set_aside(struct sum *sum)
 	return NULL;
 }
 
-static struct op_error *add_to_sum(struct sum *sum, const struct op_count *count)
-{
-	if (sum->counts.count == LARGEST_PIECE)
-		OP_TRY(set_aside(sum));
-	return op_counts_add(&sum->counts, count);
-}
-
 /* Generated code keeps its addresses, since each of them can be renamed later. */
 static struct op_error *add_to_function(struct summary *summary, struct op_count count)
 {
@@ -84,7 +77,17 @@ static struct op_error *add_to_function(struct summary *summary, struct op_count
 	OP_TRY(op_dictionary_frame(&summary->flat_numbers, content->frames.items[stack.frame],
 				   &stack.frame));
 	OP_TRY(op_dictionary_stack(&summary->flat_numbers, stack, &count.stack));
-	return add_to_sum(&summary->functions, &count);
+	if (summary->functions.counts.count == LARGEST_PIECE)
+		OP_TRY(set_aside(&summary->functions));
+	return op_counts_add(&summary->functions.counts, &count);
+}
+
+static struct op_error *set_totals_aside(struct summary *summary)
+{
+	op_table_for_each(struct op_count, count, &summary->totals.counts)
+		if (!op_count_is_arc(count))
+			OP_TRY(add_to_function(summary, *count));
+	return set_aside(&summary->totals);
 }
 
 static struct op_error *take_counts(void *state, struct op_sql_row *row)
@@ -96,9 +99,9 @@ static struct op_error *take_counts(void *state, struct op_sql_row *row)
 	OP_TRY(op_profile_check_counts(&summary->content, &counts));
 	summary->size += counts.count;
 	op_vector_for_each(count, &counts) {
-		OP_TRY(add_to_sum(&summary->totals, count));
-		if (!op_count_is_arc(count))
-			OP_TRY(add_to_function(summary, *count));
+		if (summary->totals.counts.count == LARGEST_PIECE)
+			OP_TRY(set_totals_aside(summary));
+		OP_TRY(op_counts_add(&summary->totals.counts, count));
 	}
 	return NULL;
 }
@@ -132,7 +135,7 @@ static struct op_error *write_sums(sqlite3 *database, struct op_store_segment *s
 {
 	OP_AUTO_BUFFER struct op_buffer entries = { 0 };
 
-	OP_TRY(set_aside(&summary->totals));
+	OP_TRY(set_totals_aside(summary));
 	OP_TRY(set_aside(&summary->functions));
 	OP_TRY(op_segment_remove_pieces(database, segment->id, OP_PIECE_TOTALS));
 	OP_TRY(op_segment_remove_pieces(database, segment->id, OP_PIECE_SUMS));
