@@ -9,6 +9,7 @@
 #define MOST_ENTRIES_IN_SLICE (1 << 22)
 #define MOST_IMAGES_IN_SLICE (1 << 16)
 #define MOST_NOTES_IN_SLICE 1000
+#define MOST_EXPECTED_STACKS (1 << 17)
 /* A short run needs a fine time line for its error bars. Later, that would only take room. */
 #define FINE_TIME_NS (120 * OP_NS_PER_SECOND)
 
@@ -21,18 +22,20 @@ static struct slice *slice_create(int64_t start_ns, int64_t end_ns, bool is_fine
 {
 	struct slice *slice = malloc(sizeof(*slice));
 
-	if (slice)
-		*slice = (struct slice){
-			.start_ns = start_ns,
-			.end_ns = end_ns,
-			.steps = is_fine ? STEPS_PER_SECOND : 1,
-			.second_ns = end_ns - OP_NS_PER_SECOND,
-			.image_numbers = OP_TABLE_INIT(struct image_number, number),
-			.contexts = OP_TABLE_INIT_SET(struct slice_context),
-			.stacks = OP_TABLE_INIT_SET(struct slice_stack),
-			.counts = OP_TABLE_INIT(struct slice_count, samples),
-			.names = OP_TABLE_INIT(struct slice_name, text),
-		};
+	if (!slice)
+		return NULL;
+	*slice = (struct slice){
+		.start_ns = start_ns,
+		.end_ns = end_ns,
+		.steps = is_fine ? STEPS_PER_SECOND : 1,
+		.second_ns = end_ns - OP_NS_PER_SECOND,
+		.image_numbers = OP_TABLE_INIT(struct image_number, number),
+		.contexts = OP_TABLE_INIT_SET(struct slice_context),
+		.stacks = OP_TABLE_INIT(struct slice_stack, last_child),
+		.names = OP_TABLE_INIT(struct slice_name, text),
+	};
+	for (uint32_t step = 0; step < slice->steps; step++)
+		slice->counts[step] = OP_COUNTS_INIT;
 	return slice;
 }
 
@@ -47,8 +50,8 @@ void slice_destroy(struct slice *slice)
 	op_string_pool_deinit(&slice->texts);
 	op_table_deinit(&slice->contexts);
 	op_table_deinit(&slice->stacks);
-	op_vector_deinit(&slice->last_children);
-	op_table_deinit(&slice->counts);
+	for (uint32_t step = 0; step < slice->steps; step++)
+		op_table_deinit(&slice->counts[step]);
 	op_vector_deinit(&slice->losses);
 	op_table_deinit(&slice->names);
 	op_string_pool_deinit(&slice->notes);
@@ -57,7 +60,7 @@ void slice_destroy(struct slice *slice)
 
 bool slice_is_empty(const struct slice *slice)
 {
-	return !slice->counts.count && !slice->losses.count && !slice->names.count &&
+	return !slice->count_entries && !slice->losses.count && !slice->names.count &&
 	       !op_string_pool_count(&slice->notes);
 }
 
@@ -124,10 +127,35 @@ static bool awaits_image(const struct slice *slice)
 	return false;
 }
 
+static struct op_error *add_count(struct slice *slice, uint32_t step, const struct op_count *count)
+{
+	size_t before = slice->counts[step].count;
+
+	OP_TRY(op_counts_add(&slice->counts[step], count));
+	slice->count_entries += slice->counts[step].count - before;
+	return NULL;
+}
+
+static struct op_error *count_leaves(struct slice *slice)
+{
+	op_table_prefetch(&slice->stacks, slice->leaves, slice->leaf_count, sizeof(*slice->leaves));
+	while (slice->leaf_count) {
+		struct slice_leaf *leaf = &slice->leaves[--slice->leaf_count];
+		const void *stack = op_table_insert(&slice->stacks, &leaf->stack, NULL);
+
+		if (!stack)
+			return op_error_no_memory();
+		leaf->count.stack = OP_STACK_ROOTS + op_table_index(&slice->stacks, stack);
+		OP_TRY(add_count(slice, leaf->step, &leaf->count));
+	}
+	return NULL;
+}
+
 static struct op_error *close_oldest(struct aggregator *aggregator)
 {
 	struct slice *slice = aggregator->open[0];
 
+	OP_TRY(count_leaves(slice));
 	for (size_t i = 1; i < aggregator->open_count; i++)
 		aggregator->open[i - 1] = aggregator->open[i];
 	aggregator->open_count--;
@@ -136,7 +164,7 @@ static struct op_error *close_oldest(struct aggregator *aggregator)
 		if (!latest_form(*image)->is_opening)
 			image_assign(image, latest_form(*image));
 	op_table_deinit(&slice->image_numbers);
-	op_vector_deinit(&slice->last_children);
+	aggregator->usual_stacks = OP_MIN(slice->stacks.count, MOST_EXPECTED_STACKS);
 	return aggregator->sink.submit(aggregator->sink.state, slice);
 }
 
@@ -175,6 +203,7 @@ static struct op_error *find_slice(struct aggregator *aggregator, int64_t time_n
 	*slice = slice_create(start_ns, end_ns, end_ns <= aggregator->fine_until_ns);
 	if (!*slice)
 		return op_error_no_memory();
+	op_table_reserve(&(*slice)->stacks, aggregator->usual_stacks);
 	for (size_t i = aggregator->open_count++; i > place; i--)
 		open[i] = open[i - 1];
 	open[place] = *slice;
@@ -224,6 +253,18 @@ static struct op_error *number_image(const struct aggregator *aggregator, struct
 	return is_new ? aggregator->sink.offer_image(aggregator->sink.state, image) : NULL;
 }
 
+/* `context` lacks the numbers of the task's application and cgroup. */
+static bool is_context(const struct slice *slice, uint32_t number, const struct task *task,
+		       const struct slice_context *context)
+{
+	const struct slice_context *known = op_table_at(&slice->contexts, number);
+
+	return slice->images.items[known->application] == task->application &&
+	       !strcmp(op_string_pool_text(&slice->texts, known->cgroup), task->cgroup) &&
+	       !memcmp(&known->tgid, &context->tgid,
+		       sizeof(*known) - offsetof(struct slice_context, tgid));
+}
+
 static struct op_error *number_context(const struct aggregator *aggregator, struct slice *slice,
 				       const struct sample *sample, uint32_t *number)
 {
@@ -236,6 +277,9 @@ static struct op_error *number_context(const struct aggregator *aggregator, stru
 					 .cpu = by_cpu ? sample->cpu : OP_NONE };
 
 	memcpy(context.thread_name, task->name, strnlen(task->name, THREAD_NAME_SIZE - 1));
+	*number = slice->latest_context;
+	if (slice->contexts.count && is_context(slice, *number, task, &context))
+		return NULL;
 	OP_TRY(number_image(aggregator, slice, task->application, &context.application));
 	OP_TRY(op_string_pool_add(&slice->texts, task->cgroup, &context.cgroup));
 
@@ -243,7 +287,7 @@ static struct op_error *number_context(const struct aggregator *aggregator, stru
 
 	if (!entry)
 		return op_error_no_memory();
-	*number = op_table_index(&slice->contexts, entry);
+	*number = slice->latest_context = op_table_index(&slice->contexts, entry);
 	return NULL;
 }
 
@@ -260,45 +304,61 @@ static struct op_error *add_name(struct slice *slice, uint32_t image, struct loc
 	return op_string_pool_add(&slice->texts, location.name, &name->text);
 }
 
-/* Replaces `*number`, which is a stack's, with that of the same stack and one more frame. */
-static struct op_error *add_frame(const struct aggregator *aggregator, struct slice *slice,
-				  struct location frame, uint32_t *number)
+/* NULL for a root, and for a number that no stack has. */
+static struct slice_stack *stack_at(const struct slice *slice, uint32_t number)
 {
-	struct slice_stack stack = { .offset = frame.offset, .parent = *number };
-	bool is_new;
+	uint32_t index = number - OP_STACK_ROOTS;
 
-	OP_TRY(number_image(aggregator, slice, frame.image, &stack.image));
-
-	const struct slice_stack *entry = op_table_insert(&slice->stacks, &stack, &is_new);
-
-	if (!entry)
-		return op_error_no_memory();
-	*number = OP_STACK_ROOTS + op_table_index(&slice->stacks, entry);
-	/* Each slice brings its own names, since a session drops those of old samples. */
-	return is_new && frame.name ? add_name(slice, stack.image, frame, false) : NULL;
+	return index < slice->stacks.count ? op_table_at(&slice->stacks, index) : NULL;
 }
 
-/* A caller mostly has the same callee as in its last sample, which spares the hash table. */
+static bool is_stack(const struct slice *slice, uint32_t number, const struct slice_stack *key)
+{
+	const struct slice_stack *stack = stack_at(slice, number);
+
+	return stack && stack->offset == key->offset && stack->image == key->image &&
+	       stack->parent == key->parent;
+}
+
+/*
+ * Most stacks are their parent's latest child, or come straight after their parent, as the new part
+ * of a sample's stack does. Only the others need the hash table. 0 means no memory.
+ */
+static uint32_t find_stack(struct slice *slice, const struct slice_stack *key)
+{
+	const struct slice_stack *parent = stack_at(slice, key->parent), *stack;
+
+	if (parent && is_stack(slice, parent->last_child, key))
+		return parent->last_child;
+	if (parent && is_stack(slice, key->parent + 1, key))
+		return key->parent + 1;
+	if (parent && !stack_at(slice, key->parent + 1))
+		stack = op_table_append(&slice->stacks, key);
+	else
+		stack = op_table_insert(&slice->stacks, key, NULL);
+	return stack ? OP_STACK_ROOTS + op_table_index(&slice->stacks, stack) : 0;
+}
+
 static struct op_error *number_stack(const struct aggregator *aggregator, struct slice *slice,
 				     const struct sample *sample, uint32_t *number)
 {
-	*number = sample->root;
-	for (size_t i = sample->depth; i-- > 0;) {
-		struct location frame = sample->frames[i];
+	struct slice_stack key = { .parent = sample->root };
 
-		while (slice->last_children.count <= *number)
-			OP_TRY(op_vector_push(&slice->last_children, 0));
+	for (size_t i = sample->depth; i-- > 0; key.parent = *number) {
+		const struct location *frame = &sample->frames[i];
+		size_t known = slice->stacks.count;
 
-		uint32_t *child = &slice->last_children.items[*number];
-		const struct slice_stack *last =
-			*child ? op_table_at(&slice->stacks, *child - OP_STACK_ROOTS) : NULL;
-
-		if (last && last->offset == frame.offset &&
-		    slice->images.items[last->image] == frame.image)
-			*number = *child;
-		else
-			OP_TRY(add_frame(aggregator, slice, frame, number));
-		*child = *number;
+		if (i + 1 == sample->depth || frame->image != frame[1].image)
+			OP_TRY(number_image(aggregator, slice, frame->image, &key.image));
+		key.offset = frame->offset;
+		*number = find_stack(slice, &key);
+		if (!*number)
+			return op_error_no_memory();
+		if (key.parent >= OP_STACK_ROOTS)
+			stack_at(slice, key.parent)->last_child = *number;
+		/* Each slice brings its own names, since a session drops those of old samples. */
+		if (frame->name && slice->stacks.count > known)
+			OP_TRY(add_name(slice, key.image, *frame, false));
 	}
 	return NULL;
 }
@@ -337,14 +397,14 @@ static bool passes_filter(const struct aggregator_options *options, const struct
 
 static bool is_full(const struct slice *slice)
 {
-	return slice->stacks.count + slice->counts.count + slice->contexts.count >
+	return slice->stacks.count + slice->count_entries + slice->contexts.count >
 		       MOST_ENTRIES_IN_SLICE ||
 	       slice->images.count > MOST_IMAGES_IN_SLICE;
 }
 
 struct op_error *aggregator_add(struct aggregator *aggregator, const struct sample *sample)
 {
-	struct slice_count key = { .event = sample->event };
+	struct op_count count = { sample->event, .samples = 1, .weight = sample->weight };
 	const struct image *innermost = sample->frames[0].image;
 	struct slice *slice;
 
@@ -357,19 +417,21 @@ struct op_error *aggregator_add(struct aggregator *aggregator, const struct samp
 	if (loss)
 		return aggregator_add_loss(aggregator, sample->time_ns,
 					   (struct op_loss){ sample->event, loss, 1 });
-	OP_TRY(number_context(aggregator, slice, sample, &key.context));
-	OP_TRY(number_stack(aggregator, slice, sample, &key.stack));
+	OP_TRY(number_context(aggregator, slice, sample, &count.context));
 	slice->unsampled += innermost->kind == OP_IMAGE_UNKNOWN &&
 			    strcmp(innermost->path, OP_UNSAMPLED_PATH) == 0;
-	key.step = step_of(slice, sample->time_ns);
+	if (sample->depth > 1 || sample->frames->name) {
+		OP_TRY(number_stack(aggregator, slice, sample, &count.stack));
+		return add_count(slice, step_of(slice, sample->time_ns), &count);
+	}
 
-	struct slice_count *count = op_table_insert(&slice->counts, &key, NULL);
+	struct slice_leaf *leaf = &slice->leaves[slice->leaf_count];
 
-	if (!count)
-		return op_error_no_memory();
-	count->samples++;
-	count->weight += OP_MIN(sample->weight, UINT64_MAX - count->weight);
-	return NULL;
+	*leaf = (struct slice_leaf){ { sample->frames->offset, .parent = sample->root },
+				     count,
+				     step_of(slice, sample->time_ns) };
+	OP_TRY(number_image(aggregator, slice, sample->frames->image, &leaf->stack.image));
+	return ++slice->leaf_count == OP_COUNT_OF(slice->leaves) ? count_leaves(slice) : NULL;
 }
 
 struct op_error *aggregator_add_loss(struct aggregator *aggregator, int64_t time_ns,

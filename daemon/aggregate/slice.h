@@ -10,6 +10,7 @@
 #include "daemon/system/procfs.h"
 #include "libop/base/clock.h"
 #include "libop/base/string_pool.h"
+#include "libop/store/counts.h"
 
 /* In a run's first minutes, a slice keeps the tenths of its second apart. */
 #define STEPS_PER_SECOND 10
@@ -20,6 +21,8 @@ struct slice_stack {
 	uint64_t offset;
 	uint32_t image;
 	uint32_t parent;
+	/* The stack that last had this one as its parent, or 0. */
+	uint32_t last_child;
 };
 
 struct slice_context {
@@ -41,18 +44,15 @@ struct slice_name {
 	bool is_rename;
 };
 
-/* Here and in a loss, an event is its place in the source's list. */
-struct slice_count {
-	uint32_t event;
-	uint32_t context;
-	uint32_t stack;
-	uint32_t step;
-	uint64_t samples;
-	uint64_t weight;
-};
-
 struct slice_loss {
 	struct op_loss loss;
+	uint32_t step;
+};
+
+/* A sample without callers, whose count has no stack yet. */
+struct slice_leaf {
+	struct slice_stack stack;
+	struct op_count count;
 	uint32_t step;
 };
 
@@ -71,10 +71,16 @@ struct slice {
 	struct op_table image_numbers;
 	struct op_string_pool texts;
 	struct op_table contexts;
+	uint32_t latest_context;
 	struct op_table stacks;
-	/* While it is open, by the number of a stack: the stack that last had it as its parent. */
-	OP_VECTOR(uint32_t) last_children;
-	struct op_table counts;
+	/* Of struct op_count, for each step. Here and in a loss, an event is its place in the
+	 * source's list. */
+	struct op_table counts[STEPS_PER_SECOND];
+	/* The entries of all those tables. */
+	size_t count_entries;
+	/* While it is open. They are counted as a batch, to overlap the misses in `stacks`. */
+	struct slice_leaf leaves[32];
+	size_t leaf_count;
 	OP_VECTOR(struct slice_loss) losses;
 	struct op_table names;
 	/* Lines for the run's notes. */
@@ -82,6 +88,11 @@ struct slice {
 	/* How many of the counted samples stand for work of which no sample could be taken. */
 	uint64_t unsampled;
 };
+
+/* Declares `count`, a pointer to each count of each step in turn. */
+#define slice_for_each_count(count, slice)                        \
+	for (uint32_t step_ = 0; step_ < (slice)->steps; step_++) \
+		op_table_for_each(struct op_count, count, &(slice)->counts[step_])
 
 /*
  * 0 for an ordinary note. Each other kind tells reports that the samples have gaps, so no number of

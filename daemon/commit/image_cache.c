@@ -228,7 +228,7 @@ static struct op_error *count_samples(struct image_cache *cache, const struct sl
 
 	if (!by_stack || !by_image)
 		return op_error_no_memory();
-	op_table_for_each(struct slice_count, count, &slice->counts) {
+	slice_for_each_count(count, slice) {
 		by_stack[count->stack] += count->samples;
 		total += count->samples;
 	}

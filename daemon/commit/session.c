@@ -417,14 +417,13 @@ static struct op_error *store_samples(struct session *session, const struct slic
 	OP_TRY(store_stacks(session, slice, stack_ids));
 	OP_TRY(store_names(session, slice));
 	for (uint32_t step = 0; step < slice->steps; step++) {
-		op_table_for_each(struct slice_count, count, &slice->counts) {
+		op_table_for_each(struct op_count, count, &slice->counts[step]) {
 			struct op_count stored = { session->event_ids[count->event],
 						   context_ids[count->context],
 						   stack_ids[count->stack], count->samples,
 						   count->weight };
 
-			if (count->step == step)
-				OP_TRY(op_store_count(session->store, &stored));
+			OP_TRY(op_store_count(session->store, &stored));
 		}
 		OP_TRY(store_losses(session, slice, step));
 		OP_TRY(op_store_end_slice(session->store,
@@ -438,7 +437,8 @@ static struct op_error *give_up_samples(struct session *session, const struct sl
 {
 	for (uint32_t step = 0; step < slice->steps; step++)
 		OP_TRY(store_losses(session, slice, step));
-	op_table_for_each(struct slice_count, count, &slice->counts) {
+	slice_for_each_count(count, slice)
+	{
 		session->totals.lost_to_disk += count->samples;
 		OP_TRY(op_store_loss(session->store,
 				     &(struct op_loss){ session->event_ids[count->event],
@@ -511,8 +511,7 @@ static struct op_error *commit_as_lost(struct session *session, const struct sli
 
 static void add_to_totals(struct session_totals *totals, const struct slice *slice)
 {
-	op_table_for_each(struct slice_count, count, &slice->counts)
-		totals->counted += count->samples;
+	slice_for_each_count(count, slice) totals->counted += count->samples;
 	op_vector_for_each(each, &slice->losses)
 		if (strcmp(each->loss.cause, OP_LOSS_FILTERED) != 0)
 			totals->lost += each->loss.samples;

@@ -81,6 +81,8 @@ probe_sized(const struct op_table *table, const void *key, size_t key_size)
 static struct position probe(const struct op_table *table, const void *key)
 {
 	switch (table->key_size) {
+	case 4:
+		return probe_sized(table, key, 4);
 	case 8:
 		return probe_sized(table, key, 8);
 	case 12:
@@ -102,12 +104,27 @@ void *op_table_find(const struct op_table *table, const void *key)
 	return table->slots[slot] ? entry_in(table, slot) : NULL;
 }
 
-static bool double_slots(struct op_table *table)
+void op_table_prefetch(const struct op_table *table, const void *keys, size_t count, size_t stride)
 {
-	size_t slot_count = OP_MAX(2 * table->slot_count, 16);
+	for (size_t i = 0; table->count && i < count; i++) {
+		struct position at =
+			home_of(table, (const char *)keys + i * stride, table->key_size);
+		uint32_t number = table->slots[at.slot] & mask_of(table);
 
-	if (table->count >= UINT32_MAX / 8)
+		__builtin_prefetch(op_table_at(table, number - (number > 0)));
+	}
+}
+
+bool op_table_reserve(struct op_table *table, size_t count)
+{
+	size_t slot_count = 16;
+
+	if (count <= table->slot_count / 2)
+		return true;
+	if (count > UINT32_MAX / 8)
 		return false;
+	while (slot_count / 2 < count)
+		slot_count *= 2;
 
 	/* calloc() would cost two page faults a page: one to read a slot, and one to fill it. */
 	uint32_t *slots = malloc(slot_count * sizeof(*slots));
@@ -126,9 +143,24 @@ static bool double_slots(struct op_table *table)
 	return true;
 }
 
+void *op_table_append(struct op_table *table, const void *key)
+{
+	if (!op_table_reserve(table, table->count + 1) ||
+	    (table->count == table->capacity &&
+	     !op_succeeds(op_vector_grow(&table->entries, &table->capacity, table->count + 1,
+					 table->entry_size))))
+		return NULL;
+
+	char *entry = op_table_at(table, table->count++);
+
+	memcpy(entry, key, table->key_size);
+	memset(entry + table->key_size, 0, table->entry_size - table->key_size);
+	return entry;
+}
+
 void *op_table_insert(struct op_table *table, const void *key, bool *added)
 {
-	if (table->count >= table->slot_count / 2 && !double_slots(table))
+	if (table->count >= table->slot_count / 2 && !op_table_reserve(table, table->count + 1))
 		return NULL;
 
 	struct position at = probe(table, key);
@@ -137,16 +169,11 @@ void *op_table_insert(struct op_table *table, const void *key, bool *added)
 		*added = !table->slots[at.slot];
 	if (table->slots[at.slot])
 		return entry_in(table, at.slot);
-	if (table->count == table->capacity &&
-	    !op_succeeds(op_vector_grow(&table->entries, &table->capacity, table->count + 1,
-					table->entry_size)))
-		return NULL;
 
-	char *entry = op_table_at(table, table->count++);
+	void *entry = op_table_append(table, key);
 
-	memcpy(entry, key, table->key_size);
-	memset(entry + table->key_size, 0, table->entry_size - table->key_size);
-	table->slots[at.slot] = at.tag | (uint32_t)table->count;
+	if (entry)
+		table->slots[at.slot] = at.tag | (uint32_t)table->count;
 	return entry;
 }
 

@@ -35,10 +35,10 @@ static struct op_error *check_slice(void *state, struct slice *slice)
 		FUZZ_ASSERT(stack->parent < id++ && stack->image < slice->images.count);
 	op_table_for_each(struct slice_context, context, &slice->contexts)
 		FUZZ_ASSERT(context->application < slice->images.count);
-	op_table_for_each(struct slice_count, count, &slice->counts) {
+	slice_for_each_count(count, slice)
+	{
 		FUZZ_ASSERT(count->event < EVENTS && count->context < slice->contexts.count);
 		FUZZ_ASSERT(count->stack >= OP_STACK_ROOTS && count->stack < id);
-		FUZZ_ASSERT(count->step < slice->steps);
 		outcome->counted += count->samples;
 	}
 	op_vector_for_each(each, &slice->losses)

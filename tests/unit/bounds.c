@@ -83,7 +83,7 @@ static void sweep(struct host *self OP_UNUSED)
 
 static struct op_error *submit(void *state OP_UNUSED, struct slice *slice)
 {
-	op_table_for_each(struct op_count, count, &slice->counts) {
+	slice_for_each_count(count, slice) {
 		const struct slice_context *context = op_table_at(&slice->contexts, count->context);
 
 		counted += count->samples;
