@@ -40,7 +40,8 @@ struct unwind_cache {
 	struct op_table failed;
 	/* The same return addresses keep coming, and finding a row misses the CPU's cache. */
 	struct recent_row {
-		uint64_t cookie, offset;
+		uint64_t cookie;
+		uint32_t offset;
 		struct op_compact_row row;
 	} recent_rows[4096];
 

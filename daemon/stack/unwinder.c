@@ -3,8 +3,6 @@
 
 #include <linux/perf_event.h>
 
-#include "libop/unwind/walk.h"
-
 static const struct op_unwind_rule generated_code = { .kind = OP_RULE_FRAME_POINTER };
 static const struct op_unwind_rule lost_file = { .kind = OP_RULE_CUT };
 
@@ -27,9 +25,7 @@ void unwinder_deinit(struct unwinder *unwinder)
 
 static const struct mapping *find_mapping(struct unwinder *unwinder, uint64_t address)
 {
-	const struct mapping *latest = unwinder->latest;
-
-	if (!latest || address < latest->start || address >= latest->end)
+	if (!unwinder->latest || !mapping_holds(unwinder->latest, address))
 		unwinder->latest = address_space_find(unwinder->space, address);
 	return unwinder->latest;
 }
@@ -178,6 +174,7 @@ static void walk_stack(struct unwinder *unwinder, const struct op_arch *arch,
 	};
 
 	memcpy(snapshot.registers, registers->values, sizeof(registers->values));
+	stack->hints = unwinder->hints[sample->cpu % OP_COUNT_OF(unwinder->hints)];
 	op_unwind(&snapshot, &code, stack);
 }
 

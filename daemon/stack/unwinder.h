@@ -9,6 +9,7 @@
 #include "daemon/process/images.h"
 #include "daemon/process/sample.h"
 #include "daemon/stack/unwind_cache.h"
+#include "libop/unwind/walk.h"
 
 struct unwinder {
 	struct unwind_cache cache;
@@ -24,6 +25,8 @@ struct unwinder {
 	uint64_t addresses[MAX_STACK_DEPTH];
 	struct record_frame frames[MAX_STACK_DEPTH];
 	OP_VECTOR(uint64_t) mended_chain;
+	/* By CPU, since a CPU's next sample is mostly of the same thread. */
+	uint64_t hints[32][OP_UNWIND_HINTS];
 };
 
 void unwinder_init(struct unwinder *unwinder, struct images *images, struct record_sink sink,

@@ -10,6 +10,8 @@
 
 #include "libop/unwind/compact.h"
 
+#define OP_UNWIND_HINTS 128
+
 /* A thread's user side, as it was interrupted. */
 struct op_unwind_snapshot {
 	const struct op_arch *arch;
@@ -49,6 +51,11 @@ struct op_unwind_stack {
 	size_t depth;
 	/* The outermost frame is the thread's entry point. */
 	bool complete;
+	/*
+	 * Optional, and only for speed: OP_UNWIND_HINTS stack pointers that earlier walks of the
+	 * thread have left here.
+	 */
+	uint64_t *hints;
 };
 
 /* Sets `depth`, to at least 1, and `complete`. */
