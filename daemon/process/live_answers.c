@@ -63,7 +63,7 @@ static struct op_error *add_process(struct answer *answer)
 		return NULL;
 	answer->is_kernel_thread = state == PROCFS_KERNEL_THREAD;
 	if (!answer->is_kernel_thread)
-		OP_TRY(procfs_each_mapping(answer->id.tgid, add_mapping, answer));
+		OP_TRY(procfs_each_mapping(answer->id.tgid, true, add_mapping, answer));
 	return procfs_each_thread(answer->id.tgid, add_thread, answer);
 }
 
@@ -184,7 +184,7 @@ int64_t live_host_answer(struct host *host, enum question question, struct sampl
 		op_error_destroy(add_process(&answer));
 		break;
 	case QUESTION_MAPPINGS:
-		op_error_destroy(procfs_each_mapping(id.tgid, add_mapping, &answer));
+		op_error_destroy(procfs_each_mapping(id.tgid, false, add_mapping, &answer));
 		/* The asker needs a time by which every mapping that was shown had its record. */
 		return op_clock_ns(CLOCK_MONOTONIC);
 	case QUESTION_THREAD:

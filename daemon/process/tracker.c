@@ -304,19 +304,22 @@ static struct op_error *look_for_moved_code(struct tracker *tracker, const struc
 	}
 	if (!process->shown.size)
 		return tracker_ask(tracker, QUESTION_MAPPINGS, id);
-	if (tracker->source_ns < process->compared_ns) {
-		tracker->wants_records = true;
-		return job_pending();
-	}
 
 	OP_SCOPED(record_reader_deinit)
 	struct record_reader items = { .bytes = op_cursor_over(process->shown.bytes,
 							       process->shown.size, false) };
 
-	for (struct record item; !process->needs_resync && record_read(&items, &item);)
-		process->needs_resync = !resync_is_as_recorded(process, &item.mapping.file) &&
-					!tracker->is_announced(tracker->sink.state, process->tgid,
+	for (struct record item; !process->needs_resync && record_read(&items, &item);) {
+		if (resync_is_as_recorded(process, &item.mapping.file))
+			continue;
+		/* The mapping's record may still be in a ring. */
+		if (tracker->source_ns < process->compared_ns) {
+			tracker->wants_records = true;
+			return job_pending();
+		}
+		process->needs_resync = !tracker->is_announced(tracker->sink.state, process->tgid,
 							       &item.mapping.file);
+	}
 	op_buffer_deinit(&process->shown);
 	process->is_comparing = false;
 	return NULL;

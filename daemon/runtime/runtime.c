@@ -110,7 +110,7 @@ static struct op_error *try_perf_map(const struct runtime *runtime, struct code_
 struct op_error *runtime_find_file(const struct runtime *runtime, struct code_file *file)
 {
 	if (runtime_is_alive(runtime))
-		OP_TRY(procfs_each_mapping(runtime->tgid, try_mapping,
+		OP_TRY(procfs_each_mapping(runtime->tgid, false, try_mapping,
 					   &(struct search){ runtime, file }));
 	return file->fd < 0 ? try_perf_map(runtime, file) : NULL;
 }

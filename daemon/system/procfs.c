@@ -214,13 +214,13 @@ static void restore_newlines(char *path)
 static bool parse_executable_mapping(char *line, struct mapped_file *file)
 {
 	unsigned int major_number, minor_number;
-	char access[5];
+	const char *access = strchrnul(line, ' ');
 	int path_at = 0;
 
-	if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
-		   &file->start, &file->end, access, &file->offset, &major_number, &minor_number,
-		   &file->inode, &path_at) < 7 ||
-	    !strchr(access, 'x'))
+	if (!memchr(access, 'x', strnlen(access, strlen(" rwx"))) ||
+	    sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %x:%x %" SCNu64 " %n",
+		   &file->start, &file->end, &file->offset, &major_number, &minor_number,
+		   &file->inode, &path_at) < 6)
 		return false;
 	file->device = makedev(major_number, minor_number);
 	file->path = line + path_at;
@@ -228,18 +228,23 @@ static bool parse_executable_mapping(char *line, struct mapped_file *file)
 	return true;
 }
 
-struct op_error *procfs_each_mapping(uint32_t tgid, procfs_mapping_visitor *visit, void *state)
+struct op_error *procfs_each_mapping(uint32_t tgid, bool finds_program,
+				     procfs_mapping_visitor *visit, void *state)
 {
 	OP_AUTO_BUFFER struct op_buffer ids = { 0 }, maps = { 0 };
-	char program[PATH_MAX];
-	uint32_t tid = 0;
+	char program[PATH_MAX] = "";
+	uint32_t tid = tgid;
 
+	if (has_our_numbers())
+		op_error_destroy(broker_read_proc(&maps, "%u/maps", tid));
 	/* A leader that has exited has no mappings, but its threads have. */
-	for (struct op_cursor list = list_tasks(tgid, &ids); !maps.size && op_cursor_left(&list);) {
+	for (struct op_cursor list = maps.size ? (struct op_cursor){ 0 } : list_tasks(tgid, &ids);
+	     !maps.size && op_cursor_left(&list);) {
 		tid = (uint32_t)op_cursor_varint(&list);
 		op_error_destroy(broker_read_proc(&maps, "%u/maps", tid));
 	}
-	broker_program_path(tid, program, sizeof(program));
+	if (finds_program)
+		broker_program_path(tid, program, sizeof(program));
 	for (char *rest = maps.bytes; rest;) {
 		struct mapped_file file = { .tid = tid };
 

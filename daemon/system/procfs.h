@@ -57,9 +57,9 @@ OP_MUST_CHECK struct op_error *procfs_each_thread(uint32_t tgid, procfs_id_visit
 OP_MUST_CHECK struct op_error *procfs_each_descendant(const uint32_t *tgids, size_t count,
 						      procfs_id_visitor *visit, void *state);
 
-/* Visits the process's executable mappings. */
-OP_MUST_CHECK struct op_error *procfs_each_mapping(uint32_t tgid, procfs_mapping_visitor *visit,
-						   void *state);
+/* Visits the process's executable mappings. `is_program` needs `finds_program`. */
+OP_MUST_CHECK struct op_error *procfs_each_mapping(uint32_t tgid, bool finds_program,
+						   procfs_mapping_visitor *visit, void *state);
 
 /* In any other pid namespace, every task outside it has the idle task's number, 0. */
 bool procfs_is_initial_pid_namespace(void);
