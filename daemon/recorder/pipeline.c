@@ -157,7 +157,11 @@ static struct op_error *take_answer(struct pipeline *pipeline, const struct reco
 
 static struct op_error *take_record(void *state, const struct record *record)
 {
-	return deferred_take(&((struct pipeline *)state)->deferred, record);
+	struct pipeline *pipeline = state;
+
+	OP_TRY(deferred_take(&pipeline->deferred, record));
+	pipeline->source->has_backlog = !deferred_is_empty(&pipeline->deferred);
+	return NULL;
 }
 
 static bool is_announced(void *state, uint32_t tgid, const struct mapped_file *shown)
@@ -254,6 +258,7 @@ static struct op_error *take_deferred(struct pipeline *pipeline, bool *has_more)
 {
 	OP_TRY(jobs_finish(pipeline->jobs));
 	OP_TRY(deferred_retry(&pipeline->deferred, has_more));
+	pipeline->source->has_backlog = !deferred_is_empty(&pipeline->deferred);
 	OP_TRY(waits_ask(&pipeline->waits));
 	return capture_write(pipeline->capture, pipeline->jobs);
 }

@@ -50,17 +50,37 @@ static int milliseconds_until(int64_t time_ns, int64_t now_ns)
 	return (int)((OP_MAX(time_ns - now_ns, 0) + OP_NS_PER_MS - 1) / OP_NS_PER_MS);
 }
 
+/*
+ * If a record has to wait for a job, the later ones cost less in the rings than as deferred copies.
+ * So during the source's rest, a read may pause until the job has finished.
+ */
+static struct op_error *read_source(struct pipeline *pipeline, bool flushes, bool rests,
+				    bool *is_paused)
+{
+	enum read_extent usual =
+		rests && !pipeline->tracker.wants_records ? READ_UNTIL_BACKLOG : READ_AT_HAND;
+
+	pipeline->tracker.wants_records = false;
+
+	struct op_error *error =
+		pipeline->source->ops->read(pipeline->source, flushes ? READ_EVERYTHING : usual);
+
+	*is_paused = job_is_pending(error);
+	return *is_paused ? NULL : error;
+}
+
 static struct op_error *sample(struct sampler *sampler)
 {
 	struct pipeline *pipeline = sampler->pipeline;
 	struct source *source = pipeline->source;
 	int64_t read_ns = 0, rests_until_ns = 0;
-	bool has_more = false;
+	bool has_more = false, is_paused = false;
 
 	while (!sampler->is_stopping) {
 		int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
 		bool rests = now_ns < rests_until_ns;
-		bool must_read = pipeline->tracker.wants_records;
+		bool must_read = pipeline->tracker.wants_records ||
+				 (is_paused && (!rests || !source->has_backlog));
 		struct pollfd fds[] = { { rests ? -1 : source->poll_fd, POLLIN, 0 },
 					{ sampler->wake_fd, POLLIN, 0 },
 					{ jobs_poll_fd(pipeline->jobs), POLLIN, 0 } };
@@ -76,12 +96,14 @@ static struct op_error *sample(struct sampler *sampler)
 		uint64_t flush = atomic_exchange(&sampler->flush, 0);
 
 		now_ns = op_clock_ns(CLOCK_MONOTONIC);
-		if (fds[0].revents)
+
+		bool is_due = fds[0].revents || now_ns >= read_ns + TICK_NS;
+
+		if (is_due && !is_paused)
 			rests_until_ns = now_ns + source->rest_ms * OP_NS_PER_MS;
-		if (flush || must_read || fds[0].revents || now_ns >= read_ns + TICK_NS) {
+		if (flush || must_read || is_due) {
 			read_ns = now_ns;
-			pipeline->tracker.wants_records = false;
-			OP_TRY(source->ops->read(source, flush ? READ_EVERYTHING : READ_AT_HAND));
+			OP_TRY(read_source(pipeline, flush, now_ns < rests_until_ns, &is_paused));
 		}
 		if (flush)
 			OP_TRY(pipeline_flush(pipeline, flush, sampler->wall_offset_ns));

@@ -57,6 +57,8 @@ struct source_target {
 
 enum read_extent {
 	READ_AT_HAND,
+	/* The same, but once the sink `has_backlog`, the read may end with job_pending(). */
+	READ_UNTIL_BACKLOG,
 	/* Every sample that has been taken so far, or its loss. */
 	READ_EVERYTHING,
 };
@@ -110,6 +112,8 @@ struct source {
 
 	/* During a read: a buffer is filling up, so the sink had better copy now and work later. */
 	bool is_behind;
+	/* The sink sets this while it has to keep copies of records. */
+	bool has_backlog;
 
 	/* The rest is the source's own. The frequency is that of the events without a count. */
 	uint32_t frequency;

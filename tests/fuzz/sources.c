@@ -201,7 +201,7 @@ bool fuzz_perf_records(struct op_cursor input)
 	add_counters(&counters, flags);
 	records->source = &recording.source;
 	records->counters = &counters;
-	FUZZ_MUST(perf_records_take_until(records, LATEST_TIME_NS));
+	FUZZ_MUST(perf_records_take_until(records, LATEST_TIME_NS, false));
 	FUZZ_MUST(source_put_progress(&recording.source, INT64_C(1) << 36));
 	perf_records_deinit(records);
 	op_table_deinit(&counters.by_id);

@@ -79,7 +79,7 @@ static struct op_error *module_read(struct source *source, enum read_extent exte
 	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
 	size_t size = 1;
 
-	if (extent == READ_AT_HAND && second == module->dumped_second)
+	if (extent != READ_EVERYTHING && second == module->dumped_second)
 		return read_held(module, &size);
 	module->dumped_second = second;
 	OP_TRY(op_file_write_fd(module->dump, OPROFILEFS "/dump", "1", 1));

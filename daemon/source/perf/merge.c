@@ -80,12 +80,24 @@ static bool is_behind(const struct source *source, struct perf_ring *ring)
 	return ring->head - ring->tail > ring->size / 2;
 }
 
-struct op_error *perf_records_take_until(struct perf_records *records, int64_t until_ns)
+/* Sideband records are not left to wait: a mapped file is best opened while its process lives. */
+static bool can_leave_rest(const struct perf_records *records)
+{
+	op_vector_for_each(head, &records->due)
+		if ((*head)->ring->role == PERF_SIDEBAND || is_behind(records->source, (*head)->ring))
+			return false;
+	return true;
+}
+
+struct op_error *perf_records_take_until(struct perf_records *records, int64_t until_ns,
+					 bool may_pause)
 {
 	OP_TRY(gather(records, until_ns));
 	for (struct perf_head **heap = records->due.items; records->due.count;) {
 		struct perf_head *head = *heap;
 
+		if (may_pause && records->source->has_backlog && can_leave_rest(records))
+			return job_pending();
 		records->source->is_behind = is_behind(records->source, head->ring);
 
 		struct op_error *error = perf_records_put(records, head);

@@ -128,18 +128,18 @@ static struct op_error *put_losses(struct perf_source *perf, int64_t time_ns)
 }
 
 /* The records before a gap go first, since they can still be trusted. */
-static struct op_error *take_records(struct perf_source *perf, int64_t now_ns)
+static struct op_error *take_records(struct perf_source *perf, int64_t now_ns, bool may_pause)
 {
 	struct perf_records *records = &perf->records;
 	int64_t gap_ns = perf_records_find_gap(records, perf->taken_ns);
 
 	if (gap_ns != INT64_MAX) {
 		gap_ns = OP_MIN(gap_ns, now_ns);
-		OP_TRY(perf_records_take_until(records, gap_ns));
+		OP_TRY(perf_records_take_until(records, gap_ns, false));
 		OP_TRY(perf_records_put_gap(records, gap_ns, true));
 	}
+	OP_TRY(perf_records_take_until(records, now_ns, may_pause));
 	perf->taken_ns = now_ns;
-	OP_TRY(perf_records_take_until(records, now_ns));
 	gap_ns = perf->counters.missed_since_ns;
 	perf->counters.missed_since_ns = 0;
 	return gap_ns ? perf_records_put_gap(records, gap_ns, false) : NULL;
@@ -171,7 +171,7 @@ static struct op_error *perf_read(struct source *source, enum read_extent extent
 	int64_t until_ns = perf->counters.stopped_ns ? perf->counters.stopped_ns : now_ns;
 
 	records->wall_offset_ns = op_clock_ns(CLOCK_REALTIME) - now_ns;
-	OP_TRY(take_records(perf, now_ns));
+	OP_TRY(take_records(perf, now_ns, extent == READ_UNTIL_BACKLOG));
 	if (records->saw_loss || is_final)
 		OP_TRY(put_losses(perf, until_ns));
 	if (settles)

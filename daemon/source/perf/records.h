@@ -49,9 +49,10 @@ void perf_records_deinit(struct perf_records *records);
 /*
  * merge.c: yields all records up to a time that was read before the call. No record needs holding
  * back for longer: the kernel has published a fork or a mapping before any thread can run in it.
+ * With `may_pause`, it behaves as READ_UNTIL_BACKLOG says.
  */
 OP_MUST_CHECK struct op_error *perf_records_take_until(struct perf_records *records,
-						       int64_t until_ns);
+						       int64_t until_ns, bool may_pause);
 
 /*
  * merge.c: the earliest time from which sideband records are missing, or INT64_MAX. Each gap is

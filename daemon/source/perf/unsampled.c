@@ -151,9 +151,8 @@ bool perf_unsampled_read_totals(struct perf_unsampled *unsampled,
 								       INTERVAL_FOR_EACH_COUNTER_NS,
 							       OP_NS_PER_SECOND));
 
-	if (!unsampled->events.count || (!is_final && now_ns - unsampled->read_ns < pause_ns))
+	if (!unsampled->events.count || (!is_final && now_ns - unsampled->settled_ns < pause_ns))
 		return false;
-	unsampled->read_ns = now_ns;
 	for (uint32_t i = 0; i < unsampled->events.count; i++) {
 		struct perf_unsampled_event *event = &unsampled->events.items[i];
 		struct perf_reading reading;
@@ -241,6 +240,7 @@ static struct op_error *settle_event(struct perf_unsampled *unsampled, uint32_t 
 struct op_error *perf_unsampled_settle(struct perf_unsampled *unsampled,
 				       struct perf_counters *counters, int64_t time_ns)
 {
+	unsampled->settled_ns = time_ns;
 	op_vector_for_each(ring, &counters->rings) {
 		if (ring->role != PERF_SWITCHES || ring->cpu >= unsampled->running.count)
 			continue;

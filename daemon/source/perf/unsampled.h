@@ -30,7 +30,7 @@ struct perf_unsampled {
 	OP_VECTOR(struct sample_id) running;
 	/* By thread and event: the time on a CPU that no sample has stood for. */
 	struct op_table shortfalls;
-	int64_t read_ns;
+	int64_t settled_ns;
 	/* That of the latest sample. */
 	uint64_t cgroup_id;
 	/* Whether a process has been forked, and whether there has been an exec since. */
