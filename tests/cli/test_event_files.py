@@ -195,7 +195,7 @@ class Detection(EventsTest):
                  "ARM Cortex-A9"),
                 ("vendor_id : GenuineIntel\ncpu family : 6\nmodel : 94\n",
                  "Intel Architectural Perfmon"),
-                ("processor : 0\nhart : 1\nisa : rv64imafdc_zicntr\n", "RISC-V SBI standard events"),
+                ("processor : 0\nisa : rv64imafdc_zicntr\n", "RISC-V SBI standard events"),
                 ("cpu : POWER10 (architected)\ncpu MHz : 1\n", "IBM Power Architected Events V1")]:
             self.machine(cpuinfo)
             self.assertEqual(self.ophelp("-r"), expected + "\n")
@@ -217,7 +217,8 @@ class Detection(EventsTest):
     def test_riscvs_events_reach_the_kernel_as_its_portable_ones(self):
         self.machine("processor : 0\nisa : rv64gc\n")
         self.pmu("cpu", 4)
-        self.event_files("riscv/sbi", unit_masks="include:riscv/sbi\n" + MASKS.partition("mask\n")[2],
+        own_masks = MASKS[MASKS.index("name:state"):]
+        self.event_files("riscv/sbi", unit_masks="include:riscv/sbi\n" + own_masks,
                          events="include:riscv/sbi\n" + line("OWN", 0x20000, "um:state"))
 
         def codes(*names):

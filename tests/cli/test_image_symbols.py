@@ -217,7 +217,8 @@ class Stubs(ImageTest):
     def check(self, program, name, objdump="objdump"):
         """The stub is wherever main's first call, other than for its own address, leads."""
         code = output_of(objdump, "-d", "--disassemble=main", program)
-        target = int(re.search(r"\t(?:call|blx?|jal|jalr\t\S+ #)\s+(\w+) <(?!main|__x86)", code)[1], 16)
+        call = re.search(r"\t(?:call|blx?|jal|jalr\t\S+ #)\s+(\w+) <(?!main|__x86)", code)
+        target = int(call[1], 16)
         text = section(program, ".text")
         offset = target - text.address + text.offset
         self.assertEqual(self.names(program, offset, offset + 5), [name] * 2)

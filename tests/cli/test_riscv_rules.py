@@ -65,8 +65,8 @@ class RiscvRules(ImageTest):
         loader = self.installed("ld-linux-riscv64-lp64d.so.1")
         code = self.instructions(loader)
         texts = "".join(f"{text}\n" for _, _, text in code)
-        found = re.search(r"addi?\tsp,sp,-(\d+)\nsd\tra,(\d+)\(sp\)\n(f?sd\t.*\n)+slli?\ta1,t1,0x1\n"
-                          r"(.*\n){3,6}?(?=jal)", texts)
+        found = re.search(r"addi?\tsp,sp,-(\d+)\nsd\tra,(\d+)\(sp\)\n(f?sd\t.*\n)+"
+                          r"slli?\ta1,t1,0x1\n(.*\n){3,6}?(?=jal)", texts)
         address, size, _ = code[texts.count("\n", 0, found.end())]
         self.assertEqual(self.rules(loader, [address + size - 1]),
                          [f"r2+{found[1]} *r2+{found[2]}"])

@@ -37,15 +37,24 @@ class Module(OnRiscv, checks.Sampling, checks.TimerToo, GuestTest):
 class Commands(OnRiscv, NoSettings, CommandsTest):
     @in_guest("""
         ophelp -r
+        ophelp --available >$OUT/available
         for source in module perf; do
             opcontrol --start --source=$source --event=CPU_CYCLES:2000000 --session-dir=/tmp/$source
-            three_to_one 6
+            touch $OUT/table
+            until awk '/ (heavy|light)$/ { n += $1 } END { exit n < 500 }' $OUT/table; do
+                three_to_one 3
+                opcontrol --dump
+                opreport -l --session-dir=/tmp/$source >$OUT/table
+            done
+            rm $OUT/table
             opcontrol --shutdown
             opreport -l --json --session-dir=/tmp/$source >$OUT/$source
         done
     """)
     def test_cycles_by_name_through_both_sources(self):
         self.assertIn("RISC-V SBI standard events", self.text("stdout"))
+        self.assertIn("\nDTLB_READ_MISS:", self.text("available"))
+        self.assertNotIn("\nBUS_CYCLES:", self.text("available"))
         for source in ("module", "perf"):
             report = self.report(source)
             self.assertEqual(report["columns"][0]["event"], "CPU_CYCLES")
@@ -101,15 +110,16 @@ class CallStacks(OnRiscv, WholeStacks, GuestTest):
         self.assert_complete(self.stacks())
 
     @in_guest("""
-        operf -g -e page-faults:1 -d /tmp/start call_tree_cfi 1 callback threads
-        opexport --session-dir=/tmp/start --format=folded --value=samples >$OUT/folded
+        touch $OUT/folded
+        until [ $(awk '{ n += $NF } END { print n + 0 }' $OUT/folded) -gt 500 ]; do
+            operf -g -e CPU_CLOCK -F 200 -d /tmp/lazy env LD_BIND_NOT=1 call_tree_cfi 2000 stubs
+            opexport --session-dir=/tmp/lazy --format=folded --value=samples >>$OUT/folded
+        done
     """)
-    def test_the_loader_and_its_lazy_binding(self):
+    def test_lazy_binding_at_every_call(self):
         stacks = self.stacks()
-        self.assert_none_invented(stacks)
-        self.assertTrue(stacks.complete().matching(r"^\[ld-linux[^;]*;ld-linux"), stacks)
-        self.assertTrue(stacks.complete().matching(r";main;\w+;ld-linux[^;]*;ld-linux"),
-                        stacks)
+        self.assert_call_tree(stacks, ["stubs"])
+        self.assertGreater(stacks.matching(r";main;stubs;ld-linux[^;]*;ld-linux").total(), 100)
 
     @in_guest("""
         operf --unwind=fp --stack-size=8 -e CPU_CLOCK -F 500 -d /tmp/short calls
