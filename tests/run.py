@@ -62,7 +62,10 @@ class TestClass(NamedTuple):
 
     def run(self):
         result = Outcomes(self.tests)
-        unittest.TestSuite(discover(self.folder)[test] for test in self.tests).run(result)
+        tests = [discover(self.folder)[test] for test in self.tests]
+        # A class whose set-up does the work of each test can then leave the others out.
+        type(tests[0]).chosen_tests = {test.rpartition(".")[2] for test in self.tests}
+        unittest.TestSuite(tests).run(result)
         return result.outcomes
 
 

@@ -10,7 +10,8 @@ from support.machine import EventsTest
 @alone
 class SampledEvents(EventsTest):
     def samples_in_touch(self, spec):
-        self.run_command("operf", "-e", spec, workload("touch_pages"), 10000)
+        """A counter on the CPU would share its periods with other programs' faults."""
+        self.run_command("operf", "--per-task", "-e", spec, workload("touch_pages"), 10000)
         report = self.run_command("opreport", "-l").stdout
         return report, int(re.search(r"^ *(\d+) .* touch$", report, re.M)[1])
 
