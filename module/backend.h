@@ -11,9 +11,10 @@
  *	close buffer	    cpu_shutdown on each CPU, shutdown, sync_stop
  *	unload		remove
  *
- * The cpu_ operations run on that CPU and may sleep; they also follow CPUs that come and go. A step
- * that fails returns an errno and leaves nothing behind, and the core undoes the steps before it.
- * Every operation but probe is optional.
+ * The cpu_ operations also follow CPUs that come and go. They may sleep, and may run on another
+ * CPU. To act on theirs they must use an IPI, since a real-time task can keep threads off it for
+ * good. A step that fails returns an errno and leaves nothing behind, and the core undoes the steps
+ * before it. Every operation but probe is optional.
  */
 #ifndef OP_BACKEND_H
 #define OP_BACKEND_H
@@ -24,6 +25,8 @@ struct dentry;
 struct pt_regs;
 
 #define OP_MAX_COUNTERS 16
+/* Those, and OPROFILE_BOOT_COUNTER. */
+#define OP_STREAM_COUNTERS (OP_MAX_COUNTERS + 1)
 
 /* The event files' number for cycles on ARM. */
 #define OP_ARM_CYCLES 0xff
@@ -57,6 +60,10 @@ struct op_trace {
 	unsigned int length;
 	unsigned int kernel_length;
 	bool complete;
+	/* The user's stack will be copied, so its frames are not walked. */
+	bool leaves_user_frames;
+	/* Set in that case, if the task has a user side that belongs below these frames. */
+	const struct pt_regs *user_registers;
 };
 
 struct op_backend {
@@ -86,12 +93,9 @@ extern const struct op_backend op_timer_backend;
 
 /*
  * Records a sample of the interrupted code. For interrupt handlers, NMIs included. `period` is the
- * number of events that the sample stands for, or 0 if that is the counter's `count`.
+ * number of events that the sample stands for: see period.h.
  */
-void op_log_sample(struct pt_regs *regs, unsigned int counter, u32 period);
-
-/* Notes that this CPU samples more slowly than was asked, to stay usable. Any context. */
-void op_log_throttle(void);
+void op_log_sample(struct pt_regs *regs, unsigned int counter, unsigned long period);
 
 /* Walks the kernel's stack, and then user space's frame pointers. NMI-safe. */
 void op_backtrace(struct pt_regs *regs, struct op_trace *trace);

@@ -116,11 +116,17 @@ void op_backtrace(struct pt_regs *regs, struct op_trace *trace)
 		}
 		if (op_arch.has_saved_user_registers && !op_arch.has_saved_user_registers(regs))
 			return;
+		/* A parent after vfork(), or a thread that has joined, may be reusing the stack. */
+		if ((current->flags & PF_EXITING) && atomic_read(&current->mm->mm_users) > 1)
+			return;
 		regs = task_pt_regs(current);
 		/* In an exec, the registers may be the old program's, and the memory the new's. */
 		if (current->in_execve || !user_mode(regs) ||
 		    !append(trace, instruction_pointer(regs)))
 			return;
 	}
-	trace->complete = walk_frames(regs, trace, &walk);
+	if (trace->leaves_user_frames)
+		trace->user_registers = regs;
+	else
+		trace->complete = walk_frames(regs, trace, &walk);
 }

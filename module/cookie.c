@@ -6,10 +6,13 @@
 #include "cookie.h"
 #include "event_buffer.h"
 #include "oprofile_abi.h"
+#include "run.h"
 
 /* Past this, the file that was sampled longest ago is forgotten, and gets a new cookie if seen. */
 #define MAX_COOKIES 16384
 #define HASH_BITS_OF_TABLES 10
+/* A program that is run again and again keeps its cookie. */
+#define UNMAPPED_GRACE (2 * HZ)
 
 /* In place of the offset of a co-processor's image. */
 #define WHOLE_FILE U64_MAX
@@ -32,6 +35,11 @@ struct op_cookie {
 	struct path label;
 	/* Held until the reader opens it. */
 	struct path file;
+	/* While stacks are copied: held until no process maps it. The path keeps its mount. */
+	struct inode *watched_inode;
+	struct path watched_path;
+	unsigned long last_mapped;
+	struct list_head watched;
 	struct hlist_node by_identity;
 	struct hlist_node by_value;
 	struct list_head by_age;
@@ -43,6 +51,7 @@ static DEFINE_HASHTABLE(by_value, HASH_BITS_OF_TABLES);
 
 static DEFINE_HASHTABLE(by_identity, HASH_BITS_OF_TABLES);
 static LIST_HEAD(by_age);
+static LIST_HEAD(watched);
 static unsigned int cookie_count;
 static unsigned long last_value;
 
@@ -62,6 +71,11 @@ static void destroy(struct op_cookie *cookie)
 	cookie_count--;
 	release_path(&cookie->label);
 	release_path(&cookie->file);
+	if (cookie->watched_inode) {
+		list_del(&cookie->watched);
+		iput(cookie->watched_inode);
+		path_put(&cookie->watched_path);
+	}
 	kfree(cookie);
 }
 
@@ -80,6 +94,18 @@ static void forget_oldest(void)
 static u32 hash_of(const struct identity *identity)
 {
 	return identity->inode ^ identity->device ^ identity->ctime_nanoseconds;
+}
+
+static void watch(struct op_cookie *cookie, struct file *file)
+{
+	cookie->last_mapped = jiffies;
+	if (cookie->watched_inode)
+		return;
+	cookie->watched_inode = file_inode(file);
+	ihold(cookie->watched_inode);
+	cookie->watched_path = file->f_path;
+	path_get(&cookie->watched_path);
+	list_add(&cookie->watched, &watched);
 }
 
 static struct op_cookie *create(const struct identity *identity, struct file *file)
@@ -150,6 +176,8 @@ struct op_cookie *op_cookie_get_unit_image(const struct op_file_version *version
 	cookie = find(&identity) ?: create(&identity, version->file);
 	if (cookie)
 		cookie->users++;
+	if (cookie && op_run.stack_size && offset == WHOLE_FILE)
+		watch(cookie, version->file);
 	fput(version->file);
 	return cookie;
 }
@@ -220,6 +248,26 @@ bool op_cookie_define(struct op_cookie *cookie)
 	cookie->defined = true;
 	release_path(&cookie->label);
 	return true;
+}
+
+void op_cookies_end_unmapped(void)
+{
+	struct op_cookie *cookie, *next;
+
+	list_for_each_entry_safe(cookie, next, &watched, watched) {
+		struct oprofile_cookie_end end = { .cookie = cookie->value };
+
+		/* The reader has yet to open a file that is still held for it. */
+		if (cookie->users || READ_ONCE(cookie->file.dentry) ||
+		    mapping_mapped(cookie->watched_inode->i_mapping))
+			cookie->last_mapped = jiffies;
+		if (time_before(jiffies, cookie->last_mapped + UNMAPPED_GRACE))
+			continue;
+		op_event_buffer_add_extended(OPROFILE_COOKIE_END, &end, sizeof(end), NULL, 0);
+		if (!op_event_buffer_commit())
+			return;
+		destroy(cookie);
+	}
 }
 
 void op_cookies_clear(void)

@@ -2,6 +2,9 @@
 /*
  * A cookie is a number for one version of one file. The table holds on to the file from its first
  * sample until the reader has opened it, and after that only remembers which version it was.
+ *
+ * A reader that unwinds stacks must keep each file open, and does not see processes end. So then
+ * the table also tells it when no process maps a file any more.
  */
 #ifndef OP_COOKIE_H
 #define OP_COOKIE_H
@@ -43,6 +46,8 @@ void op_cookie_put(struct op_cookie *cookie);
 unsigned long op_cookie_value(const struct op_cookie *cookie);
 /* Writes COOKIE_DEF unless that has been done. False if the event buffer is too full. */
 bool op_cookie_define(struct op_cookie *cookie);
+/* Writes COOKIE_END for the files that have not been mapped for a while, and forgets them. */
+void op_cookies_end_unmapped(void);
 /* No cookie may be in use. */
 void op_cookies_clear(void);
 

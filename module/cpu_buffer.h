@@ -12,37 +12,9 @@
 #include <linux/sched.h>
 
 #include "backend.h"
-#include "cookie.h"
+#include "location.h"
 #include "stats.h"
-
-enum op_place {
-	OP_PLACE_KERNEL,
-	/* A user address that has not been looked up. */
-	OP_PLACE_USER,
-	OP_PLACE_ANONYMOUS,
-	OP_PLACE_FILE,
-	/* What the sync step makes of OP_PLACE_FILE. */
-	OP_PLACE_COOKIE,
-	OP_PLACE_LOST,
-};
-
-struct op_anonymous {
-	unsigned long start;
-	unsigned long end;
-	const char *name;
-};
-
-struct op_location {
-	/* In a file, the offset. */
-	unsigned long address;
-	enum op_place place;
-	union {
-		struct op_anonymous anonymous;
-		struct op_file_version file;
-		struct op_cookie *cookie;
-		enum oprofile_loss_cause cause;
-	};
-};
+#include "user_stack.h"
 
 struct op_task {
 	pid_t tid;
@@ -62,10 +34,12 @@ struct op_entry {
 	/* See mapping.c. Outside the union, since it is read without knowing the kind. */
 	struct mm_struct *pending;
 	u8 kind;
-	/* These four are a sample's. */
+	/* These six are a sample's. */
 	u8 counter;
 	bool traced : 1;
-	bool trace_complete : 1;
+	/* OPROFILE_TRACE_ flags. */
+	u8 trace_flags : 2;
+	bool has_stack : 1;
 	u16 callers;
 	union {
 		u64 time;
@@ -76,6 +50,8 @@ struct op_entry {
 		struct {
 			struct op_location location;
 			u32 period;
+			/* In the CPU's ring of stacks. */
+			u32 stack_offset;
 			struct mm_struct *held_mm;
 		};
 	};
@@ -101,6 +77,7 @@ struct op_cpu_buffer {
 	bool in_handler;
 	struct op_last_logged last;
 	unsigned long *trace;
+	struct op_stack_ring stacks;
 
 	/* The sync step's, with the time and the task as of `tail`. */
 	unsigned long tail ____cacheline_aligned;
@@ -110,7 +87,7 @@ struct op_cpu_buffer {
 
 	/* Both sides'. */
 	atomic_t held_mms;
-	atomic_long_t unreported[OP_LOSS_CAUSE_LIMIT][OP_MAX_COUNTERS];
+	atomic_long_t unreported[OP_LOSS_CAUSE_LIMIT][OP_STREAM_COUNTERS];
 };
 
 /* NULL until the CPU has been online during the run. */
@@ -120,6 +97,7 @@ DECLARE_PER_CPU(struct op_cpu_buffer *, op_cpu_buffers);
 void op_cpu_buffers_init(unsigned long capacity);
 /* The buffers must be empty, and nothing may use them any more. */
 void op_cpu_buffers_deinit(void);
+/* Adds what the CPU lacks for the run. Its handler must not be running. */
 int op_cpu_buffer_allocate(unsigned int cpu);
 
 /* The CPU's buffer, for use on any CPU. Pairs with op_cpu_buffer_allocate(). */
@@ -132,6 +110,13 @@ static inline struct op_entry *op_cpu_buffer_at(const struct op_cpu_buffer *buff
 						unsigned long position)
 {
 	return &buffer->entries[position & buffer->mask];
+}
+
+/* Or NULL. */
+static inline struct op_user_stack *op_cpu_buffer_stack(const struct op_cpu_buffer *buffer,
+							const struct op_entry *sample)
+{
+	return sample->has_stack ? (void *)(buffer->stacks.bytes + sample->stack_offset) : NULL;
 }
 
 /* Entries before this position are whole. Pairs with the release in op_log_sample(). */

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include <linux/cgroup.h>
+#include <linux/kallsyms.h>
+#include <linux/module.h>
 
 #include "encoder.h"
 #include "event_buffer.h"
+#include "init_code.h"
 #include "run.h"
 
 /* What the reader has been told in this batch. All zeros means nothing. */
@@ -14,10 +17,11 @@ static struct {
 	enum oprofile_code mode;
 	unsigned long cookie_value;
 	struct op_anonymous anonymous;
+	unsigned long init_function;
 } stated;
 
 /* Unlike the above, a period holds until the next PERIOD. 0 stands for the counter's count. */
-static u32 stated_periods[OP_MAX_COUNTERS];
+static u32 stated_periods[OP_STREAM_COUNTERS];
 
 #define ADD_EXTENDED(code, payload) \
 	op_event_buffer_add_extended(code, payload, sizeof(*(payload)), NULL, 0)
@@ -25,6 +29,8 @@ static u32 stated_periods[OP_MAX_COUNTERS];
 void op_encoder_init(void)
 {
 	memset(stated_periods, 0, sizeof(stated_periods));
+	/* The reader has set no count for this counter. */
+	stated_periods[OPROFILE_BOOT_COUNTER] = U32_MAX;
 }
 
 void op_encoder_begin_batch(void)
@@ -136,12 +142,29 @@ static void state_anonymous(const struct op_anonymous *anonymous)
 	stated.anonymous = *anonymous;
 }
 
-static void add_address(const struct op_location *location, unsigned int counter)
+static noinline void state_init_function(unsigned long address)
+{
+	static char names[MODULE_NAME_LEN + KSYM_NAME_LEN];
+	struct op_init_function function;
+	int length;
+
+	if (!op_init_code_find(address, &function) || stated.init_function == function.record.start)
+		return;
+	length = scnprintf(names, sizeof(names), "%s %s", function.module_name, function.name);
+	op_event_buffer_add_extended(OPROFILE_INIT_FUNCTION, &function.record,
+				     sizeof(function.record), names, length);
+	stated.init_function = function.record.start;
+}
+
+/* A caller's address may lie just past its function. */
+static void add_address(const struct op_location *location, unsigned int counter, bool is_caller)
 {
 	if (location->place == OP_PLACE_COOKIE)
 		state_cookie(op_cookie_value(location->cookie));
 	else if (location->place == OP_PLACE_ANONYMOUS)
 		state_anonymous(&location->anonymous);
+	else if (!list_empty(&op_loading_modules))
+		state_init_function(location->address - is_caller);
 	op_event_buffer_add(location->address);
 	op_event_buffer_add(counter);
 }
@@ -151,26 +174,79 @@ static const struct op_location *frame(const struct op_cpu_buffer *buffer, unsig
 	return &op_cpu_buffer_at(buffer, buffer->tail + depth)->location;
 }
 
-static bool define_cookies(const struct op_cpu_buffer *buffer, unsigned int callers)
+static bool define_cookie(const struct op_location *location)
 {
-	unsigned int depth;
+	return location->place != OP_PLACE_COOKIE || op_cookie_define(location->cookie);
+}
 
-	for (depth = 0; depth <= callers; depth++) {
-		const struct op_location *location = frame(buffer, depth);
+static bool define_cookies(const struct op_cpu_buffer *buffer, unsigned int callers,
+			   const struct op_user_stack *stack)
+{
+	unsigned int i;
 
-		if (location->place == OP_PLACE_COOKIE && !op_cookie_define(location->cookie))
+	for (i = 0; i <= callers; i++)
+		if (!define_cookie(frame(buffer, i)))
 			return false;
-	}
+	for (i = 0; stack && i < stack->mapping_count; i++)
+		if (!define_cookie(&stack->mappings[i].location))
+			return false;
 	return op_cookie_define(buffer->application);
 }
 
-bool op_encoder_write_sample(const struct op_cpu_buffer *buffer, unsigned int callers)
+static void add_code_mapping(const struct op_code_mapping *mapping)
 {
-	static const struct oprofile_trace_status complete = { .flags = OPROFILE_TRACE_COMPLETE };
+	const struct op_location *location = &mapping->location;
+	struct oprofile_user_code code = { .start = mapping->start, .end = mapping->end };
+	const char *name = "";
+
+	if (location->place == OP_PLACE_LOST)
+		return;
+	if (location->place == OP_PLACE_COOKIE) {
+		code.offset = location->address;
+		code.cookie = op_cookie_value(location->cookie);
+	} else {
+		name = location->anonymous.name ?: "";
+	}
+	op_event_buffer_add_extended(OPROFILE_USER_CODE, &code, sizeof(code), name, strlen(name));
+}
+
+static void add_stack(const struct op_user_stack *stack)
+{
+	const size_t most = OPROFILE_MAX_PAYLOAD_BYTES - sizeof(struct oprofile_user_stack);
+	const struct op_user_thread *thread = &stack->thread;
+	const struct op_stack_piece *piece;
+	size_t i;
+
+	op_event_buffer_add_extended(OPROFILE_USER_REGISTERS, &thread->head, sizeof(thread->head),
+				     thread->values, thread->head.count * sizeof(u64));
+	for (i = 0; i < stack->mapping_count; i++)
+		add_code_mapping(&stack->mappings[i]);
+	op_for_each_stack_piece(piece, stack) {
+		for (i = 0; i < piece->size; i += most) {
+			struct oprofile_user_stack part = { .address = piece->address + i };
+
+			op_event_buffer_add_extended(OPROFILE_USER_STACK, &part, sizeof(part),
+						     piece->bytes + i,
+						     min_t(size_t, piece->size - i, most));
+		}
+	}
+}
+
+size_t op_encoder_stack_size(const struct op_user_stack *stack)
+{
+	/* A mapping's entry is as large as its record, and one in 64 covers the pieces' records. */
+	return sizeof(stack->thread) + stack->mapping_count * sizeof(*stack->mappings) +
+	       stack->size + stack->size / 64;
+}
+
+bool op_encoder_write_sample(const struct op_cpu_buffer *buffer, unsigned int callers,
+			     const struct op_user_stack *stack)
+{
 	const struct op_entry *sample = op_cpu_buffer_at(buffer, buffer->tail);
+	struct oprofile_trace_status status = { .flags = sample->trace_flags };
 	unsigned int depth;
 
-	if (!define_cookies(buffer, callers))
+	if (!define_cookies(buffer, callers, stack))
 		return false;
 	state_cpu_and_time(buffer->cpu, buffer->time);
 	state_period(sample);
@@ -178,17 +254,30 @@ bool op_encoder_write_sample(const struct op_cpu_buffer *buffer, unsigned int ca
 		op_event_buffer_add_code(OPROFILE_TRACE_BEGIN);
 	state_mode(&sample->location);
 	state_task(buffer);
-	add_address(&sample->location, sample->counter);
+	add_address(&sample->location, sample->counter, false);
 	for (depth = 1; depth <= callers; depth++) {
 		state_mode(frame(buffer, depth));
-		add_address(frame(buffer, depth), 0);
+		add_address(frame(buffer, depth), 0, true);
 	}
-	if (sample->traced && sample->trace_complete && callers == sample->callers)
-		ADD_EXTENDED(OPROFILE_TRACE_STATUS, &complete);
+	if (stack)
+		add_stack(stack);
+	if (callers < sample->callers)
+		status.flags &= ~OPROFILE_TRACE_COMPLETE;
+	if (status.flags || stack)
+		ADD_EXTENDED(OPROFILE_TRACE_STATUS, &status);
 	if (!commit())
 		return false;
 	stated_periods[sample->counter] = sample->period;
 	return true;
+}
+
+bool op_encoder_write_repeat(const struct op_cpu_buffer *buffer, const struct op_entry *sample)
+{
+	if (stated.time != buffer->time)
+		state_cpu_and_time(buffer->cpu, buffer->time);
+	op_event_buffer_add(sample->location.address);
+	op_event_buffer_add(sample->counter);
+	return commit();
 }
 
 static bool write_loss(struct op_cpu_buffer *buffer, unsigned int cause, unsigned int counter)
@@ -214,7 +303,7 @@ bool op_encoder_write_losses(struct op_cpu_buffer *buffer)
 {
 	unsigned int counter, cause;
 
-	for (counter = 0; counter < OP_MAX_COUNTERS; counter++) {
+	for (counter = 0; counter < OP_STREAM_COUNTERS; counter++) {
 		if (!op_run.counters[counter].enabled)
 			continue;
 		for (cause = 1; cause < OP_LOSS_CAUSE_LIMIT; cause++)

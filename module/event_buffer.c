@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
+#include <linux/module.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
@@ -31,24 +32,35 @@ static DEFINE_MUTEX(reader_lock);
 static DECLARE_WAIT_QUEUE_HEAD(reader_queue);
 static atomic_t woken;
 
+/* Words that were never read have not wrapped around. */
 int op_event_buffer_init(unsigned long size, unsigned long watershed)
 {
+	unsigned long held = atomic_long_read(&ring.held);
+	unsigned long *words;
+
 	if (watershed >= size) {
 		pr_err("buffer_watershed (%lu) must be below buffer_size (%lu)\n", watershed, size);
 		return -EINVAL;
 	}
-	memset(&ring, 0, sizeof(ring));
-	ring.words = kvmalloc_array(size, WORD, GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
-	ring.size = size;
+	words = kvmalloc_array(held + size, WORD, GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
+	if (!words)
+		return -ENOMEM;
+	if (held)
+		memcpy(words, ring.words, held * WORD);
+	kvfree(ring.words);
+	ring.words = words;
+	ring.size = held + size;
 	ring.watershed = watershed;
-	atomic_set(&woken, 0);
-	return ring.words ? 0 : -ENOMEM;
+	ring.head = held;
+	ring.known_room = 0;
+	atomic_set(&woken, held > 0);
+	return 0;
 }
 
 void op_event_buffer_deinit(void)
 {
 	kvfree(ring.words);
-	ring.words = NULL;
+	memset(&ring, 0, sizeof(ring));
 }
 
 static unsigned long advance(unsigned long index, unsigned long words)
@@ -63,16 +75,25 @@ static unsigned long words_held(void)
 	return atomic_long_read_acquire(&ring.held);
 }
 
+/* If not, the records since the last commit have overflowed. */
+static __always_inline bool has_room(unsigned long words)
+{
+	if (likely(ring.uncommitted + words <= ring.known_room))
+		return true;
+	ring.known_room = ring.size - words_held();
+	ring.overflowed |= ring.uncommitted + words > ring.known_room;
+	return !ring.overflowed;
+}
+
+bool op_event_buffer_can_spare(size_t bytes)
+{
+	return words_held() + bytes / WORD <= ring.size - ring.size / 4;
+}
+
 void op_event_buffer_add(unsigned long word)
 {
-	if (unlikely(ring.uncommitted == ring.known_room)) {
-		ring.known_room = ring.size - words_held();
-		if (ring.uncommitted == ring.known_room) {
-			ring.overflowed = true;
-			return;
-		}
-	}
-	ring.words[advance(ring.head, ring.uncommitted++)] = word;
+	if (has_room(1))
+		ring.words[advance(ring.head, ring.uncommitted++)] = word;
 }
 
 void op_event_buffer_add_code(enum oprofile_code code)
@@ -84,17 +105,23 @@ void op_event_buffer_add_code(enum oprofile_code code)
 /* Pads with zeros to a multiple of PAYLOAD_ALIGNMENT. */
 static void add_bytes(const void *bytes, size_t size)
 {
-	size_t offset;
+	unsigned long at = advance(ring.head, ring.uncommitted);
+	unsigned long words = size / PAYLOAD_ALIGNMENT * (PAYLOAD_ALIGNMENT / WORD);
+	unsigned long before_end = min(words, ring.size - at);
+	unsigned long last[PAYLOAD_ALIGNMENT / WORD] = {};
+	unsigned int i;
 
-	for (offset = 0; offset < ALIGN(size, PAYLOAD_ALIGNMENT); offset += WORD) {
-		unsigned long word = 0;
-
-		if (offset + WORD <= size)
-			__builtin_memcpy(&word, bytes + offset, WORD);
-		else if (offset < size)
-			memcpy(&word, bytes + offset, size - offset);
-		op_event_buffer_add(word);
-	}
+	if (!has_room(words))
+		return;
+	memcpy(&ring.words[at], bytes, before_end * WORD);
+	if (before_end < words)
+		memcpy(ring.words, bytes + before_end * WORD, (words - before_end) * WORD);
+	ring.uncommitted += words;
+	if (size == words * WORD)
+		return;
+	memcpy(last, bytes + words * WORD, size - words * WORD);
+	for (i = 0; i < ARRAY_SIZE(last); i++)
+		op_event_buffer_add(last[i]);
 }
 
 void op_event_buffer_add_extended(enum oprofile_code code, const void *payload, size_t size,
@@ -104,7 +131,8 @@ void op_event_buffer_add_extended(enum oprofile_code code, const void *payload, 
 	op_event_buffer_add_code(code);
 	op_event_buffer_add((size + ALIGN(tail_size, PAYLOAD_ALIGNMENT)) / WORD);
 	add_bytes(payload, size);
-	add_bytes(tail, tail_size);
+	if (tail_size)
+		add_bytes(tail, tail_size);
 }
 
 void op_event_buffer_wake(void)
@@ -201,6 +229,15 @@ static unsigned long record_length(unsigned long offset)
 	if (code == OPROFILE_CTX_SWITCH)
 		return 2 + OPROFILE_CTX_SWITCH_WORDS + 2 + OPROFILE_CTX_TGID_WORDS;
 	return 2 + classic_payload_words[code];
+}
+
+void op_event_buffer_erase_addresses(const struct module *module)
+{
+	unsigned long at;
+
+	for (at = 0; at < words_held(); at += record_length(at))
+		if (within_module_core(peek(at), module))
+			ring.words[advance(ring.tail, at)] = 0;
 }
 
 /* How many of the held words make whole records within the limit. */

@@ -12,6 +12,9 @@
 
 #include "oprofile_abi.h"
 
+struct module;
+
+/* Call it again to make room for `size` words beyond those held. None may have been read. */
 int op_event_buffer_init(unsigned long size, unsigned long watershed);
 void op_event_buffer_deinit(void);
 
@@ -26,6 +29,12 @@ bool op_event_buffer_commit(void);
 int op_event_buffer_add_foreign(const unsigned long *words, size_t count);
 
 bool op_event_buffer_is_empty(void);
+
+/* Whether so many bytes leave a quarter of the buffer free, which is for samples without stacks. */
+bool op_event_buffer_can_spare(size_t bytes);
+
+/* Makes 0 of each held address in the module's code. No reader may be running. */
+void op_event_buffer_erase_addresses(const struct module *module);
 
 /* Ends the reader's wait, however little there is to read. */
 void op_event_buffer_wake(void);

@@ -12,10 +12,10 @@
 #include "run.h"
 #include "stats.h"
 #include "sync.h"
+#include "user_stack.h"
 
 #define DEFAULT_BUFFER_SIZE 131072
 #define DEFAULT_WATERSHED 32768
-#define DEFAULT_CPU_BUFFER_SIZE 8192
 
 struct setting_file {
 	struct op_fs_setting setting;
@@ -28,10 +28,20 @@ struct setting_file {
 	}
 
 static const struct setting_file general_settings[] = {
-	SETTING(struct op_settings, buffer_size, SZ_2K, SZ_64M),
-	SETTING(struct op_settings, buffer_watershed, 0, SZ_64M - 1),
+	SETTING(struct op_settings, buffer_size, OP_LEAST_BUFFER_SIZE, OP_MOST_BUFFER_SIZE),
+	SETTING(struct op_settings, buffer_watershed, 0, OP_MOST_BUFFER_SIZE - 1),
 	SETTING(struct op_settings, cpu_buffer_size, 16, SZ_1M),
 	SETTING(struct op_settings, backtrace_depth, 0, OP_MAX_BACKTRACE_DEPTH),
+	{},
+};
+
+static const struct setting_file stack_settings[] = {
+	SETTING(struct op_settings, stack_size, 0, OP_MAX_STACK_SIZE),
+	{},
+};
+
+static const struct setting_file timer_settings[] = {
+	SETTING(struct op_settings, timer_period, OP_LEAST_TIMER_PERIOD, OP_MOST_TIMER_PERIOD),
 	{},
 };
 
@@ -62,8 +72,11 @@ static int buffer_release(struct inode *inode, struct file *file)
 
 static ssize_t buffer_read(struct file *file, char __user *data, size_t size, loff_t *offset)
 {
-	ssize_t result = op_event_buffer_read(data, size, !(file->f_flags & O_NONBLOCK));
+	ssize_t result;
 
+	if (READ_ONCE(op_run.holds_boot_samples))
+		op_sync_hand_over();
+	result = op_event_buffer_read(data, size, !(file->f_flags & O_NONBLOCK));
 	if (result > 0)
 		op_sync_catch_up();
 	return result;
@@ -121,6 +134,21 @@ static const struct file_operations dump_operations = {
 	.llseek = noop_llseek,
 };
 
+static ssize_t boot_read(struct file *file, char __user *text, size_t size, loff_t *offset)
+{
+	char line[48] = "";
+
+	if (READ_ONCE(op_run.holds_boot_samples))
+		snprintf(line, sizeof(line), "%llu %lu\n", op_run.boot_start_ns,
+			 op_run.counters[OPROFILE_BOOT_COUNTER].count);
+	return simple_read_from_buffer(text, size, offset, line, strlen(line));
+}
+
+static const struct file_operations boot_operations = {
+	.read = boot_read,
+	.llseek = default_llseek,
+};
+
 static int create_settings(struct dentry *folder, const struct setting_file *file, void *values)
 {
 	int error = PTR_ERR_OR_ZERO(folder);
@@ -164,11 +192,18 @@ int op_fs_populate(struct dentry *root)
 
 	op_settings.buffer_size = DEFAULT_BUFFER_SIZE;
 	op_settings.buffer_watershed = DEFAULT_WATERSHED;
-	op_settings.cpu_buffer_size = DEFAULT_CPU_BUFFER_SIZE;
+	op_settings.cpu_buffer_size = OP_DEFAULT_CPU_BUFFER_SIZE;
+	op_settings.stack_size = 0;
 
 	error = create_descriptions(root);
 	if (!error)
 		error = create_settings(root, general_settings, &op_settings);
+	if (!error && op_arch.describe_thread)
+		error = create_settings(root, stack_settings, &op_settings);
+	if (!error && !op_run.pmu.counters)
+		error = create_settings(root, timer_settings, &op_settings);
+	if (!error)
+		error = op_fs_create_file(root, "boot", 0444, &boot_operations, NULL);
 	if (!error)
 		error = op_fs_create_file(root, "buffer", 0644, &buffer_operations, NULL);
 	if (!error)

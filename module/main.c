@@ -24,6 +24,18 @@ static char *watch_mappings = "auto";
 module_param(watch_mappings, charp, 0444);
 MODULE_PARM_DESC(watch_mappings, "hook changes of address spaces: auto, always or never");
 
+static bool boot;
+module_param(boot, bool, 0444);
+MODULE_PARM_DESC(boot, "sample from now on, for the first reader to collect");
+
+static unsigned long boot_count = 1000000;
+module_param(boot_count, ulong, 0444);
+MODULE_PARM_DESC(boot_count, "with boot=1: cycles, or a timer's nanoseconds, for each sample");
+
+static unsigned long boot_buffer_size = SZ_1M;
+module_param(boot_buffer_size, ulong, 0444);
+MODULE_PARM_DESC(boot_buffer_size, "with boot=1: the words that its samples may fill");
+
 /* In the order that `auto` tries them. */
 static const struct op_backend *const backends[] = {
 #ifdef CONFIG_CPU_V7
@@ -62,6 +74,15 @@ static int __init choose_backend(void)
 	return -EINVAL;
 }
 
+static int __init check_boot_parameter(const char *name, unsigned long value, unsigned long least,
+				       unsigned long most)
+{
+	if (value >= least && value <= most)
+		return 0;
+	pr_err("%s must be from %lu to %lu\n", name, least, most);
+	return -EINVAL;
+}
+
 static int __init oprofile_init(void)
 {
 	int error;
@@ -69,10 +90,17 @@ static int __init oprofile_init(void)
 	error = op_mapping_choose_watch(watch_mappings);
 	if (error)
 		return error;
+	if (check_boot_parameter("boot_count", boot_count, OP_LEAST_TIMER_PERIOD,
+				 OP_MOST_TIMER_PERIOD) ||
+	    check_boot_parameter("boot_buffer_size", boot_buffer_size, OP_LEAST_BUFFER_SIZE,
+				 OP_MOST_BUFFER_SIZE))
+		return -EINVAL;
 	error = choose_backend();
 	if (error)
 		return error;
-	error = op_fs_register();
+	error = boot ? op_run_start_at_load(boot_count, boot_buffer_size) : 0;
+	if (!error)
+		error = op_fs_register();
 	if (error) {
 		op_run_deinit();
 		return error;
@@ -81,7 +109,7 @@ static int __init oprofile_init(void)
 	return 0;
 }
 
-/* A mount holds the module and an open `buffer` holds the mount, so nothing is running. */
+/* A mount holds the module and an open `buffer` holds the mount, so there is no reader. */
 static void __exit oprofile_exit(void)
 {
 	op_fs_unregister();

@@ -28,6 +28,9 @@
 
 #define CLAIMED ((struct mm_struct *)1)
 #define PENDING_HASH_BITS 10
+#define COUNT_BITS 20
+#define COUNT_MASK (BIT(COUNT_BITS) - 1)
+#define CPU_GROUPS (BITS_PER_LONG - COUNT_BITS)
 
 /* This bounds the share of samples that are lost because the watch was off. */
 #define QUIET_SAMPLES_TO_STOP_WATCH 4096
@@ -43,46 +46,37 @@ static bool watching;
 static bool watch_needed;
 static unsigned long quiet_samples;
 
-/* Lets nearly every writer see at a glance that nothing of its own is pending. */
-static atomic_t pending_by_hash[1 << PENDING_HASH_BITS];
+/*
+ * For each hash of an address space: in the low bits the number of pending samples, and above them
+ * a bit for each group of CPUs that has had one since that number was 0. So nearly every writer
+ * sees at a glance that nothing of its own is pending, and the others search few rings.
+ */
+static atomic_long_t pending_by_hash[1 << PENDING_HASH_BITS];
 
-static atomic_t *pending_count(const struct mm_struct *mm)
+static atomic_long_t *pending_of(const struct mm_struct *mm)
 {
 	return &pending_by_hash[hash_ptr(mm, PENDING_HASH_BITS)];
 }
 
-static void lose(struct op_location *location, enum oprofile_loss_cause cause)
+/* False if the number is at its limit. */
+static bool add_pending(const struct mm_struct *mm, unsigned int cpu)
 {
-	location->place = OP_PLACE_LOST;
-	location->cause = cause;
+	unsigned long group = BIT(COUNT_BITS + cpu % CPU_GROUPS);
+	long old = atomic_long_read(pending_of(mm));
+
+	do {
+		if ((old & COUNT_MASK) == COUNT_MASK)
+			return false;
+	} while (!atomic_long_try_cmpxchg(pending_of(mm), &old, (old + 1) | group));
+	return true;
 }
 
-/* Shared anonymous memory has a private inode, and a device is nothing to open. */
-static bool maps_regular_file(const struct vm_area_struct *vma)
+static void remove_pending(const struct mm_struct *mm)
 {
-	const struct inode *inode = vma->vm_file ? file_inode(vma->vm_file) : NULL;
+	long old = atomic_long_read(pending_of(mm));
 
-	return inode && S_ISREG(inode->i_mode) && !IS_PRIVATE(inode);
-}
-
-static __always_inline void locate(struct op_location *location, struct vm_area_struct *vma)
-{
-	if (!maps_regular_file(vma)) {
-		location->place = OP_PLACE_ANONYMOUS;
-		location->anonymous = (struct op_anonymous){
-			.start = vma->vm_start,
-			.end = vma->vm_end,
-			.name = vma->vm_ops && vma->vm_ops->name ? vma->vm_ops->name(vma) : NULL,
-		};
-		return;
-	}
-	location->address += (vma->vm_pgoff << PAGE_SHIFT) - vma->vm_start;
-	if (location->address == OPROFILE_ESCAPE) {
-		lose(location, OPROFILE_LOST_INVALID_ADDRESS);
-		return;
-	}
-	location->place = OP_PLACE_FILE;
-	location->file = op_file_version_of(get_file(vma->vm_file));
+	while (!atomic_long_try_cmpxchg(pending_of(mm), &old, (old & COUNT_MASK) > 1 ? old - 1 : 0))
+		cpu_relax();
 }
 
 /* The backtrace ends at the first caller that is not code. */
@@ -101,10 +95,10 @@ static noinline void look_up_callers(struct op_cpu_buffer *buffer, struct op_ent
 		if (!vma || address < vma->vm_start || address >= vma->vm_end)
 			vma = vma_lookup(mm, address);
 		if (!vma || !(vma->vm_flags & VM_EXEC)) {
-			lose(location, OPROFILE_LOST_NO_MAPPING);
+			op_lose(location, OPROFILE_LOST_NO_MAPPING);
 			return;
 		}
-		locate(location, vma);
+		op_locate(location, vma);
 	}
 }
 
@@ -117,37 +111,29 @@ static __always_inline void look_up_locked(struct op_cpu_buffer *buffer, struct 
 	if (sample->location.place == OP_PLACE_USER) {
 		vma = vma_lookup(mm, sample->location.address);
 		if (!vma) {
-			lose(&sample->location, OPROFILE_LOST_NO_MAPPING);
+			op_lose(&sample->location, OPROFILE_LOST_NO_MAPPING);
 			return;
 		}
-		locate(&sample->location, vma);
+		op_locate(&sample->location, vma);
 	}
 	if (sample->callers)
 		look_up_callers(buffer, sample, mm, vma);
+	if (sample->has_stack)
+		op_user_stack_find_code(op_cpu_buffer_stack(buffer, sample), mm);
 }
 
 /* A sample in the kernel keeps its kernel frames; the encoder stops at the first user address. */
 static void give_up(struct op_entry *sample)
 {
 	if (sample->location.place == OP_PLACE_USER)
-		lose(&sample->location, OPROFILE_LOST_MAPPING_CHANGED);
+		op_lose(&sample->location, OPROFILE_LOST_MAPPING_CHANGED);
 }
 
-/*
- * Releasing the lock may wake a waiter, which takes a spinlock that an NMI could have interrupted.
- * On PREEMPT_RT, the lock is built on one that sleeps.
- */
-static bool may_try_lock(void)
-{
-	return !in_nmi() && !IS_ENABLED(CONFIG_PREEMPT_RT);
-}
-
-void op_mapping_look_up(struct op_cpu_buffer *buffer, struct op_entry *sample)
+void op_mapping_look_up(struct op_cpu_buffer *buffer, struct op_entry *sample, bool is_locked)
 {
 	struct mm_struct *mm = current->mm;
 
-	/* Not mmap_read_trylock(), whose tracepoints would cost more than the whole sample. */
-	if (may_try_lock() && down_read_trylock(&mm->mmap_lock)) {
+	if (is_locked) {
 		look_up_locked(buffer, sample, mm);
 		up_read(&mm->mmap_lock);
 		return;
@@ -155,7 +141,7 @@ void op_mapping_look_up(struct op_cpu_buffer *buffer, struct op_entry *sample)
 
 	if (!READ_ONCE(watch_needed))
 		WRITE_ONCE(watch_needed, true);
-	if (!READ_ONCE(watching)) {
+	if (!READ_ONCE(watching) || !add_pending(mm, buffer->cpu)) {
 		give_up(sample);
 		if (watch_policy != WATCH_NEVER)
 			op_sync_hurry();
@@ -164,7 +150,6 @@ void op_mapping_look_up(struct op_cpu_buffer *buffer, struct op_entry *sample)
 	mmgrab(mm);
 	sample->held_mm = mm;
 	atomic_inc(&buffer->held_mms);
-	atomic_inc(pending_count(mm));
 	/* Pairs with claim(). */
 	smp_store_release(&sample->pending, mm);
 }
@@ -176,7 +161,7 @@ static bool claim(struct op_entry *entry, struct mm_struct *mm)
 
 static void finish_claim(struct op_entry *entry, struct mm_struct *mm)
 {
-	atomic_dec(pending_count(mm));
+	remove_pending(mm);
 	/* Pairs with the acquire in settle_sample(). */
 	smp_store_release(&entry->pending, NULL);
 }
@@ -236,24 +221,30 @@ void op_mapping_settle(struct op_cpu_buffer *buffer, unsigned long head, unsigne
  */
 static void look_up_all_pending(struct op_cpu_buffer *buffer, struct mm_struct *mm)
 {
-	unsigned long position = op_cpu_buffer_head(buffer);
-	long left = position - READ_ONCE(buffer->tail);
+	unsigned long head = op_cpu_buffer_head(buffer), position = head;
+	long left = head - READ_ONCE(buffer->tail);
 
-	while (left-- > 0 && atomic_read(pending_count(mm)))
+	while (left-- > 0 && atomic_long_read(pending_of(mm)))
 		look_up_if_pending(buffer, --position, mm);
+	atomic_long_add(head - position, &op_stats.watch_searched);
 }
 
 static void mmap_lock_taken(void *unused, MMAP_LOCK_PROBE_ARGUMENTS)
 {
-	unsigned int cpu;
+	unsigned int group, cpu;
+	unsigned long groups;
 
-	if (!write || !success || !atomic_read(pending_count(mm)))
+	if (!write || !success)
 		return;
-	for_each_possible_cpu(cpu) {
-		struct op_cpu_buffer *buffer = op_cpu_buffer_of(cpu);
+	groups = (unsigned long)atomic_long_read(pending_of(mm)) >> COUNT_BITS;
+	for_each_set_bit(group, &groups, CPU_GROUPS) {
+		for (cpu = group; cpu < nr_cpu_ids; cpu += CPU_GROUPS) {
+			struct op_cpu_buffer *buffer =
+				cpu_possible(cpu) ? op_cpu_buffer_of(cpu) : NULL;
 
-		if (buffer && atomic_read(&buffer->held_mms))
-			look_up_all_pending(buffer, mm);
+			if (buffer && atomic_read(&buffer->held_mms))
+				look_up_all_pending(buffer, mm);
+		}
 	}
 }
 

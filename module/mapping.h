@@ -3,6 +3,8 @@
 #ifndef OP_MAPPING_H
 #define OP_MAPPING_H
 
+#include <linux/mm.h>
+
 struct op_cpu_buffer;
 struct op_entry;
 
@@ -10,10 +12,21 @@ struct op_entry;
 int op_mapping_choose_watch(const char *policy);
 
 /*
- * Looks up the user addresses of the current task's sample, or leaves them pending.
- * For the handler; NMI-safe.
+ * Takes the current task's mmap lock if that needs no waiting. Releasing the lock may wake a
+ * waiter, which takes a spinlock that an NMI could have interrupted. On PREEMPT_RT, the lock is
+ * built on one that sleeps. mmap_read_trylock()'s tracepoints would cost more than a whole sample.
  */
-void op_mapping_look_up(struct op_cpu_buffer *buffer, struct op_entry *sample);
+static inline bool op_mapping_try_lock(void)
+{
+	return !in_nmi() && !IS_ENABLED(CONFIG_PREEMPT_RT) &&
+	       down_read_trylock(&current->mm->mmap_lock);
+}
+
+/*
+ * Looks up the user addresses of the current task's sample and releases the lock, or without the
+ * lock leaves them pending. For the handler; NMI-safe.
+ */
+void op_mapping_look_up(struct op_cpu_buffer *buffer, struct op_entry *sample, bool is_locked);
 
 /* The rest is for the sync step, under its lock. */
 

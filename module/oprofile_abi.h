@@ -56,7 +56,12 @@
 	X(TRACE_STATUS, 39, struct oprofile_trace_status)	\
 	X(UNIT_FORM, 40, struct oprofile_unit_form)		\
 	X(UNIT_SAMPLES, 41, struct oprofile_unit_samples)	\
-	X(UNIT_IMAGE_DEF, 42, struct oprofile_unit_image_def)
+	X(UNIT_IMAGE_DEF, 42, struct oprofile_unit_image_def)	\
+	X(USER_REGISTERS, 43, struct oprofile_user_registers)	\
+	X(USER_CODE, 44, struct oprofile_user_code)		\
+	X(USER_STACK, 45, struct oprofile_user_stack)		\
+	X(COOKIE_END, 46, struct oprofile_cookie_end)		\
+	X(INIT_FUNCTION, 47, struct oprofile_init_function)
 
 /* X(name, number, the name that a session stores) */
 #define OPROFILE_LOSS_CAUSES(X)				\
@@ -150,7 +155,12 @@ struct oprofile_period {
 	__u32 reserved;
 };
 
+/* The counter of the samples that were taken before the first reader came. */
+#define OPROFILE_BOOT_COUNTER 16
+
 #define OPROFILE_TRACE_COMPLETE 1U
+/* There was no room for the copy of the user stack. */
+#define OPROFILE_TRACE_STACK_LOST 2U
 
 /* Follows the last caller of a backtrace. Without it, a backtrace counts as cut. */
 struct oprofile_trace_status {
@@ -168,6 +178,43 @@ struct oprofile_user_registers {
 	__u64 address_bits;
 	__u32 elf_machine;
 	__u32 count;
+};
+
+/*
+ * A mapping of code that the registers or the stack point into. Without a cookie it is anonymous
+ * memory, and the kernel's name for it follows.
+ */
+struct oprofile_user_code {
+	__u64 start;
+	__u64 end;
+	/* In the file, of `start`. */
+	__u64 offset;
+	__u64 cookie;
+};
+
+/* The bytes at that address follow. A stack's records rise, and leave out pages that are missing.
+ */
+struct oprofile_user_stack {
+	__u64 address;
+};
+
+/* No process maps the file any more, and no later record has this cookie. */
+struct oprofile_cookie_end {
+	__u64 cookie;
+};
+
+/*
+ * A function in a module's __init code, for the rest of the batch or until the next such record.
+ * The module's name follows, then a space, then the function's.
+ */
+struct oprofile_init_function {
+	__u64 start;
+	__u32 size;
+	/* From the module's first such function. */
+	__u32 offset;
+	/* Differs between builds whose __init functions differ in name or size. */
+	__u32 layout;
+	__u32 reserved;
 };
 
 #define OPROFILE_MAX_UNITS 1024
@@ -227,6 +274,11 @@ OPROFILE_CHECK_SIZE(oprofile_unit_samples, 8);
 OPROFILE_CHECK_OFFSET(oprofile_unit_samples, count, 4);
 OPROFILE_CHECK_SIZE(oprofile_unit_image_def, 48);
 OPROFILE_CHECK_OFFSET(oprofile_unit_image_def, offset, 40);
+OPROFILE_CHECK_SIZE(oprofile_user_registers, 24);
+OPROFILE_CHECK_SIZE(oprofile_user_code, 32);
+OPROFILE_CHECK_SIZE(oprofile_user_stack, 8);
+OPROFILE_CHECK_SIZE(oprofile_cookie_end, 8);
+OPROFILE_CHECK_SIZE(oprofile_init_function, 24);
 
 /*
  * On the open `buffer` file. The argument points to a cookie. Returns a read-only, close-on-exec

@@ -5,9 +5,12 @@
 
 #include "coprocessor/driver.h"
 #include "cpu_buffer.h"
+#include "period.h"
 #include "run.h"
 #include "stats.h"
 #include "sync.h"
+
+#define DEFAULT_TIMER_HZ 997
 
 #define CHECK_PERIOD_CYCLES 1000000
 #define CHECK_STEP_MICROSECONDS 100
@@ -27,7 +30,7 @@ struct cpu_stage {
 	struct cpumask entered;
 };
 
-struct op_settings op_settings;
+struct op_settings op_settings = { .timer_period = NSEC_PER_SEC / DEFAULT_TIMER_HZ };
 struct op_run op_run __read_mostly;
 
 DEFINE_MUTEX(op_run_lock);
@@ -37,10 +40,8 @@ static struct cpu_stage set_up;
 static struct cpu_stage started;
 static int hotplug_state;
 
-static int stage_enter_here(void *argument)
+static int stage_enter_cpu(struct cpu_stage *stage, unsigned int cpu)
 {
-	struct cpu_stage *stage = argument;
-	unsigned int cpu = smp_processor_id();
 	int error = stage->enter ? stage->enter(cpu) : 0;
 
 	if (!error)
@@ -48,14 +49,10 @@ static int stage_enter_here(void *argument)
 	return error;
 }
 
-static int stage_leave_here(void *argument)
+static void stage_leave_cpu(struct cpu_stage *stage, unsigned int cpu)
 {
-	struct cpu_stage *stage = argument;
-	unsigned int cpu = smp_processor_id();
-
 	if (cpumask_test_and_clear_cpu(cpu, &stage->entered) && stage->leave)
 		stage->leave(cpu);
-	return 0;
 }
 
 static void stage_leave(struct cpu_stage *stage)
@@ -65,7 +62,7 @@ static void stage_leave(struct cpu_stage *stage)
 	cpus_read_lock();
 	WRITE_ONCE(stage->active, false);
 	for_each_cpu(cpu, &stage->entered)
-		smp_call_on_cpu(cpu, stage_leave_here, stage, false);
+		stage_leave_cpu(stage, cpu);
 	cpus_read_unlock();
 }
 
@@ -76,7 +73,7 @@ static int stage_enter(struct cpu_stage *stage)
 
 	cpus_read_lock();
 	for_each_online_cpu(cpu) {
-		error = smp_call_on_cpu(cpu, stage_enter_here, stage, false);
+		error = stage_enter_cpu(stage, cpu);
 		if (error)
 			break;
 	}
@@ -93,9 +90,9 @@ static int cpu_comes(unsigned int cpu)
 	int error = 0;
 
 	if (set_up.active)
-		error = stage_enter_here(&set_up);
+		error = stage_enter_cpu(&set_up, cpu);
 	if (!error && started.active)
-		error = stage_enter_here(&started);
+		error = stage_enter_cpu(&started, cpu);
 	if (error)
 		pr_err("CPU %u came online, but is not sampled (%pe)\n", cpu, ERR_PTR(error));
 	return 0;
@@ -103,8 +100,9 @@ static int cpu_comes(unsigned int cpu)
 
 static int cpu_goes(unsigned int cpu)
 {
-	stage_leave_here(&started);
-	return stage_leave_here(&set_up);
+	stage_leave_cpu(&started, cpu);
+	stage_leave_cpu(&set_up, cpu);
+	return 0;
 }
 
 static int set_up_cpu(unsigned int cpu)
@@ -114,8 +112,12 @@ static int set_up_cpu(unsigned int cpu)
 
 static int start_cpu(unsigned int cpu)
 {
+	unsigned int i;
+
 	if (!cpumask_test_cpu(cpu, &set_up.entered))
 		return -ENODEV;
+	for (i = 0; i < OP_MAX_COUNTERS; i++)
+		op_period_init(cpu, i, op_run.counters[i].count);
 	return CALL(cpu_start, cpu);
 }
 
@@ -157,20 +159,25 @@ static int backend_start(void)
 	return error;
 }
 
-/* Counting steps, not time, keeps a guest that the host held up from failing the check. */
-static int await_sample(void *unused)
+/* An idle CPU counts no cycles. */
+static void burn_cycles(void *unused)
 {
-	atomic_long_t *received = &per_cpu(op_cpu_stats, smp_processor_id()).received;
+	udelay(CHECK_STEP_MICROSECONDS);
+}
+
+/* Counting steps, not time, keeps a guest that the host held up from failing the check. */
+static int await_sample(unsigned int cpu)
+{
 	unsigned int step;
 
 	for (step = 0; step < CHECK_STEPS; step++) {
-		if (atomic_long_read(received))
+		if (atomic_long_read(&per_cpu(op_cpu_stats, cpu).received))
 			return 0;
-		udelay(CHECK_STEP_MICROSECONDS);
+		smp_call_function_single(cpu, burn_cycles, NULL, true);
 		cond_resched();
 	}
 	pr_warn("%s: the PMU counts but never interrupts on CPU %u; check its interrupt line\n",
-		op_run.backend->name, smp_processor_id());
+		op_run.backend->name, cpu);
 	return -ENXIO;
 }
 
@@ -181,7 +188,7 @@ static int await_sample_on_each_cpu(void)
 
 	cpus_read_lock();
 	for_each_online_cpu(cpu) {
-		error = smp_call_on_cpu(cpu, await_sample, NULL, false);
+		error = await_sample(cpu);
 		if (error)
 			break;
 	}
@@ -189,18 +196,23 @@ static int await_sample_on_each_cpu(void)
 	return error;
 }
 
+static struct op_counter cycle_counter(unsigned long count)
+{
+	return (struct op_counter){
+		.enabled = 1,
+		.event = op_run.pmu.cycles_event,
+		.count = count,
+		.kernel = 1,
+		.user = 1,
+	};
+}
+
 /* A short run on cycles. There are no buffers, so its samples are only counted. */
 static int check_interrupts(void)
 {
 	int error;
 
-	op_run.counters[0] = (struct op_counter){
-		.enabled = 1,
-		.event = op_run.pmu.cycles_event,
-		.count = CHECK_PERIOD_CYCLES,
-		.kernel = 1,
-		.user = 1,
-	};
+	op_run.counters[0] = cycle_counter(CHECK_PERIOD_CYCLES);
 	error = backend_setup();
 	if (error)
 		return error;
@@ -237,21 +249,16 @@ int op_run_init(const struct op_backend *backend)
 	return error;
 }
 
-void op_run_deinit(void)
-{
-	cpuhp_remove_state_nocalls(hotplug_state);
-	UNDO(remove);
-}
-
-static int apply_counter_settings(void)
+static int apply_settings(const struct op_settings *settings)
 {
 	unsigned int i;
 
+	op_run.stack_size = op_run.backend->backtrace ? ALIGN(settings->stack_size, 8) : 0;
 	if (!op_run.pmu.counters) {
 		op_run.counters[0] = (struct op_counter){ .enabled = 1, .kernel = 1, .user = 1 };
 		return 0;
 	}
-	memcpy(op_run.counters, op_settings.counters, sizeof(op_run.counters));
+	memcpy(op_run.counters, settings->counters, sizeof(settings->counters));
 	for (i = 0; i < op_run.pmu.counters; i++) {
 		const struct op_counter *counter = &op_run.counters[i];
 
@@ -263,23 +270,30 @@ static int apply_counter_settings(void)
 	return 0;
 }
 
-static int open_locked(void)
+/* The buffers outlast a reader that has taken none of a boot's samples. */
+static void release_buffers(void)
+{
+	if (op_run.holds_boot_samples)
+		return;
+	op_sync_deinit();
+	op_run.counters[OPROFILE_BOOT_COUNTER].enabled = 0;
+}
+
+static int open_locked(const struct op_settings *settings)
 {
 	int error;
 	int mode;
 
-	if (is_open)
-		return -EBUSY;
-	error = apply_counter_settings();
+	error = apply_settings(settings);
 	if (error)
 		return error;
-	error = op_sync_init(&op_settings);
+	error = op_run.holds_boot_samples ? op_sync_resize(settings) : op_sync_init(settings);
 	if (error)
 		return error;
 	mode = op_run.backend->sync_start ? op_run.backend->sync_start() : OPROFILE_SYNC_GENERIC;
 	if (mode < 0) {
 		error = mode;
-		goto deinit_sync;
+		goto release_buffers;
 	}
 	op_sync_set_mode(mode);
 	error = backend_setup();
@@ -295,18 +309,8 @@ shut_backend_down:
 	backend_shutdown();
 stop_backend_sync:
 	UNDO(sync_stop);
-deinit_sync:
-	op_sync_deinit();
-	return error;
-}
-
-int op_run_open(void)
-{
-	int error;
-
-	mutex_lock(&op_run_lock);
-	error = open_locked();
-	mutex_unlock(&op_run_lock);
+release_buffers:
+	release_buffers();
 	return error;
 }
 
@@ -325,16 +329,48 @@ static int stop_locked(void)
 	return error;
 }
 
-void op_run_close(void)
+static void close_locked(void)
 {
-	mutex_lock(&op_run_lock);
 	stop_locked();
 	op_coprocessor_close();
 	backend_shutdown();
 	UNDO(sync_stop);
-	op_sync_deinit();
+	release_buffers();
 	is_open = false;
+	WRITE_ONCE(op_run.is_boot, false);
+}
+
+int op_run_open(void)
+{
+	int error;
+
+	mutex_lock(&op_run_lock);
+	if (op_run.is_boot)
+		close_locked();
+	error = is_open ? -EBUSY : open_locked(&op_settings);
 	mutex_unlock(&op_run_lock);
+	return error;
+}
+
+void op_run_close(void)
+{
+	mutex_lock(&op_run_lock);
+	close_locked();
+	mutex_unlock(&op_run_lock);
+}
+
+void op_run_deinit(void)
+{
+	mutex_lock(&op_run_lock);
+	if (op_run.is_boot)
+		close_locked();
+	if (op_run.holds_boot_samples) {
+		op_sync_hand_over();
+		release_buffers();
+	}
+	mutex_unlock(&op_run_lock);
+	cpuhp_remove_state_nocalls(hotplug_state);
+	UNDO(remove);
 }
 
 static bool any_counter_is_enabled(void)
@@ -347,7 +383,7 @@ static bool any_counter_is_enabled(void)
 	return false;
 }
 
-static int start_locked(void)
+static int start_locked(const struct op_settings *settings)
 {
 	bool wants_cpus;
 	int error;
@@ -360,7 +396,9 @@ static int start_locked(void)
 		pr_err("no counter was enabled when the buffer was opened\n");
 		return -EINVAL;
 	}
-	op_run.backtrace_depth = op_settings.backtrace_depth;
+	op_run.backtrace_depth = op_run.backend->backtrace ? settings->backtrace_depth : 0;
+	if (!op_run.pmu.counters)
+		op_run.counters[0].count = settings->timer_period;
 	op_stats_reset();
 	op_sync_start();
 	WRITE_ONCE(is_started, true);
@@ -377,7 +415,32 @@ int op_run_start(void)
 	int error;
 
 	mutex_lock(&op_run_lock);
-	error = start_locked();
+	error = op_run.is_boot ? -EINVAL : start_locked(&op_settings);
+	if (!error)
+		op_sync_hand_over();
+	mutex_unlock(&op_run_lock);
+	return error;
+}
+
+int op_run_start_at_load(unsigned long count, unsigned long buffer_size)
+{
+	struct op_settings settings = {
+		.buffer_size = buffer_size,
+		.cpu_buffer_size = OP_DEFAULT_CPU_BUFFER_SIZE,
+		.timer_period = count,
+		.counters = { cycle_counter(count) },
+	};
+	int error;
+
+	mutex_lock(&op_run_lock);
+	error = open_locked(&settings);
+	if (!error) {
+		op_run.counters[OPROFILE_BOOT_COUNTER] = cycle_counter(count);
+		op_run.boot_start_ns = ktime_get_ns();
+		op_run.is_boot = true;
+		WRITE_ONCE(op_run.holds_boot_samples, true);
+		error = start_locked(&settings);
+	}
 	mutex_unlock(&op_run_lock);
 	return error;
 }
@@ -402,7 +465,7 @@ void op_run_dump(void)
 
 bool op_run_is_started(void)
 {
-	return READ_ONCE(is_started);
+	return READ_ONCE(is_started) && !READ_ONCE(op_run.is_boot);
 }
 
 int op_run_change_setting(unsigned long *setting, unsigned long value)
@@ -410,7 +473,7 @@ int op_run_change_setting(unsigned long *setting, unsigned long value)
 	int error = 0;
 
 	mutex_lock(&op_run_lock);
-	if (is_started)
+	if (op_run_is_started())
 		error = -EBUSY;
 	else
 		WRITE_ONCE(*setting, value);

@@ -6,11 +6,14 @@
 
 #include "cpu_buffer.h"
 #include "mapping.h"
+#include "period.h"
 #include "run.h"
 #include "sync.h"
 
 /* The time, the task and the sample itself. */
 #define MAX_ENTRIES_BEFORE_CALLERS 3
+/* What the later steps spend on a byte of a copied stack. */
+#define NS_FOR_STACK_BYTE 1
 
 static struct op_entry *append(struct op_cpu_buffer *buffer, unsigned long *head,
 			       enum op_entry_kind kind)
@@ -108,17 +111,35 @@ static void set_address(struct op_entry *entry, unsigned long address, bool in_k
 	entry->location.place = in_kernel ? OP_PLACE_KERNEL : OP_PLACE_USER;
 }
 
+/* Returns the copy's size. */
+static unsigned long log_stack(struct op_cpu_buffer *buffer, struct op_entry *sample,
+			       const struct pt_regs *regs, bool is_locked)
+{
+	struct op_user_stack *stack = op_user_stack_copy(&buffer->stacks, regs, is_locked);
+
+	if (!stack) {
+		sample->trace_flags = OPROFILE_TRACE_STACK_LOST;
+		return 0;
+	}
+	sample->has_stack = true;
+	sample->stack_offset = (u8 *)stack - buffer->stacks.bytes;
+	return stack->size;
+}
+
 /*
- * Fills the entries from `head` on, and returns whether any caller is in user space. Not inlined,
- * so that a flat sample does not pay for its stack frame.
+ * Fills the entries from `head` on, and looks the sample up. Not inlined, so that a flat sample
+ * does not pay for its stack frame.
  */
-static noinline bool log_callers(struct op_cpu_buffer *buffer, unsigned long head,
+static noinline void log_callers(struct op_cpu_buffer *buffer, unsigned long head,
 				 unsigned long room, struct op_entry *sample, struct pt_regs *regs)
 {
+	u64 start_ns = ktime_get_mono_fast_ns();
 	struct op_trace trace = {
 		.callers = buffer->trace,
 		.limit = min_t(unsigned long, op_run.backtrace_depth, room),
+		.leaves_user_frames = op_run.stack_size,
 	};
+	unsigned long copied = 0;
 	unsigned int i;
 
 	op_run.backend->backtrace(regs, &trace);
@@ -127,28 +148,37 @@ static noinline bool log_callers(struct op_cpu_buffer *buffer, unsigned long hea
 	for (i = 0; i < trace.length; i++)
 		set_address(append(buffer, &head, OP_ENTRY_CALLER), trace.callers[i],
 			    i < trace.kernel_length);
+	sample->traced = true;
 	sample->callers = trace.length;
-	sample->trace_complete = trace.complete;
-	return trace.length > trace.kernel_length;
+	sample->trace_flags = trace.complete ? OPROFILE_TRACE_COMPLETE : 0;
+	if (user_mode(regs) || trace.length > trace.kernel_length) {
+		bool is_locked = op_mapping_try_lock();
+
+		if (trace.user_registers)
+			copied = log_stack(buffer, sample, trace.user_registers, is_locked);
+		op_mapping_look_up(buffer, sample, is_locked);
+	}
+	op_period_charge(sample->counter,
+			 ktime_get_mono_fast_ns() - start_ns + copied * NS_FOR_STACK_BYTE);
 }
 
 /* Returns why the sample was lost, or 0. */
 static int log_entries(struct op_cpu_buffer *buffer, struct pt_regs *regs, unsigned int counter,
-		       u32 period)
+		       unsigned long period)
 {
 	/* Pairs with the release in the sync step, which is then done with those entries. */
 	unsigned long tail = smp_load_acquire(&buffer->tail);
 	unsigned long head = buffer->head;
 	unsigned long half = buffer->capacity / 2;
 	unsigned long used = head - tail;
-	bool has_user_address = user_mode(regs);
+	bool is_user = user_mode(regs);
 	struct op_entry *sample;
 
 	if (buffer->capacity - used < MAX_ENTRIES_BEFORE_CALLERS)
 		return OPROFILE_LOST_CPU_BUFFER_FULL;
 	if (instruction_pointer(regs) == OPROFILE_ESCAPE)
 		return OPROFILE_LOST_INVALID_ADDRESS;
-	if (has_user_address && !current->mm)
+	if (is_user && !current->mm)
 		return OPROFILE_LOST_NO_ADDRESS_SPACE;
 
 	log_time(buffer, &head, !used);
@@ -157,19 +187,20 @@ static int log_entries(struct op_cpu_buffer *buffer, struct pt_regs *regs, unsig
 	rcu_read_unlock();
 
 	sample = append(buffer, &head, OP_ENTRY_SAMPLE);
-	sample->counter = counter;
-	sample->period = period;
+	sample->counter = op_run.is_boot ? OPROFILE_BOOT_COUNTER : counter;
+	sample->period = period == op_run.counters[counter].count ? 0 : period;
+	sample->traced = false;
+	sample->trace_flags = 0;
+	sample->has_stack = false;
 	sample->callers = 0;
 	sample->held_mm = NULL;
-	sample->traced = op_run.backtrace_depth && op_run.backend->backtrace;
-	set_address(sample, instruction_pointer(regs), !has_user_address);
-	if (sample->traced) {
-		has_user_address |=
-			log_callers(buffer, head, buffer->capacity - (head - tail), sample, regs);
+	set_address(sample, instruction_pointer(regs), !is_user);
+	if (op_run.backtrace_depth) {
+		log_callers(buffer, head, buffer->capacity - (head - tail), sample, regs);
 		head += sample->callers;
+	} else if (is_user) {
+		op_mapping_look_up(buffer, sample, op_mapping_try_lock());
 	}
-	if (has_user_address)
-		op_mapping_look_up(buffer, sample);
 
 	/* Pairs with op_cpu_buffer_head(). */
 	smp_store_release(&buffer->head, head);
@@ -178,7 +209,7 @@ static int log_entries(struct op_cpu_buffer *buffer, struct pt_regs *regs, unsig
 	return 0;
 }
 
-void op_log_sample(struct pt_regs *regs, unsigned int counter, u32 period)
+void op_log_sample(struct pt_regs *regs, unsigned int counter, unsigned long period)
 {
 	const struct op_counter *settings = &op_run.counters[counter];
 	struct op_cpu_buffer *buffer = __this_cpu_read(op_cpu_buffers);
@@ -203,5 +234,6 @@ void op_log_sample(struct pt_regs *regs, unsigned int counter, u32 period)
 		WRITE_ONCE(buffer->in_handler, false);
 	}
 	if (cause)
-		op_cpu_buffer_count_loss(buffer, cause, counter);
+		op_cpu_buffer_count_loss(buffer, cause,
+					 op_run.is_boot ? OPROFILE_BOOT_COUNTER : counter);
 }

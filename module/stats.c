@@ -23,6 +23,7 @@ static const struct statistic overall[] = {
 	{ "sample_lost_no_memory", OF_ALL(lost[OPROFILE_LOST_NO_MEMORY]) },
 	{ "sample_lost_mapping_changed", OF_ALL(lost[OPROFILE_LOST_MAPPING_CHANGED]) },
 	{ "bt_lost_no_mapping", OF_ALL(backtrace_unmapped) },
+	{ "watch_entries_searched", OF_ALL(watch_searched) },
 	{},
 };
 
@@ -31,6 +32,7 @@ static const struct statistic of_each_cpu[] = {
 	{ "sample_lost_overflow", OF_CPU(lost_overflow) },
 	{ "sample_invalid_eip", OF_CPU(invalid_address) },
 	{ "backtrace_aborted", OF_CPU(backtrace_aborted) },
+	{ "stack_lost", OF_CPU(stack_lost) },
 	{ "interrupt_filtered", OF_CPU(filtered) },
 	{ "throttled", OF_CPU(throttled) },
 	{},
@@ -67,11 +69,6 @@ void op_stats_count_loss(unsigned int cpu, enum oprofile_loss_cause cause)
 		atomic_long_inc(&op_stats.lost[cause]);
 }
 
-void op_log_throttle(void)
-{
-	atomic_long_inc(&raw_cpu_ptr(&op_cpu_stats)->throttled);
-}
-
 static void reset(const struct statistic *statistic, void *values)
 {
 	for (; statistic->name; statistic++)
@@ -96,7 +93,8 @@ void op_stats_report_throttling(void)
 	for_each_possible_cpu(cpu)
 		times += atomic_long_read(&per_cpu(op_cpu_stats, cpu).throttled);
 	if (times)
-		pr_warn("sampling was slowed down %lu times; use a larger count\n", times);
+		pr_info("a period was doubled %lu times; to avoid that, use a larger count\n",
+			times);
 }
 
 static int create_files(struct dentry *folder, const struct statistic *statistic, void *values)

@@ -19,6 +19,7 @@ struct op_cpu_stats {
 	atomic_long_t lost_overflow;
 	atomic_long_t invalid_address;
 	atomic_long_t backtrace_aborted;
+	atomic_long_t stack_lost;
 	atomic_long_t filtered;
 	atomic_long_t throttled;
 };
@@ -27,6 +28,7 @@ struct op_stats {
 	/* The causes that op_cpu_stats does not have. */
 	atomic_long_t lost[OP_LOSS_CAUSE_LIMIT];
 	atomic_long_t backtrace_unmapped;
+	atomic_long_t watch_searched;
 };
 
 struct op_unit_stats {

@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include <linux/cgroup.h>
+#include <linux/file.h>
 #include <linux/irq_work.h>
 #include <linux/module.h>
+#include <linux/pid_namespace.h>
 #include <linux/workqueue.h>
 
 #include "coprocessor/units.h"
 #include "encoder.h"
 #include "event_buffer.h"
+#include "init_code.h"
 #include "mapping.h"
 #include "sync.h"
 
@@ -24,16 +27,22 @@ static bool has_backlog;
 static bool module_was_loaded;
 static enum oprofile_sync_answer sync_mode;
 static unsigned long samples_taken;
+static unsigned long next_sweep;
+/* When the event buffer is short of room, the CPUs take turns at going first. */
+static unsigned int first_cpu;
 
 static struct workqueue_struct *queue;
 static DECLARE_DELAYED_WORK(sync_work, sync_periodically);
-static DEFINE_IRQ_WORK(hurry_work, hurry);
+/* On PREEMPT_RT it would otherwise run in a thread, which a real-time task can starve. */
+static struct irq_work hurry_work = IRQ_WORK_INIT_HARD(hurry);
 
 static void forget_task(struct op_cpu_buffer *buffer)
 {
 	op_cookie_put(buffer->application);
 	if (buffer->task.cgroup)
 		cgroup_put(buffer->task.cgroup);
+	buffer->application = NULL;
+	buffer->task.cgroup = NULL;
 }
 
 static void take_task(struct op_cpu_buffer *buffer, const struct op_entry *entry)
@@ -46,57 +55,61 @@ static void take_task(struct op_cpu_buffer *buffer, const struct op_entry *entry
 	op_encoder_task_changed();
 }
 
-static void exchange_file_for_cookie(struct op_location *location)
+/* Returns whether the address has a known place. */
+static bool exchange_file_for_cookie(struct op_location *location)
 {
-	struct op_cookie *cookie = op_cookie_get(&location->file);
-
-	if (cookie) {
+	if (location->place == OP_PLACE_FILE) {
+		location->cookie = op_cookie_get(&location->file);
 		location->place = OP_PLACE_COOKIE;
-		location->cookie = cookie;
-	} else {
-		location->place = OP_PLACE_LOST;
-		location->cause = OPROFILE_LOST_NO_MEMORY;
+		if (!location->cookie)
+			op_lose(location, OPROFILE_LOST_NO_MEMORY);
 	}
+	return location->place != OP_PLACE_LOST && location->place != OP_PLACE_USER;
+}
+
+static void release_cookie(const struct op_location *location)
+{
+	if (location->place == OP_PLACE_COOKIE)
+		op_cookie_put(location->cookie);
 }
 
 /* Returns how many frames have a known place, counting from the sample itself. */
-static unsigned int prepare_frames(struct op_cpu_buffer *buffer, unsigned int frames)
+static unsigned int prepare_frames(struct op_cpu_buffer *buffer, unsigned int frames,
+				   struct op_user_stack *stack)
 {
 	unsigned int known = frames;
 	unsigned int i;
 
-	for (i = 0; i < frames; i++) {
-		struct op_location *location =
-			&op_cpu_buffer_at(buffer, buffer->tail + i)->location;
-
-		if (location->place == OP_PLACE_FILE)
-			exchange_file_for_cookie(location);
-		if (location->place == OP_PLACE_LOST || location->place == OP_PLACE_USER)
+	for (i = 0; i < frames; i++)
+		if (!exchange_file_for_cookie(
+			    &op_cpu_buffer_at(buffer, buffer->tail + i)->location))
 			known = min(known, i);
-	}
+	for (i = 0; stack && i < stack->mapping_count; i++)
+		exchange_file_for_cookie(&stack->mappings[i].location);
 	return known;
 }
 
-static void release_frames(struct op_cpu_buffer *buffer, unsigned int frames)
+static void release_frames(struct op_cpu_buffer *buffer, unsigned int frames,
+			   const struct op_user_stack *stack)
 {
 	unsigned int i;
 
-	for (i = 0; i < frames; i++) {
-		struct op_location *location =
-			&op_cpu_buffer_at(buffer, buffer->tail + i)->location;
-
-		if (location->place == OP_PLACE_COOKIE)
-			op_cookie_put(location->cookie);
-	}
+	for (i = 0; i < frames; i++)
+		release_cookie(&op_cpu_buffer_at(buffer, buffer->tail + i)->location);
+	if (!stack)
+		return;
+	for (i = 0; i < stack->mapping_count; i++)
+		release_cookie(&stack->mappings[i].location);
+	op_stack_ring_release(&buffer->stacks, stack);
 }
 
 /* A backtrace that is larger than the whole event buffer is cut until it fits. */
-static bool write_sample(struct op_cpu_buffer *buffer, unsigned int callers)
+static bool write_frames(struct op_cpu_buffer *buffer, unsigned int callers)
 {
 	for (;;) {
 		bool had_all_room = op_event_buffer_is_empty();
 
-		if (op_encoder_write_sample(buffer, callers))
+		if (op_encoder_write_sample(buffer, callers, NULL))
 			return true;
 		if (!had_all_room || !op_event_buffer_is_empty() || !callers)
 			return false;
@@ -104,26 +117,76 @@ static bool write_sample(struct op_cpu_buffer *buffer, unsigned int callers)
 	}
 }
 
-/* Returns the number of entries taken: none if the sample is to wait for room. */
-static unsigned int take_sample(struct op_cpu_buffer *buffer, bool may_wait)
+/* A stack waits for room for as long as its sample may. Then the sample goes without it. */
+static bool write_sample(struct op_cpu_buffer *buffer, struct op_entry *sample, unsigned int known,
+			 bool may_wait)
 {
-	const struct op_entry *sample = op_cpu_buffer_at(buffer, buffer->tail);
-	unsigned int frames = 1 + sample->callers;
-	unsigned int known = prepare_frames(buffer, frames);
+	const struct op_user_stack *stack = op_cpu_buffer_stack(buffer, sample);
+	bool had_all_room = op_event_buffer_is_empty();
 
-	if (!known) {
-		op_cpu_buffer_count_loss(buffer, sample->location.cause, sample->counter);
-	} else if (has_reader && write_sample(buffer, known - 1)) {
-		if (known < frames)
-			atomic_long_inc(&op_stats.backtrace_unmapped);
-	} else if (may_wait) {
-		return 0;
-	} else {
-		op_cpu_buffer_count_loss(buffer, OPROFILE_LOST_EVENT_BUFFER_FULL, sample->counter);
+	if (stack && known > sample->callers && !sample->trace_flags) {
+		if (op_event_buffer_can_spare(op_encoder_stack_size(stack)) &&
+		    op_encoder_write_sample(buffer, sample->callers, stack)) {
+			return true;
+		}
+		op_event_buffer_wake();
+		if (may_wait && !had_all_room)
+			return false;
+		sample->trace_flags = OPROFILE_TRACE_STACK_LOST;
 	}
-	release_frames(buffer, frames);
+	return write_frames(buffer, known - 1);
+}
+
+/* Returns the number of entries taken: none if the sample is to wait for room. */
+static unsigned int take_sample(struct op_cpu_buffer *buffer, struct op_entry *sample,
+				bool may_wait, bool *is_written)
+{
+	struct op_user_stack *stack = op_cpu_buffer_stack(buffer, sample);
+	unsigned int frames = 1 + sample->callers;
+	unsigned int known = prepare_frames(buffer, frames, stack);
+
+	*is_written = known && has_reader && write_sample(buffer, sample, known, may_wait);
+	if (!known)
+		op_cpu_buffer_count_loss(buffer, sample->location.cause, sample->counter);
+	else if (!*is_written && may_wait)
+		return 0;
+	else if (!*is_written)
+		op_cpu_buffer_count_loss(buffer, OPROFILE_LOST_EVENT_BUFFER_FULL, sample->counter);
+	else if (known < frames)
+		atomic_long_inc(&op_stats.backtrace_unmapped);
+	if (*is_written && (sample->trace_flags & OPROFILE_TRACE_STACK_LOST))
+		atomic_long_inc(&per_cpu(op_cpu_stats, buffer->cpu).stack_lost);
+	release_frames(buffer, frames, stack);
 	samples_taken++;
 	return frames;
+}
+
+/*
+ * Most flat samples differ from the one before only in their address and time. They need no cookie
+ * looked up and no context stated, which is two thirds of the sync step's work. `last` has been let
+ * go, but both entries held their files at once, so equal pointers are the same file.
+ */
+static bool take_repeat(struct op_cpu_buffer *buffer, const struct op_entry *sample,
+			const struct op_entry *last)
+{
+	const struct op_location *location = &sample->location;
+	const struct op_file_version *file = &location->file;
+
+	if (sample->traced || location->place != last->location.place ||
+	    sample->counter != last->counter || sample->period != last->period)
+		return false;
+	if (location->place == OP_PLACE_FILE ?
+		    file->file != last->location.file.file ||
+			    file->ctime_nanoseconds != last->location.file.ctime_nanoseconds ||
+			    file->ctime_seconds != last->location.file.ctime_seconds :
+		    location->place != OP_PLACE_KERNEL || !list_empty(&op_loading_modules))
+		return false;
+	if (!op_encoder_write_repeat(buffer, sample))
+		return false;
+	if (location->place == OP_PLACE_FILE)
+		fput(file->file);
+	samples_taken++;
+	return true;
 }
 
 /*
@@ -134,18 +197,25 @@ static unsigned int take_sample(struct op_cpu_buffer *buffer, bool may_wait)
 static bool take_entries(struct op_cpu_buffer *buffer, unsigned long keep, unsigned long deadline)
 {
 	unsigned long head = op_cpu_buffer_head(buffer);
+	/* Whether the reader's context is that of `last`. */
+	bool has_last = false;
+	struct op_entry last;
 
 	op_mapping_settle(buffer, head, deadline);
 	while (buffer->tail != head) {
-		const struct op_entry *entry = op_cpu_buffer_at(buffer, buffer->tail);
+		struct op_entry *entry = op_cpu_buffer_at(buffer, buffer->tail);
 		unsigned int taken = 1;
 
-		if (entry->kind == OP_ENTRY_TIME)
+		if (entry->kind == OP_ENTRY_TIME) {
 			buffer->time = entry->time;
-		else if (entry->kind == OP_ENTRY_TASK)
+		} else if (entry->kind == OP_ENTRY_TASK) {
 			take_task(buffer, entry);
-		else
-			taken = take_sample(buffer, head - buffer->tail <= keep);
+			has_last = false;
+		} else if (!has_last || !take_repeat(buffer, entry, &last)) {
+			last = *entry;
+			taken = take_sample(buffer, entry, head - buffer->tail <= keep, &has_last);
+			has_last &= !last.traced;
+		}
 		if (!taken)
 			return false;
 		/* Pairs with the acquire in the handler. */
@@ -177,7 +247,8 @@ static void drain(bool may_drop)
 	lockdep_assert_held(&op_sync_lock);
 	if (module_was_loaded)
 		module_was_loaded = !op_encoder_write_module_loaded();
-	for_each_possible_cpu(cpu) {
+	first_cpu = (first_cpu + has_backlog) % nr_cpu_ids;
+	for_each_cpu_wrap(cpu, cpu_possible_mask, first_cpu) {
 		struct op_cpu_buffer *buffer = op_cpu_buffer_of(cpu);
 
 		if (buffer && sync_mode == OPROFILE_SYNC_GENERIC)
@@ -187,6 +258,31 @@ static void drain(bool may_drop)
 	WRITE_ONCE(has_backlog, !finished || module_was_loaded);
 }
 
+/* An idle CPU may take no sample for hours, and its last task's program would stay in use. */
+static void forget_ended_task(struct op_cpu_buffer *buffer)
+{
+	bool has_ended;
+
+	rcu_read_lock();
+	has_ended = !find_pid_ns(buffer->task.tid, &init_pid_ns);
+	rcu_read_unlock();
+	if (buffer->application && has_ended && buffer->tail == op_cpu_buffer_head(buffer))
+		forget_task(buffer);
+}
+
+static void sweep_cookies(void)
+{
+	unsigned int cpu;
+
+	if (!op_run.stack_size || time_before(jiffies, next_sweep))
+		return;
+	next_sweep = jiffies + HZ;
+	for_each_possible_cpu(cpu)
+		if (op_cpu_buffer_of(cpu))
+			forget_ended_task(op_cpu_buffer_of(cpu));
+	op_cookies_end_unmapped();
+}
+
 static void sync_periodically(struct work_struct *work)
 {
 	mutex_lock(&op_sync_lock);
@@ -194,6 +290,7 @@ static void sync_periodically(struct work_struct *work)
 		op_mapping_adapt_watch(samples_taken);
 		samples_taken = 0;
 		drain(true);
+		sweep_cookies();
 		queue_delayed_work(queue, &sync_work, SYNC_INTERVAL);
 	}
 	mutex_unlock(&op_sync_lock);
@@ -227,18 +324,23 @@ void op_sync_catch_up(void)
 
 /*
  * Earlier samples go out first, since a new module may lie where an old one did. The reader is also
- * woken when one is about to go, which is its last chance to see the symbols.
+ * woken when one is about to go, which is its last chance to see the symbols. A reader that has not
+ * come yet would take that module's addresses for those of the next one in its place.
  */
 static int module_changes(struct notifier_block *block, unsigned long state, void *module)
 {
-	if (state != MODULE_STATE_COMING && state != MODULE_STATE_GOING)
-		return NOTIFY_DONE;
 	mutex_lock(&op_sync_lock);
 	drain(false);
 	if (state == MODULE_STATE_COMING) {
+		if (!has_backlog)
+			op_init_code_add(module);
 		module_was_loaded = true;
 		drain(false);
+	} else {
+		op_init_code_remove(module);
 	}
+	if (state == MODULE_STATE_GOING && op_run.holds_boot_samples)
+		op_event_buffer_erase_addresses(module);
 	op_event_buffer_wake();
 	mutex_unlock(&op_sync_lock);
 	return NOTIFY_OK;
@@ -251,6 +353,7 @@ void op_sync_start(void)
 	mutex_lock(&op_sync_lock);
 	is_sampling = true;
 	samples_taken = 0;
+	next_sweep = jiffies;
 	op_mapping_start_watch();
 	queue_delayed_work(queue, &sync_work, SYNC_INTERVAL);
 	mutex_unlock(&op_sync_lock);
@@ -304,6 +407,24 @@ deinit_event_buffer:
 	return error;
 }
 
+int op_sync_resize(const struct op_settings *settings)
+{
+	int error;
+
+	mutex_lock(&op_sync_lock);
+	error = op_event_buffer_init(settings->buffer_size, settings->buffer_watershed);
+	op_cpu_buffers_init(settings->cpu_buffer_size);
+	mutex_unlock(&op_sync_lock);
+	return error;
+}
+
+void op_sync_hand_over(void)
+{
+	mutex_lock(&op_sync_lock);
+	WRITE_ONCE(op_run.holds_boot_samples, false);
+	mutex_unlock(&op_sync_lock);
+}
+
 void op_sync_deinit(void)
 {
 	unsigned int cpu;
@@ -322,6 +443,7 @@ void op_sync_deinit(void)
 		}
 	}
 	op_cookies_clear();
+	op_init_code_remove(NULL);
 	mutex_unlock(&op_sync_lock);
 	op_cpu_buffers_deinit();
 	destroy_workqueue(queue);

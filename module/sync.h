@@ -12,6 +12,10 @@
 extern struct mutex op_sync_lock;
 
 int op_sync_init(const struct op_settings *settings);
+/* For the first reader after a boot: makes the room that it has asked for. */
+int op_sync_resize(const struct op_settings *settings);
+/* Clears op_run.holds_boot_samples, before the first of them is read. */
+void op_sync_hand_over(void);
 /* No handler may run any more. */
 void op_sync_deinit(void);
 void op_sync_set_mode(enum oprofile_sync_answer mode);

@@ -10,9 +10,12 @@
 #include "arch/arm_pmu.h"
 #include "armv7.h"
 #include "jitter.h"
+#include "period.h"
 
 #define EVENT_CYCLES 0x11
 #define ALL_COUNTERS U32_MAX
+/* In the Secure Debug Enable Register: permits non-invasive debug of secure user mode. */
+#define SDER_SUNIDEN BIT(1)
 
 /* Leaves room for the jitter. */
 #define MAX_PERIOD S32_MAX
@@ -26,7 +29,7 @@
 #define STORM_MAX_PERIOD 200000
 
 struct counter_state {
-	/* More than the count that was asked for, after a storm. */
+	/* That of the next overflow, before jitter. */
 	u32 period;
 	u32 late_overflows;
 	u32 jitter;
@@ -89,9 +92,20 @@ static void set_control(u32 value)
 	isb();
 }
 
+/*
+ * Where Linux runs in the secure state, as on i.MX, event counters stand still until this bit is
+ * set. In the other state the register is undefined, so only the device tree can ask for it.
+ */
+static void permit_user_counting(void)
+{
+	asm volatile("mcr p15, 0, %0, c1, c1, 1" : : "r"(sder_read() | SDER_SUNIDEN));
+}
+
 /* Assumes nothing of the registers: they hold noise after a power-down. */
 static void reset_pmu(void)
 {
+	if (op_armv7_needs_secure_access)
+		permit_user_counting();
 	set_control(0);
 	pmu_write(PMCNTENCLR, ALL_COUNTERS);
 	pmu_write(PMINTENCLR, ALL_COUNTERS);
@@ -128,14 +142,13 @@ static void save_pmu(struct cpu_state *state)
 	reset_pmu();
 }
 
-static void calm_storm(struct counter_state *state, u32 lateness)
+static void calm_storm(struct counter_state *state, unsigned int counter, u32 lateness)
 {
 	if (lateness < state->period / 2 || state->period > STORM_MAX_PERIOD) {
 		state->late_overflows = 0;
 	} else if (++state->late_overflows == STORM_OVERFLOWS) {
 		state->late_overflows = 0;
-		state->period *= 2;
-		op_log_throttle();
+		op_period_double(counter);
 	}
 }
 
@@ -147,12 +160,13 @@ static __always_inline void handle_overflow(struct cpu_state *cpu, struct pt_reg
 	u32 lateness = pmu_read_counter(counter);
 	u32 period = state->period;
 
-	op_log_sample(regs, counter, period == settings[counter].count ? 0 : period);
+	op_log_sample(regs, counter, period);
 	if (is_exact(counter)) {
 		for (; lateness >= period; lateness -= period)
-			op_log_sample(regs, counter, 0);
+			op_log_sample(regs, counter, period);
 	} else {
-		calm_storm(state, lateness);
+		calm_storm(state, counter, lateness);
+		state->period = op_period_next(counter);
 		period = op_jitter(&state->jitter, state->period);
 	}
 	pmu_write_counter(counter, (lateness < period ? lateness : 0) - period);
@@ -251,9 +265,15 @@ static int armv7_setup(const struct op_counter *counters)
 	return 0;
 }
 
+static void stop_here(void *unused)
+{
+	this_cpu_ptr(&cpu_states)->running = false;
+	reset_pmu();
+}
+
 static int armv7_cpu_setup(unsigned int cpu)
 {
-	reset_pmu();
+	smp_call_function_single(cpu, stop_here, NULL, true);
 	return op_armv7_irq_enable(cpu);
 }
 
@@ -267,6 +287,14 @@ static void armv7_stop(void)
 	cpu_pm_unregister_notifier(&power_notifier);
 }
 
+static void start_here(void *unused)
+{
+	struct cpu_state *state = this_cpu_ptr(&cpu_states);
+
+	load_pmu(state);
+	state->running = true;
+}
+
 static int armv7_cpu_start(unsigned int cpu)
 {
 	struct cpu_state *state = per_cpu_ptr(&cpu_states, cpu);
@@ -278,19 +306,12 @@ static int armv7_cpu_start(unsigned int cpu)
 			.jitter = get_random_u32(),
 			.saved_value = -settings[counter].count,
 		};
-	local_irq_disable();
-	load_pmu(state);
-	state->running = true;
-	local_irq_enable();
-	return 0;
+	return smp_call_function_single(cpu, start_here, NULL, true);
 }
 
 static void armv7_cpu_stop(unsigned int cpu)
 {
-	local_irq_disable();
-	per_cpu(cpu_states, cpu).running = false;
-	reset_pmu();
-	local_irq_enable();
+	smp_call_function_single(cpu, stop_here, NULL, true);
 }
 
 const struct op_backend op_armv7_backend = {

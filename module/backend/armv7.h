@@ -73,10 +73,21 @@ static inline void pmu_write_counter(unsigned int counter, u32 value)
 	pmu_write(PMXEVCNTR, value);
 }
 
+/* The Secure Debug Enable Register. */
+static inline u32 sder_read(void)
+{
+	u32 value;
+
+	asm volatile("mrc p15, 0, %0, c1, c1, 1" : "=r"(value));
+	return value;
+}
+
+/* The device tree has secure-reg-access. Known after op_armv7_irq_init(). */
+extern bool op_armv7_needs_secure_access;
+
 /* Takes the PMU's device and its interrupts, unless another driver has them. */
 int op_armv7_irq_init(irq_handler_t handler);
 void op_armv7_irq_deinit(void);
-/* On that CPU. */
 int op_armv7_irq_enable(unsigned int cpu);
 void op_armv7_irq_disable(unsigned int cpu);
 

@@ -30,6 +30,8 @@ static int percpu_irq;
 static irq_handler_t overflow_handler;
 static int bind_error;
 
+bool op_armv7_needs_secure_access;
+
 static int take_percpu_irq(int irq)
 {
 	unsigned int cpu;
@@ -81,6 +83,8 @@ static int bind_pmu(struct platform_device *device)
 	int count = platform_irq_count(device);
 	int i;
 
+	if (of_property_read_bool(device->dev.of_node, "secure-reg-access"))
+		op_armv7_needs_secure_access = true;
 	for (i = 0; i < count && !bind_error; i++) {
 		int irq = platform_get_irq(device, i);
 
@@ -153,6 +157,16 @@ void op_armv7_irq_deinit(void)
 	platform_driver_unregister(&pmu_driver);
 }
 
+static void enable_here(void *unused)
+{
+	enable_percpu_irq(percpu_irq, IRQ_TYPE_NONE);
+}
+
+static void disable_here(void *unused)
+{
+	disable_percpu_irq(percpu_irq);
+}
+
 int op_armv7_irq_enable(unsigned int cpu)
 {
 	int irq = per_cpu(cpu_irq, cpu);
@@ -160,10 +174,8 @@ int op_armv7_irq_enable(unsigned int cpu)
 
 	if (!irq)
 		return -ENXIO;
-	if (irq == percpu_irq) {
-		enable_percpu_irq(irq, IRQ_TYPE_NONE);
-		return 0;
-	}
+	if (irq == percpu_irq)
+		return smp_call_function_single(cpu, enable_here, NULL, true);
 	error = irq_force_affinity(irq, cpumask_of(cpu));
 	if (error && num_possible_cpus() > 1)
 		return error;
@@ -176,7 +188,7 @@ void op_armv7_irq_disable(unsigned int cpu)
 	int irq = per_cpu(cpu_irq, cpu);
 
 	if (irq == percpu_irq)
-		disable_percpu_irq(irq);
+		smp_call_function_single(cpu, disable_here, NULL, true);
 	else
 		disable_irq(irq);
 }

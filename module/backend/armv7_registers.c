@@ -14,6 +14,7 @@ struct snapshot {
 	u32 overflow;
 	u32 select;
 	u32 user_enable;
+	u32 secure_debug_enable;
 	u32 values[OP_MAX_COUNTERS];
 	u32 events[OP_MAX_COUNTERS];
 };
@@ -29,6 +30,8 @@ static void take_snapshot(void *argument)
 	snapshot->overflow = pmu_read(PMOVSR);
 	snapshot->select = pmu_read(PMSELR);
 	snapshot->user_enable = pmu_read(PMUSERENR);
+	if (op_armv7_needs_secure_access)
+		snapshot->secure_debug_enable = sder_read();
 	snapshot->values[CYCLE_COUNTER] = pmu_read_counter(CYCLE_COUNTER);
 	for (i = 1; i < snapshot->counters; i++) {
 		snapshot->values[i] = pmu_read_counter(i);
@@ -48,6 +51,9 @@ static void show_snapshot(struct seq_file *file, unsigned int cpu, const struct 
 	seq_printf(file, "cpu%u select 0x%08x\n", cpu, snapshot->select);
 	seq_printf(file, "cpu%u cycles 0x%08x\n", cpu, snapshot->values[CYCLE_COUNTER]);
 	seq_printf(file, "cpu%u user_enable 0x%08x\n", cpu, snapshot->user_enable);
+	if (op_armv7_needs_secure_access)
+		seq_printf(file, "cpu%u secure_debug_enable 0x%08x\n", cpu,
+			   snapshot->secure_debug_enable);
 	for (i = 1; i < snapshot->counters; i++) {
 		seq_printf(file, "cpu%u counter%u_value 0x%08x\n", cpu, i, snapshot->values[i]);
 		seq_printf(file, "cpu%u counter%u_event 0x%08x\n", cpu, i, snapshot->events[i]);

@@ -4,13 +4,21 @@
 
 #include "arch.h"
 #include "jitter.h"
+#include "period.h"
 
 /* What the perf core puts in hw.interrupts when it stops a counter until the next tick. */
 #define PERF_THROTTLED (~0ULL)
 
+/* Before jitter. */
+struct periods {
+	unsigned long running;
+	unsigned long next;
+};
+
 /* A sample period of 0 marks a counter that is not used. */
 static struct perf_event_attr attributes[OP_MAX_COUNTERS];
 static DEFINE_PER_CPU(struct perf_event *[OP_MAX_COUNTERS], events);
+static DEFINE_PER_CPU(struct periods[OP_MAX_COUNTERS], periods_in_use);
 static DEFINE_PER_CPU(u32, jitter_states);
 
 /* ARM's software increments are counted to get exact figures. */
@@ -20,16 +28,22 @@ static bool is_exact(const struct perf_event_attr *attr)
 	       attr->type == PERF_TYPE_RAW && attr->config == OP_ARM_SOFTWARE_INCREMENT;
 }
 
+/* A PMU driver begins the next period before it calls this, so a change shows a sample later. */
 static void counter_overflowed(struct perf_event *event, struct perf_sample_data *data,
 			       struct pt_regs *regs)
 {
-	op_log_sample(regs, (uintptr_t)event->overflow_handler_context, 0);
-	/* perf_event_period() sleeps. PMU drivers read this field whenever they begin a period. */
-	if (!is_exact(&event->attr))
-		event->hw.sample_period =
-			op_jitter(this_cpu_ptr(&jitter_states), event->attr.sample_period);
+	unsigned int counter = (uintptr_t)event->overflow_handler_context;
+	struct periods *periods = this_cpu_ptr(&periods_in_use[counter]);
+
+	op_log_sample(regs, counter, periods->running);
+	if (is_exact(&event->attr))
+		return;
 	if (event->hw.interrupts == PERF_THROTTLED)
-		op_log_throttle();
+		op_period_double(counter);
+	periods->running = periods->next;
+	periods->next = op_period_next(counter);
+	/* perf_event_period() sleeps. PMU drivers read this field whenever they begin a period. */
+	event->hw.sample_period = op_jitter(this_cpu_ptr(&jitter_states), periods->next);
 }
 
 static struct perf_event *create_event(struct perf_event_attr attr, unsigned int cpu,
@@ -153,8 +167,14 @@ static int perf_cpu_start(unsigned int cpu)
 
 	per_cpu(jitter_states, cpu) = get_random_u32();
 	for (i = 0; i < OP_MAX_COUNTERS; i++) {
+		unsigned long count = attributes[i].sample_period;
+
 		if (!own[i])
 			continue;
+		/* An earlier start may have left a stretched period. */
+		if (own[i]->hw.sample_period != count)
+			perf_event_period(own[i], count);
+		per_cpu(periods_in_use, cpu)[i] = (struct periods){ count, count };
 		perf_event_enable(own[i]);
 		if (READ_ONCE(own[i]->state) != PERF_EVENT_STATE_ACTIVE) {
 			pr_err("counter %u: no hardware counter is free for it on CPU %u\n", i,

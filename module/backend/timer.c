@@ -5,16 +5,10 @@
 
 #include "backend.h"
 #include "jitter.h"
-#include "oprofilefs.h"
+#include "period.h"
+#include "run.h"
 
 #define TIMER_MODE HRTIMER_MODE_REL_PINNED_HARD
-#define DEFAULT_RATE_HZ 997
-
-static const struct op_fs_setting period_setting = { "timer_period", 10 * NSEC_PER_USEC,
-						     NSEC_PER_SEC };
-
-/* In nanoseconds. Like every setting, it cannot change while sampling. */
-static unsigned long period = NSEC_PER_SEC / DEFAULT_RATE_HZ;
 
 static DEFINE_PER_CPU(struct hrtimer, timers);
 static DEFINE_PER_CPU(u32, jitter_states);
@@ -22,11 +16,13 @@ static DEFINE_PER_CPU(u32, jitter_states);
 static enum hrtimer_restart timer_fired(struct hrtimer *timer)
 {
 	struct pt_regs *regs = get_irq_regs();
+	unsigned long period;
 
 	/* There are none when a CPU that is going offline runs its timers itself. */
 	if (regs)
-		op_log_sample(regs, 0, 0);
-	hrtimer_forward_now(timer, ns_to_ktime(op_jitter(this_cpu_ptr(&jitter_states), period)));
+		op_log_sample(regs, 0, this_cpu_ptr(&op_periods[0])->value);
+	period = op_jitter(this_cpu_ptr(&jitter_states), op_period_next(0));
+	hrtimer_forward_now(timer, ns_to_ktime(period));
 	return HRTIMER_RESTART;
 }
 
@@ -36,27 +32,24 @@ static int timer_probe(struct op_pmu *pmu)
 	return 0;
 }
 
-static int timer_create_files(struct dentry *root)
-{
-	return op_fs_create_setting(root, &period_setting, &period);
-}
-
 static int timer_start(void)
 {
-	if (period < hrtimer_resolution)
+	if (op_run.counters[0].count < hrtimer_resolution)
 		pr_warn("without high-resolution timers, there is only one sample each %u ns\n",
 			hrtimer_resolution);
 	return 0;
 }
 
+static void start_here(void *unused)
+{
+	hrtimer_start(this_cpu_ptr(&timers), ns_to_ktime(op_run.counters[0].count), TIMER_MODE);
+}
+
 static int timer_cpu_start(unsigned int cpu)
 {
-	struct hrtimer *timer = per_cpu_ptr(&timers, cpu);
-
 	per_cpu(jitter_states, cpu) = get_random_u32();
-	hrtimer_setup(timer, timer_fired, CLOCK_MONOTONIC, TIMER_MODE);
-	hrtimer_start(timer, ns_to_ktime(period), TIMER_MODE);
-	return 0;
+	hrtimer_setup(per_cpu_ptr(&timers, cpu), timer_fired, CLOCK_MONOTONIC, TIMER_MODE);
+	return smp_call_function_single(cpu, start_here, NULL, true);
 }
 
 static void timer_cpu_stop(unsigned int cpu)
@@ -67,7 +60,6 @@ static void timer_cpu_stop(unsigned int cpu)
 const struct op_backend op_timer_backend = {
 	.name = "timer",
 	.probe = timer_probe,
-	.create_files = timer_create_files,
 	.start = timer_start,
 	.cpu_start = timer_cpu_start,
 	.cpu_stop = timer_cpu_stop,
