@@ -223,9 +223,7 @@ static struct op_error *normalise_events(struct settings *settings)
 	OP_TRY(op_catalog_create(NULL, &catalog));
 	OP_TRY(coprocessor_offer_event(catalog, &unit_event));
 	op_vector_for_each(specs, &settings->sampling.events)
-		OP_TRY(op_catalog_parse_list(catalog, *specs,
-					     settings->sampling.callgraph ? OP_SPEC_CALL_GRAPH : 0,
-					     &events));
+		OP_TRY(op_catalog_parse_list(catalog, *specs, 0, &events));
 	OP_TRY(op_events_assign(catalog, OP_ASSIGN_FOR_PERF, events.items, events.count));
 	settings->sampling.events.count = 0;
 	op_vector_for_each(event, &events) {

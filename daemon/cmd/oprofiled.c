@@ -238,17 +238,16 @@ static struct op_error *catch_signals(int *signals)
 /* The module or perf_event, as the settings and this machine allow. */
 static struct op_error *open_source(const struct settings *settings, struct source **source)
 {
-	if (settings->source == SOURCE_MODULE)
-		return module_source_open(&settings->sampling, true, source);
-	if (settings->source == SOURCE_AUTO) {
-		/* A capture prefers the module, whose stream holds no stack contents. */
-		OP_AUTO(op_error_destroy)
-		struct op_error *obstacle =
-			module_source_open(&settings->sampling, settings->capture, source);
+	if (settings->source != SOURCE_PERF) {
+		bool is_chosen = settings->source == SOURCE_MODULE, is_only_pmu;
+		/* A capture prefers the module, whose stream tells less of other processes. */
+		struct op_error *obstacle = module_source_open(
+			&settings->sampling, is_chosen || settings->capture, &is_only_pmu, source);
 
-		if (!obstacle)
-			return NULL;
+		if (!obstacle || is_chosen || is_only_pmu)
+			return obstacle;
 		cli_note("using perf_event, not the module: %s", obstacle->message);
+		op_error_destroy(obstacle);
 	}
 	return perf_source_open(&settings->sampling, &(struct source_target){ 0 }, source);
 }

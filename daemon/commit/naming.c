@@ -77,7 +77,7 @@ struct op_error *named_image_store(struct named_image *named, struct op_store *s
 	OP_TRY(op_store_image(store, &stored, &named->store_id));
 	if (named->has_lost_symbols)
 		return op_store_inherit_names(store, &stored, named->store_id);
-	if (image->kind == OP_IMAGE_MODULE)
+	if (image->kind == OP_IMAGE_MODULE && image->size)
 		return op_store_name(
 			store, &(struct op_name){ named->store_id, 0, image->size, image->path });
 	if (!image->is_for_unit)

@@ -121,7 +121,10 @@ static struct op_error *open_image(struct host *host, const struct record_file *
 static struct op_error *open_cookie(struct host *host, const struct record_file *file,
 				    struct image **image)
 {
-	return open_image(host, file, false, image);
+	const struct captured_host *captured = captured_of(host);
+	bool may_have_stacks = captured->run->callgraph_depth || !captured->manifest->folder;
+
+	return open_image(host, file, may_have_stacks, image);
 }
 
 static struct op_error *open_mapping(struct host *host, const struct mapped_file *mapped,

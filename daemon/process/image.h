@@ -39,7 +39,8 @@ struct image {
 
 	/*
 	 * The addresses in an OP_IMAGE_KERNEL are absolute, and take in the modules. An
-	 * OP_IMAGE_MODULE is one function that the kernel generated, and its path is the name.
+	 * OP_IMAGE_MODULE is one function that the kernel generated, and its path is the name. With
+	 * no size, it is a module's __init code.
 	 */
 	enum op_image_kind kind;
 	char *path;

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/process/images.h"
 
+#include <stdio.h>
+
 struct fileless_key {
 	uint64_t kind;
 	uint64_t label_hash;
@@ -209,8 +211,8 @@ struct op_error *images_file(struct images *images, uint32_t number, struct imag
 	return borrow_resolved(&entry->image, image);
 }
 
-struct op_error *images_vdso(struct images *images, bool is_64_bit, uint32_t tid,
-			     struct image **image)
+static struct op_error *find_vdso(struct images *images, bool is_64_bit, uint32_t tid,
+				  struct image **image)
 {
 	struct open_job open = { .cause = RECORD_MAPPING,
 				 .mapping = { .tid = tid, .start = (uint64_t)is_64_bit << 32 } };
@@ -255,6 +257,30 @@ struct op_error *images_label(struct images *images, enum op_image_kind kind, co
 			      struct image **image)
 {
 	return find_fileless(images, (struct fileless_key){ kind, .tgid = OP_NONE }, label, image);
+}
+
+struct op_error *images_of_frame(struct images *images, const struct record_frame *frame,
+				 struct sample_id id, struct image **image)
+{
+	if (frame->space == FRAME_ANONYMOUS)
+		return images_anonymous(images, frame->label, id.tgid, 0, image);
+	if (frame->space == FRAME_VDSO_32 || frame->space == FRAME_VDSO_64)
+		return find_vdso(images, frame->space == FRAME_VDSO_64, id.tid, image);
+	return images_file(images, frame->file, image);
+}
+
+/* Its offsets are not those of the module's other code, so it is an image of its own. */
+struct op_error *images_module_init(struct images *images, const struct record_frame *frame,
+				    struct location *location)
+{
+	const char *space = strchrnul(frame->label, ' ');
+	char label[80];
+
+	snprintf(label, sizeof(label), "%.*s.init", (int)(space - frame->label), frame->label);
+	location->name = *space ? space + 1 : NULL;
+	return find_fileless(images,
+			     (struct fileless_key){ OP_IMAGE_MODULE, 0, OP_NONE, frame->file },
+			     label, &location->image);
 }
 
 struct sweep_job {

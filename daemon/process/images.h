@@ -6,8 +6,8 @@
 #ifndef OP_DAEMON_PROCESS_IMAGES_H
 #define OP_DAEMON_PROCESS_IMAGES_H
 
-#include "daemon/process/address_space.h"
 #include "daemon/process/host.h"
+#include "daemon/process/sample.h"
 #include "daemon/system/jobs.h"
 
 struct images {
@@ -49,15 +49,21 @@ OP_MUST_CHECK struct op_error *images_take(struct images *images, const struct r
 /* By a RECORD_FILE's number. Any other number gives the image "[unknown]". */
 OP_MUST_CHECK struct op_error *images_file(struct images *images, uint32_t number,
 					   struct image **image);
-/* `tid` is a thread that has this vdso. */
-OP_MUST_CHECK struct op_error *images_vdso(struct images *images, bool is_64_bit, uint32_t tid,
-					   struct image **image);
+/* For a user frame that the module has placed, in a sample with that id. */
+OP_MUST_CHECK struct op_error *images_of_frame(struct images *images,
+					       const struct record_frame *frame,
+					       struct sample_id id, struct image **image);
 OP_MUST_CHECK struct op_error *images_kernel(struct images *images, struct image **image);
 
 /* `birth_ns` tells apart processes that had the same number. */
 OP_MUST_CHECK struct op_error *images_anonymous(struct images *images, const char *label,
 						uint32_t tgid, int64_t birth_ns,
 						struct image **image);
+
+/* Sets the image and the name for a FRAME_MODULE_INIT. */
+OP_MUST_CHECK struct op_error *images_module_init(struct images *images,
+						  const struct record_frame *frame,
+						  struct location *location);
 
 /* An image that is only a label, such as "[idle]". */
 OP_MUST_CHECK struct op_error *images_label(struct images *images, enum op_image_kind kind,

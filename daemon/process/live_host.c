@@ -132,7 +132,8 @@ static struct op_error *open_cookie(struct host *host, const struct record_file 
 		error = op_error_create(OP_ERROR_INVALID,
 					"it was overwritten before it could be read");
 	if (!error)
-		image_attach_file(*image, op_steal_fd(&fd), &status, false);
+		image_attach_file(*image, op_steal_fd(&fd), &status,
+				  live_of(host)->options.keeps_code);
 	(*image)->file.error = error;
 	return NULL;
 }

@@ -13,7 +13,7 @@ struct task {
 	/* Neither is NULL. */
 	const char *name;
 	const char *cgroup;
-	/* What its process had mapped. It is empty for the module's samples, which need none. */
+	/* What its process had mapped. From the module, only what the sample's stack refers to. */
 	const struct address_space *space;
 };
 

@@ -39,6 +39,7 @@ void tracker_deinit(struct tracker *tracker)
 	process_table_deinit(&tracker->table);
 	op_table_deinit(&tracker->questions);
 	op_table_deinit(&tracker->verdicts);
+	op_vector_deinit(&tracker->described_space.mappings);
 	forget_cgroups(tracker);
 }
 
@@ -380,16 +381,29 @@ static struct op_error *find_cgroup(struct tracker *tracker, const struct record
 		       tracker_add_cgroup(tracker, id, "");
 }
 
+static struct op_error *describe_space(struct tracker *tracker, const struct record *record)
+{
+	tracker->described_space.mappings.count = 0;
+	for (size_t i = 0; i < record->sample.code_count; i++) {
+		const struct record_code_range *code = &record->sample.code[i];
+		struct mapping mapping = { code->start, code->end, .offset = code->first.address };
+
+		OP_TRY(images_of_frame(tracker->images, &code->first, record->id, &mapping.image));
+		OP_TRY(op_vector_push(&tracker->described_space.mappings, mapping));
+	}
+	return NULL;
+}
+
 /* The module's samples bring their task with them. */
 static struct op_error *take_described_task(struct tracker *tracker, const struct record *record,
 					    struct task *task)
 {
-	static const struct address_space no_mappings;
 	const struct record_sample *sample = &record->sample;
 
 	task->name = sample->thread_name;
 	task->cgroup = sample->cgroup;
-	task->space = &no_mappings;
+	task->space = &tracker->described_space;
+	OP_TRY(describe_space(tracker, record));
 	if (sample->application != RECORD_NO_FILE)
 		return images_file(tracker->images, sample->application, &task->application);
 	if (task->tgid)

@@ -45,6 +45,9 @@ struct tracker {
 	/* The processes that were asked about after a gap, which may have lost their forks. */
 	struct op_table verdicts;
 
+	/* The code that the latest of the module's samples refers to. It holds no image. */
+	struct address_space described_space;
+
 	struct op_table cgroups;
 	struct op_arena cgroup_paths;
 	/* How many cgroups the host listed last, and when. */

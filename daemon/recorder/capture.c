@@ -174,7 +174,7 @@ struct op_error *capture_create(const char *path, struct source *source, struct 
 	OP_TRY(create_file(capture, is_of_module ? CAPTURE_COOKIES : CAPTURE_MAPPINGS,
 			   &capture->list));
 	manifest_format_head(source, is_of_module ? module_source_form(source) : NULL, &head);
-	if (!is_of_module && source_callgraph(source->options)) {
+	if (source->copies_stacks) {
 		op_buffer_append_text(&head, "# Private: the records hold " PRIVATE_CONTENT ".\n");
 		cli_note("the capture in %s is private: it holds " PRIVATE_CONTENT, path);
 	}

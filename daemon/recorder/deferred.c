@@ -113,7 +113,7 @@ static struct op_error *append(struct deferred *deferred, struct deferred_queue 
 	if (is_sample && deferred->bytes > MOST_BYTES && !is_found_sample(&record))
 		return lose_sample(deferred, &record);
 	if (is_sample && deferred->bytes > MOST_BYTES_WITH_STACKS && record.sample.stack_size) {
-		record.sample.stack_size = 0;
+		record.sample.stack_size = record.sample.piece_count = 0;
 		OP_TRY(record_put_note(
 			deferred->handler,
 			"the recorder fell behind, and kept some samples without their callers; lower the rate with --frequency, or --stack-size"));

@@ -96,7 +96,7 @@ static struct op_error *create_host(struct recorder *recorder)
 		return captured_host_create(replay_source_manifest(source), &source->run,
 					    &recorder->host);
 	if (source->kind == SOURCE_OF_MODULE)
-		options = (struct live_host_options){ false, source->poll_fd };
+		options = (struct live_host_options){ source->copies_stacks, source->poll_fd };
 	return live_host_create(options, &recorder->host);
 }
 
@@ -285,13 +285,15 @@ static bool is_busy(const struct recorder *recorder, const struct op_error *erro
 	return error && error->kind == OP_ERROR_BUSY && recorder->sampler;
 }
 
-/* With nothing sampled and no run open: the next run starts now, or when its capture did. */
+/* With nothing sampled and no run open: the next run starts now, or when its samples did. */
 static void choose_start(struct recorder *recorder)
 {
 	const struct op_run *run = &recorder->source->run;
 	struct run_start *start = &recorder->next_run;
 
 	*start = (struct run_start){ op_clock_ns(CLOCK_MONOTONIC), wall_offset_now() };
+	if (recorder->source->backlog_since_ns)
+		start->time_ns = recorder->source->backlog_since_ns;
 	if (run->wall_start_ns)
 		*start = (struct run_start){ run->monotonic_start_ns,
 					     run->wall_start_ns - run->monotonic_start_ns };

@@ -31,8 +31,8 @@ struct poptOption settings_options[] = {
 	VALUE("separate", 'p', SET_SEPARATE, "of none, lib, kernel, thread, cpu and all", "LIST"),
 	VALUE("callgraph", 'c', SET_CALLGRAPH, "the most callers to record; 0 is off", "DEPTH"),
 	VALUE("unwind", '\0', SET_UNWIND, "fp is cheaper, and needs frame pointers", "auto|fp"),
-	VALUE("stack-size", '\0', SET_STACK_SIZE, "copy less of each stack; 0 is the most",
-	      "BYTES"),
+	VALUE("stack-size", '\0', SET_STACK_SIZE,
+	      "the most to copy of each stack; 0 is the default", "BYTES"),
 	FLAG("off-cpu", SET_OFF_CPU, "also record where threads block, as OFF_CPU"),
 	FLAG("no-off-cpu", SET_NO_OFF_CPU, "do not, which is the default"),
 	VALUE("image", 'i', SET_IMAGE, "record only these images, or 'all'", "PATH,..."),
@@ -268,7 +268,8 @@ struct op_error *settings_apply(struct settings *settings, enum setting setting,
 	case SET_UNWIND:
 		return set_unwind(settings, value);
 	case SET_STACK_SIZE:
-		return set_number("--stack-size", value, 1 << 16, &settings->sampling.stack_size);
+		return set_number("--stack-size", value, LARGEST_STACK_SIZE,
+				  &settings->sampling.stack_size);
 	case SET_OFF_CPU:
 	case SET_NO_OFF_CPU:
 		settings->sampling.off_cpu = setting == SET_OFF_CPU;

@@ -3,6 +3,8 @@ daemon_librecorder_la_SOURCES += \
 	daemon/source/file/manifest.c \
 	daemon/source/file/manifest.h \
 	daemon/source/file/replay.c \
+	daemon/source/module/copied_stack.c \
+	daemon/source/module/copied_stack.h \
 	daemon/source/module/coprocessor.c \
 	daemon/source/module/module.c \
 	daemon/source/module/module.h \

@@ -78,9 +78,9 @@ static void code_frame(struct codec *codec, struct record_frame *frame)
 {
 	NUMBER(frame->address);
 	UP_TO(frame->space, FRAME_SPACES - 1);
-	if (frame->space == FRAME_FILE)
+	if (frame->space == FRAME_FILE || frame->space == FRAME_MODULE_INIT)
 		NUMBER(frame->file);
-	if (frame->space == FRAME_ANONYMOUS)
+	if (frame->space == FRAME_ANONYMOUS || frame->space == FRAME_MODULE_INIT)
 		text(codec, &frame->label);
 }
 
@@ -126,6 +126,43 @@ static void read_arrays(struct codec *codec, struct record_sample *sample)
 	}
 }
 
+/* What only the module's samples have: where the stack's bytes lay, and the code that they name. */
+static void code_stack_layout(struct codec *codec, struct record_sample *sample)
+{
+	struct record_reader *reader = codec->reader;
+
+	UP_TO(sample->piece_count, MOST_STACK_PIECES);
+	UP_TO(sample->code_count, MOST_CODE_RANGES);
+	if (reader) {
+		if (!op_succeeds(op_vector_reserve(&reader->pieces, sample->piece_count)) ||
+		    !op_succeeds(op_vector_reserve(&reader->code, sample->code_count))) {
+			codec->input.failed = true;
+			return;
+		}
+		sample->pieces = reader->pieces.items;
+		sample->code = reader->code.items;
+	}
+	for (size_t i = 0, left = sample->stack_size; i < sample->piece_count; i++) {
+		struct op_stack_piece piece =
+			reader ? (struct op_stack_piece){ 0 } : sample->pieces[i];
+
+		NUMBER(piece.address);
+		left -= UP_TO(piece.size, left);
+		if (reader)
+			reader->pieces.items[i] = piece;
+	}
+	for (size_t i = 0; i < sample->code_count; i++) {
+		struct record_code_range code =
+			reader ? (struct record_code_range){ 0 } : sample->code[i];
+
+		NUMBER(code.start);
+		NUMBER(code.end);
+		code_frame(codec, &code.first);
+		if (reader)
+			reader->code.items[i] = code;
+	}
+}
+
 static void code_sample(struct codec *codec, struct record_sample *sample)
 {
 	NUMBER(sample->event);
@@ -146,6 +183,7 @@ static void code_sample(struct codec *codec, struct record_sample *sample)
 	NUMBER(sample->application);
 	text(codec, &sample->thread_name);
 	text(codec, &sample->cgroup);
+	code_stack_layout(codec, sample);
 }
 
 static void code_mapping(struct codec *codec, struct record *record)
@@ -270,6 +308,8 @@ void record_reader_deinit(struct record_reader *reader)
 {
 	op_vector_deinit(&reader->frames);
 	op_vector_deinit(&reader->chain);
+	op_vector_deinit(&reader->pieces);
+	op_vector_deinit(&reader->code);
 }
 
 bool record_read(struct record_reader *reader, struct record *record)

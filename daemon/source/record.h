@@ -12,8 +12,11 @@
 #include "daemon/broker/requests.h"
 #include "libop/base/vector.h"
 #include "libop/store/model.h"
+#include "libop/unwind/walk.h"
 
 #define MAX_STACK_DEPTH 4096
+#define MOST_CODE_RANGES 256
+#define MOST_STACK_PIECES 512
 /* 146 years. No record is later, so sums and differences of times cannot overflow. */
 #define LATEST_TIME_NS (INT64_C(1) << 62)
 
@@ -42,6 +45,11 @@ enum frame_space {
 	/* An offset in the vdso of 32-bit programs, or of 64-bit ones. */
 	FRAME_VDSO_32,
 	FRAME_VDSO_64,
+	/*
+	 * The offset of a function in a kernel module's __init code. `label` is the module's name, a
+	 * space and the function's. `file` tells the module's builds apart.
+	 */
+	FRAME_MODULE_INIT,
 	FRAME_SPACES
 };
 
@@ -51,6 +59,14 @@ struct record_frame {
 	enum frame_space space;
 	uint32_t file;
 	const char *label;
+};
+
+/* A mapping of code that a stack from the module refers to. */
+struct record_code_range {
+	uint64_t start;
+	uint64_t end;
+	/* What `start` would be as a frame. */
+	struct record_frame first;
 };
 
 /* In place of a file's number: the task has no program, or its program is not known. */
@@ -79,7 +95,10 @@ enum sample_flag {
 	SAMPLE_ON_UNIT = 4,
 	/* `application`, `thread_name` and `cgroup` are set, and no sideband records come. */
 	SAMPLE_DESCRIBES_TASK = 8,
-	/* `frames` has only the sampled address. The chain and the stack give the callers. */
+	/*
+	 * The chain and the stack give the callers. `frames` has only the sampled address, and from
+	 * the module also the kernel's callers.
+	 */
 	SAMPLE_NEEDS_UNWINDING = 16,
 	/* The kernel did not stop its chain for want of room. */
 	SAMPLE_CHAIN_IS_WHOLE = 32,
@@ -105,9 +124,14 @@ struct record_sample {
 	size_t chain_length;
 	/* Or NULL. */
 	const struct record_registers *registers;
-	/* From the user stack pointer up. */
+	/* The bytes of the pieces, or without pieces those from the user stack pointer up. */
 	const void *stack;
 	size_t stack_size;
+	const struct op_stack_piece *pieces;
+	size_t piece_count;
+	/* With SAMPLE_DESCRIBES_TASK, in place of the process's mappings. In order. */
+	const struct record_code_range *code;
+	size_t code_count;
 
 	/* The id of a RECORD_CGROUP, or 0. */
 	uint64_t cgroup_id;
@@ -303,6 +327,8 @@ struct record_reader {
 	/* The last record's arrays. */
 	OP_VECTOR(struct record_frame) frames;
 	OP_VECTOR(uint64_t) chain;
+	OP_VECTOR(struct op_stack_piece) pieces;
+	OP_VECTOR(struct record_code_range) code;
 	struct record_registers registers;
 };
 

@@ -69,8 +69,6 @@ struct op_error *source_parse_events(struct source *source, const char *fallback
 {
 	const struct source_options *options = source->options;
 
-	if (source_callgraph(options))
-		flags |= OP_SPEC_CALL_GRAPH;
 	if (!options->events.count)
 		return op_catalog_parse_list(source->catalog, fallback, flags, &source->requested);
 	op_vector_for_each(specs, &options->events)

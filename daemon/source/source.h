@@ -13,6 +13,7 @@
 
 #define DEFAULT_FREQUENCY 997
 #define DEEPEST_CALL_GRAPH (MAX_STACK_DEPTH - 1)
+#define LARGEST_STACK_SIZE (1 << 20)
 
 /* What to sample. All zeros is the defaults. */
 struct source_options {
@@ -94,11 +95,15 @@ struct source {
 	} kind;
 	/* The machine. Start times of zero mean now. */
 	struct op_run run;
+	/* Unless 0: it holds samples from this time on, which were taken before its first start. */
+	int64_t backlog_since_ns;
 	/* The events as they were asked for, and as the session describes them. */
 	op_event_list requested;
 	OP_VECTOR(struct op_stored_event) events;
 	/* What it needs of the broker. */
 	struct broker_grants grants;
+	/* Its records have the bytes of stacks. */
+	bool copies_stacks;
 	/* Records of processes that are not the target's come too. */
 	bool sees_other_programs;
 	/* Some events are inherited from task to task, and the kernel can take those away. */

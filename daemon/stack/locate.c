@@ -12,13 +12,14 @@ static struct op_error *locate(struct images *images, const struct task *task,
 	switch (frame->space) {
 	case FRAME_KERNEL:
 		return images_kernel(images, image);
+	case FRAME_MODULE_INIT:
+		return images_module_init(images, frame, location);
 	case FRAME_FILE:
-		return images_file(images, frame->file, image);
 	case FRAME_ANONYMOUS:
-		return images_anonymous(images, frame->label, task->tgid, 0, image);
 	case FRAME_VDSO_32:
 	case FRAME_VDSO_64:
-		return images_vdso(images, frame->space == FRAME_VDSO_64, task->tid, image);
+		return images_of_frame(images, frame,
+				       (struct sample_id){ task->tgid, task->tid, 0 }, image);
 	default:
 		break;
 	}

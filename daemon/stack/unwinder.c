@@ -13,7 +13,10 @@ void unwinder_init(struct unwinder *unwinder, struct images *images, struct reco
 
 	unwind_cache_init(&unwinder->cache, images->jobs, sink);
 	unwinder->images = images;
-	unwinder->most_callers = OP_MIN(run->callgraph_depth, MAX_STACK_DEPTH - 1);
+	/* A bare stream does not say with what depth it was recorded. */
+	unwinder->most_callers = run->callgraph_depth && run->callgraph_depth < MAX_STACK_DEPTH ?
+					 run->callgraph_depth :
+					 MAX_STACK_DEPTH - 1;
 	unwinder->has_rules = arch && arch->can_unwind;
 }
 
@@ -169,6 +172,8 @@ static void walk_stack(struct unwinder *unwinder, const struct op_arch *arch,
 		.unknown = registers->unknown,
 		.stack = sample->stack,
 		.stack_size = sample->stack_size,
+		.pieces = sample->pieces,
+		.piece_count = sample->piece_count,
 		.chain = chain.user_count ? chain.user + 1 : NULL,
 		.chain_length = chain.user_count ? chain.user_count - 1 : 0,
 	};
@@ -209,7 +214,8 @@ static void add_callers(struct unwinder *unwinder, struct chain chain, struct re
 		sample->registers ? op_arch_by_machine(sample->registers->elf_machine) : NULL;
 	bool is_user = sampled.space == FRAME_USER;
 
-	if (sampled.space == FRAME_KERNEL && !kernel_side_fits(unwinder, chain, sampled.address))
+	if (sampled.space == FRAME_KERNEL && !(sample->flags & SAMPLE_DESCRIBES_TASK) &&
+	    !kernel_side_fits(unwinder, chain, sampled.address))
 		return;
 	/* A user sample has kernel frames only if its interrupt came late, in a system call. */
 	if (!is_user)
@@ -251,9 +257,9 @@ struct op_error *unwinder_unwind(struct unwinder *unwinder, const struct address
 		length = power_chain_mend(unwinder, chain, length, unwinder->mended_chain.items);
 		chain = unwinder->mended_chain.items;
 	}
-	unwinder->frames[0] = sample->frames[0];
-	sample->frames = unwinder->frames;
-	sample->depth = 1;
+	sample->depth = OP_MIN(sample->depth, unwinder->most_callers + 1);
+	sample->frames =
+		memcpy(unwinder->frames, sample->frames, sample->depth * sizeof(*sample->frames));
 	sample->root = OP_STACK_CUT;
 	add_callers(unwinder, split_chain(chain, length), sample);
 	OP_TRY(op_steal(unwinder->cache.error));

@@ -2,6 +2,8 @@
 #include "libop/counters/perf.h"
 
 #include <errno.h>
+#include <fnmatch.h>
+#include <glob.h>
 #include <inttypes.h>
 #include <sched.h>
 #include <string.h>
@@ -153,6 +155,49 @@ static struct op_error *permission_error(const struct attempt *attempt)
 		name, paranoid);
 }
 
+static enum op_pmu_owner owner_of(const char *device)
+{
+	OP_AUTO_CLOSE int folder = open(device, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	OP_AUTO_BUFFER struct op_buffer facts = { 0 };
+
+	if (!op_succeeds(op_file_read(folder, "uevent", 4096, &facts)) ||
+	    (fnmatch("*=arm,cortex-a[5789]-pmu\n*", op_buffer_text(&facts), 0) != 0 &&
+	     fnmatch("*=arm,cortex-a1[257]-pmu\n*", op_buffer_text(&facts), 0) != 0))
+		return OP_PMU_OF_KERNEL_OR_NONE;
+	if (strstr(op_buffer_text(&facts), "DRIVER=oprofile"))
+		return OP_PMU_OF_MODULE;
+	return strstr(op_buffer_text(&facts), "DRIVER=") ? OP_PMU_OF_KERNEL_OR_NONE :
+							   OP_PMU_UNCLAIMED;
+}
+
+enum op_pmu_owner op_perf_pmu_owner(void)
+{
+	enum op_pmu_owner owner = OP_PMU_OF_KERNEL_OR_NONE;
+	OP_SCOPED(globfree) glob_t devices = { 0 };
+
+	if (glob("/sys/bus/platform/devices/*pmu*", 0, NULL, &devices) == 0)
+		for (size_t i = 0; i < devices.gl_pathc && !owner; i++)
+			owner = owner_of(devices.gl_pathv[i]);
+	return owner;
+}
+
+static struct op_error *no_counters_error(const char *name)
+{
+	static const char *const causes[] = {
+		[OP_PMU_OF_KERNEL_OR_NONE] =
+			"the kernel has none here, as in many virtual machines",
+		[OP_PMU_OF_MODULE] =
+			"the module's armv7 back end has them, so only opcontrol can sample it",
+		[OP_PMU_UNCLAIMED] =
+			"the kernel's driver has not taken this machine's PMU, so only opcontrol can sample it, through the module",
+	};
+
+	return op_error_create(OP_ERROR_UNSUPPORTED,
+			       "%s needs hardware counters, and %s; " OP_CLOCK_EVENT
+			       " and the other software events work",
+			       name, causes[op_perf_pmu_owner()]);
+}
+
 static bool has_hardware_counters(const struct attempt *failed)
 {
 	struct op_encoding cycles = { .type = PERF_TYPE_HARDWARE,
@@ -201,11 +246,7 @@ static struct op_error *diagnose(const struct attempt *failed)
 			       NULL;
 	}
 	if (event->kind == OP_EVENT_HARDWARE && !has_hardware_counters(failed))
-		return op_error_create(
-			OP_ERROR_UNSUPPORTED,
-			"%s needs hardware counters, and the kernel has none here, as in many virtual machines; " OP_CLOCK_EVENT
-			" and the other software events work",
-			event->name);
+		return no_counters_error(event->name);
 	return op_error_create(
 		OP_ERROR_UNSUPPORTED,
 		"the PMU %s of this machine cannot count %s; 'ophelp --available' lists what it can",

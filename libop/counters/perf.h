@@ -64,6 +64,16 @@ bool op_perf_drop_kernel_if_denied(struct op_event *event);
 OP_MUST_CHECK struct op_error *op_perf_drop_absent_cores(struct op_catalog *catalog,
 							 struct op_event *event);
 
+enum op_pmu_owner {
+	OP_PMU_OF_KERNEL_OR_NONE,
+	/* An ARMv7 PMU that oprofile.ko drives, and one that no driver has taken. */
+	OP_PMU_OF_MODULE,
+	OP_PMU_UNCLAIMED,
+};
+
+/* Whether the machine has a PMU that perf_event cannot reach. */
+enum op_pmu_owner op_perf_pmu_owner(void);
+
 /* The value of kernel.perf_event_paranoid, or 2 if it cannot be read. */
 int op_perf_paranoid(void);
 

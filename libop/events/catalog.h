@@ -52,19 +52,17 @@ OP_MUST_CHECK struct op_error *op_catalog_add_device_event(struct op_catalog *ca
 							   const char **kept);
 
 enum op_spec_flags {
-	/* Call graphs are on, so the least count is 15 times the event's minimum. */
-	OP_SPEC_CALL_GRAPH = 1 << 0,
 	/* The spec is `name[:mask[:kernel[:user]]]`, for counting. */
-	OP_SPEC_COUNTING = 1 << 1,
+	OP_SPEC_COUNTING = 1 << 0,
 	/* A count is required, since the source cannot sample by frequency. */
-	OP_SPEC_NEEDS_COUNT = 1 << 2,
-	OP_SPEC_ANY_COUNT = 1 << 3,
+	OP_SPEC_NEEDS_COUNT = 1 << 1,
+	OP_SPEC_ANY_COUNT = 1 << 2,
 	/*
 	 * The spec labels a recording made elsewhere. It implies OP_SPEC_ANY_COUNT. A name that the
 	 * CPU type lacks is looked for in every type's files, and one that is nowhere is taken as
 	 * it is.
 	 */
-	OP_SPEC_FOREIGN = 1 << 4,
+	OP_SPEC_FOREIGN = 1 << 3,
 };
 
 /*

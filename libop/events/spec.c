@@ -4,7 +4,6 @@
 
 #include "libop/events/internal.h"
 
-#define CALL_GRAPH_FACTOR 15
 #define MAX_SPEC_BYTES 1024
 
 static const struct op_event blank_event = {
@@ -91,10 +90,7 @@ static struct op_error *parse_count(const char *text, unsigned int flags, struct
 {
 	bool any = flags & (OP_SPEC_ANY_COUNT | OP_SPEC_FOREIGN);
 	bool is_timer = strcmp(event->name, OP_TIMER_EVENT) == 0;
-	bool raised = (flags & OP_SPEC_CALL_GRAPH) && event->native.known && event->minimum > 1;
 
-	if (raised)
-		event->minimum *= CALL_GRAPH_FACTOR;
 	if (!*text && (flags & OP_SPEC_NEEDS_COUNT) && !is_timer)
 		return op_error_create(OP_ERROR_INVALID,
 				       "a count of at least %" PRIu64 " must follow the name",
@@ -107,11 +103,9 @@ static struct op_error *parse_count(const char *text, unsigned int flags, struct
 			"the count must be a whole number below 2^63, not '%s'; the form is name:count:mask:kernel:user",
 			text);
 	if (event->count < event->minimum && !any && !(is_timer && !event->count))
-		return op_error_create(
-			OP_ERROR_INVALID,
-			"the count %" PRIu64 " is below the minimum of %" PRIu64 "%s", event->count,
-			event->minimum,
-			raised ? ", which is 15 times the usual with call graphs" : "");
+		return op_error_create(OP_ERROR_INVALID,
+				       "the count %" PRIu64 " is below the minimum of %" PRIu64,
+				       event->count, event->minimum);
 	return NULL;
 }
 

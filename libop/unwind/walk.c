@@ -27,7 +27,11 @@ struct walk {
 	const struct op_arch *arch;
 	const struct op_unwind_code *code;
 	struct op_unwind_stack *stack;
+	/* The copy's first piece. */
 	uint64_t stack_start;
+	size_t first_size;
+	/* The bytes below the stack pointer that were copied. */
+	uint64_t red_zone;
 	uint64_t word_bits;
 	/*
 	 * This many innermost frames take the slow path. The others use compact rows, which restore
@@ -43,14 +47,31 @@ struct walk {
 
 static const struct op_unwind_rule bare_rule = { .kind = OP_RULE_FRAME_POINTER };
 
+/* Gives the offset in the copy of a word that one of the later pieces holds. */
+static bool find_in_pieces(const struct walk *walk, uint64_t address, uint64_t *offset)
+{
+	size_t before = 0;
+
+	for (size_t i = 0; i < walk->snapshot->piece_count; i++) {
+		struct op_stack_piece piece = walk->snapshot->pieces[i];
+
+		*offset = before + (address - piece.address);
+		if (address - piece.address < piece.size)
+			return piece.size - (address - piece.address) >= walk->arch->word;
+		before += piece.size;
+	}
+	return false;
+}
+
 static inline bool read_stack(const struct walk *walk, uint64_t address, uint64_t *value)
 {
 	const char *bytes = walk->snapshot->stack;
 	uint64_t offset = address - walk->stack_start;
-	size_t size = walk->snapshot->stack_size;
+	size_t size = walk->first_size;
 	uint32_t half;
 
-	if (offset >= size || size - offset < walk->arch->word)
+	if ((offset >= size || size - offset < walk->arch->word) &&
+	    !find_in_pieces(walk, address, &offset))
 		return false;
 	if (walk->arch->word == sizeof(*value)) {
 		memcpy(value, bytes + offset, sizeof(*value));
@@ -178,9 +199,13 @@ static void restore_registers(struct walk *walk)
 		const struct op_unwind_saved *saved = &rule->saved[i];
 
 		values[i] = frame->registers[saved->number];
-		/* In an epilogue, tables go on naming the slots that have been popped. */
+		/*
+		 * In an epilogue, tables go on naming the slots that have been popped. A red zone
+		 * keeps those intact, and where it was copied, a leaf's own slots are there too.
+		 */
 		if (frame->interrupted && saved->value.loads &&
-		    place_of(walk, saved->value) < frame->registers[walk->arch->sp])
+		    place_of(walk, saved->value) <
+			    frame->registers[walk->arch->sp] - walk->red_zone)
 			continue;
 		if (evaluate(walk, saved->value, &values[i]))
 			known |= BIT(saved->number);
@@ -373,7 +398,8 @@ static bool add_frame(struct walk *walk)
 
 	if (stack->depth == stack->capacity)
 		return false;
-	add_address(walk, address_in_frame(walk, frame->pc, is_exact), frame->registers[walk->arch->sp]);
+	add_address(walk, address_in_frame(walk, frame->pc, is_exact),
+		    frame->registers[walk->arch->sp]);
 	stack->complete = is_root(walk);
 	return !stack->complete;
 }
@@ -455,7 +481,8 @@ static void follow_compact_rows(struct walk *walk)
 	    !(frame->known & BIT(arch->fp)))
 		return;
 	while (row.ra_offset && walk->stack->depth < walk->stack->capacity) {
-		uint64_t cfa = (row.from_fp ? fp : sp) + (row.cfa_offset - UINT64_C(1)) * arch->word;
+		uint64_t cfa =
+			(row.from_fp ? fp : sp) + (row.cfa_offset - UINT64_C(1)) * arch->word;
 		uint64_t slot = cfa - (uint64_t)row.ra_offset * arch->word, callers_pc, callers_fp;
 
 		if (cfa <= sp || cfa > walk->word_bits || !read_stack(walk, slot, &callers_pc) ||
@@ -535,7 +562,7 @@ static bool walk_from_top(struct walk *walk, size_t slow_frames)
 __attribute__((always_inline)) static inline void prefetch_stack(const struct walk *walk)
 {
 	const char *bytes = walk->snapshot->stack;
-	size_t size = walk->snapshot->stack_size;
+	size_t size = walk->first_size;
 
 	for (size_t offset = 0; offset < OP_MIN(size, CHANGING_BYTES); offset += CACHE_LINE)
 		__builtin_prefetch(bytes + offset);
@@ -558,6 +585,16 @@ void op_unwind(const struct op_unwind_snapshot *snapshot, const struct op_unwind
 	walk.stack = stack;
 	walk.row = (struct op_compact_row){ 0 };
 	walk.stack_start = snapshot->registers[walk.arch->sp];
+	walk.first_size = snapshot->stack_size;
+	walk.red_zone = 0;
+	if (snapshot->piece_count) {
+		walk.red_zone =
+			walk.stack_start - OP_MIN(walk.stack_start, snapshot->pieces->address);
+		/* Fewer than eight bytes are only there to align the copy. */
+		walk.red_zone &= ~(uint64_t)(sizeof(uint64_t) - 1);
+		walk.stack_start = snapshot->pieces->address;
+		walk.first_size = snapshot->pieces->size;
+	}
 	walk.word_bits = walk.arch->word == sizeof(uint64_t) ? UINT64_MAX : UINT32_MAX;
 	if (stack->hints)
 		prefetch_stack(&walk);

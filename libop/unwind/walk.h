@@ -12,6 +12,11 @@
 
 #define OP_UNWIND_HINTS 128
 
+struct op_stack_piece {
+	uint64_t address;
+	size_t size;
+};
+
 /* A thread's user side, as it was interrupted. */
 struct op_unwind_snapshot {
 	const struct op_arch *arch;
@@ -21,9 +26,14 @@ struct op_unwind_snapshot {
 	uint64_t registers[OP_UNWIND_REGISTERS];
 	/* A bit for each register whose value was not sampled. */
 	uint32_t unknown;
-	/* The copy of the stack, from the stack pointer up. */
+	/*
+	 * The copy of the stack: the bytes of the pieces, one after another. Without pieces, it is
+	 * one that starts at the stack pointer.
+	 */
 	const void *stack;
 	size_t stack_size;
+	const struct op_stack_piece *pieces;
+	size_t piece_count;
 	/*
 	 * The return addresses that the kernel found by following frame pointers. They extend a
 	 * stack that is deeper than its copy.

@@ -51,7 +51,7 @@ static const struct poptOption option_table[] = {
 	{ "extra-mask", 'E', POPT_ARG_NONE, NULL, EXTRA_MASK, "print the spec's extra bits", NULL },
 	{ "encoding", 0, POPT_ARG_NONE, NULL, ENCODING, "print what perf_event is told for each NAME[:MASK]", NULL },
 	{ "ignore-count", 'i', POPT_ARG_NONE, NULL, IGNORE_COUNT, "accept any count, or none", NULL },
-	{ "callgraph", 0, POPT_ARG_STRING, NULL, CALL_GRAPH, "check counts for call graphs of this depth", "DEPTH" },
+	{ "callgraph", 0, POPT_ARG_STRING, NULL, CALL_GRAPH, "has no effect: call graphs take the same counts", "DEPTH" },
 	{ "check-files", 0, POPT_ARG_STRING, NULL, CHECK_FILES, "check the event files in a directory", "DIR" },
 	{ "list-cpu-types", 0, POPT_ARG_NONE, NULL, LIST_CPU_TYPES, "list the CPU types that have files", NULL },
 	{ "version", 'v', POPT_ARG_NONE, NULL, SHOW_VERSION, "print the version", NULL },
@@ -96,10 +96,7 @@ static struct op_error *handle_option(void *state, int option, const char *value
 		help->spec_flags |= OP_SPEC_ANY_COUNT;
 		return NULL;
 	case CALL_GRAPH:
-		OP_TRY(cli_parse_number("--callgraph", value, 0, UINT32_MAX, &depth));
-		help->spec_flags &= ~(unsigned int)OP_SPEC_CALL_GRAPH;
-		help->spec_flags |= depth ? OP_SPEC_CALL_GRAPH : 0;
-		return NULL;
+		return cli_parse_number("--callgraph", value, 0, UINT32_MAX, &depth);
 	case XML:
 		help->xml = true;
 		return NULL;

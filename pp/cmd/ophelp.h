@@ -12,6 +12,7 @@ enum help_ability {
 	HELP_DENIED,
 	HELP_COUNTS,
 	HELP_SAMPLES,
+	HELP_MODULE_SAMPLES,
 };
 
 struct help_item {

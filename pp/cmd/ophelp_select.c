@@ -7,6 +7,7 @@
 struct prober {
 	struct op_catalog *catalog;
 	bool cores_interrupt;
+	bool needs_module;
 	/* Closing a tracepoint takes the kernel tens of milliseconds, so one speaks for all. */
 	enum help_ability of_tracepoints;
 };
@@ -60,6 +61,8 @@ static enum help_ability try_event(const struct prober *prober, const char *spec
 
 	if (error)
 		return error->kind == OP_ERROR_UNSUPPORTED ? HELP_ABSENT : HELP_UNKNOWN;
+	if (prober->needs_module && event.kind == OP_EVENT_HARDWARE && event.native.known)
+		return HELP_MODULE_SAMPLES;
 	op_perf_drop_kernel_if_denied(&event);
 	error = op_perf_drop_absent_cores(prober->catalog, &event);
 	if (!error)
@@ -121,7 +124,8 @@ struct op_error *help_select(struct op_catalog *catalog, const struct help_choic
 			     struct help_listing *listing)
 {
 	OP_SCOPED(op_vector_deinit) op_entries entries = { 0 };
-	struct prober prober = { .catalog = catalog };
+	struct prober prober = { .catalog = catalog,
+				 .needs_module = op_perf_pmu_owner() != OP_PMU_OF_KERNEL_OR_NONE };
 
 	listing->type = op_catalog_cpu_type(catalog);
 	OP_TRY(gather(catalog, choice, &entries));

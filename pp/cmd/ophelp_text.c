@@ -19,6 +19,7 @@ static const char *const marks[] = {
 	[HELP_DENIED] = "no permission",
 	[HELP_COUNTS] = "can only be counted",
 	[HELP_SAMPLES] = "can be counted and sampled",
+	[HELP_MODULE_SAMPLES] = "can only be sampled, by opcontrol through the module",
 };
 
 /* Writes a tab, `lead` and the words of `text`. Later lines start below the first word. */

@@ -87,6 +87,10 @@ void manifest_format_head(const struct source *source, const struct stream_form 
 	run.separation = form ? 0 : run.separation;
 	run.wall_start_ns = op_clock_ns(CLOCK_REALTIME);
 	run.monotonic_start_ns = op_clock_ns(CLOCK_MONOTONIC);
+	if (source->backlog_since_ns) {
+		run.wall_start_ns -= run.monotonic_start_ns - source->backlog_since_ns;
+		run.monotonic_start_ns = source->backlog_since_ns;
+	}
 	op_buffer_append_text(text, FIRST_LINE);
 	RUN_KEYS(FORMAT_TEXT, FORMAT_NUMBER)
 	if (form)

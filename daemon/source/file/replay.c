@@ -10,6 +10,7 @@
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
+#include "module/oprofile_abi.h"
 
 #define PIECE_SIZE ((size_t)1 << 20)
 #define LARGEST_RECORD ((size_t)256 << 20)
@@ -120,7 +121,10 @@ static struct op_error *replay_read(struct source *source, enum read_extent exte
 				"" :
 				" (if that is little, check --word-size and --big-endian)");
 	}
-	return op_error_first(error, replay->stream ? stream_end_trace(replay->stream) : NULL);
+	if (!replay->stream)
+		return error;
+	error = op_error_first(error, stream_end_trace(replay->stream));
+	return op_error_first(error, stream_put_notes(replay->stream));
 }
 
 static void replay_deinit(struct source *source)
@@ -197,6 +201,21 @@ static struct op_error *open_files(struct replay_source *replay,
 	return manifest_read_mappings(manifest, list);
 }
 
+/* A boot's samples may be of the same event as the later ones. */
+static void merge_boot_counter(const struct manifest *manifest, struct source *source,
+			       struct stream_form *form)
+{
+	const struct manifest_counter *counters = manifest->counters.items;
+
+	for (size_t last = manifest->counters.count - 1, i = 0; i < last; i++) {
+		if (counters[last].number != OPROFILE_BOOT_COUNTER ||
+		    strcmp(counters[i].spec, counters[last].spec) != 0)
+			continue;
+		form->counters[OPROFILE_BOOT_COUNTER].event = (uint32_t)i;
+		source->requested.count = source->events.count = last;
+	}
+}
+
 /* Events on the command line are counters 0, 1, ... in their order. */
 static struct op_error *label_counters(struct replay_source *replay, struct stream_form *form)
 {
@@ -230,6 +249,8 @@ static struct op_error *label_counters(struct replay_source *replay, struct stre
 		form->counters[counter] =
 			(struct stream_counter){ true, i, OP_MAX(event->count, 1) };
 	}
+	if (manifest->counters.count && !source->options->events.count)
+		merge_boot_counter(manifest, source, form);
 	return NULL;
 }
 

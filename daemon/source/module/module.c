@@ -10,6 +10,11 @@
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 
+/* What is read at a time. It stays in the CPU's cache, and jobs get their turn in between. */
+#define MOST_READ_BYTES (512 << 10)
+/* A busy module never runs empty. Its samples before a dump are taken to have come by then. */
+#define LONGEST_DUMP_NS OP_NS_PER_SECOND
+
 struct module_source {
 	struct source source;
 	struct stream_form form;
@@ -18,9 +23,9 @@ struct module_source {
 	int dump;
 	/* The second of the wall clock in which the last dump was made. */
 	int64_t dumped_second;
-	/* As large as the event buffer, so that a read takes all that it holds. */
+	/* Unless 0, the time of a dump whose samples have not all been read. */
+	int64_t dump_ns;
 	char *bytes;
-	size_t capacity;
 };
 
 static struct module_source *module_of(const struct source *source)
@@ -37,6 +42,7 @@ static struct op_error *module_start(struct source *source)
 {
 	struct op_error *error = broker_enable_module(true);
 
+	source->backlog_since_ns = 0;
 	return error ? op_error_advise(error, "'dmesg' may say why") :
 		       coprocessor_check_start(source);
 }
@@ -46,11 +52,11 @@ static struct op_error *module_stop(struct source *source OP_UNUSED)
 	return broker_enable_module(false);
 }
 
-/* The module hands over whole records and whole backtraces. */
+/* The module hands over whole records, so only an empty read shows that a backtrace has ended. */
 static struct op_error *read_held(struct module_source *module, size_t *size)
 {
 	ssize_t got =
-		TEMP_FAILURE_RETRY(read(module->source.poll_fd, module->bytes, module->capacity));
+		TEMP_FAILURE_RETRY(read(module->source.poll_fd, module->bytes, MOST_READ_BYTES));
 	size_t used;
 
 	if (got < 0 && errno != EAGAIN)
@@ -65,7 +71,7 @@ static struct op_error *read_held(struct module_source *module, size_t *size)
 		error = op_error_create(OP_ERROR_INVALID, "a record is cut short");
 	if (error)
 		return op_error_prefix(error, "cannot follow the module's stream");
-	return stream_end_trace(module->stream);
+	return *size ? NULL : stream_end_trace(module->stream);
 }
 
 /*
@@ -76,17 +82,31 @@ static struct op_error *module_read(struct source *source, enum read_extent exte
 {
 	struct module_source *module = module_of(source);
 	int64_t second = (op_clock_ns(CLOCK_REALTIME) - OP_NS_PER_MS) / OP_NS_PER_SECOND;
-	int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
-	size_t size = 1;
+	size_t size, total = 0;
+	bool is_dumped;
 
-	if (extent != READ_EVERYTHING && second == module->dumped_second)
-		return read_held(module, &size);
-	module->dumped_second = second;
-	OP_TRY(op_file_write_fd(module->dump, OPROFILEFS "/dump", "1", 1));
+	if (extent == READ_EVERYTHING || (second != module->dumped_second && !module->dump_ns)) {
+		module->dumped_second = second;
+		module->dump_ns = op_clock_ns(CLOCK_MONOTONIC);
+		OP_TRY(op_file_write_fd(module->dump, OPROFILEFS "/dump", "1", 1));
+	}
 	/* A dump that finds too little room in the event buffer goes on with each read. */
-	while (size)
+	do {
 		OP_TRY(read_held(module, &size));
-	return source_put_progress(source, now_ns);
+		total += size;
+		is_dumped = module->dump_ns && (!size || stream_time_ns(module->stream) >
+								 module->dump_ns + LONGEST_DUMP_NS);
+	} while (module->dump_ns && !is_dumped &&
+		 (extent == READ_EVERYTHING || total < MOST_READ_BYTES / 2));
+	if (!is_dumped)
+		return NULL;
+
+	int64_t dump_ns = module->dump_ns;
+
+	module->dump_ns = 0;
+	if (extent == READ_EVERYTHING)
+		OP_TRY(stream_put_notes(module->stream));
+	return source_put_progress(source, dump_ns);
 }
 
 static void module_deinit(struct source *source)
@@ -108,13 +128,12 @@ static bool wants_timer(const struct source_options *options)
 }
 
 static struct op_error *connect_module(const struct source_options *options, bool insists,
-				       struct source **result)
+				       bool *is_only_pmu, struct source **result)
 {
 	static const struct source_ops ops = { module_start, module_stop, module_read,
 					       module_deinit };
 	OP_AUTO(source_destroy)
 	struct source *source = source_allocate(sizeof(struct module_source), &ops, options);
-	int64_t words;
 
 	if (!source)
 		return op_error_no_memory();
@@ -125,16 +144,16 @@ static struct op_error *connect_module(const struct source_options *options, boo
 	if (module->dump < 0)
 		return op_error_from_errno(errno, "cannot open " OPROFILEFS "/dump");
 	module->form.big_endian = OP_HOST_BIG_ENDIAN;
-	OP_TRY(module_setup(source, insists, &module->form));
-	OP_TRY(source_describe_machine(source));
+	OP_TRY(module_setup(source, insists, &module->form, is_only_pmu));
 	source->kind = SOURCE_OF_MODULE;
 	source->run.source = "module";
 	source->run.word_size = module->form.word_size;
 	source->grants.drives_module = true;
 	OP_TRY(module_open_buffer(&source->poll_fd));
-	OP_TRY(op_file_read_number(AT_FDCWD, OPROFILEFS "/buffer_size", &words));
-	module->capacity = (size_t)words * module->form.word_size;
-	module->bytes = malloc(module->capacity);
+	/* It is readable only when much has come, and stays so until all has been read. */
+	source->rest_ms = 0;
+	source->is_urgent = source->copies_stacks;
+	module->bytes = malloc(MOST_READ_BYTES);
 	if (!module->bytes)
 		return op_error_no_memory();
 	OP_TRY(stream_create(source, &module->form, &module->stream));
@@ -143,10 +162,11 @@ static struct op_error *connect_module(const struct source_options *options, boo
 }
 
 struct op_error *module_source_open(const struct source_options *options, bool insists,
-				    struct source **source)
+				    bool *is_only_pmu, struct source **source)
 {
 	bool was_loaded = oprofilefs_is_loaded();
 
+	*is_only_pmu = false;
 	/* The module's best precision is 0. That will do only for a user who chose the module. */
 	if (options->precise && *options->precise != '0' &&
 	    !(insists && strcmp(options->precise, "best") == 0))
@@ -157,17 +177,14 @@ struct op_error *module_source_open(const struct source_options *options, bool i
 		return op_error_create(
 			OP_ERROR_UNSUPPORTED,
 			"--off-cpu is for perf_event, since the module does not see threads block");
-	if (!insists && options->callgraph)
-		return op_error_create(
-			OP_ERROR_UNSUPPORTED,
-			"call graphs are left to perf_event unless --source=module is given");
 
 	struct op_error *error = oprofilefs_init(wants_timer(options));
 
 	if (!error)
-		error = connect_module(options, insists, source);
+		error = connect_module(options, insists, is_only_pmu, source);
 	if (error && !was_loaded)
 		op_error_destroy(oprofilefs_deinit());
-	return error && insists ? op_error_advise(error, "--source=perf does without the module") :
-				  error;
+	return error && insists && !*is_only_pmu ?
+		       op_error_advise(error, "--source=perf does without the module") :
+		       error;
 }

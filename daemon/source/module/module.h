@@ -5,9 +5,13 @@
 
 #include "daemon/source/module/stream.h"
 
-/* Unless `insists`, it fails with the reason where perf_event would serve the options better. */
+/*
+ * Unless `insists`, it fails with the reason where perf_event would serve the options better. Also
+ * after a failure, `*is_only_pmu` tells whether they need a PMU that only the module can drive.
+ */
 OP_MUST_CHECK struct op_error *module_source_open(const struct source_options *options,
-						  bool insists, struct source **source);
+						  bool insists, bool *is_only_pmu,
+						  struct source **source);
 
 const struct stream_form *module_source_form(const struct source *source);
 
@@ -15,7 +19,7 @@ const struct stream_form *module_source_form(const struct source *source);
 
 /* Chooses the source's events, writes all settings to oprofilefs, and fills in `form`. */
 OP_MUST_CHECK struct op_error *module_setup(struct source *source, bool insists,
-					    struct stream_form *form);
+					    struct stream_form *form, bool *is_only_pmu);
 
 /* Opening the buffer is what applies the settings. */
 OP_MUST_CHECK struct op_error *module_open_buffer(int *fd);

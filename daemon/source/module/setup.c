@@ -2,15 +2,18 @@
 #include "daemon/source/module/module.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "cli/message.h"
 #include "daemon/system/oprofilefs.h"
+#include "libop/arch/arch.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/counters/perf.h"
+#include "module/oprofile_abi.h"
 
 /* The defaults of oprofilefs. They are written too, so that no earlier daemon's values linger. */
 #define DEFAULT_BUFFER_SIZE 131072
@@ -20,6 +23,10 @@
 #define CALIBRATION_SAMPLES 40
 
 #define DEEPEST_BACKTRACE 1024
+#define DEFAULT_STACK_SIZE (256 << 10)
+/* With stacks, the event buffer holds a twentieth of a second of deep ones from each CPU. */
+#define STACK_BYTES_FOR_CPU (2 << 20)
+#define MOST_STACK_BYTES (128 << 20)
 
 static bool is_timer(const char *name)
 {
@@ -160,7 +167,19 @@ static struct op_error *calibrate(const struct op_event *cycles, uint32_t freque
 	return op_error_first(error, disable_counters());
 }
 
-static struct op_error *set_up_counters(struct source *source, struct stream_form *form)
+/* A trial run would take the place of a boot's samples, so the CPU's speed has to do then. */
+static struct op_error *choose_period(const struct source *source, const struct op_event *cycles,
+				      uint64_t boot_count, uint64_t *count)
+{
+	if (!boot_count)
+		return calibrate(cycles, source->frequency, count);
+	*count = source->run.cpu_khz ? source->run.cpu_khz * UINT64_C(1000) / source->frequency :
+				       boot_count;
+	return NULL;
+}
+
+static struct op_error *set_up_counters(struct source *source, uint64_t boot_count,
+					struct stream_form *form)
 {
 	struct op_event cycles;
 
@@ -189,60 +208,143 @@ static struct op_error *set_up_counters(struct source *source, struct stream_for
 			return refuse(event->name, "uses no counter of the module's");
 		form->counters[event->counter] = (struct stream_counter){ true, i, event->count };
 		if (!event->count)
-			OP_TRY(calibrate(event, source->frequency,
-					 &form->counters[event->counter].period));
+			OP_TRY(choose_period(source, event, boot_count,
+					     &form->counters[event->counter].period));
 	}
 	op_vector_for_each(event, &source->requested)
 		OP_TRY(program_counter(event, form->counters[event->counter].period));
 	return NULL;
 }
 
-static struct op_error *set_up_buffers(const struct source_options *options)
+/* Where copies cannot be unwound, as on POWER, the module walks the frames itself. */
+static struct op_error *set_up_stacks(struct source *source)
 {
-	uint32_t size = options->buffer_size ? options->buffer_size : DEFAULT_BUFFER_SIZE;
+	const struct source_options *options = source->options;
+	const struct op_arch *arch = op_arch_by_name(source->run.architecture);
 
-	OP_TRY(oprofilefs_write(size, "buffer_size"));
-	OP_TRY(oprofilefs_write(options->buffer_watershed ? options->buffer_watershed : size / 4,
-				"buffer_watershed"));
-	OP_TRY(oprofilefs_write(options->cpu_buffer_size ? options->cpu_buffer_size :
-							   DEFAULT_CPU_BUFFER_SIZE,
-				"cpu_buffer_size"));
-	return oprofilefs_write(OP_MIN(options->callgraph, DEEPEST_BACKTRACE), "backtrace_depth");
+	OP_TRY(oprofilefs_write(OP_MIN(options->callgraph, DEEPEST_BACKTRACE), "backtrace_depth"));
+	source->copies_stacks =
+		options->callgraph && !options->trusts_frame_pointers && arch && arch->can_unwind;
+	if (source->copies_stacks)
+		return oprofilefs_write(options->stack_size ? options->stack_size :
+							      DEFAULT_STACK_SIZE,
+					"stack_size");
+	return access(OPROFILEFS "/stack_size", F_OK) == 0 ? oprofilefs_write(0, "stack_size") :
+							     NULL;
 }
 
-struct op_error *module_setup(struct source *source, bool insists, struct stream_form *form)
+static struct op_error *set_up_buffers(const struct source *source, unsigned int word_size)
+{
+	const struct source_options *options = source->options;
+	uint64_t size = DEFAULT_BUFFER_SIZE;
+
+	if (source->copies_stacks)
+		size = OP_MIN((source->run.cpu_count + UINT64_C(1)) * STACK_BYTES_FOR_CPU,
+			      MOST_STACK_BYTES) /
+		       word_size;
+	if (options->buffer_size)
+		size = options->buffer_size;
+
+	/* Stacks fill the buffer fast, so the reader is woken early. */
+	uint64_t watershed = source->copies_stacks ? size - size / 8 : size / 4;
+
+	OP_TRY(oprofilefs_write(size, "buffer_size"));
+	OP_TRY(oprofilefs_write(options->buffer_watershed ? options->buffer_watershed : watershed,
+				"buffer_watershed"));
+	return oprofilefs_write(options->cpu_buffer_size ? options->cpu_buffer_size :
+							   DEFAULT_CPU_BUFFER_SIZE,
+				"cpu_buffer_size");
+}
+
+/* `*count` stays 0 unless the module holds samples from before any reader came. */
+static struct op_error *find_boot_samples(struct source *source, uint64_t *count)
+{
+	OP_AUTO_BUFFER struct op_buffer line = { 0 };
+	struct op_error *error = op_file_read_value(AT_FDCWD, OPROFILEFS "/boot", &line);
+
+	if (error)
+		return op_error_advise(
+			error,
+			"the loaded module is older than this daemon; run 'opcontrol --deinit', and install the module again");
+	if (sscanf(op_buffer_text(&line), "%" SCNd64 " %" SCNu64, &source->backlog_since_ns,
+		   count) == 2)
+		cli_note("collecting the samples that the module has taken since it was loaded");
+	return NULL;
+}
+
+/* They join the same event where that is sampled on, and are otherwise an event of their own. */
+static struct op_error *add_boot_event(struct source *source, const char *name, uint64_t count,
+				       struct stream_form *form)
+{
+	struct op_event boot;
+
+	OP_TRY(op_catalog_parse(source->catalog, name, 0, &boot));
+	for (size_t i = 0; i < OPROFILE_BOOT_COUNTER; i++) {
+		const struct stream_counter *counter = &form->counters[i];
+		const struct op_event *event =
+			counter->is_used ? &source->requested.items[counter->event] : NULL;
+
+		if (event && event->kernel && event->user &&
+		    (is_timer(event->name) || strcmp(event->name, boot.name) == 0)) {
+			form->counters[OPROFILE_BOOT_COUNTER] = *counter;
+			return NULL;
+		}
+	}
+	boot.count = count;
+	form->counters[OPROFILE_BOOT_COUNTER] =
+		(struct stream_counter){ true, (uint32_t)source->requested.count, count };
+	return op_vector_push(&source->requested, boot);
+}
+
+static struct op_error *describe_module(struct source *source, struct stream_form *form)
 {
 	OP_AUTO_BUFFER struct op_buffer value = { 0 };
-	int64_t word_size, enabled;
+	int64_t word_size;
+
+	OP_TRY(op_file_read_number(AT_FDCWD, OPROFILEFS "/pointer_size", &word_size));
+	form->word_size = word_size == 4 ? 4 : 8;
+	OP_TRY(op_file_read_value(AT_FDCWD, OPROFILEFS "/backend", &value));
+	OP_TRY(op_arena_keep(&source->texts, op_buffer_text(&value), &source->run.backend));
+	OP_TRY(op_file_read_value(AT_FDCWD, OPROFILEFS "/cpu_type", &value));
+	OP_TRY(op_catalog_create(strcmp(source->run.backend, "timer") ? op_buffer_text(&value) :
+									NULL,
+				 &source->catalog));
+	return source_describe_machine(source);
+}
+
+struct op_error *module_setup(struct source *source, bool insists, struct stream_form *form,
+			      bool *is_only_pmu)
+{
+	uint64_t boot_count = 0;
 	const char *unit_name;
 	struct op_event unit_event;
+	int64_t enabled;
 
+	OP_TRY(describe_module(source, form));
+
+	bool has_timer = strcmp(source->run.backend, "timer") == 0;
+	const char *usual = has_timer ? OP_CLOCK_EVENT : op_catalog_cycles_name(source->catalog);
+
+	OP_TRY(coprocessor_offer_event(source->catalog, &unit_name));
+	OP_TRY(source_parse_events(source, usual, 0));
+	op_vector_for_each(event, &source->requested)
+		*is_only_pmu |= event->kind == OP_EVENT_HARDWARE &&
+				strcmp(source->run.backend, "armv7") == 0;
 	OP_TRY(op_file_read_number(AT_FDCWD, OPROFILEFS "/enable", &enabled));
 	if (enabled)
 		return op_error_create(
 			OP_ERROR_BUSY,
 			"another daemon is sampling through the module; shut it down first");
-	OP_TRY(op_file_read_number(AT_FDCWD, OPROFILEFS "/pointer_size", &word_size));
-	form->word_size = word_size == 4 ? 4 : 8;
-	OP_TRY(op_file_read_value(AT_FDCWD, OPROFILEFS "/backend", &value));
-	OP_TRY(op_arena_keep(&source->texts, op_buffer_text(&value), &source->run.backend));
-
-	bool has_timer = strcmp(source->run.backend, "timer") == 0;
-
-	OP_TRY(op_file_read_value(AT_FDCWD, OPROFILEFS "/cpu_type", &value));
-	OP_TRY(op_catalog_create(has_timer ? NULL : op_buffer_text(&value), &source->catalog));
-	OP_TRY(coprocessor_offer_event(source->catalog, &unit_name));
-	OP_TRY(source_parse_events(
-		source, has_timer ? OP_CLOCK_EVENT : op_catalog_cycles_name(source->catalog), 0));
+	OP_TRY(find_boot_samples(source, &boot_count));
 	OP_TRY(coprocessor_take_event(source, unit_name, &unit_event));
-	OP_TRY(set_up_buffers(source->options));
+	OP_TRY(set_up_stacks(source));
+	OP_TRY(set_up_buffers(source, form->word_size));
 	if (!has_timer)
-		OP_TRY(set_up_counters(source, form));
+		OP_TRY(set_up_counters(source, boot_count, form));
 	else if (source->requested.count)
-		OP_TRY(set_up_timer(source, insists || unit_event.name, form));
+		OP_TRY(set_up_timer(source, insists || unit_event.name || boot_count, form));
 	OP_TRY(coprocessor_set_up(source, unit_event, form));
-	if (source->options->callgraph)
-		cli_note(
-			"the module's call graphs need frame pointers: build with -fno-omit-frame-pointer, and on ARM with -marm too");
+	if (boot_count)
+		OP_TRY(add_boot_event(source, usual, boot_count, form));
 	return source_store_events(source);
 }

@@ -5,15 +5,16 @@
 #include <inttypes.h>
 #include <limits.h>
 
+#include "daemon/source/module/copied_stack.h"
 #include "daemon/system/procfs.h"
 #include "libop/base/clock.h"
 #include "libop/base/string_pool.h"
 #include "libop/store/loss.h"
-#include "libop/stream/decoder.h"
 
 /* The module drains each CPU's buffer every 100 ms, but can be held up for a second. */
 #define LONGEST_DRAIN_NS (2 * OP_NS_PER_SECOND)
 #define MOST_LABELS 1024
+#define LONGEST_LABEL 640
 /*
  * The module remembers the 16,384 files that it saw last. A file is forgotten here once a whole
  * round has passed without it, in which this many others were used.
@@ -63,7 +64,8 @@ struct stream {
 	struct stream_form form;
 	struct op_table files;
 	uint32_t next_number, round, files_in_round;
-	/* The kernel's names for anonymous memory, which the frames of a trace point to. */
+	/* The names of anonymous memory and of __init functions, which a trace's frames point to.
+	 */
 	struct op_string_pool labels;
 
 	/* What the last switches said. */
@@ -78,14 +80,23 @@ struct stream {
 		uint64_t start, end;
 		const char *label;
 	} anonymous;
+	struct {
+		uint64_t start, size;
+		struct record_frame first;
+	} init_function;
 	uint64_t time_shift;
 	bool has_time;
+	/* Since the last stream_put_notes(). A stretch is a period divided by the usual one. */
+	uint64_t lost_stacks, longest_stretch;
+	/* The periods that were asked for. `form` has those in effect. */
+	uint64_t usual_periods[MOST_COUNTERS];
 
 	enum trace trace;
 	/* It is yielded once its trace has ended. Its depth is 0 when there is none. */
 	struct record sample;
 	enum mode last_frame_mode;
 	struct record_frame frames[MAX_STACK_DEPTH];
+	struct copied_stack stack;
 
 	OP_VECTOR(struct unit) units;
 	uint32_t unit_counter;
@@ -104,6 +115,8 @@ struct op_error *stream_create(const struct source *source, const struct stream_
 		return op_error_no_memory();
 	stream->source = source;
 	stream->form = *form;
+	for (size_t i = 0; i < MOST_COUNTERS; i++)
+		stream->usual_periods[i] = form->counters[i].period;
 	stream->files = OP_TABLE_INIT_KEYED(struct file, key);
 	stream->application_cookie = op_stream_all_ones(form->word_size);
 	*result = stream;
@@ -117,6 +130,7 @@ void stream_destroy(struct stream *stream)
 	op_table_deinit(&stream->files);
 	op_string_pool_deinit(&stream->labels);
 	op_vector_deinit(&stream->units);
+	copied_stack_deinit(&stream->stack);
 	free(stream);
 }
 
@@ -147,16 +161,21 @@ static bool is_on_unit(const struct stream *stream, uint32_t number)
 	return false;
 }
 
+static struct op_error *end_file(struct stream *stream, struct file *file)
+{
+	struct record end = { RECORD_FILE_END, stream->id, .file.number = file->number };
+
+	op_table_remove(&stream->files, file);
+	return record_put(stream->source->sink, &end);
+}
+
 static struct op_error *end_round(struct stream *stream)
 {
 	for (size_t i = stream->files.count; i-- > 0;) {
 		struct file *file = op_table_at(&stream->files, i);
-		struct record end = { RECORD_FILE_END, stream->id, .file.number = file->number };
 
-		if (file->round == stream->round || is_on_unit(stream, file->number))
-			continue;
-		op_table_remove(&stream->files, file);
-		OP_TRY(record_put(stream->source->sink, &end));
+		if (file->round != stream->round && !is_on_unit(stream, file->number))
+			OP_TRY(end_file(stream, file));
 	}
 	stream->round++;
 	stream->files_in_round = 0;
@@ -196,6 +215,15 @@ static struct op_error *number_cookie(struct stream *stream, uint64_t cookie, ui
 	return number_file(stream, (struct record_file){ .cookie = cookie }, number);
 }
 
+/* Turns a frame of anonymous memory that starts at `start` into one of the vdso, if it is that. */
+static void recognise_vdso(struct record_frame *frame, uint64_t start)
+{
+	if (strcmp(frame->label, "[vdso]") != 0)
+		return;
+	frame->space = start >> 32 ? FRAME_VDSO_64 : FRAME_VDSO_32;
+	frame->address -= start;
+}
+
 static struct op_error *add_frame(struct stream *stream, uint64_t address)
 {
 	struct record_frame *frame = &stream->frames[stream->sample.sample.depth++];
@@ -204,14 +232,16 @@ static struct op_error *add_frame(struct stream *stream, uint64_t address)
 	stream->last_frame_mode = stream->mode;
 	*frame = (struct record_frame){ address, FRAME_ANONYMOUS,
 					.label = is_described ? stream->anonymous.label : "" };
-	if (stream->mode != MODE_USER) {
+	if (stream->mode == MODE_KERNEL &&
+	    address - stream->init_function.start < stream->init_function.size) {
+		*frame = stream->init_function.first;
+	} else if (stream->mode != MODE_USER) {
 		frame->space = stream->mode == MODE_KERNEL ? FRAME_KERNEL : FRAME_HYPERVISOR;
 	} else if (stream->cookie != OPROFILE_NO_COOKIE) {
 		frame->space = FRAME_FILE;
 		return number_cookie(stream, stream->cookie, &frame->file);
-	} else if (strcmp(frame->label, "[vdso]") == 0) {
-		frame->space = stream->anonymous.start >> 32 ? FRAME_VDSO_64 : FRAME_VDSO_32;
-		frame->address -= stream->anonymous.start;
+	} else {
+		recognise_vdso(frame, stream->anonymous.start);
 	}
 	return NULL;
 }
@@ -224,6 +254,7 @@ struct op_error *stream_end_trace(struct stream *stream)
 	stream->sample.sample.depth = 0;
 	if (!record.sample.depth)
 		return NULL;
+	copied_stack_attach(&stream->stack, stream->frames, &record.sample);
 	if (stream->application_cookie != OPROFILE_NO_COOKIE)
 		OP_TRY(number_cookie(stream, stream->application_cookie,
 				     &record.sample.application));
@@ -289,8 +320,19 @@ static struct op_error *switch_task(struct stream *stream, const uint64_t *words
 	stream->id.tgid = (uint32_t)words[2];
 	*stream->thread_name = *stream->cgroup = '\0';
 	stream->anonymous.end = 0;
-	if (op_string_pool_count(&stream->labels) > MOST_LABELS)
-		op_string_pool_deinit(&stream->labels);
+	return NULL;
+}
+
+/* A batch states all of its context anew. */
+static struct op_error *switch_cpu(struct stream *stream, uint32_t cpu)
+{
+	OP_TRY(stream_end_trace(stream));
+	stream->cpu = cpu;
+	stream->init_function.size = 0;
+	if (op_string_pool_count(&stream->labels) <= MOST_LABELS)
+		return NULL;
+	stream->anonymous.end = 0;
+	op_string_pool_deinit(&stream->labels);
 	return NULL;
 }
 
@@ -395,8 +437,7 @@ static struct op_error *take_classic(struct stream *stream, const struct op_stre
 	case OPROFILE_CTX_SWITCH:
 		return switch_task(stream, words);
 	case OPROFILE_CPU_SWITCH:
-		stream->cpu = (uint32_t)words[0];
-		return stream_end_trace(stream);
+		return switch_cpu(stream, (uint32_t)words[0]);
 	case OPROFILE_COOKIE_SWITCH:
 		stream->cookie = words[0];
 		return NULL;
@@ -474,24 +515,92 @@ static struct op_error *define_cookie(struct stream *stream, const struct op_str
 	return number_file(stream, file, &(uint32_t){ 0 });
 }
 
+static struct op_error *keep_label(struct stream *stream, const struct op_stream_record *record,
+				   size_t offset, const char **kept)
+{
+	char label[LONGEST_LABEL];
+	uint32_t id;
+
+	op_stream_text_at(record, offset, label, sizeof(label));
+	OP_TRY(op_string_pool_add(&stream->labels, label, &id));
+	*kept = op_string_pool_text(&stream->labels, id);
+	return NULL;
+}
+
 static struct op_error *describe_anonymous(struct stream *stream,
 					   const struct op_stream_record *record)
 {
-	char label[128];
-	uint32_t id;
-
-	op_stream_text_at(record, sizeof(struct oprofile_anon_map), label, sizeof(label));
-	OP_TRY(op_string_pool_add(&stream->labels, label, &id));
+	OP_TRY(keep_label(stream, record, sizeof(struct oprofile_anon_map),
+			  &stream->anonymous.label));
 	stream->anonymous.start = OP_STREAM_FIELD(record, oprofile_anon_map, start);
 	stream->anonymous.end = OP_STREAM_FIELD(record, oprofile_anon_map, end);
-	stream->anonymous.label = op_string_pool_text(&stream->labels, id);
 	return NULL;
+}
+
+static struct op_error *describe_init_function(struct stream *stream,
+					       const struct op_stream_record *record)
+{
+	struct record_frame first = {
+		OP_STREAM_FIELD(record, oprofile_init_function, offset), FRAME_MODULE_INIT,
+		(uint32_t)OP_STREAM_FIELD(record, oprofile_init_function, layout), NULL
+	};
+
+	OP_TRY(keep_label(stream, record, sizeof(struct oprofile_init_function), &first.label));
+	stream->init_function.start = OP_STREAM_FIELD(record, oprofile_init_function, start);
+	stream->init_function.size = OP_STREAM_FIELD(record, oprofile_init_function, size);
+	stream->init_function.first = first;
+	return NULL;
+}
+
+static struct op_error *take_user_code(struct stream *stream, const struct op_stream_record *record)
+{
+	uint64_t cookie = OP_STREAM_FIELD(record, oprofile_user_code, cookie);
+	struct record_code_range code = { OP_STREAM_FIELD(record, oprofile_user_code, start),
+					  OP_STREAM_FIELD(record, oprofile_user_code, end),
+					  { OP_STREAM_FIELD(record, oprofile_user_code, offset),
+					    FRAME_FILE, 0, NULL } };
+
+	if (cookie != OPROFILE_NO_COOKIE) {
+		OP_TRY(number_cookie(stream, cookie, &code.first.file));
+	} else {
+		code.first = (struct record_frame){ code.start, FRAME_ANONYMOUS, 0, NULL };
+		OP_TRY(keep_label(stream, record, sizeof(struct oprofile_user_code),
+				  &code.first.label));
+		recognise_vdso(&code.first, code.start);
+	}
+	return copied_stack_add_code(&stream->stack, code);
+}
+
+static struct op_error *end_cookie(struct stream *stream, uint64_t cookie)
+{
+	OP_TRY(interrupt_trace(stream));
+
+	struct file *file = op_table_find(&stream->files, &(struct file_key){ .cookie = cookie });
+
+	return file ? end_file(stream, file) : NULL;
+}
+
+static void take_period(struct stream *stream, uint64_t counter, uint64_t period)
+{
+	if (counter >= MOST_COUNTERS)
+		return;
+	stream->form.counters[counter].period = period;
+	/* A boot's samples have a period of their own, which the stream states first. */
+	if (counter != OPROFILE_BOOT_COUNTER && stream->usual_periods[counter])
+		stream->longest_stretch =
+			OP_MAX(stream->longest_stretch, period / stream->usual_periods[counter]);
+}
+
+static struct op_error *take_trace_status(struct stream *stream, uint64_t flags)
+{
+	if (stream->trace == TRACE_TAKES_CALLERS && (flags & OPROFILE_TRACE_COMPLETE))
+		stream->sample.sample.root = OP_STACK_COMPLETE;
+	stream->lost_stacks += (flags & OPROFILE_TRACE_STACK_LOST) != 0;
+	return stream_end_trace(stream);
 }
 
 static struct op_error *take_extended(struct stream *stream, const struct op_stream_record *record)
 {
-	uint64_t counter;
-
 	switch (record->code) {
 	case OPROFILE_TIME:
 		return take_time(stream, OP_STREAM_FIELD(record, oprofile_time, nanoseconds));
@@ -519,17 +628,24 @@ static struct op_error *take_extended(struct stream *stream, const struct op_str
 	case OPROFILE_LOSS:
 		return take_loss(stream, record);
 	case OPROFILE_PERIOD:
-		counter = OP_STREAM_FIELD(record, oprofile_period, counter);
-		if (counter < MOST_COUNTERS)
-			stream->form.counters[counter].period =
-				OP_STREAM_FIELD(record, oprofile_period, period);
+		take_period(stream, OP_STREAM_FIELD(record, oprofile_period, counter),
+			    OP_STREAM_FIELD(record, oprofile_period, period));
 		return NULL;
 	case OPROFILE_TRACE_STATUS:
-		if (stream->trace == TRACE_TAKES_CALLERS &&
-		    (OP_STREAM_FIELD(record, oprofile_trace_status, flags) &
-		     OPROFILE_TRACE_COMPLETE))
-			stream->sample.sample.root = OP_STACK_COMPLETE;
-		return stream_end_trace(stream);
+		return take_trace_status(stream,
+					 OP_STREAM_FIELD(record, oprofile_trace_status, flags));
+	case OPROFILE_USER_REGISTERS:
+		if (stream->trace == TRACE_TAKES_CALLERS)
+			copied_stack_begin(&stream->stack, record);
+		return NULL;
+	case OPROFILE_USER_CODE:
+		return take_user_code(stream, record);
+	case OPROFILE_USER_STACK:
+		return copied_stack_add_bytes(&stream->stack, record);
+	case OPROFILE_COOKIE_END:
+		return end_cookie(stream, OP_STREAM_FIELD(record, oprofile_cookie_end, cookie));
+	case OPROFILE_INIT_FUNCTION:
+		return describe_init_function(stream, record);
 	default:
 		return NULL;
 	}
@@ -549,4 +665,29 @@ struct op_error *stream_feed(struct stream *stream, const void *bytes, size_t si
 		OP_TRY(record.code < OPROFILE_FIRST_EXTENDED_CODE ? take_classic(stream, &record) :
 								    take_extended(stream, &record));
 	}
+}
+
+int64_t stream_time_ns(const struct stream *stream)
+{
+	return stream->id.time_ns;
+}
+
+struct op_error *stream_put_notes(struct stream *stream)
+{
+	uint64_t lost_stacks = stream->lost_stacks, stretch = stream->longest_stretch;
+
+	stream->lost_stacks = stream->longest_stretch = 0;
+	if (stretch > 1)
+		OP_TRY(record_put_note(
+			stream->source->sink,
+			"sampling as often as asked would have swamped a CPU, so the module's period was up to %" PRIu64
+			" times as long; each sample weighs its true period, and a larger count avoids this",
+			stretch));
+	if (!lost_stacks)
+		return NULL;
+	return record_put_note(
+		stream->source->sink,
+		"%" PRIu64
+		" samples lost their user stacks, since the module's buffers were full; lower the rate or --stack-size, or raise --cpu-buffer-size and --buffer-size",
+		lost_stacks);
 }

@@ -38,4 +38,10 @@ OP_MUST_CHECK struct op_error *stream_feed(struct stream *stream, const void *by
 /* No more callers will come for the last sample, so it can be yielded. */
 OP_MUST_CHECK struct op_error *stream_end_trace(struct stream *stream);
 
+/* That of the latest samples. */
+int64_t stream_time_ns(const struct stream *stream);
+
+/* Tells of the stacks that were lost and the periods that were stretched since the last call. */
+OP_MUST_CHECK struct op_error *stream_put_notes(struct stream *stream);
+
 #endif

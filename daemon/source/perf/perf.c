@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <sys/epoll.h>
 
+#include "cli/message.h"
 #include "libop/base/clock.h"
 #include "libop/store/loss.h"
 #include "libop/store/notes.h"
@@ -234,6 +235,7 @@ static struct op_error *choose_events(struct perf_source *perf)
 	struct source *source = &perf->source;
 
 	OP_TRY(op_catalog_create(NULL, &source->catalog));
+	OP_TRY(source_describe_machine(source));
 	OP_TRY(source_parse_events(
 		source, source->options->events.count ? "" : op_perf_default_event(source->catalog),
 		0));
@@ -242,7 +244,11 @@ static struct op_error *choose_events(struct perf_source *perf)
 	op_vector_for_each(event, &source->requested) {
 		perf->kernel_left_out |= op_perf_drop_kernel_if_denied(event);
 		OP_TRY(op_perf_drop_absent_cores(source->catalog, event));
+		perf_period_stretch(source, event);
 	}
+	if (!source->options->events.count && op_perf_pmu_owner() != OP_PMU_OF_KERNEL_OR_NONE)
+		cli_note(
+			"sampling by the clock, since perf_event does not have this machine's PMU; opcontrol samples it through the module");
 	/* Where interrupts are slow, the kernel lowers its limit, as far as its tick rate. */
 	if (!source->options->frequency)
 		source->frequency = (uint32_t)OP_MIN(source->frequency, perf_period_highest_rate());
@@ -272,7 +278,6 @@ struct op_error *perf_source_open(const struct source_options *options,
 	/* For the periods and the unsampled work, which draw random numbers. */
 	srand48((long)op_clock_ns(CLOCK_REALTIME));
 	OP_TRY(choose_events(perf));
-	OP_TRY(source_describe_machine(source));
 	source->run.source = "perf";
 	if (target->description)
 		OP_TRY(op_arena_keep(&source->texts, target->description, &source->run.target));
@@ -281,6 +286,7 @@ struct op_error *perf_source_open(const struct source_options *options,
 	if (perf->counters.logs_switches)
 		OP_TRY(perf_unsampled_init(&records->unsampled, source, &records->multiplex));
 	source->poll_fd = perf->counters.epoll;
+	source->copies_stacks = perf->counters.sizes.copy;
 	source->is_urgent = perf->counters.sizes.copy >= SMALLEST_URGENT_COPY;
 	if (source->is_urgent)
 		source->rest_ms = (int)OP_MIN(source->rest_ms,

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "daemon/source/perf/period.h"
 
+#include <inttypes.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
 
+#include "cli/message.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 
@@ -17,6 +19,12 @@
 #define SMALLEST_VARIED_COUNT 10000
 /* AMD's IBS takes only multiples of this. */
 #define PERIOD_STEP 16
+/* The most samples a second that a count of cycles may give, and a CPU's speed if it is unknown. */
+#define MOST_FLAT_HZ 50000
+#define MOST_HZ_WITH_STACKS 10000
+#define ASSUMED_CPU_KHZ 1000000
+/* How often other events come is not known. This is OProfile's rule for their least count. */
+#define CALL_GRAPH_FACTOR 15
 
 bool perf_period_can_vary(const struct op_event *event)
 {
@@ -56,6 +64,34 @@ int64_t perf_period_highest_rate(void)
 		op_error_destroy(op_file_read_number(
 			AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate", &hz));
 	return hz > 0 ? hz : INT64_MAX;
+}
+
+static uint64_t least_count(const struct source *source, const struct op_event *event)
+{
+	bool has_stacks = source_callgraph(source->options);
+	uint64_t khz = source->run.cpu_khz ? source->run.cpu_khz : ASSUMED_CPU_KHZ;
+	int64_t hz =
+		OP_MIN(has_stacks ? MOST_HZ_WITH_STACKS : MOST_FLAT_HZ, perf_period_highest_rate());
+	struct op_event cycles;
+
+	if (!event->native.known || event->minimum == 1)
+		return 0;
+	if (op_succeeds(op_catalog_parse(source->catalog, op_catalog_cycles_name(source->catalog),
+					 0, &cycles)) &&
+	    cycles.native.number == event->native.number)
+		return khz * 1000 / (uint64_t)hz;
+	return has_stacks ? event->minimum * CALL_GRAPH_FACTOR : 0;
+}
+
+void perf_period_stretch(const struct source *source, struct op_event *event)
+{
+	uint64_t least = event->count ? least_count(source, event) : 0;
+
+	if (event->count >= least)
+		return;
+	cli_note("%s is sampled with a count of %" PRIu64 ", since %" PRIu64 " could swamp a CPU",
+		 event->name, least, event->count);
+	event->count = least;
 }
 
 static bool has_room_above(const struct perf_period *period)

@@ -9,7 +9,7 @@
 #ifndef OP_DAEMON_SOURCE_PERF_PERIOD_H
 #define OP_DAEMON_SOURCE_PERF_PERIOD_H
 
-#include "libop/events/event.h"
+#include "daemon/source/source.h"
 
 /* All zeros is a period that stays as it is. */
 struct perf_period {
@@ -40,6 +40,12 @@ void perf_period_init(struct perf_period *period, const struct op_event *event, 
 
 /* Above this many samples a second, the kernel throttles. */
 int64_t perf_period_highest_rate(void);
+
+/*
+ * Raises a hardware event's count where its samples would swamp a CPU, and says so. The kernel
+ * would throttle such a counter, and what it then misses is in no sample's weight.
+ */
+void perf_period_stretch(const struct source *source, struct op_event *event);
 
 bool perf_period_is_due(const struct perf_period *period, int64_t now_ns);
 
