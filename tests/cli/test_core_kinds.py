@@ -35,6 +35,17 @@ class CoresTest(FakePmuTest):
                 for found in self.encodings(spec)}
 
 
+class SmallCounts(CoresTest):
+    def test_a_count_that_would_swamp_a_cpu_is_raised_and_not_refused(self):
+        self.cortex("a53", "a53")
+        self.kernel_has(LITTLE, 0x11)
+        self.kernel_has(BIG, 0x11)
+        for spec, raised in (("CPU_CYCLES:100000", True), ("CPU_CYCLES:90000000", False)):
+            self.write("machine/sys/devices/system/cpu/online", "0-1\n")
+            said = self.run_command("operf", "-g", "-e", spec, "true").stderr
+            self.assertEqual("could swamp a CPU" in said, raised, said)
+
+
 class Apple(CoresTest):
     def setUp(self):
         super().setUp()

@@ -79,7 +79,7 @@ class Specifications(EventsTest):
                 (["BR_PRED"], "a count of at least 500"), (["BR_PRED:many"], "not 'many'"),
                 (["BR_PRED:-1"], "not '-1'"), ([f"BR_PRED:{2**64 + 500}"], "below 2^63"),
                 (["BR_PRED:499"], "below the minimum of 500"),
-                (["--callgraph=1", "BR_PRED:7499"], "minimum of 7500"),
+                (["--callgraph=1", "BR_PRED:499"], "below the minimum of 500"),
                 (["BR_PRED:500:1"], "mask 0x1 is not allowed"),
                 (["BR_PRED:500:0:2"], "kernel field must be 0 or 1"),
                 (["cycles:u"], "write cycles:::0:1"),

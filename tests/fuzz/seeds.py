@@ -23,6 +23,15 @@ def stream():
         out.extended(streams.TRACE_STATUS, "II", 1, 0).extended(streams.TIME, "Q", 3 * 10**9)
         out.extended(streams.ANON_MAP, "QQ", 0x1000, 0x2000, text=b"[vdso]")
         out.record(streams.COOKIE_SWITCH, 0).words(0x1010, 1, 0x3000, 0)
+        out.extended(streams.INIT_FUNCTION, "Q4I", 0xbf000000, 64, 8, 1, 0, text=b"ext4 setup")
+        out.record(streams.TRACE_BEGIN).record(streams.KERNEL_ENTER).words(0xbf000010, 0)
+        out.record(streams.KERNEL_EXIT).words(0x3000, 0)
+        out.extended(streams.USER_REGISTERS, "QQII16Q", 0x3000, 2**64 - 1, 62, 16, *[0x7000] * 16)
+        out.extended(streams.USER_CODE, "4Q", 0x3000, 0x4000, 0, 0)
+        out.extended(streams.USER_CODE, "4Q", 0x1000, 0x2000, 0, 9)
+        out.extended(streams.USER_STACK, "3Q", 0x7000, 0x9000, 0x3100)
+        out.extended(streams.USER_STACK, "3Q", 0x9000, 0, 0x1100)
+        out.extended(streams.TRACE_STATUS, "II", 2, 0).extended(streams.COOKIE_END, "Q", 9)
         out.record(streams.MODULE_LOADED).extended(streams.LOSS, "QII", 5, 1, 0)
         out.record(streams.XEN_ENTER).words(1, 0).record(13, *range(7))
         yield bytes([form, 10]) + out.bytes
@@ -95,8 +104,8 @@ def event_files():
 
 def specs():
     yield b"\0TICKS:100000:0:1:0,misses:0x10000:0x41,MISSES:9:other,faults:1,r01c2:50000"
-    yield b"\x02hv_gpci/idle,offset=8,split=0x81/,cycles::0:1,L1-dcache-loads"
-    yield b"\x10sched:sched_switch:1:0:1:1,OTHER:5:name"
+    yield b"\x01hv_gpci/idle,offset=8,split=0x81/,cycles::0:1,L1-dcache-loads"
+    yield b"\x08sched:sched_switch:1:0:1:1,OTHER:5:name"
     yield b"pimage:*demo lib-image:libc*,a\\,b event:CPU_CYCLES count:1000 cpu:all comm:d?mo"
     yield b"ptgid:0 image-exclude:/x { session:old archive:a } { /bin/[a-d]emo }"
 

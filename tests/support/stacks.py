@@ -14,6 +14,11 @@ _PATHS = [path.split() for path in (
     "main huge_twins left descend*21 left_leaf spin",
     "main huge_twins right descend*21 right_leaf spin",
     "main deep recurse*1501 spin",
+    "main sparse sparse_main barely_touch*5 spin",
+    "main sparse_thread",
+    "sparse_main barely_touch*5 spin",
+    "main red_zone red_leaf",
+    "main red_zone spin",
     "main edges tiny tiny_leaf",
     "main stubs",
     "main vdso",
@@ -44,6 +49,13 @@ PARTS = {
     "threads": r".;thread_main;spin",
     # Last, since a recorder under a sanitizer falls behind here and would miss the next part.
     "deep": r"main;deep;(recurse;){1501}spin",
+}
+# Those of which perf_event's copy lacks a part.
+DEEP_PARTS = {
+    "huge_twins": r"main;huge_twins;right;(descend;){21}right_leaf;spin",
+    "sparse": r"main;sparse;sparse_main;(barely_touch;){5}spin",
+    "sparse_thread": r"(?<!;sparse);sparse_main;(barely_touch;){5}spin",
+    "red_zone": r"main;red_zone;red_leaf",
 }
 
 

@@ -18,6 +18,7 @@ _MODULE = """
     load backend={backend} watch_mappings={watch}
     rate 1000
     put backtrace_depth {depth}
+    put stack_size {stack_size}
     record run -- sh -c 'sleep {sleep}; cost {work}'
     cat $OUT/run.output
 """
@@ -27,9 +28,10 @@ _PERF = f"perf record -q -a -e cycles -c {PERIOD} -o /tmp/data {{options}} -- " 
 Figures = namedtuple("Figures", "own all faults")
 
 
-def _module(backend, work, watch="auto", depth=0):
+def _module(backend, work, watch="auto", depth=0, stack_size=0):
     # The watch goes off after some 4,000 quiet samples.
-    return _MODULE.format(backend=backend, watch=watch, depth=depth, work=work, sleep=5)
+    return _MODULE.format(backend=backend, watch=watch, depth=depth, stack_size=stack_size,
+                          work=work, sleep=5)
 
 
 _FREE_PMU = {
@@ -37,6 +39,8 @@ _FREE_PMU = {
     "bare_faults": "cost faults",
     "armv7": _module("armv7", "loop"),
     "armv7_stacks": _module("armv7", "loop", depth=64),
+    "armv7_copies": _module("armv7", "loop", depth=64, stack_size=262144),
+    "armv7_deep_copies": _module("armv7", "deep", depth=64, stack_size=262144),
     "timer": _module("timer", "loop"),
     "faults_auto": _module("armv7", "faults"),
     "faults_never": _module("armv7", "faults", watch="never"),
@@ -44,8 +48,11 @@ _FREE_PMU = {
 }
 _KERNELS_PMU = {
     "perf_backend": _module("perf", "loop"),
+    "perf_backend_copies": _module("perf", "loop", depth=64, stack_size=262144),
     "perf_record": _PERF.format(options="", work="loop"),
     "perf_record_stacks": _PERF.format(options="-g", work="loop"),
+    "perf_record_dwarf": _PERF.format(options="--call-graph=dwarf", work="loop"),
+    "perf_record_deep_dwarf": _PERF.format(options="--call-graph=dwarf", work="deep"),
     "faults_perf_record": _PERF.format(options="", work="faults"),
 }
 
@@ -75,6 +82,6 @@ def measure(series="6.1"):
 
 
 if __name__ == "__main__":
-    print(f"{'':20}{'own time':>10}{'in all':>10}")
+    print(f"{'':24}{'own time':>10}{'in all':>10}")
     for row_name, (own, in_all) in measure(*sys.argv[1:]).items():
-        print(f"{row_name:20}{own:10}{in_all:10}")
+        print(f"{row_name:24}{own:10}{in_all:10}")

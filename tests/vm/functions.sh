@@ -4,7 +4,10 @@
 
 FS=/dev/oprofile
 PATH=/work:$PATH
+CPU=0
+if [ -d /sys/devices/system/cpu/cpu1 ]; then CPU=1; fi
 CYCLES=0xff
+if [ "$(uname -m)" = x86_64 ]; then CYCLES=0x76; fi
 if [ "$(uname -m)" = ppc64le ]; then CYCLES=0x100f0; fi
 if [ "$(uname -m)" = riscv64 ]; then CYCLES=1; fi
 
@@ -89,13 +92,19 @@ await_samples() {
 	done
 }
 
-# Runs three_to_one on CPU 1 for that many samples, however much a busy host delays them.
-three_to_one_for() {
-	taskset -c 1 three_to_one 100000 &
+# run_for SAMPLES COMMAND... Runs it on $CPU for that many, however much a busy host delays them.
+run_for() {
+	local samples="$1"
+	shift
+	taskset -c $CPU "$@" &
 	eventually grep -q libc /proc/$!/maps
-	await_samples 1 "$1"
+	await_samples $CPU "$samples"
 	kill $!
 	wait $! 2>/dev/null || :
+}
+
+three_to_one_for() {
+	run_for "$1" three_to_one 100000
 }
 
 # optest ACTION ARGUMENT CPU

@@ -130,6 +130,11 @@ class Recording(Stream):
                    for sample in self.samples)
 
 
+def nmi_pmu(guest_kernel):
+    """For extra_files: gives an x86 guest a PMU that raises NMIs."""
+    return [build.module_folder(guest_kernel, "optest") / "optest_pmu.ko"]
+
+
 def in_guest(script):
     """The script runs under `sh -e`, with functions.sh, and with the module unloaded."""
 
@@ -159,8 +164,9 @@ def boot(target_name, steps, options=(), series="6.1", debug=False, backend="aut
     (folder / "optest.ko").write_bytes(build.module(guest_kernel, HERE / "kernel", "optest"))
     added += extra_files(guest_kernel)
 
-    command = f"export BACKEND={backend}; . ./functions.sh; " + "".join(
-        f"step {name}; " for name in steps)
+    command = f"export BACKEND={backend}; . ./functions.sh; "
+    command += "insmod optest_pmu.ko; " * any(path.name == "optest_pmu.ko" for path in added)
+    command += "".join(f"step {name}; " for name in steps)
     done = run_vm(target_name, f"--kernel={series}", *["--debug-kernel"] * debug,
                   "--timeout=900", *options,
                   *(f"--add={path}" for path in [*added, folder / "optest.ko"]),
@@ -181,6 +187,8 @@ class GuestTest(CommandTest):
     options = ("--no-commands",)
     # Random addresses and write-protected modules make QEMU slow at each exec and each insmod.
     hardened = False
+    # The runner sets the names of the tests that it will run.
+    chosen_tests = frozenset()
 
     def __init__(self, name="runTest"):
         super().__init__(name)
@@ -193,7 +201,7 @@ class GuestTest(CommandTest):
     @classmethod
     def setUpClass(cls):
         steps = {name: getattr(cls, name).guest_script for name in dir(cls)
-                 if hasattr(getattr(cls, name), "guest_script")}
+                 if name in cls.chosen_tests and hasattr(getattr(cls, name), "guest_script")}
         options = [*cls.options, "--append=rodata=on" if cls.hardened else "--append=norandmaps"]
         cls.results = boot(cls.target, steps, options, cls.series, cls.debug_kernel, cls.backend,
                            cls.extra_files)
@@ -214,6 +222,10 @@ class GuestTest(CommandTest):
                          len(recording.samples) + len(recording.unit_samples)
                          + recording.losses.total())
         return recording
+
+    def recording_with_boot(self, name="run"):
+        """The statistics start again with the reader."""
+        return Recording(self.out, name, self.target)
 
     def assert_three_to_one(self, recording, counter=0):
         heavy, light = recording.count("heavy", counter), recording.count("light", counter)

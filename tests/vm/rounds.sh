@@ -29,7 +29,7 @@ upset() {
 sample_with_daemon() {
 	local event=CPU_CLOCK
 	if [ -d "$FS/0" ]; then event=CPU_CYCLES; fi
-	opcontrol --start --source=module --no-image-cache --event=$event:5000000 \
+	opcontrol --start --source=module --no-image-cache --event=$event:20000000 \
 		--callgraph=$(($1 % 3 * 8))
 	upset "$1"
 	if [ $(($1 % 2)) = 1 ]; then
@@ -45,6 +45,7 @@ sample_with_reader() {
 	local status=0
 	rate 200
 	put backtrace_depth $(($1 % 3 * 8))
+	put stack_size $(($1 % 7 ? 65536 : 0))
 	reader /dev/null sh -ec ". functions.sh; . rounds.sh; upset $1
 		[ $(($1 % 2)) = 0 ] || kill -KILL \$PPID" >/dev/null || status=$?
 	[ $status = $(($1 % 2 * 137)) ]
@@ -60,7 +61,7 @@ round() {
 	sh -ec 'echo $$ >/sys/fs/cgroup/load/cgroup.procs; renice 10 $$
 		exec /mnt/churn mappings 1000000' &
 	load=$!
-	load timer=$(($1 % 5 == 0))
+	load timer=$(($1 % 5 == 0)) boot=$(($1 % 9 == 4)) boot_count=5000000
 	"sample_with_$2" "$1"
 	[ ! -d /sys/module/oprofile ]
 	kill $load

@@ -18,20 +18,45 @@ _CAUSES = {int(number): text for number, text in re.findall(r'X\(\w+, (\d+), "(.
 KERNEL = "[kernel]"
 
 Cookie = namedtuple("Cookie", "value inode path")
-Anonymous = namedtuple("Anonymous", "start end name")
+Anonymous = namedtuple("Anonymous", "start end name path", defaults=[""])
 # The place is KERNEL, a Cookie or an Anonymous.
-Frame = namedtuple("Frame", "place address")
+# A kernel frame in __init code has its module's and function's names.
+Frame = namedtuple("Frame", "place address function", defaults=[None])
+Code = namedtuple("Code", "start end offset place")
 UnitContext = namedtuple("UnitContext", "tid tgid application image offset")
 UnitSample = namedtuple("UnitSample", "unit context offset")
 
 _FIRST_DRIVER_CODE = int(re.search(r"OPROFILE_FIRST_DRIVER_CODE (\d+)", _ABI)[1])
+BOOT_COUNTER = int(re.search(r"OPROFILE_BOOT_COUNTER (\d+)", _ABI)[1])
+# By ELF's number for the machine: the DWARF number of the stack pointer.
+_STACK_POINTERS = {3: 4, 40: 13, 62: 7, 183: 31, 243: 2}
+
+
+class Stack:
+    def __init__(self, machine, registers):
+        self._pointer = registers[_STACK_POINTERS[machine]]
+        self.code = []
+        # Of address and size.
+        self.pieces = []
+
+    def pointer(self):
+        return self._pointer
+
+    def size(self):
+        return sum(size for _, size in self.pieces)
+
+    def span(self):
+        return sum(self.pieces[-1]) - self.pieces[0][0]
 
 
 class Sample:
-    def __init__(self, state, frame, counter):
+    def __init__(self, state, frame, counter, period):
         self.frames = [frame]
         self.counter = counter
+        self.period = period
         self.complete = False
+        self.stack = None
+        self.has_lost_stack = False
         self.cpu = state["cpu"]
         self.time = state["time"]
         self.tid = state["tid"]
@@ -59,7 +84,9 @@ class Stream:
         self.samples = []
         self.losses = Counter()
         self.cookies = {}
+        self.ended_cookies = []
         self.periods = []
+        self._periods = {}
         # For each MODULE_LOADED, the number of samples before it.
         self.module_loads = []
         self.unit_samples = []
@@ -99,11 +126,13 @@ class Stream:
         place = KERNEL if self._state["kernel"] else self._state["cookie"] or self._state["map"]
         if isinstance(place, Anonymous):
             _require(place.start <= address < place.end, "an address outside its ANON_MAP")
+        code, name = self._state.get("init_function", ((), None))
+        frame = Frame(place, address, name if place == KERNEL and address in code else None)
         if self._trace:
             _require(counter == 0, "a caller with a counter")
-            self._trace[0].frames.append(Frame(place, address))
+            self._trace[0].frames.append(frame)
             return
-        self.samples.append(Sample(self._state, Frame(place, address), counter))
+        self.samples.append(Sample(self._state, frame, counter, self._periods.get(counter)))
         if self._trace is not None:
             self._trace.append(self.samples[-1])
 
@@ -138,8 +167,32 @@ class Stream:
         self._trace = []
 
     def _trace_status(self, payload):
-        self._trace[0].complete = bool(struct.unpack("<II", payload)[0] & 1)
+        flags, _ = struct.unpack("<II", payload)
+        self._trace[0].complete, self._trace[0].has_lost_stack = bool(flags & 1), bool(flags & 2)
         self._trace = None
+
+    def _user_registers(self, payload):
+        _, _, machine, count = struct.unpack_from("<QQII", payload)
+        _require(self._trace[0].frames[-1].place != KERNEL, "a stack with no user frame")
+        self._trace[0].stack = Stack(machine, struct.unpack(f"<{count}Q", payload[24:]))
+
+    def _user_code(self, payload):
+        start, end, offset, cookie = struct.unpack_from("<QQQQ", payload)
+        place = self._cookie(cookie) or Anonymous(start, end, _text(payload[32:]))
+        self._trace[0].stack.code.append(Code(start, end, offset, place))
+
+    def _user_stack(self, payload):
+        address, = struct.unpack_from("<Q", payload)
+        pieces = self._trace[0].stack.pieces
+        _require(not pieces or address >= sum(pieces[-1]), "a stack's pieces out of order")
+        pieces.append((address, len(payload) - 8))
+
+    def _cookie_end(self, payload):
+        self.ended_cookies.append(self.cookies.pop(*struct.unpack("<Q", payload)))
+
+    def _init_function(self, payload):
+        start, size = struct.unpack_from("<QI", payload)
+        self._state["init_function"] = range(start, start + size), _text(payload[24:])
 
     def _time(self, payload):
         self._state["time"], = struct.unpack("<Q", payload)
@@ -163,7 +216,9 @@ class Stream:
         self.losses[_CAUSES[cause]] += samples
 
     def _period(self, payload):
-        self.periods.append(struct.unpack("<QII", payload)[0])
+        period, counter, _ = struct.unpack("<QII", payload)
+        self.periods.append(period)
+        self._periods[counter] = period
 
     def _unit_form(self, payload):
         self._unit_counter, _ = struct.unpack("<II", payload)

@@ -9,6 +9,7 @@ from support.harness import SOURCE, slow
 from . import coprocessors
 from .guest import GuestTest, in_guest
 from .test_events import OnCortexA15
+from .test_module_stacks import SparseFrames
 
 
 class CommandsTest(GuestTest):
@@ -63,6 +64,78 @@ class NoSettings:
         self.assert_samples_are_on_the_loops(annotated.stdout)
 
 
+class WithPmu:
+    @in_guest("""
+        opcontrol --event=CPU_CYCLES:100000
+        opcontrol --callgraph=10
+        opcontrol --start
+        three_to_one 0.2
+        opcontrol --shutdown
+        opreport -l --json >$OUT/report
+        opexport --format=folded /work/three_to_one >$OUT/folded
+        cp /var/lib/oprofile/samples/oprofiled.log $OUT/log
+    """)
+    def test_a_classic_script_with_call_graphs(self):
+        self.assertIn(f"CPU_CYCLES:100000:0:1:1 through module ({self.backend}", self.text("log"))
+        self.assertIn("would have swamped a CPU", self.text("log"))
+        column, = self.report()["columns"]
+        self.assertGreater(column["weight"], 1.2 * 100000 * column["samples"])
+        self.assertRegex(self.text("folded"), r"_start;.*main;heavy \d+")
+
+    @in_guest("""
+        modprobe oprofile boot=1 boot_count=2000000
+        three_to_one 0.4
+        insmod optest.ko init_spin=100
+        sleep 3
+        opcontrol --start --capture=$OUT/capture
+        opcontrol --shutdown
+        opreport -l --json >$OUT/report
+        opreport -l --json time:0-1 >$OUT/early
+    """)
+    def test_a_boot_and_a_modules_init_code_live_and_replayed(self):
+        self.run_command("oprofiled", f"--replay={self.out}/capture", "--session-dir=again")
+        replayed = json.loads(
+            self.run_command("opreport", "--session-dir=again", "-l", "--json").stdout)
+        for report in (self.report(), replayed):
+            self.assertEqual([column["event"] for column in report["columns"]], ["CPU_CYCLES"])
+            self.assertGreater(self.samples_by(report, "symbol")["heavy"], 60)
+            row, = (row for row in report["rows"] if row["symbol"] == "optest_spin_at_load")
+            self.assertEqual(row["image"], "optest.init")
+            self.assertGreater(row["counts"][0]["samples"], 10)
+        # The time line starts at the load, and the daemon's own start comes seconds later.
+        early = self.samples_by(self.report("early"), "image")
+        self.assertGreater(early["/work/three_to_one"], 100)
+        self.assertFalse([image for image in early if "/opcontrol" in image], early)
+
+
+class Armv7Board(WithPmu, SparseFrames, CommandsTest):
+    """Under -icount it is a board of 1 GHz, whose daemon keeps up however busy the host is."""
+
+    backend = "armv7"
+    options = ("--backend=armv7", "--icount")
+
+    @in_guest("""
+        for state in unloaded loaded; do
+            opcontrol --list-events >$OUT/$state.events
+            fails ocount -e CPU_CYCLES true 2>$OUT/$state.ocount
+            fails operf -d /tmp/data -e CPU_CYCLES true 2>$OUT/$state.operf
+            operf -d /tmp/data true 2>$OUT/$state.default
+            opcontrol --init
+        done
+        exec 3<$FS/buffer
+        fails opcontrol --start --callgraph=8 2>$OUT/busy
+    """)
+    def test_the_commands_say_who_has_the_pmu(self):
+        for state in ("unloaded", "loaded"):
+            self.assertRegex(self.text(f"{state}.events"),
+                             r"CPU_CYCLES: .*\n.*\n\tHere: can only be sampled, by opcontrol")
+            for name in ("ocount", "operf", "default"):
+                self.assertRegex(self.text(f"{state}.{name}"), "opcontrol")
+                self.assertNotIn("virtual", self.text(f"{state}.{name}"))
+        self.assertIn("the module or its PMU is in use", self.text("busy"))
+        self.assertNotIn("perf_event", self.text("busy"))
+
+
 class Armv7(NoSettings, coprocessors.WithCommands, OnCortexA15, CommandsTest):
     backend = "perf"
     options = ("--package=bash", f"--add={SOURCE / 'scripts'}")
@@ -111,7 +184,7 @@ class Armv7(NoSettings, coprocessors.WithCommands, OnCortexA15, CommandsTest):
         self.assertGreater(self.samples_by(replayed, "symbol")["optest_spin"], 3)
 
     @in_guest("""
-        opcontrol --start --source=module --callgraph=16
+        opcontrol --start --unwind=fp --callgraph=16
         calls
         opcontrol --stop
         opexport --format=folded >$OUT/folded

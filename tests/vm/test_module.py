@@ -2,18 +2,19 @@
 """The module on each target, seen through tests/vm/programs/reader.c."""
 import re
 import statistics
-import unittest
 
 from support.harness import slow
 
 from . import checks, coprocessors
-from .guest import GuestTest, host, in_guest
+from .guest import GuestTest, host, in_guest, nmi_pmu
+from .stream_checks import CopiedStacks, Loading, RealTime, TrueWeights
 
 ARMV7_PMU = ("--no-commands", "--backend=armv7")
 
 
 class Armv7Registers(checks.Sampling, checks.Counters, checks.Hotplug, checks.Attribution,
-                     checks.Buffers, coprocessors.Interface, GuestTest):
+                     checks.Buffers, CopiedStacks, Loading, RealTime, coprocessors.Interface,
+                     GuestTest):
     backend = "armv7"
     options = ARMV7_PMU
 
@@ -77,7 +78,8 @@ class Armv7Registers(checks.Sampling, checks.Counters, checks.Hotplug, checks.At
 
 
 @slow
-class Armv7Perf(checks.Sampling, checks.TimerToo, checks.Counters, checks.KernelsPmu, GuestTest):
+class Armv7Perf(checks.Sampling, checks.TimerToo, checks.Counters, checks.KernelsPmu, RealTime,
+                GuestTest):
     backend = "perf"
 
     @in_guest("fails load backend=armv7; load; cat $FS/backend")
@@ -138,6 +140,76 @@ class X86(checks.Sampling, NoPmuInterrupt, GuestTest):
     complaint = "the kernel has no PMU"
 
 
+class X86WithNmis(checks.Sampling, CopiedStacks, GuestTest):
+    target = "x86_64"
+    series = "latest"
+    backend = "perf"
+    extra_files = staticmethod(nmi_pmu)
+
+
+@slow
+class X86WithNmisInFull(checks.TimerToo, checks.Attribution, checks.Buffers, Loading, RealTime,
+                        coprocessors.Interface, X86WithNmis):
+    hardened = True
+
+
+@slow
+class X86OnRt(checks.Attribution, checks.Hotplug, checks.Buffers, CopiedStacks, Loading, RealTime,
+              X86):
+    series = "rt"
+
+
+@slow
+class X86OnRt61(CopiedStacks, X86):
+    series = "6.1-rt"
+
+
+@slow
+class ManyCpusWithNmis(GuestTest):
+    target = "x86_64"
+    series = "latest"
+    options = ("--no-commands", "--cpus=8")
+    extra_files = staticmethod(nmi_pmu)
+
+    @in_guest("""
+        load backend=perf watch_mappings=always
+        rate 100
+        record alone -- taskset -c 7 churn processes 100
+        for cpu in $(seq 0 6); do taskset -c $cpu three_to_one 100000 & done
+        record crowded -- taskset -c 7 churn processes 100
+        killall three_to_one
+    """)
+    def test_the_watch_searches_no_other_cpus_samples(self):
+        for name in ("alone", "crowded"):
+            recording = self.recording(name)
+            own = sum(sample.cpu == 7 for sample in recording.samples)
+            searched = recording.stat("watch_entries_searched")
+            print(f"{name}: {searched} entries searched, {own} of {len(recording.samples)} samples")
+            self.assertGreater(recording.count("own_loop"), 10)
+            # Newest first, a search meets each entry about once: a sample, its time and its task.
+            self.assertIn(searched, range(1, 4 * own))
+
+
+@slow
+class HybridX86(NoPmuInterrupt, GuestTest):
+    target = "x86_64"
+    series = "latest"
+    # The number is that of X86_FEATURE_HYBRID_CPU.
+    options = ("--no-commands", f"--append=setcpuid={18 * 32 + 15}")
+    complaint = "this CPU has two kinds of core"
+    extra_files = staticmethod(nmi_pmu)
+
+
+@slow
+class Arm64WithoutPmuv3(NoPmuInterrupt, GuestTest):
+    """As on Apple's cores, reading a PMUv3 register is an undefined instruction here."""
+
+    target = "arm64"
+    series = "latest"
+    options = ("--no-commands", "--cpu=cortex-a57,pmu=off")
+    complaint = "this CPU has no PMUv3"
+
+
 def emulates_power_pmu_interrupts():
     host.require_packages(["qemu-system-ppc"])
     version = host.run(["qemu-system-ppc64", "--version"])
@@ -176,7 +248,8 @@ class JitterCheck:
 
 
 @slow
-class PerfJitter(JitterCheck, GuestTest):
+class PerfJitter(JitterCheck, TrueWeights, GuestTest):
+    backend = "perf"
     options = ("--no-commands", "--icount")
 
     @in_guest(JitterCheck.SCRIPT.format("perf", "counter 0 0xff 20000000"))
@@ -185,7 +258,8 @@ class PerfJitter(JitterCheck, GuestTest):
 
 
 @slow
-class Jitter(JitterCheck, GuestTest):
+class Jitter(JitterCheck, TrueWeights, GuestTest):
+    backend = "armv7"
     options = (*ARMV7_PMU, "--icount")
 
     @in_guest(JitterCheck.SCRIPT.format("armv7", "counter 0 0xff 20000000"))
@@ -229,14 +303,19 @@ class Ppc64On612(checks.Attribution, checks.Buffers, Ppc64):
 
 
 @slow
-class Ppc64Perf(checks.Sampling, checks.Attribution, GuestTest):
-    """The only guest with NMIs: samples are such while the kernel has interrupts off."""
+class Armv7RegistersOnLatest(Armv7Registers):
+    series = "latest"
+
+
+@slow
+class Arm64OnLatest(checks.Attribution, CopiedStacks, Loading, Arm64):
+    series = "latest"
+
+
+@slow
+class Ppc64OnLatest(checks.Sampling, checks.TimerToo, checks.Attribution, Loading, GuestTest):
+    """Its samples are NMIs while the kernel has interrupts off."""
 
     target = "ppc64le"
+    series = "latest"
     backend = "perf"
-
-    @classmethod
-    def setUpClass(cls):
-        if not emulates_power_pmu_interrupts():
-            raise unittest.SkipTest("needs QEMU 10, whose POWER PMU interrupts")
-        super().setUpClass()

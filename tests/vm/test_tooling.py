@@ -59,15 +59,22 @@ class Builds(CommandTest):
         self.assertFalse(ours, "\n".join(ours))
 
     @needs("sparse")
-    def test_it_builds_for_x86_and_sparse_has_no_complaint(self):
-        """The other default tests build it only for ARMv7 and Linux 6.1."""
-        self.check_with_sparse("x86_64", "6.12")
+    def test_sparse_has_no_complaint(self):
+        self.check_with_sparse("armv7")
 
     @slow
     @needs("sparse")
     def test_sparse_has_no_complaint_on_the_other_targets(self):
-        for target in ("armv7", "arm64", "x86_64", "ppc64le"):
-            self.check_with_sparse(target)
+        """Debian 12's sparse cannot read the newest kernels' headers."""
+        for target in ("arm64", "x86_64", "ppc64le"):
+            self.check_with_sparse(target, "6.12")
+
+    def test_each_cpu_type_that_the_module_names_has_its_events(self):
+        code = "".join(path.read_text() for path in (SOURCE / "module/arch").glob("*.c"))
+        types = set(re.findall(r'"((?:arm|i386|x86-64|ppc64|riscv)/[\w-]+)"', code))
+        self.assertGreater(len(types), 10)
+        self.assertEqual([name for name in types
+                          if not (SOURCE / "events" / name / "events").exists()], [])
 
     def test_dkms_has_the_packages_version(self):
         version = re.search(r"AC_INIT\(\[opscope\], \[(.*?)\]",

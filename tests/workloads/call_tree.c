@@ -101,6 +101,61 @@ OWN_FRAME static void huge_twins(void)
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): depth is what it is for.
+OWN_FRAME static void barely_touch(int levels)
+{
+	volatile char room[70 << 10];
+
+	room[0] = 0;
+	if (levels)
+		barely_touch(levels - 1);
+	else
+		spin();
+	sink += (unsigned long)room[0];
+}
+
+OWN_FRAME static void *sparse_main(void *argument)
+{
+	FOR_A_WHILE
+	barely_touch(4);
+	return argument;
+}
+
+OWN_FRAME static void sparse(void)
+{
+	sparse_main(NULL);
+}
+
+OWN_FRAME static void sparse_thread(void)
+{
+	pthread_t thread;
+
+	if (pthread_create(&thread, NULL, sparse_main, NULL) == 0)
+		pthread_join(thread, NULL);
+}
+
+#ifdef __x86_64__
+/* Keeps its caller's frame pointer below the stack pointer, while it uses the register itself. */
+void red_leaf(void);
+__asm__(".text; .type red_leaf, @function; red_leaf: .cfi_startproc\n"
+	"mov %rbp, -16(%rsp); .cfi_offset rbp, -24\n"
+	"mov $200000, %ebp; 1: dec %ebp; jnz 1b\n"
+	"mov -16(%rsp), %rbp; .cfi_restore rbp\n"
+	"ret; .cfi_endproc; .size red_leaf, . - red_leaf");
+#else
+#define red_leaf spin
+#endif
+
+/* With alloca(), its frame is found by the frame pointer. */
+OWN_FRAME static void red_zone(void)
+{
+	volatile char *room = alloca(16 + sink % 2);
+
+	FOR_A_WHILE
+	red_leaf();
+	*room = 0;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): depth is what it is for.
 OWN_FRAME static void recurse(int levels)
 {
 	if (levels)
@@ -285,10 +340,10 @@ int main(int argc, char **argv)
 		void (*run)(void);
 	} parts[] = {
 #define PART(name) { #name, name }
-		PART(twins),	 PART(huge_twins),  PART(deep),	    PART(edges),
-		PART(stubs),	 PART(vdso),	    PART(callback), PART(system_calls),
-		PART(signals),	 PART(other_stack), PART(vforked),  PART(threads),
-		PART(generated),
+		PART(twins),	 PART(huge_twins),  PART(deep),		 PART(edges),
+		PART(stubs),	 PART(vdso),	    PART(callback),	 PART(system_calls),
+		PART(signals),	 PART(other_stack), PART(vforked),	 PART(threads),
+		PART(generated), PART(sparse),	    PART(sparse_thread), PART(red_zone),
 	};
 
 	part_seconds = argc > 1 ? strtod(argv[1], NULL) / 1000 : 0;

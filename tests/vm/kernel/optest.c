@@ -25,7 +25,7 @@ static const struct kernel_param_ops action_operations = { .set = perform };
 #define ACTION(name) module_param_cb(name, &action_operations, (void *)optest_##name, 0200)
 
 /* Counts the ticks that it sees, and so not those that pass while a busy host holds it up. */
-static noinline int optest_spin(unsigned int milliseconds)
+static __always_inline void spin(unsigned int milliseconds)
 {
 	unsigned long ticks = msecs_to_jiffies(milliseconds);
 
@@ -35,9 +35,24 @@ static noinline int optest_spin(unsigned int milliseconds)
 		while (jiffies == now)
 			barrier();
 	}
+}
+
+static noinline int optest_spin(unsigned int milliseconds)
+{
+	spin(milliseconds);
 	return 0;
 }
 ACTION(spin);
+
+static unsigned int init_spin;
+module_param(init_spin, uint, 0);
+
+static int __init optest_spin_at_load(void)
+{
+	spin(init_spin);
+	return 0;
+}
+module_init(optest_spin_at_load);
 
 static noinline int optest_warn(unsigned int really)
 {
@@ -129,8 +144,7 @@ static int optest_wire(unsigned int index)
 	__module_get(THIS_MODULE);
 	timer = get_cpu_ptr(&wires);
 	__this_cpu_write(wired_irq, irq);
-	hrtimer_init(timer, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED);
-	timer->function = poll_wire;
+	hrtimer_setup(timer, poll_wire, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED);
 	hrtimer_start(timer, WIRE_POLL_NANOSECONDS, HRTIMER_MODE_REL_PINNED);
 	put_cpu_ptr(&wires);
 	return 0;

@@ -6,9 +6,11 @@
  *	churn mappings MS	burns that much time while a second thread maps and unmaps
  *	churn libraries A B	likewise, in two libraries that take turns at one address
  *	churn anonymous		burns time in code that it has put into anonymous memory
+ *	churn real_time CPU	keeps that CPU to itself for up to a minute
  */
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -88,6 +90,17 @@ static void run_anonymous_code(void)
 	repeat((loop_function *)(code + mode), 300);
 }
 
+static void keep_cpu(long cpu)
+{
+	cpu_set_t only;
+
+	CPU_ZERO(&only);
+	CPU_SET(cpu, &only);
+	CHECK(sched_setaffinity(0, sizeof(only), &only) == 0);
+	CHECK(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 90 }) == 0);
+	repeat(own_loop, 60000);
+}
+
 int main(int argc, char **argv)
 {
 	CHECK(argc > 1);
@@ -104,6 +117,8 @@ int main(int argc, char **argv)
 			run_library(argv[2], "first_loop");
 			run_library(argv[3], "second_loop");
 		}
+	} else if (!strcmp(argv[1], "real_time")) {
+		keep_cpu(strtol(argv[2], NULL, 0));
 	} else {
 		run_anonymous_code();
 	}

@@ -4,6 +4,7 @@
  * the interrupts that hit it, and by the clock. Under -icount, nanoseconds are instructions.
  *
  *	cost loop	only computes
+ *	cost deep	the same, 8 KB down the stack
  *	cost faults	takes page faults in several threads, and also prints their number
  */
 #include <pthread.h>
@@ -32,6 +33,21 @@ static void *take_faults(void *unused)
 	return unused;
 }
 
+/* A frame is 128 bytes: a return address, and pointers to the stack and to data. */
+// NOLINTNEXTLINE(misc-no-recursion): depth is what it is for.
+__attribute__((noinline)) static void compute(int levels)
+{
+	const void *volatile words[120 / sizeof(void *)];
+
+	for (size_t i = 0; i < sizeof(words) / sizeof(*words); i++)
+		words[i] = i % 4 == 0 ? (const void *)words : i % 4 == 1 ? stdout : NULL;
+	if (levels)
+		compute(levels - 1);
+	else
+		BURN(1000000000);
+	(void)words[0];
+}
+
 int main(int argc, char **argv)
 {
 	long long own = nanoseconds(CLOCK_PROCESS_CPUTIME_ID);
@@ -40,8 +56,8 @@ int main(int argc, char **argv)
 	struct rusage usage;
 
 	CHECK(argc == 2);
-	if (!strcmp(argv[1], "loop")) {
-		BURN(1000000000);
+	if (strcmp(argv[1], "faults") != 0) {
+		compute(strcmp(argv[1], "deep") ? 0 : 60);
 	} else {
 		for (int i = 0; i < THREADS; i++)
 			CHECK(pthread_create(&threads[i], NULL, take_faults, NULL) == 0);

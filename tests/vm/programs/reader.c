@@ -14,6 +14,7 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "module/oprofile_abi.h"
@@ -21,6 +22,9 @@
 
 #define DEFINE_LENGTH(name, code, words) [code] = (words),
 static const unsigned char payload_words[] = { OPROFILE_CLASSIC_RECORDS(DEFINE_LENGTH) };
+
+/* The daemon's. */
+#define READ_INTERVAL_MS 100
 
 static unsigned long words[1 << 17];
 static size_t read_size = sizeof(words);
@@ -72,7 +76,8 @@ static void read_all(int buffer, int stream)
 
 int main(int argc, char **argv)
 {
-	struct pollfd buffer = { .events = POLLIN };
+	struct pollfd waits[] = { { .events = POLLIN }, { .events = POLLIN } };
+	struct pollfd *buffer = &waits[0], *command = &waits[1];
 	int option, stream, status;
 	bool stalls = false;
 	pid_t child;
@@ -86,17 +91,19 @@ int main(int argc, char **argv)
 	}
 	CHECK(argc - optind >= 2 && read_size <= sizeof(words));
 	stream = open(argv[optind], O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
-	buffer.fd = open(OPROFILEFS "buffer", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	CHECK(stream >= 0 && buffer.fd >= 0);
+	buffer->fd = open(OPROFILEFS "buffer", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	CHECK(stream >= 0 && buffer->fd >= 0);
 
 	CHECK(write_text(OPROFILEFS "enable", "1") == 1);
 	errno = posix_spawnp(&child, argv[optind + 1], NULL, NULL, &argv[optind + 1], environ);
 	CHECK(!errno);
+	command->fd = (int)syscall(SYS_pidfd_open, child, 0);
+	CHECK(command->fd >= 0);
 	while (!waitpid(child, &status, stalls ? 0 : WNOHANG)) {
-		poll(&buffer, 1, 50);
-		read_all(buffer.fd, stream);
+		poll(waits, 2, READ_INTERVAL_MS);
+		read_all(buffer->fd, stream);
 	}
 	CHECK(write_text(OPROFILEFS "enable", "0") == 1);
-	read_all(buffer.fd, stream);
+	read_all(buffer->fd, stream);
 	return status != 0;
 }
