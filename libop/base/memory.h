@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Keeps a long-running process small, by making malloc() return freed memory to the system. */
+/* Tunes malloc(), so that a long-running process stays small and a short one is quick. */
 #ifndef OP_BASE_MEMORY_H
 #define OP_BASE_MEMORY_H
 
@@ -7,6 +7,9 @@
 
 /* Limits the freed memory that malloc() keeps at the top of the heap to about `bytes`. */
 void op_memory_keep_spare(int bytes);
+
+/* For the heap's first megabytes, whose page faults take a sixth of a flat report's time. */
+void op_memory_use_huge_pages(void);
 
 /* Returns all the free pages now, including those between blocks. */
 void op_memory_return_spare(void);

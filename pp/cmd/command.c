@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "libop/base/memory.h"
 #include "pp/load/inputs.h"
 
 const struct poptOption pp_session_options[] = {
@@ -211,6 +212,7 @@ struct op_error *pp_command_parse(struct pp_command *command, const struct cli_s
 {
 	struct cli_syntax shared = *syntax;
 
+	op_memory_use_huge_pages();
 	pp_output_prepare();
 	shared.handle = handle_option;
 	command->handle = syntax->handle;
