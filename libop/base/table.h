@@ -70,6 +70,17 @@ static inline uint32_t op_table_index(const struct op_table *table, const void *
 	return (uint32_t)((size_t)((const char *)entry - table->entries) / table->entry_size);
 }
 
+/* As op_table_insert(), but gives the entry's index. */
+OP_MUST_CHECK static inline struct op_error *op_table_number(struct op_table *table, const void *key, uint32_t *index, bool *added)
+{
+	const void *entry = op_table_insert(table, key, added);
+
+	if (!entry)
+		return op_error_no_memory();
+	*index = op_table_index(table, entry);
+	return NULL;
+}
+
 /* Declares `entry`, a pointer to each entry in turn. */
 // NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses.
 #define op_table_for_each(type, entry, table)                   \

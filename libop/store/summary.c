@@ -26,9 +26,9 @@ struct summary {
 	/* The frames and stacks of the sums by function. */
 	struct op_profile flat;
 	struct op_dictionary flat_numbers;
-	/* By stack: its root. By name: its first frame to be met, which stands for all, plus 1. */
+	/* By stack: its root. By name: its first stack to be met, whose frame stands for all. */
 	uint8_t *roots;
-	uint32_t *first_frames;
+	uint32_t *first_stacks;
 };
 
 static void sum_deinit(struct sum *sum)
@@ -47,7 +47,7 @@ static void summary_deinit(struct summary *summary)
 	op_profile_deinit(&summary->flat);
 	op_dictionary_deinit(&summary->flat_numbers);
 	free(summary->roots);
-	free(summary->first_frames);
+	free(summary->first_stacks);
 }
 
 static struct op_error *set_aside(struct sum *sum)
@@ -61,32 +61,49 @@ static struct op_error *set_aside(struct sum *sum)
 }
 
 /* Generated code keeps its addresses, since each of them can be renamed later. */
-static struct op_error *add_to_function(struct summary *summary, struct op_count count)
+static uint32_t first_stack_like(struct summary *summary, uint32_t stack)
 {
 	const struct op_profile *content = &summary->content;
-	struct op_stack stack = { summary->roots[count.stack],
-				  content->stacks.items[count.stack].frame };
-	uint32_t name = content->frame_names.items[stack.frame];
+	uint32_t name = content->frame_names.items[content->stacks.items[stack].frame];
 
-	if (name != OP_NONE &&
-	    content->images.items[content->names.items[name].image].kind != OP_IMAGE_ANONYMOUS) {
-		if (!summary->first_frames[name])
-			summary->first_frames[name] = stack.frame + 1;
-		stack.frame = summary->first_frames[name] - 1;
-	}
-	OP_TRY(op_dictionary_frame(&summary->flat_numbers, content->frames.items[stack.frame],
-				   &stack.frame));
-	OP_TRY(op_dictionary_stack(&summary->flat_numbers, stack, &count.stack));
-	if (summary->functions.counts.count == LARGEST_PIECE)
-		OP_TRY(set_aside(&summary->functions));
-	return op_counts_add(&summary->functions.counts, &count);
+	if (name == OP_NONE ||
+	    content->images.items[content->names.items[name].image].kind == OP_IMAGE_ANONYMOUS)
+		return stack;
+	if (!summary->first_stacks[name])
+		summary->first_stacks[name] = stack;
+	return summary->first_stacks[name];
 }
 
+/* Replaces `*stack` with its number among the sums by function. */
+static struct op_error *flatten(struct summary *summary, uint32_t *stack)
+{
+	const struct op_profile *content = &summary->content;
+	uint32_t frame = content->stacks.items[first_stack_like(summary, *stack)].frame;
+
+	OP_TRY(op_dictionary_frame(&summary->flat_numbers, content->frames.items[frame], &frame));
+	return op_dictionary_stack(&summary->flat_numbers,
+				   (struct op_stack){ summary->roots[*stack], frame }, stack);
+}
+
+/* Functions are numbered in the order of their names, which a report then reads without jumping. */
 static struct op_error *set_totals_aside(struct summary *summary)
 {
 	op_table_for_each(struct op_count, count, &summary->totals.counts)
 		if (!op_count_is_arc(count))
-			OP_TRY(add_to_function(summary, *count));
+			first_stack_like(summary, count->stack);
+	for (size_t name = 0; name < summary->content.names.count; name++)
+		if (summary->first_stacks[name])
+			OP_TRY(flatten(summary, &(uint32_t){ summary->first_stacks[name] }));
+	op_table_for_each(struct op_count, count, &summary->totals.counts) {
+		struct op_count flat = *count;
+
+		if (op_count_is_arc(count))
+			continue;
+		if (summary->functions.counts.count == LARGEST_PIECE)
+			OP_TRY(set_aside(&summary->functions));
+		OP_TRY(flatten(summary, &flat.stack));
+		OP_TRY(op_counts_add(&summary->functions.counts, &flat));
+	}
 	return set_aside(&summary->totals);
 }
 
@@ -111,8 +128,8 @@ static struct op_error *prepare(struct summary *summary)
 	const struct op_profile *content = &summary->content;
 
 	summary->roots = malloc(content->stacks.count);
-	summary->first_frames = calloc(content->names.count + 1, sizeof(uint32_t));
-	if (!summary->roots || !summary->first_frames)
+	summary->first_stacks = calloc(content->names.count + 1, sizeof(uint32_t));
+	if (!summary->roots || !summary->first_stacks)
 		return op_error_no_memory();
 	for (size_t i = 0; i < content->stacks.count; i++)
 		summary->roots[i] = i < OP_STACK_ROOTS ?

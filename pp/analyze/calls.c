@@ -3,25 +3,26 @@
  * Samples that go to the same rows and amounts form a group, whose stacks are a tree. One walk of
  * that tree gives each call the sum below it, so the cost follows distinct frames, and not the
  * samples times their depth. Of the frames on one path that lead to the same row or list, only the
- * outermost adds to it.
+ * outermost adds to it. The walk sums in small tables, which go into the rows at the group's end.
  */
 #include "pp/analyze/paths.h"
 
-/* A function, as it is in the present group. An excluded one has no rows. */
+/* What the present group has added to a function. */
 struct function {
-	uint32_t group;
+	/* Its frames in the walk's stack, and how many of those have a caller. */
+	uint32_t open_frames, open_calls;
+	/* The function mostly has the caller that it had last. */
+	uint32_t last_arc;
+	struct pp_amount own, total;
+	bool is_met;
 	struct pp_row *block;
-	struct pp_row *self;
 };
 
 struct arc {
-	uint32_t caller_id;
-	uint32_t callee_id;
-	uint32_t group;
+	uint32_t caller, callee;
 	uint32_t open_frames;
-	/* Each is NULL where the other end is excluded. */
-	struct pp_row *among_callees;
-	struct pp_row *among_callers;
+	/* The second has only the calls that were the callee's outermost. */
+	struct pp_amount sum, outermost;
 };
 
 /* A path, as it is in the present group. Links are indexes of paths, or PP_ROOT. */
@@ -37,7 +38,7 @@ struct visit {
 	/* Only a path's last frame has any. */
 	uint32_t next_callee;
 	uint32_t arc;
-	uint32_t symbol_id;
+	uint32_t label;
 	struct pp_amount sum;
 };
 
@@ -45,9 +46,9 @@ struct counter {
 	struct pp_report *report;
 	/* The number of the present group, from 1. */
 	uint32_t group;
-	/* Any sample of the group, for the rows and amounts that they all go to. */
-	struct pp_sample sample;
+	/* By label, and the labels that the group has. */
 	struct function *functions;
+	OP_VECTOR(uint32_t) met;
 	struct pp_paths paths;
 	struct link *links;
 	struct op_table arcs;
@@ -57,89 +58,31 @@ struct counter {
 static void counter_deinit(struct counter *counter)
 {
 	free(counter->functions);
+	op_vector_deinit(&counter->met);
 	pp_paths_deinit(&counter->paths);
 	free(counter->links);
 	op_table_deinit(&counter->arcs);
 	op_vector_deinit(&counter->visits);
 }
 
-static void add(struct counter *counter, struct pp_amount *amounts, struct pp_amount amount)
-{
-	counter->sample.amount = amount;
-	pp_amounts_add(counter->report->model, amounts, &counter->sample);
-}
-
-static struct op_error *find_row(struct counter *counter, struct pp_rows *list, uint32_t symbol_id,
-				 bool self, struct pp_row **row)
-{
-	return pp_report_row(counter->report, list, &counter->sample,
-			     counter->report->model->symbols.items[symbol_id], self, row);
-}
-
-static struct op_error *meet_function(struct counter *counter, uint32_t id)
-{
-	struct function *function = &counter->functions[id];
-
-	if (function->group == counter->group)
-		return NULL;
-	function->group = counter->group;
-	if (counter->report->model->symbols.items[id]->excluded)
-		return NULL;
-	OP_TRY(find_row(counter, &counter->report->rows, id, false, &function->block));
-	return find_row(counter, &function->block->below[PP_CALLEES], id, true, &function->self);
-}
-
-static struct op_error *open_arc(struct counter *counter, uint32_t caller_id, uint32_t callee_id,
-				 uint32_t *index)
-{
-	struct pp_row *caller = counter->functions[caller_id].block;
-	struct pp_row *callee = counter->functions[callee_id].block;
-	struct arc *arc =
-		op_table_insert(&counter->arcs, (uint32_t[]){ caller_id, callee_id }, NULL);
-
-	if (!arc)
-		return op_error_no_memory();
-	if (arc->group != counter->group && caller)
-		OP_TRY(find_row(counter, &caller->below[PP_CALLEES], callee_id, false,
-				&arc->among_callees));
-	if (arc->group != counter->group && callee)
-		OP_TRY(find_row(counter, &callee->below[PP_CALLERS], caller_id, false,
-				&arc->among_callers));
-	arc->group = counter->group;
-	arc->open_frames++;
-	if (callee)
-		callee->below[PP_CALLERS].open_frames++;
-	*index = op_table_index(&counter->arcs, arc);
-	return NULL;
-}
-
-static void close_arc(struct counter *counter, const struct visit *visit)
-{
-	struct arc *arc = op_table_at(&counter->arcs, visit->arc);
-	struct pp_row *callee = counter->functions[visit->symbol_id].block;
-
-	if (callee && !--callee->below[PP_CALLERS].open_frames)
-		add(counter, callee->below[PP_CALLERS].totals, visit->sum);
-	if (--arc->open_frames)
-		return;
-	if (arc->among_callees)
-		add(counter, arc->among_callees->amounts, visit->sum);
-	if (arc->among_callers)
-		add(counter, arc->among_callers->amounts, visit->sum);
-}
-
 static struct op_error *enter(struct counter *counter, struct visit visit)
 {
-	const struct function *function = &counter->functions[visit.symbol_id];
+	struct function *function = &counter->functions[visit.label];
 
-	OP_TRY(meet_function(counter, visit.symbol_id));
-	if (counter->visits.count)
-		OP_TRY(open_arc(counter, counter->visits.items[counter->visits.count - 1].symbol_id,
-				visit.symbol_id, &visit.arc));
-	if (function->block)
-		function->block->below[PP_CALLEES].open_frames++;
-	if (function->block && visit.sum.samples)
-		add(counter, function->self->amounts, visit.sum);
+	function->open_frames++;
+	if (!function->is_met)
+		OP_TRY(op_vector_push(&counter->met, visit.label));
+	function->is_met = true;
+	pp_amount_add(&function->own, visit.sum);
+	if (counter->visits.count) {
+		const uint32_t key[] = { counter->visits.items[counter->visits.count - 1].label, visit.label };
+
+		if (!counter->arcs.count || memcmp(op_table_at(&counter->arcs, function->last_arc), key, sizeof(key)) != 0)
+			OP_TRY(op_table_number(&counter->arcs, key, &function->last_arc, NULL));
+		visit.arc = function->last_arc;
+		((struct arc *)op_table_at(&counter->arcs, visit.arc))->open_frames++;
+		function->open_calls++;
+	}
 	return op_vector_push(&counter->visits, visit);
 }
 
@@ -148,8 +91,7 @@ static struct op_error *enter_path(struct counter *counter, uint32_t index)
 	const struct pp_path *path = &counter->paths.all.items[index];
 
 	for (size_t i = 0; i < path->length; i++) {
-		const struct pp_symbol *symbol = pp_path_label(&counter->paths, path, i);
-		struct visit visit = { PP_ROOT, OP_NONE, .symbol_id = symbol->id };
+		struct visit visit = { PP_ROOT, OP_NONE, .label = counter->paths.labels.items[path->first + i] };
 
 		if (i + 1 == path->length) {
 			visit.next_callee = counter->links[index].first_callee;
@@ -163,14 +105,20 @@ static struct op_error *enter_path(struct counter *counter, uint32_t index)
 static void leave(struct counter *counter)
 {
 	const struct visit *visit = &counter->visits.items[--counter->visits.count];
-	struct pp_row *block = counter->functions[visit->symbol_id].block;
+	struct function *function = &counter->functions[visit->label];
 
-	if (counter->visits.count) {
-		close_arc(counter, visit);
-		pp_amount_add(&counter->visits.items[counter->visits.count - 1].sum, visit->sum);
-	}
-	if (block && !--block->below[PP_CALLEES].open_frames)
-		add(counter, block->below[PP_CALLEES].totals, visit->sum);
+	if (!--function->open_frames)
+		pp_amount_add(&function->total, visit->sum);
+	if (!counter->visits.count)
+		return;
+
+	struct arc *arc = op_table_at(&counter->arcs, visit->arc);
+
+	if (!--arc->open_frames)
+		pp_amount_add(&arc->sum, visit->sum);
+	if (!--function->open_calls)
+		pp_amount_add(&arc->outermost, visit->sum);
+	pp_amount_add(&counter->visits.items[counter->visits.count - 1].sum, visit->sum);
 }
 
 static struct op_error *walk(struct counter *counter, uint32_t outermost)
@@ -207,6 +155,52 @@ static void link_paths(struct counter *counter, uint32_t end, struct pp_amount a
 	pp_amount_add(&links[end].own, amount);
 }
 
+/* Adds the sample to the row of `symbol` in a function's list, and `to_totals` to the list. */
+static struct op_error *add_below(struct pp_report *report, struct pp_rows *list,
+				  struct pp_sample sample, struct pp_symbol *symbol, bool self,
+				  struct pp_amount to_totals)
+{
+	struct pp_row *row;
+
+	OP_TRY(pp_report_row(report, list, &sample, symbol, self, &row));
+	pp_amounts_add(report->model, row->amounts, &sample);
+	sample.amount = to_totals;
+	pp_amounts_add(report->model, list->totals, &sample);
+	return NULL;
+}
+
+/* `sample` is any of the group's. An excluded function gets no block of rows. */
+static struct op_error *add_group(struct counter *counter, struct pp_sample sample)
+{
+	struct pp_report *report = counter->report;
+	struct pp_symbol **symbols = op_table_at(&counter->paths.values, 0);
+
+	op_table_reserve(&report->index, 2 * (counter->met.count + counter->arcs.count));
+	op_vector_for_each(id, &counter->met) {
+		struct function *function = &counter->functions[*id];
+
+		if (symbols[*id]->excluded)
+			continue;
+		sample.amount = function->own;
+		OP_TRY(pp_report_row(report, &report->rows, &sample, symbols[*id], false, &function->block));
+		OP_TRY(add_below(report, &function->block->below[PP_CALLEES], sample, symbols[*id], true, function->total));
+	}
+	op_table_for_each(struct arc, arc, &counter->arcs) {
+		struct pp_row *caller = counter->functions[arc->caller].block;
+		struct pp_row *callee = counter->functions[arc->callee].block;
+
+		sample.amount = arc->sum;
+		if (caller)
+			OP_TRY(add_below(report, &caller->below[PP_CALLEES], sample, symbols[arc->callee], false, (struct pp_amount){ 0 }));
+		if (callee)
+			OP_TRY(add_below(report, &callee->below[PP_CALLERS], sample, symbols[arc->caller], false, arc->outermost));
+	}
+	op_table_deinit(&counter->arcs);
+	while (counter->met.count)
+		counter->functions[counter->met.items[--counter->met.count]] = (struct function){ 0 };
+	return NULL;
+}
+
 static bool are_alike(const struct pp_sample *a, const struct pp_sample *b)
 {
 	return a->column == b->column && a->period == b->period && a->program == b->program &&
@@ -220,16 +214,17 @@ static struct op_error *count_all(struct counter *counter)
 	size_t count = counter->report->model->samples.count;
 
 	for (size_t next = 0; next < count;) {
+		const struct pp_sample *first = &samples[next];
 		struct link *links = counter->links;
 
 		links[PP_ROOT] = (struct link){ .group = ++counter->group };
-		counter->sample = samples[next];
-		for (; next < count && are_alike(&counter->sample, &samples[next]); next++)
+		for (; next < count && are_alike(first, &samples[next]); next++)
 			link_paths(counter, counter->paths.ends[PP_CURRENT][next],
 				   samples[next].amount);
 		for (uint32_t at = links[PP_ROOT].first_callee; at != PP_ROOT;
 		     at = links[at].next_sibling)
 			OP_TRY(walk(counter, at));
+		OP_TRY(add_group(counter, *first));
 	}
 	return NULL;
 }
@@ -246,11 +241,11 @@ struct op_error *pp_calls_count(struct pp_report *report)
 {
 	const struct pp_model *model = report->model;
 	OP_SCOPED(counter_deinit)
-	struct counter counter = { .report = report, .arcs = OP_TABLE_INIT(struct arc, group) };
+	struct counter counter = { .report = report, .arcs = OP_TABLE_INIT(struct arc, open_frames) };
 
 	OP_TRY(pp_paths_init(&counter.paths, model,
 			     (struct pp_labeller){ label_with_symbol, .takes_excluded = true }));
-	counter.functions = calloc(model->symbols.count, sizeof(*counter.functions));
+	counter.functions = calloc(counter.paths.values.count, sizeof(*counter.functions));
 	counter.links = calloc(counter.paths.all.count, sizeof(*counter.links));
 	if (!counter.functions || !counter.links)
 		return op_error_no_memory();
@@ -262,16 +257,13 @@ static struct op_error *add_arc_end(struct pp_report *report, const struct pp_sa
 				    struct pp_symbol *function, enum pp_role role,
 				    struct pp_symbol *other)
 {
-	struct pp_row *block, *self, *row;
+	struct pp_row *block, *self;
 
 	if (function->excluded)
 		return NULL;
 	OP_TRY(pp_report_row(report, &report->rows, sample, function, false, &block));
 	OP_TRY(pp_report_row(report, &block->below[PP_CALLEES], sample, function, true, &self));
-	OP_TRY(pp_report_row(report, &block->below[role], sample, other, false, &row));
-	pp_amounts_add(report->model, row->amounts, sample);
-	pp_amounts_add(report->model, block->below[role].totals, sample);
-	return NULL;
+	return add_below(report, &block->below[role], *sample, other, false, sample->amount);
 }
 
 struct op_error *pp_calls_add_arcs(struct pp_report *report, const pp_arc_list *arcs)
