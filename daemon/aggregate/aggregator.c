@@ -9,14 +9,8 @@
 #define MOST_ENTRIES_IN_SLICE (1 << 22)
 #define MOST_IMAGES_IN_SLICE (1 << 16)
 #define MOST_NOTES_IN_SLICE 1000
-#define MOST_EXPECTED_STACKS (1 << 17)
 /* A short run needs a fine time line for its error bars. Later, that would only take room. */
 #define FINE_TIME_NS (120 * OP_NS_PER_SECOND)
-
-struct image_number {
-	struct image *image;
-	uint32_t number;
-};
 
 static struct slice *slice_create(int64_t start_ns, int64_t end_ns, bool is_fine)
 {
@@ -29,7 +23,7 @@ static struct slice *slice_create(int64_t start_ns, int64_t end_ns, bool is_fine
 		.end_ns = end_ns,
 		.steps = is_fine ? STEPS_PER_SECOND : 1,
 		.second_ns = end_ns - OP_NS_PER_SECOND,
-		.image_numbers = OP_TABLE_INIT(struct image_number, number),
+		.image_numbers = OP_TABLE_INIT_SET(struct image *),
 		.contexts = OP_TABLE_INIT_SET(struct slice_context),
 		.stacks = OP_TABLE_INIT(struct slice_stack, last_child),
 		.names = OP_TABLE_INIT(struct slice_name, text),
@@ -141,11 +135,9 @@ static struct op_error *count_leaves(struct slice *slice)
 	op_table_prefetch(&slice->stacks, slice->leaves, slice->leaf_count, sizeof(*slice->leaves));
 	while (slice->leaf_count) {
 		struct slice_leaf *leaf = &slice->leaves[--slice->leaf_count];
-		const void *stack = op_table_insert(&slice->stacks, &leaf->stack, NULL);
 
-		if (!stack)
-			return op_error_no_memory();
-		leaf->count.stack = OP_STACK_ROOTS + op_table_index(&slice->stacks, stack);
+		OP_TRY(op_table_number(&slice->stacks, &leaf->stack, &leaf->count.stack, NULL));
+		leaf->count.stack += OP_STACK_ROOTS;
 		OP_TRY(add_count(slice, leaf->step, &leaf->count));
 	}
 	return NULL;
@@ -164,7 +156,6 @@ static struct op_error *close_oldest(struct aggregator *aggregator)
 		if (!latest_form(*image)->is_opening)
 			image_assign(image, latest_form(*image));
 	op_table_deinit(&slice->image_numbers);
-	aggregator->usual_stacks = OP_MIN(slice->stacks.count, MOST_EXPECTED_STACKS);
 	return aggregator->sink.submit(aggregator->sink.state, slice);
 }
 
@@ -203,7 +194,6 @@ static struct op_error *find_slice(struct aggregator *aggregator, int64_t time_n
 	*slice = slice_create(start_ns, end_ns, end_ns <= aggregator->fine_until_ns);
 	if (!*slice)
 		return op_error_no_memory();
-	op_table_reserve(&(*slice)->stacks, aggregator->usual_stacks);
 	for (size_t i = aggregator->open_count++; i > place; i--)
 		open[i] = open[i - 1];
 	open[place] = *slice;
@@ -237,32 +227,14 @@ struct op_error *aggregator_flush(struct aggregator *aggregator, uint64_t flush)
 static struct op_error *number_image(const struct aggregator *aggregator, struct slice *slice,
 				     struct image *image, uint32_t *number)
 {
-	bool is_new;
+	bool is_new = false;
 
 	OP_TRY(op_vector_reserve(&slice->images, slice->images.count + 1));
-
-	struct image_number *entry = op_table_insert(&slice->image_numbers, &image, &is_new);
-
-	if (!entry)
-		return op_error_no_memory();
-	if (is_new) {
-		entry->number = (uint32_t)slice->images.count;
-		slice->images.items[slice->images.count++] = image_hold(image);
-	}
-	*number = entry->number;
-	return is_new ? aggregator->sink.offer_image(aggregator->sink.state, image) : NULL;
-}
-
-/* `context` lacks the numbers of the task's application and cgroup. */
-static bool is_context(const struct slice *slice, uint32_t number, const struct task *task,
-		       const struct slice_context *context)
-{
-	const struct slice_context *known = op_table_at(&slice->contexts, number);
-
-	return slice->images.items[known->application] == task->application &&
-	       !strcmp(op_string_pool_text(&slice->texts, known->cgroup), task->cgroup) &&
-	       !memcmp(&known->tgid, &context->tgid,
-		       sizeof(*known) - offsetof(struct slice_context, tgid));
+	OP_TRY(op_table_number(&slice->image_numbers, &image, number, &is_new));
+	if (!is_new)
+		return NULL;
+	slice->images.items[slice->images.count++] = image_hold(image);
+	return aggregator->sink.offer_image(aggregator->sink.state, image);
 }
 
 static struct op_error *number_context(const struct aggregator *aggregator, struct slice *slice,
@@ -277,18 +249,9 @@ static struct op_error *number_context(const struct aggregator *aggregator, stru
 					 .cpu = by_cpu ? sample->cpu : OP_NONE };
 
 	memcpy(context.thread_name, task->name, strnlen(task->name, THREAD_NAME_SIZE - 1));
-	*number = slice->latest_context;
-	if (slice->contexts.count && is_context(slice, *number, task, &context))
-		return NULL;
 	OP_TRY(number_image(aggregator, slice, task->application, &context.application));
 	OP_TRY(op_string_pool_add(&slice->texts, task->cgroup, &context.cgroup));
-
-	const void *entry = op_table_insert(&slice->contexts, &context, NULL);
-
-	if (!entry)
-		return op_error_no_memory();
-	*number = slice->latest_context = op_table_index(&slice->contexts, entry);
-	return NULL;
+	return op_table_number(&slice->contexts, &context, number, NULL);
 }
 
 static struct op_error *add_name(struct slice *slice, uint32_t image, struct location location,

@@ -44,8 +44,6 @@ struct aggregator {
 	/* In the order of their times. */
 	struct slice *open[MOST_OPEN_SLICES];
 	size_t open_count;
-	/* The next slice is likely to have as many stacks as the last. */
-	size_t usual_stacks;
 };
 
 void aggregator_deinit(struct aggregator *aggregator);

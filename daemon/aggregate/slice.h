@@ -71,7 +71,6 @@ struct slice {
 	struct op_table image_numbers;
 	struct op_string_pool texts;
 	struct op_table contexts;
-	uint32_t latest_context;
 	struct op_table stacks;
 	/* Of struct op_count, for each step. Here and in a loss, an event is its place in the
 	 * source's list. */

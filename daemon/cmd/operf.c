@@ -17,7 +17,6 @@
 #include "daemon/source/source.h"
 #include "daemon/system/procfs.h"
 #include "libop/base/file.h"
-#include "libop/base/text.h"
 #include "libop/store/layout.h"
 
 enum {

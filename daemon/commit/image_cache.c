@@ -345,14 +345,6 @@ static struct op_error *keep_temporarily(struct image_cache *cache, const struct
 	return is_new && is_kept ? op_vector_push(&cache->temporary, copy) : NULL;
 }
 
-static void make_permanent(struct image_cache *cache, const char *name)
-{
-	for (size_t i = cache->temporary.count; i-- > 0;)
-		if (strcmp(cache->temporary.items[i].name, name) == 0)
-			cache->temporary.items[i] =
-				cache->temporary.items[--cache->temporary.count];
-}
-
 /* Decides on a copy of the image, and makes it. With `is_due`, few samples are enough. */
 static struct op_error *settle(struct image_cache *cache, struct named_image *named,
 			       struct image_use *use, bool is_due)
@@ -377,7 +369,7 @@ static struct op_error *settle(struct image_cache *cache, struct named_image *na
 		use->copy = COPY_UNDECIDED;
 		return keep_temporarily(cache, named, name);
 	}
-	make_permanent(cache, name);
+	op_vector_keep_if(copy, &cache->temporary, strcmp(copy->name, name) != 0);
 	if (decides)
 		OP_TRY(keep(cache, named, name, &is_kept));
 	if (!is_kept)
@@ -469,10 +461,8 @@ static void start_over(struct image_cache *cache)
 	measure(cache);
 	op_table_for_each(struct image_use, use, &cache->uses)
 		use->copy = COPY_UNDECIDED;
-	for (size_t i = cache->temporary.count; i-- > 0;)
-		if (faccessat(cache->dir->images, cache->temporary.items[i].name, F_OK, 0) < 0)
-			cache->temporary.items[i] =
-				cache->temporary.items[--cache->temporary.count];
+	op_vector_keep_if(copy, &cache->temporary,
+			  faccessat(cache->dir->images, copy->name, F_OK, 0) == 0);
 }
 
 void image_cache_let_go(struct image_cache *cache)

@@ -298,8 +298,7 @@ static int compare_frames(const void *left, const void *right)
 {
 	const struct op_frame *a = left, *b = right;
 
-	return a->image != b->image ? OP_COMPARE(a->image, b->image) :
-				      OP_COMPARE(a->offset, b->offset);
+	return OP_ORDER_BY(OP_COMPARE(a->image, b->image), OP_COMPARE(a->offset, b->offset));
 }
 
 /* Names the frames, with one request to the symbolizer for each image. */
@@ -437,8 +436,7 @@ static struct op_error *give_up_samples(struct session *session, const struct sl
 {
 	for (uint32_t step = 0; step < slice->steps; step++)
 		OP_TRY(store_losses(session, slice, step));
-	slice_for_each_count(count, slice)
-	{
+	slice_for_each_count(count, slice) {
 		session->totals.lost_to_disk += count->samples;
 		OP_TRY(op_store_loss(session->store,
 				     &(struct op_loss){ session->event_ids[count->event],
@@ -511,7 +509,8 @@ static struct op_error *commit_as_lost(struct session *session, const struct sli
 
 static void add_to_totals(struct session_totals *totals, const struct slice *slice)
 {
-	slice_for_each_count(count, slice) totals->counted += count->samples;
+	slice_for_each_count(count, slice)
+		totals->counted += count->samples;
 	op_vector_for_each(each, &slice->losses)
 		if (strcmp(each->loss.cause, OP_LOSS_FILTERED) != 0)
 			totals->lost += each->loss.samples;

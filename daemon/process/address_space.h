@@ -38,11 +38,6 @@ size_t address_space_first_ending_above(const struct address_space *space, uint6
 /* Or NULL. */
 struct mapping *address_space_find(const struct address_space *space, uint64_t address);
 
-static inline bool mapping_holds(const struct mapping *mapping, uint64_t address)
-{
-	return address >= mapping->start && address < mapping->end;
-}
-
 static inline uint64_t mapping_offset_of(const struct mapping *mapping, uint64_t address)
 {
 	return address - mapping->start + mapping->offset;

@@ -7,7 +7,6 @@
 #include "cli/message.h"
 #include "libop/base/cursor.h"
 #include "libop/base/file.h"
-#include "libop/base/text.h"
 
 /* perf_event wakes its reader for every mapping, and a build makes thousands a second. */
 #define USUAL_REST_MS 4

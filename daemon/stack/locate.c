@@ -2,13 +2,22 @@
 /* Turns the addresses of a sample's frames into offsets in images. */
 #include "daemon/stack/unwinder.h"
 
-/* For a frame that lies in no mapping. */
 static struct op_error *locate(struct images *images, const struct task *task,
 			       const struct record_frame *frame, struct location *location)
 {
+	const struct mapping *mapping = NULL;
 	struct image **image = &location->image;
 
 	*location = (struct location){ .offset = frame->address };
+	if (frame->space == FRAME_USER || frame->space == FRAME_KERNEL)
+		mapping = address_space_find(frame->space == FRAME_USER ? task->space :
+									  &images->kernel_code,
+					     frame->address);
+	if (mapping) {
+		*location = (struct location){ mapping->image,
+					       mapping_offset_of(mapping, frame->address), NULL };
+		return NULL;
+	}
 	switch (frame->space) {
 	case FRAME_KERNEL:
 		return images_kernel(images, image);
@@ -37,21 +46,8 @@ static struct op_error *locate(struct images *images, const struct task *task,
 struct op_error *locate_frames(struct images *images, const struct record_sample *sample,
 			       struct sample *located)
 {
-	const struct mapping *mapping = NULL;
-
-	for (size_t i = 0; i < sample->depth; i++) {
-		const struct record_frame *frame = &sample->frames[i];
-		uint64_t address = frame->address;
-
-		if (frame->space != FRAME_USER && frame->space != FRAME_KERNEL)
-			mapping = NULL;
-		else if (!mapping || frame->space != frame[-1].space || !mapping_holds(mapping, address))
-			mapping = address_space_find(frame->space == FRAME_USER ? located->task.space : &images->kernel_code, address);
-		if (mapping)
-			located->frames[i] = (struct location){ mapping->image, mapping_offset_of(mapping, address), NULL };
-		else
-			OP_TRY(locate(images, &located->task, frame, &located->frames[i]));
-	}
+	for (size_t i = 0; i < sample->depth; i++)
+		OP_TRY(locate(images, &located->task, &sample->frames[i], &located->frames[i]));
 	located->depth = sample->depth;
 	return NULL;
 }

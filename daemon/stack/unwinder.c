@@ -28,7 +28,9 @@ void unwinder_deinit(struct unwinder *unwinder)
 
 static const struct mapping *find_mapping(struct unwinder *unwinder, uint64_t address)
 {
-	if (!unwinder->latest || !mapping_holds(unwinder->latest, address))
+	const struct mapping *latest = unwinder->latest;
+
+	if (!latest || address < latest->start || address >= latest->end)
 		unwinder->latest = address_space_find(unwinder->space, address);
 	return unwinder->latest;
 }

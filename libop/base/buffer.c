@@ -98,16 +98,6 @@ void op_buffer_append_varint(struct op_buffer *buffer, uint64_t value)
 	*byte = (unsigned char)value;
 }
 
-void op_buffer_append_decimal(struct op_buffer *buffer, uint64_t value, size_t least_digits)
-{
-	char digits[20];
-	size_t count = 0;
-
-	for (; value || count < OP_MIN(least_digits, sizeof(digits)); value /= 10)
-		digits[sizeof(digits) - ++count] = (char)('0' + value % 10);
-	op_buffer_append(buffer, digits + sizeof(digits) - count, count);
-}
-
 void op_buffer_append_string(struct op_buffer *buffer, const char *text)
 {
 	op_buffer_append(buffer, text, strlen(text) + 1);

@@ -43,9 +43,6 @@ OP_PRINTF(2, 3) void op_buffer_printf(struct op_buffer *buffer, const char *form
 OP_PRINTF(2, 0)
 void op_buffer_vprintf(struct op_buffer *buffer, const char *format, va_list arguments);
 
-/* As "%0*" PRIu64 would, at a fraction of its cost. */
-void op_buffer_append_decimal(struct op_buffer *buffer, uint64_t value, size_t least_digits);
-
 /* Unsigned LEB128. */
 void op_buffer_append_varint(struct op_buffer *buffer, uint64_t value);
 

@@ -12,6 +12,11 @@
 /* -1, 0 or 1, for sorting. */
 #define OP_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
+/* The first of up to eight comparisons that is not 0. The later ones are not evaluated. */
+#define OP_ORDER_BY(...) OP_FIRST_OF_EIGHT(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+#define OP_FIRST_OF_EIGHT(a, b, c, d, e, f, g, h, ...) \
+	((a) ?: (b) ?: (c) ?: (d) ?: (e) ?: (f) ?: (g) ?: (h))
+
 #define OP_CONTAINER_OF(pointer, type, member) \
 	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 

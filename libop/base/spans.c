@@ -5,9 +5,8 @@ static int compare_spans(const void *left, const void *right)
 {
 	const struct op_span *a = left, *b = right;
 
-	if (a->start != b->start)
-		return OP_COMPARE(a->start, b->start);
-	return a->size != b->size ? OP_COMPARE(b->size, a->size) : OP_COMPARE(b->item, a->item);
+	return OP_ORDER_BY(OP_COMPARE(a->start, b->start), OP_COMPARE(b->size, a->size),
+			   OP_COMPARE(b->item, a->item));
 }
 
 /* Of the first `count` spans, one more than the index of the last that holds `position`, or 0. */

@@ -11,7 +11,7 @@ static uint64_t mix(uint64_t hash, uint64_t word)
 	return hash ^ (hash >> 32);
 }
 
-static inline uint64_t hash_bytes(const void *bytes, size_t size)
+inline uint64_t op_hash_bytes(const void *bytes, size_t size)
 {
 	const unsigned char *next = bytes;
 	uint64_t hash = size;
@@ -24,11 +24,6 @@ static inline uint64_t hash_bytes(const void *bytes, size_t size)
 	for (word = 0; size; size--)
 		word = word << 8 | *next++;
 	return mix(hash, word);
-}
-
-uint64_t op_hash_bytes(const void *bytes, size_t size)
-{
-	return hash_bytes(bytes, size);
 }
 
 void op_table_deinit(struct op_table *table)
@@ -57,7 +52,7 @@ struct position {
 static inline struct position home_of(const struct op_table *table, const void *key,
 				      size_t key_size)
 {
-	uint32_t hash = (uint32_t)hash_bytes(key, key_size);
+	uint32_t hash = (uint32_t)op_hash_bytes(key, key_size);
 
 	return (struct position){ hash & mask_of(table), hash & ~mask_of(table) };
 }

@@ -39,6 +39,16 @@ OP_MUST_CHECK struct op_error *op_vector_grow(void *items_pointer, size_t *capac
 	for (__typeof__(*(vector)->items) *(item) = (vector)->items; \
 	     (item) && (item) < (vector)->items + (vector)->count; (item)++)
 
+/* Drops the items for which the condition on the pointer `item` is false. */
+#define op_vector_keep_if(item, vector, ...)                        \
+	do {                                                        \
+		size_t kept_ = 0;                                   \
+		op_vector_for_each(item, vector)                    \
+			if (__VA_ARGS__)                            \
+				(vector)->items[kept_++] = *(item); \
+		(vector)->count = kept_;                            \
+	} while (0)
+
 /* As qsort(), but does nothing if the items are in order. `items` may be NULL if there are none. */
 void op_sort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *));
 

@@ -60,8 +60,7 @@ static struct op_error *parse_line(const struct op_disassembly *job, const char 
 	const char *instruction = op_text_after(number + digits, ":\t");
 
 	if (format) {
-		listing->format = op_arena_strdup(&listing->texts, format);
-		return listing->format ? NULL : op_error_no_memory();
+		return op_arena_keep(&listing->texts, format, &listing->format);
 	}
 	if (!digits || !instruction)
 		return NULL;

@@ -53,22 +53,6 @@ bool op_legacy_is_session(const char *folder)
 	return faccessat(fd, "{root}", F_OK, 0) == 0 || faccessat(fd, "{kern}", F_OK, 0) == 0;
 }
 
-static struct op_error *keep(struct loader *loader, const char *text, const char **kept)
-{
-	*kept = op_arena_strdup(&loader->profile->arena, text ? text : "");
-	return *kept ? NULL : op_error_no_memory();
-}
-
-static struct op_error *number(struct op_table *table, const void *key, uint32_t *id, bool *added)
-{
-	const void *entry = op_table_insert(table, key, added);
-
-	if (!entry)
-		return op_error_no_memory();
-	*id = op_table_index(table, entry);
-	return NULL;
-}
-
 static struct op_error *describe_machine(struct loader *loader, const struct op_legacy_file *file)
 {
 	const char *type = op_legacy_cpu_type(file);
@@ -81,17 +65,16 @@ static struct op_error *describe_machine(struct loader *loader, const struct op_
 	run->word_size = strstr(run->cpu_type, "64") || strstr(run->cpu_type, "armv8") ? 8 : 4;
 	if (!type || !op_succeeds(op_catalog_create(type, &loader->catalog)))
 		return NULL;
-	return keep(loader, op_catalog_cpu_type(loader->catalog)->display_name, &run->cpu_name);
+	return op_arena_keep(&loader->profile->arena,
+			     op_catalog_cpu_type(loader->catalog)->display_name, &run->cpu_name);
 }
 
 static int compare_events(const void *left, const void *right)
 {
 	const struct op_stored_event *a = left, *b = right;
-	int order = strcmp(a->name, b->name);
 
-	if (!order)
-		order = OP_COMPARE(a->count, b->count);
-	return order ? order : OP_COMPARE(a->unit_mask, b->unit_mask);
+	return OP_ORDER_BY(strcmp(a->name, b->name), OP_COMPARE(a->count, b->count),
+			   OP_COMPARE(a->unit_mask, b->unit_mask));
 }
 
 static struct op_error *find_event(struct loader *loader, const struct op_legacy_name *name,
@@ -115,9 +98,11 @@ static struct op_error *find_event(struct loader *loader, const struct op_legacy
 		spec && loader->catalog &&
 		op_succeeds(op_catalog_parse(loader->catalog, spec, OP_SPEC_FOREIGN, &known));
 
-	OP_TRY(keep(loader, name->event, &event.name));
-	OP_TRY(keep(loader, described ? known.description : NULL, &event.description));
-	OP_TRY(keep(loader, described ? known.mask_description : NULL, &event.mask_description));
+	OP_TRY(op_arena_keep(&loader->profile->arena, name->event, &event.name));
+	OP_TRY(op_arena_keep(&loader->profile->arena, described ? known.description : NULL,
+			     &event.description));
+	OP_TRY(op_arena_keep(&loader->profile->arena, described ? known.mask_description : NULL,
+			     &event.mask_description));
 	return op_vector_push(&profile->events, event);
 }
 
@@ -137,7 +122,7 @@ static struct op_error *find_image(struct loader *loader, const struct op_legacy
 						 .embedded_offset = embedded_offset,
 						 .tgid = named->tgid };
 
-		OP_TRY(keep(loader, named->path, &image.path));
+		OP_TRY(op_arena_keep(&loader->profile->arena, named->path, &image.path));
 		if (range.size)
 			image.segments = op_arena_copy(&profile->arena, &range, sizeof(range));
 		image.segment_count = image.segments != NULL;
@@ -157,9 +142,9 @@ static struct op_error *find_context(struct loader *loader, const struct op_lega
 	bool added;
 
 	OP_TRY(find_image(loader, &name->application, false, 0, &context.application));
-	OP_TRY(number(&loader->contexts,
-		      (uint32_t[]){ context.application, name->tgid, name->tid, name->cpu }, id,
-		      &added));
+	OP_TRY(op_table_number(
+		&loader->contexts,
+		(uint32_t[]){ context.application, name->tgid, name->tid, name->cpu }, id, &added));
 	if (name->tgid != OP_NONE)
 		loader->run.separation |= OP_SEPARATE_THREAD;
 	if (name->cpu != OP_NONE)
@@ -179,12 +164,13 @@ static struct op_error *push_frame(struct loader *loader, uint32_t image, uint64
 
 	if (stored->segment_count)
 		frame.offset += stored->segments[0].address;
-	OP_TRY(number(&loader->frames, (uint64_t[]){ image, frame.offset }, &node.frame, &added));
+	OP_TRY(op_table_number(&loader->frames, (uint64_t[]){ image, frame.offset }, &node.frame,
+			       &added));
 	if (added) {
 		OP_TRY(op_vector_push(&profile->frames, frame));
 		OP_TRY(op_vector_push(&profile->frame_names, OP_NONE));
 	}
-	OP_TRY(number(&loader->stacks, &node, stack, &added));
+	OP_TRY(op_table_number(&loader->stacks, &node, stack, &added));
 	*stack += OP_STACK_ROOTS;
 	return added ? op_vector_push(&profile->stacks, node) : NULL;
 }
@@ -260,7 +246,7 @@ static struct op_error *load_statistic(struct loader *loader, const FTSENT *entr
 
 		if (i == 0)
 			loss.samples = (loss.samples + 1) / WORDS_A_SAMPLE;
-		return op_profile_add_loss(loader->profile, loss);
+		return op_profile_add_loss(loader->profile, 0, loss);
 	}
 	return NULL;
 }
@@ -358,7 +344,8 @@ struct op_error *op_legacy_load(const char *folder, struct op_profile **profile)
 				       (int)strcspn(op_buffer_text(&loader.notes), "\n"),
 				       op_buffer_text(&loader.notes));
 	OP_TRY(sort_events(loader.profile));
-	OP_TRY(keep(&loader, op_buffer_text(&loader.notes), &loader.run.notes));
+	OP_TRY(op_arena_keep(&loader.profile->arena, op_buffer_text(&loader.notes),
+			     &loader.run.notes));
 	OP_TRY(op_vector_push(&loader.profile->runs, loader.run));
 	*profile = op_steal(loader.profile);
 	return NULL;

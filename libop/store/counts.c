@@ -34,16 +34,14 @@ op_count_list op_counts_take_list(struct op_table *counts)
 
 static int compare_groups(const struct op_count *a, const struct op_count *b)
 {
-	return a->event != b->event ? OP_COMPARE(a->event, b->event) :
-				      OP_COMPARE(a->context, b->context);
+	return OP_ORDER_BY(OP_COMPARE(a->event, b->event), OP_COMPARE(a->context, b->context));
 }
 
 static int compare_counts(const void *left, const void *right)
 {
 	const struct op_count *a = left, *b = right;
-	int order = compare_groups(a, b);
 
-	return order ? order : OP_COMPARE(a->stack, b->stack);
+	return OP_ORDER_BY(compare_groups(a, b), OP_COMPARE(a->stack, b->stack));
 }
 
 static uint64_t key_of(const void *item)

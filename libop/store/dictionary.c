@@ -75,17 +75,6 @@ static uint64_t hash_text(const char *text)
 	return op_hash_bytes(text ? text : "", text ? strlen(text) : 0);
 }
 
-static struct op_error *intern(struct op_table *table, const void *key, uint32_t *number,
-			       bool *is_new)
-{
-	const void *entry = op_table_insert(table, key, is_new);
-
-	if (!entry)
-		return op_error_no_memory();
-	*number = op_table_index(table, entry);
-	return NULL;
-}
-
 /* A key whose entry could not be added must give its number back. */
 static struct op_error *undo_after(struct op_table *table, struct op_error *error)
 {
@@ -107,7 +96,7 @@ struct op_error *op_dictionary_image(struct op_dictionary *dictionary,
 				 has_identity ? 0 : image->size,
 				 has_identity ? 0 : (uint64_t)image->mtime_ns };
 
-	OP_TRY(intern(&dictionary->images, &key, number, &is_new));
+	OP_TRY(op_table_number(&dictionary->images, &key, number, &is_new));
 	return is_new ? undo_after(&dictionary->images,
 				   op_rows_keep_image(dictionary->added, *image)) :
 			NULL;
@@ -131,7 +120,7 @@ struct op_error *op_dictionary_context(struct op_dictionary *dictionary, struct 
 				   hash_text(context.cgroup) };
 	bool is_new = false;
 
-	OP_TRY(intern(&dictionary->contexts, &key, number, &is_new));
+	OP_TRY(op_table_number(&dictionary->contexts, &key, number, &is_new));
 	return is_new ? undo_after(&dictionary->contexts, add_context(dictionary->added, context)) :
 			NULL;
 }
@@ -150,7 +139,7 @@ struct op_error *op_dictionary_function(struct op_dictionary *dictionary,
 				    hash_text(function.file) };
 	bool is_new = false;
 
-	OP_TRY(intern(&dictionary->functions, &key, number, &is_new));
+	OP_TRY(op_table_number(&dictionary->functions, &key, number, &is_new));
 	return is_new ? undo_after(&dictionary->functions,
 				   add_function(dictionary->added, function)) :
 			NULL;
@@ -159,10 +148,11 @@ struct op_error *op_dictionary_function(struct op_dictionary *dictionary,
 struct op_error *op_dictionary_frame(struct op_dictionary *dictionary, struct op_frame frame,
 				     uint32_t *number)
 {
-	const uint32_t key[] = { frame.image, (uint32_t)frame.offset, (uint32_t)(frame.offset >> 32) };
+	const uint32_t key[] = { frame.image, (uint32_t)frame.offset,
+				 (uint32_t)(frame.offset >> 32) };
 	bool is_new = false;
 
-	OP_TRY(intern(&dictionary->frames, key, number, &is_new));
+	OP_TRY(op_table_number(&dictionary->frames, key, number, &is_new));
 	return is_new ? undo_after(&dictionary->frames,
 				   op_vector_push(&dictionary->added->frames, frame)) :
 			NULL;

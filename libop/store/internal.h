@@ -22,10 +22,6 @@ OP_MUST_CHECK struct op_error *op_profile_keep_text(struct op_profile *profile, 
 
 OP_MUST_CHECK struct op_error *op_profile_add_roots(struct op_profile *profile);
 
-/* As op_profile_add_loss(), but the losses before `first` are left alone. */
-OP_MUST_CHECK struct op_error *op_profile_add_loss_from(struct op_profile *profile, size_t first,
-							struct op_loss loss);
-
 /* Fails unless the profile has the context and the stack of each count. */
 OP_MUST_CHECK struct op_error *op_profile_check_counts(const struct op_profile *profile,
 						       const op_count_list *counts);

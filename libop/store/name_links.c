@@ -6,10 +6,8 @@ int op_names_compare(const void *left, const void *right)
 {
 	const struct op_name *a = left, *b = right;
 
-	if (a->image != b->image)
-		return OP_COMPARE(a->image, b->image);
-	return a->offset != b->offset ? OP_COMPARE(a->offset, b->offset) :
-					OP_COMPARE(b->size, a->size);
+	return OP_ORDER_BY(OP_COMPARE(a->image, b->image), OP_COMPARE(a->offset, b->offset),
+			   OP_COMPARE(b->size, a->size));
 }
 
 /* Goes from the name `index` outwards through those that enclose it, until one holds the frame. */
@@ -41,16 +39,6 @@ static uint32_t find_last_start(const struct op_profile *profile, struct op_fram
 	return low - 1;
 }
 
-static void drop_withdrawn_names(struct op_profile *profile)
-{
-	size_t kept = 0;
-
-	op_vector_for_each(name, &profile->names)
-		if (*name->text)
-			profile->names.items[kept++] = *name;
-	profile->names.count = kept;
-}
-
 struct op_error *op_profile_link_names(struct op_profile *profile)
 {
 	const struct op_name *names = profile->names.items;
@@ -58,7 +46,8 @@ struct op_error *op_profile_link_names(struct op_profile *profile)
 
 	if (!enclosing)
 		return op_error_no_memory();
-	drop_withdrawn_names(profile);
+	/* An empty name has withdrawn an earlier one. */
+	op_vector_keep_if(name, &profile->names, *name->text);
 	op_vector_sort(&profile->names, op_names_compare);
 	for (uint32_t i = 0; i < profile->names.count; i++)
 		enclosing[i] = find_holder(names, enclosing, i - 1,

@@ -47,8 +47,7 @@ struct op_error *op_profile_add_roots(struct op_profile *profile)
 	return NULL;
 }
 
-struct op_error *op_profile_add_loss_from(struct op_profile *profile, size_t first,
-					  struct op_loss loss)
+struct op_error *op_profile_add_loss(struct op_profile *profile, size_t first, struct op_loss loss)
 {
 	for (size_t i = first; i < profile->losses.count; i++) {
 		struct op_loss *known = &profile->losses.items[i];
@@ -60,11 +59,6 @@ struct op_error *op_profile_add_loss_from(struct op_profile *profile, size_t fir
 	}
 	OP_TRY(op_profile_keep_text(profile, &loss.cause));
 	return op_vector_push(&profile->losses, loss);
-}
-
-struct op_error *op_profile_add_loss(struct op_profile *profile, struct op_loss loss)
-{
-	return op_profile_add_loss_from(profile, 0, loss);
 }
 
 struct op_error *op_profile_check_counts(const struct op_profile *profile,

@@ -50,12 +50,6 @@ struct op_profile {
 	struct op_arena arena;
 };
 
-/*
- * `folder` is SESSION_DIR/samples/NAME. It may be recording, left by a crash, or read-only. The
- * error is OP_ERROR_NOT_FOUND when no session is there.
- */
-OP_MUST_CHECK struct op_error *op_profile_load(const char *folder, struct op_profile **profile);
-
 struct op_slice_span {
 	/* The range of commits that the slice holds. */
 	int64_t first_sequence;
@@ -90,7 +84,11 @@ struct op_load_plan {
 	void *state;
 };
 
-/* Reads only the segments that the plan needs, so its cost does not follow the session's length. */
+/*
+ * `folder` is SESSION_DIR/samples/NAME. It may be recording, left by a crash, or read-only. The
+ * error is OP_ERROR_NOT_FOUND when no session is there. Only the segments that the plan needs are
+ * read, so the cost does not follow the session's length.
+ */
 OP_MUST_CHECK struct op_error *op_profile_load_part(const char *folder,
 						    const struct op_load_plan *plan,
 						    struct op_profile **profile);
@@ -109,8 +107,9 @@ OP_MUST_CHECK struct op_error *op_store_list_identities(const char *folder,
 /* Puts `names` in order and fills in `frame_names`, as is needed after names were added. */
 OP_MUST_CHECK struct op_error *op_profile_link_names(struct op_profile *profile);
 
-/* Adds to the loss that has the same event and cause, or appends a copy. */
-OP_MUST_CHECK struct op_error *op_profile_add_loss(struct op_profile *profile, struct op_loss loss);
+/* Adds to a loss from `first` on that has the same event and cause, or appends a copy. */
+OP_MUST_CHECK struct op_error *op_profile_add_loss(struct op_profile *profile, size_t first,
+						   struct op_loss loss);
 
 void op_profile_destroy(struct op_profile *profile);
 OP_DEFINE_AUTO(struct op_profile, op_profile_destroy)

@@ -187,7 +187,7 @@ static struct op_error *take_loss(void *state, struct op_sql_row *row)
 	loss.samples = (uint64_t)op_sql_int(row);
 	if (loss.event != OP_NONE && loss.event >= list->profile->events.count)
 		return op_sql_damaged("losses");
-	return op_profile_add_loss_from(list->profile, list->first, loss);
+	return op_profile_add_loss(list->profile, list->first, loss);
 }
 
 /* total() cannot overflow, and is exact up to 2^53. */

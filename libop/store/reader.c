@@ -165,11 +165,6 @@ struct op_error *op_profile_load_part(const char *folder, const struct op_load_p
 	return NULL;
 }
 
-struct op_error *op_profile_load(const char *folder, struct op_profile **profile)
-{
-	return op_profile_load_part(folder, &(struct op_load_plan){ 0 }, profile);
-}
-
 static struct op_error *check_blob(void *unused OP_UNUSED, struct op_sql_row *row)
 {
 	OP_AUTO_BUFFER struct op_buffer plain = { 0 };

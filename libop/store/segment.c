@@ -118,22 +118,8 @@ static struct op_error *decode_piece(void *profile, struct op_sql_row *row)
 static int compare_versions(const void *left, const void *right)
 {
 	const struct op_name *a = left, *b = right;
-	int order = op_names_compare(a, b);
 
-	return order ? order : OP_COMPARE(a->text, b->text);
-}
-
-/* Of several names for one range the last counts. */
-static void drop_replaced_names(struct op_profile *profile)
-{
-	struct op_name *names = profile->names.items;
-	size_t kept = 0, count = profile->names.count;
-
-	op_vector_sort(&profile->names, compare_versions);
-	for (size_t i = 0; i < count; i++)
-		if (i + 1 == count || op_names_compare(&names[i], &names[i + 1]))
-			names[kept++] = names[i];
-	profile->names.count = kept;
+	return OP_ORDER_BY(op_names_compare(a, b), OP_COMPARE(a->text, b->text));
 }
 
 static struct op_error *check_depths(const struct op_profile *profile)
@@ -154,7 +140,11 @@ struct op_error *op_segment_load_names(sqlite3 *database, int64_t segment,
 				       struct op_profile *profile)
 {
 	OP_TRY(load_texts(database, segment, OP_PIECE_NAMES, profile));
-	drop_replaced_names(profile);
+	op_vector_sort(&profile->names, compare_versions);
+	/* Of several names for one range the last counts. */
+	op_vector_keep_if(name, &profile->names,
+			  name + 1 == profile->names.items + profile->names.count ||
+				  op_names_compare(name, name + 1));
 	return NULL;
 }
 

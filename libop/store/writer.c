@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "libop/base/file.h"
 #include "libop/store/internal.h"
 #include "libop/store/layout.h"
 
@@ -124,7 +123,7 @@ static struct op_pending_slice last_slice(const struct op_store *store)
 
 struct op_error *op_store_loss(struct op_store *store, const struct op_loss *loss)
 {
-	return op_profile_add_loss_from(&store->pending, last_slice(store).losses_end, *loss);
+	return op_profile_add_loss(&store->pending, last_slice(store).losses_end, *loss);
 }
 
 static struct op_error *learn_rows(struct op_store *store, const struct op_profile *old)

@@ -58,13 +58,6 @@ void op_remote_image_deinit(struct op_remote_image *image)
 	op_buffer_deinit(&image->answer);
 }
 
-static struct op_error *keep_text(struct op_remote_image *image, const char *text,
-				  const char **copy)
-{
-	*copy = op_arena_strdup(&image->texts, text);
-	return *copy ? NULL : op_error_no_memory();
-}
-
 /* The size is checked first, since reading a file of /proc can have effects. */
 int op_open_elf_file(const char *path, struct stat *status)
 {
@@ -90,8 +83,8 @@ static struct op_error *grant_file(struct op_remote_image *image, struct op_curs
 
 	if (opened < 0)
 		return op_error_create(OP_ERROR_NOT_FOUND, "%s is no ELF file", name);
-	OP_TRY(keep_text(image, path, &file.path));
-	OP_TRY(keep_text(image, name, &file.name));
+	OP_TRY(op_arena_keep(&image->texts, path, &file.path));
+	OP_TRY(op_arena_keep(&image->texts, name, &file.name));
 	OP_TRY(op_vector_push(&image->granted, file));
 	*fd = op_steal_fd(&opened);
 	return NULL;
@@ -213,7 +206,7 @@ static struct op_error *ask(struct op_remote_image *image, const struct op_buffe
 	}
 	error = op_protocol_take_error(&message);
 	if (*message.warning && !image->warning)
-		OP_TRY(keep_text(image, message.warning, &image->warning));
+		OP_TRY(op_arena_keep(&image->texts, message.warning, &image->warning));
 	op_buffer_deinit(&image->answer);
 	image->answer = message.bytes;
 	message.bytes = (struct op_buffer){ 0 };
@@ -231,8 +224,8 @@ struct op_error *op_remote_image_open(struct op_remote_image *image,
 
 	image->folder = NULL;
 	if (folder)
-		OP_TRY(keep_text(image, folder, &image->folder));
-	OP_TRY(keep_text(image, source->search.path, &image->label));
+		OP_TRY(op_arena_keep(&image->texts, folder, &image->folder));
+	OP_TRY(op_arena_keep(&image->texts, source->search.path, &image->label));
 	op_buffer_append_string(&request, source->search.path);
 	op_buffer_append_string(&request, source->identity);
 	op_buffer_append_varint(&request, source->origin);
@@ -244,7 +237,8 @@ struct op_error *op_remote_image_open(struct op_remote_image *image,
 	for (const char *const *root = source->search.roots; root && *root; root++)
 		op_buffer_append_string(&request, *root);
 	OP_TRY(ask(image, &request, source->fd, &answer));
-	return keep_text(image, source->fd < 0 ? op_cursor_string(&answer) : path, &image->path);
+	return op_arena_keep(&image->texts, source->fd < 0 ? op_cursor_string(&answer) : path,
+			     &image->path);
 }
 
 struct op_error *op_remote_image_find_debug_info(struct op_remote_image *image, bool with_dwarf,
@@ -287,8 +281,8 @@ static struct op_error *take_source_file(struct op_remote_image *image, struct o
 {
 	struct op_source_file file;
 
-	OP_TRY(keep_text(image, op_cursor_string(answer), &file.path));
-	OP_TRY(keep_text(image, op_cursor_string(answer), &file.compilation_folder));
+	OP_TRY(op_arena_keep(&image->texts, op_cursor_string(answer), &file.path));
+	OP_TRY(op_arena_keep(&image->texts, op_cursor_string(answer), &file.compilation_folder));
 
 	const void *md5 = op_cursor_varint(answer) ? op_cursor_take(answer, OP_MD5_SIZE) : NULL;
 

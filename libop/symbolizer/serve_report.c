@@ -168,12 +168,10 @@ static struct op_error *append_line(struct op_buffer *answer, const struct op_so
 		return NULL;
 	}
 
-	const void *entry =
-		op_table_insert(&source_files, &(uintptr_t){ (uintptr_t)file }, &is_new);
+	uint32_t number;
 
-	if (!entry)
-		return op_error_no_memory();
-	op_buffer_append_varint(answer, op_table_index(&source_files, entry) + 1);
+	OP_TRY(op_table_number(&source_files, &file, &number, &is_new));
+	op_buffer_append_varint(answer, number + 1);
 	if (is_new) {
 		op_buffer_append_string(answer, file->path);
 		op_buffer_append_string(answer, file->compilation_folder);

@@ -39,8 +39,6 @@ struct walk {
 	 */
 	size_t slow_frames;
 	struct frame frame;
-	/* The row that was expanded last. */
-	struct op_compact_row row;
 	/* Compact rows in the form of rules: one for the frame and one for its caller. */
 	struct op_unwind_rule expanded[2];
 };
@@ -128,7 +126,6 @@ static const struct op_unwind_rule *expand(struct walk *walk, struct op_compact_
 {
 	struct op_unwind_rule *spare = &walk->expanded[walk->frame.rule == walk->expanded];
 
-	walk->row = row;
 	op_compact_expand(walk->arch, row, spare);
 	return spare;
 }
@@ -380,15 +377,6 @@ static bool is_root(const struct walk *walk)
 	return frame->rule->kind == OP_RULE_ROOT;
 }
 
-static inline void add_address(const struct walk *walk, uint64_t address, uint64_t sp)
-{
-	struct op_unwind_stack *stack = walk->stack;
-
-	if (stack->hints && stack->depth < OP_UNWIND_HINTS)
-		stack->hints[stack->depth] = sp;
-	stack->addresses[stack->depth++] = address;
-}
-
 static bool add_frame(struct walk *walk)
 {
 	const struct frame *frame = &walk->frame;
@@ -398,8 +386,9 @@ static bool add_frame(struct walk *walk)
 
 	if (stack->depth == stack->capacity)
 		return false;
-	add_address(walk, address_in_frame(walk, frame->pc, is_exact),
-		    frame->registers[walk->arch->sp]);
+	if (stack->hints && stack->depth < OP_UNWIND_HINTS)
+		stack->hints[stack->depth] = frame->registers[walk->arch->sp];
+	stack->addresses[stack->depth++] = address_in_frame(walk, frame->pc, is_exact);
 	stack->complete = is_root(walk);
 	return !stack->complete;
 }
@@ -469,43 +458,6 @@ static void follow_chain(struct walk *walk)
 	}
 }
 
-/* The fast path: does what step() and add_frame() would, while the callers have compact rows. */
-static void follow_compact_rows(struct walk *walk)
-{
-	const struct op_arch *arch = walk->arch;
-	struct frame *frame = &walk->frame;
-	struct op_compact_row row = walk->row;
-	uint64_t sp = frame->registers[arch->sp], fp = frame->registers[arch->fp], pc = frame->pc;
-
-	if (!(frame->rule->flags & OP_RULE_COMPACT) || frame->interrupted || frame->sp_is_vague ||
-	    !(frame->known & BIT(arch->fp)))
-		return;
-	while (row.ra_offset && walk->stack->depth < walk->stack->capacity) {
-		uint64_t cfa =
-			(row.from_fp ? fp : sp) + (row.cfa_offset - UINT64_C(1)) * arch->word;
-		uint64_t slot = cfa - (uint64_t)row.ra_offset * arch->word, callers_pc, callers_fp;
-
-		if (cfa <= sp || cfa > walk->word_bits || !read_stack(walk, slot, &callers_pc) ||
-		    !read_stack(walk, slot - (uint64_t)row.fp_offset * arch->word, &callers_fp))
-			break;
-
-		struct op_compact_row next = compact_row_for(walk, callers_pc, false);
-
-		if (!next.cfa_offset)
-			break;
-		fp = row.fp_offset ? callers_fp : fp;
-		sp = cfa;
-		pc = callers_pc;
-		row = next;
-		add_address(walk, address_in_frame(walk, pc, false), sp);
-	}
-	if (sp == frame->registers[arch->sp])
-		return;
-	enter_caller(walk, pc, sp, expand(walk, row));
-	frame->registers[arch->fp] = fp;
-	frame->sp_is_vague = false;
-}
-
 static bool step(struct walk *walk)
 {
 	if (walk->frame.rule->kind == OP_RULE_FRAME_POINTER)
@@ -543,7 +495,6 @@ static bool walk_from_top(struct walk *walk, size_t slow_frames)
 		return true;
 	}
 	while (add_frame(walk)) {
-		follow_compact_rows(walk);
 		if (!step(walk)) {
 			if (walk->stack->depth - 1 > slow_frames && lacks_register(frame))
 				return false;
@@ -583,7 +534,6 @@ void op_unwind(const struct op_unwind_snapshot *snapshot, const struct op_unwind
 	walk.arch = snapshot->arch;
 	walk.code = code;
 	walk.stack = stack;
-	walk.row = (struct op_compact_row){ 0 };
 	walk.stack_start = snapshot->registers[walk.arch->sp];
 	walk.first_size = snapshot->stack_size;
 	walk.red_zone = 0;

@@ -72,15 +72,14 @@ static const char *path_of(const struct pairing *pairing, const struct pp_image 
 static int compare_names(const struct pairing *pairing, const struct pp_row *a,
 			 const struct pp_row *b)
 {
-	int order = strcmp(a->symbol->raw_name, b->symbol->raw_name);
+	const char *a_name = a->image->stored->name, *b_name = b->image->stored->name;
 
-	if (!order)
-		order = strcmp(path_of(pairing, a->image), path_of(pairing, b->image));
-	if (!order && a->image->stored->name && b->image->stored->name)
-		order = strcmp(a->image->stored->name, b->image->stored->name);
-	if (!order)
-		order = strcmp(path_of(pairing, a->application), path_of(pairing, b->application));
-	return order ? order : a->self - b->self;
+	return OP_ORDER_BY(
+		strcmp(a->symbol->raw_name, b->symbol->raw_name),
+		strcmp(path_of(pairing, a->image), path_of(pairing, b->image)),
+		a_name && b_name ? strcmp(a_name, b_name) : 0,
+		strcmp(path_of(pairing, a->application), path_of(pairing, b->application)),
+		a->self - b->self);
 }
 
 /* Functions of one name pair in the order of their addresses. */
@@ -88,9 +87,9 @@ static int compare_rows(const void *left, const void *right, void *pairing)
 {
 	const struct pp_row *a = *(struct pp_row *const *)left;
 	const struct pp_row *b = *(struct pp_row *const *)right;
-	int order = compare_names(pairing, a, b);
 
-	return order ? order : OP_COMPARE(a->symbol->address, b->symbol->address);
+	return OP_ORDER_BY(compare_names(pairing, a, b),
+			   OP_COMPARE(a->symbol->address, b->symbol->address));
 }
 
 static void sort_by_name(struct pairing *pairing, struct pp_rows *rows)

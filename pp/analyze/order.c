@@ -14,12 +14,8 @@ static int compare_images(const struct pp_image *a, const struct pp_image *b, bo
 {
 	if (a == b || !a || !b)
 		return 0;
-
-	int order = long_names ? 0 : strcmp(a->short_name, b->short_name);
-
-	if (!order)
-		order = strcmp(a->long_name, b->long_name);
-	return order;
+	return OP_ORDER_BY(long_names ? 0 : strcmp(a->short_name, b->short_name),
+			   strcmp(a->long_name, b->long_name));
 }
 
 static int compare_positions(struct pp_position a, struct pp_position b, bool long_names)
@@ -28,9 +24,7 @@ static int compare_positions(struct pp_position a, struct pp_position b, bool lo
 	const char *right = b.file ? b.file->path : "";
 	int order = long_names ? 0 : strcmp(op_file_base_name(left), op_file_base_name(right));
 
-	if (!order)
-		order = strcmp(left, right);
-	return order ? order : OP_COMPARE(a.line, b.line);
+	return OP_ORDER_BY(order, strcmp(left, right), OP_COMPARE(a.line, b.line));
 }
 
 static int compare_by(enum pp_sort_key key, const struct pp_row *a, const struct pp_row *b,
@@ -75,59 +69,11 @@ static int compare_addresses(const void *left, const void *right)
 			  (*(struct pp_row *const *)right)->place->address);
 }
 
-/* A copy of what decides the default order, so that sorting seldom has to visit a row. */
-struct sort_entry {
-	uint64_t weight;
-	const struct pp_image *image;
-	const struct pp_image *application;
-	const char *name;
-	struct pp_row *row;
-};
-
-/* Gives the same order as compare_rows() does without keys. */
-static int compare_entries(const void *left, const void *right, void *state)
-{
-	const struct sorting *sorting = state;
-	const struct sort_entry *a = sorting->reverse ? right : left;
-	const struct sort_entry *b = sorting->reverse ? left : right;
-	int order = OP_COMPARE(b->weight, a->weight);
-
-	if (!order)
-		order = compare_images(a->image, b->image, sorting->order->long_names);
-	if (!order && a->application == b->application && a->name && b->name)
-		order = strcmp(a->name, b->name);
-	return order ? order :
-		       compare_rows(&((const struct sort_entry *)left)->row,
-				    &((const struct sort_entry *)right)->row, state);
-}
-
 static void sort_rows(struct pp_rows *rows, struct sorting sorting)
 {
-	size_t count = rows->all.count;
-
-	if (count < 2)
-		return;
-
-	bool is_default =
-		!sorting.order->count && (!sorting.order->all_columns || sorting.columns == 1);
-	OP_AUTO_FREE struct sort_entry *entries =
-		is_default ? calloc(count, sizeof(*entries)) : NULL;
-
-	if (!entries) {
-		qsort_r(rows->all.items, count, sizeof(struct pp_row *), compare_rows, &sorting);
-		return;
-	}
-	for (size_t i = 0; i < count; i++) {
-		struct pp_row *row = rows->all.items[i];
-
-		entries[i] = (struct sort_entry){ row->amounts[0].weight,
-						  row->image ? row->image : row->application,
-						  row->application,
-						  row->symbol ? row->symbol->name : NULL, row };
-	}
-	qsort_r(entries, count, sizeof(*entries), compare_entries, &sorting);
-	for (size_t i = 0; i < count; i++)
-		rows->all.items[i] = entries[i].row;
+	if (rows->all.count > 1)
+		qsort_r(rows->all.items, rows->all.count, sizeof(struct pp_row *), compare_rows,
+			&sorting);
 }
 
 void pp_report_sort(struct pp_report *report, const struct pp_order *order)

@@ -44,16 +44,6 @@ void pp_paths_deinit(struct pp_paths *paths)
 		free(op_steal(paths->ends[side]));
 }
 
-static struct op_error *number_label(struct pp_paths *paths, const void *value, uint32_t *label)
-{
-	const void *entry = op_table_insert(&paths->values, &value, NULL);
-
-	if (!entry)
-		return op_error_no_memory();
-	*label = op_table_index(&paths->values, entry);
-	return NULL;
-}
-
 /* Has its parent find the path, in place of any other that starts with the same label. */
 static struct op_error *adopt(struct pp_paths *paths, uint32_t index)
 {
@@ -124,7 +114,8 @@ static struct op_error *push_label(struct builder *builder, const struct pp_samp
 		*known = (struct known_symbol){ sample->program, sample->separation, OP_NONE };
 		OP_TRY(builder->labeller.label(builder->labeller.state, sample, symbol, &value));
 		if (value)
-			OP_TRY(number_label(builder->paths, value, &known->label));
+			OP_TRY(op_table_number(&builder->paths->values, &value, &known->label,
+					       NULL));
 	}
 	return known->label == OP_NONE ? NULL : op_vector_push(&builder->labels, known->label);
 }
@@ -247,7 +238,8 @@ struct op_error *pp_paths_merge(struct pp_paths *paths, const struct pp_report *
 		for (uint32_t i = 0; i < path->length; i++) {
 			const struct pp_row *row = pp_path_label(old, path, i);
 
-			OP_TRY(number_label(paths, row_of[row->id], &labels.items[i]));
+			OP_TRY(op_table_number(&paths->values, &row_of[row->id], &labels.items[i],
+					       NULL));
 		}
 		path_of[at] = path_of[path->parent];
 		for (uint32_t done = 0, taken = 0; done < path->length; done += taken)

@@ -149,17 +149,10 @@ struct op_error *pp_report_create(struct pp_model *model, enum pp_grouping group
 
 static void hide_below(struct pp_rows *rows, double percent)
 {
-	size_t kept = 0;
-
-	op_vector_for_each(entry, &rows->all) {
-		const struct pp_row *row = *entry;
-
-		/* A row that has shrunk below the threshold is still shown. */
-		if (row->self || pp_row_share(row, 0) >= percent ||
-		    (row->before && pp_row_share(row->before, 0) >= percent))
-			rows->all.items[kept++] = *entry;
-	}
-	rows->all.count = kept;
+	/* A row that has shrunk below the threshold is still shown. */
+	op_vector_keep_if(row, &rows->all,
+			  (*row)->self || pp_row_share(*row, 0) >= percent ||
+				  ((*row)->before && pp_row_share((*row)->before, 0) >= percent));
 }
 
 void pp_report_apply_threshold(struct pp_report *report, double percent)

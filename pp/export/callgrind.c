@@ -108,13 +108,11 @@ static int compare_costs(const void *left, const void *right)
 {
 	const struct cost *a = left, *b = right;
 
-	if (a->place->symbol != b->place->symbol)
-		return OP_COMPARE(a->place->symbol->id, b->place->symbol->id);
-	if (a->place->address != b->place->address)
-		return OP_COMPARE(a->place->address, b->place->address);
-	if (a->place != b->place)
-		return OP_COMPARE(a->place->id, b->place->id);
-	return OP_COMPARE(a->callee ? a->callee->id + 1 : 0, b->callee ? b->callee->id + 1 : 0);
+	return OP_ORDER_BY(
+		OP_COMPARE(a->place->symbol->id, b->place->symbol->id),
+		OP_COMPARE(a->place->address, b->place->address),
+		OP_COMPARE(a->place->id, b->place->id),
+		OP_COMPARE(a->callee ? a->callee->id + 1 : 0, b->callee ? b->callee->id + 1 : 0));
 }
 
 /* "KEY=(NUMBER)", followed by the name in `text` the first time. */

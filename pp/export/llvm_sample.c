@@ -132,17 +132,12 @@ static int compare_nodes(const void *left, const void *right)
 {
 	const struct node *a = *(struct node *const *)left, *b = *(struct node *const *)right;
 
-	if (a->parent != b->parent)
-		return OP_COMPARE(a->parent, b->parent);
-	if (a->parent == OP_NONE && a->samples != b->samples)
-		return OP_COMPARE(b->samples, a->samples);
-	if ((a->name == OP_NONE) != (b->name == OP_NONE))
-		return a->name == OP_NONE ? -1 : 1;
-	if (a->offset != b->offset)
-		return OP_COMPARE(a->offset, b->offset);
-	return a->discriminator != b->discriminator ?
-		       OP_COMPARE(a->discriminator, b->discriminator) :
-		       OP_COMPARE(a->name, b->name);
+	return OP_ORDER_BY(OP_COMPARE(a->parent, b->parent),
+			   (a->parent == OP_NONE ? OP_COMPARE(b->samples, a->samples) : 0),
+			   OP_COMPARE(a->name != OP_NONE, b->name != OP_NONE),
+			   OP_COMPARE(a->offset, b->offset),
+			   OP_COMPARE(a->discriminator, b->discriminator),
+			   OP_COMPARE(a->name, b->name));
 }
 
 static struct op_error *sort_nodes(struct tree *tree)

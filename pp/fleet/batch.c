@@ -26,9 +26,7 @@ struct program_keys {
 	uint64_t thread;
 };
 
-struct pending {
-	OP_VECTOR(struct pp_sample_row) rows;
-};
+typedef OP_VECTOR(struct pp_sample_row) sample_rows;
 
 struct encoder {
 	struct pp_batch *batch;
@@ -43,9 +41,7 @@ struct encoder {
 	struct op_table programs;
 	OP_VECTOR(uint32_t) path;
 	OP_VECTOR(uint64_t) words;
-	struct pending samples;
-	struct pending functions;
-	struct pending sums;
+	sample_rows samples, functions, sums;
 	struct op_buffer bytes;
 };
 
@@ -58,9 +54,9 @@ static void encoder_deinit(struct encoder *encoder)
 	op_table_deinit(&encoder->programs);
 	op_vector_deinit(&encoder->path);
 	op_vector_deinit(&encoder->words);
-	op_vector_deinit(&encoder->samples.rows);
-	op_vector_deinit(&encoder->functions.rows);
-	op_vector_deinit(&encoder->sums.rows);
+	op_vector_deinit(&encoder->samples);
+	op_vector_deinit(&encoder->functions);
+	op_vector_deinit(&encoder->sums);
 	op_buffer_deinit(&encoder->bytes);
 }
 
@@ -272,15 +268,15 @@ static struct op_error *add_count(struct encoder *encoder, struct pp_stamp stamp
 				     .samples = count->samples,
 				     .weight = count->weight };
 
-	OP_TRY(op_vector_push(&encoder->samples.rows, row));
+	OP_TRY(op_vector_push(&encoder->samples, row));
 	row.callers = 0;
 	OP_TRY(add_function(encoder, stack.frame, &row.frame));
-	OP_TRY(op_vector_push(&encoder->functions.rows, row));
+	OP_TRY(op_vector_push(&encoder->functions, row));
 	if (stamp.slice == encoder->stamp.slice)
 		return NULL;
 	row.stamp = encoder->stamp;
 	row.summed = true;
-	return op_vector_push(&encoder->sums.rows, row);
+	return op_vector_push(&encoder->sums, row);
 }
 
 static struct op_error *add_loss(struct encoder *encoder, struct pp_stamp stamp,
@@ -328,27 +324,22 @@ static int compare_samples(const void *left, const void *right)
 {
 	const struct pp_sample_row *a = left, *b = right;
 
-	if (a->program != b->program)
-		return OP_COMPARE(a->program, b->program);
-	if (a->thread != b->thread)
-		return OP_COMPARE(a->thread, b->thread);
-	return a->callers != b->callers ? OP_COMPARE(a->callers, b->callers) :
-					  OP_COMPARE(a->frame, b->frame);
+	return OP_ORDER_BY(OP_COMPARE(a->program, b->program), OP_COMPARE(a->thread, b->thread),
+			   OP_COMPARE(a->callers, b->callers), OP_COMPARE(a->frame, b->frame));
 }
 
-static void flush(struct pending *pending, enum pp_table table, struct op_buffer rows[PP_TABLES])
+static void flush(sample_rows *pending, enum pp_table table, struct op_buffer rows[PP_TABLES])
 {
-	op_vector_sort(&pending->rows, compare_samples);
-	op_vector_for_each(row, &pending->rows) {
-		if (row + 1 < pending->rows.items + pending->rows.count &&
-		    !compare_samples(row, row + 1)) {
+	op_vector_sort(pending, compare_samples);
+	op_vector_for_each(row, pending) {
+		if (row + 1 < pending->items + pending->count && !compare_samples(row, row + 1)) {
 			row[1].samples += row->samples;
 			row[1].weight += row->weight;
 		} else {
 			pp_record_encode(pp_tables[table].fields, row, &rows[table]);
 		}
 	}
-	pending->rows.count = 0;
+	pending->count = 0;
 }
 
 static struct op_error *add_slice(struct encoder *encoder, struct pp_slice_row row,

@@ -173,9 +173,8 @@ static int compare_sums(const void *left, const void *right)
 {
 	const struct pp_sum *a = left, *b = right;
 
-	if (a->period != b->period)
-		return OP_COMPARE(a->period, b->period);
-	return memcmp(a, b, offsetof(struct pp_sum, samples));
+	return OP_ORDER_BY(OP_COMPARE(a->period, b->period),
+			   memcmp(a, b, offsetof(struct pp_sum, samples)));
 }
 
 /* A key can come twice: from the hours that are summed, and from the slices of the others. */
@@ -246,9 +245,8 @@ static int compare_losses(const void *left, const void *right)
 {
 	const struct pp_loss_row *a = left, *b = right;
 
-	if (a->samples != b->samples)
-		return OP_COMPARE(b->samples, a->samples);
-	return a->event != b->event ? OP_COMPARE(a->event, b->event) : strcmp(a->cause, b->cause);
+	return OP_ORDER_BY(OP_COMPARE(b->samples, a->samples), OP_COMPARE(a->event, b->event),
+			   strcmp(a->cause, b->cause));
 }
 
 static struct op_error *load_losses(struct loader *loader)

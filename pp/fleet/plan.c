@@ -90,8 +90,8 @@ static int compare_hours(const void *left, const void *right)
 {
 	const struct pp_hour *a = left, *b = right;
 
-	return a->run != b->run ? OP_COMPARE(a->run, b->run) :
-				  OP_COMPARE(a->first_second, b->first_second);
+	return OP_ORDER_BY(OP_COMPARE(a->run, b->run),
+			   OP_COMPARE(a->first_second, b->first_second));
 }
 
 /* Where the ranges leave out some of an hour's slices, its mark is not that of its sums. */

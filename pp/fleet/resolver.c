@@ -217,12 +217,8 @@ static struct op_error *descend(struct pp_resolver *resolver, uint64_t frame, ui
 
 	OP_TRY(number_of(resolver, (struct number){ PP_TABLE_FRAMES, frame, 0, 0 }, add_frame,
 			 &deeper.frame));
-
-	const void *entry = op_table_insert(&resolver->stacks, &deeper, &added);
-
-	if (!entry)
-		return op_error_no_memory();
-	*stack = OP_STACK_ROOTS + op_table_index(&resolver->stacks, entry);
+	OP_TRY(op_table_number(&resolver->stacks, &deeper, stack, &added));
+	*stack += OP_STACK_ROOTS;
 	return added ? op_vector_push(&resolver->profile->stacks, deeper) : NULL;
 }
 

@@ -185,15 +185,10 @@ static struct op_error *add_run(struct survey *survey, const struct extent *exte
 
 static int compare_runs(const void *left, const void *right)
 {
-	const struct op_run *a = &((const struct pp_keyed_run *)left)->run;
-	const struct op_run *b = &((const struct pp_keyed_run *)right)->run;
+	const struct pp_keyed_run *a = left, *b = right;
 
-	if (a->wall_start_ns != b->wall_start_ns)
-		return OP_COMPARE(a->wall_start_ns, b->wall_start_ns);
-	return strcmp(a->host, b->host) != 0 ?
-		       strcmp(a->host, b->host) :
-		       OP_COMPARE(((const struct pp_keyed_run *)left)->key,
-				  ((const struct pp_keyed_run *)right)->key);
+	return OP_ORDER_BY(OP_COMPARE(a->run.wall_start_ns, b->run.wall_start_ns),
+			   strcmp(a->run.host, b->run.host), OP_COMPARE(a->key, b->key));
 }
 
 static struct op_error *find_open_extents(struct survey *survey)

@@ -25,14 +25,10 @@ static struct column_entry key_of(const struct pp_layout *layout, struct pp_samp
 
 static int compare_columns(const void *left, const void *right)
 {
-	const struct pp_column *a = left;
-	const struct pp_column *b = right;
+	const struct pp_column *a = left, *b = right;
 
-	if (a->event != b->event)
-		return OP_COMPARE(a->event->id, b->event->id);
-	if (a->tgid != b->tgid)
-		return OP_COMPARE(a->tgid, b->tgid);
-	return a->tid != b->tid ? OP_COMPARE(a->tid, b->tid) : OP_COMPARE(a->cpu, b->cpu);
+	return OP_ORDER_BY(OP_COMPARE(a->event->id, b->event->id), OP_COMPARE(a->tgid, b->tgid),
+			   OP_COMPARE(a->tid, b->tid), OP_COMPARE(a->cpu, b->cpu));
 }
 
 static unsigned int find_axes(const struct pp_model *model)

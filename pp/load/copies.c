@@ -81,9 +81,9 @@ static int64_t last_sequence_of(const struct copy *copy)
 static int compare_copies(const void *left, const void *right)
 {
 	const struct copy *a = left, *b = right;
-	int order = OP_COMPARE(last_sequence_of(b), last_sequence_of(a));
 
-	return order ? order : OP_COMPARE(a->session, b->session);
+	return OP_ORDER_BY(OP_COMPARE(last_sequence_of(b), last_sequence_of(a)),
+			   OP_COMPARE(a->session, b->session));
 }
 
 static int compare_with_slice(const void *key, const void *item)

@@ -27,17 +27,13 @@ static uint64_t offset_of(const struct pp_site *site)
 /* The two sides of a differential number their images alike, so pointers tell them apart. */
 static int compare_sites(const void *left, const void *right)
 {
-	const struct pp_site *a = left;
-	const struct pp_site *b = right;
+	const struct pp_site *a = left, *b = right;
 
-	if (a->symbol->image->id != b->symbol->image->id)
-		return OP_COMPARE(a->symbol->image->id, b->symbol->image->id);
-	if (a->symbol->image != b->symbol->image)
-		return OP_COMPARE((uintptr_t)a->symbol->image, (uintptr_t)b->symbol->image);
-	if (offset_of(a) != offset_of(b))
-		return OP_COMPARE(offset_of(a), offset_of(b));
-	return a->symbol != b->symbol ? OP_COMPARE(a->symbol->id, b->symbol->id) :
-					OP_COMPARE((uintptr_t)a->place, (uintptr_t)b->place);
+	return OP_ORDER_BY(OP_COMPARE(a->symbol->image->id, b->symbol->image->id),
+			   OP_COMPARE((uintptr_t)a->symbol->image, (uintptr_t)b->symbol->image),
+			   OP_COMPARE(offset_of(a), offset_of(b)),
+			   OP_COMPARE(a->symbol->id, b->symbol->id),
+			   OP_COMPARE((uintptr_t)a->place, (uintptr_t)b->place));
 }
 
 struct op_error *pp_sites_add(pp_site_list *sites, struct pp_symbol *symbol, struct pp_place *place)
@@ -51,22 +47,11 @@ struct op_error *pp_sites_add(pp_site_list *sites, struct pp_symbol *symbol, str
 	return op_vector_push(sites, (struct pp_site){ symbol, place });
 }
 
-static void sort_distinct(pp_site_list *sites)
-{
-	size_t kept = 0;
-
-	op_vector_sort(sites, compare_sites);
-	op_vector_for_each(site, sites) {
-		if (!kept || compare_sites(site, &sites->items[kept - 1]))
-			sites->items[kept++] = *site;
-	}
-	sites->count = kept;
-}
-
 static struct op_error *run_batches(struct pp_model *model, struct batch batch, pp_site_list *sites,
 				    pp_image_job *job)
 {
-	sort_distinct(sites);
+	op_vector_sort(sites, compare_sites);
+	op_vector_keep_if(site, sites, site == sites->items || compare_sites(site, site - 1));
 	for (size_t first = 0; first < sites->count; first += batch.count) {
 		const struct pp_image *image = sites->items[first].symbol->image;
 

@@ -106,13 +106,7 @@ static struct op_error *rewrite_notes(struct op_profile *profile, struct op_run 
 			op_buffer_printf(&kept, "%s%s", kept.size ? "\n" : "", line);
 	}
 	OP_TRY(op_buffer_check(&kept));
-
-	const char *text = op_arena_strdup(&profile->arena, op_buffer_text(&kept));
-
-	if (!text)
-		return op_error_no_memory();
-	run->notes = text;
-	return NULL;
+	return op_arena_keep(&profile->arena, op_buffer_text(&kept), &run->notes);
 }
 
 struct op_error *pp_notes_drop_unrelated(struct op_profile *profile,

@@ -30,13 +30,6 @@ struct pp_import_stack {
 	uint8_t is_imported : 1;
 };
 
-/* What one of the session's names became. */
-struct pp_import_name {
-	struct pp_symbol *symbol;
-	/* If the model has no addresses: the one place of a function that has a range. */
-	struct pp_place *place;
-};
-
 struct pp_import pp_import_into(struct pp_model *model, const struct pp_query *query,
 				pp_arc_list *arcs)
 {
@@ -240,14 +233,14 @@ static struct op_error *import_symbol(struct pp_import *import, struct pp_image 
 	if (number == OP_NONE)
 		return intern_symbol(import, image, NULL, result);
 	while (import->name_of.count <= number)
-		OP_TRY(op_vector_push(&import->name_of, (struct pp_import_name){ 0 }));
+		OP_TRY(op_vector_push(&import->name_of, NULL));
 
-	struct pp_import_name *name = &import->name_of.items[number];
+	struct pp_symbol **symbol = &import->name_of.items[number];
 
-	if (!name->symbol)
+	if (!*symbol)
 		OP_TRY(intern_symbol(import, image, &import->session->profile->names.items[number],
-				     &name->symbol));
-	*result = name->symbol;
+				     symbol));
+	*result = *symbol;
 	return NULL;
 }
 
@@ -283,14 +276,9 @@ static struct op_error *import_place(struct pp_import *import, uint32_t number,
 	const struct op_profile *profile = import->session->profile;
 	struct op_frame frame = profile->frames.items[number];
 	struct pp_place place = { .offset = frame.offset };
-	uint32_t known = profile->frame_names.items[number];
 	struct pp_image *image;
 	bool added;
 
-	if (known < import->name_of.count && import->name_of.items[known].place) {
-		*result = import->name_of.items[known].place;
-		return NULL;
-	}
 	OP_TRY(import_image(import, frame.image, &image));
 	if (import->lacks_names[frame.image]) {
 		import->lacks_names[frame.image] = false;
@@ -316,8 +304,6 @@ static struct op_error *import_place(struct pp_import *import, uint32_t number,
 		place.symbol->offset = OP_MIN(place.symbol->offset, place.offset);
 		place.symbol->address = place.address - (place.offset - place.symbol->offset);
 	}
-	if (ranged && query->detail.without_addresses)
-		import->name_of.items[name].place = *result;
 	return NULL;
 }
 

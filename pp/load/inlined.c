@@ -123,9 +123,8 @@ static int compare_places(const void *left, const void *right)
 	const struct pp_place *a = *(struct pp_place *const *)left;
 	const struct pp_place *b = *(struct pp_place *const *)right;
 
-	if (a->symbol->image != b->symbol->image)
-		return OP_COMPARE(a->symbol->image->id, b->symbol->image->id);
-	return OP_COMPARE(a->offset, b->offset);
+	return OP_ORDER_BY(OP_COMPARE(a->symbol->image->id, b->symbol->image->id),
+			   OP_COMPARE(a->offset, b->offset));
 }
 
 static struct op_error *read_images(struct expansion *expansion)

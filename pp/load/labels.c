@@ -84,9 +84,8 @@ static int compare_paths(const void *left, const void *right)
 {
 	const struct pp_image *a = *(struct pp_image *const *)left;
 	const struct pp_image *b = *(struct pp_image *const *)right;
-	int order = strcmp(a->stored->path, b->stored->path);
 
-	return order ? order : OP_COMPARE(a->id, b->id);
+	return OP_ORDER_BY(strcmp(a->stored->path, b->stored->path), OP_COMPARE(a->id, b->id));
 }
 
 struct op_error *pp_labels_assign(struct pp_model *model)

@@ -183,7 +183,6 @@ static struct op_error *filter_symbols(struct pp_model *model, const struct pp_q
 {
 	const struct pp_filter *filter = &query->filter;
 	bool any_left = false;
-	size_t kept = 0;
 
 	warn_of_absent_symbols(model, &filter->include_symbols);
 	warn_of_absent_symbols(model, &filter->exclude_symbols);
@@ -195,12 +194,9 @@ static struct op_error *filter_symbols(struct pp_model *model, const struct pp_q
 				    !is_listed(&filter->include_symbols, symbol));
 		any_left |= !symbol->excluded;
 	}
-	op_vector_for_each(sample, &model->samples) {
-		if (query->detail.depth == PP_DEPTH_STACKS || !sample->place->symbol->excluded)
-			model->samples.items[kept++] = *sample;
-	}
-	model->samples.count = kept;
-	if (!any_left || !kept)
+	if (query->detail.depth != PP_DEPTH_STACKS)
+		op_vector_keep_if(sample, &model->samples, !sample->place->symbol->excluded);
+	if (!any_left || !model->samples.count)
 		return op_error_create(OP_ERROR_NOT_FOUND,
 				       "--include-symbols and --exclude-symbols leave no symbol");
 	return NULL;

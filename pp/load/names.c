@@ -39,18 +39,10 @@ static bool lacks_name(const struct op_profile *profile, uint32_t frame)
 
 void pp_names_find_lacking(const struct op_profile *profile, bool *is_lacking)
 {
-	/* Saves reading a name again for each of its frames. */
-	OP_AUTO_FREE bool *is_judged = calloc(profile->names.count + 1, sizeof(bool));
-
 	for (uint32_t i = 0; i < profile->frames.count; i++) {
 		uint32_t image = profile->frames.items[i].image;
-		uint32_t name = profile->frame_names.items[i];
 
-		if (is_lacking[image] || (is_judged && name != OP_NONE && is_judged[name]))
-			continue;
-		is_lacking[image] = lacks_name(profile, i);
-		if (is_judged && name != OP_NONE)
-			is_judged[name] = true;
+		is_lacking[image] = is_lacking[image] || lacks_name(profile, i);
 	}
 }
 

@@ -27,26 +27,18 @@ static bool weigh_alike(const struct pp_model *model)
 static int compare_samples(const void *left, const void *right)
 {
 	const struct pp_sample *a = left, *b = right;
-	const int orders[] = {
-		OP_COMPARE(a->column, b->column),
-		OP_COMPARE(a->place->symbol->id, b->place->symbol->id),
-		OP_COMPARE(a->program->id, b->program->id),
-		OP_COMPARE(a->place->id, b->place->id),
-	};
 
-	for (size_t i = 0; i < OP_COUNT_OF(orders); i++) {
-		if (orders[i])
-			return orders[i];
-	}
-	return OP_COMPARE(a->frame, b->frame);
+	return OP_ORDER_BY(OP_COMPARE(a->column, b->column),
+			   OP_COMPARE(a->place->symbol->id, b->place->symbol->id),
+			   OP_COMPARE(a->program->id, b->program->id),
+			   OP_COMPARE(a->place->id, b->place->id), OP_COMPARE(a->frame, b->frame));
 }
 
 static int compare_remainders(const void *left, const void *right)
 {
 	const struct group *a = left, *b = right;
 
-	return a->remainder != b->remainder ? OP_COMPARE(b->remainder, a->remainder) :
-					      OP_COMPARE(a->first, b->first);
+	return OP_ORDER_BY(OP_COMPARE(b->remainder, a->remainder), OP_COMPARE(a->first, b->first));
 }
 
 /* Rounds down, but stays within `most` where a double is too coarse for that. */
@@ -119,7 +111,6 @@ static struct op_error *resample_event(struct pp_sample *first, struct pp_sample
 struct op_error *pp_resample(struct pp_model *model)
 {
 	struct pp_sample *samples = model->samples.items;
-	size_t kept = 0;
 
 	if (weigh_alike(model))
 		return NULL;
@@ -129,10 +120,6 @@ struct op_error *pp_resample(struct pp_model *model)
 			end++;
 		OP_TRY(resample_event(samples + first, samples + end));
 	}
-	op_vector_for_each(sample, &model->samples) {
-		if (sample->amount.samples)
-			samples[kept++] = *sample;
-	}
-	model->samples.count = kept;
+	op_vector_keep_if(sample, &model->samples, sample->amount.samples);
 	return NULL;
 }

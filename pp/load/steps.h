@@ -28,7 +28,7 @@ struct pp_import {
 	/* The session that is being imported, and what its numbers became in the model. */
 	struct pp_session *session;
 	struct pp_image **image_of;
-	OP_VECTOR(struct pp_import_name) name_of;
+	OP_VECTOR(struct pp_symbol *) name_of;
 	/* By frame number. It exists only at PP_DEPTH_STACKS. */
 	struct pp_place **place_of;
 	/* By image number: whether the image's functions still have to be named. */

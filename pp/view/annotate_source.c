@@ -93,19 +93,17 @@ static struct op_error *add_address(struct listing *listing, const struct pp_row
 
 static int compare_marks(const void *left, const void *right)
 {
-	const struct mark *a = left;
-	const struct mark *b = right;
+	const struct mark *a = left, *b = right;
 
-	return a->line != b->line ? OP_COMPARE(a->line, b->line) : OP_COMPARE(a->rank, b->rank);
+	return OP_ORDER_BY(OP_COMPARE(a->line, b->line), OP_COMPARE(a->rank, b->rank));
 }
 
 static int compare_files(const void *left, const void *right)
 {
-	const struct annotated_file *a = left;
-	const struct annotated_file *b = right;
-	int order = OP_COMPARE(b->amounts[0].weight, a->amounts[0].weight);
+	const struct annotated_file *a = left, *b = right;
 
-	return order ? order : strcmp(a->source->file->path, b->source->file->path);
+	return OP_ORDER_BY(OP_COMPARE(b->amounts[0].weight, a->amounts[0].weight),
+			   strcmp(a->source->file->path, b->source->file->path));
 }
 
 static struct op_error *fill(struct listing *listing)

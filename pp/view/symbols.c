@@ -10,8 +10,6 @@
 #include "pp/view/views.h"
 
 #define RULE "-------------------------------------------------------------------------------"
-#define ROWS_AHEAD ((size_t)6)
-#define CACHE_LINE 64
 #define INDENT "  "
 #define FORK "|- "
 #define LAST_FORK "`- "
@@ -76,24 +74,6 @@ static void table_deinit(struct table *table)
 	free(table->sums);
 }
 
-/*
- * Sorted rows lie all over the memory, so this fetches those that a loop will reach soon. Unless
- * it is inlined, gcc takes it for a function without effect and drops the calls.
- */
-__attribute__((always_inline)) static inline void prefetch_rows(const struct pp_rows *rows,
-								struct pp_row *const *row)
-{
-	if ((size_t)(rows->all.items + rows->all.count - row) <= 3 * ROWS_AHEAD)
-		return;
-	for (size_t offset = 0; offset < sizeof(**row); offset += CACHE_LINE)
-		__builtin_prefetch((const char *)row[3 * ROWS_AHEAD] + offset);
-	__builtin_prefetch(row[2 * ROWS_AHEAD]->amounts);
-	__builtin_prefetch(&row[2 * ROWS_AHEAD]->symbol->name);
-	__builtin_prefetch(&row[2 * ROWS_AHEAD]->symbol->address);
-	__builtin_prefetch(row[ROWS_AHEAD]->symbol->name);
-	__builtin_prefetch(row[ROWS_AHEAD]->symbol->name + CACHE_LINE);
-}
-
 static void note_row(struct table *table, const struct pp_row *row, const struct pp_row *first)
 {
 	if (row->symbol->truncated)
@@ -123,7 +103,6 @@ static void choose_fields(struct table *table)
 	table->shown[POSITION] = style->lines;
 	table->address_digits = 8;
 	op_vector_for_each(row, &report->rows.all) {
-		prefetch_rows(&report->rows, row);
 		note_row(table, *row, report->rows.all.items[0]);
 		for (size_t role = 0; role < PP_ROLES; role++) {
 			op_vector_for_each(nested, &(*row)->below[role].all)
@@ -216,9 +195,9 @@ static void put_number(struct table *table, enum field field, const struct pp_ro
 	else if (row->gone && field != SAMPLES)
 		pp_line_printf(line, "---");
 	else if (field == SAMPLES || field == OWN_SAMPLES || field == SAMPLES_SO_FAR)
-		pp_line_count(line,
-			      pp_column_value(&model->columns.items[column],
-					      field == SAMPLES_SO_FAR ? sum : amounts[column]));
+		pp_line_printf(line, "%" PRIu64,
+			       pp_column_value(&model->columns.items[column],
+					       field == SAMPLES_SO_FAR ? sum : amounts[column]));
 	else if (field == INTERVAL || field == OWN_INTERVAL)
 		pp_line_interval(line, pp_share_interval(model, amounts, row->whole, column));
 	else
@@ -333,7 +312,6 @@ struct op_error *pp_view_symbols(const struct pp_report *report, const struct pp
 	if (blocks)
 		puts(RULE);
 	op_vector_for_each(row, &report->rows.all) {
-		prefetch_rows(&report->rows, row);
 		print_nested(&table, &(*row)->below[PP_CALLERS]);
 		print_row(&table, *row, table.sums);
 		print_nested(&table, &(*row)->below[blocks ? PP_CALLEES : PP_PARTS]);

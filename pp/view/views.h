@@ -33,7 +33,6 @@ void pp_line_deinit(struct pp_line *line);
 /* For the program's own text. */
 OP_PRINTF(2, 3) void pp_line_printf(struct pp_line *line, const char *format, ...);
 
-void pp_line_count(struct pp_line *line, uint64_t count);
 void pp_line_name(struct pp_line *line, const char *name);
 
 /* Source or assembly, which keeps its tabs and may hold zero bytes. */

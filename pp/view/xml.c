@@ -181,30 +181,22 @@ static void begin_profile(struct pp_xml *xml, const struct pp_report *report,
 
 static int compare_images(const struct pp_image *a, const struct pp_image *b)
 {
-	int order = a == b ? 0 : strcmp(a->long_name, b->long_name);
-
-	return order ? order : OP_COMPARE(a->id, b->id);
+	return OP_ORDER_BY((a == b ? 0 : strcmp(a->long_name, b->long_name)),
+			   OP_COMPARE(a->id, b->id));
 }
 
 static int compare_entries(const void *left, const void *right)
 {
-	const struct entry *a = left;
-	const struct entry *b = right;
-	const int orders[] = {
+	const struct entry *a = left, *b = right;
+
+	return OP_ORDER_BY(
 		OP_COMPARE(b->application_heat, a->application_heat),
 		compare_images(a->row->application, b->row->application),
-		OP_COMPARE(a->row->tgid, b->row->tgid),
-		OP_COMPARE(a->row->tid, b->row->tid),
-		(b->row->image == b->row->application) - (a->row->image == a->row->application),
+		OP_COMPARE(a->row->tgid, b->row->tgid), OP_COMPARE(a->row->tid, b->row->tid),
+		OP_COMPARE(a->row->image != a->row->application,
+			   b->row->image != b->row->application),
 		OP_COMPARE(b->image_heat, a->image_heat),
-		compare_images(a->row->image, b->row->image),
-	};
-
-	for (size_t i = 0; i < OP_COUNT_OF(orders); i++) {
-		if (orders[i])
-			return orders[i];
-	}
-	return OP_COMPARE(a->rank, b->rank);
+		compare_images(a->row->image, b->row->image), OP_COMPARE(a->rank, b->rank));
 }
 
 static struct op_error *arrange(struct document *document)

@@ -144,5 +144,6 @@ bool fuzz_stored_blobs(struct op_cursor input)
 	if (fuzz_accepts(op_profile_load_part(
 		    "session", &(struct op_load_plan){ .detail = OP_DETAIL_FUNCTIONS }, &flat)))
 		check_profile(flat);
-	return fuzz_accepts(op_profile_load("session", &whole)) && check_profile(whole);
+	return fuzz_accepts(op_profile_load_part("session", &(struct op_load_plan){ 0 }, &whole)) &&
+	       check_profile(whole);
 }

@@ -165,7 +165,7 @@ UNIT_TEST(files_are_bounded_and_regular)
 	assert_int_equal(access(folder, F_OK), -1);
 }
 
-UNIT_TEST(decimals_and_long_texts_are_as_printf_has_them)
+UNIT_TEST(short_and_long_texts_are_as_printf_has_them)
 {
 	OP_AUTO_BUFFER struct op_buffer ours = { 0 };
 	char wanted[600];
@@ -174,7 +174,7 @@ UNIT_TEST(decimals_and_long_texts_are_as_printf_has_them)
 		int spaces = (int)(value % 8) + 252;
 
 		op_buffer_truncate(&ours, 0);
-		op_buffer_append_decimal(&ours, value, (size_t)width);
+		op_buffer_printf(&ours, "%0*" PRIu64, (int)width, value);
 		op_buffer_printf(&ours, "%*s", spaces, "x");
 		snprintf(wanted, sizeof(wanted), "%0*" PRIu64 "%*s", (int)width, value, spaces,
 			 "x");
@@ -220,7 +220,7 @@ int main(void)
 		cmocka_unit_test(varints_round_trip),
 		cmocka_unit_test(escaped_text_keeps_letters_and_shows_controls),
 		cmocka_unit_test(escaped_text_finds_any_byte_at_any_place),
-		cmocka_unit_test(decimals_and_long_texts_are_as_printf_has_them),
+		cmocka_unit_test(short_and_long_texts_are_as_printf_has_them),
 		cmocka_unit_test(lines_end_in_any_way),
 		cmocka_unit_test(numbers_are_whole_or_refused),
 		cmocka_unit_test(files_are_bounded_and_regular),

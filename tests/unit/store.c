@@ -281,10 +281,12 @@ UNIT_TEST(newer_and_damaged_sessions_are_refused)
 	commit(0);
 	op_store_close(op_steal(store));
 	query("DELETE FROM pieces WHERE kind = 'stacks'");
-	assert_fails(op_profile_load(folder, &profile), "damaged");
+	assert_fails(op_profile_load_part(folder, &(struct op_load_plan){ 0 }, &profile),
+		     "damaged");
 	assert_fails(op_store_open(folder, &store), "damaged");
 	query("PRAGMA user_version = 3");
-	assert_fails(op_profile_load(folder, &profile), "format version 3");
+	assert_fails(op_profile_load_part(folder, &(struct op_load_plan){ 0 }, &profile),
+		     "format version 3");
 	assert_fails(op_store_open(folder, &store), "format version 3");
 }
 
@@ -340,7 +342,8 @@ UNIT_TEST(a_recent_window_and_a_restart_read_no_old_segment)
 	op_store_close(op_steal(store));
 	query("UPDATE pieces SET data = x'00' WHERE segment = 1");
 	query("UPDATE slices SET data = x'00' WHERE first_sequence < 150");
-	assert_fails(op_profile_load(folder, &profile), "damaged");
+	assert_fails(op_profile_load_part(folder, &(struct op_load_plan){ 0 }, &profile),
+		     "damaged");
 	begin_run();
 	load_window(&window);
 	assert_seconds_are_whole(11880, 12000, 60);
@@ -597,7 +600,8 @@ UNIT_TEST(a_reader_passes_over_what_a_later_writer_has_added)
 	assert_seconds_are_whole(0, 3, 1);
 	assert_fails(op_store_open(folder, &store), "feature 'branches'");
 	query("UPDATE features SET needed_to_read = 1");
-	assert_fails(op_profile_load(folder, &profile), "feature 'branches'");
+	assert_fails(op_profile_load_part(folder, &(struct op_load_plan){ 0 }, &profile),
+		     "feature 'branches'");
 }
 
 UNIT_TEST(names_in_clusters_and_far_apart_find_their_frames)

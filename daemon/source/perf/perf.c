@@ -2,7 +2,6 @@
 /* The perf_event source. */
 #include "daemon/source/perf/records.h"
 
-#include <stdatomic.h>
 #include <sys/epoll.h>
 
 #include "cli/message.h"

@@ -256,8 +256,7 @@ static int compare_excerpts(const void *left, const void *right)
 {
 	const struct excerpt *a = left, *b = right;
 
-	return a->source != b->source ? OP_COMPARE(a->source, b->source) :
-					OP_COMPARE(a->first, b->first);
+	return OP_ORDER_BY(OP_COMPARE(a->source, b->source), OP_COMPARE(a->first, b->first));
 }
 
 static struct op_error *put_excerpts(struct writer *writer)
@@ -344,8 +343,8 @@ static int compare_places(const void *left, const void *right)
 	const struct pp_place *a = *(struct pp_place *const *)left;
 	const struct pp_place *b = *(struct pp_place *const *)right;
 
-	return a->symbol != b->symbol ? OP_COMPARE(a->symbol->id, b->symbol->id) :
-					OP_COMPARE(a->offset, b->offset);
+	return OP_ORDER_BY(OP_COMPARE(a->symbol->id, b->symbol->id),
+			   OP_COMPARE(a->offset, b->offset));
 }
 
 static struct op_error *put_functions(struct writer *writer)

@@ -54,11 +54,10 @@ static const char *kind_of(const struct pp_row *row)
 static struct op_error *put_image(struct op_table *images, const struct pp_image *image,
 				  struct op_buffer *json)
 {
-	const void *entry = op_table_insert(images, &image, NULL);
+	uint32_t number;
 
-	if (!entry)
-		return op_error_no_memory();
-	pp_page_put(json, "%" PRIu32, op_table_index(images, entry));
+	OP_TRY(op_table_number(images, &image, &number, NULL));
+	pp_page_put(json, "%" PRIu32, number);
 	return NULL;
 }
 

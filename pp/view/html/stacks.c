@@ -46,7 +46,7 @@ static int compare_records(const void *left, const void *right)
 {
 	const struct record *a = left, *b = right;
 
-	return a->node != b->node ? OP_COMPARE(a->node, b->node) : OP_COMPARE(a->period, b->period);
+	return OP_ORDER_BY(OP_COMPARE(a->node, b->node), OP_COMPARE(a->period, b->period));
 }
 
 static struct op_error *pack_records(const struct pp_model *model, const uint32_t *ends,
