@@ -273,8 +273,8 @@ struct op_compact_row unwind_cache_row(struct unwind_cache *cache, struct image 
 
 	if (!entry || !entry->rows)
 		return (struct op_compact_row){ 0 };
-	*recent =
-		(struct recent_row){ image->cookie, (uint32_t)offset, op_compact_find(entry->rows, offset) };
+	*recent = (struct recent_row){ image->cookie, (uint32_t)offset,
+				       op_compact_find(entry->rows, offset) };
 	return recent->row;
 }
 

@@ -71,7 +71,8 @@ static inline uint32_t op_table_index(const struct op_table *table, const void *
 }
 
 /* As op_table_insert(), but gives the entry's index. */
-OP_MUST_CHECK static inline struct op_error *op_table_number(struct op_table *table, const void *key, uint32_t *index, bool *added)
+OP_MUST_CHECK static inline struct op_error *
+op_table_number(struct op_table *table, const void *key, uint32_t *index, bool *added)
 {
 	const void *entry = op_table_insert(table, key, added);
 

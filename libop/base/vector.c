@@ -60,7 +60,8 @@ void op_presort(void *items, size_t count, size_t size, op_sort_key *key)
 		is_sorted &= last <= next;
 	}
 
-	OP_AUTO_FREE char *spare = is_sorted || count < FEWEST_TO_PRESORT ? NULL : malloc(count * size);
+	OP_AUTO_FREE char *spare =
+		is_sorted || count < FEWEST_TO_PRESORT ? NULL : malloc(count * size);
 
 	while (spare && differing) {
 		char *to = from == items ? spare : items;

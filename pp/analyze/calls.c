@@ -75,9 +75,11 @@ static struct op_error *enter(struct counter *counter, struct visit visit)
 	function->is_met = true;
 	pp_amount_add(&function->own, visit.sum);
 	if (counter->visits.count) {
-		const uint32_t key[] = { counter->visits.items[counter->visits.count - 1].label, visit.label };
+		const uint32_t key[] = { counter->visits.items[counter->visits.count - 1].label,
+					 visit.label };
 
-		if (!counter->arcs.count || memcmp(op_table_at(&counter->arcs, function->last_arc), key, sizeof(key)) != 0)
+		if (!counter->arcs.count ||
+		    memcmp(op_table_at(&counter->arcs, function->last_arc), key, sizeof(key)) != 0)
 			OP_TRY(op_table_number(&counter->arcs, key, &function->last_arc, NULL));
 		visit.arc = function->last_arc;
 		((struct arc *)op_table_at(&counter->arcs, visit.arc))->open_frames++;
@@ -91,7 +93,8 @@ static struct op_error *enter_path(struct counter *counter, uint32_t index)
 	const struct pp_path *path = &counter->paths.all.items[index];
 
 	for (size_t i = 0; i < path->length; i++) {
-		struct visit visit = { PP_ROOT, OP_NONE, .label = counter->paths.labels.items[path->first + i] };
+		struct visit visit = { PP_ROOT, OP_NONE,
+				       .label = counter->paths.labels.items[path->first + i] };
 
 		if (i + 1 == path->length) {
 			visit.next_callee = counter->links[index].first_callee;
@@ -182,8 +185,10 @@ static struct op_error *add_group(struct counter *counter, struct pp_sample samp
 		if (symbols[*id]->excluded)
 			continue;
 		sample.amount = function->own;
-		OP_TRY(pp_report_row(report, &report->rows, &sample, symbols[*id], false, &function->block));
-		OP_TRY(add_below(report, &function->block->below[PP_CALLEES], sample, symbols[*id], true, function->total));
+		OP_TRY(pp_report_row(report, &report->rows, &sample, symbols[*id], false,
+				     &function->block));
+		OP_TRY(add_below(report, &function->block->below[PP_CALLEES], sample, symbols[*id],
+				 true, function->total));
 	}
 	op_table_for_each(struct arc, arc, &counter->arcs) {
 		struct pp_row *caller = counter->functions[arc->caller].block;
@@ -191,13 +196,16 @@ static struct op_error *add_group(struct counter *counter, struct pp_sample samp
 
 		sample.amount = arc->sum;
 		if (caller)
-			OP_TRY(add_below(report, &caller->below[PP_CALLEES], sample, symbols[arc->callee], false, (struct pp_amount){ 0 }));
+			OP_TRY(add_below(report, &caller->below[PP_CALLEES], sample,
+					 symbols[arc->callee], false, (struct pp_amount){ 0 }));
 		if (callee)
-			OP_TRY(add_below(report, &callee->below[PP_CALLERS], sample, symbols[arc->caller], false, arc->outermost));
+			OP_TRY(add_below(report, &callee->below[PP_CALLERS], sample,
+					 symbols[arc->caller], false, arc->outermost));
 	}
 	op_table_deinit(&counter->arcs);
 	while (counter->met.count)
-		counter->functions[counter->met.items[--counter->met.count]] = (struct function){ 0 };
+		counter->functions[counter->met.items[--counter->met.count]] =
+			(struct function){ 0 };
 	return NULL;
 }
 
@@ -241,7 +249,8 @@ struct op_error *pp_calls_count(struct pp_report *report)
 {
 	const struct pp_model *model = report->model;
 	OP_SCOPED(counter_deinit)
-	struct counter counter = { .report = report, .arcs = OP_TABLE_INIT(struct arc, open_frames) };
+	struct counter counter = { .report = report,
+				   .arcs = OP_TABLE_INIT(struct arc, open_frames) };
 
 	OP_TRY(pp_paths_init(&counter.paths, model,
 			     (struct pp_labeller){ label_with_symbol, .takes_excluded = true }));

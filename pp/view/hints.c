@@ -56,11 +56,9 @@ static void explain_row(const struct pp_row *row, struct op_table *explained, bo
 void pp_view_hints(const struct pp_report *report)
 {
 	OP_SCOPED(op_table_deinit) struct op_table explained = OP_TABLE_INIT_SET(uintptr_t);
-	bool hinted = false, may_hint = report->old;
+	bool hinted = false;
 
-	op_vector_for_each(image, &report->model->images)
-		may_hint |= (*image)->one_of_several || (*image)->stored->kind == OP_IMAGE_ANONYMOUS;
-	if (report->model->quiet || !may_hint)
+	if (report->model->quiet)
 		return;
 	op_vector_for_each(row, &report->rows.all) {
 		explain_row(*row, &explained, &hinted);

@@ -81,15 +81,10 @@ void pp_line_code(struct pp_line *line, const char *code, size_t size)
 
 static void format_percent(char *text, size_t size, double percent, bool sign)
 {
-	long units = lrint(percent * 1e4);
-
 	if (percent == 0)
 		snprintf(text, size, "%*d", PP_PERCENT_WIDTH, 0);
 	else if (percent <= TINY_PERCENT && percent >= -TINY_PERCENT)
 		snprintf(text, size, sign ? "%+7.1e" : "%7.1e", percent);
-	/* Far faster than %f, which is left to round what lies close to a half. */
-	else if (!sign && units > 0 && fabs(percent * 1e4 - (double)units) < 0.499)
-		snprintf(text, size, "%2ld.%04ld", units / 10000, units % 10000);
 	else
 		snprintf(text, size, sign ? "%+7.4f" : "%7.4f", percent);
 	if (!strcmp(text, "100.0000"))

@@ -35,8 +35,7 @@ static struct op_error *check_slice(void *state, struct slice *slice)
 		FUZZ_ASSERT(stack->parent < id++ && stack->image < slice->images.count);
 	op_table_for_each(struct slice_context, context, &slice->contexts)
 		FUZZ_ASSERT(context->application < slice->images.count);
-	slice_for_each_count(count, slice)
-	{
+	slice_for_each_count(count, slice) {
 		FUZZ_ASSERT(count->event < EVENTS && count->context < slice->contexts.count);
 		FUZZ_ASSERT(count->stack >= OP_STACK_ROOTS && count->stack < id);
 		outcome->counted += count->samples;

@@ -84,7 +84,8 @@ static bool is_behind(const struct source *source, struct perf_ring *ring)
 static bool can_leave_rest(const struct perf_records *records)
 {
 	op_vector_for_each(head, &records->due)
-		if ((*head)->ring->role == PERF_SIDEBAND || is_behind(records->source, (*head)->ring))
+		if ((*head)->ring->role == PERF_SIDEBAND ||
+		    is_behind(records->source, (*head)->ring))
 			return false;
 	return true;
 }
