@@ -9,13 +9,14 @@
 #include "user_stack.h"
 
 #define MOST_REGIONS 32
+#define SEEN_PAGES 64
 /* Bounds the work on a stack that is full of scattered pointers. It is then cut. */
 #define MOST_LOOK_UPS 512
 
-/* A mapping, or part of a gap between two. */
+/* A mapping, or a gap between two. */
 struct region {
-	unsigned long start;
-	unsigned long end;
+	unsigned long first;
+	unsigned long last;
 };
 
 struct search {
@@ -25,6 +26,8 @@ struct search {
 	/* The regions that need no further look-up, in order. */
 	unsigned int count;
 	struct region regions[MOST_REGIONS];
+	/* By their low bits: pages that lie in such a region, or once did. */
+	unsigned long seen_pages[SEEN_PAGES];
 };
 
 static void add_code(struct op_user_stack *stack, struct vm_area_struct *vma)
@@ -44,72 +47,61 @@ static void add_code(struct op_user_stack *stack, struct vm_area_struct *vma)
 }
 
 /* `place` is where the address belongs among the known regions. */
-static noinline struct region look_up(struct search *search, unsigned long address,
-				      unsigned int place)
+static void look_up(struct search *search, unsigned long address, unsigned int place)
 {
+	MA_STATE(walk, &search->mm->mm_mt, address, address);
 	struct region *regions = search->regions;
 	struct vm_area_struct *vma;
-	struct region region;
 
 	if (search->look_ups++ == MOST_LOOK_UPS) {
 		search->count = 1;
 		regions[0] = (struct region){ 0, ULONG_MAX };
-		return regions[0];
+		return;
 	}
-	vma = find_vma(search->mm, address);
-	if (!vma || address < vma->vm_start) {
-		region = (struct region){ address, vma ? vma->vm_start : ULONG_MAX };
-	} else {
-		region = (struct region){ vma->vm_start, vma->vm_end };
-		if (vma->vm_flags & VM_EXEC)
-			add_code(search->stack, vma);
-	}
-
-	/* A gap's start is learnt bit by bit. */
-	if (place == search->count || regions[place].end != region.end) {
-		if (search->count == MOST_REGIONS)
-			search->count = place = 0;
-		memmove(&regions[place + 1], &regions[place],
-			(search->count++ - place) * sizeof(*regions));
-	}
-	regions[place] = region;
-	return region;
+	/* Unlike vma_lookup(), this also gives the bounds of a gap. */
+	vma = mas_walk(&walk);
+	if (vma && (vma->vm_flags & VM_EXEC))
+		add_code(search->stack, vma);
+	if (search->count == MOST_REGIONS)
+		search->count = place = 0;
+	memmove(&regions[place + 1], &regions[place], (search->count++ - place) * sizeof(*regions));
+	regions[place] = (struct region){ walk.index, walk.last };
 }
 
-static struct region find_region(struct search *search, unsigned long address)
+static noinline void search_address(struct search *search, unsigned long address)
 {
 	unsigned int low = 0, high = search->count;
 
 	while (low < high) {
 		unsigned int middle = (low + high) / 2;
 
-		if (address >= search->regions[middle].end)
+		if (address > search->regions[middle].last)
 			low = middle + 1;
-		else if (address < search->regions[middle].start)
+		else if (address < search->regions[middle].first)
 			high = middle;
 		else
-			return search->regions[middle];
+			return;
 	}
-	return look_up(search, address, low);
+	look_up(search, address, low);
 }
 
-/* A return address may lie just past its mapping, so the byte before it is looked up. */
+/* Most words are small numbers, or point into a few pages. Those cost one comparison. */
 static __always_inline void search_words(struct search *search, const void *words, size_t size,
 					 size_t word_size)
 {
 	const unsigned long bits = search->stack->thread.head.address_bits;
-	const unsigned long user_span = TASK_SIZE_MAX - PAGE_SIZE;
-	struct region last = {};
-	size_t at;
+	const unsigned long user_pages = TASK_SIZE_MAX >> PAGE_SHIFT;
+	const void *end = words + size;
 
-	for (at = 0; at < size; at += word_size) {
-		unsigned long word = word_size == sizeof(u32) ? *(const u32 *)(words + at) :
-								*(const u64 *)(words + at);
-		unsigned long address = (word & bits) - 1;
+	for (; words < end; words += word_size) {
+		unsigned long address =
+			word_size == sizeof(u32) ? *(const u32 *)words : *(const u64 *)words & bits;
+		unsigned long page = address >> PAGE_SHIFT;
 
-		if (address - PAGE_SIZE < user_span &&
-		    address - last.start >= last.end - last.start)
-			last = find_region(search, address);
+		if (unlikely(search->seen_pages[page % SEEN_PAGES] != page) && page < user_pages) {
+			search->seen_pages[page % SEEN_PAGES] = page;
+			search_address(search, address);
+		}
 	}
 }
 
@@ -123,7 +115,8 @@ void op_user_stack_find_code(struct op_user_stack *stack, struct mm_struct *mm)
 	search.mm = mm;
 	search.look_ups = 0;
 	search.count = 0;
-	find_region(&search, thread->head.pc);
+	memset(search.seen_pages, 0, sizeof(search.seen_pages));
+	search_address(&search, thread->head.pc);
 	search_words(&search, thread->values, thread->head.count * sizeof(u64), sizeof(u64));
 	op_for_each_stack_piece(piece, stack) {
 		if (thread->word_size == sizeof(u32))

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Measures the table in docs/module.md. Run it as: cd tests && python3 -m vm.cost [6.1|6.12]
+"""Measures the table in docs/module.md. Run it as: cd tests && python3 -m vm.cost
+[KERNEL [ROW...]]
 
 Each row runs the same work with and without sampling, in a one-CPU ARMv7 guest under -icount, where
 a nanosecond is an instruction. The armv7 back end and perf need a boot each, since only one driver
@@ -19,7 +20,7 @@ _MODULE = """
     rate 1000
     put backtrace_depth {depth}
     put stack_size {stack_size}
-    record run -- sh -c 'sleep {sleep}; cost {work}'
+    record run {reader} -- sh -c 'sleep {sleep}; cost {work}'
     cat $OUT/run.output
 """
 _PERF = f"perf record -q -a -e cycles -c {PERIOD} -o /tmp/data {{options}} -- " \
@@ -28,16 +29,17 @@ _PERF = f"perf record -q -a -e cycles -c {PERIOD} -o /tmp/data {{options}} -- " 
 Figures = namedtuple("Figures", "own all faults")
 
 
-def _module(backend, work, watch="auto", depth=0, stack_size=0):
+def _module(backend, work, watch="auto", depth=0, stack_size=0, reader="-w"):
     # The watch goes off after some 4,000 quiet samples.
     return _MODULE.format(backend=backend, watch=watch, depth=depth, stack_size=stack_size,
-                          work=work, sleep=5)
+                          reader=reader, work=work, sleep=5)
 
 
 _FREE_PMU = {
     "bare_loop": "cost loop",
     "bare_faults": "cost faults",
     "armv7": _module("armv7", "loop"),
+    "armv7_polled": _module("armv7", "loop", reader=""),
     "armv7_stacks": _module("armv7", "loop", depth=64),
     "armv7_copies": _module("armv7", "loop", depth=64, stack_size=262144),
     "armv7_deep_copies": _module("armv7", "deep", depth=64, stack_size=262144),
@@ -57,11 +59,15 @@ _KERNELS_PMU = {
 }
 
 
-def measure(series="6.1"):
+def measure(series="6.1", *rows):
     """Instructions for each sample or page fault, as {row: (in the interrupt, in all)}."""
     figures = {}
     for steps, options in ((_FREE_PMU, ["--backend=armv7"]),
                            (_KERNELS_PMU, ["--package=linux-perf"])):
+        steps = {name: script for name, script in steps.items()
+                 if not rows or name in rows or name.startswith("bare")}
+        if not steps:
+            continue
         out = boot("armv7", steps, ["--no-commands", "--icount", *options], series)
         for name in steps:
             line = re.search(r"^cost (.*)", (out / name / "stdout").read_text(), re.M)

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /*
- * Usage: reader [-s] [-n BYTES] STREAM COMMAND...
+ * Usage: reader [-s] [-w] [-n BYTES] STREAM COMMAND...
  *
  * Samples while the command runs, and saves the raw stream. For each cookie it prints the value,
  * and the inode and size of the file that the module opened. With -s it stalls until the command
- * has ended. With -n it reads at most that much at a time.
+ * has ended. With -w it sleeps until the module wakes it, as perf record does. With -n it reads at
+ * most that much at a time.
  */
 #include <errno.h>
 #include <poll.h>
@@ -79,13 +80,16 @@ int main(int argc, char **argv)
 	struct pollfd waits[] = { { .events = POLLIN }, { .events = POLLIN } };
 	struct pollfd *buffer = &waits[0], *command = &waits[1];
 	int option, stream, status;
+	int interval_ms = READ_INTERVAL_MS;
 	bool stalls = false;
 	pid_t child;
 
-	while ((option = getopt(argc, argv, "+sn:")) != -1) {
+	while ((option = getopt(argc, argv, "+swn:")) != -1) {
 		CHECK(option != '?');
 		if (option == 's')
 			stalls = true;
+		else if (option == 'w')
+			interval_ms = -1;
 		else
 			read_size = strtoul(optarg, NULL, 0);
 	}
@@ -100,7 +104,7 @@ int main(int argc, char **argv)
 	command->fd = (int)syscall(SYS_pidfd_open, child, 0);
 	CHECK(command->fd >= 0);
 	while (!waitpid(child, &status, stalls ? 0 : WNOHANG)) {
-		poll(waits, 2, READ_INTERVAL_MS);
+		poll(waits, 2, interval_ms);
 		read_all(buffer->fd, stream);
 	}
 	CHECK(write_text(OPROFILEFS "enable", "0") == 1);
