@@ -229,4 +229,5 @@ class GuestTest(CommandTest):
 
     def assert_three_to_one(self, recording, counter=0):
         heavy, light = recording.count("heavy", counter), recording.count("light", counter)
+        print(f"{self.id()}: {heavy} to {light}")
         self.assert_share(heavy, heavy + light, 0.75)
