@@ -256,6 +256,10 @@ static int add_probe(void)
 static void remove_probe(void)
 {
 	unregister_trace_mmap_lock_acquire_returned(mmap_lock_taken, NULL);
+}
+
+void op_mapping_await_probes(void)
+{
 	tracepoint_synchronize_unregister();
 }
 #else
@@ -265,6 +269,10 @@ static int add_probe(void)
 }
 
 static void remove_probe(void)
+{
+}
+
+void op_mapping_await_probes(void)
 {
 }
 #endif
@@ -315,8 +323,8 @@ void op_mapping_stop_watch(void)
 	if (!watching)
 		return;
 	WRITE_ONCE(watching, false);
-	/* After this, no handler still takes the watch to be on. */
-	synchronize_rcu();
+	/* Handlers run with interrupts off, so after this IPI none takes the watch to be on. */
+	kick_all_cpus_sync();
 	deadline = jiffies + OP_SYNC_TIMEOUT;
 	for_each_possible_cpu(cpu) {
 		struct op_cpu_buffer *buffer = op_cpu_buffer_of(cpu);

@@ -38,5 +38,7 @@ void op_mapping_start_watch(void);
 void op_mapping_adapt_watch(unsigned long samples);
 /* Settles every pending sample first. */
 void op_mapping_stop_watch(void);
+/* After a stop, a probe may still be looking at the CPU buffers. This waits until none is. */
+void op_mapping_await_probes(void);
 
 #endif

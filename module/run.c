@@ -139,12 +139,15 @@ static void backend_shutdown(void)
 	UNDO(shutdown);
 }
 
-/* Handlers run with interrupts off, so the grace period waits for the last of them. */
+/*
+ * Handlers run with interrupts off, so an IPI waits for the last of them. A grace period would too,
+ * but on PREEMPT_RT a real-time task can hold that up for good.
+ */
 static void backend_stop(void)
 {
 	stage_leave(&started);
 	UNDO(stop);
-	synchronize_rcu_expedited();
+	kick_all_cpus_sync();
 }
 
 static int backend_start(void)

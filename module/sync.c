@@ -445,6 +445,7 @@ void op_sync_deinit(void)
 	op_cookies_clear();
 	op_init_code_remove(NULL);
 	mutex_unlock(&op_sync_lock);
+	op_mapping_await_probes();
 	op_cpu_buffers_deinit();
 	destroy_workqueue(queue);
 	op_event_buffer_deinit();

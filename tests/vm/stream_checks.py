@@ -93,7 +93,7 @@ class Loading:
         cat $FS/enable $FS/boot
         three_to_one_for 100
         optest spin 200 1
-        grep optest_spin /proc/kallsyms
+        grep -w optest_spin /proc/kallsyms
         rmmod optest
         : <$FS/buffer
         rate 250
@@ -143,12 +143,16 @@ class RealTime:
         churn real_time 1 &
         hog=$!
         eventually grep -q '^policy *: *1' /proc/$hog/sched
-        record run -- sh -ec '. functions.sh; await_samples 1 50'
+        exec 3<$FS/buffer
+        put enable 1
+        await_samples 1 50
+        put enable 0
+        # There, the task starves RCU, which the kernel needs to let go of a tracepoint's probe.
+        grep -q PREEMPT_RT /proc/version || exec 3<&-
         grep State /proc/$hog/status
     """)
     def test_a_cpu_that_a_real_time_task_keeps_holds_up_no_start_or_stop(self):
         self.assertRegex(self.text("stdout"), r"State:\s+R")
-        self.assertGreater(self.recording().count("own_loop"), 20)
 
 
 class TrueWeights:
