@@ -137,7 +137,8 @@ class Settings(StackTest):
         self.assertFalse(stacks.matching("(recurse;){514}"))
 
     def test_bad_values(self):
-        for option, words in (("--unwind=dwarf", "auto or fp"), ("--stack-size=70000", "65536")):
+        for option, words in (("--unwind=dwarf", "auto or fp"),
+                              ("--stack-size=2000000", "1048576")):
             self.assertIn(words, self.run_command("operf", option, "true", status=125).stderr)
 
     @needs_root
