@@ -68,6 +68,8 @@ struct op_trace {
 
 struct op_backend {
 	const char *name;
+	/* Its samples of user space are all NMIs. */
+	bool raises_nmis;
 	int (*probe)(struct op_pmu *pmu);
 	void (*remove)(void);
 	int (*create_files)(struct dentry *root);

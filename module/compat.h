@@ -20,6 +20,11 @@
 #include <linux/fs.h>
 #include <linux/hrtimer.h>
 
+/* Linux 6.10, "mm/gup: consistently name GUP-fast functions". */
+#if defined(CONFIG_HAVE_FAST_GUP) && !defined(CONFIG_HAVE_GUP_FAST)
+#define CONFIG_HAVE_GUP_FAST 1
+#endif
+
 /* Linux 6.6, "fs: add ctime accessors infrastructure". */
 #ifndef OP_HAVE_INODE_CTIME_ACCESSORS
 #define inode_get_ctime(inode) ((inode)->i_ctime)

@@ -13,6 +13,8 @@
 #define HASH_BITS_OF_TABLES 10
 /* A program that is run again and again keeps its cookie. */
 #define UNMAPPED_GRACE (2 * HZ)
+#define OTHER_MOUNT_GRACE (10 * HZ)
+#define UNSAMPLED_GRACE (300 * HZ)
 
 /* In place of the offset of a co-processor's image. */
 #define WHOLE_FILE U64_MAX
@@ -39,6 +41,9 @@ struct op_cookie {
 	struct inode *watched_inode;
 	struct path watched_path;
 	unsigned long last_mapped;
+	/* When it was last sampled through that mount, and whether through another since. */
+	unsigned long last_sampled;
+	bool is_sampled_elsewhere;
 	struct list_head watched;
 	struct hlist_node by_identity;
 	struct hlist_node by_value;
@@ -61,6 +66,16 @@ static void release_path(struct path *path)
 	*path = (struct path){};
 }
 
+static void unwatch(struct op_cookie *cookie)
+{
+	if (!cookie->watched_inode)
+		return;
+	list_del(&cookie->watched);
+	iput(cookie->watched_inode);
+	cookie->watched_inode = NULL;
+	release_path(&cookie->watched_path);
+}
+
 static void destroy(struct op_cookie *cookie)
 {
 	spin_lock(&open_lock);
@@ -71,11 +86,7 @@ static void destroy(struct op_cookie *cookie)
 	cookie_count--;
 	release_path(&cookie->label);
 	release_path(&cookie->file);
-	if (cookie->watched_inode) {
-		list_del(&cookie->watched);
-		iput(cookie->watched_inode);
-		path_put(&cookie->watched_path);
-	}
+	unwatch(cookie);
 	kfree(cookie);
 }
 
@@ -99,6 +110,10 @@ static u32 hash_of(const struct identity *identity)
 static void watch(struct op_cookie *cookie, struct file *file)
 {
 	cookie->last_mapped = jiffies;
+	cookie->is_sampled_elsewhere =
+		cookie->watched_inode && file->f_path.mnt != cookie->watched_path.mnt;
+	if (!cookie->is_sampled_elsewhere)
+		cookie->last_sampled = jiffies;
 	if (cookie->watched_inode)
 		return;
 	cookie->watched_inode = file_inode(file);
@@ -250,24 +265,34 @@ bool op_cookie_define(struct op_cookie *cookie)
 	return true;
 }
 
-void op_cookies_end_unmapped(void)
+/* The reader's descriptor keeps the first mount busy, also if the file lives on in another. */
+static bool is_outlived(struct op_cookie *cookie)
+{
+	if (mapping_mapped(cookie->watched_inode->i_mapping))
+		cookie->last_mapped = jiffies;
+	return time_after(jiffies, cookie->last_mapped + UNMAPPED_GRACE) ||
+	       time_after(jiffies,
+			  cookie->last_sampled + (cookie->is_sampled_elsewhere ? OTHER_MOUNT_GRACE :
+										 UNSAMPLED_GRACE));
+}
+
+/* An ended cookie stays in the table until it is the oldest, since it may have yet to be opened. */
+bool op_cookies_end(bool all)
 {
 	struct op_cookie *cookie, *next;
 
 	list_for_each_entry_safe(cookie, next, &watched, watched) {
 		struct oprofile_cookie_end end = { .cookie = cookie->value };
 
-		/* The reader has yet to open a file that is still held for it. */
-		if (cookie->users || READ_ONCE(cookie->file.dentry) ||
-		    mapping_mapped(cookie->watched_inode->i_mapping))
-			cookie->last_mapped = jiffies;
-		if (time_before(jiffies, cookie->last_mapped + UNMAPPED_GRACE))
+		if (cookie->users || !(all || is_outlived(cookie)))
 			continue;
 		op_event_buffer_add_extended(OPROFILE_COOKIE_END, &end, sizeof(end), NULL, 0);
 		if (!op_event_buffer_commit())
-			return;
-		destroy(cookie);
+			return false;
+		hash_del(&cookie->by_identity);
+		unwatch(cookie);
 	}
+	return true;
 }
 
 void op_cookies_clear(void)

@@ -46,8 +46,11 @@ void op_cookie_put(struct op_cookie *cookie);
 unsigned long op_cookie_value(const struct op_cookie *cookie);
 /* Writes COOKIE_DEF unless that has been done. False if the event buffer is too full. */
 bool op_cookie_define(struct op_cookie *cookie);
-/* Writes COOKIE_END for the files that have not been mapped for a while, and forgets them. */
-void op_cookies_end_unmapped(void);
+/*
+ * Writes COOKIE_END for the files that are no longer needed, or for all that are not in use, and
+ * lets go of them. False if the event buffer is too full.
+ */
+bool op_cookies_end(bool all);
 /* No cookie may be in use. */
 void op_cookies_clear(void);
 

@@ -57,9 +57,9 @@ static int create(unsigned int cpu)
 	buffer->mask = slots - 1;
 	buffer->capacity = entries_per_cpu;
 	buffer->cpu = cpu;
-	/* No sample can match these, so the first one logs its time and its task. */
+	/* The first sample is to log its time and its task. */
 	buffer->last.jiffies = jiffies - 1;
-	buffer->last.task.tid = -1;
+	op_cpu_buffer_forget_task(buffer);
 	/* Pairs with op_cpu_buffer_of(). */
 	smp_store_release(per_cpu_ptr(&op_cpu_buffers, cpu), buffer);
 	return 0;
@@ -74,7 +74,7 @@ int op_cpu_buffer_allocate(unsigned int cpu)
 		return 0;
 	if (!per_cpu(op_cpu_buffers, cpu) && create(cpu))
 		return -ENOMEM;
-	/* A buffer that holds a boot's samples has no stacks in it. */
+	/* Only a boot's buffer can be too small, and no sample in it refers to a stack. */
 	stacks = &per_cpu(op_cpu_buffers, cpu)->stacks;
 	if (stacks->capacity >= capacity)
 		return 0;

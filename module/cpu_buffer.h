@@ -119,6 +119,12 @@ static inline struct op_user_stack *op_cpu_buffer_stack(const struct op_cpu_buff
 	return sample->has_stack ? (void *)(buffer->stacks.bytes + sample->stack_offset) : NULL;
 }
 
+/* Makes the next sample log its task. The handler must not be running. */
+static inline void op_cpu_buffer_forget_task(struct op_cpu_buffer *buffer)
+{
+	buffer->last.task.tid = -1;
+}
+
 /* Entries before this position are whole. Pairs with the release in op_log_sample(). */
 static inline unsigned long op_cpu_buffer_head(const struct op_cpu_buffer *buffer)
 {

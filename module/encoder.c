@@ -234,7 +234,8 @@ static void add_stack(const struct op_user_stack *stack)
 
 size_t op_encoder_stack_size(const struct op_user_stack *stack)
 {
-	/* A mapping's entry is as large as its record, and one in 64 covers the pieces' records. */
+	/* A mapping's entry is about as large as its record. Records add under 1/64 to the bytes.
+	 */
 	return sizeof(stack->thread) + stack->mapping_count * sizeof(*stack->mappings) +
 	       stack->size + stack->size / 64;
 }

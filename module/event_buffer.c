@@ -32,7 +32,7 @@ static DEFINE_MUTEX(reader_lock);
 static DECLARE_WAIT_QUEUE_HEAD(reader_queue);
 static atomic_t woken;
 
-/* Words that were never read have not wrapped around. */
+/* To keep a boot's samples, it copies the held words. None has been read, so they start at 0. */
 int op_event_buffer_init(unsigned long size, unsigned long watershed)
 {
 	unsigned long held = atomic_long_read(&ring.held);
@@ -75,7 +75,7 @@ static unsigned long words_held(void)
 	return atomic_long_read_acquire(&ring.held);
 }
 
-/* If not, the records since the last commit have overflowed. */
+/* Without room, it marks the records since the last commit as overflowed. */
 static __always_inline bool has_room(unsigned long words)
 {
 	if (likely(ring.uncommitted + words <= ring.known_room))

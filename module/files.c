@@ -8,6 +8,7 @@
 #include "cookie.h"
 #include "coprocessor/driver.h"
 #include "event_buffer.h"
+#include "mapping.h"
 #include "oprofilefs.h"
 #include "run.h"
 #include "stats.h"
@@ -181,6 +182,9 @@ static int create_descriptions(struct dentry *root)
 	error = op_fs_create_text(root, "backend", backend_line);
 	if (!error)
 		error = op_fs_create_text(root, "cpu_type", op_run.pmu.cpu_type);
+	if (!error)
+		error = op_fs_create_text(root, "sees_user_space",
+					  op_mapping_can_look_up() ? "1\n" : "0\n");
 	if (!error)
 		error = op_fs_create_text(root, "pointer_size", sizeof(long) == 8 ? "8\n" : "4\n");
 	return error;

@@ -296,6 +296,12 @@ int op_mapping_choose_watch(const char *policy)
 	return 0;
 }
 
+bool op_mapping_can_look_up(void)
+{
+	return watch_policy != WATCH_NEVER ||
+	       !(op_run.backend->raises_nmis || IS_ENABLED(CONFIG_PREEMPT_RT));
+}
+
 void op_mapping_start_watch(void)
 {
 	quiet_samples = 0;

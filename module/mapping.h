@@ -11,6 +11,9 @@ struct op_entry;
 /* Takes the module parameter watch_mappings. */
 int op_mapping_choose_watch(const char *policy);
 
+/* False where every user sample would be lost: it needs the watch, and there is none. */
+bool op_mapping_can_look_up(void);
+
 /*
  * Takes the current task's mmap lock if that needs no waiting. Releasing the lock may wake a
  * waiter, which takes a spinlock that an NMI could have interrupted. On PREEMPT_RT, the lock is

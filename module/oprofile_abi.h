@@ -198,7 +198,7 @@ struct oprofile_user_stack {
 	__u64 address;
 };
 
-/* No process maps the file any more, and no later record has this cookie. */
+/* The reader should close the file. No later record has this cookie. */
 struct oprofile_cookie_end {
 	__u64 cookie;
 };
@@ -282,7 +282,8 @@ OPROFILE_CHECK_SIZE(oprofile_init_function, 24);
 
 /*
  * On the open `buffer` file. The argument points to a cookie. Returns a read-only, close-on-exec
- * descriptor of that very file, after which the module lets go of it: a second call gives ENOENT.
+ * descriptor of that very file. A second call gives ENOENT. The module lets go of the file then, or
+ * while stacks are copied, at its COOKIE_END.
  */
 #define OPROFILE_IOC_OPEN_COOKIE _IOW('o', 0xc0, __u64)
 

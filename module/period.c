@@ -14,11 +14,13 @@
 
 DEFINE_PER_CPU(struct op_period[OP_MAX_COUNTERS], op_periods);
 
-void op_period_init(unsigned int cpu, unsigned int counter, unsigned long count)
+void op_period_init(unsigned int cpu, unsigned int counter, unsigned long count,
+		    unsigned int counters_in_use)
 {
 	per_cpu(op_periods, cpu)[counter] = (struct op_period){
 		.value = count,
 		.least = count,
+		.parts = PARTS_OF_CPU * counters_in_use,
 		.window_start_ns = ktime_get_mono_fast_ns(),
 	};
 }
@@ -35,7 +37,7 @@ void op_period_review(struct op_period *period)
 {
 	u64 now_ns = ktime_get_mono_fast_ns();
 	u64 elapsed_ns = now_ns - period->window_start_ns;
-	u64 needed_ns = PARTS_OF_CPU * (OP_PERIOD_WINDOW * FLAT_SAMPLE_NS + period->charged_ns);
+	u64 needed_ns = period->parts * (OP_PERIOD_WINDOW * FLAT_SAMPLE_NS + period->charged_ns);
 
 	if (needed_ns > elapsed_ns)
 		stretch(period);

@@ -19,6 +19,8 @@ struct op_period {
 	unsigned long value;
 	/* The count that was asked for, or more once that has proved too short to be served. */
 	unsigned long least;
+	/* It may take one of so many equal parts of the CPU. */
+	unsigned int parts;
 	unsigned int samples;
 	u64 window_start_ns;
 	u64 charged_ns;
@@ -27,7 +29,8 @@ struct op_period {
 DECLARE_PER_CPU(struct op_period[OP_MAX_COUNTERS], op_periods);
 
 /* Before the counter starts. From any CPU. */
-void op_period_init(unsigned int cpu, unsigned int counter, unsigned long count);
+void op_period_init(unsigned int cpu, unsigned int counter, unsigned long count,
+		    unsigned int counters_in_use);
 
 void op_period_review(struct op_period *period);
 

@@ -110,6 +110,15 @@ static int set_up_cpu(unsigned int cpu)
 	return op_cpu_buffer_allocate(cpu) ?: CALL(cpu_setup, cpu);
 }
 
+static unsigned int counters_in_use(void)
+{
+	unsigned int i, count = 0;
+
+	for (i = 0; i < OP_MAX_COUNTERS; i++)
+		count += !!op_run.counters[i].enabled;
+	return count;
+}
+
 static int start_cpu(unsigned int cpu)
 {
 	unsigned int i;
@@ -117,7 +126,7 @@ static int start_cpu(unsigned int cpu)
 	if (!cpumask_test_cpu(cpu, &set_up.entered))
 		return -ENODEV;
 	for (i = 0; i < OP_MAX_COUNTERS; i++)
-		op_period_init(cpu, i, op_run.counters[i].count);
+		op_period_init(cpu, i, op_run.counters[i].count, counters_in_use());
 	return CALL(cpu_start, cpu);
 }
 
@@ -273,7 +282,7 @@ static int apply_settings(const struct op_settings *settings)
 	return 0;
 }
 
-/* The buffers outlast a reader that has taken none of a boot's samples. */
+/* Buffers that hold a boot's samples stay until a reader has begun to take them. */
 static void release_buffers(void)
 {
 	if (op_run.holds_boot_samples)
@@ -376,16 +385,6 @@ void op_run_deinit(void)
 	UNDO(remove);
 }
 
-static bool any_counter_is_enabled(void)
-{
-	unsigned int i;
-
-	for (i = 0; i < OP_MAX_COUNTERS; i++)
-		if (op_run.counters[i].enabled)
-			return true;
-	return false;
-}
-
 static int start_locked(const struct op_settings *settings)
 {
 	bool wants_cpus;
@@ -395,7 +394,7 @@ static int start_locked(const struct op_settings *settings)
 		return -EINVAL;
 	if (is_started)
 		return 0;
-	if (!any_counter_is_enabled() && !op_coprocessor_takes_part()) {
+	if (!counters_in_use() && !op_coprocessor_takes_part()) {
 		pr_err("no counter was enabled when the buffer was opened\n");
 		return -EINVAL;
 	}
@@ -406,7 +405,7 @@ static int start_locked(const struct op_settings *settings)
 	op_sync_start();
 	WRITE_ONCE(is_started, true);
 	error = op_coprocessor_start(&wants_cpus);
-	if (!error && wants_cpus && any_counter_is_enabled())
+	if (!error && wants_cpus && counters_in_use())
 		error = backend_start();
 	if (error)
 		stop_locked();

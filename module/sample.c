@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* What happens at each interrupt. All of it may run in an NMI: it never waits and never frees. */
+/* What happens at each interrupt. All of it may run in an NMI: it never waits and never allocates.
+ */
 #include <linux/cgroup.h>
 #include <linux/ptrace.h>
 #include <linux/timekeeping.h>

@@ -39,8 +39,10 @@ static struct irq_work hurry_work = IRQ_WORK_INIT_HARD(hurry);
 static void forget_task(struct op_cpu_buffer *buffer)
 {
 	op_cookie_put(buffer->application);
+#ifdef CONFIG_CGROUPS
 	if (buffer->task.cgroup)
 		cgroup_put(buffer->task.cgroup);
+#endif
 	buffer->application = NULL;
 	buffer->task.cgroup = NULL;
 }
@@ -237,6 +239,22 @@ static bool drain_cpu(struct op_cpu_buffer *buffer, bool may_drop, unsigned long
 	return op_encoder_write_losses(buffer) && emptied;
 }
 
+/* No handler runs, and the CPU buffers are empty. Returns whether the reader has been told. */
+static bool let_go_of_files(void)
+{
+	unsigned int cpu;
+
+	for_each_possible_cpu(cpu) {
+		struct op_cpu_buffer *buffer = op_cpu_buffer_of(cpu);
+
+		if (buffer) {
+			forget_task(buffer);
+			op_cpu_buffer_forget_task(buffer);
+		}
+	}
+	return op_cookies_end(true);
+}
+
 /* Only the periodic sync may drop samples: any other has a reader that is about to make room. */
 static void drain(bool may_drop)
 {
@@ -255,6 +273,8 @@ static void drain(bool may_drop)
 			finished &= drain_cpu(buffer, may_drop, deadline);
 	}
 	finished &= op_units_drain(may_drop);
+	if (finished && !is_sampling && op_run.stack_size)
+		finished = let_go_of_files();
 	WRITE_ONCE(has_backlog, !finished || module_was_loaded);
 }
 
@@ -280,7 +300,7 @@ static void sweep_cookies(void)
 	for_each_possible_cpu(cpu)
 		if (op_cpu_buffer_of(cpu))
 			forget_ended_task(op_cpu_buffer_of(cpu));
-	op_cookies_end_unmapped();
+	op_cookies_end(false);
 }
 
 static void sync_periodically(struct work_struct *work)
@@ -323,9 +343,39 @@ void op_sync_catch_up(void)
 }
 
 /*
+ * Code that is about to be freed may be replaced by another module's. So its addresses are erased
+ * from the samples that the reader cannot see before then: those that wait in the CPU buffers, and
+ * those of a boot.
+ */
+static void erase_freed_code(const struct module *module, bool is_going)
+{
+	unsigned long position, head;
+	unsigned int cpu;
+
+	if (is_going && op_run.holds_boot_samples)
+		op_event_buffer_erase_addresses(module);
+	for_each_possible_cpu(cpu) {
+		struct op_cpu_buffer *buffer = op_cpu_buffer_of(cpu);
+
+		if (!buffer)
+			continue;
+		head = op_cpu_buffer_head(buffer);
+		for (position = buffer->tail; position != head; position++) {
+			struct op_entry *entry = op_cpu_buffer_at(buffer, position);
+			unsigned long address = entry->location.address;
+
+			if (entry->kind >= OP_ENTRY_SAMPLE &&
+			    entry->location.place == OP_PLACE_KERNEL &&
+			    (within_module_init(address, module) ||
+			     (is_going && within_module_core(address, module))))
+				entry->location.address = 0;
+		}
+	}
+}
+
+/*
  * Earlier samples go out first, since a new module may lie where an old one did. The reader is also
- * woken when one is about to go, which is its last chance to see the symbols. A reader that has not
- * come yet would take that module's addresses for those of the next one in its place.
+ * woken when one is about to go, which is its last chance to see the symbols.
  */
 static int module_changes(struct notifier_block *block, unsigned long state, void *module)
 {
@@ -338,9 +388,8 @@ static int module_changes(struct notifier_block *block, unsigned long state, voi
 		drain(false);
 	} else {
 		op_init_code_remove(module);
+		erase_freed_code(module, state == MODULE_STATE_GOING);
 	}
-	if (state == MODULE_STATE_GOING && op_run.holds_boot_samples)
-		op_event_buffer_erase_addresses(module);
 	op_event_buffer_wake();
 	mutex_unlock(&op_sync_lock);
 	return NOTIFY_OK;
@@ -429,9 +478,12 @@ void op_sync_deinit(void)
 {
 	unsigned int cpu;
 
-	unregister_module_notifier(&module_notifier);
+	/* First, so that no dump looks at a loading module that the notifier no longer follows. */
 	mutex_lock(&op_sync_lock);
 	has_reader = false;
+	mutex_unlock(&op_sync_lock);
+	unregister_module_notifier(&module_notifier);
+	mutex_lock(&op_sync_lock);
 	has_backlog = false;
 	module_was_loaded = false;
 	for_each_possible_cpu(cpu) {

@@ -86,7 +86,10 @@ static struct extent find_extent(const struct op_user_thread *thread, bool is_lo
 	return extent;
 }
 
-/* False for a missing page too, and for every page where the architecture cannot tell. */
+/*
+ * False for a missing page too, and for every page where the architecture cannot tell. perf_event
+ * takes and drops a page in the same way in an NMI, to find its physical address.
+ */
 static bool is_ordinary_memory(unsigned long address)
 {
 	struct page *page;
@@ -115,11 +118,15 @@ static bool copy_from_page(void *to, unsigned long address, unsigned long size)
 	return !left;
 }
 
-/* Beyond a missing page, which may be a guard, reading could disturb a mapped device. */
+/*
+ * Reading a mapped device could disturb it. So where the extent may go beyond the stack's mapping,
+ * each page is checked. An architecture that cannot check stops at the first missing page instead,
+ * which a stack's guard is.
+ */
 static void copy_pieces(struct op_user_stack *stack, struct extent extent)
 {
 	struct op_stack_piece *piece = NULL;
-	bool may_have_left_stack = false;
+	bool may_have_left_stack = !extent.is_one_mapping && IS_ENABLED(CONFIG_HAVE_GUP_FAST);
 	unsigned long address, size;
 
 	for (address = extent.start; address < extent.top && extent.limit; address += size) {

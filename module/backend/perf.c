@@ -188,6 +188,7 @@ static int perf_cpu_start(unsigned int cpu)
 
 const struct op_backend op_perf_backend = {
 	.name = "perf",
+	.raises_nmis = IS_ENABLED(CONFIG_X86),
 	.probe = perf_probe,
 	.setup = perf_setup,
 	.cpu_setup = perf_cpu_setup,

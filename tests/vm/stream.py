@@ -84,7 +84,8 @@ class Stream:
         self.samples = []
         self.losses = Counter()
         self.cookies = {}
-        self.ended_cookies = []
+        # For each cookie that has ended, the number of samples before that.
+        self.ended_cookies = {}
         self.periods = []
         self._periods = {}
         # For each MODULE_LOADED, the number of samples before it.
@@ -188,7 +189,7 @@ class Stream:
         pieces.append((address, len(payload) - 8))
 
     def _cookie_end(self, payload):
-        self.ended_cookies.append(self.cookies.pop(*struct.unpack("<Q", payload)))
+        self.ended_cookies[self.cookies.pop(*struct.unpack("<Q", payload))] = len(self.samples)
 
     def _init_function(self, payload):
         start, size = struct.unpack_from("<QI", payload)

@@ -71,12 +71,14 @@ class CopiedStacks:
         mount -t tmpfs scratch /mnt
         cp three_to_one /mnt
         record run -- sh -ec '. functions.sh; run_for 20 /mnt/three_to_one 100000
-            eventually umount /mnt'
+            eventually umount /mnt; run_for 20 three_to_one 100000'
     """)
-    def test_the_reader_is_told_when_no_process_maps_a_file_any_more(self):
-        ended = {cookie.path.rpartition("/")[2] for cookie in self.recording().ended_cookies}
-        self.assertIn("three_to_one", ended)
-        self.assertFalse(ended & {"busybox", "libc.so.6"})
+    def test_the_reader_is_told_when_no_process_maps_a_file_and_at_the_stop(self):
+        recording = self.recording()
+        ends = {cookie.path: samples for cookie, samples in recording.ended_cookies.items()}
+        self.assertLess(ends["/mnt/three_to_one"], len(recording.samples))
+        self.assertEqual(ends["/bin/busybox"], len(recording.samples))
+        self.assertEqual(recording.cookies, {})
 
 
 class Loading:
@@ -85,6 +87,8 @@ class Loading:
         record run -- taskset -c 1 insmod optest.ko init_spin=300
     """)
     def test_a_modules_init_functions_are_named(self):
+        if self.target == "ppc64le":
+            self.skipTest("POWER's kernel never frees a module's __init code")
         names = Counter(sample.frames[0].function for sample in self.recording().samples)
         self.assertGreater(names["optest optest_spin_at_load"], 10)
 

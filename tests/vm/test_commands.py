@@ -69,10 +69,14 @@ class WithPmu:
         opcontrol --event=CPU_CYCLES:100000
         opcontrol --callgraph=10
         opcontrol --start
-        three_to_one 0.2
+        mount -t tmpfs scratch /mnt
+        cp three_to_one /mnt
+        /mnt/three_to_one 0.2
+        opcontrol --stop
+        eventually umount /mnt
         opcontrol --shutdown
         opreport -l --json >$OUT/report
-        opexport --format=folded /work/three_to_one >$OUT/folded
+        opexport --format=folded /mnt/three_to_one >$OUT/folded
         cp /var/lib/oprofile/samples/oprofiled.log $OUT/log
     """)
     def test_a_classic_script_with_call_graphs(self):
@@ -122,6 +126,8 @@ class Armv7Board(WithPmu, SparseFrames, CommandsTest):
             operf -d /tmp/data true 2>$OUT/$state.default
             opcontrol --init
         done
+        opcontrol --start --precise=best --event=CPU_CYCLES:1000000 >$OUT/best
+        opcontrol --shutdown
         exec 3<$FS/buffer
         fails opcontrol --start --callgraph=8 2>$OUT/busy
     """)
@@ -132,6 +138,7 @@ class Armv7Board(WithPmu, SparseFrames, CommandsTest):
             for name in ("ocount", "operf", "default"):
                 self.assertRegex(self.text(f"{state}.{name}"), "opcontrol")
                 self.assertNotIn("virtual", self.text(f"{state}.{name}"))
+        self.assertIn("Using source: module", self.text("best"))
         self.assertIn("the module or its PMU is in use", self.text("busy"))
         self.assertNotIn("perf_event", self.text("busy"))
 

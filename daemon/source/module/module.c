@@ -9,6 +9,7 @@
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
+#include "libop/counters/perf.h"
 
 /* What is read at a time. It stays in the CPU's cache, and jobs get their turn in between. */
 #define MOST_READ_BYTES (512 << 10)
@@ -165,14 +166,15 @@ struct op_error *module_source_open(const struct source_options *options, bool i
 				    bool *is_only_pmu, struct source **source)
 {
 	bool was_loaded = oprofilefs_is_loaded();
+	bool is_precise = options->precise && *options->precise != '0';
 
-	*is_only_pmu = false;
-	/* The module's best precision is 0. That will do only for a user who chose the module. */
-	if (options->precise && *options->precise != '0' &&
-	    !(insists && strcmp(options->precise, "best") == 0))
+	*is_only_pmu = is_precise && op_perf_pmu_owner() != OP_PMU_OF_KERNEL_OR_NONE;
+	/* The module's best precision is 0. That will do only where no other source may be used. */
+	if (is_precise && !((insists || *is_only_pmu) && strcmp(options->precise, "best") == 0))
 		return op_error_create(
 			OP_ERROR_UNSUPPORTED,
 			"--precise is for perf_event, and the module has no such mode");
+	*is_only_pmu = false;
 	if (options->off_cpu)
 		return op_error_create(
 			OP_ERROR_UNSUPPORTED,

@@ -318,7 +318,7 @@ struct op_error *module_setup(struct source *source, bool insists, struct stream
 	uint64_t boot_count = 0;
 	const char *unit_name;
 	struct op_event unit_event;
-	int64_t enabled;
+	int64_t enabled, sees_user_space;
 
 	OP_TRY(describe_module(source, form));
 
@@ -336,6 +336,11 @@ struct op_error *module_setup(struct source *source, bool insists, struct stream
 			OP_ERROR_BUSY,
 			"another daemon is sampling through the module; shut it down first");
 	OP_TRY(find_boot_samples(source, &boot_count));
+	OP_TRY(op_file_read_number(AT_FDCWD, OPROFILEFS "/sees_user_space", &sees_user_space));
+	if (!sees_user_space && !insists && !*is_only_pmu && !boot_count)
+		return refuse(
+			"the module",
+			"would lose all samples of user space; it needs CONFIG_TRACING here, and watch_mappings other than never");
 	OP_TRY(coprocessor_take_event(source, unit_name, &unit_event));
 	OP_TRY(set_up_stacks(source));
 	OP_TRY(set_up_buffers(source, form->word_size));
