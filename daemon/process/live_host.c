@@ -9,6 +9,9 @@
 #include "daemon/system/procfs.h"
 #include "libop/base/clock.h"
 
+/* This one and the next. The module counts its own cookies from 1. */
+#define VDSO_COOKIE (UINT64_C(1) << 63)
+
 struct shared_image {
 	uint64_t cookie;
 	struct image *image;
@@ -75,8 +78,8 @@ static struct op_error *open_vdso(struct live_host *live, const struct mapped_fi
 
 	op_error_destroy(is_ours ? broker_own_vdso(&fd, &status) :
 				   broker_vdso_of(file->tid, &fd, &status));
-	return find_or_add(live, OP_IMAGE_VDSO, VDSO_LABEL, fd < 0 ? 0 : 1U + is_ours, &fd, &status,
-			   &(struct op_error *){ NULL }, image);
+	return find_or_add(live, OP_IMAGE_VDSO, VDSO_LABEL, fd < 0 ? 0 : VDSO_COOKIE + is_ours, &fd,
+			   &status, &(struct op_error *){ NULL }, image);
 }
 
 /* Tells one version of a file from all others. `status` is all zeros if it could not be opened. */

@@ -50,7 +50,8 @@ class Sampling:
             names = [recording.function(frame) for frame in sample.frames[len(in_kernel):]]
             if names and names[0] in ("leaf", "middle", "enter_kernel"):
                 stacks[" ".join(filter(None, names)).removesuffix(" _start")] += 1
-                if in_kernel and names[0] == "enter_kernel":
+                # The entry code gets the samples of all the time that it had interrupts off.
+                if len(in_kernel) > 3 and names[0] == "enter_kernel":
                     kernel_stacks.append(in_kernel)
         expected = ["leaf middle outer main", "middle outer main", "enter_kernel middle outer main"]
         for stack in expected:

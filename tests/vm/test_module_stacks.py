@@ -119,5 +119,6 @@ class X86OnRt(AllFrames, GuestTest):
 @slow
 class Riscv(AllFrames, GuestTest):
     target = "riscv64"
+    options = ("--icount",)
     series = "latest"
     backend = "perf"
