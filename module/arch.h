@@ -35,7 +35,7 @@ struct op_arch {
 	/* Without this, stacks are not copied. */
 	void (*describe_thread)(const struct pt_regs *regs, struct op_user_thread *thread);
 	/* For an interrupt of the kernel. False if it came before task_pt_regs() were all saved. */
-	bool (*has_saved_user_registers)(const struct pt_regs *regs);
+	bool (*has_saved_user_registers)(const struct pt_regs *regs, unsigned int callers);
 	/* The kernel's own stack is walked like user space's, and not by the kernel's unwinder. */
 	bool kernel_has_back_chain;
 	/*

@@ -114,7 +114,8 @@ void op_backtrace(struct pt_regs *regs, struct op_trace *trace)
 			trace->complete = !(current->flags & PF_EXITING);
 			return;
 		}
-		if (op_arch.has_saved_user_registers && !op_arch.has_saved_user_registers(regs))
+		if (op_arch.has_saved_user_registers &&
+		    !op_arch.has_saved_user_registers(regs, trace->length))
 			return;
 		/* A parent after vfork(), or a thread that has joined, may be reusing the stack. */
 		if ((current->flags & PF_EXITING) && atomic_read(&current->mm->mm_users) > 1)

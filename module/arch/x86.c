@@ -7,6 +7,7 @@
 #include "arch.h"
 
 #define RED_ZONE_BYTES 128
+#define MOST_CALLERS_IN_ENTRY_CODE 2
 #define INTEL_CYCLES 0x3c
 #define AMD_CYCLES 0x76
 #define INTEL_PMU_LEAF 0xa
@@ -74,15 +75,15 @@ static void describe_thread(const struct pt_regs *regs, struct op_user_thread *t
 
 /*
  * An NMI can come in the entry code, which starts on another stack and then pushes the user's
- * registers. They are whole once the task's stack has grown past them, and while an interrupt is
- * being served. The NMI itself counts as one level of that.
+ * registers. They are whole once the task's stack has grown past them. Code on an interrupt's stack
+ * shows by its depth that it is past the entry code.
  */
-static bool has_saved_user_registers(const struct pt_regs *regs)
+static bool has_saved_user_registers(const struct pt_regs *regs, unsigned int callers)
 {
-	if (!in_nmi() || hardirq_count() > HARDIRQ_OFFSET || in_serving_softirq())
+	if (!in_nmi() || callers > MOST_CALLERS_IN_ENTRY_CODE)
 		return true;
 	return regs->sp >= (unsigned long)task_stack_page(current) &&
-	       regs->sp < (unsigned long)task_pt_regs(current);
+	       regs->sp <= (unsigned long)task_pt_regs(current);
 }
 
 static bool is_intel(void)

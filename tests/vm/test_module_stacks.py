@@ -109,6 +109,12 @@ class X86WithNmis(AllFrames, GuestTest):
     backend = "perf"
     extra_files = staticmethod(nmi_pmu)
 
+    def stacks(self):
+        """An NMI also hits the kernel's entry code, where the user's registers are not saved."""
+        stacks = super().stacks()
+        entry = r"entry_SYSCALL|asm_|error_entry|sync_regs|swapgs|syscall_return|__switch_to_asm"
+        return Stacks(stacks - stacks.matching(rf"^\[truncated\](;({entry})\w*)+$"))
+
 
 @slow
 class X86OnRt(AllFrames, GuestTest):
