@@ -46,8 +46,8 @@ enum frame_space {
 	FRAME_VDSO_32,
 	FRAME_VDSO_64,
 	/*
-	 * The offset of a function in a kernel module's __init code. `label` is the module's name, a
-	 * space and the function's. `file` tells the module's builds apart.
+	 * The offset of a function in a kernel module's __init code. `label` is the module's name,
+	 * a space and the function's. `file` tells the module's builds apart.
 	 */
 	FRAME_MODULE_INIT,
 	FRAME_SPACES

@@ -8,7 +8,7 @@ static bool describe_frame(const struct pt_regs *regs, struct op_frame_walk *wal
 {
 	walk->machine = OP_FRAME_ARM;
 	walk->registers = (struct op_frame_registers){
-		.pc = regs->ARM_pc | !!thumb_mode(regs),
+		.pc = regs->ARM_pc | (thumb_mode(regs) ? 1 : 0),
 		.sp = regs->ARM_sp,
 		.fp = regs->ARM_fp,
 		.lr = regs->ARM_lr,

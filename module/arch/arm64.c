@@ -22,7 +22,7 @@ static bool describe_frame(const struct pt_regs *regs, struct op_frame_walk *wal
 	if (compat_user_mode(regs)) {
 		walk->machine = OP_FRAME_ARM;
 		walk->registers = (struct op_frame_registers){
-			.pc = regs->pc | !!compat_thumb_mode(regs),
+			.pc = regs->pc | (compat_thumb_mode(regs) ? 1 : 0),
 			.sp = (u32)regs->compat_sp,
 			.fp = (u32)regs->compat_fp,
 			.lr = (u32)regs->compat_lr,

@@ -62,10 +62,12 @@ def _wander(play, chance):
     slot = play.slots[unit]
     if chance.random() < 0.3:
         other = chance.choice([name for name in OVERLAYS if name not in play.resident(slot)])
+        first = len(play.lines)
         play.run(unit, "filter", 3, lost="overlay-changed")
         play.load(slot, other)
         play.run(unit, other, 2, lost="overlay-changed")
-        play.lines.append(f"batch {unit}")
+        # In one line, or the daemon's dump of each second could end the batch early.
+        play.lines[first:] = [";".join([*play.lines[first:], f"batch {unit}"])]
     for function in ("filter", OUTSIDE_NAME, *play.resident(slot)):
         play.run(unit, function, chance.randint(1, 90))
     if chance.random() < 0.5:

@@ -64,8 +64,7 @@ class CopiedStacks:
         self.assertFalse([sample for sample in recording.samples if not sample.stack
                           and not sample.has_lost_stack and sample.place != KERNEL
                           and sample.name == "call_tree"])
-        self.assertEqual(recording.losses["cpu-buffer-full"] + recording.losses["event-buffer-full"],
-                         0)
+        self.assertFalse(recording.losses.keys() & {"cpu-buffer-full", "event-buffer-full"})
 
     @in_guest(WITH_STACKS + """
         mount -t tmpfs scratch /mnt

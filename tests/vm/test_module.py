@@ -147,7 +147,11 @@ class X86WithNmis(checks.Sampling, CopiedStacks, GuestTest):
     extra_files = staticmethod(nmi_pmu)
 
     @in_guest("""
-        for watch in auto never; do load watch_mappings=$watch; cat $FS/sees_user_space; unload; done
+        for watch in auto never; do
+            load watch_mappings=$watch
+            cat $FS/sees_user_space
+            unload
+        done
     """)
     def test_without_the_watch_it_says_that_it_is_blind_to_user_space(self):
         self.assertEqual(self.text("stdout"), "1\n0\n")

@@ -86,7 +86,8 @@ void copied_stack_attach(struct copied_stack *stack, struct record_frame *frames
 	if (sample->depth > 1)
 		sample->depth--;
 	else
-		frames[0] = (struct record_frame){ .address = stack->registers.pc, .space = FRAME_USER };
+		frames[0] = (struct record_frame){ .address = stack->registers.pc,
+						   .space = FRAME_USER };
 	sample->flags |= SAMPLE_NEEDS_UNWINDING;
 	sample->registers = &stack->registers;
 	sample->code = stack->code.items;

@@ -230,7 +230,9 @@ static int play(const char *line, const struct kernel_param *parameter)
 		return 0;
 	}
 	mutex_lock(&lock);
-	error = play_locked(line);
+	/* No flush comes between the steps of one line. */
+	for (error = play_locked(line); !error && (line = strchr(line, ';'));)
+		error = play_locked(++line);
 	mutex_unlock(&lock);
 	return error;
 }
