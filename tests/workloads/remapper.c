@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -63,6 +64,17 @@ static void move_unwatched(const char *runs, const char *idle)
 	run(600);
 }
 
+static void stay_on_this_cpu(void)
+{
+	int cpu = sched_getcpu();
+	cpu_set_t cpus;
+
+	REQUIRE(cpu >= 0);
+	CPU_ZERO(&cpus);
+	CPU_SET((size_t)cpu, &cpus);
+	REQUIRE(!sched_setaffinity(0, sizeof(cpus), &cpus));
+}
+
 /* The recorder is held up in the same way. */
 static void burst(const char *runs, const char *idle)
 {
@@ -72,6 +84,8 @@ static void burst(const char *runs, const char *idle)
 
 	printf("%d\n", getpid());
 	getchar();
+	/* Each CPU has a ring of its own, and the library's record must meet the full one. */
+	stay_on_this_cpu();
 	for (int i = 0; i < BURST; i++)
 		REQUIRE(mmap(scratch, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, program,
 			     0) != MAP_FAILED);
