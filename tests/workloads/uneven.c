@@ -12,13 +12,15 @@
 #include "spin.h"
 
 static double in_one, in_other;
+/* Between two readings of the clock, whose time is measured as the caller's but sampled apart. */
+static int turns = 50000;
 
 static inline __attribute__((always_inline)) double spin_until(double end_ms)
 {
 	double start = used_ms(), now = start;
 
 	while (now < end_ms) {
-		for (volatile int turn = 0; turn < 10000; turn++)
+		for (volatile int turn = 0; turn < turns; turn++)
 			continue;
 		now = used_ms();
 	}
@@ -68,6 +70,8 @@ static void story_lockstep(void)
 {
 	double start = used_ms();
 
+	/* The halves must end on time, and they read the clock equally often. */
+	turns = 10000;
 	for (int i = 0; i < 1000; i++) {
 		one(start + i + 0.5);
 		other(start + i + 1);
