@@ -10,6 +10,15 @@ struct sorting {
 	bool reverse;
 };
 
+bool pp_order_has(const struct pp_order *order, enum pp_sort_key key)
+{
+	for (size_t i = 0; i < order->count; i++) {
+		if (order->keys[i] == key)
+			return true;
+	}
+	return false;
+}
+
 static int compare_images(const struct pp_image *a, const struct pp_image *b, bool long_names)
 {
 	if (a == b || !a || !b)

@@ -83,6 +83,8 @@ struct pp_order {
 	bool long_names;
 };
 
+bool pp_order_has(const struct pp_order *order, enum pp_sort_key key);
+
 struct pp_report {
 	struct pp_model *model;
 	enum pp_grouping grouping;

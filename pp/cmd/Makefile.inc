@@ -28,7 +28,7 @@ pp_opimport_LDADD = pp/libpp.la
 
 bin_PROGRAMS += pp/opreport
 dist_man_MANS += docs/man/opreport.1
-pp_opreport_SOURCES = pp/cmd/opreport.c
+pp_opreport_SOURCES = pp/cmd/opreport.c pp/cmd/opreport.h pp/cmd/opreport_options.c
 pp_opreport_LDADD = pp/libpp.la
 
 bin_PROGRAMS += pp/ophelp

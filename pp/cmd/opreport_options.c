@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/* opreport's options: which go together, and what they need loaded. */
+#include "libop/base/clock.h"
+#include "pp/cmd/opreport.h"
+#include "pp/view/views.h"
+
+static const struct poptOption options[] = {
+	{ "symbols", 'l', POPT_ARG_NONE, NULL, SYMBOLS, "list symbols, not images", NULL },
+	{ "details", 'd', POPT_ARG_NONE, NULL, DETAILS, "list each symbol's addresses", NULL },
+	{ "callgraph", 'c', POPT_ARG_NONE, NULL, CALL_GRAPH, "list callers and callees", NULL },
+	{ "tree", 0, POPT_ARG_STRING | POPT_ARGFLAG_OPTIONAL, NULL, TREE,
+	  "show the call tree from the top, or with =callers from the sampled functions",
+	  "callers" },
+	{ "live", 0, POPT_ARG_STRING | POPT_ARGFLAG_OPTIONAL, NULL, LIVE,
+	  "keep showing the last seconds of a recording (5)", "SECONDS" },
+	{ "confidence", 0, POPT_ARG_NONE, NULL, CONFIDENCE,
+	  "add 95% intervals, and mark only the changes beyond the noise", NULL },
+	{ "fail-on-regression", 0, POPT_ARG_STRING, NULL, FAIL_ON_REGRESSION,
+	  "exit 2 if a cost grew by over this percentage of the old total, or 3 if that cannot be told",
+	  "POINTS" },
+	{ "inline", 0, POPT_ARG_NONE, NULL, INLINE, "show inlined calls as functions", NULL },
+	{ "debug-info", 'g', POPT_ARG_NONE, NULL, DEBUG_INFO, "add source file and line", NULL },
+	{ "show-address", 'w', POPT_ARG_NONE, NULL, SHOW_ADDRESS, "add the address", NULL },
+	{ "accumulated", 'a', POPT_ARG_NONE, NULL, ACCUMULATED, "add running totals", NULL },
+	{ "sort", 's', POPT_ARG_STRING, NULL, SORT,
+	  "sort by sample, image, app-name, symbol, debug or vma", "LIST" },
+	{ "reverse-sort", 'r', POPT_ARG_NONE, NULL, REVERSE_SORT, "reverse the order", NULL },
+	{ "long-filenames", 'f', POPT_ARG_NONE, NULL, LONG_FILENAMES, "show whole paths", NULL },
+	{ "no-header", 'n', POPT_ARG_NONE, NULL, NO_HEADER, "leave out preamble and titles", NULL },
+	{ "global-percent", '%', POPT_ARG_NONE, NULL, GLOBAL_PERCENT,
+	  "measure nested rows against the grand total", NULL },
+	{ "output-file", 'o', POPT_ARG_STRING, NULL, PP_OPTION_OUTPUT_FILE, "write to a file",
+	  "FILE" },
+	{ "xml", 'X', POPT_ARG_NONE, NULL, XML, "write XML", NULL },
+	{ "json", 0, POPT_ARG_NONE, NULL, JSON, "write JSON", NULL },
+	{ "html", 0, POPT_ARG_NONE, NULL, HTML,
+	  "write a page with a flame graph, code and a time line", NULL },
+	{ "search-dirs", 0, POPT_ARG_STRING, NULL, PP_OPTION_SEARCH_DIRS,
+	  "also look for the page's sources here", "DIRS" },
+	{ "no-code", 0, POPT_ARG_NONE, NULL, NO_CODE, "leave source and assembly out of the page",
+	  NULL },
+	PP_INCLUDE_OPTIONS(pp_view_options, "What to show:"),
+	PP_INCLUDE_OPTIONS(pp_session_options, "Where to look:"),
+	PP_INCLUDE_OPTIONS(pp_fleet_options, "Many machines:"),
+	POPT_AUTOHELP POPT_TABLEEND
+};
+
+static struct op_error *parse_sort(struct pp_order *order, const char *text)
+{
+	static const char *const keys[] = { "sample", "image", "app-name", "symbol",
+					    "debug",  "vma",   NULL };
+	OP_SCOPED(pp_list_deinit) struct pp_list words = { 0 };
+
+	OP_TRY(pp_list_split(&words, text));
+	op_vector_for_each(word, &words.words) {
+		unsigned int key;
+
+		OP_TRY(pp_choose("--sort", keys, *word, &key));
+		if (!pp_order_has(order, key))
+			order->keys[order->count++] = key;
+	}
+	return NULL;
+}
+
+static struct op_error *handle_option(void *state, int option, const char *value)
+{
+	static const char *const directions[] = { "callees", "callers", NULL };
+	struct opreport *tool = state;
+	uint64_t seconds;
+	unsigned int direction;
+
+	switch (option) {
+	case SORT:
+		return parse_sort(&tool->order, value);
+	case TREE:
+		OP_TRY(pp_choose("--tree", directions, value ? value : "", &direction));
+		tool->inverts_tree = direction != 0;
+		return NULL;
+	case LIVE:
+		OP_TRY(cli_parse_number("--live", value ? value : "", 1, PP_LIVE_MOST_SECONDS,
+					&seconds));
+		tool->command.query.filter.last_ns = (int64_t)seconds * OP_NS_PER_SECOND;
+		return NULL;
+	case FAIL_ON_REGRESSION:
+		if (pp_parse_percent(value, 0.001, &tool->most_growth))
+			return NULL;
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"--fail-on-regression takes the percentage points of the old total by which a cost may grow, from 0.001 to 100, not '%s'",
+			value);
+	default:
+		return NULL;
+	}
+}
+
+static struct op_error *check_conflicts(const bool *given)
+{
+	/* Each option, and then those that do not go with it. */
+	static const enum option conflicts[][OPTIONS] = {
+		{ CALL_GRAPH, DETAILS },
+		{ XML, JSON, ACCUMULATED, GLOBAL_PERCENT, INLINE, TREE, CONFIDENCE },
+		{ TREE, CALL_GRAPH, DETAILS, ACCUMULATED, GLOBAL_PERCENT },
+		{ FAIL_ON_REGRESSION, CALL_GRAPH, TREE },
+		{ HTML, XML, JSON, LIVE, TREE, DETAILS, ACCUMULATED, GLOBAL_PERCENT, SORT,
+		  REVERSE_SORT },
+		{ LIVE, CALL_GRAPH, DETAILS, TREE, XML, JSON, DEBUG_INFO, INLINE },
+	};
+	const char *names[OPTIONS] = { NULL };
+
+	for (const struct poptOption *option = options; option->longName; option++)
+		names[option->val] = option->longName;
+	for (size_t i = 0; i < OP_COUNT_OF(conflicts); i++) {
+		for (const enum option *other = conflicts[i] + 1; given[*conflicts[i]] && *other;
+		     other++) {
+			if (given[*other])
+				return op_error_create(OP_ERROR_INVALID,
+						       "--%s does not go with --%s",
+						       names[*conflicts[i]], names[*other]);
+		}
+	}
+	return NULL;
+}
+
+static struct op_error *check_options(const struct opreport *tool)
+{
+	const bool *given = tool->command.given;
+	const struct pp_query *query = &tool->command.query;
+	bool differential = tool->command.specs.differential;
+	bool by_image = tool->grouping == PP_BY_IMAGE;
+	const struct pp_rule rules[] = {
+		{ given[FAIL_ON_REGRESSION] && !differential,
+		  "--fail-on-regression needs a differential, such as '{ session:old } { session:new }'" },
+		{ given[FAIL_ON_REGRESSION] && query->filter.include_symbols.words.count,
+		  "--fail-on-regression does not go with --include-symbols, as its points are of the whole cost; leave it out" },
+		{ given[HTML] && !given[PP_OPTION_OUTPUT_FILE] && isatty(STDOUT_FILENO),
+		  "--html writes a page; name its file with -o" },
+		{ given[HTML] && given[PP_OPTION_THRESHOLD],
+		  "--html does not go with --threshold" },
+		{ !given[HTML] && given[PP_OPTION_SEARCH_DIRS], "--search-dirs needs --html" },
+		{ !given[HTML] && given[NO_CODE], "--no-code needs --html" },
+		{ given[LIVE] && query->loader, "--live does not go with --fleet" },
+		{ given[LIVE] && differential, "--live does not go with a differential" },
+		{ given[LIVE] && tool->command.specs.current.terms[PP_TAG_TIME].values.count,
+		  "--live does not go with time:; its own value is how many seconds it shows" },
+		{ by_image && given[INLINE], "--inline needs --symbols" },
+		{ differential && given[XML], "a differential has no XML form; use --json" },
+		{ differential && given[DETAILS],
+		  "a differential does not go with --details, as addresses change between builds" },
+		{ differential && by_image, "a differential needs --symbols or --callgraph" },
+		{ by_image && given[SHOW_ADDRESS], "--show-address needs --symbols" },
+		{ by_image && given[DEBUG_INFO], "--debug-info needs --symbols" },
+		{ by_image && given[ACCUMULATED], "--accumulated needs --symbols" },
+		{ by_image && query->filter.include_symbols.words.count,
+		  "--include-symbols needs --symbols" },
+		{ by_image && query->filter.exclude_symbols.words.count,
+		  "--exclude-symbols needs --symbols" },
+		{ by_image && pp_order_has(&tool->order, PP_SORT_ADDRESS),
+		  "--sort=vma needs --symbols" },
+		{ tool->grouping == PP_BY_SYMBOL && given[GLOBAL_PERCENT],
+		  "--global-percent is for nested rows, and plain --symbols has none" },
+	};
+
+	OP_TRY(check_conflicts(given));
+	return pp_check_rules(rules, OP_COUNT_OF(rules));
+}
+
+static void settle_options(struct opreport *tool)
+{
+	const bool *given = tool->command.given;
+	struct pp_query *query = &tool->command.query;
+
+	query->detail.depth = PP_DEPTH_SYMBOLS;
+	if (given[TREE] || given[HTML]) {
+		tool->grouping = PP_BY_SYMBOL;
+		query->detail.depth = PP_DEPTH_STACKS;
+	} else if (given[CALL_GRAPH]) {
+		tool->grouping = PP_BY_CALL;
+		query->detail.depth = PP_DEPTH_STACKS;
+	} else if (given[DETAILS]) {
+		tool->grouping = PP_BY_ADDRESS;
+	} else if (given[SYMBOLS] || given[XML] || given[LIVE] || given[FAIL_ON_REGRESSION]) {
+		tool->grouping = PP_BY_SYMBOL;
+	} else {
+		tool->grouping = PP_BY_IMAGE;
+		query->detail.depth = PP_DEPTH_IMAGES;
+	}
+	query->detail.inlined = given[INLINE];
+	query->timeline.wanted = given[HTML] || given[CONFIDENCE] || given[FAIL_ON_REGRESSION];
+	query->timeline.shown = given[HTML];
+	query->timeline.counts_runs = given[FAIL_ON_REGRESSION];
+	if (given[TREE] && !given[PP_OPTION_THRESHOLD])
+		tool->command.threshold = TREE_THRESHOLD;
+	/* A screen has no room for a column a thread, and no two runs have the same threads. */
+	if (given[LIVE] || given[HTML] || given[FAIL_ON_REGRESSION])
+		query->layout.merge |= PP_MERGE_CPU | PP_MERGE_TGID;
+	query->detail.without_addresses = !query->detail.inlined &&
+					  tool->grouping != PP_BY_ADDRESS &&
+					  (!given[HTML] || given[NO_CODE]);
+	/* Eclipse logs whatever is on stderr as an error. */
+	query->verbosity.quiet = query->layout.threads_in_samples = given[XML];
+	query->detail.samples_follow_weight = given[XML];
+	tool->order.reverse = given[REVERSE_SORT];
+	tool->order.long_names = given[LONG_FILENAMES];
+	if (given[XML])
+		tool->order = (struct pp_order){ .all_columns = true };
+}
+
+/* popt would take the first word of the specification for an optional value. */
+static void spell_out_defaults(char **argv)
+{
+	for (char **word = argv; *word && strcmp(*word, "--") != 0; word++) {
+		if (!strcmp(*word, "--tree"))
+			*word = (char *)"--tree=callees";
+		else if (!strcmp(*word, "--live"))
+			*word = (char *)"--live=5";
+	}
+}
+
+struct op_error *opreport_parse(struct opreport *tool, int argc, char **argv)
+{
+	static const struct cli_syntax syntax = { .table = options,
+						  .usage = "[OPTION...] [SPECIFICATION]",
+						  .handle = handle_option };
+
+	spell_out_defaults(argv);
+	OP_TRY(pp_command_parse(&tool->command, &syntax, argc, argv, tool));
+	if (tool->command.given[PP_OPTION_VERSION])
+		return NULL;
+	OP_TRY(pp_specs_parse(&tool->command.specs, tool->command.options.arguments));
+	settle_options(tool);
+	return check_options(tool);
+}
