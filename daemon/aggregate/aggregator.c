@@ -241,12 +241,9 @@ static struct op_error *number_context(const struct aggregator *aggregator, stru
 				       const struct sample *sample, uint32_t *number)
 {
 	const struct task *task = &sample->task;
-	uint32_t separation = aggregator->options.separation;
-	bool by_thread = separation & OP_SEPARATE_THREAD;
-	bool by_cpu = (separation & OP_SEPARATE_CPU) || sample->is_on_unit;
-	struct slice_context context = { .tgid = by_thread ? task->tgid : OP_NONE,
-					 .tid = by_thread ? task->tid : OP_NONE,
-					 .cpu = by_cpu ? sample->cpu : OP_NONE };
+	struct slice_context context = { .task = { task->tgid, task->tid, sample->cpu },
+					 .separation = aggregator->options.separation |
+						       (sample->is_on_unit ? OP_SEPARATE_CPU : 0) };
 
 	memcpy(context.thread_name, task->name, strnlen(task->name, THREAD_NAME_SIZE - 1));
 	OP_TRY(number_image(aggregator, slice, task->application, &context.application));

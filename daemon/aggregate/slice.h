@@ -28,10 +28,9 @@ struct slice_stack {
 struct slice_context {
 	uint32_t application;
 	uint32_t cgroup;
-	/* OP_NONE unless they are separated. */
-	uint32_t tgid;
-	uint32_t tid;
-	uint32_t cpu;
+	struct op_task task;
+	/* OP_SEPARATE_THREAD and OP_SEPARATE_CPU, for the ids that reports show as columns. */
+	uint32_t separation;
 	char thread_name[THREAD_NAME_SIZE];
 };
 

@@ -15,4 +15,6 @@ daemon_librecorder_la_SOURCES += \
 	daemon/commit/session.c \
 	daemon/commit/session.h \
 	daemon/commit/session_dir.c \
-	daemon/commit/session_dir.h
+	daemon/commit/session_dir.h \
+	daemon/commit/task_budget.c \
+	daemon/commit/task_budget.h

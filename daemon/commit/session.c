@@ -8,6 +8,7 @@
 
 #include "cli/message.h"
 #include "daemon/commit/image_cache.h"
+#include "daemon/commit/task_budget.h"
 #include "daemon/system/broker.h"
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
@@ -40,6 +41,7 @@ struct session {
 	struct op_store *store;
 	/* Changes whenever the store's numbers for images do. */
 	uint64_t store_serial;
+	struct task_budget tasks;
 	/* The store's number for each of the source's events. */
 	uint32_t *event_ids;
 	/* On CLOCK_MONOTONIC. The store's times count from it. */
@@ -128,6 +130,7 @@ void session_destroy(struct session *session)
 	if (!session)
 		return;
 	close_store(session);
+	task_budget_deinit(&session->tasks);
 	kernel_frames_deinit(&session->kernel);
 	op_symbolizer_deinit(&session->symbolizer);
 	op_close(&session->capture_dir.images);
@@ -363,14 +366,15 @@ static struct op_error *store_stacks(struct session *session, const struct slice
 static struct op_error *store_contexts(struct session *session, const struct slice *slice,
 				       uint32_t *ids)
 {
+	OP_TRY(task_budget_admit(&session->tasks, slice, session->store_serial));
 	op_table_for_each(struct slice_context, context, &slice->contexts) {
-		struct op_context stored = { image_in(slice, context->application)->store_id,
-					     context->thread_name,
-					     op_string_pool_text(&slice->texts, context->cgroup),
-					     context->tgid,
-					     context->tid,
-					     context->cpu };
+		struct op_context stored = {
+			.application = image_in(slice, context->application)->store_id,
+			.thread_name = context->thread_name,
+			.cgroup = op_string_pool_text(&slice->texts, context->cgroup),
+		};
 
+		task_budget_set_ids(&session->tasks, context, &stored);
 		OP_TRY(op_store_context(session->store, &stored, ids++));
 	}
 	return NULL;

@@ -138,7 +138,7 @@ static struct op_error *find_image(struct loader *loader, const struct op_legacy
 static struct op_error *find_context(struct loader *loader, const struct op_legacy_name *name,
 				     uint32_t *id)
 {
-	struct op_context context = { 0, "", "", name->tgid, name->tid, name->cpu };
+	struct op_context context = { 0, "", "", name->tgid, name->tid, .cpu = name->cpu };
 	bool added;
 
 	OP_TRY(find_image(loader, &name->application, false, 0, &context.application));

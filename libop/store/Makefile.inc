@@ -30,6 +30,8 @@ libop_libop_la_SOURCES += \
 	libop/store/sql.c \
 	libop/store/sql.h \
 	libop/store/summary.c \
+	libop/store/tasks.c \
+	libop/store/tasks.h \
 	libop/store/timeline.c \
 	libop/store/trim.c \
 	libop/store/version_1.c \

@@ -12,7 +12,8 @@ struct image_key {
 };
 
 struct context_key {
-	uint32_t application, tgid, tid, cpu;
+	uint32_t application, tgid, tid, cpu, has_task;
+	struct op_task task;
 	uint64_t name_hash, cgroup_hash;
 };
 
@@ -48,7 +49,8 @@ struct op_error *op_dictionary_init(struct op_dictionary *dictionary, struct op_
 					      OP_TABLE_INIT_SET(struct function_key),
 					      OP_TABLE_INIT(struct known_frame, stack),
 					      OP_TABLE_INIT(struct branch, number),
-					      OP_TABLE_INIT(struct known_name, text_hash) };
+					      OP_TABLE_INIT(struct known_name, text_hash),
+					      0 };
 	return op_profile_add_roots(added);
 }
 
@@ -64,10 +66,13 @@ void op_dictionary_deinit(struct op_dictionary *dictionary)
 
 int64_t op_dictionary_memory(const struct op_dictionary *dictionary)
 {
+	size_t others = dictionary->contexts.count - dictionary->task_contexts;
+
 	return 8 * (int64_t)dictionary->added->stacks.count +
 	       24 * (int64_t)dictionary->branches.count + 32 * (int64_t)dictionary->frames.count +
 	       64 * (int64_t)(dictionary->names.count + dictionary->functions.count) +
-	       2048 * (int64_t)(dictionary->contexts.count + dictionary->images.count);
+	       256 * (int64_t)dictionary->task_contexts +
+	       2048 * (int64_t)(others + dictionary->images.count);
 }
 
 static uint64_t hash_text(const char *text)
@@ -116,13 +121,18 @@ struct op_error *op_dictionary_context(struct op_dictionary *dictionary, struct 
 				   context.tgid,
 				   context.tid,
 				   context.cpu,
+				   context.has_task,
+				   op_context_task(&context),
 				   hash_text(context.thread_name),
 				   hash_text(context.cgroup) };
 	bool is_new = false;
 
 	OP_TRY(op_table_number(&dictionary->contexts, &key, number, &is_new));
-	return is_new ? undo_after(&dictionary->contexts, add_context(dictionary->added, context)) :
-			NULL;
+	if (!is_new)
+		return NULL;
+	OP_TRY(undo_after(&dictionary->contexts, add_context(dictionary->added, context)));
+	dictionary->task_contexts += key.task.tgid != key.tgid;
+	return NULL;
 }
 
 static struct op_error *add_function(struct op_profile *added, struct op_function function)

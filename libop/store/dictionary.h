@@ -21,6 +21,8 @@ struct op_dictionary {
 	/* The stacks that do not come straight after their parents. */
 	struct op_table branches;
 	struct op_table names;
+	/* How many of the contexts are of a thread or process that was not separated. */
+	size_t task_contexts;
 };
 
 /* `added` must have no entries. op_dictionary_deinit() is needed even after a failure. */

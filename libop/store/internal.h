@@ -7,6 +7,7 @@
 #include "libop/store/database.h"
 #include "libop/store/dictionary.h"
 #include "libop/store/schema.h"
+#include "libop/store/tasks.h"
 #include "libop/store/writer.h"
 
 /* profile.c */

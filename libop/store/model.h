@@ -111,6 +111,13 @@ struct op_stored_image {
 	uint32_t segment_count;
 };
 
+/* Who ran, and where. Each is OP_NONE if it is unknown. */
+struct op_task {
+	uint32_t tgid;
+	uint32_t tid;
+	uint32_t cpu;
+};
+
 struct op_context {
 	/* The program's image; the kernel's for a kernel thread. */
 	uint32_t application;
@@ -120,7 +127,17 @@ struct op_context {
 	uint32_t tgid;
 	uint32_t tid;
 	uint32_t cpu;
+	/* The ids that were not separated too, which make no columns. See op_context_task(). */
+	bool has_task;
+	struct op_task task;
 };
+
+/* The ids that are known, separated or not. Only OP_DETAIL_TASKS loads the latter. */
+static inline struct op_task op_context_task(const struct op_context *context)
+{
+	return context->has_task ? context->task :
+				   (struct op_task){ context->tgid, context->tid, context->cpu };
+}
 
 /* A caller's offset lies inside its call instruction: it is the return address less one. */
 struct op_frame {

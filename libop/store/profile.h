@@ -73,6 +73,9 @@ enum op_detail {
 	OP_DETAIL_STACKS,
 	/* A sample may lose its callers, and move to another sampled address of its function. */
 	OP_DETAIL_FUNCTIONS,
+	/* Stacks, and contexts that have their tasks. It reads every slice, since sums have none.
+	 */
+	OP_DETAIL_TASKS,
 };
 
 struct op_load_plan {

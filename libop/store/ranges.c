@@ -16,6 +16,8 @@ struct loading {
 
 	/* A single segment is decoded straight into the profile, and keeps its numbers. */
 	bool is_direct;
+	/* If that segment has tasks that are not wanted: the result of op_tasks_find_alike(). */
+	uint32_t *alike;
 	struct op_dictionary dictionary;
 
 	/* The segment that was entered last, and its entries. */
@@ -28,6 +30,7 @@ static void loading_deinit(struct loading *loading)
 {
 	op_vector_deinit(&loading->segments);
 	op_vector_deinit(&loading->renaming);
+	free(loading->alike);
 	op_dictionary_deinit(&loading->dictionary);
 	op_profile_deinit(&loading->content);
 	op_copier_deinit(&loading->copier);
@@ -100,6 +103,11 @@ static struct op_error *enter(struct loading *loading, const struct op_store_seg
 	op_profile_deinit(&loading->content);
 	OP_TRY(rename_through(loading, segment->id));
 	OP_TRY(op_segment_load(loading->database, segment, kind, content_of(loading)));
+	if (loading->options.detail != OP_DETAIL_TASKS) {
+		if (loading->is_direct && op_tasks_exist(loading->profile))
+			OP_TRY(op_tasks_find_alike(loading->profile, &loading->alike));
+		op_tasks_forget(content_of(loading));
+	}
 	return loading->is_direct ?
 		       NULL :
 		       op_copier_init(&loading->copier, &loading->content, &loading->dictionary);
@@ -123,7 +131,7 @@ static struct op_error *read_counts(struct loading *loading, const struct op_sto
 		content_of(loading)->counts = (op_count_list){ 0 };
 		return NULL;
 	}
-	if (is_whole)
+	if (is_whole && !op_tasks_exist(content_of(loading)))
 		OP_TRY(op_segment_read(loading->database, segment->id, OP_PIECE_TOTALS,
 				       op_counts_append_packed, counts));
 	if (counts->count)
@@ -160,6 +168,8 @@ static struct op_error *load_counts(struct loading *loading, struct op_range ran
 			continue;
 		OP_TRY(read_counts(loading, segment, range, &counts));
 		OP_TRY(op_profile_check_counts(content_of(loading), &counts));
+		if (loading->alike)
+			OP_TRY(op_tasks_fold(loading->alike, &counts));
 		if (loading->is_direct)
 			return append_counts(loading->profile, &counts);
 		op_vector_for_each(count, &counts) {

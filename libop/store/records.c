@@ -2,6 +2,7 @@
 #include "libop/store/records.h"
 
 #include "libop/store/counts.h"
+#include "libop/store/tasks.h"
 
 void op_record_append(struct op_buffer *blob, enum op_tag tag, const struct op_buffer *body)
 {
@@ -44,6 +45,23 @@ static uint32_t decode_number(struct op_cursor *body, size_t count)
 	return (uint32_t)number;
 }
 
+static void encode_tasks(const struct op_profile *profile, struct op_buffer *blob)
+{
+	OP_AUTO_BUFFER struct op_buffer tasks = { 0 };
+
+	if (!op_tasks_exist(profile))
+		return;
+	op_buffer_append_varint(&tasks, profile->contexts.count);
+	op_vector_for_each(context, &profile->contexts) {
+		struct op_task task = op_context_task(context);
+
+		encode_optional(&tasks, task.tgid);
+		encode_optional(&tasks, task.tid);
+		encode_optional(&tasks, task.cpu);
+	}
+	op_record_append(blob, OP_TAG_TASKS, &tasks);
+}
+
 void op_records_encode_names(const struct op_profile *profile, struct op_buffer *blob)
 {
 	OP_AUTO_BUFFER struct op_buffer contexts = { 0 };
@@ -71,6 +89,7 @@ void op_records_encode_names(const struct op_profile *profile, struct op_buffer 
 		op_buffer_append_string(&functions, function->file);
 	}
 	op_record_append(blob, OP_TAG_CONTEXTS, &contexts);
+	encode_tasks(profile, blob);
 	op_record_append(blob, OP_TAG_NAMES, &names);
 	op_record_append(blob, OP_TAG_FUNCTIONS, &functions);
 }
@@ -85,6 +104,22 @@ static struct op_error *decode_context(struct op_cursor *body, struct op_profile
 	context.tid = decode_optional(body);
 	context.cpu = decode_optional(body);
 	return op_vector_push(&profile->contexts, context);
+}
+
+/* The tasks are those of the last contexts so far. */
+static struct op_error *decode_tasks(struct op_cursor *body, struct op_profile *profile)
+{
+	size_t count = profile->contexts.count;
+
+	for (size_t i = count - decode_number(body, count + 1); i < count && !body->failed; i++) {
+		struct op_context *context = &profile->contexts.items[i];
+		struct op_task task = { .tgid = decode_optional(body) };
+
+		task.tid = decode_optional(body);
+		task.cpu = decode_optional(body);
+		op_context_set_task(context, task);
+	}
+	return NULL;
 }
 
 static struct op_error *decode_name(struct op_cursor *body, struct op_profile *profile)
@@ -178,6 +213,7 @@ static const struct {
 	[OP_TAG_FUNCTIONS] = { "functions", decode_function },
 	[OP_TAG_FRAMES] = { "frames", decode_frame },
 	[OP_TAG_STACKS] = { "stacks", decode_stacks },
+	[OP_TAG_TASKS] = { "tasks", decode_tasks },
 };
 
 struct op_error *op_records_decode(const struct op_buffer *blob, struct op_profile *profile)

@@ -19,6 +19,7 @@ enum op_tag {
 	OP_TAG_STACKS,
 	OP_TAG_COUNTS,
 	OP_TAG_ARCS,
+	OP_TAG_TASKS,
 };
 
 /* Appends `body` as a record, unless it is empty. */
@@ -27,7 +28,7 @@ void op_record_append(struct op_buffer *blob, enum op_tag tag, const struct op_b
 /* False at the blob's end. `blob->failed` then tells whether that was inside a record. */
 bool op_record_next(struct op_cursor *blob, uint64_t *tag, struct op_cursor *body);
 
-/* Appends the profile's contexts, names and functions. */
+/* Appends the profile's contexts with their tasks, its names and its functions. */
 void op_records_encode_names(const struct op_profile *profile, struct op_buffer *blob);
 
 /* Appends the profile's frames, and its stacks from that number on. */

@@ -2,6 +2,7 @@
 #include "libop/store/schema.h"
 
 #include "libop/store/database.h"
+#include "libop/store/tasks.h"
 
 #define APPLICATION_ID 1869640547 /* "opsc" */
 #define FORMAT_VERSION 2
@@ -64,7 +65,8 @@ static struct op_error *read_version(sqlite3 *database, int64_t *version)
 	return op_sql_number(database, "PRAGMA user_version", OP_SQL_NO_VALUES, version);
 }
 
-/* The format has no features yet, so any that a session lists is one of a later opscope. */
+#define UNKNOWN_FEATURES "SELECT name FROM features WHERE name != '" OP_FEATURE_TASKS "'"
+
 static struct op_error *refuse_feature(void *unused OP_UNUSED, struct op_sql_row *row)
 {
 	return op_error_create(
@@ -106,8 +108,7 @@ struct op_error *op_schema_migrate(sqlite3 *database)
 	OP_TRY(read_version(database, &version));
 	if (version < FORMAT_VERSION)
 		OP_TRY(op_sql_end(database, run_migrations(database, version)));
-	return op_sql_query(database, "SELECT name FROM features", OP_SQL_NO_VALUES, refuse_feature,
-			    NULL);
+	return op_sql_query(database, UNKNOWN_FEATURES, OP_SQL_NO_VALUES, refuse_feature, NULL);
 }
 
 static struct op_error *copy_to_memory(sqlite3 *from, sqlite3 **to)
@@ -146,7 +147,7 @@ struct op_error *op_schema_begin_reading(const char *folder, enum op_reading rea
 	OP_TRY(op_database_begin_reading(folder, &database));
 	OP_TRY(op_schema_is_old(database, &is_old));
 	if (!is_old)
-		OP_TRY(op_sql_query(database, "SELECT name FROM features WHERE needed_to_read",
+		OP_TRY(op_sql_query(database, UNKNOWN_FEATURES " AND needed_to_read",
 				    OP_SQL_NO_VALUES, refuse_feature, NULL));
 	else if (reading == OP_READ_SAMPLES)
 		OP_TRY(migrate_in_memory(&database));

@@ -197,6 +197,9 @@ struct op_error *op_segment_add_names(sqlite3 *database, struct op_store_segment
 {
 	OP_AUTO_BUFFER struct op_buffer blob = { 0 };
 
+	if (op_tasks_exist(profile))
+		OP_TRY(op_sql_script(database, "INSERT OR IGNORE INTO features"
+					       " VALUES ('" OP_FEATURE_TASKS "', 0)"));
 	op_records_encode_names(profile, &blob);
 	return op_segment_add_piece(database, segment, kind, &blob);
 }

@@ -19,6 +19,8 @@ struct sum {
 
 struct summary {
 	struct op_profile content;
+	/* Sums have no tasks: one context stands for all that differ only in theirs. */
+	uint32_t *alike;
 	/* How many counts have been read. */
 	size_t size;
 	struct sum totals, functions;
@@ -46,6 +48,7 @@ static void summary_deinit(struct summary *summary)
 	sum_deinit(&summary->functions);
 	op_profile_deinit(&summary->flat);
 	op_dictionary_deinit(&summary->flat_numbers);
+	free(summary->alike);
 	free(summary->roots);
 	free(summary->first_stacks);
 }
@@ -118,6 +121,7 @@ static struct op_error *take_counts(void *state, struct op_sql_row *row)
 	op_vector_for_each(count, &counts) {
 		if (summary->totals.counts.count == LARGEST_PIECE)
 			OP_TRY(set_totals_aside(summary));
+		count->context = summary->alike[count->context];
 		OP_TRY(op_counts_add(&summary->totals.counts, count));
 	}
 	return NULL;
@@ -135,6 +139,7 @@ static struct op_error *prepare(struct summary *summary)
 		summary->roots[i] = i < OP_STACK_ROOTS ?
 					    (uint8_t)i :
 					    summary->roots[content->stacks.items[i].parent];
+	OP_TRY(op_tasks_find_alike(content, &summary->alike));
 	return op_dictionary_init(&summary->flat_numbers, &summary->flat);
 }
 

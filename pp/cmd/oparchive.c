@@ -46,6 +46,7 @@ static struct op_error *run(int argc, char **argv)
 	OP_TRY(pp_command_parse_one_spec(&command));
 	command.query.detail.depth = PP_DEPTH_STACKS;
 	command.query.detail.keeps_profiles = true;
+	command.query.detail.tasks = true;
 	command.query.layout.merge = PP_MERGE_ALL;
 	OP_TRY(pp_command_load(&command, &command.specs.current, NULL, &model));
 	return pp_archive_write(&(struct pp_archive){ .directory = directory,

@@ -505,7 +505,8 @@ static bool needs_threads(const struct loader *loader)
 
 	op_vector_for_each(run, &loader->profile->runs)
 		separation |= run->separation;
-	return loader->query->detail.contexts || has_terms(loader->spec, PP_TAG_TGID, PP_TAGS) ||
+	return loader->query->detail.contexts || loader->query->detail.tasks ||
+	       has_terms(loader->spec, PP_TAG_TGID, PP_TAGS) ||
 	       ((separation & OP_SEPARATE_THREAD) && !(merge & PP_MERGE_TGID)) ||
 	       ((separation & OP_SEPARATE_CPU) && !(merge & PP_MERGE_CPU));
 }

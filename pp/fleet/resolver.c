@@ -251,7 +251,7 @@ static struct op_error *add_context(struct pp_resolver *resolver, const void *pr
 				    uint64_t thread, uint32_t *number)
 {
 	const struct pp_thread_row *row = op_table_find(&resolver->rows[PP_TABLE_THREADS], &thread);
-	struct op_context context = { 0, "", "", OP_NONE, OP_NONE, OP_NONE };
+	struct op_context context = { 0, "", "", OP_NONE, OP_NONE, .cpu = OP_NONE };
 
 	if (thread && !row)
 		return damaged(resolver, PP_TABLE_THREADS);

@@ -23,6 +23,7 @@ struct family {
 	/* The copy that is being loaded again, and its runs that other copies hold whole. */
 	const struct copy *loading;
 	OP_VECTOR(bool) run_is_elsewhere;
+	enum op_detail detail;
 };
 
 static void family_deinit(struct family *family)
@@ -167,10 +168,11 @@ static struct op_error *narrow_copy(struct family *family, const struct copy *co
 			 session->folder);
 	if (shared < copy->slices.count) {
 		family->loading = copy;
-		OP_TRY(load_again(
-			session,
-			(struct op_load_plan){ .assign = take_own_slices, .state = family },
-			&narrowed));
+		OP_TRY(load_again(session,
+				  (struct op_load_plan){ .detail = family->detail,
+							 .assign = take_own_slices,
+							 .state = family },
+				  &narrowed));
 		remove_runs(narrowed, family->run_is_elsewhere.items);
 	} else if (!family->request->query->live) {
 		/* It leaves the list of sessions, but the output must still not overwrite it. */
@@ -191,7 +193,8 @@ static bool are_copies(const struct pp_session *a, const struct pp_session *b)
 static struct op_error *settle_family(struct pp_sessions *sessions, size_t first,
 				      struct pp_period_request *request, bool *settled)
 {
-	OP_SCOPED(family_deinit) struct family family = { .request = request };
+	OP_SCOPED(family_deinit)
+	struct family family = { .request = request, .detail = sessions->detail };
 	struct pp_session *all = sessions->all.items;
 
 	for (size_t i = first + 1; i < sessions->all.count; i++) {

@@ -280,6 +280,9 @@ struct op_error *pp_model_load(const struct pp_query *query, struct pp_spec *spe
 	const struct pp_detail *detail = &query->detail;
 	bool is_flat = detail->depth < PP_DEPTH_STACKS && detail->without_addresses;
 
+	if (detail->tasks || pp_spec_chooses_tasks(spec))
+		return load(query, (struct pp_sessions){ .detail = OP_DETAIL_TASKS }, spec, arcs,
+			    model);
 	OP_TRY(load(
 		query,
 		(struct pp_sessions){ .detail = is_flat ? OP_DETAIL_FUNCTIONS : OP_DETAIL_STACKS },

@@ -48,6 +48,8 @@ struct pp_detail {
 	bool keeps_profiles;
 	/* Thread names, cgroups and ids are shown, so a loader must not sum over them. */
 	bool contexts;
+	/* op_context_task() also gives the ids that were not separated. This reads every slice. */
+	bool tasks;
 	/* For a format that has samples but no weight: see pp_resample(). */
 	bool samples_follow_weight;
 	enum op_demangling demangling;

@@ -267,6 +267,12 @@ bool pp_spec_chooses_samples(const struct pp_spec *spec)
 	return false;
 }
 
+bool pp_spec_chooses_tasks(const struct pp_spec *spec)
+{
+	return spec->terms[PP_TAG_TGID].values.count || spec->terms[PP_TAG_TID].values.count ||
+	       spec->terms[PP_TAG_CPU].values.count;
+}
+
 static struct op_error *offer_number(struct pp_spec *spec, enum pp_tag tag, uint64_t fact,
 				     bool *found)
 {
@@ -279,6 +285,7 @@ static struct op_error *offer_number(struct pp_spec *spec, enum pp_tag tag, uint
 
 struct op_error *pp_spec_match(struct pp_spec *spec, const struct pp_facts *facts, bool *matches)
 {
+	struct op_task task = op_context_task(facts->context);
 	bool found[PP_TAGS] = { false };
 
 	OP_TRY(offer_image(spec, PP_TAG_IMAGE, facts->application, found));
@@ -288,9 +295,9 @@ struct op_error *pp_spec_match(struct pp_spec *spec, const struct pp_facts *fact
 	OP_TRY(pp_spec_offer(spec, PP_TAG_EVENT, facts->event->name, found));
 	OP_TRY(offer_number(spec, PP_TAG_COUNT, facts->count, found));
 	OP_TRY(offer_number(spec, PP_TAG_UNIT_MASK, facts->event->unit_mask, found));
-	OP_TRY(offer_number(spec, PP_TAG_TGID, facts->context->tgid, found));
-	OP_TRY(offer_number(spec, PP_TAG_TID, facts->context->tid, found));
-	OP_TRY(offer_number(spec, PP_TAG_CPU, facts->context->cpu, found));
+	OP_TRY(offer_number(spec, PP_TAG_TGID, task.tgid, found));
+	OP_TRY(offer_number(spec, PP_TAG_TID, task.tid, found));
+	OP_TRY(offer_number(spec, PP_TAG_CPU, task.cpu, found));
 	OP_TRY(pp_spec_offer(spec, PP_TAG_COMM, facts->context->thread_name, found));
 	OP_TRY(pp_spec_offer(spec, PP_TAG_CGROUP, facts->context->cgroup, found));
 

@@ -123,6 +123,8 @@ bool pp_spec_names_program(const struct pp_spec *spec, const struct op_stored_im
 
 /* Whether any term chooses among the samples of a slice. */
 bool pp_spec_chooses_samples(const struct pp_spec *spec);
+/* Whether it has a tgid:, tid: or cpu: term. */
+bool pp_spec_chooses_tasks(const struct pp_spec *spec);
 
 /* Also remembers which values matched, for pp_spec_check(). */
 OP_MUST_CHECK struct op_error *pp_spec_match(struct pp_spec *spec, const struct pp_facts *facts,

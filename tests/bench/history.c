@@ -25,7 +25,7 @@ struct history {
 static struct op_error *intern_program(struct history *history)
 {
 	struct op_stored_image program = { .path = "/opt/trees", .tgid = OP_NONE };
-	struct op_context context = { 0, "trees", "/", OP_NONE, OP_NONE, OP_NONE };
+	struct op_context context = { 0, "trees", "/", OP_NONE, OP_NONE, .cpu = OP_NONE };
 
 	OP_TRY(op_store_image(history->store, &program, &context.application));
 	for (uint32_t i = 0; i < FUNCTIONS; i++) {

@@ -156,12 +156,14 @@ class Session:
         return self.images.index(image)
 
     def add(self, samples, *stack, event=0, weight=None, application=None, comm="demo", cgroup="",
-            tgid=NONE, tid=NONE, cpu=NONE, root=None):
-        """`stack` has the outermost frame first. In a runtime: (name, file, first line, line)."""
+            tgid=NONE, tid=NONE, cpu=NONE, task=None, root=None):
+        """`stack` has the outermost frame first. In a runtime: (name, file, first line, line).
+        `task` is a tgid, tid and CPU that are known without being separated."""
         frames = [(self.number(image), *(where if image.kind == RUNTIME else [image.offset(where)]))
                   for image, where in stack]
         owner = self.number(application or self.application or stack[0][0])
-        self.records.append(("count", event, owner, comm, cgroup, tgid, tid, cpu, samples,
+        self.records.append(("count", event, owner, comm, cgroup, tgid, tid, cpu,
+                             *(task or (tgid, tid, cpu)), samples,
                              weight or samples * self.events[event][2],
                              root or (COMPLETE if len(stack) > 1 else FLAT), len(stack),
                              *sum(frames, ())))

@@ -7,6 +7,7 @@
 #include "cli/message.h"
 #include "libop/base/cursor.h"
 #include "libop/base/file.h"
+#include "libop/store/tasks.h"
 #include "libop/store/writer.h"
 
 #define MOST 64
@@ -169,6 +170,12 @@ static struct op_error *add_count(struct maker *maker)
 	context.tgid = number(maker);
 	context.tid = number(maker);
 	context.cpu = number(maker);
+
+	struct op_task task = { .tgid = number(maker) };
+
+	task.tid = number(maker);
+	task.cpu = number(maker);
+	op_context_set_task(&context, task);
 	OP_TRY(op_store_context(maker->store, &context, &count.context));
 	count.samples = wide(maker);
 	count.weight = wide(maker);

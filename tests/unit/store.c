@@ -27,8 +27,8 @@ static const struct op_stored_image program = {
 static void intern_program(void)
 {
 	assert_ok(op_store_image(store, &program, &image));
-	assert_ok(op_store_context(store, &(struct op_context){ image, "t", "", OP_NONE, 7, 0 },
-				   &context));
+	assert_ok(op_store_context(
+		store, &(struct op_context){ image, "t", "", OP_NONE, 7, .cpu = 0 }, &context));
 }
 
 static void begin_run(void)
@@ -469,7 +469,7 @@ UNIT_TEST(many_processes_fill_a_segment)
 	for (uint32_t second = 0; second < 40; second++) {
 		for (uint32_t tid = second * 1000; tid < (second + 1) * 1000; tid++) {
 			assert_ok(op_store_context(
-				store, &(struct op_context){ image, "", "", tid, tid, 0 },
+				store, &(struct op_context){ image, "", "", tid, tid, .cpu = 0 },
 				&context));
 			count(push(OP_STACK_FLAT, 1), tid + 1, 1);
 		}
