@@ -9,6 +9,7 @@ static void opreport_deinit(struct opreport *tool)
 {
 	for (size_t i = 0; i < OP_COUNT_OF(tool->models); i++) {
 		pp_paths_deinit(&tool->paths[i]);
+		op_vector_deinit(&tool->arcs[i]);
 		pp_report_destroy(tool->reports[i]);
 		pp_model_destroy(tool->models[i]);
 	}
@@ -25,20 +26,39 @@ static void warn_without_calls(const struct pp_model *model)
 		"these samples have no callers; record with 'operf --callgraph' or 'opcontrol --callgraph=DEPTH'");
 }
 
-static struct op_error *build_side(struct opreport *tool, size_t side, struct pp_spec *spec)
+static struct op_error *load_side(struct opreport *tool, size_t side, struct pp_spec *spec)
 {
 	const struct pp_query *query = &tool->command.query;
-	OP_SCOPED(op_vector_deinit) pp_arc_list arcs = { 0 };
 
-	OP_TRY(pp_command_load(&tool->command, spec, &arcs, &tool->models[side]));
-	if (query->detail.depth == PP_DEPTH_STACKS && !arcs.count)
+	OP_TRY(pp_command_load(&tool->command, spec, &tool->arcs[side], &tool->models[side]));
+	if (query->detail.depth == PP_DEPTH_STACKS && !tool->arcs[side].count)
 		warn_without_calls(tool->models[side]);
 	if (query->timeline.wanted)
 		pp_noise_explain(tool->models[side]);
+	return NULL;
+}
+
+static struct op_error *load_old(struct opreport *tool)
+{
+	const bool *given = tool->command.given;
+	struct op_error *error = load_side(tool, PP_OLD, &tool->command.specs.old);
+
+	if (error)
+		return op_error_prefix(error, "the old profile");
+	/* The page shows one event at a time, but a gate must judge every event on both sides. */
+	return given[HTML] && !given[FAIL_ON_REGRESSION] ?
+		       pp_columns_align(tool->models[PP_CURRENT], tool->models[PP_OLD]) :
+		       NULL;
+}
+
+static struct op_error *build_side(struct opreport *tool, size_t side)
+{
+	const struct pp_query *query = &tool->command.query;
+
 	OP_TRY(pp_report_create(tool->models[side], tool->grouping,
 				tool->command.given[GLOBAL_PERCENT], &tool->reports[side]));
 	if (tool->grouping == PP_BY_CALL)
-		return pp_calls_add_arcs(tool->reports[side], &arcs);
+		return pp_calls_add_arcs(tool->reports[side], &tool->arcs[side]);
 	return query->detail.depth == PP_DEPTH_STACKS ?
 		       pp_paths_init_with_rows(&tool->paths[side], tool->reports[side]) :
 		       NULL;
@@ -47,10 +67,8 @@ static struct op_error *build_side(struct opreport *tool, size_t side, struct pp
 static struct op_error *compare_with_old(struct opreport *tool)
 {
 	struct pp_report *report = tool->reports[PP_CURRENT];
-	struct op_error *error = build_side(tool, PP_OLD, &tool->command.specs.old);
 
-	if (error)
-		return op_error_prefix(error, "the old profile");
+	OP_TRY(build_side(tool, PP_OLD));
 	OP_TRY(pp_report_compare(report, tool->reports[PP_OLD]));
 	pp_report_count_comparisons(report);
 	if (tool->command.given[FAIL_ON_REGRESSION]) {
@@ -80,7 +98,10 @@ static struct op_error *build(struct opreport *tool)
 {
 	struct pp_command *command = &tool->command;
 
-	OP_TRY(build_side(tool, PP_CURRENT, &command->specs.current));
+	OP_TRY(load_side(tool, PP_CURRENT, &command->specs.current));
+	if (command->specs.differential)
+		OP_TRY(load_old(tool));
+	OP_TRY(build_side(tool, PP_CURRENT));
 
 	struct pp_report *report = tool->reports[PP_CURRENT];
 

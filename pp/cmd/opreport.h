@@ -40,6 +40,7 @@ struct opreport {
 	bool inverts_tree;
 	double most_growth;
 	struct pp_model *models[PP_SIDES];
+	pp_arc_list arcs[PP_SIDES];
 	struct pp_report *reports[PP_SIDES];
 	struct pp_paths paths[PP_SIDES];
 };

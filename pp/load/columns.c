@@ -114,3 +114,59 @@ struct op_error *pp_columns_assign(struct pp_model *model, const struct pp_layou
 	model->axes = find_axes(model);
 	return NULL;
 }
+
+/* The first old column that has the event's name and no place yet, or the number of columns. */
+static size_t find_partner(const struct pp_model *old, const uint32_t *place_of,
+			   const struct pp_event *event)
+{
+	size_t i = 0;
+
+	while (i < old->columns.count &&
+	       (place_of[i] != OP_NONE ||
+		strcmp(old->columns.items[i].event->stored->name, event->stored->name) != 0))
+		i++;
+	return i;
+}
+
+static struct op_error *add_empty_column(struct pp_model *model, const struct pp_event *event)
+{
+	return op_vector_push(&model->columns,
+			      (struct pp_column){ event, OP_NONE, OP_NONE, .cpu = OP_NONE });
+}
+
+struct op_error *pp_columns_align(struct pp_model *current, struct pp_model *old)
+{
+	size_t count = old->columns.count;
+	OP_AUTO_FREE uint32_t *place_of = malloc(count * sizeof(*place_of));
+	OP_AUTO_FREE struct pp_column *before = malloc(count * sizeof(*before));
+	bool shares_event = false;
+
+	if (!place_of || !before)
+		return op_error_no_memory();
+	memset(place_of, 0xff, count * sizeof(*place_of));
+	for (uint32_t place = 0; place < current->columns.count; place++) {
+		size_t partner = find_partner(old, place_of, current->columns.items[place].event);
+
+		if (partner < count)
+			place_of[partner] = place;
+		shares_event |= partner < count;
+	}
+	if (!shares_event || (current->axes | old->axes) & ~(unsigned int)PP_AXIS_EVENT)
+		return NULL;
+	for (size_t i = 0; i < count; i++) {
+		before[i] = old->columns.items[i];
+		if (place_of[i] != OP_NONE)
+			continue;
+		place_of[i] = (uint32_t)current->columns.count;
+		OP_TRY(add_empty_column(current, before[i].event));
+	}
+	old->columns.count = 0;
+	op_vector_for_each(column, &current->columns)
+		OP_TRY(add_empty_column(old, column->event));
+	for (size_t i = 0; i < count; i++)
+		old->columns.items[place_of[i]] = before[i];
+	op_vector_for_each(sample, &old->samples)
+		sample->column = place_of[sample->column];
+	current->axes = old->axes = find_axes(current);
+	return NULL;
+}

@@ -126,4 +126,11 @@ typedef OP_VECTOR(struct pp_arc) pp_arc_list;
 OP_MUST_CHECK struct op_error *pp_model_load(const struct pp_query *query, struct pp_spec *spec,
 					     pp_arc_list *arcs, struct pp_model **model);
 
+/*
+ * For two models whose columns are events, at least one of them in both. Gives each model an empty
+ * column for each event that only the other has, and puts the columns of `old` in the order of
+ * `current`. Other models stay as they are. No report has been made of either yet.
+ */
+OP_MUST_CHECK struct op_error *pp_columns_align(struct pp_model *current, struct pp_model *old);
+
 #endif
