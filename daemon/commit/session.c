@@ -333,6 +333,31 @@ static struct op_error *name_frames(struct session *session, const struct slice 
 	return NULL;
 }
 
+/*
+ * A caller's address has had one taken off, to lie inside its call. Code that was interrupted made
+ * no call, and at a function's first byte it would get the name of whatever lies before. So where
+ * `stack` ends in an interrupt's entry, this gives it a parent with the exact address.
+ */
+static struct op_error *store_interrupted_parent(struct session *session, const struct slice *slice,
+						 const struct slice_stack *stack,
+						 const uint32_t *ids, uint32_t *parent_id)
+{
+	if (stack->parent < OP_STACK_ROOTS || !session->kernel.map)
+		return NULL;
+
+	const struct slice_stack *parent =
+		op_table_at(&slice->stacks, stack->parent - OP_STACK_ROOTS);
+	const struct image *image = slice->images.items[parent->image];
+	struct op_stack exact = { .parent = ids[parent->parent] };
+
+	if (image->kind != OP_IMAGE_KERNEL ||
+	    !kernel_map_is_interrupt_entry(session->kernel.map, stack->offset))
+		return NULL;
+	OP_TRY(kernel_frames_store(&session->kernel, session->store, image, parent->offset + 1,
+				   &exact.frame));
+	return op_store_stack(session->store, exact, parent_id);
+}
+
 /* `ids` gets the store's number for each of the slice's stacks. Only new frames are named. */
 static struct op_error *store_stacks(struct session *session, const struct slice *slice,
 				     uint32_t *ids)
@@ -347,13 +372,16 @@ static struct op_error *store_stacks(struct session *session, const struct slice
 		struct op_stack stored = { .parent = ids[stack->parent] };
 		bool is_new = false;
 
-		if (named->image->kind == OP_IMAGE_KERNEL)
+		if (named->image->kind == OP_IMAGE_KERNEL) {
+			OP_TRY(store_interrupted_parent(session, slice, stack, ids,
+							&stored.parent));
 			OP_TRY(kernel_frames_store(&session->kernel, session->store, named->image,
 						   stack->offset, &stored.frame));
-		else
+		} else {
 			OP_TRY(op_store_frame(session->store,
 					      (struct op_frame){ named->store_id, stack->offset },
 					      &stored.frame, &is_new));
+		}
 		if (is_new && named->loaded.has_names)
 			OP_TRY(op_vector_push(&unnamed,
 					      (struct op_frame){ stack->image, stack->offset }));

@@ -22,6 +22,8 @@ struct process {
 	/* While tracker_has_missed() holds: up to when its records are whole, or 0. */
 	int64_t followed_ns;
 	struct image *application;
+	/* It began with a fork, and not with an exec. */
+	bool is_forked;
 	/* Between an exec and its first mapping, which is the program. */
 	bool awaits_program;
 	/* Another process, or a later program of this one, has its number now. */
@@ -53,6 +55,8 @@ struct thread {
 	struct process *process;
 	/* Or 0. */
 	int64_t exit_ns;
+	/* `exit_ns` is from the kernel's record of the exit, and is no estimate. */
+	bool saw_exit;
 };
 
 /* Threads own their processes. */

@@ -15,6 +15,10 @@ struct task {
 	const char *cgroup;
 	/* What its process had mapped. From the module, only what the sample's stack refers to. */
 	const struct address_space *space;
+	/* Its exit has been announced. */
+	bool is_exiting;
+	/* Its process has made no exec since its fork, and so may be a child of vfork(). */
+	bool is_forked;
 };
 
 struct location {

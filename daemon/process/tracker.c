@@ -108,6 +108,7 @@ static struct op_error *take_fork(struct tracker *tracker, struct sample_id pare
 	struct process *process = thread->process;
 
 	process->parent_tgid = parent.tgid;
+	process->is_forked = true;
 	process->needs_resync = original->is_resyncing || needs_resync(tracker, original);
 	process->reuses_addresses = original->reuses_addresses;
 	process->scanned_mappings = original->scanned_mappings;
@@ -192,6 +193,7 @@ static struct op_error *take_exit(struct tracker *tracker, struct sample_id id)
 	if (!thread)
 		return NULL;
 	thread->exit_ns = id.time_ns;
+	thread->saw_exit = true;
 	/* Before the end of a gap, the mappings may just have been lost. */
 	if (!thread->process->awaits_program || !tracker->source->follows_tasks ||
 	    thread->process->birth_ns < tracker->gap_end_ns)
@@ -440,6 +442,8 @@ struct op_error *tracker_find_task(struct tracker *tracker, const struct record 
 				    &process->application));
 	task->name = thread->name;
 	task->space = &process->space;
+	task->is_exiting = thread->exit_ns && thread->saw_exit;
+	task->is_forked = process->is_forked;
 	task->application = process->application;
 	return NULL;
 }

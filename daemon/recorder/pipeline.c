@@ -48,8 +48,10 @@ static struct op_error *take_sample(struct pipeline *pipeline, const struct reco
 	/* Copying the sample takes less time than unwinding it. */
 	if (pipeline->source->is_behind)
 		return job_pending();
-	if (raw.flags & SAMPLE_NEEDS_UNWINDING)
+	if (raw.flags & SAMPLE_NEEDS_UNWINDING) {
+		OP_TRY(drop_released_stack(&pipeline->unwinder, &sample.task, &raw));
 		OP_TRY(unwinder_unwind(&pipeline->unwinder, sample.task.space, &raw));
+	}
 	sample.root = raw.root;
 	OP_TRY(locate_frames(&pipeline->images, &raw, &sample));
 	if (raw.flags & (SAMPLE_BEGINS_WAIT | SAMPLE_FOUND_BLOCKED))

@@ -2,6 +2,7 @@
 daemon_librecorder_la_SOURCES += \
 	daemon/stack/locate.c \
 	daemon/stack/power_chain.c \
+	daemon/stack/released_stack.c \
 	daemon/stack/unwind_cache.c \
 	daemon/stack/unwind_cache.h \
 	daemon/stack/unwinder.c \

@@ -326,17 +326,23 @@ bool unwind_cache_read_code(struct unwind_cache *cache, struct image *image, uin
 	return true;
 }
 
-enum kernel_relation unwind_cache_relate(struct unwind_cache *cache, struct image *kernel,
-					 uint64_t one, uint64_t other)
+struct kernel_map *unwind_cache_kernel(struct unwind_cache *cache, struct image *kernel)
 {
-	struct kernel_place place;
-
 	if (cache->kernel_state == KERNEL_UNASKED && !cache->is_waiting) {
 		cache->kernel_state = KERNEL_LOADING;
 		fetch(cache, kernel, CONTENT_KERNEL, 0);
 	}
 	cache->is_waiting |= cache->kernel_state == KERNEL_LOADING;
-	if (!cache->kernel || !kernel_map_find(cache->kernel, one, &place))
+	return cache->kernel;
+}
+
+enum kernel_relation unwind_cache_relate(struct unwind_cache *cache, struct image *kernel,
+					 uint64_t one, uint64_t other)
+{
+	struct kernel_map *map = unwind_cache_kernel(cache, kernel);
+	struct kernel_place place;
+
+	if (!map || !kernel_map_find(map, one, &place))
 		return KERNEL_RELATION_UNKNOWN;
 	return other - place.part->start - place.name_offset < place.name_size ?
 		       KERNEL_SAME_FUNCTION :

@@ -83,7 +83,10 @@ enum kernel_relation {
 	KERNEL_OTHER_FUNCTION,
 };
 
-/* For the few call chains that cannot be judged without. The first such loads the symbols. */
+/* The kernel's symbols, or NULL. The first call loads them, so ask only for a chain that needs
+ * them. */
+struct kernel_map *unwind_cache_kernel(struct unwind_cache *cache, struct image *kernel);
+
 enum kernel_relation unwind_cache_relate(struct unwind_cache *cache, struct image *kernel,
 					 uint64_t one, uint64_t other);
 

@@ -54,6 +54,15 @@ bool unwinder_read_code(void *unwinder, uint64_t address, void *bytes, size_t si
 size_t power_chain_mend(struct unwinder *unwinder, const uint64_t *chain, size_t length,
 			uint64_t *mended);
 
+/*
+ * released_stack.c: in an exit or an exec, the kernel wakes the thread that waits in vfork() or
+ * pthread_join(), which may then reuse the stack while its owner is still being sampled. This
+ * leaves such a sample only the registers of its user side. It can return job_pending().
+ */
+OP_MUST_CHECK struct op_error *drop_released_stack(struct unwinder *unwinder,
+						   const struct task *task,
+						   struct record_sample *sample);
+
 /* locate.c: turns the addresses of a sample's frames into offsets in images. */
 
 /* Fills in `located->frames`, which has room for all. It can return job_pending(). */

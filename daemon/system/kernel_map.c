@@ -2,6 +2,7 @@
 #include "daemon/system/kernel_map.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -17,10 +18,10 @@
 #define BPF_PART "[bpf]"
 #define LARGEST_KALLSYMS ((size_t)256 << 20)
 
-/* What kernel_map_frame_address() has found out about one address. */
-struct caller {
+/* The answer to a question about one address, kept since each search reads the file. */
+struct verdict {
 	uint64_t address;
-	bool precedes_return_label;
+	bool holds;
 };
 
 struct kernel_map {
@@ -32,8 +33,9 @@ struct kernel_map {
 	OP_VECTOR(struct kernel_part) parts;
 	struct op_kallsyms *symbols;
 	struct op_string_pool names;
-	/* Of struct caller. */
-	struct op_table callers;
+	/* Of struct verdict. */
+	struct op_table return_labels, interrupt_entries;
+	uint64_t exec_start, exec_end;
 	bool is_live;
 };
 
@@ -177,6 +179,15 @@ static struct op_error *parse_part(struct kernel_map *map, char *fields)
 	return op_vector_push(&map->parts, part);
 }
 
+static void find_exec(struct kernel_map *map)
+{
+	struct op_kernel_symbol symbol;
+
+	map->exec_start = op_kallsyms_exec_start(map->symbols);
+	if (map->exec_start && op_kallsyms_find(map->symbols, map->exec_start, &symbol))
+		map->exec_end = symbol.end;
+}
+
 struct op_error *kernel_map_load(int snapshot, struct kernel_map **result)
 {
 	OP_AUTO(kernel_map_destroy) struct kernel_map *map = calloc(1, sizeof(*map));
@@ -185,7 +196,7 @@ struct op_error *kernel_map_load(int snapshot, struct kernel_map **result)
 
 	if (!map)
 		return op_error_no_memory();
-	map->callers = OP_TABLE_INIT_KEYED(struct caller, address);
+	map->return_labels = map->interrupt_entries = OP_TABLE_INIT_KEYED(struct verdict, address);
 	map->is_live = snapshot < 0;
 	OP_TRY(map->is_live ? open_running_kernel(&map->listing, &map->hash, &copy) :
 			      read_listing(snapshot, &map->listing));
@@ -199,6 +210,7 @@ struct op_error *kernel_map_load(int snapshot, struct kernel_map **result)
 			"the kernel hides its addresses; record as root, with kernel.kptr_restrict at 1 or less");
 	map->parts.items[0].start = start;
 	map->parts.items[0].end = end;
+	find_exec(map);
 	*result = op_steal(map);
 	return NULL;
 }
@@ -211,7 +223,8 @@ void kernel_map_destroy(struct kernel_map *map)
 	op_vector_deinit(&map->parts);
 	op_kallsyms_destroy(map->symbols);
 	op_string_pool_deinit(&map->names);
-	op_table_deinit(&map->callers);
+	op_table_deinit(&map->return_labels);
+	op_table_deinit(&map->interrupt_entries);
 	free(map);
 }
 
@@ -279,17 +292,57 @@ static bool starts_return_label(struct kernel_map *map, uint64_t address)
 	return false;
 }
 
-uint64_t kernel_map_frame_address(struct kernel_map *map, uint64_t address)
+/* The assembly code that saves the registers. In a call chain, the interrupted PC comes next. */
+static bool is_in_interrupt_entry(struct kernel_map *map, uint64_t address)
+{
+	static const char *const patterns[] = {
+		/* x86 */
+		"asm_sysvec_*", "asm_exc_*", "asm_*_interrupt", "asm_fred_entrypoint_kernel",
+		/* AArch64 */
+		"el1h_64_irq", "el1h_64_fiq", "el1h_64_sync", "el1h_64_error",
+		/* ARM */
+		"__irq_svc", "__dabt_svc", "__pabt_svc",
+		/* RISC-V */
+		"handle_exception"
+	};
+	struct op_kernel_symbol symbol;
+
+	if (!op_kallsyms_find(map->symbols, address, &symbol))
+		return false;
+	for (size_t i = 0; i < OP_COUNT_OF(patterns); i++)
+		if (fnmatch(patterns[i], symbol.name, 0) == 0)
+			return true;
+	return false;
+}
+
+static bool ask_once(struct kernel_map *map, struct op_table *verdicts, uint64_t address,
+		     bool (*question)(struct kernel_map *map, uint64_t address))
 {
 	bool is_new;
+	struct verdict *verdict = op_table_insert(verdicts, &address, &is_new);
 
+	if (verdict && is_new)
+		verdict->holds = question(map, address);
+	return verdict && verdict->holds;
+}
+
+uint64_t kernel_map_frame_address(struct kernel_map *map, uint64_t address)
+{
 	/* Thumb's return addresses are odd, so the address before one is the label itself. */
 	if (kernel_map_core(map)->end > UINT32_MAX || address % 4 != 3)
 		return address;
+	return address + ask_once(map, &map->return_labels, address + 1, starts_return_label);
+}
 
-	struct caller *caller = op_table_insert(&map->callers, &address, &is_new);
+bool kernel_map_is_interrupt_entry(struct kernel_map *map, uint64_t address)
+{
+	const struct kernel_part *core = kernel_map_core(map);
 
-	if (caller && is_new)
-		caller->precedes_return_label = starts_return_label(map, address + 1);
-	return address + (caller && caller->precedes_return_label);
+	return address >= core->start && address < core->end &&
+	       ask_once(map, &map->interrupt_entries, address, is_in_interrupt_entry);
+}
+
+bool kernel_map_is_in_exec(const struct kernel_map *map, uint64_t address)
+{
+	return address >= map->exec_start && address < map->exec_end;
 }

@@ -56,4 +56,10 @@ bool kernel_map_find(struct kernel_map *map, uint64_t address, struct kernel_pla
  */
 uint64_t kernel_map_frame_address(struct kernel_map *map, uint64_t address);
 
+/* Whether an interrupt or a fault enters the kernel there. The next frame then made no call. */
+bool kernel_map_is_interrupt_entry(struct kernel_map *map, uint64_t address);
+
+/* Whether the address is in the function in which an exec gives up the old program's memory. */
+bool kernel_map_is_in_exec(const struct kernel_map *map, uint64_t address);
+
 #endif

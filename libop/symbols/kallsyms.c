@@ -24,7 +24,7 @@ typedef OP_VECTOR(struct piece) piece_index;
 
 struct op_kallsyms {
 	int fd;
-	uint64_t text_start, text_end;
+	uint64_t text_start, text_end, exec_start;
 	/* The kernel's own lines come first in the file, and are sorted already. */
 	piece_index core;
 	/* The modules' lines follow in no order, so each is a piece. Indexed when first needed. */
@@ -113,6 +113,8 @@ static struct op_error *index_core(struct op_kallsyms *kallsyms)
 			kallsyms->text_start = find_address(text, size, " _stext\n");
 		if (!kallsyms->text_end)
 			kallsyms->text_end = find_address(text, size, " _etext\n");
+		if (!kallsyms->exec_start)
+			kallsyms->exec_start = find_address(text, size, " begin_new_exec\n");
 		if (next_symbol(&rest, &first))
 			OP_TRY(op_vector_push(&kallsyms->core,
 					      (struct piece){ first.address, offset, size }));
@@ -170,6 +172,11 @@ void op_kallsyms_text(const struct op_kallsyms *kallsyms, uint64_t *start, uint6
 {
 	*start = kallsyms->text_start;
 	*end = kallsyms->text_end;
+}
+
+uint64_t op_kallsyms_exec_start(const struct op_kallsyms *kallsyms)
+{
+	return kallsyms->exec_start;
 }
 
 static bool is_section_mark(const char *name)

@@ -34,6 +34,9 @@ OP_DEFINE_AUTO(struct op_kallsyms, op_kallsyms_destroy)
 /* The addresses of _stext and _etext. Each is 0 if the kernel hid it. */
 void op_kallsyms_text(const struct op_kallsyms *kallsyms, uint64_t *start, uint64_t *end);
 
+/* The address of begin_new_exec(), in which an exec gives up the old program's memory. Or 0. */
+uint64_t op_kallsyms_exec_start(const struct op_kallsyms *kallsyms);
+
 /*
  * The last symbol at or below the address, under its best-known name. Outside the kernel's own text
  * only the modules' symbols are searched.

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Writes and reads the `records` of a capture of perf_event, as docs/recording.md describes."""
+import platform
 import struct
 import sys
 
@@ -7,7 +8,8 @@ import sys
  PROGRESS, LOSS, GAP, NOTE, STREAM, ANSWER, CODE) = range(18)
 USER, KERNEL = 0, 1
 SWITCH_IN, SWITCH_OUT = 0, 1
-BEGINS_WAIT = 1
+BEGINS_WAIT, NEEDS_UNWINDING = 1, 16
+CHAIN_KERNEL, CHAIN_USER = 2**64 - 128, 2**64 - 512
 QUESTION_RESYNC = 1
 
 
@@ -58,13 +60,22 @@ class RecordWriter:
             self.record(SAMPLE, pid, event, 0, weight, flags, 0, 0, 1, 0, address, space, 0, b"")
         return self
 
+    def kernel_sample(self, pid, chain, registers=None, stack=b""):
+        """`registers` are the ELF machine, the PC, and the others by their DWARF numbers."""
+        fields = [0]
+        if registers:
+            machine, pc, values = registers
+            fields = [1, machine, 0, 2**64 - 1, pc, *(values.get(each, 0) for each in range(32))]
+        return self.record(SAMPLE, pid, 0, 0, 1000, NEEDS_UNWINDING, 0, 0, 1, 1 + len(chain),
+                           chain[0], KERNEL, CHAIN_KERNEL, *chain, *fields, stack)
+
     def exec(self, pid, name):
         return self.record(NAME, pid, name, 1, 0)
 
     def mapping(self, pid, start, size, path, when=0):
         return self.record(MAPPING, pid, pid, start, start + size, 0, 0, 0, 0, when, path, 0)
 
-    def write_capture(self, folder, mappings):
+    def write_capture(self, folder, mappings, kallsyms=None):
         """`mappings` has a pid, a start and an image for each mapping of a file."""
         folder.mkdir()
         paths = sorted({str(image.path) for _, _, image in mappings})
@@ -75,6 +86,10 @@ class RecordWriter:
             f"big_endian {int(sys.byteorder == 'big')}\n"
             "wall_start_ns 1700000000000000000\nmonotonic_start_ns 1000\n"
             "perf_event 1000 0 0 0 1 1 1\tCPU_CLOCK\tNanoseconds\tNo unit mask\n")
+        if kallsyms:
+            (folder / "kernel.0").write_text("part vmlinux 0 0 -\n" + kallsyms)
+            with (folder / "manifest").open("a") as manifest:
+                manifest.write(f"callgraph_depth 100\narchitecture {platform.machine()}\n")
         (folder / "mappings").write_text("".join(
             f"{pid:x} {start:x} {when:x} {cookies[str(image.path)]:x}\n"
             for when, (pid, start, image) in enumerate(mappings)))

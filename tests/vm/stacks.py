@@ -22,8 +22,6 @@ class WholeStacks(StackAssertions):
     def stacks(self):
         """Without the exec, which an emulator draws out and which has no user stack."""
         stacks = Stacks.parse(self.text("folded"))
-        # A child of vfork() lets its parent go on, and write to their stack, before it has exited.
-        stacks -= stacks.matching(r"never_returns;_exit;.*do_exit")
         return Stacks(stacks - stacks.matching(r"sys_execve|^\[truncated\];\[unknown\];"))
 
     @record_call_tree("call_tree")
