@@ -81,6 +81,7 @@ bool cli_launch_reap(struct cli_launch *launch, bool wait)
 		launch->cpu_ns = timeval_ns(usage.ru_utime) + timeval_ns(usage.ru_stime);
 		launch->status =
 			WIFEXITED(status) ? WEXITSTATUS(status) : SIGNAL_BASE + WTERMSIG(status);
+		launch->fatal_signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 		launch->pid = 0;
 	}
 	return !launch->pid;

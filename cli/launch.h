@@ -22,6 +22,8 @@ struct cli_launch {
 	/* As a shell gives it: the exit code, 128 and the signal, or 126 or 127 if it cannot run.
 	 */
 	int status;
+	/* The signal that ended it, or 0. */
+	int fatal_signal;
 	/*
 	 * Once the command has ended: its CPU time, with that of the descendants that it waited
 	 * for.

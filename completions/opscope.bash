@@ -70,6 +70,7 @@ _opscope_value() {
 	*:--event | *:--events | operf:-e | ocount:-e | opcontrol:-e)
 		_opscope_offer_in_list "$typed" < <(_opscope_known_events)
 		;;
+	operf:--user) _opscope_offer "$typed" < <(compgen -u) ;;
 	operf:--session) _opscope_offer "$typed" < <(_opscope_sessions) ;;
 	opreport:--sort | opreport:-s) _opscope_choices "$typed" sample image app-name symbol debug vma ;;
 	*:--merge | opreport:-m | opannotate:-m) _opscope_choices "$typed" cpu lib tid tgid unitmask all ;;

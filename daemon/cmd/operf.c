@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* operf: profiles one command, one process or the whole system, with no daemon. */
+/* operf: profiles a command, processes, a cgroup, a user or the whole system, with no daemon. */
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -7,21 +7,34 @@
 #include <string.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
+#include <sys/timerfd.h>
 
+#include "cli/duration.h"
 #include "cli/launch.h"
 #include "cli/message.h"
 #include "cli/options.h"
 #include "daemon/commit/rotation.h"
 #include "daemon/commit/session_dir.h"
 #include "daemon/recorder/recorder.h"
+#include "daemon/recorder/repeat.h"
+#include "daemon/recorder/selection.h"
 #include "daemon/source/source.h"
 #include "daemon/system/procfs.h"
 #include "libop/base/file.h"
 #include "libop/store/layout.h"
+#include "libop/store/notes.h"
+
+#define SHORTEST_SECONDS 0.001
+#define LONGEST_SECONDS 2e9
+#define MOST_RUNS 10000
 
 enum {
 	OPTION_PID = SETTING_COUNT,
+	OPTION_CGROUP,
+	OPTION_USER,
 	OPTION_SYSTEM_WIDE,
+	OPTION_DURATION,
+	OPTION_REPEAT,
 	OPTION_PER_TASK,
 	OPTION_CALLGRAPH,
 	OPTION_THREAD,
@@ -33,9 +46,17 @@ enum {
 
 static const struct poptOption options_table[] = {
 	{ "pid", 'p', POPT_ARG_STRING, NULL, OPTION_PID,
-	  "profile this running process and its descendants; may be repeated", "PID" },
+	  "profile these running processes and their descendants", "PID,..." },
+	{ "cgroup", '\0', POPT_ARG_STRING, NULL, OPTION_CGROUP,
+	  "profile this cgroup and those below it, such as a container's", "PATH" },
+	{ "user", '\0', POPT_ARG_STRING, NULL, OPTION_USER, "profile this user's processes",
+	  "NAME" },
 	{ "system-wide", 's', POPT_ARG_NONE, NULL, OPTION_SYSTEM_WIDE,
 	  "profile everything until Ctrl-C, or while COMMAND runs", NULL },
+	{ "duration", '\0', POPT_ARG_STRING, NULL, OPTION_DURATION,
+	  "stop after this long, such as 30 or 5min, and end COMMAND", "TIME" },
+	{ "repeat", '\0', POPT_ARG_STRING, NULL, OPTION_REPEAT,
+	  "record N runs into the session, to show their noise", "N" },
 	{ "per-task", '\0', POPT_ARG_NONE, NULL, OPTION_PER_TASK,
 	  "never interrupt other programs, and so miss short-lived tasks", NULL },
 	{ "events", 'e', POPT_ARG_STRING, NULL, SET_EVENT,
@@ -85,31 +106,44 @@ static const struct poptOption options_table[] = {
 struct invocation {
 	struct cli_options options;
 	struct settings settings;
-	/* The processes of --pid, or the command's process unless --system-wide is given. */
-	OP_VECTOR(uint32_t) pids;
+	struct selection selection;
+	/* The profiling ends with the processes of --pid. */
+	bool follows_pids;
 	bool system_wide;
 	bool per_task;
 	/* NULL for the current session. */
 	const char *session;
 	bool append;
+	/* Each is 0 unless given. */
+	int64_t duration_ns;
+	uint64_t runs;
+	/* NULL for a single run. */
+	struct repetition *repetition;
+	/* Readable once the duration is over, or -1. */
+	int timer;
+	bool is_time_up;
+	bool can_run_again;
 
 	const char *const *words;
 	struct cli_launch command;
+	uint32_t command_pid;
 	bool cannot_run;
 	bool was_signalled;
 };
 
-static struct op_error *add_pid(struct invocation *invocation, const char *text)
+static struct op_error *parse_duration(const char *text, int64_t *ns)
 {
-	uint64_t number;
-	uint32_t tgid;
+	double seconds = 0;
+	const char *rest = cli_duration_read(text, false, &seconds);
 
-	OP_TRY(cli_parse_number("--pid", text, 1, INT32_MAX, &number));
-	OP_TRY(procfs_tgid_of((uint32_t)number, &tgid));
-	op_vector_for_each(pid, &invocation->pids)
-		if (*pid == tgid)
-			return NULL;
-	return op_vector_push(&invocation->pids, tgid);
+	if (!rest || *rest || seconds < SHORTEST_SECONDS || seconds > LONGEST_SECONDS)
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"--duration takes seconds, or a time with one of the units " CLI_DURATION_UNITS
+			", such as 30 or 5min, not '%s'",
+			text);
+	*ns = (int64_t)(seconds * (double)OP_NS_PER_SECOND);
+	return NULL;
 }
 
 static struct op_error *handle_option(void *state, int option, const char *value)
@@ -122,7 +156,15 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	if (option < SETTING_COUNT)
 		return settings_apply(&invocation->settings, option, value);
 	if (option == OPTION_PID)
-		return add_pid(invocation, value);
+		return selection_add_pids(&invocation->selection, value);
+	if (option == OPTION_CGROUP)
+		return selection_set_cgroup(&invocation->selection, value);
+	if (option == OPTION_USER)
+		return selection_set_user(&invocation->selection, value);
+	if (option == OPTION_DURATION)
+		return parse_duration(value, &invocation->duration_ns);
+	if (option == OPTION_REPEAT)
+		return cli_parse_number("--repeat", value, 1, MOST_RUNS, &invocation->runs);
 	if (option == OPTION_SESSION) {
 		invocation->session = strcmp(value, OP_CURRENT_SESSION) == 0 ? NULL : value;
 		return invocation->session ? session_dir_check_name(value) : NULL;
@@ -136,24 +178,54 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	return NULL;
 }
 
+/* Otherwise a command only says for how long others are sampled. */
+static bool samples_command(const struct invocation *invocation)
+{
+	return *invocation->words && !invocation->system_wide && !invocation->selection.cgroup &&
+	       !invocation->selection.user_name;
+}
+
+static struct op_error *check_target(const struct invocation *invocation)
+{
+	const struct selection *selection = &invocation->selection;
+	int given = !!selection->pids.count + !!selection->cgroup + !!selection->user_name +
+		    invocation->system_wide;
+
+	if (selection->pids.count && (invocation->system_wide || *invocation->words))
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"--pid goes with neither a command nor --system-wide; give one of the three");
+	if (given > 1)
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"--pid, --cgroup, --user and --system-wide each say what to profile; give one of them");
+	if (!given && !*invocation->words)
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"nothing to profile; give a command, --pid, --cgroup, --user or --system-wide, or see 'operf --help'");
+	if (invocation->per_task && (invocation->system_wide || selection->cgroup))
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"--per-task follows a command or --pid, so it does not go with %s; leave one out",
+			selection->cgroup ? "--cgroup" : "--system-wide");
+	if (invocation->runs > 1 && !*invocation->words && !invocation->duration_ns)
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"--repeat needs runs that end; give a command or --duration");
+	if (invocation->runs > 1 && invocation->settings.capture)
+		return op_error_create(OP_ERROR_INVALID,
+				       "a capture holds one run, so it does not go with --repeat");
+	return NULL;
+}
+
 static struct op_error *complete_settings(struct invocation *invocation)
 {
 	struct settings *settings = &invocation->settings;
 
-	if (invocation->pids.count && (invocation->system_wide || *invocation->words))
-		return op_error_create(
-			OP_ERROR_INVALID,
-			"--pid goes with neither a command nor --system-wide; give one of the three");
-	if (!invocation->pids.count && !invocation->system_wide && !*invocation->words)
-		return op_error_create(
-			OP_ERROR_INVALID,
-			"nothing to profile; give a command, --pid=PID or --system-wide, or see 'operf --help'");
-	if (invocation->per_task && invocation->system_wide)
-		return op_error_create(
-			OP_ERROR_INVALID,
-			"--per-task follows a command or --pid, so it does not go with --system-wide; leave one out");
+	OP_TRY(check_target(invocation));
 	if (settings->counting.vmlinux && access(settings->counting.vmlinux, R_OK) < 0)
 		return op_error_from_errno(errno, "cannot read %s", settings->counting.vmlinux);
+	invocation->follows_pids = invocation->selection.pids.count;
 	settings->counting.separation |= OP_SEPARATE_LIB | OP_SEPARATE_KERNEL;
 	return settings->session_dir ?
 		       NULL :
@@ -179,24 +251,21 @@ static void append_quoted(struct op_buffer *text, const char *word)
 static struct op_error *open_source(struct invocation *invocation, struct recorder *recorder)
 {
 	OP_AUTO_BUFFER struct op_buffer description = { 0 };
-	struct source_target target = { .kind = TARGET_SYSTEM, .per_task = invocation->per_task };
+	struct source_target target;
 
-	if (invocation->pids.count) {
-		target.kind = TARGET_PROCESSES;
-		op_vector_for_each(pid, &invocation->pids)
-			op_buffer_printf(&description, "%s%u", description.size ? "," : "pid ",
-					 *pid);
-	} else if (!invocation->system_wide) {
-		target.kind = TARGET_COMMAND;
-		OP_TRY(op_vector_push(&invocation->pids, (uint32_t)invocation->command.pid));
+	OP_TRY(selection_make_target(&invocation->selection, &target));
+	target.per_task = invocation->per_task;
+	if (samples_command(invocation)) {
 		for (const char *const *word = invocation->words; *word; word++) {
 			op_buffer_append_text(&description, description.size ? " " : "");
 			append_quoted(&description, *word);
 		}
+		invocation->command_pid = (uint32_t)invocation->command.pid;
+		target.kind = TARGET_COMMAND;
+		target.pids = &invocation->command_pid;
+		target.pid_count = 1;
+		target.description = description.bytes;
 	}
-	target.pids = invocation->pids.items;
-	target.pid_count = invocation->pids.count;
-	target.description = description.bytes;
 	return perf_source_open(&invocation->settings.sampling, &target, &recorder->source);
 }
 
@@ -245,7 +314,7 @@ static bool take_signal(struct invocation *invocation, const struct signalfd_sig
 	return false;
 }
 
-/* Returns at the process's end, or with `*is_ended` false if a signal ends the profiling. */
+/* Returns at the process's end, or with `*is_ended` false if a signal or the time ends it all. */
 static struct op_error *follow_process(struct invocation *invocation, struct recorder *recorder,
 				       int signals, uint32_t pid, bool *is_ended)
 {
@@ -253,7 +322,9 @@ static struct op_error *follow_process(struct invocation *invocation, struct rec
 	OP_AUTO_CLOSE int process = pid ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
 
 	for (;;) {
-		struct pollfd others[] = { { signals, POLLIN, 0 }, { process, POLLIN, 0 } };
+		struct pollfd others[] = { { signals, POLLIN, 0 },
+					   { process, POLLIN, 0 },
+					   { invocation->timer, POLLIN, 0 } };
 		struct signalfd_siginfo received;
 
 		OP_TRY(recorder_wait(recorder, others, OP_COUNT_OF(others)));
@@ -261,10 +332,51 @@ static struct op_error *follow_process(struct invocation *invocation, struct rec
 			(invocation->command.pid && cli_launch_reap(&invocation->command, false)) ||
 			others[1].revents ||
 			(pid && process < 0 && procfs_process_state(pid) == PROCFS_GONE);
-		if (*is_ended || (read(signals, &received, sizeof(received)) == sizeof(received) &&
-				  take_signal(invocation, &received)))
+		invocation->is_time_up = others[2].revents;
+		if (*is_ended || invocation->is_time_up ||
+		    (read(signals, &received, sizeof(received)) == sizeof(received) &&
+		     take_signal(invocation, &received)))
 			return NULL;
 	}
+}
+
+/* Our failure is no reason to cut short a command that has started. A signal ends the wait. */
+static void outlast_command(struct cli_launch *command)
+{
+	sigset_t none;
+
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	cli_launch_reap(command, true);
+}
+
+static struct op_error *start_timer(struct invocation *invocation)
+{
+	struct itimerspec limit = { .it_value = op_ns_timespec(invocation->duration_ns) };
+
+	if (!invocation->duration_ns)
+		return NULL;
+	invocation->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+	if (invocation->timer < 0 || timerfd_settime(invocation->timer, 0, &limit, NULL) < 0)
+		return op_error_from_errno(errno, "cannot time --duration");
+	return NULL;
+}
+
+/* A run of the command that lacks part of its work says so in every report, and to the gate. */
+static void note_early_end(const struct invocation *invocation, struct recorder *recorder)
+{
+	int number = invocation->command.fatal_signal;
+
+	if (number)
+		snprintf(recorder->last_note, sizeof(recorder->last_note), OP_NOTE_DIED " %d (%s)",
+			 number, strsignal(number));
+	else if (invocation->is_time_up)
+		strcpy(recorder->last_note, OP_NOTE_TIME_UP);
+	/* The first of several runs shows its notes, and this one is news in any of them. */
+	if (number && (invocation->settings.session.is_repeated || !samples_command(invocation)))
+		cli_warn("%s", recorder->last_note);
+	if (!samples_command(invocation))
+		*recorder->last_note = '\0';
 }
 
 static struct op_error *follow(struct invocation *invocation, struct recorder *recorder,
@@ -272,21 +384,53 @@ static struct op_error *follow(struct invocation *invocation, struct recorder *r
 {
 	bool is_ended = true;
 
-	if (*invocation->words || invocation->system_wide)
+	if (!invocation->follows_pids)
 		OP_TRY(follow_process(invocation, recorder, signals, 0, &is_ended));
-	for (size_t i = 0; !*invocation->words && is_ended && i < invocation->pids.count; i++)
-		OP_TRY(follow_process(invocation, recorder, signals, invocation->pids.items[i],
-				      &is_ended));
-	recorder->has_target_ended = is_ended && !invocation->system_wide;
+	for (size_t i = 0;
+	     invocation->follows_pids && is_ended && i < invocation->selection.pids.count; i++)
+		OP_TRY(follow_process(invocation, recorder, signals,
+				      invocation->selection.pids.items[i], &is_ended));
+	recorder->has_target_ended =
+		is_ended && (invocation->follows_pids || samples_command(invocation));
 	if (recorder->has_target_ended)
 		perf_source_set_command_time(recorder->source, invocation->command.cpu_ns);
+	invocation->is_time_up &= !is_ended;
+	invocation->can_run_again = invocation->is_time_up ||
+				    (is_ended && *invocation->words && !invocation->command.status);
+	note_early_end(invocation, recorder);
 	return NULL;
 }
 
-static void summarise(const struct recorder *recorder, bool per_task)
+/* As timeout(1) does. A command that dies of this has not failed. */
+static void end_command(struct cli_launch *command)
+{
+	broker_signal_command(SIGTERM);
+	outlast_command(command);
+	if (command->fatal_signal == SIGTERM)
+		command->status = 0;
+}
+
+/* Adds the run to those before it. True if another follows. */
+static bool count_run(struct invocation *invocation, struct session_totals *totals)
+{
+	struct repetition *repetition = invocation->repetition;
+
+	if (!repetition)
+		return false;
+	cli_note("run %" PRIu64 " of %" PRIu64 ": %" PRIu64 " samples", repetition->run,
+		 repetition->runs, totals->counted);
+	repetition->totals.counted += totals->counted;
+	repetition->totals.unsampled += totals->unsampled;
+	repetition->totals.lost += totals->lost;
+	*totals = repetition->totals;
+	repetition->goes_on = invocation->can_run_again && !invocation->was_signalled &&
+			      repetition->run < repetition->runs;
+	return repetition->goes_on;
+}
+
+static void summarise(const struct recorder *recorder, struct session_totals totals, bool per_task)
 {
 	const char *session_dir = recorder->settings->session_dir;
-	struct session_totals totals = session_totals(recorder->session);
 	OP_AUTO_BUFFER struct op_buffer events = { 0 };
 	OP_AUTO_BUFFER struct op_buffer option = { 0 };
 	OP_AUTO_FREE char *usual = NULL;
@@ -317,7 +461,9 @@ static void summarise(const struct recorder *recorder, bool per_task)
 /* Scripts wait for "Profiler started", so all that runs after that line must be sampled. */
 static struct op_error *let_work_begin(struct invocation *invocation, struct recorder *recorder)
 {
-	cli_note("Profiler started");
+	if (!invocation->settings.session.is_repeated)
+		cli_note("Profiler started");
+	OP_TRY(start_timer(invocation));
 	if (!*invocation->words)
 		return NULL;
 
@@ -332,7 +478,7 @@ static struct op_error *let_work_begin(struct invocation *invocation, struct rec
 static struct op_error *start(struct invocation *invocation, struct recorder *recorder,
 			      struct rotation *rotation)
 {
-	bool starts_at_exec = *invocation->words && !invocation->system_wide;
+	bool starts_at_exec = samples_command(invocation);
 
 	/* Where it can, the command goes first: a mistyped name then leaves nothing to undo. */
 	if (starts_at_exec) {
@@ -353,8 +499,8 @@ static struct op_error *begin(struct invocation *invocation, struct recorder *re
 	OP_TRY(recorder_check_room(recorder));
 	if (invocation->session)
 		recorder->directory.session = invocation->session;
-	if (!*invocation->words && invocation->pids.count)
-		recorder_set_program(recorder, *invocation->pids.items);
+	if (invocation->follows_pids)
+		recorder_set_program(recorder, *invocation->selection.pids.items);
 	if (!invocation->append)
 		rotation_plan(&rotation, &recorder->directory);
 
@@ -381,7 +527,8 @@ static struct op_error *profile(struct invocation *invocation)
 	if (*invocation->words)
 		OP_TRY(cli_launch_prepare(&invocation->command, invocation->words, &mask));
 	OP_TRY(catch_signals(&signals));
-	OP_TRY(recorder_create(&invocation->settings, "operf.log", invocation->system_wide,
+	OP_TRY(recorder_create(&invocation->settings, "operf.log",
+			       !invocation->follows_pids && !samples_command(invocation),
 			       &recorder));
 	OP_TRY(open_source(invocation, recorder));
 	OP_TRY(recorder_confine(recorder, invocation->command.pid, NULL));
@@ -389,40 +536,46 @@ static struct op_error *profile(struct invocation *invocation)
 
 	struct op_error *error = follow(invocation, recorder, signals);
 
-	OP_TRY(op_error_first(error, recorder_finish(recorder)));
+	error = op_error_first(error, recorder_finish(recorder));
+	if (invocation->is_time_up && invocation->command.pid)
+		end_command(&invocation->command);
+	OP_TRY(error);
 	OP_TRY(recorder_check_whole(recorder));
-	summarise(recorder, invocation->per_task);
+
+	struct session_totals totals = session_totals(recorder->session);
+
+	if (!count_run(invocation, &totals))
+		summarise(recorder, totals, invocation->per_task);
 	return NULL;
+}
+
+static struct op_error *repeat(struct invocation *invocation)
+{
+	OP_TRY(repeat_fork_runs(invocation->runs, &invocation->repetition,
+				&invocation->command.status));
+	if (!invocation->repetition)
+		return NULL;
+	invocation->settings.session.is_repeated = invocation->repetition->run > 1;
+	invocation->append |= invocation->repetition->run > 1;
+	return profile(invocation);
 }
 
 static struct op_error *run(struct invocation *invocation, int argc, char **argv)
 {
-	const struct cli_syntax syntax = {
-		options_table, "[OPTION...] (COMMAND [ARGUMENT...] | --pid=PID | --system-wide)",
-		true, handle_option
-	};
+	const struct cli_syntax syntax = { options_table, "[OPTION...] [COMMAND [ARGUMENT...]]",
+					   true, handle_option };
 
 	OP_TRY(cli_options_parse(&invocation->options, &syntax, argc, argv, invocation));
 	invocation->words = invocation->options.arguments;
 	if (cli_options_answer(&invocation->options))
 		return NULL;
 	OP_TRY(complete_settings(invocation));
-	return profile(invocation);
-}
-
-/* Our failure is no reason to cut short a command that has started. A signal ends the wait. */
-static void outlast_command(struct cli_launch *command)
-{
-	sigset_t none;
-
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
-	cli_launch_reap(command, true);
+	return invocation->runs > 1 ? repeat(invocation) : profile(invocation);
 }
 
 int main(int argc, char **argv)
 {
-	struct invocation invocation = { 0 };
+	struct invocation invocation = { .timer = -1 };
 	struct op_error *error = run(&invocation, argc, argv);
 	int failure = cli_finish(error, invocation.cannot_run ? invocation.command.status :
 								CLI_OWN_FAILURE);
@@ -430,7 +583,8 @@ int main(int argc, char **argv)
 	cli_launch_deinit(&invocation.command);
 	if (failure && invocation.command.pid)
 		outlast_command(&invocation.command);
-	op_vector_deinit(&invocation.pids);
+	op_close(&invocation.timer);
+	selection_deinit(&invocation.selection);
 	settings_deinit(&invocation.settings);
 	cli_options_deinit(&invocation.options);
 	return failure ? failure : invocation.command.status;

@@ -8,6 +8,8 @@
 #include <strings.h>
 #include <sys/statvfs.h>
 
+#include "cli/duration.h"
+
 #define MEBIBYTE (UINT64_C(1) << 20)
 #define SMALLEST_SIZE MEBIBYTE
 #define LARGEST_SIZE (UINT64_C(1) << 50)
@@ -32,13 +34,13 @@ static const struct unit size_units[] = {
 };
 
 static const struct unit age_units[] = {
-	{ 86400, { "d", "day", "days" } },
-	{ 3600, { "h", "hour", "hours" } },
-	{ 60, { "min", "m", "minute", "minutes" } },
-	{ 1, { "s", "sec", "second", "seconds" } },
-	{ UINT64_C(7) * 86400, { "w", "week", "weeks" } },
-	{ 0 },
+	{ 86400, { "d" } }, { 3600, { "h" } }, { 60, { "min" } }, { 1, { "s" } }, { 0 },
 };
+
+static bool is_none(const char *text)
+{
+	return strcasecmp(text, "none") == 0 || strcmp(text, "0") == 0;
+}
 
 /* A decimal number and a unit. Negative for anything else. */
 static double parse_amount(const char *text, const struct unit *units)
@@ -47,7 +49,7 @@ static double parse_amount(const char *text, const struct unit *units)
 	const char *name = text + length + strspn(text + length, " ");
 	char *end;
 
-	if (strcasecmp(text, "none") == 0 || strcmp(text, "0") == 0)
+	if (is_none(text))
 		return 0;
 
 	double number = strtod(text, &end);
@@ -76,13 +78,14 @@ struct op_error *retention_parse_size(const char *text, uint64_t *bytes)
 
 struct op_error *retention_parse_age(const char *text, uint64_t *seconds)
 {
-	/* Whoever writes 6M means months, and would keep six minutes. */
-	double amount = *text && text[strlen(text) - 1] == 'M' ? -1 : parse_amount(text, age_units);
+	double amount = 0;
+	const char *rest = is_none(text) ? "" : cli_duration_read(text, true, &amount);
 
-	if (amount != 0 && (amount < 1 || amount > (double)LONGEST_AGE))
+	if (!rest || *rest || (amount != 0 && (amount < 1 || amount > (double)LONGEST_AGE)))
 		return op_error_create(
 			OP_ERROR_INVALID,
-			"--keep takes a time with one of the units s, min, h, d and w, such as 12h or 30d, or 'none', not '%s'",
+			"--keep takes a time with one of the units " CLI_DURATION_UNITS
+			", such as 12h or 30d, or 'none', not '%s'",
 			text);
 	*seconds = (uint64_t)amount;
 	return NULL;

@@ -151,7 +151,7 @@ struct op_error *session_begin_run(struct session *session, const struct op_run 
 	session->run_start_ns = run->monotonic_start_ns;
 	session->cache.images_expire = strcmp(run->source, "perf") == 0;
 	session->kernel.are_loads_announced = strcmp(run->source, "perf") != 0;
-	session->cache.has_target = run->target && *run->target;
+	session->cache.has_target = run->target && !op_run_is_of_many_programs(run);
 	image_cache_take_stock(&session->cache);
 	session->event_ids = calloc(count + 1, sizeof(*session->event_ids));
 	if (!folder || !session->event_ids)
@@ -222,7 +222,7 @@ void session_note(struct session *session, const char *line)
 	}
 	if (op_succeeds(op_string_pool_add(notes, line, &id)) && id < count)
 		return;
-	cli_warn("%s", line);
+	(session->options.is_repeated ? cli_log : cli_warn)("%s", line);
 	cli_warn_of(op_store_note(session->store,
 				  count < MOST_NOTES ? line :
 						       "more warnings are in the session's log"));

@@ -11,6 +11,8 @@ struct session_options {
 	struct op_store_limits limits;
 	bool no_image_cache;
 	bool verbose;
+	/* An earlier run has shown its notes, so this one's go only to the log and the session. */
+	bool is_repeated;
 };
 
 /* A capture, which needs a copy of each sampled file and its identity. */

@@ -4,10 +4,9 @@
 
 #include <errno.h>
 #include <ftw.h>
-#include <mntent.h>
 #include <sched.h>
-#include <stdio.h>
 
+#include "daemon/system/cgroups.h"
 #include "daemon/system/procfs.h"
 #include "libop/arch/arch.h"
 #include "libop/base/clock.h"
@@ -84,26 +83,6 @@ static void add_ancestors(const struct answer *answer)
 	}
 }
 
-/* The hierarchy that has the perf_event controller: an old one if that took it, or the unified. */
-static char *find_cgroup_mount(void)
-{
-	FILE *mounts = setmntent("/proc/self/mounts", "re");
-	char *found = NULL;
-
-	for (struct mntent *mount; mounts && (mount = getmntent(mounts));) {
-		bool is_old =
-			strcmp(mount->mnt_type, "cgroup") == 0 && hasmntopt(mount, "perf_event");
-
-		if (is_old || (!found && strcmp(mount->mnt_type, "cgroup2") == 0)) {
-			free(found);
-			found = strdup(mount->mnt_dir);
-		}
-	}
-	if (mounts)
-		endmntent(mounts);
-	return found;
-}
-
 /* nftw() passes no state. */
 static _Thread_local struct {
 	struct op_buffer *items;
@@ -124,7 +103,7 @@ static int add_cgroup(const char *path, const struct stat *status, int type, str
 
 static void add_cgroups(struct op_buffer *items)
 {
-	OP_AUTO_FREE char *mount = find_cgroup_mount();
+	OP_AUTO_FREE char *mount = cgroups_find_mount();
 
 	if (!mount)
 		return;
@@ -151,6 +130,7 @@ static void add_blocked_thread(const struct answer *answer)
 					 .flags = SAMPLE_FOUND_BLOCKED | SAMPLE_NEEDS_UNWINDING,
 					 .frames = &(struct record_frame){ .address = blocked.pc },
 					 .depth = 1,
+					 .cgroup_id = cgroups_id_of(answer->id.tid),
 					 .stack = blocked.bytes,
 					 .stack_size = blocked.size } };
 
@@ -166,6 +146,14 @@ static void add_blocked_thread(const struct answer *answer)
 		record.sample.registers = &registers;
 	}
 	record_encode(&record, answer->items);
+}
+
+static void add_user(uint32_t tgid, struct op_buffer *items)
+{
+	struct procfs_identity identity;
+
+	if (tgid != (uint32_t)getpid() && procfs_identity_of(tgid, &identity))
+		op_buffer_append_varint(items, identity.user);
 }
 
 int64_t live_host_answer(struct host *host, enum question question, struct sample_id id,
@@ -195,6 +183,9 @@ int64_t live_host_answer(struct host *host, enum question question, struct sampl
 		break;
 	case QUESTION_CGROUPS:
 		add_cgroups(items);
+		break;
+	case QUESTION_USER:
+		add_user(id.tgid, items);
 		break;
 	case QUESTION_GONE:
 		/* Unlike /proc, this call hides no thread from anyone. */

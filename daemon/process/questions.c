@@ -252,13 +252,31 @@ static struct op_error *take_mappings(struct tracker *tracker, const struct reco
 	return op_buffer_check(&process->shown);
 }
 
-static struct op_error *take_ancestors(struct tracker *tracker, uint32_t tgid,
-				       struct record_reader *items)
+/* NULL means no memory. */
+static struct verdict *add_verdict(struct tracker *tracker, uint32_t tgid)
 {
 	if (tracker->verdicts.count == MOST_VERDICTS)
 		op_table_deinit(&tracker->verdicts);
+	return op_table_insert(&tracker->verdicts, &tgid, NULL);
+}
 
-	struct verdict *verdict = op_table_insert(&tracker->verdicts, &tgid, NULL);
+static struct op_error *take_user(struct tracker *tracker, const struct record *record,
+				  struct op_cursor answer)
+{
+	struct verdict *verdict = add_verdict(tracker, record->id.tgid);
+
+	if (!verdict)
+		return op_error_no_memory();
+	verdict->is_member = op_cursor_left(&answer) &&
+			     op_cursor_varint(&answer) == tracker->source->target.user;
+	verdict->read_ns = OP_MAX(record->answer.read_ns, record->id.time_ns);
+	return NULL;
+}
+
+static struct op_error *take_ancestors(struct tracker *tracker, uint32_t tgid,
+				       struct record_reader *items)
+{
+	struct verdict *verdict = add_verdict(tracker, tgid);
 
 	if (!verdict)
 		return op_error_no_memory();
@@ -300,6 +318,8 @@ struct op_error *tracker_take_answer(struct tracker *tracker, const struct recor
 		return take_ancestors(tracker, record->id.tgid, &items);
 	case QUESTION_CGROUPS:
 		return take_cgroups(tracker, record, &items);
+	case QUESTION_USER:
+		return take_user(tracker, record, items.bytes);
 	case QUESTION_GONE:
 		take_gone(tracker, record);
 		return NULL;

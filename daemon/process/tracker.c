@@ -2,6 +2,7 @@
 #include "daemon/process/tracker.h"
 
 #include "daemon/process/resync.h"
+#include "daemon/system/cgroups.h"
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
 
@@ -11,6 +12,8 @@
 #define MOST_COMPARISON_CREDIT 1024
 #define SWEEP_INTERVAL_NS (OP_NS_PER_SECOND / 2)
 #define ROOT_CGROUP 1
+/* No record tells that a process has changed its user, so it is asked about again this often. */
+#define USER_INTERVAL_NS (OP_NS_PER_SECOND / 2)
 /* How far a table may outgrow twice what the host last showed, before the host is asked again. */
 #define SPARE_THREADS 1024
 #define SPARE_CGROUPS 1024
@@ -234,6 +237,30 @@ static void take_gap(struct tracker *tracker, const struct record *record)
 	op_table_deinit(&tracker->verdicts);
 }
 
+/* Whether a process that is no member is the target user's, by an answer at most `age_ns` old. */
+static struct op_error *check_user(struct tracker *tracker, struct sample_id id, int64_t age_ns,
+				   bool *is_users)
+{
+	const struct verdict *verdict = op_table_find(&tracker->verdicts, &id.tgid);
+
+	*is_users = false;
+	if (!tracker->source->target.has_user || !id.tgid || id.tgid == OP_NONE)
+		return NULL;
+	if (!verdict || id.time_ns - verdict->read_ns > age_ns)
+		return tracker_ask(tracker, QUESTION_USER, id);
+	*is_users = verdict->is_member;
+	return NULL;
+}
+
+/* A running process of the target user's becomes a member by being read from the host. */
+static struct op_error *admit_by_user(struct tracker *tracker, struct sample_id id)
+{
+	bool is_users;
+
+	OP_TRY(check_user(tracker, id, USER_INTERVAL_NS, &is_users));
+	return is_users ? tracker_ask(tracker, QUESTION_RESYNC, id) : NULL;
+}
+
 static bool is_birth(const struct record *record)
 {
 	return record->kind == RECORD_FORK ? record->id.tgid != record->parent.tgid :
@@ -262,6 +289,7 @@ struct op_error *tracker_take(struct tracker *tracker, const struct record *reco
 		*is_member = tracker_is_member(tracker, record->parent);
 		if (*is_member)
 			return take_fork(tracker, record->parent, id);
+		OP_TRY(admit_by_user(tracker, record->parent));
 		take_foreign_fork(tracker, id);
 		return NULL;
 	case RECORD_NAME:
@@ -269,6 +297,8 @@ struct op_error *tracker_take(struct tracker *tracker, const struct record *reco
 			tracker->awaited_command = 0;
 		else
 			*is_member = tracker_is_member(tracker, id);
+		if (!*is_member && record->name.is_exec)
+			OP_TRY(check_user(tracker, id, 0, is_member));
 		return *is_member ? take_name(tracker, record) : NULL;
 	case RECORD_MAPPING:
 		*is_member = tracker_is_member(tracker, id);
@@ -353,6 +383,8 @@ static struct op_error *check_membership(struct tracker *tracker, struct sample_
 					 bool *is_member)
 {
 	*is_member = tracker_is_member(tracker, id);
+	if (!*is_member && tracker->source->target.has_user)
+		return admit_by_user(tracker, id);
 	if (*is_member || !tracker->gap_end_ns)
 		return NULL;
 
@@ -416,6 +448,7 @@ static struct op_error *take_described_task(struct tracker *tracker, const struc
 struct op_error *tracker_find_task(struct tracker *tracker, const struct record *record,
 				   struct task *task)
 {
+	const char *wanted_cgroup = tracker->source->target.cgroup;
 	struct sample_id id = record->id;
 	struct thread *thread;
 	bool is_member;
@@ -426,6 +459,11 @@ struct op_error *tracker_find_task(struct tracker *tracker, const struct record 
 	OP_TRY(check_membership(tracker, id, &is_member));
 	if (!is_member)
 		return NULL;
+	if (wanted_cgroup) {
+		OP_TRY(find_cgroup(tracker, record, &task->cgroup));
+		if (!cgroups_contain(wanted_cgroup, task->cgroup))
+			return NULL;
+	}
 	OP_TRY(find_sampled_thread(tracker, id, &thread));
 	/* A thread that has exited leaves its CPU for good, which is no wait. */
 	if (thread->exit_ns && (record->sample.flags & SAMPLE_BEGINS_WAIT))

@@ -42,7 +42,8 @@ struct tracker {
 	 * first is the command, from its exec on, and then this is 0.
 	 */
 	uint32_t awaited_command;
-	/* The processes that were asked about after a gap, which may have lost their forks. */
+	/* The processes that were asked about for --user, or after a gap that may have lost forks.
+	 */
 	struct op_table verdicts;
 
 	/* The code that the latest of the module's samples refers to. It holds no image. */
@@ -96,10 +97,12 @@ struct question_key {
 	uint32_t subject;
 };
 
-/* Whether a process of which no fork is known descends from a member. */
+/* Whether a process of which no fork is known descends from a member, or is the target user's. */
 struct verdict {
 	uint32_t tgid;
 	bool is_member;
+	/* When the host looked. */
+	int64_t read_ns;
 };
 
 struct cgroup {

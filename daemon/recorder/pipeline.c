@@ -152,7 +152,8 @@ static struct op_error *take_answer(struct pipeline *pipeline, const struct reco
 
 	/* These lead to another record if they matter, and a replay needs only that one. */
 	*is_wanted = question != QUESTION_MAPPINGS && question != QUESTION_ANCESTORS &&
-		     question != QUESTION_CGROUPS && question != QUESTION_BLOCKED;
+		     question != QUESTION_CGROUPS && question != QUESTION_BLOCKED &&
+		     question != QUESTION_USER;
 	return question == QUESTION_BLOCKED ? waits_take_answer(&pipeline->waits, record) :
 					      tracker_take_answer(&pipeline->tracker, record);
 }

@@ -215,6 +215,9 @@ static struct op_error *drain(struct recorder *recorder, uint64_t flush, int64_t
 	error = op_error_first(error, pipeline_finish(pipeline));
 	if (recorder->has_target_ended)
 		error = op_error_first(error, note_survivors(source, &pipeline->tracker));
+	if (*recorder->last_note)
+		error = op_error_first(error,
+				       record_put_note(source->sink, "%s", recorder->last_note));
 	recorder->has_target_ended = false;
 
 	struct op_error *unflushed = pipeline_flush(pipeline, flush, wall_offset_ns);

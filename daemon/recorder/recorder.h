@@ -25,6 +25,8 @@ struct recorder {
 	bool outlives_directory;
 	/* The target has ended by itself, so the last stop tells of descendants that still run. */
 	bool has_target_ended;
+	/* Unless empty, a line that the last stop adds to the run's notes. */
+	char last_note[160];
 	/* On the wall clock. */
 	int64_t created_ns;
 	struct committer *committer;

@@ -175,6 +175,8 @@ enum question {
 	QUESTION_BLOCKED,
 	/* A RECORD_EXIT, only if the thread has surely gone. */
 	QUESTION_GONE,
+	/* No record, but the process's user as a varint, unless it has gone. */
+	QUESTION_USER,
 	QUESTIONS
 };
 

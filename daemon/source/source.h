@@ -50,6 +50,11 @@ struct source_target {
 	/* A command has one. They must outlive the source. */
 	const uint32_t *pids;
 	size_t pid_count;
+	/* With TARGET_PROCESSES: `pids` are this user's, whose later processes are sampled too. */
+	bool has_user;
+	uid_t user;
+	/* With TARGET_SYSTEM: unless NULL, only this cgroup and those below it are sampled. */
+	const char *cgroup;
 	/* Events follow the tasks even where they could be opened on the CPUs. */
 	bool per_task;
 	/* For the session, or NULL. */

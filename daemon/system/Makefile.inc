@@ -2,6 +2,8 @@
 daemon_librecorder_la_SOURCES += \
 	daemon/system/broker.c \
 	daemon/system/broker.h \
+	daemon/system/cgroups.c \
+	daemon/system/cgroups.h \
 	daemon/system/jobs.c \
 	daemon/system/jobs.h \
 	daemon/system/kernel_map.c \

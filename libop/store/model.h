@@ -38,7 +38,10 @@ struct op_run {
 	/* "module", "perf" or "replay", and the module's back end. */
 	const char *source;
 	const char *backend;
-	/* What was profiled: a command line, "pid N", or empty for the whole system. */
+	/*
+	 * What was profiled: a command line, "pid N", "--cgroup=PATH", "--user=NAME", or empty for
+	 * the whole system.
+	 */
 	const char *target;
 	/* The kernel image that the user named. */
 	const char *vmlinux;
@@ -57,6 +60,12 @@ struct op_run {
 	/* False while it records, and if it was cut short. */
 	bool finished;
 };
+
+/* The run may have sampled any program: it is of the whole system, a cgroup or a user. */
+static inline bool op_run_is_of_many_programs(const struct op_run *run)
+{
+	return !run->target[0] || (run->target[0] == '-' && run->target[1] == '-');
+}
 
 struct op_stored_event {
 	const char *name;

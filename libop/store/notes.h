@@ -11,6 +11,9 @@
 #define OP_NOTE_SMALL_COPIES "the limit on locked memory"
 #define OP_NOTE_THROTTLED "the kernel throttled"
 #define OP_NOTE_LOST_TRACK "processes started or mapped code faster than that could be followed"
+/* The command did not do all of its work. */
+#define OP_NOTE_DIED "the command died of signal"
+#define OP_NOTE_TIME_UP "the command was still running when --duration ended"
 /* For a multiplexed event: that it ran long enough to be scaled, or that it hardly ran. */
 #define OP_NOTE_SCALED "its weights are scaled to the whole"
 #define OP_NOTE_STARVED "it has next to no samples"

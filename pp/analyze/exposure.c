@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "libop/store/notes.h"
 #include "pp/load/session.h"
 
 /* In seconds. When the wall clock steps by half a second, the recorder begins a new run. */
@@ -60,7 +61,8 @@ static bool is_command(const struct op_run *run)
 {
 	const char *pids = op_text_after(run->target, "pid ");
 
-	return *run->target && !(pids && *pids && !pids[strspn(pids, "0123456789,")]);
+	return !op_run_is_of_many_programs(run) &&
+	       !(pids && *pids && !pids[strspn(pids, "0123456789,")]);
 }
 
 static bool follows_clock_step(const struct op_run *before, const struct op_run *run)
@@ -179,7 +181,8 @@ static struct op_error *add_stretches(struct survey *survey, struct stretch stre
 		return NULL;
 	exposure->open_ended |= length && (!is_command(run) || selected < length - ROUNDING);
 	exposure->timeless |= !length;
-	exposure->unfinished |= length && !run->finished;
+	exposure->unfinished |= length && (!run->finished || strstr(run->notes, OP_NOTE_DIED) ||
+					   strstr(run->notes, OP_NOTE_TIME_UP));
 	exposure->has_gaps |= pp_notes_tell_of_gaps(run);
 	exposure->first_start = fmin(exposure->first_start, kept.start);
 	exposure->last_start = fmax(exposure->last_start, kept.start);

@@ -102,7 +102,7 @@ static bool ran_as_its_owner(const struct pp_session *session, const struct pp_i
 
 	op_privilege_find_invoker(&asker);
 	op_vector_for_each(run, &session->profile->runs) {
-		if (!*run->target || !strcmp(run->source, "replay"))
+		if (op_run_is_of_many_programs(run) || !strcmp(run->source, "replay"))
 			return false;
 	}
 	return asker.user && copy->status.st_uid == asker.user;

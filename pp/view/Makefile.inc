@@ -18,6 +18,8 @@ pp_libpp_la_SOURCES += \
 	pp/view/output.c \
 	pp/view/output.h \
 	pp/view/output_tree.c \
+	pp/view/own_recorder.c \
+	pp/view/own_recorder.h \
 	pp/view/preamble.c \
 	pp/view/symbols.c \
 	pp/view/views.h \

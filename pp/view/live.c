@@ -15,6 +15,7 @@
 #include "libop/store/loss.h"
 #include "pp/load/inputs.h"
 #include "pp/load/session.h"
+#include "pp/view/own_recorder.h"
 #include "pp/view/views.h"
 
 /* Loads are this many times their own duration apart, so that they hardly show in the profile. */
@@ -38,6 +39,7 @@ struct live {
 	struct pp_model *model;
 	struct op_error *absence;
 	int64_t next_load_ns;
+	struct pp_own_recorder recorder;
 };
 
 /* The alternate screen, no cursor and no wrapping. */
@@ -135,6 +137,7 @@ static void live_deinit(struct live *live)
 	}
 	pp_model_destroy(live->model);
 	op_error_destroy(live->absence);
+	pp_own_recorder_deinit(&live->recorder);
 }
 
 static bool is_recording(const struct pp_sessions *sessions)
@@ -160,8 +163,13 @@ static struct op_error *require_recording(const struct pp_live_options *options)
 }
 
 /* A finished session in the working directory must not hide the daemon's recording. */
-static struct op_error *find_recording(const struct pp_live_options *options)
+static struct op_error *find_recording(struct live *live)
 {
+	const struct pp_live_options *options = live->options;
+	bool is_named = options->query->session_dir ||
+			options->spec->terms[PP_TAG_SESSION].values.count ||
+			options->spec->terms[PP_TAG_ARCHIVE].values.count;
+
 	if (!options->query->session_dir) {
 		if (op_succeeds(require_recording(options)))
 			return NULL;
@@ -170,7 +178,12 @@ static struct op_error *find_recording(const struct pp_live_options *options)
 
 	struct op_error *error = require_recording(options);
 
-	return error ? op_error_prefix(error, PP_LIVE_NEEDS_RECORDER) : NULL;
+	if (!error || is_named)
+		return error ? op_error_prefix(error, PP_LIVE_NEEDS_RECORDER) : NULL;
+	op_error_destroy(error);
+	OP_TRY(pp_own_recorder_start(&live->recorder, PP_LIVE_MOST_SECONDS));
+	options->query->session_dir = live->recorder.directory;
+	return require_recording(options);
 }
 
 /* What matches nothing now, or was reset, may be there a second later. */
@@ -206,7 +219,7 @@ static void describe_window(const struct live *live, struct pp_line *line)
 		       "Last %" PRId64 " s up to %s: %" PRIu64 " samples, %" PRIu64 " lost, in ",
 		       live->options->query->filter.last_ns / OP_NS_PER_SECOND,
 		       op_time_text(end_ns, localtime_r, "%T").text, samples, lost);
-	pp_line_name(line, session->directory);
+	pp_line_name(line, live->recorder.subject ?: session->directory);
 	if (live->paused)
 		pp_line_printf(line, " (paused)");
 	else if (!is_recording(&live->model->sessions))
@@ -248,6 +261,9 @@ static struct op_error *draw(const struct live *live)
 		fputs(CLEAR, stdout);
 	if (live->model) {
 		describe_window(live, &line);
+	} else if (live->recorder.subject && !pp_spec_chooses_samples(live->options->spec)) {
+		pp_line_printf(&line, "Waiting for the first samples of %s",
+			       live->recorder.subject);
 	} else {
 		pp_line_printf(&line, "Waiting: ");
 		pp_line_name(&line, live->absence->message);
@@ -309,7 +325,7 @@ struct op_error *pp_view_live(const struct pp_live_options *options)
 
 	options->query->verbosity.quiet = options->query->live = true;
 	output.no_pager = output.streams = true;
-	OP_TRY(find_recording(options));
+	OP_TRY(find_recording(&live));
 	OP_TRY(pp_output_begin(&output));
 	live.on_screen = pp_output_is_terminal();
 	if (live.on_screen)

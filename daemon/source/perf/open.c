@@ -39,8 +39,8 @@ static bool follows_tasks(const struct plan *plan, uint32_t index)
 {
 	if (!plan->counters->is_cpu_wide)
 		return true;
-	return plan->source->sees_other_programs && index != OP_NONE &&
-	       perf_period_is_each_hit(&plan->source->requested.items[index]);
+	return plan->source->sees_other_programs && !plan->source->target.has_user &&
+	       index != OP_NONE && perf_period_is_each_hit(&plan->source->requested.items[index]);
 }
 
 /*
@@ -95,7 +95,8 @@ static struct op_perf_request request_for(const struct plan *plan, enum perf_rol
 	}
 	request.precise = wanted_precision(options);
 	/* Some PMUs refuse this, and a clock is the only event that is busy on an idle CPU. */
-	attr->exclude_idle = plan->source->sees_other_programs && request.event->nanoseconds;
+	attr->exclude_idle = (plan->source->sees_other_programs || plan->source->target.cgroup) &&
+			     request.event->nanoseconds;
 	attr->wakeup_watermark = (uint32_t)(plan->counters->sizes.rings[role] / 4);
 	if (plan->counters->has_cgroups)
 		attr->sample_type |= PERF_SAMPLE_CGROUP;
@@ -255,7 +256,8 @@ static struct op_error *attach_to_process(void *state, uint32_t tgid)
 	if (!error || error->kind != OP_ERROR_PERMISSION)
 		return error;
 	/* Only a descendant may be left out, not a process that the user has named. */
-	for (size_t i = 0; i < plan->source->target.pid_count; i++)
+	for (size_t i = 0; i < plan->source->target.pid_count && !plan->source->target.has_user;
+	     i++)
 		if (plan->source->target.pids[i] == tgid)
 			return error;
 	op_error_destroy(error);
@@ -276,6 +278,10 @@ static struct op_error *attach(struct plan *plan, const struct source_target *ta
 			break;
 		plan->counters->may_overlap = round > 0;
 	}
+	if (!plan->has_thread && target->has_user)
+		return op_error_create(
+			OP_ERROR_PERMISSION,
+			"that user has no running process that you may follow; with sudo and without --per-task, all of theirs are sampled, also later ones");
 	if (!plan->has_thread)
 		return op_error_create(OP_ERROR_NOT_FOUND, "process %u has exited", *target->pids);
 	return NULL;
@@ -309,7 +315,7 @@ static bool kernel_accepts(const struct plan *plan, struct perf_event_attr attr,
 
 static bool counts_on_cpus(const struct plan *plan)
 {
-	bool can_miss_tasks = false;
+	bool can_miss_tasks = plan->source->target.has_user;
 
 	if (plan->source->target.kind == TARGET_SYSTEM)
 		return true;
@@ -363,6 +369,10 @@ static struct op_error *open_all(struct plan *plan)
 		.stack_limit =
 			(uint32_t)OP_MIN(most_frames, source_callgraph(plan->source->options) + 1),
 	};
+	if (target->cgroup && !counters->has_cgroups)
+		return op_error_create(
+			OP_ERROR_UNSUPPORTED,
+			"--cgroup needs Linux 5.7 or later with CONFIG_CGROUP_PERF; name its processes with --pid");
 	source->sees_other_programs = counters->is_cpu_wide && target->kind != TARGET_SYSTEM;
 	if (!counters->is_cpu_wide)
 		replace_software_rates(plan->source);

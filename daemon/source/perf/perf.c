@@ -52,6 +52,10 @@ static struct op_error *note_limits(const struct perf_source *perf)
 		op_event_append_partial_note(&line, event);
 		OP_TRY(record_put_note(source->sink, "%s", op_buffer_text(&line)));
 	}
+	if (source->target.has_user && !perf->counters.is_cpu_wide)
+		OP_TRY(record_put_note(
+			source->sink,
+			"only the user's running processes and their descendants are followed; to include all that start later, use sudo"));
 	if (!perf->counters.closed_processes)
 		return NULL;
 	return record_put_note(
