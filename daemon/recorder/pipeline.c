@@ -52,6 +52,10 @@ static struct op_error *take_sample(struct pipeline *pipeline, const struct reco
 		OP_TRY(drop_released_stack(&pipeline->unwinder, &sample.task, &raw));
 		OP_TRY(unwinder_unwind(&pipeline->unwinder, sample.task.space, &raw));
 	}
+	if ((raw.flags & SAMPLE_IS_CALL) && raw.depth > 1) {
+		raw.frames++;
+		raw.depth--;
+	}
 	sample.root = raw.root;
 	OP_TRY(locate_frames(&pipeline->images, &raw, &sample));
 	if (raw.flags & (SAMPLE_BEGINS_WAIT | SAMPLE_FOUND_BLOCKED))

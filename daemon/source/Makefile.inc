@@ -28,6 +28,10 @@ daemon_librecorder_la_SOURCES += \
 	daemon/source/perf/sizes.c \
 	daemon/source/perf/unsampled.c \
 	daemon/source/perf/unsampled.h \
+	daemon/source/perf/uprobe.c \
+	daemon/source/perf/uprobe.h \
+	daemon/source/perf/uprobe_file.c \
+	daemon/source/perf/uprobe_file.h \
 	daemon/source/record.c \
 	daemon/source/record.h \
 	daemon/source/source.c \

@@ -104,6 +104,8 @@ enum sample_flag {
 	SAMPLE_CHAIN_IS_WHOLE = 32,
 	/* As on POWER, each part of the chain has the link register, which may be no caller. */
 	SAMPLE_CHAIN_HAS_LINK_REGISTER = 64,
+	/* It was taken at a function's entry, and counts for the caller if that is found. */
+	SAMPLE_IS_CALL = 128,
 };
 
 struct record_sample {

@@ -91,6 +91,8 @@ const struct op_arch op_arch_aarch64 = {
 	.strip_signature = strip_signature,
 
 	/* x0 to x30, sp and pc. */
+	.arguments = { 0, 1, 2, 3, 4, 5, 6, 7 },
+	.argument_count = 8,
 	.perf_register_mask = UINT64_C(0x1ffffffff),
 	/* clang-format off */
 	.perf_registers = { 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19,

@@ -140,6 +140,10 @@ struct op_arch {
 	bool chain_continues_copy;
 	/* In that chain, the link register takes the place of the first frame's return address. */
 	bool chain_starts_with_link;
+	/* The registers that hold a call's first integer arguments. None if those are on the stack.
+	 */
+	uint8_t arguments[8];
+	uint8_t argument_count;
 	/* The PMU drivers heed precise_ip. Other machines' take any value, and would seem exact. */
 	bool has_precise_ip;
 

@@ -79,6 +79,8 @@ const struct op_arch op_arch_arm = {
 	.address_bits = UINT32_MAX - 1,
 
 	/* r0 to r15. A 64-bit kernel gives a 32-bit program's PC at index 32. */
+	.arguments = { 0, 1, 2, 3 },
+	.argument_count = 4,
 	.perf_register_mask = 0xffff,
 	.perf_registers = { 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15,
 			    [16 ... 31] = OP_NO_REGISTER, 15, [33 ... 63] = OP_NO_REGISTER },

@@ -133,6 +133,8 @@ const struct op_arch op_arch_riscv = {
 	.address_bits = UINT64_MAX,
 
 	/* The PC, in the place of the zero register, and x1 to x31. */
+	.arguments = { 10, 11, 12, 13, 14, 15, 16, 17 },
+	.argument_count = 8,
 	.perf_register_mask = 0xffffffff,
 	/* clang-format off */
 	.perf_registers = { 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15,

@@ -133,6 +133,8 @@ const struct op_arch op_arch_x86_64 = {
 	.address_bits = UINT64_MAX,
 
 	/* ax, bx, cx, dx, si, di, bp, sp and ip; then, past flags and segments, r8 to r15. */
+	.arguments = { 5, 4, 1, 2, 8, 9 },
+	.argument_count = 6,
 	.perf_register_mask = 0xff01ff,
 	.perf_registers = { 0, 3, 2, 1, 4, 5, 6, 7, 16, [9 ... 15] = OP_NO_REGISTER, 8, 9, 10, 11,
 			    12, 13, 14, 15, [24 ... 63] = OP_NO_REGISTER },

@@ -135,6 +135,11 @@ static struct op_error *permission_error(const struct attempt *attempt)
 	int needed = all_tasks ? 0 : attempt->with.attr.exclude_kernel ? 2 : 1;
 	int paranoid = op_perf_paranoid();
 
+	if (attempt->event->uprobe)
+		return op_error_create(
+			OP_ERROR_PERMISSION,
+			"no permission to measure %s: a uprobe needs root, with CAP_SYS_ADMIN; run this with sudo",
+			name);
 	if (geteuid() != 0 && paranoid > needed)
 		return op_error_create(
 			OP_ERROR_PERMISSION,
@@ -333,6 +338,11 @@ struct op_error *op_perf_check_encoded(const struct op_event *event)
 {
 	if (event->encoding_count)
 		return NULL;
+	if (event->uprobe)
+		return op_error_create(
+			OP_ERROR_UNSUPPORTED,
+			"%s is for operf and opcontrol; operf's report gives the number of calls",
+			event->name);
 	if (event->native.extension)
 		return op_error_create(OP_ERROR_UNSUPPORTED,
 				       "perf_event cannot single out %s; sample %s// as a whole",

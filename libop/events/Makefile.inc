@@ -19,6 +19,7 @@ libop_libevents_la_SOURCES = \
 	libop/events/from_libpfm.c \
 	libop/events/from_sysfs.c \
 	libop/events/from_tracefs.c \
+	libop/events/from_uprobe.c \
 	libop/events/internal.h \
 	libop/events/listing.h \
 	libop/events/lookup.c \

@@ -73,7 +73,10 @@ enum op_spec_flags {
 OP_MUST_CHECK struct op_error *op_catalog_parse(struct op_catalog *catalog, const char *spec,
 						unsigned int flags, struct op_event *event);
 
-/* Appends each event of a list. Commas separate the specs, except between a PMU's slashes. */
+/*
+ * Appends each event of a list. Commas separate the specs, except between a PMU's slashes and in a
+ * function's name. A tracepoint's name may be a shell pattern.
+ */
 OP_MUST_CHECK struct op_error *op_catalog_parse_list(struct op_catalog *catalog, const char *specs,
 						     unsigned int flags, op_event_list *events);
 

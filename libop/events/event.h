@@ -62,6 +62,16 @@ struct op_native_event {
 	uint64_t mmcr0, mmcr1, mmcra;
 };
 
+#define OP_UPROBE_PREFIX "uprobe:"
+
+/* The calls of a function in a program or a library. */
+struct op_uprobe {
+	/* As they were typed. The recorder finds them, and only then has the event an encoding. */
+	const char *file;
+	const char *function;
+	const struct op_pmu *pmu;
+};
+
 struct op_event {
 	/*
 	 * As the catalogue spells it. A tracepoint's holds a colon, and a PMU's holds slashes.
@@ -96,6 +106,10 @@ struct op_event {
 	/* A count times `scale` is in `unit`, which is "" for plain events. */
 	double scale;
 	const char *unit;
+
+	/* Or NULL. Its kind is OP_EVENT_TRACEPOINT, and bit N of `mask` weighs a call by argument
+	 * N. */
+	const struct op_uprobe *uprobe;
 
 	struct op_native_event native;
 	/* The oprofilefs directory that op_events_assign() chose, or OP_NO_COUNTER. */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /* Tracepoints, named `SUBSYSTEM:EVENT`. */
 #include <errno.h>
+#include <fnmatch.h>
 #include <linux/perf_event.h>
 
 #include "libop/base/file.h"
@@ -80,5 +81,26 @@ struct op_error *op_tracepoint_list(struct op_catalog *catalog, op_entries *entr
 	OP_TRY(op_directory_names(&catalog->arena, &subsystems, "%s", directory));
 	op_vector_for_each(subsystem, &subsystems)
 		OP_TRY(list_subsystem(catalog, directory, *subsystem, entries));
+	return NULL;
+}
+
+struct op_error *op_tracepoint_match(struct op_catalog *catalog, const char *pattern,
+				     op_names *names)
+{
+	OP_SCOPED(op_vector_deinit) op_entries entries = { 0 };
+	const char *directory;
+
+	OP_TRY(op_tracepoint_directory(catalog, &directory));
+	OP_TRY(op_tracepoint_list(catalog, &entries));
+	op_vector_for_each(entry, &entries) {
+		/* The tracer's own records are listed too, and perf_event refuses most of them. */
+		if (fnmatch(pattern, entry->definition.name, FNM_CASEFOLD) == 0 &&
+		    !op_text_after(entry->definition.name, "ftrace:"))
+			OP_TRY(op_vector_push(names, entry->definition.name));
+	}
+	if (!names->count)
+		return op_error_create(
+			OP_ERROR_NOT_FOUND,
+			"no tracepoint fits '%s'; 'ophelp --search' finds their names", pattern);
 	return NULL;
 }

@@ -110,6 +110,15 @@ const char *op_sbi_name_of(const struct op_core *core, uint32_t type, uint64_t c
 OP_MUST_CHECK struct op_error *op_tracepoint_directory(struct op_catalog *catalog,
 						       const char **directory);
 
+/* Appends the names of the tracepoints that fit a shell pattern. Fails if none does. */
+OP_MUST_CHECK struct op_error *op_tracepoint_match(struct op_catalog *catalog, const char *pattern,
+						   op_names *names);
+
+/* Where the name ends in a spec that starts with OP_UPROBE_PREFIX. 0 for any other spec. */
+size_t op_uprobe_name_end(const char *spec);
+/* For a name that starts so. */
+op_finder op_uprobe_find;
+
 /* Looks a name up everywhere, in any letter case. Failure to find it is no error. */
 op_finder op_names_find;
 

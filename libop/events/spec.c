@@ -142,6 +142,8 @@ static struct op_error *find_local(const struct op_lookup *lookup)
 {
 	const struct op_catalog *catalog = lookup->catalog;
 
+	if (op_text_after(lookup->name, OP_UPROBE_PREFIX))
+		return op_uprobe_find(lookup);
 	if (!catalog->device_event || strcasecmp(lookup->name, catalog->device_event) != 0)
 		return op_names_find(lookup);
 	if (*lookup->mask && strcmp(lookup->mask, "0") != 0)
@@ -235,6 +237,18 @@ static struct op_error *explain(struct op_error *error, const char *spec, unsign
 			       user ? "0:1" : "1:0");
 }
 
+/* A word after the name can only be the mask, so a mistake in it is not taken for a count. */
+static struct op_error *parse_uprobe(struct op_catalog *catalog, const char *spec, size_t name_end,
+				     unsigned int flags, struct op_event *event)
+{
+	if (spec[name_end] && starts_with_word(spec + name_end + 1))
+		flags |= OP_SPEC_COUNTING;
+
+	struct op_error *error = parse_fields(catalog, spec, name_end, flags, event);
+
+	return error ? op_error_prefix(error, "event '%s'", spec) : NULL;
+}
+
 struct op_error *op_catalog_parse(struct op_catalog *catalog, const char *spec, unsigned int flags,
 				  struct op_event *event)
 {
@@ -243,6 +257,8 @@ struct op_error *op_catalog_parse(struct op_catalog *catalog, const char *spec, 
 	if (strlen(spec) > MAX_SPEC_BYTES)
 		return op_error_create(OP_ERROR_INVALID, "an event spec is longer than %d bytes",
 				       MAX_SPEC_BYTES);
+	if (op_uprobe_name_end(spec))
+		return parse_uprobe(catalog, spec, op_uprobe_name_end(spec), flags, event);
 
 	size_t long_end = long_name_end(spec);
 	struct op_error *error = parse_as(catalog, spec, 0, flags, &parsed);
@@ -268,25 +284,55 @@ struct op_error *op_catalog_parse(struct op_catalog *catalog, const char *spec, 
 static size_t spec_length(const char *specs)
 {
 	bool between_slashes = false;
-	size_t length = 0;
+	size_t length = op_uprobe_name_end(specs);
 
 	for (; specs[length] && (specs[length] != ',' || between_slashes); length++)
 		between_slashes ^= specs[length] == '/';
 	return length;
 }
 
+static struct op_error *add_event(struct op_catalog *catalog, const char *spec, unsigned int flags,
+				  op_event_list *events)
+{
+	struct op_event event;
+
+	OP_TRY(op_catalog_parse(catalog, spec, flags, &event));
+	return op_vector_push(events, event);
+}
+
+/* Each tracepoint that fits a pattern gets the fields that follow the pattern. */
+static struct op_error *add_events(struct op_catalog *catalog, const char *spec, unsigned int flags,
+				   op_event_list *events)
+{
+	OP_SCOPED(op_vector_deinit) op_names names = { 0 };
+	size_t end = long_name_end(spec);
+
+	if (strcspn(spec, "*?[") >= end || op_uprobe_name_end(spec) || (flags & OP_SPEC_FOREIGN))
+		return add_event(catalog, spec, flags, events);
+
+	OP_AUTO_FREE char *pattern = strndup(spec, end);
+
+	OP_TRY(pattern ? op_tracepoint_match(catalog, pattern, &names) : op_error_no_memory());
+	op_vector_for_each(name, &names) {
+		OP_AUTO_FREE char *one = op_text_format("%s%s", *name, spec + end);
+
+		OP_TRY(one ? add_event(catalog, one, flags, events) : op_error_no_memory());
+	}
+	return NULL;
+}
+
 struct op_error *op_catalog_parse_list(struct op_catalog *catalog, const char *specs,
 				       unsigned int flags, op_event_list *events)
 {
 	for (const char *at = specs;; at++) {
+		at += strspn(at, " ");
+
 		size_t length = spec_length(at);
 		OP_AUTO_FREE char *spec = strndup(at, length);
-		struct op_event event;
 
 		if (!spec)
 			return op_error_no_memory();
-		OP_TRY(op_catalog_parse(catalog, op_text_trim(spec), flags, &event));
-		OP_TRY(op_vector_push(events, event));
+		OP_TRY(add_events(catalog, op_text_trim(spec), flags, events));
 		at += length;
 		if (!*at)
 			return NULL;

@@ -4,6 +4,7 @@ libop_opscope_reader_LDADD = $(LIBOP)
 libop_opscope_reader_LDFLAGS = $(AM_LDFLAGS) $(OPCODES_LDFLAGS)
 libop_opscope_reader_SOURCES = \
 	libop/symbolizer/main.c \
+	libop/symbolizer/serve_function.c \
 	libop/symbolizer/serve_recorder.c \
 	libop/symbolizer/server.h
 

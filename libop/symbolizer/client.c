@@ -127,6 +127,32 @@ struct op_error *op_symbolizer_load(struct op_symbolizer *symbolizer, int fd, co
 	return *answer.warning ? op_error_create(OP_ERROR_INVALID, "%s", answer.warning) : NULL;
 }
 
+struct op_error *op_symbolizer_find_function(struct op_symbolizer *symbolizer, int fd,
+					     const char *path, const char *name,
+					     unsigned int *elf_machine, op_function_visitor *visit,
+					     void *state)
+{
+	OP_AUTO_BUFFER struct op_buffer request = op_protocol_request(OP_PROTOCOL_FIND_FUNCTION);
+	OP_AUTO_MESSAGE struct op_protocol_message answer = OP_PROTOCOL_MESSAGE_INIT;
+
+	op_buffer_append_string(&request, path);
+	op_buffer_append_string(&request, name);
+	OP_TRY(ask(symbolizer, &request, fd, &answer));
+	*elf_machine = (unsigned int)op_cursor_varint(&answer.fields);
+	while (op_cursor_left(&answer.fields)) {
+		uint64_t fit = op_cursor_varint(&answer.fields);
+		struct op_found_function function = { .fit = (enum op_function_fit)fit };
+
+		function.offset = op_cursor_varint(&answer.fields);
+		function.address = op_cursor_varint(&answer.fields);
+		function.name = op_cursor_string(&answer.fields);
+		if (answer.fields.failed || fit > OP_FUNCTION_IS_SIMILAR)
+			return op_protocol_garbled();
+		OP_TRY(visit(state, &function));
+	}
+	return NULL;
+}
+
 struct op_error *op_symbolizer_name(struct op_symbolizer *symbolizer,
 				    const struct op_loaded_image *image, const uint64_t *offsets,
 				    size_t count, op_name_visitor *visit, void *state)

@@ -73,6 +73,34 @@ OP_MUST_CHECK struct op_error *op_symbolizer_name(struct op_symbolizer *symboliz
 						  const uint64_t *offsets, size_t count,
 						  op_name_visitor *visit, void *state);
 
+/* How a function fits the name that was sought. */
+enum op_function_fit {
+	OP_FUNCTION_FITS,
+	/* It has that name, but is an IFUNC, whose code only chooses the implementation. */
+	OP_FUNCTION_IS_INDIRECT,
+	/* Its name only contains the text. */
+	OP_FUNCTION_IS_SIMILAR,
+};
+
+struct op_found_function {
+	enum op_function_fit fit;
+	uint64_t offset;
+	uint64_t address;
+	/* Demangled. Valid during the visit only. */
+	const char *name;
+};
+
+typedef struct op_error *op_function_visitor(void *state, const struct op_found_function *function);
+
+/*
+ * Visits the functions of the file `fd` that have that name, each address once, and a few similar
+ * ones. The name may be mangled, demangled with or without parameters, or a link-time address.
+ */
+OP_MUST_CHECK struct op_error *op_symbolizer_find_function(struct op_symbolizer *symbolizer, int fd,
+							   const char *path, const char *name,
+							   unsigned int *elf_machine,
+							   op_function_visitor *visit, void *state);
+
 /* A file to take unwind tables from. `version` tells its content from all others, and is not 0. */
 struct op_code_file {
 	int fd;

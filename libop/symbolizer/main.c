@@ -23,6 +23,8 @@ static struct op_error *serve(struct job *job)
 	case OP_PROTOCOL_RULE:
 	case OP_PROTOCOL_COMPACT_ROWS:
 		return serve_unwind_tables(job);
+	case OP_PROTOCOL_FIND_FUNCTION:
+		return serve_find_function(job);
 	default:
 #ifdef BUILD_PP
 		return serve_report(job);

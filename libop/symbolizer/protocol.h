@@ -33,6 +33,8 @@ enum op_protocol_kind {
 	OP_PROTOCOL_RULE,
 	/* File, version, path, the chunk's number -> the chunk's table, if it has one */
 	OP_PROTOCOL_COMPACT_ROWS,
+	/* File, path, name -> machine, (enum op_function_fit, offset, address, name)... */
+	OP_PROTOCOL_FIND_FUNCTION,
 
 	/* A report's requests, which remote_image.c makes. All are about the image opened last. */
 

@@ -105,6 +105,11 @@ bool pp_event_is_waiting(const struct pp_event *event)
 	return event->stored->timed && op_text_after(event->stored->name, "OFF_CPU");
 }
 
+bool pp_event_sums_argument(const struct pp_event *event)
+{
+	return event->stored->unit_mask && op_text_after(event->stored->name, "uprobe:");
+}
+
 bool pp_model_has_fixed_periods(const struct pp_model *model)
 {
 	op_vector_for_each(sample, &model->samples) {
@@ -118,6 +123,8 @@ bool pp_model_has_fixed_periods(const struct pp_model *model)
 
 uint64_t pp_column_value(const struct pp_column *column, struct pp_amount amount)
 {
+	if (pp_event_sums_argument(column->event))
+		return amount.weight;
 	if (!pp_event_is_waiting(column->event))
 		return amount.samples;
 	return amount.weight / OP_NS_PER_MS + (amount.weight % OP_NS_PER_MS >= OP_NS_PER_MS / 2);

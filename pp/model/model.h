@@ -305,10 +305,13 @@ void pp_amounts_add(const struct pp_model *model, struct pp_amount *amounts,
 /* Whether the event's samples are off-CPU waits of any length, whose number says little. */
 bool pp_event_is_waiting(const struct pp_event *event);
 
+/* Whether the event is a function's calls, weighed by an argument whose sum reports show. */
+bool pp_event_sums_argument(const struct pp_event *event);
+
 /* Whether each sample stands for its event's fixed count, so that samples give true shares. */
 bool pp_model_has_fixed_periods(const struct pp_model *model);
 
-/* The number that text reports print: the samples, or the milliseconds of waiting. */
+/* The number that text reports print: samples, milliseconds of waiting, or an argument's sum. */
 uint64_t pp_column_value(const struct pp_column *column, struct pp_amount amount);
 
 #endif

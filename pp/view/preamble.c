@@ -152,6 +152,8 @@ void pp_preamble_append(const struct pp_model *model, const char *prefix, struct
 
 const char *pp_column_unit(const struct pp_column *column)
 {
+	if (pp_event_sums_argument(column->event))
+		return "sum";
 	return pp_event_is_waiting(column->event) ? "ms" : "samples";
 }
 
@@ -171,6 +173,8 @@ void pp_column_title(const struct pp_model *model, const struct pp_column *colum
 	if (title->size && !(model->axes & PP_AXIS_EVENT))
 		return;
 	op_buffer_printf(title, "%s%s", title->size ? " " : "", event->stored->name);
-	if (!pp_event_is_waiting(event))
+	if (pp_event_sums_argument(event))
+		op_buffer_printf(title, ":%s", event->stored->mask_description);
+	else if (!pp_event_is_waiting(event))
 		op_buffer_printf(title, ":%" PRIu64, event->count);
 }

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """PMUs in sysfs. Those that no emulator has are described by a tree that the test builds."""
 import os
+import re
 import unittest
 from pathlib import Path
 
@@ -113,6 +114,16 @@ class Sysfs(EventsTest):
         self.assertEqual(list(self.listed("-s", "sched:")), ["sched:sched_switch"])
         self.assertIn("did you mean sched:sched_switch?",
                       self.refused("ophelp", "-e", "sched:sched_swich:1"))
+
+    def test_tracepoints_by_pattern(self):
+        self.machine()
+        for number, name in enumerate(("sched/sched_switch", "sched/sched_wakeup", "irq/entry")):
+            self.write(f"machine/sys/kernel/tracing/events/{name}/id", f"{number}\n")
+        self.run_command("opcontrol", "--config=rc", "--event=sched:*:5,*:ent?y")
+        self.assertEqual(re.findall(r"CHOSEN_EVENTS_\d=(\w+:\w+:\d*)",
+                                    (self.folder / "rc").read_text()),
+                         ["sched:sched_switch:5", "sched:sched_wakeup:5", "irq:entry:"])
+        self.assertIn("no tracepoint fits", self.refused("ophelp", "-e", "sched:x*"))
 
     @needs_root
     @needs_msr

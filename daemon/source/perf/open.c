@@ -8,6 +8,7 @@
 #include <time.h>
 
 #include "daemon/source/perf/unsampled.h"
+#include "daemon/source/perf/uprobe.h"
 #include "libop/base/file.h"
 
 /* PERF_FORMAT_LOST, of Linux 6.0, which older headers lack. */
@@ -40,7 +41,8 @@ static bool follows_tasks(const struct plan *plan, uint32_t index)
 	if (!plan->counters->is_cpu_wide)
 		return true;
 	return plan->source->sees_other_programs && !plan->source->target.has_user &&
-	       index != OP_NONE && perf_period_is_each_hit(&plan->source->requested.items[index]);
+	       index != OP_NONE && perf_period_is_each_hit(&plan->source->requested.items[index]) &&
+	       !plan->source->requested.items[index].uprobe;
 }
 
 /*
@@ -125,6 +127,8 @@ static struct op_perf_request request_for(const struct plan *plan, enum perf_rol
 		attr->sample_regs_user = op_arch_of_program()->perf_register_mask;
 		attr->sample_stack_user = plan->counters->sizes.copy;
 	}
+	if (request.event->uprobe)
+		perf_uprobe_request(attr);
 	return request;
 }
 
@@ -319,8 +323,11 @@ static bool counts_on_cpus(const struct plan *plan)
 
 	if (plan->source->target.kind == TARGET_SYSTEM)
 		return true;
-	op_vector_for_each(event, &plan->source->requested)
+	op_vector_for_each(event, &plan->source->requested) {
+		if (event->uprobe)
+			return true;
 		can_miss_tasks |= !perf_period_is_each_hit(event);
+	}
 	return can_miss_tasks && !plan->source->target.per_task &&
 	       kernel_accepts(plan, (struct perf_event_attr){ 0 }, true);
 }

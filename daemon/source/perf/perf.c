@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 
 #include "cli/message.h"
+#include "daemon/source/perf/uprobe.h"
 #include "libop/base/clock.h"
 #include "libop/store/loss.h"
 #include "libop/store/notes.h"
@@ -245,6 +246,8 @@ static struct op_error *choose_events(struct perf_source *perf)
 	OP_TRY(op_events_assign(source->catalog, OP_ASSIGN_FOR_PERF, source->requested.items,
 				source->requested.count));
 	op_vector_for_each(event, &source->requested) {
+		if (event->uprobe)
+			OP_TRY(perf_uprobe_resolve(source, event));
 		perf->kernel_left_out |= op_perf_drop_kernel_if_denied(event);
 		OP_TRY(op_perf_drop_absent_cores(source->catalog, event));
 		perf_period_stretch(source, event);
@@ -291,6 +294,9 @@ struct op_error *perf_source_open(const struct source_options *options,
 	source->poll_fd = perf->counters.epoll;
 	source->copies_stacks = perf->counters.sizes.copy;
 	source->is_urgent = perf->counters.sizes.copy >= SMALLEST_URGENT_COPY;
+	/* A function can be called as fast as the kernel can trap it. */
+	op_vector_for_each(event, &source->requested)
+		source->is_urgent |= event->uprobe != NULL;
 	if (source->is_urgent)
 		source->rest_ms = (int)OP_MIN(source->rest_ms,
 					      perf->counters.sizes.ring_ns / 8 / OP_NS_PER_MS);

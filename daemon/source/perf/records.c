@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/sysmacros.h>
 
+#include "daemon/source/perf/uprobe.h"
 #include "libop/base/clock.h"
 #include "libop/store/loss.h"
 #include "libop/store/notes.h"
@@ -115,6 +116,7 @@ static struct op_error *put_sample(struct perf_records *records, const struct pe
 					     .frames = &frame,
 					     .depth = 1,
 					     .cgroup_id = decoded->cgroup } };
+	const struct op_event *event = &source->requested.items[counter->event];
 	struct record_sample *sample = &record.sample;
 	struct record_registers registers;
 	bool is_wanted = true;
@@ -131,13 +133,16 @@ static struct op_error *put_sample(struct perf_records *records, const struct pe
 		/* The idle task does not wait. Unwinding our own waits would cause more of them. */
 		is_wanted &= id.tid && id.tid != OP_NONE && id.tgid != records->own_pid;
 	}
-	if (!is_wanted)
+	/* Recording our own calls of malloc() would cause more of them. */
+	if (!is_wanted || (event->uprobe && id.tgid == records->own_pid))
 		return NULL;
 	OP_TRY(perf_unsampled_follow(&records->unsampled, sample->cpu, &record));
 	sample->weight = perf_multiplex_scale(&records->multiplex, sample->event, sample->cpu,
 					      sample->weight);
 	if (attr->sample_type & PERF_SAMPLE_CALLCHAIN)
 		add_chain_and_stack(records, decoded, attr, &registers, sample);
+	if (event->uprobe)
+		perf_uprobe_complete(event, decoded, attr, &frame, sample);
 	return record_put(source->sink, &record);
 }
 

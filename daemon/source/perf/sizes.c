@@ -99,7 +99,9 @@ struct perf_sizes perf_sizes_choose(const struct source *source, bool is_cpu_wid
 	wanted = OP_MAX(wanted,
 			OP_MIN(rate * COPIES_AMPLE_MS / 1000 * sizes.copy, ample_ring(cpus)));
 	op_vector_for_each(event, &source->requested)
-		if (event->kind == OP_EVENT_TRACEPOINT && perf_period_is_each_hit(event))
+		if (event->uprobe)
+			wanted = OP_MAX(wanted, ample_ring(cpus));
+		else if (event->kind == OP_EVENT_TRACEPOINT && perf_period_is_each_hit(event))
 			wanted = OP_MAX(wanted, OP_MIN(EACH_HIT_RING, ample_ring(cpus)));
 	if (options->cpu_buffer_size)
 		wanted = (uint64_t)OP_MAX(options->cpu_buffer_size, sizes.copy ? COPIES_LEAST : 1) *
