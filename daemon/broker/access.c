@@ -125,6 +125,40 @@ static uid_t listed_user(int fd)
 	return le32toh(list.invoker.e_id);
 }
 
+/* Whether someone could open the file as it is, and cannot once it has these readers. */
+static bool loses_reader(const struct access *access, int fd, const struct stat *status)
+{
+	uid_t listed = listed_user(fd), owner = status->st_uid;
+
+	return access_is_exposed(status) || (status->st_mode & S_IROTH) ||
+	       ((status->st_mode & S_IRGRP) && status->st_gid != access->owner.group) ||
+	       (listed != NO_USER && listed != access->invoker) ||
+	       (owner && owner != access->owner.user && owner != access->invoker);
+}
+
+static void take_file(const struct access *access, int fd, struct stat status)
+{
+	bool is_exposed = access->group_reads && loses_reader(access, fd, &status);
+
+	take(access, fd);
+	if (is_exposed && fstat(fd, &status) == 0)
+		fchmod(fd, status.st_mode | S_ISVTX);
+}
+
+bool access_give_same(int original, int copy)
+{
+	struct stat status;
+	struct list list;
+	ssize_t size = fgetxattr(original, ACCESS_LIST, &list, sizeof(list));
+
+	if (fstat(original, &status) < 0 || fchown(copy, status.st_uid, status.st_gid) < 0)
+		return false;
+	if (size > 0)
+		return fsetxattr(copy, ACCESS_LIST, &list, (size_t)size, 0) == 0;
+	fremovexattr(copy, ACCESS_LIST);
+	return fchmod(copy, status.st_mode & ACCESSPERMS) == 0;
+}
+
 static struct access for_another_user(struct access access, uid_t user)
 {
 	access.invoker = user;
@@ -173,7 +207,10 @@ static void take_content(const struct access *access, int folder, uid_t folder_o
 		} else if (belongs_there(access, &status, folder_owner) &&
 			   (place != IN_IMAGES || is_shared_copy(fd, &status)) &&
 			   (place != IN_SAMPLES || strstr(name, ".log"))) {
-			take(&own, fd);
+			if (place == IN_IMAGES)
+				take(&own, fd);
+			else
+				take_file(&own, fd, status);
 		}
 	}
 }
@@ -192,9 +229,12 @@ bool access_prepare_append(const struct access *access, int samples, int fd)
 	if (!access->is_private || listed_user(fd) == listed_user(samples) ||
 	    fstat(fd, &status) < 0)
 		return true;
-	access_share(&closed, fd);
-	if (S_ISDIR(status.st_mode))
+	if (S_ISDIR(status.st_mode)) {
+		access_share(&closed, fd);
 		take_content(&closed, fd, status.st_uid, IN_SESSION);
+	} else {
+		take_file(&closed, fd, status);
+	}
 	return access->invoker == NO_USER;
 }
 

@@ -31,6 +31,18 @@ void access_share_with_invoker(const struct access *access, int fd);
 void access_share(const struct access *access, int fd);
 
 /*
+ * A file that has been closed to someone is exposed, since they may still have it open. The two
+ * functions at the end mark it with the sticky bit, which lasts until the file is replaced.
+ */
+static inline bool access_is_exposed(const struct stat *status)
+{
+	return S_ISREG(status->st_mode) && (status->st_mode & S_ISVTX);
+}
+
+/* Gives `copy` the owner and the readers of `original`, but not its mark. Sets errno if false. */
+bool access_give_same(int original, int copy);
+
+/*
  * Gives a folder of the session directory, and what is ours in it, that owner and those readers.
  * Links and others' files are left alone, and a session or a log keeps the reader that it had.
  */

@@ -2,6 +2,7 @@
 daemon_librecorder_la_SOURCES += \
 	daemon/commit/committer.c \
 	daemon/commit/committer.h \
+	daemon/commit/exposed_file.c \
 	daemon/commit/image_cache.c \
 	daemon/commit/image_cache.h \
 	daemon/commit/image_copy.c \

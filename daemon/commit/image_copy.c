@@ -4,11 +4,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/fs.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <sys/sendfile.h>
 #include <sys/xattr.h>
 
 #include "daemon/system/broker.h"
@@ -51,20 +48,6 @@ static bool anyone_can_read(const struct image *image, int fd, const struct stat
 	return true;
 }
 
-static struct op_error *copy_content(int from, int to, uint64_t size)
-{
-	if (ioctl(to, FICLONE, from) == 0)
-		return NULL;
-	for (off_t done = 0; (uint64_t)done < size;) {
-		ssize_t copied =
-			sendfile(to, from, &done, (size_t)OP_MIN(size - (uint64_t)done, 1 << 30));
-
-		if (copied <= 0)
-			return op_error_from_errno(copied ? errno : EIO, "cannot copy it");
-	}
-	return NULL;
-}
-
 /* Opens the copy to those readers of the session who could read the original too. */
 static void share(const struct access *access, const struct image *image, int original,
 		  const struct stat *status, int copy)
@@ -93,7 +76,7 @@ struct op_error *image_copy_write(const struct session_dir *dir, const struct im
 		return op_error_from_errno(errno, "cannot write to %s/" OP_IMAGES_FOLDER,
 					   dir->path);
 
-	struct op_error *error = copy_content(original, fd, image->size);
+	struct op_error *error = op_file_copy_fd(original, fd, image->size);
 
 	if (!error &&
 	    (fstat(original, &after) < 0 || op_timespec_ns(after.st_mtim) != image->mtime_ns))

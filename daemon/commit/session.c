@@ -158,7 +158,7 @@ struct op_error *session_begin_run(struct session *session, const struct op_run 
 		return op_error_no_memory();
 	image_cache_take_stock(&session->capture_cache);
 	OP_TRY(session_dir_open_current(session->dir, &session->folder));
-	session_dir_prepare_append(session->dir, session->folder);
+	OP_TRY(session_dir_prepare_append(session->dir, session->folder));
 	OP_TRY(op_store_open_at(session->folder, folder, &session->store));
 	OP_TRY(op_store_begin_run(session->store, run, events, count, session->event_ids));
 	return op_store_commit(session->store, 0, 0);

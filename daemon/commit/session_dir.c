@@ -236,15 +236,25 @@ struct op_error *session_dir_enter(struct session_dir *dir, const char *path)
 	return op_privilege_become((struct op_account){ status.st_uid, status.st_gid });
 }
 
-struct op_error *session_dir_open_log(const struct session_dir *dir, const char *name, int *fd)
+static struct op_error *open_log(const struct session_dir *dir, const char *name, int *fd)
 {
-	OP_TRY(advise_on_writing(in_samples(
-		dir, op_safe_path_open_own(dir->samples, name, O_WRONLY | O_APPEND, 0664, fd))));
-	access_prepare_append(&dir->access, dir->samples, *fd);
-	return NULL;
+	return advise_on_writing(in_samples(
+		dir, op_safe_path_open_own(dir->samples, name, O_WRONLY | O_APPEND, 0664, fd)));
 }
 
-void session_dir_prepare_append(const struct session_dir *dir, int folder)
+struct op_error *session_dir_open_log(const struct session_dir *dir, const char *name, int *fd)
+{
+	OP_AUTO_CLOSE int former = -1;
+
+	OP_TRY(open_log(dir, name, &former));
+	access_prepare_append(&dir->access, dir->samples, former);
+	/* A full disk must not stop the recording, so the log is begun anew if it cannot be copied. */
+	if (!op_succeeds(exposed_file_replace(dir->samples, name)))
+		OP_TRY(in_samples(dir, op_file_remove_tree(dir->samples, name)));
+	return open_log(dir, name, fd);
+}
+
+struct op_error *session_dir_prepare_append(const struct session_dir *dir, int folder)
 {
 	if (!access_prepare_append(&dir->access, dir->samples, folder))
 		cli_warn(
@@ -252,6 +262,8 @@ void session_dir_prepare_append(const struct session_dir *dir, int folder)
 			"/%s holds what another user recorded, so user %u needs sudo, or the group " ACCOUNT_NAME
 			", to read it; a new session, as after 'opcontrol --save=NAME', needs neither",
 			dir->path, dir->session, dir->access.invoker);
+	OP_TRY(in_samples(dir, exposed_file_replace(folder, OP_DATABASE_FILE "-wal")));
+	return in_samples(dir, exposed_file_replace(folder, OP_DATABASE_FILE));
 }
 
 struct op_error *session_dir_open_current(const struct session_dir *dir, int *fd)

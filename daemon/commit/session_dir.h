@@ -55,7 +55,7 @@ OP_MUST_CHECK struct op_error *session_dir_open_log(const struct session_dir *di
 OP_MUST_CHECK struct op_error *session_dir_open_current(const struct session_dir *dir, int *fd);
 
 /* Before a run is added to that folder: keeps two users of sudo from reading each other's runs. */
-void session_dir_prepare_append(const struct session_dir *dir, int folder);
+OP_MUST_CHECK struct op_error *session_dir_prepare_append(const struct session_dir *dir, int folder);
 
 bool session_dir_has(const struct session_dir *dir, const char *name);
 
@@ -80,5 +80,11 @@ OP_MUST_CHECK struct op_error *session_dir_save(const struct session_dir *dir, c
 
 /* For scripts that wait for OProfile's sign of a dump. */
 void session_dir_mark_dump(const struct session_dir *dir);
+
+/*
+ * exposed_file.c: if the file is exposed, as access.h calls it, puts a copy in its place. What is
+ * added then does not reach whoever has the former file open.
+ */
+OP_MUST_CHECK struct op_error *exposed_file_replace(int folder, const char *name);
 
 #endif

@@ -3,9 +3,12 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <linux/fs.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/sendfile.h>
 #include <sys/vfs.h>
 
 #include "libop/base/safe_path.h"
@@ -119,6 +122,20 @@ struct op_error *op_file_write_fd(int fd, const char *name, const void *bytes, s
 			return op_error_from_errno(written ? errno : EIO, "cannot write %s", name);
 		next += written;
 		size -= (size_t)written;
+	}
+	return NULL;
+}
+
+struct op_error *op_file_copy_fd(int from, int to, uint64_t size)
+{
+	if (ioctl(to, FICLONE, from) == 0)
+		return NULL;
+	for (off_t done = 0; (uint64_t)done < size;) {
+		ssize_t copied =
+			sendfile(to, from, &done, (size_t)OP_MIN(size - (uint64_t)done, 1 << 30));
+
+		if (copied <= 0)
+			return op_error_from_errno(copied ? errno : EIO, "cannot copy it");
 	}
 	return NULL;
 }

@@ -28,6 +28,9 @@ OP_MUST_CHECK struct op_error *op_file_read_number(int directory, const char *pa
 OP_MUST_CHECK struct op_error *op_file_write_fd(int fd, const char *name, const void *bytes,
 						size_t size);
 
+/* Fills the empty file `to` with the `size` bytes of `from`, sharing blocks where that can be. */
+OP_MUST_CHECK struct op_error *op_file_copy_fd(int from, int to, uint64_t size);
+
 /* Replaces a file at once: a reader, or a crash, finds the old content or the new. */
 OP_MUST_CHECK struct op_error *op_file_replace(int directory, const char *path, mode_t mode,
 					       const void *bytes, size_t size);
