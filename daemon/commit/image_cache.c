@@ -29,7 +29,7 @@
 /* A copy is made before the session knows of its image. */
 #define UNCOMMITTED_NS (60 * OP_NS_PER_SECOND)
 
-/* The samples of all images with one identity and size, so that a program's short runs add up. */
+/* The samples of all images with one copy and size, so that a program's short runs add up. */
 struct image_use {
 	uint64_t key;
 	uint64_t samples;
@@ -148,11 +148,15 @@ static struct op_error *prune(const struct session_dir *dir, int64_t before_ns, 
 	for (const char *name; sessions && next_file(copies, &name, &status);) {
 		/* Not the change time, which each of root's recorders renews. */
 		int64_t used_ns = op_timespec_ns(status.st_mtim);
+		char identity[NAME_MAX + 1];
 
+		snprintf(identity, sizeof(identity), "%.*s",
+			 (int)(strchrnul(name, OP_PATH_MARK) - name), name);
+		OP_TRY(op_string_pool_add(&names, identity, &id));
+		if (!is_name_of_cached_image(name) || id < needed_count || used_ns >= before_ns)
+			continue;
 		OP_TRY(op_string_pool_add(&names, name, &id));
-		if (is_name_of_cached_image(name) && id >= needed_count && used_ns < before_ns)
-			OP_TRY(op_vector_push(&spare,
-					      (struct spare_copy){ (uint64_t)OP_MAX(used_ns, 0),
+		OP_TRY(op_vector_push(&spare, (struct spare_copy){ (uint64_t)OP_MAX(used_ns, 0),
 								   (uint64_t)status.st_size, id }));
 	}
 	op_vector_sort(&spare, op_compare_keys);
@@ -210,8 +214,12 @@ static struct op_error *make_room(struct image_cache *cache, uint64_t size)
 /* The entry is valid until the next call. NULL means no memory. */
 static struct image_use *find_use(struct image_cache *cache, const struct named_image *named)
 {
-	const char *identity = named->loaded.identity;
-	uint64_t key = op_hash_bytes(identity, strlen(identity)) + named->image->size;
+	OP_AUTO_FREE char *path = NULL;
+
+	if (!op_succeeds(named_image_copy_path(named, cache->dir, &path)))
+		return NULL;
+
+	uint64_t key = op_hash_bytes(path, strlen(path)) + named->image->size;
 
 	if (cache->uses.count == MOST_IMAGES && !op_table_find(&cache->uses, &key))
 		op_table_deinit(&cache->uses);
@@ -356,7 +364,7 @@ static struct op_error *settle(struct image_cache *cache, struct named_image *na
 
 	if (!decides && !(locks && use->copy == COPY_KEPT))
 		return NULL;
-	OP_TRY(op_layout_cached_image(cache->dir->path, named->loaded.identity, &path));
+	OP_TRY(named_image_copy_path(named, cache->dir, &path));
 
 	const char *name = op_file_base_name(path);
 	bool is_kept = !decides;
@@ -410,7 +418,7 @@ static void copy_early(struct image_cache *cache, const struct named_image *name
 	if (cache->has_target && !is_system_file(named->image) &&
 	    bytes <= OP_MIN(MOST_EARLY_BYTES, cache->limit / 4) &&
 	    !excess_with(cache, named->image->size) &&
-	    op_succeeds(op_layout_cached_image(cache->dir->path, named->loaded.identity, &path)) &&
+	    op_succeeds(named_image_copy_path(named, cache->dir, &path)) &&
 	    is_name_of_cached_image(op_file_base_name(path)))
 		op_error_destroy(keep_temporarily(cache, named, op_file_base_name(path)));
 }

@@ -3,6 +3,8 @@
 #ifndef OP_DAEMON_COMMIT_IMAGE_CACHE_H
 #define OP_DAEMON_COMMIT_IMAGE_CACHE_H
 
+#include <limits.h>
+
 #include "daemon/aggregate/slice.h"
 #include "daemon/commit/naming.h"
 #include "daemon/commit/retention.h"
@@ -10,7 +12,7 @@
 
 /* A copy that is removed when the recorder ends, unless its image has enough samples by then. */
 struct temporary_copy {
-	char name[OP_IDENTITY_SIZE];
+	char name[NAME_MAX + 1];
 	uint64_t size;
 };
 

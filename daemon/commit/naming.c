@@ -43,7 +43,9 @@ struct op_error *named_image_load(struct named_image *named, struct op_symbolize
 {
 	const struct image *image = named->image;
 	struct op_error *error = NULL;
+	struct stat status;
 
+	named->loaded.owner = fstat(named->fd, &status) == 0 ? status.st_uid : NO_USER;
 	if (image_is_unchanged(image, named->fd))
 		error = op_symbolizer_load(symbolizer, named->fd, image->path, &named->loaded);
 	if (image_is_unchanged(image, named->fd))
@@ -53,6 +55,17 @@ struct op_error *named_image_load(struct named_image *named, struct op_symbolize
 	named->loaded.segment_count = 0;
 	named->loaded.has_names = false;
 	return op_error_create(OP_ERROR_INVALID, "it was overwritten before it could be read");
+}
+
+struct op_error *named_image_copy_path(const struct named_image *named,
+				       const struct session_dir *dir, char **path)
+{
+	const struct op_loaded_image *loaded = &named->loaded;
+
+	if (loaded->owner == 0 || loaded->owner == geteuid() ||
+	    loaded->owner == dir->access.invoker)
+		return op_layout_cached_image(dir->path, loaded->identity, path);
+	return op_layout_cached_user_image(dir->path, loaded->identity, named->image->path, path);
 }
 
 struct op_error *named_image_store(struct named_image *named, struct op_store *store)
@@ -89,14 +102,14 @@ struct op_error *named_image_store(struct named_image *named, struct op_store *s
 
 /* For a symbolizer that has let go of the image, or is a new one. It checks the identity. */
 static struct op_error *load_again(struct named_image *named, struct op_symbolizer *symbolizer,
-				   const char *session_dir)
+				   const struct session_dir *dir)
 {
 	const char *path = named->image->path;
 	OP_AUTO_FREE char *copy = NULL;
 	OP_AUTO_CLOSE int fd = -1;
 	struct stat status;
 
-	OP_TRY(op_layout_cached_image(session_dir, named->loaded.identity, &copy));
+	OP_TRY(named_image_copy_path(named, dir, &copy));
 	if (image_is_unchanged(named->image, named->fd))
 		fd = fcntl(named->fd, F_DUPFD_CLOEXEC, 0);
 	if (fd < 0 && !op_succeeds(broker_image(copy, &fd)))
@@ -126,9 +139,9 @@ static struct op_error *store_name(void *state, const struct op_name *name)
 }
 
 struct op_error *named_image_store_names(struct named_image *named,
-					 struct op_symbolizer *symbolizer, const char *session_dir,
-					 const uint64_t *offsets, size_t count,
-					 struct op_store *store)
+					 struct op_symbolizer *symbolizer,
+					 const struct session_dir *dir, const uint64_t *offsets,
+					 size_t count, struct op_store *store)
 {
 	struct destination to = { store, named->store_id };
 	struct op_error *error =
@@ -137,6 +150,6 @@ struct op_error *named_image_store_names(struct named_image *named,
 	if (!error || error->kind != OP_ERROR_NOT_FOUND)
 		return error;
 	op_error_destroy(error);
-	OP_TRY(load_again(named, symbolizer, session_dir));
+	OP_TRY(load_again(named, symbolizer, dir));
 	return op_symbolizer_name(symbolizer, &named->loaded, offsets, count, store_name, &to);
 }

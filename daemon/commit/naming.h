@@ -6,6 +6,7 @@
 #ifndef OP_DAEMON_COMMIT_NAMING_H
 #define OP_DAEMON_COMMIT_NAMING_H
 
+#include "daemon/commit/session_dir.h"
 #include "daemon/process/image.h"
 #include "daemon/system/kernel_map.h"
 #include "libop/store/writer.h"
@@ -42,13 +43,17 @@ OP_MUST_CHECK struct op_error *named_image_create(struct image *image, struct na
 OP_MUST_CHECK struct op_error *named_image_load(struct named_image *named,
 						struct op_symbolizer *symbolizer);
 
+/* Where the image's copy belongs in `dir`. The caller frees it. */
+OP_MUST_CHECK struct op_error *named_image_copy_path(const struct named_image *named,
+						     const struct session_dir *dir, char **path);
+
 /* For an image that is not the kernel. Sets `store_id`. */
 OP_MUST_CHECK struct op_error *named_image_store(struct named_image *named, struct op_store *store);
 
-/* Stores the names of the functions at these offsets, in order. `session_dir` may have a copy. */
+/* Stores the names of the functions at these offsets, in order. `dir` may have a copy. */
 OP_MUST_CHECK struct op_error *named_image_store_names(struct named_image *named,
 						       struct op_symbolizer *symbolizer,
-						       const char *session_dir,
+						       const struct session_dir *dir,
 						       const uint64_t *offsets, size_t count,
 						       struct op_store *store);
 

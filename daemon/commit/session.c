@@ -319,7 +319,7 @@ static struct op_error *name_frames(struct session *session, const struct slice 
 			continue;
 
 		struct op_error *error =
-			named_image_store_names(named, &session->symbolizer, session->dir->path,
+			named_image_store_names(named, &session->symbolizer, session->dir,
 						offsets.items, offsets.count, session->store);
 
 		if (error) {

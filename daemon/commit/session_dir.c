@@ -248,9 +248,13 @@ struct op_error *session_dir_open_log(const struct session_dir *dir, const char 
 
 	OP_TRY(open_log(dir, name, &former));
 	access_prepare_append(&dir->access, dir->samples, former);
-	/* A full disk must not stop the recording, so the log is begun anew if it cannot be copied. */
-	if (!op_succeeds(exposed_file_replace(dir->samples, name)))
-		OP_TRY(in_samples(dir, op_file_remove_tree(dir->samples, name)));
+	/* A full disk must not stop the recording, so a log that cannot be copied is set aside. */
+	if (!op_succeeds(exposed_file_replace(dir->samples, name))) {
+		char older[NAME_MAX + 1];
+
+		snprintf(older, sizeof(older), "%s.old", name);
+		OP_TRY(session_dir_rename(dir, name, older));
+	}
 	return open_log(dir, name, fd);
 }
 

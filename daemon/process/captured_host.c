@@ -74,14 +74,20 @@ static struct op_error *open_file(const struct captured_host *captured,
 				  bool keeps_code)
 {
 	const char *identity = image->file.identity;
-	OP_AUTO_FREE char *copy = NULL;
+	OP_AUTO_FREE char *copy = NULL, *users_copy = NULL;
 	OP_AUTO_CLOSE int fd = -1;
 	struct stat status;
 
-	if (identity)
-		OP_TRY(op_layout_cached_image(captured->manifest->folder, identity, &copy));
+	if (identity) {
+		const char *folder = captured->manifest->folder;
 
-	bool has_copy = copy && op_succeeds(broker_image(copy, &fd));
+		OP_TRY(op_layout_cached_image(folder, identity, &copy));
+		OP_TRY(op_layout_cached_user_image(
+			folder, identity, *file->path ? file->path : image->path, &users_copy));
+	}
+
+	bool has_copy = identity && (op_succeeds(broker_image(copy, &fd)) ||
+				     op_succeeds(broker_image(users_copy, &fd)));
 
 	if (!has_copy)
 		OP_TRY(broker_image(image->path, &fd));

@@ -33,4 +33,15 @@ struct op_open_folder op_layout_open_folder(int fd);
 OP_MUST_CHECK struct op_error *op_layout_cached_image(const char *session_dir, const char *identity,
 						      char **path);
 
+/*
+ * Anyone can give a file another program's build id. So the copy of a file that belongs to neither
+ * root nor the user who records serves only the path that it was sampled at. Its name is the one
+ * above, this mark, and a hash of `image_path`.
+ */
+#define OP_PATH_MARK '@'
+
+OP_MUST_CHECK struct op_error *op_layout_cached_user_image(const char *session_dir,
+							   const char *identity,
+							   const char *image_path, char **path);
+
 #endif

@@ -117,6 +117,7 @@ struct op_error *op_symbolizer_load(struct op_symbolizer *symbolizer, int fd, co
 
 	image->has_names = false;
 	op_buffer_append_varint(&request, image->embedded_offset);
+	op_buffer_append_varint(&request, image->owner);
 	op_buffer_append_string(&request, path);
 	OP_TRY(ask(symbolizer, &request, fd, &answer));
 
@@ -164,6 +165,7 @@ struct op_error *op_symbolizer_name(struct op_symbolizer *symbolizer,
 	op_buffer_append_varint(&request, image->size);
 	op_buffer_append_varint(&request, image->names_hash);
 	op_buffer_append_varint(&request, image->embedded_offset);
+	op_buffer_append_varint(&request, image->owner);
 	for (size_t i = 0; i < count; i++)
 		op_buffer_append_varint(&request, offsets[i]);
 	OP_TRY(ask(symbolizer, &request, -1, &answer));

@@ -42,9 +42,12 @@ void op_symbolizer_deinit(struct op_symbolizer *symbolizer);
 
 /* An image whose symbol table a symbolizer holds. */
 struct op_loaded_image {
-	/* The caller sets these two: the file's size, and where in the file the image starts. */
+	/* The caller sets these three: the file's size, and where in the file the image starts. */
 	uint64_t size;
 	uint64_t embedded_offset;
+	/* Of the sampled file. A build id can be forged, so only one owner's files share symbols.
+	 */
+	uint32_t owner;
 	char identity[OP_IDENTITY_SIZE];
 	/* What a co-processor's image calls itself. */
 	char name[OP_IMAGE_NAME_SIZE];

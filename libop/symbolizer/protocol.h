@@ -25,9 +25,10 @@ enum op_protocol_kind {
 
 	/* A recorder's requests, which client.c makes. */
 
-	/* File, embedded offset, path -> has names, identity, hash of names, name, segments */
+	/* File, embedded offset, owner, path -> has names, identity, names' hash, name, segments */
 	OP_PROTOCOL_LOAD,
-	/* Identity, size, hash of names, embedded offset, offset... -> (offset, size, name)... */
+	/* Identity, size, names' hash, embedded offset, owner, offset... -> (offset, size, name)...
+	 */
 	OP_PROTOCOL_NAME,
 	/* File, version, path, offset -> the stretch's start and size, the rule */
 	OP_PROTOCOL_RULE,

@@ -27,6 +27,7 @@ struct loaded {
 	struct stat status;
 	uint32_t names_hash;
 	uint64_t embedded_offset;
+	uint64_t owner;
 	/* NULL if they could not be read. */
 	struct op_symbols *symbols;
 	uint64_t last_use;
@@ -50,23 +51,23 @@ static struct loaded *use(struct loaded *loaded)
 }
 
 static struct loaded *find_by_identity(const char *identity, uint64_t size, uint64_t names_hash,
-				       uint64_t offset)
+				       uint64_t offset, uint64_t owner)
 {
 	for (struct loaded *each = images; each < images + MOST_LOADED; each++)
 		if (each->identity && (uint64_t)each->status.st_size == size &&
 		    each->names_hash == names_hash && each->embedded_offset == offset &&
-		    strcmp(each->identity->text, identity) == 0)
+		    each->owner == owner && strcmp(each->identity->text, identity) == 0)
 			return use(each);
 	return NULL;
 }
 
 /* Saves hashing the content of a file without a build id again. */
-static struct loaded *find_by_status(const struct stat *status, uint64_t offset)
+static struct loaded *find_by_status(const struct stat *status, uint64_t offset, uint64_t owner)
 {
 	for (struct loaded *each = images; each < images + MOST_LOADED; each++)
 		if (each->identity && each->status.st_dev == status->st_dev &&
 		    each->status.st_ino == status->st_ino && each->embedded_offset == offset &&
-		    each->status.st_size == status->st_size &&
+		    each->owner == owner && each->status.st_size == status->st_size &&
 		    op_timespec_ns(each->status.st_ctim) == op_timespec_ns(status->st_ctim))
 			return use(each);
 	return NULL;
@@ -97,17 +98,19 @@ static struct loaded *make_room(void)
 static struct op_error *load(struct job *job, struct loaded **result)
 {
 	uint64_t offset = op_cursor_varint(&job->request.fields);
+	uint64_t owner = op_cursor_varint(&job->request.fields);
 	const char *path = op_cursor_string(&job->request.fields);
 	OP_AUTO_FREE struct op_identity *identity = malloc(sizeof(*identity));
-	struct loaded fresh = { .embedded_offset = offset };
+	struct loaded fresh = { .embedded_offset = offset, .owner = owner };
 	int fd = job->request.fd;
 
-	if (fstat(fd, &fresh.status) == 0 && (*result = find_by_status(&fresh.status, offset)))
+	if (fstat(fd, &fresh.status) == 0 &&
+	    (*result = find_by_status(&fresh.status, offset, owner)))
 		return NULL;
 	OP_TRY(identity ? op_identity_read(fd, path, offset, identity) : op_error_no_memory());
 	fresh.names_hash = op_identity_hash_names(fd);
 	*result = find_by_identity(identity->text, (uint64_t)fresh.status.st_size, fresh.names_hash,
-				   offset);
+				   offset, owner);
 	if (*result)
 		return NULL;
 	fresh.identity = op_steal(identity);
@@ -143,8 +146,9 @@ struct op_error *serve_name(struct job *job)
 	const char *identity = op_cursor_string(request);
 	uint64_t size = op_cursor_varint(request);
 	uint64_t names_hash = op_cursor_varint(request);
+	uint64_t offset = op_cursor_varint(request);
 	struct loaded *loaded =
-		find_by_identity(identity, size, names_hash, op_cursor_varint(request));
+		find_by_identity(identity, size, names_hash, offset, op_cursor_varint(request));
 	struct op_symbol symbol, last = { 0 };
 
 	if (!loaded)

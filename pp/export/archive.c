@@ -134,7 +134,10 @@ static struct op_error *add_image_file(const struct writer *writer,
 			return warn_if_busy(error);
 		op_error_destroy(error);
 	}
-	if (*image->identity)
+	if (*image->identity && image->path[0] == '/')
+		OP_TRY(op_layout_cached_user_image(OP_SYSTEM_SESSION_DIR, image->identity,
+						   image->path, &inside));
+	else if (*image->identity)
 		OP_TRY(op_layout_cached_image(OP_SYSTEM_SESSION_DIR, image->identity, &inside));
 	else
 		inside =

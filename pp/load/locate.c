@@ -145,8 +145,11 @@ struct op_error *pp_locate(const struct pp_search *search, const struct pp_sessi
 	char *cached;
 
 	/* The cache comes last, since no debug files lie beside a cached copy. */
-	if (*image->identity &&
-	    op_succeeds(op_layout_cached_image(session->directory, image->identity, &cached)))
-		OP_TRY(add(paths, cached));
-	return NULL;
+	if (!*image->identity)
+		return NULL;
+	OP_TRY(op_layout_cached_image(session->directory, image->identity, &cached));
+	OP_TRY(add(paths, cached));
+	OP_TRY(op_layout_cached_user_image(session->directory, image->identity, image->path,
+					   &cached));
+	return add(paths, cached);
 }

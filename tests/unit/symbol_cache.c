@@ -39,6 +39,7 @@ static struct op_buffer load(const char *path)
 	struct op_buffer naming = { 0 };
 
 	op_buffer_append_varint(&request, 0);
+	op_buffer_append_varint(&request, getuid());
 	op_buffer_append_string(&request, path);
 	assert_ok(serve(serve_load, &request, fd, &answer));
 
@@ -49,6 +50,7 @@ static struct op_buffer load(const char *path)
 	op_buffer_append_varint(&naming, (uint64_t)lseek(fd, 0, SEEK_END));
 	op_buffer_append_varint(&naming, op_cursor_varint(&fields));
 	op_buffer_append_varint(&naming, 0);
+	op_buffer_append_varint(&naming, getuid());
 	return naming;
 }
 
