@@ -4,7 +4,7 @@ dist_man_MANS += docs/man/ocount.1 docs/man/opcontrol.1 docs/man/operf.1 docs/ma
 
 daemon_ocount_SOURCES = daemon/cmd/ocount.c daemon/cmd/ocount.h daemon/cmd/ocount_options.c \
 	daemon/cmd/ocount_report.c
-daemon_ocount_LDADD = cli/libcli.la $(COUNTERS_LIBS)
+daemon_ocount_LDADD = $(RECORDER_LINK)
 daemon_opcontrol_SOURCES = daemon/cmd/opcontrol.c
 daemon_opcontrol_LDADD = $(RECORDER_LINK)
 daemon_operf_SOURCES = daemon/cmd/operf.c

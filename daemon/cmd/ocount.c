@@ -9,6 +9,7 @@
 #include "cli/launch.h"
 #include "cli/message.h"
 #include "cli/output_file.h"
+#include "daemon/system/procfs.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/counters/objects.h"
@@ -43,8 +44,10 @@ static struct op_error *library_result(int result)
 {
 	if (!result)
 		return NULL;
-	return op_error_create(result == -ESRCH ? OP_ERROR_NOT_FOUND : OP_ERROR_SYSTEM, "%s",
-			       opscope_last_error());
+	return op_error_create(result == -ESRCH			     ? OP_ERROR_NOT_FOUND :
+			       result == -EACCES || result == -EPERM ? OP_ERROR_PERMISSION :
+								       OP_ERROR_SYSTEM,
+			       "%s", opscope_last_error());
 }
 
 static struct op_error *add_default_event(struct counting_run *run)
@@ -161,8 +164,8 @@ static struct op_error *reserve_process(struct counting_run *run, pid_t process)
 	return NULL;
 }
 
-/* Each thread's row includes the threads and processes that it goes on to start. */
-static struct op_error *reserve_each_thread(struct counting_run *run, pid_t process)
+static struct op_error *reserve_listed_threads(struct counting_run *run, pid_t process,
+					       size_t *born)
 {
 	OP_SCOPED(op_vector_deinit) op_thread_ids threads = { 0 };
 	OP_SCOPED(op_vector_deinit) op_thread_ids after = { 0 };
@@ -179,9 +182,48 @@ static struct op_error *reserve_each_thread(struct counting_run *run, pid_t proc
 		op_error_destroy(error);
 	}
 	OP_TRY(op_process_threads(process, &after));
-	warn_of_new_threads(process, op_threads_count_new(&threads, &after));
-	return run->meters.count ? NULL :
-				   op_error_from_errno(ESRCH, "cannot count process %d", process);
+	*born = op_threads_count_new(&threads, &after);
+	return NULL;
+}
+
+/* Each thread's row includes the threads and processes that it goes on to start. */
+static struct op_error *reserve_each_thread(struct counting_run *run, pid_t process)
+{
+	size_t meters = run->meters.count, rows = run->report.rows.count, born = 0;
+	struct op_attach_tries tries = op_attach_tries_begin();
+
+	do {
+		while (run->meters.count > meters)
+			opscope_reservation_unref(
+				run->meters.items[--run->meters.count].reservation);
+		run->report.rows.count = rows;
+		OP_TRY(reserve_listed_threads(run, process, &born));
+	} while (born && op_attach_tries_go_on(&tries));
+	warn_of_new_threads(process, born);
+	return run->meters.count > meters ?
+		       NULL :
+		       op_error_from_errno(ESRCH, "cannot count process %d", process);
+}
+
+/* A descendant may have gone, or be closed to us. A process that the user has named must not. */
+static struct op_error *reserve_member(void *state, uint32_t tgid)
+{
+	struct counting_run *run = state;
+	pid_t process = (pid_t)tgid;
+	struct op_error *error = run->settings.separate_thread ? reserve_each_thread(run, process) :
+								 reserve_process(run, process);
+
+	if (!error || (error->kind != OP_ERROR_NOT_FOUND && error->kind != OP_ERROR_PERMISSION))
+		return error;
+	op_vector_for_each(named, &run->settings.ids)
+		if (*named == process)
+			return error;
+	if (error->kind == OP_ERROR_PERMISSION)
+		cli_warn(
+			"the descendant %d is left out, since it is another user's or is protected; to include it, use sudo",
+			process);
+	op_error_destroy(error);
+	return NULL;
 }
 
 static struct op_error *reserve_targets(struct counting_run *run)
@@ -192,6 +234,9 @@ static struct op_error *reserve_targets(struct counting_run *run)
 	if (settings->mode == COUNT_COMMAND)
 		return reserve_all(run, OPSCOPE_SCOPE_THREAD, run->command.pid,
 				   OPSCOPE_RESERVE_CHILDREN | OPSCOPE_RESERVE_START_ON_EXEC);
+	if (settings->mode == COUNT_PROCESSES)
+		return procfs_each_descendant((const uint32_t *)settings->ids.items,
+					      settings->ids.count, reserve_member, run);
 	if (settings->mode == COUNT_SYSTEM && !settings->separate_cpu)
 		return reserve_all(run, OPSCOPE_SCOPE_SYSTEM, OPSCOPE_ALL_CPUS, 0);
 	if (settings->mode == COUNT_SYSTEM) {
@@ -202,12 +247,8 @@ static struct op_error *reserve_targets(struct counting_run *run)
 	op_vector_for_each(id, &settings->ids) {
 		if (count_is_on_cpus(&run->settings))
 			OP_TRY(reserve_all(run, OPSCOPE_SCOPE_SYSTEM, *id, 0));
-		else if (settings->mode == COUNT_THREADS)
-			OP_TRY(reserve_all(run, OPSCOPE_SCOPE_THREAD, *id, 0));
-		else if (settings->separate_thread)
-			OP_TRY(reserve_each_thread(run, *id));
 		else
-			OP_TRY(reserve_process(run, *id));
+			OP_TRY(reserve_all(run, OPSCOPE_SCOPE_THREAD, *id, 0));
 	}
 	return NULL;
 }

@@ -158,6 +158,18 @@ size_t op_threads_count_new(const op_thread_ids *before, const op_thread_ids *af
 	return count;
 }
 
+struct op_attach_tries op_attach_tries_begin(void)
+{
+	return (struct op_attach_tries){ .deadline_ns =
+						 op_clock_ns(CLOCK_MONOTONIC) + THREAD_SCANS_NS };
+}
+
+bool op_attach_tries_go_on(struct op_attach_tries *tries)
+{
+	return ++tries->count < LEAST_THREAD_SCANS ||
+	       op_clock_ns(CLOCK_MONOTONIC) < tries->deadline_ns;
+}
+
 /*
  * A thread that is born meanwhile may or may not have inherited a counter, so it could be missed
  * or counted twice. Nothing has been counted yet, so the remedy is to start again.
@@ -167,8 +179,7 @@ static struct op_error *open_process(struct op_counting *counting, struct op_per
 {
 	OP_SCOPED(op_vector_deinit) op_thread_ids before = { 0 };
 	OP_SCOPED(op_vector_deinit) op_thread_ids after = { 0 };
-	int64_t deadline_ns = op_clock_ns(CLOCK_MONOTONIC) + THREAD_SCANS_NS;
-	int scans = 0;
+	struct op_attach_tries tries = op_attach_tries_begin();
 
 	do {
 		close_from(counting, 0);
@@ -182,8 +193,7 @@ static struct op_error *open_process(struct op_counting *counting, struct op_per
 		}
 		OP_TRY(op_process_threads(process, &after));
 		counting->uncertain_threads = op_threads_count_new(&before, &after);
-	} while (counting->uncertain_threads &&
-		 (++scans < LEAST_THREAD_SCANS || op_clock_ns(CLOCK_MONOTONIC) < deadline_ns));
+	} while (counting->uncertain_threads && op_attach_tries_go_on(&tries));
 	return counting->descriptors.count ?
 		       NULL :
 		       op_error_from_errno(ESRCH, "cannot count process %d", process);

@@ -47,4 +47,13 @@ typedef OP_VECTOR(pid_t) op_thread_ids;
 OP_MUST_CHECK struct op_error *op_process_threads(pid_t process, op_thread_ids *threads);
 size_t op_threads_count_new(const op_thread_ids *before, const op_thread_ids *after);
 
+/* Bounds how often the counters are opened again for a process that keeps starting threads. */
+struct op_attach_tries {
+	int count;
+	int64_t deadline_ns;
+};
+
+struct op_attach_tries op_attach_tries_begin(void);
+bool op_attach_tries_go_on(struct op_attach_tries *tries);
+
 #endif

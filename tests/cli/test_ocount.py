@@ -146,6 +146,19 @@ class Attached(Counting):
         self.assertEqual(name, "page-faults:0:0:1")
         self.assertAlmostEqual(int(count), 4000, delta=2 * SLACK)
 
+    def test_children_that_run_already_are_counted_once(self):
+        script = 'exec 3<&0; (echo $BASHPID; read -r _ <&3; "$0" 5000) & wait'
+        for words in [], ["-t"]:
+            for names_child in False, True:
+                parent = self.start_command("bash", "-c", script, workload("touch_pages"))
+                child = parent.stdout.readline().strip()
+                counter = self.start_command("ocount", "-b", "-e", "page-faults::0:1", *words, "-p",
+                                             f"{parent.pid},{child}" if names_child else parent.pid)
+                self.assertIn("Ctrl-C", counter.stderr.readline())
+                parent.communicate("\n")
+                count = sum(int(row.split(",")[-2] or 0) for row in counter.stdout.read().split())
+                self.assertAlmostEqual(count, 5500, delta=500)
+
     def test_one_thread(self):
         process, threads = self.waiting_threads(3000, 1000)
         self.assertIn("is a thread of process",
