@@ -206,7 +206,7 @@ static bool has_checksum(const struct pp_source_file *file, const struct op_buff
 	return op_source_file_matches(&named, op_buffer_text(content), content->size);
 }
 
-/* Takes the first file that has the right checksum, or else the first at all. */
+/* Takes the first file that does not fail the checksum, since another has other lines. */
 static struct op_error *choose_place(struct pp_sources *sources, const struct pp_source_file *file,
 				     struct pp_source *source, struct op_error **failure)
 {
@@ -230,20 +230,20 @@ static struct op_error *choose_place(struct pp_sources *sources, const struct pp
 			continue;
 		}
 
-		bool right = has_checksum(file, &content);
-
-		if (right || !source->found) {
-			free(source->found);
-			op_buffer_deinit(&source->content);
-			source->found = strdup(*place);
-			source->status = status;
-			source->content = content;
-			content = (struct op_buffer){ 0 };
-			if (!source->found)
-				return op_error_no_memory();
+		if (!has_checksum(file, &content)) {
+			source->changed = true;
+			op_error_destroy(*failure);
+			*failure = op_error_create(
+				OP_ERROR_INVALID,
+				"%s is not what %s was built from: its checksum differs", *place,
+				file->image->stored->path);
+			continue;
 		}
-		if (right)
-			break;
+		source->found = strdup(*place);
+		source->status = status;
+		source->content = content;
+		content = (struct op_buffer){ 0 };
+		return source->found ? NULL : op_error_no_memory();
 	}
 	return NULL;
 }
@@ -274,17 +274,12 @@ static bool warn_if_changed(const struct pp_source *source, const struct pp_sour
 	/* OProfile's files have whole seconds only. */
 	int64_t slack_ns = image->mtime_ns % OP_NS_PER_SECOND ? 0 : OP_NS_PER_SECOND - 1;
 
-	if (!has_checksum(file, &source->content))
-		cli_warn(
-			"%s is not what %s was built from (its checksum differs), so samples may stand on the wrong lines",
-			source->found, image->path);
-	else if (!file->md5 && image->mtime_ns > 0 &&
-		 op_timespec_ns(source->status.st_mtim) > slack_ns &&
-		 op_timespec_ns(source->status.st_mtim) - slack_ns > image->mtime_ns)
-		cli_warn("%s is newer than %s, so samples may stand on the wrong lines",
-			 source->found, image->path);
-	else
+	if (file->md5 || image->mtime_ns <= 0 ||
+	    op_timespec_ns(source->status.st_mtim) <= slack_ns ||
+	    op_timespec_ns(source->status.st_mtim) - slack_ns <= image->mtime_ns)
 		return false;
+	cli_warn("%s is newer than %s, so samples may stand on the wrong lines", source->found,
+		 image->path);
 	return true;
 }
 
@@ -319,7 +314,11 @@ struct op_error *pp_source_read(struct pp_sources *sources, struct pp_source *so
 	if (source->found)
 		return NULL;
 	/* The page leaves missing sources to one note, which would not give this reason. */
-	if (failure && failure->kind == OP_ERROR_PERMISSION && !failure->number)
+	if (failure && source->changed)
+		cli_warn(
+			"a source is left out: %s; name the revision that was built with --search-dirs",
+			failure->message);
+	else if (failure && failure->kind == OP_ERROR_PERMISSION && !failure->number)
 		cli_warn(
 			"a source is left out: %s; if it is meant to be shown, name its directory with --search-dirs",
 			failure->message);

@@ -417,6 +417,14 @@ class Limits(RecordingTest):
         self.as_user("--memlock=0", "--cpu-buffer-size=1000000", spinner("alpha"), 200)
         self.assertIn("alpha", self.samples_by("symbol"))
 
+    @needs_root
+    def test_a_loss_on_whole_cpus_is_said_to_include_other_programs(self):
+        for words in [], ["--per-task"]:
+            self.record("--cpu-buffer-size=100", *words, "sh", "-c",
+                        'kill -STOP $PPID; "$0" 300; kill -CONT $PPID; "$0" 20', spinner("alpha"))
+            self.assertIn("ring-full", self.losses())
+            self.assertEqual("other programs'" in self.run_command("opreport").stderr, not words)
+
     def test_a_recorder_that_is_held_up_names_the_loss_in_every_report(self):
         pages = 20000
         operf = self.start_command("operf", "-e", "page-faults:1:0:0:1", "--cpu-buffer-size=100",

@@ -248,7 +248,9 @@ class Sources(AnnotateTest):
         self.assert_annotates()
         (demo.folder / "demo.c").write_text("\n" + SOURCES["demo.c"])
         os.utime(demo.folder / "demo.c", (1, 1))
-        self.assertIn("checksum differs", self.annotate("-s")[1])
+        listing, warnings = self.annotate("-s")
+        self.assertIn("checksum differs", warnings)
+        self.assertRegex(listing, r"40 40.0000 :/\* line 7\b")
 
     def test_line_ends_and_encodings(self):
         odd = SOURCES["demo.c"].encode().replace(b"sink;\n", b"sink; /* \xe9 \x1b[1m */\n", 1)

@@ -177,8 +177,15 @@ static struct op_error *put_lost_switches(const struct source *source, int64_t t
 struct op_error *perf_records_put_overflow(struct perf_records *records, int64_t time_ns,
 					   uint32_t event, uint64_t count)
 {
-	OP_TRY(put_lost_switches(records->source, time_ns));
-	return record_put_loss(records->source->sink, time_ns, event, OP_LOSS_RING_FULL, count);
+	const struct source *source = records->source;
+
+	OP_TRY(put_lost_switches(source, time_ns));
+	if (source->sees_other_programs &&
+	    (event == OP_NONE || !perf_period_is_each_hit(&source->requested.items[event])))
+		OP_TRY(record_put_note(
+			source->sink,
+			"the lost samples include other programs', since a ring does not tell whose they were; --per-task counts only the profiled ones"));
+	return record_put_loss(source->sink, time_ns, event, OP_LOSS_RING_FULL, count);
 }
 
 struct op_error *perf_records_put_gap(struct perf_records *records, int64_t time_ns,

@@ -90,7 +90,7 @@ class CodeView {
 			}
 			const remark = changed ? " (changed since the build)" : "";
 			return [
-				{ heading: path + (found ? remark : " (not found)") },
+				{ heading: path + (found || changed ? remark : " (not found)") },
 				...[...numbers].sort((a, b) => a - b).flatMap((line, i, all) => [
 					...(found && all[i - 1] && all[i - 1] < line - 1 ? [{ heading: "⋯" }] : []),
 					rowOf(source, line, line ? texts.get(line) || "" : "(code of no line)"),
