@@ -86,8 +86,8 @@ static struct op_error *open_file(const struct captured_host *captured,
 			folder, identity, *file->path ? file->path : image->path, &users_copy));
 	}
 
-	bool has_copy = identity && (op_succeeds(broker_image(copy, &fd)) ||
-				     op_succeeds(broker_image(users_copy, &fd)));
+	bool has_copy = identity && (op_succeeds(broker_image(users_copy, &fd)) ||
+				     op_succeeds(broker_image(copy, &fd)));
 
 	if (!has_copy)
 		OP_TRY(broker_image(image->path, &fd));
