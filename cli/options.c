@@ -5,7 +5,16 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "cli/help.h"
+#include "cli/message.h"
 #include "libop/base/text.h"
+
+const struct poptOption cli_help_options[] = {
+	{ "help", '?', POPT_ARG_NONE, NULL, CLI_OPTION_HELP_AND_EXIT, "show this", NULL },
+	{ "usage", 0, POPT_ARG_NONE, NULL, CLI_OPTION_USAGE_AND_EXIT, "show the options in brief",
+	  NULL },
+	POPT_TABLEEND
+};
 
 static struct op_error *handle_option(struct cli_options *options, const struct cli_syntax *syntax,
 				      int option, void *state)
@@ -18,7 +27,11 @@ static struct op_error *handle_option(struct cli_options *options, const struct 
 	if (option < CLI_OPTION_VERSION)
 		return syntax->handle(state, option, value);
 	options->question = option;
-	return NULL;
+	if (option < CLI_OPTION_HELP_AND_EXIT)
+		return NULL;
+	options->question = option == CLI_OPTION_HELP_AND_EXIT ? CLI_OPTION_HELP : CLI_OPTION_USAGE;
+	cli_options_answer(options);
+	exit(cli_finish(NULL, EXIT_FAILURE));
 }
 
 struct op_error *cli_options_parse(struct cli_options *options, const struct cli_syntax *syntax,
@@ -29,6 +42,8 @@ struct op_error *cli_options_parse(struct cli_options *options, const struct cli
 	int option;
 
 	options->arguments = no_arguments;
+	options->table = syntax->table;
+	options->usage = syntax->usage;
 	options->context = poptGetContext(NULL, argc, (const char **)argv, syntax->table,
 					  flags | POPT_CONTEXT_NO_EXEC);
 	if (!options->context)
@@ -61,7 +76,7 @@ bool cli_options_answer(const struct cli_options *options)
 	if (options->question == CLI_OPTION_VERSION)
 		cli_print_version();
 	else if (options->question == CLI_OPTION_HELP)
-		poptPrintHelp(options->context, stdout, 0);
+		cli_help_print(options->table, options->usage, stdout);
 	else if (options->question == CLI_OPTION_USAGE)
 		poptPrintUsage(options->context, stdout, 0);
 	return options->question;

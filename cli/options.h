@@ -13,11 +13,21 @@
 enum {
 	CLI_OPTION_VERSION = 1 << 16,
 	CLI_OPTION_HELP,
-	CLI_OPTION_USAGE
+	CLI_OPTION_USAGE,
+	CLI_OPTION_HELP_AND_EXIT,
+	CLI_OPTION_USAGE_AND_EXIT,
 };
+
+/* In place of POPT_AUTOHELP: --help and --usage, which print their answer and exit. */
+extern const struct poptOption cli_help_options[];
+#define CLI_AUTOHELP \
+	{ NULL, 0, POPT_ARG_INCLUDE_TABLE, (void *)cli_help_options, 0, "Help options:", NULL },
 
 struct cli_options {
 	poptContext context;
+	/* Those of the struct cli_syntax. */
+	const struct poptOption *table;
+	const char *usage;
 	struct op_arena values;
 	/* After parsing: the words that are no options, ending in NULL. Never NULL itself. */
 	const char **arguments;

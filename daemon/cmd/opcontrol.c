@@ -6,6 +6,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "cli/help.h"
 #include "cli/message.h"
 #include "cli/options.h"
 #include "daemon/control/actions.h"
@@ -338,7 +339,7 @@ static struct op_error *run(struct invocation *invocation, int argc, char **argv
 				 argc, argv, invocation));
 	if (invocation->help || argc == 1) {
 		/* Eclipse takes help on stderr as proof that opcontrol runs. */
-		poptPrintHelp(invocation->options.context, stderr, 0);
+		cli_help_print(invocation->options.table, invocation->options.usage, stderr);
 		return NULL;
 	}
 	if (cli_options_answer(&invocation->options))

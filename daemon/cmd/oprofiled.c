@@ -72,7 +72,7 @@ static const struct poptOption options_table[] = {
 	{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, settings_options, 0, "Settings:", NULL },
 	{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, replay_options, 0, "Replay:", NULL },
 	{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, old_options, 0, "As OProfile wrote them:", NULL },
-	POPT_AUTOHELP POPT_TABLEEND,
+	CLI_AUTOHELP POPT_TABLEEND,
 };
 
 struct invocation {

@@ -32,7 +32,7 @@ static const struct poptOption options[] = {
 	  "disassemble through objdump, with these arguments", "ARGS" },
 	PP_INCLUDE_OPTIONS(pp_view_options, "What to show:"),
 	PP_INCLUDE_OPTIONS(pp_session_options, "Where to look:"),
-	POPT_AUTOHELP POPT_TABLEEND
+	CLI_AUTOHELP POPT_TABLEEND
 };
 
 struct opannotate {

@@ -19,7 +19,7 @@ static const struct poptOption options[] = {
 	{ "search-dirs", 0, POPT_ARG_STRING, NULL, PP_OPTION_SEARCH_DIRS,
 	  "also look for sources here", "DIRS" },
 	PP_INCLUDE_OPTIONS(pp_session_options, "Where to look:"),
-	POPT_AUTOHELP POPT_TABLEEND
+	CLI_AUTOHELP POPT_TABLEEND
 };
 
 static struct op_error *run(int argc, char **argv)

@@ -64,7 +64,7 @@ static const struct poptOption options[] = {
 	PP_INCLUDE_OPTIONS(format_options, "Writing a file for another tool:"),
 	PP_INCLUDE_OPTIONS(sending_options, "Sending to ClickHouse:"),
 	PP_INCLUDE_OPTIONS(pp_fleet_options, "Many machines:"),
-	PP_INCLUDE_OPTIONS(pp_session_options, "Where to look:"), POPT_AUTOHELP POPT_TABLEEND
+	PP_INCLUDE_OPTIONS(pp_session_options, "Where to look:"), CLI_AUTOHELP POPT_TABLEEND
 };
 
 struct opexport {

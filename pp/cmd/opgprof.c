@@ -15,7 +15,7 @@ static const struct poptOption options[] = {
 	{ "threshold", 't', POPT_ARG_STRING, NULL, PP_OPTION_THRESHOLD,
 	  "leave out functions with less than this share", "PERCENT" },
 	PP_INCLUDE_OPTIONS(pp_session_options, "Where to look:"),
-	POPT_AUTOHELP POPT_TABLEEND
+	CLI_AUTOHELP POPT_TABLEEND
 };
 
 /* The only sampled image, or else the only application. */

@@ -55,7 +55,7 @@ static const struct poptOption option_table[] = {
 	{ "check-files", 0, POPT_ARG_STRING, NULL, CHECK_FILES, "check the event files in a directory", "DIR" },
 	{ "list-cpu-types", 0, POPT_ARG_NONE, NULL, LIST_CPU_TYPES, "list the CPU types that have files", NULL },
 	{ "version", 'v', POPT_ARG_NONE, NULL, SHOW_VERSION, "print the version", NULL },
-	POPT_AUTOHELP
+	CLI_AUTOHELP
 	POPT_TABLEEND
 };
 /* clang-format on */

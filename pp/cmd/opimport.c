@@ -37,7 +37,7 @@ static const struct poptOption options[] = {
 	  "DIR" },
 	{ "verbose", 'V', POPT_ARG_NONE, NULL, VERBOSE, "tell what is read", NULL },
 	{ "version", 'v', POPT_ARG_NONE, NULL, PP_OPTION_VERSION, "print the version", NULL },
-	POPT_AUTOHELP POPT_TABLEEND
+	CLI_AUTOHELP POPT_TABLEEND
 };
 
 /* A sample file tells its own layout, so the abi file can only show that it is the wrong one. */

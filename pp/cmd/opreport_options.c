@@ -42,7 +42,7 @@ static const struct poptOption options[] = {
 	PP_INCLUDE_OPTIONS(pp_view_options, "What to show:"),
 	PP_INCLUDE_OPTIONS(pp_session_options, "Where to look:"),
 	PP_INCLUDE_OPTIONS(pp_fleet_options, "Many machines:"),
-	POPT_AUTOHELP POPT_TABLEEND
+	CLI_AUTOHELP POPT_TABLEEND
 };
 
 static struct op_error *parse_sort(struct pp_order *order, const char *text)

@@ -120,7 +120,7 @@ static struct op_error *resolve_times(struct survey *survey)
 		bool needs_start = from == PP_MOMENT_OPEN || from == PP_MOMENT_ELAPSED ||
 				   to == PP_MOMENT_ELAPSED;
 
-		if (needs_start || from == PP_MOMENT_TIME_OF_DAY)
+		if (needs_start || from == PP_MOMENT_TIME_OF_DAY || from == PP_MOMENT_BEFORE_END)
 			OP_TRY(find_recorded(survey, needs_start));
 		OP_TRY(op_vector_push(&survey->scope->spans,
 				      pp_time_range_resolve(&value->time, survey->recorded)));

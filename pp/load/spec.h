@@ -14,10 +14,13 @@ enum pp_moment_kind {
 	PP_MOMENT_ELAPSED,
 	PP_MOMENT_TIME_OF_DAY,
 	PP_MOMENT_DATE,
+	/* `elapsed_ns` before the end of what was recorded. */
+	PP_MOMENT_BEFORE_END,
 };
 
 struct pp_moment {
 	enum pp_moment_kind kind;
+	/* With a time of day, the fraction of its second. */
 	int64_t elapsed_ns;
 	struct tm clock;
 	bool utc;

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "pp/load/spec.h"
 
-#include "libop/base/clock.h"
+#include "cli/duration.h"
+#include "libop/base/text.h"
 
 #define DIGITS "0123456789"
 /* Far beyond any recording, and far from overflow. */
@@ -25,26 +26,25 @@ static const char *parse_time_of_day(const char *text, struct pp_moment *moment)
 {
 	const char *rest = strptime(text, "%H:%M", &moment->clock);
 
-	if (rest && *rest == ':')
+	if (rest && *rest == ':') {
 		rest = strptime(rest, ":%S", &moment->clock);
+		if (rest && *rest == '.' && strspn(rest + 1, DIGITS) == 1) {
+			moment->elapsed_ns = (rest[1] - '0') * OP_NS_PER_SECOND / 10;
+			rest += 2;
+		}
+	}
 	moment->utc = rest && *rest == 'Z';
 	return moment->utc ? rest + 1 : rest;
 }
 
-static const char *parse_elapsed(const char *text, struct pp_moment *moment)
+static const char *parse_elapsed(const char *text, bool needs_unit, struct pp_moment *moment)
 {
-	static const char units[] = "smhd";
-	static const double seconds_in[] = { 1, 60, 3600, 86400 };
-	char *rest;
-	double seconds = strtod(text, &rest);
-	const char *unit = *rest ? strchr(units, *rest) : NULL;
+	double seconds = 0;
+	const char *rest = cli_duration_read(text, needs_unit, &seconds);
 
-	if (rest != text + strspn(text, DIGITS "."))
-		return NULL;
-	seconds *= unit ? seconds_in[unit - units] : 1;
 	moment->elapsed_ns =
 		(int64_t)(OP_MIN(seconds, (double)MOST_SECONDS) * (double)OP_NS_PER_SECOND);
-	return unit ? rest + 1 : rest;
+	return rest;
 }
 
 /* Returns what follows the moment, or NULL. */
@@ -63,7 +63,7 @@ static const char *parse_moment(const char *text, struct pp_moment *moment)
 		return parse_time_of_day(text, moment);
 	}
 	moment->kind = PP_MOMENT_ELAPSED;
-	return parse_elapsed(text, moment);
+	return parse_elapsed(text, false, moment);
 }
 
 static int64_t clock_ns(struct tm clock, bool utc)
@@ -86,19 +86,35 @@ static int64_t on_day(const struct pp_moment *moment, int64_t near_ns, int days)
 	day.tm_hour = moment->clock.tm_hour;
 	day.tm_min = moment->clock.tm_min;
 	day.tm_sec = moment->clock.tm_sec;
-	return clock_ns(day, moment->utc);
+	return clock_ns(day, moment->utc) + moment->elapsed_ns;
 }
 
 static int64_t fixed_ns(const struct pp_moment *moment, int64_t start_ns)
 {
 	if (moment->kind == PP_MOMENT_DATE)
-		return clock_ns(moment->clock, moment->utc);
+		return clock_ns(moment->clock, moment->utc) + moment->elapsed_ns;
 	return start_ns + OP_MIN(moment->elapsed_ns, INT64_MAX - OP_MAX(start_ns, 0));
+}
+
+/* `length` follows the word "last". */
+static struct op_error *parse_last(const char *text, const char *length, struct pp_moment *moment)
+{
+	const char *rest = parse_elapsed(length + strspn(length, "- "), false, moment);
+
+	moment->kind = PP_MOMENT_BEFORE_END;
+	if (rest && !*rest && moment->elapsed_ns)
+		return NULL;
+	return op_error_create(
+		OP_ERROR_INVALID,
+		"'time:%s' is no range; write time:last-5min, with one of the units " CLI_DURATION_UNITS,
+		text);
 }
 
 struct op_error *pp_time_range_parse(const char *text, struct pp_time_range *range)
 {
 	*range = (struct pp_time_range){ 0 };
+	if (op_text_after(text, "last"))
+		return parse_last(text, text + strlen("last"), &range->from);
 
 	const char *rest = parse_moment(text, &range->from);
 
@@ -106,7 +122,7 @@ struct op_error *pp_time_range_parse(const char *text, struct pp_time_range *ran
 	if (!rest || *rest)
 		return op_error_create(
 			OP_ERROR_INVALID,
-			"'time:%s' is no range; write FROM-TO in seconds from the start (time:10-20, time:5m-), as times of day (time:14:00-14:30) or with a date (time:2030-01-31T14:00-14:30)",
+			"'time:%s' is no range; write time:last-5min, or FROM-TO in seconds from the start (time:10-20, time:5m-), as times of day (time:14:00-14:30) or with a date (time:2030-01-31T14:00-14:30)",
 			text);
 
 	/* A range is in one time zone, whichever end has the Z. */
@@ -127,6 +143,8 @@ struct pp_time_span pp_time_range_resolve(const struct pp_time_range *range,
 	struct pp_time_span span = { fixed_ns(&range->from, recorded.start_ns),
 				     fixed_ns(&range->to, recorded.start_ns) };
 
+	if (range->from.kind == PP_MOMENT_BEFORE_END)
+		span.start_ns = recorded.end_ns - range->from.elapsed_ns;
 	if (range->from.kind == PP_MOMENT_TIME_OF_DAY) {
 		int64_t limit_ns = range->to.kind == PP_MOMENT_DATE ? span.end_ns : recorded.end_ns;
 

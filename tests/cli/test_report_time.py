@@ -40,7 +40,9 @@ class Ranges(ReportTest):
                 "0-1,4-5": "04", "0-3,2-4": "0123", "2-1d": "2345", "23:59:58-00:00:01": "123",
                 "0:00-": "345", "-00:00": "012", "23:00-23:59:59": "01", "2030-02-01-": "345",
                 "2030-01-31T23:59:59-00:00:02": "234", "2030-01-31 23:59-2030-02-01T00:00": "012",
-                "23:59:59-2030-02-01T00:00:01": "23", "1-00:00": "12"}.items():
+                "23:59:59-2030-02-01T00:00:01": "23", "1-00:00": "12",
+                "last-2s": "45", "last 0.05 min": "345", "last-1w": "012345", "2sec-0.05min": "2",
+                "23:59:58.6-23:59:59.6": "2"}.items():
             self.assertEqual(self.seconds(f"time:{term}"), taken, term)
         self.assertEqual(self.seconds("time:01:00-02:00", env=EAST), "345")
         for term in ("00:00Z-00:00:02Z", "00:00-00:00:02Z", "00:00Z-00:00:02",
@@ -74,7 +76,8 @@ class Ranges(ReportTest):
 
     def test_what_is_wrong_is_said(self):
         doubling(start=START).write(self.data)
-        for term in "5", "a-b", "1-2-3", "25:00-", "1e3-", "2030-02-30-", "1:2:3:4-", "1x-2", ".-":
+        for term in ("5", "a-b", "1-2-3", "25:00-", "1e3-", "2030-02-30-", "1:2:3:4-", "1x-2", ".-",
+                     "last", "last-6M", "last-0", "last-5s-"):
             self.assertIn("is no range", self.refusal("opreport", f"time:{term}"), term)
         self.assertIn("must end after", self.refusal("opreport", "time:5-2"))
         for term in "60-", "9" * 30 + "-", "9999-01-01-", "12:00-13:00":
