@@ -55,7 +55,8 @@ OP_MUST_CHECK struct op_error *session_dir_open_log(const struct session_dir *di
 OP_MUST_CHECK struct op_error *session_dir_open_current(const struct session_dir *dir, int *fd);
 
 /* Before a run is added to that folder: keeps two users of sudo from reading each other's runs. */
-OP_MUST_CHECK struct op_error *session_dir_prepare_append(const struct session_dir *dir, int folder);
+OP_MUST_CHECK struct op_error *session_dir_prepare_append(const struct session_dir *dir,
+							  int folder);
 
 bool session_dir_has(const struct session_dir *dir, const char *name);
 
