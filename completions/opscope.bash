@@ -72,9 +72,11 @@ _opscope_value() {
 		;;
 	operf:--user) _opscope_offer "$typed" < <(compgen -u) ;;
 	operf:--session) _opscope_offer "$typed" < <(_opscope_sessions) ;;
-	opreport:--sort | opreport:-s) _opscope_choices "$typed" sample image app-name symbol debug vma ;;
+	opreport:--sort | opreport:-s) _opscope_choices "$typed" sample total self image app-name symbol debug vma ;;
 	*:--merge | opreport:-m | opannotate:-m) _opscope_choices "$typed" cpu lib tid tgid unitmask all ;;
 	*:--demangle | opreport:-D | opannotate:-D | opexport:-D) _opscope_choices "$typed" none normal smart ;;
+	opreport:--by) _opscope_choices "$typed" process thread comm cgroup cpu host application image file line ;;
+	*:--charge) _opscope_choices "$typed" program sampled ;;
 	opreport:--tree) _opscope_choices "$typed" callees callers ;;
 	*:--color) _opscope_choices "$typed" auto always never ;;
 	opexport:--format | opexport:-f) _opscope_offer "$typed" < <(_opscope_formats) ;;

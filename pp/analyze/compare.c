@@ -47,6 +47,13 @@ static const struct pp_image *sole_application(const struct pp_report *report)
 {
 	const struct pp_image *sole = NULL;
 
+	/* The rows of groups have no application. */
+	if (report->model->keys.count) {
+		sole = report->model->samples.items->program;
+		op_vector_for_each(sample, &report->model->samples)
+			sole = sample->program == sole ? sole : NULL;
+		return sole;
+	}
 	op_vector_for_each(row, &report->rows.all) {
 		if ((*row)->symbol->truncated)
 			continue;
@@ -76,6 +83,7 @@ static int compare_names(const struct pairing *pairing, const struct pp_row *a,
 
 	return OP_ORDER_BY(
 		strcmp(a->symbol->raw_name, b->symbol->raw_name),
+		a->group ? strcmp(a->group->symbol.name, b->group->symbol.name) : 0,
 		strcmp(path_of(pairing, a->image), path_of(pairing, b->image)),
 		a_name && b_name ? strcmp(a_name, b_name) : 0,
 		strcmp(path_of(pairing, a->application), path_of(pairing, b->application)),
@@ -89,6 +97,7 @@ static int compare_rows(const void *left, const void *right, void *pairing)
 	const struct pp_row *b = *(struct pp_row *const *)right;
 
 	return OP_ORDER_BY(compare_names(pairing, a, b),
+			   a->group ? strcmp(a->group->long_label, b->group->long_label) : 0,
 			   OP_COMPARE(a->symbol->address, b->symbol->address));
 }
 

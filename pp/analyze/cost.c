@@ -140,7 +140,8 @@ static struct op_error *sum_side(struct comparison *comparison, size_t side)
 		uint32_t batch = comparison->exposures[side].batch_of[sample->period];
 		struct pp_row *row;
 
-		if (sample->column != comparison->column || symbol->excluded)
+		if (sample->column != comparison->column ||
+		    (symbol->excluded && !report->has_totals))
 			continue;
 		OP_TRY(pp_report_row(report, &report->rows, sample, symbol, false, &row));
 		add_to(&comparison->sums[0][side], sample, batch);

@@ -41,6 +41,9 @@ static int compare_by(enum pp_sort_key key, const struct pp_row *a, const struct
 {
 	if (key == PP_SORT_SAMPLE)
 		return OP_COMPARE(b->amounts[0].weight, a->amounts[0].weight);
+	if (key == PP_SORT_SELF)
+		return a->own && b->own ? OP_COMPARE(b->own[0].weight, a->own[0].weight) :
+					  OP_COMPARE(b->amounts[0].weight, a->amounts[0].weight);
 	if (key == PP_SORT_IMAGE)
 		return compare_images(a->image ? a->image : a->application,
 				      b->image ? b->image : b->application, long_names);
@@ -49,7 +52,9 @@ static int compare_by(enum pp_sort_key key, const struct pp_row *a, const struct
 	if (!a->symbol || !b->symbol)
 		return 0;
 	if (key == PP_SORT_SYMBOL)
-		return strcmp(a->symbol->name, b->symbol->name);
+		return a->group && a->symbol->program && b->symbol->program ?
+			       strverscmp(a->symbol->name, b->symbol->name) :
+			       strcmp(a->symbol->name, b->symbol->name);
 	if (key == PP_SORT_DEBUG)
 		return compare_positions(a->symbol->position, b->symbol->position, long_names);
 	return OP_COMPARE(a->symbol->address, b->symbol->address);
@@ -69,6 +74,8 @@ static int compare_rows(const void *left, const void *right, void *state)
 		result = compare_by(order->keys[i], a, b, order->long_names);
 	for (enum pp_sort_key key = 0; !result && key < PP_SORT_KEYS; key++)
 		result = compare_by(key, a, b, order->long_names);
+	if (!result && a->group && b->group)
+		result = strverscmp(a->group->long_label, b->group->long_label);
 	return result ? result : b->self - a->self;
 }
 

@@ -11,6 +11,7 @@ struct child {
 struct known_symbol {
 	const struct pp_image *program;
 	uint32_t separation;
+	uint32_t group;
 	uint32_t label;
 };
 
@@ -110,8 +111,10 @@ static struct op_error *push_label(struct builder *builder, const struct pp_samp
 		&builder->symbols[symbol ? symbol->id : builder->model->symbols.count];
 	const void *value = NULL;
 
-	if (known->program != sample->program || known->separation != sample->separation) {
-		*known = (struct known_symbol){ sample->program, sample->separation, OP_NONE };
+	if (known->program != sample->program || known->separation != sample->separation ||
+	    known->group != sample->group) {
+		*known = (struct known_symbol){ sample->program, sample->separation, sample->group,
+						OP_NONE };
 		OP_TRY(builder->labeller.label(builder->labeller.state, sample, symbol, &value));
 		if (value)
 			OP_TRY(op_table_number(&builder->paths->values, &value, &known->label,
@@ -124,7 +127,8 @@ static struct op_error *add_sample(struct builder *builder, const struct pp_samp
 				   uint32_t *end)
 {
 	const struct pp_model *model = builder->model;
-	uint32_t frame = sample->frame, program = sample->program->id;
+	uint32_t frame = sample->frame,
+		 program = sample->group ? sample->group : sample->program->id;
 
 	builder->frames.count = builder->labels.count = 0;
 	for (; frame; frame = pp_frame_caller(model, frame)) {

@@ -23,7 +23,7 @@ struct pp_path {
 	uint32_t length;
 	/* How many labels lie above it. */
 	uint32_t depth;
-	/* The id of the program whose sample added it. */
+	/* The id of the program whose sample added it or, if there are groups, its group. */
 	uint32_t program;
 };
 

@@ -8,6 +8,7 @@ struct row_key {
 	const struct pp_image *image;
 	struct pp_symbol *symbol;
 	struct pp_place *place;
+	const struct pp_group *group;
 	uintptr_t tgid;
 	uintptr_t tid;
 	uintptr_t self;
@@ -52,6 +53,7 @@ static struct op_error *find_row(struct pp_report *report, const struct row_key 
 			.image = key->image,
 			.symbol = key->symbol,
 			.place = key->place,
+			.group = key->group,
 			.tgid = (uint32_t)key->tgid,
 			.tid = (uint32_t)key->tid,
 			.self = key->self,
@@ -70,12 +72,18 @@ static struct op_error *find_row(struct pp_report *report, const struct row_key 
 	return NULL;
 }
 
-static struct row_key symbol_key(const struct pp_sample *sample, struct pp_rows *list,
-				 struct pp_symbol *symbol)
+/* Only a group's keys keep its samples apart, so its rows sum over the applications. */
+static struct row_key symbol_key(const struct pp_report *report, const struct pp_sample *sample,
+				 struct pp_rows *list, struct pp_symbol *symbol)
 {
+	struct pp_group *group = pp_sample_group(report->model, sample);
+
+	if (group && (symbol->program || report->grouping == PP_BY_GROUP))
+		symbol = &group->symbol;
 	return (struct row_key){
 		.list = list,
-		.application = pp_sample_application(sample, symbol->image),
+		.group = group,
+		.application = group ? symbol->image : pp_sample_application(sample, symbol->image),
 		.image = symbol->image,
 		.symbol = symbol,
 		.tgid = sample->tgid,
@@ -87,10 +95,20 @@ struct op_error *pp_report_row(struct pp_report *report, struct pp_rows *list,
 			       const struct pp_sample *sample, struct pp_symbol *symbol, bool self,
 			       struct pp_row **row)
 {
-	struct row_key key = symbol_key(sample, list, symbol);
+	struct row_key key = symbol_key(report, sample, list, symbol);
 
 	key.self = self;
 	return find_row(report, &key, row);
+}
+
+struct op_error *pp_report_part(struct pp_report *report, struct pp_row *row,
+				struct pp_place *place, struct pp_row **part)
+{
+	return find_row(report,
+			&(struct row_key){ &row->below[PP_PARTS], row->application, row->image,
+					   row->symbol, place, row->group, row->tgid, row->tid,
+					   false },
+			part);
 }
 
 static struct op_error *count_in(struct pp_report *report, const struct row_key *key,
@@ -106,7 +124,7 @@ static struct op_error *count_in(struct pp_report *report, const struct row_key 
 static struct op_error *add_sample(struct pp_report *report, const struct pp_sample *sample)
 {
 	struct pp_place *place = sample->place;
-	struct row_key key = symbol_key(sample, &report->rows, place->symbol);
+	struct row_key key = symbol_key(report, sample, &report->rows, place->symbol);
 	struct pp_row *row;
 
 	if (report->grouping == PP_BY_IMAGE) {
@@ -124,8 +142,8 @@ static struct op_error *add_sample(struct pp_report *report, const struct pp_sam
 	return count_in(report, &key, sample, &row);
 }
 
-struct op_error *pp_report_create(struct pp_model *model, enum pp_grouping grouping, bool global,
-				  struct pp_report **report)
+struct op_error *pp_report_create_empty(struct pp_model *model, enum pp_grouping grouping,
+					bool global, struct pp_report **report)
 {
 	OP_AUTO(pp_report_destroy) struct pp_report *fresh = calloc(1, sizeof(*fresh));
 
@@ -139,6 +157,16 @@ struct op_error *pp_report_create(struct pp_model *model, enum pp_grouping group
 	fresh->rows.totals = pp_report_new_amounts(fresh);
 	if (!fresh->rows.totals)
 		return op_error_no_memory();
+	*report = op_steal(fresh);
+	return NULL;
+}
+
+struct op_error *pp_report_create(struct pp_model *model, enum pp_grouping grouping, bool global,
+				  struct pp_report **report)
+{
+	OP_AUTO(pp_report_destroy) struct pp_report *fresh = NULL;
+
+	OP_TRY(pp_report_create_empty(model, grouping, global, &fresh));
 	op_vector_for_each(sample, &model->samples)
 		OP_TRY(add_sample(fresh, sample));
 	if (grouping == PP_BY_CALL)

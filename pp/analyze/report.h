@@ -14,6 +14,9 @@ enum pp_grouping {
 	PP_BY_ADDRESS,
 	/* Symbols, with callers and callees. Needs PP_DEPTH_STACKS. */
 	PP_BY_CALL,
+	/* The model's groups. With any other grouping but images, each group has rows of its own.
+	 */
+	PP_BY_GROUP,
 	/* Only pp_tree_grow() makes these. */
 	PP_BY_CALLEE_TREE,
 	PP_BY_CALLER_TREE,
@@ -42,6 +45,8 @@ struct pp_row {
 	const struct pp_image *image;
 	struct pp_symbol *symbol;
 	struct pp_place *place;
+	/* NULL if the model has no groups. */
+	const struct pp_group *group;
 	/* OP_NONE, unless threads make rows instead of columns. */
 	uint32_t tgid;
 	uint32_t tid;
@@ -49,6 +54,8 @@ struct pp_row {
 	bool self;
 	/* Like all arrays of amounts: one for each column, then as many for each batch. */
 	struct pp_amount *amounts;
+	/* Where `amounts` includes callees: the samples that ended here. Otherwise NULL. */
+	struct pp_amount *own;
 	/* The totals that the row's shares are of. */
 	const struct pp_amount *whole;
 	struct pp_rows below[PP_ROLES];
@@ -70,6 +77,7 @@ enum pp_sort_key {
 	PP_SORT_SYMBOL,
 	PP_SORT_DEBUG,
 	PP_SORT_ADDRESS,
+	PP_SORT_SELF,
 	PP_SORT_KEYS,
 };
 
@@ -89,6 +97,8 @@ struct pp_report {
 	struct pp_model *model;
 	enum pp_grouping grouping;
 	bool global;
+	/* Its rows have total costs: see pp_totals_count(). */
+	bool has_totals;
 	size_t columns;
 	struct pp_rows rows;
 	/* In a differential, the old profile's report, which must outlive this one. */
@@ -100,6 +110,8 @@ struct pp_report {
 	uint32_t names;
 	/* Set by pp_costs_measure(), and else NULL. */
 	struct pp_costs *costs;
+	/* Set by pp_diff_measure(), and else NULL. */
+	const struct pp_costs *diff;
 	struct op_table index;
 	struct op_arena arena;
 };
@@ -107,6 +119,10 @@ struct pp_report {
 /* With `global`, nested rows too are shares of the grand total. */
 OP_MUST_CHECK struct op_error *pp_report_create(struct pp_model *model, enum pp_grouping grouping,
 						bool global, struct pp_report **report);
+/* The same without rows, for pp_totals_count(). */
+OP_MUST_CHECK struct op_error *pp_report_create_empty(struct pp_model *model,
+						      enum pp_grouping grouping, bool global,
+						      struct pp_report **report);
 void pp_report_destroy(struct pp_report *report);
 OP_DEFINE_AUTO(struct pp_report, pp_report_destroy)
 
@@ -134,6 +150,18 @@ OP_MUST_CHECK struct op_error *pp_report_row(struct pp_report *report, struct pp
 					     const struct pp_sample *sample,
 					     struct pp_symbol *symbol, bool self,
 					     struct pp_row **row);
+
+/* For PP_BY_ADDRESS: finds the place's row among the parts of `row`, or adds it without samples. */
+OP_MUST_CHECK struct op_error *pp_report_part(struct pp_report *report, struct pp_row *row,
+					      struct pp_place *place, struct pp_row **part);
+
+/*
+ * Fills an empty report of symbols, addresses or groups, whose model has stacks. A sample counts
+ * once for each row that its stack passes through. With `by_line` it counts for only one address
+ * of a source line, so that a line's addresses add up. Excluded symbols get rows too.
+ */
+OP_MUST_CHECK struct op_error *pp_totals_count(struct pp_report *report, bool by_line);
+void pp_totals_hide_excluded(struct pp_report *report);
 
 /*
  * For PP_BY_CALL, from pp_report_create(). Gives each function on a stack a row, and fills in its

@@ -27,11 +27,14 @@ struct cursor {
 struct builder {
 	struct pp_report *report;
 	const struct pp_paths *paths;
-	double percent;
+	struct pp_tree_shape shape;
 	bool pruned;
 	/* For each path: the shares of the samples on it, and the deepest branch that has them. */
 	double (*shares)[PP_SIDES];
 	uint32_t *branch_of;
+	/* For each path: whether that branch is its last label's, so that its samples ended there.
+	 */
+	bool *is_whole;
 	/* A parent comes before its children. */
 	OP_VECTOR(struct pp_row *) branches;
 };
@@ -40,6 +43,7 @@ static void builder_deinit(struct builder *builder)
 {
 	free(builder->shares);
 	free(builder->branch_of);
+	free(builder->is_whole);
 	op_vector_deinit(&builder->branches);
 }
 
@@ -57,9 +61,24 @@ static void weigh_paths(struct builder *builder)
 	}
 }
 
-static bool is_shown(struct builder *builder, const double *shares)
+/* Of a branch below `parent`, which may be OP_NONE. */
+static uint32_t level_below(const struct builder *builder, uint32_t parent)
 {
-	bool shown = OP_MAX(shares[PP_CURRENT], shares[PP_OLD]) + SLACK >= builder->percent;
+	if (parent == OP_NONE)
+		return 0;
+	assert(builder->branches.items);
+
+	const struct pp_branch *branch = builder->branches.items[parent]->branch;
+
+	return branch->level + branch->counts_levels;
+}
+
+static bool is_shown(struct builder *builder, uint32_t parent, const double *shares)
+{
+	if (level_below(builder, parent) > builder->shape.depth)
+		return false;
+
+	bool shown = OP_MAX(shares[PP_CURRENT], shares[PP_OLD]) + SLACK >= builder->shape.percent;
 
 	builder->pruned |= !shown;
 	return shown;
@@ -72,16 +91,17 @@ static struct pp_row *new_row(struct builder *builder, const struct pp_row *func
 	struct op_arena *arena = &builder->report->arena;
 	size_t size = pp_amounts_size(counted->model);
 	bool has_own = builder->report->grouping == PP_BY_CALLEE_TREE;
-	struct pp_branch branch = { .own = has_own ? op_arena_allocate(arena, size) : NULL };
 	struct pp_row row = { .application = function->application,
 			      .image = function->image,
 			      .symbol = function->symbol,
+			      .group = function->group,
 			      .amounts = op_arena_allocate(arena, size),
+			      .own = has_own ? op_arena_allocate(arena, size) : NULL,
 			      .whole = counted->rows.totals,
 			      .other_whole = other ? other->rows.totals : NULL,
-			      .branch = op_arena_copy(arena, &branch, sizeof(branch)) };
+			      .branch = op_arena_allocate(arena, sizeof(struct pp_branch)) };
 
-	return row.amounts && row.branch && (branch.own || !has_own) ?
+	return row.amounts && row.branch && (row.own || !has_own) ?
 		       op_arena_copy(arena, &row, sizeof(row)) :
 		       NULL;
 }
@@ -96,6 +116,12 @@ static struct op_error *add_branch(struct builder *builder, const struct pp_row 
 		row->before = new_row(builder, function, PP_OLD);
 	if (!row || (builder->report->old && !row->before))
 		return op_error_no_memory();
+	row->branch->level = level_below(builder, *index);
+	if (builder->shape.is_focused)
+		row->branch->counts_levels = row->branch->level || function->symbol->focused;
+	else
+		row->branch->counts_levels =
+			!function->symbol->program || builder->shape.grouping == PP_BY_CALLEE_TREE;
 	if (*index != OP_NONE) {
 		assert(builder->branches.items);
 		row->branch->parent = builder->branches.items[*index];
@@ -121,18 +147,40 @@ static struct op_error *grow_callees(struct builder *builder)
 	}
 	op_vector_for_each(at, &order) {
 		const struct pp_path *path = &paths->all.items[*at];
+		uint32_t *branch = &builder->branch_of[*at], shown = 0;
 
-		builder->branch_of[*at] = builder->branch_of[path->parent];
-		for (size_t i = 0; i < path->length && is_shown(builder, builder->shares[*at]); i++)
-			OP_TRY(add_branch(builder, pp_path_label(paths, path, i),
-					  &builder->branch_of[*at]));
+		*branch = builder->branch_of[path->parent];
+		while (shown < path->length && is_shown(builder, *branch, builder->shares[*at]))
+			OP_TRY(add_branch(builder, pp_path_label(paths, path, shown++), branch));
+		builder->is_whole[*at] = shown == path->length;
 	}
 	return NULL;
 }
 
-/* Adds one level to the tree, and keeps the cursors that go on. */
-static struct op_error *add_caller_level(struct builder *builder, struct cursor *cursors,
-					 size_t *count)
+static const struct pp_row *root_of(const struct pp_paths *paths, uint32_t at)
+{
+	while (paths->all.items[at].parent != PP_ROOT)
+		at = paths->all.items[at].parent;
+	return pp_path_label(paths, &paths->all.items[at], 0);
+}
+
+/* Returns false at the end of the stack. A group is the root of its tree, and not its last caller.
+ */
+static bool advance(const struct builder *builder, struct cursor *cursor)
+{
+	const struct pp_path *paths = builder->paths->all.items;
+
+	if (!--cursor->left) {
+		cursor->at = paths[cursor->at].parent;
+		cursor->left = paths[cursor->at].length;
+	}
+	return cursor->at != PP_ROOT &&
+	       (!builder->report->model->keys.count || paths[cursor->at].depth + cursor->left > 1);
+}
+
+/* Adds one level to the tree, of callers or of groups, and keeps the cursors that go on. */
+static struct op_error *add_caller_level(struct builder *builder, bool of_groups,
+					 struct cursor *cursors, size_t *count)
 {
 	OP_SCOPED(op_table_deinit) struct op_table level = OP_TABLE_INIT(struct node, shares);
 	const struct pp_path *paths = builder->paths->all.items;
@@ -140,8 +188,10 @@ static struct op_error *add_caller_level(struct builder *builder, struct cursor 
 
 	for (struct cursor *cursor = cursors; cursor < cursors + *count; cursor++) {
 		struct node key = { .parent = builder->branch_of[cursor->end],
-				    .function = pp_path_label(builder->paths, &paths[cursor->at],
-							      cursor->left - 1) };
+				    .function = of_groups ? root_of(builder->paths, cursor->at) :
+							    pp_path_label(builder->paths,
+									  &paths[cursor->at],
+									  cursor->left - 1) };
 		struct node *node = op_table_insert(&level, &key, NULL);
 
 		if (!node)
@@ -152,7 +202,7 @@ static struct op_error *add_caller_level(struct builder *builder, struct cursor 
 	}
 	op_table_for_each(struct node, node, &level) {
 		node->branch = OP_NONE;
-		if (is_shown(builder, node->shares)) {
+		if (is_shown(builder, (uint32_t)node->parent, node->shares)) {
 			node->branch = (uint32_t)node->parent;
 			OP_TRY(add_branch(builder, node->function, &node->branch));
 		}
@@ -163,11 +213,7 @@ static struct op_error *add_caller_level(struct builder *builder, struct cursor 
 		if (node->branch == OP_NONE)
 			continue;
 		builder->branch_of[cursor->end] = node->branch;
-		if (!--cursor->left) {
-			cursor->at = paths[cursor->at].parent;
-			cursor->left = paths[cursor->at].length;
-		}
-		if (cursor->at != PP_ROOT)
+		if (of_groups || advance(builder, cursor))
 			cursors[kept++] = *cursor;
 	}
 	*count = kept;
@@ -186,8 +232,8 @@ static struct op_error *grow_callers(struct builder *builder)
 				&cursors,
 				(struct cursor){ i, i, builder->paths->all.items[i].length, 0 }));
 	}
-	while (cursors.count)
-		OP_TRY(add_caller_level(builder, cursors.items, &cursors.count));
+	for (bool of_groups = builder->report->model->keys.count; cursors.count; of_groups = false)
+		OP_TRY(add_caller_level(builder, of_groups, cursors.items, &cursors.count));
 	return NULL;
 }
 
@@ -208,11 +254,10 @@ static void count_side(struct builder *builder, size_t side)
 
 		struct pp_row *row =
 			on_side(builder->branches.items[builder->branch_of[end]], side);
-		size_t parent = builder->paths->all.items[end].parent;
 
 		pp_amounts_add(model, row->amounts, &model->samples.items[i]);
-		if (row->branch->own && builder->branch_of[parent] != builder->branch_of[end])
-			pp_amounts_add(model, row->branch->own, &model->samples.items[i]);
+		if (row->own && builder->is_whole[end])
+			pp_amounts_add(model, row->own, &model->samples.items[i]);
 	}
 	for (size_t i = builder->branches.count; i-- > 0;) {
 		struct pp_row *row = builder->branches.items[i];
@@ -248,24 +293,26 @@ static void unpair(const struct pp_report *report, struct pp_row *row)
 }
 
 struct op_error *pp_tree_grow(struct pp_report *report, struct pp_paths *paths,
-			      enum pp_grouping grouping, double percent, bool *pruned)
+			      struct pp_tree_shape shape, bool *pruned)
 {
 	OP_TRY(pp_paths_sort(paths, NULL));
 
 	OP_SCOPED(builder_deinit)
 	struct builder builder = { .report = report,
 				   .paths = paths,
-				   .percent = percent,
+				   .shape = shape,
+				   .is_whole = calloc(paths->all.count, sizeof(bool)),
 				   .shares = calloc(paths->all.count, sizeof(*builder.shares)),
 				   .branch_of =
 					   calloc(paths->all.count, sizeof(*builder.branch_of)) };
 
-	if (!builder.shares || !builder.branch_of)
+	if (!builder.shares || !builder.branch_of || !builder.is_whole)
 		return op_error_no_memory();
 	builder.branch_of[PP_ROOT] = OP_NONE;
-	report->grouping = grouping;
+	report->grouping = shape.grouping;
 	weigh_paths(&builder);
-	OP_TRY(grouping == PP_BY_CALLEE_TREE ? grow_callees(&builder) : grow_callers(&builder));
+	OP_TRY(shape.grouping == PP_BY_CALLEE_TREE ? grow_callees(&builder) :
+						     grow_callers(&builder));
 	for (size_t side = 0; builder.branches.count && side < pp_report_sides(report); side++)
 		count_side(&builder, side);
 	report->rows.all.count = 0;

@@ -15,17 +15,25 @@ struct pp_branch {
 	struct pp_row *first_child;
 	struct pp_row *next_sibling;
 	uint32_t depth;
-	/* The samples that ended here. NULL in a tree of callers. */
-	struct pp_amount *own;
+	/* How many calls it is from the root's function or, with --focus, from the focused one. */
+	uint32_t level;
+	/* Its own branches are a level further. */
+	bool counts_levels;
 };
 
-/*
- * Replaces the report's rows by the branches that have at least `percent`, summed over the columns,
- * on either side. `grouping` is PP_BY_CALLEE_TREE or PP_BY_CALLER_TREE.
- */
+struct pp_tree_shape {
+	/* PP_BY_CALLEE_TREE or PP_BY_CALLER_TREE. */
+	enum pp_grouping grouping;
+	/* A branch needs this share, summed over the columns, on either side. */
+	double percent;
+	/* No branch has a higher `level`. */
+	uint32_t depth;
+	bool is_focused;
+};
+
+/* Replaces the report's rows by branches. `pruned` tells whether any had too small a share. */
 OP_MUST_CHECK struct op_error *pp_tree_grow(struct pp_report *report, struct pp_paths *paths,
-					    enum pp_grouping grouping, double percent,
-					    bool *pruned);
+					    struct pp_tree_shape shape, bool *pruned);
 
 /* Puts each row before its branches. Siblings keep the order that they have. */
 void pp_tree_arrange(struct pp_report *report);

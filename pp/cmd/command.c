@@ -5,6 +5,7 @@
 
 #include "libop/base/memory.h"
 #include "pp/load/inputs.h"
+#include "pp/model/function_name.h"
 
 const struct poptOption pp_session_options[] = {
 	{ "session-dir", 0, POPT_ARG_STRING, NULL, PP_OPTION_SESSION_DIR,
@@ -21,9 +22,9 @@ const struct poptOption pp_session_options[] = {
 
 const struct poptOption pp_view_options[] = {
 	{ "include-symbols", 'i', POPT_ARG_STRING, NULL, PP_OPTION_INCLUDE_SYMBOLS,
-	  "keep only these symbols", "NAMES" },
+	  "keep only these functions, such as sum, app::sum or 'parse_*'", "NAMES" },
 	{ "exclude-symbols", 'e', POPT_ARG_STRING, NULL, PP_OPTION_EXCLUDE_SYMBOLS,
-	  "leave out these symbols", "NAMES" },
+	  "leave out these functions", "NAMES" },
 	{ "threshold", 't', POPT_ARG_STRING, NULL, PP_OPTION_THRESHOLD,
 	  "hide what has less than this share", "PERCENT" },
 	{ "merge", 'm', POPT_ARG_STRING, NULL, PP_OPTION_MERGE,
@@ -36,8 +37,23 @@ const struct poptOption pp_view_options[] = {
 	  "how to show C++ and Rust names", "none|normal|smart" },
 	{ "color", 0, POPT_ARG_STRING, NULL, PP_OPTION_COLOUR, "when to show heat as colour",
 	  "auto|always|never" },
+	{ "width", 0, POPT_ARG_STRING, NULL, PP_OPTION_WIDTH,
+	  "shorten names to fit this width, not the terminal's; 0 keeps them whole", "COLUMNS" },
 	{ "no-pager", 0, POPT_ARG_NONE, NULL, PP_OPTION_NO_PAGER, "do not page on a terminal",
 	  NULL },
+	POPT_TABLEEND
+};
+
+const struct poptOption pp_stack_options[] = {
+	{ "focus", 0, POPT_ARG_STRING, NULL, PP_OPTION_FOCUS,
+	  "keep only the stacks that pass through one of these functions", "NAMES" },
+	{ "ignore", 0, POPT_ARG_STRING, NULL, PP_OPTION_IGNORE,
+	  "drop the stacks that pass through one of these functions", "NAMES" },
+	{ "hide-kernel", 0, POPT_ARG_NONE, NULL, PP_OPTION_HIDE_KERNEL,
+	  "leave out kernel frames, and count their samples for the caller", NULL },
+	{ "charge", 0, POPT_ARG_STRING, NULL, PP_OPTION_CHARGE,
+	  "count a sample for the last frame in the program's own code, or where it fell",
+	  "program|sampled" },
 	POPT_TABLEEND
 };
 
@@ -58,6 +74,8 @@ void pp_command_deinit(struct pp_command *command)
 	pp_list_deinit(&command->query.search.image_path);
 	pp_list_deinit(&command->query.filter.include_symbols);
 	pp_list_deinit(&command->query.filter.exclude_symbols);
+	pp_list_deinit(&command->query.filter.focus);
+	pp_list_deinit(&command->query.filter.ignore);
 	pp_list_deinit(&command->merged);
 	pp_sources_deinit(&command->sources);
 	pp_specs_deinit(&command->specs);
@@ -141,10 +159,18 @@ static struct op_error *require_directory(const char *option, const char *path)
 	return NULL;
 }
 
+static struct op_error *add_functions(const char *option, struct pp_list *list, const char *text)
+{
+	if (!text[strspn(text, ",")])
+		return op_error_create(OP_ERROR_INVALID, "%s needs the name of a function", option);
+	return pp_function_names_split(list, text);
+}
+
 static struct op_error *parse_value(struct pp_command *command, int option, const char *value)
 {
 	static const char *const demanglings[] = { "none", "normal", "smart", NULL };
 	static const char *const colours[] = { "auto", "always", "never", NULL };
+	static const char *const charges[] = { "program", "sampled", NULL };
 	struct pp_query *query = &command->query;
 	unsigned int index;
 
@@ -165,9 +191,20 @@ static struct op_error *parse_value(struct pp_command *command, int option, cons
 		cli_print_version();
 		return NULL;
 	case PP_OPTION_INCLUDE_SYMBOLS:
-		return pp_list_split(&query->filter.include_symbols, value);
+		return pp_function_names_split(&query->filter.include_symbols, value);
 	case PP_OPTION_EXCLUDE_SYMBOLS:
-		return pp_list_split(&query->filter.exclude_symbols, value);
+		return pp_function_names_split(&query->filter.exclude_symbols, value);
+	case PP_OPTION_FOCUS:
+		return add_functions("--focus", &query->filter.focus, value);
+	case PP_OPTION_IGNORE:
+		return add_functions("--ignore", &query->filter.ignore, value);
+	case PP_OPTION_CHARGE:
+		OP_TRY(pp_choose("--charge", charges, value, &index));
+		query->filter.charge = index ? PP_CHARGE_SAMPLED : PP_CHARGE_PROGRAM;
+		return NULL;
+	case PP_OPTION_WIDTH:
+		command->output.has_width = true;
+		return cli_parse_number("--width", value, 0, UINT16_MAX, &command->output.width);
 	case PP_OPTION_THRESHOLD:
 		if (pp_parse_percent(value, 0, &command->threshold))
 			return NULL;
@@ -226,6 +263,7 @@ struct op_error *pp_command_parse(struct pp_command *command, const struct cli_s
 	OP_TRY(op_buffer_check(&command->line));
 	OP_TRY(cli_options_parse(&command->options, &shared, argc, argv, command));
 	command->query.filter.exclude_dependent = command->given[PP_OPTION_EXCLUDE_DEPENDENT];
+	command->query.filter.hides_kernel = command->given[PP_OPTION_HIDE_KERNEL];
 	command->query.loader = command->given[PP_OPTION_FLEET] ? &command->fleet.loader : NULL;
 	command->fleet.options.url = command->values[PP_OPTION_FLEET];
 	command->fleet.options.credentials = command->values[PP_OPTION_CREDENTIALS];

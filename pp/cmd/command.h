@@ -29,14 +29,20 @@ enum pp_option {
 	PP_OPTION_OUTPUT_FILE,
 	PP_OPTION_SEARCH_DIRS,
 	PP_OPTION_TIMEOUT,
+	PP_OPTION_FOCUS,
+	PP_OPTION_IGNORE,
+	PP_OPTION_CHARGE,
+	PP_OPTION_HIDE_KERNEL,
+	PP_OPTION_WIDTH,
 	/* A tool numbers its own from here. */
 	PP_OPTION_OWN,
 	PP_MOST_OPTIONS = 64,
 };
 
-/* Options for every tool, for those that print a report, and for those that read a fleet. */
+/* Options for every tool, and for those that print a report, read stacks or read a fleet. */
 extern const struct poptOption pp_session_options[];
 extern const struct poptOption pp_view_options[];
+extern const struct poptOption pp_stack_options[];
 extern const struct poptOption pp_fleet_options[];
 
 #define PP_INCLUDE_OPTIONS(table, heading)                                         \

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
+#include "cli/message.h"
 #include "pp/cmd/command.h"
 #include "pp/view/annotate.h"
 
@@ -11,11 +12,16 @@ enum option {
 	EXCLUDE_FILE,
 	OBJDUMP_PARAMS,
 	CONTEXT,
+	TOTAL,
+	INLINE,
 };
 
 static const struct poptOption options[] = {
 	{ "source", 's', POPT_ARG_NONE, NULL, SOURCE, "annotate source", NULL },
 	{ "assembly", 'a', POPT_ARG_NONE, NULL, ASSEMBLY, "annotate instructions", NULL },
+	{ "total", 0, POPT_ARG_NONE, NULL, TOTAL,
+	  "count for each line its inlined code and callees too", NULL },
+	{ "inline", 0, POPT_ARG_NONE, NULL, INLINE, "take inlined calls for functions", NULL },
 	{ "context", 0, POPT_ARG_STRING, NULL, CONTEXT,
 	  "show only this many lines around those with samples", "N" },
 	{ "output-dir", 'o', POPT_ARG_STRING, NULL, OUTPUT_DIR,
@@ -31,6 +37,7 @@ static const struct poptOption options[] = {
 	{ "objdump-params", 0, POPT_ARG_STRING, NULL, OBJDUMP_PARAMS,
 	  "disassemble through objdump, with these arguments", "ARGS" },
 	PP_INCLUDE_OPTIONS(pp_view_options, "What to show:"),
+	PP_INCLUDE_OPTIONS(pp_stack_options, "Which stacks and frames:"),
 	PP_INCLUDE_OPTIONS(pp_session_options, "Where to look:"),
 	CLI_AUTOHELP POPT_TABLEEND
 };
@@ -97,6 +104,8 @@ static struct op_error *check_options(const struct opannotate *tool)
 	const struct pp_rule rules[] = {
 		{ !annotation->source && !annotation->assembly,
 		  "give --source, --assembly or both" },
+		{ tool->command.given[INLINE] && annotation->assembly,
+		  "--inline is for --source alone, as inlined code has no listing of its own" },
 		{ annotation->output_dir && annotation->assembly,
 		  "--output-dir is for --source alone" },
 		{ annotation->output_dir && !*annotation->output_dir,
@@ -112,6 +121,30 @@ static struct op_error *check_options(const struct opannotate *tool)
 	return pp_check_rules(rules, OP_COUNT_OF(rules));
 }
 
+static struct op_error *build(struct opannotate *tool)
+{
+	struct pp_query *query = &tool->command.query;
+	struct pp_report **report = &tool->annotation.report;
+	bool total = tool->command.given[TOTAL], by_line = !tool->annotation.assembly;
+
+	query->detail.depth = total ? PP_DEPTH_STACKS : PP_DEPTH_SYMBOLS;
+	query->detail.is_flat_view = total;
+	query->detail.lines = by_line;
+	query->detail.inlined = by_line && (total || tool->command.given[INLINE]);
+	/* A function is listed once, whichever applications ran it. */
+	query->layout.merge |= PP_MERGE_LIB;
+	OP_TRY(pp_command_load(&tool->command, &tool->command.specs.current, NULL, &tool->model));
+	if (!total)
+		return pp_report_create(tool->model, PP_BY_ADDRESS, true, report);
+	if (!pp_model_has_callers(tool->model))
+		cli_note(
+			"these samples have no callers, so --total adds only inlined code; record with 'operf --callgraph'");
+	OP_TRY(pp_report_create_empty(tool->model, PP_BY_ADDRESS, true, report));
+	OP_TRY(pp_totals_count(*report, by_line));
+	pp_totals_hide_excluded(*report);
+	return NULL;
+}
+
 static struct op_error *run(int argc, char **argv)
 {
 	static const struct cli_syntax syntax = {
@@ -121,7 +154,6 @@ static struct op_error *run(int argc, char **argv)
 	};
 	OP_SCOPED(opannotate_deinit) struct opannotate tool = { .annotation.context = SIZE_MAX };
 	struct pp_annotation *annotation = &tool.annotation;
-	struct pp_query *query = &tool.command.query;
 
 	OP_TRY(pp_command_parse(&tool.command, &syntax, argc, argv, &tool));
 	if (tool.command.given[PP_OPTION_VERSION])
@@ -138,11 +170,7 @@ static struct op_error *run(int argc, char **argv)
 	annotation->command_line = op_buffer_text(&tool.command.line);
 	annotation->output = &tool.command.output;
 	annotation->threshold = tool.command.threshold;
-	query->detail.depth = PP_DEPTH_SYMBOLS;
-	/* A function is listed once, whichever applications ran it. */
-	query->layout.merge |= PP_MERGE_LIB;
-	OP_TRY(pp_command_load(&tool.command, &tool.command.specs.current, NULL, &tool.model));
-	OP_TRY(pp_report_create(tool.model, PP_BY_ADDRESS, true, &annotation->report));
+	OP_TRY(build(&tool));
 	pp_report_sort(annotation->report, &(struct pp_order){ .all_columns = true });
 	pp_view_hints(annotation->report);
 	return annotation->assembly ? pp_annotate_assembly(annotation) :

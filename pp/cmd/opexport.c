@@ -62,9 +62,11 @@ static const struct poptOption sending_options[] = {
 
 static const struct poptOption options[] = {
 	PP_INCLUDE_OPTIONS(format_options, "Writing a file for another tool:"),
+	PP_INCLUDE_OPTIONS(pp_stack_options, "Which stacks and frames:"),
 	PP_INCLUDE_OPTIONS(sending_options, "Sending to ClickHouse:"),
 	PP_INCLUDE_OPTIONS(pp_fleet_options, "Many machines:"),
-	PP_INCLUDE_OPTIONS(pp_session_options, "Where to look:"), CLI_AUTOHELP POPT_TABLEEND
+	PP_INCLUDE_OPTIONS(pp_session_options, "Where to look:"),
+	CLI_AUTOHELP POPT_TABLEEND
 };
 
 struct opexport {
@@ -166,6 +168,9 @@ static struct op_error *check_options(const struct opexport *tool)
 		{ !given[FORMAT] && (given[PP_OPTION_OUTPUT_FILE] || given[INLINE] ||
 				     given[VALUE] || tool->command.query.loader),
 		  "--output-file, --inline, --value and --fleet need --format" },
+		{ !given[FORMAT] && (given[PP_OPTION_FOCUS] || given[PP_OPTION_IGNORE] ||
+				     given[PP_OPTION_HIDE_KERNEL] || given[PP_OPTION_CHARGE]),
+		  "--focus, --ignore, --hide-kernel and --charge need --format; a push sends whole sessions" },
 		{ !given[PUSH] && (given[LABEL] || given[FOLLOW] || given[RETRY_FOR]),
 		  "--label, --follow and --retry-for need --push; a report chooses with label:KEY=VALUE" },
 		{ given[INTERVAL] && !given[FOLLOW], "--interval needs --follow" },

@@ -14,6 +14,7 @@ static const struct poptOption options[] = {
 	  "write here, not to gmon.out", "FILE" },
 	{ "threshold", 't', POPT_ARG_STRING, NULL, PP_OPTION_THRESHOLD,
 	  "leave out functions with less than this share", "PERCENT" },
+	PP_INCLUDE_OPTIONS(pp_stack_options, "Which stacks and frames:"),
 	PP_INCLUDE_OPTIONS(pp_session_options, "Where to look:"),
 	CLI_AUTOHELP POPT_TABLEEND
 };

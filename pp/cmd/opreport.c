@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "pp/cmd/opreport.h"
 #include "cli/message.h"
-#include "pp/analyze/cost.h"
+#include "pp/analyze/diff.h"
+#include "pp/analyze/tree.h"
 #include "pp/view/html/html.h"
 #include "pp/view/views.h"
 
@@ -16,24 +17,17 @@ static void opreport_deinit(struct opreport *tool)
 	pp_command_deinit(&tool->command);
 }
 
-static void warn_without_calls(const struct pp_model *model)
-{
-	op_vector_for_each(sample, &model->samples) {
-		if (sample->root != OP_STACK_FLAT)
-			return;
-	}
-	cli_warn(
-		"these samples have no callers; record with 'operf --callgraph' or 'opcontrol --callgraph=DEPTH'");
-}
-
 static struct op_error *load_side(struct opreport *tool, size_t side, struct pp_spec *spec)
 {
 	const struct pp_query *query = &tool->command.query;
+	const bool *given = tool->command.given;
 
 	OP_TRY(pp_command_load(&tool->command, spec, &tool->arcs[side], &tool->models[side]));
-	if (query->detail.depth == PP_DEPTH_STACKS && !tool->arcs[side].count)
-		warn_without_calls(tool->models[side]);
-	if (query->timeline.wanted)
+	if (query->detail.depth == PP_DEPTH_STACKS && !tool->arcs[side].count &&
+	    !pp_model_has_callers(tool->models[side]))
+		cli_warn(
+			"these samples have no callers; record with 'operf --callgraph' or 'opcontrol --callgraph=DEPTH'");
+	if (given[HTML] || given[CONFIDENCE] || given[FAIL_ON_REGRESSION])
 		pp_noise_explain(tool->models[side]);
 	return NULL;
 }
@@ -54,9 +48,14 @@ static struct op_error *load_old(struct opreport *tool)
 static struct op_error *build_side(struct opreport *tool, size_t side)
 {
 	const struct pp_query *query = &tool->command.query;
+	bool global = tool->command.given[GLOBAL_PERCENT];
 
-	OP_TRY(pp_report_create(tool->models[side], tool->grouping,
-				tool->command.given[GLOBAL_PERCENT], &tool->reports[side]));
+	if (tool->command.given[TOTAL]) {
+		OP_TRY(pp_report_create_empty(tool->models[side], tool->grouping, global,
+					      &tool->reports[side]));
+		return pp_totals_count(tool->reports[side], false);
+	}
+	OP_TRY(pp_report_create(tool->models[side], tool->grouping, global, &tool->reports[side]));
 	if (tool->grouping == PP_BY_CALL)
 		return pp_calls_add_arcs(tool->reports[side], &tool->arcs[side]);
 	return query->detail.depth == PP_DEPTH_STACKS ?
@@ -75,6 +74,8 @@ static struct op_error *compare_with_old(struct opreport *tool)
 		OP_TRY(pp_costs_measure(tool->reports, &tool->command.specs, tool->most_growth));
 		pp_gate_judge(report);
 	}
+	if (tool->command.given[DIFF] && !tool->command.given[HTML])
+		OP_TRY(pp_diff_measure(tool->reports, &tool->command.specs));
 	return tool->paths[PP_OLD].all.count ?
 		       pp_paths_merge(&tool->paths[PP_CURRENT], report, &tool->paths[PP_OLD]) :
 		       NULL;
@@ -83,11 +84,15 @@ static struct op_error *compare_with_old(struct opreport *tool)
 static struct op_error *grow_tree(struct opreport *tool)
 {
 	struct pp_report *report = tool->reports[PP_CURRENT];
+	struct pp_tree_shape shape = {
+		.grouping = tool->inverts_tree ? PP_BY_CALLER_TREE : PP_BY_CALLEE_TREE,
+		.percent = tool->command.threshold,
+		.depth = tool->command.given[DEPTH] ? (uint32_t)tool->depth : UINT32_MAX,
+		.is_focused = tool->command.given[PP_OPTION_FOCUS],
+	};
 	bool pruned;
 
-	OP_TRY(pp_tree_grow(report, &tool->paths[PP_CURRENT],
-			    tool->inverts_tree ? PP_BY_CALLER_TREE : PP_BY_CALLEE_TREE,
-			    tool->command.threshold, &pruned));
+	OP_TRY(pp_tree_grow(report, &tool->paths[PP_CURRENT], shape, &pruned));
 	pp_report_count_comparisons(report);
 	if (pruned && !tool->command.given[PP_OPTION_THRESHOLD])
 		cli_note("branches below %g%% are hidden; --threshold=0 shows all", TREE_THRESHOLD);
@@ -107,15 +112,21 @@ static struct op_error *build(struct opreport *tool)
 
 	if (command->specs.differential)
 		OP_TRY(compare_with_old(tool));
+	if (report->has_totals)
+		pp_totals_hide_excluded(report);
 	if (command->given[TREE])
 		OP_TRY(grow_tree(tool));
+	else if (report->diff)
+		pp_diff_apply_threshold(report, command->threshold);
 	else if (!command->given[XML])
 		pp_report_apply_threshold(report, command->threshold);
-	if (!report->rows.all.count)
+	if (!report->rows.all.count && !report->diff)
 		cli_warn("--threshold=%g hides every row", command->threshold);
 	if (command->given[DEBUG_INFO] || pp_order_has(&tool->order, PP_SORT_DEBUG))
 		OP_TRY(pp_lines_resolve(report));
 	pp_report_sort(report, &tool->order);
+	if (report->diff && !command->given[SORT])
+		OP_TRY(pp_diff_sort(report, 0, command->given[REVERSE_SORT]));
 	if (command->given[TREE])
 		pp_tree_arrange(report);
 	pp_view_hints(report);
@@ -131,6 +142,8 @@ static struct pp_style style_of(const bool *given)
 		.accumulated = given[ACCUMULATED],
 		.lines = given[DEBUG_INFO],
 		.confidence = given[CONFIDENCE] || given[FAIL_ON_REGRESSION],
+		.sorts_changes = !given[SORT] && !given[TREE],
+		.reverse = given[REVERSE_SORT],
 	};
 }
 
@@ -148,6 +161,11 @@ static struct op_error *show(struct opreport *tool)
 				      .lines = given[DEBUG_INFO] };
 	struct pp_style style = style_of(given);
 
+	style.least_change = command->threshold;
+	if (given[RATIO])
+		OP_TRY(pp_ratio_choose(report->model,
+				       command->values[RATIO] ? command->values[RATIO] : "",
+				       &style.ratio));
 	if (given[HTML])
 		return pp_page_write(&(struct pp_page){
 			command_line, &command->output, report, &tool->paths[PP_CURRENT],
@@ -159,6 +177,12 @@ static struct op_error *show(struct opreport *tool)
 		return pp_view_xml(report, &xml);
 	if (given[JSON])
 		return pp_view_json(report, &style);
+	if (report->diff)
+		return pp_view_diff(report, &style);
+	/* Scripts read the columns of a pipe by their position. */
+	if (!given[RATIO] && !command->output.has_width && pp_output_width() &&
+	    pp_ratio_is_obvious(report->model))
+		OP_TRY(pp_ratio_choose(report->model, "", &style.ratio));
 	return tool->grouping == PP_BY_IMAGE ? pp_view_images(report, &style) :
 					       pp_view_symbols(report, &style);
 }
@@ -170,12 +194,14 @@ static struct op_error *show_live(struct opreport *tool)
 
 	if (error)
 		return op_error_prefix(error, PP_LIVE_NEEDS_RECORDER);
-	return pp_view_live(&(struct pp_live_options){ .query = &command->query,
-						       .spec = &command->specs.current,
-						       .output = command->output,
-						       .order = &tool->order,
-						       .style = style_of(tool->command.given),
-						       .threshold = command->threshold });
+	return pp_view_live(
+		&(struct pp_live_options){ .query = &command->query,
+					   .spec = &command->specs.current,
+					   .output = command->output,
+					   .order = &tool->order,
+					   .style = style_of(tool->command.given),
+					   .threshold = command->threshold,
+					   .starts_with_groups = tool->grouping == PP_BY_GROUP });
 }
 
 static struct op_error *run(int argc, char **argv, enum pp_verdict *verdict)

@@ -8,6 +8,8 @@
 
 /* In percent. A real program's whole tree has more lines than anyone reads. */
 #define TREE_THRESHOLD 0.5
+/* In points of the old total, for the same reason. */
+#define DIFF_THRESHOLD 0.5
 
 enum option {
 	SYMBOLS = PP_OPTION_OWN,
@@ -30,6 +32,11 @@ enum option {
 	FAIL_ON_REGRESSION,
 	HTML,
 	NO_CODE,
+	BY,
+	TOTAL,
+	DEPTH,
+	DIFF,
+	RATIO,
 	OPTIONS,
 };
 
@@ -38,6 +45,8 @@ struct opreport {
 	struct pp_order order;
 	enum pp_grouping grouping;
 	bool inverts_tree;
+	bool sorts_by_total;
+	uint64_t depth;
 	double most_growth;
 	struct pp_model *models[PP_SIDES];
 	pp_arc_list arcs[PP_SIDES];

@@ -11,6 +11,18 @@ static const struct poptOption options[] = {
 	{ "tree", 0, POPT_ARG_STRING | POPT_ARGFLAG_OPTIONAL, NULL, TREE,
 	  "show the call tree from the top, or with =callers from the sampled functions",
 	  "callers" },
+	{ "depth", 0, POPT_ARG_STRING, NULL, DEPTH,
+	  "end the tree so many calls from its root, or from the function of --focus", "N" },
+	{ "by", 0, POPT_ARG_STRING, NULL, BY,
+	  "group by process, thread, comm, cgroup, cpu, host, application, image, file or line",
+	  "KEYS" },
+	{ "total", 0, POPT_ARG_NONE, NULL, TOTAL,
+	  "show and sort by each function's cost with its callees", NULL },
+	{ "diff", 0, POPT_ARG_NONE, NULL, DIFF,
+	  "show the old and new cost, largest change first; the old session is 'previous' by default",
+	  NULL },
+	{ "ratio", 0, POPT_ARG_STRING | POPT_ARGFLAG_OPTIONAL, NULL, RATIO,
+	  "add one event per another, such as instructions per cycle", "EVENT/EVENT" },
 	{ "live", 0, POPT_ARG_STRING | POPT_ARGFLAG_OPTIONAL, NULL, LIVE,
 	  "keep showing the last seconds of a recording (5)", "SECONDS" },
 	{ "confidence", 0, POPT_ARG_NONE, NULL, CONFIDENCE,
@@ -23,7 +35,7 @@ static const struct poptOption options[] = {
 	{ "show-address", 'w', POPT_ARG_NONE, NULL, SHOW_ADDRESS, "add the address", NULL },
 	{ "accumulated", 'a', POPT_ARG_NONE, NULL, ACCUMULATED, "add running totals", NULL },
 	{ "sort", 's', POPT_ARG_STRING, NULL, SORT,
-	  "sort by sample, image, app-name, symbol, debug or vma", "LIST" },
+	  "sort by sample, total, self, image, app-name, symbol, debug or vma", "LIST" },
 	{ "reverse-sort", 'r', POPT_ARG_NONE, NULL, REVERSE_SORT, "reverse the order", NULL },
 	{ "long-filenames", 'f', POPT_ARG_NONE, NULL, LONG_FILENAMES, "show whole paths", NULL },
 	{ "no-header", 'n', POPT_ARG_NONE, NULL, NO_HEADER, "leave out preamble and titles", NULL },
@@ -40,15 +52,17 @@ static const struct poptOption options[] = {
 	{ "no-code", 0, POPT_ARG_NONE, NULL, NO_CODE, "leave source and assembly out of the page",
 	  NULL },
 	PP_INCLUDE_OPTIONS(pp_view_options, "What to show:"),
+	PP_INCLUDE_OPTIONS(pp_stack_options, "Which stacks and frames:"),
 	PP_INCLUDE_OPTIONS(pp_session_options, "Where to look:"),
 	PP_INCLUDE_OPTIONS(pp_fleet_options, "Many machines:"),
 	CLI_AUTOHELP POPT_TABLEEND
 };
 
-static struct op_error *parse_sort(struct pp_order *order, const char *text)
+static struct op_error *parse_sort(struct opreport *tool, const char *text)
 {
-	static const char *const keys[] = { "sample", "image", "app-name", "symbol",
-					    "debug",  "vma",   NULL };
+	static const char *const keys[] = { "sample", "image", "app-name", "symbol", "debug",
+					    "vma",    "self",  "total",	   NULL };
+	struct pp_order *order = &tool->order;
 	OP_SCOPED(pp_list_deinit) struct pp_list words = { 0 };
 
 	OP_TRY(pp_list_split(&words, text));
@@ -56,6 +70,9 @@ static struct op_error *parse_sort(struct pp_order *order, const char *text)
 		unsigned int key;
 
 		OP_TRY(pp_choose("--sort", keys, *word, &key));
+		/* Total costs take the place of the samples. */
+		tool->sorts_by_total |= key == PP_SORT_KEYS;
+		key = key == PP_SORT_KEYS ? PP_SORT_SAMPLE : key;
 		if (!pp_order_has(order, key))
 			order->keys[order->count++] = key;
 	}
@@ -71,7 +88,11 @@ static struct op_error *handle_option(void *state, int option, const char *value
 
 	switch (option) {
 	case SORT:
-		return parse_sort(&tool->order, value);
+		return parse_sort(tool, value);
+	case BY:
+		return pp_keys_parse(&tool->command.query.layout.keys, value);
+	case DEPTH:
+		return cli_parse_number("--depth", value, 0, INT32_MAX, &tool->depth);
 	case TREE:
 		OP_TRY(pp_choose("--tree", directions, value ? value : "", &direction));
 		tool->inverts_tree = direction != 0;
@@ -103,7 +124,12 @@ static struct op_error *check_conflicts(const bool *given)
 		{ FAIL_ON_REGRESSION, CALL_GRAPH, TREE },
 		{ HTML, XML, JSON, LIVE, TREE, DETAILS, ACCUMULATED, GLOBAL_PERCENT, SORT,
 		  REVERSE_SORT },
-		{ LIVE, CALL_GRAPH, DETAILS, TREE, XML, JSON, DEBUG_INFO, INLINE },
+		{ LIVE, CALL_GRAPH, DETAILS, TREE, XML, JSON, DEBUG_INFO, INLINE, TOTAL, DIFF,
+		  RATIO },
+		{ BY, CALL_GRAPH, DETAILS, XML, HTML },
+		{ TOTAL, CALL_GRAPH, TREE, ACCUMULATED, XML, HTML, FAIL_ON_REGRESSION },
+		{ DIFF, CALL_GRAPH, DETAILS, ACCUMULATED, SHOW_ADDRESS, XML, CONFIDENCE },
+		{ RATIO, XML, HTML },
 	};
 	const char *names[OPTIONS] = { NULL };
 
@@ -127,7 +153,11 @@ static struct op_error *check_options(const struct opreport *tool)
 	const struct pp_query *query = &tool->command.query;
 	bool differential = tool->command.specs.differential;
 	bool by_image = tool->grouping == PP_BY_IMAGE;
+	bool has_symbols = !by_image && tool->grouping != PP_BY_GROUP;
 	const struct pp_rule rules[] = {
+		{ given[DEPTH] && !given[TREE], "--depth needs --tree" },
+		{ given[TOTAL] && !has_symbols && !pp_keys_depend_on_frame(&query->layout.keys),
+		  "--total needs --symbols, or --by with image, file or line" },
 		{ given[FAIL_ON_REGRESSION] && !differential,
 		  "--fail-on-regression needs a differential, such as '{ session:old } { session:new }'" },
 		{ given[FAIL_ON_REGRESSION] && query->filter.include_symbols.words.count,
@@ -138,30 +168,76 @@ static struct op_error *check_options(const struct opreport *tool)
 		  "--html does not go with --threshold" },
 		{ !given[HTML] && given[PP_OPTION_SEARCH_DIRS], "--search-dirs needs --html" },
 		{ !given[HTML] && given[NO_CODE], "--no-code needs --html" },
+		{ !has_symbols && given[TOTAL] &&
+			  (given[PP_OPTION_INCLUDE_SYMBOLS] || given[PP_OPTION_EXCLUDE_SYMBOLS]),
+		  "with --total, -i and -e choose rows of --symbols; choose stacks with --focus and --ignore" },
+		{ given[LIVE] && pp_keys_need_lines(&query->layout.keys),
+		  "--live reads no image, so it does not go with --by=file or --by=line" },
 		{ given[LIVE] && query->loader, "--live does not go with --fleet" },
 		{ given[LIVE] && differential, "--live does not go with a differential" },
 		{ given[LIVE] && tool->command.specs.current.terms[PP_TAG_TIME].values.count,
 		  "--live does not go with time:; its own value is how many seconds it shows" },
-		{ by_image && given[INLINE], "--inline needs --symbols" },
+		{ by_image && given[INLINE] && !given[PP_OPTION_FOCUS] && !given[PP_OPTION_IGNORE],
+		  "--inline needs --symbols" },
 		{ differential && given[XML], "a differential has no XML form; use --json" },
 		{ differential && given[DETAILS],
 		  "a differential does not go with --details, as addresses change between builds" },
 		{ differential && by_image, "a differential needs --symbols or --callgraph" },
-		{ by_image && given[SHOW_ADDRESS], "--show-address needs --symbols" },
-		{ by_image && given[DEBUG_INFO], "--debug-info needs --symbols" },
+		{ !has_symbols && given[SHOW_ADDRESS], "--show-address needs --symbols" },
+		{ !has_symbols && given[DEBUG_INFO], "--debug-info needs --symbols" },
 		{ by_image && given[ACCUMULATED], "--accumulated needs --symbols" },
 		{ by_image && query->filter.include_symbols.words.count,
 		  "--include-symbols needs --symbols" },
 		{ by_image && query->filter.exclude_symbols.words.count,
 		  "--exclude-symbols needs --symbols" },
-		{ by_image && pp_order_has(&tool->order, PP_SORT_ADDRESS),
+		{ !has_symbols && pp_order_has(&tool->order, PP_SORT_ADDRESS),
 		  "--sort=vma needs --symbols" },
-		{ tool->grouping == PP_BY_SYMBOL && given[GLOBAL_PERCENT],
+		{ (tool->grouping == PP_BY_SYMBOL || given[BY]) && given[GLOBAL_PERCENT],
 		  "--global-percent is for nested rows, and plain --symbols has none" },
 	};
 
 	OP_TRY(check_conflicts(given));
 	return pp_check_rules(rules, OP_COUNT_OF(rules));
+}
+
+static void settle_groups(struct opreport *tool)
+{
+	struct pp_query *query = &tool->command.query;
+	const struct pp_keys *keys = &query->layout.keys;
+
+	query->layout.merge |= PP_MERGE_CPU | PP_MERGE_TGID;
+	query->detail.tasks = pp_keys_have(keys, PP_KEY_PROCESS) ||
+			      pp_keys_have(keys, PP_KEY_THREAD) || pp_keys_have(keys, PP_KEY_CPU);
+	query->detail.contexts =
+		pp_keys_have(keys, PP_KEY_COMM) || pp_keys_have(keys, PP_KEY_CGROUP);
+	/* The host is known of a run, so the runs stay apart. */
+	if (pp_keys_have(keys, PP_KEY_HOST))
+		query->timeline.wanted = query->timeline.counts_runs = true;
+	if (pp_keys_need_lines(keys)) {
+		query->detail.lines = true;
+		query->detail.without_addresses = false;
+		/* A line's total has the code that was inlined there. */
+		query->detail.inlined |= tool->command.given[TOTAL];
+	}
+}
+
+/* For --total, --diff and --ratio. */
+static void settle_costs(struct opreport *tool)
+{
+	const bool *given = tool->command.given;
+	struct pp_query *query = &tool->command.query;
+
+	if (given[TOTAL]) {
+		query->detail.depth = PP_DEPTH_STACKS;
+		query->detail.is_flat_view = true;
+	}
+	if (given[DIFF] || given[RATIO])
+		query->layout.merge |= PP_MERGE_CPU | PP_MERGE_TGID;
+	if (!given[DIFF] || given[HTML])
+		return;
+	query->timeline.wanted = query->timeline.counts_runs = true;
+	if (!given[PP_OPTION_THRESHOLD] && !given[TREE])
+		tool->command.threshold = DIFF_THRESHOLD;
 }
 
 static void settle_options(struct opreport *tool)
@@ -178,11 +254,14 @@ static void settle_options(struct opreport *tool)
 		query->detail.depth = PP_DEPTH_STACKS;
 	} else if (given[DETAILS]) {
 		tool->grouping = PP_BY_ADDRESS;
-	} else if (given[SYMBOLS] || given[XML] || given[LIVE] || given[FAIL_ON_REGRESSION]) {
+	} else if (given[BY] && !given[SYMBOLS]) {
+		tool->grouping = PP_BY_GROUP;
+	} else if (given[SYMBOLS] || given[XML] || given[LIVE] || given[FAIL_ON_REGRESSION] ||
+		   given[TOTAL] || given[DIFF]) {
 		tool->grouping = PP_BY_SYMBOL;
 	} else {
 		tool->grouping = PP_BY_IMAGE;
-		query->detail.depth = PP_DEPTH_IMAGES;
+		query->detail.depth = given[INLINE] ? PP_DEPTH_SYMBOLS : PP_DEPTH_IMAGES;
 	}
 	query->detail.inlined = given[INLINE];
 	query->timeline.wanted = given[HTML] || given[CONFIDENCE] || given[FAIL_ON_REGRESSION];
@@ -199,6 +278,10 @@ static void settle_options(struct opreport *tool)
 	/* Eclipse logs whatever is on stderr as an error. */
 	query->verbosity.quiet = query->layout.threads_in_samples = given[XML];
 	query->detail.samples_follow_weight = given[XML];
+	query->detail.lines = given[DETAILS] && given[DEBUG_INFO];
+	settle_costs(tool);
+	if (given[BY])
+		settle_groups(tool);
 	tool->order.reverse = given[REVERSE_SORT];
 	tool->order.long_names = given[LONG_FILENAMES];
 	if (given[XML])
@@ -213,7 +296,31 @@ static void spell_out_defaults(char **argv)
 			*word = (char *)"--tree=callees";
 		else if (!strcmp(*word, "--live"))
 			*word = (char *)"--live=5";
+		else if (!strcmp(*word, "--ratio"))
+			*word = (char *)"--ratio=/";
 	}
+}
+
+/* Without braces, --diff compares with the session that the last recording has replaced. */
+static struct op_error *parse_specs(struct pp_command *command)
+{
+	static const char *const sides[] = { "{", "session:previous", "}", "{}", NULL };
+	OP_SCOPED(op_vector_deinit) OP_VECTOR(const char *) words = { 0 };
+	bool has_braces = false;
+
+	for (const char *const *word = command->options.arguments; *word; word++) {
+		has_braces |= !strcmp(*word, "{") || !strcmp(*word, "}") || !strcmp(*word, "{}");
+		OP_TRY(op_vector_push(&words, *word));
+	}
+	if (has_braces || !command->given[DIFF])
+		return pp_specs_parse(&command->specs, command->options.arguments);
+	if (command->query.loader)
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"--diff on a fleet needs both sides, such as '{ label:release=1 } { label:release=2 }'");
+	for (size_t i = 0; i < OP_COUNT_OF(sides); i++)
+		OP_TRY(op_vector_push(&words, sides[i]));
+	return pp_specs_parse(&command->specs, words.items);
 }
 
 struct op_error *opreport_parse(struct opreport *tool, int argc, char **argv)
@@ -226,7 +333,9 @@ struct op_error *opreport_parse(struct opreport *tool, int argc, char **argv)
 	OP_TRY(pp_command_parse(&tool->command, &syntax, argc, argv, tool));
 	if (tool->command.given[PP_OPTION_VERSION])
 		return NULL;
-	OP_TRY(pp_specs_parse(&tool->command.specs, tool->command.options.arguments));
+	OP_TRY(parse_specs(&tool->command));
+	/* A tree has total costs anyway. */
+	tool->command.given[TOTAL] |= tool->sorts_by_total && !tool->command.given[TREE];
 	settle_options(tool);
 	return check_options(tool);
 }

@@ -138,7 +138,9 @@ static void add_key(struct sum_columns *columns, struct pp_field field, const ch
 
 static bool groups_runs(const struct loader *loader)
 {
-	return loader->scope.run_keys.count > MOST_PERIODS;
+	/* The host is known only of a whole run. */
+	return loader->scope.run_keys.count > MOST_PERIODS &&
+	       !pp_keys_have(&loader->query->layout.keys, PP_KEY_HOST);
 }
 
 static struct op_error *choose_columns(const struct loader *loader, struct grouping grouping,

@@ -1,11 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 pp_libpp_la_SOURCES += \
 	pp/load/builders.c \
+	pp/load/charge.c \
 	pp/load/columns.c \
 	pp/load/copies.c \
 	pp/load/details.c \
 	pp/load/details.h \
 	pp/load/diagnosis.c \
+	pp/load/focus.c \
+	pp/load/functions.c \
+	pp/load/groups.c \
 	pp/load/image_reader.c \
 	pp/load/image_reader.h \
 	pp/load/import.c \
@@ -29,5 +33,6 @@ pp_libpp_la_SOURCES += \
 	pp/load/sources.h \
 	pp/load/spec.c \
 	pp/load/spec.h \
+	pp/load/stacks.c \
 	pp/load/steps.h \
 	pp/load/time_range.c

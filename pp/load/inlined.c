@@ -8,6 +8,7 @@
 
 struct expansion {
 	struct pp_model *model;
+	bool programs_only;
 	/* An inlined function is known by its image, its name and where it was declared. */
 	struct op_string_pool keys;
 	OP_VECTOR(struct pp_symbol *) symbols;
@@ -102,6 +103,13 @@ static struct op_error *load_chains(struct op_remote_image *image, void *state)
 	return op_remote_image_find_frames(image, queries.items, queries.count, take_chain, batch);
 }
 
+static bool is_wanted(const struct expansion *expansion, const struct pp_image *image)
+{
+	if (expansion->programs_only)
+		return image->is_program && image->stored->kind == OP_IMAGE_FILE;
+	return pp_image_has_file(image->stored);
+}
+
 static struct op_error *read_image(struct expansion *expansion, struct pp_place **places,
 				   size_t count)
 {
@@ -109,10 +117,9 @@ static struct op_error *read_image(struct expansion *expansion, struct pp_place 
 	struct batch batch = {
 		{ .model = expansion->model, .image = image }, expansion, places, count
 	};
-	struct op_error *error =
-		pp_image_has_file(image->stored) ?
-			pp_ask_image(expansion->model, image, load_chains, &batch) :
-			NULL;
+	struct op_error *error = is_wanted(expansion, image) ? pp_ask_image(expansion->model, image,
+									    load_chains, &batch) :
+							       NULL;
 
 	op_vector_deinit(&batch.files.all);
 	return error;
@@ -183,10 +190,46 @@ static struct op_error *insert_frames(struct expansion *expansion)
 	return NULL;
 }
 
-struct op_error *pp_inlined_expand(struct pp_model *model)
+static struct op_error *expand(struct pp_model *model, bool programs_only)
 {
-	OP_SCOPED(expansion_deinit) struct expansion expansion = { .model = model };
+	OP_SCOPED(expansion_deinit)
+	struct expansion expansion = { .model = model, .programs_only = programs_only };
 
 	OP_TRY(read_images(&expansion));
 	return insert_frames(&expansion);
+}
+
+struct op_error *pp_inlined_expand(struct pp_model *model)
+{
+	return expand(model, false);
+}
+
+struct op_error *pp_inlined_expand_programs(struct pp_model *model)
+{
+	return expand(model, true);
+}
+
+struct op_error *pp_inlined_fold(struct pp_model *model)
+{
+	struct op_stack *frames = model->frames.items;
+	/* By a place's id. Many frames share a place, so it changes only after all are folded. */
+	OP_AUTO_FREE struct pp_symbol **real =
+		calloc(model->places.count, sizeof(struct pp_symbol *));
+
+	if (!real)
+		return op_error_no_memory();
+	for (uint32_t frame = OP_STACK_ROOTS; frame < model->frames.count; frame++) {
+		const struct pp_place *place = pp_frame_place(model, frame);
+		uint32_t outer = frames[frame].parent;
+
+		real[place->id] =
+			place->symbol->inlined ? real[frames[outer].frame] : place->symbol;
+		if (place->symbol->inlined)
+			frames[frame].parent = frames[outer].parent;
+	}
+	op_vector_for_each(place, &model->places) {
+		if (real[(*place)->id])
+			(*place)->symbol = real[(*place)->id];
+	}
+	return NULL;
 }

@@ -158,50 +158,6 @@ static struct op_error *add_session(struct pp_import *import, struct pp_session 
 	return NULL;
 }
 
-static bool is_listed(const struct pp_list *names, const struct pp_symbol *symbol)
-{
-	return pp_list_has(names, symbol->name) || pp_list_has(names, symbol->raw_name);
-}
-
-static void warn_of_absent_symbols(const struct pp_model *model, const struct pp_list *names)
-{
-	op_vector_for_each(name, &names->words) {
-		bool found = false;
-
-		op_vector_for_each(symbol, &model->symbols)
-			found = found || !strcmp((*symbol)->name, *name) ||
-				!strcmp((*symbol)->raw_name, *name);
-		if (!found)
-			cli_warn(
-				"no sampled symbol is named '%s'; 'opreport -l' lists the exact names",
-				*name);
-	}
-}
-
-/* With stacks, an excluded symbol's samples still count for the calls that led to them. */
-static struct op_error *filter_symbols(struct pp_model *model, const struct pp_query *query)
-{
-	const struct pp_filter *filter = &query->filter;
-	bool any_left = false;
-
-	warn_of_absent_symbols(model, &filter->include_symbols);
-	warn_of_absent_symbols(model, &filter->exclude_symbols);
-	op_vector_for_each(entry, &model->symbols) {
-		struct pp_symbol *symbol = *entry;
-
-		symbol->excluded = is_listed(&filter->exclude_symbols, symbol) ||
-				   (filter->include_symbols.words.count &&
-				    !is_listed(&filter->include_symbols, symbol));
-		any_left |= !symbol->excluded;
-	}
-	if (query->detail.depth != PP_DEPTH_STACKS)
-		op_vector_keep_if(sample, &model->samples, !sample->place->symbol->excluded);
-	if (!any_left || !model->samples.count)
-		return op_error_create(OP_ERROR_NOT_FOUND,
-				       "--include-symbols and --exclude-symbols leave no symbol");
-	return NULL;
-}
-
 static struct op_error *add_sessions(struct pp_model *model, const struct pp_query *query,
 				     struct pp_spec *spec, pp_arc_list *arcs)
 {
@@ -221,14 +177,42 @@ static bool needs_addresses(const struct pp_model *model)
 	return false;
 }
 
-/* Stops early if the model then needs_addresses(). */
+static struct op_error *finish(struct pp_model *model, const struct pp_query *query,
+			       pp_arc_list *arcs)
+{
+	if (query->timeline.wanted)
+		assign_batches(model);
+	if (query->detail.inlined)
+		OP_TRY(pp_inlined_expand(model));
+	OP_TRY(pp_labels_assign(model));
+	OP_TRY(pp_stacks_apply(model, query, model->sessions.charges_waits, arcs));
+	if (!query->detail.is_flat_view)
+		OP_TRY(pp_functions_filter(model, query));
+	if (query->detail.samples_follow_weight)
+		OP_TRY(pp_resample(model));
+	if (query->layout.keys.count)
+		OP_TRY(pp_groups_assign(model, query));
+	OP_TRY(pp_columns_assign(model, &query->layout, arcs));
+	/* Total costs are shares of all samples, so there the filter only chooses rows. */
+	return query->detail.is_flat_view ? pp_functions_filter(model, query) : NULL;
+}
+
+/* Stops early if the model then needs_addresses(), or needs stacks that were not loaded. */
 static struct op_error *fill(struct pp_model *model, const struct pp_query *query,
 			     struct pp_spec *spec, pp_arc_list *arcs)
 {
-	OP_TRY(query->loader ? query->loader->load(query->loader, query, spec, &model->sessions) :
-			       pp_sessions_load(&model->sessions, query, spec));
+	struct pp_sessions *sessions = &model->sessions;
+	struct pp_query deeper = *query;
 
-	struct op_error *error = add_sessions(model, query, spec, arcs);
+	deeper.detail = pp_stacks_detail(query, sessions->charges_waits);
+	OP_TRY(query->loader ? query->loader->load(query->loader, &deeper, spec, sessions) :
+			       pp_sessions_load(sessions, &deeper, spec));
+	if (!sessions->is_repeated)
+		sessions->charges_waits = pp_stacks_charge_waits(sessions, query, spec);
+	if (sessions->charges_waits && deeper.detail.depth < PP_DEPTH_STACKS)
+		return NULL;
+
+	struct op_error *error = add_sessions(model, &deeper, spec, arcs);
 
 	if (needs_addresses(model))
 		return error;
@@ -246,15 +230,7 @@ static struct op_error *fill(struct pp_model *model, const struct pp_query *quer
 	if (!model->run)
 		return op_error_create(OP_ERROR_INVALID,
 				       "the session is damaged: it has samples but no run");
-	if (query->timeline.wanted)
-		assign_batches(model);
-	if (query->detail.inlined)
-		OP_TRY(pp_inlined_expand(model));
-	OP_TRY(pp_labels_assign(model));
-	OP_TRY(filter_symbols(model, query));
-	if (query->detail.samples_follow_weight)
-		OP_TRY(pp_resample(model));
-	return pp_columns_assign(model, &query->layout, arcs);
+	return finish(model, query, arcs);
 }
 
 static struct op_error *load(const struct pp_query *query, struct pp_sessions how,
@@ -277,18 +253,20 @@ static struct op_error *load(const struct pp_query *query, struct pp_sessions ho
 struct op_error *pp_model_load(const struct pp_query *query, struct pp_spec *spec,
 			       pp_arc_list *arcs, struct pp_model **model)
 {
-	const struct pp_detail *detail = &query->detail;
-	bool is_flat = detail->depth < PP_DEPTH_STACKS && detail->without_addresses;
+	struct pp_detail detail = pp_stacks_detail(query, false);
+	struct pp_sessions how = { .detail = OP_DETAIL_STACKS };
 
-	if (detail->tasks || pp_spec_chooses_tasks(spec))
-		return load(query, (struct pp_sessions){ .detail = OP_DETAIL_TASKS }, spec, arcs,
-			    model);
-	OP_TRY(load(
-		query,
-		(struct pp_sessions){ .detail = is_flat ? OP_DETAIL_FUNCTIONS : OP_DETAIL_STACKS },
-		spec, arcs, model));
-	if (!needs_addresses(*model))
+	if (detail.tasks || pp_spec_chooses_tasks(spec))
+		how.detail = OP_DETAIL_TASKS;
+	else if (detail.depth < PP_DEPTH_STACKS && detail.without_addresses)
+		how.detail = OP_DETAIL_FUNCTIONS;
+	OP_TRY(load(query, how, spec, arcs, model));
+	if ((*model)->columns.count)
 		return NULL;
+	/* The first attempt has found that it needs more of the sessions. */
+	how.detail = how.detail == OP_DETAIL_FUNCTIONS ? OP_DETAIL_STACKS : how.detail;
+	how.is_repeated = true;
+	how.charges_waits = (*model)->sessions.charges_waits;
 	pp_model_destroy(op_steal(*model));
-	return load(query, (struct pp_sessions){ .is_repeated = true }, spec, arcs, model);
+	return load(query, how, spec, arcs, model);
 }

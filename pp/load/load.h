@@ -18,6 +18,14 @@ struct pp_loader {
 				 struct pp_spec *spec, struct pp_sessions *sessions);
 };
 
+/* Which frame of its stack a sample counts for. The frames further in are dropped. */
+enum pp_charge {
+	/* The program's for a wait in a flat view, and otherwise the sampled one. */
+	PP_CHARGE_USUAL,
+	PP_CHARGE_SAMPLED,
+	PP_CHARGE_PROGRAM,
+};
+
 /* What is selected, beyond the specification's terms. */
 struct pp_filter {
 	/* Unless 0, only so much of each session's end is taken. */
@@ -28,6 +36,11 @@ struct pp_filter {
 	bool exclude_dependent;
 	struct pp_list include_symbols;
 	struct pp_list exclude_symbols;
+	/* Functions that a stack must pass through, or must not. */
+	struct pp_list focus;
+	struct pp_list ignore;
+	enum pp_charge charge;
+	bool hides_kernel;
 };
 
 /* How much of each sample is loaded. Each depth costs more than the one before. */
@@ -40,6 +53,10 @@ enum pp_depth {
 /* What the model keeps of each sample. */
 struct pp_detail {
 	enum pp_depth depth;
+	/* The stacks serve only to add up total costs. */
+	bool is_flat_view;
+	/* Source lines are shown, so a sample is charged to a line and not only to a function. */
+	bool lines;
 	/* Inlined calls become frames, and all places get positions. This reads the images. */
 	bool inlined;
 	/* No address is shown, so one place stands for all of a function. */
@@ -70,6 +87,8 @@ struct pp_layout {
 	unsigned int merge;
 	/* Threads stay in the samples, and make rows instead of columns. */
 	bool threads_in_samples;
+	/* What makes a group. */
+	struct pp_keys keys;
 };
 
 /* Whether samples are kept apart by time, and what for. */
@@ -125,6 +144,13 @@ typedef OP_VECTOR(struct pp_arc) pp_arc_list;
  */
 OP_MUST_CHECK struct op_error *pp_model_load(const struct pp_query *query, struct pp_spec *spec,
 					     pp_arc_list *arcs, struct pp_model **model);
+
+/* Replaces a sample's `group` by the one that it would have if it had fallen on `place`. */
+OP_MUST_CHECK struct op_error *pp_groups_find(struct pp_model *model, const struct pp_place *place,
+					      uint32_t *group);
+
+/* Whether the source lies where systems keep their headers and libraries. */
+bool pp_source_is_of_system(const struct pp_source_file *file);
 
 /*
  * For two models whose columns are events, at least one of them in both. Gives each model an empty

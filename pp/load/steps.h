@@ -61,6 +61,44 @@ pp_import_count(struct pp_import *import, const struct op_count *count, struct p
  */
 OP_MUST_CHECK struct op_error *pp_inlined_expand(struct pp_model *model);
 
+/* The same for the frames in programs' own files. */
+OP_MUST_CHECK struct op_error *pp_inlined_expand_programs(struct pp_model *model);
+
+/* Leaves each sample in its real function, on the line that it has, and without inlined callers. */
+OP_MUST_CHECK struct op_error *pp_inlined_fold(struct pp_model *model);
+
+/* Whether the sessions have waits that the report charges to programs without being told to. */
+bool pp_stacks_charge_waits(const struct pp_sessions *sessions, const struct pp_query *query,
+			    const struct pp_spec *spec);
+
+/* What has to be imported for pp_stacks_apply(). */
+struct pp_detail pp_stacks_detail(const struct pp_query *query, bool charges_waits);
+
+/* Takes the next three steps as the query's filter asks, and leaves the query's own detail. */
+OP_MUST_CHECK struct op_error *pp_stacks_apply(struct pp_model *model, const struct pp_query *query,
+					       bool charges_waits, pp_arc_list *arcs);
+
+OP_MUST_CHECK struct op_error *pp_focus_apply(struct pp_model *model, const struct pp_query *query);
+OP_MUST_CHECK struct op_error *pp_charge_program(struct pp_model *model, bool waits_only);
+OP_MUST_CHECK struct op_error *pp_charge_hide_kernel(struct pp_model *model, pp_arc_list *arcs);
+
+/*
+ * Gives a flag for each symbol, in an array that the caller frees even after a failure. A word that
+ * is a symbol's exact name takes no others or, `with_clones`, those that have all the same scopes.
+ */
+OP_MUST_CHECK struct op_error *pp_functions_find(const struct pp_model *model,
+						 const struct pp_query *query,
+						 const struct pp_list *words, bool with_clones,
+						 bool **chosen);
+
+/* With stacks, an excluded symbol's samples still count for the calls that led to them. */
+OP_MUST_CHECK struct op_error *pp_functions_filter(struct pp_model *model,
+						   const struct pp_query *query);
+
+/* Fails for a key that no sample has a value of. The images must have their names. */
+OP_MUST_CHECK struct op_error *pp_groups_assign(struct pp_model *model,
+						const struct pp_query *query);
+
 /* Gives images and unknown symbols the names that reports show. */
 OP_MUST_CHECK struct op_error *pp_labels_assign(struct pp_model *model);
 

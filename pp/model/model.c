@@ -33,6 +33,9 @@ void pp_model_destroy(struct pp_model *model)
 	op_vector_deinit(&model->places);
 	op_vector_deinit(&model->frames);
 	op_vector_deinit(&model->samples);
+	op_vector_deinit(&model->groups);
+	op_table_deinit(&model->group_index);
+	op_string_pool_deinit(&model->group_texts);
 	op_arena_deinit(&model->arena);
 	free(model);
 }
@@ -108,6 +111,15 @@ bool pp_event_is_waiting(const struct pp_event *event)
 bool pp_event_sums_argument(const struct pp_event *event)
 {
 	return event->stored->unit_mask && op_text_after(event->stored->name, "uprobe:");
+}
+
+bool pp_model_has_callers(const struct pp_model *model)
+{
+	op_vector_for_each(sample, &model->samples) {
+		if (sample->root != OP_STACK_FLAT)
+			return true;
+	}
+	return false;
 }
 
 bool pp_model_has_fixed_periods(const struct pp_model *model)

@@ -16,7 +16,7 @@
 #include "libop/base/table.h"
 #include "libop/store/profile.h"
 #include "libop/symbols/demangle.h"
-#include "pp/model/text.h"
+#include "pp/model/group.h"
 
 #define PP_UNKNOWN_SYMBOL "(unknown)"
 
@@ -54,6 +54,8 @@ struct pp_sessions {
 	enum op_detail detail;
 	/* They are loaded a second time, so the notes on them have been printed. */
 	bool is_repeated;
+	/* They have waits to charge, which takes their stacks. Loading stops when it finds that. */
+	bool charges_waits;
 };
 
 void pp_session_deinit(struct pp_session *session);
@@ -131,10 +133,12 @@ struct pp_symbol {
 	bool inlined;
 	/* The placeholder for the missing callers of a cut stack. */
 	bool truncated;
-	/* The placeholder at the root of a program's call tree. It has no id. */
+	/* The placeholder for a program at the root of a call tree, or a group. It has no id. */
 	bool program;
 	/* --include-symbols or --exclude-symbols hides it, but stacks still lead through it. */
 	bool excluded;
+	/* --focus names it. */
+	bool focused;
 	uint64_t offset;
 	uint64_t size;
 	uint64_t address;
@@ -202,6 +206,15 @@ struct pp_period {
 	uint32_t batch;
 };
 
+struct pp_group {
+	/* One for each of the model's keys, in their order. */
+	struct pp_key_value values[PP_KEYS];
+	/* Stands for the group in a row of its own. Its name has all the values. */
+	struct pp_symbol symbol;
+	/* That name with whole paths. */
+	const char *long_label;
+};
+
 /* The sum of the recorded samples that agree in all other members. */
 struct pp_sample {
 	uint32_t column;
@@ -213,8 +226,11 @@ struct pp_sample {
 	uint32_t separation;
 	/* OP_STACK_FLAT, OP_STACK_COMPLETE or OP_STACK_CUT. */
 	uint32_t root;
-	/* The innermost frame, and its place. In a flat model, only inlined frames have callers. */
+	/* The innermost frame, whose place is `place`. In a flat model, only inlined ones have
+	 * callers. */
 	uint32_t frame;
+	/* Counts the model's groups from 1, or is 0 if it has none. */
+	uint32_t group;
 	struct pp_place *place;
 	const struct pp_image *program;
 	const struct op_context *context;
@@ -252,6 +268,13 @@ struct pp_model {
 	 */
 	OP_VECTOR(struct op_stack) frames;
 	OP_VECTOR(struct pp_sample) samples;
+
+	/* Empty without --by. The table and the pool find what the groups have already. */
+	struct pp_keys keys;
+	OP_VECTOR(struct pp_group *) groups;
+	struct op_table group_index;
+	struct op_string_pool group_texts;
+
 	struct op_arena arena;
 };
 
@@ -274,6 +297,12 @@ static inline struct pp_place *pp_frame_place(const struct pp_model *model, uint
 static inline uint32_t pp_frame_caller(const struct pp_model *model, uint32_t frame)
 {
 	return model->frames.items[frame].parent;
+}
+
+static inline struct pp_group *pp_sample_group(const struct pp_model *model,
+					       const struct pp_sample *sample)
+{
+	return sample->group ? model->groups.items[sample->group - 1] : NULL;
 }
 
 /* The frame of the real function that `frame` was inlined into, or else `frame`. */
@@ -307,6 +336,9 @@ bool pp_event_is_waiting(const struct pp_event *event);
 
 /* Whether the event is a function's calls, weighed by an argument whose sum reports show. */
 bool pp_event_sums_argument(const struct pp_event *event);
+
+/* Whether any sample was taken with its callers. */
+bool pp_model_has_callers(const struct pp_model *model);
 
 /* Whether each sample stands for its event's fixed count, so that samples give true shares. */
 bool pp_model_has_fixed_periods(const struct pp_model *model);

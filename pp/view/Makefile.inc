@@ -4,6 +4,7 @@ pp_libpp_la_SOURCES += \
 	pp/view/annotate.h \
 	pp/view/annotate_assembly.c \
 	pp/view/annotate_source.c \
+	pp/view/diff.c \
 	pp/view/gzip.c \
 	pp/view/hints.c \
 	pp/view/html/code.c \
@@ -21,6 +22,8 @@ pp_libpp_la_SOURCES += \
 	pp/view/own_recorder.c \
 	pp/view/own_recorder.h \
 	pp/view/preamble.c \
+	pp/view/row_names.c \
+	pp/view/row_names.h \
 	pp/view/symbols.c \
 	pp/view/views.h \
 	pp/view/xml.c \

@@ -36,7 +36,8 @@ void pp_annotation_total(struct pp_annotation *annotation, const char *function,
 			 const struct pp_amount *amounts)
 {
 	pp_line_printf(&annotation->line, " /* ");
-	pp_line_name(&annotation->line, function);
+	pp_line_function(&annotation->line, function,
+			 strlen(" total:  */") + annotation->report->columns * COLUMN_WIDTH);
 	pp_line_printf(&annotation->line, " total: ");
 	pp_annotation_counts(annotation, amounts);
 	pp_line_printf(&annotation->line, " */");
@@ -62,6 +63,8 @@ static void describe_mode(const struct pp_annotation *annotation, struct op_buff
 
 	op_buffer_printf(text, " * Output annotated %s with samples\n",
 			 annotation->assembly ? "assembly listing" : "source file");
+	if (annotation->report->has_totals)
+		op_buffer_append_text(text, " * Counts include inlined code and callees\n");
 	if (threshold > 0)
 		op_buffer_printf(text, " * Output %s with at least %g%% of the samples\n",
 				 annotation->assembly ? "symbols" : "files", threshold);

@@ -103,7 +103,8 @@ static void write_heading(struct listing *listing, const struct pp_row *row,
 	pp_line_printf(&annotation->line, "%0*" PRIx64 " <", wide ? 16 : 8,
 		       code->instruction_count ? code->instructions[0].address :
 						 row->symbol->address);
-	pp_line_name(&annotation->line, row->symbol->name);
+	/* The name stands here twice, and the second time needs the counts' room too. */
+	pp_line_function(&annotation->line, row->symbol->name, pp_output_width() / 2);
 	pp_line_printf(&annotation->line, ">:");
 	pp_annotation_total(annotation, row->symbol->name, row->amounts);
 	pp_line_end(&annotation->line);

@@ -22,6 +22,10 @@ struct mark {
 struct annotated_file {
 	struct pp_source *source;
 	struct pp_amount *amounts;
+	/* With total costs: the last sample that `amounts` has, and whether it is the user's own.
+	 */
+	const struct pp_sample *counted;
+	bool is_own;
 	OP_VECTOR(struct mark) marks;
 };
 
@@ -72,7 +76,7 @@ static struct op_error *add_mark(struct listing *listing, const struct pp_row *r
 
 	if (!annotated->amounts)
 		return op_error_no_memory();
-	if (row->place)
+	if (row->place && !annotation->report->has_totals)
 		add_amounts(listing, annotated->amounts, row);
 	return op_vector_push(&annotated->marks,
 			      (struct mark){ position.line, row, annotated->marks.count });
@@ -102,8 +106,44 @@ static int compare_files(const void *left, const void *right)
 {
 	const struct annotated_file *a = left, *b = right;
 
-	return OP_ORDER_BY(OP_COMPARE(b->amounts[0].weight, a->amounts[0].weight),
+	return OP_ORDER_BY(b->is_own - a->is_own,
+			   OP_COMPARE(b->amounts[0].weight, a->amounts[0].weight),
 			   strcmp(a->source->file->path, b->source->file->path));
+}
+
+/*
+ * A stack can pass through several lines of a file, and counts once for the file. Every stack
+ * passes through the C library's start-up code, so the programs' own files are put first.
+ */
+static struct op_error *add_file_totals(struct listing *listing)
+{
+	const struct pp_model *model = listing->annotation->report->model;
+	OP_AUTO_FREE struct annotated_file **file_of =
+		calloc(model->places.count, sizeof(struct annotated_file *));
+
+	if (!file_of)
+		return op_error_no_memory();
+	op_vector_for_each(annotated, &listing->files) {
+		const struct pp_source_file *file = annotated->source->file;
+
+		annotated->is_own = file->image->is_program && !pp_source_is_of_system(file);
+		op_vector_for_each(mark, &annotated->marks) {
+			if (mark->row->place)
+				file_of[mark->row->place->id] = annotated;
+		}
+	}
+	op_vector_for_each(sample, &model->samples) {
+		for (uint32_t frame = sample->frame; frame; frame = pp_frame_caller(model, frame)) {
+			struct annotated_file *annotated =
+				file_of[pp_frame_place(model, frame)->id];
+
+			if (!annotated || annotated->counted == sample)
+				continue;
+			annotated->counted = sample;
+			pp_amounts_add(model, annotated->amounts, sample);
+		}
+	}
+	return NULL;
 }
 
 static struct op_error *fill(struct listing *listing)
@@ -116,6 +156,8 @@ static struct op_error *fill(struct listing *listing)
 		op_vector_for_each(address, &(*row)->below[PP_PARTS].all)
 			OP_TRY(add_address(listing, *address));
 	}
+	if (report->has_totals)
+		OP_TRY(add_file_totals(listing));
 	op_vector_for_each(annotated, &listing->files)
 		op_vector_sort(&annotated->marks, compare_marks);
 	op_vector_sort(&listing->files, compare_files);
@@ -132,7 +174,8 @@ static struct op_error *tell_unplaced(const struct listing *listing)
 			OP_ERROR_NOT_FOUND,
 			"no sample has a source line (they are in %s); build with -g, install the debug package, or use --assembly",
 			op_buffer_text(&images));
-	if (listing->unplaced)
+	/* With total costs, the lines of their callers have those samples. */
+	if (listing->unplaced && !listing->annotation->report->has_totals)
 		cli_note("%" PRIu64 " of %" PRIu64
 			 " samples have no source line (in %s); --assembly shows them",
 			 listing->unplaced, listing->all, op_buffer_text(&images));
@@ -178,6 +221,23 @@ static void write_totals(struct listing *listing, const struct mark *mark, const
 	}
 }
 
+/*
+ * For the marks of the line that was summed last. Most lines have some total cost, so with
+ * --context the threshold is for lines too.
+ */
+static bool is_notable(const struct listing *listing, const struct mark *mark,
+		       const struct mark *end)
+{
+	const struct pp_annotation *annotation = listing->annotation;
+	struct pp_amount most = listing->sums[0];
+
+	if (!annotation->report->has_totals || annotation->context == SIZE_MAX)
+		return true;
+	for (; mark < end; mark++)
+		most.weight = OP_MAX(most.weight, mark->row->amounts[0].weight);
+	return pp_share(most, annotation->report->rows.totals[0]) >= annotation->threshold;
+}
+
 /* Lines that the file lacks still show their samples, so that the total holds. */
 static void write_absent_lines(struct listing *listing, const struct annotated_file *annotated,
 			       const struct mark *mark)
@@ -187,11 +247,14 @@ static void write_absent_lines(struct listing *listing, const struct annotated_f
 	while (mark < annotated->marks.items + annotated->marks.count) {
 		const struct mark *end = sum_lines(listing, annotated, mark, mark->line);
 
-		pp_annotation_margin(annotation, listing->sums);
-		pp_line_printf(&annotation->line, "/* line %" PRIu32 "%s */", mark->line,
-			       annotated->source->found ? ", past the end of the file" : "");
-		write_totals(listing, mark, end);
-		pp_line_end(&annotation->line);
+		if (is_notable(listing, mark, end)) {
+			pp_annotation_margin(annotation, listing->sums);
+			pp_line_printf(&annotation->line, "/* line %" PRIu32 "%s */", mark->line,
+				       annotated->source->found ? ", past the end of the file" :
+								  "");
+			write_totals(listing, mark, end);
+			pp_line_end(&annotation->line);
+		}
 		mark = end;
 	}
 }
@@ -205,14 +268,20 @@ static struct op_error *write_lines(struct listing *listing, const struct annota
 
 	if (!shown)
 		return op_error_no_memory();
-	op_vector_for_each(hot, &annotated->marks) {
-		if (hot->line && hot->line <= source->lines.count)
-			shown[hot->line - 1] = true;
+	for (const struct mark *next = mark;
+	     next < annotated->marks.items + annotated->marks.count;) {
+		const struct mark *first = next;
+
+		next = sum_lines(listing, annotated, first, first->line);
+		if (first->line <= source->lines.count)
+			shown[first->line - 1] = is_notable(listing, first, next);
 	}
 	pp_annotation_widen(annotation, shown, source->lines.count);
 	for (uint32_t i = 0; i < source->lines.count; i++) {
-		if (!shown[i])
+		if (!shown[i]) {
+			mark = sum_lines(listing, annotated, mark, i + 1);
 			continue;
+		}
 		if (i && !shown[i - 1])
 			pp_annotation_remark(annotation, "/* ... line %" PRIu32 " */", i + 1);
 
@@ -311,6 +380,21 @@ static struct op_error *save_files(struct listing *listing)
 	return NULL;
 }
 
+/* With total costs, a library's missing source is no loss: the program's lines have its samples. */
+static struct op_error *read_files(struct listing *listing)
+{
+	struct pp_sources *sources = listing->annotation->sources;
+
+	op_vector_for_each(annotated, &listing->files) {
+		sources->quiet = listing->files.items->is_own && !annotated->is_own;
+		OP_TRY(pp_source_read(sources, annotated->source));
+		if (sources->quiet && !annotated->source->found)
+			op_vector_deinit(&annotated->marks);
+	}
+	op_vector_keep_if(annotated, &listing->files, annotated->marks.count);
+	return NULL;
+}
+
 struct op_error *pp_annotate_source(struct pp_annotation *annotation)
 {
 	OP_SCOPED(listing_deinit)
@@ -324,14 +408,14 @@ struct op_error *pp_annotate_source(struct pp_annotation *annotation)
 	if (!listing.files.count)
 		return op_error_create(OP_ERROR_NOT_FOUND,
 				       "--include-file and --exclude-file leave no sampled file");
-	/* The files are sorted, so those below the threshold are the last. */
-	while (listing.files.count &&
-	       pp_share(listing.files.items[listing.files.count - 1].amounts[0],
-			annotation->report->rows.totals[0]) < annotation->threshold)
-		op_vector_deinit(&listing.files.items[--listing.files.count].marks);
+	op_vector_for_each(annotated, &listing.files) {
+		if (pp_share(annotated->amounts[0], annotation->report->rows.totals[0]) <
+		    annotation->threshold)
+			op_vector_deinit(&annotated->marks);
+	}
+	op_vector_keep_if(annotated, &listing.files, annotated->marks.count);
 	if (!listing.files.count)
 		return op_error_create(OP_ERROR_NOT_FOUND, "--threshold leaves no file");
-	op_vector_for_each(annotated, &listing.files)
-		OP_TRY(pp_source_read(annotation->sources, annotated->source));
+	OP_TRY(read_files(&listing));
 	return annotation->output_dir ? save_files(&listing) : print_files(&listing);
 }

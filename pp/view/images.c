@@ -2,10 +2,11 @@
 /* The summary by application and image. */
 #include <inttypes.h>
 
+#include "pp/model/function_name.h"
 #include "pp/view/views.h"
 
 #define TITLE_WIDTH 17
-#define ELLIPSIS "..."
+#define RATIO_WIDTH 7
 
 static void print_titles(const struct pp_model *model, const struct pp_style *style,
 			 const char *indent, struct pp_line *line)
@@ -20,8 +21,8 @@ static void print_titles(const struct pp_model *model, const struct pp_style *st
 		op_buffer_truncate(&shown, 0);
 		op_text_append_escaped(&shown, op_buffer_text(&title));
 		if (shown.size > (size_t)width) {
-			op_buffer_truncate(&shown, (size_t)width - strlen(ELLIPSIS));
-			op_buffer_append_text(&shown, ELLIPSIS);
+			op_buffer_truncate(&shown, (size_t)width - strlen(PP_ELLIPSIS));
+			op_buffer_append_text(&shown, PP_ELLIPSIS);
 		}
 		pp_line_printf(line, "%*s|", width, op_buffer_text(&shown));
 	}
@@ -30,6 +31,8 @@ static void print_titles(const struct pp_model *model, const struct pp_style *st
 	op_vector_for_each(column, &model->columns)
 		pp_line_printf(line, "%9s|      %%|%s", pp_column_unit(column),
 			       style->confidence ? " " PP_INTERVAL_TITLE "|" : "");
+	if (style->ratio.numerator)
+		pp_line_printf(line, "%*s|", RATIO_WIDTH, "ratio");
 	pp_line_end(line);
 	pp_line_printf(line, "%s", indent);
 	for (size_t i = 0; i < model->columns.count * ((size_t)width + 1); i++)
@@ -54,6 +57,10 @@ static void print_row(const struct pp_report *report, const struct pp_style *sty
 			pp_line_printf(line, " ");
 		}
 	}
+	if (style->ratio.numerator) {
+		pp_line_ratio(line, &style->ratio, row->amounts, RATIO_WIDTH);
+		pp_line_printf(line, " ");
+	}
 	pp_line_name(line, style->long_names ? image->long_name : image->short_name);
 	pp_line_end(line);
 }
@@ -76,6 +83,7 @@ struct op_error *pp_view_images(const struct pp_report *report, const struct pp_
 
 	if (style->header) {
 		pp_preamble_append(report->model, "", &line);
+		pp_ratio_append_legend(&style->ratio, report->rows.totals, &line);
 		print_titles(report->model, style, "", &line);
 	}
 	op_vector_for_each(row, &report->rows.all) {

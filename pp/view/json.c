@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* opreport --json. docs/report-formats.md promises its shape. */
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "cli/quote.h"
 #include "libop/store/loss.h"
-#include "pp/analyze/cost.h"
+#include "pp/analyze/diff.h"
 #include "pp/analyze/tree.h"
 #include "pp/view/views.h"
 
@@ -15,6 +16,7 @@ struct json {
 	const struct pp_report *report;
 	bool confidence;
 	struct op_buffer *text;
+	struct pp_ratio ratio;
 };
 
 /* `key` is NULL in an array. */
@@ -143,7 +145,7 @@ static void put_profile(struct json *json, const struct pp_model *model)
 	close_with(json, ']');
 }
 
-/* With `own`, of the samples that ended on a tree's branch. */
+/* With `own`, of the samples that ended in the row's function. */
 static void put_counts(struct json *json, const char *key, size_t side, const struct pp_row *row,
 		       bool own)
 {
@@ -151,7 +153,7 @@ static void put_counts(struct json *json, const char *key, size_t side, const st
 
 	put(json, key, "[");
 	for (size_t i = 0; row && i < json->report->columns; i++) {
-		const struct pp_amount *amounts = own ? row->branch->own : row->amounts;
+		const struct pp_amount *amounts = own ? row->own : row->amounts;
 		double change;
 
 		put(json, NULL, "{");
@@ -218,6 +220,91 @@ static void put_gate(struct json *json, const struct pp_costs *costs)
 	close_with(json, '}');
 }
 
+/* Without a row, those of the totals. */
+static void put_changes(struct json *json, const char *key, const struct pp_row *row)
+{
+	put(json, key, "[");
+	for (size_t i = 0; i < json->report->columns; i++) {
+		struct pp_change change = pp_diff_change(json->report, row, i);
+
+		put(json, NULL, "{");
+		put(json, "old", "%.10g", change.cost[PP_OLD]);
+		put(json, "new", "%.10g", change.cost[PP_CURRENT]);
+		put(json, "change", "%.10g", pp_change_size(&change));
+		if (!isnan(change.noise))
+			put(json, "noise", "%.10g", change.noise);
+		close_with(json, '}');
+	}
+	close_with(json, ']');
+}
+
+/* `amounts` may be NULL. */
+static void put_ratio(struct json *json, const char *key, const struct pp_amount *amounts)
+{
+	double value;
+
+	if (amounts && pp_ratio_of(&json->ratio, amounts, &value))
+		put(json, key, "%.10g", value);
+	else
+		put(json, key, "null");
+}
+
+/* What the rows' optional members are of. */
+static void put_legends(struct json *json)
+{
+	const struct pp_report *report = json->report;
+
+	if (report->diff) {
+		put(json, "diff", "{");
+		put_text(json, "per", report->diff->per_run ? "run" : "second");
+		put_changes(json, "totals", NULL);
+		close_with(json, '}');
+	}
+	if (json->ratio.numerator) {
+		put(json, "ratio", "{");
+		put(json, "numerator", "%zu", json->ratio.above);
+		put(json, "denominator", "%zu", json->ratio.below);
+		put_ratio(json, "total", report->rows.totals);
+		close_with(json, '}');
+	}
+}
+
+static void put_group(struct json *json, const struct pp_group *group)
+{
+	static const struct {
+		const char *text;
+		const char *number;
+	} members[PP_KEYS] = {
+		[PP_KEY_PROCESS] = { "process", "tgid" },
+		[PP_KEY_THREAD] = { "thread", "tid" },
+		[PP_KEY_COMM] = { "comm", NULL },
+		[PP_KEY_CGROUP] = { "cgroup", NULL },
+		[PP_KEY_CPU] = { NULL, "cpu" },
+		[PP_KEY_HOST] = { "host", NULL },
+		[PP_KEY_APPLICATION] = { "application", NULL },
+		[PP_KEY_IMAGE] = { "image", NULL },
+		[PP_KEY_FILE] = { "file", NULL },
+		[PP_KEY_LINE] = { "file", "line" },
+	};
+	const struct pp_keys *keys = &json->report->model->keys;
+
+	put(json, "group", "{");
+	for (size_t i = 0; i < keys->count; i++) {
+		enum pp_key key = keys->all[i];
+		struct pp_key_value value = group->values[i];
+
+		if (key == PP_KEY_FILE && pp_keys_have(keys, PP_KEY_LINE))
+			continue;
+		if (members[key].text && value.text)
+			put_text(json, members[key].text, value.text);
+		else if (members[key].text)
+			put(json, members[key].text, "null");
+		if (members[key].number)
+			put_id(json, members[key].number, (uint32_t)value.number);
+	}
+	close_with(json, '}');
+}
+
 static void put_location(struct json *json, uint64_t address, struct pp_position position)
 {
 	put(json, "address", "\"0x%" PRIx64 "\"", address);
@@ -231,12 +318,16 @@ static void put_location(struct json *json, uint64_t address, struct pp_position
 static void begin_row(struct json *json, const struct pp_row *row)
 {
 	const struct pp_image *image = row->image ? row->image : row->application;
+	const struct pp_row *old = row->gone ? row : row->before;
 
 	put(json, NULL, "{");
+	if (row->group && !row->place)
+		put_group(json, row->group);
 	if (row->place) {
 		put_location(json, row->place->address, row->place->position);
-	} else {
-		put_text(json, "application", row->application->long_name);
+	} else if (!row->group || !row->symbol->program) {
+		if (!row->group)
+			put_text(json, "application", row->application->long_name);
 		if (row->image)
 			put_text(json, "image", image->long_name);
 		put_text(json, "identity", image->stored->identity);
@@ -253,14 +344,20 @@ static void begin_row(struct json *json, const struct pp_row *row)
 	if (row->branch)
 		put(json, "depth", "%" PRIu32, row->branch->depth);
 	put_counts(json, "counts", PP_CURRENT, row->gone ? NULL : row, false);
-	if (row->branch && row->branch->own)
+	if (row->own)
 		put_counts(json, "self_counts", PP_CURRENT, row->gone ? NULL : row, true);
 	if (json->report->old)
-		put_counts(json, "old_counts", PP_OLD, row->gone ? row : row->before, false);
+		put_counts(json, "old_counts", PP_OLD, old, false);
 	if (json->report->old && json->confidence)
 		put_differences(json, row);
 	if (json->report->costs)
 		put_costs(json, "costs", row->name_id);
+	if (json->report->diff)
+		put_changes(json, "changes", row);
+	if (json->ratio.numerator)
+		put_ratio(json, "ratio", row->gone ? NULL : row->amounts);
+	if (json->ratio.numerator && json->report->old)
+		put_ratio(json, "old_ratio", old ? old->amounts : NULL);
 }
 
 static void put_nested(struct json *json, const char *key, const struct pp_rows *rows)
@@ -278,10 +375,11 @@ struct op_error *pp_view_json(const struct pp_report *report, const struct pp_st
 	static const char *const views[] = {
 		[PP_BY_IMAGE] = "images",     [PP_BY_SYMBOL] = "symbols",
 		[PP_BY_ADDRESS] = "details",  [PP_BY_CALL] = "callgraph",
-		[PP_BY_CALLEE_TREE] = "tree", [PP_BY_CALLER_TREE] = "caller-tree"
+		[PP_BY_CALLEE_TREE] = "tree", [PP_BY_CALLER_TREE] = "caller-tree",
+		[PP_BY_GROUP] = "groups",
 	};
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
-	struct json json = { report, style->confidence, &text };
+	struct json json = { report, style->confidence, &text, style->ratio };
 
 	put(&json, NULL, "{");
 	put_text(&json, "format", "opscope-report");
@@ -295,6 +393,7 @@ struct op_error *pp_view_json(const struct pp_report *report, const struct pp_st
 	}
 	if (report->costs)
 		put_gate(&json, report->costs);
+	put_legends(&json);
 	put(&json, "rows", "[");
 	op_vector_for_each(row, &report->rows.all) {
 		begin_row(&json, *row);

@@ -4,28 +4,36 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "libop/base/file.h"
+#include "pp/model/function_name.h"
+
 #define RED "\033[31m"
 #define YELLOW "\033[33m"
 #define GREEN "\033[32m"
 #define PLAIN "\033[0m"
+#define TAB_WIDTH 8
 #define HOT_PERCENT 5.0
 #define WARM_PERCENT 0.5
 /* Up to here, four decimals would say too little. */
 #define TINY_PERCENT 0.001
+/* A line runs over sooner than have a shorter name. */
+#define SHORTEST_NAME 16
 
 void pp_line_deinit(struct pp_line *line)
 {
 	op_buffer_deinit(&line->text);
 }
 
-static size_t field_width(const struct pp_line *line)
+static size_t width_on_screen(const char *text)
 {
 	size_t width = 0;
 
-	for (const char *next = op_buffer_text(&line->text) + line->field_start; *next; next++) {
+	for (const char *next = text; *next; next++) {
 		/* Only our own colours start with an escape. */
 		if (*next == '\033' && strchr(next, 'm'))
 			next = strchr(next, 'm');
+		else if (*next == '\t')
+			width += TAB_WIDTH - width % TAB_WIDTH;
 		else
 			width += ((unsigned char)*next & 0xc0) != 0x80;
 	}
@@ -37,7 +45,7 @@ static void pad(struct pp_line *line)
 	if (!line->is_field_closed)
 		return;
 
-	size_t used = field_width(line);
+	size_t used = width_on_screen(op_buffer_text(&line->text) + line->field_start);
 	size_t padding = used < line->closed_width ? line->closed_width - used : 1;
 	char *spaces = op_buffer_extend(&line->text, padding);
 
@@ -61,6 +69,59 @@ void pp_line_name(struct pp_line *line, const char *name)
 {
 	pad(line);
 	op_text_append_escaped(&line->text, name);
+}
+
+size_t pp_line_room(struct pp_line *line)
+{
+	size_t width = pp_output_width();
+
+	if (!width)
+		return SIZE_MAX;
+	pad(line);
+
+	const char *text = op_buffer_text(&line->text);
+	const char *end = memrchr(text, '\n', line->text.size);
+
+	return width - OP_MIN(width, width_on_screen(end ? end + 1 : text));
+}
+
+void pp_line_function(struct pp_line *line, const char *name, size_t reserved)
+{
+	size_t room = OP_MAX(pp_line_room(line), SHORTEST_NAME + reserved) - reserved;
+	OP_AUTO_BUFFER struct op_buffer escaped = { 0 };
+	OP_AUTO_BUFFER struct op_buffer shortened = { 0 };
+
+	if (!pp_output_width()) {
+		pp_line_name(line, name);
+		return;
+	}
+	op_text_append_escaped(&escaped, name);
+	pp_function_name_shorten(op_buffer_text(&escaped), room, &shortened);
+	op_buffer_append_text(&line->text, op_buffer_text(&shortened));
+	line->text.failed |= escaped.failed || shortened.failed;
+}
+
+void pp_line_label(struct pp_line *line, const char *label, size_t width)
+{
+	OP_AUTO_BUFFER struct op_buffer text = { 0 };
+	const char *last_part = op_file_base_name(label);
+
+	op_text_append_escaped(&text, label);
+	if (*label == '/' && *last_part && pp_text_width(op_buffer_text(&text)) > width) {
+		op_buffer_truncate(&text, 0);
+		if (pp_text_width(last_part) + strlen(PP_ELLIPSIS "/") <= width)
+			op_buffer_append_text(&text, PP_ELLIPSIS "/");
+		op_text_append_escaped(&text, last_part);
+	}
+	pp_text_cut(&text, OP_MAX(width, sizeof(PP_ELLIPSIS)));
+	pp_line_printf(line, "%s", op_buffer_text(&text));
+	line->text.failed |= text.failed;
+}
+
+void pp_line_indent(struct pp_line *line, int width)
+{
+	pp_line_printf(line, "%*s", width, "");
+	line->field_start = line->text.size;
 }
 
 void pp_line_code(struct pp_line *line, const char *code, size_t size)
@@ -116,7 +177,26 @@ void pp_line_change(struct pp_line *line, double percent)
 	char text[PP_PERCENT_SIZE];
 
 	format_percent(text, sizeof(text), percent, true);
-	append_coloured(line, text, percent > 0 ? RED : (percent < 0 ? GREEN : NULL));
+	pp_line_growth(line, text, percent);
+}
+
+void pp_line_growth(struct pp_line *line, const char *text, double growth)
+{
+	append_coloured(line, text, growth > 0 ? RED : (growth < 0 ? GREEN : NULL));
+}
+
+void pp_line_ratio(struct pp_line *line, const struct pp_ratio *ratio,
+		   const struct pp_amount *amounts, int width)
+{
+	double value;
+
+	if (!amounts || !pp_ratio_of(ratio, amounts, &value))
+		pp_line_printf(line, "%*s", width, "-");
+	else if (value >= 1e7 || (value > 0 && value < 0.001))
+		pp_line_printf(line, "%*.1e", width, value);
+	else
+		pp_line_printf(line, "%*.*f", width, value >= 100 ? 0 : 2 + 2 * (value < 0.1),
+			       value);
 }
 
 void pp_line_interval(struct pp_line *line, struct pp_interval interval)

@@ -233,15 +233,19 @@ static struct op_error *print_report(const struct live *live)
 	OP_AUTO(pp_report_destroy) struct pp_report *report = NULL;
 	OP_SCOPED(pp_line_deinit) struct pp_line preamble = { 0 };
 	const struct pp_style *style = &live->options->style;
-	/* The window's line, the table's titles and the keys. */
-	size_t used = live->by_image ? 5 : 3;
+	enum pp_grouping grouping = PP_BY_SYMBOL;
 
-	OP_TRY(pp_report_create(live->model, live->by_image ? PP_BY_IMAGE : PP_BY_SYMBOL, false,
-				&report));
+	if (live->by_image)
+		grouping = live->model->keys.count ? PP_BY_GROUP : PP_BY_IMAGE;
+	OP_TRY(pp_report_create(live->model, grouping, false, &report));
 	pp_report_apply_threshold(report, live->options->threshold);
 	pp_report_sort(report, live->options->order);
 	if (style->header)
 		pp_preamble_append(live->model, "", &preamble);
+
+	/* The window's line, the table's titles and the keys. */
+	size_t used = grouping == PP_BY_IMAGE ? 5 : 3;
+
 	for (const char *next = op_buffer_text(&preamble.text); *next; next++)
 		used += *next == '\n';
 
@@ -250,13 +254,16 @@ static struct op_error *print_report(const struct live *live)
 	report->rows.all.count = OP_MIN(report->rows.all.count, room);
 	op_vector_for_each(row, &report->rows.all)
 		(*row)->below[PP_PARTS].all.count = 0;
-	return live->by_image ? pp_view_images(report, style) : pp_view_symbols(report, style);
+	return grouping == PP_BY_IMAGE ? pp_view_images(report, style) :
+					 pp_view_symbols(report, style);
 }
 
 static struct op_error *draw(const struct live *live)
 {
 	OP_SCOPED(pp_line_deinit) struct pp_line line = { 0 };
+	const char *summary = live->options->query->layout.keys.count ? "groups" : "applications";
 
+	pp_output_measure(&live->options->output);
 	if (live->on_screen)
 		fputs(CLEAR, stdout);
 	if (live->model) {
@@ -274,8 +281,7 @@ static struct op_error *draw(const struct live *live)
 		OP_TRY(print_report(live));
 	if (live->on_screen)
 		printf("q quit   space %s   a %s   + - longer or shorter window",
-		       live->paused ? "go on" : "pause",
-		       live->by_image ? "symbols" : "applications");
+		       live->paused ? "go on" : "pause", live->by_image ? "symbols" : summary);
 	else
 		putchar('\n');
 	fflush(stdout);
@@ -320,7 +326,8 @@ static bool has_ended(struct live *live)
 
 struct op_error *pp_view_live(const struct pp_live_options *options)
 {
-	OP_SCOPED(live_deinit) struct live live = { .options = options };
+	OP_SCOPED(live_deinit)
+	struct live live = { .options = options, .by_image = options->starts_with_groups };
 	struct pp_output output = options->output;
 
 	options->query->verbosity.quiet = options->query->live = true;

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/wait.h>
 
 #include "cli/message.h"
@@ -17,6 +18,7 @@
 
 static pid_t pager;
 static bool coloured;
+static size_t width;
 static struct cli_output_file file = CLI_OUTPUT_FILE_INIT;
 /* The command's options are gone by the time that the file is committed. */
 static char *file_path;
@@ -125,6 +127,21 @@ static struct op_error *commit_file(void)
 	return op_error_from_errno(EIO, "cannot write %s", file_path);
 }
 
+void pp_output_measure(const struct pp_output *output)
+{
+	struct winsize size;
+
+	if (output->has_width)
+		width = (size_t)output->width;
+	else if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0)
+		width = size.ws_col;
+}
+
+size_t pp_output_width(void)
+{
+	return width;
+}
+
 struct op_error *pp_output_begin(const struct pp_output *output)
 {
 	const char *no_colour = getenv("NO_COLOR");
@@ -132,6 +149,7 @@ struct op_error *pp_output_begin(const struct pp_output *output)
 	pp_progress_disable();
 	if (output->path)
 		OP_TRY(redirect_to_file(output));
+	pp_output_measure(output);
 
 	static char large_buffer[1 << 16];
 

@@ -24,6 +24,9 @@ struct pp_output {
 	const char *path;
 	enum pp_colour colour;
 	bool no_pager;
+	/* Replaces the terminal's width, also in a pipe. 0 shortens nothing. */
+	bool has_width;
+	uint64_t width;
 	/* The file is read while it grows, so it replaces an older one from the start. */
 	bool streams;
 };
@@ -36,6 +39,12 @@ OP_MUST_CHECK struct op_error *pp_output_begin(const struct pp_output *output);
 
 /* False until the output has begun. */
 bool pp_output_is_coloured(void);
+
+/* How many characters a line should have at most, or 0 for any. 0 until the output has begun. */
+size_t pp_output_width(void);
+
+/* For a view that stays on the screen, whose size may have changed. */
+void pp_output_measure(const struct pp_output *output);
 
 /* Whether stdout is a terminal that knows escape sequences. */
 bool pp_output_is_terminal(void);

@@ -150,6 +150,28 @@ void pp_preamble_append(const struct pp_model *model, const char *prefix, struct
 	}
 }
 
+static void name_term(const struct pp_column *column, struct pp_line *line)
+{
+	pp_line_printf(line, "%s", column->event->stored->timed ? "ms of " : "");
+	pp_line_name(line, column->event->stored->name);
+}
+
+void pp_ratio_append_legend(const struct pp_ratio *ratio, const struct pp_amount *totals,
+			    struct pp_line *line)
+{
+	if (!ratio->numerator)
+		return;
+	pp_line_printf(line, "ratio: ");
+	name_term(ratio->numerator, line);
+	pp_line_printf(line, " per ");
+	name_term(ratio->denominator, line);
+	if (totals) {
+		pp_line_printf(line, ", overall ");
+		pp_line_ratio(line, ratio, totals, 0);
+	}
+	pp_line_end(line);
+}
+
 const char *pp_column_unit(const struct pp_column *column)
 {
 	if (pp_event_sums_argument(column->event))

@@ -1,20 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* The table of symbols, with their addresses, with their callers and callees, or as a tree. */
+/* The table of groups or of symbols: with their addresses, with their calls, or as a tree. */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "cli/message.h"
-#include "libop/base/file.h"
 #include "pp/analyze/cost.h"
-#include "pp/analyze/tree.h"
-#include "pp/view/views.h"
+#include "pp/view/row_names.h"
 
 #define RULE "-------------------------------------------------------------------------------"
-#define INDENT "  "
-#define FORK "|- "
-#define LAST_FORK "`- "
-#define GUIDE "|  "
-#define NO_GUIDE "   "
+#define INDENT 2
 
 enum field {
 	ADDRESS,
@@ -27,10 +21,7 @@ enum field {
 	OWN_SAMPLES,
 	OWN_SHARE,
 	OWN_INTERVAL,
-	POSITION,
-	IMAGE,
-	APPLICATION,
-	SYMBOL,
+	RATIO,
 	FIELDS,
 };
 
@@ -48,10 +39,7 @@ static const struct {
 	[OWN_SAMPLES] = { "", 9 },
 	[OWN_SHARE] = { "%", 9 },
 	[OWN_INTERVAL] = { PP_INTERVAL_TITLE, PP_INTERVAL_WIDTH + 2 },
-	[POSITION] = { "linenr info", 28 },
-	[IMAGE] = { "image name", 25 },
-	[APPLICATION] = { "app name", 25 },
-	[SYMBOL] = { "symbol name", 0 },
+	[RATIO] = { "  ratio", 9 },
 };
 
 struct table {
@@ -60,8 +48,7 @@ struct table {
 	bool shown[FIELDS];
 	int address_digits;
 	struct pp_line line;
-	/* In a tree, the lines that lead past the present row. */
-	struct op_buffer guides;
+	struct pp_row_names names;
 	/* For each column: the running totals of the table, then those of a nested list. */
 	struct pp_amount *sums;
 	bool lacks_data;
@@ -70,20 +57,12 @@ struct table {
 static void table_deinit(struct table *table)
 {
 	pp_line_deinit(&table->line);
-	op_buffer_deinit(&table->guides);
+	pp_row_names_deinit(&table->names);
 	free(table->sums);
 }
 
-static void note_row(struct table *table, const struct pp_row *row, const struct pp_row *first)
+static void note_address(struct table *table, const struct pp_row *row)
 {
-	if (row->symbol->truncated)
-		return;
-	/* The two sides of a differential have images of their own. */
-	if (row->application != first->application &&
-	    strcmp(row->application->long_name, first->application->long_name) != 0)
-		table->shown[APPLICATION] = true;
-	if (row->image != row->application)
-		table->shown[IMAGE] = true;
 	if ((row->place ? row->place->address : row->symbol->address) > UINT32_MAX)
 		table->address_digits = 16;
 }
@@ -93,39 +72,34 @@ static void choose_fields(struct table *table)
 	const struct pp_report *report = table->report;
 	const struct pp_style *style = table->style;
 
-	table->shown[SAMPLES] = table->shown[SHARE] = table->shown[SYMBOL] = true;
+	table->shown[SAMPLES] = table->shown[SHARE] = true;
 	table->shown[ADDRESS] = style->addresses;
 	table->shown[SAMPLES_SO_FAR] = table->shown[SHARE_SO_FAR] = style->accumulated;
 	table->shown[CHANGE] = report->old != NULL;
 	table->shown[INTERVAL] = style->confidence;
-	table->shown[OWN_SAMPLES] = table->shown[OWN_SHARE] = report->grouping == PP_BY_CALLEE_TREE;
+	table->shown[OWN_SAMPLES] = table->shown[OWN_SHARE] =
+		report->has_totals || report->grouping == PP_BY_CALLEE_TREE;
 	table->shown[OWN_INTERVAL] = table->shown[OWN_SHARE] && style->confidence;
-	table->shown[POSITION] = style->lines;
+	table->shown[RATIO] = style->ratio.numerator != NULL;
 	table->address_digits = 8;
 	op_vector_for_each(row, &report->rows.all) {
-		note_row(table, *row, report->rows.all.items[0]);
+		note_address(table, *row);
 		for (size_t role = 0; role < PP_ROLES; role++) {
 			op_vector_for_each(nested, &(*row)->below[role].all)
-				note_row(table, *nested, report->rows.all.items[0]);
+				note_address(table, *nested);
 		}
-	}
-	/* A tree has the programs as rows. */
-	if (report->grouping == PP_BY_CALLEE_TREE || report->grouping == PP_BY_CALLER_TREE) {
-		table->shown[IMAGE] |= table->shown[APPLICATION];
-		table->shown[APPLICATION] = false;
 	}
 }
 
-static void put_position(struct table *table, struct pp_position position)
+/* How much of a line is taken before the names. */
+static size_t width_of_numbers(const struct table *table)
 {
-	if (!position.file) {
-		pp_line_printf(&table->line, "(no location information)");
-		return;
-	}
-	pp_line_name(&table->line, table->style->long_names ?
-					   position.file->path :
-					   op_file_base_name(position.file->path));
-	pp_line_printf(&table->line, ":%" PRIu32, position.line);
+	size_t width = table->report->grouping == PP_BY_CALL ? INDENT : 0;
+
+	for (enum field field = SAMPLES; field < RATIO; field++)
+		width += table->shown[field] * table->report->columns * fields[field].width;
+	return width + table->shown[RATIO] * fields[RATIO].width +
+	       table->shown[ADDRESS] * ((size_t)table->address_digits + 1);
 }
 
 static void put_title(struct table *table, enum field field, size_t column)
@@ -185,13 +159,16 @@ static void put_number(struct table *table, enum field field, const struct pp_ro
 		       size_t column, struct pp_amount sum)
 {
 	const struct pp_model *model = table->report->model;
-	const struct pp_amount *amounts = field >= OWN_SAMPLES ? row->branch->own : row->amounts;
+	const struct pp_amount *amounts = field >= OWN_SAMPLES ? row->own : row->amounts;
 	struct pp_line *line = &table->line;
 
 	if (field == CHANGE && table->report->costs)
 		put_cost_change(table, pp_row_cost(table->report, row, column));
 	else if (field == CHANGE)
 		put_change(table, row, column);
+	else if (field == RATIO)
+		pp_line_ratio(line, &table->style->ratio, row->gone ? NULL : row->amounts,
+			      (int)strlen(fields[RATIO].title));
 	else if (row->gone && field != SAMPLES)
 		pp_line_printf(line, "---");
 	else if (field == SAMPLES || field == OWN_SAMPLES || field == SAMPLES_SO_FAR)
@@ -205,66 +182,19 @@ static void put_number(struct table *table, enum field field, const struct pp_ro
 					       row->whole[column]));
 }
 
-/* Only a root's children and forks are indented, or a deep stack would run off the screen. */
-static bool is_indented(const struct pp_row *row)
-{
-	const struct pp_row *parent = row->branch->parent;
-
-	return parent &&
-	       (!parent->branch->parent || parent->branch->first_child->branch->next_sibling);
-}
-
-static void put_guides(struct table *table, const struct pp_row *row)
-{
-	size_t levels = 0;
-
-	for (const struct pp_row *up = row->branch->parent; up; up = up->branch->parent)
-		levels += is_indented(up);
-	op_buffer_truncate(&table->guides, levels * strlen(GUIDE));
-	pp_line_printf(&table->line, "%s", op_buffer_text(&table->guides));
-	if (!is_indented(row))
-		return;
-	pp_line_printf(&table->line, "%s", row->branch->next_sibling ? FORK : LAST_FORK);
-	op_buffer_append_text(&table->guides, row->branch->next_sibling ? GUIDE : NO_GUIDE);
-}
-
-static void put_name(struct table *table, enum field field, const struct pp_row *row)
-{
-	const struct pp_image *image = field == IMAGE ? row->image : row->application;
-	struct pp_line *line = &table->line;
-
-	if (field == ADDRESS) {
-		pp_line_printf(line, "%0*" PRIx64, table->address_digits,
-			       row->place ? row->place->address : row->symbol->address);
-	} else if (field == POSITION) {
-		put_position(table, row->place ? row->place->position : row->symbol->position);
-	} else if (field == SYMBOL) {
-		if (row->branch)
-			put_guides(table, row);
-		pp_line_name(line, row->symbol->program && table->style->long_names ?
-					   row->image->long_name :
-					   row->symbol->name);
-		if (row->symbol->inlined)
-			pp_line_name(line, " [inlined]");
-		if (row->self)
-			pp_line_name(line, " [self]");
-	} else {
-		pp_line_name(line, table->style->long_names ? image->long_name : image->short_name);
-	}
-}
-
 /* Without a row, the field's title. */
 static void put_field(struct table *table, enum field field, const struct pp_row *row,
 		      size_t column, const struct pp_amount *sums)
 {
-	if (!table->shown[field] || (row && row->place && field >= IMAGE))
+	if (!table->shown[field])
 		return;
 	if (!row)
 		put_title(table, field, column);
-	else if (field >= SAMPLES && field < POSITION)
-		put_number(table, field, row, column, sums[column]);
+	else if (field == ADDRESS)
+		pp_line_printf(&table->line, "%0*" PRIx64, table->address_digits,
+			       row->place ? row->place->address : row->symbol->address);
 	else
-		put_name(table, field, row);
+		put_number(table, field, row, column, sums[column]);
 	pp_line_end_field(&table->line, fields[field].width);
 }
 
@@ -274,11 +204,11 @@ static void print_row(struct table *table, const struct pp_row *row, struct pp_a
 	for (size_t column = 0; column < table->report->columns; column++) {
 		if (row && !row->gone)
 			pp_amount_add(&sums[column], row->amounts[column]);
-		for (enum field field = SAMPLES; field < POSITION; field++)
+		for (enum field field = SAMPLES; field < RATIO; field++)
 			put_field(table, field, row, column, sums);
 	}
-	for (enum field field = POSITION; field < FIELDS; field++)
-		put_field(table, field, row, 0, sums);
+	put_field(table, RATIO, row, 0, sums);
+	pp_row_names_put(&table->names, row, &table->line);
 	pp_line_end(&table->line);
 	pp_line_flush(&table->line);
 }
@@ -289,7 +219,7 @@ static void print_nested(struct table *table, const struct pp_rows *rows)
 
 	memset(sums, 0, table->report->columns * sizeof(*sums));
 	op_vector_for_each(row, &rows->all) {
-		fputs(INDENT, stdout);
+		pp_line_indent(&table->line, INDENT);
 		print_row(table, *row, sums);
 	}
 }
@@ -305,8 +235,10 @@ struct op_error *pp_view_symbols(const struct pp_report *report, const struct pp
 	if (!table.sums)
 		return op_error_no_memory();
 	choose_fields(&table);
+	pp_row_names_init(&table.names, report, style, width_of_numbers(&table));
 	if (style->header) {
 		pp_preamble_append(report->model, "", &table.line);
+		pp_ratio_append_legend(&style->ratio, report->rows.totals, &table.line);
 		print_row(&table, NULL, table.sums);
 	}
 	if (blocks)
@@ -322,6 +254,5 @@ struct op_error *pp_view_symbols(const struct pp_report *report, const struct pp
 	if (table.lacks_data && !report->costs)
 		cli_note(
 			"? marks a change that there is too little data to judge; record more runs or longer ones, with few samples lost");
-	OP_TRY(op_buffer_check(&table.guides));
 	return op_buffer_check(&table.line.text);
 }

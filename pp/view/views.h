@@ -4,6 +4,7 @@
 #define OP_PP_VIEW_VIEWS_H
 
 #include "pp/analyze/noise.h"
+#include "pp/analyze/ratio.h"
 #include "pp/view/output.h"
 
 #define PP_PERCENT_WIDTH 7
@@ -35,6 +36,18 @@ OP_PRINTF(2, 3) void pp_line_printf(struct pp_line *line, const char *format, ..
 
 void pp_line_name(struct pp_line *line, const char *name);
 
+/* How many more characters fit the line, or SIZE_MAX if the output has no width. */
+size_t pp_line_room(struct pp_line *line);
+
+/* A function's name, shortened so that the line has room for `reserved` more characters. */
+void pp_line_function(struct pp_line *line, const char *name, size_t reserved);
+
+/* Any other name, or a path, in at most `width` characters. */
+void pp_line_label(struct pp_line *line, const char *label, size_t width);
+
+/* Spaces that count for no field. */
+void pp_line_indent(struct pp_line *line, int width);
+
 /* Source or assembly, which keeps its tabs and may hold zero bytes. */
 void pp_line_code(struct pp_line *line, const char *code, size_t size);
 
@@ -42,6 +55,13 @@ void pp_line_code(struct pp_line *line, const char *code, size_t size);
 void pp_line_percent(struct pp_line *line, double percent);
 /* A percentage with a sign, coloured by that sign. */
 void pp_line_change(struct pp_line *line, double percent);
+
+/* The program's own text, coloured by the sign of `growth`. */
+void pp_line_growth(struct pp_line *line, const char *text, double growth);
+
+/* Right-aligned, and "-" if `amounts` is NULL or has too few samples. */
+void pp_line_ratio(struct pp_line *line, const struct pp_ratio *ratio,
+		   const struct pp_amount *amounts, int width);
 
 /* PP_INTERVAL_WIDTH wide, and rounded outwards. */
 void pp_line_interval(struct pp_line *line, struct pp_interval interval);
@@ -63,6 +83,12 @@ struct pp_style {
 	bool lines;
 	/* Intervals, and in a differential only the changes beyond the noise. */
 	bool confidence;
+	struct pp_ratio ratio;
+	/* For --diff: the points below which a change is hidden, and whether changes order the
+	 * rows. */
+	double least_change;
+	bool sorts_changes;
+	bool reverse;
 };
 
 /* For PP_BY_IMAGE. The header of both tables starts with the preamble. */
@@ -72,6 +98,9 @@ OP_MUST_CHECK struct op_error *pp_view_images(const struct pp_report *report,
 /* For the other groupings. */
 OP_MUST_CHECK struct op_error *pp_view_symbols(const struct pp_report *report,
 					       const struct pp_style *style);
+
+/* For a report that has a `diff`. It may reorder the rows. */
+OP_MUST_CHECK struct op_error *pp_view_diff(struct pp_report *report, const struct pp_style *style);
 
 /* The XML repeats the options that it was made with. */
 struct pp_xml_options {
@@ -111,6 +140,7 @@ struct pp_live_options {
 	const struct pp_order *order;
 	struct pp_style style;
 	double threshold;
+	bool starts_with_groups;
 };
 
 /* Returns when the user quits or, if stdout is no terminal, when the recording ends. */
@@ -118,6 +148,10 @@ OP_MUST_CHECK struct op_error *pp_view_live(const struct pp_live_options *option
 
 /* Appends the lines that say what was sampled, each behind `prefix`. */
 void pp_preamble_append(const struct pp_model *model, const char *prefix, struct pp_line *line);
+
+/* Appends a line that says what the ratio is of, if there is one. `totals` may be NULL. */
+void pp_ratio_append_legend(const struct pp_ratio *ratio, const struct pp_amount *totals,
+			    struct pp_line *line);
 
 /* Such as "CPU_CYCLES:100000" or "tid:100 cpu:1". Not escaped. */
 void pp_column_title(const struct pp_model *model, const struct pp_column *column,

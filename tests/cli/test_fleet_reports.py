@@ -23,7 +23,8 @@ class ViewsTest(FleetTest):
         self.fill(separation=LIB | THREAD | CPU)
         for words in (["-mall"], ["-l"], ["-d", "-mtid"], ["-c", "-mall"], ["--tree", "-mall"],
                       ["--tree=callers", "comm:worker"], ["-c", "-mall", "lib-image:libz.so"],
-                      ["-l", "cpu:1", "cgroup:/web", "time:1-4"]):
+                      ["-l", "cpu:1", "cgroup:/web", "time:1-4"],
+                      ["-l", "--by=cgroup,process,thread,cpu", "--focus=serve", "--total"]):
             with self.subTest(words):
                 self.assertEqual(self.report(f"--fleet={self.url}", *words),
                                  self.report("session:*", *words))
@@ -66,6 +67,24 @@ class ViewsTest(FleetTest):
                            ("host:db1 label:zone=us", "together"), ("archive:.", "--fleet")]:
             self.assertIn(hint, self.refusal("opreport", f"--fleet={self.url}", *term.split()))
         self.assertIn("--fleet", self.refusal("opreport", "host:web1", "session:web1"))
+
+    def test_hosts_are_groups_and_sides(self):
+        self.fill()
+        fleet = f"--fleet={self.url}"
+        by_host = {row[0]["host"]: row[1] for row in self.counts(fleet, "--by=host", key="group")}
+        self.assertEqual(by_host, {host: sum(self.stacks(f"session:{host}").values()) // 100000
+                                   for host in HOSTS})
+        self.assertEqual(self.counts(fleet, "--by=host", "host:db1", key="group"),
+                         [({"host": "db1"}, by_host["db1"])])
+        self.assertEqual(self.table(fleet, "--diff", *"{ host:web1 } { host:db1 }".split()),
+                         self.table("--diff", *"{ session:web1 } { session:db1 }".split()))
+        self.assertIn("both sides", self.refusal("opreport", fleet, "--diff"))
+
+    def test_ids_that_were_not_pushed_are_an_error(self):
+        Session().add(5, SERVER.at("main"), task=(7, 8, 0)).tick().write(self.data)
+        self.push()
+        self.assertIn("--separate=thread",
+                      self.refusal("opreport", f"--fleet={self.url}", "--by=process"))
 
     def test_a_whole_batch_is_read_from_its_sums(self):
         """Doubling the slices' rows shows which were read."""

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The report tools on a terminal, in a pipe, and under bash's completion."""
 import contextlib
+import fcntl
 import os
 import pty
 import re
@@ -8,10 +9,12 @@ import select
 import shlex
 import signal
 import sqlite3
+import struct
 import subprocess
+import termios
 
 from support.harness import needs, prefix
-from support.sessions import Image, ReportTest, Session
+from support.sessions import Image, ReportTest, Session, event
 
 MANY = Image("/opt/app", {f"function_{i}": (16 * i, 16) for i in range(5000)})
 
@@ -26,8 +29,9 @@ class TerminalTest(ReportTest):
 
 
 class Terminal(TerminalTest):
-    def start_on_terminal(self, *words, **env):
+    def start_on_terminal(self, *words, width=0, **env):
         ours, theirs = pty.openpty()
+        fcntl.ioctl(ours, termios.TIOCSWINSZ, struct.pack("4H", 24, width, 0, 0))
         self.addCleanup(os.close, ours)
         options = self.launch_options(env={"TERM": "xterm", "NO_COLOR": "", **env})
         process = subprocess.Popen(["opreport", f"--session-dir={self.data}", *words],
@@ -57,6 +61,15 @@ class Terminal(TerminalTest):
         self.assertEqual(re.sub("\x1b\\[\\d+m", "", coloured), plain)
         self.assertEqual(self.on_terminal("-la", PAGER="", NO_COLOR="1"), plain)
         self.assertEqual(self.report("-la", "--color=always"), coloured)
+
+    def test_names_fit_and_two_events_get_a_ratio(self):
+        name = "ns::find<" + "std::pair<int, long>, " * 9 + "int>(int)"
+        app = Image("/opt/app", {name: (0, 16)})
+        (Session(events=[event(), event("INST_RETIRED")]).add(20, app.at(name))
+         .add(50, app.at(name), event=1).write(self.data, "two"))
+        shown = self.on_terminal("-ln", "session:two", width=70, PAGER="cat", NO_COLOR="1")
+        self.assertEqual(shown.split(), "20 100.000 50 100.000 2.50 ns::find<...>(int)".split())
+        self.assertEqual(self.report("-ln", "session:two").split(None, 4)[4], name + "\n")
 
     def test_pager(self):
         self.assertEqual(self.on_terminal("-n", "--color=never", PAGER="sed 's/^ */paged /'"),
