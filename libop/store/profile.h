@@ -18,6 +18,8 @@ struct op_period {
 	int64_t end_ns;
 	/* Its counts start where those of the period before end. */
 	size_t counts_end;
+	/* As the plan set it for the period's first slice. */
+	bool joins_previous;
 };
 
 struct op_profile {
@@ -59,6 +61,8 @@ struct op_slice_span {
 	int64_t end_ns;
 	/* Set by the plan. Neighbours with one number are summed. OP_NONE skips the slice. */
 	uint32_t period;
+	/* Set by the plan. For statistics, the slice's period and the one before count as one. */
+	bool joins_previous;
 };
 
 /* Sets each slice's `period`. `profile` has no counts yet. */

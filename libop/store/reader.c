@@ -62,6 +62,7 @@ static struct op_error *read_span(struct op_sql_row *row, const struct op_profil
 	slice->start_ns = op_sql_int(row);
 	slice->end_ns = op_sql_int(row);
 	slice->period = OP_NONE;
+	slice->joins_previous = false;
 	if (slice->run >= profile->runs.count || slice->first_sequence < 1 ||
 	    slice->last_sequence < slice->first_sequence || slice->start_ns < 0 ||
 	    slice->end_ns < slice->start_ns)
@@ -128,8 +129,8 @@ static struct op_error *plan_ranges(sqlite3 *database, const struct op_load_plan
 								 .last = last->last_sequence }));
 		OP_TRY(op_vector_push(&profile->periods,
 				      (struct op_period){ first->run, first->start_ns,
-							  OP_MAX(first->end_ns, last->end_ns),
-							  0 }));
+							  OP_MAX(first->end_ns, last->end_ns), 0,
+							  first->joins_previous }));
 	}
 	return NULL;
 }

@@ -266,6 +266,8 @@ static void settle_options(struct opreport *tool)
 	query->detail.inlined = given[INLINE];
 	query->timeline.wanted = given[HTML] || given[CONFIDENCE] || given[FAIL_ON_REGRESSION];
 	query->timeline.shown = given[HTML];
+	/* A fleet's sums, which make a long range affordable, know nothing of threads. */
+	query->detail.tasks = given[HTML] && !query->loader;
 	query->timeline.counts_runs = given[FAIL_ON_REGRESSION];
 	if (given[TREE] && !given[PP_OPTION_THRESHOLD])
 		tool->command.threshold = TREE_THRESHOLD;

@@ -360,7 +360,7 @@ static struct op_error *add_count(struct loader *loader, const struct pp_sum *su
 static struct op_error *add_periods(struct loader *loader, uint64_t seconds)
 {
 	struct op_profile *profile = loader->profile;
-	struct op_period period = { OP_NONE, INT64_MAX, 0, 0 };
+	struct op_period period = { .run = OP_NONE, .start_ns = INT64_MAX };
 	size_t next = 0;
 
 	op_vector_for_each(moment, &loader->moments) {
@@ -376,7 +376,7 @@ static struct op_error *add_periods(struct loader *loader, uint64_t seconds)
 			OP_TRY(add_count(loader, &loader->sums.items[next++]));
 		period.counts_end = profile->counts.count;
 		OP_TRY(op_vector_push(&profile->periods, period));
-		period = (struct op_period){ OP_NONE, INT64_MAX, 0, 0 };
+		period = (struct op_period){ .run = OP_NONE, .start_ns = INT64_MAX };
 	}
 	return NULL;
 }
@@ -449,9 +449,10 @@ static struct op_error *add_periods_of_runs(struct loader *loader)
 
 		OP_TRY(add_count(loader, sum));
 		if (ends_period(loader, sum))
-			OP_TRY(op_vector_push(&profile->periods,
-					      (struct op_period){ run, span.start_ns, span.end_ns,
-								  profile->counts.count }));
+			OP_TRY(op_vector_push(
+				&profile->periods,
+				(struct op_period){ run, span.start_ns, span.end_ns,
+						    .counts_end = profile->counts.count }));
 	}
 	return NULL;
 }

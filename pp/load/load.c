@@ -79,6 +79,11 @@ static bool starts_session(const struct pp_model *model, const struct pp_period 
 	       period->session->periods_are_sessions;
 }
 
+static bool starts_step(const struct pp_model *model, const struct pp_period *period)
+{
+	return period == model->periods.items || !period->time.joins_previous;
+}
+
 static bool is_short(const struct pp_model *model)
 {
 	double span_ns = 0;
@@ -96,17 +101,19 @@ static bool is_short(const struct pp_model *model)
 
 static void assign_batches(struct pp_model *model)
 {
-	size_t part = SIZE_MAX;
+	size_t part = SIZE_MAX, steps = 0;
 
-	op_vector_for_each(period, &model->periods)
+	op_vector_for_each(period, &model->periods) {
 		model->sampled_sessions += starts_session(model, period);
+		steps += starts_step(model, period);
+	}
 
 	bool by_session = model->sampled_sessions > 1;
-	size_t parts = by_session ? model->sampled_sessions : model->periods.count;
+	size_t parts = by_session ? model->sampled_sessions : steps;
 
 	model->batches = OP_MIN(parts, PP_MOST_BATCHES);
 	op_vector_for_each(period, &model->periods) {
-		part += !by_session || starts_session(model, period);
+		part += by_session ? starts_session(model, period) : starts_step(model, period);
 		period->batch = (uint32_t)(part * model->batches / OP_MAX(parts, 1));
 	}
 	model->is_short = is_short(model);
@@ -139,7 +146,7 @@ static struct op_error *add_session(struct pp_import *import, struct pp_session 
 
 		OP_TRY(add_period(import, &selector, event_of, 0,
 				  (struct op_period){ OP_NONE, span.start_ns, span.end_ns,
-						      profile->counts.count }));
+						      .counts_end = profile->counts.count }));
 	}
 	OP_TRY(pp_import_end_session(import));
 	/* A session without selected samples gets no periods, or it would be an empty batch. */

@@ -4,8 +4,8 @@
 
 #include "cli/message.h"
 
-/* About as many periods as a time line can show. */
-#define MOST_PERIODS 240
+/* A time line that is drawn has about a period for each pixel. */
+#define MOST_SHOWN_PERIODS 1200
 
 bool pp_periods_are_needed(const struct pp_period_request *request)
 {
@@ -69,10 +69,20 @@ static void take_range(struct pp_value *value, struct pp_time_span recorded, boo
 	}
 }
 
-/* A period holds no more than its share of the time, unless a single slice is longer. */
-static void group(struct op_slice_span *slices, size_t count)
+static bool lies_beyond(const struct op_slice_span *slice, const struct op_slice_span *first,
+			double length_ns)
 {
-	const struct op_slice_span *first = NULL;
+	return !first || slice->run != first->run ||
+	       (double)(slice->start_ns - first->start_ns) >= length_ns;
+}
+
+/*
+ * A period holds no more than its share of the time, unless a single slice is longer. The steps do
+ * not depend on `most_periods`, so every view has the same batches, and so the same intervals.
+ */
+static void group(struct op_slice_span *slices, size_t count, unsigned int most_periods)
+{
+	const struct op_slice_span *first = NULL, *step = NULL;
 	double taken_ns = 0;
 	uint32_t period = 0;
 
@@ -83,10 +93,12 @@ static void group(struct op_slice_span *slices, size_t count)
 	for (struct op_slice_span *slice = slices; slice < slices + count; slice++) {
 		if (slice->period == OP_NONE)
 			continue;
-		if (!first || slice->run != first->run ||
-		    (double)(slice->start_ns - first->start_ns) >= taken_ns / MOST_PERIODS) {
+		if (lies_beyond(slice, step, taken_ns / PP_MOST_STEPS))
+			step = slice;
+		if (step == slice || lies_beyond(slice, first, taken_ns / most_periods)) {
 			first = slice;
 			period++;
+			slice->joins_previous = step != slice;
 		}
 		slice->period = period;
 	}
@@ -131,7 +143,8 @@ struct op_error *pp_periods_assign(void *state, const struct op_profile *profile
 	op_vector_for_each(value, &term->values)
 		take_range(value, recorded, request->is_repeated, slices, count);
 	if (request->query->timeline.wanted)
-		group(slices, count);
+		group(slices, count,
+		      request->query->timeline.shown ? MOST_SHOWN_PERIODS : PP_MOST_STEPS);
 	return NULL;
 }
 

@@ -22,6 +22,8 @@
 
 /* The noise of a share is estimated from batches. Few and long ones are nearly independent. */
 #define PP_MOST_BATCHES 12
+/* A session's batches are made of about so many steps of time, each of one or more periods. */
+#define PP_MOST_STEPS 240
 
 /* A sample's `separation` under --merge=lib: every image is its own application. */
 #define PP_NO_SEPARATION UINT32_MAX

@@ -9,6 +9,8 @@ pp_libpp_la_SOURCES += \
 	pp/view/hints.c \
 	pp/view/html/code.c \
 	pp/view/html/describe.c \
+	pp/view/html/heat.c \
+	pp/view/html/heat.h \
 	pp/view/html/html.h \
 	pp/view/html/page.c \
 	pp/view/html/stacks.c \
@@ -35,15 +37,20 @@ PAGE_JS = \
 	pp/view/html/page/format.js \
 	pp/view/html/page/noise.js \
 	pp/view/html/page/profile.js \
+	pp/view/html/page/groups.js \
 	pp/view/html/page/selection.js \
 	pp/view/html/page/frames.js \
+	pp/view/html/page/search.js \
 	pp/view/html/page/colours.js \
 	pp/view/html/page/flame.js \
 	pp/view/html/page/timeline.js \
+	pp/view/html/page/cells.js \
+	pp/view/html/page/columns.js \
 	pp/view/html/page/table.js \
 	pp/view/html/page/detail.js \
 	pp/view/html/page/code.js \
 	pp/view/html/page/summary.js \
+	pp/view/html/page/address.js \
 	pp/view/html/page/main.js
 PAGE_FILES = pp/view/html/page/page.html pp/view/html/page/page.css $(PAGE_JS)
 EXTRA_DIST += $(PAGE_FILES) pp/view/html/page/.eslintrc.json

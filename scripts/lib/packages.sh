@@ -24,7 +24,7 @@ TEST_PACKAGES=(
 )
 
 # Only for scripts/check --slow.
-SLOW_PACKAGES=(default-jdk-headless ntfs-3g npm)
+SLOW_PACKAGES=(default-jdk-headless ntfs-3g npm firefox-esr)
 
 # For the guest tests. scripts/vm itself installs what its target needs.
 VM_PACKAGES=(sparse clang e2fsprogs)

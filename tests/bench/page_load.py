@@ -6,12 +6,12 @@ import sys
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from support.browser import Browser  # noqa: E402
+from support.browser import Chromium  # noqa: E402
 
 
 def open_once(page):
     """In a new browser, so that nothing is cached. The CPU time holds on a busy machine too."""
-    browser = Browser()
+    browser = Chromium()
     try:
         browser.ask("Performance.enable")
         graphs, code = browser.open(page)

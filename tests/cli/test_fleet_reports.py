@@ -3,7 +3,7 @@
 import gzip
 import json
 
-from support.browser import Browser
+from support.browser import Chromium
 from support.fleet import DAY, NOON, SERVER, FleetTest, serving
 from support.harness import needs, slow
 from support.relay import Relay
@@ -37,7 +37,7 @@ class ViewsTest(FleetTest):
     @needs("chromium")
     def test_the_page_has_the_local_shares(self):
         self.fill()
-        browser = Browser()
+        browser = Chromium()
         self.addCleanup(browser.close)
 
         def shares(*words):

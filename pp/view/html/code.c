@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /*
- * The page's third part: each function's heat, its instructions, and the source around them. A line
- * is a symbol's id or "sources", a space, and JSON, so that the page parses only what it shows.
+ * The page's third part. A line is a key, a space, and JSON, so that the page parses only what it
+ * shows. The key SYMBOL has a function's instructions, SYMBOL.APPLICATION its heat in one
+ * application, and "sources" the source around all heat. The capitals stand for ids.
  */
 #include <inttypes.h>
 
 #include "cli/message.h"
 #include "cli/quote.h"
+#include "pp/view/html/heat.h"
 #include "pp/view/html/html.h"
 #include "pp/view/views.h"
 
@@ -15,142 +17,6 @@
 #define CONTEXT_LINES 4
 /* Sampled lines that are no further apart are shown with all that lies between. */
 #define MOST_BRIDGED_LINES 40
-
-/* The weight on an address, a source line or a function, without and with that of its calls. */
-struct heat {
-	uint64_t own;
-	uint64_t total;
-	/* The innermost frame of the last stack that was added, so that recursion counts once. */
-	uint32_t last;
-};
-
-struct heat_map {
-	size_t columns;
-	/* By a place's id: the first place of its symbol that has its file and line. */
-	uint32_t *line_of;
-	/* Each has one for each column: by a place's id, by `line_of`, and by a symbol's id. */
-	struct heat *places;
-	struct heat *lines;
-	struct heat *symbols;
-	/* By the id of an inlined symbol, a function that it was inlined into. */
-	const struct pp_symbol **hosts;
-};
-
-struct stack_weight {
-	uint32_t frame;
-	uint32_t column;
-	uint64_t weight;
-};
-
-struct line_entry {
-	const struct pp_symbol *symbol;
-	const struct pp_source_file *file;
-	uintptr_t line;
-	uint32_t place;
-};
-
-static struct op_error *find_lines(struct heat_map *map, const struct pp_model *model)
-{
-	OP_SCOPED(op_table_deinit) struct op_table lines = OP_TABLE_INIT(struct line_entry, place);
-
-	op_vector_for_each(entry, &model->places) {
-		const struct pp_place *place = *entry;
-		struct line_entry key = { place->symbol, place->position.file, place->position.line,
-					  0 };
-		bool added;
-		struct line_entry *line = op_table_insert(&lines, &key, &added);
-
-		if (!line)
-			return op_error_no_memory();
-		if (added)
-			line->place = place->id;
-		map->line_of[place->id] = line->place;
-	}
-	return NULL;
-}
-
-static void add_heat(struct heat *heat, uint32_t stack, uint64_t weight, bool own)
-{
-	if (heat->last == stack)
-		return;
-	heat->last = stack;
-	heat->total += weight;
-	heat->own += own ? weight : 0;
-}
-
-/* An inlined call's instructions are its caller's too, so they count as that one's own. */
-static void add_stack(struct heat_map *map, const struct pp_model *model, struct stack_weight sum)
-{
-	uint32_t stack = sum.frame;
-	size_t column = sum.column;
-	uint64_t weight = sum.weight;
-	bool own = true;
-
-	for (uint32_t frame = stack; frame; frame = pp_frame_caller(model, frame)) {
-		const struct pp_place *place = pp_frame_place(model, frame);
-
-		add_heat(&map->places[place->id * map->columns + column], stack, weight, own);
-		add_heat(&map->lines[map->line_of[place->id] * map->columns + column], stack,
-			 weight, own);
-		add_heat(&map->symbols[place->symbol->id * map->columns + column], stack, weight,
-			 own);
-		own &= place->symbol->inlined;
-	}
-}
-
-static void find_hosts(struct heat_map *map, const struct pp_model *model)
-{
-	for (uint32_t frame = 0; frame < model->frames.count; frame++) {
-		if (model->frames.items[frame].frame == OP_NONE)
-			continue;
-
-		const struct pp_symbol **host =
-			&map->hosts[pp_frame_place(model, frame)->symbol->id];
-		const struct pp_symbol *outer =
-			pp_frame_place(model, pp_frame_real(model, frame))->symbol;
-
-		if (!*host || map->symbols[outer->id * map->columns].own >
-				      map->symbols[(*host)->id * map->columns].own)
-			*host = outer;
-	}
-}
-
-static struct op_error *heat_map_init(struct heat_map *map, const struct pp_model *model,
-				      struct op_arena *arena)
-{
-	size_t columns = model->columns.count;
-	OP_SCOPED(op_table_deinit)
-	struct op_table sums = OP_TABLE_INIT(struct stack_weight, weight);
-
-	*map = (struct heat_map){
-		.columns = columns,
-		.line_of = op_arena_allocate(arena, model->places.count * sizeof(uint32_t)),
-		.places = op_arena_allocate(arena,
-					    model->places.count * columns * sizeof(struct heat)),
-		.lines = op_arena_allocate(arena,
-					   model->places.count * columns * sizeof(struct heat)),
-		.symbols = op_arena_allocate(arena,
-					     model->symbols.count * columns * sizeof(struct heat)),
-		.hosts =
-			op_arena_allocate(arena, model->symbols.count * sizeof(struct pp_symbol *)),
-	};
-	if (!map->line_of || !map->places || !map->lines || !map->symbols || !map->hosts)
-		return op_error_no_memory();
-	OP_TRY(find_lines(map, model));
-	op_vector_for_each(sample, &model->samples) {
-		struct stack_weight *sum =
-			op_table_insert(&sums, (uint32_t[]){ sample->frame, sample->column }, NULL);
-
-		if (!sum)
-			return op_error_no_memory();
-		if (!sample->place->symbol->excluded)
-			sum->weight += sample->amount.weight;
-	}
-	op_table_for_each(struct stack_weight, sum, &sums)
-		add_stack(map, model, *sum);
-	find_hosts(map, model);
-	return NULL;
-}
 
 /* Lines of one source that some function shows. */
 struct excerpt {
@@ -165,7 +31,9 @@ struct writer {
 	struct pp_model *model;
 	struct pp_sources *sources;
 	struct op_buffer *json;
-	struct heat_map heat;
+	struct pp_heat_map heat;
+	/* By a symbol's id: how much its code deserves to be in the page. */
+	double *worth;
 	const struct pp_code *code;
 	OP_VECTOR(struct excerpt) excerpts;
 	/* The excerpts of the function that is being written. */
@@ -174,29 +42,38 @@ struct writer {
 
 static void writer_deinit(struct writer *writer)
 {
+	pp_heat_map_deinit(&writer->heat);
+	free(writer->worth);
 	op_vector_deinit(&writer->excerpts);
 	op_vector_deinit(&writer->wanted);
 }
 
 /* A function's own samples count for more than those that only pass through it. */
-static double worth_of(const struct writer *writer, const struct pp_symbol *symbol)
+static struct op_error *find_worth(struct writer *writer)
 {
-	double worth = 0;
+	const struct pp_model *model = writer->model;
 
-	for (size_t i = 0; i < writer->heat.columns; i++) {
-		const struct heat *heat =
-			&writer->heat.symbols[symbol->id * writer->heat.columns + i];
+	writer->worth = calloc(model->symbols.count, sizeof(*writer->worth));
+	if (!writer->worth)
+		return op_error_no_memory();
+	op_table_for_each(const struct pp_spot, spot, &writer->heat.spots) {
+		const struct pp_heat *heat =
+			pp_spot_heat(&writer->heat, op_table_index(&writer->heat.spots, spot));
 
-		worth += ((double)heat->own + (double)heat->total / 4) /
-			 (double)OP_MAX(writer->model->columns.items[i].total.weight, 1);
+		for (size_t i = 0; spot->kind == PP_SPOT_FUNCTION && i < model->columns.count; i++)
+			writer->worth[spot->symbol->id] +=
+				((double)heat[i].own + (double)heat[i].total / 4) /
+				(double)OP_MAX(model->columns.items[i].total.weight, 1);
 	}
-	return worth;
+	return NULL;
 }
 
-static int compare_worth(const void *left, const void *right, void *writer)
+static int compare_worth(const void *left, const void *right, void *worth)
 {
-	return OP_COMPARE(worth_of(writer, *(struct pp_symbol *const *)right),
-			  worth_of(writer, *(struct pp_symbol *const *)left));
+	const struct pp_symbol *a = *(struct pp_symbol *const *)left;
+	const struct pp_symbol *b = *(struct pp_symbol *const *)right;
+
+	return OP_COMPARE(((double *)worth)[b->id], ((double *)worth)[a->id]);
 }
 
 static struct op_error *load_code(struct writer *writer)
@@ -206,12 +83,12 @@ static struct op_error *load_code(struct writer *writer)
 	size_t kept = 0;
 
 	op_vector_for_each(symbol, &writer->model->symbols) {
-		if (worth_of(writer, *symbol) > 0)
+		if (writer->worth[(*symbol)->id] > 0)
 			OP_TRY(op_vector_push(&chosen, *symbol));
 	}
 	if (chosen.count > 1)
 		qsort_r(chosen.items, chosen.count, sizeof(struct pp_symbol *), compare_worth,
-			writer);
+			writer->worth);
 	op_vector_for_each(symbol, &chosen) {
 		if ((*symbol)->size <= room) {
 			room -= (*symbol)->size;
@@ -243,11 +120,12 @@ static struct op_error *put_position(struct writer *writer, struct pp_position p
 }
 
 /* Ends the open array with the own and the total weight of each column. */
-static void put_heat(struct writer *writer, const struct heat *all, uint32_t id)
+static void put_heat(struct writer *writer, const struct pp_spot *spot)
 {
-	const struct heat *heat = &all[id * writer->heat.columns];
+	const struct pp_heat *heat =
+		pp_spot_heat(&writer->heat, op_table_index(&writer->heat.spots, spot));
 
-	for (size_t i = 0; i < writer->heat.columns; i++)
+	for (size_t i = 0; i < writer->model->columns.count; i++)
 		pp_page_put(writer->json, "%" PRIu64 ",%" PRIu64, heat[i].own, heat[i].total);
 	pp_page_put(writer->json, "]");
 }
@@ -295,7 +173,8 @@ static struct op_error *put_instructions(struct writer *writer, const struct pp_
 {
 	const struct pp_code *code = &writer->code[symbol->id];
 
-	pp_page_put(writer->json, "],\"instructions\":[");
+	pp_page_put(writer->json, "%" PRIu32 " {\"address\":\"0x%" PRIx64 "\",\"instructions\":[",
+		    symbol->id, symbol->address);
 	for (size_t i = 0; i < code->instruction_count; i++) {
 		const struct pp_instruction *instruction = &code->instructions[i];
 
@@ -304,63 +183,71 @@ static struct op_error *put_instructions(struct writer *writer, const struct pp_
 		put_code_text(writer, instruction->text, strlen(instruction->text));
 		pp_page_put(writer->json, "]");
 	}
+	pp_page_put(writer->json, "]}\n");
 	return NULL;
 }
 
-static struct op_error *put_function(struct writer *writer, struct pp_place *const *places,
+/* `spots` has a function, then its addresses, then its lines. */
+static struct op_error *put_function(struct writer *writer, const struct pp_spot *const *spots,
 				     size_t count)
 {
-	const struct pp_symbol *symbol = places[0]->symbol;
-	const struct pp_symbol *host = writer->heat.hosts[symbol->id];
+	const struct pp_symbol *symbol = spots[0]->symbol;
+	const struct pp_spot *host = op_table_at(&writer->heat.spots, spots[0]->host);
 	struct op_buffer *json = writer->json;
+	size_t at = 1;
 
-	pp_page_put(json,
-		    "%" PRIu32 " {\"address\":\"0x%" PRIx64 "\",\"host\":%" PRIu32 ",\"start\":[",
-		    symbol->id, symbol->address, host ? host->id : symbol->id);
+	pp_page_put(json, PP_PAGE_CODE_KEY " {\"host\":\"" PP_PAGE_CODE_KEY "\",\"start\":[",
+		    symbol->id, spots[0]->application->id, host->symbol->id, host->application->id);
 	OP_TRY(put_position(writer, symbol->position, true));
 	pp_page_put(json, "],\"places\":[");
-	for (size_t i = 0; i < count; i++) {
-		pp_page_put(json, "[%" PRIu64, places[i]->offset - symbol->offset);
-		put_heat(writer, writer->heat.places, places[i]->id);
+	for (; at < count && spots[at]->kind == PP_SPOT_ADDRESS; at++) {
+		pp_page_put(json, "[%" PRIu64, spots[at]->where - symbol->offset);
+		put_heat(writer, spots[at]);
 	}
 	pp_page_put(json, "],\"lines\":[");
-	for (size_t i = 0; i < count; i++) {
-		if (!places[i]->position.file ||
-		    writer->heat.line_of[places[i]->id] != places[i]->id)
+	for (; at < count; at++) {
+		struct pp_position position = { spots[at]->file, (uint32_t)spots[at]->where };
+
+		if (!position.file)
 			continue;
 		pp_page_put(json, "[");
-		OP_TRY(put_position(writer, places[i]->position, true));
-		put_heat(writer, writer->heat.lines, places[i]->id);
+		OP_TRY(put_position(writer, position, true));
+		put_heat(writer, spots[at]);
 	}
 	OP_TRY(put_excerpts(writer));
-	OP_TRY(put_instructions(writer, symbol));
 	pp_page_put(json, "]}\n");
 	return NULL;
 }
 
-static int compare_places(const void *left, const void *right)
+/* Ties keep the table's order, so that the page does not depend on where memory lies. */
+static int compare_spots(const void *left, const void *right)
 {
-	const struct pp_place *a = *(struct pp_place *const *)left;
-	const struct pp_place *b = *(struct pp_place *const *)right;
+	const struct pp_spot *a = *(const struct pp_spot *const *)left;
+	const struct pp_spot *b = *(const struct pp_spot *const *)right;
 
 	return OP_ORDER_BY(OP_COMPARE(a->symbol->id, b->symbol->id),
-			   OP_COMPARE(a->offset, b->offset));
+			   OP_COMPARE(a->application->id, b->application->id),
+			   OP_COMPARE(a->kind, b->kind), OP_COMPARE(a->where, b->where),
+			   OP_COMPARE(a, b));
 }
 
 static struct op_error *put_functions(struct writer *writer)
 {
-	OP_SCOPED(op_vector_deinit) OP_VECTOR(struct pp_place *) places = { 0 };
+	OP_SCOPED(op_vector_deinit) OP_VECTOR(const struct pp_spot *) spots = { 0 };
 
-	op_vector_for_each(place, &writer->model->places) {
-		if (!(*place)->symbol->truncated && worth_of(writer, (*place)->symbol) > 0)
-			OP_TRY(op_vector_push(&places, *place));
+	op_table_for_each(const struct pp_spot, spot, &writer->heat.spots) {
+		if (!spot->symbol->truncated)
+			OP_TRY(op_vector_push(&spots, spot));
 	}
-	op_vector_sort(&places, compare_places);
-	for (size_t start = 0, end = 0; start < places.count; start = end) {
-		while (end < places.count &&
-		       places.items[end]->symbol == places.items[start]->symbol)
+	op_vector_sort(&spots, compare_spots);
+	for (size_t start = 0, end = 1; start < spots.count; start = end++) {
+		const struct pp_symbol *symbol = spots.items[start]->symbol;
+
+		while (end < spots.count && spots.items[end]->kind != PP_SPOT_FUNCTION)
 			end++;
-		OP_TRY(put_function(writer, &places.items[start], end - start));
+		if (!start || spots.items[start - 1]->symbol != symbol)
+			OP_TRY(put_instructions(writer, symbol));
+		OP_TRY(put_function(writer, &spots.items[start], end - start));
 	}
 	return NULL;
 }
@@ -421,7 +308,8 @@ struct op_error *pp_page_describe_code(const struct pp_page *page, struct op_buf
 	if (!page->sources)
 		return NULL;
 	OP_TRY(pp_lines_resolve_all(writer.model));
-	OP_TRY(heat_map_init(&writer.heat, writer.model, &page->report->arena));
+	OP_TRY(pp_heat_map_init(&writer.heat, writer.model));
+	OP_TRY(find_worth(&writer));
 	OP_TRY(load_code(&writer));
 	OP_TRY(put_functions(&writer));
 	pp_page_put(json, "sources [");

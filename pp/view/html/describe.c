@@ -16,17 +16,19 @@ static void describe_side(const struct pp_model *model, struct op_buffer *json)
 {
 	pp_page_put(json, "{\"about\":{");
 	pp_json_describe_model(model, json);
-	pp_page_put(json, "},\"periods\":[");
+	pp_page_put(json, "},\"isShort\":%d,\"periods\":[",
+		    model->sampled_sessions == 1 && model->is_short);
 	op_vector_for_each(period, &model->periods) {
 		int64_t origin_ns = pp_recorded_span(period->session->profile).start_ns;
 
 		pp_page_put(json,
 			    "{\"session\":%td,\"run\":%" PRIu32
-			    ",\"origin\":%.3f,\"start\":%.4f,\"end\":%.4f}",
+			    ",\"origin\":%.3f,\"start\":%.4f,\"end\":%.4f,\"joins\":%d}",
 			    period->session - model->sessions.all.items, period->time.run,
 			    seconds_between(0, origin_ns),
 			    seconds_between(origin_ns, period->time.start_ns),
-			    seconds_between(origin_ns, period->time.end_ns));
+			    seconds_between(origin_ns, period->time.end_ns),
+			    period->time.joins_previous);
 	}
 	pp_page_put(json, "]}");
 }
@@ -90,9 +92,12 @@ static struct op_error *describe_function(const struct pp_report *report, const 
 	pp_page_put(json, "\"%s\"", kind_of(row));
 	OP_TRY(put_image(images, row->image, json));
 	OP_TRY(put_image(images, row->application, json));
-	pp_page_put(json, "%" PRId64 ",%d,[",
-		    row->gone || row->symbol->program ? -1 : (int64_t)row->symbol->id,
-		    row->symbol->inlined);
+	if (row->gone || row->symbol->program)
+		pp_page_put(json, "null");
+	else
+		pp_page_put(json, "\"" PP_PAGE_CODE_KEY "\"", row->symbol->id,
+			    row->application->id);
+	pp_page_put(json, "%d,[", row->symbol->inlined);
 	for (size_t column = 0; report->old && column < report->columns; column++)
 		pp_page_put(json, "\"%s\"", pp_finding_name(pp_row_finding(report, row, column)));
 	pp_page_put(json, "]");
@@ -112,7 +117,8 @@ struct op_error *pp_page_describe(const struct pp_page *page, struct op_buffer *
 	pp_page_quote(json, "\"version\":", PACKAGE_STRING);
 	if (report->costs)
 		describe_gate(report, json);
-	pp_page_put(json, "\"mostBatches\":%d,\"limits\":[", PP_MOST_BATCHES);
+	pp_page_put(json, "\"lostHeavily\":%d,\"mostSteps\":%d,\"mostBatches\":%d,\"limits\":[",
+		    report->lost_heavily, PP_MOST_STEPS, PP_MOST_BATCHES);
 	for (unsigned int freedom = 0; freedom <= PP_NORMAL_FREEDOM; freedom++)
 		pp_page_put(json, "%.9g", pp_student_limit(freedom, PP_CHANCE));
 	pp_page_put(json, "],\"sides\":[");

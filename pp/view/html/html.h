@@ -6,9 +6,14 @@
 #ifndef OP_PP_VIEW_HTML_HTML_H
 #define OP_PP_VIEW_HTML_HTML_H
 
+#include <inttypes.h>
+
 #include "pp/analyze/tree.h"
 #include "pp/load/sources.h"
 #include "pp/view/output.h"
+
+/* What a row's heat is found by in the third part: the ids of its symbol and its application. */
+#define PP_PAGE_CODE_KEY "%" PRIu32 ".%" PRIu32
 
 struct pp_page {
 	const char *command_line;

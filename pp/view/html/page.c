@@ -4,7 +4,10 @@
 #include "cli/quote.h"
 #include "pp/view/html/html.h"
 
-/* The line of page.html that the style, the parts and the script take the place of. */
+/*
+ * The line of page.html that the style, the script and the parts take the place of. They come in
+ * that order, and each part has its size, so that a page which was cut short can say so.
+ */
 #define MARK "<!-- embedded -->\n"
 
 static const struct {
@@ -64,8 +67,9 @@ static struct op_error *append_parts(const struct pp_page *page, struct op_buffe
 
 		OP_TRY(parts[i].make(page, &plain));
 		OP_TRY(pp_gzip(&plain, &packed));
-		op_buffer_printf(text, "<script type=\"application/gzip\" id=\"%s-part\">",
-				 parts[i].id);
+		op_buffer_printf(
+			text, "<script type=\"application/gzip\" data-size=\"%zu\" id=\"%s-part\">",
+			(packed.size + 2) / 3 * 4, parts[i].id);
 		append_base64(text, &packed);
 		op_buffer_append_text(text, "</script>\n");
 	}
@@ -86,7 +90,8 @@ struct op_error *pp_page_write(const struct pp_page *page)
 	OP_TRY(pp_output_begin(page->output));
 	printf("%.*s<style>\n%s</style>\n", (int)(mark - pp_page_markup), pp_page_markup,
 	       pp_page_style);
+	printf("<script type=\"module\">\n%s</script>\n", pp_page_script);
 	fputs(op_buffer_text(&text), stdout);
-	printf("<script type=\"module\">\n%s</script>\n%s", pp_page_script, mark + strlen(MARK));
+	fputs(mark + strlen(MARK), stdout);
 	return NULL;
 }

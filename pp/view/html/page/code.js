@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 // Source and assembly with their heat, from what pp/view/html/code.c wrote.
-/* global byId, make, percent, unpack */
+/* global byId, make, baseName, shortName, percent, isWholePart, unpack */
 /* exported CodeView */
 
 // A longer listing shows only the rows around those with samples.
@@ -8,8 +8,6 @@ const MOST_CODE_ROWS = 600;
 const CONTEXT_ROWS = 6;
 const NEWLINE = 10;
 const SPACE = 32;
-
-const baseName = path => path.slice(path.lastIndexOf("/") + 1);
 
 // A row is { own, total, label, text, position }, or { heading }.
 function abridge(rows) {
@@ -44,6 +42,15 @@ class CodeEntries {
 	}
 }
 
+// Null if the file was cut short or damaged there.
+async function loadCode() {
+	try {
+		return isWholePart("code") ? new CodeEntries(await unpack("code").arrayBuffer()) : null;
+	} catch (error) {
+		return null;
+	}
+}
+
 class CodeView {
 	constructor(app) {
 		this.app = app;
@@ -53,18 +60,18 @@ class CodeView {
 	// This is the largest part, so the rest of the page does not wait for it.
 	async show() {
 		if (!this.loading)
-			this.loading = unpack("code").arrayBuffer().then(buffer => new CodeEntries(buffer));
+			this.loading = loadCode();
 		this.code = await this.loading;
-		const { chosen, columnIndex } = this.app;
-		const entry = this.code.get(chosen.code);
-		this.heatAt = 2 * columnIndex;
+		const { chosen, view } = this.app;
+		const entry = this.code?.get(chosen.code);
+		this.heatAt = 2 * view.event;
 		if (entry) {
 			this.showSource(entry);
 			this.showAssembly(entry);
 			return;
 		}
-		let reason = "Left out of this page.";
-		if (this.code.sources)
+		let reason = this.code ? "Left out of this page." : "This part of the file is damaged.";
+		if (this.code?.sources)
 			reason = chosen.isCode ? "Only the new profile's code is here." : "Not a function.";
 		this.fill("source", [], reason);
 		this.fill("assembly", [], reason);
@@ -105,7 +112,8 @@ class CodeView {
 
 	showAssembly(entry) {
 		const { sources } = this.code;
-		const { address, places, instructions } = this.code.get(entry.host) || entry;
+		const { places } = this.code.get(entry.host);
+		const { address, instructions } = this.code.get(entry.host.split(".")[0]);
 		const label = offset => (BigInt(address) + BigInt(offset)).toString(16);
 		const rows = instructions.length ?
 			instructions.map(([offset, source, line, text]) => ({
@@ -122,13 +130,13 @@ class CodeView {
 			rows[at].total = (rows[at].total || 0) + weights[this.heatAt + 1];
 		}
 		const host = this.app.profile.functions.find(fn => fn.code === entry.host);
-		const note = host && host !== this.app.chosen ? `inlined into ${host.name}` : "";
+		const note = host && host !== this.app.chosen ? `inlined into ${shortName(host)}` : "";
 		this.fill("assembly", rows,
 			instructions.length ? note : "addresses only; the code is not in this page");
 	}
 
 	fill(id, rows, note) {
-		const { now } = this.app;
+		const { now, old } = this.app;
 		const scroller = byId(id);
 		const peak = key => rows.reduce((most, row) => Math.max(most, row[key] || 0), 0);
 		const peaks = { own: peak("own"), total: peak("total") };
@@ -150,8 +158,9 @@ class CodeView {
 		}
 		const titles = ["Self", "Total", id === "source" ? "Line" : "Address", ""];
 		byId(`${id}-card`).classList.toggle("empty", !rows.length);
-		byId(`${id}-note`).textContent =
-			[note, rows.length && !now.isWhole && "over all the time"].filter(Boolean).join(" · ");
+		const scope = [old && "new profile", !now.isWhole && "over all the time"];
+		byId(`${id}-note`).textContent = byId(`${id}-note`).title =
+			[note, ...(rows.length ? scope : [])].filter(Boolean).join(" · ");
 		scroller.replaceChildren(make("table", {},
 			make("thead", {}, make("tr", {}, ...titles.map(title => make("th", {}, title)))),
 			body));

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* global byId, make, styleValue, fitCanvas, percent, interval, points, amount, rootFrame */
+/* global byId, make, styleValue, fitCanvas, shortName, percent, interval, points, amount, cost */
+/* global rootFrame */
 /* global KINDS, FRAME_INK, kindColour, frameColour, changeColour, MATCH_COLOUR */
 /* exported FlameGraph */
 
 const ROW_HEIGHT = 18;
 const LEAST_BOX_WIDTH = 0.7;
 const LEAST_LABEL_WIDTH = 26;
+// A frame that is gone to is zoomed in on until it is this wide.
+const LEAST_SHOWN_WIDTH = 48;
 // A smaller change never gets the deepest colour, or mere noise would look alarming.
 const LEAST_FULL_CHANGE = 0.05;
 
@@ -29,32 +32,78 @@ class FlameGraph {
 		}).observe(this.element);
 	}
 
-	plant(inverted) {
-		this.inverted = inverted;
-		this.root = this.zoomed = this.current = rootFrame(this.app.profile, inverted);
-		this.hovered = null;
-		this.update();
-		this.skipTrunk();
+	// Each direction has a zoom of its own. The other direction's zoom limits the samples shown.
+	plant() {
+		const { profile, view, sizing, zoomKeys: [key, otherKey] } = this.app;
+		if (this.tree !== profile.tree) {
+			this.tree = profile.tree;
+			this.wholeRoots = new Map();
+			this.root = null;
+		}
+		const wholeRoot = inverted => {
+			if (!this.wholeRoots.has(inverted))
+				this.wholeRoots.set(inverted, rootFrame(profile, inverted));
+			return this.wholeRoots.get(inverted);
+		};
+		const limit =
+			view[otherKey].length && wholeRoot(!view.inverted).follow(view[otherKey], sizing);
+		const within = limit && limit.parent ? limit : null;
+		const isNew = !this.root || within !== this.within || view.inverted !== this.inverted;
+		if (isNew) {
+			this.root =
+				within ? rootFrame(profile, view.inverted, within) : wholeRoot(view.inverted);
+			Object.assign(this, { within, inverted: view.inverted, hovered: null });
+		}
+		this.zoomed = this.root.follow(view[key], sizing);
+		if (isNew)
+			this.current = this.zoomed;
 	}
 
-	// Most programs start with many frames that all samples share.
-	skipTrunk() {
-		const isTrunk = row => row.some(box => box.width > 0.9 * this.width);
-		const trunk = this.rows.findIndex(row => !isTrunk(row));
-		const shown = this.element.clientHeight / ROW_HEIGHT;
-		this.element.scrollTop = trunk > shown / 2 ? (trunk - 3) * ROW_HEIGHT : 0;
+	// The frames of the search's matches, widest first, and whether those are all.
+	get matches() {
+		const { search, sizing } = this.app;
+		const inputs = [this.root, search, sizing];
+		if (!this.foundWith?.every((input, i) => input === inputs[i])) {
+			this.found = search.flags ? this.root.find(search.nodes, sizing) : { frames: [] };
+			this.foundWith = inputs;
+		}
+		return this.found;
+	}
+
+	// After the view has changed as a whole: goes to the picked function, or else to the zoom.
+	showStart() {
+		const { view: { picked }, chosen } = this.app;
+		const boxes = this.rows.slice(this.zoomed.depth).flat()
+			.filter(box => picked === chosen && box.frame.fn === picked);
+		const widest = boxes.sort((a, b) => b.width - a.width)[0]?.frame;
+		const match = this.matches.frames.find(frame => this.boxOf(frame));
+		// Most programs start with many frames that all samples share.
+		const trunk = this.rows.findIndex(row => !row.some(box => box.width > 0.9 * this.width));
+		const isLong = trunk > this.element.clientHeight / ROW_HEIGHT / 2;
+		const frame = widest && this.app.search.flags?.[picked.id] ? widest : match || widest;
+		if (this.zoomed.parent)
+			this.scrollTo(this.zoomed.depth - 3);
+		else
+			this.scrollTo(isLong && !this.inverted ? trunk - 3 : 0);
+		if (frame || this.zoomed.parent)
+			this.moveTo(frame || this.zoomed, true);
+		else
+			this.current = this.root;
+		this.describe();
+		this.draw();
+	}
+
+	scrollTo(depth) {
+		this.element.scrollTop = depth * ROW_HEIGHT;
 	}
 
 	update() {
-		const sizing = this.app.sizing;
-		while (this.zoomed.parent && !sizing.weightOf(this.zoomed.spans))
-			this.zoomed = this.zoomed.parent;
+		this.plant();
 		this.width = this.element.clientWidth;
-		this.layOut(sizing);
+		this.layOut(this.app.sizing);
 		while (this.current.parent && !this.boxOf(this.current))
 			this.current = this.current.parent;
 		this.canvas.parentNode.style.height = `${this.rows.length * ROW_HEIGHT}px`;
-		byId("unzoom").disabled = this.zoomed === this.root;
 		this.showLegend();
 		this.describe();
 		this.draw();
@@ -116,6 +165,7 @@ class FlameGraph {
 		context.strokeStyle = ink;
 		for (const frame of [this.hovered, this.current]) {
 			const box = frame && frame.parent && this.boxOf(frame);
+			context.lineWidth = frame === this.current ? 2 : 1;
 			if (box)
 				context.strokeRect(box.x + 0.5, frame.depth * ROW_HEIGHT + 0.5,
 					Math.max(box.width - 2, 1), ROW_HEIGHT - 2);
@@ -123,7 +173,7 @@ class FlameGraph {
 	}
 
 	drawBox(context, { frame, x, width, change, dust = [] }, ink) {
-		const { matches } = this.app;
+		const matches = this.app.search.flags;
 		const y = frame.depth * ROW_HEIGHT;
 		const isMatch = matches && frame.fn && matches[frame.fn.id];
 		const isFaint = matches ? !isMatch : frame.depth < this.zoomed.depth;
@@ -137,7 +187,7 @@ class FlameGraph {
 		else
 			context.fillStyle = isMatch ? MATCH_COLOUR : frameColour(frame.fn);
 		context.fillRect(x, y, width > 3 ? width - 1 : width, ROW_HEIGHT - 1);
-		if (frame.fn === this.app.chosen) {
+		if (frame.fn && frame.fn === this.app.chosen) {
 			context.fillStyle = styleValue("--accent");
 			context.fillRect(x, y + ROW_HEIGHT - 3, width > 3 ? width - 1 : width, 2);
 		}
@@ -148,10 +198,20 @@ class FlameGraph {
 		context.fillText(this.label(context, frame, width - 8), x + 4, y + ROW_HEIGHT / 2);
 	}
 
+	nameOf({ fn }) {
+		if (fn || !this.within)
+			return fn ? fn.name : "all";
+		const names = this.within.path.map(shortName);
+		return this.inverted ? `all under ${names.at(-1)}` : `all that end in ${names.join(" ← ")}`;
+	}
+
 	label(context, frame, room) {
-		const name = frame.fn ? frame.fn.name : "all";
-		const fits = text => context.measureText(text).width <= room;
-		if (name.length < room && fits(name))
+		const { fn } = frame;
+		const fits = text => text.length < room && context.measureText(text).width <= room;
+		if (fits(this.nameOf(frame)))
+			return this.nameOf(frame);
+		const name = fn ? fn.label || shortName(fn) : this.nameOf(frame);
+		if (fits(name))
 			return name;
 		let low = 0;
 		for (let high = Math.min(name.length, room); high - low > 1;) {
@@ -166,7 +226,8 @@ class FlameGraph {
 
 	showLegend() {
 		const { old, profile } = this.app;
-		const entries = old ? [[changeColour(1), "grew"], [changeColour(-1), "shrank"]] :
+		const entries = old ? [[changeColour(1), "share grew"], [changeColour(0), "same"],
+			[changeColour(-1), "shrank"]] :
 			Object.keys(KINDS).filter(kind => profile.functions.some(fn => fn.kind === kind))
 				.map(kind => [kindColour(kind), KINDS[kind][1]]);
 		byId("legend").replaceChildren(...entries.flatMap(
@@ -175,15 +236,22 @@ class FlameGraph {
 
 	describe() {
 		const { now, old } = this.app;
-		const { fn, spans } = this.hovered || this.current;
+		const frame = this.hovered || this.current;
+		const { fn, spans } = frame;
 		const is = now.measure(spans);
 		const was = old && old.measure(spans);
-		const share = `${percent(is.share)} (${interval(is)})`;
-		const text = was ? `${percent(was.share)} (${interval(was)}) → ${share}, ` +
-			`${points(is.share - was.share)} points` : `${share}, ${amount(now.column, is)}`;
-		byId("frame-name").textContent = fn ? fn.name : "all";
+		const share = measured => `${percent(measured.share)} (${interval(measured)})`;
+		const text = was ?
+			`${percent(was.share)} → ${percent(is.share)} (${points(is.share - was.share)}), ` +
+				`${cost(old.column, was.weight)} → ${cost(now.column, is.weight)}` :
+			`${share(is)}, ${amount(now.column, is)}`;
+		const name = byId("frame-name");
+		name.textContent = name.title = this.nameOf(frame);
+		if (fn && name.scrollWidth > name.clientWidth)
+			name.textContent = shortName(fn);
 		byId("frame-share").textContent = text;
-		this.canvas.title = fn ? `${fn.name}\n${fn.image.path}\n${text}` : "";
+		this.canvas.title = [this.nameOf(frame), fn?.image.path, text,
+			was && `old ${share(was)}, new ${share(is)}`].filter(Boolean).join("\n");
 	}
 
 	boxOf(frame) {
@@ -204,28 +272,52 @@ class FlameGraph {
 		this.draw();
 	}
 
+	// A second zoom to the root also ends the other direction's zoom.
 	zoom(frame) {
-		this.zoomed = frame;
-		this.update();
+		const [key, otherKey] = this.app.zoomKeys;
+		const isRepeated = !frame.parent && this.zoomed === frame;
+		this.app.zoomByHand({ [key]: frame.path, ...(isRepeated && { [otherKey]: [] }) });
 	}
 
-	moveTo(frame) {
-		const { element } = this;
+	// The first of the frames that a zoom to `path` shows, or else the first of all.
+	firstInside(frames, path) {
+		const zoomed = this.root.follow(path, this.app.sizing);
+		return frames.find(frame => frame.line[zoomed.depth] === zoomed) || frames[0];
+	}
+
+	// The path to zoom to that shows the frame well, and is as near to `path` as can be.
+	zoomFor(frame, path) {
+		const { sizing } = this.app;
+		const [line, zoomed] = [frame.line, this.root.follow(path, sizing).line];
+		if (zoomed.includes(frame))
+			return path;
+		const least = sizing.weightOf(frame.spans) * this.width / LEAST_SHOWN_WIDTH;
+		return (line.slice(line.findLastIndex(each => zoomed.includes(each)))
+			.find(each => sizing.weightOf(each.spans) <= least) || frame).path;
+	}
+
+	// With `centres`, a frame that is out of sight comes to the middle, not to the nearer edge.
+	moveTo(frame, centres = false) {
+		const { scrollTop, clientHeight } = this.element;
 		const y = frame.depth * ROW_HEIGHT;
+		const nearest = Math.min(Math.max(scrollTop, y + ROW_HEIGHT - clientHeight), y);
+		const middle = frame.depth - Math.floor(clientHeight / ROW_HEIGHT / 2);
+		this.scrollTo(centres && nearest !== scrollTop ? middle : nearest / ROW_HEIGHT);
 		this.current = frame;
 		this.hovered = null;
-		element.scrollTop =
-			Math.min(Math.max(element.scrollTop, y + ROW_HEIGHT - element.clientHeight), y);
-		if (frame.fn)
-			this.app.choose(frame.fn);
 		this.describe();
 		this.draw();
+	}
+
+	choose(frame) {
+		this.moveTo(frame);
+		this.app.change(frame.fn ? { picked: frame.fn } : {});
 	}
 
 	onClick(frame) {
 		if (!frame)
 			return;
-		this.moveTo(frame);
+		this.choose(frame);
 		this.zoom(frame);
 	}
 
@@ -245,7 +337,7 @@ class FlameGraph {
 		if (event.key === "Enter")
 			this.zoom(this.current);
 		else if (event.key.startsWith("Arrow") && !event.altKey)
-			this.moveTo(this.neighbour(event.key) || this.current);
+			this.choose(this.neighbour(event.key) || this.current);
 		else
 			return;
 		event.preventDefault();

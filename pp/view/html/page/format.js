@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 // Elements, and numbers as text.
-/* exported byId, make, styleValue, fitCanvas, whole, percent, interval, points, duration, amount */
+/* exported byId, make, styleValue, fitCanvas, baseName, sessionName, shortName */
+/* exported whole, percent, interval, points, duration, amount, cost */
 
 const byId = id => document.getElementById(id);
 
@@ -21,6 +22,33 @@ function fitCanvas(canvas, width, height) {
 	context.scale(devicePixelRatio, devicePixelRatio);
 	context.textBaseline = "middle";
 	return context;
+}
+
+const baseName = path => path.slice(path.lastIndexOf("/") + 1);
+
+// A session that was recorded into a directory of its own goes by that directory's name.
+function sessionName({ folder }) {
+	const directory = baseName(folder.replace(/\/samples\/current$/, ""));
+	return /^oprofile(_data)?$/.test(directory) ? "current" : directory;
+}
+
+// Leaves out what stands between the angle brackets and the parentheses of a C++ or Rust name.
+function shorten(name) {
+	let [short, depth] = ["", 0];
+	for (const [part] of name.matchAll(/operator ?(?:\(\)|[-<>=]+)|->|^<|[<>()]|\w+|./g)) {
+		const opens = short && (part === "<" || part === "(");
+		const closes = depth && (part === ">" || part === ")");
+		depth -= Number(Boolean(closes));
+		short += depth ? "" : part;
+		depth += Number(Boolean(opens));
+	}
+	return depth ? name : short;
+}
+
+function shortName(fn) {
+	if (!fn.shortName)
+		fn.shortName = fn.isCode ? shorten(fn.name) : fn.name;
+	return fn.shortName;
 }
 
 const whole = number => Math.round(number).toLocaleString("en");
@@ -54,3 +82,8 @@ function amount(column, { samples, weight }) {
 		return duration(weight / 1e9);
 	return `${whole(samples)} sample${samples === 1 ? "" : "s"}`;
 }
+
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+
+// The time or the events that a weight stands for.
+const cost = (column, weight) => (column.timed ? duration(weight / 1e9) : compact.format(weight));

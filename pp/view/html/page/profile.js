@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 // Reads what pp/view/html/describe.c and stacks.c wrote.
 /* global byId, DecompressionStream */
-/* exported unpack, loadProfile */
+/* exported isWholePart, unpack, lowerBound, Tree, loadProfile */
 
 function decodeBase64(encoded) {
 	if (Uint8Array.fromBase64)
@@ -13,14 +13,33 @@ function decodeBase64(encoded) {
 	return bytes;
 }
 
+function isWholePart(part) {
+	const element = byId(`${part}-part`);
+	return Boolean(element) && element.textContent.length === Number(element.dataset.size);
+}
+
 function unpack(part) {
 	const packed = new Response(decodeBase64(byId(`${part}-part`).textContent));
 	return new Response(packed.body.pipeThrough(new DecompressionStream("gzip")));
 }
 
+// The index of the first of the ascending `values` that is not below `value`.
+function lowerBound(values, value) {
+	let low = 0;
+	for (let high = values.length; low < high;) {
+		const middle = (low + high) >>> 1;
+		if (values[middle] < value)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
 class Numbers {
 	constructor(buffer) {
 		this.bytes = new Uint8Array(buffer);
+		this.decoder = new TextDecoder();
 		this.at = 0;
 	}
 
@@ -42,22 +61,26 @@ class Numbers {
 	}
 
 	next() {
-		return this.fill(new Int32Array(1))[0];
+		return this.fill([0])[0];
+	}
+
+	text() {
+		const size = this.next();
+		this.at += size;
+		return this.decoder.decode(this.bytes.subarray(this.at - size, this.at));
 	}
 }
 
 // All stacks, by function. Node N's descendants are the nodes after it, up to `end[N]`.
 class Tree {
-	constructor(numbers, functionCount) {
-		const size = this.size = numbers.next() + 1;
-		const depth = numbers.fill(new Int32Array(size), 1);
-		this.function = numbers.fill(new Int32Array(size), 1);
-		this.link(depth);
-		this.index(functionCount);
+	constructor(depth, ids) {
+		Object.assign(this, { size: depth.length, depth, function: ids });
+		this.link();
+		this.index();
 	}
 
-	link(depth) {
-		const { size } = this;
+	link() {
+		const { size, depth } = this;
 		const parent = this.parent = new Int32Array(size);
 		const end = this.end = new Int32Array(size).fill(size);
 		for (let node = 1; node < size; node++) {
@@ -68,8 +91,11 @@ class Tree {
 		}
 	}
 
-	index(functionCount) {
+	index() {
 		const { size, function: ids } = this;
+		let functionCount = 0;
+		for (let node = 1; node < size; node++)
+			functionCount = Math.max(functionCount, ids[node] + 1);
 		const firstOf = this.firstOf = new Int32Array(functionCount + 1);
 		const byFunction = this.byFunction = new Int32Array(size);
 		for (let node = 1; node < size; node++)
@@ -83,7 +109,15 @@ class Tree {
 
 	// In ascending order.
 	nodesOf(fn) {
-		return this.byFunction.subarray(this.firstOf[fn.id], this.firstOf[fn.id + 1]);
+		const { firstOf, byFunction } = this;
+		return fn.id + 1 < firstOf.length ?
+			byFunction.subarray(firstOf[fn.id], firstOf[fn.id + 1]) : [];
+	}
+
+	// `sum` is "self" or "total".
+	samplesOf(fn, sum) {
+		return sum === "self" ? this.endingAt(this.nodesOf(fn)) :
+			this.passingThrough(this.nodesOf(fn));
 	}
 
 	// A set of samples is a flat list of starts and ends of nodes. This one is of those that ended
@@ -111,6 +145,16 @@ class Tree {
 	}
 }
 
+// An id that was not recorded is -1.
+function readThreads(numbers, { sessions }) {
+	return Array.from({ length: numbers.next() }, () => ({
+		session: sessions[numbers.next()],
+		pid: numbers.next() - 1,
+		tid: numbers.next() - 1,
+		name: numbers.text(),
+	}));
+}
+
 // The samples of one side and column. Node N's records start at `first[N]`.
 function readRecords(numbers, tree) {
 	const count = numbers.next();
@@ -122,6 +166,7 @@ function readRecords(numbers, tree) {
 	}
 	return {
 		first,
+		thread: numbers.fill(new Int32Array(count)),
 		period: numbers.fill(new Int32Array(count)),
 		samples: numbers.fill(new Float64Array(count)),
 		weight: numbers.fill(new Float64Array(count)),
@@ -141,10 +186,14 @@ async function loadProfile() {
 			application: profile.images[application],
 			isCode: kind !== "program" && kind !== "truncated",
 		}));
-	profile.tree = new Tree(numbers, profile.functions.length);
+	const size = numbers.next() + 1;
+	profile.tree =
+		new Tree(numbers.fill(new Int32Array(size), 1), numbers.fill(new Int32Array(size), 1));
 	for (const side of profile.sides) {
+		side.threads = readThreads(numbers, side.about);
 		for (const column of side.about.columns) {
 			column.records = readRecords(numbers, profile.tree);
+			column.timed = column.weight_unit === "nanoseconds";
 			column.waiting = column.event.startsWith("OFF_CPU");
 		}
 	}

@@ -2,6 +2,11 @@
 /* global shareInterval */
 /* exported Selected */
 
+// A wait is charged to the last function of its stack that has the highest of these ranks.
+const WAIT_RANKS = { kernel: 1, unknown: 2, library: 2, application: 3, jit: 4 };
+// In seconds. The periods' times are rounded.
+const TIME_TOLERANCE = 1e-6;
+
 // One side's samples of one event, in the periods from `from` up to `to`.
 class Selected {
 	constructor(profile, side, columnIndex, [from, to]) {
@@ -9,6 +14,9 @@ class Selected {
 		this.isWhole = to - from === side.periods.length;
 		this.sumNodes();
 		this.sumFunctions();
+		// What the table ranks by. Every wait ends in the scheduler, so there "self" says nothing.
+		this.own = this.column.waiting ? this.chargeWaits() : this.self;
+		this.assignBatches();
 		this.all = this.sumUp([0, profile.tree.size]);
 		this.wholeBatches = this.batch(this.all.periods);
 	}
@@ -41,6 +49,19 @@ class Selected {
 		}
 	}
 
+	chargeWaits() {
+		const { tree: { size, parent, function: ids }, functions } = this.profile;
+		const ranks = Uint8Array.from(functions, fn => WAIT_RANKS[fn.kind] || 0);
+		const payers = new Int32Array(size);
+		const charged = new Float64Array(functions.length);
+		for (let node = 1; node < size; node++) {
+			const above = payers[parent[node]];
+			payers[node] = parent[node] && ranks[above] > ranks[ids[node]] ? above : ids[node];
+			charged[payers[node]] += this.before[node + 1] - this.before[node];
+		}
+		return charged;
+	}
+
 	share(weight) {
 		return this.weight ? weight / this.weight : 0;
 	}
@@ -70,22 +91,37 @@ class Selected {
 		return { periods, samples: count, weight: this.weightOf(spans) };
 	}
 
+	// Whether each period starts a step, by the rule of group() in pp/load/periods.c.
+	findSteps(periods) {
+		if (this.isWhole)
+			return periods.map(period => !period.joins);
+		const taken = periods.reduce((sum, { start, end }) => sum + end - start, 0);
+		let first = null;
+		return periods.map(period => {
+			if (first?.run !== period.run ||
+				period.start - first.start + TIME_TOLERANCE >= taken / this.profile.mostSteps)
+				first = period;
+			return first === period;
+		});
+	}
+
 	// A session without a selected sample has no periods.
-	get sessions() {
+	assignBatches() {
 		const periods = this.side.periods.slice(this.from, this.to);
-		return [...new Set(periods.map(period => period.session))];
+		this.isOneSession = periods[0].session === periods.at(-1).session;
+		const starts = this.isOneSession ? this.findSteps(periods) :
+			periods.map((period, i) => period.session !== periods[i - 1]?.session);
+		const parts = starts.filter(Boolean).length;
+		let part = -1;
+		this.batches = Math.min(parts, this.profile.mostBatches);
+		this.batchOf = starts.map(isStart => Math.floor((part += isStart) * this.batches / parts));
 	}
 
 	batch(weights) {
-		const { periods } = this.side;
-		const { sessions } = this;
-		const bySession = sessions.length > 1;
-		const parts = bySession ? sessions.length : this.to - this.from;
-		const batches = new Array(Math.min(parts, this.profile.mostBatches)).fill(0);
-		for (let i = this.from; i < this.to; i++) {
-			const part = bySession ? sessions.indexOf(periods[i].session) : i - this.from;
-			batches[Math.floor(part * batches.length / parts)] += weights[i];
-		}
+		const batches = new Array(this.batches).fill(0);
+		this.batchOf.forEach((batch, i) => {
+			batches[batch] += weights[this.from + i];
+		});
 		return batches;
 	}
 
@@ -96,7 +132,7 @@ class Selected {
 		const residuals = this.batch(amount.periods)
 			.map((weight, i) => (weight - share * this.wholeBatches[i]) / this.weight)
 			.filter((_, i) => this.wholeBatches[i] > 0);
-		const ends = shareInterval(share, this.all.samples, residuals, this.sessions.length === 1,
+		const ends = shareInterval(share, this.all.samples, residuals, this.isOneSession,
 			this.profile.limits);
 		return { ...amount, share, ...ends };
 	}

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 // What was recorded: in short above the graphs, and in full under Help.
-/* global byId, make, whole, percent, duration, amount, points */
+/* global byId, make, sessionName, whole, percent, duration, amount, cost, points */
 /* exported showSummary */
 
 const sum = (items, pick) => items.reduce((total, item) => total + pick(item), 0);
@@ -37,7 +37,14 @@ function describeLosses(about) {
 	return lost ? `${whole(lost)} (${percent(lost / (lost + kept))})` : "none";
 }
 
-function describeStacks({ stacks, complete_stacks: complete }) {
+function describeSessions({ about }) {
+	const runs = runsOf(about).length;
+	return someOf(about.sessions.map(sessionName)) + (runs > 1 ? ` (${whole(runs)} runs)` : "");
+}
+
+function describeStacks({ samples, stacks, complete_stacks: complete }) {
+	if (!samples)
+		return "none";
 	return stacks ? `${(Math.floor(1000 * complete / stacks) / 10).toFixed(1)}%` :
 		"not recorded; use operf -g";
 }
@@ -52,6 +59,29 @@ function describeGate({ verdict, per, totals }, columnIndex) {
 	return `${verdict.replaceAll("-", " ")}; ${points(totals[columnIndex].change)}% per ${per}`;
 }
 
+// What opreport says on stderr, which whoever gets the page does not see.
+function warningsFor(profile, columnIndex) {
+	const names =
+		profile.sides.length > 1 ? ["The new profile", "The old profile"] : ["The profile"];
+	const those = test => {
+		const found = names.filter((_, side) => test(profile.sides[side]));
+		return found.length > 1 ? "Each profile" : found[0];
+	};
+	const short = those(side => side.isShort);
+	const empty = those(side => !side.about.columns[columnIndex].samples);
+	return [
+		short && `${short} is too short to show how its shares vary, so the noise may be larger ` +
+			"than stated. Record for 10 seconds or more, or name several sessions.",
+		empty && `${empty} has no samples of ${profile.sides[0].about.columns[columnIndex].event}.`,
+		profile.lostHeavily && "A profile lost over 10% of its samples, so no change is proven.",
+	].filter(Boolean);
+}
+
+function describeRecorded(column) {
+	return column.timed && !column.waiting ?
+		`${amount(column, column)} (${cost(column, column.weight)})` : amount(column, column);
+}
+
 function showParticulars(profile) {
 	const entries = [["Made by", `${profile.version}: ${profile.command}`]];
 	for (const { about } of [...profile.sides].reverse()) {
@@ -59,7 +89,7 @@ function showParticulars(profile) {
 			...about.sessions.map(session => ["Session", session.folder]),
 			...distinct(runsOf(about).map(run => run.target)).map(target => ["Target", target]),
 			["Source", someOf(runsOf(about).map(run => run.source))],
-			...about.columns.map(
+			...about.columns.filter(column => column.samples).map(
 				column => ["Event", `${describeEvent(column)}, precision ${column.precision}`]),
 			...lossesOf(about).map(loss => ["Lost", `${whole(loss.samples)}: ${loss.explanation}`]),
 			...notesOf(about).map(note => ["Note", note]));
@@ -77,12 +107,14 @@ function showSummary(profile, columnIndex) {
 	const { gate } = profile;
 	const entries = [
 		...(gate ? [["Gate", describeGate(gate, columnIndex), gate.verdict !== "pass"]] : []),
+		...(sides.length > 1 ? [["Old → new", sides.map(describeSessions).join(" → ")]] : []),
 		["Machine", ofRuns(run => distinct([run.host, run.cpu_name]).join(", "))],
 		["Kernel", ofRuns(run => distinct([run.kernel, run.architecture]).join(" "))],
-		["Events", compared(side => side.about.columns.map(describeEvent).join("; "))],
+		["Events", compared(side => side.about.columns.filter(column => column.samples)
+			.map(describeEvent).join("; "))],
 		["Start", compared(describeStart)],
 		["Duration", compared(side => duration(secondsOf(side.periods)))],
-		["Recorded", compared(side => amount(columnOf(side), columnOf(side)))],
+		["Recorded", compared(side => describeRecorded(columnOf(side)))],
 		["Lost", compared(side => describeLosses(side.about)),
 			sides.some(side => lossesOf(side.about).length)],
 		["Whole stacks", compared(side => describeStacks(columnOf(side)))],
@@ -91,6 +123,9 @@ function showSummary(profile, columnIndex) {
 	byId("summary").replaceChildren(...entries.map(([name, text, warns]) => make("div", {},
 		make("dt", {}, name),
 		make("dd", { className: warns ? "warning" : "", title: text }, text))));
+	byId("warnings").replaceChildren(...warningsFor(profile, columnIndex)
+		.map(text => make("p", { className: "warning" }, text)));
+	byId("cost-key").hidden = !gate;
 
 	const title = ofRuns(run => run.target || "The whole system");
 	byId("title").textContent = title;
