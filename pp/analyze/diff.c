@@ -55,7 +55,7 @@ struct pp_change pp_diff_change(const struct pp_report *report, const struct pp_
 {
 	const struct pp_cost_column *measured = &report->diff->columns[column];
 	const struct pp_cost *total = measured->costs;
-	struct pp_change change = { { total->weight[0], total->weight[1] }, NAN, false };
+	struct pp_change change = { { total->weight[0], total->weight[1] }, .noise = NAN };
 
 	for (size_t side = 0; row && side < PP_SIDES; side++) {
 		const struct pp_cost_side *about = &measured->sides[side];
@@ -72,9 +72,12 @@ struct pp_change pp_diff_change(const struct pp_report *report, const struct pp_
 	if (row && (report->has_totals || row->branch))
 		return change;
 
-	double noise = total[row ? row->name_id : 0].noise * total->weight[PP_OLD] / 100;
+	const struct pp_cost *cost = &total[row ? row->name_id : 0];
+	double noise = cost->noise * total->weight[PP_OLD] / 100;
 
 	change.is_within_noise = fabs(pp_change_size(&change)) <= noise;
+	change.is_unproven =
+		!change.is_within_noise && cost->finding != PP_GREW && cost->finding != PP_SHRANK;
 	if (knows_noise(report->diff, column))
 		change.noise = noise;
 	return change;

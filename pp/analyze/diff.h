@@ -16,6 +16,8 @@ struct pp_change {
 	/* The change is no larger than its noise or, where that is unknown, than sampling's alone.
 	 */
 	bool is_within_noise;
+	/* It is larger, but the machine's speed, or chance among so many rows, could explain it. */
+	bool is_unproven;
 };
 
 static inline double pp_change_size(const struct pp_change *change)

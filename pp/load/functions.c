@@ -89,9 +89,9 @@ static struct op_error *explain(struct search *search, const struct pp_query *qu
 		cli_warn("no sampled symbol is named '%s'; '*%s*' would match %s", word, word,
 			 names.bytes);
 	else if (!search->best)
-		cli_warn("no sampled symbol is named '%s'; %s", word,
-			 query->detail.inlined ? "'opreport -l' lists the names" :
-						 "if the compiler has inlined it, add --inline");
+		cli_warn(
+			"no sampled symbol is named '%s'; it has no sample, %sor its name needs a debug file",
+			word, query->detail.inlined ? "" : "it was inlined (add --inline), ");
 	else if (op_string_pool_count(&search->named) > 1 && !query->verbosity.quiet)
 		cli_note("'%s' stands for %s", word, names.bytes);
 	return NULL;

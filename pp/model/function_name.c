@@ -8,8 +8,6 @@
 #define OPENING "<([{"
 #define CLOSING ">)]}"
 #define ALL_LEVELS UINT_MAX
-/* Enough for a process id or a line number. */
-#define LONGEST_TAIL 9
 
 /* Which parts of a name are written. */
 struct form {
@@ -303,14 +301,13 @@ static size_t size_of_characters(const char *text, size_t count)
 	return size;
 }
 
-/* A scoped name says most at its end, and any other at both ends. */
-void pp_text_cut(struct op_buffer *text, size_t width)
+void pp_text_cut(struct op_buffer *text, size_t width, size_t tail)
 {
 	if (text->failed || pp_text_width(op_buffer_text(text)) <= width)
 		return;
 
 	size_t room = width - strlen(PP_ELLIPSIS);
-	size_t head = strstr(text->bytes, "::") ? 0 : room - OP_MIN(room / 2, LONGEST_TAIL);
+	size_t head = room - OP_MIN(room, tail);
 	size_t from = size_of_characters(text->bytes, head);
 	size_t to = size_of_characters(text->bytes, pp_text_width(text->bytes) - (room - head));
 
@@ -342,5 +339,6 @@ void pp_function_name_shorten(const char *name, size_t width, struct op_buffer *
 		if (result->failed || pp_text_width(op_buffer_text(result)) <= width)
 			return;
 	}
-	pp_text_cut(result, width);
+	/* A scoped name says most at its end, and any other at both ends. */
+	pp_text_cut(result, width, strstr(op_buffer_text(result), "::") ? width : width / 3);
 }

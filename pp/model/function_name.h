@@ -50,8 +50,11 @@ OP_MUST_CHECK struct op_error *pp_typed_name_compare(struct pp_typed_name *typed
 /* The characters of a text in UTF-8. */
 size_t pp_text_width(const char *text);
 
-/* Puts PP_ELLIPSIS in place of what exceeds `width` characters, which must be more than it has. */
-void pp_text_cut(struct op_buffer *text, size_t width);
+/*
+ * Puts PP_ELLIPSIS in place of what exceeds `width` characters, which must be more than it has. Up
+ * to `tail` characters are kept of the end, and the rest of the start.
+ */
+void pp_text_cut(struct op_buffer *text, size_t width, size_t tail);
 
 /*
  * Replaces `result` with the name in at most `width` characters, as for pp_text_cut(). Template

@@ -120,6 +120,19 @@ static int address_width(uint64_t last_address)
 	return width;
 }
 
+/* `target` ends in its closing bracket, which an offset may precede. */
+static void write_target(struct pp_line *line, const char *target)
+{
+	const char *plus = strrchr(target, '+');
+	const char *end = plus && op_text_after(plus, "+0x") ? plus : strrchr(target, '>');
+	OP_AUTO_FREE char *name = strndup(target, (size_t)(end - target));
+
+	line->text.failed |= !name;
+	pp_line_printf(line, " <");
+	pp_line_function(line, name ? name : "", strlen(end));
+	pp_line_name(line, end);
+}
+
 static void write_instruction(struct listing *listing, const struct pp_amount *amounts, int width,
 			      uint64_t address, const char *text)
 {
@@ -127,7 +140,14 @@ static void write_instruction(struct listing *listing, const struct pp_amount *a
 
 	pp_annotation_margin(annotation, amounts);
 	pp_line_printf(&annotation->line, "%*" PRIx64 ":\t", width, address);
-	pp_line_code(&annotation->line, text, strlen(text));
+
+	/* A jump or a call ends in its target, as in "<parse+0x1c>". */
+	const char *target =
+		pp_output_width() && op_text_ends_with(text, ">") ? strstr(text, " <") : NULL;
+
+	pp_line_code(&annotation->line, text, target ? (size_t)(target - text) : strlen(text));
+	if (target)
+		write_target(&annotation->line, target + strlen(" <"));
 	pp_line_end(&annotation->line);
 }
 

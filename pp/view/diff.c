@@ -10,6 +10,7 @@
 #define NARROWEST_NUMBER 6
 #define PERCENT_WIDTH 7
 #define RATIO_WIDTH 9
+#define ROOMY_WIDTH 100
 
 struct table {
 	struct pp_report *report;
@@ -70,7 +71,7 @@ static void put_heading(struct table *table)
 	else
 		pp_line_printf(line, "second (%.1f s old, %.1f s new)", sides[PP_OLD].seconds,
 			       sides[PP_CURRENT].seconds);
-	pp_line_printf(line, "; ~ is within the noise");
+	pp_line_printf(line, "; ~ within noise, ? not proven");
 	pp_line_end(line);
 	pp_line_printf(line, "%*s %*s %*s %*s  ", width, "old", width, "new", width, "change",
 		       PERCENT_WIDTH, "%");
@@ -102,8 +103,10 @@ static void put_numbers(struct table *table, const struct pp_change *change,
 	else
 		op_buffer_printf(&text, "%*s", PERCENT_WIDTH, is > 0 ? "new" : "gone");
 	line->text.failed |= text.failed;
-	pp_line_growth(line, op_buffer_text(&text), change->is_within_noise ? 0 : is - was);
-	pp_line_printf(line, "%s ", change->is_within_noise ? "~" : " ");
+	pp_line_growth(line, op_buffer_text(&text),
+		       change->is_within_noise || change->is_unproven ? 0 : is - was);
+	pp_line_printf(line, "%s ",
+		       change->is_within_noise ? "~" : (change->is_unproven ? "?" : " "));
 	if (table->has_noise && isnan(change->noise))
 		pp_line_printf(line, "%*s ", width, "");
 	else if (table->has_noise)
@@ -151,10 +154,17 @@ static void put_rows(struct table *table, struct pp_change rest)
 		rest.cost[side] = rest.cost[side] > least ? rest.cost[side] : 0;
 	if (overlap || (!rest.cost[PP_OLD] && !rest.cost[PP_CURRENT]))
 		return;
-	put_numbers(table, &(struct pp_change){ { rest.cost[0], rest.cost[1] }, NAN, false },
+	put_numbers(table, &(struct pp_change){ { rest.cost[0], rest.cost[1] }, .noise = NAN },
 		    (const struct pp_amount *[PP_SIDES]){ NULL });
 	pp_line_printf(&table->line, "(smaller changes)");
 	pp_line_end(&table->line);
+}
+
+/* Keys and symbols together need the room of the noise, whose marks remain. */
+static bool is_crowded(const struct pp_report *report)
+{
+	return report->model->keys.count && report->grouping == PP_BY_SYMBOL && pp_output_width() &&
+	       pp_output_width() < ROOMY_WIDTH;
 }
 
 static struct op_error *print_table(struct pp_report *report, const struct pp_style *style,
@@ -167,7 +177,7 @@ static struct op_error *print_table(struct pp_report *report, const struct pp_st
 	if (column && style->sorts_changes)
 		OP_TRY(pp_diff_sort(report, column, style->reverse));
 	choose_unit(&table, &total);
-	table.has_noise = !isnan(total.noise);
+	table.has_noise = !isnan(total.noise) && !is_crowded(report);
 	pp_row_names_init(&table.names, report, style,
 			  (size_t)(3 + table.has_noise) * (size_t)(table.width + 1) +
 				  PERCENT_WIDTH + 3 +

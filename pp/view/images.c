@@ -35,7 +35,9 @@ static void print_titles(const struct pp_model *model, const struct pp_style *st
 		pp_line_printf(line, "%*s|", RATIO_WIDTH, "ratio");
 	pp_line_end(line);
 	pp_line_printf(line, "%s", indent);
-	for (size_t i = 0; i < model->columns.count * ((size_t)width + 1); i++)
+	for (size_t i = 0; i < model->columns.count * ((size_t)width + 1) +
+				       (style->ratio.numerator ? RATIO_WIDTH + 1 : 0);
+	     i++)
 		pp_line_printf(line, "-");
 	pp_line_end(line);
 }

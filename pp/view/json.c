@@ -233,6 +233,8 @@ static void put_changes(struct json *json, const char *key, const struct pp_row 
 		put(json, "change", "%.10g", pp_change_size(&change));
 		if (!isnan(change.noise))
 			put(json, "noise", "%.10g", change.noise);
+		if (change.is_within_noise || change.is_unproven)
+			put_text(json, "doubt", change.is_unproven ? "not-proven" : "within-noise");
 		close_with(json, '}');
 	}
 	close_with(json, ']');

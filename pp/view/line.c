@@ -101,6 +101,14 @@ void pp_line_function(struct pp_line *line, const char *name, size_t reserved)
 	line->text.failed |= escaped.failed || shortened.failed;
 }
 
+/* Of a label's end, such as "(812)" or ":40", which must not be cut. */
+static size_t length_of_number(const char *label)
+{
+	const char *start = strrchr(label, op_text_ends_with(label, ")") ? '(' : ':');
+
+	return start && !start[1 + strspn(start + 1, "0123456789)")] ? strlen(start) : 0;
+}
+
 void pp_line_label(struct pp_line *line, const char *label, size_t width)
 {
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
@@ -113,7 +121,7 @@ void pp_line_label(struct pp_line *line, const char *label, size_t width)
 			op_buffer_append_text(&text, PP_ELLIPSIS "/");
 		op_text_append_escaped(&text, last_part);
 	}
-	pp_text_cut(&text, OP_MAX(width, sizeof(PP_ELLIPSIS)));
+	pp_text_cut(&text, OP_MAX(width, sizeof(PP_ELLIPSIS)), length_of_number(label));
 	pp_line_printf(line, "%s", op_buffer_text(&text));
 	line->text.failed |= text.failed;
 }
@@ -192,7 +200,9 @@ void pp_line_ratio(struct pp_line *line, const struct pp_ratio *ratio,
 
 	if (!amounts || !pp_ratio_of(ratio, amounts, &value))
 		pp_line_printf(line, "%*s", width, "-");
-	else if (value >= 1e7 || (value > 0 && value < 0.001))
+	else if (value <= 0)
+		pp_line_printf(line, "%*d", width, 0);
+	else if (value >= 1e7 || value < 0.001)
 		pp_line_printf(line, "%*.1e", width, value);
 	else
 		pp_line_printf(line, "%*.*f", width, value >= 100 ? 0 : 2 + 2 * (value < 0.1),

@@ -15,6 +15,8 @@
 #define MORE_GUIDES "<< "
 #define GAP 2
 #define NARROWEST_COLUMN 12
+/* Has room for a process id, and the start of its name. */
+#define NARROWEST_KEY 16
 #define NARROWEST_SYMBOL 20
 
 static const struct {
@@ -122,24 +124,36 @@ static void widen(struct pp_row_names *names, const struct pp_row *row)
 	}
 }
 
-/* The symbol gets half of the room if it needs that, and the widest other columns give way. */
+/* A key says more than an image, and a tree's symbols share their room with the guides. */
+static size_t room_for_symbol(const struct pp_row_names *names, size_t room)
+{
+	if (is_tree(names->report))
+		return OP_MAX(room * 2 / 3, NARROWEST_SYMBOL);
+
+	size_t share = room / (names->report->model->keys.count ? 3 : 2);
+
+	return OP_MIN(OP_MAX(share, NARROWEST_SYMBOL), names->widths[PP_NAME_SYMBOL]);
+}
+
+/* The widest column gives way, until the symbol has its room. */
 static void narrow(struct pp_row_names *names, size_t room)
 {
 	size_t *widths = names->widths;
-	size_t wanted = OP_MAX(room / 2, NARROWEST_SYMBOL), sum = 0;
+	size_t sum = room_for_symbol(names, room);
 
-	if (is_tree(names->report))
-		wanted = OP_MAX(wanted, room * 2 / 3);
-	else
-		wanted = OP_MIN(wanted, widths[PP_NAME_SYMBOL]);
 	for (size_t i = 0; i < PP_NAME_SYMBOL; i++)
 		sum += widths[i];
-	for (; sum + wanted > room; sum--) {
+	/* Beside keys, the image is the least worth its room. */
+	if (sum > room && widths[0]) {
+		sum -= widths[PP_NAME_IMAGE];
+		widths[PP_NAME_IMAGE] = 0;
+	}
+	for (; sum > room; sum--) {
 		size_t *widest = widths;
 
 		for (size_t i = 0; i < PP_NAME_SYMBOL; i++)
 			widest = widths[i] > *widest ? &widths[i] : widest;
-		if (*widest <= NARROWEST_COLUMN)
+		if (*widest <= (widths[0] ? NARROWEST_KEY : NARROWEST_COLUMN))
 			return;
 		--*widest;
 	}

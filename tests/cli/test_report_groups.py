@@ -43,6 +43,14 @@ class Groups(ReportTest):
             10       10.0000  /db     db (9)   db          scan
             """))
 
+    def test_ids_and_the_start_of_a_containers_name_stay_on_a_narrow_screen(self):
+        name = "docker-3f9c01aa" + "0" * 56 + ".scope"
+        (Session().add(1, DB.at("scan"), cgroup=f"/system.slice/{name}", task=(4194000, 8, 0))
+         .add(1, LIBC.at("memcpy"), application=Image("/opt/" + "long" * 9), task=(4194001, 9, 0))
+         .write(self.data, "wide"))
+        self.assertEqual(self.report("-ln", "--by=cgroup,process", "--width=80", "session:wide"),
+                         "")
+
     def test_groups_are_the_roots_of_trees(self):
         def names(*words):
             return [line[width:] for line in self.report("-n", *words).splitlines()
@@ -90,7 +98,7 @@ class Diff(ReportTest):
         done = self.run_command("opreport", "--diff")
         self.assertIn("one run does not show the noise", done.stderr)
         self.assertEqual(self.table("--diff"), textwrap.dedent("""\
-            CPU_CLOCK in ms per run (runs: 1 old, 1 new); ~ is within the noise
+            CPU_CLOCK in ms per run (runs: 1 old, 1 new); ~ within noise, ? not proven
                 old     new  change       %   symbol name
              2000.0  1070.0  -930.0   -46.5   (total)
               900.0    30.0  -870.0   -96.7   sort
