@@ -4,10 +4,10 @@ import gzip
 import json
 
 from support.browser import Chromium
-from support.fleet import DAY, NOON, SERVER, FleetTest, serving
+from support.fleet import DAY, LIBRARY, NOON, SERVER, FleetTest, serving
 from support.harness import needs, slow
 from support.relay import Relay
-from support.sessions import CPU, LIB, THREAD, Image, Session
+from support.sessions import CPU, LIB, THREAD, Image, Session, event
 
 HOSTS = {"web1": ("eu", 1), "web2": ("us", 1), "web3": ("eu", 2), "db1": ("eu", 2)}
 
@@ -79,6 +79,12 @@ class ViewsTest(FleetTest):
         self.assertEqual(self.table(fleet, "--diff", *"{ host:web1 } { host:db1 }".split()),
                          self.table("--diff", *"{ session:web1 } { session:db1 }".split()))
         self.assertIn("both sides", self.refusal("opreport", fleet, "--diff"))
+
+    def test_waits_are_charged_to_the_program(self):
+        (Session(SERVER, events=[event("OFF_CPU", 0, timed=1)])
+         .add(1, SERVER.at("copy"), LIBRARY.at("inflate"), weight=5000).tick().write(self.data))
+        self.push()
+        self.assertEqual(self.counts("-l", f"--fleet={self.url}"), [("copy", 1)])
 
     def test_ids_that_were_not_pushed_are_an_error(self):
         Session().add(5, SERVER.at("main"), task=(7, 8, 0)).tick().write(self.data)

@@ -5,7 +5,8 @@ import json
 import re
 import textwrap
 
-from support.sessions import CUT, KERNEL, RUNTIME, Image, ReportTest, Session, event, shared_demo
+from support.sessions import (CUT, KERNEL, RUNTIME, SOURCES, Image, ReportTest, Session, build_demo,
+                              event, shared_demo)
 
 
 def image(path, names, **options):
@@ -156,6 +157,14 @@ class Lines(ReportTest):
     def test_a_wait_is_on_the_line_that_blocked(self):
         self.assertEqual(self.margins("-s", "event:OFF_CPU"), [(8, "while (n--) s += mix(n);")])
         self.assertIn("turn total:     39", self.run_command("opannotate", "-s").stdout)
+
+    def test_a_wait_in_a_system_header_is_on_the_line_of_its_call(self):
+        header = '#line 1 "/usr/include/twist.h"\n' + SOURCES["twist.h"]
+        program = build_demo(self.folder / "own", sources={"twist.h": header}).program
+        (Session(program, events=EVENTS).add(1, program.on_line("turn", "twist.h:3"),
+                                             LINUX.at("schedule"), event=1, weight=8 * MS)
+         .write(self.data, "own"))
+        self.assertEqual(self.margins("-s", "session:own"), [(8, "return twist(n) + 1;")])
 
     def test_focus_in_listings_and_gmon(self):
         self.assertEqual(self.margins("-s", "--inline", "--focus=twist"), [(39, "return n * n ^ 5;")])

@@ -48,8 +48,10 @@ class Groups(ReportTest):
         (Session().add(1, DB.at("scan"), cgroup=f"/system.slice/{name}", task=(4194000, 8, 0))
          .add(1, LIBC.at("memcpy"), application=Image("/opt/" + "long" * 9), task=(4194001, 9, 0))
          .write(self.data, "wide"))
-        self.assertEqual(self.report("-ln", "--by=cgroup,process", "--width=80", "session:wide"),
-                         "")
+        lines = self.report("-ln", "--by=cgroup,process", "--width=80", "session:wide").splitlines()
+        self.assertEqual([line[18:] for line in lines],
+                         ["docker-3f9c01aa00000...  db (4194000)              scan",
+                          "(unknown)                longlonglong...(4194001)  memcpy"])
 
     def test_groups_are_the_roots_of_trees(self):
         def names(*words):
