@@ -127,9 +127,10 @@ static struct op_error *add_sample(struct builder *builder, const struct pp_samp
 				   uint32_t *end)
 {
 	const struct pp_model *model = builder->model;
-	uint32_t frame = sample->frame,
-		 program = sample->group ? sample->group : sample->program->id;
+	uint32_t frame = sample->frame, program = sample->program->id;
 
+	if (sample->group)
+		program = sample->group;
 	builder->frames.count = builder->labels.count = 0;
 	for (; frame; frame = pp_frame_caller(model, frame)) {
 		*end = builder->known_paths[frame];

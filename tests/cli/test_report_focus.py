@@ -63,7 +63,7 @@ class Stacks(ReportTest):
         self.assertNotIn("parse", self.page_profile("--no-code", *chosen))
 
     def test_totals_count_a_recursion_once(self):
-        self.assertEqual(self.table("--total", "-t", "50", "--separate=kernel"), textwrap.dedent("""\
+        self.assertEqual(self.table("--total", "-t50", "--separate=kernel"), textwrap.dedent("""\
             total    %        self     %        image name               symbol name
             90       90.0000  0              0  app                      main
             75       75.0000  0              0  app                      serve
@@ -167,7 +167,8 @@ class Lines(ReportTest):
         self.assertEqual(self.margins("-s", "session:own"), [(8, "return twist(n) + 1;")])
 
     def test_focus_in_listings_and_gmon(self):
-        self.assertEqual(self.margins("-s", "--inline", "--focus=twist"), [(39, "return n * n ^ 5;")])
+        self.assertEqual(self.margins("-s", "--inline", "--focus=twist"),
+                         [(39, "return n * n ^ 5;")])
         for name, words in ("all", []), ("part", ["--ignore=turn"]):
             self.run_command("opgprof", "-o", name, "event:CPU_CYCLES", *words)
         self.assertNotEqual((self.folder / "all").read_bytes(), (self.folder / "part").read_bytes())

@@ -2,13 +2,16 @@
 """Functions are found as people type them, and their names are shortened to fit."""
 from support.sessions import Image, ReportTest, Session
 
-SUM = "long app::sum<int, std::pair<int, long> >(std::vector<int, std::allocator<int> > const&, int)"
-# Each has its own power of two as samples, so a total tells which were taken.
+SUM = ("long app::sum<int, std::pair<int, long> >"
+       "(std::vector<int, std::allocator<int> > const&, int)")
+# Each has its own power of two as samples, so a count tells which name a row has.
 NAMES = [SUM, "app::sum(double, double)", "other::sum(char*)", "other::sum(char const*)",
-         "app::checksum(std::vector<app::sum> const&)", "read", "read.cold", "io::File::read() const",
-         "bool operator< <int>(A const&, A const&)", "(anonymous namespace)::Grid::operator()(int, int)",
-         "main.(*Server).handle", "<app::Lexer as core::iter::Iterator>::next", "_ZN3app5twiceEi",
-         "app::label[abi:cxx11](int) [clone .isra.0]", "run()::{lambda(int)#1}::operator()(int) const"]
+         "app::checksum(std::vector<app::sum> const&)", "read", "read.cold",
+         "io::File::read() const", "bool operator< <int>(A const&, A const&)",
+         "(anonymous namespace)::Grid::operator()(int, int)", "main.(*Server).handle",
+         "<app::Lexer as core::iter::Iterator>::next", "_ZN3app5twiceEi",
+         "app::label[abi:cxx11](int) [clone .isra.0]",
+         "run()::{lambda(int)#1}::operator()(int) const"]
 APP = Image("/opt/app", {name: (16 * i, 16) for i, name in enumerate(NAMES)})
 
 
@@ -27,7 +30,8 @@ class Names(ReportTest):
         for typed, expected in [
                 ("sum", [0, 1, 2, 3]), ("app::sum", [0, 1]), ("checksum,File::read", [4, 7]),
                 (f"{SUM},sum(double,double),other::sum(char*)", [0, 1, 2]),
-                ("app::sum(double\\, double),read", [1, 5]), ("app::sum<...>(...),::*.cold", [0, 6]),
+                ("app::sum(double\\, double),read", [1, 5]),
+                ("app::sum<...>(...),::*.cold", [0, 6]),
                 ("operator<,Grid::operator(),handle,next", [8, 9, 10, 11]),
                 ("twice,label,operator()", [9, 12, 13, 14]), ("*sum", [0, 1, 2, 3, 4]),
                 ("*alloc*,che?ksum,_ZN3app*", [4, 12])]:
