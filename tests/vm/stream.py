@@ -34,13 +34,10 @@ _STACK_POINTERS = {3: 4, 40: 13, 62: 7, 183: 31, 243: 2}
 
 class Stack:
     def __init__(self, machine, registers):
-        self._pointer = registers[_STACK_POINTERS[machine]]
+        self.pointer = registers[_STACK_POINTERS[machine]]
         self.code = []
         # Of address and size.
         self.pieces = []
-
-    def pointer(self):
-        return self._pointer
 
     def size(self):
         return sum(size for _, size in self.pieces)

@@ -44,7 +44,7 @@ class CopiedStacks:
             for stack in stacks:
                 self.assertIn(stack.size(), size, name)
                 self.assertIn(stack.span(), span, name)
-                self.assertIn(stack.pointer() - stack.pieces[0][0], range(red_zone, red_zone + 8))
+                self.assertIn(stack.pointer - stack.pieces[0][0], range(red_zone, red_zone + 8))
                 files = {code.place.path.rpartition("/")[2] for code in stack.code
                          if code.place.path}
                 self.assertLessEqual({"call_tree", "libc.so.6"}, files)

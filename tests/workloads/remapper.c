@@ -6,7 +6,6 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
-#include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -62,17 +61,6 @@ static void move_unwatched(const char *runs, const char *idle)
 	puts("replaced");
 	getchar();
 	run(600);
-}
-
-static void stay_on_this_cpu(void)
-{
-	int cpu = sched_getcpu();
-	cpu_set_t cpus;
-
-	REQUIRE(cpu >= 0);
-	CPU_ZERO(&cpus);
-	CPU_SET((size_t)cpu, &cpus);
-	REQUIRE(!sched_setaffinity(0, sizeof(cpus), &cpus));
 }
 
 /* The recorder is held up in the same way. */

@@ -6,10 +6,11 @@
  * one CPU. A second thread sleeps all the while. Prints the nanoseconds that each really took.
  */
 #include <pthread.h>
-#include <sched.h>
 #include <stdio.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "spin.h"
 
 #define OWN_FRAME __attribute__((noipa))
 
@@ -62,7 +63,6 @@ static void timed(const char *name, void (*function)(void))
 int main(int argc, char **argv)
 {
 	pthread_t sleeping, competing;
-	cpu_set_t one = { 0 };
 
 	(void)argv;
 	pthread_create(&sleeping, NULL, never_wakes, NULL);
@@ -70,8 +70,7 @@ int main(int argc, char **argv)
 		return pthread_join(sleeping, NULL);
 	timed("long_nap", long_nap);
 	timed("short_nap", short_nap);
-	CPU_SET((size_t)sched_getcpu(), &one);
-	sched_setaffinity(0, sizeof(one), &one);
+	stay_on_this_cpu();
 	pthread_create(&competing, NULL, compete, NULL);
 	timed("compute", compute);
 	return pthread_join(competing, NULL);

@@ -3,6 +3,7 @@
 #ifndef OP_TESTS_WORKLOADS_SPIN_H
 #define OP_TESTS_WORKLOADS_SPIN_H
 
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -14,6 +15,18 @@
 			exit(3);            \
 		}                           \
 	} while (0)
+
+/* Threads that the caller starts later stay there too. */
+static inline void stay_on_this_cpu(void)
+{
+	int cpu = sched_getcpu();
+	cpu_set_t cpus;
+
+	REQUIRE(cpu >= 0);
+	CPU_ZERO(&cpus);
+	CPU_SET((size_t)cpu, &cpus);
+	REQUIRE(!sched_setaffinity(0, sizeof(cpus), &cpus));
+}
 
 static inline double used_ms(void)
 {

@@ -5,10 +5,11 @@
  * a line.
  */
 #include <pthread.h>
-#include <sched.h>
 #include <semaphore.h>
 #include <stdio.h>
 #include <unistd.h>
+
+#include "spin.h"
 
 static sem_t told;
 static volatile int naps;
@@ -42,11 +43,8 @@ static void step(void)
 int main(void)
 {
 	pthread_t thread;
-	cpu_set_t one;
 
-	CPU_ZERO(&one);
-	CPU_SET(sched_getcpu(), &one);
-	sched_setaffinity(0, sizeof(one), &one);
+	stay_on_this_cpu();
 	sem_init(&told, 0, 0);
 	pthread_create(&thread, NULL, sleeper, NULL);
 	step();
