@@ -164,11 +164,12 @@ static struct op_error *take_answer(struct pipeline *pipeline, const struct reco
 
 static struct op_error *take_record(void *state, const struct record *record)
 {
-	struct pipeline *pipeline = state;
+	return deferred_take(&((struct pipeline *)state)->deferred, record);
+}
 
-	OP_TRY(deferred_take(&pipeline->deferred, record));
-	pipeline->source->has_backlog = !deferred_is_empty(&pipeline->deferred);
-	return NULL;
+static bool has_backlog(const void *state)
+{
+	return !deferred_is_empty(&((const struct pipeline *)state)->deferred);
 }
 
 static bool is_announced(void *state, uint32_t tgid, const struct mapped_file *shown)
@@ -265,7 +266,6 @@ static struct op_error *take_deferred(struct pipeline *pipeline, bool *has_more)
 {
 	OP_TRY(jobs_finish(pipeline->jobs));
 	OP_TRY(deferred_retry(&pipeline->deferred, has_more));
-	pipeline->source->has_backlog = !deferred_is_empty(&pipeline->deferred);
 	OP_TRY(waits_ask(&pipeline->waits));
 	return capture_write(pipeline->capture, pipeline->jobs);
 }
@@ -379,6 +379,7 @@ struct op_error *pipeline_create(struct source *source, struct host *host, struc
 			       .rename = rename_code };
 	jits_init(&pipeline->jits);
 	source->sink = is_live ? sink : (struct record_sink){ take_replayed_record, pipeline };
+	source->has_backlog = has_backlog;
 	source->jobs = pipeline->jobs;
 	*result = op_steal(pipeline);
 	return NULL;

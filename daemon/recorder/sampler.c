@@ -80,7 +80,7 @@ static struct op_error *sample(struct sampler *sampler)
 		int64_t now_ns = op_clock_ns(CLOCK_MONOTONIC);
 		bool rests = now_ns < rests_until_ns;
 		bool must_read = pipeline->tracker.wants_records ||
-				 (is_paused && (!rests || !source->has_backlog));
+				 (is_paused && (!rests || deferred_is_empty(&pipeline->deferred)));
 		struct pollfd fds[] = { { rests ? -1 : source->poll_fd, POLLIN, 0 },
 					{ sampler->wake_fd, POLLIN, 0 },
 					{ jobs_poll_fd(pipeline->jobs), POLLIN, 0 } };

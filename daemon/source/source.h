@@ -88,8 +88,10 @@ struct source {
 	const struct source_options *options;
 	struct source_target target;
 
-	/* Its user sets these two before the first start. */
+	/* Its user sets these three before the first start. */
 	struct record_sink sink;
+	/* Takes the sink's state, and tells whether the sink has to keep copies of records. */
+	bool (*has_backlog)(const void *state);
 	struct jobs *jobs;
 
 	/* What the source has to say of itself, once it is open. */
@@ -122,8 +124,6 @@ struct source {
 
 	/* During a read: a buffer is filling up, so the sink had better copy now and work later. */
 	bool is_behind;
-	/* The sink sets this while it has to keep copies of records. */
-	bool has_backlog;
 
 	/* The rest is the source's own. The frequency is that of the events without a count. */
 	uint32_t frequency;

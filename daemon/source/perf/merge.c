@@ -93,17 +93,19 @@ static bool can_leave_rest(const struct perf_records *records)
 struct op_error *perf_records_take_until(struct perf_records *records, int64_t until_ns,
 					 bool may_pause)
 {
+	struct source *source = records->source;
+
 	OP_TRY(gather(records, until_ns));
 	for (struct perf_head **heap = records->due.items; records->due.count;) {
 		struct perf_head *head = *heap;
 
-		if (may_pause && records->source->has_backlog && can_leave_rest(records))
+		if (may_pause && source->has_backlog(source->sink.state) && can_leave_rest(records))
 			return job_pending();
-		records->source->is_behind = is_behind(records->source, head->ring);
+		source->is_behind = is_behind(source, head->ring);
 
 		struct op_error *error = perf_records_put(records, head);
 
-		records->source->is_behind = false;
+		source->is_behind = false;
 		perf_ring_consume(head->ring, head->record.header.size);
 		OP_TRY(error);
 		if (!has_record_due(records, head, until_ns))
