@@ -9,7 +9,9 @@
 #include "libop/base/text.h"
 #include "libop/base/vector.h"
 
-#define PIECE_SIZE 2048
+/* A search reads one piece, and the index is made block by block. */
+#define PIECE_SIZE 1024
+#define BLOCK_SIZE (32 << 10)
 
 /* Whole lines of the file, which are in the order of their addresses. */
 struct piece {
@@ -41,13 +43,20 @@ struct line {
 	const char *module;
 };
 
-/* Reads as many whole lines as fit into `size` bytes, and returns their size. */
-static uint32_t read_lines(int fd, uint32_t offset, uint32_t size, char text[PIECE_SIZE + 1])
+/* Of `size` bytes, the size of as many whole lines as fit into `most`. A longer line is cut. */
+static uint32_t fit_lines(const char *text, uint32_t size, uint32_t most)
 {
-	ssize_t got = offset < INT32_MAX ? pread(fd, text, size, (off_t)offset) : 0;
-	const char *newline = got == PIECE_SIZE ? memrchr(text, '\n', PIECE_SIZE) : NULL;
+	const char *newline = size >= most ? memrchr(text, '\n', most) : NULL;
 
-	size = (uint32_t)(newline ? newline + 1 - text : OP_MAX(got, 0));
+	return newline ? (uint32_t)(newline + 1 - text) : OP_MIN(size, most);
+}
+
+/* Returns the size of the whole lines that it has read. `text` has room for `most` and a zero. */
+static uint32_t read_lines(int fd, uint32_t offset, uint32_t most, char *text)
+{
+	ssize_t got = offset < INT32_MAX ? pread(fd, text, most, (off_t)offset) : 0;
+	uint32_t size = fit_lines(text, (uint32_t)OP_MAX(got, 0), most);
+
 	text[size] = '\0';
 	return size;
 }
@@ -95,16 +104,28 @@ static uint64_t find_address(const char *text, size_t size, const char *ending)
 }
 
 /* Parses only the first symbol of each piece, since this delays the end of a short recording. */
-static struct op_error *index_core(struct op_kallsyms *kallsyms)
+static struct op_error *index_block(piece_index *index, char *text, uint32_t size, uint32_t offset)
 {
-	char text[PIECE_SIZE + 1], *tab = NULL;
-	uint32_t offset = 0, size;
-
-	for (; !tab && (size = read_lines(kallsyms->fd, offset, PIECE_SIZE, text));
-	     offset += size) {
-		char *rest = text;
+	for (uint32_t done = 0, part; done < size; done += part) {
+		char *rest = text + done;
 		struct line first;
 
+		part = fit_lines(rest, size - done, PIECE_SIZE);
+		rest[part - 1] = '\0';
+		if (next_symbol(&rest, &first))
+			OP_TRY(op_vector_push(
+				index, (struct piece){ first.address, offset + done, part }));
+	}
+	return NULL;
+}
+
+static struct op_error *index_core(struct op_kallsyms *kallsyms)
+{
+	char text[BLOCK_SIZE + 1], *tab = NULL;
+	uint32_t offset = 0, size;
+
+	for (; !tab && (size = read_lines(kallsyms->fd, offset, BLOCK_SIZE, text));
+	     offset += size) {
 		tab = strchr(text, '\t');
 		if (tab)
 			size = (uint32_t)(start_of_line(text, tab) - text);
@@ -115,9 +136,7 @@ static struct op_error *index_core(struct op_kallsyms *kallsyms)
 			kallsyms->text_end = find_address(text, size, " _etext\n");
 		if (!kallsyms->exec_start)
 			kallsyms->exec_start = find_address(text, size, " begin_new_exec\n");
-		if (next_symbol(&rest, &first))
-			OP_TRY(op_vector_push(&kallsyms->core,
-					      (struct piece){ first.address, offset, size }));
+		OP_TRY(index_block(&kallsyms->core, text, size, offset));
 	}
 	kallsyms->modules_offset = offset;
 	return NULL;
@@ -230,8 +249,9 @@ static bool search(int fd, const piece_index *index, uint64_t address,
 		const struct piece *piece = &index->items[above];
 		char text[PIECE_SIZE + 1], *rest = text;
 		struct line line;
+		ssize_t got = pread(fd, text, piece->size, (off_t)piece->offset);
 
-		read_lines(fd, piece->offset, piece->size, text);
+		text[OP_MAX(got, 0)] = '\0';
 		while (next_symbol(&rest, &line)) {
 			if (line.address > address) {
 				symbol->end = OP_MIN(symbol->end, line.address);
