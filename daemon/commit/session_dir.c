@@ -189,12 +189,14 @@ static struct access choose_access(int folder, bool system_wide)
 				 .owner = { geteuid(), getegid() },
 				 .invoker = op_accounts_invoking_user(),
 				 .spare_recorder = NO_USER };
-	struct op_account account = geteuid() == 0 ? op_accounts_recorder() : access.owner;
 	struct stat status = { 0 };
 
 	if (geteuid() != 0)
 		return access;
 	access.spare_recorder = op_accounts_spare_recorder();
+
+	struct op_account account = op_accounts_recorder(access.spare_recorder);
+
 	fstat(folder, &status);
 	access.invoker_removes = status.st_uid == access.invoker;
 	access.group_reads = can_give_away(folder, account);

@@ -16,15 +16,15 @@ static struct op_account find_spare(uid_t id)
 	return (struct op_account){ id, id };
 }
 
-struct op_account op_accounts_recorder(void)
+struct op_account op_accounts_recorder(uid_t spare)
 {
 	const struct passwd *user = getpwnam(ACCOUNT_NAME);
-	struct op_account account = user && user->pw_uid ? (struct op_account){ user->pw_uid, 0 } :
-							   find_spare(RECORDER_SPARE_ID);
+	struct op_account account = { user && user->pw_uid ? user->pw_uid : spare, spare };
 	const struct group *group = getgrnam(ACCOUNT_NAME);
 
 	/* The user's own group could be one that everybody is in. */
-	account.group = group ? group->gr_gid : find_spare(RECORDER_SPARE_ID).group;
+	if (group)
+		account.group = group->gr_gid;
 	return account;
 }
 

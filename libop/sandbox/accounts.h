@@ -8,12 +8,12 @@
 #define ACCOUNT_NAME "oprofile"
 
 /*
- * The user and the group `oprofile`, each as far as it exists, or else an id that no account has.
- * Never `nobody`, which other programs share, and which would then own the session.
+ * An id that no account has, which is the recorder's until its account is made. Never `nobody`,
+ * which other programs share, and which would then own the session.
  */
-struct op_account op_accounts_recorder(void);
-/* The id that the recorder had before its account was made. */
 uid_t op_accounts_spare_recorder(void);
+/* The user and the group `oprofile`, each as far as it exists, or else `spare`. */
+struct op_account op_accounts_recorder(uid_t spare);
 
 /* Another id that no account has, so that a symbolizer can touch nothing of the recorder's. */
 struct op_account op_accounts_symbolizer(void);
