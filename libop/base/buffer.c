@@ -27,13 +27,17 @@ void op_buffer_truncate(struct op_buffer *buffer, size_t size)
 		buffer->failed = false;
 }
 
-void *op_buffer_extend(struct op_buffer *buffer, size_t size)
+static bool grow(struct op_buffer *buffer, size_t more)
 {
-	if (size >= SIZE_MAX - buffer->size)
-		buffer->failed = true;
-	if (!buffer->failed && buffer->size + size >= buffer->capacity)
-		buffer->failed = !op_succeeds(op_vector_grow(&buffer->bytes, &buffer->capacity,
-							     buffer->size + size + 1, 1));
+	return more < SIZE_MAX - buffer->size &&
+	       op_succeeds(op_vector_grow(&buffer->bytes, &buffer->capacity,
+					  buffer->size + more + 1, 1));
+}
+
+inline void *op_buffer_extend(struct op_buffer *buffer, size_t size)
+{
+	if (!buffer->failed && size >= buffer->capacity - buffer->size)
+		buffer->failed = !grow(buffer, size);
 	if (buffer->failed)
 		return NULL;
 	buffer->size += size;

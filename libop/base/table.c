@@ -131,8 +131,10 @@ bool op_table_reserve(struct op_table *table, size_t count)
 	table->slots = slots;
 	table->slot_count = slot_count;
 	for (uint32_t i = 0; i < table->count; i++) {
-		struct position at = probe(table, op_table_at(table, i));
+		struct position at = home_of(table, op_table_at(table, i), table->key_size);
 
+		while (slots[at.slot])
+			at.slot = (at.slot + 1) & mask_of(table);
 		slots[at.slot] = at.tag | (i + 1);
 	}
 	return true;
