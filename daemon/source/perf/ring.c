@@ -4,10 +4,6 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-/* Several flat samples, or the fields before a copy of a stack. */
-#define AHEAD 512
-#define CACHE_LINE 64
-
 struct op_error *perf_ring_map(struct perf_ring *ring, size_t size)
 {
 	size_t page = (size_t)getpagesize();
@@ -86,13 +82,7 @@ bool perf_ring_peek(struct perf_ring *ring, uint64_t position, struct op_cursor 
 
 void perf_ring_consume(struct perf_ring *ring, size_t size)
 {
-	uint64_t later = ring->tail + size + OP_MAX(size, AHEAD);
-
 	ring->tail += size;
-	/* Records are seldom in the cache. A later one is likely to have the size of this one. */
-	for (size_t at = 0; at < OP_MIN(size, AHEAD); at += CACHE_LINE)
-		__builtin_prefetch(ring->data + ((later + at) & (ring->size - 1)));
-	__builtin_prefetch(ring->data + ((later + size - 1) & (ring->size - 1)));
 	/* Pairs with the kernel's read of the tail before it overwrites. */
 	__atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
 }
