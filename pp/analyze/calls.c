@@ -11,8 +11,6 @@
 struct function {
 	/* Its frames in the walk's stack, and how many of those have a caller. */
 	uint32_t open_frames, open_calls;
-	/* The function mostly has the caller that it had last. */
-	uint32_t last_arc;
 	struct pp_amount own, total;
 	bool is_met;
 	struct pp_row *block;
@@ -78,10 +76,7 @@ static struct op_error *enter(struct counter *counter, struct visit visit)
 		const uint32_t key[] = { counter->visits.items[counter->visits.count - 1].label,
 					 visit.label };
 
-		if (!counter->arcs.count ||
-		    memcmp(op_table_at(&counter->arcs, function->last_arc), key, sizeof(key)) != 0)
-			OP_TRY(op_table_number(&counter->arcs, key, &function->last_arc, NULL));
-		visit.arc = function->last_arc;
+		OP_TRY(op_table_number(&counter->arcs, key, &visit.arc, NULL));
 		((struct arc *)op_table_at(&counter->arcs, visit.arc))->open_frames++;
 		function->open_calls++;
 	}
