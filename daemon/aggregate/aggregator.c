@@ -25,11 +25,11 @@ static struct slice *slice_create(int64_t start_ns, int64_t end_ns, bool is_fine
 		.second_ns = end_ns - OP_NS_PER_SECOND,
 		.image_numbers = OP_TABLE_INIT_SET(struct image *),
 		.contexts = OP_TABLE_INIT_SET(struct slice_context),
-		.stacks = OP_TABLE_INIT(struct slice_stack, last_child),
+		.callers = OP_TABLE_INIT(struct slice_caller, last_child),
 		.names = OP_TABLE_INIT(struct slice_name, text),
 	};
 	for (uint32_t step = 0; step < slice->steps; step++)
-		slice->counts[step] = OP_COUNTS_INIT;
+		slice->counts[step] = OP_TABLE_INIT(struct slice_count, samples);
 	return slice;
 }
 
@@ -43,7 +43,7 @@ void slice_destroy(struct slice *slice)
 	op_table_deinit(&slice->image_numbers);
 	op_string_pool_deinit(&slice->texts);
 	op_table_deinit(&slice->contexts);
-	op_table_deinit(&slice->stacks);
+	op_table_deinit(&slice->callers);
 	for (uint32_t step = 0; step < slice->steps; step++)
 		op_table_deinit(&slice->counts[step]);
 	op_vector_deinit(&slice->losses);
@@ -52,9 +52,18 @@ void slice_destroy(struct slice *slice)
 	free(slice);
 }
 
+static size_t count_entries(const struct slice *slice)
+{
+	size_t entries = 0;
+
+	for (uint32_t step = 0; step < slice->steps; step++)
+		entries += slice->counts[step].count;
+	return entries;
+}
+
 bool slice_is_empty(const struct slice *slice)
 {
-	return !slice->count_entries && !slice->losses.count && !slice->names.count &&
+	return !count_entries(slice) && !slice->losses.count && !slice->names.count &&
 	       !op_string_pool_count(&slice->notes);
 }
 
@@ -121,33 +130,10 @@ static bool awaits_image(const struct slice *slice)
 	return false;
 }
 
-static struct op_error *add_count(struct slice *slice, uint32_t step, const struct op_count *count)
-{
-	size_t before = slice->counts[step].count;
-
-	OP_TRY(op_counts_add(&slice->counts[step], count));
-	slice->count_entries += slice->counts[step].count - before;
-	return NULL;
-}
-
-static struct op_error *count_leaves(struct slice *slice)
-{
-	op_table_prefetch(&slice->stacks, slice->leaves, slice->leaf_count, sizeof(*slice->leaves));
-	while (slice->leaf_count) {
-		struct slice_leaf *leaf = &slice->leaves[--slice->leaf_count];
-
-		OP_TRY(op_table_number(&slice->stacks, &leaf->stack, &leaf->count.stack, NULL));
-		leaf->count.stack += OP_STACK_ROOTS;
-		OP_TRY(add_count(slice, leaf->step, &leaf->count));
-	}
-	return NULL;
-}
-
 static struct op_error *close_oldest(struct aggregator *aggregator)
 {
 	struct slice *slice = aggregator->open[0];
 
-	OP_TRY(count_leaves(slice));
 	for (size_t i = 1; i < aggregator->open_count; i++)
 		aggregator->open[i - 1] = aggregator->open[i];
 	aggregator->open_count--;
@@ -251,6 +237,7 @@ static struct op_error *number_context(const struct aggregator *aggregator, stru
 	return op_table_number(&slice->contexts, &context, number, NULL);
 }
 
+/* Each slice brings its own names, since a session drops those of old samples. */
 static struct op_error *add_name(struct slice *slice, uint32_t image, struct location location,
 				 bool is_rename)
 {
@@ -265,19 +252,19 @@ static struct op_error *add_name(struct slice *slice, uint32_t image, struct loc
 }
 
 /* NULL for a root, and for a number that no stack has. */
-static struct slice_stack *stack_at(const struct slice *slice, uint32_t number)
+static struct slice_caller *caller_at(const struct slice *slice, uint32_t number)
 {
 	uint32_t index = number - OP_STACK_ROOTS;
 
-	return index < slice->stacks.count ? op_table_at(&slice->stacks, index) : NULL;
+	return index < slice->callers.count ? op_table_at(&slice->callers, index) : NULL;
 }
 
 static bool is_stack(const struct slice *slice, uint32_t number, const struct slice_stack *key)
 {
-	const struct slice_stack *stack = stack_at(slice, number);
+	const struct slice_caller *caller = caller_at(slice, number);
 
-	return stack && stack->offset == key->offset && stack->image == key->image &&
-	       stack->parent == key->parent;
+	return caller && caller->stack.offset == key->offset && caller->stack.image == key->image &&
+	       caller->stack.parent == key->parent;
 }
 
 /*
@@ -286,41 +273,44 @@ static bool is_stack(const struct slice *slice, uint32_t number, const struct sl
  */
 static uint32_t find_stack(struct slice *slice, const struct slice_stack *key)
 {
-	const struct slice_stack *parent = stack_at(slice, key->parent), *stack;
+	const struct slice_caller *parent = caller_at(slice, key->parent), *stack;
 
 	if (parent && is_stack(slice, parent->last_child, key))
 		return parent->last_child;
 	if (parent && is_stack(slice, key->parent + 1, key))
 		return key->parent + 1;
-	if (parent && !stack_at(slice, key->parent + 1))
-		stack = op_table_append(&slice->stacks, key);
+	if (parent && !caller_at(slice, key->parent + 1))
+		stack = op_table_append(&slice->callers, key);
 	else
-		stack = op_table_insert(&slice->stacks, key, NULL);
-	return stack ? OP_STACK_ROOTS + op_table_index(&slice->stacks, stack) : 0;
+		stack = op_table_insert(&slice->callers, key, NULL);
+	return stack ? OP_STACK_ROOTS + op_table_index(&slice->callers, stack) : 0;
 }
 
-static struct op_error *number_stack(const struct aggregator *aggregator, struct slice *slice,
-				     const struct sample *sample, uint32_t *number)
+/* Numbers the sample's callers, from the outermost on, and leaves its whole stack in `stack`. */
+static struct op_error *number_callers(const struct aggregator *aggregator, struct slice *slice,
+				       const struct sample *sample, struct slice_stack *stack)
 {
-	struct slice_stack key = { .parent = sample->root };
-
-	for (size_t i = sample->depth; i-- > 0; key.parent = *number) {
+	stack->parent = sample->root;
+	for (size_t i = sample->depth - 1;; i--) {
 		const struct location *frame = &sample->frames[i];
-		size_t known = slice->stacks.count;
+		size_t known = slice->callers.count;
 
 		if (i + 1 == sample->depth || frame->image != frame[1].image)
-			OP_TRY(number_image(aggregator, slice, frame->image, &key.image));
-		key.offset = frame->offset;
-		*number = find_stack(slice, &key);
-		if (!*number)
+			OP_TRY(number_image(aggregator, slice, frame->image, &stack->image));
+		stack->offset = frame->offset;
+		if (!i)
+			return NULL;
+
+		uint32_t number = find_stack(slice, stack);
+
+		if (!number)
 			return op_error_no_memory();
-		if (key.parent >= OP_STACK_ROOTS)
-			stack_at(slice, key.parent)->last_child = *number;
-		/* Each slice brings its own names, since a session drops those of old samples. */
-		if (frame->name && slice->stacks.count > known)
-			OP_TRY(add_name(slice, key.image, *frame, false));
+		if (stack->parent >= OP_STACK_ROOTS)
+			caller_at(slice, stack->parent)->last_child = number;
+		stack->parent = number;
+		if (frame->name && slice->callers.count > known)
+			OP_TRY(add_name(slice, stack->image, *frame, false));
 	}
-	return NULL;
 }
 
 static bool is_in_list(const char *list, const char *path)
@@ -357,14 +347,14 @@ static bool passes_filter(const struct aggregator_options *options, const struct
 
 static bool is_full(const struct slice *slice)
 {
-	return slice->stacks.count + slice->count_entries + slice->contexts.count >
+	return slice->callers.count + count_entries(slice) + slice->contexts.count >
 		       MOST_ENTRIES_IN_SLICE ||
 	       slice->images.count > MOST_IMAGES_IN_SLICE;
 }
 
 struct op_error *aggregator_add(struct aggregator *aggregator, const struct sample *sample)
 {
-	struct op_count count = { sample->event, .samples = 1, .weight = sample->weight };
+	struct slice_count key = { .event = sample->event };
 	const struct image *innermost = sample->frames[0].image;
 	struct slice *slice;
 
@@ -377,21 +367,22 @@ struct op_error *aggregator_add(struct aggregator *aggregator, const struct samp
 	if (loss)
 		return aggregator_add_loss(aggregator, sample->time_ns,
 					   (struct op_loss){ sample->event, loss, 1 });
-	OP_TRY(number_context(aggregator, slice, sample, &count.context));
+	OP_TRY(number_context(aggregator, slice, sample, &key.context));
 	slice->unsampled += innermost->kind == OP_IMAGE_UNKNOWN &&
 			    strcmp(innermost->path, OP_UNSAMPLED_PATH) == 0;
-	if (sample->depth > 1 || sample->frames->name) {
-		OP_TRY(number_stack(aggregator, slice, sample, &count.stack));
-		return add_count(slice, step_of(slice, sample->time_ns), &count);
-	}
+	OP_TRY(number_callers(aggregator, slice, sample, &key.stack));
 
-	struct slice_leaf *leaf = &slice->leaves[slice->leaf_count];
+	bool is_new;
+	struct slice_count *count =
+		op_table_insert(&slice->counts[step_of(slice, sample->time_ns)], &key, &is_new);
 
-	*leaf = (struct slice_leaf){ { sample->frames->offset, .parent = sample->root },
-				     count,
-				     step_of(slice, sample->time_ns) };
-	OP_TRY(number_image(aggregator, slice, sample->frames->image, &leaf->stack.image));
-	return ++slice->leaf_count == OP_COUNT_OF(slice->leaves) ? count_leaves(slice) : NULL;
+	if (!count)
+		return op_error_no_memory();
+	count->samples++;
+	count->weight += OP_MIN(sample->weight, UINT64_MAX - count->weight);
+	return is_new && sample->frames->name ?
+		       add_name(slice, key.stack.image, *sample->frames, false) :
+		       NULL;
 }
 
 struct op_error *aggregator_add_loss(struct aggregator *aggregator, int64_t time_ns,

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The counts of about one second. A slice numbers its own images, contexts and stacks, so the
+ * The counts of about one second. A slice numbers its own images, contexts and callers, so the
  * sampling thread works in small tables and shares nothing with the store.
  */
 #ifndef OP_DAEMON_AGGREGATE_SLICE_H
@@ -10,17 +10,22 @@
 #include "daemon/system/procfs.h"
 #include "libop/base/clock.h"
 #include "libop/base/string_pool.h"
-#include "libop/store/counts.h"
+#include "libop/store/model.h"
 
 /* In a run's first minutes, a slice keeps the tenths of its second apart. */
 #define STEPS_PER_SECOND 10
 #define STEP_NS (OP_NS_PER_SECOND / STEPS_PER_SECOND)
 
-/* The stack numbered OP_STACK_ROOTS + its index: the stack `parent` with one more frame. */
+/* The stack `parent` with one more frame. */
 struct slice_stack {
 	uint64_t offset;
 	uint32_t image;
 	uint32_t parent;
+};
+
+/* An entry of `callers`. Its number as a parent is OP_STACK_ROOTS plus its index. */
+struct slice_caller {
+	struct slice_stack stack;
 	/* The stack that last had this one as its parent, or 0. */
 	uint32_t last_child;
 };
@@ -48,11 +53,14 @@ struct slice_loss {
 	uint32_t step;
 };
 
-/* A sample without callers, whose count has no stack yet. */
-struct slice_leaf {
+/* The sampled address seldom comes twice in a second, so it is in the count and gets no number. */
+struct slice_count {
 	struct slice_stack stack;
-	struct op_count count;
-	uint32_t step;
+	/* Here and in a loss, an event is its place in the source's list. */
+	uint32_t event;
+	uint32_t context;
+	uint64_t samples;
+	uint64_t weight;
 };
 
 struct slice {
@@ -70,15 +78,9 @@ struct slice {
 	struct op_table image_numbers;
 	struct op_string_pool texts;
 	struct op_table contexts;
-	struct op_table stacks;
-	/* Of struct op_count, for each step. Here and in a loss, an event is its place in the
-	 * source's list. */
+	struct op_table callers;
+	/* Of struct slice_count, for each step. */
 	struct op_table counts[STEPS_PER_SECOND];
-	/* The entries of all those tables. */
-	size_t count_entries;
-	/* While it is open. They are counted as a batch, to overlap the misses in `stacks`. */
-	struct slice_leaf leaves[32];
-	size_t leaf_count;
 	OP_VECTOR(struct slice_loss) losses;
 	struct op_table names;
 	/* Lines for the run's notes. */
@@ -90,7 +92,7 @@ struct slice {
 /* Declares `count`, a pointer to each count of each step in turn. */
 #define slice_for_each_count(count, slice)                        \
 	for (uint32_t step_ = 0; step_ < (slice)->steps; step_++) \
-		op_table_for_each(struct op_count, count, &(slice)->counts[step_])
+		op_table_for_each(struct slice_count, count, &(slice)->counts[step_])
 
 /*
  * 0 for an ordinary note. Each other kind tells reports that the samples have gaps, so no number of
@@ -98,6 +100,15 @@ struct slice {
  */
 unsigned int slice_note_kind(const char *line);
 #define NOTE_KINDS 4
+
+/* NULL for a root. */
+static inline const struct slice_stack *slice_parent(const struct slice *slice,
+						     const struct slice_stack *stack)
+{
+	return stack->parent < OP_STACK_ROOTS ?
+		       NULL :
+		       op_table_at(&slice->callers, stack->parent - OP_STACK_ROOTS);
+}
 
 void slice_destroy(struct slice *slice);
 bool slice_is_empty(const struct slice *slice);

@@ -226,32 +226,35 @@ static struct image_use *find_use(struct image_cache *cache, const struct named_
 	return op_table_insert(&cache->uses, &key, NULL);
 }
 
+/* Adds the samples to the stack's parent, and to its image if the parent is in another. */
+static void pass_outwards(const struct slice *slice, const struct slice_stack *stack,
+			  uint64_t samples, uint64_t *by_stack, uint64_t *by_image)
+{
+	const struct slice_stack *caller = slice_parent(slice, stack);
+
+	by_stack[stack->parent] += samples;
+	if (!caller || caller->image != stack->image)
+		by_image[stack->image] += samples;
+}
+
 /* A sample counts for each image in its stack. */
 static struct op_error *count_samples(struct image_cache *cache, const struct slice *slice)
 {
 	OP_AUTO_FREE uint64_t *by_stack =
-		calloc(OP_STACK_ROOTS + slice->stacks.count, sizeof(*by_stack));
+		calloc(OP_STACK_ROOTS + slice->callers.count, sizeof(*by_stack));
 	OP_AUTO_FREE uint64_t *by_image = calloc(slice->images.count + 1, sizeof(*by_image));
 	uint64_t total = 0;
 
 	if (!by_stack || !by_image)
 		return op_error_no_memory();
 	slice_for_each_count(count, slice) {
-		by_stack[count->stack] += count->samples;
+		pass_outwards(slice, &count->stack, count->samples, by_stack, by_image);
 		total += count->samples;
 	}
-	/* A parent has the lower number, so each stack has its callees' samples by its turn. */
-	for (size_t i = slice->stacks.count; i-- > 0;) {
-		const struct slice_stack *stack = op_table_at(&slice->stacks, i);
-		const struct slice_stack *caller =
-			stack->parent < OP_STACK_ROOTS ?
-				NULL :
-				op_table_at(&slice->stacks, stack->parent - OP_STACK_ROOTS);
-
-		by_stack[stack->parent] += by_stack[OP_STACK_ROOTS + i];
-		if (!caller || caller->image != stack->image)
-			by_image[stack->image] += by_stack[OP_STACK_ROOTS + i];
-	}
+	/* A parent has the lower number, so each caller has its callees' samples by its turn. */
+	for (size_t i = slice->callers.count; i-- > 0;)
+		pass_outwards(slice, op_table_at(&slice->callers, i), by_stack[OP_STACK_ROOTS + i],
+			      by_stack, by_image);
 	cache->total_samples += total;
 	for (size_t i = 0; i < slice->images.count; i++) {
 		const struct named_image *named = named_image_of(slice->images.items[i]);

@@ -342,11 +342,11 @@ static struct op_error *store_interrupted_parent(struct session *session, const 
 						 const struct slice_stack *stack,
 						 const uint32_t *ids, uint32_t *parent_id)
 {
-	if (stack->parent < OP_STACK_ROOTS || !session->kernel.map)
+	const struct slice_stack *parent = slice_parent(slice, stack);
+
+	if (!parent || !session->kernel.map)
 		return NULL;
 
-	const struct slice_stack *parent =
-		op_table_at(&slice->stacks, stack->parent - OP_STACK_ROOTS);
 	const struct image *image = slice->images.items[parent->image];
 	struct op_stack exact = { .parent = ids[parent->parent] };
 
@@ -358,37 +358,62 @@ static struct op_error *store_interrupted_parent(struct session *session, const 
 	return op_store_stack(session->store, exact, parent_id);
 }
 
-/* `ids` gets the store's number for each of the slice's stacks. Only new frames are named. */
-static struct op_error *store_stacks(struct session *session, const struct slice *slice,
-				     uint32_t *ids)
+/* A slice on its way into the store. */
+struct storing {
+	/* The store's number for each root, and for each of the slice's callers so far. */
+	OP_VECTOR(uint32_t) ids;
+	/* The frames that are new to the store. Only those are named. */
+	frame_list unnamed;
+};
+
+static void storing_deinit(struct storing *storing)
 {
-	OP_SCOPED(op_vector_deinit) frame_list unnamed = { 0 };
-	uint32_t *next = ids;
+	op_vector_deinit(&storing->ids);
+	op_vector_deinit(&storing->unnamed);
+}
 
-	for (uint32_t root = 0; root < OP_STACK_ROOTS; root++)
-		*next++ = root;
-	op_table_for_each(struct slice_stack, stack, &slice->stacks) {
-		const struct named_image *named = image_in(slice, stack->image);
-		struct op_stack stored = { .parent = ids[stack->parent] };
-		bool is_new = false;
+/* The stack's parent has been stored. */
+static struct op_error *store_stack(struct session *session, const struct slice *slice,
+				    struct storing *storing, const struct slice_stack *stack,
+				    uint32_t *id)
+{
+	const struct named_image *named = image_in(slice, stack->image);
+	struct op_stack stored = { .parent = storing->ids.items[stack->parent] };
+	bool is_new = false;
 
-		if (named->image->kind == OP_IMAGE_KERNEL) {
-			OP_TRY(store_interrupted_parent(session, slice, stack, ids,
-							&stored.parent));
-			OP_TRY(kernel_frames_store(&session->kernel, session->store, named->image,
-						   stack->offset, &stored.frame));
-		} else {
-			OP_TRY(op_store_frame(session->store,
-					      (struct op_frame){ named->store_id, stack->offset },
-					      &stored.frame, &is_new));
-		}
-		if (is_new && named->loaded.has_names)
-			OP_TRY(op_vector_push(&unnamed,
-					      (struct op_frame){ stack->image, stack->offset }));
-		OP_TRY(op_store_stack(session->store, stored, next++));
+	if (named->image->kind == OP_IMAGE_KERNEL) {
+		OP_TRY(store_interrupted_parent(session, slice, stack, storing->ids.items,
+						&stored.parent));
+		OP_TRY(kernel_frames_store(&session->kernel, session->store, named->image,
+					   stack->offset, &stored.frame));
+	} else {
+		OP_TRY(op_store_frame(session->store,
+				      (struct op_frame){ named->store_id, stack->offset },
+				      &stored.frame, &is_new));
 	}
-	kernel_frames_end_slice(&session->kernel);
-	return name_frames(session, slice, &unnamed);
+	if (is_new && named->loaded.has_names)
+		OP_TRY(op_vector_push(&storing->unnamed,
+				      (struct op_frame){ stack->image, stack->offset }));
+	return op_store_stack(session->store, stored, id);
+}
+
+/*
+ * Stores the slice's callers up to the stack's parent, and then the stack. In this order a stack
+ * mostly follows its parent, which takes the least room.
+ */
+static struct op_error *store_with_callers(struct session *session, const struct slice *slice,
+					   struct storing *storing, const struct slice_stack *stack,
+					   uint32_t *id)
+{
+	for (size_t next; (next = storing->ids.count) <= stack->parent;) {
+		*id = (uint32_t)next;
+		if (next >= OP_STACK_ROOTS)
+			OP_TRY(store_stack(session, slice, storing,
+					   op_table_at(&slice->callers, next - OP_STACK_ROOTS),
+					   id));
+		OP_TRY(op_vector_push(&storing->ids, *id));
+	}
+	return store_stack(session, slice, storing, stack, id);
 }
 
 static struct op_error *store_contexts(struct session *session, const struct slice *slice,
@@ -436,24 +461,23 @@ static struct op_error *store_losses(struct session *session, const struct slice
 
 static struct op_error *store_samples(struct session *session, const struct slice *slice)
 {
-	OP_AUTO_FREE uint32_t *stack_ids =
-		calloc(slice->stacks.count + OP_STACK_ROOTS, sizeof(uint32_t));
+	OP_SCOPED(storing_deinit) struct storing storing = { 0 };
 	OP_AUTO_FREE uint32_t *context_ids = calloc(slice->contexts.count + 1, sizeof(uint32_t));
 
-	if (!stack_ids || !context_ids)
+	if (!context_ids)
 		return op_error_no_memory();
 	op_vector_for_each(image, &slice->images)
 		OP_TRY(store_image(session, named_image_of(*image)));
 	OP_TRY(store_contexts(session, slice, context_ids));
-	OP_TRY(store_stacks(session, slice, stack_ids));
-	OP_TRY(store_names(session, slice));
 	for (uint32_t step = 0; step < slice->steps; step++) {
-		op_table_for_each(struct op_count, count, &slice->counts[step]) {
+		op_table_for_each(struct slice_count, count, &slice->counts[step]) {
 			struct op_count stored = { session->event_ids[count->event],
 						   context_ids[count->context],
-						   stack_ids[count->stack], count->samples,
-						   count->weight };
+						   .samples = count->samples,
+						   .weight = count->weight };
 
+			OP_TRY(store_with_callers(session, slice, &storing, &count->stack,
+						  &stored.stack));
 			OP_TRY(op_store_count(session->store, &stored));
 		}
 		OP_TRY(store_losses(session, slice, step));
@@ -461,7 +485,9 @@ static struct op_error *store_samples(struct session *session, const struct slic
 					  since_start(session, slice_step_start(slice, step)),
 					  since_start(session, slice_step_start(slice, step + 1))));
 	}
-	return NULL;
+	kernel_frames_end_slice(&session->kernel);
+	OP_TRY(name_frames(session, slice, &storing.unnamed));
+	return store_names(session, slice);
 }
 
 static struct op_error *give_up_samples(struct session *session, const struct slice *slice)

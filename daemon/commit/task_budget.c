@@ -38,8 +38,14 @@ static int compare_candidates(const void *left, const void *right)
 static struct op_error *find_candidates(const struct task_budget *budget, const struct slice *slice,
 					struct op_table *candidates)
 {
-	slice_for_each_count(count, slice) {
-		const struct slice_context *context = op_table_at(&slice->contexts, count->context);
+	OP_AUTO_FREE uint64_t *samples = calloc(slice->contexts.count + 1, sizeof(*samples));
+
+	if (!samples)
+		return op_error_no_memory();
+	slice_for_each_count(count, slice)
+		samples[count->context] += count->samples;
+	for (size_t i = 0; i < slice->contexts.count; i++) {
+		const struct slice_context *context = op_table_at(&slice->contexts, i);
 		struct thread_key key = { context->task.tgid, context->task.tid };
 
 		if ((context->separation & OP_SEPARATE_THREAD) ||
@@ -50,7 +56,7 @@ static struct op_error *find_candidates(const struct task_budget *budget, const 
 
 		if (!candidate)
 			return op_error_no_memory();
-		candidate->samples += count->samples;
+		candidate->samples += samples[i];
 	}
 	return NULL;
 }

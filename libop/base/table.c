@@ -84,6 +84,8 @@ static struct position probe(const struct op_table *table, const void *key)
 		return probe_sized(table, key, 12);
 	case 16:
 		return probe_sized(table, key, 16);
+	case 24:
+		return probe_sized(table, key, 24);
 	default:
 		return probe_sized(table, key, table->key_size);
 	}
@@ -97,17 +99,6 @@ void *op_table_find(const struct op_table *table, const void *key)
 	uint32_t slot = probe(table, key).slot;
 
 	return table->slots[slot] ? entry_in(table, slot) : NULL;
-}
-
-void op_table_prefetch(const struct op_table *table, const void *keys, size_t count, size_t stride)
-{
-	for (size_t i = 0; table->count && i < count; i++) {
-		struct position at =
-			home_of(table, (const char *)keys + i * stride, table->key_size);
-		uint32_t number = table->slots[at.slot] & mask_of(table);
-
-		__builtin_prefetch(op_table_at(table, number - (number > 0)));
-	}
 }
 
 bool op_table_reserve(struct op_table *table, size_t count)

@@ -31,13 +31,14 @@ static struct op_error *check_slice(void *state, struct slice *slice)
 	struct outcome *outcome = state;
 	uint32_t id = OP_STACK_ROOTS;
 
-	op_table_for_each(struct slice_stack, stack, &slice->stacks)
-		FUZZ_ASSERT(stack->parent < id++ && stack->image < slice->images.count);
+	op_table_for_each(struct slice_caller, caller, &slice->callers)
+		FUZZ_ASSERT(caller->stack.parent < id++ &&
+			    caller->stack.image < slice->images.count);
 	op_table_for_each(struct slice_context, context, &slice->contexts)
 		FUZZ_ASSERT(context->application < slice->images.count);
 	slice_for_each_count(count, slice) {
 		FUZZ_ASSERT(count->event < EVENTS && count->context < slice->contexts.count);
-		FUZZ_ASSERT(count->stack >= OP_STACK_ROOTS && count->stack < id);
+		FUZZ_ASSERT(count->stack.parent < id && count->stack.image < slice->images.count);
 		outcome->counted += count->samples;
 	}
 	op_vector_for_each(each, &slice->losses)
