@@ -25,7 +25,7 @@ static struct slice *slice_create(int64_t start_ns, int64_t end_ns, bool is_fine
 		.second_ns = end_ns - OP_NS_PER_SECOND,
 		.image_numbers = OP_TABLE_INIT_SET(struct image *),
 		.contexts = OP_TABLE_INIT_SET(struct slice_context),
-		.callers = OP_TABLE_INIT(struct slice_caller, last_child),
+		.callers = OP_TABLE_INIT_SET(struct slice_stack),
 		.names = OP_TABLE_INIT(struct slice_name, text),
 	};
 	for (uint32_t step = 0; step < slice->steps; step++)
@@ -251,41 +251,6 @@ static struct op_error *add_name(struct slice *slice, uint32_t image, struct loc
 	return op_string_pool_add(&slice->texts, location.name, &name->text);
 }
 
-/* NULL for a root, and for a number that no stack has. */
-static struct slice_caller *caller_at(const struct slice *slice, uint32_t number)
-{
-	uint32_t index = number - OP_STACK_ROOTS;
-
-	return index < slice->callers.count ? op_table_at(&slice->callers, index) : NULL;
-}
-
-static bool is_stack(const struct slice *slice, uint32_t number, const struct slice_stack *key)
-{
-	const struct slice_caller *caller = caller_at(slice, number);
-
-	return caller && caller->stack.offset == key->offset && caller->stack.image == key->image &&
-	       caller->stack.parent == key->parent;
-}
-
-/*
- * Most stacks are their parent's latest child, or come straight after their parent, as the new part
- * of a sample's stack does. Only the others need the hash table. 0 means no memory.
- */
-static uint32_t find_stack(struct slice *slice, const struct slice_stack *key)
-{
-	const struct slice_caller *parent = caller_at(slice, key->parent), *stack;
-
-	if (parent && is_stack(slice, parent->last_child, key))
-		return parent->last_child;
-	if (parent && is_stack(slice, key->parent + 1, key))
-		return key->parent + 1;
-	if (parent && !caller_at(slice, key->parent + 1))
-		stack = op_table_append(&slice->callers, key);
-	else
-		stack = op_table_insert(&slice->callers, key, NULL);
-	return stack ? OP_STACK_ROOTS + op_table_index(&slice->callers, stack) : 0;
-}
-
 /* Numbers the sample's callers, from the outermost on, and leaves its whole stack in `stack`. */
 static struct op_error *number_callers(const struct aggregator *aggregator, struct slice *slice,
 				       const struct sample *sample, struct slice_stack *stack)
@@ -293,22 +258,17 @@ static struct op_error *number_callers(const struct aggregator *aggregator, stru
 	stack->parent = sample->root;
 	for (size_t i = sample->depth - 1;; i--) {
 		const struct location *frame = &sample->frames[i];
-		size_t known = slice->callers.count;
+		uint32_t index;
+		bool is_new;
 
 		if (i + 1 == sample->depth || frame->image != frame[1].image)
 			OP_TRY(number_image(aggregator, slice, frame->image, &stack->image));
 		stack->offset = frame->offset;
 		if (!i)
 			return NULL;
-
-		uint32_t number = find_stack(slice, stack);
-
-		if (!number)
-			return op_error_no_memory();
-		if (stack->parent >= OP_STACK_ROOTS)
-			caller_at(slice, stack->parent)->last_child = number;
-		stack->parent = number;
-		if (frame->name && slice->callers.count > known)
+		OP_TRY(op_table_number(&slice->callers, stack, &index, &is_new));
+		stack->parent = OP_STACK_ROOTS + index;
+		if (frame->name && is_new)
 			OP_TRY(add_name(slice, stack->image, *frame, false));
 	}
 }

@@ -23,13 +23,6 @@ struct slice_stack {
 	uint32_t parent;
 };
 
-/* An entry of `callers`. Its number as a parent is OP_STACK_ROOTS plus its index. */
-struct slice_caller {
-	struct slice_stack stack;
-	/* The stack that last had this one as its parent, or 0. */
-	uint32_t last_child;
-};
-
 struct slice_context {
 	uint32_t application;
 	uint32_t cgroup;
@@ -78,6 +71,7 @@ struct slice {
 	struct op_table image_numbers;
 	struct op_string_pool texts;
 	struct op_table contexts;
+	/* Of struct slice_stack. As a parent, each has the number OP_STACK_ROOTS plus its index. */
 	struct op_table callers;
 	/* Of struct slice_count, for each step. */
 	struct op_table counts[STEPS_PER_SECOND];

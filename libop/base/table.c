@@ -131,21 +131,6 @@ bool op_table_reserve(struct op_table *table, size_t count)
 	return true;
 }
 
-void *op_table_append(struct op_table *table, const void *key)
-{
-	if (!op_table_reserve(table, table->count + 1) ||
-	    (table->count == table->capacity &&
-	     !op_succeeds(op_vector_grow(&table->entries, &table->capacity, table->count + 1,
-					 table->entry_size))))
-		return NULL;
-
-	char *entry = op_table_at(table, table->count++);
-
-	memcpy(entry, key, table->key_size);
-	memset(entry + table->key_size, 0, table->entry_size - table->key_size);
-	return entry;
-}
-
 void *op_table_insert(struct op_table *table, const void *key, bool *added)
 {
 	if (table->count >= table->slot_count / 2 && !op_table_reserve(table, table->count + 1))
@@ -157,11 +142,16 @@ void *op_table_insert(struct op_table *table, const void *key, bool *added)
 		*added = !table->slots[at.slot];
 	if (table->slots[at.slot])
 		return entry_in(table, at.slot);
+	if (table->count == table->capacity &&
+	    !op_succeeds(op_vector_grow(&table->entries, &table->capacity, table->count + 1,
+					table->entry_size)))
+		return NULL;
 
-	void *entry = op_table_append(table, key);
+	char *entry = op_table_at(table, table->count++);
 
-	if (entry)
-		table->slots[at.slot] = at.tag | (uint32_t)table->count;
+	memcpy(entry, key, table->key_size);
+	memset(entry + table->key_size, 0, table->entry_size - table->key_size);
+	table->slots[at.slot] = at.tag | (uint32_t)table->count;
 	return entry;
 }
 

@@ -46,15 +46,6 @@ void *op_table_find(const struct op_table *table, const void *key);
 /* Finds the entry or adds it, zeroed past its key. NULL means no memory. `added` may be NULL. */
 OP_MUST_CHECK void *op_table_insert(struct op_table *table, const void *key, bool *added);
 
-/*
- * Adds a new entry that a search may miss, for a caller that finds it by its index. Nothing can be
- * removed from the table after that.
- */
-OP_MUST_CHECK void *op_table_append(struct op_table *table, const void *key);
-
-/* Overlaps the cache misses of the searches for these keys, which lie `stride` bytes apart. */
-void op_table_prefetch(const struct op_table *table, const void *keys, size_t count, size_t stride);
-
 /* Saves rehashing until there are more entries than that. False means no memory. */
 bool op_table_reserve(struct op_table *table, size_t count);
 

@@ -31,9 +31,8 @@ static struct op_error *check_slice(void *state, struct slice *slice)
 	struct outcome *outcome = state;
 	uint32_t id = OP_STACK_ROOTS;
 
-	op_table_for_each(struct slice_caller, caller, &slice->callers)
-		FUZZ_ASSERT(caller->stack.parent < id++ &&
-			    caller->stack.image < slice->images.count);
+	op_table_for_each(struct slice_stack, caller, &slice->callers)
+		FUZZ_ASSERT(caller->parent < id++ && caller->image < slice->images.count);
 	op_table_for_each(struct slice_context, context, &slice->contexts)
 		FUZZ_ASSERT(context->application < slice->images.count);
 	slice_for_each_count(count, slice) {
