@@ -261,21 +261,13 @@ static const struct entry *find(struct unwind_cache *cache, struct image *image,
 struct op_compact_row unwind_cache_row(struct unwind_cache *cache, struct image *image,
 				       uint64_t offset)
 {
-	struct recent_row *recent =
-		&cache->recent_rows[(offset ^ offset >> 12) % OP_COUNT_OF(cache->recent_rows)];
-
-	if (recent->cookie == image->cookie && recent->offset == offset)
-		return recent->row;
-
 	const struct entry *entry = offset / OP_COMPACT_CHUNK < MOST_CHUNKS ?
 					    find(cache, image, CONTENT_ROWS, offset) :
 					    NULL;
 
 	if (!entry || !entry->rows)
 		return (struct op_compact_row){ 0 };
-	*recent = (struct recent_row){ image->cookie, (uint32_t)offset,
-				       op_compact_find(entry->rows, offset) };
-	return recent->row;
+	return op_compact_find(entry->rows, offset);
 }
 
 static const struct rule_piece *find_piece(struct unwind_cache *cache, struct image *image,

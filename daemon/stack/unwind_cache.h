@@ -38,12 +38,6 @@ struct unwind_cache {
 	size_t bytes;
 	/* The cookies of the files that have no rules to give. */
 	struct op_table failed;
-	/* The same return addresses keep coming, and finding a row misses the CPU's cache. */
-	struct recent_row {
-		uint64_t cookie;
-		uint32_t offset;
-		struct op_compact_row row;
-	} recent_rows[4096];
 
 	enum {
 		KERNEL_UNASKED,
