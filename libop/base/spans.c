@@ -19,7 +19,6 @@ static size_t last_open(const op_spans *spans, size_t count, uint64_t position)
 
 void op_spans_index(op_spans *spans)
 {
-	op_vector_presort(spans, op_key_of);
 	op_vector_sort(spans, compare_spans);
 	for (size_t i = 0; i < spans->count; i++)
 		spans->items[i].outer = (uint32_t)last_open(spans, i, spans->items[i].start);

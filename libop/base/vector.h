@@ -55,17 +55,6 @@ void op_sort(void *items, size_t count, size_t size, int (*compare)(const void *
 #define op_vector_sort(vector, compare) \
 	op_sort((vector)->items, (vector)->count, sizeof(__typeof__(*(vector)->items)), compare)
 
-typedef uint64_t op_sort_key(const void *item);
-
-/*
- * Orders many items by a key, stably and several times faster than qsort(). It leaves them alone if
- * they are few or memory is short, so op_sort() must follow.
- */
-void op_presort(void *items, size_t count, size_t size, op_sort_key *key);
-
-#define op_vector_presort(vector, key) \
-	op_presort((vector)->items, (vector)->count, sizeof(__typeof__(*(vector)->items)), key)
-
 /* Takes the address of any vector, so it also serves OP_SCOPED(). */
 void op_vector_deinit(void *vector);
 

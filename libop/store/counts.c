@@ -44,13 +44,6 @@ static int compare_counts(const void *left, const void *right)
 	return OP_ORDER_BY(compare_groups(a, b), OP_COMPARE(a->stack, b->stack));
 }
 
-static uint64_t key_of(const void *item)
-{
-	const struct op_count *count = item;
-
-	return (uint64_t)count->event << 56 | (uint64_t)count->context << 32 | count->stack;
-}
-
 void op_counts_sum(op_count_list *counts)
 {
 	struct op_count *all = counts->items;
@@ -58,7 +51,6 @@ void op_counts_sum(op_count_list *counts)
 
 	if (!counts->count)
 		return;
-	op_vector_presort(counts, key_of);
 	op_vector_sort(counts, compare_counts);
 	for (size_t i = 1; i < counts->count; i++) {
 		if (compare_counts(&all[kept], &all[i]))

@@ -207,7 +207,6 @@ static void read_candidates(struct builder *builder, const struct op_elf *debug,
 	op_warning_check(warning, op_symbol_reader_run(builder->image, add_candidate, builder));
 	op_warning_check(warning, debug ? op_symbol_reader_run(debug, add_candidate, builder) :
 					  read_mini_debug_info(builder));
-	op_vector_presort(&builder->candidates, op_key_of);
 	op_vector_sort(&builder->candidates, op_compare_keys);
 	op_vector_for_each(candidate, &builder->candidates) {
 		struct candidate *last = kept ? &builder->candidates.items[kept - 1] : NULL;

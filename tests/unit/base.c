@@ -46,27 +46,6 @@ UNIT_TEST(table_agrees_with_an_array)
 	}
 }
 
-UNIT_TEST(a_presort_orders_by_the_whole_key_and_keeps_the_order_of_equals)
-{
-	struct keyed {
-		uint64_t key, place;
-	};
-	OP_SCOPED(op_vector_deinit) OP_VECTOR(struct keyed) items = { 0 };
-	uint64_t sum = 0;
-
-	/* 1,000 keys that differ in all their bits, each five times. */
-	for (uint64_t i = 0; i < 5000; i++)
-		assert_ok(op_vector_push(&items, (struct keyed){ i % 1000 * OP_GOLDEN_RATIO, i }));
-	op_vector_presort(&items, op_key_of);
-	op_vector_for_each(item, &items) {
-		assert_int_equal(item->key, item->place % 1000 * OP_GOLDEN_RATIO);
-		assert_true(item == items.items || item[-1].key < item->key ||
-			    (item[-1].key == item->key && item[-1].place < item->place));
-		sum += item->place;
-	}
-	assert_int_equal(sum, 4999 * 5000 / 2);
-}
-
 UNIT_TEST(pool_numbers_distinct_texts)
 {
 	OP_SCOPED(op_string_pool_deinit) struct op_string_pool pool = { 0 };
@@ -214,7 +193,6 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(errors_keep_their_kind_through_context),
 		cmocka_unit_test(table_agrees_with_an_array),
-		cmocka_unit_test(a_presort_orders_by_the_whole_key_and_keeps_the_order_of_equals),
 		cmocka_unit_test(pool_numbers_distinct_texts),
 		cmocka_unit_test(cursor_reads_both_orders_and_stops_at_the_end),
 		cmocka_unit_test(varints_round_trip),
