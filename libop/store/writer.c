@@ -9,6 +9,7 @@
 
 #define COMMITS_PER_COMPACTION 64
 #define USUAL_NAME_BYTES 128
+#define SMALL_SEGMENT_BYTES (16 << 10)
 
 static struct op_error *store_event(struct op_store *store, const struct op_stored_event *event,
 				    uint32_t *id)
@@ -393,12 +394,15 @@ static struct op_error *close_newest_segment(sqlite3 *database, int64_t id)
 struct op_error *op_store_next_segment(struct op_store *store)
 {
 	int64_t id = store->segment.id;
+	bool is_small = store->segment.bytes < SMALL_SEGMENT_BYTES;
 
 	if (!store->segment.commits)
 		return NULL;
 	/* The dictionary goes first, since closing loads it again. */
 	OP_TRY(begin_segment(store, id + 1));
-	OP_TRY(op_store_begin(store));
+	/* A small one adds little to the WAL, and emptying the WAL takes three syncs. */
+	OP_TRY(is_small ? op_sql_script(store->database, "BEGIN IMMEDIATE") :
+			  op_store_begin(store));
 	return op_store_end(store, close_newest_segment(store->database, id));
 }
 
