@@ -6,11 +6,6 @@ AC_DEFUN([OP_COMPILER_FLAGS], [
 
 	# libtool compiles for shared libraries, where a global function is otherwise never inlined.
 	OP_CFLAGS="$OP_CFLAGS -fno-semantic-interposition"
-	# On x86, gcc clears each sample's structures with "rep stos", which is slow to start.
-	saved_CFLAGS=$CFLAGS
-	CFLAGS="$CFLAGS -Werror -mstringop-strategy=libcall"
-	AC_COMPILE_IFELSE([AC_LANG_PROGRAM], [OP_CFLAGS="$OP_CFLAGS -mstringop-strategy=libcall"])
-	CFLAGS=$saved_CFLAGS
 
 	AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
 	AS_IF([test "$enable_werror" = yes], [OP_CFLAGS="$OP_CFLAGS -Werror"])
