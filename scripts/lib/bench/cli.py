@@ -21,6 +21,7 @@ COMPARISONS: dict[str, Callable[[Comparison], None]] = {
     "start": versus.start_up,
     "flat": versus.flat,
     "stacks": versus.stacks,
+    "busy": versus.busy,
     "lines": versus.lines,
     "daemon": daemon.left_on,
 }

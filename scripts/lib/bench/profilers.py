@@ -34,6 +34,8 @@ class Recording:
     usage: Usage
     samples: int
     stored_bytes: int
+    # Samples for opscope, and chunks for perf.
+    lost: int
 
 
 def samples_taken(job: Job) -> int:
@@ -54,4 +56,5 @@ def record(recorder: Words, data: Path, workload: Words) -> Recording:
     if not samples and "-z" not in recorder:
         raise Failure(f"{recorder[0]} took no samples:\n{job.errors}")
     return Recording(Usage(whole.cpu - work.cpu, whole.wall, peak), samples,
-                     folder_bytes(data / "samples") if data.is_dir() else data.stat().st_size)
+                     folder_bytes(data / "samples") if data.is_dir() else data.stat().st_size,
+                     int(lost[1] or lost[2]) if lost else 0)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Recording and reporting, beside perf. Each round records afresh."""
 
+import os
 import re
 from pathlib import Path
 from statistics import median
@@ -19,6 +20,7 @@ FLAT_SAMPLES = 1_000_000
 STACK_SAMPLES = 100_000
 LINE_SAMPLES = 100_000
 TRIAL_SECONDS = 3
+BUSY_SECONDS = 10
 # Our own short commands run this often in each round, since one run of them is noisy.
 REPEATS = 5
 KEPT_KALLSYMS = Path("/run/opscope/kallsyms")
@@ -142,6 +144,17 @@ def stacks(table: Comparison) -> None:
     table.print_row("bytes a sample", "", "stacks bytes")
     table.print_row("bytes a sample, against `-z`", "", "stacks bytes", "packed bytes")
     table.print_row("the image cache, apart", "MB", "cache")
+
+
+def busy(table: Comparison) -> None:
+    workload = workloads.side_by_side(len(os.sched_getaffinity(0)),
+                                      workloads.for_seconds(BUSY_SECONDS, workloads.CLANG))
+    for tree in table.turns(table.rounds):
+        recording = _record(tree, "busy", HZ, workload, "-g")
+        table.add(tree.name, "busy samples", recording.samples)
+        table.add(tree.name, "busy lost", recording.lost)
+    table.print_row("clang on every CPU, stacks at 4 kHz: samples", "", "busy samples")
+    table.print_row("samples lost", "", "busy lost")
 
 
 def lines(table: Comparison) -> None:

@@ -19,6 +19,11 @@ def for_seconds(seconds: float, words: Words) -> Words:
             *repeat(10**6, words)]
 
 
+def side_by_side(copies: int, words: Words) -> Words:
+    return ["sh", "-c", 'n=$0; while [ $((n -= 1)) -ge 0 ]; do "$@" & done; wait', str(copies),
+            *words]
+
+
 def interpreter(python: str, rounds: int) -> Words:
     return ["env", "PYTHONHASHSEED=0", python, FOLDER / "interpreter.py", str(rounds)]
 
