@@ -115,6 +115,24 @@ struct op_error *pp_charge_program(struct pp_model *model, bool waits_only)
 	return NULL;
 }
 
+struct op_error *pp_charge_rank_symbols(const struct pp_model *model, unsigned char **ranks)
+{
+	OP_AUTO_FREE bool *is_standard = calloc(model->symbols.count, sizeof(bool));
+	OP_AUTO_FREE unsigned char *found = calloc(model->symbols.count, 1);
+
+	OP_TRY(is_standard && found ? find_standard(model, is_standard) : op_error_no_memory());
+	op_vector_for_each(symbol, &model->symbols) {
+		enum nearness own =
+			nearness_of(&(struct pp_place){ .symbol = *symbol }, is_standard);
+
+		if (own <= IN_PROGRAM && !(*symbol)->image->is_program)
+			own = OP_MIN(own, IN_LIBRARY);
+		found[(*symbol)->id] = (unsigned char)own;
+	}
+	*ranks = op_steal(found);
+	return NULL;
+}
+
 /* Adds two frames of one new symbol: the first has no caller, and the second is of a cut stack. */
 static struct op_error *add_placeholder(struct pp_model *model, struct pp_image *image,
 					uint32_t *frame)

@@ -149,6 +149,13 @@ OP_MUST_CHECK struct op_error *pp_model_load(const struct pp_query *query, struc
 OP_MUST_CHECK struct op_error *pp_groups_find(struct pp_model *model, const struct pp_place *place,
 					      uint32_t *group);
 
+/*
+ * For a view that keeps whole stacks: a wait belongs to the innermost of its functions with the
+ * highest rank. `*ranks` has one for each symbol's id, and the caller frees it.
+ */
+OP_MUST_CHECK struct op_error *pp_charge_rank_symbols(const struct pp_model *model,
+						      unsigned char **ranks);
+
 /* Whether the source lies where systems keep their headers and libraries. */
 bool pp_source_is_of_system(const struct pp_source_file *file);
 

@@ -392,9 +392,11 @@ class PageTests:
         wait(session.add(300, *stack("main alpha")), 0.1, "main leaf").tick()
         wait(session.add(200, *stack("main beta")), 0.3, "main beta").tick().write(self.data)
         page = self.show()
-        self.click_row("alpha")
-        page.click("#timelines canvas", 0.9)
-        self.assertEqual(self.chosen(), "beta")
+        for choose in lambda: self.click_row("alpha"), lambda: page.press("/", *"alp"):
+            choose()
+            page.click("#timelines canvas", 0.9)
+            self.assertEqual(self.chosen(), "beta")
+            page.press("Escape")
         page.press("Escape")
         self.assertEqual(self.chosen(), "alpha")
         page.choose("#event", "OFF_CPU")
@@ -406,6 +408,21 @@ class PageTests:
         self.assertEqual([(row[0], row[-1]) for row in page.rows("#sums") + page.rows("#calls")], [
             ("Own wait", "300 ms"), ("Total", "300 ms"), ("Callers", "Callers"), ("300 ms", "main"),
             ("Callees", "Callees"), ("300 ms", "read")])
+
+    def test_waits_are_charged_as_in_the_text_report(self):
+        lock = "std::mutex::lock()"
+        image = Image("/opt/app", {"main": (0, 8), "serve": (8, 8), lock: (16, 8)})
+        session = Session(image, events=WITH_WAITS[1:])
+        for seconds, frames in ((3, [image.at("main"), image.at("serve"), image.at(lock)]),
+                                (2, [image.at(lock)]), (1, [])):
+            session.add(1, *frames, *stack("read schedule"), weight=seconds * 10 ** 9)
+        session.write(self.data)
+        self.show()
+        charged = {row["symbol"]: (f"{row['counts'][0]['weight'] // 10 ** 9} s",)
+                   for row in json.loads(self.report("-l", "--json"))["rows"]}
+        self.assertEqual(charged, {"serve": ("3 s",), lock: ("2 s",), "read": ("1 s",)})
+        self.assertEqual(self.functions("Own wait"),
+                         {**charged, "main": ("0 ms",), "schedule": ("0 ms",)})
 
     def test_a_differential_explains_itself(self):
         for name, seconds, counts in (("old", 1, {"alpha": 100, "beta": 600, "malloc": 300}),

@@ -107,6 +107,35 @@ static struct op_error *describe_function(const struct pp_report *report, const 
 	return NULL;
 }
 
+static bool has_waits(const struct pp_model *model)
+{
+	op_vector_for_each(column, &model->columns) {
+		if (pp_event_is_waiting(column->event))
+			return true;
+	}
+	return false;
+}
+
+/* For each function, the rank that decides whether a wait is charged to it. */
+static struct op_error *describe_wait_ranks(const struct pp_report *report, struct op_buffer *json)
+{
+	OP_AUTO_FREE unsigned char *ranks = NULL;
+	OP_AUTO_FREE unsigned char *old_ranks = NULL;
+
+	OP_TRY(pp_charge_rank_symbols(report->model, &ranks));
+	if (report->old)
+		OP_TRY(pp_charge_rank_symbols(report->old->model, &old_ranks));
+	pp_page_put(json, "\"waitRanks\":[");
+	op_vector_for_each(row, &report->rows.all) {
+		const struct pp_symbol *symbol = (*row)->symbol;
+		const unsigned char *own = old_ranks && (*row)->gone ? old_ranks : ranks;
+
+		pp_page_put(json, "%d", symbol->program ? 0 : own[symbol->id]);
+	}
+	pp_page_put(json, "]");
+	return NULL;
+}
+
 struct op_error *pp_page_describe(const struct pp_page *page, struct op_buffer *json)
 {
 	OP_SCOPED(op_table_deinit)
@@ -117,6 +146,8 @@ struct op_error *pp_page_describe(const struct pp_page *page, struct op_buffer *
 	pp_page_quote(json, "\"version\":", PACKAGE_STRING);
 	if (report->costs)
 		describe_gate(report, json);
+	if (has_waits(report->model))
+		OP_TRY(describe_wait_ranks(report, json));
 	pp_page_put(json, "\"lostHeavily\":%d,\"mostSteps\":%d,\"mostBatches\":%d,\"limits\":[",
 		    report->lost_heavily, PP_MOST_STEPS, PP_MOST_BATCHES);
 	for (unsigned int freedom = 0; freedom <= PP_NORMAL_FREEDOM; freedom++)

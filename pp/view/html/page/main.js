@@ -122,8 +122,10 @@ class App {
 			const { change, finding } = profile.gate ? fn.costs[view.event] : changeOf(this, fn);
 			return change > 0 && isProven(finding) ? change + 1000 : change;
 		};
-		let [best, highest] = [this.chosen || profile.functions[0], -Infinity];
-		for (const fn of this.table.shown) {
+		const candidates = this.table.shown.length ? this.table.shown :
+			profile.functions.filter(fn => fn.isCode && this.shareOf(fn));
+		let [best, highest] = [profile.functions[0], -Infinity];
+		for (const fn of candidates) {
 			const value = rank(fn);
 			if (value > highest || (value === highest && now.own[fn.id] > now.own[best.id]))
 				[best, highest] = [fn, value];

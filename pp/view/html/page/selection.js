@@ -2,8 +2,6 @@
 /* global shareInterval */
 /* exported Selected */
 
-// A wait is charged to the last function of its stack that has the highest of these ranks.
-const WAIT_RANKS = { kernel: 1, unknown: 2, library: 2, application: 3, jit: 4 };
 // In seconds. The periods' times are rounded.
 const TIME_TOLERANCE = 1e-6;
 
@@ -49,9 +47,10 @@ class Selected {
 		}
 	}
 
+	// Each wait goes to the last function of its stack that has the highest rank.
 	chargeWaits() {
-		const { tree: { size, parent, function: ids }, functions } = this.profile;
-		const ranks = Uint8Array.from(functions, fn => WAIT_RANKS[fn.kind] || 0);
+		const { tree: { size, parent, function: ids }, functions, waitRanks } = this.profile;
+		const ranks = Uint8Array.from(functions, fn => (fn.isGroup ? 0 : waitRanks[fn.id]));
 		const payers = new Int32Array(size);
 		const charged = new Float64Array(functions.length);
 		for (let node = 1; node < size; node++) {
