@@ -26,7 +26,7 @@ class App {
 		document.body.classList.toggle("differential", profile.sides.length > 1);
 		this.bindControls();
 		this.address.restore();
-		new ResizeObserver(fitCalls).observe(byId("detail"));
+		addEventListener("resize", fitCalls);
 	}
 
 	get now() {
