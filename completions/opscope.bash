@@ -93,6 +93,7 @@ _opscope_term() {
 	case $1 in
 	session:* | session-exclude:*) _opscope_offer_in_list "${1#*:}" < <(_opscope_sessions) ;;
 	event:*) _opscope_offer_in_list "${1#*:}" < <(_opscope_recorded_events) ;;
+	time:*) _opscope_choices "${1#*:}" last-1min last-5min last-1h ;;
 	*:* | '') ;;
 	*)
 		_opscope_offer "$1" < <(printf '%s:\n' archive session session-exclude image lib-image \

@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 pp_libpp_la_SOURCES += \
+	pp/analyze/activity.c \
+	pp/analyze/activity.h \
 	pp/analyze/calls.c \
 	pp/analyze/compare.c \
 	pp/analyze/cost.c \

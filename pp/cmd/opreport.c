@@ -3,6 +3,7 @@
 #include "cli/message.h"
 #include "pp/analyze/diff.h"
 #include "pp/analyze/tree.h"
+#include "pp/load/session.h"
 #include "pp/view/html/html.h"
 #include "pp/view/views.h"
 
@@ -204,6 +205,34 @@ static struct op_error *show_live(struct opreport *tool)
 					   .starts_with_groups = tool->grouping == PP_BY_GROUP });
 }
 
+static struct op_error *show_timeline(struct opreport *tool)
+{
+	struct pp_style style = style_of(tool->command.given);
+
+	OP_TRY(load_side(tool, PP_CURRENT, &tool->command.specs.current));
+	OP_TRY(pp_output_begin(&tool->command.output));
+	return pp_view_timeline(tool->models[PP_CURRENT], &style);
+}
+
+static struct op_error *show_sessions(struct pp_command *command)
+{
+	OP_SCOPED(pp_sessions_deinit) struct pp_sessions sessions = { .folders_only = true };
+	struct pp_spec *spec = &command->specs.current;
+	struct pp_style style = style_of(command->given);
+
+	for (enum pp_tag tag = PP_TAG_HOST; tag < PP_TAGS; tag++)
+		if (spec->terms[tag].values.count)
+			return op_error_create(
+				OP_ERROR_INVALID,
+				"--sessions takes only the terms session:, session-exclude: and archive:");
+	if (!spec->terms[PP_TAG_SESSION].values.count)
+		OP_TRY(pp_specs_parse(&command->specs, (const char *[]){ "session:*", NULL }));
+	OP_TRY(pp_sessions_load(&sessions, &command->query, spec));
+	OP_TRY(pp_inputs_add_sessions(&sessions));
+	OP_TRY(pp_output_begin(&command->output));
+	return pp_view_sessions(&sessions, &style);
+}
+
 static struct op_error *run(int argc, char **argv, enum pp_verdict *verdict)
 {
 	OP_SCOPED(opreport_deinit) struct opreport tool = { 0 };
@@ -213,6 +242,10 @@ static struct op_error *run(int argc, char **argv, enum pp_verdict *verdict)
 		return NULL;
 	if (tool.command.given[LIVE])
 		return show_live(&tool);
+	if (tool.command.given[TIMELINE])
+		return show_timeline(&tool);
+	if (tool.command.given[SESSIONS])
+		return show_sessions(&tool.command);
 	OP_TRY(build(&tool));
 	if (tool.command.given[FAIL_ON_REGRESSION])
 		*verdict = tool.reports[PP_CURRENT]->costs->verdict;

@@ -37,6 +37,8 @@ enum option {
 	DEPTH,
 	DIFF,
 	RATIO,
+	TIMELINE,
+	SESSIONS,
 	OPTIONS,
 };
 

@@ -25,6 +25,9 @@ static const struct poptOption options[] = {
 	  "add one event per another, such as instructions per cycle", "EVENT/EVENT" },
 	{ "live", 0, POPT_ARG_STRING | POPT_ARGFLAG_OPTIONAL, NULL, LIVE,
 	  "keep showing the last seconds of a recording (5)", "SECONDS" },
+	{ "timeline", 0, POPT_ARG_NONE, NULL, TIMELINE,
+	  "show the cost over time, and where the spike was", NULL },
+	{ "sessions", 0, POPT_ARG_NONE, NULL, SESSIONS, "list the sessions", NULL },
 	{ "confidence", 0, POPT_ARG_NONE, NULL, CONFIDENCE,
 	  "add 95% intervals, and mark only the changes beyond the noise", NULL },
 	{ "fail-on-regression", 0, POPT_ARG_STRING, NULL, FAIL_ON_REGRESSION,
@@ -130,6 +133,10 @@ static struct op_error *check_conflicts(const bool *given)
 		{ TOTAL, CALL_GRAPH, TREE, ACCUMULATED, XML, HTML, FAIL_ON_REGRESSION },
 		{ DIFF, CALL_GRAPH, DETAILS, ACCUMULATED, SHOW_ADDRESS, XML, CONFIDENCE },
 		{ RATIO, XML, HTML },
+		{ TIMELINE, SESSIONS, CALL_GRAPH, DETAILS, TREE, XML, JSON, HTML, LIVE, BY, TOTAL,
+		  DIFF, RATIO, CONFIDENCE, FAIL_ON_REGRESSION },
+		{ SESSIONS, SYMBOLS, CALL_GRAPH, DETAILS, TREE, XML, JSON, HTML, LIVE, BY, TOTAL,
+		  DIFF, RATIO, CONFIDENCE, FAIL_ON_REGRESSION },
 	};
 	const char *names[OPTIONS] = { NULL };
 
@@ -173,6 +180,9 @@ static struct op_error *check_options(const struct opreport *tool)
 		  "with --total, -i and -e choose rows of --symbols; choose stacks with --focus and --ignore" },
 		{ given[LIVE] && pp_keys_need_lines(&query->layout.keys),
 		  "--live reads no image, so it does not go with --by=file or --by=line" },
+		{ (given[TIMELINE] || given[SESSIONS]) && differential,
+		  "--timeline and --sessions do not go with a differential" },
+		{ given[SESSIONS] && query->loader, "--sessions does not go with --fleet" },
 		{ given[LIVE] && query->loader, "--live does not go with --fleet" },
 		{ given[LIVE] && differential, "--live does not go with a differential" },
 		{ given[LIVE] && tool->command.specs.current.terms[PP_TAG_TIME].values.count,
@@ -257,7 +267,7 @@ static void settle_options(struct opreport *tool)
 	} else if (given[BY] && !given[SYMBOLS]) {
 		tool->grouping = PP_BY_GROUP;
 	} else if (given[SYMBOLS] || given[XML] || given[LIVE] || given[FAIL_ON_REGRESSION] ||
-		   given[TOTAL] || given[DIFF]) {
+		   given[TOTAL] || given[DIFF] || given[TIMELINE]) {
 		tool->grouping = PP_BY_SYMBOL;
 	} else {
 		tool->grouping = PP_BY_IMAGE;
@@ -281,6 +291,13 @@ static void settle_options(struct opreport *tool)
 	query->verbosity.quiet = query->layout.threads_in_samples = given[XML];
 	query->detail.samples_follow_weight = given[XML];
 	query->detail.lines = given[DETAILS] && given[DEBUG_INFO];
+	query->verbosity.has_heading = pp_output_is_terminal() && !given[PP_OPTION_OUTPUT_FILE] &&
+				       !given[NO_HEADER] && !given[XML] && !given[JSON] &&
+				       !given[HTML] && !tool->command.specs.differential;
+	if (given[TIMELINE]) {
+		query->timeline.wanted = query->timeline.shown = query->timeline.on_grid = true;
+		query->layout.merge |= PP_MERGE_CPU | PP_MERGE_TGID;
+	}
 	settle_costs(tool);
 	if (given[BY])
 		settle_groups(tool);

@@ -37,6 +37,8 @@ struct writer {
 	const struct pp_archive *archive;
 	int tree;
 	OP_VECTOR(struct found_image) images;
+	/* Files that were not found, and have too few samples for a warning each. */
+	size_t minor_missing;
 };
 
 static void writer_deinit(struct writer *writer)
@@ -216,10 +218,12 @@ static struct op_error *find_image(struct writer *writer, const struct pp_image 
 	if (!error)
 		return op_vector_push(&writer->images, found);
 	pp_image_files_deinit(&found.files);
-	if (image->stored->kind == OP_IMAGE_VDSO)
-		op_error_destroy(error);
-	else
+	if (pp_image_failure_is_notable(writer->archive->model, image, error)) {
 		pp_warn_once(error);
+		return NULL;
+	}
+	writer->minor_missing += image->stored->kind == OP_IMAGE_FILE;
+	op_error_destroy(error);
 	return NULL;
 }
 
@@ -268,6 +272,7 @@ static struct op_error *find_sources(const struct writer *writer)
 	}
 	op_vector_for_each(source, &sources->all)
 		OP_TRY(pp_source_read(sources, *source));
+	pp_sources_sum_up(sources);
 	return NULL;
 }
 
@@ -352,6 +357,9 @@ struct op_error *pp_archive_write(const struct pp_archive *archive)
 		if (pp_image_has_file((*image)->stored))
 			OP_TRY(find_image(&writer, *image));
 	}
+	if (writer.minor_missing)
+		cli_note("the archive lacks %zu image%s with few samples; --verbose=bfd names them",
+			 writer.minor_missing, writer.minor_missing == 1 ? "" : "s");
 	if (archive->copies_sources)
 		OP_TRY(find_sources(&writer));
 	if (archive->directory)

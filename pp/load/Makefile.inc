@@ -25,6 +25,7 @@ pp_libpp_la_SOURCES += \
 	pp/load/permissions.c \
 	pp/load/progress.c \
 	pp/load/progress.h \
+	pp/load/relevance.c \
 	pp/load/resample.c \
 	pp/load/select.c \
 	pp/load/session.c \

@@ -89,4 +89,13 @@ OP_MUST_CHECK struct op_error *pp_code_load_symbols(struct pp_model *model,
 						    const struct pp_code_request *request,
 						    const struct pp_code **code);
 
+/* relevance.c: sets each image's `share`. The samples' columns must still be their events. */
+OP_MUST_CHECK struct op_error *pp_images_weigh(struct pp_model *model);
+
+/* Whether a note on the image, or the failure to read it, bears on enough of the model's samples.
+ */
+bool pp_image_is_notable(const struct pp_model *model, const struct pp_image *image);
+bool pp_image_failure_is_notable(const struct pp_model *model, const struct pp_image *image,
+				 const struct op_error *error);
+
 #endif

@@ -6,10 +6,13 @@
 #include "libop/store/loss.h"
 #include "libop/store/notes.h"
 #include "libop/store/writer.h"
+#include "pp/load/details.h"
 #include "pp/load/session.h"
 
 /* In a run shorter than this, even a busy program may have had no sample. */
 #define SHORT_RUN_NS (100 * OP_NS_PER_MS)
+/* In percent. Where the heading has the number of lost samples, less needs no warning. */
+#define NOTABLE_LOSS 1
 
 /* NULL after the last line. `*rest` starts as a copy of the notes, which is cut up. */
 static const char *next_line(char **rest)
@@ -152,7 +155,8 @@ static uint64_t count_losses(const struct op_profile *profile, bool filtered)
 	return samples;
 }
 
-static void warn_of_losses(const struct op_profile *profile, const char *where)
+static void warn_of_losses(const struct op_profile *profile, const char *where,
+			   double least_percent)
 {
 	double all = (double)count_samples(profile, OP_NONE) + (double)count_losses(profile, false);
 
@@ -160,7 +164,8 @@ static void warn_of_losses(const struct op_profile *profile, const char *where)
 		double percent = 100.0 * (double)loss->samples / all;
 		bool one_event = loss->event != OP_NONE && profile->events.count > 1;
 
-		if (!loss->samples || !strcmp(loss->cause, OP_LOSS_FILTERED))
+		if (!loss->samples || percent < least_percent ||
+		    !strcmp(loss->cause, OP_LOSS_FILTERED))
 			continue;
 		cli_warn("%s%" PRIu64 " %s%s%s lost (%.*g%% of all; %s): %s", where, loss->samples,
 			 one_event ? profile->events.items[loss->event].name : "",
@@ -181,42 +186,86 @@ static bool has_samples(const struct pp_sessions *sessions)
 	return false;
 }
 
-static void pass_on_notes(const struct op_profile *profile, const char *where, bool with_causes)
+static bool names_image(const char *line, const struct op_stored_image *image)
+{
+	OP_AUTO_BUFFER struct op_buffer path = { 0 };
+
+	if (image->path[0] != '/')
+		return false;
+	op_text_append_escaped(&path, image->path);
+	return path.size && names_path(line, path.bytes);
+}
+
+/* False for a note that names images, of which none has a notable share of the model. */
+static bool bears_on(const struct pp_model *model, const struct op_profile *profile,
+		     const char *line)
+{
+	op_vector_for_each(image, &model->images)
+		if (pp_image_is_notable(model, *image) && names_image(line, (*image)->stored))
+			return true;
+	op_vector_for_each(image, &profile->images)
+		if (names_image(line, image))
+			return false;
+	return true;
+}
+
+static void pass_on_notes(const struct pp_model *model, const struct pp_verbosity *verbosity,
+			  const struct op_profile *profile, const char *where)
 {
 	OP_SCOPED(op_string_pool_deinit) struct op_string_pool lines = { 0 };
+	bool with_causes = has_samples(&model->sessions);
+	bool shows_all = verbosity->verbose || !model->samples.count;
 
 	cli_warn_of(list_notes(profile, &lines));
 	for (uint32_t id = 0; id < op_string_pool_count(&lines); id++) {
 		const char *line = op_string_pool_text(&lines, id);
+		bool is_in_heading = verbosity->has_heading && strstr(line, OP_NOTE_NO_KERNEL);
 
-		if (with_causes || !may_explain_emptiness(line))
+		if ((with_causes || !may_explain_emptiness(line)) &&
+		    (shows_all || (!is_in_heading && bears_on(model, profile, line))))
 			cli_note("%s%s", where, line);
 	}
 }
 
-static void tell_of_dropped(const struct op_profile *profile, const char *where)
+/* A range of time that starts later lacks nothing. */
+static bool is_missed(const struct pp_session *session, const struct op_dropped *dropped)
 {
-	op_vector_for_each(dropped, &profile->dropped) {
+	return !session->selected.count || session->selected.items->start_ns < dropped->end_ns;
+}
+
+static void tell_of_dropped(const struct pp_session *session, const char *where)
+{
+	op_vector_for_each(dropped, &session->profile->dropped) {
 		OP_AUTO_BUFFER struct op_buffer text = { 0 };
 
+		if (!is_missed(session, dropped))
+			continue;
 		op_dropped_describe(dropped, &text);
 		cli_note("%s%s", where, op_buffer_text(&text));
 	}
 }
 
-void pp_sessions_warn(const struct pp_sessions *sessions)
+void pp_model_warn(const struct pp_model *model, const struct pp_verbosity *verbosity)
 {
-	bool sampled = has_samples(sessions);
+	const struct pp_sessions *sessions = &model->sessions;
+	bool is_brief = verbosity->has_heading && !verbosity->verbose;
 
 	op_vector_for_each(session, &sessions->all) {
 		OP_AUTO_BUFFER struct op_buffer where = { 0 };
 
 		if (sessions->all.count > 1)
 			op_buffer_printf(&where, "%s: ", session->folder);
-		warn_of_losses(session->profile, op_buffer_text(&where));
-		pass_on_notes(session->profile, op_buffer_text(&where), sampled);
-		tell_of_dropped(session->profile, op_buffer_text(&where));
+		warn_of_losses(session->profile, op_buffer_text(&where),
+			       is_brief ? NOTABLE_LOSS : 0);
+		pass_on_notes(model, verbosity, session->profile, op_buffer_text(&where));
+		tell_of_dropped(session, op_buffer_text(&where));
 	}
+}
+
+void pp_sessions_warn(const struct pp_sessions *sessions)
+{
+	pp_model_warn(&(struct pp_model){ .sessions = *sessions },
+		      &(struct pp_verbosity){ .verbose = true });
 }
 
 static void guess_cause(const struct op_profile *profile, struct op_buffer *why)

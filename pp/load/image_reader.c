@@ -177,7 +177,7 @@ struct op_error *pp_read_image(const struct pp_reading *reading, struct pp_image
 		error = op_error_first(add_to_inputs(reading->image, files, is_local), error);
 	if (error)
 		return error;
-	if (remote->warning)
+	if (remote->warning && !reading->quiet)
 		pp_warn_once(op_error_create(OP_ERROR_INVALID, "%s", remote->warning));
 	if (!reading->optional)
 		check_time(reading->image, remote->path);
@@ -188,14 +188,15 @@ struct op_error *pp_ask_image(const struct pp_model *model, const struct pp_imag
 			      pp_image_job *job, void *state)
 {
 	OP_SCOPED(pp_image_files_deinit) struct pp_image_files files = { 0 };
-	struct pp_reading reading = { model->search, image->session, image->stored, .job = job,
-				      .state = state };
+	struct pp_reading reading = { model->search,  image->session,
+				      image->stored,  .job = job,
+				      .state = state, .quiet = !pp_image_is_notable(model, image) };
 	struct op_error *error = pp_read_image(&reading, &files);
 
 	if (!error || error->kind == OP_ERROR_NO_MEMORY)
 		return error;
-	/* Nobody has the vdso as a file, and a parser of quiet output wants no such remarks. */
-	if (image->stored->kind == OP_IMAGE_VDSO ||
+	/* A parser of quiet output wants no remarks on the kernel. */
+	if (!pp_image_failure_is_notable(model, image, error) ||
 	    (model->quiet && image->stored->kind != OP_IMAGE_FILE))
 		op_error_destroy(error);
 	else

@@ -27,6 +27,8 @@ struct pp_reading {
 	struct op_symbolizer *shared;
 	/* For a job that can only improve on the session, and so does not mind the file's age. */
 	bool optional;
+	/* What costs only some detail gets no warning. */
+	bool quiet;
 };
 
 /* The files that a reading took. All zeros before pp_read_image(). */
@@ -43,7 +45,7 @@ void pp_image_files_deinit(struct pp_image_files *files);
 OP_MUST_CHECK struct op_error *pp_read_image(const struct pp_reading *reading,
 					     struct pp_image_files *files);
 
-/* The same for an image of the model. One that cannot be read costs only a warning. */
+/* The same for an image of the model. One that cannot be read costs at most a warning. */
 OP_MUST_CHECK struct op_error *pp_ask_image(const struct pp_model *model,
 					    const struct pp_image *image, pp_image_job *job,
 					    void *state);

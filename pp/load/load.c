@@ -152,6 +152,8 @@ static struct op_error *add_session(struct pp_import *import, struct pp_session 
 	/* A session without selected samples gets no periods, or it would be an empty batch. */
 	if (model->samples.count == before && import->arcs->count == arcs_before)
 		model->periods.count = periods_before;
+	if (!spec->terms[PP_TAG_TIME].values.count || session->selected.count || session->remote)
+		OP_TRY(pp_periods_find_covered(session));
 	if (pp_spec_chooses_samples(spec))
 		OP_TRY(pp_notes_drop_unrelated(session->profile, import->image_of));
 	if (!model->run && profile->runs.count)
@@ -195,6 +197,7 @@ static struct op_error *finish(struct pp_model *model, const struct pp_query *qu
 	OP_TRY(pp_stacks_apply(model, query, model->sessions.charges_waits, arcs));
 	if (!query->detail.is_flat_view)
 		OP_TRY(pp_functions_filter(model, query));
+	OP_TRY(pp_images_weigh(model));
 	if (query->detail.samples_follow_weight)
 		OP_TRY(pp_resample(model));
 	if (query->layout.keys.count)
@@ -224,8 +227,9 @@ static struct op_error *fill(struct pp_model *model, const struct pp_query *quer
 	if (needs_addresses(model))
 		return error;
 	/* Only now is it known which notes bear on the selection. */
+	error = op_error_first(error, pp_images_weigh(model));
 	if (!query->live)
-		pp_sessions_warn(&model->sessions);
+		pp_model_warn(model, &query->verbosity);
 	OP_TRY(error);
 	OP_TRY(pp_sessions_require_events(&model->sessions, spec));
 	OP_TRY(pp_spec_check(spec));
@@ -251,6 +255,7 @@ static struct op_error *load(const struct pp_query *query, struct pp_sessions ho
 	fresh->sessions = how;
 	fresh->search = &query->search;
 	fresh->demangling = query->detail.demangling;
+	fresh->live = query->live;
 	fresh->quiet = query->verbosity.quiet;
 	OP_TRY(fill(fresh, query, spec, arcs ? arcs : &unwanted));
 	*model = op_steal(fresh);

@@ -97,6 +97,8 @@ struct pp_timeline {
 	bool wanted;
 	/* The periods are drawn, so a loader must make them of time and not of sessions. */
 	bool shown;
+	/* The periods end at round times: see pp_periods_grid_ns(). */
+	bool on_grid;
 	/* Costs per run are compared, so a loader must say which runs each period holds. */
 	bool counts_runs;
 };
@@ -104,7 +106,9 @@ struct pp_timeline {
 struct pp_verbosity {
 	/* Leaves out the notes that are not warnings. */
 	bool quiet;
-	/* Prints what each session held. */
+	/* The report's heading tells of losses and of a kernel that was left out. */
+	bool has_heading;
+	/* Prints what each session held, and every note. */
 	bool verbose;
 };
 

@@ -6,6 +6,8 @@
 
 /* A time line that is drawn has about a period for each pixel. */
 #define MOST_SHOWN_PERIODS 1200
+/* On a grid: an hour then has periods of five seconds, in which a short spike still shows. */
+#define MOST_GRID_PERIODS 750
 
 bool pp_periods_are_needed(const struct pp_period_request *request)
 {
@@ -13,7 +15,7 @@ bool pp_periods_are_needed(const struct pp_period_request *request)
 	       request->spec->terms[PP_TAG_TIME].values.count;
 }
 
-static struct pp_time_span span_of_run(const struct op_run *run)
+struct pp_time_span pp_run_span(const struct op_run *run)
 {
 	int64_t start_ns = OP_MAX(run->wall_start_ns, 0);
 
@@ -26,18 +28,59 @@ struct pp_time_span pp_recorded_span(const struct op_profile *profile)
 	struct pp_time_span span = { profile->runs.count ? INT64_MAX : 0, 0 };
 
 	op_vector_for_each(run, &profile->runs) {
-		span.start_ns = OP_MIN(span.start_ns, span_of_run(run).start_ns);
-		span.end_ns = OP_MAX(span.end_ns, span_of_run(run).end_ns);
+		span.start_ns = OP_MIN(span.start_ns, pp_run_span(run).start_ns);
+		span.end_ns = OP_MAX(span.end_ns, pp_run_span(run).end_ns);
 	}
 	return span;
+}
+
+struct pp_time_span pp_kept_span(const struct op_profile *profile)
+{
+	struct pp_time_span span = pp_recorded_span(profile);
+
+	op_vector_for_each(dropped, &profile->dropped)
+		span.start_ns = OP_MIN(OP_MAX(span.start_ns, dropped->end_ns), span.end_ns);
+	return span;
+}
+
+int64_t pp_round_step_ns(int64_t least_ns, int64_t unit_ns)
+{
+	/* In tenths of a second. A step that others are to be multiples of must divide them all. */
+	static const struct {
+		int64_t tenths;
+		bool divides_later;
+	} steps[] = { { 1, true },	{ 2, false },	  { 5, true },	    { 10, true },
+		      { 20, false },	{ 50, true },	  { 100, true },    { 200, false },
+		      { 300, true },	{ 600, true },	  { 1200, false },  { 3000, true },
+		      { 6000, true },	{ 12000, false }, { 18000, true },  { 36000, true },
+		      { 72000, false }, { 108000, true }, { 216000, true }, { 432000, true } };
+	const int64_t day_ns = 86400 * OP_NS_PER_SECOND;
+
+	for (size_t i = 0; i < OP_COUNT_OF(steps); i++) {
+		int64_t step_ns = steps[i].tenths * (OP_NS_PER_SECOND / 10);
+
+		if (step_ns >= least_ns &&
+		    (unit_ns ? step_ns % unit_ns == 0 : steps[i].divides_later))
+			return step_ns;
+	}
+	unit_ns = OP_MAX(unit_ns, day_ns);
+	return (OP_MIN(OP_MAX(least_ns, 1), INT64_MAX / 4) - 1) / unit_ns * unit_ns + unit_ns;
+}
+
+int64_t pp_periods_grid_ns(int64_t length_ns)
+{
+	return pp_round_step_ns(length_ns / MOST_GRID_PERIODS, 0);
+}
+
+static int64_t middle_of(const struct op_slice_span *slice)
+{
+	return slice->start_ns + (slice->end_ns - slice->start_ns) / 2;
 }
 
 /* A slice's middle decides, so that adjacent ranges share no slice and miss none. */
 static bool holds(struct pp_time_span span, const struct op_slice_span *slice)
 {
-	int64_t middle_ns = slice->start_ns + (slice->end_ns - slice->start_ns) / 2;
-
-	return middle_ns >= span.start_ns && middle_ns < span.end_ns;
+	return middle_of(slice) >= span.start_ns && middle_of(slice) < span.end_ns;
 }
 
 static bool is_cut_coarsely(struct pp_time_span span, const struct op_slice_span *slice)
@@ -104,6 +147,31 @@ static void group(struct op_slice_span *slices, size_t count, unsigned int most_
 	}
 }
 
+static void group_on_grid(struct op_slice_span *slices, size_t count)
+{
+	struct pp_time_span taken = { INT64_MAX, 0 };
+	const struct op_slice_span *last = NULL;
+
+	for (const struct op_slice_span *slice = slices; slice < slices + count; slice++) {
+		if (slice->period != OP_NONE)
+			taken = (struct pp_time_span){ OP_MIN(taken.start_ns,
+							      OP_MAX(slice->start_ns, 0)),
+						       OP_MAX(taken.end_ns, slice->end_ns) };
+	}
+
+	int64_t grid_ns = pp_periods_grid_ns(taken.end_ns - taken.start_ns);
+
+	for (struct op_slice_span *slice = slices; slice < slices + count; slice++) {
+		if (slice->period == OP_NONE)
+			continue;
+		if (last)
+			slice->period = last->period +
+					(slice->run != last->run ||
+					 middle_of(slice) / grid_ns != middle_of(last) / grid_ns);
+		last = slice;
+	}
+}
+
 static struct pp_time_span window_of(const struct pp_query *query, struct pp_time_span recorded)
 {
 	int64_t last_ns = query->filter.last_ns;
@@ -142,7 +210,9 @@ struct op_error *pp_periods_assign(void *state, const struct op_profile *profile
 	}
 	op_vector_for_each(value, &term->values)
 		take_range(value, recorded, request->is_repeated, slices, count);
-	if (request->query->timeline.wanted)
+	if (request->query->timeline.on_grid)
+		group_on_grid(slices, count);
+	else if (request->query->timeline.wanted)
 		group(slices, count,
 		      request->query->timeline.shown ? MOST_SHOWN_PERIODS : PP_MOST_STEPS);
 	return NULL;
@@ -164,10 +234,11 @@ struct op_error *pp_periods_find_selected(struct pp_session *session, const stru
 			&ranges, pp_time_range_resolve(&value->time, pp_recorded_span(profile))));
 	op_vector_sort(&ranges, compare_starts);
 	op_vector_for_each(run, &profile->runs) {
-		struct pp_time_span left = span_of_run(run);
+		struct pp_time_span left = pp_run_span(run);
 
 		op_vector_for_each(range, &ranges) {
-			struct op_period part = { .start_ns =
+			struct op_period part = { .run = (uint32_t)(run - profile->runs.items),
+						  .start_ns =
 							  OP_MAX(range->start_ns, left.start_ns),
 						  .end_ns = OP_MIN(range->end_ns, left.end_ns) };
 
@@ -177,6 +248,26 @@ struct op_error *pp_periods_find_selected(struct pp_session *session, const stru
 			left.start_ns = part.end_ns;
 		}
 	}
+	return NULL;
+}
+
+struct op_error *pp_periods_find_covered(struct pp_session *session)
+{
+	const struct op_profile *profile = session->profile;
+	int64_t kept_ns = pp_kept_span(profile).start_ns;
+
+	op_vector_for_each(part, &session->selected)
+		OP_TRY(op_vector_push(&session->covered, *part));
+	for (uint32_t i = 0; !session->selected.count && i < profile->runs.count; i++) {
+		struct pp_time_span span = pp_run_span(&profile->runs.items[i]);
+
+		OP_TRY(op_vector_push(
+			&session->covered,
+			(struct op_period){ i, span.start_ns, .end_ns = span.end_ns }));
+	}
+	op_vector_for_each(part, &session->covered)
+		part->start_ns = OP_MAX(part->start_ns, kept_ns);
+	op_vector_keep_if(part, &session->covered, part->start_ns < part->end_ns);
 	return NULL;
 }
 

@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "pp/load/session.h"
 
-/* Only a prefix: in a pid namespace, idle time shares a longer name with outside tasks. */
-#define IDLE_PROGRAM "[idle"
-
 struct verdict {
 	uint32_t event;
 	uint32_t context;
@@ -56,10 +53,7 @@ void pp_selector_deinit(struct pp_selector *selector)
 uint32_t pp_selector_separation(const struct pp_selector *selector,
 				const struct op_context *context)
 {
-	const char *program = selector->profile->images.items[context->application].path;
-	bool is_idle = *program == *IDLE_PROGRAM && op_text_after(program, IDLE_PROGRAM);
-
-	if (is_idle ||
+	if (pp_is_idle_program(&selector->profile->images.items[context->application]) ||
 	    (selector->named[context->application] && !selector->filter->overrides_separation))
 		return OP_SEPARATE_KERNEL;
 	return selector->separation;

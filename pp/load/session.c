@@ -108,6 +108,9 @@ static struct op_error *choose_directory(const char *given, const char *archive,
 
 	OP_TRY(op_file_absolute_path(is_local ? OP_LOCAL_SESSION_DIR : OP_SYSTEM_SESSION_DIR,
 				     path));
+	/* Whoever types the command in that folder, and has no other session, knows. */
+	announce &= !is_local || !isatty(STDERR_FILENO) ||
+		    is_directory(OP_SYSTEM_SESSION_DIR "/" OP_SAMPLES_FOLDER);
 	if (announce && !announced)
 		cli_note("using the session directory %s", *path);
 	announced |= announce;

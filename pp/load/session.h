@@ -16,6 +16,9 @@ OP_MUST_CHECK struct op_error *pp_sessions_load(struct pp_sessions *sessions,
 /* Passes on each session's losses, and the notes that pp_sessions_require_samples() does not. */
 void pp_sessions_warn(const struct pp_sessions *sessions);
 
+/* The same, as far as they bear on the model's samples. */
+void pp_model_warn(const struct pp_model *model, const struct pp_verbosity *verbosity);
+
 /* Fails, with the reason, when no session has a sample. */
 OP_MUST_CHECK struct op_error *pp_sessions_require_samples(const struct pp_sessions *sessions);
 
@@ -53,6 +56,23 @@ OP_MUST_CHECK struct op_error *pp_periods_assign(void *request, const struct op_
 
 /* From the start of the first run to the end of the last. */
 struct pp_time_span pp_recorded_span(const struct op_profile *profile);
+
+/* The same, without what a limit has dropped. */
+struct pp_time_span pp_kept_span(const struct op_profile *profile);
+struct pp_time_span pp_run_span(const struct op_run *run);
+
+/*
+ * The shortest round length of time that is at least `least_ns` and a multiple of `unit_ns`. With a
+ * unit of 0, the result can serve as a unit.
+ */
+int64_t pp_round_step_ns(int64_t least_ns, int64_t unit_ns);
+
+/* With `timeline.on_grid`, the periods of a selection of that length lie between multiples of this.
+ */
+int64_t pp_periods_grid_ns(int64_t length_ns);
+
+/* Fills in the session's `covered`, from its `selected` or else its runs. */
+OP_MUST_CHECK struct op_error *pp_periods_find_covered(struct pp_session *session);
 
 /* Fills in the session's `selected`. */
 OP_MUST_CHECK struct op_error *pp_periods_find_selected(struct pp_session *session,

@@ -11,8 +11,11 @@
 #define MOST_SOURCE_BYTES ((size_t)256 << 20)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
+#define MOST_WARNINGS 3
+
 void pp_sources_deinit(struct pp_sources *sources)
 {
+	op_buffer_deinit(&sources->first_missing);
 	op_vector_for_each(entry, &sources->all) {
 		struct pp_source *source = *entry;
 
@@ -268,7 +271,14 @@ static struct op_error *split_lines(struct pp_source *source)
 	return NULL;
 }
 
-static bool warn_if_changed(const struct pp_source *source, const struct pp_source_file *file)
+/* A library's hundred headers must not bury the report. */
+static bool may_warn(struct pp_sources *sources)
+{
+	return sources->search->verbose || ++sources->warnings <= MOST_WARNINGS;
+}
+
+static bool warn_if_changed(struct pp_sources *sources, const struct pp_source *source,
+			    const struct pp_source_file *file)
 {
 	const struct op_stored_image *image = file->image->stored;
 	/* OProfile's files have whole seconds only. */
@@ -278,8 +288,9 @@ static bool warn_if_changed(const struct pp_source *source, const struct pp_sour
 	    op_timespec_ns(source->status.st_mtim) <= slack_ns ||
 	    op_timespec_ns(source->status.st_mtim) - slack_ns <= image->mtime_ns)
 		return false;
-	cli_warn("%s is newer than %s, so samples may stand on the wrong lines", source->found,
-		 image->path);
+	if (may_warn(sources))
+		cli_warn("%s is newer than %s, so samples may stand on the wrong lines",
+			 source->found, image->path);
 	return true;
 }
 
@@ -297,7 +308,7 @@ static struct op_error *try_mention(struct pp_sources *sources, struct pp_source
 	if (!source->found)
 		return NULL;
 	mention->permitted = true;
-	source->changed = warn_if_changed(source, file);
+	source->changed = warn_if_changed(sources, source, file);
 	OP_TRY(pp_inputs_add((struct pp_input){ .path = source->found, .status = source->status }));
 	return split_lines(source);
 }
@@ -313,18 +324,33 @@ struct op_error *pp_source_read(struct pp_sources *sources, struct pp_source *so
 		OP_TRY(try_mention(sources, source, mention, &failure));
 	if (source->found)
 		return NULL;
-	/* The page leaves missing sources to one note, which would not give this reason. */
-	if (failure && source->changed)
-		cli_warn(
-			"a source is left out: %s; name the revision that was built with --search-dirs",
-			failure->message);
-	else if (failure && failure->kind == OP_ERROR_PERMISSION && !failure->number)
-		cli_warn(
-			"a source is left out: %s; if it is meant to be shown, name its directory with --search-dirs",
-			failure->message);
-	else if (!sources->quiet)
-		cli_warn("cannot find the source %s%s%s%s; name its directory with --search-dirs",
-			 source->file->path, failure ? " (" : "", failure ? failure->message : "",
-			 failure ? ")" : "");
+	/* The page leaves missing sources to one note, which would not give these reasons. */
+	if (failure &&
+	    (source->changed || (failure->kind == OP_ERROR_PERMISSION && !failure->number))) {
+		if (may_warn(sources))
+			cli_warn(
+				"a source is left out: %s; %s with --search-dirs", failure->message,
+				source->changed ? "name the revision that was built" :
+						  "if it is meant to be shown, name its directory");
+	} else if (!sources->quiet && !sources->missing++) {
+		op_buffer_printf(&sources->first_missing, "%s%s%s%s", source->file->path,
+				 failure ? " (" : "", failure ? failure->message : "",
+				 failure ? ")" : "");
+	}
 	return NULL;
+}
+
+void pp_sources_sum_up(struct pp_sources *sources)
+{
+	const char *first = op_buffer_text(&sources->first_missing);
+
+	if (sources->warnings > MOST_WARNINGS)
+		cli_note("warnings on %zu more sources are left out; --verbose=bfd shows all",
+			 sources->warnings - MOST_WARNINGS);
+	if (sources->missing == 1)
+		cli_warn("cannot find the source %s; name its directory with --search-dirs", first);
+	else if (sources->missing)
+		cli_warn(
+			"cannot find the source %s and %zu more; name their directories with --search-dirs",
+			first, sources->missing - 1);
 }

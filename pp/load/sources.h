@@ -43,6 +43,11 @@ struct pp_sources {
 	const struct pp_search *search;
 	/* Leaves it to the caller to name missing sources. */
 	bool quiet;
+	/* What pp_sources_sum_up() has yet to tell: the missing sources, and the first of those. */
+	size_t missing;
+	struct op_buffer first_missing;
+	/* How many other warnings there have been. Only the first few are printed. */
+	size_t warnings;
 	struct op_string_pool paths;
 	OP_VECTOR(struct pp_source *) all;
 	/* One for each image whose sources were sought. */
@@ -60,10 +65,14 @@ OP_MUST_CHECK struct op_error *pp_sources_get(struct pp_sources *sources,
 bool pp_sources_want(const struct pp_sources *sources, const struct pp_source_file *file);
 
 /*
- * Looks for the source, once, for the images that have named it by now. One that is missing, or
+ * Looks for the source, once, for the images that have named it by now. One that is refused, or
  * not the one that was compiled, gets a warning.
  */
 OP_MUST_CHECK struct op_error *pp_source_read(struct pp_sources *sources, struct pp_source *source);
+
+/* After the last pp_source_read(): one line for all that are missing, and one for warnings left
+ * out. */
+void pp_sources_sum_up(struct pp_sources *sources);
 
 /*
  * After pp_source_read(): whether the positions in this image may choose lines to show. A source

@@ -8,6 +8,7 @@ void pp_session_deinit(struct pp_session *session)
 	free(session->folder);
 	free(session->directory);
 	op_vector_deinit(&session->selected);
+	op_vector_deinit(&session->covered);
 	op_profile_destroy(session->profile);
 }
 
@@ -101,6 +102,12 @@ void pp_amounts_add(const struct pp_model *model, struct pp_amount *amounts,
 	if (model->batches)
 		pp_amount_add(&amounts[pp_batch_index(model, batch, sample->column)],
 			      sample->amount);
+}
+
+/* Only a prefix: in a pid namespace, idle time shares a longer name with outside tasks. */
+bool pp_is_idle_program(const struct op_stored_image *image)
+{
+	return *image->path == '[' && op_text_after(image->path, "[idle");
 }
 
 bool pp_event_is_waiting(const struct pp_event *event)

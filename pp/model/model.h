@@ -45,6 +45,8 @@ struct pp_session {
 	struct op_profile *profile;
 	/* With a time: term, the parts of a local session's runs that it takes. */
 	OP_VECTOR(struct op_period) selected;
+	/* With or without that term, the parts of its runs that the model is of. */
+	OP_VECTOR(struct op_period) covered;
 };
 
 /* All zeros is an empty list. */
@@ -119,6 +121,8 @@ struct pp_image {
 	bool one_of_several;
 	/* The image is the `program` of some sample. */
 	bool is_program;
+	/* In percent, summed over the events: what fell in the image, or ran as that program. */
+	double share;
 	/* The symbols that the selected samples touch. */
 	OP_VECTOR(struct pp_symbol *) symbols;
 };
@@ -245,6 +249,8 @@ struct pp_model {
 	enum op_demangling demangling;
 	/* Leaves out the notes on stderr that are not warnings. */
 	bool quiet;
+	/* It is of the last seconds, for --live. */
+	bool live;
 
 	struct pp_sessions sessions;
 	/* The first session's latest run, which describes the machine. Never NULL. */
@@ -332,6 +338,9 @@ static inline size_t pp_amounts_size(const struct pp_model *model)
 /* Adds the sample to its column, and to that column of its batch. */
 void pp_amounts_add(const struct pp_model *model, struct pp_amount *amounts,
 		    const struct pp_sample *sample);
+
+/* Whether the image is the placeholder that idle CPUs run. */
+bool pp_is_idle_program(const struct op_stored_image *image);
 
 /* Whether the event's samples are off-CPU waits of any length, whose number says little. */
 bool pp_event_is_waiting(const struct pp_event *event);

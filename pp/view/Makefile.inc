@@ -6,6 +6,7 @@ pp_libpp_la_SOURCES += \
 	pp/view/annotate_source.c \
 	pp/view/diff.c \
 	pp/view/gzip.c \
+	pp/view/heading.c \
 	pp/view/hints.c \
 	pp/view/html/code.c \
 	pp/view/html/describe.c \
@@ -26,7 +27,9 @@ pp_libpp_la_SOURCES += \
 	pp/view/preamble.c \
 	pp/view/row_names.c \
 	pp/view/row_names.h \
+	pp/view/sessions.c \
 	pp/view/symbols.c \
+	pp/view/timeline.c \
 	pp/view/views.h \
 	pp/view/xml.c \
 	pp/view/xml_writer.c \

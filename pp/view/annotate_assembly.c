@@ -38,6 +38,7 @@ static struct op_error *read_sources(struct listing *listing)
 	}
 	op_vector_for_each(source, &sources->all)
 		OP_TRY(pp_source_read(sources, *source));
+	pp_sources_sum_up(sources);
 	listing->furthest = op_arena_allocate(&listing->annotation->report->arena,
 					      sources->all.count * sizeof(*listing->furthest));
 	return listing->furthest ? NULL : op_error_no_memory();

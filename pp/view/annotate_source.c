@@ -10,6 +10,9 @@
 #include "pp/view/annotate.h"
 
 #define MOST_LISTING_BYTES ((size_t)1 << 30)
+/* In percent: less gets no note. Every program has a few samples in the kernel, without lines. */
+#define NOTABLE_MISSING_SHARE 1
+#define NOTABLE_UNPLACED_SHARE 5
 #define MOST_IMAGES_NAMED 3
 
 /* The samples of one address, or the total of a function that starts on this line. */
@@ -175,7 +178,8 @@ static struct op_error *tell_unplaced(const struct listing *listing)
 			"no sample has a source line (they are in %s); build with -g, install the debug package, or use --assembly",
 			op_buffer_text(&images));
 	/* With total costs, the lines of their callers have those samples. */
-	if (listing->unplaced && !listing->annotation->report->has_totals)
+	if ((double)listing->unplaced * 100 >= NOTABLE_UNPLACED_SHARE * (double)listing->all &&
+	    !listing->annotation->report->has_totals)
 		cli_note("%" PRIu64 " of %" PRIu64
 			 " samples have no source line (in %s); --assembly shows them",
 			 listing->unplaced, listing->all, op_buffer_text(&images));
@@ -386,11 +390,17 @@ static struct op_error *read_files(struct listing *listing)
 	struct pp_sources *sources = listing->annotation->sources;
 
 	op_vector_for_each(annotated, &listing->files) {
-		sources->quiet = listing->files.items->is_own && !annotated->is_own;
+		bool is_beside_own = listing->files.items->is_own && !annotated->is_own;
+
+		sources->quiet =
+			is_beside_own || pp_share(annotated->amounts[0],
+						  listing->annotation->report->rows.totals[0]) <
+						 NOTABLE_MISSING_SHARE;
 		OP_TRY(pp_source_read(sources, annotated->source));
-		if (sources->quiet && !annotated->source->found)
+		if (is_beside_own && !annotated->source->found)
 			op_vector_deinit(&annotated->marks);
 	}
+	pp_sources_sum_up(sources);
 	op_vector_keep_if(annotated, &listing->files, annotated->marks.count);
 	return NULL;
 }

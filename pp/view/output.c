@@ -18,6 +18,7 @@
 
 static pid_t pager;
 static bool coloured;
+static bool on_screen;
 static size_t width;
 static struct cli_output_file file = CLI_OUTPUT_FILE_INIT;
 /* The command's options are gone by the time that the file is committed. */
@@ -156,11 +157,18 @@ struct op_error *pp_output_begin(const struct pp_output *output)
 	if (!isatty(STDOUT_FILENO))
 		setvbuf(stdout, large_buffer, _IOFBF, sizeof(large_buffer));
 
-	bool shows_colour = pp_output_is_terminal() && (output->no_pager || start_pager());
+	on_screen = pp_output_is_terminal();
+
+	bool shows_colour = on_screen && (output->no_pager || start_pager());
 
 	coloured = output->colour == PP_COLOUR_ALWAYS ||
 		   (output->colour == PP_COLOUR_AUTO && shows_colour && !(no_colour && *no_colour));
 	return NULL;
+}
+
+bool pp_output_is_on_screen(void)
+{
+	return on_screen;
 }
 
 bool pp_output_is_coloured(void)

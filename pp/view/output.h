@@ -46,6 +46,9 @@ size_t pp_output_width(void);
 /* For a view that stays on the screen, whose size may have changed. */
 void pp_output_measure(const struct pp_output *output);
 
+/* Whether the output that has begun goes to a terminal, perhaps through a pager. */
+bool pp_output_is_on_screen(void);
+
 /* Whether stdout is a terminal that knows escape sequences. */
 bool pp_output_is_terminal(void);
 

@@ -134,10 +134,10 @@ void pp_preamble_append(const struct pp_model *model, const char *prefix, struct
 {
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
 
-	describe_machine(model, &text);
+	(pp_output_is_on_screen() ? pp_heading_describe : describe_machine)(model, &text);
 	move_line(&text, prefix, line);
 	op_vector_for_each(event, &model->events) {
-		if (!pp_event_has_column(model, *event))
+		if (pp_output_is_on_screen() || !pp_event_has_column(model, *event))
 			continue;
 		describe_event(model, *event, &text);
 		move_line(&text, prefix, line);

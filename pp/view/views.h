@@ -146,7 +146,18 @@ struct pp_live_options {
 /* Returns when the user quits or, if stdout is no terminal, when the recording ends. */
 OP_MUST_CHECK struct op_error *pp_view_live(const struct pp_live_options *options);
 
-/* Appends the lines that say what was sampled, each behind `prefix`. */
+/* For a model with `timeline.on_grid`. */
+OP_MUST_CHECK struct op_error *pp_view_timeline(const struct pp_model *model,
+						const struct pp_style *style);
+
+/* For sessions that were loaded with `folders_only`. */
+OP_MUST_CHECK struct op_error *pp_view_sessions(const struct pp_sessions *sessions,
+						const struct pp_style *style);
+
+/* The duration, samples, losses and share of whole stacks. Not escaped. */
+void pp_heading_describe(const struct pp_model *model, struct op_buffer *text);
+
+/* Appends the lines that say what was sampled, each behind `prefix`: on a terminal, the heading. */
 void pp_preamble_append(const struct pp_model *model, const char *prefix, struct pp_line *line);
 
 /* Appends a line that says what the ratio is of, if there is one. `totals` may be NULL. */

@@ -14,7 +14,7 @@ import subprocess
 import termios
 
 from support.harness import needs, prefix
-from support.sessions import Image, ReportTest, Session, event
+from support.sessions import CUT, Image, ReportTest, Session, event
 
 MANY = Image("/opt/app", {f"function_{i}": (16 * i, 16) for i in range(5000)})
 
@@ -55,12 +55,13 @@ class Terminal(TerminalTest):
         return shown.rpartition("\r\x1b[K")[2]
 
     def test_colour_changes_no_layout(self):
-        plain = self.report("-la")
+        heading = "1.0 s, 15000 samples of CPU_CYCLES, 0 lost\n"
+        plain = heading + self.table("-la")
         coloured = self.on_terminal("-la", PAGER="")
         self.assertIn("\x1b[31m66.6733\x1b[0m", coloured)
         self.assertEqual(re.sub("\x1b\\[\\d+m", "", coloured), plain)
         self.assertEqual(self.on_terminal("-la", PAGER="", NO_COLOR="1"), plain)
-        self.assertEqual(self.report("-la", "--color=always"), coloured)
+        self.assertEqual(heading + self.table("-la", "--color=always"), coloured)
 
     def test_names_fit_and_two_events_get_a_ratio(self):
         name = "ns::find<" + "std::pair<int, long>, " * 9 + "int>(int)"
@@ -70,6 +71,18 @@ class Terminal(TerminalTest):
         shown = self.on_terminal("-ln", "session:two", width=70, PAGER="cat", NO_COLOR="1")
         self.assertEqual(shown.split(), "20 100.000 50 100.000 2.50 ns::find<...>(int)".split())
         self.assertEqual(self.report("-ln", "session:two").split(None, 4)[4], name + "\n")
+
+    def test_the_heading_stands_for_a_small_loss(self):
+        caller, callee = MANY.at("function_1"), MANY.at("function_2")
+        session = Session(notes="the kernel is not sampled, since").add(900, caller, callee)
+        session.add(100, caller, callee, root=CUT).lose("ring-full", 3).tick(90).append_run(500)
+        session.lose("skipped", 50).tick(60).write(self.data, "a")
+        warning, heading = self.on_terminal("session:a", PAGER="").splitlines()[:2]
+        self.assertIn("50 samples were lost", warning)
+        self.assertEqual(heading, "2.5 min in 2 runs, 1000 samples of CPU_CYCLES, 53 lost, "
+                                  "90% of stacks whole")
+        self.assertRegex(self.on_terminal("session:a", "time:10-70", PAGER=""),
+                         "(?m)^60 s, 1000 samples")
 
     def test_pager(self):
         self.assertEqual(self.on_terminal("-n", "--color=never", PAGER="sed 's/^ */paged /'"),
@@ -113,7 +126,7 @@ class Completion(TerminalTest):
         for folder in "old/samples/monday", "old/samples/$(touch${IFS}ran)":
             (self.folder / folder).mkdir(parents=True)
         for line, expected in [("opreport --s", "--search-dirs= --separate= --session-dir= "
-                                "--show-address --sort= --symbols"),
+                                "--sessions --show-address --sort= --symbols"),
                                ("opannotate --con", "--context="),
                                ("opexport --format=", "folded pprof callgrind llvm-sample"),
                                ("opreport --merge=cpu,t", "cpu,tid cpu,tgid"),

@@ -292,6 +292,7 @@ static struct op_error *put_sources(struct writer *writer)
 		if ((*source)->sought && !(*source)->found && !missing++)
 			example = *source;
 	}
+	pp_sources_sum_up(writer->sources);
 	if (example)
 		cli_note("the page lacks %zu source file%s %s; name directories with --search-dirs",
 			 missing, missing == 1 ? "," : "s, such as", example->file->path);
