@@ -3,6 +3,7 @@
  */
 #include "cli/message.h"
 #include "libop/base/clock.h"
+#include "libop/elf/debuginfod.h"
 #include "pp/load/details.h"
 #include "pp/view/views.h"
 
@@ -114,8 +115,8 @@ static struct op_error *hint_at_debug_files(const struct pp_report *report)
 	pp_list_join(&names, ", ", MOST_IMAGES_NAMED, &text);
 	if (notable.count)
 		cli_note(
-			"functions in %s have no names; install the debug package or set DEBUGINFOD_URLS, and report again",
-			op_buffer_text(&text));
+			"functions in %s have no names; install the debug package%s, and report again",
+			op_buffer_text(&text), op_debuginfod_is_wanted() ? "" : " or set DEBUGINFOD_URLS");
 	return NULL;
 }
 
