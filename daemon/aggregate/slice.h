@@ -93,7 +93,7 @@ struct slice {
  * ordinary notes may push it out.
  */
 unsigned int slice_note_kind(const char *line);
-#define NOTE_KINDS 4
+#define NOTE_KINDS 5
 
 /* NULL for a root. */
 static inline const struct slice_stack *slice_parent(const struct slice *slice,

@@ -11,6 +11,7 @@
 #include <sys/vfs.h>
 
 #include "libop/base/file.h"
+#include "libop/base/safe_path.h"
 
 #define KALLSYMS "/proc/kallsyms"
 #define KEPT_COPY RUN_FOLDER "/kallsyms"
@@ -97,6 +98,23 @@ struct op_error *serve_kernel_symbols(struct exchange *exchange)
 	if (exchange->result_fd < 0)
 		return op_error_from_errno(errno, "cannot make a copy of " KALLSYMS);
 	return write_copy(heading.bytes, exchange->result_fd);
+}
+
+/* Only a plain file of that name, which tells no more than /proc/kallsyms does. */
+struct op_error *serve_cached_kallsyms(struct exchange *exchange)
+{
+	const char *path = op_cursor_string(&exchange->request);
+	struct stat status;
+
+	if (!exchange->grants->reads_cached_kallsyms)
+		return request_refused();
+
+	OP_AUTO_CLOSE int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (folder < 0)
+		return op_error_from_errno(errno, "cannot open %s", path);
+	OP_TRY(op_safe_path_open_plain(folder, "kallsyms", &exchange->result_fd, &status));
+	return S_ISREG(status.st_mode) ? NULL : request_refused();
 }
 
 static int call_bpf(enum bpf_cmd command, union bpf_attr *request)

@@ -31,6 +31,9 @@ struct broker_grants {
 	bool writes_capture;
 	struct access access;
 	bool drives_module;
+	/* The recorder converts a perf.data file, whose kernel perf may have saved the symbols of.
+	 */
+	bool reads_cached_kallsyms;
 	/* The recorder gets the stacks of blocking threads in any case, with their samples. */
 	bool reads_blocked_stacks;
 	/* The command that operf runs, which may be signalled. Or 0. */
@@ -122,7 +125,7 @@ OP_MUST_CHECK struct op_error *session_part_open(int folder, const struct access
 bool is_name_of_cached_image(const char *name);
 
 /* kernel_symbols.c and symbolizers.c */
-request_handler serve_kernel_symbols, serve_bpf_functions;
+request_handler serve_kernel_symbols, serve_cached_kallsyms, serve_bpf_functions;
 request_handler serve_start_symbolizer, serve_end_symbolizer;
 /* Ends the symbolizers that are left. */
 void symbolizers_end_all(void);

@@ -14,6 +14,7 @@
 #include "daemon/control/daemonrc.h"
 #include "daemon/recorder/recorder.h"
 #include "daemon/source/file/manifest.h"
+#include "daemon/source/file/perf_data.h"
 #include "daemon/source/module/module.h"
 #include "daemon/source/source.h"
 #include "libop/base/file.h"
@@ -29,6 +30,10 @@ enum {
 	OPTION_COOKIES,
 	OPTION_WORD_SIZE,
 	OPTION_BIG_ENDIAN,
+	OPTION_ROOT,
+	OPTION_IMAGE_PATH,
+	OPTION_KALLSYMS,
+	OPTION_LIST_MISSING,
 	OPTION_OLD_EVENTS,
 	OPTION_EXTENSION,
 	/* Plus the bit of enum op_separation. */
@@ -37,12 +42,22 @@ enum {
 
 static struct poptOption replay_options[] = {
 	{ "replay", '\0', POPT_ARG_STRING, NULL, OPTION_REPLAY,
-	  "read this stream, or this capture, into the session and exit", "FILE" },
+	  "read this stream, capture or perf.data file into the session and exit", "FILE" },
 	{ "cookies", '\0', POPT_ARG_STRING, NULL, OPTION_COOKIES, "lines of 'HEXCOOKIE PATH'",
 	  "FILE" },
 	{ "word-size", '\0', POPT_ARG_STRING, NULL, OPTION_WORD_SIZE, "bytes in a word", "4|8" },
 	{ "big-endian", '\0', POPT_ARG_NONE, NULL, OPTION_BIG_ENDIAN, "the stream's byte order",
 	  NULL },
+	{ "root", '\0', POPT_ARG_STRING, NULL, OPTION_ROOT,
+	  "perf.data: look for images below this sysroot", "DIR" },
+	{ "image-path", '\0', POPT_ARG_STRING, NULL, OPTION_IMAGE_PATH,
+	  "perf.data: also look for images and perf maps here; can be repeated", "DIR" },
+	{ "kallsyms", '\0', POPT_ARG_STRING, NULL, OPTION_KALLSYMS,
+	  "perf.data: a copy of its machine's /proc/kallsyms", "FILE" },
+	/* For the report tools: prints the paths that were tried in vain, each with a zero behind
+	   it. */
+	{ "list-missing", '\0', POPT_ARG_NONE | POPT_ARGFLAG_DOC_HIDDEN, NULL, OPTION_LIST_MISSING,
+	  NULL, NULL },
 	POPT_TABLEEND,
 };
 
@@ -79,6 +94,8 @@ struct invocation {
 	struct cli_options options;
 	struct settings settings;
 	struct replay_request replay;
+	struct search_places places;
+	bool lists_missing;
 	bool has_own_events;
 	bool foreground;
 	bool paused;
@@ -120,6 +137,20 @@ static struct op_error *add_events(struct invocation *invocation, const char *li
 	return NULL;
 }
 
+/* The broker, which opens what lies there, has another working directory. */
+static struct op_error *add_place(struct invocation *invocation, int option, const char *path)
+{
+	struct search_places *places = &invocation->places;
+	OP_AUTO_FREE char *absolute = NULL;
+
+	OP_TRY(op_file_absolute_path(path, &absolute));
+	OP_TRY(op_arena_keep(&invocation->settings.texts, absolute, &path));
+	if (option == OPTION_IMAGE_PATH)
+		return op_vector_push(&places->folders, path);
+	*(option == OPTION_ROOT ? &places->root : &places->kallsyms) = path;
+	return NULL;
+}
+
 static struct op_error *handle_option(void *state, int option, const char *value)
 {
 	struct invocation *invocation = state;
@@ -137,6 +168,10 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	case OPTION_COOKIES:
 		invocation->replay.cookies = value;
 		return NULL;
+	case OPTION_ROOT:
+	case OPTION_IMAGE_PATH:
+	case OPTION_KALLSYMS:
+		return add_place(invocation, option, value);
 	case OPTION_WORD_SIZE:
 		if (strcmp(value, "4") != 0 && strcmp(value, "8") != 0)
 			return op_error_create(OP_ERROR_INVALID,
@@ -152,6 +187,7 @@ static struct op_error *handle_option(void *state, int option, const char *value
 			return settings_apply(&invocation->settings, option, value);
 	}
 	invocation->foreground |= option == OPTION_FOREGROUND;
+	invocation->lists_missing |= option == OPTION_LIST_MISSING;
 	invocation->paused |= option == OPTION_PAUSED;
 	invocation->replay.big_endian |= option == OPTION_BIG_ENDIAN;
 	if (option < OPTION_SEPARATE)
@@ -163,6 +199,26 @@ static struct op_error *handle_option(void *state, int option, const char *value
 	return NULL;
 }
 
+static bool is_perf_data(const char *path)
+{
+	return path && (!strcmp(path, "-") || op_perf_is_recording(path));
+}
+
+static struct op_error *open_file(const struct invocation *invocation, struct source **source)
+{
+	const struct source_options *options = &invocation->settings.sampling;
+	const char *path = invocation->replay.path;
+
+	return is_perf_data(path) ? perf_data_open(options, path, &invocation->places, source) :
+				    replay_source_open(options, &invocation->replay, source);
+}
+
+static void list_missing(const struct perf_data *data)
+{
+	for (uint32_t i = 0; data && i < op_string_pool_count(&data->finder.missing); i++)
+		printf("%s%c", op_string_pool_text(&data->finder.missing, i), '\0');
+}
+
 static struct op_error *replay(const struct invocation *invocation)
 {
 	OP_AUTO(recorder_destroy) struct recorder *recorder = NULL;
@@ -172,8 +228,7 @@ static struct op_error *replay(const struct invocation *invocation)
 			OP_ERROR_INVALID,
 			"--capture saves a live recording, so it does not go with --replay");
 	OP_TRY(recorder_create(&invocation->settings, LOG_NAME, false, &recorder));
-	OP_TRY(replay_source_open(&invocation->settings.sampling, &invocation->replay,
-				  &recorder->source));
+	OP_TRY(open_file(invocation, &recorder->source));
 	OP_TRY(recorder_confine(recorder, 0, NULL));
 	OP_TRY(recorder_start(recorder));
 
@@ -185,6 +240,8 @@ static struct op_error *replay(const struct invocation *invocation)
 
 	cli_note("replayed %" PRIu64 " samples, %" PRIu64 " lost, into %s", totals.counted,
 		 totals.lost, settings_session_dir(&invocation->settings));
+	if (invocation->lists_missing)
+		list_missing(perf_data_of(recorder->source));
 	return error;
 }
 
@@ -289,6 +346,7 @@ static struct op_error *serve(const struct invocation *invocation)
 static struct op_error *run(struct invocation *invocation, int argc, char **argv)
 {
 	const struct replay_request *request = &invocation->replay;
+	const struct search_places *places = &invocation->places;
 
 	OP_TRY(cli_options_parse(&invocation->options,
 				 &(struct cli_syntax){ options_table, .handle = handle_option },
@@ -297,13 +355,18 @@ static struct op_error *run(struct invocation *invocation, int argc, char **argv
 		return NULL;
 	OP_TRY(cli_options_refuse_arguments(&invocation->options));
 	OP_TRY(settings_check(&invocation->settings));
-	if (request->path)
-		return replay(invocation);
-	if (request->cookies || request->word_size || request->big_endian)
+	invocation->places.vmlinux = invocation->settings.counting.vmlinux;
+	if ((request->cookies || request->word_size || request->big_endian) &&
+	    (!request->path || is_perf_data(request->path)))
 		return op_error_create(
 			OP_ERROR_INVALID,
-			"--cookies, --word-size and --big-endian need --replay=FILE");
-	return serve(invocation);
+			"--cookies, --word-size and --big-endian need --replay=FILE with the module's stream");
+	if ((places->root || places->kallsyms || places->folders.count) &&
+	    !is_perf_data(request->path))
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"--root, --image-path and --kallsyms need --replay=FILE with a perf.data file");
+	return request->path ? replay(invocation) : serve(invocation);
 }
 
 int main(int argc, char **argv)
@@ -311,6 +374,7 @@ int main(int argc, char **argv)
 	struct invocation invocation = { 0 };
 	struct op_error *error = run(&invocation, argc, argv);
 
+	op_vector_deinit(&invocation.places.folders);
 	settings_deinit(&invocation.settings);
 	cli_options_deinit(&invocation.options);
 	return cli_finish(error, 1);

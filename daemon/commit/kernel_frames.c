@@ -29,7 +29,10 @@ struct op_error *kernel_frames_prepare(struct kernel_frames *frames, struct imag
 				       struct op_error *missing)
 {
 	image_assign(&frames->image, image);
-	OP_TRY(missing);
+	/* A snapshot that lacks the symbols still tells the modules apart. */
+	if (missing)
+		return op_error_first(missing,
+				      named_image_of(image)->fd < 0 ? NULL : reload(frames));
 	if (frames->map && named_image_of(image)->fd < 0 && !kernel_map_is_stale(frames->map))
 		return NULL;
 	return reload(frames);
@@ -61,11 +64,16 @@ static struct op_error *store_part(struct op_store *store, const struct kernel_p
 	return op_store_image(store, &image, id);
 }
 
+static bool has_symbols(const struct kernel_frames *frames)
+{
+	return frames->map && !kernel_map_core(frames->map)->lacks_symbols;
+}
+
 struct op_error *kernel_frames_store_core(struct kernel_frames *frames, struct op_store *store,
 					  uint32_t *id)
 {
-	return frames->map ? store_part(store, kernel_map_core(frames->map), id) :
-			     store_label(store, UNNAMED_KERNEL_LABEL, id);
+	return has_symbols(frames) ? store_part(store, kernel_map_core(frames->map), id) :
+				     store_label(store, UNNAMED_KERNEL_LABEL, id);
 }
 
 /* In the kernel proper, the function is left to be looked up, which only a new frame needs. */
@@ -112,9 +120,9 @@ struct op_error *kernel_frames_store(struct kernel_frames *frames, struct op_sto
 		OP_TRY(store_part(store, place.part, &frame.image));
 	} else {
 		place.name = NULL;
-		OP_TRY(store_label(store,
-				   frames->map ? OTHER_KERNEL_CODE_LABEL : UNNAMED_KERNEL_LABEL,
-				   &frame.image));
+		OP_TRY(store_label(
+			store, has_symbols(frames) ? OTHER_KERNEL_CODE_LABEL : UNNAMED_KERNEL_LABEL,
+			&frame.image));
 	}
 	OP_TRY(op_store_frame(store, frame, frame_id, &is_new));
 	if (is_new && is_in_core)

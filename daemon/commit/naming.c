@@ -105,13 +105,14 @@ static struct op_error *load_again(struct named_image *named, struct op_symboliz
 				   const struct session_dir *dir)
 {
 	const char *path = named->image->path;
+	int still_open = named->fd >= 0 ? named->fd : named->image->code_fd;
 	OP_AUTO_FREE char *copy = NULL;
 	OP_AUTO_CLOSE int fd = -1;
 	struct stat status;
 
 	OP_TRY(named_image_copy_path(named, dir, &copy));
-	if (image_is_unchanged(named->image, named->fd))
-		fd = fcntl(named->fd, F_DUPFD_CLOEXEC, 0);
+	if (image_is_unchanged(named->image, still_open))
+		fd = fcntl(still_open, F_DUPFD_CLOEXEC, 0);
 	if (fd < 0 && !op_succeeds(broker_image(copy, &fd)))
 		OP_TRY(broker_image(path, &fd));
 	if (fstat(fd, &status) == 0)

@@ -10,6 +10,7 @@ daemon_librecorder_la_SOURCES += \
 	daemon/process/images.h \
 	daemon/process/live_answers.c \
 	daemon/process/live_host.c \
+	daemon/process/perf_data_host.c \
 	daemon/process/process_table.c \
 	daemon/process/process_table.h \
 	daemon/process/questions.c \

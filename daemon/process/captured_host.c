@@ -208,8 +208,8 @@ static void destroy(struct host *host)
 struct op_error *captured_host_create(const struct manifest *manifest, const struct op_run *run,
 				      struct host **result)
 {
-	static const struct host_ops ops = { open_mapping, open_cookie, open_kernel,
-					     NULL,	   sweep,	destroy };
+	static const struct host_ops ops = { open_mapping, open_cookie, open_kernel, .sweep = sweep,
+					     .destroy = destroy };
 	struct captured_host *captured = malloc(sizeof(*captured));
 
 	if (!captured)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * The machine that the records are about, as far as the pipeline has to ask it anything. One form
- * is the live system, through the broker. The other is a capture, for records that were made at
- * another time or elsewhere.
+ * is the live system, through the broker. The others are a capture and a perf.data file, for
+ * records that were made at another time or elsewhere.
  *
  * Every operation can wait, so the pipeline calls them from jobs, and several can run at once. An
  * image that they return is the caller's to release. A file that cannot be opened still gives an
@@ -40,6 +40,9 @@ struct host_ops {
 	/* Closes the files of the images that nothing else holds. */
 	void (*sweep)(struct host *host);
 	void (*destroy)(struct host *host);
+	/* Optional. A perf map that is complete. `*fd` stays as it is if the process has none. */
+	struct op_error *(*open_perf_map)(struct host *host, uint32_t tgid, bool saw_birth,
+					  int *fd);
 };
 
 /* The first member of each form's own structure. */
@@ -71,6 +74,11 @@ int64_t live_host_answer(struct host *host, enum question question, struct sampl
 /* `manifest` must outlive the host and its images. Only one thread may use this form. */
 OP_MUST_CHECK struct op_error *captured_host_create(const struct manifest *manifest,
 						    const struct op_run *run, struct host **host);
+
+struct perf_data;
+
+/* `data` must outlive the host. Only one thread may use this form. */
+OP_MUST_CHECK struct op_error *perf_data_host_create(struct perf_data *data, struct host **host);
 
 /* Starts the image of one of the module's files. */
 static inline struct op_error *host_create_cookie_image(const struct record_file *file,

@@ -179,7 +179,7 @@ static void destroy(struct host *host)
 struct op_error *live_host_create(struct live_host_options options, struct host **result)
 {
 	static const struct host_ops ops = { open_mapping,     open_cookie, open_kernel,
-					     live_host_answer, sweep,	    destroy };
+					     live_host_answer, sweep,	    .destroy = destroy };
 	struct live_host *live = malloc(sizeof(*live));
 	/* The module gives each task's number in the first pid namespace. */
 	bool is_zero_idle = options.module_buffer >= 0 || procfs_is_initial_pid_namespace();

@@ -149,9 +149,10 @@ static struct op_error *take_name(struct tracker *tracker, const struct record *
 	return NULL;
 }
 
-static struct op_error *take_mapping(struct tracker *tracker, struct sample_id id,
-				     const struct mapped_file *file)
+static struct op_error *take_mapping(struct tracker *tracker, const struct record *record)
 {
+	const struct mapped_file *file = &record->mapping.file;
+	struct sample_id id = record->id;
 	struct thread *thread;
 	struct image *image;
 
@@ -173,6 +174,8 @@ static struct op_error *take_mapping(struct tracker *tracker, struct sample_id i
 	process->mapped_ns = id.time_ns;
 	process->reuses_addresses |= former && former->inode && former->inode != file->inode;
 	OP_TRY(process_map(process, &tracker->table, tracker->images, file, &image));
+	if (record->mapping.is_program && !process->awaits_program)
+		image_assign(&process->application, image);
 	if (image->kind != OP_IMAGE_FILE ||
 	    (!process->awaits_program &&
 	     (process->application || op_text_after(file->path, "/memfd:"))))
@@ -302,7 +305,7 @@ struct op_error *tracker_take(struct tracker *tracker, const struct record *reco
 		return *is_member ? take_name(tracker, record) : NULL;
 	case RECORD_MAPPING:
 		*is_member = tracker_is_member(tracker, id);
-		return *is_member ? take_mapping(tracker, id, &record->mapping.file) : NULL;
+		return *is_member ? take_mapping(tracker, record) : NULL;
 	default:
 		*is_member = tracker_is_member(tracker, id);
 		return *is_member ? take_exit(tracker, id) : NULL;

@@ -149,7 +149,7 @@ struct op_error *capture_create(const char *path, struct source *source, struct 
 				struct capture **result)
 {
 	static const struct host_ops ops = { open_mapping, open_cookie, open_kernel,
-					     answer,	   sweep,	destroy };
+					     answer,	   sweep,	.destroy = destroy };
 	bool is_of_module = source->kind == SOURCE_OF_MODULE;
 	struct capture *capture = malloc(sizeof(*capture));
 	OP_AUTO_BUFFER struct op_buffer head = { 0 };

@@ -374,6 +374,7 @@ struct op_error *pipeline_create(struct source *source, struct host *host, struc
 	unwinder_init(&pipeline->unwinder, &pipeline->images, sink, &source->run);
 	pipeline->jits =
 		(struct jits){ .jobs = is_live ? pipeline->jobs : NULL,
+			       .host = host,
 			       .sink = sink,
 			       .most_code_bytes = capture ? CAPTURE_MOST_UNWRITTEN_BYTES : 0,
 			       .rename = rename_code };

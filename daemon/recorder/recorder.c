@@ -12,6 +12,7 @@
 #include "cli/message.h"
 #include "daemon/commit/rotation.h"
 #include "daemon/source/file/manifest.h"
+#include "daemon/source/file/perf_data.h"
 #include "daemon/system/broker.h"
 #include "daemon/system/oprofilefs.h"
 #include "libop/base/clock.h"
@@ -92,6 +93,8 @@ static struct op_error *create_host(struct recorder *recorder)
 	const struct source *source = recorder->source;
 	struct live_host_options options = { source->run.callgraph_depth, -1 };
 
+	if (perf_data_of(recorder->source))
+		return perf_data_host_create(perf_data_of(recorder->source), &recorder->host);
 	if (source->kind == SOURCE_OF_FILE)
 		return captured_host_create(replay_source_manifest(source), &source->run,
 					    &recorder->host);
@@ -123,6 +126,8 @@ struct op_error *recorder_confine(struct recorder *recorder, pid_t command, cons
 	grants.command = command;
 	grants.socket_path = socket_path;
 	OP_TRY(split_privilege(&grants));
+	if (source->ops->prepare)
+		OP_TRY(source->ops->prepare(source));
 
 	if (capture)
 		OP_TRY(capture_attach(capture, recorder->session, &grants.access));

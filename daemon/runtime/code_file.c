@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include "daemon/source/record.h"
 #include "libop/base/clock.h"
 #include "libop/base/cursor.h"
 #include "libop/base/file.h"
@@ -280,6 +281,16 @@ struct op_error *code_file_read(struct code_file *file, struct code_map *map)
 	if (!file->is_jitdump)
 		map->settled_ns = file->read_ns;
 	return NULL;
+}
+
+struct op_error *code_file_read_complete(struct code_file *file, struct code_map *map)
+{
+	struct stat status;
+
+	if (fstat(file->fd, &status) < 0 || status.st_size > LARGEST_FILE)
+		return op_error_create(OP_ERROR_INVALID, "it is larger than 4 GiB");
+	return take_rest(&(struct reading){ file, map, LATEST_TIME_NS, LATEST_TIME_NS,
+					    (uint64_t)status.st_size });
 }
 
 struct op_error *code_file_read_again(const struct code_file *file, struct code_map *map)

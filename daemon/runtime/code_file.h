@@ -32,6 +32,10 @@ void code_file_deinit(struct code_file *file);
 /* Adds what has been written since the last call. An unfinished line or record waits. */
 OP_MUST_CHECK struct op_error *code_file_read(struct code_file *file, struct code_map *map);
 
+/* Adds a map that was written at unknown times, so an address that has two names gets none. */
+OP_MUST_CHECK struct op_error *code_file_read_complete(struct code_file *file,
+						       struct code_map *map);
+
 /* Adds once more all that has been read. It fails if the file has been written anew since. */
 OP_MUST_CHECK struct op_error *code_file_read_again(const struct code_file *file,
 						    struct code_map *map);

@@ -304,6 +304,16 @@ static void reading_run(struct job *job)
 	job->error = op_error_first(job->error, keep_within_share(jit));
 }
 
+static struct op_error *tell_of_reading(struct jit *jit, const struct op_error *flaw)
+{
+	if (flaw)
+		OP_TRY(record_put_note(
+			jit->jits->sink,
+			"generated code of process %u stays unnamed, since its %s cannot be used: %s",
+			jit->tgid, jit->file.is_jitdump ? "jitdump" : "map", flaw->message));
+	return tell(jit);
+}
+
 static struct op_error *reading_finish(struct job *job)
 {
 	struct reading_job *reading = (struct reading_job *)job;
@@ -312,13 +322,7 @@ static struct op_error *reading_finish(struct job *job)
 	jit->is_busy = false;
 	jit->flushed_ns = OP_MAX(jit->flushed_ns, reading->flush_ns);
 	OP_TRY(op_steal(job->error));
-	if (reading->flaw)
-		OP_TRY(record_put_note(
-			jit->jits->sink,
-			"generated code of process %u stays unnamed, since its %s cannot be used: %s",
-			jit->tgid, jit->file.is_jitdump ? "jitdump" : "map",
-			reading->flaw->message));
-	return tell(jit);
+	return tell_of_reading(jit, reading->flaw);
 }
 
 static void reading_deinit(struct job *job)
@@ -342,12 +346,28 @@ static bool has_news(const struct jit *jit, int64_t now_ns)
 	return !jit->given_up && (jit->file.fd >= 0 || is_time_to_search(jit, now_ns));
 }
 
+static struct op_error *read_hosts_map(struct host *host, struct jit *jit)
+{
+	/* A task that was running already is given the time 0. */
+	OP_AUTO(op_error_destroy)
+	struct op_error *flaw = host->ops->open_perf_map(
+		host, jit->tgid, jit->saw_birth && jit->birth_ns, &jit->file.fd);
+
+	jit->read_ns = LATEST_TIME_NS;
+	if (jit->file.fd >= 0)
+		flaw = code_file_read_complete(&jit->file, &jit->code.map);
+	op_close(&jit->file.fd);
+	return tell_of_reading(jit, flaw);
+}
+
 static struct op_error *place(struct jits *jits, int64_t time_ns, struct location *location)
 {
 	const struct image *memory = location->image;
 	struct jit *jit;
 
 	OP_TRY(find_jit(jits, memory->tgid, memory->mtime_ns, memory->saw_birth, time_ns, &jit));
+	if (!jit->read_ns && jits->host && jits->host->ops->open_perf_map)
+		OP_TRY(read_hosts_map(jits->host, jit));
 	if (jits->jobs && !jit->is_busy && time_ns > jit->read_ns &&
 	    has_news(jit, op_clock_ns(CLOCK_MONOTONIC)))
 		OP_TRY(start_reading(jits, jit, 0));

@@ -9,6 +9,7 @@
 #ifndef OP_DAEMON_RUNTIME_JITS_H
 #define OP_DAEMON_RUNTIME_JITS_H
 
+#include "daemon/process/host.h"
 #include "daemon/process/sample.h"
 #include "daemon/source/record.h"
 #include "daemon/system/jobs.h"
@@ -18,6 +19,8 @@ struct jits {
 	/* Its user sets these, and then calls jits_init(). */
 	/* NULL in a replay, where RECORD_CODE tells what the files said. */
 	struct jobs *jobs;
+	/* Optional. In a replay, it may have perf maps instead. */
+	struct host *host;
 	/* For notes, and for a RECORD_CODE for each range that is read. */
 	struct record_sink sink;
 	/* One reading's RECORD_CODEs end after this many bytes. 0 if none are wanted. */

@@ -1,7 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 daemon_librecorder_la_SOURCES += \
+	daemon/source/file/finder.c \
+	daemon/source/file/finder.h \
 	daemon/source/file/manifest.c \
 	daemon/source/file/manifest.h \
+	daemon/source/file/perf_data.c \
+	daemon/source/file/perf_data.h \
+	daemon/source/file/perf_kernel.c \
+	daemon/source/file/perf_kernel.h \
+	daemon/source/file/perf_run.c \
+	daemon/source/file/perf_tasks.c \
+	daemon/source/file/perf_tasks.h \
 	daemon/source/file/replay.c \
 	daemon/source/module/copied_stack.c \
 	daemon/source/module/copied_stack.h \
@@ -11,6 +20,8 @@ daemon_librecorder_la_SOURCES += \
 	daemon/source/module/setup.c \
 	daemon/source/module/stream.c \
 	daemon/source/module/stream.h \
+	daemon/source/perf/convert.c \
+	daemon/source/perf/convert.h \
 	daemon/source/perf/counters.c \
 	daemon/source/perf/counters.h \
 	daemon/source/perf/hotplug.c \

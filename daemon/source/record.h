@@ -254,7 +254,7 @@ struct record {
 		struct {
 			/* Its path may also be the kernel's name for anonymous memory. */
 			struct mapped_file file;
-			/* Only in an answer. Else the program is an exec's first file. */
+			/* Of a process that was running. Else it is an exec's first file. */
 			bool is_program;
 		} mapping;
 		struct {

@@ -80,6 +80,9 @@ struct source_ops {
 	struct op_error *(*read)(struct source *source, enum read_extent extent);
 	/* Releases all but the common part, which source_destroy() then frees. */
 	void (*deinit)(struct source *source);
+	/* Optional. Describes the source from bytes that anyone can craft, once root is given up.
+	 */
+	struct op_error *(*prepare)(struct source *source);
 };
 
 /* The first member of each source's own structure. */

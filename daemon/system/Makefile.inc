@@ -4,6 +4,8 @@ daemon_librecorder_la_SOURCES += \
 	daemon/system/broker.h \
 	daemon/system/cgroups.c \
 	daemon/system/cgroups.h \
+	daemon/system/downloader.c \
+	daemon/system/downloader.h \
 	daemon/system/jobs.c \
 	daemon/system/jobs.h \
 	daemon/system/kernel_map.c \

@@ -217,6 +217,11 @@ struct op_error *broker_kernel_symbols(uint64_t version, int *fd)
 	return ASK(serve_kernel_symbols, NUMBERS(version), .is_slow = true, .result_fd = fd);
 }
 
+struct op_error *broker_cached_kallsyms(const char *folder, int *fd)
+{
+	return ASK(serve_cached_kallsyms, .text = folder, .result_fd = fd);
+}
+
 struct op_error *broker_list_tasks(uint32_t tgid, struct op_buffer *ids)
 {
 	return ASK(serve_list_tasks, NUMBERS(tgid), .answer = ids);

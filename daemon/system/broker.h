@@ -75,6 +75,9 @@ OP_MUST_CHECK OP_PRINTF(2, 3) struct op_error *broker_read_proc(struct op_buffer
  */
 OP_MUST_CHECK struct op_error *broker_kernel_symbols(uint64_t version, int *fd);
 
+/* The file 'kallsyms' in that folder of a build-id cache. */
+OP_MUST_CHECK struct op_error *broker_cached_kallsyms(const char *folder, int *fd);
+
 /* The ids of a process's threads, or of all processes, as varints. */
 OP_MUST_CHECK struct op_error *broker_list_tasks(uint32_t tgid, struct op_buffer *ids);
 

@@ -16,6 +16,8 @@
 
 /* A BPF function is a part of its own. The part has this name until kallsyms gives it another. */
 #define BPF_PART "[bpf]"
+#define KERNEL_NOTES "/sys/kernel/notes"
+#define LACKS_SYMBOLS "unnamed"
 #define LARGEST_KALLSYMS ((size_t)256 << 20)
 
 /* The answer to a question about one address, kept since each search reads the file. */
@@ -39,17 +41,52 @@ struct kernel_map {
 	bool is_live;
 };
 
+void kernel_part_format(const struct kernel_part *part, struct op_buffer *listing)
+{
+	op_buffer_printf(listing, "part %s %" PRIx64 " %" PRIx64 " %s%s\n", part->name, part->start,
+			 part->end - part->start, *part->identity ? part->identity : "-",
+			 part->lacks_symbols ? " " LACKS_SYMBOLS : "");
+}
+
+bool kernel_part_parse(char *line, struct kernel_part *part)
+{
+	char *fields = (char *)op_text_after(line, "part ");
+	uint64_t size;
+
+	*part = (struct kernel_part){ .name = strsep(&fields, " ") };
+	_Static_assert(OP_IDENTITY_SIZE > 143, "the width below");
+	if (!fields || sscanf(fields, "%" SCNx64 " %" SCNx64 " %143s", &part->start, &size,
+			      part->identity) != 3)
+		return false;
+	if (*part->identity == '-')
+		*part->identity = '\0';
+	part->end = part->start + size;
+	part->lacks_symbols = op_text_ends_with(fields, " " LACKS_SYMBOLS);
+	return true;
+}
+
+static void read_identity(const char *notes_path, char identity[OP_IDENTITY_SIZE])
+{
+	OP_AUTO_BUFFER struct op_buffer notes = { 0 };
+
+	if (!notes_path || !op_succeeds(op_file_read(AT_FDCWD, notes_path, 65536, &notes)) ||
+	    !op_notes_identity(op_cursor_over(notes.bytes, notes.size, OP_HOST_BIG_ENDIAN), 4,
+			       identity))
+		*identity = '\0';
+}
+
+void kernel_running_identity(char identity[OP_IDENTITY_SIZE])
+{
+	read_identity(KERNEL_NOTES, identity);
+}
+
 static void append_part(struct op_buffer *text, const char *name, uint64_t start, uint64_t size,
 			const char *notes_path)
 {
-	OP_AUTO_BUFFER struct op_buffer notes = { 0 };
-	char identity[OP_IDENTITY_SIZE];
-	bool known = notes_path && op_succeeds(op_file_read(AT_FDCWD, notes_path, 65536, &notes)) &&
-		     op_notes_identity(op_cursor_over(notes.bytes, notes.size, OP_HOST_BIG_ENDIAN),
-				       4, identity);
+	struct kernel_part part = { .name = name, .start = start, .end = start + size };
 
-	op_buffer_printf(text, "part %s %" PRIx64 " %" PRIx64 " %s\n", name, start, size,
-			 known ? identity : "-");
+	read_identity(notes_path, part.identity);
+	kernel_part_format(&part, text);
 }
 
 static void append_bpf_parts(struct op_buffer *text)
@@ -108,7 +145,7 @@ static uint64_t bpf_programs_hash(void)
 static struct op_error *open_running_kernel(struct op_buffer *listing, uint64_t *hash,
 					    int *kallsyms)
 {
-	append_part(listing, KERNEL_LABEL, 0, 0, "/sys/kernel/notes");
+	append_part(listing, KERNEL_LABEL, 0, 0, KERNEL_NOTES);
 
 	size_t modules_at = listing->size;
 
@@ -164,18 +201,13 @@ static struct op_error *read_listing(int snapshot, struct op_buffer *text)
 	return NULL;
 }
 
-static struct op_error *parse_part(struct kernel_map *map, char *fields)
+static struct op_error *add_part(struct kernel_map *map, char *line)
 {
-	struct kernel_part part = { .name = strsep(&fields, " "), .is_module = map->parts.count };
-	uint64_t size;
+	struct kernel_part part;
 
-	_Static_assert(OP_IDENTITY_SIZE > 143, "the width below");
-	if (!fields ||
-	    sscanf(fields, "%" SCNx64 " %" SCNx64 " %143s", &part.start, &size, part.identity) != 3)
+	if (!kernel_part_parse(line, &part))
 		return op_error_create(OP_ERROR_INVALID, "the line for %s is damaged", part.name);
-	if (*part.identity == '-')
-		*part.identity = '\0';
-	part.end = part.start + size;
+	part.is_module = map->parts.count;
 	return op_vector_push(&map->parts, part);
 }
 
@@ -201,10 +233,10 @@ struct op_error *kernel_map_load(int snapshot, struct kernel_map **result)
 	OP_TRY(map->is_live ? open_running_kernel(&map->listing, &map->hash, &copy) :
 			      read_listing(snapshot, &map->listing));
 	for (char *rest = map->listing.bytes; rest && op_text_after(rest, "part ");)
-		OP_TRY(parse_part(map, strsep(&rest, "\n") + strlen("part ")));
+		OP_TRY(add_part(map, strsep(&rest, "\n")));
 	OP_TRY(op_kallsyms_open(map->is_live ? copy : snapshot, &map->symbols));
 	op_kallsyms_text(map->symbols, &start, &end);
-	if (!map->parts.count || start >= end)
+	if (!map->parts.count || (start >= end && !map->parts.items[0].lacks_symbols))
 		return op_error_create(
 			OP_ERROR_PERMISSION,
 			"the kernel hides its addresses; record as root, with kernel.kptr_restrict at 1 or less");
@@ -258,6 +290,13 @@ static struct kernel_part *find_part(struct kernel_map *map, const struct op_ker
 
 bool kernel_map_find(struct kernel_map *map, uint64_t address, struct kernel_place *place)
 {
+	for (size_t i = 1; !map->is_live && i < map->parts.count; i++) {
+		*place = (struct kernel_place){ .part = &map->parts.items[i] };
+		if (place->part->lacks_symbols && address >= place->part->start &&
+		    address < place->part->end)
+			return true;
+	}
+
 	struct op_kernel_symbol symbol;
 	struct kernel_part *part =
 		op_kallsyms_find(map->symbols, address, &symbol) ? find_part(map, &symbol) : NULL;

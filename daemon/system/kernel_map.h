@@ -21,7 +21,16 @@ struct kernel_part {
 	uint64_t start;
 	uint64_t end;
 	char identity[OP_IDENTITY_SIZE];
+	/* Only in a snapshot of another kernel than the running one. */
+	bool lacks_symbols;
 };
+
+/* A line of the listing. Parsing cuts the line up, and is false for any other line. */
+void kernel_part_format(const struct kernel_part *part, struct op_buffer *listing);
+bool kernel_part_parse(char *line, struct kernel_part *part);
+
+/* Empty if the running kernel has no build id. */
+void kernel_running_identity(char identity[OP_IDENTITY_SIZE]);
 
 struct kernel_place {
 	const struct kernel_part *part;

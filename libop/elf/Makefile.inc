@@ -13,4 +13,5 @@ libop_libop_la_SOURCES += \
 	libop/elf/layout.c \
 	libop/elf/layout.h \
 	libop/elf/notes.c \
-	libop/elf/segments.h
+	libop/elf/segments.h \
+	libop/elf/vmlinux.h

@@ -169,6 +169,10 @@ struct op_elf *op_debug_file_find(const struct op_debug_search *search, const st
 	struct op_section section;
 
 	op_elf_build_id(image, identity);
+	/* perf's build-id cache has it under this name. Elsewhere, such a file can be anything. */
+	try_beside_image(&hunt, "", "debug");
+	op_error_destroy(hunt.rejection.first);
+	hunt.rejection = (struct op_warning){ 0 };
 	try_build_id(&hunt);
 	if (op_elf_find_section(image, ".gnu_debuglink", &section)) {
 		struct op_cursor link = op_elf_content(image, &section);

@@ -136,6 +136,9 @@ void op_event_cpus(const struct op_event *event, struct op_cpu_set *cpus);
 /* The sentence that tells the user which CPUs a partial event covers. */
 void op_event_append_partial_note(struct op_buffer *buffer, const struct op_event *event);
 
+/* What perf calls an event that every kernel knows by number, or NULL. */
+const char *op_portable_event_name(uint32_t type, uint64_t config);
+
 /* Fails if kernel or user mode is left out on a PMU that cannot tell them apart. */
 OP_MUST_CHECK struct op_error *op_event_check_levels(const struct op_event *event);
 

@@ -195,6 +195,17 @@ static struct op_error *take_event(const struct op_lookup *lookup, const struct 
 	return event->encoding_count ? NULL : op_cores_absent_error();
 }
 
+const char *op_portable_event_name(uint32_t type, uint64_t config)
+{
+	if (type != PERF_TYPE_SOFTWARE)
+		config &= (UINT64_C(1) << PMU_TYPE_SHIFT) - 1;
+	for (const struct kernel_event *known = kernel_events;
+	     known < kernel_events + OP_COUNT_OF(kernel_events); known++)
+		if (known->type == type && known->config == config)
+			return strcmp(known->name, OP_CLOCK_EVENT) ? known->name : known->alias;
+	return NULL;
+}
+
 struct op_error *op_kernel_find(const struct op_lookup *lookup)
 {
 	for (size_t i = 0; i < OP_COUNT_OF(kernel_events); i++) {

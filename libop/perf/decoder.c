@@ -59,14 +59,34 @@ static void take_sample_id(struct op_cursor *fields, uint64_t type, struct op_pe
 	}
 }
 
-static void skip_counter_values(struct op_cursor *fields, uint64_t format)
+static uint64_t count_times(uint64_t format)
 {
-	uint64_t counters = format & PERF_FORMAT_GROUP ? op_cursor_u64(fields) : 1;
+	return count_bits(format &
+			  (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
+}
 
-	take_words(fields, count_bits(format & (PERF_FORMAT_TOTAL_TIME_ENABLED |
-						PERF_FORMAT_TOTAL_TIME_RUNNING)));
-	take_words(fields, OP_MIN(counters, OP_PERF_LARGEST_RECORD) *
-				   (1 + count_bits(format & (PERF_FORMAT_ID | FORMAT_LOST))));
+/* A group has its times once, before the counters. A single counter has them behind its value. */
+static struct op_cursor take_counts(struct op_cursor *fields, uint64_t format)
+{
+	uint64_t words = 1 + count_bits(format & (PERF_FORMAT_ID | FORMAT_LOST));
+
+	if (!(format & PERF_FORMAT_GROUP))
+		return take_words(fields, words + count_times(format));
+
+	uint64_t counters = op_cursor_u64(fields);
+
+	take_words(fields, count_times(format));
+	return take_words(fields, OP_MIN(counters, OP_PERF_LARGEST_RECORD) * words);
+}
+
+bool op_perf_next_count(struct op_cursor *counts, uint64_t format, uint64_t *id, uint64_t *value)
+{
+	*value = op_cursor_u64(counts);
+	if (!(format & PERF_FORMAT_GROUP))
+		take_words(counts, count_times(format));
+	*id = take_if(counts, format & PERF_FORMAT_ID);
+	take_if(counts, format & FORMAT_LOST);
+	return !counts->failed;
 }
 
 static void skip_branches(struct op_cursor *fields, uint64_t branch_type)
@@ -101,7 +121,7 @@ static void take_sample(struct op_cursor *fields, const struct perf_event_attr *
 	take_sample_id(fields, type, record);
 	sample->period = take_if(fields, type & PERF_SAMPLE_PERIOD);
 	if (type & PERF_SAMPLE_READ)
-		skip_counter_values(fields, attr->read_format);
+		sample->counts = take_counts(fields, attr->read_format);
 	if (type & PERF_SAMPLE_CALLCHAIN)
 		sample->chain = take_words(fields, op_cursor_u64(fields));
 	if (type & PERF_SAMPLE_RAW)
@@ -157,6 +177,9 @@ static void take_mapping(struct op_cursor *fields, struct op_perf_record *record
 			mapping->minor = op_cursor_u32(&file);
 			mapping->inode = op_cursor_u64(&file);
 			mapping->generation = op_cursor_u64(&file);
+		} else if (file.size && *file.bytes) {
+			/* The size has the first of four bytes. */
+			mapping->build_id = op_perf_build_id_from(file.bytes + 4, *file.bytes);
 		}
 		/* Protection and flags. */
 		op_cursor_u64(fields);
@@ -211,6 +234,26 @@ uint64_t op_perf_identifier(struct op_cursor record)
 
 	op_cursor_seek(&record, is_sample ? sizeof(struct perf_event_header) : record.size - WORD);
 	return op_cursor_u64(&record);
+}
+
+uint64_t op_perf_id_of(struct op_cursor record, const struct perf_event_attr *attr)
+{
+	const uint64_t before_id =
+		PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR;
+	const uint64_t from_id = PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU;
+	uint64_t type = attr->sample_type;
+	struct op_cursor fields = record;
+	bool is_sample = op_cursor_u32(&fields) == PERF_RECORD_SAMPLE;
+
+	if (!(type & (PERF_SAMPLE_ID | PERF_SAMPLE_IDENTIFIER)) ||
+	    !(is_sample || attr->sample_id_all))
+		return 0;
+	if (type & PERF_SAMPLE_IDENTIFIER)
+		return op_perf_identifier(record);
+	op_cursor_seek(&fields, is_sample ? sizeof(struct perf_event_header) +
+						    WORD * count_bits(type & before_id) :
+					    record.size - WORD * count_bits(type & from_id));
+	return op_cursor_u64(&fields);
 }
 
 bool op_perf_decode(struct op_cursor fields, const struct perf_event_attr *attr,

@@ -10,15 +10,32 @@
 
 #include "libop/arch/arch.h"
 #include "libop/base/cursor.h"
+#include "libop/perf/build_id.h"
 
 /* A record's size has 16 bits. */
 #define OP_PERF_LARGEST_RECORD 65536
+
+/* The records that perf adds to the kernel's. */
+enum {
+	OP_PERF_RECORD_ATTR = 64,
+	OP_PERF_RECORD_EVENT_TYPE = 65,
+	OP_PERF_RECORD_TRACING_DATA = 66,
+	OP_PERF_RECORD_BUILD_ID = 67,
+	OP_PERF_RECORD_FINISHED_ROUND = 68,
+	OP_PERF_RECORD_AUXTRACE = 71,
+	OP_PERF_RECORD_EVENT_UPDATE = 78,
+	OP_PERF_RECORD_FEATURE = 80,
+	OP_PERF_RECORD_COMPRESSED = 81,
+	OP_PERF_RECORD_COMPRESSED2 = 83,
+};
 
 struct op_perf_sample {
 	uint64_t address;
 	/* These are 0 where the attributes do not ask for them. */
 	uint64_t period;
 	uint64_t cgroup;
+	/* With PERF_SAMPLE_READ, for op_perf_next_count(). */
+	struct op_cursor counts;
 	/* 64-bit entries: addresses, and the PERF_CONTEXT_ markers between the sides. */
 	struct op_cursor chain;
 	/* The user side's: PERF_SAMPLE_REGS_ABI_, and a word for each bit of sample_regs_user. */
@@ -37,6 +54,7 @@ struct op_perf_mapping {
 	uint32_t major, minor;
 	uint64_t inode;
 	uint64_t generation;
+	struct op_perf_build_id build_id;
 	const char *path;
 };
 
@@ -75,6 +93,12 @@ struct op_perf_record {
 
 /* The id of the event that wrote a whole record, if all events ask for PERF_SAMPLE_IDENTIFIER. */
 uint64_t op_perf_identifier(struct op_cursor record);
+
+/* The same by the attributes of any of the file's events. 0 if they ask for no id. */
+uint64_t op_perf_id_of(struct op_cursor record, const struct perf_event_attr *attr);
+
+/* Takes one counter off a sample's `counts`. `id` is 0 unless `format` asks for it. */
+bool op_perf_next_count(struct op_cursor *counts, uint64_t format, uint64_t *id, uint64_t *value);
 
 /* False if the record is too short. One of an unknown type has only the fields before the union. */
 bool op_perf_decode(struct op_cursor record, const struct perf_event_attr *attr,

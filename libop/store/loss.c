@@ -11,6 +11,9 @@ static const struct {
 } explanations[] = {
 	{ OP_LOSS_RING_FULL,
 	  "the kernel's ring filled before it was read; lower the rate with --frequency, or raise --cpu-buffer-size or kernel.perf_event_mlock_kb" },
+	{ OP_LOSS_PERF_RING_FULL,
+	  "perf did not keep up with the kernel; give 'perf record' a larger -m or a lower -F" },
+	{ OP_LOSS_DAMAGED, "their records in the file are damaged; copy it again" },
 	{ OP_LOSS_SKIPPED,
 	  "the kernel did not take them though its ring had room, as happens at rates that it cannot keep; lower the rate" },
 	{ OP_LOSS_HARDWARE, "the PMU dropped them; lower the rate, or use --precise=0" },

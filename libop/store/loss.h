@@ -4,6 +4,8 @@
 #define OP_STORE_LOSS_H
 
 #define OP_LOSS_RING_FULL "ring-full"
+#define OP_LOSS_PERF_RING_FULL "perf-ring-full"
+#define OP_LOSS_DAMAGED "damaged"
 #define OP_LOSS_SKIPPED "skipped"
 #define OP_LOSS_HARDWARE "hardware"
 #define OP_LOSS_NO_CONTEXT "no-context"

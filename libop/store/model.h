@@ -25,6 +25,9 @@ enum op_separation {
 	OP_SEPARATE_CPU = 8,
 };
 
+/* The back end of a "replay" that has converted a file of perf's. */
+#define OP_PERF_DATA_BACKEND "perf.data"
+
 /* One stretch of sampling, from a start to a stop. */
 struct op_run {
 	const char *host;

@@ -17,5 +17,8 @@
 /* For a multiplexed event: that it ran long enough to be scaled, or that it hardly ran. */
 #define OP_NOTE_SCALED "its weights are scaled to the whole"
 #define OP_NOTE_STARVED "it has next to no samples"
+/* What is said of a perf.data file as a whole, and that it lacks an unknown part of its samples. */
+#define OP_NOTE_PERF_DATA "perf's recording"
+#define OP_NOTE_ENDS_EARLY "may end before the run did"
 
 #endif

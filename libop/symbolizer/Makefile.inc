@@ -6,6 +6,7 @@ libop_opscope_reader_SOURCES = \
 	libop/symbolizer/main.c \
 	libop/symbolizer/serve_function.c \
 	libop/symbolizer/serve_recorder.c \
+	libop/symbolizer/serve_search.c \
 	libop/symbolizer/server.h
 
 libop_libop_la_SOURCES += libop/symbolizer/client.c libop/symbolizer/client.h \

@@ -154,6 +154,31 @@ struct op_error *op_symbolizer_find_function(struct op_symbolizer *symbolizer, i
 	return NULL;
 }
 
+struct op_error *op_symbolizer_identify(struct op_symbolizer *symbolizer, int fd, const char *path,
+					uint32_t *elf_machine, char identity[OP_IDENTITY_SIZE])
+{
+	OP_AUTO_BUFFER struct op_buffer request = op_protocol_request(OP_PROTOCOL_IDENTIFY);
+	OP_AUTO_MESSAGE struct op_protocol_message answer = OP_PROTOCOL_MESSAGE_INIT;
+
+	op_buffer_append_string(&request, path);
+	OP_TRY(ask(symbolizer, &request, fd, &answer));
+	*elf_machine = (uint32_t)op_cursor_varint(&answer.fields);
+	snprintf(identity, OP_IDENTITY_SIZE, "%s", op_cursor_string(&answer.fields));
+	return NULL;
+}
+
+struct op_error *op_symbolizer_kallsyms(struct op_symbolizer *symbolizer, int fd, const char *path,
+					struct op_buffer *text)
+{
+	OP_AUTO_BUFFER struct op_buffer request = op_protocol_request(OP_PROTOCOL_KALLSYMS);
+	OP_AUTO_MESSAGE struct op_protocol_message answer = OP_PROTOCOL_MESSAGE_INIT;
+
+	op_buffer_append_string(&request, path);
+	OP_TRY(ask(symbolizer, &request, fd, &answer));
+	op_buffer_append_text(text, op_cursor_string(&answer.fields));
+	return op_buffer_check(text);
+}
+
 struct op_error *op_symbolizer_name(struct op_symbolizer *symbolizer,
 				    const struct op_loaded_image *image, const uint64_t *offsets,
 				    size_t count, op_name_visitor *visit, void *state)

@@ -104,6 +104,15 @@ OP_MUST_CHECK struct op_error *op_symbolizer_find_function(struct op_symbolizer 
 							   unsigned int *elf_machine,
 							   op_function_visitor *visit, void *state);
 
+/* Reads only a file's machine and its build id. The identity is empty if the file has none. */
+OP_MUST_CHECK struct op_error *op_symbolizer_identify(struct op_symbolizer *symbolizer, int fd,
+						      const char *path, uint32_t *elf_machine,
+						      char identity[OP_IDENTITY_SIZE]);
+
+/* Appends the symbols of a vmlinux, as /proc/kallsyms would list them without relocation. */
+OP_MUST_CHECK struct op_error *op_symbolizer_kallsyms(struct op_symbolizer *symbolizer, int fd,
+						      const char *path, struct op_buffer *text);
+
 /* A file to take unwind tables from. `version` tells its content from all others, and is not 0. */
 struct op_code_file {
 	int fd;

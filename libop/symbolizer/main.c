@@ -25,6 +25,10 @@ static struct op_error *serve(struct job *job)
 		return serve_unwind_tables(job);
 	case OP_PROTOCOL_FIND_FUNCTION:
 		return serve_find_function(job);
+	case OP_PROTOCOL_IDENTIFY:
+		return serve_identify(job);
+	case OP_PROTOCOL_KALLSYMS:
+		return serve_kallsyms(job);
 	default:
 #ifdef BUILD_PP
 		return serve_report(job);

@@ -36,6 +36,10 @@ enum op_protocol_kind {
 	OP_PROTOCOL_COMPACT_ROWS,
 	/* File, path, name -> machine, (enum op_function_fit, offset, address, name)... */
 	OP_PROTOCOL_FIND_FUNCTION,
+	/* File, path -> ELF's number for the machine, the build id or an empty text */
+	OP_PROTOCOL_IDENTIFY,
+	/* A kernel's file, path -> its symbols, as /proc/kallsyms would list them */
+	OP_PROTOCOL_KALLSYMS,
 
 	/* A report's requests, which remote_image.c makes. All are about the image opened last. */
 

@@ -15,7 +15,7 @@ struct job {
 typedef struct op_error *job_server(struct job *job);
 
 OP_MUST_CHECK job_server serve_load, serve_name, serve_unwind_tables, serve_find_function,
-	serve_report;
+	serve_identify, serve_kallsyms, serve_report;
 
 /* Waits for the next request, and meanwhile closes idle files, which would keep a mount busy. */
 void await_request(void);

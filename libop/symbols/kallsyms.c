@@ -35,14 +35,6 @@ struct op_kallsyms {
 	bool has_module_index;
 };
 
-/* A parsed line, whose texts lie in the line. */
-struct line {
-	uint64_t address;
-	char type;
-	const char *name;
-	const char *module;
-};
-
 /* Of `size` bytes, the size of as many whole lines as fit into `most`. A longer line is cut. */
 static uint32_t fit_lines(const char *text, uint32_t size, uint32_t most)
 {
@@ -61,8 +53,7 @@ static uint32_t read_lines(int fd, uint32_t offset, uint32_t most, char *text)
 	return size;
 }
 
-/* A line is "ADDRESS TYPE NAME", and for a module a tab and "[MODULE]". */
-static bool parse_line(char *text, struct line *line)
+bool op_kallsyms_parse_line(char *text, struct op_kallsyms_line *line)
 {
 	char *rest;
 
@@ -71,8 +62,9 @@ static bool parse_line(char *text, struct line *line)
 		return false;
 	line->type = rest[1];
 	rest += 3;
-	line->name = strsep(&rest, "\t");
+	line->name = strsep(&rest, "\t ");
 	line->module = "";
+	rest = rest ? rest + strspn(rest, "\t ") : NULL;
 	if (rest && *rest++ == '[')
 		line->module = strsep(&rest, "]");
 	/* Absolute symbols, ARM's mapping symbols and local labels bound no function. */
@@ -80,10 +72,10 @@ static bool parse_line(char *text, struct line *line)
 }
 
 /* Takes the next symbol off the text, which is cut up for that. False at the end. */
-static bool next_symbol(char **text, struct line *line)
+static bool next_symbol(char **text, struct op_kallsyms_line *line)
 {
 	while (*text)
-		if (parse_line(strsep(text, "\n"), line))
+		if (op_kallsyms_parse_line(strsep(text, "\n"), line))
 			return true;
 	return false;
 }
@@ -108,7 +100,7 @@ static struct op_error *index_block(piece_index *index, char *text, uint32_t siz
 {
 	for (uint32_t done = 0, part; done < size; done += part) {
 		char *rest = text + done;
-		struct line first;
+		struct op_kallsyms_line first;
 
 		part = fit_lines(rest, size - done, PIECE_SIZE);
 		rest[part - 1] = '\0';
@@ -151,9 +143,9 @@ static struct op_error *index_modules(struct op_kallsyms *kallsyms)
 		for (char *rest = text, *start; (start = strsep(&rest, "\n"));) {
 			struct piece piece = { .offset = offset + (uint32_t)(start - text),
 					       .size = (uint32_t)strlen(start) };
-			struct line line;
+			struct op_kallsyms_line line;
 
-			if (!parse_line(start, &line))
+			if (!op_kallsyms_parse_line(start, &line))
 				continue;
 			piece.address = line.address;
 			OP_TRY(op_vector_push(&kallsyms->modules, piece));
@@ -204,13 +196,14 @@ static bool is_section_mark(const char *name)
 	       op_text_ends_with(name, "_text_start") || op_text_ends_with(name, "_text_end");
 }
 
-static bool is_function(const struct line *line)
+static bool is_function(const struct op_kallsyms_line *line)
 {
 	return strchr("tTwW", line->type);
 }
 
 /* Of two names for one address, whether the line's is the one that people know. */
-static bool is_better_name(const struct line *line, const struct op_kernel_symbol *other)
+static bool is_better_name(const struct op_kallsyms_line *line,
+			   const struct op_kernel_symbol *other)
 {
 	const char *name = line->name;
 
@@ -228,7 +221,7 @@ static bool is_better_name(const struct line *line, const struct op_kernel_symbo
 	return strcmp(name, other->name) < 0;
 }
 
-static void take_line(const struct line *line, struct op_kernel_symbol *symbol)
+static void take_line(const struct op_kallsyms_line *line, struct op_kernel_symbol *symbol)
 {
 	symbol->address = line->address;
 	symbol->is_function = is_function(line);
@@ -248,7 +241,7 @@ static bool search(int fd, const piece_index *index, uint64_t address,
 	while (above--) {
 		const struct piece *piece = &index->items[above];
 		char text[PIECE_SIZE + 1], *rest = text;
-		struct line line;
+		struct op_kallsyms_line line;
 		ssize_t got = pread(fd, text, piece->size, (off_t)piece->offset);
 
 		text[OP_MAX(got, 0)] = '\0';

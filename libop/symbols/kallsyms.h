@@ -26,6 +26,20 @@ struct op_kernel_symbol {
 	char module[64];
 };
 
+/* Its texts lie in the line that was parsed. */
+struct op_kallsyms_line {
+	uint64_t address;
+	char type;
+	const char *name;
+	const char *module;
+};
+
+/*
+ * Cuts up "ADDRESS TYPE NAME", which for a module a tab and "[MODULE]" follow. False for any other
+ * line, and for a symbol that bounds no function.
+ */
+bool op_kallsyms_parse_line(char *text, struct op_kallsyms_line *line);
+
 /* `fd` stays the caller's, with its position. */
 OP_MUST_CHECK struct op_error *op_kallsyms_open(int fd, struct op_kallsyms **kallsyms);
 void op_kallsyms_destroy(struct op_kallsyms *kallsyms);

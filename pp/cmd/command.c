@@ -3,17 +3,23 @@
 
 #include <errno.h>
 
+#include "libop/base/file.h"
 #include "libop/base/memory.h"
 #include "pp/load/inputs.h"
 #include "pp/model/function_name.h"
 
 const struct poptOption pp_session_options[] = {
 	{ "session-dir", 0, POPT_ARG_STRING, NULL, PP_OPTION_SESSION_DIR,
-	  "where the sessions are (./oprofile_data, else /var/lib/oprofile)", "DIR" },
+	  "where the sessions are (./oprofile_data, else /var/lib/oprofile), or a perf.data file",
+	  "DIR" },
 	{ "image-path", 'p', POPT_ARG_STRING, NULL, PP_OPTION_IMAGE_PATH,
 	  "also look for images and kernel modules here", "DIRS" },
 	{ "root", 'R', POPT_ARG_STRING, NULL, PP_OPTION_ROOT,
 	  "look for images, debug files and sources below this sysroot", "DIR" },
+	{ "vmlinux", 0, POPT_ARG_STRING, NULL, PP_OPTION_VMLINUX,
+	  "the sampled kernel, with its symbols", "FILE" },
+	{ "kallsyms", 0, POPT_ARG_STRING, NULL, PP_OPTION_KALLSYMS,
+	  "for a perf.data file: a copy of its machine's /proc/kallsyms", "FILE" },
 	{ "verbose", 'V', POPT_ARG_STRING, NULL, PP_OPTION_VERBOSE,
 	  "tell what is read: sfile (sessions), bfd (images) or all", "LIST" },
 	{ "version", 'v', POPT_ARG_NONE, NULL, PP_OPTION_VERSION, "print the version", NULL },
@@ -166,6 +172,14 @@ static struct op_error *add_functions(const char *option, struct pp_list *list, 
 	return pp_function_names_split(list, text);
 }
 
+static struct op_error *require_file(const char *option, const char *path)
+{
+	OP_AUTO_CLOSE int fd = -1;
+	struct op_error *error = op_file_open_regular(AT_FDCWD, path, &fd);
+
+	return error ? op_error_prefix(error, "%s", option) : NULL;
+}
+
 static struct op_error *parse_value(struct pp_command *command, int option, const char *value)
 {
 	static const char *const demanglings[] = { "none", "normal", "smart", NULL };
@@ -185,6 +199,12 @@ static struct op_error *parse_value(struct pp_command *command, int option, cons
 	case PP_OPTION_ROOT:
 		query->search.root = value;
 		return require_directory("--root", value);
+	case PP_OPTION_VMLINUX:
+		query->search.vmlinux = value;
+		return require_file("--vmlinux", value);
+	case PP_OPTION_KALLSYMS:
+		query->search.kallsyms = value;
+		return require_file("--kallsyms", value);
 	case PP_OPTION_VERBOSE:
 		return parse_verbose(query, value);
 	case PP_OPTION_VERSION:

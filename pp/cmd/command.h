@@ -12,6 +12,8 @@ enum pp_option {
 	PP_OPTION_SESSION_DIR = 1,
 	PP_OPTION_IMAGE_PATH,
 	PP_OPTION_ROOT,
+	PP_OPTION_VMLINUX,
+	PP_OPTION_KALLSYMS,
 	PP_OPTION_VERBOSE,
 	PP_OPTION_VERSION,
 	PP_OPTION_INCLUDE_SYMBOLS,
@@ -36,7 +38,7 @@ enum pp_option {
 	PP_OPTION_WIDTH,
 	/* A tool numbers its own from here. */
 	PP_OPTION_OWN,
-	PP_MOST_OPTIONS = 64,
+	PP_MOST_OPTIONS = 96,
 };
 
 /* Options for every tool, and for those that print a report, read stacks or read a fleet. */

@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "cli/message.h"
 #include "libop/base/file.h"
@@ -13,6 +14,7 @@
 #include "pp/cmd/command.h"
 #include "pp/load/details.h"
 #include "pp/load/inputs.h"
+#include "pp/load/perf_data.h"
 #include "pp/load/session.h"
 
 #define MOST_ABI_BYTES 65536
@@ -35,6 +37,10 @@ static const struct poptOption options[] = {
 	  "also look for images and kernel modules here", "DIRS" },
 	{ "root", 'R', POPT_ARG_STRING, NULL, PP_OPTION_ROOT, "look for images below this sysroot",
 	  "DIR" },
+	{ "vmlinux", 0, POPT_ARG_STRING, NULL, PP_OPTION_VMLINUX,
+	  "the sampled kernel, with its symbols", "FILE" },
+	{ "kallsyms", 0, POPT_ARG_STRING, NULL, PP_OPTION_KALLSYMS,
+	  "for a perf.data file: a copy of its machine's /proc/kallsyms", "FILE" },
 	{ "verbose", 'V', POPT_ARG_NONE, NULL, VERBOSE, "tell what is read", NULL },
 	{ "version", 'v', POPT_ARG_NONE, NULL, PP_OPTION_VERSION, "print the version", NULL },
 	CLI_AUTOHELP POPT_TABLEEND
@@ -145,6 +151,14 @@ static struct op_error *save_session(const struct op_profile *profile, const cha
 	return pp_output_tree_make(&place, folder, write_database, profile);
 }
 
+static struct op_error *session_in_the_way(const char *folder)
+{
+	return op_error_create(
+		OP_ERROR_BUSY,
+		"%s holds a session already; choose another --output, or replace it with --force",
+		folder);
+}
+
 static struct op_error *convert_session(const struct pp_command *command, const char *input)
 {
 	OP_SCOPED(pp_sessions_deinit) struct pp_sessions sessions = { 0 };
@@ -164,10 +178,7 @@ static struct op_error *convert_session(const struct pp_command *command, const 
 	if (!session->directory || !folder || !database)
 		return op_error_no_memory();
 	if (!command->given[FORCE] && access(database, F_OK) == 0)
-		return op_error_create(
-			OP_ERROR_BUSY,
-			"%s holds a session already; choose another --output, or replace it with --force",
-			folder);
+		return session_in_the_way(folder);
 	OP_TRY(op_legacy_load(session->folder, &session->profile));
 	pp_sessions_warn(&sessions);
 	OP_TRY(pp_inputs_add_sessions(&sessions));
@@ -214,11 +225,70 @@ static struct op_error *convert_directory(const struct pp_command *command, cons
 	return NULL;
 }
 
+/* What a report would say first, so that the user can still fetch what is missing. */
+static struct op_error *tell_of_session(const struct pp_command *command, const char *input)
+{
+	OP_SCOPED(pp_sessions_deinit)
+	struct pp_sessions sessions = { .detail = OP_DETAIL_FUNCTIONS };
+	struct pp_query query = { .session_dir = command->values[OUTPUT] };
+	uint64_t samples = 0;
+
+	OP_TRY(pp_sessions_load(&sessions, &query, &(struct pp_spec){ 0 }));
+	pp_sessions_warn(&sessions);
+	op_vector_for_each(count, &sessions.all.items->profile->counts)
+		samples += count->samples;
+	cli_note("converted %" PRIu64 " samples of %s into %s", samples,
+		 strcmp(input, "-") ? input : "the input", sessions.all.items->folder);
+	return NULL;
+}
+
+/* The converter would add to a session that is there, which so steps aside until it is replaced. */
+static struct op_error *replace_session(struct pp_conversion *conversion, const char *folder)
+{
+	OP_AUTO_FREE char *former = op_text_format("%s.replaced-%d", folder, (int)getpid());
+
+	if (!former)
+		return op_error_no_memory();
+	if (rename(folder, former) < 0 && errno != ENOENT)
+		return op_error_from_errno(errno, "cannot replace %s", folder);
+
+	struct op_error *error = pp_perf_convert(conversion);
+
+	op_error_destroy(op_file_remove_tree(AT_FDCWD, error ? folder : former));
+	if (error)
+		rename(former, folder);
+	return error;
+}
+
+static struct op_error *convert_perf_data(const struct pp_command *command, const char *input)
+{
+	const char *output = command->values[OUTPUT];
+	OP_SCOPED(pp_conversion_deinit)
+	struct pp_conversion conversion = { input, &command->query.search, output,
+					    .keeps_images = true };
+	OP_AUTO_FREE char *folder =
+		op_text_format("%s/" OP_SAMPLES_FOLDER "/" OP_CURRENT_SESSION, output);
+	OP_AUTO_CLOSE int tree = -1;
+
+	if (!folder)
+		return op_error_no_memory();
+	if (!strcmp(input, "-") && isatty(STDIN_FILENO))
+		return op_error_create(OP_ERROR_INVALID,
+				       "'-' reads a pipe, as from 'perf record -o - COMMAND |'");
+	if (!command->given[FORCE] && access(folder, F_OK) == 0)
+		return session_in_the_way(folder);
+	OP_TRY(pp_inputs_add_samples(strcmp(input, "-") ? input : ""));
+	OP_TRY(pp_output_tree_open(output, &tree));
+	umask(umask(0) | (ACCESSPERMS & ~pp_inputs_output_permissions()));
+	OP_TRY(replace_session(&conversion, folder));
+	return tell_of_session(command, input);
+}
+
 static struct op_error *run(int argc, char **argv)
 {
 	static const struct cli_syntax syntax = {
 		.table = options,
-		.usage = "-o PATH [OPTION...] SESSION_DIR|SESSION|SAMPLE_FILE",
+		.usage = "-o PATH [OPTION...] PERF_DATA|-|SESSION_DIR|SESSION|SAMPLE_FILE",
 	};
 	OP_SCOPED(pp_command_deinit) struct pp_command command = { 0 };
 	struct stat status;
@@ -230,13 +300,16 @@ static struct op_error *run(int argc, char **argv)
 
 	const char **inputs = command.options.arguments;
 	const struct pp_rule rules[] = {
-		{ !inputs[0] || inputs[1], "name one session directory, session or sample file" },
+		{ !inputs[0] || inputs[1],
+		  "name one perf.data file, session directory, session or sample file" },
 		{ !command.values[OUTPUT] || !*command.values[OUTPUT],
 		  "say where to write with --output" },
 	};
 
 	OP_TRY(pp_check_rules(rules, OP_COUNT_OF(rules)));
 	assert(inputs[0] && command.values[OUTPUT]);
+	if (!strcmp(inputs[0], "-") || op_perf_is_recording(inputs[0]))
+		return convert_perf_data(&command, inputs[0]);
 	if (stat(inputs[0], &status) < 0)
 		return op_error_from_errno(errno, "cannot read %s", inputs[0]);
 	return S_ISDIR(status.st_mode) ? convert_directory(&command, inputs[0]) :

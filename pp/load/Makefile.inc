@@ -21,6 +21,9 @@ pp_libpp_la_SOURCES += \
 	pp/load/load.h \
 	pp/load/locate.c \
 	pp/load/names.c \
+	pp/load/perf_cache.c \
+	pp/load/perf_convert.c \
+	pp/load/perf_data.h \
 	pp/load/periods.c \
 	pp/load/permissions.c \
 	pp/load/progress.c \

@@ -119,6 +119,9 @@ static struct op_error *add_builders_of(struct pp_builders *builders, const stru
 	if (in_archive && *in_archive == '/')
 		return add_writers_of_original(
 			builders, file, is_cached ? builders->image->stored->path : in_archive);
+	/* A copy in perf's cache has the owner of whoever ran perf, or of whoever unpacked it. */
+	if (strstr(file->path, "/.build-id/") && !op_text_ends_with(file->path, ".debug"))
+		return add_user(builders, PP_ANY_USER);
 	if (!*file->path || (is_cached && (session->archive || !ran_as_its_owner(session, file))))
 		return add_user(builders, PP_ANY_USER);
 	return add_writers(builders, file->path, &file->status);

@@ -51,7 +51,7 @@ static bool may_explain_emptiness(const char *line)
 bool pp_notes_tell_of_gaps(const struct op_run *run)
 {
 	return strstr(run->notes, OP_NOTE_THROTTLED) || strstr(run->notes, OP_NOTE_LOST_TRACK) ||
-	       strstr(run->notes, OP_NOTE_STARVED);
+	       strstr(run->notes, OP_NOTE_STARVED) || strstr(run->notes, OP_NOTE_ENDS_EARLY);
 }
 
 /* As a whole word, so that a note on /bin/gzip is none on /bin/g or on /gzip. */

@@ -5,7 +5,9 @@
 #include <fts.h>
 
 #include "libop/base/file.h"
+#include "libop/elf/vmlinux.h"
 #include "libop/store/layout.h"
+#include "pp/load/perf_data.h"
 
 OP_DEFINE_AUTO(FTS, fts_close)
 
@@ -18,7 +20,7 @@ bool pp_image_has_file(const struct op_stored_image *image)
 const char *pp_locate_remedy(const struct op_stored_image *image)
 {
 	if (image->kind == OP_IMAGE_KERNEL)
-		return "install the kernel's debug package, or name the directory of its vmlinux with --image-path";
+		return "install the kernel's debug package, or name its file with --vmlinux";
 	if (image->kind == OP_IMAGE_MODULE)
 		return "name the modules' directory with --image-path";
 	return "name its directory with --image-path, or its sysroot with --root";
@@ -84,12 +86,6 @@ static struct op_error *add_kernel_files(const struct pp_search *search,
 					 const struct op_stored_image *image,
 					 const struct op_run *run, struct pp_list *paths)
 {
-	static const char *const kernels[][2] = {
-		{ "/usr/lib/debug/boot/vmlinux-", "" },
-		{ "/usr/lib/debug/lib/modules/", "/vmlinux" },
-		{ "/boot/vmlinux-", "" },
-		{ "/lib/modules/", "/build/vmlinux" },
-	};
 	OP_SCOPED(pp_list_deinit) struct pp_list folders = { 0 };
 	bool kernel = image->kind == OP_IMAGE_KERNEL;
 
@@ -101,10 +97,10 @@ static struct op_error *add_kernel_files(const struct pp_search *search,
 	}
 	if (!*run->kernel_release)
 		return NULL;
-	for (size_t i = 0; i < (kernel ? OP_COUNT_OF(kernels) : 1); i++) {
+	for (size_t i = 0; i < (kernel ? OP_VMLINUX_PLACES : 1); i++) {
 		OP_AUTO_FREE char *path =
-			op_text_format("%s%s%s", kernel ? kernels[i][0] : "/lib/modules/",
-				       run->kernel_release, kernels[i][1]);
+			kernel ? op_vmlinux_place(i, "", run->kernel_release) :
+				 op_text_format("/lib/modules/%s", run->kernel_release);
 
 		OP_TRY(path ? add_rooted(search, session, image, path, kernel ? paths : &folders) :
 			      op_error_no_memory());
@@ -114,11 +110,43 @@ static struct op_error *add_kernel_files(const struct pp_search *search,
 	return NULL;
 }
 
+static struct op_error *add_from_cache(const char *cache, const struct op_stored_image *image,
+				       struct pp_list *paths)
+{
+	const char *const names[] = { image->kind == OP_IMAGE_VDSO ? "vdso" : "elf", "" };
+	struct stat status;
+
+	for (size_t i = 0; cache && i < OP_COUNT_OF(names); i++) {
+		OP_AUTO_FREE char *path = op_perf_cached_path(cache, image->identity, names[i]);
+
+		if (path && stat(path, &status) == 0 && S_ISREG(status.st_mode))
+			OP_TRY(add(paths, op_steal(path)));
+	}
+	return NULL;
+}
+
+static struct op_error *add_from_perfs_caches(const struct pp_search *search,
+					      const struct pp_session *session,
+					      const struct op_stored_image *image,
+					      struct pp_list *paths)
+{
+	OP_AUTO_FREE char *archive = op_text_format("%s/" PP_ARCHIVE_CACHE, session->directory);
+	OP_AUTO_BUFFER struct op_buffer own = { 0 };
+
+	op_perf_own_cache(&own);
+	OP_TRY(add_from_cache(archive, image, paths));
+	op_vector_for_each(directory, &search->image_path.words)
+		OP_TRY(add_from_cache(*directory, image, paths));
+	return add_from_cache(own.bytes, image, paths);
+}
+
 struct op_error *pp_locate(const struct pp_search *search, const struct pp_session *session,
 			   const struct op_stored_image *image, struct pp_list *paths)
 {
 	bool named = image->path[0] == '/';
 
+	if (image->kind == OP_IMAGE_KERNEL && search->vmlinux)
+		OP_TRY(add(paths, strdup(search->vmlinux)));
 	if (named)
 		OP_TRY(add_rooted(search, session, image, image->path, paths));
 	op_vector_for_each(directory, &search->image_path.words) {
@@ -144,12 +172,13 @@ struct op_error *pp_locate(const struct pp_search *search, const struct pp_sessi
 
 	char *cached;
 
-	/* The cache comes last, since no debug files lie beside a cached copy. */
+	/* The caches come last, since no debug files lie beside a cached copy. */
 	if (!*image->identity)
 		return NULL;
 	OP_TRY(op_layout_cached_image(session->directory, image->identity, &cached));
 	OP_TRY(add(paths, cached));
 	OP_TRY(op_layout_cached_user_image(session->directory, image->identity, image->path,
 					   &cached));
-	return add(paths, cached);
+	OP_TRY(add(paths, cached));
+	return add_from_perfs_caches(search, session, image, paths);
 }

@@ -18,6 +18,9 @@ struct completion {
 	uint32_t image;
 	/* The recorder named what it could, so only a debug file can do better. */
 	bool is_recorded;
+	/* Unless it is loaded here, a module in a perf.data file has only its own file for names.
+	 */
+	bool is_perfs_module;
 	/* In the order of their offsets. */
 	const struct wanted_frame *frames;
 	struct op_segment segments[MOST_SEGMENTS];
@@ -102,7 +105,7 @@ static struct op_error *look_up(struct op_remote_image *image, void *state)
 	OP_SCOPED(op_vector_deinit) OP_VECTOR(uint64_t) offsets = { 0 };
 	bool can_improve = true;
 
-	if (completion->is_recorded)
+	if (completion->is_recorded && !completion->is_perfs_module)
 		OP_TRY(op_remote_image_find_debug_info(image, false, &can_improve));
 	if (!can_improve)
 		return NULL;
@@ -129,12 +132,22 @@ static struct op_error *look_up(struct op_remote_image *image, void *state)
 	return stored->segments ? NULL : op_error_no_memory();
 }
 
+static bool is_perfs_module(const struct op_profile *profile, const struct op_stored_image *image)
+{
+	op_vector_for_each(run, &profile->runs)
+		if (!strcmp(run->backend, OP_PERF_DATA_BACKEND))
+			return image->kind == OP_IMAGE_MODULE;
+	return false;
+}
+
 struct op_error *pp_names_complete(struct op_symbolizer *symbolizer, const struct pp_search *search,
 				   struct pp_session *session, uint32_t image)
 {
 	const struct op_stored_image *stored = &session->profile->images.items[image];
 	struct completion completion = { session, session->profile, image,
-					 .is_recorded = !session->legacy };
+					 .is_recorded = !session->legacy,
+					 .is_perfs_module =
+						 is_perfs_module(session->profile, stored) };
 	OP_SCOPED(pp_image_files_deinit) struct pp_image_files files = { 0 };
 	struct pp_reading reading = { search,
 				      session,
@@ -145,7 +158,8 @@ struct op_error *pp_names_complete(struct op_symbolizer *symbolizer, const struc
 				      .optional = completion.is_recorded };
 
 	if (session->legacy ? !pp_image_has_file(stored) :
-			      stored->kind != OP_IMAGE_FILE || !*stored->identity)
+			      (stored->kind != OP_IMAGE_FILE && !completion.is_perfs_module) ||
+				      !*stored->identity)
 		return NULL;
 
 	struct op_error *error = pp_read_image(&reading, &files);

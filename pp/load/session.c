@@ -10,6 +10,8 @@
 #include "libop/legacy/legacy.h"
 #include "libop/store/database.h"
 #include "libop/store/layout.h"
+#include "pp/load/inputs.h"
+#include "pp/load/perf_data.h"
 #include "pp/load/progress.h"
 
 #define MOST_LISTED 20
@@ -289,6 +291,31 @@ static struct op_error *add_path(struct pp_sessions *sessions, struct pp_period_
 			   is_directory(current) ? current : found);
 }
 
+static struct op_error *convert_recording(const struct pp_query *query, const char *path,
+					  char **directory)
+{
+	OP_TRY(pp_perf_cached(path, &query->search, directory));
+	return pp_inputs_add_samples(path);
+}
+
+static struct op_error *add_recording(struct pp_sessions *sessions,
+				      struct pp_period_request *request, const char *path)
+{
+	OP_AUTO_FREE char *directory = NULL;
+
+	OP_TRY(convert_recording(request->query, path, &directory));
+	return add_path(sessions, request, NULL, directory);
+}
+
+static struct op_error *point_to_perf_data(const struct pp_query *query, struct op_error *error)
+{
+	if (!error || error->kind != OP_ERROR_NOT_FOUND || query->session_dir ||
+	    !op_perf_is_recording(OP_PERF_USUAL_NAME))
+		return error;
+	return op_error_advise(error,
+			       "for perf's recording here, add the word " OP_PERF_USUAL_NAME);
+}
+
 struct op_error *pp_sessions_load(struct pp_sessions *sessions, const struct pp_query *query,
 				  struct pp_spec *spec)
 {
@@ -303,14 +330,21 @@ struct op_error *pp_sessions_load(struct pp_sessions *sessions, const struct pp_
 		const char *name =
 			named->values.count ? named->values.items[i].text : OP_CURRENT_SESSION;
 
+		if (named->values.count && op_perf_is_recording(name)) {
+			OP_TRY(add_recording(sessions, request, name));
+			continue;
+		}
 		if (is_path(name)) {
 			OP_TRY(add_path(sessions, request, archive, name));
 			continue;
 		}
+		if (!chosen && query->session_dir && op_perf_is_recording(query->session_dir))
+			OP_TRY(convert_recording(query, query->session_dir, &chosen));
 		if (!chosen)
 			OP_TRY(choose_directory(query->session_dir, archive,
 						!query->verbosity.quiet, &chosen));
-		OP_TRY(add_named(sessions, request, archive, chosen, name));
+		OP_TRY(point_to_perf_data(query,
+					  add_named(sessions, request, archive, chosen, name)));
 	}
 	if (!sessions->all.count)
 		return op_error_create(

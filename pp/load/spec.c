@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "pp/load/spec.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "cli/message.h"
 #include "cli/options.h"
 #include "libop/base/file.h"
+#include "libop/perf/file.h"
 
 #define MOST_LISTED 20
 #define DECIMAL_SIZE 24
@@ -67,7 +69,7 @@ static enum pp_tag tag_of(const char *word)
 		if (tag != PP_TAG_PATH && op_text_after(word, tags[tag].prefix))
 			return tag;
 	}
-	return PP_TAG_PATH;
+	return op_perf_is_recording(word) ? PP_TAG_SESSION : PP_TAG_PATH;
 }
 
 static struct op_error *add_value(struct pp_spec *spec, enum pp_tag tag, const char *text)
@@ -99,9 +101,16 @@ static struct op_error *add_word(struct pp_spec *spec, const char *word)
 {
 	OP_SCOPED(pp_list_deinit) struct pp_list values = { 0 };
 	enum pp_tag tag = tag_of(word);
-	const char *rest = word + strlen(tags[tag].prefix);
-	bool one_path = tag == PP_TAG_ARCHIVE || (tag == PP_TAG_PATH && access(word, F_OK) == 0);
+	const char *rest = op_text_after(word, tags[tag].prefix);
 
+	rest = rest ? rest : word;
+
+	bool one_path = tag == PP_TAG_ARCHIVE || (tag == PP_TAG_PATH && access(word, F_OK) == 0) ||
+			(tag == PP_TAG_SESSION && op_perf_is_recording(rest));
+
+	if (tag == PP_TAG_PATH && !one_path &&
+	    op_text_after(op_file_base_name(word), OP_PERF_USUAL_NAME))
+		return op_error_from_errno(errno, "cannot open %s", word);
 	OP_TRY(one_path && *rest ? pp_list_add(&values, rest) : pp_list_split(&values, rest));
 	if (!values.words.count)
 		return op_error_create(OP_ERROR_INVALID, "the term '%s' needs a value", word);

@@ -70,6 +70,8 @@ struct pp_search {
 	/* A sysroot, or NULL. */
 	const char *root;
 	struct pp_list image_path;
+	/* The sampled kernel, and a copy of its /proc/kallsyms. Either may be NULL. */
+	const char *vmlinux, *kallsyms;
 	/* Prints each file that is tried. */
 	bool verbose;
 };

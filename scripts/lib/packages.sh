@@ -13,7 +13,7 @@ LINT_PACKAGES=(clang-format clang-tidy shellcheck flake8 mypy groff-base eslint)
 
 TEST_PACKAGES=(
 	python3 libcmocka-dev nodejs libdevel-nytprof-perl
-	clang linux-perf strace
+	clang linux-perf bzip2 strace
 	binutils-multiarch kcachegrind-converters valgrind
 	gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
 	gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-powerpc64le-linux-gnu libc6-dev-ppc64el-cross

@@ -16,6 +16,7 @@ typedef bool fuzz_target(struct op_cursor input);
 	X(stream)           \
 	X(perf_records)     \
 	X(captured_records) \
+	X(perf_data)        \
 	X(event_files)      \
 	X(specs)            \
 	X(daemonrc)         \

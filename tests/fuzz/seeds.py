@@ -4,6 +4,7 @@ import struct
 import sys
 from pathlib import Path
 
+from support import perf_data as perf
 from support import records, streams
 from support.sessions import LEGACY_HEADERS, legacy_file
 
@@ -64,6 +65,27 @@ def perf_records():
             perf_record(14, struct.pack("=IIQQ", 8, 8, 4 * 10**9, 2)),
             sideband(2, "QQ", 1, 5), sideband(13, "Q", 5), sideband(5, "QQQ", 0, 1, 1),
             sideband(4, "IIIIQ", 8, 7, 8, 7, 2000)])
+
+
+def perf_data():
+    def recording(fields, **options):
+        event = perf.Event(fields=perf.USUAL_FIELDS | fields, registers=0xff0fff,
+                           read_format=perf.GROUP_WITH_IDS)
+        out = perf.PerfWriter(event, event._replace(config=1), attr_size=112, machine="x86_64",
+                              **options)
+        out.kernel_mapping(2**63, 4096).kernel_mapping(2**63 + 8192, 4096, "/a.ko")
+        out.name(2, "kthreadd", False, time_ns=0).fork(9, 2).name(7, "demo").round()
+        out.mapping(7, 0x1000, "/bin/demo", inode=5).mapping(7, 0x300000, "//anon", identity="12")
+        rest = out.words(2, 5, 100, 7, 101) * bool(fields & perf.READ)
+        rest += out.chain(perf.CHAIN_USER, 0x1010, 0x300020) * bool(fields & perf.CALLCHAIN)
+        rest += out.stack_copy(2, [0x1010] * 20, bytes(16)) * bool(fields & perf.STACK)
+        out.samples(1, 7, 0x1010, rest=rest).samples(1, 9, 2**63, 1, misc=perf.KERNEL, rest=rest)
+        return out.sideband(2, out.words(100, 3), 7).build_id("/bin/demo", "abcd").round()
+
+    yield recording(0).as_file()
+    yield recording(perf.READ, order=">", word=4).as_file()
+    yield recording(perf.CALLCHAIN | perf.REGISTERS | perf.STACK).as_pipe()
+    yield recording(perf.CALLCHAIN | perf.IDENTIFIER).compress(83, 200).as_pipe()
 
 
 def captured_records():
@@ -184,8 +206,8 @@ def stored_blobs():
     yield b"z" + sized(names, stacks, renames, b"", b"", layout, frame)
 
 
-TARGETS = {make.__name__: make for make in (stream, perf_records, captured_records, event_files,
-                                            specs, daemonrc,
+TARGETS = {make.__name__: make for make in (stream, perf_records, perf_data, captured_records,
+                                            event_files, specs, daemonrc,
                                             perf_map, jitdump, eh_frame, exidx, old_samples,
                                             stored_blobs)}
 

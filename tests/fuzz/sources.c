@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /*
- * The records of the three sources, through the pipeline as far as the slices. The host is one
+ * The records of all sources, through the pipeline as far as the slices. The host is one
  * that has no files and no processes, so that no input can reach the machine's.
  */
+#include <fcntl.h>
+
 #include "daemon/recorder/pipeline.h"
+#include "daemon/source/file/perf_data.h"
 #include "daemon/source/module/stream.h"
 #include "daemon/source/perf/records.h"
 #include "tests/fuzz/fuzz.h"
@@ -12,8 +15,10 @@
 #define EVENTS 2
 
 struct outcome {
+	size_t events;
 	uint64_t counted;
 	uint64_t lost;
+	bool has_losses;
 	/* Where the last good record ends. */
 	size_t end;
 };
@@ -36,12 +41,14 @@ static struct op_error *check_slice(void *state, struct slice *slice)
 	op_table_for_each(struct slice_context, context, &slice->contexts)
 		FUZZ_ASSERT(context->application < slice->images.count);
 	slice_for_each_count(count, slice) {
-		FUZZ_ASSERT(count->event < EVENTS && count->context < slice->contexts.count);
 		FUZZ_ASSERT(count->stack.parent < id && count->stack.image < slice->images.count);
+		FUZZ_ASSERT(count->event < outcome->events &&
+			    count->context < slice->contexts.count);
 		outcome->counted += count->samples;
 	}
 	op_vector_for_each(each, &slice->losses)
 		outcome->lost += each->loss.samples;
+	outcome->has_losses |= slice->losses.count > 0;
 	FUZZ_ASSERT(slice->start_ns <= slice->end_ns);
 	slice_destroy(slice);
 	return NULL;
@@ -83,30 +90,37 @@ static void sweep(struct host *host OP_UNUSED)
 {
 }
 
-/* The first event has a fixed count, and the second a rate. */
-static void recording_init(struct recording *recording, uint8_t separation)
+static void recording_connect(struct recording *recording, struct source *source,
+			      uint8_t separation)
 {
 	static const struct host_ops ops = { .open_mapping = open_mapping,
 					     .open_cookie = open_cookie,
 					     .open_kernel = open_kernel,
 					     .sweep = sweep };
 
+	recording->host = (struct host){ &ops, .idle_label = "[idle]" };
+	recording->outcome.events = source->events.count;
+	FUZZ_MUST(pipeline_create(
+		source, &recording->host, NULL,
+		(struct aggregator_options){ .separation = separation },
+		(struct slice_sink){ check_slice, has_room, ignore_image, &recording->outcome },
+		&recording->pipeline));
+	aggregator_begin(&recording->pipeline->aggregator, 1000, 1700000000123456789);
+}
+
+/* The first event has a fixed count, and the second a rate. */
+static void recording_init(struct recording *recording, uint8_t separation)
+{
 	*recording = (struct recording){
 		.options.off_cpu = separation & 1,
 		.source = { .options = &recording->options,
 			    .kind = SOURCE_OF_FILE,
 			    .run = { .architecture = "x86_64", .callgraph_depth = 8 } },
-		.host = { &ops, .idle_label = "[idle]" },
 	};
 	for (uint64_t i = 0; i < EVENTS; i++)
 		FUZZ_MUST(op_vector_push(&recording->source.events,
 					 (struct op_stored_event){ .count = i ? 0 : 1000 }));
-	FUZZ_MUST(pipeline_create(
-		&recording->source, &recording->host, NULL,
-		(struct aggregator_options){ .separation = separation },
-		(struct slice_sink){ check_slice, has_room, ignore_image, &recording->outcome },
-		&recording->pipeline));
-	aggregator_begin(&recording->pipeline->aggregator, 1000, 1700000000123456789);
+	recording_connect(recording, &recording->source, separation);
 }
 
 static struct outcome recording_end(struct recording *recording)
@@ -228,4 +242,45 @@ bool fuzz_captured_records(struct op_cursor input)
 		is_sound = fuzz_accepts(record_put(recording.source.sink, &copy));
 	}
 	return recording_end(&recording).counted && is_sound && !op_cursor_left(&reader.bytes);
+}
+
+/* How many samples the file holds, or UINT64_MAX if they stand for the counters that they read. */
+static uint64_t count_samples_in(const char *path)
+{
+	OP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	OP_AUTO(op_perf_file_destroy) struct op_perf_file *file = NULL;
+	struct op_perf_record record;
+	uint64_t count = 0;
+	uint32_t event;
+
+	FUZZ_MUST(op_perf_file_open(&fd, 1, &file));
+	do {
+		FUZZ_MUST(op_perf_file_next(file, &record, &event));
+		if (record.header.type == PERF_RECORD_SAMPLE && record.sample.counts.size)
+			return UINT64_MAX;
+		count += record.header.type == PERF_RECORD_SAMPLE;
+	} while (record.header.type);
+	return count;
+}
+
+/* A whole file. Each of its samples is counted or lost. */
+bool fuzz_perf_data(struct op_cursor input)
+{
+	static const struct search_places nowhere;
+	struct recording recording = { 0 };
+	OP_AUTO(source_destroy) struct source *source = NULL;
+
+	fuzz_write("perf.data", input);
+	FUZZ_MUST(perf_data_open(&recording.options, "perf.data", &nowhere, &source));
+	if (!fuzz_accepts(source->ops->prepare(source)))
+		return false;
+	recording_connect(&recording, source, 0);
+
+	bool is_sound = fuzz_accepts(source->ops->read(source, READ_EVERYTHING));
+	struct outcome outcome = recording_end(&recording);
+	uint64_t samples = is_sound ? count_samples_in("perf.data") : UINT64_MAX;
+
+	FUZZ_ASSERT(samples == UINT64_MAX || samples == outcome.counted ||
+		    (samples > outcome.counted && outcome.has_losses));
+	return is_sound && outcome.counted;
 }

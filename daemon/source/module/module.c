@@ -132,7 +132,7 @@ static struct op_error *connect_module(const struct source_options *options, boo
 				       bool *is_only_pmu, struct source **result)
 {
 	static const struct source_ops ops = { module_start, module_stop, module_read,
-					       module_deinit };
+					       .deinit = module_deinit };
 	OP_AUTO(source_destroy)
 	struct source *source = source_allocate(sizeof(struct module_source), &ops, options);
 

@@ -265,7 +265,8 @@ static struct op_error *choose_events(struct perf_source *perf)
 struct op_error *perf_source_open(const struct source_options *options,
 				  const struct source_target *target, struct source **result)
 {
-	static const struct source_ops ops = { perf_start, perf_stop, perf_read, perf_deinit };
+	static const struct source_ops ops = { perf_start, perf_stop, perf_read,
+					       .deinit = perf_deinit };
 	OP_AUTO(source_destroy)
 	struct source *source = source_allocate(sizeof(struct perf_source), &ops, options);
 

@@ -19,49 +19,14 @@ void perf_records_deinit(struct perf_records *records)
 	op_vector_deinit(&records->due);
 }
 
-static enum frame_space space_of(uint16_t misc)
-{
-	switch (misc & PERF_RECORD_MISC_CPUMODE_MASK) {
-	case PERF_RECORD_MISC_KERNEL:
-		return FRAME_KERNEL;
-	case PERF_RECORD_MISC_HYPERVISOR:
-		return FRAME_HYPERVISOR;
-	case PERF_RECORD_MISC_GUEST_KERNEL:
-	case PERF_RECORD_MISC_GUEST_USER:
-		return FRAME_GUEST;
-	default:
-		return FRAME_USER;
-	}
-}
-
 static void add_chain_and_stack(struct perf_records *records, const struct op_perf_sample *decoded,
-				const struct perf_event_attr *attr,
-				struct record_registers *registers, struct record_sample *sample)
+				const struct perf_event_attr *attr, struct record_sample *sample)
 {
-	const struct op_arch *recorder = op_arch_of_program();
+	const struct op_arch *arch =
+		perf_convert_stack(decoded, attr, op_arch_of_program(), &records->room, sample);
 
-	for (struct op_cursor chain = decoded->chain; op_cursor_left(&chain);)
-		records->chain[sample->chain_length++] = op_cursor_u64(&chain);
-	sample->chain = records->chain;
-	sample->flags |= SAMPLE_NEEDS_UNWINDING;
-	if (sample->chain_length <= attr->sample_max_stack)
-		sample->flags |= SAMPLE_CHAIN_IS_WHOLE;
-	if (recorder && recorder->chain_has_link_register)
-		sample->flags |= SAMPLE_CHAIN_HAS_LINK_REGISTER;
-	if (!decoded->abi)
-		return;
-	*registers = (struct record_registers){ 0 };
-
-	const struct op_arch *arch = op_perf_user_registers(
-		decoded, recorder, attr->sample_regs_user, &registers->pc, registers->values);
-
-	if (!arch)
-		return;
-	registers->elf_machine = arch->elf_machine;
-	registers->address_bits = op_arch_address_bits_here(arch);
-	sample->registers = registers;
-	sample->stack = decoded->stack;
-	sample->stack_size = decoded->stack_size;
+	if (arch)
+		records->room.registers.address_bits = op_arch_address_bits_here(arch);
 }
 
 /* `*is_claimant` tells whether this counter was the first to sample the thread. */
@@ -108,8 +73,7 @@ static struct op_error *put_sample(struct perf_records *records, const struct pe
 
 	const struct perf_event_attr *attr =
 		&records->counters->attrs.items[counter->attr].opened.attr;
-	struct record_frame frame = { .address = decoded->address,
-				      .space = space_of(head->record.header.misc) };
+	struct record_frame frame = perf_convert_address(&head->record);
 	struct record record = { RECORD_SAMPLE, id,
 				 .sample = { .event = counter->event,
 					     .cpu = head->ring->cpu,
@@ -118,7 +82,6 @@ static struct op_error *put_sample(struct perf_records *records, const struct pe
 					     .cgroup_id = decoded->cgroup } };
 	const struct op_event *event = &source->requested.items[counter->event];
 	struct record_sample *sample = &record.sample;
-	struct record_registers registers;
 	bool is_wanted = true;
 
 	sample->weight = perf_period_weigh(
@@ -140,7 +103,7 @@ static struct op_error *put_sample(struct perf_records *records, const struct pe
 	sample->weight = perf_multiplex_scale(&records->multiplex, sample->event, sample->cpu,
 					      sample->weight);
 	if (attr->sample_type & PERF_SAMPLE_CALLCHAIN)
-		add_chain_and_stack(records, decoded, attr, &registers, sample);
+		add_chain_and_stack(records, decoded, attr, sample);
 	if (event->uprobe)
 		perf_uprobe_complete(event, decoded, attr, &frame, sample);
 	return record_put(source->sink, &record);
@@ -220,59 +183,12 @@ static struct op_error *put_lost(struct perf_records *records, const struct perf
 					 head->record.lost);
 }
 
-/* False for a type that says nothing of a task, a kernel symbol or a cgroup. */
-static bool convert_sideband(const struct op_perf_record *decoded, struct record *record)
-{
-	uint16_t misc = decoded->header.misc;
-
-	switch (decoded->header.type) {
-	case PERF_RECORD_COMM:
-		record->kind = RECORD_NAME;
-		record->name.text = decoded->name;
-		record->name.is_exec = misc & PERF_RECORD_MISC_COMM_EXEC;
-		return true;
-	case PERF_RECORD_FORK:
-		record->kind = RECORD_FORK;
-		record->parent = (struct sample_id){ decoded->parent.tgid, decoded->parent.tid,
-						     record->id.time_ns };
-		return true;
-	case PERF_RECORD_EXIT:
-		record->kind = RECORD_EXIT;
-		return true;
-	case PERF_RECORD_SWITCH:
-	case PERF_RECORD_SWITCH_CPU_WIDE:
-		record->kind = RECORD_SWITCH;
-		record->switch_kind = !(misc & PERF_RECORD_MISC_SWITCH_OUT) ? SWITCH_IN :
-				      misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ?
-									      SWITCH_PREEMPTED :
-									      SWITCH_OUT;
-		return true;
-	case PERF_RECORD_KSYMBOL:
-		record->kind = RECORD_KERNEL_SYMBOL;
-		record->id.tgid = record->id.tid = 0;
-		record->kernel_symbol.start = decoded->kernel_symbol.start;
-		record->kernel_symbol.size = decoded->kernel_symbol.size;
-		record->kernel_symbol.name =
-			decoded->kernel_symbol.flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER ?
-				"" :
-				decoded->kernel_symbol.name;
-		return true;
-	case PERF_RECORD_CGROUP:
-		record->kind = RECORD_CGROUP;
-		record->cgroup.id = decoded->cgroup.id;
-		record->cgroup.path = decoded->cgroup.path;
-		return true;
-	default:
-		return false;
-	}
-}
-
 static struct op_error *put_sideband(struct perf_records *records, const struct perf_head *head,
 				     struct sample_id id)
 {
 	struct record record = { .id = id };
 
-	if (!convert_sideband(&head->record, &record))
+	if (!perf_convert_sideband(&head->record, &record))
 		return NULL;
 	if (record.kind == RECORD_EXIT && records->claims.count)
 		release_thread(records, id.tid);

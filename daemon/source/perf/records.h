@@ -3,6 +3,7 @@
 #ifndef OP_DAEMON_SOURCE_PERF_RECORDS_H
 #define OP_DAEMON_SOURCE_PERF_RECORDS_H
 
+#include "daemon/source/perf/convert.h"
 #include "daemon/source/perf/unsampled.h"
 
 /* A ring and its next record. */
@@ -41,7 +42,7 @@ struct perf_records {
 	/* One for each ring, and a heap of those that have a record due. */
 	OP_VECTOR(struct perf_head) heads;
 	OP_VECTOR(struct perf_head *) due;
-	uint64_t chain[OP_PERF_LARGEST_RECORD / sizeof(uint64_t)];
+	struct perf_stack_room room;
 };
 
 void perf_records_deinit(struct perf_records *records);

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import bystander, daemon, fleet, growth, history, slowdown, versus
+from bench import bystander, daemon, fleet, growth, history, perf_data, slowdown, versus
 from bench.comparison import Comparison
 from bench.meter import BUILD, WORK
 from bench.trees import Tree, unpack
@@ -31,6 +31,7 @@ OTHER_PARTS: dict[str, Callable[[int], None]] = {
     "others": bystander.run,
     "growth": growth.run,
     "history": history.run,
+    "perf.data": perf_data.run,
     "fleet": fleet.run,
 }
 PARTS = [*COMPARISONS, *OTHER_PARTS]

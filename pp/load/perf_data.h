@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* A perf.data file becomes a session, by way of 'oprofiled --replay'. */
+#ifndef OP_PP_LOAD_PERF_DATA_H
+#define OP_PP_LOAD_PERF_DATA_H
+
+#include "libop/perf/file.h"
+#include "pp/model/model.h"
+
+/* In a session directory: the build-id cache that came out of a 'perf archive'. */
+#define PP_ARCHIVE_FOLDER "perf-archive"
+#define PP_ARCHIVE_CACHE PP_ARCHIVE_FOLDER "/cache"
+
+struct pp_conversion {
+	/* A file, a directory of perf's, or "-". */
+	const char *input;
+	const struct pp_search *search;
+	/* The session directory, which exists. */
+	const char *directory;
+	/* The session is to outlive the files that were sampled. */
+	bool keeps_images;
+	/* Set on success: the paths at which a file could still appear, each with a zero behind it.
+	 */
+	struct op_buffer missing;
+};
+
+void pp_conversion_deinit(struct pp_conversion *conversion);
+
+/* The archives of the recording: those beside it, and the files that --image-path names. */
+OP_MUST_CHECK struct op_error *pp_perf_archives(const char *input, const struct pp_search *search,
+						struct pp_list *archives);
+
+OP_MUST_CHECK struct op_error *pp_perf_require_access(const char *input);
+
+/* Writes the directory's current session. */
+OP_MUST_CHECK struct op_error *pp_perf_convert(struct pp_conversion *conversion);
+
+/*
+ * perf_cache.c: the session directory for a recording, in the user's cache. It is converted unless
+ * that was done before, and nothing has changed since. The caller frees the path.
+ */
+OP_MUST_CHECK struct op_error *pp_perf_cached(const char *input, const struct pp_search *search,
+					      char **directory);
+
+#endif
