@@ -239,6 +239,7 @@ bool op_elf_next_segment(const struct op_elf *elf, uint32_t type, size_t *index,
 
 uint32_t op_elf_code_segments(const struct op_elf *elf, struct op_segment segments[OP_MAX_SEGMENTS])
 {
+	struct op_section text;
 	GElf_Phdr segment;
 	uint32_t count = 0;
 
@@ -247,6 +248,11 @@ uint32_t op_elf_code_segments(const struct op_elf *elf, struct op_segment segmen
 			segments[count++] = (struct op_segment){ segment.p_offset, segment.p_filesz,
 								 segment.p_vaddr };
 	}
+	/* Before Linux 6.0, 'perf inject --jit' wrote its libraries without program headers. */
+	if (!elf->segment_count && elf->header.e_type == ET_DYN &&
+	    op_elf_find_section(elf, ".text", &text) && text.header.sh_type == SHT_PROGBITS)
+		segments[count++] = (struct op_segment){ text.header.sh_offset, text.header.sh_size,
+							 text.header.sh_addr };
 	return count;
 }
 

@@ -3,6 +3,7 @@
 import os
 import platform
 import shutil
+from pathlib import Path
 
 from support import debuginfod
 from support import perf_data as perf
@@ -34,10 +35,10 @@ class Images(CacheTest):
     def setUp(self):
         super().setUp()
         self.binary = three_to_one()
-        self.content = open(self.binary.path, "rb").read()
+        self.content = Path(self.binary.path).read_bytes()
         self.path = self.folder / "bin/app"
-        self.save(open(three_to_one("-Dheavy=wrong", "-Wl,--build-id=0x11223344").path,
-                       "rb").read(), "bin/app")
+        other = three_to_one("-Dheavy=wrong", "-Wl,--build-id=0x11223344")
+        self.save(Path(other.path).read_bytes(), "bin/app")
         self.record(PerfWriter().program(PID, self.binary, BASE, self.path))
 
     def record(self, writer):
@@ -91,6 +92,12 @@ class Images(CacheTest):
         writer = PerfWriter().name(PID, "app").mapping(PID, BASE, self.binary.path)
         self.record(writer.build_id(self.binary.path, self.binary.identity, tells_size=False))
         self.assert_named()
+
+    def test_a_file_without_program_headers_as_old_perf_inject_wrote_them(self):
+        content = bytearray(self.content)
+        content[0x20:0x28], content[0x38:0x3a] = bytes(8), bytes(2)
+        self.save(content, "bin/app")
+        self.assertEqual(self.symbols(), {"heavy": 3})
 
     def test_a_mappings_own_build_id_comes_before_the_list(self):
         self.cache(self.binary.identity, "elf", self.content)

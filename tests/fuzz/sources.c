@@ -117,9 +117,12 @@ static void recording_init(struct recording *recording, uint8_t separation)
 			    .kind = SOURCE_OF_FILE,
 			    .run = { .architecture = "x86_64", .callgraph_depth = 8 } },
 	};
-	for (uint64_t i = 0; i < EVENTS; i++)
+	for (uint64_t i = 0; i < EVENTS; i++) {
 		FUZZ_MUST(op_vector_push(&recording->source.events,
 					 (struct op_stored_event){ .count = i ? 0 : 1000 }));
+		FUZZ_MUST(op_vector_push(&recording->source.requested,
+					 (struct op_event){ .count = i ? 0 : 1000 }));
+	}
 	recording_connect(recording, &recording->source, separation);
 }
 
@@ -129,6 +132,7 @@ static struct outcome recording_end(struct recording *recording)
 	FUZZ_MUST(pipeline_finish(recording->pipeline));
 	pipeline_destroy(recording->pipeline);
 	op_vector_deinit(&recording->source.events);
+	op_vector_deinit(&recording->source.requested);
 	return recording->outcome;
 }
 

@@ -80,6 +80,9 @@ static struct op_error *number_file(struct perf_tasks *tasks, const struct op_pe
 					 .generation = mapping->generation,
 					 .build_id = mapping->build_id };
 
+	/* 'perf inject --jit' gives all its files this generation, whatever they have. */
+	if (file.generation == 1)
+		file.generation = 0;
 	if (!file.build_id.size)
 		file.build_id = op_perf_header_build_id(tasks->header, mapping->path);
 
