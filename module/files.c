@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* The files of oprofilefs that every back end has. docs/module.md describes them. */
+/* The files of oprofilefs that every back end has. See docs/internals/oprofilefs.md. */
 #include <linux/capability.h>
 #include <linux/compat.h>
 #include <linux/poll.h>

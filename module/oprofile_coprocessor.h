@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * For the driver of a co-processor: units that the kernel schedules but cannot interrupt, and whose
- * program counters arrive in batches. docs/coprocessors.md shows how to write one.
+ * program counters arrive in batches. docs/reference/coprocessors.md shows how to write one.
  *
  * The driver says which context is on which unit, whether or not a run is under way, and hands over
  * the PCs of each unit in order with that. oprofile.ko turns them into offsets in the context's

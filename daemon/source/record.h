@@ -322,7 +322,7 @@ OP_MUST_CHECK OP_PRINTF(2, 3) struct op_error *record_put_note(struct record_sin
 OP_MUST_CHECK struct op_error *record_put_loss(struct record_sink sink, int64_t time_ns,
 					       uint32_t event, const char *cause, uint64_t samples);
 
-/* Appends the record in the form of a capture, which docs/recording.md describes. */
+/* Appends the record in the form of a capture, which docs/internals/captures.md describes. */
 void record_encode(const struct record *record, struct op_buffer *output);
 
 /* Decodes untrusted bytes. All zeros, but for `bytes`, is a valid start. */

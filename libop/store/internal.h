@@ -55,7 +55,7 @@ OP_MUST_CHECK struct op_error *op_rows_load_images(sqlite3 *database, int64_t se
 
 /* segment.c */
 
-/* The kinds of piece. docs/store.md says what each holds. */
+/* The kinds of piece. docs/internals/store.md says what each holds. */
 #define OP_PIECE_NAMES "names"
 #define OP_PIECE_STACKS "stacks"
 #define OP_PIECE_RENAMES "renames"

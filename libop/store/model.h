@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * What a session holds, for its writer and its readers. docs/store.md gives the format on disk.
- * Runs, events, images, contexts, functions, frames and stacks are each numbered from 0, and refer
- * to one another by those numbers. An image, context, frame or stack can be there twice. No text is
- * NULL; an unknown one is empty.
+ * What a session holds, for its writer and its readers. docs/internals/store.md gives the format on
+ * disk. Runs, events, images, contexts, functions, frames and stacks are each numbered from 0, and
+ * refer to one another by those numbers. An image, context, frame or stack can be there twice. No
+ * text is NULL; an unknown one is empty.
  */
 #ifndef OP_STORE_MODEL_H
 #define OP_STORE_MODEL_H

@@ -10,7 +10,7 @@
 #define QUOTED(number) #number
 #define AS_TEXT(number) QUOTED(number)
 
-/* docs/store.md explains each column. */
+/* docs/internals/store.md explains each column. */
 /* clang-format off */
 static const char schema[] =
 	"PRAGMA journal_mode = OFF;"

@@ -2,7 +2,7 @@
 /*
  * A differential by cost: weight per run of a command, or else per second. Unlike a share, a
  * function's cost does not depend on the other functions, but it does on the machine's speed.
- * Points are percent of the old total. docs/confidence.md gives the method.
+ * Points are percent of the old total. docs/internals/statistics.md gives the method.
  */
 #ifndef OP_PP_ANALYZE_COST_H
 #define OP_PP_ANALYZE_COST_H

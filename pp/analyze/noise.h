@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* How far a share may be from the truth. docs/confidence.md gives the method. */
+/* How far a share may be from the truth. docs/internals/statistics.md gives the method. */
 #ifndef OP_PP_ANALYZE_NOISE_H
 #define OP_PP_ANALYZE_NOISE_H
 

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The fleet's tables, which docs/fleet.md explains. Those before `samples` are dictionaries, whose
- * keys are hashes of content: every machine arrives at the same ones, and the server keeps one row.
+ * The fleet's tables, which docs/internals/fleet-schema.md explains. Those before `samples` are
+ * dictionaries, whose keys are hashes of content: every machine arrives at the same ones, and the
+ * server keeps one row.
  */
 #ifndef OP_PP_FLEET_TABLES_H
 #define OP_PP_FLEET_TABLES_H

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* opreport --json. docs/report-formats.md promises its shape. */
+/* opreport --json. docs/reference/report-formats.md promises its shape. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>

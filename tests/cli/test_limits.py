@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""docs/limits.md: an input at its limit is taken, and one past it is refused with the reason."""
+"""docs/reference/limits.md: an input at its limit is taken, and one past it is refused."""
 import json
 import os
 from pathlib import Path

@@ -39,7 +39,7 @@ HARMFUL = {"skip_unavailable_shards": 1, "distributed_group_by_no_merge": 1,
 HARMFUL_IF_CURRENT = {"prefer_global_in_and_join": 1, "limit": 2, "async_insert": 1,
                       "wait_for_async_insert": 0, "aggregate_functions_null_for_empty": 1}
 
-# What docs/fleet.md lists, on the database "granted".
+# What docs/reference/fleet.md lists, on the database "granted".
 GRANTS = {"creator": ["CREATE DATABASE, CREATE TABLE, SELECT, INSERT, ALTER ON granted.*",
                       "SELECT ON system.clusters", "REMOTE ON *.*",
                       "TABLE ENGINE ON MergeTree", "TABLE ENGINE ON ReplacingMergeTree"],

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Writes and reads the `records` of a capture of perf_event, as docs/recording.md describes."""
+"""Writes and reads the `records` of a perf_event capture: see docs/internals/captures.md."""
 import platform
 import struct
 import sys

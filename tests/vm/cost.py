@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Measures the table in docs/module.md. Run it as: cd tests && python3 -m vm.cost
+"""Measures the table in docs/performance.md. Run it as: cd tests && python3 -m vm.cost
 [KERNEL [ROW...]]
 
 Each row runs the same work with and without sampling, in a one-CPU ARMv7 guest under -icount, where

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A strict reader of the module's stream, which shares no code with the daemon's.
 
-It raises on anything that docs/stream.md does not allow.
+It raises on anything that docs/internals/stream.md does not allow.
 """
 import re
 import struct

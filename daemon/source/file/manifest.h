@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * A capture's folder, and its files of text. docs/recording.md describes them. The module's capture
- * has a stream, and perf_event's has records.
+ * A capture's folder, and its files of text. docs/internals/captures.md describes them. The
+ * module's capture has a stream, and perf_event's has records.
  */
 #ifndef OP_DAEMON_SOURCE_FILE_MANIFEST_H
 #define OP_DAEMON_SOURCE_FILE_MANIFEST_H

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* docs/stream.md says what each of the stream's records means. */
+/* docs/internals/stream.md says what each of the stream's records means. */
 #include "daemon/source/module/stream.h"
 
 #include <inttypes.h>
