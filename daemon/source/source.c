@@ -10,6 +10,8 @@
 
 /* perf_event wakes its reader for every mapping, and a build makes thousands a second. */
 #define USUAL_REST_MS 4
+/* A pattern of tracepoints can stand for hundreds. */
+#define MOST_DESCRIBED_EVENTS 8
 
 void *source_allocate(size_t size, const struct source_ops *ops,
 		      const struct source_options *options)
@@ -51,6 +53,10 @@ void source_describe_events(const struct source *source, struct op_buffer *text)
 	for (size_t i = 0; i < source->events.count; i++) {
 		const struct op_stored_event *event = &source->events.items[i];
 
+		if (i == MOST_DESCRIBED_EVENTS) {
+			op_buffer_printf(text, " and %zu more", source->events.count - i);
+			return;
+		}
 		op_buffer_append_text(text, i ? ", " : "");
 		if (event->frequency)
 			op_buffer_printf(text, "%s at %u Hz", event->name, event->frequency);

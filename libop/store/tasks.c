@@ -22,21 +22,23 @@ struct op_error *op_tasks_find_alike(const struct op_profile *profile, uint32_t 
 {
 	OP_SCOPED(op_profile_deinit) struct op_profile folded = { 0 };
 	OP_SCOPED(op_dictionary_deinit) struct op_dictionary dictionary = { 0 };
-	OP_SCOPED(op_vector_deinit) OP_VECTOR(uint32_t) firsts = { 0 };
+	/* By the number of a folded context. */
+	OP_AUTO_FREE uint32_t *firsts = calloc(profile->contexts.count + 1, sizeof(*firsts));
 	OP_AUTO_FREE uint32_t *found = calloc(profile->contexts.count + 1, sizeof(*found));
 
-	if (!found)
+	if (!firsts || !found)
 		return op_error_no_memory();
 	OP_TRY(op_dictionary_init(&dictionary, &folded));
 	for (uint32_t i = 0; i < profile->contexts.count; i++) {
 		struct op_context context = profile->contexts.items[i];
+		size_t known = folded.contexts.count;
 		uint32_t number;
 
 		context.has_task = false;
 		OP_TRY(op_dictionary_context(&dictionary, context, &number));
-		if (number == firsts.count)
-			OP_TRY(op_vector_push(&firsts, i));
-		found[i] = firsts.items[number];
+		if (number == known)
+			firsts[number] = i;
+		found[i] = firsts[number];
 	}
 	*alike = op_steal(found);
 	return NULL;

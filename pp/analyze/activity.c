@@ -147,7 +147,25 @@ static int compare_rates(const void *left, const void *right)
 	return OP_COMPARE(*(const double *)left, *(const double *)right);
 }
 
-/* The spike goes on, to either side of the peak, while the rate is nearer to that than to usual. */
+/*
+ * The outermost cell, from `peak` in one direction, up to which the rates exceed `least` by the
+ * most in sum. So a short dip does not end a spike.
+ */
+static size_t reach(const struct grid *grid, size_t peak, bool forwards, double least)
+{
+	size_t best = peak;
+	double sum = 0, best_sum = 0;
+
+	for (size_t i = peak; forwards ? ++i < grid->cells.count : i-- > 0;) {
+		sum += cell_rate(grid, &grid->cells.items[i]) - least;
+		if (sum > best_sum) {
+			best = i;
+			best_sum = sum;
+		}
+	}
+	return best;
+}
+
 static struct op_error *find_spike(const struct grid *grid, struct pp_activity *activity)
 {
 	OP_SCOPED(op_vector_deinit) OP_VECTOR(double) rates = { 0 };
@@ -162,14 +180,13 @@ static struct op_error *find_spike(const struct grid *grid, struct pp_activity *
 	op_vector_sort(&rates, compare_rates);
 	activity->usual_rate = rates.count ? rates.items[(rates.count - 1) / 2] : 0;
 
-	double least = (cell_rate(grid, peak) + activity->usual_rate) / 2;
-	size_t first = (size_t)(peak - cells), end = first + 1;
-	uint64_t samples = peak->amount.samples;
+	double least = activity->usual_rate + (cell_rate(grid, peak) - activity->usual_rate) / 3;
+	size_t first = reach(grid, (size_t)(peak - cells), false, least);
+	size_t end = reach(grid, (size_t)(peak - cells), true, least) + 1;
+	uint64_t samples = 0;
 
-	while (first && cell_rate(grid, &cells[first - 1]) >= least)
-		samples += cells[--first].amount.samples;
-	while (end < grid->cells.count && cell_rate(grid, &cells[end]) >= least)
-		samples += cells[end++].amount.samples;
+	for (size_t i = first; i < end; i++)
+		samples += cells[i].amount.samples;
 	if (samples >= SPIKE_SAMPLES && cell_rate(grid, peak) > SPIKE_FACTOR * activity->usual_rate)
 		activity->spike = sum_cells(grid, first, end);
 	return NULL;

@@ -89,7 +89,8 @@ static int compare_unnamed(const void *left, const void *right)
 static struct op_error *hint_at_debug_files(const struct pp_report *report)
 {
 	OP_SCOPED(op_table_deinit)
-	struct op_table shares = OP_TABLE_INIT_KEYED(struct unnamed_image, image);
+	struct op_table shares = { .entry_size = sizeof(struct unnamed_image),
+				   .key_size = sizeof(uintptr_t) };
 	OP_SCOPED(op_vector_deinit) OP_VECTOR(struct unnamed_image) notable = { 0 };
 	OP_SCOPED(pp_list_deinit) struct pp_list names = { 0 };
 	OP_AUTO_BUFFER struct op_buffer text = { 0 };
@@ -116,7 +117,8 @@ static struct op_error *hint_at_debug_files(const struct pp_report *report)
 	if (notable.count)
 		cli_note(
 			"functions in %s have no names; install the debug package%s, and report again",
-			op_buffer_text(&text), op_debuginfod_is_wanted() ? "" : " or set DEBUGINFOD_URLS");
+			op_buffer_text(&text),
+			op_debuginfod_is_wanted() ? "" : " or set DEBUGINFOD_URLS");
 	return NULL;
 }
 

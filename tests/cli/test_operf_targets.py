@@ -40,8 +40,8 @@ class Targets(RecordingTest):
             self.start_in(cgroup, program)
         self.record(f"--cgroup={top.name}", "--off-cpu", "--duration=0.5", rate=500)
         self.assertEqual(self.spinners(), {"alpha", "omega"})
-        self.assertEqual({"cat", "head"} & set(self.samples_by("application",
-                                                                spec=["event:OFF_CPU"])), {"cat"})
+        waiting = self.samples_by("application", spec=["event:OFF_CPU"])
+        self.assertEqual({"cat", "head"} & set(waiting), {"cat"})
 
     @needs_root
     def test_a_users_processes_also_those_that_start_later(self):

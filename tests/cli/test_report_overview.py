@@ -39,6 +39,10 @@ class Timeline(ReportTest):
                          [("burst", 6000), ("calm", 400)])
         self.assertIn("No stretch", self.report("--timeline", "time:last-1min"))
 
+    def test_a_dip_does_not_end_the_spike(self):
+        self.server(40, spike=(20, 21, 23, 24)).write(self.data)
+        self.assertIn("time:12:00:20-12:00:25 ", self.report("--timeline", env=UTC))
+
     def test_a_pause_is_told_from_idle_time(self):
         session = self.server(2).tick(1).append_run(NOON + 4).add(500, APP.at("calm")).tick()
         session.write(self.data)
@@ -67,9 +71,9 @@ class Sessions(ReportTest):
         lines = [" ".join(line.split())
                  for line in self.report("--sessions", env=UTC).splitlines()]
         self.assertRegex(lines.pop(1), r"^broken \(.*damaged")
-        self.assertEqual(lines, ["session started length runs samples of",
-                                 "old 2030-01-31 12:00 5.0 s 2 11 ./app -x",
-                                 "current 2030-01-31 13:00 10 min 1 7 (cut short) the whole system"])
+        self.assertEqual(lines, [
+            "session started length runs samples of", "old 2030-01-31 12:00 5.0 s 2 11 ./app -x",
+            "current 2030-01-31 13:00 10 min 1 7 (cut short) the whole system"])
         self.assertEqual(self.report("--sessions", "-n", "session:o*").count("\n"), 1)
 
 

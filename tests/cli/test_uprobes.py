@@ -57,7 +57,8 @@ class Uprobes(RecordingTest):
         for spec, reason, user in (
                 (f"uprobe:{self.program}:app::give", r"several.*give\(int\) at 0x", None),
                 (f"uprobe:{self.program}:take", r"it has app::take\(long, long\)", None),
-                (f"{self.take}:arg9", "arg0 to arg7", None), ("uprobe:often", "FILE:FUNCTION", None),
+                (f"{self.take}:arg9", "arg0 to arg7", None),
+                ("uprobe:often", "FILE:FUNCTION", None),
                 ("uprobe:no-such-file:f", "give its path", None), (self.take, "sudo", NOBODY)):
             with self.subTest(spec):
                 done = self.run_command("operf", "-d", user or "root", "-e", spec, "true",
