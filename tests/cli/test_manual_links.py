@@ -35,3 +35,12 @@ class Links(unittest.TestCase):
                  for path in re.findall(rb"\bdocs/[\w/-]+\.md", file.read_bytes())}
         self.assertTrue(named)
         self.assertEqual([path for path in named if not (SOURCE / path).exists()], [])
+
+    def test_the_source_has_the_messages_that_troubleshooting_quotes(self):
+        source = "".join(file.read_text() for folder in FOLDERS if folder not in ("docs", "tests")
+                         for file in (SOURCE / folder).rglob("*.c"))
+        rows = re.findall(r"^\| (`.*?) \|", (SOURCE / "docs/troubleshooting.md").read_text(),
+                          re.MULTILINE)
+        messages = [text for row in rows for text in re.findall("`(.*?)`", row) if " " in text]
+        self.assertTrue(messages)
+        self.assertEqual([message for message in messages if message not in source], [])
