@@ -49,4 +49,3 @@ def run(rounds: int) -> None:
                   fraction(MB * median(memory) / median(each.memory for each in perfs)))
     if not shutil.which("samply"):
         print("samply is not on the PATH, so it is left out.")
-    (WORK / NAME).unlink()
