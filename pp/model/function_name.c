@@ -95,11 +95,22 @@ struct op_error *pp_function_names_split(struct pp_list *list, const char *text)
 	}
 }
 
+/* As in "operator<<" and "operator&", whose last character could also open a type. */
+static bool follows_operator(const char *name, const char *at)
+{
+	while (at > name && strchr("<&", at[-1]))
+		at--;
+	if ((size_t)(at - name) < strlen("operator"))
+		return false;
+	at -= strlen("operator");
+	return op_text_after(at, "operator") && (at == name || !is_word_character(at[-1]));
+}
+
 /* Other brackets hold a type that serves as a scope, as in Go's "main.(*T).f" or Rust's "<T>::f".
  */
 static bool follows_name(const char *name, const char *at)
 {
-	return at > name && !strchr(".:<(&", at[-1]);
+	return at > name && (!strchr(".:<(&", at[-1]) || follows_operator(name, at));
 }
 
 static const char *after_return_type(const char *name)

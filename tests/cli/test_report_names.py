@@ -11,7 +11,9 @@ NAMES = [SUM, "app::sum(double, double)", "other::sum(char*)", "other::sum(char 
          "(anonymous namespace)::Grid::operator()(int, int)", "main.(*Server).handle",
          "<app::Lexer as core::iter::Iterator>::next", "_ZN3app5twiceEi",
          "app::label[abi:cxx11](int) [clone .isra.0]",
-         "run()::{lambda(int)#1}::operator()(int) const"]
+         "run()::{lambda(int)#1}::operator()(int) const",
+         "app::operator<<(std::ostream&, A const&)", "A::operator<(A const&) const",
+         "A::operator&&(int)"]
 APP = Image("/opt/app", {name: (16 * i, 16) for i, name in enumerate(NAMES)})
 
 
@@ -32,7 +34,8 @@ class Names(ReportTest):
                 (f"{SUM},sum(double,double),other::sum(char*)", [0, 1, 2]),
                 ("app::sum(double\\, double),read", [1, 5]),
                 ("app::sum<...>(...),::*.cold", [0, 6]),
-                ("operator<,Grid::operator(),handle,next", [8, 9, 10, 11]),
+                ("operator<,Grid::operator(),handle,next", [8, 9, 10, 11, 16]),
+                ("operator<<,A::operator&&", [15, 17]),
                 ("twice,label,operator()", [9, 12, 13, 14]), ("*sum", [0, 1, 2, 3, 4]),
                 ("*alloc*,che?ksum,_ZN3app*", [4, 12])]:
             with self.subTest(typed):
