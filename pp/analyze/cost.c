@@ -417,6 +417,14 @@ static struct op_error *compare_column(struct pp_report *const reports[PP_SIDES]
 		describe_side(&comparison, side);
 		OP_TRY(sum_side(&comparison, side));
 	}
+	/* Noise is in points of the old total, so without one no change can be judged. */
+	if (reports[PP_OLD]->model->columns.items[column].is_filler) {
+		for (size_t name = 0; name < costs->count; name++) {
+			result->costs[name].noise = NAN;
+			result->costs[name].finding = PP_TOO_LITTLE_DATA;
+		}
+		return NULL;
+	}
 	if (!isnormal(result->costs->weight[PP_OLD]) ||
 	    !isfinite(result->costs->weight[PP_CURRENT]))
 		return op_error_create(

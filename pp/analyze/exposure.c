@@ -268,6 +268,7 @@ static void share_out(const struct survey *survey, const struct stretch *stretch
 	extents[batch == OP_NONE ? 0 : batch].seconds += stretch->span.end - reached;
 }
 
+/* A run in which only the chosen functions cost nothing still counts, or the mean is too high. */
 static struct op_error *fill_column(const struct survey *survey, size_t column)
 {
 	const struct pp_model *model = survey->model;
@@ -277,10 +278,10 @@ static struct op_error *fill_column(const struct survey *survey, size_t column)
 	if (!is_left_out)
 		return op_error_no_memory();
 	for (size_t i = 0; i < model->periods.count; i++)
-		is_left_out[survey->unit_of[i]] = true;
-	op_vector_for_each(sample, &model->samples) {
-		if (sample->column == column)
-			is_left_out[survey->unit_of[sample->period]] = false;
+		is_left_out[survey->unit_of[i]] = !model->columns.items[column].is_filler;
+	op_vector_for_each(sampled, &model->sampled_periods) {
+		if (sampled->event == model->columns.items[column].event)
+			is_left_out[survey->unit_of[sampled->period]] = false;
 	}
 	op_vector_for_each(stretch, &survey->stretches) {
 		struct pp_extent *extent = &extents[batch_of_unit(survey, stretch->unit)];

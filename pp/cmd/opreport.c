@@ -40,10 +40,16 @@ static struct op_error *load_old(struct opreport *tool)
 
 	if (error)
 		return op_error_prefix(error, "the old profile");
-	/* The page shows one event at a time, but a gate must judge every event on both sides. */
-	return given[HTML] && !given[FAIL_ON_REGRESSION] ?
-		       pp_columns_align(tool->models[PP_CURRENT], tool->models[PP_OLD]) :
-		       NULL;
+	/* A gate's points are of the old total, so it needs samples of every event there. */
+	if (given[FAIL_ON_REGRESSION])
+		return NULL;
+	OP_TRY(pp_columns_align(tool->models[PP_CURRENT], tool->models[PP_OLD],
+				&tool->arcs[PP_OLD]));
+	/* The page shows one event at a time, and warns beside it. */
+	if (given[HTML])
+		return NULL;
+	OP_TRY(pp_columns_require_recorded(tool->models[PP_OLD], "old"));
+	return pp_columns_require_recorded(tool->models[PP_CURRENT], "new");
 }
 
 static struct op_error *build_side(struct opreport *tool, size_t side)

@@ -130,11 +130,13 @@ static size_t find_partner(const struct pp_model *old, const uint32_t *place_of,
 
 static struct op_error *add_empty_column(struct pp_model *model, const struct pp_event *event)
 {
-	return op_vector_push(&model->columns,
-			      (struct pp_column){ event, OP_NONE, OP_NONE, .cpu = OP_NONE });
+	return op_vector_push(
+		&model->columns,
+		(struct pp_column){ event, OP_NONE, OP_NONE, .cpu = OP_NONE, .is_filler = true });
 }
 
-struct op_error *pp_columns_align(struct pp_model *current, struct pp_model *old)
+struct op_error *pp_columns_align(struct pp_model *current, struct pp_model *old,
+				  pp_arc_list *old_arcs)
 {
 	size_t count = old->columns.count;
 	OP_AUTO_FREE uint32_t *place_of = malloc(count * sizeof(*place_of));
@@ -167,6 +169,31 @@ struct op_error *pp_columns_align(struct pp_model *current, struct pp_model *old
 		old->columns.items[place_of[i]] = before[i];
 	op_vector_for_each(sample, &old->samples)
 		sample->column = place_of[sample->column];
+	op_vector_for_each(arc, old_arcs)
+		arc->sample.column = place_of[arc->sample.column];
 	current->axes = old->axes = find_axes(current);
+	return NULL;
+}
+
+static bool has_unused_event(const struct pp_model *model, const struct op_stored_event *wanted)
+{
+	op_vector_for_each(event, &model->events) {
+		if (!strcmp((*event)->stored->name, wanted->name) &&
+		    (*event)->stored->unit_mask == wanted->unit_mask &&
+		    !pp_event_has_column(model, *event))
+			return true;
+	}
+	return false;
+}
+
+struct op_error *pp_columns_require_recorded(const struct pp_model *model, const char *side)
+{
+	op_vector_for_each(column, &model->columns) {
+		if (column->is_filler && !has_unused_event(model, column->event->stored))
+			return op_error_create(
+				OP_ERROR_INVALID,
+				"the %s profile did not record %s; choose what both have with event:",
+				side, column->event->stored->name);
+	}
 	return NULL;
 }

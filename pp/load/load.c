@@ -119,6 +119,24 @@ static void assign_batches(struct pp_model *model)
 	model->is_short = is_short(model);
 }
 
+static struct op_error *list_sampled_periods(struct pp_model *model)
+{
+	/* By event: one more than the period that was listed last. */
+	OP_AUTO_FREE uint32_t *listed = calloc(model->events.count, sizeof(*listed));
+
+	if (!listed)
+		return op_error_no_memory();
+	op_vector_for_each(sample, &model->samples) {
+		struct pp_sampled_period entry = { model->events.items[sample->column],
+						   sample->period };
+
+		if (listed[sample->column] != sample->period + 1)
+			OP_TRY(op_vector_push(&model->sampled_periods, entry));
+		listed[sample->column] = sample->period + 1;
+	}
+	return NULL;
+}
+
 static struct op_error *add_session(struct pp_import *import, struct pp_session *session,
 				    struct pp_spec *spec)
 {
@@ -189,8 +207,10 @@ static bool needs_addresses(const struct pp_model *model)
 static struct op_error *finish(struct pp_model *model, const struct pp_query *query,
 			       pp_arc_list *arcs)
 {
-	if (query->timeline.wanted)
+	if (query->timeline.wanted) {
 		assign_batches(model);
+		OP_TRY(list_sampled_periods(model));
+	}
 	if (query->detail.inlined)
 		OP_TRY(pp_inlined_expand(model));
 	OP_TRY(pp_labels_assign(model));

@@ -168,6 +168,11 @@ bool pp_source_is_of_system(const struct pp_source_file *file);
  * column for each event that only the other has, and puts the columns of `old` in the order of
  * `current`. Other models stay as they are. No report has been made of either yet.
  */
-OP_MUST_CHECK struct op_error *pp_columns_align(struct pp_model *current, struct pp_model *old);
+OP_MUST_CHECK struct op_error *pp_columns_align(struct pp_model *current, struct pp_model *old,
+						pp_arc_list *old_arcs);
+
+/* Fails if an empty column means that the cost is unknown, and not 0. `side` is "old" or "new". */
+OP_MUST_CHECK struct op_error *pp_columns_require_recorded(const struct pp_model *model,
+							   const char *side);
 
 #endif

@@ -29,6 +29,7 @@ void pp_model_destroy(struct pp_model *model)
 	op_vector_deinit(&model->events);
 	op_vector_deinit(&model->columns);
 	op_vector_deinit(&model->periods);
+	op_vector_deinit(&model->sampled_periods);
 	op_vector_deinit(&model->images);
 	op_vector_deinit(&model->symbols);
 	op_vector_deinit(&model->places);
@@ -124,6 +125,15 @@ bool pp_model_has_callers(const struct pp_model *model)
 {
 	op_vector_for_each(sample, &model->samples) {
 		if (sample->root != OP_STACK_FLAT)
+			return true;
+	}
+	return false;
+}
+
+bool pp_event_has_column(const struct pp_model *model, const struct pp_event *event)
+{
+	op_vector_for_each(column, &model->columns) {
+		if (column->event == event)
 			return true;
 	}
 	return false;

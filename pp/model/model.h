@@ -196,6 +196,8 @@ struct pp_column {
 	/* How many samples were taken with callers, and how many of those stacks are complete. */
 	uint64_t stacks;
 	uint64_t complete_stacks;
+	/* It has no samples, and stands opposite a column of a differential's other side. */
+	bool is_filler;
 };
 
 /* What the columns differ in. */
@@ -212,6 +214,12 @@ struct pp_period {
 	/* `time.run` is OP_NONE for a period that spans runs. */
 	struct op_period time;
 	uint32_t batch;
+};
+
+/* The specification has selected a sample of the event in the period. */
+struct pp_sampled_period {
+	const struct pp_event *event;
+	uint32_t period;
 };
 
 struct pp_group {
@@ -262,6 +270,8 @@ struct pp_model {
 	unsigned int axes;
 
 	OP_VECTOR(struct pp_period) periods;
+	/* As before --focus, --ignore, -i and -e drop samples. Empty without a time line. */
+	OP_VECTOR(struct pp_sampled_period) sampled_periods;
 	/* How many sessions have a selected sample, and so have periods. 0 without a time line. */
 	size_t sampled_sessions;
 	/* A batch groups sessions, or one session's periods. 0 without a time line. */
@@ -290,6 +300,8 @@ struct pp_model {
 
 void pp_model_destroy(struct pp_model *model);
 OP_DEFINE_AUTO(struct pp_model, pp_model_destroy)
+
+bool pp_event_has_column(const struct pp_model *model, const struct pp_event *event);
 
 /* Each adds a copy to the model, and gives it an id. A symbol also gets its image and `name`. */
 OP_MUST_CHECK struct op_error *pp_model_add_symbol(struct pp_model *model, struct pp_image *image,

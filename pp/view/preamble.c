@@ -4,15 +4,6 @@
 
 #include <inttypes.h>
 
-bool pp_event_has_column(const struct pp_model *model, const struct pp_event *event)
-{
-	op_vector_for_each(column, &model->columns) {
-		if (column->event == event)
-			return true;
-	}
-	return false;
-}
-
 bool pp_event_is_timer(const struct pp_event *event)
 {
 	return !strcmp(event->stored->name, "TIMER");

@@ -171,8 +171,6 @@ void pp_column_title(const struct pp_model *model, const struct pp_column *colum
 /* The title of what pp_column_value() gives: "samples" or "ms". */
 const char *pp_column_unit(const struct pp_column *column);
 
-bool pp_event_has_column(const struct pp_model *model, const struct pp_event *event);
-
 /* OProfile's timer mode, which has no count. */
 bool pp_event_is_timer(const struct pp_event *event);
 

@@ -128,6 +128,37 @@ class Diff(ReportTest):
                          [("sort", 3e8)])
         self.assertNotIn("gate", document)
 
+    def test_a_run_without_the_chosen_function_counts(self):
+        for name, costs in ("previous", (400, 0, 0, 0)), ("current", (100, 100, 100, 100)):
+            session = Session(DB, events=[CLOCK], target="./db")
+            for run, cost in enumerate(costs):
+                if run:
+                    session.append_run(10 * run)
+                if cost:
+                    session.add(cost, DB.at("main"), DB.at("sort"))
+                session.add(50, DB.at("main"), DB.at("scan")).tick()
+            session.write(self.data, name)
+        for choice in "--focus=sort", "--ignore=scan", "-isort":
+            total, = json.loads(self.report("--diff", "--json", choice))["diff"]["totals"]
+            self.assertEqual((total["old"], total["new"]), (1e8, 1e8), choice)
+
+    def test_one_side_has_no_waits(self):
+        events = [CLOCK, event("OFF_CPU", 0, timed=1)]
+        for name, recorded in ("busy", events), ("blind", events[:1]), ("waiting", events):
+            session = Session(DB, events=recorded, target="./db")
+            if name == "waiting":
+                session.add(100, DB.at("main"), DB.at("log"), event=1, weight=10 ** 9)
+            session.add(50, DB.at("main"), DB.at("scan")).write(self.data, name)
+        for old, new, expected in (("busy", "waiting", "0.0 1000.0 +1000.0 new? log"),
+                                   ("waiting", "busy", "1000.0 0.0 -1000.0 gone log")):
+            sides = f"{{ session:{old} }} {{ session:{new} }}".split()
+            self.assertEqual(self.report("--diff", *sides).splitlines()[-1].split(),
+                             expected.split())
+            for words in "-l", "-c", "--tree", "-l --confidence", "--diff --total", "--diff --json":
+                self.assertNotRegex(self.report(*words.split(), *sides), r"\b(nan|inf)\b")
+        self.assertIn("the new profile did not record OFF_CPU", self.refusal(
+            "opreport", "--diff", *"{ session:waiting } { session:blind }".split()))
+
     def test_ranges_of_time_are_compared_per_second(self):
         session = Session(events=[CLOCK])
         for second in range(10):
