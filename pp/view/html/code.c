@@ -17,6 +17,8 @@
 #define CONTEXT_LINES 4
 /* Sampled lines that are no further apart are shown with all that lies between. */
 #define MOST_BRIDGED_LINES 40
+/* Of an event. Every program starts in the C library, whose sources are seldom installed. */
+#define NOTABLE_MISSING_SHARE 0.05
 
 /* Lines of one source that some function shows. */
 struct excerpt {
@@ -280,6 +282,40 @@ static struct op_error *put_source(struct writer *writer, struct pp_source *sour
 	return NULL;
 }
 
+static bool is_missing(const struct pp_source *source)
+{
+	return source->sought && !source->found;
+}
+
+/* Sets `example` to the missing source with the hottest line, if enough samples fell in such. */
+static struct op_error *find_missed(struct writer *writer, const struct pp_source **example)
+{
+	const struct pp_model *model = writer->model;
+	double sum = 0, highest = 0;
+
+	op_table_for_each(const struct pp_spot, spot, &writer->heat.spots) {
+		const struct pp_heat *heat =
+			pp_spot_heat(&writer->heat, op_table_index(&writer->heat.spots, spot));
+		struct pp_source *source;
+		double share = 0;
+
+		if (spot->kind != PP_SPOT_LINE || !spot->file)
+			continue;
+		OP_TRY(pp_sources_get(writer->sources, spot->file, &source));
+		for (size_t i = 0; is_missing(source) && i < model->columns.count; i++)
+			share += (double)heat[i].own /
+				 (double)OP_MAX(model->columns.items[i].total.weight, 1);
+		sum += share;
+		if (share > highest) {
+			highest = share;
+			*example = source;
+		}
+	}
+	if (sum < NOTABLE_MISSING_SHARE)
+		*example = NULL;
+	return NULL;
+}
+
 static struct op_error *put_sources(struct writer *writer)
 {
 	const struct pp_source *example = NULL;
@@ -289,9 +325,9 @@ static struct op_error *put_sources(struct writer *writer)
 	writer->sources->quiet = true;
 	op_vector_for_each(source, &writer->sources->all) {
 		OP_TRY(put_source(writer, *source, &next));
-		if ((*source)->sought && !(*source)->found && !missing++)
-			example = *source;
+		missing += is_missing(*source);
 	}
+	OP_TRY(find_missed(writer, &example));
 	pp_sources_sum_up(writer->sources);
 	if (example)
 		cli_note("the page lacks %zu source file%s %s; name directories with --search-dirs",
