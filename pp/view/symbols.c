@@ -9,6 +9,8 @@
 
 #define RULE "-------------------------------------------------------------------------------"
 #define INDENT 2
+/* For an image and a symbol. */
+#define LEAST_NAMES_WIDTH 32
 
 enum field {
 	ADDRESS,
@@ -46,6 +48,8 @@ struct table {
 	const struct pp_report *report;
 	const struct pp_style *style;
 	bool shown[FIELDS];
+	/* A total or self cost has one figure: the time of a wait, and else the share. */
+	bool is_compact;
 	int address_digits;
 	struct pp_line line;
 	struct pp_row_names names;
@@ -91,13 +95,24 @@ static void choose_fields(struct table *table)
 	}
 }
 
+static bool is_shown(const struct table *table, enum field field, size_t column)
+{
+	bool is_count = field == SAMPLES || field == OWN_SAMPLES;
+
+	if (!table->is_compact || !(is_count || field == SHARE || field == OWN_SHARE))
+		return table->shown[field];
+	return is_count == pp_event_is_waiting(table->report->model->columns.items[column].event);
+}
+
 /* How much of a line is taken before the names. */
 static size_t width_of_numbers(const struct table *table)
 {
 	size_t width = table->report->grouping == PP_BY_CALL ? INDENT : 0;
 
-	for (enum field field = SAMPLES; field < RATIO; field++)
-		width += table->shown[field] * table->report->columns * fields[field].width;
+	for (size_t column = 0; column < table->report->columns; column++) {
+		for (enum field field = SAMPLES; field < RATIO; field++)
+			width += is_shown(table, field, column) * fields[field].width;
+	}
 	return width + table->shown[RATIO] * fields[RATIO].width +
 	       table->shown[ADDRESS] * ((size_t)table->address_digits + 1);
 }
@@ -110,6 +125,8 @@ static void put_title(struct table *table, enum field field, size_t column)
 	if (table->shown[OWN_SAMPLES] && (field == SAMPLES || field == OWN_SAMPLES))
 		pp_line_printf(&table->line, "%s%s", field == SAMPLES ? "total" : "self",
 			       waiting ? " ms" : "");
+	else if (table->is_compact && (field == SHARE || field == OWN_SHARE))
+		pp_line_printf(&table->line, "%s %%", field == SHARE ? "total" : "self");
 	else if (field == CHANGE && table->report->costs)
 		pp_line_printf(&table->line, "cost %%");
 	else
@@ -186,7 +203,7 @@ static void put_number(struct table *table, enum field field, const struct pp_ro
 static void put_field(struct table *table, enum field field, const struct pp_row *row,
 		      size_t column, const struct pp_amount *sums)
 {
-	if (!table->shown[field])
+	if (!is_shown(table, field, column))
 		return;
 	if (!row)
 		put_title(table, field, column);
@@ -235,6 +252,8 @@ struct op_error *pp_view_symbols(const struct pp_report *report, const struct pp
 	if (!table.sums)
 		return op_error_no_memory();
 	choose_fields(&table);
+	table.is_compact = table.shown[OWN_SHARE] && report->columns > 1 && pp_output_width() &&
+			   width_of_numbers(&table) + LEAST_NAMES_WIDTH > pp_output_width();
 	pp_row_names_init(&table.names, report, style, width_of_numbers(&table));
 	if (style->header) {
 		pp_preamble_append(report->model, "", &table.line);

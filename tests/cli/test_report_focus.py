@@ -122,6 +122,14 @@ class Waits(ReportTest):
         self.assertEqual(rows("-l", "--focus=sys_write"), {"flush": 50})
         self.assertEqual(rows("--tree=callers", "--depth=0", "event:OFF_CPU"), {"schedule": 100})
 
+    def test_totals_beside_waits_fit_80_columns(self):
+        (Session(APP, events=EVENTS).add(7, *stack("main parse"))
+         .add(1, *stack("main flush schedule"), event=1, weight=8 * MS).write(self.data))
+        self.assertEqual(self.table("--total", "--width=80").splitlines()[:2],
+                         ["total %  self %   total ms self ms  symbol name",
+                          "100.000        0  8        0        main"])
+        self.assertLessEqual(max(map(len, self.table("--tree", "--width=80").splitlines())), 80)
+
 
 class Lines(ReportTest):
     def setUp(self):
@@ -165,6 +173,15 @@ class Lines(ReportTest):
                                              LINUX.at("schedule"), event=1, weight=8 * MS)
          .write(self.data, "own"))
         self.assertEqual(self.margins("-s", "session:own"), [(8, "return twist(n) + 1;")])
+
+    def test_the_page_misses_only_sources_that_matter(self):
+        own = build_demo(self.folder / "own")
+        (own.folder / "mix.c").unlink()
+        for samples, is_missed in (1, False), (50, True):
+            (Session(own.program).add(100, own.program.at("spin"))
+             .add(samples, own.library.at("mix")).write(self.data, f"own{samples}"))
+            said = self.run_command("opreport", "--html", f"session:own{samples}").stderr
+            self.assertEqual("lacks 1 source file" in said, is_missed, said)
 
     def test_focus_in_listings_and_gmon(self):
         self.assertEqual(self.margins("-s", "--inline", "--focus=twist"),
