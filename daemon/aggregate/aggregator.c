@@ -369,9 +369,12 @@ struct op_error *aggregator_add_loss(struct aggregator *aggregator, int64_t time
 
 unsigned int slice_note_kind(const char *line)
 {
-	static const char *const phrases[NOTE_KINDS] = { NULL, OP_NOTE_THROTTLED,
-							 OP_NOTE_LOST_TRACK, OP_NOTE_STARVED,
-							 OP_NOTE_PERF_DATA };
+	static const char *const phrases[NOTE_KINDS] = { NULL,
+							 OP_NOTE_THROTTLED,
+							 OP_NOTE_LOST_TRACK,
+							 OP_NOTE_STARVED,
+							 OP_NOTE_PERF_DATA,
+							 OP_NOTE_ABSENT };
 	unsigned int kind = NOTE_KINDS - 1;
 
 	while (kind && !strstr(line, phrases[kind]))

@@ -89,11 +89,11 @@ struct slice {
 		op_table_for_each(struct slice_count, count, &(slice)->counts[step_])
 
 /*
- * 0 for an ordinary note. Each other kind tells reports that the samples have gaps, so no number of
- * ordinary notes may push it out.
+ * 0 for an ordinary note. Each other kind tells reports that the samples have gaps or lack their
+ * files, so no number of ordinary notes may push it out.
  */
 unsigned int slice_note_kind(const char *line);
-#define NOTE_KINDS 5
+#define NOTE_KINDS 6
 
 /* NULL for a root. */
 static inline const struct slice_stack *slice_parent(const struct slice *slice,

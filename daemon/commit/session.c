@@ -13,9 +13,12 @@
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
 #include "libop/store/loss.h"
+#include "libop/store/notes.h"
 
 /* A system that keeps replacing its programs must not bury a report in notes. */
 #define MOST_NOTES 20
+/* A perf.data file can lack all of its images, and only a report knows which of them matter. */
+#define MOST_ABSENT_NOTES 1000
 /* What may wait in memory while writes fail. The intern tables take about as much again. */
 #define MOST_UNWRITTEN_BYTES ((size_t)8 << 20)
 /* With less than this free there is no reserve left to spare, and writes fail by themselves. */
@@ -46,7 +49,7 @@ struct session {
 	uint32_t *event_ids;
 	/* On CLOCK_MONOTONIC. The store's times count from it. */
 	int64_t run_start_ns;
-	/* Each kind has MOST_NOTES to itself. */
+	/* Each kind has its limit to itself. */
 	struct op_string_pool notes[NOTE_KINDS];
 	/* What the limits have dropped since the log last said so, as in struct op_trim. */
 	struct op_dropped unreported[2];
@@ -214,9 +217,10 @@ void session_note(struct session *session, const char *line)
 {
 	struct op_string_pool *notes = &session->notes[slice_note_kind(line)];
 	size_t count = op_string_pool_count(notes);
+	size_t most = strstr(line, OP_NOTE_ABSENT) ? MOST_ABSENT_NOTES : MOST_NOTES;
 	uint32_t id;
 
-	if (count > MOST_NOTES) {
+	if (count > most) {
 		cli_log("%s", line);
 		return;
 	}
@@ -224,8 +228,7 @@ void session_note(struct session *session, const char *line)
 		return;
 	(session->options.is_repeated ? cli_log : cli_warn)("%s", line);
 	cli_warn_of(op_store_note(session->store,
-				  count < MOST_NOTES ? line :
-						       "more warnings are in the session's log"));
+				  count < most ? line : "more warnings are in the session's log"));
 }
 
 /* Takes over the error, which may be NULL. */

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "libop/perf/file.h"
 
+#include <elf.h>
+
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 
@@ -260,11 +262,21 @@ struct op_error *op_perf_file_open(const int *fds, size_t count, struct op_perf_
 	return NULL;
 }
 
+bool op_perf_is_named_like_recording(const char *path)
+{
+	static const char *const ends[] = { ".data", ".data.gz", ".data.xz", ".data.bz2",
+					    ".data.zst" };
+
+	for (size_t i = 0; i < OP_COUNT_OF(ends); i++)
+		if (op_text_ends_with(path, ends[i]))
+			return true;
+	return op_text_after(op_file_base_name(path), OP_PERF_USUAL_NAME);
+}
+
 bool op_perf_is_recording(const char *path)
 {
 	OP_AUTO_CLOSE int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC), fd = -1;
-	const char *name = op_file_base_name(path);
-	char magic[OP_PERF_MAGIC_SIZE];
+	char magic[OP_PERF_MAGIC_SIZE] = "";
 	struct stat status;
 
 	if (op_succeeds(folder < 0 ? op_file_open_regular(AT_FDCWD, path, &fd) :
@@ -272,6 +284,5 @@ bool op_perf_is_recording(const char *path)
 	    read(fd, magic, sizeof(magic)) == sizeof(magic) && op_perf_is_magic(magic))
 		return true;
 	return stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-	       (op_text_after(name, OP_PERF_USUAL_NAME) ||
-		(fd < 0 && op_text_ends_with(name, ".data")));
+	       op_perf_is_named_like_recording(path) && memcmp(magic, ELFMAG, SELFMAG) != 0;
 }

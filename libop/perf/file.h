@@ -60,5 +60,6 @@ OP_MUST_CHECK struct op_error *op_perf_file_next(struct op_perf_file *file,
  * unreadable or damaged goes by its name, so that the user hears what is wrong with it.
  */
 bool op_perf_is_recording(const char *path);
+bool op_perf_is_named_like_recording(const char *path);
 
 #endif

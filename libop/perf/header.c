@@ -439,6 +439,20 @@ static struct op_error *read_file_mode(int fd, uint64_t size, struct op_perf_hea
 	return NULL;
 }
 
+/* Recordings are large, so people compress those that they send. */
+static const char *packer_of(const char start[PIPE_HEADER_SIZE])
+{
+	static const char *const packers[][2] = { { "\x1f\x8b", "gzip" },
+						  { "\3757zXZ", "xz" },
+						  { "BZh", "bzip2" },
+						  { "\x28\xb5\x2f\xfd", "zstd" } };
+
+	for (size_t i = 0; i < OP_COUNT_OF(packers); i++)
+		if (!memcmp(start, packers[i][0], strlen(packers[i][0])))
+			return packers[i][1];
+	return NULL;
+}
+
 struct op_error *op_perf_header_read(int fd, struct op_perf_header *header)
 {
 	char start[PIPE_HEADER_SIZE] = "";
@@ -455,6 +469,9 @@ struct op_error *op_perf_header_read(int fd, struct op_perf_header *header)
 		if (got < 0)
 			return op_error_from_errno(errno, "cannot read it");
 	}
+	if (packer_of(start))
+		return op_error_create(OP_ERROR_INVALID, "it is compressed; unpack it with '%s -d'",
+				       packer_of(start));
 	if (size < sizeof(start) || !op_perf_is_magic(start))
 		return op_error_create(OP_ERROR_INVALID, "it %s",
 				       !size ? "is empty" :

@@ -20,5 +20,7 @@
 /* What is said of a perf.data file as a whole, and that it lacks an unknown part of its samples. */
 #define OP_NOTE_PERF_DATA "perf's recording"
 #define OP_NOTE_ENDS_EARLY "may end before the run did"
+/* The end of each note on an image of a perf.data file that was not found. */
+#define OP_NOTE_ABSENT "name its sysroot with --root"
 
 #endif

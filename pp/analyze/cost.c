@@ -82,13 +82,33 @@ static const char *modes_of(const struct op_stored_event *event)
 	return event->kernel ? " in the kernel only" : " in user code only";
 }
 
+/* Without perf's modifiers of precision, and those of privilege, which modes_of() covers. */
+static size_t length_of_name(const char *name)
+{
+	const char *colon = strrchr(name, ':');
+
+	return colon && !colon[1 + strspn(colon + 1, "pPuk")] ? (size_t)(colon - name) :
+								strlen(name);
+}
+
+/* Each recorder, and each version of perf, has its own default for CPU time. */
+static bool counts_the_same(const struct pp_event *old, const struct pp_event *current)
+{
+	const char *was = old->stored->name, *is = current->stored->name;
+
+	if (old->stored->timed && current->stored->timed && !pp_event_is_waiting(old) &&
+	    !pp_event_is_waiting(current))
+		return true;
+	return length_of_name(was) == length_of_name(is) && !strncmp(was, is, length_of_name(is));
+}
+
 static struct op_error *require_same_event(const struct comparison *comparison)
 {
 	const struct op_stored_event *was = event_of(comparison, PP_OLD)->stored;
 	const struct op_stored_event *is = event_of(comparison, PP_CURRENT)->stored;
 
-	if (!strcmp(was->name, is->name) && !strcmp(modes_of(was), modes_of(is)) &&
-	    was->unit_mask == is->unit_mask)
+	if (counts_the_same(event_of(comparison, PP_OLD), event_of(comparison, PP_CURRENT)) &&
+	    !strcmp(modes_of(was), modes_of(is)) && was->unit_mask == is->unit_mask)
 		return NULL;
 	return op_error_create(
 		OP_ERROR_INVALID,

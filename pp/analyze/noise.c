@@ -302,7 +302,7 @@ void pp_noise_explain(const struct pp_model *model)
 	if (model->sampled_sessions == 1 && model->is_short)
 		cli_note(
 			"%s has %s to show how its shares vary, so the noise may be larger than stated; record for 10 seconds or more, or name several sessions",
-			model->periods.items[0].session->folder,
+			pp_session_label(model->periods.items[0].session),
 			model->periods.items[0].session->legacy ? "no time line" :
 								  "too few seconds");
 }

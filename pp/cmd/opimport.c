@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 
 #include "cli/message.h"
@@ -280,7 +281,15 @@ static struct op_error *convert_perf_data(const struct pp_command *command, cons
 	OP_TRY(pp_inputs_add_samples(strcmp(input, "-") ? input : ""));
 	OP_TRY(pp_output_tree_open(output, &tree));
 	umask(umask(0) | (ACCESSPERMS & ~pp_inputs_output_permissions()));
-	OP_TRY(replace_session(&conversion, folder));
+	/* Ctrl-C is how a recording is ended. perf then writes the rest, and closes the pipe. */
+	if (!strcmp(input, "-") && lseek(STDIN_FILENO, 0, SEEK_CUR) < 0)
+		signal(SIGINT, SIG_IGN);
+	pp_conversion_hold_signals();
+
+	struct op_error *error = replace_session(&conversion, folder);
+
+	pp_conversion_release_signals();
+	OP_TRY(error);
 	return tell_of_session(command, input);
 }
 

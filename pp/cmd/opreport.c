@@ -26,8 +26,8 @@ static struct op_error *load_side(struct opreport *tool, size_t side, struct pp_
 	OP_TRY(pp_command_load(&tool->command, spec, &tool->arcs[side], &tool->models[side]));
 	if (query->detail.depth == PP_DEPTH_STACKS && !tool->arcs[side].count &&
 	    !pp_model_has_callers(tool->models[side]))
-		cli_warn(
-			"these samples have no callers; record with 'operf --callgraph' or 'opcontrol --callgraph=DEPTH'");
+		cli_warn("these samples have no callers; record with %s",
+			 pp_model_callers_remedy(tool->models[side]));
 	if (given[HTML] || given[CONFIDENCE] || given[FAIL_ON_REGRESSION])
 		pp_noise_explain(tool->models[side]);
 	return NULL;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* opreport's options: which go together, and what they need loaded. */
 #include "libop/base/clock.h"
+#include "libop/perf/file.h"
 #include "pp/cmd/opreport.h"
 #include "pp/view/views.h"
 
@@ -337,6 +338,11 @@ static struct op_error *parse_specs(struct pp_command *command)
 		return op_error_create(
 			OP_ERROR_INVALID,
 			"--diff on a fleet needs both sides, such as '{ label:release=1 } { label:release=2 }'");
+	op_vector_for_each(word, &words)
+		if (op_perf_is_recording(*word))
+			return op_error_create(
+				OP_ERROR_INVALID,
+				"--diff on perf's files needs both sides, such as '{ old.data } { new.data }'");
 	for (size_t i = 0; i < OP_COUNT_OF(sides); i++)
 		OP_TRY(op_vector_push(&words, sides[i]));
 	return pp_specs_parse(&command->specs, words.items);

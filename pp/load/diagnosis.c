@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "cli/message.h"
+#include "libop/base/file.h"
 #include "libop/store/loss.h"
 #include "libop/store/notes.h"
 #include "libop/store/writer.h"
@@ -13,6 +14,7 @@
 #define SHORT_RUN_NS (100 * OP_NS_PER_MS)
 /* In percent. Where the heading has the number of lost samples, less needs no warning. */
 #define NOTABLE_LOSS 1
+#define MOST_ABSENT_LISTED 3
 
 /* NULL after the last line. `*rest` starts as a copy of the notes, which is cut up. */
 static const char *next_line(char **rest)
@@ -209,22 +211,87 @@ static bool bears_on(const struct pp_model *model, const struct op_profile *prof
 	return true;
 }
 
+/* The image that a note calls absent, or NULL for another kind of note. */
+static const struct op_stored_image *absent_image(const struct op_profile *profile,
+						  const char *line)
+{
+	if (!strstr(line, OP_NOTE_ABSENT))
+		return NULL;
+	op_vector_for_each(image, &profile->images)
+		if (names_image(line, image))
+			return image;
+	return NULL;
+}
+
+struct absent {
+	const char *path, *note;
+	double share;
+};
+
+typedef OP_VECTOR(struct absent) absent_list;
+
+static double share_of(const struct pp_model *model, const char *path)
+{
+	double share = 0;
+
+	op_vector_for_each(image, &model->images)
+		share += strcmp((*image)->stored->path, path) != 0 ? 0 : (*image)->share;
+	return share;
+}
+
+static int compare_absent(const void *left, const void *right)
+{
+	const struct absent *a = left, *b = right;
+
+	return OP_ORDER_BY(OP_COMPARE(b->share, a->share), strcmp(a->path, b->path));
+}
+
+/* A perf.data file from another machine lacks all its images, and they have one remedy. */
+static void tell_of_absent(absent_list *images, const char *where)
+{
+	OP_SCOPED(pp_list_deinit) struct pp_list names = { 0 };
+	OP_AUTO_BUFFER struct op_buffer list = { 0 };
+
+	op_vector_sort(images, compare_absent);
+	op_vector_for_each(image, images)
+		cli_warn_of(pp_list_add(&names, op_file_base_name(image->path)));
+	pp_list_join(&names, ", ", MOST_ABSENT_LISTED, &list);
+	if (images->count == 1)
+		cli_note("%s%s", where, images->items->note);
+	else if (images->count)
+		cli_note(
+			"%ssamples in %s stay unnamed: the sampled files are not here; bring them with 'perf archive', or name their sysroot with --root",
+			where, op_buffer_text(&list));
+}
+
 static void pass_on_notes(const struct pp_model *model, const struct pp_verbosity *verbosity,
 			  const struct op_profile *profile, const char *where)
 {
 	OP_SCOPED(op_string_pool_deinit) struct op_string_pool lines = { 0 };
 	bool with_causes = has_samples(&model->sessions);
 	bool shows_all = verbosity->verbose || !model->samples.count;
+	OP_SCOPED(op_vector_deinit) absent_list absent = { 0 };
 
 	cli_warn_of(list_notes(profile, &lines));
 	for (uint32_t id = 0; id < op_string_pool_count(&lines); id++) {
 		const char *line = op_string_pool_text(&lines, id);
 		bool is_in_heading = verbosity->has_heading && strstr(line, OP_NOTE_NO_KERNEL);
 
-		if ((with_causes || !may_explain_emptiness(line)) &&
-		    (shows_all || (!is_in_heading && bears_on(model, profile, line))))
+		if ((!with_causes && may_explain_emptiness(line)) ||
+		    (!shows_all && (is_in_heading || !bears_on(model, profile, line))))
+			continue;
+
+		const struct op_stored_image *image =
+			verbosity->verbose ? NULL : absent_image(profile, line);
+
+		if (image)
+			cli_warn_of(op_vector_push(
+				&absent, (struct absent){ image->path, line,
+							  share_of(model, image->path) }));
+		else
 			cli_note("%s%s", where, line);
 	}
+	tell_of_absent(&absent, where);
 }
 
 /* A range of time that starts later lacks nothing. */
@@ -254,7 +321,7 @@ void pp_model_warn(const struct pp_model *model, const struct pp_verbosity *verb
 		OP_AUTO_BUFFER struct op_buffer where = { 0 };
 
 		if (sessions->all.count > 1)
-			op_buffer_printf(&where, "%s: ", session->folder);
+			op_buffer_printf(&where, "%s: ", pp_session_label(session));
 		warn_of_losses(session->profile, op_buffer_text(&where),
 			       is_brief ? NOTABLE_LOSS : 0);
 		pass_on_notes(model, verbosity, session->profile, op_buffer_text(&where));
@@ -264,8 +331,7 @@ void pp_model_warn(const struct pp_model *model, const struct pp_verbosity *verb
 
 void pp_sessions_warn(const struct pp_sessions *sessions)
 {
-	pp_model_warn(&(struct pp_model){ .sessions = *sessions },
-		      &(struct pp_verbosity){ .verbose = true });
+	pp_model_warn(&(struct pp_model){ .sessions = *sessions }, &(struct pp_verbosity){ 0 });
 }
 
 static void guess_cause(const struct op_profile *profile, struct op_buffer *why)
@@ -278,7 +344,11 @@ static void guess_cause(const struct op_profile *profile, struct op_buffer *why)
 	op_vector_for_each(event, &profile->events)
 		user_only = user_only && !event->kernel;
 
-	if (!strcmp(profile->runs.items[0].source, "replay")) {
+	if (!strcmp(profile->runs.items[0].backend, OP_PERF_DATA_BACKEND)) {
+		op_buffer_append_text(
+			why,
+			"perf took none; 'perf stat record' only counts, and 'perf record' needs work that lasts");
+	} else if (!strcmp(profile->runs.items[0].source, "replay")) {
 		op_buffer_append_text(why, "the stream that was replayed held none");
 	} else if (duration < SHORT_RUN_NS) {
 		op_buffer_printf(
@@ -343,7 +413,7 @@ struct op_error *pp_sessions_require_samples(const struct pp_sessions *sessions)
 		return NULL;
 	op_vector_for_each(session, &sessions->all) {
 		op_buffer_printf(&text, "%s%s has no samples: ", text.size ? "; " : "",
-				 session->folder);
+				 pp_session_label(session));
 		OP_TRY(explain_emptiness(session->profile, &text));
 	}
 	return op_error_create(OP_ERROR_NOT_FOUND, "%s", op_buffer_text(&text));

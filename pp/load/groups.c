@@ -221,7 +221,10 @@ static struct op_error *require_recorded(const struct pp_model *model, size_t in
 
 	if (is_recorded(model, index))
 		return NULL;
-	if (key == PP_KEY_CGROUP)
+	if ((key == PP_KEY_CGROUP || key == PP_KEY_CPU) && pp_session_is_perfs(session))
+		remedy = key == PP_KEY_CPU ? "record with 'perf record --sample-cpu'" :
+					     "record with 'perf record --all-cgroups'";
+	else if (key == PP_KEY_CGROUP)
 		remedy = "recording them takes perf_event, Linux 5.7 and cgroup v2";
 	else if (session->remote && key == PP_KEY_CPU)
 		remedy = "push sessions that were recorded with --separate=cpu";
@@ -229,7 +232,8 @@ static struct op_error *require_recorded(const struct pp_model *model, size_t in
 		remedy =
 			"use --by=comm, or push sessions that were recorded with --separate=thread";
 	return op_error_create(OP_ERROR_NOT_FOUND, "--by=%s: %s has no %s for these samples; %s",
-			       pp_key_names[key], session->folder, pp_key_names[key], remedy);
+			       pp_key_names[key], pp_session_label(session), pp_key_names[key],
+			       remedy);
 }
 
 static struct op_error *resolve_lines(struct pp_model *model, const struct pp_query *query)

@@ -132,22 +132,14 @@ static struct op_error *look_up(struct op_remote_image *image, void *state)
 	return stored->segments ? NULL : op_error_no_memory();
 }
 
-static bool is_perfs_module(const struct op_profile *profile, const struct op_stored_image *image)
-{
-	op_vector_for_each(run, &profile->runs)
-		if (!strcmp(run->backend, OP_PERF_DATA_BACKEND))
-			return image->kind == OP_IMAGE_MODULE;
-	return false;
-}
-
 struct op_error *pp_names_complete(struct op_symbolizer *symbolizer, const struct pp_search *search,
 				   struct pp_session *session, uint32_t image)
 {
 	const struct op_stored_image *stored = &session->profile->images.items[image];
 	struct completion completion = { session, session->profile, image,
 					 .is_recorded = !session->legacy,
-					 .is_perfs_module =
-						 is_perfs_module(session->profile, stored) };
+					 .is_perfs_module = stored->kind == OP_IMAGE_MODULE &&
+							    pp_session_is_perfs(session) };
 	OP_SCOPED(pp_image_files_deinit) struct pp_image_files files = { 0 };
 	struct pp_reading reading = { search,
 				      session,

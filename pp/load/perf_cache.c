@@ -20,11 +20,21 @@
 #define STAMP_SIZE 17
 #define DRAFT_PREFIX ".new-"
 
+/* A folder that is yet to be made may lie in one of root's, such as /tmp, but in no other user's.
+ */
 static bool is_ours(const char *path)
 {
+	OP_AUTO_FREE char *above = path && *path == '/' ? strdup(path) : NULL;
 	struct stat status;
 
-	return path && *path == '/' && (stat(path, &status) < 0 || status.st_uid == geteuid());
+	if (above && stat(above, &status) == 0)
+		return status.st_uid == geteuid();
+	for (char *slash; above && (slash = strrchr(above, '/'));) {
+		*slash = '\0';
+		if (stat(*above ? above : "/", &status) == 0)
+			return status.st_uid == geteuid() || !status.st_uid;
+	}
+	return false;
 }
 
 /* sudo can leave the variables as they were, and root must not write into that user's home. */
@@ -210,9 +220,15 @@ struct op_error *pp_perf_cached(const char *input, const struct pp_search *searc
 
 	if (!directory)
 		return op_error_no_memory();
-	if (is_up_to_date(directory))
+	if (is_up_to_date(directory)) {
 		utimensat(AT_FDCWD, directory, NULL, 0);
-	else
-		OP_TRY(convert(input, search, cache, directory));
+	} else {
+		pp_conversion_hold_signals();
+
+		struct op_error *error = convert(input, search, cache, directory);
+
+		pp_conversion_release_signals();
+		OP_TRY(error);
+	}
 	return op_file_absolute_path(directory, result);
 }

@@ -27,6 +27,38 @@ struct child {
 	const char *doing, *subject;
 };
 
+/* The signals that would end the command, and wait until its conversion has been cleared away. */
+static sigset_t held_signals;
+
+void pp_conversion_hold_signals(void)
+{
+	static const int ending[] = { SIGHUP, SIGINT, SIGTERM };
+	struct sigaction action;
+	sigset_t blocked;
+
+	sigemptyset(&held_signals);
+	sigprocmask(SIG_BLOCK, NULL, &blocked);
+	for (size_t i = 0; i < OP_COUNT_OF(ending); i++)
+		if (sigaction(ending[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN &&
+		    !sigismember(&blocked, ending[i]))
+			sigaddset(&held_signals, ending[i]);
+	sigprocmask(SIG_BLOCK, &held_signals, NULL);
+}
+
+void pp_conversion_release_signals(void)
+{
+	sigprocmask(SIG_UNBLOCK, &held_signals, NULL);
+}
+
+static bool is_interrupted(void)
+{
+	sigset_t pending;
+
+	sigpending(&pending);
+	sigandset(&pending, &pending, &held_signals);
+	return !sigisemptyset(&pending);
+}
+
 void pp_conversion_deinit(struct pp_conversion *conversion)
 {
 	op_buffer_deinit(&conversion->missing);
@@ -65,6 +97,7 @@ struct op_error *pp_perf_archives(const char *input, const struct pp_search *sea
 
 static _Noreturn void become(const struct child *child, int output, int errors)
 {
+	pp_conversion_release_signals();
 	dup2(child->input, STDIN_FILENO);
 	dup2(output, STDOUT_FILENO);
 	dup2(errors, STDERR_FILENO);
@@ -91,11 +124,15 @@ static void show_progress(const struct child *child)
 	pp_progress_begin(doing, child->subject);
 }
 
-static void collect(const struct child *child, int pipe, struct op_buffer *output)
+static void collect(const struct child *child, pid_t pid, int pipe, struct op_buffer *output)
 {
 	char piece[4096];
 
 	for (ssize_t got = 1; got > 0;) {
+		if (is_interrupted()) {
+			kill(pid, SIGKILL);
+			break;
+		}
 		show_progress(child);
 		if (poll(&(struct pollfd){ pipe, POLLIN, 0 }, 1, TICK_MS) <= 0)
 			continue;
@@ -142,7 +179,7 @@ static struct op_error *run(const struct child *child, struct op_buffer *output)
 	if (!pid)
 		become(child, theirs, errors);
 	op_close(&theirs);
-	collect(child, ours, output);
+	collect(child, pid, ours, output);
 	TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
 	return status ? explain_failure(child, errors, status) : op_buffer_check(output);
 }

@@ -23,6 +23,13 @@ struct pp_conversion {
 	struct op_buffer missing;
 };
 
+/*
+ * Between these two, a signal that would end the command makes a conversion fail instead, so that
+ * the caller can clean up. The release then delivers the signal.
+ */
+void pp_conversion_hold_signals(void);
+void pp_conversion_release_signals(void);
+
 void pp_conversion_deinit(struct pp_conversion *conversion);
 
 /* The archives of the recording: those beside it, and the files that --image-path names. */

@@ -289,7 +289,7 @@ struct op_error *pp_periods_check(const struct pp_sessions *sessions, const stru
 		struct op_error *error = op_error_create(
 			OP_ERROR_NOT_FOUND,
 			"'time:%s' matches nothing; %s was recorded from %s (%.1f s), in slices of a tenth of a second or more",
-			value->text, session->folder, op_buffer_text(&when),
+			value->text, pp_session_label(session), op_buffer_text(&when),
 			(double)(recorded.end_ns - recorded.start_ns) / (double)OP_NS_PER_SECOND);
 
 		if (!any)

@@ -307,6 +307,12 @@ static struct op_error *add_recording(struct pp_sessions *sessions,
 	return add_path(sessions, request, NULL, directory);
 }
 
+static void label_sessions(struct pp_sessions *sessions, size_t first, const char *recording)
+{
+	for (size_t i = first; i < sessions->all.count; i++)
+		sessions->all.items[i].recording = recording;
+}
+
 static struct op_error *point_to_perf_data(const struct pp_query *query, struct op_error *error)
 {
 	if (!error || error->kind != OP_ERROR_NOT_FOUND || query->session_dir ||
@@ -329,22 +335,26 @@ struct op_error *pp_sessions_load(struct pp_sessions *sessions, const struct pp_
 	for (size_t i = 0; i < OP_MAX(named->values.count, 1); i++) {
 		const char *name =
 			named->values.count ? named->values.items[i].text : OP_CURRENT_SESSION;
+		bool is_recording = query->session_dir && op_perf_is_recording(query->session_dir);
+		size_t first = sessions->all.count;
 
 		if (named->values.count && op_perf_is_recording(name)) {
 			OP_TRY(add_recording(sessions, request, name));
+			label_sessions(sessions, first, name);
 			continue;
 		}
 		if (is_path(name)) {
 			OP_TRY(add_path(sessions, request, archive, name));
 			continue;
 		}
-		if (!chosen && query->session_dir && op_perf_is_recording(query->session_dir))
+		if (!chosen && is_recording)
 			OP_TRY(convert_recording(query, query->session_dir, &chosen));
 		if (!chosen)
 			OP_TRY(choose_directory(query->session_dir, archive,
 						!query->verbosity.quiet, &chosen));
 		OP_TRY(point_to_perf_data(query,
 					  add_named(sessions, request, archive, chosen, name)));
+		label_sessions(sessions, first, is_recording ? query->session_dir : NULL);
 	}
 	if (!sessions->all.count)
 		return op_error_create(

@@ -97,6 +97,13 @@ static struct op_error *add_value(struct pp_spec *spec, enum pp_tag tag, const c
 	return op_vector_push(&spec->terms[tag].values, value);
 }
 
+static bool is_pipe(const char *word)
+{
+	struct stat status;
+
+	return !strcmp(word, "-") || (stat(word, &status) == 0 && S_ISFIFO(status.st_mode));
+}
+
 static struct op_error *add_word(struct pp_spec *spec, const char *word)
 {
 	OP_SCOPED(pp_list_deinit) struct pp_list values = { 0 };
@@ -108,9 +115,12 @@ static struct op_error *add_word(struct pp_spec *spec, const char *word)
 	bool one_path = tag == PP_TAG_ARCHIVE || (tag == PP_TAG_PATH && access(word, F_OK) == 0) ||
 			(tag == PP_TAG_SESSION && op_perf_is_recording(rest));
 
-	if (tag == PP_TAG_PATH && !one_path &&
-	    op_text_after(op_file_base_name(word), OP_PERF_USUAL_NAME))
+	if (tag == PP_TAG_PATH && !one_path && op_perf_is_named_like_recording(word))
 		return op_error_from_errno(errno, "cannot open %s", word);
+	if (tag == PP_TAG_PATH && is_pipe(word))
+		return op_error_create(
+			OP_ERROR_INVALID,
+			"a report cannot read a pipe; feed perf's output to 'opimport -o DIR -'");
 	OP_TRY(one_path && *rest ? pp_list_add(&values, rest) : pp_list_split(&values, rest));
 	if (!values.words.count)
 		return op_error_create(OP_ERROR_INVALID, "the term '%s' needs a value", word);

@@ -53,15 +53,15 @@ struct pp_detail pp_stacks_detail(const struct pp_query *query, bool charges_wai
 	return detail;
 }
 
-static void warn_without_callers(const struct pp_filter *filter)
+static void warn_without_callers(const struct pp_model *model, const struct pp_filter *filter)
 {
 	const char *option = filter->hides_kernel ? "--hide-kernel" : "--charge";
 
 	if (chooses_stacks(filter))
 		option = filter->focus.words.count ? "--focus" : "--ignore";
 	cli_warn(
-		"these samples have no callers, so %s sees only the sampled function; record with 'operf --callgraph' or 'opcontrol --callgraph=DEPTH'",
-		option);
+		"these samples have no callers, so %s sees only the sampled function; record with %s",
+		option, pp_model_callers_remedy(model));
 }
 
 /* Only inlined frames keep their callers. */
@@ -92,7 +92,7 @@ struct op_error *pp_stacks_apply(struct pp_model *model, const struct pp_query *
 	const struct pp_filter *filter = &query->filter;
 
 	if (changes_stacks(filter) && !query->live && !pp_model_has_callers(model))
-		warn_without_callers(filter);
+		warn_without_callers(model, filter);
 	/* OProfile's arcs are not part of any stack. */
 	if (chooses_stacks(filter)) {
 		arcs->count = 0;

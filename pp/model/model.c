@@ -12,6 +12,19 @@ void pp_session_deinit(struct pp_session *session)
 	op_profile_destroy(session->profile);
 }
 
+const char *pp_session_label(const struct pp_session *session)
+{
+	return session->recording ? session->recording : session->folder;
+}
+
+bool pp_session_is_perfs(const struct pp_session *session)
+{
+	op_vector_for_each(run, &session->profile->runs)
+		if (!strcmp(run->backend, OP_PERF_DATA_BACKEND))
+			return true;
+	return false;
+}
+
 void pp_sessions_deinit(struct pp_sessions *sessions)
 {
 	op_vector_for_each(session, &sessions->all)
@@ -119,6 +132,13 @@ bool pp_event_is_waiting(const struct pp_event *event)
 bool pp_event_sums_argument(const struct pp_event *event)
 {
 	return event->stored->unit_mask && op_text_after(event->stored->name, "uprobe:");
+}
+
+const char *pp_model_callers_remedy(const struct pp_model *model)
+{
+	return model->sessions.all.count && pp_session_is_perfs(model->sessions.all.items) ?
+		       "'perf record --call-graph=dwarf' or 'operf --callgraph'" :
+		       "'operf --callgraph' or 'opcontrol --callgraph=DEPTH'";
 }
 
 bool pp_model_has_callers(const struct pp_model *model)

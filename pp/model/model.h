@@ -32,6 +32,8 @@ struct pp_session {
 	/* DIRECTORY/samples/NAME, with links resolved. A remote session has its URL here. */
 	char *folder;
 	char *directory;
+	/* The perf.data file that the folder is a cached conversion of, or NULL. Not owned. */
+	const char *recording;
 	/* The root of the archive that holds the session, or NULL. */
 	const char *archive;
 	/* The session was read from OProfile's sample files, which hold no names. */
@@ -63,6 +65,12 @@ struct pp_sessions {
 };
 
 void pp_session_deinit(struct pp_session *session);
+
+/* What messages call the session. */
+const char *pp_session_label(const struct pp_session *session);
+
+/* Whether perf made the recording, so that a remedy has to name perf's options. */
+bool pp_session_is_perfs(const struct pp_session *session);
 void pp_sessions_deinit(struct pp_sessions *sessions);
 
 /* Where to look for images, beyond the session's cache and their recorded paths. */
@@ -364,6 +372,8 @@ bool pp_event_sums_argument(const struct pp_event *event);
 
 /* Whether any sample was taken with its callers. */
 bool pp_model_has_callers(const struct pp_model *model);
+/* The commands that would have recorded callers. */
+const char *pp_model_callers_remedy(const struct pp_model *model);
 
 /* Whether each sample stands for its event's fixed count, so that samples give true shares. */
 bool pp_model_has_fixed_periods(const struct pp_model *model);

@@ -159,7 +159,7 @@ static struct op_error *require_recording(const struct pp_live_options *options)
 	return op_error_create(
 		OP_ERROR_NOT_FOUND,
 		"%s is not being recorded; run 'opcontrol --start', name another directory with --session-dir, or leave out --live",
-		sessions.all.items[0].folder);
+		pp_session_label(sessions.all.items));
 }
 
 /* A finished session in the working directory must not hide the daemon's recording. */

@@ -111,6 +111,8 @@ struct op_error *pp_view_sessions(const struct pp_sessions *sessions, const stru
 		struct entry *entry = &entries.items[entries.count - 1];
 
 		OP_TRY(read_entry(session->folder, entry));
+		if (session->recording)
+			entry->name = session->recording;
 		name_width = OP_MAX(name_width, pp_text_width(entry->name));
 	}
 	op_vector_sort(&entries, compare_entries);

@@ -2,7 +2,9 @@
 """Where the images and the kernel of a perf.data file are found, and which are never used."""
 import os
 import platform
+import re
 import shutil
+import time
 from pathlib import Path
 
 from support import debuginfod
@@ -54,6 +56,17 @@ class Images(CacheTest):
         self.assertIn("is another build; bring it with 'perf archive'", self.notes())
         self.cache(self.binary.identity, "elf", self.content)
         self.assert_named()
+
+    def test_many_absent_images_cost_one_line_that_names_those_that_matter(self):
+        writer = PerfWriter().program(PID, self.binary, 0x10000)
+        for number in range(40):
+            start = BASE + (number << 20)
+            writer.mapping(PID, start, f"/far/lib{number}.so")
+            writer.samples(1, PID, start, period=100 * number if number >= 35 else 1)
+        self.save(writer.as_file())
+        self.assertRegex(self.notes(), r"^opreport: samples in lib39.so, lib38.so, lib37.so and "
+                                       r"2 more stay unnamed: .*--root\n$")
+        self.assertEqual(self.notes("perf.data", "--verbose=sfile").count("stay unnamed"), 40)
 
     def test_an_old_cache_and_a_named_one(self):
         self.cache(self.binary.identity, "", self.content, "theirs")
@@ -114,6 +127,20 @@ class Images(CacheTest):
                                                                        inode=number))
             self.assertEqual(self.symbols(), {name: 3})
 
+    def test_without_a_build_id_our_vdso_serves_only_our_boot_and_word_size(self):
+        own = re.search(r"(?m)^(\w+)-(\w+) .*\[vdso\]$", Path("/proc/self/maps").read_text())
+        start, end = (int(each, 16) for each in own.groups())
+        other_word = 0x70000000 if start >> 32 else BASE
+        for host, base, is_named in ((platform.node(), start, True), ("far", start, False),
+                                     (platform.node(), other_word, False)):
+            writer = PerfWriter(host=host, release=platform.release())
+            writer.time_ns = time.monotonic_ns()
+            writer.name(PID, "app").mapping(PID, base, "[vdso]", end - start)
+            for address in range(base, base + end - start, 64):
+                writer.samples(1, PID, address)
+            self.save(writer.as_file())
+            self.assertEqual(set(self.symbols()) != {"[vdso]"}, is_named, (host, base))
+
     def test_a_cached_copy_cannot_name_a_private_source(self):
         secret = self.save(b"the secret\n", "private/secret")
         secret.parent.chmod(0o700)
@@ -161,7 +188,8 @@ class Kernel(CacheTest):
         self.assertEqual(self.symbols(), {"schedule": 3, "idle": 2, "my_fs": 1})
 
     def test_a_given_file_names_the_modules_of_its_own_boot(self):
-        self.save(b"\xef\xbb\xbf" + KALLSYMS.replace("\n", "\r\n").replace("\t", "  ").encode(), "k")
+        self.save(b"\xef\xbb\xbf" + KALLSYMS.replace("\n", "\r\n").replace("\t", "  ").encode(),
+                  "k")
         for shift, module in (0, "sync_fs"), (SHIFT, "my_fs"):
             self.record(shift)
             self.assertEqual(self.symbols("perf.data", "--kallsyms=k"),

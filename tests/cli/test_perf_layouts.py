@@ -1,7 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The layouts and the records of perf.data, on made-up files."""
+import bz2
+import gzip
+import lzma
 import os
 import re
+import signal
 import struct
 
 from support import perf_data as perf
@@ -142,6 +146,34 @@ class Flaws(MadeUpTest):
             self.assertIn(cause, self.run_command("sh", "-c", f"{command} | opimport -o out -",
                                                   status=1).stderr)
 
+    def test_a_word_that_was_meant_as_a_recording_is_not_taken_for_an_image(self):
+        whole = self.usual().as_file()
+        for name, content, cause in (("run.data.gz", gzip.compress(whole), "'gzip -d'"),
+                                     ("run.data.xz", lzma.compress(whole), "'xz -d'"),
+                                     ("perf.data", bz2.compress(whole), "'bzip2 -d'"),
+                                     ("run.data", b"", "is empty"),
+                                     ("run.data", b"<html>Not found</html>", "does not start as")):
+            self.save(content, name)
+            self.assertIn(cause, self.run_command("opreport", name, status=1).stderr)
+        for word, cause in (("typo.data", "No such file"), ("-", "opimport"),
+                            ("/dev/stdin", "opimport")):
+            self.assertIn(cause, self.run_command("opreport", word, status=1).stderr)
+
+    def test_messages_name_the_file_and_perfs_options(self):
+        self.save(self.usual().as_file(), "run.data")
+        self.save(self.writer().as_file(), "stat.data")
+        for words, said in (("stat.data", " stat.data has no samples: perf took none"),
+                            ("--by=cpu run.data", " run.data has no cpu .*--sample-cpu"),
+                            ("--by=cgroup --session-dir=run.data", " run.data has .*-cgroups"),
+                            ("--tree run.data", "perf record --call-graph"),
+                            ("--confidence -l run.data", " run.data has too few seconds"),
+                            ("--diff run.data stat.data", "needs both sides"),
+                            ("run.data time:100-200", "; run.data was recorded")):
+            done = self.run_command("opreport", *words.split(), status=None)
+            self.assertRegex(done.stderr, said)
+            self.assertNotIn(".cache", done.stderr)
+        self.assertRegex(self.report("--sessions", "run.data"), r"\nrun\.data ")
+
     @needs_root
     def test_roots_file_is_refused_with_the_remedy(self):
         self.save(self.usual().as_file(), "run.data").chmod(0o600)
@@ -251,13 +283,55 @@ class Commands(MadeUpTest):
             self.assertRegex(self.report("-l", "{", old, "}", "{", "new, b.data", "}"),
                              r"40 +100\.0+ .*\+.*light")
 
+    def test_costs_are_compared_if_the_events_differ_only_in_name(self):
+        clock, task_clock = Event("cpu-clock:ppp", 1, 0), Event("task-clock", 1, 1)
+        for old, new, status in ((clock, task_clock, 0), (Event("cycles:P"), Event(), 0),
+                                 (clock, Event(), 1), (Event("a:b"), Event("a:c"), 1)):
+            self.save(self.usual(old).as_file(), "old.data")
+            self.save(self.usual(new).as_file(), "new.data")
+            done = self.run_command("opreport", "--diff", "{", "old.data", "}", "{", "new.data",
+                                    "}", status=status)
+            self.assertEqual("costs cannot be compared" in done.stderr, bool(status))
+
+    def start_import(self):
+        """Returns once the converter waits for the rest of its input."""
+        importer = self.start_command("env", "--default-signal", "setsid", "opimport", "-f", "-o",
+                                      "out", "-")
+        importer.stdin.buffer.write(self.usual().as_pipe())
+        importer.stdin.flush()
+        self.wait_until((self.folder / "out/samples/current/profile.db-wal").exists, "a session")
+        return importer
+
+    def test_ctrl_c_ends_the_perf_that_feeds_an_import_and_not_the_import(self):
+        importer = self.start_import()
+        os.killpg(importer.pid, signal.SIGINT)
+        importer.stdin.buffer.write(b"".join(PerfWriter().samples(2, PID, self.light).records))
+        self.assertIn("converted 42 samples", importer.communicate()[1])
+
+    def test_an_import_that_is_ended_leaves_the_former_session(self):
+        self.run_command("opimport", "-o", "out", "perf.data")
+        importer = self.start_import()
+        importer.terminate()
+        self.assertEqual(importer.wait(), -signal.SIGTERM)
+        self.assertEqual(list((self.folder / "out/samples").glob("current.*")), [])
+        self.assertEqual(self.symbols("--session-dir=out"), THREE_TO_ONE)
+
+    @needs_root
+    def test_root_makes_no_cache_in_another_users_folder(self):
+        theirs = self.folder / "theirs"
+        theirs.mkdir()
+        os.chown(theirs, NOBODY, NOBODY)
+        self.report("perf.data", env={"XDG_CACHE_HOME": f"{theirs}/new/cache"})
+        self.assertEqual((list(theirs.iterdir()), len(self.conversions())), ([], 1))
+
     def test_an_import_is_private_and_replaces_a_session_only_when_forced_and_able(self):
         self.save(self.usual().as_pipe(), "piped")
         self.assertIn("converted 40 samples", self.run_command(
             "sh", "-c", "cat piped | opimport -o out -").stderr)
         self.assertEqual((self.folder / "out").stat().st_mode & 0o077, 0)
         self.save(self.writer().samples(2, PID, self.light).as_file(), "other")
-        self.assertIn("--force", self.run_command("opimport", "-o", "out", "other", status=1).stderr)
+        self.assertIn("--force",
+                      self.run_command("opimport", "-o", "out", "other", status=1).stderr)
         self.save(b"PERFILE2", "broken")
         self.run_command("opimport", "-f", "-o", "out", "broken", status=1)
         self.assertEqual(self.symbols("--session-dir=out"), THREE_TO_ONE)

@@ -78,6 +78,17 @@ class Recordings(PerfDataTest, StackAssertions):
         for part in parts:
             self.assertTrue(stacks.complete().matching(PARTS[part]), part)
 
+    def test_without_build_ids_the_vdso_is_known_only_in_the_boot_that_was_recorded(self):
+        self.record("-z", "--call-graph=dwarf", workload("call_tree", *BUILD_FLAGS), 60, "vdso")
+        in_vdso = sum(row[-1] == "([vdso])" for row in self.perfs_samples("ip,dso"))
+        self.assertGreater(in_vdso, 0)
+        self.assert_none_invented(self.stacks())
+        whole = self.stacks().complete().total()
+        os.utime(self.folder / "perf.data", (10**9, 10**9))
+        self.assertEqual(self.symbols()["[vdso]"], in_vdso)
+        # A sample in the kernel can have the vdso among its callers.
+        self.assertLessEqual(self.stacks().complete().total(), whole - in_vdso)
+
     def test_a_recorder_that_was_killed_leaves_named_samples(self):
         recorder = self.start_command(*RECORD, "-e", "cpu-clock", "-m", "1", self.program[0], 2)
         path = self.folder / "perf.data"

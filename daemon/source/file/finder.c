@@ -10,6 +10,7 @@
 #include "libop/base/text.h"
 #include "libop/elf/vmlinux.h"
 #include "libop/perf/build_id.h"
+#include "libop/store/notes.h"
 
 #define TEMPORARY_FOLDER "/tmp"
 
@@ -189,6 +190,20 @@ static void seek_vdso(struct search *search)
 	try_caches(search, "vdso");
 }
 
+/* A boot has one vdso for each word size, and only a 32-bit process has its own below 4 GiB. */
+static void seek_vdso_of_boot(struct search *search, const struct mapped_file *file)
+{
+	const struct op_arch *arch = search->finder->arch;
+	OP_AUTO_CLOSE int own = -1;
+	struct stat status;
+
+	if (search->finder->is_this_boot && (!arch || arch->word == sizeof(long)) &&
+	    (file->start > UINT32_MAX) == (sizeof(long) > sizeof(uint32_t)) &&
+	    op_succeeds(broker_own_vdso(&own, &status)) &&
+	    (uint64_t)status.st_size == file->end - file->start)
+		search->fd = op_steal_fd(&own);
+}
+
 static void seek_by_build_id(struct search *search, const char *path)
 {
 	const struct search_places *places = search->finder->places;
@@ -220,9 +235,11 @@ struct op_error *finder_open_image(struct finder *finder, const struct mapped_fi
 
 	if (*file->path != '/' && *identity)
 		seek_vdso(&search);
-	else if (*file->path == '/' && !*identity)
+	else if (*file->path != '/')
+		seek_vdso_of_boot(&search, file);
+	else if (!*identity)
 		seek_without_build_id(&search, file);
-	else if (*identity)
+	else
 		seek_by_build_id(&search, file->path);
 	*fd = end_search(&search);
 	if (*fd >= 0)
@@ -230,11 +247,11 @@ struct op_error *finder_open_image(struct finder *finder, const struct mapped_fi
 	if (!*identity && !search.rejection)
 		return op_error_create(
 			OP_ERROR_NOT_FOUND,
-			"perf saved no build id for it, and the sampled file is not here; name its sysroot with --root");
+			"perf saved no build id for it, and the sampled file is not here; " OP_NOTE_ABSENT);
 	return op_error_advise(search.rejection ?
 				       op_steal(search.rejection) :
 				       op_error_create(OP_ERROR_NOT_FOUND, "it is not here"),
-			       "bring it with 'perf archive', or name its sysroot with --root");
+			       "bring it with 'perf archive', or " OP_NOTE_ABSENT);
 }
 
 int finder_open_cached_kallsyms(struct finder *finder, const char *identity)

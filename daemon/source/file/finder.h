@@ -25,6 +25,8 @@ struct finder {
 	/* Its user sets these once the recording has said them. `arch` may stay NULL. */
 	const struct op_arch *arch;
 	bool is_other_host;
+	/* The kernel that runs now is the one that took the samples. */
+	bool is_this_boot;
 	/* On the wall clock: the recording lay between these. */
 	int64_t earliest_ns, latest_ns;
 

@@ -13,6 +13,8 @@
 
 /* File times run up to a tick behind the clock. */
 #define FILE_TIME_SLACK_NS (20 * OP_NS_PER_MS)
+/* How far perf's clock and a file's times may put the moment of a boot from the true one. */
+#define BOOT_TIME_SLACK_NS (60 * OP_NS_PER_SECOND)
 #define REGISTERS_UP_TO_PC ((UINT64_C(1) << 33) - 1)
 
 static struct op_error *name_event(struct source *source, const struct op_perf_event *event,
@@ -162,6 +164,21 @@ static void date_run(struct perf_data *data, const struct op_perf_header *header
 	data->finder.latest_ns = ended_ns;
 }
 
+/* Samples are timed from the boot, so the time of day of a sample tells when that boot was. */
+static bool is_of_this_boot(const struct perf_data *data, const struct utsname *own)
+{
+	const struct op_run *run = &data->source.run;
+	int64_t now_ns = op_clock_ns(CLOCK_REALTIME);
+	int64_t boot_ns = now_ns - op_clock_ns(CLOCK_MONOTONIC);
+	/* A pipe has no date, so its start was taken from this boot's clock. It must be recent. */
+	bool is_piped = lseek(data->fds.items[0], 0, SEEK_CUR) < 0;
+	int64_t began_ns = is_piped ? now_ns : run->wall_start_ns;
+
+	return !strcmp(run->host, own->nodename) && !strcmp(run->kernel_release, own->release) &&
+	       run->monotonic_start_ns &&
+	       imaxabs(began_ns - run->monotonic_start_ns - boot_ns) < BOOT_TIME_SLACK_NS;
+}
+
 struct op_error *perf_data_describe(struct perf_data *data)
 {
 	const struct op_perf_header *header = op_perf_file_header(data->file);
@@ -186,6 +203,7 @@ struct op_error *perf_data_describe(struct perf_data *data)
 	data->finder.is_other_host = *header->host && strcmp(header->host, own.nodename) != 0;
 	run->word_size = data->finder.arch ? data->finder.arch->word : sizeof(uint64_t);
 	date_run(data, header);
+	data->finder.is_this_boot = is_of_this_boot(data, &own);
 	data->tasks.header = header;
 	perf_tasks_init(&data->tasks);
 	op_vector_for_each(event, &header->events)
