@@ -23,6 +23,7 @@ void op_profile_deinit(struct op_profile *profile)
 	op_profile_forget_entries(profile);
 	op_vector_deinit(&profile->runs);
 	op_vector_deinit(&profile->events);
+	op_vector_deinit(&profile->run_events);
 	op_vector_deinit(&profile->stacks);
 	op_vector_deinit(&profile->periods);
 	op_vector_deinit(&profile->dropped);

@@ -22,6 +22,11 @@ struct op_period {
 	bool joins_previous;
 };
 
+struct op_run_event {
+	uint32_t run;
+	uint32_t event;
+};
+
 struct op_profile {
 	const char *uuid;
 	/* A recorder is at work on the last run. Any other unfinished run was cut short. */
@@ -30,6 +35,8 @@ struct op_profile {
 	bool is_summed;
 	OP_VECTOR(struct op_run) runs;
 	OP_VECTOR(struct op_stored_event) events;
+	/* Each event that a run recorded, with or without samples. Only a store has these. */
+	OP_VECTOR(struct op_run_event) run_events;
 	OP_VECTOR(struct op_stored_image) images;
 	OP_VECTOR(struct op_context) contexts;
 	OP_VECTOR(struct op_function) functions;

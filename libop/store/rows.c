@@ -176,6 +176,18 @@ static struct op_error *load_dropped(void *state, struct op_sql_row *row)
 	return op_vector_push(&profile->dropped, item);
 }
 
+static struct op_error *load_run_event(void *state, struct op_sql_row *row)
+{
+	struct op_profile *profile = state;
+	struct op_run_event item;
+
+	READ_INT(run);
+	READ_INT(event);
+	if (item.run >= profile->runs.count || item.event >= profile->events.count)
+		return NULL;
+	return op_vector_push(&profile->run_events, item);
+}
+
 struct op_error *op_rows_load(sqlite3 *database, struct op_profile *profile)
 {
 	profile->uuid = "";
@@ -187,9 +199,11 @@ struct op_error *op_rows_load(sqlite3 *database, struct op_profile *profile)
 			    profile));
 	OP_TRY(op_sql_query(database, "SELECT id" RUN_COLUMNS(NAME, NAME) " FROM runs ORDER BY id",
 			    OP_SQL_NO_VALUES, load_run, profile));
-	return op_sql_query(database,
+	OP_TRY(op_sql_query(database,
 			    "SELECT id" EVENT_COLUMNS(NAME, NAME) " FROM events ORDER BY id",
-			    OP_SQL_NO_VALUES, load_event, profile);
+			    OP_SQL_NO_VALUES, load_event, profile));
+	return op_sql_query(database, "SELECT run, event FROM run_events", OP_SQL_NO_VALUES,
+			    load_run_event, profile);
 }
 
 struct op_error *op_rows_load_images(sqlite3 *database, int64_t segment, struct op_profile *profile)

@@ -268,6 +268,44 @@ static void share_out(const struct survey *survey, const struct stretch *stretch
 	extents[batch == OP_NONE ? 0 : batch].seconds += stretch->span.end - reached;
 }
 
+static bool has_recorded(const struct stretch *stretch, const struct op_stored_event *wanted)
+{
+	const struct op_profile *profile = stretch->session->profile;
+
+	op_vector_for_each(each, &profile->run_events) {
+		const struct op_stored_event *event = &profile->events.items[each->event];
+
+		if (each->run == stretch->run && !strcmp(event->name, wanted->name) &&
+		    event->count == wanted->count && event->frequency == wanted->frequency &&
+		    event->unit_mask == wanted->unit_mask && event->kernel == wanted->kernel &&
+		    event->user == wanted->user)
+			return true;
+	}
+	return false;
+}
+
+static const char *target_of(const struct stretch *stretch)
+{
+	return stretch->session->profile->runs.items[stretch->run].target;
+}
+
+/* A rare event, such as a wait, may not happen in every run of a command that recorded it. */
+static void count_quiet_runs(const struct survey *survey, const struct op_stored_event *event,
+			     bool *is_left_out)
+{
+	op_vector_for_each(quiet, &survey->stretches) {
+		if (!is_left_out[quiet->unit] || !*target_of(quiet) || !has_recorded(quiet, event))
+			continue;
+		op_vector_for_each(other, &survey->stretches) {
+			if (!is_left_out[other->unit] &&
+			    !strcmp(target_of(other), target_of(quiet))) {
+				is_left_out[quiet->unit] = false;
+				break;
+			}
+		}
+	}
+}
+
 /* A run in which only the chosen functions cost nothing still counts, or the mean is too high. */
 static struct op_error *fill_column(const struct survey *survey, size_t column)
 {
@@ -283,6 +321,9 @@ static struct op_error *fill_column(const struct survey *survey, size_t column)
 		if (sampled->event == model->columns.items[column].event)
 			is_left_out[survey->unit_of[sampled->period]] = false;
 	}
+	/* A column of one process is of only some runs by its nature. */
+	if (model->columns.items[column].tgid == OP_NONE)
+		count_quiet_runs(survey, model->columns.items[column].event->stored, is_left_out);
 	op_vector_for_each(stretch, &survey->stretches) {
 		struct pp_extent *extent = &extents[batch_of_unit(survey, stretch->unit)];
 

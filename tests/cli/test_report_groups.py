@@ -142,6 +142,20 @@ class Diff(ReportTest):
             total, = json.loads(self.report("--diff", "--json", choice))["diff"]["totals"]
             self.assertEqual((total["old"], total["new"]), (1e8, 1e8), choice)
 
+    def test_a_run_without_any_wait_counts(self):
+        for name, waits in ("previous", (400, 0, 0, 0)), ("current", (100, 100, 100, 100)):
+            session = Session(DB, events=[CLOCK, event("OFF_CPU", 0, timed=1)], target="./db")
+            for run, wait in enumerate(waits):
+                if run:
+                    session.append_run(10 * run)
+                if wait:
+                    session.add(wait, DB.at("main"), DB.at("log"), event=1, weight=wait * 10 ** 6)
+                session.add(50, DB.at("main"), DB.at("scan")).tick()
+            session.write(self.data, name)
+        for terms in [], ["event:OFF_CPU"]:
+            total = json.loads(self.report("--diff", "--json", *terms))["diff"]["totals"][-1]
+            self.assertEqual((total["old"], total["new"]), (1e8, 1e8))
+
     def test_one_side_has_no_waits(self):
         events = [CLOCK, event("OFF_CPU", 0, timed=1)]
         for name, recorded in ("busy", events), ("blind", events[:1]), ("waiting", events):
