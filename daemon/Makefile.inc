@@ -16,12 +16,12 @@ include daemon/control/Makefile.inc
 include daemon/cmd/Makefile.inc
 
 check_PROGRAMS += tests/tools/checked_operf
-tests_tools_checked_operf_SOURCES = tests/tools/checked_operf.c daemon/cmd/operf.c
+tests_tools_checked_operf_SOURCES = tests/tools/checked_operf.c $(daemon_operf_SOURCES)
 tests_tools_checked_operf_LDADD = $(RECORDER_LINK)
 tests_tools_checked_operf_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=op_unwind,--wrap=unwinder_unwind
 
 check_PROGRAMS += tests/tools/skidding_operf
-tests_tools_skidding_operf_SOURCES = tests/tools/skidding_operf.c daemon/cmd/operf.c
+tests_tools_skidding_operf_SOURCES = tests/tools/skidding_operf.c $(daemon_operf_SOURCES)
 tests_tools_skidding_operf_LDADD = $(RECORDER_LINK)
 tests_tools_skidding_operf_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=deferred_take
 
