@@ -130,11 +130,17 @@ static struct op_error *add_from_perfs_caches(const struct pp_search *search,
 					      const struct op_stored_image *image,
 					      struct pp_list *paths)
 {
-	OP_AUTO_FREE char *archive = op_text_format("%s/" PP_ARCHIVE_CACHE, session->directory);
 	OP_AUTO_BUFFER struct op_buffer own = { 0 };
 
 	op_perf_own_cache(&own);
-	OP_TRY(add_from_cache(archive, image, paths));
+	for (unsigned int i = 0;; i++) {
+		OP_AUTO_FREE char *archive =
+			op_text_format(PP_ARCHIVE_CACHE, session->directory, i);
+
+		if (!archive || access(archive, F_OK) < 0)
+			break;
+		OP_TRY(add_from_cache(archive, image, paths));
+	}
 	op_vector_for_each(directory, &search->image_path.words)
 		OP_TRY(add_from_cache(*directory, image, paths));
 	return add_from_cache(own.bytes, image, paths);

@@ -185,7 +185,7 @@ static struct op_error *run(const struct child *child, struct op_buffer *output)
 }
 
 /* tar runs without privilege, in a folder that is open to all but lies in a closed one. */
-static struct op_error *unpack(const char *archive, const char *directory)
+static struct op_error *unpack(const char *archive, const char *directory, const char *name)
 {
 	static const char *const words[] = { "tar", "-xjf", "-", NULL };
 	OP_AUTO_CLOSE int top = -1, outer = -1, cache = -1, input = -1;
@@ -194,7 +194,7 @@ static struct op_error *unpack(const char *archive, const char *directory)
 	OP_TRY(op_file_open_regular(AT_FDCWD, archive, &input));
 	OP_TRY(op_safe_path_open_directory(directory, false, &top));
 	OP_TRY(op_safe_path_open_folder(top, PP_ARCHIVE_FOLDER, true, &outer));
-	OP_TRY(op_safe_path_open_folder(outer, op_file_base_name(PP_ARCHIVE_CACHE), true, &cache));
+	OP_TRY(op_safe_path_open_folder(outer, name, true, &cache));
 	if (fchmod(outer, S_IRWXU) < 0 || fchmod(cache, ACCESSPERMS) < 0)
 		return op_error_from_errno(errno, "cannot write to %s", directory);
 
@@ -215,16 +215,30 @@ static struct op_error *add_option(struct pp_list *words, const char *name, cons
 	return !value ? NULL : word ? pp_list_add(words, word) : op_error_no_memory();
 }
 
+/* Each gets a new folder, since a link in one archive could lead the next one's files anywhere. */
+static struct op_error *add_archive(const char *archive, const char *directory,
+				    struct pp_list *words)
+{
+	for (unsigned int i = 0;; i++) {
+		OP_AUTO_FREE char *cache = op_text_format(PP_ARCHIVE_CACHE, directory, i);
+
+		if (!cache)
+			return op_error_no_memory();
+		if (access(cache, F_OK) == 0)
+			continue;
+		OP_TRY(unpack(archive, directory, op_file_base_name(cache)));
+		return add_option(words, "--image-path", cache);
+	}
+}
+
 static struct op_error *list_places(const struct pp_conversion *conversion, struct pp_list *words)
 {
 	const struct pp_search *search = conversion->search;
 	OP_SCOPED(pp_list_deinit) struct pp_list archives = { 0 };
-	OP_AUTO_FREE char *cache = op_text_format("%s/" PP_ARCHIVE_CACHE, conversion->directory);
 
 	OP_TRY(pp_perf_archives(conversion->input, search, &archives));
 	op_vector_for_each(archive, &archives.words)
-		OP_TRY(unpack(*archive, conversion->directory));
-	OP_TRY(add_option(words, "--image-path", archives.words.count ? cache : NULL));
+		OP_TRY(add_archive(*archive, conversion->directory, words));
 	op_vector_for_each(place, &search->image_path.words)
 		OP_TRY(add_option(words, "--image-path", is_file(*place) ? NULL : *place));
 	OP_TRY(add_option(words, "--root", search->root));

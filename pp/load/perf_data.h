@@ -6,9 +6,9 @@
 #include "libop/perf/file.h"
 #include "pp/model/model.h"
 
-/* In a session directory: the build-id cache that came out of a 'perf archive'. */
+/* In a session directory: the build-id caches out of 'perf archive', numbered from 0. */
 #define PP_ARCHIVE_FOLDER "perf-archive"
-#define PP_ARCHIVE_CACHE PP_ARCHIVE_FOLDER "/cache"
+#define PP_ARCHIVE_CACHE "%s/" PP_ARCHIVE_FOLDER "/%u"
 
 struct pp_conversion {
 	/* A file, a directory of perf's, or "-". */

@@ -101,7 +101,8 @@ class Listings(AnnotateTest):
             .write(self.data, "more")
         listing, warnings = self.annotate("-a", "session:more")
         self.assertEqual(margin_total(listing), 109)
-        self.assertRegex(warnings, r"\A.*demo have no names.*\n.*/nowhere/lib.so.*--image-path.*\n\Z")
+        self.assertRegex(warnings,
+                         r"\A.*demo have no names.*\n.*/nowhere/lib.so.*--image-path.*\n\Z")
         self.assertIn("9 of 109 samples have no source line",
                       self.annotate("-s", "session:more")[1])
 

@@ -95,6 +95,19 @@ class Images(CacheTest):
         self.assertIn("<heavy>", self.run_command("opannotate", "-a", "--session-dir=out").stdout)
         self.assertIn("cannot unpack", self.run_command("opreport", "perf.data", status=1).stderr)
 
+    @needs("bzip2")
+    def test_a_link_in_one_archive_does_not_lead_the_next_one_outside(self):
+        outside = self.folder / "outside"
+        outside.mkdir()
+        outside.chmod(0o777)
+        (self.folder / "files").symlink_to(outside)
+        self.run_command("tar", "-cjf", "first", "files")
+        self.cache(self.binary.identity, "elf", self.content, "theirs")
+        self.run_command("tar", "-cjf", "second", "-C", "theirs", ".build-id",
+                         f"files/{self.binary.identity[9:]}/elf")
+        self.assert_named("--image-path=first,second")
+        self.assertEqual(list(outside.iterdir()), [])
+
     @needs("debuginfod")
     def test_debuginfod(self):
         served = self.save(self.content, "served/app").parent

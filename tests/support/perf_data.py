@@ -175,5 +175,6 @@ class PerfWriter:
             table, offset = table + self.words(offset, len(body)), offset + len(body)
         bits = self.pack("Q" if self.word == 8 else "I", sum(1 << bit for bit in features))
         header = self.words(0x32454c4946524550, 104, self.attr_size + 16, 104 + len(ids),
-                            len(attrs), start, len(data) * is_finished, 0, 0) + bits.ljust(32, b"\0")
+                            len(attrs), start, len(data) * is_finished, 0, 0)
+        header += bits.ljust(32, b"\0")
         return header + ids + attrs + data + (table + b"".join(features.values())) * is_finished
