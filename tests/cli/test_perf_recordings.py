@@ -8,7 +8,7 @@ import signal
 from collections import Counter
 from pathlib import Path
 
-from support.harness import NOBODY, needs, needs_root, workload
+from support.harness import NOBODY, needs, needs_root, slow, workload
 from support.perf_test import PerfDataTest
 from support.stacks import BUILD_FLAGS, PARTS, StackAssertions
 
@@ -22,8 +22,9 @@ class Recordings(PerfDataTest, StackAssertions):
         super().setUp()
         self.program = [workload("three_to_one"), 0.2]
 
-    def record(self, *words, events="cpu-clock", **options):
-        return self.run_command(*RECORD, "-e", events, *words, **options)
+    def record(self, *words, events="cpu-clock", fills_cache=False, **options):
+        return self.run_command(*RECORD, "-e", events, *["-N"] * (not fills_cache), *words,
+                                **options)
 
     def perfs_samples(self, fields, name="perf.data", **options):
         script = self.run_command("perf", "script", "-i", name, "-G", "-F", fields, **options)
@@ -41,7 +42,7 @@ class Recordings(PerfDataTest, StackAssertions):
         self.assertEqual((ours["heavy"], ours["light"]), (symbols["heavy"], symbols["light"]))
 
     def test_each_way_of_writing_the_file(self):
-        for words in [], ["-z"], ["--threads"], ["--buildid-mmap"], ["-B", "-N"], ["--per-thread"]:
+        for words in [], ["-z"], ["--threads"], ["--buildid-mmap"], ["-B"], ["--per-thread"]:
             with self.subTest(words):
                 name = f"perf{''.join(words)}.data"
                 self.record("-o", name, *words, *self.program)
@@ -59,7 +60,7 @@ class Recordings(PerfDataTest, StackAssertions):
         self.assertEqual(self.symbols("--session-dir=out"), self.symbols())
 
     def test_the_whole_system_has_perfs_images_and_the_running_kernels_names(self):
-        self.record("-a", "-N", "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=200000")
+        self.record("-a", "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=200000")
         theirs = Counter(image for name, _, image in (
             row for row in self.perfs_samples("comm,ip,dso") if row[0] == "dd"))
         ours = self.symbols("perf.data", "comm:dd", key="image")
@@ -103,7 +104,7 @@ class Recordings(PerfDataTest, StackAssertions):
     @needs("bzip2")
     def test_a_deleted_program_is_in_perfs_cache_and_then_in_its_archive(self):
         shutil.copy(self.program[0], self.folder / "app")
-        self.record("./app", 0.2)
+        self.record("./app", 0.2, events="cpu-clock:u", fills_cache=True)
         (self.folder / "app").unlink()
         self.assert_as_perf()
         expected = self.symbols()
@@ -124,6 +125,7 @@ class Recordings(PerfDataTest, StackAssertions):
         self.assertGreater(theirs["first"], 0)
         self.assertEqual(self.symbols()["first"], theirs["first"])
 
+    @slow
     @needs("node")
     def test_the_files_of_perf_inject(self):
         script = "function hot(n) { let s = 0; while (n--) s = (s * 31 + n) | 0; return s }"

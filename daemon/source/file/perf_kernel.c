@@ -211,7 +211,7 @@ static bool use_running(struct kernel_search *search)
 		return true;
 	if (!search->is_same_boot || !op_succeeds(check_size(kernel, symbols, "")))
 		return false;
-	strcpy(search->identity, identity);
+	memcpy(search->identity, identity, OP_IDENTITY_SIZE);
 	return true;
 }
 
@@ -295,7 +295,7 @@ static void append_module(const struct kernel_search *search, const struct perf_
 				    .end = module->start + module->size,
 				    .lacks_symbols = !place };
 
-	strcpy(part.identity, module->identity);
+	memcpy(part.identity, module->identity, OP_IDENTITY_SIZE);
 	kernel_part_format(&part, listing);
 	op_vector_for_each(line, &search->symbols.modules)
 		if (place && line->address - place < module->size &&
@@ -313,7 +313,7 @@ static struct op_error *write_snapshot(const struct kernel_search *search, int *
 
 	if (fd < 0)
 		return op_error_from_errno(errno, "cannot keep its symbols");
-	strcpy(core.identity, search->identity);
+	memcpy(core.identity, search->identity, OP_IDENTITY_SIZE);
 	kernel_part_format(&core, &listing);
 	op_vector_for_each(line, &symbols->core)
 		append_line(&lines, line, shift);
