@@ -4,7 +4,10 @@
 #include "libop/store/tasks.h"
 
 #define MOST_CREDIT 4096
-#define CREDIT_PER_SLICE 64
+#define CREDIT_PER_SLICE 1
+/* So many threads a slice need no credit, if each has enough samples to be worth asking about. */
+#define BUSY_PER_SLICE 64
+#define BUSY_SAMPLES 10
 
 /* A `tid` of OP_NONE is the process itself. */
 struct thread_key {
@@ -78,9 +81,14 @@ struct op_error *task_budget_admit(struct task_budget *budget, const struct slic
 	op_table_for_each(struct candidate, candidate, &candidates)
 		OP_TRY(op_vector_push(&busiest, *candidate));
 	op_vector_sort(&busiest, compare_candidates);
-	for (size_t i = 0; i < busiest.count && budget->credit; i++, budget->credit--) {
+	for (size_t i = 0; i < busiest.count; i++) {
 		struct thread_key thread = busiest.items[i].key, process = { thread.tgid, OP_NONE };
 
+		if (i >= BUSY_PER_SLICE || busiest.items[i].samples < BUSY_SAMPLES) {
+			if (!budget->credit)
+				break;
+			budget->credit--;
+		}
 		if (!op_table_insert(&budget->admitted, &thread, NULL) ||
 		    !op_table_insert(&budget->admitted, &process, NULL))
 			return op_error_no_memory();

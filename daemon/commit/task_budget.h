@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * Which threads' ids are stored, when threads are not separated. A machine can start processes
- * without end, so a segment takes in only so many a second, the busiest first. The samples of the
+ * without end, so a segment takes in only so many a slice, the busiest first. The samples of the
  * others keep their program, name, cgroup and CPU.
  */
 #ifndef OP_DAEMON_COMMIT_TASK_BUDGET_H

@@ -366,7 +366,7 @@ static struct op_error *place(struct jits *jits, int64_t time_ns, struct locatio
 	struct jit *jit;
 
 	OP_TRY(find_jit(jits, memory->tgid, memory->mtime_ns, memory->saw_birth, time_ns, &jit));
-	if (!jit->read_ns && jits->host && jits->host->ops->open_perf_map)
+	if (jits->host && jits->host->ops->open_perf_map && !jit->read_ns)
 		OP_TRY(read_hosts_map(jits->host, jit));
 	if (jits->jobs && !jit->is_busy && time_ns > jit->read_ns &&
 	    has_news(jit, op_clock_ns(CLOCK_MONOTONIC)))

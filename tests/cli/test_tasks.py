@@ -47,6 +47,14 @@ class Tasks(RecordingTest):
                                                          ["tgid:9000"])], [4206, 4206, 5, 6])
         self.report("tid:9001", status=1)
 
+    def test_busy_threads_leave_the_others_their_places(self):
+        for pid in range(100, 4196):
+            self.sample(1, pid, pid)
+        for pid in range(9000, 9064):
+            self.sample(10, pid, pid)
+        self.replay()
+        self.assertEqual([self.total(f"tid:{tid}") for tid in (4195, 9063)], [1, 10])
+
     def test_they_outlast_sums_merges_and_archives(self):
         session = Session(self.program)
         for run in range(12):
