@@ -228,6 +228,7 @@ static struct op_error *number_context(const struct aggregator *aggregator, stru
 {
 	const struct task *task = &sample->task;
 	struct slice_context context = { .task = { task->tgid, task->tid, sample->cpu },
+					 .birth = (uint32_t)task->birth_ns,
 					 .separation = aggregator->options.separation |
 						       (sample->is_on_unit ? OP_SEPARATE_CPU : 0) };
 

@@ -27,6 +27,8 @@ struct slice_context {
 	uint32_t application;
 	uint32_t cgroup;
 	struct op_task task;
+	/* The low half of the task's `birth_ns`. */
+	uint32_t birth;
 	/* OP_SEPARATE_THREAD and OP_SEPARATE_CPU, for the ids that reports show as columns. */
 	uint32_t separation;
 	char thread_name[THREAD_NAME_SIZE];

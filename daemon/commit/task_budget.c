@@ -9,10 +9,11 @@
 #define BUSY_PER_SLICE 64
 #define BUSY_SAMPLES 10
 
-/* A `tid` of OP_NONE is the process itself. */
+/* A `tid` of OP_NONE is the process itself. A process that reuses an id is another. */
 struct thread_key {
 	uint32_t tgid;
 	uint32_t tid;
+	uint32_t birth;
 };
 
 struct candidate {
@@ -25,9 +26,9 @@ void task_budget_deinit(struct task_budget *budget)
 	op_table_deinit(&budget->admitted);
 }
 
-static bool is_admitted(const struct task_budget *budget, uint32_t tgid, uint32_t tid)
+static bool is_admitted(const struct task_budget *budget, struct thread_key key)
 {
-	return op_table_find(&budget->admitted, &(struct thread_key){ tgid, tid });
+	return op_table_find(&budget->admitted, &key);
 }
 
 static int compare_candidates(const void *left, const void *right)
@@ -49,10 +50,9 @@ static struct op_error *find_candidates(const struct task_budget *budget, const 
 		samples[count->context] += count->samples;
 	for (size_t i = 0; i < slice->contexts.count; i++) {
 		const struct slice_context *context = op_table_at(&slice->contexts, i);
-		struct thread_key key = { context->task.tgid, context->task.tid };
+		struct thread_key key = { context->task.tgid, context->task.tid, context->birth };
 
-		if ((context->separation & OP_SEPARATE_THREAD) ||
-		    is_admitted(budget, key.tgid, key.tid))
+		if ((context->separation & OP_SEPARATE_THREAD) || is_admitted(budget, key))
 			continue;
 
 		struct candidate *candidate = op_table_insert(candidates, &key, NULL);
@@ -68,7 +68,7 @@ struct op_error *task_budget_admit(struct task_budget *budget, const struct slic
 				   uint64_t store_serial)
 {
 	OP_SCOPED(op_table_deinit)
-	struct op_table candidates = OP_TABLE_INIT(struct candidate, samples);
+	struct op_table candidates = OP_TABLE_INIT_KEYED(struct candidate, key);
 	OP_SCOPED(op_vector_deinit) OP_VECTOR(struct candidate) busiest = { 0 };
 
 	if (budget->store_serial != store_serial) {
@@ -82,7 +82,8 @@ struct op_error *task_budget_admit(struct task_budget *budget, const struct slic
 		OP_TRY(op_vector_push(&busiest, *candidate));
 	op_vector_sort(&busiest, compare_candidates);
 	for (size_t i = 0; i < busiest.count; i++) {
-		struct thread_key thread = busiest.items[i].key, process = { thread.tgid, OP_NONE };
+		struct thread_key thread = busiest.items[i].key;
+		struct thread_key process = { thread.tgid, OP_NONE, thread.birth };
 
 		if (i >= BUSY_PER_SLICE || busiest.items[i].samples < BUSY_SAMPLES) {
 			if (!budget->credit)
@@ -105,9 +106,10 @@ void task_budget_set_ids(const struct task_budget *budget, const struct slice_co
 	stored->tgid = by_thread ? task.tgid : OP_NONE;
 	stored->tid = by_thread ? task.tid : OP_NONE;
 	stored->cpu = context->separation & OP_SEPARATE_CPU ? task.cpu : OP_NONE;
-	if (!by_thread && !is_admitted(budget, task.tgid, task.tid)) {
+	if (!by_thread &&
+	    !is_admitted(budget, (struct thread_key){ task.tgid, task.tid, context->birth })) {
 		task.tid = OP_NONE;
-		if (!is_admitted(budget, task.tgid, OP_NONE))
+		if (!is_admitted(budget, (struct thread_key){ task.tgid, OP_NONE, context->birth }))
 			task.tgid = OP_NONE;
 	}
 	op_context_set_task(stored, task);

@@ -9,6 +9,8 @@
 struct task {
 	uint32_t tgid;
 	uint32_t tid;
+	/* Tells apart the processes that have had one tgid. 0 if the source does not say. */
+	int64_t birth_ns;
 	struct image *application;
 	/* Neither is NULL. */
 	const char *name;

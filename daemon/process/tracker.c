@@ -485,6 +485,7 @@ struct op_error *tracker_find_task(struct tracker *tracker, const struct record 
 	task->space = &process->space;
 	task->is_exiting = thread->exit_ns && thread->saw_exit;
 	task->is_forked = process->is_forked;
+	task->birth_ns = process->birth_ns;
 	task->application = process->application;
 	return NULL;
 }
